@@ -1,0 +1,1 @@
+"""Talks to coding agents. Knows nothing of chat or SQL."""

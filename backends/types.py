@@ -1,0 +1,271 @@
+"""The one interface between threadhand and an agent."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, Protocol, runtime_checkable
+
+
+class BackendName(StrEnum):
+    """The built-in backends. Plug-ins add names of their own."""
+
+    CLAUDE = "claude"
+    CODEX = "codex"
+    GEMINI = "gemini"
+    OPENCODE = "opencode"
+    COPILOT = "copilot"
+    CURSOR = "cursor"
+    ACP = "acp"
+    ANTHROPIC = "anthropic"
+    OPENAI = "openai"
+    ECHO = "echo"
+
+
+class BackendError(Exception):
+    """A backend cannot run as configured. The message names the cause and the fix."""
+
+
+class Access(StrEnum):
+    """What an agent may do, narrowest first."""
+
+    NONE = "none"
+    READ_ONLY = "read-only"
+    ASK = "ask"
+    FULL = "full"
+
+    def within(self, limit: Access) -> Access:
+        return min(self, limit, key=list(Access).index)
+
+
+class ErrorKind(StrEnum):
+    TIMEOUT = "timeout"
+    SESSION_LOST = "session_lost"
+    AUTH = "auth"
+    RATE_LIMIT = "rate_limit"
+    UNAVAILABLE = "unavailable"  # the model's server is down or out of reach
+    MAX_TURNS = "max_turns"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a backend can do in the mode that it was created in."""
+
+    sessions: bool = False
+    approvals: bool = False  # asks before it writes or runs a command
+    tools: bool = False
+    tool_filter: bool = False  # honours `allowed_tools`
+    no_tools: bool = True  # can run with every tool switched off
+    files: bool = False  # these three: what it can offer under a read-only grant
+    fetch: bool = False
+    search: bool = False
+    images: bool = False
+    effort: bool = False
+    max_turns: bool = False
+    reads_anywhere: bool = False  # reads outside its directory without asking
+    cheap_model: str | None = None
+    strong_model: str | None = None
+
+
+# (argv, working directory, the agent's own state paths) -> the argv to run in its place.
+Confine = Callable[[Sequence[str], Path, Sequence[Path]], list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendAdapterConfig:
+    """What stays the same from turn to turn."""
+
+    cli_path: str | None = None
+    mode: Literal["live", "oneshot"] = "live"
+    model: str | None = None
+    effort: str | None = None
+    permission_mode: str | None = None  # the CLI's own name for one
+    allowed_tools: tuple[str, ...] | None = None  # Claude-style names; None is all
+    max_turns: int = 100
+    timeout_ms: int = 1_800_000
+    # Where variables are taken from; None is os.environ. An agent gets only the basics,
+    # its vendor's own, and those named in `pass_env`.
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+    pass_env: tuple[str, ...] = ()
+    state_dir: Path | None = None  # process records, histories, totals; None is temporary
+    acp_command: str | None = None
+    mcp_tools: bool = False  # offer our own tools to an ACP agent
+    context_tokens: int = 128_000  # the direct backends compact their history to fit
+    max_warm: int = 8
+    idle_seconds: float = 600
+    confine: Confine | None = None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file on the agent's machine."""
+
+    path: Path
+    media_type: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnRequest:
+    prompt: str
+    directory: Path
+    session_id: str | None = None
+    model: str | None = None  # model and effort override the config's
+    effort: str | None = None
+    system_prompt: str = ""
+    access: Access = Access.READ_ONLY
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """One turn's share, never a session's running total."""
+
+    prompt_tokens: int = 0  # cached ones included
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = None  # None is unknown
+    is_estimated: bool = False
+    model: str | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+class ToolKind(StrEnum):
+    READ = "read"  # read, list, glob or grep
+    EDIT = "edit"  # write, edit, move or delete
+    EXECUTE = "execute"
+    FETCH = "fetch"
+    SEARCH = "search"  # the web
+    THINK = "think"  # to-do lists and the like: no effect outside the agent
+    OTHER = "other"
+
+
+class ToolStatus(StrEnum):
+    RUNNING = "running"  # announced: it may also be waiting for `Authorize`
+    DONE = "done"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolState:
+    """One tool call, the same on every backend. Later states replace earlier ones by id."""
+
+    id: str
+    name: str
+    kind: ToolKind = ToolKind.OTHER
+    status: ToolStatus = ToolStatus.RUNNING
+    command: str = ""  # EXECUTE: exactly what will run, never the model's description
+    directory: str = ""  # EXECUTE: where, if not in the turn's directory
+    paths: tuple[str, ...] = ()  # absolute, or relative to the turn's directory
+    detail: str = ""  # EDIT: a unified diff. FETCH: the URL. Otherwise the arguments.
+
+
+@dataclass(frozen=True)
+class Question:
+    """The agent's own question, or a plan that it wants accepted."""
+
+    text: str
+    choices: tuple[str, ...] = ()
+    is_plan: bool = False
+
+
+class PermissionOption(StrEnum):
+    ALLOW = "allow"
+    ALLOW_CONVERSATION = "allow_conversation"  # the host remembers; an agent hears "once"
+    DENY = "deny"
+
+
+@dataclass(frozen=True)
+class Decision:
+    option: PermissionOption
+    text: str = ""  # the answer to a question, or the reason for a denial
+    by: str = ""  # the person or rule
+
+    @property
+    def allowed(self) -> bool:
+        return self.option is not PermissionOption.DENY
+
+
+@dataclass(frozen=True)
+class SessionStarted:
+    session_id: str
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """A model request failed, and the agent will try it again."""
+
+    kind: ErrorKind
+    message: str  # with the reset time, if known
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The turn's usage so far."""
+
+    usage: Usage
+
+
+Event = SessionStarted | TextDelta | ToolState | Retrying | Spent
+StreamCallback = Callable[[Event], Awaitable[None]]
+Authorize = Callable[[ToolState | Question], Awaitable[Decision]]
+
+
+@dataclass(frozen=True)
+class BackendEventResult:
+    response_text: str
+    session_id: str | None = None
+    is_error: bool = False
+    error_kind: ErrorKind | None = None
+    usage: Usage | None = None
+    raw_log: str = ""
+
+
+class BackendAdapter(Protocol):
+    """Turns may run at once, though never two on one session.
+
+    Cancelling `execute` cancels the turn, and returns only when its processes have ended.
+    """
+
+    name: str
+    capabilities: Capabilities
+
+    async def validate(self) -> None:
+        """Raise `BackendError` if no turn could run."""
+
+    async def execute(
+        self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
+    ) -> BackendEventResult: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Installation:
+    path: str
+    version: str
+    logged_in: bool | None  # None: the CLI has no way to tell
+    login_hint: str
+
+
+@runtime_checkable
+class LocalProgram(Protocol):
+    """What an adapter for a CLI offers beyond `BackendAdapter`."""
+
+    async def inspect(self) -> Installation: ...
+
+    async def release(self, session_id: str) -> None:
+        """End whatever is kept warm for the session, which stays resumable."""
+
+    def resume_command(self, session_id: str) -> list[str] | None:
+        """The argv that continues the session in a terminal."""

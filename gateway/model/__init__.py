@@ -1,0 +1,1 @@
+"""The frozen types and Protocols on the two seams: `chat` (platforms) and `run` (hosts)."""

@@ -1,0 +1,216 @@
+"""The seam between the hub and a chat platform."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from gateway.model.run import File
+
+MAX_FILE_BYTES = 25 * 2**20
+MAX_FOOTER = 200
+
+
+@dataclass(frozen=True)
+class Place:
+    """A channel, a DM, or a thread in one. A thread has the id of its first message."""
+
+    platform: str
+    channel: str
+    thread: str = ""
+
+    @property
+    def parent(self) -> Place:
+        return Place(self.platform, self.channel)
+
+    @property
+    def key(self) -> str:
+        return ":".join(filter(None, (self.platform, self.channel, self.thread)))
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    name: str
+    groups: frozenset[str] = frozenset()  # Slack user groups, Discord roles
+    outsider: bool = False  # a guest, or not of this organisation
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileRef:
+    id: str
+    name: str
+    size: int = 0
+    media_type: str = ""
+    url: str = ""
+    is_paste: bool = False  # typed text that the platform turned into a file
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """Built from the event alone, so that it can be stored before any look-up."""
+
+    place: Place
+    id: str
+    at: int  # microseconds since the epoch, on the platform's clock
+    author: str
+    text: str  # less the bot's mention; `ChatPlatform.readable` decodes the rest
+    quoted: str = ""  # what it replies to or forwards, with authors; decoded like `text`
+    files: tuple[FileRef, ...] = ()
+    direct: bool = False  # in a DM
+    addressed: bool = False  # mentions the bot, or replies to it
+    addresses_other: bool = False  # opens by mentioning someone else, or replies to them
+    bot_name: str = ""  # set when a bot or a webhook wrote it
+    own: bool = False  # this bot wrote it
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    action: str  # at most 80 ASCII characters; comes back in `Press`
+    style: Literal["plain", "primary", "danger"] = "plain"
+
+
+@dataclass(frozen=True)
+class Press:
+    place: Place
+    user: str
+    action: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Markdown of any length. Nothing in it may ping anyone but `notify`."""
+
+    text: str
+    footer: str = ""  # plain text, cut at MAX_FOOTER
+    notify: str = ""  # a user id
+    reply_to: str = ""  # a message id
+    buttons: tuple[Button, ...] = ()  # at most 25
+    files: tuple[File, ...] = ()
+    title: str = ""  # names the thread, if posting has to open it
+
+
+@dataclass(frozen=True)
+class Post:
+    """One message that fits the platform, with any footer. Only `text` is rendered already."""
+
+    text: str
+    footer: str = ""
+    notify: str = ""
+    reply_to: str = ""
+    buttons: tuple[Button, ...] = ()
+    file: File | None = None
+    title: str = ""
+
+
+class ChatError(Exception):
+    """A call failed. Raised as itself, the call may or may not have taken effect."""
+
+
+class RetryLater(ChatError):
+    """The platform did not act, and says how long to wait."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"rate limited for {seconds:g} s")
+        self.seconds = seconds
+
+
+class Refused(ChatError):
+    """Trying again will not help: the place is gone, or a permission is missing."""
+
+
+class Fatal(ChatError):
+    """The bot cannot work at all, as with a revoked token. The message names the fix."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `doctor`."""
+
+    name: str
+    state: Literal["ok", "warn", "fail"]
+    detail: str = ""
+    fix: str = ""
+
+
+class Listener(Protocol):
+    """A platform calls these in the order of its events, and acknowledges only on return."""
+
+    def connected(self) -> None:
+        """A connection opened that may have missed events. Comes before its first event."""
+
+    async def message(self, message: Message) -> None:
+        """Any new message, addressed to the bot or not."""
+
+    async def edited(self, message: Message) -> None: ...
+
+    async def deleted(self, place: Place, message_id: str) -> None: ...
+
+    async def pressed(self, press: Press) -> str:
+        """Return a note that only the presser should see, or an empty string."""
+
+
+class ChatPlatform(Protocol):
+    """Methods raise only `ChatError`, and never repeat a post themselves."""
+
+    name: str
+    threads_in_dms: bool
+    edits_per_minute: float  # for all status messages together
+    history_per_minute: float  # for catching up in the background
+
+    @property
+    def ready(self) -> bool:
+        """Connected, and the socket is not deaf."""
+
+    async def login(self) -> None:
+        """Check the tokens. After this every method works, connected or not."""
+
+    async def checks(self) -> list[Check]:
+        """Scopes, intents and the like. Opens no socket."""
+
+    async def listen(self, listener: Listener) -> None:
+        """Stay connected until cancelled, or raise `Fatal`."""
+
+    async def close(self) -> None: ...
+
+    async def person(self, user: str, place: Place) -> Person:
+        """Cached for a minute at most, since rights hang on it."""
+
+    async def readable(self, text: str, place: Place) -> str:
+        """A message's text as people see it: names for mentions, entities decoded."""
+
+    async def download(self, message: Message, file: FileRef) -> File:
+        """Raise `Refused` above MAX_FILE_BYTES, or when what arrives is not the file."""
+
+    async def channels(self) -> list[Place]:
+        """The channels and DMs that the platform can list for the bot."""
+
+    async def active_threads(self, channel: Place, after: int) -> list[Place]:
+        """The channel's threads that have a message later than `after`."""
+
+    def history(self, place: Place, after: int) -> AsyncIterator[Message]:
+        """Every message later than `after`, oldest first. A channel's omits thread replies."""
+
+    async def above(self, message: Message, after: int, limit: int) -> list[Message]:
+        """What precedes a message in its place, oldest first, if later than `after`.
+
+        The last `limit`, and a thread's first message in any case.
+        """
+
+    def split(self, reply: Reply) -> list[Post]:
+        """`notify` and `reply_to` go on the first post, footer and buttons on the last text."""
+
+    async def send(self, place: Place, post: Post, key: str) -> str:
+        """Post under a key of at most 25 of [a-z0-9-], opening the thread if need be."""
+
+    async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
+        """The id of a post that may have been sent under this key, later than `after`."""
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None: ...
+
+    async def delete(self, place: Place, message_id: str) -> None: ...
+
+    async def react(self, message: Message) -> None:
+        """Show that the message was seen."""

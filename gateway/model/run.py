@@ -1,0 +1,203 @@
+"""The seam between the hub and a host. Everything here is plain data that can cross a network."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, Protocol
+
+from backends.types import Access, Decision, ErrorKind, Question, ToolState, Usage
+
+Tier = Literal["cheap", "default", "strong"]
+
+
+class Job(StrEnum):
+    PROMPT = "prompt"
+    REVIEW = "review"
+    DIFF = "diff"  # the only job that may run beside another of its conversation
+    UNDO = "undo"
+    PUBLISH = "publish"
+    HANDOFF = "handoff"
+    RELEASE = "release"  # end what is kept warm for `sessions`
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+    media_type: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constraints:
+    allowed_globs: tuple[str, ...] = ()  # empty: any file
+    forbidden_globs: tuple[str, ...] = ()
+    max_changed_files: int | None = None
+    max_diff_bytes: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairTicket:
+    issue_id: str
+    kind: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True)
+class Quote:
+    author: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """An earlier turn, for a recap."""
+
+    number: int  # grows with time
+    author: str
+    request: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class AgentSession:
+    backend: str
+    id: str
+    seen: int = 0  # the last `Exchange.number` that it knows of
+
+
+@dataclass(frozen=True)
+class ToolRecord:
+    """A call and who let it run."""
+
+    call: ToolState
+    verdict: Literal["unasked", "waiting", "allowed", "denied"] = "unasked"
+    by: str = ""  # `Decision.by`
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnSpec:
+    run_id: str  # new on each attempt
+    turn_id: str  # the same on each attempt, and safe as a file name
+    conversation: str  # safe as a file or branch name
+    job: Job = Job.PROMPT
+    host: str = ""  # where the conversation lives; empty: not placed yet
+    author: str = ""
+    text: str = ""
+    context: tuple[Quote, ...] = ()
+    files: tuple[File, ...] = ()
+    tickets: tuple[RepairTicket, ...] = ()  # a review's findings, to be fixed
+    backend: str
+    fallbacks: tuple[str, ...] = ()
+    model: str = ""  # wins over `tier`; both apply to `backend` alone
+    tier: Tier = "default"
+    access: Access = Access.READ_ONLY
+    grants: tuple[str, ...] = ()  # each a `Request.grant` allowed for this conversation
+    system_prompt: str = ""
+    workspace: str = ""  # empty: the host's own default
+    worktree: bool = False  # wanted, if the workspace is a git repository
+    constraints: Constraints = Constraints()
+    scope: tuple[str, ...] = ()  # a changed file must match these as well
+    check_command: str = ""
+    sessions: tuple[AgentSession, ...] = ()
+    history: tuple[Exchange, ...] = ()  # the latest, oldest first
+    interrupted: tuple[ToolRecord, ...] | None = None  # the calls of earlier attempts, if any
+    budget_usd: float | None = None  # what is left to spend
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Something that waits for a person."""
+
+    id: str  # unique within the run
+    subject: ToolState | Question
+    directory: str
+    fingerprint: str  # equal exactly when the same thing is asked, in any run
+    grant: str = ""  # what `Allow for this conversation` would cover; empty: not offered
+
+
+@dataclass(frozen=True)
+class Charge:
+    """One agent call: the turn itself, a repair round, or a fallback's attempt."""
+
+    backend: str
+    usage: Usage
+    iteration: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """A bounded snapshot. Missing one is harmless."""
+
+    host: str = ""
+    blocked: str = ""  # why the run has not started, as with no worker
+    step: str = ""
+    text: str = ""  # the tail of what is streaming
+    session: AgentSession | None = None
+    tools: tuple[ToolRecord, ...] = ()  # the latest, and all that are unfinished
+    requests: tuple[Request, ...] = ()
+    notices: tuple[str, ...] = ()  # for the thread at once; only ever appended to
+    charges: tuple[Charge, ...] = ()  # so far
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    text: str
+    is_error: bool = False
+    error_kind: ErrorKind | None = None
+    stopped: bool = False  # by `Runner.cancel`
+    host: str = ""
+    backend: str = ""  # the one that answered
+    session: AgentSession | None = None
+    lost_sessions: tuple[str, ...] = ()  # backends whose stored session is gone
+    tools: tuple[ToolRecord, ...] = ()
+    notices: tuple[str, ...] = ()  # those of `Progress`, and any later ones
+    charges: tuple[Charge, ...] = ()
+    files: tuple[File, ...] = ()
+    tickets: tuple[RepairTicket, ...] = ()  # a review's findings
+    directory: str = ""
+    branch: str = ""
+    changed: tuple[str, ...] = ()
+    commit: str = ""
+
+
+class RunLost(Exception):
+    """The run is unknown, or its host died. The message, if any, is for the thread."""
+
+
+@dataclass(frozen=True)
+class HostInfo:
+    name: str
+    slots: int
+    backends: tuple[str, ...]
+
+
+class Runner(Protocol):
+    survives_restart: bool  # runs go on while the hub is away
+
+    @property
+    def slots(self) -> int:
+        """How many runs can work at once, as of now. At least 1."""
+
+    async def open(self) -> None:
+        """Validate, or raise `BackendError`; clear away what a killed process left."""
+
+    async def start(self, spec: TurnSpec) -> None:
+        """Idempotent on the run id."""
+
+    def watch(self, run_id: str) -> AsyncIterator[Progress | Outcome]:
+        """Snapshots and then one outcome, or raise `RunLost`."""
+
+    async def answer(self, run_id: str, request_id: str, decision: Decision) -> None:
+        """Idempotent; does nothing if the request no longer waits."""
+
+    async def cancel(self, run_id: str) -> None:
+        """The outcome follows once the run's processes have ended."""
+
+    async def hosts(self) -> list[HostInfo]: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,29 @@
+"""The real programs that `make test` installs."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+TOOLS = ROOT / ".tools"
+
+
+def missing(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def agent_cli(name):
+    """The pinned copy, never one that the user has logged in to."""
+    path = TOOLS / "agents/node_modules/.bin" / name
+    if not path.exists():
+        missing(f"{name} is not installed: `make tools` needs Node.js 20 or later, and npm")
+    return str(path)
+
+
+def program(name):
+    path = shutil.which(name) or shutil.which(name, path=TOOLS / "temporal/bin")
+    return path or missing(f"{name} is not on PATH, and `make tools` could not install it")
