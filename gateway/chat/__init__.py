@@ -1,0 +1,1 @@
+"""The chat platforms, and the rendering that they share."""
