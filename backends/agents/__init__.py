@@ -1,0 +1,1 @@
+"""One module per CLI, each exporting an `AGENT`."""

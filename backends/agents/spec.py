@@ -1,0 +1,162 @@
+"""What a CLI's module supplies: data and pure functions. The adapters do the rest."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from backends.access import Grant, grant
+from backends.types import (
+    BackendAdapterConfig,
+    BackendEventResult,
+    Capabilities,
+    Event,
+    TurnRequest,
+)
+
+if TYPE_CHECKING:
+    from backends.live.session import Connection, Link
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a launch depends on."""
+
+    config: BackendAdapterConfig
+    request: TurnRequest  # with the config's model and effort filled in
+    folder: Path  # for files that we hand the CLI; it stays visible in the sandbox
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # what the CLI inherits
+
+    @property
+    def grant(self) -> Grant | None:
+        """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
+        return grant(self.request.access, self.config.allowed_tools)
+
+    def file(self, name: str, text: str) -> Path:
+        """A file alone in a folder. The same text gives the same path, so launches compare."""
+        data = text.encode(errors="replace")
+        path = self.folder / hashlib.sha256(name.encode() + data).hexdigest()[:16] / name
+        # Compared each time, since it may hold a policy and an agent may have written here.
+        if not path.is_file() or path.read_bytes() != data:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = path.with_name(uuid.uuid4().hex)
+            draft.write_bytes(data)
+            draft.replace(path)
+        return path
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A path of this one-shot turn's own, for the CLI to write. It is removed afterwards."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder / f"{uuid.uuid4().hex}.out"
+
+
+class Delivery(Enum):
+    STDIN = auto()
+    ARGUMENT = auto()  # last, so after any subcommand; on stdin when too long for argv
+
+
+@dataclass(frozen=True)
+class Launch:
+    args: Sequence[str]  # after the command
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the inherited variables
+    prompt: str | None = None  # one-shot: sent in place of the request's, e.g. escaped
+    session_id: str | None = None  # one-shot: a new session's id, when we choose it
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a one-shot run left."""
+
+    stdout: str
+    stderr: str = ""
+    returncode: int = 0
+    scratch: str = ""  # what the CLI wrote to `Context.scratch`
+
+    @cached_property
+    def records(self) -> list[Json]:
+        return json_records(self.stdout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneShot:
+    launch: Callable[[Context], Launch]
+    # The adapter adds the raw log and a missing session id, and makes any non-zero exit an
+    # error that quotes stderr.
+    parse: Callable[[Output], BackendEventResult]
+    delivery: Delivery = Delivery.STDIN
+    events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
+    stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Live:
+    # Turns whose launches are equal may use the same process.
+    launch: Callable[[Context], Launch]
+    connect: Callable[[Link], Awaitable[Connection]]
+    capabilities: Capabilities | None = None  # None: the agent's own, with approvals
+    shared: bool = True  # one process can hold many sessions
+    session_variable: str | None = None  # holds the session id in its tools' environment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    name: str
+    commands: tuple[str, ...]  # tried in order on PATH; `cli_path` overrides them
+    capabilities: Capabilities  # in one-shot mode
+    oneshot: OneShot | None
+    live: Live
+    install_hint: str
+    login_hint: str
+    help_args: tuple[str, ...] = ("--help",)
+    help_flags: tuple[str, ...] = ()  # identify the program; with none, help is not run
+    own_env: tuple[str, ...] = ()  # names, or prefixes ending in `*`
+    # What it must be able to write in the sandbox, given its environment.
+    state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
+    # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
+    command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path
+    resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
+    login_args: tuple[str, ...] = ()  # exits 0 only when logged in
+    key_variables: tuple[str, ...] = ()  # any of these counts as a login
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def option(flag: str, value: object) -> list[str]:
+    """The flag with its value, or nothing when that is unset."""
+    return [flag, str(value)] if value else []
+
+
+def json_record(line: str | bytes) -> Json | None:
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def json_records(text: str) -> list[Json]:
+    """Each object that starts a line, indented or not, with arrays opened and noise skipped."""
+    records: list[Json] = []
+    decoder, position = json.JSONDecoder(), 0
+    while position < len(text):
+        if text[position] in "{[":
+            try:
+                value, position = decoder.raw_decode(text, position)
+            except (ValueError, RecursionError):
+                value = None
+            values = value if isinstance(value, list) else [value]
+            records += [each for each in values if isinstance(each, dict)]
+        position = text.find("\n", position) + 1 or len(text)
+    return records

@@ -1,0 +1,43 @@
+"""No model: repeats the request, to check the wiring."""
+
+import re
+import uuid
+
+from backends.types import (
+    Authorize,
+    BackendAdapterConfig,
+    BackendEventResult,
+    Capabilities,
+    SessionStarted,
+    StreamCallback,
+    TurnRequest,
+    Usage,
+)
+
+# The request is the last paragraph that opens with a name, and all that follows it.
+_SPEAKER = re.compile(r"(?:\A|\n\n)[^\s:>`][^\n:]{0,79}:[ \n]")
+
+
+class EchoAdapter:
+    name = "echo"
+    # It takes no action at all, so it keeps within any access.
+    capabilities = Capabilities(sessions=True, approvals=True, files=True, fetch=True, search=True)
+
+    async def validate(self) -> None:
+        pass
+
+    async def execute(
+        self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
+    ) -> BackendEventResult:
+        session_id = request.session_id or str(uuid.uuid4())
+        await on_event(SessionStarted(session_id))
+        start = max((match.end() for match in _SPEAKER.finditer(request.prompt)), default=0)
+        text = request.prompt[start:].removesuffix("\n")
+        return BackendEventResult(text, session_id, usage=Usage(cost_usd=0.0))
+
+    async def close(self) -> None:
+        pass
+
+
+def create(config: BackendAdapterConfig) -> EchoAdapter:
+    return EchoAdapter()

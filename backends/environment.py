@@ -1,0 +1,34 @@
+"""What an agent inherits: an allow-list, so that a new secret is private by default."""
+
+import os
+from collections.abc import Sequence
+
+from backends.types import BackendAdapterConfig
+
+_BASICS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE"),
+    *("LC_*", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("GIT_AUTHOR_*", "GIT_COMMITTER_*"),
+)
+# Withheld even when named, or matched by a prefix. The last ones describe an agent that
+# started us, and would make ours take itself for that agent's child.
+_NEVER = (
+    *("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN", "TEMPORAL_API_KEY"),
+    *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SSE_PORT"),
+    *("CODEX_THREAD_ID", "CODEX_SANDBOX*"),
+)
+
+
+def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> dict[str, str]:
+    """The basics, `config.pass_env` and `own`, which are names or prefixes ending in `*`."""
+    source = os.environ if config.env is None else config.env
+    wanted = _select(list(source), (*_BASICS, *own, *config.pass_env))
+    return {name: source[name] for name in sorted(wanted - _select(list(wanted), _NEVER))}
+
+
+def _select(names: list[str], patterns: Sequence[str]) -> set[str]:
+    prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
+    return {name for name in names if name in patterns or name.startswith(prefixes)}

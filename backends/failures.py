@@ -1,0 +1,45 @@
+"""Telling failures apart, from what CLIs and model servers say about them."""
+
+import re
+
+from backends.types import BackendEventResult, ErrorKind
+
+MAX_ERROR_CHARS = 4000
+_ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SIGNS = {
+    ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"
+    r"|credit balance|resource.exhausted|too many requests",
+    ErrorKind.AUTH: r"\b40[13]\b|unauthori[sz]ed|authenticat|not logged in|/login|api.?key",
+    ErrorKind.UNAVAILABLE: r"\b5(?:0[0234]|29)\b|overloaded|high demand|ECONN|unable to connect"
+    r"|connection (?:refused|error|failed|reset)|waiting for network|stream disconnected",
+}
+
+
+class TurnError(Exception):
+    """Ends a turn with an error result."""
+
+    def __init__(self, message: str, kind: ErrorKind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def classify(message: str, status: int | None = None) -> ErrorKind:
+    """Only for text known to be an error: a good answer may well mention a rate limit."""
+    if status in (401, 403):
+        return ErrorKind.AUTH
+    if status in (402, 429):
+        return ErrorKind.RATE_LIMIT
+    if status and status >= 500:
+        return ErrorKind.UNAVAILABLE
+    signs = (kind for kind, sign in _SIGNS.items() if re.search(sign, message, re.IGNORECASE))
+    return next(signs, ErrorKind.FAILED)
+
+
+def failure(
+    message: str, kind: ErrorKind | None = None, session_id: str | None = None
+) -> BackendEventResult:
+    """An error result. Its kind is read from the message unless given."""
+    text = _ANSI.sub("", message).strip()
+    if len(text) > MAX_ERROR_CHARS:
+        text = f"{text[: MAX_ERROR_CHARS // 2]}\n…\n{text[-MAX_ERROR_CHARS // 2 :]}"
+    return BackendEventResult(text, session_id, True, kind or classify(text))

@@ -1,0 +1,1 @@
+"""Warm agent processes: the pool, and a session per protocol."""

@@ -1,0 +1,46 @@
+"""The OpenAI Responses API, which Codex speaks. It always streams."""
+
+from tests.standins.dialects.chat import error
+from tests.standins.script import INPUT_TOKENS, OUTPUT_TOKENS, new_id, text_of
+
+__all__ = ["error", "events", "read"]
+
+
+def read(request):
+    body = request.body
+    request.system = body.get("instructions", "")
+    for tool in body.get("tools") or []:
+        request.tools[tool.get("name", tool["type"])] = tool.get("parameters", {})
+    for item in body["input"]:
+        if item.get("role") == "user":
+            content = item["content"]
+            for part in [{"text": content}] if isinstance(content, str) else content:
+                request.add_user(part.get("text", ""))
+                request.images += part.get("type") == "input_image"
+        elif item.get("role") in ("system", "developer"):
+            request.system += "\n" + text_of(item.get("content"))
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
+            request.tool_results.append(text_of(item["output"]))
+
+
+async def events(request, reply, chunks):
+    response = {"id": new_id("resp")}
+    yield {"type": "response.created", "response": response}
+    items = []
+    if reply.chunks:
+        item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": []}
+        yield {"type": "response.output_item.added", "output_index": 0, "item": item}
+        async for chunk in chunks:
+            yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": chunk}
+        items.append({**item, "content": [{"type": "output_text", "text": "".join(reply.chunks)}]})
+    for call in reply.calls:
+        item = {"id": new_id("fc"), "call_id": call.id, "name": call.name}
+        if call.name == "exec":
+            items.append({**item, "type": "custom_tool_call", "input": call.json})
+        else:
+            items.append({**item, "type": "function_call", "arguments": call.json})
+    for index, item in enumerate(items):
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+    yield {"type": "response.completed", "response": {**response, "usage": usage}}
