@@ -1,0 +1,113 @@
+"""A Socket Mode adapter for Bolt that keeps the order of events.
+
+Bolt's own runs each event in a task that others can overtake, and retries a dead token or a
+spent URL for ever.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import suppress
+
+import aiohttp
+import structlog
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.request.async_request import AsyncBoltRequest
+
+from gateway.chat.slack.api import Api, Json, network
+from gateway.model.chat import ChatError, Fatal, Listener, RetryLater
+
+log = structlog.get_logger()
+
+_FIRST_PAUSE = 0.2
+_LONGEST_PAUSE = 30.0
+
+
+class SocketMode:
+    def __init__(self, api: Api, timeout: float) -> None:
+        self._api = api
+        self._timeout = timeout
+        self._greeted: aiohttp.ClientWebSocketResponse | None = None
+        self._frames: asyncio.Queue[tuple[aiohttp.ClientWebSocketResponse, Json]] = asyncio.Queue()
+
+    @property
+    def ready(self) -> bool:
+        return self._greeted is not None and not self._greeted.closed
+
+    async def receive(self) -> None:
+        """Keep a socket open, each time on a new URL. Only `Fatal` ends it."""
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                if await self._one_socket():
+                    pause = _FIRST_PAUSE
+                log.info("Slack's socket closed; reconnecting")
+                await self._api.get("auth.test")  # the app token can outlive the bot's
+            except Fatal:
+                raise
+            except RetryLater as error:
+                await asyncio.sleep(error.seconds)
+            except ChatError as error:
+                log.warning("cannot reach Slack; trying again", reason=str(error), seconds=pause)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def dispatch(self, app: AsyncApp, listener: Listener) -> None:
+        """Apart from `receive`, so that a slow listener does not make the socket look deaf."""
+        while True:
+            socket, frame = await self._frames.get()
+            if frame.get("type") == "hello":
+                listener.connected()
+                self._greeted = socket
+            elif "envelope_id" in frame and await _handled(app, frame):
+                with suppress(aiohttp.ClientError, OSError):  # Slack will send it again
+                    await socket.send_json({"envelope_id": frame["envelope_id"]})
+
+    async def _one_socket(self) -> bool:
+        """Whether Slack said hello before the socket closed or went deaf."""
+        url, greeted = await self._api.socket_url(), False
+        with network("socket"):
+            async with self._api.session.ws_connect(
+                url,
+                heartbeat=self._timeout * 2 / 3,  # aiohttp waits half as long again for the pong
+                timeout=aiohttp.ClientWSTimeout(ws_close=1.0),
+                proxy=self._api.client.proxy,
+            ) as socket:
+                async for message in socket:
+                    frame = _frame(message)
+                    if frame.get("reason") == "link_disabled":
+                        raise Fatal("Socket Mode is off. Turn it on in the Slack app's settings.")
+                    if frame.get("type") == "disconnect":
+                        break
+                    if frame.get("num_connections", 1) > 1:
+                        log.warning(
+                            "this Slack app has other connections, and each gets only some of "
+                            "the messages; give every daemon its own app",
+                            connections=frame["num_connections"],
+                        )
+                    greeted = greeted or frame.get("type") == "hello"
+                    self._frames.put_nowait((socket, frame))
+        return greeted
+
+
+def _frame(message: aiohttp.WSMessage) -> Json:
+    with suppress(ValueError):
+        if message.type is aiohttp.WSMsgType.TEXT:
+            frame = json.loads(message.data)
+            return frame if isinstance(frame, dict) else {}
+    return {}
+
+
+async def _handled(app: AsyncApp, frame: Json) -> bool:
+    payload = frame.get("payload") or {}
+    event = (payload.get("event") or {}).get("type")
+    wanted = event in ("message", "tokens_revoked", "app_uninstalled")
+    if not wanted and payload.get("type") != "block_actions":
+        return True  # such as app_mention, which only repeats a message
+    try:
+        response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=payload))
+    except Exception:
+        log.exception("cannot read an event from Slack")
+        return False
+    return response.status < 500

@@ -1,0 +1,317 @@
+"""The Slack stand-in's Web API: a method here for each of Slack's, and the state behind them."""
+
+import asyncio
+import base64
+import json
+import re
+import time
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+
+from tests.standins import slack_rules as rules
+from tests.standins.slack_rules import SlackError
+
+TEAM, BOT_ID = "T0TEAM", "B0BOT"
+
+
+def micros(ts):
+    seconds, _, fraction = str(ts).partition(".")
+    return int(seconds + fraction.ljust(6, "0")[:6])
+
+
+def flag(args, name):
+    return args.get(name) in (True, 1, "1", "true", "True")
+
+
+def structured(args, name, error):
+    value = args.get(name)
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise SlackError(error) from None
+
+
+def cursor(position):
+    return {"next_cursor": base64.b64encode(f"next:{position}".encode()).decode()}
+
+
+def position(args):
+    try:
+        return int(base64.b64decode(args["cursor"]).removeprefix(b"next:"))
+    except ValueError:
+        raise SlackError("invalid_cursor") from None
+
+
+class WebApi:
+    alice, bob, guest, stranger = "U0ALICE", "U0BOB", "U0GUEST", "U0STRANGER"
+    bot, other_bot, group = "U0BOT", "U0OTHERBOT", "S0GROUP"
+    channel, other_channel, dm = "C0GENERAL", "C0OTHER", "D0ALICE"
+
+    def __init__(self):
+        self.url = ""
+        self.scopes = set(rules.SCOPES)
+        self.notes = []
+        self.page_size = 999
+        self.lookup_delay = 0.0
+        self.read_back_delay = 0.0
+        self.rejected_blocks = set()
+        self.channels = {self.channel: "general", self.other_channel: "other", self.dm: ""}
+        self.members = {self.group: [self.bob]}
+        self.users = {}
+        self.add_user(self.alice, "alice")
+        self.add_user(self.bob, "bob")
+        self.add_user(self.guest, "guest", is_restricted=True)
+        self.add_user(self.stranger, "stranger", team_id="T0ELSEWHERE")
+        self.add_user(self.bot, "threadhand", is_bot=True)
+        self.add_user(self.other_bot, "alerts", is_bot=True)
+        self.messages = {}  # (channel, microseconds) -> message
+        self._timelines = defaultdict(list)  # (channel, thread) -> sorted microseconds
+        self._files = {}  # id -> (description, bytes)
+        self._clock = 0
+
+    def add_user(self, user, name, **fields):
+        profile = {"display_name": name, "real_name": name.title()}
+        self.users[user] = {"id": user, "team_id": TEAM, "name": name, "profile": profile, **fields}
+
+    def changed(self, channel, message, before):
+        """A message came (no `before`), went (no `message`) or was edited."""
+        raise NotImplementedError
+
+    def now(self):
+        self._clock = max(self._clock + 1, time.time_ns() // 1000)
+        return self._clock
+
+    def store(self, channel, fields, thread="", at=None):
+        at = at or self.now()
+        while (channel, at) in self.messages:
+            at += 1
+        message = {"type": "message", "ts": f"{at // 10**6}.{at % 10**6:06}", **fields}
+        if thread:
+            message["thread_ts"] = thread
+            if root := self.messages.get((channel, micros(thread))):
+                message["parent_user_id"] = root.get("user")
+                root["thread_ts"], root["reply_count"] = thread, root.get("reply_count", 0) + 1
+                root["latest_reply"] = max(root.get("latest_reply", ""), message["ts"])
+        self.messages[channel, at] = message
+        insort(self._timelines[channel, thread], at)
+        if message.get("subtype") == "thread_broadcast":
+            insort(self._timelines[channel, ""], at)
+        self.changed(channel, message, None)
+        return message
+
+    def rewrite(self, channel, ts, fields):
+        before = self._message(channel, ts)
+        self.messages[channel, micros(ts)] = message = {**before, **fields}
+        self.changed(channel, message, before)
+        return message
+
+    def remove(self, channel, ts):
+        message = self._message(channel, ts)
+        if self._timelines[channel, ts]:
+            gone = {"subtype": "tombstone", "user": "USLACKBOT", "blocks": [], "bot_id": None}
+            self.rewrite(channel, ts, {**gone, "text": "This message was deleted."})
+            return
+        del self.messages[channel, micros(ts)]
+        for thread in {"", message.get("thread_ts", "")}:
+            line = self._timelines[channel, thread]
+            del line[bisect_left(line, micros(ts)) : bisect_right(line, micros(ts))]
+        self.changed(channel, None, message)
+
+    def add_file(self, name, data, media_type):
+        file_id = f"F{len(self._files):08}"
+        file = {"id": file_id, "name": name, "title": name, "size": len(data), "mode": "hosted"}
+        file |= {"mimetype": media_type or "", "url_private": f"{self.url}/files/{file_id}"}
+        self._files[file_id] = (file, data)
+        return file
+
+    def _channel(self, args, name="channel"):
+        if args.get(name) not in self.channels:
+            raise SlackError("channel_not_found")
+        return args[name]
+
+    def _message(self, channel, ts, error="message_not_found"):
+        message = self.messages.get((channel, micros(ts or 0)))
+        if not message or message["ts"] != ts:  # a timestamp is a string: zeros matter
+            raise SlackError(error)
+        return message
+
+    def _need(self, scope):
+        if scope and scope not in self.scopes:
+            raise SlackError("missing_scope", needed=scope, provided=",".join(sorted(self.scopes)))
+
+    def _content(self, args):
+        blocks = structured(args, "blocks", "invalid_blocks_format")
+        if args.get("markdown_text"):
+            if blocks or args.get("text"):
+                raise SlackError("markdown_text_conflict")
+            blocks = [{"type": "markdown", "text": args["markdown_text"]}]
+        if not (blocks or args.get("text") or args.get("attachments")):
+            raise SlackError("no_text")
+        rules.check_blocks(blocks or [])
+        if any(block["type"] in self.rejected_blocks for block in blocks or ()):
+            raise SlackError("invalid_blocks")
+        content = {"text": (args.get("text") or "")[:40_000], "blocks": blocks or []}
+        metadata = structured(args, "metadata", "invalid_metadata_format")
+        if metadata and re.fullmatch(r"[\w-]+", metadata.get("event_type", "")):
+            content["metadata"] = metadata
+        return content
+
+    def _as_bot(self, channel, args, content):
+        if thread := args.get("thread_ts") or "":
+            self._message(channel, thread, "cannot_reply_to_message")
+        author = {"user": self.bot, "bot_id": BOT_ID, "bot_profile": {"name": "threadhand"}}
+        return self.store(channel, author | content, thread)
+
+    async def auth_test(self, args):
+        who = {"user": "threadhand", "user_id": self.bot, "bot_id": BOT_ID}
+        return {"url": self.url, "team": "Example", "team_id": TEAM, **who}
+
+    async def chat_postMessage(self, args):
+        channel = self._channel(args)
+        message = self._as_bot(channel, args, self._content(args))
+        return {"channel": channel, "ts": message["ts"], "message": message}
+
+    async def chat_postEphemeral(self, args):
+        self._channel(args)
+        if args.get("user") not in self.users:
+            raise SlackError("user_not_in_channel")
+        self.notes.append((args["user"], self._content(args)["text"]))
+        return {"message_ts": f"{time.time():.6f}"}
+
+    async def chat_update(self, args):
+        channel = self._channel(args)
+        before = self._message(channel, args.get("ts"))
+        if before.get("user") != self.bot:
+            raise SlackError("cant_update_message")
+        if rules.length(args.get("text") or "") > 4000:
+            raise SlackError("msg_too_long")
+        edited = {"edited": {"user": self.bot, "ts": f"{time.time():.6f}"}}
+        message = self.rewrite(channel, args["ts"], self._content(args) | edited)
+        return {"channel": channel, "ts": args["ts"], "text": message["text"], "message": message}
+
+    async def chat_delete(self, args):
+        channel = self._channel(args)
+        if self._message(channel, args.get("ts")).get("user") != self.bot:
+            raise SlackError("cant_delete_message")
+        self.remove(channel, args["ts"])
+        return {"channel": channel, "ts": args["ts"]}
+
+    async def reactions_add(self, args):
+        message = self._message(self._channel(args), args.get("timestamp"))
+        if any(reaction["name"] == args["name"] for reaction in message.get("reactions", ())):
+            raise SlackError("already_reacted")
+        reaction = {"name": args["name"], "users": [self.bot], "count": 1}
+        message["reactions"] = [*message.get("reactions", ()), reaction]
+        return {}
+
+    async def reactions_remove(self, args):
+        message = self._message(self._channel(args), args.get("timestamp"))
+        others = [r for r in message.get("reactions", ()) if r["name"] != args["name"]]
+        if others == message.get("reactions", []):
+            raise SlackError("no_reaction")
+        message["reactions"] = others
+        return {}
+
+    async def conversations_history(self, args):
+        return self._page(self._channel(args), "", args)
+
+    async def conversations_replies(self, args):
+        channel = self._channel(args)
+        root = self._message(channel, args.get("ts"), "thread_not_found")
+        page = self._page(channel, root["ts"], args)
+        page["messages"].insert(0, self._as_read(root, args))  # on every page, whatever the range
+        return page
+
+    def _page(self, channel, thread, args):
+        """A channel's newest first, a thread's oldest first."""
+        self._need("im:history" if channel.startswith("D") else "channels:history")
+        line, edge = self._timelines[channel, thread], flag(args, "inclusive")
+        bounds = {"oldest": 0, "latest": 2**62}
+        for name in bounds:
+            try:
+                bounds[name] = micros(args.get(name) or 0) or bounds[name]
+            except ValueError:
+                raise SlackError(f"invalid_ts_{name}") from None
+        low = bisect_right(line, bounds["oldest"] - edge)
+        high = bisect_left(line, bounds["latest"] + edge)
+        if self.read_back_delay:
+            high = min(high, bisect_left(line, self.now() - self.read_back_delay * 10**6))
+        if args.get("cursor") and thread:
+            low = bisect_right(line, position(args))
+        elif args.get("cursor"):
+            high = bisect_left(line, position(args))
+        size = min(int(args.get("limit") or (1000 if thread else 100)), self.page_size)
+        if thread:
+            chosen = line[low : min(high, low + size)]
+        else:
+            chosen = line[max(low, high - size) : high][::-1]
+        more = high - low > size
+        return {
+            "messages": [self._as_read(self.messages[channel, at], args) for at in chosen],
+            "has_more": more,
+            **({"response_metadata": cursor(chosen[-1])} if more else {}),
+        }
+
+    def _as_read(self, message, args):
+        if "metadata" not in message or flag(args, "include_all_metadata"):
+            return message
+        return {**message, "metadata": {"event_type": message["metadata"]["event_type"]}}
+
+    def _describe(self, channel):
+        if channel.startswith("D"):
+            return {"id": channel, "is_im": True, "user": self.alice}
+        return {"id": channel, "name": self.channels[channel], "is_channel": True}
+
+    async def conversations_info(self, args):
+        return {"channel": self._describe(self._channel(args))}
+
+    async def users_conversations(self, args):
+        types = args.get("types", "public_channel").split(",")
+        listed = [c for c in self.channels if ("im" if c[0] == "D" else "public_channel") in types]
+        start = position(args) if args.get("cursor") else 0
+        end = start + min(int(args.get("limit") or 100), self.page_size)
+        return {
+            "channels": [self._describe(channel) for channel in listed[start:end]],
+            "response_metadata": cursor(end) if end < len(listed) else {"next_cursor": ""},
+        }
+
+    async def users_info(self, args):
+        if self.lookup_delay:
+            await asyncio.sleep(self.lookup_delay)
+        if args.get("user") not in self.users:
+            raise SlackError("user_not_found")
+        return {"user": self.users[args["user"]]}
+
+    async def usergroups_list(self, args):
+        groups = [
+            {"id": group, "handle": "oncall"}
+            | ({"users": users} if flag(args, "include_users") else {})
+            for group, users in self.members.items()
+        ]
+        return {"usergroups": groups}
+
+    async def files_info(self, args):
+        if args.get("file") not in self._files:
+            raise SlackError("file_not_found")
+        return {"file": self._files[args["file"]][0]}
+
+    async def files_getUploadURLExternal(self, args):
+        if not args.get("filename") or not int(args.get("length", 0)):
+            raise SlackError("missing_argument")
+        file_id = self.add_file(args["filename"], b"", "")["id"]
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    async def files_completeUploadExternal(self, args):
+        shared = []
+        for wanted in structured(args, "files", "invalid_arguments"):
+            file, data = self._files.get(wanted["id"], ({}, b""))
+            if not data or file["size"]:  # not uploaded, or completed before
+                raise SlackError("file_not_found")
+            file.update(size=len(data), title=wanted.get("title", file["name"]))
+            shared.append(file)
+        channel = self._channel(args, "channel_id")
+        content = {"text": args.get("initial_comment", ""), "files": shared}
+        if args.get("blocks") and not content["text"]:
+            content |= self._content(args)
+        self._as_bot(channel, args, content)
+        return {"files": [{"id": file["id"], "title": file["title"]} for file in shared]}

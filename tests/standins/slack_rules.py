@@ -1,0 +1,114 @@
+"""What Slack's reference says of each method: scopes, rate tiers, sizes and mentions."""
+
+import re
+
+# method: (scope, calls a minute). History scopes depend on the kind of channel.
+METHODS = {
+    "apps.connections.open": ("", 50),
+    "auth.test": ("", 600),
+    "chat.delete": ("chat:write", 50),
+    "chat.postEphemeral": ("chat:write", 100),
+    "chat.postMessage": ("chat:write", 60),  # in each channel
+    "chat.update": ("chat:write", 50),
+    "conversations.history": ("", 50),
+    "conversations.info": ("channels:read", 50),
+    "conversations.replies": ("", 50),
+    "files.completeUploadExternal": ("files:write", 100),
+    "files.getUploadURLExternal": ("files:write", 100),
+    "files.info": ("files:read", 100),
+    "reactions.add": ("reactions:write", 50),
+    "reactions.remove": ("reactions:write", 20),
+    "usergroups.list": ("usergroups:read", 20),
+    "users.conversations": ("channels:read", 50),
+    "users.info": ("users:read", 100),
+}
+SCOPES = {scope for scope, _ in METHODS.values() if scope} | {
+    "channels:history",
+    "groups:history",
+    "groups:read",
+    "im:history",
+    "im:read",
+}
+POST_BURST = 25  # Slack allows "short bursts" above one a second, and gives no number
+
+_MENTION = re.compile(r"<(?:@|!subteam\^|!(?=here|channel|everyone))(\w+)(?:\|[^<>]*)?>")
+_MENTION_AS_LINK = re.compile(r"\]\([@!](\w+)\)")
+_BARE_MENTION = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
+
+
+class SlackError(Exception):
+    def __init__(self, code, **extra):
+        self.body = {"ok": False, "error": code, **extra}
+
+
+def length(text):
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def escape(text):
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def texts(blocks):
+    """The text objects that a reader sees, less the buttons."""
+    for block in blocks:
+        if block["type"] == "markdown":
+            yield block
+        elif block["type"] == "context":
+            yield from (element for element in block["elements"] if "text" in element)
+        elif block["type"] in ("section", "header"):
+            yield from filter(None, [block.get("text"), *block.get("fields", ())])
+
+
+def buttons(blocks):
+    return [e for block in blocks if block["type"] == "actions" for e in block["elements"]]
+
+
+def pinged(message):
+    """Errs towards a ping: mentions count inside code, and in the fallback text."""
+    found = _MENTION.findall(message.get("text", ""))
+    for text in texts(message.get("blocks", ())):
+        if text["type"] != "plain_text":
+            found += _MENTION.findall(text["text"])
+        if text["type"] == "markdown":
+            found += _MENTION_AS_LINK.findall(re.sub(r"(?s)(`+).*?\1", "", text["text"]))
+        if text["type"] == "mrkdwn" and not text.get("verbatim"):
+            found += _BARE_MENTION.findall(text["text"])
+    return list(dict.fromkeys(found))
+
+
+def expanded(markdown):
+    """How many blocks Slack makes of one Markdown block."""
+    count, last, fence = 0, "", ""
+    for line in map(str.strip, markdown.split("\n")):
+        if fence:
+            fence = "" if line.startswith(fence) else fence
+        elif opener := re.match("`{3,}(?!.*`)", line):
+            count, last, fence = count + 1, "code", opener[0]
+        elif re.match(r"#{1,6} |(---+|\*\*\*+)$", line):
+            count, last = count + 1, "heading"
+        elif line:
+            kind = "table" if line.startswith("|") else "text"
+            count, last = count + (kind != last), kind
+    return count
+
+
+def check_blocks(blocks):
+    markdown = [block["text"] for block in blocks if block["type"] == "markdown"]
+    sizes = [length(text["text"]) for text in texts(blocks)]
+    if sum(map(length, markdown)) > 12_000 or sum(sizes) > 13_200:
+        raise SlackError("msg_blocks_too_long")
+    ids = [button["action_id"] for button in buttons(blocks)]
+    faults = (
+        len(blocks) - len(markdown) + sum(map(expanded, markdown)) > 50,
+        0 in sizes,
+        any(length(t["text"]) > 3000 for t in texts(blocks) if t["type"] != "markdown"),
+        any(not 1 <= len(b["elements"]) <= 10 for b in blocks if b["type"] == "context"),
+        any(not 1 <= len(b["elements"]) <= 25 for b in blocks if b["type"] == "actions"),
+        any(not 1 <= len(button["text"]["text"]) <= 75 for button in buttons(blocks)),
+        any(len(button.get("value", "")) > 2000 for button in buttons(blocks)),
+        any(b.get("style", "primary") not in ("primary", "danger") for b in buttons(blocks)),
+        len(ids) != len(set(ids)),
+    )
+    if any(faults):
+        raise SlackError("invalid_blocks")
