@@ -1,0 +1,41 @@
+"""The workflows. Each runs on the task queue of one worker process, and decides nothing."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from gateway.runners.temporal import wire
+
+_ONCE = RetryPolicy(maximum_attempts=1)
+
+
+@workflow.defn(name=wire.RUN)
+class RunWorkflow:
+    @workflow.run
+    async def run(self, spec: bytes) -> None:
+        # No heartbeat timeout: it would fire for every run after an outage of Temporal's own.
+        # The hub judges silence instead, since it can tell the two apart.
+        await workflow.execute_activity(
+            wire.RUN, spec, start_to_close_timeout=wire.RUN_LIMIT, retry_policy=_ONCE
+        )
+
+    @workflow.signal(name=wire.CONTROL, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def control(self, order: bytes) -> None:
+        await workflow.execute_activity(
+            wire.CONTROL, order, start_to_close_timeout=timedelta(seconds=10)
+        )
+
+
+@workflow.defn(name=wire.PRESENCE)
+class PresenceWorkflow:
+    @workflow.run
+    async def run(self, _: bytes) -> None:
+        await workflow.execute_activity(
+            wire.PRESENCE,
+            start_to_close_timeout=wire.PRESENCE_LIMIT,
+            heartbeat_timeout=timedelta(seconds=8),
+            retry_policy=_ONCE,
+        )
