@@ -1,0 +1,1 @@
+"""Backends that call a model API directly, and run the agent loop themselves."""
