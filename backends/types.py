@@ -163,6 +163,7 @@ class ToolState:
     directory: str = ""  # EXECUTE: where, if not in the turn's directory
     paths: tuple[str, ...] = ()  # absolute, or relative to the turn's directory
     detail: str = ""  # EDIT: a unified diff. FETCH: the URL. Otherwise the arguments.
+    filtered: bool = False  # READ of a folder: each file is put to `Authorize` before it is shown
 
 
 @dataclass(frozen=True)
