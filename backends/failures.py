@@ -5,6 +5,8 @@ import re
 from backends.types import BackendEventResult, ErrorKind
 
 MAX_ERROR_CHARS = 4000
+# What reading JSON of an unexpected shape raises.
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SIGNS = {
     ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"

@@ -19,12 +19,14 @@ from backends.types import (
     Capabilities,
     Event,
     TurnRequest,
+    Usage,
 )
 
 if TYPE_CHECKING:
     from backends.live.session import Connection, Link
 
 Json = dict[str, Any]
+Share = Callable[[str, Usage, Usage | None], Usage]
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Output:
     stderr: str = ""
     returncode: int = 0
     scratch: str = ""  # what the CLI wrote to `Context.scratch`
+    # `Totals.share`, for a CLI that reports both the turn's usage and a running total.
+    share: Share = lambda session_id, total, turn: total
 
     @cached_property
     def records(self) -> list[Json]:
@@ -96,6 +100,7 @@ class OneShot:
     delivery: Delivery = Delivery.STDIN
     events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
     stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
+    cumulative: bool = False  # the usage that it reports is the session's running total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +111,7 @@ class Live:
     capabilities: Capabilities | None = None  # None: the agent's own, with approvals
     shared: bool = True  # one process can hold many sessions
     session_variable: str | None = None  # holds the session id in its tools' environment
+    cumulative: bool = False  # the usage that it reports is the session's running total
 
 
 @dataclass(frozen=True, kw_only=True)

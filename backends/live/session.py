@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from backends.agents.spec import Context
+from backends.agents.spec import Context, Share
 from backends.process import Process
 from backends.types import Authorize, BackendEventResult, StreamCallback, TurnRequest
 
@@ -21,6 +21,7 @@ class Link:
 
     process: Process
     context: Context  # of the turn that started it
+    share: Share = lambda session_id, total, turn: total  # `Totals.share`
     # A protocol may set this, to hear each line of stderr.
     on_stderr: Callable[[str], Awaitable[None]] | None = field(default=None)
 

@@ -21,7 +21,7 @@ DIALECTS = {"anthropic": anthropic, "responses": responses, "chat": chat, "gemin
 
 
 class FakeModel:
-    """`reply`, plain or async, maps a `Request` to a `Reply`, a directive, or None for the usual."""
+    """`reply`, plain or async, maps a `Request` to a `Reply`, a directive, or None."""
 
     def __init__(self, reply=None, port=0):
         self.reply = reply

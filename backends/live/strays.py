@@ -1,0 +1,71 @@
+"""Which of a shared agent process's descendants belong to one turn."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from backends import tree
+from backends.process import Process
+
+
+@dataclass(eq=False)
+class Footprint:
+    """What is known of a turn's processes."""
+
+    directory: Path
+    session_id: str | None = None
+    older: set[int] = field(default_factory=set)  # the pids from before its prompt
+    commands: set[str] = field(default_factory=set)
+    # The directory and commands of each turn that ran at the same time on the same process.
+    neighbours: list[tuple[Path, set[str]]] = field(default_factory=list)
+
+    def meet(self, other: Footprint) -> None:
+        self.neighbours.append((other.directory, other.commands))
+        other.neighbours.append((self.directory, self.commands))
+
+
+def end_strays(
+    process: Process, footprint: Footprint | None, label: tuple[str, str] | None
+) -> None:
+    """End a turn's processes, or with no footprint all of a session's. Blocks.
+
+    `label` is a variable and its value, where the agent marks its tools' processes.
+    """
+
+    def ours(each: psutil.Process) -> bool:
+        if label and (mark := tree.variable(each, label[0])):
+            return mark == label[1]
+        return footprint is not None and _seems_ours(each, footprint)
+
+    def find() -> list[psutil.Process]:
+        found: list[psutil.Process] = []
+        for each in process.descendants(footprint.older if footprint else ()):
+            with suppress(psutil.Error):
+                if ours(each):
+                    found += [each, *each.children(recursive=True)]
+        return found
+
+    tree.end(find)
+
+
+def _seems_ours(process: psutil.Process, footprint: Footprint) -> bool:
+    """In doubt it is spared, and ends with the agent's process."""
+    if not footprint.neighbours:
+        return True
+    cwd = Path(process.cwd())
+    rivals = [ran for where, ran in footprint.neighbours if cwd.is_relative_to(where.resolve())]
+    here = cwd.is_relative_to(footprint.directory.resolve())
+    if here and footprint.commands and not any(rivals):
+        return True
+    words = process.cmdline()
+    line = " ".join([Path(words[0]).name, *words[1:]]) if words else "\0"
+
+    def ran(commands: set[str]) -> bool:
+        return any(line in command or command in line for command in tuple(commands))
+
+    suspects = rivals if here else [commands for _, commands in footprint.neighbours]
+    return ran(footprint.commands) and not any(map(ran, suspects))

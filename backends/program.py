@@ -1,0 +1,165 @@
+"""An agent's CLI on this machine: finding it, checking it, and starting it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from backends.access import refusal
+from backends.agents.spec import Agent, Context, Launch
+from backends.environment import agent_environment
+from backends.failures import TurnError, failure
+from backends.process import Completed, Process, run_command, spawn
+from backends.totals import Totals
+from backends.types import (
+    BackendAdapterConfig,
+    BackendError,
+    BackendEventResult,
+    Capabilities,
+    ErrorKind,
+    Installation,
+    TurnRequest,
+)
+
+_PROBE_SECONDS = 90  # a first run may unpack itself
+
+
+class Program:
+    def __init__(
+        self, agent: Agent, config: BackendAdapterConfig, capabilities: Capabilities
+    ) -> None:
+        self._agent, self._config, self._capabilities = agent, config, capabilities
+        self._env = agent_environment(config, (*agent.own_env, *agent.key_variables))
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+
+    @cached_property
+    def _state_dir(self) -> Path:
+        if self._config.state_dir:
+            return self._config.state_dir.absolute()
+        self._temporary = tempfile.TemporaryDirectory(prefix="threadhand-")
+        return Path(self._temporary.name)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self._state_dir / "totals" / self._agent.name)
+
+    def locate(self) -> str:
+        agent = self._agent
+        chosen = agent.command(self._config)
+        candidates = [os.path.expanduser(chosen)] if chosen else agent.commands
+        search = self._env.get("PATH", os.defpath)
+        for candidate in candidates:
+            if found := shutil.which(candidate, path=search):
+                return os.path.abspath(found)
+        if chosen and os.sep in chosen:
+            problem = "is not executable" if os.path.exists(candidates[0]) else "does not exist"
+            where = f"{chosen} {problem}"
+        else:
+            where = f"`{'` or `'.join(candidates)}` was not found on PATH ({search})"
+        raise BackendError(
+            f"The {agent.name} backend cannot start: {where}. "
+            f"{_sentence(agent.install_hint, 'Install it with')} Or set BACKEND_CLI_PATH to it."
+        )
+
+    async def validate(self) -> None:
+        agent, path = self._agent, self.locate()
+        await asyncio.to_thread(self.totals.prune)
+        if not agent.help_flags:
+            return
+        done = await self._probe(agent.help_args)
+        shown = (done.stdout + done.stderr).decode(errors="replace")
+        if missing := [flag for flag in agent.help_flags if flag not in shown]:
+            problem = "timed out" if done.timed_out else f"does not show {', '.join(missing)}"
+            said = f" It said: {shown.strip()[-500:]}" if done.returncode else ""
+            raise BackendError(
+                f"{path} is not a {agent.name} CLI that we can drive: its "
+                f"`{' '.join(agent.help_args)}` {problem}. Check BACKEND_CLI_PATH, or update it. "
+                f"{_sentence(agent.install_hint, 'Install it with')}{said}"
+            )
+
+    async def inspect(self) -> Installation:
+        agent = self._agent
+        version = (await self._probe(["--version"])).stdout.decode(errors="replace").strip()
+        logged_in = any(map(self._env.get, agent.key_variables)) or None
+        if not logged_in and agent.login_args:
+            logged_in = (await self._probe(agent.login_args)).returncode == 0
+        return Installation(self.locate(), version.partition("\n")[0], logged_in, agent.login_hint)
+
+    def resume_command(self, session_id: str) -> list[str] | None:
+        agent = self._agent
+        if agent.resume_args is None:
+            return None
+        return [agent.command(self._config) or agent.commands[0], *agent.resume_args(session_id)]
+
+    def context(self, request: TurnRequest) -> Context:
+        """Raises `TurnError` for a turn that must not start."""
+        config = self._config
+        if gap := refusal(self._agent.name, self._capabilities, request.access, config):
+            raise TurnError(gap, ErrorKind.FAILED)
+        if not request.directory.is_dir():
+            gone = f"The working directory {request.directory} does not exist. Create it again."
+            raise TurnError(gone, ErrorKind.FAILED)
+        if request.session_id and request.session_id.startswith("-"):  # it would be an option
+            raise TurnError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
+        request = replace(
+            request,
+            directory=request.directory.absolute(),
+            model=request.model or config.model,
+            effort=request.effort or config.effort,
+        )
+        return Context(config, request, self._state_dir / "files" / self._agent.name, self._env)
+
+    async def start(self, launch: Launch, context: Context) -> Process:
+        directory, env = context.request.directory, {**self._env, **launch.env}
+        try:
+            argv = [self.locate(), *launch.args]
+            if confine := self._config.confine:
+                context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                argv = confine(argv, directory, [*self._agent.state_paths(env), context.folder])
+            return await spawn(argv, cwd=directory, env=env, state_dir=self._state_dir)
+        except BackendError as error:
+            raise TurnError(str(error), ErrorKind.UNAVAILABLE) from error
+        except (OSError, ValueError) as error:
+            problem = f"{self._agent.name} could not be started: {error}"
+            raise TurnError(problem, ErrorKind.FAILED) from error
+
+    def conclude(
+        self, result: BackendEventResult, session_id: str | None, raw_log: str
+    ) -> BackendEventResult:
+        """What both modes add: the session unless it was lost, the log, and how to log in."""
+        if result.is_error:
+            failed = failure(result.response_text, result.error_kind)
+            text = failed.response_text
+            if failed.error_kind is ErrorKind.AUTH:
+                text += f"\n{_sentence(self._agent.login_hint, 'Log in with')}"
+            result = replace(result, response_text=text, error_kind=failed.error_kind)
+        lost = result.error_kind is ErrorKind.SESSION_LOST
+        kept = None if lost else result.session_id or session_id
+        return replace(result, session_id=kept, raw_log=raw_log)
+
+    def close(self) -> None:
+        if self._temporary:
+            self._temporary.cleanup()
+
+    async def _probe(self, args: Sequence[str]) -> Completed:
+        path = self.locate()
+        try:
+            return await run_command(
+                [path, *args], cwd=Path(os.sep), env=self._env, timeout=_PROBE_SECONDS
+            )
+        except OSError as error:
+            raise BackendError(
+                f"The {self._agent.name} backend cannot run {path}: {error.strerror}. "
+                "Reinstall it, or correct BACKEND_CLI_PATH."
+            ) from error
+
+
+def _sentence(hint: str, lead: str) -> str:
+    """A hint is a sentence already, or a bare command."""
+    return f"{hint.rstrip('.')}." if hint[:1].isupper() else f"{lead}: {hint}"
