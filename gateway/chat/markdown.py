@@ -48,6 +48,7 @@ def split(text: str, dialect: Dialect, reserve: int = 0) -> list[str]:
 
     chunks: list[list[str]] = []
     left = parts = 0
+    heading = False  # the open chunk ends in one
     for block in blocks(text):
         if block.kind == "table" and not _is_native(block.text, dialect, room):
             block = replace(block, kind="code", text=aligned(block.text))
@@ -57,13 +58,17 @@ def split(text: str, dialect: Dialect, reserve: int = 0) -> list[str]:
         for number, piece in enumerate(_cut(source, render, dialect.count, first, room)):
             size = dialect.count(piece)
             if number or len(block.gap) + size > left or parts == dialect.max_parts:
-                chunks.append([piece])
-                left, parts = room - size, 0
-            else:
-                chunks[-1] += (block.gap, piece)
-                left -= len(block.gap) + size
+                chunks.append([])
+                left, parts = room, 0
+                if heading and (title := dialect.count(chunks[-2][-1])) + 2 + size <= room:
+                    chunks[-1].append(chunks[-2].pop())
+                    left, parts = room - title, 1
+            gap = block.gap if chunks[-1] else ""
+            chunks[-1] += (gap, piece)
+            left -= len(gap) + size
             parts += block.kind != "prose"
-    return [chunk for pieces in chunks if (chunk := "".join(pieces)).strip()]
+            heading = block.kind == "heading"
+    return [chunk for pieces in chunks if (chunk := "".join(pieces).rstrip("\n")).strip()]
 
 
 def _is_native(table: str, dialect: Dialect, room: int) -> bool:

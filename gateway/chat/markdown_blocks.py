@@ -49,7 +49,8 @@ def blocks(text: str) -> Iterator[Block]:
             if token.map and (token.level == 0 or token.type in ("fence", "table_open"))
         ]
         if end < len(lines):  # the last block may go on: leave it for the next window
-            end = max((a for a, _, t in spans if t.level == 0 and a > start), default=end)
+            whole = [a for a, _, token in spans if token.level == 0 and a > start]
+            end = max(whole or [a for a, b, _ in spans if a > start and b == end] or [end])
         kind: Literal["prose", "heading"] = "prose"
         for first, last, token in spans:
             if first >= end:

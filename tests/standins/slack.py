@@ -55,7 +55,7 @@ class FakeSlack(WebApi, FakeChat):
         self.duplicates = False
         self.retry_delays = (3.0, 60.0, 300.0)
         self.sent, self.acked, self.unacked = {}, {}, {}
-        self.sockets = []
+        self.sockets, self.pings = [], 0
         self.revoked = False
         self._ids = itertools.count(1)
         self._tickets = set()
@@ -286,6 +286,7 @@ class FakeSlack(WebApi, FakeChat):
             with suppress(ConnectionError):
                 async for frame in ws:
                     if frame.type is WSMsgType.PING and not socket.deaf:
+                        self.pings += 1
                         await ws.pong(frame.data)
                     elif frame.type is WSMsgType.TEXT and not socket.deaf:
                         self._acknowledge(json.loads(frame.data).get("envelope_id", ""))

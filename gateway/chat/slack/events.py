@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
@@ -48,9 +47,9 @@ def bolt_app(
             tell(press, note)
         await ack()
 
-    @app.event(re.compile("tokens_revoked|app_uninstalled"))
-    async def on_revoked() -> None:
-        await api.get("auth.test")  # ends `listen` if the token was ours
+    @app.event(re.compile(""))
+    async def on_other() -> None:
+        """Such as app_mention, which only repeats a message."""
 
     return app
 
@@ -66,12 +65,9 @@ async def _message_event(event: Json, me: Identity, listener: Listener) -> None:
             now = to_message(channel, event["message"], me)
             was = to_message(channel, before, me)
             # A link preview or a new reply also changes a message, but not what it says.
-            if now and (replace(was, quoted=now.quoted) != now if was else _edited(event)):
+            same = now and was and (now.text, now.files) == (was.text, was.files)
+            if now and not same and (was or "edited" in event["message"]):
                 await listener.edited(now)
         case _:
             if message := to_message(channel, event, me):
                 await listener.message(message)
-
-
-def _edited(event: Json) -> bool:
-    return "edited" in event["message"]

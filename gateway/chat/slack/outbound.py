@@ -19,7 +19,7 @@ _PREVIEW_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
 _ANGLE = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
 _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORECASE)
 _PING_AS_LINK = re.compile(r"\][(:]\s*+(?=[!@])")
-_PING = re.compile(r"<(?=@|!(?:here|channel|everyone|group|subteam))", re.IGNORECASE)
+_PING = re.compile(r"<(?=@[\w.-]++[>|]|!(?:here|channel|everyone|group|subteam))", re.IGNORECASE)
 _THEN_A_BREAK = rf"\g<0>{ZERO_WIDTH}"
 
 

@@ -100,13 +100,9 @@ def _frame(message: aiohttp.WSMessage) -> Json:
 
 
 async def _handled(app: AsyncApp, frame: Json) -> bool:
-    payload = frame.get("payload") or {}
-    event = (payload.get("event") or {}).get("type")
-    wanted = event in ("message", "tokens_revoked", "app_uninstalled")
-    if not wanted and payload.get("type") != "block_actions":
-        return True  # such as app_mention, which only repeats a message
     try:
-        response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=payload))
+        request = AsyncBoltRequest(mode="socket_mode", body=frame["payload"])
+        response = await app.async_dispatch(request)
     except Exception:
         log.exception("cannot read an event from Slack")
         return False
