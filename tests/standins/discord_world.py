@@ -1,0 +1,221 @@
+"""The Discord stand-in's state: one server, its people, channels and messages."""
+
+import base64
+import bisect
+import re
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+
+EPOCH_US = 1_420_070_400_000_000
+GUILD, CHANNEL, BOT, ALICE, BOT_ROLE, BOB, GUEST, OTHER_BOT, STRANGER, GROUP = (
+    str(100_000_000_000_000_001 + n) for n in range(10)
+)
+OTHER_CHANNEL, FORUM, DM = (str(100_000_000_000_000_021 + n) for n in range(3))
+NAMES = {
+    BOT: "threadhand",
+    ALICE: "alice",
+    BOB: "bob",
+    GUEST: "guest",
+    OTHER_BOT: "monitor",
+    STRANGER: "stranger",
+}
+TOKEN = base64.b64encode(BOT.encode()).decode().rstrip("=") + ".dummy.not-a-real-token"
+INVITED_PERMISSIONS = 309237746752
+TEXT, DIRECT, THREAD, FORUM_TYPE = 0, 1, 11, 15
+
+
+class ApiError(Exception):
+    def __init__(self, status, code, message):
+        self.status, self.body = status, {"code": code, "message": message}
+
+
+def iso(seconds=None):
+    return datetime.fromtimestamp(seconds or time.time(), UTC).isoformat()
+
+
+def user(user_id):
+    return {
+        "id": user_id,
+        "username": NAMES.get(user_id, f"user{user_id[-4:]}"),
+        "bot": user_id in (BOT, OTHER_BOT),
+        "discriminator": "0",
+        "avatar": None,
+        "global_name": None,
+    }
+
+
+def _channel(channel_id, name, kind=TEXT):
+    return {
+        "id": channel_id,
+        "guild_id": GUILD,
+        "type": kind,
+        "name": name,
+        "position": 0,
+        "permission_overwrites": [],
+    }
+
+
+class World:
+    def __init__(self):
+        self.url = ""
+        self.roles = {BOT: [BOT_ROLE], ALICE: [], BOB: [GROUP], GUEST: [], OTHER_BOT: []}
+        self.permissions = INVITED_PERMISSIONS
+        self.channels = {
+            CHANNEL: _channel(CHANNEL, "dev"),
+            OTHER_CHANNEL: _channel(OTHER_CHANNEL, "ops"),
+            FORUM: _channel(FORUM, "help", FORUM_TYPE),
+            DM: {"id": DM, "type": DIRECT, "recipients": [user(ALICE)]},
+        }
+        self.messages = {}
+        self.order = defaultdict(list)  # channel id -> its message ids, as sorted numbers
+        self.blobs = {}  # attachment id -> bytes
+        self.signature = 1  # of the attachment URLs that still work
+        self._issued = set()
+        self._last_us = 0
+
+    def snowflake(self, age=0.0):
+        self._last_us = max(time.time_ns() // 1000, self._last_us + 1)
+        moment = self._last_us - int(age * 1e6)
+        while moment in self._issued:
+            moment += 1
+        self._issued.add(moment)
+        return str(-(-((moment - EPOCH_US) << 22) // 1000))
+
+    def channel(self, channel_id):
+        if channel_id not in self.channels:
+            raise ApiError(404, 10003, "Unknown Channel")
+        return self.channels[channel_id]
+
+    def message(self, channel_id, message_id):
+        message = self.messages.get(message_id)
+        if message is None or message["channel_id"] != channel_id:
+            raise ApiError(404, 10008, "Unknown Message")
+        return message
+
+    def member(self, user_id):
+        if user_id not in self.roles:
+            raise ApiError(404, 10007, "Unknown Member")
+        return {
+            "user": user(user_id),
+            "roles": self.roles[user_id],
+            "joined_at": iso(),
+            "flags": 1 << 4 if user_id == GUEST else 0,
+        }
+
+    def dm_of(self, user_id):
+        for channel in self.channels.values():
+            if channel["type"] == DIRECT and channel["recipients"][0]["id"] == user_id:
+                return channel
+        channel = {"id": self.snowflake(), "type": DIRECT, "recipients": [user(user_id)]}
+        return self.channels.setdefault(channel["id"], channel)
+
+    def threads(self, *, archived):
+        return [
+            channel
+            for channel in self.channels.values()
+            if channel["type"] == THREAD and channel["thread_metadata"]["archived"] == archived
+        ]
+
+    def guild(self):
+        roles = [
+            {"id": GUILD, "name": "@everyone", "permissions": "0"},
+            {"id": GROUP, "name": "oncall", "permissions": "0"},
+            {
+                "id": BOT_ROLE,
+                "name": NAMES[BOT],
+                "permissions": str(self.permissions),
+                "managed": True,
+                "tags": {"bot_id": BOT},
+            },
+        ]
+        return {
+            "id": GUILD,
+            "name": "team",
+            "unavailable": False,
+            "owner_id": ALICE,
+            "permissions": str(self.permissions),
+            "member_count": len(self.roles),
+            "roles": roles,
+            "members": [self.member(BOT)],
+            "channels": [c for c in self.channels.values() if c["type"] in (TEXT, FORUM_TYPE)],
+            "threads": self.threads(archived=False),
+        }
+
+    def open_thread(self, parent, thread_id, name, owner):
+        self.channels[thread_id] = {
+            "id": thread_id,
+            "type": THREAD,
+            "guild_id": GUILD,
+            "parent_id": parent,
+            "owner_id": owner,
+            "name": name,
+            "message_count": 0,
+            "member_count": 1,
+            "thread_metadata": {
+                "archived": False,
+                "locked": False,
+                "auto_archive_duration": 1440,
+                "archive_timestamp": iso(),
+            },
+        }
+        return self.channels[thread_id]
+
+    def attachment(self, name, data, media_type):
+        file = {"id": self.snowflake(), "filename": name, "size": len(data)}
+        self.blobs[file["id"]] = data
+        return file | ({"content_type": media_type} if media_type else {})
+
+    def store(self, channel_id, author, content, message_id, **fields):
+        channel = self.channel(channel_id)
+        self.messages[message_id] = {
+            "id": message_id,
+            "type": 0,
+            "channel_id": channel_id,
+            "author": user(author),
+            "content": content.strip(),
+            "timestamp": iso(((int(message_id) >> 22) * 1000 + EPOCH_US) / 1e6),
+            "edited_timestamp": None,
+            "mention_everyone": False,
+            "pinned": False,
+            "tts": False,
+            "flags": 0,
+            "attachments": [],
+            "embeds": [],
+            "components": [],
+        } | fields
+        bisect.insort(self.order[channel_id], int(message_id))
+        channel["last_message_id"] = str(self.order[channel_id][-1])
+        return self.messages[message_id]
+
+    def remove(self, message_id):
+        message = self.messages.pop(message_id)
+        self.order[message["channel_id"]].remove(int(message_id))
+        return message
+
+    def view(self, message, *, nested=False):
+        """A message as the API gives it, with its file URLs signed now."""
+        urls = {
+            file["id"]: f"{self.url}/attachments/{file['id']}?hm={self.signature}"
+            for file in message["attachments"]
+        }
+        shown = message | {
+            "mentions": [user(u) for u in set(re.findall(r"<@!?(\d+)>", message["content"]))],
+            "mention_roles": re.findall(r"<@&(\d+)>", message["content"]),
+            "attachments": [
+                file | {"url": urls[file["id"]], "proxy_url": urls[file["id"]]}
+                for file in message["attachments"]
+            ],
+        }
+        if message["type"] == 19 and not nested:
+            replied = self.messages.get(message["message_reference"]["message_id"])
+            shown["referenced_message"] = replied and self.view(replied, nested=True)
+        return shown
+
+    def event(self, message):
+        """A message as the socket gives it."""
+        shown, author = self.view(message), message["author"]["id"]
+        if self.channels[message["channel_id"]]["type"] == DIRECT:
+            return shown
+        shown["guild_id"] = GUILD
+        return shown | ({"member": self.member(author)} if author in self.roles else {})
