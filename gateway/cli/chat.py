@@ -1,0 +1,154 @@
+"""`threadhand chat`: the same pipeline, drawn in a terminal."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import FileHistory
+from rich.console import Console, Group
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.spinner import Spinner
+from rich.text import Text
+
+from gateway.chat.terminal import TerminalPlatform
+from gateway.cli.screen import Screen, chosen, harmless, open_terminal
+from gateway.cli.startup import load
+from gateway.hub.wording import tool_line
+from gateway.model.chat import Post
+from gateway.model.run import Progress
+from gateway.settings import Settings, load_settings
+
+CLIS = ("codex", "gemini", "opencode", "copilot")
+KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+NO_AGENT = (
+    "No agent was found, so this chat is on `echo`, which only repeats you. To get one, run "
+    "`npm install -g @anthropic-ai/claude-code` and then `claude` once to log in."
+)
+
+
+def _stand_in(settings: Settings) -> tuple[str, str] | None:
+    """A backend to use, and what to say of it, when none was chosen and the default is missing."""
+    if settings.backend_was_set or settings.temporal_address:
+        return None
+    if settings.backend_config(settings.agent_backend).cli_path or shutil.which("claude"):
+        return None
+    found = [(name, f"`{name}`, found on PATH") for name in CLIS if shutil.which(name)]
+    found += [
+        (n, f"`{n}`, since {key} is set") for n, key in KEYS.items() if settings.environ.get(key)
+    ]
+    if not found:
+        return "echo", NO_AGENT
+    name, why = found[0]
+    return name, f"`claude` is not installed, so this chat uses {why}. AGENT_BACKEND picks another."
+
+
+class ChatScreen(Screen):
+    def __init__(self, terminal: TerminalPlatform, history: Path) -> None:
+        super().__init__(terminal)
+        terminal.on_progress = self._draw
+        self._console = Console()
+        self._live = Live(console=self._console, transient=True, refresh_per_second=8)
+        self._progress = Progress()
+        self._spinner = Spinner("dots")
+        self._prompt = None
+        if sys.stdin.isatty():
+            self._prompt = PromptSession[str](history=FileHistory(history))
+
+    def show(self, post: Post) -> None:
+        if post.text:
+            self._console.print(Markdown(harmless(post.text)))
+        if post.footer:
+            self._console.print(Text(harmless(post.footer), "dim"))
+
+    def _draw(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def __rich__(self) -> Group:
+        progress, room = self._progress, max(3, self._console.height // 2)
+        tools = "\n".join(f"- {tool_line(record.call)}" for record in progress.tools[-3:])
+        tail = "\n".join(progress.text.splitlines()[-room:])
+        step = progress.blocked or progress.step or "Working"
+        self._spinner.text = Text(f"{harmless(step)} (Ctrl-C stops)", "dim")
+        return Group(Markdown(harmless(f"{tools}\n\n{tail}")), self._spinner)
+
+    async def read(self, prompt: str) -> str | None:
+        """For a card, in the middle of a turn."""
+        self._live.stop()
+        try:
+            return await self.line(prompt)
+        except KeyboardInterrupt:
+            return "deny"
+        finally:
+            self._watch()
+
+    async def line(self, prompt: str) -> str | None:
+        if not self._prompt:
+            return (await asyncio.to_thread(sys.stdin.readline)) or None
+        try:
+            return await self._prompt.prompt_async(prompt, handle_sigint=False)
+        except EOFError:
+            return None
+
+    def _watch(self) -> None:
+        if self._console.is_terminal:
+            self._live.update(self)
+            self._live.start()
+
+    async def converse(self, message_id: str) -> Post:
+        loop, self._progress = asyncio.get_running_loop(), Progress()
+        async with asyncio.TaskGroup() as tasks:
+            stops: list[asyncio.Task[str]] = []
+
+            def stop() -> None:
+                if not stops:
+                    stops.append(tasks.create_task(self.terminal.say("!stop", is_request=False)))
+
+            loop.add_signal_handler(signal.SIGINT, stop)
+            self._watch()
+            try:
+                answer = await self.answer_to(message_id)
+                for sent in stops:
+                    await self.answer_to(await sent)
+            finally:
+                self._live.stop()
+                loop.remove_signal_handler(signal.SIGINT)
+        self.show(answer)
+        return answer
+
+
+async def chat(env_file: Path | None, conversation: str | None) -> int:
+    backend, note = _stand_in(load_settings(env_file)) or ("", "")
+    settings = load(env_file, quiet=True, **({"AGENT_BACKEND": backend} if backend else {}))  # type: ignore[arg-type]
+    directory = settings.workspace_dir or Path.cwd()
+    if conversation is None:
+        conversation = f"chat-{hashlib.sha256(bytes(directory)).hexdigest()[:10]}"
+    if note:
+        Console().print(Markdown(note))
+    async with open_terminal(settings, conversation) as terminal:
+        screen = ChatScreen(terminal, settings.data_dir / "chat-history")
+        about = f"{settings.agent_backend} in {directory}, access {settings.agent_access}"
+        screen.show(Post("", f"threadhand: {about}. !help lists commands; Ctrl-D leaves."))
+        last = Post("")
+        while True:
+            try:
+                if (
+                    typed := await screen.line("task> " if terminal.place.thread else "> ")
+                ) is None:
+                    return 0
+            except KeyboardInterrupt:
+                continue
+            if button := chosen(last.buttons, typed):
+                await terminal.press(button.action)
+                last = await screen.converse(last.reply_to)
+            elif typed.strip():
+                last = await screen.converse(await terminal.say(typed.rstrip("\n")))
+            if last.buttons:
+                labels = " or ".join(f'"{button.label}"' for button in last.buttons)
+                screen.show(Post("", f"You can type {labels}."))

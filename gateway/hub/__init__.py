@@ -1,0 +1,1 @@
+"""Owns the order of turns. A message goes `inbox` -> `dispatch` -> `runs` -> `outbox`."""

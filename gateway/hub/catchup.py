@@ -1,0 +1,172 @@
+"""Reads what was written while the daemon could not hear."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import structlog
+
+from gateway.hub.core import Core
+from gateway.hub.retry import persist
+from gateway.model.chat import ChatError, ChatPlatform, Fatal, Message, Place, Refused
+from gateway.store import places
+from gateway.store.database import now
+
+OVERLAP = 300 * 10**6  # each sweep reads this much again, in case our clock is ahead
+ROUTINE_SECONDS = 6 * 3600  # keeps cursors recent on a connection that never drops
+RETRY_SECONDS = 60
+PATIENCE_SECONDS = 90  # then a turn stops waiting for history that will not come
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Round:
+    """The sweeps that one connect calls for."""
+
+    loaded: asyncio.Event = field(default_factory=asyncio.Event)
+    queue: deque[Place] = field(default_factory=deque)
+    sweeps: dict[Place, asyncio.Task[None] | None] = field(default_factory=dict)  # None: to do
+    active: dict[Place, list[Place]] = field(default_factory=dict)  # threads, by channel
+    listing: asyncio.Task[None] | None = None
+    failed: bool = False
+
+
+class CatchUp:
+    def __init__(
+        self,
+        core: Core,
+        platform: ChatPlatform,
+        receive: Callable[[Message], Awaitable[None]],
+        serves: Callable[[Place], bool],
+    ) -> None:
+        self._core = core
+        self._platform = platform
+        self._receive = receive
+        self._serves = serves
+        self._round: _Round | None = _Round()
+        self._connected = asyncio.Event()
+        self._recent: deque[float] = deque()
+
+    def connected(self) -> None:
+        if not self._round or self._round.loaded.is_set():
+            self._round = _Round()
+        self._connected.set()
+
+    async def settled(self, place: Place, whole_channel: bool) -> None:
+        """Wait until nothing older can turn up here, sweeping it ahead of all others."""
+        if not (sweeps := self._round):
+            return
+        await sweeps.loaded.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                if place.parent not in sweeps.sweeps and sweeps.listing:
+                    await asyncio.wait([sweeps.listing])
+                if whole_channel or place not in sweeps.sweeps:
+                    await self._wait(sweeps, [place.parent])
+                inside = sweeps.active.get(place.parent, []) if whole_channel else []
+                await self._wait(sweeps, [place, *inside])
+
+    async def run(self) -> None:
+        await self._connected.wait()
+        while True:
+            self._connected.clear()
+            sweeps = self._round = self._round or _Round()
+            await self._sweep_all(sweeps)
+            if self._round is sweeps:
+                self._round = None
+                log.info("caught up", platform=self._platform.name, places=len(sweeps.sweeps))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS):
+                        await self._connected.wait()
+
+    async def _sweep_all(self, sweeps: _Round) -> None:
+        await self._load(sweeps)
+        self._connected.clear()
+        sweeps.listing = self._core.tasks.create_task(self._list_channels(sweeps))
+        sweeps.loaded.set()
+        await asyncio.wait([sweeps.listing])
+        while self._round is sweeps:
+            if sweeps.queue:
+                if sweeps.sweeps[place := sweeps.queue.popleft()] is None:
+                    await self._pace(1 if place.thread else 2)
+                    await self._wait(sweeps, [place])
+            elif hurried := [task for task in sweeps.sweeps.values() if task and not task.done()]:
+                await asyncio.wait(hurried)
+            else:
+                return
+
+    async def _load(self, sweeps: _Round) -> None:
+        for place in await self._core.db.read(places.known, self._platform.name):
+            if place not in sweeps.sweeps and self._serves(place):
+                sweeps.sweeps[place] = None
+                sweeps.queue.append(place)
+
+    async def _list_channels(self, sweeps: _Round) -> None:
+        started = now()
+        try:
+            listed = await persist(self._platform.channels, attempts=5)
+        except Fatal:
+            raise
+        except ChatError as error:
+            log.warning("cannot list channels", platform=self._platform.name, error=str(error))
+            sweeps.failed |= not isinstance(error, Refused)
+            return
+        new = [place for place in listed if place not in sweeps.sweeps and self._serves(place)]
+        unknown = Place(self._platform.name, "")
+        await self._core.db.write(places.swept, unknown, started - OVERLAP, new)
+        sweeps.sweeps.update(dict.fromkeys(new))
+        sweeps.queue.extendleft(new)
+
+    async def _pace(self, calls: int) -> None:
+        """Stay under the platform's limit, leaving room for turns that are waiting."""
+        while len(self._recent) + calls > max(calls, self._platform.history_per_minute):
+            await asyncio.sleep(self._recent.popleft() + 60 - time.monotonic())
+        self._recent.extend([time.monotonic()] * calls)
+
+    async def _wait(self, sweeps: _Round, wanted: list[Place]) -> None:
+        tasks = []
+        for place in filter(sweeps.sweeps.__contains__, wanted):
+            task = sweeps.sweeps[place] or self._core.tasks.create_task(self._sweep(sweeps, place))
+            sweeps.sweeps[place] = task
+            tasks.append(task)
+        if unfinished := [task for task in tasks if not task.done()]:
+            await asyncio.wait(unfinished)
+
+    async def _sweep(self, sweeps: _Round, place: Place) -> None:
+        try:
+            threads = await self._read(place)
+        except Fatal:
+            raise
+        except ChatError as error:
+            log.warning("cannot catch up", place=place.key, error=str(error))
+            sweeps.failed |= not isinstance(error, Refused)
+            return
+        sweeps.active[place] = threads
+        for thread in threads:
+            sweeps.sweeps.setdefault(thread, None)
+        sweeps.queue.extendleft(reversed(threads))
+
+    async def _read(self, place: Place) -> list[Place]:
+        started = now()
+        after = reached = await self._core.db.read(places.cursor, place)
+
+        async def read_on() -> None:
+            nonlocal reached
+            # One step back, since two messages can share a time.
+            async for message in self._platform.history(place, max(after, reached - 1)):
+                await self._receive(message)
+                reached = message.at
+
+        await persist(read_on, attempts=5)
+        threads = []
+        if not place.thread:
+            threads = await persist(lambda: self._platform.active_threads(place, after), attempts=5)
+        until = max(min(reached - 1, started), started - OVERLAP)
+        await self._core.db.write(places.swept, place, until, threads)
+        return threads

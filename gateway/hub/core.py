@@ -1,0 +1,41 @@
+"""What every part of the hub works with."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gateway.model.chat import ChatPlatform
+from gateway.model.run import Outcome, Progress, Runner
+from gateway.secrets import Masker
+from gateway.settings import Settings
+from gateway.store.database import Database
+
+
+class Console(Protocol):
+    """A terminal, which follows its turns directly and whose user has every right."""
+
+    owner: str
+
+    def progress(self, progress: Progress) -> None: ...
+
+    def ended(self, message_id: str, result: str, outcome: Outcome | None) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    settings: Settings
+    db: Database
+    runner: Runner
+    platforms: Mapping[str, ChatPlatform]
+    masker: Masker
+    tasks: asyncio.TaskGroup
+    console: Console | None = None
+    counts: Counter[str] = field(default_factory=Counter)  # for metrics
+
+    @property
+    def owner(self) -> str:
+        return self.console.owner if self.console else ""

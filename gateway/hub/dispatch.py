@@ -1,0 +1,189 @@
+"""Runs each conversation's turns in order, and conversations side by side."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+import structlog
+
+from gateway.hub import brief, budgets
+from gateway.hub.lanes import Lanes
+from gateway.hub.replies import continue_button
+from gateway.hub.runs import Run, Services
+from gateway.hub.slots import Slots
+from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, RetryLater
+from gateway.store import turns
+from gateway.store.database import Sql, StoreError, now
+from gateway.store.turns import Turn
+
+STALE = 24 * 3600 * 10**6
+BUSY_POLL_SECONDS = 0.2  # no event tells us when another process ends its turn
+
+log = structlog.get_logger()
+
+Gate = Callable[[Place, bool], Awaitable[None]]
+
+
+class Dispatcher:
+    def __init__(self, hub: Services, slots: Slots) -> None:
+        self._hub = hub
+        self._core, self._db = hub.core, hub.core.db
+        self._slots = slots
+        self._turns = Lanes(hub.core.tasks, self._next_turn)
+        self._commands = Lanes(hub.core.tasks, self._next_command)
+        self._runs: dict[int, Run] = {}
+        self._react_after = dict.fromkeys(hub.core.platforms, 0.0)
+        self.gates: dict[str, Gate] = {}
+        self.obey: Callable[[Turn, Person], Awaitable[None]]
+
+    async def start(self) -> None:
+        for turn in await self._db.read(turns.unfinished, self._core.owner):
+            if turn.place.platform in self._core.platforms:
+                self.queued(turn)
+
+    def arrived(self, turn: Turn) -> None:
+        self.queued(turn)
+        if turn.lane != "instant":
+            self._core.tasks.create_task(self._greet(turn))
+
+    def queued(self, turn: Turn) -> None:
+        if turn.lane == "instant":
+            self._commands.wake(turn.conversation)
+        else:
+            self._hub.board.track(turn)
+            self._turns.wake(turn.conversation)
+
+    def wake(self, conversation: str) -> None:
+        self._commands.wake(conversation)
+        self._turns.wake(conversation)
+
+    async def discard(self, turn: Turn) -> None:
+        await self._hub.replies.close(turn, "deleted", None)
+
+    async def stop(self, turn: Turn, note: str) -> Run | None:
+        """The run, if the turn has one, which will end when its processes have."""
+        while latest := await self._db.write(turns.ask_to_stop, turn, note):
+            if run := self._runs.get(turn.id):
+                run.stop(note)
+                return run
+            if latest.state == "running":  # not yet reattached; it will see the note
+                break
+            if await self._hub.replies.close(latest, "stopped", Reply(note)):
+                break
+        return None
+
+    async def _greet(self, turn: Turn) -> None:
+        """Refuse at once, or show at once that the message was seen."""
+        platform = turn.place.platform
+        person = await self._hub.rights.person(turn.author, turn.place)
+        if not self._hub.rights.may_use(person, turn.place):
+            await self._hub.replies.refuse(turn)
+        elif time.monotonic() >= self._react_after[platform]:
+            try:
+                await self._core.platforms[platform].react(turn.message)
+            except RetryLater as error:
+                self._react_after[platform] = time.monotonic() + error.seconds
+            except Fatal:
+                raise
+            except ChatError as error:
+                log.debug("no reaction", error=str(error))
+
+    async def _next_command(self, conversation: str) -> bool:
+        if not (turn := await self._db.read(turns.next_command, self._core.owner, conversation)):
+            return False
+        async with self._answering(turn):
+            if person := await self._admit(turn):
+                await self.obey(replace(turn, author_name=person.name), person)
+        self._turns.wake(conversation)
+        return True
+
+    async def _next_turn(self, conversation: str) -> bool:
+        turn = await self._db.read(turns.next_turn, self._core.owner, conversation)
+        self._hub.board.set_held(conversation, turn == "held")
+        if not isinstance(turn, Turn):
+            return False
+        reattach = turn.state == "running"
+        if not (reattach or turn.resumed or turn.place.thread == turn.message.id):
+            whole_channel = turn.conversation == turn.place.parent.key
+            await self.gates[turn.place.platform](turn.place, whole_channel)
+        async with self._slots.hold(turn.author, turn.id, at_once=reattach) as slot:
+            set_idle = partial(self._slots.set_idle, slot)
+            if reattach:
+                async with self._running(turn, set_idle) as run:
+                    await run.follow()
+            elif person := await self._admit(turn):
+                await self._start(turn, person, set_idle)
+        return True
+
+    async def _admit(self, turn: Turn) -> Person | None:
+        """Rights may have changed, and days passed, since the message was stored."""
+        person = await self._hub.rights.person(turn.author, turn.place)
+        if not self._hub.rights.may_use(person, turn.place):
+            await self._hub.replies.refuse(turn)
+        elif now() - max(turn.message.at, turn.confirmed_at) > STALE:
+            why = "This was written more than a day ago, so it runs only if you still want it."
+            await self._hub.replies.pause(turn, why)
+        else:
+            return person
+        return None
+
+    async def _start(self, turn: Turn, person: Person, set_idle: Callable[[bool], None]) -> None:
+        settings = self._core.settings
+
+        def claim(db: Sql) -> tuple[Turn | str | None, list[budgets.Budget]]:
+            limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
+            if turn.command in ("", "review") and any(budget.left <= 0 for budget in limits):
+                return "spent", limits
+            return turns.claim(db, turn, person.name), limits
+
+        claimed, limits = await self._db.write(claim)
+        tightest = min(limits, key=lambda budget: budget.left, default=None)
+        if claimed == "busy":
+            await asyncio.sleep(BUSY_POLL_SECONDS)
+        elif claimed == "spent" and tightest:
+            lift = Button("Lift for today", f"lift:{turn.id}:{tightest.key}")
+            text = f"**Not started.** {tightest} An admin can lift it for today."
+            reply = Reply(text, buttons=(lift, continue_button(turn)))
+            await self._hub.replies.close(turn, "over budget", reply, paused=True)
+        elif isinstance(claimed, Turn):
+            async with self._running(claimed, set_idle) as run:
+                spec, unread_since = await self._db.read(
+                    lambda db: (
+                        brief.stored_spec(db, settings, claimed),
+                        brief.unread_since(db, turn),
+                    )
+                )
+                await run.start(
+                    replace(spec, budget_usd=tightest.left if tightest else None), unread_since
+                )
+
+    @asynccontextmanager
+    async def _running(self, turn: Turn, set_idle: Callable[[bool], None]) -> AsyncIterator[Run]:
+        run = self._runs[turn.id] = Run(self._hub, turn, set_idle)
+        try:
+            async with self._answering(turn):
+                yield run
+        finally:
+            del self._runs[turn.id]
+            run.ended.set()
+
+    @asynccontextmanager
+    async def _answering(self, turn: Turn) -> AsyncIterator[None]:
+        """Whatever goes wrong with one turn, it gets a reply and the next one runs."""
+        with structlog.contextvars.bound_contextvars(conversation=turn.conversation, turn=turn.tag):
+            try:
+                yield
+            except* (StoreError, Fatal):
+                raise
+            except* brief.Rejected as rejected:
+                await self._hub.replies.close(turn, "error", Reply(str(rejected.exceptions[0])))
+            except* Exception:
+                log.exception("turn crashed")
+                await self._core.runner.cancel(turn.run_id)
+                text = "threadhand failed on this message. Its operator can find why in the log."
+                await self._hub.replies.close(turn, "error", Reply(text, f"Error {turn.tag}"))

@@ -1,0 +1,121 @@
+"""Puts the hub's parts together, and starts and stops them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from gateway.hub.approvals import Approvals
+from gateway.hub.buttons import Buttons
+from gateway.hub.control import Control
+from gateway.hub.core import Console, Core
+from gateway.hub.dispatch import Dispatcher
+from gateway.hub.inbox import Inbox
+from gateway.hub.outbox import Outbox
+from gateway.hub.replies import Replies
+from gateway.hub.rights import Rights
+from gateway.hub.runs import Services
+from gateway.hub.slots import Slots
+from gateway.hub.status import StatusBoard
+from gateway.model.chat import ChatPlatform
+from gateway.model.run import Runner
+from gateway.secrets import Masker
+from gateway.settings import Settings
+from gateway.store import places, retention, runs, turns
+from gateway.store.database import Database, now
+
+DAY = 24 * 3600 * 10**6
+
+
+class Hub:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        rights = Rights(core)
+        self._outbox = outbox = Outbox(core)
+        self._slots = Slots(lambda: core.runner.slots)
+        self._board = board = StatusBoard(core, outbox, self._slots)
+        replies, approvals = Replies(core, outbox, board), Approvals(core, outbox, rights)
+        services = Services(core, rights, outbox, board, replies, approvals)
+        self._dispatcher = dispatcher = Dispatcher(services, self._slots)
+        control = Control(services, dispatcher)
+        dispatcher.obey = control.obey
+        pressed = Buttons(services, dispatcher, control).pressed
+        self._inboxes = {
+            name: Inbox(core, platform, rights, dispatcher, pressed)
+            for name, platform in core.platforms.items()
+        }
+        dispatcher.gates = {name: inbox.catch_up.settled for name, inbox in self._inboxes.items()}
+
+    async def start(self) -> None:
+        core = self.core
+        await core.db.write(retention.abandon_dead_terminals)
+        await self._outbox.start()
+        for name in core.platforms:
+            await core.db.write(places.begin, name)
+        await self._dispatcher.start()
+        for name, platform in core.platforms.items():
+            core.tasks.create_task(platform.listen(self._inboxes[name]))
+            core.tasks.create_task(self._inboxes[name].catch_up.run())
+            if not core.console:
+                core.tasks.create_task(self._board.run(platform))
+        core.tasks.create_task(self._slots.follow_capacity())
+        core.tasks.create_task(self._prune())
+
+    async def drain(self, seconds: float) -> None:
+        """Start nothing more, and give what is under way some time. The rest is stored."""
+        self._slots.closed = True
+        detached = self.core.runner.survives_restart
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._outbox.busy or (self._slots.working and not detached):
+                    await asyncio.sleep(0.02)
+
+    async def _prune(self) -> None:
+        while True:
+            before = now() - int(self.core.settings.retention_days * DAY)
+            while await self.core.db.write(retention.prune_some, before):
+                await asyncio.sleep(0.2)
+            await asyncio.sleep(3600)
+
+
+class _Stop(Exception):
+    """Ends the task group."""
+
+
+@asynccontextmanager
+async def open_hub(
+    settings: Settings,
+    db: Database,
+    runner: Runner,
+    platforms: Sequence[ChatPlatform],
+    console: Console | None = None,
+) -> AsyncIterator[Hub]:
+    """Serves while the block runs. A fatal error in any part ends the block with that error."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            core = Core(
+                settings=settings,
+                db=db,
+                runner=runner,
+                platforms={platform.name: platform for platform in platforms},
+                masker=Masker(settings.secrets()),
+                tasks=tasks,
+                console=console,
+            )
+            hub = Hub(core)
+            await hub.start()
+            yield hub
+            raise _Stop
+    except ExceptionGroup as group:
+        error = _first(group)
+        if not isinstance(error, _Stop):
+            raise error from error.__cause__
+    if console:
+        await db.write(turns.abandon, console.owner)
+    elif not runner.survives_restart:
+        await db.write(runs.excuse_running, "")
+
+
+def _first(error: Exception) -> Exception:
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

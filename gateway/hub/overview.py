@@ -1,0 +1,66 @@
+"""The texts of `!status` and `!usage`."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+from gateway.hub import brief, budgets
+from gateway.hub.wording import code, duration, money, plain
+from gateway.settings import Settings
+from gateway.store import ledger, sessions, turns
+from gateway.store.database import Sql, now
+from gateway.store.turns import Turn
+
+USAGE_DAYS = 7
+USAGE_ROWS = 20
+
+
+def cost(spend: ledger.Spend) -> str:
+    partly = spend.unpriced_calls and spend.cost_usd is not None
+    return money(spend.cost_usd) + (" + unknown" if partly else "")
+
+
+def status(db: Sql, settings: Settings, turn: Turn) -> str:
+    conversation = sessions.find(db, turn.conversation) or sessions.Conversation("")
+    policy = settings.policy(turn.place.channel)
+    backend = brief.backend_of(conversation, policy)
+    session = [s.id for s in sessions.agent_sessions(db, turn.conversation) if s.backend == backend]
+    queue = [t for t in turns.unfinished(db, turn.owner, turn.conversation) if t.lane != "instant"]
+    doing = "nothing running"
+    if queue and queue[0].state == "running":
+        running = queue.pop(0)
+        elapsed = duration((now() - running.started_at) / 1e6)
+        doing = f"running for {plain(running.author_name)} since {elapsed} ago"
+    spend = ledger.of_conversation(db, turn.conversation)
+    tokens = spend.prompt_tokens + spend.completion_tokens
+    model = conversation.model or settings.backend_config(backend).model or "default"
+    directory = conversation.directory or policy.workspace or settings.workspace_dir
+    lines = {
+        "Agent": backend,
+        "Model": code(model),
+        "Access": brief.access_of(conversation, policy).value,
+        "Session": code(session[0]) if session else "none yet",
+        "Directory": code(str(directory)) if directory else "the default workspace",
+        "Branch": conversation.branch and code(conversation.branch),
+        "Scope": ", ".join(map(code, conversation.scope)),
+        "Worker": code(conversation.host)
+        if settings.temporal_address and conversation.host
+        else "",
+        "In the terminal of": plain(conversation.held_by),
+        "Queue": f"{doing}, {len(queue)} waiting",
+        "Spend": f"{cost(spend)}, {tokens:,} tokens" if spend.turns else "nothing yet",
+    }
+    return "\n".join(f"- **{name}:** {value}" for name, value in lines.items() if value)
+
+
+def usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
+    since = (datetime.now(UTC) - timedelta(days=USAGE_DAYS - 1)).date().isoformat()
+    rows = [
+        f"| {plain(s.name or s.key)} | {s.turns} | {s.prompt_tokens + s.completion_tokens:,} "
+        f"| {cost(s)} |"
+        for s in ledger.report(db, by, since)[:USAGE_ROWS]
+    ]
+    table = "\n".join([f"| {by.title()} | Turns | Tokens | Cost |", "|---|--:|--:|--:|", *rows])
+    limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
+    opening = f"The last {USAGE_DAYS} days:" if rows else "Nothing was spent this week."
+    return "\n\n".join([opening, *([table] if rows else []), *map(str, limits)])

@@ -1,0 +1,141 @@
+"""How answers, cards and progress read in chat."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.types import Question, ToolKind, ToolState, ToolStatus
+from gateway.model.chat import Button, Reply
+from gateway.model.run import Charge, File, Progress, Request
+
+LONG_ANSWER = 12_000
+OPENING = 1_800
+CARD_DIFF = 3_000
+STATUS_TOOLS = 4
+STATUS_TAIL = 400
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
+
+
+def clip(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, *(len(run) + 1 for run in re.findall("`+", text)), 0)
+
+
+def code(text: str) -> str:
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str, language: str = "") -> str:
+    ticks = _ticks(text, 3)
+    return f"{ticks}{language}\n{text.removesuffix(chr(10))}\n{ticks}"
+
+
+def plain(text: str) -> str:
+    """A name as text, whatever Markdown it holds."""
+    return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", clip(text, 80))
+
+
+def footer(backend: str, seconds: float, charges: Sequence[Charge]) -> str:
+    parts = [backend, duration(seconds)]
+    if charges:
+        usages = [charge.usage for charge in charges]
+        about = "~" if any(usage.is_estimated for usage in usages) else ""
+        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+        parts.append(f"{about}{sum(usage.total_tokens for usage in usages):,} tokens")
+        parts.append(about + money(sum(costs)) if costs else "cost unknown")
+    return " · ".join(filter(None, parts))
+
+
+def shortened(reply: Reply) -> Reply:
+    """A very long answer becomes its opening and a file."""
+    if len(reply.text) <= LONG_ANSWER:
+        return reply
+    head = reply.text[:OPENING]
+    ends = (head.rfind(mark) for mark in ("\n\n", "\n", " "))
+    end = next((end for end in ends if end > OPENING // 2), OPENING)
+    whole = File("answer.md", reply.text.encode(errors="replace"), "text/markdown")
+    note = " · ".join(filter(None, ("Continues in answer.md", reply.footer)))
+    return replace(reply, text=head[:end], footer=note, files=(whole, *reply.files))
+
+
+def _visible(text: str) -> str:
+    """An approver must see every character: none may hide or reorder its neighbours."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def card(request: Request, requester: str, approval_id: str) -> Reply:
+    def button(label: str, choice: object, style: str = "plain") -> Button:
+        return Button(label, f"decide:{approval_id}:{choice}", style)  # type: ignore[arg-type]
+
+    subject, who = request.subject, plain(requester)
+    allow, deny = button("Allow", "allow", "primary"), button("Deny", "deny", "danger")
+    if isinstance(subject, Question):
+        if subject.is_plan:
+            text = f"**The agent has a plan for {who}'s request**\n\n{subject.text}"
+            return Reply(text, "Or reply with what to change.", buttons=(allow, deny))
+        choices = subject.choices[:24]
+        listed = "".join(f"\n- {c}" for c in choices) if any(len(c) > 70 for c in choices) else ""
+        buttons = (*(button(clip(c, 70) or "…", n) for n, c in enumerate(choices)), deny)
+        text = f"**The agent asks {who}**\n\n{subject.text}\n{listed}"
+        return Reply(text, "Or reply in your own words.", buttons=buttons)
+
+    verb = {ToolKind.EXECUTE: "run a command", ToolKind.EDIT: "change files"}.get(
+        subject.kind, f"use {code(clip(subject.name, 80))}"
+    )
+    where = code(_visible(subject.directory or request.directory))
+    parts = [f"**May the agent {verb}?** For {who}, in {where}"]
+    if subject.command:
+        parts.append(fenced(_visible(subject.command), "sh"))
+    if subject.paths:
+        parts.append(", ".join(code(_visible(path)) for path in subject.paths))
+    files: tuple[File, ...] = ()
+    if detail := _visible(subject.detail):
+        is_diff = subject.kind is ToolKind.EDIT
+        parts.append(fenced(detail[:CARD_DIFF], "diff" if is_diff else ""))
+        if len(detail) > CARD_DIFF:
+            files = (File("change.diff" if is_diff else "call.txt", detail.encode(), "text/plain"),)
+            parts.append(f"That is only the start: all of it is in {code(files[0].name)}.")
+    text = "\n\n".join(parts)
+    if not request.grant:
+        return Reply(text, buttons=(allow, deny), files=files)
+    always = button("Allow for this conversation", "allow_conversation")
+    covers = f"For this conversation covers: {request.grant}"
+    return Reply(text, covers, buttons=(allow, always, deny), files=files)
+
+
+def tool_line(call: ToolState) -> str:
+    mark = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}[call.status]
+    target = call.command or " ".join(call.paths) or call.detail
+    return f"{mark} {code(clip(f'{call.name} {target}', 100))}"
+
+
+def activity(progress: Progress) -> str:
+    """What a running turn is doing, short enough for one message on any platform."""
+    step = "Waiting for an answer" if progress.requests else progress.step or "Working"
+    parts = [f"**{plain(step)}**" if not progress.blocked else progress.blocked]
+    if tools := progress.tools[-STATUS_TOOLS:]:
+        parts.append("\n".join(f"- {tool_line(record.call)}" for record in tools))
+    if tail := " ".join(progress.text[-STATUS_TAIL:].split()):
+        parts.append("> " + ("…" if len(progress.text) > STATUS_TAIL else "") + tail)
+    return "\n\n".join(parts)

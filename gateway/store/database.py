@@ -1,0 +1,188 @@
+"""Opening, migrating and copying the database, and running transactions on it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import aiosqlite
+from pydantic import TypeAdapter
+
+from gateway.store.locks import daemon_holding, exclusively
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class StoreError(Exception):
+    """The database cannot be used. The message names the cause and the fix."""
+
+
+class Sql(sqlite3.Connection):
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        return super().execute(sql, [storable(p) if type(p) is str else p for p in parameters])
+
+
+def storable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def new_id() -> str:
+    return os.urandom(10).hex()
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=dataclasses.asdict, ensure_ascii=False)
+
+
+_adapter = cache(TypeAdapter)
+
+
+def from_json(kind: type[T], text: str) -> T:
+    adapter: TypeAdapter[T] = _adapter(kind)  # type: ignore[arg-type]
+    return adapter.validate_json(text)
+
+
+class Database(aiosqlite.Connection):
+    """A transaction is one plain function on the connection's thread.
+
+    So it costs one thread switch, and no cancelled task can leave it half done.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(lambda: _open(path), iter_chunk_size=64)
+        self.path = path
+
+    async def read(
+        self, step: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._transact("BEGIN", lambda db: step(db, *args, **kwargs))
+
+    async def write(
+        self, step: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._transact("BEGIN IMMEDIATE", lambda db: step(db, *args, **kwargs))
+
+    async def _transact(self, begin: str, step: Callable[[Any], T]) -> T:
+        def run(db: Sql) -> T:
+            with _explained(self.path), db:
+                db.execute(begin)
+                return step(db)
+
+        result: T = await self._execute(run, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+def _migrations() -> list[str]:
+    files = (f for f in resources.files("migrations").iterdir() if f.name.endswith(".sql"))
+    return [file.read_text() for file in sorted(files, key=lambda file: file.name)]
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise  # our bug, not the operator's
+    except (sqlite3.DatabaseError, OSError) as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            fix = "It is damaged: restore a backup, or move it away to start afresh."
+        elif code == sqlite3.SQLITE_BUSY:
+            fix = "Another program holds a lock on it: close that program."
+        else:
+            fix = "Check that its disk is not full and that this user may write to DATA_DIR."
+        raise StoreError(f"Cannot use the database {path}: {error}. {fix}") from error
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > (known := len(_migrations())):
+        raise StoreError(
+            f"The database {path} is from a newer threadhand (format {version}; this one reads "
+            f"up to {known}). It was left untouched. Upgrade threadhand, or restore a backup."
+        )
+    return version
+
+
+def _open(path: Path) -> Sql:
+    with _explained(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with exclusively(path.with_name("migrate.lock")):
+            db = sqlite3.connect(path, timeout=30, isolation_level=None, factory=Sql)
+            try:
+                db.row_factory = sqlite3.Row
+                version = _version(db, path)
+                db.execute("PRAGMA journal_mode = WAL")
+                db.execute("PRAGMA synchronous = FULL")
+                _migrate(db, path, version)
+                db.execute("PRAGMA foreign_keys = ON")
+            except BaseException:
+                db.close()
+                raise
+        return db
+
+
+def _migrate(db: Sql, path: Path, version: int) -> None:
+    for number, script in enumerate(_migrations()[version:], version + 1):
+        if version:
+            if daemon := daemon_holding(path.parent):
+                raise StoreError(f"An older threadhand ({daemon}) uses {path}. Restart it first.")
+            _copy(db, path.with_name(f"{path.name}.before-{number}"))
+        db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+
+
+def _copy(db: sqlite3.Connection, target: Path) -> None:
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
+    try:
+        partial.touch(mode=0o600)
+        with closing(sqlite3.connect(partial)) as copy:
+            db.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")  # one file, whole
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _existing(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.exists():
+        raise StoreError(f"There is no database at {path}. Check DATA_DIR.")
+    with _explained(path), closing(sqlite3.connect(path, timeout=30)) as db:
+        db.execute("PRAGMA query_only = ON")
+        yield db
+
+
+def back_up(path: Path, target: Path) -> None:
+    if target.exists():
+        raise StoreError(f"{target} exists already. Name a new file.")
+    with _existing(path) as db:
+        try:
+            _copy(db, target)
+        except OSError as error:
+            raise StoreError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def inspect_database(path: Path) -> str:
+    """Check every page, and change nothing."""
+    if not path.exists():
+        return f"{path} will be created"
+    with _existing(path) as db:
+        version = _version(db, path)
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise StoreError(f"The database {path} is damaged: {verdict}. Restore a backup.")
+    return f"{path}, format {version}"
