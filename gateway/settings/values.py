@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from backends.registry import resolve_backend_name
-from backends.types import Access, BackendError, BackendName
+from backends.registry import backend_names, resolve_backend_name
+from backends.types import Access
 
 TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
 
@@ -103,13 +103,10 @@ def _shaped(pattern: str, complaint: str) -> AfterValidator:
 
 
 def _backend(value: str) -> str:
-    name = value.strip().lower()
     try:
-        return str(resolve_backend_name("claude" if name == "claude_code" else name))
-    except (BackendError, ValueError) as error:
-        guess = nearest(name, BackendName)
-        hint = f" Did you mean {guess}?" if guess and "did you" not in str(error).lower() else ""
-        raise ValueError(f"{str(error).rstrip('.')}.{hint}") from None
+        return resolve_backend_name(value)
+    except ValueError:
+        raise ValueError(f"{value!r} is not a backend. {suggest(value, backend_names())}") from None
 
 
 def _token(value: str) -> str:

@@ -19,9 +19,9 @@ class Variables(BaseSettings):
     slack_bot_token: v.Token = ""
     slack_app_token: v.Token = ""
     discord_bot_token: v.Token = ""
-    slack_api_url: v.HttpUrl = "https://slack.com/api/"
-    discord_api_url: v.HttpUrl = "https://discord.com/api/v10"
-    discord_gateway_url: v.SocketUrl = "wss://gateway.discord.gg/"
+    slack_api_url: v.HttpUrl = ""  # these three: empty is the real service
+    discord_api_url: v.HttpUrl = ""
+    discord_gateway_url: v.SocketUrl = ""
     socket_timeout_seconds: v.Duration = 30
 
     allowed_users: v.Ids = ()
