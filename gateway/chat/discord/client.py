@@ -26,6 +26,7 @@ FATAL_CLOSES = {
     4014: f"Discord does not let the bot read messages. {INTENT_FIX}",
 }
 MAX_BACKOFF = 60.0
+LOGIN_SPACING = 5.0  # Discord takes one login in five seconds
 
 
 class Client(discord.Client):
@@ -88,6 +89,8 @@ class Client(discord.Client):
                 await self._read(socket)
             except ReconnectWebSocket as request:
                 log.info("Discord socket closed or went silent; reconnecting")
+                if not (request.resume or resumable or self.online):
+                    await asyncio.sleep(LOGIN_SPACING)  # turned away; a quick retry would be too
                 resumable = socket if request.resume and socket and socket.session_id else None
             except discord.ConnectionClosed as closed:
                 if closed.code in FATAL_CLOSES:

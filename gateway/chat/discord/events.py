@@ -1,9 +1,9 @@
 """Carries the socket's events to the listener, one at a time and in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import discord
 import structlog
@@ -13,7 +13,7 @@ from gateway.chat.discord.directory import Directory
 from gateway.chat.discord.inbound import Reader, command
 from gateway.chat.discord.rest import calling
 from gateway.chat.discord.slash import echo_of
-from gateway.model.chat import ChatError, Listener, Press, Refused
+from gateway.model.chat import ChatError, Listener, Press
 
 log = structlog.get_logger()
 
@@ -55,8 +55,6 @@ class Events:
             step = await self._queue.get()
             try:
                 await step()
-            except Refused as error:
-                log.warning("dropped a Discord event from a place that is gone", error=str(error))
             except Exception:
                 # Discord never sends an event twice; only a catch-up can find it again.
                 log.exception("a Discord event was not taken; catching up")
@@ -88,7 +86,7 @@ class Events:
             await self._listener.message(command(site, echo_id, event.user.id, echo_of(event)))
 
     async def _pressed(self, event: discord.Interaction, deferred: Awaitable[None]) -> None:
-        action = str((event.data or {}).get("custom_id", "")).partition(":")[2]
+        action = cast(Mapping[str, str], event.data)["custom_id"].partition(":")[2]
         note = "That press was not recorded. Please try again."
         try:
             async with calling():
