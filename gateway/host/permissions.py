@@ -63,7 +63,7 @@ class Rules:
             return _allow("no effect")
         if call.kind is ToolKind.READ:
             paths = [_real(path) for path in _paths(call, root)]
-            lists = _LISTS_NAMES.fullmatch(call.name)
+            lists = call.filtered or _LISTS_NAMES.fullmatch(call.name)
             if not lists and any(self._hides_below(path, root) for path in paths):
                 if access is Access.ASK:
                     return None
