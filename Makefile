@@ -1,0 +1,34 @@
+BIN := .venv/bin
+
+.PHONY: run test lint tools bench lock
+
+run: .venv/.run
+	@exec $(BIN)/threadhand run
+
+test: lint tools
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -rfEs $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools:
+	@scripts/install-tools
+
+bench: .venv/.dev tools
+	$(BIN)/python -m bench $(ARGS)
+
+lock: .venv/.run
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --system-certs \
+		--python-version 3.11 --generate-hashes --no-header --no-annotate --quiet \
+		--output-file requirements.lock $(ARGS)
+
+.venv/.run: pyproject.toml requirements.lock
+	@scripts/install-venv .venv --constraints requirements.lock --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements.lock
+	@scripts/install-venv .venv --requirements requirements.lock --editable .
+	@touch $@ .venv/.run
