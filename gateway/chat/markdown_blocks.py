@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # The parser is quadratic on some input, so it sees this many lines at a time.
 _WINDOW = 400
 _MAX_PADDING = 60
-_LANGUAGE = re.compile(r"[\w+#.-]{0,30}")
+_LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _CELL_MARKUP = re.compile(r"`([^`]+)`|(?<![^\s(])\*\*([^*`]+)\*\*(?!\w)")
 
@@ -33,6 +33,8 @@ def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    # A quotation ends at its first line without `>`. Looking further is what costs the most.
+    parser.block.ruler.push("end_quote", lambda _s, _a, _b, probe: probe, {"alt": ["blockquote"]})
     return parser.disable(["inline", "text_join", "reference"])
 
 

@@ -8,7 +8,6 @@ import re
 import time
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
-from dataclasses import replace
 
 from aiohttp import WSMsgType, web
 
@@ -199,7 +198,8 @@ class FakeSlack(WebApi, FakeChat):
         )
 
     def _copy(self, seen):
-        return replace(seen, buttons=[*seen.buttons], files={**seen.files}, pinged=[*seen.pinged])
+        lists = [*seen.buttons], {**seen.files}, [*seen.reactions], [*seen.pinged]
+        return Seen(seen.id, seen.channel, seen.thread, seen.text, *lists, seen.edits)
 
     # Events
 

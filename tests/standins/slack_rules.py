@@ -33,6 +33,7 @@ POST_BURST = 25  # Slack allows "short bursts" above one a second, and gives no 
 
 _MENTION = re.compile(r"<(?:@|!subteam\^|!(?=here|channel|everyone))(\w+)(?:\|[^<>]*)?>")
 _MENTION_AS_LINK = re.compile(r"\]\([@!](\w+)\)")
+_CODE = re.compile(r"(?m)^(`{3,})[^`\n]*\n[\s\S]*?^\1$|\\[\\`]|(`++).*?(?<!`)\2(?!`)")
 _BARE_MENTION = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
 
 
@@ -71,7 +72,7 @@ def pinged(message):
         if text["type"] != "plain_text":
             found += _MENTION.findall(text["text"])
         if text["type"] == "markdown":
-            found += _MENTION_AS_LINK.findall(re.sub(r"(?s)(`+).*?\1", "", text["text"]))
+            found += _MENTION_AS_LINK.findall(_CODE.sub(" ", text["text"]))
         if text["type"] == "mrkdwn" and not text.get("verbatim"):
             found += _BARE_MENTION.findall(text["text"])
     return list(dict.fromkeys(found))

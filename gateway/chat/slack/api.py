@@ -102,7 +102,8 @@ class Api:
         return _body(await self.request(method, params=params))
 
     async def post(self, method: str, **body: object) -> Json:
-        return _body(await self.request(method, json=body))
+        given = {name: value for name, value in body.items() if value is not None}
+        return _body(await self.request(method, json=given))
 
     async def pages(self, method: str, key: str, **params: str | int) -> AsyncIterator[list[Json]]:
         while True:

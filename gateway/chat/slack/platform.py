@@ -34,7 +34,7 @@ from gateway.model.run import File
 log = structlog.get_logger()
 
 _PAGE = 999
-_OLD_PARENTS = 5000  # how far back a channel is searched for threads with new replies
+_OLD_PARENTS = 2500  # how far back a channel is searched for threads with new replies
 _READ_BACK_SECONDS = 1.5  # Slack does not say how soon history shows a post
 _BAD_BLOCKS = {
     "block_mismatch",
