@@ -1,0 +1,1 @@
+"""Everything between a turn and its outcome: agents, rules and working directories."""

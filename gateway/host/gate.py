@@ -1,0 +1,91 @@
+"""The one door for a run's tool calls and questions: a rule decides, or else a person."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from backends.types import (
+    Access,
+    Decision,
+    PermissionOption,
+    Question,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+)
+from gateway.host.board import Board
+from gateway.host.permissions import Rules, fingerprint, grant_for
+from gateway.model.run import ToolRecord, TurnSpec
+
+_CHANGES_STATE = {ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER}
+
+
+class Gate:
+    def __init__(
+        self, spec: TurnSpec, board: Board, rules: Rules, directory: Path, uploads: Path
+    ) -> None:
+        self._access, self._grants = spec.access, set(spec.grants)
+        self._board, self._rules = board, rules
+        self._directory, self._uploads = directory, uploads
+        self._open: dict[str, ToolRecord] = {}
+        self._round = 1
+
+    async def observe(self, call: ToolState) -> None:
+        """Note a state that the agent announced."""
+        call = self._own(call)
+        known = self._open.get(call.id)
+        unasked = "full access" if self._access is Access.FULL else "the agent, without asking"
+        self._record(replace(known, call=call) if known else ToolRecord(call, by=unasked))
+        if not known and call.status is ToolStatus.RUNNING and call.kind in _CHANGES_STATE:
+            await self._board.flush()
+
+    async def authorize(self, subject: ToolState | Question) -> Decision:
+        if isinstance(subject, Question):
+            return await self._ask(subject)
+        call = replace(self._own(subject), status=ToolStatus.RUNNING)
+        decision = self._rules.judge(
+            call, self._directory, self._access, self._grants, [self._uploads]
+        )
+        if decision is None:
+            self._record(ToolRecord(call, "waiting"))
+            grant = grant_for(call, self._directory)
+            try:
+                decision = await self._ask(call, grant)
+            except asyncio.CancelledError:
+                self._record(ToolRecord(call, "denied", "withdrawn"))
+                raise
+            if decision.option is PermissionOption.ALLOW_CONVERSATION:
+                if grant:
+                    self._grants.add(grant)
+                decision = replace(decision, option=PermissionOption.ALLOW)
+        self._record(ToolRecord(call, "allowed" if decision.allowed else "denied", decision.by))
+        if decision.allowed and call.kind in _CHANGES_STATE:
+            await self._board.flush()
+        return decision
+
+    def end_round(self, *, completed: bool) -> None:
+        """The agent has returned, so none of its calls is running or waiting any more."""
+        status = ToolStatus.DONE if completed else ToolStatus.FAILED
+        for record in list(self._open.values()):
+            if record.verdict == "waiting":
+                self._record(ToolRecord(record.call, "denied", "withdrawn"))
+            elif record.call.status is ToolStatus.RUNNING:
+                self._record(replace(record, call=replace(record.call, status=status)))
+        self._open.clear()
+        self._round += 1
+
+    def _own(self, call: ToolState) -> ToolState:
+        """Some CLIs number their calls from zero in each process."""
+        return call if self._round == 1 else replace(call, id=f"{self._round}:{call.id}")
+
+    def _record(self, record: ToolRecord) -> None:
+        if record.verdict == "denied":
+            record = replace(record, call=replace(record.call, status=ToolStatus.FAILED))
+        self._open[record.call.id] = record
+        self._board.record(record)
+
+    async def _ask(self, subject: ToolState | Question, grant: str = "") -> Decision:
+        mark = fingerprint(subject, self._directory)
+        return await self._board.ask(subject, str(self._directory), mark, grant)

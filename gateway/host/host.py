@@ -1,0 +1,169 @@
+"""From a `TurnSpec` to its `Outcome`: finds the directory, locks it, and runs the job."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import structlog
+
+from backends.environment import agent_environment
+from backends.process import reap_orphans
+from backends.types import BackendAdapter, BackendError, Confine, ErrorKind
+from gateway.host import jobs, turn
+from gateway.host.agents import Agents
+from gateway.host.board import Board
+from gateway.host.git import Commands, HostError, Repo
+from gateway.host.interrupt import Interrupted
+from gateway.host.lock import DirectoryLock
+from gateway.host.permissions import Rules
+from gateway.host.publish import publish
+from gateway.host.retention import prune_files
+from gateway.host.run import Run
+from gateway.host.sandbox import open_sandbox
+from gateway.host.worktrees import Worktrees
+from gateway.model.run import Job, Outcome, TurnSpec
+from gateway.secrets import Masker
+from gateway.settings import Settings
+
+log = structlog.get_logger()
+
+_JOBS: Mapping[Job, Callable[[Run], Awaitable[Outcome]]] = {
+    Job.PROMPT: turn.answer,
+    Job.REVIEW: jobs.review,
+    Job.DIFF: jobs.diff,
+    Job.UNDO: jobs.undo,
+    Job.PUBLISH: publish,
+    Job.HANDOFF: jobs.hand_off,
+}
+_CREDENTIALS = (
+    *("SSH_AUTH_SOCK", "SSH_ASKPASS", "GIT_SSH*", "GIT_ASKPASS", "GIT_SSL_*", "GIT_CONFIG_GLOBAL"),
+    *("GH_*", "GITHUB_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"),
+)
+
+
+class Host:
+    def __init__(
+        self,
+        settings: Settings,
+        default_workspace: Path,
+        backends: Mapping[str, BackendAdapter],
+        confine: Confine | None,
+    ) -> None:
+        self.masker = Masker(settings.secrets())
+        self._settings, self._default_workspace = settings, default_workspace
+        self._data = settings.data_dir.resolve()
+        self._agents = Agents(settings, backends, confine)
+        self._rules = Rules(
+            allow=settings.allow_rules,
+            deny=settings.deny_rules,
+            private=settings.private_paths(),
+            allowed_tools=settings.allowed_tools,
+        )
+        config = settings.backend_config(settings.agent_backend)
+        self._commands = Commands(
+            env=agent_environment(config),
+            credentials=agent_environment(config, _CREDENTIALS),
+            timeout=max(settings.query_timeout_ms / 1000, 60),
+            masker=self.masker,
+            state_dir=config.state_dir,
+            confine=confine,
+        )
+        self._worktrees = Worktrees(
+            self._data / "worktrees", self._commands, settings.worktree_setup_command
+        )
+
+    @classmethod
+    async def open(
+        cls, settings: Settings, default_workspace: Path, backends: Mapping[str, BackendAdapter]
+    ) -> Self:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if reaped := await reap_orphans(settings.data_dir / "agents"):
+            log.warning("ended processes that an earlier run left behind", count=reaped)
+        host = cls(settings, default_workspace, backends, await open_sandbox(settings))
+        try:
+            await host._agents.validate()
+        except BaseException:
+            await host.close()
+            raise
+        return host
+
+    async def close(self) -> None:
+        await self._agents.close()
+
+    async def tidy(self) -> None:
+        await asyncio.to_thread(prune_files, self._data, self._settings.retention_days)
+        await self._worktrees.prune(self._settings.worktree_idle_days * 86_400)
+
+    async def run(self, spec: TurnSpec, board: Board) -> Outcome:
+        """Whatever goes wrong becomes the outcome. The board adds what it has gathered."""
+        run = None
+        try:
+            if spec.job is Job.RELEASE:
+                for session in spec.sessions:
+                    await self._agents.release(session.backend, session.id)
+                return Outcome(text="")
+            async with board.stop.scope():
+                run = await self._locate(spec, board)
+            outcome = await self._locked(run)
+        except Interrupted:
+            outcome = Outcome(text=turn.STOPPED, stopped=True)
+        except (HostError, BackendError) as error:
+            outcome = Outcome(text=str(error), is_error=True, error_kind=ErrorKind.FAILED)
+        except Exception as error:
+            log.exception("run crashed")
+            text = f"The turn failed on its host: {type(error).__name__}: {error}"
+            outcome = Outcome(text=text, is_error=True, error_kind=ErrorKind.FAILED)
+        return replace(
+            outcome,
+            backend=outcome.backend or spec.backend,
+            directory=str(run.directory) if run else "",
+            branch=run.worktree.branch if run and run.worktree else "",
+        )
+
+    async def _locate(self, spec: TurnSpec, board: Board) -> Run:
+        directory = Path(spec.workspace or self._default_workspace).resolve()
+        if not directory.is_dir():
+            if not directory.is_relative_to(self._data):
+                raise HostError(
+                    f"The workspace `{directory}` is not a directory on this host. "
+                    "Create it, or correct WORKSPACE_DIR or the channel's `workspace`."
+                )
+            directory.mkdir(parents=True, exist_ok=True)
+        repo, worktree = Repo.find(directory, self._commands, below=self._data), None
+        if repo and spec.worktree:
+            if worktree := await self._worktrees.open(repo, spec.conversation, board):
+                directory = worktree.repo.root / directory.relative_to(repo.root)
+                directory.mkdir(parents=True, exist_ok=True)
+                repo = worktree.repo
+            else:
+                board.notice("The repository has no commit yet, so there is no worktree for this.")
+        return Run(
+            spec=spec,
+            board=board,
+            settings=self._settings,
+            agents=self._agents,
+            rules=self._rules,
+            masker=self.masker,
+            commands=self._commands,
+            directory=directory,
+            repo=repo,
+            worktree=worktree,
+        )
+
+    async def _locked(self, run: Run) -> Outcome:
+        spec, job = run.spec, _JOBS[run.spec.job]
+        if spec.job in (Job.DIFF, Job.HANDOFF):
+            return await job(run)
+        contracted = turn.can_write(spec) and (turn.limits_files(spec) or bool(spec.check_command))
+        exclusive = contracted if spec.job is Job.PROMPT else spec.job is not Job.REVIEW
+        with DirectoryLock(run.root, exclusive=exclusive) as lock:
+            if not lock.try_acquire():
+                run.board.step("Waiting for another turn in this directory")
+                async with run.board.stop.scope():
+                    await lock.acquire()
+                run.board.step("")
+            return await job(run)

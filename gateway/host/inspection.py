@@ -1,0 +1,128 @@
+"""Looks at what a turn has done to its directory, and holds it to the contract."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gateway.host.checkpoints import ABSENT, Change, Checkpoint, Watch
+from gateway.host.contracts import Contract
+from gateway.host.git import fenced, shown
+from gateway.host.journal import TurnChanges
+from gateway.host.prompt import clip
+from gateway.host.run import Run
+from gateway.host.summary import diffstat, names
+from gateway.model.run import RepairTicket
+
+
+@dataclass(frozen=True)
+class Report:
+    unresolved: list[str] = field(default_factory=list)  # Markdown, a paragraph each
+    diffstat: str = ""
+    changed: tuple[str, ...] = ()
+
+
+class Inspection:
+    """Outside git there are no changes to see, and only the check command is left."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._spec = run, run.spec
+        self._contract = Contract(run.spec.constraints, run.spec.scope, run.root, run.directory)
+        forbids = run.spec.constraints.forbidden_globs
+        self._watch: Watch | None = self._contract.forbidden_among if forbids else None
+        self._start: Checkpoint | None = None
+        self._current: list[Change] | None = None  # the last look, while nothing has run since
+        self._by_products: set[str] = set()
+        self._failed_check: RepairTicket | None = None
+
+    async def begin(self) -> None:
+        """A resumed turn counts from its first attempt."""
+        if not self._run.repo:
+            return
+        if earlier := self._run.journal.get(self._spec.turn_id):
+            self._start = earlier.start
+        else:
+            self._start = await self._run.checkpoints.take(self._watch)
+        self._run.journal.put(TurnChanges(self._spec.turn_id, self._start))
+
+    async def tickets(self) -> list[RepairTicket]:
+        """What is wrong after the agent's latest round."""
+        changes = await self._changes()
+        tickets = self._contract.glob_tickets(changes) + await self._size_tickets(changes)
+        await self._check(changes)
+        return [*tickets, *filter(None, [self._failed_check])]
+
+    def agent_runs(self) -> None:
+        self._current = None
+
+    async def enforce(self) -> list[str]:
+        """Revert what still breaks the globs, and say so."""
+        breaches = [c for c in await self._changes() if self._contract.objection(c.path)]
+        said = []
+        if saved := [change for change in breaches if change.saved]:
+            patch = await self._run.journal.revert(saved, self._spec.turn_id)
+            self._current = None
+            said.append(
+                f"Reverted, because the file contract does not allow changing them: "
+                f"{self._names(saved)}. What was reverted is saved in `{patch}`."
+            )
+            assert self._start
+            if await self._run.checkpoints.head() != self._start.head:
+                said[-1] += " The agent made commits, which may still hold these changes."
+        if stuck := [change for change in breaches if not change.saved]:
+            said.append(
+                "Changed against the file contract, and there is no copy to put back: "
+                f"{self._names(stuck)}. Restore them by hand."
+            )
+        return said
+
+    async def recheck(self) -> None:
+        """A revert may have broken, or mended, what the check saw."""
+        if self._spec.check_command:
+            await self._check(await self._changes())
+
+    async def end(self) -> Report:
+        changes = await self._changes()
+        unresolved = [ticket.message for ticket in await self._size_tickets(changes)]
+        if self._failed_check:
+            headline, _, output = self._failed_check.message.partition("\n")
+            unresolved.append(f"{headline}\n{fenced(clip(output, 1_500))}" if output else headline)
+        if not self._start:
+            return Report(unresolved)
+        if not changes:
+            self._run.journal.drop(self._spec.turn_id)
+            return Report(unresolved)
+        self._run.journal.put(TurnChanges(self._spec.turn_id, self._start, changes))
+        changed = tuple(shown(change.path) for change in changes)
+        return Report(unresolved, await diffstat(self._run.checkpoints, changes), changed)
+
+    async def _changes(self) -> list[Change]:
+        if self._start and self._current is None:
+            self._current = await self._run.checkpoints.since(self._start, self._watch)
+        return [change for change in self._current or () if change.path not in self._by_products]
+
+    async def _size_tickets(self, changes: Sequence[Change]) -> list[RepairTicket]:
+        limited = changes and self._spec.constraints.max_diff_bytes is not None
+        patch = await self._run.checkpoints.diff(changes, "--patch", "--binary") if limited else b""
+        return self._contract.size_tickets(len(changes), len(patch))
+
+    async def _check(self, changes: Sequence[Change]) -> None:
+        """A turn that changed nothing is not blamed for a check that fails anyway."""
+        self._failed_check, command = None, self._spec.check_command
+        if not command or (self._start and not changes):
+            return
+        self._run.board.step("Running the check")
+        self._current = None
+        if problem := await self._run.commands.shell(command, self._run.directory):
+            message = f"The check `{shown(command)}` {clip(self._run.masker.mask(problem), 5_000)}"
+            self._failed_check = RepairTicket(
+                issue_id="check", kind="check_failed", message=message
+            )
+        # Caches and reports that the check leaves behind are not the agent's doing.
+        agents = {change.path for change in changes}
+        self._by_products |= {
+            c.path for c in await self._changes() if c.before == ABSENT and c.path not in agents
+        }
+
+    def _names(self, changes: Sequence[Change]) -> str:
+        return names([self._contract.local(change.path) for change in changes])
