@@ -1,6 +1,7 @@
 """Telling failures apart, from what CLIs and model servers say about them."""
 
 import re
+from datetime import UTC, datetime
 
 from backends.types import BackendEventResult, ErrorKind
 
@@ -45,3 +46,7 @@ def failure(
     if len(text) > MAX_ERROR_CHARS:
         text = f"{text[: MAX_ERROR_CHARS // 2]}\n…\n{text[-MAX_ERROR_CHARS // 2 :]}"
     return BackendEventResult(text, session_id, True, kind or classify(text))
+
+
+def reset_time(seconds: float) -> str:
+    return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."

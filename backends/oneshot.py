@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
 
-from backends.agents.spec import Agent, Context, Delivery, OneShot, Output, json_records
+from backends.agents.spec import Agent, Context, Delivery, OneShot, Output, json_records, merged
 from backends.deadline import Deadline
 from backends.failures import MISSHAPEN, TurnError, failure
 from backends.process import Capture, Process, finish, lines
@@ -21,6 +21,7 @@ from backends.types import (
     Installation,
     SessionStarted,
     StreamCallback,
+    ToolState,
     TurnRequest,
 )
 
@@ -126,6 +127,7 @@ class _Run:
     def __init__(self, spec: OneShot, on_event: StreamCallback, session_id: str | None) -> None:
         self._spec, self._on_event = spec, on_event
         self.session_id = session_id
+        self._calls: dict[str, ToolState] = {}
         self._announced: str | None = None
         self.stdout, self.stderr, self.log = Capture(MAX_OUTPUT_BYTES), Capture(), Capture()
 
@@ -147,6 +149,8 @@ class _Run:
                 if event.session_id == self._announced:
                     continue
                 self.session_id = self._announced = event.session_id
+            elif isinstance(event, ToolState):
+                event = self._calls[event.id] = merged(self._calls.get(event.id), event)
             await self._on_event(event)
 
     async def _end_after_exit(self, process: Process) -> None:

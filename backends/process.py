@@ -62,7 +62,7 @@ class Process:
         assert pipes.stdin and pipes.stdout and pipes.stderr
         self.pid = transport.get_pid()
         self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
-        self._transport, self._exited = transport, pipes.exited
+        self._transport, self._exited, self._closed = transport, pipes.exited, pipes.closed
         self._tag, self._record, self._older = tag, record, older
         self._born = time.monotonic()
         self._ending: asyncio.Task[None] | None = None
@@ -103,9 +103,7 @@ class Process:
                 await self._exited.wait()
                 if self.stdin.transport.get_write_buffer_size():
                     self.stdin.transport.abort()
-                pipes = self._transport.get_protocol()
-                assert isinstance(pipes, _Pipes)
-                await pipes.closed.wait()
+                await self._closed.wait()
         self._transport.close()
         if self._record:
             self._record.unlink(missing_ok=True)

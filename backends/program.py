@@ -35,7 +35,9 @@ class Program:
         self, agent: Agent, config: BackendAdapterConfig, capabilities: Capabilities
     ) -> None:
         self._agent, self._config, self._capabilities = agent, config, capabilities
-        self._env = agent_environment(config, (*agent.own_env, *agent.key_variables))
+        own = (*agent.own_env, *agent.key_variables)
+        named = agent.config_variables(agent_environment(config, own))
+        self._env = agent_environment(config, (*own, *named))
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
 
     @cached_property

@@ -6,7 +6,8 @@ import hashlib
 import json
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from backends.types import (
     BackendEventResult,
     Capabilities,
     Event,
+    ToolState,
     TurnRequest,
     Usage,
 )
@@ -25,6 +27,7 @@ from backends.types import (
 if TYPE_CHECKING:
     from backends.live.session import Connection, Link
 
+MAX_NOTES_CHARS = 100_000
 Json = dict[str, Any]
 Share = Callable[[str, Usage, Usage | None], Usage]
 
@@ -72,7 +75,7 @@ class Launch:
     args: Sequence[str]  # after the command
     env: Mapping[str, str] = field(default_factory=dict)  # added to the inherited variables
     prompt: str | None = None  # one-shot: sent in place of the request's, e.g. escaped
-    session_id: str | None = None  # one-shot: a new session's id, when we choose it
+    session_id: str | None = None  # a new session's id, when we choose it
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,8 @@ class Agent:
     help_args: tuple[str, ...] = ("--help",)
     help_flags: tuple[str, ...] = ()  # identify the program; with none, help is not run
     own_env: tuple[str, ...] = ()  # names, or prefixes ending in `*`
+    # More names, which the CLI's own configuration points to.
+    config_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     # What it must be able to write in the sandbox, given its environment.
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
@@ -139,9 +144,24 @@ def home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
+def project_notes(directory: Path, name: str) -> str:
+    """A file such as AGENTS.md, for a CLI that skips it along with the project's settings."""
+    path = (directory / name).resolve()
+    if not (path.is_relative_to(directory.resolve()) and path.is_file()):
+        return ""
+    with suppress(OSError), path.open(errors="replace") as notes:
+        return f"\n\nThe project's {name}:\n\n{notes.read(MAX_NOTES_CHARS)}"
+    return ""
+
+
 def option(flag: str, value: object) -> list[str]:
     """The flag with its value, or nothing when that is unset."""
     return [flag, str(value)] if value else []
+
+
+def merged(earlier: ToolState | None, update: ToolState) -> ToolState:
+    """A state with no name only changes the status of the earlier one."""
+    return replace(earlier, status=update.status) if earlier and not update.name else update
 
 
 def json_record(line: str | bytes) -> Json | None:

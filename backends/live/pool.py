@@ -118,8 +118,8 @@ class LiveAdapter:
         place = None if shared and not self._config.confine else request.directory
         key = (tuple(launch.args), tuple(sorted(launch.env.items())), request.access, place)
         if not shared:  # its own id, in the launch that resumes it, must not tell it apart
-            fresh = self._live.launch(replace(context, request=replace(request, session_id=None)))
-            key = (tuple(fresh.args), *key[1:])
+            same = self._live.launch(replace(context, request=replace(request, session_id="any")))
+            key = (tuple(same.args), *key[1:])
         if session_id := request.session_id:
             for warm in self._pool:
                 if session_id in warm.sessions and warm.usable and warm.key == key:

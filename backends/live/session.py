@@ -21,6 +21,7 @@ class Link:
 
     process: Process
     context: Context  # of the turn that started it
+    new_session_id: str | None = None  # `Launch.session_id`
     share: Share = lambda session_id, total, turn: total  # `Totals.share`
     # A protocol may set this, to hear each line of stderr.
     on_stderr: Callable[[str], Awaitable[None]] | None = field(default=None)

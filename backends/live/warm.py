@@ -89,7 +89,7 @@ class Warm:
 
     async def _live(self, program: Program, live: Live, launch: Launch, context: Context) -> None:
         process = self.process = await program.start(launch, context)
-        link = Link(process, context, program.totals.share)
+        link = Link(process, context, launch.session_id, program.totals.share)
         stderr = asyncio.create_task(self._read_stderr(link))
         handshake = asyncio.ensure_future(live.connect(link))
         endings = [asyncio.create_task(process.wait()), asyncio.create_task(self._stop.wait())]

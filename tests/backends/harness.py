@@ -1,0 +1,105 @@
+"""Drives one backend against the stand-in model, as the host would."""
+
+import asyncio
+import os
+import uuid
+from contextlib import suppress
+
+import psutil
+
+from backends import create_backend
+from backends.types import Access, Decision, PermissionOption, SessionStarted, TurnRequest
+from tests.backends import rigs
+
+ALLOW = Decision(PermissionOption.ALLOW)
+DENY = Decision(PermissionOption.DENY, "Not today.")
+
+
+class Harness:
+    def __init__(self, name, mode, root, model, home=None):
+        self.name, self.mode, self.model = name, mode, model
+        self.rig = rigs.rig(name)
+        self.home, self.directory = home or root / "home", root / "work"
+        self.directory.mkdir(exist_ok=True)
+        self.events, self.asked = [], []
+        self._adapters = []
+        self.adapter = self.create()
+
+    def create(self, env=None, **options):
+        """Another adapter on the same home, as after a restart. Later turns use it."""
+        config = rigs.config(self.name, self.home, self.model.url, **{"mode": self.mode} | options)
+        config.env.update(env or {})
+        self.adapter = create_backend(self.name, config)
+        self._adapters.append(self.adapter)
+        return self.adapter
+
+    async def close(self):
+        for adapter in self._adapters:
+            await adapter.close()
+
+    async def turn(self, text, session_id=None, *, decide=ALLOW, access=Access.FULL, **fields):
+        """`decide` is a decision, or an async function that gives one."""
+
+        async def on_event(event):
+            self.events.append(event)
+
+        async def authorize(subject):
+            self.asked.append(subject)
+            return await decide(subject) if callable(decide) else decide
+
+        fields = {"prompt": f"alice: {text}", "directory": self.directory} | fields
+        request = TurnRequest(session_id=session_id, access=access, **fields)
+        return await self.adapter.execute(request, on_event, authorize)
+
+    async def answer(self, *args, **fields):
+        result = await self.turn(*args, **fields)
+        assert not result.is_error, f"{result.response_text}\n{result.raw_log[-3000:]}"
+        return result
+
+    def start(self, *args, **fields):
+        return asyncio.create_task(self.turn(*args, **fields))
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def session_id(self):
+        return self.seen(SessionStarted)[-1].session_id
+
+
+class Sleeper:
+    """A `sleep` command that can be told from any other."""
+
+    def __init__(self):
+        self._argument = f"280.{uuid.uuid4().int % 10**9}"
+        self.command = f"sleep {self._argument}"
+        self.detached = f"(setsid {self.command} >/dev/null 2>&1 &)"
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.cmdline() == ["sleep", self._argument]:
+                    found.append(process)
+        return found
+
+    async def started(self, count=1, during=None):
+        await until(lambda: len(self.processes()) >= count, during)
+
+
+async def until(condition, during=None):
+    """Fails at once if the task `during` ends first."""
+    async with asyncio.timeout(200):
+        while not condition():
+            assert not (during and during.done()), during.result()
+            await asyncio.sleep(0.03)
+
+
+async def stop(task):
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled(), task.result()
+
+
+def children():
+    return psutil.Process(os.getpid()).children(recursive=True)
