@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
     from markdown_it.token import Token
 
 # The parser is quadratic on some input, so it sees this many lines at a time.
@@ -33,9 +34,13 @@ def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    # A quotation ends at its first line without `>`. Looking further is what costs the most.
-    parser.block.ruler.push("end_quote", lambda _s, _a, _b, probe: probe, {"alt": ["blockquote"]})
+    parser.block.ruler.push("end_quote", _ends_quote, {"alt": ["blockquote"]})
     return parser.disable(["inline", "text_join", "reference"])
+
+
+def _ends_quote(state: StateBlock, line: int, end: int, probing: bool) -> bool:
+    """A quotation ends at its first line without `>`. Looking further is what costs the most."""
+    return probing and state.parentType == "blockquote"
 
 
 def blocks(text: str) -> Iterator[Block]:
