@@ -56,7 +56,7 @@ class Gateway:
         self.world = world
         self.token = TOKEN
         self.content_intent = True  # the switch in the developer portal
-        self.identifies = self.resumes = 0
+        self.identifies = self.resumes = self.heartbeats = 0
         self.links = set()
         self.sessions = {}
 
@@ -100,6 +100,7 @@ class Gateway:
 
     async def _answer(self, link, op, d):
         if op == 1:
+            self.heartbeats += 1
             link.send({"op": 11})
         elif op in (2, 6) and d["token"] != self.token:
             await link.socket.close(code=4004)

@@ -46,6 +46,12 @@ async def test_a_deaf_socket_is_closed_and_replaced(chat, start, heard):
     assert heard.order[-2:] == ["connected", "hello"]
 
 
+async def test_a_quiet_socket_is_left_alone(chat, start, heard):
+    bot = await start(heard, socket_timeout=2.0)
+    await until(lambda: chat.gateway.heartbeats > 4)  # the fifth comes after the timeout
+    assert bot.ready and (chat.gateway.identifies, chat.gateway.resumes) == (1, 0)
+
+
 async def test_a_first_attempt_that_fails_is_retried_and_costs_no_login(
     chat, start, heard, tmp_path
 ):
