@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from dataclasses import replace
 
 import structlog
@@ -28,6 +27,8 @@ class HostedRun:
         self._token = token
         self._progress = Progress(host=name)
         self._news = asyncio.Event()
+        self._stored: Progress | None = None
+        self._beaten = asyncio.Event()
         self._started = False
         self._stopping = False
         self._lost = ""
@@ -94,8 +95,19 @@ class HostedRun:
             update = replace(update, host=self._name)
             if update != replace(self._progress, text=update.text):
                 self._news.set()  # streaming text alone can wait for the next beat
+            acting = update.tools != self._progress.tools
             self._progress = update
+            if acting:
+                await self._flush()
         raise RunLost
+
+    async def _flush(self) -> None:
+        """The local runner holds a call back while we linger, so a crash cannot hide it."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wire.BEAT_SECONDS):
+                while self._stored is not self._progress:
+                    self._beaten.clear()
+                    await self._beaten.wait()
 
     async def _beat(self) -> None:
         sent, packed = None, b""
@@ -110,6 +122,8 @@ class HostedRun:
                     packed = await self._link.pack(wire.Report(progress=latest))
                     sent = latest
                 await self._link.beat(self._token, packed)
+                self._stored = sent
+                self._beaten.set()
             except Unreachable:
                 continue
             except Gone:
@@ -120,6 +134,6 @@ class HostedRun:
 
 
 async def deliver(link: Link, token: bytes, report: wire.Report) -> None:
-    packed = await insist(functools.partial(link.pack, report))
+    packed = await insist(lambda: link.pack(report))
     with contextlib.suppress(Gone):
         await insist(lambda: link.complete(token, packed))

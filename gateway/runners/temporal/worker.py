@@ -9,6 +9,7 @@ import structlog
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from backends.registry import create_backend
 from backends.types import BackendError, ErrorKind
 from gateway.model.run import Job, Outcome, Runner, TurnSpec
 from gateway.runners.temporal import wire
@@ -27,14 +28,31 @@ async def run_worker(settings: Settings, local: Runner, stop: asyncio.Event) -> 
     """Serve until `stop` is set, then drain. Raises `BackendError` if it cannot serve."""
     await local.open()
     try:
+        named = [name for host in await local.hosts() for name in host.backends]
+        backends = tuple([name for name in named if await _usable(settings, name)])
         link = Link(settings)
         if await _connect(link, stop):
-            backends = tuple(name for host in await local.hosts() for name in host.backends)
             await _Host(settings, link, local, backends).serve(stop)
     except* BackendError as errors:
         raise errors.exceptions[0] from None
     finally:
         await local.close()
+
+
+async def _usable(settings: Settings, name: str) -> bool:
+    """A backend that is merely allowed may be missing here; then other workers get its turns."""
+    if any(name in (p.backend, *p.fallbacks) for p in settings.policies().values()):
+        return True  # the local runner has opened, and so has validated it
+    try:
+        adapter = create_backend(name, settings.backend_config(name))
+        try:
+            await adapter.validate()
+        finally:
+            await adapter.close()
+    except BackendError as error:
+        log.warning("backend not offered", backend=name, error=str(error))
+        return False
+    return True
 
 
 async def _connect(link: Link, stop: asyncio.Event) -> bool:

@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+import sys
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.types import Question, ToolKind, ToolState
+from gateway.model.run import File, Job, Outcome, Progress, Request, TurnSpec
+from gateway.runners.temporal import wire
+
+any_text = st.text(st.characters(exclude_categories=["Cs"])) | st.just("caf\udce9")
+files = st.lists(st.builds(File, any_text, st.binary()), max_size=3).map(tuple)
+
+
+def frame(message):
+    head = zlib.compress(json.dumps(message).encode())
+    return len(head).to_bytes(4) + head
+
+
+@given(text=any_text, files=files)
+def test_any_text_and_files_arrive_unchanged(text, files):
+    spec = TurnSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text, files=files)
+    assert wire.decode(TurnSpec, wire.encode(spec)) == spec
+    report = wire.Report(outcome=Outcome(text=text, files=files))
+    assert wire.decode(wire.Report, wire.encode(report)) == report
+
+
+def test_calls_and_questions_keep_their_types():
+    subjects = [ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE), Question("Which?", ("a",))]
+    requests = tuple(Request(id="1", subject=s, directory="", fingerprint="") for s in subjects)
+    report = wire.Report(progress=Progress(requests=requests))
+    decoded = wire.decode(wire.Report, wire.encode(report))
+    assert decoded == report
+    assert decoded.progress.requests[0].subject.kind is ToolKind.EXECUTE
+
+
+def test_a_newer_version_may_add_fields_and_an_older_one_may_lack_them():
+    known = {"run_id": "r", "turn_id": "t", "conversation": "c", "backend": "b"}
+    spec = wire.decode(TurnSpec, frame({**known, "mood": 1, "constraints": {"colour": "red"}}))
+    assert spec == TurnSpec(**known)
+    assert spec.job is Job.PROMPT
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        frame({"run_id": "r", "turn_id": "t", "conversation": "c", "backend": "b", "job": "new"}),
+        b"not a frame",
+    ],
+)
+def test_what_cannot_be_read_names_the_fix(data):
+    with pytest.raises(wire.WireError, match="same version"):
+        wire.decode(TurnSpec, data)
+
+
+def test_temporal_is_not_imported_without_an_address(tmp_path):
+    main = "from gateway.cli import main; main()"
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-c", main, "ask", "hello"],
+        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "AGENT_BACKEND": "echo"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "hello" in ran.stdout
+    assert "gateway.runners.local" in ran.stderr
+    assert "temporalio" not in ran.stderr
