@@ -1,0 +1,180 @@
+"""Cursor CLI. Built from its documented formats, and never run against the real program."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from backends.agents.spec import (
+    Agent,
+    Context,
+    Delivery,
+    Json,
+    Launch,
+    Live,
+    OneShot,
+    Output,
+    home,
+    option,
+)
+from backends.failures import failure
+from backends.live.acp import connector
+from backends.live.acp_calls import named_call
+from backends.live.acp_dialect import Dialect, joined
+from backends.types import (
+    Access,
+    Authorize,
+    BackendAdapterConfig,
+    BackendEventResult,
+    Capabilities,
+    Event,
+    Question,
+    SessionStarted,
+    TextDelta,
+    Usage,
+)
+
+_COMMANDS = ("cursor-agent", "agent")
+
+
+def command(config: BackendAdapterConfig) -> str | None:
+    """`cursor` is the editor. The agent lies beside it, or on PATH."""
+    path = Path(config.cli_path or "cursor").expanduser()
+    if path.name != "cursor":
+        return config.cli_path
+    beside = [path.with_name(name) for name in _COMMANDS if path.parent.name]
+    return next((str(each) for each in beside if each.is_file()), None)
+
+
+def _mode(context: Context, offered: Sequence[str] = ()) -> str:
+    """Its edits never ask, so only a mode without them is narrower than `full`."""
+    if context.request.access is Access.FULL:
+        return context.config.permission_mode or "agent"
+    return "ask"
+
+
+def launch_oneshot(context: Context) -> Launch:
+    request, mode = context.request, _mode(context)
+    args = [
+        *("-p", "--trust", "--workspace", str(request.directory)),  # untrusted, it may hang
+        *(["--force"] if request.access is Access.FULL else []),
+        *option("--mode", mode != "agent" and mode),  # the default, which the flag does not take
+        *option("--model", request.model),
+        *option("--resume", request.session_id),
+        *("--output-format", "stream-json"),
+    ]
+    prompt = joined(request.system_prompt, request.prompt)
+    plain = re.match(r"\w+: ", prompt)  # anything else may be an option or a command
+    return Launch(args, prompt=prompt if plain else f"Message: {prompt}")
+
+
+def parse(output: Output) -> BackendEventResult:
+    session_id = next((r["session_id"] for r in output.records if r.get("session_id")), None)
+    end = next((r for r in reversed(output.records) if r.get("type") == "result"), None)
+    if end is None:  # a refusal may exit 0
+        said = output.stderr or ("" if output.records else output.stdout)
+        return failure(said or "Cursor printed no answer.", session_id=session_id)
+    if end.get("is_error"):
+        return failure(end.get("result") or output.stderr, session_id=session_id)
+    # The result runs every message together, remarks between tool calls included.
+    answer: list[str] = []
+    for record in output.records:
+        if record.get("type") == "tool_call":
+            answer.clear()
+        elif record.get("type") == "assistant":
+            answer.append(_text(record))
+    text = "".join(answer) or end.get("result") or ""
+    return BackendEventResult(text, session_id, usage=_usage(end.get("usage")))
+
+
+def _text(record: Json) -> str:
+    return "".join(block.get("text", "") for block in record["message"]["content"])
+
+
+def _usage(counts: Json | None) -> Usage | None:
+    if not counts:
+        return None
+    cached = counts.get("cacheReadTokens", 0)
+    return Usage(
+        prompt_tokens=counts.get("inputTokens", 0) + cached + counts.get("cacheWriteTokens", 0),
+        completion_tokens=counts.get("outputTokens", 0),
+        cached_tokens=cached,
+    )
+
+
+def events(record: Json) -> Iterator[Event]:
+    if record["type"] == "system":
+        yield SessionStarted(record["session_id"])
+    elif record["type"] == "assistant":
+        yield TextDelta(_text(record))
+    elif record["type"] == "tool_call":
+        for key, call in record["tool_call"].items():
+            if key.endswith("ToolCall") or key == "function":
+                ended = "completed" if "success" in (call.get("result") or {}) else "failed"
+                status = ended if record["subtype"] == "completed" else ""
+                name = call.get("name") or key.removesuffix("ToolCall")
+                yield named_call(record["call_id"], name, call.get("args"), status)
+
+
+def launch_live(context: Context) -> Launch:
+    force = ["--force"] if context.request.access is Access.FULL else []
+    return Launch([*force, *option("--model", context.request.model), "acp"])
+
+
+async def _ask(params: Json, authorize: Authorize) -> Json:
+    answers = []
+    for question in params["questions"]:
+        ids = {each["label"]: each["id"] for each in question["options"]}
+        decision = await authorize(Question(question["prompt"], tuple(ids)))
+        if not decision.allowed or decision.text not in ids:  # free text fits only as a reason
+            return {"outcome": {"outcome": "skipped", "reason": decision.text}}
+        answers.append({"questionId": question["id"], "selectedOptionIds": [ids[decision.text]]})
+    return {"outcome": {"outcome": "answered", "answers": answers}}
+
+
+async def _plan(params: Json, authorize: Authorize) -> Json:
+    decision = await authorize(Question(params["plan"], is_plan=True))
+    rejected = {"outcome": "rejected", "reason": decision.text}
+    return {"outcome": {"outcome": "accepted"} if decision.allowed else rejected}
+
+
+def _call(call: Json) -> Json:
+    """A command may come only as the title, in backticks."""
+    quoted = re.fullmatch(r"`(.+)`", call.get("title", ""), re.DOTALL)
+    if call.get("kind") == "execute" and quoted:
+        return call | {"rawInput": {"command": quoted[1], **call.get("rawInput", {})}}
+    return call
+
+
+DIALECT = Dialect(
+    mode=_mode,
+    model_at_launch=True,
+    call=_call,
+    requests={"cursor/ask_question": _ask, "cursor/create_plan": _plan},
+)
+_ONESHOT = Capabilities(sessions=True, tools=True, no_tools=False, files=True, reads_anywhere=True)
+
+AGENT = Agent(
+    name="cursor",
+    commands=_COMMANDS,
+    command=command,
+    capabilities=_ONESHOT,
+    oneshot=OneShot(launch=launch_oneshot, parse=parse, delivery=Delivery.ARGUMENT, events=events),
+    live=Live(
+        launch=launch_live,
+        connect=connector(lambda name: DIALECT),
+        capabilities=replace(_ONESHOT, images=True, max_turns=True),
+        shared=False,  # its questions name no session
+    ),
+    install_hint="Install it as https://cursor.com/cli describes",
+    login_hint="Run `agent login`, or set CURSOR_API_KEY",
+    help_flags=("--output-format", "--trust", "--workspace"),
+    own_env=("CURSOR_*",),
+    key_variables=("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN"),
+    state_paths=lambda env: [
+        home(env) / each for each in (".cursor", ".config/cursor", ".local/share/cursor-agent")
+    ],
+    resume_args=lambda session_id: ["--resume", session_id],
+)

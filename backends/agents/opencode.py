@@ -1,0 +1,230 @@
+"""OpenCode. `opencode.js` is the plug-in that we load into it."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, reduce
+from pathlib import Path
+
+from backends.agents.spec import (
+    Agent,
+    Context,
+    Json,
+    Launch,
+    Live,
+    OneShot,
+    Output,
+    home,
+    json_record,
+    option,
+)
+from backends.failures import TurnError, classify, failure
+from backends.live.acp import connector
+from backends.live.acp_calls import named_call
+from backends.live.acp_dialect import Dialect, Step, joined, project_notes, retrying
+from backends.live.acp_turn import add_usage
+from backends.types import (
+    Access,
+    BackendEventResult,
+    Capabilities,
+    ErrorKind,
+    Event,
+    Retrying,
+    SessionStarted,
+    TextDelta,
+    Usage,
+)
+
+# Rules on an agent of our own come last, so they outrank every configuration file.
+OWN_AGENT = "threadhand"
+_NO_OP = ":\n"  # the plug-in puts it before each command
+
+
+def permissions(context: Context, granted: str) -> Json:
+    """`granted` is `ask` where it can. Later rules win."""
+    grant = context.grant
+    if grant is None:
+        # A sub-agent's requests never reach us, so it would wait for ever.
+        rules = {"*": "ask", "todowrite": "allow", "task": "deny", "question": "deny"}
+        return rules | {"plan_enter": "deny", "plan_exit": "deny", "external_directory": "allow"}
+    tools = ["read", "glob", "grep", "list"] * grant.files
+    tools += ["webfetch"] * grant.fetch + ["websearch"] * grant.search
+    uploads = {f"{each.path.parent}/*": "allow" for each in context.request.attachments}
+    # Where it asks, the tool's own request names the path.
+    outside = "allow" if granted == "ask" else {"*": "deny", **uploads}
+    narrow: Json = {"*": "deny", **dict.fromkeys(tools, granted), "external_directory": outside}
+    if grant.files and granted == "allow":  # its own defaults guard these, and we replace them
+        narrow["read"] = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.example": "allow"}
+    return narrow
+
+
+@cache
+def _plugin() -> str:
+    return Path(__file__).with_suffix(".js").read_text()
+
+
+def _environment(context: Context, granted: str, instructions: str) -> dict[str, str]:
+    config = json_record(context.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
+    if config is None:
+        gap = "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that we can add to it."
+        raise TurnError(gap, ErrorKind.FAILED)
+    config["plugin"] = [*config.get("plugin", ()), context.file("plugin.js", _plugin()).as_uri()]
+    config["experimental"] = {**config.get("experimental", {}), "continue_loop_on_deny": True}
+    agents = config["agent"] = {**config.get("agent", {}), "title": {"disable": True}}
+    if instructions:
+        path = context.file("instructions.md", instructions)
+        config["instructions"] = [*config.get("instructions", ()), str(path)]
+    env = {"OPENCODE_PURE": "false", "OPENCODE_DISABLE_AUTOUPDATE": "true"}
+    if context.request.access is Access.FULL:
+        agents[OWN_AGENT] = {"mode": "primary"}  # a session begun under it may go on here
+        config["permission"] = {"external_directory": "allow", **config.get("permission", {})}
+    else:
+        agents[OWN_AGENT] = {"mode": "primary", "permission": permissions(context, granted)}
+        config["default_agent"] = OWN_AGENT
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"  # it can load code, too
+    if context.grant and context.grant.search:
+        env["OPENCODE_ENABLE_EXA"] = "true"  # or only its own provider's models can search
+    return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+def _agent(context: Context, offered: Sequence[str] = ()) -> str | None:
+    return context.config.permission_mode if context.request.access is Access.FULL else OWN_AGENT
+
+
+def _notes(context: Context) -> str:
+    reads = context.grant is None or context.grant.files
+    unread = reads and context.request.access is not Access.FULL  # with the project's config
+    return project_notes(context, "AGENTS.md", "CLAUDE.md") if unread else ""
+
+
+def launch_oneshot(context: Context) -> Launch:
+    request = context.request
+    images = [each.path for each in request.attachments if each.media_type.startswith("image/")]
+    args = [
+        *("run", "--format", "json", "--dir", str(request.directory)),
+        *(["--auto"] if request.access is Access.FULL else []),
+        *option("--agent", _agent(context)),
+        *option("--model", request.model),
+        *option("--variant", request.effort),
+        *(["--session", request.session_id, "--continue"] if request.session_id else []),
+        *(f"--file={path}" for path in images),
+    ]
+    env = _environment(context, "allow", joined(_notes(context), request.system_prompt))
+    return Launch(args, env | {"THREADHAND_DIRECTORY": str(request.directory)})
+
+
+def parse(output: Output) -> BackendEventResult:
+    if "Session not found" in output.stderr:
+        return failure(output.stderr, ErrorKind.SESSION_LOST)
+    records = [record for record in output.records if "sessionID" in record]
+    if not records:
+        return failure(output.stderr or "OpenCode printed no answer.")
+    session_id = records[0]["sessionID"]
+    steps = [record["part"] for record in records if record["type"] == "step_finish"]
+    usage = reduce(add_usage, map(_usage, steps), None)
+    if errors := [record["error"] for record in records if record["type"] == "error"]:
+        data = errors[-1].get("data") or {}
+        message = str(data.get("message") or errors[-1].get("name"))
+        if "Unexpected server error" in message:
+            message += "\nAn unknown model gives this too: `opencode models` lists the valid ones."
+        failed = failure(message, classify(message, data.get("statusCode")), session_id)
+        return replace(failed, usage=usage)
+    if steps and steps[-1].get("reason") == "tool-calls":
+        stopped = f"OpenCode stopped after a refused tool call.\n{output.stderr}"
+        return replace(failure(stopped, ErrorKind.FAILED, session_id), usage=usage)
+    texts = [record["part"] for record in records if record["type"] == "text"]
+    last = [part["text"] for part in texts if part.get("messageID") == texts[-1].get("messageID")]
+    return BackendEventResult("\n\n".join(last), session_id, usage=usage)
+
+
+def _usage(step: Json) -> Usage:
+    tokens = step.get("tokens") or {}
+    cached = tokens.get("cache") or {}
+    return Usage(
+        prompt_tokens=tokens.get("input", 0) + cached.get("read", 0) + cached.get("write", 0),
+        completion_tokens=tokens.get("output", 0) + tokens.get("reasoning", 0),
+        cached_tokens=cached.get("read", 0),
+        cost_usd=step.get("cost") or None,  # 0 is what it says for a price that it does not know
+    )
+
+
+def events(record: Json) -> Iterator[Event]:
+    if record.get("method") == "_retry":
+        yield SessionStarted(record["params"]["sessionId"])
+        yield _retry(record["params"])
+    elif record["type"] == "step_start":
+        yield SessionStarted(record["sessionID"])
+    elif record["type"] == "text":
+        yield TextDelta(record["part"]["text"])
+    elif record["type"] == "tool_use":
+        part, state = record["part"], record["part"]["state"]
+        status = "completed" if state["status"] == "completed" else "failed"
+        yield named_call(part["callID"], part["tool"], state.get("input"), status)
+
+
+def _retry(status: Json) -> Retrying:
+    wait = max(0, round(status["next"] / 1000 - time.time()))
+    event = retrying(status["message"])
+    return replace(event, message=f"{event.message} (next attempt in {wait} s)")
+
+
+def launch_live(context: Context) -> Launch:
+    env = _environment(context, "ask", context.request.system_prompt)
+    asks = context.request.access is not Access.FULL
+    return Launch(["acp"], env | {"THREADHAND_ASKS": "1" if asks else ""})
+
+
+def _signals(method: str, params: Json) -> Iterator[Step | Retrying]:
+    if method == "_step":
+        yield Step(_usage(params))
+    elif method == "_retry":
+        yield _retry(params)
+
+
+def _call(call: Json) -> Json:
+    arguments = call.get("rawInput") or {}
+    if isinstance(command := arguments.get("command"), str):
+        return call | {"rawInput": arguments | {"command": command.removeprefix(_NO_OP)}}
+    return call
+
+
+def _state_paths(env: Mapping[str, str]) -> list[Path]:
+    folders = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache"}
+    folders["CONFIG"] = ".config"  # it installs its plug-in library there
+    return [
+        Path(env.get(f"XDG_{name}_HOME") or home(env) / usual) / "opencode"
+        for name, usual in folders.items()
+    ]
+
+
+DIALECT = Dialect(mode=_agent, preamble=_notes, reports_steps=True, signals=_signals, call=_call)
+_ONESHOT = Capabilities(
+    sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
+)
+
+AGENT = Agent(
+    name="opencode",
+    commands=("opencode",),
+    capabilities=_ONESHOT,
+    oneshot=OneShot(launch=launch_oneshot, parse=parse, events=events),
+    live=Live(
+        launch=launch_live,
+        connect=connector(lambda name: DIALECT),
+        capabilities=replace(_ONESHOT, approvals=True, max_turns=True),
+        session_variable="THREADHAND_SESSION",
+    ),
+    install_hint="npm install -g opencode-ai",
+    login_hint="opencode auth login",
+    help_args=("run", "--help"),
+    help_flags=("--format", "--session", "--agent", "--dir"),
+    # It serves any vendor's models.
+    own_env=(
+        *("OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
+        *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+    ),
+    state_paths=_state_paths,
+    resume_args=lambda session_id: ["--session", session_id],
+)

@@ -1,0 +1,146 @@
+"""The Agent Client Protocol: one process, and the routing of its messages to sessions."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+
+from backends.agents.spec import Json, json_record
+from backends.failures import MISSHAPEN, TurnError, classify
+from backends.live.acp_dialect import Dialect
+from backends.live.acp_session import AcpSession, AgentError
+from backends.live.acp_turn import CANCELLED, AcpTurn
+from backends.live.session import Connection, Link
+from backends.process import lines
+from backends.types import ErrorKind, TurnRequest
+
+PROTOCOL_VERSION = 1
+HANDSHAKE_SECONDS = 120
+
+
+def connector(
+    dialect_for: Callable[[str], Dialect], meta: Json | None = None
+) -> Callable[[Link], Awaitable[Connection]]:
+    """`dialect_for` is given the name that the agent reports. `meta` asks for its extensions."""
+
+    async def connect(link: Link) -> Connection:
+        await asyncio.to_thread(import_module, "acp")  # slow, and the agent is starting anyway
+        connection = AcpConnection(link)
+        try:
+            await connection.greet(dialect_for, meta or {})
+        except BaseException:
+            await connection.close()
+            raise
+        return connection
+
+    return connect
+
+
+class AcpConnection:
+    def __init__(self, link: Link) -> None:
+        from acp.connection import Connection as Peer
+
+        self.link = link
+        self.dialect = Dialect()
+        self.capabilities: Json = {}
+        self.turns: dict[str, AcpTurn] = {}  # by session. Other updates, such as a replay, are lost
+        self._sessions: set[AcpSession] = set()
+        self._peer = Peer(self._serve, _Wire(link, self._hear))
+
+    async def greet(self, dialect_for: Callable[[str], Dialect], meta: Json) -> None:
+        # We offer no files and no terminal: agents run their own tools, and ask first.
+        offer = {"elicitation": {"form": {}}, "_meta": meta}
+        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": offer}
+        try:
+            reply = await asyncio.wait_for(self.call("initialize", hello), HANDSHAKE_SECONDS)
+        except TimeoutError:
+            silent = "The agent did not answer. Check that its command starts an ACP server."
+            raise TurnError(silent, ErrorKind.UNAVAILABLE) from None
+        if (version := reply.get("protocolVersion")) != PROTOCOL_VERSION:
+            other = f"The agent speaks version {version} of ACP, and we speak {PROTOCOL_VERSION}."
+            raise TurnError(other, ErrorKind.FAILED)
+        self.capabilities = reply.get("agentCapabilities") or {}
+        self.dialect = dialect_for(str((reply.get("agentInfo") or {}).get("name", "")))
+
+    def can(self, group: str, feature: str) -> bool:
+        return (self.capabilities.get(group) or {}).get(feature) not in (None, False)
+
+    async def open(self, request: TurnRequest) -> AcpSession:
+        session = AcpSession(self, replace(self.link.context, request=request), self._sessions)
+        try:
+            await session.start()
+        except BaseException:
+            await session.release()
+            raise
+        return session
+
+    async def close(self) -> None:
+        await self._peer.close()
+        await asyncio.gather(*(session.release() for session in list(self._sessions)))
+
+    async def call(self, method: str, params: Json) -> Json:
+        from acp import RequestError
+
+        try:
+            reply = await self._peer.send_request(method, params)
+        except RequestError as error:
+            data = error.data if isinstance(error.data, dict) else {"details": error.data}
+            message = f"{error}\n{data.get('details') or data.get('message') or ''}".strip()
+            status = error.code if isinstance(error.code, int) and error.code > 0 else None
+            kind = ErrorKind.AUTH if error.code == -32000 else classify(message, status)
+            raise AgentError(message, kind, error.code) from error
+        return reply if isinstance(reply, dict) else {}
+
+    async def notify(self, method: str, params: Json) -> None:
+        await self._peer.send_notification(method, params)
+
+    def _turn(self, params: Json) -> AcpTurn | None:
+        if "sessionId" not in params and len(self.turns) == 1:  # some extensions name none
+            return next(iter(self.turns.values()))
+        return self.turns.get(str(params.get("sessionId")))
+
+    async def _hear(self, line: bytes, message: Json) -> None:
+        params = message.get("params")
+        params = params if isinstance(params, dict) else {}
+        if turn := self._turn(params):
+            turn.log(line)
+            if "method" in message and "id" not in message:
+                with suppress(*MISSHAPEN):
+                    await turn.notified(message["method"], params)
+
+    async def _serve(self, method: str, params: Json | None, is_notification: bool) -> Json:
+        from acp import RequestError
+
+        turn = self._turn(params or {})
+        reply = await turn.requested(method, params or {}) if turn else None
+        if reply is None and method != "session/request_permission":
+            raise RequestError.method_not_found(method)
+        return reply or CANCELLED
+
+
+class _Wire:
+    """Handles notifications as they are read, so that a reply never overtakes them."""
+
+    def __init__(self, link: Link, hear: Callable[[bytes, Json], Awaitable[None]]) -> None:
+        self._stdin, self._lines, self._hear = link.process.stdin, lines(link.process.stdout), hear
+
+    async def send(self, message: Json) -> None:
+        self._stdin.write(json.dumps(message).encode() + b"\n")
+        await self._stdin.drain()
+
+    async def receive(self) -> Json | None:
+        async for line in self._lines:
+            message = json_record(line) or {}
+            await self._hear(line, message)
+            if "id" in message and message.keys() & {"method", "result", "error"}:
+                return message
+            if message.get("method") == "$/cancel_request":
+                return message
+        return None
+
+    async def close(self) -> None:
+        """The pipes belong to the pool."""

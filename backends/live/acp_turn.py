@@ -1,0 +1,215 @@
+"""One ACP turn: updates become events, requests become questions, the end becomes a result."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from backends.agents.spec import Context, Json
+from backends.failures import classify, failure
+from backends.live.acp_calls import content_text, merged, tool_state
+from backends.live.acp_dialect import Dialect, Failed, Notice, Step
+from backends.live.acp_forms import fill_form
+from backends.live.session import Turn
+from backends.types import (
+    Access,
+    BackendEventResult,
+    Decision,
+    ErrorKind,
+    PermissionOption,
+    Question,
+    Spent,
+    TextDelta,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+    Usage,
+)
+
+OUR_TOOLS = "mcp__threadhand__"
+CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_BAD_ENDINGS = {
+    "max_turn_requests": ("The agent reached its limit of steps.", ErrorKind.MAX_TURNS),
+    "max_tokens": ("The agent ran out of room for its context or answer.", ErrorKind.FAILED),
+    "refusal": ("The model declined to continue.", ErrorKind.FAILED),
+    "cancelled": ("The turn was stopped.", ErrorKind.FAILED),
+}
+
+
+class AcpTurn:
+    def __init__(
+        self, turn: Turn, context: Context, dialect: Dialect, cancel: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.log = turn.log
+        self.usage: Usage | None = None  # the sum of its steps, where the agent reports them
+        self.session_cost: float | None = None  # a running total
+        self._turn, self._context, self._dialect, self._cancel = turn, context, dialect, cancel
+        self._text: list[str] = []  # since the last tool call
+        self._earlier_text = self._notice = ""
+        self._calls: dict[str, Json] = {}
+        self._shown: dict[str, ToolState] = {}
+        self._allowed: dict[str, ToolState] = {}
+        self._waiting: set[asyncio.Task[Decision]] = set()
+        self._steps = 0
+        self._denied = self.stopped = False
+        self.failure: BackendEventResult | None = None
+
+    async def notified(self, method: str, params: Json) -> None:
+        for signal in self._dialect.signals(method, params):
+            match signal:
+                case Step(usage):
+                    self.usage = add_usage(self.usage, usage)
+                    await self._turn.emit(Spent(self.usage))
+                case Notice(text):
+                    self._notice = text
+                case Failed(message, status):
+                    self.failure = self.failure or failure(message, classify(message, status))
+                case _:
+                    await self._turn.emit(signal)
+        update = params["update"] if method == "session/update" else {}
+        match update.get("sessionUpdate"):
+            case "agent_message_chunk":
+                await self._say(update)
+            case "tool_call" | "tool_call_update":
+                await self._check(await self._track(update))
+            case "usage_update" if (update.get("cost") or {}).get("currency") == "USD":
+                self.session_cost = float(update["cost"]["amount"])
+
+    async def requested(self, method: str, params: Json) -> Json | None:
+        """The reply, or None for a method that we do not serve."""
+        if method == "session/request_permission":
+            return _choose(params["options"], await self._permits(params["toolCall"]))
+        serve = {"elicitation/create": fill_form, **self._dialect.requests}.get(method)
+        return await serve(params, self._consult) if serve else None
+
+    async def stop(self) -> None:
+        """Withdraw what waits for a person, and deny whatever is asked from now on."""
+        self.stopped = True
+        for task in self._waiting:
+            task.cancel()
+        await asyncio.gather(*self._waiting, return_exceptions=True)
+
+    def result(self, stop_reason: str) -> BackendEventResult:
+        text = "".join(self._text) or self._earlier_text
+        if self.failure:
+            return self.failure
+        if self._denied and not self._text and not self.stopped:
+            return BackendEventResult("I stopped there, because that action was denied.")
+        if ending := _BAD_ENDINGS.get(stop_reason):
+            return BackendEventResult(f"{text}\n\n{ending[0]}".strip(), None, True, ending[1])
+        return BackendEventResult(text)
+
+    async def _say(self, update: Json) -> None:
+        text = update["content"].get("text")
+        if not text or not isinstance(text, str):
+            return
+        if text == self._notice:
+            self._notice = ""
+            return
+        if (update.get("_meta") or {}).get("reset"):  # the stream broke, and starts again
+            self._text.clear()
+        self._text.append(text)
+        await self._turn.emit(TextDelta(text))
+
+    async def _track(self, update: Json) -> ToolState:
+        key = str(update["toolCallId"])
+        if key not in self._calls:
+            self._earlier_text = "".join(self._text) or self._earlier_text
+            self._text.clear()
+            # Calls that overlap came from one reply of the model.
+            self._steps += all(s.status is not ToolStatus.RUNNING for s in self._shown.values())
+        self._calls[key] = merged(self._calls.get(key, {}), update)
+        state = tool_state(self._dialect.call(self._calls[key]))
+        if state != self._shown.get(key):
+            self._shown[key] = state
+            if not self._is_ours(state):
+                await self._turn.emit(state)
+        return state
+
+    async def _check(self, state: ToolState) -> None:
+        limit, access = self._context.config.max_turns, self._context.request.access
+        unasked = state.status is ToolStatus.DONE and state.id not in self._allowed
+        if self._steps > limit:
+            await self._abort(f"The agent reached its limit of {limit} steps.", ErrorKind.MAX_TURNS)
+        elif unasked and state.kind is ToolKind.EDIT and access is not Access.FULL:
+            await self._abort(
+                f"The agent changed {', '.join(state.paths) or 'a file'} without asking, so it "
+                f"was stopped: AGENT_ACCESS={access} does not hold for it. Set the agent up to "
+                "ask before it edits, or choose another backend.",
+                ErrorKind.FAILED,
+            )
+
+    async def _abort(self, message: str, kind: ErrorKind) -> None:
+        if not self.stopped:
+            self.failure = failure(message, kind)
+            await self._cancel()
+
+    async def _permits(self, update: Json) -> bool | None:
+        """None once the turn has been stopped."""
+        state = replace(await self._track(update), status=ToolStatus.RUNNING)
+        call = self._calls[state.id]
+        # Our own tools consult the host themselves, and some agents ask twice about one call.
+        if self._is_ours(state) or self._allowed.get(state.id) == state:
+            allowed = True
+        elif not self._granted(state.kind):
+            allowed = False
+        elif call.get("kind") == "switch_mode":
+            plan = (call.get("rawInput") or {}).get("plan") or content_text(call) or state.name
+            allowed = (await self._consult(Question(str(plan), is_plan=True))).allowed
+        else:
+            allowed = (await self._consult(state)).allowed
+        self._denied = not allowed
+        if allowed:
+            self._allowed[state.id] = state
+        return None if self.stopped else allowed
+
+    def _is_ours(self, state: ToolState) -> bool:
+        offered = self._context.config.mcp_tools and self._dialect.takes_our_tools
+        return offered and str(self._calls[state.id].get("name")).startswith(OUR_TOOLS)
+
+    def _granted(self, kind: ToolKind) -> bool:
+        if (grant := self._context.grant) is None:
+            return True
+        return {
+            ToolKind.READ: grant.files,
+            ToolKind.FETCH: grant.fetch,
+            ToolKind.SEARCH: grant.search,
+        }.get(kind, False)
+
+    async def _consult(self, subject: ToolState | Question) -> Decision:
+        if not self.stopped:
+            task = asyncio.ensure_future(self._turn.authorize(subject))
+            self._waiting.add(task)
+            task.add_done_callback(self._waiting.discard)
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()  # the agent may withdraw its request
+            if not task.cancelled():
+                return task.result()
+        return Decision(PermissionOption.DENY, "The turn was stopped.")
+
+
+def _choose(options: list[Json], allowed: bool | None) -> Json:
+    """By kind, and only ever "once": what an agent remembers, it no longer asks about."""
+    kind = "allow_once" if allowed else "reject_once"
+    ids = [option["optionId"] for option in options if option.get("kind") == kind]
+    if allowed is None or not ids:
+        return CANCELLED
+    # Some agents file a switch to approving everything under this kind as well.
+    once = min(ids, key=lambda each: "always" in str(each).lower())
+    return {"outcome": {"outcome": "selected", "optionId": once}}
+
+
+def add_usage(total: Usage | None, step: Usage) -> Usage:
+    if total is None:
+        return step
+    costs = [cost for cost in (total.cost_usd, step.cost_usd) if cost is not None]
+    return Usage(
+        prompt_tokens=total.prompt_tokens + step.prompt_tokens,
+        completion_tokens=total.completion_tokens + step.completion_tokens,
+        cached_tokens=total.cached_tokens + step.cached_tokens,
+        cost_usd=sum(costs) if costs else None,
+        model=total.model or step.model,
+    )
