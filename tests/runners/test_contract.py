@@ -19,6 +19,8 @@ from backends.types import (
 )
 from gateway.model.run import AgentSession, File, Job, RunLost
 from gateway.runners.local import LocalRunner
+from gateway.runners.temporal.runner import TemporalRunner
+from gateway.runners.temporal.worker import run_worker
 from tests.host.scripted import (
     ALLOW,
     DENY,
@@ -34,6 +36,7 @@ from tests.host.scripted import (
     then_hang,
     until,
 )
+from tests.temporal import TemporalServer
 
 
 @asynccontextmanager
@@ -46,7 +49,27 @@ async def local(settings, workspace, backends):
         await runner.close()
 
 
-@pytest.fixture(params=[local])
+@asynccontextmanager
+async def temporal(settings, workspace, backends):
+    async with TemporalServer(workspace.parent / "temporal") as server:
+        settings = settings.model_copy(
+            update={"temporal_address": server.address, "shutdown_grace_seconds": 0}
+        )
+        host = LocalRunner(settings, default_workspace=workspace, backends=backends)
+        runner, stop = TemporalRunner(settings), asyncio.Event()
+        worker = asyncio.create_task(run_worker(settings, host, stop))
+        try:
+            await runner.open()
+            while not (await runner.hosts() or worker.done()):
+                await asyncio.sleep(0.02)
+            yield runner
+        finally:
+            stop.set()
+            await worker
+            await runner.close()
+
+
+@pytest.fixture(params=[local, temporal])
 async def runner_for(request, tmp_path):
     """Opens a runner whose agent follows the given steps, and works in `tmp_path / "work"`."""
     (tmp_path / "work").mkdir()

@@ -43,8 +43,9 @@ class Roster:
         self._wake()
 
     async def keep_fresh(self) -> None:
+        pause = 0.05  # a hub and its workers often start together
         while True:
-            await asyncio.sleep(wire.BEAT_SECONDS)
+            await asyncio.sleep(pause := min(pause * 1.3, wire.BEAT_SECONDS))
             await self.refresh()
 
     async def changed(self) -> None:
