@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx2
 import openai
 
 from backends.api import failure
@@ -29,6 +28,7 @@ class ChatCompletions:
             api_key=key or "unused",
             base_url=base_url or DEFAULT_URL,
             max_retries=0,
+            http_client=openai.DefaultAioHttpClient(),  # half the CPU time of the default
             # The turn has its own clock, and a local model can think for a long time.
             timeout=openai.Timeout(600 if not base_url else None, connect=10),
         )
@@ -96,7 +96,7 @@ class ChatCompletions:
             raise failure.from_response(
                 response.status_code, response.headers, error.body, PREFIX
             ) from error
-        except (openai.APIConnectionError, httpx2.TransportError) as error:
+        except openai.APIConnectionError as error:
             raise failure.unreachable(error, PREFIX) from error
         except openai.APIError as error:
             raise failure.from_response(200, {}, error.body, PREFIX) from error

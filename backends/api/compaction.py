@@ -34,22 +34,23 @@ def tokens(entry: Entry) -> int:
 
 def size(system: str, entries: Sequence[Entry]) -> int:
     """The server's last count, where there is one, plus a guess for what came after."""
-    total = 0
-    for entry in reversed(entries):
-        if isinstance(entry, Assistant) and entry.context_tokens:
-            return total + entry.context_tokens
-        total += tokens(entry)
-    return total + tokens(User(system))
+    guessed = counted = tokens(User(system))
+    for entry in entries:
+        guess = tokens(entry)
+        guessed += guess
+        counted = (isinstance(entry, Assistant) and entry.context_tokens) or counted + guess
+    # Some servers count only what they had not cached, or what they did not drop.
+    return max(counted, guessed * 3 // 4)
 
 
 def split(entries: Sequence[Entry], window: int) -> int:
     """The index from which entries are kept whole. It never parts a call from its result."""
     # A request that the model has yet to see is kept, whatever its size.
     cut = len(entries) - isinstance(entries[-1], User)
-    kept = 0
+    kept, budget = 0, min(window // 5, sum(map(tokens, entries)) // 2)
     for index in range(len(entries) - 1, 0, -1):
         kept += tokens(entries[index])
-        if kept > window // 5:
+        if kept > budget:
             break
         if isinstance(entries[index], User | Assistant):
             cut = index

@@ -63,12 +63,15 @@ class Turn:
             cache_key=history.id,
         )
         for step in range(self._config.max_turns):
-            reply = await self._step(query)
-            message = reply.message
-            if reply.stop is Stop.REFUSED:
-                if step == 0:
-                    history.rewrite(history.entries[:-1])  # or it would be refused every turn
-                raise Failure(ErrorKind.FAILED, f"The model refused. {message.text}".strip())
+            try:
+                reply = await self._step(query)
+                message = reply.message
+                if reply.stop is Stop.REFUSED:
+                    raise Rejected(ErrorKind.FAILED, f"The model refused. {message.text}".strip())
+            except Rejected:
+                if step == 0:  # forget the request, or it would fail every later turn
+                    history.rewrite(history.entries[:-1])
+                raise
             if message.calls or message.text.strip():  # servers reject an empty one later
                 history.append(message)
             if not message.calls:

@@ -38,6 +38,9 @@ class Messages:
             max_retries=0,
             timeout=anthropic.Timeout(600, connect=10),
         )
+        self._options: anthropic.RequestOptions = {}
+        if not key:
+            self._options["headers"] = dict.fromkeys(("Authorization", "X-Api-Key"), anthropic.omit)
         self._max_tokens = min(MAX_OUTPUT_TOKENS, context_tokens // 4)
 
     async def complete(self, query: Query, on_text: OnText) -> Reply:
@@ -48,6 +51,7 @@ class Messages:
             stream = await self._client.post(
                 "/v1/messages",
                 body=self._body(query),
+                options=self._options,
                 cast_to=object,
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 
-_CONTEXT = 3
 _MAX_COMPARED_LINES = 3_000  # difflib is quadratic; more than this is shown as replaced whole
+
+
+class _Matcher(SequenceMatcher[str]):
+    """Sets the shared ends aside, so that a small edit of a long file is cheap."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__()
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
+        old_end, new_end = len(old) - end, len(new) - end
+        blocks = [Match(0, 0, start)]
+        if max(old_end, new_end) - start <= _MAX_COMPARED_LINES:
+            middle = SequenceMatcher(None, old[start:old_end], new[start:new_end])
+            blocks += (Match(start + a, start + b, n) for a, b, n in middle.get_matching_blocks())
+        self._blocks = [*(block for block in blocks if block.size), Match(old_end, new_end, end)]
+
+    def get_matching_blocks(self) -> list[Match]:
+        return self._blocks
 
 
 def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
     old, new = _lines(before or b""), _lines(after)
-    # Set the shared ends aside, so that a small edit of a long file is cheap.
-    same_start = _shared(old, new)
-    same_end = _shared(old[same_start:][::-1], new[same_start:][::-1])
-    start, end = max(same_start - _CONTEXT, 0), max(same_end - _CONTEXT, 0)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-
-    hunks: Sequence[Sequence[tuple[str, int, int, int, int]]]
-    if max(len(old), len(new)) > _MAX_COMPARED_LINES:
-        hunks = [[("replace", 0, len(old), 0, len(new))]]
-    else:
-        hunks = list(SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT))
-
     lines = ["--- /dev/null\n" if before is None else f"--- a/{name}\n", f"+++ b/{name}\n"]
-    for hunk in hunks:
+    for hunk in _Matcher(old, new).get_grouped_opcodes():
         first, last = hunk[0], hunk[-1]
-        removed = _span(start + first[1], last[2] - first[1])
-        added = _span(start + first[3], last[4] - first[3])
+        removed = _span(first[1], last[2] - first[1])
+        added = _span(first[3], last[4] - first[3])
         lines.append(f"@@ -{removed} +{added} @@\n")
         for tag, old_from, old_to, new_from, new_to in hunk:
             if tag == "equal":

@@ -163,7 +163,7 @@ class Executor:
             top.stat()  # a mistyped folder is an error, not "nothing found"
             return await self._report(state, await self._scan(json.dumps(query)))
 
-        return _Plan(replace(state, paths=self._names(name, top)), perform)
+        return _Plan(replace(state, paths=self._names(name, top), filtered=True), perform)
 
     async def _scan(self, query: str) -> dict[str, list[str]]:
         done = await run_command(
@@ -253,7 +253,8 @@ class Executor:
             raise ToolError(f"{name} now leads somewhere else. Call again.")
 
     def _name(self, path: Path) -> str:
-        return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+        name = str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+        return f"./{name}" if name[0] in "~$" else name  # or it would be taken for the home folder
 
     def _names(self, name: str, path: Path) -> tuple[str, ...]:
         """The real file, and any link to it that was named: a rule may cover either."""
