@@ -97,3 +97,19 @@ def _expand(value: str, known: Mapping[str, str]) -> str:
         return known.get(match[1] or "HOME") or match[2] or match[0]
 
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}|^\$HOME\b", lookup, value)
+
+
+def updated_env_file(path: Path, values: Mapping[str, str]) -> str:
+    """The file's text with these values set, and every other line as it was."""
+    text = read_text(path) if path.exists() else "# docs/settings.md lists every setting.\n"
+    kept = "".join(
+        binding.original.string
+        for binding in parse_stream(io.StringIO(text))
+        if (binding.key or "").upper() not in values
+    )
+    lines = [kept.rstrip("\n")] if kept.strip() else []
+    for name, value in values.items():
+        escaped = re.sub(r"['\\]", r"\\\g<0>", value)
+        bare = re.fullmatch(r"[\w@%+=:,./*-]+", value)
+        lines.append(f"{name}={value}" if bare else f"{name}='{escaped}'")
+    return "\n".join(lines) + "\n"

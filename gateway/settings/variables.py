@@ -25,7 +25,7 @@ class Variables(BaseSettings):
     socket_timeout_seconds: v.Duration = 30
 
     allowed_users: v.Ids = ()
-    allowed_channels: v.Ids = ()
+    allowed_channels: v.Channels = ()
     approvers: v.Ids = ()
     admins: v.Ids = ()
     self_approval: v.Flag = True
