@@ -7,23 +7,30 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_KEPT_FOR_A_TIME = ("logs", "uploads", "checkpoints", "patches")
 _DAY = 86_400
 
 
 def prune_files(data_dir: Path, days: float) -> None:
     """Blocks."""
-    for name in _KEPT_FOR_A_TIME:
-        # A turn's record goes a day before the saved contents that it points to.
-        cutoff = time.time() - days * _DAY
-        for folder, _, files in os.walk(data_dir / name, topdown=False):
-            inside = Path(folder).relative_to(data_dir / name).parts
-            limit = cutoff - _DAY if name == "checkpoints" and "objects" in inside else cutoff
+    cutoff = time.time() - days * _DAY
+    for name in ("logs", "patches"):
+        _prune(data_dir / name, cutoff)
+    # A directory's own upload folder stays: a warm agent's sandbox has it mounted.
+    for folder in data_dir.glob("uploads/*/"):
+        _prune(folder, cutoff)
+    # The record of a turn goes a day before the saved contents that it points to.
+    for folder in data_dir.glob("checkpoints/*/turns-*/"):
+        _prune(folder, cutoff)
+    _prune(data_dir / "checkpoints", cutoff - _DAY)
+
+
+def _prune(top: Path, cutoff: float) -> None:
+    old = []
+    for parent, folders, files in os.walk(top):
+        for path in (Path(parent, name) for name in folders + files):
             with suppress(OSError):
-                stale = os.stat(folder).st_mtime < limit
-                for path in (Path(folder, file) for file in files):
-                    if path.lstat().st_mtime < limit:
-                        path.unlink()
-                # A directory's upload folder stays: a warm agent's sandbox has it mounted.
-                if stale and len(inside) > (name == "uploads"):
-                    os.rmdir(folder)
+                if path.lstat().st_mtime < cutoff:
+                    old.append(path)
+    for path in reversed(old):
+        with suppress(OSError):  # a folder that still holds something newer
+            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()

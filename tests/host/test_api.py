@@ -1,0 +1,149 @@
+"""The Python API, as a library user calls it."""
+
+import asyncio
+import math
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gateway
+from backends.types import (
+    Access,
+    BackendAdapterConfig,
+    BackendError,
+    BackendEventResult,
+    Capabilities,
+    ErrorKind,
+    ToolKind,
+    ToolState,
+    TurnRequest,
+)
+from gateway import (
+    AgentCodingBackend,
+    AgentRuntime,
+    Constraints,
+    RepairTicket,
+    TaskEnv,
+    TaskInput,
+    to_event_result,
+)
+from tests.host.scripted import ALLOW, Scripted, bash, then_hang
+from tests.programs import ROOT
+
+
+@given(st.text(), st.none() | st.text(), st.booleans(), st.none() | st.sampled_from(ErrorKind))
+def test_a_result_maps_to_text_or_error_and_never_both(text, session, is_error, kind):
+    mapped = to_event_result(BackendEventResult(text, session, is_error, kind))
+    assert (mapped.text, mapped.error) == ((None, text) if is_error else (text, None))
+    assert mapped.session_id == session
+    assert (mapped.error_kind is not None) == is_error
+
+
+def test_importing_the_package_loads_nothing_else():
+    code = "import sys, gateway; print([m for m in sys.modules if m.startswith('gateway.')])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_every_exported_name_resolves():
+    assert [getattr(gateway, name).__name__ for name in gateway.__all__] == gateway.__all__
+
+
+def test_the_examples_in_the_docs_run(tmp_path):
+    page = (ROOT / "docs/python-api.md").read_text()
+    examples = [block.split("```")[0] for block in page.split("```python\n")[1:]]
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+        for code in examples
+    ]
+    assert [output.splitlines()[0] for output in outputs] == [
+        "hello",
+        "True",
+        "Add a /health route",
+    ]
+
+
+async def test_a_plain_string_is_never_a_command():
+    adapter = Scripted("hi")
+    result = await AgentRuntime(backend=adapter).run("/clear")
+    assert (result.text, result.error, result.session_id) == ("hi", None, "claude-1")
+    assert (adapter.requests[0].prompt, adapter.requests[0].access) == ("User: /clear", "read-only")
+
+
+async def test_an_adapter_without_a_clock_is_timed_out():
+    runtime = AgentRuntime(Scripted(then_hang()), BackendAdapterConfig(timeout_ms=20))
+    result = await runtime.run("go")
+    assert (result.error_kind, result.session_id) == (ErrorKind.TIMEOUT, "claude-1")
+
+
+async def test_waiting_for_a_person_does_not_count(tmp_path):
+    async def ask(request, on_event, authorize):
+        return str((await authorize(bash("1", "touch a"))).allowed)
+
+    async def slow_person(subject):
+        await asyncio.sleep(0.5)
+        return ALLOW
+
+    runtime = AgentRuntime(Scripted(ask), BackendAdapterConfig(timeout_ms=200))
+    request = TurnRequest(prompt="go", directory=tmp_path, access=Access.ASK)
+    assert (await runtime.run(request, authorize=slow_person)).text == "True"
+
+
+async def test_with_nobody_to_ask_reads_run_and_writes_are_denied(tmp_path):
+    async def try_both(request, on_event, authorize):
+        read = ToolState(id="1", name="Read", kind=ToolKind.READ, paths=("a",))
+        return str([(await authorize(call)).allowed for call in (read, bash("2", "touch a"))])
+
+    request = TurnRequest(prompt="go", directory=tmp_path, access=Access.ASK)
+    assert (await AgentRuntime(Scripted(try_both)).run(request)).text == "[True, False]"
+
+
+async def test_access_that_the_adapter_cannot_hold_is_refused(tmp_path):
+    adapter = Scripted("ran", capabilities=Capabilities(tools=True))
+    request = TurnRequest(prompt="go", directory=tmp_path, access=Access.ASK)
+    assert "without asking" in (await AgentRuntime(adapter).run(request)).error
+    assert not adapter.requests
+
+
+async def test_a_task_gives_its_contract_tickets_tier_and_estimate(tmp_path):
+    adapter, charges = Scripted("12345", capabilities=Capabilities(strong_model="big")), []
+    backend = AgentCodingBackend(adapter)
+    await backend.prepare(
+        TaskEnv(repo_root=tmp_path, workspace_dir=tmp_path, ledger=charges.append)
+    )
+    ticket = RepairTicket(issue_id="T1", kind="lint", message="bad", file="a.py", line=3, hint="h")
+    output = await backend.implement(
+        TaskInput(
+            task="add it",
+            constraints=Constraints(allowed_globs=("src/api/**",), forbidden_globs=("src/db/**",)),
+            repair_tickets=(ticket,),
+            iteration=2,
+            model_tier="strong",
+        )
+    )
+    [request] = adapter.requests
+    assert request.prompt.splitlines() == [
+        "Fix these specific issues only:",
+        "- [T1] (lint) a.py:3: bad",
+        "  Hint: h",
+        "Do not refactor, and do not add new features.",
+        "",
+        "You may only modify files matching: src/api/**",
+        "Do NOT modify files matching: src/db/**",
+        "",
+        "User: add it",
+    ]
+    assert (request.model, request.directory) == ("big", tmp_path)
+    usage = output.usage
+    assert (usage.prompt_tokens, usage.completion_tokens) == (math.ceil(len(request.prompt) / 4), 2)
+    assert (usage.is_estimated, usage.cost_usd) == (True, None)
+    assert [(charge.usage, charge.iteration) for charge in charges] == [(usage, 2)]
+
+
+async def test_a_task_needs_prepare_first():
+    backend = AgentCodingBackend("Claude_Code")
+    assert backend.id == "claude"
+    with pytest.raises(BackendError, match="prepare"):
+        await backend.implement(TaskInput(task="go"))
