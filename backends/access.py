@@ -51,6 +51,8 @@ def refusal(
             f"{name} cannot run with every tool switched off. Set AGENT_ACCESS=read-only with "
             "Read among any ALLOWED_TOOLS, or choose another backend."
         )
+    if not granted.files and capabilities.reads_anywhere and not capabilities.no_tools:
+        return f"{name} cannot be kept from reading files. Add Read to ALLOWED_TOOLS."
     # Files are the default grant, which a backend with no tools at all keeps within.
     files = granted.files and (capabilities.tools or config.allowed_tools is not None)
     for wanted, offered, what, tools in (

@@ -15,7 +15,7 @@ from backends.types import (
 )
 
 # The request is the last paragraph that opens with a name, and all that follows it.
-_SPEAKER = re.compile(r"(?:\A|\n\n)[^\s:>`][^\n:]{0,79}:[ \n]")
+_SPEAKER = re.compile(r"(?:\A|\n\n)\w[\w.' -]{0,63}: ")
 
 
 class EchoAdapter:

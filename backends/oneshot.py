@@ -69,6 +69,9 @@ class OneShotAdapter:
             result = deadline.result(run.session_id)
         except TurnError as error:
             result = failure(str(error), error.kind)
+        if result.usage and not result.usage.model:
+            model = request.model or self._config.model
+            result = replace(result, usage=replace(result.usage, model=model))
         result = self._program.conclude(result, run.session_id, run.log.text())
         if result.session_id:
             await run.emit([SessionStarted(result.session_id)])

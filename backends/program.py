@@ -6,7 +6,9 @@ import asyncio
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +30,7 @@ from backends.types import (
 )
 
 _PROBE_SECONDS = 90  # a first run may unpack itself
+_KEEP_SECONDS = 180 * 86400  # totals, and the files that we hand a CLI
 
 
 class Program:
@@ -71,7 +74,7 @@ class Program:
 
     async def validate(self) -> None:
         agent, path = self._agent, self.locate()
-        await asyncio.to_thread(self.totals.prune)
+        await asyncio.to_thread(self._prune)
         if not agent.help_flags:
             return
         done = await self._probe(agent.help_args)
@@ -88,7 +91,8 @@ class Program:
     async def inspect(self) -> Installation:
         agent = self._agent
         version = (await self._probe(["--version"])).stdout.decode(errors="replace").strip()
-        logged_in = any(map(self._env.get, agent.key_variables)) or None
+        keys = [*agent.key_variables, *agent.config_variables(self._env)]
+        logged_in: bool | None = any(map(self._env.get, keys)) or None
         if not logged_in and agent.login_args:
             logged_in = (await self._probe(agent.login_args)).returncode == 0
         return Installation(self.locate(), version.partition("\n")[0], logged_in, agent.login_hint)
@@ -148,6 +152,13 @@ class Program:
     def close(self) -> None:
         if self._temporary:
             self._temporary.cleanup()
+
+    def _prune(self) -> None:
+        for kind in ("totals", "files"):
+            for path in (self._state_dir / kind / self._agent.name).glob("*"):
+                with suppress(OSError):
+                    if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     async def _probe(self, args: Sequence[str]) -> Completed:
         path = self.locate()

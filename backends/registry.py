@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from backends.types import BackendAdapter, BackendAdapterConfig, BackendError, BackendName
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+Factory = Callable[[BackendAdapterConfig], BackendAdapter]
 PLUGIN_GROUP = "threadhand.backends"
 _ALIASES = {"claude_code": BackendName.CLAUDE, "claude-code": BackendName.CLAUDE}
 _WITHOUT_CLI: dict[str, str] = {
@@ -47,16 +48,15 @@ def create_backend(
     return _factory(resolve_backend_name(name))(config or BackendAdapterConfig())
 
 
-def _factory(name: str) -> Callable[[BackendAdapterConfig], BackendAdapter]:
-    create: Callable[[BackendAdapterConfig], BackendAdapter]
+def _factory(name: str) -> Factory:
     if name in _WITHOUT_CLI:
-        create = import_module(_WITHOUT_CLI[name]).create
+        create: Factory = import_module(_WITHOUT_CLI[name]).create
     elif name in list(BackendName):
         return lambda config: _for_cli(name, config)
     else:
         plugin = _plugins()[name]
         try:
-            create = plugin.load()
+            create = cast(Factory, plugin.load())
         except Exception as error:
             raise BackendError(
                 f"The backend plug-in {name} ({plugin.value}) failed to load: {error}. "

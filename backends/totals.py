@@ -2,14 +2,11 @@
 
 import hashlib
 import json
-import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from backends.types import Usage
-
-_KEEP_SECONDS = 180 * 86400
 
 
 class Totals:
@@ -31,12 +28,6 @@ class Totals:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.write_text(json.dumps(asdict(total)))
         return difference(total, before, turn)
-
-    def prune(self) -> None:
-        for path in self._folder.glob("*"):
-            with suppress(OSError):
-                if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                    path.unlink()
 
 
 def difference(total: Usage, before: Usage, turn: Usage | None = None) -> Usage:

@@ -46,7 +46,7 @@ _ASK_ALWAYS = {"permissions": {"ask": ["*"]}, "sandbox": {"autoAllowBashIfSandbo
 def oneshot(context: Context) -> Launch:
     request = context.request
     args = ["-p", "--output-format", "json", "--verbose"]
-    if context.grant is None:
+    if request.access is Access.FULL:
         mode = context.config.permission_mode
         args += option("--permission-mode", mode) or ["--dangerously-skip-permissions"]
         tools = context.config.allowed_tools or (() if mode else _USUAL_TOOLS)
@@ -75,7 +75,8 @@ def live(context: Context) -> Launch:
         args += ["--permission-mode", mode if mode and mode in _MODES_THAT_ASK else "default"]
         args += ["--settings", json.dumps({**_ASK_ALWAYS, "disableAllHooks": True})]
         args += ["--setting-sources", "user"]
-    return _launch(args, {}, context)
+    # Or a `cd` would last, and later commands would not run where their cards say.
+    return _launch(args, {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}, context)
 
 
 def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:

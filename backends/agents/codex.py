@@ -99,13 +99,14 @@ def events(record: Json) -> Iterator[Event]:
 
 def parse(output: Output) -> BackendEventResult:
     result = failure(f"Codex ended without finishing its turn.\n{output.stderr}")
-    thread, text = None, ""
+    thread: str | None = None
+    text = ""
     for record in output.records:
         match record:
-            case {"type": "thread.started", "thread_id": str(thread)}:
-                pass
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                pass
+            case {"type": "thread.started", "thread_id": str(started)}:
+                thread = started
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(said)}}:
+                text = said
             case {"type": "turn.completed"}:
                 result = BackendEventResult(text, usage=_total(record.get("usage")))
             case {"type": "turn.failed", "error": {"message": str(message)}}:

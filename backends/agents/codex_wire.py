@@ -17,8 +17,9 @@ from backends.failures import MISSHAPEN, TurnError
 from backends.types import Access, ErrorKind, ToolKind, ToolState, ToolStatus, TurnRequest
 
 SESSION_LOST = re.compile(
-    r"no rollout found|failed to read session metadata|thread not found|failed to (read|load) thread"
+    r"no rollout found|thread not found|failed to (read|load) (session metadata|thread)"
 )
+_UNCHECKED_FEATURES = ("hooks", "apps", "plugins", "browser_use", "computer_use")
 _STATUSES = {
     "completed": ToolStatus.DONE,
     "failed": ToolStatus.FAILED,
@@ -32,10 +33,15 @@ def codex_home(env: Mapping[str, str]) -> Path:
 
 def provider_keys(env: Mapping[str, str]) -> list[str]:
     """The variables that the user's own model providers take their keys from."""
-    with suppress(OSError, *MISSHAPEN):
-        config = tomllib.loads((codex_home(env) / "config.toml").read_text())
-        return [each["env_key"] for each in config["model_providers"].values() if "env_key" in each]
-    return []
+    providers = _user_tables(env, "model_providers").values()
+    return [each["env_key"] for each in providers if "env_key" in each]
+
+
+def _user_tables(env: Mapping[str, str], section: str) -> dict[str, Json]:
+    with suppress(OSError, *MISSHAPEN):  # Codex itself reports a broken file
+        tables = tomllib.loads((codex_home(env) / "config.toml").read_text())[section]
+        return {name: table for name, table in tables.items() if isinstance(table, dict)}
+    return {}
 
 
 def checked_id(session_id: str) -> str:
@@ -56,12 +62,24 @@ def settings(context: Context) -> dict[str, object]:
     """Below full access, whatever could act or approve without us is switched off."""
     if context.request.access is Access.FULL:
         return {}
-    chosen: dict[str, object] = {"features.hooks": False, "approvals_reviewer": "user"}
+    chosen: dict[str, object] = {f"features.{name}": False for name in _UNCHECKED_FEATURES}
+    chosen["approvals_reviewer"] = "user"
+    if servers := _user_tables(context.env, "mcp_servers"):  # they run outside its sandbox
+        asking = context.request.access is Access.ASK
+        chosen["mcp_servers"] = {
+            name: _always_ask(server) if asking else {"enabled": False}
+            for name, server in servers.items()
+        }
     if folders := _distrusted(context):
         chosen["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
     if context.grant is not None:
         chosen["web_search"] = "live" if context.grant.search else "disabled"
     return chosen
+
+
+def _always_ask(server: Json) -> Json:
+    tools = {name: {"approval_mode": "prompt"} for name in server.get("tools", ())}
+    return {"default_tools_approval_mode": "prompt", "tools": tools}
 
 
 def instructions(context: Context) -> str:

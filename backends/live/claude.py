@@ -7,6 +7,7 @@ import base64
 import uuid
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from backends.agents import claude_wire as wire
 from backends.agents.spec import Json, merged
@@ -25,6 +26,7 @@ from backends.types import (
     TurnRequest,
 )
 
+MAX_DIFFED_BYTES = 200_000
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -137,10 +139,24 @@ async def _decide(request: Json, turn: Turn) -> Json:
         plan = arguments.get("plan") or "Stop planning and start the work?"
         decision = await turn.authorize(Question(plan, is_plan=True))
     else:
-        decision = await turn.authorize(wire.tool_call(request["tool_use_id"], name, arguments))
+        shown = arguments
+        if name == "Write":
+            old = await asyncio.to_thread(_content, turn.request.directory, arguments["file_path"])
+            shown = {**arguments, "old_string": old}
+        decision = await turn.authorize(wire.tool_call(request["tool_use_id"], name, shown))
     if decision.allowed:
         return {"behavior": "allow", "updatedInput": arguments}
     return _deny(decision.text or "The team denied this.")
+
+
+def _content(directory: Path, name: str) -> str:
+    """What a write would replace, for its diff. Files outside the directory are not shown."""
+    with suppress(OSError):
+        path = (directory / name).resolve()
+        inside = path.is_relative_to(directory.resolve())
+        if inside and path.is_file() and path.stat().st_size <= MAX_DIFFED_BYTES:
+            return path.read_text(errors="replace")
+    return ""
 
 
 def _deny(reason: str) -> Json:

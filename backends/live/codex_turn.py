@@ -101,8 +101,11 @@ class CodexTurn:
     def _result(self, turn: Json) -> BackendEventResult:
         usage = None
         if self._total:
-            self._share(self._thread_id, self._total, self._spent)  # for a later one-shot turn
-            usage = self._spent
+            # Either can be too high: our sum by a repeat of the last turn's figures, and the
+            # total by turns taken in a terminal.
+            grown = self._share(self._thread_id, self._total, None)
+            least = min(self._spent, grown, key=lambda each: each.total_tokens)
+            usage = replace(least, model=self._spent.model)
         if turn["status"] == "completed":
             return BackendEventResult(self._text, usage=usage)
         kind, message = _explain(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -13,7 +14,7 @@ from backends.deadline import Deadline
 from backends.failures import TurnError, failure
 from backends.live.relay import Relay
 from backends.live.session import Session
-from backends.live.strays import Footprint, end_strays
+from backends.live.strays import Footprint
 from backends.live.warm import Warm, discard
 from backends.process import finish
 from backends.program import Program
@@ -29,7 +30,7 @@ from backends.types import (
     TurnRequest,
 )
 
-MAX_SESSIONS = 32  # kept open in one shared process
+MAX_IDLE_SESSIONS = 32  # kept open in one shared process
 MAX_OPENED = 500  # not every agent frees a closed session, so a process is replaced after these
 
 
@@ -40,6 +41,7 @@ class LiveAdapter:
         self._live, self._config = agent.live, config
         self._program = Program(agent, config, self.capabilities)
         self._pool: list[Warm] = []
+        self._changed = asyncio.Event()
         self._janitor: asyncio.Task[None] | None = None
 
     async def validate(self) -> None:
@@ -52,12 +54,12 @@ class LiveAdapter:
         return self._program.resume_command(session_id)
 
     async def release(self, session_id: str) -> None:
-        for warm in [warm for warm in self._pool if session_id in warm.sessions]:
-            await warm.forget(session_id)
-            if not warm.turns and not (warm.sessions and warm.usable):
-                await warm.end()
-            elif (name := self._live.session_variable) and warm.process:
-                await asyncio.to_thread(end_strays, warm.process, None, (name, session_id))
+        for warm in list(self._pool):
+            if session_id in warm.sessions or session_id in warm.leaving:
+                if warm.turns or (warm.usable and len(warm.sessions) > 1):
+                    await warm.forget(session_id)
+                else:
+                    await warm.end()
 
     async def close(self) -> None:
         if self._janitor:
@@ -95,6 +97,7 @@ class LiveAdapter:
         for other in warm.turns:
             footprint.meet(other)
         warm.turns[footprint] = relay.log.add
+        warm.idle_since.pop(relay.session_id or "", None)
         try:
             session = await self._session(warm, context.request)
             await relay.announce(SessionStarted(session.id))
@@ -109,7 +112,11 @@ class LiveAdapter:
         finally:
             del warm.turns[footprint]
             warm.last_used = time.monotonic()
-            await self._trim()
+            if relay.session_id in warm.sessions:
+                warm.idle_since[relay.session_id] = warm.last_used
+            self._changed.set()
+            if not warm.turns and not warm.sessions:
+                await warm.end()
 
     async def _choose(self, context: Context) -> Warm:
         """The caller must claim it before awaiting anything."""
@@ -130,22 +137,21 @@ class LiveAdapter:
                 return warm
         self._pool.append(warm := Warm(key, self._program, self._live, launch, context))
         if self._janitor is None or self._janitor.done():
-            self._janitor = asyncio.create_task(self._expire())
+            self._janitor = asyncio.create_task(self._tidy())
         return warm
 
     async def _session(self, warm: Warm, request: TurnRequest) -> Session:
-        session = warm.sessions.pop(request.session_id or "", None)
+        session = warm.sessions.get(request.session_id or "")
         if session is None:
             connection = await warm.connection()
             session = await warm.guard(connection.open(request))
             warm.opened += 1
-        warm.sessions[session.id] = session
+            warm.sessions[session.id] = session
         return session
 
     async def _prompt(
         self, warm: Warm, session: Session, request: TurnRequest, relay: Relay, footprint: Footprint
     ) -> BackendEventResult:
-        footprint.session_id = session.id
         if self._live.shared:
             footprint.older = set(psutil.pids())
         task = asyncio.create_task(session.prompt(relay.begin(request, footprint.commands)))
@@ -181,34 +187,37 @@ class LiveAdapter:
         warm.retired |= not obeyed or not self._live.shared
         if warm.retired and len(warm.turns) == 1:
             await warm.end()
-        elif warm.process:
-            name = self._live.session_variable
-            label = (name, session.id) if name else None
-            await asyncio.to_thread(end_strays, warm.process, footprint, label)
+        else:
+            await warm.end_strays(session.id, footprint)
 
     def _own_share(self, result: BackendEventResult, session_id: str) -> BackendEventResult:
         if self._live.cumulative and result.usage:
             return replace(result, usage=self._program.totals.share(session_id, result.usage))
         return result
 
-    async def _trim(self) -> None:
-        """End idle processes that are spent, empty, expired or too many. Busy ones all stay."""
-        expiry = time.monotonic() - self._config.idle_seconds
-        self._pool = [warm for warm in self._pool if not warm.life.done()]
-        excess = sum(not warm.retired for warm in self._pool) - self._config.max_warm
-        for warm in sorted(self._pool, key=lambda warm: warm.last_used):
-            spent = warm.retired or not warm.sessions or warm.opened >= MAX_OPENED
-            if not warm.turns and (spent or excess > 0 or warm.last_used <= expiry):
-                excess -= not warm.retired
-                warm.stop()
-        for warm in list(self._pool):
-            busy = {footprint.session_id for footprint in warm.turns}
-            if warm.usable and len(warm.sessions) > MAX_SESSIONS + len(busy):
-                await self.release(next(each for each in warm.sessions if each not in busy))
-
-    async def _expire(self) -> None:
+    async def _tidy(self) -> None:
+        """Runs while there are processes, so that no turn waits for the clearing up."""
         while self._pool:
-            idle = [warm.last_used for warm in self._pool if not warm.turns and not warm.retired]
-            now = time.monotonic()
-            await asyncio.sleep(max(0.05, min(idle, default=now) + self._config.idle_seconds - now))
-            await self._trim()
+            idle = [warm.last_used for warm in self._pool if not warm.turns]
+            idle += [since for warm in self._pool for since in warm.idle_since.values()]
+            wait = min(idle) + self._config.idle_seconds - time.monotonic() if idle else None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
+            self._changed.clear()
+            await self._evict(time.monotonic() - self._config.idle_seconds)
+
+    async def _evict(self, expiry: float) -> None:
+        """End what is spent, expired or too much, longest idle first. Running turns all stay."""
+        excess = len(self._pool) - self._config.max_warm
+        for warm in sorted(self._pool, key=lambda warm: (warm.usable, warm.last_used)):
+            spent = not warm.usable or warm.opened >= MAX_OPENED
+            if not warm.turns and (spent or excess > 0 or warm.last_used <= expiry):
+                excess -= 1
+                await warm.end()
+                self._pool.remove(warm)
+                continue
+            while oldest := next(iter(warm.idle_since.items()), None):
+                if oldest[1] > expiry and len(warm.idle_since) <= MAX_IDLE_SESSIONS:
+                    break
+                await warm.forget(oldest[0])

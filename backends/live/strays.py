@@ -17,7 +17,6 @@ class Footprint:
     """What is known of a turn's processes."""
 
     directory: Path
-    session_id: str | None = None
     older: set[int] = field(default_factory=set)  # the pids from before its prompt
     commands: set[str] = field(default_factory=set)
     # The directory and commands of each turn that ran at the same time on the same process.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from backends.agents.spec import Context, Launch, Live
 from backends.live.session import Connection, Link, Session
-from backends.live.strays import Footprint
+from backends.live.strays import Footprint, end_strays
 from backends.process import Process, finish, lines
 from backends.program import Program
 
@@ -26,11 +26,14 @@ class Warm:
     ) -> None:
         self.key = key
         self.process: Process | None = None
-        self.sessions: dict[str, Session] = {}  # least recently used first
+        self.sessions: dict[str, Session] = {}
+        self.idle_since: dict[str, float] = {}  # the sessions with no turn, longest idle first
+        self.leaving: dict[str, asyncio.Task[None]] = {}
         self.turns: dict[Footprint, Callable[[bytes], None]] = {}  # running, with their raw logs
         self.opened = 0
         self.last_used = time.monotonic()
         self.retired = False  # takes no more turns, and ends after those that it has
+        self._variable = live.session_variable
         self._stderr: deque[bytes] = deque(maxlen=40)
         self._connection: Connection | None = None
         self._ready, self._stop = asyncio.Event(), asyncio.Event()
@@ -68,8 +71,17 @@ class Warm:
         raise self.life.exception() or ConnectionError("the process ended")
 
     async def forget(self, session_id: str) -> None:
+        """Close a session and end what it left running, or wait for that to be done."""
+        self.idle_since.pop(session_id, None)
         if session := self.sessions.pop(session_id, None):
-            await self.attempt(session.close())
+            self.leaving[session_id] = asyncio.create_task(self._close(session))
+        if leaving := self.leaving.get(session_id):
+            await finish(leaving)
+
+    async def end_strays(self, session_id: str, footprint: Footprint | None) -> None:
+        label = (self._variable, session_id) if self._variable else None
+        if self.process and (label or footprint):
+            await asyncio.to_thread(end_strays, self.process, footprint, label)
 
     async def attempt(self, work: Awaitable[object], seconds: float = 1.5) -> bool:
         """Ask something of an agent that may be past answering."""
@@ -79,13 +91,17 @@ class Warm:
             return False
         return True
 
-    def stop(self) -> None:
+    async def end(self) -> None:
         self.retired = True
         self._stop.set()
-
-    async def end(self) -> None:
-        self.stop()
         await finish(asyncio.gather(self.life, return_exceptions=True))
+
+    async def _close(self, session: Session) -> None:
+        try:
+            await self.attempt(session.close())
+            await self.end_strays(session.id, None)
+        finally:
+            del self.leaving[session.id]
 
     async def _live(self, program: Program, live: Live, launch: Launch, context: Context) -> None:
         process = self.process = await program.start(launch, context)

@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.backends.harness import Harness
@@ -17,6 +20,24 @@ async def harness(tmp_path, model):
 
     def make(name, mode="live"):
         made.append(Harness(name, mode, tmp_path, model))
+        return made[-1]
+
+    yield make
+    for each in made:
+        await each.close()
+
+
+@pytest.fixture
+async def unruly(tmp_path, model):
+    """Makes a `Harness` whose agent is `unruly.py`, from a mode and more of the config."""
+    script = tmp_path / "unruly"
+    script.write_text(f"#!{sys.executable} -S\n{Path(__file__).with_name('unruly.py').read_text()}")
+    script.chmod(0o755)
+    made = []
+
+    def make(mode="live", **options):
+        made.append(Harness("claude", mode, tmp_path, model))
+        made[-1].create(cli_path=str(script), **options)
         return made[-1]
 
     yield make

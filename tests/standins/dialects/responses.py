@@ -35,6 +35,8 @@ async def events(request, reply, chunks):
         items.append({**item, "content": [{"type": "output_text", "text": "".join(reply.chunks)}]})
     for call in reply.calls:
         item = {"id": new_id("fc"), "call_id": call.id, "name": call.name}
+        if call.name.startswith("mcp__"):
+            item["namespace"], _, item["name"] = call.name.rpartition("__")
         if call.name == "exec":
             items.append({**item, "type": "custom_tool_call", "input": call.json})
         else:
