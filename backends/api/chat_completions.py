@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -206,11 +205,8 @@ class _Draft:
     def reply(self) -> Reply:
         if refusal := joined(self._refusal):
             return Reply(Assistant(refusal), Stop.REFUSED, self._usage)
-        calls: dict[str, ToolCall] = {}
-        for call in self._calls:
-            call_id = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex}"
-            calls[call_id] = ToolCall(call_id, call.name or "unnamed", joined(call.arguments))
+        calls = [ToolCall(c.id, c.name or "unnamed", joined(c.arguments)) for c in self._calls]
         reasoning = joined(self._reasoning)
         thoughts = (Thought(reasoning),) if reasoning and calls else ()
-        message = Assistant(joined(self._text), tuple(calls.values()), thoughts)
+        message = Assistant(joined(self._text), tuple(calls), thoughts)
         return Reply(message, _STOPS.get(self.finish_reason, Stop.FINISHED), self._usage)

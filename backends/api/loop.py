@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import random
+import uuid
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from math import ceil
 
 from backends.api import compaction
 from backends.api.failure import Failure, Rejected, TooLong
-from backends.api.history import Assistant, History, User
+from backends.api.history import Assistant, Entry, History, User
 from backends.api.model import Model, OnText, Query, Reply, Stop
 from backends.api.prompt import system_prompt, user_message
 from backends.process import finish
@@ -64,7 +66,7 @@ class Turn:
         )
         for step in range(self._config.max_turns):
             try:
-                reply = await self._step(query)
+                reply = _with_unique_ids(await self._step(query), history.entries)
                 message = reply.message
                 if reply.stop is Stop.REFUSED:
                     raise Rejected(ErrorKind.FAILED, f"The model refused. {message.text}".strip())
@@ -196,6 +198,18 @@ class Turn:
 
 async def _discard(text: str) -> None:
     """A summary is not for people."""
+
+
+def _with_unique_ids(reply: Reply, earlier: Sequence[Entry]) -> Reply:
+    """Some servers give no call ids, or the same ones each time. Cards and the audit go by id."""
+    if not reply.message.calls:
+        return reply
+    taken = {"", *(entry.call_id for entry in earlier if isinstance(entry, ToolResult))}
+    calls = []
+    for call in reply.message.calls:
+        calls.append(replace(call, id=f"call_{uuid.uuid4().hex}") if call.id in taken else call)
+        taken.add(call.id)
+    return replace(reply, message=replace(reply.message, calls=tuple(calls)))
 
 
 def _answer(reply: Reply) -> str:

@@ -70,6 +70,7 @@ class ToolServer:
                     name=tool.name,
                     description=tool.description,
                     input_schema=tool.schema,
+                    _meta={"anthropic/alwaysLoad": True},  # or Claude hides it behind a search
                     annotations=types.ToolAnnotations(read_only_hint=tool.kind is ToolKind.READ),
                 )
                 for tool in self.tools

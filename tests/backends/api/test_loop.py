@@ -67,6 +67,12 @@ async def test_the_step_limit_leaves_a_session_that_goes_on(agent):
     assert (await agent.say("PING-1")).response_text == "ECHO-1"
 
 
+async def test_a_call_id_that_comes_again_is_replaced(agent):
+    agent.script(*[Reply(calls=[Call("read", {"file_path": "a"}, id="call_0")])] * 2)
+    await agent.say("Go")
+    assert len({call.id for call in agent.asked}) == 2
+
+
 async def test_malformed_arguments_go_back_to_the_model(agent):
     agent.script(Reply(calls=[Call("write", '{"file_path": "a", "cont')]))
     assert not (await agent.say("Go")).is_error
