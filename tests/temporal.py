@@ -38,10 +38,13 @@ class TemporalServer:
     async def __aexit__(self, *_):
         await self.kill()
 
-    async def start(self):
+    async def start(self, forget=False):
         from temporalio.client import Client
         from temporalio.service import RPCError
 
+        if forget:
+            for file in self._folder.glob("temporal.db*"):
+                file.unlink()
         log = self._folder / "temporal.log"
         with log.open("ab") as output:
             self._process = await asyncio.create_subprocess_exec(

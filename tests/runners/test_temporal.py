@@ -409,3 +409,17 @@ async def test_an_unknown_namespace_stops_hub_and_worker(site):
 async def test_an_api_key_is_not_sent_without_tls_unless_that_is_asked_for(site):
     assert "TEMPORAL_TLS" in (await site.hub(temporal_api_key="dummy-key")).problem
     assert not (await site.hub(temporal_api_key="dummy-key", temporal_tls=False)).problem
+
+
+async def test_when_temporal_loses_its_database_runs_end_and_workers_return(site):
+    agent = site.worker("a")
+    hub = await site.hub("a")
+    spec = await begin(hub, "hold")
+    await seen(hub, spec, lambda p: p.tools)
+    await site.server.kill()
+    await site.server.start(forget=True)
+    why, last = await loss(hub, spec)
+    assert "Temporal lost" in why
+    assert last.tools[0].call == BUILD
+    await until(lambda: "-hold" in agent.log)
+    assert (await outcome(hub, await begin(hub, "next", host="a"))).text == "next"

@@ -157,12 +157,12 @@ class Link:
             await self._handle(execution).terminate(reason=reason, rpc_timeout=_TIMEOUT)
 
     async def beat(self, token: bytes, data: bytes) -> None:
-        with self._translated():
+        with self._translated(by_token=True):
             activity = self.client.get_async_activity_handle(task_token=token)
             await activity.heartbeat(data, rpc_timeout=_TIMEOUT)
 
     async def complete(self, token: bytes, data: bytes) -> None:
-        with self._translated():
+        with self._translated(by_token=True):
             activity = self.client.get_async_activity_handle(task_token=token)
             await activity.complete(data, rpc_timeout=_TIMEOUT)
 
@@ -201,13 +201,15 @@ class Link:
         return self.client.get_workflow_handle(execution.id, run_id=execution.attempt)
 
     @contextlib.contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self, *, by_token: bool = False) -> Iterator[None]:
         where = f"Temporal at {self._settings.temporal_address}"
         try:
             yield
         except AsyncActivityCancelledError as error:
             raise Gone from error
         except RPCError as error:
+            if by_token and error.status is RPCStatusCode.NOT_FOUND:
+                raise Gone from error  # or its namespace is, if Temporal has lost its database
             if error.status in _REFUSALS:
                 raise Misconfigured(
                     f"{where} refused us ({error}). Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE."

@@ -127,7 +127,7 @@ class RemoteRun:
         await self._link.start(wire.RUN, self._workflow, worker.queue, packed, wire.RUN_LIMIT)
 
     async def _follow(self, execution: Execution) -> Outcome | None:
-        """None if the run is certain not to have started."""
+        """None if Temporal has no sign that the run started."""
         worker = self._link.worker_of(execution.queue)
         if not self._begun:
             self._hold(worker)
@@ -141,7 +141,7 @@ class RemoteRun:
             last = await self._link.describe(execution.id, execution.attempt)
             if last and last.beat:
                 await self._read(last)
-            if not self._begun:
+            if not (self._begun and last):
                 return None
             if self._stopping and not began:
                 return Outcome(text="", stopped=True)  # it began as we withdrew it
