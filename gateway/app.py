@@ -47,6 +47,7 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
                 api_url=settings.discord_api_url,
                 gateway_url=settings.discord_gateway_url,
                 state_dir=settings.data_dir,
+                dm_users=settings.allowed_users,
                 commands=[(name, c.summary, c.argument) for name, c in COMMANDS.items()],
                 socket_timeout=settings.socket_timeout_seconds,
             )
@@ -147,7 +148,8 @@ async def work(settings: Settings) -> None:
     local = LocalRunner(settings, default_workspace=_served_workspace(settings))
     stop = _on_signals()
     stop.armed = True
-    await run_worker(settings, local, stop)
+    with sole_daemon(settings.data_dir):
+        await run_worker(settings, local, stop)
 
 
 class _Stop(asyncio.Event):

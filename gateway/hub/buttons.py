@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gateway.hub import budgets, wording
+from gateway.hub import budgets
 from gateway.hub.control import NOT_YOURS, Control
 from gateway.hub.dispatch import Dispatcher
 from gateway.hub.runs import MOVE, Services
@@ -59,9 +59,7 @@ class Buttons:
             return NOT_YOURS
         if move and turn.state != "running":
             return "It is about to start again. Press it again in a moment."
-        await self._dispatcher.stop(
-            turn, MOVE if move else f"Stopped by {wording.plain(person.name)}."
-        )
+        await self._dispatcher.stop(turn, MOVE if move else f"Stopped by {person.name}")
         return ""
 
     async def _continue(self, turn: Turn) -> str:

@@ -49,14 +49,17 @@ class CatchUp:
         self._platform = platform
         self._receive = receive
         self._serves = serves
-        self._round: _Round | None = _Round()
-        self._connected = asyncio.Event()
+        self._round: _Round | None = _Round()  # None while nothing can be missing
+        self._task: asyncio.Task[None] | None = None
         self._recent: deque[float] = deque()
 
     def connected(self) -> None:
+        """Start over, since what was swept may have a new gap."""
+        if self._task:
+            self._task.cancel()
         if not self._round or self._round.loaded.is_set():
             self._round = _Round()
-        self._connected.set()
+        self._task = self._core.tasks.create_task(self._keep_up(self._round))
 
     async def settled(self, place: Place, whole_channel: bool) -> None:
         """Wait until nothing older can turn up here, sweeping it ahead of all others."""
@@ -72,26 +75,22 @@ class CatchUp:
                 inside = sweeps.active.get(place.parent, []) if whole_channel else []
                 await self._wait(sweeps, [place, *inside])
 
-    async def run(self) -> None:
-        await self._connected.wait()
+    async def _keep_up(self, sweeps: _Round) -> None:
         while True:
-            self._connected.clear()
-            sweeps = self._round = self._round or _Round()
             await self._sweep_all(sweeps)
-            if self._round is sweeps:
-                self._round = None
-                log.info("caught up", platform=self._platform.name, places=len(sweeps.sweeps))
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS):
-                        await self._connected.wait()
+            self._round = None
+            log.info("caught up", platform=self._platform.name, places=len(sweeps.sweeps))
+            pause = RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS
+            sweeps = _Round()
+            await asyncio.sleep(pause)
+            self._round = sweeps
 
     async def _sweep_all(self, sweeps: _Round) -> None:
         await self._load(sweeps)
-        self._connected.clear()
         sweeps.listing = self._core.tasks.create_task(self._list_channels(sweeps))
         sweeps.loaded.set()
         await asyncio.wait([sweeps.listing])
-        while self._round is sweeps:
+        while True:
             if sweeps.queue:
                 if sweeps.sweeps[place := sweeps.queue.popleft()] is None:
                     await self._pace(1 if place.thread else 2)
@@ -126,7 +125,8 @@ class CatchUp:
     async def _pace(self, calls: int) -> None:
         """Stay under the platform's limit, leaving room for turns that are waiting."""
         while len(self._recent) + calls > max(calls, self._platform.history_per_minute):
-            await asyncio.sleep(self._recent.popleft() + 60 - time.monotonic())
+            await asyncio.sleep(self._recent[0] + 60 - time.monotonic())
+            self._recent.popleft()
         self._recent.extend([time.monotonic()] * calls)
 
     async def _wait(self, sweeps: _Round, wanted: list[Place]) -> None:

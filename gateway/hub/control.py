@@ -104,13 +104,13 @@ class Control:
         return "Forgotten. The next message starts a new session."
 
     async def _stop(self, turn: Turn, person: Person) -> str:
-        stopped = await self._interrupt(turn, person, f"Stopped by {wording.plain(person.name)}.")
+        stopped = await self._interrupt(turn, person, f"Stopped by {person.name}")
         return "Stopped. The session is kept." if stopped else "Nothing is running here."
 
     async def _steer(self, turn: Turn, person: Person) -> None:
         if not turn.text:
             raise Rejected("Write the correction after `!steer`.")
-        note = f"Interrupted by {wording.plain(person.name)}'s correction."
+        note = f"Interrupted by {person.name}'s correction"
         await self._interrupt(turn, person, note, only_running=True)
         await self._enqueue(turn, "front", turn.text)
 

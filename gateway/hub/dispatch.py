@@ -62,8 +62,9 @@ class Dispatcher:
         self._commands.wake(conversation)
         self._turns.wake(conversation)
 
-    async def discard(self, turn: Turn) -> None:
-        await self._hub.replies.close(turn, "deleted", None)
+    async def discard(self, place: Place, message_id: str) -> None:
+        if turn := await self._db.read(turns.waiting_as, place, message_id):
+            await self._hub.replies.close(turn, "deleted", None)
 
     async def stop(self, turn: Turn, note: str) -> Run | None:
         """The run, if the turn has one, which will end when its processes have."""
@@ -73,7 +74,7 @@ class Dispatcher:
                 return run
             if latest.state == "running":  # not yet reattached; it will see the note
                 break
-            if await self._hub.replies.close(latest, "stopped", Reply(note)):
+            if await self._hub.replies.close(latest, "stopped", Reply("Stopped.", note)):
                 break
         return None
 

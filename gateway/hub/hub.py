@@ -56,7 +56,6 @@ class Hub:
         await self._dispatcher.start()
         for name, platform in core.platforms.items():
             core.tasks.create_task(platform.listen(self._inboxes[name]))
-            core.tasks.create_task(self._inboxes[name].catch_up.run())
             if not core.console:
                 core.tasks.create_task(self._board.run(platform))
         core.tasks.create_task(self._slots.follow_capacity())
@@ -111,9 +110,12 @@ async def open_hub(
         error = _first(group)
         if not isinstance(error, _Stop):
             raise error from error.__cause__
-    if console:
-        await db.write(turns.abandon, console.owner)
-    elif not runner.survives_restart:
+    finally:
+        if console:
+            for turn in await db.read(turns.unfinished, console.owner):
+                await runner.cancel(turn.run_id)
+            await db.write(turns.abandon, console.owner)
+    if not console and not runner.survives_restart:
         await db.write(runs.excuse_running, "")
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import structlog
 
@@ -15,9 +17,10 @@ from gateway.hub.dispatch import Dispatcher
 from gateway.hub.rights import Rights
 from gateway.model.chat import ChatPlatform, Message, Place, Press
 from gateway.store import approvals, places, sessions, turns
-from gateway.store.database import Sql
+from gateway.store.database import Sql, StoreError
 from gateway.store.turns import Lane, Turn
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -47,20 +50,27 @@ class Inbox:
     async def message(self, message: Message) -> None:
         if message.own or not self._rights.serves(message.place):
             return
-        if turn := await self._core.db.write(self._accept, message):
+        if turn := await self._or_exit(self._core.db.write(self._accept, message)):
             self._core.counts["messages"] += 1
             self._dispatcher.arrived(turn)
 
     async def edited(self, message: Message) -> None:
-        if turn := await self._core.db.write(_reword, message):
+        if turn := await self._or_exit(self._core.db.write(_reword, message)):
             self._dispatcher.wake(turn.conversation)
 
     async def deleted(self, place: Place, message_id: str) -> None:
-        if turn := await self._core.db.read(turns.waiting_as, place, message_id):
-            await self._dispatcher.discard(turn)
+        await self._or_exit(self._dispatcher.discard(place, message_id))
 
     async def pressed(self, press: Press) -> str:
-        return await self._pressed(press)
+        return await self._or_exit(self._pressed(press))
+
+    async def _or_exit(self, work: Awaitable[T]) -> T:
+        """The chat SDKs would log a listener's error and go on, deaf to every message."""
+        try:
+            return await work
+        except StoreError as error:
+            self._core.tasks.create_task(_fail(error))
+            return await asyncio.Future[T]()  # unacknowledged, until the hub cancels us
 
     def _accept(self, db: Sql, message: Message) -> Turn | None:
         if turns.known(db, message.place, message.id):
@@ -97,6 +107,10 @@ class Inbox:
             command=command,
             text=text,
         )
+
+
+async def _fail(error: Exception) -> None:
+    raise error
 
 
 def _for_us(message: Message, command: str, conversation: sessions.Conversation | None) -> bool:

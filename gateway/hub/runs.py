@@ -66,7 +66,7 @@ class Run:
         spec = await reader.complete(spec, unread_since)
         self._request, self._problems = spec.text, reader.problems
         if self._stop.is_set():
-            await self._finish(Outcome(text="", stopped=True))
+            await self._finish(Outcome(text="Stopped.", stopped=True))
             return
         log.info("turn started", backend=spec.backend, job=spec.job.value, run=spec.run_id)
         await self._runner.start(spec)
@@ -109,7 +109,7 @@ class Run:
         notices = update.notices[self._stored.notices :]
         return runs.Step(
             host=update.host,
-            session=update.session if brief.JOBS.get(self.turn.command) is None else None,
+            session=update.session,
             tools=[tool for tool in update.tools if self._tools.get(tool.call.id) != tool],
             charges=update.charges,
             notices=self._stored.notices + len(notices),
@@ -157,13 +157,12 @@ class Run:
         if step.session and result == "answered":  # otherwise the next turn is told of this one
             step = replace(step, session=replace(step.session, seen=turn.started_at))
         posts = self._hub.replies.posts(turn, self._reply(outcome, job, paused))
-        text = turn.stop_note if outcome.stopped else outcome.text
 
         def finish(db: Sql) -> bool:
             stored = runs.finish(
                 db,
                 turn,
-                replace(outcome, text=text),
+                outcome,
                 step,
                 result=result,
                 posts=posts,
@@ -184,14 +183,14 @@ class Run:
 
     def _reply(self, outcome: Outcome, job: Job, paused: bool) -> Reply:
         turn, text = self.turn, outcome.text
-        if outcome.stopped:
-            text = turn.stop_note or text
-        elif not text.strip() and not outcome.files:
+        if not text.strip() and not outcome.files:
             text = "The agent finished without an answer."
         seconds = (now() - turn.started_at) / 1e6
         footer = wording.footer(outcome.backend, seconds, outcome.charges)
         buttons = [continue_button(turn)] if paused else []
-        if outcome.is_error:
+        if outcome.stopped:
+            footer = f"{turn.stop_note} · {footer}"
+        elif outcome.is_error:
             footer = f"Error {turn.tag} · {footer}"
         elif outcome.tickets:
             buttons = [Button("Fix these", f"fix:{turn.id}", "primary")]
@@ -217,25 +216,28 @@ class Run:
 
     async def _recover(self, reason: str) -> None:
         turn, replies = self.turn, self._hub.replies
-        log.info("turn interrupted", crashes=turn.crashes + 1, reason=reason)
+        log.info("turn interrupted", reason=reason)
         self._hub.core.counts["interruptions"] += 1
         if turn.stop_note == MOVE:
             await self._move()
             return
         if turn.stop_note:
-            await replies.close(turn, "stopped", Reply(turn.stop_note))
+            await replies.close(turn, "stopped", Reply("Stopped.", turn.stop_note))
             return
         calls = await self._db.read(runs.calls, turn, turn.run_id)
+        # A runner that outlives us loses only runs that were still waiting for a host.
+        crashed = bool(reason) or not self._runner.survives_restart
         opening = reason or "A restart interrupted this."
         if unsure := [wording.tool_line(r.call) for r in calls if _may_have_acted(r)]:
             listed = "".join(f"\n- {line}" for line in unsure)
             why = f"{opening} This was under way, and may or may not have taken effect:\n{listed}"
         elif turn.command == "undo":
             why = f"{opening} Look at `!diff` first: the undo may have been done."
-        elif turn.crashes + 1 >= MAX_CRASHES:
+        elif turn.crashes + crashed >= MAX_CRASHES:
             why = f"{opening} That has now happened twice, so it waits for a person."
         else:
-            await self._db.write(runs.requeue, turn, self._notice(reason) if reason else [], True)
+            told = self._notice(reason) if reason else []
+            await self._db.write(runs.requeue, turn, told, crashed)
             self._hub.board.show(turn, None)
             self._hub.outbox.wake(turn.place.key)
             return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable
 
@@ -22,6 +23,8 @@ def bolt_app(
     async def authorize() -> AuthorizeResult:
         return AuthorizeResult(enterprise_id=None, team_id=me.team, bot_user_id=me.user)
 
+    level = sdk_log.level
+    sdk_log.setLevel(logging.ERROR)  # it warns that it ignores SLACK_BOT_TOKEN, as it should
     app = AsyncApp(
         name="threadhand",
         logger=sdk_log,
@@ -34,6 +37,7 @@ def bolt_app(
         url_verification_enabled=False,
         attaching_function_token_enabled=False,
     )
+    sdk_log.setLevel(level)
 
     @app.event("message")
     async def on_message(event: Json) -> None:

@@ -1,0 +1,12 @@
+from tests.e2e import chaos
+
+
+async def test_no_answer_is_lost_doubled_or_late_and_no_agent_is_left(tmp_path):
+    tally = await chaos.run(tmp_path, seed=1, messages=100, kills=10)
+    assert tally.failures == (0, 0, 0, 0), tally
+    assert tally.messages >= 100 and tally.faults and tally.kills == 10
+
+
+async def test_the_run_notices_when_nothing_looks_before_resending(tmp_path):
+    tally = await chaos.run(tmp_path, seed=1, messages=60, kills=3, look=False)
+    assert tally.doubled, tally

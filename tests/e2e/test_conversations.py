@@ -1,0 +1,163 @@
+"""The main job: a mention, an answer, and a session that goes on."""
+
+import pytest
+
+from tests.e2e.harness import on_both
+from tests.standins.discord import FakeDiscord
+
+
+@on_both
+async def test_claude_remembers_across_a_restart(site, chat):
+    await site.use("claude", BACKEND_MODE="oneshot", AGENT_ACCESS="read-only").start()
+    answer = await site.ask("PING-1", "ECHO-1")
+    assert answer.pinged == [chat.alice]
+    assert "claude" in answer.text and "110 tokens" in answer.text and "$" in answer.text
+    await site.stop()
+    await site.start(BACKEND_MODE="live", AGENT_ACCESS="ask")
+    await site.ask("RECALL", "PING-1")
+    assert site.model.requests[-1].prompt.strip() == "alice: RECALL"  # by session, not by recap
+
+
+async def test_both_platforms_run_in_one_process(site, chat):
+    async with FakeDiscord() as discord:
+        await site.start(**discord.env)
+        await site.until(lambda: discord.connected)
+        await discord.say("from discord")
+        await site.ask("from slack", "from slack")
+        await site.until(lambda: any("from discord" in post.text for post in discord.posts()))
+        await site.stop()
+
+
+@on_both
+async def test_channel_scope_shares_a_session_and_answers_where_asked(site, chat):
+    await site.use("openai").start()
+    first = await chat.say("PING-1")
+    await site.post("ECHO-1")
+    root = await chat.say("a topic", mention=False)
+    answer = await site.ask("RECALL", "SEEN", thread=root.id)
+    assert answer.thread == root.id and "PING-1" in answer.text
+    assert "PING-1" not in (await site.ask("RECALL", "SEEN", channel=chat.other_channel)).text
+    assert "PING-1" not in (await site.ask("RECALL", "SEEN", channel=chat.dm, mention=False)).text
+    await site.until(lambda: chat.look(first).reactions)
+    await site.ask("!new", "Forgotten")
+    assert "PING-1" not in (await site.ask("RECALL", "SEEN")).text
+
+
+@on_both
+async def test_threads_run_side_by_side_and_each_in_order(site, chat, model):
+    await site.use("openai").start(SESSION_SCOPE="thread")
+    one, two = await chat.say("HOLD: one"), await chat.say("PING-two")
+    await model.held("one")
+    assert (await site.post("ECHO-two")).thread == two.id
+    await site.until(lambda: [p for p in chat.posts() if p.thread == one.id])  # its status
+    await chat.say("FAIL: 400", thread=one.id, mention=False)
+    await chat.say("RECALL", thread=one.id, mention=False)
+    await site.ask("!status", "2 waiting", thread=one.id, mention=False)
+    model.release("one")
+    seen = await site.post("SEEN")
+    assert "HOLD: one" in seen.text and "PING-two" not in seen.text
+    held, failed, _ = [p.text for p in site.posts() if p.thread == one.id][1:]
+    assert "held one" in held and "400" in failed
+    tag = site.events("turn failed")[0]["turn"]
+    assert f"Error {tag}" in failed
+
+
+@on_both
+async def test_only_allowed_people_are_served_and_each_is_told_once(site, chat):
+    await site.start(ALLOWED_USERS=chat.group, ALLOWED_CHANNELS=chat.channel)
+    await site.ask("first try", "ALLOWED_USERS")
+    await chat.say("second try")
+    await chat.say("!status")
+    await chat.say("elsewhere", user=chat.bob, channel=chat.other_channel)
+    await site.ask("in the group", "in the group", user=chat.bob)
+    await site.idle()
+    assert len(site.posts()) == 2
+
+
+async def test_a_guest_is_served_only_by_name(site, chat):
+    await site.start()
+    await site.ask("hello", "ALLOWED_USERS", user=chat.guest)
+    await site.stop()
+    await site.start(ALLOWED_USERS=f"*,{chat.guest}")
+    await site.ask("welcome", "welcome", user=chat.guest)
+
+
+@on_both
+async def test_side_talk_and_bots_start_no_turn(site, chat):
+    await site.start(SESSION_SCOPE="thread")
+    root = await chat.say("start")
+    await site.post("start")
+    await chat.say("just chatting", mention=False)
+    await chat.say(f"<@{chat.bob}> have a look", thread=root.id, mention=False)
+    await chat.say("I am a bot", user=chat.other_bot, thread=root.id)
+    await chat.say("me too", user=chat.other_bot)
+    await site.ask("go on", "go on", thread=root.id, mention=False)
+    assert site.sql("SELECT count(*) FROM turns") == [(2,)]
+
+
+async def test_one_post_runs_once_however_slack_repeats_it(site, chat):
+    chat.duplicates, chat.lookup_delay = True, 2
+    await site.start()
+    message = await chat.say("just once")
+    await site.until(lambda: message.id in chat.acked)
+    assert not site.posts()  # acknowledged before the look-up returned
+    await site.post("just once")
+    await site.until(lambda: not chat.unacked)
+    await site.idle()
+    assert len(site.posts()) == 1
+
+
+@on_both
+async def test_commands_forgive_typing_and_never_reach_the_agent(site, chat, model):
+    await site.use("openai").start()
+    assert "!handoff" in (await site.ask("  !HELP ", "!stop")).text
+    await site.ask("!stauts", "`!status`")
+    await site.ask("! Access “Read-Only”", "read-only")
+    await site.ask("!access full", "at most")
+    await site.ask("!model ‘big-1’", "big-1")
+    await site.ask("!backend codex", "ALLOWED_BACKENDS")
+    await site.ask("!scope “src/api/**”, docs/*.{md,txt}", "docs/*.{md,txt}")
+    await site.ask("!diff", "git")
+    await site.ask("!stop", "Nothing is running", mention=False)
+    assert not model.requests
+    await site.ask("!scope all", "Only the operator")
+    await site.ask("!!! PING-1", "ECHO-1")
+    assert model.requests[-1].model == "big-1" and "write" not in model.requests[-1].tools
+
+
+async def test_the_queue_is_fair_and_bounded(site, chat, model):
+    site.use("openai", SESSION_SCOPE="thread", MAX_CONCURRENT_TURNS="1", MAX_QUEUED_PER_USER="3")
+    await site.start()
+    await chat.say("HOLD: first")
+    await model.held("first")
+    for n in range(3):
+        await chat.say(f"PING-alice{n}")
+    await site.ask("PING-refused", "MAX_QUEUED_PER_USER")
+    await chat.say("PING-bob", user=chat.bob)
+    await site.until(lambda: [p for p in chat.posts() if "in the queue" in p.text])
+    model.release("first")
+    await site.idle()
+    order = [request.prompt.split()[-1] for request in model.requests]
+    assert order == ["first", "PING-bob", "PING-alice0", "PING-alice1", "PING-alice2"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"ALLOWED_USERS": "", "QUERY_TIMEOUT_MS": "abc"}, ["ALLOWED_USERS", "QUERY_TIMEOUT_MS"]),
+        ({"AGENT_BACKEND": "claude", "PATH": "/usr/bin/none"}, ["claude", "/usr/bin/none"]),
+        ({"AGENT_BACKEND": "claude", "BACKEND_CLI_PATH": "/bin/ls"}, ["claude", "/bin/ls"]),
+        ({"SLACK_BOT_TOKEN": "xoxb-wrong-secret"}, ["SLACK_BOT_TOKEN"]),
+        ({"SLACK_APP_TOKEN": "xapp-wrong-secret"}, ["SLACK_APP_TOKEN"]),
+    ],
+)
+async def test_a_bad_start_exits_with_the_cause(site, settings, named):
+    result = await site.cli("serve", **settings)
+    assert result.code == 1
+    assert all(name in result.err for name in named), result.err
+    assert "Traceback" not in result.err and "wrong-secret" not in result.err
+
+
+async def test_a_capability_gap_stops_the_start(site):
+    result = await site.use("claude", BACKEND_MODE="oneshot").cli("serve")
+    assert result.code == 1 and "BACKEND_MODE" in result.err

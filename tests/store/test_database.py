@@ -1,0 +1,95 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from gateway import SessionManager
+from gateway.store import database
+from gateway.store.database import Database, StoreError, inspect_database
+
+
+@pytest.fixture
+async def path(tmp_path):
+    sessions = await SessionManager.open(tmp_path / "threadhand.db")
+    await sessions.set("slack:C1", "claude", "kept")
+    await sessions.close()
+    return tmp_path / "threadhand.db"
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute(sql).fetchall()
+
+
+@pytest.mark.parametrize(("scope", "shared"), [("channel", True), ("thread", False)])
+async def test_sessions_follow_the_scope_and_survive_reopening(tmp_path, scope, shared):
+    sessions = await SessionManager.open(tmp_path / "s.db", scope)
+    await sessions.set(await sessions.conversation("slack", "C1", "1.100"), "claude", "abc")
+    await sessions.close()
+    sessions = await SessionManager.open(tmp_path / "s.db", scope)
+    same = await sessions.conversation("slack", "C1", "1.100")
+    sibling = await sessions.conversation("slack", "C1", "1.200")
+    assert await sessions.get(same, "claude") == "abc"
+    assert await sessions.get(same, "codex") is None
+    assert await sessions.get(sibling, "claude") == ("abc" if shared else None)
+    await sessions.clear(same)
+    assert await sessions.get(same, "claude") is None
+    await sessions.close()
+
+
+async def test_commits_are_durable(path):
+    async with Database(path) as db:
+        for pragma, wanted in (("journal_mode", "wal"), ("synchronous", 2)):
+            assert (await db.execute_fetchall(f"PRAGMA {pragma}"))[0][0] == wanted
+
+
+async def test_a_newer_database_is_refused_untouched(path):
+    query(path, "PRAGMA user_version = 999")
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match="newer"):
+        await Database(path)
+    assert path.read_bytes() == before
+
+
+async def test_a_copy_is_taken_before_a_migration(path, monkeypatch):
+    scripts = [*database._migrations(), "DELETE FROM sessions"]
+    monkeypatch.setattr(database, "_migrations", lambda: scripts)
+    async with Database(path):
+        pass
+    copy = path.with_name(f"threadhand.db.before-{len(scripts)}")
+    assert query(path, "SELECT * FROM sessions") == []
+    assert query(copy, "SELECT session_id FROM sessions") == [("kept",)]
+
+
+async def test_a_failed_migration_changes_nothing(path, monkeypatch):
+    scripts = [*database._migrations(), "DELETE FROM sessions; DELETE FROM nowhere"]
+    monkeypatch.setattr(database, "_migrations", lambda: scripts)
+    with pytest.raises(StoreError, match="nowhere"):
+        await Database(path)
+    assert query(path, "SELECT session_id FROM sessions") == [("kept",)]
+    assert query(path, "PRAGMA user_version") == [(len(scripts) - 1,)]
+
+
+@pytest.mark.parametrize("start", [0, 4096])
+async def test_damage_is_named(path, start):
+    content = path.read_bytes()
+    path.write_bytes(content[:start] + b"\xa5" * (len(content) - start))
+    with pytest.raises(StoreError, match="damaged"):
+        sessions = await SessionManager.open(path)
+        try:
+            await sessions.get("slack:C1", "claude")
+        finally:
+            await sessions.close()
+    with pytest.raises(StoreError, match="damaged"):
+        inspect_database(path)
+
+
+async def test_a_failed_step_rolls_back(path):
+    def step(db):
+        db.execute("DELETE FROM sessions")
+        raise ZeroDivisionError
+
+    async with Database(path) as db:
+        with pytest.raises(ZeroDivisionError):
+            await db.write(step)
+    assert query(path, "SELECT session_id FROM sessions") == [("kept",)]

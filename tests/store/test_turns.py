@@ -1,0 +1,57 @@
+import pytest
+
+from gateway.model.chat import Message, Place, Post
+from gateway.store import outbox, retention, runs, sessions, turns
+from gateway.store.database import Database, now
+from gateway.store.locks import this_process
+
+PLACE = Place("slack", "C1")
+DEAD = "1:1"
+
+
+@pytest.fixture
+async def db(tmp_path):
+    async with Database(tmp_path / "threadhand.db") as database:
+        await database.write(sessions.create, PLACE.key, False)
+        yield database
+
+
+async def add(db, at, owner=""):
+    message = Message(place=PLACE, id=str(at), at=at, author="U1", text="private words")
+    where = {"owner": owner, "conversation": PLACE.key, "thread": "", "lane": "queue"}
+    return await db.write(turns.add, message, command="", text=message.text, **where)
+
+
+async def test_the_oldest_is_claimed_whenever_it_arrived(db):
+    late, early = await add(db, 2), await add(db, 1)
+    assert await db.write(turns.claim, late, "alice") is None
+    assert (await db.write(turns.claim, early, "alice")).state == "running"
+
+
+async def test_a_superseded_run_cannot_finish_the_turn(db):
+    first = await db.write(turns.claim, await add(db, 1), "alice")
+    await db.write(runs.requeue, first, [], True)
+    second = await db.write(turns.claim, first, "alice")
+    posts = [outbox.Delivery(PLACE.key, PLACE, Post("answer"))]
+    assert not await db.write(runs.close, first, "answered", posts)
+    assert await db.write(runs.close, second, "answered", posts)
+    assert not await db.write(runs.close, second, "answered", posts)
+    assert await db.read(outbox.backlog) == 1
+
+
+@pytest.mark.parametrize("lives", [True, False])
+async def test_another_process_blocks_a_conversation_only_while_it_lives(db, lives):
+    await db.write(turns.claim, await add(db, 1, this_process() if lives else DEAD), "alice")
+    claimed = await db.write(turns.claim, await add(db, 2), "bob")
+    assert claimed == "busy" if lives else claimed.state == "running"
+
+
+async def test_pruning_forgets_the_text_but_not_the_message(db):
+    await db.write(runs.close, await add(db, 1), "answered", [])
+    cutoff = now()
+    await db.write(runs.close, await add(db, 2), "answered", [])
+    await add(db, 3)
+    await db.write(retention.prune_some, cutoff)
+    rows = await db.execute_fetchall("SELECT * FROM turns ORDER BY at")
+    assert ["private" in repr(tuple(row)) for row in rows] == [False, True, True]
+    assert await add(db, 1) is None
