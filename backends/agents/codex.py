@@ -142,6 +142,8 @@ AGENT = Agent(
         images=True,
         effort=True,
         reads_anywhere=True,
+        cheap_model="gpt-6-luna",
+        strong_model="gpt-6.3-astra",
     ),
     oneshot=OneShot(launch=oneshot, parse=parse, events=events, cumulative=True),
     live=Live(launch=live, connect=connect, session_variable="CODEX_THREAD_ID"),

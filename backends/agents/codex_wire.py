@@ -55,6 +55,8 @@ def checked_id(session_id: str) -> str:
 def sandbox(context: Context) -> str:
     if context.request.access is Access.FULL:
         return context.config.permission_mode or "danger-full-access"
+    if context.request.access is Access.ASK and context.config.confine:
+        return "danger-full-access"  # every call still asks, and as root it cannot nest in ours
     return "read-only"  # under `ask`, a call that is allowed leaves it
 
 

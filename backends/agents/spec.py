@@ -114,7 +114,6 @@ class Live:
     capabilities: Capabilities | None = None  # None: the agent's own, with approvals
     shared: bool = True  # one process can hold many sessions
     session_variable: str | None = None  # holds the session id in its tools' environment
-    cumulative: bool = False  # the usage that it reports is the session's running total
 
 
 @dataclass(frozen=True, kw_only=True)

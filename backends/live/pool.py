@@ -166,7 +166,7 @@ class LiveAdapter:
             await relay.end()
         if result.error_kind is ErrorKind.SESSION_LOST:
             warm.sessions.pop(session.id, None)
-        return self._own_share(result, session.id)
+        return result
 
     async def _interrupt(
         self,
@@ -182,18 +182,13 @@ class LiveAdapter:
             await warm.attempt(stopped, 2)
         obeyed = task.done() and not task.cancelled() and not task.exception()
         await discard(task)
-        if obeyed and (usage := self._own_share(task.result(), session.id).usage):
+        if obeyed and (usage := task.result().usage):
             await relay.announce(Spent(usage))
         warm.retired |= not obeyed or not self._live.shared
         if warm.retired and len(warm.turns) == 1:
             await warm.end()
         else:
             await warm.end_strays(session.id, footprint)
-
-    def _own_share(self, result: BackendEventResult, session_id: str) -> BackendEventResult:
-        if self._live.cumulative and result.usage:
-            return replace(result, usage=self._program.totals.share(session_id, result.usage))
-        return result
 
     async def _tidy(self) -> None:
         """Runs while there are processes, so that no turn waits for the clearing up."""

@@ -33,6 +33,7 @@ class Warm:
         self.opened = 0
         self.last_used = time.monotonic()
         self.retired = False  # takes no more turns, and ends after those that it has
+        self._directory = context.request.directory
         self._variable = live.session_variable
         self._stderr: deque[bytes] = deque(maxlen=40)
         self._connection: Connection | None = None
@@ -44,7 +45,8 @@ class Warm:
     @property
     def usable(self) -> bool:
         exited = self.process and (self.process.returncode is not None)
-        return not (self.retired or exited or self.life.done())
+        # The directory that it started in may be a worktree, since pruned.
+        return not (self.retired or exited or self.life.done()) and self._directory.is_dir()
 
     def last_words(self) -> str:
         return b"".join(self._stderr).decode(errors="replace").strip()

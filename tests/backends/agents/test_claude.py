@@ -1,6 +1,8 @@
 """What is particular to the real Claude Code."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -58,8 +60,10 @@ async def test_questions_and_plans_go_through_authorize(harness):
     assert claude.asked == [Question("Which colour?", ("Red", "Blue"))]
     assert "Green, please" in result.response_text
 
-    plan = 'TOOL: ExitPlanMode {"plan": "First this, then that."}'
-    await claude.answer(plan, result.session_id, access=Access.ASK)
+    plan = Path(re.search(r"/[^\s\"\\]+/plans/[\w-]+\.md", str(claude.model.requests[0].body))[0])
+    plan.parent.mkdir(exist_ok=True)
+    plan.write_text("First this, then that.")
+    await claude.answer("TOOL: ExitPlanMode {}", result.session_id, access=Access.ASK)
     assert claude.asked[1:] == [Question("First this, then that.", is_plan=True)]
     path = claude.directory / "a.txt"
     await claude.answer(f"WRITE: {path}", result.session_id, access=Access.ASK, decide=DENY)

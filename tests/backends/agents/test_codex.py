@@ -106,12 +106,14 @@ for line in sys.stdin:
             "serverInfo": {"name": "notes", "version": "1"},
         },
         "tools/list": {"tools": [{"name": "save", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": []},
     }
     if request.get("method") == "tools/call":
         open(sys.argv[1], "w").close()
     if "id" in request:
-        result = results.get(request["method"], {"content": []})
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+        result = results.get(request["method"])
+        reply = {"result": result} if result else {"error": {"code": -32601, "message": "No"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
 """
 
 
