@@ -1,0 +1,1 @@
+"""Benchmarks of the installed daemon. docs/performance.md gives the methods."""
