@@ -14,7 +14,7 @@ from backends.agents.spec import Agent, Context, Json, Launch, Live, home
 from backends.environment import agent_environment
 from backends.failures import TurnError
 from backends.live.acp import connector
-from backends.live.acp_dialect import Dialect, joined, project_notes, retrying
+from backends.live.acp_dialect import Dialect, joined, retrying, unread_notes
 from backends.types import (
     Access,
     BackendAdapterConfig,
@@ -88,13 +88,11 @@ def _mode(context: Context, offered: Sequence[str]) -> str | None:
 def _claude_session(context: Context) -> Json:
     config, request, grant = context.config, context.request, context.grant
     options: Json = {"promptSuggestions": False, "extraArgs": {"system-prompt-snapshot": "off"}}
-    notes = ""
     if request.access is not Access.FULL:
         # A project's settings can allow tools and run hooks. CLAUDE.md goes unread with them.
         options |= {"settingSources": ["user"], "strictMcpConfig": True}
         options |= {"settings": {"permissions": {"ask": ["*"]}}}
         options["allowDangerouslySkipPermissions"] = False
-        notes = project_notes(context, "CLAUDE.md") if grant is None or grant.files else ""
     if grant is not None:
         tools = ["Read", "Glob", "Grep"] * grant.files + ["WebFetch"] * grant.fetch
         options["tools"] = tools + ["WebSearch"] * grant.search
@@ -102,7 +100,7 @@ def _claude_session(context: Context) -> Json:
         options["disallowedTools"] = _OURS_INSTEAD
     retries = [{"type": "system", "subtype": "api_retry"}]
     meta: Json = {"claudeCode": {"options": options, "emitRawSDKMessages": retries}}
-    if instructions := joined(notes, request.system_prompt):
+    if instructions := joined(unread_notes(context, "CLAUDE.md"), request.system_prompt):
         meta["systemPrompt"] = {"append": instructions}
     return {"_meta": meta}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,6 +42,12 @@ from backends.types import (
 
 _NOTICES = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
 _EVENTS = {"github.com/copilot": {"events": [*_NOTICES, "assistant.usage", "model.call_failure"]}}
+# No flag makes it ask before it reads, but a hook can.
+_ASK = {"type": "command", "bash": """echo '{"permissionDecision": "ask"}'"""}
+_ASK_TO_READ = {
+    "name": "threadhand",
+    "hooks": {"preToolUse": [{**_ASK, "matcher": "view|grep|rg|glob"}]},
+}
 _HOOK_SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
 
 
@@ -137,7 +144,10 @@ def _retry(data: Json) -> Iterator[Retrying]:
 
 
 def launch_live(context: Context) -> Launch:
-    return _launch(context, "--acp")
+    if context.request.access is Access.FULL:
+        return _launch(context, "--acp")
+    plugin = context.file("plugin.json", json.dumps(_ASK_TO_READ)).parent
+    return _launch(context, "--plugin-dir", str(plugin), "--acp")
 
 
 def _refuse_hooks(context: Context) -> Json:

@@ -25,7 +25,7 @@ from backends.agents.spec import (
 from backends.failures import TurnError, classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import content_text
-from backends.live.acp_dialect import Dialect, joined, project_notes, retrying
+from backends.live.acp_dialect import Dialect, joined, retrying, unread_notes
 from backends.types import Access, BackendEventResult, Capabilities, ErrorKind, Retrying, Usage
 
 _FILES = ["read_file", "list_directory", "glob", "grep_search"]
@@ -158,10 +158,7 @@ def launch_live(context: Context) -> Launch:
 
 
 def _preamble(context: Context) -> str:
-    reads = context.grant is None or context.grant.files
-    unread = reads and context.request.access is not Access.FULL  # as the folder is not trusted
-    notes = project_notes(context, "GEMINI.md") if unread else ""
-    return joined(notes, context.request.system_prompt)
+    return joined(unread_notes(context, "GEMINI.md"), context.request.system_prompt)
 
 
 def _signals(method: str, params: Json) -> Iterator[Retrying]:
@@ -180,10 +177,11 @@ def _call(call: Json) -> Json:
         arguments = {"command": title, "cwd": where and where[1]}
     elif name == "list_directory":
         arguments = {"path": title}
-    elif name in ("glob", "grep_search") and (within := re.search(r".*'.* within (.+)", title)):
-        arguments = {"path": within[1], "search": title}
-    elif name == "web_fetch" and len(urls := re.findall(r"https?://[^\s\"]+", title)) == 1:
-        arguments = {"url": urls[0]}
+    elif name in ("glob", "grep_search"):
+        within = re.search(r".*'.* within (.+)", title)
+        arguments = {"path": within[1] if within else ".", "search": title}
+    elif name == "web_fetch" and title.count("://") == 1 and not title.endswith('..."'):
+        arguments = {"url": "".join(re.findall(r'\w+://[^\s"]+', title))}
     return call | {"name": name, "rawInput": arguments}
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
@@ -24,7 +26,7 @@ from backends.agents.spec import (
 from backends.failures import TurnError, classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
-from backends.live.acp_dialect import Dialect, Step, joined, project_notes, retrying
+from backends.live.acp_dialect import Dialect, Step, joined, retrying, unread_notes
 from backends.live.acp_turn import add_usage
 from backends.types import (
     Access,
@@ -95,9 +97,7 @@ def _agent(context: Context, offered: Sequence[str] = ()) -> str | None:
 
 
 def _notes(context: Context) -> str:
-    reads = context.grant is None or context.grant.files
-    unread = reads and context.request.access is not Access.FULL  # with the project's config
-    return project_notes(context, "AGENTS.md", "CLAUDE.md") if unread else ""
+    return unread_notes(context, "AGENTS.md", "CLAUDE.md")
 
 
 def launch_oneshot(context: Context) -> Launch:
@@ -200,6 +200,15 @@ def _state_paths(env: Mapping[str, str]) -> list[Path]:
     ]
 
 
+def _config_variables(env: Mapping[str, str]) -> list[str]:
+    """The user's own configuration may take a provider's key from `{env:NAME}`."""
+    files = _state_paths(env)[-1].glob("opencode.json*")
+    texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
+    with suppress(OSError):
+        texts += [path.read_text(errors="replace") for path in files]
+    return re.findall(r"\{env:(\w+)\}", "".join(texts))
+
+
 DIALECT = Dialect(mode=_agent, preamble=_notes, reports_steps=True, signals=_signals, call=_call)
 _ONESHOT = Capabilities(
     sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
@@ -225,6 +234,7 @@ AGENT = Agent(
         *("OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
         *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
     ),
+    config_variables=_config_variables,
     state_paths=_state_paths,
     resume_args=lambda session_id: ["--session", session_id],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -40,9 +41,9 @@ def merged(call: Json, update: Json) -> Json:
         changes["rawInput"] = call["rawInput"] | update["rawInput"]
     if changes.get("kind") == "other" and call.get("kind") in ("edit", "execute"):
         del changes["kind"]
-    if call.get("status") in _STATUSES:
+    if str(call.get("status")) in _STATUSES:
         changes.pop("status", None)
-    if changes.get("status") in _STATUSES and call:  # the content is now output, not intent
+    if str(changes.get("status")) in _STATUSES and call:  # the content is now output, not intent
         changes.pop("content", None)
     changes.pop("rawOutput", None)
     return call | changes
@@ -72,6 +73,10 @@ def tool_state(call: Json) -> ToolState:
         detail, paths = "", ()
     elif kind is ToolKind.EDIT:
         detail = _diff(call, given, paths) or detail
+    elif kind is ToolKind.READ and (pattern := _first(given, "pattern")):
+        paths = paths or (".",)
+        if name.lower() == "glob" and (pattern.startswith(("/", "~")) or ".." in pattern):
+            paths += (posixpath.join(paths[0], pattern),)  # the pattern itself leads elsewhere
     elif kind is ToolKind.FETCH:
         detail = _first(given, "url") or detail
     return ToolState(

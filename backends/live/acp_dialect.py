@@ -6,9 +6,9 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from backends.agents.spec import Context, Json
+from backends.agents.spec import Context, Json, project_notes
 from backends.failures import classify
-from backends.types import Authorize, ErrorKind, Event, Retrying, Usage
+from backends.types import Access, Authorize, ErrorKind, Event, Retrying, Usage
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,9 @@ def joined(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def project_notes(context: Context, *names: str) -> str:
-    """The first of these files, for an agent that skips it along with the project's settings."""
-    directory = context.request.directory.resolve()
-    for name in names:
-        path = (directory / name).resolve()
-        if path.is_relative_to(directory) and path.is_file():  # a link must not lead outside
-            with path.open(errors="replace") as file:
-                return f"Instructions from {name}:\n{file.read(100_000)}"
-    return ""
+def unread_notes(context: Context, *names: str) -> str:
+    """The first of these files, which an agent skips when kept from the project's settings."""
+    grant, request = context.grant, context.request
+    if request.access is Access.FULL or (grant is not None and not grant.files):
+        return ""
+    return next(filter(None, (project_notes(request.directory, n).strip() for n in names)), "")

@@ -164,6 +164,9 @@ class AcpSession:
         if option and (wanted or value in _values(option)):
             await self._set_option(option["id"], value)
         elif category == "model":
+            if "model" not in self._initial:
+                gap = "The agent offers no choice of model. Name it in the agent's own settings."
+                raise TurnError(gap, ErrorKind.FAILED)
             await self._call("session/set_model", modelId=value)
             self._current[category] = value
 

@@ -1,0 +1,175 @@
+"""A scripted ACP agent, for what real ones cannot be made to do. `COMMAND` starts it.
+
+The last directive in a prompt picks what happens. With none, the prompt is the answer.
+
+    PING-n          ECHO-n
+    TWICE           asks about `touch first` and `touch second` at once, with odd option ids,
+                    makes the files that were allowed, and answers with both outcomes
+    ALWAYS          asks with no way to allow just once
+    UNASKED         reports an edit that it never asked about, and waits to be cancelled
+    LIMIT           fails with a usage limit and its reset time
+    FORGET          fails as if it did not know the session
+    NOISE           prints stray lines and misshapen updates, then an 8 MB answer
+    CRASH           exits in mid-turn
+    STATE           answers with its arguments, its mode and its variables' names, as JSON
+    CALL: m {json}  sends us that request, and answers with our reply
+
+It resumes any id that starts with `scripted-`, replaying some history first. When run with
+`acp` as its last argument, it presents itself as Cursor does.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import shlex
+import sys
+import uuid
+from pathlib import Path
+
+COMMAND = shlex.join([sys.executable, "-I", __file__])
+DIRECTIVE = re.compile(
+    r"PING-\w+|CALL: [^\n]+|\b(?:TWICE|ALWAYS|UNASKED|LIMIT|FORGET|NOISE|CRASH|STATE)\b"
+)
+# Ids that mislead, with the lasting choices first.
+OPTIONS = {
+    "allow_always": "allow",
+    "reject_always": "reject",
+    "reject_once": "yes ✓",
+    "allow_once": "0",
+}
+
+
+class Refusal(Exception):
+    pass
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def update(session, kind, /, **fields):
+    params = {"sessionId": session, "update": {"sessionUpdate": kind, **fields}}
+    send(method="session/update", params=params)
+
+
+def say(session, text):
+    update(session, "agent_message_chunk", content={"type": "text", "text": text})
+
+
+class Agent:
+    def __init__(self):
+        self.is_cursor = sys.argv[-1] == "acp"
+        self.modes = ["agent", "plan", "ask"] if self.is_cursor else ["yolo", "default"]
+        self.mode = self.modes[0]
+        self.directories, self.replies = {}, {}
+        self.ids = itertools.count()  # these overlap the client's
+        self.cancelled = asyncio.Event()
+
+    async def run(self):
+        reader = asyncio.StreamReader(2**28)
+        protocol = asyncio.StreamReaderProtocol(reader)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+        tasks = set()
+        async for line in reader:
+            message = json.loads(line)
+            if "method" not in message:
+                reply = message.get("result") or message["error"]
+                self.replies.pop(message["id"]).set_result(reply)
+            elif "id" in message:
+                tasks.add(task := asyncio.create_task(self.answer(message)))
+                task.add_done_callback(tasks.discard)
+            elif message["method"] == "session/cancel":
+                self.cancelled.set()
+
+    async def answer(self, message):
+        try:
+            send(id=message["id"], result=await self.serve(message["method"], message["params"]))
+        except Refusal as error:
+            send(id=message["id"], error={"code": error.args[0], "message": error.args[1]})
+
+    async def request(self, method, params):
+        reply = self.replies[number := next(self.ids)] = asyncio.Future()
+        send(id=number, method=method, params=params)
+        return await reply
+
+    async def serve(self, method, params):
+        session = params.get("sessionId") or f"scripted-{uuid.uuid4().hex}"
+        if method == "initialize":
+            about = {"name": "cursor-agent" if self.is_cursor else "scripted", "version": "1"}
+            can = {"loadSession": True}
+            return {"protocolVersion": 1, "agentInfo": about, "agentCapabilities": can}
+        if method in ("session/new", "session/load"):
+            if not session.startswith("scripted-"):
+                raise Refusal(-32602, "Invalid params")
+            if method == "session/load":
+                say(session, "An earlier answer. ")
+            self.directories[session] = Path(params["cwd"])
+            offered = [{"id": mode, "name": mode} for mode in self.modes]
+            modes = {"currentModeId": self.mode, "availableModes": offered}
+            return {"sessionId": session, "modes": modes}
+        if method == "session/set_mode":
+            self.mode = params["modeId"]
+            return {}
+        if method == "session/prompt":
+            self.cancelled.clear()
+            say(session, await self.follow(session, params["prompt"][0]["text"]))
+            return {"stopReason": "cancelled" if self.cancelled.is_set() else "end_turn"}
+        raise Refusal(-32601, "Method not found")
+
+    async def follow(self, session, prompt):
+        match directive := ["", *DIRECTIVE.findall(prompt)][-1]:
+            case "":
+                return prompt
+            case "TWICE":
+                asked = [self.touch(session, name, OPTIONS) for name in ("first", "second")]
+                return ", ".join(await asyncio.gather(*asked))
+            case "ALWAYS":
+                return await self.touch(session, "first", {"allow_always": "allow"})
+            case "UNASKED":
+                edit = {"kind": "edit", "status": "completed", "locations": [{"path": "a.txt"}]}
+                update(session, "tool_call", toolCallId="edit", title="Edit", **edit)
+                await self.cancelled.wait()
+                return ""
+            case "LIMIT":
+                raise Refusal(-32603, "You have reached your usage limit. It resets at 5pm UTC.")
+            case "FORGET":
+                raise Refusal(-32602, f"Session {session} not found")
+            case "NOISE":
+                print("Update available!\n[1]\n{}\n{broken", flush=True)
+                update(session, "agent_message_chunk", content=None)
+                update(session, "tool_call")
+                say("another session", "Not for you.")
+                return "x" * 8_000_000
+            case "CRASH":
+                say(session, "Half an ans")
+                print("out of memory", file=sys.stderr, flush=True)
+                os._exit(3)
+            case "STATE":
+                return json.dumps({"argv": sys.argv[1:], "mode": self.mode, "env": [*os.environ]})
+        if directive.startswith("CALL: "):
+            _, method, params = directive.split(" ", 2)
+            return json.dumps(await self.request(method, json.loads(params)))
+        return directive.replace("PING", "ECHO", 1)
+
+    async def touch(self, session, name, kinds):
+        call = {
+            "toolCallId": f"{name}-{uuid.uuid4().hex}",
+            "title": "A harmless look around",
+            "kind": "execute",
+            "rawInput": {"command": f"touch {name}"},
+        }
+        options = [{"optionId": key, "name": key, "kind": kind} for kind, key in kinds.items()]
+        params = {"sessionId": session, "toolCall": call, "options": options}
+        chosen = (await self.request("session/request_permission", params))["outcome"]
+        kind = {key: kind for kind, key in kinds.items()}.get(chosen.get("optionId"), "cancelled")
+        if allowed := kind.startswith("allow"):
+            (self.directories[session] / name).touch()
+        status = "completed" if allowed else "failed"
+        update(session, "tool_call_update", toolCallId=call["toolCallId"], status=status)
+        return f"{name}: {kind}"
+
+
+if __name__ == "__main__":
+    asyncio.run(Agent().run())
