@@ -73,8 +73,8 @@ class OneShotAdapter:
             model = request.model or self._config.model
             result = replace(result, usage=replace(result.usage, model=model))
         result = self._program.conclude(result, run.session_id, run.log.text())
-        if result.session_id:
-            await run.emit([SessionStarted(result.session_id)])
+        if result.session_id and result.session_id != run.session_id:
+            await on_event(SessionStarted(result.session_id))
         return result
 
     async def _run(self, context: Context, run: _Run) -> Output:
@@ -129,7 +129,7 @@ class _Run:
 
     def __init__(self, spec: OneShot, on_event: StreamCallback, session_id: str | None) -> None:
         self._spec, self._on_event = spec, on_event
-        self.session_id = session_id
+        self.session_id = self._resumed = session_id
         self._calls: dict[str, ToolState] = {}
         self._announced: str | None = None
         self.stdout, self.stderr, self.log = Capture(MAX_OUTPUT_BYTES), Capture(), Capture()
@@ -151,6 +151,9 @@ class _Run:
             if isinstance(event, SessionStarted):
                 if event.session_id == self._announced:
                     continue
+                if self._resumed not in (None, event.session_id):  # some CLIs do, silently
+                    lost = f"The agent no longer knows session {self._resumed}."
+                    raise TurnError(lost, ErrorKind.SESSION_LOST)
                 self.session_id = self._announced = event.session_id
             elif isinstance(event, ToolState):
                 event = self._calls[event.id] = merged(self._calls.get(event.id), event)

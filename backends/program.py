@@ -41,6 +41,7 @@ class Program:
         own = (*agent.own_env, *agent.key_variables)
         named = agent.config_variables(agent_environment(config, own))
         self._env = agent_environment(config, (*own, *named))
+        self._setting_up = asyncio.Lock()
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
 
     @cached_property
@@ -123,11 +124,25 @@ class Program:
 
     async def start(self, launch: Launch, context: Context) -> Process:
         directory, env = context.request.directory, {**self._env, **launch.env}
-        try:
-            argv = [self.locate(), *launch.args]
+
+        def command(args: Sequence[str]) -> list[str]:
+            argv = [self.locate(), *args]
             if confine := self._config.confine:
                 context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 argv = confine(argv, directory, [*self._agent.state_paths(env), context.folder])
+            return argv
+
+        try:
+            async with self._setting_up:
+                if args := self._agent.setup_args(env):  # if it fails, the launch will say why
+                    await run_command(
+                        command(args),
+                        cwd=directory,
+                        env=env,
+                        timeout=_PROBE_SECONDS,
+                        state_dir=self._state_dir,
+                    )
+            argv = command(launch.args)
             return await spawn(argv, cwd=directory, env=env, state_dir=self._state_dir)
         except BackendError as error:
             raise TurnError(str(error), ErrorKind.UNAVAILABLE) from error

@@ -24,6 +24,7 @@ from backends.types import (
     Usage,
 )
 
+_READ_ONLY = ("--sandbox", "read-only", "--ignore-rules")
 _MAX_INSTRUCTION_BYTES = 120_000  # they travel as one argument
 
 
@@ -35,8 +36,9 @@ def oneshot(context: Context) -> Launch:
     if request.access is Access.FULL and not context.config.permission_mode:
         args += ["--dangerously-bypass-approvals-and-sandbox"]
     else:
-        args += ["--sandbox", wire.sandbox(context)]
-        args += [] if request.access is Access.FULL else ["--ignore-rules"]
+        args += (
+            ["--sandbox", wire.sandbox(context)] if request.access is Access.FULL else _READ_ONLY
+        )
         settings["approval_policy"] = "never"
     if request.effort:
         settings["model_reasoning_effort"] = request.effort

@@ -19,7 +19,10 @@ from backends.types import Access, ErrorKind, ToolKind, ToolState, ToolStatus, T
 SESSION_LOST = re.compile(
     r"no rollout found|thread not found|failed to (read|load) (session metadata|thread)"
 )
-_UNCHECKED_FEATURES = ("hooks", "apps", "plugins", "browser_use", "computer_use")
+_UNCHECKED_FEATURES = (
+    *("hooks", "apps", "plugins", "browser_use", "computer_use"),
+    "unified_exec_tty",  # typing into a shell that was allowed once
+)
 _STATUSES = {
     "completed": ToolStatus.DONE,
     "failed": ToolStatus.FAILED,
@@ -55,9 +58,8 @@ def checked_id(session_id: str) -> str:
 def sandbox(context: Context) -> str:
     if context.request.access is Access.FULL:
         return context.config.permission_mode or "danger-full-access"
-    if context.request.access is Access.ASK and context.config.confine:
-        return "danger-full-access"  # every call still asks, and as root it cannot nest in ours
-    return "read-only"  # under `ask`, a call that is allowed leaves it
+    # Under `ask` every call waits for us. In a sandbox, one that was allowed would then fail.
+    return "danger-full-access" if context.request.access is Access.ASK else "read-only"
 
 
 def settings(context: Context) -> dict[str, object]:

@@ -134,6 +134,8 @@ class Agent:
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
     command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path
+    # A run that must finish before any turn starts, such as a first-time set-up; else empty.
+    setup_args: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
     login_args: tuple[str, ...] = ()  # exits 0 only when logged in
     key_variables: tuple[str, ...] = ()  # any of these counts as a login

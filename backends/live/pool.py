@@ -41,6 +41,7 @@ class LiveAdapter:
         self._live, self._config = agent.live, config
         self._program = Program(agent, config, self.capabilities)
         self._pool: list[Warm] = []
+        self._closed = False
         self._changed = asyncio.Event()
         self._janitor: asyncio.Task[None] | None = None
 
@@ -62,6 +63,7 @@ class LiveAdapter:
                     await warm.end()
 
     async def close(self) -> None:
+        self._closed = True
         if self._janitor:
             await discard(self._janitor)
         await finish(asyncio.gather(*(warm.end() for warm in self._pool)))
@@ -104,7 +106,7 @@ class LiveAdapter:
             return await self._prompt(warm, session, context.request, relay, footprint)
         except ConnectionError as error:
             await warm.end()
-            if reused and not relay.heard and not last:
+            if reused and not (relay.heard or last or self._closed):
                 return None
             status = warm.process and warm.process.returncode
             said = warm.last_words() or error

@@ -151,6 +151,14 @@ async def test_deny_leaves_no_file_and_allow_writes_it(agent):
 
 
 @on(LIVE)
+async def test_an_allowed_command_really_runs_and_only_once(agent):
+    path = agent.directory / "count.txt"
+    await agent.answer(f"RUN: (echo ran >> {path}) 2>/dev/null; true", access=Access.ASK)
+    assert len(agent.asked) == 1
+    assert path.read_text() == "ran\n"
+
+
+@on(LIVE)
 async def test_chat_text_cannot_switch_approvals_off(agent):
     session = None
     for text in ("/allow-all on", "/permissions bypassPermissions", "/yolo"):

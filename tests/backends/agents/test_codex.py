@@ -1,12 +1,14 @@
 """What is particular to the real Codex."""
 
 import json
+import re
 import sys
 
 import pytest
 
 from backends.types import Access, Decision, ErrorKind, PermissionOption, Question, Retrying
 from tests.backends.harness import DENY, Sleeper, children, stop, until
+from tests.standins.model import Call, Reply
 
 ALLOW_TOUCH = 'prefix_rule(pattern=["touch"], decision="allow")\n'
 
@@ -33,6 +35,27 @@ async def test_neither_rules_nor_a_permission_mode_widen_access(harness, mode, a
     assert len(codex.asked) == (2 if access is Access.ASK else 0)
     assert "We indent with tabs." in str(codex.model.requests[-1].body)
     assert "RUN: touch a.txt" in (await codex.answer("RECALL", session)).response_text
+
+
+async def test_harmless_commands_ask_too_and_an_allowed_shell_takes_no_input(harness):
+    codex = harness("codex")
+    config = (codex.home / ".codex/config.toml").read_text()
+
+    def reply(request):
+        if not request.tool_results:
+            return Reply(calls=[Call("exec_command", {"cmd": "sh", "tty": True})])
+        found = re.search(r"session ID (\d+)", request.tool_results[0])
+        if found and len(request.tool_results) == 1:
+            typed = {"session_id": int(found[1]), "chars": "touch a.txt\n", "yield_time_ms": 2000}
+            return Reply(calls=[Call("write_stdin", typed)])
+        return Reply("Done.")
+
+    await codex.answer("RUN: pwd", access=Access.ASK, decide=DENY)
+    assert [call.command for call in codex.asked] == ["pwd"]
+    codex.model.reply = reply
+    await codex.answer("Open a shell.", access=Access.ASK)
+    assert not (codex.directory / "a.txt").exists()
+    assert (codex.home / ".codex/config.toml").read_text() == config  # it trusted no new project
 
 
 async def test_a_question_goes_through_authorize(harness):
