@@ -126,7 +126,8 @@ def _read_only(grant: Grant, context: Context) -> list[str]:
 
 def parse(output: Output) -> BackendEventResult:
     records = output.records
-    session_id = next((r["session_id"] for r in records if r.get("subtype") == "init"), None)
+    ids = (record.get("session_id") for record in records)  # `init` comes first, if it is there
+    session_id = next((each for each in ids if isinstance(each, str)), None)
     if results := [record for record in records if record.get("type") == "result"]:
         return wire.outcome(results[-1], session_id, output.share)
     if wire.SESSION_LOST.search(output.stderr):
@@ -136,6 +137,14 @@ def parse(output: Output) -> BackendEventResult:
         return failure(f"{output.stderr.strip()}\n{fix}", ErrorKind.FAILED)
     said = output.stderr.strip() or output.stdout[-1000:]
     return failure(f"Claude Code ended without a result.\n{said}", session_id=session_id)
+
+
+def _cloud_variables(env: Mapping[str, str]) -> list[str]:
+    clouds = {
+        "CLAUDE_CODE_USE_BEDROCK": ["AWS_*"],
+        "CLAUDE_CODE_USE_VERTEX": ["GOOGLE_APPLICATION_CREDENTIALS", "CLOUD_ML_REGION", "VERTEX_*"],
+    }
+    return [name for switch, names in clouds.items() if env.get(switch) for name in names]
 
 
 def _state_paths(env: Mapping[str, str]) -> list[Path]:
@@ -159,6 +168,7 @@ AGENT = Agent(
     login_hint="Run `claude auth login` as threadhand's user, or set ANTHROPIC_API_KEY.",
     help_flags=("--output-format", "--dangerously-skip-permissions"),
     own_env=("ANTHROPIC_*", "CLAUDE_*", "IS_SANDBOX", "DISABLE_*", "MAX_THINKING_TOKENS", "MCP_*"),
+    config_variables=_cloud_variables,
     state_paths=_state_paths,
     resume_args=lambda session_id: ["--resume", session_id],
     login_args=("auth", "status"),

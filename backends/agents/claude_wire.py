@@ -82,7 +82,6 @@ def tokens(usage: Json) -> Usage:
 
 def outcome(result: Json, session_id: str | None, share: Share) -> BackendEventResult:
     """From a `result` record. An API failure has the subtype `success`, and `is_error`."""
-    session_id = session_id or result.get("session_id")
     usage = _usage(result, session_id, share)
     text = str(result.get("result") or "\n".join(result.get("errors") or ()))
     subtype = str(result.get("subtype", ""))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,17 +29,20 @@ class Footprint:
 
 
 def end_strays(
-    process: Process, footprint: Footprint | None, label: tuple[str, str] | None
+    process: Process,
+    footprint: Footprint | None,
+    variable: str | None,
+    owners: Mapping[str, bool],
 ) -> None:
     """End a turn's processes, or with no footprint all of a session's. Blocks.
 
-    `label` is a variable and its value, where the agent marks its tools' processes.
+    An agent may put the session's id in `variable`. `owners` says of each id whether it is ours.
     """
 
     def ours(each: psutil.Process) -> bool:
-        if label and (mark := tree.variable(each, label[0])):
-            return mark == label[1]
-        return footprint is not None and _seems_ours(each, footprint)
+        if variable and (mark := tree.variable(each, variable)) in owners:
+            return owners[str(mark)]
+        return footprint is not None and _seems_ours(each, footprint)  # a sub-agent's, too
 
     def find() -> list[psutil.Process]:
         found: list[psutil.Process] = []

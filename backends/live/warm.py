@@ -81,9 +81,9 @@ class Warm:
             await finish(leaving)
 
     async def end_strays(self, session_id: str, footprint: Footprint | None) -> None:
-        label = (self._variable, session_id) if self._variable else None
-        if self.process and (label or footprint):
-            await asyncio.to_thread(end_strays, self.process, footprint, label)
+        owners = dict.fromkeys(self.sessions, False) | {session_id: True}
+        if self.process and (self._variable or footprint):
+            await asyncio.to_thread(end_strays, self.process, footprint, self._variable, owners)
 
     async def attempt(self, work: Awaitable[object], seconds: float = 1.5) -> bool:
         """Ask something of an agent that may be past answering."""
