@@ -4,8 +4,12 @@ import os
 import platform
 import re
 import sqlite3
+import tempfile
+import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -59,6 +63,21 @@ def table(rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _commit_seconds():
+    """What durability costs on the disk that holds the daemons' data."""
+    took = []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(sqlite3.connect(f"{folder}/probe.db", isolation_level=None)) as db,
+    ):
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (n)")
+        for _ in range(50):
+            began = time.monotonic()
+            db.execute("INSERT INTO t VALUES (1)")
+            took.append(time.monotonic() - began)
+    return median(took)
+
+
 def machine():
     info = Path("/proc/cpuinfo")
     model = info.exists() and re.search(r"model name\s*: (.+)", info.read_text())
@@ -66,5 +85,6 @@ def machine():
         f"{os.cpu_count()} cores ({model[1] if model else platform.machine()}), "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, "
         f"{platform.system()} {platform.release()}, Python {platform.python_version()}, "
-        f"SQLite {sqlite3.sqlite_version}; load average {os.getloadavg()[0]:.1f} at the start."
+        f"SQLite {sqlite3.sqlite_version} (a synced commit takes {duration(_commit_seconds())}); "
+        f"load average {os.getloadavg()[0]:.1f} at the start."
     )
