@@ -27,7 +27,7 @@ class Board:
         self.session: AgentSession | None = None
         self.lost_sessions: list[str] = []
         self._host, self._masker = host, masker
-        self._step = self._text = ""
+        self._step = self._blocked = self._text = ""
         self._tools: dict[str, ToolRecord] = {}
         self._requests: dict[str, tuple[Request, asyncio.Future[Decision]]] = {}
         self._notices: list[str] = []
@@ -45,11 +45,16 @@ class Board:
         return tuple(self._tools.values())
 
     def step(self, text: str) -> None:
-        self._step = self._masker.mask(text)
+        self._step = self._mask(text)
+        self._publish()
+
+    def blocked(self, reason: str) -> None:
+        """The hub gives a blocked run's slot to another."""
+        self._blocked = reason
         self._publish()
 
     def notice(self, text: str) -> None:
-        self._notices.append(clip(self._masker.mask(text), 4_000))
+        self._notices.append(clip(self._mask(text), 4_000))
         self._publish()
 
     def stream(self, text: str) -> None:
@@ -65,7 +70,7 @@ class Board:
     def record(self, record: ToolRecord) -> None:
         call = self._masked_call(record.call)
         brief = replace(call, command=clip(call.command, 8_000), detail=clip(call.detail, 1_000))
-        self._tools[call.id] = replace(record, call=brief, by=self._masker.mask(record.by))
+        self._tools[call.id] = replace(record, call=brief, by=self._mask(record.by))
         self._publish()
 
     def spending(self, charge: Charge) -> None:
@@ -81,7 +86,7 @@ class Board:
     async def ask(
         self, subject: ToolState | Question, directory: str, fingerprint: str, grant: str = ""
     ) -> Decision:
-        mask = self._masker.mask
+        mask = self._mask
         if isinstance(subject, Question):
             text, choices = clip(mask(subject.text), MAX_CARD), tuple(map(mask, subject.choices))
             subject = replace(subject, text=text, choices=choices)
@@ -120,7 +125,7 @@ class Board:
     def finish(self, outcome: Outcome) -> None:
         if self._abandoned:
             return
-        mask = self._masker.mask
+        mask = self._mask
         self._outcome = replace(
             outcome,
             text=mask(outcome.text),
@@ -180,8 +185,9 @@ class Board:
         old = len(self._tools) - LATEST_TOOLS
         return Progress(
             host=self._host,
+            blocked=self._blocked,
             step=self._step,
-            text=self._masker.mask_tail(self._text, TAIL) if self._text else "",
+            text=_valid(self._masker.mask_tail(self._text, TAIL)) if self._text else "",
             session=self.session,
             tools=tuple(
                 record
@@ -193,8 +199,11 @@ class Board:
             charges=(*self._charges, *filter(None, [self._spending])),
         )
 
+    def _mask(self, text: str) -> str:
+        return text and _valid(self._masker.mask(text))
+
     def _masked_call(self, call: ToolState) -> ToolState:
-        mask = self._masker.mask
+        mask = self._mask
         return replace(
             call,
             name=mask(call.name),
@@ -203,3 +212,8 @@ class Board:
             paths=tuple(map(mask, call.paths)),
             detail=clip(mask(call.detail), MAX_CARD),
         )
+
+
+def _valid(text: str) -> str:
+    """JSON can carry half a surrogate pair, which SQLite and the chat services refuse."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

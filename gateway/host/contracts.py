@@ -40,9 +40,8 @@ class Contract:
                 return "it is outside the allowed files"
         return None
 
-    def forbidden_among(self, paths: Sequence[str]) -> list[str]:
-        """The forbidden files among these files and in these folders, which end in a slash."""
-        globs = self.constraints.forbidden_globs
+    def matching(self, globs: Sequence[str], paths: Sequence[str]) -> list[str]:
+        """The matches among these files and in these folders, which end in a slash."""
         stems = [re.split(r"[*?\[{]", _normal(glob))[0] for glob in globs]
         files = [path for path in paths if not path.endswith("/")]
         for folder in filter(lambda path: path.endswith("/"), paths):

@@ -44,6 +44,8 @@ class Dialogue:
     """Lasts for one run, so a repair round stays with the agent and session that answered."""
 
     def __init__(self, run: Run, agent: Agent, uploads: Path) -> None:
+        if gap := agent.refusal(run.spec.access):
+            raise BackendError(gap)
         self.agent = agent
         self._run, self._spec, self._board = run, run.spec, run.board
         self._gate = Gate(run.spec, run.board, run.rules, run.directory, uploads)

@@ -20,6 +20,7 @@ from gateway.host.permissions import Rules, fingerprint, grant_for
 from gateway.model.run import ToolRecord, TurnSpec
 
 _CHANGES_STATE = {ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER}
+_READ_CHECK = ":read"  # ends the id under which our own tools vet a file on behalf of a call
 
 
 class Gate:
@@ -48,6 +49,8 @@ class Gate:
         decision = self._rules.judge(
             call, self._directory, self._access, self._grants, [self._uploads]
         )
+        if decision and call.id.endswith(_READ_CHECK) and call.id not in self._open:
+            return decision
         if decision is None:
             self._record(ToolRecord(call, "waiting"))
             grant = grant_for(call, self._directory)

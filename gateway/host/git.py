@@ -43,15 +43,18 @@ class Commands:
         stdin: bytes = b"",
         max_output: int = MAX_OUTPUT,
     ) -> Completed:
-        return await run_command(
-            self.confine(argv, directory, writable) if self.confine else list(argv),
-            cwd=directory,
-            env={**self.env, **(env or {})},
-            stdin=stdin,
-            timeout=self.timeout,
-            state_dir=self.state_dir,
-            max_output=max_output,
-        )
+        try:
+            return await run_command(
+                self.confine(argv, directory, writable) if self.confine else list(argv),
+                cwd=directory,
+                env={**self.env, **(env or {})},
+                stdin=stdin,
+                timeout=self.timeout,
+                state_dir=self.state_dir,
+                max_output=max_output,
+            )
+        except FileNotFoundError as error:
+            raise HostError(f"Cannot run `{argv[0]}`: `{error.filename}` was not found.") from None
 
     async def shell(self, command: str, directory: Path) -> str | None:
         """Run one of the operator's commands. Return how it failed, if it did."""
@@ -89,7 +92,12 @@ class Repo:
         for root in (directory, *directory.parents):
             if root == below:
                 break
+            if not os.path.exists(f"{root}/.git"):
+                continue
             git_dir = root / ".git"
+            # As git does, shun a repository that another user has put above the workspace.
+            if git_dir.stat().st_uid not in (os.geteuid(), directory.stat().st_uid):
+                break
             if git_dir.is_file():
                 git_dir = root / git_dir.read_text().removeprefix("gitdir:").strip()
             if (git_dir / "HEAD").exists():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -134,7 +135,8 @@ class Host:
                 )
             directory.mkdir(parents=True, exist_ok=True)
         repo, worktree = Repo.find(directory, self._commands, below=self._data), None
-        if repo and spec.worktree:
+        trusted = self._vouch(directory, repo, spec, board) if self._commands.confine else True
+        if repo and spec.worktree and trusted:
             if worktree := await self._worktrees.open(repo, spec.conversation, board):
                 directory = worktree.repo.root / directory.relative_to(repo.root)
                 directory.mkdir(parents=True, exist_ok=True)
@@ -154,16 +156,36 @@ class Host:
             worktree=worktree,
         )
 
+    def _vouch(self, directory: Path, repo: Repo | None, spec: TurnSpec, board: Board) -> bool:
+        """Worktrees need git outside the sandbox, so never in a repository that an agent made.
+
+        The sandbox guards a `.git` that exists. Where there is none, a mark records that an
+        agent had the chance to make one.
+        """
+        mark = self._data / "unvetted" / hashlib.sha256(bytes(directory)).hexdigest()[:16]
+        if not (repo and repo.root == directory):
+            if turn.can_write(spec):
+                mark.parent.mkdir(exist_ok=True)
+                mark.touch()
+        elif spec.worktree and mark.exists():
+            board.notice(
+                f"No worktree was made: an agent may have created the repository in `{directory}`. "
+                f"To allow worktrees, check its git config and remotes, then delete `{mark}`."
+            )
+            return False
+        return True
+
     async def _locked(self, run: Run) -> Outcome:
         spec, job = run.spec, _JOBS[run.spec.job]
         if spec.job in (Job.DIFF, Job.HANDOFF):
             return await job(run)
-        contracted = turn.can_write(spec) and (turn.limits_files(spec) or bool(spec.check_command))
-        exclusive = contracted if spec.job is Job.PROMPT else spec.job is not Job.REVIEW
+        exclusive = (
+            turn.has_contract(spec) if spec.job is Job.PROMPT else spec.job is not Job.REVIEW
+        )
         with DirectoryLock(run.root, exclusive=exclusive) as lock:
             if not lock.try_acquire():
-                run.board.step("Waiting for another turn in this directory")
+                run.board.blocked("Waiting for another turn in this directory.")
                 async with run.board.stop.scope():
                     await lock.acquire()
-                run.board.step("")
+                run.board.blocked("")
             return await job(run)

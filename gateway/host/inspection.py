@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from gateway.host.checkpoints import ABSENT, Change, Checkpoint, Watch
+from gateway.host.checkpoints import ABSENT, Change, Watch
 from gateway.host.contracts import Contract
 from gateway.host.git import fenced, shown
 from gateway.host.journal import TurnChanges
@@ -28,22 +29,21 @@ class Inspection:
     def __init__(self, run: Run) -> None:
         self._run, self._spec = run, run.spec
         self._contract = Contract(run.spec.constraints, run.spec.scope, run.root, run.directory)
-        forbids = run.spec.constraints.forbidden_globs
-        self._watch: Watch | None = self._contract.forbidden_among if forbids else None
-        self._start: Checkpoint | None = None
+        self._turn: TurnChanges | None = None
         self._current: list[Change] | None = None  # the last look, while nothing has run since
-        self._by_products: set[str] = set()
+        self._by_products: set[Change] = set()
         self._failed_check: RepairTicket | None = None
 
     async def begin(self) -> None:
         """A resumed turn counts from its first attempt."""
         if not self._run.repo:
             return
-        if earlier := self._run.journal.get(self._spec.turn_id):
-            self._start = earlier.start
-        else:
-            self._start = await self._run.checkpoints.take(self._watch)
-        self._run.journal.put(TurnChanges(self._spec.turn_id, self._start))
+        if not (turn := self._run.journal.get(self._spec.turn_id)):
+            globs = self._spec.constraints.forbidden_globs
+            start = await self._run.checkpoints.take(self._watch(globs))
+            turn = TurnChanges(self._spec.turn_id, start, globs)
+        self._turn = replace(turn, changes=None)
+        self._run.journal.put(self._turn)
 
     async def tickets(self) -> list[RepairTicket]:
         """What is wrong after the agent's latest round."""
@@ -66,8 +66,8 @@ class Inspection:
                 f"Reverted, because the file contract does not allow changing them: "
                 f"{self._names(saved)}. What was reverted is saved in `{patch}`."
             )
-            assert self._start
-            if await self._run.checkpoints.head() != self._start.head:
+            assert self._turn
+            if await self._run.checkpoints.head() != self._turn.start.head:
                 said[-1] += " The agent made commits, which may still hold these changes."
         if stuck := [change for change in breaches if not change.saved]:
             said.append(
@@ -87,19 +87,22 @@ class Inspection:
         if self._failed_check:
             headline, _, output = self._failed_check.message.partition("\n")
             unresolved.append(f"{headline}\n{fenced(clip(output, 1_500))}" if output else headline)
-        if not self._start:
+        if not self._turn:
             return Report(unresolved)
         if not changes:
             self._run.journal.drop(self._spec.turn_id)
             return Report(unresolved)
-        self._run.journal.put(TurnChanges(self._spec.turn_id, self._start, changes))
+        self._run.journal.put(replace(self._turn, changes=changes))
         changed = tuple(shown(change.path) for change in changes)
         return Report(unresolved, await diffstat(self._run.checkpoints, changes), changed)
 
     async def _changes(self) -> list[Change]:
-        if self._start and self._current is None:
-            self._current = await self._run.checkpoints.since(self._start, self._watch)
-        return [change for change in self._current or () if change.path not in self._by_products]
+        if (turn := self._turn) and self._current is None:
+            self._current = await self._run.checkpoints.since(turn.start, self._watch(turn.watched))
+        return [change for change in self._current or () if change not in self._by_products]
+
+    def _watch(self, globs: Sequence[str]) -> Watch | None:
+        return partial(self._contract.matching, globs) if globs else None
 
     async def _size_tickets(self, changes: Sequence[Change]) -> list[RepairTicket]:
         limited = changes and self._spec.constraints.max_diff_bytes is not None
@@ -109,7 +112,7 @@ class Inspection:
     async def _check(self, changes: Sequence[Change]) -> None:
         """A turn that changed nothing is not blamed for a check that fails anyway."""
         self._failed_check, command = None, self._spec.check_command
-        if not command or (self._start and not changes):
+        if not command or (self._turn and not changes):
             return
         self._run.board.step("Running the check")
         self._current = None
@@ -121,7 +124,7 @@ class Inspection:
         # Caches and reports that the check leaves behind are not the agent's doing.
         agents = {change.path for change in changes}
         self._by_products |= {
-            c.path for c in await self._changes() if c.before == ABSENT and c.path not in agents
+            c for c in await self._changes() if c.before == ABSENT and c.path not in agents
         }
 
     def _names(self, changes: Sequence[Change]) -> str:

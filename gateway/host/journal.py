@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.host.checkpoints import Change, Checkpoint, Checkpoints
+from gateway.host.git import MAX_OUTPUT, HostError
 
 
 @dataclass(frozen=True)
 class TurnChanges:
     turn_id: str
     start: Checkpoint
+    watched: tuple[str, ...]  # the globs under which `start` holds git-ignored files too
     changes: Sequence[Change] | None = None  # None until the turn has ended
 
 
@@ -33,13 +35,16 @@ class Journal:
         except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
             return None
         changes = stored["changes"] and [Change(*change) for change in stored["changes"]]
-        return TurnChanges(turn_id, Checkpoint(**stored["start"]), changes)
+        return TurnChanges(
+            turn_id, Checkpoint(**stored["start"]), tuple(stored["watched"]), changes
+        )
 
     def put(self, turn: TurnChanges) -> None:
         changes = turn.changes and [(c.path, c.before, c.after) for c in turn.changes]
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = self._folder / f"{turn.turn_id}.draft"
-        draft.write_text(json.dumps({"start": vars(turn.start), "changes": changes}))
+        stored = {"start": vars(turn.start), "watched": turn.watched, "changes": changes}
+        draft.write_text(json.dumps(stored))
         os.utime(draft, ns=(time.time_ns(),) * 2)  # finer than the file system's own clock
         draft.replace(self._path(turn.turn_id))
 
@@ -59,6 +64,8 @@ class Journal:
     async def revert(self, changes: Sequence[Change], name: str) -> Path:
         """Save a patch first: a person may have been editing the same files."""
         patch = await self._checkpoints.diff(changes, "--patch", "--binary")
+        if len(patch) >= MAX_OUTPUT:
+            raise HostError("Nothing was reverted: the patch is too large to save. Revert by hand.")
         self.patches.mkdir(parents=True, exist_ok=True)
         path, copy = self.patches / f"{name}.patch", 1
         while path.exists():

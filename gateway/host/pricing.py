@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import math
 from dataclasses import replace
 from functools import lru_cache
@@ -46,7 +45,6 @@ async def with_cost(
         ) / 1e6
     elif model:
         if not _is_listed.cache_info().currsize:  # the price list takes long to load
-            await asyncio.to_thread(importlib.import_module, "genai_prices")
             await asyncio.to_thread(_is_listed, model)
         cost = _published(usage, model) if _is_listed(model) else None
     else:

@@ -125,7 +125,8 @@ async def _push(worktree: Worktree, remote: str, commit: str) -> None:
         if problem := failure(done):
             raise HostError(f"The pre-push hook refused the push:\n{repo.commands.quote(problem)}")
     online = worktree.main.unconfined()
-    await online.git("push", "--quiet", "--no-follow-tags", "--", remote, f"{commit}:{ref}")
+    only = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+    await online.git("push", *only, "--", remote, f"{commit}:{ref}")
 
 
 async def _pull_request(worktree: Worktree, default: DefaultBranch, title: str, body: str) -> str:

@@ -13,7 +13,7 @@ _DAY = 86_400
 def prune_files(data_dir: Path, days: float) -> None:
     """Blocks."""
     cutoff = time.time() - days * _DAY
-    for name in ("logs", "patches"):
+    for name in ("logs", "patches", "agents/history"):
         _prune(data_dir / name, cutoff)
     # A directory's own upload folder stays: a warm agent's sandbox has it mounted.
     for folder in data_dir.glob("uploads/*/"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from gateway.settings import Settings
 
 MAX_FINDINGS = 50
+_LAST_WORD_SECONDS = 1
 _OVER_BUDGET = "Stopped: the budget is used up. `!usage` shows what was spent."
 _REVIEW = """\
 Review the changes for bugs, security faults and missing tests. Change nothing.
@@ -192,19 +194,26 @@ class _Meter:
         self._model = request.model or env.backend_config.model
         self._usage: Usage | None = None
         self._streamed: list[str] = []
+        self._cut_off: asyncio.TimerHandle | None = None
 
     async def on_event(self, event: Event) -> None:
         if isinstance(event, TextDelta):
             self._streamed.append(event.text)
-        elif isinstance(event, Spent):
+        if self._cut_off:
+            self.over_budget.fire()
+        if isinstance(event, Spent):
             self._usage = event.usage
             event = Spent(await self._priced(event.usage))
-            if not self._env.budget.covers(event.usage.cost_usd):
-                self.over_budget.fire()
+            if not self._cut_off and not self._env.budget.covers(event.usage.cost_usd):
+                # The request that passed the cap may be the last. Its answer is paid for.
+                loop = asyncio.get_running_loop()
+                self._cut_off = loop.call_later(_LAST_WORD_SECONDS, self.over_budget.fire)
         if self._env.on_event:
             await self._env.on_event(event)
 
     async def settle(self, result: BackendEventResult, iteration: int) -> Usage:
+        if self._cut_off:
+            self._cut_off.cancel()
         answer = "".join(self._streamed) if result.is_error else result.response_text
         usage = await self._priced(with_tokens(result.usage or self._usage, self._prompt, answer))
         if self._env.budget.remaining_usd is not None:

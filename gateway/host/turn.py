@@ -11,6 +11,7 @@ from pathlib import Path
 from backends.types import Access, ErrorKind, ToolKind, ToolState
 from gateway.host.dialogue import Dialogue
 from gateway.host.files import hand_back, save_uploads
+from gateway.host.git import HostError
 from gateway.host.inspection import Inspection, Report
 from gateway.host.interrupt import Interrupted
 from gateway.host.run import Run
@@ -25,35 +26,40 @@ def can_write(spec: TurnSpec) -> bool:
     return spec.access in (Access.ASK, Access.FULL)
 
 
-def limits_files(spec: TurnSpec) -> bool:
+def has_contract(spec: TurnSpec) -> bool:
+    return can_write(spec) and (_limits_files(spec) or bool(spec.check_command))
+
+
+def _limits_files(spec: TurnSpec) -> bool:
     return spec.constraints != Constraints() or bool(spec.scope)
 
 
 async def answer(run: Run) -> Outcome:
-    if can_write(run.spec) and limits_files(run.spec) and not run.repo:
+    if can_write(run.spec) and _limits_files(run.spec) and not run.repo:
         run.board.notice(
             f"A file contract is checked with git, and `{run.directory}` is not in a repository, "
             "so this turn is read-only. Run `git init` there."
         )
         run = replace(run, spec=replace(run.spec, access=Access.READ_ONLY))
     spec, stop = run.spec, run.board.stop
-    inspection = Inspection(run) if can_write(spec) else None
     uploads = uploads_for(run.settings.data_dir, run.directory)
     async with stop.scope():
         dialogue = Dialogue(run, await run.agents.get(spec.backend), uploads)
         task = await _task(spec, uploads)
-        if inspection:
-            await inspection.begin()
+        inspection = await _begin(run) if can_write(spec) else None
 
     outputs: list[TaskOutput] = []
     stopped = False
     try:
-        async with stop.scope():
-            await _rounds(run, dialogue, task, inspection, outputs)
-    except Interrupted:
-        stopped = True
-    # However the agent ended, what it has changed so far is held to the contract.
-    report = await _settle(run, inspection) if inspection else Report()
+        try:
+            async with stop.scope():
+                await _rounds(run, dialogue, task, inspection, outputs)
+        except Interrupted:
+            stopped = True
+        # However the agent ended, what it has changed so far is held to the contract.
+        report = await _settle(run, inspection) if inspection else Report()
+    except HostError as error:
+        report = Report([f"The changes could not be checked. {error}"])
 
     text, files = await _with_files(run, _summaries(outputs))
     failure = outputs[-1] if outputs and outputs[-1].is_error else None
@@ -69,6 +75,19 @@ async def answer(run: Run) -> Outcome:
         files=files,
         changed=report.changed,
     )
+
+
+async def _begin(run: Run) -> Inspection | None:
+    """A broken git ends the turn only if there is a contract to check."""
+    inspection = Inspection(run)
+    try:
+        await inspection.begin()
+    except HostError as error:
+        if has_contract(run.spec):
+            raise
+        run.board.notice(f"This turn will have no diffstat and no `!undo`. {error}")
+        return None
+    return inspection
 
 
 async def _task(spec: TurnSpec, uploads: Path) -> TaskInput:

@@ -6,18 +6,20 @@ import asyncio
 import hashlib
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
 
+from backends.process import finish
 from gateway.host.board import Board
 from gateway.host.git import Commands, HostError, Repo
 from gateway.host.lock import DirectoryLock
 
 log = structlog.get_logger()
 
-_FETCH_SECONDS = 30
+_FETCH_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,10 @@ class Worktrees:
         """None while the repository has no commit to branch from."""
         digest = hashlib.sha256(bytes(main.root)).hexdigest()[:8]
         path = self._folder / f"{main.root.name}-{digest}" / conversation
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Git's own records of branches and worktrees do not bear concurrent changes.
-        with DirectoryLock(path.parent, exclusive=True) as lock:
-            if not (worktree := _ready(main, path)):
-                board.step("Preparing a worktree")
-                await lock.acquire()
-                if not (worktree := _ready(main, path) or await _create(main, path)):
-                    return None
+        if not (worktree := _ready(main, path)):
+            board.step("Preparing a worktree")
+            if not (worktree := await _create(main, path)):
+                return None
         if not _marker(path).exists():
             with DirectoryLock(path, exclusive=True) as lock:
                 await lock.acquire()
@@ -81,6 +79,8 @@ class Worktrees:
                 await self._prune(marker, idle_seconds)
             except (HostError, OSError) as error:
                 log.warning("worktree not pruned", marker=str(marker), error=str(error))
+        for doomed in list(self._folder.glob("*/.pruned-*")):
+            await asyncio.to_thread(shutil.rmtree, doomed, ignore_errors=True)
 
     async def _fill(self, worktree: Worktree, board: Board) -> None:
         """Repeated if a kill cuts it short: no agent works here until it is done."""
@@ -106,10 +106,9 @@ class Worktrees:
             if not lock.try_acquire() or await _holds_work(worktree) or not idle():
                 return
             # One rename takes it out of use, so a turn that starts now gets a new one.
-            doomed = path.rename(path.with_name(f".pruned-{time.time_ns()}"))
+            path.rename(path.with_name(f".pruned-{time.time_ns()}"))
             marker.unlink()
             shutil.rmtree(worktree.repo.git_dir)
-        await asyncio.to_thread(shutil.rmtree, doomed, ignore_errors=True)
         await main.unconfined().query("branch", "--delete", "--force", worktree.branch)
         log.info("pruned an idle worktree", path=str(path))
 
@@ -131,9 +130,10 @@ def _registered(main: Repo, path: Path) -> Worktree | None:
     records = main.common_dir / "worktrees"
     for pattern in (f"{path.name}/gitdir", "*/gitdir"):  # git renames on a clash
         for link in records.glob(pattern):
-            if (link.parent / link.read_text().strip()).parent.resolve() == path:
-                repo = Repo(path, link.parent, main.common_dir, main.commands)
-                return Worktree(repo, main, _branch(path))
+            with suppress(FileNotFoundError):  # another worktree's, pruned just now
+                if (link.parent / link.read_text().strip()).parent.resolve() == path:
+                    repo = Repo(path, link.parent, main.common_dir, main.commands)
+                    return Worktree(repo, main, _branch(path))
     return None
 
 
@@ -141,16 +141,23 @@ async def _create(main: Repo, path: Path) -> Worktree | None:
     branch, default = _branch(path), await default_branch(main)
     if not default.refs:
         return None
-    if path.is_dir() and any(path.iterdir()):
-        raise HostError(f"`{path}` is no longer a worktree of `{main.root}`. Move it away.")
-    if deleted_by_hand := _registered(main, path):
-        shutil.rmtree(deleted_by_hand.repo.git_dir)
-    _marker(path).unlink(missing_ok=True)
     if await _exists(main, f"refs/heads/{branch}"):
         target = [str(path), branch]
     else:
         target = ["--no-track", "-b", branch, str(path), await _start(main, default, branch)]
-    await main.unconfined().git("worktree", "add", "--quiet", "--no-checkout", *target)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Git's records of worktrees do not bear concurrent changes.
+    with DirectoryLock(path.parent, exclusive=True) as lock:
+        await lock.acquire()
+        if made_meanwhile := _ready(main, path):
+            return made_meanwhile
+        if path.is_dir() and any(path.iterdir()):
+            raise HostError(f"`{path}` is no longer a worktree of `{main.root}`. Move it away.")
+        if deleted_by_hand := _registered(main, path):
+            shutil.rmtree(deleted_by_hand.repo.git_dir)
+        _marker(path).unlink(missing_ok=True)
+        add = ("worktree", "add", "--quiet", "--no-checkout", *target)
+        await finish(main.unconfined().git(*add))  # cut short, it would leave half a record
     return _registered(main, path)
 
 
@@ -161,7 +168,8 @@ async def _start(main: Repo, default: DefaultBranch, branch: str) -> str:
         names = filter(None, (default.name, branch))
         specs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in names]
         online = main.unconfined(_FETCH_SECONDS)
-        if (await online.run("fetch", "--quiet", "--no-tags", remote, *specs)).returncode:
+        only = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        if (await online.run("fetch", *only, "--", remote, *specs)).returncode:
             log.warning("could not fetch; branching from what is here", remote=remote)
         if await _exists(main, pushed := f"refs/remotes/{remote}/{branch}"):
             return pushed

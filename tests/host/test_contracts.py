@@ -174,7 +174,7 @@ async def test_a_contract_locks_the_directory_against_another_host(host, repo, t
     await holder.start(first := spec(constraints=API_ONLY))
     await until(holder, first, is_hanging)
     await other.start(second := spec(conversation="c2"))
-    await until(other, second, lambda progress: "Waiting" in progress.step)
+    await until(other, second, lambda progress: "Waiting" in progress.blocked)
     assert not agent.requests
     assert not (await finish(holder, spec(job=Job.DIFF))).is_error
     await holder.cancel(first.run_id)
@@ -251,3 +251,21 @@ async def test_checkpoints_run_no_hook_or_program_that_the_agent_configured(host
     assert "+x" in (await finish(runner, spec(job=Job.DIFF))).text
     await finish(runner, spec(job=Job.UNDO))
     assert not (repo / "../ran").exists()
+
+
+async def test_the_answer_survives_an_agent_that_breaks_the_repository(host, repo):
+    runner = await host(Scripted(shell("echo junk > .git/index", "the answer")))
+    outcome = await finish(runner, spec(constraints=API_ONLY))
+    assert outcome.is_error and outcome.text.startswith("the answer")
+    assert "could not be checked" in outcome.text
+
+
+async def test_a_glob_forbidden_across_a_restart_does_not_make_old_files_new(host, repo):
+    sh(repo, "echo mine > src/db/mine.log")
+    runner = await host(Scripted(then_hang()))
+    await runner.start(turn := spec())
+    await until(runner, turn, is_hanging)
+    await runner.close()
+    resumed = replace(turn, constraints=API_ONLY, interrupted=())
+    assert not (await finish(await host(Scripted("ok"), repair_rounds=0), resumed)).is_error
+    assert (repo / "src/db/mine.log").exists()

@@ -115,6 +115,12 @@ async def test_a_fallback_that_cannot_ask_or_is_missing_is_skipped(host):
     assert [notice.split()[0] for notice in outcome.notices] == ["cursor", "nonesuch", "codex"]
 
 
+async def test_access_that_a_backend_cannot_hold_is_refused_before_any_work(host):
+    agent = Scripted("ran", capabilities=replace(CAPABLE, no_tools=False))
+    outcome = await finish(await host(agent), spec(access=Access.NONE))
+    assert (outcome.is_error, outcome.charges, agent.requests) == (True, (), [])
+
+
 async def test_without_fallbacks_retries_make_one_notice(host):
     spare = Scripted("never", name="codex")
     main = Scripted(emitting(*[Retrying(ErrorKind.RATE_LIMIT, "resets at 5pm")] * 5))
@@ -155,6 +161,11 @@ async def test_a_turn_is_stopped_at_its_budget(host):
     outcome = await finish(runner, spec(budget_usd=1))
     assert outcome.is_error and "budget" in outcome.text
     assert [charge.usage.cost_usd for charge in outcome.charges] == [1.2]
+
+
+async def test_an_answer_that_is_paid_for_is_not_thrown_away(host):
+    runner = await host(Scripted(emitting(Spent(Usage(prompt_tokens=5, cost_usd=2)))))
+    assert (await finish(runner, spec(budget_usd=1))).text == "done"
 
 
 async def test_a_tier_picks_the_configured_model_and_a_name_wins(host, tmp_path):

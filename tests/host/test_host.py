@@ -147,6 +147,10 @@ async def test_secrets_are_masked_in_all_that_leaves(host, repo, tmp_path):
     assert "raw [secret]" in raw
 
 
+async def test_half_a_surrogate_pair_leaves_as_valid_text(host):
+    assert (await finish(await host(Scripted("é \ud83d")), spec())).text == "é ?"
+
+
 async def test_attachments_get_safe_names_outside_git(host, repo, tmp_path):
     names = ["../../evil.sh", "a.txt", "a.txt", "", "é" * 300, "shot.png", "fake.png"]
     files = tuple(
@@ -206,10 +210,12 @@ async def test_an_attach_line_in_code_is_only_text(host):
 
 async def test_a_turn_that_is_outside_git_or_cannot_write_starts_no_program(host, repo, tmp_path):
     (tmp_path / "plain").mkdir()
-    runner = await host(Scripted("a", "b", "c"), environ={"PATH": str(tmp_path / "plain")})
+    runner = await host(Scripted(*"abcd"), environ={"PATH": str(tmp_path / "plain")})
     assert (await finish(runner, spec(workspace=str(tmp_path / "plain")))).text == "a"
     assert (await finish(runner, spec(access=Access.READ_ONLY))).text == "b"
-    assert "git" in (await finish(runner, spec())).text
+    assert not (await finish(runner, spec(access=Access.NONE))).notices
+    without_git = await finish(runner, spec())
+    assert without_git.text == "d" and "`git` was not found" in without_git.notices[0]
 
 
 async def test_hand_off_and_release_end_the_warm_process(host, work):

@@ -63,7 +63,7 @@ async def test_a_worktree_starts_from_the_newest_default_branch_and_is_set_up_on
     runner = await host(Scripted("a", "b"), worktree_setup_command="echo once >> setup.log")
     await finish(runner, task())
     directory = (await finish(runner, task())).directory
-    assert sh(directory, "ls; cat setup.log").split() == "README pushed setup.log src once".split()
+    assert sh(directory, "echo *; cat setup.log") == "README pushed setup.log src\nonce"
 
 
 async def test_a_failed_set_up_is_reported_and_the_turn_runs(host, repo):
@@ -214,3 +214,14 @@ async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host
     await finish(runner, spec(conversation="in-place"))
     undone = await finish(runner, spec(conversation="in-place", job=Job.UNDO))
     assert undone.changed == ("y",), undone.text
+
+
+async def test_in_the_sandbox_a_repository_that_an_agent_made_gets_no_worktree(host, work):
+    program("bwrap")
+    init = shell("git init -q; git commit -q --allow-empty -m first")
+    runner = await host(Scripted(init, "in place", "in a worktree"), sandbox="bubblewrap")
+    await finish(runner, task())
+    outcome = await finish(runner, task(conversation="c2"))
+    assert (outcome.text, outcome.directory) == ("in place", str(work))
+    Path(outcome.notices[0].split("`")[-2]).unlink()
+    assert (await finish(runner, task(conversation="c3"))).branch == "threadhand/c3"

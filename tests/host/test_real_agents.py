@@ -1,0 +1,65 @@
+"""The host with the real Claude Code and Codex CLIs, against the stand-in model."""
+
+from dataclasses import replace
+
+import pytest
+
+from backends.types import Access
+from gateway.model.run import Constraints, Exchange, Job
+from tests.backends import rigs
+from tests.host.scripted import ALLOW, finish, sh, spec
+from tests.standins.model import FakeModel
+
+
+@pytest.fixture
+async def model():
+    async with FakeModel() as model:
+        yield model
+
+
+@pytest.fixture
+def real_host(host, model, tmp_path):
+    def open_runner(*names, **settings):
+        environ = {}
+        for name in names:
+            environ |= rigs.environment(name, tmp_path / "home", model.url)
+        return host(environ=environ, agent_backend=names[0], **settings)
+
+    return open_runner
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+async def test_a_forbidden_shell_write_is_reverted_and_the_rest_is_pushed(real_host, repo, name):
+    runner = await real_host(name, repair_rounds=0)
+    turn = spec(
+        "RUN: touch src/api/new.py src/db/new.py",
+        backend=name,
+        access=Access.ASK,
+        worktree=True,
+        constraints=Constraints(forbidden_globs=("src/db/**",)),
+    )
+    outcome = await finish(runner, turn, ALLOW)
+    assert (outcome.is_error, outcome.changed) == (True, ("src/api/new.py",)), outcome.text
+    assert [(record.verdict, record.by) for record in outcome.tools] == [("allowed", "bob")]
+    await finish(runner, replace(turn, run_id="pr", turn_id="pr", job=Job.PUBLISH), ALLOW)
+    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/c1") == "src/api/new.py"
+
+
+async def test_a_failing_check_is_repaired_in_the_same_session(real_host, repo, model):
+    runner = await real_host("claude")
+    turn = spec("RUN: echo line >> lines", check_command="test $(wc -l < lines) = 2")
+    outcome = await finish(runner, turn)
+    assert not outcome.is_error, outcome.text
+    assert [charge.iteration for charge in outcome.charges] == [1, 2]
+    assert "Fix these specific issues only" in model.requests[-1].prompt
+    assert sum("alice: RUN" in text for text in model.requests[-1].user_texts) == 2
+
+
+async def test_a_session_that_claude_has_lost_is_replaced_with_a_recap(real_host):
+    runner = await real_host("claude")
+    first = await finish(runner, spec("PING-1"))
+    gone = replace(first.session, id=rigs.rig("claude").unknown_session, seen=1)
+    history = (Exchange(1, "alice", "PING-1", first.text),)
+    outcome = await finish(runner, spec("RECALL", sessions=(gone,), history=history))
+    assert "PING-1" in outcome.text
+    assert outcome.lost_sessions == ("claude",) and outcome.session.id != gone.id
