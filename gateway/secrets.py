@@ -27,7 +27,7 @@ _SHAPES = (
     (r"hf_", r"[A-Za-z0-9]{30,}"),
     (r"AIza", r"[\w-]{30,}"),
     (r"A[KS]IA", r"[A-Z0-9]{16}"),
-    (r"eyJ", r"[\w-]{10,500}\.eyJ[\w-]{10,}\.[\w-]*"),
+    (r"eyJ(?<![\w-]{4}eyJ)", r"[\w-]{10,500}+\.eyJ[\w-]{10,}\.[\w-]*"),
     (r"[MNO][TDjz][\w-]{21,26}\.", r"[\w-]{6}\.[\w-]{27,}"),  # Discord
 )
 _LINE_BREAK = r"(?:\\[rn]|[\s+-]){1,16}"  # also as JSON and diffs show one

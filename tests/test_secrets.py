@@ -23,6 +23,7 @@ TOKENS = [
         ("github_pat_", 6),
         ("AIza", 4),
         ("AKIA", 2),
+        ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9.", 4),
         ("MT" + "a" * 22 + ".abcdef.", 4),
     ]
 ]

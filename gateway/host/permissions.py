@@ -19,6 +19,7 @@ from gateway.host.rule import Rule, host_of
 
 _MAX_MATCHES = 1000  # of one glob
 _MAX_DIRECTORIES = 8  # that the `cd`s of one line can lead to
+_MAX_ARGUMENTS = 300  # looked up on disk to find a refusal, which blocks the event loop
 _MAX_GRANT = 200  # characters of a command
 # Whoever writes these decides what git or an agent runs later, without asking.
 _CONFIGURATION = re.compile(
@@ -252,7 +253,8 @@ def _mentioned(call: ToolState, commands: list[list[str]], root: Path) -> Iterat
     moves = [argv[1] for argv in commands if argv[0] == "cd" and argv[1:]]
     for move in islice(reversed(moves), _MAX_DIRECTORIES):
         places += dict.fromkeys([places[0] / _home(move), places[-1] / _home(move)])
-    words = {word for argv in commands for word in argv[1:] if len(word) < 4096}
+    arguments = dict.fromkeys(word for argv in commands for word in argv[1:] if len(word) < 1024)
+    words = set(islice(arguments, _MAX_ARGUMENTS))
     words |= {part for word in words for part in re.findall(r"(?<=[=:@'\"])[^=:@'\"\s]+", word)}
     words |= {word[2:] for word in words if re.match(r"-\w[./]", word)}
     for word in map(_home, words - {"/dev/null"}):

@@ -17,6 +17,8 @@ _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-all", "--share-net", "--die-with-parent", "--new-session"),
     *("--cap-drop", "ALL"),  # or root could unmount what hides a file
+    # Codex nests a sandbox of its own, and for root that needs this one.
+    *(("--cap-add", "CAP_SETFCAP") if os.geteuid() == 0 else ()),
 )
 # Each sandbox gets empty ones: sockets there, such as Docker's or tmux's, lead straight out.
 _SCRATCH = ("/tmp", "/var/tmp", "/run")

@@ -88,6 +88,12 @@ def test_what_hides_a_file_cannot_be_unmounted(install):
     assert install.run(f"test -e /proc/{os.getpid()}/environ").returncode == 1
 
 
+def test_an_agent_can_nest_its_own_sandbox(install):
+    nested = "bwrap --unshare-user --ro-bind / / echo nested"
+    result = install.run(nested)
+    assert result.stdout == "nested\n", result.stderr
+
+
 def test_git_can_read_but_not_be_reconfigured(install):
     for directory in (install.mine, install.repo):
         result = install.run("echo two >> a.txt; git status --short; git diff", directory)
