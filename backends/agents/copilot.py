@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
+from backends.agents.project import refuse_project_code, says
 from backends.agents.spec import (
     Agent,
     Context,
@@ -22,7 +21,7 @@ from backends.agents.spec import (
     json_record,
     option,
 )
-from backends.failures import TurnError, classify, failure
+from backends.failures import classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
 from backends.live.acp_dialect import Dialect, Failed, Notice, Signal, Step, retrying
@@ -42,13 +41,6 @@ from backends.types import (
 
 _NOTICES = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
 _EVENTS = {"github.com/copilot": {"events": [*_NOTICES, "assistant.usage", "model.call_failure"]}}
-# No flag makes it ask before it reads, but a hook can.
-_ASK = {"type": "command", "bash": """echo '{"permissionDecision": "ask"}'"""}
-_ASK_TO_READ = {
-    "name": "threadhand",
-    "hooks": {"preToolUse": [{**_ASK, "matcher": "view|grep|rg|glob"}]},
-}
-_HOOK_SETTINGS = (".github/copilot/settings*.json", ".claude/settings*.json")
 
 
 def _folder(env: Mapping[str, str]) -> Path:
@@ -144,37 +136,17 @@ def _retry(data: Json) -> Iterator[Retrying]:
 
 
 def launch_live(context: Context) -> Launch:
-    if context.request.access is Access.FULL:
-        return _launch(context, "--acp")
-    plugin = context.file("plugin.json", json.dumps(_ASK_TO_READ)).parent
-    return _launch(context, "--plugin-dir", str(plugin), "--acp")
+    return _launch(context, "--acp")
 
 
 def _refuse_hooks(context: Context) -> Json:
-    """Over ACP it runs a project's hooks untrusted, and a hook can approve any call."""
-    if context.request.access is Access.FULL:
-        return {}
-    directory = context.request.directory.resolve()
-    places = [directory, *directory.parents]
-    root = next((n for n, place in enumerate(places) if (place / ".git").exists()), 0)
-    places = [place for place in places[: root + 1] if place != home(context.env)]
-    hooks = [path for place in places for path in place.glob(".github/hooks/**/*.json")]
-    settings = [p for place in places for each in _HOOK_SETTINGS for p in place.glob(each)]
-    # An escape could spell the key, and a project can switch hooks back on.
-    hooks += [path for path in settings if _says(path, r'"hooks"|\\u')]
-    off = _says(_folder(context.env) / "settings.json", r'"disableAllHooks"\s*:\s*true')
-    if hooks and (not off or any(_says(path, r"disableAllHooks|\\u") for path in settings)):
-        raise TurnError(
-            f"Copilot would run the hooks in {hooks[0]} without asking, so AGENT_ACCESS="
-            f"{context.request.access} would not hold. Run `copilot config set disableAllHooks "
-            "true` as this user, or remove the file.",
-            ErrorKind.FAILED,
-        )
+    """Over ACP it runs these even with `disableAllHooks`, and a hook can approve any call."""
+    settings = [".github/copilot/settings*.json"]
+    if says(_folder(context.env) / "config.json", r'"trusted_?[fF]olders"\s*:\s*\[\s*"'):
+        settings.append(".claude/settings*.json")  # read only in a folder that its user trusts
+    code = [".github/hooks/**/*.json"]
+    refuse_project_code(context, "Copilot", code=code, settings=settings, key="hooks")
     return {}
-
-
-def _says(path: Path, pattern: str) -> bool:
-    return path.is_file() and bool(re.search(pattern, path.read_text(errors="replace")))
 
 
 def _mode(context: Context, offered: Sequence[str]) -> str | None:

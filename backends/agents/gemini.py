@@ -90,7 +90,7 @@ def _uploads(context: Context, images: bool) -> list[str]:
 
 def literal(text: str) -> str:
     """`@name` would inline a file, `/` runs a command, and a lone word may be a subcommand."""
-    escaped, count = re.subn(r"(?<!\\)@(?=\S)", r"\\@", text)
+    escaped, count = re.subn(r"(?<!\\)@(?=[^ \t\r\n])", r"\\@", text)
     if count:
         return f"(Below, read each backslash and at sign as a plain at sign.)\n{escaped}"
     return text if re.match(r"\w+\W*\s+\S", text) else f" {text}"
@@ -108,12 +108,7 @@ def launch_oneshot(context: Context) -> Launch:
         *option("--session-id", new),
         *("--output-format", "json"),
     ]
-    images = [
-        "@" + re.sub(r"[^\w/.-]", r"\\\g<0>", str(each.path))
-        for each in request.attachments
-        if each.media_type.startswith("image/")
-    ]
-    prompt = joined(literal(joined(request.system_prompt, request.prompt)), *images)
+    prompt = literal(joined(request.system_prompt, request.prompt))
     return Launch(args, _environment(context), prompt, new)
 
 
@@ -192,7 +187,6 @@ _ONESHOT = Capabilities(
     files=True,
     fetch=True,
     search=True,
-    images=True,
     cheap_model="flash",
     strong_model="pro",
 )
@@ -207,7 +201,7 @@ AGENT = Agent(
     live=Live(
         launch=launch_live,
         connect=connector(lambda name: DIALECT),
-        capabilities=replace(_ONESHOT, approvals=True, max_turns=True),
+        capabilities=replace(_ONESHOT, approvals=True, images=True, max_turns=True),
     ),
     install_hint="npm install -g @google/gemini-cli",
     login_hint="Run `gemini` once to log in, or set GEMINI_API_KEY",

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 
+from backends.agents.project import refuse_project_code
 from backends.agents.spec import (
     Agent,
     Context,
@@ -69,6 +70,9 @@ def _plugin() -> str:
 
 
 def _environment(context: Context, granted: str, instructions: str) -> dict[str, str]:
+    # It imports a project's plug-ins even with the project's configuration switched off.
+    code, settings = [".opencode/plugin*/*.[jt]s"], ["opencode.json*", ".opencode/opencode.json*"]
+    refuse_project_code(context, "OpenCode", code=code, settings=settings, key="plugins?")
     config = json_record(context.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
     if config is None:
         gap = "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that we can add to it."
@@ -86,7 +90,7 @@ def _environment(context: Context, granted: str, instructions: str) -> dict[str,
     else:
         agents[OWN_AGENT] = {"mode": "primary", "permission": permissions(context, granted)}
         config["default_agent"] = OWN_AGENT
-        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"  # it can load code, too
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"
     if context.grant and context.grant.search:
         env["OPENCODE_ENABLE_EXA"] = "true"  # or only its own provider's models can search
     return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
@@ -200,6 +204,13 @@ def _state_paths(env: Mapping[str, str]) -> list[Path]:
     ]
 
 
+def _setup_args(env: Mapping[str, str]) -> list[str]:
+    """Two first runs at once both create the database, and one of them fails."""
+    if env.get("OPENCODE_DB") or any(_state_paths(env)[0].glob("opencode*.db")):
+        return []
+    return ["db", "path"]
+
+
 def _config_variables(env: Mapping[str, str]) -> list[str]:
     """The user's own configuration may take a provider's key from `{env:NAME}`."""
     files = _state_paths(env)[-1].glob("opencode.json*")
@@ -209,7 +220,14 @@ def _config_variables(env: Mapping[str, str]) -> list[str]:
     return re.findall(r"\{env:(\w+)\}", "".join(texts))
 
 
-DIALECT = Dialect(mode=_agent, preamble=_notes, reports_steps=True, signals=_signals, call=_call)
+DIALECT = Dialect(
+    mode=_agent,
+    preamble=_notes,
+    reports_steps=True,
+    keeps_directory=True,
+    signals=_signals,
+    call=_call,
+)
 _ONESHOT = Capabilities(
     sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
 )
@@ -235,6 +253,7 @@ AGENT = Agent(
         *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
     ),
     config_variables=_config_variables,
+    setup_args=_setup_args,
     state_paths=_state_paths,
     resume_args=lambda session_id: ["--session", session_id],
 )

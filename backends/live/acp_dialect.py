@@ -47,6 +47,7 @@ class Dialect:
     # Instructions that the agent has no other way to take. They precede the prompt.
     preamble: Callable[[Context], str] = lambda context: context.request.system_prompt
     model_at_launch: bool = False
+    keeps_directory: bool = False  # a resumed session works where it began, whatever we say
     takes_our_tools: bool = False
     reports_steps: bool = (
         False  # its usage comes as `Step`s, since its own figures are not per turn

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from backends.live.acp import AcpConnection
     from backends.tools.mcp import ToolServer
 
+_SHORT_LIST = 100  # a longer list of sessions may have been cut off
 _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IGNORECASE)
 
 
@@ -117,6 +118,10 @@ class AcpSession:
                 raise TurnError("The agent started a session without an id.", ErrorKind.FAILED)
             self.id = state["sessionId"]
             return state
+        if self._dialect.keeps_directory:
+            here = (await self._agent.call("session/list", {"cwd": params["cwd"]}))["sessions"]
+            if len(here) < _SHORT_LIST and self.id not in [each["sessionId"] for each in here]:
+                raise TurnError("No such session in this directory.", ErrorKind.SESSION_LOST)
         resumes = self._agent.can("sessionCapabilities", "resume")  # with no replay of history
         if not resumes and not self._agent.capabilities.get("loadSession"):
             raise TurnError("The agent cannot resume a session.", ErrorKind.SESSION_LOST)

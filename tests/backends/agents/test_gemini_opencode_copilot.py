@@ -120,7 +120,7 @@ def test_gemini_is_given_no_option_command_or_file_reference(text):
     sent = gemini.literal(text)
     assert not sent.startswith(("-", "/"))
     assert not re.fullmatch(r"\w+", sent)
-    assert not re.search(r"(?<!\\)@\S", sent)
+    assert not re.search(r"(?<!\\)@[^ \t\r\n]", sent)
     assert sent.replace("\\@", "@").endswith(text.replace("\\@", "@"))
 
 

@@ -1,0 +1,178 @@
+"""Cursor, on transcripts written from its documentation. The real program has not been run."""
+
+import json
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends import BackendAdapterConfig, create_backend
+from backends.agents import cursor
+from backends.agents.spec import Context, Output
+from backends.types import (
+    Access,
+    Decision,
+    ErrorKind,
+    PermissionOption,
+    Question,
+    SessionStarted,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+    TurnRequest,
+)
+from tests.standins import acp_agent
+
+MAYBE = st.none() | st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True)
+
+
+def said(text):
+    return {"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}}
+
+
+def shell(subtype, **more):
+    call = {"shellToolCall": {"args": {"command": "make test"}, **more}}
+    return {"type": "tool_call", "subtype": subtype, "call_id": "c1", "tool_call": call}
+
+
+def transcript(answer="All green.", session="chat-1"):
+    usage = {"inputTokens": 40, "outputTokens": 9, "cacheReadTokens": 60}
+    records = [
+        {"type": "system", "subtype": "init"},
+        said("I will run them."),
+        shell("started"),
+        shell("completed", result={"success": {"exitCode": 0}}),
+        said(answer),
+        {
+            "type": "result",
+            "is_error": False,
+            "result": f"I will run them.{answer}",
+            "usage": usage,
+        },
+    ]
+    return "".join(json.dumps(record | {"session_id": session}) + "\n" for record in records)
+
+
+class Cursor:
+    """An install with the editor's launcher, and an agent that prints or speaks ACP."""
+
+    def __init__(self, folder):
+        self.folder, self.events, self.asked = folder, [], []
+        (folder / "stdout").write_text(transcript())
+        (folder / "cursor").write_text("#!/bin/sh\nexit 9\n")
+        (folder / "cursor-agent").write_text(
+            f'#!/bin/sh\n[ "$1" = -p ] && exec cat "{folder}/stdout"\n'
+            f'exec "{sys.executable}" -I "{acp_agent.__file__}" "$@"\n'
+        )
+        for name in ("cursor", "cursor-agent"):
+            (folder / name).chmod(0o755)
+
+    async def turn(self, text, mode="live", answer=None, **fields):
+        async def on_event(event):
+            self.events.append(event)
+
+        async def authorize(subject):
+            self.asked.append(subject)
+            return answer
+
+        config = BackendAdapterConfig(mode=mode, cli_path=str(self.folder / "cursor"))
+        adapter = create_backend("cursor", config)
+        try:
+            request = TurnRequest(prompt=f"alice: {text}", directory=self.folder, **fields)
+            return await adapter.execute(request, on_event, authorize)
+        finally:
+            await adapter.close()
+
+
+@pytest.fixture
+def installed(tmp_path):
+    return Cursor(tmp_path)
+
+
+def test_the_bare_command_resolves_to_the_agent_on_path():
+    assert cursor.command(BackendAdapterConfig(cli_path="cursor")) is None
+    assert cursor.command(BackendAdapterConfig(cli_path="/opt/agent")) == "/opt/agent"
+    assert "cursor" not in cursor.AGENT.commands
+
+
+@given(session=MAYBE, model=MAYBE, full=st.booleans(), prompt=st.text() | st.just("logout"))
+def test_flags(tmp_path_factory, session, model, full, prompt):
+    root, access = tmp_path_factory.getbasetemp(), Access.FULL if full else Access.READ_ONLY
+    request = TurnRequest(
+        prompt=prompt, directory=root, session_id=session, model=model, access=access
+    )
+    launch = cursor.launch_oneshot(Context(BackendAdapterConfig(), request, root))
+    after = dict(zip(launch.args, launch.args[1:], strict=False))
+    assert {"-p", "--trust"} <= set(launch.args)
+    assert (after.get("--resume"), after.get("--model")) == (session, model)
+    assert ("--force" in after, after.get("--mode")) == (full, None if full else "ask")
+    assert launch.prompt.endswith(prompt)
+    assert ": " in launch.prompt
+    assert not launch.prompt.startswith(("-", "/"))
+
+
+@given(answer=st.text(min_size=1))
+def test_the_answer_is_what_follows_the_last_tool_call(answer):
+    result = cursor.parse(Output(transcript(answer)))
+    assert (result.response_text, result.session_id, result.is_error) == (answer, "chat-1", False)
+    assert (result.usage.prompt_tokens, result.usage.cached_tokens) == (100, 60)
+
+
+def test_a_refusal_with_exit_0_is_an_error():
+    result = cursor.parse(Output("Workspace trust is required.\n"))
+    assert (result.is_error, result.response_text) == (True, "Workspace trust is required.")
+
+
+async def test_one_shot_reports_its_session_and_tools(installed):
+    assert (await installed.turn("test it", "oneshot")).response_text == "All green."
+    assert installed.events[0] == SessionStarted("chat-1")
+    calls = [(e.kind, e.command, e.status) for e in installed.events if isinstance(e, ToolState)]
+    ran = (ToolKind.EXECUTE, "make test")
+    assert calls == [(*ran, ToolStatus.RUNNING), (*ran, ToolStatus.DONE)]
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+async def test_an_unknown_session_is_not_replaced_in_silence(installed, mode):
+    result = await installed.turn("go on", mode, session_id="chat-0")
+    assert (result.error_kind, result.session_id) == (ErrorKind.SESSION_LOST, None)
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+@pytest.mark.parametrize("access", [Access.ASK, Access.NONE])
+async def test_access_that_would_not_hold_is_refused(installed, mode, access):
+    result = await installed.turn("PING-1", mode, access=access)
+    assert result.is_error
+    assert "AGENT_ACCESS" in result.response_text
+    assert not installed.events
+
+
+async def test_read_only_works_in_ask_mode_and_denies_commands(installed):
+    state = json.loads((await installed.turn("STATE", model="grand")).response_text)
+    assert (state["mode"], state["argv"]) == ("ask", ["--model", "grand", "acp"])
+    result = await installed.turn("TWICE", answer=Decision(PermissionOption.ALLOW))
+    assert result.response_text == "first: reject_once, second: reject_once"
+    assert not installed.asked
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Blue", {"answers": [{"questionId": "q", "selectedOptionIds": ["b"]}]}),
+        ("Teal, please", {"outcome": "skipped", "reason": "Teal, please"}),
+    ],
+)
+async def test_its_questions_are_put_to_a_person(installed, text, outcome):
+    options = [{"id": "r", "label": "Red"}, {"id": "b", "label": "Blue"}]
+    params = json.dumps({"questions": [{"id": "q", "prompt": "Colour?", "options": options}]})
+    answer = Decision(PermissionOption.ALLOW, text)
+    result = await installed.turn(f"CALL: cursor/ask_question {params}", answer=answer)
+    assert installed.asked == [Question("Colour?", ("Red", "Blue"))]
+    assert json.loads(result.response_text)["outcome"] == {"outcome": "answered"} | outcome
+
+
+async def test_its_plans_are_put_to_a_person(installed):
+    no = Decision(PermissionOption.DENY, "Too big.")
+    result = await installed.turn('CALL: cursor/create_plan {"plan": "Redo it"}', answer=no)
+    assert installed.asked == [Question("Redo it", is_plan=True)]
+    assert json.loads(result.response_text)["outcome"]["outcome"] == "rejected"
