@@ -6,6 +6,7 @@ import asyncio
 import hashlib
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,7 @@ class Worktrees:
         path = self._folder / f"{main.root.name}-{digest}" / conversation
         if not (worktree := _ready(main, path)):
             board.step("Preparing a worktree")
-            if not (worktree := await _create(main, path)):
+            if not (worktree := await _create(main, path, board)):
                 return None
         if not _marker(path).exists():
             with DirectoryLock(path, exclusive=True) as lock:
@@ -137,14 +138,15 @@ def _registered(main: Repo, path: Path) -> Worktree | None:
     return None
 
 
-async def _create(main: Repo, path: Path) -> Worktree | None:
+async def _create(main: Repo, path: Path, board: Board) -> Worktree | None:
     branch, default = _branch(path), await default_branch(main)
     if not default.refs:
         return None
     if await _exists(main, f"refs/heads/{branch}"):
         target = [str(path), branch]
     else:
-        target = ["--no-track", "-b", branch, str(path), await _start(main, default, branch)]
+        start = await _start(main, default, branch, board)
+        target = ["--no-track", "-b", branch, str(path), start]
     path.parent.mkdir(parents=True, exist_ok=True)
     # Git's records of worktrees do not bear concurrent changes.
     with DirectoryLock(path.parent, exclusive=True) as lock:
@@ -161,16 +163,22 @@ async def _create(main: Repo, path: Path) -> Worktree | None:
     return _registered(main, path)
 
 
-async def _start(main: Repo, default: DefaultBranch, branch: str) -> str:
+async def _fetch(main: Repo, remote: str, names: Iterable[str]) -> bool:
+    # Patterns, since fetch fails on a plain name that the remote lacks.
+    specs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in names if name]
+    only = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+    for _ in range(2):  # it can trip over another conversation's fetch or half-made worktree
+        done = await main.unconfined(_FETCH_SECONDS).run("fetch", *only, "--", remote, *specs)
+        if done.returncode == 0 or done.timed_out:
+            break
+    return done.returncode == 0
+
+
+async def _start(main: Repo, default: DefaultBranch, branch: str, board: Board) -> str:
     """The conversation's pushed branch if there is one, else the newer default branch."""
     if remote := default.remote:
-        # Patterns, since fetch fails on a plain name that the remote lacks.
-        names = filter(None, (default.name, branch))
-        specs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in names]
-        online = main.unconfined(_FETCH_SECONDS)
-        only = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        if (await online.run("fetch", *only, "--", remote, *specs)).returncode:
-            log.warning("could not fetch; branching from what is here", remote=remote)
+        if not await _fetch(main, remote, (default.name, branch)):
+            board.notice(f"`git fetch {remote}` failed, so this worktree may start out of date.")
         if await _exists(main, pushed := f"refs/remotes/{remote}/{branch}"):
             return pushed
     local, newest = default.refs[0], default.refs[-1]

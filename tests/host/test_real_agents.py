@@ -63,3 +63,22 @@ async def test_a_session_that_claude_has_lost_is_replaced_with_a_recap(real_host
     outcome = await finish(runner, spec("RECALL", sessions=(gone,), history=history))
     assert "PING-1" in outcome.text
     assert outcome.lost_sessions == ("claude",) and outcome.session.id != gone.id
+
+
+async def test_our_own_tools_leave_one_record_for_one_call(real_host, repo):
+    runner = await real_host("openai", backend_model="stand-in")
+    turn = spec('TOOL: grep {"pattern": "readme"}', backend="openai", access=Access.ASK)
+    outcome = await finish(runner, turn)
+    assert "README" in outcome.text
+    assert [record.verdict for record in outcome.tools] == ["allowed"]
+
+
+async def test_another_backend_reviews_and_the_author_is_handed_off(real_host, repo, model):
+    runner = await real_host("claude", "codex")
+    written = await finish(runner, spec("RUN: echo 1/0 > a.py"))
+    asked = spec("SAY: FINDING: a.py:1 | divides by zero", job=Job.REVIEW, backend="codex")
+    review = await finish(runner, asked)
+    assert [(ticket.file, ticket.line) for ticket in review.tickets] == [("a.py", 1)], review.text
+    assert "> +1/0" in model.requests[-1].prompt
+    handoff = await finish(runner, spec(job=Job.HANDOFF, sessions=(written.session,)))
+    assert f"--resume {written.session.id}" in handoff.text

@@ -72,6 +72,12 @@ async def test_a_failed_set_up_is_reported_and_the_turn_runs(host, repo):
     assert outcome.text == "ok" and "no network" in outcome.notices[0]
 
 
+async def test_a_remote_out_of_reach_is_reported_and_the_turn_runs(host, repo):
+    sh(repo, "mv ../remote.git ../moved.git")
+    outcome = await finish(await host(Scripted("ok")), task())
+    assert outcome.text == "ok" and "out of date" in outcome.notices[0]
+
+
 async def test_a_worktree_deleted_by_hand_comes_back_on_its_branch(host, repo):
     runner = await host(Scripted(shell("touch a; git add a; git commit -qm a"), shell("test -e a")))
     shutil.rmtree((await finish(runner, task())).directory)
