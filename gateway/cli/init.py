@@ -85,6 +85,8 @@ def _interview(env_file: Path) -> dict[str, str]:
     if "WORKSPACE_DIR" in answers:
         answers["WORKSPACE_DIR"] = str(_settings(answers).workspace_dir)
     ask("ALLOWED_USERS", "Who may use it: user, group or role ids, or * for every member")
+    if "ALLOWED_USERS" in answers:  # needing no quotes, which `docker --env-file` would keep
+        answers["ALLOWED_USERS"] = ",".join(_settings(answers).allowed_users)
 
     print("\nSlack: at https://api.slack.com/apps choose Create New App, From a manifest:\n")
     print(json.dumps(MANIFEST, indent=2))

@@ -42,9 +42,9 @@ async def open_sandbox(settings: Settings) -> Confine | None:
         argv = [program, *_ISOLATION, "--", "/bin/sh", "-c", ":"]
         trial = await run_command(argv, cwd=Path(directory), env={}, timeout=30)
     if trial.returncode != 0:
-        said = trial.stderr.decode(errors="replace").strip()
+        said = trial.stderr.decode(errors="replace").strip().rstrip(".")
         raise BackendError(
-            f"SANDBOX=bubblewrap, but {program} cannot start a sandbox here: {said} "
+            f"SANDBOX=bubblewrap, but {program} cannot start a sandbox here: {said}. "
             "Allow unprivileged user namespaces on this machine or container, or set SANDBOX=off."
         )
 

@@ -68,7 +68,7 @@ class Settings(Variables):
         """What no agent may read or change."""
         sides = [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal")]
         copies = sorted(self.data_dir.glob("threadhand*.db*"))
-        paths = [self.env_file, self.config_file, *sides, *copies, self.data_dir / "backups"]
+        paths = [self.env_file, self.config_file, *sides, *copies]
         return list(dict.fromkeys(filter(None, paths)))
 
     def policy(self, channel_id: str = "") -> ChannelPolicy:
