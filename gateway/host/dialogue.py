@@ -52,7 +52,7 @@ class Dialogue:
         self._budget = Budget(run.spec.budget_usd)
         self._fallbacks = [name for name in run.spec.fallbacks if name != agent.name]
         self._session = self._stored(agent)
-        self._cause = "was interrupted by a restart" if run.spec.interrupted is not None else ""
+        self._cause = "was cut short" if run.spec.interrupted is not None else ""
         self._briefed = False  # the session has been given this run's context
         self._answer = ""
         self._told: set[ErrorKind] = set()

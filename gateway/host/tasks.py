@@ -155,7 +155,9 @@ class AgentCodingBackend:
         if not env.budget.covers():
             return TaskOutput(summary=_OVER_BUDGET, is_error=True, error_kind=ErrorKind.FAILED)
         sections = [*instructions, input.context_pack, prompt.attachment_list(input.attachments)]
-        images = [a for a in input.attachments if a.media_type.startswith("image/")]
+        attachments = input.attachments  # all of them, since the adapter opens the way to each
+        if not adapter.capabilities.images:
+            attachments = tuple(Attachment(a.path, "application/octet-stream") for a in attachments)
         request = TurnRequest(
             prompt=prompt.compose(sections, input.author, input.task),
             directory=env.workspace_dir,
@@ -163,7 +165,7 @@ class AgentCodingBackend:
             model=input.model or _tier_model(adapter, input.model_tier, env.settings),
             system_prompt=env.system_prompt,
             access=env.access.within(limit),
-            attachments=tuple(images) if adapter.capabilities.images else (),
+            attachments=attachments,
         )
         runtime = AgentRuntime(backend=adapter, config=env.backend_config)
         meter = _Meter(self.id, env, request)

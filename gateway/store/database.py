@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import aiosqlite
 from pydantic import TypeAdapter
@@ -66,6 +66,14 @@ class Database(aiosqlite.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(lambda: _open(path), iter_chunk_size=64)
         self.path = path
+
+    async def _connect(self) -> Self:
+        try:
+            await super()._connect()
+        except StoreError:
+            self._thread.join()  # or it may outlive the loop, and print a traceback
+            raise
+        return self
 
     async def read(
         self, step: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs

@@ -126,4 +126,4 @@ async def test_long_empty_and_loud_answers(site, chat, model):
     model.reply = lambda request: Reply(loud)
     assert (await site.ask("loud", "everyone")).pinged == [chat.alice]
     model.reply = None
-    await site.ask("EMPTY", "empty")
+    await site.ask("EMPTY", "without an answer")

@@ -169,13 +169,16 @@ async def test_attachments_get_safe_names_outside_git(host, repo, tmp_path):
         await host(agent := Scripted(read_all)), spec(files=files, access=Access.ASK)
     )
     assert (outcome.text, sh(repo, "git status --porcelain")) == ("01234", "")
-    assert [a.path.name for a in agent.requests[0].attachments] == ["6-shot.png"]
+    handed = agent.requests[0].attachments
+    assert len(handed) == 6
+    assert [a.path.name for a in handed if a.media_type == "image/png"] == ["6-shot.png"]
 
 
 async def test_images_are_only_files_to_a_backend_that_takes_none(host):
     agent = Scripted("ok", capabilities=replace(CAPABLE, images=False))
     await finish(await host(agent), spec(files=(File("shot.png", PNG),)))
-    assert "1-shot.png" in agent.requests[0].prompt and not agent.requests[0].attachments
+    assert "1-shot.png" in agent.requests[0].prompt
+    assert [a.media_type for a in agent.requests[0].attachments] == ["application/octet-stream"]
 
 
 @pytest.mark.parametrize(
