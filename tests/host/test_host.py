@@ -170,7 +170,7 @@ async def test_attachments_get_safe_names_outside_git(host, repo, tmp_path):
     )
     assert (outcome.text, sh(repo, "git status --porcelain")) == ("01234", "")
     handed = agent.requests[0].attachments
-    assert len(handed) == 6
+    assert len(handed) == len(files)
     assert [a.path.name for a in handed if a.media_type == "image/png"] == ["6-shot.png"]
 
 
