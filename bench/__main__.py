@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import gc
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,6 +65,7 @@ def main():
     if not isolation.enter() and options.nanobot:
         sys.exit("--nanobot needs a network namespace, and `unshare -rn true` fails here.")
     machine, rows, failed = report.machine(), [], False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends the daemons too
     gc.freeze()  # keeps our own collections short
     for name in options.names:
         began = time.monotonic()

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -49,7 +50,7 @@ class Client:
         async with asyncio.timeout(PATIENCE):
             answer = await self.prompt(f"PING-{number}")
         took = time.monotonic() - began
-        if answer.strip() != f"ECHO-{number}":
+        if re.findall(r"ECHO-(\d+)", answer) != [str(number)]:  # some add a notice
             raise RuntimeError(f"{self._command[0]} answered PING-{number} with {answer!r}")
         return took
 
