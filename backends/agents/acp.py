@@ -14,7 +14,7 @@ from backends.agents.spec import Agent, Context, Json, Launch, Live, home
 from backends.environment import agent_environment
 from backends.failures import TurnError
 from backends.live.acp import connector
-from backends.live.acp_dialect import Dialect, joined, retrying, unread_notes
+from backends.live.acp_dialect import Dialect, consults_us, joined, retrying, unread_notes
 from backends.types import (
     Access,
     BackendAdapterConfig,
@@ -79,9 +79,8 @@ def dialect_for(name: str) -> Dialect:
 
 
 def _mode(context: Context, offered: Sequence[str]) -> str | None:
-    if context.request.access is Access.FULL:
-        usual = (mode for mode in ("bypassPermissions", "yolo", "default") if mode in offered)
-        return context.config.permission_mode or next(usual, None)
+    if not consults_us(context):
+        return context.config.permission_mode
     return "default" if "default" in offered else None
 
 
@@ -91,7 +90,8 @@ def _claude_session(context: Context) -> Json:
     if request.access is not Access.FULL:
         # A project's settings can allow tools and run hooks. CLAUDE.md goes unread with them.
         options |= {"settingSources": ["user"], "strictMcpConfig": True}
-        options |= {"settings": {"permissions": {"ask": ["*"]}}}
+    if consults_us(context):
+        options["settings"] = {"permissions": {"ask": ["*"]}}
         options["allowDangerouslySkipPermissions"] = False
     if grant is not None:
         tools = ["Read", "Glob", "Grep"] * grant.files + ["WebFetch"] * grant.fetch

@@ -24,10 +24,9 @@ from backends.agents.spec import (
 from backends.failures import classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
-from backends.live.acp_dialect import Dialect, Failed, Notice, Signal, Step, retrying
+from backends.live.acp_dialect import Dialect, Failed, Notice, Signal, Step, consults_us, retrying
 from backends.live.acp_turn import add_usage
 from backends.types import (
-    Access,
     BackendEventResult,
     Capabilities,
     ErrorKind,
@@ -47,8 +46,8 @@ def _folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("COPILOT_HOME") or home(env) / ".copilot")
 
 
-def _access(context: Context) -> list[str]:
-    if context.request.access is Access.FULL:
+def _access(context: Context, ruled: bool) -> list[str]:
+    if not ruled:
         return ["--allow-all", *option("--mode", context.config.permission_mode)]
     if (grant := context.grant) is None:
         return []
@@ -57,9 +56,9 @@ def _access(context: Context) -> list[str]:
     return [f"--available-tools={','.join(tools) or 'none'}", "--disable-builtin-mcps"]
 
 
-def _launch(context: Context, *args: str) -> Launch:
+def _launch(context: Context, *args: str, ruled: bool) -> Launch:
     request, env = context.request, {}
-    if request.access is not Access.FULL:
+    if ruled:
         env["COPILOT_ALLOW_ALL"] = "false"
         env["GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS"] = "false"
     if request.system_prompt:
@@ -67,7 +66,7 @@ def _launch(context: Context, *args: str) -> Launch:
         folders = (context.env.get("COPILOT_CUSTOM_INSTRUCTIONS_DIRS"), str(folder))
         env["COPILOT_CUSTOM_INSTRUCTIONS_DIRS"] = ",".join(filter(None, folders))
     choices = [*option("--model", request.model), *option("--reasoning-effort", request.effort)]
-    return Launch([*_access(context), *choices, *args], env)
+    return Launch([*_access(context, ruled), *choices, *args], env)
 
 
 def launch_oneshot(context: Context) -> Launch:
@@ -83,7 +82,7 @@ def launch_oneshot(context: Context) -> Launch:
             args += ["--attachment", str(each.path)]
         else:
             args += ["--add-dir", str(each.path.parent)]
-    return replace(_launch(context, *args), session_id=new)
+    return replace(_launch(context, *args, ruled=grant is not None), session_id=new)
 
 
 def parse(output: Output) -> BackendEventResult:
@@ -136,7 +135,7 @@ def _retry(data: Json) -> Iterator[Retrying]:
 
 
 def launch_live(context: Context) -> Launch:
-    return _launch(context, "--acp")
+    return _launch(context, "--acp", ruled=consults_us(context))
 
 
 def _refuse_hooks(context: Context) -> Json:
@@ -151,9 +150,8 @@ def _refuse_hooks(context: Context) -> Json:
 
 def _mode(context: Context, offered: Sequence[str]) -> str | None:
     """A session left in autopilot would resume with everything allowed."""
-    if context.request.access is Access.FULL:
-        return None
-    return next((mode for mode in offered if mode.endswith("#agent")), None)
+    asking = (mode for mode in offered if mode.endswith("#agent") and consults_us(context))
+    return next(asking, None)
 
 
 def _signals(method: str, params: Json) -> Iterator[Signal]:
@@ -173,7 +171,7 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 DIALECT = Dialect(
     session=_refuse_hooks,
     mode=_mode,
-    options=lambda context: {"allow_all": "on" if context.request.access is Access.FULL else "off"},
+    options=lambda context: {"allow_all": "off" if consults_us(context) else "on"},
     preamble=lambda context: "",
     model_at_launch=True,
     reports_steps=True,

@@ -25,7 +25,7 @@ from backends.agents.spec import (
 from backends.failures import TurnError, classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import content_text
-from backends.live.acp_dialect import Dialect, joined, retrying, unread_notes
+from backends.live.acp_dialect import Dialect, consults_us, joined, retrying, unread_notes
 from backends.types import Access, BackendEventResult, Capabilities, ErrorKind, Retrying, Usage
 
 _FILES = ["read_file", "list_directory", "glob", "grep_search"]
@@ -50,10 +50,9 @@ def policy(context: Context, granted: str) -> str:
     )
 
 
-def _access(context: Context, granted: str) -> list[str]:
-    mode = context.config.permission_mode
-    if context.request.access is Access.FULL:
-        return ["--approval-mode", mode or "yolo"]
+def _access(context: Context, granted: str, ruled: bool) -> list[str]:
+    if not ruled:
+        return ["--approval-mode", context.config.permission_mode or "yolo"]
     path = str(context.file("policy.toml", policy(context, granted)))
     if "," in path:  # it would be split there, and a missing policy is passed over in silence
         gap = f"Gemini cannot load its rules from {path}. Choose a DATA_DIR without a comma."
@@ -100,7 +99,7 @@ def launch_oneshot(context: Context) -> Launch:
     request = context.request
     new = None if request.session_id else str(uuid.uuid4())  # its own comes only at the end
     args = [
-        *_access(context, "allow"),
+        *_access(context, "allow", ruled=request.access is not Access.FULL),
         *_uploads(context, images=True),
         "--skip-trust",  # takes effect after the settings are read, so the folder's stay unread
         *option("--model", request.model),
@@ -148,8 +147,8 @@ def stderr_events(line: str) -> Iterator[Retrying]:
 
 
 def launch_live(context: Context) -> Launch:
-    args = [*_access(context, "ask_user"), *_uploads(context, images=False), "--acp"]
-    return Launch(args, _environment(context))
+    access = _access(context, "ask_user", ruled=consults_us(context))
+    return Launch([*access, *_uploads(context, images=False), "--acp"], _environment(context))
 
 
 def _preamble(context: Context) -> str:

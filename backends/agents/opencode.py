@@ -27,7 +27,7 @@ from backends.agents.spec import (
 from backends.failures import TurnError, classify, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
-from backends.live.acp_dialect import Dialect, Step, joined, retrying, unread_notes
+from backends.live.acp_dialect import Dialect, Step, consults_us, joined, retrying, unread_notes
 from backends.live.acp_turn import add_usage
 from backends.types import (
     Access,
@@ -69,7 +69,8 @@ def _plugin() -> str:
     return Path(__file__).with_suffix(".js").read_text()
 
 
-def _environment(context: Context, granted: str, instructions: str) -> dict[str, str]:
+def _environment(context: Context, granted: str | None, instructions: str) -> dict[str, str]:
+    """With `granted` None, its own rules apply."""
     # It imports a project's plug-ins even with the project's configuration switched off.
     code, settings = [".opencode/plugin*/*.[jt]s"], ["opencode.json*", ".opencode/opencode.json*"]
     refuse_project_code(context, "OpenCode", code=code, settings=settings, key="plugins?")
@@ -84,20 +85,19 @@ def _environment(context: Context, granted: str, instructions: str) -> dict[str,
         path = context.file("instructions.md", instructions)
         config["instructions"] = [*config.get("instructions", ()), str(path)]
     env = {"OPENCODE_PURE": "false", "OPENCODE_DISABLE_AUTOUPDATE": "true"}
-    if context.request.access is Access.FULL:
-        agents[OWN_AGENT] = {"mode": "primary"}  # a session begun under it may go on here
-        config["permission"] = {"external_directory": "allow", **config.get("permission", {})}
-    else:
-        agents[OWN_AGENT] = {"mode": "primary", "permission": permissions(context, granted)}
+    agents[OWN_AGENT] = {"mode": "primary"}  # even if unused: a session may have begun under it
+    if granted:
+        agents[OWN_AGENT]["permission"] = permissions(context, granted)
         config["default_agent"] = OWN_AGENT
+    if context.request.access is not Access.FULL:
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"
     if context.grant and context.grant.search:
         env["OPENCODE_ENABLE_EXA"] = "true"  # or only its own provider's models can search
     return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-def _agent(context: Context, offered: Sequence[str] = ()) -> str | None:
-    return context.config.permission_mode if context.request.access is Access.FULL else OWN_AGENT
+def _mode(context: Context, offered: Sequence[str]) -> str | None:
+    return OWN_AGENT if consults_us(context) else context.config.permission_mode
 
 
 def _notes(context: Context) -> str:
@@ -105,18 +105,19 @@ def _notes(context: Context) -> str:
 
 
 def launch_oneshot(context: Context) -> Launch:
-    request = context.request
+    request, full = context.request, context.request.access is Access.FULL
     images = [each.path for each in request.attachments if each.media_type.startswith("image/")]
     args = [
         *("run", "--format", "json", "--dir", str(request.directory)),
-        *(["--auto"] if request.access is Access.FULL else []),
-        *option("--agent", _agent(context)),
+        *(["--auto"] if full else []),
+        *option("--agent", context.config.permission_mode if full else OWN_AGENT),
         *option("--model", request.model),
         *option("--variant", request.effort),
         *(["--session", request.session_id, "--continue"] if request.session_id else []),
         *(f"--file={path}" for path in images),
     ]
-    env = _environment(context, "allow", joined(_notes(context), request.system_prompt))
+    instructions = joined(_notes(context), request.system_prompt)
+    env = _environment(context, None if full else "allow", instructions)
     return Launch(args, env | {"THREADHAND_DIRECTORY": str(request.directory)})
 
 
@@ -176,8 +177,8 @@ def _retry(status: Json) -> Retrying:
 
 
 def launch_live(context: Context) -> Launch:
-    env = _environment(context, "ask", context.request.system_prompt)
-    asks = context.request.access is not Access.FULL
+    asks = consults_us(context)
+    env = _environment(context, "ask" if asks else None, context.request.system_prompt)
     return Launch(["acp"], env | {"THREADHAND_ASKS": "1" if asks else ""})
 
 
@@ -221,7 +222,7 @@ def _config_variables(env: Mapping[str, str]) -> list[str]:
 
 
 DIALECT = Dialect(
-    mode=_agent,
+    mode=_mode,
     preamble=_notes,
     reports_steps=True,
     keeps_directory=True,

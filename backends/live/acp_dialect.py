@@ -62,6 +62,11 @@ class Dialect:
     )
 
 
+def consults_us(context: Context) -> bool:
+    """Even under `full`, so that deny rules hold, unless the operator chose the agent's mode."""
+    return context.request.access is not Access.FULL or not context.config.permission_mode
+
+
 def retrying(message: str, status: int | None = None) -> Retrying:
     """What an agent tries again for no reason that we know, it takes for an outage."""
     kind = classify(message, status)

@@ -118,9 +118,9 @@ async def test_one_shot_with_no_access_has_no_tools_and_tells_of_retries(harness
 )
 async def test_a_session_can_narrow_its_access_and_change_its_model(harness, name, other, sent):
     agent = harness(name)
-    session = (await agent.answer("RUN: touch unasked")).session_id
-    assert (agent.directory / "unasked").exists()
-    assert not agent.asked
+    session = (await agent.answer("RUN: touch full")).session_id
+    assert (agent.directory / "full").exists()
+    assert [call.command for call in agent.asked] == ["touch full"]  # so that deny rules hold
 
     await agent.turn("RUN: touch ran", session, access=Access.ASK, decide=DENY, model=other)
     assert not (agent.directory / "ran").exists()
