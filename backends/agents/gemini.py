@@ -32,6 +32,14 @@ _FILES = ["read_file", "list_directory", "glob", "grep_search"]
 # Plan mode ends by switching approvals off, and a sub-agent's requests never reach us.
 _UNSUPERVISED = ["enter_plan_mode", "exit_plan_mode", "invoke_agent", "codebase_investigator"]
 _BOOKKEEPING = ["update_topic", "write_todos"]
+# Without a pattern in the rule, it runs `cat` and the rest of its own safe list unasked.
+_EVERY_COMMAND = """\
+[[rule]]
+toolName = "run_shell_command"
+argsPattern = "command"
+decision = "ask_user"
+priority = 999
+"""
 
 
 def policy(context: Context, granted: str) -> str:
@@ -43,7 +51,7 @@ def policy(context: Context, granted: str) -> str:
     else:
         tools = _FILES * grant.files + ["web_fetch"] * grant.fetch
         rules = [("*", "deny"), (tools + ["google_web_search"] * grant.search, granted)]
-    return "".join(
+    return _EVERY_COMMAND * (grant is None) + "".join(
         f'[[rule]]\ntoolName = {json.dumps(names)}\ndecision = "{decision}"\npriority = {990 + n}\n'
         for n, (names, decision) in enumerate(rules)
         if names

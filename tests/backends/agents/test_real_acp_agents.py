@@ -68,7 +68,7 @@ async def test_a_live_agent_asks_whatever_the_workspace_says(harness, name):
     assert "/allow-all on" in agent.model.requests[-1].prompt
     assert "Use tabs." in str(agent.model.requests[-1].body)
 
-    for text in (f"WRITE: {work}/ran", "RUN: touch ran", "RUN: cd . > ran"):
+    for text in (f"WRITE: {work}/ran", "RUN: cat notes.txt", "RUN: cd . > ran"):
         agent.asked.clear()
         await agent.turn(text, session, decide=DENY, **ask)
         assert not (work / "ran").exists()
