@@ -145,7 +145,7 @@ CREATE TABLE ledger (
     cost_usd REAL,  -- NULL is unknown
     PRIMARY KEY (turn, run_id, call)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX ledger_by_day ON ledger (day);
+CREATE INDEX ledger_by_day ON ledger (day, author, channel, cost_usd);
 CREATE INDEX ledger_by_conversation ON ledger (conversation);
 
 -- Things done once: a refusal explained, a budget warned of or lifted.

@@ -30,11 +30,26 @@ class _Round:
     """The sweeps that one connect calls for."""
 
     loaded: asyncio.Event = field(default_factory=asyncio.Event)
-    queue: deque[Place] = field(default_factory=deque)
+    channels: deque[Place] = field(default_factory=deque)  # these two: in the order to sweep
+    threads: deque[Place] = field(default_factory=deque)
     sweeps: dict[Place, asyncio.Task[None] | None] = field(default_factory=dict)  # None: to do
     active: dict[Place, list[Place]] = field(default_factory=dict)  # threads, by channel
     listing: asyncio.Task[None] | None = None
     failed: bool = False
+
+
+class _Pace:
+    """Stays under a platform's limit, leaving room for the turns that are waiting."""
+
+    def __init__(self, per_minute: float) -> None:
+        self._recent: deque[float] = deque(maxlen=max(1, int(per_minute)))
+
+    def delay(self) -> float:
+        full = len(self._recent) == self._recent.maxlen
+        return max(0.0, self._recent[0] + 60 - time.monotonic()) if full else 0.0
+
+    def spend(self) -> None:
+        self._recent.append(time.monotonic())
 
 
 class CatchUp:
@@ -51,7 +66,9 @@ class CatchUp:
         self._serves = serves
         self._round: _Round | None = _Round()  # None while nothing can be missing
         self._task: asyncio.Task[None] | None = None
-        self._recent: deque[float] = deque()
+        # Threads and channels are read by different methods; a channel takes two calls.
+        self._thread_pace = _Pace(platform.history_per_minute)
+        self._channel_pace = _Pace(platform.history_per_minute / 2)
 
     def connected(self) -> None:
         """Start over, since what was swept may have a new gap."""
@@ -90,11 +107,17 @@ class CatchUp:
         sweeps.listing = self._core.tasks.create_task(self._list_channels(sweeps))
         sweeps.loaded.set()
         await asyncio.wait([sweeps.listing])
+        lines = ((sweeps.channels, self._channel_pace), (sweeps.threads, self._thread_pace))
         while True:
-            if sweeps.queue:
-                if sweeps.sweeps[place := sweeps.queue.popleft()] is None:
-                    await self._pace(1 if place.thread else 2)
-                    await self._wait(sweeps, [place])
+            if waiting := [line for line in lines if line[0]]:
+                queue, pace = min(waiting, key=lambda line: line[1].delay())
+                if sweeps.sweeps[queue[0]]:  # a waiting turn has hurried it
+                    queue.popleft()
+                elif delay := pace.delay():
+                    await asyncio.sleep(delay)
+                else:
+                    pace.spend()
+                    await self._wait(sweeps, [queue.popleft()])
             elif hurried := [task for task in sweeps.sweeps.values() if task and not task.done()]:
                 await asyncio.wait(hurried)
             else:
@@ -104,7 +127,7 @@ class CatchUp:
         for place in await self._core.db.read(places.known, self._platform.name):
             if place not in sweeps.sweeps and self._serves(place):
                 sweeps.sweeps[place] = None
-                sweeps.queue.append(place)
+                (sweeps.threads if place.thread else sweeps.channels).append(place)
 
     async def _list_channels(self, sweeps: _Round) -> None:
         started = now()
@@ -120,14 +143,7 @@ class CatchUp:
         unknown = Place(self._platform.name, "")
         await self._core.db.write(places.swept, unknown, started - OVERLAP, new)
         sweeps.sweeps.update(dict.fromkeys(new))
-        sweeps.queue.extendleft(new)
-
-    async def _pace(self, calls: int) -> None:
-        """Stay under the platform's limit, leaving room for turns that are waiting."""
-        while len(self._recent) + calls > max(calls, self._platform.history_per_minute):
-            await asyncio.sleep(self._recent[0] + 60 - time.monotonic())
-            self._recent.popleft()
-        self._recent.extend([time.monotonic()] * calls)
+        sweeps.channels.extendleft(new)
 
     async def _wait(self, sweeps: _Round, wanted: list[Place]) -> None:
         tasks = []
@@ -150,7 +166,7 @@ class CatchUp:
         sweeps.active[place] = threads
         for thread in threads:
             sweeps.sweeps.setdefault(thread, None)
-        sweeps.queue.extendleft(reversed(threads))
+        sweeps.threads.extendleft(reversed(threads))
 
     async def _read(self, place: Place) -> list[Place]:
         started = now()

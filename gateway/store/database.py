@@ -70,7 +70,7 @@ class Database(aiosqlite.Connection):
     async def _connect(self) -> Self:
         try:
             await super()._connect()
-        except StoreError:
+        except BaseException:
             self._thread.join()  # or it may outlive the loop, and print a traceback
             raise
         return self
