@@ -7,9 +7,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from gateway.host.checkpoints import Change
+from gateway.host.checkpoints import Change, Watch
 from gateway.host.git import shown
 from gateway.model.run import Constraints, RepairTicket
 
@@ -24,6 +25,11 @@ class Contract:
     scope: tuple[str, ...]
     root: Path
     directory: Path
+
+    @property
+    def has_globs(self) -> bool:
+        limits = self.constraints
+        return bool(limits.allowed_globs or limits.forbidden_globs or self.scope)
 
     def local(self, path: str) -> str:
         if self.root == self.directory:
@@ -40,7 +46,10 @@ class Contract:
                 return "it is outside the allowed files"
         return None
 
-    def matching(self, globs: Sequence[str], paths: Sequence[str]) -> list[str]:
+    def watch(self, globs: Sequence[str]) -> Watch | None:
+        return partial(self._matching, globs) if globs else None
+
+    def _matching(self, globs: Sequence[str], paths: Sequence[str]) -> list[str]:
         """The matches among these files and in these folders, which end in a slash."""
         stems = [re.split(r"[*?\[{]", _normal(glob))[0] for glob in globs]
         files = [path for path in paths if not path.endswith("/")]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from gateway.host.checkpoints import ABSENT, Change, Watch
-from gateway.host.contracts import Contract
+from gateway.host.checkpoints import ABSENT, Change
 from gateway.host.git import fenced, shown
 from gateway.host.journal import TurnChanges
 from gateway.host.prompt import clip
@@ -27,8 +25,7 @@ class Inspection:
     """Outside git there are no changes to see, and only the check command is left."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._spec = run, run.spec
-        self._contract = Contract(run.spec.constraints, run.spec.scope, run.root, run.directory)
+        self._run, self._spec, self._contract = run, run.spec, run.contract
         self._turn: TurnChanges | None = None
         self._current: list[Change] | None = None  # the last look, while nothing has run since
         self._by_products: set[Change] = set()
@@ -39,10 +36,16 @@ class Inspection:
         if not self._run.repo:
             return
         if not (turn := self._run.journal.get(self._spec.turn_id)):
+            if breaches := await self._run.unchecked_breaches():
+                self._run.board.notice(
+                    "An earlier turn was cut short before its check, and since it began these "
+                    f"have changed against the file contract: {names(breaches)}. They were not "
+                    "reverted, since a person may have edited them. `!undo` goes back turn by turn."
+                )
             globs = self._spec.constraints.forbidden_globs
-            start = await self._run.checkpoints.take(self._watch(globs))
+            start = await self._run.checkpoints.take(self._contract.watch(globs))
             turn = TurnChanges(self._spec.turn_id, start, globs)
-        self._turn = replace(turn, changes=None)
+        self._turn = replace(turn, changes=None, shown_to="")
         self._run.journal.put(self._turn)
 
     async def tickets(self) -> list[RepairTicket]:
@@ -98,11 +101,8 @@ class Inspection:
 
     async def _changes(self) -> list[Change]:
         if (turn := self._turn) and self._current is None:
-            self._current = await self._run.checkpoints.since(turn.start, self._watch(turn.watched))
+            self._current = await self._run.changes_since(turn)
         return [change for change in self._current or () if change not in self._by_products]
-
-    def _watch(self, globs: Sequence[str]) -> Watch | None:
-        return partial(self._contract.matching, globs) if globs else None
 
     async def _size_tickets(self, changes: Sequence[Change]) -> list[RepairTicket]:
         limited = changes and self._spec.constraints.max_diff_bytes is not None

@@ -55,14 +55,18 @@ async def undo(run: Run) -> Outcome:
     if journal.has_undone(turn_id):  # this very request, repeated after a restart
         return Outcome(text=f"The last turn is undone. Its patch is in `{journal.patches}`.")
     while (turn := journal.latest()) and turn.changes is None:
-        if await run.checkpoints.since(turn.start):
-            raise HostError(
-                "The last turn was cut short, so its changes cannot be told from later edits. "
-                "Let it continue first, or see `!diff` and revert by hand."
-            )
-        journal.drop(turn.turn_id)
+        if changes := await run.changes_since(turn):
+            journal.put(replace(turn, changes=changes, shown_to=turn_id))
+        else:
+            journal.drop(turn.turn_id)
     if not turn or not turn.changes:
         return Outcome(text="There is nothing to undo: no recent turn here changed a file.")
+    if turn.shown_to == turn_id:
+        return Outcome(
+            text="Nothing is undone yet. The last turn was cut short, so its changes cannot be "
+            "told from later edits. Send `!undo` again to revert all of this; a patch is saved."
+            f"\n\n{await diffstat(run.checkpoints, turn.changes)}"
+        )
     saved = [change for change in turn.changes if change.saved]
     now = await run.checkpoints.read([change.path for change in saved])
     edited = [c.path for c in saved if now[c.path] not in (c.before, c.after)]

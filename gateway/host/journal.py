@@ -20,6 +20,7 @@ class TurnChanges:
     start: Checkpoint
     watched: tuple[str, ...]  # the globs under which `start` holds git-ignored files too
     changes: Sequence[Change] | None = None  # None until the turn has ended
+    shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
 
 
 class Journal:
@@ -35,16 +36,15 @@ class Journal:
         except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
             return None
         changes = stored["changes"] and [Change(*change) for change in stored["changes"]]
-        return TurnChanges(
-            turn_id, Checkpoint(**stored["start"]), tuple(stored["watched"]), changes
-        )
+        start, watched = Checkpoint(**stored["start"]), tuple(stored["watched"])
+        return TurnChanges(turn_id, start, watched, changes, stored.get("shown_to", ""))
 
     def put(self, turn: TurnChanges) -> None:
         changes = turn.changes and [(c.path, c.before, c.after) for c in turn.changes]
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = self._folder / f"{turn.turn_id}.draft"
         stored = {"start": vars(turn.start), "watched": turn.watched, "changes": changes}
-        draft.write_text(json.dumps(stored))
+        draft.write_text(json.dumps({**stored, "shown_to": turn.shown_to}))
         os.utime(draft, ns=(time.time_ns(),) * 2)  # finer than the file system's own clock
         draft.replace(self._path(turn.turn_id))
 

@@ -11,9 +11,10 @@ import structlog
 
 from gateway.host.agents import Agents
 from gateway.host.board import Board
-from gateway.host.checkpoints import Checkpoints
+from gateway.host.checkpoints import Change, Checkpoints
+from gateway.host.contracts import Contract
 from gateway.host.git import Commands, HostError, Repo
-from gateway.host.journal import Journal
+from gateway.host.journal import Journal, TurnChanges
 from gateway.host.permissions import Rules
 from gateway.host.prompt import clip
 from gateway.host.worktrees import Worktree
@@ -59,6 +60,20 @@ class Run:
     @cached_property
     def journal(self) -> Journal:
         return Journal(self.checkpoints, self.settings.data_dir / "patches")
+
+    @cached_property
+    def contract(self) -> Contract:
+        return Contract(self.spec.constraints, self.spec.scope, self.root, self.directory)
+
+    async def changes_since(self, turn: TurnChanges) -> list[Change]:
+        return await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
+
+    async def unchecked_breaches(self) -> list[str]:
+        """The files that break the contract since a turn that was cut short and not continued."""
+        turn = self.journal.latest() if self.contract.has_globs else None
+        if not turn or (turn.changes is not None and not turn.shown_to):
+            return []
+        return [c.path for c in await self.changes_since(turn) if self.contract.objection(c.path)]
 
     async def keep_raw_log(self, backend: str, text: str) -> None:
         if len(text) > _SMALL_LOG:

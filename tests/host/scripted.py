@@ -119,3 +119,11 @@ async def outcome_of(runner, turn, decision=None):
         for request in update.requests if decision else ():
             await runner.answer(turn.run_id, request.id, decision)
     raise AssertionError("the run ended without an outcome")
+
+
+async def cut_short(host, command, turn):
+    """The turn runs the command, and its host is shut down before it ends."""
+    runner = await host(Scripted(then_hang(shell(command))))
+    await runner.start(turn)
+    await until(runner, turn, is_hanging)
+    await runner.close()

@@ -10,6 +10,7 @@ from gateway.host.contracts import matches
 from gateway.model.run import Constraints, Job
 from tests.host.scripted import (
     Scripted,
+    cut_short,
     finish,
     is_hanging,
     outcome_of,
@@ -158,14 +159,27 @@ async def test_stopped_and_failed_turns_are_held_to_the_contract(host, repo):
 
 
 async def test_a_resumed_turn_counts_from_its_first_attempt(host, repo):
-    runner = await host(Scripted(then_hang(shell("touch src/db/x src/api/x"))))
-    await runner.start(turn := spec(constraints=API_ONLY))
-    await until(runner, turn, is_hanging)
-    await runner.close()
+    await cut_short(host, "touch src/db/x src/api/x", turn := spec(constraints=API_ONLY))
     runner = await host(Scripted("nothing left to do"), repair_rounds=0)
     assert "cut short" in (await finish(runner, spec(job=Job.UNDO))).text
     outcome = await finish(runner, replace(turn, run_id="again", interrupted=()))
     assert (outcome.changed, sh(repo, "ls src/db")) == (("src/api/x",), "b.py")
+
+
+async def test_a_turn_that_is_never_continued_is_reported_and_can_be_undone(host, repo):
+    before = sh(repo, TREE)
+    await cut_short(host, "touch src/db/x.log src/api/x", spec(constraints=API_ONLY))
+    runner = await host(Scripted("something else"))
+    [notice] = (await finish(runner, spec(constraints=API_ONLY))).notices
+    assert "`src/db/x.log`." in notice and "src/api" not in notice
+    first = spec(job=Job.UNDO)
+    for request in (first, replace(first, run_id="after-a-restart")):
+        listed = await finish(runner, request)
+        assert "`!undo` again" in listed.text and "2 files changed" in listed.text
+        assert (repo / "src/api/x").exists()
+    undone = await finish(runner, spec(job=Job.UNDO))
+    assert sh(repo, TREE) == before
+    sh(repo, f"git apply {patch_in(undone)}; test -e src/db/x.log")
 
 
 async def test_a_contract_locks_the_directory_against_another_host(host, repo, tmp_path):
