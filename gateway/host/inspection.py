@@ -71,7 +71,7 @@ class Inspection:
             )
             assert self._turn
             if await self._run.checkpoints.head() != self._turn.start.head:
-                said[-1] += " The agent made commits, which may still hold these changes."
+                said[-1] += " The agent's commits may still hold it; `!pr` does not push those."
         if stuck := [change for change in breaches if not change.saved]:
             said.append(
                 "Changed against the file contract, and there is no copy to put back: "

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.git import HostError, Repo, failure, shown
+from gateway.host.holdback import Holdback, hold_back
 from gateway.host.jobs import pending_changes
 from gateway.host.prompt import plain_name
 from gateway.host.run import Run
@@ -23,19 +24,22 @@ _IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
 async def publish(run: Run) -> Outcome:
     worktree, default = await _publishable(run)
-    if not (changes := await pending_changes(run)):
-        return Outcome(text="There are no changes to publish.")
+    pending = await pending_changes(run)
+    holdback = await hold_back(run, worktree, default, pending)
+    if not (changes := [change for change in pending if change.path not in holdback.paths]):
+        return Outcome(text=f"There are no changes to publish. {holdback.remarks}".strip())
     stat, title = await diffstat(run.checkpoints, changes), _title(run)
+    told = f"{holdback.remarks}\n\n{stat}".strip()
     remote, branch = default.remote, worktree.branch
     call = ToolState(
         id="publish",
         name="Publish",
         kind=ToolKind.OTHER,
         detail=f'Commit "{title}", push {branch} to {remote} and open a draft pull request.\n'
-        + stat.replace("```", "").strip("\n"),
+        + told.replace("```", "").strip("\n"),
     )
     # The same card may outlive a restart, but only for the very same contents.
-    mark = hashlib.sha256(repr((branch, remote, title, changes)).encode()).hexdigest()
+    mark = hashlib.sha256(repr((branch, remote, title, changes, holdback)).encode()).hexdigest()
     run.board.record(ToolRecord(call, "waiting"))
     record = ToolRecord(call, "denied", "withdrawn")
     status = ToolStatus.FAILED
@@ -46,12 +50,12 @@ async def publish(run: Run) -> Outcome:
             if not decision.allowed:
                 return Outcome(text="Nothing was published: the request was denied.")
             run.board.record(record)
-            if await pending_changes(run) != changes:
+            if await pending_changes(run) != pending:
                 raise HostError("The files changed while the request waited. Send `!pr` again.")
             await run.board.flush()
             run.board.step("Committing and pushing")
             credit = f"Requested-by: {plain_name(run.spec.author)}"
-            commit = await _commit(worktree.repo, f"{title}\n\n{credit}\n")
+            commit = await _commit(worktree.repo, f"{title}\n\n{credit}\n", holdback)
             await _push(worktree, remote, commit)
             body = run.masker.mask(f"{credit}\n\n{stat}")
             link = await _pull_request(worktree, default, title, body)
@@ -59,7 +63,7 @@ async def publish(run: Run) -> Outcome:
     finally:
         run.board.record(replace(record, call=replace(call, status=status)))
     return Outcome(
-        text=f"Pushed `{branch}` to `{remote}` at `{commit[:10]}`. {link}\n\n{stat}",
+        text=f"Pushed `{branch}` to `{remote}` at `{commit[:10]}`. {link}\n\n{told}",
         changed=tuple(shown(change.path) for change in changes),
         commit=commit,
     )
@@ -94,8 +98,13 @@ def _title(run: Run) -> str:
     return line if len(line) <= 72 else f"{line[:71]}…"
 
 
-async def _commit(repo: Repo, message: str) -> str:
+async def _commit(repo: Repo, message: str, holdback: Holdback) -> str:
+    if holdback.squash_onto:
+        await repo.git("reset", "--soft", holdback.squash_onto, "--", writable=repo.history)
     await repo.git("add", "--all", writable=repo.history)
+    if paths := b"\0".join(map(os.fsencode, holdback.paths)):
+        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        await repo.git("reset", "--quiet", *listed, writable=repo.history, stdin=paths)
     if (await repo.run("diff-index", "--cached", "--quiet", "HEAD", "--")).returncode:
         unset = [f"'{k}={v}'" for k, v in _IDENTITY.items() if not await repo.query("config", k)]
         await repo.git(

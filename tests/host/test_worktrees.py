@@ -14,6 +14,7 @@ from tests.host.scripted import (
     ALLOW,
     DENY,
     Scripted,
+    cut_short,
     finish,
     make_settings,
     outcome_of,
@@ -23,6 +24,8 @@ from tests.host.scripted import (
     until,
 )
 from tests.programs import program
+
+NO_DB = Constraints(forbidden_globs=("src/db/**",))
 
 
 def task(text="", **fields):
@@ -161,6 +164,30 @@ async def test_publishing_asks_credits_and_pushes_only_its_branch(host, repo, tm
     assert f"refs/heads/threadhand/c1 {outcome.commit}" in (tmp_path / "pre-push").read_text()
 
 
+@pytest.mark.parametrize("limit", [{"constraints": NO_DB}, {"scope": ("src/api/**",)}])
+async def test_a_breach_just_before_a_kill_is_not_published(host, repo, limit):
+    await cut_short(host, "echo x | tee src/api/a.py src/db/b.py src/db/new", task(**limit))
+    runner = await host(Scripted())
+    await runner.start(turn := task(job=Job.PUBLISH, **limit))
+    [request] = (await until(runner, turn, lambda progress: progress.requests)).requests
+    assert "file contract: `src/db/b.py`, `src/db/new`" in request.subject.detail
+    outcome = await outcome_of(runner, turn, ALLOW)
+    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/c1") == "src/api/a.py"
+    assert sh(outcome.directory, "cat src/db/b.py src/db/new") == "x\nx"
+
+
+async def test_commits_that_hold_a_reverted_breach_are_not_pushed(host, repo):
+    steps = ("touch src/api/1", "touch src/api/2; echo forbidden | tee src/db/b.py src/db/new")
+    agent = Scripted(*(shell(f"{step}; git add .; git commit -qm own") for step in steps))
+    runner = await host(agent, repair_rounds=0)
+    for title in ("One", "Two"):
+        await finish(runner, task(constraints=NO_DB))
+        outcome = await finish(runner, task(title, job=Job.PUBLISH, constraints=NO_DB), ALLOW)
+    assert "one commit replaces them" in outcome.text
+    log = sh(repo, "git -C ../remote.git log --format=%s --name-only main..threadhand/c1")
+    assert log.split() == ["Two", "src/api/2", "own", "src/api/1"]
+
+
 async def test_another_host_continues_from_the_pushed_branch(host, repo, tmp_path):
     sh(tmp_path, "git clone -q remote.git clone")
     first = await host(Scripted(shell("echo new > a.txt")))
@@ -208,9 +235,8 @@ async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host
     runner = await host(
         agent, sandbox="bubblewrap", repair_rounds=0, worktree_setup_command=reach_out
     )
-    contract = Constraints(forbidden_globs=("src/db/**",))
     check = f"touch check.log; {reach_out}"
-    outcome = await finish(runner, task(constraints=contract, check_command=check))
+    outcome = await finish(runner, task(constraints=NO_DB, check_command=check))
     assert outcome.changed == ("src/api/x",), outcome.text
     published = await finish(runner, task(job=Job.PUBLISH), ALLOW)
     assert remote_branches(repo) == ["main", "threadhand/c1"], published.text
