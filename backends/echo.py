@@ -1,6 +1,5 @@
 """No model: repeats the request, to check the wiring."""
 
-import re
 import uuid
 
 from backends.types import (
@@ -13,9 +12,6 @@ from backends.types import (
     TurnRequest,
     Usage,
 )
-
-# The request is the last paragraph that opens with a name, and all that follows it.
-_SPEAKER = re.compile(r"(?:\A|\n\n)\w[\w.' -]{0,63}: ")
 
 
 class EchoAdapter:
@@ -31,8 +27,7 @@ class EchoAdapter:
     ) -> BackendEventResult:
         session_id = request.session_id or str(uuid.uuid4())
         await on_event(SessionStarted(session_id))
-        start = max((match.end() for match in _SPEAKER.finditer(request.prompt)), default=0)
-        text = request.prompt[start:].removesuffix("\n")
+        text = request.prompt if request.message is None else request.message.removesuffix("\n")
         return BackendEventResult(text, session_id, usage=Usage(cost_usd=0.0))
 
     async def close(self) -> None:

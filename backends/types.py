@@ -111,6 +111,7 @@ class Attachment:
 class TurnRequest:
     prompt: str
     directory: Path
+    message: str | None = None  # the person's own words, which end the prompt, if known apart
     session_id: str | None = None
     model: str | None = None  # model and effort override the config's
     effort: str | None = None

@@ -67,7 +67,7 @@ class AgentRuntime:
     ) -> EventResult:
         """A plain string runs read-only, in the current directory and a new session."""
         if isinstance(request, str):
-            request = TurnRequest(prompt=f"User: {request}", directory=Path.cwd())
+            request = TurnRequest(prompt=f"User: {request}", message=request, directory=Path.cwd())
         return to_event_result(await self.execute(request, on_event, authorize))
 
     async def execute(

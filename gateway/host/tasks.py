@@ -160,6 +160,7 @@ class AgentCodingBackend:
             attachments = tuple(Attachment(a.path, "application/octet-stream") for a in attachments)
         request = TurnRequest(
             prompt=prompt.compose(sections, input.author, input.task),
+            message=input.task,
             directory=env.workspace_dir,
             session_id=input.session_id,
             model=input.model or _tier_model(adapter, input.model_tier, env.settings),

@@ -48,21 +48,11 @@ def test_only_the_chosen_backend_is_imported():
     assert not {"acp", "anthropic", "openai", "mcp", "pydantic", "gateway"} & set(loaded)
 
 
-@pytest.mark.parametrize(
-    ("prompt", "answer"),
-    [
-        ("hello", "hello"),
-        ("alice: hello", "hello"),
-        (
-            "Be brief.\n\nbob: earlier\n\nAlice Smith: one\nnote: two\n\nthree",
-            "one\nnote: two\n\nthree",
-        ),
-    ],
-)
-async def test_echo_repeats_the_request(prompt, answer):
+@pytest.mark.parametrize(("message", "answer"), [("hi", "hi"), ("", ""), (None, "alice: hi")])
+async def test_echo_repeats_the_message_or_else_the_prompt(message, answer):
     async def ignore(event):
         pass
 
-    request = TurnRequest(prompt=prompt, directory=Path(), session_id="kept")
+    request = TurnRequest(prompt="alice: hi", message=message, directory=Path(), session_id="kept")
     result = await create_backend("echo").execute(request, ignore, None)
     assert (result.response_text, result.session_id) == (answer, "kept")

@@ -142,6 +142,13 @@ async def test_a_task_gives_its_contract_tickets_tier_and_estimate(tmp_path):
     assert [(charge.usage, charge.iteration) for charge in charges] == [(usage, 2)]
 
 
+async def test_echo_repeats_every_paragraph_and_none_of_the_instructions(tmp_path):
+    backend, text = AgentCodingBackend("echo"), "It fails.\n\nError: no such file"
+    await backend.prepare(TaskEnv(repo_root=tmp_path, workspace_dir=tmp_path))
+    task = TaskInput(task=text, constraints=Constraints(forbidden_globs=("src/db/**",)))
+    assert (await backend.implement(task)).summary == text
+
+
 async def test_a_task_needs_prepare_first():
     backend = AgentCodingBackend("Claude_Code")
     assert backend.id == "claude"

@@ -28,7 +28,7 @@ class Notes:
     async def execute(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> BackendEventResult:
-        note = request.prompt.strip().rpartition("\n")[2]  # the request ends the prompt
+        note = request.message or request.prompt  # the prompt adds instructions and context
         await on_event(TextDelta("Taking a note."))
         call = ToolState(
             id=uuid.uuid4().hex,
