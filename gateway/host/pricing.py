@@ -18,11 +18,11 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text) / 4)
 
 
-def with_tokens(usage: Usage | None, prompt: str, answer: str) -> Usage:
-    if usage and usage.total_tokens:
+def with_tokens(usage: Usage, prompt: str, answer: str) -> Usage:
+    if usage.total_tokens:
         return usage
     return replace(
-        usage or Usage(),
+        usage,
         prompt_tokens=estimate_tokens(prompt),
         completion_tokens=estimate_tokens(answer),
         is_estimated=True,

@@ -195,7 +195,7 @@ class _Meter:
         self.over_budget = Interrupt()
         self._backend, self._env, self._prompt = backend, env, request.prompt
         self._model = request.model or env.backend_config.model
-        self._usage: Usage | None = None
+        self._usage = Usage()
         self._streamed: list[str] = []
         self._cut_off: asyncio.TimerHandle | None = None
 
@@ -205,8 +205,7 @@ class _Meter:
         if self._cut_off:
             self.over_budget.fire()
         if isinstance(event, Spent):
-            self._usage = event.usage
-            event = Spent(await self._priced(event.usage))
+            event = Spent(await self._priced(self._latest(event.usage)))
             if not self._cut_off and not self._env.budget.covers(event.usage.cost_usd):
                 # The request that passed the cap may be the last. Its answer is paid for.
                 loop = asyncio.get_running_loop()
@@ -218,12 +217,18 @@ class _Meter:
         if self._cut_off:
             self._cut_off.cancel()
         answer = "".join(self._streamed) if result.is_error else result.response_text
-        usage = await self._priced(with_tokens(result.usage or self._usage, self._prompt, answer))
+        usage = await self._priced(with_tokens(self._latest(result.usage), self._prompt, answer))
         if self._env.budget.remaining_usd is not None:
             self._env.budget.remaining_usd -= usage.cost_usd or 0
         if self._env.ledger:
             self._env.ledger(Charge(self._backend, usage, iteration))
         return usage
+
+    def _latest(self, usage: Usage | None) -> Usage:
+        """An interrupted or failed agent may report nothing, after it has reported some."""
+        if usage and (usage.total_tokens or not self._usage.total_tokens):
+            self._usage = replace(usage, model=usage.model or self._usage.model)
+        return self._usage
 
     async def _priced(self, usage: Usage) -> Usage:
         return await with_cost(usage, self._backend, self._model, self._env.settings)

@@ -17,9 +17,11 @@ from backends.types import (
     BackendEventResult,
     Capabilities,
     ErrorKind,
+    Spent,
     ToolKind,
     ToolState,
     TurnRequest,
+    Usage,
 )
 from gateway import (
     AgentCodingBackend,
@@ -140,6 +142,25 @@ async def test_a_task_gives_its_contract_tickets_tier_and_estimate(tmp_path):
     assert (usage.prompt_tokens, usage.completion_tokens) == (math.ceil(len(request.prompt) / 4), 2)
     assert (usage.is_estimated, usage.cost_usd) == (True, None)
     assert [(charge.usage, charge.iteration) for charge in charges] == [(usage, 2)]
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+async def test_an_empty_last_report_does_not_erase_what_was_spent(tmp_path, stopped):
+    spent, charges = Usage(prompt_tokens=9_000, cost_usd=0.5), []
+
+    async def cut_off(request, on_event, authorize):
+        await on_event(Spent(spent))
+        if stopped:
+            await on_event(Spent(Usage()))
+            raise asyncio.CancelledError
+        return BackendEventResult("out of quota", is_error=True, usage=Usage())
+
+    backend = AgentCodingBackend(Scripted(cut_off))
+    await backend.prepare(
+        TaskEnv(repo_root=tmp_path, workspace_dir=tmp_path, ledger=charges.append)
+    )
+    await asyncio.wait([asyncio.create_task(backend.implement(TaskInput(task="go")))])
+    assert [charge.usage for charge in charges] == [spent]
 
 
 async def test_echo_repeats_every_paragraph_and_none_of_the_instructions(tmp_path):
