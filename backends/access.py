@@ -68,6 +68,23 @@ def refusal(
     return None
 
 
+def unconsulted(
+    capabilities: Capabilities, access: Access, config: BackendAdapterConfig
+) -> str | None:
+    """When a CLI's calls do not come to `Authorize` under this access; None if they do."""
+    if not capabilities.tools or access is Access.NONE:
+        return None
+    if config.mode == "oneshot":
+        return "in one-shot mode. Set BACKEND_MODE=live"
+    if not capabilities.approvals:
+        return "before it reads or edits. Choose another backend"
+    if access is Access.FULL and config.permission_mode:
+        return "under full access with BACKEND_PERMISSION_MODE set. Unset it"
+    if access is Access.READ_ONLY and capabilities.reads_anywhere and not capabilities.no_tools:
+        return "before it reads under read-only access. Choose another backend"
+    return None
+
+
 def unsupported_options(
     name: str, capabilities: Capabilities, config: BackendAdapterConfig
 ) -> list[str]:

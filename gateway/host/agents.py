@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from backends.access import refusal, unsupported_options
+from backends.access import refusal, unconsulted, unsupported_options
 from backends.registry import create_backend
 from backends.types import (
     Access,
@@ -91,4 +91,15 @@ class Agents:
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
         for warning in unsupported_options(name, adapter.capabilities, config):
             log.warning(warning, backend=name)
-        return Agent(name, adapter, config)
+        agent = Agent(name, adapter, config)
+        if self._settings.deny_rules and isinstance(adapter, LocalProgram):
+            self._warn_of_unheld_rules(agent)
+        return agent
+
+    def _warn_of_unheld_rules(self, agent: Agent) -> None:
+        policies = self._settings.policies().values()
+        levels = {policy.access for policy in policies if agent.name in policy.allowed_backends}
+        gaps = {unconsulted(agent.adapter.capabilities, level, agent.config) for level in levels}
+        for gap in sorted(filter(None, gaps)):
+            warning = f"DENY_RULES will not hold: {agent.name} does not consult us {gap}."
+            log.warning(warning, backend=agent.name)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from structlog.testing import capture_logs
 
+from backends import create_backend
 from backends.types import (
     Access,
     BackendError,
@@ -28,6 +29,7 @@ from tests.host.scripted import (
     bash,
     finish,
     is_hanging,
+    make_settings,
     sh,
     shell,
     spec,
@@ -57,6 +59,28 @@ async def test_an_unsupported_option_warns_once(host):
         await finish(runner, spec())
         await finish(runner, spec())
     assert sum("ALLOWED_TOOLS" in entry["event"] for entry in logs) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "gap"),
+    [
+        ("claude", {}, None),
+        ("claude", {"backend_mode": "oneshot"}, "BACKEND_MODE=live"),
+        ("claude", {"backend_mode": "oneshot", "deny_rules": ""}, None),
+        ("gemini", {"backend_permission_mode": "yolo"}, "BACKEND_PERMISSION_MODE"),
+        ("cursor", {}, "before it reads or edits"),
+        ("codex", {"agent_access": "read-only"}, "before it reads"),
+        ("openai", {"backend_mode": "oneshot"}, None),
+    ],
+)
+async def test_deny_rules_that_cannot_hold_warn_at_start_up(host, tmp_path, name, settings, gap):
+    usual = {"agent_backend": name, "agent_access": "full", "deny_rules": "Read(*.pem)"}
+    adapter = create_backend(name, make_settings(tmp_path, **usual | settings).backend_config(name))
+    adapter.validate = Scripted().validate
+    with capture_logs() as logs:
+        await host(adapter, **usual | settings)
+    warnings = [entry["event"] for entry in logs if "DENY_RULES" in entry["event"]]
+    assert [gap in warning for warning in warnings] == ([True] if gap else [])
 
 
 async def test_a_missing_allowed_backend_fails_only_its_own_turns(host, tmp_path):
