@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import os
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from backends.agents import claude_wire as wire
-from backends.agents.spec import Json, merged
+from backends.agents.spec import Json, home, merged
 from backends.failures import MISSHAPEN, classify, reset_time
 from backends.live.channel import Channel
 from backends.live.session import Link, Turn
@@ -22,6 +24,7 @@ from backends.types import (
     Retrying,
     Spent,
     TextDelta,
+    ToolKind,
     ToolState,
     TurnRequest,
 )
@@ -44,6 +47,7 @@ class ClaudeProcess:
         self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._prompted = False
+        self._plans = _Plans(link.context.env)
         self._channel = Channel(link.process, self._receive, lambda: self._inbox.put_nowait(None))
 
     async def open(self, request: TurnRequest) -> ClaudeProcess:
@@ -93,7 +97,29 @@ class ClaudeProcess:
             self._ask(record, None)
 
     def _ask(self, record: Json, turn: Turn | None) -> None:
-        self._asking[record["request_id"]] = self._channel.answer(_respond(record, turn))
+        response = _respond(record, turn, self._plans)
+        self._asking[record["request_id"]] = self._channel.answer(response)
+
+
+class _Plans:
+    """Claude drafts a plan in a file of its own. The card comes when it asks to go ahead."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._folder = Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude") / "plans"
+        self._own: set[Path] = set()
+
+    def is_draft(self, call: ToolState) -> bool:
+        """Only a file that this process began: the folder also holds people's plans."""
+        if call.kind is not ToolKind.EDIT:
+            return False
+        path = Path(call.paths[0])
+        if path.parent != self._folder or path.suffix != ".md":
+            return False
+        if os.path.islink(path) or os.path.islink(self._folder):
+            return False
+        if not os.path.exists(path):
+            self._own.add(path)
+        return path in self._own
 
 
 def _answers(result: Json, mark: str) -> bool:
@@ -113,18 +139,18 @@ def _images(request: TurnRequest) -> list[Json]:
     return blocks
 
 
-async def _respond(record: Json, turn: Turn | None) -> Json:
+async def _respond(record: Json, turn: Turn | None, plans: _Plans) -> Json:
     verdict = _deny("Nobody is there to ask. Try again in your next turn.")
     if turn and record["request"].get("subtype") == "can_use_tool":
         try:
-            verdict = await _decide(record["request"], turn)
+            verdict = await _decide(record["request"], turn, plans)
         except MISSHAPEN:
             verdict = _deny("The request could not be read.")
     response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
     return {"type": "control_response", "response": response}
 
 
-async def _decide(request: Json, turn: Turn) -> Json:
+async def _decide(request: Json, turn: Turn, plans: _Plans) -> Json:
     name, arguments = request["tool_name"], request["input"]
     if name == "AskUserQuestion":
         answers = {}
@@ -143,7 +169,10 @@ async def _decide(request: Json, turn: Turn) -> Json:
         if name == "Write":
             old = await asyncio.to_thread(_content, turn.request.directory, arguments["file_path"])
             shown = {**arguments, "old_string": old}
-        decision = await turn.authorize(wire.tool_call(request["tool_use_id"], name, shown))
+        call = wire.tool_call(request["tool_use_id"], name, shown)
+        if plans.is_draft(call):
+            call = replace(call, kind=ToolKind.THINK)
+        decision = await turn.authorize(call)
     if decision.allowed:
         return {"behavior": "allow", "updatedInput": arguments}
     return _deny(decision.text or "The team denied this.")

@@ -61,13 +61,20 @@ async def test_questions_and_plans_go_through_authorize(harness):
     assert "Green, please" in result.response_text
 
     plan = Path(re.search(r"/[^\s\"\\]+/plans/[\w-]+\.md", str(claude.model.requests[0].body))[0])
-    plan.parent.mkdir(exist_ok=True)
-    plan.write_text("First this, then that.")
-    await claude.answer("TOOL: ExitPlanMode {}", result.session_id, access=Access.ASK)
-    assert claude.asked[1:] == [Question("First this, then that.", is_plan=True)]
+    draft = ["Write", {"file_path": str(plan), "content": "First this, then that."}]
+    calls = json.dumps([draft, draft, ["ExitPlanMode", {}]])
+    await claude.answer(f"TOOLS: {calls}", result.session_id, access=Access.ASK)
+    assert [call.kind for call in claude.asked[1:-1]] == [ToolKind.THINK] * 2  # needs no card
+    assert claude.asked[-1] == Question("First this, then that.", is_plan=True)
     path = claude.directory / "a.txt"
     await claude.answer(f"WRITE: {path}", result.session_id, access=Access.ASK, decide=DENY)
     assert not path.exists()
+
+    (theirs := plan.with_name("theirs.md")).write_text("A person's plan.")
+    overwrite = ["Write", {"file_path": str(theirs), "content": "Mine now."}]
+    calls = json.dumps([["Read", {"file_path": str(theirs)}], overwrite])
+    await claude.answer(f"TOOLS: {calls}", result.session_id, access=Access.ASK)
+    assert (claude.asked[-1].kind, claude.asked[-1].paths) == (ToolKind.EDIT, (str(theirs),))
 
 
 async def test_a_retry_is_announced_at_once(harness):
