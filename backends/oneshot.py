@@ -16,6 +16,7 @@ from backends.types import (
     BackendAdapterConfig,
     BackendError,
     BackendEventResult,
+    Cancelled,
     ErrorKind,
     Event,
     Installation,
@@ -69,6 +70,9 @@ class OneShotAdapter:
             result = deadline.result(run.session_id)
         except TurnError as error:
             result = failure(str(error), error.kind)
+        except asyncio.CancelledError:
+            await on_event(Cancelled(run.log.text()))
+            raise
         if result.usage and not result.usage.model:
             model = request.model or self._config.model
             result = replace(result, usage=replace(result.usage, model=model))

@@ -218,7 +218,14 @@ class Spent:
     usage: Usage
 
 
-Event = SessionStarted | TextDelta | ToolState | Retrying | Spent
+@dataclass(frozen=True)
+class Cancelled:
+    """The last event of a cancelled turn, which has no result to carry its log."""
+
+    raw_log: str
+
+
+Event = SessionStarted | TextDelta | ToolState | Retrying | Spent | Cancelled
 StreamCallback = Callable[[Event], Awaitable[None]]
 Authorize = Callable[[ToolState | Question], Awaitable[Decision]]
 

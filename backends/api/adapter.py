@@ -21,6 +21,7 @@ from backends.types import (
     BackendAdapterConfig,
     BackendError,
     BackendEventResult,
+    Cancelled,
     Capabilities,
     ErrorKind,
     SessionStarted,
@@ -91,6 +92,9 @@ class DirectAdapter:
         except OSError as error:
             text = f"The session's history is out of reach: {error}. Check the disk and DATA_DIR."
             result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
+        except asyncio.CancelledError:
+            await on_event(Cancelled("\n".join(turn.log) if turn else ""))
+            raise
         return replace(result, usage=turn.usage, raw_log="\n".join(turn.log)) if turn else result
 
     async def close(self) -> None:

@@ -22,6 +22,7 @@ from backends.types import (
     Authorize,
     BackendAdapterConfig,
     BackendEventResult,
+    Cancelled,
     ErrorKind,
     Installation,
     SessionStarted,
@@ -85,6 +86,9 @@ class LiveAdapter:
             result = deadline.result(relay.session_id)
         except TurnError as error:
             result = failure(str(error), error.kind)
+        except asyncio.CancelledError:
+            await on_event(Cancelled(relay.log.text()))
+            raise
         assert result
         result = replace(result, usage=result.usage or relay.usage)
         return self._program.conclude(result, relay.session_id, relay.log.text())

@@ -11,6 +11,7 @@ import structlog
 from backends.types import (
     Access,
     BackendError,
+    Cancelled,
     ErrorKind,
     Event,
     Retrying,
@@ -139,6 +140,8 @@ class Dialogue:
                 self._board.spending(Charge(self.agent.name, usage, self._iteration))
             case Retrying():
                 await self._retrying(event)
+            case Cancelled(raw_log):
+                await self._run.keep_raw_log(self.agent.name, raw_log)
 
     async def _retrying(self, event: Retrying) -> None:
         if event.kind in _OUTAGES and await self._next_fallback():

@@ -7,7 +7,7 @@ import pytest
 from backends.types import Access
 from gateway.model.run import Constraints, Exchange, Job
 from tests.backends import rigs
-from tests.host.scripted import ALLOW, finish, sh, spec
+from tests.host.scripted import ALLOW, finish, outcome_of, sh, spec, until
 from tests.standins.model import FakeModel
 
 
@@ -82,3 +82,13 @@ async def test_another_backend_reviews_and_the_author_is_handed_off(real_host, r
     assert "> +1/0" in model.requests[-1].prompt
     handoff = await finish(runner, spec(job=Job.HANDOFF, sessions=(written.session,)))
     assert f"--resume {written.session.id}" in handoff.text
+
+
+@pytest.mark.parametrize(("name", "mode"), [("claude", "live"), ("codex", "oneshot")])
+async def test_a_stopped_turn_keeps_its_raw_log(real_host, tmp_path, name, mode):
+    runner = await real_host(name, backend_mode=mode, agent_access="full")
+    await runner.start(turn := spec("RUN: sleep 281", backend=name))
+    await until(runner, turn, lambda progress: progress.tools)
+    await runner.cancel(turn.run_id)
+    assert (await outcome_of(runner, turn)).stopped
+    assert "sleep 281" in (tmp_path / f"data/logs/{turn.turn_id}.log").read_text()
