@@ -118,6 +118,7 @@ class TurnRequest:
     system_prompt: str = ""
     access: Access = Access.READ_ONLY
     attachments: tuple[Attachment, ...] = ()
+    uploads: Path | None = None  # a folder to read from: this and earlier turns' attachments
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -119,7 +119,11 @@ def _read_only(grant: Grant, context: Context) -> list[str]:
         args += ["--permission-mode", "default", "--settings", json.dumps(_ASK_ALWAYS)]
     else:
         args += ["--permission-mode", "dontAsk", *option("--allowedTools", ",".join(web))]
-    for folder in sorted({each.path.parent for each in context.request.attachments}):
+    folders = set(context.readable)
+    if uploads := context.request.uploads:  # even while empty, so that the process stays warm
+        uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folders.add(uploads)
+    for folder in sorted(folders):
         args += ["--add-dir", str(folder)]
     return args
 

@@ -46,6 +46,15 @@ class Context:
         """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
         return grant(self.request.access, self.config.allowed_tools)
 
+    @property
+    def readable(self) -> list[Path]:
+        """The folders of attachments. The same from turn to turn, so that launches compare."""
+        uploads = self.request.uploads
+        folders = {each.path.parent for each in self.request.attachments}
+        if uploads and any(uploads.glob("*")):  # until then, directories can share a process
+            folders = {uploads, *(each for each in folders if not each.is_relative_to(uploads))}
+        return sorted(folders)
+
     def file(self, name: str, text: str) -> Path:
         """A file alone in a folder. The same text gives the same path, so launches compare."""
         data = text.encode(errors="replace")

@@ -244,8 +244,9 @@ class Executor:
         return self._request.directory.resolve()
 
     def _resolve(self, name: str, *, reading: bool = False) -> Path:
-        attached = [a.path.resolve() for a in self._request.attachments] if reading else []
-        return files.resolve_inside(self._root, name, attached)
+        request = self._request
+        attached = [request.uploads, *(a.path for a in request.attachments)] if reading else []
+        return files.resolve_inside(self._root, name, [path.resolve() for path in attached if path])
 
     def _still_leads(self, name: str, path: Path) -> None:
         """An approval can take hours, and a folder can become a link in that time."""

@@ -25,10 +25,10 @@ MAX_LINE = 10_000
 
 
 def resolve_inside(root: Path, name: str, also: Collection[Path] = ()) -> Path:
-    """Where `name` really leads, which must be under `root` or be one of `also`."""
+    """Where `name` really leads, which must be at or under `root` or one of `also`."""
     path = Path(os.path.realpath(root / name))
     # At a symlink loop, realpath stops following links but still applies `..`.
-    if path != Path(os.path.realpath(path)) or not (path.is_relative_to(root) or path in also):
+    if path != Path(os.path.realpath(path)) or not any(map(path.is_relative_to, (root, *also))):
         raise ToolError(f"{name} is outside the working directory, {root}.")
     return path
 

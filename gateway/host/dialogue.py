@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from pathlib import Path
 
 import structlog
 
@@ -44,12 +43,12 @@ _DOWN_SECONDS = 5
 class Dialogue:
     """Lasts for one run, so a repair round stays with the agent and session that answered."""
 
-    def __init__(self, run: Run, agent: Agent, uploads: Path) -> None:
+    def __init__(self, run: Run, agent: Agent) -> None:
         if gap := agent.refusal(run.spec.access):
             raise BackendError(gap)
         self.agent = agent
         self._run, self._spec, self._board = run, run.spec, run.board
-        self._gate = Gate(run.spec, run.board, run.rules, run.directory, uploads)
+        self._gate = Gate(run.spec, run.board, run.rules, run.directory, run.uploads)
         self._budget = Budget(run.spec.budget_usd)
         self._fallbacks = [name for name in run.spec.fallbacks if name != agent.name]
         self._session = self._stored(agent)
@@ -96,6 +95,7 @@ class Dialogue:
                 ledger=self._board.charge,
                 settings=run.settings,
                 access=self._spec.access,
+                uploads=run.uploads,
                 system_prompt=_joined(self._spec.system_prompt, HOW_TO_ATTACH if attaches else ""),
                 on_event=self._on_event,
                 authorize=self._gate.authorize,
@@ -156,11 +156,14 @@ class Dialogue:
             return ""
         spec, session = self._spec, self._session
         unseen = [e for e in spec.history if not session or e.number > session.seen]
+        uploads = self._run.uploads
+        attached = unseen and any(folder.name != spec.turn_id for folder in uploads.glob("*"))
         calls = [*(spec.interrupted or ()), *self._board.tools]
         answer = prompt.clip(self._answer, prompt.MAX_ENTRY)
         return _joined(
             prompt.earlier_attempt(self._cause, calls) if self._cause else "",
             prompt.recap(unseen, missed=session is not None),
+            f"Files attached to earlier messages are under {uploads}" if attached else "",
             prompt.thread_context(spec.context),
             answer and prompt.quotation("The answer to the request so far.", answer),
         )

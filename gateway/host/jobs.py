@@ -12,7 +12,6 @@ from gateway.host.checkpoints import Change, Checkpoint
 from gateway.host.dialogue import Dialogue
 from gateway.host.git import HostError, fenced, shown
 from gateway.host.run import Run
-from gateway.host.sandbox import uploads_for
 from gateway.host.summary import diffstat, names
 from gateway.host.tasks import TaskInput
 from gateway.host.worktrees import default_branch
@@ -104,8 +103,7 @@ async def review(run: Run) -> Outcome:
             author=spec.author,
             context_pack=prompt.quotation("The changes.", shortened),
         )
-        uploads = uploads_for(run.settings.data_dir, run.directory)
-        dialogue = Dialogue(run, await run.agents.get(spec.backend), uploads)
+        dialogue = Dialogue(run, await run.agents.get(spec.backend))
         try:
             output = await dialogue.ask(task)
         finally:

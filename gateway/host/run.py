@@ -17,6 +17,7 @@ from gateway.host.git import Commands, HostError, Repo
 from gateway.host.journal import Journal, TurnChanges
 from gateway.host.permissions import Rules
 from gateway.host.prompt import clip
+from gateway.host.sandbox import uploads_for
 from gateway.host.worktrees import Worktree
 from gateway.model.run import TurnSpec
 from gateway.secrets import Masker
@@ -44,6 +45,10 @@ class Run:
     @property
     def root(self) -> Path:
         return self.repo.root if self.repo else self.directory
+
+    @cached_property
+    def uploads(self) -> Path:
+        return uploads_for(self.settings.data_dir, self.directory)
 
     @cached_property
     def checkpoints(self) -> Checkpoints:

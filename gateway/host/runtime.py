@@ -111,6 +111,8 @@ class AgentRuntime:
     def _by_rule(self, subject: ToolState | Question, request: TurnRequest) -> Decision:
         if isinstance(subject, ToolState):
             rules = Rules(allowed_tools=self._config.allowed_tools)
-            if decision := rules.judge(subject, request.directory, request.access, ()):
+            attached = [request.uploads, *(each.path for each in request.attachments)]
+            readable = [path for path in attached if path]
+            if decision := rules.judge(subject, request.directory, request.access, (), readable):
                 return decision
         return Decision(PermissionOption.DENY, "Nobody is there to ask.", "no `authorize` given")

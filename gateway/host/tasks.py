@@ -64,6 +64,7 @@ class TaskEnv:
     ledger: Callable[[Charge], None] | None = None  # hears of every call, even a cancelled one
     settings: Settings | None = None  # for the model tiers and prices of CONFIG_FILE
     access: Access = Access.ASK
+    uploads: Path | None = None  # a folder that the agent may read too
     system_prompt: str = ""
     on_event: StreamCallback | None = None
     authorize: Authorize | None = None
@@ -167,6 +168,7 @@ class AgentCodingBackend:
             system_prompt=env.system_prompt,
             access=env.access.within(limit),
             attachments=attachments,
+            uploads=env.uploads,
         )
         runtime = AgentRuntime(backend=adapter, config=env.backend_config)
         meter = _Meter(self.id, env, request)

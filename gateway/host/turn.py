@@ -15,7 +15,6 @@ from gateway.host.git import HostError
 from gateway.host.inspection import Inspection, Report
 from gateway.host.interrupt import Interrupted
 from gateway.host.run import Run
-from gateway.host.sandbox import uploads_for
 from gateway.host.tasks import TaskInput, TaskOutput
 from gateway.model.run import Constraints, File, Outcome, TurnSpec
 
@@ -42,10 +41,9 @@ async def answer(run: Run) -> Outcome:
         )
         run = replace(run, spec=replace(run.spec, access=Access.READ_ONLY))
     spec, stop = run.spec, run.board.stop
-    uploads = uploads_for(run.settings.data_dir, run.directory)
     async with stop.scope():
-        dialogue = Dialogue(run, await run.agents.get(spec.backend), uploads)
-        task = await _task(spec, uploads)
+        dialogue = Dialogue(run, await run.agents.get(spec.backend))
+        task = await _task(spec, run.uploads)
         inspection = await _begin(run) if can_write(spec) else None
 
     outputs: list[TaskOutput] = []

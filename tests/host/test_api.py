@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import gateway
 from backends.types import (
     Access,
+    Attachment,
     BackendAdapterConfig,
     BackendError,
     BackendEventResult,
@@ -95,10 +96,11 @@ async def test_waiting_for_a_person_does_not_count(tmp_path):
 
 async def test_with_nobody_to_ask_reads_run_and_writes_are_denied(tmp_path):
     async def try_both(request, on_event, authorize):
-        read = ToolState(id="1", name="Read", kind=ToolKind.READ, paths=("a",))
+        read = ToolState(id="1", name="Read", kind=ToolKind.READ, paths=("a", str(log.path)))
         return str([(await authorize(call)).allowed for call in (read, bash("2", "touch a"))])
 
-    request = TurnRequest(prompt="go", directory=tmp_path, access=Access.ASK)
+    log = Attachment(tmp_path.with_name("log.txt"), "text/plain")
+    request = TurnRequest(prompt="go", directory=tmp_path, access=Access.ASK, attachments=(log,))
     assert (await AgentRuntime(Scripted(try_both)).run(request)).text == "[True, False]"
 
 

@@ -21,7 +21,7 @@ from backends.types import (
 from gateway.host.board import LATEST_TOOLS, TAIL
 from gateway.host.retention import prune_files
 from gateway.model.chat import MAX_FILE_BYTES
-from gateway.model.run import AgentSession, File, Job, Outcome, RunLost
+from gateway.model.run import AgentSession, Exchange, File, Job, Outcome, RunLost
 from tests.host.scripted import (
     ALLOW,
     CAPABLE,
@@ -196,6 +196,16 @@ async def test_attachments_get_safe_names_outside_git(host, repo, tmp_path):
     handed = agent.requests[0].attachments
     assert len(handed) == len(files)
     assert [a.path.name for a in handed if a.media_type == "image/png"] == ["6-shot.png"]
+
+
+async def test_a_new_session_is_told_where_earlier_attachments_are(host):
+    runner = await host(agent := Scripted("seen", "again"))
+    history = (Exchange(1, "alice", "look", "seen"),)
+    await finish(runner, spec(files=(File("log.txt", b"text"),), history=history))
+    await finish(runner, spec(history=history))
+    first, second = agent.requests
+    assert first.attachments[0].path.is_relative_to(second.uploads)
+    assert ["earlier messages are under" in each.prompt for each in agent.requests] == [False, True]
 
 
 async def test_images_are_only_files_to_a_backend_that_takes_none(host):

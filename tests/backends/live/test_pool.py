@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from backends.tree import running
-from backends.types import Access, ErrorKind, TextDelta
+from backends.types import Access, Attachment, ErrorKind, TextDelta
 from tests.backends.harness import ALLOW, Sleeper, stop, until
 
 PID = "say(os.getpid())"
@@ -23,6 +23,14 @@ async def test_a_follow_up_reuses_the_process_unless_its_access_changed(unruly):
     _, second = await process_of(agent, session, access=Access.READ_ONLY)
     assert second != first
     assert not running(first)
+
+
+async def test_an_attachment_costs_no_new_process(unruly, tmp_path):
+    agent, fields = unruly(), {"access": Access.READ_ONLY, "uploads": tmp_path / "uploads"}
+    first = await process_of(agent, **fields)
+    (path := tmp_path / "uploads/turn-2/log.txt").parent.mkdir()
+    attached = (Attachment(path, "text/plain"),)
+    assert await process_of(agent, first[0], attachments=attached, **fields) == first
 
 
 async def test_a_process_that_died_while_idle_is_replaced_unnoticed(unruly):
