@@ -3,6 +3,7 @@
 
 CREATE TABLE conversations (
     key TEXT PRIMARY KEY,
+    created_at INTEGER NOT NULL DEFAULT 0,
     opened INTEGER NOT NULL DEFAULT 0,  -- a thread of the bot's own: no mention is needed
     epoch INTEGER NOT NULL DEFAULT 0,   -- grows with each !new
     backend TEXT NOT NULL DEFAULT '',
@@ -26,7 +27,8 @@ CREATE TABLE sessions (
 CREATE TABLE grants (
     conversation TEXT NOT NULL,
     covers TEXT NOT NULL,
-    PRIMARY KEY (conversation, covers)
+    granted_by TEXT NOT NULL,
+    PRIMARY KEY (conversation, covers, granted_by)
 ) STRICT, WITHOUT ROWID;
 
 -- Where to catch up from. The row with an empty channel stands for channels not seen yet.
@@ -38,6 +40,7 @@ CREATE TABLE places (
     active_at INTEGER NOT NULL DEFAULT 0,
     talk_at INTEGER NOT NULL DEFAULT 0,  -- the latest message that was not for the agent
     read_at INTEGER NOT NULL DEFAULT 0,  -- the agent has been shown the thread up to here
+    passing INTEGER NOT NULL DEFAULT 0,  -- other people's thread, here for one sweep
     PRIMARY KEY (platform, channel, thread)
 ) STRICT, WITHOUT ROWID;
 
@@ -67,6 +70,7 @@ CREATE TABLE turns (
     resumed INTEGER NOT NULL DEFAULT 0,
     crashes INTEGER NOT NULL DEFAULT 0,
     notices INTEGER NOT NULL DEFAULT 0,  -- how many of this run's are in the outbox
+    target INTEGER,  -- the turn that this command stops
     stop_note TEXT NOT NULL DEFAULT '',
     status_key TEXT NOT NULL DEFAULT '',
     tickets TEXT NOT NULL DEFAULT '[]',
@@ -105,6 +109,7 @@ CREATE TABLE approvals (
     is_question INTEGER NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('open', 'decided', 'used', 'withdrawn')),
     decision TEXT,
+    decided_by TEXT NOT NULL DEFAULT '',
     created_at INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX approvals_of_turn ON approvals (turn);
@@ -145,8 +150,25 @@ CREATE TABLE ledger (
     cost_usd REAL,  -- NULL is unknown
     PRIMARY KEY (turn, run_id, call)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX ledger_by_day ON ledger (day, author, channel, cost_usd);
-CREATE INDEX ledger_by_conversation ON ledger (conversation);
+CREATE INDEX ledger_by_day ON ledger (day);
+CREATE INDEX ledger_by_conversation ON ledger (conversation, day);
+
+-- The ledger's sums, so that checking a budget reads a few rows however busy the day.
+CREATE TABLE daily_spend (
+    day TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    author TEXT NOT NULL,
+    usd REAL NOT NULL,
+    PRIMARY KEY (day, channel, author)
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER spend_added AFTER INSERT ON ledger WHEN new.cost_usd IS NOT NULL BEGIN
+    INSERT INTO daily_spend VALUES (new.day, new.channel, new.author, new.cost_usd)
+    ON CONFLICT DO UPDATE SET usd = usd + excluded.usd;
+END;
+CREATE TRIGGER spend_removed AFTER DELETE ON ledger WHEN old.cost_usd IS NOT NULL BEGIN
+    UPDATE daily_spend SET usd = usd - old.cost_usd
+    WHERE day = old.day AND channel = old.channel AND author = old.author;
+END;
 
 -- Things done once: a refusal explained, a budget warned of or lifted.
 CREATE TABLE marks (name TEXT PRIMARY KEY, made_by TEXT NOT NULL) STRICT, WITHOUT ROWID;

@@ -56,7 +56,8 @@ class TerminalPlatform:
     async def press(self, action: str) -> str:
         return await (await self._listener).pressed(Press(self.place, _user(), action))
 
-    def progress(self, progress: Progress) -> None:
+    def progress(self, place: Place, progress: Progress) -> None:
+        self.place = place  # so that the person follows `!task` into its thread
         self.on_progress(progress)
 
     def ended(self, message_id: str, result: str, outcome: Outcome | None) -> None:
@@ -72,7 +73,6 @@ class TerminalPlatform:
         return [*(Post("", file=file) for file in reply.files), last]
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        self.place = place  # so that the person follows `!task` into its thread
         self.posts.put_nowait(post)
         return key
 

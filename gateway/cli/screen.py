@@ -20,6 +20,7 @@ from gateway.settings import Settings, SettingsError
 from gateway.store.locks import this_process
 
 MAX_REQUEST = 1_000_000
+_PRUNING = ("retention_days", "worktree_idle_days")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -33,6 +34,9 @@ async def open_terminal(settings: Settings, conversation: str) -> AsyncIterator[
     if not re.fullmatch(r"[^:\x00-\x1f]{1,200}", conversation):
         raise SettingsError("--conversation: give a name of up to 200 characters, with no colon.")
     app.make_data_dir(settings)
+    if (settings.data_dir / "daemon.lock").exists():
+        # The daemon prunes this folder, by its own settings, which may not be ours.
+        settings = settings.model_copy(update=dict.fromkeys(_PRUNING, 36_500))
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -54,6 +58,7 @@ class Screen:
 
     def __init__(self, terminal: TerminalPlatform) -> None:
         self.terminal = terminal
+        self._answers: dict[str, Post] = {}
 
     def show(self, post: Post) -> None:
         if text := "\n".join(filter(None, (post.text, post.footer))):
@@ -73,11 +78,15 @@ class Screen:
 
     async def answer_to(self, message_id: str) -> Post:
         """Show what comes before the answer, and put its cards to the person."""
-        while (post := await self.terminal.posts.get()).reply_to != message_id:
+        while message_id not in self._answers:
+            post = await self.terminal.posts.get()
+            if post.reply_to:
+                self._answers[post.reply_to] = post
+                continue
             self.show(_described(post.file) if post.file else post)
-            if post.buttons and not post.reply_to:
+            if post.buttons:
                 await self._decide(post)
-        return post
+        return self._answers.pop(message_id)
 
     async def _decide(self, card: Post) -> None:
         menu = "  ".join(f"[{n}] {button.label}" for n, button in enumerate(card.buttons, 1))

@@ -48,7 +48,7 @@ class Approvals:
                         await decided.wait()
                 why = f"nobody answered within {wording.duration(limit)}"
                 expired = Decision(PermissionOption.DENY, why, by="timeout")
-                await self._record(turn, approval, expired, f"Denied: {why}.")
+                await self._record(turn, approval, expired, "", f"Denied: {why}.")
                 decision = await db.write(approvals.use, turn, approval.id)
         finally:
             del self._decided[approval.id]
@@ -85,13 +85,13 @@ class Approvals:
                 PermissionOption.DENY: f"Denied by {name}",
             }[option]
             text = footer if option is PermissionOption.DENY else ""
-        won = await self._record(turn, approval, Decision(option, text, by), footer)
+        won = await self._record(turn, approval, Decision(option, text, by), person.id, footer)
         return "" if won else "This was answered already."
 
     async def _record(
-        self, turn: Turn, approval: Approval, decision: Decision, footer: str
+        self, turn: Turn, approval: Approval, decision: Decision, user: str, footer: str
     ) -> bool:
-        if won := await self._core.db.write(approvals.decide, approval.id, decision, footer):
+        if won := await self._core.db.write(approvals.decide, approval.id, decision, user, footer):
             log.info("decided", turn=turn.tag, option=decision.option.value, by=decision.by)
             self._outbox.wake(turn.place.key)
             if event := self._decided.get(approval.id):

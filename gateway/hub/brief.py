@@ -15,7 +15,7 @@ from gateway.hub.rights import Rights
 from gateway.model.chat import ChatError, Fatal, Message
 from gateway.model.run import File, Job, Quote, Tier, TurnSpec
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import places, runs, sessions, turns
+from gateway.store import runs, sessions, turns
 from gateway.store.database import Sql, new_id
 from gateway.store.sessions import Conversation
 from gateway.store.turns import Turn
@@ -62,9 +62,12 @@ def _slug(key: str) -> str:
     return f"{readable}-{hashlib.sha256(key.encode()).hexdigest()[:6]}"
 
 
-def stored_spec(db: Sql, settings: Settings, turn: Turn) -> TurnSpec:
+def stored_spec(
+    db: Sql, settings: Settings, turn: Turn, budget_usd: float | None = None
+) -> TurnSpec:
     """The part that comes from the database and the settings."""
-    memory, policy = sessions.recall(db, turn.conversation), settings.policy(turn.place.channel)
+    memory = sessions.recall(db, turn.conversation, "" if settings.self_approval else turn.author)
+    policy = settings.policy(turn.place.channel)
     conversation, job = memory.conversation, JOBS.get(turn.command, Job.PROMPT)
     backend, model = backend_of(conversation, policy), conversation.model
     if job is Job.REVIEW and turn.text:
@@ -96,6 +99,7 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn) -> TurnSpec:
         sessions=memory.sessions,
         history=memory.history,
         interrupted=runs.calls(db, turn) if turn.resumed else None,
+        budget_usd=budget_usd,
     )
 
 
@@ -174,7 +178,3 @@ class Reader:
             ]
 
         return await self._db.read(unseen)
-
-
-def unread_since(db: Sql, turn: Turn) -> int | None:
-    return places.unread_since(db, turn.place) if turn.place.thread else None

@@ -33,7 +33,7 @@ class Buttons:
         verb, target, argument = [*press.action.split(":", 2), "", ""][:3]
         if verb == "decide":
             return await self._hub.approvals.answer(target, person, argument)
-        turn = await self._db.read(turns.get, int(target)) if target.isdigit() else None
+        turn = await self._db.read(turns.by_ref, target)
         if not turn or turn.place.parent != press.place.parent:
             return "That request is too old to act on. Send it again."
         if not (rights.may_use(person, turn.place) or rights.is_admin(person)):

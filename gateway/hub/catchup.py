@@ -35,7 +35,8 @@ class _Round:
     sweeps: dict[Place, asyncio.Task[None] | None] = field(default_factory=dict)  # None: to do
     active: dict[Place, list[Place]] = field(default_factory=dict)  # threads, by channel
     listing: asyncio.Task[None] | None = None
-    failed: bool = False
+    failed: set[Place] = field(default_factory=set)  # and worth trying again
+    only: set[Place] | None = None  # None: every known place
 
 
 class _Pace:
@@ -64,7 +65,8 @@ class CatchUp:
         self._platform = platform
         self._receive = receive
         self._serves = serves
-        self._round: _Round | None = _Round()  # None while nothing can be missing
+        # None while nothing can be missing, as in a terminal.
+        self._round = None if core.console else _Round()
         self._task: asyncio.Task[None] | None = None
         # Threads and channels are read by different methods; a channel takes two calls.
         self._thread_pace = _Pace(platform.history_per_minute)
@@ -97,10 +99,8 @@ class CatchUp:
             await self._sweep_all(sweeps)
             self._round = None
             log.info("caught up", platform=self._platform.name, places=len(sweeps.sweeps))
-            pause = RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS
-            sweeps = _Round()
-            await asyncio.sleep(pause)
-            self._round = sweeps
+            await asyncio.sleep(RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS)
+            self._round = sweeps = _Round(only=sweeps.failed or None)
 
     async def _sweep_all(self, sweeps: _Round) -> None:
         await self._load(sweeps)
@@ -125,23 +125,25 @@ class CatchUp:
 
     async def _load(self, sweeps: _Round) -> None:
         for place in await self._core.db.read(places.known, self._platform.name):
-            if place not in sweeps.sweeps and self._serves(place):
+            if self._serves(place) and (sweeps.only is None or place in sweeps.only):
                 sweeps.sweeps[place] = None
                 (sweeps.threads if place.thread else sweeps.channels).append(place)
 
     async def _list_channels(self, sweeps: _Round) -> None:
-        started = now()
+        started, unknown = now(), Place(self._platform.name, "")
+        if sweeps.only is not None and unknown not in sweeps.only:
+            return
         try:
             listed = await persist(self._platform.channels, attempts=5)
         except Fatal:
             raise
         except ChatError as error:
             log.warning("cannot list channels", platform=self._platform.name, error=str(error))
-            sweeps.failed |= not isinstance(error, Refused)
+            if not isinstance(error, Refused):
+                sweeps.failed.add(unknown)
             return
         new = [place for place in listed if place not in sweeps.sweeps and self._serves(place)]
-        unknown = Place(self._platform.name, "")
-        await self._core.db.write(places.swept, unknown, started - OVERLAP, new)
+        await self._core.db.write(places.swept, unknown, started, started - OVERLAP, new)
         sweeps.sweeps.update(dict.fromkeys(new))
         sweeps.channels.extendleft(new)
 
@@ -161,7 +163,8 @@ class CatchUp:
             raise
         except ChatError as error:
             log.warning("cannot catch up", place=place.key, error=str(error))
-            sweeps.failed |= not isinstance(error, Refused)
+            if not isinstance(error, Refused):
+                sweeps.failed.add(place)
             return
         sweeps.active[place] = threads
         for thread in threads:
@@ -184,5 +187,5 @@ class CatchUp:
         if not place.thread:
             threads = await persist(lambda: self._platform.active_threads(place, after), attempts=5)
         until = max(min(reached - 1, started), started - OVERLAP)
-        await self._core.db.write(places.swept, place, until, threads)
+        await self._core.db.write(places.swept, place, started, until, threads)
         return threads

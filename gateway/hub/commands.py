@@ -40,7 +40,8 @@ COMMANDS = {
 # Not typed by anyone: the inbox files a message under one of these.
 MISTYPED, TOO_MANY, ANSWER = "?mistyped", "?too-many", "?answer"
 
-_COMMAND = re.compile(r"[!！]([ \t\xa0]*)([a-z]{2,20})[.!?]?(?:\s+|$)", re.IGNORECASE | re.UNICODE)
+_COMMAND = re.compile(r"[!！]([ \t\xa0]*)([a-zA-Z]{2,20})[.,:;!?]*(?:\s+|$)")
+_WRAPPED = re.compile(r"([`*_]{1,3})([!！][^\n]*)\1\s*")  # as copied from the help
 _INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _QUOTES = "\"'`“”‘’„«»"
 
@@ -52,6 +53,8 @@ def nearest(word: str, choices: list[str], cutoff: float = 0.6) -> str | None:
 def parse(text: str) -> tuple[str, str]:
     """The command and its argument, or no command and the prompt."""
     stripped = text.lstrip(_INVISIBLE)
+    if wrapped := _WRAPPED.fullmatch(stripped):
+        stripped = wrapped[2]
     if not (match := _COMMAND.match(stripped)):
         return "", text
     word, argument = match[2].lower(), stripped[match.end() :].rstrip(_INVISIBLE)

@@ -18,7 +18,7 @@ from gateway.hub.runs import Services
 from gateway.model.chat import Person, Reply
 from gateway.model.run import Outcome, RunLost, TurnSpec
 from gateway.settings import ChannelPolicy
-from gateway.store import approvals, ledger, sessions, turns
+from gateway.store import approvals, ledger, places, sessions, turns
 from gateway.store.sessions import Conversation, SessionManager, Setting
 from gateway.store.turns import Lane, Turn
 
@@ -35,6 +35,11 @@ class Control:
         self._core, self._db, self._settings = hub.core, hub.core.db, hub.core.settings
         self._dispatcher = dispatcher
         self._sessions = SessionManager(self._db, self._settings.session_scope)
+        self._limit = self._settings.max_queued_per_user
+        self._too_many = (
+            f"You have {self._limit} messages waiting, which is the limit "
+            "(`MAX_QUEUED_PER_USER`). Send this one again when some have run."
+        )
         self._handlers: dict[str, Handler] = {
             "status": self._status,
             "new": self._new,
@@ -61,10 +66,7 @@ class Control:
         if turn.command == commands.MISTYPED:
             raise Rejected(commands.suggestion(turn.text))
         if turn.command == commands.TOO_MANY:
-            raise Rejected(
-                f"You have {self._settings.max_queued_per_user} messages waiting, which is the "
-                "limit (`MAX_QUEUED_PER_USER`). Send this one again when some have run."
-            )
+            raise Rejected(self._too_many)
         if turn.command == "task":
             raise Rejected("Write `!task` and what to do, in a channel: it opens a new thread.")
         return commands.help_text()
@@ -97,6 +99,7 @@ class Control:
         spec = await self._db.read(brief.stored_spec, self._settings, turn)
         current = await self._db.read(turns.current, turn.owner, turn.conversation)
         await self._sessions.clear(turn.conversation)
+        await self._db.write(places.mark_unread, turn.place)
         if current and current.state == "running":
             return "The running turn goes on; the next one starts a new session."
         if spec.sessions:
@@ -111,21 +114,20 @@ class Control:
         if not turn.text:
             raise Rejected("Write the correction after `!steer`.")
         note = f"Interrupted by {person.name}'s correction"
-        await self._interrupt(turn, person, note, only_running=True)
-        await self._enqueue(turn, "front", turn.text)
+        interrupted = await self._interrupt(turn, person, note, only_started=True)
+        if not interrupted and await self._db.read(turns.waiting_count, turn.author) > self._limit:
+            raise Rejected(self._too_many)
+        await self._enqueue(turn, "front" if interrupted else "queue", turn.text)
 
     async def _interrupt(
-        self, turn: Turn, person: Person, note: str, only_running: bool = False
+        self, turn: Turn, person: Person, note: str, only_started: bool = False
     ) -> bool:
-        current = await self._db.read(turns.current, turn.owner, turn.conversation)
-        # A command that is found late must not hit what was asked for after it.
-        if not current or current.message.at > turn.message.at:
+        target = await self._db.write(turns.target, turn)
+        if not target or (only_started and not target.run_id):
             return False
-        if only_running and current.state != "running" and not current.resumed:
-            return False
-        if not self._hub.rights.may_stop(person, current.author):
+        if not self._hub.rights.may_stop(person, target.author):
             raise Rejected(NOT_YOURS)
-        if run := await self._dispatcher.stop(current, note):
+        if run := await self._dispatcher.stop(target, note):
             await run.ended.wait()
         return True
 
@@ -138,6 +140,8 @@ class Control:
             return f"This is {name} already."
         await self._set(turn, {"backend": name, "model": ""})
         known = await self._sessions.get(turn.conversation, name)
+        if not known:
+            await self._db.write(places.mark_unread, turn.place)
         told = "resumes its session and is told what it missed" if known else "gets a recap"
         return f"Switched to {name}. With the next message it {told}."
 

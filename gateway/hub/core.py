@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from gateway.model.chat import ChatPlatform
+from gateway.model.chat import ChatPlatform, Place
 from gateway.model.run import Outcome, Progress, Runner
 from gateway.secrets import Masker
 from gateway.settings import Settings
@@ -20,7 +20,7 @@ class Console(Protocol):
 
     owner: str
 
-    def progress(self, progress: Progress) -> None: ...
+    def progress(self, place: Place, progress: Progress) -> None: ...
 
     def ended(self, message_id: str, result: str, outcome: Outcome | None) -> None: ...
 

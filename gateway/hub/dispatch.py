@@ -6,8 +6,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import structlog
 
@@ -16,17 +17,42 @@ from gateway.hub.lanes import Lanes
 from gateway.hub.replies import continue_button
 from gateway.hub.runs import Run, Services
 from gateway.hub.slots import Slots
+from gateway.hub.status import HELD
 from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, RetryLater
-from gateway.store import turns
+from gateway.model.run import TurnSpec
+from gateway.settings import Settings
+from gateway.store import places, turns
 from gateway.store.database import Sql, StoreError, now
 from gateway.store.turns import Turn
 
 STALE = 24 * 3600 * 10**6
+REACT_SECONDS = 0.05  # lets the turn get under way first
 BUSY_POLL_SECONDS = 0.2  # no event tells us when another process ends its turn
 
 log = structlog.get_logger()
 
 Gate = Callable[[Place, bool], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Claimed:
+    turn: Turn
+    spec: TurnSpec
+    unread_since: int | None
+
+
+def _claim(
+    db: Sql, settings: Settings, turn: Turn, person: Person
+) -> _Claimed | budgets.Budget | Literal["busy"] | None:
+    limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
+    tightest = min(limits, key=lambda budget: budget.left, default=None)
+    if tightest and tightest.left <= 0 and turn.command in ("", "review"):
+        return tightest
+    claimed = turns.claim(db, turn, person.name)
+    if not isinstance(claimed, Turn):
+        return claimed
+    spec = brief.stored_spec(db, settings, claimed, tightest.left if tightest else None)
+    return _Claimed(claimed, spec, places.unread_since(db, turn.place))
 
 
 class Dispatcher:
@@ -84,7 +110,9 @@ class Dispatcher:
         person = await self._hub.rights.person(turn.author, turn.place)
         if not self._hub.rights.may_use(person, turn.place):
             await self._hub.replies.refuse(turn)
-        elif time.monotonic() >= self._react_after[platform]:
+            return
+        await asyncio.sleep(REACT_SECONDS)
+        if time.monotonic() >= self._react_after[platform]:
             try:
                 await self._core.platforms[platform].react(turn.message)
             except RetryLater as error:
@@ -106,6 +134,9 @@ class Dispatcher:
     async def _next_turn(self, conversation: str) -> bool:
         turn = await self._db.read(turns.next_turn, self._core.owner, conversation)
         self._hub.board.set_held(conversation, turn == "held")
+        if turn == "held" and self._core.console:  # no status message would say why it waits
+            for waiting in await self._db.read(turns.unfinished, self._core.owner, conversation):
+                await self._hub.replies.close(waiting, "error", Reply(HELD))
         if not isinstance(turn, Turn):
             return False
         reattach = turn.state == "running"
@@ -118,7 +149,8 @@ class Dispatcher:
                 async with self._running(turn, set_idle) as run:
                     await run.follow()
             elif person := await self._admit(turn):
-                await self._start(turn, person, set_idle)
+                async with self._answering(turn):
+                    await self._start(turn, person, set_idle)
         return True
 
     async def _admit(self, turn: Turn) -> Person | None:
@@ -134,34 +166,17 @@ class Dispatcher:
         return None
 
     async def _start(self, turn: Turn, person: Person, set_idle: Callable[[bool], None]) -> None:
-        settings = self._core.settings
-
-        def claim(db: Sql) -> tuple[Turn | str | None, list[budgets.Budget]]:
-            limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
-            if turn.command in ("", "review") and any(budget.left <= 0 for budget in limits):
-                return "spent", limits
-            return turns.claim(db, turn, person.name), limits
-
-        claimed, limits = await self._db.write(claim)
-        tightest = min(limits, key=lambda budget: budget.left, default=None)
-        if claimed == "busy":
-            await asyncio.sleep(BUSY_POLL_SECONDS)
-        elif claimed == "spent" and tightest:
-            lift = Button("Lift for today", f"lift:{turn.id}:{tightest.key}")
-            text = f"**Not started.** {tightest} An admin can lift it for today."
-            reply = Reply(text, buttons=(lift, continue_button(turn)))
-            await self._hub.replies.close(turn, "over budget", reply, paused=True)
-        elif isinstance(claimed, Turn):
-            async with self._running(claimed, set_idle) as run:
-                spec, unread_since = await self._db.read(
-                    lambda db: (
-                        brief.stored_spec(db, settings, claimed),
-                        brief.unread_since(db, turn),
-                    )
-                )
-                await run.start(
-                    replace(spec, budget_usd=tightest.left if tightest else None), unread_since
-                )
+        match await self._db.write(_claim, self._core.settings, turn, person):
+            case "busy":
+                await asyncio.sleep(BUSY_POLL_SECONDS)
+            case budgets.Budget() as spent:
+                lift = Button("Lift for today", f"lift:{turn.ref}:{spent.key}")
+                text = f"**Not started.** {spent} An admin can lift it for today."
+                reply = Reply(text, buttons=(lift, continue_button(turn)))
+                await self._hub.replies.close(turn, "over budget", reply, paused=True)
+            case _Claimed(claimed, spec, unread_since):
+                async with self._running(claimed, set_idle) as run:
+                    await run.start(spec, unread_since)
 
     @asynccontextmanager
     async def _running(self, turn: Turn, set_idle: Callable[[bool], None]) -> AsyncIterator[Run]:

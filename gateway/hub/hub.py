@@ -76,6 +76,7 @@ class Hub:
             while await self.core.db.write(retention.prune_some, before):
                 await asyncio.sleep(0.2)
             await asyncio.sleep(3600)
+            await self.core.db.write(retention.forget_idle_threads, before)
 
 
 class _Stop(Exception):

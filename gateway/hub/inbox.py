@@ -45,7 +45,8 @@ class Inbox:
     def connected(self) -> None:
         log.info("connected", platform=self._platform.name)
         self._core.counts["connects"] += 1
-        self.catch_up.connected()
+        if not self._core.console:
+            self.catch_up.connected()
 
     async def message(self, message: Message) -> None:
         if message.own or not self._rights.serves(message.place):
@@ -57,6 +58,8 @@ class Inbox:
     async def edited(self, message: Message) -> None:
         if turn := await self._or_exit(self._core.db.write(_reword, message)):
             self._dispatcher.wake(turn.conversation)
+        elif message.addressed:  # the mention may have been forgotten at first
+            await self.message(message)
 
     async def deleted(self, place: Place, message_id: str) -> None:
         await self._or_exit(self._dispatcher.discard(place, message_id))
@@ -95,8 +98,9 @@ class Inbox:
             command, lane = ANSWER, "instant"
         elif lane != "instant" and turns.waiting_count(db, message.author) >= limit:
             command, lane = TOO_MANY, "instant"
-        sessions.create(db, home.key, opened)
-        places.touch(db, place, message)
+        sessions.create(db, home.key, message.at, opened)
+        if not self._core.console:
+            places.touch(db, place, message)
         return turns.add(
             db,
             message,
@@ -124,7 +128,7 @@ def _for_us(message: Message, command: str, conversation: sessions.Conversation 
         return True
     if not conversation or message.addresses_other:
         return False
-    return conversation.opened or command in COMMANDS
+    return conversation.opened or (command in COMMANDS and message.at > conversation.created_at)
 
 
 def _lane(command: str) -> Lane:

@@ -10,12 +10,15 @@ import structlog
 from gateway.hub.core import Core
 from gateway.hub.lanes import Lanes
 from gateway.hub.retry import pause, persist
+from gateway.hub.wording import ANSWER_FILE, code
 from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
 from gateway.store import outbox
-from gateway.store.database import storable
+from gateway.store.database import StoreError, storable
 from gateway.store.outbox import Delivery
 
 LOOK_ATTEMPTS = 8  # about a minute and a half
+FILE_ATTEMPTS = 8  # a file that will not go must not hold up the answers behind it
+INLINE_BYTES = 200_000
 CLOCK_SKEW = 300 * 10**6
 
 log = structlog.get_logger()
@@ -66,8 +69,11 @@ class Outbox:
                 self._core.counts["posts"] += 1
             else:
                 await self._amend(item)
-        except Refused as error:
-            log.warning("delivery ended", place=item.place.key, reason=str(error))
+        except (Fatal, StoreError):
+            raise
+        except Exception as error:  # a refusal, or a bug that every start would meet again
+            trace = not isinstance(error, Refused)
+            log.warning("delivery ended", place=item.place.key, reason=str(error), exc_info=trace)
             self._core.counts["deliveries_refused"] += 1
             if item.post.file:
                 await db.write(outbox.substitute, owner, item, self._without_file(item, error))
@@ -88,6 +94,8 @@ class Outbox:
             except ChatError as error:
                 unsure = not isinstance(error, RetryLater)
                 failures += unsure
+                if item.post.file and failures > FILE_ATTEMPTS:
+                    raise Refused(str(error)) from error
                 log.info("post will be retried", place=item.place.key, error=str(error))
                 await asyncio.sleep(pause(error, failures))
 
@@ -117,11 +125,11 @@ class Outbox:
         except ChatError as error:
             log.info("message left as it was", place=place.key, error=str(error))
 
-    def _without_file(self, item: Delivery, error: Refused) -> list[Delivery]:
+    def _without_file(self, item: Delivery, error: Exception) -> list[Delivery]:
         """A long answer still has to arrive when files may not be uploaded."""
         assert item.post.file
         file = item.post.file
-        text = f"Could not attach `{file.name}`: {error}"
-        if file.media_type == "text/markdown":
+        text = f"Could not attach {code(file.name)}: {error}"
+        if file.name == ANSWER_FILE and len(file.data) <= INLINE_BYTES:
             text += "\n\n" + file.data.decode(errors="replace")
         return self.prepare(item.place, Reply(text))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
-
 from gateway.hub import brief, budgets
 from gateway.hub.wording import code, duration, money, plain
 from gateway.settings import Settings
@@ -11,6 +9,7 @@ from gateway.store import ledger, sessions, turns
 from gateway.store.database import Sql, now
 from gateway.store.turns import Turn
 
+STATUS_DAYS = 30
 USAGE_DAYS = 7
 USAGE_ROWS = 20
 
@@ -30,8 +29,8 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
     if queue and queue[0].state == "running":
         running = queue.pop(0)
         elapsed = duration((now() - running.started_at) / 1e6)
-        doing = f"running for {plain(running.author_name)} since {elapsed} ago"
-    spend = ledger.of_conversation(db, turn.conversation)
+        doing = f"{plain(running.author_name)}'s turn has run for {elapsed}"
+    spend = ledger.of_conversation(db, turn.conversation, ledger.today(STATUS_DAYS - 1))
     tokens = spend.prompt_tokens + spend.completion_tokens
     model = conversation.model or settings.backend_config(backend).model or "default"
     directory = conversation.directory or policy.workspace or settings.workspace_dir
@@ -48,13 +47,15 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
         else "",
         "In the terminal of": plain(conversation.held_by),
         "Queue": f"{doing}, {len(queue)} waiting",
-        "Spend": f"{cost(spend)}, {tokens:,} tokens" if spend.turns else "nothing yet",
+        f"Spend in {STATUS_DAYS} days": f"{cost(spend)}, {tokens:,} tokens"
+        if spend.turns
+        else "nothing",
     }
     return "\n".join(f"- **{name}:** {value}" for name, value in lines.items() if value)
 
 
 def usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
-    since = (datetime.now(UTC) - timedelta(days=USAGE_DAYS - 1)).date().isoformat()
+    since = ledger.today(USAGE_DAYS - 1)
     rows = [
         f"| {plain(s.name or s.key)} | {s.turns} | {s.prompt_tokens + s.completion_tokens:,} "
         f"| {cost(s)} |"

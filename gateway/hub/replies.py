@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 def continue_button(turn: Turn) -> Button:
-    return Button("Continue", f"continue:{turn.id}", "primary")
+    return Button("Continue", f"continue:{turn.ref}", "primary")
 
 
 class Replies:

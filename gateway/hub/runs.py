@@ -50,6 +50,7 @@ class Run:
         self._stored = runs.Step(notices=turn.notices)
         self._tools: dict[str, ToolRecord] = {}
         self._asked: dict[str, tuple[Approval, asyncio.Task[None]]] = {}
+        self._reading: asyncio.Task[TurnSpec] | None = None
         self._request = ""
         self._problems: list[str] = []
         self.ended = asyncio.Event()
@@ -59,15 +60,25 @@ class Run:
     def stop(self, note: str) -> None:
         self.turn = replace(self.turn, stop_note=note)
         self._stop.set()
+        if self._reading:
+            self._reading.cancel()
 
     async def start(self, spec: TurnSpec, unread_since: int | None) -> None:
         self._hub.board.show(self.turn, Progress())
         reader = brief.Reader(self._hub.core, self._hub.rights, self.turn)
-        spec = await reader.complete(spec, unread_since)
-        self._request, self._problems = spec.text, reader.problems
+        # Downloads can take long, so a stop cancels them.
+        reading = self._reading = asyncio.create_task(reader.complete(spec, unread_since))
         if self._stop.is_set():
+            reading.cancel()
+        try:
+            await asyncio.wait([reading])
+        finally:
+            reading.cancel()
+        if reading.cancelled():
             await self._finish(Outcome(text="Stopped.", stopped=True))
             return
+        spec = reading.result()
+        self._request, self._problems = spec.text, reader.problems
         log.info("turn started", backend=spec.backend, job=spec.job.value, run=spec.run_id)
         await self._runner.start(spec)
         await self.follow()
@@ -193,9 +204,9 @@ class Run:
         elif outcome.is_error:
             footer = f"Error {turn.tag} · {footer}"
         elif outcome.tickets:
-            buttons = [Button("Fix these", f"fix:{turn.id}", "primary")]
+            buttons = [Button("Fix these", f"fix:{turn.ref}", "primary")]
         elif job is Job.HANDOFF:
-            buttons = [Button("Take it back", f"resume:{turn.id}")]
+            buttons = [Button("Take it back", f"resume:{turn.ref}")]
         text = "\n\n".join([*self._problems, text])
         return Reply(text, footer, buttons=tuple(buttons), files=outcome.files)
 

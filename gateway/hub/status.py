@@ -13,14 +13,16 @@ from gateway.hub import wording
 from gateway.hub.core import Core
 from gateway.hub.outbox import Outbox
 from gateway.hub.slots import Slots
-from gateway.model.chat import Button, ChatError, ChatPlatform, Fatal, Refused, Reply, RetryLater
+from gateway.model.chat import Button, ChatPlatform, Fatal, Refused, Reply, RetryLater
 from gateway.model.run import Progress
 from gateway.store import outbox, turns
+from gateway.store.database import StoreError
 from gateway.store.turns import Turn
 
 QUIET_SECONDS = 3.0  # before the first message, and between two edits of one
 CLOCK_SECONDS = 15.0  # between edits that change only the elapsed time
 WAITING_HANDICAP = 30.0  # running turns get the budget first
+HELD = "The session was handed off to a terminal. `!resume` takes it back."
 
 log = structlog.get_logger()
 
@@ -57,7 +59,7 @@ class StatusBoard:
 
     def show(self, turn: Turn, progress: Progress | None) -> None:
         if self._core.console and progress:
-            self._core.console.progress(progress)
+            self._core.console.progress(turn.place, progress)
         if entry := self._entries.get(turn.id):
             if progress and not entry.progress:
                 entry.since = time.monotonic()
@@ -79,9 +81,9 @@ class StatusBoard:
                     await self._publish(platform, *due)
                 except RetryLater as error:
                     pause = max(pause, error.seconds)
-                except Fatal:
+                except (Fatal, StoreError):
                     raise
-                except ChatError as error:
+                except Exception as error:  # nothing about a status is worth the daemon
                     log.info("status not updated", turn=due[0].turn.tag, error=str(error))
                     if isinstance(error, Refused):
                         due[0].shown_at = float("inf")
@@ -104,7 +106,7 @@ class StatusBoard:
         if entry.progress:
             return wording.activity(entry.progress)
         if entry.turn.conversation in self._held:
-            return "**Waiting:** the session is in someone's terminal. `!resume` takes it back."
+            return f"**Waiting.** {HELD}"
         if ahead:
             return f"**Waiting:** {ahead} ahead in this conversation."
         return f"**Waiting:** number {place} in the queue." if place else "**Waiting** to start."
@@ -112,9 +114,9 @@ class StatusBoard:
     async def _publish(self, platform: ChatPlatform, entry: _Entry, text: str) -> None:
         turn, db, now = entry.turn, self._core.db, time.monotonic()
         entry.shown_at = now
-        buttons = [Button("Stop", f"stop:{turn.id}", "danger")]
+        buttons = [Button("Stop", f"stop:{turn.ref}", "danger")]
         if entry.progress and entry.progress.blocked and entry.progress.host:
-            buttons.append(Button("Move to another worker", f"move:{turn.id}"))
+            buttons.append(Button("Move to another worker", f"move:{turn.ref}"))
         elapsed = wording.duration(now - entry.since) if entry.progress else ""
         reply = Reply(text, elapsed, buttons=tuple(buttons), title=wording.clip(turn.text, 80))
         item = self._outbox.prepare(turn.place, reply, _lane(turn))[-1]

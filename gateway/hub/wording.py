@@ -11,6 +11,7 @@ from gateway.model.chat import Button, Reply
 from gateway.model.run import Charge, File, Progress, Request
 
 LONG_ANSWER = 12_000
+ANSWER_FILE = "answer.md"
 OPENING = 1_800
 CARD_DIFF = 3_000
 STATUS_TOOLS = 4
@@ -74,8 +75,8 @@ def shortened(reply: Reply) -> Reply:
     head = reply.text[:OPENING]
     ends = (head.rfind(mark) for mark in ("\n\n", "\n", " "))
     end = next((end for end in ends if end > OPENING // 2), OPENING)
-    whole = File("answer.md", reply.text.encode(errors="replace"), "text/markdown")
-    note = " · ".join(filter(None, ("Continues in answer.md", reply.footer)))
+    whole = File(ANSWER_FILE, reply.text.encode(errors="replace"), "text/markdown")
+    note = " · ".join(filter(None, (f"Continues in {ANSWER_FILE}", reply.footer)))
     return replace(reply, text=head[:end], footer=note, files=(whole, *reply.files))
 
 

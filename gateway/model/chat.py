@@ -136,7 +136,7 @@ class Check:
 
 
 class Listener(Protocol):
-    """A platform calls these in the order of its events, and acknowledges only on return."""
+    """A platform begins these calls in the order of its events, and acknowledges on return."""
 
     def connected(self) -> None:
         """A connection opened that may have missed events. Comes before its first event."""

@@ -24,6 +24,7 @@ class Approval:
     request: Request
     state: str
     decision: Decision | None
+    decided_by: str  # a user id
     created_at: int
 
 
@@ -34,7 +35,8 @@ def _one(db: Sql, query: str, *parameters: object) -> Approval | None:
     row = rows[0]
     decision = from_json(Decision, row["decision"]) if row["decision"] else None
     request = from_json(Request, row["request"])
-    return Approval(row["id"], row["turn"], request, row["state"], decision, row["created_at"])
+    by, at = row["decided_by"], row["created_at"]
+    return Approval(row["id"], row["turn"], request, row["state"], decision, by, at)
 
 
 def get(db: Sql, approval_id: str) -> Approval | None:
@@ -42,13 +44,17 @@ def get(db: Sql, approval_id: str) -> Approval | None:
 
 
 def open_question(db: Sql, conversation: str, message: Message) -> Approval | None:
-    """The oldest question that this message could be the answer to."""
+    """The oldest question that this message could be the answer to.
+
+    Outside a thread, a colleague's message is a request of their own.
+    """
     return _one(
         db,
         "SELECT a.* FROM turns t JOIN approvals a ON a.turn = t.id"
         " WHERE t.conversation = ? AND t.state IN ('waiting', 'running') AND t.thread = ?"
+        " AND (t.thread != '' OR t.author = ?)"
         " AND a.state = 'open' AND a.is_question AND a.created_at < ? ORDER BY a.created_at",
-        *(conversation, message.place.thread, message.at),
+        *(conversation, message.place.thread, message.author, message.at),
     )
 
 
@@ -68,9 +74,9 @@ def ask(db: Sql, turn: Turn, request: Request, card_id: str, card: Sequence[Deli
     if found:
         return found
     withdraw_all(db, turn, but_run=turn.run_id)
-    approval = Approval(card_id, turn.id, request, "open", None, now())
+    approval = Approval(card_id, turn.id, request, "open", None, "", now())
     db.execute(
-        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'open', NULL, ?)",
+        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'open', NULL, '', ?)",
         (
             *(card_id, turn.id, turn.run_id, request.id, request.fingerprint, to_json(request)),
             *(isinstance(request.subject, Question), approval.created_at),
@@ -81,10 +87,14 @@ def ask(db: Sql, turn: Turn, request: Request, card_id: str, card: Sequence[Deli
     return approval
 
 
-def decide(db: Sql, approval_id: str, decision: Decision, footer: str) -> bool:
+def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str) -> bool:
     """The first answer wins."""
-    query = "UPDATE approvals SET state = 'decided', decision = ? WHERE id = ? AND state = 'open'"
-    if won := bool(db.execute(query, (to_json(decision), approval_id)).rowcount):
+    changed = db.execute(
+        "UPDATE approvals SET state = 'decided', decision = ?, decided_by = ?"
+        " WHERE id = ? AND state = 'open'",
+        (to_json(decision), user, approval_id),
+    )
+    if won := bool(changed.rowcount):
         outbox.close_card(db, approval_id, footer)
     return won
 
@@ -108,7 +118,7 @@ def use(db: Sql, turn: Turn, approval_id: str) -> Decision | None:
             ),
         )
     if decision.option is PermissionOption.ALLOW_CONVERSATION and approval.request.grant:
-        sessions.grant(db, turn.conversation, approval.request.grant)
+        sessions.grant(db, turn.conversation, approval.request.grant, approval.decided_by)
     return decision
 
 

@@ -7,8 +7,10 @@ import json
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -57,15 +59,20 @@ def from_json(kind: type[T], text: str) -> T:
     return adapter.validate_json(text)
 
 
+_Write = tuple[Callable[[Sql], Any], Future[Any]]
+
+
 class Database(aiosqlite.Connection):
     """A transaction is one plain function on the connection's thread.
 
-    So it costs one thread switch, and no cancelled task can leave it half done.
+    So it costs one thread switch, and no cancelled task can leave it half done. A write may
+    be rolled back and run again, so it must change nothing but the database.
     """
 
     def __init__(self, path: Path) -> None:
         super().__init__(lambda: _open(path), iter_chunk_size=64)
         self.path = path
+        self._writes: deque[_Write] = deque()
 
     async def _connect(self) -> Self:
         try:
@@ -78,21 +85,44 @@ class Database(aiosqlite.Connection):
     async def read(
         self, step: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._transact("BEGIN", lambda db: step(db, *args, **kwargs))
+        def run(db: Sql) -> T:
+            with _explained(self.path), db:
+                db.execute("BEGIN")
+                return step(db, *args, **kwargs)
+
+        return await self._on_thread(run)
 
     async def write(
         self, step: Callable[Concatenate[Sql, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._transact("BEGIN IMMEDIATE", lambda db: step(db, *args, **kwargs))
+        """Returns once it is on disk. Steps that wait together share one commit."""
+        result: Future[T] = Future()
+        self._writes.append((lambda db: step(db, *args, **kwargs), result))
+        await self._on_thread(self._commit_waiting)
+        return result.result()
 
-    async def _transact(self, begin: str, step: Callable[[Any], T]) -> T:
-        def run(db: Sql) -> T:
-            with _explained(self.path), db:
-                db.execute(begin)
-                return step(db)
-
+    async def _on_thread(self, run: Callable[[Sql], T]) -> T:
         result: T = await self._execute(run, self._conn)  # type: ignore[no-untyped-call]
         return result
+
+    def _commit_waiting(self, db: Sql) -> None:
+        batch = [self._writes.popleft() for _ in range(len(self._writes))]
+        if len(batch) > 1:
+            with suppress(Exception):
+                return self._commit(db, batch)
+        for step, result in batch:  # alone, so that one step's failure is only its own
+            try:
+                self._commit(db, [(step, result)])
+            except Exception as error:
+                result.set_exception(error)
+        return None
+
+    def _commit(self, db: Sql, batch: list[_Write]) -> None:
+        with _explained(self.path), db:
+            db.execute("BEGIN IMMEDIATE")
+            values = [step(db) for step, _ in batch]
+        for (_, result), value in zip(batch, values, strict=True):
+            result.set_result(value)
 
 
 def _migrations() -> list[str]:

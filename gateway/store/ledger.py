@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from gateway.model.run import Charge
@@ -26,16 +26,18 @@ class Spend:
     unpriced_calls: int
 
 
-def today() -> str:
-    return datetime.now(UTC).date().isoformat()
+def today(less_days: int = 0) -> str:
+    return (datetime.now(UTC) - timedelta(days=less_days)).date().isoformat()
 
 
 def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
     """A run's charges so far replace its earlier ones."""
+    if charges:
+        db.execute("DELETE FROM ledger WHERE turn = ? AND run_id = ?", (turn.id, turn.run_id))
     for number, item in enumerate(charges):
         usage = item.usage
         db.execute(
-            "INSERT OR REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(turn.id, turn.run_id, number, item.iteration, today(), turn.conversation),
                 *(turn.place.channel, turn.author, turn.author_name, item.backend, usage.model),
@@ -46,7 +48,7 @@ def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
 
 def spent_today(db: Sql, author: str = "", channel: str = "") -> float:
     query = (
-        "SELECT total(cost_usd) FROM ledger WHERE day = ? AND ? IN ('', author)"
+        "SELECT total(usd) FROM daily_spend WHERE day = ? AND ? IN ('', author)"
         " AND ? IN ('', channel)"
     )
     return float(db.execute(query, (today(), author, channel)).fetchone()[0])
@@ -70,9 +72,9 @@ def report(db: Sql, by: Grouping, since: str, until: str = "9999") -> list[Spend
     return [Spend(*row) for row in db.execute(query, (since, until))]
 
 
-def of_conversation(db: Sql, key: str) -> Spend:
-    query = f"SELECT {_TOTALS} FROM ledger WHERE conversation = ?"
-    return Spend(key, key, *db.execute(query, (key,)).fetchone())
+def of_conversation(db: Sql, key: str, since: str) -> Spend:
+    query = f"SELECT {_TOTALS} FROM ledger WHERE conversation = ? AND day >= ?"
+    return Spend(key, key, *db.execute(query, (key, since)).fetchone())
 
 
 def mark(db: Sql, name: str, made_by: str = "") -> bool:

@@ -30,11 +30,13 @@ def cursor(db: Sql, place: Place) -> int:
     return now()
 
 
-def _add(db: Sql, place: Place, start: int, active_at: int, talk_at: int) -> None:
+def _add(
+    db: Sql, place: Place, start: int, active_at: int, talk_at: int, passing: bool = False
+) -> None:
     db.execute(
-        "INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE"
-        " SET active_at = excluded.active_at WHERE excluded.active_at > active_at",
-        (*_key(place), start, active_at, talk_at),
+        "INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET"
+        " active_at = max(active_at, excluded.active_at), passing = passing AND excluded.passing",
+        (*_key(place), start, active_at, talk_at, passing),
     )
 
 
@@ -63,11 +65,17 @@ def mark_read(db: Sql, place: Place, at: int) -> None:
     db.execute(f"UPDATE places SET read_at = max(read_at, ?) {_AT}", (at, *_key(place)))
 
 
-def swept(db: Sql, place: Place, until: int, found: Iterable[Place] = ()) -> None:
+def mark_unread(db: Sql, place: Place) -> None:
+    """A new session has not seen the thread."""
+    db.execute(f"UPDATE places SET read_at = 0 {_AT}", _key(place))
+
+
+def swept(db: Sql, place: Place, started: int, until: int, found: Iterable[Place] = ()) -> None:
     """Move a cursor. Places that were `found` inside keep the old one, for their own sweep."""
     for inner in found:
         at = now() if inner.thread else 0
-        _add(db, inner, cursor(db, inner), at, at)
+        _add(db, inner, cursor(db, inner), at, at, passing=bool(inner.thread))
+    db.execute(f"DELETE FROM places {_AT} AND passing AND active_at < ?", (*_key(place), started))
     db.execute(f"UPDATE places SET cursor = max(cursor, ?) {_AT}", (until, *_key(place)))
 
 

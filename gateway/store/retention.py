@@ -33,6 +33,11 @@ def prune_some(db: Sql, before: int) -> bool:
     return len(rows) == BATCH
 
 
+def forget_idle_threads(db: Sql, before: int) -> None:
+    """They are then found like any unknown thread, and cost no sweep until they stir."""
+    db.execute("DELETE FROM places WHERE thread != '' AND active_at < ?", (before,))
+
+
 def abandon_dead_terminals(db: Sql) -> None:
     owners = db.execute(
         f"SELECT owner FROM turns INDEXED BY open_turns WHERE {turns.OPEN} AND owner != ''"

@@ -20,6 +20,7 @@ Setting = Literal["backend", "model", "access", "scope", "host", "held_by", "dir
 @dataclass(frozen=True)
 class Conversation:
     key: str
+    created_at: int = 0
     opened: bool = False
     epoch: int = 0
     backend: str = ""  # this and the next three are empty until someone chooses
@@ -52,8 +53,9 @@ def home(db: Sql, place: Place, by_thread: bool) -> Place:
     return place if by_thread or (place.thread and find(db, place.key)) else place.parent
 
 
-def create(db: Sql, key: str, opened: bool) -> None:
-    db.execute("INSERT OR IGNORE INTO conversations (key, opened) VALUES (?, ?)", (key, opened))
+def create(db: Sql, key: str, at: int, opened: bool) -> None:
+    query = "INSERT OR IGNORE INTO conversations (key, created_at, opened) VALUES (?, ?, ?)"
+    db.execute(query, (key, at, opened))
 
 
 def update(db: Sql, key: str, changes: dict[Setting, str]) -> None:
@@ -67,9 +69,10 @@ def agent_sessions(db: Sql, key: str) -> tuple[AgentSession, ...]:
     return tuple(AgentSession(*row) for row in db.execute(query, (key,)))
 
 
-def recall(db: Sql, key: str) -> Memory:
+def recall(db: Sql, key: str, but_granted_by: str = "") -> Memory:
     conversation = find(db, key) or Conversation(key)
-    grants = db.execute("SELECT covers FROM grants WHERE conversation = ?", (key,)).fetchall()
+    query = "SELECT DISTINCT covers FROM grants WHERE conversation = ? AND granted_by != ?"
+    grants = db.execute(query, (key, but_granted_by)).fetchall()
     history = db.execute(
         "SELECT started_at, author_name, substr(request, 1, ?1), substr(answer, 1, ?1) FROM ("
         " SELECT * FROM turns WHERE conversation = ?2 AND answer IS NOT NULL"
@@ -91,8 +94,8 @@ def drop(db: Sql, key: str, backend: str) -> None:
     db.execute("DELETE FROM sessions WHERE conversation = ? AND backend = ?", (key, backend))
 
 
-def grant(db: Sql, key: str, covers: str) -> None:
-    db.execute("INSERT OR IGNORE INTO grants VALUES (?, ?)", (key, covers))
+def grant(db: Sql, key: str, covers: str, by: str) -> None:
+    db.execute("INSERT OR IGNORE INTO grants VALUES (?, ?, ?)", (key, covers, by))
 
 
 def leave_host(db: Sql, key: str) -> None:

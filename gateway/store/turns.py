@@ -46,6 +46,11 @@ class Turn:
     def author(self) -> str:
         return self.message.author
 
+    @property
+    def ref(self) -> str:
+        """For buttons, which outlive the database that they came from."""
+        return f"{self.id}-{self.tag}"
+
 
 _BUILT = ("place", "message", "tickets")
 _PLAIN = [name for name in Turn.__dataclass_fields__ if name not in _BUILT]
@@ -68,6 +73,11 @@ def _one(db: Sql, query: str, *parameters: object) -> Turn | None:
 
 def get(db: Sql, turn_id: int) -> Turn | None:
     return _one(db, "SELECT * FROM turns WHERE id = ? AND message != ''", turn_id)
+
+
+def by_ref(db: Sql, ref: str) -> Turn | None:
+    query = "SELECT * FROM turns WHERE id = ? AND tag = ? AND message != ''"
+    return _one(db, query, *ref.partition("-")[::2])
 
 
 def known(db: Sql, place: Place, message_id: str) -> bool:
@@ -156,6 +166,18 @@ def next_command(db: Sql, owner: str, conversation: str) -> Turn | None:
 def current(db: Sql, owner: str, conversation: str) -> Turn | None:
     """The turn that runs, or else the one that will run next."""
     return _first(db, owner, conversation, "lane != 'instant'")
+
+
+def target(db: Sql, command: Turn) -> Turn | None:
+    """What a command stops. It is chosen once, so a restart cannot turn it on the next in line."""
+    aimed = db.execute("SELECT target FROM turns WHERE id = ?", (command.id,)).fetchone()[0]
+    if aimed:
+        return get(db, aimed)
+    turn = current(db, command.owner, command.conversation)
+    if not turn or turn.message.at > command.message.at:  # the command was found late
+        return None
+    db.execute("UPDATE turns SET target = ? WHERE id = ?", (turn.id, command.id))
+    return turn
 
 
 def next_turn(db: Sql, owner: str, conversation: str) -> Turn | Literal["held"] | None:

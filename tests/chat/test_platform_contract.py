@@ -77,15 +77,17 @@ async def test_mentions_dms_and_side_talk_are_told_apart(rig):
 
 
 async def test_messages_arrive_in_order_though_the_listener_is_slow(rig):
+    begun = []
+
     async def dawdle(message):
+        begun.append(message)
         await asyncio.sleep(0.05 if message.text == "0" else 0)
 
     rig.heard.on_message = dawdle
-    for number in range(10):
-        last = await rig.chat.say(str(number))
-    await rig.arrival(last)
-    assert [message.text for message in rig.heard.messages] == list("0123456789")
-    times = [message.at for message in rig.heard.messages]
+    await asyncio.gather(*(rig.chat.say(str(number)) for number in range(50)))
+    await until(lambda: len(rig.heard.messages) == 50)
+    assert [message.text for message in begun] == [str(number) for number in range(50)]
+    times = [message.at for message in begun]
     assert times == sorted(times)
 
 

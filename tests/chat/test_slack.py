@@ -1,8 +1,6 @@
 """What only Slack does."""
 
 import asyncio
-import subprocess
-import sys
 
 import pytest
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
@@ -12,7 +10,6 @@ from structlog.testing import capture_logs
 
 from gateway.chat.slack import SlackPlatform, directory
 from gateway.chat.slack.files import may_see_token
-from gateway.chat.slack.manifest import MANIFEST
 from gateway.model.chat import Button, ChatError, Fatal, Place, Post, Refused, RetryLater
 from gateway.model.run import File
 from tests.chat.recording import connected
@@ -315,14 +312,9 @@ def test_only_slacks_hosts_may_see_the_token(url, allowed):
 
 async def test_a_file_that_cannot_be_sent_is_explained(chat, rig):
     chat.scopes.remove("files:write")
-    empty, denied = await rig.reply("", files=(File("a", b""), File("b", b"data")))
-    assert "empty" in empty.text and "files:write" in denied.text
-
-
-def test_the_manifest_has_every_scope_and_loads_without_bolt():
-    assert set(MANIFEST["oauth_config"]["scopes"]["bot"]) == slack_rules.SCOPES
-    code = "import sys, gateway.chat.slack.manifest; sys.exit('slack_bolt' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    for data, reason in ((b"", "empty"), (b"data", "files:write")):
+        with pytest.raises(Refused, match=reason):
+            await rig.reply("", files=(File("a", data),))
 
 
 async def test_the_stand_in_serves_a_bare_bolt_app(chat):

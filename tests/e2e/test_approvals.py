@@ -59,6 +59,15 @@ async def test_allowing_for_the_conversation_lasts_until_new(site, chat):
     await site.ask("RUN: touch a", "May the agent")
 
 
+async def test_ones_own_grant_is_no_way_round_self_approval(site, chat):
+    await site.use("openai", SELF_APPROVAL="false").start()
+    await chat.say("RUN: touch a")
+    await chat.click(await site.card(), "Allow for this conversation", user=chat.bob)
+    await site.post("DONE")
+    await site.ask("RUN: touch a", "DONE")
+    await site.ask("RUN: touch a", "May the agent", user=chat.bob)
+
+
 async def test_self_approval_can_be_switched_off_and_cards_expire(site, chat):
     await site.use("openai", SELF_APPROVAL="false", APPROVAL_TIMEOUT_SECONDS="4").start()
     await chat.say("WRITE: a.txt")

@@ -32,6 +32,10 @@ async def test_fix_this_under_an_alert_brings_the_thread_and_the_screenshot(site
     assert "> bob: something new" in prompt
     assert not any(old in prompt for old in ("reply 11", "Disk full", "ECHO-1", "PING-1"))
 
+    await site.ask("!new", "Forgotten", thread=alert.id)
+    await site.ask("PING-3", "ECHO-3", thread=alert.id)
+    assert "Disk full" in "".join(model.requests[-1].user_texts)
+
 
 @on_both
 async def test_files_reach_the_agent_and_come_back(site, chat, model):
@@ -127,3 +131,23 @@ async def test_long_empty_and_loud_answers(site, chat, model):
     assert (await site.ask("loud", "everyone")).pinged == [chat.alice]
     model.reply = None
     await site.ask("EMPTY", "without an answer")
+
+
+async def test_a_long_answer_arrives_whole_when_files_may_not_be_uploaded(site, chat, model):
+    chat.scopes.remove("files:write")
+    model.reply = lambda request: Reply("".join(f"line {n}.\n\n" for n in range(3000)))
+    await site.use("openai").start()
+    await site.ask("long", "files:write")
+    await site.post("line 2999.")
+
+
+async def test_a_mention_that_is_edited_in_runs_once(site, chat):
+    await site.start()
+    message = await chat.say("forgot it", mention=False)
+    await chat.edit(message, f"<@{chat.bot}> forgot it")
+    await site.post("forgot it")
+    await site.stop()
+    await site.start()
+    await site.until(lambda: site.events("caught up"))
+    await site.idle()
+    assert len(site.posts()) == 1

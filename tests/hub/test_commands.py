@@ -13,6 +13,9 @@ from tests.programs import ROOT
     [
         ("\xa0!Stop.", ("stop", "")),
         ("! new", ("new", "")),
+        ("!stop, please", ("stop", "please")),
+        ("`!stop`", ("stop", "")),
+        ("**!steer: use b**", ("steer", "use b")),
         ("!steer  use\n  tabs ", ("steer", "use\n  tabs")),
         ("!stpo", (MISTYPED, "stpo")),
         ("! stauts", (MISTYPED, "stauts")),

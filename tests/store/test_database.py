@@ -1,4 +1,6 @@
+import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -84,12 +86,25 @@ async def test_damage_is_named(path, start):
         inspect_database(path)
 
 
-async def test_a_failed_step_rolls_back(path):
-    def step(db):
+async def test_a_failed_step_rolls_back_alone(path):
+    def fail(db):
         db.execute("DELETE FROM sessions")
         raise ZeroDivisionError
 
+    def mark(db, name):
+        return db.execute("INSERT INTO marks VALUES (?, '')", (name,)).rowcount
+
     async with Database(path) as db:
-        with pytest.raises(ZeroDivisionError):
-            await db.write(step)
+        queued = threading.Event()  # holds the thread, so that the three share a transaction
+        steps = [
+            db.read(lambda _: queued.wait()),
+            db.write(mark, "a"),
+            db.write(fail),
+            db.write(mark, "b"),
+        ]
+        results = asyncio.gather(*steps, return_exceptions=True)
+        asyncio.get_running_loop().call_soon(queued.set)
+        _, first, failed, last = await results
+    assert (first, type(failed), last) == (1, ZeroDivisionError, 1)
     assert query(path, "SELECT session_id FROM sessions") == [("kept",)]
+    assert query(path, "SELECT name FROM marks") == [("a",), ("b",)]

@@ -1,7 +1,9 @@
 import pytest
 
+from backends.types import Usage
 from gateway.model.chat import Message, Place, Post
-from gateway.store import outbox, retention, runs, sessions, turns
+from gateway.model.run import Charge
+from gateway.store import ledger, outbox, retention, runs, sessions, turns
 from gateway.store.database import Database, now
 from gateway.store.locks import this_process
 
@@ -12,7 +14,7 @@ DEAD = "1:1"
 @pytest.fixture
 async def db(tmp_path):
     async with Database(tmp_path / "threadhand.db") as database:
-        await database.write(sessions.create, PLACE.key, False)
+        await database.write(sessions.create, PLACE.key, 0, False)
         yield database
 
 
@@ -55,3 +57,24 @@ async def test_pruning_forgets_the_text_but_not_the_message(db):
     rows = await db.execute_fetchall("SELECT * FROM turns ORDER BY at")
     assert ["private" in repr(tuple(row)) for row in rows] == [False, True, True]
     assert await add(db, 1) is None
+
+
+async def test_a_replayed_stop_keeps_its_target(db):
+    first, _, command = await add(db, 1), await add(db, 2), await add(db, 3)
+    assert (await db.write(turns.target, command)).id == first.id
+    await db.write(runs.close, first, "stopped", [])
+    assert (await db.write(turns.target, command)).id == first.id
+
+
+async def test_a_button_from_another_database_finds_no_turn(db):
+    turn = await add(db, 1)
+    assert await db.read(turns.by_ref, turn.ref) == turn
+    assert await db.read(turns.by_ref, f"{turn.id}-0123456789") is None
+
+
+async def test_a_runs_later_charges_replace_its_earlier_ones(db):
+    turn = await db.write(turns.claim, await add(db, 1), "alice")
+    for costs in ([0.25], [0.5, None, 1.0]):
+        await db.write(ledger.charge, turn, [Charge("a", Usage(cost_usd=c)) for c in costs])
+    assert await db.read(ledger.spent_today, "U1", "C1") == 1.5
+    assert await db.read(ledger.spent_today, "U2") == 0

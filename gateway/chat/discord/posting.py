@@ -36,7 +36,7 @@ class Poster:
         if post.file and len(post.file.data) > DEFAULT_FILE_BYTES:
             guild = self._client.get_guild((await self._directory.site(place.channel)).guild)
             if not guild or len(post.file.data) > guild.filesize_limit:
-                post = _without_file(post, "it is above Discord's size limit here")
+                raise Refused("it is above Discord's size limit here")
         opened = False
         while True:  # each refusal means that nothing was posted, and is mended only once
             try:
@@ -46,9 +46,9 @@ class Poster:
                     await self._open_thread(place, post.title)
                     opened = True
                 elif post.file and (error.status == 413 or error.code == rest.TOO_LARGE):
-                    post = _without_file(post, "it is above Discord's size limit here")
+                    raise Refused("it is above Discord's size limit here") from error
                 elif post.file and error.code == rest.MISSING_PERMISSION:
-                    post = _without_file(post, "the bot lacks the Attach Files permission here")
+                    raise Refused("the bot lacks the Attach Files permission here") from error
                 elif post.reply_to and error.code == rest.NO_REPLY_WITHOUT_HISTORY:
                     post = replace(post, reply_to="")
                 else:
@@ -138,13 +138,6 @@ class Poster:
         except discord.HTTPException as error:
             if error.code != rest.THREAD_EXISTS:
                 raise
-
-
-def _without_file(post: Post, reason: str) -> Post:
-    assert post.file
-    name = clip(post.file.name.replace("`", "'"), 100)
-    line = f"`{name}` ({len(post.file.data) / 2**20:.1f} MiB) was not attached: {reason}."
-    return replace(post, text=f"{post.text}\n{line}".strip(), file=None)
 
 
 def _pings(post: Post) -> discord.AllowedMentions:

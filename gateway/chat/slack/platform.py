@@ -27,6 +27,7 @@ from gateway.model.chat import (
     Place,
     Post,
     Press,
+    Refused,
     Reply,
 )
 from gateway.model.run import File
@@ -98,8 +99,7 @@ class SlackPlatform:
         app = bolt_app(self._api, self._me, listener, tell)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._socket.receive())
-                tasks.create_task(self._socket.dispatch(app, listener))
+                tasks.create_task(self._socket.receive(app, listener, tasks))
                 tasks.create_task(self._api.until_revoked())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
@@ -234,15 +234,10 @@ class SlackPlatform:
         raise rejection
 
     async def _upload(self, place: Place, post: Post, file: File, key: str) -> str:
-        reason = "it is empty"  # Slack takes no empty file
-        if file.data:
-            try:
-                caption = outbound.caption(_quiet_in_dms(place, post), file.name, key)
-                return await files.upload(self._api, place, file, caption)
-            except SlackRefused as error:
-                reason = str(error)
-        note = Reply(f"Could not attach `{file.name[:200]}`: {reason}", notify=post.notify)
-        return await self.send(place, self.split(note)[0], key)
+        if not file.data:
+            raise Refused("it is empty, and Slack takes no empty file")
+        caption = outbound.caption(_quiet_in_dms(place, post), file.name, key)
+        return await files.upload(self._api, place, file, caption)
 
     async def _find(self, place: Place, post: Post, key: str, after: int) -> str | None:
         async for page in self._pages(place, oldest=timestamp(after), include_all_metadata="true"):

@@ -1,8 +1,4 @@
-"""A Socket Mode adapter for Bolt that keeps the order of events.
-
-Bolt's own runs each event in a task that others can overtake, and retries a dead token or a
-spent URL for ever.
-"""
+"""A Socket Mode adapter for Bolt. Bolt's own retries a dead token or a spent URL for ever."""
 
 from __future__ import annotations
 
@@ -29,18 +25,17 @@ class SocketMode:
         self._api = api
         self._timeout = timeout
         self._greeted: aiohttp.ClientWebSocketResponse | None = None
-        self._frames: asyncio.Queue[tuple[aiohttp.ClientWebSocketResponse, Json]] = asyncio.Queue()
 
     @property
     def ready(self) -> bool:
         return self._greeted is not None and not self._greeted.closed
 
-    async def receive(self) -> None:
+    async def receive(self, app: AsyncApp, listener: Listener, tasks: asyncio.TaskGroup) -> None:
         """Keep a socket open, each time on a new URL. Only `Fatal` ends it."""
         pause = _FIRST_PAUSE
         while True:
             try:
-                if await self._one_socket():
+                if await self._one_socket(app, listener, tasks):
                     pause = _FIRST_PAUSE
                 log.info("Slack's socket closed; reconnecting")
                 await self._api.get("auth.test")  # the app token can outlive the bot's
@@ -53,18 +48,9 @@ class SocketMode:
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def dispatch(self, app: AsyncApp, listener: Listener) -> None:
-        """Apart from `receive`, so that a slow listener does not make the socket look deaf."""
-        while True:
-            socket, frame = await self._frames.get()
-            if frame.get("type") == "hello":
-                listener.connected()
-                self._greeted = socket
-            elif "envelope_id" in frame and await _handled(app, frame):
-                with suppress(aiohttp.ClientError, OSError):  # Slack will send it again
-                    await socket.send_json({"envelope_id": frame["envelope_id"]})
-
-    async def _one_socket(self) -> bool:
+    async def _one_socket(
+        self, app: AsyncApp, listener: Listener, tasks: asyncio.TaskGroup
+    ) -> bool:
         """Whether Slack said hello before the socket closed or went deaf."""
         url, greeted = await self._api.socket_url(), False
         with network("socket"):
@@ -86,8 +72,13 @@ class SocketMode:
                             "the messages; give every daemon its own app",
                             connections=frame["num_connections"],
                         )
-                    greeted = greeted or frame.get("type") == "hello"
-                    self._frames.put_nowait((socket, frame))
+                    if frame.get("type") == "hello":
+                        listener.connected()
+                        self._greeted, greeted = socket, True
+                    elif "envelope_id" in frame:
+                        # Nothing on the way to the listener suspends, so the order is kept,
+                        # and a burst of events can share one commit.
+                        tasks.create_task(_handle(app, socket, frame))
         return greeted
 
 
@@ -99,11 +90,13 @@ def _frame(message: aiohttp.WSMessage) -> Json:
     return {}
 
 
-async def _handled(app: AsyncApp, frame: Json) -> bool:
+async def _handle(app: AsyncApp, socket: aiohttp.ClientWebSocketResponse, frame: Json) -> None:
     try:
         request = AsyncBoltRequest(mode="socket_mode", body=frame["payload"])
         response = await app.async_dispatch(request)
     except Exception:
         log.exception("cannot read an event from Slack")
-        return False
-    return response.status < 500
+        return
+    if response.status < 500:
+        with suppress(aiohttp.ClientError, OSError):  # Slack will send it again
+            await socket.send_json({"envelope_id": frame["envelope_id"]})

@@ -125,16 +125,15 @@ async def test_the_most_that_a_reply_may_hold_is_accepted(chat, bot):
         (10, 1000, 0, "Attach Files"),
     ],
 )
-async def test_a_file_that_cannot_be_attached_leaves_a_line(
+async def test_a_file_that_cannot_be_attached_is_refused_with_the_reason(
     chat, bot, size, max_upload, permissions, reason
 ):
     chat.max_upload = max_upload
     chat.world.permissions &= permissions
     [post] = bot.split(Reply("", files=(File("report.pdf", bytes(size)),)))
-    sent = await bot.send(place(chat), post, "a")
-    [seen] = chat.posts()
-    assert "report.pdf" in seen.text and reason in seen.text and not seen.files
-    assert await bot.find(place(chat), post, "a", 0) == sent
+    with pytest.raises(Refused, match=reason):
+        await bot.send(place(chat), post, "a")
+    assert not chat.posts()
 
 
 async def test_a_burst_over_many_threads_stays_inside_the_limits(chat, bot, heard):
