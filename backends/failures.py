@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+from backends.content import clip
 from backends.types import BackendEventResult, ErrorKind
 
 MAX_ERROR_CHARS = 4000
@@ -44,7 +45,7 @@ def failure(
     """An error result. Its kind is read from the message unless given."""
     text = _ANSI.sub("", message).strip()
     if len(text) > MAX_ERROR_CHARS:
-        text = f"{text[: MAX_ERROR_CHARS // 2]}\n…\n{text[-MAX_ERROR_CHARS // 2 :]}"
+        text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
     return BackendEventResult(text, session_id, True, kind or classify(text))
 
 

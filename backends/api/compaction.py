@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.api.history import Assistant, Entry, User
-from backends.tools.calls import clip
+from backends.content import clip
 
 FULL = 0.75  # of the context; the rest is room for the reply
 _IMAGE_TOKENS = 1_600

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 
-from backends.tools.calls import clip
+from backends.content import clip
 from backends.types import ErrorKind
 
 _TOO_LONG = re.compile(

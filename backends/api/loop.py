@@ -16,8 +16,9 @@ from backends.api.failure import Failure, Rejected, TooLong
 from backends.api.history import Assistant, Entry, History, User
 from backends.api.model import Model, OnText, Query, Reply, Stop
 from backends.api.prompt import system_prompt, user_message
+from backends.content import clip, well_formed
 from backends.process import finish
-from backends.tools.calls import ToolCall, ToolResult, clip, well_formed
+from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import Executor
 from backends.types import (
     Authorize,

@@ -9,7 +9,8 @@ from enum import StrEnum
 from typing import Protocol
 
 from backends.api.history import Assistant, Entry
-from backends.tools.calls import ToolCall, well_formed
+from backends.content import well_formed
+from backends.tools.calls import ToolCall
 from backends.tools.catalog import Tool
 from backends.types import Usage
 

@@ -6,8 +6,9 @@ import asyncio
 from pathlib import Path
 
 from backends.api.history import User
+from backends.content import well_formed
 from backends.tools import files
-from backends.tools.calls import Image, ToolError, well_formed
+from backends.tools.calls import Image, ToolError
 from backends.types import Authorize, ToolKind, ToolState, TurnRequest
 
 MAX_GUIDE_BYTES = 64_000

@@ -5,6 +5,8 @@ from __future__ import annotations
 import base64
 from dataclasses import dataclass
 
+from backends.content import image_type
+
 MAX_OUTPUT = 30_000  # characters in one result
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every vendor takes
 
@@ -34,19 +36,6 @@ class ToolResult:
     images: tuple[Image, ...] = ()
 
 
-def image_type(head: bytes) -> str | None:
-    """Go by content: vendors reject an image whose declared type is wrong."""
-    if head.startswith(b"\x89PNG\r\n\x1a\n"):
-        return "image/png"
-    if head.startswith(b"\xff\xd8\xff"):
-        return "image/jpeg"
-    if head.startswith((b"GIF87a", b"GIF89a")):
-        return "image/gif"
-    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
-        return "image/webp"
-    return None
-
-
 def as_image(data: bytes) -> Image:
     media_type = image_type(data)
     if media_type is None:
@@ -54,19 +43,3 @@ def as_image(data: bytes) -> Image:
     if len(data) > MAX_IMAGE_BYTES:
         raise ToolError(f"the image is over the limit of {MAX_IMAGE_BYTES:,} bytes")
     return Image(media_type, base64.b64encode(data).decode())
-
-
-def clip(text: str, limit: int = MAX_OUTPUT) -> str:
-    """Keep both ends: one says what began, the other how it ended."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    left_out = len(text) - 2 * half
-    return f"{text[:half]}\n[{left_out:,} characters left out]\n{text[len(text) - half :]}"
-
-
-def well_formed(text: str) -> str:
-    """JSON and file names can both yield half a surrogate pair, which UTF-8 cannot carry."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -11,18 +11,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from backends.content import clip, well_formed
 from backends.environment import agent_environment
 from backends.process import finish, run_command
 from backends.tools import files
-from backends.tools.calls import (
-    MAX_OUTPUT,
-    Image,
-    ToolCall,
-    ToolError,
-    ToolResult,
-    clip,
-    well_formed,
-)
+from backends.tools.calls import MAX_OUTPUT, Image, ToolCall, ToolError, ToolResult
 from backends.tools.catalog import offered_tools
 from backends.tools.diff import unified_diff
 from backends.types import (
@@ -83,11 +76,11 @@ class Executor:
             output = await plan.perform()
         except (ToolError, OSError, ValueError) as error:  # ValueError: a NUL, half a character
             await self._on_event(replace(state, status=ToolStatus.FAILED))
-            return ToolResult(call.id, well_formed(clip(str(error))), failed=True)
+            return ToolResult(call.id, well_formed(clip(str(error), MAX_OUTPUT)), failed=True)
         await self._on_event(replace(state, status=ToolStatus.DONE))
         if isinstance(output, Image):
             return ToolResult(call.id, "The image is attached.", images=(output,))
-        return ToolResult(call.id, well_formed(clip(output)))
+        return ToolResult(call.id, well_formed(clip(output, MAX_OUTPUT)))
 
     async def _read(
         self, state: ToolState, file_path: str, offset: int = 1, limit: int = 2_000

@@ -10,14 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from backends.tools.calls import (
-    MAX_IMAGE_BYTES,
-    MAX_OUTPUT,
-    Image,
-    ToolError,
-    as_image,
-    image_type,
-)
+from backends.content import image_type
+from backends.tools.calls import MAX_IMAGE_BYTES, MAX_OUTPUT, Image, ToolError, as_image
 
 MAX_EDIT_BYTES = 10_000_000
 MAX_READ_BYTES = 200_000_000  # how far into a file `read` will look for a line

@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import replace
 
+from backends.content import clip, well_formed
 from backends.types import Decision, Question, ToolState, ToolStatus
 from gateway.host.interrupt import Interrupt
-from gateway.host.prompt import clip
 from gateway.model.run import AgentSession, Charge, Outcome, Progress, Request, RunLost, ToolRecord
 from gateway.secrets import Masker
 
@@ -187,7 +187,7 @@ class Board:
             host=self._host,
             blocked=self._blocked,
             step=self._step,
-            text=_valid(self._masker.mask_tail(self._text, TAIL)) if self._text else "",
+            text=well_formed(self._masker.mask_tail(self._text, TAIL)) if self._text else "",
             session=self.session,
             tools=tuple(
                 record
@@ -200,7 +200,7 @@ class Board:
         )
 
     def _mask(self, text: str) -> str:
-        return text and _valid(self._masker.mask(text))
+        return text and well_formed(self._masker.mask(text))
 
     def _masked_call(self, call: ToolState) -> ToolState:
         mask = self._mask
@@ -212,8 +212,3 @@ class Board:
             paths=tuple(map(mask, call.paths)),
             detail=clip(mask(call.detail), MAX_CARD),
         )
-
-
-def _valid(text: str) -> str:
-    """JSON can carry half a surrogate pair, which SQLite and the chat services refuse."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

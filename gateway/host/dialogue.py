@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import structlog
 
+from backends.content import clip
 from backends.types import (
     Access,
     BackendError,
@@ -104,7 +105,7 @@ class Dialogue:
         task = replace(
             task,
             context_pack=_joined(self._context(), task.context_pack),
-            session_id=self._session and self._session.id,
+            session_id=self._session.id if self._session else None,
             model=self._spec.model if own else "",
             model_tier=self._spec.tier if own else "default",
         )
@@ -159,7 +160,7 @@ class Dialogue:
         uploads = self._run.uploads
         attached = unseen and any(folder.name != spec.turn_id for folder in uploads.glob("*"))
         calls = [*(spec.interrupted or ()), *self._board.tools]
-        answer = prompt.clip(self._answer, prompt.MAX_ENTRY)
+        answer = clip(self._answer, prompt.MAX_ENTRY)
         return _joined(
             prompt.earlier_attempt(self._cause, calls) if self._cause else "",
             prompt.recap(unseen, missed=session is not None),

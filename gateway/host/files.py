@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from backends.content import image_type
 from backends.types import Attachment
 from gateway.host.git import HostError, shown
 from gateway.model.chat import MAX_FILE_BYTES
@@ -21,12 +22,6 @@ HOW_TO_ATTACH = (
     f"code block. You can send {MAX_FILES} files of up to {MAX_FILE_BYTES >> 20} MB each."
 )
 _ATTACH = re.compile(r"`?ATTACH: +`?([^`]+)`?")
-_IMAGES = {  # the formats that every model takes
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
@@ -40,7 +35,7 @@ def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
         with path.open("xb") as target:
             target.write(file.data)
         # Judged by content: one false image can make a model refuse the whole session.
-        saved.append(Attachment(path, _image_type(file.data) or "application/octet-stream"))
+        saved.append(Attachment(path, image_type(file.data) or "application/octet-stream"))
     return tuple(saved)
 
 
@@ -61,7 +56,7 @@ def hand_back(
             if len(files) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
             data = _masked(_read(directory / name, directory, is_private), masker)
-            files[name] = File(masker.mask(shown(Path(name).name)), data, _image_type(data))
+            files[name] = File(masker.mask(shown(Path(name).name)), data, image_type(data) or "")
         except (HostError, OSError, ValueError, RuntimeError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             lines.append(f"`{shown(name)}` was not attached: {reason}.")
@@ -89,7 +84,3 @@ def _masked(data: bytes, masker: Masker) -> bytes:
     if masked != data and b"\0" in data:
         raise HostError("it holds a secret, and masking would corrupt it")
     return masked
-
-
-def _image_type(data: bytes) -> str:
-    return next((kind for kind, magic in _IMAGES.items() if re.match(magic, data)), "")

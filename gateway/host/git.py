@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from backends.content import clip
 from backends.process import Completed, run_command
 from backends.types import Confine
-from gateway.host.prompt import clip
 from gateway.secrets import Masker
 
 MAX_OUTPUT = 256 * 2**20

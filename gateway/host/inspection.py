@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from backends.content import clip
 from gateway.host.checkpoints import ABSENT, Change
 from gateway.host.git import fenced, shown
 from gateway.host.journal import TurnChanges
-from gateway.host.prompt import clip
 from gateway.host.run import Run
 from gateway.host.summary import diffstat, names
 from gateway.model.run import RepairTicket

@@ -6,6 +6,7 @@ import asyncio
 import shlex
 from dataclasses import replace
 
+from backends.content import clip
 from backends.types import Access, LocalProgram
 from gateway.host import prompt
 from gateway.host.checkpoints import Change, Checkpoint
@@ -97,7 +98,7 @@ async def review(run: Run) -> Outcome:
         patch = (await run.checkpoints.diff(changes, "--patch")).decode(errors="replace")
         if len(patch) > MAX_REVIEWED_DIFF:
             run.board.notice("The diff is long: the reviewer is given its start and its end.")
-        shortened = prompt.clip(await asyncio.to_thread(run.masker.mask, patch), MAX_REVIEWED_DIFF)
+        shortened = clip(await asyncio.to_thread(run.masker.mask, patch), MAX_REVIEWED_DIFF)
         task = TaskInput(
             task=spec.text or "Review these changes.",
             author=spec.author,

@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from gateway.host.checkpoints import Change, Checkpoint, Checkpoints
@@ -40,7 +40,7 @@ class Journal:
         return TurnChanges(turn_id, start, watched, changes, stored.get("shown_to", ""))
 
     def put(self, turn: TurnChanges) -> None:
-        changes = turn.changes and [(c.path, c.before, c.after) for c in turn.changes]
+        changes = None if turn.changes is None else list(map(astuple, turn.changes))
         self._folder.mkdir(parents=True, exist_ok=True)
         draft = self._folder / f"{turn.turn_id}.draft"
         stored = {"start": vars(turn.start), "watched": turn.watched, "changes": changes}

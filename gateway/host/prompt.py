@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from backends.content import clip
 from backends.types import Attachment
 from gateway.model.run import Constraints, Exchange, Quote, RepairTicket, ToolRecord
 
@@ -21,14 +22,6 @@ def plain_name(author: str) -> str:
     """People choose their own names, and a CLI acts on a leading `/`, `!`, `-` or `@`."""
     words = re.sub(r"[^\w.'-]+", " ", author)
     return re.sub(r"^[\W_]+", "", words)[:64].strip() or "User"
-
-
-def clip(text: str, limit: int) -> str:
-    """Keep both ends: errors and conclusions tend to come last."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
 
 
 def quotation(title: str, text: str) -> str:

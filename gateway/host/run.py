@@ -9,6 +9,7 @@ from pathlib import Path
 
 import structlog
 
+from backends.content import clip
 from gateway.host.agents import Agents
 from gateway.host.board import Board
 from gateway.host.checkpoints import Change, Checkpoints
@@ -16,7 +17,6 @@ from gateway.host.contracts import Contract
 from gateway.host.git import Commands, HostError, Repo
 from gateway.host.journal import Journal, TurnChanges
 from gateway.host.permissions import Rules
-from gateway.host.prompt import clip
 from gateway.host.sandbox import uploads_for
 from gateway.host.worktrees import Worktree
 from gateway.model.run import TurnSpec

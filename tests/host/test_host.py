@@ -172,7 +172,7 @@ async def test_secrets_are_masked_in_all_that_leaves(host, repo, tmp_path):
 
 
 async def test_half_a_surrogate_pair_leaves_as_valid_text(host):
-    assert (await finish(await host(Scripted("é \ud83d")), spec())).text == "é ?"
+    assert (await finish(await host(Scripted("é \ud83d")), spec())).text == "é \ufffd"
 
 
 async def test_attachments_get_safe_names_outside_git(host, repo, tmp_path):
