@@ -1,38 +1,59 @@
-"""Talks to coding agents. Knows nothing of chat or SQL."""
+"""Talks to coding agents. Knows nothing of chat or SQL.
+
+The public API is these names: what it takes to call an adapter, or to write one.
+"""
 
 from backends.registry import create_backend, resolve_backend_name
 from backends.types import (
     Access,
+    Attachment,
     Authorize,
     BackendAdapter,
     BackendAdapterConfig,
     BackendError,
     BackendEventResult,
     BackendName,
+    Cancelled,
     Capabilities,
+    Decision,
     ErrorKind,
+    PermissionOption,
+    Question,
+    Retrying,
+    SessionStarted,
+    Spent,
     StreamCallback,
     TextDelta,
     ToolKind,
     ToolState,
+    ToolStatus,
     TurnRequest,
     Usage,
 )
 
 __all__ = [
     "Access",
+    "Attachment",
     "Authorize",
     "BackendAdapter",
     "BackendAdapterConfig",
     "BackendError",
     "BackendEventResult",
     "BackendName",
+    "Cancelled",
     "Capabilities",
+    "Decision",
     "ErrorKind",
+    "PermissionOption",
+    "Question",
+    "Retrying",
+    "SessionStarted",
+    "Spent",
     "StreamCallback",
     "TextDelta",
     "ToolKind",
     "ToolState",
+    "ToolStatus",
     "TurnRequest",
     "Usage",
     "create_backend",

@@ -1,14 +1,17 @@
 """The Python API, as a library user calls it."""
 
 import asyncio
+import dataclasses
 import math
 import subprocess
 import sys
+import typing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import backends
 import gateway
 from backends.types import (
     Access,
@@ -52,6 +55,20 @@ def test_importing_the_package_loads_nothing_else():
 
 def test_every_exported_name_resolves():
     assert [getattr(gateway, name).__name__ for name in gateway.__all__] == gateway.__all__
+
+
+def test_the_interface_can_be_used_with_exported_names_alone():
+    def classes(hint):
+        parts = hint if isinstance(hint, list) else typing.get_args(hint)
+        return {hint} if isinstance(hint, type) else set().union(*map(classes, parts))
+
+    exported = [getattr(backends, name) for name in backends.__all__]
+    hints = [backends.Authorize, backends.StreamCallback]
+    for each in filter(dataclasses.is_dataclass, exported):
+        hints += typing.get_type_hints(each).values()
+    needed = {each for each in classes(hints) if each.__module__ == "backends.types"}
+    assert backends.Decision in needed
+    assert needed <= set(exported)
 
 
 def test_the_examples_in_the_docs_run(tmp_path):
