@@ -119,7 +119,7 @@ def _read_only(grant: Grant, context: Context) -> list[str]:
         args += ["--permission-mode", "default", "--settings", json.dumps(_ASK_ALWAYS)]
     else:
         args += ["--permission-mode", "dontAsk", *option("--allowedTools", ",".join(web))]
-    folders = set(context.readable)
+    folders = set(context.readable())
     if uploads := context.request.uploads:  # even while empty, so that the process stays warm
         uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
         folders.add(uploads)

@@ -80,8 +80,8 @@ def launch_oneshot(context: Context) -> Launch:
     for each in request.attachments:
         if each.media_type.startswith("image/"):
             args += ["--attachment", str(each.path)]
-        else:
-            args += ["--add-dir", str(each.path.parent)]
+    for folder in context.readable(images=False):
+        args += ["--add-dir", str(folder)]
     return replace(_launch(context, *args, ruled=grant is not None), session_id=new)
 
 

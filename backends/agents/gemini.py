@@ -87,12 +87,8 @@ def _environment(context: Context) -> dict[str, str]:
 
 def _uploads(context: Context, images: bool) -> list[str]:
     """It reads only inside the folders that it was started with."""
-    folders = {
-        each.path.parent
-        for each in context.request.attachments
-        if images or not each.media_type.startswith("image/")
-    }
-    return [arg for each in sorted(folders) for arg in ("--include-directories", str(each))]
+    folders = context.readable(images=images)
+    return [arg for each in folders for arg in ("--include-directories", str(each))]
 
 
 def literal(text: str) -> str:

@@ -55,7 +55,7 @@ def permissions(context: Context, granted: str) -> Json:
         return rules | {"plan_enter": "deny", "plan_exit": "deny", "external_directory": "allow"}
     tools = ["read", "glob", "grep", "list"] * grant.files
     tools += ["webfetch"] * grant.fetch + ["websearch"] * grant.search
-    uploads = {f"{each.path.parent}/*": "allow" for each in context.request.attachments}
+    uploads = {f"{folder}/*": "allow" for folder in context.readable()}
     # Where it asks, the tool's own request names the path.
     outside = "allow" if granted == "ask" else {"*": "deny", **uploads}
     narrow: Json = {"*": "deny", **dict.fromkeys(tools, granted), "external_directory": outside}

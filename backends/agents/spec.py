@@ -46,11 +46,17 @@ class Context:
         """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
         return grant(self.request.access, self.config.allowed_tools)
 
-    @property
-    def readable(self) -> list[Path]:
-        """The folders of attachments. The same from turn to turn, so that launches compare."""
+    def readable(self, *, images: bool = True) -> list[Path]:
+        """The folders of attachments. The same from turn to turn, so that launches compare.
+
+        `images` is false for a CLI that is sent those, and so need not read them.
+        """
         uploads = self.request.uploads
-        folders = {each.path.parent for each in self.request.attachments}
+        folders = {
+            each.path.parent
+            for each in self.request.attachments
+            if images or not each.media_type.startswith("image/")
+        }
         if uploads and any(uploads.glob("*")):  # until then, directories can share a process
             folders = {uploads, *(each for each in folders if not each.is_relative_to(uploads))}
         return sorted(folders)

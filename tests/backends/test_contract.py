@@ -226,3 +226,16 @@ async def test_an_image_reaches_the_model(agent):
     image.write_bytes(PIXEL)
     await agent.answer("PING-1", attachments=(Attachment(image, "image/png"),))
     assert agent.model.requests[-1].images == 1
+
+
+@on([case for case in EVERY if case[1] == "oneshot" or case[0] in ("claude", "gemini")])
+async def test_an_attachment_stays_readable_in_later_turns(agent, tmp_path):
+    config = BackendAdapterConfig(mode=agent.mode)
+    access = Access.READ_ONLY
+    if refusal(agent.name, agent.adapter.capabilities, access, config):
+        pytest.skip("it cannot be held to reading")
+    earlier = tmp_path / "uploads/turn-1/1-notes.txt"
+    earlier.parent.mkdir(parents=True)
+    earlier.write_text("the cake is ready")
+    result = await agent.answer(f"READ: {earlier}", access=access, uploads=tmp_path / "uploads")
+    assert "the cake is ready" in result.response_text
