@@ -91,7 +91,8 @@ def _claude_session(context: Context) -> Json:
         # A project's settings can allow tools and run hooks. CLAUDE.md goes unread with them.
         options |= {"settingSources": ["user"], "strictMcpConfig": True}
     if consults_us(context):
-        options["settings"] = {"permissions": {"ask": ["*"]}}
+        unhooked = {} if request.access is Access.FULL else {"disableAllHooks": True}
+        options["settings"] = {"permissions": {"ask": ["*"]}, **unhooked}  # a hook can approve
         options["allowDangerouslySkipPermissions"] = False
     if grant is not None:
         tools = ["Read", "Glob", "Grep"] * grant.files + ["WebFetch"] * grant.fetch
