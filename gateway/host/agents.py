@@ -92,7 +92,10 @@ class Agents:
         for warning in unsupported_options(name, adapter.capabilities, config):
             log.warning(warning, backend=name)
         agent = Agent(name, adapter, config)
-        if self._settings.deny_rules and isinstance(adapter, LocalProgram):
+        if not isinstance(adapter, LocalProgram):
+            if config.permission_mode:
+                log.warning(f"{name} has no modes to set by BACKEND_PERMISSION_MODE.", backend=name)
+        elif self._settings.deny_rules:
             self._warn_of_unheld_rules(agent)
         return agent
 

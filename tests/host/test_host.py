@@ -53,12 +53,13 @@ async def test_start_up_refuses_a_fallback_that_cannot_hold_the_access(host):
     assert main.closed and reckless.closed
 
 
-async def test_an_unsupported_option_warns_once(host):
+@pytest.mark.parametrize("option", ["allowed_tools", "backend_permission_mode"])
+async def test_an_unsupported_option_warns_once(host, option):
     with capture_logs() as logs:
-        runner = await host(Scripted("a", "b"), allowed_tools="Read")
+        runner = await host(Scripted("a", "b"), **{option: "Read"})
         await finish(runner, spec())
         await finish(runner, spec())
-    assert sum("ALLOWED_TOOLS" in entry["event"] for entry in logs) == 1
+    assert sum(option.upper() in entry["event"] for entry in logs) == 1
 
 
 @pytest.mark.parametrize(
