@@ -82,8 +82,7 @@ class Host:
         cls, settings: Settings, default_workspace: Path, backends: Mapping[str, BackendAdapter]
     ) -> Self:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if reaped := await reap_orphans(settings.data_dir / "agents"):
-            log.warning("ended processes that an earlier run left behind", count=reaped)
+        await _reap(settings)
         host = cls(settings, default_workspace, backends, await open_sandbox(settings))
         try:
             await host._agents.validate()
@@ -96,6 +95,7 @@ class Host:
         await self._agents.close()
 
     async def tidy(self) -> None:
+        await _reap(self._settings)  # a `chat` or an `ask` may have been killed beside us
         await asyncio.to_thread(prune_files, self._data, self._settings.retention_days)
         await self._worktrees.prune(self._settings.worktree_idle_days * 86_400)
 
@@ -189,3 +189,8 @@ class Host:
                     await lock.acquire()
                 run.board.blocked("")
             return await job(run)
+
+
+async def _reap(settings: Settings) -> None:
+    if reaped := await reap_orphans(settings.data_dir / "agents"):
+        log.warning("ended processes that an earlier run left behind", count=reaped)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from dataclasses import replace
 
 import pytest
@@ -19,9 +20,11 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.host.board import LATEST_TOOLS, TAIL
+from gateway.host.host import Host
 from gateway.host.retention import prune_files
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.run import AgentSession, Exchange, File, Job, Outcome, RunLost
+from tests.backends.harness import Sleeper
 from tests.host.scripted import (
     ALLOW,
     CAPABLE,
@@ -290,3 +293,21 @@ def test_retention_deletes_old_files_and_nothing_else(tmp_path):
         "uploads/d",
         "checkpoints",
     ]
+
+
+async def test_tidying_ends_what_a_killed_neighbour_left_running(work, tmp_path):
+    settings, sleeper = make_settings(tmp_path), Sleeper()
+    running = Host(settings, work, {}, None)
+    neighbour = f"""
+import asyncio, os, pathlib
+from backends.process import spawn
+async def main():
+    state = pathlib.Path({str(settings.data_dir / "agents")!r})
+    await spawn({sleeper.command.split()}, cwd="/", env=os.environ, state_dir=state)
+    os._exit(0)
+asyncio.run(main())
+"""
+    await (await asyncio.create_subprocess_exec(sys.executable, "-c", neighbour)).wait()
+    await sleeper.started()
+    await running.tidy()
+    assert not sleeper.processes()
