@@ -80,7 +80,7 @@ class ChatCompletions:
             # every request and builds a model for each chunk. A test checks the body instead.
             stream = await self._client.post(
                 "/chat/completions",
-                body=body,
+                content=json.dumps(body).encode(),
                 options=self._options,
                 cast_to=object,
                 stream=True,

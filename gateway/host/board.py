@@ -17,7 +17,7 @@ TAIL = 1_500
 LATEST_TOOLS = 50
 MAX_CARD = 200_000  # characters of a diff or a plan
 _TAIL_SOURCE = 20_000  # enough before the tail to recognise a secret that it starts inside
-_TEXT_SECONDS = 0.1
+_SOON_SECONDS = 0.1
 _WATCHER_SECONDS = 1
 
 
@@ -38,7 +38,7 @@ class Board:
         self._version = self._seen = self._watchers = self._asked = 0
         self._changed = asyncio.Event()
         self._caught_up = asyncio.Event()
-        self._text_timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def tools(self) -> tuple[ToolRecord, ...]:
@@ -59,13 +59,12 @@ class Board:
 
     def stream(self, text: str) -> None:
         self._text = (self._text + text)[-_TAIL_SOURCE:]
-        if not self._text_timer:
-            self._text_timer = asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._publish)
+        self._publish_soon()
 
     def use_session(self, session: AgentSession | None) -> None:
         if session != self.session:
             self.session = session
-            self._publish()
+            self._publish_soon()
 
     def record(self, record: ToolRecord) -> None:
         call = self._masked_call(record.call)
@@ -76,7 +75,7 @@ class Board:
     def spending(self, charge: Charge) -> None:
         """The call under way, so that a kill does not lose its cost."""
         self._spending = charge
-        self._publish()
+        self._publish_soon()
 
     def charge(self, charge: Charge) -> None:
         self._charges.append(charge)
@@ -174,10 +173,15 @@ class Board:
             self._watchers -= 1
             self._caught_up.set()
 
+    def _publish_soon(self) -> None:
+        """With the next tool call at the latest. A turn that ends first saves the hub a commit."""
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_SOON_SECONDS, self._publish)
+
     def _publish(self) -> None:
-        if self._text_timer:
-            self._text_timer.cancel()
-            self._text_timer = None
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         self._version += 1
         self._changed.set()
 

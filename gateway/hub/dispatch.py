@@ -63,6 +63,7 @@ class Dispatcher:
         self._turns = Lanes(hub.core.tasks, self._next_turn)
         self._commands = Lanes(hub.core.tasks, self._next_command)
         self._runs: dict[int, Run] = {}
+        self._likely_next: dict[str, Turn] = {}  # saves a read; the claim checks it anyway
         self._react_after = dict.fromkeys(hub.core.platforms, 0.0)
         self.gates: dict[str, Gate] = {}
         self.obey: Callable[[Turn, Person], Awaitable[None]]
@@ -73,9 +74,11 @@ class Dispatcher:
                 self.queued(turn)
 
     def arrived(self, turn: Turn) -> None:
-        self.queued(turn)
         if turn.lane != "instant":
+            if turn.conversation not in self._turns:
+                self._likely_next[turn.conversation] = turn
             self._core.tasks.create_task(self._greet(turn))
+        self.queued(turn)
 
     def queued(self, turn: Turn) -> None:
         if turn.lane == "instant":
@@ -132,7 +135,8 @@ class Dispatcher:
         return True
 
     async def _next_turn(self, conversation: str) -> bool:
-        turn = await self._db.read(turns.next_turn, self._core.owner, conversation)
+        turn: Turn | str | None = self._likely_next.pop(conversation, None)
+        turn = turn or await self._db.read(turns.next_turn, self._core.owner, conversation)
         self._hub.board.set_held(conversation, turn == "held")
         if turn == "held" and self._core.console:  # no status message would say why it waits
             for waiting in await self._db.read(turns.unfinished, self._core.owner, conversation):

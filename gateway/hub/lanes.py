@@ -19,6 +19,9 @@ class Lanes:
     def __len__(self) -> int:
         return len(self._running)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._running
+
     def wake(self, key: str) -> None:
         self._woken.add(key)
         if key not in self._running:

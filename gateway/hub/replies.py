@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -69,7 +71,8 @@ class Replies:
         self._outbox.wake(turn.place.key)
         self._board.forget(turn)
         self._core.counts[f"turns:{result}"] += 1
-        log.info("turn ended", conversation=turn.conversation, turn=turn.tag, result=result)
+        ids = {"conversation": turn.conversation, "turn": turn.tag, "result": result}
+        asyncio.get_running_loop().call_soon(partial(log.info, "turn ended", **ids))  # post first
 
 
 def addressed(turn: Turn, reply: Reply, answer: bool = True) -> Reply:
