@@ -108,7 +108,7 @@ class FakeModel:
 
 def _housekeeping(request):
     """The CLIs' side requests, which are neither scripted nor recorded."""
-    if "title generator" in request.system[:200]:
+    if any(role in request.system[:300] for role in ("title generator", "naming a coding session")):
         return Reply("A title")
     if request.body.get("generationConfig", {}).get("responseMimeType") == "application/json":
         return Reply(json.dumps({"complexity_reasoning": "simple", "complexity_score": 1}))
