@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,8 @@ def agent_cli(name):
 def program(name):
     path = shutil.which(name) or shutil.which(name, path=TOOLS / "temporal/bin")
     return path or missing(f"{name} is not on PATH, and `make tools` could not install it")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -2,16 +2,9 @@
 
 import asyncio
 import contextlib
-import socket
 from pathlib import Path
 
-from tests.programs import program
-
-
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.programs import free_port, program
 
 
 class TemporalServer:
@@ -20,7 +13,7 @@ class TemporalServer:
     def __init__(self, folder: Path):
         self._folder = folder
         self._process = None
-        self.port = _free_port()
+        self.port = free_port()
 
     @property
     def address(self):

@@ -7,11 +7,11 @@ import os
 import sys
 from pathlib import Path
 
+from backends.content import well_formed
 from gateway.cli.screen import MAX_REQUEST, Screen, harmless, open_terminal
 from gateway.cli.startup import load
 from gateway.model.run import Outcome
 from gateway.settings import SettingsError
-from gateway.store.database import storable
 
 
 def _request(text: str) -> str:
@@ -23,7 +23,7 @@ def _request(text: str) -> str:
         raise SettingsError(
             f"The request is over {MAX_REQUEST:,} characters. Put it in a file, and name the file."
         )
-    return storable(text)
+    return well_formed(text)
 
 
 def _usage(outcome: Outcome | None) -> dict[str, object] | None:

@@ -125,7 +125,7 @@ class ChatScreen(Screen):
 
 async def chat(env_file: Path | None, conversation: str | None) -> int:
     backend, note = _stand_in(load_settings(env_file)) or ("", "")
-    settings = load(env_file, quiet=True, **({"AGENT_BACKEND": backend} if backend else {}))  # type: ignore[arg-type]
+    settings = load(env_file, quiet=True, backend=backend)
     directory = settings.workspace_dir or Path.cwd()
     if conversation is None:
         conversation = f"chat-{hashlib.sha256(bytes(directory)).hexdigest()[:10]}"

@@ -15,7 +15,7 @@ from gateway import app
 from gateway.cli.startup import load
 from gateway.cli.tables import print_csv, print_table
 from gateway.hub.overview import cost
-from gateway.hub.wording import clip, money
+from gateway.hub.wording import money, one_line
 from gateway.model.run import HostInfo
 from gateway.secrets import Masker
 from gateway.settings import Settings, SettingsError
@@ -87,7 +87,7 @@ async def status(env_file: Path | None, as_json: bool) -> None:
     state = f"running ({daemon})" if daemon else "not running"
     print(f"The daemon is {state}. Open turns: {len(work)}. Unsent posts: {unsent}.")
     if work:
-        print_table("", [row | {"request": clip(row["request"], 60)} for row in work])
+        print_table("", [row | {"request": one_line(row["request"], 60)} for row in work])
     if workers:
         print_table("Workers", [row | {"backends": ", ".join(row["backends"])} for row in workers])
     elif settings.temporal_address:
@@ -163,7 +163,7 @@ def _audit_line(row: dict[str, Any]) -> dict[str, object]:
         "time": row["time"],
         "turn": "" if is_call else row["turn"],
         "person": "" if is_call else row["name"] or row["person"],
-        "request": clip(what, 100),
+        "request": one_line(what, 100),
         "result": row["result"],
         "decided_by": row["decided_by"],
         "cost": money(row["cost_usd"]) if row["backend"] and not is_call else "",

@@ -12,12 +12,13 @@ from gateway.settings import Settings, SettingsError, load_settings
 
 
 def load(
-    env_file: Path | None, *, serving: bool = False, quiet: bool = False, **overrides: str
+    env_file: Path | None, *, serving: bool = False, quiet: bool = False, backend: str = ""
 ) -> Settings:
     """`quiet`: a person is reading the output, so log only warnings unless told otherwise."""
-    settings = load_settings(env_file, {**os.environ, **overrides}, serving=serving)
-    if quiet and not settings.environ.get("LOG_LEVEL"):
-        settings = load_settings(env_file, {**os.environ, **overrides, "LOG_LEVEL": "warning"})
+    environ = {**os.environ, **({"AGENT_BACKEND": backend} if backend else {})}
+    settings = load_settings(env_file, environ, serving=serving)
+    if quiet and "log_level" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"log_level": "warning"})
     configure_logging(settings)
     for warning in settings.warnings:
         structlog.get_logger().warning(warning)

@@ -71,12 +71,12 @@ class Approvals:
         # Answering a question permits nothing, so the requester always may.
         if refusal and not (is_question and person.id == turn.author):
             return refusal
-        by, name = f"{person.name} ({person.id})", wording.clip(person.name, 60)
+        by, name = f"{person.name} ({person.id})", wording.one_line(person.name, 60)
         if isinstance(subject, Question) and choice.isdigit():
             text = subject.choices[int(choice)]
         if text:
             option = PermissionOption.ALLOW if is_question else PermissionOption.DENY
-            footer = f"{name} answered: {wording.clip(self._core.masker.mask(text), 120)}"
+            footer = f"{name} answered: {wording.one_line(self._core.masker.mask(text), 120)}"
         else:
             option = PermissionOption(choice)
             footer = {

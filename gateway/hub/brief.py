@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from dataclasses import replace
+from functools import partial
 from typing import cast, get_args
 
 from backends.types import Access
@@ -51,7 +52,7 @@ def allowed_backend(argument: str, policy: ChannelPolicy) -> str:
     name = "_".join(commands.words(argument)).lower().replace("claude_code", "claude")
     if name not in policy.allowed_backends:
         raise Rejected(
-            f"{wording.code(wording.clip(name, 40) or argument)} is not allowed here. Choose from "
+            f"{wording.code(wording.one_line(name, 40) or argument)} is not allowed here. Choose from "
             f"{', '.join(policy.allowed_backends)}, or have it added to `ALLOWED_BACKENDS`."
         )
     return name
@@ -127,7 +128,7 @@ class Reader:
         files: list[File] = []
         for holder, ref in [*wanted, *((message, ref) for ref in message.files)]:
             try:
-                file = await persist(lambda: self._platform.download(holder, ref), 3)  # noqa: B023
+                file = await persist(partial(self._platform.download, holder, ref), 3)
             except Fatal:
                 raise
             except ChatError as error:

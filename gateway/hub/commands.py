@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from dataclasses import dataclass
 
+from gateway.settings.values import nearest
 from gateway.store.turns import Lane
 
 
@@ -46,10 +46,6 @@ _INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _QUOTES = "\"'`“”‘’„«»"
 
 
-def nearest(word: str, choices: list[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(difflib.get_close_matches(word, choices, 1, cutoff)), None)
-
-
 def parse(text: str) -> tuple[str, str]:
     """The command and its argument, or no command and the prompt."""
     stripped = text.lstrip(_INVISIBLE)
@@ -60,7 +56,7 @@ def parse(text: str) -> tuple[str, str]:
     word, argument = match[2].lower(), stripped[match.end() :].rstrip(_INVISIBLE)
     if word in COMMANDS:
         return word, argument
-    if match[1] and not nearest(word, list(COMMANDS), 0.75):  # "! the build is red"
+    if match[1] and not nearest(word, COMMANDS, 0.75):  # "! the build is red"
         return "", text
     return MISTYPED, word
 
@@ -78,6 +74,6 @@ def help_text() -> str:
 
 
 def suggestion(word: str) -> str:
-    guess = nearest(word, list(COMMANDS))
+    guess = nearest(word, COMMANDS)
     hint = f"Did you mean `!{guess}`?" if guess else "`!help` lists them."
     return f"There is no command `!{word}`. {hint} Nothing was sent to the agent."

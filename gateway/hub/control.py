@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast, get_args
+from typing import TypeVar, get_args
 
 from backends.types import Access
 from gateway.hub import brief, commands, overview, wording
@@ -24,6 +24,7 @@ from gateway.store.turns import Lane, Turn
 
 NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
 
+Choice = TypeVar("Choice", bound=str)
 Handler = Callable[[Turn, Person], Awaitable[str | Reply | None]]
 
 
@@ -92,8 +93,8 @@ class Control:
         return await self._db.read(overview.status, self._settings, turn)
 
     async def _usage(self, turn: Turn, person: Person) -> str:
-        by = _choose(turn.text or "person", list(get_args(ledger.Grouping)))
-        return await self._db.read(overview.usage, self._settings, turn, cast(Any, by))
+        by: ledger.Grouping = _choose(turn.text or "person", get_args(ledger.Grouping))
+        return await self._db.read(overview.usage, self._settings, turn, by)
 
     async def _new(self, turn: Turn, person: Person) -> str:
         spec = await self._db.read(brief.stored_spec, self._settings, turn)
@@ -161,7 +162,7 @@ class Control:
         if not turn.text:
             access = brief.access_of(await self._conversation(turn), policy)
             return f"Access is `{access}`. The operator allows up to `{policy.access}`."
-        wanted = Access(_choose(turn.text, [level.value for level in Access]))
+        wanted = _choose(turn.text, list(Access))
         if wanted.within(policy.access) is not wanted:
             raise Rejected(f"The operator allows at most `{policy.access}` here (`AGENT_ACCESS`).")
         await self._set(turn, {"access": wanted})
@@ -192,13 +193,12 @@ class Control:
         runner, why = self._core.runner, "The host was lost. Try again."
         await runner.start(replace(spec, history=()))
         with suppress(RunLost):
-            async with aclosing(cast(Any, runner.watch(spec.run_id))) as updates:
-                async for update in updates:
-                    if isinstance(update, Outcome):
-                        return Outcome(text=why, is_error=True) if update.stopped else update
-                    if update.blocked:
-                        why = update.blocked
-                        await runner.cancel(spec.run_id)
+            async for update in runner.watch(spec.run_id):
+                if isinstance(update, Outcome):
+                    return Outcome(text=why, is_error=True) if update.stopped else update
+                if update.blocked:
+                    why = update.blocked
+                    await runner.cancel(spec.run_id)
         return Outcome(text=why, is_error=True)
 
     async def _lift(self, turn: Turn, person: Person) -> str:
@@ -232,7 +232,7 @@ class Control:
             await self._enqueue(turn, "queue", turn.text)
 
 
-def _choose(argument: str, choices: list[str]) -> str:
+def _choose(argument: str, choices: Sequence[Choice]) -> Choice:
     word = "".join(commands.words(argument)).lower().replace("-", "").replace("_", "")
     for choice in choices:
         if word == choice.replace("-", ""):

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import structlog
 
+from backends.content import well_formed
 from gateway.hub.core import Core
 from gateway.hub.lanes import Lanes
 from gateway.hub.retry import pause, persist
 from gateway.hub.wording import ANSWER_FILE, code
 from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
 from gateway.store import outbox
-from gateway.store.database import StoreError, storable
+from gateway.store.database import StoreError
 from gateway.store.outbox import Delivery
 
 LOOK_ATTEMPTS = 8  # about a minute and a half
@@ -45,7 +46,7 @@ class Outbox:
     def prepare(self, place: Place, reply: Reply, lane: str = "") -> list[Delivery]:
         """For the caller to store with whatever else it changes, and then `wake` the lane."""
         mask = self._core.masker.mask
-        reply = replace(reply, text=mask(storable(reply.text)), title=mask(reply.title))
+        reply = replace(reply, text=mask(well_formed(reply.text)), title=mask(reply.title))
         posts = self._core.platforms[place.platform].split(reply)
         return [Delivery(lane or place.key, place, post) for post in posts]
 

@@ -76,6 +76,6 @@ class Replies:
 
 
 def addressed(turn: Turn, reply: Reply, answer: bool = True) -> Reply:
-    title = wording.clip(turn.text, 80) or f"!{turn.command}".rstrip("!")
+    title = wording.one_line(turn.text, 80) or f"!{turn.command}".rstrip("!")
     reply_to = turn.message.id if answer else ""
     return replace(reply, notify=turn.author, reply_to=reply_to, title=title)

@@ -129,7 +129,7 @@ class Run:
         )
 
     def _notice(self, text: str) -> list[Delivery]:
-        reply = Reply(text, title=wording.clip(self.turn.text, 80))
+        reply = Reply(text, title=wording.one_line(self.turn.text, 80))
         return self._hub.outbox.prepare(self.turn.place, reply)
 
     async def _store(self, progress: Progress) -> None:

@@ -118,7 +118,7 @@ class StatusBoard:
         if entry.progress and entry.progress.blocked and entry.progress.host:
             buttons.append(Button("Move to another worker", f"move:{turn.ref}"))
         elapsed = wording.duration(now - entry.since) if entry.progress else ""
-        reply = Reply(text, elapsed, buttons=tuple(buttons), title=wording.clip(turn.text, 80))
+        reply = Reply(text, elapsed, buttons=tuple(buttons), title=wording.one_line(turn.text, 80))
         item = self._outbox.prepare(turn.place, reply, _lane(turn))[-1]
         if not entry.key:  # posted through the outbox, so that no restart can strand it
             entry.key = item.key

@@ -33,7 +33,7 @@ def money(usd: float | None) -> str:
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
 
 
-def clip(text: str, limit: int) -> str:
+def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -54,7 +54,7 @@ def fenced(text: str, language: str = "") -> str:
 
 def plain(text: str) -> str:
     """A name as text, whatever Markdown it holds."""
-    return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", clip(text, 80))
+    return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", one_line(text, 80))
 
 
 def footer(backend: str, seconds: float, charges: Sequence[Charge]) -> str:
@@ -86,23 +86,21 @@ def _visible(text: str) -> str:
 
 
 def card(request: Request, requester: str, approval_id: str) -> Reply:
-    def button(label: str, choice: object, style: str = "plain") -> Button:
-        return Button(label, f"decide:{approval_id}:{choice}", style)  # type: ignore[arg-type]
-
-    subject, who = request.subject, plain(requester)
-    allow, deny = button("Allow", "allow", "primary"), button("Deny", "deny", "danger")
+    subject, who, action = request.subject, plain(requester), f"decide:{approval_id}"
+    allow = Button("Allow", f"{action}:allow", "primary")
+    deny = Button("Deny", f"{action}:deny", "danger")
     if isinstance(subject, Question):
         if subject.is_plan:
             text = f"**The agent has a plan for {who}'s request**\n\n{subject.text}"
             return Reply(text, "Or reply with what to change.", buttons=(allow, deny))
         choices = subject.choices[:24]
         listed = "".join(f"\n- {c}" for c in choices) if any(len(c) > 70 for c in choices) else ""
-        buttons = (*(button(clip(c, 70) or "…", n) for n, c in enumerate(choices)), deny)
+        buttons = [Button(one_line(c, 70) or "…", f"{action}:{n}") for n, c in enumerate(choices)]
         text = f"**The agent asks {who}**\n\n{subject.text}\n{listed}"
-        return Reply(text, "Or reply in your own words.", buttons=buttons)
+        return Reply(text, "Or reply in your own words.", buttons=(*buttons, deny))
 
     verb = {ToolKind.EXECUTE: "run a command", ToolKind.EDIT: "change files"}.get(
-        subject.kind, f"use {code(clip(subject.name, 80))}"
+        subject.kind, f"use {code(one_line(subject.name, 80))}"
     )
     where = code(_visible(subject.directory or request.directory))
     parts = [f"**May the agent {verb}?** For {who}, in {where}"]
@@ -120,7 +118,7 @@ def card(request: Request, requester: str, approval_id: str) -> Reply:
     text = "\n\n".join(parts)
     if not request.grant:
         return Reply(text, buttons=(allow, deny), files=files)
-    always = button("Allow for this conversation", "allow_conversation")
+    always = Button("Allow for this conversation", f"{action}:allow_conversation")
     covers = f"For this conversation covers: {request.grant}"
     return Reply(text, covers, buttons=(allow, always, deny), files=files)
 
@@ -128,7 +126,7 @@ def card(request: Request, requester: str, approval_id: str) -> Reply:
 def tool_line(call: ToolState) -> str:
     mark = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}[call.status]
     target = call.command or " ".join(call.paths) or call.detail
-    return f"{mark} {code(clip(f'{call.name} {target}', 100))}"
+    return f"{mark} {code(one_line(f'{call.name} {target}', 100))}"
 
 
 def activity(progress: Progress) -> str:

@@ -19,6 +19,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import aiosqlite
 from pydantic import TypeAdapter
 
+from backends.content import well_formed
 from gateway.store.locks import daemon_holding, exclusively
 
 P = ParamSpec("P")
@@ -31,12 +32,7 @@ class StoreError(Exception):
 
 class Sql(sqlite3.Connection):
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
-        return super().execute(sql, [storable(p) if type(p) is str else p for p in parameters])
-
-
-def storable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+        return super().execute(sql, [well_formed(p) if type(p) is str else p for p in parameters])
 
 
 def now() -> int:

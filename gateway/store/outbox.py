@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from gateway.model.chat import Place, Post
@@ -25,13 +25,14 @@ class Delivery:
 def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
     for item in deliveries:
         place, post, file = item.place, item.post, item.post.file
+        stored = asdict(post)
         if file:
-            post = replace(post, file=replace(file, data=""))  # type: ignore[arg-type]
+            stored["file"]["data"] = ""  # it has a column of its own
         db.execute(
             "INSERT INTO outbox VALUES (NULL, ?, ?, ?, 'post', ?, ?, ?, ?, ?, ?, NULL, ?)",
             (
                 *(item.key, owner, item.lane, place.platform, place.channel, place.thread),
-                *(to_json(post), file and file.data, item.keep, now()),
+                *(to_json(stored), file and file.data, item.keep, now()),
             ),
         )
 

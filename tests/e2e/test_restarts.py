@@ -10,14 +10,10 @@ import psutil
 import pytest
 
 from tests.e2e.harness import alive, on_both
+from tests.programs import free_port
 from tests.standins.model import Call, Reply
 
 DAY = 24 * 3600
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @on_both

@@ -115,6 +115,39 @@ async def test_a_dead_worker_is_told_and_its_conversation_moves(hub, new_worker,
     assert "two" in (await hub.ask("!status", "Worker")).text
 
 
+async def test_a_contracted_task_is_steered_shipped_and_moved_with_its_branch(
+    hub, new_worker, chat, model
+):
+    first, second = new_worker("one"), new_worker("two")
+    remote = first.make_repository({"README": "hello\n"})
+    second.git("clone", str(remote), ".")
+    await first.launch("worker")
+    await hub.start(AGENT_ACCESS="full", FORBIDDEN_GLOBS="README")
+    task = await chat.say("!task HOLD: wrong")
+    here = {"thread": task.id, "mention": False}
+    await model.held("wrong")
+    await hub.ask("!steer RUN: echo shipped > a.txt", "a.txt", **here)
+    model.reply = lambda request: "RUN: echo changed > README"
+    assert "README" in (await hub.ask("break the contract", "Unresolved", **here)).text
+    model.reply = None
+    await chat.say("!pr", **here)
+    await chat.click(await hub.card(), "Allow", user=chat.bob)
+    await hub.idle()
+    ((branch,),) = hub.sql("SELECT branch FROM conversations")
+    assert first.git("diff", "--name-only", "main", branch, cwd=remote) == "a.txt"
+    audit = (await hub.cli("audit")).out
+    assert "echo shipped" in audit and f"bob ({chat.bob})" in audit
+    assert "alice" in (await hub.cli("usage")).out
+
+    await first.stop()
+    await second.launch("worker")
+    await chat.say("READ: a.txt", **here)
+    await chat.click(await hub.card(MOVE), MOVE)
+    await hub.post("stay behind")
+    await hub.idle()
+    assert "shipped" in model.requests[-1].tool_results[0]
+
+
 async def test_turns_outlast_restarts_of_temporal_and_of_their_worker(
     hub, new_worker, temporal, chat, model
 ):

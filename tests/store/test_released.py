@@ -1,0 +1,93 @@
+"""What a release stored opens whole. Each file in released/ was written by a real daemon."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from gateway.model.chat import Place
+from gateway.store import (
+    approvals,
+    database,
+    ledger,
+    outbox,
+    places,
+    reports,
+    runs,
+    sessions,
+    turns,
+)
+from gateway.store.database import Database
+
+RELEASED = sorted((Path(__file__).parent / "released").glob("format-*.db"))
+CHANNEL = Place("slack", "C0GENERAL")
+
+
+@pytest.fixture(params=RELEASED, ids=lambda path: path.stem)
+def path(request, tmp_path):
+    return Path(shutil.copy(request.param, tmp_path / "threadhand.db"))
+
+
+def schema(db):
+    return db.execute("SELECT sql FROM sqlite_schema ORDER BY name").fetchall()
+
+
+def sizes(path):
+    with closing(sqlite3.connect(path)) as db:
+        tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
+        return {
+            name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in tables
+        }
+
+
+def test_every_format_has_a_file():
+    assert len(RELEASED) == len(database._migrations())
+
+
+def test_released_migrations_are_unchanged(path):
+    with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(":memory:")) as new:
+        for script in database._migrations()[: old.execute("PRAGMA user_version").fetchone()[0]]:
+            new.executescript(script)
+        assert schema(new) == schema(old)
+
+
+async def test_it_opens_whole(path):
+    before = sizes(path)
+    assert all(before.values())
+    async with Database(path) as db:
+        await db.read(check_conversation)
+        await db.read(check_unfinished_work)
+    assert sizes(path).items() >= before.items()
+
+
+def check_conversation(db):
+    memory = sessions.recall(db, CHANNEL.key)
+    assert (memory.conversation.model, memory.conversation.scope) == ("strong", ("**/*.txt",))
+    assert [session.backend for session in memory.sessions] == ["openai"]
+    assert [(e.author, e.request) for e in memory.history][:2] == [
+        ("alice", "PING-1"),
+        ("alice", "RUN: touch a.txt"),
+    ]
+    assert "touch a.txt" in memory.grants[0]
+    assert CHANNEL in places.known(db, "slack")
+    (spend,) = ledger.report(db, "backend", "2000-01-01")
+    assert (spend.key, spend.prompt_tokens, spend.cost_usd) == ("openai", 600, pytest.approx(0.6))
+    call = next(row for row in reports.audit(db, reports.AuditFilter()) if row.tool)
+    assert (call.target, call.decided_by) == ("touch a.txt", "bob (U0BOB)")
+    stored = [turns.get(db, number) for (number,) in db.execute("SELECT id FROM turns").fetchall()]
+    assert [ticket.file for turn in stored for ticket in turn.tickets] == ["a.txt"]
+
+
+def check_unfinished_work(db):
+    running, waiting = turns.unfinished(db, "")
+    assert (running.state, running.text) == ("running", "WRITE: b.txt")
+    assert [file.name for file in waiting.message.files] == ["notes.txt"]
+    assert [record.verdict for record in runs.calls(db, running)] == ["waiting"]
+    cards = db.execute("SELECT id FROM approvals ORDER BY created_at").fetchall()
+    used, open_card = (approvals.get(db, card) for (card,) in cards)
+    assert used.decision.allowed and "+written" in open_card.request.subject.detail
+    assert outbox.posted_as(db, open_card.id)
+    unsent = outbox.head(db, "", Place("slack", "C0OTHER").key)
+    assert unsent.post.file.data.startswith(b"xxx")
