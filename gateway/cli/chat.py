@@ -54,7 +54,7 @@ class ChatScreen(Screen):
         super().__init__(terminal)
         terminal.on_progress = self._draw
         self._console = Console()
-        self._live = Live(console=self._console, transient=True, refresh_per_second=8)
+        self._live = Live()
         self._progress = Progress()
         self._spinner = Spinner("dots")
         self._prompt = None
@@ -98,7 +98,8 @@ class ChatScreen(Screen):
 
     def _watch(self) -> None:
         if self._console.is_terminal:
-            self._live.update(self)
+            # A new one each time: an old one would erase as many lines as it last drew.
+            self._live = Live(self, console=self._console, transient=True, refresh_per_second=8)
             self._live.start()
 
     async def converse(self, message_id: str) -> Post:
