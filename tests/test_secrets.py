@@ -6,6 +6,7 @@ import structlog
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backends.content import clip
 from gateway.logs import configure_logging
 from gateway.secrets import MASK, Masker
 from gateway.settings import Settings
@@ -110,3 +111,9 @@ def test_logs_are_masked_json_that_carries_the_context(capsys, restore_logging):
         f"ValueError: {MASK}",
     )
     assert (theirs["turn"], theirs["logger"], theirs["event"]) == ("t1", "library", f"sent {MASK}")
+
+
+@pytest.mark.parametrize("keep", [12, 20])
+def test_a_secret_that_shortening_cut_through_is_masked(keep):
+    masked = Masker([SECRET]).mask(clip(f"a {SECRET} {'x' * 99} {SECRET} b", 2 * keep))
+    assert masked.startswith(f"a {MASK}\n") and masked.endswith(f"\n{MASK} b")

@@ -151,13 +151,6 @@ class Repo:
         return replace(self, commands=self.commands.online(timeout))
 
 
-def fenced(text: str, language: str = "") -> str:
-    fence = "```"
-    while fence in text:
-        fence += "`"
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
 def shown(path: str) -> str:
     """A file's name as valid text on one line."""
     text = os.fsencode(path).decode(errors="replace")

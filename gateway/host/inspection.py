@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from backends.content import clip
 from gateway.host.checkpoints import ABSENT, Change
-from gateway.host.git import fenced, shown
+from gateway.host.git import shown
 from gateway.host.journal import TurnChanges
 from gateway.host.run import Run
 from gateway.host.summary import diffstat, names
+from gateway.markup import fenced
 from gateway.model.run import RepairTicket
 
 

@@ -11,11 +11,12 @@ from backends.types import Access, LocalProgram
 from gateway.host import prompt
 from gateway.host.checkpoints import Change, Checkpoint
 from gateway.host.dialogue import Dialogue
-from gateway.host.git import HostError, fenced, shown
+from gateway.host.git import HostError, shown
 from gateway.host.run import Run
 from gateway.host.summary import diffstat, names
 from gateway.host.tasks import TaskInput
 from gateway.host.worktrees import default_branch
+from gateway.markup import fenced
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.run import File, Outcome, RepairTicket
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gateway.host.checkpoints import Change, Checkpoints
-from gateway.host.git import fenced, shown
+from gateway.host.git import shown
+from gateway.markup import fenced
 
 MAX_LISTED = 20
 

@@ -13,6 +13,7 @@ from gateway.hub import commands, wording
 from gateway.hub.core import Core
 from gateway.hub.retry import persist
 from gateway.hub.rights import Rights
+from gateway.markup import code
 from gateway.model.chat import ChatError, Fatal, Message
 from gateway.model.run import File, Job, Quote, Tier, TurnSpec
 from gateway.settings import ChannelPolicy, Settings
@@ -52,7 +53,7 @@ def allowed_backend(argument: str, policy: ChannelPolicy) -> str:
     name = "_".join(commands.words(argument)).lower().replace("claude_code", "claude")
     if name not in policy.allowed_backends:
         raise Rejected(
-            f"{wording.code(wording.one_line(name, 40) or argument)} is not allowed here. Choose from "
+            f"{code(wording.one_line(name, 40) or argument)} is not allowed here. Choose from "
             f"{', '.join(policy.allowed_backends)}, or have it added to `ALLOWED_BACKENDS`."
         )
     return name
@@ -132,7 +133,7 @@ class Reader:
             except Fatal:
                 raise
             except ChatError as error:
-                self.problems.append(f"The agent did not get {wording.code(ref.name)}: {error}")
+                self.problems.append(f"The agent did not get {code(ref.name)}: {error}")
                 continue
             if ref.is_paste and holder is message:
                 text = f"{text}\n\n{file.data.decode(errors='replace')}".lstrip("\n")

@@ -15,6 +15,7 @@ from gateway.hub.brief import Rejected
 from gateway.hub.budgets import lift
 from gateway.hub.dispatch import Dispatcher
 from gateway.hub.runs import Services
+from gateway.markup import code
 from gateway.model.chat import Person, Reply
 from gateway.model.run import Outcome, RunLost, TurnSpec
 from gateway.settings import ChannelPolicy
@@ -150,12 +151,12 @@ class Control:
         names = commands.words(await self._argument(turn))
         if not names:
             chosen = (await self._conversation(turn)).model or "default"
-            return f"The model is {wording.code(chosen)}. Name another, or cheap or strong."
+            return f"The model is {code(chosen)}. Name another, or cheap or strong."
         name = names[0].lower() if names[0].lower() in ("cheap", "default", "strong") else names[0]
         if len(names) > 1 or not re.fullmatch(r"\w[\w.:/@+\[\]-]{0,199}", name):
             raise Rejected("That is no model's name. Give one word, or cheap, default or strong.")
         await self._set(turn, {"model": name})
-        return f"The model is {wording.code(name)} from the next turn."
+        return f"The model is {code(name)} from the next turn."
 
     async def _access(self, turn: Turn, person: Person) -> str:
         policy = self._policy(turn)
@@ -213,7 +214,7 @@ class Control:
         if not key:
             raise Rejected("Say which: `!lift install`, `!lift channel`, or mention a person.")
         await self._db.write(lift, key, person.id)
-        return f"Lifted until 00:00 UTC: the daily budget of {wording.code(key)}."
+        return f"Lifted until 00:00 UTC: the daily budget of {code(key)}."
 
     async def resume(self, turn: Turn, person: Person) -> str:
         if not (await self._conversation(turn)).held_by:

@@ -11,7 +11,8 @@ from backends.content import well_formed
 from gateway.hub.core import Core
 from gateway.hub.lanes import Lanes
 from gateway.hub.retry import pause, persist
-from gateway.hub.wording import ANSWER_FILE, code
+from gateway.hub.wording import ANSWER_FILE
+from gateway.markup import code
 from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
 from gateway.store import outbox
 from gateway.store.database import StoreError

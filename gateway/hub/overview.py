@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from gateway.hub import brief, budgets
-from gateway.hub.wording import code, duration, money, plain
+from gateway.hub.wording import duration, money, plain
+from gateway.markup import code
 from gateway.settings import Settings
 from gateway.store import ledger, sessions, turns
 from gateway.store.database import Sql, now

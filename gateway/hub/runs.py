@@ -16,6 +16,7 @@ from gateway.hub.outbox import Outbox
 from gateway.hub.replies import Replies, continue_button
 from gateway.hub.rights import Rights
 from gateway.hub.status import StatusBoard
+from gateway.markup import code
 from gateway.model.chat import Button, Reply
 from gateway.model.run import Job, Outcome, Progress, Request, RunLost, ToolRecord, TurnSpec
 from gateway.store import outbox, runs, sessions, turns
@@ -214,7 +215,7 @@ class Run:
         def move(db: Sql) -> None:
             left = sessions.find(db, self.turn.conversation)
             note = (
-                f"Moving away from worker {wording.code(left.host if left else '')}. The recap and "
+                f"Moving away from worker {code(left.host if left else '')}. The recap and "
                 "the pushed branch come along; the agent's session, uploads, undo history and "
                 "anything not pushed stay behind."
             )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.types import Question, ToolKind, ToolState, ToolStatus
+from gateway.markup import code, fenced
 from gateway.model.chat import Button, Reply
 from gateway.model.run import Charge, File, Progress, Request
 
@@ -36,20 +37,6 @@ def money(usd: float | None) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max(least, *(len(run) + 1 for run in re.findall("`+", text)), 0)
-
-
-def code(text: str) -> str:
-    ticks = _ticks(text, 1)
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def fenced(text: str, language: str = "") -> str:
-    ticks = _ticks(text, 3)
-    return f"{ticks}{language}\n{text.removesuffix(chr(10))}\n{ticks}"
 
 
 def plain(text: str) -> str:
