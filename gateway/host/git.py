@@ -10,6 +10,7 @@ from pathlib import Path
 from backends.content import clip
 from backends.process import Completed, run_command
 from backends.types import Confine
+from gateway.markup import fenced
 from gateway.secrets import Masker
 
 MAX_OUTPUT = 256 * 2**20

@@ -180,7 +180,7 @@ class Control:
             await self._set(turn, {"scope": json.dumps(globs)})
         if not globs:
             return "Only the operator's contract, if any, limits which files may change."
-        listed = ", ".join(map(wording.code, globs))
+        listed = ", ".join(map(code, globs))
         return f"Only files matching {listed} may change, within the operator's contract."
 
     async def _diff(self, turn: Turn, person: Person) -> Reply:
