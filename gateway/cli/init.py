@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from backends.access import refusal
@@ -18,7 +19,7 @@ from backends.types import BackendName
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.slack.manifest import MANIFEST
 from gateway.settings import Settings, SettingsError, load_settings
-from gateway.settings.files import updated_env_file
+from gateway.settings.files import read_env_file, updated_env_file
 
 _FURTHER_QUESTIONS: dict[str, dict[str, str]] = {
     BackendName.ACP: {"ACP_COMMAND": "The command line that starts the agent"},
@@ -44,11 +45,24 @@ def run(env_file: Path) -> int:
         print("\nStopped. Nothing was written.", file=sys.stderr)
         return 1
     _save(env_file, updated_env_file(env_file, answers))
-    option = "" if env_file == Path(".env") else f" --env-file {env_file}"
-    command = "serve" if any(name.endswith("_BOT_TOKEN") for name in answers) else "chat"
     print(f"\nWrote {env_file}, which only you can read.")
-    print(f"Next: `threadhand doctor{option}`, and then `threadhand {command}{option}`.")
+    _say_what_is_next(env_file)
     return 0
+
+
+def _say_what_is_next(env_file: Path) -> None:
+    """From the whole file, since a token may have been put there before."""
+    values = read_env_file(env_file, os.environ).values
+    with suppress(ValueError):  # no token, or a bad one that `doctor` will name
+        print(f"Invite the bot to your server: {invite_link(values.get('DISCORD_BOT_TOKEN', ''))}")
+    serves = any(values.get(name) for name in ("SLACK_BOT_TOKEN", "DISCORD_BOT_TOKEN"))
+    try:
+        load_settings(env_file, serving=serves)
+    except SettingsError as error:
+        print("Still to be put right:", *error.problems, sep="\n- ")
+    option = "" if env_file == Path(".env") else f" --env-file {env_file}"
+    command = "serve" if serves else "chat"
+    print(f"Next: `threadhand doctor{option}`, and then `threadhand {command}{option}`.")
 
 
 def _interview(env_file: Path) -> dict[str, str]:
@@ -84,6 +98,7 @@ def _interview(env_file: Path) -> dict[str, str]:
     ask("WORKSPACE_DIR", "Workspace: the repository that it works in", apart_from_env_file)
     if "WORKSPACE_DIR" in answers:
         answers["WORKSPACE_DIR"] = str(_settings(answers).workspace_dir)
+    print("Ids: Slack has Copy member ID in a profile; Discord, Copy User ID in Developer Mode.")
     ask("ALLOWED_USERS", "Who may use it: user, group or role ids, or * for every member")
     if "ALLOWED_USERS" in answers:  # needing no quotes, which `docker --env-file` would keep
         answers["ALLOWED_USERS"] = ",".join(_settings(answers).allowed_users)
@@ -104,8 +119,6 @@ def _interview(env_file: Path) -> dict[str, str]:
         )
     except EOFError:
         print()  # piped answers may end before the tokens
-    if token := answers.get("DISCORD_BOT_TOKEN"):
-        print(f"Invite the bot to your server: {invite_link(token)}")
     return answers
 
 
@@ -117,7 +130,8 @@ def _ask(name: str, question: str, check: Callable[[str], object], default: str)
         answer = re.sub(r"^(['\"])([^'\"]*)\1$", r"\2", typed) or default  # as a dragged folder is
         try:
             if answer:
-                _settings({name: answer})
+                if doubts := _settings({name: answer}).warnings:
+                    raise SettingsError(*doubts)
                 check(answer)
             return answer
         except (SettingsError, ValueError) as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,9 +59,10 @@ def load_settings(
     ]
     # These were put back to their defaults, so what follows from that would only mislead.
     unknown = {name for name, _ in invalid} | set(misspelt.values())
+    unread = bool(file.problems) and not file.values  # so the tokens only seem to be missing
     problems += [
         problem
-        for problem in _conflicts(settings, serving)
+        for problem in _conflicts(settings, serving and not unread)
         if not any(name in problem for name in unknown)
     ]
     if problems:
@@ -72,6 +74,7 @@ def load_settings(
         for name in file.values
         if name.startswith(_OUR_PREFIXES) and name not in (*NAMES, *passed_on)
     ]
+    warnings += _names_for_ids(settings)
     update: dict[str, object] = {}
     if old_path := merged.get(_DEPRECATED, "").strip():
         applies = settings.agent_backend == BackendName.CLAUDE and not settings.backend_cli_path
@@ -100,6 +103,15 @@ def _misspelt(
         for name in names
         if name not in (*NAMES, _DEPRECATED, *passed_on) and (guess := nearest(name, valid, cutoff))
     }
+
+
+def _names_for_ids(settings: Settings) -> Iterator[str]:
+    """Slack's ids are capitals and digits, and Discord's digits. A name would match nothing."""
+    for name in ("ALLOWED_USERS", "ALLOWED_CHANNELS", "APPROVERS", "ADMINS"):
+        for entry in getattr(settings, name.lower()):
+            if not re.fullmatch(r"\*|[A-Z0-9_]+", entry):
+                shown = Masker(settings.secrets()).mask(entry)
+                yield f"{name}: {shown!r} looks like a name. Copy the id from Slack or Discord."
 
 
 def _conflicts(settings: Settings, serving: bool) -> Iterator[str]:

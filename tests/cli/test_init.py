@@ -65,3 +65,11 @@ def test_an_existing_file_changes_only_with_consent_and_keeps_its_other_lines(an
     assert answer("y", "", "", "U2") == 0
     assert ENV.read_text() == "# ours\nAGENT_BACKEND=codex\nSANDBOX=bubblewrap\nALLOWED_USERS=U2\n"
     assert ENV.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_token_that_was_there_before_gets_its_link_and_what_it_lacks(answer, capsys):
+    ENV.write_text(f"DISCORD_BOT_TOKEN={DISCORD}\n")
+    assert answer("y", "echo", "", "alice", "") == 0
+    shown = capsys.readouterr().out
+    assert "'alice' looks like a name" in shown and "client_id=112233445566778899" in shown
+    assert "ALLOWED_USERS: is empty" in shown and "threadhand serve" in shown

@@ -175,3 +175,16 @@ def test_what_only_serving_needs(tmp_path):
     assert load("BACKEND_MODEL=a", serving=True, **here).serve_problems() == []
     assert "the database" in problems(serving=True, **here | {"DATA_DIR": "data"})[0]
     assert "the env file" in problems("DISCORD_BOT_TOKEN=a", serving=True, **here)[0]
+
+
+def test_a_name_in_place_of_an_id_warns(tmp_path):
+    (tmp_path / "env").write_text("ALLOWED_USERS=U01AB,112233,*\nALLOWED_CHANNELS=general\n")
+    (warning,) = load_settings(tmp_path / "env", {}).warnings
+    assert warning.startswith("ALLOWED_CHANNELS: 'general'")
+
+
+def test_a_missing_env_file_is_not_also_blamed_for_its_tokens(tmp_path):
+    with pytest.raises(SettingsError) as caught:
+        load_settings(tmp_path / "gone", {}, serving=True)
+    (problem,) = caught.value.problems
+    assert "gone" in problem
