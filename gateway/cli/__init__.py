@@ -1,6 +1,7 @@
 """The `threadhand` command. Each subcommand imports only what it needs."""
 
 import asyncio
+import io
 import sys
 from collections.abc import Callable, Coroutine
 from enum import StrEnum
@@ -13,6 +14,7 @@ app = typer.Typer(
     help="Talk to coding agents from Slack or Discord.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
 )
 
@@ -95,7 +97,7 @@ def chat(context: typer.Context, conversation: Name = None, env_file: EnvFile = 
 @app.command()
 def ask(
     context: typer.Context,
-    text: Annotated[str, typer.Argument(help="The request, or - to read it from stdin.")],
+    text: Annotated[str, typer.Argument(help="The request in quotes, or - to read stdin.")],
     conversation: Name = None,
     json: Json = False,
     env_file: EnvFile = None,
@@ -184,4 +186,6 @@ def backup(context: typer.Context, file: Path, env_file: EnvFile = None) -> None
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its locale may lack an answer's characters
+        sys.stdout.reconfigure(errors="replace")
     app()

@@ -8,15 +8,18 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory
-from rich.console import Console, Group
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.live import Live
-from rich.markdown import Markdown
+from rich.markdown import CodeBlock, Markdown, MarkdownElement
 from rich.spinner import Spinner
+from rich.syntax import Syntax
 from rich.text import Text
 
+from backends.registry import create_backend
 from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.screen import Screen, chosen, harmless, open_terminal
 from gateway.cli.startup import load
@@ -26,27 +29,58 @@ from gateway.model.run import Progress
 from gateway.settings import Settings, load_settings
 
 CLIS = ("codex", "gemini", "opencode", "copilot")
-KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+APIS = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_MODEL"),
+    "openai": ("OPENAI_API_KEY", "OPENAI_MODEL"),
+}
+LEAVE = ("exit", "quit", "/exit", "/quit")
+IN_TASK = "You are now in the task. !status names its directory; Ctrl-D goes back."
 NO_AGENT = (
     "No agent was found, so this chat is on `echo`, which only repeats you. To get one, run "
     "`npm install -g @anthropic-ai/claude-code` and then `claude` once to log in."
 )
 
 
-def _stand_in(settings: Settings) -> tuple[str, str] | None:
-    """A backend to use, and what to say of it, when none was chosen and the default is missing."""
+def _stand_in(settings: Settings) -> tuple[dict[str, str], str]:
+    """Variables to set, and what to say, when no backend was chosen and the default is missing."""
     if settings.backend_was_set or settings.temporal_address:
-        return None
+        return {}, ""
     if settings.backend_config(settings.agent_backend).cli_path or shutil.which("claude"):
-        return None
-    found = [(name, f"`{name}`, found on PATH") for name in CLIS if shutil.which(name)]
-    found += [
-        (n, f"`{n}`, since {key} is set") for n, key in KEYS.items() if settings.environ.get(key)
-    ]
-    if not found:
-        return "echo", NO_AGENT
-    name, why = found[0]
-    return name, f"`claude` is not installed, so this chat uses {why}. AGENT_BACKEND picks another."
+        return {}, ""
+    uses = "`claude` is not installed, so this chat uses {}. AGENT_BACKEND picks another.".format
+    if found := next(filter(shutil.which, CLIS), None):
+        return {"AGENT_BACKEND": found}, uses(f"`{found}`, found on PATH")
+    note = NO_AGENT
+    for name, (key, variable) in APIS.items():
+        if not settings.environ.get(key):
+            continue
+        config = settings.backend_config(name)
+        named = settings.backend_model or config.model or settings.environ.get(variable)
+        if model := named or create_backend(name, config).capabilities.cheap_model:
+            overrides = {"AGENT_BACKEND": name, "BACKEND_MODEL": model}
+            return overrides, uses(f"`{name}` with `{model}`, since {key} is set")
+        note += f" Or, to use the {key} that is set, name a model in {variable}."
+    return {"AGENT_BACKEND": "echo"}, note
+
+
+class _WholeLines(CodeBlock):
+    """The terminal wraps these itself, so a long command can be copied and run."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if options.max_width < console.width:  # in a list or a quotation, which would crop it
+            yield from super().__rich_console__(console, options)
+            return
+        syntax = Syntax("", self.lexer_name, theme="ansi_dark", background_color="default")
+        unwrapped = options.update(no_wrap=True, overflow="ignore", justify="default")
+        for line in syntax.highlight(str(self.text).rstrip()).split():
+            yield from console.render(Text(" ") + line, unwrapped)
+        yield Text()
+
+
+class _Answer(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
+        "fence": _WholeLines
+    }
 
 
 class ChatScreen(Screen):
@@ -63,7 +97,7 @@ class ChatScreen(Screen):
 
     def show(self, post: Post) -> None:
         if post.text:
-            self._console.print(Markdown(harmless(post.text)))
+            self._console.print(_Answer(harmless(post.text)), crop=False)
         if post.footer:
             self._console.print(Text(harmless(post.footer), "dim"))
 
@@ -125,8 +159,8 @@ class ChatScreen(Screen):
 
 
 async def chat(env_file: Path | None, conversation: str | None) -> int:
-    backend, note = _stand_in(load_settings(env_file)) or ("", "")
-    settings = load(env_file, quiet=True, backend=backend)
+    overrides, note = _stand_in(load_settings(env_file))
+    settings = load(env_file, quiet=True, overrides=overrides)
     directory = settings.workspace_dir or Path.cwd()
     if conversation is None:
         conversation = f"chat-{hashlib.sha256(bytes(directory)).hexdigest()[:10]}"
@@ -138,18 +172,23 @@ async def chat(env_file: Path | None, conversation: str | None) -> int:
         screen.show(Post("", f"threadhand: {about}. !help lists commands; Ctrl-D leaves."))
         last = Post("")
         while True:
+            in_task = bool(terminal.place.thread)
             try:
-                if (
-                    typed := await screen.line("task> " if terminal.place.thread else "> ")
-                ) is None:
-                    return 0
+                typed = await screen.line("task> " if in_task else "> ")
             except KeyboardInterrupt:
+                continue
+            if typed is None or typed.strip().lower() in LEAVE:
+                if not in_task:
+                    return 0
+                terminal.place, last = terminal.place.parent, Post("")
                 continue
             if button := chosen(last.buttons, typed):
                 await terminal.press(button.action)
                 last = await screen.converse(last.reply_to)
             elif typed.strip():
                 last = await screen.converse(await terminal.say(typed.rstrip("\n")))
+            if terminal.place.thread and not in_task:
+                screen.show(Post("", IN_TASK))
             if last.buttons:
                 labels = " or ".join(f'"{button.label}"' for button in last.buttons)
                 screen.show(Post("", f"You can type {labels}."))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import structlog
@@ -12,10 +13,14 @@ from gateway.settings import Settings, SettingsError, load_settings
 
 
 def load(
-    env_file: Path | None, *, serving: bool = False, quiet: bool = False, backend: str = ""
+    env_file: Path | None,
+    *,
+    serving: bool = False,
+    quiet: bool = False,
+    overrides: Mapping[str, str] | None = None,
 ) -> Settings:
     """`quiet`: a person is reading the output, so log only warnings unless told otherwise."""
-    environ = {**os.environ, **({"AGENT_BACKEND": backend} if backend else {})}
+    environ = {**os.environ, **(overrides or {})}
     settings = load_settings(env_file, environ, serving=serving)
     if quiet and "log_level" not in settings.model_fields_set:
         settings = settings.model_copy(update={"log_level": "warning"})

@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 import pytest
 
 from tests.standins.chat import until
+from tests.standins.model import Reply
 
 
 async def test_ask_resumes_by_name_and_reports_json(site):
@@ -76,6 +77,37 @@ async def test_chat_uses_an_api_key_that_it_finds(site):
     site.use("openai", AGENT_BACKEND="", PATH="/nowhere")
     result = await site.cli("chat", stdin=b"PING-1\n")
     assert "OPENAI_API_KEY" in result.out and "ECHO-1" in result.out
+
+
+async def test_chat_opens_on_a_key_that_comes_with_no_model(site, model):
+    site.use("openai", AGENT_BACKEND="", OPENAI_MODEL="", PATH="/nowhere")
+    result = await site.cli("chat", stdin=b"PING-1\n")
+    assert result.code == 0 and "OPENAI_MODEL" in result.out and not model.requests
+    site.use("anthropic", AGENT_BACKEND="", ANTHROPIC_MODEL="", PATH="/nowhere")
+    result = await site.cli("chat", stdin=b"PING-1\n")
+    assert "ECHO-1" in result.out and model.requests[-1].model in result.out
+
+
+async def test_chat_leaves_a_task_and_then_itself(site):
+    site.make_repository({"a.txt": "a"})
+    result = await site.cli("chat", stdin=b"!task one\n!status\nexit\n!status\nquit\nunread\n")
+    assert result.out.count("Directory:") == 2 and result.out.count("Branch:") == 1
+    assert result.code == 0 and "unread" not in result.out
+
+
+async def test_chat_keeps_long_lines_of_code_whole(site):
+    line = "echo " + "word " * 40 + "end"
+    site.use("openai")
+    site.model.reply = lambda request: Reply(
+        text=f"```sh\n{line}\n```\n- a\n  ```\n  {line}\n  ```"
+    )
+    shown = (await site.cli("chat", stdin=b"go\n")).out
+    assert line in shown and shown.count("word") == 80
+
+
+async def test_output_survives_a_locale_that_is_not_utf_8(site):
+    result = await site.cli("ask", "-", stdin="ok ✓".encode(), PYTHONIOENCODING="ascii")
+    assert (result.code, result.out) == (0, "ok ?\n")
 
 
 async def test_chat_streams_asks_stops_and_remembers_lines(site, model):
