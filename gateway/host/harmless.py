@@ -90,6 +90,7 @@ _GIT = {
     "tag": _Options("l", long="list"),
 }
 _GIT_LISTINGS = ("branch", "remote", "tag")  # given a name, these change something
+_PATCH = {"log": {"p", "u", "U", "patch", "unified", "word-diff", "check"}, "status": {"v"}}
 
 _FIND_ALONE = "-print -print0 -prune -empty -not -o -or -a -and ! ( )"
 _FIND_VALUED = "-name -iname -path -ipath -regex -type -maxdepth -mindepth -size -mtime -mmin"
@@ -116,16 +117,18 @@ def reach(argv: Sequence[str], cwd: Path) -> Reach | None:
     if program in ("grep", "rg"):
         files = operands if options & {"e", "regexp", "files"} else operands[1:]
         deep = "files" not in options if program == "rg" else options & {"r", "recursive"}
-        return Reach(_at(cwd, files + values), _at(cwd, files or ["."]) if deep else ())
+        return Reach(_at(cwd, files + values), _at(cwd, (files or ["."]) + values) if deep else ())
     if program == "uniq" and len(operands) > 1:  # the second is its output
         return None
+    if program == "tree" and any(re.match(r"-\w*[IL]\D", word) for word in arguments):
+        return None  # it takes the value from the next word, and reads on in this one for options
     if program == "diff" and any(map(os.path.isdir, _at(cwd, operands))):
         return None
     return Reach(_at(cwd, operands + values))
 
 
 def _parse(arguments: list[str], known: _Options) -> tuple[set[str], list[str], list[str]] | None:
-    """Options, operands, and the values that a BSD program would take for operands."""
+    """Options, operands, and the values that some programs would take for operands."""
     options: set[str] = set()
     operands: list[str] = []
     values: list[str] = []
@@ -154,39 +157,48 @@ def _parse(arguments: list[str], known: _Options) -> tuple[set[str], list[str], 
             value = next(rest, "")
             if value.startswith("--"):  # an option after all, if the program wants no value here
                 return None
-            if operands:
+            # BSD's options end at an operand, and the `c` of `head -9c` takes no value.
+            if operands or re.match(r"-\w*\d", argument):
                 values.append(value)
     return options, operands, values
 
 
 def _git(arguments: list[str], cwd: Path) -> Reach | None:
     match arguments:
-        case ["--no-pager", *rest]:
+        case ["--no-pager", *rest] if "--no-pager" not in rest:
             return _git(rest, cwd)
-        case ["-C", directory, *rest]:
-            return _git(rest, Path(os.path.realpath(cwd / directory)))
+        case ["-C", directory, *rest] if "-C" not in rest[:2]:
+            return _git(rest, cwd / directory)
         case [command, *rest] if command in _GIT and (parsed := _parse(rest, _GIT[command])):
             options, operands, values = parsed
         case _:
             return None
     if command in _GIT_LISTINGS and operands and not options & {"l", "list"}:
         return None
-    if any("%G" in argument for argument in rest) or _in_bare_repository(cwd):  # %G runs gpg
+    if any(re.search(r"%[-+ ]?G", argument) for argument in rest):  # it runs gpg
+        return None
+    if not (top := _work_tree(Path(os.path.realpath(cwd)))):
         return None
     names = [part for word in operands + values for part in (word, word.partition(":")[2])]
     # Given two paths, `git diff` compares them whether or not they are tracked.
-    trees = ["."] if command == "grep" else operands if command == "diff" and operands[1:] else []
-    return Reach((cwd, *_at(cwd, names)), _at(cwd, trees))
+    compared = _at(cwd, operands) if command == "diff" and operands[1:] else ()
+    # These show files from anywhere in the repository, which may reach above the workspace.
+    shows = command in ("blame", "diff", "show") or options & _PATCH.get(command, set())
+    paths = (cwd, top if shows else cwd, *_at(cwd, names))
+    return Reach(paths, (top,) if command == "grep" else compared)
 
 
-def _in_bare_repository(cwd: Path) -> bool:
-    """Ordinary edits can lay one out, with a config that makes `git status` run a program."""
+def _work_tree(cwd: Path) -> Path | None:
+    """Its top, or `cwd` if there is none. None in a bare repository.
+
+    Ordinary edits can lay one of those out, with a config that makes `git status` run a program.
+    """
     for directory in (cwd, *cwd.parents):
         if os.path.lexists(directory / "HEAD"):
-            return True
+            return None
         if os.path.isfile(directory / ".git") or os.path.isfile(directory / ".git/HEAD"):
-            break
-    return False
+            return directory
+    return cwd
 
 
 def _find(arguments: list[str], cwd: Path) -> Reach | None:

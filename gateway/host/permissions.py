@@ -15,9 +15,12 @@ from pathlib import Path
 from backends.types import Access, Decision, PermissionOption, Question, ToolKind, ToolState
 from gateway.host import shell
 from gateway.host.harmless import reach
+from gateway.host.links import confined
 from gateway.host.rule import Rule, host_of
 
 _MAX_MATCHES = 1000  # of one glob
+_MAX_WILDCARDS = 3  # levels of one glob; more could walk the disk
+_MAX_GLOB_DEPTH = 50  # Python recurses on each level
 _MAX_DIRECTORIES = 8  # that the `cd`s of one line can lead to
 _MAX_ARGUMENTS = 300  # looked up on disk to find a refusal, which blocks the event loop
 _MAX_GRANT = 200  # characters of a command
@@ -69,7 +72,7 @@ class Rules:
                 if access is Access.ASK:
                     return None
                 return _deny("private file", "A file there is off limits. Name a narrower path.")
-            if paths and all(_inside(path, roots) for path in paths):
+            if paths and all(confined(path, roots) for path in _paths(call, root)):
                 return _allow("read in the workspace")
         if access is Access.FULL:
             return _allow("full access")
@@ -103,7 +106,8 @@ class Rules:
         if self._any_private(paths):
             return _deny("private file", "The gateway's own settings and data are off limits.")
         written = paths if call.kind is ToolKind.EDIT else set()
-        written |= {_real(root / call.directory / c[-1]) for c in commands if c[0] == ">"}
+        targets = {argv[-1] for argv in commands if argv[0] == ">"}
+        written |= {_real(root / call.directory / target) for target in targets}
         for rule in self._deny:
             if not rule.pattern:
                 hit = rule.names(call)
@@ -134,7 +138,7 @@ class Rules:
         script = shell.parse(call.command)
         # A `cd` may fail or be skipped, so what follows must pass wherever it could run.
         places = {_real(roots[0] / call.directory)}
-        if not script or script.redirected or not all(_inside(cwd, roots[:1]) for cwd in places):
+        if not script or script.redirected or not confined(roots[0] / call.directory, roots[:1]):
             return ""
         rules = [rule for rule in self._allow if rule.kind is ToolKind.EXECUTE]
         used = []
@@ -143,8 +147,9 @@ class Rules:
             if argv[0] == "cd":
                 if len(argv) != 2 or words[1].pattern or re.search(r"^[-+]|\.\.", argv[1]):
                     return ""
-                places |= {_real(cwd / argv[1]) for cwd in places}
-                if len(places) > _MAX_DIRECTORIES or not all(_inside(p, roots[:1]) for p in places):
+                moves = [cwd / argv[1] for cwd in places]
+                places.update(map(_real, moves))
+                if len(places) > _MAX_DIRECTORIES or not all(confined(p, roots[:1]) for p in moves):
                     return ""
             elif not all(self._is_harmless(words, cwd, roots) for cwd in places):
                 if not (rule := next((rule for rule in rules if rule.is_command(argv)), None)):
@@ -153,14 +158,17 @@ class Rules:
         return f"allow rule {', '.join(dict.fromkeys(used))}" if used else "harmless command"
 
     def _is_harmless(self, words: Sequence[shell.Word], cwd: Path, roots: list[Path]) -> bool:
-        argv = _expand(words, cwd, roots)
-        looks = reach(argv, cwd) if argv else None
-        if looks is None:
+        groups = _expand(words, cwd, roots)
+        looks = reach([word for group in groups for word in group], cwd) if groups else None
+        if not groups or looks is None:
             return False
-        root = roots[0]
-        paths = {_real(path) for path in (*looks.paths, *looks.trees)}
+        root, named = roots[0], {*looks.paths, *looks.trees}
+        # The locale orders a glob's matches, so none may be a pattern or an option's value.
+        unordered = {cwd / name for group in groups if group[1:] for name in group}
+        paths = set(map(_real, named))
         return (
-            all(_inside(path, roots) for path in paths)
+            all(confined(path, roots) for path in named)
+            and (not named or unordered <= named)
             and not self._any_private(paths)
             and not any(rule.is_path(path, root) for rule in self._unreadable for path in paths)
             and not any(self._hides_below(_real(tree), root) for tree in looks.trees)
@@ -225,26 +233,27 @@ def fingerprint(subject: ToolState | Question, directory: Path) -> str:
     return hashlib.sha256(json.dumps([str(root), *parts]).encode()).hexdigest()[:32]
 
 
-def _expand(words: Sequence[shell.Word], cwd: Path, roots: list[Path]) -> list[str] | None:
-    """The argv as the shell will make it, or None if a glob leads out or yields an option."""
-    argv: list[str] = []
+def _expand(words: Sequence[shell.Word], cwd: Path, roots: list[Path]) -> list[list[str]] | None:
+    """What the shell will make of each word, or None if a glob leads out or yields an option."""
+    groups = []
     for word in words:
         matches = []
         if word.pattern:
-            # Older shells let `.*` match `..`, which Python never does.
-            if any(p[:1] == "." and fnmatchcase("..", p) for p in word.pattern.split("/")):
+            parts = word.pattern.split("/")
+            if len(parts) > _MAX_GLOB_DEPTH or sum(map(glob.has_magic, parts)) > _MAX_WILDCARDS:
                 return None
-            if not _inside(_real(cwd / word.text), roots):
+            # Unlike Python, older shells let `.*` match `..`, and `?` may stand for one byte.
+            if any("?" in p or (p[:1] == "." and fnmatchcase("..", p)) for p in parts):
+                return None
+            if not confined(cwd / word.text, roots):
                 return None
             matches = _matches(word.pattern, cwd)
             if len(matches) == _MAX_MATCHES or not all(
-                name[0] != "-" and _inside(_real(cwd / name), roots) for name in matches
+                name[0] != "-" and confined(cwd / name, roots) for name in matches
             ):
                 return None
-            if matches[1:] and len(argv) == 1 and argv[0] in ("grep", "rg"):
-                return None  # the locale decides which of them becomes the pattern
-        argv += matches or [word.text]
-    return argv
+        groups.append(matches or [word.text])
+    return groups
 
 
 def _mentioned(call: ToolState, commands: list[list[str]], root: Path) -> Iterator[Path]:
@@ -281,7 +290,7 @@ def _home(word: str) -> str:
 
 
 def _is_ordinary(path: Path, root: Path) -> bool:
-    return _real(path).is_relative_to(root) and not _is_configuration(path, root)
+    return confined(path, [root]) and not _is_configuration(path, root)
 
 
 def _is_configuration(path: Path, root: Path) -> bool:

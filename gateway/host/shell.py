@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 
 _MAX_EXACT = 10_000  # characters; a longer line is never called simple
 _MAX_NESTING = 4
+# The grammar is quadratic on some errors, and runs on the event loop.
+_MAX_SECONDS = 0.2
+_MAX_PIPES = 2000
+# Its scanner can crash the process on a character beyond ASCII, so it sees a letter instead.
+_TO_ASCII = bytes(range(128)) + b"x" * 128
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _SYSTEM_SHELL = re.compile(r"(?:(?:/usr|/usr/local|/opt/homebrew)?/bin/)?(?:ba|z|da)?sh")
 _RUNS_TEXT = {*_SHELLS, "eval", "source", "su", "ssh", "watch", "trap", "env", "flock", "script"}
@@ -59,11 +65,11 @@ def parse(line: str) -> Script | None:
     if len(line) > _MAX_EXACT or not line.replace("\n", "").replace("\t", "").isprintable():
         return None
     source = line.strip().encode()
-    root = _parser().parse(source).root_node
+    root, sound = _tree(source)
     commands: list[tuple[Word, ...]] = []
     redirected: list[Word] = []
     try:
-        if root.has_error or (root.start_byte, root.end_byte) != (0, len(source)):
+        if not sound or (root.start_byte, root.end_byte) != (0, len(source)):
             raise _NotSimple
         _collect(root, source, commands, redirected)
     except (_NotSimple, RecursionError):
@@ -87,7 +93,7 @@ def _collect(
             raise _NotSimple
         if at == node.start_byte and child.start_byte != at:
             raise _NotSimple
-        at, text = child.end_byte, _text(child)
+        at, text = child.end_byte, _text(child, source)
         if child.type == "file_redirect":
             if not _NO_FILE.fullmatch(text):
                 target = _TO_FILE.fullmatch(text)
@@ -129,7 +135,8 @@ def _word(source: str) -> Word:
 
 def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     """Whatever the line might run, however nested, and each redirection. For refusing only."""
-    root = _parser().parse(line.replace("\\\n", "").encode(errors="replace")).root_node
+    source = line.replace("\\\n", "").encode(errors="replace")
+    root, sound = _tree(source)
     commands: list[list[str]] = []
     texts: list[str] = []  # data, unless something on the line runs text
     inner: list[str] = []
@@ -138,16 +145,17 @@ def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
         node = pending.pop()
         pending += node.children
         if node.type in ("command", "redirected_statement"):
-            commands.append(_loose_words(node))
+            commands.append(_loose_words(node, source))
         elif node.type in ("file_redirect", "variable_assignment"):
-            yield [">", *(_unquoted(_text(child)) for child in node.named_children)]
+            yield [">", *(_unquoted(_text(child, source)) for child in node.named_children)]
         elif node.type in ("heredoc_body", "expansion"):  # the grammar misses backticks in these
-            inner += re.findall(r"`([^`]+)`", _text(node))
-            texts.append(_text(node))
+            inner += re.findall(r"`([^`]+)`", _text(node, source))
+            texts.append(_text(node, source))
         elif node.type in ("string", "raw_string", "ansi_c_string", "concatenation", "word"):
-            texts.append(_unquoted(_text(node)))
-    if root.has_error or depth == _MAX_NESTING:
+            texts.append(_unquoted(_text(node, source)))
+    if not sound or depth == _MAX_NESTING:
         commands += [re.sub(r"[\"'\\]", "", part).split() for part in re.split(r"[;&|()`\n]", line)]
+        yield from ([">", _unquoted(name)] for name in re.findall(r"> *([^\s;&|<>()]+)", line))
     runs_text = False
     for words in filter(None, commands):
         wrapper = words[0].rpartition("/")[2] in _RUNS_ARGUMENTS
@@ -159,18 +167,19 @@ def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
             yield from possible_commands(text, depth + 1)
 
 
-def _loose_words(node: Node) -> list[str]:
+def _loose_words(node: Node, source: bytes) -> list[str]:
     if node.type == "command":
         skipped = ("variable_assignment", "file_redirect", "herestring_redirect")
-        return [_unquoted(_text(part)) for part in node.children if part.type not in skipped]
+        parts = (part for part in node.children if part.type not in skipped)
+        return [_unquoted(_text(part, source)) for part in parts]
     # In `git >log push`, the grammar gives `push` to the redirection.
     body, *redirects = node.children
     strays = [word for part in redirects for word in part.children_by_field_name("destination")[1:]]
-    while body.type in ("list", "pipeline"):
+    while strays and body.type in ("list", "pipeline"):
         body = body.children[-1]
     if not strays or body.type != "command":
         return []
-    return _loose_words(body) + [_unquoted(_text(word)) for word in strays]
+    return _loose_words(body, source) + [_unquoted(_text(word, source)) for word in strays]
 
 
 def _unquoted(source: str) -> str:
@@ -180,8 +189,21 @@ def _unquoted(source: str) -> str:
     return re.sub(r"""\$?'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", content, source, flags=re.DOTALL)
 
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
+def _text(node: Node, source: bytes) -> str:
+    return source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _tree(source: bytes) -> tuple[Node, bool]:
+    """The root, and whether all of the source was read with no error."""
+    parser = _parser()
+    shown = b"|".join(source.translate(_TO_ASCII).split(b"|", _MAX_PIPES)[:_MAX_PIPES])
+    deadline = time.thread_time() + _MAX_SECONDS
+
+    def in_time() -> bool:
+        return time.thread_time() < deadline
+
+    root = parser.parse(lambda at, _: shown[at : at + 256] if in_time() else b"").root_node
+    return root, in_time() and len(shown) == len(source) and not root.has_error
 
 
 @cache

@@ -25,6 +25,9 @@ def root(tmp_path_factory):
     (root / "links/up").symlink_to(base)
     (root / "conf/alias").symlink_to(root / "conf/gateway.env")
     (root / "links/hooks").symlink_to(root / ".git/hooks")
+    (root / "links/here").symlink_to("/proc/self/cwd")
+    (root / "links/loop").symlink_to("loop")
+    (root / "links/down").symlink_to(root / "src/deep/er")
     os.link(root / "conf/gateway.env", root / "conf/hard")
     subprocess.run(["git", "init", "-q", root], check=True)
     return root
@@ -60,6 +63,7 @@ HARMLESS = [
     "grep -r --include='*.py' text src",
     "rg -n text src",
     "rg --files",
+    "tree -L 2 -I '*.pyc' src",
     "find . -name '*.py' -not -path './.git/*'",
     "git status --short",
     "git --no-pager log --oneline -5",
@@ -96,6 +100,9 @@ def test_harmless_commands_run(root, command):
         *("sed -i s/a/b/ src/a.py", "sed -n '1e id' src/a.py", "sed -n 1p src/a.py -i"),
         *("cat <<EOF\n`touch x`\nEOF", "echo ${a:-`touch x`}", "ls 2>/dev/null ..", "ls\\\n/x"),
         *("./bash -c ls", "bash -c ls extra", "bash -c ls; touch x", "bash -c ls > x", "ls\rid"),
+        *("head -99c ../outside.txt", "tail -99c ../outside.txt", "tree -Io x out", "tree -LR 1"),
+        *("git log --format=%+GG", "git log '--format=% GS'", "git -C src grep text -- ':(top)'"),
+        *("cat src/?.py", "grep -n src/*", "grep -r -e src/*", "ls */*/*/*/x"),
     ],
 )
 def test_anything_else_asks(root, command):
@@ -107,6 +114,37 @@ def test_a_command_is_judged_where_it_runs(root):
     assert verdict(root, run("cat a.py", "src")) == "allow"
     assert verdict(root, run("ls", str(root.parent))) == "ask"
     assert verdict(root, run("cat gateway.env", "conf")) == "deny"
+
+
+def test_a_path_that_we_cannot_follow_for_certain_asks(root, monkeypatch):
+    monkeypatch.chdir(root)
+    for place in ("/proc/self/cwd", "../links/here"):
+        assert verdict(root, f"cd conf && cat {place}/gateway.env") == "ask"
+        assert verdict(root, run(f"cat {place}/gateway.env", "conf")) == "ask"
+    for path in ("links/here/x", "links/loop/../out", "links/down/../../../outside.txt"):
+        assert verdict(root, tool(ToolKind.READ, path)) == "ask"
+
+
+def test_git_shows_no_file_unasked_where_the_repository_reaches_above_the_workspace(root):
+    for command in ("git diff", "git show", "git log -p", "git grep x -- :!y", "git status -vv"):
+        assert verdict(root / "src", command) == "ask"
+    assert verdict(root / "src", "git status && git log --oneline") == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param("echo {\U0010ffff", id="brace"),
+        pytest.param("git " + "-C . " * 1900 + "status", id="git"),
+        pytest.param("ls */" + "a/" * 4000, id="glob"),
+        pytest.param("a|" * 20_000, id="pipes"),
+        pytest.param("echo " + ")" * 40_000, id="brackets"),
+    ],
+)
+def test_a_line_that_strains_the_parsers_still_gets_a_verdict(root, command):
+    assert verdict(root, command) == "ask"
+    assert verdict(root, f"{command}\ngit push", deny=["Bash(git push)"]) == "deny"
+    assert verdict(root, f"{command}\nls > src/db", deny=["Edit(src/db)"]) == "deny"
 
 
 harmless = st.sampled_from(HARMLESS)
