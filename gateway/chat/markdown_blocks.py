@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # The parser is quadratic on some input, so it sees this many lines at a time.
 _WINDOW = 400
+_MAX_LEVEL = 18  # its limit is 20, and a list takes two
 _MAX_PADDING = 60
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
@@ -35,12 +36,20 @@ def _parser() -> MarkdownIt:
 
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     parser.block.ruler.push("end_quote", _ends_quote, {"alt": ["blockquote"]})
+    parser.block.ruler.before("blockquote", "too_deep", _too_deep)
     return parser.disable(["inline", "text_join", "reference"])
 
 
 def _ends_quote(state: StateBlock, line: int, end: int, probing: bool) -> bool:
     """A quotation ends at its first line without `>`. Looking further is what costs the most."""
     return probing and state.parentType == "blockquote"
+
+
+def _too_deep(state: StateBlock, line: int, end: int, probing: bool) -> bool:
+    """Pass over one line. At its own limit of nesting, the parser would pass over all the rest."""
+    if deep := state.level >= _MAX_LEVEL:
+        state.line = line + 1
+    return deep
 
 
 def blocks(text: str) -> Iterator[Block]:

@@ -83,6 +83,7 @@ def test_code_in_a_list_longer_than_a_parsing_window_stays_code():
         ("```sh\nnever closed", ["```sh\nnever closed\n```"]),
         ("1. run\n   ```\n   a<b\n   ```\n2. done", ["1. run\n```\na<b\n```\n2. done"]),
         ("~~~md\n```\nx\n```\n~~~", ["````md\n```\nx\n```\n````"]),
+        ("- " * 12 + "a\n\n```\n<\n```", ["- " * 12 + "a\n\n```\n<\n```"]),
         ("see\n\n    a<b", ["see\n\n```\na<b\n```"]),
         ("a" * 80 + "\n\n" + "b " * 40, ["a" * 80, "b " * 39 + "b"]),
         ("a " * 55 + "`keep this span`", ["a " * 55, "`keep this span`"]),
