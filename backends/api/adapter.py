@@ -111,7 +111,7 @@ class DirectAdapter:
             return self._model, model_name
         key, base_url = self._variable("API_KEY"), self._variable("BASE_URL")
         if problems := self._problems(key, base_url, model_name):
-            raise BackendError(f"The {self.name} backend cannot run. {' '.join(problems)}")
+            raise BackendError(" ".join(problems))
         async with self._connecting:
             # An SDK takes up to seconds to import, and other turns may be running.
             self._model = self._model or await asyncio.to_thread(self._connect, key, base_url)

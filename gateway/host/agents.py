@@ -86,7 +86,7 @@ class Agents:
             await adapter.validate()
         except Exception as error:
             await adapter.close()
-            log.error("backend cannot run", backend=name, path=config.cli_path or "(from PATH)")
+            log.error("backend cannot run", backend=name, path=config.cli_path)
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
         for warning in unsupported_options(name, adapter.capabilities, config):

@@ -69,7 +69,8 @@ def work(db: Sql) -> list[Work]:
 
 def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
     turns = db.execute(
-        "SELECT *, (SELECT sum(cost_usd) FROM ledger WHERE turn = t.id) AS cost FROM turns t"
+        "SELECT *, (SELECT sum(cost_usd) FROM ledger WHERE turn = t.id) AS cost,"
+        " EXISTS (SELECT 1 FROM ledger WHERE turn = t.id) AS charged FROM turns t"
         " WHERE at BETWEEN ?1 AND ?2 AND ?3 IN ('', author, author_name) AND ?4 IN ('', channel)"
         " AND (?5 = '' OR EXISTS (SELECT 1 FROM ("
         "  SELECT value FROM json_each(t.changed) UNION ALL"
@@ -79,7 +80,7 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
     )
     rows = []
     for turn in turns.fetchall():
-        command = f"!{turn['command']} " if turn["command"] else ""
+        command = f"!{turn['command']} " if turn["command"].isalpha() else ""
         request = (command + (turn["request"] or turn["text"])).strip()
         own = AuditRow(
             time=_time(turn["at"]),
@@ -88,7 +89,7 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
             person=turn["author"],
             name=turn["author_name"],
             request=request,
-            backend=turn["backend"],
+            backend=turn["backend"] if turn["charged"] else "",
             target=" ".join(json.loads(turn["changed"])),
             result=turn["result"] or turn["state"],
             cost_usd=turn["cost"],
