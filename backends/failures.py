@@ -3,12 +3,12 @@
 import re
 from datetime import UTC, datetime
 
-from backends.content import clip
+from backends.content import clip, well_formed
 from backends.types import BackendEventResult, ErrorKind
 
 MAX_ERROR_CHARS = 4000
 # What reading JSON of an unexpected shape raises.
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SIGNS = {
     ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"
@@ -43,11 +43,14 @@ def failure(
     message: str, kind: ErrorKind | None = None, session_id: str | None = None
 ) -> BackendEventResult:
     """An error result. Its kind is read from the message unless given."""
-    text = _ANSI.sub("", message).strip()
+    text = _ANSI.sub("", well_formed(message)).strip()
     if len(text) > MAX_ERROR_CHARS:
         text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
     return BackendEventResult(text, session_id, True, kind or classify(text))
 
 
 def reset_time(seconds: float) -> str:
-    return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."
+    try:
+        return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."
+    except OSError:  # beyond the calendar
+        return ""

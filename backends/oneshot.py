@@ -11,6 +11,7 @@ from backends.deadline import Deadline
 from backends.failures import MISSHAPEN, TurnError, failure
 from backends.process import Capture, Process, finish, lines
 from backends.program import Program
+from backends.shapes import checked, checked_result, unreadable
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -103,13 +104,9 @@ class OneShotAdapter:
 
     def _parse(self, output: Output) -> BackendEventResult:
         try:
-            result = self._spec.parse(output)
+            result = checked_result(self._spec.parse(output))
         except MISSHAPEN as error:
-            result = failure(
-                f"{self.name} printed output that we cannot read ({error!r}). "
-                "Check its version against docs/backends.md.",
-                ErrorKind.FAILED,
-            )
+            result = unreadable(self.name, error)
         if self._spec.cumulative and result.usage and result.session_id:
             result = replace(result, usage=output.share(result.session_id, result.usage, None))
         return with_exit_status(self.name, result, output)
@@ -173,7 +170,7 @@ class _Run:
             self.log.add(line)
             for record in json_records(line.decode(errors="replace")):
                 try:
-                    events = list(self._spec.events(record))
+                    events = list(map(checked, self._spec.events(record)))
                 except MISSHAPEN:
                     continue
                 await self.emit(events)

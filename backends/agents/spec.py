@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -191,14 +192,11 @@ def json_record(line: str | bytes) -> Json | None:
 def json_records(text: str) -> list[Json]:
     """Each object that starts a line, indented or not, with arrays opened and noise skipped."""
     records: list[Json] = []
-    decoder, position = json.JSONDecoder(), 0
-    while position < len(text):
-        if text[position] in "{[":
-            try:
-                value, position = decoder.raw_decode(text, position)
-            except (ValueError, RecursionError):
-                value = None
+    decoder = json.JSONDecoder()
+    # In pieces, since a failure costs as much as all the text before it.
+    for piece in re.split(r"\n(?=[{\[])", text):
+        with suppress(ValueError, RecursionError):
+            value, _ = decoder.raw_decode(piece)
             values = value if isinstance(value, list) else [value]
             records += [each for each in values if isinstance(each, dict)]
-        position = text.find("\n", position) + 1 or len(text)
     return records

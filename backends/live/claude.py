@@ -78,7 +78,7 @@ class ClaudeProcess:
                 if record.get("type") == "control_request":
                     self._ask(record, turn)
                 elif record.get("type") == "control_cancel_request":
-                    if asking := self._asking.pop(record["request_id"], None):
+                    if asking := self._asking.pop(str(record.get("request_id")), None):
                         asking.cancel()
                 else:
                     for event in progress.events(record):
@@ -97,8 +97,9 @@ class ClaudeProcess:
             self._ask(record, None)
 
     def _ask(self, record: Json, turn: Turn | None) -> None:
-        response = _respond(record, turn, self._plans)
-        self._asking[record["request_id"]] = self._channel.answer(response)
+        if "request_id" in record:
+            response = _respond(record, turn, self._plans)
+            self._asking[str(record["request_id"])] = self._channel.answer(response)
 
 
 class _Plans:
@@ -141,11 +142,11 @@ def _images(request: TurnRequest) -> list[Json]:
 
 async def _respond(record: Json, turn: Turn | None, plans: _Plans) -> Json:
     verdict = _deny("Nobody is there to ask. Try again in your next turn.")
-    if turn and record["request"].get("subtype") == "can_use_tool":
-        try:
+    try:
+        if turn and record["request"].get("subtype") == "can_use_tool":
             verdict = await _decide(record["request"], turn, plans)
-        except MISSHAPEN:
-            verdict = _deny("The request could not be read.")
+    except MISSHAPEN:
+        verdict = _deny("The request could not be read.")
     response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
     return {"type": "control_response", "response": response}
 

@@ -11,13 +11,14 @@ import psutil
 
 from backends.agents.spec import Agent, Context
 from backends.deadline import Deadline
-from backends.failures import TurnError, failure
+from backends.failures import MISSHAPEN, TurnError, failure
 from backends.live.relay import Relay
 from backends.live.session import Session
 from backends.live.strays import Footprint
 from backends.live.warm import Warm, discard
 from backends.process import finish
 from backends.program import Program
+from backends.shapes import checked, checked_result, unreadable
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -106,8 +107,11 @@ class LiveAdapter:
         warm.idle_since.pop(relay.session_id or "", None)
         try:
             session = await self._session(warm, context.request)
-            await relay.announce(SessionStarted(session.id))
-            return await self._prompt(warm, session, context.request, relay, footprint)
+            await relay.announce(checked(SessionStarted(session.id)))
+            result = await self._prompt(warm, session, context.request, relay, footprint)
+            return checked_result(result)
+        except MISSHAPEN as error:
+            return unreadable(self.name, error)
         except ConnectionError as error:
             await warm.end()
             if reused and not (relay.heard or last or self._closed):

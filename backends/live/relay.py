@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 
+from backends.failures import MISSHAPEN
 from backends.live.session import Turn
 from backends.live.warm import discard
 from backends.process import Capture
+from backends.shapes import checked
 from backends.types import (
     Authorize,
     Decision,
@@ -22,6 +25,7 @@ from backends.types import (
 )
 
 _OVER = Decision(PermissionOption.DENY, "The turn has ended.")
+_UNREADABLE = Decision(PermissionOption.DENY, "The request could not be read.")
 
 
 class Relay:
@@ -55,11 +59,19 @@ class Relay:
             return True
 
         async def emit(event: Event) -> None:
+            try:
+                event = checked(event)
+            except MISSHAPEN:
+                self.heard = True
+                return
             if admit(event):
                 await self.announce(event)
 
         async def authorize(subject: ToolState | Question) -> Decision:
-            return await self._ask(subject) if admit(subject) else _OVER
+            with suppress(*MISSHAPEN):
+                if checked(subject) == subject:  # what is shown must be what will run
+                    return await self._ask(subject) if admit(subject) else _OVER
+            return _UNREADABLE
 
         turn = self._turn = Turn(request, emit, authorize, self.log.add)
         return turn

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from backends import Access, BackendAdapterConfig, BackendEventResult, TurnRequest
 from backends.agents.spec import Context, Output, json_records
+from backends.failures import failure
 from backends.oneshot import with_exit_status
 
 REQUIRED = {
@@ -126,3 +127,11 @@ def test_a_non_zero_exit_is_an_error_that_quotes_stderr(name, stdout, stderr, co
 )
 def test_records_are_found_indented_or_not(records, indent):
     assert json_records("\n".join(json.dumps(each, indent=indent) for each in records)) == records
+
+
+def test_a_record_is_found_after_many_lines_that_only_begin_like_one():
+    assert json_records("[\n[info] x\n" * 20_000 + '{"a": 1}') == [{"a": 1}]
+
+
+def test_an_error_with_half_a_surrogate_pair_can_be_stored():
+    assert failure("no \ud800").response_text == "no \ufffd"

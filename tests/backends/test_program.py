@@ -4,7 +4,7 @@ import pytest
 
 from backends import BackendAdapterConfig, BackendError, create_backend
 from backends.process import MAX_LOG_BYTES
-from backends.types import Access, ErrorKind, LocalProgram
+from backends.types import Access, ErrorKind, LocalProgram, TextDelta, ToolState
 
 both_modes = pytest.mark.parametrize("mode", ["oneshot", "live"])
 
@@ -17,6 +17,39 @@ async def test_huge_lines_and_noise_are_fine_and_the_log_is_bounded(unruly, mode
     assert len(result.response_text) == 9_000_000
     assert "Update available!" in result.raw_log
     assert len(result.raw_log) < MAX_LOG_BYTES + 100
+
+
+@both_modes
+async def test_fields_of_the_wrong_type_reach_nobody_and_spare_the_answer(unruly, mode):
+    agent = unruly(mode)
+    call = {"type": "tool_use", "id": [], "name": "Bash", "input": {}}
+    records = [
+        {"type": "assistant", "message": {"content": [call]}},
+        {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": 7}}},
+        {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 1e30}},
+        {"type": "control_request"},
+        {"type": "control_cancel_request"},
+    ]
+    ending = "say('a\\ud800', usage={'output_tokens': 10**30})"
+    result = await agent.answer(f"[send(**each) for each in {records}]; {ending}")
+    assert (result.response_text, result.usage) == ("a\ufffd", None)
+    assert agent.seen(ToolState) == agent.seen(TextDelta) == []
+
+
+@both_modes
+async def test_a_result_that_cannot_be_read_is_an_error_that_says_so(unruly, mode):
+    result = await unruly(mode).turn("say('x', usage=[1])")
+    assert result.is_error and "cannot read" in result.response_text
+
+
+@pytest.mark.parametrize(
+    "asked", [7, {"subtype": "can_use_tool", "tool_name": 7, "tool_use_id": "1", "input": {}}]
+)
+async def test_a_request_that_cannot_be_read_is_denied(unruly, asked):
+    agent = unruly()
+    request = f"send(type='control_request', request_id='1', request={asked})"
+    result = await agent.answer(f"{request}; say(sys.stdin.readline())")
+    assert '"deny"' in result.response_text and not agent.asked
 
 
 @both_modes
