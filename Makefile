@@ -1,6 +1,4 @@
 BIN := .venv/bin
-# One more than the cores, since many tests wait on a timer.
-JOBS ?= $(shell python3 -c "import os; print(min(8, os.cpu_count() + 1))")
 
 .PHONY: run test lint tools bench lock
 
@@ -8,7 +6,7 @@ run: .venv/.run
 	@exec $(BIN)/threadhand run
 
 test: lint tools
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -rfEs $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -rfEs $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
