@@ -416,9 +416,10 @@ async def test_when_temporal_loses_its_database_runs_end_and_workers_return(site
     hub = await site.hub("a")
     spec = await begin(hub, "hold")
     await seen(hub, spec, lambda p: p.tools)
+    watching = asyncio.create_task(loss(hub, spec))  # throughout, as the hub does
     await site.server.kill()
     await site.server.start(forget=True)
-    why, last = await loss(hub, spec)
+    why, last = await watching
     assert "Temporal lost" in why
     assert last.tools[0].call == BUILD
     await until(lambda: "-hold" in agent.log)
