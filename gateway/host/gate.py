@@ -11,15 +11,13 @@ from backends.types import (
     Decision,
     PermissionOption,
     Question,
-    ToolKind,
     ToolState,
     ToolStatus,
 )
 from gateway.host.board import Board
 from gateway.host.permissions import Rules, fingerprint, grant_for
-from gateway.model.run import ToolRecord, TurnSpec
+from gateway.model.run import CHANGES_STATE, ToolRecord, TurnSpec
 
-_CHANGES_STATE = {ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER}
 _READ_CHECK = ":read"  # ends the id under which our own tools vet a file on behalf of a call
 
 
@@ -39,7 +37,7 @@ class Gate:
         known = self._open.get(call.id)
         unasked = "full access" if self._access is Access.FULL else "the agent, without asking"
         self._record(replace(known, call=call) if known else ToolRecord(call, by=unasked))
-        if not known and call.status is ToolStatus.RUNNING and call.kind in _CHANGES_STATE:
+        if not known and call.status is ToolStatus.RUNNING and call.kind in CHANGES_STATE:
             await self._board.flush()
 
     async def authorize(self, subject: ToolState | Question) -> Decision:
@@ -64,7 +62,7 @@ class Gate:
                     self._grants.add(grant)
                 decision = replace(decision, option=PermissionOption.ALLOW)
         self._record(ToolRecord(call, "allowed" if decision.allowed else "denied", decision.by))
-        if decision.allowed and call.kind in _CHANGES_STATE:
+        if decision.allowed and call.kind in CHANGES_STATE:
             await self._board.flush()
         return decision
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from backends.types import ErrorKind, ToolKind, ToolStatus
+from backends.types import ErrorKind, ToolStatus
 from gateway.hub import brief, budgets, wording
 from gateway.hub.approvals import Approvals
 from gateway.hub.core import Core
@@ -18,7 +18,16 @@ from gateway.hub.rights import Rights
 from gateway.hub.status import StatusBoard
 from gateway.markup import code
 from gateway.model.chat import Button, Reply
-from gateway.model.run import Job, Outcome, Progress, Request, RunLost, ToolRecord, TurnSpec
+from gateway.model.run import (
+    CHANGES_STATE,
+    Job,
+    Outcome,
+    Progress,
+    Request,
+    RunLost,
+    ToolRecord,
+    TurnSpec,
+)
 from gateway.store import outbox, runs, sessions, turns
 from gateway.store.approvals import Approval
 from gateway.store.database import Sql, now
@@ -260,5 +269,5 @@ def _may_have_acted(record: ToolRecord) -> bool:
     return (
         record.call.status is ToolStatus.RUNNING
         and record.verdict in ("unasked", "allowed")
-        and record.call.kind in (ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER)
+        and record.call.kind in CHANGES_STATE
     )

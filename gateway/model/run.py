@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol
 
-from backends.types import Access, Decision, ErrorKind, Question, ToolState, Usage
+from backends.types import Access, Decision, ErrorKind, Question, ToolKind, ToolState, Usage
 
 Tier = Literal["cheap", "default", "strong"]
+
+# The host has such a call stored before it runs, and recovery never repeats one unasked.
+CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
 
 
 class Job(StrEnum):
