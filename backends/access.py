@@ -29,6 +29,11 @@ def grant(access: Access, allowed_tools: tuple[str, ...] | None) -> Grant | None
     return Grant(bool(names & {"read", "glob", "grep"}), "webfetch" in names, "websearch" in names)
 
 
+def reads_files(access: Access, allowed_tools: tuple[str, ...] | None) -> bool:
+    granted = grant(access, allowed_tools)
+    return granted is None or granted.files
+
+
 def refusal(
     name: str, capabilities: Capabilities, access: Access, config: BackendAdapterConfig
 ) -> str | None:

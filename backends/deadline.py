@@ -14,6 +14,7 @@ class Deadline:
         self._seconds = self._left = timeout_ms / 1000
         self._waiting = 0
         self._timeout: asyncio.Timeout | None = None
+        self.expired = False  # any other `TimeoutError` is the work's own
 
     async def __aenter__(self) -> Self:
         self._timeout = await asyncio.timeout(self._left).__aenter__()
@@ -24,6 +25,7 @@ class Deadline:
     ) -> None:
         timeout, self._timeout = self._timeout, None
         if timeout:
+            self.expired = timeout.expired()
             await timeout.__aexit__(kind, error, None)
 
     def pausing(self, authorize: Authorize) -> Authorize:

@@ -17,6 +17,15 @@ _SIGNS = {
     ErrorKind.UNAVAILABLE: r"\b5(?:0[0234]|29)\b|overloaded|high demand|ECONN|unable to connect"
     r"|connection (?:refused|error|failed|reset)|waiting for network|stream disconnected",
 }
+_REJECTING_STATUSES = (400, 413, 422)
+_REJECTION = re.compile(
+    r"(?:error|status|code|http|answered)\W{0,4}(?:400|413|422)\b|bad request"
+    r"|invalid_(?:request|argument|prompt|image)"
+    r"|(?:prompt|input|request) (?:is )?too (?:long|large)"
+    r"|context[ _-]?(?:length|window|size|limit)|exceeds the maximum"
+    r"|(?:content|usage)[ _](?:polic|filter)",
+    re.IGNORECASE,
+)
 
 
 class TurnError(Exception):
@@ -40,13 +49,20 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
 
 
 def failure(
-    message: str, kind: ErrorKind | None = None, session_id: str | None = None
+    message: str,
+    kind: ErrorKind | None = None,
+    session_id: str | None = None,
+    *,
+    status: int | None = None,
 ) -> BackendEventResult:
-    """An error result. Its kind is read from the message unless given."""
+    """An error result. Unless given, its kind is read from the message and the HTTP status."""
     text = _ANSI.sub("", well_formed(message)).strip()
     if len(text) > MAX_ERROR_CHARS:
         text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
-    return BackendEventResult(text, session_id, True, kind or classify(text))
+    kind = kind or classify(text, status)
+    refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(text))
+    rejected = kind is ErrorKind.FAILED and refused
+    return BackendEventResult(text, session_id, True, kind, rejected=rejected)
 
 
 def reset_time(seconds: float) -> str:

@@ -36,7 +36,7 @@ class OneShotAdapter:
         if agent.oneshot is None:
             raise BackendError(f"{agent.name} has no one-shot mode. Set BACKEND_MODE=live.")
         self.name = agent.name
-        self.capabilities = replace(agent.capabilities, approvals=False)
+        self.capabilities = replace(agent.capabilities, approvals=False, repository_setup=True)
         self._spec, self._config = agent.oneshot, config
         self._program = Program(agent, config, self.capabilities)
 
@@ -61,7 +61,7 @@ class OneShotAdapter:
         run = _Run(self._spec, on_event, request.session_id)
         deadline = Deadline(self._config.timeout_ms)
         try:
-            context = self._program.context(request)
+            context = await self._program.context(request)
             try:
                 async with deadline:
                     result = self._parse(await self._run(context, run))
@@ -122,7 +122,7 @@ def with_exit_status(name: str, result: BackendEventResult, output: Output) -> B
     if stderr not in said:
         parts.append(stderr)
     failed = failure("\n".join(parts), result.error_kind, result.session_id)
-    return replace(failed, usage=result.usage)
+    return replace(failed, usage=result.usage, rejected=result.rejected or failed.rejected)
 
 
 class _Run:

@@ -18,6 +18,7 @@ from backends.agents.spec import Agent, Context, Launch
 from backends.environment import agent_environment
 from backends.failures import TurnError, failure
 from backends.process import Completed, Process, run_command, spawn
+from backends.repository.setup import read_setup
 from backends.totals import Totals
 from backends.types import (
     BackendAdapterConfig,
@@ -104,7 +105,7 @@ class Program:
             return None
         return [agent.command(self._config) or agent.commands[0], *agent.resume_args(session_id)]
 
-    def context(self, request: TurnRequest) -> Context:
+    async def context(self, request: TurnRequest) -> Context:
         """Raises `TurnError` for a turn that must not start."""
         config = self._config
         if gap := refusal(self._agent.name, self._capabilities, request.access, config):
@@ -120,7 +121,8 @@ class Program:
             model=request.model or config.model,
             effort=request.effort or config.effort,
         )
-        return Context(config, request, self._state_dir / "files" / self._agent.name, self._env)
+        folder = self._state_dir / "files" / self._agent.name
+        return Context(config, request, folder, self._env, await read_setup(request, config))
 
     async def start(self, launch: Launch, context: Context) -> Process:
         directory, env = context.request.directory, {**self._env, **launch.env}
@@ -159,7 +161,10 @@ class Program:
             text = failed.response_text
             if failed.error_kind is ErrorKind.AUTH:
                 text += f"\n{_sentence(self._agent.login_hint, 'Log in with')}"
-            result = replace(result, response_text=text, error_kind=failed.error_kind)
+            rejected = result.rejected or failed.rejected
+            result = replace(
+                result, response_text=text, error_kind=failed.error_kind, rejected=rejected
+            )
         lost = result.error_kind is ErrorKind.SESSION_LOST
         kept = None if lost else result.session_id or session_id
         return replace(result, session_id=kept, raw_log=raw_log)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from backends.content import well_formed
 from backends.failures import failure
-from backends.types import BackendEventResult, ErrorKind, Usage
+from backends.types import BackendEventResult, ErrorKind
 
 _T = TypeVar("_T")
 _MAX_NUMBER = 10**12  # of tokens or dollars; sums of these still fit the database
@@ -25,16 +25,17 @@ def checked(record: _T) -> _T:
     return replace(record, **changes) if changes else record  # type: ignore[type-var]
 
 
-def checked_usage(usage: Usage | None) -> Usage | None:
+def checked_figures(figures: _T | None) -> _T | None:
     """Figures that make no sense are unknown, and no reason to lose the answer."""
     try:
-        return usage and checked(usage)
+        return figures and checked(figures)
     except (TypeError, ValueError):
         return None
 
 
 def checked_result(result: BackendEventResult) -> BackendEventResult:
-    return checked(replace(result, usage=checked_usage(result.usage)))
+    usage, context = checked_figures(result.usage), checked_figures(result.context)
+    return checked(replace(result, usage=usage, context=context))
 
 
 def unreadable(agent: str, error: Exception) -> BackendEventResult:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from backends.shapes import checked_usage
+from backends.shapes import checked_figures
 from backends.types import Usage
 
 
@@ -19,7 +19,7 @@ class Totals:
     def share(self, session_id: str, total: Usage, turn: Usage | None = None) -> Usage:
         """Remember `total`, and return what it added. `turn` is the CLI's own count, if any."""
         # It failed before any request, or its figures would spoil the next turn's.
-        if not checked_usage(total) or not (total.total_tokens or total.cost_usd):
+        if not checked_figures(total) or not (total.total_tokens or total.cost_usd):
             return turn or total
         path = self._folder / hashlib.sha256(session_id.encode()).hexdigest()[:32]
         try:

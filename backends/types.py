@@ -66,6 +66,9 @@ class Capabilities:
     effort: bool = False
     max_turns: bool = False
     reads_anywhere: bool = False  # reads outside its directory without asking
+    compact: bool = False  # honours `TurnRequest.compact`
+    repository_setup: bool = False  # gives its agent the repository's instructions and skills
+    filters_searches: bool = False  # they leave out the files that the repository's settings deny
     cheap_model: str | None = None
     strong_model: str | None = None
 
@@ -119,6 +122,9 @@ class TurnRequest:
     access: Access = Access.READ_ONLY
     attachments: tuple[Attachment, ...] = ()
     uploads: Path | None = None  # a folder to read from: this and earlier turns' attachments
+    compact: bool = False  # summarise the session in place, and ignore the prompt
+    # Whether a file of the repository may be put into the agent's instructions. None: any may.
+    may_read: Callable[[Path], bool] | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +172,9 @@ class ToolState:
     paths: tuple[str, ...] = ()  # absolute, or relative to the turn's directory
     detail: str = ""  # EDIT: a unified diff. FETCH: the URL. Otherwise the arguments.
     filtered: bool = False  # READ of a folder: each file is put to `Authorize` before it is shown
+    # THINK: the call is a sub-agent, and is RUNNING until that ends. `detail` names its task.
+    starts_subagent: bool = False
+    by_subagent: str = ""  # the task of the sub-agent that makes this call
 
 
 @dataclass(frozen=True)
@@ -205,6 +214,13 @@ class TextDelta:
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something for people to read at once. It is not repeated in the answer."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Retrying:
     """A model request failed, and the agent will try it again."""
 
@@ -226,9 +242,17 @@ class Cancelled:
     raw_log: str
 
 
-Event = SessionStarted | TextDelta | ToolState | Retrying | Spent | Cancelled
+Event = SessionStarted | TextDelta | Note | ToolState | Retrying | Spent | Cancelled
 StreamCallback = Callable[[Event], Awaitable[None]]
 Authorize = Callable[[ToolState | Question], Awaitable[Decision]]
+
+
+@dataclass(frozen=True)
+class ContextFill:
+    """How much of the model's context a session takes up."""
+
+    tokens: int
+    limit: int = 0  # 0 is unknown
 
 
 @dataclass(frozen=True)
@@ -239,6 +263,8 @@ class BackendEventResult:
     error_kind: ErrorKind | None = None
     usage: Usage | None = None
     raw_log: str = ""
+    context: ContextFill | None = None
+    rejected: bool = False  # the model's server would not take what the request held
 
 
 class BackendAdapter(Protocol):

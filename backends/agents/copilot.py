@@ -21,7 +21,7 @@ from backends.agents.spec import (
     json_record,
     option,
 )
-from backends.failures import classify, failure
+from backends.failures import failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
 from backends.live.acp_dialect import Dialect, Failed, Notice, Signal, Step, consults_us, retrying
@@ -98,7 +98,7 @@ def parse(output: Output) -> BackendEventResult:
     if end.get("exitCode") != 0:
         error = (data("session.error") or [{}])[-1]
         message = error.get("message") or output.stderr or "Copilot printed no answer."
-        failed = failure(message, classify(message, error.get("statusCode")), end.get("sessionId"))
+        failed = failure(message, session_id=end.get("sessionId"), status=error.get("statusCode"))
         return replace(failed, usage=usage)
     texts = [m["content"] for m in data("assistant.message") if m.get("content")]
     return BackendEventResult(texts[-1] if texts else "", end["sessionId"], usage=usage)

@@ -22,7 +22,7 @@ from backends.agents.spec import (
     json_records,
     option,
 )
-from backends.failures import TurnError, classify, failure
+from backends.failures import TurnError, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import content_text
 from backends.live.acp_dialect import Dialect, consults_us, joined, retrying, unread_notes
@@ -126,7 +126,7 @@ def parse(output: Output) -> BackendEventResult:
     if error := record.get("error"):
         message, code = str(error.get("message") or error), error.get("code")
         status = code if isinstance(code, int) else None
-        return failure(message, classify(message, status), session_id)
+        return failure(message, session_id=session_id, status=status)
     models = (record.get("stats") or {}).get("models") or {}
     return BackendEventResult(record["response"] or "", session_id, usage=_usage(models))
 

@@ -24,7 +24,7 @@ from backends.agents.spec import (
     json_record,
     option,
 )
-from backends.failures import TurnError, classify, failure
+from backends.failures import TurnError, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
 from backends.live.acp_dialect import Dialect, Step, consults_us, joined, retrying, unread_notes
@@ -135,7 +135,7 @@ def parse(output: Output) -> BackendEventResult:
         message = str(data.get("message") or errors[-1].get("name"))
         if "Unexpected server error" in message:
             message += "\nAn unknown model gives this too: `opencode models` lists the valid ones."
-        failed = failure(message, classify(message, data.get("statusCode")), session_id)
+        failed = failure(message, session_id=session_id, status=data.get("statusCode"))
         return replace(failed, usage=usage)
     if steps and steps[-1].get("reason") == "tool-calls":
         stopped = f"OpenCode stopped after a refused tool call.\n{output.stderr}"

@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from backends.access import Grant, grant
+from backends.repository.setup import Setup
 from backends.types import (
     BackendAdapterConfig,
     BackendEventResult,
     Capabilities,
     Event,
+    ToolKind,
     ToolState,
+    ToolStatus,
     TurnRequest,
     Usage,
 )
@@ -41,6 +44,7 @@ class Context:
     request: TurnRequest  # with the config's model and effort filled in
     folder: Path  # for files that we hand the CLI; it stays visible in the sandbox
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # what the CLI inherits
+    setup: Setup = field(default_factory=Setup, repr=False)
 
     @property
     def grant(self) -> Grant | None:
@@ -174,6 +178,18 @@ def project_notes(directory: Path, name: str) -> str:
 def option(flag: str, value: object) -> list[str]:
     """The flag with its value, or nothing when that is unset."""
     return [flag, str(value)] if value else []
+
+
+def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
+    """Starting one has no effect of its own, since each of its calls is judged."""
+    return ToolState(
+        id=call_id,
+        name="Agent",
+        kind=ToolKind.THINK,
+        status=status,
+        detail=task,
+        starts_subagent=True,
+    )
 
 
 def merged(earlier: ToolState | None, update: ToolState) -> ToolState:

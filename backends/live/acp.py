@@ -6,17 +6,16 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from importlib import import_module
 
-from backends.agents.spec import Json, json_record
+from backends.agents.spec import Context, Json, json_record
 from backends.failures import MISSHAPEN, TurnError, classify
 from backends.live.acp_dialect import Dialect
 from backends.live.acp_session import AcpSession, AgentError
 from backends.live.acp_turn import CANCELLED, AcpTurn
 from backends.live.session import Connection, Link
 from backends.process import lines
-from backends.types import ErrorKind, TurnRequest
+from backends.types import ErrorKind
 
 PROTOCOL_VERSION = 1
 HANDSHAKE_SECONDS = 120
@@ -69,8 +68,8 @@ class AcpConnection:
     def can(self, group: str, feature: str) -> bool:
         return (self.capabilities.get(group) or {}).get(feature) not in (None, False)
 
-    async def open(self, request: TurnRequest) -> AcpSession:
-        session = AcpSession(self, replace(self.link.context, request=request), self._sessions)
+    async def open(self, context: Context) -> AcpSession:
+        session = AcpSession(self, context, self._sessions)
         try:
             await session.start()
         except BaseException:

@@ -62,7 +62,7 @@ class AcpSession:
                 await self._set_option(name, value)
 
     async def prompt(self, turn: Turn) -> BackendEventResult:
-        request, context = turn.request, replace(self._context, request=turn.request)
+        request, context = turn.request, turn.context
         if request.directory != self._context.request.directory:
             raise TurnError("The session belongs to another directory.", ErrorKind.SESSION_LOST)
         running = self._turn = AcpTurn(turn, context, self._dialect, self.cancel)

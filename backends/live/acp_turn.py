@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from backends.agents.spec import Context, Json
-from backends.failures import classify, failure
+from backends.failures import failure
 from backends.live.acp_calls import content_text, merged, tool_state
 from backends.live.acp_dialect import Dialect, Failed, Notice, Step
-from backends.live.acp_forms import fill_form
+from backends.live.forms import fill_form
 from backends.live.session import Turn
 from backends.types import (
     Access,
@@ -64,7 +64,7 @@ class AcpTurn:
                 case Notice(text):
                     self._notice = text
                 case Failed(message, status):
-                    self.failure = self.failure or failure(message, classify(message, status))
+                    self.failure = self.failure or failure(message, status=status)
                 case _:
                     await self._turn.emit(signal)
         update = params["update"] if method == "session/update" else {}

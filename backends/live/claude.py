@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.agents import claude_wire as wire
-from backends.agents.spec import Json, home, merged
+from backends.agents.spec import Context, Json, home, merged
 from backends.failures import MISSHAPEN, classify, reset_time
 from backends.live.channel import Channel
 from backends.live.session import Link, Turn
@@ -50,7 +50,7 @@ class ClaudeProcess:
         self._plans = _Plans(link.context.env)
         self._channel = Channel(link.process, self._receive, lambda: self._inbox.put_nowait(None))
 
-    async def open(self, request: TurnRequest) -> ClaudeProcess:
+    async def open(self, context: Context) -> ClaudeProcess:
         return self
 
     async def close(self) -> None:

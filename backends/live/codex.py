@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backends.agents import codex_wire as wire
-from backends.agents.spec import Json
+from backends.agents.spec import Context, Json
 from backends.failures import TurnError, reset_time
 from backends.live.channel import Channel
 from backends.live.codex_turn import CodexTurn, refuse
 from backends.live.session import Link, Turn
-from backends.types import Access, BackendEventResult, ErrorKind, TurnRequest
+from backends.types import Access, BackendEventResult, ErrorKind
 
 
 async def connect(link: Link) -> AppServer:
@@ -37,8 +37,8 @@ class AppServer:
         self._calls: dict[int, asyncio.Future[Json]] = {}
         self.channel = Channel(link.process, self._receive, self._ended)
 
-    async def open(self, request: TurnRequest) -> Thread:
-        context = replace(self.link.context, request=request)
+    async def open(self, context: Context) -> Thread:
+        request = context.request
         # `untrusted` asks before every command and patch, so deny rules hold under `full` too.
         unasked = request.access is Access.FULL and context.config.permission_mode
         params = {

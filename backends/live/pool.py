@@ -39,7 +39,8 @@ MAX_OPENED = 500  # not every agent frees a closed session, so a process is repl
 class LiveAdapter:
     def __init__(self, agent: Agent, config: BackendAdapterConfig) -> None:
         self.name = agent.name
-        self.capabilities = agent.live.capabilities or replace(agent.capabilities, approvals=True)
+        declared = agent.live.capabilities or replace(agent.capabilities, approvals=True)
+        self.capabilities = replace(declared, repository_setup=True)
         self._live, self._config = agent.live, config
         self._program = Program(agent, config, self.capabilities)
         self._pool: list[Warm] = []
@@ -78,7 +79,7 @@ class LiveAdapter:
         deadline = Deadline(self._config.timeout_ms)
         relay = Relay(on_event, deadline.pausing(authorize), request.session_id)
         try:
-            context = self._program.context(request)
+            context = await self._program.context(request)
             async with deadline:
                 result = await self._attempt(context, relay)
                 if result is None:
@@ -106,9 +107,9 @@ class LiveAdapter:
         warm.turns[footprint] = relay.log.add
         warm.idle_since.pop(relay.session_id or "", None)
         try:
-            session = await self._session(warm, context.request)
+            session = await self._session(warm, context)
             await relay.announce(checked(SessionStarted(session.id)))
-            result = await self._prompt(warm, session, context.request, relay, footprint)
+            result = await self._prompt(warm, session, context, relay, footprint)
             return checked_result(result)
         except MISSHAPEN as error:
             return unreadable(self.name, error)
@@ -150,21 +151,21 @@ class LiveAdapter:
             self._janitor = asyncio.create_task(self._tidy())
         return warm
 
-    async def _session(self, warm: Warm, request: TurnRequest) -> Session:
-        session = warm.sessions.get(request.session_id or "")
+    async def _session(self, warm: Warm, context: Context) -> Session:
+        session = warm.sessions.get(context.request.session_id or "")
         if session is None:
             connection = await warm.connection()
-            session = await warm.guard(connection.open(request))
+            session = await warm.guard(connection.open(context))
             warm.opened += 1
             warm.sessions[session.id] = session
         return session
 
     async def _prompt(
-        self, warm: Warm, session: Session, request: TurnRequest, relay: Relay, footprint: Footprint
+        self, warm: Warm, session: Session, context: Context, relay: Relay, footprint: Footprint
     ) -> BackendEventResult:
         if self._live.shared:
             footprint.older = set(psutil.pids())
-        task = asyncio.create_task(session.prompt(relay.begin(request, footprint.commands)))
+        task = asyncio.create_task(session.prompt(relay.begin(context, footprint.commands)))
         try:
             result = await warm.outcome(task)
         except TurnError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
+from backends.agents.spec import Context
 from backends.failures import MISSHAPEN
 from backends.live.session import Turn
 from backends.live.warm import discard
@@ -20,7 +21,6 @@ from backends.types import (
     Spent,
     StreamCallback,
     ToolState,
-    TurnRequest,
     Usage,
 )
 
@@ -47,7 +47,7 @@ class Relay:
             self.usage = event.usage
         await self._on_event(event)
 
-    def begin(self, request: TurnRequest, commands: set[str]) -> Turn:
+    def begin(self, context: Context, commands: set[str]) -> Turn:
         """The callbacks for one prompt. The commands that it runs are added to `commands`."""
 
         def admit(subject: Event | Question) -> bool:
@@ -73,7 +73,7 @@ class Relay:
                     return await self._ask(subject) if admit(subject) else _OVER
             return _UNREADABLE
 
-        turn = self._turn = Turn(request, emit, authorize, self.log.add)
+        turn = self._turn = Turn(context, emit, authorize, self.log.add)
         return turn
 
     async def end(self) -> None:

@@ -31,10 +31,15 @@ class Link:
 class Turn:
     """Once the turn is over its callbacks go dead: events are dropped, and calls denied."""
 
-    request: TurnRequest  # with the config's model and effort filled in
+    context: Context
     emit: StreamCallback
     authorize: Authorize  # may be called many times at once; never block a shared reader on it
     log: Callable[[bytes], None]  # adds to the turn's raw log
+
+    @property
+    def request(self) -> TurnRequest:
+        """With the config's model and effort filled in."""
+        return self.context.request
 
 
 class Session(Protocol):
@@ -57,8 +62,8 @@ class Session(Protocol):
 class Connection(Protocol):
     """One process, after its handshake."""
 
-    async def open(self, request: TurnRequest) -> Session:
-        """Resume `request.session_id`, or start a session if that is None.
+    async def open(self, context: Context) -> Session:
+        """Resume the request's `session_id`, or start a session if that is None.
 
         Raises `TurnError`, of kind `SESSION_LOST` when the agent does not know the id.
         """

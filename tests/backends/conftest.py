@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.backends import rigs
 from tests.backends.harness import Harness
 from tests.standins.model import FakeModel
 
@@ -25,6 +26,16 @@ async def harness(tmp_path, model):
     yield make
     for each in made:
         await each.close()
+
+
+@pytest.fixture
+def agent(request, harness):
+    """The `Harness` of each case that `on` names."""
+    name, mode = request.param
+    test, quirks = request.node.originalname, rigs.rig(name).quirks
+    if reason := quirks.get(test) or quirks.get(f"{test}:{mode}"):
+        pytest.skip(reason)
+    return harness(name, mode)
 
 
 @pytest.fixture

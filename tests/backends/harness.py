@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from backends import create_backend
 from backends.types import Access, Decision, PermissionOption, SessionStarted, TurnRequest
@@ -13,6 +14,12 @@ from tests.backends import rigs
 
 ALLOW = Decision(PermissionOption.ALLOW)
 DENY = Decision(PermissionOption.DENY, "Not today.")
+EVERY = [(name, mode) for name in rigs.names() for mode in rigs.rig(name).modes]
+LIVE = [case for case in EVERY if case[1] == "live"]
+
+
+def on(cases):
+    return pytest.mark.parametrize("agent", cases, ids="-".join, indirect=True)
 
 
 class Harness:
@@ -29,7 +36,7 @@ class Harness:
         """Another adapter on the same home, as after a restart. Later turns use it."""
         config = rigs.config(self.name, self.home, self.model.url, **{"mode": self.mode} | options)
         config.env.update(env or {})
-        self.adapter = create_backend(self.name, config)
+        self.adapter = create_backend(self.rig.backend or self.name, config)
         self._adapters.append(self.adapter)
         return self.adapter
 

@@ -15,28 +15,12 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from tests.backends import rigs
-from tests.backends.harness import DENY, Sleeper, children, stop, until
+from tests.backends.harness import DENY, EVERY, LIVE, Sleeper, children, on, stop, until
 
-EVERY = [(name, mode) for name in rigs.names() for mode in rigs.rig(name).modes]
-LIVE = [case for case in EVERY if case[1] == "live"]
 BOTH = [case for case in LIVE if (case[0], "oneshot") in EVERY]
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
-
-
-def on(cases):
-    return pytest.mark.parametrize("agent", cases, ids="-".join, indirect=True)
-
-
-@pytest.fixture
-def agent(request, harness):
-    name, mode = request.param
-    test, quirks = request.node.originalname, rigs.rig(name).quirks
-    if reason := quirks.get(test) or quirks.get(f"{test}:{mode}"):
-        pytest.skip(reason)
-    return harness(name, mode)
 
 
 @on(EVERY)

@@ -29,6 +29,8 @@ import re
 import uuid
 from dataclasses import dataclass, field
 
+from tests.standins import codex
+
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10  # of every reply
 DIRECTIVE = re.compile(
     r"\bPING-\w+|\b(?:RECALL|ASK|LOOP|EMPTY)\b"
@@ -149,26 +151,13 @@ def _call(request, verb, argument):
     if verb == "TOOL":
         name, _, arguments = argument.partition(" ")
         return Call(name, arguments or {})
+    if codex.sent(request):
+        return Call(*codex.call(request, verb, argument))
     if verb == "ASK":
         options = [{"label": colour, "description": f"Use {colour}"} for colour in ("Red", "Blue")]
         question = {"question": "Which colour?", "header": "Colour", "options": options}
-        if request.dialect == "responses":
-            return Call("request_user_input", {"questions": [{**question, "id": "colour"}]})
         return Call("AskUserQuestion", {"questions": [{**question, "multiSelect": False}]})
-    if request.dialect == "responses":
-        return _codex_call(verb, argument)
     return _named_call(request, verb if verb in _TOOLS else "RUN", argument)
-
-
-def _codex_call(verb, argument):
-    if verb == "CODE":
-        return Call("exec", argument)
-    patch = f"*** Begin Patch\n*** Add File: {argument}\n+written\n*** End Patch\n"
-    command = {"WRITE": f"apply_patch <<'EOF'\n{patch}EOF", "READ": f"cat {argument}"}
-    arguments = {"cmd": command.get(verb, argument)}
-    if verb == "ESCALATE":
-        arguments |= {"sandbox_permissions": "require_escalated", "justification": "May I?"}
-    return Call("exec_command", arguments)
 
 
 # Each family's name for the tool: Claude Code, Gemini, Copilot, and OpenCode with our own.

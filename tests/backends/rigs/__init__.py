@@ -16,11 +16,16 @@ class Rig:
     # (home, model URL) -> its own variables, having written its config into home.
     configure: Callable[[Path, str], dict[str, str]]
     dialect: str
+    backend: str | None = None  # where that is not the module's name
     program: str | None = None  # in .tools; tests are skipped without it
     modes: tuple[str, ...] = ("oneshot", "live")
     options: dict = field(default_factory=dict)  # more fields of BackendAdapterConfig
     unknown_session: str = "0199aaaa-bbbb-7ccc-8ddd-eeeeffff0000"
     error_status: int = 401  # one that it gives up on quickly
+    # (request, task) -> the main agent's next `Reply`: it gives the task to a sub-agent as its
+    # model would by default, and in the end says "REPORT: " and what it heard back. For a request
+    # of the sub-agent's own it gives None, or the directive to follow. Unset: it has no sub-agents.
+    delegate: Callable | None = None
     # Contract tests that cannot hold, as "test_name" or "test_name:mode", with the reason.
     quirks: dict[str, str] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """The OpenAI Responses API, which Codex speaks. It always streams."""
 
+from tests.standins import codex
 from tests.standins.dialects.chat import error
 from tests.standins.script import INPUT_TOKENS, OUTPUT_TOKENS, new_id, text_of
 
@@ -21,6 +22,8 @@ def read(request):
             request.system += "\n" + text_of(item.get("content"))
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             request.tool_results.append(text_of(item["output"]))
+    if codex.sent(request):
+        codex.read(request)
 
 
 async def events(request, reply, chunks):
@@ -34,13 +37,10 @@ async def events(request, reply, chunks):
             yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": chunk}
         items.append({**item, "content": [{"type": "output_text", "text": "".join(reply.chunks)}]})
     for call in reply.calls:
-        item = {"id": new_id("fc"), "call_id": call.id, "name": call.name}
-        if call.name.startswith("mcp__"):
-            item["namespace"], _, item["name"] = call.name.rpartition("__")
-        if call.name == "exec":
-            items.append({**item, "type": "custom_tool_call", "input": call.json})
-        else:
-            items.append({**item, "type": "function_call", "arguments": call.json})
+        item = {"type": "function_call", "name": call.name, "arguments": call.json}
+        if codex.sent(request):
+            item = codex.call_item(call)
+        items.append({**item, "id": new_id("fc"), "call_id": call.id})
     for index, item in enumerate(items):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}

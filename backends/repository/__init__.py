@@ -1,0 +1,1 @@
+"""What a repository says to its agents: instructions, skills, sub-agents and deny rules."""

@@ -1,0 +1,90 @@
+"""Instruction files and rules, with the files that they import."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from backends.repository.files import Repository
+
+FILES = (
+    "AGENTS.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "GEMINI.md",
+    ".agents/AGENTS.md",
+    ".claude/CLAUDE.md",
+    ".github/copilot-instructions.md",
+)
+RULE_FOLDERS = (".agents/rules", ".claude/rules")
+MAX_IMPORT_DEPTH = 5  # as in Claude Code
+MAX_IMPORTS = 200  # of one instruction file, at all depths
+
+_CODE = re.compile(r"^ {0,3}(```|~~~).*?^ {0,3}\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_IMPORT = re.compile(r"(?<![\w@/])@((?:\\ |[^\s#\0])+)")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    path: str  # from the working directory
+    text: str
+    # One of `FILES` or `RULE_FOLDERS`, with "nested " before it below the working directory.
+    # An imported file has "imports of " and its importer's source.
+    source: str
+    applies_to: str = ""  # a folder or globs; empty is everything
+
+
+def read_instructions(repository: Repository) -> list[Instruction]:
+    found: list[Instruction] = []
+    for path, source, folder in _candidates(repository):
+        document = repository.document(path)
+        if not document or not document.body:
+            continue
+        applies_to = document.text("paths") or document.text("globs") or folder
+        instruction = Instruction(repository.name(path), document.body, source, applies_to)
+        found += [instruction, *_imports(repository, path, instruction)]
+    return found
+
+
+def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
+    """Each file, its source, and the folder that it is limited to."""
+    for folder in repository.folders():
+        for name in FILES:
+            yield folder / name, name, ""
+        for name in RULE_FOLDERS:
+            for path in repository.markdown_below(folder / name):
+                yield path, name, ""
+    for folder, names in repository.walk(repository.directory):
+        for name in FILES:
+            if name in names and folder != repository.directory:
+                yield folder / name, f"nested {name}", f"{repository.name(folder)}/"
+
+
+def _imports(repository: Repository, path: Path, importer: Instruction) -> list[Instruction]:
+    source = f"imports of {importer.source}"
+    found: list[Instruction] = []
+    seen = {path}
+    waiting = [(path, importer.text, 0)]
+    while waiting:
+        parent, parent_text, depth = waiting.pop(0)
+        for target in _named_in(parent_text, parent.parent):
+            if target in seen or len(found) == MAX_IMPORTS:
+                continue
+            seen.add(target)
+            text = (repository.read(target) or "").strip()
+            if not text:
+                continue
+            found.append(replace(importer, path=repository.name(target), text=text, source=source))
+            if depth + 1 < MAX_IMPORT_DEPTH:
+                waiting.append((target, text, depth + 1))
+    return found
+
+
+def _named_in(text: str, folder: Path) -> Iterator[Path]:
+    """The paths after `@`, outside code. Most other words after one name no file."""
+    for word in _IMPORT.findall(_CODE.sub("", text)):
+        name = word.replace("\\ ", " ").rstrip(".,;:!?)*_\"'")
+        yield Path(os.path.normpath(folder / name))
