@@ -10,6 +10,19 @@ MAX_ERROR_CHARS = 4000
 # What reading JSON of an unexpected shape raises.
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
+_INCIDENTAL = re.compile(
+    r"""
+      ^[ \t]*(?:at[ ]|File[ ]"|\d+[ ]\|).*    # a stack frame, or a numbered line of source
+    | ^.*\n[ \t]*[~^]+[ \t]*$                # a line of source, with a pointer under it
+    | \b(?:line|column|position|offset|pid|port)[ ]\d+
+    | \b\d+[ ](?:bytes|ms|files|lines|tokens)\b
+    | \bdisk[ ]quota
+    """,
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+_WORD = re.compile(r"""[^\s"'(){}\[\],]+""")
+_PATH_OR_FIGURE = re.compile(r"/.*/|\w[:.-]\d|\d[.-]\w")  # cli.js:401, 1.429, 0199-401-a
 _SIGNS = {
     ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"
     r"|credit balance|resource.exhausted|too many requests",
@@ -44,8 +57,15 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
         return ErrorKind.RATE_LIMIT
     if status and status >= 500:
         return ErrorKind.UNAVAILABLE
-    signs = (kind for kind, sign in _SIGNS.items() if re.search(sign, message, re.IGNORECASE))
+    said = _meaningful(message)
+    signs = (kind for kind, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE))
     return next(signs, ErrorKind.FAILED)
+
+
+def _meaningful(message: str) -> str:
+    """The message without its stack trace, paths and figures."""
+    words = _WORD.findall(_INCIDENTAL.sub("", message))
+    return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
 
 
 def failure(
@@ -60,7 +80,7 @@ def failure(
     if len(text) > MAX_ERROR_CHARS:
         text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
     kind = kind or classify(text, status)
-    refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(text))
+    refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(text)))
     rejected = kind is ErrorKind.FAILED and refused
     return BackendEventResult(text, session_id, True, kind, rejected=rejected)
 

@@ -68,6 +68,8 @@ class OneShotAdapter:
             finally:
                 context.scratch.unlink(missing_ok=True)
         except TimeoutError:
+            if not deadline.expired:
+                raise
             result = deadline.result(run.session_id)
         except TurnError as error:
             result = failure(str(error), error.kind)

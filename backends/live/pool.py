@@ -85,6 +85,8 @@ class LiveAdapter:
                 if result is None:
                     result = await self._attempt(context, relay, last=True)
         except TimeoutError:
+            if not deadline.expired:
+                raise
             result = deadline.result(relay.session_id)
         except TurnError as error:
             result = failure(str(error), error.kind)
