@@ -11,7 +11,9 @@ _BASICS = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "NODE_USE_SYSTEM_CA"),
     *("GIT_AUTHOR_*", "GIT_COMMITTER_*"),
+    "DBUS_SESSION_BUS_ADDRESS",  # where a login that is kept in a keyring is found
 )
 # Withheld even when named, or matched by a prefix. The last ones describe an agent that
 # started us, and would make ours take itself for that agent's child.

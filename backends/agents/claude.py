@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from backends.access import Grant
+from backends.agents import claude_environment, claude_setup
 from backends.agents import claude_wire as wire
 from backends.agents.spec import (
     Agent,
     Context,
+    Json,
     Launch,
     Live,
     OneShot,
     Output,
-    home,
     option,
-    project_notes,
 )
 from backends.failures import failure
 from backends.live.claude import connect
@@ -34,13 +32,24 @@ _CAPABILITIES = Capabilities(
     search=True,
     effort=True,
     max_turns=True,
+    compact=True,
+    filters_searches=True,
     cheap_model="haiku",
     strong_model="opus",
 )
 _USUAL_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch")
 _MODES_THAT_ASK = ("default", "manual", "plan")
-# An ask rule outranks any allow rule, and covers reads and commands that Claude deems safe.
-_ASK_ALWAYS = {"permissions": {"ask": ["*"]}, "sandbox": {"autoAllowBashIfSandboxed": False}}
+_NOT_OFFERED = (
+    # Its timers would fire between turns, unseen and uncharged.
+    "ScheduleWakeup",
+    "CronCreate",
+    "CronDelete",
+    "CronList",
+    "RemoteTrigger",
+    # These show words on a screen that we do not have. Without them, it writes the words to us.
+    "ReportFindings",
+    "PushNotification",
+)
 
 
 def oneshot(context: Context) -> Launch:
@@ -51,45 +60,67 @@ def oneshot(context: Context) -> Launch:
         args += option("--permission-mode", mode) or ["--dangerously-skip-permissions"]
         tools = context.config.allowed_tools or (() if mode else _USUAL_TOOLS)
         args += option("--allowedTools", ",".join(tools))
-    env = {
-        "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or `@path` in a message sends that file
-        # Retries are silent in this mode, and the usual ten take three minutes.
-        "CLAUDE_CODE_MAX_RETRIES": context.env.get("CLAUDE_CODE_MAX_RETRIES", "3"),
-    }
+    args += _settings(context, consults_us=False)
+    # Retries are silent in this mode, and the usual ten take three minutes.
+    env = {"CLAUDE_CODE_MAX_RETRIES": context.env.get("CLAUDE_CODE_MAX_RETRIES", "3")}
+    if "@" in request.prompt:  # `@path` in a message would send that file
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
     if context.config.confine:
         env["IS_SANDBOX"] = "1"
     prompt = f" {request.prompt}" if request.prompt.startswith("/") else None  # not a command
-    return replace(_launch(args, env, context), prompt=prompt)
+    return replace(_launch(args, env, context), prompt=wire.COMPACT if request.compact else prompt)
 
 
 def live(context: Context) -> Launch:
     args = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     args += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
-    mode = context.config.permission_mode
-    if context.request.access is Access.FULL:
-        # It still consults us, so that deny rules hold, unless the operator chose a mode.
+    access, mode = context.request.access, context.config.permission_mode
+    if access is Access.FULL:
         args += ["--permission-mode", mode or "default"]
-        args += [] if mode else ["--settings", json.dumps(_ASK_ALWAYS)]
-    elif context.request.access is Access.ASK:
-        # Hooks can answer for us, and a workspace's settings can name programs to run.
+    elif access is Access.ASK:
         args += ["--permission-mode", mode if mode and mode in _MODES_THAT_ASK else "default"]
-        args += ["--settings", json.dumps({**_ASK_ALWAYS, "disableAllHooks": True})]
-        args += ["--setting-sources", "user"]
-    # Or a `cd` would last, and later commands would not run where their cards say.
-    return _launch(args, {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}, context)
+        args += ["--setting-sources", "user"]  # a workspace's settings can name programs to run
+    # Under `full` too, so that deny rules hold, unless the operator chose a mode.
+    args += _settings(context, consults_us=access is not Access.FULL or not mode)
+    env = {
+        # Or a `cd` would last, and later commands would not run where their cards say.
+        "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
+        # It then says when it and all its sub-agents are idle.
+        "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1",
+    }
+    return _launch(args, env, context)
+
+
+def _settings(context: Context, *, consults_us: bool) -> list[str]:
+    permissions: Json = {}
+    settings: Json = {"permissions": permissions}
+    if consults_us:
+        # An ask rule outranks any allow rule, and covers reads and commands that it deems safe.
+        permissions["ask"] = ["*"]
+        settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
+    if context.request.access is not Access.FULL:
+        settings["disableAllHooks"] = True  # they can answer for us
+        permissions["deny"] = list(context.setup.denials.rules)
+    if context.grant is not None:
+        permissions["deny"].append("Agent(isolation:*)")  # it would write a worktree
+    return ["--settings", json.dumps(settings)] if permissions else []
 
 
 def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:
     request, config = context.request, context.config
     new_id = None if request.session_id else str(uuid.uuid4())  # known before any output is
-    system = request.system_prompt
-    if request.access in (Access.READ_ONLY, Access.ASK):
-        system += project_notes(request.directory, "CLAUDE.md")
+    attachments = "CLAUDE_CODE_DISABLE_ATTACHMENTS" not in {**context.env, **env}
+    setup = claude_setup.missing_text(context, attachments=attachments)
+    system = "\n\n".join(filter(None, (request.system_prompt, setup)))
+    setup_file = context.file("setup.md", setup) if setup else None
     args = [
         *args,
         *_tools(context),
-        *("--append-system-prompt-file", str(context.file("system.md", system))),
-        *("--system-prompt-snapshot", "off"),  # or the first turn's is kept for good
+        *option("--disallowedTools", ",".join(_NOT_OFFERED)),
+        *claude_setup.subagent_flags(context),
+        *option("--append-system-prompt-file", context.file("system.md", system)),
+        *option("--append-subagent-system-prompt-file", setup_file),
+        *option("--system-prompt-snapshot", "off"),  # or the first turn's is kept for good
         *option("--max-turns", config.max_turns),
         *option("--model", request.model),
         *option("--effort", request.effort),
@@ -114,9 +145,12 @@ def _tools(context: Context) -> list[str]:
 def _read_only(grant: Grant, context: Context) -> list[str]:
     web = ["WebFetch"] * grant.fetch + ["WebSearch"] * grant.search
     tools = ["Read", "Glob", "Grep"] * grant.files + web
+    allowed = context.config.allowed_tools
+    if grant.files and (allowed is None or "Agent" in allowed):
+        tools.append("Agent")  # a sub-agent has these same tools
     args = ["--restricted", "--strict-mcp-config", "--tools", ",".join(tools)]
     if context.config.mode == "live":
-        args += ["--permission-mode", "default", "--settings", json.dumps(_ASK_ALWAYS)]
+        args += ["--permission-mode", "default"]
     else:
         args += ["--permission-mode", "dontAsk", *option("--allowedTools", ",".join(web))]
     folders = set(context.readable())
@@ -133,7 +167,10 @@ def parse(output: Output) -> BackendEventResult:
     ids = (record.get("session_id") for record in records)  # `init` comes first, if it is there
     session_id = next((each for each in ids if isinstance(each, str)), None)
     if results := [record for record in records if record.get("type") == "result"]:
-        return wire.outcome(results[-1], session_id, output.share)
+        transcript = wire.Transcript()
+        for record in records:
+            transcript.read(record)
+        return transcript.outcome(results[-1], session_id, output.share)
     if wire.SESSION_LOST.search(output.stderr):
         return failure(output.stderr, ErrorKind.SESSION_LOST)
     if "root/sudo" in output.stderr:
@@ -141,20 +178,6 @@ def parse(output: Output) -> BackendEventResult:
         return failure(f"{output.stderr.strip()}\n{fix}", ErrorKind.FAILED)
     said = output.stderr.strip() or output.stdout[-1000:]
     return failure(f"Claude Code ended without a result.\n{said}", session_id=session_id)
-
-
-def _cloud_variables(env: Mapping[str, str]) -> list[str]:
-    clouds = {
-        "CLAUDE_CODE_USE_BEDROCK": ["AWS_*"],
-        "CLAUDE_CODE_USE_VERTEX": ["GOOGLE_APPLICATION_CREDENTIALS", "CLOUD_ML_REGION", "VERTEX_*"],
-    }
-    return [name for switch, names in clouds.items() if env.get(switch) for name in names]
-
-
-def _state_paths(env: Mapping[str, str]) -> list[Path]:
-    if folder := env.get("CLAUDE_CONFIG_DIR"):
-        return [Path(folder)]
-    return [home(env) / ".claude", home(env) / ".claude.json"]
 
 
 AGENT = Agent(
@@ -171,9 +194,9 @@ AGENT = Agent(
     install_hint="Install it with `npm install -g @anthropic-ai/claude-code`.",
     login_hint="Run `claude auth login` as threadhand's user, or set ANTHROPIC_API_KEY.",
     help_flags=("--output-format", "--dangerously-skip-permissions"),
-    own_env=("ANTHROPIC_*", "CLAUDE_*", "IS_SANDBOX", "DISABLE_*", "MAX_THINKING_TOKENS", "MCP_*"),
-    config_variables=_cloud_variables,
-    state_paths=_state_paths,
+    own_env=claude_environment.OWN_VARIABLES,
+    config_variables=claude_environment.cloud_variables,
+    state_paths=claude_environment.state_paths,
     resume_args=lambda session_id: ["--resume", session_id],
     login_args=("auth", "status"),
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),

@@ -6,13 +6,25 @@ import difflib
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from backends.agents.spec import Json, Share
-from backends.failures import classify, failure
-from backends.types import BackendEventResult, ErrorKind, ToolKind, ToolState, ToolStatus, Usage
+from backends.agents.spec import Json, Share, subagent
+from backends.answer import Answer, without_thinking
+from backends.failures import MISSHAPEN, failure
+from backends.types import (
+    BackendEventResult,
+    ContextFill,
+    ErrorKind,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+    Usage,
+)
 
+COMPACT = "/compact"
+UNNAMED_TASK = "a task"
 SESSION_LOST = re.compile(r"No conversation found|does not match any session|Failed to resume")
 _KINDS = {
     **dict.fromkeys(("Read", "Glob", "Grep"), ToolKind.READ),
@@ -31,6 +43,9 @@ _KINDS = {
 
 
 def tool_call(call_id: str, name: str, arguments: Json) -> ToolState:
+    # With `isolation` it would make a worktree or send the work to the cloud, which must ask.
+    if name in ("Agent", "Task") and not arguments.get("isolation"):
+        return subagent(call_id, str(arguments.get("description") or UNNAMED_TASK))
     call = ToolState(id=call_id, name=name, kind=_KINDS.get(name, ToolKind.OTHER))
     path = str(next(filter(None, map(arguments.get, ("file_path", "notebook_path", "path"))), ""))
     match call.kind:
@@ -67,7 +82,10 @@ def tool_states(record: Json) -> Iterator[ToolState]:
     content = record["message"]["content"]
     for block in content if isinstance(content, list) else ():
         if block["type"] == "tool_use":
-            yield tool_call(block["id"], block["name"], block["input"])
+            call = tool_call(block["id"], block["name"], block["input"])
+            if record.get("parent_tool_use_id"):
+                call = replace(call, by_subagent=record.get("task_description") or UNNAMED_TASK)
+            yield call
         elif block["type"] == "tool_result":
             status = ToolStatus.FAILED if block.get("is_error") else ToolStatus.DONE
             yield ToolState(id=block["tool_use_id"], name="", status=status)
@@ -80,20 +98,74 @@ def tokens(usage: Json) -> Usage:
     return Usage(prompt_tokens=fresh + cached, completion_tokens=output, cached_tokens=cached)
 
 
-def outcome(result: Json, session_id: str | None, share: Share) -> BackendEventResult:
-    """From a `result` record. An API failure has the subtype `success`, and `is_error`."""
-    usage = _usage(result, session_id, share)
-    text = str(result.get("result") or "\n".join(result.get("errors") or ()))
-    subtype = str(result.get("subtype", ""))
-    if not result.get("is_error") and not subtype.startswith("error"):
-        return BackendEventResult(text, session_id, usage=usage)
-    if subtype == "error_max_turns":
+class Transcript:
+    """What the main agent wrote in a turn, and how full that left its context."""
+
+    def __init__(self) -> None:
+        self._answer = Answer()
+        self._message_id = ""
+        self._model = ""
+        self._context_tokens = 0
+        self._compacted = False
+
+    def clear(self) -> None:
+        """What was written so far belongs to no turn."""
+        self._answer = Answer()
+
+    def read(self, record: Json) -> None:
+        with suppress(*MISSHAPEN):
+            if record.get("parent_tool_use_id"):
+                return
+            if record.get("subtype") == "compact_boundary":
+                self._compacted = True
+                self._context_tokens = record["compact_metadata"]["post_tokens"]
+            elif record["type"] == "assistant" and record["message"]["model"] != "<synthetic>":
+                self._read_message(record["message"])
+
+    def outcome(self, result: Json, session_id: str | None, share: Share) -> BackendEventResult:
+        """From the last `result` record. An API failure has the subtype `success` too."""
+        usage = _usage(result, session_id, share)
+        text = str(result.get("result") or "\n".join(result.get("errors") or ()))
+        subtype = str(result.get("subtype", ""))
+        failed = result.get("is_error") or subtype.startswith("error")
+        if failed or (result.get("local_command") == "compact" and not self._compacted):
+            return replace(_failure(result, text, session_id), usage=usage)
+        if not self._answer.latest.strip().endswith(text.strip()):
+            self._answer.end_passage()
+            self._answer.add(text)
+        context = self._context(result.get("modelUsage") or {})
+        answer = self._answer.text() or without_thinking(text)
+        return BackendEventResult(answer, session_id, usage=usage, context=context)
+
+    def _read_message(self, message: Json) -> None:
+        """Each block of a message comes as a record of its own."""
+        if message["id"] != self._message_id:
+            self._message_id = message["id"]
+            self._answer.end_passage()
+        for block in message["content"]:
+            if block["type"] == "text":
+                self._answer.add(str(block["text"]))
+            elif block["type"] == "tool_use":
+                self._answer.end_passage()
+        self._model = str(message["model"])
+        self._context_tokens = tokens(message["usage"]).total_tokens
+
+    def _context(self, models: dict[str, Json]) -> ContextFill | None:
+        if not self._context_tokens:
+            return None
+        model = models.get(self._model) or next(iter(models.values()), {})
+        return ContextFill(self._context_tokens, model.get("contextWindow") or 0)
+
+
+def _failure(result: Json, text: str, session_id: str | None) -> BackendEventResult:
+    kind = None
+    if result.get("subtype") == "error_max_turns":
         kind = ErrorKind.MAX_TURNS
     elif SESSION_LOST.search(text):
         kind = ErrorKind.SESSION_LOST
-    else:
-        kind = classify(text, result.get("api_error_status"))
-    return replace(failure(text or f"Claude Code failed: {subtype}", kind, session_id), usage=usage)
+    text = text or f"Claude Code failed: {result.get('subtype', '')}"
+    failed = failure(text, kind, session_id, status=result.get("api_error_status"))
+    return replace(failed, rejected=failed.rejected or result.get("stop_reason") == "refusal")
 
 
 def _usage(result: Json, session_id: str | None, share: Share) -> Usage | None:

@@ -31,8 +31,8 @@ _IMPORT = re.compile(r"(?<![\w@/])@((?:\\ |[^\s#\0])+)")
 class Instruction:
     path: str  # from the working directory
     text: str
-    # One of `FILES` or `RULE_FOLDERS`, with "nested " before it below the working directory.
-    # An imported file has "imports of " and its importer's source.
+    # One of `FILES` or `RULE_FOLDERS`. Before that stands "nested " for a file below the working
+    # directory, "scoped " for a rule that names its paths, and "imports of " for what one imports.
     source: str
     applies_to: str = ""  # a folder or globs; empty is everything
 
@@ -43,7 +43,10 @@ def read_instructions(repository: Repository) -> list[Instruction]:
         document = repository.document(path)
         if not document or not document.body:
             continue
-        applies_to = document.text("paths") or document.text("globs") or folder
+        globs = document.text("paths") or document.text("globs")
+        if globs and source in RULE_FOLDERS:
+            source = f"scoped {source}"
+        applies_to = globs or folder
         instruction = Instruction(repository.name(path), document.body, source, applies_to)
         found += [instruction, *_imports(repository, path, instruction)]
     return found

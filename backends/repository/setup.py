@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from backends.access import reads_files
 from backends.content import well_formed
+from backends.repository.denials import Denials, read_denials
 from backends.repository.files import Repository
 from backends.repository.instructions import Instruction, read_instructions
 from backends.repository.skills import Skill, read_skills
+from backends.repository.subagents import Subagent, read_subagents
 from backends.types import BackendAdapterConfig, TurnRequest
 
 MAX_CHARS = 100_000
@@ -33,6 +35,8 @@ _SKILLS = (
 class Setup:
     instructions: tuple[Instruction, ...] = ()
     skills: tuple[Skill, ...] = ()
+    subagents: tuple[Subagent, ...] = ()
+    denials: Denials = field(default_factory=Denials)
 
     def text(self, loaded: Collection[str] = (), limit: int = MAX_CHARS) -> str:
         """`loaded` names the sources that the CLI reads by itself. `limit` is in characters.
@@ -87,7 +91,12 @@ async def read_setup(request: TurnRequest, config: BackendAdapterConfig) -> Setu
 
 def _read(request: TurnRequest) -> Setup:
     repository = Repository(request.directory, request.may_read)
-    return Setup(tuple(read_instructions(repository)), tuple(read_skills(repository)))
+    return Setup(
+        instructions=tuple(read_instructions(repository)),
+        skills=tuple(read_skills(repository)),
+        subagents=tuple(read_subagents(repository)),
+        denials=read_denials(request.directory),
+    )
 
 
 def _title(instruction: Instruction) -> str:

@@ -42,7 +42,7 @@ _JOBS: Mapping[Job, Callable[[Run], Awaitable[Outcome]]] = {
 }
 _CREDENTIALS = (
     *("SSH_AUTH_SOCK", "SSH_ASKPASS", "GIT_SSH*", "GIT_ASKPASS", "GIT_SSL_*", "GIT_CONFIG_GLOBAL"),
-    *("GH_*", "GITHUB_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"),
+    *("GH_*", "GITHUB_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
 )
 
 

@@ -1,6 +1,7 @@
 """Drives one backend against the stand-in model, as the host would."""
 
 import asyncio
+import json
 import os
 import uuid
 from contextlib import suppress
@@ -92,6 +93,13 @@ class Sleeper:
 
     async def started(self, count=1, during=None):
         await until(lambda: len(self.processes()) >= count, during)
+
+
+def plant(folder, files):
+    """Write each file: text as it is, and anything else as JSON."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
 
 async def until(condition, during=None):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,10 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from tests.backends.harness import DENY, stop, until
+from tests.backends.harness import DENY, Sleeper, stop, until
+from tests.host.scripted import sh
+from tests.programs import ROOT
+from tests.standins.model import Call, Reply
 
 
 async def test_no_setting_switches_approvals_off_and_even_reads_are_asked(harness):
@@ -139,3 +143,120 @@ async def test_an_overwrite_is_shown_as_a_diff(harness):
     ]
     await claude.answer(f"TOOLS: {json.dumps(calls)}", access=Access.ASK)
     assert claude.asked[-1].detail.endswith("\n-before\n+after\n")
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+async def test_its_own_timers_and_findings_tool_are_not_offered(harness, mode):
+    claude = harness("claude", mode)
+    await claude.answer("PING-1")
+    request = claude.model.requests[-1]
+    assert "Agent" in request.tools
+    assert not {"ScheduleWakeup", "ReportFindings"} & set(request.tools)
+    assert "\\nCronCreate" not in json.dumps(request.body)  # among the tools that load later
+
+
+async def test_a_background_shell_outlives_a_turn_that_delegated(harness):
+    claude, sleeper = harness("claude"), Sleeper()
+    task = "TOOL: Bash " + json.dumps({"command": sleeper.command, "run_in_background": True})
+    claude.model.reply = lambda request: claude.rig.delegate(request, task)
+    assert (await claude.answer("Start the server.")).response_text.startswith("REPORT: ")
+    await sleeper.started()
+
+
+async def test_the_turn_waits_for_a_workflow_and_its_calls_are_asked(harness):
+    claude = harness("claude")
+    script = "export const meta = {name: 'w', description: 'Look'}\nreturn await agent('Go')"
+
+    def reply(request):
+        if "alice:" not in request.user_texts[0]:
+            return "RUN: echo found"
+        if "<task-notification>" in json.dumps(request.body["messages"][-1]):
+            return Reply("The workflow is done.")
+        if request.tool_results:
+            return Reply("I will report back.")
+        return Reply(calls=[Call("Workflow", {"script": script})])
+
+    claude.model.reply = reply
+    result = await claude.answer("Use a workflow.", access=Access.ASK)
+    assert result.response_text == "The workflow is done."
+    asked = [(call.name, call.kind, call.by_subagent) for call in claude.asked]
+    assert asked == [("Workflow", ToolKind.OTHER, ""), ("Bash", ToolKind.EXECUTE, "Go")]
+
+
+async def test_a_subagent_that_is_stopped_is_charged_to_its_own_turn(harness):
+    claude, sleeper = harness("claude"), Sleeper()
+    claude.model.reply = lambda request: claude.rig.delegate(request, f"RUN: {sleeper.command}")
+    turn = claude.start("Look into it.")
+    await sleeper.started(1, turn)
+    await until(lambda: claude.seen(Spent)[-1].usage.prompt_tokens == 300, turn)  # as it goes
+    await stop(turn)
+    assert claude.seen(Spent)[-1].usage.total_tokens == 330
+    claude.model.reply = None
+    claude.model.requests.clear()
+    result = await claude.answer("PING-1", claude.session_id)
+    assert result.usage.total_tokens == 110 * len(claude.model.requests)
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+async def test_a_read_only_subagent_reads_and_gets_no_worktree(harness, mode):
+    claude = harness("claude", mode)
+    sh(claude.directory, "git init -q; echo cake > a.txt; git add .; git commit -qm a")
+    calls = [["Write", {"file_path": "b.txt", "content": "x"}], ["Read", {"file_path": "a.txt"}]]
+    claude.model.reply = lambda request: claude.rig.delegate(request, f"TOOLS: {json.dumps(calls)}")
+    assert "cake" in (await claude.answer("Look.", access=Access.READ_ONLY)).response_text
+    assert not (claude.directory / "b.txt").exists()
+
+    claude.model.reply = None
+    isolated = {"description": "Look", "prompt": "Go", "isolation": "worktree"}
+    result = await claude.answer(f"TOOL: Agent {json.dumps(isolated)}", access=Access.READ_ONLY)
+    assert "denied" in result.response_text
+
+
+async def test_a_servers_form_is_put_to_people(harness):
+    claude = harness("claude")
+    server = {"command": sys.executable, "args": [str(ROOT / "tests/standins/mcp_form.py")]}
+    (claude.home / ".claude.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
+    large = Decision(PermissionOption.ALLOW, "large")
+    result = await claude.answer("TOOL: mcp__shop__order {}", access=Access.ASK, decide=large)
+    assert "Which size?" in claude.asked[-1].text
+    assert claude.asked[-1].choices == ("small", "large")
+    assert '"size": "large"' in result.response_text
+
+
+async def test_a_one_shot_session_is_compacted_too(harness):
+    claude = harness("claude", "oneshot")
+    first = await claude.answer("PING-1")
+    assert first.context.limit > first.context.tokens >= 100
+    claude.model.reply = lambda request: Reply("We played ping-pong once.")
+    await claude.answer("", first.session_id, compact=True)
+    await claude.answer("Go on.", first.session_id)
+    assert "alice: PING-1" not in claude.model.requests[-1].user_texts
+
+
+@pytest.mark.parametrize(
+    ("switch", "passed"),
+    [
+        ("CLAUDE_CODE_USE_BEDROCK", {"AWS_PROFILE"}),
+        ("CLAUDE_CODE_USE_ANTHROPIC_AWS", {"AWS_PROFILE"}),
+        ("CLAUDE_CODE_USE_MANTLE", {"AWS_PROFILE"}),
+        ("CLAUDE_CODE_USE_FOUNDRY", {"AZURE_CLIENT_ID"}),
+        ("CLAUDE_CODE_USE_VERTEX", {"GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"}),
+        ("CLAUDE_CODE_UNRELATED", set()),
+    ],
+)
+@pytest.mark.parametrize("in_settings", [False, True])
+async def test_it_gets_the_credentials_of_its_own_cloud_alone(
+    unruly, tmp_path, switch, passed, in_settings
+):
+    clouds = {"AWS_PROFILE", "AZURE_CLIENT_ID", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT"}
+    clouds.add("CLOUDSDK_CONFIG")
+    always = {"API_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS", "ENABLE_TOOL_SEARCH", "OTEL_LOGS_EXPORTER"}
+    always |= {"CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_USE_SYSTEM_CA", "DBUS_SESSION_BUS_ADDRESS"}
+    env = dict.fromkeys(clouds | always, "1")
+    if in_settings:
+        (tmp_path / "home/.claude").mkdir(parents=True)
+        (tmp_path / "home/.claude/settings.json").write_text(json.dumps({"env": {switch: "1"}}))
+    else:
+        env[switch] = "1"
+    result = await unruly(env=env).answer("say(' '.join(os.environ))")
+    assert set(result.response_text.split()) & (clouds | always) == passed | always

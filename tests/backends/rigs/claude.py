@@ -1,4 +1,8 @@
+import json
+import re
+
 from tests.backends.rigs import Rig
+from tests.standins.model import Call, Reply
 
 
 def configure(home, model_url):
@@ -11,4 +15,18 @@ def configure(home, model_url):
     }
 
 
-RIG = Rig(configure=configure, dialect="anthropic", program="claude")
+def delegate(request, task):
+    """A plain `Agent` call, which runs in the background and wakes the main agent when it ends."""
+    if request.user_texts[0] == task:
+        return None
+    messages = request.body["messages"]
+    spoke = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    news = json.dumps(messages[spoke[-1] + 1 :] if spoke else [])
+    if report := re.search(r"<status>completed</status>.*?<result>(.*?)</result>", news):
+        return Reply(f"REPORT: {report[1]}")
+    if request.tool_results:
+        return Reply("I will report back.")
+    return Reply(calls=[Call("Agent", {"description": "Find the cause", "prompt": task})])
+
+
+RIG = Rig(configure=configure, dialect="anthropic", program="claude", delegate=delegate)
