@@ -1,50 +1,32 @@
-"""What Codex's two modes share: the settings of a thread, and the items of a turn."""
+"""What Codex's two modes share: the ids of threads, and the items of a turn."""
 
 from __future__ import annotations
 
 import json
 import re
 import shlex
-import tomllib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from backends.agents.spec import Context, Json, home, project_notes
-from backends.failures import MISSHAPEN, TurnError
-from backends.types import Access, ErrorKind, ToolKind, ToolState, ToolStatus, TurnRequest
+from backends.agents.spec import Json
+from backends.failures import TurnError
+from backends.types import ErrorKind, ToolKind, ToolState, ToolStatus, TurnRequest, Usage
 
-SESSION_LOST = re.compile(
-    r"no rollout found|thread not found|failed to (read|load) (session metadata|thread)"
-)
-_UNCHECKED_FEATURES = (
-    *("hooks", "apps", "plugins", "browser_use", "computer_use"),
-    "unified_exec_tty",  # typing into a shell that was allowed once
-)
+THREAD_VARIABLE = "CODEX_THREAD_ID"  # in a command's environment, the thread that ran it
+ENDED_SUBAGENT = {
+    "completed": ToolStatus.DONE,
+    "errored": ToolStatus.FAILED,
+    "interrupted": ToolStatus.FAILED,
+}
+_MAX_TITLE_CHARS = 80
 _STATUSES = {
     "completed": ToolStatus.DONE,
     "failed": ToolStatus.FAILED,
     "declined": ToolStatus.FAILED,
 }
-
-
-def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or home(env) / ".codex")
-
-
-def provider_keys(env: Mapping[str, str]) -> list[str]:
-    """The variables that the user's own model providers take their keys from."""
-    providers = _user_tables(env, "model_providers").values()
-    return [each["env_key"] for each in providers if "env_key" in each]
-
-
-def _user_tables(env: Mapping[str, str], section: str) -> dict[str, Json]:
-    with suppress(OSError, *MISSHAPEN):  # Codex itself reports a broken file
-        tables = tomllib.loads((codex_home(env) / "config.toml").read_text())[section]
-        return {name: table for name, table in tables.items() if isinstance(table, dict)}
-    return {}
 
 
 def checked_id(session_id: str) -> str:
@@ -55,53 +37,19 @@ def checked_id(session_id: str) -> str:
         raise TurnError(f"Codex has no session {session_id}.", ErrorKind.SESSION_LOST) from None
 
 
-def sandbox(context: Context) -> str:
-    if context.request.access is Access.FULL:
-        return context.config.permission_mode or "danger-full-access"
-    # Under `ask` every call waits for us. In a sandbox, one that was allowed would then fail.
-    return "danger-full-access" if context.request.access is Access.ASK else "read-only"
+def task_title(prompt: str | None) -> str:
+    """A short name for a sub-agent's task. The default model's prompts are not shown to us."""
+    first_line = (prompt or "").strip().partition("\n")[0]
+    return first_line[:_MAX_TITLE_CHARS] or "a delegated task"
 
 
-def settings(context: Context) -> dict[str, object]:
-    """Below full access, whatever could act or approve without us is switched off."""
-    if context.request.access is Access.FULL:
-        return {}
-    chosen: dict[str, object] = {f"features.{name}": False for name in _UNCHECKED_FEATURES}
-    chosen["approvals_reviewer"] = "user"
-    if servers := _user_tables(context.env, "mcp_servers"):  # they run outside its sandbox
-        asking = context.request.access is Access.ASK
-        chosen["mcp_servers"] = {
-            name: _always_ask(server) if asking else {"enabled": False}
-            for name, server in servers.items()
-        }
-    if folders := _distrusted(context):
-        chosen["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
-    if context.grant is not None:
-        chosen["web_search"] = "live" if context.grant.search else "disabled"
-    return chosen
-
-
-def _always_ask(server: Json) -> Json:
-    tools = {name: {"approval_mode": "prompt"} for name in server.get("tools", ())}
-    return {"default_tools_approval_mode": "prompt", "tools": tools}
-
-
-def instructions(context: Context) -> str:
-    """Codex skips AGENTS.md in a project that is marked as untrusted."""
-    request = context.request
-    notes = project_notes(request.directory, "AGENTS.md") if _distrusted(context) else ""
-    return request.system_prompt + notes
-
-
-def _distrusted(context: Context) -> list[Path]:
-    """The directory and its parents, if any has Codex settings that could allow commands."""
-    if context.request.access is Access.FULL:
-        return []
-    directory = context.request.directory.resolve()
-    folders = [directory, *directory.parents]
-    own = (codex_home(context.env).resolve(), home(context.env).resolve() / ".codex")
-    found = (folder / ".codex" for folder in folders)
-    return folders if any(each not in own and each.is_dir() for each in found) else []
+def summed(parts: Sequence[Usage], model: str | None = None) -> Usage:
+    return Usage(
+        prompt_tokens=sum(part.prompt_tokens for part in parts),
+        completion_tokens=sum(part.completion_tokens for part in parts),
+        cached_tokens=sum(part.cached_tokens for part in parts),
+        model=model,
+    )
 
 
 def images(request: TurnRequest) -> list[Path]:
@@ -126,9 +74,12 @@ def tool_state(item: Json) -> ToolState | None:
         case "imageview":
             return replace(call, name="Read", kind=ToolKind.READ, paths=(item["path"],))
         case "mcptoolcall":
-            name = f"mcp__{item['server']}__{item['tool']}"
-            return replace(call, name=name, detail=json.dumps(item.get("arguments")))
+            return mcp_state(call, item["server"], item["tool"], item.get("arguments"))
     return None
+
+
+def mcp_state(call: ToolState, server: str, tool: str, arguments: object) -> ToolState:
+    return replace(call, name=f"mcp__{server}__{tool}", detail=json.dumps(arguments or {}))
 
 
 def command_state(call: ToolState, fields: Json) -> ToolState:

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
+from backends.agents import codex_settings
 from backends.agents import codex_wire as wire
+from backends.agents.codex_errors import SESSION_LOST
+from backends.agents.codex_instructions import developer_instructions
 from backends.agents.spec import Context, Json
 from backends.failures import TurnError, reset_time
 from backends.live.channel import Channel
-from backends.live.codex_turn import CodexTurn, refuse
+from backends.live.codex_calls import refuse
+from backends.live.codex_setup import SetupUpdates
+from backends.live.codex_subagents import threads_named
+from backends.live.codex_turn import CodexTurn
 from backends.live.session import Link, Turn
+from backends.live.strays import end_strays
 from backends.types import Access, BackendEventResult, ErrorKind
 
 
@@ -31,7 +39,7 @@ async def connect(link: Link) -> AppServer:
 class AppServer:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self.threads: dict[str, Thread] = {}  # a sub-agent's thread maps to its parent
+        self.threads: dict[str, Thread] = {}  # a sub-agent's thread maps to its main thread
         self.reset = ""  # when an exhausted limit resets
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Json]] = {}
@@ -39,15 +47,22 @@ class AppServer:
 
     async def open(self, context: Context) -> Thread:
         request = context.request
-        # `untrusted` asks before every command and patch, so deny rules hold under `full` too.
-        unasked = request.access is Access.FULL and context.config.permission_mode
+        directory = str(request.directory)
+        config = (await self.call("config/read", {"cwd": directory}))["config"]
+        overrides = codex_settings.overrides(context)
+        is_full = request.access is Access.FULL
+        asks = request.access is Access.ASK or (is_full and not context.config.permission_mode)
+        if asks and is_full:  # the repository's own servers are among these
+            servers = codex_settings.tables_in(config, "mcp_servers")
+            overrides["mcp_servers"] = codex_settings.always_asking(servers)
         params = {
-            "cwd": str(request.directory),
-            "sandbox": wire.sandbox(context),
-            "approvalPolicy": "never" if unasked or context.grant is not None else "untrusted",
+            "cwd": directory,
+            "sandbox": codex_settings.sandbox(context),
+            # `untrusted` asks before every command and patch, so deny rules hold under `full` too.
+            "approvalPolicy": "untrusted" if asks else "never",
             "approvalsReviewer": "user",
-            "config": wire.settings(context),
-            "developerInstructions": wire.instructions(context) or None,
+            "config": overrides,
+            "developerInstructions": developer_instructions(context) or None,
             "model": request.model,
         }
         if request.session_id:
@@ -55,7 +70,7 @@ class AppServer:
             opened = await self.call("thread/resume", params | resume)
         else:
             opened = await self.call("thread/start", params)
-        thread = Thread(self, opened["thread"]["id"], opened.get("model"))
+        thread = Thread(self, opened, context, config.get("model_reasoning_effort"))
         self.threads[thread.id] = thread
         return thread
 
@@ -71,9 +86,15 @@ class AppServer:
         finally:
             del self._calls[number]
         if error := response.get("error"):
-            lost = wire.SESSION_LOST.search(error["message"])
+            lost = SESSION_LOST.search(error["message"])
             raise TurnError(f"Codex: {error['message']}", ErrorKind.SESSION_LOST if lost else None)
         return response.get("result") or {}
+
+    async def end_processes(self, thread_ids: Collection[str]) -> None:
+        """End what these sub-agents left running. The pool knows only of main threads."""
+        if thread_ids:
+            owners, process = dict.fromkeys(thread_ids, True), self.link.process
+            await asyncio.to_thread(end_strays, process, None, wire.THREAD_VARIABLE, owners)
 
     def _receive(self, record: Json, line: bytes) -> None:
         if "method" not in record:  # the server numbers its own requests, and those overlap ours
@@ -81,90 +102,112 @@ class AppServer:
                 reply.set_result(record)
             return
         params = record.get("params") or {}
-        if thread := self.threads.get(params.get("threadId", "")):
-            for child in params.get("item", {}).get("receiverThreadIds") or ():
-                self.threads.setdefault(child, thread)
+        if thread := self._main_thread(params):
+            for thread_id in (params["threadId"], *threads_named(params.get("item", {}))):
+                self.threads.setdefault(thread_id, thread)
             thread.receive(record, line)
         elif "id" in record:
             self.channel.send(refuse(record))
-        elif record["method"] == "thread/started":
-            self.threads[params["thread"]["id"]] = self.threads[params["thread"]["parentThreadId"]]
         elif record["method"] == "account/rateLimits/updated":
             windows = [params["rateLimits"].get(name) or {} for name in ("primary", "secondary")]
             times = [each["resetsAt"] for each in windows if each.get("usedPercent", 0) >= 100]
             self.reset = reset_time(max(times)) if times else ""
 
+    def _main_thread(self, params: Json) -> Thread | None:
+        if thread := self.threads.get(params.get("threadId", "")):
+            return thread
+        # A sub-agent's turn can start before its parent announces it.
+        if root := params.get("turn", {}).get("rootTurnId"):
+            return next((each for each in self.threads.values() if root == each.turn_id), None)
+        return None
+
     def _ended(self) -> None:
         for reply in self._calls.values():
             if not reply.done():
                 reply.set_exception(ConnectionError("the process ended"))
-        for thread in self.threads.values():
-            thread.inbox.put_nowait(None)
+        for thread in set(self.threads.values()):
+            if thread.running:
+                thread.running.process_ended()
 
 
 class Thread:
-    def __init__(self, server: AppServer, thread_id: str, model: str | None) -> None:
-        self.id = thread_id
-        self.inbox: asyncio.Queue[Json | None] = asyncio.Queue()
-        self._server, self._usual_model = server, model
-        self._turn: Turn | None = None
-        self._turn_id: str | None = None
-        self._started, self._unloaded = asyncio.Event(), asyncio.Event()
+    """A main thread, which is one of our sessions."""
+
+    def __init__(
+        self, server: AppServer, opened: Json, context: Context, usual_effort: str | None
+    ) -> None:
+        self.id: str = opened["thread"]["id"]
+        self.running: CodexTurn | None = None
+        self.turn_id: str | None = None  # of Codex's latest turn on it
+        self._server = server
+        self._usual_model, self._usual_effort = opened.get("model"), usual_effort
+        self._setup = SetupUpdates(self.id, context)
+        self._unloaded = asyncio.Event()
 
     def receive(self, record: Json, line: bytes) -> None:
         if record["params"]["threadId"] == self.id:
             if record["method"] == "thread/closed":
                 self._unloaded.set()
             elif record["method"] == "turn/started":
-                self._turn_id = record["params"]["turn"]["id"]
-                self._started.set()
-        if self._turn:
-            if not record["method"].lower().endswith("delta"):
-                self._turn.log(line)
-            self.inbox.put_nowait(record)
+                self.turn_id = record["params"]["turn"]["id"]
+        if self.running:
+            self.running.receive(record, line)
         elif "id" in record:
             self._server.channel.send(refuse(record))
 
     async def prompt(self, turn: Turn) -> BackendEventResult:
-        request, server = turn.request, self._server
-        model = request.model or self._usual_model
-        images = [{"type": "localImage", "path": str(path)} for path in wire.images(request)]
-        params = {
-            "threadId": self.id,
-            "input": [*images, {"type": "text", "text": request.prompt}],
-            "cwd": str(request.directory),
-            "model": model,
-            "effort": request.effort,
-        }
-        self._turn = turn
-        self._started.clear()
+        model = turn.request.model or self._usual_model
+        running = self.running = CodexTurn(self._server, self.id, turn, model)
         try:
-            started = await server.call("turn/start", params)
-            running = CodexTurn(turn, self.id, started["turn"]["id"], model, server.link.share)
-            while (record := await self.inbox.get()) is not None:
-                if "id" in record:
-                    server.channel.answer(running.respond(record))
-                elif result := await running.notice(record):
-                    if result.error_kind is ErrorKind.RATE_LIMIT and server.reset:
-                        text = f"{result.response_text}\n{server.reset}"
-                        return replace(result, response_text=text)
-                    return result
-            raise ConnectionError("the process ended")
+            if turn.request.compact:
+                await self._server.call("thread/compact/start", {"threadId": self.id})
+                result = await running.follow()
+            else:
+                result = await self._converse(running, turn.context, model)
         finally:
-            self._turn = None
+            self.running = None
+        if result.error_kind is ErrorKind.RATE_LIMIT and self._server.reset:
+            return replace(result, response_text=f"{result.response_text}\n{self._server.reset}")
+        return result
 
     async def cancel(self) -> None:
-        """This leaves the turn's shell commands running, for the pool to end."""
-        await self._started.wait()
-        with suppress(TurnError):  # it has just finished
-            params = {"threadId": self.id, "turnId": self._turn_id}
-            await self._server.call("turn/interrupt", params)
+        """This leaves the main thread's shell commands running, for the pool to end."""
+        if self.running:
+            self.running.stop()
 
     async def close(self) -> None:
-        """Until it is unloaded, no other process may write to the thread."""
+        """Until a thread is unloaded, no other process may write to it."""
         server = self._server
+        family = [thread_id for thread_id, main in server.threads.items() if main is self]
         try:
-            await server.call("thread/unsubscribe", {"threadId": self.id})
+            leaving = (server.call("thread/unsubscribe", {"threadId": each}) for each in family)
+            subagents = [thread_id for thread_id in family if thread_id != self.id]
+            await asyncio.gather(*leaving, server.end_processes(subagents))
             await self._unloaded.wait()
         finally:
             server.threads = {key: each for key, each in server.threads.items() if each is not self}
+
+    async def _converse(
+        self, running: CodexTurn, context: Context, model: str | None
+    ) -> BackendEventResult:
+        request = context.request
+        images = [{"type": "localImage", "path": str(path)} for path in wire.images(request)]
+        # In the plain `effort` field, null keeps the last turn's. Here it is the model's default.
+        settings = {"model": model, "reasoning_effort": request.effort or self._usual_effort}
+        params = {
+            "threadId": self.id,
+            "input": [*images, running.text_input(request.prompt)],
+            "cwd": str(request.directory),
+            "collaborationMode": {"mode": "default", "settings": settings},
+            "additionalContext": self._setup.additional_context(context),
+        }
+        await self._server.call("turn/start", params)
+        result = await running.follow()
+        if result.rejected and not running.acted:
+            # Left in the thread, the same message would be refused on every later turn.
+            revert = {"threadId": self.id, "beforeTurnId": running.first_turn_id}
+            with suppress(TurnError):  # a thread from an older Codex cannot be reverted
+                await self._server.call("thread/revert", revert)
+        else:
+            self._setup.record(context)
+        return result

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from backends import Access, BackendAdapterConfig, BackendEventResult, TurnRequest
 from backends.agents.spec import Context, Output, json_records
+from backends.answer import compose_answer
 from backends.failures import failure
 from backends.oneshot import with_exit_status
 
@@ -96,7 +97,7 @@ def test_claude_output_is_read_as_an_array_or_an_object(session, text, as_array,
 
 
 @given(session=ids, texts=st.lists(st.text(), min_size=1), stray=noise)
-def test_codex_output_gives_the_thread_and_the_last_message(session, texts, stray):
+def test_codex_output_gives_the_thread_and_the_answer(session, texts, stray):
     items = [{"type": "agent_message", "text": text} for text in texts]
     records = [
         {"type": "thread.started", "thread_id": session},
@@ -105,7 +106,8 @@ def test_codex_output_gives_the_thread_and_the_last_message(session, texts, stra
         {"type": "turn.completed"},
     ]
     stdout = "\n".join([*stray, *(json.dumps(each, ensure_ascii=False) for each in records)])
-    assert spec("codex").oneshot.parse(Output(stdout)) == BackendEventResult(texts[-1], session)
+    expected = BackendEventResult(compose_answer(texts), session)
+    assert spec("codex").oneshot.parse(Output(stdout)) == expected
 
 
 @pytest.mark.parametrize("name", REQUIRED)

@@ -1,7 +1,10 @@
+"""Codex on whichever model it chooses when its settings name none."""
+
 from tests.backends.rigs import Rig
+from tests.standins import codex
+from tests.standins.model import Call, Reply
 
 CONFIG = """\
-model = "gpt-5.5"
 model_provider = "standin"
 [model_providers.standin]
 name = "standin"
@@ -17,10 +20,23 @@ plugins = false
 """
 
 
-def configure(home, model_url):
+def configure(home, model_url, first_lines=""):
     (home / ".codex").mkdir(exist_ok=True)
-    (home / ".codex/config.toml").write_text(CONFIG.format(url=model_url))
+    (home / ".codex/config.toml").write_text(first_lines + CONFIG.format(url=model_url))
     return {"CODEX_STANDIN_KEY": "dummy"}
 
 
-RIG = Rig(configure=configure, dialect="responses", program="codex")
+def delegate(request, task):
+    if codex.from_subagent(request):
+        return task
+    if not request.tool_results:
+        # A name can be used only once in a session, and a turn may be run again.
+        name = f"look_{len(request.user_texts)}"
+        arguments = {"task_name": name, "message": task}
+        return Reply(calls=[Call("collaboration.spawn_agent", arguments)])
+    if reports := codex.reports(request):
+        return Reply(f"REPORT: {reports[-1]}")
+    return Reply(calls=[Call("collaboration.wait_agent", {"timeout_ms": 300_000})])
+
+
+RIG = Rig(configure=configure, dialect="responses", program="codex", delegate=delegate)
