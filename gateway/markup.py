@@ -1,10 +1,14 @@
-"""Any text as Markdown code, whatever backticks it holds."""
+"""Any text as Markdown that shows it as it is."""
 
 import re
 
 
 def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", text)
 
 
 def code(text: str) -> str:

@@ -23,7 +23,7 @@ from backends.registry import create_backend
 from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.screen import Screen, chosen, harmless, open_terminal
 from gateway.cli.startup import load
-from gateway.hub.wording import tool_line
+from gateway.hub.wording import tool_lines
 from gateway.model.chat import Post
 from gateway.model.run import Progress
 from gateway.settings import Settings, load_settings
@@ -106,7 +106,7 @@ class ChatScreen(Screen):
 
     def __rich__(self) -> Group:
         progress, room = self._progress, max(3, self._console.height // 2)
-        tools = "\n".join(f"- {tool_line(record.call)}" for record in progress.tools[-3:])
+        tools = tool_lines(progress.tools)
         tail = "\n".join(progress.text.splitlines()[-room:])
         step = progress.blocked or progress.step or "Working"
         self._spinner.text = Text(f"{harmless(step)} (Ctrl-C stops)", "dim")

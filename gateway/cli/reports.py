@@ -158,7 +158,8 @@ async def audit(
 
 def _audit_line(row: dict[str, Any]) -> dict[str, object]:
     is_call = bool(row["tool"])
-    what = f"↳ {row['tool']} {row['target']}" if is_call else row["request"]
+    arrow = "↳ sub-agent:" if row["subagent"] else "↳"
+    what = f"{arrow} {row['tool']} {row['target']}" if is_call else row["request"]
     return {
         "time": row["time"],
         "turn": "" if is_call else row["turn"],

@@ -15,7 +15,7 @@ from gateway.secrets import Masker
 
 TAIL = 1_500
 LATEST_TOOLS = 50
-MAX_CARD = 200_000  # characters of a diff or a plan
+MAX_CARD = 200_000  # characters of a diff, a plan or a note
 _TAIL_SOURCE = 20_000  # enough before the tail to recognise a secret that it starts inside
 _SOON_SECONDS = 0.1
 _WATCHER_SECONDS = 1
@@ -55,6 +55,11 @@ class Board:
 
     def notice(self, text: str) -> None:
         self._notices.append(clip(self._mask(text), 4_000))
+        self._publish()
+
+    def note(self, text: str) -> None:
+        """The agent's own words, which may be as long as an answer."""
+        self._notices.append(clip(self._mask(text), MAX_CARD))
         self._publish()
 
     def stream(self, text: str) -> None:
@@ -215,4 +220,5 @@ class Board:
             directory=mask(call.directory),
             paths=tuple(map(mask, call.paths)),
             detail=clip(mask(call.detail), MAX_CARD),
+            by_subagent=clip(mask(call.by_subagent), 1_000),
         )

@@ -1,44 +1,23 @@
-"""Gets a run's answers from an agent: sessions, recaps, and fail-over to another backend."""
+"""Gets a run's answers from an agent: sessions, recaps, refusals and fail-over."""
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import replace
 
 import structlog
 
 from backends.content import clip
-from backends.types import (
-    Access,
-    BackendError,
-    Cancelled,
-    ErrorKind,
-    Event,
-    Retrying,
-    SessionStarted,
-    Spent,
-    TextDelta,
-    ToolState,
-)
+from backends.types import Attachment, BackendError, ContextFill, ErrorKind
 from gateway.host import prompt
 from gateway.host.agents import Agent
-from gateway.host.files import HOW_TO_ATTACH
-from gateway.host.gate import Gate
-from gateway.host.interrupt import Interrupt, Interrupted
+from gateway.host.caller import Caller
+from gateway.host.omissions import IMAGES_LEFT_OUT, Omission, is_repeated, omissions_to_try
+from gateway.host.outage import OUTAGES
 from gateway.host.run import Run
-from gateway.host.tasks import AgentCodingBackend, Budget, TaskEnv, TaskInput, TaskOutput
-from gateway.model.run import AgentSession, Charge, Job
+from gateway.host.tasks import AgentCodingBackend, TaskInput, TaskOutput
+from gateway.model.run import AgentSession, Exchange, Job
 
 log = structlog.get_logger()
-
-_OUTAGES = {
-    ErrorKind.AUTH: "is not logged in",
-    ErrorKind.RATE_LIMIT: "is rate limited or out of quota",
-    ErrorKind.UNAVAILABLE: "cannot reach its model",
-}
-# A server is down after this many failures in a row, or two and then this long without a sign.
-_DOWN_AFTER = 3
-_DOWN_SECONDS = 5
 
 
 class Dialogue:
@@ -49,145 +28,164 @@ class Dialogue:
             raise BackendError(gap)
         self.agent = agent
         self._run, self._spec, self._board = run, run.spec, run.board
-        self._gate = Gate(run.spec, run.board, run.rules, run.directory, run.uploads)
-        self._budget = Budget(run.spec.budget_usd)
+        self._caller = Caller(run, self._use, self._next_fallback)
+        # The sessions of a review or a summary are not the conversation's.
+        self._is_conversation = run.spec.job is Job.PROMPT
         self._fallbacks = [name for name in run.spec.fallbacks if name != agent.name]
-        self._session = self._stored(agent)
+        self.session = self._stored(agent)
+        self._resumed = self.session  # as it was before the latest attempt
         self._cause = "was cut short" if run.spec.interrupted is not None else ""
         self._briefed = False  # the session has been given this run's context
         self._answer = ""
-        self._told: set[ErrorKind] = set()
-        self._iteration = 1
-        self._outage = _Outage()
+        self._omission = Omission()
 
     async def ask(self, task: TaskInput) -> TaskOutput:
+        output = await self._ask_any_backend(task)
+        if self._is_refusal(output):
+            return await self._ask_with_less(task, output)
+        return output
+
+    async def compact(self) -> TaskOutput:
+        """In place. The session is told nothing new, so what it has missed stays missed."""
+        assert self.session
+        task = TaskInput(task="", session_id=self.session.id)
+        output = await self._caller.call(self.agent, AgentCodingBackend.compact, task)
+        if not output.is_error:
+            session_id = output.session_id or self.session.id
+            self.session = replace(self.session, id=session_id, context=output.context)
+        return output
+
+    async def release(self) -> None:
+        if self.session:
+            await self._run.agents.release(self.session.backend, self.session.id)
+
+    async def _ask_any_backend(self, task: TaskInput) -> TaskOutput:
         retried = False
         while True:
-            resumed = self._session is not None
+            self._resumed = self.session
             output = await self._attempt(task)
             if not output.is_error:
                 self._answer, self._cause = output.summary, ""
-                self._briefed = self._session is not None
+                self._briefed = self.session is not None
                 return output
-            if output.error_kind is ErrorKind.SESSION_LOST and resumed and not retried:
+            if output.error_kind is ErrorKind.SESSION_LOST and self._resumed and not retried:
                 retried = True
                 self._forget_session()
-            elif output.error_kind in _OUTAGES and (fallback := await self._next_fallback()):
+            elif output.error_kind in OUTAGES and (fallback := await self._next_fallback()):
                 retried = False
-                self._fail_over(fallback, f"{_OUTAGES[output.error_kind]}: {output.summary}")
+                self._fail_over(fallback, f"{OUTAGES[output.error_kind]}: {output.summary}")
             else:
                 return output
 
-    async def release(self) -> None:
-        if self._session:
-            await self._run.agents.release(self._session.backend, self._session.id)
+    def _is_refusal(self, output: TaskOutput) -> bool:
+        """Not every backend can tell. So the same error twice, before any work, counts as well."""
+        if output.rejected:
+            return True
+        failed = output.error_kind is ErrorKind.FAILED and self._caller.budget.covers()
+        return failed and not self._board.tools and is_repeated(output.summary, self._spec.history)
+
+    async def _ask_with_less(self, task: TaskInput, refusal: TaskOutput) -> TaskOutput:
+        """If nothing helps, the conversation keeps the session that it had before."""
+        agent, spec, resumed = self.agent, self._spec, self._resumed
+        quotes = bool(spec.context) and not self._briefed
+        steps = omissions_to_try(
+            has_images=any(map(self._is_shown, task.attachments)),
+            has_session=bool(resumed or self._board.tools),  # a tool's output may be the cause
+            quotes_to_session=quotes or bool(self._unseen(resumed)),
+            quotes_anew=bool(spec.context or spec.history),
+        )
+        if self._board.tools:
+            self._cause = f"was refused by the model's server ({clip(refusal.summary, 300)})"
+        for step in steps:
+            self._omission = step
+            await self._switch_session(None if step.session else resumed)
+            refused_again = False
+            try:
+                output = await self._ask_any_backend(task)
+                refused_again = self._is_refusal(output)
+            finally:  # a try that is stopped has left things out too
+                if not refused_again:
+                    self._board.notice(step.notice(agent.name, refusal.summary))
+            if not refused_again or self.agent is not agent:
+                return output
+        await self._switch_session(resumed)
+        if not resumed and self._is_conversation:
+            self._board.lost_sessions.append(agent.name)
+        return refusal
 
     async def _attempt(self, task: TaskInput) -> TaskOutput:
-        run, agent, own = self._run, self.agent, self.agent.name == self._spec.backend
-        reviewing = self._spec.job is Job.REVIEW
-        attaches = not reviewing and self._spec.access is not Access.NONE
-        backend = AgentCodingBackend(agent.adapter)
-        await backend.prepare(
-            TaskEnv(
-                repo_root=run.root,
-                workspace_dir=run.directory,
-                backend_config=agent.config,
-                budget=self._budget,
-                ledger=self._board.charge,
-                settings=run.settings,
-                access=self._spec.access,
-                uploads=run.uploads,
-                system_prompt=_joined(self._spec.system_prompt, HOW_TO_ATTACH if attaches else ""),
-                on_event=self._on_event,
-                authorize=self._gate.authorize,
-            )
-        )
+        notes = self._context()
+        if self._omission.images:
+            kept = tuple(each for each in task.attachments if not self._is_shown(each))
+            task, notes = replace(task, attachments=kept), prompt.joined(notes, IMAGES_LEFT_OUT)
         task = replace(
             task,
-            context_pack=_joined(self._context(), task.context_pack),
-            session_id=self._session.id if self._session else None,
-            model=self._spec.model if own else "",
-            model_tier=self._spec.tier if own else "default",
+            context_pack=prompt.joined(notes, task.context_pack),
+            session_id=self.session.id if self.session else None,
         )
-        self._iteration, self._outage = task.iteration, _Outage()
-        output = TaskOutput(summary="", is_error=True)
-        try:
-            async with self._outage.declared.scope():
-                output = await (backend.self_review if reviewing else backend.implement)(task)
-        except Interrupted:
-            assert self._outage.last
-            output = replace(
-                output, summary=self._outage.last.message, error_kind=self._outage.last.kind
-            )
-        finally:
-            self._outage.clear()
-            self._gate.end_round(completed=not output.is_error)
+        reviewing = self._spec.job is Job.REVIEW
+        method = AgentCodingBackend.self_review if reviewing else AgentCodingBackend.implement
+        output = await self._caller.call(self.agent, method, task)
         if output.session_id and output.error_kind is not ErrorKind.SESSION_LOST:
-            self._use(output.session_id, up_to_date=not output.is_error)
-        await run.keep_raw_log(agent.name, output.raw_log)
+            self._use(output.session_id, up_to_date=not output.is_error, context=output.context)
         return output
-
-    async def _on_event(self, event: Event) -> None:
-        match event:
-            case TextDelta(text):
-                self._outage.clear()
-                self._board.stream(text)
-            case ToolState():
-                self._outage.clear()
-                await self._gate.observe(event)
-            case SessionStarted(session_id):
-                self._use(session_id, up_to_date=False)
-            case Spent(usage):
-                self._board.spending(Charge(self.agent.name, usage, self._iteration))
-            case Retrying():
-                await self._retrying(event)
-            case Cancelled(raw_log):
-                await self._run.keep_raw_log(self.agent.name, raw_log)
-
-    async def _retrying(self, event: Retrying) -> None:
-        if event.kind in _OUTAGES and await self._next_fallback():
-            self._outage.add(event)
-        elif event.kind not in self._told:
-            self._told.add(event.kind)
-            trouble = _OUTAGES.get(event.kind, "met an error")
-            self._board.notice(f"{self.agent.name} {trouble}, and is retrying: {event.message}")
 
     def _context(self) -> str:
         if self._briefed:
             return ""
-        spec, session = self._spec, self._session
-        unseen = [e for e in spec.history if not session or e.number > session.seen]
+        spec, session = self._spec, self.session
+        unseen = [] if self._omission.quotations else self._unseen(session)
+        above = () if self._omission.quotations else spec.context
         uploads = self._run.uploads
         attached = unseen and any(folder.name != spec.turn_id for folder in uploads.glob("*"))
         calls = [*(spec.interrupted or ()), *self._board.tools]
         answer = clip(self._answer, prompt.MAX_ENTRY)
-        return _joined(
+        return prompt.joined(
             prompt.earlier_attempt(self._cause, calls) if self._cause else "",
             prompt.recap(unseen, missed=session is not None),
             f"Files attached to earlier messages are under {uploads}" if attached else "",
-            prompt.thread_context(spec.context),
+            prompt.thread_context(above),
             answer and prompt.quotation("The answer to the request so far.", answer),
         )
+
+    def _unseen(self, session: AgentSession | None) -> list[Exchange]:
+        return [each for each in self._spec.history if not session or each.number > session.seen]
+
+    def _is_shown(self, attachment: Attachment) -> bool:
+        """Whether the model is sent the file itself, and not only its path."""
+        return self.agent.adapter.capabilities.images and attachment.media_type.startswith("image/")
 
     def _stored(self, agent: Agent) -> AgentSession | None:
         if not agent.adapter.capabilities.sessions:
             return None
         return next((s for s in self._spec.sessions if s.backend == agent.name), None)
 
-    def _use(self, session_id: str, *, up_to_date: bool) -> None:
+    def _use(
+        self, session_id: str, *, up_to_date: bool = False, context: ContextFill | None = None
+    ) -> None:
         if not self.agent.adapter.capabilities.sessions:
             return
-        seen = self._session.seen if self._session else 0
+        seen = self.session.seen if self.session else 0
         if up_to_date:
             seen = max([seen, *(exchange.number for exchange in self._spec.history)])
-        self._session = AgentSession(self.agent.name, session_id, seen)
-        if self._spec.job is Job.PROMPT:  # a reviewer's session is not the conversation's
-            self._board.use_session(self._session)
+        if not context and self.session and self.session.id == session_id:
+            context = self.session.context
+        self._set_session(AgentSession(self.agent.name, session_id, seen, context))
+
+    def _set_session(self, session: AgentSession | None) -> None:
+        self.session = session
+        self._briefed = self._briefed and session is not None
+        if self._is_conversation:
+            self._board.use_session(session)
+
+    async def _switch_session(self, session: AgentSession | None) -> None:
+        if self.session and (not session or session.id != self.session.id):
+            await self.release()
+        self._set_session(session)
 
     def _forget_session(self) -> None:
         self._board.lost_sessions.append(self.agent.name)
-        self._session, self._briefed = None, False
-        self._board.use_session(None)
+        self._set_session(None)
         if self._board.tools:
             self._cause = self._cause or "lost its session"
         self._board.notice(
@@ -214,33 +212,5 @@ class Dialogue:
         self._board.notice(f"{fallback.name} is taking over, because {self.agent.name} {reason}")
         self._cause = f"was made by {self.agent.name}, which could not go on"
         self._fallbacks.remove(fallback.name)
-        self.agent, self._session, self._briefed = fallback, self._stored(fallback), False
+        self.agent, self.session, self._briefed = fallback, self._stored(fallback), False
         self._board.use_session(None)
-        self._told.clear()
-
-
-class _Outage:
-    """Tells a passing failure from one that is not worth sitting out."""
-
-    def __init__(self) -> None:
-        self.declared = Interrupt()
-        self.last: Retrying | None = None
-        self._failures = 0
-        self._timer: asyncio.TimerHandle | None = None
-
-    def add(self, event: Retrying) -> None:
-        self.last = event
-        self._failures += 1
-        if event.kind is not ErrorKind.UNAVAILABLE or self._failures >= _DOWN_AFTER:
-            self.declared.fire()
-        elif self._failures > 1:
-            self._timer = asyncio.get_running_loop().call_later(_DOWN_SECONDS, self.declared.fire)
-
-    def clear(self) -> None:
-        self._failures = 0
-        if self._timer:
-            self._timer.cancel()
-
-
-def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from backends.types import (
     Access,
+    Capabilities,
     Decision,
     PermissionOption,
     Question,
@@ -30,6 +31,10 @@ class Gate:
         self._directory, self._uploads = directory, uploads
         self._open: dict[str, ToolRecord] = {}
         self._round = 1
+        self._filters_searches = False
+
+    def begin_round(self, capabilities: Capabilities) -> None:
+        self._filters_searches = capabilities.filters_searches
 
     async def observe(self, call: ToolState) -> None:
         """Note a state that the agent announced."""
@@ -44,8 +49,14 @@ class Gate:
         if isinstance(subject, Question):
             return await self._ask(subject)
         call = replace(self._own(subject), status=ToolStatus.RUNNING)
+        await self._rules.repository.find_covered(self._directory)
         decision = self._rules.judge(
-            call, self._directory, self._access, self._grants, [self._uploads]
+            call,
+            self._directory,
+            self._access,
+            self._grants,
+            [self._uploads],
+            filters_searches=self._filters_searches,
         )
         if decision and call.id.endswith(_READ_CHECK) and call.id not in self._open:
             return decision

@@ -13,10 +13,13 @@ import structlog
 
 from backends.environment import agent_environment
 from backends.process import reap_orphans
-from backends.types import BackendAdapter, BackendError, Confine, ErrorKind
+from backends.repository.denials import read_denials
+from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.host import jobs, turn
 from gateway.host.agents import Agents
 from gateway.host.board import Board
+from gateway.host.compaction import compact
+from gateway.host.denials import RepositoryRules
 from gateway.host.git import Commands, HostError, Repo
 from gateway.host.interrupt import Interrupted
 from gateway.host.lock import DirectoryLock
@@ -25,8 +28,9 @@ from gateway.host.publish import publish
 from gateway.host.retention import prune_files
 from gateway.host.run import Run
 from gateway.host.sandbox import open_sandbox
+from gateway.host.skills import list_skills
 from gateway.host.worktrees import Worktrees
-from gateway.model.run import Job, Outcome, TurnSpec
+from gateway.model.run import NEED_AGENT, Job, Outcome, TurnSpec
 from gateway.secrets import Masker
 from gateway.settings import Settings
 
@@ -35,6 +39,8 @@ log = structlog.get_logger()
 _JOBS: Mapping[Job, Callable[[Run], Awaitable[Outcome]]] = {
     Job.PROMPT: turn.answer,
     Job.REVIEW: jobs.review,
+    Job.COMPACT: compact,
+    Job.SKILLS: list_skills,
     Job.DIFF: jobs.diff,
     Job.UNDO: jobs.undo,
     Job.PUBLISH: publish,
@@ -148,13 +154,23 @@ class Host:
             board=board,
             settings=self._settings,
             agents=self._agents,
-            rules=self._rules,
+            rules=self._rules_in(directory, spec, board),
             masker=self.masker,
             commands=self._commands,
             directory=directory,
             repo=repo,
             worktree=worktree,
         )
+
+    def _rules_in(self, directory: Path, spec: TurnSpec, board: Board) -> Rules:
+        denials = read_denials(directory)
+        if spec.job in NEED_AGENT and spec.access is not Access.NONE:
+            for path in denials.unreadable:
+                board.notice(
+                    f"The deny rules in `{path}` do not count: it is not valid JSON with a list "
+                    "under `permissions.deny`. Correct that file."
+                )
+        return self._rules.narrowed(RepositoryRules(denials.rules))
 
     def _vouch(self, directory: Path, repo: Repo | None, spec: TurnSpec, board: Board) -> bool:
         """Worktrees need git outside the sandbox, so never in a repository that an agent made.
@@ -177,10 +193,10 @@ class Host:
 
     async def _locked(self, run: Run) -> Outcome:
         spec, job = run.spec, _JOBS[run.spec.job]
-        if spec.job in (Job.DIFF, Job.HANDOFF):
+        if spec.job in (Job.DIFF, Job.SKILLS, Job.HANDOFF):
             return await job(run)
         exclusive = (
-            turn.has_contract(spec) if spec.job is Job.PROMPT else spec.job is not Job.REVIEW
+            turn.has_contract(spec) if spec.job is Job.PROMPT else spec.job not in NEED_AGENT
         )
         with DirectoryLock(run.root, exclusive=exclusive) as lock:
             if not lock.try_acquire():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import glob
 import hashlib
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, Question, ToolKind, ToolState
 from gateway.host import shell
+from gateway.host.denials import RepositoryRules
 from gateway.host.harmless import reach
 from gateway.host.links import confined
 from gateway.host.rule import Rule, host_of
@@ -47,6 +49,17 @@ class Rules:
         self._unreadable = [rule for rule in self._deny if rule.kind is ToolKind.READ]
         self._private = [_real(path) for path in private]
         self._tools = None if allowed_tools is None else [Rule.parse(t) for t in allowed_tools]
+        self.repository = RepositoryRules()
+
+    def narrowed(self, repository: RepositoryRules) -> Rules:
+        rules = copy.copy(self)
+        rules.repository = repository
+        return rules
+
+    def hides(self, path: Path, directory: Path) -> bool:
+        """Whether the file is private, or a deny rule keeps it from being read."""
+        paths = {Path(os.path.abspath(path)), _real(path)}
+        return self._any_private(paths) or self._any_unreadable(paths, _real(directory))
 
     def judge(
         self,
@@ -55,8 +68,10 @@ class Rules:
         access: Access,
         grants: Collection[str] = (),
         readable: Sequence[Path] = (),
+        *,
+        filters_searches: bool = False,
     ) -> Decision | None:
-        """None means that a person must decide."""
+        """None means that a person must decide. See `Capabilities` for `filters_searches`."""
         if not _well_formed(call):
             return _deny("malformed call", "The call holds a character that no path can have.")
         root = _real(directory)
@@ -68,7 +83,7 @@ class Rules:
         if call.kind is ToolKind.READ:
             paths = [_real(path) for path in _paths(call, root)]
             lists = call.filtered or _LISTS_NAMES.fullmatch(call.name)
-            if not lists and any(self._hides_below(path, root) for path in paths):
+            if not lists and any(self._hides_below(path, root, filters_searches) for path in paths):
                 if access is Access.ASK:
                     return None
                 return _deny("private file", "A file there is off limits. Name a narrower path.")
@@ -108,7 +123,7 @@ class Rules:
         written = paths if call.kind is ToolKind.EDIT else set()
         targets = {argv[-1] for argv in commands if argv[0] == ">"}
         written |= {_real(root / call.directory / target) for target in targets}
-        for rule in self._deny:
+        for rule in (*self._deny, *self.repository.deny):
             if not rule.pattern:
                 hit = rule.names(call)
             elif rule.kind is ToolKind.EXECUTE:
@@ -118,6 +133,9 @@ class Rules:
                 hit = any(rule.is_path(path, root, any_case=True) for path in touched)
             else:
                 hit = rule.names(call) and (not host_of(call.detail) or rule.is_url(call.detail))
+            if hit and rule.from_repository:
+                reason = f"The repository's settings forbid {rule.text}."
+                return _deny(f"repository's deny rule {rule.text}", reason)
             if hit:
                 return _deny(f"deny rule {rule.text}", f"The operator forbids {rule.text}.")
         return None
@@ -170,7 +188,7 @@ class Rules:
             all(confined(path, roots) for path in named)
             and (not named or unordered <= named)
             and not self._any_private(paths)
-            and not any(rule.is_path(path, root) for rule in self._unreadable for path in paths)
+            and not self._any_unreadable(paths, root)
             and not any(self._hides_below(_real(tree), root) for tree in looks.trees)
         )
 
@@ -184,10 +202,15 @@ class Rules:
             for path in paths
         )
 
-    def _hides_below(self, tree: Path, root: Path) -> bool:
+    def _any_unreadable(self, paths: Collection[Path], root: Path) -> bool:
+        rules = (*self._unreadable, *self.repository.unreadable)
+        return any(rule.is_path(path, root, any_case=True) for rule in rules for path in paths)
+
+    def _hides_below(self, tree: Path, root: Path, filters_searches: bool = False) -> bool:
         return os.path.isdir(tree) and (
             any(path.is_relative_to(tree) and os.path.exists(path) for path in self._private)
             or any(rule.may_match_below(tree, root) for rule in self._unreadable)
+            or (not filters_searches and self.repository.hides_below(tree, root))
         )
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from backends.content import clip
-from backends.types import Attachment
+from backends.types import Attachment, ToolStatus
 from gateway.model.run import Constraints, Exchange, Quote, RepairTicket, ToolRecord
 
 MAX_QUOTED = 24_000  # characters in one recap or context
@@ -15,7 +15,11 @@ MAX_CALLS = 60
 
 
 def compose(sections: Iterable[str], author: str, text: str) -> str:
-    return "\n\n".join([*filter(None, sections), f"{plain_name(author)}: {text}"])
+    return joined(*sections, f"{plain_name(author)}: {text}")
+
+
+def joined(*sections: str) -> str:
+    return "\n\n".join(filter(None, sections))
 
 
 def plain_name(author: str) -> str:
@@ -50,7 +54,7 @@ def earlier_attempt(cause: str, records: Sequence[ToolRecord]) -> str:
         "carry on. Do not repeat an action that already took effect."
     )
     calls = [_call(record) for record in records[-MAX_CALLS:]]
-    return "\n\n".join(filter(None, [instruction, _section("What already ran.", calls)]))
+    return joined(instruction, _section("What already ran.", calls))
 
 
 def attachment_list(attachments: Sequence[Attachment]) -> str:
@@ -118,6 +122,8 @@ def _call(record: ToolRecord) -> str:
         state = "was waiting for approval and has not run; make the same call again if needed"
     elif record.verdict == "denied":
         state = "denied, did not run"
+    elif call.starts_subagent and call.status is not ToolStatus.DONE:
+        state = "this sub-agent was ended before it reported; start it again if needed"
     else:
         state = {"running": "started, outcome unknown"}.get(call.status, call.status)
     subject = call.command or ", ".join(call.paths) or call.detail

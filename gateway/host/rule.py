@@ -1,4 +1,4 @@
-"""One of the operator's rules, `Tool` or `Tool(pattern)`, and what it matches."""
+"""One allow or deny rule, `Tool` or `Tool(pattern)`, and what it matches."""
 
 from __future__ import annotations
 
@@ -28,11 +28,18 @@ class Rule:
     tool: str
     kind: ToolKind | None  # None: it names one tool of an MCP server, or all of them
     pattern: str
+    from_repository: bool = False  # and not from the operator
 
     @classmethod
     def parse(cls, text: str) -> Rule:
         tool, _, rest = text.partition("(")
         return cls(text, tool, _KINDS.get(tool), rest.removesuffix(")"))
+
+    @property
+    def glob(self) -> str:
+        """The pattern as a path: absolute, or from the workspace."""
+        pattern = re.sub(r"^//", "/", os.path.expanduser(self.pattern)).rstrip("/") or "**"
+        return pattern.removeprefix("./") if "/" in pattern else f"**/{pattern}"
 
     def names(self, call: ToolState) -> bool:
         if self.kind:
@@ -64,7 +71,7 @@ class Rule:
         """A folder stands for all that is in it, and a bare name for that name at any depth."""
         from wcmatch import glob
 
-        pattern = self._glob()
+        pattern = self.glob
         if not pattern.startswith("/"):
             if not path.is_relative_to(root):
                 return False
@@ -73,7 +80,7 @@ class Rule:
         return glob.globmatch(str(path), [pattern, f"{pattern}/**"], flags=flags)
 
     def may_match_below(self, tree: Path, root: Path) -> bool:
-        fixed = root / re.sub(r"[^/]*[*?\[{].*", "", self._glob())
+        fixed = root / re.sub(r"[^/]*[*?\[{].*", "", self.glob)
         return os.path.exists(fixed) and (fixed.is_relative_to(tree) or tree.is_relative_to(fixed))
 
     def is_url(self, url: str) -> bool:
@@ -86,10 +93,6 @@ class Rule:
             return shlex.split(pattern)
         except ValueError:
             return pattern.split()
-
-    def _glob(self) -> str:
-        pattern = re.sub(r"^//", "/", os.path.expanduser(self.pattern)).rstrip("/") or "**"
-        return pattern.removeprefix("./") if "/" in pattern else f"**/{pattern}"
 
 
 def host_of(url: str) -> str:

@@ -70,6 +70,9 @@ class Run:
     def contract(self) -> Contract:
         return Contract(self.spec.constraints, self.spec.scope, self.root, self.directory)
 
+    def may_read(self, path: Path) -> bool:
+        return not self.rules.hides(path, self.directory)
+
     async def changes_since(self, turn: TurnChanges) -> list[Change]:
         return await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
 

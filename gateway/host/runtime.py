@@ -9,6 +9,7 @@ import structlog
 
 from backends.access import refusal
 from backends.deadline import Deadline
+from backends.repository.setup import read_setup
 from backends.types import (
     Authorize,
     BackendAdapter,
@@ -26,6 +27,7 @@ from backends.types import (
     TurnRequest,
     Usage,
 )
+from gateway.host import prompt
 from gateway.host.permissions import Rules
 
 log = structlog.get_logger()
@@ -97,16 +99,26 @@ class AgentRuntime:
                 raise BackendError(gap)
             async with deadline:
                 return await backend.execute(
-                    request, forward, deadline.pausing(authorize or unattended)
+                    await self._with_setup(request),
+                    forward,
+                    deadline.pausing(authorize or unattended),
                 )
-        except TimeoutError:
-            return Deadline(limit).result(session_id)
         except BackendError as error:
             text = str(error)
         except Exception as error:
+            if deadline.expired:
+                return Deadline(limit).result(session_id)
             log.exception("backend crashed", backend=backend.name)
             text = f"The {backend.name} backend failed: {type(error).__name__}: {error}"
         return BackendEventResult(text, session_id, True, ErrorKind.FAILED)
+
+    async def _with_setup(self, request: TurnRequest) -> TurnRequest:
+        """An agent that does not look for the repository's set-up gets it in its system prompt."""
+        capabilities = self.backend.capabilities
+        if capabilities.repository_setup or not capabilities.tools:
+            return request
+        setup = await read_setup(request, self._config)
+        return replace(request, system_prompt=prompt.joined(request.system_prompt, setup.text()))
 
     def _by_rule(self, subject: ToolState | Question, request: TurnRequest) -> Decision:
         if isinstance(subject, ToolState):

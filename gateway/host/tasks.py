@@ -18,6 +18,7 @@ from backends.types import (
     BackendAdapterConfig,
     BackendError,
     BackendEventResult,
+    ContextFill,
     ErrorKind,
     Event,
     Spent,
@@ -68,6 +69,7 @@ class TaskEnv:
     system_prompt: str = ""
     on_event: StreamCallback | None = None
     authorize: Authorize | None = None
+    may_read: Callable[[Path], bool] | None = None  # as in `TurnRequest`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +96,8 @@ class TaskOutput:
     error_kind: ErrorKind | None = None
     session_id: str | None = None
     findings: tuple[RepairTicket, ...] = ()  # from `self_review`
+    context: ContextFill | None = None
+    rejected: bool = False  # the model's server would not take what the request held
 
 
 class CodingBackend(Protocol):
@@ -143,13 +147,19 @@ class AgentCodingBackend:
             findings=tuple(_finding(number, line) for number, line in enumerate(lines, 1)),
         )
 
+    async def compact(self, input: TaskInput) -> TaskOutput:
+        """Summarise the session in place. Only for an adapter with `Capabilities.compact`."""
+        return await self._call(input, [], Access.FULL, compact=True)
+
     async def close(self) -> None:
         """Close the adapter, if it was made here from a name."""
         if self._owned and self._adapter:
             await self._adapter.close()
             self._adapter = None
 
-    async def _call(self, input: TaskInput, instructions: list[str], limit: Access) -> TaskOutput:
+    async def _call(
+        self, input: TaskInput, instructions: list[str], limit: Access, *, compact: bool = False
+    ) -> TaskOutput:
         adapter, env = self._adapter, self._env
         if adapter is None or env is None:
             raise BackendError(f"Call prepare(env) on the {self.id} coding backend first.")
@@ -169,6 +179,8 @@ class AgentCodingBackend:
             access=env.access.within(limit),
             attachments=attachments,
             uploads=env.uploads,
+            compact=compact,
+            may_read=env.may_read,
         )
         runtime = AgentRuntime(backend=adapter, config=env.backend_config)
         meter = _Meter(self.id, env, request)
@@ -187,6 +199,8 @@ class AgentCodingBackend:
             is_error=result.is_error,
             error_kind=result.error_kind,
             session_id=result.session_id,
+            context=result.context,
+            rejected=result.rejected,
         )
 
 

@@ -14,7 +14,9 @@ from gateway.host.files import hand_back, save_uploads
 from gateway.host.git import HostError
 from gateway.host.inspection import Inspection, Report
 from gateway.host.interrupt import Interrupted
+from gateway.host.omissions import LEFT_OUT
 from gateway.host.run import Run
+from gateway.host.skills import invoked_skill
 from gateway.host.tasks import TaskInput, TaskOutput
 from gateway.model.run import Constraints, File, Outcome, TurnSpec
 
@@ -43,7 +45,7 @@ async def answer(run: Run) -> Outcome:
     spec, stop = run.spec, run.board.stop
     async with stop.scope():
         dialogue = Dialogue(run, await run.agents.get(spec.backend))
-        task = await _task(spec, run.uploads)
+        task = await _task(run)
         inspection = await _begin(run) if can_write(spec) else None
 
     outputs: list[TaskOutput] = []
@@ -63,12 +65,16 @@ async def answer(run: Run) -> Outcome:
     failure = outputs[-1] if outputs and outputs[-1].is_error else None
     unresolved = ["**Unresolved**", *report.unresolved] if report.unresolved else []
     parts = [text, STOPPED if stopped else "", failure.summary if failure else ""]
+    rejected = bool(outputs) and outputs[0].rejected
+    if rejected:
+        parts.append(LEFT_OUT)
     is_error = bool(failure or unresolved)
     return Outcome(
         text="\n\n".join(filter(None, [*parts, *unresolved, report.diffstat])),
         is_error=is_error,
         error_kind=((failure and failure.error_kind) or ErrorKind.FAILED) if is_error else None,
         stopped=stopped,
+        rejected=rejected,
         backend=dialogue.agent.name,
         files=files,
         changed=report.changed,
@@ -88,12 +94,18 @@ async def _begin(run: Run) -> Inspection | None:
     return inspection
 
 
-async def _task(spec: TurnSpec, uploads: Path) -> TaskInput:
-    task = TaskInput(task=spec.text, author=spec.author, repair_tickets=spec.tickets)
+async def _task(run: Run) -> TaskInput:
+    spec = run.spec
+    task = TaskInput(
+        task=spec.text,
+        context_pack=await invoked_skill(run),
+        author=spec.author,
+        repair_tickets=spec.tickets,
+    )
     if can_write(spec):
         task = replace(task, constraints=spec.constraints, scope=spec.scope)
     if spec.files:
-        saved = await asyncio.to_thread(save_uploads, spec.files, uploads / spec.turn_id)
+        saved = await asyncio.to_thread(save_uploads, spec.files, run.uploads / spec.turn_id)
         task = replace(task, attachments=saved)
     return task
 

@@ -25,8 +25,10 @@ from gateway.store.turns import Turn
 CONTEXT_MESSAGES = 50
 CONTEXT_FILES = 5
 
-JOBS = {
+_JOBS = {
     "review": Job.REVIEW,
+    "compact": Job.COMPACT,
+    "skills": Job.SKILLS,
     "diff": Job.DIFF,
     "undo": Job.UNDO,
     "pr": Job.PUBLISH,
@@ -37,6 +39,10 @@ JOBS = {
 
 class Rejected(Exception):
     """The request cannot run as it stands. The message is its reply."""
+
+
+def job_of(turn: Turn) -> Job:
+    return _JOBS.get(turn.command, Job.PROMPT)
 
 
 def backend_of(conversation: Conversation, policy: ChannelPolicy) -> str:
@@ -70,7 +76,7 @@ def stored_spec(
     """The part that comes from the database and the settings."""
     memory = sessions.recall(db, turn.conversation, "" if settings.self_approval else turn.author)
     policy = settings.policy(turn.place.channel)
-    conversation, job = memory.conversation, JOBS.get(turn.command, Job.PROMPT)
+    conversation, job = memory.conversation, job_of(turn)
     backend, model = backend_of(conversation, policy), conversation.model
     if job is Job.REVIEW and turn.text:
         backend = allowed_backend(turn.text, policy)
@@ -85,6 +91,7 @@ def stored_spec(
         job=job,
         host=conversation.host,
         author=turn.author_name,
+        needs_skill=turn.command == "skill",
         tickets=turn.tickets,
         backend=backend,
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
@@ -120,6 +127,8 @@ class Reader:
         if spec.job is not Job.PROMPT:
             return replace(spec, text="" if spec.job is Job.REVIEW else await self.read(turn.text))
         text = await self.read(turn.text)
+        if spec.needs_skill:
+            text = commands.as_invocation(text)
         above = await self._above(unread_since) if unread_since is not None else []
         context = [await self._quote(earlier) for earlier in above]
         if message.quoted:

@@ -20,9 +20,12 @@ COMMANDS = {
     "help": Command("List the commands"),
     "status": Command("This conversation's agent, model, directory, queue and spend"),
     "new": Command("Forget the session"),
+    "compact": Command("Have the agent summarise its session, to make room", lane="queue"),
     "stop": Command("End the running turn and its processes; keep the session"),
     "steer": Command("Interrupt the running turn and go on with this correction", "TEXT"),
     "task": Command("Open a thread with its own session and worktree", "TEXT"),
+    "skills": Command("List the repository's skills and commands"),
+    "skill": Command("Run one of the repository's skills or commands", "NAME [TEXT]", "queue"),
     "backend": Command("Switch to another agent, keeping the conversation", "[NAME]"),
     "model": Command("Pick a model by name, or cheap, default or strong", "[NAME]"),
     "access": Command("Narrow what the agent may do: none, read-only, ask or full", "[LEVEL]"),
@@ -54,6 +57,8 @@ def parse(text: str) -> tuple[str, str]:
     if not (match := _COMMAND.match(stripped)):
         return "", text
     word, argument = match[2].lower(), stripped[match.end() :].rstrip(_INVISIBLE)
+    if word == "skill" and not argument:
+        return "skills", ""
     if word in COMMANDS:
         return word, argument
     if match[1] and not nearest(word, COMMANDS, 0.75):  # "! the build is red"
@@ -66,6 +71,12 @@ def words(argument: str) -> list[str]:
     quoted = f"[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]"
     found = re.findall(rf"{quoted}|((?:\{{[^{{}}\s]*\}}|[^\s,{_QUOTES}])+)", argument)
     return [word for inside, bare in found if (word := inside.strip() or bare)]
+
+
+def as_invocation(argument: str) -> str:
+    """What follows `!skill`, as the message `/NAME TEXT`."""
+    name, *text = argument.split(maxsplit=1)
+    return " ".join([f"/{name.strip(_QUOTES).lstrip('/')}", *text])
 
 
 def help_text() -> str:

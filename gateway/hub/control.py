@@ -51,6 +51,7 @@ class Control:
             "model": self._model,
             "access": self._access,
             "scope": self._scope,
+            "skills": self._skills,
             "diff": self._diff,
             "usage": self._usage,
             "lift": self._lift,
@@ -183,8 +184,17 @@ class Control:
         listed = ", ".join(map(code, globs))
         return f"Only files matching {listed} may change, within the operator's contract."
 
+    async def _skills(self, turn: Turn, person: Person) -> Reply:
+        spec = await self._db.read(brief.stored_spec, self._settings, turn)
+        if not (await self._conversation(turn)).branch:  # a list is not worth making a worktree
+            spec = replace(spec, worktree=False)
+        return await self._hosts_reply(spec)
+
     async def _diff(self, turn: Turn, person: Person) -> Reply:
-        outcome = await self._on_host(await self._db.read(brief.stored_spec, self._settings, turn))
+        return await self._hosts_reply(await self._db.read(brief.stored_spec, self._settings, turn))
+
+    async def _hosts_reply(self, spec: TurnSpec) -> Reply:
+        outcome = await self._on_host(spec)
         if outcome.is_error and not outcome.files:
             raise Rejected(outcome.text)
         return Reply(outcome.text, files=outcome.files)

@@ -19,7 +19,7 @@ from gateway.hub.runs import Run, Services
 from gateway.hub.slots import Slots
 from gateway.hub.status import HELD
 from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, RetryLater
-from gateway.model.run import TurnSpec
+from gateway.model.run import NEED_AGENT, TurnSpec
 from gateway.settings import Settings
 from gateway.store import places, turns
 from gateway.store.database import Sql, StoreError, now
@@ -46,7 +46,7 @@ def _claim(
 ) -> _Claimed | budgets.Budget | Literal["busy"] | None:
     limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
     tightest = min(limits, key=lambda budget: budget.left, default=None)
-    if tightest and tightest.left <= 0 and turn.command in ("", "review"):
+    if tightest and tightest.left <= 0 and brief.job_of(turn) in NEED_AGENT:
         return tightest
     claimed = turns.claim(db, turn, person.name)
     if not isinstance(claimed, Turn):

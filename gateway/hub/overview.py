@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from backends.types import ContextFill
 from gateway.hub import brief, budgets
 from gateway.hub.wording import duration, money, plain
 from gateway.markup import code
@@ -13,6 +14,7 @@ from gateway.store.turns import Turn
 STATUS_DAYS = 30
 USAGE_DAYS = 7
 USAGE_ROWS = 20
+NEARLY_FULL = 0.7  # of a context
 
 
 def cost(spend: ledger.Spend) -> str:
@@ -24,7 +26,8 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
     conversation = sessions.find(db, turn.conversation) or sessions.Conversation("")
     policy = settings.policy(turn.place.channel)
     backend = brief.backend_of(conversation, policy)
-    session = [s.id for s in sessions.agent_sessions(db, turn.conversation) if s.backend == backend]
+    stored = sessions.agent_sessions(db, turn.conversation)
+    session = next((each for each in stored if each.backend == backend), None)
     queue = [t for t in turns.unfinished(db, turn.owner, turn.conversation) if t.lane != "instant"]
     doing = "nothing running"
     if queue and queue[0].state == "running":
@@ -39,7 +42,8 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
         "Agent": backend,
         "Model": code(model),
         "Access": brief.access_of(conversation, policy).value,
-        "Session": code(session[0]) if session else "none yet",
+        "Session": code(session.id) if session else "none yet",
+        "Context": _fill(session.context) if session and session.context else "",
         "Directory": code(str(directory)) if directory else "the default workspace",
         "Branch": conversation.branch and code(conversation.branch),
         "Scope": ", ".join(map(code, conversation.scope)),
@@ -53,6 +57,14 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
         else "nothing",
     }
     return "\n".join(f"- **{name}:** {value}" for name, value in lines.items() if value)
+
+
+def _fill(context: ContextFill) -> str:
+    if not context.limit:
+        return f"{context.tokens:,} tokens"
+    share = context.tokens / context.limit
+    hint = ". `!compact` makes room." if share >= NEARLY_FULL else ""
+    return f"{share:.0%} full, {context.tokens:,} of {context.limit:,} tokens{hint}"
 
 
 def usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:

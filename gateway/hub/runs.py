@@ -140,6 +140,8 @@ class Run:
 
     def _notice(self, text: str) -> list[Delivery]:
         reply = Reply(text, title=wording.one_line(self.turn.text, 80))
+        if not self._hub.core.console:
+            reply = wording.shortened(reply)
         return self._hub.outbox.prepare(self.turn.place, reply)
 
     async def _store(self, progress: Progress) -> None:
@@ -171,11 +173,12 @@ class Run:
 
     async def _finish(self, outcome: Outcome) -> None:
         turn, core = self.turn, self._hub.core
-        job = brief.JOBS.get(turn.command, Job.PROMPT)
+        job = brief.job_of(turn)
         paused = outcome.error_kind is ErrorKind.MAX_TURNS
         result = "stopped" if outcome.stopped else "error" if outcome.is_error else "answered"
         step = self._step(outcome)
-        if step.session and result == "answered":  # otherwise the next turn is told of this one
+        if step.session and job is Job.PROMPT and result == "answered":
+            # Otherwise the next turn is told of this one.
             step = replace(step, session=replace(step.session, seen=turn.started_at))
         posts = self._hub.replies.posts(turn, self._reply(outcome, job, paused))
 
@@ -188,7 +191,7 @@ class Run:
                 result=result,
                 posts=posts,
                 paused=paused,
-                recap=job is Job.PROMPT,
+                recap=job is Job.PROMPT and not outcome.rejected,
                 held_by=turn.author_name if job is Job.HANDOFF and result == "answered" else "",
             )
             low = budgets.newly_low(db, core.settings, turn.author, turn.place.channel)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.types import Question, ToolKind, ToolState, ToolStatus
-from gateway.markup import code, fenced
+from gateway.markup import code, escaped, fenced
 from gateway.model.chat import Button, Reply
-from gateway.model.run import Charge, File, Progress, Request
+from gateway.model.run import Charge, File, Progress, Request, ToolRecord
 
 LONG_ANSWER = 12_000
 ANSWER_FILE = "answer.md"
@@ -41,7 +40,7 @@ def one_line(text: str, limit: int) -> str:
 
 def plain(text: str) -> str:
     """A name as text, whatever Markdown it holds."""
-    return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", one_line(text, 80))
+    return escaped(one_line(text, 80))
 
 
 def footer(backend: str, seconds: float, charges: Sequence[Charge]) -> str:
@@ -91,6 +90,8 @@ def card(request: Request, requester: str, approval_id: str) -> Reply:
     )
     where = code(_visible(subject.directory or request.directory))
     parts = [f"**May the agent {verb}?** For {who}, in {where}"]
+    if subject.by_subagent:
+        parts.append(f"Asked by its sub-agent {code(_visible(one_line(subject.by_subagent, 80)))}")
     if subject.command:
         parts.append(fenced(_visible(subject.command), "sh"))
     if subject.paths:
@@ -112,16 +113,32 @@ def card(request: Request, requester: str, approval_id: str) -> Reply:
 
 def tool_line(call: ToolState) -> str:
     mark = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}[call.status]
+    if call.starts_subagent:
+        return f"{mark} Sub-agent {code(one_line(call.detail, 100) or call.name)}"
+    if call.by_subagent:
+        mark += " ↳"
     target = call.command or " ".join(call.paths) or call.detail
     return f"{mark} {code(one_line(f'{call.name} {target}', 100))}"
+
+
+def tool_lines(records: Sequence[ToolRecord]) -> str:
+    """The sub-agents that are at work, however long ago they began, and then the latest calls."""
+    calls = [record.call for record in records]
+    working = [c for c in calls if c.starts_subagent and c.status is ToolStatus.RUNNING]
+    others = [call for call in calls if call not in working]
+    lines = [tool_line(call) for call in working[:STATUS_TOOLS]]
+    if more := len(working[STATUS_TOOLS:]):
+        lines.append(f"… and {more} more")
+    lines += [tool_line(call) for call in others[-STATUS_TOOLS:]]
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def activity(progress: Progress) -> str:
     """What a running turn is doing, short enough for one message on any platform."""
     step = "Waiting for an answer" if progress.requests else progress.step or "Working"
     parts = [f"**{plain(step)}**" if not progress.blocked else progress.blocked]
-    if tools := progress.tools[-STATUS_TOOLS:]:
-        parts.append("\n".join(f"- {tool_line(record.call)}" for record in tools))
+    if progress.tools:
+        parts.append(tool_lines(progress.tools))
     if tail := " ".join(progress.text[-STATUS_TAIL:].split()):
         parts.append("> " + ("…" if len(progress.text) > STATUS_TAIL else "") + tail)
     return "\n\n".join(parts)

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, Protocol
 
-from backends.types import Access, Decision, ErrorKind, Question, ToolKind, ToolState, Usage
+from backends.types import (
+    Access,
+    ContextFill,
+    Decision,
+    ErrorKind,
+    Question,
+    ToolKind,
+    ToolState,
+    Usage,
+)
 
 Tier = Literal["cheap", "default", "strong"]
 
@@ -18,11 +27,17 @@ CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
 class Job(StrEnum):
     PROMPT = "prompt"
     REVIEW = "review"
-    DIFF = "diff"  # the only job that may run beside another of its conversation
+    COMPACT = "compact"
+    SKILLS = "skills"
+    DIFF = "diff"
     UNDO = "undo"
     PUBLISH = "publish"
     HANDOFF = "handoff"
     RELEASE = "release"  # end what is kept warm for `sessions`
+
+
+NEED_AGENT = frozenset({Job.PROMPT, Job.REVIEW, Job.COMPACT})
+ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})  # so they may run beside a conversation's turn
 
 
 @dataclass(frozen=True)
@@ -71,6 +86,7 @@ class AgentSession:
     backend: str
     id: str
     seen: int = 0  # the last `Exchange.number` that it knows of
+    context: ContextFill | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +107,7 @@ class TurnSpec:
     host: str = ""  # where the conversation lives; empty: not placed yet
     author: str = ""
     text: str = ""
+    needs_skill: bool = False  # it is an error if `text` does not start with `/NAME` of one
     context: tuple[Quote, ...] = ()
     files: tuple[File, ...] = ()
     tickets: tuple[RepairTicket, ...] = ()  # a review's findings, to be fixed
@@ -153,6 +170,7 @@ class Outcome:
     is_error: bool = False
     error_kind: ErrorKind | None = None
     stopped: bool = False  # by `Runner.cancel`
+    rejected: bool = False  # the model's server refused the message, so no recap may quote it
     host: str = ""
     backend: str = ""  # the one that answered
     session: AgentSession | None = None

@@ -40,6 +40,7 @@ class AuditRow:
     decided_by: str = ""
     cost_usd: float | None
     commit: str
+    subagent: str = ""  # the task of the sub-agent that made the call
 
 
 @dataclass(frozen=True)
@@ -111,4 +112,5 @@ def _call_row(turn: AuditRow, row: sqlite3.Row) -> AuditRow:
         decided_by=row["decided_by"] or ("not asked" if row["verdict"] == "unasked" else "nobody"),
         cost_usd=None,
         commit="",
+        subagent=call.by_subagent,
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from backends.types import ContextFill
 from gateway.model.chat import Place
 from gateway.model.run import AgentSession, Exchange
 from gateway.store.database import Database, Sql
@@ -65,8 +66,15 @@ def update(db: Sql, key: str, changes: dict[Setting, str]) -> None:
 
 
 def agent_sessions(db: Sql, key: str) -> tuple[AgentSession, ...]:
-    query = "SELECT backend, session_id, seen FROM sessions WHERE conversation = ?"
-    return tuple(AgentSession(*row) for row in db.execute(query, (key,)))
+    rows = db.execute(
+        "SELECT backend, session_id, seen, context_tokens, context_limit FROM sessions"
+        " WHERE conversation = ?",
+        (key,),
+    )
+    return tuple(
+        AgentSession(backend, session_id, seen, ContextFill(tokens, limit) if tokens else None)
+        for backend, session_id, seen, tokens, limit in rows
+    )
 
 
 def recall(db: Sql, key: str, but_granted_by: str = "") -> Memory:
@@ -84,9 +92,10 @@ def recall(db: Sql, key: str, but_granted_by: str = "") -> Memory:
 
 
 def save(db: Sql, key: str, session: AgentSession) -> None:
+    context = session.context or ContextFill(0)
     db.execute(
-        "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?)",
-        (key, session.backend, session.id, session.seen),
+        "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
+        (key, session.backend, session.id, session.seen, context.tokens, context.limit),
     )
 
 

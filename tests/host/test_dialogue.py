@@ -10,6 +10,7 @@ from backends.types import (
     BackendEventResult,
     Capabilities,
     ErrorKind,
+    Note,
     Retrying,
     Spent,
     TextDelta,
@@ -17,7 +18,7 @@ from backends.types import (
     Usage,
 )
 from gateway.model.run import AgentSession, Exchange, Quote, ToolRecord
-from tests.host.scripted import CAPABLE, Scripted, bash, finish, spec, then_hang
+from tests.host.scripted import CAPABLE, Scripted, bash, finish, is_hanging, spec, then_hang, until
 
 HISTORY = (Exchange(1, "alice", "first ask", "first answer"), Exchange(2, "bob", "next", "more"))
 KNOWN = {"history": HISTORY, "sessions": (AgentSession("claude", "old", 2),)}
@@ -175,3 +176,19 @@ async def test_a_tier_picks_the_configured_model_and_a_name_wins(host, tmp_path)
     await finish(runner, spec(tier="cheap"))
     await finish(runner, spec(tier="cheap", model="named"))
     assert [request.model for request in agent.requests] == ["small", "named"]
+
+
+async def test_a_note_is_for_the_thread_at_once_and_whole(host):
+    long_note = "The migration drops a column. " * 500
+    runner, turn = await host(Scripted(then_hang(emitting(Note(long_note))))), spec()
+    await runner.start(turn)
+    assert (await until(runner, turn, is_hanging)).notices == (long_note,)
+
+
+async def test_a_backends_own_timeout_is_not_the_turns(host):
+    async def impatient(request, on_event, authorize):
+        raise TimeoutError("the index did not answer")
+
+    outcome = await finish(await host(Scripted(impatient)), spec())
+    assert outcome.error_kind is ErrorKind.FAILED
+    assert "the index did not answer" in outcome.text

@@ -3,22 +3,24 @@
 import asyncio
 import tempfile
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backends import BackendEventResult, Capabilities
-from backends.types import ToolKind, ToolState
+from backends.types import ContextFill, ErrorKind, ToolKind, ToolState, ToolStatus
 from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
 from gateway.hub import wording
 from gateway.hub.hub import open_hub
-from gateway.model.run import Request
+from gateway.model.run import Progress, Request, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.store.locks import this_process
+from tests.backends.harness import plant
 
 
 class Fixed:
@@ -84,3 +86,53 @@ def test_a_card_hides_nothing_of_a_command():
     call = ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE, command=command)
     card = wording.card(Request(id="1", subject=call, directory="/w", fingerprint=""), "*a*", "c")
     assert "````sh\necho ```\nrm \\u202efdp.exe\\x1b[2K\n````" in card.text
+
+
+async def test_a_refused_message_is_not_quoted_to_later_turns(tmp_path):
+    refused = BackendEventResult("400: refused", "s1", True, ErrorKind.FAILED, rejected=True)
+    backend = Fixed(BackendEventResult("done", "s1"))
+    async with talking(tmp_path, backend) as (ask, _, _):
+        await ask("one")
+        answer, backend.result = backend.result, refused
+        assert "left out" in (await ask("poison")).text
+        backend.result = answer
+        assert (await ask("harmless")).text == "done"
+        assert "poison" not in backend.requests[-1].prompt
+        assert backend.requests[-1].session_id == "s1"
+
+
+async def test_status_shows_the_fill_until_the_session_is_compacted(tmp_path):
+    backend = Fixed(BackendEventResult("done", "s1", context=ContextFill(150_000, 200_000)))
+    async with talking(tmp_path, backend) as (ask, _, _):
+        assert "Context" not in (await ask("!status")).text
+        await ask("one")
+        assert "75% full, 150,000 of 200,000 tokens. `!compact`" in (await ask("!status")).text
+        backend.result = BackendEventResult("A summary.", "s2")
+        assert (await ask("!compact")).text.startswith("Compacted")
+        status = (await ask("!status")).text
+        assert "s2" in status and "Context" not in status
+        await ask("two")
+        assert backend.requests[-1].prompt.endswith(": two")
+        assert "quotation" not in backend.requests[-1].prompt
+
+
+async def test_a_skill_is_listed_and_run_however_its_name_is_typed(tmp_path):
+    plant(tmp_path, {".claude/commands/release.md": "Tag $1 and tell $2."})
+    backend = Fixed(BackendEventResult("done"))
+    async with talking(tmp_path, backend) as (ask, _, _):
+        for text in ("!skills", "!skill"):
+            assert "`release`" in (await ask(text)).text
+        for text in ("!skill release v1 bob", "!Skill `/Release`\nv1 bob", "/release: v1 bob"):
+            await ask(text)
+            assert "Tag v1 and tell bob." in backend.requests.pop().prompt
+        for text in ("!skill relase", "!skill ../release", "!skill ``"):
+            assert "no such skill" in (await ask(text)).text
+    assert not backend.requests
+
+
+def test_the_status_keeps_a_working_subagent_in_sight():
+    helper = ToolState(id="a", name="Agent", detail="Find the cause", starts_subagent=True)
+    done = ToolState(id="b", name="Read", status=ToolStatus.DONE, by_subagent=helper.detail)
+    calls = [helper, *(replace(done, paths=(f"{number}.py",)) for number in range(9))]
+    text = wording.activity(Progress(tools=tuple(map(ToolRecord, calls))))
+    assert "- … Sub-agent `Find the cause`\n- ✓ ↳ `Read 5.py`" in text

@@ -1,4 +1,8 @@
-"""What a release stored opens whole. Each file in released/ was written by a real daemon."""
+"""What a release stored opens whole.
+
+A real daemon wrote the first file in released/. Each later one is the one before it, upgraded, and
+with something in whatever is new.
+"""
 
 import shutil
 import sqlite3
@@ -7,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from backends.types import ContextFill
 from gateway.model.chat import Place
 from gateway.store import (
     approvals,
@@ -42,23 +47,30 @@ def sizes(path):
         }
 
 
+def format_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
 def test_every_format_has_a_file():
     assert len(RELEASED) == len(database._migrations())
 
 
 def test_released_migrations_are_unchanged(path):
     with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(":memory:")) as new:
-        for script in database._migrations()[: old.execute("PRAGMA user_version").fetchone()[0]]:
+        for script in database._migrations()[: format_of(path)]:
             new.executescript(script)
         assert schema(new) == schema(old)
 
 
 async def test_it_opens_whole(path):
-    before = sizes(path)
+    before, format_number = sizes(path), format_of(path)
     assert all(before.values())
     async with Database(path) as db:
         await db.read(check_conversation)
         await db.read(check_unfinished_work)
+        [session] = await db.read(sessions.agent_sessions, CHANNEL.key)
+    assert session.context == (None if format_number == 1 else ContextFill(1_200, 128_000))
     assert sizes(path).items() >= before.items()
 
 

@@ -9,14 +9,13 @@ from collections import Counter
 
 import structlog
 
-from gateway.model.run import Job, TurnSpec
+from gateway.model.run import NEED_AGENT, TurnSpec
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.link import Link, Unreachable
 
 log = structlog.get_logger()
 
 TEMPORAL_DOWN = "Waiting: Temporal, which connects me to the workers, is not answering."
-_NEED_AGENT = (Job.PROMPT, Job.REVIEW)
 
 
 class Roster:
@@ -62,7 +61,7 @@ class Roster:
             if pinned:
                 return f"Waiting for worker {pinned}, which holds this conversation and is away."
             return "Waiting for a worker: none is running. Start one with `threadhand worker`."
-        able = [w for w in live if spec.backend in w.backends or spec.job not in _NEED_AGENT]
+        able = [w for w in live if spec.backend in w.backends or spec.job not in NEED_AGENT]
         if not able:
             who = (
                 f"worker {pinned}, which holds this conversation, lacks"

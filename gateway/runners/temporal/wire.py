@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from backends.types import Decision
-from gateway.model.run import Job, Outcome, Progress
+from gateway.model.run import ONLY_LOOK, Job, Outcome, Progress
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ CONTROL = "threadhand-control"  # a run's signal, and the activity that delivers
 BEAT_SECONDS = 1.0
 RUN_LIMIT = timedelta(days=30)  # these two clear away what dead workers leave in Temporal
 PRESENCE_LIMIT = timedelta(hours=6)
-SLOTLESS = (Job.DIFF, Job.RELEASE)
+SLOTLESS = ONLY_LOOK | {Job.RELEASE}
 
 _readers: dict[type, TypeAdapter[Any]] = {}
 

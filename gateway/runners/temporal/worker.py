@@ -11,7 +11,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from backends.registry import create_backend
 from backends.types import BackendError, ErrorKind
-from gateway.model.run import Job, Outcome, Runner, TurnSpec
+from gateway.model.run import ONLY_LOOK, Outcome, Runner, TurnSpec
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.hosted import HostedRun, deliver
 from gateway.runners.temporal.link import Gone, Link, Misconfigured, Unreachable, insist
@@ -185,4 +185,4 @@ class _Host:
 
 
 def _exclusive(one: TurnSpec, other: TurnSpec) -> bool:
-    return one.conversation == other.conversation and Job.DIFF not in (one.job, other.job)
+    return one.conversation == other.conversation and not ONLY_LOOK & {one.job, other.job}
