@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-from backends.api.failure import Failure
+from backends.api.caller import Caller
+from backends.api.failure import Failure, Rejected
 from backends.api.history import History
 from backends.api.loop import Turn
 from backends.api.model import Model
@@ -52,6 +53,8 @@ class DirectAdapter:
             images=True,
             effort=True,
             max_turns=True,
+            compact=True,
+            repository_setup=True,
             cheap_model=cheap_model,
             strong_model=strong_model,
         )
@@ -68,7 +71,7 @@ class DirectAdapter:
     async def execute(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> BackendEventResult:
-        session_id, turn = request.session_id, None
+        session_id, caller = request.session_id, None
         deadline = Deadline(self._config.timeout_ms)
         try:
             model, model_name = await self._ready(request.model)
@@ -77,25 +80,32 @@ class DirectAdapter:
             else:
                 history = History.create(self._folder())
             session_id = history.id
-            turn = Turn(model, self._config, history, on_event)
+            caller = Caller(model, on_event)
+            turn = Turn(caller, self._config, history, on_event)
             async with deadline:
                 await on_event(SessionStarted(session_id))
-                text = await turn.run(request, model_name, deadline.pausing(authorize))
-            result = BackendEventResult(text, session_id)
-        except TimeoutError:
-            result = deadline.result(session_id)
+                result = await turn.run(request, model_name, deadline.pausing(authorize))
+        except TimeoutError as error:
+            if deadline.expired:
+                result = deadline.result(session_id)
+            else:
+                text = f"The turn failed: {str(error) or 'one of its steps timed out'}."
+                result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
         except Failure as failure:
             kept = None if failure.kind is ErrorKind.SESSION_LOST else session_id
-            result = BackendEventResult(str(failure), kept, True, failure.kind)
+            rejected = isinstance(failure, Rejected)
+            result = BackendEventResult(str(failure), kept, True, failure.kind, rejected=rejected)
         except BackendError as error:
             result = BackendEventResult(str(error), session_id, True, ErrorKind.FAILED)
         except OSError as error:
             text = f"The session's history is out of reach: {error}. Check the disk and DATA_DIR."
             result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
         except asyncio.CancelledError:
-            await on_event(Cancelled("\n".join(turn.log) if turn else ""))
+            await on_event(Cancelled("\n".join(caller.log) if caller else ""))
             raise
-        return replace(result, usage=turn.usage, raw_log="\n".join(turn.log)) if turn else result
+        if caller is None:
+            return result
+        return replace(result, usage=caller.usage, raw_log="\n".join(caller.log))
 
     async def close(self) -> None:
         model, self._model = self._model, None

@@ -75,31 +75,34 @@ def fit(text: str, max_tokens: int) -> str:
 
 
 def compacted(entries: Sequence[Entry], cut: int, summary: str, window: int) -> list[Entry]:
-    """`summary` in place of the entries before `cut`."""
+    """`summary` in place of the entries before `cut`, in the course of a turn."""
     # Old counts are wrong now, and reasoning is signed for the messages that led to it.
     kept = [
-        replace(e, thoughts=(), context_tokens=0) if isinstance(e, Assistant) else e
-        for e in entries[cut:]
+        replace(entry.plain(), context_tokens=0) if isinstance(entry, Assistant) else entry
+        for entry in entries[cut:]
     ]
+    opening = _opening(entries[:cut], summary, window)
     users = [entry for entry in entries[:cut] if isinstance(entry, User)]
-    text = f"{_SUMMARY}\n{fit(summary, window // 6)}"
     if users and not any(isinstance(entry, User) for entry in kept):
         request = users[-1].text.rpartition(_REQUEST)[2]  # it may be a summary already
-        text += _REQUEST + fit(request, window // 5)
-    attachments = tuple(a for user in users for a in user.attachments)[-100:]
-    opening: list[Entry] = [User(text, attachments=attachments)]
+        opening = replace(opening, text=opening.text + _REQUEST + fit(request, window // 5))
     if kept and isinstance(kept[0], User):
-        opening.append(Assistant("Understood."))  # some servers insist that the roles alternate
-    return opening + kept
+        return [opening, _UNDERSTOOD, *kept]
+    return [opening, *kept]
 
 
-def without_images(entries: Sequence[Entry]) -> list[Entry]:
-    note = "\n[An image was left out, since the model's server rejected the request with it.]"
-    return [
-        e if isinstance(e, Assistant) or not e.images else replace(e, text=e.text + note, images=())
-        for e in entries
+def summarised(entries: Sequence[Entry], summary: str, window: int) -> list[Entry]:
+    """`summary` in place of all the entries, between turns."""
+    return [_opening(entries, summary, window), _UNDERSTOOD]
+
+
+def _opening(entries: Sequence[Entry], summary: str, window: int) -> User:
+    attachments = [
+        each for entry in entries if isinstance(entry, User) for each in entry.attachments
     ]
+    return User(f"{_SUMMARY}\n{fit(summary, window // 6)}", attachments=tuple(attachments[-100:]))
 
 
+_UNDERSTOOD = Assistant("Understood.")  # some servers insist that the roles alternate
 _SUMMARY = "[A summary of this session so far, in place of its messages]"
 _REQUEST = "\n\n[The request that is being worked on]\n"

@@ -18,6 +18,14 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error|usage limits")
+# Servers object to a request's content under other statuses than 400 as well.
+_OBJECTIONS = {
+    403: re.compile(r"flagged|moderation", re.IGNORECASE),
+    404: re.compile(r"image input|item with id", re.IGNORECASE),
+    500: re.compile(r"image input", re.IGNORECASE),
+}
+_BAD_KEY = re.compile(r"api.key (is )?not valid|(invalid|incorrect).api.key", re.IGNORECASE)
+_CONTENT_CODE = re.compile(r"invalid_prompt|image|policy|context_length")
 # An error inside a stream comes after the status 200, and has only its type to go by.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -31,22 +39,19 @@ _STATUS_OF_TYPE = {
 class Failure(Exception):
     """Ends a turn, unless the loop can retry or mend it. The message is for people."""
 
-    def __init__(
-        self,
-        kind: ErrorKind,
-        message: str,
-        *,
-        retry: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
+    def __init__(self, kind: ErrorKind, message: str, *, retry: bool = False) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry = retry
-        self.retry_after = retry_after
+        self.retry_after: float | None = None  # seconds, if the server named a wait
 
 
 class Rejected(Failure):
     """The server will not take the request as it stands."""
+
+
+class Refused(Rejected):
+    """The server took the request, and the model or its filter would not answer."""
 
 
 class TooLong(Rejected):
@@ -60,29 +65,54 @@ def from_response(status: int, headers: Mapping[str, str], body: object, prefix:
     said = clip(str(fields.get("message") or error or "no details").strip(), 1_000)
     code, kind = fields.get("code"), fields.get("type")
     if status < 400:
-        named = _STATUS_OF_TYPE.get(str(code)) or _STATUS_OF_TYPE.get(str(kind), 500)
-        status = code if isinstance(code, int) and 400 <= code < 600 else named
-    everything = f"{said} {code} {kind}"
+        status = _status_in_stream(code, kind)
     message = f"The model API answered {status}: {said}"
-
-    if status == 402 or _NO_CREDIT.search(everything):
-        return Failure(ErrorKind.RATE_LIMIT, f"{message}\nCheck the account's credit and limits.")
-    if status in (401, 403):
-        return Failure(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
-    if status == 404:
-        hint = f"Check the model's name, and {prefix}_BASE_URL if it is set."
-        return Failure(ErrorKind.FAILED, f"{message}\n{hint}")
-    if status == 413 or (status in (400, 422) and _TOO_LONG.search(everything)):
-        hint = "Send less at once, or set BACKEND_CONTEXT_TOKENS to the model's context size."
-        return TooLong(ErrorKind.FAILED, f"{message}\n{hint}")
-    if status < 500 and status not in (408, 409, 429):
-        return Rejected(ErrorKind.FAILED, message)
     wait = retry_after(headers)
     if wait is not None and wait >= 1:
         when = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(time.time() + wait))
         message += f"\nIt asks for a wait of {math.ceil(wait)} s, until {when}."
-    limited = ErrorKind.RATE_LIMIT if status == 429 else ErrorKind.UNAVAILABLE
-    return Failure(limited, message, retry=True, retry_after=wait)
+    failure = _classify(status, message, f"{said} {code} {kind}", prefix)
+    failure.retry_after = wait
+    if (advice := headers.get("x-should-retry")) in ("true", "false"):
+        failure.retry = advice == "true"
+    return failure
+
+
+def _status_in_stream(code: object, kind: object) -> int:
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    if _CONTENT_CODE.search(str(code)):
+        return 400
+    return _STATUS_OF_TYPE.get(str(code)) or _STATUS_OF_TYPE.get(str(kind), 500)
+
+
+def _classify(status: int, message: str, details: str, prefix: str) -> Failure:
+    if status == 402 or _NO_CREDIT.search(details):
+        return Failure(ErrorKind.RATE_LIMIT, f"{message}\nCheck the account's credit and limits.")
+    if status in _OBJECTIONS and _OBJECTIONS[status].search(details):
+        return Rejected(ErrorKind.FAILED, message)
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(details)):
+        return Failure(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
+    if status == 404:
+        hint = f"Check the model's name, and {prefix}_BASE_URL if it is set."
+        return Failure(ErrorKind.FAILED, f"{message}\n{hint}")
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(details)):
+        return too_long(message)
+    if status in (400, 422):
+        return Rejected(ErrorKind.FAILED, message)
+    if status == 429:
+        return Failure(ErrorKind.RATE_LIMIT, message, retry=True)
+    if status >= 500 or status in (408, 409):
+        return Failure(ErrorKind.UNAVAILABLE, message, retry=True)
+    return Failure(ErrorKind.FAILED, message)
+
+
+def too_long(detail: str) -> TooLong:
+    return TooLong(
+        ErrorKind.FAILED,
+        f"This does not fit the model's context. {detail}\n"
+        "Send less at once, or set BACKEND_CONTEXT_TOKENS to the model's context size.",
+    )
 
 
 def unreachable(error: BaseException, prefix: str) -> Failure:

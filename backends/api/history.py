@@ -11,7 +11,7 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,22 @@ class User:
 
 @dataclass(frozen=True)
 class Thought:
-    """Reasoning, which some models must be handed back untouched."""
+    """Reasoning, as older histories hold it. Newer ones keep it in `Original`."""
 
     text: str = ""
     signature: str = ""
     redacted: str = ""
+
+
+@dataclass(frozen=True)
+class Original:
+    """A reply in its API's own shape, with the reasoning and whatever else the server wants back.
+
+    It has a part for each call, in order. Ids and arguments come from `Assistant.calls`.
+    """
+
+    api: str
+    parts: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -47,10 +58,20 @@ class Assistant:
     calls: tuple[ToolCall, ...] = ()
     thoughts: tuple[Thought, ...] = ()
     context_tokens: int = 0  # the conversation up to and including this, by the server's count
+    original: Original | None = None
+
+    def original_parts(self, api: str) -> list[dict[str, Any]]:
+        """Empty unless that API gave this reply."""
+        return self.original.parts if self.original and self.original.api == api else []
+
+    def plain(self) -> Assistant:
+        """Only the text and the calls."""
+        return replace(self, thoughts=(), original=None)
 
 
 Entry = User | Assistant | ToolResult
 _ROLES = {User: "user", Assistant: "assistant", ToolResult: "tool"}
+NO_ANSWER = Assistant("[This turn ended without an answer.]")
 
 
 class History:
@@ -101,7 +122,7 @@ class History:
                 text = "Interrupted: this call may or may not have run. Check before repeating it."
                 self.append(ToolResult(call.id, text, failed=True))
         if not isinstance(self.entries[-1], Assistant):
-            self.append(Assistant("[This turn ended without an answer.]"))
+            self.append(NO_ANSWER)
 
 
 _HEADER = json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n"
@@ -150,7 +171,8 @@ def _decode(record: dict[str, Any]) -> Entry:
     if role == "assistant":
         calls = tuple([ToolCall(**call) for call in record.get("calls", ())])
         thoughts = tuple([Thought(**thought) for thought in record.get("thoughts", ())])
-        return Assistant(text, calls, thoughts, int(record.get("context_tokens", 0)))
+        original = Original(**record["original"]) if "original" in record else None
+        return Assistant(text, calls, thoughts, int(record.get("context_tokens", 0)), original)
     images = tuple([Image(**image) for image in record.get("images", ())])
     if role == "tool":
         return ToolResult(record["call_id"], text, record.get("failed", False), images)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,20 +13,41 @@ import httpx2
 
 from backends.api import failure
 from backends.api.history import Assistant, Entry, Thought, User
-from backends.api.model import OnText, Query, Reply, Stop, joined, sendable_arguments, string
+from backends.api.model import (
+    Json,
+    OnText,
+    Query,
+    Reply,
+    Stop,
+    joined,
+    original,
+    sendable_arguments,
+    string,
+    without,
+)
+from backends.api.optional import OptionalParts
 from backends.tools.calls import Image, ToolCall
 from backends.types import Usage
 
-Json = dict[str, Any]
+API = "anthropic"
 PREFIX = "ANTHROPIC"
 DEFAULT_URL = "https://api.anthropic.com"
 MAX_OUTPUT_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
 _STOPS = {
     "max_tokens": Stop.CUT_OFF,
-    "model_context_window_exceeded": Stop.CUT_OFF,
+    "model_context_window_exceeded": Stop.CONTEXT_FULL,
     "refusal": Stop.REFUSED,
 }
+_OPTIONAL = {
+    "adaptive": r"adaptive",
+    "effort": r"not support the effort|output_config: extra inputs",
+    "thinking": r"not support thinking|thinking is not supported|thinking: extra inputs",
+}
+# A model without adaptive thinking gets a share of the output limit to think in.
+_THINKING_SHARES = {"low": 1 / 8, "medium": 1 / 4, "high": 1 / 2, "xhigh": 3 / 4, "max": 3 / 4}
+_MIN_THINKING_TOKENS = 1_024
+_PLAIN_FIELDS = {"text": {"type", "text"}, "tool_use": {"type", "id", "name", "input"}}
 
 
 class Messages:
@@ -42,15 +63,26 @@ class Messages:
         if not key:
             self._options["headers"] = dict.fromkeys(("Authorization", "X-Api-Key"), anthropic.omit)
         self._max_tokens = min(MAX_OUTPUT_TOKENS, context_tokens // 4)
+        self._optional = OptionalParts(_OPTIONAL)
 
     async def complete(self, query: Query, on_text: OnText) -> Reply:
+        return await self._optional.request(
+            query.model,
+            lambda declined: self._body(query, declined),
+            lambda body: self._stream(body, on_text),
+        )
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _stream(self, body: Json, on_text: OnText) -> Reply:
         draft = _Draft()
         try:
             # Not `messages.create`, which walks the whole history against its types on every
             # request and builds a model for each event. A test checks the body instead.
             stream = await self._client.post(
                 "/v1/messages",
-                body=self._body(query),
+                body=body,
                 options=self._options,
                 cast_to=object,
                 stream=True,
@@ -73,10 +105,7 @@ class Messages:
             raise failure.ended_early(stream.response.headers, PREFIX)
         return draft.reply()
 
-    async def close(self) -> None:
-        await self._client.close()
-
-    def _body(self, query: Query) -> Json:
+    def _body(self, query: Query, declined: Collection[str]) -> Json:
         system, messages = _text(query.system), _messages(query.entries)
         if query.cache_key:
             # The tools and system prompt, which sessions share; the last request, in case many
@@ -96,9 +125,19 @@ class Messages:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in query.tools
             ]
-        if query.effort:
+        if query.effort and "effort" not in declined:
             body["output_config"] = {"effort": query.effort}
+        if query.effort and (thinking := self._thinking(query.effort, declined)):
+            body["thinking"] = thinking
         return body
+
+    def _thinking(self, effort: str, declined: Collection[str]) -> Json | None:
+        if "thinking" in declined:
+            return None
+        if "adaptive" not in declined:
+            return {"type": "adaptive"}
+        budget = max(int(self._max_tokens * _THINKING_SHARES.get(effort, 0)), _MIN_THINKING_TOKENS)
+        return {"type": "enabled", "budget_tokens": budget} if budget < self._max_tokens else None
 
 
 def _messages(entries: Sequence[Entry]) -> list[Json]:
@@ -116,11 +155,12 @@ def _blocks(entry: Entry) -> list[Json]:
     if isinstance(entry, User):
         return [*map(_image, entry.images), *text]
     if isinstance(entry, Assistant):
+        calls = map(_call, entry.calls)
+        if blocks := entry.original_parts(API):
+            return [
+                block | next(calls) if block["type"] == "tool_use" else block for block in blocks
+            ]
         thoughts = [_thought(t) for t in entry.thoughts if t.signature or t.redacted]
-        calls = [
-            {"type": "tool_use", "id": _id(c.id), "name": c.name, "input": sendable_arguments(c)}
-            for c in entry.calls
-        ]
         return [*thoughts, *text, *calls]
     return [
         {
@@ -130,6 +170,11 @@ def _blocks(entry: Entry) -> list[Json]:
             "is_error": entry.failed,
         }
     ]
+
+
+def _call(call: ToolCall) -> Json:
+    arguments = sendable_arguments(call)
+    return {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": arguments}
 
 
 def _id(call_id: str) -> str:
@@ -154,9 +199,36 @@ def _thought(thought: Thought) -> Json:
 
 @dataclass
 class _Block:
+    """A content block as its deltas arrive."""
+
     start: Json
-    pieces: list[str] = field(default_factory=list)
-    signature: str = ""
+    pieces: dict[str, list[str]] = field(default_factory=dict)  # of each field that is text
+    citations: list[Json] = field(default_factory=list)
+
+    def add(self, delta: Json) -> None:
+        if "citation" in delta:
+            self.citations.append(delta["citation"])
+        for name, piece in without(delta, "type").items():
+            if isinstance(piece, str):
+                self.pieces.setdefault(name, []).append(piece)
+
+    def text(self, name: str) -> str:
+        return joined([string(self.start.get(name)), *self.pieces.get(name, ())])
+
+    def call(self) -> ToolCall:
+        arguments = self.text("partial_json") or json.dumps(self.start.get("input", {}))
+        return ToolCall(str(self.start["id"]), str(self.start["name"]), arguments)
+
+    def whole(self) -> Json:
+        block = {name: value for name, value in self.start.items() if value is not None}
+        block |= {name: self.text(name) for name in self.pieces if name != "partial_json"}
+        if self.citations:
+            block["citations"] = self.citations
+        if block["type"] == "tool_use":
+            return without(block, "input")
+        if "partial_json" in self.pieces:  # a call that the server ran itself
+            block["input"] = sendable_arguments(self.call())
+        return block
 
 
 class _Draft:
@@ -175,18 +247,11 @@ class _Draft:
                 case "message_start":
                     self._count(event["message"].get("usage"))
                 case "content_block_start":
-                    start = event["content_block"]
-                    text = string(start.get("text"))
-                    self._blocks[event["index"]] = _Block(start, [text])
-                    return text
+                    self._blocks[event["index"]] = _Block(event["content_block"])
+                    return string(event["content_block"].get("text"))
                 case "content_block_delta":
-                    block, delta = self._blocks[event["index"]], event["delta"]
-                    text = string(delta.get("text"))
-                    block.pieces.append(
-                        text or string(delta.get("partial_json") or delta.get("thinking"))
-                    )
-                    block.signature += string(delta.get("signature"))
-                    return text
+                    self._blocks[event["index"]].add(event["delta"])
+                    return string(event["delta"].get("text"))
                 case "message_delta":
                     self.stop_reason = string(event["delta"].get("stop_reason"))
                     details = event["delta"].get("stop_details") or {}
@@ -199,21 +264,13 @@ class _Draft:
         self._counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int) and n}
 
     def reply(self) -> Reply:
-        texts, calls, thoughts = [], [], []
+        blocks = self._blocks.values()
         with failure.reading(PREFIX):
-            for block in self._blocks.values():
-                start, body = block.start, joined(block.pieces)
-                match start["type"]:
-                    case "text":
-                        texts.append(body)
-                    case "tool_use":
-                        arguments = body or json.dumps(start.get("input", {}))
-                        calls.append(ToolCall(str(start["id"]), str(start["name"]), arguments))
-                    case "thinking":
-                        thoughts.append(Thought(body, block.signature))
-                    case "redacted_thinking":
-                        thoughts.append(Thought(redacted=string(start["data"])))
-        message = Assistant(self._explanation or "".join(texts), tuple(calls), tuple(thoughts))
+            text = "".join(block.text("text") for block in blocks if block.start["type"] == "text")
+            calls = tuple(block.call() for block in blocks if block.start["type"] == "tool_use")
+            parts = list(filter(_may_go_back, (block.whole() for block in blocks)))
+            kept = None if all(map(_is_plain, parts)) else original(API, parts)
+        message = Assistant(self._explanation or text, calls, original=kept)
         return Reply(message, _STOPS.get(self.stop_reason, Stop.FINISHED), self._usage())
 
     def _usage(self) -> Usage | None:
@@ -225,3 +282,15 @@ class _Draft:
         return Usage(
             prompt_tokens=prompt, completion_tokens=count("output_tokens", 0), cached_tokens=cached
         )
+
+
+def _may_go_back(block: Json) -> bool:
+    """The API rejects blank text, and thinking that was cut off before its signature."""
+    if block["type"] == "thinking":
+        return bool(block.get("signature"))
+    return block["type"] != "text" or bool(block.get("text", "").strip())
+
+
+def _is_plain(block: Json) -> bool:
+    """Whether the text and the calls that we store say all that the block does."""
+    return block.keys() <= _PLAIN_FIELDS.get(block["type"], set())

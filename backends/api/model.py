@@ -6,14 +6,15 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol
 
-from backends.api.history import Assistant, Entry
+from backends.api.history import Assistant, Entry, Original
 from backends.content import well_formed
 from backends.tools.calls import ToolCall
 from backends.tools.catalog import Tool
 from backends.types import Usage
 
+Json = dict[str, Any]
 OnText = Callable[[str], Awaitable[None]]
 
 
@@ -29,7 +30,8 @@ class Query:
 
 class Stop(StrEnum):
     FINISHED = "finished"
-    CUT_OFF = "cut off"
+    CUT_OFF = "cut off"  # by an output limit
+    CONTEXT_FULL = "context full"
     REFUSED = "refused"
 
 
@@ -57,6 +59,20 @@ def sendable_arguments(call: ToolCall) -> dict[str, object]:
         return {}
     arguments = json.loads(text)
     return arguments if isinstance(arguments, dict) else {}
+
+
+def arguments_text(call: ToolCall) -> str:
+    return json.dumps(sendable_arguments(call), ensure_ascii=False)
+
+
+def original(api: str, parts: list[Json]) -> Original:
+    """Less half characters and NaN, which could not be sent back."""
+    text = well_formed(json.dumps(parts, ensure_ascii=False))
+    return Original(api, json.loads(text, parse_constant=lambda _: None))
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
 
 
 def string(value: object) -> str:

@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import os
+from dataclasses import replace
 from pathlib import Path
 
+from backends.access import reads_files
 from backends.api.history import User
 from backends.content import well_formed
+from backends.repository.files import Repository
+from backends.repository.instructions import Instruction
+from backends.repository.setup import MAX_CHARS, Setup, read_setup
 from backends.tools import files
 from backends.tools.calls import Image, ToolError
-from backends.types import Authorize, ToolKind, ToolState, TurnRequest
+from backends.types import (
+    Authorize,
+    BackendAdapterConfig,
+    Note,
+    StreamCallback,
+    ToolKind,
+    ToolState,
+    TurnRequest,
+)
 
-MAX_GUIDE_BYTES = 64_000
+GUIDE = "AGENTS.md"
 MAX_IMAGES = 20  # in one message
 
 _ROLE = (
@@ -22,30 +36,49 @@ _ROLE = (
 )
 
 
-async def system_prompt(request: TurnRequest, authorize: Authorize) -> str:
+async def system_prompt(
+    request: TurnRequest, config: BackendAdapterConfig, authorize: Authorize
+) -> str:
     """Nothing in it changes from turn to turn unless it must, so that it stays cached."""
-    parts = [_ROLE.format(request.directory), request.system_prompt]
-    if guide := await _guide(request.directory, authorize):
-        parts.append(f"The repository's AGENTS.md:\n\n{guide}")
+    request = await _guarding_the_guide(request, authorize)
+    if reads_files(request.access, config.allowed_tools):
+        setup = await read_setup(request, config)
+    else:
+        setup = await asyncio.to_thread(_only_the_guide, request)
+    limit = min(MAX_CHARS, config.context_tokens * 4 // 5)  # characters: a fifth of the context
+    parts = [_ROLE.format(request.directory), request.system_prompt, setup.text(limit=limit)]
     return well_formed("\n\n".join(filter(None, parts)))
 
 
-async def _guide(directory: Path, authorize: Authorize) -> str:
-    path = directory / "AGENTS.md"
-    try:
-        if path.is_symlink():  # often to CLAUDE.md, but it could lead to a private file
-            path = files.resolve_inside(directory.resolve(), path.name)
-            read = ToolState(id="AGENTS.md", name="Read", kind=ToolKind.READ, paths=(str(path),))
-            if not (await authorize(read)).allowed:
-                return ""
-        with files.open_regular(path) as file:
-            text = file.read(MAX_GUIDE_BYTES).decode("utf-8-sig", errors="replace")
-            return f"{text}\n[Cut here: read the file for the rest.]" if file.read(1) else text
-    except (OSError, ToolError):
-        return ""
+def _only_the_guide(request: TurnRequest) -> Setup:
+    repository = Repository(request.directory, request.may_read)
+    text = repository.read(repository.directory / GUIDE)
+    return Setup((Instruction(GUIDE, text, GUIDE),)) if text else Setup()
 
 
-async def user_message(request: TurnRequest) -> User:
+async def _guarding_the_guide(request: TurnRequest, authorize: Authorize) -> TurnRequest:
+    """The guide is often a link to CLAUDE.md, but it could lead to a private file."""
+    directory = request.directory.resolve()
+    link = directory / GUIDE
+    if not os.path.islink(link):
+        return request
+    target = Path(os.path.realpath(link))
+    hidden = {link}
+    if target.is_relative_to(directory):
+        read = ToolState(id=GUIDE, name="Read", kind=ToolKind.READ, paths=(str(target),))
+        if (await authorize(read)).allowed:
+            return request
+        hidden.add(target)
+
+    def may_read(path: Path) -> bool:
+        if path in hidden or path.resolve() in hidden:
+            return False
+        return request.may_read is None or request.may_read(path)
+
+    return replace(request, may_read=may_read)
+
+
+async def user_message(request: TurnRequest, on_event: StreamCallback) -> User:
     lines: list[str] = []
     images: list[Image] = []
     for attachment in request.attachments:
@@ -57,6 +90,7 @@ async def user_message(request: TurnRequest) -> User:
                 images.append(await asyncio.to_thread(files.read_image, attachment.path.resolve()))
             except (OSError, ToolError) as error:
                 note = f" (not shown: {error})"
+                await on_event(Note(f"The model was not shown {attachment.path.name}: {error}."))
         if note or str(attachment.path) not in request.prompt:
             lines.append(f"Attached: {attachment.path}{note}")
     text = "\n".join([*lines, request.prompt])

@@ -20,6 +20,10 @@ class Image:
     media_type: str
     base64: str
 
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
 
 @dataclass(frozen=True)
 class ToolCall:

@@ -9,7 +9,7 @@ from gateway.settings.config_file import BackendSection, ChannelSection, Contrac
 from gateway.settings.variables import NAMES
 from tests.programs import ROOT
 
-READ_BY_BACKENDS = ("ANTHROPIC_MODEL", "OPENAI_MODEL")
+READ_BY_BACKENDS = ("ANTHROPIC_MODEL", "OPENAI_API", "OPENAI_MODEL")
 
 
 def block(page, language):

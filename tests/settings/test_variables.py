@@ -97,6 +97,11 @@ def test_a_mistake_stops_start_up_and_names_the_fix(line, said):
     assert said in problem
 
 
+def test_the_choice_of_openais_api_reaches_the_backend():
+    settings = load("OPENAI_API=chat")
+    assert (settings.backend_config("openai").env["OPENAI_API"], settings.warnings) == ("chat", ())
+
+
 def test_a_misspelt_limit_in_the_environment_is_caught_but_strangers_are_not():
     assert "AGENT_ACCESS" in problems(AGENT_ACESS="none")[0]
     assert load("ALLOWED_HOSTS=a\nOPENAI_API_BASE=b\nSLACK_USER_TOKEN=c", IS_SANDBOX="1")

@@ -1,7 +1,29 @@
+import pytest
+
 from backends import Access, TurnRequest, create_backend
+from backends.api.compaction import INSTRUCTIONS
 from tests.backends import rigs
 from tests.backends.api import reference
 from tests.backends.tools.person import Person
+
+VENDORS = ["anthropic", "openai", "openai_responses"]  # the names of their rigs
+
+
+def backend_of(vendor):
+    return rigs.rig(vendor).backend or vendor
+
+
+def only(*vendors):
+    return pytest.mark.parametrize("vendor", vendors)
+
+
+def conversation(body):
+    """A request's messages, whichever API it is for."""
+    return body["input"] if "input" in body else body["messages"]
+
+
+def summarising(request):
+    return request.system.strip() == INSTRUCTIONS
 
 
 class Harness(Person):
@@ -18,7 +40,7 @@ class Harness(Person):
 
     def restart(self, url=None, **options):
         config = rigs.config(self.vendor, self.home, url or self.model.url, **options)
-        self.backend = create_backend(self.vendor, config)
+        self.backend = create_backend(backend_of(self.vendor), config)
         self._backends.append(self.backend)
 
     def script(self, *replies):
@@ -41,8 +63,17 @@ class Harness(Person):
     def file(self):
         return self.home / "state/history" / f"{self.session}.jsonl"
 
-    def pick(self, anthropic, openai):
-        return anthropic if self.vendor == "anthropic" else openai
+    @property
+    def prefix(self):
+        return backend_of(self.vendor).upper()
+
+    @property
+    def cut_off(self):
+        """The API's own word for a reply that reached the output limit."""
+        return self.pick("max_tokens", "length", "max_output_tokens")
+
+    def pick(self, *for_each_vendor):
+        return for_each_vendor[VENDORS.index(self.vendor)]
 
     async def close(self):
         for backend in self._backends:
@@ -50,4 +81,4 @@ class Harness(Person):
 
     def check_requests(self):
         for request in self.model.requests:
-            reference.check(self.vendor, request.body)
+            reference.check(request.dialect, request.body)

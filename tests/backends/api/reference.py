@@ -14,6 +14,7 @@ from functools import cache
 import typing_extensions
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 _LISTS = (list, collections.abc.Iterable, collections.abc.Sequence)
 
@@ -48,8 +49,8 @@ def fits(value, shape):
     return shape is object or type(value) is shape
 
 
-def check(vendor, body):
-    (_anthropic if vendor == "anthropic" else _openai)(body)
+def check(dialect, body):
+    {"anthropic": _anthropic, "chat": _chat, "responses": _responses}[dialect](body)
 
 
 def _anthropic(body):
@@ -69,7 +70,7 @@ def _anthropic(body):
         assert all(re.fullmatch(r"[\w-]+", call) for call in calls)
 
 
-def _openai(body):
+def _chat(body):
     assert fits(body, CompletionCreateParamsStreaming), body
     waiting = []
     for message in body["messages"]:
@@ -80,4 +81,19 @@ def _openai(body):
         for call in message.get("tool_calls", ()):
             assert isinstance(json.loads(call["function"]["arguments"]), dict)
             waiting.append(call["id"])
+    assert not waiting
+
+
+def _responses(body):
+    assert fits(body, ResponseCreateParamsStreaming), body
+    assert body.get("model") and body["store"] is False
+    waiting = []
+    for item in body["input"]:
+        if item["type"] == "function_call":
+            assert isinstance(json.loads(item["arguments"]), dict)
+            waiting.append(item["call_id"])
+        elif item["type"] == "function_call_output":
+            waiting.remove(item["call_id"])
+        elif item.get("role") == "user":
+            assert not waiting
     assert not waiting

@@ -1,15 +1,17 @@
 import asyncio
 import json
+import re
 import shutil
 import uuid
 from pathlib import Path
 
 import pytest
 
-from backends.api.compaction import INSTRUCTIONS
 from backends.api.history import Assistant, History, Thought, User
 from backends.tools.calls import Image, ToolCall, ToolResult
 from backends.types import Attachment, ErrorKind, SessionStarted, Spent, TextDelta
+from tests.backends.api.harness import conversation, summarising
+from tests.backends.api.scripted import answer
 from tests.standins.script import Call, Reply
 
 STORED = Path(__file__).with_name("stored") / "version-1.jsonl"
@@ -31,6 +33,20 @@ async def test_a_stored_history_opens_whole_and_resumes_on_either_vendor(agent):
     history.rewrite(history.entries)
     assert agent.file.read_bytes() == STORED.read_bytes(), "a new format needs a new version"
     assert (await agent.say("RECALL")).response_text == 'SEEN: ["PING-1"]'
+
+
+async def test_reasoning_in_a_stored_history_goes_back_to_the_api_that_gave_it(agent, server):
+    agent.session = str(uuid.uuid4())
+    agent.file.parent.mkdir(parents=True)
+    signed = STORED.read_text()
+    for stored, sent in (
+        (signed, agent.pick(['"thinking": "Look first."'], [], [])),
+        (signed.replace("c2ln", ""), agent.pick([], ['"reasoning_content": "Look first."'], [])),
+    ):
+        agent.file.write_text(stored)
+        server.replies.append(answer(agent, "Yes."))
+        await agent.say("Go")
+        assert re.findall(r'"\w+": "Look first\."', json.dumps(server.bodies[-1])) == sent
 
 
 async def test_a_kill_at_any_point_leaves_a_session_that_resumes(agent):
@@ -99,12 +115,8 @@ async def test_a_history_that_cannot_be_written_is_a_clear_error(agent):
     assert "DATA_DIR" in (await agent.say("PING-1")).response_text
 
 
-def summarising(request):
-    return request.system.strip() == INSTRUCTIONS
-
-
 def length(request):
-    return len(json.dumps(request.body["messages"]))
+    return len(json.dumps(conversation(request.body)))
 
 
 async def test_a_long_conversation_is_compacted_before_it_outgrows_the_context(agent):

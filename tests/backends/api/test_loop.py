@@ -9,8 +9,9 @@ import pytest
 
 from backends import BackendAdapterConfig, BackendError, create_backend
 from backends.api.loop import CUT_OFF_NOTE
-from backends.types import Access, Attachment, ErrorKind, Retrying, Spent, TextDelta
+from backends.types import Access, Attachment, ErrorKind, Note, Retrying, Spent, TextDelta
 from tests.backends.api import reference
+from tests.backends.api.harness import conversation, only
 from tests.backends.tools.person import PNG
 from tests.standins.script import Call, Reply
 
@@ -23,7 +24,12 @@ async def test_it_streams_and_reports_usage_after_each_request(agent):
     assert (result.usage.model, result.usage.is_estimated) == ("other", False)
     body = agent.sent.body
     assert body["model"] == "other"
-    assert body.get("output_config", {}).get("effort", body.get("reasoning_effort")) == "high"
+    effort = agent.pick(
+        {"output_config": {"effort": "high"}},
+        {"reasoning_effort": "high"},
+        {"reasoning": {"effort": "high"}},
+    )
+    assert effort.items() <= body.items()
 
 
 async def test_the_reference_check_can_fail(agent):
@@ -31,14 +37,14 @@ async def test_the_reference_check_can_fail(agent):
     for spoil in (
         lambda body: body.update(temprature=1),
         lambda body: body.pop("model"),
-        lambda body: body["messages"][-1].update(role="robot"),
+        lambda body: conversation(body)[-1].update(role="robot"),
         lambda body: body["tools"][0].update(extra=1),
-        lambda body: body["messages"].pop(),
+        lambda body: conversation(body).pop(),
     ):
         body = copy.deepcopy(agent.sent.body)
         spoil(body)
         with pytest.raises(AssertionError):
-            reference.check(agent.vendor, body)
+            reference.check(agent.sent.dialect, body)
 
 
 async def test_reads_run_together_and_changes_in_order(agent):
@@ -81,21 +87,21 @@ async def test_malformed_arguments_go_back_to_the_model(agent):
 
 
 async def test_a_cut_off_answer_is_kept_and_marked(agent):
-    agent.script(Reply("Here:\n```py\nx =", stop=agent.pick("max_tokens", "length")))
+    agent.script(Reply("Here:\n```py\nx =", stop=agent.cut_off))
     result = await agent.say("Go")
     assert result.response_text == f"Here:\n```py\nx =\n```\n\n{CUT_OFF_NOTE}"
     assert not result.is_error
 
 
 async def test_an_answer_cut_off_before_it_began_is_an_error(agent):
-    agent.script(Reply(stop=agent.pick("max_tokens", "length")))
+    agent.script(Reply(stop=agent.cut_off))
     result = await agent.say("Go")
     assert result.is_error and "output limit" in result.response_text
 
 
 async def test_a_cut_off_call_is_not_run_even_if_it_parses(agent):
     calls = [Call("write", {"file_path": name, "content": "x"}) for name in "ab"]
-    agent.script(Reply(calls=calls, stop=agent.pick("max_tokens", "length")))
+    agent.script(Reply(calls=calls, stop=agent.cut_off))
     await agent.say("Go")
     assert [path.name for path in agent.directory.iterdir()] == ["a"]
     assert any("cut this call off" in result for result in agent.sent.tool_results)
@@ -103,7 +109,7 @@ async def test_a_cut_off_call_is_not_run_even_if_it_parses(agent):
 
 async def test_a_refused_request_does_not_haunt_the_session(agent):
     await agent.say("PING-1")
-    agent.script(Reply(stop=agent.pick("refusal", "content_filter")))
+    agent.script(Reply(stop=agent.pick("refusal", "content_filter", "content_filter")))
     result = await agent.say("PING-2")
     assert (result.is_error, result.response_text) == (True, "The model refused.")
     assert (await agent.say("RECALL")).response_text == 'SEEN: ["PING-1"]'
@@ -133,6 +139,8 @@ async def test_a_retry_is_announced_and_waits_as_told(agent):
     [
         (Reply(status=529), ErrorKind.UNAVAILABLE, 5, "529"),
         (Reply(status=401), ErrorKind.AUTH, 1, "_API_KEY"),
+        (Reply(status=400, error={"message": "API key not valid."}), ErrorKind.AUTH, 1, "_API_KEY"),
+        (Reply(status=405), ErrorKind.FAILED, 1, "405"),
         (Reply(status=404), ErrorKind.FAILED, 1, "model's name"),
         (Reply(status=429, retry_after=3600), ErrorKind.RATE_LIMIT, 1, "3600 s, until 2"),
         (
@@ -147,7 +155,7 @@ async def test_a_failure_has_a_kind_and_keeps_the_session(agent, reply, kind, re
     agent.model.reply = lambda request: reply
     result = await agent.say("PING-1")
     assert (result.error_kind, len(agent.model.requests)) == (kind, requests)
-    assert said in result.response_text
+    assert said in result.response_text and not result.rejected
     agent.script()
     assert (await agent.say("RECALL")).response_text == 'SEEN: ["PING-1"]'
 
@@ -162,6 +170,7 @@ async def test_images_are_shown_and_other_files_stay_readable(agent):
     assert agent.sent.images == 1
     assert "image/png" in json.dumps(agent.sent.body)
     assert "page.png (not shown" in agent.sent.prompt and str(log) in agent.sent.prompt
+    assert ["page.png" in note.text for note in agent.saw(Note)] == [True]
     assert (await agent.say(f"READ: {log}")).response_text == "DONE: 1\ttrace"
 
 
@@ -178,6 +187,7 @@ async def test_a_model_without_sight_still_answers(agent):
     result = await agent.say("PING-1", attachments=(Attachment(agent.home / "a.png", "image/png"),))
     assert result.response_text == "ECHO-1"
     assert "image was left out" in agent.sent.prompt
+    assert ["image" in note.text for note in agent.saw(Note)] == [True]
     await agent.say("PING-2")
     assert len(agent.model.requests) == 3
 
@@ -200,6 +210,78 @@ async def test_a_linked_guide_is_a_read_like_any_other(agent, target, read):
     assert ("Use tabs." in agent.sent.system) is read
 
 
+async def test_the_repositorys_imports_and_skills_are_given_where_files_may_be_read(agent):
+    files = {
+        "CLAUDE.md": "See @rules.md and @private.md",
+        "rules.md": "Use tabs.",
+        "private.md": "The safe opens at noon.",
+        ".agents/skills/ship/SKILL.md": "---\ndescription: Ships a release.\n---\nTag it.",
+    }
+    for name, text in files.items():
+        (agent.directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (agent.directory / name).write_text(text)
+    await agent.say("PING-1", may_read=lambda path: path.name != "private.md")
+    assert "Use tabs." in agent.sent.system and "Ships a release." in agent.sent.system
+    assert "noon" not in agent.sent.system
+    assert agent.backend.capabilities.repository_setup
+    await agent.say("PING-2", access=Access.NONE)
+    assert "Use tabs." not in agent.sent.system and "Ships" not in agent.sent.system
+
+
+@pytest.mark.parametrize("access", [Access.NONE, Access.ASK])
+async def test_a_guide_that_may_not_be_read_is_not_given(agent, access):
+    (agent.directory / "notes.md").write_text("Use tabs.")
+    (agent.directory / "AGENTS.md").symlink_to("notes.md")
+    await agent.say("PING-1", access=access, may_read=lambda path: False)
+    agent.allows = lambda call: False
+    await agent.say("PING-2", access=access)
+    assert ["Use tabs." in request.system for request in agent.model.requests] == [False, False]
+
+
+async def test_long_instructions_leave_room_in_a_small_context(agent):
+    (agent.directory / "AGENTS.md").write_text("Use tabs. " * 6_000 + "The end.")
+    await agent.say("PING-1")
+    assert "The end." in agent.sent.system
+    agent.restart(context_tokens=4_000)
+    await agent.say("PING-2")
+    assert "Use tabs." in agent.sent.system and len(agent.sent.system) < 4_000
+
+
+@pytest.mark.parametrize(
+    ("deltas", "shown"),
+    [
+        (["<think>Hm.</think>\n\nYes."], "Yes."),
+        (["\n<th", "ink>Hm", " 1 > 0.</th", "ink>", "\n", "\nYe", "s."], "Yes."),
+        (["<thinking>", "Hm.", "</thinking>", "Yes."], "Yes."),
+        (["<think>Hm, and never an end"], ""),
+        (["<th", "ead> is a tag"], "<thead> is a tag"),
+        (["Write ", "<think>", "this</think>"], "Write <think>this</think>"),
+        (["<"], "<"),
+    ],
+)
+async def test_thinking_that_opens_the_text_is_neither_streamed_nor_posted(agent, deltas, shown):
+    agent.script(Reply(deltas))
+    assert (await agent.say("Go")).response_text == shown
+    assert "".join(event.text for event in agent.saw(TextDelta)) == shown
+
+
+async def test_a_reply_cut_off_while_it_thinks_is_an_error(agent):
+    agent.script(Reply("<think>Hm, hm", stop=agent.cut_off))
+    result = await agent.say("Go")
+    assert result.is_error and "output limit" in result.response_text
+
+
+async def test_a_time_out_that_is_not_the_turns_is_its_own_error(agent):
+    async def on_event(event):
+        raise TimeoutError("the audit log is slow")
+
+    agent.on_event = on_event
+    result = await agent.say("PING-1")
+    assert result.error_kind is ErrorKind.FAILED
+    assert "the audit log is slow" in result.response_text
+    assert "DATA_DIR" not in result.response_text
+
+
 async def test_half_a_character_does_not_break_a_session(agent):
     agent.script(Reply(["\ud83d", "\ude00 \ud800"], [Call("read", '{"file_path": "\\ud800"}')]))
     assert not (await agent.say("Go \udc80")).is_error
@@ -214,6 +296,7 @@ async def test_half_a_character_does_not_break_a_session(agent):
         ({"{}_API_KEY": "“hunter2”", "{}_BASE_URL": "localhost:80"}, ["{}_API_KEY", "{}_BASE_URL"]),
     ],
 )
+@only("anthropic", "openai")
 async def test_validate_names_what_is_missing(vendor, env, named):
     env = {name.format(vendor.upper()): value for name, value in env.items()}
     with pytest.raises(BackendError) as error:

@@ -7,73 +7,28 @@ from email.utils import formatdate
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from backends.api.failure import retry_after
 from backends.types import ErrorKind, Retrying
 from tests.backends.api import reference
-
-only_openai = pytest.mark.parametrize("vendor", ["openai"])
-only_anthropic = pytest.mark.parametrize("vendor", ["anthropic"])
-DROP = object()  # among events: the connection is lost here
-
-
-class Scripted:
-    """Each reply is a response or a list of events."""
-
-    def __init__(self):
-        self.replies, self.bodies, self.headers = [], [], []
-
-    async def handle(self, request):
-        self.bodies.append(await request.json())
-        self.headers.append(request.headers)
-        reply = self.replies.pop(0)
-        if not isinstance(reply, list):
-            return reply
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await response.prepare(request)
-        for event in reply:
-            if event is DROP:
-                request.transport.close()
-                break
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            await response.write(f"{name}data: {json.dumps(event)}\n\n".encode())
-        return response
-
-
-@pytest.fixture
-async def server(agent):
-    scripted, app = Scripted(), web.Application()
-    app.router.add_post("/{path:.*}", scripted.handle)
-    async with TestServer(app) as http:
-        scripted.url = f"http://127.0.0.1:{http.port}"
-        agent.restart(scripted.url)
-        yield scripted
-        await agent.close()
-
-
-def chunk(finish=None, **delta):
-    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
-
-
-def message(*blocks, stop="end_turn", **usage):
-    events = [{"type": "message_start", "message": {"usage": usage}}]
-    for index, (start, *deltas) in enumerate(blocks):
-        events.append({"type": "content_block_start", "index": index, "content_block": start})
-        events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
-    end = {"delta": {"stop_reason": stop}, "usage": {"output_tokens": 7, "input_tokens": None}}
-    return [*events, {"type": "message_delta", **end}]
-
-
-def answer(agent, text):
-    block = [{"type": "text", "text": ""}, {"type": "text_delta", "text": text}]
-    return agent.pick(message(block), [chunk(content=text), chunk("stop")])
+from tests.backends.api.harness import only
+from tests.backends.api.scripted import (
+    DROP,
+    answer,
+    chunk,
+    message,
+    output_message,
+    rejection,
+    response,
+)
 
 
 @pytest.mark.parametrize("ending", ["drop", "silence", "error"])
 async def test_a_stream_that_breaks_off_is_retried_and_not_kept(agent, server, ending):
     error = {"error": {"type": "overloaded_error", "message": "Overloaded"}}
-    last = {"drop": [DROP], "silence": [], "error": [agent.pick({"type": "error"}, {}) | error]}
+    failed = {"type": "response.failed", "response": error}
+    event = agent.pick({"type": "error"} | error, error, failed)
+    last = {"drop": [DROP], "silence": [], "error": [event]}
     server.replies += [answer(agent, "Half")[:-1] + last[ending], answer(agent, "Whole")]
     assert (await agent.say("Go")).response_text == "Whole"
     assert [event.kind for event in agent.saw(Retrying)] == [ErrorKind.UNAVAILABLE]
@@ -90,7 +45,11 @@ async def test_usage_is_estimated_when_the_server_gives_none(agent, server):
 async def test_the_servers_count_brings_compaction_forward(agent, server):
     counted = {"choices": [], "usage": {"prompt_tokens": 127_000}}
     block = [{"type": "text", "text": "Long"}]
-    first = agent.pick(message(block, input_tokens=127_000), [*answer(agent, "Long"), counted])
+    first = agent.pick(
+        message(block, input_tokens=127_000),
+        [*answer(agent, "Long"), counted],
+        response(output_message("Long"), usage={"input_tokens": 127_000}),
+    )
     server.replies += [first, answer(agent, "The gist."), answer(agent, "Done")]
     await agent.say("One")
     assert (await agent.say("Two")).response_text == "Done"
@@ -106,18 +65,21 @@ async def test_a_server_that_is_down_is_unavailable(agent):
 
 
 async def test_what_is_not_the_api_points_at_the_address(agent, server):
-    nonsense = agent.pick({"type": "content_block_delta"}, {"choices": 3})
+    nonsense = agent.pick(
+        {"type": "content_block_delta"}, {"choices": 3}, {"type": "response.completed"}
+    )
     server.replies += [web.Response(text="<html>", content_type="text/html"), [nonsense]]
     for _ in range(2):
         result = await agent.say("Go")
         assert result.error_kind is ErrorKind.FAILED
-        assert f"{agent.vendor.upper()}_BASE_URL" in result.response_text
+        assert f"{agent.prefix}_BASE_URL" in result.response_text
 
 
 async def test_a_server_needs_no_key_and_gets_none_of_the_daemons(agent, server, monkeypatch):
-    prefix = agent.vendor.upper()
+    prefix = agent.prefix
     monkeypatch.setenv(f"{prefix}_API_KEY", "hunter2")
-    agent.restart(env={f"{prefix}_BASE_URL": server.url}, model="local")
+    env = {f"{prefix}_BASE_URL": server.url, "OPENAI_API": agent.pick("", "chat", "responses")}
+    agent.restart(env=env, model="local")
     await agent.backend.validate()
     server.replies.append(answer(agent, "Hello"))
     assert (await agent.say("Go")).response_text == "Hello"
@@ -125,15 +87,15 @@ async def test_a_server_needs_no_key_and_gets_none_of_the_daemons(agent, server,
     assert "hunter2" not in str(server.headers[0])
 
 
-@only_openai
+@only("openai")
 async def test_a_server_that_rejects_the_usage_option_is_not_asked_again(agent, server):
-    rejection = web.json_response({"detail": "Unknown field: stream_options"}, status=422)
-    server.replies += [rejection, answer(agent, "One"), answer(agent, "Two")]
+    unknown = web.json_response({"detail": "Unknown field: stream_options"}, status=422)
+    server.replies += [unknown, answer(agent, "One"), answer(agent, "Two")]
     assert [(await agent.say("Go")).response_text for _ in range(2)] == ["One", "Two"]
     assert ["stream_options" in body for body in server.bodies] == [True, False, False]
 
 
-@only_openai
+@only("openai")
 @pytest.mark.parametrize(
     "marks",
     [
@@ -154,10 +116,10 @@ async def test_calls_are_told_apart_however_the_server_marks_them(agent, server,
     await agent.say("Go")
     assert sorted(path.name for path in agent.directory.iterdir()) == ["a", "b"]
     assert len({call.id for call in agent.asked}) == 2
-    reference.check("openai", server.bodies[-1])
+    reference.check("chat", server.bodies[-1])
 
 
-@only_openai
+@only("openai")
 async def test_reasoning_goes_back_beside_its_calls(agent, server):
     call = {"index": 0, "id": "a", "function": {"name": "read", "arguments": "{}"}}
     first = [chunk(reasoning_content="Hm."), chunk("tool_calls", tool_calls=[call])]
@@ -166,7 +128,7 @@ async def test_reasoning_goes_back_beside_its_calls(agent, server):
     assert server.bodies[-1]["messages"][2]["reasoning_content"] == "Hm."
 
 
-@only_openai
+@only("openai")
 async def test_a_refusal_is_quoted_and_cached_tokens_are_counted(agent, server):
     usage = {"prompt_tokens": 90, "prompt_tokens_details": {"cached_tokens": 64}}
     server.replies.append([chunk("stop", refusal="Not that."), {"choices": [], "usage": usage}])
@@ -175,7 +137,7 @@ async def test_a_refusal_is_quoted_and_cached_tokens_are_counted(agent, server):
     assert (result.usage.prompt_tokens, result.usage.cached_tokens) == (90, 64)
 
 
-@only_anthropic
+@only("anthropic")
 async def test_thinking_goes_back_signed_and_is_not_shown(agent, server):
     thinking = [
         {"type": "thinking", "thinking": ""},
@@ -195,7 +157,7 @@ async def test_thinking_goes_back_signed_and_is_not_shown(agent, server):
     reference.check("anthropic", server.bodies[-1])
 
 
-@only_anthropic
+@only("anthropic")
 async def test_the_prompt_is_marked_for_caching_and_counted_whole(agent, server):
     counts = {"input_tokens": 3, "cache_read_input_tokens": 80, "cache_creation_input_tokens": 20}
     server.replies.append(message(**counts))
@@ -204,6 +166,16 @@ async def test_the_prompt_is_marked_for_caching_and_counted_whole(agent, server)
     [body] = server.bodies
     for block in (body["system"][-1], body["messages"][-1]["content"][-1]):
         assert block["cache_control"] == {"type": "ephemeral"}
+
+
+async def test_the_server_has_the_last_word_on_trying_again(agent, server):
+    server.replies += [
+        rejection("Not now.", 400, **{"x-should-retry": "true"}),
+        rejection("Not ever.", 503, **{"x-should-retry": "false"}),
+    ]
+    result = await agent.say("Go")
+    assert "Not ever." in result.response_text
+    assert (result.error_kind, len(server.bodies)) == (ErrorKind.UNAVAILABLE, 2)
 
 
 def test_retry_after_in_each_of_its_forms():

@@ -35,7 +35,8 @@ async def events(request, reply, chunks):
         yield {"type": "response.output_item.added", "output_index": 0, "item": item}
         async for chunk in chunks:
             yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": chunk}
-        items.append({**item, "content": [{"type": "output_text", "text": "".join(reply.chunks)}]})
+        text = {"type": "output_text", "text": "".join(reply.chunks), "annotations": []}
+        items.append({**item, "status": "completed", "content": [text]})
     for call in reply.calls:
         item = {"type": "function_call", "name": call.name, "arguments": call.json}
         if codex.sent(request):
@@ -45,4 +46,8 @@ async def events(request, reply, chunks):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
-    yield {"type": "response.completed", "response": {**response, "usage": usage}}
+    if reply.usage:
+        response = {**response, "usage": usage}
+    if reply.stop:
+        response = {**response, "incomplete_details": {"reason": reply.stop}}
+    yield {"type": f"response.{'incomplete' if reply.stop else 'completed'}", "response": response}
