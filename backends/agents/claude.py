@@ -39,7 +39,7 @@ _CAPABILITIES = Capabilities(
 )
 _USUAL_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch")
 _MODES_THAT_ASK = ("default", "manual", "plan")
-_NOT_OFFERED = (
+NOT_OFFERED = (
     # Its timers would fire between turns, unseen and uncharged.
     "ScheduleWakeup",
     "CronCreate",
@@ -116,7 +116,7 @@ def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:
     args = [
         *args,
         *_tools(context),
-        *option("--disallowedTools", ",".join(_NOT_OFFERED)),
+        *option("--disallowedTools", ",".join(NOT_OFFERED)),
         *claude_setup.subagent_flags(context),
         *option("--append-system-prompt-file", context.file("system.md", system)),
         *option("--append-subagent-system-prompt-file", setup_file),
