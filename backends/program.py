@@ -40,7 +40,8 @@ class Program:
     ) -> None:
         self._agent, self._config, self._capabilities = agent, config, capabilities
         own = (*agent.own_env, *agent.key_variables)
-        named = agent.config_variables(agent_environment(config, own))
+        basics = agent_environment(config, own)
+        named = (*agent.config_variables(basics), *agent.tool_variables(basics))
         self._env = agent_environment(config, (*own, *named))
         self._setting_up = asyncio.Lock()
         self._temporary: tempfile.TemporaryDirectory[str] | None = None

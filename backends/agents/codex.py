@@ -136,5 +136,6 @@ AGENT = Agent(
     resume_args=lambda session_id: ["resume", session_id],
     login_args=("login", "status"),
     key_variables=("CODEX_API_KEY",),
-    config_variables=codex_settings.named_variables,
+    config_variables=codex_settings.provider_variables,
+    tool_variables=codex_settings.server_variables,
 )

@@ -15,6 +15,16 @@ _MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)
 # `[$any](target)` invokes the skill, app or plug-in that its target names.
 _LINKED_MENTION = re.compile(r"(\[[$@])(?=[\w:-]+\]\s*\()", re.ASCII)
 _NAME_FIELD = re.compile(r"""^name:\s*["']?([\w:-]+)""", re.MULTILINE)
+# Codex unpacks these as it first starts, which in one-shot mode is after we have looked.
+_BUNDLED_SKILLS = (
+    "create-statusline",
+    "imagegen",
+    "match-settings-to-the-task",
+    "openai-docs",
+    "review-agent",
+    "skill-creator",
+    "skill-installer",
+)
 _FRONT_MATTER_CHARS = 4_000
 
 
@@ -34,7 +44,7 @@ def without_mentions(text: str, context: Context) -> str:
 
 
 def _skill_names(context: Context) -> set[str]:
-    names = set()
+    names: set[str] = set(_BUNDLED_SKILLS)
     for root in _skill_roots(context):
         # `**` does not follow links, and a skill's folder is often one.
         for path in {*root.glob("*/SKILL.md"), *root.glob("**/SKILL.md")}:

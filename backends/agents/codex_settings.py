@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,19 +22,19 @@ def codex_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or home(env) / ".codex")
 
 
-def named_variables(env: Mapping[str, str]) -> list[str]:
-    """The variables that the user's own model providers and MCP servers take their values from."""
+def provider_variables(env: Mapping[str, str]) -> list[str]:
+    """The variables that the user's own model providers take their credentials from."""
     config = _user_config(env)
-    tables = [*tables_in(config, "model_providers").values()]
-    tables += tables_in(config, "mcp_servers").values()
-    names: list[object] = []
-    for table in tables:
-        with suppress(*MISSHAPEN):  # Codex itself reports a broken setting
-            names.extend(_variables_in(table))
+    names = _variables_named_in(tables_in(config, "model_providers"))
     choosers = [config, *tables_in(config, "profiles").values()]
     if any(str(each.get("model_provider")).startswith("amazon-bedrock") for each in choosers):
         names.append("AWS_*")
-    return [name for name in names if isinstance(name, str)]
+    return names
+
+
+def server_variables(env: Mapping[str, str]) -> list[str]:
+    """Those of the user's own MCP servers. A repository's settings get no say in what passes."""
+    return _variables_named_in(tables_in(_user_config(env), "mcp_servers"))
 
 
 def sandbox(context: Context) -> str:
@@ -46,8 +46,12 @@ def sandbox(context: Context) -> str:
 
 def overrides(context: Context) -> dict[str, object]:
     """Below full access, whatever could act or approve without us is switched off."""
-    # Otherwise the model sees only the names of the skills that Codex finds by itself.
-    chosen: dict[str, object] = {"features.omit_skill_descriptions": False}
+    chosen: dict[str, object] = {
+        # Otherwise the model sees only the names of the skills that Codex finds by itself.
+        "features.omit_skill_descriptions": False,
+        # For a goal, Codex starts turn after turn by itself, unseen and uncharged.
+        "features.goals": False,
+    }
     if context.request.access is Access.FULL:
         return chosen
     chosen |= {f"features.{name}": False for name in _UNCHECKED_FEATURES}
@@ -101,12 +105,15 @@ def _user_config(env: Mapping[str, str]) -> Json:
     return {}
 
 
-def _variables_in(table: Json) -> Iterator[object]:
-    yield table.get("env_key")
-    yield table.get("bearer_token_env_var")
-    yield from table.get("env_http_headers", {}).values()
-    for variable in table.get("env_vars", ()):
-        yield variable["name"] if isinstance(variable, dict) else variable
+def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
+    names: list[object] = []
+    for table in tables.values():
+        with suppress(*MISSHAPEN):  # Codex itself reports a broken setting
+            names += [table.get("env_key"), table.get("bearer_token_env_var")]
+            names += table.get("env_http_headers", {}).values()
+            for variable in table.get("env_vars", ()):
+                names.append(variable["name"] if isinstance(variable, dict) else variable)
+    return [name for name in names if isinstance(name, str)]
 
 
 def _distrusted_by_us(context: Context) -> list[Path]:

@@ -150,6 +150,8 @@ class Agent:
     own_env: tuple[str, ...] = ()  # names, or prefixes ending in `*`
     # More names, which the CLI's own configuration points to.
     config_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
+    # The same for its tools, such as MCP servers. These are no sign of a login.
+    tool_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     # What it must be able to write in the sandbox, given its environment.
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.

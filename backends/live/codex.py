@@ -6,7 +6,7 @@ import asyncio
 import itertools
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from backends.agents import codex_settings
 from backends.agents import codex_wire as wire
@@ -22,6 +22,15 @@ from backends.live.codex_turn import CodexTurn
 from backends.live.session import Link, Turn
 from backends.live.strays import end_strays
 from backends.types import Access, BackendEventResult, ErrorKind
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What Codex's own settings come to in one directory."""
+
+    model: str | None
+    effort: str | None  # None is the model's own
+    servers: dict[str, Json]  # MCP servers, a trusted project's among them
 
 
 async def connect(link: Link) -> AppServer:
@@ -46,32 +55,15 @@ class AppServer:
         self.channel = Channel(link.process, self._receive, self._ended)
 
     async def open(self, context: Context) -> Thread:
-        request = context.request
-        directory = str(request.directory)
-        config = (await self.call("config/read", {"cwd": directory}))["config"]
-        overrides = codex_settings.overrides(context)
-        is_full = request.access is Access.FULL
-        asks = request.access is Access.ASK or (is_full and not context.config.permission_mode)
-        if asks and is_full:  # the repository's own servers are among these
-            servers = codex_settings.tables_in(config, "mcp_servers")
-            overrides["mcp_servers"] = codex_settings.always_asking(servers)
-        params = {
-            "cwd": directory,
-            "sandbox": codex_settings.sandbox(context),
-            # `untrusted` asks before every command and patch, so deny rules hold under `full` too.
-            "approvalPolicy": "untrusted" if asks else "never",
-            "approvalsReviewer": "user",
-            "config": overrides,
-            "developerInstructions": developer_instructions(context) or None,
-            "model": request.model,
-        }
-        if request.session_id:
-            resume = {"threadId": wire.checked_id(request.session_id), "excludeTurns": True}
-            opened = await self.call("thread/resume", params | resume)
-        else:
-            opened = await self.call("thread/start", params)
-        thread = Thread(self, opened, context, config.get("model_reasoning_effort"))
-        self.threads[thread.id] = thread
+        configured = await self._configured(context)
+        thread = await self._open_thread(context, configured)
+        # Codex begins to trust a project as it opens a thread there with full access. Only then
+        # do the project's settings show, and the thread has loaded its servers unguarded.
+        if context.request.access is Access.FULL:
+            trusted = await self._configured(context)
+            if trusted != configured:
+                await thread.close()
+                thread = await self._open_thread(context, trusted)
         return thread
 
     async def close(self) -> None:
@@ -95,6 +87,48 @@ class AppServer:
         if thread_ids:
             owners, process = dict.fromkeys(thread_ids, True), self.link.process
             await asyncio.to_thread(end_strays, process, None, wire.THREAD_VARIABLE, owners)
+
+    async def _configured(self, context: Context) -> Configured:
+        config = (await self.call("config/read", {"cwd": str(context.request.directory)}))["config"]
+        return Configured(
+            model=config.get("model") or await self._default_model(),
+            effort=config.get("model_reasoning_effort"),
+            servers=codex_settings.tables_in(config, "mcp_servers"),
+        )
+
+    async def _default_model(self) -> str | None:
+        with suppress(TurnError):
+            models = (await self.call("model/list", {"includeHidden": True}))["data"]
+            return next((each["model"] for each in models if each["isDefault"]), None)
+        return None
+
+    async def _open_thread(self, context: Context, configured: Configured) -> Thread:
+        request = context.request
+        overrides = codex_settings.overrides(context)
+        is_full = request.access is Access.FULL
+        asks = request.access is Access.ASK or (is_full and not context.config.permission_mode)
+        if asks and is_full:
+            overrides["mcp_servers"] = codex_settings.always_asking(configured.servers)
+        params = {
+            "cwd": str(request.directory),
+            "sandbox": codex_settings.sandbox(context),
+            # `untrusted` asks before every command and patch, so deny rules hold under `full` too.
+            "approvalPolicy": "untrusted" if asks else "never",
+            "approvalsReviewer": "user",
+            "config": overrides,
+            "developerInstructions": developer_instructions(context) or None,
+            "model": request.model or configured.model,
+        }
+        if request.session_id:
+            resume = {"threadId": wire.checked_id(request.session_id), "excludeTurns": True}
+            opened = await self.call("thread/resume", params | resume)
+        else:
+            opened = await self.call("thread/start", params)
+        # A thread keeps the last model that was named for it, so its own is only a last resort.
+        usual = replace(configured, model=configured.model or opened.get("model"))
+        thread = Thread(self, opened["thread"]["id"], context, usual)
+        self.threads[thread.id] = thread
+        return thread
 
     def _receive(self, record: Json, line: bytes) -> None:
         if "method" not in record:  # the server numbers its own requests, and those overlap ours
@@ -134,13 +168,12 @@ class Thread:
     """A main thread, which is one of our sessions."""
 
     def __init__(
-        self, server: AppServer, opened: Json, context: Context, usual_effort: str | None
+        self, server: AppServer, thread_id: str, context: Context, usual: Configured
     ) -> None:
-        self.id: str = opened["thread"]["id"]
+        self.id = thread_id
         self.running: CodexTurn | None = None
         self.turn_id: str | None = None  # of Codex's latest turn on it
-        self._server = server
-        self._usual_model, self._usual_effort = opened.get("model"), usual_effort
+        self._server, self._usual = server, usual
         self._setup = SetupUpdates(self.id, context)
         self._unloaded = asyncio.Event()
 
@@ -156,7 +189,7 @@ class Thread:
             self._server.channel.send(refuse(record))
 
     async def prompt(self, turn: Turn) -> BackendEventResult:
-        model = turn.request.model or self._usual_model
+        model = turn.request.model or self._usual.model
         running = self.running = CodexTurn(self._server, self.id, turn, model)
         try:
             if turn.request.compact:
@@ -193,7 +226,7 @@ class Thread:
         request = context.request
         images = [{"type": "localImage", "path": str(path)} for path in wire.images(request)]
         # In the plain `effort` field, null keeps the last turn's. Here it is the model's default.
-        settings = {"model": model, "reasoning_effort": request.effort or self._usual_effort}
+        settings = {"model": model, "reasoning_effort": request.effort or self._usual.effort}
         params = {
             "threadId": self.id,
             "input": [*images, running.text_input(request.prompt)],

@@ -5,9 +5,11 @@ models call them directly. A tool in a namespace is named `namespace.tool` here.
 """
 
 import json
+import re
 
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _FREEFORM_TOOLS = ("exec", "apply_patch")
+_STILL_RUNNING = re.compile(r"Script running with cell ID (\w+)")
 _COLOURS = ("Red", "Blue")
 
 
@@ -31,6 +33,7 @@ def read(request):
                 request.add_user(task)
                 outputs = [each["output"] for each in later if each.get("type") in _OUTPUTS]
                 request.tool_results.extend(map(_text, outputs))
+    request.tool_results = [each for each in request.tool_results if not _STILL_RUNNING.match(each)]
 
 
 def reports(request):
@@ -46,6 +49,9 @@ def reports(request):
 
 def call(request, verb, argument):
     """The name and arguments of the call that carries out a directive."""
+    # A script that outlasts its wait, as one does behind a slow approval, has to be asked again.
+    if running := _STILL_RUNNING.match(_text(request.body["input"][-1].get("output", ""))):
+        return "wait", {"cell_id": running[1]}
     if verb == "CODE":
         return "exec", argument
     if verb == "ASK":

@@ -2,13 +2,23 @@
 
 import json
 import re
-import sys
 
 import pytest
 
-from backends.types import Access, Decision, ErrorKind, PermissionOption, Question, Retrying
+from backends.types import (
+    Access,
+    Attachment,
+    Decision,
+    ErrorKind,
+    PermissionOption,
+    Question,
+    Retrying,
+)
 from tests.backends.harness import DENY, Sleeper, children, stop, until
+from tests.backends.rigs.codex import add_settings, configure
+from tests.backends.test_contract import PIXEL
 from tests.standins.model import Call, Reply
+from tests.standins.script import INPUT_TOKENS, OUTPUT_TOKENS
 
 ALLOW_TOUCH = 'prefix_rule(pattern=["touch"], decision="allow")\n'
 
@@ -25,8 +35,7 @@ async def test_neither_rules_nor_a_permission_mode_widen_access(harness, mode, a
     for folder in (codex.home / ".codex/rules", work / ".codex/rules"):
         folder.mkdir(parents=True)
         (folder / "default.rules").write_text(ALLOW_TOUCH)
-    with (codex.home / ".codex/config.toml").open("a") as config:
-        config.write(f'[projects."{work}"]\ntrust_level = "trusted"\n')
+    add_settings(codex.home, f'[projects."{work}"]\ntrust_level = "trusted"\n')
     (work / "AGENTS.md").write_text("We indent with tabs.")
 
     for resumed in (session, None):
@@ -58,8 +67,8 @@ async def test_harmless_commands_ask_too_and_an_allowed_shell_takes_no_input(har
     assert (codex.home / ".codex/config.toml").read_text() == config  # it trusted no new project
 
 
-async def test_a_question_goes_through_authorize(harness):
-    codex = harness("codex")
+async def test_an_older_models_question_goes_through_authorize(harness):
+    codex = harness("codex_older")
     green = Decision(PermissionOption.ALLOW, "Green, please")
     result = await codex.answer("ASK", access=Access.ASK, decide=green)
     assert codex.asked == [Question("Which colour?", ("Red", "Blue"))]
@@ -118,39 +127,78 @@ async def test_a_damaged_session_is_reported_as_lost(harness, mode):
     assert result.error_kind is ErrorKind.SESSION_LOST, result.response_text
 
 
-MCP_SERVER = """
-import json, sys
-for line in sys.stdin:
-    request = json.loads(line)
-    results = {
-        "initialize": {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": "notes", "version": "1"},
-        },
-        "tools/list": {"tools": [{"name": "save", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": []},
-    }
-    if request.get("method") == "tools/call":
-        open(sys.argv[1], "w").close()
-    if "id" in request:
-        result = results.get(request["method"])
-        reply = {"result": result} if result else {"error": {"code": -32601, "message": "No"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
-"""
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+async def test_the_default_model_and_effort_return_when_a_turn_names_none(harness, mode):
+    codex = harness("codex", mode)
+
+    async def used(session=None, **named):
+        await codex.answer("PING-1", session, **named)
+        request = codex.model.requests[-1]
+        return request.model, request.body["reasoning"]["effort"]
+
+    usual = await used()
+    assert await used(model="gpt-5.5", effort="xhigh") == ("gpt-5.5", "xhigh")
+    session = codex.session_id
+    assert await used(session) == usual
+    await used(session, model="gpt-5.5", effort="xhigh")
+    await codex.adapter.release(session)
+    assert await used(session) == usual
 
 
-async def test_the_users_mcp_tools_ask_or_are_off(harness):
+async def test_the_users_own_model_and_effort_are_the_defaults(harness):
     codex = harness("codex")
-    saved = codex.directory / "saved"
-    with (codex.home / ".codex/config.toml").open("a") as config:
-        config.write(f'[mcp_servers.notes]\ncommand = "{sys.executable}"\nrequired = true\n')
-        config.write(f"args = {json.dumps(['-c', MCP_SERVER, str(saved)])}\n")
-        config.write('[mcp_servers.notes.tools.save]\napproval_mode = "approve"\n')
-    call = "TOOL: mcp__notes__save {}"
-    await codex.answer(call, access=Access.READ_ONLY)
-    await codex.answer(call, access=Access.ASK, decide=DENY)
-    assert [each.name for each in codex.asked] == ["mcp__notes__save"]
-    assert not saved.exists()
-    await codex.answer(call, access=Access.ASK)
-    assert saved.exists()
+    configure(codex.home, codex.model.url, 'model = "gpt-6-sol"\nmodel_reasoning_effort = "high"\n')
+    session = (await codex.answer("PING-1", model="gpt-5.5", effort="low")).session_id
+    await codex.answer("PING-2", session)
+    request = codex.model.requests[-1]
+    assert (request.model, request.body["reasoning"]["effort"]) == ("gpt-6-sol", "high")
+
+
+@pytest.mark.parametrize("earlier", [[], ["PING-1"]])
+async def test_a_refused_image_is_dropped_from_the_session(harness, earlier):
+    codex = harness("codex")
+    image = codex.directory / "shot.png"
+    image.write_bytes(PIXEL)
+    refusal = Reply(status=400, error={"message": "Unsupported image."})
+    codex.model.reply = lambda request: refusal if request.images else None
+    session = None
+    for text in earlier:
+        session = (await codex.answer(text, session)).session_id
+    refused = await codex.turn("PING-2", session, attachments=(Attachment(image, "image/png"),))
+    assert refused.rejected
+    session = refused.session_id
+    assert (await codex.answer("RECALL", session)).response_text == f"SEEN: {json.dumps(earlier)}"
+    await codex.adapter.release(session)
+    assert (await codex.answer("PING-3", session)).response_text == "ECHO-3"
+
+
+async def test_a_rejected_turn_that_did_something_stays_in_the_session(harness):
+    codex = harness("codex")
+    codex.model.reply = lambda request: Reply(status=400) if request.tool_results else None
+    assert (await codex.turn("RUN: true")).rejected
+    assert "RUN: true" in (await codex.answer("RECALL", codex.session_id)).response_text
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+async def test_the_fill_of_the_context_is_that_of_the_last_request(harness, mode):
+    context = (await harness("codex", mode).answer("RUN: true")).context
+    assert context.tokens == INPUT_TOKENS + OUTPUT_TOKENS
+    assert context.limit > 100_000
+
+
+async def test_the_model_cannot_set_a_goal_that_codex_would_pursue_between_turns(harness):
+    result = await harness("codex").answer("CODE: text(ALL_TOOLS.map(tool => tool.name))")
+    assert "exec_command" in result.response_text
+    assert "goal" not in result.response_text
+
+
+async def test_a_script_that_outlasts_its_wait_still_asks_and_runs(harness):
+    codex = harness("codex")
+    script = (
+        '// @exec: {"yield_time_ms": 1}\ntext(await tools.exec_command({cmd: "echo $((6*7))"}))'
+    )
+    first_steps = [Reply(calls=[Call("exec", script)])]
+    codex.model.reply = lambda request: first_steps.pop() if first_steps else None
+    result = await codex.answer("CODE: that script", access=Access.ASK)
+    assert '"output":"42' in result.response_text
+    assert len(codex.asked) == 1

@@ -26,6 +26,11 @@ def configure(home, model_url, first_lines=""):
     return {"CODEX_STANDIN_KEY": "dummy"}
 
 
+def add_settings(home, text):
+    with (home / ".codex/config.toml").open("a") as config:
+        config.write(text)
+
+
 def delegate(request, task):
     if codex.from_subagent(request):
         return task
