@@ -232,8 +232,11 @@ class _Meter:
     async def settle(self, result: BackendEventResult, iteration: int) -> Usage:
         if self._cut_off:
             self._cut_off.cancel()
-        answer = "".join(self._streamed) if result.is_error else result.response_text
-        usage = await self._priced(with_tokens(self._latest(result.usage), self._prompt, answer))
+        usage = self._latest(result.usage)
+        if not result.rejected:  # a server does not bill what it refuses
+            answer = "".join(self._streamed) if result.is_error else result.response_text
+            usage = with_tokens(usage, self._prompt, answer)
+        usage = await self._priced(usage)
         if self._env.budget.remaining_usd is not None:
             self._env.budget.remaining_usd -= usage.cost_usd or 0
         if self._env.ledger:

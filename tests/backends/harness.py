@@ -1,6 +1,7 @@
 """Drives one backend against the stand-in model, as the host would."""
 
 import asyncio
+import base64
 import json
 import os
 import uuid
@@ -17,6 +18,9 @@ ALLOW = Decision(PermissionOption.ALLOW)
 DENY = Decision(PermissionOption.DENY, "Not today.")
 EVERY = [(name, mode) for name in rigs.names() for mode in rigs.rig(name).modes]
 LIVE = [case for case in EVERY if case[1] == "live"]
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 
 
 def on(cases):

@@ -1,7 +1,6 @@
 """What every backend does, in every mode that it has. The CLIs and SDKs are the real ones."""
 
 import asyncio
-import base64
 
 import pytest
 
@@ -15,12 +14,9 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from tests.backends.harness import DENY, EVERY, LIVE, Sleeper, children, on, stop, until
+from tests.backends.harness import DENY, EVERY, LIVE, PIXEL, Sleeper, children, on, stop, until
 
 BOTH = [case for case in LIVE if (case[0], "oneshot") in EVERY]
-PIXEL = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
 
 
 @on(EVERY)

@@ -50,6 +50,7 @@ async def test_a_budget_warns_then_refuses_until_an_admin_lifts_it(site, chat, m
     await site.ask("PING-3", "claude")
     refusal = await site.ask("PING-4", "Not started")
     assert "Your daily budget" in refusal.text and "00:00 UTC" in refusal.text
+    await site.ask("!compact", "Not started")
     await site.ask("PING-bob", "ECHO-bob", user=chat.bob)
     await site.ask("!lift me", "Only an admin")
     await site.ask(f"!lift <@{chat.alice}>", "Lifted", user=chat.bob)

@@ -49,7 +49,7 @@ async def test_every_feature_crosses_to_a_worker(hub, new_worker, chat):
     await chat.say("PING-1")
     await showing(hub, "Waiting for a worker")
     worker = new_worker("one")
-    worker.make_repository({"README": "hello\n"})
+    worker.make_repository({"README": "hello\n", ".claude/commands/greet.md": "Greet."})
     await worker.launch("worker")
     await hub.post("ECHO-1")
     (listed,) = json.loads((await hub.cli("status", "--json")).out)["workers"]
@@ -65,6 +65,11 @@ async def test_every_feature_crosses_to_a_worker(hub, new_worker, chat):
     assert (worker.workspace / "a.txt").read_text() == "written\n"
     assert not hub.events("turn interrupted")
     assert len(hub.posts("May the agent")) == 1
+
+    await hub.ask("!skills", "greet")
+    await hub.ask("!skill wave", "no such skill")
+    await hub.ask("!status", "% full")
+    await hub.ask("!compact", "Compacted")
 
     await hub.ask("!diff", "+written")
     await chat.say("!undo")

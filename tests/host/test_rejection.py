@@ -82,6 +82,7 @@ async def test_a_message_that_is_refused_in_every_form_costs_no_session(host):
     assert (outcome.is_error, outcome.rejected, outcome.notices) == (True, True, ())
     assert outcome.text.startswith("400: not taken") and "left out" in outcome.text
     assert (outcome.session, outcome.lost_sessions) == (OLD, ())
+    assert not any(charge.usage.total_tokens for charge in outcome.charges)
 
 
 async def test_a_refused_first_message_is_sent_once_and_leaves_no_session(host):

@@ -1,0 +1,164 @@
+"""Reading a repository's set-up, from files as people save them."""
+
+import json
+import os
+
+import pytest
+
+from backends.repository import files
+from backends.repository.denials import read_denials
+from backends.repository.files import Repository
+from backends.repository.instructions import MAX_IMPORT_DEPTH, read_instructions
+from backends.repository.setup import Setup
+from backends.repository.skills import read_skills
+from backends.repository.subagents import read_subagents
+from tests.backends.harness import plant
+
+SKILL = ".claude/skills/release/SKILL.md"
+
+
+@pytest.fixture
+def top(tmp_path):
+    (tmp_path / "repository/.git").mkdir(parents=True)
+    return tmp_path / "repository"
+
+
+def instructions(directory):
+    return {each.path: each for each in read_instructions(Repository(directory))}
+
+
+def text_for(directory, **options):
+    repository = Repository(directory)
+    setup = Setup(tuple(read_instructions(repository)), tuple(read_skills(repository)))
+    return setup.text(**options)
+
+
+def skill(top, text):
+    plant(top, {SKILL: text})
+    [found] = read_skills(Repository(top))
+    return found
+
+
+def test_imports_start_from_their_file_and_a_circle_ends(top):
+    texts = {"CLAUDE.md": "See @docs/a.md.", "docs/a.md": "@b\\ c.md", "docs/b c.md": "@a.md"}
+    plant(top, texts)
+    assert list(instructions(top)) == list(texts)
+
+
+def test_imports_end_at_their_depth(top):
+    plant(top, {"CLAUDE.md": "@1.md"} | {f"{n}.md": f"@{n + 1}.md" for n in range(1, 9)})
+    assert len(instructions(top)) == 1 + MAX_IMPORT_DEPTH
+
+
+def test_code_and_addresses_import_nothing(top):
+    plant(top, {"AGENTS.md": "`@a.md`, me@a.md\n```\n@a.md\n```\n", "a.md": "no"})
+    assert list(instructions(top)) == ["AGENTS.md"]
+
+
+def test_nothing_outside_the_repository_or_private_is_read(top):
+    outside = top.parent / "outside"
+    plant(outside, {"secret.md": "no", "release/SKILL.md": "no"})
+    imports = f"@../outside/secret.md @{outside}/secret.md @link.md @.env @.git/config @pipe"
+    plant(top, {"CLAUDE.md": imports, ".env": "no", ".git/config": "no", ".claude/x": ""})
+    os.mkfifo(top / "pipe")
+    for name in ("link.md", "AGENTS.md"):
+        (top / name).symlink_to(outside / "secret.md")
+    for name in ("rules", "skills", "commands"):
+        (top / ".claude" / name).symlink_to(outside)
+    assert list(instructions(top)) == ["CLAUDE.md"]
+    assert read_skills(Repository(top)) == []
+
+
+def test_a_subfolder_gets_what_is_above_it_and_below_it_and_not_beside_it(top):
+    names = ("AGENTS.md", "api/AGENTS.md", "api/v1/AGENTS.md", "web/AGENTS.md")
+    plant(top, {name: name for name in (*names, "api/node_modules/x/AGENTS.md")})
+    found = {path: each.applies_to for path, each in instructions(top / "api").items()}
+    assert found == {"../AGENTS.md": "", "AGENTS.md": "", "v1/AGENTS.md": "v1/"}
+
+
+def test_a_linked_copy_is_given_once_and_what_the_cli_loads_not_at_all(top):
+    plant(top, {"AGENTS.md": "Use tabs.", "GEMINI.md": "Be brief."})
+    (top / "CLAUDE.md").symlink_to("AGENTS.md")
+    assert text_for(top).count("Use tabs.") == 1
+    assert "Use tabs." not in text_for(top, loaded=["CLAUDE.md"])
+    assert "Be brief." in text_for(top, loaded=["CLAUDE.md"])
+
+
+def test_what_does_not_fit_is_named(top):
+    plant(top, {"AGENTS.md": "a" * 5_000, "CLAUDE.md": "Be brief.", "api/AGENTS.md": "b" * 900})
+    text = text_for(top, limit=2_000)
+    assert len(text) < 2_000 and "Cut here" in text
+    assert text.endswith("- CLAUDE.md\n- api/AGENTS.md (applies to api/)")
+
+
+def test_the_walk_for_nested_files_is_bounded_and_takes_the_nearest(top, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FOLDERS", 3)
+    plant(top, {"a/AGENTS.md": "a", "a/deep/AGENTS.md": "deep", "b/AGENTS.md": "b"})
+    assert list(instructions(top)) == ["a/AGENTS.md", "b/AGENTS.md"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_reads_alike_however_it_was_saved(top, encoding, newline):
+    plant(top, {SKILL: ""})
+    text = "---\ndescription: Café “release”\n---\nTag it.\nPush it.\n"
+    (top / SKILL).write_text(text, encoding, newline=newline)
+    [found] = read_skills(Repository(top))
+    assert (found.description, found.body) == ("Café “release”", "Tag it.\nPush it.")
+
+
+@pytest.mark.parametrize(
+    ("text", "description"),
+    [
+        ("---\ndescription: Use when: it is late\n---\nGo.", "Use when: it is late"),
+        ("---\ndescription: >\n  Two\n  lines\n---\nGo.", "Two lines"),
+        ("---\n- not\n- fields\n---\nGo.", "Go."),
+        ("# Cut a release\nGo.", "Cut a release"),
+    ],
+)
+def test_front_matter_as_people_write_it(top, text, description):
+    found = skill(top, text)
+    assert (found.name, found.description) == ("release", description)
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments", "filled"),
+    [
+        ("Tag $ARGUMENTS.", "v1 now", "Tag v1 now."),
+        ("$2 $1 $3", 'a "b c"', "b c a $3"),
+        ("$0 $ARGUMENTS[1]", "it's late", "it's late"),
+        ("It costs $1.50 or $10.", "a", "It costs $1.50 or $10."),
+        ("$1 $2", r"'$2' '\1'", r"$2 \1"),
+        ("Run ${CLAUDE_SKILL_DIR}/tag", "", "Run .claude/skills/release/tag"),
+    ],
+)
+def test_arguments_go_in_their_places(top, body, arguments, filled):
+    assert skill(top, body).instructions(arguments) == filled
+
+
+def test_a_skill_that_is_only_for_people_is_not_offered_to_the_agent(top):
+    skill(top, "---\ndisable-model-invocation: true\n---\nDeploy it.")
+    assert text_for(top) == ""
+
+
+def test_a_subagent_keeps_its_tools_and_loses_its_hooks(top):
+    fields = "name: strict\ndescription: Reviews\ntools: Read, Bash(git log:*)\nhooks: {Stop: []}"
+    plant(top, {".claude/agents/a.md": f"---\n{fields}\n---\nBe strict."})
+    [found] = read_subagents(Repository(top))
+    assert (found.name, found.tools) == ("strict", ("Read", "Bash(git log:*)"))
+    assert "Stop" not in repr(found)
+
+
+def test_deny_rules_keep_their_meaning_from_a_subfolder(top):
+    rules = ["Read(/keys/**)", "Read(*.pem)", "Read(//etc/x)", "Bash(./deploy/go:*)", 7, "(bad"]
+    plant(top, {".claude/settings.json": {"permissions": {"deny": rules}}, "api/a.py": ""})
+    assert read_denials(top).rules == ("Read(./keys/**)", *rules[1:4])
+    assert read_denials(top / "api").rules == (f"Read(/{top}/keys/**)", *rules[1:4])
+
+
+@pytest.mark.parametrize("text", ["{,}", "[]", json.dumps({"permissions": {"deny": "Read"}})])
+def test_unreadable_settings_are_named_and_the_others_hold(top, text):
+    local = {"permissions": {"deny": ["WebFetch"]}}
+    plant(top, {".claude/settings.json": text, ".claude/settings.local.json": local})
+    denials = read_denials(top)
+    assert (denials.rules, denials.unreadable) == (("WebFetch",), (".claude/settings.json",))
