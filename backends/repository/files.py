@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import yaml
@@ -14,6 +15,7 @@ from charset_normalizer import from_bytes
 
 MAX_FILE_BYTES = 1_000_000
 MAX_FOLDERS = 5_000  # in one walk
+_REMEMBERED_FILES = 256  # each turn reads the same ones, and decoding them is most of the cost
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _GENERATED = {"node_modules", "venv", "vendor", "target", "dist", "build", "__pycache__"}
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -61,10 +63,7 @@ class Repository:
                 data = file.read(MAX_FILE_BYTES)
         except OSError:
             return None
-        decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
-        if decoded is None or "\0" in str(decoded):
-            return None
-        return str(decoded).replace("\r\n", "\n")
+        return _text(data)
 
     def document(self, path: Path) -> Document | None:
         text = self.read(path)
@@ -123,6 +122,15 @@ def _is_source_folder(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir(follow_symlinks=False)
 
 
+@lru_cache(_REMEMBERED_FILES)
+def _text(data: bytes) -> str | None:
+    decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if decoded is None or "\0" in str(decoded):
+        return None
+    return str(decoded).replace("\r\n", "\n")
+
+
+@lru_cache(_REMEMBERED_FILES)
 def _fields(front_matter: str) -> Mapping[str, object]:
     try:
         fields = yaml.safe_load(front_matter)

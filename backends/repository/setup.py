@@ -7,7 +7,7 @@ and most know only their own vendor's files. So we read them, and give each agen
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from backends.access import reads_files
@@ -47,19 +47,11 @@ class Setup:
         return well_formed("\n\n".join(filter(None, parts)))
 
     def _instructions(self, loaded: Collection[str], limit: int) -> str:
-        # Often AGENTS.md is a copy of CLAUDE.md, a link to it, or its import.
-        known = {each.text for each in self.instructions if each.source in loaded}
         general_room, local_room = limit * 13 // 20, limit * 3 // 20
         sections: list[str] = []
         named: list[str] = []
-        for instruction in self.instructions:
+        for instruction in self._lacking(loaded):
             text, title = instruction.text, _title(instruction)
-            if not instruction.applies_to:
-                if text in known:
-                    continue
-                known.add(text)
-            elif instruction.source in loaded:
-                continue
             if instruction.applies_to and len(text) <= local_room:
                 sections.append(f"## {title}\n\n{text}")
                 local_room -= len(text)
@@ -72,6 +64,17 @@ class Setup:
         if named:
             sections.append("\n".join([_NOT_INCLUDED, *named[:_MAX_NAMED]]))
         return "\n\n".join([_INSTRUCTIONS, *sections]) if sections else ""
+
+    def _lacking(self, loaded: Collection[str]) -> Iterator[Instruction]:
+        """Often AGENTS.md is a copy of CLAUDE.md, a link to it, or its import."""
+        known = {
+            (each.applies_to, each.text) for each in self.instructions if each.source in loaded
+        }
+        for instruction in self.instructions:
+            content = (instruction.applies_to, instruction.text)
+            if content not in known:
+                known.add(content)
+                yield instruction
 
     def _skills(self, loaded: Collection[str], limit: int) -> str:
         skills = [each for each in self.skills if each.for_agent and each.source not in loaded]

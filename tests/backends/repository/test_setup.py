@@ -77,9 +77,11 @@ def test_a_subfolder_gets_what_is_above_it_and_below_it_and_not_beside_it(top):
 
 
 def test_a_linked_copy_is_given_once_and_what_the_cli_loads_not_at_all(top):
-    plant(top, {"AGENTS.md": "Use tabs.", "GEMINI.md": "Be brief."})
-    (top / "CLAUDE.md").symlink_to("AGENTS.md")
-    assert text_for(top).count("Use tabs.") == 1
+    plant(top, {"AGENTS.md": "Use tabs.", "GEMINI.md": "Be brief.", "api/AGENTS.md": "Log it."})
+    for folder in (top, top / "api"):
+        (folder / "CLAUDE.md").symlink_to("AGENTS.md")
+    assert [text_for(top).count(text) for text in ("Use tabs.", "Log it.")] == [1, 1]
+    assert "Log it." not in text_for(top, loaded=["nested CLAUDE.md"])
     assert "Use tabs." not in text_for(top, loaded=["CLAUDE.md"])
     assert "Be brief." in text_for(top, loaded=["CLAUDE.md"])
 
