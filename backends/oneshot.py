@@ -102,7 +102,10 @@ class OneShotAdapter:
         scratch = context.scratch.read_text(errors="replace") if context.scratch.exists() else ""
         code = await process.wait()
         share = self._program.totals.share
-        return Output(run.stdout.text(), run.stderr.text(), code, scratch, share)
+        transcript = ""
+        if self._spec.transcript and run.session_id:
+            transcript = await asyncio.to_thread(self._spec.transcript, context, run.session_id)
+        return Output(run.stdout.text(), run.stderr.text(), code, scratch, share, transcript)
 
     def _parse(self, output: Output) -> BackendEventResult:
         try:

@@ -108,6 +108,7 @@ class Output:
     scratch: str = ""  # what the CLI wrote to `Context.scratch`
     # `Totals.share`, for a CLI that reports both the turn's usage and a running total.
     share: Share = lambda session_id, total, turn: total
+    transcript: str = ""  # from `OneShot.transcript`
 
     @cached_property
     def records(self) -> list[Json]:
@@ -123,6 +124,8 @@ class OneShot:
     delivery: Delivery = Delivery.STDIN
     events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
     stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
+    # What it keeps of the turn in its own files, given the session's id. Read in a thread.
+    transcript: Callable[[Context, str], str] | None = None
     cumulative: bool = False  # the usage that it reports is the session's running total
 
 
