@@ -46,7 +46,7 @@ async def test_a_subagents_calls_are_its_turns_and_the_last_answer_arrives(agent
 async def test_stopping_a_turn_stops_its_subagent(agent):
     session = (await agent.answer("PING-1")).session_id
     sleeper = Sleeper()
-    delegate(agent, f"RUN: {sleeper.command}")
+    delegate(agent, f"RUN: cd . && {sleeper.command}")  # Claude Code may refuse a bare `sleep`
     turn = agent.start("Look into it.", session)
     await sleeper.started(1, turn)
     await stop(turn)
