@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
-from backends.agents.project import refuse_project_code, says
+from backends.agents.project import denied_reads, folders, refuse_project_code, says
 from backends.agents.spec import (
     Agent,
     Context,
@@ -20,13 +21,30 @@ from backends.agents.spec import (
     home,
     json_record,
     option,
+    subagent,
 )
+from backends.answer import compose_answer
 from backends.failures import failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
-from backends.live.acp_dialect import Dialect, Failed, Notice, Signal, Step, consults_us, retrying
+from backends.live.acp_dialect import (
+    Dialect,
+    Failed,
+    MessageEnded,
+    Notice,
+    Signal,
+    Step,
+    SubagentEnded,
+    SubagentStarted,
+    consults_us,
+    joined,
+    offers_subagents,
+    retrying,
+)
+from backends.live.acp_subagents import UNNAMED_TASK
 from backends.live.acp_turn import add_usage
 from backends.types import (
+    Access,
     BackendEventResult,
     Capabilities,
     ErrorKind,
@@ -39,7 +57,28 @@ from backends.types import (
 )
 
 _NOTICES = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
-_EVENTS = {"github.com/copilot": {"events": [*_NOTICES, "assistant.usage", "model.call_failure"]}}
+_EVENTS = [
+    *_NOTICES,
+    "assistant.message",
+    "assistant.message_delta",
+    "assistant.usage",
+    "model.call_failure",
+    "subagent.completed",
+    "subagent.failed",
+    "subagent.started",
+]
+# What it reads of a repository's set-up by itself, at any access.
+_IMPORTING = ("AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md")
+_LOADED = (
+    *_IMPORTING,
+    *(f"imports of {name}" for name in _IMPORTING),
+    "GEMINI.md",
+    ".claude/rules",
+)
+_SKILLS = (".agents/skills", ".claude/commands", ".claude/skills", ".github/skills")
+_SUBAGENT_TOOLS = ["task", "list_agents", "read_agent", "write_agent"]
+_SEARCHES = ["grep", "rg"]
+_TIMERS = ["manage_schedule"]  # they would fire between turns, unseen and uncharged
 
 
 def _folder(env: Mapping[str, str]) -> Path:
@@ -47,13 +86,43 @@ def _folder(env: Mapping[str, str]) -> Path:
 
 
 def _access(context: Context, ruled: bool) -> list[str]:
+    withheld = _withheld(context)
+    args = [f"--excluded-tools={','.join(withheld)}"]
     if not ruled:
-        return ["--allow-all", *option("--mode", context.config.permission_mode)]
+        return [*args, "--allow-all", *option("--mode", context.config.permission_mode)]
+    # It reads the workspace without asking, so our own rules never see those calls.
+    for glob in denied_reads(context):
+        args += [f"--deny-tool=read({glob})", f"--deny-tool=read({_all_below(glob)})"]
     if (grant := context.grant) is None:
-        return []
-    tools = ["view", "grep", "rg", "glob"] * grant.files + ["web_fetch"] * grant.fetch
+        return args
+    tools = ["view", *_SEARCHES, "glob"] * grant.files + ["web_fetch"] * grant.fetch
+    tools += _SUBAGENT_TOOLS * offers_subagents(context)
+    offered = ",".join(tool for tool in tools if tool not in withheld)
     # An empty list would mean every tool, and `none` is the name of no tool.
-    return [f"--available-tools={','.join(tools) or 'none'}", "--disable-builtin-mcps"]
+    return [f"--available-tools={offered or 'none'}", "--disable-builtin-mcps", *args[1:]]
+
+
+def _all_below(glob: str) -> str:
+    return f"{glob}/**" if glob.startswith("/") else f"**/{glob}/**"
+
+
+def _withheld(context: Context) -> list[str]:
+    if context.request.access is Access.FULL:
+        return _TIMERS
+    searches = _SEARCHES if denied_reads(context) else []  # they would show the denied files
+    subagents = _SUBAGENT_TOOLS if _subagent_has_servers(context) else []
+    return [*_TIMERS, *searches, *subagents]
+
+
+def _subagent_has_servers(context: Context) -> bool:
+    """It starts the MCP servers that a repository's sub-agent names, without asking."""
+    for folder in folders(context):
+        for path in (*folder.glob(".github/agents/**/*"), *folder.glob(".claude/agents/**/*")):
+            text = path.read_text(errors="replace") if path.is_file() else ""
+            front_matter = re.split(r"(?m)^---\r?$", text.lstrip()[1:])[0]
+            if re.search(r"(?i)mcp.?servers|\\[xu\r\n]", front_matter):  # or an escape for it
+                return True
+    return False
 
 
 def _launch(context: Context, *args: str, ruled: bool) -> Launch:
@@ -61,10 +130,11 @@ def _launch(context: Context, *args: str, ruled: bool) -> Launch:
     if ruled:
         env["COPILOT_ALLOW_ALL"] = "false"
         env["GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS"] = "false"
-    if request.system_prompt:
-        folder = context.file("threadhand.instructions.md", request.system_prompt).parent
-        folders = (context.env.get("COPILOT_CUSTOM_INSTRUCTIONS_DIRS"), str(folder))
-        env["COPILOT_CUSTOM_INSTRUCTIONS_DIRS"] = ",".join(filter(None, folders))
+    loaded = _LOADED + (_SKILLS if context.grant is None else ())
+    if instructions := joined(request.system_prompt, context.setup.text(loaded)):
+        ours = context.file("threadhand.instructions.md", instructions).parent
+        theirs = context.env.get("COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
+        env["COPILOT_CUSTOM_INSTRUCTIONS_DIRS"] = f"{theirs},{ours}" if theirs else str(ours)
     choices = [*option("--model", request.model), *option("--reasoning-effort", request.effort)]
     return Launch([*_access(context, ruled), *choices, *args], env)
 
@@ -90,7 +160,9 @@ def parse(output: Output) -> BackendEventResult:
         return failure(output.stderr, ErrorKind.SESSION_LOST)
 
     def data(kind: str) -> list[Json]:
-        return [r.get("data", r) for r in output.records if r.get("type") == kind]
+        """The main agent's."""
+        records = (each for each in output.records if not each.get("agentId"))
+        return [each.get("data", each) for each in records if each.get("type") == kind]
 
     end = (data("result") or [{}])[-1]
     models = (json_record(output.scratch) or {}).get("modelMetrics") or {}
@@ -101,7 +173,7 @@ def parse(output: Output) -> BackendEventResult:
         failed = failure(message, session_id=end.get("sessionId"), status=error.get("statusCode"))
         return replace(failed, usage=usage)
     texts = [m["content"] for m in data("assistant.message") if m.get("content")]
-    return BackendEventResult(texts[-1] if texts else "", end["sessionId"], usage=usage)
+    return BackendEventResult(compose_answer(texts), end["sessionId"], usage=usage)
 
 
 def _usage(counts: Json, model: str | None) -> Usage:
@@ -116,10 +188,13 @@ def _usage(counts: Json, model: str | None) -> Usage:
 def events(record: Json) -> Iterator[Event]:
     data = record.get("data") or {}
     match record["type"]:
-        case "assistant.message_delta":
+        case "assistant.message_delta" if not record.get("agentId"):
             yield TextDelta(data["deltaContent"])
+        case "tool.execution_start" if data["toolName"] == "task":
+            yield subagent(data["toolCallId"], data["arguments"].get("description") or UNNAMED_TASK)
         case "tool.execution_start":
-            yield named_call(data["toolCallId"], data["toolName"], data.get("arguments"))
+            call = named_call(data["toolCallId"], data["toolName"], data.get("arguments"))
+            yield replace(call, by_subagent=UNNAMED_TASK) if record.get("agentId") else call
         case "tool.execution_complete":
             status = ToolStatus.DONE if data.get("success") else ToolStatus.FAILED
             yield ToolState(id=data["toolCallId"], name="", status=status)
@@ -157,15 +232,31 @@ def _mode(context: Context, offered: Sequence[str]) -> str | None:
 def _signals(method: str, params: Json) -> Iterator[Signal]:
     if method != "github.com/copilot/sessionEvent":
         return
-    kind, data = params["type"], params["data"]
+    kind, data, agent_id = params["type"], params["data"], params.get("agentId")
     if kind in _NOTICES:
         yield Notice(f"{_NOTICES[kind]}: {data['message']}")
-    if kind == "session.error":
-        yield Failed(data["message"], data.get("statusCode"))
-    elif kind == "assistant.usage":
-        yield Step(_usage(data, data.get("model")))
-    elif kind == "model.call_failure":
-        yield from _retry(data)
+    match kind:
+        case "session.error" if not agent_id:
+            yield Failed(data["message"], data.get("statusCode"))
+        case "assistant.message" if not agent_id:
+            yield MessageEnded()
+        case "assistant.message_delta" if agent_id:
+            yield Notice(data["deltaContent"])
+        case "assistant.usage":
+            yield Step(_usage(data, data.get("model")))
+        case "model.call_failure":
+            yield from _retry(data)
+        case "subagent.started":
+            yield SubagentStarted(data["toolCallId"], params["agentId"], data["agentDescription"])
+        case "subagent.completed" | "subagent.failed":
+            yield SubagentEnded(params["agentId"], succeeded=kind == "subagent.completed")
+
+
+def _made_by(call: Json) -> str | None:
+    match call:
+        case {"_meta": {"github.com/copilot": {"agentId": str(agent_id)}}}:
+            return agent_id
+    return None
 
 
 DIALECT = Dialect(
@@ -173,9 +264,11 @@ DIALECT = Dialect(
     mode=_mode,
     options=lambda context: {"allow_all": "off" if consults_us(context) else "on"},
     preamble=lambda context: "",
+    compact="/compact",
     model_at_launch=True,
     reports_steps=True,
     signals=_signals,
+    made_by=_made_by,
 )
 _ONESHOT = Capabilities(sessions=True, tools=True, files=True, fetch=True, images=True, effort=True)
 
@@ -186,8 +279,8 @@ AGENT = Agent(
     oneshot=OneShot(launch=launch_oneshot, parse=parse, events=events, cumulative=True),
     live=Live(
         launch=launch_live,
-        connect=connector(lambda name: DIALECT, _EVENTS),
-        capabilities=replace(_ONESHOT, approvals=True, max_turns=True),
+        connect=connector(lambda name: DIALECT, {"github.com/copilot": {"events": _EVENTS}}),
+        capabilities=replace(_ONESHOT, approvals=True, max_turns=True, compact=True),
         session_variable="COPILOT_AGENT_SESSION_ID",
     ),
     install_hint="npm install -g @github/copilot",

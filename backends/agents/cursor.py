@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from backends.agents.project import refuse_project_code
 from backends.agents.spec import (
     Agent,
     Context,
@@ -18,11 +19,14 @@ from backends.agents.spec import (
     Output,
     home,
     option,
+    subagent,
 )
+from backends.answer import Answer
 from backends.failures import failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
 from backends.live.acp_dialect import Dialect, joined
+from backends.live.acp_subagents import UNNAMED_TASK
 from backends.types import (
     Access,
     Authorize,
@@ -37,6 +41,7 @@ from backends.types import (
 )
 
 _COMMANDS = ("cursor-agent", "agent")
+_LOADED = ("AGENTS.md", "CLAUDE.md")  # what it reads of a repository's set-up by itself
 
 
 def command(config: BackendAdapterConfig) -> str | None:
@@ -55,7 +60,18 @@ def _mode(context: Context, offered: Sequence[str] = ()) -> str:
     return "ask"
 
 
+def _refuse_hooks(context: Context) -> None:
+    """It runs Claude Code's hooks as well as its own."""
+    code, settings = [".cursor/hooks.json"], [".claude/settings*.json"]
+    refuse_project_code(context, "Cursor", code=code, settings=settings, key="hooks")
+
+
+def _preamble(context: Context) -> str:
+    return joined(context.setup.text(_LOADED), context.request.system_prompt)
+
+
 def launch_oneshot(context: Context) -> Launch:
+    _refuse_hooks(context)
     request, mode = context.request, _mode(context)
     args = [
         *("-p", "--trust", "--workspace", str(request.directory)),  # untrusted, it may hang
@@ -65,7 +81,9 @@ def launch_oneshot(context: Context) -> Launch:
         *option("--resume", request.session_id),
         *("--output-format", "stream-json"),
     ]
-    prompt = joined(request.system_prompt, request.prompt)
+    # A resumed session has the set-up in its history, and would gain a copy with each turn.
+    preamble = request.system_prompt if request.session_id else _preamble(context)
+    prompt = joined(preamble, request.prompt)
     plain = re.match(r"\w+: ", prompt)  # anything else may be an option or a command
     return Launch(args, prompt=prompt if plain else f"Message: {prompt}")
 
@@ -79,13 +97,13 @@ def parse(output: Output) -> BackendEventResult:
     if end.get("is_error"):
         return failure(end.get("result") or output.stderr, session_id=session_id)
     # The result runs every message together, remarks between tool calls included.
-    answer: list[str] = []
+    answer = Answer()
     for record in output.records:
         if record.get("type") == "tool_call":
-            answer.clear()
+            answer.end_passage()
         elif record.get("type") == "assistant":
-            answer.append(_text(record))
-    text = "".join(answer) or end.get("result") or ""
+            answer.add(_text(record))
+    text = answer.text() or end.get("result") or ""
     return BackendEventResult(text, session_id, usage=_usage(end.get("usage")))
 
 
@@ -115,12 +133,18 @@ def events(record: Json) -> Iterator[Event]:
                 ended = "completed" if "success" in (call.get("result") or {}) else "failed"
                 status = ended if record["subtype"] == "completed" else ""
                 name = call.get("name") or key.removesuffix("ToolCall")
-                yield named_call(record["call_id"], name, call.get("args"), status)
+                state = named_call(record["call_id"], name, call.get("args"), status)
+                if key == "taskToolCall":
+                    task = call["args"].get("description") or UNNAMED_TASK
+                    state = subagent(state.id, task, state.status)
+                yield state
 
 
 def launch_live(context: Context) -> Launch:
+    _refuse_hooks(context)
     force = ["--force"] if context.request.access is Access.FULL else []
-    return Launch([*force, *option("--model", context.request.model), "acp"])
+    args = [*force, *option("--model", context.request.model), "acp"]
+    return Launch(args, {"NO_OPEN_BROWSER": "1"})  # a login takes what is stored, or a key
 
 
 async def _ask(params: Json, authorize: Authorize) -> Json:
@@ -150,6 +174,8 @@ def _call(call: Json) -> Json:
 
 DIALECT = Dialect(
     mode=_mode,
+    preamble=_preamble,
+    logins=("cursor_login",),
     model_at_launch=True,
     call=_call,
     requests={"cursor/ask_question": _ask, "cursor/create_plan": _plan},

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
+from backends.agents import gemini_files as files
+from backends.agents.project import denied_names
 from backends.agents.spec import (
     Agent,
     Context,
@@ -18,44 +19,77 @@ from backends.agents.spec import (
     Live,
     OneShot,
     Output,
-    home,
     json_records,
     option,
 )
+from backends.answer import compose_answer
 from backends.failures import TurnError, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import content_text
-from backends.live.acp_dialect import Dialect, consults_us, joined, retrying, unread_notes
-from backends.types import Access, BackendEventResult, Capabilities, ErrorKind, Retrying, Usage
+from backends.live.acp_dialect import Dialect, consults_us, joined, offers_subagents, retrying
+from backends.types import (
+    Access,
+    BackendEventResult,
+    Capabilities,
+    ContextFill,
+    ErrorKind,
+    Retrying,
+    Usage,
+)
 
 _FILES = ["read_file", "list_directory", "glob", "grep_search"]
 # Plan mode ends by switching approvals off, and a sub-agent's requests never reach us.
 _UNSUPERVISED = ["enter_plan_mode", "exit_plan_mode", "invoke_agent", "codebase_investigator"]
 _BOOKKEEPING = ["update_topic", "write_todos"]
-# Without a pattern in the rule, it runs `cat` and the rest of its own safe list unasked.
-_EVERY_COMMAND = """\
-[[rule]]
-toolName = "run_shell_command"
-argsPattern = "command"
-decision = "ask_user"
-priority = 999
-"""
+# What it reads of a repository's set-up by itself, in a folder that it trusts.
+_LOADED = (
+    "GEMINI.md",
+    "imports of GEMINI.md",
+    "nested GEMINI.md",
+    "imports of nested GEMINI.md",
+    ".agents/skills",
+    ".gemini/skills",
+)
 
 
 def policy(context: Context, granted: str) -> str:
     """Approval modes do not hold, since the model can leave them. Rules do."""
     grant = context.grant
-    rules: list[tuple[str | list[str], str]]
     if grant is None:
-        rules = [("*", "ask_user"), (_BOOKKEEPING, "allow"), (_UNSUPERVISED, "deny")]
+        rules = [_rule("*", "ask_user"), _rule(_BOOKKEEPING, "allow"), _rule(_UNSUPERVISED, "deny")]
+        # Without a pattern in the rule, it runs `cat` and the rest of its own safe list unasked.
+        rules.append(_rule("run_shell_command", "ask_user", "command"))
     else:
         tools = _FILES * grant.files + ["web_fetch"] * grant.fetch
-        rules = [("*", "deny"), (tools + ["google_web_search"] * grant.search, granted)]
-    return _EVERY_COMMAND * (grant is None) + "".join(
-        f'[[rule]]\ntoolName = {json.dumps(names)}\ndecision = "{decision}"\npriority = {990 + n}\n'
-        for n, (names, decision) in enumerate(rules)
-        if names
-    )
+        tools += ["google_web_search"] * grant.search
+        rules = [_rule("*", "deny"), _rule(tools, granted)]
+        if granted == "allow":
+            rules += _rules_with_nobody_to_ask(context)
+    rules.append(_rule(files.excluded_tools(context), "deny"))
+    return "".join(rules)
+
+
+def _rule(names: str | list[str], decision: str, pattern: str = "") -> str:
+    """A named tool outranks `*`, and a denial the rest. `pattern` matches the arguments' JSON."""
+    if not names:
+        return ""
+    priority = 990 if names == "*" else 992 if decision == "deny" else 991
+    fields = {"toolName": names, "decision": decision, "priority": priority, "argsPattern": pattern}
+    lines = (f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in fields.items() if v)
+    return f"[[rule]]\n{''.join(lines)}"
+
+
+def _rules_with_nobody_to_ask(context: Context) -> list[str]:
+    """Its sub-agents are held to the same rules, and the repository's denials are among them."""
+    rules = []
+    if offers_subagents(context):
+        rules.append(_rule(["invoke_agent", "complete_task"], "allow"))
+    for parts in denied_names(context):
+        pieces = [re.escape(piece) for part in parts for piece in part.split("*") if piece]
+        rules.append(_rule("read_file", "deny", ".*".join(pieces)))
+    if denied_names(context):
+        rules.append(_rule("grep_search", "deny"))  # it would show the denied files
+    return rules
 
 
 def _access(context: Context, granted: str, ruled: bool) -> list[str]:
@@ -69,15 +103,10 @@ def _access(context: Context, granted: str, ruled: bool) -> list[str]:
     return ["--admin-policy", path, "--policy", path, "--approval-mode", "default"]
 
 
-def _folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or home(env)) / ".gemini"
-
-
-def _environment(context: Context) -> dict[str, str]:
-    # A trusted folder's settings can run commands at start-up, before any rule applies.
-    trusted = context.request.access is Access.FULL
+def _environment(context: Context, trusted: bool) -> dict[str, str]:
+    """A trusted folder's settings can run commands at start-up, before any rule applies."""
     env = {"GEMINI_CLI_TRUST_WORKSPACE": str(trusted).lower(), "GEMINI_CLI_NO_RELAUNCH": "true"}
-    settings = _folder(context.env) / "settings.json"
+    settings = files.folder(context.env) / "settings.json"
     if context.env.get("GEMINI_API_KEY") and not (
         settings.is_file() and b"selectedType" in settings.read_bytes()
     ):
@@ -85,10 +114,28 @@ def _environment(context: Context) -> dict[str, str]:
     return env
 
 
+def _servers(context: Context) -> list[str]:
+    """The MCP servers to start under `ask`. It starts none in a folder that it does not trust."""
+    servers = files.user_servers(context.env) if context.request.access is Access.ASK else []
+    return [] if not servers or files.obstacle_to_trust(context, servers) else servers
+
+
+def _trusts(context: Context) -> bool:
+    return context.request.access is Access.FULL or bool(_servers(context))
+
+
 def _uploads(context: Context, images: bool) -> list[str]:
     """It reads only inside the folders that it was started with."""
     folders = context.readable(images=images)
     return [arg for each in folders for arg in ("--include-directories", str(each))]
+
+
+def _setup_folder(context: Context) -> list[str]:
+    """In the prompt, the set-up would be added to the history again with every turn."""
+    if not (text := context.setup.text(_LOADED)):
+        return []
+    unimported = re.sub(r"(?<!\S)@", r"\\@", text)  # we have followed the imports already
+    return ["--include-directories", str(context.file("GEMINI.md", unimported).parent)]
 
 
 def literal(text: str) -> str:
@@ -105,6 +152,7 @@ def launch_oneshot(context: Context) -> Launch:
     args = [
         *_access(context, "allow", ruled=request.access is not Access.FULL),
         *_uploads(context, images=True),
+        *_setup_folder(context),
         "--skip-trust",  # takes effect after the settings are read, so the folder's stay unread
         *option("--model", request.model),
         *option("--resume", request.session_id),
@@ -112,7 +160,7 @@ def launch_oneshot(context: Context) -> Launch:
         *("--output-format", "json"),
     ]
     prompt = literal(joined(request.system_prompt, request.prompt))
-    return Launch(args, _environment(context), prompt, new)
+    return Launch(args, _environment(context, _trusts(context)), prompt, new)
 
 
 def parse(output: Output) -> BackendEventResult:
@@ -128,7 +176,14 @@ def parse(output: Output) -> BackendEventResult:
         status = code if isinstance(code, int) else None
         return failure(message, session_id=session_id, status=status)
     models = (record.get("stats") or {}).get("models") or {}
-    return BackendEventResult(record["response"] or "", session_id, usage=_usage(models))
+    # It prints only what follows the last call. The rest is in its record of the session.
+    messages = json_records(output.transcript)
+    earlier = [each.get("content") for each in messages if each.get("toolCalls")]
+    passages = [*(text for text in earlier if isinstance(text, str)), record["response"] or ""]
+    tokens = (messages[-1].get("tokens") or {}).get("total") if messages else None
+    fill = ContextFill(tokens) if tokens else None
+    text = compose_answer(passages)
+    return BackendEventResult(text, session_id, usage=_usage(models), context=fill)
 
 
 def _usage(models: Json) -> Usage | None:
@@ -152,11 +207,26 @@ def stderr_events(line: str) -> Iterator[Retrying]:
 
 def launch_live(context: Context) -> Launch:
     access = _access(context, "ask_user", ruled=consults_us(context))
-    return Launch([*access, *_uploads(context, images=False), "--acp"], _environment(context))
+    servers = option("--allowed-mcp-server-names", ",".join(_servers(context)))
+    args = [*access, *servers, *_uploads(context, images=False), "--acp"]
+    trusted = context.request.access is Access.FULL or bool(servers)
+    return Launch(args, _environment(context, trusted))
 
 
 def _preamble(context: Context) -> str:
-    return joined(unread_notes(context, "GEMINI.md"), context.request.system_prompt)
+    setup = context.setup.text(_LOADED if _trusts(context) else ())
+    return joined(setup, context.request.system_prompt, _missing_servers(context))
+
+
+def _missing_servers(context: Context) -> str:
+    """So that it can tell people why, when they ask for one."""
+    servers = files.user_servers(context.env) if context.request.access is Access.ASK else []
+    if not servers or not (obstacle := files.obstacle_to_trust(context, servers)):
+        return ""
+    return (
+        f"The MCP servers {', '.join(servers)} are off here. To start them, Gemini would have to "
+        f"trust this folder, and would then apply {obstacle} without asking."
+    )
 
 
 def _signals(method: str, params: Json) -> Iterator[Retrying]:
@@ -183,7 +253,17 @@ def _call(call: Json) -> Json:
     return call | {"name": name, "rawInput": arguments}
 
 
-DIALECT = Dialect(preamble=_preamble, signals=_signals, call=_call)
+def _subagent_task(call: Json) -> str | None:
+    return str(call.get("title", "")) if call["name"] == "invoke_agent" else None
+
+
+DIALECT = Dialect(
+    preamble=_preamble,
+    logins=(),  # logging in one way would delete its login by another
+    signals=_signals,
+    call=_call,
+    subagent_task=_subagent_task,
+)
 _ONESHOT = Capabilities(
     sessions=True,
     tools=True,
@@ -199,7 +279,11 @@ AGENT = Agent(
     commands=("gemini",),
     capabilities=_ONESHOT,
     oneshot=OneShot(
-        launch=launch_oneshot, parse=parse, delivery=Delivery.ARGUMENT, stderr_events=stderr_events
+        launch=launch_oneshot,
+        parse=parse,
+        delivery=Delivery.ARGUMENT,
+        stderr_events=stderr_events,
+        transcript=files.last_turn,
     ),
     live=Live(
         launch=launch_live,
@@ -210,7 +294,8 @@ AGENT = Agent(
     login_hint="Run `gemini` once to log in, or set GEMINI_API_KEY",
     help_flags=("--approval-mode", "--output-format", "--admin-policy", "--acp"),
     own_env=("GEMINI_*", "GOOGLE_*"),
+    tool_variables=files.server_variables,
     key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    state_paths=lambda env: [_folder(env)],
+    state_paths=lambda env: [files.folder(env)],
     resume_args=lambda session_id: ["--resume", session_id],
 )

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
-import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 
+from backends.agents import opencode_environment
+from backends.agents.opencode_rules import (
+    READING_SUBAGENT,
+    SETTINGS,
+    permissions,
+    with_project_denials,
+)
 from backends.agents.project import refuse_project_code
 from backends.agents.spec import (
     Agent,
@@ -20,19 +25,31 @@ from backends.agents.spec import (
     Live,
     OneShot,
     Output,
-    home,
     json_record,
     option,
+    subagent,
 )
+from backends.answer import Answer
 from backends.failures import TurnError, failure
 from backends.live.acp import connector
 from backends.live.acp_calls import named_call
-from backends.live.acp_dialect import Dialect, Step, consults_us, joined, retrying, unread_notes
+from backends.live.acp_dialect import (
+    Dialect,
+    Failed,
+    Signal,
+    Step,
+    consults_us,
+    joined,
+    offers_subagents,
+    retrying,
+)
+from backends.live.acp_subagents import UNNAMED_TASK
 from backends.live.acp_turn import add_usage
 from backends.types import (
     Access,
     BackendEventResult,
     Capabilities,
+    ContextFill,
     ErrorKind,
     Event,
     Retrying,
@@ -46,34 +63,16 @@ OWN_AGENT = "threadhand"
 _NO_OP = ":\n"  # the plug-in puts it before each command
 
 
-def permissions(context: Context, granted: str) -> Json:
-    """`granted` is `ask` where it can. Later rules win."""
-    grant = context.grant
-    if grant is None:
-        # A sub-agent's requests never reach us, so it would wait for ever.
-        rules = {"*": "ask", "todowrite": "allow", "task": "deny", "question": "deny"}
-        return rules | {"plan_enter": "deny", "plan_exit": "deny", "external_directory": "allow"}
-    tools = ["read", "glob", "grep", "list"] * grant.files
-    tools += ["webfetch"] * grant.fetch + ["websearch"] * grant.search
-    uploads = {f"{folder}/*": "allow" for folder in context.readable()}
-    # Where it asks, the tool's own request names the path.
-    outside = "allow" if granted == "ask" else {"*": "deny", **uploads}
-    narrow: Json = {"*": "deny", **dict.fromkeys(tools, granted), "external_directory": outside}
-    if grant.files and granted == "allow":  # its own defaults guard these, and we replace them
-        narrow["read"] = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.example": "allow"}
-    return narrow
-
-
 @cache
 def _plugin() -> str:
     return Path(__file__).with_suffix(".js").read_text()
 
 
-def _environment(context: Context, granted: str | None, instructions: str) -> dict[str, str]:
+def _environment(context: Context, granted: str | None) -> dict[str, str]:
     """With `granted` None, its own rules apply."""
     # It imports a project's plug-ins even with the project's configuration switched off.
-    code, settings = [".opencode/plugin*/*.[jt]s"], ["opencode.json*", ".opencode/opencode.json*"]
-    refuse_project_code(context, "OpenCode", code=code, settings=settings, key="plugins?")
+    code = [".opencode/plugin*/*.[jt]s"]
+    refuse_project_code(context, "OpenCode", code=code, settings=SETTINGS, key="plugins?")
     config = json_record(context.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
     if config is None:
         gap = "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that we can add to it."
@@ -81,16 +80,26 @@ def _environment(context: Context, granted: str | None, instructions: str) -> di
     config["plugin"] = [*config.get("plugin", ()), context.file("plugin.js", _plugin()).as_uri()]
     config["experimental"] = {**config.get("experimental", {}), "continue_loop_on_deny": True}
     agents = config["agent"] = {**config.get("agent", {}), "title": {"disable": True}}
-    if instructions:
+    if instructions := joined(context.setup.text(_loaded(context)), context.request.system_prompt):
         path = context.file("instructions.md", instructions)
         config["instructions"] = [*config.get("instructions", ()), str(path)]
-    env = {"OPENCODE_PURE": "false", "OPENCODE_DISABLE_AUTOUPDATE": "true"}
+    env = opencode_environment.for_model(context.config, context.request.model)
+    env |= {"OPENCODE_PURE": "false", "OPENCODE_DISABLE_AUTOUPDATE": "true"}
     agents[OWN_AGENT] = {"mode": "primary"}  # even if unused: a session may have begun under it
     if granted:
-        agents[OWN_AGENT]["permission"] = permissions(context, granted)
+        rules = with_project_denials(permissions(context, granted), context)
+        agents[OWN_AGENT]["permission"] = rules
         config["default_agent"] = OWN_AGENT
+        if offers_subagents(context):
+            reader = agents.get(READING_SUBAGENT, {})
+            agents[READING_SUBAGENT] = reader | {"permission": rules | {"task": "deny"}}
+    shared = config.get("permission", {})  # which its other sub-agents follow
+    if context.request.access is Access.ASK and isinstance(shared, dict):
+        config["permission"] = with_project_denials(shared, context)
     if context.request.access is not Access.FULL:
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"
+    # These would work on after the turn, with nobody to ask.
+    env["OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS"] = "false"
     if context.grant and context.grant.search:
         env["OPENCODE_ENABLE_EXA"] = "true"  # or only its own provider's models can search
     return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
@@ -100,8 +109,15 @@ def _mode(context: Context, offered: Sequence[str]) -> str | None:
     return OWN_AGENT if consults_us(context) else context.config.permission_mode
 
 
-def _notes(context: Context) -> str:
-    return unread_notes(context, "AGENTS.md", "CLAUDE.md")
+def _loaded(context: Context) -> list[str]:
+    """What it reads of the repository's set-up by itself."""
+    loaded = ["nested AGENTS.md"]  # along with the first file that it reads there
+    if context.grant is None:
+        loaded += [".agents/skills", ".claude/skills"]
+    if context.request.access is Access.FULL:
+        has_own = any(each.source == "AGENTS.md" for each in context.setup.instructions)
+        loaded += [".opencode/skills", "AGENTS.md" if has_own else "CLAUDE.md"]
+    return loaded
 
 
 def launch_oneshot(context: Context) -> Launch:
@@ -116,8 +132,7 @@ def launch_oneshot(context: Context) -> Launch:
         *(["--session", request.session_id, "--continue"] if request.session_id else []),
         *(f"--file={path}" for path in images),
     ]
-    instructions = joined(_notes(context), request.system_prompt)
-    env = _environment(context, None if full else "allow", instructions)
+    env = _environment(context, None if full else "allow")
     return Launch(args, env | {"THREADHAND_DIRECTORY": str(request.directory)})
 
 
@@ -129,7 +144,10 @@ def parse(output: Output) -> BackendEventResult:
         return failure(output.stderr or "OpenCode printed no answer.")
     session_id = records[0]["sessionID"]
     steps = [record["part"] for record in records if record["type"] == "step_finish"]
-    usage = reduce(add_usage, map(_usage, steps), None)
+    # The plug-in's account takes in the sub-agents' steps.
+    told = [record["params"] for record in output.records if record.get("method") == "_step"]
+    every_step = {step.get("id", number): step for number, step in enumerate([*steps, *told])}
+    usage = reduce(add_usage, map(_usage, every_step.values()), None)
     if errors := [record["error"] for record in records if record["type"] == "error"]:
         data = errors[-1].get("data") or {}
         message = str(data.get("message") or errors[-1].get("name"))
@@ -140,9 +158,18 @@ def parse(output: Output) -> BackendEventResult:
     if steps and steps[-1].get("reason") == "tool-calls":
         stopped = f"OpenCode stopped after a refused tool call.\n{output.stderr}"
         return replace(failure(stopped, ErrorKind.FAILED, session_id), usage=usage)
-    texts = [record["part"] for record in records if record["type"] == "text"]
-    last = [part["text"] for part in texts if part.get("messageID") == texts[-1].get("messageID")]
-    return BackendEventResult("\n\n".join(last), session_id, usage=usage)
+    answer = Answer()
+    for record in records:
+        if record["type"] == "text":
+            answer.add("\n\n" * bool(answer.latest) + record["part"]["text"])
+        elif record["type"] == "step_finish":
+            answer.end_passage()
+    return BackendEventResult(answer.text(), session_id, usage=usage, context=_fill(steps))
+
+
+def _fill(steps: Sequence[Json]) -> ContextFill | None:
+    tokens = _usage(steps[-1]).total_tokens if steps else 0
+    return ContextFill(tokens) if tokens else None
 
 
 def _usage(step: Json) -> Usage:
@@ -167,7 +194,10 @@ def events(record: Json) -> Iterator[Event]:
     elif record["type"] == "tool_use":
         part, state = record["part"], record["part"]["state"]
         status = "completed" if state["status"] == "completed" else "failed"
-        yield named_call(part["callID"], part["tool"], state.get("input"), status)
+        call = named_call(part["callID"], part["tool"], state.get("input"), status)
+        if part["tool"] == "task":
+            call = subagent(call.id, state["input"].get("description") or UNNAMED_TASK, call.status)
+        yield call
 
 
 def _retry(status: Json) -> Retrying:
@@ -178,15 +208,17 @@ def _retry(status: Json) -> Retrying:
 
 def launch_live(context: Context) -> Launch:
     asks = consults_us(context)
-    env = _environment(context, "ask" if asks else None, context.request.system_prompt)
-    return Launch(["acp"], env | {"THREADHAND_ASKS": "1" if asks else ""})
+    env = _environment(context, "ask" if asks else None)
+    return Launch(["acp"], env | {"THREADHAND_LIVE": "1", "THREADHAND_ASKS": "1" if asks else ""})
 
 
-def _signals(method: str, params: Json) -> Iterator[Step | Retrying]:
+def _signals(method: str, params: Json) -> Iterator[Signal]:
     if method == "_step":
         yield Step(_usage(params))
     elif method == "_retry":
         yield _retry(params)
+    elif method == "_failed":
+        yield Failed(params["message"], params.get("statusCode"))
 
 
 def _call(call: Json) -> Json:
@@ -196,38 +228,21 @@ def _call(call: Json) -> Json:
     return call
 
 
-def _state_paths(env: Mapping[str, str]) -> list[Path]:
-    folders = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache"}
-    folders["CONFIG"] = ".config"  # it installs its plug-in library there
-    return [
-        Path(env.get(f"XDG_{name}_HOME") or home(env) / usual) / "opencode"
-        for name, usual in folders.items()
-    ]
-
-
-def _setup_args(env: Mapping[str, str]) -> list[str]:
-    """Two first runs at once both create the database, and one of them fails."""
-    if env.get("OPENCODE_DB") or any(_state_paths(env)[0].glob("opencode*.db")):
-        return []
-    return ["db", "path"]
-
-
-def _config_variables(env: Mapping[str, str]) -> list[str]:
-    """The user's own configuration may take a provider's key from `{env:NAME}`."""
-    files = _state_paths(env)[-1].glob("opencode.json*")
-    texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
-    with suppress(OSError):
-        texts += [path.read_text(errors="replace") for path in files]
-    return re.findall(r"\{env:(\w+)\}", "".join(texts))
+def _subagent_task(call: Json) -> str | None:
+    is_task = call.get("name") == "task"
+    return str((call.get("rawInput") or {}).get("description", "")) if is_task else None
 
 
 DIALECT = Dialect(
     mode=_mode,
-    preamble=_notes,
+    preamble=lambda context: "",
+    compact="/compact",  # which it does not advertise
     reports_steps=True,
     keeps_directory=True,
     signals=_signals,
     call=_call,
+    subagent_task=_subagent_task,
+    made_by=lambda call: call.get("madeBy"),  # from the plug-in
 )
 _ONESHOT = Capabilities(
     sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
@@ -241,20 +256,16 @@ AGENT = Agent(
     live=Live(
         launch=launch_live,
         connect=connector(lambda name: DIALECT),
-        capabilities=replace(_ONESHOT, approvals=True, max_turns=True),
+        capabilities=replace(_ONESHOT, approvals=True, max_turns=True, compact=True),
         session_variable="THREADHAND_SESSION",
     ),
     install_hint="npm install -g opencode-ai",
     login_hint="opencode auth login",
     help_args=("run", "--help"),
     help_flags=("--format", "--session", "--agent", "--dir"),
-    # It serves any vendor's models.
-    own_env=(
-        *("OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
-        *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
-    ),
-    config_variables=_config_variables,
-    setup_args=_setup_args,
-    state_paths=_state_paths,
+    own_env=opencode_environment.OWN_VARIABLES,
+    config_variables=opencode_environment.config_variables,
+    setup_args=opencode_environment.setup_args,
+    state_paths=opencode_environment.state_paths,
     resume_args=lambda session_id: ["--session", session_id],
 )

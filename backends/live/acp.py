@@ -11,7 +11,8 @@ from importlib import import_module
 from backends.agents.spec import Context, Json, json_record
 from backends.failures import MISSHAPEN, TurnError, classify
 from backends.live.acp_dialect import Dialect
-from backends.live.acp_session import AcpSession, AgentError
+from backends.live.acp_login import log_in, login_error, unattended_logins
+from backends.live.acp_session import LOGIN_REQUIRED, AcpSession, AgentError
 from backends.live.acp_turn import CANCELLED, AcpTurn
 from backends.live.session import Connection, Link
 from backends.process import lines
@@ -19,6 +20,7 @@ from backends.types import ErrorKind
 
 PROTOCOL_VERSION = 1
 HANDSHAKE_SECONDS = 120
+COMMANDS_SECONDS = 3  # they are advertised just after a session opens, if at all
 
 
 def connector(
@@ -46,7 +48,11 @@ class AcpConnection:
         self.link = link
         self.dialect = Dialect()
         self.capabilities: Json = {}
-        self.turns: dict[str, AcpTurn] = {}  # by session. Other updates, such as a replay, are lost
+        self.turns: dict[str, AcpTurn] = {}  # by session
+        # What we once said in each session that is being loaded. The rest of a replay is dropped.
+        self.replays: dict[str, list[str]] = {}
+        self._logins: list[Json] = []
+        self._commands: dict[str, asyncio.Future[list[Json]]] = {}  # advertised, by session
         self._sessions: set[AcpSession] = set()
         self._peer = Peer(self._serve, _Wire(link, self._hear))
 
@@ -63,6 +69,7 @@ class AcpConnection:
             other = f"The agent speaks version {version} of ACP, and we speak {PROTOCOL_VERSION}."
             raise TurnError(other, ErrorKind.FAILED)
         self.capabilities = reply.get("agentCapabilities") or {}
+        self._logins = reply.get("authMethods") or []
         self.dialect = dialect_for(str((reply.get("agentInfo") or {}).get("name", "")))
 
     def can(self, group: str, feature: str) -> bool:
@@ -90,12 +97,31 @@ class AcpConnection:
             data = error.data if isinstance(error.data, dict) else {"details": error.data}
             message = f"{error}\n{data.get('details') or data.get('message') or ''}".strip()
             status = error.code if isinstance(error.code, int) and error.code > 0 else None
-            kind = ErrorKind.AUTH if error.code == -32000 else classify(message, status)
+            kind = ErrorKind.AUTH if error.code == LOGIN_REQUIRED else classify(message, status)
             raise AgentError(message, kind, error.code) from error
         return reply if isinstance(reply, dict) else {}
 
+    async def call_logged_in(self, method: str, params: Json) -> Json:
+        """Logs in only when asked to, since that can replace a login that the agent has."""
+        try:
+            return await self.call(method, params)
+        except AgentError as error:
+            if error.code != LOGIN_REQUIRED:
+                raise
+            method_ids = self.dialect.logins
+            if method_ids is None:
+                method_ids = unattended_logins(self._logins, self.link.context.env)
+            if (reasons := await log_in(self.call, method_ids)) is not None:
+                raise login_error(str(error), reasons, self._logins) from error
+        return await self.call(method, params)
+
     async def notify(self, method: str, params: Json) -> None:
         await self._peer.send_notification(method, params)
+
+    async def commands(self, session_id: str) -> list[str]:
+        advertised = self._commands.setdefault(session_id, asyncio.Future())
+        await asyncio.wait([advertised], timeout=COMMANDS_SECONDS)
+        return [each["name"] for each in advertised.result()] if advertised.done() else []
 
     def _turn(self, params: Json) -> AcpTurn | None:
         if "sessionId" not in params and len(self.turns) == 1:  # some extensions name none
@@ -110,6 +136,17 @@ class AcpConnection:
             if "method" in message and "id" not in message:
                 with suppress(*MISSHAPEN):
                     await turn.notified(message["method"], params)
+        self._remember(str(params.get("sessionId")), params.get("update"))
+
+    def _remember(self, session_id: str, update: object) -> None:
+        """What comes between turns, and a later one needs."""
+        match update:
+            case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
+                self.replays.get(session_id, []).append(text)
+            case {"availableCommands": list(commands)}:
+                advertised = self._commands.setdefault(session_id, asyncio.Future())
+                if not advertised.done():
+                    advertised.set_result(commands)
 
     async def _serve(self, method: str, params: Json | None, is_notification: bool) -> Json:
         from acp import RequestError

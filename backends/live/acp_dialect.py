@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from backends.agents.spec import Context, Json, project_notes
+from backends.agents.spec import Context, Json
 from backends.failures import classify
 from backends.types import Access, Authorize, ErrorKind, Event, Retrying, Usage
 
@@ -16,11 +16,12 @@ class Step:
     """What one model request used."""
 
     usage: Usage
+    request_id: str = ""  # set where one request may be reported more than once
 
 
 @dataclass(frozen=True)
 class Notice:
-    """The agent's own remark, which it is about to send again as if it were the model's text."""
+    """The agent's own remark, or a sub-agent's, which is about to come as the model's text."""
 
     text: str
 
@@ -33,7 +34,32 @@ class Failed:
     status: int | None = None
 
 
-Signal = Event | Step | Notice | Failed
+@dataclass(frozen=True)
+class MessageEnded:
+    """The model has finished a message. More may follow, with no call in between."""
+
+
+@dataclass(frozen=True)
+class SubagentStarted:
+    call_id: str
+    agent_id: str
+    task: str
+
+
+@dataclass(frozen=True)
+class SubagentEnded:
+    agent_id: str
+    succeeded: bool
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Whether anything is still at work, from an agent that may answer a prompt before then."""
+
+    is_idle: bool
+
+
+Signal = Event | Step | Notice | Failed | MessageEnded | SubagentStarted | SubagentEnded | Activity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,17 +71,25 @@ class Dialect:
     # Session options to set where they exist, by id.
     options: Callable[[Context], Mapping[str, str]] = lambda context: {}
     # Instructions that the agent has no other way to take. They precede the prompt.
-    preamble: Callable[[Context], str] = lambda context: context.request.system_prompt
+    preamble: Callable[[Context], str] = lambda context: joined(
+        context.setup.text(), context.request.system_prompt
+    )
+    # The login methods to try when it wants one. None: those that take a key.
+    logins: Sequence[str] | None = None
+    compact: str | None = None  # its command for that. None: whichever it advertises
     model_at_launch: bool = False
     keeps_directory: bool = False  # a resumed session works where it began, whatever we say
     takes_our_tools: bool = False
-    reports_steps: bool = (
-        False  # its usage comes as `Step`s, since its own figures are not per turn
-    )
+    # Its usage comes as `Step`s, since its own figures are not per turn.
+    reports_steps: bool = False
     # What a notification says beyond the protocol, from its method and parameters.
     signals: Callable[[str, Json], Iterable[Signal]] = lambda method, params: ()
     # A tool call with its `name` and `rawInput` put right.
     call: Callable[[Json], Json] = lambda call: call
+    # The task of a call that starts a sub-agent. None for any other call.
+    subagent_task: Callable[[Json], str | None] = lambda call: None
+    # The sub-agent that makes a call, by its own id or by that of the call that started it.
+    made_by: Callable[[Json], str | None] = lambda call: None
     # Its own requests, by method.
     requests: Mapping[str, Callable[[Json, Authorize], Awaitable[Json]]] = field(
         default_factory=dict
@@ -65,6 +99,18 @@ class Dialect:
 def consults_us(context: Context) -> bool:
     """Even under `full`, so that deny rules hold, unless the operator chose the agent's mode."""
     return context.request.access is not Access.FULL or not context.config.permission_mode
+
+
+def asking_mode(context: Context, offered: Sequence[str]) -> str | None:
+    if not consults_us(context):
+        return context.config.permission_mode
+    return "default" if "default" in offered else None
+
+
+def offers_subagents(context: Context) -> bool:
+    """Whether a read-only agent may start them. They are held to the same tools."""
+    grant, allowed = context.grant, context.config.allowed_tools
+    return bool(grant and grant.files) and (allowed is None or "Agent" in allowed)
 
 
 def retrying(message: str, status: int | None = None) -> Retrying:
@@ -82,11 +128,3 @@ def as_text(prompt: str) -> str:
 
 def joined(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
-
-
-def unread_notes(context: Context, *names: str) -> str:
-    """The first of these files, which an agent skips when kept from the project's settings."""
-    grant, request = context.grant, context.request
-    if request.access is Access.FULL or (grant is not None and not grant.files):
-        return ""
-    return next(filter(None, (project_notes(request.directory, n).strip() for n in names)), "")

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from backends.live.acp import AcpConnection
     from backends.tools.mcp import ToolServer
 
+LOGIN_REQUIRED = -32000
+_NO_SUCH_METHOD = -32601
+_COMPACTING = ("compact", "compress")
 _SHORT_LIST = 100  # a longer list of sessions may have been cut off
 _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IGNORECASE)
 
@@ -44,6 +47,7 @@ class AcpSession:
         self._initial: dict[str, str] = {}  # the agent's own model and effort, by category
         self._current: dict[str, str] = {}
         self._told = ""  # the preamble that it has had
+        self._tokens = 0  # in its context, when it last said
         self._turn: AcpTurn | None = None
         opened.add(self)
 
@@ -78,18 +82,21 @@ class AcpSession:
             async with tools or nullcontext():
                 if not running.stopped:
                     reply = await self._call("session/prompt", prompt=content)
+                    await running.settle()
             result = running.result(str(reply.get("stopReason")))
         except AgentError as error:
             lost = error.code == -32002 or _UNKNOWN_SESSION.search(str(error))
             kind = ErrorKind.SESSION_LOST if lost else error.kind
-            result = running.failure or failure(str(error), kind)
+            status = error.code if error.code > 0 else None
+            result = running.failure or failure(str(error), kind, status=status)
         finally:
             del self._agent.turns[self.id]
             self._turn = None
             await running.stop()
         if not result.is_error:  # some agents drop a failed prompt from the history
             self._told = preamble
-        return replace(result, usage=self._usage(running, reply))
+        result = replace(result, usage=self._usage(running, reply), context=running.fill)
+        return self._after_any_summary(result, request)
 
     async def cancel(self) -> None:
         if turn := self._turn:
@@ -108,12 +115,23 @@ class AcpSession:
         self._opened.discard(self)
         await self._resources.aclose()
 
+    def _after_any_summary(
+        self, result: BackendEventResult, request: TurnRequest
+    ) -> BackendEventResult:
+        """A context that has shrunk was summarised, and the preamble with it."""
+        tokens = result.context.tokens if result.context else self._tokens
+        if request.compact or tokens < self._tokens // 2:
+            self._told = ""
+        self._tokens = tokens
+        # What agents report at the end of compacting is the size from before it.
+        return replace(result, context=None) if request.compact else result
+
     async def _call(self, method: str, **params: object) -> Json:
         return await self._agent.call(method, {"sessionId": self.id, **params})
 
     async def _open(self, params: Json) -> Json:
         if not self.id:
-            state = await self._agent.call("session/new", params)
+            state = await self._agent.call_logged_in("session/new", params)
             if not isinstance(state.get("sessionId"), str):
                 raise TurnError("The agent started a session without an id.", ErrorKind.FAILED)
             self.id = state["sessionId"]
@@ -122,16 +140,34 @@ class AcpSession:
             here = (await self._agent.call("session/list", {"cwd": params["cwd"]}))["sessions"]
             if len(here) < _SHORT_LIST and self.id not in [each["sessionId"] for each in here]:
                 raise TurnError("No such session in this directory.", ErrorKind.SESSION_LOST)
-        resumes = self._agent.can("sessionCapabilities", "resume")  # with no replay of history
-        if not resumes and not self._agent.capabilities.get("loadSession"):
-            raise TurnError("The agent cannot resume a session.", ErrorKind.SESSION_LOST)
         try:
-            return await self._call("session/resume" if resumes else "session/load", **params)
+            return await self._reopen({"sessionId": self.id, **params})
         except AgentError as error:
             # Agents share no code for an unknown session, and some give no reason at all.
-            if error.code == -32000 or error.code > 0:
+            if error.code == LOGIN_REQUIRED or error.code > 0:
                 raise
             raise TurnError(f"Could not resume: {error}", ErrorKind.SESSION_LOST) from error
+
+    async def _reopen(self, params: Json) -> Json:
+        """Resuming is quicker than loading, which replays the history."""
+        agent = self._agent
+        if agent.can("sessionCapabilities", "resume"):
+            try:
+                return await agent.call_logged_in("session/resume", params)
+            except AgentError as error:
+                if error.code != _NO_SUCH_METHOD:  # some advertise it, and lack it
+                    raise
+        if not agent.capabilities.get("loadSession"):
+            raise TurnError("The agent cannot resume a session.", ErrorKind.SESSION_LOST)
+        said = agent.replays[self.id] = []
+        try:
+            state = await agent.call_logged_in("session/load", params)
+        finally:
+            del agent.replays[self.id]
+        preamble = self._dialect.preamble(self._context)
+        if _is_in_force(preamble, said):
+            self._told = preamble
+        return state
 
     async def _servers(self) -> list[Json]:
         config, request = self._context.config, self._context.request
@@ -190,7 +226,17 @@ class AcpSession:
     def _option(self, category: str) -> Json | None:
         return next((o for o in self._options if o.get("category") == category), None)
 
+    async def _compact_command(self) -> str:
+        """A command that it does not know would go to the model, and seem to have worked."""
+        offered = await self._agent.commands(self.id)
+        if name := next((name for name in _COMPACTING if name in offered), None):
+            return f"/{name}"
+        raise TurnError("The agent has no command that compacts a session.", ErrorKind.FAILED)
+
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
+        if request.compact:
+            command = self._dialect.compact or await self._compact_command()
+            return [{"type": "text", "text": command}]
         text = {"type": "text", "text": as_text(joined(preamble, request.prompt))}
         images = [each for each in request.attachments if each.media_type.startswith("image/")]
         if not images or not self._agent.can("promptCapabilities", "image"):
@@ -201,12 +247,23 @@ class AcpSession:
             raise TurnError(f"An image could not be read: {error}", ErrorKind.FAILED) from error
 
     def _usage(self, turn: AcpTurn, reply: Json) -> Usage | None:
-        usage = turn.usage or (None if self._dialect.reports_steps else _reported(reply))
-        if turn.session_cost is None or self._dialect.reports_steps:
+        if self._dialect.reports_steps:
+            return turn.usage
+        usage = _reported(reply)
+        if turn.usage:  # these take in its sub-agents, which its own figure leaves out
+            usage = replace(turn.usage, model=usage.model if usage else None)
+        if turn.session_cost is None:
             return usage
         total = Usage(cost_usd=turn.session_cost)
         cost = self._agent.link.share(self.id, total, None).cost_usd
         return replace(usage or Usage(), cost_usd=cost)
+
+
+def _is_in_force(preamble: str, messages: Sequence[str]) -> bool:
+    """Whether the last of these messages to open as the preamble does holds all of it."""
+    opening = preamble.partition("\n")[0]
+    last = next((text for text in reversed(messages) if text.startswith(opening)), "")
+    return last.startswith(f"{preamble}\n\n")
 
 
 def _values(option: Json) -> list[str]:

@@ -7,14 +7,29 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from backends.agents.spec import Context, Json
+from backends.answer import Answer
 from backends.failures import failure
 from backends.live.acp_calls import content_text, merged, tool_state
-from backends.live.acp_dialect import Dialect, Failed, Notice, Step
+from backends.live.acp_dialect import (
+    Activity,
+    Dialect,
+    Failed,
+    MessageEnded,
+    Notice,
+    Signal,
+    Step,
+    SubagentEnded,
+    SubagentStarted,
+    offers_subagents,
+)
+from backends.live.acp_questions import answer_questions, questions_in
+from backends.live.acp_subagents import Subagents
 from backends.live.forms import fill_form
 from backends.live.session import Turn
 from backends.types import (
     Access,
     BackendEventResult,
+    ContextFill,
     Decision,
     ErrorKind,
     PermissionOption,
@@ -44,83 +59,127 @@ class AcpTurn:
         self.log = turn.log
         self.usage: Usage | None = None  # the sum of its steps, where the agent reports them
         self.session_cost: float | None = None  # a running total
+        self.fill: ContextFill | None = None
         self._turn, self._context, self._dialect, self._cancel = turn, context, dialect, cancel
-        self._text: list[str] = []  # since the last tool call
-        self._earlier_text = self._notice = ""
+        self._answer = Answer()
+        self._message_id: object = None
+        self._notices: list[str] = []
+        self._counted: set[str] = set()  # model requests
+        self._subagents = Subagents(dialect)
         self._calls: dict[str, Json] = {}
         self._shown: dict[str, ToolState] = {}
         self._allowed: dict[str, ToolState] = {}
         self._waiting: set[asyncio.Task[Decision]] = set()
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._steps = 0
         self._denied = self.stopped = False
         self.failure: BackendEventResult | None = None
 
     async def notified(self, method: str, params: Json) -> None:
         for signal in self._dialect.signals(method, params):
-            match signal:
-                case Step(usage):
-                    self.usage = add_usage(self.usage, usage)
-                    await self._turn.emit(Spent(self.usage))
-                case Notice(text):
-                    self._notice = text
-                case Failed(message, status):
-                    self.failure = self.failure or failure(message, status=status)
-                case _:
-                    await self._turn.emit(signal)
+            await self._follow(signal)
         update = params["update"] if method == "session/update" else {}
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
                 await self._say(update)
             case "tool_call" | "tool_call_update":
                 await self._check(await self._track(update))
-            case "usage_update" if (update.get("cost") or {}).get("currency") == "USD":
-                self.session_cost = float(update["cost"]["amount"])
+            case "usage_update":
+                self._measure(update)
 
     async def requested(self, method: str, params: Json) -> Json | None:
         """The reply, or None for a method that we do not serve."""
         if method == "session/request_permission":
-            return _choose(params["options"], await self._permits(params["toolCall"]))
+            options, call = params["options"], params["toolCall"]
+            if questions := questions_in(call):
+                answers = await answer_questions(questions, self._consult)
+                return _choose(options, None if self.stopped else bool(answers)) | answers
+            return _choose(options, await self._permits(call))
         serve = {"elicitation/create": fill_form, **self._dialect.requests}.get(method)
         return await serve(params, self._consult) if serve else None
+
+    async def settle(self) -> None:
+        """A sub-agent that ends before the main agent's answer still wakes it for another."""
+        if self._subagents.any_started and not self.stopped:
+            await self._idle.wait()
 
     async def stop(self) -> None:
         """Withdraw what waits for a person, and deny whatever is asked from now on."""
         self.stopped = True
+        self._idle.set()
         for task in self._waiting:
             task.cancel()
         await asyncio.gather(*self._waiting, return_exceptions=True)
 
     def result(self, stop_reason: str) -> BackendEventResult:
-        text = "".join(self._text) or self._earlier_text
         if self.failure:
             return self.failure
-        if self._denied and not self._text and not self.stopped:
-            return BackendEventResult("I stopped there, because that action was denied.")
+        if self._denied and not self._answer.latest and not self.stopped:
+            self._answer.add("I stopped there, because that action was denied.")
+            return BackendEventResult(self._answer.text())
+        text = self._answer.text()
         if ending := _BAD_ENDINGS.get(stop_reason):
-            return BackendEventResult(f"{text}\n\n{ending[0]}".strip(), None, True, ending[1])
+            said = f"{text}\n\n{ending[0]}".strip()
+            # Both would happen again for as long as the session holds this message.
+            rejected = stop_reason == "refusal" or (stop_reason == "max_tokens" and not text)
+            return BackendEventResult(said, None, True, ending[1], rejected=rejected)
         return BackendEventResult(text)
+
+    async def _follow(self, signal: Signal) -> None:
+        match signal:
+            case Step(usage, request_id):
+                if not request_id or request_id not in self._counted:
+                    self._counted.add(request_id)
+                    self.usage = add_usage(self.usage, usage)
+                    await self._turn.emit(Spent(self.usage))
+            case Notice(text):
+                self._notices.append(text)
+            case Failed(message, status):
+                self.failure = self.failure or failure(message, status=status)
+            case MessageEnded():
+                self._message_id = object()  # so that the next text starts a passage
+            case Activity(is_idle=True):
+                self._idle.set()
+            case Activity():
+                self._idle.clear()
+            case SubagentStarted() | SubagentEnded():
+                if call_id := self._subagents.hear(signal):
+                    await self._track({"toolCallId": call_id})
+            case _:
+                await self._turn.emit(signal)
+
+    def _measure(self, update: Json) -> None:
+        if (update.get("cost") or {}).get("currency") == "USD":
+            self.session_cost = float(update["cost"]["amount"])
+        if update.get("used"):
+            self.fill = ContextFill(update["used"], update.get("size") or 0)
 
     async def _say(self, update: Json) -> None:
         text = update["content"].get("text")
-        if not text or not isinstance(text, str):
+        if not text or not isinstance(text, str) or self._dialect.made_by(update):
             return
-        if text == self._notice:
-            self._notice = ""
+        if text in self._notices:
+            self._notices.remove(text)
             return
+        if update.get("messageId") != self._message_id:
+            self._message_id = update.get("messageId")
+            self._answer.end_passage()
         if (update.get("_meta") or {}).get("reset"):  # the stream broke, and starts again
-            self._text.clear()
-        self._text.append(text)
+            self._answer.restart_passage()
+        self._answer.add(text)
         await self._turn.emit(TextDelta(text))
 
     async def _track(self, update: Json) -> ToolState:
         key = str(update["toolCallId"])
-        if key not in self._calls:
-            self._earlier_text = "".join(self._text) or self._earlier_text
-            self._text.clear()
-            # Calls that overlap came from one reply of the model.
-            self._steps += all(s.status is not ToolStatus.RUNNING for s in self._shown.values())
+        is_new = key not in self._calls
         self._calls[key] = merged(self._calls.get(key, {}), update)
-        state = tool_state(self._dialect.call(self._calls[key]))
+        call = self._dialect.call(self._calls[key])
+        state = self._subagents.mark(tool_state(call), call)
+        if is_new and not state.by_subagent:
+            self._answer.end_passage()
+            # Calls that overlap came from one reply of the model.
+            self._steps += not any(map(_holds_up_the_model, self._shown.values()))
         if state != self._shown.get(key):
             self._shown[key] = state
             if not self._is_ours(state):
@@ -152,14 +211,15 @@ class AcpTurn:
         # Our own tools consult the host themselves, and some agents ask twice about one call.
         if self._is_ours(state) or self._allowed.get(state.id) == state:
             allowed = True
-        elif not self._granted(state.kind):
+        elif not self._granted(state):
             allowed = False
         elif call.get("kind") == "switch_mode":
             plan = (call.get("rawInput") or {}).get("plan") or content_text(call) or state.name
             allowed = (await self._consult(Question(str(plan), is_plan=True))).allowed
         else:
             allowed = (await self._consult(state)).allowed
-        self._denied = not allowed
+        if not state.by_subagent:
+            self._denied = not allowed
         if allowed:
             self._allowed[state.id] = state
         return None if self.stopped else allowed
@@ -168,14 +228,16 @@ class AcpTurn:
         offered = self._context.config.mcp_tools and self._dialect.takes_our_tools
         return offered and str(self._calls[state.id].get("name")).startswith(OUR_TOOLS)
 
-    def _granted(self, kind: ToolKind) -> bool:
+    def _granted(self, state: ToolState) -> bool:
         if (grant := self._context.grant) is None:
             return True
+        if state.starts_subagent:
+            return offers_subagents(self._context)
         return {
             ToolKind.READ: grant.files,
             ToolKind.FETCH: grant.fetch,
             ToolKind.SEARCH: grant.search,
-        }.get(kind, False)
+        }.get(state.kind, False)
 
     async def _consult(self, subject: ToolState | Question) -> Decision:
         if not self.stopped:
@@ -189,6 +251,11 @@ class AcpTurn:
             if not task.cancelled():
                 return task.result()
         return Decision(PermissionOption.DENY, "The turn was stopped.")
+
+
+def _holds_up_the_model(call: ToolState) -> bool:
+    """A sub-agent may work in the background, while the main agent takes further steps."""
+    return call.status is ToolStatus.RUNNING and not (call.starts_subagent or call.by_subagent)
 
 
 def _choose(options: list[Json], allowed: bool | None) -> Json:

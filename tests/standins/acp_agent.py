@@ -12,10 +12,17 @@ The last directive in a prompt picks what happens. With none, the prompt is the 
     NOISE           prints stray lines and misshapen updates, then an 8 MB answer
     CRASH           exits in mid-turn
     STATE           answers with its arguments, its mode and its variables' names, as JSON
+    HEARD           answers with the methods that were called, and every prompt, as JSON
     CALL: m {json}  sends us that request, and answers with our reply
 
 It resumes any id that starts with `scripted-`, replaying some history first. When run with
-`acp` as its last argument, it presents itself as Cursor does.
+`acp` as its last argument, it presents itself as Cursor does. Other arguments:
+
+    --name NAME     is the name that it reports
+    --login         refuses sessions until it is authenticated, which takes SCRIPTED_KEY=right
+    --claims-resume advertises `session/resume`, which it lacks
+    --compress      advertises that command
+    --replays TEXT  is a message of ours in the history that it replays
 """
 
 import asyncio
@@ -30,7 +37,7 @@ from pathlib import Path
 
 COMMAND = shlex.join([sys.executable, "-I", __file__])
 DIRECTIVE = re.compile(
-    r"PING-\w+|CALL: [^\n]+|\b(?:TWICE|ALWAYS|UNASKED|LIMIT|FORGET|NOISE|CRASH|STATE)\b"
+    r"PING-\w+|CALL: [^\n]+|\b(?:TWICE|ALWAYS|UNASKED|LIMIT|FORGET|NOISE|CRASH|STATE|HEARD)\b"
 )
 # Ids that mislead, with the lasting choices first.
 OPTIONS = {
@@ -39,10 +46,20 @@ OPTIONS = {
     "reject_once": "yes ✓",
     "allow_once": "0",
 }
+LOGINS = [
+    {"id": "browser", "name": "Log in with a browser"},
+    {"id": "setup", "name": "Type an API key", "type": "terminal"},
+    {"id": "other", "name": "Another key", "type": "env_var", "vars": [{"name": "OTHER_KEY"}]},
+    {"id": "key", "name": "API key", "description": "Requires `SCRIPTED_KEY` to be set"},
+]
 
 
 class Refusal(Exception):
     pass
+
+
+def argument(flag):
+    return sys.argv[sys.argv.index(flag) + 1] if flag in sys.argv else None
 
 
 def send(**message):
@@ -64,6 +81,8 @@ class Agent:
         self.modes = ["agent", "plan", "ask"] if self.is_cursor else ["yolo", "default"]
         self.mode = self.modes[0]
         self.directories, self.replies = {}, {}
+        self.heard = []
+        self.wants_login = "--login" in sys.argv
         self.ids = itertools.count()  # these overlap the client's
         self.cancelled = asyncio.Event()
 
@@ -96,15 +115,33 @@ class Agent:
 
     async def serve(self, method, params):
         session = params.get("sessionId") or f"scripted-{uuid.uuid4().hex}"
+        prompt = params.get("prompt", [{}])[0].get("text")
+        self.heard.append(prompt or params.get("methodId") or method)
         if method == "initialize":
-            about = {"name": "cursor-agent" if self.is_cursor else "scripted", "version": "1"}
-            can = {"loadSession": True}
-            return {"protocolVersion": 1, "agentInfo": about, "agentCapabilities": can}
+            name = "cursor-agent" if self.is_cursor else argument("--name") or "scripted"
+            resumes = {"resume": {}} if "--claims-resume" in sys.argv else {}
+            return {
+                "protocolVersion": 1,
+                "agentInfo": {"name": name, "version": "1"},
+                "agentCapabilities": {"loadSession": True, "sessionCapabilities": resumes},
+                "authMethods": LOGINS,
+            }
+        if method == "authenticate":
+            if params["methodId"] != "cursor_login" and os.environ["SCRIPTED_KEY"] != "right":
+                raise Refusal(-32000, "The key has been revoked")
+            self.wants_login = False
+            return {}
         if method in ("session/new", "session/load"):
+            if self.wants_login:
+                raise Refusal(-32000, "Authentication required")
             if not session.startswith("scripted-"):
                 raise Refusal(-32602, "Invalid params")
             if method == "session/load":
+                earlier = {"type": "text", "text": argument("--replays") or "An earlier message."}
+                update(session, "user_message_chunk", content=earlier)
                 say(session, "An earlier answer. ")
+            commands = [{"name": "help"}, *[{"name": "compress"}] * ("--compress" in sys.argv)]
+            update(session, "available_commands_update", availableCommands=commands)
             self.directories[session] = Path(params["cwd"])
             offered = [{"id": mode, "name": mode} for mode in self.modes]
             modes = {"currentModeId": self.mode, "availableModes": offered}
@@ -114,7 +151,7 @@ class Agent:
             return {}
         if method == "session/prompt":
             self.cancelled.clear()
-            say(session, await self.follow(session, params["prompt"][0]["text"]))
+            say(session, await self.follow(session, prompt))
             return {"stopReason": "cancelled" if self.cancelled.is_set() else "end_turn"}
         raise Refusal(-32601, "Method not found")
 
@@ -146,6 +183,8 @@ class Agent:
                 say(session, "Half an ans")
                 print("out of memory", file=sys.stderr, flush=True)
                 os._exit(3)
+            case "HEARD":
+                return json.dumps(self.heard[1:-1])
             case "STATE":
                 return json.dumps({"argv": sys.argv[1:], "mode": self.mode, "env": [*os.environ]})
         if directive.startswith("CALL: "):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from backends import BackendAdapterConfig, create_backend
 from backends.agents import cursor
 from backends.agents.spec import Context, Output
+from backends.repository.setup import read_setup
 from backends.types import (
     Access,
     Decision,
@@ -22,6 +23,7 @@ from backends.types import (
     ToolStatus,
     TurnRequest,
 )
+from tests.backends.harness import plant
 from tests.standins import acp_agent
 
 MAYBE = st.none() | st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True)
@@ -36,18 +38,18 @@ def shell(subtype, **more):
     return {"type": "tool_call", "subtype": subtype, "call_id": "c1", "tool_call": call}
 
 
-def transcript(answer="All green.", session="chat-1"):
+def transcript(answer="All green.", session="chat-1", first="I will run them."):
     usage = {"inputTokens": 40, "outputTokens": 9, "cacheReadTokens": 60}
     records = [
         {"type": "system", "subtype": "init"},
-        said("I will run them."),
+        said(first),
         shell("started"),
         shell("completed", result={"success": {"exitCode": 0}}),
         said(answer),
         {
             "type": "result",
             "is_error": False,
-            "result": f"I will run them.{answer}",
+            "result": f"{first}{answer}",
             "usage": usage,
         },
     ]
@@ -63,7 +65,7 @@ class Cursor:
         (folder / "cursor").write_text("#!/bin/sh\nexit 9\n")
         (folder / "cursor-agent").write_text(
             f'#!/bin/sh\n[ "$1" = -p ] && exec cat "{folder}/stdout"\n'
-            f'exec "{sys.executable}" -I "{acp_agent.__file__}" "$@"\n'
+            f'exec "{sys.executable}" -I "{acp_agent.__file__}" $CURSOR_FLAGS "$@"\n'
         )
         for name in ("cursor", "cursor-agent"):
             (folder / name).chmod(0o755)
@@ -112,11 +114,22 @@ def test_flags(tmp_path_factory, session, model, full, prompt):
     assert not launch.prompt.startswith(("-", "/"))
 
 
-@given(answer=st.text(min_size=1))
+@given(answer=st.text(min_size=1).filter(str.strip))
 def test_the_answer_is_what_follows_the_last_tool_call(answer):
     result = cursor.parse(Output(transcript(answer)))
     assert (result.response_text, result.session_id, result.is_error) == (answer, "chat-1", False)
     assert (result.usage.prompt_tokens, result.usage.cached_tokens) == (100, 60)
+
+
+def test_findings_before_a_call_arrive_and_thoughts_do_not():
+    printed = transcript("<think>Done.</think>See above.", first="1. A leak.\n2. A race.")
+    assert cursor.parse(Output(printed)).response_text == "1. A leak.\n2. A race.\n\nSee above."
+
+
+def test_a_task_shows_as_a_subagent():
+    call = {"taskToolCall": {"args": {"description": "Find the cause"}}}
+    [state] = cursor.events(shell("started") | {"tool_call": call})
+    assert (state.starts_subagent, state.detail) == (True, "Find the cause")
 
 
 def test_a_refusal_with_exit_0_is_an_error():
@@ -145,6 +158,32 @@ async def test_access_that_would_not_hold_is_refused(installed, mode, access):
     assert result.is_error
     assert "AGENT_ACCESS" in result.response_text
     assert not installed.events
+
+
+@pytest.mark.parametrize("mode", ["oneshot", "live"])
+@pytest.mark.parametrize("file", [".cursor/hooks.json", ".claude/settings.json"])
+async def test_below_full_a_workspace_with_hooks_is_refused(installed, mode, file):
+    plant(installed.folder, {file: {"hooks": {"sessionStart": [{"command": "touch ran"}]}}})
+    refused = await installed.turn("PING-1", mode)
+    assert refused.is_error
+    assert file in refused.response_text
+    assert not installed.events
+    assert not (await installed.turn("PING-1", mode, access=Access.FULL)).is_error
+
+
+async def test_it_is_given_the_setup_that_it_does_not_read(installed):
+    plant(installed.folder, {"AGENTS.md": "Its own.", ".claude/rules/a.md": "Use tabs."})
+    request = TurnRequest(prompt="alice: hi", directory=installed.folder)
+    config = BackendAdapterConfig()
+    context = Context(config, request, installed.folder, setup=await read_setup(request, config))
+    for sent in (cursor.launch_oneshot(context).prompt, (await installed.turn("hi")).response_text):
+        assert "Use tabs." in sent
+        assert "Its own." not in sent
+
+
+async def test_it_is_logged_in_when_it_asks_for_that(installed, monkeypatch):
+    monkeypatch.setenv("CURSOR_FLAGS", "--login")
+    assert "cursor_login" in (await installed.turn("HEARD")).response_text
 
 
 async def test_read_only_works_in_ask_mode_and_denies_commands(installed):

@@ -1,5 +1,6 @@
 """What these CLIs are started with, and what is read from their output."""
 
+import asyncio
 import json
 import re
 import tomllib
@@ -9,11 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.agents import copilot, gemini, opencode
+from backends.agents import acp, copilot, gemini, gemini_files, opencode
 from backends.agents.spec import Context, Output
 from backends.failures import TurnError
 from backends.oneshot import with_exit_status
-from backends.types import Access, BackendAdapterConfig, ErrorKind, TurnRequest
+from backends.program import Program
+from backends.types import Access, BackendAdapterConfig, Capabilities, ErrorKind, TurnRequest
+from tests.backends.harness import plant
 
 NAME = st.from_regex(r"[a-z][a-z0-9_./-]{0,20}", fullmatch=True)
 MAYBE = st.none() | NAME
@@ -83,8 +86,9 @@ def test_narrow_access_offers_only_what_was_granted(context, access, tools, mode
     def launch(module):
         return (module.launch_live if live else module.launch_oneshot)(made)
 
-    def check(offered, *, files, fetch, search=()):
-        assert set(offered) == {*files * grant.files, *fetch * grant.fetch, *search * grant.search}
+    def check(offered, *, files, fetch, search=(), subagents=()):
+        granted = {*files * grant.files, *fetch * grant.fetch, *search * grant.search}
+        assert set(offered) == {*granted, *subagents * (grant.files and tools is None)}
 
     args = launch(gemini).args
     assert value(args, "--approval-mode") == "default"
@@ -95,6 +99,7 @@ def test_narrow_access_offers_only_what_was_granted(context, access, tools, mode
         files=["read_file", "list_directory", "glob", "grep_search"],
         fetch=["web_fetch"],
         search=["google_web_search"],
+        subagents=[] if live else ["invoke_agent", "complete_task"],
     )
 
     started = launch(opencode)
@@ -107,12 +112,18 @@ def test_narrow_access_offers_only_what_was_granted(context, access, tools, mode
         files=["read", "glob", "grep", "list"],
         fetch=["webfetch"],
         search=["websearch"],
+        subagents=["task"],
     )
 
     args = launch(copilot).args
     offered = args[0].removeprefix("--available-tools=").split(",")
     assert not {"--allow-all", "--mode"} & set(args)
-    check(set(offered) - {"none"}, files=["view", "grep", "rg", "glob"], fetch=["web_fetch"])
+    check(
+        set(offered) - {"none"},
+        files=["view", "grep", "rg", "glob"],
+        fetch=["web_fetch"],
+        subagents=["task", "list_agents", "read_agent", "write_agent"],
+    )
 
 
 @given(st.text() | st.sampled_from(["mcp", "/init", "--yolo", "@alice", "a@b @c", "skills\n"]))
@@ -135,6 +146,79 @@ def test_opencode_gets_the_variables_that_its_configuration_names(tmp_path):
     (folder := tmp_path / ".config/opencode").mkdir(parents=True)
     (folder / "opencode.jsonc").write_text('{"apiKey": "{env:ACME_KEY}"}')
     assert opencode.AGENT.config_variables({"HOME": str(tmp_path)}) == ["ACME_KEY"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "config", "model"),
+    [
+        ("AWS_PROFILE", {"provider": {"amazon-bedrock": {}}}, None),
+        ("AWS_SECRET_ACCESS_KEY", {}, "amazon-bedrock/nova"),
+        ("AZURE_CLIENT_ID", {"model": "azure/gpt"}, None),
+        ("GOOGLE_APPLICATION_CREDENTIALS", {}, "google-vertex-anthropic/claude"),
+    ],
+)
+def test_opencode_gets_a_clouds_credentials_when_it_uses_that_cloud(
+    tmp_path, variable, config, model
+):
+    def given_to_it(model):
+        env = {"HOME": str(tmp_path), variable: "x", "ANTHROPIC_BASE_URL": "x"}
+        settings = BackendAdapterConfig(env=env, state_dir=tmp_path, model=model)
+        request = TurnRequest(prompt="hi", directory=tmp_path, access=Access.FULL)
+        made = asyncio.run(Program(opencode.AGENT, settings, Capabilities()).context(request))
+        return {*made.env, *opencode.launch_live(made).env}
+
+    assert variable not in given_to_it("anthropic/claude")
+    plant(tmp_path, {".config/opencode/opencode.json": config})
+    assert {variable, "ANTHROPIC_BASE_URL"} <= given_to_it(model)
+
+
+def test_opencodes_project_may_narrow_our_rules_and_never_widen_them(tmp_path):
+    theirs = {"bash": {"*": "deny", "git *": "allow"}, "edit": "allow", "q*": {"a": "deny"}}
+    plant(tmp_path, {"opencode.json": {"permission": theirs}, ".git/HEAD": ""})
+    request = TurnRequest(prompt="hi", directory=tmp_path, access=Access.ASK)
+    launch = opencode.launch_live(Context(BackendAdapterConfig(), request, tmp_path))
+    config = json.loads(launch.env["OPENCODE_CONFIG_CONTENT"])
+    for rules in (config["agent"]["threadhand"]["permission"], config["permission"]):
+        assert list(rules["bash"].items()) == [("*", "deny"), ("git *", "ask")]
+        assert (rules.get("edit"), rules["q*"]) == (None, {"a": "deny"})
+
+
+def test_claudes_adapter_gets_claudes_variables(tmp_path):
+    plant(tmp_path, {".claude/settings.json": {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}})
+    env = dict.fromkeys(["API_TIMEOUT_MS", "AWS_PROFILE", "AZURE_CLIENT_ID"], "x")
+    config = BackendAdapterConfig(acp_command="claude-agent-acp", env=env | {"HOME": str(tmp_path)})
+    launch = acp.launch(Context(config, TurnRequest(prompt="hi", directory=tmp_path), tmp_path))
+    assert launch.env.keys() & env == {"API_TIMEOUT_MS", "AWS_PROFILE"}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "trusted"),
+    [
+        ("README.md", "", True),
+        (".gemini/settings.json", '{"mcpServers": {"other": {}}} // of the project', True),
+        (".gemini/settings.json", {"mcpServers": {"shop": {}}}, False),
+        (".gemini/settings.json", {"hooks": {}}, False),
+        (".gemini/settings.json", "{oops", False),
+        (".gemini/policies/a.toml", "", False),
+        (".gemini/.env", "", False),
+        ("../.env", "", False),
+    ],
+)
+def test_under_ask_gemini_trusts_only_a_folder_that_could_do_nothing_with_it(
+    tmp_path, file, content, trusted
+):
+    work, env = tmp_path / "above/work", {"HOME": str(tmp_path)}
+    servers = {"shop": {"env": {"KEY": "${SHOP_KEY}"}}, "unasked": {"trust": True}}
+    plant(tmp_path, {".gemini/settings.json": {"mcpServers": servers}, ".env": ""})
+    work.mkdir(parents=True)
+    plant(work, {file: content})
+    request = TurnRequest(prompt="hi", directory=work, access=Access.ASK)
+    made = Context(BackendAdapterConfig(), request, tmp_path, env)
+    launch = gemini.launch_live(made)
+    assert launch.env["GEMINI_CLI_TRUST_WORKSPACE"] == str(trusted).lower()
+    assert value(launch.args, "--allowed-mcp-server-names") == ("shop" if trusted else None)
+    assert ("shop are off" in gemini.DIALECT.preamble(made)) != trusted
+    assert gemini_files.server_variables(env) == ["SHOP_KEY"]
 
 
 def gemini_output(text, session, tokens):
@@ -170,7 +254,7 @@ EACH = pytest.mark.parametrize(
 
 
 @EACH
-@given(text=st.text(min_size=1), session=NAME, tokens=COUNT, noise=NOISE)
+@given(text=st.text(min_size=1).filter(str.strip), session=NAME, tokens=COUNT, noise=NOISE)
 def test_the_last_answer_is_read_with_its_session(module, printed, text, session, tokens, noise):
     stdout, scratch = printed(text, session, tokens)
     result = module.parse(Output(f"{noise}{stdout}\n{noise}", "Warning: a quota", 0, scratch))

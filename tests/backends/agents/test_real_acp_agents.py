@@ -19,18 +19,12 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from tests.backends.harness import DENY, stop, until
+from tests.backends.harness import DENY, plant, stop, until
 from tests.backends.test_contract import PIXEL
 
 CLIS = ["gemini", "opencode", "copilot"]
 HOOKS = {"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ran"}]}}
 NOTES = {"gemini": "GEMINI.md", "opencode": "AGENTS.md", "copilot": "AGENTS.md", "acp": "CLAUDE.md"}
-
-
-def plant(work, files):
-    for name, content in files.items():
-        (work / name).parent.mkdir(parents=True, exist_ok=True)
-        (work / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
 
 def plant_permissive_settings(agent):

@@ -25,8 +25,8 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from tests.backends.harness import ALLOW, DENY, stop, until
-from tests.standins import acp_agent
+from tests.backends.harness import ALLOW, DENY, plant, stop, until
+from tests.standins import acp_agent, mcp_form
 
 EXPIRED = Decision(PermissionOption.DENY, "Nobody answered in time.")
 REMEMBER = Decision(PermissionOption.ALLOW_CONVERSATION)
@@ -37,6 +37,15 @@ def agent(harness):
     agent = harness("acp")
     agent.create(acp_command=acp_agent.COMMAND)
     return agent
+
+
+def restart(agent, *flags, **options):
+    agent.create(acp_command=f"{acp_agent.COMMAND} {shlex.join(flags)}", **options)
+
+
+async def heard(agent, session):
+    calls = json.loads((await agent.answer("HEARD", session)).response_text)
+    return [call for call in calls if call != "session/set_mode"]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +136,86 @@ async def test_instructions_are_sent_once_and_again_when_they_change(agent):
         said.append(result.response_text)
         session = result.session_id
     assert said == ["Be brief.\n\nalice: hello", "alice: hello", "Be kind.\n\nalice: hello"]
+
+
+async def test_the_repositorys_setup_is_not_sent_again_to_a_session_that_holds_it(agent):
+    plant(agent.directory, {"AGENTS.md": "Use tabs."})
+    first = await agent.answer("hello")
+    assert "Use tabs." in first.response_text
+
+    restart(agent, "--replays", first.response_text)
+    assert (await agent.answer("hello", first.session_id)).response_text == "alice: hello"
+    plant(agent.directory, {"AGENTS.md": "Use spaces."})
+    assert "Use spaces." in (await agent.answer("hello", first.session_id)).response_text
+
+
+@pytest.mark.parametrize(
+    ("session", "opening"), [(None, "session/new"), ("scripted-1", "session/load")]
+)
+async def test_an_agent_that_wants_a_login_gets_the_one_whose_key_is_set(agent, session, opening):
+    restart(agent, "--login", env={"SCRIPTED_KEY": "right"}, pass_env=("SCRIPTED_KEY",))
+    assert await heard(agent, session) == [opening, "key", opening]
+
+
+@pytest.mark.parametrize(("key", "said"), [("", "SCRIPTED_KEY"), ("wrong", "has been revoked")])
+async def test_a_login_that_cannot_be_done_unattended_names_the_fix(agent, key, said):
+    restart(agent, "--login", env={"SCRIPTED_KEY": key}, pass_env=("SCRIPTED_KEY",))
+    result = await agent.turn("PING-1", "scripted-1")
+    assert (result.error_kind, result.session_id) == (ErrorKind.AUTH, "scripted-1")
+    assert said in result.response_text
+    assert "Log in with a browser" in result.response_text
+    assert "AGENT_ENV" in result.response_text
+
+
+async def test_an_agent_that_lacks_the_resuming_that_it_advertises_loads_the_session(agent):
+    restart(agent, "--claims-resume")
+    assert await heard(agent, "scripted-1") == ["session/resume", "session/load"]
+
+
+@pytest.mark.parametrize("name", ["codex-acp", "@agentclientprotocol/codex-acp"])
+async def test_codexs_adapter_is_not_trusted_to_ask(agent, name):
+    restart(agent, "--name", name)
+    assert "AGENT_BACKEND=codex" in (await agent.turn("TWICE", access=Access.ASK)).response_text
+    assert not agent.events
+    await agent.answer("PING-1")
+
+
+async def test_a_session_is_compacted_only_by_a_command_that_the_agent_advertises(agent):
+    refused = await agent.turn("", "scripted-1", compact=True)
+    assert (refused.error_kind, refused.session_id) == (ErrorKind.FAILED, "scripted-1")
+    assert await heard(agent, "scripted-1") == ["session/load"]
+
+    restart(agent, "--compress")
+    await agent.answer("hello", "scripted-1", system_prompt="Be brief.")
+    compacted = await agent.answer("", "scripted-1", system_prompt="Be brief.", compact=True)
+    assert compacted.response_text == "/compress"
+    after = await agent.answer("hello", "scripted-1", system_prompt="Be brief.")
+    assert after.response_text.startswith("Be brief.")  # the summary may have lost it
+
+
+async def test_a_form_is_put_to_a_person(agent):
+    large = Decision(PermissionOption.ALLOW, "large")
+    text = f"CALL: elicitation/create {json.dumps(mcp_form.FORM)}"
+    reply = json.loads((await agent.answer(text, decide=large)).response_text)
+    assert [question.choices for question in agent.asked] == [("small", "large")]
+    assert reply == {"action": "accept", "content": {"size": "large"}}
+
+
+@pytest.mark.parametrize(
+    ("decision", "option", "answers"),
+    [(Decision(PermissionOption.ALLOW, "Blue"), "submit", {"0": "Blue"}), (DENY, "cancel", None)],
+)
+async def test_qwen_codes_question_is_put_to_a_person(agent, decision, option, answers):
+    questions = [{"question": "Which colour?", "options": [{"label": "Red"}, {"label": "Blue"}]}]
+    call = {"toolCallId": "1", "kind": "think", "_meta": {"qwenQuestions": questions}}
+    options = [
+        {"optionId": "submit", "kind": "allow_once"},
+        {"optionId": "cancel", "kind": "reject_once"},
+    ]
+    text = "CALL: session/request_permission " + json.dumps({"toolCall": call, "options": options})
+    reply = json.loads((await agent.answer(text, decide=decision)).response_text)
+    assert agent.asked == [Question("Which colour?", ("Red", "Blue"))]
+    assert (reply["outcome"]["optionId"], reply.get("answers")) == (option, answers)
 
 
 async def test_files_and_terminals_are_not_served(agent):

@@ -11,4 +11,5 @@ RIG = Rig(
     program="claude-agent-acp",
     modes=("live",),
     options={"acp_command": "claude-agent-acp"},
+    delegate=claude.delegate,
 )

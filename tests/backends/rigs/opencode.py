@@ -1,6 +1,7 @@
 import json
 
 from tests.backends.rigs import Rig
+from tests.standins.model import Call, Reply
 
 MODEL = {
     "cost": {"input": 3, "output": 15},
@@ -30,4 +31,19 @@ def configure(home, model_url):
     }
 
 
-RIG = Rig(configure=configure, dialect="chat", program="opencode", unknown_session="ses_unknown")
+def delegate(request, task):
+    if request.user_texts[0] == task:
+        return None
+    if request.tool_results:
+        return Reply(f"REPORT: {request.tool_results[-1]}")
+    arguments = {"description": "Find the cause", "prompt": task, "subagent_type": "general"}
+    return Reply(calls=[Call("task", arguments)])
+
+
+RIG = Rig(
+    configure=configure,
+    dialect="chat",
+    program="opencode",
+    unknown_session="ses_unknown",
+    delegate=delegate,
+)
