@@ -1,15 +1,18 @@
 """What the real Codex takes from a repository, from the user's settings and from chat text."""
 
 import json
+import os
 import re
 
 import pytest
 
 from backends import create_backend
+from backends.process import spawn
 from backends.types import Access
 from tests.backends import rigs
 from tests.backends.harness import plant
 from tests.backends.rigs.codex import CONFIG, add_settings
+from tests.programs import agent_cli
 
 MODES = ["oneshot", "live"]
 SKILL = "---\nname: release\ndescription: Cuts a release\n---\nTag it with care."
@@ -31,6 +34,25 @@ async def test_chat_text_invokes_no_skill(harness, mode):
     assert codex.model.requests[-1].prompt.endswith(" and $HOME")
 
 
+async def approve_hooks(codex):
+    """As a person does in a terminal. Until then Codex runs none of them, at any access."""
+    env = {"HOME": str(codex.home), "PATH": os.environ["PATH"]}
+    server = await spawn([str(agent_cli("codex")), "app-server"], cwd=codex.directory, env=env)
+    try:
+        hello = {"clientInfo": {"name": "test", "version": "1"}}
+        for method, params in (("initialize", hello), ("hooks/list", {})):
+            request = {"id": method, "method": method, "params": params}
+            server.stdin.write(json.dumps(request).encode() + b"\n")
+        reply = {}
+        while reply.get("id") != "hooks/list":
+            reply = json.loads(await server.stdout.readline())
+    finally:
+        await server.end()
+    for hook in reply["result"]["data"][0]["hooks"]:
+        state = f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n'
+        add_settings(codex.home, state)
+
+
 @pytest.mark.parametrize("mode", MODES)
 async def test_below_full_a_repositorys_hooks_and_servers_do_not_run(harness, mode):
     codex = harness("codex", mode)
@@ -39,13 +61,14 @@ async def test_below_full_a_repositorys_hooks_and_servers_do_not_run(harness, mo
     server = f'[mcp_servers.own]\ncommand = "touch"\nargs = ["{work}/server-ran"]\nrequired = true'
     files = {
         ".codex/config.toml": server,
-        ".codex/hooks.json": {"hooks": {"SessionStart": [hook], "UserPromptSubmit": [hook]}},
+        ".codex/hooks.json": {"hooks": {"UserPromptSubmit": [hook]}},
         ".codex/skills/release/SKILL.md": SKILL,
         ".git/HEAD": "ref: refs/heads/main\n",
         "AGENTS.md": "We indent with tabs.",
     }
     plant(work, files)
     add_settings(codex.home, f'[projects."{work}"]\ntrust_level = "trusted"\n')
+    await approve_hooks(codex)
     for access in [Access.READ_ONLY, Access.ASK] if mode == "live" else [Access.READ_ONLY]:
         await codex.answer("PING-1", access=access)
         assert not list(work.glob("*-ran"))
@@ -53,6 +76,9 @@ async def test_below_full_a_repositorys_hooks_and_servers_do_not_run(harness, mo
         assert sent(codex).count("Cuts a release") == 1
     await codex.turn("PING-1")
     assert (work / "server-ran").exists()
+    (work / ".codex/config.toml").unlink()  # no turn gets past a required server that has exited
+    await codex.answer("PING-1")
+    assert (work / "hook-ran").exists()
 
 
 async def test_a_session_hears_once_of_instructions_that_have_changed(harness):
