@@ -31,7 +31,6 @@ from backends.types import (
 if TYPE_CHECKING:
     from backends.live.session import Connection, Link
 
-MAX_NOTES_CHARS = 100_000
 Json = dict[str, Any]
 Share = Callable[[str, Usage, Usage | None], Usage]
 
@@ -168,16 +167,6 @@ class Agent:
 
 def home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
-
-
-def project_notes(directory: Path, name: str) -> str:
-    """A file such as AGENTS.md, for a CLI that skips it along with the project's settings."""
-    path = (directory / name).resolve()
-    if not (path.is_relative_to(directory.resolve()) and path.is_file()):
-        return ""
-    with suppress(OSError), path.open(errors="replace") as notes:
-        return f"\n\nThe project's {name}:\n\n{notes.read(MAX_NOTES_CHARS)}"
-    return ""
 
 
 def option(flag: str, value: object) -> list[str]:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from backends.live.codex import AppServer
 
 _ITEMS_WITHOUT_EFFECT = ("userMessage", "reasoning", "contextCompaction")
+_UNANSWERED = "The question was not answered, so the message above is all."
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class CodexTurn:
         self._stopping = False
         self._failure: BackendEventResult | None = None
         self._passages: list[str] = []
+        self._answered_early = False
         self._context: ContextFill | None = None
         self._askers: list[asyncio.Task[None]] = []
         self._open_questions = 0
@@ -95,18 +97,27 @@ class CodexTurn:
     async def follow(self) -> BackendEventResult:
         """Once Codex has been given its work, follow that to the end."""
         try:
-            while not self._is_idle() or await self._wake():
+            while await self._has_more():
                 await self._handle(await self._inbox.get())
         finally:
             await discard(*self._askers)
         if self._stopping:
             await self._server.end_processes(self._subagents.involved())
-        result = self._failure or BackendEventResult(compose_answer(self._passages))
+        answer = compose_answer(self._passages) or (_UNANSWERED if self._answered_early else "")
+        result = self._failure or BackendEventResult(answer)
         return replace(result, usage=self._meter.settle(), context=self._context)
 
-    def _is_idle(self) -> bool:
-        awaits_people = self._open_questions and not self._stopping
-        return not (self._main_is_working or self._subagents.working() or awaits_people)
+    async def _has_more(self) -> bool:
+        if self._main_is_working or self._subagents.working() or await self._wake():
+            return True
+        if self._stopping or not self._open_questions:
+            return False
+        # People may need the model's answer to reply to its question, and may take hours.
+        if answer := compose_answer(self._passages):
+            self._passages.clear()
+            self._answered_early = True
+            await self._turn.emit(Note(answer))
+        return True
 
     async def _wake(self) -> bool:
         """Start another turn of the main model, if there is something that it has not seen."""

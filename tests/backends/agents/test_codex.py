@@ -14,9 +14,8 @@ from backends.types import (
     Question,
     Retrying,
 )
-from tests.backends.harness import DENY, Sleeper, children, stop, until
+from tests.backends.harness import DENY, PIXEL, Sleeper, children, stop, until
 from tests.backends.rigs.codex import add_settings, configure
-from tests.backends.test_contract import PIXEL
 from tests.standins.model import Call, Reply
 from tests.standins.script import INPUT_TOKENS, OUTPUT_TOKENS
 

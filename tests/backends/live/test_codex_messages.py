@@ -25,7 +25,7 @@ def asking(codex, meanwhile):
 
 def late(codex, decision):
     async def decide(question):
-        await until(lambda: MEANWHILE in "".join(each.text for each in codex.seen(TextDelta)))
+        await until(lambda: Note(MEANWHILE) in codex.seen(Note))
         return decision
 
     return decide
@@ -64,7 +64,14 @@ async def test_a_reply_after_the_models_last_word_wakes_it(harness):
     codex = harness("codex")
     asking(codex, Reply(MEANWHILE))
     result = await codex.answer("ASK", decide=late(codex, GREEN))
-    assert result.response_text.endswith("The answer: Green, please")
+    assert result.response_text == "HEARD: You asked: Which colour?\nThe answer: Green, please"
+
+
+async def test_a_last_word_is_not_held_back_or_repeated_for_a_question_that_nobody_answers(harness):
+    codex = harness("codex")
+    asking(codex, Reply(MEANWHILE))
+    result = await codex.answer("ASK", decide=late(codex, DENY))
+    assert result.response_text.startswith("The question was not answered")
 
 
 async def test_stop_withdraws_a_question_that_outlasts_the_model(harness):
