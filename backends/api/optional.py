@@ -25,16 +25,20 @@ class OptionalParts:
         send: Callable[[Json], Awaitable[Reply]],
     ) -> Reply:
         """`build` makes the request's body without the parts that it is given."""
-        declined = self._declined[model]
+        declined = set(self._declined[model])
         while True:
             body = build(declined)
             try:
-                return await send(body)
+                reply = await send(body)
             except Rejected as rejected:
                 part = self._named_in(str(rejected))
                 if part is None or build({*declined, part}) == body:
                     raise
                 declined.add(part)
+            else:
+                # Only now is it sure that the complaints were about these parts.
+                self._declined[model] |= declined
+                return reply
 
     def _named_in(self, complaint: str) -> str | None:
         for part, pattern in self._complaints.items():

@@ -178,6 +178,18 @@ async def test_a_mistyped_effort_is_reported_and_not_dropped(agent, server):
 
 
 @only("anthropic")
+async def test_a_complaint_that_only_mentions_adaptive_thinking_changes_nothing(agent, server):
+    server.replies += [
+        rejection("Blocked: 'adaptive malware'"),
+        rejection("Use adaptive thinking."),
+    ]
+    assert (await agent.say("Go", effort="high")).rejected
+    server.replies.append(answer(agent, "Yes."))
+    await agent.say("Go", effort="high")
+    assert server.bodies[-1]["thinking"] == {"type": "adaptive"}
+
+
+@only("anthropic")
 async def test_an_older_model_thinks_on_a_budget_or_not_at_all(agent, server):
     server.replies += [
         rejection("adaptive thinking is not supported on this model"),
