@@ -49,6 +49,16 @@ async def test_reasoning_in_a_stored_history_goes_back_to_the_api_that_gave_it(a
         assert re.findall(r'"\w+": "Look first\."', json.dumps(server.bodies[-1])) == sent
 
 
+async def test_stored_replies_in_each_apis_own_shape_go_back_to_it(agent, server):
+    agent.session = str(uuid.uuid4())
+    agent.file.parent.mkdir(parents=True)
+    shutil.copy(STORED.with_name("version-1-original.jsonl"), agent.file)
+    server.replies.append(answer(agent, "Yes."))
+    await agent.say("Go")
+    sealed = re.findall(r"SEALED-(\w+)", json.dumps(server.bodies[-1]))
+    assert sealed == [agent.pick("anthropic", "chat", "responses")]
+
+
 async def test_a_kill_at_any_point_leaves_a_session_that_resumes(agent):
     agent.script(Reply(calls=[Call("write", {"file_path": n, "content": "x"}) for n in "ab"]))
     await agent.say("PING-1")
