@@ -111,7 +111,8 @@ def _housekeeping(request):
     if any(role in request.system[:300] for role in ("title generator", "naming a coding session")):
         return Reply("A title")
     if request.body.get("generationConfig", {}).get("responseMimeType") == "application/json":
-        return Reply(json.dumps({"complexity_reasoning": "simple", "complexity_score": 1}))
+        routing = {"complexity_reasoning": "simple", "complexity_score": 1}
+        return Reply(json.dumps(routing), usage=False)
     return None
 
 

@@ -52,4 +52,4 @@ def _candidate(parts):
 
 def _last(reply, parts):
     candidate = {**_candidate(parts), "finishReason": reply.stop or "STOP"}
-    return {"candidates": [candidate], "usageMetadata": USAGE}
+    return {"candidates": [candidate]} | ({"usageMetadata": USAGE} if reply.usage else {})
