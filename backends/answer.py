@@ -49,6 +49,11 @@ class Answer:
     def text(self) -> str:
         return compose_answer(["".join(pieces) for pieces in self._passages])
 
+    def findings(self) -> str:
+        """What is of substance so far, for a turn that ends before its answer."""
+        written = (without_thinking("".join(pieces)) for pieces in self._passages)
+        return "\n\n".join(dict.fromkeys(filter(None, map(_substance, written))))
+
 
 def compose_answer(passages: Sequence[str]) -> str:
     """The last passage, after whatever of substance came before it."""

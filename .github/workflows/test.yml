@@ -34,5 +34,5 @@ jobs:
           cache-dependency-path: tests/agents/package-lock.json
       - name: Let bubblewrap create user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      # The runner's own conda installs Temporal.
+      # The runner's own conda installs Temporal and llama.cpp.
       - run: make test

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from backends.answer import Answer
 from backends.types import (
     Access,
     Cancelled,
@@ -17,6 +18,7 @@ from backends.types import (
     Spent,
     TextDelta,
     ToolState,
+    ToolStatus,
 )
 from gateway.host import prompt
 from gateway.host.agents import Agent
@@ -44,6 +46,11 @@ class Caller:
         self._gate = Gate(run.spec, run.board, run.rules, run.directory, run.uploads)
         self._told: set[tuple[str, ErrorKind]] = set()
         self._outage = Outage()
+        self._said = Answer()
+
+    def findings(self) -> str:
+        """What the agent wrote for people, if its latest call ended without an answer."""
+        return self._said.findings()
 
     async def call(self, agent: Agent, method: Method, task: TaskInput) -> TaskOutput:
         """Cut short, with the error that the agent is retrying, if a fallback could take over."""
@@ -51,7 +58,7 @@ class Caller:
         await backend.prepare(self._environment(agent, task))
         if agent.name == self._spec.backend:
             task = replace(task, model=self._spec.model, model_tier=self._spec.tier)
-        self._outage = Outage()
+        self._outage, self._said = Outage(), Answer()
         self._gate.begin_round(agent.adapter.capabilities)
         output = TaskOutput(summary="", is_error=True)
         try:
@@ -65,6 +72,8 @@ class Caller:
         finally:
             self._outage.clear()
             self._gate.end_round(completed=not output.is_error)
+        if not output.is_error:
+            self._said = Answer()
         await self._run.keep_raw_log(agent.name, output.raw_log)
         return output
 
@@ -90,17 +99,21 @@ class Caller:
         match event:
             case TextDelta(text):
                 self._outage.clear()
+                self._said.add(text)
                 self._board.stream(text)
             case Note(text):
                 self._board.note(text)
             case ToolState():
                 self._outage.clear()
+                if event.status is ToolStatus.RUNNING and not event.by_subagent:
+                    self._said.end_passage()
                 await self._gate.observe(event)
             case SessionStarted(session_id):
                 self._on_session(session_id)
             case Spent(usage):
                 self._board.spending(Charge(backend, usage, iteration))
             case Retrying():
+                self._said.restart_passage()
                 await self._retrying(backend, event)
             case Cancelled(raw_log):
                 await self._run.keep_raw_log(backend, raw_log)

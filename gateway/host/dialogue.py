@@ -55,6 +55,9 @@ class Dialogue:
             self.session = replace(self.session, id=session_id, context=output.context)
         return output
 
+    def findings(self) -> str:
+        return self._caller.findings()
+
     async def release(self) -> None:
         if self.session:
             await self._run.agents.release(self.session.backend, self.session.id)

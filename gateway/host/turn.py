@@ -64,7 +64,11 @@ async def answer(run: Run) -> Outcome:
     text, files = await _with_files(run, _summaries(outputs))
     failure = outputs[-1] if outputs and outputs[-1].is_error else None
     unresolved = ["**Unresolved**", *report.unresolved] if report.unresolved else []
-    parts = [text, STOPPED if stopped else "", failure.summary if failure else ""]
+    parts = [text, dialogue.findings()]
+    if stopped:
+        parts.append(STOPPED)
+    if failure:
+        parts.append(failure.summary)
     rejected = bool(outputs) and outputs[0].rejected
     if rejected:
         parts.append(LEFT_OUT)

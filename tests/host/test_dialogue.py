@@ -18,7 +18,17 @@ from backends.types import (
     Usage,
 )
 from gateway.model.run import AgentSession, Exchange, Quote, ToolRecord
-from tests.host.scripted import CAPABLE, Scripted, bash, finish, is_hanging, spec, then_hang, until
+from tests.host.scripted import (
+    CAPABLE,
+    Scripted,
+    bash,
+    finish,
+    is_hanging,
+    outcome_of,
+    spec,
+    then_hang,
+    until,
+)
 
 HISTORY = (Exchange(1, "alice", "first ask", "first answer"), Exchange(2, "bob", "next", "more"))
 KNOWN = {"history": HISTORY, "sessions": (AgentSession("claude", "old", 2),)}
@@ -192,3 +202,17 @@ async def test_a_backends_own_timeout_is_not_the_turns(host):
     outcome = await finish(await host(Scripted(impatient)), spec())
     assert outcome.error_kind is ErrorKind.FAILED
     assert "the index did not answer" in outcome.text
+
+
+@pytest.mark.parametrize("ending", ["error", "stop"])
+async def test_findings_outlast_a_turn_that_ends_without_an_answer(host, ending):
+    findings = "1. The lock is never released.\n2. The retry has no limit."
+    said = [TextDelta("Let me look."), bash("1", "ls"), TextDelta(findings), bash("2", "make")]
+    work = emitting(*said, TextDelta("Now I will"), answer=failure(ErrorKind.TIMEOUT))
+    runner, turn = await host(Scripted(then_hang(work) if ending == "stop" else work)), spec()
+    await runner.start(turn)
+    if ending == "stop":
+        await until(runner, turn, is_hanging)
+        await runner.cancel(turn.run_id)
+    last_words = "Stopped." if ending == "stop" else "it failed"
+    assert (await outcome_of(runner, turn)).text == f"{findings}\n\n{last_words}"
