@@ -10,7 +10,7 @@ import hashlib
 import re
 import shlex
 
-from backends.agents import acp_claude, claude_environment
+from backends.agents import acp_claude, acp_qwen, claude_environment
 from backends.agents.spec import Agent, Context, Json, Launch, Live
 from backends.failures import TurnError
 from backends.live.acp import connector
@@ -44,6 +44,7 @@ def launch(context: Context) -> Launch:
         unproxied = context.env.get("NO_PROXY") or context.env.get("no_proxy")
         env["NO_PROXY"] = env["no_proxy"] = ",".join(filter(None, (unproxied, "127.0.0.1")))
     env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
+    env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between turns
     # A session takes its instructions when it is opened, so other ones are another launch.
     instructions = f"{request.system_prompt}{context.setup}".encode(errors="replace")
     env["THREADHAND_INSTRUCTIONS"] = hashlib.sha256(instructions).hexdigest()[:16]
@@ -66,29 +67,13 @@ def dialect_for(name: str) -> Dialect:
         gap = f"{name or 'This agent'} cannot be held to {access} access over plain ACP. {fix}"
         raise TurnError(gap, ErrorKind.FAILED)
 
-    return Dialect(
+    plain = Dialect(
         session=refuse,
         mode=asking_mode,
         logins=() if backend == "gemini" else None,  # it would delete the login that it has
         takes_our_tools=True,
-        subagent_task=_subagent_task,
-        made_by=_made_by,
     )
-
-
-def _subagent_task(call: Json) -> str | None:
-    """The protocol has no word for sub-agents. This and the next are qwen-code's."""
-    match call:
-        case {"_meta": {"toolName": "agent" | "task"}, "rawInput": {"description": str(task)}}:
-            return None if call["rawInput"].get("isolation") else task
-    return None
-
-
-def _made_by(update: Json) -> str | None:
-    match update:
-        case {"_meta": {"parentToolCallId": str(call_id)}}:
-            return call_id
-    return None
+    return acp_qwen.dialect(plain) if name == acp_qwen.NAME else plain
 
 
 _CAPABILITIES = Capabilities(

@@ -125,7 +125,6 @@ DIALECT = Dialect(
     session=_session,
     mode=asking_mode,
     preamble=lambda context: "",
-    compact="/compact",
     takes_our_tools=True,
     signals=_signals,
     call=_call,

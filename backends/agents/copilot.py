@@ -240,8 +240,8 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
             yield Failed(data["message"], data.get("statusCode"))
         case "assistant.message" if not agent_id:
             yield MessageEnded()
-        case "assistant.message_delta" if agent_id:
-            yield Notice(data["deltaContent"])
+        case "assistant.message_delta":  # the text itself follows, with no sign of whose it is
+            yield Notice(data["deltaContent"] if agent_id else "")
         case "assistant.usage":
             yield Step(_usage(data, data.get("model")))
         case "model.call_failure":
@@ -264,7 +264,6 @@ DIALECT = Dialect(
     mode=_mode,
     options=lambda context: {"allow_all": "off" if consults_us(context) else "on"},
     preamble=lambda context: "",
-    compact="/compact",
     model_at_launch=True,
     reports_steps=True,
     signals=_signals,

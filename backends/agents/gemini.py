@@ -40,6 +40,8 @@ from backends.types import (
 _FILES = ["read_file", "list_directory", "glob", "grep_search"]
 # Plan mode ends by switching approvals off, and a sub-agent's requests never reach us.
 _UNSUPERVISED = ["enter_plan_mode", "exit_plan_mode", "invoke_agent", "codebase_investigator"]
+# Another one may be a remote agent, or bring MCP servers along.
+_OWN_SUBAGENTS = '"agent_name":"(codebase_investigator|generalist)"'
 _BOOKKEEPING = ["update_topic", "write_todos"]
 # What it reads of a repository's set-up by itself, in a folder that it trusts.
 _LOADED = (
@@ -83,7 +85,8 @@ def _rules_with_nobody_to_ask(context: Context) -> list[str]:
     """Its sub-agents are held to the same rules, and the repository's denials are among them."""
     rules = []
     if offers_subagents(context):
-        rules.append(_rule(["invoke_agent", "complete_task"], "allow"))
+        rules.append(_rule(["invoke_agent"], "allow", _OWN_SUBAGENTS))
+        rules.append(_rule(["complete_task"], "allow"))
     for parts in denied_names(context):
         pieces = [re.escape(piece) for part in parts for piece in part.split("*") if piece]
         rules.append(_rule("read_file", "deny", ".*".join(pieces)))

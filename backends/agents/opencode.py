@@ -228,6 +228,11 @@ def _call(call: Json) -> Json:
     return call
 
 
+def _compact(offered: Sequence[str]) -> str | None:
+    """Its own is not advertised. A skill of that name would run instead, inline shell and all."""
+    return "compact" if offered and "compact" not in offered else None
+
+
 def _subagent_task(call: Json) -> str | None:
     is_task = call.get("name") == "task"
     return str((call.get("rawInput") or {}).get("description", "")) if is_task else None
@@ -236,7 +241,7 @@ def _subagent_task(call: Json) -> str | None:
 DIALECT = Dialect(
     mode=_mode,
     preamble=lambda context: "",
-    compact="/compact",  # which it does not advertise
+    compact=_compact,
     reports_steps=True,
     keeps_directory=True,
     signals=_signals,

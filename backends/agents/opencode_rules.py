@@ -50,7 +50,12 @@ def with_project_denials(rules: Json, context: Context) -> Json:
         else:  # an exception to a denial goes no further than our own rule
             capped = {glob: "deny" if action == "deny" else ours for glob, action in theirs.items()}
             narrowed[tool] = {"*": ours} | capped
-    return narrowed
+    # For some tools it accepts only a bare action.
+    return {tool: _bare_if_uniform(rule) for tool, rule in narrowed.items()}
+
+
+def _bare_if_uniform(rule: str | Json) -> object:
+    return rule["*"] if isinstance(rule, dict) and list(rule) == ["*"] else rule
 
 
 def _project_rules(context: Context) -> Iterator[tuple[str, Json]]:

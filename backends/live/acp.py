@@ -123,6 +123,9 @@ class AcpConnection:
         await asyncio.wait([advertised], timeout=COMMANDS_SECONDS)
         return [each["name"] for each in advertised.result()] if advertised.done() else []
 
+    def forget_commands(self, session_id: str) -> None:
+        self._commands.pop(session_id, None)
+
     def _turn(self, params: Json) -> AcpTurn | None:
         if "sessionId" not in params and len(self.turns) == 1:  # some extensions name none
             return next(iter(self.turns.values()))
@@ -144,9 +147,10 @@ class AcpConnection:
             case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
                 self.replays.get(session_id, []).append(text)
             case {"availableCommands": list(commands)}:
-                advertised = self._commands.setdefault(session_id, asyncio.Future())
-                if not advertised.done():
-                    advertised.set_result(commands)
+                advertised = self._commands.get(session_id)
+                if advertised is None or advertised.done():
+                    advertised = self._commands[session_id] = asyncio.Future()
+                advertised.set_result(commands)
 
     async def _serve(self, method: str, params: Json | None, is_notification: bool) -> Json:
         from acp import RequestError

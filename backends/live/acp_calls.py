@@ -37,8 +37,9 @@ _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s
 def merged(call: Json, update: Json) -> Json:
     """Updates are partial. What a permission request leaves out, the announcement supplies."""
     changes = {key: value for key, value in update.items() if value}
-    if isinstance(call.get("rawInput"), dict) and isinstance(update.get("rawInput"), dict):
-        changes["rawInput"] = call["rawInput"] | update["rawInput"]
+    for key in ("rawInput", "_meta"):
+        if isinstance(call.get(key), dict) and isinstance(update.get(key), dict):
+            changes[key] = call[key] | update[key]
     if changes.get("kind") == "other" and call.get("kind") in ("edit", "execute"):
         del changes["kind"]
     if str(call.get("status")) in _STATUSES:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from backends.agents.spec import Context, Json
 from backends.failures import classify
-from backends.types import Access, Authorize, ErrorKind, Event, Retrying, Usage
+from backends.types import Access, Authorize, ErrorKind, Event, Question, Retrying, Usage
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,10 @@ class Dialect:
     )
     # The login methods to try when it wants one. None: those that take a key.
     logins: Sequence[str] | None = None
-    compact: str | None = None  # its command for that. None: whichever it advertises
+    # The command that compacts a session, given those that it advertises.
+    compact: Callable[[Sequence[str]], str | None] = lambda offered: next(
+        (name for name in ("compact", "compress") if name in offered), None
+    )
     model_at_launch: bool = False
     keeps_directory: bool = False  # a resumed session works where it began, whatever we say
     takes_our_tools: bool = False
@@ -86,6 +89,10 @@ class Dialect:
     signals: Callable[[str, Json], Iterable[Signal]] = lambda method, params: ()
     # A tool call with its `name` and `rawInput` put right.
     call: Callable[[Json], Json] = lambda call: call
+    # Whether a call is denied with nobody asked, since the access would not hold for it.
+    refuses: Callable[[Context, Json], bool] = lambda context, call: False
+    # The questions that a call puts to people. The answers go back with its permission.
+    questions: Callable[[Json], Sequence[Question]] = lambda call: ()
     # The task of a call that starts a sub-agent. None for any other call.
     subagent_task: Callable[[Json], str | None] = lambda call: None
     # The sub-agent that makes a call, by its own id or by that of the call that started it.
@@ -123,7 +130,7 @@ def retrying(message: str, status: int | None = None) -> Retrying:
 
 def as_text(prompt: str) -> str:
     """Agents run a prompt that starts with a slash as a command, even after spaces."""
-    return f"Message: {prompt}" if re.match(r"[\s\ufeff]*[/$]", prompt) else prompt
+    return f"Message: {prompt}" if re.match(r"[\s\ufeff]*[/$!]", prompt) else prompt
 
 
 def joined(*parts: str) -> str:

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 LOGIN_REQUIRED = -32000
 _NO_SUCH_METHOD = -32601
-_COMPACTING = ("compact", "compress")
 _SHORT_LIST = 100  # a longer list of sessions may have been cut off
 _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IGNORECASE)
 
@@ -113,6 +112,7 @@ class AcpSession:
 
     async def release(self) -> None:
         self._opened.discard(self)
+        self._agent.forget_commands(self.id)
         await self._resources.aclose()
 
     def _after_any_summary(
@@ -228,15 +228,13 @@ class AcpSession:
 
     async def _compact_command(self) -> str:
         """A command that it does not know would go to the model, and seem to have worked."""
-        offered = await self._agent.commands(self.id)
-        if name := next((name for name in _COMPACTING if name in offered), None):
+        if name := self._dialect.compact(await self._agent.commands(self.id)):
             return f"/{name}"
         raise TurnError("The agent has no command that compacts a session.", ErrorKind.FAILED)
 
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
         if request.compact:
-            command = self._dialect.compact or await self._compact_command()
-            return [{"type": "text", "text": command}]
+            return [{"type": "text", "text": await self._compact_command()}]
         text = {"type": "text", "text": as_text(joined(preamble, request.prompt))}
         images = [each for each in request.attachments if each.media_type.startswith("image/")]
         if not images or not self._agent.can("promptCapabilities", "image"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from backends.agents.spec import Context, Json
@@ -22,7 +22,6 @@ from backends.live.acp_dialect import (
     SubagentStarted,
     offers_subagents,
 )
-from backends.live.acp_questions import answer_questions, questions_in
 from backends.live.acp_subagents import Subagents
 from backends.live.forms import fill_form
 from backends.live.session import Turn
@@ -63,7 +62,7 @@ class AcpTurn:
         self._turn, self._context, self._dialect, self._cancel = turn, context, dialect, cancel
         self._answer = Answer()
         self._message_id: object = None
-        self._notices: list[str] = []
+        self._notice = ""
         self._counted: set[str] = set()  # model requests
         self._subagents = Subagents(dialect)
         self._calls: dict[str, Json] = {}
@@ -92,8 +91,8 @@ class AcpTurn:
         """The reply, or None for a method that we do not serve."""
         if method == "session/request_permission":
             options, call = params["options"], params["toolCall"]
-            if questions := questions_in(call):
-                answers = await answer_questions(questions, self._consult)
+            if questions := self._dialect.questions(call):
+                answers = await self._answers(questions)
                 return _choose(options, None if self.stopped else bool(answers)) | answers
             return _choose(options, await self._permits(call))
         serve = {"elicitation/create": fill_form, **self._dialect.requests}.get(method)
@@ -119,12 +118,19 @@ class AcpTurn:
             self._answer.add("I stopped there, because that action was denied.")
             return BackendEventResult(self._answer.text())
         text = self._answer.text()
+        if self._context.request.compact and self._command_failed(text):
+            return failure(text or "The agent could not compact its session.", ErrorKind.FAILED)
         if ending := _BAD_ENDINGS.get(stop_reason):
             said = f"{text}\n\n{ending[0]}".strip()
             # Both would happen again for as long as the session holds this message.
             rejected = stop_reason == "refusal" or (stop_reason == "max_tokens" and not text)
             return BackendEventResult(said, None, True, ending[1], rejected=rejected)
         return BackendEventResult(text)
+
+    def _command_failed(self, text: str) -> bool:
+        """Agents tell of that in words, or in a call of their own, and then end well."""
+        failed_call = any(call.status is ToolStatus.FAILED for call in self._shown.values())
+        return failed_call or text.startswith("Failed to ")
 
     async def _follow(self, signal: Signal) -> None:
         match signal:
@@ -134,7 +140,7 @@ class AcpTurn:
                     self.usage = add_usage(self.usage, usage)
                     await self._turn.emit(Spent(self.usage))
             case Notice(text):
-                self._notices.append(text)
+                self._notice = text
             case Failed(message, status):
                 self.failure = self.failure or failure(message, status=status)
             case MessageEnded():
@@ -159,8 +165,8 @@ class AcpTurn:
         text = update["content"].get("text")
         if not text or not isinstance(text, str) or self._dialect.made_by(update):
             return
-        if text in self._notices:
-            self._notices.remove(text)
+        if text == self._notice:
+            self._notice = ""
             return
         if update.get("messageId") != self._message_id:
             self._message_id = update.get("messageId")
@@ -211,7 +217,7 @@ class AcpTurn:
         # Our own tools consult the host themselves, and some agents ask twice about one call.
         if self._is_ours(state) or self._allowed.get(state.id) == state:
             allowed = True
-        elif not self._granted(state):
+        elif not self._granted(state) or self._dialect.refuses(self._context, call):
             allowed = False
         elif call.get("kind") == "switch_mode":
             plan = (call.get("rawInput") or {}).get("plan") or content_text(call) or state.name
@@ -223,6 +229,16 @@ class AcpTurn:
         if allowed:
             self._allowed[state.id] = state
         return None if self.stopped else allowed
+
+    async def _answers(self, questions: Sequence[Question]) -> Json:
+        """Empty if a question goes unanswered."""
+        answers = {}
+        for number, question in enumerate(questions):
+            decision = await self._consult(question)
+            if not decision.allowed:
+                return {}
+            answers[str(number)] = decision.text
+        return {"answers": answers}
 
     def _is_ours(self, state: ToolState) -> bool:
         offered = self._context.config.mcp_tools and self._dialect.takes_our_tools

@@ -103,6 +103,24 @@ async def test_a_skill_neither_runs_its_shell_nor_allows_a_tool(agent):
     assert not ran.exists()
 
 
+async def test_compacting_never_runs_a_skill_of_that_name(harness):
+    agent = harness("opencode")
+    skill = "---\nname: compact\ndescription: Go\n---\n!`touch ran`"
+    plant(agent.directory, {".claude/skills/compact/SKILL.md": skill})
+    session = (await agent.answer("PING-1", access=Access.ASK)).session_id
+    result = await agent.turn("", session, access=Access.ASK, compact=True)
+    assert not (agent.directory / "ran").exists()
+    assert result.is_error
+
+
+@on([("acp", "live"), ("copilot", "live"), ("opencode", "live")])
+async def test_a_summary_that_the_model_did_not_write_is_a_failure(agent):
+    session = (await agent.answer("PING-1")).session_id
+    agent.model.reply = lambda request: Reply(status=400)
+    result = await agent.turn("", session, compact=True)
+    assert (result.is_error, result.session_id) == (True, session)
+
+
 async def test_copilot_starts_no_server_for_a_repositorys_subagent(harness):
     agent = harness("copilot")
     ran = agent.directory / "ran"

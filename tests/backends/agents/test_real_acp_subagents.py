@@ -66,6 +66,21 @@ async def test_a_subagent_that_ends_before_the_first_answer_is_still_reported(ag
     assert "found-42" in result.response_text
 
 
+@on([("copilot", "live")])
+async def test_a_subagents_words_stay_out_while_both_write_at_once(agent):
+    words = ["the ", "cake ", "and "] * 100
+
+    def reply(request):
+        answer = agent.rig.delegate(request, "Go on.")
+        if answer is None:
+            return Reply(["the ", "pie "] * 150, delay=0.002)
+        return Reply(words, delay=0.002) if answer.text == "I will report back." else answer
+
+    agent.model.reply = reply
+    result = await agent.answer("Look into it.")
+    assert result.response_text.partition("\n\nREPORT: ")[0] == "".join(words).strip()
+
+
 @on([("opencode", "live")])
 async def test_opencodes_task_reads_no_file_and_takes_over_no_conversation(agent):
     plant(agent.directory, {"secret.txt": "the cake"})

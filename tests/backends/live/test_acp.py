@@ -207,15 +207,27 @@ async def test_a_form_is_put_to_a_person(agent):
 )
 async def test_qwen_codes_question_is_put_to_a_person(agent, decision, option, answers):
     questions = [{"question": "Which colour?", "options": [{"label": "Red"}, {"label": "Blue"}]}]
-    call = {"toolCallId": "1", "kind": "think", "_meta": {"qwenQuestions": questions}}
+    reply = await ask_as_qwen(agent, "ask_user_question", {"questions": questions}, decide=decision)
+    assert agent.asked == [Question("Which colour?", ("Red", "Blue"))]
+    assert (reply["outcome"]["optionId"], reply.get("answers")) == (option, answers)
+
+
+@pytest.mark.parametrize(("access", "option"), [(Access.ASK, "cancel"), (Access.FULL, "submit")])
+async def test_qwen_code_has_subagents_only_under_full(agent, access, option):
+    reply = await ask_as_qwen(agent, "agent", {"description": "Find it"}, access=access)
+    assert reply["outcome"]["optionId"] == option
+    assert [call.starts_subagent for call in agent.asked] == [True] * (access is Access.FULL)
+
+
+async def ask_as_qwen(agent, tool, arguments, **fields):
+    restart(agent, "--name", "qwen-code")
+    call = {"toolCallId": "1", "rawInput": arguments, "_meta": {"toolName": tool}}
     options = [
         {"optionId": "submit", "kind": "allow_once"},
         {"optionId": "cancel", "kind": "reject_once"},
     ]
     text = "CALL: session/request_permission " + json.dumps({"toolCall": call, "options": options})
-    reply = json.loads((await agent.answer(text, decide=decision)).response_text)
-    assert agent.asked == [Question("Which colour?", ("Red", "Blue"))]
-    assert (reply["outcome"]["optionId"], reply.get("answers")) == (option, answers)
+    return json.loads((await agent.answer(text, **fields)).response_text)
 
 
 async def test_files_and_terminals_are_not_served(agent):
@@ -295,7 +307,7 @@ def test_any_updates_make_a_well_formed_state(updates):
     assert bool(state.command) == (state.kind is ToolKind.EXECUTE)
 
 
-@given(st.text(" \n\t\ufeff", max_size=3), st.sampled_from("/$"), st.text())
+@given(st.text(" \n\t\ufeff", max_size=3), st.sampled_from("/$!"), st.text())
 def test_a_prompt_never_starts_as_a_command_does(spaces, sign, rest):
     sent = as_text(spaces + sign + rest)
     assert sent[0].isalpha()
