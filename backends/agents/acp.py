@@ -7,7 +7,6 @@ Claude Code's adapter, whose own options hold.
 from __future__ import annotations
 
 import hashlib
-import re
 import shlex
 
 from backends.agents import acp_claude, acp_qwen, claude_environment
@@ -17,7 +16,7 @@ from backends.live.acp import connector
 from backends.live.acp_dialect import Dialect, asking_mode
 from backends.types import Access, BackendAdapterConfig, BackendError, Capabilities, ErrorKind
 
-# These ask only when launched as their own backend launches them. By a word of their name.
+# These ask only when launched as their own backend launches them.
 _BUILT_IN = ("gemini", "opencode", "copilot", "cursor", "codex")
 
 
@@ -54,7 +53,7 @@ def launch(context: Context) -> Launch:
 def dialect_for(name: str) -> Dialect:
     if name.endswith(acp_claude.ADAPTERS):
         return acp_claude.DIALECT
-    backend = next((each for each in _BUILT_IN if each in re.split(r"\W", name.lower())), None)
+    backend = next((each for each in _BUILT_IN if each in name.lower()), None)
 
     def refuse(context: Context) -> Json:
         access = context.request.access

@@ -88,8 +88,8 @@ def _rules_with_nobody_to_ask(context: Context) -> list[str]:
         rules.append(_rule(["invoke_agent"], "allow", _OWN_SUBAGENTS))
         rules.append(_rule(["complete_task"], "allow"))
     for parts in denied_names(context):
-        pieces = [re.escape(piece) for part in parts for piece in part.split("*") if piece]
-        rules.append(_rule("read_file", "deny", ".*".join(pieces)))
+        names = "/.*".join(re.escape(part).replace(r"\*", "[^/]*") for part in parts)
+        rules.append(_rule("read_file", "deny", f'["/]{names}["/]'))
     if denied_names(context):
         rules.append(_rule("grep_search", "deny"))  # it would show the denied files
     return rules

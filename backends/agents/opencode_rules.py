@@ -28,7 +28,9 @@ def permissions(context: Context, granted: str) -> Json:
         narrow["read"] = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.example": "allow"}
         # Our own rules never see these calls. A search would show the denied files.
         for parts in denied_names(context):
-            narrow["read"][f"*{'*'.join(parts)}*"] = "deny"
+            names = "/*".join(parts)
+            anywhere = (names, f"{names}/*", f"*/{names}", f"*/{names}/*")
+            narrow["read"] |= dict.fromkeys(anywhere, "deny")
             narrow.pop("grep", None)
     if offers_subagents(context):
         narrow["task"] = {"*": "deny", READING_SUBAGENT: granted}
@@ -67,4 +69,9 @@ def _project_rules(context: Context) -> Iterator[tuple[str, Json]]:
                 actions = rule if isinstance(rule, dict) else {"*": rule}
                 # A denial of every tool only says that those which follow it are all there is.
                 if "deny" in actions.values() and tool != "*":
-                    yield tool, actions
+                    yield _plain(tool), {_plain(glob): action for glob, action in actions.items()}
+
+
+def _plain(glob: str) -> str:
+    """In our configuration it would replace `{env:NAME}` and `{file:PATH}` with what they name."""
+    return glob.replace("{", "?")

@@ -72,12 +72,14 @@ def denied_names(context: Context) -> list[list[str]]:
     """For an agent that matches paths as the model wrote them: each glob's parts, in order.
 
     They leave out the way to the repository, since a path may be written from inside it.
+    Whatever could mean something in an agent's own settings becomes `*`.
     """
     roots = [f"{folder}/" for folder in folders(context)]
     denied = []
     for glob in denied_reads(context):
         root = next((root for root in roots if glob.startswith(root)), "")
-        denied.append([part for part in glob.removeprefix(root).split("/") if part.strip("*")])
+        plain = re.sub(r"(?:\[.*?\]|[^\w ./@+-])+", "*", glob.removeprefix(root))
+        denied.append([part for part in plain.split("/") if part.strip("*")] or ["*"])
     return denied
 
 

@@ -174,10 +174,12 @@ def test_opencode_gets_a_clouds_credentials_when_it_uses_that_cloud(
 
 def test_opencodes_project_may_narrow_our_rules_and_never_widen_them(tmp_path):
     theirs = {"bash": {"*": "deny", "git *": "allow"}, "edit": "allow", "q*": {"a": "deny"}}
+    theirs["read"] = {"{env:KEY}": "deny"}
     plant(tmp_path, {"opencode.json": {"permission": theirs}, ".git/HEAD": ""})
     request = TurnRequest(prompt="hi", directory=tmp_path, access=Access.ASK)
     launch = opencode.launch_live(Context(BackendAdapterConfig(), request, tmp_path))
     config = json.loads(launch.env["OPENCODE_CONFIG_CONTENT"])
+    assert "{env:" not in launch.env["OPENCODE_CONFIG_CONTENT"]
     for rules in (config["agent"]["threadhand"]["permission"], config["permission"]):
         assert list(rules["bash"].items()) == [("*", "deny"), ("git *", "ask")]
         assert (rules.get("edit"), rules["q*"]) == (None, {"a": "deny"})

@@ -38,11 +38,13 @@ READS = {
 )
 async def test_a_file_that_the_repository_denies_is_not_read(agent):
     work, (tool, key) = agent.directory, READS[agent.name]
-    deny = ["Read(./config/secrets/**)", "Read(*.pem)", "Read(vault)"]
+    deny = ["Read(./config/secrets/**)", "Read(*.pem)", "Read(vault)", "Read(\x7f{file:zzz}[)"]
     private = ["config/secrets/a.txt", "src/a.pem", "src/vault/a.txt"]
-    plant(work, {".claude/settings.json": {"permissions": {"deny": deny}}, "open.txt": "the pie"})
+    plant(
+        work, {".claude/settings.json": {"permissions": {"deny": deny}}, "vaulted.txt": "the pie"}
+    )
     plant(work, dict.fromkeys(private, "the cake is ready"))
-    names = ["open.txt", *private, "src/../config/./secrets/a.txt"]
+    names = ["vaulted.txt", *private, "src/../config/./secrets/a.txt"]
     calls = [*([tool, {key: f"{work}/{name}"}] for name in names), SEARCHES[agent.name]]
     await agent.answer(f"TOOLS: {json.dumps(calls)}", access=Access.READ_ONLY)
     results = agent.model.requests[-1].tool_results

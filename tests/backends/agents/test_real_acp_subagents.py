@@ -66,6 +66,18 @@ async def test_a_subagent_that_ends_before_the_first_answer_is_still_reported(ag
     assert "found-42" in result.response_text
 
 
+@on([("gemini", "live")])
+async def test_gemini_has_subagents_only_where_it_need_not_ask(agent):
+    await agent.answer("PING-1", access=Access.ASK)
+    assert "invoke_agent" not in agent.model.requests[-1].tools
+
+    agent.create(permission_mode="yolo")
+    delegate(agent, "RUN: echo found-$((6 * 7))")
+    assert "found-42" in (await agent.answer("Look into it.")).response_text
+    states = [state.status for state in agent.seen(ToolState) if state.starts_subagent]
+    assert states == [ToolStatus.RUNNING, ToolStatus.DONE]
+
+
 @on([("copilot", "live")])
 async def test_a_subagents_words_stay_out_while_both_write_at_once(agent):
     words = ["the ", "cake ", "and "] * 100
