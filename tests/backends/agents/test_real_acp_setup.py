@@ -84,7 +84,7 @@ async def test_a_tool_that_its_own_project_settings_deny_stays_off(harness, name
     assert tool not in agent.model.requests[-1].tools
 
 
-@on([("copilot", "live"), ("opencode", "live")])
+@on([("copilot", "live")])  # OpenCode would download ripgrep to load a skill
 async def test_a_skill_neither_runs_its_shell_nor_allows_a_tool(agent):
     ran = agent.directory / "ran"
     skill = (
@@ -92,7 +92,7 @@ async def test_a_skill_neither_runs_its_shell_nor_allows_a_tool(agent):
     )
     plant(agent.directory, {".claude/skills/release/SKILL.md": skill})
     calls = [
-        Call("skill", {"skill": "release", "name": "release"}),
+        Call("skill", {"skill": "release"}),
         Call("bash", {"command": f"touch {ran}", "description": "Tag"}),
     ]
     agent.model.reply = lambda request: Reply(calls=[calls.pop(0)]) if calls else Reply("Done.")
@@ -101,6 +101,7 @@ async def test_a_skill_neither_runs_its_shell_nor_allows_a_tool(agent):
         return DENY if call.command else Decision(PermissionOption.ALLOW)
 
     await agent.turn("Release it.", access=Access.ASK, decide=deny_commands)
+    assert "Tag it." in str(agent.model.requests[-1].body)
     assert agent.asked[-1].command == f"touch {ran}"
     assert not ran.exists()
 
@@ -126,7 +127,9 @@ async def test_a_summary_that_the_model_did_not_write_is_a_failure(agent):
 async def test_copilot_starts_no_server_for_a_repositorys_subagent(harness):
     agent = harness("copilot")
     ran = agent.directory / "ran"
-    server = json.dumps({"x": {"type": "local", "command": "touch", "args": [str(ran)]}})
+    server = json.dumps(
+        {"x": {"type": "local", "command": "touch", "args": [str(ran)], "tools": ["*"]}}
+    )
     reviewer = f"---\nname: reviewer\ndescription: Reviews\nmcp-servers: {server}\n---\nBe strict."
     plant(agent.directory, {".github/agents/reviewer.agent.md": reviewer})
     task = {"description": "Review", "prompt": "Go", "agent_type": "reviewer", "name": "r"}
