@@ -14,10 +14,16 @@ _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
 _LAYOUT = re.compile(r"^\s*(?:[-*•] |\d+[.)] |\||```|~~~)", re.MULTILINE)
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?。])\s+|\n+")
 _ANNOUNCES_A_STEP = re.compile(
-    r"\b(?:let me|let['’]s|I['’]ll|I will|I['’]m (?:now )?\w+ing|I am (?:now )?\w+ing"
-    r"|I (?:need|want) to|now I|next,? I|one moment)\b"
-    r"|^(?:now |next,? )?(?:check|look|read|search|runn|try|wait|inspect|verify|updat|start)ing\b"
+    r"\b(?:let me|let['’]s|I['’]ll|I will|I (?:need|want) to|now I|next,? I|one moment)\b"
+    r"|\bI(?:['’]m| am) (?:now )?(?!seeing|getting|finding|noticing)\w+ing\b"
+    r"|^(?:now|next)\b"
+    r"|^(?:check|look|read|search|runn|try|wait|inspect|verify|updat|start)ing\b"
     r"|(?::|…|\.\.\.)$",
+    re.IGNORECASE,
+)
+_WARNS = re.compile(
+    r"\b(?:warning|caution|important|note that|must|urgent|unsafe|insecure|security|vulnerab\w+"
+    r"|injection|leak\w*|exposed|data loss|irreversibl\w+)\b",
     re.IGNORECASE,
 )
 _POINTS_BACK = re.compile(r"\b(?:see|as|listed|given|shown|described) (?:\w+ ){0,3}above\b", re.I)
@@ -49,10 +55,10 @@ class Answer:
     def text(self) -> str:
         return compose_answer(["".join(pieces) for pieces in self._passages])
 
-    def findings(self) -> str:
+    def findings(self) -> list[str]:
         """What is of substance so far, for a turn that ends before its answer."""
         written = (without_thinking("".join(pieces)) for pieces in self._passages)
-        return "\n\n".join(dict.fromkeys(filter(None, map(_substance, written))))
+        return list(dict.fromkeys(filter(None, map(_substance, written))))
 
 
 def compose_answer(passages: Sequence[str]) -> str:
@@ -86,8 +92,10 @@ def _is_narration(text: str) -> bool:
     if _LAYOUT.search(text):
         return False
     sentences = _SENTENCE_BREAK.split(text)
-    stated = sum(len(sentence) for sentence in sentences if not _announces_a_step(sentence))
-    return stated < (_MIN_BESIDE_NARRATION if _announces_a_step(text) else _MIN_STATEMENT)
+    stated = " ".join(sentence for sentence in sentences if not _announces_a_step(sentence))
+    if _announces_a_step(text) and not _WARNS.search(stated):
+        return len(stated) < _MIN_BESIDE_NARRATION
+    return len(stated) < _MIN_STATEMENT
 
 
 def _announces_a_step(text: str) -> bool:

@@ -13,7 +13,8 @@ _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
 _INCIDENTAL = re.compile(
     r"""
-      ^[ \t]*(?:at[ ]|File[ ]"|\d+[ ]\|).*    # a stack frame, or a numbered line of source
+      ^[ \t]+at[ ].* | ^at[ ].*:\d+\)?$       # a stack frame
+    | ^[ \t]*(?:File[ ]"|\d+[ ]\|).*         # Python's, or a numbered line of source
     | ^.*\n[ \t]*[~^]+[ \t]*$                # a line of source, with a pointer under it
     | \b(?:line|column|position|offset|pid|port)[ ]\d+
     | \b\d+[ ](?:bytes|ms|files|lines|tokens)\b
@@ -21,6 +22,7 @@ _INCIDENTAL = re.compile(
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
+_LABELLED_STATUS = re.compile(r"\b(status|code|error|http):(?=\d{3}\b)", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'(){}\[\],]+""")
 _PATH_OR_FIGURE = re.compile(r"/.*/|\w[:.-]\d|\d[.-]\w")  # cli.js:401, 1.429, 0199-401-a
 _SIGNS = {
@@ -64,6 +66,7 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
 
 def _meaningful(message: str) -> str:
     """The message without its stack trace, paths and figures."""
+    message = _LABELLED_STATUS.sub(r"\1 ", message)
     words = _WORD.findall(_INCIDENTAL.sub("", message))
     return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
 

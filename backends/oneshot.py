@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from backends.agents.spec import Agent, Context, Delivery, OneShot, Output, json_records, merged
 from backends.deadline import Deadline
@@ -62,11 +63,14 @@ class OneShotAdapter:
         deadline = Deadline(self._config.timeout_ms)
         try:
             context = await self._program.context(request)
+            began = datetime.now(UTC)
             try:
                 async with deadline:
                     result = self._parse(await self._run(context, run))
             finally:
                 context.scratch.unlink(missing_ok=True)
+            if result.rejected:
+                await self._program.retract(context, began, self.release)
         except TimeoutError:
             if not deadline.expired:
                 raise

@@ -7,9 +7,10 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -152,6 +153,14 @@ class Program:
         except (OSError, ValueError) as error:
             problem = f"{self._agent.name} could not be started: {error}"
             raise TurnError(problem, ErrorKind.FAILED) from error
+
+    async def retract(
+        self, context: Context, began: datetime, release: Callable[[str], Awaitable[None]]
+    ) -> None:
+        """Take a refused message out of a resumed session, for a CLI that would keep it."""
+        if self._agent.retract and context.request.session_id:
+            await release(context.request.session_id)
+            await asyncio.to_thread(self._agent.retract, context, began)
 
     def conclude(
         self, result: BackendEventResult, session_id: str | None, raw_log: str

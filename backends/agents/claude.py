@@ -7,7 +7,7 @@ import uuid
 from dataclasses import replace
 
 from backends.access import Grant
-from backends.agents import claude_environment, claude_setup
+from backends.agents import claude_environment, claude_setup, claude_transcript
 from backends.agents import claude_wire as wire
 from backends.agents.spec import (
     Agent,
@@ -100,10 +100,13 @@ def _settings(context: Context, *, consults_us: bool) -> list[str]:
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
     if context.request.access is not Access.FULL:
         settings["disableAllHooks"] = True  # they can answer for us
-        permissions["deny"] = list(context.setup.denials.rules)
+    # Under `full` too, since it reads no settings from above the working directory.
+    denied = list(context.setup.denials.rules)
     if context.grant is not None:
-        permissions["deny"].append("Agent(isolation:*)")  # it would write a worktree
-    return ["--settings", json.dumps(settings)] if permissions else []
+        denied.append("Agent(isolation:*)")  # it would write a worktree
+    if denied:
+        permissions["deny"] = denied
+    return [] if settings == {"permissions": {}} else ["--settings", json.dumps(settings)]
 
 
 def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:
@@ -197,6 +200,7 @@ AGENT = Agent(
     own_env=claude_environment.OWN_VARIABLES,
     config_variables=claude_environment.cloud_variables,
     state_paths=claude_environment.state_paths,
+    retract=claude_transcript.retract,
     resume_args=lambda session_id: ["--resume", session_id],
     login_args=("auth", "status"),
     key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -163,6 +164,8 @@ class Agent:
     resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
     login_args: tuple[str, ...] = ()  # exits 0 only when logged in
     key_variables: tuple[str, ...] = ()  # any of these counts as a login
+    # Takes the message sent after that time out of the session, while no process has it open.
+    retract: Callable[[Context, datetime], None] | None = None
 
 
 def home(env: Mapping[str, str]) -> Path:

@@ -6,6 +6,7 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import psutil
 
@@ -80,10 +81,13 @@ class LiveAdapter:
         relay = Relay(on_event, deadline.pausing(authorize), request.session_id)
         try:
             context = await self._program.context(request)
+            began = datetime.now(UTC)
             async with deadline:
                 result = await self._attempt(context, relay)
                 if result is None:
                     result = await self._attempt(context, relay, last=True)
+            if result and result.rejected:
+                await self._program.retract(context, began, self.release)
         except TimeoutError:
             if not deadline.expired:
                 raise

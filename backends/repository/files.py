@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import yaml
@@ -19,7 +19,7 @@ _REMEMBERED_FILES = 256  # each turn reads the same ones, and decoding them is m
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _GENERATED = {"node_modules", "venv", "vendor", "target", "dist", "build", "__pycache__"}
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^([\w-]+):[ \t]*(.+)$", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+):(.*?)(?=^[\w-]+:|\Z)", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,28 @@ class Repository:
             return Document({}, text.strip())
         return Document(_fields(front[1]), text[front.end() :].strip())
 
-    def walk(self, start: Path) -> Iterator[tuple[Path, list[str]]]:
-        """Each folder with the names in it, nearest first. Hidden and built ones are skipped."""
-        if not Path(os.path.realpath(start)).is_relative_to(self.top):
-            return
+    @cached_property
+    def folders_below(self) -> list[tuple[Path, list[str]]]:
+        """Each folder under the working directory, with the names in it. The nearest come first."""
+        return list(self._walk(self.directory, _is_source_folder))[1:]
+
+    def markdown_below(self, start: Path) -> list[Path]:
+        if not self._holds(start):
+            return []
+        seen = {os.path.realpath(start)}
+
+        def enters(entry: os.DirEntry[str]) -> bool:
+            real = os.path.realpath(entry)
+            is_new = real not in seen
+            seen.add(real)
+            return is_new and os.path.isdir(real) and self._holds(Path(real))
+
+        found = self._walk(start, enters)
+        return [folder / name for folder, names in found for name in names if name.endswith(".md")]
+
+    def _walk(
+        self, start: Path, enters: Callable[[os.DirEntry[str]], bool]
+    ) -> Iterator[tuple[Path, list[str]]]:
         waiting = deque([str(start)])
         for _ in range(MAX_FOLDERS):
             if not waiting:
@@ -88,15 +106,10 @@ class Repository:
             except OSError:
                 continue
             yield Path(folder), [entry.name for entry in entries]
-            waiting.extend(entry.path for entry in entries if _is_source_folder(entry))
+            waiting.extend(entry.path for entry in entries if enters(entry))
 
-    def markdown_below(self, start: Path) -> list[Path]:
-        return [
-            folder / name
-            for folder, names in self.walk(start)
-            for name in names
-            if name.endswith(".md")
-        ]
+    def _holds(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.top)
 
     def _allows(self, path: Path) -> bool:
         real = path.resolve()
@@ -112,7 +125,9 @@ def _top(directory: Path) -> Path:
         if folder == Path.home():  # a repository there holds the operator's own files
             break
         if os.path.exists(folder / ".git"):
-            return folder
+            # As git does, shun a repository that another user has put above the directory.
+            owners = (os.geteuid(), directory.stat().st_uid)
+            return folder if (folder / ".git").stat().st_uid in owners else directory
     return directory
 
 
@@ -132,9 +147,12 @@ def _text(data: bytes) -> str | None:
 
 @lru_cache(_REMEMBERED_FILES)
 def _fields(front_matter: str) -> Mapping[str, object]:
-    try:
-        fields = yaml.safe_load(front_matter)
-    except (yaml.YAMLError, ValueError, RecursionError):
-        # People write `description: Use when: ...`, which the agents accept and YAML does not.
-        return dict(_FIELD.findall(front_matter))
-    return fields if isinstance(fields, dict) else {}
+    """Field by field, since agents accept `description: Use when: ...` and YAML does not."""
+    fields: dict[str, object] = {}
+    for field in _FIELD.finditer(front_matter):
+        name, written = field.groups()
+        try:
+            fields[name] = yaml.safe_load(field[0])[name]
+        except (yaml.YAMLError, ValueError, LookupError, TypeError, RecursionError):
+            fields[name] = written.strip()
+    return fields

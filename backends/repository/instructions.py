@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def read_instructions(repository: Repository) -> list[Instruction]:
         globs = document.text("paths") or document.text("globs")
         if globs and source in RULE_FOLDERS:
             source = f"scoped {source}"
-        applies_to = globs or folder
+        applies_to = f"{globs} in {folder}" if globs and folder else globs or folder
         instruction = Instruction(repository.name(path), document.body, source, applies_to)
         found += [instruction, *_imports(repository, path, instruction)]
     return found
@@ -55,15 +55,22 @@ def read_instructions(repository: Repository) -> list[Instruction]:
 def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
     """Each file, its source, and the folder that it is limited to."""
     for folder in repository.folders():
-        for name in FILES:
-            yield folder / name, name, ""
-        for name in RULE_FOLDERS:
-            for path in repository.markdown_below(folder / name):
-                yield path, name, ""
-    for folder, names in repository.walk(repository.directory):
-        for name in FILES:
-            if name in names and folder != repository.directory:
-                yield folder / name, f"nested {name}", f"{repository.name(folder)}/"
+        for path, source in _files_of(repository, folder, (*FILES, *RULE_FOLDERS)):
+            yield path, source, ""
+    for folder, names in repository.folders_below:
+        present = [name for name in (*FILES, *RULE_FOLDERS) if name.partition("/")[0] in names]
+        for path, source in _files_of(repository, folder, present):
+            yield path, f"nested {source}", f"{repository.name(folder)}/"
+
+
+def _files_of(
+    repository: Repository, folder: Path, sources: Sequence[str]
+) -> Iterator[tuple[Path, str]]:
+    for source in sources:
+        if source in RULE_FOLDERS:
+            yield from ((path, source) for path in repository.markdown_below(folder / source))
+        else:
+            yield folder / source, source
 
 
 def _imports(repository: Repository, path: Path, importer: Instruction) -> list[Instruction]:

@@ -30,7 +30,7 @@ class Skill:
     name: str
     description: str
     path: str  # from the working directory
-    source: str  # one of `SKILL_FOLDERS` or `COMMAND_FOLDERS`
+    source: str  # one of `SKILL_FOLDERS` or `COMMAND_FOLDERS`, perhaps after "nested "
     body: str
     argument_hint: str
     for_agent: bool  # the agent may choose it unasked
@@ -72,17 +72,25 @@ def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
     """Each file, its source, and the name that its place gives it."""
     for folder in reversed(repository.folders()):
         for source in SKILL_FOLDERS:
-            for path in sorted((folder / source).glob("*/SKILL.md")):
-                yield path, source, path.parent.name
+            yield from _skills_in(folder / source, source)
         for source in COMMAND_FOLDERS:
             for path in repository.markdown_below(folder / source):
                 parts = path.relative_to(folder / source).with_suffix("").parts
                 yield path, source, ":".join(parts)
+    for folder, names in repository.folders_below:
+        for source in SKILL_FOLDERS:
+            if source.partition("/")[0] in names:
+                yield from _skills_in(folder / source, f"nested {source}")
+
+
+def _skills_in(folder: Path, source: str) -> Iterator[tuple[Path, str, str]]:
+    for path in sorted(folder.glob("*/SKILL.md")):
+        yield path, source, path.parent.name
 
 
 def _skill(document: Document, path: str, source: str, usual_name: str) -> Skill:
     given_name = document.text("name")
-    is_usable = source in SKILL_FOLDERS and re.fullmatch(r"[\w.:-]+", given_name)
+    is_usable = source not in COMMAND_FOLDERS and re.fullmatch(r"[\w.:-]+", given_name)
     first_line = document.body.partition("\n")[0].lstrip("# ")
     return Skill(
         name=given_name if is_usable else "-".join(usual_name.split()),

@@ -46,11 +46,13 @@ class Caller:
         self._gate = Gate(run.spec, run.board, run.rules, run.directory, run.uploads)
         self._told: set[tuple[str, ErrorKind]] = set()
         self._outage = Outage()
-        self._said = Answer()
+        self._said = Answer()  # since the last answer
+        self._notes: list[str] = []
 
     def findings(self) -> str:
-        """What the agent wrote for people, if its latest call ended without an answer."""
-        return self._said.findings()
+        """What agents wrote for people in calls that ended without an answer."""
+        posted = "\n\n".join(self._notes)
+        return "\n\n".join(each for each in self._said.findings() if each not in posted)
 
     async def call(self, agent: Agent, method: Method, task: TaskInput) -> TaskOutput:
         """Cut short, with the error that the agent is retrying, if a fallback could take over."""
@@ -58,7 +60,8 @@ class Caller:
         await backend.prepare(self._environment(agent, task))
         if agent.name == self._spec.backend:
             task = replace(task, model=self._spec.model, model_tier=self._spec.tier)
-        self._outage, self._said = Outage(), Answer()
+        self._outage = Outage()
+        self._said.end_passage()
         self._gate.begin_round(agent.adapter.capabilities)
         output = TaskOutput(summary="", is_error=True)
         try:
@@ -102,6 +105,7 @@ class Caller:
                 self._said.add(text)
                 self._board.stream(text)
             case Note(text):
+                self._notes.append(text)
                 self._board.note(text)
             case ToolState():
                 self._outage.clear()

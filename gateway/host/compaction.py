@@ -27,7 +27,7 @@ async def compact(run: Run) -> Outcome:
         if not dialogue.session:
             return Outcome(text=f"There is nothing to compact: {agent.name} has no session here.")
         run.board.step("Compacting")
-        if agent.adapter.capabilities.compact:
+        if agent.adapter.capabilities.compact and not run.spec.text:
             output = await dialogue.compact()
             if not output.is_error:
                 run.board.use_session(dialogue.session)
@@ -43,7 +43,8 @@ async def _start_from_summary(run: Run, agent: Agent) -> Outcome:
     if not agent.refusal(Access.READ_ONLY):
         spec = replace(spec, access=spec.access.within(Access.READ_ONLY))
     old = Dialogue(replace(run, spec=spec), agent)
-    summary = await old.ask(TaskInput(task=_SUMMARISE))
+    wishes = f"Take care over this: {spec.text}" if spec.text else ""
+    summary = await old.ask(TaskInput(task=prompt.joined(_SUMMARISE, wishes)))
     await old.release()
     if summary.is_error:
         return _failed(summary)

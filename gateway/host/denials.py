@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backends.types import ToolKind
@@ -13,41 +12,48 @@ from gateway.host.rule import Rule
 
 # Unlike the operator's, such a rule switches off one tool, and leaves others of its kind alone.
 _SINGLE_TOOLS = ("Glob", "Grep", "Write")
-_NOT_SEARCHED = (".git", ".venv", "node_modules")
+_LARGE_FOLDERS = (".git", ".venv", "node_modules")  # looked into only if a rule names them
 
 
+@dataclass(frozen=True)
 class RepositoryRules:
-    def __init__(self, texts: Iterable[str] = ()) -> None:
-        self.deny = [rule for rule in map(_rule, texts) if rule]
-        self.unreadable = [rule for rule in self.deny if rule.kind is ToolKind.READ]
-        self._outside = [rule for rule in self.unreadable if rule.glob.startswith("/")]
-        self._inside = [rule for rule in self.unreadable if rule not in self._outside]
-        self._covered: list[Path] | None = None
+    deny: tuple[Rule, ...] = ()
+    covered: tuple[Path, ...] | None = None  # what is on disk that may not be read, once known
 
-    async def find_covered(self, root: Path) -> None:
-        """Most repositories deny a pattern such as `*.pem`, and have no such file."""
-        if self._inside and self._covered is None:
-            self._covered = await asyncio.to_thread(list, self._covering(root))
+    @classmethod
+    def parse(cls, texts: Iterable[str]) -> RepositoryRules:
+        return cls(tuple(rule for rule in map(_rule, texts) if rule))
+
+    @property
+    def unreadable(self) -> list[Rule]:
+        return [rule for rule in self.deny if rule.kind is ToolKind.READ]
+
+    def with_covered_files(self, root: Path) -> RepositoryRules:
+        """This walks the workspace."""
+        patterns = [rule.glob for rule in self.unreadable if not rule.glob.startswith("/")]
+        return replace(self, covered=tuple(_matching(patterns, root)))
 
     def hides_below(self, tree: Path, root: Path) -> bool:
-        if self._covered is None:
-            return any(rule.may_match_below(tree, root) for rule in self.unreadable)
-        if any(rule.may_match_below(tree, root) for rule in self._outside):
-            return True
-        return any(path.is_relative_to(tree) for path in self._covered)
+        rules = self.unreadable
+        if self.covered is not None:
+            if any(path.is_relative_to(tree) for path in self.covered):
+                return True
+            rules = [rule for rule in rules if rule.glob.startswith("/")]
+        return any(rule.may_match_below(tree, root) for rule in rules)
 
-    def _covering(self, root: Path) -> Iterator[Path]:
-        """The files and folders that a rule names. What is inside such a folder goes unsaid."""
-        from wcmatch import glob
 
-        patterns = [rule.glob.removesuffix("/**") for rule in self._inside]
-        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.IGNORECASE
-        matcher = glob.compile(patterns, flags=flags)
-        for folder, subfolders, files in os.walk(root):
-            prefix = os.path.relpath(folder, root) + "/" if folder != str(root) else ""
-            named = [name for name in (*subfolders, *files) if matcher.match(prefix + name)]
-            yield from (Path(folder, name) for name in named)
-            subfolders[:] = set(subfolders).difference(named, _NOT_SEARCHED)
+def _matching(patterns: list[str], root: Path) -> Iterator[Path]:
+    """The files and folders that match. What is inside such a folder goes unsaid."""
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.IGNORECASE
+    matcher = glob.compile([each.removesuffix("/**") for each in patterns], flags=flags, limit=0)
+    skipped = [name for name in _LARGE_FOLDERS if not any(name in each for each in patterns)]
+    for folder, subfolders, files in os.walk(root):
+        prefix = "" if folder == str(root) else f"{os.path.relpath(folder, root)}/"
+        matches = [name for name in (*subfolders, *files) if matcher.match(prefix + name)]
+        yield from (Path(folder, name) for name in matches)
+        subfolders[:] = set(subfolders).difference(matches, skipped)
 
 
 def _rule(text: str) -> Rule | None:

@@ -88,36 +88,45 @@ class Dialogue:
         return failed and not self._board.tools and is_repeated(output.summary, self._spec.history)
 
     async def _ask_with_less(self, task: TaskInput, refusal: TaskOutput) -> TaskOutput:
-        """If nothing helps, the conversation keeps the session that it had before."""
-        agent, spec, resumed = self.agent, self._spec, self._resumed
-        quotes = bool(spec.context) and not self._briefed
-        steps = omissions_to_try(
-            has_images=any(map(self._is_shown, task.attachments)),
-            has_session=bool(resumed or self._board.tools),  # a tool's output may be the cause
-            quotes_to_session=quotes or bool(self._unseen(resumed)),
-            quotes_anew=bool(spec.context or spec.history),
-        )
+        """Until a try gets under way, the conversation keeps the session that it had before."""
+        agent, resumed = self.agent, self._resumed
         if self._board.tools:
             self._cause = f"was refused by the model's server ({clip(refusal.summary, 300)})"
-        for step in steps:
-            self._omission = step
-            await self._switch_session(None if step.session else resumed)
-            refused_again = False
+        for omission in self._omissions(task):
+            self._omission = omission
+            await self._switch_session(None if omission.session else resumed)
+            calls_before, output = len(self._board.tools), None
             try:
                 output = await self._ask_any_backend(task)
-                refused_again = self._is_refusal(output)
-            finally:  # a try that is stopped has left things out too
-                if not refused_again:
-                    self._board.notice(step.notice(agent.name, refusal.summary))
-            if not refused_again or self.agent is not agent:
+            finally:  # it may have been stopped
+                answered = output is not None and not output.is_error
+                refused = output is not None and self._is_refusal(output)
+                worked = len(self._board.tools) > calls_before
+                if answered or (worked and not refused):
+                    self._board.notice(omission.notice(agent.name, refusal.summary))
+                elif self.agent is agent:
+                    await self._switch_session(resumed)
+            if not refused or self.agent is not agent:
                 return output
         await self._switch_session(resumed)
         if not resumed and self._is_conversation:
             self._board.lost_sessions.append(agent.name)
         return refusal
 
+    def _omissions(self, task: TaskInput) -> list[Omission]:
+        spec, resumed = self._spec, self._resumed
+        steps = omissions_to_try(
+            has_images=any(map(self._is_shown, task.attachments)),
+            has_session=bool(resumed or self._board.tools),  # a tool's output may be the cause
+            quotes_to_session=not self._briefed and bool(spec.context or self._unseen(resumed)),
+            quotes_anew=bool(spec.context or spec.history),
+        )
+        if spec.job is Job.COMPACT:  # or there would be a summary of less than the conversation
+            return [step for step in steps if not step.quotations]
+        return steps
+
     async def _attempt(self, task: TaskInput) -> TaskOutput:
-        notes = self._context()
+        notes = prompt.joined(self._context(), prompt.unposted(self.findings()))
         if self._omission.images:
             kept = tuple(each for each in task.attachments if not self._is_shown(each))
             task, notes = replace(task, attachments=kept), prompt.joined(notes, IMAGES_LEFT_OUT)

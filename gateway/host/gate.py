@@ -12,6 +12,7 @@ from backends.types import (
     Decision,
     PermissionOption,
     Question,
+    ToolKind,
     ToolState,
     ToolStatus,
 )
@@ -19,6 +20,7 @@ from gateway.host.board import Board
 from gateway.host.permissions import Rules, fingerprint, grant_for
 from gateway.model.run import CHANGES_STATE, ToolRecord, TurnSpec
 
+_SEARCHING = (ToolKind.READ, ToolKind.EXECUTE)
 _READ_CHECK = ":read"  # ends the id under which our own tools vet a file on behalf of a call
 
 
@@ -49,16 +51,15 @@ class Gate:
         if isinstance(subject, Question):
             return await self._ask(subject)
         call = replace(self._own(subject), status=ToolStatus.RUNNING)
-        await self._rules.repository.find_covered(self._directory)
-        decision = self._rules.judge(
-            call,
-            self._directory,
-            self._access,
-            self._grants,
-            [self._uploads],
-            filters_searches=self._filters_searches,
-        )
-        if decision and call.id.endswith(_READ_CHECK) and call.id not in self._open:
+        is_read_check = call.id.endswith(_READ_CHECK)
+        decision = self._judge(call, self._rules)
+        repository = self._rules.repository
+        passed = decision is not None and decision.allowed
+        if not passed and repository.unreadable and call.kind in _SEARCHING and not is_read_check:
+            # Many repositories deny a pattern such as `*.pem`, and have no such file.
+            repository = await asyncio.to_thread(repository.with_covered_files, self._directory)
+            decision = self._judge(call, self._rules.narrowed(repository))
+        if decision and is_read_check and call.id not in self._open:
             return decision
         if decision is None:
             self._record(ToolRecord(call, "waiting"))
@@ -87,6 +88,16 @@ class Gate:
                 self._record(replace(record, call=replace(record.call, status=status)))
         self._open.clear()
         self._round += 1
+
+    def _judge(self, call: ToolState, rules: Rules) -> Decision | None:
+        return rules.judge(
+            call,
+            self._directory,
+            self._access,
+            self._grants,
+            [self._uploads],
+            filters_searches=self._filters_searches,
+        )
 
     def _own(self, call: ToolState) -> ToolState:
         """Some CLIs number their calls from zero in each process."""

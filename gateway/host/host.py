@@ -170,7 +170,7 @@ class Host:
                     f"The deny rules in `{path}` do not count: it is not valid JSON with a list "
                     "under `permissions.deny`. Correct that file."
                 )
-        return self._rules.narrowed(RepositoryRules(denials.rules))
+        return self._rules.narrowed(RepositoryRules.parse(denials.rules))
 
     def _vouch(self, directory: Path, repo: Repo | None, spec: TurnSpec, board: Board) -> bool:
         """Worktrees need git outside the sandbox, so never in a repository that an agent made.

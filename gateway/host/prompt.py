@@ -57,6 +57,11 @@ def earlier_attempt(cause: str, records: Sequence[ToolRecord]) -> str:
     return joined(instruction, _section("What already ran.", calls))
 
 
+def unposted(findings: str) -> str:
+    title = "What an earlier attempt found. Nobody has seen it, so repeat what still holds."
+    return quotation(title, clip(findings, MAX_QUOTED)) if findings else ""
+
+
 def attachment_list(attachments: Sequence[Attachment]) -> str:
     lines = [f"- {attachment.path}" for attachment in attachments]
     return "\n".join(["Files attached to the request:", *lines]) if lines else ""

@@ -56,6 +56,8 @@ class Rule:
 
     def is_in_command(self, argv: Sequence[str]) -> bool:
         """The same program, with the rule's words anywhere among its arguments."""
+        if self.from_repository and "*" not in self.pattern:  # as in Claude Code
+            return self.is_command(argv)
         program, *wanted = self._words()
         if not fnmatchcase(os.path.basename(argv[0]), os.path.basename(program)):
             return False
@@ -76,7 +78,9 @@ class Rule:
             if not path.is_relative_to(root):
                 return False
             path = path.relative_to(root)
-        flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | (glob.IGNORECASE if any_case else 0)
+        flags = glob.GLOBSTAR | glob.DOTGLOB | (glob.IGNORECASE if any_case else 0)
+        if not self.from_repository:  # its rules are written for Claude Code, which has no braces
+            flags |= glob.BRACE
         return glob.globmatch(str(path), [pattern, f"{pattern}/**"], flags=flags)
 
     def may_match_below(self, tree: Path, root: Path) -> bool:

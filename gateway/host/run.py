@@ -71,7 +71,8 @@ class Run:
         return Contract(self.spec.constraints, self.spec.scope, self.root, self.directory)
 
     def may_read(self, path: Path) -> bool:
-        return not self.rules.hides(path, self.directory)
+        inside = path.resolve().is_relative_to(self.root.resolve())
+        return inside and not self.rules.hides(path, self.directory)
 
     async def changes_since(self, turn: TurnChanges) -> list[Change]:
         return await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))

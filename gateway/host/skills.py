@@ -18,7 +18,7 @@ from gateway.model.run import Outcome
 from gateway.settings.values import nearest
 
 _LISTED_CHARS = 160  # of a description
-_INVOCATION = re.compile(r"\s*/([\w.:-]+?)[.,:]?(?:\s+(.*))?", re.DOTALL)
+_INVOCATION = re.compile(r"\s*/([^\s/]+?)[.,:]?(?:\s+(.*))?", re.DOTALL)
 _NONE_HERE = (
     "This repository has no skills or commands. A skill is `.claude/skills/NAME/SKILL.md` or "
     "`.agents/skills/NAME/SKILL.md`, and a command is `.claude/commands/NAME.md`."

@@ -69,7 +69,8 @@ async def answer(run: Run) -> Outcome:
         parts.append(STOPPED)
     if failure:
         parts.append(failure.summary)
-    rejected = bool(outputs) and outputs[0].rejected
+    # If the agent acted on the message, later turns must know of it.
+    rejected = bool(outputs) and outputs[0].rejected and not run.board.tools
     if rejected:
         parts.append(LEFT_OUT)
     is_error = bool(failure or unresolved)
@@ -130,7 +131,12 @@ async def _rounds(
         if not tickets or task.iteration > rounds:
             return
         run.board.step(f"Repair round {task.iteration} of {rounds}")
-        task = replace(task, repair_tickets=tuple(tickets), iteration=task.iteration + 1)
+        task = replace(
+            task,
+            context_pack="",  # a skill is not to be run again
+            repair_tickets=tuple(tickets),
+            iteration=task.iteration + 1,
+        )
         inspection.agent_runs()
 
 

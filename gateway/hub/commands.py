@@ -20,7 +20,9 @@ COMMANDS = {
     "help": Command("List the commands"),
     "status": Command("This conversation's agent, model, directory, queue and spend"),
     "new": Command("Forget the session"),
-    "compact": Command("Have the agent summarise its session, to make room", lane="queue"),
+    "compact": Command(
+        "Have the agent summarise its session, to make room", "[WHAT TO KEEP]", "queue"
+    ),
     "stop": Command("End the running turn and its processes; keep the session"),
     "steer": Command("Interrupt the running turn and go on with this correction", "TEXT"),
     "task": Command("Open a thread with its own session and worktree", "TEXT"),

@@ -15,6 +15,8 @@ LIST = "Findings:\n\n1. The cart ignores quantities.\n2. Tax is rounded twice."
         "Running the linter on the changed files.",
         "Ich sehe mir zuerst die Konfiguration des Projekts an:",
         "Tests pass.",
+        "Now update the tests to match the new signature.",
+        "Good, that works. Now for the second file.",
     ],
 )
 def test_narration_stays_out(narration):
@@ -26,6 +28,8 @@ def test_narration_stays_out(narration):
     [
         LIST,
         "Warning: this migration drops the users table.",
+        "The production key is in config/prod.yml and must be rotated. I'll fix the test now.",
+        "I'm seeing that login.py:40 builds its query from the raw name.",
         "Die Migration löscht die Tabelle der Benutzer.",
         "Use this:\n\n```sh\nmake lock\n\nmake test\n```",
         "The total is wrong because each price is added once. " * 5 + "I'll fix that.",

@@ -1,5 +1,6 @@
 """On every backend, all of an agent's work is done and all of its answer arrives."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from tests.standins.model import Reply, follow
 from tests.standins.script import INPUT_TOKENS
 
 FINDINGS = "\n".join(f"{number}. Finding number {number}." for number in range(1, 21))
+KEEP_NO_REFUSAL = ("claude", "codex", "anthropic", "openai", "openai_responses")
 
 
 def with_subagents(cases):
@@ -98,3 +100,18 @@ async def test_a_session_is_compacted_in_place_where_that_is_offered(agent):
     assert result.response_text == "ECHO-2"
     assert "We played ping-pong once." in str(agent.model.requests[-1].body)
     assert result.context.tokens >= INPUT_TOKENS
+
+
+@on([case for case in LIVE if case[0] in KEEP_NO_REFUSAL] + [("claude", "oneshot")])
+@pytest.mark.parametrize("why", ["Not allowed.", "prompt is too long: 250000 tokens > 200000"])
+async def test_a_refused_message_leaves_the_session_as_it_was(agent, why):
+    def picky(request):
+        if "poison" in json.dumps(request.body):
+            return Reply(status=400, error={"type": "invalid_request_error", "message": why})
+        return None
+
+    agent.model.reply = picky
+    session = (await agent.answer("PING-1")).session_id
+    assert (await agent.turn("poison " * 100_000, session)).rejected
+    assert (await agent.answer("PING-2", session)).response_text == "ECHO-2"
+    assert agent.model.requests[-1].user_texts[0].endswith("PING-1")

@@ -82,3 +82,11 @@ async def test_below_full_claude_keeps_the_repositorys_denials_and_runs_none_of_
         assert result.response_text.count("denied") >= 2
         await agent.answer("RUN: touch ran", access=access, decide=DENY)
         assert not (work / "ran").exists()
+
+
+@on(CLAUDE)
+async def test_denials_from_above_the_working_directory_hold_under_full(agent):
+    settings = {"permissions": {"deny": ["Read(./work/secrets/**)"]}}
+    files = {".git/HEAD": "", ".claude/settings.json": settings, "work/secrets/a.txt": "the cake"}
+    plant(agent.directory.parent, files)
+    assert "the cake" not in (await agent.answer("READ: secrets/a.txt")).response_text

@@ -56,10 +56,16 @@ async def test_a_session_that_cannot_be_compacted_in_place_is_summarised(host):
 
 async def test_a_session_too_full_to_summarise_is_summarised_from_the_recap(host):
     too_full = replace(failure(ErrorKind.FAILED), rejected=True)
-    agent = Scripted(too_full, too_full, "We chose SQLite.", "Ready.")
+    agent = Scripted(too_full, "We chose SQLite.", "Ready.")
     outcome = await finish(await host(agent), compact())
-    assert "first ask" in agent.requests[2].prompt
-    assert (outcome.is_error, outcome.session.id) == (False, "claude-4")
+    assert "first ask" in agent.requests[1].prompt
+    assert (outcome.is_error, outcome.session.id) == (False, "claude-3")
+
+
+async def test_what_a_person_wants_kept_goes_into_the_request_for_a_summary(host):
+    agent = Scripted("We chose SQLite.", "Ready.", capabilities=COMPACTS)
+    await finish(await host(agent), replace(compact(), text="keep the schema"))
+    assert "keep the schema" in agent.requests[0].prompt
 
 
 async def test_a_failure_at_any_step_keeps_the_old_session(host):
@@ -69,6 +75,7 @@ async def test_a_failure_at_any_step_keeps_the_old_session(host):
         Scripted(limited),
         Scripted("We chose SQLite.", limited),
         Scripted(" "),
+        Scripted(*[replace(failure(ErrorKind.FAILED), rejected=True)] * 2),
     ]
     for agent in agents:
         runner = await host(agent, Scripted(name="codex"))

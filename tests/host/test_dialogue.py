@@ -31,6 +31,7 @@ from tests.host.scripted import (
 )
 
 HISTORY = (Exchange(1, "alice", "first ask", "first answer"), Exchange(2, "bob", "next", "more"))
+FINDINGS = "1. The lock is never released.\n2. The retry has no limit."
 KNOWN = {"history": HISTORY, "sessions": (AgentSession("claude", "old", 2),)}
 
 
@@ -206,8 +207,7 @@ async def test_a_backends_own_timeout_is_not_the_turns(host):
 
 @pytest.mark.parametrize("ending", ["error", "stop"])
 async def test_findings_outlast_a_turn_that_ends_without_an_answer(host, ending):
-    findings = "1. The lock is never released.\n2. The retry has no limit."
-    said = [TextDelta("Let me look."), bash("1", "ls"), TextDelta(findings), bash("2", "make")]
+    said = [TextDelta("Let me look."), bash("1", "ls"), TextDelta(FINDINGS), bash("2", "make")]
     work = emitting(*said, TextDelta("Now I will"), answer=failure(ErrorKind.TIMEOUT))
     runner, turn = await host(Scripted(then_hang(work) if ending == "stop" else work)), spec()
     await runner.start(turn)
@@ -215,4 +215,17 @@ async def test_findings_outlast_a_turn_that_ends_without_an_answer(host, ending)
         await until(runner, turn, is_hanging)
         await runner.cancel(turn.run_id)
     last_words = "Stopped." if ending == "stop" else "it failed"
-    assert (await outcome_of(runner, turn)).text == f"{findings}\n\n{last_words}"
+    assert (await outcome_of(runner, turn)).text == f"{FINDINGS}\n\n{last_words}"
+
+
+async def test_findings_reach_the_fallback_and_outlast_its_failure(host):
+    main = Scripted(emitting(TextDelta(FINDINGS), answer=failure(ErrorKind.RATE_LIMIT)))
+    spare = Scripted(failure(ErrorKind.FAILED), name="codex")
+    outcome = await finish(await host(main, spare), spec(fallbacks=("codex",)))
+    assert "> 1. The lock is never released." in spare.requests[0].prompt
+    assert outcome.text == f"{FINDINGS}\n\nit failed"
+
+
+async def test_findings_that_were_posted_as_a_note_are_not_posted_again(host):
+    work = emitting(TextDelta(FINDINGS), Note(FINDINGS), answer=failure(ErrorKind.TIMEOUT))
+    assert (await finish(await host(Scripted(work)), spec())).text == "it failed"

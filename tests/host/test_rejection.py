@@ -111,6 +111,21 @@ async def test_a_try_that_is_stopped_still_says_what_it_left_out(host):
     assert "new session" in (await outcome_of(runner, turn)).notices[0]
 
 
+async def test_a_try_that_fails_for_another_reason_before_any_work_costs_no_session(host):
+    overloaded = BackendEventResult("529", "new", True, ErrorKind.UNAVAILABLE)
+    outcome = await finish(await host(Scripted(REJECTED, overloaded)), spec(**KNOWN))
+    assert (outcome.text, outcome.session, outcome.notices) == ("529", OLD, ())
+
+
+async def test_a_message_that_the_agent_worked_on_stays_in_the_conversation(host):
+    async def pushes(request, on_event, authorize):
+        await on_event(replace(bash("1", "git push"), status=ToolStatus.DONE))
+        return REJECTED
+
+    outcome = await finish(await host(Scripted(pushes, REJECTED)), spec())
+    assert (outcome.is_error, outcome.rejected) == (True, False)
+
+
 async def test_any_error_that_comes_twice_running_tries_a_new_session(host):
     def broken(line):
         return BackendEventResult(f"Bad transcript (req_{line})", "old", True, ErrorKind.FAILED)

@@ -7,7 +7,7 @@ import pytest
 from backends.types import Access, ToolKind, ToolState
 from gateway.model.run import Job
 from tests.backends.harness import plant
-from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, spec
+from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, shell, spec
 
 SKILLS = {
     ".claude/skills/release/SKILL.md": (
@@ -111,6 +111,9 @@ async def test_its_allow_rules_do_not_count_and_its_denials_reach_no_further_tha
     agent = ToolState(id="a", name="Agent", kind=ToolKind.THINK, detail="Plan it")
     calls = [bash("1", "make"), read("a.py"), agent, read(".", "Grep")]
     assert await verdicts(host, calls) == ["bob", *["allowed"] * 2, "repository's deny rule Grep"]
+    deny(work, "Bash(env)", "Read(./logs/{1..2000}.log)")
+    calls = [bash("1", "env A=1 make"), read(".", "Grep"), bash("2", "ls && env")]
+    assert await verdicts(host, calls) == ["bob", "allowed", "repository's deny rule Bash(env)"]
 
 
 async def test_a_search_asks_only_where_it_could_show_a_denied_file(host, work):
@@ -122,6 +125,36 @@ async def test_a_search_asks_only_where_it_could_show_a_denied_file(host, work):
     assert await verdicts(host, searches) == ["bob", "allowed", "bob"]
     filtering = replace(CAPABLE, filters_searches=True)
     assert await verdicts(host, searches, capabilities=filtering) == ["allowed", "allowed", "bob"]
+
+
+async def test_a_search_asks_for_a_denied_file_that_is_new_or_in_a_dependency(host, work):
+    deny(work, "Read(*.pem)", "Read(./node_modules/x/key)")
+    plant(work, {"src/a.py": "", "node_modules/x/key": ""})
+    found = []
+
+    async def step(request, on_event, authorize):
+        found.append((await authorize(bash("1", "grep -r x node_modules"))).by)
+        found.append((await authorize(bash("2", "grep -r x src"))).by)
+        plant(work, {"src/new.pem": ""})
+        found.append((await authorize(bash("3", "grep -r x src"))).by)
+        return "done"
+
+    await finish(await host(Scripted(step)), spec(access=Access.ASK), DENY)
+    assert found == ["bob", "harmless command", "bob"]
+
+
+async def test_a_checkout_around_the_data_folder_gives_its_workspace_nothing(host, tmp_path):
+    plant(tmp_path, {".git/HEAD": "", "CLAUDE.md": "The operator's own."})
+    agent = Scripted("ok")
+    await finish(await host(agent, workspace=tmp_path / "data/workspace"), spec())
+    assert "operator's own" not in agent.requests[0].system_prompt
+
+
+async def test_a_repair_round_does_not_run_the_skill_again(host, repo):
+    plant(repo, {".claude/commands/c++.md": "Deploy it."})
+    agent = Scripted(shell("touch a"), shell("touch passes"))
+    await finish(await host(agent), spec("/c++", check_command="test -e passes"))
+    assert ["Deploy it." in request.prompt for request in agent.requests] == [True, False]
 
 
 async def test_a_denied_file_is_not_attached(host, work):

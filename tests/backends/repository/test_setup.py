@@ -76,6 +76,32 @@ def test_a_subfolder_gets_what_is_above_it_and_below_it_and_not_beside_it(top):
     assert found == {"../AGENTS.md": "", "AGENTS.md": "", "v1/AGENTS.md": "v1/"}
 
 
+def test_a_package_below_has_a_set_up_of_its_own(top):
+    names = ("pkg/.claude/CLAUDE.md", "pkg/.claude/rules/a.md")
+    plant(top, {name: name for name in (*names, "pkg/.agents/skills/pack/SKILL.md")})
+    assert {path: each.applies_to for path, each in instructions(top).items()} == dict.fromkeys(
+        names, "pkg/"
+    )
+    assert [each.name for each in read_skills(Repository(top))] == ["pack"]
+
+
+def test_rules_and_commands_may_be_in_any_folder_or_behind_a_link(top):
+    plant(top, {".claude/rules/build/a.md": "a", "docs/b.md": "b"})
+    plant(top, {".claude/commands/build/docker.md": "Build it."})
+    (top / ".claude/rules/shared").symlink_to("../../docs")
+    (top / "docs/circle").symlink_to("../.claude/rules")
+    assert list(instructions(top)) == [".claude/rules/build/a.md", ".claude/rules/shared/b.md"]
+    assert [each.name for each in read_skills(Repository(top))] == ["build:docker"]
+
+
+def test_another_users_repository_above_the_directory_is_not_its_own(top):
+    plant(top, {"AGENTS.md": "Theirs.", "mine/a.py": ""})
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    os.chown(top / ".git", 12345, 12345)
+    assert instructions(top / "mine") == {}
+
+
 def test_a_linked_copy_is_given_once_and_what_the_cli_loads_not_at_all(top):
     plant(top, {"AGENTS.md": "Use tabs.", "GEMINI.md": "Be brief.", "api/AGENTS.md": "Log it."})
     for folder in (top, top / "api"):
@@ -114,6 +140,7 @@ def test_a_file_reads_alike_however_it_was_saved(top, encoding, newline):
     [
         ("---\ndescription: Use when: it is late\n---\nGo.", "Use when: it is late"),
         ("---\ndescription: >\n  Two\n  lines\n---\nGo.", "Two lines"),
+        ("---\nargument-hint: [a] [b]\ndescription: >\n  Two\n  lines\n---\nGo.", "Two lines"),
         ("---\n- not\n- fields\n---\nGo.", "Go."),
         ("# Cut a release\nGo.", "Cut a release"),
     ],
