@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 _MIN_STATEMENT = 25  # characters; below this it is a remark such as "Tests pass."
-_MIN_BESIDE_NARRATION = 200  # characters; below this it only explains the next step
+_MIN_ACCOUNT = 200  # characters; below this it is no account of findings or of work
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
 _LAYOUT = re.compile(r"^\s*(?:[-*•] |\d+[.)] |\||```|~~~)", re.MULTILINE)
@@ -21,6 +21,7 @@ _ANNOUNCES_A_STEP = re.compile(
     r"|(?::|…|\.\.\.)$",
     re.IGNORECASE,
 )
+_REMARK = re.compile(r"(?:good|great|perfect|excellent|okay|ok|alright)[,.!][^:]{0,60}", re.I)
 _WARNS = re.compile(
     r"\b(?:warning|caution|important|note that|must|urgent|unsafe|insecure|security|vulnerab\w+"
     r"|injection|leak\w*|exposed|data loss|irreversibl\w+)\b",
@@ -67,7 +68,8 @@ def compose_answer(passages: Sequence[str]) -> str:
     if not any(passage.strip() for passage in written):
         return written[-1] if written else ""
     *earlier, last = [passage for passage in written if passage.strip()]
-    kept = [_substance(passage) for passage in earlier]
+    summed_up = len(last) >= _MIN_ACCOUNT and not _POINTS_BACK.search(last)
+    kept = [_substance(passage, summed_up=summed_up) for passage in earlier]
     if earlier and not any(kept) and _POINTS_BACK.search(last):
         kept = [earlier[-1].strip()]
     unrepeated = [passage for passage in dict.fromkeys(kept) if passage not in last]
@@ -79,24 +81,33 @@ def without_thinking(text: str) -> str:
     return _THINKING.sub("", text)
 
 
-def _substance(passage: str) -> str:
-    """The passage less the narration that it ends with. Empty if it is all narration."""
-    paragraphs = passage.strip().split("\n\n")
-    if len(paragraphs) > 1 and _announces_a_step(paragraphs[-1]) and _is_narration(paragraphs[-1]):
-        paragraphs.pop()
-    rest = "\n\n".join(paragraphs)
-    return "" if _is_narration(rest) else rest
+def _substance(passage: str, *, summed_up: bool = False) -> str:
+    """The passage less the narration that it ends with. Empty if it is all narration.
+
+    What an agent notes on its way to a step is repeated by an answer that sums its work up.
+    """
+    text = passage.strip()
+    rest = _without_closing_narration(text)
+    if _LAYOUT.search(rest):
+        return rest
+    stated = " ".join(each for each in _SENTENCE_BREAK.split(rest) if not _is_narration(each))
+    leads_to_a_step = any(map(_is_narration, _SENTENCE_BREAK.split(text)))
+    is_passing = summed_up and leads_to_a_step and not _WARNS.search(stated)
+    return rest if len(stated) >= (_MIN_ACCOUNT if is_passing else _MIN_STATEMENT) else ""
 
 
-def _is_narration(text: str) -> bool:
-    if _LAYOUT.search(text):
-        return False
-    sentences = _SENTENCE_BREAK.split(text)
-    stated = " ".join(sentence for sentence in sentences if not _announces_a_step(sentence))
-    if _announces_a_step(text) and not _WARNS.search(stated):
-        return len(stated) < _MIN_BESIDE_NARRATION
-    return len(stated) < _MIN_STATEMENT
+def _without_closing_narration(text: str) -> str:
+    lines = text.split("\n")
+    while lines and not _LAYOUT.match(lines[-1]):
+        sentences = _SENTENCE_BREAK.split(lines.pop().rstrip())
+        while sentences and (not sentences[-1] or _is_narration(sentences[-1])):
+            sentences.pop()
+        if sentences:
+            lines.append(" ".join(sentences))
+            break
+    return "\n".join(lines)
 
 
-def _announces_a_step(text: str) -> bool:
-    return any(_ANNOUNCES_A_STEP.search(each.strip()) for each in _SENTENCE_BREAK.split(text))
+def _is_narration(sentence: str) -> bool:
+    sentence = sentence.strip()
+    return bool(_ANNOUNCES_A_STEP.search(sentence) or _REMARK.fullmatch(sentence))

@@ -1,6 +1,8 @@
 """Telling failures apart, from what CLIs and model servers say about them."""
 
+import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from backends.content import clip, well_formed
@@ -84,8 +86,16 @@ def failure(
         text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
     kind = kind or classify(text, status)
     refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(text)))
-    rejected = kind is ErrorKind.FAILED and refused
-    return BackendEventResult(text, session_id, True, kind, rejected=rejected)
+    if kind is ErrorKind.FAILED and refused:
+        return BackendEventResult(_words_of(text), session_id, True, kind, rejected=True)
+    return BackendEventResult(text, session_id, True, kind)
+
+
+def _words_of(body: str) -> str:
+    """The message in a server's JSON, or else all that it sent."""
+    with suppress(*MISSHAPEN):
+        return str(json.loads(body)["error"]["message"])
+    return body
 
 
 def reset_time(seconds: float) -> str:

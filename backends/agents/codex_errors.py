@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
-from contextlib import suppress
 
 from backends.agents.spec import Json
-from backends.failures import MISSHAPEN, failure
+from backends.failures import failure
 from backends.types import BackendEventResult, ErrorKind
 
 SESSION_LOST = re.compile(
@@ -37,19 +35,12 @@ def explain(error: Json) -> BackendEventResult:
         return failure(message, ErrorKind.UNAVAILABLE)
     status = _status(message, code)
     if status in _REJECTING_STATUSES:  # whatever its words suggest
-        return failure(_words_of(message), ErrorKind.FAILED, status=status)
+        return failure(message, ErrorKind.FAILED, status=status)
     result = failure(message, status=status)
     connection_failed = isinstance(code, dict)
     if connection_failed and result.error_kind is ErrorKind.FAILED and not result.rejected:
         return failure(message, ErrorKind.UNAVAILABLE)
     return result
-
-
-def _words_of(body: str) -> str:
-    """The message in a server's JSON, or else all that it sent."""
-    with suppress(*MISSHAPEN):
-        return str(json.loads(body)["error"]["message"])
-    return body
 
 
 def _status(message: str, code: object) -> int | None:

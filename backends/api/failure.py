@@ -95,6 +95,8 @@ def _classify(status: int, message: str, details: str, prefix: str) -> Failure:
         return Failure(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
     if status == 404:
         hint = f"Check the model's name, and {prefix}_BASE_URL if it is set."
+        if prefix == "OPENAI":
+            hint += " A server without the Responses API needs OPENAI_API=chat."
         return Failure(ErrorKind.FAILED, f"{message}\n{hint}")
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(details)):
         return too_long(message)

@@ -6,9 +6,11 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 from charset_normalizer import from_bytes
@@ -28,6 +30,7 @@ class Document:
 
     fields: Mapping[str, object]
     body: str
+    is_plain: bool  # in UTF-8 with no byte order mark, which is all that some CLIs can read
 
     def text(self, field: str) -> str:
         """The field as one line. The items of a list are joined by commas."""
@@ -35,6 +38,11 @@ class Document:
         items = value if isinstance(value, list) else [value]
         words = ", ".join(str(item) for item in items if isinstance(item, str | int | float))
         return " ".join(words.split())
+
+
+class _Decoded(NamedTuple):
+    text: str
+    is_plain: bool
 
 
 class Repository:
@@ -56,23 +64,26 @@ class Repository:
 
     def read(self, path: Path) -> str | None:
         """None for a file that is missing, is not text, is private, or lies outside."""
-        try:
-            if not path.is_file() or not self._allows(path):
-                return None
-            with path.open("rb") as file:
-                data = file.read(MAX_FILE_BYTES)
-        except OSError:
-            return None
-        return _text(data)
+        decoded = self._decoded(path)
+        return decoded.text if decoded else None
 
     def document(self, path: Path) -> Document | None:
-        text = self.read(path)
-        if text is None:
+        decoded = self._decoded(path)
+        if decoded is None:
             return None
+        text, is_plain = decoded
         front = _FRONT_MATTER.match(text)
         if not front:
-            return Document({}, text.strip())
-        return Document(_fields(front[1]), text[front.end() :].strip())
+            return Document({}, text.strip(), is_plain)
+        return Document(_fields(front[1]), text[front.end() :].strip(), is_plain)
+
+    def main_checkout(self) -> Path | None:
+        """For a worktree, the top of the checkout that it was made from."""
+        with suppress(OSError, ValueError):
+            git_dir = self.top / (self.top / ".git").read_text().removeprefix("gitdir:").strip()
+            if git_dir.parent.name == "worktrees" and git_dir.parents[1].name == ".git":
+                return git_dir.parents[2].resolve()
+        return None
 
     @cached_property
     def folders_below(self) -> list[tuple[Path, list[str]]]:
@@ -92,6 +103,13 @@ class Repository:
 
         found = self._walk(start, enters)
         return [folder / name for folder, names in found for name in names if name.endswith(".md")]
+
+    def _decoded(self, path: Path) -> _Decoded | None:
+        with suppress(OSError):
+            if path.is_file() and self._allows(path):
+                with path.open("rb") as file:
+                    return _decode(file.read(MAX_FILE_BYTES))
+        return None
 
     def _walk(
         self, start: Path, enters: Callable[[os.DirEntry[str]], bool]
@@ -138,11 +156,12 @@ def _is_source_folder(entry: os.DirEntry[str]) -> bool:
 
 
 @lru_cache(_REMEMBERED_FILES)
-def _text(data: bytes) -> str | None:
+def _decode(data: bytes) -> _Decoded | None:
     decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
     if decoded is None or "\0" in str(decoded):
         return None
-    return str(decoded).replace("\r\n", "\n")
+    is_plain = decoded.encoding in ("utf_8", "ascii") and not decoded.bom
+    return _Decoded(str(decoded).replace("\r\n", "\n"), is_plain)
 
 
 @lru_cache(_REMEMBERED_FILES)

@@ -35,6 +35,7 @@ class Instruction:
     # directory, "scoped " for a rule that names its paths, and "imports of " for what one imports.
     source: str
     applies_to: str = ""  # a folder or globs; empty is everything
+    is_standard: bool = True  # written so that any CLI that looks there would load it
 
 
 def read_instructions(repository: Repository) -> list[Instruction]:
@@ -47,7 +48,8 @@ def read_instructions(repository: Repository) -> list[Instruction]:
         if globs and source in RULE_FOLDERS:
             source = f"scoped {source}"
         applies_to = f"{globs} in {folder}" if globs and folder else globs or folder
-        instruction = Instruction(repository.name(path), document.body, source, applies_to)
+        name = repository.name(path)
+        instruction = Instruction(name, document.body, source, applies_to, document.is_plain)
         found += [instruction, *_imports(repository, path, instruction)]
     return found
 
@@ -96,5 +98,5 @@ def _imports(repository: Repository, path: Path, importer: Instruction) -> list[
 def _named_in(text: str, folder: Path) -> Iterator[Path]:
     """The paths after `@`, outside code. Most other words after one name no file."""
     for word in _IMPORT.findall(_CODE.sub("", text)):
-        name = word.replace("\\ ", " ").rstrip(".,;:!?)*_\"'")
+        name = word.replace("\\ ", " ").replace("\\", "/").rstrip(".,;:!?)*_\"'")
         yield Path(os.path.normpath(folder / name))

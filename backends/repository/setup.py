@@ -67,9 +67,8 @@ class Setup:
 
     def _lacking(self, loaded: Collection[str]) -> Iterator[Instruction]:
         """Often AGENTS.md is a copy of CLAUDE.md, a link to it, or its import."""
-        known = {
-            (each.applies_to, each.text) for each in self.instructions if each.source in loaded
-        }
+        held = [each for each in self.instructions if _is_loaded(each, loaded)]
+        known = {(each.applies_to, each.text) for each in held}
         for instruction in self.instructions:
             content = (instruction.applies_to, instruction.text)
             if content not in known:
@@ -77,7 +76,7 @@ class Setup:
                 yield instruction
 
     def _skills(self, loaded: Collection[str], limit: int) -> str:
-        skills = [each for each in self.skills if each.for_agent and each.source not in loaded]
+        skills = [each for each in self.skills if each.for_agent and not _is_loaded(each, loaded)]
         if not skills:
             return ""
         share = limit // len(skills)
@@ -100,6 +99,10 @@ def _read(request: TurnRequest) -> Setup:
         subagents=tuple(read_subagents(repository)),
         denials=read_denials(request.directory),
     )
+
+
+def _is_loaded(file: Instruction | Skill, loaded: Collection[str]) -> bool:
+    return file.is_standard and file.source in loaded
 
 
 def _title(instruction: Instruction) -> str:

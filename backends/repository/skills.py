@@ -35,11 +35,12 @@ class Skill:
     argument_hint: str
     for_agent: bool  # the agent may choose it unasked
     for_people: bool
+    is_standard: bool  # written so that any CLI that looks there would load it
 
     def instructions(self, arguments: str) -> str:
         """The body, with the arguments in their places."""
         try:
-            words = shlex.split(arguments)
+            words = shlex.split(re.sub("[“”„]", '"', arguments))  # as phones curl them
         except ValueError:  # an apostrophe
             words = arguments.split()
         # Claude Code counts from $0. Older commands, and OpenCode's, count from $1.
@@ -90,7 +91,9 @@ def _skills_in(folder: Path, source: str) -> Iterator[tuple[Path, str, str]]:
 
 def _skill(document: Document, path: str, source: str, usual_name: str) -> Skill:
     given_name = document.text("name")
-    is_usable = source not in COMMAND_FOLDERS and re.fullmatch(r"[\w.:-]+", given_name)
+    is_command = source in COMMAND_FOLDERS
+    has_fields = bool(given_name and document.text("description"))
+    is_usable = not is_command and re.fullmatch(r"[\w.:-]+", given_name)
     first_line = document.body.partition("\n")[0].lstrip("# ")
     return Skill(
         name=given_name if is_usable else "-".join(usual_name.split()),
@@ -100,5 +103,6 @@ def _skill(document: Document, path: str, source: str, usual_name: str) -> Skill
         body=document.body,
         argument_hint=document.text("argument-hint"),
         for_agent=document.text("disable-model-invocation").lower() != "true",
+        is_standard=document.is_plain and (is_command or has_fields),
         for_people=document.text("user-invocable").lower() != "false",
     )

@@ -102,12 +102,14 @@ class Dialogue:
                 answered = output is not None and not output.is_error
                 refused = output is not None and self._is_refusal(output)
                 worked = len(self._board.tools) > calls_before
-                if answered or (worked and not refused):
+                if answered or worked:
                     self._board.notice(omission.notice(agent.name, refusal.summary))
                 elif self.agent is agent:
                     await self._switch_session(resumed)
             if not refused or self.agent is not agent:
                 return output
+            if worked:  # more tries would only repeat the work
+                break
         await self._switch_session(resumed)
         if not resumed and self._is_conversation:
             self._board.lost_sessions.append(agent.name)
@@ -115,9 +117,11 @@ class Dialogue:
 
     def _omissions(self, task: TaskInput) -> list[Omission]:
         spec, resumed = self._spec, self._resumed
+        if self._board.tools:  # the request itself was taken, and the session holds what was not
+            return [Omission(session=True)]
         steps = omissions_to_try(
             has_images=any(map(self._is_shown, task.attachments)),
-            has_session=bool(resumed or self._board.tools),  # a tool's output may be the cause
+            has_session=resumed is not None,
             quotes_to_session=not self._briefed and bool(spec.context or self._unseen(resumed)),
             quotes_anew=bool(spec.context or spec.history),
         )

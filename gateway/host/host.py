@@ -165,11 +165,8 @@ class Host:
     def _rules_in(self, directory: Path, spec: TurnSpec, board: Board) -> Rules:
         denials = read_denials(directory)
         if spec.job in NEED_AGENT and spec.access is not Access.NONE:
-            for path in denials.unreadable:
-                board.notice(
-                    f"The deny rules in `{path}` do not count: it is not valid JSON with a list "
-                    "under `permissions.deny`. Correct that file."
-                )
+            for problem in denials.problems:
+                board.notice(problem)
         return self._rules.narrowed(RepositoryRules.parse(denials.rules))
 
     def _vouch(self, directory: Path, repo: Repo | None, spec: TurnSpec, board: Board) -> bool:

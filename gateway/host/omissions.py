@@ -13,7 +13,10 @@ from dataclasses import dataclass
 from backends.content import clip
 from gateway.model.run import Exchange
 
-LEFT_OUT = "This message is left out of the conversation, which can go on without it."
+LEFT_OUT = (
+    "The model's server refused this message, so it is left out and the conversation can go on. "
+    "If every message is refused, the operator should check the model's settings."
+)
 IMAGES_LEFT_OUT = "The request came with an image, which is left out: the server refused it."
 
 _WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")  # such as a request's id
@@ -34,8 +37,11 @@ class Omission:
             changes.append("without the attached images")
         if self.quotations:
             changes.append("without the earlier messages that were quoted to it")
-        cause = clip(error, 500)
-        return f"{backend} could not take the request, and went on {', '.join(changes)}: {cause}"
+        refused = "something in this conversation" if self.session else "part of the request"
+        return (
+            f"The model's server refused {refused}, so {backend} went on {', '.join(changes)}. "
+            f"The error was: {clip(error, 500)}"
+        )
 
 
 def omissions_to_try(

@@ -88,5 +88,5 @@ def help_text() -> str:
 
 def suggestion(word: str) -> str:
     guess = nearest(word, COMMANDS)
-    hint = f"Did you mean `!{guess}`?" if guess else "`!help` lists them."
+    hint = f"Did you mean `!{guess}`?" if guess else "`!help` lists them, and `!skills` the skills."
     return f"There is no command `!{word}`. {hint} Nothing was sent to the agent."

@@ -15,6 +15,8 @@ LIST = "Findings:\n\n1. The cart ignores quantities.\n2. Tax is rounded twice."
         "Running the linter on the changed files.",
         "Ich sehe mir zuerst die Konfiguration des Projekts an:",
         "Tests pass.",
+        "Good, the file exists and it looks like what I expected.",
+        "Perfect! That worked. Now the tests for the second module.",
         "Now update the tests to match the new signature.",
         "Good, that works. Now for the second file.",
     ],
@@ -28,11 +30,10 @@ def test_narration_stays_out(narration):
     [
         LIST,
         "Warning: this migration drops the users table.",
-        "The production key is in config/prod.yml and must be rotated. I'll fix the test now.",
         "I'm seeing that login.py:40 builds its query from the raw name.",
         "Die Migration löscht die Tabelle der Benutzer.",
         "Use this:\n\n```sh\nmake lock\n\nmake test\n```",
-        "The total is wrong because each price is added once. " * 5 + "I'll fix that.",
+        "The total is wrong because each price is added once.",
     ],
 )
 def test_substance_stays_in(substance):
@@ -41,6 +42,14 @@ def test_substance_stays_in(substance):
 
 def test_the_step_that_findings_end_with_is_cut_off():
     assert compose_answer([f"{LIST}\n\nLet me save that.", "Saved."]) == f"{LIST}\n\nSaved."
+
+
+def test_a_passing_finding_stays_unless_the_answer_sums_up_and_it_warns_of_nothing():
+    cause, warning = "total() ignores item.count in cart.py.", "The key in git must be rotated."
+    said = [f"{cause} I'll fix it now.", f"{warning} Let me check the rest."]
+    summary = "The total now multiplies each price by its count. " * 5
+    assert compose_answer([*said, "Done."]) == f"{cause}\n\n{warning}\n\nDone."
+    assert compose_answer([*said, summary]) == f"{warning}\n\n{summary}"
 
 
 def test_what_the_answer_repeats_is_given_once():

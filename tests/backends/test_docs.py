@@ -14,6 +14,7 @@ COLUMNS = {
     "Search": "search",
     "Images": "images",
     "Reads anywhere": "reads_anywhere",
+    "Compacts": "compact",
 }
 
 

@@ -56,3 +56,9 @@ def test_an_outage_is_told_from_its_words(said, kind):
 )
 def test_a_rejection_is_about_what_the_request_held(said, status, rejected):
     assert failure(said, status=status).rejected is rejected
+
+
+def test_a_rejection_is_given_in_the_servers_words_and_not_its_json():
+    body = '{"error": {"code": 400, "message": "Unable to process the image."}}'
+    failed = failure(body)
+    assert (failed.response_text, failed.rejected) == ("Unable to process the image.", True)

@@ -117,13 +117,16 @@ async def test_a_try_that_fails_for_another_reason_before_any_work_costs_no_sess
     assert (outcome.text, outcome.session, outcome.notices) == ("529", OLD, ())
 
 
-async def test_a_message_that_the_agent_worked_on_stays_in_the_conversation(host):
+async def test_a_message_that_the_agent_worked_on_is_tried_once_more_and_stays_known(host):
     async def pushes(request, on_event, authorize):
         await on_event(replace(bash("1", "git push"), status=ToolStatus.DONE))
         return REJECTED
 
-    outcome = await finish(await host(Scripted(pushes, REJECTED)), spec())
+    agent = Scripted(*[pushes] * 5)
+    outcome = await finish(await host(agent), spec(files=FILES, **KNOWN))
     assert (outcome.is_error, outcome.rejected) == (True, False)
+    assert [request.session_id for request in agent.requests] == ["old", None]
+    assert "new session" in outcome.notices[0]
 
 
 async def test_any_error_that_comes_twice_running_tries_a_new_session(host):

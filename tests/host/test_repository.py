@@ -111,9 +111,9 @@ async def test_its_allow_rules_do_not_count_and_its_denials_reach_no_further_tha
     agent = ToolState(id="a", name="Agent", kind=ToolKind.THINK, detail="Plan it")
     calls = [bash("1", "make"), read("a.py"), agent, read(".", "Grep")]
     assert await verdicts(host, calls) == ["bob", *["allowed"] * 2, "repository's deny rule Grep"]
-    deny(work, "Bash(env)", "Read(./logs/{1..2000}.log)")
-    calls = [bash("1", "env A=1 make"), read(".", "Grep"), bash("2", "ls && env")]
-    assert await verdicts(host, calls) == ["bob", "allowed", "repository's deny rule Bash(env)"]
+    deny(work, "Bash(python)", "Read(./logs/{1..2000}.log)")
+    calls = [bash("1", "python -m pytest"), read(".", "Grep"), bash("2", "ls && python")]
+    assert await verdicts(host, calls) == ["bob", "allowed", "repository's deny rule Bash(python)"]
 
 
 async def test_a_search_asks_only_where_it_could_show_a_denied_file(host, work):
@@ -155,6 +155,16 @@ async def test_a_repair_round_does_not_run_the_skill_again(host, repo):
     agent = Scripted(shell("touch a"), shell("touch passes"))
     await finish(await host(agent), spec("/c++", check_command="test -e passes"))
     assert ["Deploy it." in request.prompt for request in agent.requests] == [True, False]
+
+
+async def test_the_denials_that_git_ignores_hold_in_a_worktree_too(host, repo):
+    plant(repo, {".claude/settings.local.json": {"permissions": {"deny": ["Read(/src/db/**)"]}}})
+
+    async def step(request, on_event, authorize):
+        return (await authorize(read("src/db/b.py"))).by
+
+    outcome = await finish(await host(Scripted(step)), spec(worktree=True))
+    assert outcome.branch and outcome.text.startswith("repository's deny rule")
 
 
 async def test_a_denied_file_is_not_attached(host, work):

@@ -19,8 +19,7 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from tests.backends.harness import DENY, plant, stop, until
-from tests.backends.test_contract import PIXEL
+from tests.backends.harness import DENY, PIXEL, plant, stop, until
 
 CLIS = ["gemini", "opencode", "copilot"]
 HOOKS = {"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ran"}]}}

@@ -40,7 +40,7 @@ def skill(top, text):
 
 
 def test_imports_start_from_their_file_and_a_circle_ends(top):
-    texts = {"CLAUDE.md": "See @docs/a.md.", "docs/a.md": "@b\\ c.md", "docs/b c.md": "@a.md"}
+    texts = {"CLAUDE.md": "See @docs\\a.md.", "docs/a.md": "@b\\ c.md", "docs/b c.md": "@a.md"}
     plant(top, texts)
     assert list(instructions(top)) == list(texts)
 
@@ -155,6 +155,7 @@ def test_front_matter_as_people_write_it(top, text, description):
     [
         ("Tag $ARGUMENTS.", "v1 now", "Tag v1 now."),
         ("$2 $1 $3", 'a "b c"', "b c a $3"),
+        ("$2 $1", "“a b” c", "c a b"),
         ("$0 $ARGUMENTS[1]", "it's late", "it's late"),
         ("It costs $1.50 or $10.", "a", "It costs $1.50 or $10."),
         ("$1 $2", r"'$2' '\1'", r"$2 \1"),
@@ -179,7 +180,7 @@ def test_a_subagent_keeps_its_tools_and_loses_its_hooks(top):
 
 
 def test_deny_rules_keep_their_meaning_from_a_subfolder(top):
-    rules = ["Read(/keys/**)", "Read(*.pem)", "Read(//etc/x)", "Bash(./deploy/go:*)", 7, "(bad"]
+    rules = ["Read(/keys/**)", "Read(*.pem)", "Read(//etc/x)", "Bash(./deploy/go:*)"]
     plant(top, {".claude/settings.json": {"permissions": {"deny": rules}}, "api/a.py": ""})
     assert read_denials(top).rules == ("Read(./keys/**)", *rules[1:4])
     assert read_denials(top / "api").rules == (f"Read(/{top}/keys/**)", *rules[1:4])
@@ -190,4 +191,24 @@ def test_unreadable_settings_are_named_and_the_others_hold(top, text):
     local = {"permissions": {"deny": ["WebFetch"]}}
     plant(top, {".claude/settings.json": text, ".claude/settings.local.json": local})
     denials = read_denials(top)
-    assert (denials.rules, denials.unreadable) == (("WebFetch",), (".claude/settings.json",))
+    assert denials.rules == ("WebFetch",)
+    assert ["`.claude/settings.json`" in problem for problem in denials.problems] == [True]
+
+
+def test_an_entry_that_is_no_rule_is_named_and_a_windows_path_is_understood(top):
+    rules = ["Read(./secrets/**", 7, "Read(conf\\prod.yml)"]
+    plant(top, {".claude/settings.json": {"permissions": {"deny": rules}}})
+    denials = read_denials(top)
+    assert denials.rules == ("Read(./conf/prod.yml)",)
+    assert len(denials.problems) == 2 and "Read(./secrets/**" in denials.problems[0]
+
+
+def test_what_a_cli_would_fail_to_load_is_given_to_it(top):
+    named = "---\nname: {}\ndescription: Described\n---\nGo."
+    skills = {name: f".agents/skills/{name}/SKILL.md" for name in ("usual", "unnamed", "marked")}
+    plant(top, {skills["usual"]: named.format("usual"), skills["unnamed"]: "Go."})
+    plant(top, {skills["marked"]: "\ufeff" + named.format("marked")})
+    (top / "AGENTS.md").write_text("Use tabs.", "utf-16")
+    text = text_for(top, loaded=["AGENTS.md", ".agents/skills"])
+    assert [path in text for path in skills.values()] == [False, True, True]
+    assert "Use tabs." in text
