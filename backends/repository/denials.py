@@ -41,7 +41,7 @@ def read_denials(directory: Path) -> Denials:
             else:
                 problems.append(
                     f"A deny rule in `{reader.name(path)}` does not count. Write it as `Tool` or "
-                    f"`Tool(pattern)`:\n\n    {json.dumps(entry)[:200]}"
+                    f"`Tool(pattern)`:\n\n    {json.dumps(entry, ensure_ascii=False)[:200]}"
                 )
     return Denials(tuple(dict.fromkeys(rules)), tuple(problems[:_MAX_PROBLEMS]))
 
@@ -73,6 +73,7 @@ def _located(rule: re.Match[str], folder: Path, repository: Repository) -> str:
     tool, pattern = rule.groups()
     if not pattern:
         return tool
+    pattern = pattern.replace("\xa0", " ")  # as pasted from a web page
     if tool in _FILE_TOOLS:
         pattern = pattern.replace("\\", "/")
     if tool in _FILE_TOOLS and "/" in pattern.rstrip("/") and not pattern.startswith(("//", "~")):

@@ -196,10 +196,10 @@ def test_unreadable_settings_are_named_and_the_others_hold(top, text):
 
 
 def test_an_entry_that_is_no_rule_is_named_and_a_windows_path_is_understood(top):
-    rules = ["Read(./secrets/**", 7, "Read(conf\\prod.yml)"]
+    rules = ["Read(./secrets/**", 7, "Read(conf\\prod.yml)", "Bash(git\xa0push)"]
     plant(top, {".claude/settings.json": {"permissions": {"deny": rules}}})
     denials = read_denials(top)
-    assert denials.rules == ("Read(./conf/prod.yml)",)
+    assert denials.rules == ("Read(./conf/prod.yml)", "Bash(git push)")
     assert len(denials.problems) == 2 and "Read(./secrets/**" in denials.problems[0]
 
 
