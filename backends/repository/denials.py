@@ -23,7 +23,7 @@ class Denials:
 
 
 def read_denials(directory: Path) -> Denials:
-    repository = Repository(directory)
+    repository = Repository(directory)  # with no `may_read`, which must not hide a denial
     rules: list[str] = []
     problems: list[str] = []
     for folder, reader, path in _settings_files(repository):
@@ -50,11 +50,12 @@ def _settings_files(repository: Repository) -> list[tuple[Path, Repository, Path
     """For each file: the folder that it speaks of, the checkout that holds it, and its path."""
     main = repository.main_checkout()
     files = []
-    for folder in repository.folders():
-        files += [(folder, repository, folder / name) for name in (SHARED_SETTINGS, LOCAL_SETTINGS)]
+    for folder in repository.folders:
+        for name in folder.may_have([SHARED_SETTINGS, LOCAL_SETTINGS]):
+            files.append((folder.path, repository, folder.path / name))
         if main:
-            original = main / folder.relative_to(repository.top)
-            files.append((folder, Repository(main), original / LOCAL_SETTINGS))
+            original = main / folder.path.relative_to(repository.top)
+            files.append((folder.path, Repository(main), original / LOCAL_SETTINGS))
     return [(folder, reader, path) for folder, reader, path in files if path.is_file()]
 
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
-
-import yaml
-from charset_normalizer import from_bytes
 
 MAX_FILE_BYTES = 1_000_000
 MAX_FOLDERS = 5_000  # in one walk
@@ -40,6 +37,15 @@ class Document:
         return " ".join(words.split())
 
 
+class Folder(NamedTuple):
+    path: Path
+    names: list[str]
+
+    def may_have(self, relative_paths: Iterable[str]) -> list[str]:
+        """Those whose first part is here, which saves looking for the others."""
+        return [each for each in relative_paths if each.partition("/")[0] in self.names]
+
+
 class _Decoded(NamedTuple):
     text: str
     is_plain: bool
@@ -53,10 +59,12 @@ class Repository:
         self.top = _top(self.directory)
         self._may_read = may_read
 
-    def folders(self) -> list[Path]:
+    @cached_property
+    def folders(self) -> list[Folder]:
         """From the top down to the working directory."""
-        above = [folder for folder in self.directory.parents if folder.is_relative_to(self.top)]
-        return [*reversed(above), self.directory]
+        depth = len(self.directory.parts) - len(self.top.parts)
+        paths = [*reversed(self.directory.parents[:depth]), self.directory]
+        return [Folder(path, [entry.name for entry in _entries(path)]) for path in paths]
 
     def name(self, path: Path) -> str:
         """The path as the agent would write it."""
@@ -86,8 +94,8 @@ class Repository:
         return None
 
     @cached_property
-    def folders_below(self) -> list[tuple[Path, list[str]]]:
-        """Each folder under the working directory, with the names in it. The nearest come first."""
+    def folders_below(self) -> list[Folder]:
+        """Those under the working directory. The nearest come first."""
         return list(self._walk(self.directory, _is_source_folder))[1:]
 
     def markdown_below(self, start: Path) -> list[Path]:
@@ -111,19 +119,14 @@ class Repository:
                     return _decode(file.read(MAX_FILE_BYTES))
         return None
 
-    def _walk(
-        self, start: Path, enters: Callable[[os.DirEntry[str]], bool]
-    ) -> Iterator[tuple[Path, list[str]]]:
+    def _walk(self, start: Path, enters: Callable[[os.DirEntry[str]], bool]) -> Iterator[Folder]:
         waiting = deque([str(start)])
         for _ in range(MAX_FOLDERS):
             if not waiting:
                 return
             folder = waiting.popleft()
-            try:
-                entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-            except OSError:
-                continue
-            yield Path(folder), [entry.name for entry in entries]
+            entries = _entries(folder)
+            yield Folder(Path(folder), [entry.name for entry in entries])
             waiting.extend(entry.path for entry in entries if enters(entry))
 
     def _holds(self, path: Path) -> bool:
@@ -149,6 +152,13 @@ def _top(directory: Path) -> Path:
     return directory
 
 
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        return sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return []
+
+
 def _is_source_folder(entry: os.DirEntry[str]) -> bool:
     if entry.name.startswith(".") or entry.name in _GENERATED:
         return False
@@ -157,6 +167,8 @@ def _is_source_folder(entry: os.DirEntry[str]) -> bool:
 
 @lru_cache(_REMEMBERED_FILES)
 def _decode(data: bytes) -> _Decoded | None:
+    from charset_normalizer import from_bytes  # slow to import, like yaml below
+
     decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
     if decoded is None or "\0" in str(decoded):
         return None
@@ -167,6 +179,8 @@ def _decode(data: bytes) -> _Decoded | None:
 @lru_cache(_REMEMBERED_FILES)
 def _fields(front_matter: str) -> Mapping[str, object]:
     """Field by field, since agents accept `description: Use when: ...` and YAML does not."""
+    import yaml
+
     fields: dict[str, object] = {}
     for field in _FIELD.finditer(front_matter):
         name, written = field.groups()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backends.repository.files import Repository
+from backends.repository.files import Folder, Repository
 
 FILES = (
     "AGENTS.md",
@@ -56,23 +56,20 @@ def read_instructions(repository: Repository) -> list[Instruction]:
 
 def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
     """Each file, its source, and the folder that it is limited to."""
-    for folder in repository.folders():
-        for path, source in _files_of(repository, folder, (*FILES, *RULE_FOLDERS)):
+    for folder in repository.folders:
+        for path, source in _files_of(repository, folder):
             yield path, source, ""
-    for folder, names in repository.folders_below:
-        present = [name for name in (*FILES, *RULE_FOLDERS) if name.partition("/")[0] in names]
-        for path, source in _files_of(repository, folder, present):
-            yield path, f"nested {source}", f"{repository.name(folder)}/"
+    for folder in repository.folders_below:
+        for path, source in _files_of(repository, folder):
+            yield path, f"nested {source}", f"{repository.name(folder.path)}/"
 
 
-def _files_of(
-    repository: Repository, folder: Path, sources: Sequence[str]
-) -> Iterator[tuple[Path, str]]:
-    for source in sources:
-        if source in RULE_FOLDERS:
-            yield from ((path, source) for path in repository.markdown_below(folder / source))
-        else:
-            yield folder / source, source
+def _files_of(repository: Repository, folder: Folder) -> Iterator[tuple[Path, str]]:
+    for source in folder.may_have(FILES):
+        yield folder.path / source, source
+    for source in folder.may_have(RULE_FOLDERS):
+        for path in repository.markdown_below(folder.path / source):
+            yield path, source
 
 
 def _imports(repository: Repository, path: Path, importer: Instruction) -> list[Instruction]:

@@ -71,17 +71,16 @@ def read_skills(repository: Repository) -> list[Skill]:
 
 def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
     """Each file, its source, and the name that its place gives it."""
-    for folder in reversed(repository.folders()):
-        for source in SKILL_FOLDERS:
-            yield from _skills_in(folder / source, source)
-        for source in COMMAND_FOLDERS:
-            for path in repository.markdown_below(folder / source):
-                parts = path.relative_to(folder / source).with_suffix("").parts
+    for folder in reversed(repository.folders):
+        for source in folder.may_have(SKILL_FOLDERS):
+            yield from _skills_in(folder.path / source, source)
+        for source in folder.may_have(COMMAND_FOLDERS):
+            for path in repository.markdown_below(folder.path / source):
+                parts = path.relative_to(folder.path / source).with_suffix("").parts
                 yield path, source, ":".join(parts)
-    for folder, names in repository.folders_below:
-        for source in SKILL_FOLDERS:
-            if source.partition("/")[0] in names:
-                yield from _skills_in(folder / source, f"nested {source}")
+    for folder in repository.folders_below:
+        for source in folder.may_have(SKILL_FOLDERS):
+            yield from _skills_in(folder.path / source, f"nested {source}")
 
 
 def _skills_in(folder: Path, source: str) -> Iterator[tuple[Path, str, str]]:

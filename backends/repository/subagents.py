@@ -23,8 +23,10 @@ class Subagent:
 def read_subagents(repository: Repository) -> list[Subagent]:
     """Of two with one name, the one nearer the working directory counts."""
     found: dict[str, Subagent] = {}
-    for folder in repository.folders():
-        for path in repository.markdown_below(folder / FOLDER):
+    for folder in repository.folders:
+        if not folder.may_have([FOLDER]):
+            continue
+        for path in repository.markdown_below(folder.path / FOLDER):
             document = repository.document(path)
             if not document or not document.body or not document.text("description"):
                 continue
