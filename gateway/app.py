@@ -114,7 +114,7 @@ async def running(
         stack.push_async_callback(runner.close)
         await runner.open()
         for platform in platforms:
-            await persist(platform.login, attempts=4)
+            await persist(db.clock, platform.login, attempts=4)
         yield await stack.enter_async_context(open_hub(settings, db, runner, platforms, console))
 
 

@@ -16,7 +16,7 @@ from gateway.model.chat import Person
 from gateway.model.run import Request
 from gateway.store import approvals, turns
 from gateway.store.approvals import Approval
-from gateway.store.database import new_id, now
+from gateway.store.database import new_id
 from gateway.store.turns import Turn
 
 log = structlog.get_logger()
@@ -43,8 +43,9 @@ class Approvals:
         decided = self._decided[approval.id] = asyncio.Event()
         try:
             if not (decision := await db.write(approvals.use, turn, approval.id)):
+                waited = (self._core.clock.now() - approval.created_at) / 1e6
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(limit - (now() - approval.created_at) / 1e6):
+                    async with self._core.clock.timeout(limit - waited):
                         await decided.wait()
                 why = f"nobody answered within {wording.duration(limit)}"
                 expired = Decision(PermissionOption.DENY, why, by="timeout")

@@ -117,6 +117,7 @@ class Reader:
 
     def __init__(self, core: Core, rights: Rights, turn: Turn) -> None:
         self._db = core.db
+        self._clock = core.clock
         self._platform = core.platforms[turn.place.platform]
         self._rights = rights
         self._turn = turn
@@ -138,7 +139,7 @@ class Reader:
         files: list[File] = []
         for holder, ref in [*wanted, *((message, ref) for ref in message.files)]:
             try:
-                file = await persist(partial(self._platform.download, holder, ref), 3)
+                file = await persist(self._clock, partial(self._platform.download, holder, ref), 3)
             except Fatal:
                 raise
             except ChatError as error:
@@ -154,7 +155,9 @@ class Reader:
 
     async def read(self, text: str) -> str:
         try:
-            return await persist(lambda: self._platform.readable(text, self._turn.place), 3)
+            return await persist(
+                self._clock, lambda: self._platform.readable(text, self._turn.place), 3
+            )
         except Fatal:
             raise
         except ChatError:
@@ -170,7 +173,9 @@ class Reader:
         if not message.place.thread or message.place.thread == message.id:
             return []
         try:
-            found = await persist(lambda: self._platform.above(message, after, CONTEXT_MESSAGES), 3)
+            found = await persist(
+                self._clock, lambda: self._platform.above(message, after, CONTEXT_MESSAGES), 3
+            )
         except Fatal:
             raise
         except ChatError as error:

@@ -37,7 +37,7 @@ def in_force(db: Sql, settings: Settings, person: str, channel: str) -> list[Bud
     return [
         Budget(key, title, limit, ledger.spent_today(db, *whose))
         for key, title, limit, *whose in candidates
-        if limit is not None and not ledger.marked(db, f"lifted:{ledger.today()}:{key}")
+        if limit is not None and not ledger.marked(db, f"lifted:{ledger.today(db)}:{key}")
     ]
 
 
@@ -47,9 +47,9 @@ def newly_low(db: Sql, settings: Settings, person: str, channel: str) -> list[Bu
         budget
         for budget in in_force(db, settings, person, channel)
         if budget.spent >= WARN_AT * budget.limit
-        and ledger.mark(db, f"warned:{ledger.today()}:{budget.key}")
+        and ledger.mark(db, f"warned:{ledger.today(db)}:{budget.key}")
     ]
 
 
 def lift(db: Sql, key: str, admin: str) -> None:
-    ledger.mark(db, f"lifted:{ledger.today()}:{key}", admin)
+    ledger.mark(db, f"lifted:{ledger.today(db)}:{key}", admin)

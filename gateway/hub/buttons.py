@@ -10,7 +10,6 @@ from gateway.hub.dispatch import Dispatcher
 from gateway.hub.runs import MOVE, Services
 from gateway.model.chat import ChatError, Fatal, Person, Press, Reply
 from gateway.store import turns
-from gateway.store.database import now
 from gateway.store.turns import Turn
 
 
@@ -76,10 +75,8 @@ class Buttons:
         return "Lifted until 00:00 UTC."
 
     async def _fix(self, review: Turn, person: Person) -> str:
-        text = "Fix what the review found."
-        message = replace(
-            review.message, at=now(), author=person.id, text=text, files=(), quoted=""
-        )
+        text, now = "Fix what the review found.", self._hub.core.clock.now()
+        message = replace(review.message, at=now, author=person.id, text=text, files=(), quoted="")
         turn = await self._db.write(
             turns.add,
             message,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,11 +10,11 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from gateway.clock import Clock
 from gateway.hub.core import Core
 from gateway.hub.retry import persist
 from gateway.model.chat import ChatError, ChatPlatform, Fatal, Message, Place, Refused
 from gateway.store import places
-from gateway.store.database import now
 
 OVERLAP = 300 * 10**6  # each sweep reads this much again, in case our clock is ahead
 ROUTINE_SECONDS = 6 * 3600  # keeps cursors recent on a connection that never drops
@@ -42,15 +41,16 @@ class _Round:
 class _Pace:
     """Stays under a platform's limit, leaving room for the turns that are waiting."""
 
-    def __init__(self, per_minute: float) -> None:
+    def __init__(self, clock: Clock, per_minute: float) -> None:
+        self._clock = clock
         self._recent: deque[float] = deque(maxlen=max(1, int(per_minute)))
 
     def delay(self) -> float:
         full = len(self._recent) == self._recent.maxlen
-        return max(0.0, self._recent[0] + 60 - time.monotonic()) if full else 0.0
+        return max(0.0, self._recent[0] + 60 - self._clock.monotonic()) if full else 0.0
 
     def spend(self) -> None:
-        self._recent.append(time.monotonic())
+        self._recent.append(self._clock.monotonic())
 
 
 class CatchUp:
@@ -62,6 +62,7 @@ class CatchUp:
         serves: Callable[[Place], bool],
     ) -> None:
         self._core = core
+        self._clock = core.clock
         self._platform = platform
         self._receive = receive
         self._serves = serves
@@ -69,8 +70,8 @@ class CatchUp:
         self._round = None if core.console else _Round()
         self._task: asyncio.Task[None] | None = None
         # Threads and channels are read by different methods; a channel takes two calls.
-        self._thread_pace = _Pace(platform.history_per_minute)
-        self._channel_pace = _Pace(platform.history_per_minute / 2)
+        self._thread_pace = _Pace(core.clock, platform.history_per_minute)
+        self._channel_pace = _Pace(core.clock, platform.history_per_minute / 2)
 
     def connected(self) -> None:
         """Start over, since what was swept may have a new gap."""
@@ -86,7 +87,7 @@ class CatchUp:
             return
         await sweeps.loaded.wait()
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with self._clock.timeout(PATIENCE_SECONDS):
                 if place.parent not in sweeps.sweeps and sweeps.listing:
                     await asyncio.wait([sweeps.listing])
                 if whole_channel or place not in sweeps.sweeps:
@@ -99,7 +100,7 @@ class CatchUp:
             await self._sweep_all(sweeps)
             self._round = None
             log.info("caught up", platform=self._platform.name, places=len(sweeps.sweeps))
-            await asyncio.sleep(RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS)
+            await self._clock.sleep(RETRY_SECONDS if sweeps.failed else ROUTINE_SECONDS)
             self._round = sweeps = _Round(only=sweeps.failed or None)
 
     async def _sweep_all(self, sweeps: _Round) -> None:
@@ -114,7 +115,7 @@ class CatchUp:
                 if sweeps.sweeps[queue[0]]:  # a waiting turn has hurried it
                     queue.popleft()
                 elif delay := pace.delay():
-                    await asyncio.sleep(delay)
+                    await self._clock.sleep(delay)
                 else:
                     pace.spend()
                     await self._wait(sweeps, [queue.popleft()])
@@ -130,11 +131,11 @@ class CatchUp:
                 (sweeps.threads if place.thread else sweeps.channels).append(place)
 
     async def _list_channels(self, sweeps: _Round) -> None:
-        started, unknown = now(), Place(self._platform.name, "")
+        started, unknown = self._clock.now(), Place(self._platform.name, "")
         if sweeps.only is not None and unknown not in sweeps.only:
             return
         try:
-            listed = await persist(self._platform.channels, attempts=5)
+            listed = await persist(self._clock, self._platform.channels, attempts=5)
         except Fatal:
             raise
         except ChatError as error:
@@ -172,7 +173,7 @@ class CatchUp:
         sweeps.threads.extendleft(reversed(threads))
 
     async def _read(self, place: Place) -> list[Place]:
-        started = now()
+        started = self._clock.now()
         after = reached = await self._core.db.read(places.cursor, place)
 
         async def read_on() -> None:
@@ -182,10 +183,12 @@ class CatchUp:
                 await self._receive(message)
                 reached = message.at
 
-        await persist(read_on, attempts=5)
+        await persist(self._clock, read_on, attempts=5)
         threads = []
         if not place.thread:
-            threads = await persist(lambda: self._platform.active_threads(place, after), attempts=5)
+            threads = await persist(
+                self._clock, lambda: self._platform.active_threads(place, after), attempts=5
+            )
         until = max(min(reached - 1, started), started - OVERLAP)
         await self._core.db.write(places.swept, place, started, until, threads)
         return threads

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from gateway.clock import Clock
 from gateway.model.chat import ChatPlatform, Place
 from gateway.model.run import Outcome, Progress, Runner
 from gateway.secrets import Masker
@@ -35,6 +36,10 @@ class Core:
     tasks: asyncio.TaskGroup
     console: Console | None = None
     counts: Counter[str] = field(default_factory=Counter)  # for metrics
+
+    @property
+    def clock(self) -> Clock:
+        return self.db.clock
 
     @property
     def owner(self) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -22,7 +20,7 @@ from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, R
 from gateway.model.run import NEED_AGENT, TurnSpec
 from gateway.settings import Settings
 from gateway.store import places, turns
-from gateway.store.database import Sql, StoreError, now
+from gateway.store.database import Sql, StoreError
 from gateway.store.turns import Turn
 
 STALE = 24 * 3600 * 10**6
@@ -114,12 +112,12 @@ class Dispatcher:
         if not self._hub.rights.may_use(person, turn.place):
             await self._hub.replies.refuse(turn)
             return
-        await asyncio.sleep(REACT_SECONDS)
-        if time.monotonic() >= self._react_after[platform]:
+        await self._core.clock.sleep(REACT_SECONDS)
+        if self._core.clock.monotonic() >= self._react_after[platform]:
             try:
                 await self._core.platforms[platform].react(turn.message)
             except RetryLater as error:
-                self._react_after[platform] = time.monotonic() + error.seconds
+                self._react_after[platform] = self._core.clock.monotonic() + error.seconds
             except Fatal:
                 raise
             except ChatError as error:
@@ -162,7 +160,7 @@ class Dispatcher:
         person = await self._hub.rights.person(turn.author, turn.place)
         if not self._hub.rights.may_use(person, turn.place):
             await self._hub.replies.refuse(turn)
-        elif now() - max(turn.message.at, turn.confirmed_at) > STALE:
+        elif self._core.clock.now() - max(turn.message.at, turn.confirmed_at) > STALE:
             why = "This was written more than a day ago, so it runs only if you still want it."
             await self._hub.replies.pause(turn, why)
         else:
@@ -172,7 +170,7 @@ class Dispatcher:
     async def _start(self, turn: Turn, person: Person, set_idle: Callable[[bool], None]) -> None:
         match await self._db.write(_claim, self._core.settings, turn, person):
             case "busy":
-                await asyncio.sleep(BUSY_POLL_SECONDS)
+                await self._core.clock.sleep(BUSY_POLL_SECONDS)
             case budgets.Budget() as spent:
                 lift = Button("Lift for today", f"lift:{turn.ref}:{spent.key}")
                 text = f"**Not started.** {spent} An admin can lift it for today."

@@ -23,7 +23,7 @@ from gateway.model.run import Runner
 from gateway.secrets import Masker
 from gateway.settings import Settings
 from gateway.store import places, retention, runs, turns
-from gateway.store.database import Database, now
+from gateway.store.database import Database
 
 DAY = 24 * 3600 * 10**6
 
@@ -58,7 +58,7 @@ class Hub:
             core.tasks.create_task(platform.listen(self._inboxes[name]))
             if not core.console:
                 core.tasks.create_task(self._board.run(platform))
-        core.tasks.create_task(self._slots.follow_capacity())
+        core.tasks.create_task(self._slots.follow_capacity(core.clock))
         core.tasks.create_task(self._prune())
 
     async def drain(self, seconds: float) -> None:
@@ -66,16 +66,16 @@ class Hub:
         self._slots.closed = True
         detached = self.core.runner.survives_restart
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with self.core.clock.timeout(seconds):
                 while self._outbox.busy or (self._slots.working and not detached):
-                    await asyncio.sleep(0.02)
+                    await self.core.clock.sleep(0.02)
 
     async def _prune(self) -> None:
         while True:
-            before = now() - int(self.core.settings.retention_days * DAY)
+            before = self.core.clock.now() - int(self.core.settings.retention_days * DAY)
             while await self.core.db.write(retention.prune_some, before):
-                await asyncio.sleep(0.2)
-            await asyncio.sleep(3600)
+                await self.core.clock.sleep(0.2)
+            await self.core.clock.sleep(3600)
             await self.core.db.write(retention.forget_idle_threads, before)
 
 

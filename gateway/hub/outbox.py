@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import replace
 
 import structlog
@@ -99,13 +98,15 @@ class Outbox:
                 if item.post.file and failures > FILE_ATTEMPTS:
                     raise Refused(str(error)) from error
                 log.info("post will be retried", place=item.place.key, error=str(error))
-                await asyncio.sleep(pause(error, failures))
+                await self._core.clock.sleep(pause(error, failures))
 
     async def _look(self, item: Delivery) -> str | None:
         find, after = self._core.platforms[item.place.platform].find, item.created_at - CLOCK_SKEW
         try:
             return await persist(
-                lambda: find(item.place, item.post, item.key, after), LOOK_ATTEMPTS
+                self._core.clock,
+                lambda: find(item.place, item.post, item.key, after),
+                LOOK_ATTEMPTS,
             )
         except Fatal:
             raise
@@ -119,9 +120,11 @@ class Outbox:
             return
         try:  # bounded, since answers wait behind it
             if item.action == "edit":
-                await persist(lambda: platform.edit(place, target, item.post), attempts=5)
+                await persist(
+                    self._core.clock, lambda: platform.edit(place, target, item.post), attempts=5
+                )
             else:
-                await persist(lambda: platform.delete(place, target), attempts=5)
+                await persist(self._core.clock, lambda: platform.delete(place, target), attempts=5)
         except Fatal:
             raise
         except ChatError as error:

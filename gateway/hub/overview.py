@@ -8,7 +8,7 @@ from gateway.hub.wording import duration, money, plain
 from gateway.markup import code
 from gateway.settings import Settings
 from gateway.store import ledger, sessions, turns
-from gateway.store.database import Sql, now
+from gateway.store.database import Sql
 from gateway.store.turns import Turn
 
 STATUS_DAYS = 30
@@ -32,9 +32,9 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
     doing = "nothing running"
     if queue and queue[0].state == "running":
         running = queue.pop(0)
-        elapsed = duration((now() - running.started_at) / 1e6)
+        elapsed = duration((db.now() - running.started_at) / 1e6)
         doing = f"{plain(running.author_name)}'s turn has run for {elapsed}"
-    spend = ledger.of_conversation(db, turn.conversation, ledger.today(STATUS_DAYS - 1))
+    spend = ledger.of_conversation(db, turn.conversation, ledger.today(db, STATUS_DAYS - 1))
     tokens = spend.prompt_tokens + spend.completion_tokens
     model = conversation.model or settings.backend_config(backend).model or "default"
     directory = conversation.directory or policy.workspace or settings.workspace_dir
@@ -68,7 +68,7 @@ def _fill(context: ContextFill) -> str:
 
 
 def usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
-    since = ledger.today(USAGE_DAYS - 1)
+    since = ledger.today(db, USAGE_DAYS - 1)
     rows = [
         f"| {plain(s.name or s.key)} | {s.turns} | {s.prompt_tokens + s.completion_tokens:,} "
         f"| {cost(s)} |"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import structlog
 
+from gateway.clock import Clock
 from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def pause(error: ChatError, failures: int) -> float:
     return min(30.0, 0.25 * 2.0 ** min(failures, 8))
 
 
-async def persist(call: Callable[[], Awaitable[T]], attempts: int | None = None) -> T:
+async def persist(clock: Clock, call: Callable[[], Awaitable[T]], attempts: int | None = None) -> T:
     """For calls that are safe to repeat. Being told to wait is not counted as an attempt."""
     failures = 0
     while True:
@@ -34,4 +34,4 @@ async def persist(call: Callable[[], Awaitable[T]], attempts: int | None = None)
             if failures == attempts:
                 raise
             log.info("chat call will be retried", error=str(error))
-            await asyncio.sleep(pause(error, failures))
+            await clock.sleep(pause(error, failures))

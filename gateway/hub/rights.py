@@ -19,13 +19,14 @@ def _named(person: Person, names: Collection[str]) -> bool:
 class Rights:
     def __init__(self, core: Core) -> None:
         self._settings = core.settings
+        self._clock = core.clock
         self._platforms = core.platforms
         self._trusted = core.console is not None
 
     async def person(self, user: str, place: Place, attempts: int | None = None) -> Person:
         platform = self._platforms[place.platform]
         try:
-            return await persist(lambda: platform.person(user, place), attempts)
+            return await persist(self._clock, lambda: platform.person(user, place), attempts)
         except Refused:
             return Person(user, user, outsider=True)
 

@@ -30,7 +30,7 @@ from gateway.model.run import (
 )
 from gateway.store import outbox, runs, sessions, turns
 from gateway.store.approvals import Approval
-from gateway.store.database import Sql, now
+from gateway.store.database import Sql
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
 
@@ -202,14 +202,14 @@ class Run:
         if outcome.is_error and not core.console:
             log.warning("turn failed", kind=outcome.error_kind, error=outcome.text[:500])
         if await self._db.write(finish):
-            core.counts["turn_milliseconds"] += (now() - turn.started_at) // 1000
+            core.counts["turn_milliseconds"] += (core.clock.now() - turn.started_at) // 1000
             self._hub.replies.ended(turn, result, outcome)
 
     def _reply(self, outcome: Outcome, job: Job, paused: bool) -> Reply:
         turn, text = self.turn, outcome.text
         if not text.strip() and not outcome.files:
             text = "The agent finished without an answer."
-        seconds = (now() - turn.started_at) / 1e6
+        seconds = (self._hub.core.clock.now() - turn.started_at) / 1e6
         footer = wording.footer(outcome.backend, seconds, outcome.charges)
         buttons = [continue_button(turn)] if paused else []
         if outcome.stopped:

@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from gateway.clock import Clock
+
 
 @dataclass(eq=False)
 class Slot:
@@ -56,10 +58,10 @@ class Slots:
         else:
             self._working.add(slot)
 
-    async def follow_capacity(self) -> None:
+    async def follow_capacity(self, clock: Clock) -> None:
         """Workers come and go."""
         while True:
-            await asyncio.sleep(1)
+            await clock.sleep(1)
             self._offer()
 
     def _offer(self) -> None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -31,10 +30,10 @@ log = structlog.get_logger()
 class _Entry:
     turn: Turn
     key: str  # of its status message, once there is one
+    since: float
+    shown_at: float
     progress: Progress | None = None  # None while it waits
-    since: float = field(default_factory=time.monotonic)
     shown: str = ""
-    shown_at: float = field(default_factory=time.monotonic)
 
 
 def _lane(turn: Turn) -> str:
@@ -51,7 +50,8 @@ class StatusBoard:
         self._held: set[str] = set()
 
     def track(self, turn: Turn) -> None:
-        self._entries.setdefault(turn.id, _Entry(turn, turn.status_key))
+        now = self._core.clock.monotonic()
+        self._entries.setdefault(turn.id, _Entry(turn, turn.status_key, since=now, shown_at=now))
         self._any.set()
 
     def set_held(self, conversation: str, held: bool) -> None:
@@ -62,7 +62,7 @@ class StatusBoard:
             self._core.console.progress(turn.place, progress)
         if entry := self._entries.get(turn.id):
             if progress and not entry.progress:
-                entry.since = time.monotonic()
+                entry.since = self._core.clock.monotonic()
             entry.progress = progress
 
     def forget(self, turn: Turn) -> None:
@@ -87,10 +87,10 @@ class StatusBoard:
                     log.info("status not updated", turn=due[0].turn.tag, error=str(error))
                     if isinstance(error, Refused):
                         due[0].shown_at = float("inf")
-            await asyncio.sleep(pause)
+            await self._core.clock.sleep(pause)
 
     def _most_overdue(self, platform: str) -> tuple[_Entry, str] | None:
-        now, line = time.monotonic(), self._slots.places()
+        now, line = self._core.clock.monotonic(), self._slots.places()
         ahead: Counter[str] = Counter()
         due = []
         for entry in sorted(self._entries.values(), key=_queue_order):
@@ -112,7 +112,7 @@ class StatusBoard:
         return f"**Waiting:** number {place} in the queue." if place else "**Waiting** to start."
 
     async def _publish(self, platform: ChatPlatform, entry: _Entry, text: str) -> None:
-        turn, db, now = entry.turn, self._core.db, time.monotonic()
+        turn, db, now = entry.turn, self._core.db, self._core.clock.monotonic()
         entry.shown_at = now
         buttons = [Button("Stop", f"stop:{turn.ref}", "danger")]
         if entry.progress and entry.progress.blocked and entry.progress.host:

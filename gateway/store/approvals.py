@@ -10,7 +10,7 @@ from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
 from gateway.model.run import Request
 from gateway.store import outbox, sessions
-from gateway.store.database import Sql, from_json, now, to_json
+from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
 
@@ -74,7 +74,7 @@ def ask(db: Sql, turn: Turn, request: Request, card_id: str, card: Sequence[Deli
     if found:
         return found
     withdraw_all(db, turn, but_run=turn.run_id)
-    approval = Approval(card_id, turn.id, request, "open", None, "", now())
+    approval = Approval(card_id, turn.id, request, "open", None, "", db.now())
     db.execute(
         "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'open', NULL, '', ?)",
         (

@@ -6,7 +6,6 @@ import dataclasses
 import json
 import os
 import sqlite3
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -20,6 +19,7 @@ import aiosqlite
 from pydantic import TypeAdapter
 
 from backends.content import well_formed
+from gateway.clock import REAL_CLOCK, Clock
 from gateway.store.locks import daemon_holding, exclusively
 
 P = ParamSpec("P")
@@ -31,12 +31,13 @@ class StoreError(Exception):
 
 
 class Sql(sqlite3.Connection):
+    clock: Clock
+
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         return super().execute(sql, [well_formed(p) if type(p) is str else p for p in parameters])
 
-
-def now() -> int:
-    return time.time_ns() // 1000
+    def now(self) -> int:
+        return self.clock.now()
 
 
 def new_id() -> str:
@@ -65,9 +66,10 @@ class Database(aiosqlite.Connection):
     be rolled back and run again, so it must change nothing but the database.
     """
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(lambda: _open(path), iter_chunk_size=64)
+    def __init__(self, path: Path, clock: Clock = REAL_CLOCK) -> None:
+        super().__init__(lambda: _open(path, clock), iter_chunk_size=64)
         self.path = path
+        self.clock = clock
         self._writes: deque[_Write] = deque()
 
     async def _connect(self) -> Self:
@@ -153,12 +155,13 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     return version
 
 
-def _open(path: Path) -> Sql:
+def _open(path: Path, clock: Clock) -> Sql:
     with _explained(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with exclusively(path.with_name("migrate.lock")):
             db = sqlite3.connect(path, timeout=30, isolation_level=None, factory=Sql)
             try:
+                db.clock = clock
                 db.row_factory = sqlite3.Row
                 version = _version(db, path)
                 db.execute("PRAGMA journal_mode = WAL")

@@ -26,8 +26,9 @@ class Spend:
     unpriced_calls: int
 
 
-def today(less_days: int = 0) -> str:
-    return (datetime.now(UTC) - timedelta(days=less_days)).date().isoformat()
+def today(db: Sql, less_days: int = 0) -> str:
+    now = datetime.fromtimestamp(db.now() // 10**6, UTC)
+    return (now - timedelta(days=less_days)).date().isoformat()
 
 
 def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
@@ -39,7 +40,7 @@ def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
         db.execute(
             "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
-                *(turn.id, turn.run_id, number, item.iteration, today(), turn.conversation),
+                *(turn.id, turn.run_id, number, item.iteration, today(db), turn.conversation),
                 *(turn.place.channel, turn.author, turn.author_name, item.backend, usage.model),
                 *(usage.prompt_tokens, usage.completion_tokens, usage.is_estimated, usage.cost_usd),
             ),
@@ -51,7 +52,7 @@ def spent_today(db: Sql, author: str = "", channel: str = "") -> float:
         "SELECT total(usd) FROM daily_spend WHERE day = ? AND ? IN ('', author)"
         " AND ? IN ('', channel)"
     )
-    return float(db.execute(query, (today(), author, channel)).fetchone()[0])
+    return float(db.execute(query, (today(db), author, channel)).fetchone()[0])
 
 
 _TOTALS = (

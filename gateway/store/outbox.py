@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from gateway.model.chat import Place, Post
-from gateway.store.database import Sql, from_json, new_id, now, to_json
+from gateway.store.database import Sql, from_json, new_id, to_json
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
             "INSERT INTO outbox VALUES (NULL, ?, ?, ?, 'post', ?, ?, ?, ?, ?, ?, NULL, ?)",
             (
                 *(item.key, owner, item.lane, place.platform, place.channel, place.thread),
-                *(to_json(stored), file and file.data, item.keep, now()),
+                *(to_json(stored), file and file.data, item.keep, db.now()),
             ),
         )
 
@@ -42,7 +42,7 @@ def _amend(db: Sql, key: str, action: str, footer: str) -> None:
         "INSERT INTO outbox SELECT NULL, key, owner, lane, ?, platform, channel, thread,"
         " json_set(post, '$.footer', ?, '$.buttons', json('[]')), NULL, 0, NULL, ?"
         " FROM outbox WHERE key = ? AND action = 'post'",
-        (action, footer, now(), key),
+        (action, footer, db.now(), key),
     )
 
 

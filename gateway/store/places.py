@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gateway.model.chat import Message, Place
-from gateway.store.database import Sql, now
+from gateway.store.database import Sql
 
 _AT = "WHERE platform = ? AND channel = ? AND thread = ?"
 
@@ -18,7 +18,7 @@ def begin(db: Sql, platform: str) -> None:
     """What was written before the first start is never replayed."""
     db.execute(
         "INSERT OR IGNORE INTO places (platform, channel, thread, cursor) VALUES (?, '', '', ?)",
-        (platform, now()),
+        (platform, db.now()),
     )
 
 
@@ -27,7 +27,7 @@ def cursor(db: Sql, place: Place) -> int:
     for candidate in (place, place.parent, Place(place.platform, "")):
         if row := db.execute(f"SELECT cursor FROM places {_AT}", _key(candidate)).fetchone():
             return int(row[0])
-    return now()
+    return db.now()
 
 
 def _add(
@@ -73,7 +73,7 @@ def mark_unread(db: Sql, place: Place) -> None:
 def swept(db: Sql, place: Place, started: int, until: int, found: Iterable[Place] = ()) -> None:
     """Move a cursor. Places that were `found` inside keep the old one, for their own sweep."""
     for inner in found:
-        at = now() if inner.thread else 0
+        at = db.now() if inner.thread else 0
         _add(db, inner, cursor(db, inner), at, at, passing=bool(inner.thread))
     db.execute(f"DELETE FROM places {_AT} AND passing AND active_at < ?", (*_key(place), started))
     db.execute(f"UPDATE places SET cursor = max(cursor, ?) {_AT}", (until, *_key(place)))

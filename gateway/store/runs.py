@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from backends.types import ToolState
 from gateway.model.run import AgentSession, Charge, Outcome, ToolRecord
 from gateway.store import approvals, ledger, outbox, places, sessions
-from gateway.store.database import Sql, from_json, now, to_json
+from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn, get
 
@@ -49,7 +49,7 @@ def follow(db: Sql, turn: Turn, step: Step) -> bool:
         db.execute(
             "INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
             " call = excluded.call, verdict = excluded.verdict, decided_by = excluded.decided_by",
-            (turn.id, turn.run_id, call.id, now(), to_json(call), record.verdict, record.by),
+            (turn.id, turn.run_id, call.id, db.now(), to_json(call), record.verdict, record.by),
         )
     ledger.charge(db, turn, step.charges)
     outbox.add(db, turn.owner, step.posts)
@@ -75,7 +75,7 @@ def close(
     db.execute(
         "UPDATE turns SET state = ?, result = ?, finished_at = ?, status_key = '',"
         " author_name = ?, resumed = resumed OR (state = 'running' AND ?) WHERE id = ?",
-        ("paused" if paused else "done", result, now(), turn.author_name, paused, turn.id),
+        ("paused" if paused else "done", result, db.now(), turn.author_name, paused, turn.id),
     )
     outbox.add(db, turn.owner, posts)
     if latest.status_key:

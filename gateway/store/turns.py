@@ -9,7 +9,7 @@ from typing import Literal
 from gateway.model.chat import Message, Place
 from gateway.model.run import RepairTicket
 from gateway.store import outbox
-from gateway.store.database import Sql, from_json, new_id, now, to_json
+from gateway.store.database import Sql, from_json, new_id, to_json
 from gateway.store.locks import is_alive
 
 # `instant` never queues; `front` waits only for the running turn.
@@ -207,7 +207,7 @@ def claim(db: Sql, turn: Turn, author_name: str) -> Turn | Literal["busy"] | Non
         "UPDATE turns SET state = 'running', run_id = ?, started_at = ?, author_name = ?,"
         " notices = 0, epoch = (SELECT epoch FROM conversations WHERE key = conversation)"
         " WHERE id = ? RETURNING *",
-        *(new_id(), now(), author_name, turn.id),
+        *(new_id(), db.now(), author_name, turn.id),
     )
 
 
@@ -216,7 +216,7 @@ def abandon(db: Sql, owner: str) -> None:
     db.execute(
         "UPDATE turns INDEXED BY open_turns SET state = 'done', result = 'abandoned',"
         f" finished_at = ? WHERE {OPEN} AND owner = ?",
-        (now(), owner),
+        (db.now(), owner),
     )
     db.execute("DELETE FROM outbox WHERE owner = ?", (owner,))
 
@@ -232,7 +232,7 @@ def proceed(db: Sql, turn: Turn) -> Turn | None:
         db,
         "UPDATE turns SET state = 'waiting', crashes = 0, stop_note = '', confirmed_at = ?,"
         " finished_at = 0 WHERE id = ? AND state = 'paused' RETURNING *",
-        *(now(), turn.id),
+        *(db.now(), turn.id),
     )
 
 

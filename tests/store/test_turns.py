@@ -4,7 +4,7 @@ from backends.types import Usage
 from gateway.model.chat import Message, Place, Post
 from gateway.model.run import Charge
 from gateway.store import ledger, outbox, retention, runs, sessions, turns
-from gateway.store.database import Database, now
+from gateway.store.database import Database
 from gateway.store.locks import this_process
 
 PLACE = Place("slack", "C1")
@@ -50,7 +50,7 @@ async def test_another_process_blocks_a_conversation_only_while_it_lives(db, liv
 
 async def test_pruning_forgets_the_text_but_not_the_message(db):
     await db.write(runs.close, await add(db, 1), "answered", [])
-    cutoff = now()
+    cutoff = db.clock.now()
     await db.write(runs.close, await add(db, 2), "answered", [])
     await add(db, 3)
     await db.write(retention.prune_some, cutoff)

@@ -1,0 +1,29 @@
+"""The time, as the hub and the store see it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import AbstractAsyncContextManager
+
+
+class Clock:
+    """The real one. A test puts its own in its place, so that a day can pass at no cost."""
+
+    def now(self) -> int:
+        """Microseconds since the epoch. Also called on the database's thread."""
+        return time.time_ns() // 1000
+
+    def monotonic(self) -> float:
+        """Seconds that never run backwards."""
+        return time.monotonic()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def timeout(self, seconds: float) -> AbstractAsyncContextManager[object]:
+        """Cancels the block when the time is up, and raises `TimeoutError`."""
+        return asyncio.timeout(seconds)
+
+
+REAL_CLOCK = Clock()
