@@ -15,8 +15,8 @@ Factory = Callable[[BackendAdapterConfig], BackendAdapter]
 PLUGIN_GROUP = "threadhand.backends"
 _ALIASES = {"claude_code": BackendName.CLAUDE, "claude-code": BackendName.CLAUDE}
 _WITHOUT_CLI: dict[str, str] = {
-    BackendName.ANTHROPIC: "backends.api.anthropic",
-    BackendName.OPENAI: "backends.api.openai",
+    BackendName.ANTHROPIC: "backends.direct.anthropic.factory",
+    BackendName.OPENAI: "backends.direct.openai.factory",
     BackendName.ECHO: "backends.echo",
 }
 
@@ -66,12 +66,12 @@ def _factory(name: str) -> Factory:
 
 
 def _for_cli(name: str, config: BackendAdapterConfig) -> BackendAdapter:
-    agent = import_module(f"backends.agents.{name}").AGENT
+    agent = import_module(f"backends.agents.{name}.spec").SPEC
     if config.mode == "live":
-        from backends.live.pool import LiveAdapter
+        from backends.cli.live.adapter import LiveAdapter
 
         return LiveAdapter(agent, config)
-    from backends.oneshot import OneShotAdapter
+    from backends.cli.oneshot import OneShotAdapter
 
     return OneShotAdapter(agent, config)
 

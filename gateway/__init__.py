@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gateway.host.runtime import AgentRuntime, EventResult, to_event_result
-    from gateway.host.tasks import (
+    from gateway.api.coding import (
         AgentCodingBackend,
         Budget,
         CodingBackend,
@@ -13,7 +12,8 @@ if TYPE_CHECKING:
         TaskInput,
         TaskOutput,
     )
-    from gateway.model.run import Charge, Constraints, RepairTicket
+    from gateway.host.agent.runtime import AgentRuntime, EventResult, to_event_result
+    from gateway.model.runner import Charge, Constraints, RepairTicket
     from gateway.store.sessions import SessionManager
 
 __all__ = [
@@ -31,7 +31,7 @@ __all__ = [
     "TaskOutput",
     "to_event_result",
 ]
-_HOMES = ("model.run", "host.runtime", "host.tasks", "store.sessions")
+_HOMES = ("model.runner", "host.agent.runtime", "api.coding", "store.sessions")
 
 
 def __getattr__(name: str) -> object:

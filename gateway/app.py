@@ -10,13 +10,13 @@ from pathlib import Path
 
 import structlog
 
-from gateway import supervisor
+from gateway import systemd
 from gateway.hub.commands import COMMANDS
 from gateway.hub.core import Console
 from gateway.hub.hub import Hub, open_hub
 from gateway.hub.retry import persist
 from gateway.model.chat import ChatPlatform
-from gateway.model.run import Runner
+from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
 from gateway.store.database import Database
 from gateway.store.locks import sole_daemon
@@ -58,7 +58,7 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
 def create_runner(settings: Settings, default_workspace: Path) -> Runner:
     if settings.temporal_address:
         _need_temporal()
-        from gateway.runners.temporal.runner import TemporalRunner
+        from gateway.runners.temporal.hub.runner import TemporalRunner
 
         return TemporalRunner(settings)
     from gateway.runners.local import LocalRunner
@@ -129,12 +129,12 @@ async def serve(settings: Settings) -> None:
                 from gateway.health import serve_health
 
                 await stack.enter_async_context(serve_health(hub.core))
-            hub.core.tasks.create_task(supervisor.report(hub.core))
+            hub.core.tasks.create_task(systemd.report(hub.core))
             stop.armed = True
             log.info("serving", backend=settings.agent_backend, data=str(settings.data_dir))
             await stop.wait()
             log.info("stopping")
-            supervisor.notify("STOPPING=1")
+            systemd.notify("STOPPING=1")
             await hub.drain(settings.shutdown_grace_seconds)
 
 
@@ -143,7 +143,7 @@ async def work(settings: Settings) -> None:
         raise SettingsError("TEMPORAL_ADDRESS: a worker needs it, such as localhost:7233.")
     _need_temporal()
     from gateway.runners.local import LocalRunner
-    from gateway.runners.temporal.worker import run_worker
+    from gateway.runners.temporal.worker.worker import run_worker
 
     local = LocalRunner(settings, default_workspace=_served_workspace(settings))
     stop = _on_signals()

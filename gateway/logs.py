@@ -8,7 +8,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from gateway.secrets import Masker
+from gateway.masking import Masker
 from gateway.settings import Settings
 
 

@@ -1,1 +1,1 @@
-"""One module per CLI, each exporting an `AGENT`."""
+"""One folder for each agent's CLI. Its `spec.py` exports `SPEC`."""

@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from backends.access import reads_files
-from backends.content import well_formed
 from backends.repository.denials import Denials, read_denials
 from backends.repository.files import Repository
 from backends.repository.instructions import Instruction, read_instructions
 from backends.repository.skills import Skill, read_skills
 from backends.repository.subagents import Subagent, read_subagents
+from backends.text import well_formed
 from backends.types import BackendAdapterConfig, TurnRequest
 
 MAX_CHARS = 100_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from dataclasses import dataclass
 
-from backends.content import image_type
+from backends.text import image_type
 
 MAX_OUTPUT = 30_000  # characters in one result
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every vendor takes

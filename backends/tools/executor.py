@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from backends.content import clip, well_formed
-from backends.environment import agent_environment
-from backends.process import finish, run_command
+from backends.diff import unified_diff
+from backends.process.environment import agent_environment
+from backends.process.spawn import finish, run_command
+from backends.text import clip, well_formed
 from backends.tools import files
 from backends.tools.calls import MAX_OUTPUT, Image, ToolCall, ToolError, ToolResult
 from backends.tools.catalog import offered_tools
-from backends.tools.diff import unified_diff
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -30,7 +30,7 @@ from backends.types import (
 
 SCAN_SECONDS = 60
 MAX_FOUND = 500  # files in one result of glob or grep
-_SCANNER = Path(__file__).with_name("scan.py")
+_SCANNER = Path(__file__).with_name("search_process.py")
 
 
 @dataclass(frozen=True)

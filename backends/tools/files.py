@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from backends.content import image_type
+from backends.text import image_type
 from backends.tools.calls import MAX_IMAGE_BYTES, MAX_OUTPUT, Image, ToolError, as_image
 
 MAX_EDIT_BYTES = 10_000_000

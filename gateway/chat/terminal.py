@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from gateway.model.chat import Check, FileRef, Listener, Message, Person, Place, Post, Press, Reply
-from gateway.model.run import File, Outcome, Progress
+from gateway.model.runner import File, Outcome, Progress
 
 
 def _user() -> str:

@@ -70,7 +70,7 @@ def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> N
 def serve(context: typer.Context, env_file: EnvFile = None) -> None:
     """Serve Slack, Discord or both."""
     from gateway.app import serve
-    from gateway.cli.startup import load
+    from gateway.cli.loading import load
 
     _exit_with(lambda: serve(load(env_file or context.obj, serving=True)))
 
@@ -78,7 +78,7 @@ def serve(context: typer.Context, env_file: EnvFile = None) -> None:
 @app.command()
 def run(context: typer.Context, env_file: EnvFile = None) -> None:
     """Serve if a chat token is set, and otherwise chat in this terminal."""
-    from gateway.cli.startup import has_chat_tokens
+    from gateway.cli.loading import has_chat_tokens
 
     if has_chat_tokens(env_file or context.obj):
         serve(context, env_file)
@@ -112,7 +112,7 @@ def ask(
 def worker(context: typer.Context, env_file: EnvFile = None) -> None:
     """Run agents for a hub, through Temporal."""
     from gateway.app import work
-    from gateway.cli.startup import load
+    from gateway.cli.loading import load
 
     _exit_with(lambda: work(load(env_file or context.obj)))
 

@@ -7,10 +7,10 @@ import os
 import sys
 from pathlib import Path
 
-from backends.content import well_formed
-from gateway.cli.screen import MAX_REQUEST, Screen, harmless, open_terminal
-from gateway.cli.startup import load
-from gateway.model.run import Outcome
+from backends.text import well_formed
+from gateway.cli.loading import load
+from gateway.cli.terminal_io import MAX_REQUEST, Screen, harmless, open_terminal
+from gateway.model.runner import Outcome
 from gateway.settings import SettingsError
 
 

@@ -21,11 +21,11 @@ from rich.text import Text
 
 from backends.registry import create_backend
 from gateway.chat.terminal import TerminalPlatform
-from gateway.cli.screen import Screen, chosen, harmless, open_terminal
-from gateway.cli.startup import load
+from gateway.cli.loading import load
+from gateway.cli.terminal_io import Screen, chosen, harmless, open_terminal
 from gateway.hub.wording import tool_lines
 from gateway.model.chat import Post
-from gateway.model.run import Progress
+from gateway.model.runner import Progress
 from gateway.settings import Settings, load_settings
 
 CLIS = ("codex", "gemini", "opencode", "copilot")

@@ -16,15 +16,15 @@ from rich.table import Table
 from rich.text import Text
 
 from backends.access import refusal, unsupported_options
-from backends.process import run_command
+from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.types import Access, BackendError, LocalProgram
 from gateway.app import create_platforms, create_runner
-from gateway.cli.screen import harmless
+from gateway.cli.terminal_io import harmless
 from gateway.host.sandbox import open_sandbox
 from gateway.logs import configure_logging
+from gateway.masking import Masker
 from gateway.model.chat import ChatError, ChatPlatform, Check
-from gateway.secrets import Masker
 from gateway.settings import Settings, SettingsError, load_settings
 from gateway.store.database import StoreError, inspect_database
 from gateway.store.locks import daemon_holding

@@ -19,7 +19,7 @@ from backends.types import BackendName
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.slack.manifest import MANIFEST
 from gateway.settings import Settings, SettingsError, load_settings
-from gateway.settings.files import read_env_file, updated_env_file
+from gateway.settings.env_file import read_env_file, updated_env_file
 
 _FURTHER_QUESTIONS: dict[str, dict[str, str]] = {
     BackendName.ACP: {"ACP_COMMAND": "The command line that starts the agent"},

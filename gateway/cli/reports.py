@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from gateway import app
-from gateway.cli.startup import load
+from gateway.cli.loading import load
 from gateway.cli.tables import print_csv, print_table
 from gateway.hub.overview import cost
 from gateway.hub.wording import money, one_line
-from gateway.model.run import HostInfo
-from gateway.secrets import Masker
+from gateway.masking import Masker
+from gateway.model.runner import HostInfo
 from gateway.settings import Settings, SettingsError
 from gateway.store import ledger, outbox, reports
 from gateway.store.database import Database, StoreError, back_up

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gateway.cli.screen import harmless
+from gateway.cli.terminal_io import harmless
 
 Row = Mapping[str, object]
 

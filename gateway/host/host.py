@@ -11,40 +11,40 @@ from typing import Self
 
 import structlog
 
-from backends.environment import agent_environment
-from backends.process import reap_orphans
+from backends.process.environment import agent_environment
+from backends.process.spawn import reap_orphans
 from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
-from gateway.host import jobs, turn
-from gateway.host.agents import Agents
-from gateway.host.board import Board
-from gateway.host.compaction import compact
-from gateway.host.denials import RepositoryRules
-from gateway.host.git import Commands, HostError, Repo
+from gateway.host.agent.backends import Agents
 from gateway.host.interrupt import Interrupted
-from gateway.host.lock import DirectoryLock
-from gateway.host.permissions import Rules
-from gateway.host.publish import publish
+from gateway.host.jobs import changes, prompt
+from gateway.host.jobs.compact import compact
+from gateway.host.jobs.context import Run
+from gateway.host.jobs.publish import publish
+from gateway.host.jobs.skills import list_skills
+from gateway.host.permissions.judge import Rules
+from gateway.host.permissions.repository_rules import RepositoryRules
+from gateway.host.progress import Board
 from gateway.host.retention import prune_files
-from gateway.host.run import Run
 from gateway.host.sandbox import open_sandbox
-from gateway.host.skills import list_skills
-from gateway.host.worktrees import Worktrees
-from gateway.model.run import NEED_AGENT, Job, Outcome, TurnSpec
-from gateway.secrets import Masker
+from gateway.host.workspace.git import Commands, HostError, Repo
+from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.worktrees import Worktrees
+from gateway.masking import Masker
+from gateway.model.runner import NEED_AGENT, Job, Outcome, TurnSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
 
 _JOBS: Mapping[Job, Callable[[Run], Awaitable[Outcome]]] = {
-    Job.PROMPT: turn.answer,
-    Job.REVIEW: jobs.review,
+    Job.PROMPT: prompt.answer,
+    Job.REVIEW: changes.review,
     Job.COMPACT: compact,
     Job.SKILLS: list_skills,
-    Job.DIFF: jobs.diff,
-    Job.UNDO: jobs.undo,
+    Job.DIFF: changes.diff,
+    Job.UNDO: changes.undo,
     Job.PUBLISH: publish,
-    Job.HANDOFF: jobs.hand_off,
+    Job.HANDOFF: changes.hand_off,
 }
 _CREDENTIALS = (
     *("SSH_AUTH_SOCK", "SSH_ASKPASS", "GIT_SSH*", "GIT_ASKPASS", "GIT_SSL_*", "GIT_CONFIG_GLOBAL"),
@@ -117,7 +117,7 @@ class Host:
                 run = await self._locate(spec, board)
             outcome = await self._locked(run)
         except Interrupted:
-            outcome = Outcome(text=turn.STOPPED, stopped=True)
+            outcome = Outcome(text=prompt.STOPPED, stopped=True)
         except (HostError, BackendError) as error:
             outcome = Outcome(text=str(error), is_error=True, error_kind=ErrorKind.FAILED)
         except Exception as error:
@@ -177,7 +177,7 @@ class Host:
         """
         mark = self._data / "unvetted" / hashlib.sha256(bytes(directory)).hexdigest()[:16]
         if not (repo and repo.root == directory):
-            if turn.can_write(spec):
+            if prompt.can_write(spec):
                 mark.parent.mkdir(exist_ok=True)
                 mark.touch()
         elif spec.worktree and mark.exists():
@@ -193,7 +193,7 @@ class Host:
         if spec.job in (Job.DIFF, Job.SKILLS, Job.HANDOFF):
             return await job(run)
         exclusive = (
-            turn.has_contract(spec) if spec.job is Job.PROMPT else spec.job not in NEED_AGENT
+            prompt.has_contract(spec) if spec.job is Job.PROMPT else spec.job not in NEED_AGENT
         )
         with DirectoryLock(run.root, exclusive=exclusive) as lock:
             if not lock.try_acquire():

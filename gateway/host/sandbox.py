@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backends.process import run_command
+from backends.process.spawn import run_command
 from backends.types import BackendError, Confine
 from gateway.settings import Settings
 

@@ -13,7 +13,7 @@ from gateway.hub.core import Core
 from gateway.hub.outbox import Outbox
 from gateway.hub.rights import Rights
 from gateway.model.chat import Person
-from gateway.model.run import Request
+from gateway.model.runner import Request
 from gateway.store import approvals, turns
 from gateway.store.approvals import Approval
 from gateway.store.database import new_id

@@ -13,14 +13,14 @@ from gateway.hub import commands, wording
 from gateway.hub.core import Core
 from gateway.hub.retry import persist
 from gateway.hub.rights import Rights
-from gateway.markup import code
 from gateway.model.chat import ChatError, Fatal, Message
-from gateway.model.run import File, Job, Quote, Tier, TurnSpec
+from gateway.model.runner import File, Job, Quote, Tier, TurnSpec
 from gateway.settings import ChannelPolicy, Settings
 from gateway.store import runs, sessions, turns
 from gateway.store.database import Sql, new_id
 from gateway.store.sessions import Conversation
 from gateway.store.turns import Turn
+from gateway.text import code
 
 CONTEXT_MESSAGES = 50
 CONTEXT_FILES = 5

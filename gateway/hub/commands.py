@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from gateway.settings.values import nearest
+from gateway.settings.types import nearest
 from gateway.store.turns import Lane
 
 

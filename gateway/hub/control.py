@@ -15,13 +15,13 @@ from gateway.hub.brief import Rejected
 from gateway.hub.budgets import lift
 from gateway.hub.dispatch import Dispatcher
 from gateway.hub.runs import Services
-from gateway.markup import code
 from gateway.model.chat import Person, Reply
-from gateway.model.run import Outcome, RunLost, TurnSpec
+from gateway.model.runner import Outcome, RunLost, TurnSpec
 from gateway.settings import ChannelPolicy
 from gateway.store import approvals, ledger, places, sessions, turns
 from gateway.store.sessions import Conversation, SessionManager, Setting
 from gateway.store.turns import Lane, Turn
+from gateway.text import code
 
 NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.clock import Clock
+from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform, Place
-from gateway.model.run import Outcome, Progress, Runner
-from gateway.secrets import Masker
+from gateway.model.runner import Outcome, Progress, Runner
 from gateway.settings import Settings
 from gateway.store.database import Database
 

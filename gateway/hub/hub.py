@@ -18,9 +18,9 @@ from gateway.hub.rights import Rights
 from gateway.hub.runs import Services
 from gateway.hub.slots import Slots
 from gateway.hub.status import StatusBoard
+from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform
-from gateway.model.run import Runner
-from gateway.secrets import Masker
+from gateway.model.runner import Runner
 from gateway.settings import Settings
 from gateway.store import places, retention, runs, turns
 from gateway.store.database import Database

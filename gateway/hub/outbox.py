@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import structlog
 
-from backends.content import well_formed
+from backends.text import well_formed
 from gateway.hub.core import Core
 from gateway.hub.lanes import Lanes
 from gateway.hub.retry import pause, persist
 from gateway.hub.wording import ANSWER_FILE
-from gateway.markup import code
 from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
 from gateway.store import outbox
 from gateway.store.database import StoreError
 from gateway.store.outbox import Delivery
+from gateway.text import code
 
 LOOK_ATTEMPTS = 8  # about a minute and a half
 FILE_ATTEMPTS = 8  # a file that will not go must not hold up the answers behind it

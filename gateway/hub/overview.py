@@ -5,11 +5,11 @@ from __future__ import annotations
 from backends.types import ContextFill
 from gateway.hub import brief, budgets
 from gateway.hub.wording import duration, money, plain
-from gateway.markup import code
 from gateway.settings import Settings
 from gateway.store import ledger, sessions, turns
 from gateway.store.database import Sql
 from gateway.store.turns import Turn
+from gateway.text import code
 
 STATUS_DAYS = 30
 USAGE_DAYS = 7

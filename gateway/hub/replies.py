@@ -13,7 +13,7 @@ from gateway.hub.core import Core
 from gateway.hub.outbox import Outbox
 from gateway.hub.status import StatusBoard
 from gateway.model.chat import Button, Reply
-from gateway.model.run import Outcome
+from gateway.model.runner import Outcome
 from gateway.store import ledger, runs
 from gateway.store.database import Sql
 from gateway.store.outbox import Delivery

@@ -16,9 +16,8 @@ from gateway.hub.outbox import Outbox
 from gateway.hub.replies import Replies, continue_button
 from gateway.hub.rights import Rights
 from gateway.hub.status import StatusBoard
-from gateway.markup import code
 from gateway.model.chat import Button, Reply
-from gateway.model.run import (
+from gateway.model.runner import (
     CHANGES_STATE,
     Job,
     Outcome,
@@ -33,6 +32,7 @@ from gateway.store.approvals import Approval
 from gateway.store.database import Sql
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
+from gateway.text import code
 
 MAX_CRASHES = 2
 MOVE = "?move"  # in place of a stop note: run again, on another host

@@ -13,7 +13,7 @@ from gateway.hub.core import Core
 from gateway.hub.outbox import Outbox
 from gateway.hub.slots import Slots
 from gateway.model.chat import Button, ChatPlatform, Fatal, Refused, Reply, RetryLater
-from gateway.model.run import Progress
+from gateway.model.runner import Progress
 from gateway.store import outbox, turns
 from gateway.store.database import StoreError
 from gateway.store.turns import Turn

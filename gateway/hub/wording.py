@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.types import Question, ToolKind, ToolState, ToolStatus
-from gateway.markup import code, escaped, fenced
 from gateway.model.chat import Button, Reply
-from gateway.model.run import Charge, File, Progress, Request, ToolRecord
+from gateway.model.runner import Charge, File, Progress, Request, ToolRecord
+from gateway.text import code, escaped, fenced
 
 LONG_ANSWER = 12_000
 ANSWER_FILE = "answer.md"

@@ -1,1 +1,1 @@
-"""The frozen types and Protocols on the two seams: `chat` (platforms) and `run` (hosts)."""
+"""The frozen types and Protocols on the two seams: `chat` (platforms) and `runner` (hosts)."""

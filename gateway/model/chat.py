@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from gateway.model.run import File
+from gateway.model.runner import File
 
 MAX_FILE_BYTES = 25 * 2**20
 MAX_FOOTER = 200

@@ -10,9 +10,9 @@ from pathlib import Path
 import structlog
 
 from backends.types import BackendAdapter, Decision
-from gateway.host.board import Board
 from gateway.host.host import Host
-from gateway.model.run import HostInfo, Outcome, Progress, RunLost, TurnSpec
+from gateway.host.progress import Board
+from gateway.model.runner import HostInfo, Outcome, Progress, RunLost, TurnSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()

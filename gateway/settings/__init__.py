@@ -2,7 +2,7 @@
 
 from gateway.settings.config_file import Price
 from gateway.settings.loading import load_settings
-from gateway.settings.resolved import ChannelPolicy, Settings
-from gateway.settings.values import SettingsError
+from gateway.settings.settings import ChannelPolicy, Settings
+from gateway.settings.types import SettingsError
 
 __all__ = ["ChannelPolicy", "Price", "Settings", "SettingsError", "load_settings"]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from gateway.settings import values as v
-from gateway.settings.files import read_tidied
+from gateway.settings import types as v
+from gateway.settings.env_file import read_tidied
 
 if TYPE_CHECKING:
     import yaml

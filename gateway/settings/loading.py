@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from backends.types import BackendName
-from gateway.secrets import Masker
-from gateway.settings.files import EnvFile, read_env_file, read_text
-from gateway.settings.resolved import Settings
-from gateway.settings.values import SettingsError, absolute, explain, nearest
+from gateway.masking import Masker
+from gateway.settings.env_file import EnvFile, read_env_file, read_text
+from gateway.settings.settings import Settings
+from gateway.settings.types import SettingsError, absolute, explain, nearest
 from gateway.settings.variables import NAMES
 
 _DEPRECATED = "CLAUDE_CLI_PATH"

@@ -10,7 +10,7 @@ from pydantic import Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from backends.types import Access
-from gateway.settings import values as v
+from gateway.settings import types as v
 
 
 class Variables(BaseSettings):

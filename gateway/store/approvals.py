@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
-from gateway.model.run import Request
+from gateway.model.runner import Request
 from gateway.store import outbox, sessions
 from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery

@@ -18,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import aiosqlite
 from pydantic import TypeAdapter
 
-from backends.content import well_formed
+from backends.text import well_formed
 from gateway.clock import REAL_CLOCK, Clock
 from gateway.store.locks import daemon_holding, exclusively
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from gateway.model.run import Charge
+from gateway.model.runner import Charge
 from gateway.store.database import Sql
 from gateway.store.turns import Turn
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from backends.types import ToolState
-from gateway.model.run import AgentSession, Charge, Outcome, ToolRecord
+from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
 from gateway.store import approvals, ledger, outbox, places, sessions
 from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery

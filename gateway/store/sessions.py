@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from backends.types import ContextFill
 from gateway.model.chat import Place
-from gateway.model.run import AgentSession, Exchange
+from gateway.model.runner import AgentSession, Exchange
 from gateway.store.database import Database, Sql
 
 RECAP_TURNS = 20

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gateway.model.chat import Message, Place
-from gateway.model.run import RepairTicket
+from gateway.model.runner import RepairTicket
 from gateway.store import outbox
 from gateway.store.database import Sql, from_json, new_id, to_json
 from gateway.store.locks import is_alive

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from backends.process import reap_orphans
+from backends.process.spawn import reap_orphans
 from tests.backends.harness import Sleeper
 from tests.programs import ROOT
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gateway.chat import markdown_blocks
-from gateway.chat.markdown import ZERO_WIDTH, Dialect, split, utf16_length
+from gateway.chat.markdown import blocks
+from gateway.chat.markdown.split import ZERO_WIDTH, Dialect, split, utf16_length
 from gateway.chat.slack.outbound import MARKDOWN as SLACK
 from tests.standins import slack_rules
 
@@ -49,7 +49,7 @@ def test_chunks_fit_stand_alone_and_lose_nothing(text, dialect, reserve):
 @given(documents, st.integers(2, 6))
 def test_nothing_is_lost_at_the_edge_of_a_parsing_window(text, window):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(markdown_blocks, "_WINDOW", window)
+        patch.setattr(blocks, "_WINDOW", window)
         assert letters("".join(split(text, PLAIN))) == letters(text)
 
 
@@ -111,7 +111,7 @@ def test_many_headings_stay_within_slacks_block_count():
 
 @pytest.mark.parametrize("unit", ["> ```\nx\n", "[a]: <\n", "- a\n", "> a\n", "a|b\n-|-\n"])
 def test_the_parser_sees_each_line_a_bounded_number_of_times(unit, monkeypatch):
-    sizes, parser = [], markdown_blocks._parser()
+    sizes, parser = [], blocks._parser()
     parse = parser.parse
     monkeypatch.setattr(parser, "parse", lambda text: sizes.append(text.count("\n")) or parse(text))
     text = unit * 1000

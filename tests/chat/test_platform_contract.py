@@ -16,7 +16,7 @@ from gateway.model.chat import (
     Reply,
     RetryLater,
 )
-from gateway.model.run import File
+from gateway.model.runner import File
 from tests.chat.recording import connected
 from tests.standins.chat import until
 

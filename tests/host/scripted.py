@@ -15,7 +15,7 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from gateway.model.run import Outcome, TurnSpec
+from gateway.model.runner import Outcome, TurnSpec
 from gateway.settings import Settings
 
 ALLOW = Decision(PermissionOption.ALLOW, by="bob")

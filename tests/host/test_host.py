@@ -19,11 +19,11 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.host.board import LATEST_TOOLS, TAIL
 from gateway.host.host import Host
+from gateway.host.progress import LATEST_TOOLS, TAIL
 from gateway.host.retention import prune_files
 from gateway.model.chat import MAX_FILE_BYTES
-from gateway.model.run import AgentSession, Exchange, File, Job, Outcome, RunLost
+from gateway.model.runner import AgentSession, Exchange, File, Job, Outcome, RunLost
 from tests.backends.harness import Sleeper
 from tests.host.scripted import (
     ALLOW,
@@ -300,7 +300,7 @@ async def test_tidying_ends_what_a_killed_neighbour_left_running(work, tmp_path)
     running = Host(settings, work, {}, None)
     neighbour = f"""
 import asyncio, os, pathlib
-from backends.process import spawn
+from backends.process.spawn import spawn
 async def main():
     state = pathlib.Path({str(settings.data_dir / "agents")!r})
     await spawn({sleeper.command.split()}, cwd="/", env=os.environ, state_dir=state)

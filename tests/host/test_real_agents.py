@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Access
-from gateway.model.run import Constraints, Exchange, Job
+from gateway.model.runner import Constraints, Exchange, Job
 from tests.backends import rigs
 from tests.host.scripted import ALLOW, finish, outcome_of, sh, spec, until
 from tests.standins.model import FakeModel

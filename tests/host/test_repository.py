@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Access, ToolKind, ToolState
-from gateway.model.run import Job
+from gateway.model.runner import Job
 from tests.backends.harness import plant
 from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, shell, spec
 

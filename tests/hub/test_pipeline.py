@@ -15,7 +15,7 @@ from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
 from gateway.hub import wording
 from gateway.hub.hub import open_hub
-from gateway.model.run import Progress, Request, ToolRecord
+from gateway.model.runner import Progress, Request, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
 from gateway.store.database import Database

@@ -17,10 +17,10 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
-from gateway.model.run import AgentSession, File, Job, RunLost
+from gateway.model.runner import AgentSession, File, Job, RunLost
 from gateway.runners.local import LocalRunner
-from gateway.runners.temporal.runner import TemporalRunner
-from gateway.runners.temporal.worker import run_worker
+from gateway.runners.temporal.hub.runner import TemporalRunner
+from gateway.runners.temporal.worker.worker import run_worker
 from tests.host.scripted import (
     ALLOW,
     DENY,

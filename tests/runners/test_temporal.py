@@ -24,11 +24,11 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.model.run import File, HostInfo, Job, Outcome, Progress, RunLost, TurnSpec
+from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost, TurnSpec
 from gateway.runners.local import LocalRunner
-from gateway.runners.temporal import remote
-from gateway.runners.temporal.runner import TemporalRunner
-from gateway.runners.temporal.worker import run_worker
+from gateway.runners.temporal.hub import remote
+from gateway.runners.temporal.hub.runner import TemporalRunner
+from gateway.runners.temporal.worker.worker import run_worker
 from gateway.settings import Settings
 from tests.temporal import Cable, TemporalServer
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.types import Question, ToolKind, ToolState
-from gateway.model.run import File, Job, Outcome, Progress, Request, TurnSpec
+from gateway.model.runner import File, Job, Outcome, Progress, Request, TurnSpec
 from gateway.runners.temporal import wire
 
 any_text = st.text(st.characters(exclude_categories=["Cs"])) | st.just("caf\udce9")

@@ -1,7 +1,7 @@
 import pytest
 
 from backends.types import Access, Capabilities
-from gateway.model.run import Constraints
+from gateway.model.runner import Constraints
 from gateway.settings import SettingsError, load_settings
 
 CHANNELS = """\

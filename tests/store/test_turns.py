@@ -2,7 +2,7 @@ import pytest
 
 from backends.types import Usage
 from gateway.model.chat import Message, Place, Post
-from gateway.model.run import Charge
+from gateway.model.runner import Charge
 from gateway.store import ledger, outbox, retention, runs, sessions, turns
 from gateway.store.database import Database
 from gateway.store.locks import this_process

@@ -1,8 +1,8 @@
 """What `doctor` says about the Discord application."""
 
-from gateway.chat.discord.budget import BURST, INTERVAL, LoginBudget
 from gateway.chat.discord.client import INTENT_FIX, Client
 from gateway.chat.discord.invite import PERMISSIONS, link_for
+from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
 from gateway.model.chat import Check
 
 ADMINISTRATOR = 1 << 3

@@ -11,7 +11,7 @@ import structlog
 import yarl
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 
-from gateway.chat.discord.budget import INTERVAL, LoginBudget
+from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
 from gateway.chat.discord.rest import BAD_TOKEN, Traffic
 from gateway.model.chat import Fatal
 

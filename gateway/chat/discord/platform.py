@@ -10,12 +10,12 @@ import discord
 from discord.http import Route
 
 from gateway.chat.discord import checks, render, slash
-from gateway.chat.discord.budget import LoginBudget
 from gateway.chat.discord.client import Client
 from gateway.chat.discord.directory import Directory, Site
 from gateway.chat.discord.events import Events
 from gateway.chat.discord.ids import NAME, last_id, moment
 from gateway.chat.discord.inbound import Reader
+from gateway.chat.discord.login_limit import LoginBudget
 from gateway.chat.discord.posting import Poster
 from gateway.chat.discord.rest import calling
 from gateway.model.chat import (
@@ -31,7 +31,7 @@ from gateway.model.chat import (
     Refused,
     Reply,
 )
-from gateway.model.run import File
+from gateway.model.runner import File
 
 API_URL = Route.BASE
 PAGE = 100

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from gateway.chat import markdown
 from gateway.chat.discord.ids import MARK_LENGTH
-from gateway.chat.markdown import ZERO_WIDTH, utf16_length
+from gateway.chat.markdown import split as markdown
+from gateway.chat.markdown.split import ZERO_WIDTH, utf16_length
 from gateway.model.chat import MAX_FOOTER, Post, Reply
 
 LIMIT = 2000

@@ -11,7 +11,7 @@ from yarl import URL
 from gateway.chat.slack.api import Api, Json, network, retry_later
 from gateway.chat.slack.inbound import file_ref
 from gateway.model.chat import MAX_FILE_BYTES, ChatError, FileRef, Place, Refused
-from gateway.model.run import File
+from gateway.model.runner import File
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
 _SLACK_DOMAINS = (".slack.com", ".slack-gov.com")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gateway.chat import markdown
-from gateway.chat.markdown import ZERO_WIDTH, Dialect
+from gateway.chat.markdown import split as markdown
+from gateway.chat.markdown.split import ZERO_WIDTH, Dialect
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.inbound import escape
 from gateway.model.chat import MAX_FOOTER, Button, Post, Reply

@@ -30,7 +30,7 @@ from gateway.model.chat import (
     Refused,
     Reply,
 )
-from gateway.model.run import File
+from gateway.model.runner import File
 
 log = structlog.get_logger()
 

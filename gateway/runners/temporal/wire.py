@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from backends.types import Decision
-from gateway.model.run import ONLY_LOOK, Job, Outcome, Progress
+from gateway.model.runner import ONLY_LOOK, Job, Outcome, Progress
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends import BackendAdapterConfig, create_backend
-from backends.agents import cursor
-from backends.agents.spec import Context, Output
+from backends.agents.cursor import spec
+from backends.cli.spec import Context, Output
 from backends.repository.setup import read_setup
 from backends.types import (
     Access,
@@ -93,9 +93,9 @@ def installed(tmp_path):
 
 
 def test_the_bare_command_resolves_to_the_agent_on_path():
-    assert cursor.command(BackendAdapterConfig(cli_path="cursor")) is None
-    assert cursor.command(BackendAdapterConfig(cli_path="/opt/agent")) == "/opt/agent"
-    assert "cursor" not in cursor.AGENT.commands
+    assert spec.command(BackendAdapterConfig(cli_path="cursor")) is None
+    assert spec.command(BackendAdapterConfig(cli_path="/opt/agent")) == "/opt/agent"
+    assert "cursor" not in spec.SPEC.commands
 
 
 @given(session=MAYBE, model=MAYBE, full=st.booleans(), prompt=st.text() | st.just("logout"))
@@ -104,7 +104,7 @@ def test_flags(tmp_path_factory, session, model, full, prompt):
     request = TurnRequest(
         prompt=prompt, directory=root, session_id=session, model=model, access=access
     )
-    launch = cursor.launch_oneshot(Context(BackendAdapterConfig(), request, root))
+    launch = spec.launch_oneshot(Context(BackendAdapterConfig(), request, root))
     after = dict(zip(launch.args, launch.args[1:], strict=False))
     assert {"-p", "--trust"} <= set(launch.args)
     assert (after.get("--resume"), after.get("--model")) == (session, model)
@@ -116,24 +116,24 @@ def test_flags(tmp_path_factory, session, model, full, prompt):
 
 @given(answer=st.text(min_size=1).filter(str.strip))
 def test_the_answer_is_what_follows_the_last_tool_call(answer):
-    result = cursor.parse(Output(transcript(answer)))
+    result = spec.parse(Output(transcript(answer)))
     assert (result.response_text, result.session_id, result.is_error) == (answer, "chat-1", False)
     assert (result.usage.prompt_tokens, result.usage.cached_tokens) == (100, 60)
 
 
 def test_findings_before_a_call_arrive_and_thoughts_do_not():
     printed = transcript("<think>Done.</think>See above.", first="1. A leak.\n2. A race.")
-    assert cursor.parse(Output(printed)).response_text == "1. A leak.\n2. A race.\n\nSee above."
+    assert spec.parse(Output(printed)).response_text == "1. A leak.\n2. A race.\n\nSee above."
 
 
 def test_a_task_shows_as_a_subagent():
     call = {"taskToolCall": {"args": {"description": "Find the cause"}}}
-    [state] = cursor.events(shell("started") | {"tool_call": call})
+    [state] = spec.events(shell("started") | {"tool_call": call})
     assert (state.starts_subagent, state.detail) == (True, "Find the cause")
 
 
 def test_a_refusal_with_exit_0_is_an_error():
-    result = cursor.parse(Output("Workspace trust is required.\n"))
+    result = spec.parse(Output("Workspace trust is required.\n"))
     assert (result.is_error, result.response_text) == (True, "Workspace trust is required.")
 
 
@@ -176,7 +176,7 @@ async def test_it_is_given_the_setup_that_it_does_not_read(installed):
     request = TurnRequest(prompt="alice: hi", directory=installed.folder)
     config = BackendAdapterConfig()
     context = Context(config, request, installed.folder, setup=await read_setup(request, config))
-    for sent in (cursor.launch_oneshot(context).prompt, (await installed.turn("hi")).response_text):
+    for sent in (spec.launch_oneshot(context).prompt, (await installed.turn("hi")).response_text):
         assert "Use tabs." in sent
         assert "Its own." not in sent
 

@@ -10,11 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.agents import acp, copilot, gemini, gemini_files, opencode
-from backends.agents.spec import Context, Output
-from backends.failures import TurnError
-from backends.oneshot import with_exit_status
-from backends.program import Program
+from backends.agents.acp import spec as acp
+from backends.agents.copilot import spec as copilot
+from backends.agents.gemini import files as gemini_files
+from backends.agents.gemini import spec as gemini
+from backends.agents.opencode import spec as opencode
+from backends.cli.oneshot import with_exit_status
+from backends.cli.program import Program
+from backends.cli.spec import Context, Output
+from backends.errors import TurnError
 from backends.types import Access, BackendAdapterConfig, Capabilities, ErrorKind, TurnRequest
 from tests.backends.harness import plant
 
@@ -145,7 +149,7 @@ def test_a_setting_that_would_be_passed_over_in_silence_is_refused(context):
 def test_opencode_gets_the_variables_that_its_configuration_names(tmp_path):
     (folder := tmp_path / ".config/opencode").mkdir(parents=True)
     (folder / "opencode.jsonc").write_text('{"apiKey": "{env:ACME_KEY}"}')
-    assert opencode.AGENT.config_variables({"HOME": str(tmp_path)}) == ["ACME_KEY"]
+    assert opencode.SPEC.config_variables({"HOME": str(tmp_path)}) == ["ACME_KEY"]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +168,7 @@ def test_opencode_gets_a_clouds_credentials_when_it_uses_that_cloud(
         env = {"HOME": str(tmp_path), variable: "x", "ANTHROPIC_BASE_URL": "x"}
         settings = BackendAdapterConfig(env=env, state_dir=tmp_path, model=model)
         request = TurnRequest(prompt="hi", directory=tmp_path, access=Access.FULL)
-        made = asyncio.run(Program(opencode.AGENT, settings, Capabilities()).context(request))
+        made = asyncio.run(Program(opencode.SPEC, settings, Capabilities()).context(request))
         return {*made.env, *opencode.launch_live(made).env}
 
     assert variable not in given_to_it("anthropic/claude")

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backends.diff import unified_diff
 from backends.tools import executor, files
 from backends.tools.calls import MAX_OUTPUT, ToolCall
-from backends.tools.diff import unified_diff
 from backends.types import (
     Access,
     Attachment,
@@ -20,7 +20,7 @@ from backends.types import (
     ToolStatus,
     TurnRequest,
 )
-from gateway.host.permissions import Rules
+from gateway.host.permissions.judge import Rules
 from tests.backends.tools.person import PNG, Person
 
 

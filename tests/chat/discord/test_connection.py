@@ -5,8 +5,8 @@ import time
 import pytest
 from structlog.testing import capture_logs
 
-from gateway.chat.discord.budget import BURST, INTERVAL, LoginBudget
 from gateway.chat.discord.invite import invite_link
+from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
 from gateway.model.chat import Fatal
 from tests.standins.chat import until
 

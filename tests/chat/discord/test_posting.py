@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.model.chat import Button, ChatError, Place, Post, Refused, Reply, RetryLater
-from gateway.model.run import File
+from gateway.model.runner import File
 from tests.standins.chat import until
 
 

@@ -7,9 +7,9 @@ from wcwidth import wcswidth
 
 from gateway.chat.discord.ids import mark, unmarked
 from gateway.chat.discord.render import content, split
-from gateway.chat.markdown import utf16_length
+from gateway.chat.markdown.split import utf16_length
 from gateway.model.chat import Post, Reply
-from gateway.model.run import File
+from gateway.model.runner import File
 
 PIECES = st.sampled_from(
     [

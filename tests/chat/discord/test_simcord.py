@@ -8,7 +8,7 @@ import simcord
 
 from gateway.chat.discord import DiscordPlatform
 from gateway.model.chat import Button, Place, Post, Press, Reply
-from gateway.model.run import File
+from gateway.model.runner import File
 from tests.standins.chat import until
 
 COMMANDS = [("steer", "Correct the turn", "TEXT")]

@@ -1,0 +1,64 @@
+"""Where Claude Code keeps its state, and which variables it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from backends.cli.spec import home, json_record
+from backends.errors import MISSHAPEN
+
+OWN_VARIABLES = (
+    "ANTHROPIC_*",
+    "API_TIMEOUT_MS",
+    "BASH_DEFAULT_TIMEOUT_MS",
+    "BASH_MAX_OUTPUT_LENGTH",
+    "BASH_MAX_TIMEOUT_MS",
+    "CLAUDE_*",
+    "DISABLE_*",
+    "ENABLE_PROMPT_CACHING_*",
+    "ENABLE_TOOL_SEARCH",
+    "IS_SANDBOX",
+    "MAX_MCP_OUTPUT_TOKENS",
+    "MAX_THINKING_TOKENS",
+    "MCP_*",
+    "OTEL_*",
+)
+_GOOGLE = (
+    "CLOUD_ML_REGION",
+    "CLOUDSDK_CONFIG",
+    "GCLOUD_PROJECT",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_QUOTA_PROJECT",
+    "VERTEX_*",
+)
+# Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
+    "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
+    "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE,
+}
+
+
+def config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
+
+
+def state_paths(env: Mapping[str, str]) -> list[Path]:
+    if env.get("CLAUDE_CONFIG_DIR"):
+        return [config_folder(env)]
+    return [config_folder(env), home(env) / ".claude.json"]
+
+
+def cloud_variables(env: Mapping[str, str]) -> list[str]:
+    """A cloud is switched on in the environment, or in the user's own settings."""
+    switches: dict[str, object] = dict(env)
+    with suppress(OSError, *MISSHAPEN):  # Claude Code itself reports a broken file
+        settings = json_record((config_folder(env) / "settings.json").read_bytes()) or {}
+        switches.update(settings["env"])
+    return [name for switch, names in _CLOUDS.items() if switches.get(switch) for name in names]

@@ -1,0 +1,47 @@
+"""Takes a refused message out of a Claude Code session.
+
+Claude Code keeps such a message and sends it with every later one. For one that is too long, it
+also replaces the history by a summary. It only ever appends to its transcript, so cutting the
+file where the message began undoes both.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+from contextlib import suppress
+from datetime import datetime
+from typing import BinaryIO
+
+from backends.agents.claude.environment import config_folder
+from backends.cli.spec import Context, json_record
+from backends.errors import MISSHAPEN
+
+
+def retract(context: Context, sent_after: datetime) -> None:
+    """If the file is not as expected it stays, and the conversation moves to a new session."""
+    name = glob.escape(f"{context.request.session_id}.jsonl")
+    for path in config_folder(context.env).glob(f"projects/*/{name}"):
+        with suppress(OSError, *MISSHAPEN), open(path, "r+b", opener=_not_through_link) as file:
+            if start := _start_of_unanswered_message(file, sent_after):
+                file.truncate(start)
+
+
+def _start_of_unanswered_message(file: BinaryIO, sent_after: datetime) -> int | None:
+    """None if the model has replied to it, since what it did then must be remembered."""
+    start = None
+    position = 0
+    for line in file:
+        record = json_record(line) or {}
+        if start is None:
+            is_message = record.get("type") == "user"
+            if is_message and datetime.fromisoformat(record["timestamp"]) >= sent_after:
+                start = position
+        elif record.get("type") == "assistant" and not record.get("isApiErrorMessage"):
+            return None
+        position += len(line)
+    return start
+
+
+def _not_through_link(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW)

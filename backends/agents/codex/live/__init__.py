@@ -1,0 +1,1 @@
+"""Codex's app server, which live mode talks to."""

@@ -1,0 +1,1 @@
+"""Drives any agent's CLI, from the `CliSpec` that describes it."""

@@ -1,0 +1,1 @@
+"""The Agent Client Protocol, which several vendors' CLIs speak."""

@@ -1,0 +1,208 @@
+"""A form from an MCP server or an ACP agent, put to people as one question for each field."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from backends.cli.spec import Json
+from backends.types import Authorize, Question
+
+MAX_ATTEMPTS = 3  # at one field
+_SKIP = "Skip"
+_YES_OR_NO = {"Yes": True, "No": False}
+_TYPES = ("string", "boolean", "integer", "number", "array")
+_FORMATS = {
+    "email": (r"[^@\s]+@[^@\s]+", "an email address"),
+    "uri": (r"[A-Za-z][\w+.-]*:\S+", "a whole URL"),
+    "date": (r"\d{4}-\d\d-\d\d", "a date such as 2026-01-31"),
+    "date-time": (
+        r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)",
+        "a time such as 2026-01-31T09:30:00Z",
+    ),
+}
+
+
+class _DeclinedError(Exception):
+    """The form will not be filled in."""
+
+
+class _MisfitError(Exception):
+    """An answer does not fit its field. The message says what would."""
+
+
+@dataclass(frozen=True)
+class _Field:
+    name: str
+    schema: Json
+    required: bool = True
+    other: str = ""  # the field that takes an answer which is none of this one's choices
+
+
+async def fill_form(params: Json, authorize: Authorize) -> Json:
+    """The reply to an `elicitation/create` request with these parameters."""
+    message = str(params.get("message") or "")
+    try:
+        if params.get("mode") == "url":
+            await _confirm_visit(message, str(params.get("url")), authorize)
+            return {"action": "accept"}
+        fields = _fields(params.get("requestedSchema") or {})
+        if not fields:
+            await _confirm(message, authorize)
+        content: Json = {}
+        for field in fields:
+            text = _wording(message, field, is_alone=len(fields) == 1)
+            content |= await _ask(text, field, authorize)
+    except _DeclinedError:
+        return {"action": "decline"}
+    return {"action": "accept", "content": content}
+
+
+async def _confirm(text: str, authorize: Authorize) -> None:
+    answer = await _ask(text, _Field("agreed", {"type": "boolean"}), authorize)
+    if not answer["agreed"]:
+        raise _DeclinedError
+
+
+async def _confirm_visit(message: str, url: str, authorize: Authorize) -> None:
+    if not re.fullmatch(r"https?://[^\s`]+", url):
+        raise _DeclinedError
+    # As code, so that chat neither previews the page nor shows it under another name.
+    await _confirm(f"{message}\n\nWill you open this page?\n`{url}`".strip(), authorize)
+
+
+async def _ask(text: str, field: _Field, authorize: Authorize) -> Json:
+    """What the answer adds to the form's content."""
+    choices = _choices(field.schema)
+    buttons = list(choices)
+    if not choices and isinstance(default := field.schema.get("default"), str | int | float):
+        buttons = [str(default)] if default != "" else []
+    may_skip = not field.required and not field.other and _SKIP not in choices
+    if may_skip:
+        buttons.append(_SKIP)
+    complaint = ""
+    for _ in range(MAX_ATTEMPTS):
+        decision = await authorize(Question(complaint + text, tuple(buttons)))
+        if not decision.allowed:
+            break
+        answer = decision.text.strip()
+        if may_skip and answer.casefold() == _SKIP.casefold():
+            return {}
+        try:
+            return {field.name: _value(answer, field.schema)}
+        except _MisfitError as misfit:
+            if field.other:
+                return {field.other: answer}
+            complaint = f"That answer does not fit. {misfit}\n\n"
+    raise _DeclinedError
+
+
+def _fields(form: Json) -> list[_Field]:
+    required = form.get("required") or ()
+    fields: list[_Field] = []
+    for name, schema in (form.get("properties") or {}).items():
+        field = _Field(name, schema, name in required)
+        if _type(schema) not in _TYPES:
+            if field.required:
+                raise _DeclinedError
+        elif fields and _choices(fields[-1].schema) and _is_for_other_answers(field):
+            fields[-1] = replace(fields[-1], other=name)
+        else:
+            fields.append(field)
+    return fields
+
+
+def _is_for_other_answers(field: _Field) -> bool:
+    """Agents follow a question's choices with such a field. A card takes both kinds of answer."""
+    label = str(field.schema.get("title") or field.name)
+    is_text = _type(field.schema) == "string" and not _choices(field.schema)
+    return is_text and not field.required and label.casefold() == "other"
+
+
+def _wording(message: str, field: _Field, *, is_alone: bool) -> str:
+    title, description = field.schema.get("title"), field.schema.get("description")
+    if is_alone and field.other:  # an agent's question, which is the message
+        about = str(description or "")
+    else:
+        about = f"{title or field.name}: {description}" if description else title or field.name
+    is_list = _type(field.schema) == "array"
+    hint = "To give several, reply with commas between them." if is_list else ""
+    return "\n\n".join(str(part) for part in (message, about, hint) if part)
+
+
+def _type(schema: Json) -> str:
+    declared = schema.get("type") or "string"
+    if isinstance(declared, list):
+        return next((str(each) for each in declared if each != "null"), "null")
+    return str(declared)
+
+
+def _choices(schema: Json) -> Json:
+    """Each label, with the value that it stands for."""
+    schema = schema.get("items") or schema
+    if _type(schema) == "boolean":
+        return _YES_OR_NO
+    values = schema.get("enum") or []
+    labels = schema.get("enumNames") or values
+    choices = {str(label): value for label, value in zip(labels, values, strict=False)}
+    for option in schema.get("oneOf") or schema.get("anyOf") or ():
+        if "const" in option:
+            choices[str(option.get("title") or option["const"])] = option["const"]
+    return choices
+
+
+def _value(answer: str, schema: Json) -> object:
+    """Raises `_MisfitError`."""
+    if _type(schema) == "array":
+        return _list(answer, schema)
+    if choices := _choices(schema):
+        return _chosen(answer, choices)
+    if _type(schema) in ("integer", "number"):
+        return _number(answer, schema)
+    _check_range(len(answer), schema.get("minLength"), schema.get("maxLength"), " characters")
+    if schema.get("format") in _FORMATS:
+        pattern, example = _FORMATS[schema["format"]]
+        if not re.fullmatch(pattern, answer):
+            raise _MisfitError(f"Give {example}.")
+    return answer
+
+
+def _list(answer: str, schema: Json) -> list[object]:
+    # A label may itself hold a comma.
+    parts = [answer] if answer in _choices(schema) else re.split(r"[,\n]", answer)
+    answers = dict.fromkeys(part.strip() for part in parts if part.strip())
+    values = [_value(each, schema.get("items") or {}) for each in answers]
+    _check_range(len(values), schema.get("minItems"), schema.get("maxItems"), " of them")
+    return values
+
+
+def _chosen(answer: str, choices: Json) -> object:
+    if answer in choices:
+        return choices[answer]
+    for label, value in choices.items():
+        if answer.casefold() in (label.casefold(), str(value).casefold()):
+            return value
+    raise _MisfitError(f"Choose from: {', '.join(choices)}.")
+
+
+def _number(answer: str, schema: Json) -> int | float:
+    try:
+        number = float(answer)
+    except ValueError:
+        number = math.nan
+    if _type(schema) == "integer" and not number.is_integer():
+        raise _MisfitError("Give a whole number.")
+    if not math.isfinite(number):
+        raise _MisfitError("Give a number.")
+    _check_range(number, schema.get("minimum"), schema.get("maximum"))
+    if re.fullmatch(r"[+-]?\d+", answer):
+        return int(answer)  # a float would round a long one
+    return int(number) if number.is_integer() else number
+
+
+def _check_range(amount: float, least: float | None, most: float | None, unit: str = "") -> None:
+    if least is not None and amount < least:
+        raise _MisfitError(f"Give at least {least}{unit}.")
+    if most is not None and amount > most:
+        raise _MisfitError(f"Give at most {most}{unit}.")

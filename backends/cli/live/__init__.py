@@ -1,0 +1,1 @@
+"""Keeps agent processes running between calls."""

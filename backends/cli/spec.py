@@ -1,0 +1,215 @@
+"""What a CLI's module supplies: data and pure functions. The adapters do the rest."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from backends.access import Grant, grant
+from backends.repository.setup import Setup
+from backends.types import (
+    BackendAdapterConfig,
+    BackendEventResult,
+    Capabilities,
+    Event,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+    TurnRequest,
+    Usage,
+)
+
+if TYPE_CHECKING:
+    from backends.cli.live.protocol import Connection, Link
+
+Json = dict[str, Any]
+Share = Callable[[str, Usage, Usage | None], Usage]
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a launch depends on."""
+
+    config: BackendAdapterConfig
+    request: TurnRequest  # with the config's model and effort filled in
+    folder: Path  # for files that we hand the CLI; it stays visible in the sandbox
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # what the CLI inherits
+    setup: Setup = field(default_factory=Setup, repr=False)
+
+    @property
+    def grant(self) -> Grant | None:
+        """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
+        return grant(self.request.access, self.config.allowed_tools)
+
+    def readable(self, *, images: bool = True) -> list[Path]:
+        """The folders of attachments. The same from turn to turn, so that launches compare.
+
+        `images` is false for a CLI that is sent those, and so need not read them.
+        """
+        uploads = self.request.uploads
+        folders = {
+            each.path.parent
+            for each in self.request.attachments
+            if images or not each.media_type.startswith("image/")
+        }
+        if uploads and any(uploads.glob("*")):  # until then, directories can share a process
+            folders = {uploads, *(each for each in folders if not each.is_relative_to(uploads))}
+        return sorted(folders)
+
+    def file(self, name: str, text: str) -> Path:
+        """A file alone in a folder. The same text gives the same path, so launches compare."""
+        data = text.encode(errors="replace")
+        path = self.folder / hashlib.sha256(name.encode() + data).hexdigest()[:16] / name
+        # Compared each time, since it may hold a policy and an agent may have written here.
+        if not path.is_file() or path.read_bytes() != data:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = path.with_name(uuid.uuid4().hex)
+            draft.write_bytes(data)
+            draft.replace(path)
+        return path
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A path of this one-shot turn's own, for the CLI to write. It is removed afterwards."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder / f"{uuid.uuid4().hex}.out"
+
+
+class Delivery(Enum):
+    STDIN = auto()
+    ARGUMENT = auto()  # last, so after any subcommand; on stdin when too long for argv
+
+
+@dataclass(frozen=True)
+class Launch:
+    args: Sequence[str]  # after the command
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the inherited variables
+    prompt: str | None = None  # one-shot: sent in place of the request's, e.g. escaped
+    session_id: str | None = None  # a new session's id, when we choose it
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a one-shot run left."""
+
+    stdout: str
+    stderr: str = ""
+    returncode: int = 0
+    scratch: str = ""  # what the CLI wrote to `Context.scratch`
+    # `Totals.share`, for a CLI that reports both the turn's usage and a running total.
+    share: Share = lambda session_id, total, turn: total
+    transcript: str = ""  # from `OneShot.transcript`
+
+    @cached_property
+    def records(self) -> list[Json]:
+        return json_records(self.stdout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneShot:
+    launch: Callable[[Context], Launch]
+    # The adapter adds the raw log and a missing session id, and makes any non-zero exit an
+    # error that quotes stderr.
+    parse: Callable[[Output], BackendEventResult]
+    delivery: Delivery = Delivery.STDIN
+    events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
+    stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
+    # What it keeps of the turn in its own files, given the session's id. Read in a thread.
+    transcript: Callable[[Context, str], str] | None = None
+    cumulative: bool = False  # the usage that it reports is the session's running total
+
+
+@dataclass(frozen=True, kw_only=True)
+class Live:
+    # Turns whose launches are equal may use the same process.
+    launch: Callable[[Context], Launch]
+    connect: Callable[[Link], Awaitable[Connection]]
+    capabilities: Capabilities | None = None  # None: the agent's own, with approvals
+    shared: bool = True  # one process can hold many sessions
+    session_variable: str | None = None  # holds the session id in its tools' environment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    name: str
+    commands: tuple[str, ...]  # tried in order on PATH; `cli_path` overrides them
+    capabilities: Capabilities  # in one-shot mode
+    oneshot: OneShot | None
+    live: Live
+    install_hint: str
+    login_hint: str
+    help_args: tuple[str, ...] = ("--help",)
+    help_flags: tuple[str, ...] = ()  # identify the program; with none, help is not run
+    own_env: tuple[str, ...] = ()  # names, or prefixes ending in `*`
+    # More names, which the CLI's own configuration points to.
+    config_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
+    # The same for its tools, such as MCP servers. These are no sign of a login.
+    tool_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
+    # What it must be able to write in the sandbox, given its environment.
+    state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
+    # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
+    command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path
+    # A run that must finish before any turn starts, such as a first-time set-up; else empty.
+    setup_args: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
+    resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
+    login_args: tuple[str, ...] = ()  # exits 0 only when logged in
+    key_variables: tuple[str, ...] = ()  # any of these counts as a login
+    # Takes the message sent after that time out of the session, while no process has it open.
+    retract: Callable[[Context, datetime], None] | None = None
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def option(flag: str, value: object) -> list[str]:
+    """The flag with its value, or nothing when that is unset."""
+    return [flag, str(value)] if value else []
+
+
+def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
+    """Starting one has no effect of its own, since each of its calls is judged."""
+    return ToolState(
+        id=call_id,
+        name="Agent",
+        kind=ToolKind.THINK,
+        status=status,
+        detail=task,
+        starts_subagent=True,
+    )
+
+
+def merged(earlier: ToolState | None, update: ToolState) -> ToolState:
+    """A state with no name only changes the status of the earlier one."""
+    return replace(earlier, status=update.status) if earlier and not update.name else update
+
+
+def json_record(line: str | bytes) -> Json | None:
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def json_records(text: str) -> list[Json]:
+    """Each object that starts a line, indented or not, with arrays opened and noise skipped."""
+    records: list[Json] = []
+    decoder = json.JSONDecoder()
+    # In pieces, since a failure costs as much as all the text before it.
+    for piece in re.split(r"\n(?=[{\[])", text):
+        with suppress(ValueError, RecursionError):
+            value, _ = decoder.raw_decode(piece)
+            values = value if isinstance(value, list) else [value]
+            records += [each for each in values if isinstance(each, dict)]
+    return records

@@ -1,0 +1,1 @@
+"""The `openai` backend, for OpenAI and any compatible server."""

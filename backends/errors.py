@@ -1,0 +1,105 @@
+"""Telling failures apart, from what CLIs and model servers say about them."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from backends.text import clip, well_formed
+from backends.types import BackendEventResult, ErrorKind
+
+MAX_ERROR_CHARS = 4000
+# What reading JSON of an unexpected shape raises.
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+_ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
+_INCIDENTAL = re.compile(
+    r"""
+      ^[ \t]+at[ ].* | ^at[ ].*:\d+\)?$       # a stack frame
+    | ^[ \t]*(?:File[ ]"|\d+[ ]\|).*         # Python's, or a numbered line of source
+    | ^.*\n[ \t]*[~^]+[ \t]*$                # a line of source, with a pointer under it
+    | \b(?:line|column|position|offset|pid|port)[ ]\d+
+    | \b\d+[ ](?:bytes|ms|files|lines|tokens)\b
+    | \bdisk[ ]quota
+    """,
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+_LABELLED_STATUS = re.compile(r"\b(status|code|error|http):(?=\d{3}\b)", re.IGNORECASE)
+_WORD = re.compile(r"""[^\s"'(){}\[\],]+""")
+_PATH_OR_FIGURE = re.compile(r"/.*/|\w[:.-]\d|\d[.-]\w")  # cli.js:401, 1.429, 0199-401-a
+_SIGNS = {
+    ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"
+    r"|credit balance|resource.exhausted|too many requests",
+    ErrorKind.AUTH: r"\b40[13]\b|unauthori[sz]ed|authenticat|not logged in|/login|api.?key",
+    ErrorKind.UNAVAILABLE: r"\b5(?:0[0234]|29)\b|overloaded|high demand|ECONN|unable to connect"
+    r"|connection (?:refused|error|failed|reset)|waiting for network|stream disconnected",
+}
+_REJECTING_STATUSES = (400, 413, 422)
+_REJECTION = re.compile(
+    r"(?:error|status|code|http|answered)\W{0,4}(?:400|413|422)\b|bad request"
+    r"|invalid_(?:request|argument|prompt|image)"
+    r"|(?:prompt|input|request) (?:is )?too (?:long|large)"
+    r"|context[ _-]?(?:length|window|size|limit)|exceeds the maximum"
+    r"|(?:content|usage)[ _](?:polic|filter)",
+    re.IGNORECASE,
+)
+
+
+class TurnError(Exception):
+    """Ends a turn with an error result."""
+
+    def __init__(self, message: str, kind: ErrorKind | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def classify(message: str, status: int | None = None) -> ErrorKind:
+    """Only for text known to be an error: a good answer may well mention a rate limit."""
+    if status in (401, 403):
+        return ErrorKind.AUTH
+    if status in (402, 429):
+        return ErrorKind.RATE_LIMIT
+    if status and status >= 500:
+        return ErrorKind.UNAVAILABLE
+    said = _meaningful(message)
+    signs = (kind for kind, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE))
+    return next(signs, ErrorKind.FAILED)
+
+
+def _meaningful(message: str) -> str:
+    """The message without its stack trace, paths and figures."""
+    message = _LABELLED_STATUS.sub(r"\1 ", message)
+    words = _WORD.findall(_INCIDENTAL.sub("", message))
+    return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
+
+
+def failure(
+    message: str,
+    kind: ErrorKind | None = None,
+    session_id: str | None = None,
+    *,
+    status: int | None = None,
+) -> BackendEventResult:
+    """An error result. Unless given, its kind is read from the message and the HTTP status."""
+    text = _ANSI.sub("", well_formed(message)).strip()
+    if len(text) > MAX_ERROR_CHARS:
+        text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
+    kind = kind or classify(text, status)
+    refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(text)))
+    if kind is ErrorKind.FAILED and refused:
+        return BackendEventResult(_words_of(text), session_id, True, kind, rejected=True)
+    return BackendEventResult(text, session_id, True, kind)
+
+
+def _words_of(body: str) -> str:
+    """The message in a server's JSON, or else all that it sent."""
+    with suppress(*MISSHAPEN):
+        return str(json.loads(body)["error"]["message"])
+    return body
+
+
+def reset_time(seconds: float) -> str:
+    try:
+        return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."
+    except OSError:  # beyond the calendar
+        return ""

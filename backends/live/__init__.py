@@ -1,1 +1,0 @@
-"""Warm agent processes: the pool, and a session per protocol."""

@@ -1,0 +1,1 @@
+"""Child processes, with no knowledge of agents."""

@@ -1,0 +1,1 @@
+"""Markdown, rendered for a platform and split into messages."""

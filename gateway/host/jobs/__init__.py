@@ -1,0 +1,1 @@
+"""What a run can do: one file for each `Job`."""

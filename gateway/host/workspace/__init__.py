@@ -1,0 +1,1 @@
+"""The working directory: its files, and git."""

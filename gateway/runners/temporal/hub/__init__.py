@@ -1,0 +1,1 @@
+"""The hub's side: placing runs on workers, and following them."""

@@ -1,0 +1,1 @@
+"""The worker's side: doing the runs that hubs send."""

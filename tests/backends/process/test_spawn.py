@@ -1,0 +1,108 @@
+import asyncio
+import json
+import os
+import sys
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.process import descendants
+from backends.process.spawn import Capture, reap_orphans, run_command, spawn
+from tests.backends.harness import Sleeper, stop
+
+OWNER = """
+import asyncio, os, pathlib, sys
+from backends.process.spawn import spawn
+
+async def main(state, script):
+    started = [
+        await spawn(["sh", "-c", script], cwd=state, env=os.environ, state_dir=state)
+        for _ in range(5)
+    ]
+    await asyncio.Event().wait()
+
+asyncio.run(main(pathlib.Path(sys.argv[1]), sys.argv[2]))
+"""
+
+
+def shell(script, directory, timeout=200, **options):
+    argv = ["sh", "-c", script]
+    return run_command(argv, cwd=directory, env=os.environ, timeout=timeout, **options)
+
+
+async def test_both_pipes_are_drained_while_input_is_fed(tmp_path):
+    data = b"x" * 3_000_000
+    done = await shell("head -c 1000000 /dev/zero >&2; cat; exit 3", tmp_path, stdin=data)
+    assert (done.returncode, done.stdout, len(done.stderr)) == (3, data, 1_000_000)
+
+
+async def test_input_that_is_never_read_does_not_hang(tmp_path):
+    assert (await shell("echo hi", tmp_path, stdin=b"x" * 3_000_000)).stdout == b"hi\n"
+
+
+async def test_a_timeout_is_reported(tmp_path):
+    sleeper = Sleeper()
+    assert (await shell(sleeper.command, tmp_path, timeout=0.1)).timed_out
+    assert not sleeper.processes()
+
+
+async def test_what_a_command_leaves_behind_is_ended_though_it_holds_the_pipes(tmp_path):
+    sleeper = Sleeper()
+    done = await shell(f"setsid {sleeper.command} & echo hi", tmp_path, state_dir=tmp_path)
+    assert (done.stdout, done.timed_out) == (b"hi\n", False)
+    assert not sleeper.processes()
+    assert not list(tmp_path.glob("processes/*"))
+
+
+async def test_cancel_ends_the_detached_the_deaf_and_those_with_no_environment(tmp_path):
+    sleeper = Sleeper()
+    bare = f"env -i {sleeper.command}"
+    script = f"trap '' TERM; {sleeper.detached}; ({bare} &); setsid {bare} & {sleeper.command}"
+    task = asyncio.create_task(shell(script, tmp_path))
+    await sleeper.started(4, task)
+    task.cancel()
+    await asyncio.sleep(0)
+    await stop(task)  # a second cancel does not cut the clean-up short
+    assert not sleeper.processes()
+
+
+async def test_a_killed_owners_trees_are_reaped_and_a_living_owners_are_not(tmp_path):
+    orphans, ours = Sleeper(), Sleeper()
+    script = f"{orphans.detached}; {orphans.command}"
+    owner = await asyncio.create_subprocess_exec(sys.executable, "-c", OWNER, tmp_path, script)
+    child = await spawn(ours.command.split(), cwd=tmp_path, env=os.environ, state_dir=tmp_path)
+    try:
+        await orphans.started(10)
+        assert await reap_orphans(tmp_path) == 0
+        owner.kill()
+        await owner.wait()
+        assert len(orphans.processes()) == 10
+        assert await reap_orphans(tmp_path) == 5
+        assert not orphans.processes()
+        assert ours.processes()
+    finally:
+        await child.end()
+
+
+async def test_a_reused_pid_and_a_torn_record_harm_nobody(tmp_path):
+    sleeper = Sleeper()
+    bystander = await spawn(sleeper.command.split(), cwd=tmp_path, env=os.environ)
+    (tmp_path / "processes").mkdir()
+    stale = {"owner": [os.getpid(), 1.0], "child": [bystander.pid, 1.0]}
+    (tmp_path / "processes/stale.json").write_text(json.dumps(stale))
+    (tmp_path / "processes/torn.json").write_text('{"own')
+    try:
+        assert await reap_orphans(tmp_path) == 2
+        assert all(map(descendants.running, sleeper.processes()))
+        assert bystander.returncode is None
+    finally:
+        await bystander.end()
+
+
+@given(st.lists(st.binary(max_size=50)))
+def test_a_capture_keeps_the_start_and_the_end(chunks):
+    capture, whole = Capture(20), b"".join(chunks)
+    for chunk in chunks:
+        capture.add(chunk)
+    gap = f"\n[{len(whole) - 20} bytes left out]\n".encode()
+    assert capture.bytes() == (whole if len(whole) <= 20 else whole[:10] + gap + whole[-10:])
