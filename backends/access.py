@@ -6,7 +6,7 @@ from backends.types import Access, BackendAdapterConfig, Capabilities
 
 
 @dataclass(frozen=True)
-class Grant:
+class ReadOnlyTools:
     """What an agent may use under `read-only` or `none`. Each CLI renders it into flags."""
 
     files: bool = False
@@ -17,20 +17,22 @@ class Grant:
         return self.files or self.fetch or self.search
 
 
-def grant(access: Access, allowed_tools: tuple[str, ...] | None) -> Grant | None:
+def read_only_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> ReadOnlyTools | None:
     """None under `ask` and `full`, which are not limited to reading."""
     if access in (Access.ASK, Access.FULL):
         return None
     if access is Access.NONE:
-        return Grant()
+        return ReadOnlyTools()
     if allowed_tools is None:
-        return Grant(files=True)
+        return ReadOnlyTools(files=True)
     names = {tool.strip().lower() for tool in allowed_tools}
-    return Grant(bool(names & {"read", "glob", "grep"}), "webfetch" in names, "websearch" in names)
+    return ReadOnlyTools(
+        bool(names & {"read", "glob", "grep"}), "webfetch" in names, "websearch" in names
+    )
 
 
 def reads_files(access: Access, allowed_tools: tuple[str, ...] | None) -> bool:
-    granted = grant(access, allowed_tools)
+    granted = read_only_tools(access, allowed_tools)
     return granted is None or granted.files
 
 
@@ -48,7 +50,7 @@ def refusal(
             f"{name} makes changes without asking, so AGENT_ACCESS=ask would not hold. "
             "Set AGENT_ACCESS to read-only or full, or choose another backend."
         )
-    granted = grant(access, config.allowed_tools)
+    granted = read_only_tools(access, config.allowed_tools)
     if granted is None:
         return None
     if not granted and not capabilities.no_tools:

@@ -10,7 +10,14 @@ from backends.types import BackendEventResult, ErrorKind
 
 MAX_ERROR_CHARS = 4000
 # What reading JSON of an unexpected shape raises.
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+BAD_JSON_ERRORS = (
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+)
 _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
 _INCIDENTAL = re.compile(
@@ -45,7 +52,7 @@ _REJECTION = re.compile(
 )
 
 
-class TurnError(Exception):
+class CallError(Exception):
     """Ends a turn with an error result."""
 
     def __init__(self, message: str, kind: ErrorKind | None = None) -> None:
@@ -73,7 +80,7 @@ def _meaningful(message: str) -> str:
     return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
 
 
-def failure(
+def error_result(
     message: str,
     kind: ErrorKind | None = None,
     session_id: str | None = None,
@@ -93,7 +100,7 @@ def failure(
 
 def _words_of(body: str) -> str:
     """The message in a server's JSON, or else all that it sent."""
-    with suppress(*MISSHAPEN):
+    with suppress(*BAD_JSON_ERRORS):
         return str(json.loads(body)["error"]["message"])
     return body
 

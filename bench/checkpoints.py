@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.git import Commands, Repo
+from gateway.host.workspace.git import CommandRunner, Repo
 
 FILES, DIRTY, ROUNDS, TARGET = 50_000, 20, 21, 2
 ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
@@ -57,7 +57,7 @@ async def measure(label: str, root: Path, checkpoints: Checkpoints) -> float:
 async def main(folder: Path) -> bool:
     root, data = folder / "repo", folder / "data"
     build(root)
-    commands = Commands(env=ENV, credentials={}, timeout=60, state_dir=data / "agents")
+    commands = CommandRunner(env=ENV, credentials={}, timeout=60, state_dir=data / "agents")
     repo = Repo.find(root, commands, below=data)
     assert repo
     checkpoints = Checkpoints(repo, data / "checkpoints")

@@ -8,11 +8,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from backends.cli.program import Program
-from backends.cli.spec import Agent, Context, Delivery, OneShot, Output, json_records, merged
-from backends.cli.validation import checked, checked_result, unreadable
+from backends.cli.spec import (
+    CliSpec,
+    LaunchContext,
+    OneShot,
+    Output,
+    PromptDelivery,
+    json_records,
+    merged,
+)
+from backends.cli.validation import unreadable, validated, validated_result
 from backends.deadline import Deadline
-from backends.errors import MISSHAPEN, TurnError, failure
-from backends.process.spawn import Capture, Process, finish, lines
+from backends.errors import BAD_JSON_ERRORS, CallError, error_result
+from backends.process.spawn import Capture, Process, lines, uninterrupted
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -33,7 +41,7 @@ MAX_OUTPUT_BYTES = 256 * 2**20
 
 
 class OneShotAdapter:
-    def __init__(self, agent: Agent, config: BackendAdapterConfig) -> None:
+    def __init__(self, agent: CliSpec, config: BackendAdapterConfig) -> None:
         if agent.oneshot is None:
             raise BackendError(f"{agent.name} has no one-shot mode. Set BACKEND_MODE=live.")
         self.name = agent.name
@@ -59,7 +67,7 @@ class OneShotAdapter:
     async def execute(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> BackendEventResult:
-        run = _Run(self._spec, on_event, request.session_id)
+        run = _OutputReader(self._spec, on_event, request.session_id)
         deadline = Deadline(self._config.timeout_ms)
         try:
             context = await self._program.context(request)
@@ -75,8 +83,8 @@ class OneShotAdapter:
             if not deadline.expired:
                 raise
             result = deadline.result(run.session_id)
-        except TurnError as error:
-            result = failure(str(error), error.kind)
+        except CallError as error:
+            result = error_result(str(error), error.kind)
         except asyncio.CancelledError:
             await on_event(Cancelled(run.log.text()))
             raise
@@ -88,12 +96,12 @@ class OneShotAdapter:
             await on_event(SessionStarted(result.session_id))
         return result
 
-    async def _run(self, context: Context, run: _Run) -> Output:
+    async def _run(self, context: LaunchContext, run: _OutputReader) -> Output:
         launch = self._spec.launch(context)
         prompt = context.request.prompt if launch.prompt is None else launch.prompt
         stdin = prompt.encode(errors="replace")
         fits = 0 < len(stdin) <= MAX_ARGUMENT_BYTES and b"\0" not in stdin
-        if self._spec.delivery is Delivery.ARGUMENT and fits and not prompt.startswith("-"):
+        if self._spec.delivery is PromptDelivery.ARGUMENT and fits and not prompt.startswith("-"):
             launch, stdin = replace(launch, args=[*launch.args, stdin.decode()]), b""
         process = await self._program.start(launch, context)
         try:
@@ -113,8 +121,8 @@ class OneShotAdapter:
 
     def _parse(self, output: Output) -> BackendEventResult:
         try:
-            result = checked_result(self._spec.parse(output))
-        except MISSHAPEN as error:
+            result = validated_result(self._spec.parse(output))
+        except BAD_JSON_ERRORS as error:
             result = unreadable(self.name, error)
         if self._spec.cumulative and result.usage and result.session_id:
             result = replace(result, usage=output.share(result.session_id, result.usage, None))
@@ -126,15 +134,15 @@ def with_exit_status(name: str, result: BackendEventResult, output: Output) -> B
     if output.returncode == 0:
         return result
     said = result.response_text if result.is_error else ""
-    stderr = failure(output.stderr).response_text
+    stderr = error_result(output.stderr).response_text
     parts = [said or f"{name} exited with status {output.returncode}."]
     if stderr not in said:
         parts.append(stderr)
-    failed = failure("\n".join(parts), result.error_kind, result.session_id)
+    failed = error_result("\n".join(parts), result.error_kind, result.session_id)
     return replace(failed, usage=result.usage, rejected=result.rejected or failed.rejected)
 
 
-class _Run:
+class _OutputReader:
     """One process's output, passed on as events while it is collected."""
 
     def __init__(self, spec: OneShot, on_event: StreamCallback, session_id: str | None) -> None:
@@ -154,7 +162,7 @@ class _Run:
         finally:
             for task in tasks:
                 task.cancel()
-            await finish(asyncio.gather(*tasks, return_exceptions=True))
+            await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
 
     async def emit(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -163,7 +171,7 @@ class _Run:
                     continue
                 if self._resumed not in (None, event.session_id):  # some CLIs do, silently
                     lost = f"The agent no longer knows session {self._resumed}."
-                    raise TurnError(lost, ErrorKind.SESSION_LOST)
+                    raise CallError(lost, ErrorKind.SESSION_LOST)
                 self.session_id = self._announced = event.session_id
             elif isinstance(event, ToolState):
                 event = self._calls[event.id] = merged(self._calls.get(event.id), event)
@@ -179,8 +187,8 @@ class _Run:
             self.log.add(line)
             for record in json_records(line.decode(errors="replace")):
                 try:
-                    events = list(map(checked, self._spec.events(record)))
-                except MISSHAPEN:
+                    events = list(map(validated, self._spec.events(record)))
+                except BAD_JSON_ERRORS:
                     continue
                 await self.emit(events)
 

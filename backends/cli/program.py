@@ -15,9 +15,9 @@ from functools import cached_property
 from pathlib import Path
 
 from backends.access import refusal
-from backends.cli.running_totals import Totals
-from backends.cli.spec import Agent, Context, Launch
-from backends.errors import TurnError, failure
+from backends.cli.running_totals import RunningTotals
+from backends.cli.spec import CliSpec, Launch, LaunchContext
+from backends.errors import CallError, error_result
 from backends.process.environment import agent_environment
 from backends.process.spawn import Completed, Process, run_command, spawn
 from backends.repository.setup import read_setup
@@ -37,7 +37,7 @@ _KEEP_SECONDS = 180 * 86400  # totals, and the files that we hand a CLI
 
 class Program:
     def __init__(
-        self, agent: Agent, config: BackendAdapterConfig, capabilities: Capabilities
+        self, agent: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
     ) -> None:
         self._agent, self._config, self._capabilities = agent, config, capabilities
         own = (*agent.own_env, *agent.key_variables)
@@ -55,8 +55,8 @@ class Program:
         return Path(self._temporary.name)
 
     @cached_property
-    def totals(self) -> Totals:
-        return Totals(self._state_dir / "totals" / self._agent.name)
+    def totals(self) -> RunningTotals:
+        return RunningTotals(self._state_dir / "totals" / self._agent.name)
 
     def locate(self) -> str:
         agent = self._agent
@@ -107,16 +107,16 @@ class Program:
             return None
         return [agent.command(self._config) or agent.commands[0], *agent.resume_args(session_id)]
 
-    async def context(self, request: TurnRequest) -> Context:
-        """Raises `TurnError` for a turn that must not start."""
+    async def context(self, request: TurnRequest) -> LaunchContext:
+        """Raises `CallError` for a turn that must not start."""
         config = self._config
         if gap := refusal(self._agent.name, self._capabilities, request.access, config):
-            raise TurnError(gap, ErrorKind.FAILED)
+            raise CallError(gap, ErrorKind.FAILED)
         if not request.directory.is_dir():
             gone = f"The working directory {request.directory} does not exist. Create it again."
-            raise TurnError(gone, ErrorKind.FAILED)
+            raise CallError(gone, ErrorKind.FAILED)
         if request.session_id and request.session_id.startswith("-"):  # it would be an option
-            raise TurnError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
+            raise CallError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
         request = replace(
             request,
             directory=request.directory.absolute(),
@@ -124,9 +124,9 @@ class Program:
             effort=request.effort or config.effort,
         )
         folder = self._state_dir / "files" / self._agent.name
-        return Context(config, request, folder, self._env, await read_setup(request, config))
+        return LaunchContext(config, request, folder, self._env, await read_setup(request, config))
 
-    async def start(self, launch: Launch, context: Context) -> Process:
+    async def start(self, launch: Launch, context: LaunchContext) -> Process:
         directory, env = context.request.directory, {**self._env, **launch.env}
 
         def command(args: Sequence[str]) -> list[str]:
@@ -149,13 +149,13 @@ class Program:
             argv = command(launch.args)
             return await spawn(argv, cwd=directory, env=env, state_dir=self._state_dir)
         except BackendError as error:
-            raise TurnError(str(error), ErrorKind.UNAVAILABLE) from error
+            raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
         except (OSError, ValueError) as error:
             problem = f"{self._agent.name} could not be started: {error}"
-            raise TurnError(problem, ErrorKind.FAILED) from error
+            raise CallError(problem, ErrorKind.FAILED) from error
 
     async def retract(
-        self, context: Context, began: datetime, release: Callable[[str], Awaitable[None]]
+        self, context: LaunchContext, began: datetime, release: Callable[[str], Awaitable[None]]
     ) -> None:
         """Take a refused message out of a resumed session, for a CLI that would keep it."""
         if self._agent.retract and context.request.session_id:
@@ -167,7 +167,7 @@ class Program:
     ) -> BackendEventResult:
         """What both modes add: the session unless it was lost, the log, and how to log in."""
         if result.is_error:
-            failed = failure(result.response_text, result.error_kind)
+            failed = error_result(result.response_text, result.error_kind)
             text = failed.response_text
             if failed.error_kind is ErrorKind.AUTH:
                 text += f"\n{_sentence(self._agent.login_hint, 'Log in with')}"

@@ -6,17 +6,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from backends.cli.spec import Context, Json, home, json_record
-from backends.errors import TurnError
+from backends.cli.spec import Json, LaunchContext, home, json_record
+from backends.errors import CallError
 from backends.types import Access, ErrorKind
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def refuse_project_code(
-    context: Context, agent: str, *, code: Sequence[str], settings: Sequence[str], key: str
+    context: LaunchContext, agent: str, *, code: Sequence[str], settings: Sequence[str], key: str
 ) -> None:
-    """Below `full`, raise `TurnError` for a `code` file, or a `settings` file that has `key`."""
+    """Below `full`, raise `CallError` for a `code` file, or a `settings` file that has `key`."""
     access = context.request.access
     if access is Access.FULL:
         return
@@ -26,7 +26,7 @@ def refuse_project_code(
         # An escape could spell the key.
         found += [path for path in files if says(path, rf'"{key}"|\\u00[67]')]
         if found:
-            raise TurnError(
+            raise CallError(
                 f"{agent} would run code from {found[0]} without asking, so AGENT_ACCESS={access} "
                 "would not hold. Remove it, set AGENT_ACCESS=full, or choose another backend.",
                 ErrorKind.FAILED,
@@ -48,7 +48,7 @@ def read_settings(path: Path) -> Json | None:
     return json_record(_STRING_OR_COMMENT.sub(lambda found: found[1] or " ", text))
 
 
-def denied_reads(context: Context) -> list[str]:
+def denied_reads(context: LaunchContext) -> list[str]:
     """The globs that the repository's rules keep from being read. `*` is every file.
 
     One that starts with a slash is absolute. Any other holds in every folder.
@@ -68,7 +68,7 @@ def denied_reads(context: Context) -> list[str]:
     return globs
 
 
-def denied_names(context: Context) -> list[list[str]]:
+def denied_names(context: LaunchContext) -> list[list[str]]:
     """For an agent that matches paths as the model wrote them: each glob's parts, in order.
 
     They leave out the way to the repository, since a path may be written from inside it.
@@ -83,7 +83,7 @@ def denied_names(context: Context) -> list[list[str]]:
     return denied
 
 
-def folders(context: Context) -> list[Path]:
+def folders(context: LaunchContext) -> list[Path]:
     """Up to the top of the repository. What is in the home folder is the operator's own."""
     directory = context.request.directory.resolve()
     above = [directory, *directory.parents]

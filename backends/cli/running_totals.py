@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from backends.cli.validation import checked_figures
+from backends.cli.validation import validated_figures
 from backends.types import Usage
 
 
-class Totals:
+class RunningTotals:
     """A small file per session, so that restarts and both modes see the same last total."""
 
     def __init__(self, folder: Path) -> None:
@@ -19,7 +19,7 @@ class Totals:
     def share(self, session_id: str, total: Usage, turn: Usage | None = None) -> Usage:
         """Remember `total`, and return what it added. `turn` is the CLI's own count, if any."""
         # It failed before any request, or its figures would spoil the next turn's.
-        if not checked_figures(total) or not (total.total_tokens or total.cost_usd):
+        if not validated_figures(total) or not (total.total_tokens or total.cost_usd):
             return turn or total
         path = self._folder / hashlib.sha256(session_id.encode()).hexdigest()[:32]
         try:

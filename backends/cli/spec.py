@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backends.access import Grant, grant
+from backends.access import ReadOnlyTools, read_only_tools
 from backends.repository.setup import Setup
 from backends.types import (
     BackendAdapterConfig,
@@ -30,14 +30,14 @@ from backends.types import (
 )
 
 if TYPE_CHECKING:
-    from backends.cli.live.protocol import Connection, Link
+    from backends.cli.live.protocol import Connection, StartedProcess
 
 Json = dict[str, Any]
 Share = Callable[[str, Usage, Usage | None], Usage]
 
 
 @dataclass(frozen=True)
-class Context:
+class LaunchContext:
     """All that a launch depends on."""
 
     config: BackendAdapterConfig
@@ -47,9 +47,9 @@ class Context:
     setup: Setup = field(default_factory=Setup, repr=False)
 
     @property
-    def grant(self) -> Grant | None:
+    def grant(self) -> ReadOnlyTools | None:
         """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
-        return grant(self.request.access, self.config.allowed_tools)
+        return read_only_tools(self.request.access, self.config.allowed_tools)
 
     def readable(self, *, images: bool = True) -> list[Path]:
         """The folders of attachments. The same from turn to turn, so that launches compare.
@@ -85,7 +85,7 @@ class Context:
         return self.folder / f"{uuid.uuid4().hex}.out"
 
 
-class Delivery(Enum):
+class PromptDelivery(Enum):
     STDIN = auto()
     ARGUMENT = auto()  # last, so after any subcommand; on stdin when too long for argv
 
@@ -105,7 +105,7 @@ class Output:
     stdout: str
     stderr: str = ""
     returncode: int = 0
-    scratch: str = ""  # what the CLI wrote to `Context.scratch`
+    scratch: str = ""  # what the CLI wrote to `LaunchContext.scratch`
     # `Totals.share`, for a CLI that reports both the turn's usage and a running total.
     share: Share = lambda session_id, total, turn: total
     transcript: str = ""  # from `OneShot.transcript`
@@ -117,30 +117,30 @@ class Output:
 
 @dataclass(frozen=True, kw_only=True)
 class OneShot:
-    launch: Callable[[Context], Launch]
+    launch: Callable[[LaunchContext], Launch]
     # The adapter adds the raw log and a missing session id, and makes any non-zero exit an
     # error that quotes stderr.
     parse: Callable[[Output], BackendEventResult]
-    delivery: Delivery = Delivery.STDIN
+    delivery: PromptDelivery = PromptDelivery.STDIN
     events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
     stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
     # What it keeps of the turn in its own files, given the session's id. Read in a thread.
-    transcript: Callable[[Context, str], str] | None = None
+    transcript: Callable[[LaunchContext, str], str] | None = None
     cumulative: bool = False  # the usage that it reports is the session's running total
 
 
 @dataclass(frozen=True, kw_only=True)
 class Live:
     # Turns whose launches are equal may use the same process.
-    launch: Callable[[Context], Launch]
-    connect: Callable[[Link], Awaitable[Connection]]
+    launch: Callable[[LaunchContext], Launch]
+    connect: Callable[[StartedProcess], Awaitable[Connection]]
     capabilities: Capabilities | None = None  # None: the agent's own, with approvals
     shared: bool = True  # one process can hold many sessions
     session_variable: str | None = None  # holds the session id in its tools' environment
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agent:
+class CliSpec:
     name: str
     commands: tuple[str, ...]  # tried in order on PATH; `cli_path` overrides them
     capabilities: Capabilities  # in one-shot mode
@@ -165,7 +165,7 @@ class Agent:
     login_args: tuple[str, ...] = ()  # exits 0 only when logged in
     key_variables: tuple[str, ...] = ()  # any of these counts as a login
     # Takes the message sent after that time out of the session, while no process has it open.
-    retract: Callable[[Context, datetime], None] | None = None
+    retract: Callable[[LaunchContext, datetime], None] | None = None
 
 
 def home(env: Mapping[str, str]) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import is_dataclass, replace
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from backends.errors import failure
+from backends.errors import error_result
 from backends.text import well_formed
 from backends.types import BackendEventResult, ErrorKind
 
@@ -15,7 +15,7 @@ _MAX_NUMBER = 10**12  # of tokens or dollars; sums of these still fit the databa
 _hints = cache(get_type_hints)
 
 
-def checked(record: _T) -> _T:
+def validated(record: _T) -> _T:
     """A dataclass with its text made storable. Raises one of `MISSHAPEN` if a field is wrong."""
     changes = {}
     for name, kind in _hints(type(record)).items():  # type: ignore[arg-type]
@@ -25,21 +25,21 @@ def checked(record: _T) -> _T:
     return replace(record, **changes) if changes else record  # type: ignore[type-var]
 
 
-def checked_figures(figures: _T | None) -> _T | None:
+def validated_figures(figures: _T | None) -> _T | None:
     """Figures that make no sense are unknown, and no reason to lose the answer."""
     try:
-        return figures and checked(figures)
+        return figures and validated(figures)
     except (TypeError, ValueError):
         return None
 
 
-def checked_result(result: BackendEventResult) -> BackendEventResult:
-    usage, context = checked_figures(result.usage), checked_figures(result.context)
-    return checked(replace(result, usage=usage, context=context))
+def validated_result(result: BackendEventResult) -> BackendEventResult:
+    usage, context = validated_figures(result.usage), validated_figures(result.context)
+    return validated(replace(result, usage=usage, context=context))
 
 
 def unreadable(agent: str, error: Exception) -> BackendEventResult:
-    return failure(
+    return error_result(
         f"{agent} printed output that we cannot read ({error!r}). "
         "Check its version against docs/backends.md.",
         ErrorKind.FAILED,
@@ -56,4 +56,4 @@ def _field(name: str, value: object, kind: Any) -> object:
         raise ValueError(f"{name} is out of range")
     if type(value) is str:
         return well_formed(value)
-    return checked(value) if is_dataclass(value) else value
+    return validated(value) if is_dataclass(value) else value

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from backends.deadline import Deadline
 from backends.direct.history import History
 from backends.direct.http_errors import Failure, Rejected
-from backends.direct.loop import Turn
+from backends.direct.loop import AgentLoop
 from backends.direct.model import Model
 from backends.direct.requests import Caller
 from backends.types import (
@@ -81,7 +81,7 @@ class DirectAdapter:
                 history = History.create(self._folder())
             session_id = history.id
             caller = Caller(model, on_event)
-            turn = Turn(caller, self._config, history, on_event)
+            turn = AgentLoop(caller, self._config, history, on_event)
             async with deadline:
                 await on_event(SessionStarted(session_id))
                 result = await turn.run(request, model_name, deadline.pausing(authorize))

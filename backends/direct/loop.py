@@ -17,7 +17,7 @@ from backends.direct.model import Query, Reply, Stop
 from backends.direct.prompt import system_prompt, user_message
 from backends.direct.replies import Conversation
 from backends.direct.requests import Caller
-from backends.process.spawn import finish
+from backends.process.spawn import uninterrupted
 from backends.text import clip
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import Executor
@@ -36,7 +36,7 @@ CUT_OFF_NOTE = "*The answer was cut off at the model's output limit. Ask it to c
 CONTEXT_FULL_NOTE = "*The answer was cut off because the model's context is full.*"
 
 
-class Turn:
+class AgentLoop:
     def __init__(
         self,
         caller: Caller,
@@ -115,7 +115,7 @@ class Turn:
             finally:
                 for worker in workers:
                     worker.cancel()
-                await finish(asyncio.gather(*workers, return_exceptions=True))
+                await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
             for worker in done:
                 worker.result()
 

@@ -91,7 +91,7 @@ class Process:
     async def end(self) -> None:
         """End the whole tree, even if cancelled meanwhile. The pipes then read to their end."""
         self._ending = self._ending or asyncio.create_task(self._end())
-        await finish(self._ending)
+        await uninterrupted(self._ending)
 
     async def _end(self) -> None:
         # Skipping what ran before the child is safe only until pids may have come round again.
@@ -142,7 +142,7 @@ async def spawn(
             start_new_session=True,
         )
     except BaseException:
-        await finish(asyncio.to_thread(tree.end, lambda: tree.members(tag, skip=older)))
+        await uninterrupted(asyncio.to_thread(tree.end, lambda: tree.members(tag, skip=older)))
         if record:
             record.unlink(missing_ok=True)
         raise
@@ -169,7 +169,7 @@ async def drain(stream: asyncio.StreamReader, sink: Callable[[bytes], None]) -> 
         sink(data)
 
 
-async def finish(work: Awaitable[_T]) -> _T:
+async def uninterrupted(work: Awaitable[_T]) -> _T:
     """See clean-up through: a cancellation is raised only once `work` is done."""
     task = asyncio.ensure_future(work)
     cancelled: asyncio.CancelledError | None = None
@@ -213,7 +213,7 @@ async def run_command(
     except TimeoutError:
         timed_out = True
     finally:
-        await finish(asyncio.gather(process.end(), readers))
+        await uninterrupted(asyncio.gather(process.end(), readers))
     code = -9 if process.returncode is None else process.returncode
     return Completed(code, bytes(stdout.bytes()), bytes(stderr.bytes()), timed_out)
 

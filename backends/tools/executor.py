@@ -13,7 +13,7 @@ from pathlib import Path
 
 from backends.diff import unified_diff
 from backends.process.environment import agent_environment
-from backends.process.spawn import finish, run_command
+from backends.process.spawn import run_command, uninterrupted
 from backends.text import clip, well_formed
 from backends.tools import files
 from backends.tools.calls import MAX_OUTPUT, Image, ToolCall, ToolError, ToolResult
@@ -122,7 +122,7 @@ class Executor:
 
         async def perform() -> str:
             self._still_leads(name, path)
-            await finish(asyncio.to_thread(change.apply))  # nothing lands after a stop
+            await uninterrupted(asyncio.to_thread(change.apply))  # nothing lands after a stop
             return f"{'Created' if change.before is None else 'Changed'} {names[0]}."
 
         return _Plan(replace(state, paths=names, detail=diff), perform)

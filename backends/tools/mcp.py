@@ -19,7 +19,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from backends.process.spawn import finish
+from backends.process.spawn import uninterrupted
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.catalog import Tool, offered_tools
 from backends.tools.executor import Executor
@@ -61,7 +61,7 @@ class ToolServer:
             self._executor = None
             for task in self._calls:
                 task.cancel()
-            await finish(asyncio.gather(*self._calls, return_exceptions=True))
+            await uninterrupted(asyncio.gather(*self._calls, return_exceptions=True))
 
     async def _list(self, context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -162,4 +162,4 @@ async def serve_tools(config: BackendAdapterConfig, access: Access) -> AsyncIter
             yield server
         finally:
             http.should_exit = True
-            await finish(serving)
+            await uninterrupted(serving)

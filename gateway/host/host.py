@@ -1,4 +1,4 @@
-"""From a `TurnSpec` to its `Outcome`: finds the directory, locks it, and runs the job."""
+"""From a `RunSpec` to its `Outcome`: finds the directory, locks it, and runs the job."""
 
 from __future__ import annotations
 
@@ -15,28 +15,28 @@ from backends.process.environment import agent_environment
 from backends.process.spawn import reap_orphans
 from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
-from gateway.host.agent.backends import Agents
+from gateway.host.agent.backends import Backends
 from gateway.host.interrupt import Interrupted
 from gateway.host.jobs import changes, prompt
 from gateway.host.jobs.compact import compact
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publish import publish
 from gateway.host.jobs.skills import list_skills
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
-from gateway.host.progress import Board
+from gateway.host.progress import RunProgress
 from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
-from gateway.host.workspace.git import Commands, HostError, Repo
+from gateway.host.workspace.git import CommandRunner, HostError, Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.masking import Masker
-from gateway.model.runner import NEED_AGENT, Job, Outcome, TurnSpec
+from gateway.model.runner import NEED_AGENT, Job, Outcome, RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
 
-_JOBS: Mapping[Job, Callable[[Run], Awaitable[Outcome]]] = {
+_JOBS: Mapping[Job, Callable[[JobContext], Awaitable[Outcome]]] = {
     Job.PROMPT: prompt.answer,
     Job.REVIEW: changes.review,
     Job.COMPACT: compact,
@@ -63,7 +63,7 @@ class Host:
         self.masker = Masker(settings.secrets())
         self._settings, self._default_workspace = settings, default_workspace
         self._data = settings.data_dir.resolve()
-        self._agents = Agents(settings, backends, confine)
+        self._agents = Backends(settings, backends, confine)
         self._rules = Rules(
             allow=settings.allow_rules,
             deny=settings.deny_rules,
@@ -71,7 +71,7 @@ class Host:
             allowed_tools=settings.allowed_tools,
         )
         config = settings.backend_config(settings.agent_backend)
-        self._commands = Commands(
+        self._commands = CommandRunner(
             env=agent_environment(config),
             credentials=agent_environment(config, _CREDENTIALS),
             timeout=max(settings.query_timeout_ms / 1000, 60),
@@ -105,7 +105,7 @@ class Host:
         await asyncio.to_thread(prune_files, self._data, self._settings.retention_days)
         await self._worktrees.prune(self._settings.worktree_idle_days * 86_400)
 
-    async def run(self, spec: TurnSpec, board: Board) -> Outcome:
+    async def run(self, spec: RunSpec, board: RunProgress) -> Outcome:
         """Whatever goes wrong becomes the outcome. The board adds what it has gathered."""
         run = None
         try:
@@ -131,7 +131,7 @@ class Host:
             branch=run.worktree.branch if run and run.worktree else "",
         )
 
-    async def _locate(self, spec: TurnSpec, board: Board) -> Run:
+    async def _locate(self, spec: RunSpec, board: RunProgress) -> JobContext:
         directory = Path(spec.workspace or self._default_workspace).resolve()
         if not directory.is_dir():
             if not directory.is_relative_to(self._data):
@@ -149,7 +149,7 @@ class Host:
                 repo = worktree.repo
             else:
                 board.notice("The repository has no commit yet, so there is no worktree for this.")
-        return Run(
+        return JobContext(
             spec=spec,
             board=board,
             settings=self._settings,
@@ -162,14 +162,14 @@ class Host:
             worktree=worktree,
         )
 
-    def _rules_in(self, directory: Path, spec: TurnSpec, board: Board) -> Rules:
+    def _rules_in(self, directory: Path, spec: RunSpec, board: RunProgress) -> Rules:
         denials = read_denials(directory)
         if spec.job in NEED_AGENT and spec.access is not Access.NONE:
             for problem in denials.problems:
                 board.notice(problem)
         return self._rules.narrowed(RepositoryRules.parse(denials.rules))
 
-    def _vouch(self, directory: Path, repo: Repo | None, spec: TurnSpec, board: Board) -> bool:
+    def _vouch(self, directory: Path, repo: Repo | None, spec: RunSpec, board: RunProgress) -> bool:
         """Worktrees need git outside the sandbox, so never in a repository that an agent made.
 
         The sandbox guards a `.git` that exists. Where there is none, a mark records that an
@@ -188,7 +188,7 @@ class Host:
             return False
         return True
 
-    async def _locked(self, run: Run) -> Outcome:
+    async def _locked(self, run: JobContext) -> Outcome:
         spec, job = run.spec, _JOBS[run.spec.job]
         if spec.job in (Job.DIFF, Job.SKILLS, Job.HANDOFF):
             return await job(run)

@@ -13,10 +13,10 @@ from gateway.host.interrupt import Interrupt
 from gateway.masking import Masker
 from gateway.model.runner import (
     AgentSession,
+    ApprovalRequest,
     Charge,
     Outcome,
     Progress,
-    Request,
     RunLost,
     ToolRecord,
 )
@@ -29,7 +29,7 @@ _SOON_SECONDS = 0.1
 _WATCHER_SECONDS = 1
 
 
-class Board:
+class RunProgress:
     def __init__(self, host: str, masker: Masker) -> None:
         self.stop = Interrupt()
         self.session: AgentSession | None = None
@@ -37,7 +37,7 @@ class Board:
         self._host, self._masker = host, masker
         self._step = self._blocked = self._text = ""
         self._tools: dict[str, ToolRecord] = {}
-        self._requests: dict[str, tuple[Request, asyncio.Future[Decision]]] = {}
+        self._requests: dict[str, tuple[ApprovalRequest, asyncio.Future[Decision]]] = {}
         self._notices: list[str] = []
         self._charges: list[Charge] = []
         self._spending: Charge | None = None
@@ -105,7 +105,7 @@ class Board:
         else:
             subject = self._masked_call(subject)
         self._asked += 1
-        request = Request(
+        request = ApprovalRequest(
             id=str(self._asked),
             subject=subject,
             directory=directory,

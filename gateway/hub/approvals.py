@@ -13,7 +13,7 @@ from gateway.hub.core import Core
 from gateway.hub.outbox import Outbox
 from gateway.hub.rights import Rights
 from gateway.model.chat import Person
-from gateway.model.runner import Request
+from gateway.model.runner import ApprovalRequest
 from gateway.store import approvals, turns
 from gateway.store.approvals import Approval
 from gateway.store.database import new_id
@@ -29,7 +29,7 @@ class Approvals:
         self._rights = rights
         self._decided: dict[str, asyncio.Event] = {}
 
-    async def ask(self, turn: Turn, request: Request) -> Approval:
+    async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
         card_id = new_id()
         card = wording.card(request, turn.author_name, card_id)
         posts = self._outbox.prepare(turn.place, replies.addressed(turn, card, answer=False))

@@ -14,7 +14,7 @@ from gateway.hub.core import Core
 from gateway.hub.retry import persist
 from gateway.hub.rights import Rights
 from gateway.model.chat import ChatError, Fatal, Message
-from gateway.model.runner import File, Job, Quote, Tier, TurnSpec
+from gateway.model.runner import File, Job, Quote, RunSpec, Tier
 from gateway.settings import ChannelPolicy, Settings
 from gateway.store import runs, sessions, turns
 from gateway.store.database import Sql, new_id
@@ -72,7 +72,7 @@ def _slug(key: str) -> str:
 
 def stored_spec(
     db: Sql, settings: Settings, turn: Turn, budget_usd: float | None = None
-) -> TurnSpec:
+) -> RunSpec:
     """The part that comes from the database and the settings."""
     memory = sessions.recall(db, turn.conversation, "" if settings.self_approval else turn.author)
     policy = settings.policy(turn.place.channel)
@@ -84,7 +84,7 @@ def stored_spec(
         model = ""
     is_tier = model in get_args(Tier)
     is_thread = turn.conversation != turn.place.parent.key
-    return TurnSpec(
+    return RunSpec(
         run_id=turn.run_id or new_id(),
         turn_id=turn.tag,
         conversation=_slug(turn.conversation),
@@ -123,7 +123,7 @@ class Reader:
         self._turn = turn
         self.problems: list[str] = []
 
-    async def complete(self, spec: TurnSpec, unread_since: int | None) -> TurnSpec:
+    async def complete(self, spec: RunSpec, unread_since: int | None) -> RunSpec:
         turn, message = self._turn, self._turn.message
         if spec.job is not Job.PROMPT:
             return replace(spec, text="" if spec.job is Job.REVIEW else await self.read(turn.text))

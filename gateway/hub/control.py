@@ -16,7 +16,7 @@ from gateway.hub.budgets import lift
 from gateway.hub.dispatch import Dispatcher
 from gateway.hub.runs import Services
 from gateway.model.chat import Person, Reply
-from gateway.model.runner import Outcome, RunLost, TurnSpec
+from gateway.model.runner import Outcome, RunLost, RunSpec
 from gateway.settings import ChannelPolicy
 from gateway.store import approvals, ledger, places, sessions, turns
 from gateway.store.sessions import Conversation, SessionManager, Setting
@@ -193,13 +193,13 @@ class Control:
     async def _diff(self, turn: Turn, person: Person) -> Reply:
         return await self._hosts_reply(await self._db.read(brief.stored_spec, self._settings, turn))
 
-    async def _hosts_reply(self, spec: TurnSpec) -> Reply:
+    async def _hosts_reply(self, spec: RunSpec) -> Reply:
         outcome = await self._on_host(spec)
         if outcome.is_error and not outcome.files:
             raise Rejected(outcome.text)
         return Reply(outcome.text, files=outcome.files)
 
-    async def _on_host(self, spec: TurnSpec) -> Outcome:
+    async def _on_host(self, spec: RunSpec) -> Outcome:
         """A short job, which does not wait for a host that is away."""
         runner, why = self._core.runner, "The host was lost. Try again."
         await runner.start(replace(spec, history=()))

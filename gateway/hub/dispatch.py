@@ -17,7 +17,7 @@ from gateway.hub.runs import Run, Services
 from gateway.hub.slots import Slots
 from gateway.hub.status import HELD
 from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, RetryLater
-from gateway.model.runner import NEED_AGENT, TurnSpec
+from gateway.model.runner import NEED_AGENT, RunSpec
 from gateway.settings import Settings
 from gateway.store import places, turns
 from gateway.store.database import Sql, StoreError
@@ -35,7 +35,7 @@ Gate = Callable[[Place, bool], Awaitable[None]]
 @dataclass(frozen=True)
 class _Claimed:
     turn: Turn
-    spec: TurnSpec
+    spec: RunSpec
     unread_since: int | None
 
 

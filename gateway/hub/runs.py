@@ -19,13 +19,13 @@ from gateway.hub.status import StatusBoard
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import (
     CHANGES_STATE,
+    ApprovalRequest,
     Job,
     Outcome,
     Progress,
-    Request,
     RunLost,
+    RunSpec,
     ToolRecord,
-    TurnSpec,
 )
 from gateway.store import outbox, runs, sessions, turns
 from gateway.store.approvals import Approval
@@ -60,7 +60,7 @@ class Run:
         self._stored = runs.Step(notices=turn.notices)
         self._tools: dict[str, ToolRecord] = {}
         self._asked: dict[str, tuple[Approval, asyncio.Task[None]]] = {}
-        self._reading: asyncio.Task[TurnSpec] | None = None
+        self._reading: asyncio.Task[RunSpec] | None = None
         self._request = ""
         self._problems: list[str] = []
         self.ended = asyncio.Event()
@@ -73,7 +73,7 @@ class Run:
         if self._reading:
             self._reading.cancel()
 
-    async def start(self, spec: TurnSpec, unread_since: int | None) -> None:
+    async def start(self, spec: RunSpec, unread_since: int | None) -> None:
         self._hub.board.show(self.turn, Progress())
         reader = brief.Reader(self._hub.core, self._hub.rights, self.turn)
         # Downloads can take long, so a stop cancels them.
@@ -158,7 +158,7 @@ class Run:
         if step.posts:
             self._hub.outbox.wake(self.turn.place.key)
 
-    async def _ask(self, requests: tuple[Request, ...], helpers: asyncio.TaskGroup) -> None:
+    async def _ask(self, requests: tuple[ApprovalRequest, ...], helpers: asyncio.TaskGroup) -> None:
         approvals = self._hub.approvals
         for gone in self._asked.keys() - {request.id for request in requests}:
             approval, relay = self._asked.pop(gone)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from backends.types import Question, ToolKind, ToolState, ToolStatus
 from gateway.model.chat import Button, Reply
-from gateway.model.runner import Charge, File, Progress, Request, ToolRecord
+from gateway.model.runner import ApprovalRequest, Charge, File, Progress, ToolRecord
 from gateway.text import code, escaped, fenced
 
 LONG_ANSWER = 12_000
@@ -71,7 +71,7 @@ def _visible(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
-def card(request: Request, requester: str, approval_id: str) -> Reply:
+def card(request: ApprovalRequest, requester: str, approval_id: str) -> Reply:
     subject, who, action = request.subject, plain(requester), f"decide:{approval_id}"
     allow = Button("Allow", f"{action}:allow", "primary")
     deny = Button("Deny", f"{action}:deny", "danger")

@@ -99,7 +99,7 @@ class ToolRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TurnSpec:
+class RunSpec:
     run_id: str  # new on each attempt
     turn_id: str  # the same on each attempt, and safe as a file name
     conversation: str  # safe as a file or branch name
@@ -116,7 +116,7 @@ class TurnSpec:
     model: str = ""  # wins over `tier`; both apply to `backend` alone
     tier: Tier = "default"
     access: Access = Access.READ_ONLY
-    grants: tuple[str, ...] = ()  # each a `Request.grant` allowed for this conversation
+    grants: tuple[str, ...] = ()  # each a `ApprovalRequest.grant` allowed for this conversation
     system_prompt: str = ""
     workspace: str = ""  # empty: the host's own default
     worktree: bool = False  # wanted, if the workspace is a git repository
@@ -130,7 +130,7 @@ class TurnSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ApprovalRequest:
     """Something that waits for a person."""
 
     id: str  # unique within the run
@@ -159,7 +159,7 @@ class Progress:
     text: str = ""  # the tail of what is streaming
     session: AgentSession | None = None
     tools: tuple[ToolRecord, ...] = ()  # the latest, and all that are unfinished
-    requests: tuple[Request, ...] = ()
+    requests: tuple[ApprovalRequest, ...] = ()
     notices: tuple[str, ...] = ()  # for the thread at once; only ever appended to
     charges: tuple[Charge, ...] = ()  # so far
 
@@ -207,7 +207,7 @@ class Runner(Protocol):
     async def open(self) -> None:
         """Validate, or raise `BackendError`; clear away what a killed process left."""
 
-    async def start(self, spec: TurnSpec) -> None:
+    async def start(self, spec: RunSpec) -> None:
         """Idempotent on the run id."""
 
     def watch(self, run_id: str) -> AsyncIterator[Progress | Outcome]:

@@ -11,8 +11,8 @@ import structlog
 
 from backends.types import BackendAdapter, Decision
 from gateway.host.host import Host
-from gateway.host.progress import Board
-from gateway.model.runner import HostInfo, Outcome, Progress, RunLost, TurnSpec
+from gateway.host.progress import RunProgress
+from gateway.model.runner import HostInfo, Outcome, Progress, RunLost, RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -34,7 +34,7 @@ class LocalRunner:
         self._settings, self._default_workspace = settings, default_workspace
         self._backends = backends or {}
         self._host: Host | None = None
-        self._boards: dict[str, Board] = {}
+        self._boards: dict[str, RunProgress] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -45,11 +45,11 @@ class LocalRunner:
         self._host = await Host.open(self._settings, self._default_workspace, self._backends)
         self._tasks.add(asyncio.create_task(_tidy(self._host)))
 
-    async def start(self, spec: TurnSpec) -> None:
+    async def start(self, spec: RunSpec) -> None:
         if not self._host:
             raise RunLost("The host is not running.")
         if spec.run_id not in self._boards:
-            board = self._boards[spec.run_id] = Board(spec.host, self._host.masker)
+            board = self._boards[spec.run_id] = RunProgress(spec.host, self._host.masker)
             task = asyncio.create_task(_run(self._host, spec, board))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -89,7 +89,7 @@ class LocalRunner:
             await host.close()
 
 
-async def _run(host: Host, spec: TurnSpec, board: Board) -> None:
+async def _run(host: Host, spec: RunSpec, board: RunProgress) -> None:
     structlog.contextvars.bind_contextvars(conversation=spec.conversation, turn=spec.turn_id)
     try:
         board.finish(await host.run(spec, board))

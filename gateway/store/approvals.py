@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
-from gateway.model.runner import Request
+from gateway.model.runner import ApprovalRequest
 from gateway.store import outbox, sessions
 from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
@@ -21,7 +21,7 @@ WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
 class Approval:
     id: str
     turn: int
-    request: Request
+    request: ApprovalRequest
     state: str
     decision: Decision | None
     decided_by: str  # a user id
@@ -34,7 +34,7 @@ def _one(db: Sql, query: str, *parameters: object) -> Approval | None:
         return None
     row = rows[0]
     decision = from_json(Decision, row["decision"]) if row["decision"] else None
-    request = from_json(Request, row["request"])
+    request = from_json(ApprovalRequest, row["request"])
     by, at = row["decided_by"], row["created_at"]
     return Approval(row["id"], row["turn"], request, row["state"], decision, by, at)
 
@@ -58,7 +58,9 @@ def open_question(db: Sql, conversation: str, message: Message) -> Approval | No
     )
 
 
-def ask(db: Sql, turn: Turn, request: Request, card_id: str, card: Sequence[Delivery]) -> Approval:
+def ask(
+    db: Sql, turn: Turn, request: ApprovalRequest, card_id: str, card: Sequence[Delivery]
+) -> Approval:
     """Post the card, unless an interrupted run left one for exactly the same thing."""
     found = _one(
         db,

@@ -1,22 +1,22 @@
 import pytest
 
 from backends import Access, BackendAdapterConfig, create_backend
-from backends.access import Grant, grant, refusal, unsupported_options
+from backends.access import ReadOnlyTools, read_only_tools, refusal, unsupported_options
 
 
 @pytest.mark.parametrize(
     ("access", "tools", "granted"),
     [
-        (Access.READ_ONLY, None, Grant(files=True)),
-        (Access.READ_ONLY, ("grep", "WebFetch", "Bash"), Grant(files=True, fetch=True)),
-        (Access.READ_ONLY, ("WebSearch", "Write"), Grant(search=True)),
-        (Access.NONE, ("Read",), Grant()),
+        (Access.READ_ONLY, None, ReadOnlyTools(files=True)),
+        (Access.READ_ONLY, ("grep", "WebFetch", "Bash"), ReadOnlyTools(files=True, fetch=True)),
+        (Access.READ_ONLY, ("WebSearch", "Write"), ReadOnlyTools(search=True)),
+        (Access.NONE, ("Read",), ReadOnlyTools()),
         (Access.ASK, ("Read",), None),
         (Access.FULL, None, None),
     ],
 )
 def test_the_grant_follows_allowed_tools(access, tools, granted):
-    assert grant(access, tools) == granted
+    assert read_only_tools(access, tools) == granted
 
 
 @pytest.mark.parametrize(

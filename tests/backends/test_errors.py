@@ -1,6 +1,6 @@
 import pytest
 
-from backends.errors import classify, failure
+from backends.errors import classify, error_result
 from backends.types import ErrorKind
 
 CRASHES = [
@@ -21,7 +21,7 @@ CRASHES = [
 @pytest.mark.parametrize("said", CRASHES)
 def test_a_crash_is_no_outage_whatever_its_numbers_and_names(said):
     assert classify(said) is ErrorKind.FAILED
-    assert not failure(said).rejected
+    assert not error_result(said).rejected
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,10 @@ def test_an_outage_is_told_from_its_words(said, kind):
     ],
 )
 def test_a_rejection_is_about_what_the_request_held(said, status, rejected):
-    assert failure(said, status=status).rejected is rejected
+    assert error_result(said, status=status).rejected is rejected
 
 
 def test_a_rejection_is_given_in_the_servers_words_and_not_its_json():
     body = '{"error": {"code": 400, "message": "Unable to process the image."}}'
-    failed = failure(body)
+    failed = error_result(body)
     assert (failed.response_text, failed.rejected) == ("Unable to process the image.", True)

@@ -15,7 +15,7 @@ from backends.types import (
     ToolKind,
     ToolState,
 )
-from gateway.model.runner import Outcome, TurnSpec
+from gateway.model.runner import Outcome, RunSpec
 from gateway.settings import Settings
 
 ALLOW = Decision(PermissionOption.ALLOW, by="bob")
@@ -91,7 +91,7 @@ def make_settings(folder, environ=None, **fields):
 def spec(text="go", **fields):
     ids = {"run_id": uuid.uuid4().hex, "turn_id": uuid.uuid4().hex, "conversation": "c1"}
     usual = {"backend": "claude", "author": "alice", "access": Access.FULL}
-    return TurnSpec(text=text, **{**ids, **usual, **fields})
+    return RunSpec(text=text, **{**ids, **usual, **fields})
 
 
 async def until(runner, turn, condition):

@@ -24,7 +24,7 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost, TurnSpec
+from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost, RunSpec
 from gateway.runners.local import LocalRunner
 from gateway.runners.temporal.hub import remote
 from gateway.runners.temporal.hub.runner import TemporalRunner
@@ -128,7 +128,7 @@ async def loss(runner, spec):
 async def begin(runner, text, **fields):
     name = uuid.uuid4().hex
     defaults = {"conversation": name, "backend": "echo", "access": Access.ASK, "author": "alice"}
-    spec = TurnSpec(run_id=name, turn_id=name, text=text, **defaults | fields)
+    spec = RunSpec(run_id=name, turn_id=name, text=text, **defaults | fields)
     await runner.start(spec)
     return spec
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.types import Question, ToolKind, ToolState
-from gateway.model.runner import File, Job, Outcome, Progress, Request, TurnSpec
+from gateway.model.runner import ApprovalRequest, File, Job, Outcome, Progress, RunSpec
 from gateway.runners.temporal import wire
 
 any_text = st.text(st.characters(exclude_categories=["Cs"])) | st.just("caf\udce9")
@@ -23,15 +23,17 @@ def frame(message):
 
 @given(text=any_text, files=files)
 def test_any_text_and_files_arrive_unchanged(text, files):
-    spec = TurnSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text, files=files)
-    assert wire.decode(TurnSpec, wire.encode(spec)) == spec
+    spec = RunSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text, files=files)
+    assert wire.decode(RunSpec, wire.encode(spec)) == spec
     report = wire.Report(outcome=Outcome(text=text, files=files))
     assert wire.decode(wire.Report, wire.encode(report)) == report
 
 
 def test_calls_and_questions_keep_their_types():
     subjects = [ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE), Question("Which?", ("a",))]
-    requests = tuple(Request(id="1", subject=s, directory="", fingerprint="") for s in subjects)
+    requests = tuple(
+        ApprovalRequest(id="1", subject=s, directory="", fingerprint="") for s in subjects
+    )
     report = wire.Report(progress=Progress(requests=requests))
     decoded = wire.decode(wire.Report, wire.encode(report))
     assert decoded == report
@@ -40,8 +42,8 @@ def test_calls_and_questions_keep_their_types():
 
 def test_a_newer_version_may_add_fields_and_an_older_one_may_lack_them():
     known = {"run_id": "r", "turn_id": "t", "conversation": "c", "backend": "b"}
-    spec = wire.decode(TurnSpec, frame({**known, "mood": 1, "constraints": {"colour": "red"}}))
-    assert spec == TurnSpec(**known)
+    spec = wire.decode(RunSpec, frame({**known, "mood": 1, "constraints": {"colour": "red"}}))
+    assert spec == RunSpec(**known)
     assert spec.job is Job.PROMPT
 
 
@@ -54,7 +56,7 @@ def test_a_newer_version_may_add_fields_and_an_older_one_may_lack_them():
 )
 def test_what_cannot_be_read_names_the_fix(data):
     with pytest.raises(wire.WireError, match="same version"):
-        wire.decode(TurnSpec, data)
+        wire.decode(RunSpec, data)
 
 
 def test_temporal_is_not_imported_without_an_address(tmp_path):

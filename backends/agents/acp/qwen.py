@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backends.cli.acp.dialect import Dialect, Notice, Signal, Step, joined
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 from backends.types import Access, Question, Usage
 
 NAME = "qwen-code"
@@ -29,11 +29,11 @@ def dialect(plain: Dialect) -> Dialect:
     )
 
 
-def _about_subagents(context: Context) -> str:
+def _about_subagents(context: LaunchContext) -> str:
     return _IN_THE_FOREGROUND if context.request.access is Access.FULL else _NO_SUBAGENTS
 
 
-def _refuses(context: Context, call: Json) -> bool:
+def _refuses(context: LaunchContext, call: Json) -> bool:
     """Its sub-agents edit files without asking, whatever the session's mode."""
     return context.request.access is not Access.FULL and _tool(call) in ("agent", "task")
 

@@ -13,8 +13,8 @@ from backends.agents.acp import qwen
 from backends.agents.claude import acp, environment
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import Dialect, asking_mode
-from backends.cli.spec import Agent, Context, Json, Launch, Live
-from backends.errors import TurnError
+from backends.cli.spec import CliSpec, Json, Launch, LaunchContext, Live
+from backends.errors import CallError
 from backends.types import Access, BackendAdapterConfig, BackendError, Capabilities, ErrorKind
 
 # These ask only when launched as their own backend launches them.
@@ -31,12 +31,12 @@ def _words(config: BackendAdapterConfig) -> list[str]:
     return words
 
 
-def launch(context: Context) -> Launch:
+def launch(context: LaunchContext) -> Launch:
     config, request = context.config, context.request
     try:
         words = _words(config)
     except BackendError as error:
-        raise TurnError(str(error), ErrorKind.UNAVAILABLE) from error
+        raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
     env = {}
     if any(name in word for word in words for name in acp.ADAPTERS):
         env = acp.variables(config)
@@ -56,7 +56,7 @@ def dialect_for(name: str) -> Dialect:
         return acp.DIALECT
     backend = next((each for each in _BUILT_IN if each in name.lower()), None)
 
-    def refuse(context: Context) -> Json:
+    def refuse(context: LaunchContext) -> Json:
         access = context.request.access
         if backend and access is not Access.FULL:
             fix = f"Set AGENT_BACKEND={backend}, which knows how to limit it."
@@ -65,7 +65,7 @@ def dialect_for(name: str) -> Dialect:
         else:
             return {}
         gap = f"{name or 'This agent'} cannot be held to {access} access over plain ACP. {fix}"
-        raise TurnError(gap, ErrorKind.FAILED)
+        raise CallError(gap, ErrorKind.FAILED)
 
     plain = Dialect(
         session=refuse,
@@ -90,7 +90,7 @@ _CAPABILITIES = Capabilities(
     reads_anywhere=True,  # for all we know
 )
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="acp",
     commands=(),
     command=lambda config: config.cli_path or _words(config)[0],

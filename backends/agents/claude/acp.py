@@ -21,7 +21,7 @@ from backends.cli.acp.dialect import (
     offers_subagents,
     retrying,
 )
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 from backends.process.environment import agent_environment
 from backends.types import Access, BackendAdapterConfig
 
@@ -45,7 +45,7 @@ def variables(config: BackendAdapterConfig) -> dict[str, str]:
     return agent_environment(config, (*own, *cloud))
 
 
-def _session(context: Context) -> Json:
+def _session(context: LaunchContext) -> Json:
     setup = claude_setup.missing_text(context, attachments=False)
     flags = {"system-prompt-snapshot": "off"}
     if setup:
@@ -60,7 +60,7 @@ def _session(context: Context) -> Json:
     return {"_meta": meta}
 
 
-def _permissions(context: Context) -> Json:
+def _permissions(context: LaunchContext) -> Json:
     if not consults_us(context):
         return {}
     settings: Json = {"permissions": {"ask": ["*"]}}
@@ -73,7 +73,7 @@ def _permissions(context: Context) -> Json:
     return options | {"settingSources": ["user"], "strictMcpConfig": True}
 
 
-def _tools(context: Context) -> Json:
+def _tools(context: LaunchContext) -> Json:
     options = {"disallowedTools": [*NOT_OFFERED, *_OURS_INSTEAD * context.config.mcp_tools]}
     if (grant := context.grant) is not None:
         tools = ["Read", "Glob", "Grep"] * grant.files + ["Agent"] * offers_subagents(context)

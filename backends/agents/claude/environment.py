@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.spec import home, json_record
-from backends.errors import MISSHAPEN
+from backends.errors import BAD_JSON_ERRORS
 
 OWN_VARIABLES = (
     "ANTHROPIC_*",
@@ -58,7 +58,7 @@ def state_paths(env: Mapping[str, str]) -> list[Path]:
 def cloud_variables(env: Mapping[str, str]) -> list[str]:
     """A cloud is switched on in the environment, or in the user's own settings."""
     switches: dict[str, object] = dict(env)
-    with suppress(OSError, *MISSHAPEN):  # Claude Code itself reports a broken file
+    with suppress(OSError, *BAD_JSON_ERRORS):  # Claude Code itself reports a broken file
         settings = json_record((config_folder(env) / "settings.json").read_bytes()) or {}
         switches.update(settings["env"])
     return [name for switch, names in _CLOUDS.items() if switches.get(switch) for name in names]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from backends.agents.claude import records as wire
 from backends.cli.spec import Json, merged, subagent
-from backends.errors import MISSHAPEN, classify, reset_time
+from backends.errors import BAD_JSON_ERRORS, classify, reset_time
 from backends.types import (
     BackendEventResult,
     ErrorKind,
@@ -35,7 +35,7 @@ class Progress:
         self._reset = ""
 
     def events(self, record: Json) -> list[Event]:
-        with suppress(*MISSHAPEN):
+        with suppress(*BAD_JSON_ERRORS):
             match record:
                 case {"type": "stream_event"} if not record.get("parent_tool_use_id"):
                     return self._streamed(record["event"])

@@ -10,34 +10,34 @@ from contextlib import suppress
 from backends.agents.claude import records as wire
 from backends.agents.claude.events import Progress
 from backends.agents.claude.requests import Plans, respond
-from backends.cli.live.json_lines import Channel
-from backends.cli.live.protocol import Link, Turn
-from backends.cli.spec import Context, Json
-from backends.errors import MISSHAPEN
+from backends.cli.live.json_lines import JsonLines
+from backends.cli.live.protocol import PromptCallbacks, StartedProcess
+from backends.cli.spec import Json, LaunchContext
+from backends.errors import BAD_JSON_ERRORS
 from backends.types import BackendEventResult, TurnRequest
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-async def connect(link: Link) -> ClaudeProcess:
+async def connect(link: StartedProcess) -> ClaudeProcess:
     return ClaudeProcess(link)
 
 
 class ClaudeProcess:
     """Both the connection and its only session. The launch has already chosen which."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: StartedProcess) -> None:
         self.id = link.new_session_id or link.context.request.session_id or ""
         self._link = link
-        self._turn: Turn | None = None
+        self._turn: PromptCallbacks | None = None
         self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._prompted = False
         self._interrupted = False
         self._plans = Plans(link.context.env)
-        self._channel = Channel(link.process, self._receive, lambda: self._inbox.put_nowait(None))
+        self._channel = JsonLines(link.process, self._receive, lambda: self._inbox.put_nowait(None))
 
-    async def open(self, context: Context) -> ClaudeProcess:
+    async def open(self, context: LaunchContext) -> ClaudeProcess:
         return self
 
     async def close(self) -> None:
@@ -48,7 +48,7 @@ class ClaudeProcess:
         self._interrupted = True
         self._control("interrupt")
 
-    async def prompt(self, turn: Turn) -> BackendEventResult:
+    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
         message = await _user_message(turn.request)
         progress, transcript = Progress(), wire.Transcript()
         self._turn, self._prompted = turn, True
@@ -65,7 +65,11 @@ class ClaudeProcess:
         return progress.explain(result)
 
     async def _follow(
-        self, turn: Turn, message_id: str, progress: Progress, transcript: wire.Transcript
+        self,
+        turn: PromptCallbacks,
+        message_id: str,
+        progress: Progress,
+        transcript: wire.Transcript,
     ) -> Json:
         """Returns the turn's last `result` record.
 
@@ -98,7 +102,7 @@ class ClaudeProcess:
         response: Json = {}
         while response.get("request_id") != request_id:
             response = (await self._next_record()).get("response") or {}
-        with suppress(*MISSHAPEN):
+        with suppress(*BAD_JSON_ERRORS):
             totals = response["response"]["session"]
             return {"total_cost_usd": totals["total_cost_usd"], "modelUsage": totals["model_usage"]}
         return {}
@@ -123,7 +127,7 @@ class ClaudeProcess:
         elif record.get("type") == "control_request":
             self._ask(record, None)
 
-    def _ask(self, record: Json, turn: Turn | None, by_subagent: str = "") -> None:
+    def _ask(self, record: Json, turn: PromptCallbacks | None, by_subagent: str = "") -> None:
         if "request_id" in record:
             response = respond(record, turn, self._plans, by_subagent)
             self._asking[str(record["request_id"])] = self._channel.answer(response)

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from backends.answer import Answer, without_thinking
 from backends.cli.spec import Json, Share, subagent
-from backends.errors import MISSHAPEN, failure
+from backends.errors import BAD_JSON_ERRORS, error_result
 from backends.types import (
     BackendEventResult,
     ContextFill,
@@ -113,7 +113,7 @@ class Transcript:
         self._answer = Answer()
 
     def read(self, record: Json) -> None:
-        with suppress(*MISSHAPEN):
+        with suppress(*BAD_JSON_ERRORS):
             if record.get("parent_tool_use_id"):
                 return
             if record.get("subtype") == "compact_boundary":
@@ -164,7 +164,7 @@ def _failure(result: Json, text: str, session_id: str | None) -> BackendEventRes
     elif SESSION_LOST.search(text):
         kind = ErrorKind.SESSION_LOST
     text = text or f"Claude Code failed: {result.get('subtype', '')}"
-    failed = failure(text, kind, session_id, status=result.get("api_error_status"))
+    failed = error_result(text, kind, session_id, status=result.get("api_error_status"))
     return replace(failed, rejected=failed.rejected or result.get("stop_reason") == "refusal")
 
 

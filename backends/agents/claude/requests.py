@@ -12,9 +12,9 @@ from pathlib import Path
 from backends.agents.claude import records as wire
 from backends.agents.claude.environment import config_folder
 from backends.cli.forms import fill_form
-from backends.cli.live.protocol import Turn
+from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import Json
-from backends.errors import MISSHAPEN
+from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolKind, ToolState
 
 MAX_DIFFED_BYTES = 200_000
@@ -41,17 +41,21 @@ class Plans:
         return path in self._own
 
 
-async def respond(record: Json, turn: Turn | None, plans: Plans, by_subagent: str = "") -> Json:
+async def respond(
+    record: Json, turn: PromptCallbacks | None, plans: Plans, by_subagent: str = ""
+) -> Json:
     """With no turn, the request comes from a task that was left in the background."""
     try:
         verdict = await _verdict(record["request"], turn, plans, by_subagent)
-    except MISSHAPEN:
+    except BAD_JSON_ERRORS:
         verdict = _deny("The request could not be read.")
     response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
     return {"type": "control_response", "response": response}
 
 
-async def _verdict(request: Json, turn: Turn | None, plans: Plans, by_subagent: str) -> Json:
+async def _verdict(
+    request: Json, turn: PromptCallbacks | None, plans: Plans, by_subagent: str
+) -> Json:
     if request.get("subtype") == "elicitation":
         form = {**request, "requestedSchema": request.get("requested_schema")}
         return await fill_form(form, turn.authorize) if turn else {"action": "cancel"}
@@ -71,7 +75,7 @@ async def _verdict(request: Json, turn: Turn | None, plans: Plans, by_subagent: 
     return _deny(decision.text or "The team denied this.")
 
 
-async def _ask_questions(arguments: Json, turn: Turn) -> Json:
+async def _ask_questions(arguments: Json, turn: PromptCallbacks) -> Json:
     answers = {}
     for each in arguments["questions"]:
         choices = tuple(choice["label"] for choice in each.get("options", ()))

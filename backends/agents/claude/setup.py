@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 from backends.repository.subagents import Subagent
 from backends.types import Access
 
@@ -17,7 +17,7 @@ _ATTACHED = ("nested CLAUDE.md", "nested CLAUDE.local.md", "scoped .claude/rules
 _LISTED = (".claude/skills", ".claude/commands")
 
 
-def missing_text(context: Context, *, attachments: bool) -> str:
+def missing_text(context: LaunchContext, *, attachments: bool) -> str:
     """The instructions and skills that it lacks, for its system prompt and its sub-agents'."""
     if context.request.access is not Access.FULL:
         return context.setup.text()
@@ -29,7 +29,7 @@ def missing_text(context: Context, *, attachments: bool) -> str:
     return context.setup.text([*loaded, *(f"imports of {source}" for source in loaded)])
 
 
-def subagent_flags(context: Context) -> list[str]:
+def subagent_flags(context: LaunchContext) -> list[str]:
     if context.request.access is Access.FULL or not context.setup.subagents:
         return []
     definitions = {each.name: _definition(each) for each in context.setup.subagents}

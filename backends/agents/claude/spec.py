@@ -6,23 +6,23 @@ import json
 import uuid
 from dataclasses import replace
 
-from backends.access import Grant
+from backends.access import ReadOnlyTools
 from backends.agents.claude import environment
 from backends.agents.claude import records as wire
 from backends.agents.claude import setup as claude_setup
 from backends.agents.claude import transcript as claude_transcript
 from backends.agents.claude.live import connect
 from backends.cli.spec import (
-    Agent,
-    Context,
+    CliSpec,
     Json,
     Launch,
+    LaunchContext,
     Live,
     OneShot,
     Output,
     option,
 )
-from backends.errors import failure
+from backends.errors import error_result
 from backends.types import Access, BackendEventResult, Capabilities, ErrorKind
 
 _CAPABILITIES = Capabilities(
@@ -54,7 +54,7 @@ NOT_OFFERED = (
 )
 
 
-def oneshot(context: Context) -> Launch:
+def oneshot(context: LaunchContext) -> Launch:
     request = context.request
     args = ["-p", "--output-format", "json", "--verbose"]
     if request.access is Access.FULL:
@@ -73,7 +73,7 @@ def oneshot(context: Context) -> Launch:
     return replace(_launch(args, env, context), prompt=wire.COMPACT if request.compact else prompt)
 
 
-def live(context: Context) -> Launch:
+def live(context: LaunchContext) -> Launch:
     args = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     args += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
     access, mode = context.request.access, context.config.permission_mode
@@ -93,7 +93,7 @@ def live(context: Context) -> Launch:
     return _launch(args, env, context)
 
 
-def _settings(context: Context, *, consults_us: bool) -> list[str]:
+def _settings(context: LaunchContext, *, consults_us: bool) -> list[str]:
     permissions: Json = {}
     settings: Json = {"permissions": permissions}
     if consults_us:
@@ -111,7 +111,7 @@ def _settings(context: Context, *, consults_us: bool) -> list[str]:
     return [] if settings == {"permissions": {}} else ["--settings", json.dumps(settings)]
 
 
-def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:
+def _launch(args: list[str], env: dict[str, str], context: LaunchContext) -> Launch:
     request, config = context.request, context.config
     new_id = None if request.session_id else str(uuid.uuid4())  # known before any output is
     attachments = "CLAUDE_CODE_DISABLE_ATTACHMENTS" not in {**context.env, **env}
@@ -135,7 +135,7 @@ def _launch(args: list[str], env: dict[str, str], context: Context) -> Launch:
     return Launch(args, env, session_id=new_id)
 
 
-def _tools(context: Context) -> list[str]:
+def _tools(context: LaunchContext) -> list[str]:
     """`--allowedTools` only pre-approves. It takes `--tools` to remove the others."""
     if (grant := context.grant) is not None:
         return _read_only(grant, context)
@@ -147,7 +147,7 @@ def _tools(context: Context) -> list[str]:
     return ["--tools", ",".join(built_in), *no_servers]
 
 
-def _read_only(grant: Grant, context: Context) -> list[str]:
+def _read_only(grant: ReadOnlyTools, context: LaunchContext) -> list[str]:
     web = ["WebFetch"] * grant.fetch + ["WebSearch"] * grant.search
     tools = ["Read", "Glob", "Grep"] * grant.files + web
     allowed = context.config.allowed_tools
@@ -177,15 +177,15 @@ def parse(output: Output) -> BackendEventResult:
             transcript.read(record)
         return transcript.outcome(results[-1], session_id, output.share)
     if wire.SESSION_LOST.search(output.stderr):
-        return failure(output.stderr, ErrorKind.SESSION_LOST)
+        return error_result(output.stderr, ErrorKind.SESSION_LOST)
     if "root/sudo" in output.stderr:
         fix = "Run threadhand as another user, or set IS_SANDBOX=1 if this is a container."
-        return failure(f"{output.stderr.strip()}\n{fix}", ErrorKind.FAILED)
+        return error_result(f"{output.stderr.strip()}\n{fix}", ErrorKind.FAILED)
     said = output.stderr.strip() or output.stdout[-1000:]
-    return failure(f"Claude Code ended without a result.\n{said}", session_id=session_id)
+    return error_result(f"Claude Code ended without a result.\n{said}", session_id=session_id)
 
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="claude",
     commands=("claude",),
     capabilities=_CAPABILITIES,

@@ -14,15 +14,18 @@ from datetime import datetime
 from typing import BinaryIO
 
 from backends.agents.claude.environment import config_folder
-from backends.cli.spec import Context, json_record
-from backends.errors import MISSHAPEN
+from backends.cli.spec import LaunchContext, json_record
+from backends.errors import BAD_JSON_ERRORS
 
 
-def retract(context: Context, sent_after: datetime) -> None:
+def retract(context: LaunchContext, sent_after: datetime) -> None:
     """If the file is not as expected it stays, and the conversation moves to a new session."""
     name = glob.escape(f"{context.request.session_id}.jsonl")
     for path in config_folder(context.env).glob(f"projects/*/{name}"):
-        with suppress(OSError, *MISSHAPEN), open(path, "r+b", opener=_not_through_link) as file:
+        with (
+            suppress(OSError, *BAD_JSON_ERRORS),
+            open(path, "r+b", opener=_not_through_link) as file,
+        ):
             if start := _start_of_unanswered_message(file, sent_after):
                 file.truncate(start)
 

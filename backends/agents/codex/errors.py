@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from backends.cli.spec import Json
-from backends.errors import failure
+from backends.errors import error_result
 from backends.types import BackendEventResult, ErrorKind
 
 SESSION_LOST = re.compile(
@@ -28,18 +28,18 @@ def explain(error: Json) -> BackendEventResult:
     message = " ".join(filter(None, (error.get("message"), error.get("additionalDetails"))))
     code = error.get("codexErrorInfo")
     if isinstance(code, str) and code.endswith("LimitExceeded"):
-        return failure(message, ErrorKind.RATE_LIMIT)
+        return error_result(message, ErrorKind.RATE_LIMIT)
     if code == "unauthorized":
-        return failure(message, ErrorKind.AUTH)
+        return error_result(message, ErrorKind.AUTH)
     if code in ("serverOverloaded", "internalServerError"):
-        return failure(message, ErrorKind.UNAVAILABLE)
+        return error_result(message, ErrorKind.UNAVAILABLE)
     status = _status(message, code)
     if status in _REJECTING_STATUSES:  # whatever its words suggest
-        return failure(message, ErrorKind.FAILED, status=status)
-    result = failure(message, status=status)
+        return error_result(message, ErrorKind.FAILED, status=status)
+    result = error_result(message, status=status)
     connection_failed = isinstance(code, dict)
     if connection_failed and result.error_kind is ErrorKind.FAILED and not result.rejected:
-        return failure(message, ErrorKind.UNAVAILABLE)
+        return error_result(message, ErrorKind.UNAVAILABLE)
     return result
 
 

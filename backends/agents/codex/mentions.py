@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backends.agents.codex.instructions import SKILL_FOLDERS
 from backends.agents.codex.settings import codex_home
-from backends.cli.spec import Context, home
+from backends.cli.spec import LaunchContext, home
 
 _WORD_JOINER = "\u2060"  # invisible, and no part of a name to Codex
 _MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)
@@ -28,7 +28,7 @@ _BUNDLED_SKILLS = (
 _FRONT_MATTER_CHARS = 4_000
 
 
-def without_mentions(text: str, context: Context) -> str:
+def without_mentions(text: str, context: LaunchContext) -> str:
     """Only the names of skills are touched, so `$HOME` and `$1` stay as they are."""
     text = _LINKED_MENTION.sub(rf"\1{_WORD_JOINER}", text)
     if not _MENTION.search(text):
@@ -43,7 +43,7 @@ def without_mentions(text: str, context: Context) -> str:
     return _MENTION.sub(defuse, text)
 
 
-def _skill_names(context: Context) -> set[str]:
+def _skill_names(context: LaunchContext) -> set[str]:
     names: set[str] = set(_BUNDLED_SKILLS)
     for root in _skill_roots(context):
         # `**` does not follow links, and a skill's folder is often one.
@@ -53,7 +53,7 @@ def _skill_names(context: Context) -> set[str]:
     return names
 
 
-def _skill_roots(context: Context) -> list[Path]:
+def _skill_roots(context: LaunchContext) -> list[Path]:
     directory, own = context.request.directory.resolve(), codex_home(context.env)
     folders = [directory, *directory.parents, home(context.env)]
     roots = [folder / name for folder in folders for name in SKILL_FOLDERS]

@@ -13,8 +13,8 @@ from backends.agents.codex import transcripts
 from backends.agents.codex.errors import SESSION_LOST, explain
 from backends.agents.codex.settings import codex_home
 from backends.answer import compose_answer
-from backends.cli.spec import Context, Json, Output, json_record, subagent
-from backends.errors import failure
+from backends.cli.spec import Json, LaunchContext, Output, json_record, subagent
+from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
     ErrorKind,
@@ -27,7 +27,7 @@ from backends.types import (
 )
 
 
-def note_start(context: Context) -> None:
+def note_start(context: LaunchContext) -> None:
     """Leave word for `parse`, which sees no context, of where and when this run writes."""
     run = {"home": str(codex_home(context.env)), "started": time.time()}
     context.scratch.write_text(json.dumps(run))
@@ -46,7 +46,7 @@ def events(record: Json) -> Iterator[Event]:
 
 
 def parse(output: Output) -> BackendEventResult:
-    result = failure(f"Codex ended without finishing its turn.\n{output.stderr}")
+    result = error_result(f"Codex ended without finishing its turn.\n{output.stderr}")
     thread: str | None = None
     messages: list[Json] = []
     total: Json | None = None
@@ -65,7 +65,7 @@ def parse(output: Output) -> BackendEventResult:
                 result = explain(error)
     if thread is None:
         lost = SESSION_LOST.search(output.stderr)
-        return failure(output.stderr, ErrorKind.SESSION_LOST) if lost else result
+        return error_result(output.stderr, ErrorKind.SESSION_LOST) if lost else result
     usage = output.share(thread, _usage(total), None) if total else None
     result = replace(result, session_id=thread, usage=usage)
     if run := json_record(output.scratch):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.cli.spec import Json
-from backends.errors import TurnError
+from backends.errors import CallError
 from backends.types import ErrorKind, ToolKind, ToolState, ToolStatus, TurnRequest, Usage
 
 THREAD_VARIABLE = "CODEX_THREAD_ID"  # in a command's environment, the thread that ran it
@@ -34,7 +34,7 @@ def checked_id(session_id: str) -> str:
     try:
         return str(uuid.UUID(session_id))
     except ValueError:
-        raise TurnError(f"Codex has no session {session_id}.", ErrorKind.SESSION_LOST) from None
+        raise CallError(f"Codex has no session {session_id}.", ErrorKind.SESSION_LOST) from None
 
 
 def task_title(prompt: str | None) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from backends.cli.spec import Context, Json, home
-from backends.errors import MISSHAPEN
+from backends.cli.spec import Json, LaunchContext, home
+from backends.errors import BAD_JSON_ERRORS
 from backends.types import Access
 
 _UNCHECKED_FEATURES = (
@@ -37,14 +37,14 @@ def server_variables(env: Mapping[str, str]) -> list[str]:
     return _variables_named_in(tables_in(_user_config(env), "mcp_servers"))
 
 
-def sandbox(context: Context) -> str:
+def sandbox(context: LaunchContext) -> str:
     if context.request.access is Access.FULL:
         return context.config.permission_mode or "danger-full-access"
     # Under `ask` every call waits for us. In a sandbox, one that was allowed would then fail.
     return "danger-full-access" if context.request.access is Access.ASK else "read-only"
 
 
-def overrides(context: Context) -> dict[str, object]:
+def overrides(context: LaunchContext) -> dict[str, object]:
     """Below full access, whatever could act or approve without us is switched off."""
     chosen: dict[str, object] = {
         # Otherwise the model sees only the names of the skills that Codex finds by itself.
@@ -79,7 +79,7 @@ def always_asking(servers: Mapping[str, Json]) -> Json:
     }
 
 
-def is_distrusted(context: Context) -> bool:
+def is_distrusted(context: LaunchContext) -> bool:
     """Whether Codex takes the project for untrusted, by our settings or by the user's."""
     if _distrusted_by_us(context):
         return True
@@ -100,7 +100,7 @@ def tables_in(config: Json, section: str) -> dict[str, Json]:
 
 
 def _user_config(env: Mapping[str, str]) -> Json:
-    with suppress(OSError, *MISSHAPEN):  # Codex itself reports a broken file
+    with suppress(OSError, *BAD_JSON_ERRORS):  # Codex itself reports a broken file
         return tomllib.loads((codex_home(env) / "config.toml").read_text())
     return {}
 
@@ -108,7 +108,7 @@ def _user_config(env: Mapping[str, str]) -> Json:
 def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
     names: list[object] = []
     for table in tables.values():
-        with suppress(*MISSHAPEN):  # Codex itself reports a broken setting
+        with suppress(*BAD_JSON_ERRORS):  # Codex itself reports a broken setting
             names += [table.get("env_key"), table.get("bearer_token_env_var")]
             names += table.get("env_http_headers", {}).values()
             for variable in table.get("env_vars", ()):
@@ -116,7 +116,7 @@ def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
     return [name for name in names if isinstance(name, str)]
 
 
-def _distrusted_by_us(context: Context) -> list[Path]:
+def _distrusted_by_us(context: LaunchContext) -> list[Path]:
     """The directory and its parents, if any has Codex settings that could allow commands."""
     if context.request.access is Access.FULL:
         return []
@@ -126,6 +126,6 @@ def _distrusted_by_us(context: Context) -> list[Path]:
     return folders if any(each not in own and each.is_dir() for each in found) else []
 
 
-def _directory_and_parents(context: Context) -> list[Path]:
+def _directory_and_parents(context: LaunchContext) -> list[Path]:
     directory = context.request.directory.resolve()
     return [directory, *directory.parents]

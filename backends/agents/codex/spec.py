@@ -16,8 +16,8 @@ from backends.agents.codex.instructions import developer_instructions
 from backends.agents.codex.live.server import connect
 from backends.agents.codex.mentions import without_mentions
 from backends.agents.codex.settings import codex_home
-from backends.cli.spec import Agent, Context, Launch, Live, OneShot, option
-from backends.errors import TurnError
+from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
+from backends.errors import CallError
 from backends.repository.setup import MAX_CHARS
 from backends.types import Access, Capabilities
 
@@ -28,7 +28,7 @@ _MIN_SETUP_CHARS = 500
 _WAIT_FOR_SUBAGENTS = "If you start sub-agents, wait for their results before you end your turn."
 
 
-def oneshot(context: Context) -> Launch:
+def oneshot(context: LaunchContext) -> Launch:
     request = context.request
     # Flags go before `resume`, which rejects some and otherwise inherits the saved sandbox.
     args = ["exec", "--json", "--skip-git-repo-check", "--cd", str(request.directory)]
@@ -51,7 +51,7 @@ def oneshot(context: Context) -> Launch:
     return Launch([*args, "-"], prompt=without_mentions(request.prompt, context))
 
 
-def _instructions_for_one_argument(context: Context) -> str:
+def _instructions_for_one_argument(context: LaunchContext) -> str:
     """The repository's part gives way, down to nothing. The operator's part does not."""
     limit = MAX_CHARS
     while True:
@@ -60,14 +60,14 @@ def _instructions_for_one_argument(context: Context) -> str:
         if len(_toml(text).encode()) <= _MAX_INSTRUCTION_BYTES:
             return text
         if not limit:
-            raise TurnError(
+            raise CallError(
                 f"One-shot Codex takes a system prompt of up to {_MAX_INSTRUCTION_BYTES} bytes. "
                 "Shorten it, or set BACKEND_MODE=live."
             )
         limit = limit * 2 // 3 if limit > _MIN_SETUP_CHARS else 0
 
 
-def live(context: Context) -> Launch:
+def live(context: LaunchContext) -> Launch:
     settings = {"thread_unload_delay_secs": 0, "features.default_mode_request_user_input": True}
     limited = context.request.access is not Access.FULL
     env = _without_rules(codex_home(context.env)) if limited else {}
@@ -117,7 +117,7 @@ _CAPABILITIES = Capabilities(
     strong_model="gpt-6.3-astra",
 )
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="codex",
     commands=("codex",),
     capabilities=_CAPABILITIES,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backends.cli.spec import Json, json_record
-from backends.errors import MISSHAPEN
+from backends.errors import BAD_JSON_ERRORS
 from backends.types import ContextFill
 
 _TRANSCRIPTS = "sessions/*/*/*/rollout-*"
@@ -24,7 +24,7 @@ class SubagentRecord:
 
 def context_fill(home: Path, thread_id: str) -> ContextFill | None:
     for path in sorted(home.glob(f"{_TRANSCRIPTS}{thread_id}.jsonl"), reverse=True):
-        with suppress(OSError, *MISSHAPEN):
+        with suppress(OSError, *BAD_JSON_ERRORS):
             counts = _last_payload(path, "token_count")["info"]
             tokens = counts["last_token_usage"]["total_tokens"]
             return ContextFill(tokens, counts.get("model_context_window") or 0)
@@ -35,7 +35,7 @@ def subagents(home: Path, thread_id: str, since: float) -> list[SubagentRecord]:
     """The thread's sub-agents, at any depth, that have done something since that time."""
     found = []
     for path in sorted(home.glob(f"{_TRANSCRIPTS}.jsonl")):
-        with suppress(OSError, *MISSHAPEN):
+        with suppress(OSError, *BAD_JSON_ERRORS):
             if path.stat().st_mtime >= since and (record := _subagent(path, thread_id)):
                 found.append(record)
     return found

@@ -30,10 +30,10 @@ from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import denied_reads, folders, refuse_project_code, says
 from backends.cli.spec import (
-    Agent,
-    Context,
+    CliSpec,
     Json,
     Launch,
+    LaunchContext,
     Live,
     OneShot,
     Output,
@@ -42,7 +42,7 @@ from backends.cli.spec import (
     option,
     subagent,
 )
-from backends.errors import failure
+from backends.errors import error_result
 from backends.types import (
     Access,
     BackendEventResult,
@@ -85,7 +85,7 @@ def _folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("COPILOT_HOME") or home(env) / ".copilot")
 
 
-def _access(context: Context, ruled: bool) -> list[str]:
+def _access(context: LaunchContext, ruled: bool) -> list[str]:
     withheld = _withheld(context)
     args = [f"--excluded-tools={','.join(withheld)}"]
     if not ruled:
@@ -106,7 +106,7 @@ def _all_below(glob: str) -> str:
     return f"{glob}/**" if glob.startswith("/") else f"**/{glob}/**"
 
 
-def _withheld(context: Context) -> list[str]:
+def _withheld(context: LaunchContext) -> list[str]:
     if context.request.access is Access.FULL:
         return _TIMERS
     searches = _SEARCHES if denied_reads(context) else []  # they would show the denied files
@@ -114,7 +114,7 @@ def _withheld(context: Context) -> list[str]:
     return [*_TIMERS, *searches, *subagents]
 
 
-def _subagent_has_servers(context: Context) -> bool:
+def _subagent_has_servers(context: LaunchContext) -> bool:
     """It starts the MCP servers that a repository's sub-agent names, without asking."""
     for folder in folders(context):
         for path in (*folder.glob(".github/agents/**/*"), *folder.glob(".claude/agents/**/*")):
@@ -125,7 +125,7 @@ def _subagent_has_servers(context: Context) -> bool:
     return False
 
 
-def _launch(context: Context, *args: str, ruled: bool) -> Launch:
+def _launch(context: LaunchContext, *args: str, ruled: bool) -> Launch:
     request, env = context.request, {}
     if ruled:
         env["COPILOT_ALLOW_ALL"] = "false"
@@ -139,7 +139,7 @@ def _launch(context: Context, *args: str, ruled: bool) -> Launch:
     return Launch([*_access(context, ruled), *choices, *args], env)
 
 
-def launch_oneshot(context: Context) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     request, grant = context.request, context.grant
     new = None if request.session_id else str(uuid.uuid4())  # its own comes only at the end
     args = ["--output-format", "json", "--usage-output-file", str(context.scratch)]
@@ -157,7 +157,7 @@ def launch_oneshot(context: Context) -> Launch:
 
 def parse(output: Output) -> BackendEventResult:
     if "No session, task, or name matched" in output.stderr:
-        return failure(output.stderr, ErrorKind.SESSION_LOST)
+        return error_result(output.stderr, ErrorKind.SESSION_LOST)
 
     def data(kind: str) -> list[Json]:
         """The main agent's."""
@@ -170,7 +170,9 @@ def parse(output: Output) -> BackendEventResult:
     if end.get("exitCode") != 0:
         error = (data("session.error") or [{}])[-1]
         message = error.get("message") or output.stderr or "Copilot printed no answer."
-        failed = failure(message, session_id=end.get("sessionId"), status=error.get("statusCode"))
+        failed = error_result(
+            message, session_id=end.get("sessionId"), status=error.get("statusCode")
+        )
         return replace(failed, usage=usage)
     texts = [m["content"] for m in data("assistant.message") if m.get("content")]
     return BackendEventResult(compose_answer(texts), end["sessionId"], usage=usage)
@@ -209,11 +211,11 @@ def _retry(data: Json) -> Iterator[Retrying]:
         yield retrying(str(data.get("errorMessage") or f"HTTP {status}"), status)
 
 
-def launch_live(context: Context) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     return _launch(context, "--acp", ruled=consults_us(context))
 
 
-def _refuse_hooks(context: Context) -> Json:
+def _refuse_hooks(context: LaunchContext) -> Json:
     """Over ACP it runs these even with `disableAllHooks`, and a hook can approve any call."""
     settings = [".github/copilot/settings*.json"]
     if says(_folder(context.env) / "config.json", r'"trusted_?[fF]olders"\s*:\s*\[\s*"'):
@@ -223,7 +225,7 @@ def _refuse_hooks(context: Context) -> Json:
     return {}
 
 
-def _mode(context: Context, offered: Sequence[str]) -> str | None:
+def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
     """A session left in autopilot would resume with everything allowed."""
     asking = (mode for mode in offered if mode.endswith("#agent") and consults_us(context))
     return next(asking, None)
@@ -271,7 +273,7 @@ DIALECT = Dialect(
 )
 _ONESHOT = Capabilities(sessions=True, tools=True, files=True, fetch=True, images=True, effort=True)
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="copilot",
     commands=("copilot",),
     capabilities=_ONESHOT,

@@ -14,19 +14,19 @@ from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
 from backends.cli.spec import (
-    Agent,
-    Context,
-    Delivery,
+    CliSpec,
     Json,
     Launch,
+    LaunchContext,
     Live,
     OneShot,
     Output,
+    PromptDelivery,
     home,
     option,
     subagent,
 )
-from backends.errors import failure
+from backends.errors import error_result
 from backends.types import (
     Access,
     Authorize,
@@ -53,24 +53,24 @@ def command(config: BackendAdapterConfig) -> str | None:
     return next((str(each) for each in beside if each.is_file()), None)
 
 
-def _mode(context: Context, offered: Sequence[str] = ()) -> str:
+def _mode(context: LaunchContext, offered: Sequence[str] = ()) -> str:
     """Its edits never ask, so only a mode without them is narrower than `full`."""
     if context.request.access is Access.FULL:
         return context.config.permission_mode or "agent"
     return "ask"
 
 
-def _refuse_hooks(context: Context) -> None:
+def _refuse_hooks(context: LaunchContext) -> None:
     """It runs Claude Code's hooks as well as its own."""
     code, settings = [".cursor/hooks.json"], [".claude/settings*.json"]
     refuse_project_code(context, "Cursor", code=code, settings=settings, key="hooks")
 
 
-def _preamble(context: Context) -> str:
+def _preamble(context: LaunchContext) -> str:
     return joined(context.setup.text(_LOADED), context.request.system_prompt)
 
 
-def launch_oneshot(context: Context) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     _refuse_hooks(context)
     request, mode = context.request, _mode(context)
     args = [
@@ -93,9 +93,9 @@ def parse(output: Output) -> BackendEventResult:
     end = next((r for r in reversed(output.records) if r.get("type") == "result"), None)
     if end is None:  # a refusal may exit 0
         said = output.stderr or ("" if output.records else output.stdout)
-        return failure(said or "Cursor printed no answer.", session_id=session_id)
+        return error_result(said or "Cursor printed no answer.", session_id=session_id)
     if end.get("is_error"):
-        return failure(end.get("result") or output.stderr, session_id=session_id)
+        return error_result(end.get("result") or output.stderr, session_id=session_id)
     # The result runs every message together, remarks between tool calls included.
     answer = Answer()
     for record in output.records:
@@ -140,7 +140,7 @@ def events(record: Json) -> Iterator[Event]:
                 yield state
 
 
-def launch_live(context: Context) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     _refuse_hooks(context)
     force = ["--force"] if context.request.access is Access.FULL else []
     args = [*force, *option("--model", context.request.model), "acp"]
@@ -182,12 +182,14 @@ DIALECT = Dialect(
 )
 _ONESHOT = Capabilities(sessions=True, tools=True, no_tools=False, files=True, reads_anywhere=True)
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="cursor",
     commands=_COMMANDS,
     command=command,
     capabilities=_ONESHOT,
-    oneshot=OneShot(launch=launch_oneshot, parse=parse, delivery=Delivery.ARGUMENT, events=events),
+    oneshot=OneShot(
+        launch=launch_oneshot, parse=parse, delivery=PromptDelivery.ARGUMENT, events=events
+    ),
     live=Live(
         launch=launch_live,
         connect=connector(lambda name: DIALECT),

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.project import read_settings
-from backends.cli.spec import Context, Json, home, json_records
-from backends.errors import MISSHAPEN
+from backends.cli.spec import Json, LaunchContext, home, json_records
+from backends.errors import BAD_JSON_ERRORS
 
 # A repository's settings that change nothing, once we say which MCP servers may start.
 _INERT = {"$schema", "mcpServers", "ui"}
@@ -24,7 +24,7 @@ def user_servers(env: Mapping[str, str]) -> list[str]:
     """The user's MCP servers, less those with `trust`, whose tools it would run unasked."""
     servers: Json = {}
     extensions = sorted(folder(env).glob("extensions/*/gemini-extension.json"))
-    with suppress(*MISSHAPEN):  # Gemini itself reports a broken file
+    with suppress(*BAD_JSON_ERRORS):  # Gemini itself reports a broken file
         for path in (*extensions, folder(env) / "settings.json"):
             servers |= (read_settings(path) or {}).get("mcpServers", {})
         own = (read_settings(folder(env) / "settings.json") or {}).get("mcp", {})
@@ -40,7 +40,7 @@ def server_variables(env: Mapping[str, str]) -> list[str]:
     return re.findall(r"\$\{?(\w+)", json.dumps(servers))
 
 
-def obstacle_to_trust(context: Context, servers: list[str]) -> Path | None:
+def obstacle_to_trust(context: LaunchContext, servers: list[str]) -> Path | None:
     """A file that could start a program or allow a call, if the folder were trusted."""
     directory, own = context.request.directory.resolve(), folder(context.env).resolve()
     variables = [
@@ -63,7 +63,7 @@ def obstacle_to_trust(context: Context, servers: list[str]) -> Path | None:
     return path if not isinstance(names, dict) or names.keys() & servers else None
 
 
-def excluded_tools(context: Context) -> list[str]:
+def excluded_tools(context: LaunchContext) -> list[str]:
     """The tools that the repository's settings switch off, which it skips with the rest."""
     match read_settings(context.request.directory / ".gemini/settings.json"):
         case {"tools": {"exclude": list(names)}}:
@@ -71,10 +71,10 @@ def excluded_tools(context: Context) -> list[str]:
     return []
 
 
-def last_turn(context: Context, session_id: str) -> str:
+def last_turn(context: LaunchContext, session_id: str) -> str:
     """The model's messages since the last prompt, as JSON lines. Empty if they cannot be read."""
     pattern = f"tmp/*/chats/session-*-{session_id[:8]}.jsonl"
-    with suppress(OSError, *MISSHAPEN):
+    with suppress(OSError, *BAD_JSON_ERRORS):
         path = max(folder(context.env).glob(pattern), key=lambda each: each.stat().st_mtime)
         messages: dict[str, Json] = {}  # one is written again whenever it changes
         for record in json_records(path.read_text(errors="replace")):

@@ -15,18 +15,18 @@ from backends.cli.acp.dialect import Dialect, consults_us, joined, offers_subage
 from backends.cli.acp.tool_calls import content_text
 from backends.cli.project import denied_names
 from backends.cli.spec import (
-    Agent,
-    Context,
-    Delivery,
+    CliSpec,
     Json,
     Launch,
+    LaunchContext,
     Live,
     OneShot,
     Output,
+    PromptDelivery,
     json_records,
     option,
 )
-from backends.errors import TurnError, failure
+from backends.errors import CallError, error_result
 from backends.types import (
     Access,
     BackendEventResult,
@@ -54,7 +54,7 @@ _LOADED = (
 )
 
 
-def policy(context: Context, granted: str) -> str:
+def policy(context: LaunchContext, granted: str) -> str:
     """Approval modes do not hold, since the model can leave them. Rules do."""
     grant = context.grant
     if grant is None:
@@ -81,7 +81,7 @@ def _rule(names: str | list[str], decision: str, pattern: str = "") -> str:
     return f"[[rule]]\n{''.join(lines)}"
 
 
-def _rules_with_nobody_to_ask(context: Context) -> list[str]:
+def _rules_with_nobody_to_ask(context: LaunchContext) -> list[str]:
     """Its sub-agents are held to the same rules, and the repository's denials are among them."""
     rules = []
     if offers_subagents(context):
@@ -95,18 +95,18 @@ def _rules_with_nobody_to_ask(context: Context) -> list[str]:
     return rules
 
 
-def _access(context: Context, granted: str, ruled: bool) -> list[str]:
+def _access(context: LaunchContext, granted: str, ruled: bool) -> list[str]:
     if not ruled:
         return ["--approval-mode", context.config.permission_mode or "yolo"]
     path = str(context.file("policy.toml", policy(context, granted)))
     if "," in path:  # it would be split there, and a missing policy is passed over in silence
         gap = f"Gemini cannot load its rules from {path}. Choose a DATA_DIR without a comma."
-        raise TurnError(gap, ErrorKind.FAILED)
+        raise CallError(gap, ErrorKind.FAILED)
     # The admin tier outranks the user's own rules, but is ignored where a system policy exists.
     return ["--admin-policy", path, "--policy", path, "--approval-mode", "default"]
 
 
-def _environment(context: Context, trusted: bool) -> dict[str, str]:
+def _environment(context: LaunchContext, trusted: bool) -> dict[str, str]:
     """A trusted folder's settings can run commands at start-up, before any rule applies."""
     env = {"GEMINI_CLI_TRUST_WORKSPACE": str(trusted).lower(), "GEMINI_CLI_NO_RELAUNCH": "true"}
     settings = files.folder(context.env) / "settings.json"
@@ -117,23 +117,23 @@ def _environment(context: Context, trusted: bool) -> dict[str, str]:
     return env
 
 
-def _servers(context: Context) -> list[str]:
+def _servers(context: LaunchContext) -> list[str]:
     """The MCP servers to start under `ask`. It starts none in a folder that it does not trust."""
     servers = files.user_servers(context.env) if context.request.access is Access.ASK else []
     return [] if not servers or files.obstacle_to_trust(context, servers) else servers
 
 
-def _trusts(context: Context) -> bool:
+def _trusts(context: LaunchContext) -> bool:
     return context.request.access is Access.FULL or bool(_servers(context))
 
 
-def _uploads(context: Context, images: bool) -> list[str]:
+def _uploads(context: LaunchContext, images: bool) -> list[str]:
     """It reads only inside the folders that it was started with."""
     folders = context.readable(images=images)
     return [arg for each in folders for arg in ("--include-directories", str(each))]
 
 
-def _setup_folder(context: Context) -> list[str]:
+def _setup_folder(context: LaunchContext) -> list[str]:
     """In the prompt, the set-up would be added to the history again with every turn."""
     if not (text := context.setup.text(_LOADED)):
         return []
@@ -149,7 +149,7 @@ def literal(text: str) -> str:
     return text if re.match(r"\w+\W*\s+\S", text) else f" {text}"
 
 
-def launch_oneshot(context: Context) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
     new = None if request.session_id else str(uuid.uuid4())  # its own comes only at the end
     args = [
@@ -168,16 +168,16 @@ def launch_oneshot(context: Context) -> Launch:
 
 def parse(output: Output) -> BackendEventResult:
     if "Error resuming session" in output.stderr:
-        return failure(output.stderr, ErrorKind.SESSION_LOST)
+        return error_result(output.stderr, ErrorKind.SESSION_LOST)
     records = output.records or json_records(output.stderr)  # an API error is printed there
     record = next((r for r in reversed(records) if "response" in r or "error" in r), None)
     if record is None:
-        return failure(output.stderr or "Gemini printed no answer.")
+        return error_result(output.stderr or "Gemini printed no answer.")
     session_id = record.get("session_id")
     if error := record.get("error"):
         message, code = str(error.get("message") or error), error.get("code")
         status = code if isinstance(code, int) else None
-        return failure(message, session_id=session_id, status=status)
+        return error_result(message, session_id=session_id, status=status)
     models = (record.get("stats") or {}).get("models") or {}
     # It prints only what follows the last call. The rest is in its record of the session.
     messages = json_records(output.transcript)
@@ -208,7 +208,7 @@ def stderr_events(line: str) -> Iterator[Retrying]:
         yield retrying(line)
 
 
-def launch_live(context: Context) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     access = _access(context, "ask_user", ruled=consults_us(context))
     servers = option("--allowed-mcp-server-names", ",".join(_servers(context)))
     args = [*access, *servers, *_uploads(context, images=False), "--acp"]
@@ -216,12 +216,12 @@ def launch_live(context: Context) -> Launch:
     return Launch(args, _environment(context, trusted))
 
 
-def _preamble(context: Context) -> str:
+def _preamble(context: LaunchContext) -> str:
     setup = context.setup.text(_LOADED if _trusts(context) else ())
     return joined(setup, context.request.system_prompt, _missing_servers(context))
 
 
-def _missing_servers(context: Context) -> str:
+def _missing_servers(context: LaunchContext) -> str:
     """So that it can tell people why, when they ask for one."""
     servers = files.user_servers(context.env) if context.request.access is Access.ASK else []
     if not servers or not (obstacle := files.obstacle_to_trust(context, servers)):
@@ -277,14 +277,14 @@ _ONESHOT = Capabilities(
     strong_model="pro",
 )
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="gemini",
     commands=("gemini",),
     capabilities=_ONESHOT,
     oneshot=OneShot(
         launch=launch_oneshot,
         parse=parse,
-        delivery=Delivery.ARGUMENT,
+        delivery=PromptDelivery.ARGUMENT,
         stderr_events=stderr_events,
         transcript=files.last_turn,
     ),

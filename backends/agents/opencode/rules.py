@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_names, folders, read_settings
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 
 SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
 READING_SUBAGENT = "explore"
 
 
-def permissions(context: Context, granted: str) -> Json:
+def permissions(context: LaunchContext, granted: str) -> Json:
     """`granted` is `ask` where it can."""
     grant = context.grant
     if grant is None:
@@ -37,7 +37,7 @@ def permissions(context: Context, granted: str) -> Json:
     return narrow
 
 
-def with_project_denials(rules: Json, context: Context) -> Json:
+def with_project_denials(rules: Json, context: LaunchContext) -> Json:
     """Our rules take the place of the project's, whose denials must still count."""
     narrowed = dict(rules)
     for tool, theirs in _project_rules(context):
@@ -60,7 +60,7 @@ def _bare_if_uniform(rule: str | Json) -> object:
     return rule["*"] if isinstance(rule, dict) and list(rule) == ["*"] else rule
 
 
-def _project_rules(context: Context) -> Iterator[tuple[str, Json]]:
+def _project_rules(context: LaunchContext) -> Iterator[tuple[str, Json]]:
     """Each tool that has a denial, with its actions by pattern."""
     for folder in folders(context):
         for path in (path for pattern in SETTINGS for path in folder.glob(pattern)):

@@ -33,10 +33,10 @@ from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
 from backends.cli.spec import (
-    Agent,
-    Context,
+    CliSpec,
     Json,
     Launch,
+    LaunchContext,
     Live,
     OneShot,
     Output,
@@ -44,7 +44,7 @@ from backends.cli.spec import (
     option,
     subagent,
 )
-from backends.errors import TurnError, failure
+from backends.errors import CallError, error_result
 from backends.types import (
     Access,
     BackendEventResult,
@@ -68,7 +68,7 @@ def _plugin() -> str:
     return Path(__file__).with_name("plugin.js").read_text()
 
 
-def _environment(context: Context, granted: str | None) -> dict[str, str]:
+def _environment(context: LaunchContext, granted: str | None) -> dict[str, str]:
     """With `granted` None, its own rules apply."""
     # It imports a project's plug-ins even with the project's configuration switched off.
     code = [".opencode/plugin*/*.[jt]s"]
@@ -76,7 +76,7 @@ def _environment(context: Context, granted: str | None) -> dict[str, str]:
     config = json_record(context.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
     if config is None:
         gap = "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that we can add to it."
-        raise TurnError(gap, ErrorKind.FAILED)
+        raise CallError(gap, ErrorKind.FAILED)
     config["plugin"] = [*config.get("plugin", ()), context.file("plugin.js", _plugin()).as_uri()]
     config["experimental"] = {**config.get("experimental", {}), "continue_loop_on_deny": True}
     agents = config["agent"] = {**config.get("agent", {}), "title": {"disable": True}}
@@ -105,11 +105,11 @@ def _environment(context: Context, granted: str | None) -> dict[str, str]:
     return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-def _mode(context: Context, offered: Sequence[str]) -> str | None:
+def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
     return OWN_AGENT if consults_us(context) else context.config.permission_mode
 
 
-def _loaded(context: Context) -> list[str]:
+def _loaded(context: LaunchContext) -> list[str]:
     """What it reads of the repository's set-up by itself."""
     loaded = ["nested AGENTS.md"]  # along with the first file that it reads there
     if context.grant is None:
@@ -120,7 +120,7 @@ def _loaded(context: Context) -> list[str]:
     return loaded
 
 
-def launch_oneshot(context: Context) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     request, full = context.request, context.request.access is Access.FULL
     images = [each.path for each in request.attachments if each.media_type.startswith("image/")]
     args = [
@@ -138,10 +138,10 @@ def launch_oneshot(context: Context) -> Launch:
 
 def parse(output: Output) -> BackendEventResult:
     if "Session not found" in output.stderr:
-        return failure(output.stderr, ErrorKind.SESSION_LOST)
+        return error_result(output.stderr, ErrorKind.SESSION_LOST)
     records = [record for record in output.records if "sessionID" in record]
     if not records:
-        return failure(output.stderr or "OpenCode printed no answer.")
+        return error_result(output.stderr or "OpenCode printed no answer.")
     session_id = records[0]["sessionID"]
     steps = [record["part"] for record in records if record["type"] == "step_finish"]
     # The plug-in's account takes in the sub-agents' steps.
@@ -153,11 +153,11 @@ def parse(output: Output) -> BackendEventResult:
         message = str(data.get("message") or errors[-1].get("name"))
         if "Unexpected server error" in message:
             message += "\nAn unknown model gives this too: `opencode models` lists the valid ones."
-        failed = failure(message, session_id=session_id, status=data.get("statusCode"))
+        failed = error_result(message, session_id=session_id, status=data.get("statusCode"))
         return replace(failed, usage=usage)
     if steps and steps[-1].get("reason") == "tool-calls":
         stopped = f"OpenCode stopped after a refused tool call.\n{output.stderr}"
-        return replace(failure(stopped, ErrorKind.FAILED, session_id), usage=usage)
+        return replace(error_result(stopped, ErrorKind.FAILED, session_id), usage=usage)
     answer = Answer()
     for record in records:
         if record["type"] == "text":
@@ -206,7 +206,7 @@ def _retry(status: Json) -> Retrying:
     return replace(event, message=f"{event.message} (next attempt in {wait} s)")
 
 
-def launch_live(context: Context) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     asks = consults_us(context)
     env = _environment(context, "ask" if asks else None)
     return Launch(["acp"], env | {"THREADHAND_LIVE": "1", "THREADHAND_ASKS": "1" if asks else ""})
@@ -253,7 +253,7 @@ _ONESHOT = Capabilities(
     sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
 )
 
-SPEC = Agent(
+SPEC = CliSpec(
     name="opencode",
     commands=("opencode",),
     capabilities=_ONESHOT,

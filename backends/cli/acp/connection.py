@@ -10,11 +10,11 @@ from importlib import import_module
 
 from backends.cli.acp.dialect import Dialect
 from backends.cli.acp.login import log_in, login_error, unattended_logins
-from backends.cli.acp.prompt import CANCELLED, AcpTurn
+from backends.cli.acp.prompt import CANCELLED, AcpPrompt
 from backends.cli.acp.session import LOGIN_REQUIRED, AcpSession, AgentError
-from backends.cli.live.protocol import Connection, Link
-from backends.cli.spec import Context, Json, json_record
-from backends.errors import MISSHAPEN, TurnError, classify
+from backends.cli.live.protocol import Connection, StartedProcess
+from backends.cli.spec import Json, LaunchContext, json_record
+from backends.errors import BAD_JSON_ERRORS, CallError, classify
 from backends.process.spawn import lines
 from backends.types import ErrorKind
 
@@ -25,10 +25,10 @@ COMMANDS_SECONDS = 3  # they are advertised just after a session opens, if at al
 
 def connector(
     dialect_for: Callable[[str], Dialect], meta: Json | None = None
-) -> Callable[[Link], Awaitable[Connection]]:
+) -> Callable[[StartedProcess], Awaitable[Connection]]:
     """`dialect_for` is given the name that the agent reports. `meta` asks for its extensions."""
 
-    async def connect(link: Link) -> Connection:
+    async def connect(link: StartedProcess) -> Connection:
         await asyncio.to_thread(import_module, "acp")  # slow, and the agent is starting anyway
         connection = AcpConnection(link)
         try:
@@ -42,13 +42,13 @@ def connector(
 
 
 class AcpConnection:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: StartedProcess) -> None:
         from acp.connection import Connection as Peer
 
         self.link = link
         self.dialect = Dialect()
         self.capabilities: Json = {}
-        self.turns: dict[str, AcpTurn] = {}  # by session
+        self.turns: dict[str, AcpPrompt] = {}  # by session
         # What we once said in each session that is being loaded. The rest of a replay is dropped.
         self.replays: dict[str, list[str]] = {}
         self._logins: list[Json] = []
@@ -64,10 +64,10 @@ class AcpConnection:
             reply = await asyncio.wait_for(self.call("initialize", hello), HANDSHAKE_SECONDS)
         except TimeoutError:
             silent = "The agent did not answer. Check that its command starts an ACP server."
-            raise TurnError(silent, ErrorKind.UNAVAILABLE) from None
+            raise CallError(silent, ErrorKind.UNAVAILABLE) from None
         if (version := reply.get("protocolVersion")) != PROTOCOL_VERSION:
             other = f"The agent speaks version {version} of ACP, and we speak {PROTOCOL_VERSION}."
-            raise TurnError(other, ErrorKind.FAILED)
+            raise CallError(other, ErrorKind.FAILED)
         self.capabilities = reply.get("agentCapabilities") or {}
         self._logins = reply.get("authMethods") or []
         self.dialect = dialect_for(str((reply.get("agentInfo") or {}).get("name", "")))
@@ -75,7 +75,7 @@ class AcpConnection:
     def can(self, group: str, feature: str) -> bool:
         return (self.capabilities.get(group) or {}).get(feature) not in (None, False)
 
-    async def open(self, context: Context) -> AcpSession:
+    async def open(self, context: LaunchContext) -> AcpSession:
         session = AcpSession(self, context, self._sessions)
         try:
             await session.start()
@@ -126,7 +126,7 @@ class AcpConnection:
     def forget_commands(self, session_id: str) -> None:
         self._commands.pop(session_id, None)
 
-    def _turn(self, params: Json) -> AcpTurn | None:
+    def _turn(self, params: Json) -> AcpPrompt | None:
         if "sessionId" not in params and len(self.turns) == 1:  # some extensions name none
             return next(iter(self.turns.values()))
         return self.turns.get(str(params.get("sessionId")))
@@ -137,7 +137,7 @@ class AcpConnection:
         if turn := self._turn(params):
             turn.log(line)
             if "method" in message and "id" not in message:
-                with suppress(*MISSHAPEN):
+                with suppress(*BAD_JSON_ERRORS):
                     await turn.notified(message["method"], params)
         self._remember(str(params.get("sessionId")), params.get("update"))
 
@@ -165,7 +165,9 @@ class AcpConnection:
 class _Wire:
     """Handles notifications as they are read, so that a reply never overtakes them."""
 
-    def __init__(self, link: Link, hear: Callable[[bytes, Json], Awaitable[None]]) -> None:
+    def __init__(
+        self, link: StartedProcess, hear: Callable[[bytes, Json], Awaitable[None]]
+    ) -> None:
         self._stdin, self._lines, self._hear = link.process.stdin, lines(link.process.stdout), hear
 
     async def send(self, message: Json) -> None:

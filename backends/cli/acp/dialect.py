@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 from backends.errors import classify
 from backends.types import Access, Authorize, ErrorKind, Event, Question, Retrying, Usage
 
@@ -65,13 +65,13 @@ Signal = Event | Step | Notice | Failed | MessageEnded | SubagentStarted | Subag
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     # More parameters for opening a session. May raise `TurnError`, to refuse the access.
-    session: Callable[[Context], Json] = lambda context: {}
+    session: Callable[[LaunchContext], Json] = lambda context: {}
     # The mode to work in, given those on offer. The turn fails if it is not among them.
-    mode: Callable[[Context, Sequence[str]], str | None] = lambda context, offered: None
+    mode: Callable[[LaunchContext, Sequence[str]], str | None] = lambda context, offered: None
     # Session options to set where they exist, by id.
-    options: Callable[[Context], Mapping[str, str]] = lambda context: {}
+    options: Callable[[LaunchContext], Mapping[str, str]] = lambda context: {}
     # Instructions that the agent has no other way to take. They precede the prompt.
-    preamble: Callable[[Context], str] = lambda context: joined(
+    preamble: Callable[[LaunchContext], str] = lambda context: joined(
         context.setup.text(), context.request.system_prompt
     )
     # The login methods to try when it wants one. None: those that take a key.
@@ -90,7 +90,7 @@ class Dialect:
     # A tool call with its `name` and `rawInput` put right.
     call: Callable[[Json], Json] = lambda call: call
     # Whether a call is denied with nobody asked, since the access would not hold for it.
-    refuses: Callable[[Context, Json], bool] = lambda context, call: False
+    refuses: Callable[[LaunchContext, Json], bool] = lambda context, call: False
     # The questions that a call puts to people. The answers go back with its permission.
     questions: Callable[[Json], Sequence[Question]] = lambda call: ()
     # The task of a call that starts a sub-agent. None for any other call.
@@ -103,18 +103,18 @@ class Dialect:
     )
 
 
-def consults_us(context: Context) -> bool:
+def consults_us(context: LaunchContext) -> bool:
     """Even under `full`, so that deny rules hold, unless the operator chose the agent's mode."""
     return context.request.access is not Access.FULL or not context.config.permission_mode
 
 
-def asking_mode(context: Context, offered: Sequence[str]) -> str | None:
+def asking_mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
     if not consults_us(context):
         return context.config.permission_mode
     return "default" if "default" in offered else None
 
 
-def offers_subagents(context: Context) -> bool:
+def offers_subagents(context: LaunchContext) -> bool:
     """Whether a read-only agent may start them. They are held to the same tools."""
     grant, allowed = context.grant, context.config.allowed_tools
     return bool(grant and grant.files) and (allowed is None or "Agent" in allowed)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from backends.cli.spec import Json
-from backends.errors import TurnError
+from backends.errors import CallError
 from backends.types import ErrorKind
 
 LOGIN_SECONDS = 30  # one that takes longer is waiting for a person
@@ -34,17 +34,17 @@ async def log_in(
             await asyncio.wait_for(call("authenticate", {"methodId": method_id}), LOGIN_SECONDS)
         except TimeoutError:
             reasons.append(f"Logging in by {method_id} took more than {LOGIN_SECONDS} s.")
-        except TurnError as error:
+        except CallError as error:
             reasons.append(f"Logging in by {method_id} failed: {error}")
         else:
             return None
     return reasons
 
 
-def login_error(said: str, reasons: Sequence[str], methods: Sequence[Json]) -> TurnError:
+def login_error(said: str, reasons: Sequence[str], methods: Sequence[Json]) -> CallError:
     offered = "; ".join(_describe(method) for method in methods)
     lines = [said, *reasons, f"Its ways to log in: {offered}." if offered else ""]
-    return TurnError("\n".join(filter(None, lines)), ErrorKind.AUTH)
+    return CallError("\n".join(filter(None, lines)), ErrorKind.AUTH)
 
 
 def _takes_a_key(method: Json) -> bool:

@@ -22,9 +22,9 @@ from backends.cli.acp.dialect import (
 from backends.cli.acp.subagents import Subagents
 from backends.cli.acp.tool_calls import content_text, merged, tool_state
 from backends.cli.forms import fill_form
-from backends.cli.live.protocol import Turn
-from backends.cli.spec import Context, Json
-from backends.errors import failure
+from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.spec import Json, LaunchContext
+from backends.errors import error_result
 from backends.types import (
     Access,
     BackendEventResult,
@@ -51,9 +51,13 @@ _BAD_ENDINGS = {
 }
 
 
-class AcpTurn:
+class AcpPrompt:
     def __init__(
-        self, turn: Turn, context: Context, dialect: Dialect, cancel: Callable[[], Awaitable[None]]
+        self,
+        turn: PromptCallbacks,
+        context: LaunchContext,
+        dialect: Dialect,
+        cancel: Callable[[], Awaitable[None]],
     ) -> None:
         self.log = turn.log
         self.usage: Usage | None = None  # the sum of its steps, where the agent reports them
@@ -119,7 +123,9 @@ class AcpTurn:
             return BackendEventResult(self._answer.text())
         text = self._answer.text()
         if self._context.request.compact and self._command_failed(text):
-            return failure(text or "The agent could not compact its session.", ErrorKind.FAILED)
+            return error_result(
+                text or "The agent could not compact its session.", ErrorKind.FAILED
+            )
         if ending := _BAD_ENDINGS.get(stop_reason):
             said = f"{text}\n\n{ending[0]}".strip()
             # Both would happen again for as long as the session holds this message.
@@ -142,7 +148,7 @@ class AcpTurn:
             case Notice(text):
                 self._notice = text
             case Failed(message, status):
-                self.failure = self.failure or failure(message, status=status)
+                self.failure = self.failure or error_result(message, status=status)
             case MessageEnded():
                 self._message_id = object()  # so that the next text starts a passage
             case Activity(is_idle=True):
@@ -207,7 +213,7 @@ class AcpTurn:
 
     async def _abort(self, message: str, kind: ErrorKind) -> None:
         if not self.stopped:
-            self.failure = failure(message, kind)
+            self.failure = error_result(message, kind)
             await self._cancel()
 
     async def _permits(self, update: Json) -> bool | None:

@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from backends.cli.acp.dialect import as_text, joined
-from backends.cli.acp.prompt import AcpTurn
-from backends.cli.live.protocol import Turn
-from backends.cli.spec import Context, Json
-from backends.errors import MISSHAPEN, TurnError, failure
+from backends.cli.acp.prompt import AcpPrompt
+from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.spec import Json, LaunchContext
+from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.types import Attachment, BackendEventResult, ErrorKind, TurnRequest, Usage
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _SHORT_LIST = 100  # a longer list of sessions may have been cut off
 _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IGNORECASE)
 
 
-class AgentError(TurnError):
+class AgentError(CallError):
     """The agent answered a request with an error."""
 
     def __init__(self, message: str, kind: ErrorKind, code: int) -> None:
@@ -36,7 +36,9 @@ class AgentError(TurnError):
 
 
 class AcpSession:
-    def __init__(self, agent: AcpConnection, context: Context, opened: set[AcpSession]) -> None:
+    def __init__(
+        self, agent: AcpConnection, context: LaunchContext, opened: set[AcpSession]
+    ) -> None:
         self.id = context.request.session_id or ""
         self._agent, self._context, self._dialect = agent, context, agent.dialect
         self._opened = opened
@@ -47,7 +49,7 @@ class AcpSession:
         self._current: dict[str, str] = {}
         self._told = ""  # the preamble that it has had
         self._tokens = 0  # in its context, when it last said
-        self._turn: AcpTurn | None = None
+        self._turn: AcpPrompt | None = None
         opened.add(self)
 
     async def start(self) -> None:
@@ -64,11 +66,11 @@ class AcpSession:
             if any(o["id"] == name and o.get("currentValue") != value for o in self._options):
                 await self._set_option(name, value)
 
-    async def prompt(self, turn: Turn) -> BackendEventResult:
+    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
         request, context = turn.request, turn.context
         if request.directory != self._context.request.directory:
-            raise TurnError("The session belongs to another directory.", ErrorKind.SESSION_LOST)
-        running = self._turn = AcpTurn(turn, context, self._dialect, self.cancel)
+            raise CallError("The session belongs to another directory.", ErrorKind.SESSION_LOST)
+        running = self._turn = AcpPrompt(turn, context, self._dialect, self.cancel)
         if not self._dialect.model_at_launch:
             await self._choose("model", request.model)
             await self._choose("thought_level", request.effort)
@@ -87,7 +89,7 @@ class AcpSession:
             lost = error.code == -32002 or _UNKNOWN_SESSION.search(str(error))
             kind = ErrorKind.SESSION_LOST if lost else error.kind
             status = error.code if error.code > 0 else None
-            result = running.failure or failure(str(error), kind, status=status)
+            result = running.failure or error_result(str(error), kind, status=status)
         finally:
             del self._agent.turns[self.id]
             self._turn = None
@@ -133,20 +135,20 @@ class AcpSession:
         if not self.id:
             state = await self._agent.call_logged_in("session/new", params)
             if not isinstance(state.get("sessionId"), str):
-                raise TurnError("The agent started a session without an id.", ErrorKind.FAILED)
+                raise CallError("The agent started a session without an id.", ErrorKind.FAILED)
             self.id = state["sessionId"]
             return state
         if self._dialect.keeps_directory:
             here = (await self._agent.call("session/list", {"cwd": params["cwd"]}))["sessions"]
             if len(here) < _SHORT_LIST and self.id not in [each["sessionId"] for each in here]:
-                raise TurnError("No such session in this directory.", ErrorKind.SESSION_LOST)
+                raise CallError("No such session in this directory.", ErrorKind.SESSION_LOST)
         try:
             return await self._reopen({"sessionId": self.id, **params})
         except AgentError as error:
             # Agents share no code for an unknown session, and some give no reason at all.
             if error.code == LOGIN_REQUIRED or error.code > 0:
                 raise
-            raise TurnError(f"Could not resume: {error}", ErrorKind.SESSION_LOST) from error
+            raise CallError(f"Could not resume: {error}", ErrorKind.SESSION_LOST) from error
 
     async def _reopen(self, params: Json) -> Json:
         """Resuming is quicker than loading, which replays the history."""
@@ -158,7 +160,7 @@ class AcpSession:
                 if error.code != _NO_SUCH_METHOD:  # some advertise it, and lack it
                     raise
         if not agent.capabilities.get("loadSession"):
-            raise TurnError("The agent cannot resume a session.", ErrorKind.SESSION_LOST)
+            raise CallError("The agent cannot resume a session.", ErrorKind.SESSION_LOST)
         said = agent.replays[self.id] = []
         try:
             state = await agent.call_logged_in("session/load", params)
@@ -175,7 +177,7 @@ class AcpSession:
             return []
         if not self._agent.can("mcpCapabilities", "http"):
             gap = "The agent cannot use an MCP server over HTTP. Set ACP_MCP_TOOLS=false."
-            raise TurnError(gap, ErrorKind.FAILED)
+            raise CallError(gap, ErrorKind.FAILED)
         from backends.tools.mcp import serve_tools
 
         tools = await self._resources.enter_async_context(serve_tools(config, request.access))
@@ -192,7 +194,7 @@ class AcpSession:
             return
         if mode not in offered:
             gap = f"The agent has no mode {mode!r}. It offers: {', '.join(offered) or 'none'}."
-            raise TurnError(gap, ErrorKind.FAILED)
+            raise CallError(gap, ErrorKind.FAILED)
         if option:
             await self._set_option(option["id"], mode)
         else:
@@ -207,7 +209,7 @@ class AcpSession:
         elif category == "model":
             if "model" not in self._initial:
                 gap = "The agent offers no choice of model. Name it in the agent's own settings."
-                raise TurnError(gap, ErrorKind.FAILED)
+                raise CallError(gap, ErrorKind.FAILED)
             await self._call("session/set_model", modelId=value)
             self._current[category] = value
 
@@ -217,7 +219,7 @@ class AcpSession:
         except AgentError as error:
             valid = next((_values(o) for o in self._options if o["id"] == name), [])
             gap = f"The agent refused {name} {value!r}: {error}\nIt offers: {', '.join(valid[:30])}"
-            raise TurnError(gap, ErrorKind.FAILED) from error
+            raise CallError(gap, ErrorKind.FAILED) from error
         self._options = reply.get("configOptions") or self._options
         for option in self._options:  # a new model may bring its own effort
             now = value if option["id"] == name else option.get("currentValue", "")
@@ -230,7 +232,7 @@ class AcpSession:
         """A command that it does not know would go to the model, and seem to have worked."""
         if name := self._dialect.compact(await self._agent.commands(self.id)):
             return f"/{name}"
-        raise TurnError("The agent has no command that compacts a session.", ErrorKind.FAILED)
+        raise CallError("The agent has no command that compacts a session.", ErrorKind.FAILED)
 
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
         if request.compact:
@@ -242,9 +244,9 @@ class AcpSession:
         try:
             return [text, *await asyncio.to_thread(_image_blocks, images)]
         except OSError as error:
-            raise TurnError(f"An image could not be read: {error}", ErrorKind.FAILED) from error
+            raise CallError(f"An image could not be read: {error}", ErrorKind.FAILED) from error
 
-    def _usage(self, turn: AcpTurn, reply: Json) -> Usage | None:
+    def _usage(self, turn: AcpPrompt, reply: Json) -> Usage | None:
         if self._dialect.reports_steps:
             return turn.usage
         usage = _reported(reply)
@@ -292,5 +294,5 @@ def _reported(reply: Json) -> Usage | None:
             cached_tokens=usage.get("cachedReadTokens") or 0,
             model=models[-1].get("model"),
         )
-    except MISSHAPEN:
+    except BAD_JSON_ERRORS:
         return None

@@ -11,15 +11,15 @@ from datetime import UTC, datetime
 import psutil
 
 from backends.cli.live.callbacks import Relay
-from backends.cli.live.process import Warm, discard
+from backends.cli.live.process import AgentProcess, cancel_and_wait
 from backends.cli.live.protocol import Session
-from backends.cli.live.turn_processes import Footprint
+from backends.cli.live.turn_processes import ProcessClues
 from backends.cli.program import Program
-from backends.cli.spec import Agent, Context
-from backends.cli.validation import checked, checked_result, unreadable
+from backends.cli.spec import CliSpec, LaunchContext
+from backends.cli.validation import unreadable, validated, validated_result
 from backends.deadline import Deadline
-from backends.errors import MISSHAPEN, TurnError, failure
-from backends.process.spawn import finish
+from backends.errors import BAD_JSON_ERRORS, CallError, error_result
+from backends.process.spawn import uninterrupted
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -38,13 +38,13 @@ MAX_OPENED = 500  # not every agent frees a closed session, so a process is repl
 
 
 class LiveAdapter:
-    def __init__(self, agent: Agent, config: BackendAdapterConfig) -> None:
+    def __init__(self, agent: CliSpec, config: BackendAdapterConfig) -> None:
         self.name = agent.name
         declared = agent.live.capabilities or replace(agent.capabilities, approvals=True)
         self.capabilities = replace(declared, repository_setup=True)
         self._live, self._config = agent.live, config
         self._program = Program(agent, config, self.capabilities)
-        self._pool: list[Warm] = []
+        self._pool: list[AgentProcess] = []
         self._closed = False
         self._changed = asyncio.Event()
         self._janitor: asyncio.Task[None] | None = None
@@ -69,8 +69,8 @@ class LiveAdapter:
     async def close(self) -> None:
         self._closed = True
         if self._janitor:
-            await discard(self._janitor)
-        await finish(asyncio.gather(*(warm.end() for warm in self._pool)))
+            await cancel_and_wait(self._janitor)
+        await uninterrupted(asyncio.gather(*(warm.end() for warm in self._pool)))
         self._pool.clear()
         self._program.close()
 
@@ -92,8 +92,8 @@ class LiveAdapter:
             if not deadline.expired:
                 raise
             result = deadline.result(relay.session_id)
-        except TurnError as error:
-            result = failure(str(error), error.kind)
+        except CallError as error:
+            result = error_result(str(error), error.kind)
         except asyncio.CancelledError:
             await on_event(Cancelled(relay.log.text()))
             raise
@@ -102,22 +102,22 @@ class LiveAdapter:
         return self._program.conclude(result, relay.session_id, relay.log.text())
 
     async def _attempt(
-        self, context: Context, relay: Relay, last: bool = False
+        self, context: LaunchContext, relay: Relay, last: bool = False
     ) -> BackendEventResult | None:
         """None when a process from an earlier turn proved dead before it did anything."""
         warm = await self._choose(context)
         reused = warm.process is not None
-        footprint = Footprint(context.request.directory)
+        footprint = ProcessClues(context.request.directory)
         for other in warm.turns:
             footprint.meet(other)
         warm.turns[footprint] = relay.log.add
         warm.idle_since.pop(relay.session_id or "", None)
         try:
             session = await self._session(warm, context)
-            await relay.announce(checked(SessionStarted(session.id)))
+            await relay.announce(validated(SessionStarted(session.id)))
             result = await self._prompt(warm, session, context, relay, footprint)
-            return checked_result(result)
-        except MISSHAPEN as error:
+            return validated_result(result)
+        except BAD_JSON_ERRORS as error:
             return unreadable(self.name, error)
         except ConnectionError as error:
             await warm.end()
@@ -125,7 +125,7 @@ class LiveAdapter:
                 return None
             status = warm.process and warm.process.returncode
             said = warm.last_words() or error
-            return failure(f"{self.name} stopped unexpectedly (status {status}).\n{said}")
+            return error_result(f"{self.name} stopped unexpectedly (status {status}).\n{said}")
         finally:
             del warm.turns[footprint]
             warm.last_used = time.monotonic()
@@ -135,7 +135,7 @@ class LiveAdapter:
             if not warm.turns and not warm.sessions:
                 await warm.end()
 
-    async def _choose(self, context: Context) -> Warm:
+    async def _choose(self, context: LaunchContext) -> AgentProcess:
         """The caller must claim it before awaiting anything."""
         request, launch = context.request, self._live.launch(context)
         shared = self._live.shared
@@ -152,12 +152,12 @@ class LiveAdapter:
         for warm in self._pool if shared else ():
             if warm.usable and warm.key == key:
                 return warm
-        self._pool.append(warm := Warm(key, self._program, self._live, launch, context))
+        self._pool.append(warm := AgentProcess(key, self._program, self._live, launch, context))
         if self._janitor is None or self._janitor.done():
             self._janitor = asyncio.create_task(self._tidy())
         return warm
 
-    async def _session(self, warm: Warm, context: Context) -> Session:
+    async def _session(self, warm: AgentProcess, context: LaunchContext) -> Session:
         session = warm.sessions.get(context.request.session_id or "")
         if session is None:
             connection = await warm.connection()
@@ -167,17 +167,22 @@ class LiveAdapter:
         return session
 
     async def _prompt(
-        self, warm: Warm, session: Session, context: Context, relay: Relay, footprint: Footprint
+        self,
+        warm: AgentProcess,
+        session: Session,
+        context: LaunchContext,
+        relay: Relay,
+        footprint: ProcessClues,
     ) -> BackendEventResult:
         if self._live.shared:
             footprint.older = set(psutil.pids())
         task = asyncio.create_task(session.prompt(relay.begin(context, footprint.commands)))
         try:
             result = await warm.outcome(task)
-        except TurnError as error:
-            result = failure(str(error), error.kind)
+        except CallError as error:
+            result = error_result(str(error), error.kind)
         except BaseException:
-            await finish(self._interrupt(warm, session, task, relay, footprint))
+            await uninterrupted(self._interrupt(warm, session, task, relay, footprint))
             raise
         finally:
             await relay.end()
@@ -187,18 +192,18 @@ class LiveAdapter:
 
     async def _interrupt(
         self,
-        warm: Warm,
+        warm: AgentProcess,
         session: Session,
         task: asyncio.Task[BackendEventResult],
         relay: Relay,
-        footprint: Footprint,
+        footprint: ProcessClues,
     ) -> None:
         """End a turn and its processes. An agent that will not stop gets no further turn."""
         if not task.done() and not warm.life.done():
             stopped = asyncio.gather(session.cancel(), relay.end(), asyncio.wait([task]))
             await warm.attempt(stopped, 2)
         obeyed = task.done() and not task.cancelled() and not task.exception()
-        await discard(task)
+        await cancel_and_wait(task)
         if obeyed and (usage := task.result().usage):
             await relay.announce(Spent(usage))
         warm.retired |= not obeyed or not self._live.shared

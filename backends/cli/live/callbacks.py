@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from backends.cli.live.process import discard
-from backends.cli.live.protocol import Turn
-from backends.cli.spec import Context
-from backends.cli.validation import checked
-from backends.errors import MISSHAPEN
+from backends.cli.live.process import cancel_and_wait
+from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.spec import LaunchContext
+from backends.cli.validation import validated
+from backends.errors import BAD_JSON_ERRORS
 from backends.process.spawn import Capture
 from backends.types import (
     Authorize,
@@ -37,7 +37,7 @@ class Relay:
         self.usage: Usage | None = None
         self.log = Capture()
         self.heard = False  # the agent has done something, so the prompt is not safe to repeat
-        self._turn: Turn | None = None
+        self._turn: PromptCallbacks | None = None
         self._open: set[asyncio.Future[Decision]] = set()
 
     async def announce(self, event: Event) -> None:
@@ -47,7 +47,7 @@ class Relay:
             self.usage = event.usage
         await self._on_event(event)
 
-    def begin(self, context: Context, commands: set[str]) -> Turn:
+    def begin(self, context: LaunchContext, commands: set[str]) -> PromptCallbacks:
         """The callbacks for one prompt. The commands that it runs are added to `commands`."""
 
         def admit(subject: Event | Question) -> bool:
@@ -60,26 +60,26 @@ class Relay:
 
         async def emit(event: Event) -> None:
             try:
-                event = checked(event)
-            except MISSHAPEN:
+                event = validated(event)
+            except BAD_JSON_ERRORS:
                 self.heard = True
                 return
             if admit(event):
                 await self.announce(event)
 
         async def authorize(subject: ToolState | Question) -> Decision:
-            with suppress(*MISSHAPEN):
-                if checked(subject) == subject:  # what is shown must be what will run
+            with suppress(*BAD_JSON_ERRORS):
+                if validated(subject) == subject:  # what is shown must be what will run
                     return await self._ask(subject) if admit(subject) else _OVER
             return _UNREADABLE
 
-        turn = self._turn = Turn(context, emit, authorize, self.log.add)
+        turn = self._turn = PromptCallbacks(context, emit, authorize, self.log.add)
         return turn
 
     async def end(self) -> None:
         """Drop further events, and withdraw and deny whatever is still being asked."""
         self._turn = None
-        await discard(*self._open)
+        await cancel_and_wait(*self._open)
 
     async def _ask(self, subject: ToolState | Question) -> Decision:
         asking = asyncio.ensure_future(self._authorize(subject))
@@ -87,7 +87,7 @@ class Relay:
         try:
             await asyncio.wait([asking])
         finally:
-            await discard(asking)
+            await cancel_and_wait(asking)
             self._open.discard(asking)
         if asking.cancelled() or self._turn is None:
             return _OVER

@@ -8,13 +8,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from backends.cli.live.process import discard
+from backends.cli.live.process import cancel_and_wait
 from backends.cli.spec import Json, json_record
-from backends.errors import MISSHAPEN
+from backends.errors import BAD_JSON_ERRORS
 from backends.process.spawn import Process, lines
 
 
-class Channel:
+class JsonLines:
     """Hands each record, with its line, to `receive`. `ended` follows the last one."""
 
     def __init__(
@@ -44,12 +44,12 @@ class Channel:
         return task
 
     async def close(self) -> None:
-        await discard(self._reader, *self._tasks)
+        await cancel_and_wait(self._reader, *self._tasks)
 
     async def _read(self, ended: Callable[[], None]) -> None:
         try:
             async for line in lines(self._process.stdout):
-                with suppress(*MISSHAPEN):
+                with suppress(*BAD_JSON_ERRORS):
                     self._receive(json_record(line) or {}, line)
         finally:
             ended()

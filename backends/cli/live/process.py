@@ -9,27 +9,27 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from backends.cli.live.protocol import Connection, Link, Session
-from backends.cli.live.turn_processes import Footprint, end_strays
+from backends.cli.live.protocol import Connection, Session, StartedProcess
+from backends.cli.live.turn_processes import ProcessClues, end_strays
 from backends.cli.program import Program
-from backends.cli.spec import Context, Launch, Live
-from backends.process.spawn import Process, finish, lines
+from backends.cli.spec import Launch, LaunchContext, Live
+from backends.process.spawn import Process, lines, uninterrupted
 
 _T = TypeVar("_T")
 
 
-class Warm:
+class AgentProcess:
     """Starts its process at once. A task of its own lives exactly as long as that."""
 
     def __init__(
-        self, key: Hashable, program: Program, live: Live, launch: Launch, context: Context
+        self, key: Hashable, program: Program, live: Live, launch: Launch, context: LaunchContext
     ) -> None:
         self.key = key
         self.process: Process | None = None
         self.sessions: dict[str, Session] = {}
         self.idle_since: dict[str, float] = {}  # the sessions with no turn, longest idle first
         self.leaving: dict[str, asyncio.Task[None]] = {}
-        self.turns: dict[Footprint, Callable[[bytes], None]] = {}  # running, with their raw logs
+        self.turns: dict[ProcessClues, Callable[[bytes], None]] = {}  # running, with their raw logs
         self.opened = 0
         self.last_used = time.monotonic()
         self.retired = False  # takes no more turns, and ends after those that it has
@@ -63,7 +63,7 @@ class Warm:
         try:
             return await self.outcome(task)
         finally:
-            await discard(task)
+            await cancel_and_wait(task)
 
     async def outcome(self, task: asyncio.Task[_T]) -> _T:
         """As `guard`, but cancelling this leaves the task running."""
@@ -78,9 +78,9 @@ class Warm:
         if session := self.sessions.pop(session_id, None):
             self.leaving[session_id] = asyncio.create_task(self._close(session))
         if leaving := self.leaving.get(session_id):
-            await finish(leaving)
+            await uninterrupted(leaving)
 
-    async def end_strays(self, session_id: str, footprint: Footprint | None) -> None:
+    async def end_strays(self, session_id: str, footprint: ProcessClues | None) -> None:
         owners = dict.fromkeys(self.sessions, False) | {session_id: True}
         if self.process and (self._variable or footprint):
             await asyncio.to_thread(end_strays, self.process, footprint, self._variable, owners)
@@ -96,7 +96,7 @@ class Warm:
     async def end(self) -> None:
         self.retired = True
         self._stop.set()
-        await finish(asyncio.gather(self.life, return_exceptions=True))
+        await uninterrupted(asyncio.gather(self.life, return_exceptions=True))
 
     async def _close(self, session: Session) -> None:
         try:
@@ -105,9 +105,11 @@ class Warm:
         finally:
             del self.leaving[session.id]
 
-    async def _live(self, program: Program, live: Live, launch: Launch, context: Context) -> None:
+    async def _live(
+        self, program: Program, live: Live, launch: Launch, context: LaunchContext
+    ) -> None:
         process = self.process = await program.start(launch, context)
-        link = Link(process, context, launch.session_id, program.totals.share)
+        link = StartedProcess(process, context, launch.session_id, program.totals.share)
         stderr = asyncio.create_task(self._read_stderr(link))
         handshake = asyncio.ensure_future(live.connect(link))
         endings = [asyncio.create_task(process.wait()), asyncio.create_task(self._stop.wait())]
@@ -119,13 +121,13 @@ class Warm:
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self.retired = True
-            await discard(handshake, *endings)
+            await cancel_and_wait(handshake, *endings)
             await process.end()
             await asyncio.gather(stderr, return_exceptions=True)
             if self._connection:
                 await self._connection.close()
 
-    async def _read_stderr(self, link: Link) -> None:
+    async def _read_stderr(self, link: StartedProcess) -> None:
         async for line in lines(link.process.stderr):
             self._stderr.append(line[:2000])
             for log in self.turns.values():
@@ -135,10 +137,10 @@ class Warm:
                     await link.on_stderr(line.decode(errors="replace"))
 
 
-async def discard(*tasks: asyncio.Future[Any]) -> None:
+async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
     """Cancel the tasks and wait for them, whatever their outcome."""
     if pending := [task for task in tasks if task.cancel()]:
-        await finish(asyncio.wait(pending))
+        await uninterrupted(asyncio.wait(pending))
     for task in tasks:
         if not task.cancelled():
             task.exception()

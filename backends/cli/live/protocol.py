@@ -10,17 +10,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from backends.cli.spec import Context, Share
+from backends.cli.spec import LaunchContext, Share
 from backends.process.spawn import Process
 from backends.types import Authorize, BackendEventResult, StreamCallback, TurnRequest
 
 
 @dataclass
-class Link:
+class StartedProcess:
     """A freshly started process. Read `process.stdout` and write `process.stdin`."""
 
     process: Process
-    context: Context  # of the turn that started it
+    context: LaunchContext  # of the turn that started it
     new_session_id: str | None = None  # `Launch.session_id`
     share: Share = lambda session_id, total, turn: total  # `Totals.share`
     # A protocol may set this, to hear each line of stderr.
@@ -28,10 +28,10 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Turn:
+class PromptCallbacks:
     """Once the turn is over its callbacks go dead: events are dropped, and calls denied."""
 
-    context: Context
+    context: LaunchContext
     emit: StreamCallback
     authorize: Authorize  # may be called many times at once; never block a shared reader on it
     log: Callable[[bytes], None]  # adds to the turn's raw log
@@ -46,7 +46,7 @@ class Session(Protocol):
     @property
     def id(self) -> str: ...
 
-    async def prompt(self, turn: Turn) -> BackendEventResult:
+    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
         """Run one turn. May raise `TurnError`, or `ConnectionError` if the process is gone.
 
         The pool emits `SessionStarted`, and fills in the result's session id and raw log.
@@ -62,7 +62,7 @@ class Session(Protocol):
 class Connection(Protocol):
     """One process, after its handshake."""
 
-    async def open(self, context: Context) -> Session:
+    async def open(self, context: LaunchContext) -> Session:
         """Resume the request's `session_id`, or start a session if that is None.
 
         Raises `TurnError`, of kind `SESSION_LOST` when the agent does not know the id.

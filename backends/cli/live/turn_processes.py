@@ -14,7 +14,7 @@ from backends.process.spawn import Process
 
 
 @dataclass(eq=False)
-class Footprint:
+class ProcessClues:
     """What is known of a turn's processes."""
 
     directory: Path
@@ -23,14 +23,14 @@ class Footprint:
     # The directory and commands of each turn that ran at the same time on the same process.
     neighbours: list[tuple[Path, set[str]]] = field(default_factory=list)
 
-    def meet(self, other: Footprint) -> None:
+    def meet(self, other: ProcessClues) -> None:
         self.neighbours.append((other.directory, other.commands))
         other.neighbours.append((self.directory, self.commands))
 
 
 def end_strays(
     process: Process,
-    footprint: Footprint | None,
+    footprint: ProcessClues | None,
     variable: str | None,
     owners: Mapping[str, bool],
 ) -> None:
@@ -55,7 +55,7 @@ def end_strays(
     descendants.end(find)
 
 
-def _seems_ours(process: psutil.Process, footprint: Footprint) -> bool:
+def _seems_ours(process: psutil.Process, footprint: ProcessClues) -> bool:
     """In doubt it is spared, and ends with the agent's process."""
     if not footprint.neighbours:
         return True

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Agent:
+class ReadyBackend:
     name: str
     adapter: BackendAdapter
     config: BackendAdapterConfig
@@ -34,12 +34,12 @@ class Agent:
         return refusal(self.name, self.adapter.capabilities, access, self.config)
 
 
-class Agents:
+class Backends:
     def __init__(
         self, settings: Settings, injected: Mapping[str, BackendAdapter], confine: Confine | None
     ) -> None:
         self._settings, self._injected, self._confine = settings, injected, confine
-        self._ready: dict[str, Agent] = {}
+        self._ready: dict[str, ReadyBackend] = {}
         self._making: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def validate(self) -> None:
@@ -53,7 +53,7 @@ class Agents:
         if any(problems):
             raise BackendError("\n".join(dict.fromkeys(filter(None, problems))))
 
-    async def get(self, name: str) -> Agent:
+    async def get(self, name: str) -> ReadyBackend:
         """A failure is not remembered: the operator may install the program meanwhile."""
         async with self._making[name]:
             if name not in self._ready:
@@ -79,7 +79,7 @@ class Agents:
             return str(error)
         return f"Channel {channel}: {gap}" if gap and channel else gap
 
-    async def _make(self, name: str) -> Agent:
+    async def _make(self, name: str) -> ReadyBackend:
         config = replace(self._settings.backend_config(name), confine=self._confine)
         adapter = self._injected.get(name) or create_backend(name, config)
         try:
@@ -91,7 +91,7 @@ class Agents:
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
         for warning in unsupported_options(name, adapter.capabilities, config):
             log.warning(warning, backend=name)
-        agent = Agent(name, adapter, config)
+        agent = ReadyBackend(name, adapter, config)
         if not isinstance(adapter, LocalProgram):
             if config.permission_mode:
                 log.warning(f"{name} has no modes to set by BACKEND_PERMISSION_MODE.", backend=name)
@@ -99,7 +99,7 @@ class Agents:
             self._warn_of_unheld_rules(agent)
         return agent
 
-    def _warn_of_unheld_rules(self, agent: Agent) -> None:
+    def _warn_of_unheld_rules(self, agent: ReadyBackend) -> None:
         policies = self._settings.policies().values()
         levels = {policy.access for policy in policies if agent.name in policy.allowed_backends}
         gaps = {unconsulted(agent.adapter.capabilities, level, agent.config) for level in levels}

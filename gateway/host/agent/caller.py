@@ -23,11 +23,11 @@ from backends.types import (
 from gateway.api.coding import AgentCodingBackend, Budget, TaskEnv, TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
 from gateway.host.agent.attachments import HOW_TO_ATTACH
-from gateway.host.agent.backends import Agent
+from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.outage import OUTAGES, Outage
 from gateway.host.interrupt import Interrupted
-from gateway.host.jobs.context import Run
-from gateway.host.permissions.gate import Gate
+from gateway.host.jobs.context import JobContext
+from gateway.host.permissions.gate import ToolGate
 from gateway.model.runner import Charge, Job
 
 Method = Callable[[AgentCodingBackend, TaskInput], Awaitable[TaskOutput]]
@@ -36,14 +36,14 @@ Method = Callable[[AgentCodingBackend, TaskInput], Awaitable[TaskOutput]]
 class Caller:
     def __init__(
         self,
-        run: Run,
+        run: JobContext,
         on_session: Callable[[str], None],
-        next_fallback: Callable[[], Awaitable[Agent | None]],
+        next_fallback: Callable[[], Awaitable[ReadyBackend | None]],
     ) -> None:
         self.budget = Budget(run.spec.budget_usd)
         self._run, self._spec, self._board = run, run.spec, run.board
         self._on_session, self._next_fallback = on_session, next_fallback
-        self._gate = Gate(run.spec, run.board, run.rules, run.directory, run.uploads)
+        self._gate = ToolGate(run.spec, run.board, run.rules, run.directory, run.uploads)
         self._told: set[tuple[str, ErrorKind]] = set()
         self._outage = Outage()
         self._said = Answer()  # since the last answer
@@ -54,7 +54,7 @@ class Caller:
         posted = "\n\n".join(self._notes)
         return "\n\n".join(each for each in self._said.findings() if each not in posted)
 
-    async def call(self, agent: Agent, method: Method, task: TaskInput) -> TaskOutput:
+    async def call(self, agent: ReadyBackend, method: Method, task: TaskInput) -> TaskOutput:
         """Cut short, with the error that the agent is retrying, if a fallback could take over."""
         backend = AgentCodingBackend(agent.adapter)
         await backend.prepare(self._environment(agent, task))
@@ -80,7 +80,7 @@ class Caller:
         await self._run.keep_raw_log(agent.name, output.raw_log)
         return output
 
-    def _environment(self, agent: Agent, task: TaskInput) -> TaskEnv:
+    def _environment(self, agent: ReadyBackend, task: TaskInput) -> TaskEnv:
         run, spec = self._run, self._spec
         attaches = spec.job is not Job.REVIEW and spec.access is not Access.NONE
         return TaskEnv(

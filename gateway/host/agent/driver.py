@@ -10,20 +10,20 @@ from backends.text import clip
 from backends.types import Attachment, BackendError, ContextFill, ErrorKind
 from gateway.api.coding import AgentCodingBackend, TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
-from gateway.host.agent.backends import Agent
+from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.caller import Caller
 from gateway.host.agent.omissions import IMAGES_LEFT_OUT, Omission, is_repeated, omissions_to_try
 from gateway.host.agent.outage import OUTAGES
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.model.runner import AgentSession, Exchange, Job
 
 log = structlog.get_logger()
 
 
-class Dialogue:
+class AgentDriver:
     """Lasts for one run, so a repair round stays with the agent and session that answered."""
 
-    def __init__(self, run: Run, agent: Agent) -> None:
+    def __init__(self, run: JobContext, agent: ReadyBackend) -> None:
         if gap := agent.refusal(run.spec.access):
             raise BackendError(gap)
         self.agent = agent
@@ -174,7 +174,7 @@ class Dialogue:
         """Whether the model is sent the file itself, and not only its path."""
         return self.agent.adapter.capabilities.images and attachment.media_type.startswith("image/")
 
-    def _stored(self, agent: Agent) -> AgentSession | None:
+    def _stored(self, agent: ReadyBackend) -> AgentSession | None:
         if not agent.adapter.capabilities.sessions:
             return None
         return next((s for s in self._spec.sessions if s.backend == agent.name), None)
@@ -212,7 +212,7 @@ class Dialogue:
             "with a recap of this conversation."
         )
 
-    async def _next_fallback(self) -> Agent | None:
+    async def _next_fallback(self) -> ReadyBackend | None:
         """The first that can run at all, and within the turn's access."""
         while self._fallbacks:
             name = self._fallbacks[0]
@@ -226,7 +226,7 @@ class Dialogue:
             del self._fallbacks[0]
         return None
 
-    def _fail_over(self, fallback: Agent, reason: str) -> None:
+    def _fail_over(self, fallback: ReadyBackend, reason: str) -> None:
         log.warning("failing over", backend=self.agent.name, fallback=fallback.name)
         self._board.notice(f"{fallback.name} is taking over, because {self.agent.name} {reason}")
         self._cause = f"was made by {self.agent.name}, which could not go on"

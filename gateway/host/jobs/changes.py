@@ -10,8 +10,8 @@ from backends.text import clip
 from backends.types import Access, LocalProgram
 from gateway.api.coding import TaskInput
 from gateway.host.agent import prompt_text
-from gateway.host.agent.driver import Dialogue
-from gateway.host.jobs.context import Run
+from gateway.host.agent.driver import AgentDriver
+from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.checkpoints import Change, Checkpoint
 from gateway.host.workspace.diffstat import diffstat, names
 from gateway.host.workspace.git import HostError, shown
@@ -24,7 +24,7 @@ MAX_INLINE_DIFF = 1_800
 MAX_REVIEWED_DIFF = 200_000
 
 
-async def pending_changes(run: Run) -> list[Change]:
+async def pending_changes(run: JobContext) -> list[Change]:
     """A worktree's work since it left the default branch; elsewhere, what is not committed."""
     base = await run.checkpoints.head()
     if run.worktree:
@@ -33,7 +33,7 @@ async def pending_changes(run: Run) -> list[Change]:
     return await run.checkpoints.since(Checkpoint(base))
 
 
-async def diff(run: Run) -> Outcome:
+async def diff(run: JobContext) -> Outcome:
     async with run.board.stop.scope():
         if not (changes := await pending_changes(run)):
             return Outcome(text="There are no changes.")
@@ -50,7 +50,7 @@ async def diff(run: Run) -> Outcome:
     return Outcome(text=stat, files=(file,))
 
 
-async def undo(run: Run) -> Outcome:
+async def undo(run: JobContext) -> Outcome:
     """Not stoppable: half an undo would be worse than either whole."""
     journal, turn_id = run.journal, run.spec.turn_id
     if journal.has_undone(turn_id):  # this very request, repeated after a restart
@@ -89,7 +89,7 @@ async def undo(run: Run) -> Outcome:
     return Outcome(text="\n\n".join(parts).strip(), changed=tuple(shown(c.path) for c in saved))
 
 
-async def review(run: Run) -> Outcome:
+async def review(run: JobContext) -> Outcome:
     access = run.spec.access.within(Access.READ_ONLY)
     spec = replace(run.spec, access=access, sessions=(), interrupted=None)
     run = replace(run, spec=spec)
@@ -105,7 +105,7 @@ async def review(run: Run) -> Outcome:
             author=spec.author,
             context_pack=prompt_text.quotation("The changes.", shortened),
         )
-        dialogue = Dialogue(run, await run.agents.get(spec.backend))
+        dialogue = AgentDriver(run, await run.agents.get(spec.backend))
         try:
             output = await dialogue.ask(task)
         finally:
@@ -120,7 +120,7 @@ async def review(run: Run) -> Outcome:
     )
 
 
-async def hand_off(run: Run) -> Outcome:
+async def hand_off(run: JobContext) -> Outcome:
     name = run.spec.backend
     session = next((s for s in run.spec.sessions if s.backend == name), None)
     adapter = (await run.agents.get(name)).adapter

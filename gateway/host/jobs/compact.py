@@ -7,9 +7,9 @@ from dataclasses import replace
 from backends.types import Access, ErrorKind
 from gateway.api.coding import TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
-from gateway.host.agent.backends import Agent
-from gateway.host.agent.driver import Dialogue
-from gateway.host.jobs.context import Run
+from gateway.host.agent.backends import ReadyBackend
+from gateway.host.agent.driver import AgentDriver
+from gateway.host.jobs.context import JobContext
 from gateway.model.runner import Outcome
 
 _SUMMARISE = """\
@@ -19,11 +19,11 @@ what is left to do. Keep exact names, paths and figures. Use no tools."""
 _CARRY_ON = 'This is where the work stands. Use no tools, and reply only "Ready."'
 
 
-async def compact(run: Run) -> Outcome:
+async def compact(run: JobContext) -> Outcome:
     run = replace(run, spec=replace(run.spec, fallbacks=(), interrupted=None))
     async with run.board.stop.scope():
         agent = await run.agents.get(run.spec.backend)
-        dialogue = Dialogue(run, agent)
+        dialogue = AgentDriver(run, agent)
         if not dialogue.session:
             return Outcome(text=f"There is nothing to compact: {agent.name} has no session here.")
         run.board.step("Compacting")
@@ -37,12 +37,12 @@ async def compact(run: Run) -> Outcome:
         return await _start_from_summary(run, agent)
 
 
-async def _start_from_summary(run: Run, agent: Agent) -> Outcome:
+async def _start_from_summary(run: JobContext, agent: ReadyBackend) -> Outcome:
     """The conversation keeps its old session until the new one has read the summary."""
     spec = run.spec
     if not agent.refusal(Access.READ_ONLY):
         spec = replace(spec, access=spec.access.within(Access.READ_ONLY))
-    old = Dialogue(replace(run, spec=spec), agent)
+    old = AgentDriver(replace(run, spec=spec), agent)
     wishes = f"Take care over this: {spec.text}" if spec.text else ""
     summary = await old.ask(TaskInput(task=prompt_text.joined(_SUMMARISE, wishes)))
     await old.release()
@@ -51,7 +51,7 @@ async def _start_from_summary(run: Run, agent: Agent) -> Outcome:
     if not summary.summary.strip():
         return _failed(TaskOutput(summary=f"{agent.name} wrote no summary."))
 
-    new = Dialogue(replace(run, spec=replace(spec, sessions=(), history=())), agent)
+    new = AgentDriver(replace(run, spec=replace(spec, sessions=(), history=())), agent)
     quoted = prompt_text.quotation("A summary of the conversation so far.", summary.summary)
     ready = await new.ask(TaskInput(task=_CARRY_ON, context_pack=quoted))
     await new.release()

@@ -10,17 +10,17 @@ from pathlib import Path
 import structlog
 
 from backends.text import clip
-from gateway.host.agent.backends import Agents
+from gateway.host.agent.backends import Backends
 from gateway.host.permissions.judge import Rules
-from gateway.host.progress import Board
+from gateway.host.progress import RunProgress
 from gateway.host.sandbox import uploads_for
 from gateway.host.workspace.checkpoints import Change, Checkpoints
 from gateway.host.workspace.contract import Contract
-from gateway.host.workspace.git import Commands, HostError, Repo
-from gateway.host.workspace.undo_log import Journal, TurnChanges
+from gateway.host.workspace.git import CommandRunner, HostError, Repo
+from gateway.host.workspace.undo_log import TurnChanges, UndoLog
 from gateway.host.workspace.worktrees import Worktree
 from gateway.masking import Masker
-from gateway.model.runner import TurnSpec
+from gateway.model.runner import RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -30,14 +30,14 @@ _SMALL_LOG = 32_768
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    spec: TurnSpec
-    board: Board
+class JobContext:
+    spec: RunSpec
+    board: RunProgress
     settings: Settings
-    agents: Agents
+    agents: Backends
     rules: Rules
     masker: Masker
-    commands: Commands
+    commands: CommandRunner
     directory: Path
     repo: Repo | None
     worktree: Worktree | None
@@ -63,8 +63,8 @@ class Run:
         return Checkpoints(self.repo, store, private)
 
     @cached_property
-    def journal(self) -> Journal:
-        return Journal(self.checkpoints, self.settings.data_dir / "patches")
+    def journal(self) -> UndoLog:
+        return UndoLog(self.checkpoints, self.settings.data_dir / "patches")
 
     @cached_property
     def contract(self) -> Contract:

@@ -11,31 +11,31 @@ from pathlib import Path
 from backends.types import Access, ErrorKind, ToolKind, ToolState
 from gateway.api.coding import TaskInput, TaskOutput
 from gateway.host.agent.attachments import hand_back, save_uploads
-from gateway.host.agent.driver import Dialogue
+from gateway.host.agent.driver import AgentDriver
 from gateway.host.agent.omissions import LEFT_OUT
 from gateway.host.interrupt import Interrupted
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.enforcement import Inspection, Report
 from gateway.host.workspace.git import HostError
-from gateway.model.runner import Constraints, File, Outcome, TurnSpec
+from gateway.model.runner import Constraints, File, Outcome, RunSpec
 
 STOPPED = "Stopped."
 
 
-def can_write(spec: TurnSpec) -> bool:
+def can_write(spec: RunSpec) -> bool:
     return spec.access in (Access.ASK, Access.FULL)
 
 
-def has_contract(spec: TurnSpec) -> bool:
+def has_contract(spec: RunSpec) -> bool:
     return can_write(spec) and (_limits_files(spec) or bool(spec.check_command))
 
 
-def _limits_files(spec: TurnSpec) -> bool:
+def _limits_files(spec: RunSpec) -> bool:
     return spec.constraints != Constraints() or bool(spec.scope)
 
 
-async def answer(run: Run) -> Outcome:
+async def answer(run: JobContext) -> Outcome:
     if can_write(run.spec) and _limits_files(run.spec) and not run.repo:
         run.board.notice(
             f"A file contract is checked with git, and `{run.directory}` is not in a repository, "
@@ -44,7 +44,7 @@ async def answer(run: Run) -> Outcome:
         run = replace(run, spec=replace(run.spec, access=Access.READ_ONLY))
     spec, stop = run.spec, run.board.stop
     async with stop.scope():
-        dialogue = Dialogue(run, await run.agents.get(spec.backend))
+        dialogue = AgentDriver(run, await run.agents.get(spec.backend))
         task = await _task(run)
         inspection = await _begin(run) if can_write(spec) else None
 
@@ -86,7 +86,7 @@ async def answer(run: Run) -> Outcome:
     )
 
 
-async def _begin(run: Run) -> Inspection | None:
+async def _begin(run: JobContext) -> Inspection | None:
     """A broken git ends the turn only if there is a contract to check."""
     inspection = Inspection(run)
     try:
@@ -99,7 +99,7 @@ async def _begin(run: Run) -> Inspection | None:
     return inspection
 
 
-async def _task(run: Run) -> TaskInput:
+async def _task(run: JobContext) -> TaskInput:
     spec = run.spec
     task = TaskInput(
         task=spec.text,
@@ -116,8 +116,8 @@ async def _task(run: Run) -> TaskInput:
 
 
 async def _rounds(
-    run: Run,
-    dialogue: Dialogue,
+    run: JobContext,
+    dialogue: AgentDriver,
     task: TaskInput,
     inspection: Inspection | None,
     outputs: list[TaskOutput],
@@ -140,7 +140,7 @@ async def _rounds(
         inspection.agent_runs()
 
 
-async def _settle(run: Run, inspection: Inspection) -> Report:
+async def _settle(run: JobContext, inspection: Inspection) -> Report:
     if breaches := await inspection.enforce():
         with suppress(Interrupted):
             async with run.board.stop.scope():
@@ -157,7 +157,7 @@ def _summaries(outputs: list[TaskOutput]) -> str:
     )
 
 
-async def _with_files(run: Run, text: str) -> tuple[str, tuple[File, ...]]:
+async def _with_files(run: JobContext, text: str) -> tuple[str, tuple[File, ...]]:
     if "ATTACH:" not in text or run.spec.access is Access.NONE:
         return text, ()
 

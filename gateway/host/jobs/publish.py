@@ -11,7 +11,7 @@ from dataclasses import replace
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.jobs.changes import pending_changes
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import can_write
 from gateway.host.jobs.publish_filter import Holdback, hold_back
 from gateway.host.workspace.diffstat import diffstat
@@ -22,7 +22,7 @@ from gateway.model.runner import Outcome, ToolRecord
 _IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
 
-async def publish(run: Run) -> Outcome:
+async def publish(run: JobContext) -> Outcome:
     worktree, default = await _publishable(run)
     pending = await pending_changes(run)
     holdback = await hold_back(run, worktree, default, pending)
@@ -69,7 +69,7 @@ async def publish(run: Run) -> Outcome:
     )
 
 
-async def _publishable(run: Run) -> tuple[Worktree, DefaultBranch]:
+async def _publishable(run: JobContext) -> tuple[Worktree, DefaultBranch]:
     repo, worktree = run.checkpoints.repo, run.worktree
     if not worktree:
         raise HostError("`!pr` needs a worktree, and this conversation has none. Use `!task`.")
@@ -91,7 +91,7 @@ async def _publishable(run: Run) -> tuple[Worktree, DefaultBranch]:
     return worktree, default
 
 
-def _title(run: Run) -> str:
+def _title(run: JobContext) -> str:
     texts = [run.spec.text, *(exchange.request for exchange in run.spec.history)]
     text = next((text.strip() for text in texts if text.strip()), "Changes made from chat")
     line = shown(run.masker.mask(text).splitlines()[0].replace("`", "'"))

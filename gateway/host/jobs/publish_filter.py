@@ -10,7 +10,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.checkpoints import Change
 from gateway.host.workspace.diffstat import names
 from gateway.host.workspace.worktrees import DefaultBranch, Worktree
@@ -24,7 +24,7 @@ class Holdback:
 
 
 async def hold_back(
-    run: Run, worktree: Worktree, default: DefaultBranch, changes: Sequence[Change]
+    run: JobContext, worktree: Worktree, default: DefaultBranch, changes: Sequence[Change]
 ) -> Holdback:
     if not run.contract.has_globs:
         return Holdback()

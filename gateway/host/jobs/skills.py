@@ -11,7 +11,7 @@ import re
 from backends.access import reads_files
 from backends.repository.files import Repository
 from backends.repository.skills import Skill, read_skills
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.git import HostError
 from gateway.model.runner import Outcome
 from gateway.settings.types import nearest
@@ -25,7 +25,7 @@ _NONE_HERE = (
 )
 
 
-async def list_skills(run: Run) -> Outcome:
+async def list_skills(run: JobContext) -> Outcome:
     skills = await _skills_for_people(run)
     if not skills:
         return Outcome(text=_NONE_HERE)
@@ -33,7 +33,7 @@ async def list_skills(run: Run) -> Outcome:
     return Outcome(text=f"{lines}\n\nRun one with `!skill NAME`, and any text after it.")
 
 
-async def invoked_skill(run: Run) -> str:
+async def invoked_skill(run: JobContext) -> str:
     """The instructions of the skill that the message names. Empty for any other message."""
     spec = run.spec
     invocation = _INVOCATION.fullmatch(spec.text)
@@ -52,11 +52,11 @@ async def invoked_skill(run: Run) -> str:
     raise HostError(f"There is no such skill. {hint} Nothing was sent to the agent.")
 
 
-def _may_read_skills(run: Run) -> bool:
+def _may_read_skills(run: JobContext) -> bool:
     return reads_files(run.spec.access, run.settings.allowed_tools)
 
 
-async def _skills_for_people(run: Run) -> list[Skill]:
+async def _skills_for_people(run: JobContext) -> list[Skill]:
     if not _may_read_skills(run):
         raise HostError(
             "Skills are files of the repository, and this conversation's access reads none. "

@@ -17,16 +17,16 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.host.permissions.judge import Rules, fingerprint, grant_for
-from gateway.host.progress import Board
-from gateway.model.runner import CHANGES_STATE, ToolRecord, TurnSpec
+from gateway.host.progress import RunProgress
+from gateway.model.runner import CHANGES_STATE, RunSpec, ToolRecord
 
 _SEARCHING = (ToolKind.READ, ToolKind.EXECUTE)
 _READ_CHECK = ":read"  # ends the id under which our own tools vet a file on behalf of a call
 
 
-class Gate:
+class ToolGate:
     def __init__(
-        self, spec: TurnSpec, board: Board, rules: Rules, directory: Path, uploads: Path
+        self, spec: RunSpec, board: RunProgress, rules: Rules, directory: Path, uploads: Path
     ) -> None:
         self._access, self._grants = spec.access, set(spec.grants)
         self._board, self._rules = board, rules

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, Question, ToolKind, ToolState
 from gateway.host.permissions import shell
-from gateway.host.permissions.paths import confined
-from gateway.host.permissions.read_only_commands import reach
+from gateway.host.permissions.paths import stays_within
+from gateway.host.permissions.read_only_commands import paths_read_by
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.rule import Rule, host_of
 
@@ -87,7 +87,7 @@ class Rules:
                 if access is Access.ASK:
                     return None
                 return _deny("private file", "A file there is off limits. Name a narrower path.")
-            if paths and all(confined(path, roots) for path in _paths(call, root)):
+            if paths and all(stays_within(path, roots) for path in _paths(call, root)):
                 return _allow("read in the workspace")
         if access is Access.FULL:
             return _allow("full access")
@@ -156,7 +156,11 @@ class Rules:
         script = shell.parse(call.command)
         # A `cd` may fail or be skipped, so what follows must pass wherever it could run.
         places = {_real(roots[0] / call.directory)}
-        if not script or script.redirected or not confined(roots[0] / call.directory, roots[:1]):
+        if (
+            not script
+            or script.redirected
+            or not stays_within(roots[0] / call.directory, roots[:1])
+        ):
             return ""
         rules = [rule for rule in self._allow if rule.kind is ToolKind.EXECUTE]
         used = []
@@ -167,7 +171,9 @@ class Rules:
                     return ""
                 moves = [cwd / argv[1] for cwd in places]
                 places.update(map(_real, moves))
-                if len(places) > _MAX_DIRECTORIES or not all(confined(p, roots[:1]) for p in moves):
+                if len(places) > _MAX_DIRECTORIES or not all(
+                    stays_within(p, roots[:1]) for p in moves
+                ):
                     return ""
             elif not all(self._is_harmless(words, cwd, roots) for cwd in places):
                 if not (rule := next((rule for rule in rules if rule.is_command(argv)), None)):
@@ -177,7 +183,7 @@ class Rules:
 
     def _is_harmless(self, words: Sequence[shell.Word], cwd: Path, roots: list[Path]) -> bool:
         groups = _expand(words, cwd, roots)
-        looks = reach([word for group in groups for word in group], cwd) if groups else None
+        looks = paths_read_by([word for group in groups for word in group], cwd) if groups else None
         if not groups or looks is None:
             return False
         root, named = roots[0], {*looks.paths, *looks.trees}
@@ -185,7 +191,7 @@ class Rules:
         unordered = {cwd / name for group in groups if group[1:] for name in group}
         paths = set(map(_real, named))
         return (
-            all(confined(path, roots) for path in named)
+            all(stays_within(path, roots) for path in named)
             and (not named or unordered <= named)
             and not self._any_private(paths)
             and not self._any_unreadable(paths, root)
@@ -268,11 +274,11 @@ def _expand(words: Sequence[shell.Word], cwd: Path, roots: list[Path]) -> list[l
             # Unlike Python, older shells let `.*` match `..`, and `?` may stand for one byte.
             if any("?" in p or (p[:1] == "." and fnmatchcase("..", p)) for p in parts):
                 return None
-            if not confined(cwd / word.text, roots):
+            if not stays_within(cwd / word.text, roots):
                 return None
             matches = _matches(word.pattern, cwd)
             if len(matches) == _MAX_MATCHES or not all(
-                name[0] != "-" and confined(cwd / name, roots) for name in matches
+                name[0] != "-" and stays_within(cwd / name, roots) for name in matches
             ):
                 return None
         groups.append(matches or [word.text])
@@ -313,7 +319,7 @@ def _home(word: str) -> str:
 
 
 def _is_ordinary(path: Path, root: Path) -> bool:
-    return confined(path, [root]) and not _is_configuration(path, root)
+    return stays_within(path, [root]) and not _is_configuration(path, root)
 
 
 def _is_configuration(path: Path, root: Path) -> bool:

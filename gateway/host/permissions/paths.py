@@ -11,7 +11,7 @@ _MAX_LINKS = 40
 _PER_PROCESS = ("/proc", "/dev")  # `/proc/self/cwd` leads us to one place and an agent to another
 
 
-def confined(path: Path, roots: Sequence[Path]) -> bool:
+def stays_within(path: Path, roots: Sequence[Path]) -> bool:
     """Both as the kernel reads it, and for a program that first takes out each `..`."""
     ends = map(_follow, {str(path), os.path.normpath(path)})
     return all(end and any(map(end.is_relative_to, roots)) for end in ends)

@@ -96,7 +96,7 @@ _FIND_ALONE = "-print -print0 -prune -empty -not -o -or -a -and ! ( )"
 _FIND_VALUED = "-name -iname -path -ipath -regex -type -maxdepth -mindepth -size -mtime -mmin"
 
 
-def reach(argv: Sequence[str], cwd: Path) -> Reach | None:
+def paths_read_by(argv: Sequence[str], cwd: Path) -> Reach | None:
     """None if the command might write, run something else, or read what it does not name."""
     program, *arguments = argv
     if program in _READ_NO_FILE:

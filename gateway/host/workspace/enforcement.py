@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from backends.text import clip
-from gateway.host.jobs.context import Run
+from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.checkpoints import ABSENT, Change
 from gateway.host.workspace.diffstat import diffstat, names
 from gateway.host.workspace.git import shown
@@ -25,7 +25,7 @@ class Report:
 class Inspection:
     """Outside git there are no changes to see, and only the check command is left."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: JobContext) -> None:
         self._run, self._spec, self._contract = run, run.spec, run.contract
         self._turn: TurnChanges | None = None
         self._current: list[Change] | None = None  # the last look, while nothing has run since

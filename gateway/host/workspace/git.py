@@ -24,7 +24,7 @@ class HostError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Commands:
+class CommandRunner:
     """How the host starts a program: with a scrubbed environment, confined if a sandbox is on."""
 
     env: Mapping[str, str] = field(repr=False)
@@ -66,7 +66,7 @@ class Commands:
         """For a reply. Masked before it is cut, or half a secret could slip through."""
         return fenced(clip(self.masker.mask(output), 1_500))
 
-    def online(self, timeout: float) -> Commands:
+    def online(self, timeout: float) -> CommandRunner:
         """With the host's credentials, so never for anything that an agent can write."""
         return replace(self, env={**self.env, **self.credentials}, confine=None, timeout=timeout)
 
@@ -85,10 +85,10 @@ class Repo:
     root: Path
     git_dir: Path  # named on every call, since an agent can rewrite a worktree's `.git` file
     common_dir: Path
-    commands: Commands
+    commands: CommandRunner
 
     @classmethod
-    def find(cls, directory: Path, commands: Commands, *, below: Path) -> Repo | None:
+    def find(cls, directory: Path, commands: CommandRunner, *, below: Path) -> Repo | None:
         """Without a subprocess. The search does not leave `below` once inside it."""
         for root in (directory, *directory.parents):
             if root == below:

@@ -23,7 +23,7 @@ class TurnChanges:
     shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
 
 
-class Journal:
+class UndoLog:
     def __init__(self, checkpoints: Checkpoints, patches: Path) -> None:
         self._checkpoints, self.patches = checkpoints, patches
         # A channel can be given another workspace, where its old turns mean nothing.

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import structlog
 
-from backends.process.spawn import finish
-from gateway.host.progress import Board
-from gateway.host.workspace.git import Commands, HostError, Repo
+from backends.process.spawn import uninterrupted
+from gateway.host.progress import RunProgress
+from gateway.host.workspace.git import CommandRunner, HostError, Repo
 from gateway.host.workspace.lock import DirectoryLock
 
 log = structlog.get_logger()
@@ -54,10 +54,10 @@ async def default_branch(main: Repo) -> DefaultBranch:
 class Worktrees:
     """Beside each worktree, a `.used` file names its repository and dates its last use."""
 
-    def __init__(self, folder: Path, commands: Commands, setup_command: str) -> None:
+    def __init__(self, folder: Path, commands: CommandRunner, setup_command: str) -> None:
         self._folder, self._commands, self._setup_command = folder, commands, setup_command
 
-    async def open(self, main: Repo, conversation: str, board: Board) -> Worktree | None:
+    async def open(self, main: Repo, conversation: str, board: RunProgress) -> Worktree | None:
         """None while the repository has no commit to branch from."""
         digest = hashlib.sha256(bytes(main.root)).hexdigest()[:8]
         path = self._folder / f"{main.root.name}-{digest}" / conversation
@@ -83,7 +83,7 @@ class Worktrees:
         for doomed in list(self._folder.glob("*/.pruned-*")):
             await asyncio.to_thread(shutil.rmtree, doomed, ignore_errors=True)
 
-    async def _fill(self, worktree: Worktree, board: Board) -> None:
+    async def _fill(self, worktree: Worktree, board: RunProgress) -> None:
         """Repeated if a kill cuts it short: no agent works here until it is done."""
         repo = worktree.repo
         if not (repo.git_dir / "index").exists():
@@ -138,7 +138,7 @@ def _registered(main: Repo, path: Path) -> Worktree | None:
     return None
 
 
-async def _create(main: Repo, path: Path, board: Board) -> Worktree | None:
+async def _create(main: Repo, path: Path, board: RunProgress) -> Worktree | None:
     branch, default = _branch(path), await default_branch(main)
     if not default.refs:
         return None
@@ -159,7 +159,7 @@ async def _create(main: Repo, path: Path, board: Board) -> Worktree | None:
             shutil.rmtree(deleted_by_hand.repo.git_dir)
         _marker(path).unlink(missing_ok=True)
         add = ("worktree", "add", "--quiet", "--no-checkout", *target)
-        await finish(main.unconfined().git(*add))  # cut short, it would leave half a record
+        await uninterrupted(main.unconfined().git(*add))  # cut short, it would leave half a record
     return _registered(main, path)
 
 
@@ -174,7 +174,7 @@ async def _fetch(main: Repo, remote: str, names: Iterable[str]) -> bool:
     return done.returncode == 0
 
 
-async def _start(main: Repo, default: DefaultBranch, branch: str, board: Board) -> str:
+async def _start(main: Repo, default: DefaultBranch, branch: str, board: RunProgress) -> str:
     """The conversation's pushed branch if there is one, else the newer default branch."""
     if remote := default.remote:
         if not await _fetch(main, remote, (default.name, branch)):

@@ -65,7 +65,7 @@ class Execution:
     beat_at: int  # on the server's clock: good only for telling one beat from the next
 
 
-class Link:
+class TemporalClient:
     client: Client
 
     def __init__(self, settings: Settings) -> None:
@@ -235,7 +235,7 @@ def _runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
 
 
-async def insist(call: Callable[[], Awaitable[T]]) -> T:
+async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
     """Repeat a call until Temporal answers it."""
     while True:
         with contextlib.suppress(Unreachable):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from backends import BackendAdapterConfig, create_backend
 from backends.agents.cursor import spec
-from backends.cli.spec import Context, Output
+from backends.cli.spec import LaunchContext, Output
 from backends.repository.setup import read_setup
 from backends.types import (
     Access,
@@ -104,7 +104,7 @@ def test_flags(tmp_path_factory, session, model, full, prompt):
     request = TurnRequest(
         prompt=prompt, directory=root, session_id=session, model=model, access=access
     )
-    launch = spec.launch_oneshot(Context(BackendAdapterConfig(), request, root))
+    launch = spec.launch_oneshot(LaunchContext(BackendAdapterConfig(), request, root))
     after = dict(zip(launch.args, launch.args[1:], strict=False))
     assert {"-p", "--trust"} <= set(launch.args)
     assert (after.get("--resume"), after.get("--model")) == (session, model)
@@ -175,7 +175,9 @@ async def test_it_is_given_the_setup_that_it_does_not_read(installed):
     plant(installed.folder, {"AGENTS.md": "Its own.", ".claude/rules/a.md": "Use tabs."})
     request = TurnRequest(prompt="alice: hi", directory=installed.folder)
     config = BackendAdapterConfig()
-    context = Context(config, request, installed.folder, setup=await read_setup(request, config))
+    context = LaunchContext(
+        config, request, installed.folder, setup=await read_setup(request, config)
+    )
     for sent in (spec.launch_oneshot(context).prompt, (await installed.turn("hi")).response_text):
         assert "Use tabs." in sent
         assert "Its own." not in sent

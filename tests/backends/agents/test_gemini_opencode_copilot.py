@@ -17,8 +17,8 @@ from backends.agents.gemini import spec as gemini
 from backends.agents.opencode import spec as opencode
 from backends.cli.oneshot import with_exit_status
 from backends.cli.program import Program
-from backends.cli.spec import Context, Output
-from backends.errors import TurnError
+from backends.cli.spec import LaunchContext, Output
+from backends.errors import CallError
 from backends.types import Access, BackendAdapterConfig, Capabilities, ErrorKind, TurnRequest
 from tests.backends.harness import plant
 
@@ -37,7 +37,7 @@ def context(tmp_path_factory):
     def make(access=Access.FULL, tools=None, mode=None, env=None, folder="files", **fields):
         config = BackendAdapterConfig(allowed_tools=tools and tuple(tools), permission_mode=mode)
         request = TurnRequest(**{"prompt": "alice: hi"} | fields, directory=root, access=access)
-        return Context(config, request, root / folder, {"HOME": str(root), **(env or {})})
+        return LaunchContext(config, request, root / folder, {"HOME": str(root), **(env or {})})
 
     return make
 
@@ -140,9 +140,9 @@ def test_gemini_is_given_no_option_command_or_file_reference(text):
 
 
 def test_a_setting_that_would_be_passed_over_in_silence_is_refused(context):
-    with pytest.raises(TurnError, match="DATA_DIR"):
+    with pytest.raises(CallError, match="DATA_DIR"):
         gemini.launch_live(context(Access.ASK, folder="a,b"))
-    with pytest.raises(TurnError, match="OPENCODE_CONFIG_CONTENT"):
+    with pytest.raises(CallError, match="OPENCODE_CONFIG_CONTENT"):
         opencode.launch_live(context(Access.ASK, env={"OPENCODE_CONFIG_CONTENT": "{oops"}))
 
 
@@ -181,7 +181,7 @@ def test_opencodes_project_may_narrow_our_rules_and_never_widen_them(tmp_path):
     theirs["read"] = {"{env:KEY}": "deny"}
     plant(tmp_path, {"opencode.json": {"permission": theirs}, ".git/HEAD": ""})
     request = TurnRequest(prompt="hi", directory=tmp_path, access=Access.ASK)
-    launch = opencode.launch_live(Context(BackendAdapterConfig(), request, tmp_path))
+    launch = opencode.launch_live(LaunchContext(BackendAdapterConfig(), request, tmp_path))
     config = json.loads(launch.env["OPENCODE_CONFIG_CONTENT"])
     assert "{env:" not in launch.env["OPENCODE_CONFIG_CONTENT"]
     for rules in (config["agent"]["threadhand"]["permission"], config["permission"]):
@@ -193,7 +193,9 @@ def test_claudes_adapter_gets_claudes_variables(tmp_path):
     plant(tmp_path, {".claude/settings.json": {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}})
     env = dict.fromkeys(["API_TIMEOUT_MS", "AWS_PROFILE", "AZURE_CLIENT_ID"], "x")
     config = BackendAdapterConfig(acp_command="claude-agent-acp", env=env | {"HOME": str(tmp_path)})
-    launch = acp.launch(Context(config, TurnRequest(prompt="hi", directory=tmp_path), tmp_path))
+    launch = acp.launch(
+        LaunchContext(config, TurnRequest(prompt="hi", directory=tmp_path), tmp_path)
+    )
     assert launch.env.keys() & env == {"API_TIMEOUT_MS", "AWS_PROFILE"}
 
 
@@ -219,7 +221,7 @@ def test_under_ask_gemini_trusts_only_a_folder_that_could_do_nothing_with_it(
     work.mkdir(parents=True)
     plant(work, {file: content})
     request = TurnRequest(prompt="hi", directory=work, access=Access.ASK)
-    made = Context(BackendAdapterConfig(), request, tmp_path, env)
+    made = LaunchContext(BackendAdapterConfig(), request, tmp_path, env)
     launch = gemini.launch_live(made)
     assert launch.env["GEMINI_CLI_TRUST_WORKSPACE"] == str(trusted).lower()
     assert value(launch.args, "--allowed-mcp-server-names") == ("shop" if trusted else None)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from backends import Access, BackendAdapterConfig, BackendEventResult, TurnRequest
 from backends.answer import compose_answer
 from backends.cli.oneshot import with_exit_status
-from backends.cli.spec import Context, Output, json_records
-from backends.errors import failure
+from backends.cli.spec import LaunchContext, Output, json_records
+from backends.errors import error_result
 
 REQUIRED = {
     "claude": [
@@ -50,7 +50,7 @@ def argv(tmp_path_factory):
     def make(name, mode="oneshot", permission_mode=None, access=Access.FULL, **fields):
         config = BackendAdapterConfig(mode=mode, permission_mode=permission_mode)
         request = TurnRequest(prompt="alice: hi", directory=folder, access=access, **fields)
-        context = Context(config, request, folder, {"HOME": str(folder)})
+        context = LaunchContext(config, request, folder, {"HOME": str(folder)})
         return f" {' '.join(getattr(spec(name), mode).launch(context).args)} "
 
     return make
@@ -136,4 +136,4 @@ def test_a_record_is_found_after_many_lines_that_only_begin_like_one():
 
 
 def test_an_error_with_half_a_surrogate_pair_can_be_stored():
-    assert failure("no \ud800").response_text == "no \ufffd"
+    assert error_result("no \ud800").response_text == "no \ufffd"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.cli.running_totals import Totals, difference
+from backends.cli.running_totals import RunningTotals, difference
 from backends.types import Usage
 
 
@@ -17,7 +17,9 @@ def usage(requests):
 @given(st.lists(st.integers(1, 50)))
 def test_running_totals_become_shares_across_restarts(turns):
     with tempfile.TemporaryDirectory() as folder:
-        shares = [Totals(Path(folder)).share("../id", usage(total)) for total in accumulate(turns)]
+        shares = [
+            RunningTotals(Path(folder)).share("../id", usage(total)) for total in accumulate(turns)
+        ]
     assert shares == [usage(requests) for requests in turns]
 
 
@@ -27,5 +29,5 @@ def test_a_total_that_lost_ground_still_gives_the_turns_cost(total):
 
 
 def test_a_failed_turn_does_not_reset_the_total(tmp_path):
-    totals = Totals(tmp_path)
+    totals = RunningTotals(tmp_path)
     assert [totals.share("id", usage(n)) for n in (2, 0, 3)] == [usage(2), usage(0), usage(1)]

@@ -18,10 +18,10 @@ from backends.agents.codex.live.tool_calls import Calls, refuse
 from backends.agents.codex.live.usage import Meter
 from backends.agents.codex.mentions import without_mentions
 from backends.answer import compose_answer
-from backends.cli.live.process import discard
-from backends.cli.live.protocol import Turn
+from backends.cli.live.process import cancel_and_wait
+from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import Json
-from backends.errors import MISSHAPEN, TurnError
+from backends.errors import BAD_JSON_ERRORS, CallError
 from backends.types import (
     BackendEventResult,
     ContextFill,
@@ -57,8 +57,10 @@ class _ProcessEnded:
     pass
 
 
-class CodexTurn:
-    def __init__(self, server: AppServer, thread_id: str, turn: Turn, model: str | None) -> None:
+class CodexPrompt:
+    def __init__(
+        self, server: AppServer, thread_id: str, turn: PromptCallbacks, model: str | None
+    ) -> None:
         self._server, self._thread_id, self._turn = server, thread_id, turn
         self._inbox: asyncio.Queue[Json | _Replies | _Stop | _ProcessEnded] = asyncio.Queue()
         self._subagents = Subagents(thread_id)
@@ -100,7 +102,7 @@ class CodexTurn:
             while await self._has_more():
                 await self._handle(await self._inbox.get())
         finally:
-            await discard(*self._askers)
+            await cancel_and_wait(*self._askers)
         if self._stopping:
             await self._server.end_processes(self._subagents.involved())
         answer = compose_answer(self._passages) or (_UNANSWERED if self._answered_early else "")
@@ -144,7 +146,7 @@ class CodexTurn:
                 else:
                     self._server.channel.send(refuse(message))
             case {"method": method, "params": params}:
-                with suppress(*MISSHAPEN):
+                with suppress(*BAD_JSON_ERRORS):
                     await self._notice(method, params)
 
     async def _notice(self, method: str, params: Json) -> None:
@@ -284,7 +286,7 @@ class CodexTurn:
         if turn_id := self._running.get(self._thread_id):
             inputs = [self.text_input(replies.text)]
             params = {"threadId": self._thread_id, "expectedTurnId": turn_id, "input": inputs}
-            with suppress(TurnError):  # its turn has just ended
+            with suppress(CallError):  # its turn has just ended
                 await self._server.call("turn/steer", params)
                 return
         if replies.any_answered:
@@ -296,5 +298,5 @@ class CodexTurn:
             await asyncio.gather(*(self._interrupt(*each) for each in self._running.items()))
 
     async def _interrupt(self, thread_id: str, turn_id: str) -> None:
-        with suppress(TurnError):  # it has just finished
+        with suppress(CallError):  # it has just finished
             await self._server.call("turn/interrupt", {"threadId": thread_id, "turnId": turn_id})

@@ -12,15 +12,15 @@ from backends.agents.codex import records as wire
 from backends.agents.codex import settings as codex_settings
 from backends.agents.codex.errors import SESSION_LOST
 from backends.agents.codex.instructions import developer_instructions
-from backends.agents.codex.live.prompt import CodexTurn
+from backends.agents.codex.live.prompt import CodexPrompt
 from backends.agents.codex.live.setup import SetupUpdates
 from backends.agents.codex.live.subagents import threads_named
 from backends.agents.codex.live.tool_calls import refuse
-from backends.cli.live.json_lines import Channel
-from backends.cli.live.protocol import Link, Turn
+from backends.cli.live.json_lines import JsonLines
+from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.live.turn_processes import end_strays
-from backends.cli.spec import Context, Json
-from backends.errors import TurnError, reset_time
+from backends.cli.spec import Json, LaunchContext
+from backends.errors import CallError, reset_time
 from backends.types import Access, BackendEventResult, ErrorKind
 
 
@@ -33,7 +33,7 @@ class Configured:
     servers: dict[str, Json]  # MCP servers, a trusted project's among them
 
 
-async def connect(link: Link) -> AppServer:
+async def connect(link: StartedProcess) -> AppServer:
     server = AppServer(link)
     hello = {"clientInfo": {"name": "threadhand", "version": "1"}}
     try:
@@ -46,15 +46,15 @@ async def connect(link: Link) -> AppServer:
 
 
 class AppServer:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: StartedProcess) -> None:
         self.link = link
         self.threads: dict[str, Thread] = {}  # a sub-agent's thread maps to its main thread
         self.reset = ""  # when an exhausted limit resets
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Json]] = {}
-        self.channel = Channel(link.process, self._receive, self._ended)
+        self.channel = JsonLines(link.process, self._receive, self._ended)
 
-    async def open(self, context: Context) -> Thread:
+    async def open(self, context: LaunchContext) -> Thread:
         configured = await self._configured(context)
         thread = await self._open_thread(context, configured)
         # Codex begins to trust a project as it opens a thread there with full access. Only then
@@ -79,7 +79,7 @@ class AppServer:
             del self._calls[number]
         if error := response.get("error"):
             lost = SESSION_LOST.search(error["message"])
-            raise TurnError(f"Codex: {error['message']}", ErrorKind.SESSION_LOST if lost else None)
+            raise CallError(f"Codex: {error['message']}", ErrorKind.SESSION_LOST if lost else None)
         return response.get("result") or {}
 
     async def end_processes(self, thread_ids: Collection[str]) -> None:
@@ -88,7 +88,7 @@ class AppServer:
             owners, process = dict.fromkeys(thread_ids, True), self.link.process
             await asyncio.to_thread(end_strays, process, None, wire.THREAD_VARIABLE, owners)
 
-    async def _configured(self, context: Context) -> Configured:
+    async def _configured(self, context: LaunchContext) -> Configured:
         config = (await self.call("config/read", {"cwd": str(context.request.directory)}))["config"]
         return Configured(
             model=config.get("model") or await self._default_model(),
@@ -97,12 +97,12 @@ class AppServer:
         )
 
     async def _default_model(self) -> str | None:
-        with suppress(TurnError):
+        with suppress(CallError):
             models = (await self.call("model/list", {"includeHidden": True}))["data"]
             return next((each["model"] for each in models if each["isDefault"]), None)
         return None
 
-    async def _open_thread(self, context: Context, configured: Configured) -> Thread:
+    async def _open_thread(self, context: LaunchContext, configured: Configured) -> Thread:
         request = context.request
         overrides = codex_settings.overrides(context)
         is_full = request.access is Access.FULL
@@ -168,10 +168,10 @@ class Thread:
     """A main thread, which is one of our sessions."""
 
     def __init__(
-        self, server: AppServer, thread_id: str, context: Context, usual: Configured
+        self, server: AppServer, thread_id: str, context: LaunchContext, usual: Configured
     ) -> None:
         self.id = thread_id
-        self.running: CodexTurn | None = None
+        self.running: CodexPrompt | None = None
         self.turn_id: str | None = None  # of Codex's latest turn on it
         self._server, self._usual = server, usual
         self._setup = SetupUpdates(self.id, context)
@@ -188,9 +188,9 @@ class Thread:
         elif "id" in record:
             self._server.channel.send(refuse(record))
 
-    async def prompt(self, turn: Turn) -> BackendEventResult:
+    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
         model = turn.request.model or self._usual.model
-        running = self.running = CodexTurn(self._server, self.id, turn, model)
+        running = self.running = CodexPrompt(self._server, self.id, turn, model)
         try:
             if turn.request.compact:
                 await self._server.call("thread/compact/start", {"threadId": self.id})
@@ -221,7 +221,7 @@ class Thread:
             server.threads = {key: each for key, each in server.threads.items() if each is not self}
 
     async def _converse(
-        self, running: CodexTurn, context: Context, model: str | None
+        self, running: CodexPrompt, context: LaunchContext, model: str | None
     ) -> BackendEventResult:
         request = context.request
         images = [{"type": "localImage", "path": str(path)} for path in wire.images(request)]
@@ -239,7 +239,7 @@ class Thread:
         if result.rejected and not running.acted:
             # Left in the thread, the same message would be refused on every later turn.
             revert = {"threadId": self.id, "beforeTurnId": running.first_turn_id}
-            with suppress(TurnError):  # a thread from an older Codex cannot be reverted
+            with suppress(CallError):  # a thread from an older Codex cannot be reverted
                 await self._server.call("thread/revert", revert)
         else:
             self._setup.record(context)

@@ -10,7 +10,7 @@ import hashlib
 from contextlib import suppress
 
 from backends.agents.codex.instructions import loaded_sources
-from backends.cli.spec import Context, Json
+from backends.cli.spec import Json, LaunchContext
 
 _CHANGED = (
     "This is the repository's set-up as it is now. It replaces every other section that is headed "
@@ -21,7 +21,7 @@ _NOTHING = "No such section applies any more."
 
 
 class SetupUpdates:
-    def __init__(self, thread_id: str, context: Context) -> None:
+    def __init__(self, thread_id: str, context: LaunchContext) -> None:
         """`context` is that of the turn that has just opened the thread."""
         self._path = context.folder / f"{thread_id}.setup"  # so that a restart repeats nothing
         self._read_by_codex = _agents_files(context)
@@ -32,7 +32,7 @@ class SetupUpdates:
         else:
             self.record(context)
 
-    def additional_context(self, context: Context) -> Json | None:
+    def additional_context(self, context: LaunchContext) -> Json | None:
         """For `turn/start`, where None leaves things as they are."""
         text = self._text(context)
         if _digest(text) == self._told:
@@ -40,7 +40,7 @@ class SetupUpdates:
         value = f"{_CHANGED}\n\n{text or _NOTHING}"
         return {"repository_setup": {"kind": "application", "value": value}}
 
-    def record(self, context: Context) -> None:
+    def record(self, context: LaunchContext) -> None:
         """The thread now holds this context's set-up."""
         digest = _digest(self._text(context))
         if digest != self._told:
@@ -49,14 +49,14 @@ class SetupUpdates:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._path.write_text(digest)
 
-    def _text(self, context: Context) -> str:
+    def _text(self, context: LaunchContext) -> str:
         loaded = loaded_sources(context)
         if _agents_files(context) != self._read_by_codex:
             loaded.discard("AGENTS.md")
         return context.setup.text(loaded)
 
 
-def _agents_files(context: Context) -> list[str]:
+def _agents_files(context: LaunchContext) -> list[str]:
     return [each.text for each in context.setup.instructions if each.source == "AGENTS.md"]
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from backends.agents.codex import records as wire
 from backends.cli.forms import fill_form
-from backends.cli.live.protocol import Turn
+from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import Json
-from backends.errors import MISSHAPEN
+from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolState, ToolStatus
 
 _REFUSALS: dict[str, Json] = {
@@ -30,7 +30,7 @@ def refuse(request: Json) -> Json:
 
 
 class Calls:
-    def __init__(self, turn: Turn, task_of: Callable[[str], str]) -> None:
+    def __init__(self, turn: PromptCallbacks, task_of: Callable[[str], str]) -> None:
         """`task_of` gives the task of the sub-agent that a thread is, if it is one."""
         self._turn, self._task_of = turn, task_of
         self._states: dict[str, ToolState] = {}
@@ -47,7 +47,7 @@ class Calls:
         return state
 
     async def respond(self, request: Json) -> Json:
-        with suppress(*MISSHAPEN):
+        with suppress(*BAD_JSON_ERRORS):
             if result := await self._decide(request):
                 return {"id": request["id"], "result": result}
         return refuse(request)

@@ -9,9 +9,15 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from backends.types import Decision, ErrorKind
-from gateway.model.runner import Outcome, Progress, RunLost, TurnSpec
+from gateway.model.runner import Outcome, Progress, RunLost, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import Execution, Gone, Link, Unreachable, insist
+from gateway.runners.temporal.client import (
+    Execution,
+    Gone,
+    TemporalClient,
+    Unreachable,
+    until_answered,
+)
 from gateway.runners.temporal.hub.roster import TEMPORAL_DOWN, Roster
 
 SILENCE_SECONDS = 10.0  # then a worker counts as dead
@@ -20,7 +26,9 @@ _POLL_SECONDS = 0.25
 
 
 class RemoteRun:
-    def __init__(self, link: Link, roster: Roster, run_id: str, spec: TurnSpec | None) -> None:
+    def __init__(
+        self, link: TemporalClient, roster: Roster, run_id: str, spec: RunSpec | None
+    ) -> None:
         """Without a spec, it can only reattach."""
         self._unsent = spec is not None  # certain that no worker has it, or can come to have it
         self._link = link
@@ -91,8 +99,10 @@ class RemoteRun:
                     self._show_outage()
                     await asyncio.sleep(wire.BEAT_SECONDS / 2)
         except wire.WireError as error:
-            if execution := await insist(lambda: self._link.describe(self._workflow)):
-                await insist(lambda: self._link.terminate(execution, "the hub cannot read it"))
+            if execution := await until_answered(lambda: self._link.describe(self._workflow)):
+                await until_answered(
+                    lambda: self._link.terminate(execution, "the hub cannot read it")
+                )
             return Outcome(text=str(error), is_error=True, error_kind=ErrorKind.FAILED)
 
     @property
@@ -117,7 +127,7 @@ class RemoteRun:
         await self._send(self._spec)
         return None
 
-    async def _send(self, spec: TurnSpec) -> None:
+    async def _send(self, spec: RunSpec) -> None:
         while isinstance(worker := self._roster.choose(spec), str):
             self._show(Progress(blocked=worker, host=spec.host))
             await self._roster.changed()
@@ -154,7 +164,7 @@ class RemoteRun:
 
     async def _monitor(self, execution: Execution) -> wire.Report | None:
         """Relay snapshots and orders until the result comes, or there is no hope of one."""
-        result = asyncio.create_task(insist(lambda: self._result(execution)))
+        result = asyncio.create_task(until_answered(lambda: self._result(execution)))
         result.add_done_callback(lambda _: self._nudge.set())
         deadline = time.monotonic() + SILENCE_SECONDS
         pause, beat_at = 0.05, -1

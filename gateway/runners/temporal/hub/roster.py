@@ -9,9 +9,9 @@ from collections import Counter
 
 import structlog
 
-from gateway.model.runner import NEED_AGENT, TurnSpec
+from gateway.model.runner import NEED_AGENT, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import Link, Unreachable
+from gateway.runners.temporal.client import TemporalClient, Unreachable
 
 log = structlog.get_logger()
 
@@ -19,7 +19,7 @@ TEMPORAL_DOWN = "Waiting: Temporal, which connects me to the workers, is not ans
 
 
 class Roster:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: TemporalClient) -> None:
         self.workers: dict[str, wire.Presence] = {}  # as last seen
         self.problem: Unreachable | None = None
         self._link = link
@@ -51,7 +51,7 @@ class Roster:
         """Waiters wake in the order in which they came."""
         await self._changed.wait()
 
-    def choose(self, spec: TurnSpec) -> wire.Presence | str:
+    def choose(self, spec: RunSpec) -> wire.Presence | str:
         """The least busy worker that can take the run now, or else why it must wait."""
         if self.problem:
             return TEMPORAL_DOWN

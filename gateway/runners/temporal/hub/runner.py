@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from backends.types import BackendError, Decision
-from gateway.model.runner import HostInfo, Outcome, Progress, TurnSpec
-from gateway.runners.temporal.client import Link, Misconfigured
+from gateway.model.runner import HostInfo, Outcome, Progress, RunSpec
+from gateway.runners.temporal.client import Misconfigured, TemporalClient
 from gateway.runners.temporal.hub.remote import RemoteRun
 from gateway.runners.temporal.hub.roster import Roster
 from gateway.settings import Settings
@@ -19,7 +19,7 @@ class TemporalRunner:
     survives_restart = True
 
     def __init__(self, settings: Settings) -> None:
-        self._link = Link(settings)
+        self._link = TemporalClient(settings)
         self._roster = Roster(self._link)
         self._runs: dict[str, RemoteRun] = {}
         self._withdrawn: dict[str, RemoteRun] = {}  # Temporal has no record of their stop
@@ -41,7 +41,7 @@ class TemporalRunner:
             raise BackendError(self.problem)
         self._refreshing = asyncio.create_task(self._roster.keep_fresh())
 
-    async def start(self, spec: TurnSpec) -> None:
+    async def start(self, spec: RunSpec) -> None:
         await self._run(spec.run_id, spec).settled()
 
     def watch(self, run_id: str) -> AsyncIterator[Progress | Outcome]:
@@ -70,7 +70,7 @@ class TemporalRunner:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _run(self, run_id: str, spec: TurnSpec | None = None) -> RemoteRun:
+    def _run(self, run_id: str, spec: RunSpec | None = None) -> RemoteRun:
         if known := self._runs.get(run_id) or self._withdrawn.get(run_id):
             return known
         run = self._runs[run_id] = RemoteRun(self._link, self._roster, run_id, spec)

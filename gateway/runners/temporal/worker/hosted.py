@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import structlog
 
-from gateway.model.runner import Outcome, Progress, RunLost, Runner, TurnSpec
+from gateway.model.runner import Outcome, Progress, RunLost, Runner, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import Gone, Link, Unreachable, insist
+from gateway.runners.temporal.client import Gone, TemporalClient, Unreachable, until_answered
 
 log = structlog.get_logger()
 
@@ -18,7 +18,9 @@ log = structlog.get_logger()
 class HostedRun:
     """It outlives any call to Temporal, so that an outage costs no work."""
 
-    def __init__(self, link: Link, local: Runner, name: str, token: bytes, spec: TurnSpec) -> None:
+    def __init__(
+        self, link: TemporalClient, local: Runner, name: str, token: bytes, spec: RunSpec
+    ) -> None:
         self.spec = spec
         self.ended = asyncio.Event()  # nothing of it runs any more
         self._link = link
@@ -44,7 +46,7 @@ class HostedRun:
             # Nothing executes before this beat is stored. So a hub that ends the workflow, and
             # then finds no beat, knows that the run never started and never will.
             first = await self._link.pack(wire.Report(progress=self._progress))
-            await insist(lambda: self._link.beat(self._token, first))
+            await until_answered(lambda: self._link.beat(self._token, first))
             async with asyncio.TaskGroup() as tasks:
                 beats = tasks.create_task(self._beat())
                 report = await self._execute(after)
@@ -133,7 +135,7 @@ class HostedRun:
                 return
 
 
-async def deliver(link: Link, token: bytes, report: wire.Report) -> None:
-    packed = await insist(lambda: link.pack(report))
+async def deliver(link: TemporalClient, token: bytes, report: wire.Report) -> None:
+    packed = await until_answered(lambda: link.pack(report))
     with contextlib.suppress(Gone):
-        await insist(lambda: link.complete(token, packed))
+        await until_answered(lambda: link.complete(token, packed))

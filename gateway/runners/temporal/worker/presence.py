@@ -11,13 +11,19 @@ from temporalio import activity
 
 from backends.types import BackendError
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import Execution, Gone, Link, Unreachable, insist
+from gateway.runners.temporal.client import (
+    Execution,
+    Gone,
+    TemporalClient,
+    Unreachable,
+    until_answered,
+)
 
 log = structlog.get_logger()
 
 
 class Announcer:
-    def __init__(self, link: Link, presence: wire.Presence) -> None:
+    def __init__(self, link: TemporalClient, presence: wire.Presence) -> None:
         self._link = link
         self._presence = presence
         self._id = link.presence_workflow(presence.name)
@@ -31,7 +37,7 @@ class Announcer:
     async def run(self) -> None:
         """Raises `BackendError` if another live worker has our name."""
         while True:
-            await insist(self._register)
+            await until_answered(self._register)
             try:
                 # The task arrives by the same polls as runs do, so it proves that they can.
                 token = await asyncio.wait_for(self._tokens.get(), 15)

@@ -11,9 +11,15 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from backends.registry import create_backend
 from backends.types import BackendError, ErrorKind
-from gateway.model.runner import ONLY_LOOK, Outcome, Runner, TurnSpec
+from gateway.model.runner import ONLY_LOOK, Outcome, Runner, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import Gone, Link, Misconfigured, Unreachable, insist
+from gateway.runners.temporal.client import (
+    Gone,
+    Misconfigured,
+    TemporalClient,
+    Unreachable,
+    until_answered,
+)
 from gateway.runners.temporal.worker.hosted import HostedRun, deliver
 from gateway.runners.temporal.worker.presence import Announcer
 from gateway.runners.temporal.worker.workflows import PresenceWorkflow, RunWorkflow
@@ -30,7 +36,7 @@ async def run_worker(settings: Settings, local: Runner, stop: asyncio.Event) -> 
     try:
         named = [name for host in await local.hosts() for name in host.backends]
         backends = tuple([name for name in named if await _usable(settings, name)])
-        link = Link(settings)
+        link = TemporalClient(settings)
         if await _connect(link, stop):
             await _Host(settings, link, local, backends).serve(stop)
     except* BackendError as errors:
@@ -55,7 +61,7 @@ async def _usable(settings: Settings, name: str) -> bool:
     return True
 
 
-async def _connect(link: Link, stop: asyncio.Event) -> bool:
+async def _connect(link: TemporalClient, stop: asyncio.Event) -> bool:
     told = False
     while not stop.is_set():
         try:
@@ -74,7 +80,7 @@ async def _connect(link: Link, stop: asyncio.Event) -> bool:
 
 class _Host:
     def __init__(
-        self, settings: Settings, link: Link, local: Runner, backends: tuple[str, ...]
+        self, settings: Settings, link: TemporalClient, local: Runner, backends: tuple[str, ...]
     ) -> None:
         self._link = link
         self._local = local
@@ -159,9 +165,9 @@ class _Host:
             if self._runs.get(spec.run_id) is run:
                 del self._runs[spec.run_id]
 
-    async def _receive(self, token: bytes, packed: bytes) -> TurnSpec:
+    async def _receive(self, token: bytes, packed: bytes) -> RunSpec:
         """Fetching large attachments takes a while; an empty beat says that we are at it."""
-        fetching = asyncio.create_task(insist(lambda: self._link.unpack(TurnSpec, packed)))
+        fetching = asyncio.create_task(until_answered(lambda: self._link.unpack(RunSpec, packed)))
         try:
             while not (await asyncio.wait([fetching], timeout=wire.BEAT_SECONDS))[0]:
                 with contextlib.suppress(Unreachable):
@@ -184,5 +190,5 @@ class _Host:
             task.cancel()
 
 
-def _exclusive(one: TurnSpec, other: TurnSpec) -> bool:
+def _exclusive(one: RunSpec, other: RunSpec) -> bool:
     return one.conversation == other.conversation and not ONLY_LOOK & {one.job, other.job}
