@@ -26,10 +26,15 @@ def backend_names() -> list[str]:
     return list(dict.fromkeys([*(name.value for name in BackendName), *_plugins()]))
 
 
+def canonical_name(typed: str) -> str:
+    """A backend's name as we spell it, whether or not there is such a backend."""
+    name = typed.strip().lower()
+    return str(_ALIASES.get(name, name))
+
+
 def resolve_backend_name(value: str | None = None) -> str:
     """Unset is `claude`. Raises `ValueError`, listing the valid names, for an unknown one."""
-    name = (value or "").strip().lower() or BackendName.CLAUDE
-    name = _ALIASES.get(name, name)
+    name = canonical_name(value or "") or BackendName.CLAUDE
     if name in list(BackendName) or name in _plugins():
         return str(name)
     raise UnknownBackendError(

@@ -1,13 +1,40 @@
 """Text and images, made fit to pass between a model and people."""
 
+import re
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NOTE_START = "\n[… "
+_NOTE_END = " left out …]\n"
+
+# Finds what `omission_note` wrote. A secret may have been cut in two there.
+OMISSION_NOTE_PATTERN = re.compile(re.escape(_NOTE_START) + r"[\w, ]{1,40}" + re.escape(_NOTE_END))
+
+
+def omission_note(count: int, unit: str) -> str:
+    """Stands where the middle of a long text was taken out."""
+    return f"{_NOTE_START}{count:,} {unit}{_NOTE_END}"
+
 
 def clip(text: str, limit: int) -> str:
     """Keep both ends: one says what began, the other how it ended."""
     if len(text) <= limit:
         return text
     half = limit // 2
-    left_out = len(text) - 2 * half
-    return f"{text[:half]}\n[… {left_out:,} characters left out …]\n{text[len(text) - half :]}"
+    note = omission_note(len(text) - 2 * half, "characters")
+    return text[:half] + note + text[len(text) - half :]
+
+
+def paragraphs(*parts: str) -> str:
+    """The parts that are not empty, with a blank line between them."""
+    return "\n\n".join(part for part in parts if part)
+
+
+def decode_text(data: bytes) -> str | None:
+    """A file as any editor saves it. None if it is not text."""
+    from charset_normalizer import from_bytes  # slow to import, and most starts do without
+
+    decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    return None if decoded is None else str(decoded)
 
 
 def well_formed(text: str) -> str:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
+from backends.text import OMISSION_NOTE_PATTERN
+
 MASK = "[secret]"
 _SHORTEST = 8  # anything shorter is a placeholder such as "none", and masking it garbles prose
 _FRAGMENT = 4
@@ -36,7 +38,6 @@ _PRIVATE_KEY = (
     rf"(?:{_LINE_BREAK}[\w+/=]{{1,15}}(?={_LINE_BREAK}-----END|\s*\Z))?"
 )
 _WHOLE = [re.compile(pattern, re.ASCII) for pattern in (*map("".join, _SHAPES), _PRIVATE_KEY)]
-_GAP = re.compile(r" left out(?: …)?\]\n")  # ends the note where a long text was shortened
 _BEGUN = re.compile(rf"(?:{'|'.join(opening for opening, _ in _SHAPES)})[\w./-]*\Z", re.ASCII)
 _DELTA = re.compile(
     r'"(?:text|delta|deltaContent|content|thinking|partial_json|arguments)": ?'
@@ -94,12 +95,10 @@ class Masker:
         for pattern in _WHOLE:
             for match in pattern.finditer(text):
                 yield match.span()
-        for gap in _GAP.finditer(text):
-            opens = text.rfind("\n[", max(0, gap.start() - 40), gap.start())
-            for start, end in (
-                (max(0, opens - 1024), max(0, opens)),
-                (gap.end(), gap.end() + 1024),
-            ):
+        for note in OMISSION_NOTE_PATTERN.finditer(text):
+            before = (max(0, note.start() - 1024), note.start())
+            after = (note.end(), note.end() + 1024)
+            for start, end in (before, after):
                 cuts = self._cut_spans(text[start:end])
                 yield from ((start + first, start + last) for first, last in cuts)
 

@@ -1,5 +1,6 @@
-"""Any text as Markdown that shows it as it is."""
+"""Text for people: Markdown that shows any text as it is, and times and money in words."""
 
+import os
 import re
 
 
@@ -19,3 +20,34 @@ def code(text: str) -> str:
 def fenced(text: str, language: str = "") -> str:
     ticks, lines = _ticks(text, 3), text.rstrip("\n")
     return f"{ticks}{language}\n{lines}\n{ticks}"
+
+
+def printable_path(path: str) -> str:
+    """A file's name as valid text on one line."""
+    text = os.fsencode(path).decode(errors="replace")
+    return "".join(c if c.isprintable() and c != "`" else "?" for c in text)
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def plain(text: str) -> str:
+    """A name as text, whatever Markdown it holds."""
+    return escaped(one_line(text, 80))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"

@@ -20,7 +20,8 @@ from backends.cli.spec import (
 from backends.cli.validation import unreadable, validated, validated_result
 from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
-from backends.process.spawn import Capture, Process, lines, uninterrupted
+from backends.process.spawn import Capture, Process, lines
+from backends.process.tasks import uninterrupted
 from backends.types import (
     Authorize,
     BackendAdapterConfig,

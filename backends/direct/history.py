@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from backends.direct.http_errors import Failure
+from backends.files import write_atomically
 from backends.tools.calls import Image, ToolCall, ToolResult
-from backends.tools.files import write_atomically
 from backends.types import Attachment, ErrorKind
 
 FORMAT = "threadhand-history"

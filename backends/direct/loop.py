@@ -17,7 +17,7 @@ from backends.direct.model import Query, Reply, Stop
 from backends.direct.prompt import system_prompt, user_message
 from backends.direct.replies import Conversation
 from backends.direct.requests import Caller
-from backends.process.spawn import uninterrupted
+from backends.process.tasks import uninterrupted
 from backends.text import clip
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import Executor

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import TypeVar
 import psutil
 
 from backends.process import descendants as tree
+from backends.process.tasks import uninterrupted
+from backends.text import omission_note
 
 MAX_LINE_BYTES = 256 * 2**20
 MAX_LOG_BYTES = 2**20
@@ -36,8 +38,8 @@ class Capture:
     def bytes(self) -> bytearray:
         self._trim()
         half = self._limit // 2
-        gap = f"\n[{self._dropped} bytes left out]\n".encode() if self._dropped else b""
-        return self._data[:half] + gap + self._data[half:]
+        note = omission_note(self._dropped, "bytes").encode() if self._dropped else b""
+        return self._data[:half] + note + self._data[half:]
 
     def text(self) -> str:
         return self.bytes().decode(errors="replace")
@@ -167,20 +169,6 @@ async def lines(stream: asyncio.StreamReader) -> AsyncIterator[bytes]:
 async def drain(stream: asyncio.StreamReader, sink: Callable[[bytes], None]) -> None:
     while data := await stream.read(2**16):
         sink(data)
-
-
-async def uninterrupted(work: Awaitable[_T]) -> _T:
-    """See clean-up through: a cancellation is raised only once `work` is done."""
-    task = asyncio.ensure_future(work)
-    cancelled: asyncio.CancelledError | None = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled
-    return task.result()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from backends.text import image_type
 
+# Ends the id under which a tool asks whether it may read a file on behalf of a call.
+READ_CHECK_SUFFIX = ":read"
+
 MAX_OUTPUT = 30_000  # characters in one result
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every vendor takes
 

@@ -13,10 +13,18 @@ from pathlib import Path
 
 from backends.diff import unified_diff
 from backends.process.environment import agent_environment
-from backends.process.spawn import run_command, uninterrupted
+from backends.process.spawn import run_command
+from backends.process.tasks import uninterrupted
 from backends.text import clip, well_formed
 from backends.tools import files
-from backends.tools.calls import MAX_OUTPUT, Image, ToolCall, ToolError, ToolResult
+from backends.tools.calls import (
+    MAX_OUTPUT,
+    READ_CHECK_SUFFIX,
+    Image,
+    ToolCall,
+    ToolError,
+    ToolResult,
+)
 from backends.tools.catalog import offered_tools
 from backends.types import (
     Authorize,
@@ -203,7 +211,7 @@ class Executor:
     async def _may_read(self, state: ToolState, names: Sequence[str]) -> bool:
         # Under the calling tool's name, since `allowed_tools` may have that and not Read.
         read = ToolState(
-            id=f"{state.id}:read", name=state.name, kind=ToolKind.READ, paths=tuple(names)
+            id=state.id + READ_CHECK_SUFFIX, name=state.name, kind=ToolKind.READ, paths=tuple(names)
         )
         return (await self._authorize(read)).allowed
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import secrets
 import stat
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from backends.files import write_atomically
 from backends.text import image_type
 from backends.tools.calls import MAX_IMAGE_BYTES, MAX_OUTPUT, Image, ToolError, as_image
 
@@ -124,18 +124,3 @@ def _content(path: Path) -> bytes | None:
     if len(data) > MAX_EDIT_BYTES:
         raise ToolError(f"{path} is over the limit of {MAX_EDIT_BYTES:,} bytes for a change.")
     return data
-
-
-def write_atomically(path: Path, data: bytes, mode: int | None) -> None:
-    """A reader, or a crash, finds the old content or the new."""
-    temporary = path.with_name(f".threadhand-{secrets.token_hex(6)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

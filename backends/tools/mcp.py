@@ -19,7 +19,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from backends.process.spawn import uninterrupted
+from backends.process.tasks import uninterrupted
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.catalog import Tool, offered_tools
 from backends.tools.executor import Executor

@@ -15,13 +15,13 @@ from gateway import app
 from gateway.cli.loading import load
 from gateway.cli.tables import print_csv, print_table
 from gateway.hub.overview import cost
-from gateway.hub.wording import money, one_line
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
 from gateway.settings import Settings, SettingsError
 from gateway.store import ledger, outbox, reports
 from gateway.store.database import Database, StoreError, back_up
 from gateway.store.locks import daemon_holding
+from gateway.text import money, one_line
 
 BAR = 24
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

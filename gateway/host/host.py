@@ -16,6 +16,7 @@ from backends.process.spawn import reap_orphans
 from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.host.agent.backends import Backends
+from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
 from gateway.host.jobs import changes, prompt
 from gateway.host.jobs.compact import compact
@@ -27,7 +28,7 @@ from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
 from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
-from gateway.host.workspace.git import CommandRunner, HostError, Repo
+from gateway.host.workspace.git import CommandRunner, Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.masking import Masker

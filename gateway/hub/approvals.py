@@ -18,6 +18,7 @@ from gateway.store import approvals, turns
 from gateway.store.approvals import Approval
 from gateway.store.database import new_id
 from gateway.store.turns import Turn
+from gateway.text import duration, one_line
 
 log = structlog.get_logger()
 
@@ -47,7 +48,7 @@ class Approvals:
                 with suppress(TimeoutError):
                     async with self._core.clock.timeout(limit - waited):
                         await decided.wait()
-                why = f"nobody answered within {wording.duration(limit)}"
+                why = f"nobody answered within {duration(limit)}"
                 expired = Decision(PermissionOption.DENY, why, by="timeout")
                 await self._record(turn, approval, expired, "", f"Denied: {why}.")
                 decision = await db.write(approvals.use, turn, approval.id)
@@ -72,12 +73,12 @@ class Approvals:
         # Answering a question permits nothing, so the requester always may.
         if refusal and not (is_question and person.id == turn.author):
             return refusal
-        by, name = f"{person.name} ({person.id})", wording.one_line(person.name, 60)
+        by, name = f"{person.name} ({person.id})", one_line(person.name, 60)
         if isinstance(subject, Question) and choice.isdigit():
             text = subject.choices[int(choice)]
         if text:
             option = PermissionOption.ALLOW if is_question else PermissionOption.DENY
-            footer = f"{name} answered: {wording.one_line(self._core.masker.mask(text), 120)}"
+            footer = f"{name} answered: {one_line(self._core.masker.mask(text), 120)}"
         else:
             option = PermissionOption(choice)
             footer = {

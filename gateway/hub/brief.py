@@ -9,7 +9,7 @@ from functools import partial
 from typing import cast, get_args
 
 from backends.types import Access
-from gateway.hub import commands, wording
+from gateway.hub import commands
 from gateway.hub.core import Core
 from gateway.hub.retry import persist
 from gateway.hub.rights import Rights
@@ -20,7 +20,7 @@ from gateway.store import runs, sessions, turns
 from gateway.store.database import Sql, new_id
 from gateway.store.sessions import Conversation
 from gateway.store.turns import Turn
-from gateway.text import code
+from gateway.text import code, one_line
 
 CONTEXT_MESSAGES = 50
 CONTEXT_FILES = 5
@@ -59,7 +59,7 @@ def allowed_backend(argument: str, policy: ChannelPolicy) -> str:
     name = "_".join(commands.words(argument)).lower().replace("claude_code", "claude")
     if name not in policy.allowed_backends:
         raise Rejected(
-            f"{code(wording.one_line(name, 40) or argument)} is not allowed here. Choose from "
+            f"{code(one_line(name, 40) or argument)} is not allowed here. Choose from "
             f"{', '.join(policy.allowed_backends)}, or have it added to `ALLOWED_BACKENDS`."
         )
     return name

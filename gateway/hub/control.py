@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeVar, get_args
 
 from backends.types import Access
-from gateway.hub import brief, commands, overview, wording
+from gateway.hub import brief, commands, overview
 from gateway.hub.brief import Rejected
 from gateway.hub.budgets import lift
 from gateway.hub.dispatch import Dispatcher
@@ -21,7 +21,7 @@ from gateway.settings import ChannelPolicy
 from gateway.store import approvals, ledger, places, sessions, turns
 from gateway.store.sessions import Conversation, SessionManager, Setting
 from gateway.store.turns import Lane, Turn
-from gateway.text import code
+from gateway.text import code, plain
 
 NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
 
@@ -231,7 +231,7 @@ class Control:
             return "Nobody has this conversation in a terminal."
         await self._set(turn, {"held_by": ""})
         self._dispatcher.wake(turn.conversation)
-        return f"Taken back by {wording.plain(person.name)}. Close the terminal's session first."
+        return f"Taken back by {plain(person.name)}. Close the terminal's session first."
 
     async def _answer(self, turn: Turn, person: Person) -> None:
         """Free text for the agent's question. From anyone who may not answer, it is a request."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from backends.types import ContextFill
 from gateway.hub import brief, budgets
-from gateway.hub.wording import duration, money, plain
 from gateway.settings import Settings
 from gateway.store import ledger, sessions, turns
 from gateway.store.database import Sql
 from gateway.store.turns import Turn
-from gateway.text import code
+from gateway.text import code, duration, money, plain
 
 STATUS_DAYS = 30
 USAGE_DAYS = 7

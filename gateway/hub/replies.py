@@ -18,6 +18,7 @@ from gateway.store import ledger, runs
 from gateway.store.database import Sql
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
+from gateway.text import one_line
 
 log = structlog.get_logger()
 
@@ -76,6 +77,6 @@ class Replies:
 
 
 def addressed(turn: Turn, reply: Reply, answer: bool = True) -> Reply:
-    title = wording.one_line(turn.text, 80) or f"!{turn.command}".rstrip("!")
+    title = one_line(turn.text, 80) or f"!{turn.command}".rstrip("!")
     reply_to = turn.message.id if answer else ""
     return replace(reply, notify=turn.author, reply_to=reply_to, title=title)

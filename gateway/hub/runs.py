@@ -32,7 +32,7 @@ from gateway.store.approvals import Approval
 from gateway.store.database import Sql
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
-from gateway.text import code
+from gateway.text import code, one_line
 
 MAX_CRASHES = 2
 MOVE = "?move"  # in place of a stop note: run again, on another host
@@ -139,7 +139,7 @@ class Run:
         )
 
     def _notice(self, text: str) -> list[Delivery]:
-        reply = Reply(text, title=wording.one_line(self.turn.text, 80))
+        reply = Reply(text, title=one_line(self.turn.text, 80))
         if not self._hub.core.console:
             reply = wording.shortened(reply)
         return self._hub.outbox.prepare(self.turn.place, reply)

@@ -17,6 +17,7 @@ from gateway.model.runner import Progress
 from gateway.store import outbox, turns
 from gateway.store.database import StoreError
 from gateway.store.turns import Turn
+from gateway.text import duration, one_line
 
 QUIET_SECONDS = 3.0  # before the first message, and between two edits of one
 CLOCK_SECONDS = 15.0  # between edits that change only the elapsed time
@@ -117,8 +118,8 @@ class StatusBoard:
         buttons = [Button("Stop", f"stop:{turn.ref}", "danger")]
         if entry.progress and entry.progress.blocked and entry.progress.host:
             buttons.append(Button("Move to another worker", f"move:{turn.ref}"))
-        elapsed = wording.duration(now - entry.since) if entry.progress else ""
-        reply = Reply(text, elapsed, buttons=tuple(buttons), title=wording.one_line(turn.text, 80))
+        elapsed = duration(now - entry.since) if entry.progress else ""
+        reply = Reply(text, elapsed, buttons=tuple(buttons), title=one_line(turn.text, 80))
         item = self._outbox.prepare(turn.place, reply, _lane(turn))[-1]
         if not entry.key:  # posted through the outbox, so that no restart can strand it
             entry.key = item.key

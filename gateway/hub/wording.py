@@ -8,7 +8,7 @@ from dataclasses import replace
 from backends.types import Question, ToolKind, ToolState, ToolStatus
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import ApprovalRequest, Charge, File, Progress, ToolRecord
-from gateway.text import code, escaped, fenced
+from gateway.text import code, duration, fenced, money, one_line, plain
 
 LONG_ANSWER = 12_000
 ANSWER_FILE = "answer.md"
@@ -16,31 +16,6 @@ OPENING = 1_800
 CARD_DIFF = 3_000
 STATUS_TOOLS = 4
 STATUS_TAIL = 400
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def money(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    if 0 < usd < 0.0001:
-        return "<$0.0001"
-    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
-
-
-def one_line(text: str, limit: int) -> str:
-    line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
-
-
-def plain(text: str) -> str:
-    """A name as text, whatever Markdown it holds."""
-    return escaped(one_line(text, 80))
 
 
 def footer(backend: str, seconds: float, charges: Sequence[Charge]) -> str:

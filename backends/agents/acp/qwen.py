@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from backends.cli.acp.dialect import Dialect, Notice, Signal, Step, joined
+from backends.cli.acp.dialect import Dialect, Notice, Signal, Step
 from backends.cli.spec import Json, LaunchContext
+from backends.text import paragraphs
 from backends.types import Access, Question, Usage
 
 NAME = "qwen-code"
@@ -20,7 +21,7 @@ _IN_THE_FOREGROUND = (
 def dialect(plain: Dialect) -> Dialect:
     return replace(
         plain,
-        preamble=lambda context: joined(plain.preamble(context), _about_subagents(context)),
+        preamble=lambda context: paragraphs(plain.preamble(context), _about_subagents(context)),
         signals=_signals,
         refuses=_refuses,
         questions=_questions,

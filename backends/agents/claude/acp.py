@@ -17,12 +17,12 @@ from backends.cli.acp.dialect import (
     SubagentStarted,
     asking_mode,
     consults_us,
-    joined,
     offers_subagents,
     retrying,
 )
 from backends.cli.spec import Json, LaunchContext
 from backends.process.environment import agent_environment
+from backends.text import paragraphs
 from backends.types import Access, BackendAdapterConfig
 
 ADAPTERS = ("claude-agent-acp", "claude-code-acp")
@@ -55,7 +55,7 @@ def _session(context: LaunchContext) -> Json:
     options = {"promptSuggestions": False, "extraArgs": flags}
     options |= _permissions(context) | _tools(context)
     meta: Json = {"claudeCode": {"options": options, "emitRawSDKMessages": _RECORDS}}
-    if instructions := joined(context.request.system_prompt, setup):
+    if instructions := paragraphs(context.request.system_prompt, setup):
         meta["systemPrompt"] = {"append": instructions}
     return {"_meta": meta}
 

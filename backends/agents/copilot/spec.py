@@ -21,7 +21,6 @@ from backends.cli.acp.dialect import (
     SubagentEnded,
     SubagentStarted,
     consults_us,
-    joined,
     offers_subagents,
     retrying,
 )
@@ -43,6 +42,7 @@ from backends.cli.spec import (
     subagent,
 )
 from backends.errors import error_result
+from backends.text import paragraphs
 from backends.types import (
     Access,
     BackendEventResult,
@@ -131,7 +131,7 @@ def _launch(context: LaunchContext, *args: str, ruled: bool) -> Launch:
         env["COPILOT_ALLOW_ALL"] = "false"
         env["GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS"] = "false"
     loaded = _LOADED + (_SKILLS if context.grant is None else ())
-    if instructions := joined(request.system_prompt, context.setup.text(loaded)):
+    if instructions := paragraphs(request.system_prompt, context.setup.text(loaded)):
         ours = context.file("threadhand.instructions.md", instructions).parent
         theirs = context.env.get("COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
         env["COPILOT_CUSTOM_INSTRUCTIONS_DIRS"] = f"{theirs},{ours}" if theirs else str(ours)

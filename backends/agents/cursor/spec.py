@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backends.answer import Answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import Dialect, joined
+from backends.cli.acp.dialect import Dialect
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
@@ -27,6 +27,7 @@ from backends.cli.spec import (
     subagent,
 )
 from backends.errors import error_result
+from backends.text import paragraphs
 from backends.types import (
     Access,
     Authorize,
@@ -67,7 +68,7 @@ def _refuse_hooks(context: LaunchContext) -> None:
 
 
 def _preamble(context: LaunchContext) -> str:
-    return joined(context.setup.text(_LOADED), context.request.system_prompt)
+    return paragraphs(context.setup.text(_LOADED), context.request.system_prompt)
 
 
 def launch_oneshot(context: LaunchContext) -> Launch:
@@ -83,7 +84,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     ]
     # A resumed session has the set-up in its history, and would gain a copy with each turn.
     preamble = request.system_prompt if request.session_id else _preamble(context)
-    prompt = joined(preamble, request.prompt)
+    prompt = paragraphs(preamble, request.prompt)
     plain = re.match(r"\w+: ", prompt)  # anything else may be an option or a command
     return Launch(args, prompt=prompt if plain else f"Message: {prompt}")
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from backends.agents.gemini import files
 from backends.answer import compose_answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import Dialect, consults_us, joined, offers_subagents, retrying
+from backends.cli.acp.dialect import Dialect, consults_us, offers_subagents, retrying
 from backends.cli.acp.tool_calls import content_text
 from backends.cli.project import denied_names
 from backends.cli.spec import (
@@ -27,6 +27,7 @@ from backends.cli.spec import (
     option,
 )
 from backends.errors import CallError, error_result
+from backends.text import paragraphs
 from backends.types import (
     Access,
     BackendEventResult,
@@ -162,7 +163,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
         *option("--session-id", new),
         *("--output-format", "json"),
     ]
-    prompt = literal(joined(request.system_prompt, request.prompt))
+    prompt = literal(paragraphs(request.system_prompt, request.prompt))
     return Launch(args, _environment(context, _trusts(context)), prompt, new)
 
 
@@ -218,7 +219,7 @@ def launch_live(context: LaunchContext) -> Launch:
 
 def _preamble(context: LaunchContext) -> str:
     setup = context.setup.text(_LOADED if _trusts(context) else ())
-    return joined(setup, context.request.system_prompt, _missing_servers(context))
+    return paragraphs(setup, context.request.system_prompt, _missing_servers(context))
 
 
 def _missing_servers(context: LaunchContext) -> str:

@@ -24,7 +24,6 @@ from backends.cli.acp.dialect import (
     Signal,
     Step,
     consults_us,
-    joined,
     offers_subagents,
     retrying,
 )
@@ -45,6 +44,7 @@ from backends.cli.spec import (
     subagent,
 )
 from backends.errors import CallError, error_result
+from backends.text import paragraphs
 from backends.types import (
     Access,
     BackendEventResult,
@@ -80,7 +80,9 @@ def _environment(context: LaunchContext, granted: str | None) -> dict[str, str]:
     config["plugin"] = [*config.get("plugin", ()), context.file("plugin.js", _plugin()).as_uri()]
     config["experimental"] = {**config.get("experimental", {}), "continue_loop_on_deny": True}
     agents = config["agent"] = {**config.get("agent", {}), "title": {"disable": True}}
-    if instructions := joined(context.setup.text(_loaded(context)), context.request.system_prompt):
+    if instructions := paragraphs(
+        context.setup.text(_loaded(context)), context.request.system_prompt
+    ):
         path = context.file("instructions.md", instructions)
         config["instructions"] = [*config.get("instructions", ()), str(path)]
     env = environment.for_model(context.config, context.request.model)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from backends.cli.spec import Json, LaunchContext
 from backends.errors import classify
+from backends.text import paragraphs
 from backends.types import Access, Authorize, ErrorKind, Event, Question, Retrying, Usage
 
 
@@ -71,7 +72,7 @@ class Dialect:
     # Session options to set where they exist, by id.
     options: Callable[[LaunchContext], Mapping[str, str]] = lambda context: {}
     # Instructions that the agent has no other way to take. They precede the prompt.
-    preamble: Callable[[LaunchContext], str] = lambda context: joined(
+    preamble: Callable[[LaunchContext], str] = lambda context: paragraphs(
         context.setup.text(), context.request.system_prompt
     )
     # The login methods to try when it wants one. None: those that take a key.
@@ -131,7 +132,3 @@ def retrying(message: str, status: int | None = None) -> Retrying:
 def as_text(prompt: str) -> str:
     """Agents run a prompt that starts with a slash as a command, even after spaces."""
     return f"Message: {prompt}" if re.match(r"[\s\ufeff]*[/$!]", prompt) else prompt
-
-
-def joined(*parts: str) -> str:
-    return "\n\n".join(part for part in parts if part)

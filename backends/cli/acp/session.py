@@ -10,11 +10,12 @@ from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from backends.cli.acp.dialect import as_text, joined
+from backends.cli.acp.dialect import as_text
 from backends.cli.acp.prompt import AcpPrompt
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import Json, LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
+from backends.text import paragraphs
 from backends.types import Attachment, BackendEventResult, ErrorKind, TurnRequest, Usage
 
 if TYPE_CHECKING:
@@ -237,7 +238,7 @@ class AcpSession:
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
         if request.compact:
             return [{"type": "text", "text": await self._compact_command()}]
-        text = {"type": "text", "text": as_text(joined(preamble, request.prompt))}
+        text = {"type": "text", "text": as_text(paragraphs(preamble, request.prompt))}
         images = [each for each in request.attachments if each.media_type.startswith("image/")]
         if not images or not self._agent.can("promptCapabilities", "image"):
             return [text]

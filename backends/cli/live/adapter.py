@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import psutil
 
 from backends.cli.live.callbacks import Relay
-from backends.cli.live.process import AgentProcess, cancel_and_wait
+from backends.cli.live.process import AgentProcess
 from backends.cli.live.protocol import Session
 from backends.cli.live.turn_processes import ProcessClues
 from backends.cli.program import Program
@@ -19,7 +19,7 @@ from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable, validated, validated_result
 from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
-from backends.process.spawn import uninterrupted
+from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.types import (
     Authorize,
     BackendAdapterConfig,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 
-from backends.cli.live.process import cancel_and_wait
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import LaunchContext
 from backends.cli.validation import validated
 from backends.errors import BAD_JSON_ERRORS
 from backends.process.spawn import Capture
+from backends.process.tasks import cancel_and_wait
 from backends.types import (
     Authorize,
     Decision,

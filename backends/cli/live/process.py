@@ -13,7 +13,8 @@ from backends.cli.live.protocol import Connection, Session, StartedProcess
 from backends.cli.live.turn_processes import ProcessClues, end_strays
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
-from backends.process.spawn import Process, lines, uninterrupted
+from backends.process.spawn import Process, lines
+from backends.process.tasks import cancel_and_wait, uninterrupted
 
 _T = TypeVar("_T")
 
@@ -135,12 +136,3 @@ class AgentProcess:
             if link.on_stderr:
                 with suppress(Exception):  # whatever happens, the pipe must be drained
                     await link.on_stderr(line.decode(errors="replace"))
-
-
-async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
-    """Cancel the tasks and wait for them, whatever their outcome."""
-    if pending := [task for task in tasks if task.cancel()]:
-        await uninterrupted(asyncio.wait(pending))
-    for task in tasks:
-        if not task.cancelled():
-            task.exception()

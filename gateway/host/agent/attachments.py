@@ -10,10 +10,11 @@ from pathlib import Path
 
 from backends.text import image_type
 from backends.types import Attachment
-from gateway.host.workspace.git import HostError, shown
+from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.runner import File
+from gateway.text import printable_path
 
 MAX_FILES = 10
 HOW_TO_ATTACH = (
@@ -56,10 +57,12 @@ def hand_back(
             if len(files) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
             data = _masked(_read(directory / name, directory, is_private), masker)
-            files[name] = File(masker.mask(shown(Path(name).name)), data, image_type(data) or "")
+            files[name] = File(
+                masker.mask(printable_path(Path(name).name)), data, image_type(data) or ""
+            )
         except (HostError, OSError, ValueError, RuntimeError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
-            lines.append(f"`{shown(name)}` was not attached: {reason}.")
+            lines.append(f"`{printable_path(name)}` was not attached: {reason}.")
     text = "\n".join(lines).strip() or ", ".join(f"`{file.name}`" for file in files.values())
     return text, tuple(files.values())
 

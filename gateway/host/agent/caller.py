@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from backends.answer import Answer
+from backends.text import paragraphs
 from backends.types import (
     Access,
     Cancelled,
@@ -21,7 +22,6 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.api.coding import AgentCodingBackend, Budget, TaskEnv, TaskInput, TaskOutput
-from gateway.host.agent import prompt_text
 from gateway.host.agent.attachments import HOW_TO_ATTACH
 from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.outage import OUTAGES, Outage
@@ -92,7 +92,7 @@ class Caller:
             settings=run.settings,
             access=spec.access,
             uploads=run.uploads,
-            system_prompt=prompt_text.joined(spec.system_prompt, HOW_TO_ATTACH if attaches else ""),
+            system_prompt=paragraphs(spec.system_prompt, HOW_TO_ATTACH if attaches else ""),
             on_event=partial(self._on_event, agent.name, task.iteration),
             authorize=self._gate.authorize,
             may_read=run.may_read,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import structlog
 
-from backends.text import clip
+from backends.text import clip, paragraphs
 from backends.types import Attachment, BackendError, ContextFill, ErrorKind
 from gateway.api.coding import AgentCodingBackend, TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
@@ -130,16 +130,16 @@ class AgentDriver:
         return steps
 
     async def _attempt(self, task: TaskInput) -> TaskOutput:
-        notes = prompt_text.joined(self._context(), prompt_text.unposted(self.findings()))
+        notes = paragraphs(self._context(), prompt_text.unposted(self.findings()))
         if self._omission.images:
             kept = tuple(each for each in task.attachments if not self._is_shown(each))
             task, notes = (
                 replace(task, attachments=kept),
-                prompt_text.joined(notes, IMAGES_LEFT_OUT),
+                paragraphs(notes, IMAGES_LEFT_OUT),
             )
         task = replace(
             task,
-            context_pack=prompt_text.joined(notes, task.context_pack),
+            context_pack=paragraphs(notes, task.context_pack),
             session_id=self.session.id if self.session else None,
         )
         reviewing = self._spec.job is Job.REVIEW
@@ -159,7 +159,7 @@ class AgentDriver:
         attached = unseen and any(folder.name != spec.turn_id for folder in uploads.glob("*"))
         calls = [*(spec.interrupted or ()), *self._board.tools]
         answer = clip(self._answer, prompt_text.MAX_ENTRY)
-        return prompt_text.joined(
+        return paragraphs(
             prompt_text.earlier_attempt(self._cause, calls) if self._cause else "",
             prompt_text.recap(unseen, missed=session is not None),
             f"Files attached to earlier messages are under {uploads}" if attached else "",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from backends.text import clip
+from backends.text import clip, paragraphs
 from backends.types import Attachment, ToolStatus
 from gateway.model.runner import Constraints, Exchange, Quote, RepairTicket, ToolRecord
 
@@ -15,11 +15,7 @@ MAX_CALLS = 60
 
 
 def compose(sections: Iterable[str], author: str, text: str) -> str:
-    return joined(*sections, f"{plain_name(author)}: {text}")
-
-
-def joined(*sections: str) -> str:
-    return "\n\n".join(filter(None, sections))
+    return paragraphs(*sections, f"{plain_name(author)}: {text}")
 
 
 def plain_name(author: str) -> str:
@@ -54,7 +50,7 @@ def earlier_attempt(cause: str, records: Sequence[ToolRecord]) -> str:
         "carry on. Do not repeat an action that already took effect."
     )
     calls = [_call(record) for record in records[-MAX_CALLS:]]
-    return joined(instruction, _section("What already ran.", calls))
+    return paragraphs(instruction, _section("What already ran.", calls))
 
 
 def unposted(findings: str) -> str:

@@ -10,6 +10,7 @@ import structlog
 from backends.access import refusal
 from backends.deadline import Deadline
 from backends.repository.setup import read_setup
+from backends.text import paragraphs
 from backends.types import (
     Authorize,
     BackendAdapter,
@@ -27,7 +28,6 @@ from backends.types import (
     TurnRequest,
     Usage,
 )
-from gateway.host.agent import prompt_text
 from gateway.host.permissions.judge import Rules
 
 log = structlog.get_logger()
@@ -118,9 +118,7 @@ class AgentRuntime:
         if capabilities.repository_setup or not capabilities.tools:
             return request
         setup = await read_setup(request, self._config)
-        return replace(
-            request, system_prompt=prompt_text.joined(request.system_prompt, setup.text())
-        )
+        return replace(request, system_prompt=paragraphs(request.system_prompt, setup.text()))
 
     def _by_rule(self, subject: ToolState | Question, request: TurnRequest) -> Decision:
         if isinstance(subject, ToolState):

@@ -11,14 +11,14 @@ from backends.types import Access, LocalProgram
 from gateway.api.coding import TaskInput
 from gateway.host.agent import prompt_text
 from gateway.host.agent.driver import AgentDriver
+from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.checkpoints import Change, Checkpoint
 from gateway.host.workspace.diffstat import diffstat, names
-from gateway.host.workspace.git import HostError, shown
 from gateway.host.workspace.worktrees import default_branch
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.runner import File, Outcome, RepairTicket
-from gateway.text import fenced
+from gateway.text import fenced, printable_path
 
 MAX_INLINE_DIFF = 1_800
 MAX_REVIEWED_DIFF = 200_000
@@ -86,7 +86,9 @@ async def undo(run: JobContext) -> Outcome:
     parts.append(
         await diffstat(run.checkpoints, [Change(c.path, c.after, c.before) for c in saved])
     )
-    return Outcome(text="\n\n".join(parts).strip(), changed=tuple(shown(c.path) for c in saved))
+    return Outcome(
+        text="\n\n".join(parts).strip(), changed=tuple(printable_path(c.path) for c in saved)
+    )
 
 
 async def review(run: JobContext) -> Outcome:

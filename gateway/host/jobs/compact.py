@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from backends.text import paragraphs
 from backends.types import Access, ErrorKind
 from gateway.api.coding import TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
@@ -44,7 +45,7 @@ async def _start_from_summary(run: JobContext, agent: ReadyBackend) -> Outcome:
         spec = replace(spec, access=spec.access.within(Access.READ_ONLY))
     old = AgentDriver(replace(run, spec=spec), agent)
     wishes = f"Take care over this: {spec.text}" if spec.text else ""
-    summary = await old.ask(TaskInput(task=prompt_text.joined(_SUMMARISE, wishes)))
+    summary = await old.ask(TaskInput(task=paragraphs(_SUMMARISE, wishes)))
     await old.release()
     if summary.is_error:
         return _failed(summary)

@@ -11,12 +11,13 @@ import structlog
 
 from backends.text import clip
 from gateway.host.agent.backends import Backends
+from gateway.host.errors import HostError
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.host.sandbox import uploads_for
 from gateway.host.workspace.checkpoints import Change, Checkpoints
 from gateway.host.workspace.contract import Contract
-from gateway.host.workspace.git import CommandRunner, HostError, Repo
+from gateway.host.workspace.git import CommandRunner, Repo
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
 from gateway.host.workspace.worktrees import Worktree
 from gateway.masking import Masker

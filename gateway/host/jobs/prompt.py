@@ -13,11 +13,11 @@ from gateway.api.coding import TaskInput, TaskOutput
 from gateway.host.agent.attachments import hand_back, save_uploads
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.agent.omissions import LEFT_OUT
+from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.enforcement import Inspection, Report
-from gateway.host.workspace.git import HostError
 from gateway.model.runner import Constraints, File, Outcome, RunSpec
 
 STOPPED = "Stopped."

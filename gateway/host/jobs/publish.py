@@ -10,14 +10,16 @@ from dataclasses import replace
 
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
+from gateway.host.errors import HostError
 from gateway.host.jobs.changes import pending_changes
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import can_write
 from gateway.host.jobs.publish_filter import Holdback, hold_back
 from gateway.host.workspace.diffstat import diffstat
-from gateway.host.workspace.git import HostError, Repo, failure, shown
+from gateway.host.workspace.git import Repo, failure
 from gateway.host.workspace.worktrees import DefaultBranch, Worktree, default_branch
 from gateway.model.runner import Outcome, ToolRecord
+from gateway.text import printable_path
 
 _IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
@@ -64,7 +66,7 @@ async def publish(run: JobContext) -> Outcome:
         run.board.record(replace(record, call=replace(call, status=status)))
     return Outcome(
         text=f"Pushed `{branch}` to `{remote}` at `{commit[:10]}`. {link}\n\n{told}",
-        changed=tuple(shown(change.path) for change in changes),
+        changed=tuple(printable_path(change.path) for change in changes),
         commit=commit,
     )
 
@@ -94,7 +96,7 @@ async def _publishable(run: JobContext) -> tuple[Worktree, DefaultBranch]:
 def _title(run: JobContext) -> str:
     texts = [run.spec.text, *(exchange.request for exchange in run.spec.history)]
     text = next((text.strip() for text in texts if text.strip()), "Changes made from chat")
-    line = shown(run.masker.mask(text).splitlines()[0].replace("`", "'"))
+    line = printable_path(run.masker.mask(text).splitlines()[0].replace("`", "'"))
     return line if len(line) <= 72 else f"{line[:71]}…"
 
 

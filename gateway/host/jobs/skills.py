@@ -11,8 +11,8 @@ import re
 from backends.access import reads_files
 from backends.repository.files import Repository
 from backends.repository.skills import Skill, read_skills
+from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.workspace.git import HostError
 from gateway.model.runner import Outcome
 from gateway.settings.types import nearest
 from gateway.text import code, escaped

@@ -6,6 +6,7 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
+from backends.tools.calls import READ_CHECK_SUFFIX
 from backends.types import (
     Access,
     Capabilities,
@@ -21,7 +22,6 @@ from gateway.host.progress import RunProgress
 from gateway.model.runner import CHANGES_STATE, RunSpec, ToolRecord
 
 _SEARCHING = (ToolKind.READ, ToolKind.EXECUTE)
-_READ_CHECK = ":read"  # ends the id under which our own tools vet a file on behalf of a call
 
 
 class ToolGate:
@@ -51,7 +51,7 @@ class ToolGate:
         if isinstance(subject, Question):
             return await self._ask(subject)
         call = replace(self._own(subject), status=ToolStatus.RUNNING)
-        is_read_check = call.id.endswith(_READ_CHECK)
+        is_read_check = call.id.endswith(READ_CHECK_SUFFIX)
         decision = self._judge(call, self._rules)
         repository = self._rules.repository
         passed = decision is not None and decision.allowed

@@ -16,7 +16,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.host.workspace.git import HostError, Repo
+from gateway.host.errors import HostError
+from gateway.host.workspace.git import Repo
 
 MAX_SAVED_BYTES = 64 * 2**20
 ABSENT = ""

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from gateway.host.workspace.checkpoints import Change, Watch
-from gateway.host.workspace.git import shown
 from gateway.model.runner import Constraints, RepairTicket
+from gateway.text import printable_path
 
 MAX_FILE_TICKETS = 30
 
@@ -69,7 +69,7 @@ class Contract:
                 issue_id=f"file-{number}",
                 kind="file_contract",
                 message=f"This file was changed, but {why}.",
-                file=shown(self.local(path)),
+                file=printable_path(self.local(path)),
                 hint="Put it back exactly as it was, or delete it if it is new.",
             )
             for number, (path, why) in enumerate(breaches[:MAX_FILE_TICKETS], 1)

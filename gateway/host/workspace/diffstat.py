@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gateway.host.workspace.checkpoints import Change, Checkpoints
-from gateway.host.workspace.git import shown
-from gateway.text import fenced
+from gateway.text import fenced, printable_path
 
 MAX_LISTED = 20
 
@@ -22,5 +21,5 @@ async def diffstat(checkpoints: Checkpoints, changes: Sequence[Change]) -> str:
 
 
 def names(paths: Sequence[str]) -> str:
-    listed = ", ".join(f"`{shown(path)}`" for path in paths[:MAX_LISTED])
+    listed = ", ".join(f"`{printable_path(path)}`" for path in paths[:MAX_LISTED])
     return f"{listed} and {len(paths) - MAX_LISTED} more" if paths[MAX_LISTED:] else listed

@@ -9,10 +9,9 @@ from backends.text import clip
 from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.checkpoints import ABSENT, Change
 from gateway.host.workspace.diffstat import diffstat, names
-from gateway.host.workspace.git import shown
 from gateway.host.workspace.undo_log import TurnChanges
 from gateway.model.runner import RepairTicket
-from gateway.text import fenced
+from gateway.text import fenced, printable_path
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Inspection:
             self._run.journal.drop(self._spec.turn_id)
             return Report(unresolved)
         self._run.journal.put(replace(self._turn, changes=changes))
-        changed = tuple(shown(change.path) for change in changes)
+        changed = tuple(printable_path(change.path) for change in changes)
         return Report(unresolved, await diffstat(self._run.checkpoints, changes), changed)
 
     async def _changes(self) -> list[Change]:
@@ -118,7 +117,8 @@ class Inspection:
         self._run.board.step("Running the check")
         self._current = None
         if problem := await self._run.commands.shell(command, self._run.directory):
-            message = f"The check `{shown(command)}` {clip(self._run.masker.mask(problem), 5_000)}"
+            problem = clip(self._run.masker.mask(problem), 5_000)
+            message = f"The check `{printable_path(command)}` {problem}"
             self._failed_check = RepairTicket(
                 issue_id="check", kind="check_failed", message=message
             )

@@ -10,6 +10,7 @@ from pathlib import Path
 from backends.process.spawn import Completed, run_command
 from backends.text import clip
 from backends.types import Confine
+from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.text import fenced
 
@@ -17,10 +18,6 @@ MAX_OUTPUT = 256 * 2**20
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc.auto=0")
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
-
-
-class HostError(Exception):
-    """The work cannot be done. The message is for the thread, and names the fix."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,9 +147,3 @@ class Repo:
     def unconfined(self, timeout: float = 120) -> Repo:
         """For commands that read no file of the checkout, such as fetch and push."""
         return replace(self, commands=self.commands.online(timeout))
-
-
-def shown(path: str) -> str:
-    """A file's name as valid text on one line."""
-    text = os.fsencode(path).decode(errors="replace")
-    return "".join(c if c.isprintable() and c != "`" else "?" for c in text)

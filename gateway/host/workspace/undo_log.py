@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from gateway.host.errors import HostError
 from gateway.host.workspace.checkpoints import Change, Checkpoint, Checkpoints
-from gateway.host.workspace.git import MAX_OUTPUT, HostError
+from gateway.host.workspace.git import MAX_OUTPUT
 
 
 @dataclass(frozen=True)

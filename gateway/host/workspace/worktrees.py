@@ -13,9 +13,10 @@ from pathlib import Path
 
 import structlog
 
-from backends.process.spawn import uninterrupted
+from backends.process.tasks import uninterrupted
+from gateway.host.errors import HostError
 from gateway.host.progress import RunProgress
-from gateway.host.workspace.git import CommandRunner, HostError, Repo
+from gateway.host.workspace.git import CommandRunner, Repo
 from gateway.host.workspace.lock import DirectoryLock
 
 log = structlog.get_logger()

@@ -104,5 +104,5 @@ def test_a_capture_keeps_the_start_and_the_end(chunks):
     capture, whole = Capture(20), b"".join(chunks)
     for chunk in chunks:
         capture.add(chunk)
-    gap = f"\n[{len(whole) - 20} bytes left out]\n".encode()
+    gap = f"\n[… {len(whole) - 20:,} bytes left out …]\n".encode()
     assert capture.bytes() == (whole if len(whole) <= 20 else whole[:10] + gap + whole[-10:])

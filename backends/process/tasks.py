@@ -1,0 +1,30 @@
+"""Ending asyncio tasks without leaving their clean-up half done."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+
+async def uninterrupted(work: Awaitable[_T]) -> _T:
+    """See clean-up through: a cancellation is raised only once `work` is done."""
+    task = asyncio.ensure_future(work)
+    cancelled: asyncio.CancelledError | None = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+    return task.result()
+
+
+async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
+    """Cancel the tasks and wait for them, whatever their outcome."""
+    if pending := [task for task in tasks if task.cancel()]:
+        await uninterrupted(asyncio.wait(pending))
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()
