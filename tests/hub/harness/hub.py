@@ -1,0 +1,139 @@
+"""One installation of the hub, which a test starts, stops and crashes."""
+
+import asyncio
+import json
+import sqlite3
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+from tests.hub.harness.platform import MemoryPlatform
+from tests.hub.harness.seams import Database, LocalRunner, Settings, open_hub
+
+
+class WatchedDatabase(Database):
+    """Tells the clock of the work on its thread, and can fail as a disk or a process does."""
+
+    write_error = None
+
+    async def read(self, *arguments, **named):
+        with self._in_flight():
+            return await super().read(*arguments, **named)
+
+    async def write(self, *arguments, **named):
+        if self.write_error:
+            raise self.write_error
+        with self._in_flight():
+            return await super().write(*arguments, **named)
+
+    @contextmanager
+    def _in_flight(self):
+        work = asyncio.Future()
+        self.clock.work_on_threads.add(work)
+        try:
+            yield
+        finally:
+            self.clock.work_on_threads.remove(work)
+            work.set_result(None)
+
+
+class InlineExecutor(ThreadPoolExecutor):
+    """Does the work of `asyncio.to_thread` at once, so that settling cannot overlook it."""
+
+    def submit(self, function, *arguments):
+        future = Future()
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class Hub:
+    def __init__(self, root, clock, chat, runner):
+        self.workspace = root / "workspace"
+        self.workspace.mkdir()
+        self.chats = [chat]
+        self.agent = None  # if set, the real `LocalRunner` runs it, in place of `runner`
+        self._root, self._clock, self._runner = root, clock, runner
+        self._variables = {"data_dir": root / "data", "allowed_users": "*", "environ": {}}
+        self._serving = None
+        asyncio.get_running_loop().set_default_executor(InlineExecutor())
+
+    async def start(self, channels=None, **variables):
+        """Settings stay for later starts. `channels` is that section of CONFIG_FILE."""
+        if channels:
+            config = variables["config_file"] = self._root / "team.yaml"
+            sections = {place.channel: section for place, section in channels.items()}
+            config.write_text(json.dumps({"channels": sections}))
+        self._variables |= variables
+        self._settings = Settings(**self._variables)
+        self._database = await WatchedDatabase(self._settings.database, clock=self._clock)
+        await self._database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
+        self._stopping = asyncio.Event()
+        self._serving = asyncio.create_task(self._serve())
+        await self._clock.settle()
+
+    async def _serve(self):
+        settings, runner = self._settings, self._runner
+        if self.agent:
+            backends = {self.agent.name: self.agent}
+            runner = LocalRunner(settings, default_workspace=self.workspace, backends=backends)
+        platforms = [MemoryPlatform(chat) for chat in self.chats]
+        await runner.open()
+        try:
+            async with open_hub(settings, self._database, runner, platforms) as hub:
+                await self._stopping.wait()
+                await hub.drain(settings.shutdown_grace_seconds)
+        finally:
+            await runner.close()
+
+    @property
+    def running(self):
+        return bool(self._serving) and not self._serving.done()
+
+    async def begin_to_stop(self):
+        """As on SIGTERM."""
+        self._stopping.set()
+        await self._clock.settle()
+
+    async def stop(self):
+        """An orderly stop, with as much of the grace period as it takes."""
+        await self.begin_to_stop()
+        for _ in range(int(self._settings.shutdown_grace_seconds) + 1):
+            if self.running:
+                await self._clock.advance(1)
+        await self.exited()
+
+    async def crash(self):
+        """As on SIGKILL: nothing more is stored."""
+        self._database.write_error = asyncio.CancelledError()
+        self._serving.cancel()
+        await self._clock.settle()
+        with suppress(asyncio.CancelledError):
+            await self.exited()
+
+    async def restart(self, **variables):
+        await self.stop()
+        await self.start(**variables)
+
+    async def crash_and_restart(self, **variables):
+        await self.crash()
+        await self.start(**variables)
+
+    async def exited(self):
+        """The hub has ended. Raises the error that ended it, if one did."""
+        assert not self.running
+        serving, self._serving = self._serving, None
+        await self._database.close()
+        serving.result()
+
+    async def close(self):
+        if self._serving:
+            await self.crash()
+
+    def fail_writes(self, error):
+        self._database.write_error = error
+
+    def sql(self, query, *parameters):
+        with closing(sqlite3.connect(self._settings.database)) as db, db:
+            return db.execute(query, parameters).fetchall()

@@ -1,0 +1,141 @@
+"""The `ChatPlatform` through which the hub uses the chat service in memory."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from tests.hub.harness.chat import BOT, Posted
+from tests.hub.harness.seams import Post, Refused
+
+POST_LENGTH = 4000
+
+
+class Connection:
+    """Begins the listener's calls in the order of their events, and does not wait for them."""
+
+    def __init__(self, listener, tasks):
+        self.listener = listener
+        self._tasks = tasks
+
+    def emit(self, event):
+        return self._tasks.create_task(event(self.listener))
+
+
+class MemoryPlatform:
+    def __init__(self, chat):
+        self._chat = chat
+        self.name = chat.name
+        self.threads_in_dms = chat.threads_in_dms
+        self.edits_per_minute = chat.edits_per_minute
+        self.history_per_minute = chat.history_per_minute
+
+    @property
+    def ready(self):
+        return bool(self._chat.connection and self._chat.online)
+
+    async def login(self): ...
+
+    async def close(self): ...
+
+    async def checks(self):
+        return []
+
+    async def listen(self, listener):
+        async with self._call("listen"), asyncio.TaskGroup() as tasks:
+            self._chat.connection = Connection(listener, tasks)
+            try:
+                if self._chat.online:
+                    listener.connected()
+                await asyncio.Future()
+            finally:
+                self._chat.connection = None
+
+    @asynccontextmanager
+    async def _call(self, method, place=None):
+        async with self._chat.faults.call(method, place):
+            if place and place.parent not in self._chat.channels:
+                raise Refused("the channel is gone")
+            yield
+
+    async def person(self, user, place):
+        async with self._call("person"):
+            if user not in self._chat.people:
+                raise Refused("there is no such user")
+            return self._chat.people[user]
+
+    async def readable(self, text, place):
+        async with self._call("readable"):
+            for person in self._chat.people.values():
+                text = text.replace(f"<@{person.id}>", f"@{person.name}")
+            return text
+
+    async def download(self, message, file):
+        async with self._call("download"):
+            return self._chat.files[file.id]
+
+    async def channels(self):
+        async with self._call("channels"):
+            return [place for place in self._chat.channels if place not in self._chat.unlisted]
+
+    async def active_threads(self, channel, after):
+        async with self._call("active_threads", channel):
+            places = [m.place for m in reversed(self._later_than(after)) if m.place.thread]
+            return [place for place in dict.fromkeys(places) if place.parent == channel]
+
+    async def history(self, place, after):
+        async with self._call("history", place):
+            for message in self._later_than(after):
+                if message.place == place:
+                    yield message
+
+    async def above(self, message, after, limit):
+        place = message.place
+        async with self._call("above", place):
+            end = self._chat.messages.get(message.id, message).at  # real services go by the id
+            earlier = [m for m in self._later_than(after) if m.at < end]
+            first = [replace(m, place=place) for m in earlier if m.id == place.thread]
+            return first + [m for m in earlier if m.place == place][-limit:]
+
+    def _later_than(self, after):
+        later = [message for message in self._chat.messages.values() if message.at > after]
+        return sorted(later, key=lambda message: message.at)
+
+    def split(self, reply):
+        starts = range(0, len(reply.text) or 1, POST_LENGTH)
+        posts = [Post(reply.text[at : at + POST_LENGTH], title=reply.title) for at in starts]
+        posts[0] = replace(posts[0], notify=reply.notify, reply_to=reply.reply_to)
+        posts[-1] = replace(posts[-1], footer=reply.footer, buttons=reply.buttons)
+        return posts + [Post("", file=file) for file in reply.files]
+
+    async def send(self, place, post, key):
+        async with self._call("send", place):
+            message = self._chat.write(post.text, by=BOT, place=place, mention=False)
+            self._chat.posted[message.id] = Posted(message.id, place, key, [post])
+            self._chat.announce(message)
+            return message.id
+
+    async def find(self, place, post, key, after):
+        async with self._call("find", place):
+            for posted in self._chat.posted.values():
+                is_recent = self._chat.messages[posted.id].at > after
+                if (posted.place, posted.key) == (place, key) and is_recent:
+                    return posted.id
+            return None
+
+    async def edit(self, place, message_id, post):
+        async with self._call("edit", place):
+            self._own(message_id).versions.append(post)
+
+    async def delete(self, place, message_id):
+        async with self._call("delete", place):
+            posted = self._own(message_id)
+            del self._chat.posted[posted.id], self._chat.messages[posted.id]
+
+    def _own(self, message_id):
+        if message_id not in self._chat.posted:
+            raise Refused("there is no such message")
+        return self._chat.posted[message_id]
+
+    async def react(self, message):
+        async with self._call("react", message.place):
+            self._chat.reactions.append(message)

@@ -1,0 +1,51 @@
+"""All that these tests import of threadhand, so that a move or a new name is mended here."""
+
+# ruff: noqa: F401
+
+from backends.types import (
+    Access,
+    BackendEventResult,
+    Capabilities,
+    ContextFill,
+    Decision,
+    ErrorKind,
+    PermissionOption,
+    Question,
+    SessionStarted,
+    ToolKind,
+    ToolState,
+    ToolStatus,
+    Usage,
+)
+from gateway.clock import Clock
+from gateway.hub.hub import open_hub
+from gateway.model.chat import (
+    ChatError,
+    Fatal,
+    FileRef,
+    Message,
+    Person,
+    Place,
+    Post,
+    Press,
+    Refused,
+    RetryLater,
+)
+from gateway.model.run import (
+    AgentSession,
+    Charge,
+    Constraints,
+    File,
+    HostInfo,
+    Job,
+    Outcome,
+    Progress,
+    Quote,
+    RepairTicket,
+    Request,
+    RunLost,
+    ToolRecord,
+)
+from gateway.runners.local import LocalRunner
+from gateway.settings import Settings
+from gateway.store.database import Database, StoreError
