@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from tests.hub.harness.seams import (
     AgentSession,
+    ApprovalRequest,
     Charge,
     HostInfo,
     Job,
     Outcome,
     Progress,
-    Request,
     RunLost,
     ToolKind,
     ToolState,
@@ -51,7 +51,7 @@ class Run:
 
     async def ask(self, subject, grant=""):
         self._requests += 1
-        request = Request(
+        request = ApprovalRequest(
             id=str(self._requests),
             subject=subject,
             directory="/repo",

@@ -31,8 +31,9 @@ from gateway.model.chat import (
     Refused,
     RetryLater,
 )
-from gateway.model.run import (
+from gateway.model.runner import (
     AgentSession,
+    ApprovalRequest,
     Charge,
     Constraints,
     File,
@@ -42,7 +43,6 @@ from gateway.model.run import (
     Progress,
     Quote,
     RepairTicket,
-    Request,
     RunLost,
     ToolRecord,
 )
