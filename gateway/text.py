@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 def _ticks(text: str, least: int) -> str:
@@ -51,3 +53,10 @@ def money(usd: float | None) -> str:
     if 0 < usd < 0.0001:
         return "<$0.0001"
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
+
+
+def nearest(word: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The valid name that `word` most resembles, ignoring case. None if none is close enough."""
+    by_lower_case = {name.lower(): name for name in valid}
+    matches = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[matches[0]] if matches else None

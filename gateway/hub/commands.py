@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from gateway.settings.types import nearest
 from gateway.store.turns import Lane
+from gateway.text import nearest
 
 
 @dataclass(frozen=True)

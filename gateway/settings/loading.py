@@ -14,8 +14,9 @@ from backends.types import BackendName
 from gateway.masking import Masker
 from gateway.settings.env_file import EnvFile, read_env_file, read_text
 from gateway.settings.settings import Settings
-from gateway.settings.types import SettingsError, absolute, explain, nearest
+from gateway.settings.types import SettingsError, absolute, explain
 from gateway.settings.variables import NAMES
+from gateway.text import nearest
 
 _DEPRECATED = "CLAUDE_CLI_PATH"
 _OUR_PREFIXES = ("AGENT_", "ALLOW", "APPROV", "BACKEND_", "BUDGET_", "DENY_", "FORBID", "WORKTREE")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from backends.registry import backend_names, resolve_backend_name
 from backends.types import Access
+from gateway.text import nearest
 
 TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
 
@@ -24,12 +24,6 @@ class SettingsError(Exception):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
-
-
-def nearest(word: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_folded = {name.lower(): name for name in valid}
-    matches = get_close_matches(word.lower(), by_folded, n=1, cutoff=cutoff)
-    return by_folded[matches[0]] if matches else None
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

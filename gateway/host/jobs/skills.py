@@ -14,8 +14,7 @@ from backends.repository.skills import Skill, read_skills
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.model.runner import Outcome
-from gateway.settings.types import nearest
-from gateway.text import code, escaped
+from gateway.text import code, escaped, nearest
 
 _LISTED_CHARS = 160  # of a description
 _INVOCATION = re.compile(r"\s*/([^\s/]+?)[.,:]?(?:\s+(.*))?", re.DOTALL)
