@@ -50,7 +50,7 @@ def _options(
 def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> None:
     """A failure that has a known cause is one message and exit 1, never a traceback."""
     from backends.types import BackendError
-    from gateway.model.chat import ChatError
+    from gateway.model.chat import ChatError, Fatal
     from gateway.settings import SettingsError
     from gateway.store.database import StoreError
     from gateway.store.locks import AlreadyRunning
@@ -58,7 +58,15 @@ def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> N
     try:
         result = action()
         raise typer.Exit(result if isinstance(result, int) else asyncio.run(result) or 0)
-    except (SettingsError, BackendError, StoreError, AlreadyRunning, ChatError, OSError) as error:
+    except (
+        SettingsError,
+        BackendError,
+        StoreError,
+        AlreadyRunning,
+        ChatError,
+        Fatal,
+        OSError,
+    ) as error:
         if not isinstance(error, BrokenPipeError):
             print(f"threadhand: {error}", file=sys.stderr)
         raise typer.Exit(1) from None

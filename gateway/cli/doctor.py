@@ -24,7 +24,7 @@ from gateway.cli.terminal_io import harmless
 from gateway.host.sandbox import open_sandbox
 from gateway.logs import configure_logging
 from gateway.masking import Masker
-from gateway.model.chat import ChatError, ChatPlatform, Check
+from gateway.model.chat import ChatError, ChatPlatform, Check, Fatal
 from gateway.settings import Settings, SettingsError, load_settings
 from gateway.store.database import StoreError, inspect_database
 from gateway.store.locks import daemon_holding
@@ -66,7 +66,7 @@ async def _attempt(name: str, group: Awaitable[list[Check]]) -> list[Check]:
         return await asyncio.wait_for(group, _PATIENCE)
     except TimeoutError:
         return [Check(name, "fail", f"no answer in {_PATIENCE} s", "Check the network.")]
-    except (BackendError, ChatError, SettingsError, OSError) as error:
+    except (BackendError, ChatError, Fatal, SettingsError, OSError) as error:
         return [_failed(name, str(error))]
 
 

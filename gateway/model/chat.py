@@ -121,8 +121,11 @@ class Refused(ChatError):
     """Trying again will not help: the place is gone, or a permission is missing."""
 
 
-class Fatal(ChatError):
-    """The bot cannot work at all, as with a revoked token. The message names the fix."""
+class Fatal(Exception):
+    """The bot cannot work at all, as with a revoked token. The message names the fix.
+
+    It is not a `ChatError`, so it passes through the handlers that retry or carry on.
+    """
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,7 @@ class Listener(Protocol):
 
 
 class ChatPlatform(Protocol):
-    """Methods raise only `ChatError`, and never repeat a post themselves."""
+    """Methods raise only `ChatError` or `Fatal`, and never repeat a post themselves."""
 
     name: str
     threads_in_dms: bool

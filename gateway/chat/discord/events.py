@@ -13,7 +13,7 @@ from gateway.chat.discord.directory import Directory
 from gateway.chat.discord.inbound import Reader, command
 from gateway.chat.discord.rest import calling
 from gateway.chat.discord.slash import echo_of
-from gateway.model.chat import ChatError, Listener, Press
+from gateway.model.chat import ChatError, Fatal, Listener, Press
 
 log = structlog.get_logger()
 
@@ -102,7 +102,7 @@ async def _defer(event: discord.Interaction) -> None:
     try:
         async with calling(ANSWER_SECONDS):
             await event.response.defer()
-    except ChatError as error:
+    except (ChatError, Fatal) as error:
         log.warning("could not acknowledge a Discord button", error=str(error))
 
 
@@ -111,7 +111,7 @@ async def _whisper(event: discord.Interaction, deferred: Awaitable[None], note: 
     try:
         async with calling(ANSWER_SECONDS):
             await event.followup.send(note[:1000], ephemeral=True, suppress_embeds=True)
-    except ChatError as error:
+    except (ChatError, Fatal) as error:
         log.warning("could not answer a Discord button", error=str(error))
 
 
@@ -121,6 +121,6 @@ async def _echo(event: discord.Interaction) -> int | None:
         async with calling(ANSWER_SECONDS):
             sent = await event.response.send_message(echo_of(event), suppress_embeds=True)
             return sent.message_id or (await event.original_response()).id
-    except ChatError as error:
+    except (ChatError, Fatal) as error:
         log.warning("could not answer a Discord slash command", error=str(error))
         return None

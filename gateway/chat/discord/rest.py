@@ -26,7 +26,7 @@ THREAD_EXISTS = 160004
 
 @asynccontextmanager
 async def calling(seconds: float = 120.0) -> AsyncIterator[None]:
-    """Let only `ChatError` out of the requests inside."""
+    """Let only `ChatError` and `Fatal` out of the requests inside."""
     try:
         async with asyncio.timeout(seconds):
             yield

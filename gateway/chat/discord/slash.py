@@ -7,7 +7,7 @@ import discord
 import structlog
 
 from gateway.chat.discord.rest import calling
-from gateway.model.chat import ChatError
+from gateway.model.chat import ChatError, Fatal
 
 log = structlog.get_logger()
 
@@ -25,7 +25,7 @@ async def sync(client: discord.Client, commands: Sequence[Command]) -> None:
             present = await client.http.get_global_commands(application)
             if sorted(map(_shown, present)) != sorted(map(_shown, wanted)):
                 await client.http.bulk_upsert_global_commands(application, cast(Any, wanted))
-    except ChatError as error:
+    except (ChatError, Fatal) as error:
         log.warning("slash commands were not registered; `!` commands work", error=str(error))
 
 

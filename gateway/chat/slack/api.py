@@ -1,4 +1,4 @@
-"""Slack's Web API on one HTTP session, with every failure as a `ChatError`."""
+"""Slack's Web API on one HTTP session, with every failure as a `ChatError` or `Fatal`."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ def _body(response: AsyncSlackResponse) -> Json:
     return response.data if isinstance(response.data, dict) else {}
 
 
-def _failure(method: str, response: object) -> ChatError:
+def _failure(method: str, response: object) -> ChatError | Fatal:
     if not isinstance(response, AsyncSlackResponse):
         return ChatError(f"Slack {method} failed: the response was not JSON")
     body = _body(response)

@@ -11,7 +11,7 @@ import structlog
 
 from gateway.chat.slack.api import Api, Json, SlackRefused
 from gateway.chat.slack.inbound import Identity
-from gateway.model.chat import ChatError, Person
+from gateway.model.chat import ChatError, Fatal, Person
 
 log = structlog.get_logger()
 
@@ -55,7 +55,8 @@ class Directory:
         return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
     async def _label(self, target: str) -> str:
-        with suppress(ChatError):  # an id in place of a name is no reason to hold up a turn
+        # An id in place of a name is no reason to hold up a turn.
+        with suppress(ChatError, Fatal):
             if target[0] == "@":
                 found = await asyncio.shield(self._lookup("users.info", user=target[1:]))
                 return _name(found.get("user", {}))

@@ -175,7 +175,7 @@ class SlackPlatform:
                 unfurl_links=False,
                 unfurl_media=False,
             )
-        except ChatError:
+        except (ChatError, Fatal):
             self._last_doubt = time.monotonic()
             raise
 
@@ -261,7 +261,7 @@ class SlackPlatform:
                 user=press.user,
                 text=escape(note),
             )
-        except ChatError as error:
+        except (ChatError, Fatal) as error:
             log.warning("cannot answer a button press", reason=str(error))
 
 

@@ -39,8 +39,6 @@ class SocketMode:
                     pause = _FIRST_PAUSE
                 log.info("Slack's socket closed; reconnecting")
                 await self._api.get("auth.test")  # the app token can outlive the bot's
-            except Fatal:
-                raise
             except RetryLater as error:
                 await asyncio.sleep(error.seconds)
             except ChatError as error:
