@@ -6,7 +6,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.types import Authorize, Question
 
 MAX_ATTEMPTS = 3  # at one field

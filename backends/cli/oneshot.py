@@ -8,15 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from backends.cli.program import Program
-from backends.cli.spec import (
-    CliSpec,
-    LaunchContext,
-    OneShot,
-    Output,
-    PromptDelivery,
-    json_records,
-    merged,
-)
+from backends.cli.records import json_records, merged
+from backends.cli.spec import CliSpec, LaunchContext, OneShot, Output, PromptDelivery
 from backends.cli.validation import unreadable, validated, validated_result
 from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result

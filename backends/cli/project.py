@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from backends.cli.spec import Json, LaunchContext, home, json_record
+from backends.cli.records import Json, json_record
+from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
 from backends.types import Access, ErrorKind
 

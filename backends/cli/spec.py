@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-import json
-import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from backends.access import ReadOnlyTools, read_only_tools
+from backends.cli.records import Json, json_records
 from backends.repository.setup import Setup
 from backends.types import (
     BackendAdapterConfig,
     BackendEventResult,
     Capabilities,
     Event,
-    ToolKind,
-    ToolState,
-    ToolStatus,
     TurnRequest,
     Usage,
 )
@@ -32,7 +27,6 @@ from backends.types import (
 if TYPE_CHECKING:
     from backends.cli.live.protocol import Connection, StartedProcess
 
-Json = dict[str, Any]
 Share = Callable[[str, Usage, Usage | None], Usage]
 
 
@@ -175,41 +169,3 @@ def home(env: Mapping[str, str]) -> Path:
 def option(flag: str, value: object) -> list[str]:
     """The flag with its value, or nothing when that is unset."""
     return [flag, str(value)] if value else []
-
-
-def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
-    """Starting one has no effect of its own, since each of its calls is judged."""
-    return ToolState(
-        id=call_id,
-        name="Agent",
-        kind=ToolKind.THINK,
-        status=status,
-        detail=task,
-        starts_subagent=True,
-    )
-
-
-def merged(earlier: ToolState | None, update: ToolState) -> ToolState:
-    """A state with no name only changes the status of the earlier one."""
-    return replace(earlier, status=update.status) if earlier and not update.name else update
-
-
-def json_record(line: str | bytes) -> Json | None:
-    try:
-        value = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def json_records(text: str) -> list[Json]:
-    """Each object that starts a line, indented or not, with arrays opened and noise skipped."""
-    records: list[Json] = []
-    decoder = json.JSONDecoder()
-    # In pieces, since a failure costs as much as all the text before it.
-    for piece in re.split(r"\n(?=[{\[])", text):
-        with suppress(ValueError, RecursionError):
-            value, _ = decoder.raw_decode(piece)
-            values = value if isinstance(value, list) else [value]
-            records += [each for each in values if isinstance(each, dict)]
-    return records

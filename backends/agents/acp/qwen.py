@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backends.cli.acp.dialect import Dialect, Notice, Signal, Step
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
 from backends.types import Access, Question, Usage
 

@@ -13,7 +13,8 @@ from backends.agents.acp import qwen
 from backends.agents.claude import acp, environment
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import Dialect, asking_mode
-from backends.cli.spec import CliSpec, Json, Launch, LaunchContext, Live
+from backends.cli.records import Json
+from backends.cli.spec import CliSpec, Launch, LaunchContext, Live
 from backends.errors import CallError
 from backends.types import Access, BackendAdapterConfig, BackendError, Capabilities, ErrorKind
 

@@ -20,7 +20,8 @@ from backends.cli.acp.dialect import (
     offers_subagents,
     retrying,
 )
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.process.environment import agent_environment
 from backends.text import paragraphs
 from backends.types import Access, BackendAdapterConfig

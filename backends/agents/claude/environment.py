@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from backends.cli.spec import home, json_record
+from backends.cli.records import json_record
+from backends.cli.spec import home
 from backends.errors import BAD_JSON_ERRORS
 
 OWN_VARIABLES = (

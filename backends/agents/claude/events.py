@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backends.agents.claude import records as wire
-from backends.cli.spec import Json, merged, subagent
+from backends.cli.records import Json, merged, subagent
 from backends.errors import BAD_JSON_ERRORS, classify, reset_time
 from backends.types import (
     BackendEventResult,

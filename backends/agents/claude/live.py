@@ -12,7 +12,8 @@ from backends.agents.claude.events import Progress
 from backends.agents.claude.requests import Plans, respond
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import BackendEventResult, TurnRequest
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from backends.answer import Answer, without_thinking
-from backends.cli.spec import Json, Share, subagent
+from backends.cli.records import Json, subagent
+from backends.cli.spec import Share
 from backends.errors import BAD_JSON_ERRORS, error_result
 from backends.types import (
     BackendEventResult,

@@ -13,7 +13,7 @@ from backends.agents.claude import records as wire
 from backends.agents.claude.environment import config_folder
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolKind, ToolState
 

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.repository.subagents import Subagent
 from backends.types import Access
 

@@ -12,16 +12,8 @@ from backends.agents.claude import records as wire
 from backends.agents.claude import setup as claude_setup
 from backends.agents.claude import transcript as claude_transcript
 from backends.agents.claude.live import connect
-from backends.cli.spec import (
-    CliSpec,
-    Json,
-    Launch,
-    LaunchContext,
-    Live,
-    OneShot,
-    Output,
-    option,
-)
+from backends.cli.records import Json
+from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, Output, option
 from backends.errors import error_result
 from backends.types import Access, BackendEventResult, Capabilities, ErrorKind
 

@@ -14,7 +14,8 @@ from datetime import datetime
 from typing import BinaryIO
 
 from backends.agents.claude.environment import config_folder
-from backends.cli.spec import LaunchContext, json_record
+from backends.cli.records import json_record
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import error_result
 from backends.types import BackendEventResult, ErrorKind
 

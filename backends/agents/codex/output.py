@@ -13,7 +13,8 @@ from backends.agents.codex import transcripts
 from backends.agents.codex.errors import SESSION_LOST, explain
 from backends.agents.codex.settings import codex_home
 from backends.answer import compose_answer
-from backends.cli.spec import Json, LaunchContext, Output, json_record, subagent
+from backends.cli.records import Json, json_record, subagent
+from backends.cli.spec import LaunchContext, Output
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,

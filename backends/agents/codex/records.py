@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import CallError
 from backends.types import ErrorKind, ToolKind, ToolState, ToolStatus, TurnRequest, Usage
 

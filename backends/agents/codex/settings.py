@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from backends.cli.spec import Json, LaunchContext, home
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Access
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from backends.cli.spec import Json, json_record
+from backends.cli.records import Json, json_record
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import ContextFill
 

@@ -28,19 +28,8 @@ from backends.cli.acp.prompt import add_usage
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import denied_reads, folders, refuse_project_code, says
-from backends.cli.spec import (
-    CliSpec,
-    Json,
-    Launch,
-    LaunchContext,
-    Live,
-    OneShot,
-    Output,
-    home,
-    json_record,
-    option,
-    subagent,
-)
+from backends.cli.records import Json, json_record, subagent
+from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, Output, home, option
 from backends.errors import error_result
 from backends.text import paragraphs
 from backends.types import (

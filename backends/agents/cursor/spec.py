@@ -13,9 +13,9 @@ from backends.cli.acp.dialect import Dialect
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
+from backends.cli.records import Json, subagent
 from backends.cli.spec import (
     CliSpec,
-    Json,
     Launch,
     LaunchContext,
     Live,
@@ -24,7 +24,6 @@ from backends.cli.spec import (
     PromptDelivery,
     home,
     option,
-    subagent,
 )
 from backends.errors import error_result
 from backends.text import paragraphs

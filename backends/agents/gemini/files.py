@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.project import read_settings
-from backends.cli.spec import Json, LaunchContext, home, json_records
+from backends.cli.records import Json, json_records
+from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS
 
 # A repository's settings that change nothing, once we say which MCP servers may start.

@@ -14,16 +14,15 @@ from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import Dialect, consults_us, offers_subagents, retrying
 from backends.cli.acp.tool_calls import content_text
 from backends.cli.project import denied_names
+from backends.cli.records import Json, json_records
 from backends.cli.spec import (
     CliSpec,
-    Json,
     Launch,
     LaunchContext,
     Live,
     OneShot,
     Output,
     PromptDelivery,
-    json_records,
     option,
 )
 from backends.errors import CallError, error_result

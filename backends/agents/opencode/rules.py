@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_names, folders, read_settings
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 
 SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
 READING_SUBAGENT = "explore"

@@ -13,7 +13,8 @@ from backends.cli.acp.login import log_in, login_error, unattended_logins
 from backends.cli.acp.prompt import CANCELLED, AcpPrompt
 from backends.cli.acp.session import LOGIN_REQUIRED, AcpSession, AgentError
 from backends.cli.live.protocol import Connection, StartedProcess
-from backends.cli.spec import Json, LaunchContext, json_record
+from backends.cli.records import Json, json_record
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError, classify
 from backends.process.spawn import lines
 from backends.types import ErrorKind

@@ -6,7 +6,8 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import classify
 from backends.text import paragraphs
 from backends.types import Access, Authorize, ErrorKind, Event, Question, Retrying, Usage

@@ -6,7 +6,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import CallError
 from backends.types import ErrorKind
 

@@ -23,7 +23,8 @@ from backends.cli.acp.subagents import Subagents
 from backends.cli.acp.tool_calls import content_text, merged, tool_state
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import error_result
 from backends.types import (
     Access,

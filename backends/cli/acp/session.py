@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from backends.cli.acp.dialect import as_text
 from backends.cli.acp.prompt import AcpPrompt
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.text import paragraphs
 from backends.types import Attachment, BackendEventResult, ErrorKind, TurnRequest, Usage

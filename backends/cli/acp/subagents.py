@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends.cli.acp.dialect import Dialect, SubagentEnded, SubagentStarted
-from backends.cli.spec import Json, subagent
+from backends.cli.records import Json, subagent
 from backends.types import ToolState, ToolStatus
 
 UNNAMED_TASK = "a task"

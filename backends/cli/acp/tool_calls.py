@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.diff import unified_diff
 from backends.types import ToolKind, ToolState, ToolStatus
 

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 
 import psutil
 
+from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.callbacks import Relay
 from backends.cli.live.process import AgentProcess
 from backends.cli.live.protocol import Session
-from backends.cli.live.turn_processes import ProcessClues
 from backends.cli.program import Program
 from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable, validated, validated_result

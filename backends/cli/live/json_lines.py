@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from backends.cli.spec import Json, json_record
+from backends.cli.records import Json, json_record
 from backends.errors import BAD_JSON_ERRORS
 from backends.process.spawn import Process, lines
 from backends.process.tasks import cancel_and_wait

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from backends.cli.live.call_processes import ProcessClues, end_strays
 from backends.cli.live.protocol import Connection, Session, StartedProcess
-from backends.cli.live.turn_processes import ProcessClues, end_strays
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.spawn import Process, lines

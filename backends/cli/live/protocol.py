@@ -46,7 +46,7 @@ class Session(Protocol):
     @property
     def id(self) -> str: ...
 
-    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
+    async def prompt(self, callbacks: PromptCallbacks, /) -> BackendEventResult:
         """Run one turn. May raise `TurnError`, or `ConnectionError` if the process is gone.
 
         The pool emits `SessionStarted`, and fills in the result's session id and raw log.

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from backends import Access, BackendAdapterConfig, BackendEventResult, TurnRequest
 from backends.answer import compose_answer
 from backends.cli.oneshot import with_exit_status
-from backends.cli.spec import LaunchContext, Output, json_records
+from backends.cli.records import json_records
+from backends.cli.spec import LaunchContext, Output
 from backends.errors import error_result
 
 REQUIRED = {

@@ -19,7 +19,7 @@ from backends.agents.codex.live.usage import Meter
 from backends.agents.codex.mentions import without_mentions
 from backends.answer import compose_answer
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS, CallError
 from backends.process.tasks import cancel_and_wait
 from backends.types import (

@@ -16,10 +16,11 @@ from backends.agents.codex.live.prompt import CodexPrompt
 from backends.agents.codex.live.setup import SetupUpdates
 from backends.agents.codex.live.subagents import threads_named
 from backends.agents.codex.live.tool_calls import refuse
+from backends.cli.live.call_processes import end_strays
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
-from backends.cli.live.turn_processes import end_strays
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import CallError, reset_time
 from backends.types import Access, BackendEventResult, ErrorKind
 

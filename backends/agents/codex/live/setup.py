@@ -10,7 +10,8 @@ import hashlib
 from contextlib import suppress
 
 from backends.agents.codex.instructions import loaded_sources
-from backends.cli.spec import Json, LaunchContext
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 
 _CHANGED = (
     "This is the repository's set-up as it is now. It replaces every other section that is headed "

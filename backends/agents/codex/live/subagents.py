@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from backends.agents.codex import records as wire
-from backends.cli.spec import Json, subagent
+from backends.cli.records import Json, subagent
 from backends.types import ToolState, ToolStatus
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from backends.agents.codex import records as wire
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.spec import Json
+from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolState, ToolStatus
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from backends.agents.codex.records import summed
-from backends.cli.spec import Json, Share
+from backends.cli.records import Json
+from backends.cli.spec import Share
 from backends.types import Usage
 
 
