@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from backends.cli.acp.dialect import Dialect, Notice, Signal, Step
+from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.signals import Notice, RequestUsage, Signal
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
@@ -19,7 +20,7 @@ _IN_THE_FOREGROUND = (
 )
 
 
-def dialect(plain: Dialect) -> Dialect:
+def dialect(plain: AcpDialect) -> AcpDialect:
     return replace(
         plain,
         preamble=lambda context: paragraphs(plain.preamble(context), _about_subagents(context)),
@@ -72,6 +73,8 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case {"_meta": {"usage": dict(counts)}}:
             read, written = counts["inputTokens"], counts["outputTokens"]
             cached = counts.get("cachedReadTokens") or 0
-            yield Step(Usage(prompt_tokens=read, completion_tokens=written, cached_tokens=cached))
+            yield RequestUsage(
+                Usage(prompt_tokens=read, completion_tokens=written, cached_tokens=cached)
+            )
         case {"_meta": {"source": "background_task_completed"}, "content": {"text": text}}:
             yield Notice(text)

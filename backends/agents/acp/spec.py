@@ -12,7 +12,7 @@ import shlex
 from backends.agents.acp import qwen
 from backends.agents.claude import acp, environment
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import Dialect, asking_mode
+from backends.cli.acp.dialect import AcpDialect, asking_mode
 from backends.cli.records import Json
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live
 from backends.errors import CallError
@@ -52,7 +52,7 @@ def launch(context: LaunchContext) -> Launch:
     return Launch(words[1:], env)
 
 
-def dialect_for(name: str) -> Dialect:
+def dialect_for(name: str) -> AcpDialect:
     if name.endswith(acp.ADAPTERS):
         return acp.DIALECT
     backend = next((each for each in _BUILT_IN if each in name.lower()), None)
@@ -68,8 +68,8 @@ def dialect_for(name: str) -> Dialect:
         gap = f"{name or 'This agent'} cannot be held to {access} access over plain ACP. {fix}"
         raise CallError(gap, ErrorKind.FAILED)
 
-    plain = Dialect(
-        session=refuse,
+    plain = AcpDialect(
+        session_params=refuse,
         mode=asking_mode,
         logins=() if backend == "gemini" else None,  # it would delete the login that it has
         takes_our_tools=True,

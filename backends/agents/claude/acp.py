@@ -8,16 +8,13 @@ from backends.agents.claude import environment
 from backends.agents.claude import records as wire
 from backends.agents.claude import setup as claude_setup
 from backends.agents.claude.spec import NOT_OFFERED
-from backends.cli.acp.dialect import (
+from backends.cli.acp.dialect import AcpDialect, asking_mode, consults_us, offers_subagents
+from backends.cli.acp.signals import (
     Activity,
-    Dialect,
+    RequestUsage,
     Signal,
-    Step,
     SubagentEnded,
     SubagentStarted,
-    asking_mode,
-    consults_us,
-    offers_subagents,
     retrying,
 )
 from backends.cli.records import Json
@@ -97,9 +94,9 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case {"subtype": "task_notification", "task_id": task_id, "status": status}:
             yield SubagentEnded(task_id, succeeded=status == "completed")
         case {"type": "assistant", "parent_tool_use_id": str(), "message": message}:
-            yield Step(wire.tokens(message["usage"]), message["id"])
+            yield RequestUsage(wire.tokens(message["usage"]), message["id"])
         case {"type": "result", "usage": usage}:  # the main agent's, since it last woke
-            yield Step(wire.tokens(usage))
+            yield RequestUsage(wire.tokens(usage))
 
 
 def _call(call: Json) -> Json:
@@ -123,13 +120,13 @@ def _made_by(update: Json) -> str | None:
     return None
 
 
-DIALECT = Dialect(
-    session=_session,
+DIALECT = AcpDialect(
+    session_params=_session,
     mode=asking_mode,
     preamble=lambda context: "",
     takes_our_tools=True,
     signals=_signals,
-    call=_call,
+    tool_call=_call,
     subagent_task=_subagent_task,
     made_by=_made_by,
 )

@@ -11,20 +11,18 @@ from pathlib import Path
 
 from backends.answer import compose_answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import (
-    Dialect,
+from backends.cli.acp.dialect import AcpDialect, consults_us, offers_subagents
+from backends.cli.acp.prompt import add_usage
+from backends.cli.acp.signals import (
     Failed,
     MessageEnded,
     Notice,
+    RequestUsage,
     Signal,
-    Step,
     SubagentEnded,
     SubagentStarted,
-    consults_us,
-    offers_subagents,
     retrying,
 )
-from backends.cli.acp.prompt import add_usage
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import denied_reads, folders, refuse_project_code, says
@@ -234,7 +232,7 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case "assistant.message_delta":  # the text itself follows, with no sign of whose it is
             yield Notice(data["deltaContent"] if agent_id else "")
         case "assistant.usage":
-            yield Step(_usage(data, data.get("model")))
+            yield RequestUsage(_usage(data, data.get("model")))
         case "model.call_failure":
             yield from _retry(data)
         case "subagent.started":
@@ -250,8 +248,8 @@ def _made_by(call: Json) -> str | None:
     return None
 
 
-DIALECT = Dialect(
-    session=_refuse_hooks,
+DIALECT = AcpDialect(
+    session_params=_refuse_hooks,
     mode=_mode,
     options=lambda context: {"allow_all": "off" if consults_us(context) else "on"},
     preamble=lambda context: "",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backends.answer import Answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import Dialect
+from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
@@ -172,12 +172,12 @@ def _call(call: Json) -> Json:
     return call
 
 
-DIALECT = Dialect(
+DIALECT = AcpDialect(
     mode=_mode,
     preamble=_preamble,
     logins=("cursor_login",),
     model_at_launch=True,
-    call=_call,
+    tool_call=_call,
     requests={"cursor/ask_question": _ask, "cursor/create_plan": _plan},
 )
 _ONESHOT = Capabilities(sessions=True, tools=True, no_tools=False, files=True, reads_anywhere=True)

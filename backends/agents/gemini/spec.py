@@ -11,7 +11,8 @@ from dataclasses import replace
 from backends.agents.gemini import files
 from backends.answer import compose_answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import Dialect, consults_us, offers_subagents, retrying
+from backends.cli.acp.dialect import AcpDialect, consults_us, offers_subagents
+from backends.cli.acp.signals import retrying
 from backends.cli.acp.tool_calls import content_text
 from backends.cli.project import denied_names
 from backends.cli.records import Json, json_records
@@ -260,11 +261,11 @@ def _subagent_task(call: Json) -> str | None:
     return str(call.get("title", "")) if call["name"] == "invoke_agent" else None
 
 
-DIALECT = Dialect(
+DIALECT = AcpDialect(
     preamble=_preamble,
     logins=(),  # logging in one way would delete its login by another
     signals=_signals,
-    call=_call,
+    tool_call=_call,
     subagent_task=_subagent_task,
 )
 _ONESHOT = Capabilities(

@@ -18,16 +18,9 @@ from backends.agents.opencode.rules import (
 )
 from backends.answer import Answer
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import (
-    Dialect,
-    Failed,
-    Signal,
-    Step,
-    consults_us,
-    offers_subagents,
-    retrying,
-)
+from backends.cli.acp.dialect import AcpDialect, consults_us, offers_subagents
 from backends.cli.acp.prompt import add_usage
+from backends.cli.acp.signals import Failed, RequestUsage, Signal, retrying
 from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_call
 from backends.cli.project import refuse_project_code
@@ -206,7 +199,7 @@ def launch_live(context: LaunchContext) -> Launch:
 
 def _signals(method: str, params: Json) -> Iterator[Signal]:
     if method == "_step":
-        yield Step(_usage(params))
+        yield RequestUsage(_usage(params))
     elif method == "_retry":
         yield _retry(params)
     elif method == "_failed":
@@ -230,14 +223,14 @@ def _subagent_task(call: Json) -> str | None:
     return str((call.get("rawInput") or {}).get("description", "")) if is_task else None
 
 
-DIALECT = Dialect(
+DIALECT = AcpDialect(
     mode=_mode,
     preamble=lambda context: "",
     compact=_compact,
     reports_steps=True,
     keeps_directory=True,
     signals=_signals,
-    call=_call,
+    tool_call=_call,
     subagent_task=_subagent_task,
     made_by=lambda call: call.get("madeBy"),  # from the plug-in
 )

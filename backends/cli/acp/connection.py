@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
 
-from backends.cli.acp.dialect import Dialect
+from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.login import log_in, login_error, unattended_logins
 from backends.cli.acp.prompt import CANCELLED, AcpPrompt
 from backends.cli.acp.session import LOGIN_REQUIRED, AcpSession, AgentError
@@ -25,7 +25,7 @@ COMMANDS_SECONDS = 3  # they are advertised just after a session opens, if at al
 
 
 def connector(
-    dialect_for: Callable[[str], Dialect], meta: Json | None = None
+    dialect_for: Callable[[str], AcpDialect], meta: Json | None = None
 ) -> Callable[[StartedProcess], Awaitable[Connection]]:
     """`dialect_for` is given the name that the agent reports. `meta` asks for its extensions."""
 
@@ -47,7 +47,7 @@ class AcpConnection:
         from acp.connection import Connection as Peer
 
         self.link = link
-        self.dialect = Dialect()
+        self.dialect = AcpDialect()
         self.capabilities: Json = {}
         self.turns: dict[str, AcpPrompt] = {}  # by session
         # What we once said in each session that is being loaded. The rest of a replay is dropped.
@@ -57,7 +57,7 @@ class AcpConnection:
         self._sessions: set[AcpSession] = set()
         self._peer = Peer(self._serve, _Wire(link, self._hear))
 
-    async def greet(self, dialect_for: Callable[[str], Dialect], meta: Json) -> None:
+    async def greet(self, dialect_for: Callable[[str], AcpDialect], meta: Json) -> None:
         # We offer no files and no terminal: agents run their own tools, and ask first.
         offer = {"elicitation": {"form": {}}, "_meta": meta}
         hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": offer}

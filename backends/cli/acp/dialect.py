@@ -6,68 +6,17 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from backends.cli.acp.signals import Signal
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.errors import classify
 from backends.text import paragraphs
-from backends.types import Access, Authorize, ErrorKind, Event, Question, Retrying, Usage
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one model request used."""
-
-    usage: Usage
-    request_id: str = ""  # set where one request may be reported more than once
-
-
-@dataclass(frozen=True)
-class Notice:
-    """The agent's own remark, or a sub-agent's, which is about to come as the model's text."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Failed:
-    """The turn has failed, although the agent will say that it ended well."""
-
-    message: str
-    status: int | None = None
-
-
-@dataclass(frozen=True)
-class MessageEnded:
-    """The model has finished a message. More may follow, with no call in between."""
-
-
-@dataclass(frozen=True)
-class SubagentStarted:
-    call_id: str
-    agent_id: str
-    task: str
-
-
-@dataclass(frozen=True)
-class SubagentEnded:
-    agent_id: str
-    succeeded: bool
-
-
-@dataclass(frozen=True)
-class Activity:
-    """Whether anything is still at work, from an agent that may answer a prompt before then."""
-
-    is_idle: bool
-
-
-Signal = Event | Step | Notice | Failed | MessageEnded | SubagentStarted | SubagentEnded | Activity
+from backends.types import Access, Authorize, Question
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dialect:
+class AcpDialect:
     # More parameters for opening a session. May raise `TurnError`, to refuse the access.
-    session: Callable[[LaunchContext], Json] = lambda context: {}
+    session_params: Callable[[LaunchContext], Json] = lambda context: {}
     # The mode to work in, given those on offer. The turn fails if it is not among them.
     mode: Callable[[LaunchContext, Sequence[str]], str | None] = lambda context, offered: None
     # Session options to set where they exist, by id.
@@ -85,12 +34,12 @@ class Dialect:
     model_at_launch: bool = False
     keeps_directory: bool = False  # a resumed session works where it began, whatever we say
     takes_our_tools: bool = False
-    # Its usage comes as `Step`s, since its own figures are not per turn.
+    # Its usage comes as `RequestUsage` signals, since its own figures are not per prompt.
     reports_steps: bool = False
     # What a notification says beyond the protocol, from its method and parameters.
     signals: Callable[[str, Json], Iterable[Signal]] = lambda method, params: ()
     # A tool call with its `name` and `rawInput` put right.
-    call: Callable[[Json], Json] = lambda call: call
+    tool_call: Callable[[Json], Json] = lambda call: call
     # Whether a call is denied with nobody asked, since the access would not hold for it.
     refuses: Callable[[LaunchContext, Json], bool] = lambda context, call: False
     # The questions that a call puts to people. The answers go back with its permission.
@@ -120,14 +69,6 @@ def offers_subagents(context: LaunchContext) -> bool:
     """Whether a read-only agent may start them. They are held to the same tools."""
     grant, allowed = context.grant, context.config.allowed_tools
     return bool(grant and grant.files) and (allowed is None or "Agent" in allowed)
-
-
-def retrying(message: str, status: int | None = None) -> Retrying:
-    """What an agent tries again for no reason that we know, it takes for an outage."""
-    kind = classify(message, status)
-    return Retrying(
-        ErrorKind.UNAVAILABLE if kind is ErrorKind.FAILED else kind, message.strip()[:500]
-    )
 
 
 def as_text(prompt: str) -> str:

@@ -7,19 +7,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from backends.answer import Answer
-from backends.cli.acp.dialect import (
+from backends.cli.acp.dialect import AcpDialect, offers_subagents
+from backends.cli.acp.signals import (
     Activity,
-    Dialect,
     Failed,
     MessageEnded,
     Notice,
+    RequestUsage,
     Signal,
-    Step,
     SubagentEnded,
     SubagentStarted,
-    offers_subagents,
 )
-from backends.cli.acp.subagents import Subagents
+from backends.cli.acp.subagents import AcpSubagents
 from backends.cli.acp.tool_calls import content_text, merged, tool_state
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
@@ -57,7 +56,7 @@ class AcpPrompt:
         self,
         turn: PromptCallbacks,
         context: LaunchContext,
-        dialect: Dialect,
+        dialect: AcpDialect,
         cancel: Callable[[], Awaitable[None]],
     ) -> None:
         self.log = turn.log
@@ -69,7 +68,7 @@ class AcpPrompt:
         self._message_id: object = None
         self._notice = ""
         self._counted: set[str] = set()  # model requests
-        self._subagents = Subagents(dialect)
+        self._subagents = AcpSubagents(dialect)
         self._calls: dict[str, Json] = {}
         self._shown: dict[str, ToolState] = {}
         self._allowed: dict[str, ToolState] = {}
@@ -141,7 +140,7 @@ class AcpPrompt:
 
     async def _follow(self, signal: Signal) -> None:
         match signal:
-            case Step(usage, request_id):
+            case RequestUsage(usage, request_id):
                 if not request_id or request_id not in self._counted:
                     self._counted.add(request_id)
                     self.usage = add_usage(self.usage, usage)
@@ -187,7 +186,7 @@ class AcpPrompt:
         key = str(update["toolCallId"])
         is_new = key not in self._calls
         self._calls[key] = merged(self._calls.get(key, {}), update)
-        call = self._dialect.call(self._calls[key])
+        call = self._dialect.tool_call(self._calls[key])
         state = self._subagents.mark(tool_state(call), call)
         if is_new and not state.by_subagent:
             self._answer.end_passage()

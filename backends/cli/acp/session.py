@@ -56,7 +56,7 @@ class AcpSession:
 
     async def start(self) -> None:
         params = {"cwd": str(self._context.request.directory)}
-        params |= self._dialect.session(self._context)
+        params |= self._dialect.session_params(self._context)
         state = await self._open({**params, "mcpServers": await self._servers()})
         self._options = state.get("configOptions") or []
         self._initial = {str(o.get("category")): o.get("currentValue", "") for o in self._options}

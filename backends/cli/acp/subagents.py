@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from backends.cli.acp.dialect import Dialect, SubagentEnded, SubagentStarted
+from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.signals import SubagentEnded, SubagentStarted
 from backends.cli.records import Json, subagent
 from backends.types import ToolState, ToolStatus
 
 UNNAMED_TASK = "a task"
 
 
-class Subagents:
-    def __init__(self, dialect: Dialect) -> None:
+class AcpSubagents:
+    def __init__(self, dialect: AcpDialect) -> None:
         self._dialect = dialect
         self._tasks: dict[str, str] = {}  # by the call that started each one
         self._calls: dict[str, str] = {}  # those calls, by the agent's own id for the sub-agent
