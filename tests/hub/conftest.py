@@ -1,4 +1,5 @@
 import pytest
+from structlog.contextvars import merge_contextvars
 from structlog.testing import capture_logs
 
 from tests.hub.harness.agent import ScriptedAgent
@@ -25,7 +26,7 @@ def runner(clock):
 
 @pytest.fixture
 def logs():
-    with capture_logs() as entries:
+    with capture_logs([merge_contextvars]) as entries:
         yield entries
 
 

@@ -99,6 +99,7 @@ class ScriptedRunner:
         self.slots = 8
         self.slow_jobs = set()
         self.stops_at_once = True
+        self.hears_answers = True
         self.outcome = {}  # fields for the outcome of each run that is answered at once
         self.runs = []
         self._known = {}
@@ -142,7 +143,7 @@ class ScriptedRunner:
     async def answer(self, run_id, request_id, decision):
         run = self._known[run_id]
         others = tuple(request for request in run.progress.requests if request.id != request_id)
-        if others != run.progress.requests:
+        if self.hears_answers and others != run.progress.requests:
             run.decisions.append(decision)
             run.update(requests=others)
 

@@ -1,0 +1,155 @@
+"""`!help`, `!status` and `!usage`."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.hub.harness.chat import BOB, CAROL, RANDOM
+from tests.hub.harness.clock import DAY
+from tests.hub.harness.runner import cost
+from tests.hub.harness.seams import AgentSession, ContextFill, Person
+
+CHAT_PAGE = Path(__file__).parents[3] / "docs" / "chat.md"
+
+
+async def status(chat, **details):
+    lines = (await chat.ask("!status", **details)).splitlines()
+    return dict(re.fullmatch(r"- \*\*(.+):\*\* (.+)", line).groups() for line in lines)
+
+
+async def spend(chat, runner, charges, **details):
+    await chat.say("slow", **details)
+    await runner.last.finish(charges=charges)
+
+
+async def test_help_lists_the_commands_that_the_docs_list(hub, chat, runner):
+    await hub.start()
+    opening, blank, *lines = (await chat.ask("  !HELP ")).splitlines()
+    assert (opening, blank) == ("Mention me, or write to me directly, and the agent answers.", "")
+    listed = [re.fullmatch(r"- `!(\w+)[^`]*`: .+", line)[1] for line in lines]
+    assert listed == re.findall(r"^\| `!(\w+)", CHAT_PAGE.read_text(), re.MULTILINE)
+    assert "- `!skill NAME [TEXT]`: Run one of the repository's skills or commands" in lines
+    assert runner.runs == []
+
+
+async def test_the_status_of_a_new_conversation(hub, chat):
+    await hub.start()
+    assert await chat.ask("!status") == (
+        "- **Agent:** claude\n"
+        "- **Model:** `default`\n"
+        "- **Access:** ask\n"
+        "- **Session:** none yet\n"
+        "- **Directory:** the default workspace\n"
+        "- **Queue:** nothing running, 0 waiting\n"
+        "- **Spend in 30 days:** nothing"
+    )
+
+
+async def test_the_status_shows_the_operators_model_and_workspace(hub, chat):
+    await hub.start(backend_model="big-1", workspace_dir=hub.workspace)
+    shown = await status(chat)
+    assert (shown["Model"], shown["Directory"]) == ("`big-1`", f"`{hub.workspace}`")
+
+
+async def test_the_status_of_a_conversation_at_work(hub, chat, clock, runner):
+    await hub.start(allowed_backends="claude,codex", temporal_address="unused:7233")
+    for text in ("one", "!backend codex", "!model big-1", "!access none", "!scope a/** b", "slow"):
+        await chat.say(text)
+    await runner.last.finish(host="one", directory="/work", branch="task-1", charges=cost(0.5))
+    await chat.say("slow", by=BOB)
+    await chat.say("waiting")
+    await chat.say("!undo")
+    await clock.leap(90)
+    assert await status(chat) == {
+        "Agent": "codex",
+        "Model": "`big-1`",
+        "Access": "none",
+        "Session": "`session-2`",
+        "Directory": "`/work`",
+        "Branch": "`task-1`",
+        "Scope": "`a/**`, `b`",
+        "Worker": "`one`",
+        "Queue": "bob's turn has run for 1 min 30 s, 2 waiting",
+        "Spend in 30 days": "$0.50, 110 tokens",
+    }
+
+
+async def test_the_status_names_who_has_the_session_in_a_terminal(hub, chat):
+    chat.people[CAROL] = Person(CAROL, "*carol*")
+    await hub.start()
+    await chat.say("!handoff", by=CAROL)
+    await chat.say("waiting")
+    shown = await status(chat)
+    assert shown["In the terminal of"] == r"\*carol\*"
+    assert shown["Queue"] == "nothing running, 1 waiting"
+
+
+@pytest.mark.parametrize(
+    ("fill", "shown"),
+    [
+        (ContextFill(1234), "1,234 tokens"),
+        (ContextFill(690, 1000), "69% full, 690 of 1,000 tokens"),
+        (ContextFill(700, 1000), "70% full, 700 of 1,000 tokens. `!compact` makes room."),
+    ],
+)
+async def test_the_status_shows_how_full_the_context_is(hub, chat, runner, fill, shown):
+    runner.outcome = {"session": AgentSession("claude", "s", context=fill)}
+    await hub.start()
+    await chat.say("one")
+    assert (await status(chat))["Context"] == shown
+
+
+async def test_the_status_counts_this_conversations_last_thirty_days(hub, chat, clock, runner):
+    await hub.start()
+    await spend(chat, runner, cost(4))
+    await clock.leap(DAY)
+    await spend(chat, runner, cost(1) + cost(None))
+    await spend(chat, runner, cost(2), place=RANDOM)
+    await clock.leap(29 * DAY)
+    assert (await status(chat))["Spend in 30 days"] == "$1.00 + unknown, 220 tokens"
+
+
+@pytest.mark.parametrize(
+    ("by", "title", "rows"),
+    [
+        ("", "Person", ["bob | 1 | 110 | $2.00", "alice | 2 | 220 | $1.00 + unknown"]),
+        (
+            "Channel",
+            "Channel",
+            ["CRANDOM | 1 | 110 | $2.00", "CGENERAL | 2 | 220 | $1.00 + unknown"],
+        ),
+        ("backend", "Backend", ["claude | 2 | 220 | $3.00", "codex | 1 | 110 | unknown"]),
+        ("day", "Day", ["2030-01-16 | 1 | 110 | $1.00", "2030-01-22 | 2 | 220 | $2.00 + unknown"]),
+    ],
+)
+async def test_usage_adds_up_seven_days(hub, chat, clock, runner, by, title, rows):
+    await hub.start()
+    await spend(chat, runner, cost(100))
+    await clock.leap(DAY)
+    await spend(chat, runner, cost(1))
+    await clock.leap(6 * DAY)
+    await spend(chat, runner, cost(2), by=BOB, place=RANDOM)
+    await spend(chat, runner, cost(None, "codex"))
+    assert (await chat.ask(f"!usage {by}")).splitlines() == [
+        "The last 7 days:",
+        "",
+        f"| {title} | Turns | Tokens | Cost |",
+        "|---|--:|--:|--:|",
+        *(f"| {row} |" for row in rows),
+    ]
+
+
+async def test_usage_shows_the_budgets_that_apply_to_the_asker(hub, chat):
+    await hub.start(budget_daily_usd=10, budget_user_daily_usd=2, channels={RANDOM: {"budget": 5}})
+    assert (await chat.ask("!usage", place=RANDOM)).split("\n\n") == [
+        "Nothing was spent this week.",
+        "The daily budget of this install is at $0.00 of $10.00, and resets at 00:00 UTC.",
+        "This channel's daily budget is at $0.00 of $5.00, and resets at 00:00 UTC.",
+        "Your daily budget is at $0.00 of $2.00, and resets at 00:00 UTC.",
+    ]
+
+
+async def test_usage_names_its_groupings(hub, chat):
+    await hub.start()
+    assert await chat.ask("!usage week") == "Choose one of: person, channel, backend, day."
