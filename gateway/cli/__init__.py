@@ -2,11 +2,12 @@
 
 import asyncio
 import io
+import signal
 import sys
 from collections.abc import Callable, Coroutine
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -19,14 +20,18 @@ app = typer.Typer(
 )
 
 EnvFile = Annotated[Path | None, typer.Option(help="Read settings from this file, not ./.env.")]
-Name = Annotated[str | None, typer.Option(help="The same name resumes the same session.")]
+Conversation = Annotated[str | None, typer.Option(help="The same name resumes the same session.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Since = Annotated[str, typer.Option(help="A UTC date or time, or an age such as 12h or 7d.")]
 Until = Annotated[str, typer.Option(help="The same forms. A date is included whole.")]
 
+_EXIT_INTERRUPTED = 128 + signal.SIGINT  # as a shell reports it
+
 
 class Grouping(StrEnum):
+    """The choices of `usage --by`. The ledger has the same list, but is slow to import."""
+
     person = "person"
     channel = "channel"
     backend = "backend"
@@ -34,21 +39,30 @@ class Grouping(StrEnum):
 
 
 @app.callback(invoke_without_command=True)
-def _options(
+def _global_options(
     context: typer.Context,
     env_file: EnvFile = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     if version:
-        from importlib.metadata import version as installed
+        from importlib import metadata
 
-        print(f"threadhand {installed('threadhand')}")
+        print(f"threadhand {metadata.version('threadhand')}")
         raise typer.Exit
     context.obj = env_file
 
 
-def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> None:
-    """A failure that has a known cause is one message and exit 1, never a traceback."""
+def _chosen_env_file(context: typer.Context, env_file: Path | None) -> Path | None:
+    """`--env-file` may stand before the subcommand or after it. The one after it wins."""
+    before_subcommand: Path | None = context.obj
+    return env_file or before_subcommand
+
+
+def _run_and_exit(action: Callable[[], Coroutine[Any, Any, int | None] | int | None]) -> NoReturn:
+    """Run a plain or an async action, and exit with the code that it returns, or else 0.
+
+    A failure that has a known cause becomes one message and exit code 1, never a traceback.
+    """
     from backends.types import BackendError
     from gateway.model.chat import ChatError, Fatal
     from gateway.settings import SettingsError
@@ -57,7 +71,9 @@ def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> N
 
     try:
         result = action()
-        raise typer.Exit(result if isinstance(result, int) else asyncio.run(result) or 0)
+        exit_code = asyncio.run(result) if isinstance(result, Coroutine) else result
+    except BrokenPipeError:  # whoever read the output, such as `head`, has had enough
+        exit_code = 1
     except (
         SettingsError,
         BackendError,
@@ -67,11 +83,11 @@ def _exit_with(action: Callable[[], Coroutine[Any, Any, int | None] | int]) -> N
         Fatal,
         OSError,
     ) as error:
-        if not isinstance(error, BrokenPipeError):
-            print(f"threadhand: {error}", file=sys.stderr)
-        raise typer.Exit(1) from None
+        print(f"threadhand: {error}", file=sys.stderr)
+        exit_code = 1
     except asyncio.CancelledError:
-        raise typer.Exit(130) from None
+        exit_code = _EXIT_INTERRUPTED
+    raise typer.Exit(exit_code or 0)
 
 
 @app.command()
@@ -80,40 +96,45 @@ def serve(context: typer.Context, env_file: EnvFile = None) -> None:
     from gateway.app import serve
     from gateway.cli.loading import load
 
-    _exit_with(lambda: serve(load(env_file or context.obj, serving=True)))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: serve(load(env_file, serving=True)))
 
 
 @app.command()
 def run(context: typer.Context, env_file: EnvFile = None) -> None:
     """Serve if a chat token is set, and otherwise chat in this terminal."""
-    from gateway.cli.loading import has_chat_tokens
+    from gateway.cli.loading import has_chat_token
 
-    if has_chat_tokens(env_file or context.obj):
-        serve(context, env_file)
+    if has_chat_token(_chosen_env_file(context, env_file)):
+        serve(context, env_file=env_file)
     else:
-        chat(context, None, env_file)
+        chat(context, env_file=env_file)
 
 
 @app.command()
-def chat(context: typer.Context, conversation: Name = None, env_file: EnvFile = None) -> None:
+def chat(
+    context: typer.Context, conversation: Conversation = None, env_file: EnvFile = None
+) -> None:
     """Chat in this terminal. Without a name, each directory has its own conversation."""
     from gateway.cli.chat import chat
 
-    _exit_with(lambda: chat(env_file or context.obj, conversation))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: chat(env_file, conversation))
 
 
 @app.command()
 def ask(
     context: typer.Context,
     text: Annotated[str, typer.Argument(help="The request in quotes, or - to read stdin.")],
-    conversation: Name = None,
+    conversation: Conversation = None,
     json: Json = False,
     env_file: EnvFile = None,
 ) -> None:
     """Run one turn and print its answer."""
     from gateway.cli.ask import ask
 
-    _exit_with(lambda: ask(env_file or context.obj, text, conversation, json))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: ask(env_file, text, conversation, json))
 
 
 @app.command()
@@ -122,23 +143,26 @@ def worker(context: typer.Context, env_file: EnvFile = None) -> None:
     from gateway.app import work
     from gateway.cli.loading import load
 
-    _exit_with(lambda: work(load(env_file or context.obj)))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: work(load(env_file)))
 
 
 @app.command()
 def init(context: typer.Context, env_file: EnvFile = None) -> None:
     """Ask a few questions and write the env file."""
-    from gateway.cli.init import run
+    from gateway.cli.init import DEFAULT_ENV_FILE, init
 
-    _exit_with(lambda: run(env_file or context.obj or Path(".env")))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: init(env_file or DEFAULT_ENV_FILE))
 
 
 @app.command()
 def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
     """Check the whole set-up, and say how to mend it."""
-    from gateway.cli.doctor import run
+    from gateway.cli.doctor import doctor
 
-    _exit_with(lambda: run(env_file or context.obj))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: doctor(env_file))
 
 
 @app.command()
@@ -146,7 +170,8 @@ def status(context: typer.Context, json: Json = False, env_file: EnvFile = None)
     """Show running and waiting work."""
     from gateway.cli.reports import status
 
-    _exit_with(lambda: status(env_file or context.obj, json))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: status(env_file, json))
 
 
 @app.command()
@@ -162,8 +187,12 @@ def usage(
     """Show spend by person, channel, backend and day."""
     from gateway.cli.reports import usage
 
-    groupings = [grouping.value for grouping in ([by] if by else Grouping)]
-    _exit_with(lambda: usage(env_file or context.obj, groupings, since, until, json, csv))
+    wanted = [by] if by else list(Grouping)
+    groupings: list[Any] = [grouping.value for grouping in wanted]
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(
+        lambda: usage(env_file, groupings, since=since, until=until, as_json=json, as_csv=csv)
+    )
 
 
 @app.command()
@@ -181,8 +210,19 @@ def audit(
     """Show who asked for what, what ran, and who allowed it."""
     from gateway.cli.reports import audit
 
-    only = (person, channel, file)
-    _exit_with(lambda: audit(env_file or context.obj, only, since, until, json, csv))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(
+        lambda: audit(
+            env_file,
+            person=person,
+            channel=channel,
+            file=file,
+            since=since,
+            until=until,
+            as_json=json,
+            as_csv=csv,
+        )
+    )
 
 
 @app.command()
@@ -190,10 +230,12 @@ def backup(context: typer.Context, file: Path, env_file: EnvFile = None) -> None
     """Write a consistent copy of the live database."""
     from gateway.cli.reports import backup
 
-    _exit_with(lambda: backup(env_file or context.obj, file))
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: backup(env_file, file))
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its locale may lack an answer's characters
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale's encoding may lack some of the characters in an answer.
         sys.stdout.reconfigure(errors="replace")
     app()

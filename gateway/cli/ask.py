@@ -3,58 +3,75 @@
 from __future__ import annotations
 
 import json
-import os
+import secrets
 import sys
 from pathlib import Path
 
 from backends.text import well_formed
+from backends.usage import total_usage
 from gateway.cli.loading import load
-from gateway.cli.terminal_io import MAX_REQUEST, Screen, harmless, open_terminal
+from gateway.cli.printing import without_control_characters
+from gateway.cli.screen import Screen
+from gateway.cli.terminal_io import open_terminal
 from gateway.model.runner import Outcome
 from gateway.settings import SettingsError
 
-
-def _request(text: str) -> str:
-    if text == "-":
-        text = sys.stdin.buffer.read(4 * MAX_REQUEST + 1).decode("utf-8-sig", errors="replace")
-    if not text.strip():
-        raise SettingsError("The request is empty. Give it as an argument, or as - and on stdin.")
-    if len(text) > MAX_REQUEST:
-        raise SettingsError(
-            f"The request is over {MAX_REQUEST:,} characters. Put it in a file, and name the file."
-        )
-    return well_formed(text)
-
-
-def _usage(outcome: Outcome | None) -> dict[str, object] | None:
-    if not outcome or not outcome.charges:
-        return None
-    usages = [charge.usage for charge in outcome.charges]
-    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
-    return {
-        "prompt_tokens": sum(usage.prompt_tokens for usage in usages),
-        "completion_tokens": sum(usage.completion_tokens for usage in usages),
-        "total_tokens": sum(usage.total_tokens for usage in usages),
-        "cost_usd": sum(costs) if costs else None,
-        "is_estimated": any(usage.is_estimated for usage in usages),
-    }
+_MAX_REQUEST_CHARACTERS = 1_000_000
+_MAX_REQUEST_BYTES = 4 * _MAX_REQUEST_CHARACTERS  # UTF-8 takes up to four bytes for a character
 
 
 async def ask(env_file: Path | None, text: str, conversation: str | None, as_json: bool) -> int:
-    settings, request = load(env_file, quiet=True), _request(text)
-    name = f"ask-{os.urandom(6).hex()}" if conversation is None else conversation
-    async with open_terminal(settings, name) as terminal:
-        answer = await Screen(terminal).answer_to(await terminal.say(request))
-    failed, outcome = terminal.result != "answered", terminal.outcome
+    """Print the answer to one request, and return the exit code."""
+    settings = load(env_file, quiet=True)
+    request = _read_request(text)
+    if conversation is None:
+        conversation = f"ask-{secrets.token_hex(6)}"
+
+    async with open_terminal(settings, conversation) as terminal:
+        message_id = await terminal.say(request)
+        answer = await Screen(terminal).answer_to(message_id)
+
+    failed = terminal.result != "answered"
     if as_json:
+        outcome = terminal.outcome
         report = {
             "text": answer.text,
             "error": answer.text if failed else None,
             "session_id": outcome.session.id if outcome and outcome.session else None,
             "backend": outcome.backend if outcome else settings.agent_backend,
-            "usage": _usage(outcome),
+            "usage": _usage_report(outcome),
         }
         print(json.dumps(report))
+    elif sys.stdout.isatty():
+        print(without_control_characters(answer.text))
     else:
-        print(harmless(answer.text) if sys.stdout.isatty() else answer.text)
-    return int(failed)
+        print(answer.text)
+    return 1 if failed else 0
+
+
+def _read_request(text: str) -> str:
+    """The argument itself, or standard input if the argument is `-`."""
+    if text == "-":
+        data = sys.stdin.buffer.read(_MAX_REQUEST_BYTES + 1)
+        text = data.decode("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise SettingsError("The request is empty. Give it as an argument, or as - and on stdin.")
+    if len(text) > _MAX_REQUEST_CHARACTERS:
+        raise SettingsError(
+            f"The request is over {_MAX_REQUEST_CHARACTERS:,} characters. "
+            "Put it in a file, and name the file."
+        )
+    return well_formed(text)
+
+
+def _usage_report(outcome: Outcome | None) -> dict[str, object] | None:
+    if not outcome or not outcome.charges:
+        return None
+    usage = total_usage(charge.usage for charge in outcome.charges)
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.total_tokens,
+        "cost_usd": usage.cost_usd,
+        "is_estimated": usage.is_estimated,
+    }

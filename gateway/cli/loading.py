@@ -1,4 +1,4 @@
-"""Loading the settings and starting the log, for any subcommand."""
+"""Loads the settings and starts the log, for any subcommand."""
 
 from __future__ import annotations
 
@@ -19,7 +19,11 @@ def load(
     quiet: bool = False,
     overrides: Mapping[str, str] | None = None,
 ) -> Settings:
-    """`quiet`: a person is reading the output, so log only warnings unless told otherwise."""
+    """Load the settings, start the log, and log the settings' warnings.
+
+    `quiet` is for commands whose output a person reads: unless LOG_LEVEL is set, only warnings
+    and errors are logged. `overrides` are variables that win over the environment.
+    """
     environ = {**os.environ, **(overrides or {})}
     settings = load_settings(env_file, environ, serving=serving)
     if quiet and "log_level" not in settings.model_fields_set:
@@ -30,9 +34,9 @@ def load(
     return settings
 
 
-def has_chat_tokens(env_file: Path | None) -> bool:
+def has_chat_token(env_file: Path | None) -> bool:
     try:
         settings = load_settings(env_file)
     except SettingsError:
-        return False  # reported by whichever command goes on
-    return bool(settings.slack_bot_token or settings.slack_app_token or settings.discord_bot_token)
+        return False  # the command that runs next reports it
+    return settings.has_chat_token

@@ -1,71 +1,60 @@
-"""`status`, `usage`, `audit` and `backup`. All work beside a running daemon."""
+"""`status`, `usage`, `audit` and `backup`, which read the database even while a daemon runs."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, fields
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from gateway import app
 from gateway.cli.loading import load
-from gateway.cli.tables import print_csv, print_table
+from gateway.cli.report_options import Period, ReportFormat
+from gateway.cli.tables import Row, print_csv, print_table
 from gateway.hub.overview import cost
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
-from gateway.settings import Settings, SettingsError
+from gateway.settings import Settings
 from gateway.store import ledger, outbox, reports
 from gateway.store.database import Database, StoreError, back_up
 from gateway.store.locks import daemon_holding
 from gateway.text import money, one_line
 
-BAR = 24
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LONGEST_BAR = 24
+_STATUS_REQUEST_WIDTH = 60
+_AUDIT_REQUEST_WIDTH = 100
+_SHORT_COMMIT_LENGTH = 10
 
 
-@asynccontextmanager
-async def _database(settings: Settings) -> AsyncIterator[Database]:
-    if not settings.database.exists():
-        raise StoreError(
-            f"There is no database at {settings.database}: nothing has run yet, "
-            "or DATA_DIR is not the daemon's."
-        )
-    database = Database(settings.database)
-    async with database:
-        yield database
+async def status(env_file: Path | None, as_json: bool) -> None:
+    settings = load(env_file, quiet=True)
+    async with _open_database(settings) as db:
+        turns = _masked_rows(settings, await db.read(reports.work))
+        unsent = await db.read(outbox.backlog)
+    daemon = daemon_holding(settings.data_dir)
+    workers = _masked_rows(settings, await _find_workers(settings))
+
+    if as_json:
+        print(json.dumps({"daemon": daemon, "turns": turns, "unsent": unsent, "workers": workers}))
+        return
+    state = f"running ({daemon})" if daemon else "not running"
+    print(f"The daemon is {state}. Open turns: {len(turns)}. Unsent posts: {unsent}.")
+    if turns:
+        for turn in turns:
+            turn["request"] = one_line(turn["request"], _STATUS_REQUEST_WIDTH)
+        print_table("", turns)
+    if workers:
+        for worker in workers:
+            worker["backends"] = ", ".join(worker["backends"])
+        print_table("Workers", workers)
+    elif settings.temporal_address:
+        print("No worker can be seen.")
 
 
-def _moment(option: str, text: str) -> datetime:
-    text = text.strip()
-    try:
-        if not text:
-            return datetime(9999 if option == "--until" else 1970, 1, 1, tzinfo=UTC)
-        if age := re.fullmatch(r"(\d+) ?([mhdw])", text.lower()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        moment = datetime.fromisoformat(text)
-        if option == "--until" and len(text) <= len("2026-01-31"):
-            moment += timedelta(days=1, microseconds=-1)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        forms = "2026-01-31, 2026-01-31T14:00, or an age such as 12h or 7d"
-        raise SettingsError(f"{option}: cannot read {text!r} as a time. Write {forms}.") from None
-
-
-def _one_format(as_json: bool, as_csv: bool) -> None:
-    if as_json and as_csv:
-        raise SettingsError("Give --json or --csv, not both.")
-
-
-def _masked(settings: Settings, items: Sequence[Any]) -> list[dict[str, Any]]:
-    mask = Masker(settings.secrets()).mask
-    return [{k: mask(v) if isinstance(v, str) else v for k, v in asdict(i).items()} for i in items]
-
-
-async def _workers(settings: Settings) -> list[HostInfo]:
+async def _find_workers(settings: Settings) -> list[HostInfo]:
     if not settings.temporal_address:
         return []
     runner = app.create_runner(settings, settings.data_dir)
@@ -76,104 +65,155 @@ async def _workers(settings: Settings) -> list[HostInfo]:
         await runner.close()
 
 
-async def status(env_file: Path | None, as_json: bool) -> None:
-    settings = load(env_file, quiet=True)
-    async with _database(settings) as db:
-        work, unsent = _masked(settings, await db.read(reports.work)), await db.read(outbox.backlog)
-    daemon, workers = daemon_holding(settings.data_dir), _masked(settings, await _workers(settings))
-    if as_json:
-        print(json.dumps({"daemon": daemon, "turns": work, "unsent": unsent, "workers": workers}))
-        return
-    state = f"running ({daemon})" if daemon else "not running"
-    print(f"The daemon is {state}. Open turns: {len(work)}. Unsent posts: {unsent}.")
-    if work:
-        print_table("", [row | {"request": one_line(row["request"], 60)} for row in work])
-    if workers:
-        print_table("Workers", [row | {"backends": ", ".join(row["backends"])} for row in workers])
-    elif settings.temporal_address:
-        print("No worker can be seen.")
-
-
 async def usage(
-    env_file: Path | None, groupings: list[Any], since: str, until: str, as_json: bool, as_csv: bool
-) -> None:
-    _one_format(as_json, as_csv)
-    days = [
-        _moment(*bound).date().isoformat() for bound in (("--since", since), ("--until", until))
-    ]
-    async with _database(load(env_file, quiet=True)) as db:
-        spends = {by: await db.read(ledger.report, by, *days) for by in groupings}
-    rows = [{"by": by, **asdict(spend)} for by, group in spends.items() for spend in group]
-    if as_json:
-        print(json.dumps(rows))
-    elif as_csv:
-        print_csv(["by", *(field.name for field in fields(ledger.Spend))], rows)
-    elif not rows:
-        print(f"Nothing was spent since {days[0]}.")
-    else:
-        for by, group in spends.items():
-            print_table(f"By {by}, since {days[0]}", _with_bars(by, group))
-
-
-def _with_bars(by: str, group: list[ledger.Spend]) -> list[dict[str, object]]:
-    """Bars show cost, or tokens when no cost is known."""
-    tokens = [spend.prompt_tokens + spend.completion_tokens for spend in group]
-    costs = [spend.cost_usd or 0 for spend in group]
-    sizes: Sequence[float] = costs if any(costs) else tokens
-    return [
-        {
-            by: spend.name or spend.key,
-            "turns": spend.turns,
-            "tokens": f"{count:,}",
-            "cost": cost(spend),
-            "": "█" * round(BAR * size / (max(sizes) or 1)),
-        }
-        for spend, count, size in zip(group, tokens, sizes, strict=True)
-    ]
-
-
-async def audit(
     env_file: Path | None,
-    only: tuple[str, str, str],
+    groupings: Sequence[ledger.Grouping],
+    *,
     since: str,
     until: str,
     as_json: bool,
     as_csv: bool,
 ) -> None:
-    _one_format(as_json, as_csv)
-    start, end = _moment("--since", since).timestamp(), _moment("--until", until).timestamp()
-    wanted = reports.AuditFilter(*only, since=int(start * 1e6), until=int(end * 1e6))
+    report_format = ReportFormat.from_flags(as_json, as_csv)
+    period = Period.from_options(since, until)
+    first_day = period.start.date().isoformat()
+    last_day = period.end.date().isoformat()
     settings = load(env_file, quiet=True)
-    async with _database(settings) as db:
-        rows = _masked(settings, await db.read(reports.audit, wanted))
-    if as_json:
+    async with _open_database(settings) as db:
+        spends_by_grouping = {
+            grouping: await db.read(ledger.report, grouping, first_day, last_day)
+            for grouping in groupings
+        }
+
+    rows: list[Row] = []
+    for grouping, spends in spends_by_grouping.items():
+        rows += [{"by": grouping, **asdict(spend)} for spend in spends]
+
+    if report_format is ReportFormat.JSON:
         print(json.dumps(rows))
-    elif as_csv:
-        print_csv([field.name for field in fields(reports.AuditRow)], rows)
+    elif report_format is ReportFormat.CSV:
+        print_csv(["by", *_field_names(ledger.Spend)], rows)
+    elif not rows:
+        print(f"Nothing was spent since {first_day}.")
+    else:
+        for grouping, spends in spends_by_grouping.items():
+            print_table(f"By {grouping}, since {first_day}", _usage_table(grouping, spends))
+
+
+def _usage_table(grouping: str, spends: list[ledger.Spend]) -> list[Row]:
+    """Each row ends in a bar that shows its cost, or its tokens when no cost is known."""
+    token_counts = [spend.prompt_tokens + spend.completion_tokens for spend in spends]
+    costs = [spend.cost_usd or 0 for spend in spends]
+    bars = _bars(costs if any(costs) else token_counts)
+    return [
+        {
+            grouping: spend.name or spend.key,
+            "turns": spend.turns,
+            "tokens": f"{tokens:,}",
+            "cost": cost(spend),
+            "": bar,
+        }
+        for spend, tokens, bar in zip(spends, token_counts, bars, strict=True)
+    ]
+
+
+def _bars(amounts: Sequence[float]) -> list[str]:
+    if not any(amounts):
+        return ["" for _ in amounts]
+    largest = max(amounts)
+    return ["█" * round(_LONGEST_BAR * amount / largest) for amount in amounts]
+
+
+async def audit(
+    env_file: Path | None,
+    *,
+    person: str,
+    channel: str,
+    file: str,
+    since: str,
+    until: str,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    report_format = ReportFormat.from_flags(as_json, as_csv)
+    period = Period.from_options(since, until)
+    wanted = reports.AuditFilter(
+        person=person,
+        channel=channel,
+        file=file,
+        since=_microseconds(period.start),
+        until=_microseconds(period.end),
+    )
+    settings = load(env_file, quiet=True)
+    async with _open_database(settings) as db:
+        rows = _masked_rows(settings, await db.read(reports.audit, wanted))
+
+    if report_format is ReportFormat.JSON:
+        print(json.dumps(rows))
+    elif report_format is ReportFormat.CSV:
+        print_csv(_field_names(reports.AuditRow), rows)
     elif not rows:
         print("No turn matches.")
     else:
-        print_table("", [_audit_line(row) for row in rows])
+        print_table("", [_audit_table_row(row) for row in rows])
 
 
-def _audit_line(row: dict[str, Any]) -> dict[str, object]:
-    is_call = bool(row["tool"])
-    arrow = "↳ sub-agent:" if row["subagent"] else "↳"
-    what = f"{arrow} {row['tool']} {row['target']}" if is_call else row["request"]
+def _audit_table_row(row: dict[str, Any]) -> Row:
+    """A tool call stands below its turn, and does not repeat what the turn's row shows."""
+    if row["tool"]:
+        arrow = "↳ sub-agent:" if row["subagent"] else "↳"
+        request = f"{arrow} {row['tool']} {row['target']}"
+        turn = person = turn_cost = ""
+    else:
+        request = row["request"]
+        turn = row["turn"]
+        person = row["name"] or row["person"]
+        turn_cost = money(row["cost_usd"]) if row["backend"] else ""
     return {
         "time": row["time"],
-        "turn": "" if is_call else row["turn"],
-        "person": "" if is_call else row["name"] or row["person"],
-        "request": one_line(what, 100),
+        "turn": turn,
+        "person": person,
+        "request": one_line(request, _AUDIT_REQUEST_WIDTH),
         "result": row["result"],
         "decided_by": row["decided_by"],
-        "cost": money(row["cost_usd"]) if row["backend"] and not is_call else "",
-        "commit": row["commit"][:10],
+        "cost": turn_cost,
+        "commit": row["commit"][:_SHORT_COMMIT_LENGTH],
     }
 
 
-def backup(env_file: Path | None, file: Path) -> int:
+def backup(env_file: Path | None, file: Path) -> None:
     settings = load(env_file, quiet=True)
     back_up(settings.database, file)
     print(f"Copied {settings.database} to {file}.")
-    return 0
+
+
+@asynccontextmanager
+async def _open_database(settings: Settings) -> AsyncIterator[Database]:
+    """A report never creates a database, since an empty one would hide a wrong DATA_DIR."""
+    if not settings.database.exists():
+        raise StoreError(
+            f"There is no database at {settings.database}: nothing has run yet, "
+            "or DATA_DIR is not the daemon's."
+        )
+    database = Database(settings.database)
+    async with database:
+        yield database
+
+
+def _masked_rows(settings: Settings, records: Sequence[Any]) -> list[dict[str, Any]]:
+    """Dataclasses as dicts, with any secret in their text fields masked."""
+    masker = Masker(settings.secrets())
+    rows = [asdict(record) for record in records]
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, str):
+                row[name] = masker.mask(value)
+    return rows
+
+
+def _field_names(record_type: type) -> list[str]:
+    return [field.name for field in fields(record_type)]
+
+
+def _microseconds(moment: datetime) -> int:
+    return int(moment.timestamp() * 1e6)

@@ -58,6 +58,10 @@ class Settings(Variables):
     def backend_was_set(self) -> bool:
         return "agent_backend" in self.model_fields_set
 
+    @property
+    def has_chat_token(self) -> bool:
+        return bool(self._values(*_CHAT_TOKENS))
+
     def secrets(self) -> list[str]:
         named = [*self.environ.items(), *self._values(*_OWN_SECRETS, *_VENDOR).items()]
         found = [value.strip() for name, value in named if _SECRET_NAME.search(name)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gateway.chat.slack.manifest import MANIFEST
-from gateway.cli.init import run
+from gateway.cli.init import init
 from gateway.settings import load_settings
 
 DISCORD = base64.b64encode(b"112233445566778899").decode() + ".abcdef.token"
@@ -20,7 +20,7 @@ def answer(tmp_path, monkeypatch):
 
     def answer(*lines):
         monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
-        return run(ENV)
+        return init(ENV)
 
     return answer
 
