@@ -17,7 +17,9 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.host.permissions.judge import Rules, fingerprint, grant_for
+from gateway.host.permissions.fingerprints import fingerprint
+from gateway.host.permissions.grants import grant_for
+from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.model.runner import CHANGES_STATE, RunSpec, ToolRecord
 

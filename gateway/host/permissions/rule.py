@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,12 +14,18 @@ from urllib.parse import urlsplit
 from backends.types import ToolKind, ToolState
 
 _KINDS = {
-    **dict.fromkeys(("Read", "Glob", "Grep"), ToolKind.READ),
-    **dict.fromkeys(("Edit", "Write"), ToolKind.EDIT),
+    "Read": ToolKind.READ,
+    "Glob": ToolKind.READ,
+    "Grep": ToolKind.READ,
+    "Edit": ToolKind.EDIT,
+    "Write": ToolKind.EDIT,
     "Bash": ToolKind.EXECUTE,
     "WebFetch": ToolKind.FETCH,
     "WebSearch": ToolKind.SEARCH,
 }
+_SHORT_OPTIONS = re.compile(r"-[A-Za-z]+")
+_FROM_FIRST_WILDCARD_PART = re.compile(r"[^/]*[*?\[{].*")
+_PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+(?:[/?#]\S*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,60 +44,69 @@ class Rule:
     @property
     def glob(self) -> str:
         """The pattern as a path: absolute, or from the workspace."""
-        pattern = re.sub(r"^//", "/", os.path.expanduser(self.pattern)).rstrip("/") or "**"
-        return pattern.removeprefix("./") if "/" in pattern else f"**/{pattern}"
+        pattern = os.path.expanduser(self.pattern)
+        if pattern.startswith("//"):  # Claude Code's way to write an absolute path
+            pattern = pattern[1:]
+        pattern = pattern.rstrip("/") or "**"
+        if "/" not in pattern:
+            return f"**/{pattern}"
+        return pattern.removeprefix("./")
 
-    def names(self, call: ToolState) -> bool:
+    def names(self, tool_call: ToolState) -> bool:
+        """Whether the rule is about this tool, whatever its pattern says."""
         if self.kind:
-            return self.kind is call.kind
-        return fnmatchcase(call.name, self.tool) or call.name.startswith(f"{self.tool}__")
+            return self.kind is tool_call.kind
+        return fnmatchcase(tool_call.name, self.tool) or tool_call.name.startswith(f"{self.tool}__")
 
-    def is_command(self, argv: Sequence[str]) -> bool:
-        """Word for word; a last `*` stands for any further arguments."""
+    def matches_command(self, argv: Sequence[str]) -> bool:
+        """Compares word for word. A last `*` stands for any further arguments."""
         wanted = self._words()
         if wanted[-1] == "*":
             wanted.pop()
             argv = argv[: len(wanted)]
         return len(argv) == len(wanted) and all(map(fnmatchcase, argv, wanted))
 
-    def is_in_command(self, argv: Sequence[str]) -> bool:
-        """The same program, with the rule's words anywhere among its arguments."""
-        if self.from_repository and "*" not in self.pattern:  # as in Claude Code
-            return self.is_command(argv)
+    def forbids_command(self, argv: Sequence[str]) -> bool:
+        """Whether it is the rule's program, with the rule's words anywhere among its arguments."""
+        if self.from_repository and "*" not in self.pattern:  # Claude Code takes these literally
+            return self.matches_command(argv)
         program, *wanted = self._words()
         if not fnmatchcase(os.path.basename(argv[0]), os.path.basename(program)):
             return False
-        letters = {c for word in argv[1:] if re.fullmatch(r"-[A-Za-z]+", word) for c in word}
-        return all(
-            word == "*"
-            or any(fnmatchcase(given, word) or given.startswith(f"{word}=") for given in argv[1:])
-            or (word.startswith("-") and not word.startswith("--") and set(word) <= letters)
-            for word in wanted
-        )
+        return all(_is_among(word, argv[1:]) for word in wanted)
 
-    def is_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
+    def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
         """A folder stands for all that is in it, and a bare name for that name at any depth."""
-        from wcmatch import glob
+        from wcmatch import glob  # slow to import, and most rules do without
 
         pattern = self.glob
         if not pattern.startswith("/"):
             if not path.is_relative_to(root):
                 return False
             path = path.relative_to(root)
-        flags = glob.GLOBSTAR | glob.DOTGLOB | (glob.IGNORECASE if any_case else 0)
+        flags = glob.GLOBSTAR | glob.DOTGLOB
+        if any_case:
+            flags |= glob.IGNORECASE
         if not self.from_repository:  # its rules are written for Claude Code, which has no braces
             flags |= glob.BRACE
         return glob.globmatch(str(path), [pattern, f"{pattern}/**"], flags=flags)
 
+    def forbids_any(self, paths: Iterable[Path], root: Path) -> bool:
+        """Letter case is ignored, since the file system may ignore it."""
+        return any(self.matches_path(path, root, any_case=True) for path in paths)
+
     def may_match_below(self, tree: Path, root: Path) -> bool:
-        fixed = root / re.sub(r"[^/]*[*?\[{].*", "", self.glob)
+        """Whether something in the folder could match, going by the glob up to its wildcards."""
+        fixed = root / _FROM_FIRST_WILDCARD_PART.sub("", self.glob)
         return os.path.exists(fixed) and (fixed.is_relative_to(tree) or tree.is_relative_to(fixed))
 
-    def is_url(self, url: str) -> bool:
+    def matches_url(self, url: str) -> bool:
+        """The pattern is a domain, perhaps with wildcards, or a URL of which the host counts."""
         domain = self.pattern.removeprefix("domain:").lower()
         return fnmatchcase(host_of(url), host_of(domain) or domain)
 
     def _words(self) -> list[str]:
+        """The pattern as a command. `git push:*` is another way to write `git push *`."""
         pattern = re.sub(r":\*$", " *", self.pattern) or "*"
         try:
             return shlex.split(pattern)
@@ -99,9 +114,21 @@ class Rule:
             return pattern.split()
 
 
+def _is_among(word: str, arguments: Sequence[str]) -> bool:
+    """Whether a rule's word is given: as it is, with `=value`, or as `-rf` is in `-f -r`."""
+    if word == "*":
+        return True
+    if any(fnmatchcase(given, word) or given.startswith(f"{word}=") for given in arguments):
+        return True
+    if not word.startswith("-") or word.startswith("--"):
+        return False
+    short_options = "".join(given for given in arguments if _SHORT_OPTIONS.fullmatch(given))
+    return set(word) <= set(short_options)
+
+
 def host_of(url: str) -> str:
-    """Empty unless every client would agree on it."""
-    if not re.fullmatch(r"https?://[\w.:\[\]-]+(?:[/?#]\S*)?", url, re.IGNORECASE):
+    """The URL's host. Empty unless every client would agree on it."""
+    if not _PLAIN_URL.fullmatch(url):
         return ""
     try:
         return (urlsplit(url).hostname or "").rstrip(".")

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.types import Access, Question, ToolKind, ToolState
-from gateway.host.permissions import shell
-from gateway.host.permissions.judge import Rules, fingerprint, grant_for
+from gateway.host.permissions.fingerprints import fingerprint
+from gateway.host.permissions.grants import grant_for
+from gateway.host.permissions.judge import Rules
+from gateway.host.permissions.shell.exact import parse_script
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +198,7 @@ def test_dangerous_flags_never_pass_however_quoted(root, data, command, quoting)
 @given(st.lists(st.text(st.sampled_from("ab1 '\"\\$#=-~;&|(){}!\t"), max_size=4), max_size=4))
 def test_bash_sees_the_words_that_we_see(pieces):
     line = "printf '%s\\0' start " + " ".join(pieces)
-    script = shell.parse(line)
+    script = parse_script(line)
     if script and len(script.commands) == 1:
         output = subprocess.run(["bash", "-c", line], capture_output=True, text=True).stdout
         assert output.split("\0")[:-1] == [word.text for word in script.commands[0][2:]]

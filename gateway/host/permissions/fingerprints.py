@@ -1,0 +1,25 @@
+"""Recognising a request for approval when an agent makes it again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+
+from backends.types import Question, ToolKind, ToolState
+from gateway.host.permissions.paths import real_path
+
+
+def fingerprint(subject: ToolState | Question, directory: Path) -> str:
+    """Equal exactly when the same thing is asked, whatever id the agent gave the tool call."""
+    root = real_path(directory)
+    parts: list[object]
+    if isinstance(subject, Question):
+        parts = [subject.text, subject.choices, subject.is_plan]
+    elif subject.kind is ToolKind.EXECUTE and subject.command:
+        parts = [subject.kind, subject.command, str(root / subject.directory)]
+    else:
+        paths = [str(root / path) for path in subject.paths]
+        parts = [subject.kind, subject.name, subject.command, paths, subject.detail]
+    described = json.dumps([str(root), *parts])
+    return hashlib.sha256(described.encode()).hexdigest()[:32]

@@ -1,0 +1,70 @@
+"""Which paths a tool call names, and which ones its command line could mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from backends.types import ToolState
+from gateway.host.permissions.paths import expand_home, glob_matches, wildcard_levels
+
+# Each argument is looked up on disk in each directory, which blocks the event loop.
+_MAX_ARGUMENTS = 300
+_MAX_ARGUMENT_CHARS = 1023
+_MAX_CDS = 8
+_MAX_WILDCARD_LEVELS = 2  # more could walk the whole disk
+
+_IMPOSSIBLE_IN_A_PATH = re.compile(r"[\0\ud800-\udfff]")
+_EMBEDDED_PATH = re.compile(r"(?<=[=:@'\"])[^=:@'\"\s]+")  # as in `if=x`, `@x` or `open('x')`
+_OPTION_WITH_PATH = re.compile(r"-\w[./]")  # as in `-f./x`
+
+
+def is_well_formed(tool_call: ToolState) -> bool:
+    """Whether the file system can be asked about the tool call's command and paths at all."""
+    texts = [tool_call.command, tool_call.directory, *tool_call.paths]
+    return not _IMPOSSIBLE_IN_A_PATH.search("".join(texts))
+
+
+def named_paths(tool_call: ToolState, root: Path) -> list[Path]:
+    """The tool call's own `paths`, made absolute. Links are not followed."""
+    return [root / expand_home(path) for path in tool_call.paths]
+
+
+def mentioned_paths(commands: Sequence[list[str]], start: Path) -> Iterator[Path]:
+    """Every path that the commands' arguments could mean, on a line that begins in `start`."""
+    directories = _possible_directories(commands, start)
+    for word in _possible_paths(commands):
+        is_glob = 0 < wildcard_levels(word) <= _MAX_WILDCARD_LEVELS
+        for directory in directories:
+            yield directory / word
+            if is_glob:
+                yield from (directory / name for name in glob_matches(word, directory))
+
+
+def _possible_directories(commands: Sequence[list[str]], start: Path) -> set[Path]:
+    """Each `cd` may set out from the start, or from where the one before it led."""
+    targets = [argv[1] for argv in commands if argv[0] == "cd" and len(argv) > 1]
+    targets.reverse()  # `possible_commands` gives a line's last command first
+    directories = {start}
+    current = start
+    for target in map(expand_home, targets[:_MAX_CDS]):
+        current = current / target
+        directories.add(current)
+        directories.add(start / target)
+    return directories
+
+
+def _possible_paths(commands: Sequence[list[str]]) -> list[str]:
+    """The arguments, and the parts of them that a program might take for a path."""
+    arguments = []
+    for argv in commands:
+        arguments += [word for word in argv[1:] if len(word) <= _MAX_ARGUMENT_CHARS]
+    distinct = list(dict.fromkeys(arguments))[:_MAX_ARGUMENTS]
+
+    words = set(distinct)
+    for argument in distinct:
+        words.update(_EMBEDDED_PATH.findall(argument))
+    words |= {word[2:] for word in words if _OPTION_WITH_PATH.match(word)}
+    words.discard("/dev/null")
+    return [expand_home(word) for word in words]
