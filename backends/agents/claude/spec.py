@@ -11,7 +11,7 @@ from backends.agents.claude import environment
 from backends.agents.claude import records as wire
 from backends.agents.claude import setup as claude_setup
 from backends.agents.claude import transcript as claude_transcript
-from backends.agents.claude.live import connect
+from backends.agents.claude.live.process import connect
 from backends.cli.records import Json
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, Output, option
 from backends.errors import error_result

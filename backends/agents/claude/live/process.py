@@ -8,8 +8,8 @@ import uuid
 from contextlib import suppress
 
 from backends.agents.claude import records as wire
-from backends.agents.claude.events import Progress
-from backends.agents.claude.requests import Plans, respond
+from backends.agents.claude.live.events import Progress
+from backends.agents.claude.live.requests import Plans, respond
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.records import Json

@@ -1,0 +1,1 @@
+"""Claude Code's stream-json protocol, which live mode speaks."""
