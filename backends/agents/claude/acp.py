@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from backends.agents.claude import environment
-from backends.agents.claude import records as wire
-from backends.agents.claude import setup as claude_setup
-from backends.agents.claude.spec import NOT_OFFERED
+from backends.agents.claude.setup import missing_setup, subagents_file
+from backends.agents.claude.tools import (
+    FILE_READING_TOOLS,
+    NOT_OFFERED,
+    SUBAGENT_TASK_TYPES,
+    SUBAGENT_TOOLS,
+    tool_state,
+    web_tools,
+)
+from backends.agents.claude.usage import token_usage
 from backends.cli.acp.dialect import AcpDialect, asking_mode, consults_us, offers_subagents
 from backends.cli.acp.signals import (
     Activity,
@@ -24,10 +31,9 @@ from backends.text import paragraphs
 from backends.types import Access, BackendAdapterConfig
 
 ADAPTERS = ("claude-agent-acp", "claude-code-acp")
-_OURS_INSTEAD = ("Read", "Glob", "Grep", "Write", "Edit", "NotebookEdit", "Bash")
-_AGENT_TASKS = ("local_agent", "local_workflow")  # the others are shells
-# Claude Code's own records, for what the adapter does not translate.
-_RECORDS = [
+_REPLACED_BY_OUR_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "NotebookEdit", "Bash")
+# Claude Code's own records, which we ask the adapter to forward for what it does not translate.
+_FORWARDED_RECORDS = [
     {"type": "system", "subtype": "api_retry"},
     {"type": "system", "subtype": "session_state_changed"},
     {"type": "system", "subtype": "task_started"},
@@ -38,95 +44,113 @@ _RECORDS = [
 
 
 def variables(config: BackendAdapterConfig) -> dict[str, str]:
+    """The environment that Claude Code would get if we started it ourselves."""
     own = environment.OWN_VARIABLES
     cloud = environment.cloud_variables(agent_environment(config, own))
     return agent_environment(config, (*own, *cloud))
 
 
-def _session(context: LaunchContext) -> Json:
-    setup = claude_setup.missing_text(context, attachments=False)
-    flags = {"system-prompt-snapshot": "off"}
-    if setup:
-        flags["append-subagent-system-prompt-file"] = str(context.file("setup.md", setup))
-    if definitions := claude_setup.subagent_flags(context):
-        flags["agents"] = definitions[-1]
-    options = {"promptSuggestions": False, "extraArgs": flags}
-    options |= _permissions(context) | _tools(context)
-    meta: Json = {"claudeCode": {"options": options, "emitRawSDKMessages": _RECORDS}}
+def _session_params(context: LaunchContext) -> Json:
+    setup = missing_setup(context, sends_attachments=False)
+    options = {
+        "promptSuggestions": False,
+        "extraArgs": _extra_flags(context, setup),
+        **_permission_options(context),
+        **_tool_options(context),
+    }
+    meta: Json = {"claudeCode": {"options": options, "emitRawSDKMessages": _FORWARDED_RECORDS}}
     if instructions := paragraphs(context.request.system_prompt, setup):
         meta["systemPrompt"] = {"append": instructions}
     return {"_meta": meta}
 
 
-def _permissions(context: LaunchContext) -> Json:
+def _extra_flags(context: LaunchContext, setup: str) -> dict[str, str]:
+    flags = {"system-prompt-snapshot": "off"}
+    if setup:
+        flags["append-subagent-system-prompt-file"] = str(context.file("setup.md", setup))
+    if definitions := subagents_file(context):
+        flags["agents"] = str(definitions)
+    return flags
+
+
+def _permission_options(context: LaunchContext) -> Json:
     if not consults_us(context):
         return {}
     settings: Json = {"permissions": {"ask": ["*"]}}
-    options = {"settings": settings, "allowDangerouslySkipPermissions": False}
-    if context.request.access is Access.FULL:
-        return options
-    settings["disableAllHooks"] = True  # a hook can approve
-    settings["permissions"]["deny"] = list(context.setup.denials.rules)
-    # A project's settings can allow tools and run programs.
-    return options | {"settingSources": ["user"], "strictMcpConfig": True}
-
-
-def _tools(context: LaunchContext) -> Json:
-    options = {"disallowedTools": [*NOT_OFFERED, *_OURS_INSTEAD * context.config.mcp_tools]}
-    if (grant := context.grant) is not None:
-        tools = ["Read", "Glob", "Grep"] * grant.files + ["Agent"] * offers_subagents(context)
-        options["tools"] = tools + ["WebFetch"] * grant.fetch + ["WebSearch"] * grant.search
+    options: Json = {"settings": settings, "allowDangerouslySkipPermissions": False}
+    if context.request.access is not Access.FULL:
+        settings["disableAllHooks"] = True  # a hook can approve a tool call in our place
+        settings["permissions"]["deny"] = list(context.setup.denials.rules)
+        # A project's settings can allow tools and run programs.
+        options["settingSources"] = ["user"]
+        options["strictMcpConfig"] = True
     return options
 
 
+def _tool_options(context: LaunchContext) -> Json:
+    disallowed = list(NOT_OFFERED)
+    if context.config.mcp_tools:
+        disallowed += _REPLACED_BY_OUR_TOOLS
+    granted = context.grant
+    if granted is None:
+        return {"disallowedTools": disallowed}
+    tools = list(FILE_READING_TOOLS) if granted.files else []
+    if offers_subagents(context):
+        tools.append("Agent")
+    tools += web_tools(granted)
+    return {"disallowedTools": disallowed, "tools": tools}
+
+
 def _signals(method: str, params: Json) -> Iterator[Signal]:
+    """Reads the records that the adapter forwards."""
     if method != "_claude/sdkMessage":
         return
     record: Json = params["message"]
     match record:
-        case {"subtype": "api_retry", "error": error, "retry_delay_ms": wait}:
-            said = f"{error} (next attempt in {round(wait / 1000)} s)"
-            yield retrying(said, record["error_status"])
+        case {"subtype": "api_retry", "error": error, "retry_delay_ms": delay_ms}:
+            problem = f"{error} (next attempt in {round(delay_ms / 1000)} s)"
+            yield retrying(problem, record["error_status"])
         case {"subtype": "session_state_changed", "state": state}:
             yield Activity(is_idle=state == "idle")
-        case {"subtype": "task_started"} if record["task_type"] in _AGENT_TASKS:
+        case {"subtype": "task_started"} if record["task_type"] in SUBAGENT_TASK_TYPES:
             yield SubagentStarted(record["tool_use_id"], record["task_id"], record["description"])
         case {"subtype": "task_notification", "task_id": task_id, "status": status}:
             yield SubagentEnded(task_id, succeeded=status == "completed")
         case {"type": "assistant", "parent_tool_use_id": str(), "message": message}:
-            yield RequestUsage(wire.tokens(message["usage"]), message["id"])
-        case {"type": "result", "usage": usage}:  # the main agent's, since it last woke
-            yield RequestUsage(wire.tokens(usage))
+            yield RequestUsage(token_usage(message["usage"]), message["id"])  # a sub-agent's
+        case {"type": "result", "usage": counts}:
+            yield RequestUsage(token_usage(counts))  # the main agent's, since it last woke
 
 
-def _call(call: Json) -> Json:
+def _corrected_tool_call(tool_call: Json) -> Json:
     """The adapter takes any sub-agent for harmless, even one that makes a worktree."""
-    if call.get("name") in ("Agent", "Task") and _subagent_task(call) is None:
-        return call | {"kind": "other"}
-    return call
+    if tool_call.get("name") in SUBAGENT_TOOLS and _subagent_task(tool_call) is None:
+        return tool_call | {"kind": "other"}
+    return tool_call
 
 
-def _subagent_task(call: Json) -> str | None:
-    if call.get("name") not in ("Agent", "Task"):
+def _subagent_task(tool_call: Json) -> str | None:
+    if tool_call.get("name") not in SUBAGENT_TOOLS:
         return None
-    state = wire.tool_call("", call["name"], call.get("rawInput") or {})
+    state = tool_state("", tool_call["name"], tool_call.get("rawInput") or {})
     return state.detail if state.starts_subagent else None
 
 
-def _made_by(update: Json) -> str | None:
+def _parent_tool_call_id(update: Json) -> str | None:
+    """For an update from a sub-agent, the id of the tool call that started the sub-agent."""
     match update:
-        case {"_meta": {"claudeCode": {"parentToolUseId": str(call_id)}}}:
-            return call_id
+        case {"_meta": {"claudeCode": {"parentToolUseId": str(tool_call_id)}}}:
+            return tool_call_id
     return None
 
 
 DIALECT = AcpDialect(
-    session_params=_session,
+    session_params=_session_params,
     mode=asking_mode,
     preamble=lambda context: "",
     takes_our_tools=True,
     signals=_signals,
-    tool_call=_call,
+    tool_call=_corrected_tool_call,
     subagent_task=_subagent_task,
-    made_by=_made_by,
+    made_by=_parent_tool_call_id,
 )

@@ -26,7 +26,7 @@ OWN_VARIABLES = (
     "MCP_*",
     "OTEL_*",
 )
-_GOOGLE = (
+_GOOGLE_VARIABLES = (
     "CLOUD_ML_REGION",
     "CLOUDSDK_CONFIG",
     "GCLOUD_PROJECT",
@@ -36,13 +36,13 @@ _GOOGLE = (
     "VERTEX_*",
 )
 # Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
-_CLOUDS = {
+_VARIABLES_BY_CLOUD_SWITCH = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
     "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
-    "CLAUDE_CODE_USE_VERTEX": _GOOGLE,
-    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE,
+    "CLAUDE_CODE_USE_VERTEX": _GOOGLE_VARIABLES,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_VARIABLES_CLOUD": _GOOGLE_VARIABLES,
 }
 
 
@@ -57,9 +57,13 @@ def state_paths(env: Mapping[str, str]) -> list[Path]:
 
 
 def cloud_variables(env: Mapping[str, str]) -> list[str]:
-    """A cloud is switched on in the environment, or in the user's own settings."""
+    """The variables of each cloud that the environment or the user's own settings switch on."""
     switches: dict[str, object] = dict(env)
     with suppress(OSError, *BAD_JSON_ERRORS):  # Claude Code itself reports a broken file
         settings = json_record((config_folder(env) / "settings.json").read_bytes()) or {}
         switches.update(settings["env"])
-    return [name for switch, names in _CLOUDS.items() if switches.get(switch) for name in names]
+    names: list[str] = []
+    for switch, variables in _VARIABLES_BY_CLOUD_SWITCH.items():
+        if switches.get(switch):
+            names += variables
+    return names

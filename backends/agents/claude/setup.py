@@ -6,6 +6,7 @@ Below `full` it loads none, because it would take the hooks and allow rules alon
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -13,28 +14,36 @@ from backends.repository.subagents import Subagent
 from backends.types import Access
 
 _OWN_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
-# It sends these as attachments, so they go when attachments are switched off.
-_ATTACHED = ("nested CLAUDE.md", "nested CLAUDE.local.md", "scoped .claude/rules")
-_LISTED = (".claude/skills", ".claude/commands")
+# It gives these to the model as attachments, so they are lost when attachments are switched off.
+_SENT_AS_ATTACHMENTS = (
+    "nested CLAUDE.md",
+    "nested CLAUDE.local.md",
+    "scoped .claude/rules",
+    ".claude/skills",
+    ".claude/commands",
+)
 
 
-def missing_text(context: LaunchContext, *, attachments: bool) -> str:
+def missing_setup(context: LaunchContext, *, sends_attachments: bool) -> str:
     """The instructions and skills that it lacks, for its system prompt and its sub-agents'."""
     if context.request.access is not Access.FULL:
         return context.setup.text()
     loaded = [*_OWN_FILES, ".claude/rules"]
-    if not any(each.source in _OWN_FILES for each in context.setup.instructions):
-        loaded.append("AGENTS.md")
-    if attachments:
-        loaded += [*_ATTACHED, *_LISTED]
-    return context.setup.text([*loaded, *(f"imports of {source}" for source in loaded)])
+    has_own_file = any(file.source in _OWN_FILES for file in context.setup.instructions)
+    if not has_own_file:
+        loaded.append("AGENTS.md")  # it falls back on this one
+    if sends_attachments:
+        loaded += _SENT_AS_ATTACHMENTS
+    imported = [f"imports of {source}" for source in loaded]
+    return context.setup.text(loaded + imported)
 
 
-def subagent_flags(context: LaunchContext) -> list[str]:
+def subagents_file(context: LaunchContext) -> Path | None:
+    """A file that defines the repository's sub-agents, unless it needs none."""
     if context.request.access is Access.FULL or not context.setup.subagents:
-        return []
-    definitions = {each.name: _definition(each) for each in context.setup.subagents}
-    return ["--agents", str(context.file("agents.json", json.dumps(definitions)))]
+        return None
+    definitions = {subagent.name: _definition(subagent) for subagent in context.setup.subagents}
+    return context.file("agents.json", json.dumps(definitions))
 
 
 def _definition(subagent: Subagent) -> Json:

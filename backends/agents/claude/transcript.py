@@ -20,19 +20,25 @@ from backends.errors import BAD_JSON_ERRORS
 
 
 def retract(context: LaunchContext, sent_after: datetime) -> None:
-    """If the file is not as expected it stays, and the conversation moves to a new session."""
+    """Cuts the message that was sent after that time off the end of the session's transcript.
+
+    A file that is not as expected stays as it is, and the conversation moves to a new session.
+    """
     name = glob.escape(f"{context.request.session_id}.jsonl")
     for path in config_folder(context.env).glob(f"projects/*/{name}"):
         with (
             suppress(OSError, *BAD_JSON_ERRORS),
-            open(path, "r+b", opener=_not_through_link) as file,
+            open(path, "r+b", opener=_open_unless_link) as file,
         ):
             if start := _start_of_unanswered_message(file, sent_after):
                 file.truncate(start)
 
 
 def _start_of_unanswered_message(file: BinaryIO, sent_after: datetime) -> int | None:
-    """None if the model has replied to it, since what it did then must be remembered."""
+    """The offset of the first message since that time.
+
+    None if there is none, or if the model has replied: what it did then must be remembered.
+    """
     start = None
     position = 0
     for line in file:
@@ -47,5 +53,5 @@ def _start_of_unanswered_message(file: BinaryIO, sent_after: datetime) -> int | 
     return start
 
 
-def _not_through_link(path: str, flags: int) -> int:
+def _open_unless_link(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW)

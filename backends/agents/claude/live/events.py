@@ -1,12 +1,12 @@
-"""Turns the records of one live Claude Code turn into events."""
+"""Translates the records of one live call to Claude Code into events."""
 
 from __future__ import annotations
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from backends.agents.claude import records as wire
+from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, UNNAMED_TASK, tool_states
+from backends.agents.claude.usage import token_usage
 from backends.cli.records import Json, merged, subagent
 from backends.errors import BAD_JSON_ERRORS, classify, reset_time
 from backends.types import (
@@ -18,114 +18,142 @@ from backends.types import (
     TextDelta,
     ToolState,
     ToolStatus,
+    Usage,
 )
+from backends.usage import total_usage
 
-_AGENT_TASKS = ("local_agent", "local_workflow")  # the others are shells, which outlive the turn
 
+class EventTranslator:
+    """Follows the text, tool calls, sub-agents and tokens of one call."""
 
-class Progress:
     def __init__(self) -> None:
-        self.delegated = False  # a sub-agent was started, so the first result may not be the last
-        self._calls: dict[str, ToolState] = {}
-        self._background: dict[str, str] = {}  # the call of each sub-agent at work, by task id
-        self._tasks: dict[str, str] = {}  # what each sub-agent was asked, by its id
-        self._counts: dict[str, dict[str, int]] = {}  # the tokens of each model request, by its id
-        self._current: Json = {}  # the main agent's message that is being streamed
-        self._spoke = False
-        self._reset = ""
+        self.has_delegated = False  # a sub-agent was started
+        self._tool_states: dict[str, ToolState] = {}  # by the tool call's id
+        # The id of the tool call that stands for each sub-agent at work in the background.
+        self._background_tool_calls: dict[str, str] = {}  # by the sub-agent's id
+        self._subagent_tasks: dict[str, str] = {}  # by the sub-agent's id
+        self._usage_by_request: dict[str, Usage] = {}
+        self._streaming_message: Json = {}  # the main agent's
+        self._has_spoken = False
+        self._limit_reset_notice = ""  # says when an exhausted rate limit resets
 
-    def events(self, record: Json) -> list[Event]:
+    def translate(self, record: Json) -> list[Event]:
+        """A record that cannot be read gives no events."""
         with suppress(*BAD_JSON_ERRORS):
             match record:
                 case {"type": "stream_event"} if not record.get("parent_tool_use_id"):
-                    return self._streamed(record["event"])
+                    return self._on_stream_event(record["event"])
                 case {"subtype": "api_retry"}:
                     return [self._retrying(record)]
                 case {"type": "rate_limit_event", "rate_limit_info": limit}:
-                    exhausted = limit["status"] == "rejected"
-                    self._reset = reset_time(limit["resetsAt"]) if exhausted else ""
-                case {"subtype": "task_started"} if record["task_type"] in _AGENT_TASKS:
-                    return self._subagent_started(record)
+                    self._on_rate_limit(limit)
+                case {"subtype": "task_started"} if record["task_type"] in SUBAGENT_TASK_TYPES:
+                    return self._on_subagent_started(record)
                 case {"subtype": "task_progress", "workflow_progress": steps}:
-                    return self._workflow_went_on(record, steps)
-                case {"subtype": "task_notification"} if record["task_id"] in self._background:
-                    return self._subagent_ended(record)
+                    return self._on_workflow_progress(record, steps)
+                case {"subtype": "task_notification"} if self._is_in_background(record["task_id"]):
+                    return self._on_subagent_ended(record)
                 case {"type": "assistant" | "user"}:
-                    return self._message(record)
+                    return self._on_message(record)
         return []
 
-    def subagent_asking(self, record: Json) -> str:
+    def task_of_requester(self, control_request: Json) -> str:
         """The task of the sub-agent that a request comes from. Empty for the main agent."""
-        request = record.get("request")
-        agent_id = request.get("agent_id") if isinstance(request, dict) else None
-        return self._tasks.get(str(agent_id), wire.UNNAMED_TASK) if agent_id else ""
+        match control_request:
+            case {"request": {"agent_id": agent_id}} if agent_id:
+                return self._subagent_tasks.get(str(agent_id), UNNAMED_TASK)
+        return ""
 
-    def explain(self, result: BackendEventResult) -> BackendEventResult:
-        if result.error_kind is ErrorKind.RATE_LIMIT and self._reset:
-            return replace(result, response_text=f"{result.response_text}\n{self._reset}")
+    def with_reset_time(self, result: BackendEventResult) -> BackendEventResult:
+        """If a rate limit ended the call, adds when that limit resets."""
+        if result.error_kind is ErrorKind.RATE_LIMIT and self._limit_reset_notice:
+            text = f"{result.response_text}\n{self._limit_reset_notice}"
+            return replace(result, response_text=text)
         return result
 
-    def _message(self, record: Json) -> list[Event]:
-        # A background sub-agent's call returns at once, while the sub-agent works on.
-        at_work = self._background.values()
-        states = [state for state in wire.tool_states(record) if state.id not in at_work]
-        events: list[Event] = [self._track(state) for state in states]
-        message = record["message"]
-        if record.get("parent_tool_use_id") and "usage" in message:  # it is not streamed
-            events.append(self._spent(message["id"], message["usage"]))
-        return events
-
-    def _track(self, state: ToolState) -> ToolState:
-        state = self._calls[state.id] = merged(self._calls.get(state.id), state)
-        return state
-
-    def _subagent_started(self, record: Json) -> list[Event]:
-        self.delegated = True
-        task_id, task = record["task_id"], record.get("description") or wire.UNNAMED_TASK
-        self._tasks[task_id] = task
-        if record.get("is_backgrounded") is False:
-            return []
-        call = self._calls.get(record.get("tool_use_id", ""))
-        if not call or not call.starts_subagent:  # a workflow, or new work for an earlier one
-            call = subagent(task_id, task)
-        self._background[task_id] = call.id
-        return [self._track(replace(call, status=ToolStatus.RUNNING))]
-
-    def _subagent_ended(self, record: Json) -> list[Event]:
-        call = self._calls[self._background.pop(record["task_id"])]
-        status = ToolStatus.DONE if record["status"] == "completed" else ToolStatus.FAILED
-        return [self._track(replace(call, status=status))]
-
-    def _workflow_went_on(self, record: Json, steps: list[Json]) -> list[Event]:
-        """Its agents' messages are not shown to us, so until it ends there is only this count."""
-        self._tasks.update({step["agentId"]: step["label"] for step in steps if "agentId" in step})
-        return [self._spent(record["task_id"], {"input_tokens": record["usage"]["total_tokens"]})]
-
-    def _streamed(self, event: Json) -> list[Event]:
+    def _on_stream_event(self, event: Json) -> list[Event]:
         match event:
             case {"type": "message_start", "message": message}:
-                self._current = message
-            case {"type": "content_block_start", "content_block": {"type": "text"}} if self._spoke:
-                return [TextDelta("\n\n")]
+                self._streaming_message = message
+            case {"type": "content_block_start", "content_block": {"type": "text"}}:
+                if self._has_spoken:
+                    return [TextDelta("\n\n")]
             case {"delta": {"type": "text_delta", "text": text}}:
-                self._spoke = True
+                self._has_spoken = True
                 return [TextDelta(text)]
-            case {"type": "message_delta", "usage": usage}:
-                final = {key: count for key, count in usage.items() if count}
-                return [self._spent(self._current["id"], self._current["usage"] | final)]
+            case {"type": "message_delta", "usage": closing_counts}:
+                # A count that is empty here was given as the message started.
+                updated = {key: count for key, count in closing_counts.items() if count}
+                counts = self._streaming_message["usage"] | updated
+                return [self._count_request(self._streaming_message["id"], counts)]
         return []
 
-    def _spent(self, request_id: str, usage: Json) -> Spent:
-        self._counts[request_id] = {key: n for key, n in usage.items() if isinstance(n, int)}
-        total: Counter[str] = Counter()
-        for counts in self._counts.values():
-            total.update(counts)
-        return Spent(replace(wire.tokens(dict(total)), model=self._current.get("model")))
+    def _on_message(self, record: Json) -> list[Event]:
+        # The tool call that starts a background sub-agent returns at once. It is shown as running
+        # until the sub-agent ends.
+        still_running = self._background_tool_calls.values()
+        states = [state for state in tool_states(record) if state.id not in still_running]
+        events: list[Event] = [self._track(state) for state in states]
+        message = record["message"]
+        # A sub-agent's messages are not streamed, so their tokens are counted here.
+        if record.get("parent_tool_use_id") and "usage" in message:
+            events.append(self._count_request(message["id"], message["usage"]))
+        return events
+
+    def _on_subagent_started(self, record: Json) -> list[Event]:
+        self.has_delegated = True
+        agent_id = record["task_id"]
+        task = record.get("description") or UNNAMED_TASK
+        self._subagent_tasks[agent_id] = task
+        if record.get("is_backgrounded") is False:
+            return []  # its tool call lasts as long as it does
+        state = self._tool_states.get(record.get("tool_use_id", ""))
+        if not state or not state.starts_subagent:  # a workflow, or new work for an earlier one
+            state = subagent(agent_id, task)
+        self._background_tool_calls[agent_id] = state.id
+        return [self._track(replace(state, status=ToolStatus.RUNNING))]
+
+    def _on_subagent_ended(self, record: Json) -> list[Event]:
+        tool_call_id = self._background_tool_calls.pop(record["task_id"])
+        status = ToolStatus.DONE if record["status"] == "completed" else ToolStatus.FAILED
+        return [self._track(replace(self._tool_states[tool_call_id], status=status))]
+
+    def _on_workflow_progress(self, record: Json, steps: list[Json]) -> list[Event]:
+        tasks = {step["agentId"]: step["label"] for step in steps if "agentId" in step}
+        self._subagent_tasks.update(tasks)
+        # The messages of a workflow's agents are not shown to us. Until it ends, this one figure
+        # is all that we know of its tokens.
+        counts = {"input_tokens": record["usage"]["total_tokens"]}
+        return [self._count_request(record["task_id"], counts)]
+
+    def _on_rate_limit(self, limit: Json) -> None:
+        is_exhausted = limit["status"] == "rejected"
+        self._limit_reset_notice = reset_time(limit["resetsAt"]) if is_exhausted else ""
+
+    def _is_in_background(self, agent_id: str) -> bool:
+        return agent_id in self._background_tool_calls
+
+    def _track(self, update: ToolState) -> ToolState:
+        """Takes in news of a tool call, and returns its whole state."""
+        state = merged(self._tool_states.get(update.id), update)
+        self._tool_states[state.id] = state
+        return state
+
+    def _count_request(self, request_id: str, counts: Json) -> Spent:
+        """Notes a model request's latest counts, and returns what the call has used so far."""
+        numbers = {key: count for key, count in counts.items() if isinstance(count, int)}
+        self._usage_by_request[request_id] = token_usage(numbers)
+        total = total_usage(self._usage_by_request.values())
+        return Spent(replace(total, model=self._streaming_message.get("model")))
 
     def _retrying(self, record: Json) -> Retrying:
-        status, error = record.get("error_status"), str(record.get("error") or "")
-        what = f"{status} {error}" if status else "no connection"
-        wait = (record.get("retry_delay_ms") or 0) / 1000
-        message = f"Claude's API failed ({what}). Trying again in {wait:.0f} s. {self._reset}"
-        kind = classify(error, status) if status else ErrorKind.UNAVAILABLE
-        return Retrying(kind, message.strip())
+        if status := record.get("error_status"):
+            error = str(record.get("error") or "")
+            cause = f"{status} {error}"
+            kind = classify(error, status)
+        else:
+            cause = "no connection"
+            kind = ErrorKind.UNAVAILABLE
+        delay_seconds = (record.get("retry_delay_ms") or 0) / 1000
+        message = f"Claude's API failed ({cause}). Trying again in {delay_seconds:.0f} s."
+        return Retrying(kind, f"{message} {self._limit_reset_notice}".strip())

@@ -1,42 +1,41 @@
-"""Claude Code's stream-json protocol. A process holds one session."""
+"""Talks to a Claude Code process that stays alive between calls. It holds one session."""
 
 from __future__ import annotations
 
 import asyncio
-import base64
 import uuid
 from contextlib import suppress
 
-from backends.agents.claude import records as wire
-from backends.agents.claude.live.events import Progress
-from backends.agents.claude.live.requests import Plans, respond
+from backends.agents.claude.live.events import EventTranslator
+from backends.agents.claude.live.message import user_message
+from backends.agents.claude.live.requests import PlanDrafts, respond
+from backends.agents.claude.result import ResultBuilder
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
-from backends.types import BackendEventResult, TurnRequest
-
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+from backends.types import BackendEventResult
 
 
-async def connect(link: StartedProcess) -> ClaudeProcess:
-    return ClaudeProcess(link)
+async def connect(started: StartedProcess) -> ClaudeProcess:
+    """There is no handshake."""
+    return ClaudeProcess(started)
 
 
 class ClaudeProcess:
-    """Both the connection and its only session. The launch has already chosen which."""
+    """Both the `Connection` and its only `Session`, which the launch's arguments have chosen."""
 
-    def __init__(self, link: StartedProcess) -> None:
-        self.id = link.new_session_id or link.context.request.session_id or ""
-        self._link = link
-        self._turn: PromptCallbacks | None = None
-        self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()
-        self._asking: dict[str, asyncio.Task[None]] = {}
-        self._prompted = False
-        self._interrupted = False
-        self._plans = Plans(link.context.env)
-        self._channel = JsonLines(link.process, self._receive, lambda: self._inbox.put_nowait(None))
+    def __init__(self, started: StartedProcess) -> None:
+        self.id = started.new_session_id or started.context.request.session_id or ""
+        self._share = started.share
+        self._plan_drafts = PlanDrafts(started.context.env)
+        self._callbacks: PromptCallbacks | None = None  # None between calls
+        self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()  # None: the process has ended
+        self._responses: dict[str, asyncio.Task[None]] = {}  # to its requests, by their id
+        self._was_prompted = False
+        self._was_interrupted = False
+        self._channel = JsonLines(started.process, self._on_record, self._on_process_ended)
 
     async def open(self, context: LaunchContext) -> ClaudeProcess:
         return self
@@ -46,63 +45,68 @@ class ClaudeProcess:
 
     async def cancel(self) -> None:
         """This stops its sub-agents as well."""
-        self._interrupted = True
-        self._control("interrupt")
+        self._was_interrupted = True
+        self._send_control_request("interrupt")
 
-    async def prompt(self, turn: PromptCallbacks) -> BackendEventResult:
-        message = await _user_message(turn.request)
-        progress, transcript = Progress(), wire.Transcript()
-        self._turn, self._prompted = turn, True
+    async def prompt(self, callbacks: PromptCallbacks) -> BackendEventResult:
+        message = await user_message(callbacks.request)
+        translator = EventTranslator()
+        builder = ResultBuilder()
+        self._callbacks = callbacks
+        self._was_prompted = True
         try:
-            with suppress(ConnectionError):  # the inbox may say why it ended
+            with suppress(ConnectionError):  # the records in the inbox may say why it ended
                 self._channel.send(message)
-            last_result = await self._follow(turn, message["uuid"], progress, transcript)
-            if self._interrupted and progress.delegated:
-                last_result |= await self._totals()
+            last_result = await self._follow(message["uuid"], callbacks, translator, builder)
+            # No result follows a sub-agent that was stopped, so its cost has to be asked for.
+            if self._was_interrupted and translator.has_delegated:
+                last_result |= await self._ask_for_totals()
         finally:
-            self._turn = None
-            self._asking.clear()
-        result = transcript.outcome(last_result, self.id, self._link.share)
-        return progress.explain(result)
+            self._callbacks = None
+            self._responses.clear()
+        result = builder.build(last_result, self.id, self._share)
+        return translator.with_reset_time(result)
 
     async def _follow(
         self,
-        turn: PromptCallbacks,
         message_id: str,
-        progress: Progress,
-        transcript: wire.Transcript,
+        callbacks: PromptCallbacks,
+        translator: EventTranslator,
+        builder: ResultBuilder,
     ) -> Json:
-        """Returns the turn's last `result` record.
+        """Handles records until the call is over, and returns its last `result` record.
 
-        A sub-agent works on after the first one. Its end wakes the main agent, which gives another.
+        A sub-agent may work on after the first result. Its end wakes the main agent, which gives
+        another. So a call that has delegated is over only when Claude Code says that it is idle.
         """
         result: Json | None = None
         while True:
-            match record := await self._next_record():
-                case {"type": "result"} if result or _answers(record, message_id):
+            record = await self._next_record()
+            match record:
+                case {"type": "result"} if result or _is_answer_to(message_id, record):
                     result = record
-                    if not progress.delegated:
+                    if not translator.has_delegated:
                         return result
                 case {"type": "result"}:
-                    transcript.clear()
+                    builder.discard_text()
                 case {"subtype": "session_state_changed", "state": "idle"} if result:
                     return result
                 case {"type": "control_request"}:
-                    self._ask(record, turn, progress.subagent_asking(record))
+                    self._start_response(record, callbacks, translator.task_of_requester(record))
                 case {"type": "control_cancel_request"}:
-                    if asking := self._asking.pop(str(record.get("request_id")), None):
-                        asking.cancel()
+                    self._cancel_response(record)
                 case _:
-                    transcript.read(record)
-                    for event in progress.events(record):
-                        await turn.emit(event)
+                    builder.read(record)
+                    for event in translator.translate(record):
+                        await callbacks.emit(event)
 
-    async def _totals(self) -> Json:
-        """No result follows a sub-agent that was stopped, so its cost has to be asked for."""
-        request_id = self._control("get_usage")
+    async def _ask_for_totals(self) -> Json:
+        """The session's running totals, under the names that a `result` record gives them."""
+        request_id = self._send_control_request("get_usage")
         response: Json = {}
         while response.get("request_id") != request_id:
-            response = (await self._next_record()).get("response") or {}
+            record = await self._next_record()
+            response = record.get("response") or {}
         with suppress(*BAD_JSON_ERRORS):
             totals = response["response"]["session"]
             return {"total_cost_usd": totals["total_cost_usd"], "modelUsage": totals["model_usage"]}
@@ -114,48 +118,45 @@ class ClaudeProcess:
             raise ConnectionError("the process ended")
         return record
 
-    def _control(self, subtype: str) -> str:
+    def _send_control_request(self, subtype: str) -> str:
+        """Returns the request's id."""
         request_id = uuid.uuid4().hex
-        request = {"request_id": request_id, "request": {"subtype": subtype}}
-        self._channel.send({"type": "control_request", **request})
+        self._channel.send(
+            {"type": "control_request", "request_id": request_id, "request": {"subtype": subtype}}
+        )
         return request_id
 
-    def _receive(self, record: Json, line: bytes) -> None:
-        if self._turn and record.get("type") != "stream_event":
-            self._turn.log(line)
-        if self._turn or not self._prompted:
+    def _start_response(
+        self, request: Json, callbacks: PromptCallbacks | None, by_subagent: str = ""
+    ) -> None:
+        """Responds in a task of its own, since a person may take long to decide."""
+        if "request_id" in request:
+            response = respond(request, callbacks, self._plan_drafts, by_subagent)
+            self._responses[str(request["request_id"])] = self._channel.answer(response)
+
+    def _cancel_response(self, cancellation: Json) -> None:
+        if response := self._responses.pop(str(cancellation.get("request_id")), None):
+            response.cancel()
+
+    def _on_record(self, record: Json, line: bytes) -> None:
+        if self._callbacks:
+            if record.get("type") != "stream_event":
+                self._callbacks.log(line)
             self._inbox.put_nowait(record)
-        elif record.get("type") == "control_request":
-            self._ask(record, None)
+        elif not self._was_prompted:  # such as why it could not start: kept for the first call
+            self._inbox.put_nowait(record)
+        elif record.get("type") == "control_request":  # from a task left in the background
+            self._start_response(record, callbacks=None)
 
-    def _ask(self, record: Json, turn: PromptCallbacks | None, by_subagent: str = "") -> None:
-        if "request_id" in record:
-            response = respond(record, turn, self._plans, by_subagent)
-            self._asking[str(record["request_id"])] = self._channel.answer(response)
-
-
-def _answers(result: Json, message_id: str) -> bool:
-    """An earlier turn's background shell brings a result that nobody asked for."""
-    message_ids = result.get("user_message_uuids")
-    return message_id in message_ids if message_ids else "origin" not in result
+    def _on_process_ended(self) -> None:
+        self._inbox.put_nowait(None)
 
 
-async def _user_message(request: TurnRequest) -> Json:
-    envelope = {"type": "user", "uuid": str(uuid.uuid4())}
-    if request.compact:
-        return {**envelope, "message": {"role": "user", "content": wire.COMPACT}}
-    images = await asyncio.to_thread(_images, request) if request.attachments else []
-    message = {"role": "user", "content": [*images, {"type": "text", "text": request.prompt}]}
-    # `client_composed` keeps slash commands and `@path` in the text from acting.
-    return {**envelope, "message": message, "client_composed": True}
+def _is_answer_to(message_id: str, result: Json) -> bool:
+    """When a background shell of an earlier call ends, it brings a result that nobody asked for.
 
-
-def _images(request: TurnRequest) -> list[Json]:
-    blocks = []
-    for each in request.attachments:
-        if each.media_type in IMAGE_TYPES:
-            with suppress(OSError):
-                data = base64.b64encode(each.path.read_bytes()).decode()
-                source = {"type": "base64", "media_type": each.media_type, "data": data}
-                blocks.append({"type": "image", "source": source})
-    return blocks
+    Such a result has an `origin`.
+    """
+    if answered_ids := result.get("user_message_uuids"):
+        return message_id in answered_ids
+    return "origin" not in result

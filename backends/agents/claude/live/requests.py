@@ -1,4 +1,4 @@
-"""Answers Claude Code's requests: for permission, for a plan's acceptance, and for a form."""
+"""Responds to Claude Code's requests: to run a tool, to ask people, and to have a form filled."""
 
 from __future__ import annotations
 
@@ -9,100 +9,115 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from backends.agents.claude import records as wire
 from backends.agents.claude.environment import config_folder
+from backends.agents.claude.tools import tool_state
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS
-from backends.types import Question, ToolKind, ToolState
+from backends.types import Authorize, Question, ToolKind, ToolState
 
-MAX_DIFFED_BYTES = 200_000
+_MAX_DIFFED_BYTES = 200_000
 
 
-class Plans:
-    """Claude drafts a plan in a file of its own. The card comes when it asks to go ahead."""
+class PlanDrafts:
+    """Recognises the files in which one Claude Code process drafts its plans.
+
+    Writing a draft needs no approval. People decide when it asks to go ahead with the plan.
+    """
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._folder = config_folder(env) / "plans"
-        self._own: set[Path] = set()
+        self._drafts: set[Path] = set()
 
-    def is_draft(self, call: ToolState) -> bool:
-        """Only a file that this process began: the folder also holds people's plans."""
-        if call.kind is not ToolKind.EDIT:
+    def is_draft_edit(self, tool_call: ToolState) -> bool:
+        """Only a file that this process began counts: the folder also holds people's plans."""
+        if tool_call.kind is not ToolKind.EDIT:
             return False
-        path = Path(call.paths[0])
+        path = Path(tool_call.paths[0])
         if path.parent != self._folder or path.suffix != ".md":
             return False
         if os.path.islink(path) or os.path.islink(self._folder):
             return False
         if not os.path.exists(path):
-            self._own.add(path)
-        return path in self._own
+            self._drafts.add(path)
+        return path in self._drafts
 
 
 async def respond(
-    record: Json, turn: PromptCallbacks | None, plans: Plans, by_subagent: str = ""
+    record: Json, callbacks: PromptCallbacks | None, drafts: PlanDrafts, by_subagent: str
 ) -> Json:
-    """With no turn, the request comes from a task that was left in the background."""
+    """The response to a `control_request`. Between calls there are no callbacks, so it refuses."""
     try:
-        verdict = await _verdict(record["request"], turn, plans, by_subagent)
+        verdict = await _decide(record["request"], callbacks, drafts, by_subagent)
     except BAD_JSON_ERRORS:
         verdict = _deny("The request could not be read.")
     response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
     return {"type": "control_response", "response": response}
 
 
-async def _verdict(
-    request: Json, turn: PromptCallbacks | None, plans: Plans, by_subagent: str
+async def _decide(
+    request: Json, callbacks: PromptCallbacks | None, drafts: PlanDrafts, by_subagent: str
 ) -> Json:
     if request.get("subtype") == "elicitation":
+        if not callbacks:
+            return {"action": "cancel"}
         form = {**request, "requestedSchema": request.get("requested_schema")}
-        return await fill_form(form, turn.authorize) if turn else {"action": "cancel"}
-    if not turn or request.get("subtype") != "can_use_tool":
+        return await fill_form(form, callbacks.authorize)
+    if not callbacks or request.get("subtype") != "can_use_tool":
         return _deny("Nobody is there to ask. Try again in your next turn.")
-    name, arguments = request["tool_name"], request["input"]
+
+    name = request["tool_name"]
+    arguments = request["input"]
     if name == "AskUserQuestion":
-        return await _ask_questions(arguments, turn)
+        return await _ask_questions(arguments, callbacks.authorize)
     if name == "ExitPlanMode":
         plan = arguments.get("plan") or "Stop planning and start the work?"
-        decision = await turn.authorize(Question(plan, is_plan=True))
+        decision = await callbacks.authorize(Question(plan, is_plan=True))
     else:
-        call = await _call(request, turn.request.directory, plans)
-        decision = await turn.authorize(replace(call, by_subagent=by_subagent))
+        tool_call = await _requested_tool_call(request, callbacks.request.directory, drafts)
+        decision = await callbacks.authorize(replace(tool_call, by_subagent=by_subagent))
     if decision.allowed:
-        return {"behavior": "allow", "updatedInput": arguments}
+        return _allow(arguments)
     return _deny(decision.text or "The team denied this.")
 
 
-async def _ask_questions(arguments: Json, turn: PromptCallbacks) -> Json:
+async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
+    """The answers go back as a further argument of the tool."""
     answers = {}
-    for each in arguments["questions"]:
-        choices = tuple(choice["label"] for choice in each.get("options", ()))
-        decision = await turn.authorize(Question(each["question"], choices))
+    for question in arguments["questions"]:
+        choices = tuple(choice["label"] for choice in question.get("options", ()))
+        decision = await authorize(Question(question["question"], choices))
         if not decision.allowed:
             return _deny(decision.text or "The question went unanswered.")
-        answers[each["question"]] = decision.text
-    return {"behavior": "allow", "updatedInput": {**arguments, "answers": answers}}
+        answers[question["question"]] = decision.text
+    return _allow({**arguments, "answers": answers})
 
 
-async def _call(request: Json, directory: Path, plans: Plans) -> ToolState:
-    name, arguments = request["tool_name"], request["input"]
-    if name == "Write":
-        old = await asyncio.to_thread(_content, directory, arguments["file_path"])
-        arguments = {**arguments, "old_string": old}
-    call = wire.tool_call(request["tool_use_id"], name, arguments)
-    return replace(call, kind=ToolKind.THINK) if plans.is_draft(call) else call
+async def _requested_tool_call(request: Json, directory: Path, drafts: PlanDrafts) -> ToolState:
+    name = request["tool_name"]
+    arguments = request["input"]
+    if name == "Write":  # so that its diff shows what is lost
+        overwritten = await asyncio.to_thread(_present_text, directory, arguments["file_path"])
+        arguments = {**arguments, "old_string": overwritten}
+    tool_call = tool_state(request["tool_use_id"], name, arguments)
+    if drafts.is_draft_edit(tool_call):
+        return replace(tool_call, kind=ToolKind.THINK)
+    return tool_call
 
 
-def _content(directory: Path, name: str) -> str:
-    """What a write would replace, for its diff. Files outside the directory are not shown."""
+def _present_text(directory: Path, file_path: str) -> str:
+    """Empty for a file that is large, or outside the directory and so not to be shown."""
     with suppress(OSError):
-        path = (directory / name).resolve()
-        inside = path.is_relative_to(directory.resolve())
-        if inside and path.is_file() and path.stat().st_size <= MAX_DIFFED_BYTES:
+        path = (directory / file_path).resolve()
+        is_inside = path.is_relative_to(directory.resolve())
+        if is_inside and path.is_file() and path.stat().st_size <= _MAX_DIFFED_BYTES:
             return path.read_text(errors="replace")
     return ""
+
+
+def _allow(arguments: Json) -> Json:
+    return {"behavior": "allow", "updatedInput": arguments}
 
 
 def _deny(reason: str) -> Json:

@@ -1,0 +1,138 @@
+"""Claude Code's tools, and its tool calls as `ToolState`s. They are the same in every mode."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from backends.access import ReadOnlyTools
+from backends.cli.records import Json, subagent
+from backends.types import ToolKind, ToolState, ToolStatus
+
+FILE_READING_TOOLS = ("Read", "Glob", "Grep")
+SUBAGENT_TOOLS = ("Agent", "Task")
+# The types of background task that are sub-agents. The others are shells, which outlive the call.
+SUBAGENT_TASK_TYPES = ("local_agent", "local_workflow")
+UNNAMED_TASK = "a task"
+NOT_OFFERED = (
+    # Its timers would fire between calls, unseen and uncharged.
+    "ScheduleWakeup",
+    "CronCreate",
+    "CronDelete",
+    "CronList",
+    "RemoteTrigger",
+    # These show words on a screen that we do not have. Without them, it writes the words to us.
+    "ReportFindings",
+    "PushNotification",
+)
+_KINDS = {
+    "Read": ToolKind.READ,
+    "Glob": ToolKind.READ,
+    "Grep": ToolKind.READ,
+    "Write": ToolKind.EDIT,
+    "Edit": ToolKind.EDIT,
+    "MultiEdit": ToolKind.EDIT,
+    "NotebookEdit": ToolKind.EDIT,
+    "Bash": ToolKind.EXECUTE,
+    "WebFetch": ToolKind.FETCH,
+    "WebSearch": ToolKind.SEARCH,
+    "TodoWrite": ToolKind.THINK,
+    "TaskCreate": ToolKind.THINK,
+    "TaskUpdate": ToolKind.THINK,
+    "TaskGet": ToolKind.THINK,
+    "TaskList": ToolKind.THINK,
+    "TaskOutput": ToolKind.THINK,
+    "ToolSearch": ToolKind.THINK,
+    "EnterPlanMode": ToolKind.THINK,
+    "ExitPlanMode": ToolKind.THINK,
+    "AskUserQuestion": ToolKind.THINK,
+}
+_WILDCARD = re.compile(r"[*?\[{]")
+_DIFF_HEADER_LINES = 2
+
+
+def web_tools(granted: ReadOnlyTools) -> list[str]:
+    """The names of the web tools that a read-only agent may use."""
+    tools = []
+    if granted.fetch:
+        tools.append("WebFetch")
+    if granted.search:
+        tools.append("WebSearch")
+    return tools
+
+
+def tool_states(record: Json) -> Iterator[ToolState]:
+    """The tool calls that a record announces, and a nameless state for each that it ends."""
+    if record.get("type") not in ("assistant", "user"):
+        return
+    content = record["message"]["content"]
+    if not isinstance(content, list):
+        return
+    for block in content:
+        if block["type"] == "tool_use":
+            state = tool_state(block["id"], block["name"], block["input"])
+            if record.get("parent_tool_use_id"):
+                state = replace(state, by_subagent=record.get("task_description") or UNNAMED_TASK)
+            yield state
+        elif block["type"] == "tool_result":
+            status = ToolStatus.FAILED if block.get("is_error") else ToolStatus.DONE
+            yield ToolState(id=block["tool_use_id"], name="", status=status)
+
+
+def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
+    """Describes a tool call that is about to run, for people and for the permission rules."""
+    # With `isolation` it would make a worktree or send the work to the cloud, which must ask.
+    if name in SUBAGENT_TOOLS and not arguments.get("isolation"):
+        return subagent(tool_call_id, str(arguments.get("description") or UNNAMED_TASK))
+    state = ToolState(id=tool_call_id, name=name, kind=_KINDS.get(name, ToolKind.OTHER))
+    path = _named_path(arguments)
+    match state.kind:
+        case ToolKind.EXECUTE:
+            return replace(state, command=str(arguments.get("command", "")))
+        case ToolKind.EDIT:
+            return replace(state, paths=(path,), detail=_diff(path, arguments))
+        case ToolKind.FETCH:
+            return replace(state, detail=str(arguments.get("url", "")))
+        case ToolKind.READ:
+            if name == "Glob":
+                path = _folder_searched(path, str(arguments.get("pattern", "")))
+            state = replace(state, paths=(path or ".",))
+    return replace(state, detail=json.dumps(arguments, ensure_ascii=False))
+
+
+def _named_path(arguments: Json) -> str:
+    for key in ("file_path", "notebook_path", "path"):
+        if path := arguments.get(key):
+            return str(path)
+    return ""
+
+
+def _folder_searched(folder: str, pattern: str) -> str:
+    """Where a glob begins. A pattern such as `../*` or `/etc/*` leads out of the given folder."""
+    before_wildcards = _WILDCARD.split(pattern)[0]
+    leading_folders, slash, _ = before_wildcards.rpartition("/")
+    return str(PurePosixPath(folder, leading_folders + slash))
+
+
+def _diff(path: str, arguments: Json) -> str:
+    """A unified diff of the one edit that the arguments are, or of the several that they list."""
+    lines = [f"--- {path}", f"+++ {path}"]
+    for edit in arguments.get("edits") or [arguments]:
+        before = str(edit.get("old_string", "")).splitlines()
+        after = _new_text(edit).splitlines()
+        hunk_lines = list(difflib.unified_diff(before, after, lineterm=""))[_DIFF_HEADER_LINES:]
+        if hunk_lines and edit.get("replace_all"):
+            hunk_lines[0] += " at every occurrence"
+        lines += hunk_lines
+    return "\n".join(lines) + "\n"
+
+
+def _new_text(edit: Json) -> str:
+    for key in ("content", "new_string", "new_source"):
+        if key in edit:
+            return str(edit[key])
+    return ""
