@@ -29,7 +29,10 @@ _FRONT_MATTER_CHARS = 4_000
 
 
 def without_mentions(text: str, context: LaunchContext) -> str:
-    """Only the names of skills are touched, so `$HOME` and `$1` stay as they are."""
+    """Breaks each mention of a skill with an invisible character.
+
+    Only the names of skills are touched, so `$HOME` and `$1` stay as they are.
+    """
     text = _LINKED_MENTION.sub(rf"\1{_WORD_JOINER}", text)
     if not _MENTION.search(text):
         return text
@@ -37,8 +40,10 @@ def without_mentions(text: str, context: LaunchContext) -> str:
 
     def defuse(mention: re.Match[str]) -> str:
         word = mention[1]
-        is_skill = word in names or word.partition(":")[2] in names  # or `plugin:skill`
-        return f"${_WORD_JOINER}{word}" if is_skill else mention[0]
+        _, _, name_in_plugin = word.partition(":")  # as in `$plugin:skill`
+        if word in names or name_in_plugin in names:
+            return f"${_WORD_JOINER}{word}"
+        return mention[0]
 
     return _MENTION.sub(defuse, text)
 
@@ -54,13 +59,20 @@ def _skill_names(context: LaunchContext) -> set[str]:
 
 
 def _skill_roots(context: LaunchContext) -> list[Path]:
-    directory, own = context.request.directory.resolve(), codex_home(context.env)
-    folders = [directory, *directory.parents, home(context.env)]
-    roots = [folder / name for folder in folders for name in SKILL_FOLDERS]
-    return [*roots, own / "skills", own / "plugins/cache", Path("/etc/codex/skills")]
+    """Every folder in which Codex may find skills."""
+    roots = [
+        codex_home(context.env) / "skills",
+        codex_home(context.env) / "plugins/cache",
+        Path("/etc/codex/skills"),
+    ]
+    directory = context.request.directory.resolve()
+    for folder in (directory, *directory.parents, home(context.env)):
+        roots += [folder / name for name in SKILL_FOLDERS]
+    return roots
 
 
 def _skill_name(path: Path) -> str:
+    """The name in the front matter of a SKILL.md, or else that of its folder."""
     if path.is_file():  # a pipe would block
         with path.open(errors="replace") as file:
             if field := _NAME_FIELD.search(file.read(_FRONT_MATTER_CHARS)):

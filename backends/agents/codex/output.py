@@ -1,20 +1,20 @@
-"""What `codex exec` prints, as events and as a result."""
+"""Reads events and the result from what `codex exec` prints."""
 
 from __future__ import annotations
 
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from backends.agents.codex import records as wire
 from backends.agents.codex import transcripts
-from backends.agents.codex.errors import SESSION_LOST, explain
+from backends.agents.codex.errors import SESSION_LOST, failure_result
+from backends.agents.codex.items import SUBAGENT_ENDINGS, task_title, tool_state
 from backends.agents.codex.settings import codex_home
 from backends.answer import compose_answer
 from backends.cli.records import Json, json_record, subagent
-from backends.cli.spec import LaunchContext, Output
+from backends.cli.spec import LaunchContext, Output, Share
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
@@ -23,90 +23,117 @@ from backends.types import (
     Retrying,
     SessionStarted,
     ToolState,
-    ToolStatus,
     Usage,
 )
+from backends.usage import total_usage
+
+_TOOLS_THAT_GIVE_WORK = ("spawn_agent", "send_input", "followup_task")
+
+
+@dataclass
+class _Printed:
+    """What the records of one call come to."""
+
+    result: BackendEventResult
+    thread_id: str | None = None
+    messages: list[Json] = field(default_factory=list)
+    running_total: Json | None = None  # the thread's tokens since it began
+    has_delegated: bool = False
 
 
 def note_start(context: LaunchContext) -> None:
-    """Leave word for `parse`, which sees no context, of where and when this run writes."""
-    run = {"home": str(codex_home(context.env)), "started": time.time()}
-    context.scratch.write_text(json.dumps(run))
+    """Tells `parse`, which is given no context, where and since when to look for transcripts."""
+    start = {"home": str(codex_home(context.env)), "started": time.time()}
+    context.scratch.write_text(json.dumps(start))
 
 
 def events(record: Json) -> Iterator[Event]:
     match record:
-        case {"type": "thread.started", "thread_id": str(thread)}:
-            yield SessionStarted(thread)
+        case {"type": "thread.started", "thread_id": str(thread_id)}:
+            yield SessionStarted(thread_id)
         case {"type": "error", "message": str(message)} if message.startswith("Reconnecting"):
-            yield Retrying(explain(record).error_kind or ErrorKind.FAILED, message)
+            yield Retrying(failure_result(record).error_kind or ErrorKind.FAILED, message)
         case {"type": "item.completed", "item": {"type": "collab_tool_call"} as item}:
             yield from _subagent_states(item)
-        case {"item": dict(item)} if state := wire.tool_state(item):
-            yield state
+        case {"item": dict(item)}:
+            if state := tool_state(item):
+                yield state
 
 
 def parse(output: Output) -> BackendEventResult:
-    result = error_result(f"Codex ended without finishing its turn.\n{output.stderr}")
-    thread: str | None = None
-    messages: list[Json] = []
-    total: Json | None = None
-    delegated = False
-    for record in output.records:
-        match record:
-            case {"type": "thread.started", "thread_id": str(started)}:
-                thread = started
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str()}}:
-                messages.append(record["item"])
-            case {"item": {"type": "collab_tool_call"}}:
-                delegated = True
-            case {"type": "turn.completed"}:
-                result, total = BackendEventResult(_answer(messages)), record.get("usage")
-            case {"type": "turn.failed", "error": {"message": str()} as error}:
-                result = explain(error)
-    if thread is None:
-        lost = SESSION_LOST.search(output.stderr)
-        return error_result(output.stderr, ErrorKind.SESSION_LOST) if lost else result
-    usage = output.share(thread, _usage(total), None) if total else None
-    result = replace(result, session_id=thread, usage=usage)
-    if run := json_record(output.scratch):
-        home = Path(run["home"])
-        result = replace(result, context=transcripts.context_fill(home, thread))
-        for agent in transcripts.subagents(home, thread, run["started"]) if delegated else ():
-            result = _with_subagent(result, agent, output)
+    printed = _read_records(output)
+    thread_id = printed.thread_id
+    if thread_id is None:
+        if SESSION_LOST.search(output.stderr):
+            return error_result(output.stderr, ErrorKind.SESSION_LOST)
+        return printed.result
+    result = replace(printed.result, session_id=thread_id)
+    if printed.running_total:
+        result = replace(result, usage=output.share(thread_id, _usage(printed.running_total), None))
+
+    start = json_record(output.scratch)  # as `note_start` wrote it
+    if not start:
+        return result
+    home = Path(start["home"])
+    result = replace(result, context=transcripts.context_fill(home, thread_id))
+    if printed.has_delegated:
+        for agent in transcripts.subagents(home, thread_id, since=start["started"]):
+            result = _with_subagent(result, agent, output.share)
     return result
 
 
-def _answer(messages: list[Json]) -> str:
-    """A message that the model sent on its way is printed just as its final one is.
+def _read_records(output: Output) -> _Printed:
+    printed = _Printed(error_result(f"Codex ended without finishing its turn.\n{output.stderr}"))
+    for record in output.records:
+        match record:
+            case {"type": "thread.started", "thread_id": str(thread_id)}:
+                printed.thread_id = thread_id
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str()}}:
+                printed.messages.append(record["item"])
+            case {"item": {"type": "collab_tool_call"}}:
+                printed.has_delegated = True
+            case {"type": "turn.completed"}:
+                printed.result = BackendEventResult(_answer(printed.messages))
+                printed.running_total = record.get("usage")
+            case {"type": "turn.failed", "error": {"message": str()} as error}:
+                printed.result = failure_result(error)
+    return printed
 
-    So it can be told apart only now, and goes at the head of the answer.
+
+def _answer(messages: list[Json]) -> str:
+    """The notes that the model sent to people as it worked, and then its answer.
+
+    Codex prints such a note just as it prints the final message. Only a later message shows that
+    it was a note, so it cannot be passed on at once.
     """
     notes: list[str] = []
     passages: list[str] = []
     for message in messages:
-        is_note = message.get("phase") == "final_answer" and message is not messages[-1]
-        (notes if is_note else passages).append(message["text"])
+        if message.get("phase") == "final_answer" and message is not messages[-1]:
+            notes.append(message["text"])
+        else:
+            passages.append(message["text"])
     return "\n\n".join([*notes, compose_answer(passages)])
 
 
 def _subagent_states(item: Json) -> Iterator[ToolState]:
-    for thread in item["receiver_thread_ids"]:
-        status = item["agents_states"].get(thread, {}).get("status")
-        if ended := wire.ENDED_SUBAGENT.get(status):
-            yield ToolState(id=thread, name="", status=ended)
-        elif item["tool"] in ("spawn_agent", "send_input", "followup_task"):
-            yield subagent(thread, wire.task_title(item.get("prompt")), ToolStatus.RUNNING)
+    for thread_id in item["receiver_thread_ids"]:
+        status = item["agents_states"].get(thread_id, {}).get("status")
+        if status in SUBAGENT_ENDINGS:
+            yield ToolState(id=thread_id, name="", status=SUBAGENT_ENDINGS[status])
+        elif item["tool"] in _TOOLS_THAT_GIVE_WORK:
+            yield subagent(thread_id, task_title(item.get("prompt")))
 
 
 def _with_subagent(
-    result: BackendEventResult, record: transcripts.SubagentRecord, output: Output
+    result: BackendEventResult, agent: transcripts.SubagentRecord, share: Share
 ) -> BackendEventResult:
-    if record.total:
-        spent = output.share(record.thread_id, _usage(record.total), None)
-        result = replace(result, usage=wire.summed([result.usage or Usage(), spent]))
-    if not (record.finished or result.is_error):
-        warning = f"The sub-agent `{record.name}` was stopped before it had finished."
+    """Adds the sub-agent's tokens, and a warning if Codex exited while it was at work."""
+    if agent.running_total:
+        spent = share(agent.thread_id, _usage(agent.running_total), None)
+        result = replace(result, usage=total_usage([result.usage or Usage(), spent]))
+    if not agent.finished and not result.is_error:
+        warning = f"The sub-agent `{agent.name}` was stopped before it had finished."
         result = replace(result, response_text=f"{result.response_text}\n\n{warning}")
     return result
 

@@ -10,10 +10,15 @@ from pathlib import Path
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS
+from backends.files import git_top
 from backends.types import Access
 
-_UNCHECKED_FEATURES = (
-    *("hooks", "apps", "plugins", "browser_use", "computer_use"),
+_FEATURES_THAT_ACT_UNASKED = (
+    "hooks",
+    "apps",
+    "plugins",
+    "browser_use",
+    "computer_use",
     "unified_exec_tty",  # typing into a shell that was allowed once
     "skill_mcp_dependency_install",  # a skill of the repository's could name a server to run
 )
@@ -23,87 +28,119 @@ def codex_home(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or home(env) / ".codex")
 
 
+def state_paths(env: Mapping[str, str]) -> list[Path]:
+    database_folder = Path(env.get("CODEX_SQLITE_HOME") or codex_home(env))
+    return [database_folder, codex_home(env)]
+
+
 def provider_variables(env: Mapping[str, str]) -> list[str]:
     """The variables that the user's own model providers take their credentials from."""
     config = _user_config(env)
     names = _variables_named_in(tables_in(config, "model_providers"))
-    choosers = [config, *tables_in(config, "profiles").values()]
-    if any(str(each.get("model_provider")).startswith("amazon-bedrock") for each in choosers):
+    profiles = [config, *tables_in(config, "profiles").values()]
+    providers = [str(profile.get("model_provider")) for profile in profiles]
+    if any(provider.startswith("amazon-bedrock") for provider in providers):
         names.append("AWS_*")
     return names
 
 
-def server_variables(env: Mapping[str, str]) -> list[str]:
-    """Those of the user's own MCP servers. A repository's settings get no say in what passes."""
-    return _variables_named_in(tables_in(_user_config(env), "mcp_servers"))
+def mcp_server_variables(env: Mapping[str, str]) -> list[str]:
+    """The variables that the user's own MCP servers need. A repository's settings have no say."""
+    return _variables_named_in(_user_mcp_servers(env))
 
 
-def sandbox(context: LaunchContext) -> str:
+def sandbox_mode(context: LaunchContext) -> str:
     if context.request.access is Access.FULL:
         return context.config.permission_mode or "danger-full-access"
-    # Under `ask` every call waits for us. In a sandbox, one that was allowed would then fail.
-    return "danger-full-access" if context.request.access is Access.ASK else "read-only"
+    if context.request.access is Access.ASK:
+        # Every tool call waits for us. In a sandbox, one that was allowed would then fail.
+        return "danger-full-access"
+    return "read-only"
 
 
-def overrides(context: LaunchContext) -> dict[str, object]:
-    """Below full access, whatever could act or approve without us is switched off."""
-    chosen: dict[str, object] = {
+def our_settings(context: LaunchContext) -> dict[str, object]:
+    """The settings that we lay over the user's."""
+    settings: dict[str, object] = {
         # Otherwise the model sees only the names of the skills that Codex finds by itself.
         "features.omit_skill_descriptions": False,
         # For a goal, Codex starts turn after turn by itself, unseen and uncharged.
         "features.goals": False,
     }
-    if context.request.access is Access.FULL:
-        return chosen
-    chosen |= {f"features.{name}": False for name in _UNCHECKED_FEATURES}
-    chosen["approvals_reviewer"] = "user"
-    if servers := tables_in(_user_config(context.env), "mcp_servers"):
-        if context.request.access is Access.ASK:
-            chosen["mcp_servers"] = always_asking(servers)
-        else:  # they run outside its sandbox
-            chosen["mcp_servers"] = {name: {"enabled": False} for name in servers}
-    if folders := _distrusted_by_us(context):
-        chosen["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
-    if context.grant is not None:
-        chosen["web_search"] = "live" if context.grant.search else "disabled"
-    return chosen
+    if context.request.access is not Access.FULL:
+        settings |= _restrictions(context)
+    return settings
 
 
-def always_asking(servers: Mapping[str, Json]) -> Json:
+def always_asking(mcp_servers: Mapping[str, Json]) -> Json:
     """Settings under which every tool of these MCP servers needs approval."""
-    return {
-        name: {
-            "default_tools_approval_mode": "prompt",
-            "tools": {tool: {"approval_mode": "prompt"} for tool in server.get("tools") or ()},
-        }
-        for name, server in servers.items()
-    }
+    settings = {}
+    for name, server in mcp_servers.items():
+        tools = {tool: {"approval_mode": "prompt"} for tool in server.get("tools") or ()}
+        settings[name] = {"default_tools_approval_mode": "prompt", "tools": tools}
+    return settings
 
 
 def is_distrusted(context: LaunchContext) -> bool:
     """Whether Codex takes the project for untrusted, by our settings or by the user's."""
-    if _distrusted_by_us(context):
+    if _folders_we_distrust(context):
         return True
     projects = tables_in(_user_config(context.env), "projects")
-    for folder in _directory_and_parents(context):
+    directory = context.request.directory.resolve()
+    repository_top = git_top(directory)
+    for folder in (directory, *directory.parents):  # the nearest with a trust level decides
         if level := projects.get(str(folder), {}).get("trust_level"):
             return bool(level == "untrusted")
-        if (folder / ".git").exists():
+        if folder == repository_top:
             break
     return False
 
 
 def tables_in(config: Json, section: str) -> dict[str, Json]:
+    """The `[section.NAME]` tables, by name. Anything else in the section is passed over."""
     tables = config.get(section)
     if not isinstance(tables, dict):
         return {}
     return {name: table for name, table in tables.items() if isinstance(table, dict)}
 
 
+def _restrictions(context: LaunchContext) -> dict[str, object]:
+    """Switches off whatever could act or approve without us."""
+    settings: dict[str, object] = {f"features.{name}": False for name in _FEATURES_THAT_ACT_UNASKED}
+    settings["approvals_reviewer"] = "user"
+    if servers := _user_mcp_servers(context.env):
+        if context.request.access is Access.ASK:
+            settings["mcp_servers"] = always_asking(servers)
+        else:  # they run outside its sandbox
+            settings["mcp_servers"] = {name: {"enabled": False} for name in servers}
+    if folders := _folders_we_distrust(context):
+        settings["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
+    if context.grant is not None:
+        settings["web_search"] = "live" if context.grant.search else "disabled"
+    return settings
+
+
+def _folders_we_distrust(context: LaunchContext) -> list[Path]:
+    """The directory and all its parents, if any has project settings that could allow commands."""
+    if context.request.access is Access.FULL:
+        return []
+    directory = context.request.directory.resolve()
+    folders = [directory, *directory.parents]
+    users_own = (codex_home(context.env).resolve(), home(context.env).resolve() / ".codex")
+    for folder in folders:
+        settings_folder = folder / ".codex"
+        if settings_folder not in users_own and settings_folder.is_dir():
+            return folders
+    return []
+
+
 def _user_config(env: Mapping[str, str]) -> Json:
     with suppress(OSError, *BAD_JSON_ERRORS):  # Codex itself reports a broken file
         return tomllib.loads((codex_home(env) / "config.toml").read_text())
     return {}
+
+
+def _user_mcp_servers(env: Mapping[str, str]) -> dict[str, Json]:
+    return tables_in(_user_config(env), "mcp_servers")
 
 
 def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
@@ -115,18 +152,3 @@ def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
             for variable in table.get("env_vars", ()):
                 names.append(variable["name"] if isinstance(variable, dict) else variable)
     return [name for name in names if isinstance(name, str)]
-
-
-def _distrusted_by_us(context: LaunchContext) -> list[Path]:
-    """The directory and its parents, if any has Codex settings that could allow commands."""
-    if context.request.access is Access.FULL:
-        return []
-    folders = _directory_and_parents(context)
-    own = (codex_home(context.env).resolve(), home(context.env).resolve() / ".codex")
-    found = (folder / ".codex" for folder in folders)
-    return folders if any(each not in own and each.is_dir() for each in found) else []
-
-
-def _directory_and_parents(context: LaunchContext) -> list[Path]:
-    directory = context.request.directory.resolve()
-    return [directory, *directory.parents]

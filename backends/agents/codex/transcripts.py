@@ -1,4 +1,4 @@
-"""What `codex exec` writes to its transcripts and does not print."""
+"""Reads what `codex exec` writes to its transcripts and does not print."""
 
 from __future__ import annotations
 
@@ -16,13 +16,16 @@ _TRANSCRIPTS = "sessions/*/*/*/rollout-*"
 
 @dataclass(frozen=True)
 class SubagentRecord:
+    """What a sub-agent's transcript says of it."""
+
     thread_id: str
     name: str
-    total: Json | None  # its running total of tokens
+    running_total: Json | None  # its tokens since it began
     finished: bool
 
 
 def context_fill(home: Path, thread_id: str) -> ContextFill | None:
+    """How full the thread's last model request was, by its newest transcript that says so."""
     for path in sorted(home.glob(f"{_TRANSCRIPTS}{thread_id}.jsonl"), reverse=True):
         with suppress(OSError, *BAD_JSON_ERRORS):
             counts = _last_payload(path, "token_count")["info"]
@@ -36,34 +39,49 @@ def subagents(home: Path, thread_id: str, since: float) -> list[SubagentRecord]:
     found = []
     for path in sorted(home.glob(f"{_TRANSCRIPTS}.jsonl")):
         with suppress(OSError, *BAD_JSON_ERRORS):
-            if path.stat().st_mtime >= since and (record := _subagent(path, thread_id)):
+            if path.stat().st_mtime < since:
+                continue
+            if record := _read_subagent(path, thread_id):
                 found.append(record)
     return found
 
 
-def _subagent(path: Path, main_thread_id: str) -> SubagentRecord | None:
+def _read_subagent(path: Path, main_thread_id: str) -> SubagentRecord | None:
+    """None unless the transcript is that of one of the main thread's sub-agents."""
     with path.open("rb") as file:
-        about = _payload(file.readline())
-    if about["session_id"] != main_thread_id or about["id"] == main_thread_id:
+        header = _payload(file.readline())
+    thread_id = header["id"]
+    if header["session_id"] != main_thread_id or thread_id == main_thread_id:
         return None
-    name = (about.get("agent_path") or about["agent_nickname"]).rpartition("/")[2]
-    # The transcript of a forked sub-agent begins with a copy of its parent's.
+    full_name = header.get("agent_path") or header["agent_nickname"]
+    last_started = _last_payload(path, "task_started")
+    last_completed = _last_payload(path, "task_complete")
+    return SubagentRecord(
+        thread_id=thread_id,
+        name=full_name.rpartition("/")[2],
+        running_total=_running_total(path, thread_id),
+        finished=last_started.get("turn_id") == last_completed.get("turn_id"),
+    )
+
+
+def _running_total(path: Path, thread_id: str) -> Json | None:
     counts = _last_payload(path, "token_usage_record")
-    total = counts["thread_token_usage"] if counts.get("thread_id") == about["id"] else None
-    started, completed = _last_payload(path, "task_started"), _last_payload(path, "task_complete")
-    finished = started.get("turn_id") == completed.get("turn_id")
-    return SubagentRecord(about["id"], name, total, finished)
+    # The transcript of a forked sub-agent begins with a copy of its parent's, counts included.
+    return counts["thread_token_usage"] if counts.get("thread_id") == thread_id else None
 
 
-def _last_payload(path: Path, kind: str) -> Json:
-    """Searches from the end, since a transcript can hold many megabytes."""
+def _last_payload(path: Path, record_type: str) -> Json:
+    """The payload of the last record of that type. Empty if there is none."""
+    # The search is from the end, since a transcript can hold many megabytes.
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        position = text.rfind(f'"type":"{kind}"'.encode())
+        position = text.rfind(f'"type":"{record_type}"'.encode())
         if position < 0:
             return {}
-        text.seek(text.rfind(b"\n", 0, position) + 1)
+        line_start = text.rfind(b"\n", 0, position) + 1
+        text.seek(line_start)
         return _payload(text.readline())
 
 
 def _payload(line: bytes) -> Json:
-    return dict((json_record(line) or {}).get("payload", {}))
+    record = json_record(line) or {}
+    return dict(record.get("payload", {}))

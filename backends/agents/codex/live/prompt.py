@@ -1,302 +1,284 @@
-"""One of our turns on Codex's app server.
+"""Follows one call on Codex's app server, from its first turn to its result.
 
-It can span several of Codex's. The main model may end its turn while a sub-agent still works or
-a question is still open, and Codex does not wake it for the result. So we do.
+In this file a turn is Codex's own, and one call can span several. The main model may end its turn
+while a sub-agent still works or a question is still open, and Codex does not wake it for the
+outcome. So we do, with another turn.
 """
 
 from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from enum import Enum, auto
 
-from backends.agents.codex import records as wire
-from backends.agents.codex.errors import explain
-from backends.agents.codex.live.subagents import Subagent, Subagents
-from backends.agents.codex.live.tool_calls import Calls, refuse
-from backends.agents.codex.live.usage import Meter
+from backends.agents.codex.errors import failure_result
+from backends.agents.codex.live.backlog import Backlog
+from backends.agents.codex.live.client import AppServerClient
+from backends.agents.codex.live.questions import OpenQuestions, PeoplesReply
+from backends.agents.codex.live.subagents import SubagentThread, SubagentThreads, reports_end_of
+from backends.agents.codex.live.tool_calls import CodexToolCalls
+from backends.agents.codex.live.turns import CodexTurns
+from backends.agents.codex.live.usage import TokenTally
 from backends.agents.codex.mentions import without_mentions
 from backends.answer import compose_answer
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError
-from backends.process.tasks import cancel_and_wait
 from backends.types import (
     BackendEventResult,
     ContextFill,
     ErrorKind,
     Note,
-    Question,
     Retrying,
     Spent,
     TextDelta,
     ToolStatus,
 )
 
-if TYPE_CHECKING:
-    from backends.agents.codex.live.server import AppServer
-
 _ITEMS_WITHOUT_EFFECT = ("userMessage", "reasoning", "contextCompaction")
 _UNANSWERED = "The question was not answered, so the message above is all."
 
 
-@dataclass(frozen=True)
-class _Replies:
-    """What people said to the questions of one message."""
+class _Ending(Enum):
+    """What can cut a call short."""
 
-    text: str
-    any_answered: bool
-
-
-class _Stop:
-    pass
+    STOP_REQUESTED = auto()
+    PROCESS_ENDED = auto()
 
 
-class _ProcessEnded:
-    pass
+def text_input(text: str, context: LaunchContext) -> Json:
+    return {"type": "text", "text": without_mentions(text, context)}
 
 
 class CodexPrompt:
-    def __init__(
-        self, server: AppServer, thread_id: str, turn: PromptCallbacks, model: str | None
-    ) -> None:
-        self._server, self._thread_id, self._turn = server, thread_id, turn
-        self._inbox: asyncio.Queue[Json | _Replies | _Stop | _ProcessEnded] = asyncio.Queue()
-        self._subagents = Subagents(thread_id)
-        self._calls = Calls(turn, self._subagents.task_of)
-        self._meter = Meter(model, server.link.share)
-        self._turn_ids: set[str] = set()  # Codex's turns, on any thread, that are part of this one
-        self._running: dict[str, str] = {}  # by thread, the turn that it is in
-        self._main_is_working = True
-        self._stopping = False
-        self._failure: BackendEventResult | None = None
-        self._passages: list[str] = []
-        self._answered_early = False
-        self._context: ContextFill | None = None
-        self._askers: list[asyncio.Task[None]] = []
-        self._open_questions = 0
-        self._undelivered: list[str] = []  # for the main model, when it is woken
-        # How many more steps the main model must finish to have seen all that Codex holds for it.
-        self._steps_to_catch_up = 0
-        self.first_turn_id: str | None = None
-        self.acted = False  # the model has said or done something
+    """Whatever happens during the call enters one inbox, which `follow` works through in order."""
 
-    def receive(self, record: Json, line: bytes) -> None:
-        if not record["method"].lower().endswith("delta"):
-            self._turn.log(line)
-        self._inbox.put_nowait(record)
+    def __init__(
+        self,
+        client: AppServerClient,
+        main_thread_id: str,
+        callbacks: PromptCallbacks,
+        tokens: TokenTally,
+    ) -> None:
+        self.first_turn_id: str | None = None
+        self.model_has_acted = False  # it has said or done something
+        self._client = client
+        self._main_thread_id = main_thread_id
+        self._callbacks = callbacks
+        self._tokens = tokens
+        self._inbox: asyncio.Queue[Json | PeoplesReply | _Ending] = asyncio.Queue()
+        self._turns = CodexTurns(client)
+        self._subagents = SubagentThreads(main_thread_id)
+        self._tool_calls = CodexToolCalls(callbacks, self._subagents)
+        self._questions = OpenQuestions(callbacks.authorize, on_reply=self._inbox.put_nowait)
+        self._backlog = Backlog()
+        self._main_is_working = True
+        self._passages: list[str] = []  # the main model's messages
+        self._answered_early = False
+        self._failure: BackendEventResult | None = None
+        self._context_fill: ContextFill | None = None
+
+    def receive(self, message: Json, line: bytes) -> None:
+        if not message["method"].lower().endswith("delta"):
+            self._callbacks.log(line)
+        self._inbox.put_nowait(message)
 
     def stop(self) -> None:
-        self._inbox.put_nowait(_Stop())
+        self._inbox.put_nowait(_Ending.STOP_REQUESTED)
 
     def process_ended(self) -> None:
-        self._inbox.put_nowait(_ProcessEnded())
-
-    def text_input(self, text: str) -> Json:
-        return {"type": "text", "text": without_mentions(text, self._turn.context)}
+        self._inbox.put_nowait(_Ending.PROCESS_ENDED)
 
     async def follow(self) -> BackendEventResult:
-        """Once Codex has been given its work, follow that to the end."""
+        """Once Codex has been given its work, follows that to the end."""
         try:
-            while await self._has_more():
+            while not self._is_over():
+                if self._is_idle():
+                    await self._keep_going()
                 await self._handle(await self._inbox.get())
         finally:
-            await cancel_and_wait(*self._askers)
-        if self._stopping:
-            await self._server.end_processes(self._subagents.involved())
-        answer = compose_answer(self._passages) or (_UNANSWERED if self._answered_early else "")
-        result = self._failure or BackendEventResult(answer)
-        return replace(result, usage=self._meter.settle(), context=self._context)
+            await self._questions.withdraw()
+        if self._turns.stopping:
+            await self._client.end_commands_of(self._subagents.ids_that_worked())
+        return self._result()
 
-    async def _has_more(self) -> bool:
-        if self._main_is_working or self._subagents.working() or await self._wake():
-            return True
-        if self._stopping or not self._open_questions:
+    def _is_idle(self) -> bool:
+        return not self._main_is_working and not self._subagents.any_working()
+
+    def _is_over(self) -> bool:
+        if not self._is_idle():
             return False
-        # People may need the model's answer to reply to its question, and may take hours.
-        if answer := compose_answer(self._passages):
+        if self._turns.stopping:
+            return True
+        return self._backlog.is_empty() and not self._questions.any_open()
+
+    async def _keep_going(self) -> None:
+        """Nothing is at work, yet the main model has a backlog or a question is open."""
+        if not self._backlog.is_empty():
+            inputs = [text_input(text, self._callbacks.context) for text in self._backlog.take()]
+            params = {"threadId": self._main_thread_id, "input": inputs}
+            await self._client.request("turn/start", params)
+            self._main_is_working = True
+        elif answer := compose_answer(self._passages):
+            # People may need the model's answer to reply to its question, and may take hours.
             self._passages.clear()
             self._answered_early = True
-            await self._turn.emit(Note(answer))
-        return True
+            await self._callbacks.emit(Note(answer))
 
-    async def _wake(self) -> bool:
-        """Start another turn of the main model, if there is something that it has not seen."""
-        if self._stopping or not (self._undelivered or self._steps_to_catch_up):
-            return False
-        # With no input, it is given the sub-agents' results that Codex has kept for it.
-        inputs = [self.text_input(text) for text in self._undelivered]
-        self._undelivered, self._steps_to_catch_up = [], 0
-        await self._server.call("turn/start", {"threadId": self._thread_id, "input": inputs})
-        self._main_is_working = True
-        return True
+    def _result(self) -> BackendEventResult:
+        answer = compose_answer(self._passages)
+        if not answer and self._answered_early:
+            answer = _UNANSWERED
+        result = self._failure or BackendEventResult(answer)
+        return replace(result, usage=self._tokens.settle(), context=self._context_fill)
 
-    async def _handle(self, message: Json | _Replies | _Stop | _ProcessEnded) -> None:
-        match message:
-            case _ProcessEnded():
+    async def _handle(self, arrival: Json | PeoplesReply | _Ending) -> None:
+        match arrival:
+            case _Ending.PROCESS_ENDED:
                 raise ConnectionError("the process ended")
-            case _Stop():
-                await self._stop_everything()
-            case _Replies():
-                await self._deliver(message)
-            case {"id": _, "params": params}:
-                if params.get("turnId") in (None, *self._turn_ids):
-                    self._server.channel.answer(self._calls.respond(message))
-                else:
-                    self._server.channel.send(refuse(message))
+            case _Ending.STOP_REQUESTED:
+                await self._turns.stop_all()
+            case PeoplesReply():
+                await self._on_reply(arrival)
+            case {"id": _, "params": _}:
+                self._on_request(arrival)
             case {"method": method, "params": params}:
                 with suppress(*BAD_JSON_ERRORS):
-                    await self._notice(method, params)
+                    await self._on_notification(method, params)
 
-    async def _notice(self, method: str, params: Json) -> None:
+    async def _on_reply(self, reply: PeoplesReply) -> None:
+        """Steers the reply into the main model's turn, or else keeps it for the next one."""
+        self._questions.note_reply_handled()
+        if self._turns.stopping:
+            return
+        if turn_id := self._turns.running_on(self._main_thread_id):
+            inputs = [text_input(reply.text, self._callbacks.context)]
+            params = {"threadId": self._main_thread_id, "expectedTurnId": turn_id, "input": inputs}
+            with suppress(CallError):  # its turn has just ended
+                await self._client.request("turn/steer", params)
+                return
+        if reply.has_answers:
+            self._backlog.add_text(reply.text)
+
+    def _on_request(self, request: Json) -> None:
+        turn_id = request["params"].get("turnId")
+        if turn_id is None or self._turns.includes(turn_id):
+            self._client.respond_when_ready(self._tool_calls.respond(request))
+        else:  # left over from an earlier call
+            self._client.refuse(request)
+
+    async def _on_notification(self, method: str, params: Json) -> None:
         thread_id = params["threadId"]
-        is_main = thread_id == self._thread_id
         match method:
             case "turn/started":
-                await self._turn_started(thread_id, params["turn"]["id"])
-            case "turn/completed" if params["turn"]["id"] in self._turn_ids:
-                await self._turn_ended(thread_id, params["turn"])
-            case "thread/closed" if self._subagents.get(thread_id) in self._subagents.working():
-                await self._turn_ended(thread_id, {"status": "interrupted"})
-            case _ if params.get("turnId") not in self._turn_ids:
-                pass  # left over from an earlier turn
-            case "item/agentMessage/delta" if is_main:
-                await self._turn.emit(TextDelta(params["delta"]))
+                await self._on_turn_started(thread_id, params["turn"]["id"])
+            case "turn/completed" if self._turns.includes(params["turn"]["id"]):
+                await self._on_turn_ended(thread_id, params["turn"])
+            case "thread/closed" if self._subagents.get(thread_id).is_working:
+                await self._on_turn_ended(thread_id, {"status": "interrupted"})
+            case _ if not self._turns.includes(params.get("turnId")):
+                pass  # left over from an earlier call
+            case "item/agentMessage/delta" if thread_id == self._main_thread_id:
+                await self._callbacks.emit(TextDelta(params["delta"]))
             case "item/started" | "item/completed":
-                await self._item(thread_id, params["item"], method == "item/completed")
+                await self._on_item(thread_id, params["item"], completed=method == "item/completed")
             case "thread/tokenUsage/updated":
-                await self._count(thread_id, params["tokenUsage"])
+                await self._on_token_report(thread_id, params["tokenUsage"])
             case "error" if params["willRetry"]:
-                failed = explain(params["error"])
-                kind = failed.error_kind or ErrorKind.FAILED
-                await self._turn.emit(Retrying(kind, failed.response_text))
+                failure = failure_result(params["error"])
+                kind = failure.error_kind or ErrorKind.FAILED
+                await self._callbacks.emit(Retrying(kind, failure.response_text))
 
-    async def _turn_started(self, thread_id: str, turn_id: str) -> None:
-        self._turn_ids.add(turn_id)
-        self._running[thread_id] = turn_id
-        if thread_id == self._thread_id:
+    async def _on_turn_started(self, thread_id: str, turn_id: str) -> None:
+        self._turns.note_start(thread_id, turn_id)
+        if thread_id == self._main_thread_id:
             self._main_is_working = True
             self.first_turn_id = self.first_turn_id or turn_id
         else:
             agent = self._subagents.get(thread_id)
-            agent.status, agent.last_words, agent.reported = ToolStatus.RUNNING, "", False
-            await self._turn.emit(agent.state())
-        if self._stopping:
-            await self._interrupt(thread_id, turn_id)
+            agent.begin_task()
+            await self._callbacks.emit(agent.tool_state())
+        if self._turns.stopping:
+            await self._turns.interrupt(thread_id, turn_id)
 
-    async def _turn_ended(self, thread_id: str, ended: Json) -> None:
-        self._running.pop(thread_id, None)
-        status = ended["status"]
-        if thread_id == self._thread_id:
+    async def _on_turn_ended(self, thread_id: str, turn: Json) -> None:
+        self._turns.note_end(thread_id)
+        status = turn["status"]
+        if thread_id == self._main_thread_id:
             self._main_is_working = False
             if status != "completed":
-                self._failure = explain(
-                    ended.get("error") or {"message": f"The turn was {status}."}
-                )
-                await self._stop_everything()
-            return
-        agent = self._subagents.get(thread_id)
-        agent.status = ToolStatus.DONE if status == "completed" else ToolStatus.FAILED
-        if status != "interrupted":
-            self._expect_report(agent)
-        await self._turn.emit(agent.state())
+                error = turn.get("error") or {"message": f"The turn was {status}."}
+                self._failure = failure_result(error)
+                await self._turns.stop_all()
+        else:
+            agent = self._subagents.get(thread_id)
+            agent.status = ToolStatus.DONE if status == "completed" else ToolStatus.FAILED
+            if status != "interrupted":
+                self._note_subagent_report(agent)
+            await self._callbacks.emit(agent.tool_state())
 
-    def _expect_report(self, agent: Subagent) -> None:
-        """Codex sends a sub-agent's result to its parent, who may have ended by then."""
-        if agent.reported:
-            return
-        agent.reported = True
-        if agent.parent == self._thread_id:
-            self._steps_to_catch_up = 2  # the step under way began without the result
-        elif agent.parent not in self._running and agent.last_words:
-            self._undelivered.append(f"The sub-agent for {agent.task} reports:\n{agent.last_words}")
-
-    async def _count(self, thread_id: str, token_usage: Json) -> None:
-        is_new = self._meter.count(thread_id, token_usage)
-        if thread_id == self._thread_id:
-            limit = token_usage.get("modelContextWindow") or 0
-            self._context = ContextFill(token_usage["last"]["totalTokens"], limit)
+    async def _on_token_report(self, thread_id: str, report: Json) -> None:
+        is_new = self._tokens.add(thread_id, report)
+        if thread_id == self._main_thread_id:
+            limit = report.get("modelContextWindow") or 0
+            self._context_fill = ContextFill(report["last"]["totalTokens"], limit)
             if is_new:  # Codex reports its tokens at the end of each step
-                self._steps_to_catch_up = max(0, self._steps_to_catch_up - 1)
+                self._backlog.note_finished_step()
         if is_new:
-            await self._turn.emit(Spent(self._meter.so_far()))
+            await self._callbacks.emit(Spent(self._tokens.so_far()))
 
-    async def _item(self, thread_id: str, item: Json, completed: bool) -> None:
-        self.acted |= item["type"] not in _ITEMS_WITHOUT_EFFECT
+    async def _on_item(self, thread_id: str, item: Json, *, completed: bool) -> None:
+        if item["type"] not in _ITEMS_WITHOUT_EFFECT:
+            self.model_has_acted = True
         match item["type"]:
+            case "agentMessage" | "plan" if item.get("delivery") == "async":
+                if completed:
+                    await self._on_message_for_people(item)
             case "agentMessage" | "plan":
-                await self._message(thread_id, item, completed)
+                await self._on_model_message(thread_id, item, completed=completed)
             case "subAgentActivity" | "collabAgentToolCall":
-                await self._subagent_item(thread_id, item)
-            case "userMessage" if completed and thread_id == self._thread_id and self._askers:
-                # A reply that was steered in as the turn ended is only stored.
-                self._steps_to_catch_up = max(1, self._steps_to_catch_up)
-            case _ if state := self._calls.track(thread_id, item, completed):
-                await self._turn.emit(state)
+                await self._on_subagent_item(thread_id, item)
+            case "userMessage":
+                # After a question, this may be people's reply, which `_on_reply` has steered in.
+                if completed and thread_id == self._main_thread_id and self._questions.any_asked():
+                    self._backlog.note_steered_message()
+            case _:
+                if state := self._tool_calls.track(thread_id, item, completed=completed):
+                    await self._callbacks.emit(state)
 
-    async def _subagent_item(self, thread_id: str, item: Json) -> None:
-        for agent in self._subagents.learn(thread_id, item):
-            # Word that it has ended can reach its parent before its own turn is seen to end.
-            said = (item.get("agentsStates") or {}).get(agent.id, {}).get("status")
-            has_ended = item.get("kind") == "completed" or said in wire.ENDED_SUBAGENT
-            if agent.status is ToolStatus.RUNNING:
-                if has_ended:
-                    self._expect_report(agent)
-                await self._turn.emit(agent.state())
+    async def _on_message_for_people(self, item: Json) -> None:
+        """A note or some questions, which the model sends while it goes on working."""
+        if questions := item.get("questions"):
+            self._questions.ask(questions)
+        else:
+            await self._callbacks.emit(Note(item["text"]))
 
-    async def _message(self, thread_id: str, item: Json, completed: bool) -> None:
-        if item.get("delivery") == "async":
-            if completed:
-                await self._message_for_people(item)
-        elif thread_id != self._thread_id:
-            self._subagents.get(thread_id).last_words = item["text"]
+    async def _on_model_message(self, thread_id: str, item: Json, *, completed: bool) -> None:
+        if thread_id != self._main_thread_id:
+            self._subagents.get(thread_id).last_message = item["text"]
         elif completed:
             self._passages.append(item["text"])
-        elif self._passages:
-            await self._turn.emit(TextDelta("\n\n"))
+        elif self._passages:  # another one is about to be streamed
+            await self._callbacks.emit(TextDelta("\n\n"))
 
-    async def _message_for_people(self, item: Json) -> None:
-        """The model goes on working meanwhile."""
-        if not item.get("questions"):
-            await self._turn.emit(Note(item["text"]))
+    async def _on_subagent_item(self, sender_id: str, item: Json) -> None:
+        for agent in self._subagents.update_from(item, sender_id):
+            if not agent.is_working:
+                continue
+            # Word that it has ended can reach its parent before its own turn is seen to end.
+            if reports_end_of(item, agent.id):
+                self._note_subagent_report(agent)
+            await self._callbacks.emit(agent.tool_state())
+
+    def _note_subagent_report(self, agent: SubagentThread) -> None:
+        """Codex sends a sub-agent's result to its parent, whose turn may have ended by then."""
+        if agent.has_reported:
             return
-        questions = [
-            Question(each["title"], tuple(each.get("options") or ())) for each in item["questions"]
-        ]
-        self._open_questions += 1
-        self._askers.append(asyncio.create_task(self._ask(questions)))
-
-    async def _ask(self, questions: list[Question]) -> None:
-        replies: list[str] = []
-        any_answered = False
-        for question in questions:
-            decision = await self._turn.authorize(question)
-            if not decision.allowed:
-                replies.append(f"You asked: {question.text}\nIt was not answered. {decision.text}")
-                break
-            replies.append(f"You asked: {question.text}\nThe answer: {decision.text}")
-            any_answered = True
-        self._inbox.put_nowait(_Replies("\n\n".join(replies), any_answered))
-
-    async def _deliver(self, replies: _Replies) -> None:
-        self._open_questions -= 1
-        if self._stopping:
-            return
-        if turn_id := self._running.get(self._thread_id):
-            inputs = [self.text_input(replies.text)]
-            params = {"threadId": self._thread_id, "expectedTurnId": turn_id, "input": inputs}
-            with suppress(CallError):  # its turn has just ended
-                await self._server.call("turn/steer", params)
-                return
-        if replies.any_answered:
-            self._undelivered.append(replies.text)
-
-    async def _stop_everything(self) -> None:
-        if not self._stopping:
-            self._stopping = True
-            await asyncio.gather(*(self._interrupt(*each) for each in self._running.items()))
-
-    async def _interrupt(self, thread_id: str, turn_id: str) -> None:
-        with suppress(CallError):  # it has just finished
-            await self._server.call("turn/interrupt", {"threadId": thread_id, "turnId": turn_id})
+        agent.has_reported = True
+        if agent.parent_id == self._main_thread_id:
+            self._backlog.note_subagent_result()
+        elif self._turns.running_on(agent.parent_id) is None and agent.last_message:
+            # Its parent is a sub-agent that has ended, so the main model is told instead.
+            self._backlog.add_text(f"The sub-agent for {agent.task} reports:\n{agent.last_message}")

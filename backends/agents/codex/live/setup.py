@@ -22,43 +22,46 @@ _NOTHING = "No such section applies any more."
 
 
 class SetupUpdates:
+    """Remembers which set-up one thread was last told of, as a digest of its text."""
+
     def __init__(self, thread_id: str, context: LaunchContext) -> None:
-        """`context` is that of the turn that has just opened the thread."""
-        self._path = context.folder / f"{thread_id}.setup"  # so that a restart repeats nothing
-        self._read_by_codex = _agents_files(context)
-        self._told = _digest("")
+        """`context` is that of the call that has just opened the thread."""
+        self._digest_file = context.folder / f"{thread_id}.setup"  # so a restart repeats nothing
+        self._agents_files_at_opening = _agents_files(context)
+        self._told_digest = _digest("")
         if context.request.session_id:
             with suppress(OSError, ValueError):
-                self._told = self._path.read_text()
+                self._told_digest = self._digest_file.read_text()
         else:
-            self.record(context)
+            self.mark_told(context)
 
     def additional_context(self, context: LaunchContext) -> Json | None:
-        """For `turn/start`, where None leaves things as they are."""
-        text = self._text(context)
-        if _digest(text) == self._told:
+        """The `additionalContext` for `turn/start`. None if the set-up has not changed."""
+        text = self._setup_text(context)
+        if _digest(text) == self._told_digest:
             return None
         value = f"{_CHANGED}\n\n{text or _NOTHING}"
         return {"repository_setup": {"kind": "application", "value": value}}
 
-    def record(self, context: LaunchContext) -> None:
-        """The thread now holds this context's set-up."""
-        digest = _digest(self._text(context))
-        if digest != self._told:
-            self._told = digest
+    def mark_told(self, context: LaunchContext) -> None:
+        """Notes that the thread now holds this context's set-up."""
+        digest = _digest(self._setup_text(context))
+        if digest != self._told_digest:
+            self._told_digest = digest
             with suppress(OSError):  # at worst, it is told once more
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._path.write_text(digest)
+                self._digest_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._digest_file.write_text(digest)
 
-    def _text(self, context: LaunchContext) -> str:
+    def _setup_text(self, context: LaunchContext) -> str:
+        """The part of the set-up that Codex has not read by itself."""
         loaded = loaded_sources(context)
-        if _agents_files(context) != self._read_by_codex:
-            loaded.discard("AGENTS.md")
+        if _agents_files(context) != self._agents_files_at_opening:
+            loaded.discard("AGENTS.md")  # Codex holds an older version
         return context.setup.text(loaded)
 
 
 def _agents_files(context: LaunchContext) -> list[str]:
-    return [each.text for each in context.setup.instructions if each.source == "AGENTS.md"]
+    return [file.text for file in context.setup.instructions if file.source == "AGENTS.md"]
 
 
 def _digest(text: str) -> str:

@@ -1,110 +1,117 @@
-"""The calls of one turn on Codex's app server, and its requests for a decision on them."""
+"""Follows the tool calls on Codex's app server, and responds to its requests for a decision."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from backends.agents.codex import records as wire
+from backends.agents.codex.items import as_command, as_mcp_tool_call, tool_state
+from backends.agents.codex.live.client import refusal
+from backends.agents.codex.live.subagents import SubagentThreads
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolState, ToolStatus
 
-_REFUSALS: dict[str, Json] = {
-    "item/commandExecution/requestApproval": {"decision": "decline"},
-    "item/fileChange/requestApproval": {"decision": "decline"},
-    "item/tool/requestUserInput": {"answers": {}},
-    "item/permissions/requestApproval": {"permissions": {}},  # would last beyond one call
-    "mcpServer/elicitation/request": {"action": "decline"},
-}
 
+class CodexToolCalls:
+    """The tool calls that the main model and its sub-agents make for one prompt."""
 
-def refuse(request: Json) -> Json:
-    if result := _REFUSALS.get(request["method"]):
-        return {"id": request["id"], "result": result}
-    return {"id": request["id"], "error": {"code": -32601, "message": "Not supported"}}
+    def __init__(self, callbacks: PromptCallbacks, subagents: SubagentThreads) -> None:
+        self._callbacks = callbacks
+        self._subagents = subagents
+        self._announced: dict[str, ToolState] = {}  # by the item's id
+        self._matched_mcp_ids: set[str] = set()  # of items that a request was found to be about
 
-
-class Calls:
-    def __init__(self, turn: PromptCallbacks, task_of: Callable[[str], str]) -> None:
-        """`task_of` gives the task of the sub-agent that a thread is, if it is one."""
-        self._turn, self._task_of = turn, task_of
-        self._states: dict[str, ToolState] = {}
-        self._judged: set[str] = set()  # MCP calls, whose requests for approval name no item
-
-    def track(self, thread_id: str, item: Json, completed: bool) -> ToolState | None:
-        """The state of the call that the item is, if it is one."""
-        state = wire.tool_state(item)
+    def track(self, thread_id: str, item: Json, *, completed: bool) -> ToolState | None:
+        """Notes an item, and returns its state if it is a tool call."""
+        state = tool_state(item)
         if state is None:
             return None
-        if completed and state.status is ToolStatus.RUNNING:
+        if completed and state.status is ToolStatus.RUNNING:  # some items have no status
             state = replace(state, status=ToolStatus.DONE)
-        state = self._states[state.id] = self._placed(state, thread_id)
+        state = self._with_origin(state, thread_id)
+        self._announced[state.id] = state
         return state
 
     async def respond(self, request: Json) -> Json:
+        """A request that is denied, unknown or unreadable is refused."""
         with suppress(*BAD_JSON_ERRORS):
             if result := await self._decide(request):
                 return {"id": request["id"], "result": result}
-        return refuse(request)
+        return refusal(request)
 
     async def _decide(self, request: Json) -> Json | None:
+        """The result to send, or None to refuse."""
         params = request["params"]
         match request["method"]:
             case "item/commandExecution/requestApproval":
-                return await self._judge(self._command(params), {"decision": "accept"})
-            case "item/fileChange/requestApproval":
-                return await self._judge(self._states[params["itemId"]], {"decision": "accept"})
+                if await self._is_allowed(self._requested_command(params)):
+                    return {"decision": "accept"}
+            case "item/fileChange/requestApproval":  # it names the item, but not the files
+                if await self._is_allowed(self._announced[params["itemId"]]):
+                    return {"decision": "accept"}
+            case "mcpServer/elicitation/request" if _is_mcp_approval(params):
+                if await self._is_allowed(self._requested_mcp_tool_call(request)):
+                    return {"action": "accept", "content": {}}
             case "mcpServer/elicitation/request":
-                if (params.get("_meta") or {}).get("codex_approval_kind") != "mcp_tool_call":
-                    return await fill_form(params, self._turn.authorize)
-                call = self._mcp_call(request)
-                return await self._judge(call, {"action": "accept", "content": {}})
+                return await fill_form(params, self._callbacks.authorize)
             case "item/tool/requestUserInput":
-                return {"answers": await self._answers(params["questions"])}
+                return {"answers": await self._ask(params["questions"])}
         return None
 
-    async def _judge(self, call: ToolState, approval: Json) -> Json | None:
-        return approval if (await self._turn.authorize(call)).allowed else None
+    async def _is_allowed(self, tool_call: ToolState) -> bool:
+        decision = await self._callbacks.authorize(tool_call)
+        return decision.allowed
 
-    def _command(self, params: Json) -> ToolState:
-        call = ToolState(id=params["itemId"], name=params.get("kind") or "command")
-        if call.name == "command" and params.get("command"):
-            call = wire.command_state(call, params)
+    def _requested_command(self, params: Json) -> ToolState:
+        kind = params.get("kind") or "command"
+        state = ToolState(id=params["itemId"], name=kind)
+        if kind == "command" and params.get("command"):
+            state = as_command(state, params)
         else:  # such as input for a running program, which no shell check can judge
             shown = ("command", "reason", "networkApprovalContext")
-            call = replace(call, detail=json.dumps({key: params.get(key) for key in shown}))
-        return self._placed(call, params["threadId"])
+            state = replace(state, detail=json.dumps({key: params.get(key) for key in shown}))
+        return self._with_origin(state, params["threadId"])
 
-    def _mcp_call(self, request: Json) -> ToolState:
-        """What the request describes, under the id of the announced call that is the same."""
-        params, about = request["params"], request["params"]["_meta"]
-        unnamed = ToolState(id=f"mcp-approval-{request['id']}", name="")
-        tool, arguments = about["tool_name"], about.get("tool_params")
-        call = wire.mcp_state(unnamed, params["serverName"], tool, arguments)
-        call = self._placed(call, params["threadId"])
-        for announced in self._states.values():
-            if announced.id not in self._judged and announced == replace(call, id=announced.id):
-                self._judged.add(announced.id)
+    def _requested_mcp_tool_call(self, request: Json) -> ToolState:
+        """Such a request names no item, so we look for an announced tool call that is the same."""
+        params = request["params"]
+        requested = as_mcp_tool_call(
+            ToolState(id=f"mcp-approval-{request['id']}", name=""),
+            server=params["serverName"],
+            tool=params["_meta"]["tool_name"],
+            arguments=params["_meta"].get("tool_params"),
+        )
+        requested = self._with_origin(requested, params["threadId"])
+        for announced in self._announced.values():
+            is_same = announced == replace(requested, id=announced.id)
+            if is_same and announced.id not in self._matched_mcp_ids:
+                self._matched_mcp_ids.add(announced.id)
                 return announced
-        return call
+        return requested
 
-    async def _answers(self, questions: list[Json]) -> Json:
+    async def _ask(self, questions: list[Json]) -> Json:
+        """The answers, by the question's id, up to the first question that gets none."""
         answers = {}
         for question in questions:
             choices = tuple(choice["label"] for choice in question.get("options") or ())
-            decision = await self._turn.authorize(Question(question["question"], choices))
+            decision = await self._callbacks.authorize(Question(question["question"], choices))
             if not decision.allowed:
                 break
             answers[question["id"]] = {"answers": [decision.text]}
         return answers
 
-    def _placed(self, call: ToolState, thread_id: str) -> ToolState:
-        """With who makes it, and with a directory only if that is not the turn's."""
-        at_home = call.directory == str(self._turn.request.directory)
-        directory = "" if at_home else call.directory
-        return replace(call, directory=directory, by_subagent=self._task_of(thread_id))
+    def _with_origin(self, state: ToolState, thread_id: str) -> ToolState:
+        """Names the sub-agent that makes the tool call, and its directory only if it is unusual."""
+        if state.directory == str(self._callbacks.request.directory):
+            state = replace(state, directory="")
+        return replace(state, by_subagent=self._subagents.task_of(thread_id))
+
+
+def _is_mcp_approval(elicitation: Json) -> bool:
+    """Codex asks whether an MCP tool may run by the method that MCP servers use for their forms."""
+    meta = elicitation.get("_meta") or {}
+    return bool(meta.get("codex_approval_kind") == "mcp_tool_call")

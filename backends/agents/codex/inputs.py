@@ -1,0 +1,21 @@
+"""What both modes take from a request to give to Codex, besides its text."""
+
+from __future__ import annotations
+
+import uuid
+from pathlib import Path
+
+from backends.errors import CallError
+from backends.types import ErrorKind, TurnRequest
+
+
+def checked_thread_id(session_id: str) -> str:
+    """Given anything but a UUID, Codex would start a new thread and say nothing."""
+    try:
+        return str(uuid.UUID(session_id))
+    except ValueError:
+        raise CallError(f"Codex has no session {session_id}.", ErrorKind.SESSION_LOST) from None
+
+
+def image_paths(request: TurnRequest) -> list[Path]:
+    return [file.path for file in request.attachments if file.media_type.startswith("image/")]
