@@ -74,7 +74,8 @@ async def test_questions_and_plans_go_through_authorize(harness):
     await claude.answer(f"WRITE: {path}", result.session_id, access=Access.ASK, decide=DENY)
     assert not path.exists()
 
-    (theirs := plan.with_name("theirs.md")).write_text("A person's plan.")
+    theirs = plan.with_name("theirs.md")
+    theirs.write_text("A person's plan.")
     overwrite = ["Write", {"file_path": str(theirs), "content": "Mine now."}]
     calls = json.dumps([["Read", {"file_path": str(theirs)}], overwrite])
     await claude.answer(f"TOOLS: {calls}", result.session_id, access=Access.ASK)

@@ -8,7 +8,7 @@ import pytest
 
 from backends.types import Access, ErrorKind, Spent, TextDelta, ToolState, ToolStatus
 from tests.backends.harness import ALLOW, Sleeper, children, stop, until
-from tests.standins import codex as wire
+from tests.standins.codex import from_subagent, reports
 from tests.standins.model import Call, Reply
 from tests.standins.script import INPUT_TOKENS
 
@@ -57,11 +57,11 @@ async def test_a_result_that_comes_during_the_main_models_last_step_is_not_lost(
         return any(each.starts_subagent and each.status is ToolStatus.DONE for each in states)
 
     async def reply(request):
-        if wire.from_subagent(request):
+        if from_subagent(request):
             await codex.model.held("main")
             return Reply("found-42")
-        if reports := wire.reports(request):
-            return Reply(f"REPORT: {reports[-1]}")
+        if received := reports(request):
+            return Reply(f"REPORT: {received[-1]}")
         if request.tool_results:
             return Reply(["I will ", "report back."], hold="main")
         return Reply(calls=[spawn("look", "Look.")])
@@ -80,11 +80,11 @@ async def test_subagents_of_subagents_ask_and_are_counted(harness):
     def reply(request):
         if "RUN:" in request.prompt:
             return None
-        if reports := wire.reports(request):
-            return Reply(f"REPORT: {reports[-1]}")
+        if received := reports(request):
+            return Reply(f"REPORT: {received[-1]}")
         if request.tool_results:
             return Reply(calls=[wait])
-        if wire.from_subagent(request):
+        if from_subagent(request):
             return Reply(calls=[spawn("inner_search", "RUN: echo found-$((6 * 7))")])
         return Reply(calls=[spawn("outer_search", "Pass it on.")])
 
@@ -104,7 +104,7 @@ async def test_an_earlier_turns_subagent_can_be_given_more_work(harness):
     more = {"target": "look_1", "message": "RUN: echo found-$((6 * 7))"}
 
     def reply(request):
-        if wire.from_subagent(request):
+        if from_subagent(request):
             return None
         if not request.tool_results:
             return Reply(calls=[Call("collaboration.followup_task", more)])
@@ -184,7 +184,7 @@ async def test_one_shot_says_when_a_subagent_was_left_unfinished(harness):
     codex = harness("codex", "oneshot")
 
     async def reply(request):
-        if wire.from_subagent(request):
+        if from_subagent(request):
             return "HOLD: child"
         if not request.tool_results:
             return Reply(calls=[spawn("look", "Look.")])
