@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from gateway.chat.markdown import blocks
-from gateway.chat.markdown.split import ZERO_WIDTH, Dialect, split, utf16_length
+from gateway.chat.markdown.split import ZERO_WIDTH, MarkdownDialect, split, utf16_length
 from gateway.chat.slack.outbound import MARKDOWN as SLACK
 from tests.standins import slack_rules
 
-PLAIN = Dialect(limit=120, prose=str, code=str)
-SMALL_SLACK = Dialect(limit=120, prose=SLACK.prose, code=SLACK.code, native_tables=True)
+PLAIN = MarkdownDialect(limit=120, prose=str, code=str)
+SMALL_SLACK = MarkdownDialect(limit=120, prose=SLACK.prose, code=SLACK.code, native_tables=True)
 ORACLE = MarkdownIt("commonmark", {"html": False})
 
 FRAGMENTS = [

@@ -1,6 +1,6 @@
 """What `doctor` says about the Discord application."""
 
-from gateway.chat.discord.client import INTENT_FIX, Client
+from gateway.chat.discord.client import INTENT_FIX, DiscordClient
 from gateway.chat.discord.invite import PERMISSIONS, link_for
 from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
 from gateway.model.chat import Check
@@ -8,7 +8,7 @@ from gateway.model.chat import Check
 ADMINISTRATOR = 1 << 3
 
 
-async def inspect(client: Client, budget: LoginBudget) -> list[Check]:
+async def inspect(client: DiscordClient, budget: LoginBudget) -> list[Check]:
     application = await client.application_info()
     invite = f"Open {link_for(application.id)}"
     checks = [Check("Discord token", "ok", f"logged in as {client.user}")]

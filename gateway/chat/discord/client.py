@@ -12,7 +12,7 @@ import yarl
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 
 from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
-from gateway.chat.discord.rest import BAD_TOKEN, Traffic
+from gateway.chat.discord.rest import BAD_TOKEN, HttpHooks
 from gateway.model.chat import Fatal
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ MAX_BACKOFF = 60.0
 LOGIN_SPACING = 5.0  # Discord takes one login in five seconds
 
 
-class Client(discord.Client):
+class DiscordClient(discord.Client):
     def __init__(self, budget: LoginBudget, gateway_url: str, socket_timeout: float) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
         super().__init__(
@@ -38,7 +38,7 @@ class Client(discord.Client):
             max_messages=None,
             heartbeat_timeout=socket_timeout,
             max_ratelimit_timeout=30.0,
-            http_trace=Traffic().hooks,
+            http_trace=HttpHooks().hooks,
         )
         self.online = False
         self.on_event: Callable[[str, Any], None] | None = None

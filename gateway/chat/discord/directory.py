@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import discord
 
-from gateway.chat.discord.client import Client
+from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.ids import NAME, moment
 from gateway.model.chat import Person, Place
 
@@ -33,7 +33,7 @@ def keep(cache: dict[K, V], key: K, value: V) -> V:
 
 
 @dataclass(frozen=True)
-class Site:
+class ChannelInfo:
     """What never changes about a channel or a thread."""
 
     place: Place
@@ -41,15 +41,15 @@ class Site:
     forum: bool = False  # holds only threads, and each thread holds its own first message
 
 
-class Directory:
-    def __init__(self, client: Client, dm_users: Sequence[str]) -> None:
+class DiscordDirectory:
+    def __init__(self, client: DiscordClient, dm_users: Sequence[str]) -> None:
         self._client = client
         self._unopened = [int(user) for user in dm_users if user.isdecimal()][:MAX_LISTED_DMS]
         self._dms: list[Place] = []
-        self._sites: dict[int, Site] = {}
+        self._sites: dict[int, ChannelInfo] = {}
         self._people: dict[tuple[int, int], tuple[float, Person]] = {}
 
-    async def site(self, channel_id: int | str, known: object = None) -> Site:
+    async def site(self, channel_id: int | str, known: object = None) -> ChannelInfo:
         """`known` is the channel as an event described it."""
         number = int(channel_id)
         if site := self._sites.get(number):
@@ -58,12 +58,12 @@ class Directory:
         if channel is None or isinstance(channel, discord.PartialMessageable):
             channel = self._client.get_channel(number) or await self._client.fetch_channel(number)
         if isinstance(channel, discord.Thread):
-            site = Site(Place(NAME, str(channel.parent_id), str(number)), channel.guild.id)
+            site = ChannelInfo(Place(NAME, str(channel.parent_id), str(number)), channel.guild.id)
         elif isinstance(channel, discord.abc.GuildChannel):
             forum = isinstance(channel, discord.ForumChannel)
-            site = Site(Place(NAME, str(number)), channel.guild.id, forum)
+            site = ChannelInfo(Place(NAME, str(number)), channel.guild.id, forum)
         else:
-            site = Site(Place(NAME, str(number)), 0)
+            site = ChannelInfo(Place(NAME, str(number)), 0)
         return keep(self._sites, number, site)
 
     def channel(self, place: Place) -> discord.PartialMessageable:

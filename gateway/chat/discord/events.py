@@ -8,10 +8,10 @@ from typing import Any, cast
 import discord
 import structlog
 
-from gateway.chat.discord.client import Client
-from gateway.chat.discord.directory import Directory
-from gateway.chat.discord.inbound import Reader, command
-from gateway.chat.discord.rest import calling
+from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.directory import DiscordDirectory
+from gateway.chat.discord.inbound import MessageReader, command
+from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import echo_of
 from gateway.model.chat import ChatError, Fatal, Listener, Press
 
@@ -20,11 +20,15 @@ log = structlog.get_logger()
 ANSWER_SECONDS = 10.0
 
 
-class Events:
+class EventRelay:
     def __init__(
-        self, client: Client, directory: Directory, listener: Listener, tasks: asyncio.TaskGroup
+        self,
+        client: DiscordClient,
+        directory: DiscordDirectory,
+        listener: Listener,
+        tasks: asyncio.TaskGroup,
     ) -> None:
-        self._reader = Reader(client, directory)
+        self._reader = MessageReader(client, directory)
         self._directory = directory
         self._listener = listener
         self._tasks = tasks
@@ -67,21 +71,21 @@ class Events:
         if self._reader.is_echo(raw):
             return  # `_command` delivers it
         self._directory.saw(raw.author)
-        async with calling():  # makes a request only for a thread that was never announced
+        async with requesting():  # makes a request only for a thread that was never announced
             site = await self._directory.site(raw.channel.id, raw.channel)
             message = await self._reader.message(raw, site)
         if message:
             await hand(message)
 
     async def _deleted(self, channel_id: int, message_ids: list[int]) -> None:
-        async with calling():
+        async with requesting():
             site = await self._directory.site(channel_id)
         for message_id in message_ids:
             await self._listener.deleted(site.place, str(message_id))
 
     async def _command(self, event: discord.Interaction, echo: Awaitable[int | None]) -> None:
         if echo_id := await echo:
-            async with calling():
+            async with requesting():
                 site = await self._directory.site(event.channel_id or 0, event.channel)
             await self._listener.message(command(site, echo_id, event.user.id, echo_of(event)))
 
@@ -89,7 +93,7 @@ class Events:
         action = cast(Mapping[str, str], event.data)["custom_id"].partition(":")[2]
         note = "That press was not recorded. Please try again."
         try:
-            async with calling():
+            async with requesting():
                 site = await self._directory.site(event.channel_id or 0, event.channel)
             note = await self._listener.pressed(Press(site.place, str(event.user.id), action))
         finally:
@@ -100,7 +104,7 @@ class Events:
 
 async def _defer(event: discord.Interaction) -> None:
     try:
-        async with calling(ANSWER_SECONDS):
+        async with requesting(ANSWER_SECONDS):
             await event.response.defer()
     except (ChatError, Fatal) as error:
         log.warning("could not acknowledge a Discord button", error=str(error))
@@ -109,7 +113,7 @@ async def _defer(event: discord.Interaction) -> None:
 async def _whisper(event: discord.Interaction, deferred: Awaitable[None], note: str) -> None:
     await deferred
     try:
-        async with calling(ANSWER_SECONDS):
+        async with requesting(ANSWER_SECONDS):
             await event.followup.send(note[:1000], ephemeral=True, suppress_embeds=True)
     except (ChatError, Fatal) as error:
         log.warning("could not answer a Discord button", error=str(error))
@@ -118,7 +122,7 @@ async def _whisper(event: discord.Interaction, deferred: Awaitable[None], note: 
 async def _echo(event: discord.Interaction) -> int | None:
     """Show the command, so that the answer has a message to reply to or open a thread from."""
     try:
-        async with calling(ANSWER_SECONDS):
+        async with requesting(ANSWER_SECONDS):
             sent = await event.response.send_message(echo_of(event), suppress_embeds=True)
             return sent.message_id or (await event.original_response()).id
     except (ChatError, Fatal) as error:

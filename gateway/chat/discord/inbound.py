@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import discord
 
-from gateway.chat.discord.client import Client
-from gateway.chat.discord.directory import Directory, Site
+from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.ids import moment, unmarked
 from gateway.model.chat import FileRef, Message
 
@@ -30,8 +30,8 @@ TOKEN = re.compile(
 Content = discord.Message | discord.MessageSnapshot
 
 
-class Reader:
-    def __init__(self, client: Client, directory: Directory) -> None:
+class MessageReader:
+    def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
 
@@ -40,7 +40,7 @@ class Reader:
         own = raw.author.id == self._client.own_id
         return own and raw.type is discord.MessageType.chat_input_command
 
-    async def message(self, raw: discord.Message, site: Site) -> Message | None:
+    async def message(self, raw: discord.Message, site: ChannelInfo) -> Message | None:
         """None for joins, pins and the like."""
         if raw.type not in WRITTEN or raw.flags.ephemeral:
             return None
@@ -115,7 +115,7 @@ class Reader:
         return "@" + (await self._directory.person(number, guild)).name
 
 
-def command(site: Site, echo_id: int, user: int, echo: str) -> Message:
+def command(site: ChannelInfo, echo_id: int, user: int, echo: str) -> Message:
     """A slash command, as if the person had typed its `!` form."""
     return Message(
         place=site.place,

@@ -10,14 +10,14 @@ import discord
 from discord.http import Route
 
 from gateway.chat.discord import checks, render, slash
-from gateway.chat.discord.client import Client
-from gateway.chat.discord.directory import Directory, Site
-from gateway.chat.discord.events import Events
+from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
+from gateway.chat.discord.events import EventRelay
 from gateway.chat.discord.ids import NAME, last_id, moment
-from gateway.chat.discord.inbound import Reader
+from gateway.chat.discord.inbound import MessageReader
 from gateway.chat.discord.login_limit import LoginBudget
-from gateway.chat.discord.posting import Poster
-from gateway.chat.discord.rest import calling
+from gateway.chat.discord.posting import DiscordPoster
+from gateway.chat.discord.rest import requesting
 from gateway.model.chat import (
     MAX_FILE_BYTES,
     Check,
@@ -51,7 +51,7 @@ class DiscordPlatform:
         state_dir: Path,
         api_url: str = "",
         gateway_url: str = "",
-        commands: Sequence[slash.Command] = (),
+        commands: Sequence[slash.SlashCommand] = (),
         dm_users: Sequence[str] = (),
         socket_timeout: float = 30.0,
     ) -> None:
@@ -60,10 +60,10 @@ class DiscordPlatform:
         self._api_url = api_url.rstrip("/") or API_URL
         self._commands = commands
         self._budget = LoginBudget(state_dir / "discord-logins")
-        self._client = Client(self._budget, gateway_url, socket_timeout)
-        self._directory = Directory(self._client, dm_users)
-        self._reader = Reader(self._client, self._directory)
-        self._poster = Poster(self._client, self._directory)
+        self._client = DiscordClient(self._budget, gateway_url, socket_timeout)
+        self._directory = DiscordDirectory(self._client, dm_users)
+        self._reader = MessageReader(self._client, self._directory)
+        self._poster = DiscordPoster(self._client, self._directory)
 
     @property
     def ready(self) -> bool:
@@ -71,17 +71,17 @@ class DiscordPlatform:
 
     async def login(self) -> None:
         Route.BASE = self._api_url  # discord.py has only this one, for the whole process
-        async with calling(30.0):
+        async with requesting(30.0):
             await self._client.login(self._token)
 
     async def checks(self) -> list[Check]:
-        async with calling():
+        async with requesting():
             return await checks.inspect(self._client, self._budget)
 
     async def listen(self, listener: Listener) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                events = Events(self._client, self._directory, listener, tasks)
+                events = EventRelay(self._client, self._directory, listener, tasks)
 
                 def accept(event: str, subject: Any) -> None:
                     if event == "raw_thread_delete":
@@ -102,19 +102,19 @@ class DiscordPlatform:
         await self._client.close()
 
     async def person(self, user: str, place: Place) -> Person:
-        async with calling():
+        async with requesting():
             site = await self._directory.site(place.channel)
             return await self._directory.person(int(user), site.guild)
 
     async def readable(self, text: str, place: Place) -> str:
-        async with calling():
+        async with requesting():
             return await self._reader.readable(text, place.channel)
 
     async def download(self, message: Message, file: FileRef) -> File:
         too_large = Refused(f"{file.name} is above the limit of {MAX_FILE_BYTES >> 20} MiB")
         if file.size > MAX_FILE_BYTES:
             raise too_large
-        async with calling():
+        async with requesting():
             try:
                 data = await self._client.http.get_from_cdn(file.url)
             except (discord.NotFound, discord.Forbidden):
@@ -127,16 +127,16 @@ class DiscordPlatform:
         return File(file.name, data, file.media_type)
 
     async def channels(self) -> list[Place]:
-        async with calling():
+        async with requesting():
             return await self._directory.channels()
 
     async def active_threads(self, channel: Place, after: int) -> list[Place]:
-        async with calling():
+        async with requesting():
             return await self._directory.active_threads(channel, after)
 
     async def history(self, place: Place, after: int) -> AsyncIterator[Message]:
         async for raw in self._since(place, after):
-            async with calling():
+            async with requesting():
                 message = await self._read(raw, place)
             if message:
                 yield message
@@ -145,7 +145,7 @@ class DiscordPlatform:
         place, found = message.place, []
         if message.id == place.thread:
             return []
-        async with calling():
+        async with requesting():
             before = discord.Object(int(message.id))
             async for raw in self._directory.channel(place).history(before=before, limit=limit):
                 if moment(raw.id) <= after:
@@ -161,33 +161,33 @@ class DiscordPlatform:
         return render.split(reply)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        async with calling():
+        async with requesting():
             return await self._poster.send(place, post, key)
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
         return await self._poster.find(post, key, self._since(place, after))
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        async with calling():
+        async with requesting():
             await self._poster.edit(place, message_id, post)
 
     async def delete(self, place: Place, message_id: str) -> None:
-        async with calling():
+        async with requesting():
             with suppress(discord.NotFound):
                 await self._poster.change(place, message_id, lambda message: message.delete())
 
     async def react(self, message: Message) -> None:
-        async with calling():
+        async with requesting():
             await self._poster.change(message.place, message.id, lambda it: it.add_reaction(SEEN))
 
     async def _read(self, raw: discord.Message, place: Place) -> Message | None:
         guild = (await self._directory.site(place.channel)).guild
-        return await self._reader.message(raw, Site(place, guild))
+        return await self._reader.message(raw, ChannelInfo(place, guild))
 
     async def _since(self, place: Place, after: int) -> AsyncIterator[discord.Message]:
         channel, cursor = self._directory.channel(place), last_id(after)
         while True:
-            async with calling():
+            async with requesting():
                 if (await self._directory.site(place.channel)).forum and not place.thread:
                     return
                 try:

@@ -8,8 +8,8 @@ from typing import Any
 import discord
 
 from gateway.chat.discord import rest
-from gateway.chat.discord.client import Client
-from gateway.chat.discord.directory import Directory, keep
+from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.directory import DiscordDirectory, keep
 from gateway.chat.discord.ids import MARK, mark
 from gateway.chat.discord.render import clip, content
 from gateway.model.chat import Place, Post, Refused
@@ -22,8 +22,8 @@ STYLES = {
 }
 
 
-class Poster:
-    def __init__(self, client: Client, directory: Directory) -> None:
+class DiscordPoster:
+    def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
         self._sent: dict[int, str] = {}  # recent message ids, with their keys

@@ -38,7 +38,7 @@ def _code(text: str) -> str:
     return _FENCE.sub("``" + ZERO_WIDTH, text)
 
 
-DIALECT = markdown.Dialect(limit=LIMIT, prose=_prose, code=_code)
+DIALECT = markdown.MarkdownDialect(limit=LIMIT, prose=_prose, code=_code)
 
 
 def split(reply: Reply) -> list[Post]:

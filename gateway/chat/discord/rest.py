@@ -25,7 +25,7 @@ THREAD_EXISTS = 160004
 
 
 @asynccontextmanager
-async def calling(seconds: float = 120.0) -> AsyncIterator[None]:
+async def requesting(seconds: float = 120.0) -> AsyncIterator[None]:
     """Let only `ChatError` and `Fatal` out of the requests inside."""
     try:
         async with asyncio.timeout(seconds):
@@ -54,7 +54,7 @@ def _retry_after(header: str | None) -> float:
         return 5.0
 
 
-class Traffic:
+class HttpHooks:
     """Hooks on discord.py's HTTP session, for two things that it has no setting for."""
 
     def __init__(self) -> None:

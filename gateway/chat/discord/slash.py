@@ -6,22 +6,24 @@ from typing import Any, cast
 import discord
 import structlog
 
-from gateway.chat.discord.rest import calling
+from gateway.chat.discord.rest import requesting
 from gateway.model.chat import ChatError, Fatal
 
 log = structlog.get_logger()
 
-Command = tuple[str, str, str]  # name, description, and a hint for the argument if it takes one
+SlashCommand = tuple[
+    str, str, str
+]  # name, description, and a hint for the argument if it takes one
 MAX_DESCRIPTION = 100
 MAX_ARGUMENT = 1900  # so that the echo fits one message
 
 
-async def sync(client: discord.Client, commands: Sequence[Command]) -> None:
+async def sync(client: discord.Client, commands: Sequence[SlashCommand]) -> None:
     """Register the commands unless Discord has them already; it allows 200 changes a day."""
     wanted = [_definition(*command) for command in commands]
     application = client.application_id or 0
     try:
-        async with calling():
+        async with requesting():
             present = await client.http.get_global_commands(application)
             if sorted(map(_shown, present)) != sorted(map(_shown, wanted)):
                 await client.http.bulk_upsert_global_commands(application, cast(Any, wanted))

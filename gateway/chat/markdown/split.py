@@ -26,7 +26,7 @@ def utf16_length(text: str) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dialect:
+class MarkdownDialect:
     """How a platform takes Markdown. Chunks are measured after escaping."""
 
     limit: int
@@ -37,7 +37,7 @@ class Dialect:
     max_parts: int | None = None  # headings, rules, tables and fences in one message
 
 
-def split(text: str, dialect: Dialect, reserve: int = 0) -> list[str]:
+def split(text: str, dialect: MarkdownDialect, reserve: int = 0) -> list[str]:
     """Chunks that each leave `reserve` of the limit free. Blank text gives none."""
     room = dialect.limit - reserve
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").rstrip()
@@ -71,7 +71,7 @@ def split(text: str, dialect: Dialect, reserve: int = 0) -> list[str]:
     return [chunk for pieces in chunks if (chunk := "".join(pieces).rstrip("\n")).strip()]
 
 
-def _is_native(table: str, dialect: Dialect, room: int) -> bool:
+def _is_native(table: str, dialect: MarkdownDialect, room: int) -> bool:
     return (
         dialect.native_tables
         and table.count("\n") <= _MAX_NATIVE_ROWS
@@ -80,7 +80,7 @@ def _is_native(table: str, dialect: Dialect, room: int) -> bool:
     )
 
 
-def _renderer(block: Block, dialect: Dialect) -> tuple[str, Callable[[str], str]]:
+def _renderer(block: Block, dialect: MarkdownDialect) -> tuple[str, Callable[[str], str]]:
     """The text to cut, and what makes a piece of it stand alone."""
     if block.kind != "code":
         return block.text, partial(_prose, dialect)
@@ -121,13 +121,13 @@ def _boundary(text: str, start: int, take: int) -> int:
     return text.rfind(" ", half, end) + 1 or end
 
 
-def _prose(dialect: Dialect, text: str) -> str:
+def _prose(dialect: MarkdownDialect, text: str) -> str:
     return "\n".join(
         _TILDE_FENCE.sub(r"\1\\~~~", "".join(_inline(dialect, line))) for line in text.split("\n")
     )
 
 
-def _inline(dialect: Dialect, line: str) -> Iterator[str]:
+def _inline(dialect: MarkdownDialect, line: str) -> Iterator[str]:
     """A line's prose and code spans, each escaped its own way. No stray run opens a fence."""
     done = 0
     if "`" in line:

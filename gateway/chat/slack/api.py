@@ -67,7 +67,7 @@ def retry_later(header: str | None) -> RetryLater:
     return RetryLater(float(header) if header and header.replace(".", "", 1).isdecimal() else 1.0)
 
 
-class Api:
+class SlackApi:
     def __init__(self, bot_token: str, app_token: str, url: str) -> None:
         self.bot_token = bot_token
         self.url = url or AsyncWebClient.BASE_URL

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import structlog
 
-from gateway.chat.slack.api import Api, Json, SlackRefused
-from gateway.chat.slack.inbound import Identity
+from gateway.chat.slack.api import Json, SlackApi, SlackRefused
+from gateway.chat.slack.inbound import BotIdentity
 from gateway.model.chat import ChatError, Fatal, Person
 
 log = structlog.get_logger()
@@ -21,8 +21,8 @@ _TOKEN = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
 _NOT_A_MEMBER = ("deleted", "is_restricted", "is_ultra_restricted", "is_stranger")
 
 
-class Directory:
-    def __init__(self, api: Api) -> None:
+class SlackDirectory:
+    def __init__(self, api: SlackApi) -> None:
         self._api = api
         self._lookups: dict[str, tuple[float, asyncio.Task[Json]]] = {}  # oldest first
 
@@ -33,7 +33,7 @@ class Directory:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def person(self, user: str, me: Identity) -> Person:
+    async def person(self, user: str, me: BotIdentity) -> Person:
         """Someone whom Slack will not describe counts as an outsider."""
         groups, profile = self._groups(), self._lookup("users.info", user=user)
         info = (await asyncio.shield(profile)).get("user", {})

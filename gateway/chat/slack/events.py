@@ -9,13 +9,13 @@ from collections.abc import Callable
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from gateway.chat.slack.api import Api, Json, sdk_log
-from gateway.chat.slack.inbound import Identity, place_of, to_message
+from gateway.chat.slack.api import Json, SlackApi, sdk_log
+from gateway.chat.slack.inbound import BotIdentity, place_of, to_message
 from gateway.model.chat import Listener, Press
 
 
 def bolt_app(
-    api: Api, me: Identity, listener: Listener, tell: Callable[[Press, str], None]
+    api: SlackApi, me: BotIdentity, listener: Listener, tell: Callable[[Press, str], None]
 ) -> AsyncApp:
     """Its response is 200 only once the listener has returned."""
 
@@ -58,7 +58,7 @@ def bolt_app(
     return app
 
 
-async def _message_event(event: Json, me: Identity, listener: Listener) -> None:
+async def _message_event(event: Json, me: BotIdentity, listener: Listener) -> None:
     channel, before = event["channel"], event.get("previous_message") or {}
     match event.get("subtype"):
         case "message_deleted":

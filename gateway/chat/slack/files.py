@@ -8,7 +8,7 @@ import json
 import aiohttp
 from yarl import URL
 
-from gateway.chat.slack.api import Api, Json, network, retry_later
+from gateway.chat.slack.api import Json, SlackApi, network, retry_later
 from gateway.chat.slack.inbound import file_ref
 from gateway.model.chat import MAX_FILE_BYTES, ChatError, FileRef, Place, Refused
 from gateway.model.runner import File
@@ -28,7 +28,7 @@ def may_see_token(address: str, api_url: str) -> bool:
         return False
 
 
-async def download(api: Api, file: FileRef) -> File:
+async def download(api: SlackApi, file: FileRef) -> File:
     if not file.url:  # in a shared channel, the event carries only the id
         file = file_ref((await api.get("files.info", file=file.id))["file"])
     too_big = Refused(f"{file.name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
@@ -60,7 +60,7 @@ async def download(api: Api, file: FileRef) -> File:
     return File(file.name, bytes(data), file.media_type)
 
 
-async def upload(api: Api, place: Place, file: File, caption: list[Json]) -> str:
+async def upload(api: SlackApi, place: Place, file: File, caption: list[Json]) -> str:
     """Returns the file's id: Slack does not say which message shares it."""
     slot = await api.get("files.getUploadURLExternal", filename=file.name, length=len(file.data))
     with network("upload"):

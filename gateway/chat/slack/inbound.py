@@ -1,4 +1,4 @@
-"""Slack's messages as ours. Text stays in Slack's encoding until `Directory.readable`."""
+"""Slack's messages as ours. Text stays in Slack's encoding until `SlackDirectory.readable`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _STYLES = {"code": "`", "bold": "**", "italic": "_", "strike": "~~"}
 
 
 @dataclass(frozen=True)
-class Identity:
+class BotIdentity:
     """Who the bot is."""
 
     user: str = ""
@@ -46,7 +46,7 @@ def place_of(channel: str, raw: Json) -> Place:
     return Place("slack", channel, "" if thread == raw.get("ts") else thread)
 
 
-def to_message(channel: str, raw: Json, me: Identity) -> Message | None:
+def to_message(channel: str, raw: Json, me: BotIdentity) -> Message | None:
     """None for joins, topic changes and the like."""
     if raw.get("subtype") not in _CONTENT or not (author := raw.get("user") or raw.get("bot_id")):
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gateway.chat.markdown import split as markdown
-from gateway.chat.markdown.split import ZERO_WIDTH, Dialect
+from gateway.chat.markdown.split import ZERO_WIDTH, MarkdownDialect
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.inbound import escape
 from gateway.model.chat import MAX_FOOTER, Button, Post, Reply
@@ -39,8 +39,8 @@ def _inert(rendered: str) -> str:
 
 
 # Slack allows 12,000 characters, and 50 blocks once it has expanded the Markdown.
-MARKDOWN = Dialect(limit=11_500, prose=_prose, code=_code, native_tables=True, max_parts=22)
-_SECTION = Dialect(limit=3000, prose=_inert, code=_inert)
+MARKDOWN = MarkdownDialect(limit=11_500, prose=_prose, code=_code, native_tables=True, max_parts=22)
+_SECTION = MarkdownDialect(limit=3000, prose=_inert, code=_inert)
 
 
 def split(reply: Reply) -> list[Post]:

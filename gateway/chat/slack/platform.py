@@ -10,10 +10,10 @@ from dataclasses import replace
 import structlog
 
 from gateway.chat.slack import files, outbound
-from gateway.chat.slack.api import Api, Json, SlackRefused
-from gateway.chat.slack.directory import Directory
+from gateway.chat.slack.api import Json, SlackApi, SlackRefused
+from gateway.chat.slack.directory import SlackDirectory
 from gateway.chat.slack.events import bolt_app
-from gateway.chat.slack.inbound import Identity, escape, micros, place_of, timestamp, to_message
+from gateway.chat.slack.inbound import BotIdentity, escape, micros, place_of, timestamp, to_message
 from gateway.chat.slack.manifest import OPTIONAL_SCOPES, REQUIRED_SCOPES
 from gateway.chat.slack.socket_mode import SocketMode
 from gateway.model.chat import (
@@ -57,10 +57,10 @@ class SlackPlatform:
     def __init__(
         self, *, bot_token: str, app_token: str, api_url: str = "", socket_timeout: float = 30.0
     ) -> None:
-        self._api = Api(bot_token, app_token, api_url)
-        self._directory = Directory(self._api)
+        self._api = SlackApi(bot_token, app_token, api_url)
+        self._directory = SlackDirectory(self._api)
         self._socket = SocketMode(self._api, socket_timeout)
-        self._me = Identity()
+        self._me = BotIdentity()
         self._last_doubt = time.monotonic()  # the process before may have died in mid-post
 
     @property
@@ -71,7 +71,9 @@ class SlackPlatform:
         me = await self._api.get("auth.test")
         if not me.get("bot_id"):
             raise Fatal("SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-.")
-        self._me = Identity(me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id", ""))
+        self._me = BotIdentity(
+            me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id", "")
+        )
         await self._api.socket_url()
 
     async def checks(self) -> list[Check]:

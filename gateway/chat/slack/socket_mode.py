@@ -11,7 +11,7 @@ import structlog
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.request.async_request import AsyncBoltRequest
 
-from gateway.chat.slack.api import Api, Json, network
+from gateway.chat.slack.api import Json, SlackApi, network
 from gateway.model.chat import ChatError, Fatal, Listener, RetryLater
 
 log = structlog.get_logger()
@@ -21,7 +21,7 @@ _LONGEST_PAUSE = 30.0
 
 
 class SocketMode:
-    def __init__(self, api: Api, timeout: float) -> None:
+    def __init__(self, api: SlackApi, timeout: float) -> None:
         self._api = api
         self._timeout = timeout
         self._greeted: aiohttp.ClientWebSocketResponse | None = None
