@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from gateway.chat.markdown import blocks
-from gateway.chat.markdown.split import ZERO_WIDTH, MarkdownDialect, split, utf16_length
+from gateway.chat.markdown.dialect import MarkdownDialect
+from gateway.chat.markdown.split import split
 from gateway.chat.slack.outbound import MARKDOWN as SLACK
+from gateway.chat.text import ZERO_WIDTH, utf16_length
 from tests.standins import slack_rules
 
 PLAIN = MarkdownDialect(limit=120, prose=str, code=str)

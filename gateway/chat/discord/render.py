@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from gateway.chat.discord.ids import MARK_LENGTH
 from gateway.chat.markdown import split as markdown
-from gateway.chat.markdown.split import ZERO_WIDTH, utf16_length
+from gateway.chat.markdown.split import utf16_length
+from gateway.chat.text import ZERO_WIDTH
 from gateway.model.chat import MAX_FOOTER, Post, Reply
 
 LIMIT = 2000

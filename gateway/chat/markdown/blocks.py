@@ -1,157 +1,204 @@
-"""Read Markdown as a flat run of prose, code and tables."""
+"""Reads Markdown as a flat sequence of prose, headings, code and tables."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
     from markdown_it.token import Token
 
-# The parser is quadratic on some input, so it sees this many lines at a time.
+# The parser is quadratic on some input, so it sees a window of this many lines at a time.
 _WINDOW = 400
-_MAX_LEVEL = 18  # its limit is 20, and a list takes two
-_MAX_PADDING = 60
+_MAX_NESTING = 18  # the parser's own limit is 20, and a list takes two levels
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}", re.ASCII)
-_CELL_BORDER = re.compile(r"(?<!\\)\|")
-_CELL_MARKUP = re.compile(r"`([^`]+)`|(?<![^\s(])\*\*([^*`]+)\*\*(?!\w)")
+
+
+class BlockKind(StrEnum):
+    PROSE = "prose"
+    HEADING = "heading"  # a horizontal rule counts as one
+    CODE = "code"
+    TABLE = "table"
 
 
 @dataclass(frozen=True)
 class Block:
-    kind: Literal["prose", "heading", "code", "table"]  # a rule counts as a heading
-    text: str
-    gap: str = "\n"  # what parts it from the block before
+    kind: BlockKind
+    text: str  # for code, without its fence
+    separator: str = "\n"  # the line breaks between it and the block before
     language: str = ""
+
+
+def read_blocks(text: str) -> Iterator[Block]:
+    """Code nested in a list or a quotation is lifted out, so that it can be cut anywhere."""
+    return _BlockReader(text).read()
+
+
+@dataclass(frozen=True)
+class _Span:
+    """Something that the parser found, from the line `start` to the line before `end`."""
+
+    start: int
+    end: int
+    token: Token
+
+    @property
+    def top_level(self) -> bool:
+        return self.token.level == 0
+
+
+class _BlockReader:
+    """Walks through a text's lines, one window at a time."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._position = 0  # the first line that is in no block yet
+
+    def read(self) -> Iterator[Block]:
+        while self._position < len(self._lines):
+            yield from self._read_window()
+
+    def _read_window(self) -> Iterator[Block]:
+        window_end = min(self._position + _WINDOW, len(self._lines))
+        spans = self._parse(window_end)
+        if window_end < len(self._lines):
+            window_end = self._start_of_unfinished_block(spans, window_end)
+
+        # Prose and headings are read late: they reach to where the next span starts.
+        text_kind = BlockKind.PROSE
+        for span in spans:
+            if span.start >= window_end:
+                break
+            yield from self._read_text(text_kind, span.start)
+            self._position = span.start
+            text_kind = BlockKind.PROSE
+            match span.token.type:
+                case "heading_open" | "hr":
+                    text_kind = BlockKind.HEADING
+                case "fence":
+                    yield from self._read_fence(span)
+                case "code_block":
+                    yield self._read_indented_code(span)
+                case "table_open" if not self._is_quoted_table(span):
+                    yield self._read_table(span, window_end)
+        yield from self._read_text(text_kind, window_end)
+        self._position = max(self._position, window_end)  # a fence or a table may reach further
+
+    def _parse(self, window_end: int) -> list[_Span]:
+        """The window's top-level blocks, and its fences and tables at any depth."""
+        offset = self._position
+        spans = []
+        for token in _parser().parse("\n".join(self._lines[offset:window_end]) + "\n"):
+            if token.map and (token.level == 0 or token.type in ("fence", "table_open")):
+                start, end = token.map
+                spans.append(_Span(offset + start, offset + end, token))
+        return spans
+
+    def _start_of_unfinished_block(self, spans: list[_Span], window_end: int) -> int:
+        """A window's last block may go on beyond it, and is better left to the next window."""
+        later = [span for span in spans if span.start > self._position]
+        top_level_starts = [span.start for span in later if span.top_level]
+        if top_level_starts:
+            return max(top_level_starts)
+        # One block fills the window, such as a long list. Spare a fence or a table inside it.
+        nested_starts = [span.start for span in later if span.end == window_end]
+        return max(nested_starts, default=window_end)
+
+    def _read_text(self, kind: BlockKind, end: int) -> Iterator[Block]:
+        """The lines up to `end` as one block, unless they are all blank."""
+        start = self._position
+        while start < end and not self._lines[start].strip():
+            start += 1
+        if start < end:
+            text = "\n".join(self._lines[start:end]).rstrip()
+            yield Block(kind, text, self._separator_before(start))
+
+    def _read_indented_code(self, span: _Span) -> Block:
+        self._position = span.end
+        code = span.token.content.removesuffix("\n")
+        return Block(BlockKind.CODE, code, self._separator_before(span.start))
+
+    def _read_fence(self, span: _Span) -> Iterator[Block]:
+        end = self._end_of_fence(span)
+        self._position = end
+
+        before_fence, _, info = self._lines[span.start].partition(span.token.markup)
+        language = info.strip() if _LANGUAGE.fullmatch(info.strip()) else ""
+        # A list marker before the fence is text too, and so are words in place of a language.
+        list_marker = before_fence.strip(" >")
+        words = "" if language else info
+        caption = f"{list_marker} {words}".strip()
+
+        separator = self._separator_before(span.start)
+        if caption:
+            yield Block(BlockKind.PROSE, caption, separator)
+            separator = "\n"
+        yield Block(BlockKind.CODE, self._fenced_code(span, end), separator, language)
+
+    def _end_of_fence(self, span: _Span) -> int:
+        """The line after a fenced block. A top-level one is followed beyond the window."""
+        if not span.top_level:
+            return span.end
+        for number in range(span.start + 1, len(self._lines)):
+            if _closes_fence(self._lines[number], span.token.markup):
+                return number + 1
+        return len(self._lines)
+
+    def _fenced_code(self, span: _Span, end: int) -> str:
+        if end - span.start <= _WINDOW:
+            return span.token.content.removesuffix("\n")
+        # The parser saw only its beginning.
+        if _closes_fence(self._lines[end - 1], span.token.markup):
+            end -= 1
+        return "\n".join(self._lines[span.start + 1 : end])
+
+    def _is_quoted_table(self, span: _Span) -> bool:
+        return self._lines[span.start + 1].lstrip().startswith(">")
+
+    def _read_table(self, span: _Span, window_end: int) -> Block:
+        end = span.end
+        if end >= window_end:  # it may have more rows than the parser saw
+            while end < len(self._lines) and self._lines[end].lstrip().startswith("|"):
+                end += 1
+        self._position = end
+        rows = [line.strip() for line in self._lines[span.start : end]]
+        return Block(BlockKind.TABLE, "\n".join(rows), "\n\n")
+
+    def _separator_before(self, line_number: int) -> str:
+        return "\n" if self._lines[line_number - 1].strip() else "\n\n"
+
+
+def _closes_fence(line: str, fence: str) -> bool:
+    """Whether the line holds only this fence or a longer one, after three spaces at most."""
+    unindented = line[:3].lstrip(" ") + line[3:]
+    return unindented.startswith(fence) and not unindented.lstrip(fence[0]).strip(" \t")
 
 
 @cache
 def _parser() -> MarkdownIt:
-    from markdown_it import MarkdownIt
+    """A parser of blocks alone, with two rules of ours."""
+    from markdown_it import MarkdownIt  # slow to import
 
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    parser.block.ruler.push("end_quote", _ends_quote, {"alt": ["blockquote"]})
-    parser.block.ruler.before("blockquote", "too_deep", _too_deep)
+    parser.block.ruler.push("end_quote", _end_quotation, {"alt": ["blockquote"]})
+    parser.block.ruler.before("blockquote", "too_deep", _skip_line_if_too_deep)
     return parser.disable(["inline", "text_join", "reference"])
 
 
-def _ends_quote(state: StateBlock, line: int, end: int, probing: bool) -> bool:
-    """A quotation ends at its first line without `>`. Looking further is what costs the most."""
+def _end_quotation(state: StateBlock, line: int, end: int, probing: bool) -> bool:
+    """End a quotation at its first line without `>`. Looking further is the slowest part."""
     return probing and state.parentType == "blockquote"
 
 
-def _too_deep(state: StateBlock, line: int, end: int, probing: bool) -> bool:
-    """Pass over one line. At its own limit of nesting, the parser would pass over all the rest."""
-    if deep := state.level >= _MAX_LEVEL:
-        state.line = line + 1
-    return deep
-
-
-def blocks(text: str) -> Iterator[Block]:
-    """Code nested in a list or a quotation is lifted out, so that it can be cut anywhere."""
-    lines = text.split("\n")
-    start = 0
-    while start < len(lines):
-        end = min(start + _WINDOW, len(lines))
-        tokens = _parser().parse("\n".join(lines[start:end]) + "\n")
-        spans = [
-            (start + token.map[0], start + token.map[1], token)
-            for token in tokens
-            if token.map and (token.level == 0 or token.type in ("fence", "table_open"))
-        ]
-        if end < len(lines):  # the last block may go on: leave it for the next window
-            whole = [a for a, _, token in spans if token.level == 0 and a > start]
-            end = max(whole or [a for a, b, _ in spans if a > start and b == end] or [end])
-        kind: Literal["prose", "heading"] = "prose"
-        for first, last, token in spans:
-            if first >= end:
-                break
-            yield from _text(kind, lines, start, first)
-            start, kind = first, "heading" if token.type in ("heading_open", "hr") else "prose"
-            if token.type == "fence":
-                start = _fence_end(lines, first, token.markup) if token.level == 0 else last
-                yield from _fenced(lines, first, start, token)
-            elif token.type == "code_block":
-                start = last
-                yield Block("code", token.content.removesuffix("\n"), _gap(lines, first))
-            elif token.type == "table_open" and not lines[first + 1].lstrip().startswith(">"):
-                start = last
-                while end <= start < len(lines) and lines[start].lstrip().startswith("|"):
-                    start += 1
-                rows = "\n".join(line.strip() for line in lines[first:start])
-                yield Block("table", rows, "\n\n")
-        yield from _text(kind, lines, start, end)
-        start = max(start, end)
-
-
-def _gap(lines: list[str], first: int) -> str:
-    return "\n" if lines[first - 1].strip() else "\n\n"
-
-
-def _text(
-    kind: Literal["prose", "heading"], lines: list[str], first: int, last: int
-) -> Iterator[Block]:
-    while first < last and not lines[first].strip():
-        first += 1
-    if first < last:
-        yield Block(kind, "\n".join(lines[first:last]).rstrip(), _gap(lines, first))
-
-
-def _fence_end(lines: list[str], first: int, marker: str) -> int:
-    """The line after a top-level fence, which may lie beyond the window."""
-    return next(
-        (n + 1 for n in range(first + 1, len(lines)) if _closes(lines[n], marker)), len(lines)
-    )
-
-
-def _closes(line: str, marker: str) -> bool:
-    bare = line[:3].lstrip(" ") + line[3:]
-    return bare.startswith(marker) and not bare.lstrip(marker[0]).strip(" \t")
-
-
-def _fenced(lines: list[str], first: int, last: int, token: Token) -> Iterator[Block]:
-    before, _, info = lines[first].partition(token.markup)
-    code = token.content.removesuffix("\n")
-    if last - first > _WINDOW:
-        code = "\n".join(lines[first + 1 : last - _closes(lines[last - 1], token.markup)])
-    language = info.strip() if _LANGUAGE.fullmatch(info.strip()) else ""
-    # A list marker, or a caption where the language should be, is text too.
-    if caption := f"{before.strip(' >')} {'' if language else info}".strip():
-        yield Block("prose", caption, _gap(lines, first))
-    yield Block("code", code, "\n" if caption else _gap(lines, first), language)
-
-
-def cells(row: str) -> list[str]:
-    parts = _CELL_BORDER.split(row.removeprefix("|"))
-    if len(parts) > 1 and not parts[-1]:
-        parts.pop()
-    return [part.strip().replace("\\|", "|") for part in parts]
-
-
-def aligned(table: str) -> str:
-    """A table as monospace text, with its columns lined up as a terminal would show them."""
-    from wcwidth import wcswidth
-
-    def width(cell: str) -> int:
-        return len(cell) if cell.isascii() or len(cell) > 4 * _MAX_PADDING else wcswidth(cell)
-
-    head, rules, *body = (cells(row.replace("\t", " ")) for row in table.split("\n"))
-    rows = [[_CELL_MARKUP.sub(r"\1\2", cell) for cell in row] for row in (head, *body)]
-    widths = [1] * max(map(len, rows))
-    for row in rows:
-        for column, cell in enumerate(row):
-            widths[column] = max(widths[column], min(width(cell), _MAX_PADDING))
-
-    def pad(column: int, cell: str) -> str:
-        spaces = " " * (widths[column] - width(cell))
-        right = column < len(rules) and rules[column].endswith(":") and rules[column][0] != ":"
-        return spaces + cell if right else cell + spaces
-
-    lines = [" | ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in rows]
-    lines.insert(1, "-+-".join("-" * size for size in widths))
-    return "\n".join(lines)
+def _skip_line_if_too_deep(state: StateBlock, line: int, end: int, probing: bool) -> bool:
+    """Skip one line. At its own limit of nesting, the parser would skip all the rest."""
+    if state.level < _MAX_NESTING:
+        return False
+    state.line = line + 1
+    return True

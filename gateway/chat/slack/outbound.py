@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gateway.chat.markdown import split as markdown
-from gateway.chat.markdown.split import ZERO_WIDTH, MarkdownDialect
+from gateway.chat.markdown.split import MarkdownDialect
+from gateway.chat.text import ZERO_WIDTH
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.inbound import escape
 from gateway.model.chat import MAX_FOOTER, Button, Post, Reply
