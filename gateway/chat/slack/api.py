@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
@@ -18,11 +19,15 @@ from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
 
 Json = dict[str, Any]
 
+MAX_PAGE_SIZE = 999
+
 # The SDK's debug lines quote whole messages.
 sdk_log = logging.getLogger("slack_sdk.threadhand")
 sdk_log.setLevel(logging.WARNING)
 
-_BAD_TOKEN = {
+_REQUEST_SECONDS = 30
+_DEFAULT_RETRY_SECONDS = 1.0
+_BAD_TOKEN_CODES = {
     "account_inactive",
     "invalid_auth",
     "not_allowed_token_type",
@@ -30,7 +35,7 @@ _BAD_TOKEN = {
     "token_expired",
     "token_revoked",
 }
-_PASSING = {
+_TEMPORARY_CODES = {
     "external_channel_migrating",
     "fatal_error",
     "internal_error",
@@ -40,6 +45,7 @@ _PASSING = {
     "team_added_to_org",
     "update_failed",
 }
+_RATE_LIMIT_CODES = {"ratelimited", "rate_limited"}
 _BOT_TOKEN_FIX = "Copy the bot token (xoxb-) from the app's OAuth & Permissions page."
 _APP_TOKEN_FIX = (
     "Make an app-level token (xapp-) with connections:write on the app's Basic Information page."
@@ -47,85 +53,103 @@ _APP_TOKEN_FIX = (
 
 
 class SlackRefused(Refused):
-    def __init__(self, method: str, code: str, needed: str = "") -> None:
-        fix = f". Add the {needed} scope to the Slack app and reinstall it." if needed else ""
-        super().__init__(f"Slack refused {method}: {code}{fix}")
+    """A refusal that keeps Slack's error code, for callers that expect certain ones."""
+
+    def __init__(self, method: str, code: str, needed_scope: str = "") -> None:
+        message = f"Slack refused {method}: {code}"
+        if needed_scope:
+            message += f". Add the {needed_scope} scope to the Slack app and reinstall it."
+        super().__init__(message)
         self.code = code
 
 
 @contextmanager
-def network(action: str) -> Iterator[None]:
+def network_errors(action: str) -> Iterator[None]:
+    """Raise a network failure inside the block as a `ChatError` that names the action."""
     try:
         yield
+    except aiohttp.ClientResponseError as error:
+        # Its own text holds the URL, which may be a credential.
+        raise ChatError(f"Slack {action} failed: HTTP {error.status}") from None
     except (aiohttp.ClientError, OSError) as error:
-        # An HTTP error's own text holds the URL, which may be a credential.
-        cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientResponseError) else error
-        raise ChatError(f"Slack {action} failed: {str(cause) or type(error).__name__}") from None
+        raise ChatError(f"Slack {action} failed: {str(error) or type(error).__name__}") from None
 
 
-def retry_later(header: str | None) -> RetryLater:
-    return RetryLater(float(header) if header and header.replace(".", "", 1).isdecimal() else 1.0)
+def retry_later(retry_after: str | None) -> RetryLater:
+    """The error for a rate limit, given the response's Retry-After header."""
+    if retry_after and retry_after.replace(".", "", 1).isdecimal():
+        return RetryLater(float(retry_after))
+    return RetryLater(_DEFAULT_RETRY_SECONDS)
 
 
 class SlackApi:
+    """Makes requests to Slack, and never repeats one."""
+
     def __init__(self, bot_token: str, app_token: str, url: str) -> None:
         self.bot_token = bot_token
         self.url = url or AsyncWebClient.BASE_URL
         self._app_token = app_token
-        self._fatal: asyncio.Queue[Fatal] = asyncio.Queue(1)
+        self._first_fatal: asyncio.Queue[Fatal] = asyncio.Queue(maxsize=1)
 
     @cached_property
     def session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30))
+        """Made on first use, because aiohttp needs a running event loop for it."""
+        return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_REQUEST_SECONDS))
 
     @cached_property
     def client(self) -> AsyncWebClient:
-        # The SDK's default retry posts twice when a response is lost.
         return AsyncWebClient(
             token=self.bot_token,
             base_url=self.url,
             session=self.session,
-            retry_handlers=[],
+            retry_handlers=[],  # the SDK's default posts twice when a response is lost
             logger=sdk_log,
         )
 
     async def close(self) -> None:
-        vars(self).pop("client", None)
-        if session := vars(self).pop("session", None):
+        cached_properties = vars(self)  # reading `self.session` would open one
+        cached_properties.pop("client", None)
+        if session := cached_properties.pop("session", None):
             await session.close()
 
     async def until_revoked(self) -> None:
-        """Raise `Fatal` as soon as any call has met a dead token."""
-        raise await self._fatal.get()
+        """Raise `Fatal` as soon as any request has met a dead token."""
+        raise await self._first_fatal.get()
 
     async def get(self, method: str, **params: str | int) -> Json:
+        """Make a request whose arguments go in the query string."""
         return _body(await self.request(method, params=params))
 
     async def post(self, method: str, **body: object) -> Json:
+        """Make a request whose arguments go in a JSON body. Those that are None are left out."""
         given = {name: value for name, value in body.items() if value is not None}
         return _body(await self.request(method, json=given))
 
     async def pages(self, method: str, key: str, **params: str | int) -> AsyncIterator[list[Json]]:
+        """The list under `key` in each page of the answer."""
         while True:
             page = await self.get(method, **params)
             yield page.get(key, [])
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+            cursor = page.get("response_metadata", {}).get("next_cursor")
+            if not cursor:
                 return
             params["cursor"] = cursor
 
     async def socket_url(self) -> str:
-        return str((await self.get("apps.connections.open", token=self._app_token))["url"])
+        """A new address for Socket Mode. Each works only once."""
+        answer = await self.get("apps.connections.open", token=self._app_token)
+        return str(answer["url"])
 
     async def request(
         self, method: str, *, params: Json | None = None, json: Json | None = None
     ) -> AsyncSlackResponse:
         try:
-            with network(method):
+            with network_errors(method):
                 return await self.client.api_call(method, params=params, json=json)
         except SlackApiError as error:
-            failure = _failure(method, error.response)
-        if isinstance(failure, Fatal) and self._fatal.empty():
-            self._fatal.put_nowait(failure)
+            failure = _our_error(method, error.response)
+        if isinstance(failure, Fatal) and self._first_fatal.empty():
+            self._first_fatal.put_nowait(failure)
         raise failure
 
 
@@ -133,17 +157,20 @@ def _body(response: AsyncSlackResponse) -> Json:
     return response.data if isinstance(response.data, dict) else {}
 
 
-def _failure(method: str, response: object) -> ChatError | Fatal:
+def _our_error(method: str, response: object) -> ChatError | Fatal:
     if not isinstance(response, AsyncSlackResponse):
         return ChatError(f"Slack {method} failed: the response was not JSON")
     body = _body(response)
     code = str(body.get("error", ""))
-    if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
+    status = response.status_code
+    if status == HTTPStatus.TOO_MANY_REQUESTS or code in _RATE_LIMIT_CODES:
         return retry_later(response.headers.get("Retry-After"))
-    if response.status_code >= 500 or not code or code in _PASSING:
-        return ChatError(f"Slack {method} failed: {code or f'HTTP {response.status_code}'}")
+    if not code:
+        return ChatError(f"Slack {method} failed: HTTP {status}")
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR or code in _TEMPORARY_CODES:
+        return ChatError(f"Slack {method} failed: {code}")
     if method == "apps.connections.open":
         return Fatal(f"Slack rejected SLACK_APP_TOKEN ({code}). {_APP_TOKEN_FIX}")
-    if code in _BAD_TOKEN or method == "auth.test":
+    if code in _BAD_TOKEN_CODES or method == "auth.test":
         return Fatal(f"Slack rejected SLACK_BOT_TOKEN ({code}). {_BOT_TOKEN_FIX}")
     return SlackRefused(method, code, body.get("needed", ""))

@@ -4,90 +4,94 @@ from __future__ import annotations
 
 import asyncio
 import re
-import time
-from contextlib import suppress
 
 import structlog
+from async_lru import alru_cache
 
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
-from gateway.chat.slack.inbound import BotIdentity
+from gateway.chat.slack.encoding import unescape
+from gateway.chat.slack.ids import BotIdentity
 from gateway.model.chat import ChatError, Fatal, Person
 
 log = structlog.get_logger()
 
-_FRESH_SECONDS = 60.0
+_FRESH_SECONDS = 60.0  # no longer, since a person's rights hang on the answers
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
-_TOKEN = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
-_NOT_A_MEMBER = ("deleted", "is_restricted", "is_ultra_restricted", "is_stranger")
+_OUTSIDER_FLAGS = ("deleted", "is_restricted", "is_ultra_restricted", "is_stranger")
+
+# Slack writes a mention, a date or a link as <target> or <target|label>.
+_REFERENCE = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
 
 
 class SlackDirectory:
+    """Looks up people, channels and user groups."""
+
     def __init__(self, api: SlackApi) -> None:
         self._api = api
-        self._lookups: dict[str, tuple[float, asyncio.Task[Json]]] = {}  # oldest first
+        # One request serves everyone who asks while its answer is fresh. A failure is not kept.
+        self._lookup = alru_cache(maxsize=None, ttl=_FRESH_SECONDS)(self._fetch)
 
     async def close(self) -> None:
-        tasks = [task for _, task in self._lookups.values()]
-        self._lookups.clear()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._lookup.cache_close()
+        self._lookup.cache_clear()
 
-    async def person(self, user: str, me: BotIdentity) -> Person:
+    async def person(self, user_id: str, me: BotIdentity) -> Person:
         """Someone whom Slack will not describe counts as an outsider."""
-        groups, profile = self._groups(), self._lookup("users.info", user=user)
-        info = (await asyncio.shield(profile)).get("user", {})
-        enterprise = (info.get("enterprise_user") or {}).get("enterprise_id")
-        ours = info.get("team_id") == me.team or (me.enterprise and enterprise == me.enterprise)
-        listed = (await asyncio.shield(groups)).get("usergroups", ())
+        groups, user = await asyncio.gather(self._groups(), self._user(user_id))
         return Person(
-            user,
-            _name(info) or user,
-            frozenset(group["id"] for group in listed if user in group.get("users", ())),
-            outsider=not ours or any(map(info.get, _NOT_A_MEMBER)),
+            id=user_id,
+            name=_display_name(user) or user_id,
+            groups=frozenset(group["id"] for group in groups if user_id in group.get("users", ())),
+            outsider=not _is_member(user, me),
         )
 
     async def readable(self, text: str) -> str:
-        wanted = (t for t, label in _TOKEN.findall(text) if t[0] in "@#!" and not label)
-        targets = list(dict.fromkeys(wanted))[:_MAX_LOOKUPS]
-        names = dict(zip(targets, await asyncio.gather(*map(self._label, targets)), strict=True))
-        text = _TOKEN.sub(lambda token: _shown(token[1], token[2] or names.get(token[1], "")), text)
-        return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+        """The text with names in place of ids, links as Markdown, and entities decoded."""
+        targets = _unlabelled_mentions(text)[:_MAX_LOOKUPS]
+        found = await asyncio.gather(*(self._name_of(target) for target in targets))
+        names = dict(zip(targets, found, strict=True))
 
-    async def _label(self, target: str) -> str:
-        # An id in place of a name is no reason to hold up a turn.
-        with suppress(ChatError, Fatal):
-            if target[0] == "@":
-                found = await asyncio.shield(self._lookup("users.info", user=target[1:]))
-                return _name(found.get("user", {}))
-            if target[0] == "#":
-                found = await asyncio.shield(self._lookup("conversations.info", channel=target[1:]))
-                return str(found.get("channel", {}).get("name", ""))
+        def show(reference: re.Match[str]) -> str:
+            target, label = reference.groups()
+            return _as_shown(target, label or names.get(target, ""))
+
+        return unescape(_REFERENCE.sub(show, text))
+
+    async def _name_of(self, target: str) -> str:
+        """The name of a mentioned person, channel or group, or "" if it cannot be had."""
+        try:
+            if target.startswith("@"):
+                return _display_name(await self._user(target.removeprefix("@")))
+            if target.startswith("#"):
+                return await self._channel_name(target.removeprefix("#"))
             if target.startswith("!subteam^"):
-                for group in (await asyncio.shield(self._groups())).get("usergroups", ()):
-                    if group["id"] == target.partition("^")[2]:
-                        return str(group.get("handle", ""))
+                return await self._group_handle(target.removeprefix("!subteam^"))
+        except (ChatError, Fatal):
+            pass  # an id in place of a name is no reason to hold up a turn
         return ""
 
-    def _groups(self) -> asyncio.Task[Json]:
-        return self._lookup("usergroups.list", include_users="true")
+    async def _user(self, user_id: str) -> Json:
+        answer = await self._lookup("users.info", user=user_id)
+        user: Json = answer.get("user", {})
+        return user
 
-    def _lookup(self, method: str, **params: str) -> asyncio.Task[Json]:
-        """One request serves everyone who asks within a minute, unless it fails."""
-        now, key = time.monotonic(), " ".join((method, *params.values()))
-        while self._lookups and self._lookups[oldest := next(iter(self._lookups))][0] < now:
-            del self._lookups[oldest]
-        if key not in self._lookups:
-            task = asyncio.create_task(self._fetch(method, params))
-            task.add_done_callback(lambda _: self._forget_failure(key, task))
-            self._lookups[key] = (now + _FRESH_SECONDS, task)
-        return self._lookups[key][1]
+    async def _channel_name(self, channel_id: str) -> str:
+        answer = await self._lookup("conversations.info", channel=channel_id)
+        return str(answer.get("channel", {}).get("name", ""))
 
-    def _forget_failure(self, key: str, task: asyncio.Task[Json]) -> None:
-        if task.cancelled() or task.exception():
-            self._lookups.pop(key, None)
+    async def _groups(self) -> list[Json]:
+        answer = await self._lookup("usergroups.list", include_users="true")
+        groups: list[Json] = answer.get("usergroups", [])
+        return groups
 
-    async def _fetch(self, method: str, params: dict[str, str]) -> Json:
+    async def _group_handle(self, group_id: str) -> str:
+        for group in await self._groups():
+            if group["id"] == group_id:
+                return str(group.get("handle", ""))
+        return ""
+
+    async def _fetch(self, method: str, **params: str) -> Json:
+        """Ask Slack. A refusal gives an empty answer, which is cached like any other."""
         try:
             return await self._api.get(method, **params)
         except SlackRefused as error:
@@ -96,19 +100,43 @@ class SlackDirectory:
             return {}
 
 
-def _name(user: Json) -> str:
+def _display_name(user: Json) -> str:
     profile = user.get("profile") or {}
     return str(profile.get("display_name") or profile.get("real_name") or user.get("name") or "")
 
 
-def _shown(target: str, label: str) -> str:
-    if target[0] in "@#":
+def _is_member(user: Json, me: BotIdentity) -> bool:
+    """Whether the user is a full member of the bot's workspace, or of its Enterprise Grid."""
+    if any(user.get(flag) for flag in _OUTSIDER_FLAGS):
+        return False
+    if user.get("team_id") == me.team:
+        return True
+    enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
+    return bool(me.enterprise) and enterprise == me.enterprise
+
+
+def _unlabelled_mentions(text: str) -> list[str]:
+    """The targets that need a look-up, in order and once each."""
+    targets = [
+        target
+        for target, label in _REFERENCE.findall(text)
+        if target.startswith(("@", "#", "!")) and not label
+    ]
+    return list(dict.fromkeys(targets))
+
+
+def _as_shown(target: str, label: str) -> str:
+    """A reference as Slack shows it to people."""
+    if target.startswith(("@", "#")):
         return target[0] + (label or target[1:])
     if target.startswith("!date^"):
         return label
-    if target[0] == "!":
-        return "@" + (label.removeprefix("@") or target[1:].rpartition("^")[2])
+    if target.startswith("!"):  # such as !here, or !subteam^ID
+        name_or_id = target.removeprefix("!").rpartition("^")[2]
+        return "@" + (label.removeprefix("@") or name_or_id)
+    if not label:
+        return target
     # Slack makes a link of anything like main.py or an e-mail address.
-    if label and target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
+    if target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
         return label
-    return f"[{label}]({target})" if label else target
+    return f"[{label}]({target})"

@@ -4,90 +4,124 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from gateway.chat.markdown import split as markdown
-from gateway.chat.markdown.split import MarkdownDialect
-from gateway.chat.text import ZERO_WIDTH
+from gateway.chat.markdown.dialect import MarkdownDialect
+from gateway.chat.posts import split_reply
 from gateway.chat.slack.api import Json
-from gateway.chat.slack.inbound import escape
+from gateway.chat.slack.encoding import escape
+from gateway.chat.text import ZERO_WIDTH
 from gateway.model.chat import MAX_FOOTER, Button, Post, Reply
 
-_EVENT_TYPE = "threadhand_post"
-_FILE_MARK = "threadhand:"
-_PREVIEW_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
+# A post carries its key in metadata of this type. An upload takes no metadata, so it carries the
+# key in the id of its caption's block, after this prefix.
+_KEY_EVENT_TYPE = "threadhand_post"
+_KEY_BLOCK_PREFIX = "threadhand:"
 
-_ANGLE = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
+_PREVIEW_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
+_MAX_BUTTON_LABEL = 75
+
+_ANGLE_OUTSIDE_LINK = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
 _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORECASE)
 _PING_AS_LINK = re.compile(r"\][(:]\s*+(?=[!@])")
 _PING = re.compile(r"<(?=@[\w.-]++[>|]|!(?:here|channel|everyone|group|subteam))", re.IGNORECASE)
-_THEN_A_BREAK = rf"\g<0>{ZERO_WIDTH}"
 
 
-def _prose(text: str) -> str:
-    """Without `<` there is no mention, so `>` can stay and quotations with it."""
-    text = _BARE_PING.sub(_THEN_A_BREAK, _ANGLE.sub("&lt;", text))
-    return _PING_AS_LINK.sub(_THEN_A_BREAK, text)
+def _defuse(ping: re.Pattern[str], text: str) -> str:
+    """Put an invisible character after each match, so that Slack sees no mention there."""
+    return ping.sub(rf"\g<0>{ZERO_WIDTH}", text)
 
 
-def _code(text: str) -> str:
+def _escape_prose(text: str) -> str:
+    """Without `<` there is no mention, so `>` can stay, and quotations with it."""
+    text = _ANGLE_OUTSIDE_LINK.sub("&lt;", text)
+    text = _defuse(_BARE_PING, text)
+    return _defuse(_PING_AS_LINK, text)
+
+
+def _escape_code(text: str) -> str:
     """Entities might show in code, so only a live mention is changed, and invisibly."""
-    return _PING.sub(_THEN_A_BREAK, text)
+    return _defuse(_PING, text)
 
 
-def _inert(rendered: str) -> str:
+def _escape_angles(rendered: str) -> str:
+    """For text that is rendered already: its `&` may begin an entity, and has to stay."""
     return rendered.replace("<", "&lt;").replace(">", "&gt;")
 
 
 # Slack allows 12,000 characters, and 50 blocks once it has expanded the Markdown.
-MARKDOWN = MarkdownDialect(limit=11_500, prose=_prose, code=_code, native_tables=True, max_parts=22)
-_SECTION = MarkdownDialect(limit=3000, prose=_inert, code=_inert)
+MARKDOWN = MarkdownDialect(
+    limit=11_500, prose=_escape_prose, code=_escape_code, native_tables=True, max_parts=22
+)
+_SECTION = MarkdownDialect(limit=3000, prose=_escape_angles, code=_escape_angles)
 
 
 def split(reply: Reply) -> list[Post]:
-    posts = [Post(chunk) for chunk in markdown.split(reply.text, MARKDOWN)]
-    if not posts and (reply.footer or reply.buttons or not reply.files):
-        posts = [Post("")]
-    if posts:
-        posts[-1] = replace(posts[-1], footer=reply.footer[:MAX_FOOTER], buttons=reply.buttons)
-    posts += (Post("", file=file) for file in reply.files)
-    posts[0] = replace(posts[0], notify=reply.notify, reply_to=reply.reply_to, title=reply.title)
-    return posts
+    return split_reply(reply, MARKDOWN)
 
 
 def bodies(post: Post) -> Iterator[Json]:
     """The post as Markdown, then in plainer forms for when Slack rejects the one before."""
-    text = _inert(post.text or post.footer) or ZERO_WIDTH
-    preview = text.encode(errors="replace")[:_PREVIEW_BYTES].decode(errors="ignore")
-    tail = _tail(post)
-    body = [{"type": "markdown", "text": post.text}] if post.text else []
-    yield {"text": preview, "blocks": body + tail}
-    sections = [
-        {"type": "section", "text": _mrkdwn(chunk)} for chunk in markdown.split(post.text, _SECTION)
-    ]
-    yield {"text": preview, "blocks": sections + tail}
-    last_line = " ".join(filter(None, (post.notify and f"<@{post.notify}>", escape(post.footer))))
-    yield {"text": f"{_inert(post.text)}\n{last_line}".strip() or ZERO_WIDTH, "blocks": []}
-
-
-def caption(post: Post, name: str, key: str) -> list[Json]:
-    """An upload takes no metadata, so the key is the id of the block that names the file."""
-    return [{**_small_print(post.notify, name), "block_id": _FILE_MARK + key}]
+    preview = _preview(post)
+    closing = _closing_blocks(post)
+    yield {"text": preview, "blocks": _markdown_blocks(post) + closing}
+    yield {"text": preview, "blocks": _section_blocks(post) + closing}
+    yield {"text": _plain_text(post), "blocks": []}
 
 
 def metadata(key: str) -> Json:
-    return {"event_type": _EVENT_TYPE, "event_payload": {"key": key}}
+    return {"event_type": _KEY_EVENT_TYPE, "event_payload": {"key": key}}
+
+
+def caption(post: Post, file_name: str, key: str) -> list[Json]:
+    """The blocks that go with an upload: they name the file, and carry the key."""
+    block = _small_print(post.notify, file_name)
+    block["block_id"] = _KEY_BLOCK_PREFIX + key
+    return [block]
 
 
 def key_of(raw: Json) -> str | None:
-    if (data := raw.get("metadata") or {}).get("event_type") == _EVENT_TYPE:
+    """The key under which a message was sent, from its `metadata` or its `caption`."""
+    data = raw.get("metadata") or {}
+    if data.get("event_type") == _KEY_EVENT_TYPE:
         return str(data.get("event_payload", {}).get("key"))
-    ids = (block.get("block_id", "") for block in raw.get("blocks") or ())
-    return next((id_.removeprefix(_FILE_MARK) for id_ in ids if id_.startswith(_FILE_MARK)), None)
+    for block in raw.get("blocks") or ():
+        block_id: str = block.get("block_id", "")
+        if block_id.startswith(_KEY_BLOCK_PREFIX):
+            return block_id.removeprefix(_KEY_BLOCK_PREFIX)
+    return None
 
 
-def _tail(post: Post) -> list[Json]:
-    blocks = [_small_print(post.notify, post.footer)] if post.notify or post.footer else []
+def _preview(post: Post) -> str:
+    """What a notification shows. It is never empty."""
+    text = _escape_angles(post.text or post.footer) or ZERO_WIDTH
+    return text.encode(errors="replace")[:_PREVIEW_BYTES].decode(errors="ignore")
+
+
+def _markdown_blocks(post: Post) -> list[Json]:
+    return [{"type": "markdown", "text": post.text}] if post.text else []
+
+
+def _section_blocks(post: Post) -> list[Json]:
+    chunks = markdown.split(post.text, _SECTION)
+    return [{"type": "section", "text": _mrkdwn(chunk)} for chunk in chunks]
+
+
+def _plain_text(post: Post) -> str:
+    last_line = []
+    if post.notify:
+        last_line.append(f"<@{post.notify}>")
+    if post.footer:
+        last_line.append(escape(post.footer))
+    text = f"{_escape_angles(post.text)}\n{' '.join(last_line)}"
+    return text.strip() or ZERO_WIDTH
+
+
+def _closing_blocks(post: Post) -> list[Json]:
+    """What follows the text: the mention and the footer, and then the buttons."""
+    blocks = []
+    if post.notify or post.footer:
+        blocks.append(_small_print(post.notify, post.footer))
     if post.buttons:
         buttons = [_button(number, button) for number, button in enumerate(post.buttons)]
         blocks.append({"type": "actions", "elements": buttons})
@@ -96,22 +130,30 @@ def _tail(post: Post) -> list[Json]:
 
 def _small_print(notify: str, text: str) -> Json:
     """A mention here notifies as well as one in the body, and stays out of the answer."""
-    elements = [_mrkdwn(f"<@{notify}>")] if notify else []
+    elements = []
+    if notify:
+        elements.append(_mrkdwn(f"<@{notify}>"))
     if text:
-        elements.append({"type": "plain_text", "text": _code(text[:MAX_FOOTER]), "emoji": False})
+        shown = _defuse(_PING, text[:MAX_FOOTER])
+        elements.append({"type": "plain_text", "text": shown, "emoji": False})
     return {"type": "context", "elements": elements}
 
 
 def _mrkdwn(text: str) -> Json:
-    return {"type": "mrkdwn", "text": text, "verbatim": True}  # or Slack links a bare @here
+    # Without `verbatim`, Slack would make a mention of a bare @here.
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
 
 
 def _button(number: int, button: Button) -> Json:
-    label = _code(button.label.strip()) or "…"
-    return {
+    label = _defuse(_PING, button.label.strip()) or "…"
+    if len(label) > _MAX_BUTTON_LABEL:
+        label = label[: _MAX_BUTTON_LABEL - 1] + "…"
+    element = {
         "type": "button",
-        "text": {"type": "plain_text", "text": label if len(label) <= 75 else label[:74] + "…"},
+        "text": {"type": "plain_text", "text": label},
         "action_id": f"button-{number}",
         "value": button.action,
-        **({} if button.style == "plain" else {"style": button.style}),
     }
+    if button.style != "plain":
+        element["style"] = button.style
+    return element

@@ -202,13 +202,14 @@ async def test_look_ups_are_shared_and_failures_are_not_kept(chat, rig):
     assert (len(calls(chat, "users.info")), len(calls(chat, "usergroups.list"))) == (2, 1)
 
 
-async def test_rights_follow_the_directory(chat, rig, monkeypatch):
+async def test_rights_follow_the_directory(chat, monkeypatch):
     monkeypatch.setattr(directory, "_FRESH_SECONDS", -1)
-    assert (await rig.platform.person(chat.bob, rig.channel)).groups
-    chat.scopes.remove("usergroups:read")
-    assert not (await rig.platform.person(chat.bob, rig.channel)).groups
-    for user in (chat.stranger, "U0UNKNOWN"):
-        assert (await rig.platform.person(user, rig.channel)).outsider
+    async with connected(chat, platform_for(chat)) as rig:
+        assert (await rig.platform.person(chat.bob, rig.channel)).groups
+        chat.scopes.remove("usergroups:read")
+        assert not (await rig.platform.person(chat.bob, rig.channel)).groups
+        for user in (chat.stranger, "U0UNKNOWN"):
+            assert (await rig.platform.person(user, rig.channel)).outsider
 
 
 async def test_every_page_is_read(chat, rig):

@@ -1,0 +1,28 @@
+"""What `doctor` says about the Slack app."""
+
+from gateway.chat.slack.api import SlackApi
+from gateway.chat.slack.manifest import OPTIONAL_SCOPES, REQUIRED_SCOPES
+from gateway.model.chat import Check
+
+
+async def check_app(api: SlackApi) -> list[Check]:
+    response = await api.request("auth.test")
+    tokens = Check("Slack tokens", "ok", f"@{response['user']} in {response['team']}")
+    return [tokens, *_check_scopes(response.headers.get("x-oauth-scopes"))]
+
+
+def _check_scopes(header: str | None) -> list[Check]:
+    if header is None:
+        return [Check("Slack scopes", "warn", "Slack did not list them")]
+    granted = header.replace(",", " ").split()
+    missing = [
+        Check(
+            f"Slack scope {scope}",
+            "fail" if scope in REQUIRED_SCOPES else "warn",
+            f"needed for {purpose}",
+            f"Add {scope} on the app's OAuth & Permissions page, and reinstall the app.",
+        )
+        for scope, purpose in (REQUIRED_SCOPES | OPTIONAL_SCOPES).items()
+        if scope not in granted
+    ]
+    return missing or [Check("Slack scopes", "ok", "all granted")]

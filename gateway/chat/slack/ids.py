@@ -1,0 +1,44 @@
+"""What Slack's ids tell: a message's time and place, and whether the bot wrote it."""
+
+from dataclasses import dataclass
+
+from gateway.chat.slack.api import Json
+from gateway.model.chat import Place
+
+NAME = "slack"
+
+
+@dataclass(frozen=True)
+class BotIdentity:
+    """The ids by which Slack knows the bot and its organisation."""
+
+    user: str
+    bot: str
+    team: str
+    enterprise: str  # empty outside Enterprise Grid
+
+    def wrote(self, raw: Json) -> bool:
+        return raw.get("user") == self.user or raw.get("bot_id") == self.bot
+
+
+def to_microseconds(timestamp: str) -> int:
+    """The time in a timestamp such as "1700000000.000100", which is also a message's id."""
+    seconds, _, fraction = timestamp.partition(".")
+    return int(seconds + fraction.ljust(6, "0")[:6])
+
+
+def to_timestamp(microseconds: int) -> str:
+    seconds, fraction = divmod(max(microseconds, 0), 1_000_000)
+    return f"{seconds}.{fraction:06}"
+
+
+def is_dm(channel: str) -> bool:
+    return channel.startswith("D")
+
+
+def place_of(channel: str, raw: Json) -> Place:
+    """A thread's first message belongs to the channel, with or without replies."""
+    thread = raw.get("thread_ts")
+    if not thread or thread == raw.get("ts"):
+        return Place(NAME, channel)
+    return Place(NAME, channel, thread)

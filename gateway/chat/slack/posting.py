@@ -1,0 +1,120 @@
+"""Sends, finds and edits the bot's messages."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+import structlog
+
+from gateway.chat.slack import files, history, outbound
+from gateway.chat.slack.api import Json, SlackApi, SlackRefused
+from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
+from gateway.model.chat import ChatError, Fatal, Place, Post
+from gateway.model.runner import File
+
+log = structlog.get_logger()
+
+_HISTORY_LAG_SECONDS = 1.5  # Slack does not say how soon history shows a post
+_BAD_LAYOUT_CODES = {
+    "block_mismatch",
+    "invalid_arguments",
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "msg_blocks_too_long",
+    "msg_too_long",
+}
+
+
+class SlackPoster:
+    """Sends each post with its key, by which it is found again if Slack's answer was lost."""
+
+    def __init__(self, api: SlackApi) -> None:
+        self._api = api
+        # A start counts as a failure, since the process before may have died while sending.
+        self._last_failure = time.monotonic()
+
+    async def send(self, place: Place, post: Post, key: str) -> str:
+        post = _without_mention_in_dm(place, post)
+        try:
+            if post.file:
+                caption = outbound.caption(post, post.file.name, key)
+                return await files.upload(self._api, place, post.file, caption)
+            return await self._write(
+                "chat.postMessage",
+                place,
+                post,
+                metadata=outbound.metadata(key),
+                thread_ts=place.thread or None,
+                unfurl_links=False,
+                unfurl_media=False,
+            )
+        except (ChatError, Fatal):
+            self._last_failure = time.monotonic()
+            raise
+
+    async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        await self._write("chat.update", place, _without_mention_in_dm(place, post), ts=message_id)
+
+    async def find(
+        self, me: BotIdentity, place: Place, post: Post, key: str, after: int
+    ) -> str | None:
+        """Search history for a post. Just after a failure, wait for it and search again."""
+        caught_up_at = self._last_failure + _HISTORY_LAG_SECONDS
+        history_may_lag = time.monotonic() < caught_up_at
+        found = await self._search(me, place, post, key, after)
+        if found or not history_may_lag:
+            return found
+        await asyncio.sleep(caught_up_at - time.monotonic())
+        return await self._search(me, place, post, key, after)
+
+    async def _write(self, method: str, place: Place, post: Post, **arguments: object) -> str:
+        """Try the post's layouts in order. A rejected one was not posted, so nothing doubles."""
+        for body in outbound.bodies(post):
+            try:
+                sent = await self._api.post(
+                    method, channel=place.channel, parse="none", **body, **arguments
+                )
+                return str(sent["ts"])
+            except SlackRefused as error:
+                if error.code not in _BAD_LAYOUT_CODES:
+                    raise
+                log.warning("Slack rejected a message's layout", code=error.code)
+                last_rejection = error
+        raise last_rejection
+
+    async def _search(
+        self, me: BotIdentity, place: Place, post: Post, key: str, after: int
+    ) -> str | None:
+        """The id that `send` would have returned: a message's, or for an upload the file's."""
+        pages = history.pages(
+            self._api, place, oldest=to_timestamp(after), include_all_metadata="true"
+        )
+        async for page in pages:
+            for raw in page:
+                if me.wrote(raw) and _is_the_post(raw, post, key, after):
+                    return str(_first_file(raw).get("id", raw["ts"]))
+        return None
+
+
+def _is_the_post(raw: Json, post: Post, key: str, after: int) -> bool:
+    found_key = outbound.key_of(raw)
+    if found_key is not None:
+        return found_key == key
+    # Should Slack drop the caption's id, the file's name and size are all there is.
+    if post.file and to_microseconds(raw["ts"]) > after:
+        return _looks_like(_first_file(raw), post.file)
+    return False
+
+
+def _first_file(raw: Json) -> Json:
+    shared: list[Json] | None = raw.get("files")
+    return shared[0] if shared else {}
+
+
+def _looks_like(shared: Json, file: File) -> bool:
+    return shared.get("title") == file.name and shared.get("size") == len(file.data)
+
+
+def _without_mention_in_dm(place: Place, post: Post) -> Post:
+    """A DM notifies by itself."""
+    return replace(post, notify="") if is_dm(place.channel) else post
