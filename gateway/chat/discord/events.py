@@ -8,123 +8,167 @@ from typing import Any, cast
 import discord
 import structlog
 
-from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.directory import DiscordDirectory
-from gateway.chat.discord.inbound import MessageReader, command
+from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
+from gateway.chat.discord.inbound import MessageReader, command_message
+from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import echo_of
-from gateway.model.chat import ChatError, Fatal, Listener, Press
+from gateway.model.chat import ChatError, Fatal, Listener, Message, Press
 
 log = structlog.get_logger()
 
-ANSWER_SECONDS = 10.0
+_ANSWER_SECONDS = 10.0
+_MAX_NOTE_LENGTH = 1000
 
 
 class EventRelay:
+    """A queue between discord.py, which does not wait, and the listener, which may."""
+
     def __init__(
         self,
-        client: DiscordClient,
         directory: DiscordDirectory,
+        people: DiscordPeople,
+        reader: MessageReader,
         listener: Listener,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._reader = MessageReader(client, directory)
         self._directory = directory
+        self._people = people
+        self._reader = reader
         self._listener = listener
         self._tasks = tasks
-        self._queue: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        self._deliveries: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
 
-    def accept(self, event: str, subject: Any) -> None:
-        put = self._queue.put_nowait
-        if event == "connect":
-            put(self._connected)
-        elif event == "message":
-            put(partial(self._message, subject, self._listener.message))
-        elif event == "raw_message_edit" and subject.message.edited_at:  # not a link preview
-            put(partial(self._message, subject.message, self._listener.edited))
-        elif event == "raw_message_delete":
-            put(partial(self._deleted, subject.channel_id, [subject.message_id]))
-        elif event == "raw_bulk_message_delete":
-            put(partial(self._deleted, subject.channel_id, sorted(subject.message_ids)))
-        elif event == "interaction":
-            # Discord wants an answer in three seconds, so that does not wait in the queue.
-            self._directory.saw(subject.user)
-            if subject.type is discord.InteractionType.component:
-                put(partial(self._pressed, subject, self._tasks.create_task(_defer(subject))))
-            elif subject.type is discord.InteractionType.application_command:
-                put(partial(self._command, subject, self._tasks.create_task(_echo(subject))))
+    def on_event(self, event: str, subject: Any) -> None:
+        """Queue an event's delivery, if it is one that the listener cares about."""
+        match event:
+            case "connect":
+                self._enqueue(self._deliver_connection)
+            case "message":
+                self._enqueue(self._deliver_message, subject, self._listener.message)
+            case "raw_message_edit" if subject.message.edited_at:  # otherwise a link preview
+                self._enqueue(self._deliver_message, subject.message, self._listener.edited)
+            case "raw_message_delete":
+                self._enqueue(self._deliver_deletions, subject.channel_id, [subject.message_id])
+            case "raw_bulk_message_delete":
+                message_ids = sorted(subject.message_ids)
+                self._enqueue(self._deliver_deletions, subject.channel_id, message_ids)
+            case "interaction":
+                self._on_interaction(subject)
 
-    async def deliver(self) -> None:
+    async def deliver_forever(self) -> None:
         while True:
-            step = await self._queue.get()
+            deliver = await self._deliveries.get()
             try:
-                await step()
+                await deliver()
             except Exception:
                 # Discord never sends an event twice; only a catch-up can find it again.
                 log.exception("a Discord event was not taken; catching up")
                 self._listener.connected()
 
-    async def _connected(self) -> None:
+    def _enqueue(self, deliver: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        self._deliveries.put_nowait(partial(deliver, *arguments))
+
+    def _on_interaction(self, interaction: discord.Interaction) -> None:
+        """Discord wants an answer in three seconds, so the answer does not wait in the queue."""
+        self._people.remember(interaction.user)
+        if interaction.type is discord.InteractionType.component:
+            acknowledged = self._tasks.create_task(_acknowledge_press(interaction))
+            self._enqueue(self._deliver_press, interaction, acknowledged)
+        elif interaction.type is discord.InteractionType.application_command:
+            echoed = self._tasks.create_task(_echo_command(interaction))
+            self._enqueue(self._deliver_command, interaction, echoed)
+
+    async def _deliver_connection(self) -> None:
         self._listener.connected()
 
-    async def _message(self, raw: discord.Message, hand: Callable[..., Awaitable[None]]) -> None:
+    async def _deliver_message(
+        self, raw: discord.Message, receive: Callable[[Message], Awaitable[None]]
+    ) -> None:
         if self._reader.is_echo(raw):
-            return  # `_command` delivers it
-        self._directory.saw(raw.author)
+            return  # `_deliver_command` delivers it
+        self._people.remember(raw.author)
         async with requesting():  # makes a request only for a thread that was never announced
-            site = await self._directory.site(raw.channel.id, raw.channel)
-            message = await self._reader.message(raw, site)
+            channel = await self._directory.info(raw.channel.id, raw.channel)
+            message = await self._reader.to_message(raw, channel)
         if message:
-            await hand(message)
+            await receive(message)
 
-    async def _deleted(self, channel_id: int, message_ids: list[int]) -> None:
+    async def _deliver_deletions(self, channel_id: int, message_ids: list[int]) -> None:
         async with requesting():
-            site = await self._directory.site(channel_id)
+            channel = await self._directory.info(channel_id)
         for message_id in message_ids:
-            await self._listener.deleted(site.place, str(message_id))
+            await self._listener.deleted(channel.place, str(message_id))
 
-    async def _command(self, event: discord.Interaction, echo: Awaitable[int | None]) -> None:
-        if echo_id := await echo:
-            async with requesting():
-                site = await self._directory.site(event.channel_id or 0, event.channel)
-            await self._listener.message(command(site, echo_id, event.user.id, echo_of(event)))
+    async def _deliver_command(
+        self, interaction: discord.Interaction, echoed: Awaitable[int | None]
+    ) -> None:
+        echo_id = await echoed
+        if not echo_id:
+            return
+        channel = await self._channel_of(interaction)
+        message = command_message(channel, echo_id, interaction.user.id, echo_of(interaction))
+        await self._listener.message(message)
 
-    async def _pressed(self, event: discord.Interaction, deferred: Awaitable[None]) -> None:
-        action = cast(Mapping[str, str], event.data)["custom_id"].partition(":")[2]
-        note = "That press was not recorded. Please try again."
+    async def _deliver_press(
+        self, interaction: discord.Interaction, acknowledged: Awaitable[None]
+    ) -> None:
+        custom_id = cast(Mapping[str, str], interaction.data)["custom_id"]
+        _button_number, _, action = custom_id.partition(":")
+        note = "That press was not recorded. Please try again."  # unless the listener takes it
         try:
-            async with requesting():
-                site = await self._directory.site(event.channel_id or 0, event.channel)
-            note = await self._listener.pressed(Press(site.place, str(event.user.id), action))
+            channel = await self._channel_of(interaction)
+            press = Press(channel.place, str(interaction.user.id), action)
+            note = await self._listener.pressed(press)
         finally:
-            task = asyncio.current_task()
-            if note and task and not task.cancelling():
-                self._tasks.create_task(_whisper(event, deferred, note))
+            if note and not _being_cancelled():  # a group that is stopping takes no new task
+                self._tasks.create_task(_tell_presser(interaction, acknowledged, note))
+
+    async def _channel_of(self, interaction: discord.Interaction) -> ChannelInfo:
+        async with requesting():
+            return await self._directory.info(interaction.channel_id or 0, interaction.channel)
 
 
-async def _defer(event: discord.Interaction) -> None:
+def _being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is None or task.cancelling() > 0
+
+
+async def _acknowledge_press(interaction: discord.Interaction) -> None:
     try:
-        async with requesting(ANSWER_SECONDS):
-            await event.response.defer()
+        async with requesting(_ANSWER_SECONDS):
+            await interaction.response.defer()
     except (ChatError, Fatal) as error:
         log.warning("could not acknowledge a Discord button", error=str(error))
 
 
-async def _whisper(event: discord.Interaction, deferred: Awaitable[None], note: str) -> None:
-    await deferred
+async def _tell_presser(
+    interaction: discord.Interaction, acknowledged: Awaitable[None], note: str
+) -> None:
+    """Show a note to the person who pressed a button, and to nobody else."""
+    await acknowledged
     try:
-        async with requesting(ANSWER_SECONDS):
-            await event.followup.send(note[:1000], ephemeral=True, suppress_embeds=True)
+        async with requesting(_ANSWER_SECONDS):
+            await interaction.followup.send(
+                note[:_MAX_NOTE_LENGTH], ephemeral=True, suppress_embeds=True
+            )
     except (ChatError, Fatal) as error:
         log.warning("could not answer a Discord button", error=str(error))
 
 
-async def _echo(event: discord.Interaction) -> int | None:
-    """Show the command, so that the answer has a message to reply to or open a thread from."""
+async def _echo_command(interaction: discord.Interaction) -> int | None:
+    """Show a slash command as a message, and return that message's id.
+
+    The answer needs a message to reply to, or to open a thread from.
+    """
     try:
-        async with requesting(ANSWER_SECONDS):
-            sent = await event.response.send_message(echo_of(event), suppress_embeds=True)
-            return sent.message_id or (await event.original_response()).id
+        async with requesting(_ANSWER_SECONDS):
+            echo = echo_of(interaction)
+            sent = await interaction.response.send_message(echo, suppress_embeds=True)
+            if sent.message_id:
+                return sent.message_id
+            message = await interaction.original_response()
+            return message.id
     except (ChatError, Fatal) as error:
         log.warning("could not answer a Discord slash command", error=str(error))
         return None

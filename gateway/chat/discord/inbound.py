@@ -1,82 +1,83 @@
-"""Discord's messages as ours."""
+"""Discord's messages as ours. Mentions stay as numbers until `MentionDecoder.readable`."""
 
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
 
 import discord
 
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
-from gateway.chat.discord.ids import moment, unmarked
+from gateway.chat.discord.ids import time_of
+from gateway.chat.discord.marks import without_mark
+from gateway.chat.discord.mentions import mentioned_ids, opening_mention, without_mentions
+from gateway.chat.text import join_lines
 from gateway.model.chat import FileRef, Message
 
-WRITTEN = {
+_WRITTEN_TYPES = {
     discord.MessageType.default,
     discord.MessageType.reply,
     discord.MessageType.chat_input_command,
     discord.MessageType.context_menu_command,
 }
-MAX_NAMES = 50  # look-ups for one text
+_PASTE_NAME = "message.txt"  # what Discord calls a paste that is too long for a message
 
-# Each pattern matches code first, so that what looks like a mention in code stays as typed.
-CODE = r"```.*?```|``.+?``|`[^`]+`"
-MENTION = re.compile(rf"{CODE}|<@[!&]?(\d{{1,20}})> ?", re.DOTALL)
-TOKEN = re.compile(
-    rf"{CODE}|<(@[!&]?|#|a?:\w+:|/[\w -]+:|t:)(\d{{1,20}})(?::[a-zA-Z])?>", re.DOTALL
-)
-
-Content = discord.Message | discord.MessageSnapshot
+_MessageOrForward = discord.Message | discord.MessageSnapshot
 
 
 class MessageReader:
+    """Reads a message from the bot's point of view: what it says, and whom it is for."""
+
     def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
 
     def is_echo(self, raw: discord.Message) -> bool:
-        """The bot's visible copy of a slash command."""
+        """Whether this is the bot's visible copy of a slash command."""
         own = raw.author.id == self._client.own_id
         return own and raw.type is discord.MessageType.chat_input_command
 
-    async def message(self, raw: discord.Message, site: ChannelInfo) -> Message | None:
-        """None for joins, pins and the like."""
-        if raw.type not in WRITTEN or raw.flags.ephemeral:
+    async def to_message(self, raw: discord.Message, channel: ChannelInfo) -> Message | None:
+        """The message as ours, or None for joins, pins and the like."""
+        if raw.type not in _WRITTEN_TYPES or raw.flags.ephemeral:
             return None
         if self.is_echo(raw) and raw.interaction_metadata:
-            return command(site, raw.id, raw.interaction_metadata.user.id, raw.content)
+            return command_message(channel, raw.id, raw.interaction_metadata.user.id, raw.content)
+
         me = self._client.own_id
-        mine = {me}
-        if site.guild and "<@&" in raw.content:
-            roles = (await self._directory.guild(site.guild)).roles
-            mine |= {role.id for role in roles if role.tags and role.tags.bot_id == me}
-        mentions = [match for match in MENTION.finditer(raw.content) if match[1]]
-        opening = MENTION.match(raw.content.lstrip())
+        my_ids = await self._ids_for_the_bot(raw.content, channel.guild_id)
+        mentions_me = not my_ids.isdisjoint(mentioned_ids(raw.content))
+        opening = opening_mention(raw.content)
+        opens_with_other = opening is not None and opening not in my_ids
+
         replied = _replied_to(raw)
-        replied_author = replied.author.id if replied else None
-        text = MENTION.sub(lambda m: "" if m[1] and int(m[1]) in mine else m[0], raw.content)
+        replies_to_me = replied is not None and replied.author.id == me
+        replies_to_other = replied is not None and replied.author.id not in (me, raw.author.id)
+
+        typed = without_mark(without_mentions(raw.content, my_ids)).strip()
+        # A person's embeds are only previews of their links.
+        embeds = _embeds_text(raw) if raw.author.bot else ""
+
         return Message(
-            place=site.place,
+            place=channel.place,
             id=str(raw.id),
-            at=moment(raw.id),
+            at=time_of(raw.id),
             author=str(raw.author.id),
-            # A person's embeds are only previews of their links.
-            text=_lines(unmarked(text).strip(), *_extras(raw, embeds=raw.author.bot)),
-            quoted=_lines(*_quotes(raw)),
+            text=join_lines([typed, embeds, _extras_text(raw)]),
+            quoted=_quoted_text(raw),
             files=self.files(raw),
-            direct=not site.guild,
-            addressed=replied_author == me or any(int(match[1]) in mine for match in mentions),
-            addresses_other=bool(opening and opening[1] and int(opening[1]) not in mine)
-            or replied_author not in (None, me, raw.author.id),
+            direct=not channel.guild_id,
+            addressed=mentions_me or replies_to_me,
+            addresses_other=opens_with_other or replies_to_other,
             bot_name=raw.author.display_name if raw.author.bot or raw.webhook_id else "",
             own=raw.author.id == me,
         )
 
     def files(self, raw: discord.Message) -> tuple[FileRef, ...]:
-        """Its own, and those of what it forwards or replies to."""
-        quoted = [file for snapshot in raw.message_snapshots for file in snapshot.attachments]
-        if (replied := _replied_to(raw)) and replied.author.id != self._client.own_id:
+        """A message's own files, and those of what it forwards or replies to."""
+        quoted: list[discord.Attachment] = []
+        for forward in raw.message_snapshots:
+            quoted += forward.attachments
+        replied = _replied_to(raw)
+        if replied and replied.author.id != self._client.own_id:
             quoted += replied.attachments
         return tuple(
             FileRef(
@@ -85,85 +86,81 @@ class MessageReader:
                 size=file.size,
                 media_type=(file.content_type or "").partition(";")[0],
                 url=file.url,
-                is_paste=file.filename == "message.txt" and file not in quoted,
+                is_paste=file.filename == _PASTE_NAME and file not in quoted,
             )
             for file in raw.attachments + quoted
         )
 
-    async def readable(self, text: str, channel: str) -> str:
-        names: dict[str, str] = {}
-        for match in TOKEN.finditer(text):
-            if match[1] and match[0] not in names and len(names) < MAX_NAMES:
-                names[match[0]] = match[0]
-                with suppress(discord.HTTPException, OverflowError, ValueError, OSError):
-                    names[match[0]] = await self._name(match[1], int(match[2]), channel)
-        return TOKEN.sub(lambda match: names.get(match[0], match[0]), text)
-
-    async def _name(self, kind: str, number: int, channel: str) -> str:
-        if kind == "t:":
-            return f"{datetime.fromtimestamp(number, UTC):%Y-%m-%d %H:%M} UTC"
-        if kind == "#":
-            return "#" + await self._directory.channel_name(number)
-        if kind.startswith("/"):
-            return kind.removesuffix(":")
-        if kind.endswith(":"):  # a custom emoji
-            return kind.removeprefix("a")
-        guild = (await self._directory.site(channel)).guild
-        if kind == "@&":
-            role = (await self._directory.guild(guild)).get_role(number) if guild else None
-            return f"@{role.name if role else 'unknown-role'}"
-        return "@" + (await self._directory.person(number, guild)).name
+    async def _ids_for_the_bot(self, text: str, guild_id: int) -> set[int]:
+        """The ids by which this text may mention the bot: its own, and that of its own role."""
+        me = self._client.own_id
+        ids = {me}
+        mentions_a_role = "<@&" in text
+        if guild_id and mentions_a_role:
+            guild = await self._directory.guild(guild_id)
+            ids.update(role.id for role in guild.roles if role.tags and role.tags.bot_id == me)
+        return ids
 
 
-def command(site: ChannelInfo, echo_id: int, user: int, echo: str) -> Message:
+def command_message(channel: ChannelInfo, echo_id: int, user_id: int, echo: str) -> Message:
     """A slash command, as if the person had typed its `!` form."""
     return Message(
-        place=site.place,
+        place=channel.place,
         id=str(echo_id),
-        at=moment(echo_id),
-        author=str(user),
+        at=time_of(echo_id),
+        author=str(user_id),
         text="!" + echo.removeprefix("/"),
-        direct=not site.guild,
+        direct=not channel.guild_id,
         addressed=True,
     )
 
 
 def _replied_to(raw: discord.Message) -> discord.Message | None:
-    resolved = raw.reference.resolved if raw.reference else None
-    is_reply = raw.type is discord.MessageType.reply
-    return resolved if is_reply and isinstance(resolved, discord.Message) else None
+    if raw.type is not discord.MessageType.reply or raw.reference is None:
+        return None
+    replied = raw.reference.resolved
+    return replied if isinstance(replied, discord.Message) else None
 
 
-def _quotes(raw: discord.Message) -> Iterator[str]:
+def _quoted_text(raw: discord.Message) -> str:
+    """What a message replies to, and what either of the two forwards."""
+    quotes = []
+    forwards = []
     if replied := _replied_to(raw):
-        yield f"{replied.author.display_name}: {_whole(replied)}"
-    for source in (replied, raw):
-        for snapshot in source.message_snapshots if source else ():
-            yield f"Forwarded: {_whole(snapshot)}"  # Discord withholds its author
+        quotes.append(f"{replied.author.display_name}: {_whole_text(replied)}")
+        forwards += replied.message_snapshots
+    forwards += raw.message_snapshots
+    # Discord withholds the author of a forwarded message.
+    quotes += [f"Forwarded: {_whole_text(forward)}" for forward in forwards]
+    return join_lines(quotes)
 
 
-def _whole(raw: Content) -> str:
-    return _lines(unmarked(raw.content), *_extras(raw, embeds=True))
+def _whole_text(raw: _MessageOrForward) -> str:
+    return join_lines([without_mark(raw.content), _embeds_text(raw), _extras_text(raw)])
 
 
-def _extras(raw: Content, *, embeds: bool) -> Iterator[str | None]:
-    for embed in raw.embeds if embeds else ():
-        yield from (embed.author.name, embed.title, embed.url, embed.description)
-        yield from (f"{field.name}: {field.value}" for field in embed.fields)
-        yield embed.footer.text
-    yield from _displayed(raw.components)
-    yield from (f"[sticker: {sticker.name}]" for sticker in raw.stickers)
+def _embeds_text(raw: _MessageOrForward) -> str:
+    parts: list[str | None] = []
+    for embed in raw.embeds:
+        parts += [embed.author.name, embed.title, embed.url, embed.description]
+        parts += [f"{field.name}: {field.value}" for field in embed.fields]
+        parts.append(embed.footer.text)
+    return join_lines(parts)
+
+
+def _extras_text(raw: _MessageOrForward) -> str:
+    """The text of a message's components, stickers and poll."""
+    parts = list(_component_texts(raw.components))
+    parts += [f"[sticker: {sticker.name}]" for sticker in raw.stickers]
     if isinstance(raw, discord.Message) and raw.poll:
-        yield f"[poll: {raw.poll.question}] " + " / ".join(a.text for a in raw.poll.answers)
+        answers = " / ".join(answer.text for answer in raw.poll.answers)
+        parts.append(f"[poll: {raw.poll.question}] {answers}")
+    return join_lines(parts)
 
 
-def _displayed(components: Iterable[discord.Component]) -> Iterator[str]:
+def _component_texts(components: Iterable[discord.Component]) -> Iterator[str]:
     for component in components:
         if isinstance(component, discord.TextDisplay):
             yield component.content
         elif isinstance(component, discord.Container | discord.SectionComponent):
-            yield from _displayed(component.children)
-
-
-def _lines(*parts: str | None) -> str:
-    return "\n".join(filter(None, parts))
+            yield from _component_texts(component.children)

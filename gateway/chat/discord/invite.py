@@ -18,9 +18,10 @@ TOKEN_FIX = (
 
 
 def invite_link(token: str) -> str:
-    """Needs no network: a token opens with the bot's id. Raise `ValueError` if it does not."""
+    """The link for the bot that has this token. Raise `ValueError` if it is not a bot's token."""
+    encoded_id = token.strip().partition(".")[0]  # a token opens with the bot's id, in base 64
     try:
-        bot_id = base64.b64decode(token.strip().partition(".")[0] + "==")
+        bot_id = base64.b64decode(encoded_id + "==")  # surplus padding is ignored
     except ValueError:
         bot_id = b""
     if not bot_id.isdigit():

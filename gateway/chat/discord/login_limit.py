@@ -5,8 +5,9 @@ import os
 import time
 from pathlib import Path
 
-BURST = 500
-INTERVAL = 192.0  # earns back 450 logins a day, so no 24 hours can hold more than 950
+BURST = 500  # logins that need not wait
+# Seconds to earn one login back. That is 450 a day, so no 24 hours can hold more than 950.
+INTERVAL = 192.0
 
 
 class LoginBudget:
@@ -16,24 +17,27 @@ class LoginBudget:
         self._path = path
 
     def left(self) -> int:
-        return int(BURST - self._debt() / INTERVAL)
+        """How many logins could be made now without waiting."""
+        return int(BURST - self._seconds_until_full() / INTERVAL)
 
     def delay(self) -> float:
         """Seconds until the next login is affordable."""
-        return max(0.0, self._debt() - (BURST - 1) * INTERVAL)
+        return max(0.0, self._seconds_until_full() - (BURST - 1) * INTERVAL)
 
     def spend(self, logins: int) -> None:
-        full_at = time.time() + self._debt() + logins * INTERVAL
+        full_at = time.time() + self._seconds_until_full() + logins * INTERVAL
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # Overwritten in place at a fixed width: a kill cannot empty it, nor a full disk refuse it.
-        with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+        with open(descriptor, "w") as file:
             file.write(f"{full_at:020.3f}\n")
             file.truncate()
 
-    def _debt(self) -> float:
+    def _seconds_until_full(self) -> float:
         try:
-            debt = float(self._path.read_text()) - time.time()
+            seconds = float(self._path.read_text()) - time.time()
         except (OSError, ValueError):
             return 0.0
-        # The upper bound is for a clock that was set back.
-        return min(max(debt, 0.0), BURST * INTERVAL) if math.isfinite(debt) else 0.0
+        if not math.isfinite(seconds) or seconds < 0:
+            return 0.0
+        return min(seconds, BURST * INTERVAL)  # more would come from a clock that was set back

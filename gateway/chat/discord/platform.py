@@ -1,25 +1,27 @@
-"""`ChatPlatform` for Discord."""
+"""Discord as a `ChatPlatform`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import discord
 from discord.http import Route
 
-from gateway.chat.discord import checks, render, slash
+from gateway.chat.discord import render
+from gateway.chat.discord.checks import check_application
 from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
+from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.events import EventRelay
-from gateway.chat.discord.ids import NAME, last_id, moment
+from gateway.chat.discord.files import DiscordFiles
+from gateway.chat.discord.history import DiscordHistory
+from gateway.chat.discord.ids import NAME
 from gateway.chat.discord.inbound import MessageReader
 from gateway.chat.discord.login_limit import LoginBudget
+from gateway.chat.discord.mentions import MentionDecoder
+from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.posting import DiscordPoster
 from gateway.chat.discord.rest import requesting
+from gateway.chat.discord.slash import SlashCommand, register_commands
 from gateway.model.chat import (
-    MAX_FILE_BYTES,
     Check,
     Fatal,
     FileRef,
@@ -28,14 +30,12 @@ from gateway.model.chat import (
     Person,
     Place,
     Post,
-    Refused,
     Reply,
 )
 from gateway.model.runner import File
 
-API_URL = Route.BASE
-PAGE = 100
-SEEN = "\N{EYES}"
+_DEFAULT_API_URL = Route.BASE
+_LOGIN_SECONDS = 30.0
 
 
 class DiscordPlatform:
@@ -51,18 +51,22 @@ class DiscordPlatform:
         state_dir: Path,
         api_url: str = "",
         gateway_url: str = "",
-        commands: Sequence[slash.SlashCommand] = (),
+        commands: Sequence[SlashCommand] = (),
         dm_users: Sequence[str] = (),
         socket_timeout: float = 30.0,
     ) -> None:
         """`dm_users` are the people whose DMs `channels` lists; other ids in it are skipped."""
         self._token = token
-        self._api_url = api_url.rstrip("/") or API_URL
+        self._api_url = api_url.rstrip("/") or _DEFAULT_API_URL
         self._commands = commands
         self._budget = LoginBudget(state_dir / "discord-logins")
         self._client = DiscordClient(self._budget, gateway_url, socket_timeout)
         self._directory = DiscordDirectory(self._client, dm_users)
+        self._people = DiscordPeople(self._client, self._directory)
+        self._mentions = MentionDecoder(self._directory, self._people)
         self._reader = MessageReader(self._client, self._directory)
+        self._history = DiscordHistory(self._client, self._directory, self._reader)
+        self._files = DiscordFiles(self._client, self._directory, self._reader)
         self._poster = DiscordPoster(self._client, self._directory)
 
     @property
@@ -70,61 +74,44 @@ class DiscordPlatform:
         return self._client.online
 
     async def login(self) -> None:
-        Route.BASE = self._api_url  # discord.py has only this one, for the whole process
-        async with requesting(30.0):
+        Route.BASE = self._api_url  # discord.py has one address for the whole process
+        async with requesting(_LOGIN_SECONDS):
             await self._client.login(self._token)
 
     async def checks(self) -> list[Check]:
         async with requesting():
-            return await checks.inspect(self._client, self._budget)
+            return await check_application(self._client, self._budget)
 
     async def listen(self, listener: Listener) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                events = EventRelay(self._client, self._directory, listener, tasks)
-
-                def accept(event: str, subject: Any) -> None:
-                    if event == "raw_thread_delete":
-                        self._poster.thread_deleted(subject.thread_id)
-                    events.accept(event, subject)
-
-                self._client.on_event = accept
-                tasks.create_task(events.deliver())
+                relay = EventRelay(self._directory, self._people, self._reader, listener, tasks)
+                tasks.create_task(relay.deliver_forever())
                 if self._commands:
-                    tasks.create_task(slash.sync(self._client, self._commands))
-                await self._client.stay_connected()
-        except* Fatal as group:
-            raise group.exceptions[0] from None
-        finally:
-            self._client.on_event = None
+                    tasks.create_task(register_commands(self._client, self._commands))
+                with (
+                    self._client.subscribed(self._poster.on_event),
+                    self._client.subscribed(relay.on_event),
+                ):
+                    await self._client.stay_connected()
+        except* Fatal as failures:
+            raise failures.exceptions[0] from None
 
     async def close(self) -> None:
         await self._client.close()
 
     async def person(self, user: str, place: Place) -> Person:
         async with requesting():
-            site = await self._directory.site(place.channel)
-            return await self._directory.person(int(user), site.guild)
+            channel = await self._directory.info(place.channel)
+            return await self._people.person(int(user), channel.guild_id)
 
     async def readable(self, text: str, place: Place) -> str:
         async with requesting():
-            return await self._reader.readable(text, place.channel)
+            return await self._mentions.readable(text, place.channel)
 
     async def download(self, message: Message, file: FileRef) -> File:
-        too_large = Refused(f"{file.name} is above the limit of {MAX_FILE_BYTES >> 20} MiB")
-        if file.size > MAX_FILE_BYTES:
-            raise too_large
         async with requesting():
-            try:
-                data = await self._client.http.get_from_cdn(file.url)
-            except (discord.NotFound, discord.Forbidden):
-                data = await self._client.http.get_from_cdn(await self._fresh_url(message, file))
-        if len(data) > MAX_FILE_BYTES:
-            raise too_large
-        # The size alone proves nothing: Discord may serve an image without its metadata.
-        if len(data) != file.size and data[:99].lstrip().lower().startswith((b"<!doc", b"<html")):
-            raise Refused(f"Discord sent a web page in place of {file.name}; attach it again")
-        return File(file.name, data, file.media_type)
+            return await self._files.download(message, file)
 
     async def channels(self) -> list[Place]:
         async with requesting():
@@ -132,30 +119,14 @@ class DiscordPlatform:
 
     async def active_threads(self, channel: Place, after: int) -> list[Place]:
         async with requesting():
-            return await self._directory.active_threads(channel, after)
+            return await self._history.active_threads(channel, after)
 
-    async def history(self, place: Place, after: int) -> AsyncIterator[Message]:
-        async for raw in self._since(place, after):
-            async with requesting():
-                message = await self._read(raw, place)
-            if message:
-                yield message
+    def history(self, place: Place, after: int) -> AsyncIterator[Message]:
+        return self._history.since(place, after)
 
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
-        place, found = message.place, []
-        if message.id == place.thread:
-            return []
         async with requesting():
-            before = discord.Object(int(message.id))
-            async for raw in self._directory.channel(place).history(before=before, limit=limit):
-                if moment(raw.id) <= after:
-                    break
-                found.append(raw)
-            first = int(place.thread or 0)
-            if first and moment(first) > after and all(raw.id != first for raw in found):
-                with suppress(discord.NotFound):  # deleted, or the thread began without one
-                    found.append(await (await self._directory.message(place, place.thread)).fetch())
-            return [read for raw in reversed(found) if (read := await self._read(raw, place))]
+            return await self._history.above(message, after, limit)
 
     def split(self, reply: Reply) -> list[Post]:
         return render.split(reply)
@@ -165,7 +136,7 @@ class DiscordPlatform:
             return await self._poster.send(place, post, key)
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
-        return await self._poster.find(post, key, self._since(place, after))
+        return await self._poster.find(post, key, self._history.raw_since(place, after))
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
         async with requesting():
@@ -173,40 +144,8 @@ class DiscordPlatform:
 
     async def delete(self, place: Place, message_id: str) -> None:
         async with requesting():
-            with suppress(discord.NotFound):
-                await self._poster.change(place, message_id, lambda message: message.delete())
+            await self._poster.delete(place, message_id)
 
     async def react(self, message: Message) -> None:
         async with requesting():
-            await self._poster.change(message.place, message.id, lambda it: it.add_reaction(SEEN))
-
-    async def _read(self, raw: discord.Message, place: Place) -> Message | None:
-        guild = (await self._directory.site(place.channel)).guild
-        return await self._reader.message(raw, ChannelInfo(place, guild))
-
-    async def _since(self, place: Place, after: int) -> AsyncIterator[discord.Message]:
-        channel, cursor = self._directory.channel(place), last_id(after)
-        while True:
-            async with requesting():
-                if (await self._directory.site(place.channel)).forum and not place.thread:
-                    return
-                try:
-                    newer = channel.history(after=discord.Object(cursor), limit=PAGE)
-                    page = [raw async for raw in newer]
-                except discord.NotFound:
-                    if not place.thread:
-                        raise
-                    return  # not opened yet
-            for raw in page:
-                yield raw
-            if len(page) < PAGE:
-                return
-            cursor = page[-1].id
-
-    async def _fresh_url(self, message: Message, file: FileRef) -> str:
-        """A file's address is signed and expires. Reading its message again renews it."""
-        raw = await (await self._directory.message(message.place, message.id)).fetch()
-        for fresh in self._reader.files(raw):
-            if fresh.id == file.id:
-                return fresh.url
-        raise Refused(f"{file.name} was removed from the message")
+            await self._poster.react(message.place, message.id)

@@ -2,20 +2,28 @@
 
 import io
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any
 
 import discord
+from cachetools import FIFOCache
 
-from gateway.chat.discord import rest
 from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.directory import DiscordDirectory, keep
-from gateway.chat.discord.ids import MARK, mark
-from gateway.chat.discord.render import clip, content
+from gateway.chat.discord.directory import MAX_CACHED, DiscordDirectory
+from gateway.chat.discord.marks import mark_for, mark_in
+from gateway.chat.discord.render import content
+from gateway.chat.discord.rest import ErrorCode
+from gateway.chat.text import ZERO_WIDTH, clip_utf16
 from gateway.model.chat import Place, Post, Refused
+from gateway.model.runner import File
 
-DEFAULT_FILE_BYTES = 10 * 2**20
-STYLES = {
+_FILE_BYTES_EVERYWHERE = 10 * 2**20  # a server may allow more
+_TOO_LARGE = "it is above Discord's size limit here"
+_MAX_THREAD_NAME = 100
+_MAX_BUTTON_LABEL = 80
+_BUTTON_STYLES = {
     "plain": discord.ButtonStyle.secondary,
     "primary": discord.ButtonStyle.primary,
     "danger": discord.ButtonStyle.danger,
@@ -23,104 +31,121 @@ STYLES = {
 
 
 class DiscordPoster:
+    """Sends each post with its key's mark, by which it is found if Discord's answer was lost."""
+
     def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
-        self._sent: dict[int, str] = {}  # recent message ids, with their keys
-        self._deleted_threads: dict[str, None] = {}
+        self._keys_by_message: FIFOCache[int, str] = FIFOCache(MAX_CACHED)
+        self._deleted_threads: FIFOCache[str, bool] = FIFOCache(MAX_CACHED)
 
-    def thread_deleted(self, thread_id: int) -> None:
-        keep(self._deleted_threads, str(thread_id), None)
+    def on_event(self, event: str, subject: Any) -> None:
+        """Note a thread that someone deletes, so that a later post does not open it again."""
+        if event == "raw_thread_delete":
+            self._deleted_threads[str(subject.thread_id)] = True
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        if post.file and len(post.file.data) > DEFAULT_FILE_BYTES:
-            guild = self._client.get_guild((await self._directory.site(place.channel)).guild)
-            if not guild or len(post.file.data) > guild.filesize_limit:
-                raise Refused("it is above Discord's size limit here")
-        opened = False
-        while True:  # each refusal means that nothing was posted, and is mended only once
+        """A refusal means that nothing was posted. Two kinds are mended, each only once."""
+        if post.file:
+            await self._check_size(place, post.file)
+        opened_thread = False
+        while True:
             try:
-                sent = await self._create(place, post, key)
+                sent = await self._send_once(place, post, key)
             except discord.HTTPException as error:
-                if error.code == rest.UNKNOWN_CHANNEL and place.thread and not opened:
+                if post.file:
+                    _explain_refused_file(error)
+                if error.code == ErrorCode.UNKNOWN_CHANNEL and place.thread and not opened_thread:
                     await self._open_thread(place, post.title)
-                    opened = True
-                elif post.file and (error.status == 413 or error.code == rest.TOO_LARGE):
-                    raise Refused("it is above Discord's size limit here") from error
-                elif post.file and error.code == rest.MISSING_PERMISSION:
-                    raise Refused("the bot lacks the Attach Files permission here") from error
-                elif post.reply_to and error.code == rest.NO_REPLY_WITHOUT_HISTORY:
+                    opened_thread = True
+                elif error.code == ErrorCode.NO_REPLY_WITHOUT_HISTORY and post.reply_to:
                     post = replace(post, reply_to="")
                 else:
                     raise
             else:
-                keep(self._sent, sent.id, key)
+                self._keys_by_message[sent.id] = key
                 return str(sent.id)
 
     async def find(
         self, post: Post, key: str, messages: AsyncIterator[discord.Message]
     ) -> str | None:
-        """By its mark. Should Discord strip marks, by its words and its file's size."""
-        wanted, lookalike = mark(key), None
-        looks = (_letters(content(post)), [len(post.file.data)] if post.file else [])
+        """Find a post among these messages by its mark.
+
+        Should Discord ever strip marks, the last message that looks like the post will do.
+        """
+        wanted_mark = mark_for(key)
+        lookalike = None
         async for raw in messages:
             if raw.author.id != self._client.own_id or raw.interaction_metadata:
                 continue
-            if found := MARK.search(raw.content):
-                if found[1] == wanted:
+            if mark := mark_in(raw.content):
+                if mark == wanted_mark:
                     return str(raw.id)
-            elif self._sent.get(raw.id) == key:
-                return str(raw.id)
-            elif (
-                raw.id not in self._sent
-                and not raw.edited_at  # an edit drops the mark, but only a known post is edited
-                and (_letters(raw.content), [file.size for file in raw.attachments]) == looks
-            ):
+            elif raw.id in self._keys_by_message:
+                if self._keys_by_message[raw.id] == key:
+                    return str(raw.id)
+            # An edit drops the mark too, but a post whose id was lost cannot have been edited.
+            elif not raw.edited_at and _looks_like(raw, post):
                 lookalike = str(raw.id)
         return lookalike
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        await self.change(
-            place,
-            message_id,
-            lambda message: message.edit(
-                content=content(post) or "\u200b",
+        async def apply(message: discord.PartialMessage) -> None:
+            await message.edit(
+                content=content(post) or ZERO_WIDTH,
                 view=_buttons(post),
-                allowed_mentions=_pings(post),
-            ),
-        )
+                allowed_mentions=_allowed_mentions(post),
+            )
 
-    async def change(
+        await self._change(place, message_id, apply)
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        with suppress(discord.NotFound):
+            await self._change(place, message_id, lambda message: message.delete())
+
+    async def react(self, place: Place, message_id: str) -> None:
+        await self._change(place, message_id, lambda message: message.add_reaction("\N{EYES}"))
+
+    async def _change(
         self,
         place: Place,
         message_id: str,
-        act: Callable[[discord.PartialMessage], Awaitable[object]],
+        apply: Callable[[discord.PartialMessage], Awaitable[object]],
     ) -> None:
-        """Posting wakes an archived thread, but anything else has to wake it first."""
-        message = await self._directory.message(place, message_id)
+        """Posting wakes an archived thread, but any other change has to wake it first."""
+        message = await self._directory.partial_message(place, message_id)
         try:
-            await act(message)
+            await apply(message)
         except discord.HTTPException as error:
-            if error.code != rest.ARCHIVED:
+            if error.code != ErrorCode.THREAD_ARCHIVED:
                 raise
             await self._client.http.edit_channel(message.channel.id, archived=False)
-            await act(message)
+            await apply(message)
 
-    async def _create(self, place: Place, post: Post, key: str) -> discord.Message:
-        channel = self._directory.channel(place)
+    async def _check_size(self, place: Place, file: File) -> None:
+        if len(file.data) <= _FILE_BYTES_EVERYWHERE:
+            return
+        channel = await self._directory.info(place.channel)
+        guild = self._client.get_guild(channel.guild_id)
+        if not guild or len(file.data) > guild.filesize_limit:
+            raise Refused(_TOO_LARGE)
+
+    async def _send_once(self, place: Place, post: Post, key: str) -> discord.Message:
+        channel = self._directory.partial_channel(place)
         extras: dict[str, Any] = {}
         if post.file:
             extras["file"] = discord.File(io.BytesIO(post.file.data), post.file.name)
-        if post.reply_to and post.reply_to != place.thread:  # that one is in the parent channel
+        # A thread's first message is in the parent channel, where no reply can point.
+        if post.reply_to and post.reply_to != place.thread:
             extras["reference"] = discord.MessageReference(
                 message_id=int(post.reply_to), channel_id=channel.id, fail_if_not_exists=False
             )
         if post.buttons:
             extras["view"] = _buttons(post)
         return await channel.send(
-            content(post, mark(key)),
+            content(post, mark_for(key)),
             nonce=key,
-            allowed_mentions=_pings(post),
+            allowed_mentions=_allowed_mentions(post),
             suppress_embeds=True,
             **extras,
         )
@@ -128,19 +153,28 @@ class DiscordPoster:
     async def _open_thread(self, place: Place, title: str) -> None:
         if place.thread in self._deleted_threads:
             raise Refused("the Discord thread was deleted")
+        name = clip_utf16(" ".join(title.split()), _MAX_THREAD_NAME)
         try:
             await self._client.http.start_thread_with_message(
                 place.channel,
                 place.thread,
-                name=clip(" ".join(title.split()), 100) or "Conversation",
-                auto_archive_duration=1440,
+                name=name or "Conversation",
+                auto_archive_duration=1440,  # minutes
             )
         except discord.HTTPException as error:
-            if error.code != rest.THREAD_EXISTS:
+            if error.code != ErrorCode.THREAD_EXISTS:
                 raise
 
 
-def _pings(post: Post) -> discord.AllowedMentions:
+def _explain_refused_file(error: discord.HTTPException) -> None:
+    """If the error is about the post's file, raise `Refused` with the reason in plain words."""
+    if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or error.code == ErrorCode.TOO_LARGE:
+        raise Refused(_TOO_LARGE) from error
+    if error.code == ErrorCode.MISSING_PERMISSION:
+        raise Refused("the bot lacks the Attach Files permission here") from error
+
+
+def _allowed_mentions(post: Post) -> discord.AllowedMentions:
     users = [discord.Object(int(post.notify))] if post.notify else []
     return discord.AllowedMentions(everyone=False, roles=False, users=users, replied_user=False)
 
@@ -149,17 +183,24 @@ def _buttons(post: Post) -> discord.ui.View | None:
     if not post.buttons:
         return None
     view = discord.ui.View(timeout=None)
-    for index, button in enumerate(post.buttons):
+    for number, button in enumerate(post.buttons):
         view.add_item(
             discord.ui.Button(
-                label=clip(button.label, 80).strip() or "…",
-                style=STYLES[button.style],
-                custom_id=f"{index}:{button.action}",  # Discord refuses two that are alike
+                label=clip_utf16(button.label, _MAX_BUTTON_LABEL).strip() or "…",
+                style=_BUTTON_STYLES[button.style],
+                custom_id=f"{number}:{button.action}",  # Discord refuses two that are alike
             )
         )
-    view.stop()  # presses come back by their id alone, so discord.py need not keep it
+    view.stop()  # presses come back by their id alone, so discord.py need not keep the view
     return view
 
 
-def _letters(text: str) -> str:
+def _looks_like(raw: discord.Message, post: Post) -> bool:
+    """Whether a message has the post's visible text, and a file of the same size or none."""
+    sizes = [file.size for file in raw.attachments]
+    expected_sizes = [len(post.file.data)] if post.file else []
+    return sizes == expected_sizes and _visible(raw.content) == _visible(content(post))
+
+
+def _visible(text: str) -> str:
     return "".join(char for char in text if char.isprintable() and not char.isspace())

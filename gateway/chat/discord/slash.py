@@ -11,48 +11,54 @@ from gateway.model.chat import ChatError, Fatal
 
 log = structlog.get_logger()
 
-SlashCommand = tuple[
-    str, str, str
-]  # name, description, and a hint for the argument if it takes one
-MAX_DESCRIPTION = 100
-MAX_ARGUMENT = 1900  # so that the echo fits one message
+# A name, a description, and a hint for the argument if the command takes one.
+SlashCommand = tuple[str, str, str]
+
+_MAX_DESCRIPTION = 100
+_MAX_ARGUMENT = 1900  # so that the echo fits one message
 
 
-async def sync(client: discord.Client, commands: Sequence[SlashCommand]) -> None:
+async def register_commands(client: discord.Client, commands: Sequence[SlashCommand]) -> None:
     """Register the commands unless Discord has them already; it allows 200 changes a day."""
-    wanted = [_definition(*command) for command in commands]
-    application = client.application_id or 0
+    wanted = [_definition(name, description, hint) for name, description, hint in commands]
+    application_id = client.application_id or 0
     try:
         async with requesting():
-            present = await client.http.get_global_commands(application)
-            if sorted(map(_shown, present)) != sorted(map(_shown, wanted)):
-                await client.http.bulk_upsert_global_commands(application, cast(Any, wanted))
+            present = await client.http.get_global_commands(application_id)
+            if sorted(map(_wording, present)) != sorted(map(_wording, wanted)):
+                await client.http.bulk_upsert_global_commands(application_id, cast(Any, wanted))
     except (ChatError, Fatal) as error:
         log.warning("slash commands were not registered; `!` commands work", error=str(error))
 
 
-def echo_of(event: discord.Interaction) -> str:
-    data = cast(Mapping[str, Any], event.data)
-    values = (str(option.get("value", "")) for option in data.get("options", ()))
-    return " ".join((f"/{data['name']}", *values)).strip()
+def echo_of(interaction: discord.Interaction) -> str:
+    """A slash command as text, such as "/steer use the cache"."""
+    data = cast(Mapping[str, Any], interaction.data)
+    words = [f"/{data['name']}"]
+    words += [str(option.get("value", "")) for option in data.get("options", ())]
+    return " ".join(words).strip()
 
 
 def _definition(name: str, description: str, hint: str) -> dict[str, object]:
     argument = {
         "type": discord.AppCommandOptionType.string.value,
         "name": "text",
-        "description": hint[:MAX_DESCRIPTION],
+        "description": hint[:_MAX_DESCRIPTION],
         "required": False,
-        "max_length": MAX_ARGUMENT,
+        "max_length": _MAX_ARGUMENT,
     }
     return {
         "type": discord.AppCommandType.chat_input.value,
         "name": name,
-        "description": description[:MAX_DESCRIPTION] or name,
+        "description": description[:_MAX_DESCRIPTION] or name,
         "options": [argument] if hint else [],
     }
 
 
-def _shown(command: Mapping[str, Any]) -> list[str]:
-    parts = (command, *(command.get("options") or ()))
-    return [part[field].strip() for part in parts for field in ("name", "description")]
+def _wording(command: Mapping[str, Any]) -> list[str]:
+    """The names and descriptions of a command and its options, without what Discord adds."""
+    options = command.get("options") or []
+    texts = []
+    for part in [command, *options]:
+        texts += [part["name"].strip(), part["description"].strip()]
+    return texts

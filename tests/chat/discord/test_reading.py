@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.chat.discord.ids import last_id, moment
+from gateway.chat.discord.ids import last_id_by, time_of
 from gateway.model.chat import MAX_FILE_BYTES, Place, Post, Refused
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord as Ids
@@ -138,7 +138,7 @@ async def test_a_forum_post_is_a_thread(chat, bot, heard):
 async def test_archived_threads_are_caught_up(chat, start, heard, connected):
     old, quiet, active = [await chat.say("root", age=100) for _ in range(3)]
     await chat.say("long ago", thread=quiet.id, age=50)
-    cursor = moment(int((await chat.say("cursor")).id))
+    cursor = time_of(int((await chat.say("cursor")).id))
     for root in (old, active):
         await chat.say("missed", thread=root.id)
     chat.archive(old.id)
@@ -168,8 +168,9 @@ async def test_people_in_dms(chat, start, heard, connected):
     assert (await bot.person(chat.guest, dm)).outsider
 
 
-async def test_a_lost_role_is_noticed(chat, bot, monkeypatch):
-    monkeypatch.setattr("gateway.chat.discord.directory.PERSON_SECONDS", 0)
+async def test_a_lost_role_is_noticed(chat, start, heard, monkeypatch):
+    monkeypatch.setattr("gateway.chat.discord.people._FRESH_SECONDS", 0)
+    bot = await start(heard)
     assert (await bot.person(chat.bob, CHANNEL)).groups
     chat.world.roles[chat.bob] = []
     assert not (await bot.person(chat.bob, CHANNEL)).groups
@@ -186,4 +187,4 @@ async def test_channels_holds_the_dms_of_named_people_and_nothing_hidden(chat, s
 
 @given(st.integers(1_500_000_000 * 10**6, 4_000_000_000 * 10**6))
 def test_a_cursor_falls_exactly_between_two_ids(at):
-    assert moment(last_id(at)) <= at < moment(last_id(at) + 1)
+    assert time_of(last_id_by(at)) <= at < time_of(last_id_by(at) + 1)

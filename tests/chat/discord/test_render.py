@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wcwidth import wcswidth
 
-from gateway.chat.discord.ids import mark, unmarked
+from gateway.chat.discord.marks import mark_for, without_mark
 from gateway.chat.discord.render import content, split
-from gateway.chat.markdown.split import utf16_length
+from gateway.chat.text import utf16_length
 from gateway.model.chat import Post, Reply
 from gateway.model.runner import File
 
@@ -36,7 +36,7 @@ def shown(text):
 @given(TEXTS, st.sampled_from(["", "3 s", "*" * 250, "😀" * 250]), st.sampled_from(["", "9" * 20]))
 def test_every_chunk_fits_with_all_that_is_added(text, footer, notify):
     for post in split(Reply(text, footer=footer, notify=notify)):
-        assert utf16_length(content(post, mark("key"))) <= 2000
+        assert utf16_length(content(post, mark_for("key"))) <= 2000
 
 
 @given(TEXTS)
@@ -80,7 +80,7 @@ def test_a_table_is_aligned_in_monospace():
 def test_the_mention_and_the_mark_leave_fences_and_addresses_whole():
     assert content(Post("```\nx\n```", notify="1"), "M") == "<@1>\n```\nx\n```\nM"
     assert content(Post("See https://example.com", notify="1"), "M").endswith(".com M")
-    assert unmarked(content(Post("hi", footer="a_b\n1 s"), mark("k"))) == "hi\n-# a\\_b 1 s"
+    assert without_mark(content(Post("hi", footer="a_b\n1 s"), mark_for("k"))) == "hi\n-# a\\_b 1 s"
 
 
 def test_files_alone_need_no_text_post():

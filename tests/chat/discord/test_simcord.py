@@ -28,7 +28,7 @@ def make(tmp_path):
 async def listening(env, platform, heard):
     with env.time_context():
         task = asyncio.create_task(platform.listen(heard))
-        await until(lambda: platform._client.on_event)
+        await until(lambda: platform._client._subscribers)
         try:
             yield
         finally:

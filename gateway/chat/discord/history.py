@@ -1,0 +1,140 @@
+"""Reads what was said earlier in a channel or a thread."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import discord
+
+from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.directory import CHANNELS_WITH_THREADS, ChannelInfo, DiscordDirectory
+from gateway.chat.discord.ids import NAME, last_id_by, time_of
+from gateway.chat.discord.inbound import MessageReader
+from gateway.chat.discord.rest import requesting
+from gateway.model.chat import Message, Place
+
+_PAGE_SIZE = 100
+
+
+class DiscordHistory:
+    """Lists earlier messages and active threads.
+
+    The two iterators enter `requesting` themselves, step by step, so that its deadline does not
+    run while their caller works.
+    """
+
+    def __init__(
+        self, client: DiscordClient, directory: DiscordDirectory, reader: MessageReader
+    ) -> None:
+        self._client = client
+        self._directory = directory
+        self._reader = reader
+
+    async def since(self, place: Place, after: int) -> AsyncIterator[Message]:
+        """Every message later than `after`, oldest first."""
+        async for raw in self.raw_since(place, after):
+            async with requesting():
+                message = await self._to_message(raw, place)
+            if message:
+                yield message
+
+    async def raw_since(self, place: Place, after: int) -> AsyncIterator[discord.Message]:
+        """Like `since`, but as discord.py gives them."""
+        cursor = last_id_by(after)
+        while True:
+            async with requesting():
+                page = await self._page_after(place, cursor)
+            for raw in page:
+                yield raw
+            if len(page) < _PAGE_SIZE:
+                return
+            cursor = page[-1].id
+
+    async def above(self, message: Message, after: int, limit: int) -> list[Message]:
+        """The last `limit` messages before this one, and a thread's first message in any case."""
+        place = message.place
+        if message.id == place.thread:
+            return []
+        newest_first = await self._raw_above(message, after, limit)
+        if place.thread and time_of(int(place.thread)) > after:
+            await self._add_thread_start(newest_first, place)
+        messages = [await self._to_message(raw, place) for raw in reversed(newest_first)]
+        return [each for each in messages if each]
+
+    async def active_threads(self, place: Place, after: int) -> list[Place]:
+        """The channel's threads with a message later than `after`, the latest first."""
+        threads = await self._recent_threads(int(place.channel), after)
+        last_message_ids = {thread.id: thread.last_message_id or 0 for thread in threads}
+        latest_first = sorted(last_message_ids.items(), key=lambda item: item[1], reverse=True)
+        return [
+            Place(NAME, place.channel, str(thread_id))
+            for thread_id, last_message_id in latest_first
+            if last_message_id and time_of(last_message_id) > after
+        ]
+
+    async def _to_message(self, raw: discord.Message, place: Place) -> Message | None:
+        # The parent is asked for the server, because the thread may not be open yet.
+        parent = await self._directory.info(place.channel)
+        return await self._reader.to_message(raw, ChannelInfo(place, parent.guild_id))
+
+    async def _page_after(self, place: Place, cursor: int) -> list[discord.Message]:
+        parent = await self._directory.info(place.channel)
+        if parent.is_forum and not place.thread:
+            return []
+        channel = self._directory.partial_channel(place)
+        try:
+            page = channel.history(after=discord.Object(cursor), limit=_PAGE_SIZE)
+            return [raw async for raw in page]
+        except discord.NotFound:
+            if place.thread:
+                return []  # it is not open yet
+            raise
+
+    async def _raw_above(self, message: Message, after: int, limit: int) -> list[discord.Message]:
+        channel = self._directory.partial_channel(message.place)
+        newest_first = []
+        async for raw in channel.history(before=discord.Object(int(message.id)), limit=limit):
+            if time_of(raw.id) <= after:
+                break
+            newest_first.append(raw)
+        return newest_first
+
+    async def _add_thread_start(self, newest_first: list[discord.Message], place: Place) -> None:
+        if any(raw.id == int(place.thread) for raw in newest_first):
+            return
+        with suppress(discord.NotFound):  # it was deleted, or the thread began without a message
+            start = await self._directory.partial_message(place, place.thread)
+            newest_first.append(await start.fetch())
+
+    async def _recent_threads(self, channel_id: int, after: int) -> list[discord.Thread]:
+        """The channel's open threads, and the archived ones that may have been active lately."""
+        info = await self._directory.info(channel_id)
+        if not info.guild_id:
+            return []
+        cached = None
+        if await self._client.cache_is_live():
+            cached = self._client.get_channel(channel_id)
+        channel = cached or await self._client.fetch_channel(channel_id)
+        if not isinstance(channel, CHANNELS_WITH_THREADS):
+            return []
+
+        open_threads = channel.threads if cached else await channel.guild.active_threads()
+        threads = open_threads + await _archived_threads(channel, after)
+        return [thread for thread in threads if thread.parent_id == channel_id]
+
+
+async def _archived_threads(
+    channel: discord.TextChannel | discord.ForumChannel, after: int
+) -> list[discord.Thread]:
+    """The public threads archived since `after`, and the private ones that the bot is in."""
+    since = datetime.fromtimestamp(after / 1_000_000, UTC)
+    threads = []
+    with suppress(discord.Forbidden):
+        async for thread in channel.archived_threads(limit=None):  # the latest archived first
+            if thread.archive_timestamp < since:
+                break
+            threads.append(thread)
+        if isinstance(channel, discord.TextChannel):
+            private = channel.archived_threads(private=True, joined=True)
+            threads += [thread async for thread in private]
+    return threads
