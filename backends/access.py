@@ -14,6 +14,7 @@ class ReadOnlyTools:
     search: bool = False
 
     def __bool__(self) -> bool:
+        """Whether there is any tool at all."""
         return self.files or self.fetch or self.search
 
 
@@ -27,13 +28,15 @@ def read_only_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> Re
         return ReadOnlyTools(files=True)
     names = {tool.strip().lower() for tool in allowed_tools}
     return ReadOnlyTools(
-        bool(names & {"read", "glob", "grep"}), "webfetch" in names, "websearch" in names
+        files=bool(names & {"read", "glob", "grep"}),
+        fetch="webfetch" in names,
+        search="websearch" in names,
     )
 
 
 def reads_files(access: Access, allowed_tools: tuple[str, ...] | None) -> bool:
-    granted = read_only_tools(access, allowed_tools)
-    return granted is None or granted.files
+    tools = read_only_tools(access, allowed_tools)
+    return tools is None or tools.files
 
 
 def refusal(
@@ -50,35 +53,48 @@ def refusal(
             f"{name} makes changes without asking, so AGENT_ACCESS=ask would not hold. "
             "Set AGENT_ACCESS to read-only or full, or choose another backend."
         )
-    granted = read_only_tools(access, config.allowed_tools)
-    if granted is None:
+    tools = read_only_tools(access, config.allowed_tools)
+    if tools is None:
         return None
-    if not granted and not capabilities.no_tools:
+    return _read_only_refusal(name, capabilities, tools, config)
+
+
+def _read_only_refusal(
+    name: str, capabilities: Capabilities, tools: ReadOnlyTools, config: BackendAdapterConfig
+) -> str | None:
+    """Why the backend cannot be given exactly these tools; None if it can."""
+    if not tools and not capabilities.no_tools:
         return (
             f"{name} cannot run with every tool switched off. Set AGENT_ACCESS=read-only with "
             "Read among any ALLOWED_TOOLS, or choose another backend."
         )
-    if not granted.files and capabilities.reads_anywhere and not capabilities.no_tools:
+    if not tools.files and capabilities.reads_anywhere and not capabilities.no_tools:
         return f"{name} cannot be kept from reading files. Add Read to ALLOWED_TOOLS."
-    # Files are the default grant, which a backend with no tools at all keeps within.
-    files = granted.files and (capabilities.tools or config.allowed_tools is not None)
-    for wanted, offered, what, tools in (
-        (files, capabilities.files, "read files", "Read, Glob and Grep"),
-        (granted.fetch, capabilities.fetch, "fetch web pages", "WebFetch"),
-        (granted.search, capabilities.search, "search the web", "WebSearch"),
-    ):
-        if wanted and not offered:
-            return (
-                f"{name} cannot {what} under read-only access. "
-                f"Leave {tools} out of ALLOWED_TOOLS, or choose another backend."
-            )
+
+    def cannot(action: str, tool_names: str) -> str:
+        return (
+            f"{name} cannot {action} under read-only access. "
+            f"Leave {tool_names} out of ALLOWED_TOOLS, or choose another backend."
+        )
+
+    # Reading files is on by default, and that alone asks nothing of a backend with no tools.
+    needs_files = tools.files and (capabilities.tools or config.allowed_tools is not None)
+    if needs_files and not capabilities.files:
+        return cannot("read files", "Read, Glob and Grep")
+    if tools.fetch and not capabilities.fetch:
+        return cannot("fetch web pages", "WebFetch")
+    if tools.search and not capabilities.search:
+        return cannot("search the web", "WebSearch")
     return None
 
 
 def unconsulted(
     capabilities: Capabilities, access: Access, config: BackendAdapterConfig
 ) -> str | None:
-    """When a CLI's calls do not come to `Authorize` under this access; None if they do."""
+    """When a CLI's tool calls bypass `Authorize` under this access; None if they never do.
+
+    The text says when and gives the fix, as the end of a sentence that the caller begins.
+    """
     if not capabilities.tools or access is Access.NONE:
         return None
     if config.mode == "oneshot":

@@ -1,4 +1,4 @@
-"""The answer, chosen from all that an agent wrote during a turn.
+"""The answer, chosen from all that an agent wrote during one call.
 
 An agent writes a passage, calls a tool, and writes again. The last passage is its answer. An
 earlier one may be narration ("Let me look"), or findings that the last only points back to.
@@ -6,6 +6,8 @@ earlier one may be narration ("Let me look"), or findings that the last only poi
 
 import re
 from collections.abc import Sequence
+
+from backends.text import paragraphs
 
 _MIN_STATEMENT = 25  # characters; below this it is a remark such as "Tests pass."
 _MIN_ACCOUNT = 200  # characters; below this it is no account of findings or of work
@@ -38,14 +40,14 @@ class Answer:
 
     @property
     def latest(self) -> str:
-        """What has been written since the last call."""
+        """What has been written since the last tool call."""
         return "".join(self._passages[-1])
 
     def add(self, text: str) -> None:
         self._passages[-1].append(text)
 
     def end_passage(self) -> None:
-        """The agent makes a call, or its message is complete."""
+        """The agent makes a tool call, or its message is complete."""
         if self._passages[-1]:
             self._passages.append([])
 
@@ -57,23 +59,25 @@ class Answer:
         return compose_answer(["".join(pieces) for pieces in self._passages])
 
     def findings(self) -> list[str]:
-        """What is of substance so far, for a turn that ends before its answer."""
-        written = (without_thinking("".join(pieces)) for pieces in self._passages)
-        return list(dict.fromkeys(filter(None, map(_substance, written))))
+        """What is of substance so far, for a call that ends before its answer."""
+        found = [_substance(without_thinking("".join(pieces))) for pieces in self._passages]
+        return [passage for passage in dict.fromkeys(found) if passage]
 
 
 def compose_answer(passages: Sequence[str]) -> str:
     """The last passage, after whatever of substance came before it."""
     written = [without_thinking(passage) for passage in passages]
-    if not any(passage.strip() for passage in written):
+    with_text = [passage for passage in written if passage.strip()]
+    if not with_text:
         return written[-1] if written else ""
-    *earlier, last = [passage for passage in written if passage.strip()]
-    summed_up = len(last) >= _MIN_ACCOUNT and not _POINTS_BACK.search(last)
+    *earlier, last = with_text
+    points_back = bool(_POINTS_BACK.search(last))
+    summed_up = len(last) >= _MIN_ACCOUNT and not points_back
     kept = [_substance(passage, summed_up=summed_up) for passage in earlier]
-    if earlier and not any(kept) and _POINTS_BACK.search(last):
+    if points_back and earlier and not any(kept):  # "see above" needs something above it
         kept = [earlier[-1].strip()]
     unrepeated = [passage for passage in dict.fromkeys(kept) if passage not in last]
-    return "\n\n".join([*unrepeated, last])
+    return paragraphs(*unrepeated, last)
 
 
 def without_thinking(text: str) -> str:
@@ -84,19 +88,22 @@ def without_thinking(text: str) -> str:
 def _substance(passage: str, *, summed_up: bool = False) -> str:
     """The passage less the narration that it ends with. Empty if it is all narration.
 
-    What an agent notes on its way to a step is repeated by an answer that sums its work up.
+    `summed_up` says that the last passage gives an account of the work. That will repeat what the
+    agent noted on its way to a step, so such a note is kept only if it is long or warns.
     """
     text = passage.strip()
-    rest = _without_closing_narration(text)
-    if _LAYOUT.search(rest):
-        return rest
-    stated = " ".join(each for each in _SENTENCE_BREAK.split(rest) if not _is_narration(each))
+    body = _without_closing_narration(text)
+    if _LAYOUT.search(body):  # a list, a table or code is never mere narration
+        return body
+    stated = " ".join(each for each in _SENTENCE_BREAK.split(body) if not _is_narration(each))
     leads_to_a_step = any(map(_is_narration, _SENTENCE_BREAK.split(text)))
-    is_passing = summed_up and leads_to_a_step and not _WARNS.search(stated)
-    return rest if len(stated) >= (_MIN_ACCOUNT if is_passing else _MIN_STATEMENT) else ""
+    is_passing_note = summed_up and leads_to_a_step and not _WARNS.search(stated)
+    min_length = _MIN_ACCOUNT if is_passing_note else _MIN_STATEMENT
+    return body if len(stated) >= min_length else ""
 
 
 def _without_closing_narration(text: str) -> str:
+    """Drop sentences from the end, back to a statement or to a line of a list, table or code."""
     lines = text.split("\n")
     while lines and not _LAYOUT.match(lines[-1]):
         sentences = _SENTENCE_BREAK.split(lines.pop().rstrip())

@@ -1,4 +1,4 @@
-"""A turn's time limit, which does not count the time spent waiting for a person."""
+"""A call's time limit, which does not count the time spent waiting for a person."""
 
 import asyncio
 from types import TracebackType
@@ -11,48 +11,55 @@ class Deadline:
     """`async with Deadline(ms) as deadline` raises `TimeoutError`, as `asyncio.timeout` does."""
 
     def __init__(self, timeout_ms: int) -> None:
-        self._seconds = self._left = timeout_ms / 1000
-        self._waiting = 0
-        self._timeout: asyncio.Timeout | None = None
-        self.expired = False  # any other `TimeoutError` is the work's own
+        self.expired = False  # if not, a `TimeoutError` came from the work itself
+        self._seconds = timeout_ms / 1000
+        self._seconds_left = self._seconds
+        self._open_requests = 0
+        self._timeout: asyncio.Timeout | None = None  # only within `async with`
 
     async def __aenter__(self) -> Self:
-        self._timeout = await asyncio.timeout(self._left).__aenter__()
+        self._timeout = await asyncio.timeout(self._seconds_left).__aenter__()
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        timeout, self._timeout = self._timeout, None
+        timeout = self._timeout
+        self._timeout = None
         if timeout:
             self.expired = timeout.expired()
             await timeout.__aexit__(kind, error, None)
 
     def pausing(self, authorize: Authorize) -> Authorize:
-        """`authorize`, with the clock stopped while any call of it is open."""
+        """`authorize`, with the clock stopped while it has any request open."""
 
         async def paused(subject: ToolState | Question) -> Decision:
-            self._count(+1)
+            self._open_requests += 1
+            self._reschedule()
             try:
                 return await authorize(subject)
             finally:
-                self._count(-1)
+                self._open_requests -= 1
+                self._reschedule()
 
         return paused
 
     def result(self, session_id: str | None, raw_log: str = "") -> BackendEventResult:
-        """What a turn that ran out of time reports."""
+        """What a call that ran out of time reports."""
         text = (
             f"The agent timed out after {self._seconds:g} s and was stopped. "
             "Ask it to continue, or raise QUERY_TIMEOUT_MS."
         )
-        return BackendEventResult(text, session_id, True, ErrorKind.TIMEOUT, raw_log=raw_log)
+        return BackendEventResult(
+            text, session_id, is_error=True, error_kind=ErrorKind.TIMEOUT, raw_log=raw_log
+        )
 
-    def _count(self, change: int) -> None:
-        self._waiting += change
+    def _reschedule(self) -> None:
+        """Stop the clock if a request is open, and otherwise let it run on."""
         if self._timeout is None or self._timeout.expired():
             return
         now = asyncio.get_running_loop().time()
-        if (when := self._timeout.when()) is not None:
-            self._left = when - now
-        self._timeout.reschedule(None if self._waiting else now + self._left)
+        due = self._timeout.when()
+        if due is not None:  # the clock has been running
+            self._seconds_left = due - now
+        self._timeout.reschedule(None if self._open_requests else now + self._seconds_left)

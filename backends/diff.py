@@ -7,51 +7,66 @@ from difflib import Match, SequenceMatcher
 _MAX_COMPARED_LINES = 3_000  # difflib is quadratic; more than this is shown as replaced whole
 
 
-class _Matcher(SequenceMatcher[str]):
-    """Sets the shared ends aside, so that a small edit of a long file is cheap."""
+def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
+    """`before` is None for a new file."""
+    old = _lines(before or b"")
+    new = _lines(after)
+    old_name = "/dev/null" if before is None else f"a/{name}"
+    lines = [f"--- {old_name}\n", f"+++ b/{name}\n"]
+    for hunk in _BoundedMatcher(old, new).get_grouped_opcodes():
+        _, old_start, _, new_start, _ = hunk[0]
+        _, _, old_end, _, new_end = hunk[-1]
+        lines.append(f"@@ -{_range(old_start, old_end)} +{_range(new_start, new_end)} @@\n")
+        for operation, old_from, old_to, new_from, new_to in hunk:
+            if operation == "equal":
+                lines += [f" {line}" for line in old[old_from:old_to]]
+            else:
+                lines += [f"-{line}" for line in old[old_from:old_to]]
+                lines += [f"+{line}" for line in new[new_from:new_to]]
+    return "".join(lines)
+
+
+class _BoundedMatcher(SequenceMatcher[str]):
+    """Sets the shared start and end aside, so that a small edit of a long file is cheap."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         super().__init__()
-        start = _shared(old, new)
-        end = _shared(old[start:][::-1], new[start:][::-1])
-        old_end, new_end = len(old) - end, len(new) - end
-        blocks = [Match(0, 0, start)]
-        if max(old_end, new_end) - start <= _MAX_COMPARED_LINES:
-            middle = SequenceMatcher(None, old[start:old_end], new[start:new_end])
-            blocks += (Match(start + a, start + b, n) for a, b, n in middle.get_matching_blocks())
-        self._blocks = [*(block for block in blocks if block.size), Match(old_end, new_end, end)]
+        head = _shared_start_length(old, new)
+        tail = _shared_start_length(old[head:][::-1], new[head:][::-1])
+        old_middle = old[head : len(old) - tail]
+        new_middle = new[head : len(new) - tail]
+
+        blocks = [Match(0, 0, head)]
+        if max(len(old_middle), len(new_middle)) <= _MAX_COMPARED_LINES:
+            for block in SequenceMatcher(None, old_middle, new_middle).get_matching_blocks():
+                blocks.append(Match(head + block.a, head + block.b, block.size))
+        self._blocks = [block for block in blocks if block.size]
+        # Even if it is empty: difflib needs a last block that reaches the end of both.
+        self._blocks.append(Match(len(old) - tail, len(new) - tail, tail))
 
     def get_matching_blocks(self) -> list[Match]:
         return self._blocks
 
 
-def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
-    old, new = _lines(before or b""), _lines(after)
-    lines = ["--- /dev/null\n" if before is None else f"--- a/{name}\n", f"+++ b/{name}\n"]
-    for hunk in _Matcher(old, new).get_grouped_opcodes():
-        first, last = hunk[0], hunk[-1]
-        removed = _span(first[1], last[2] - first[1])
-        added = _span(first[3], last[4] - first[3])
-        lines.append(f"@@ -{removed} +{added} @@\n")
-        for tag, old_from, old_to, new_from, new_to in hunk:
-            if tag == "equal":
-                lines += (f" {line}" for line in old[old_from:old_to])
-            else:
-                lines += (f"-{line}" for line in old[old_from:old_to])
-                lines += (f"+{line}" for line in new[new_from:new_to])
-    return "".join(lines)
-
-
 def _lines(data: bytes) -> list[str]:
-    *whole, last = data.decode(errors="replace").split("\n")
-    unended = [f"{last}\n\\ No newline at end of file\n"] if last else []
-    return [f"{line}\n" for line in whole] + unended
+    *ended, unended = data.decode(errors="replace").split("\n")
+    lines = [f"{line}\n" for line in ended]
+    if unended:
+        lines.append(f"{unended}\n\\ No newline at end of file\n")
+    return lines
 
 
-def _shared(old: list[str], new: list[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((i for i, (a, b) in pairs if a != b), min(len(old), len(new)))
+def _shared_start_length(old: list[str], new: list[str]) -> int:
+    length = 0
+    for old_line, new_line in zip(old, new, strict=False):
+        if old_line != new_line:
+            break
+        length += 1
+    return length
 
 
-def _span(start: int, length: int) -> str:
-    return f"{start + 1 if length else start},{length}"
+def _range(start: int, end: int) -> str:
+    """Lines count from 1, and an empty range is named by the line before it."""
+    length = end - start
+    first_line = start + 1 if length else start
+    return f"{first_line},{length}"

@@ -9,6 +9,7 @@ from backends.text import clip, well_formed
 from backends.types import BackendEventResult, ErrorKind
 
 MAX_ERROR_CHARS = 4000
+_ROOM_FOR_NOTE = 100  # so that a clipped text, with its note, is not clipped a second time
 # What reading JSON of an unexpected shape raises.
 BAD_JSON_ERRORS = (
     AttributeError,
@@ -18,7 +19,7 @@ BAD_JSON_ERRORS = (
     OverflowError,
     RecursionError,
 )
-_ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
 _INCIDENTAL = re.compile(
     r"""
@@ -34,6 +35,7 @@ _INCIDENTAL = re.compile(
 _LABELLED_STATUS = re.compile(r"\b(status|code|error|http):(?=\d{3}\b)", re.IGNORECASE)
 _WORD = re.compile(r"""[^\s"'(){}\[\],]+""")
 _PATH_OR_FIGURE = re.compile(r"/.*/|\w[:.-]\d|\d[.-]\w")  # cli.js:401, 1.429, 0199-401-a
+# The first kind whose signs are found is taken.
 _SIGNS = {
     ErrorKind.RATE_LIMIT: r"\b429\b|rate.?limit|usage.?limit|quota|hit your \w* ?limit"
     r"|credit balance|resource.exhausted|too many requests",
@@ -53,7 +55,7 @@ _REJECTION = re.compile(
 
 
 class CallError(Exception):
-    """Ends a turn with an error result."""
+    """Ends a call with an error result."""
 
     def __init__(self, message: str, kind: ErrorKind | None = None) -> None:
         super().__init__(message)
@@ -69,13 +71,15 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
     if status and status >= 500:
         return ErrorKind.UNAVAILABLE
     said = _meaningful(message)
-    signs = (kind for kind, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE))
-    return next(signs, ErrorKind.FAILED)
+    for kind, signs in _SIGNS.items():
+        if re.search(signs, said, re.IGNORECASE):
+            return kind
+    return ErrorKind.FAILED
 
 
 def _meaningful(message: str) -> str:
     """The message without its stack trace, paths and figures."""
-    message = _LABELLED_STATUS.sub(r"\1 ", message)
+    message = _LABELLED_STATUS.sub(r"\1 ", message)  # or `status:429` would pass for a figure
     words = _WORD.findall(_INCIDENTAL.sub("", message))
     return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
 
@@ -88,17 +92,22 @@ def error_result(
     status: int | None = None,
 ) -> BackendEventResult:
     """An error result. Unless given, its kind is read from the message and the HTTP status."""
-    text = _ANSI.sub("", well_formed(message)).strip()
+    text = _ANSI_ESCAPE.sub("", well_formed(message)).strip()
     if len(text) > MAX_ERROR_CHARS:
-        text = clip(text, MAX_ERROR_CHARS - 100)  # so that passing here again cuts no more
+        text = clip(text, MAX_ERROR_CHARS - _ROOM_FOR_NOTE)
     kind = kind or classify(text, status)
-    refused = status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(text)))
-    if kind is ErrorKind.FAILED and refused:
-        return BackendEventResult(_words_of(text), session_id, True, kind, rejected=True)
-    return BackendEventResult(text, session_id, True, kind)
+    rejected = kind is ErrorKind.FAILED and _is_rejection(text, status)
+    if rejected:
+        text = _server_message(text)
+    return BackendEventResult(text, session_id, is_error=True, error_kind=kind, rejected=rejected)
 
 
-def _words_of(body: str) -> str:
+def _is_rejection(message: str, status: int | None) -> bool:
+    """Whether the model's server would not take what the request held."""
+    return status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(message)))
+
+
+def _server_message(body: str) -> str:
     """The message in a server's JSON, or else all that it sent."""
     with suppress(*BAD_JSON_ERRORS):
         return str(json.loads(body)["error"]["message"])
@@ -106,6 +115,7 @@ def _words_of(body: str) -> str:
 
 
 def reset_time(seconds: float) -> str:
+    """A sentence that says when a usage limit ends, given that time in Unix seconds."""
     try:
         return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."
     except OSError:  # beyond the calendar

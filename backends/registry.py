@@ -14,16 +14,22 @@ if TYPE_CHECKING:
 Factory = Callable[[BackendAdapterConfig], BackendAdapter]
 PLUGIN_GROUP = "threadhand.backends"
 _ALIASES = {"claude_code": BackendName.CLAUDE, "claude-code": BackendName.CLAUDE}
-_WITHOUT_CLI: dict[str, str] = {
+# The built-in backends that drive no CLI. Each of these modules has a `create`.
+_FACTORY_MODULES: dict[str, str] = {
     BackendName.ANTHROPIC: "backends.direct.anthropic.factory",
     BackendName.OPENAI: "backends.direct.openai.factory",
     BackendName.ECHO: "backends.echo",
 }
 
 
+class UnknownBackendError(BackendError, ValueError):
+    pass
+
+
 def backend_names() -> list[str]:
     """The built-in backends, then the installed plug-ins."""
-    return list(dict.fromkeys([*(name.value for name in BackendName), *_plugins()]))
+    built_in = [name.value for name in BackendName]
+    return built_in + [name for name in _plugins() if name not in built_in]
 
 
 def canonical_name(typed: str) -> str:
@@ -42,46 +48,43 @@ def resolve_backend_name(value: str | None = None) -> str:
     )
 
 
-class UnknownBackendError(BackendError, ValueError):
-    pass
-
-
 def create_backend(
     name: str | None = None, config: BackendAdapterConfig | None = None
 ) -> BackendAdapter:
     """Starts nothing: `validate()` says whether the backend can run."""
-    return _factory(resolve_backend_name(name))(config or BackendAdapterConfig())
+    name = resolve_backend_name(name)
+    config = config or BackendAdapterConfig()
+    if name in _FACTORY_MODULES:
+        create: Factory = import_module(_FACTORY_MODULES[name]).create
+        return create(config)
+    if name in list(BackendName):
+        return _create_cli_adapter(name, config)
+    return _load_plugin(name)(config)
 
 
-def _factory(name: str) -> Factory:
-    if name in _WITHOUT_CLI:
-        create: Factory = import_module(_WITHOUT_CLI[name]).create
-    elif name in list(BackendName):
-        return lambda config: _for_cli(name, config)
-    else:
-        plugin = _plugins()[name]
-        try:
-            create = cast(Factory, plugin.load())
-        except Exception as error:
-            raise BackendError(
-                f"The backend plug-in {name} ({plugin.value}) failed to load: {error}. "
-                "Reinstall or remove its package."
-            ) from error
-    return create
-
-
-def _for_cli(name: str, config: BackendAdapterConfig) -> BackendAdapter:
-    agent = import_module(f"backends.agents.{name}.spec").SPEC
+def _create_cli_adapter(name: str, config: BackendAdapterConfig) -> BackendAdapter:
+    spec = import_module(f"backends.agents.{name}.spec").SPEC
     if config.mode == "live":
         from backends.cli.live.adapter import LiveAdapter
 
-        return LiveAdapter(agent, config)
+        return LiveAdapter(spec, config)
     from backends.cli.oneshot import OneShotAdapter
 
-    return OneShotAdapter(agent, config)
+    return OneShotAdapter(spec, config)
+
+
+def _load_plugin(name: str) -> Factory:
+    plugin = _plugins()[name]
+    try:
+        return cast(Factory, plugin.load())
+    except Exception as error:
+        raise BackendError(
+            f"The backend plug-in {name} ({plugin.value}) failed to load: {error}. "
+            "Reinstall or remove its package."
+        ) from error
 
 
 def _plugins() -> dict[str, EntryPoint]:
-    from importlib.metadata import entry_points
+    from importlib.metadata import entry_points  # slow to import
 
     return {point.name.lower(): point for point in entry_points(group=PLUGIN_GROUP)}

@@ -59,7 +59,7 @@ class Capabilities:
     tools: bool = False
     tool_filter: bool = False  # honours `allowed_tools`
     no_tools: bool = True  # can run with every tool switched off
-    files: bool = False  # these three: what it can offer under a read-only grant
+    files: bool = False  # this and the next two: what it can offer under read-only access
     fetch: bool = False
     search: bool = False
     images: bool = False
@@ -68,7 +68,7 @@ class Capabilities:
     reads_anywhere: bool = False  # reads outside its directory without asking
     compact: bool = False  # honours `TurnRequest.compact`
     repository_setup: bool = False  # gives its agent the repository's instructions and skills
-    filters_searches: bool = False  # they leave out the files that the repository's settings deny
+    filters_searches: bool = False  # its searches leave out what the repository's settings deny
     cheap_model: str | None = None
     strong_model: str | None = None
 
@@ -79,7 +79,7 @@ Confine = Callable[[Sequence[str], Path, Sequence[Path]], list[str]]
 
 @dataclass(frozen=True, kw_only=True)
 class BackendAdapterConfig:
-    """What stays the same from turn to turn."""
+    """What stays the same from call to call."""
 
     cli_path: str | None = None
     mode: Literal["live", "oneshot"] = "live"
@@ -112,6 +112,8 @@ class Attachment:
 
 @dataclass(frozen=True, kw_only=True)
 class TurnRequest:
+    """One call: a prompt for an agent, and where and how it may work."""
+
     prompt: str
     directory: Path
     message: str | None = None  # the person's own words, which end the prompt, if known apart
@@ -121,7 +123,7 @@ class TurnRequest:
     system_prompt: str = ""
     access: Access = Access.READ_ONLY
     attachments: tuple[Attachment, ...] = ()
-    uploads: Path | None = None  # a folder to read from: this and earlier turns' attachments
+    uploads: Path | None = None  # a folder to read from: this and earlier calls' attachments
     compact: bool = False  # summarise the session in place, and ignore the prompt
     # Whether a file of the repository may be put into the agent's instructions. None: any may.
     may_read: Callable[[Path], bool] | None = field(default=None, repr=False, compare=False)
@@ -129,7 +131,7 @@ class TurnRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """One turn's share, never a session's running total."""
+    """One call's share, never a session's running total."""
 
     prompt_tokens: int = 0  # cached ones included
     completion_tokens: int = 0
@@ -168,13 +170,13 @@ class ToolState:
     kind: ToolKind = ToolKind.OTHER
     status: ToolStatus = ToolStatus.RUNNING
     command: str = ""  # EXECUTE: exactly what will run, never the model's description
-    directory: str = ""  # EXECUTE: where, if not in the turn's directory
-    paths: tuple[str, ...] = ()  # absolute, or relative to the turn's directory
+    directory: str = ""  # EXECUTE: where, if not in the request's directory
+    paths: tuple[str, ...] = ()  # absolute, or relative to the request's directory
     detail: str = ""  # EDIT: a unified diff. FETCH: the URL. Otherwise the arguments.
     filtered: bool = False  # READ of a folder: each file is put to `Authorize` before it is shown
-    # THINK: the call is a sub-agent, and is RUNNING until that ends. `detail` names its task.
+    # THINK: the tool call is a sub-agent, and is RUNNING until that ends. `detail` names its task.
     starts_subagent: bool = False
-    by_subagent: str = ""  # the task of the sub-agent that makes this call
+    by_subagent: str = ""  # the task of the sub-agent that makes this tool call
 
 
 @dataclass(frozen=True)
@@ -230,14 +232,14 @@ class Retrying:
 
 @dataclass(frozen=True)
 class Spent:
-    """The turn's usage so far."""
+    """The call's usage so far."""
 
     usage: Usage
 
 
 @dataclass(frozen=True)
 class Cancelled:
-    """The last event of a cancelled turn, which has no result to carry its log."""
+    """The last event of a cancelled call, which has no result to carry its log."""
 
     raw_log: str
 
@@ -268,16 +270,16 @@ class BackendEventResult:
 
 
 class BackendAdapter(Protocol):
-    """Turns may run at once, though never two on one session.
+    """Calls may run at once, though never two on one session.
 
-    Cancelling `execute` cancels the turn, and returns only when its processes have ended.
+    Cancelling `execute` cancels the call, and returns only when its processes have ended.
     """
 
     name: str
     capabilities: Capabilities
 
     async def validate(self) -> None:
-        """Raise `BackendError` if no turn could run."""
+        """Raise `BackendError` if no call could be made."""
 
     async def execute(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
@@ -301,7 +303,7 @@ class LocalProgram(Protocol):
     async def inspect(self) -> Installation: ...
 
     async def release(self, session_id: str) -> None:
-        """End whatever is kept warm for the session, which stays resumable."""
+        """End whatever is kept running for the session, which stays resumable."""
 
     def resume_command(self, session_id: str) -> list[str] | None:
         """The argv that continues the session in a terminal."""
