@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 
 from backends.cli.records import Json
+from backends.text import paragraphs
 from backends.types import Authorize, Question
 
 MAX_ATTEMPTS = 3  # at one field
@@ -73,11 +74,9 @@ async def _confirm_visit(message: str, url: str, authorize: Authorize) -> None:
 
 
 async def _ask(text: str, field: _Field, authorize: Authorize) -> Json:
-    """What the answer adds to the form's content."""
+    """Ask until the answer fits, and return what it adds to the form's content."""
     choices = _choices(field.schema)
-    buttons = list(choices)
-    if not choices and isinstance(default := field.schema.get("default"), str | int | float):
-        buttons = [str(default)] if default != "" else []
+    buttons = list(choices) or _default_as_buttons(field.schema)
     may_skip = not field.required and not field.other and _SKIP not in choices
     if may_skip:
         buttons.append(_SKIP)
@@ -98,7 +97,15 @@ async def _ask(text: str, field: _Field, authorize: Authorize) -> Json:
     raise _DeclinedError
 
 
+def _default_as_buttons(schema: Json) -> list[str]:
+    default = schema.get("default")
+    if isinstance(default, str | int | float) and default != "":
+        return [str(default)]
+    return []
+
+
 def _fields(form: Json) -> list[_Field]:
+    """The fields to ask about. A form that requires one of an unknown type is declined."""
     required = form.get("required") or ()
     fields: list[_Field] = []
     for name, schema in (form.get("properties") or {}).items():
@@ -121,21 +128,25 @@ def _is_for_other_answers(field: _Field) -> bool:
 
 
 def _wording(message: str, field: _Field, *, is_alone: bool) -> str:
-    title, description = field.schema.get("title"), field.schema.get("description")
+    title = field.schema.get("title") or field.name
+    description = field.schema.get("description")
     if is_alone and field.other:  # an agent's question, which is the message
         about = str(description or "")
+    elif description:
+        about = f"{title}: {description}"
     else:
-        about = f"{title or field.name}: {description}" if description else title or field.name
+        about = str(title)
     is_list = _type(field.schema) == "array"
     hint = "To give several, reply with commas between them." if is_list else ""
-    return "\n\n".join(str(part) for part in (message, about, hint) if part)
+    return paragraphs(message, about, hint)
 
 
 def _type(schema: Json) -> str:
     declared = schema.get("type") or "string"
-    if isinstance(declared, list):
-        return next((str(each) for each in declared if each != "null"), "null")
-    return str(declared)
+    if not isinstance(declared, list):
+        return str(declared)
+    besides_null = [each for each in declared if each != "null"]
+    return str(besides_null[0]) if besides_null else "null"
 
 
 def _choices(schema: Json) -> Json:
@@ -153,7 +164,7 @@ def _choices(schema: Json) -> Json:
 
 
 def _value(answer: str, schema: Json) -> object:
-    """Raises `_MisfitError`."""
+    """The answer as the field's type. Raises `_MisfitError` if it does not fit."""
     if _type(schema) == "array":
         return _list(answer, schema)
     if choices := _choices(schema):

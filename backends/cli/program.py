@@ -7,188 +7,183 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from backends.access import refusal
 from backends.cli.running_totals import RunningTotals
 from backends.cli.spec import CliSpec, Launch, LaunchContext
-from backends.errors import CallError, error_result
+from backends.errors import CallError
 from backends.process.environment import agent_environment
 from backends.process.spawn import Completed, Process, run_command, spawn
 from backends.repository.setup import read_setup
 from backends.types import (
     BackendAdapterConfig,
     BackendError,
-    BackendEventResult,
     Capabilities,
     ErrorKind,
     Installation,
     TurnRequest,
 )
 
-_PROBE_SECONDS = 90  # a first run may unpack itself
-_KEEP_SECONDS = 180 * 86400  # totals, and the files that we hand a CLI
+_PROBE_SECONDS = 90  # on its first start, a CLI may unpack itself
+_KEEP_SECONDS = 180 * 24 * 60 * 60  # for running totals, and the files that we hand a CLI
+_MAX_QUOTED_CHARS = 500
 
 
 class Program:
     def __init__(
-        self, agent: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
+        self, spec: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
     ) -> None:
-        self._agent, self._config, self._capabilities = agent, config, capabilities
-        own = (*agent.own_env, *agent.key_variables)
-        basics = agent_environment(config, own)
-        named = (*agent.config_variables(basics), *agent.tool_variables(basics))
-        self._env = agent_environment(config, (*own, *named))
+        self._spec = spec
+        self._config = config
+        self._capabilities = capabilities
+        self._env = _inherited_environment(spec, config)
         self._setting_up = asyncio.Lock()
-        self._temporary: tempfile.TemporaryDirectory[str] | None = None
-
-    @cached_property
-    def _state_dir(self) -> Path:
-        if self._config.state_dir:
-            return self._config.state_dir.absolute()
-        self._temporary = tempfile.TemporaryDirectory(prefix="threadhand-")
-        return Path(self._temporary.name)
+        self._cleanup = ExitStack()
 
     @cached_property
     def totals(self) -> RunningTotals:
-        return RunningTotals(self._state_dir / "totals" / self._agent.name)
+        return RunningTotals(self._totals_folder)
 
     def locate(self) -> str:
-        agent = self._agent
-        chosen = agent.command(self._config)
-        candidates = [os.path.expanduser(chosen)] if chosen else agent.commands
-        search = self._env.get("PATH", os.defpath)
+        """The program's absolute path. Raises `BackendError`, saying where it was looked for."""
+        chosen = self._spec.command(self._config)
+        candidates = [os.path.expanduser(chosen)] if chosen else self._spec.commands
+        search_path = self._env.get("PATH", os.defpath)
         for candidate in candidates:
-            if found := shutil.which(candidate, path=search):
+            if found := shutil.which(candidate, path=search_path):
                 return os.path.abspath(found)
-        if chosen and os.sep in chosen:
-            problem = "is not executable" if os.path.exists(candidates[0]) else "does not exist"
-            where = f"{chosen} {problem}"
+
+        if not chosen or os.sep not in chosen:
+            names = " or ".join(f"`{candidate}`" for candidate in candidates)
+            problem = f"{names} was not found on PATH ({search_path})"
+        elif os.path.exists(candidates[0]):
+            problem = f"{chosen} is not executable"
         else:
-            where = f"`{'` or `'.join(candidates)}` was not found on PATH ({search})"
+            problem = f"{chosen} does not exist"
         raise BackendError(
-            f"The {agent.name} backend cannot start: {where}. "
-            f"{_sentence(agent.install_hint, 'Install it with')} Or set BACKEND_CLI_PATH to it."
+            f"The {self._spec.name} backend cannot start: {problem}. "
+            f"{self._spec.install_advice} Or set BACKEND_CLI_PATH to it."
         )
 
     async def validate(self) -> None:
-        agent, path = self._agent, self.locate()
-        await asyncio.to_thread(self._prune)
-        if not agent.help_flags:
-            return
-        done = await self._probe(agent.help_args)
-        shown = (done.stdout + done.stderr).decode(errors="replace")
-        if missing := [flag for flag in agent.help_flags if flag not in shown]:
-            problem = "timed out" if done.timed_out else f"does not show {', '.join(missing)}"
-            said = f" It said: {shown.strip()[-500:]}" if done.returncode else ""
-            raise BackendError(
-                f"{path} is not a {agent.name} CLI that we can drive: its "
-                f"`{' '.join(agent.help_args)}` {problem}. Check BACKEND_CLI_PATH, or update it. "
-                f"{_sentence(agent.install_hint, 'Install it with')}{said}"
-            )
+        """Raise `BackendError` unless the program is there, and is the one that we expect."""
+        path = self.locate()
+        await asyncio.to_thread(self._prune_old_state)
+        if self._spec.help_flags:
+            await self._check_help(path)
 
     async def inspect(self) -> Installation:
-        agent = self._agent
-        version = (await self._probe(["--version"])).stdout.decode(errors="replace").strip()
-        keys = [*agent.key_variables, *agent.config_variables(self._env)]
-        logged_in: bool | None = any(map(self._env.get, keys)) or None
-        if not logged_in and agent.login_args:
-            logged_in = (await self._probe(agent.login_args)).returncode == 0
-        return Installation(self.locate(), version.partition("\n")[0], logged_in, agent.login_hint)
-
-    def resume_command(self, session_id: str) -> list[str] | None:
-        agent = self._agent
-        if agent.resume_args is None:
-            return None
-        return [agent.command(self._config) or agent.commands[0], *agent.resume_args(session_id)]
+        done = await self._probe(["--version"])
+        version, _, _ = done.stdout.decode(errors="replace").strip().partition("\n")
+        logged_in = await self._is_logged_in()
+        return Installation(self.locate(), version, logged_in, self._spec.login_hint)
 
     async def context(self, request: TurnRequest) -> LaunchContext:
-        """Raises `CallError` for a turn that must not start."""
-        config = self._config
-        if gap := refusal(self._agent.name, self._capabilities, request.access, config):
-            raise CallError(gap, ErrorKind.FAILED)
-        if not request.directory.is_dir():
-            gone = f"The working directory {request.directory} does not exist. Create it again."
-            raise CallError(gone, ErrorKind.FAILED)
-        if request.session_id and request.session_id.startswith("-"):  # it would be an option
-            raise CallError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
+        """Gather what a launch depends on. Raises `CallError` for a call that must not start."""
+        self._check_request(request)
         request = replace(
             request,
             directory=request.directory.absolute(),
-            model=request.model or config.model,
-            effort=request.effort or config.effort,
+            model=request.model or self._config.model,
+            effort=request.effort or self._config.effort,
         )
-        folder = self._state_dir / "files" / self._agent.name
-        return LaunchContext(config, request, folder, self._env, await read_setup(request, config))
+        setup = await read_setup(request, self._config)
+        return LaunchContext(self._config, request, self._files_folder, self._env, setup)
 
     async def start(self, launch: Launch, context: LaunchContext) -> Process:
-        directory, env = context.request.directory, {**self._env, **launch.env}
-
-        def command(args: Sequence[str]) -> list[str]:
-            argv = [self.locate(), *args]
-            if confine := self._config.confine:
-                context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                argv = confine(argv, directory, [*self._agent.state_paths(env), context.folder])
-            return argv
-
+        """Raises `CallError` if the program cannot be started."""
+        env = {**self._env, **launch.env}
         try:
-            async with self._setting_up:
-                if args := self._agent.setup_args(env):  # if it fails, the launch will say why
-                    await run_command(
-                        command(args),
-                        cwd=directory,
-                        env=env,
-                        timeout=_PROBE_SECONDS,
-                        state_dir=self._state_dir,
-                    )
-            argv = command(launch.args)
-            return await spawn(argv, cwd=directory, env=env, state_dir=self._state_dir)
+            await self._set_up(context, env)
+            argv = self._argv(launch.args, context, env)
+            return await spawn(
+                argv, cwd=context.request.directory, env=env, state_dir=self._state_dir
+            )
         except BackendError as error:
             raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
         except (OSError, ValueError) as error:
-            problem = f"{self._agent.name} could not be started: {error}"
+            problem = f"{self._spec.name} could not be started: {error}"
             raise CallError(problem, ErrorKind.FAILED) from error
 
-    async def retract(
-        self, context: LaunchContext, began: datetime, release: Callable[[str], Awaitable[None]]
-    ) -> None:
-        """Take a refused message out of a resumed session, for a CLI that would keep it."""
-        if self._agent.retract and context.request.session_id:
-            await release(context.request.session_id)
-            await asyncio.to_thread(self._agent.retract, context, began)
-
-    def conclude(
-        self, result: BackendEventResult, session_id: str | None, raw_log: str
-    ) -> BackendEventResult:
-        """What both modes add: the session unless it was lost, the log, and how to log in."""
-        if result.is_error:
-            failed = error_result(result.response_text, result.error_kind)
-            text = failed.response_text
-            if failed.error_kind is ErrorKind.AUTH:
-                text += f"\n{_sentence(self._agent.login_hint, 'Log in with')}"
-            rejected = result.rejected or failed.rejected
-            result = replace(
-                result, response_text=text, error_kind=failed.error_kind, rejected=rejected
-            )
-        lost = result.error_kind is ErrorKind.SESSION_LOST
-        kept = None if lost else result.session_id or session_id
-        return replace(result, session_id=kept, raw_log=raw_log)
-
     def close(self) -> None:
-        if self._temporary:
-            self._temporary.cleanup()
+        self._cleanup.close()
 
-    def _prune(self) -> None:
-        for kind in ("totals", "files"):
-            for path in (self._state_dir / kind / self._agent.name).glob("*"):
-                with suppress(OSError):
-                    if path.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    @cached_property
+    def _state_dir(self) -> Path:
+        """If none is configured, a temporary one is made when it is first needed."""
+        if self._config.state_dir:
+            return self._config.state_dir.absolute()
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="threadhand-")))
+
+    @property
+    def _totals_folder(self) -> Path:
+        return self._state_dir / "totals" / self._spec.name
+
+    @property
+    def _files_folder(self) -> Path:
+        return self._state_dir / "files" / self._spec.name
+
+    def _check_request(self, request: TurnRequest) -> None:
+        if problem := refusal(self._spec.name, self._capabilities, request.access, self._config):
+            raise CallError(problem, ErrorKind.FAILED)
+        if not request.directory.is_dir():
+            problem = f"The working directory {request.directory} does not exist. Create it again."
+            raise CallError(problem, ErrorKind.FAILED)
+        if request.session_id and request.session_id.startswith("-"):  # it would be an option
+            raise CallError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
+
+    async def _set_up(self, context: LaunchContext, env: Mapping[str, str]) -> None:
+        """Run the CLI's first-time set-up, if it is due. If that fails, the launch will say why."""
+        async with self._setting_up:
+            if args := self._spec.setup_args(env):
+                await run_command(
+                    self._argv(args, context, env),
+                    cwd=context.request.directory,
+                    env=env,
+                    timeout=_PROBE_SECONDS,
+                    state_dir=self._state_dir,
+                )
+
+    def _argv(
+        self, args: Sequence[str], context: LaunchContext, env: Mapping[str, str]
+    ) -> list[str]:
+        """The program with these arguments, inside the sandbox if there is one."""
+        argv = [self.locate(), *args]
+        if self._config.confine is None:
+            return argv
+        context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        writable = [*self._spec.state_paths(env), context.folder]
+        return self._config.confine(argv, context.request.directory, writable)
+
+    async def _check_help(self, path: str) -> None:
+        spec = self._spec
+        done = await self._probe(spec.help_args)
+        shown = (done.stdout + done.stderr).decode(errors="replace")
+        missing = [flag for flag in spec.help_flags if flag not in shown]
+        if not missing:
+            return
+        problem = "timed out" if done.timed_out else f"does not show {', '.join(missing)}"
+        quote = f" It said: {shown.strip()[-_MAX_QUOTED_CHARS:]}" if done.returncode else ""
+        raise BackendError(
+            f"{path} is not a {spec.name} CLI that we can drive: its "
+            f"`{' '.join(spec.help_args)}` {problem}. Check BACKEND_CLI_PATH, or update it. "
+            f"{spec.install_advice}{quote}"
+        )
+
+    async def _is_logged_in(self) -> bool | None:
+        """None if there is no key, and the CLI has no way to tell."""
+        key_variables = [*self._spec.key_variables, *self._spec.config_variables(self._env)]
+        if any(self._env.get(name) for name in key_variables):
+            return True
+        if not self._spec.login_args:
+            return None
+        done = await self._probe(self._spec.login_args)
+        return done.returncode == 0
 
     async def _probe(self, args: Sequence[str]) -> Completed:
         path = self.locate()
@@ -198,11 +193,25 @@ class Program:
             )
         except OSError as error:
             raise BackendError(
-                f"The {self._agent.name} backend cannot run {path}: {error.strerror}. "
+                f"The {self._spec.name} backend cannot run {path}: {error.strerror}. "
                 "Reinstall it, or correct BACKEND_CLI_PATH."
             ) from error
 
+    def _prune_old_state(self) -> None:
+        cutoff = time.time() - _KEEP_SECONDS
+        for path in (*self._totals_folder.glob("*"), *self._files_folder.glob("*")):
+            with suppress(OSError):
+                if path.stat().st_mtime >= cutoff:
+                    continue
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
-def _sentence(hint: str, lead: str) -> str:
-    """A hint is a sentence already, or a bare command."""
-    return f"{hint.rstrip('.')}." if hint[:1].isupper() else f"{lead}: {hint}"
+
+def _inherited_environment(spec: CliSpec, config: BackendAdapterConfig) -> dict[str, str]:
+    """The CLI's own variables lead to its configuration, which may name further ones."""
+    own = [*spec.own_env, *spec.key_variables]
+    env = agent_environment(config, own)
+    named_by_configuration = [*spec.config_variables(env), *spec.tool_variables(env)]
+    return agent_environment(config, own + named_by_configuration)

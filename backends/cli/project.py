@@ -9,23 +9,29 @@ from pathlib import Path
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
+from backends.files import git_top
 from backends.types import Access, ErrorKind
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
+_SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")
 
 
 def refuse_project_code(
     context: LaunchContext, agent: str, *, code: Sequence[str], settings: Sequence[str], key: str
 ) -> None:
-    """Below `full`, raise `CallError` for a `code` file, or a `settings` file that has `key`."""
+    """Below `full` access, raise `CallError` if the agent would run the project's code unasked.
+
+    That is any file that matches a glob in `code`, or one in `settings` and has `key` in it.
+    """
     access = context.request.access
     if access is Access.FULL:
         return
     for folder in folders(context):
-        found = [path for pattern in code for path in folder.glob(pattern)]
-        files = [path for pattern in settings for path in folder.glob(pattern)]
-        # An escape could spell the key.
-        found += [path for path in files if says(path, rf'"{key}"|\\u00[67]')]
+        found = _glob_each(folder, code)
+        for path in _glob_each(folder, settings):
+            if says(path, f'"{key}"|{_ESCAPED_LETTER}'):
+                found.append(path)
         if found:
             raise CallError(
                 f"{agent} would run code from {found[0]} without asking, so AGENT_ACCESS={access} "
@@ -34,7 +40,15 @@ def refuse_project_code(
             )
 
 
+def _glob_each(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    found: list[Path] = []
+    for pattern in patterns:
+        found += folder.glob(pattern)
+    return found
+
+
 def says(path: Path, pattern: str) -> bool:
+    """Whether there is such a file, and the regular expression is found in it."""
     return path.is_file() and bool(re.search(pattern, path.read_text(errors="replace")))
 
 
@@ -46,7 +60,9 @@ def read_settings(path: Path) -> Json | None:
         text = path.read_text(errors="replace")
     except OSError:
         return None
-    return json_record(_STRING_OR_COMMENT.sub(lambda found: found[1] or " ", text))
+    # Strings are matched as well, and kept, since one may hold what looks like a comment.
+    without_comments = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
+    return json_record(without_comments)
 
 
 def denied_reads(context: LaunchContext) -> list[str]:
@@ -78,15 +94,29 @@ def denied_names(context: LaunchContext) -> list[list[str]]:
     roots = [f"{folder}/" for folder in folders(context)]
     denied = []
     for glob in denied_reads(context):
-        root = next((root for root in roots if glob.startswith(root)), "")
-        plain = re.sub(r"(?:\[.*?\]|[^\w ./@+-])+", "*", glob.removeprefix(root))
-        denied.append([part for part in plain.split("/") if part.strip("*")] or ["*"])
+        plain = _SPECIAL_IN_A_GLOB.sub("*", _without_root(glob, roots))
+        parts = [part for part in plain.split("/") if part.strip("*")]
+        denied.append(parts or ["*"])
     return denied
 
 
+def _without_root(glob: str, roots: Sequence[str]) -> str:
+    for root in roots:
+        if glob.startswith(root):
+            return glob.removeprefix(root)
+    return glob
+
+
 def folders(context: LaunchContext) -> list[Path]:
-    """Up to the top of the repository. What is in the home folder is the operator's own."""
+    """The working directory and the folders above it, up to the top of its repository.
+
+    The home folder is left out, since what is in it is the operator's own.
+    """
     directory = context.request.directory.resolve()
-    above = [directory, *directory.parents]
-    top = next((n for n, each in enumerate(above) if (each / ".git").exists()), len(above))
-    return [each for each in above[: top + 1] if each != home(context.env).resolve()]
+    top = git_top(directory) or Path(directory.root)
+    home_folder = home(context.env).resolve()
+    return [
+        folder
+        for folder in (directory, *directory.parents)
+        if folder.is_relative_to(top) and folder != home_folder
+    ]

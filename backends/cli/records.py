@@ -10,9 +10,14 @@ from backends.types import ToolKind, ToolState, ToolStatus
 
 Json = dict[str, Any]
 
+_BREAK_BEFORE_A_VALUE = re.compile(r"\n(?=[{\[])")
+
 
 def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
-    """Starting one has no effect of its own, since each of its calls is judged."""
+    """The tool call that starts a sub-agent.
+
+    It counts as having no effect, since each of the sub-agent's own tool calls is judged.
+    """
     return ToolState(
         id=call_id,
         name="Agent",
@@ -24,11 +29,14 @@ def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -
 
 
 def merged(earlier: ToolState | None, update: ToolState) -> ToolState:
-    """A state with no name only changes the status of the earlier one."""
-    return replace(earlier, status=update.status) if earlier and not update.name else update
+    """A tool call's new state. An update with no name changes only the status."""
+    if earlier and not update.name:
+        return replace(earlier, status=update.status)
+    return update
 
 
 def json_record(line: str | bytes) -> Json | None:
+    """The JSON object on the line. None if it holds anything else."""
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):
@@ -37,11 +45,14 @@ def json_record(line: str | bytes) -> Json | None:
 
 
 def json_records(text: str) -> list[Json]:
-    """Each object that starts a line, indented or not, with arrays opened and noise skipped."""
+    """Each JSON object that starts a line, however many lines it takes.
+
+    An array gives the objects in it. Any other text is skipped.
+    """
     records: list[Json] = []
     decoder = json.JSONDecoder()
-    # In pieces, since a failure costs as much as all the text before it.
-    for piece in re.split(r"\n(?=[{\[])", text):
+    # A decoding error counts the lines before it, so on the whole text many would be quadratic.
+    for piece in _BREAK_BEFORE_A_VALUE.split(text):
         with suppress(ValueError, RecursionError):
             value, _ = decoder.raw_decode(piece)
             values = value if isinstance(value, list) else [value]

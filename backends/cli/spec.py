@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from backends.access import ReadOnlyTools, read_only_tools
 from backends.cli.records import Json, json_records
+from backends.files import write_atomically
 from backends.repository.setup import Setup
 from backends.types import (
     BackendAdapterConfig,
@@ -27,7 +28,14 @@ from backends.types import (
 if TYPE_CHECKING:
     from backends.cli.live.protocol import Connection, StartedProcess
 
+# `RunningTotals.share`: from a session's id, its running total and perhaps the CLI's own count
+# for the call, to the call's usage.
 Share = Callable[[str, Usage, Usage | None], Usage]
+
+
+def whole_total(session_id: str, total: Usage, own_count: Usage | None) -> Usage:
+    """The `Share` that knows of no earlier calls."""
+    return total
 
 
 @dataclass(frozen=True)
@@ -42,13 +50,17 @@ class LaunchContext:
 
     @property
     def grant(self) -> ReadOnlyTools | None:
-        """None under `ask` and `full`. An empty grant is falsy, so compare with `is`."""
+        """The tools that the agent is limited to, or None under `ask` and `full`.
+
+        With no tool at all it is falsy too, so compare with `is None`.
+        """
         return read_only_tools(self.request.access, self.config.allowed_tools)
 
     def readable(self, *, images: bool = True) -> list[Path]:
-        """The folders of attachments. The same from turn to turn, so that launches compare.
+        """The folders that hold attachments.
 
-        `images` is false for a CLI that is sent those, and so need not read them.
+        They stay the same from call to call where possible, so that a process can be used again.
+        `images` is false for a CLI that is sent images, and so need not read them.
         """
         uploads = self.request.uploads
         folders = {
@@ -56,25 +68,30 @@ class LaunchContext:
             for each in self.request.attachments
             if images or not each.media_type.startswith("image/")
         }
-        if uploads and any(uploads.glob("*")):  # until then, directories can share a process
-            folders = {uploads, *(each for each in folders if not each.is_relative_to(uploads))}
+        # Each directory has its own uploads folder. Leaving it out while it is empty lets calls
+        # in different directories share a process.
+        if uploads and any(uploads.glob("*")):
+            folders = {folder for folder in folders if not folder.is_relative_to(uploads)}
+            folders.add(uploads)
         return sorted(folders)
 
     def file(self, name: str, text: str) -> Path:
-        """A file alone in a folder. The same text gives the same path, so launches compare."""
+        """Write a file for the CLI, alone in a folder.
+
+        The same text gives the same path, so that the launches of two calls can be equal.
+        """
         data = text.encode(errors="replace")
-        path = self.folder / hashlib.sha256(name.encode() + data).hexdigest()[:16] / name
+        digest = hashlib.sha256(name.encode() + data).hexdigest()[:16]
+        path = self.folder / digest / name
         # Compared each time, since it may hold a policy and an agent may have written here.
         if not path.is_file() or path.read_bytes() != data:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_name(uuid.uuid4().hex)
-            draft.write_bytes(data)
-            draft.replace(path)
+            write_atomically(path, data, sync=False)
         return path
 
     @cached_property
     def scratch(self) -> Path:
-        """A path of this one-shot turn's own, for the CLI to write. It is removed afterwards."""
+        """A path for the CLI to write during one one-shot call. It is removed afterwards."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.folder / f"{uuid.uuid4().hex}.out"
 
@@ -86,6 +103,8 @@ class PromptDelivery(Enum):
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start the CLI for one call."""
+
     args: Sequence[str]  # after the command
     env: Mapping[str, str] = field(default_factory=dict)  # added to the inherited variables
     prompt: str | None = None  # one-shot: sent in place of the request's, e.g. escaped
@@ -94,14 +113,13 @@ class Launch:
 
 @dataclass(frozen=True)
 class Output:
-    """What a one-shot run left."""
+    """What a one-shot process left behind."""
 
     stdout: str
     stderr: str = ""
     returncode: int = 0
     scratch: str = ""  # what the CLI wrote to `LaunchContext.scratch`
-    # `Totals.share`, for a CLI that reports both the turn's usage and a running total.
-    share: Share = lambda session_id, total, turn: total
+    share: Share = whole_total  # for a CLI that reports a running total
     transcript: str = ""  # from `OneShot.transcript`
 
     @cached_property
@@ -111,6 +129,8 @@ class Output:
 
 @dataclass(frozen=True, kw_only=True)
 class OneShot:
+    """How to drive the CLI with a new process for each call."""
+
     launch: Callable[[LaunchContext], Launch]
     # The adapter adds the raw log and a missing session id, and makes any non-zero exit an
     # error that quotes stderr.
@@ -118,14 +138,16 @@ class OneShot:
     delivery: PromptDelivery = PromptDelivery.STDIN
     events: Callable[[Json], Iterable[Event]] = lambda record: ()  # from each line of stdout
     stderr_events: Callable[[str], Iterable[Event]] = lambda line: ()
-    # What it keeps of the turn in its own files, given the session's id. Read in a thread.
+    # What it keeps of the call in its own files, given the session's id. Read in a thread.
     transcript: Callable[[LaunchContext, str], str] | None = None
     cumulative: bool = False  # the usage that it reports is the session's running total
 
 
 @dataclass(frozen=True, kw_only=True)
 class Live:
-    # Turns whose launches are equal may use the same process.
+    """How to drive the CLI with a process that keeps running between calls."""
+
+    # Calls whose launches are equal may use the same process.
     launch: Callable[[LaunchContext], Launch]
     connect: Callable[[StartedProcess], Awaitable[Connection]]
     capabilities: Capabilities | None = None  # None: the agent's own, with approvals
@@ -135,6 +157,8 @@ class Live:
 
 @dataclass(frozen=True, kw_only=True)
 class CliSpec:
+    """All that the adapters need to know about one vendor's CLI."""
+
     name: str
     commands: tuple[str, ...]  # tried in order on PATH; `cli_path` overrides them
     capabilities: Capabilities  # in one-shot mode
@@ -143,9 +167,9 @@ class CliSpec:
     install_hint: str
     login_hint: str
     help_args: tuple[str, ...] = ("--help",)
-    help_flags: tuple[str, ...] = ()  # identify the program; with none, help is not run
-    own_env: tuple[str, ...] = ()  # names, or prefixes ending in `*`
-    # More names, which the CLI's own configuration points to.
+    help_flags: tuple[str, ...] = ()  # its help must show these; with none, help is not run
+    own_env: tuple[str, ...] = ()  # variables to pass on: names, or prefixes ending in `*`
+    # Further variables that the CLI's own configuration names. Any of them counts as a login.
     config_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     # The same for its tools, such as MCP servers. These are no sign of a login.
     tool_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
@@ -153,13 +177,28 @@ class CliSpec:
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
     command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path
-    # A run that must finish before any turn starts, such as a first-time set-up; else empty.
+    # A command that must finish before any call starts, such as a first-time set-up; else empty.
     setup_args: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
     login_args: tuple[str, ...] = ()  # exits 0 only when logged in
     key_variables: tuple[str, ...] = ()  # any of these counts as a login
     # Takes the message sent after that time out of the session, while no process has it open.
     retract: Callable[[LaunchContext, datetime], None] | None = None
+
+    @property
+    def install_advice(self) -> str:
+        return _as_sentence(self.install_hint, "Install it with")
+
+    @property
+    def login_advice(self) -> str:
+        return _as_sentence(self.login_hint, "Log in with")
+
+
+def _as_sentence(hint: str, lead: str) -> str:
+    """A hint that starts with a capital is a sentence already. Any other is a bare command."""
+    if hint[:1].isupper():
+        return f"{hint.rstrip('.')}."
+    return f"{lead}: {hint}"
 
 
 def home(env: Mapping[str, str]) -> Path:

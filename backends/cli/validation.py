@@ -1,44 +1,54 @@
-"""Holds what was read from an agent's JSON to the types that we declare for it."""
+"""Holds what was read from an agent's JSON to the types that we declare for it.
+
+This does not use pydantic, which a CLI backend must not load, and which would check these
+dataclasses only if the public types carried its settings.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import is_dataclass, replace
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin, get_type_hints
 
 from backends.errors import error_result
 from backends.text import well_formed
 from backends.types import BackendEventResult, ErrorKind
 
-_T = TypeVar("_T")
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_Record = TypeVar("_Record", bound="DataclassInstance")
 _MAX_NUMBER = 10**12  # of tokens or dollars; sums of these still fit the database
-_hints = cache(get_type_hints)
+_field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-def validated(record: _T) -> _T:
-    """A dataclass with its text made storable. Raises one of `MISSHAPEN` if a field is wrong."""
-    changes = {}
-    for name, kind in _hints(type(record)).items():  # type: ignore[arg-type]
-        value = getattr(record, name)
-        if (mended := _field(name, value, kind)) != value:
-            changes[name] = mended
-    return replace(record, **changes) if changes else record  # type: ignore[type-var]
+def validated(record: _Record) -> _Record:
+    """A copy with its text made storable. A wrong field raises `TypeError` or `ValueError`."""
+    fields = {
+        name: _validated_field(name, getattr(record, name), declared)
+        for name, declared in _field_types(type(record)).items()
+    }
+    return replace(record, **fields)
 
 
-def validated_figures(figures: _T | None) -> _T | None:
-    """Figures that make no sense are unknown, and no reason to lose the answer."""
+def validated_figures(figures: _Record | None) -> _Record | None:
+    """Figures that make no sense count as unknown. They are no reason to lose the answer."""
+    if figures is None:
+        return None
     try:
-        return figures and validated(figures)
+        return validated(figures)
     except (TypeError, ValueError):
         return None
 
 
 def validated_result(result: BackendEventResult) -> BackendEventResult:
-    usage, context = validated_figures(result.usage), validated_figures(result.context)
+    usage = validated_figures(result.usage)
+    context = validated_figures(result.context)
     return validated(replace(result, usage=usage, context=context))
 
 
-def unreadable(agent: str, error: Exception) -> BackendEventResult:
+def unreadable_result(agent: str, error: Exception) -> BackendEventResult:
     return error_result(
         f"{agent} printed output that we cannot read ({error!r}). "
         "Check its version against docs/backends.md.",
@@ -46,14 +56,23 @@ def unreadable(agent: str, error: Exception) -> BackendEventResult:
     )
 
 
-def _field(name: str, value: object, kind: Any) -> object:
-    if isinstance(value, tuple) and get_origin(kind) is tuple:
-        return tuple(_field(name, each, get_args(kind)[0]) for each in value)
-    fits = isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
-    if not fits or (type(value) is bool and kind is not bool):
+def _validated_field(name: str, value: object, declared: Any) -> object:
+    if isinstance(value, tuple) and get_origin(declared) is tuple:
+        item_type = get_args(declared)[0]
+        return tuple(_validated_field(name, item, item_type) for item in value)
+    if not _has_type(value, declared):
         raise TypeError(f"{name} is of type {type(value).__name__}")
     if isinstance(value, int | float) and not 0 <= value <= _MAX_NUMBER:
         raise ValueError(f"{name} is out of range")
-    if type(value) is str:
+    if type(value) is str:  # and not a `StrEnum`, which must stay one
         return well_formed(value)
-    return validated(value) if is_dataclass(value) else value
+    if is_dataclass(value) and not isinstance(value, type):
+        return validated(value)
+    return value
+
+
+def _has_type(value: object, declared: Any) -> bool:
+    """As `isinstance`, except that a bool is no number, and an int will do for a float."""
+    if isinstance(value, declared):
+        return declared is bool or not isinstance(value, bool)
+    return type(value) is int and issubclass(float, declared)

@@ -6,31 +6,75 @@ from collections.abc import Sequence
 from backends.types import BackendAdapterConfig
 
 _BASICS = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE"),
-    *("LC_*", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
-    *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "NODE_USE_SYSTEM_CA"),
-    *("GIT_AUTHOR_*", "GIT_COMMITTER_*"),
-    "DBUS_SESSION_BUS_ADDRESS",  # where a login that is kept in a keyring is found
+    # The user and the locale.
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "TZ",
+    "TMPDIR",
+    "LANG",
+    "LANGUAGE",
+    "LC_*",
+    # Where programs keep their files.
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "XDG_CACHE_HOME",
+    # Proxies.
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    # Certificates.
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "NODE_USE_SYSTEM_CA",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    # Whose name goes on commits.
+    "GIT_AUTHOR_*",
+    "GIT_COMMITTER_*",
+    # Where a login that is kept in a keyring is found.
+    "DBUS_SESSION_BUS_ADDRESS",
 )
-# Withheld even when named, or matched by a prefix. The last ones describe an agent that
-# started us, and would make ours take itself for that agent's child.
+# Withheld even when named, or matched by a prefix.
 _NEVER = (
-    *("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN", "TEMPORAL_API_KEY"),
-    *("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SSE_PORT"),
-    *("CODEX_THREAD_ID", "CODEX_SANDBOX*"),
+    # Our own secrets.
+    "SLACK_BOT_TOKEN",
+    "SLACK_APP_TOKEN",
+    "DISCORD_BOT_TOKEN",
+    "TEMPORAL_API_KEY",
+    # These describe an agent that started us, and would make ours take itself for its child.
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+    "CODEX_THREAD_ID",
+    "CODEX_SANDBOX*",
 )
 
 
 def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> dict[str, str]:
     """The basics, `config.pass_env` and `own`, which are names or prefixes ending in `*`."""
     source = os.environ if config.env is None else config.env
-    wanted = _select(list(source), (*_BASICS, *own, *config.pass_env))
-    return {name: source[name] for name in sorted(wanted - _select(list(wanted), _NEVER))}
+    wanted = [*_BASICS, *own, *config.pass_env]
+    return {
+        name: source[name]
+        for name in sorted(source)
+        if _matches(name, wanted) and not _matches(name, _NEVER)
+    }
 
 
-def _select(names: list[str], patterns: Sequence[str]) -> set[str]:
-    prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
-    return {name for name in names if name in patterns or name.startswith(prefixes)}
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    prefixes = tuple(pattern.removesuffix("*") for pattern in patterns if pattern.endswith("*"))
+    return name in patterns or name.startswith(prefixes)

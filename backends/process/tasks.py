@@ -23,8 +23,9 @@ async def uninterrupted(work: Awaitable[_T]) -> _T:
 
 async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
     """Cancel the tasks and wait for them, whatever their outcome."""
-    if pending := [task for task in tasks if task.cancel()]:
+    pending = [task for task in tasks if task.cancel()]  # false for one that is already done
+    if pending:
         await uninterrupted(asyncio.wait(pending))
     for task in tasks:
         if not task.cancelled():
-            task.exception()
+            task.exception()  # or asyncio would log it as never retrieved

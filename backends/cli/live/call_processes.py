@@ -1,4 +1,4 @@
-"""Which of a shared agent process's descendants belong to one turn."""
+"""Which of a shared agent process's descendants belong to one call."""
 
 from __future__ import annotations
 
@@ -9,66 +9,88 @@ from pathlib import Path
 
 import psutil
 
-from backends.process import descendants
+from backends.process.descendants import end_all, environment_variable
 from backends.process.spawn import Process
+
+
+@dataclass(frozen=True)
+class _Neighbour:
+    """Another call that was under way on the same agent process at the same time."""
+
+    directory: Path
+    commands: set[str]  # that call's own set, which may still grow
 
 
 @dataclass(eq=False)
 class ProcessClues:
-    """What is known of a turn's processes."""
+    """What is known about a call that helps to recognise its processes."""
 
     directory: Path
-    older: set[int] = field(default_factory=set)  # the pids from before its prompt
-    commands: set[str] = field(default_factory=set)
-    # The directory and commands of each turn that ran at the same time on the same process.
-    neighbours: list[tuple[Path, set[str]]] = field(default_factory=list)
+    older_pids: set[int] = field(default_factory=set)  # these ran before its prompt
+    commands: set[str] = field(default_factory=set)  # from its tool calls
+    neighbours: list[_Neighbour] = field(default_factory=list)
 
-    def meet(self, other: ProcessClues) -> None:
-        self.neighbours.append((other.directory, other.commands))
-        other.neighbours.append((self.directory, self.commands))
+    def note_overlap(self, other: ProcessClues) -> None:
+        """Make each of the two calls the other's neighbour."""
+        self.neighbours.append(_Neighbour(other.directory, other.commands))
+        other.neighbours.append(_Neighbour(self.directory, self.commands))
 
 
 def end_strays(
-    process: Process,
-    footprint: ProcessClues | None,
-    variable: str | None,
-    owners: Mapping[str, bool],
+    agent: Process,
+    clues: ProcessClues | None,
+    session_variable: str | None,
+    is_ours: Mapping[str, bool],
 ) -> None:
-    """End a turn's processes, or with no footprint all of a session's. Blocks.
+    """End a call's processes, or without `clues` all of a session's. Blocks.
 
-    An agent may put the session's id in `variable`. `owners` says of each id whether it is ours.
+    An agent may give each process its session's id in `session_variable`, and `is_ours` says of
+    each known id whether its processes are to end. The clues decide about all other processes,
+    such as those of a sub-agent, which has an id of its own.
     """
 
-    def ours(each: psutil.Process) -> bool:
-        if variable and (mark := descendants.variable(each, variable)) in owners:
-            return owners[str(mark)]
-        return footprint is not None and _seems_ours(each, footprint)  # a sub-agent's, too
+    def should_end(process: psutil.Process) -> bool:
+        if session_variable:
+            session_id = environment_variable(process, session_variable)
+            if session_id is not None and session_id in is_ours:
+                return is_ours[session_id]
+        return clues is not None and _seems_ours(process, clues)
 
-    def find() -> list[psutil.Process]:
+    def find_strays() -> list[psutil.Process]:
         found: list[psutil.Process] = []
-        for each in process.descendants(footprint.older if footprint else ()):
+        for process in agent.descendants(skip=clues.older_pids if clues else ()):
             with suppress(psutil.Error):
-                if ours(each):
-                    found += [each, *each.children(recursive=True)]
+                if should_end(process):
+                    found += [process, *process.children(recursive=True)]
         return found
 
-    descendants.end(find)
+    end_all(find_strays)
 
 
-def _seems_ours(process: psutil.Process, footprint: ProcessClues) -> bool:
-    """In doubt it is spared, and ends with the agent's process."""
-    if not footprint.neighbours:
+def _seems_ours(process: psutil.Process, clues: ProcessClues) -> bool:
+    """In doubt a process is spared. It then ends with the agent's own."""
+    if not clues.neighbours:
         return True
+
+    # Where it runs may settle it: in our directory, where only we have run commands.
     cwd = Path(process.cwd())
-    rivals = [ran for where, ran in footprint.neighbours if cwd.is_relative_to(where.resolve())]
-    here = cwd.is_relative_to(footprint.directory.resolve())
-    if here and footprint.commands and not any(rivals):
-        return True
-    words = process.cmdline()
-    line = " ".join([Path(words[0]).name, *words[1:]]) if words else "\0"
+    if cwd.is_relative_to(clues.directory.resolve()):
+        rivals = [each for each in clues.neighbours if cwd.is_relative_to(each.directory.resolve())]
+        if clues.commands and not any(rival.commands for rival in rivals):
+            return True
+    else:
+        rivals = clues.neighbours
 
-    def ran(commands: set[str]) -> bool:
-        return any(line in command or command in line for command in tuple(commands))
+    # Otherwise it must look like one of our commands, and like none of a rival's.
+    argv = process.cmdline()
+    if not argv:
+        return False
+    line = " ".join([Path(argv[0]).name, *argv[1:]])
+    if any(_resembles_any(line, rival.commands) for rival in rivals):
+        return False
+    return _resembles_any(line, clues.commands)
 
-    suspects = rivals if here else [commands for _, commands in footprint.neighbours]
-    return ran(footprint.commands) and not any(map(ran, suspects))
+
+def _resembles_any(line: str, commands: set[str]) -> bool:
+    # A copy, since this runs in a thread while the event loop may add to the set.
+    return any(line in command or command in line for command in commands.copy())

@@ -1,15 +1,14 @@
-"""Stands between a live session and the caller, so that a turn that is over reaches nobody."""
+"""Stands between a live session and the caller, so that a call that is over reaches nobody."""
 
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
 
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import LaunchContext
 from backends.cli.validation import validated
 from backends.errors import BAD_JSON_ERRORS
-from backends.process.spawn import Capture
+from backends.process.capture import Capture
 from backends.process.tasks import cancel_and_wait
 from backends.types import (
     Authorize,
@@ -24,23 +23,27 @@ from backends.types import (
     Usage,
 )
 
-_OVER = Decision(PermissionOption.DENY, "The turn has ended.")
+_CALL_IS_OVER = Decision(PermissionOption.DENY, "The turn has ended.")
 _UNREADABLE = Decision(PermissionOption.DENY, "The request could not be read.")
 
 
 class Relay:
+    """Passes one call's events and requests on to the caller, and notes what they tell of it."""
+
     def __init__(
         self, on_event: StreamCallback, authorize: Authorize, session_id: str | None
     ) -> None:
-        self._on_event, self._authorize = on_event, authorize
         self.session_id = session_id
         self.usage: Usage | None = None
         self.log = Capture()
-        self.heard = False  # the agent has done something, so the prompt is not safe to repeat
-        self._turn: PromptCallbacks | None = None
-        self._open: set[asyncio.Future[Decision]] = set()
+        self.agent_has_acted = False  # once it has, the prompt is not safe to send again
+        self._on_event = on_event
+        self._authorize = authorize
+        self._current: PromptCallbacks | None = None  # any earlier ones are dead
+        self._open_requests: set[asyncio.Future[Decision]] = set()
 
     async def announce(self, event: Event) -> None:
+        """Pass an event on, whether or not a prompt is under way."""
         if isinstance(event, SessionStarted):
             self.session_id = event.session_id
         elif isinstance(event, Spent):
@@ -50,47 +53,57 @@ class Relay:
     def begin(self, context: LaunchContext, commands: set[str]) -> PromptCallbacks:
         """The callbacks for one prompt. The commands that it runs are added to `commands`."""
 
-        def admit(subject: Event | Question) -> bool:
-            if self._turn is not turn:
-                return False
-            self.heard = True
+        def note(subject: Event | Question) -> None:
+            self.agent_has_acted = True
             if isinstance(subject, ToolState) and subject.command:
                 commands.add(subject.command)
-            return True
 
         async def emit(event: Event) -> None:
             try:
                 event = validated(event)
             except BAD_JSON_ERRORS:
-                self.heard = True
+                self.agent_has_acted = True
                 return
-            if admit(event):
+            if self._current is callbacks:
+                note(event)
                 await self.announce(event)
 
         async def authorize(subject: ToolState | Question) -> Decision:
-            with suppress(*BAD_JSON_ERRORS):
-                if validated(subject) == subject:  # what is shown must be what will run
-                    return await self._ask(subject) if admit(subject) else _OVER
-            return _UNREADABLE
+            if not _can_be_shown_as_it_is(subject):
+                return _UNREADABLE
+            if self._current is not callbacks:
+                return _CALL_IS_OVER
+            note(subject)
+            return await self._ask(subject)
 
-        turn = self._turn = PromptCallbacks(context, emit, authorize, self.log.add)
-        return turn
+        callbacks = PromptCallbacks(context, emit, authorize, self.log.add)
+        self._current = callbacks
+        return callbacks
 
     async def end(self) -> None:
         """Drop further events, and withdraw and deny whatever is still being asked."""
-        self._turn = None
-        await cancel_and_wait(*self._open)
+        self._current = None
+        await cancel_and_wait(*self._open_requests)
 
     async def _ask(self, subject: ToolState | Question) -> Decision:
+        """Ask in a task of its own, which `end` can cancel without cancelling the protocol's."""
         asking = asyncio.ensure_future(self._authorize(subject))
-        self._open.add(asking)
+        self._open_requests.add(asking)
         try:
             await asyncio.wait([asking])
         finally:
             await cancel_and_wait(asking)
-            self._open.discard(asking)
-        if asking.cancelled() or self._turn is None:
-            return _OVER
+            self._open_requests.discard(asking)
+        if asking.cancelled() or self._current is None:
+            return _CALL_IS_OVER
         if error := asking.exception():
             return Decision(PermissionOption.DENY, f"The permission check failed: {error}")
         return asking.result()
+
+
+def _can_be_shown_as_it_is(subject: ToolState | Question) -> bool:
+    """What a person approves must be what will run, so a request is never mended."""
+    try:
+        return validated(subject) == subject
+    except BAD_JSON_ERRORS:
+        return False

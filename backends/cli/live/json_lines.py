@@ -15,13 +15,18 @@ from backends.process.tasks import cancel_and_wait
 
 
 class JsonLines:
-    """Hands each record, with its line, to `receive`. `ended` follows the last one."""
+    """Sends records to a process, and reads its records in the background.
+
+    `receive` is given each record with its line, and an empty record for a line that holds none.
+    `ended` is called after the last one.
+    """
 
     def __init__(
         self, process: Process, receive: Callable[[Json, bytes], None], ended: Callable[[], None]
     ) -> None:
-        self._process, self._receive = process, receive
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._process = process
+        self._receive = receive
+        self._answering: set[asyncio.Task[None]] = set()
         self._reader = asyncio.create_task(self._read(ended))
 
     def send(self, record: Json) -> None:
@@ -31,20 +36,20 @@ class JsonLines:
 
     def answer(self, response: Coroutine[Any, Any, Json]) -> asyncio.Task[None]:
         """Send the response when it is ready, which may take a person, and read on meanwhile."""
-        waiting = asyncio.create_task(response)
-
-        async def send() -> None:
-            with suppress(ConnectionError):
-                self.send(await waiting)
-
-        task = asyncio.create_task(send())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: waiting.cancel())
+        # A task of its own, so that the coroutine is closed even if ours never gets to start.
+        responding = asyncio.create_task(response)
+        task = asyncio.create_task(self._send_when_ready(responding))
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+        task.add_done_callback(lambda _: responding.cancel())
         return task
 
     async def close(self) -> None:
-        await cancel_and_wait(self._reader, *self._tasks)
+        await cancel_and_wait(self._reader, *self._answering)
+
+    async def _send_when_ready(self, responding: asyncio.Task[Json]) -> None:
+        with suppress(ConnectionError):
+            self.send(await responding)
 
     async def _read(self, ended: Callable[[], None]) -> None:
         try:

@@ -1,11 +1,11 @@
-"""One warm agent process, and the sessions that it holds."""
+"""One running agent process, and the sessions that it holds."""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,126 +13,182 @@ from backends.cli.live.call_processes import ProcessClues, end_strays
 from backends.cli.live.protocol import Connection, Session, StartedProcess
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
+from backends.process.capture import Capture
 from backends.process.spawn import Process, lines
 from backends.process.tasks import cancel_and_wait, uninterrupted
 
 _T = TypeVar("_T")
+_CLOSE_SECONDS = 1.5  # for an agent to close a session
+_STDERR_LINES = 40  # kept to explain a crash
+_STDERR_LINE_BYTES = 2000
 
 
 class AgentProcess:
-    """Starts its process at once. A task of its own lives exactly as long as that."""
+    """Starts its process in the background, so that calls can queue up for it at once."""
 
     def __init__(
-        self, key: Hashable, program: Program, live: Live, launch: Launch, context: LaunchContext
+        self, key: object, program: Program, live: Live, launch: Launch, context: LaunchContext
     ) -> None:
-        self.key = key
-        self.process: Process | None = None
+        self.key = key  # says to the pool which calls it can serve
         self.sessions: dict[str, Session] = {}
-        self.idle_since: dict[str, float] = {}  # the sessions with no turn, longest idle first
-        self.leaving: dict[str, asyncio.Task[None]] = {}
-        self.turns: dict[ProcessClues, Callable[[bytes], None]] = {}  # running, with their raw logs
-        self.opened = 0
+        self.sessions_opened = 0  # closed ones included
+        self.idle_since: dict[str, float] = {}  # the sessions with no call, longest idle first
+        self.calls: dict[ProcessClues, Capture] = {}  # those under way, with their raw logs
         self.last_used = time.monotonic()
-        self.retired = False  # takes no more turns, and ends after those that it has
+        self.is_retired = False
         self._directory = context.request.directory
-        self._variable = live.session_variable
-        self._stderr: deque[bytes] = deque(maxlen=40)
+        self._session_variable = live.session_variable
+        self._closing: dict[str, asyncio.Task[None]] = {}  # by session id
+        self._stderr_tail: deque[bytes] = deque(maxlen=_STDERR_LINES)
+        self._process: Process | None = None
         self._connection: Connection | None = None
-        self._ready, self._stop = asyncio.Event(), asyncio.Event()
-        self.life = asyncio.create_task(self._live(program, live, launch, context))
-        # Its failure is told to the turns that wait on it, and there may be none.
-        self.life.add_done_callback(lambda life: life.cancelled() or life.exception())
+        self._connected = asyncio.Event()
+        self._told_to_end = asyncio.Event()
+        self._lifetime = asyncio.create_task(self._run(program, live, launch, context))
+        self._lifetime.add_done_callback(_mark_failure_as_seen)
 
     @property
-    def usable(self) -> bool:
-        exited = self.process and (self.process.returncode is not None)
-        # The directory that it started in may be a worktree, since pruned.
-        return not (self.retired or exited or self.life.done()) and self._directory.is_dir()
+    def has_started(self) -> bool:
+        return self._process is not None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._lifetime.done()
+
+    @property
+    def returncode(self) -> int | None:
+        return self._process.returncode if self._process else None
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it can take another call."""
+        if self.is_retired or self.has_ended or self.returncode is not None:
+            return False
+        return self._directory.is_dir()  # it may have started in a worktree that is now pruned
 
     def last_words(self) -> str:
-        return b"".join(self._stderr).decode(errors="replace").strip()
+        """The end of what it wrote to stderr."""
+        return b"".join(self._stderr_tail).decode(errors="replace").strip()
 
-    async def connection(self) -> Connection:
-        if not self._ready.is_set():
-            await self.guard(self._ready.wait())
+    def holds(self, session_id: str) -> bool:
+        return session_id in self.sessions or session_id in self._closing
+
+    def begin_call(self, clues: ProcessClues, session_id: str | None, log: Capture) -> None:
+        for other in self.calls:
+            clues.note_overlap(other)
+        self.calls[clues] = log
+        if session_id is not None:
+            self.idle_since.pop(session_id, None)
+
+    def end_call(self, clues: ProcessClues, session_id: str | None) -> None:
+        del self.calls[clues]
+        self.last_used = time.monotonic()
+        if session_id in self.sessions:
+            self.idle_since[session_id] = self.last_used
+
+    async def session_for(self, context: LaunchContext) -> Session:
+        """The request's session, which is started or resumed if it is not open here yet."""
+        if session := self.sessions.get(context.request.session_id or ""):
+            return session
+        if not self._connected.is_set():
+            await self._while_alive(self._connected.wait())
         assert self._connection
-        return self._connection
+        session = await self._while_alive(self._connection.open(context))
+        self.sessions_opened += 1
+        self.sessions[session.id] = session
+        return session
 
-    async def guard(self, work: Coroutine[Any, Any, _T]) -> _T:
-        """Do the work, but raise `ConnectionError` if the process ends first."""
+    async def wait_for(self, task: asyncio.Task[_T]) -> _T:
+        """The task's result. If the process ends first, its failure or a `ConnectionError`.
+
+        The task is never cancelled here, so that the caller can wind it down.
+        """
+        await asyncio.wait([task, self._lifetime], return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            return task.result()
+        raise self._lifetime.exception() or ConnectionError("the process ended")
+
+    async def close_session(self, session_id: str) -> None:
+        """Close a session and end what it left running. If that is under way, wait for it."""
+        self.idle_since.pop(session_id, None)
+        if session := self.sessions.pop(session_id, None):
+            self._closing[session_id] = asyncio.create_task(self._close(session))
+        if closing := self._closing.get(session_id):
+            await uninterrupted(closing)
+
+    async def end_strays(self, session_id: str, clues: ProcessClues | None) -> None:
+        """End the processes that a call left running, or without `clues` all of a session's."""
+        if self._process is None or not (self._session_variable or clues):
+            return
+        is_ours = dict.fromkeys(self.sessions, False)
+        is_ours[session_id] = True
+        await asyncio.to_thread(end_strays, self._process, clues, self._session_variable, is_ours)
+
+    def retire(self) -> None:
+        """Take no more calls. The pool ends the process after those that are under way."""
+        self.is_retired = True
+
+    async def end(self) -> None:
+        self.retire()
+        self._told_to_end.set()
+        await uninterrupted(asyncio.gather(self._lifetime, return_exceptions=True))
+
+    async def _while_alive(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """As `wait_for`, but the work is cancelled if we stop waiting for it."""
         task = asyncio.create_task(work)
         try:
-            return await self.outcome(task)
+            return await self.wait_for(task)
         finally:
             await cancel_and_wait(task)
 
-    async def outcome(self, task: asyncio.Task[_T]) -> _T:
-        """As `guard`, but cancelling this leaves the task running."""
-        await asyncio.wait([task, self.life], return_when=asyncio.FIRST_COMPLETED)
-        if task.done():
-            return task.result()
-        raise self.life.exception() or ConnectionError("the process ended")
-
-    async def forget(self, session_id: str) -> None:
-        """Close a session and end what it left running, or wait for that to be done."""
-        self.idle_since.pop(session_id, None)
-        if session := self.sessions.pop(session_id, None):
-            self.leaving[session_id] = asyncio.create_task(self._close(session))
-        if leaving := self.leaving.get(session_id):
-            await uninterrupted(leaving)
-
-    async def end_strays(self, session_id: str, footprint: ProcessClues | None) -> None:
-        owners = dict.fromkeys(self.sessions, False) | {session_id: True}
-        if self.process and (self._variable or footprint):
-            await asyncio.to_thread(end_strays, self.process, footprint, self._variable, owners)
-
-    async def attempt(self, work: Awaitable[object], seconds: float = 1.5) -> bool:
-        """Ask something of an agent that may be past answering."""
-        try:
-            await asyncio.wait_for(work, seconds)
-        except Exception:
-            return False
-        return True
-
-    async def end(self) -> None:
-        self.retired = True
-        self._stop.set()
-        await uninterrupted(asyncio.gather(self.life, return_exceptions=True))
-
     async def _close(self, session: Session) -> None:
         try:
-            await self.attempt(session.close())
+            await best_effort(session.close(), _CLOSE_SECONDS)
             await self.end_strays(session.id, None)
         finally:
-            del self.leaving[session.id]
+            del self._closing[session.id]
 
-    async def _live(
+    async def _run(
         self, program: Program, live: Live, launch: Launch, context: LaunchContext
     ) -> None:
-        process = self.process = await program.start(launch, context)
-        link = StartedProcess(process, context, launch.session_id, program.totals.share)
-        stderr = asyncio.create_task(self._read_stderr(link))
-        handshake = asyncio.ensure_future(live.connect(link))
-        endings = [asyncio.create_task(process.wait()), asyncio.create_task(self._stop.wait())]
+        """Start the process, connect to it, and clean up once it exits or is told to end."""
+        process = await program.start(launch, context)
+        self._process = process
+        started = StartedProcess(process, context, launch.session_id, program.totals.share)
+        reading_stderr = asyncio.create_task(self._read_stderr(process))
+        handshake = asyncio.ensure_future(live.connect(started))
+        endings = [
+            asyncio.create_task(process.wait()),
+            asyncio.create_task(self._told_to_end.wait()),
+        ]
         try:
             await asyncio.wait([handshake, *endings], return_when=asyncio.FIRST_COMPLETED)
             if handshake.done():
                 self._connection = handshake.result()
-                self._ready.set()
+                self._connected.set()
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self.retired = True
+            self.retire()
             await cancel_and_wait(handshake, *endings)
             await process.end()
-            await asyncio.gather(stderr, return_exceptions=True)
+            await asyncio.gather(reading_stderr, return_exceptions=True)
             if self._connection:
                 await self._connection.close()
 
-    async def _read_stderr(self, link: StartedProcess) -> None:
-        async for line in lines(link.process.stderr):
-            self._stderr.append(line[:2000])
-            for log in self.turns.values():
-                log(line)
-            if link.on_stderr:
-                with suppress(Exception):  # whatever happens, the pipe must be drained
-                    await link.on_stderr(line.decode(errors="replace"))
+    async def _read_stderr(self, process: Process) -> None:
+        async for line in lines(process.stderr):
+            self._stderr_tail.append(line[:_STDERR_LINE_BYTES])
+            for log in self.calls.values():
+                log.add(line)
+
+
+async def best_effort(work: Awaitable[object], seconds: float) -> None:
+    """Ask something of an agent that may be past answering, and ignore any failure."""
+    with suppress(Exception):
+        await asyncio.wait_for(work, seconds)
+
+
+def _mark_failure_as_seen(task: asyncio.Task[None]) -> None:
+    """The calls that wait on a process hear of its failure. With none, asyncio would log it."""
+    if not task.cancelled():
+        task.exception()

@@ -1,40 +1,38 @@
-"""What a live protocol implements for the pool.
+"""What a live protocol implements for `LiveAdapter`.
 
-The pool owns the process, drains its stderr, keeps the time limit, notices its death, and ends
-a cancelled turn's tool processes. A protocol only talks.
+The adapter owns the process, drains its stderr, keeps the time limit, notices its death, and
+ends a cancelled call's tool processes. A protocol only talks.
 """
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
-from backends.cli.spec import LaunchContext, Share
+from backends.cli.spec import LaunchContext, Share, whole_total
 from backends.process.spawn import Process
 from backends.types import Authorize, BackendEventResult, StreamCallback, TurnRequest
 
 
-@dataclass
+@dataclass(frozen=True)
 class StartedProcess:
     """A freshly started process. Read `process.stdout` and write `process.stdin`."""
 
     process: Process
-    context: LaunchContext  # of the turn that started it
+    context: LaunchContext  # of the call that started it
     new_session_id: str | None = None  # `Launch.session_id`
-    share: Share = lambda session_id, total, turn: total  # `Totals.share`
-    # A protocol may set this, to hear each line of stderr.
-    on_stderr: Callable[[str], Awaitable[None]] | None = field(default=None)
+    share: Share = whole_total
 
 
 @dataclass(frozen=True)
 class PromptCallbacks:
-    """Once the turn is over its callbacks go dead: events are dropped, and calls denied."""
+    """How a session reaches its caller. After the call, events are dropped and requests denied."""
 
     context: LaunchContext
     emit: StreamCallback
     authorize: Authorize  # may be called many times at once; never block a shared reader on it
-    log: Callable[[bytes], None]  # adds to the turn's raw log
+    log: Callable[[bytes], None]  # adds to the call's raw log
 
     @property
     def request(self) -> TurnRequest:
@@ -47,9 +45,9 @@ class Session(Protocol):
     def id(self) -> str: ...
 
     async def prompt(self, callbacks: PromptCallbacks, /) -> BackendEventResult:
-        """Run one turn. May raise `TurnError`, or `ConnectionError` if the process is gone.
+        """Make one call. May raise `CallError`, or `ConnectionError` if the process is gone.
 
-        The pool emits `SessionStarted`, and fills in the result's session id and raw log.
+        The adapter emits `SessionStarted`, and fills in the result's session id and raw log.
         """
 
     async def cancel(self) -> None:
@@ -65,7 +63,7 @@ class Connection(Protocol):
     async def open(self, context: LaunchContext) -> Session:
         """Resume the request's `session_id`, or start a session if that is None.
 
-        Raises `TurnError`, of kind `SESSION_LOST` when the agent does not know the id.
+        Raises `CallError`, of kind `SESSION_LOST` when the agent does not know the id.
         """
 
     async def close(self) -> None:

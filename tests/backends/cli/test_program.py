@@ -1,9 +1,9 @@
-"""What both adapters for CLIs do around a turn."""
+"""What both adapters for CLIs do around a call."""
 
 import pytest
 
 from backends import BackendAdapterConfig, BackendError, create_backend
-from backends.process.spawn import MAX_LOG_BYTES
+from backends.process.capture import MAX_LOG_BYTES
 from backends.types import Access, ErrorKind, LocalProgram, TextDelta, ToolState
 
 both_modes = pytest.mark.parametrize("mode", ["oneshot", "live"])

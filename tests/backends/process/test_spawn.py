@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.process import descendants
-from backends.process.spawn import Capture, reap_orphans, run_command, spawn
+from backends.process.capture import Capture
+from backends.process.spawn import reap_orphans, run_command, spawn
 from tests.backends.harness import Sleeper, stop
 
 OWNER = """
@@ -104,5 +105,5 @@ def test_a_capture_keeps_the_start_and_the_end(chunks):
     capture, whole = Capture(20), b"".join(chunks)
     for chunk in chunks:
         capture.add(chunk)
-    gap = f"\n[… {len(whole) - 20:,} bytes left out …]\n".encode()
-    assert capture.bytes() == (whole if len(whole) <= 20 else whole[:10] + gap + whole[-10:])
+    note = f"\n[… {len(whole) - 20:,} bytes left out …]\n".encode()
+    assert capture.bytes() == (whole if len(whole) <= 20 else whole[:10] + note + whole[-10:])

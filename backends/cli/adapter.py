@@ -1,0 +1,132 @@
+"""What the one-shot and the live adapter do alike, around each call to a CLI."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Protocol
+
+from backends.cli.program import Program
+from backends.cli.spec import CliSpec, LaunchContext
+from backends.deadline import Deadline
+from backends.errors import CallError, error_result
+from backends.process.capture import Capture
+from backends.types import (
+    Authorize,
+    BackendAdapterConfig,
+    BackendEventResult,
+    Cancelled,
+    Capabilities,
+    ErrorKind,
+    Installation,
+    StreamCallback,
+    TurnRequest,
+)
+
+
+class CallSoFar(Protocol):
+    """What is known of a call at any moment, and so even when it is cut short."""
+
+    session_id: str | None
+    log: Capture
+
+
+class CliAdapter(ABC):
+    """A `BackendAdapter` and a `LocalProgram` for the CLI that a `CliSpec` describes."""
+
+    def __init__(
+        self, spec: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
+    ) -> None:
+        self.name = spec.name
+        self.capabilities = replace(capabilities, repository_setup=True)
+        self._spec = spec
+        self._config = config
+        self._program = Program(spec, config, self.capabilities)
+
+    @abstractmethod
+    async def execute(
+        self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
+    ) -> BackendEventResult: ...
+
+    @abstractmethod
+    async def release(self, session_id: str) -> None:
+        """End whatever is kept running for the session, which stays resumable."""
+
+    async def validate(self) -> None:
+        await self._program.validate()
+
+    async def inspect(self) -> Installation:
+        return await self._program.inspect()
+
+    def resume_command(self, session_id: str) -> list[str] | None:
+        if self._spec.resume_args is None:
+            return None
+        command = self._spec.command(self._config) or self._spec.commands[0]
+        return [command, *self._spec.resume_args(session_id)]
+
+    async def close(self) -> None:
+        self._program.close()
+
+    async def _supervise(
+        self,
+        call: Callable[[LaunchContext], Awaitable[BackendEventResult]],
+        request: TurnRequest,
+        on_event: StreamCallback,
+        deadline: Deadline,
+        so_far: CallSoFar,
+    ) -> BackendEventResult:
+        """Make the call within the deadline. A refusal or a time-out becomes an error result.
+
+        The host checks access and time as well, since a plug-in might not. An adapter does not
+        rely on that, because it is public and may be called directly.
+        """
+        try:
+            context = await self._program.context(request)
+            began = datetime.now(UTC)
+            async with deadline:
+                result = await call(context)
+            if result.rejected:
+                await self._retract(context, began)
+        except TimeoutError:
+            if not deadline.expired:
+                raise
+            return deadline.result(so_far.session_id)
+        except CallError as error:
+            return error_result(str(error), error.kind)
+        except asyncio.CancelledError:
+            await on_event(Cancelled(so_far.log.text()))
+            raise
+        return result
+
+    async def _retract(self, context: LaunchContext, began: datetime) -> None:
+        """Take a rejected message out of a resumed session, for a CLI that would keep it."""
+        session_id = context.request.session_id
+        if self._spec.retract and session_id:
+            await self.release(session_id)
+            await asyncio.to_thread(self._spec.retract, context, began)
+
+    def _conclude(self, result: BackendEventResult, so_far: CallSoFar) -> BackendEventResult:
+        """Add the raw log, and the session's id unless the session was lost."""
+        if result.is_error:
+            result = self._explain_error(result)
+        if result.error_kind is ErrorKind.SESSION_LOST:
+            session_id = None
+        else:
+            session_id = result.session_id or so_far.session_id
+        return replace(result, session_id=session_id, raw_log=so_far.log.text())
+
+    def _explain_error(self, result: BackendEventResult) -> BackendEventResult:
+        """Tidy the error's text, find its kind if it has none, and say how to log in."""
+        tidied = error_result(result.response_text, result.error_kind)
+        text = tidied.response_text
+        if tidied.error_kind is ErrorKind.AUTH:
+            text += f"\n{self._spec.login_advice}"
+        return replace(
+            result,
+            response_text=text,
+            error_kind=tidied.error_kind,
+            rejected=result.rejected or tidied.rejected,
+        )
