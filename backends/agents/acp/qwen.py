@@ -1,4 +1,4 @@
-"""qwen-code, as the `acp` backend meets it."""
+"""The ways of qwen-code, which runs under the `acp` backend."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from backends.text import paragraphs
 from backends.types import Access, Question, Usage
 
 NAME = "qwen-code"
+_SUBAGENT_TOOLS = ("agent", "task")
 _NO_SUBAGENTS = "Do the work yourself: the `agent` tool is refused here."
 _IN_THE_FOREGROUND = (
     "Always call the `agent` tool with `run_in_background` false. "
@@ -21,9 +22,16 @@ _IN_THE_FOREGROUND = (
 
 
 def dialect(plain: AcpDialect) -> AcpDialect:
+    """The plain dialect, with qwen-code's questions, sub-agents and usage added."""
+
+    def preamble(context: LaunchContext) -> str:
+        has_subagents = context.request.access is Access.FULL
+        advice = _IN_THE_FOREGROUND if has_subagents else _NO_SUBAGENTS
+        return paragraphs(plain.preamble(context), advice)
+
     return replace(
         plain,
-        preamble=lambda context: paragraphs(plain.preamble(context), _about_subagents(context)),
+        preamble=preamble,
         signals=_signals,
         refuses=_refuses,
         questions=_questions,
@@ -32,49 +40,50 @@ def dialect(plain: AcpDialect) -> AcpDialect:
     )
 
 
-def _about_subagents(context: LaunchContext) -> str:
-    return _IN_THE_FOREGROUND if context.request.access is Access.FULL else _NO_SUBAGENTS
+def _tool_name(tool_call: Json) -> object:
+    meta = tool_call.get("_meta") or {}
+    return meta.get("toolName")
 
 
-def _refuses(context: LaunchContext, call: Json) -> bool:
+def _refuses(context: LaunchContext, tool_call: Json) -> bool:
     """Its sub-agents edit files without asking, whatever the session's mode."""
-    return context.request.access is not Access.FULL and _tool(call) in ("agent", "task")
+    return context.request.access is not Access.FULL and _tool_name(tool_call) in _SUBAGENT_TOOLS
 
 
-def _tool(call: Json) -> object:
-    return (call.get("_meta") or {}).get("toolName")
-
-
-def _questions(call: Json) -> list[Question]:
-    if _tool(call) != "ask_user_question":
+def _questions(tool_call: Json) -> list[Question]:
+    if _tool_name(tool_call) != "ask_user_question":
         return []
-    return [
-        Question(each["question"], tuple(option["label"] for option in each.get("options") or ()))
-        for each in call["rawInput"]["questions"]
-    ]
+    questions = []
+    for asked in tool_call["rawInput"]["questions"]:
+        choices = tuple(option["label"] for option in asked.get("options") or ())
+        questions.append(Question(asked["question"], choices))
+    return questions
 
 
-def _subagent_task(call: Json) -> str | None:
-    arguments = call.get("rawInput") or {}
-    if _tool(call) not in ("agent", "task") or arguments.get("isolation"):
+def _subagent_task(tool_call: Json) -> str | None:
+    if _tool_name(tool_call) not in _SUBAGENT_TOOLS:
         return None
+    arguments = tool_call.get("rawInput") or {}
+    if arguments.get("isolation"):
+        return None  # it would make a worktree, so it is judged like any other tool call
     return str(arguments.get("description", ""))
 
 
 def _made_by(update: Json) -> str | None:
     match update:
-        case {"_meta": {"parentToolCallId": str(call_id)}}:
-            return call_id
+        case {"_meta": {"parentToolCallId": str(tool_call_id)}}:
+            return tool_call_id
     return None
 
 
 def _signals(method: str, params: Json) -> Iterator[Signal]:
     match params.get("update"):
         case {"_meta": {"usage": dict(counts)}}:
-            read, written = counts["inputTokens"], counts["outputTokens"]
-            cached = counts.get("cachedReadTokens") or 0
-            yield RequestUsage(
-                Usage(prompt_tokens=read, completion_tokens=written, cached_tokens=cached)
+            usage = Usage(
+                prompt_tokens=counts["inputTokens"],
+                completion_tokens=counts["outputTokens"],
+                cached_tokens=counts.get("cachedReadTokens") or 0,
             )
+            yield RequestUsage(usage)
         case {"_meta": {"source": "background_task_completed"}, "content": {"text": text}}:
             yield Notice(text)

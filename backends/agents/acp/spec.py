@@ -1,80 +1,63 @@
-"""Any ACP agent, named by `ACP_COMMAND`.
-
-The protocol cannot switch an agent's tools off. Narrow access is therefore refused, except on
-Claude Code's adapter, whose own options hold.
-"""
+"""How any ACP agent is launched, from the command line in `ACP_COMMAND`."""
 
 from __future__ import annotations
 
 import hashlib
 import shlex
 
-from backends.agents.acp import qwen
-from backends.agents.claude import acp, environment
+from backends.agents.acp.dialects import dialect_for
+from backends.agents.claude import acp as claude_acp
+from backends.agents.claude import environment as claude_environment
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import AcpDialect, asking_mode
-from backends.cli.records import Json
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live
 from backends.errors import CallError
-from backends.types import Access, BackendAdapterConfig, BackendError, Capabilities, ErrorKind
-
-# These ask only when launched as their own backend launches them.
-_BUILT_IN = ("gemini", "opencode", "copilot", "cursor", "codex")
+from backends.types import BackendAdapterConfig, BackendError, Capabilities, ErrorKind
 
 
-def _words(config: BackendAdapterConfig) -> list[str]:
+def launch(context: LaunchContext) -> Launch:
     try:
-        words = shlex.split(config.acp_command or "") or [config.cli_path or ""]
+        words = _command_line(context.config)
+    except BackendError as error:
+        raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
+    env: dict[str, str] = {}
+    if any(_names_claudes_adapter(word) for word in words):
+        env |= claude_acp.variables(context.config)
+    if context.config.mcp_tools:
+        env |= _no_proxy_for_loopback(context)
+    env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
+    env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between calls
+    # A session takes its instructions only when it is opened. Nothing reads this variable: it
+    # makes the launch differ when they change, so that a new process opens the session again.
+    env["THREADHAND_INSTRUCTIONS"] = _digest_of_instructions(context)
+    return Launch(words[1:], env)
+
+
+def _command_line(config: BackendAdapterConfig) -> list[str]:
+    try:
+        words = shlex.split(config.acp_command or "")
     except ValueError as error:
         raise BackendError(f"ACP_COMMAND is not a valid command line: {error}.") from error
-    if not words[0]:
+    if not words and config.cli_path:
+        words = [config.cli_path]
+    if not words or not words[0]:
         raise BackendError("Set ACP_COMMAND to the command line that starts an ACP agent.")
     return words
 
 
-def launch(context: LaunchContext) -> Launch:
-    config, request = context.config, context.request
-    try:
-        words = _words(config)
-    except BackendError as error:
-        raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
-    env = {}
-    if any(name in word for word in words for name in acp.ADAPTERS):
-        env = acp.variables(config)
-    if config.mcp_tools:  # our server is on loopback, which a proxy cannot reach
-        unproxied = context.env.get("NO_PROXY") or context.env.get("no_proxy")
-        env["NO_PROXY"] = env["no_proxy"] = ",".join(filter(None, (unproxied, "127.0.0.1")))
-    env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
-    env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between turns
-    # A session takes its instructions when it is opened, so other ones are another launch.
-    instructions = f"{request.system_prompt}{context.setup}".encode(errors="replace")
-    env["THREADHAND_INSTRUCTIONS"] = hashlib.sha256(instructions).hexdigest()[:16]
-    return Launch(words[1:], env)
+def _names_claudes_adapter(word: str) -> bool:
+    return any(name in word for name in claude_acp.ADAPTERS)
 
 
-def dialect_for(name: str) -> AcpDialect:
-    if name.endswith(acp.ADAPTERS):
-        return acp.DIALECT
-    backend = next((each for each in _BUILT_IN if each in name.lower()), None)
+def _no_proxy_for_loopback(context: LaunchContext) -> dict[str, str]:
+    """Our MCP server listens on loopback, which a proxy cannot reach."""
+    inherited = context.env.get("NO_PROXY") or context.env.get("no_proxy")
+    hosts = f"{inherited},127.0.0.1" if inherited else "127.0.0.1"
+    return {"NO_PROXY": hosts, "no_proxy": hosts}
 
-    def refuse(context: LaunchContext) -> Json:
-        access = context.request.access
-        if backend and access is not Access.FULL:
-            fix = f"Set AGENT_BACKEND={backend}, which knows how to limit it."
-        elif context.grant is not None:
-            fix = "Set AGENT_ACCESS to ask or full, or choose another backend."
-        else:
-            return {}
-        gap = f"{name or 'This agent'} cannot be held to {access} access over plain ACP. {fix}"
-        raise CallError(gap, ErrorKind.FAILED)
 
-    plain = AcpDialect(
-        session_params=refuse,
-        mode=asking_mode,
-        logins=() if backend == "gemini" else None,  # it would delete the login that it has
-        takes_our_tools=True,
-    )
-    return qwen.dialect(plain) if name == qwen.NAME else plain
+def _digest_of_instructions(context: LaunchContext) -> str:
+    instructions = f"{context.request.system_prompt}{context.setup}"
+    return hashlib.sha256(instructions.encode(errors="replace")).hexdigest()[:16]
 
 
 _CAPABILITIES = Capabilities(
@@ -87,14 +70,14 @@ _CAPABILITIES = Capabilities(
     images=True,
     effort=True,
     max_turns=True,
-    compact=True,  # a turn says so if the agent cannot
+    compact=True,  # the call fails if the agent cannot
     reads_anywhere=True,  # for all we know
 )
 
 SPEC = CliSpec(
     name="acp",
     commands=(),
-    command=lambda config: config.cli_path or _words(config)[0],
+    command=lambda config: config.cli_path or _command_line(config)[0],
     capabilities=_CAPABILITIES,
     oneshot=None,
     live=Live(
@@ -105,5 +88,5 @@ SPEC = CliSpec(
     ),
     install_hint="Check ACP_COMMAND",
     login_hint="Log in with the agent's own command, and name its key's variable in AGENT_ENV",
-    state_paths=environment.state_paths,
+    state_paths=claude_environment.state_paths,
 )

@@ -1,1 +1,1 @@
-"""Cursor CLI."""
+"""Cursor CLI. Built from its documented formats, and never run against the real program."""

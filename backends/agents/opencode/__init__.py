@@ -1,1 +1,1 @@
-"""OpenCode."""
+"""OpenCode. `plugin.js` is a plug-in that we load into it."""

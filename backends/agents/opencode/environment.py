@@ -11,7 +11,7 @@ from backends.cli.spec import home
 from backends.process.environment import agent_environment
 from backends.types import BackendAdapterConfig
 
-# It serves any vendor's models. Where a key passes, so does the server that it is meant for.
+# It works with any vendor's models. Each key is passed with the address of its server.
 OWN_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_BASE_URL",
@@ -29,7 +29,7 @@ OWN_VARIABLES = (
     "OPENROUTER_API_KEY",
 )
 # Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
-_CLOUDS = {
+_VARIABLES_BY_CLOUD = {
     "amazon-bedrock": ("AWS_*",),
     "azure": ("AZURE_*",),
     "google-vertex": (
@@ -42,46 +42,65 @@ _CLOUDS = {
         "VERTEX_*",
     ),
 }
-_FOLDERS = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
+# Where each kind of XDG folder is by default, below the home folder.
+_XDG_DEFAULTS = {
+    "DATA": ".local/share",
+    "STATE": ".local/state",
+    "CACHE": ".cache",
+    "CONFIG": ".config",
+}
 
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:
     """It writes to its configuration's folder too, to install its plug-in library."""
-    return [_folder(env, kind) for kind in _FOLDERS]
+    return [_xdg_folder(env, kind) for kind in _XDG_DEFAULTS]
 
 
 def setup_args(env: Mapping[str, str]) -> list[str]:
-    """Two first runs at once both create the database, and one of them fails."""
-    if env.get("OPENCODE_DB") or any(_folder(env, "DATA").glob("opencode*.db")):
+    """The arguments that make it create its database, if it has none yet.
+
+    Two processes that start at once would both create it, and one of them would fail.
+    """
+    if env.get("OPENCODE_DB") or any(_xdg_folder(env, "DATA").glob("opencode*.db")):
         return []
     return ["db", "path"]
 
 
 def config_variables(env: Mapping[str, str]) -> list[str]:
-    """What the user's configuration takes from `{env:NAME}`, and the clouds that it names."""
-    texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
-    files = [*_folder(env, "CONFIG").glob("opencode.json*")]
-    files.append(_folder(env, "STATE") / "model.json")  # the models last chosen in a terminal
-    if named := env.get("OPENCODE_CONFIG"):
-        files.append(Path(named))
-    for path in files:
-        with suppress(OSError):
-            texts.append(path.read_text(errors="replace"))
-    text = "\n".join(texts)
+    """The variables that the user's configuration needs: as `{env:NAME}`, or for its clouds."""
+    text = _user_configuration_text(env)
+    referred_to = re.findall(r"\{env:(\w+)\}", text)
+    # Any string may name a provider: alone, or before the slash in a model's name.
     providers = re.findall(r'"([\w-]+)["/]', text)
-    return [*re.findall(r"\{env:(\w+)\}", text), *_cloud_variables(providers)]
+    return referred_to + _cloud_variables(providers)
 
 
-def for_model(config: BackendAdapterConfig, model: str | None) -> dict[str, str]:
+def variables_for_model(config: BackendAdapterConfig, model: str | None) -> dict[str, str]:
     """The variables of the cloud that serves a model, such as `amazon-bedrock/nova`."""
     names = _cloud_variables([model or ""])
     return agent_environment(config, names) if names else {}
 
 
+def _user_configuration_text(env: Mapping[str, str]) -> str:
+    paths = list(_xdg_folder(env, "CONFIG").glob("opencode.json*"))
+    paths.append(_xdg_folder(env, "STATE") / "model.json")  # the models last chosen in a terminal
+    if named_file := env.get("OPENCODE_CONFIG"):
+        paths.append(Path(named_file))
+    texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
+    for path in paths:
+        with suppress(OSError):
+            texts.append(path.read_text(errors="replace"))
+    return "\n".join(texts)
+
+
 def _cloud_variables(providers: Sequence[str]) -> list[str]:
-    used = [cloud for cloud in _CLOUDS if any(each.startswith(cloud) for each in providers)]
-    return [name for cloud in used for name in _CLOUDS[cloud]]
+    names: list[str] = []
+    for cloud, variables in _VARIABLES_BY_CLOUD.items():
+        if any(provider.startswith(cloud) for provider in providers):
+            names += variables
+    return names
 
 
-def _folder(env: Mapping[str, str], kind: str) -> Path:
-    return Path(env.get(f"XDG_{kind}_HOME") or home(env) / _FOLDERS[kind]) / "opencode"
+def _xdg_folder(env: Mapping[str, str], kind: str) -> Path:
+    base = env.get(f"XDG_{kind}_HOME") or home(env) / _XDG_DEFAULTS[kind]
+    return Path(base) / "opencode"

@@ -1,11 +1,16 @@
-// An OpenCode plug-in that makes it ask about every command and every call of a sub-agent, and
-// tell what it keeps to itself.
+// An OpenCode plug-in. It makes OpenCode ask about every command and about every tool call of a
+// sub-agent, and it reports the usage, retries and errors that OpenCode keeps to itself.
 import { randomUUID } from "node:crypto"
 import { realpathSync } from "node:fs"
 
-const { THREADHAND_LIVE: live, THREADHAND_ASKS: asks, THREADHAND_DIRECTORY: expected } = process.env
+// spec.py sets these.
+const isLive = Boolean(process.env.THREADHAND_LIVE) // OpenCode is speaking ACP
+const asksAboutEverything = Boolean(process.env.THREADHAND_ASKS)
+const expectedDirectory = process.env.THREADHAND_DIRECTORY // only in one-shot mode
 
-const KINDS = {
+const NO_OP_PREFIX = ":\n" // acp.py takes it off again
+
+const ACP_KINDS = {
   apply_patch: "edit",
   bash: "execute",
   edit: "edit",
@@ -17,120 +22,194 @@ const KINDS = {
   webfetch: "fetch",
   write: "edit",
 }
-const OPTIONS = [
+const PERMISSION_OPTIONS = [
   { optionId: "once", kind: "allow_once", name: "Allow once" },
   { optionId: "reject", kind: "reject_once", name: "Reject" },
 ]
 
-const send = (message) => process.stdout.write(JSON.stringify({ jsonrpc: "2.0", ...message }) + "\n")
-const notify = (method, params) => send({ method, params })
-const update = (sessionId, call) =>
-  notify("session/update", { sessionId, update: { sessionUpdate: "tool_call_update", ...call } })
+// Talking to threadhand, over the same pipes as OpenCode itself
 
-// Its ACP server drops a sub-agent's requests. So we send them, and read the reply beside it.
-const isAllowed = (sessionId, toolCall) =>
-  new Promise((resolve) => {
+function send(message) {
+  process.stdout.write(JSON.stringify({ jsonrpc: "2.0", ...message }) + "\n")
+}
+
+function notify(method, params) {
+  send({ method, params })
+}
+
+function reportToolCall(sessionId, toolCall) {
+  const update = { sessionUpdate: "tool_call_update", ...toolCall }
+  notify("session/update", { sessionId, update })
+}
+
+// OpenCode's ACP server drops a sub-agent's requests for permission. So we send the request
+// ourselves, and watch the server's input for the reply.
+function askPermission(sessionId, toolCall) {
+  return new Promise((resolve) => {
     const id = `threadhand-${randomUUID()}`
-    let unfinished = ""
-    const listen = (data) => {
-      const lines = (unfinished + data).split("\n")
-      unfinished = lines.pop()
+    let unfinishedLine = ""
+    const watchForReply = (data) => {
+      const lines = (unfinishedLine + data).split("\n")
+      unfinishedLine = lines.pop()
       const reply = lines.find((line) => line.includes(id))
       if (!reply) return
-      process.stdin.off("data", listen)
+      process.stdin.off("data", watchForReply)
       resolve(JSON.parse(reply).result?.outcome?.optionId === "once")
     }
-    process.stdin.on("data", listen)
-    const params = { sessionId, toolCall, options: OPTIONS }
+    process.stdin.on("data", watchForReply)
+    const params = { sessionId, toolCall, options: PERMISSION_OPTIONS }
     send({ id, method: "session/request_permission", params })
   })
+}
+
+// Each sub-agent has a session of its own, and threadhand knows only the one at the root.
+class SessionTree {
+  constructor(client) {
+    this.client = client
+    this.parents = new Map() // by session id; a root session's parent is undefined
+    this.starters = new Map() // by a sub-agent's session id: the tool call that started it
+  }
+
+  async fetchParent(id) {
+    if (!this.parents.has(id)) {
+      const { data } = await this.client.session.get({ path: { id }, throwOnError: true })
+      this.parents.set(id, data.parentID)
+    }
+    return this.parents.get(id)
+  }
+
+  async fetchAncestors(id) {
+    while (id) id = await this.fetchParent(id)
+  }
+
+  isSubagent(id) {
+    return Boolean(this.parents.get(id))
+  }
+
+  rootOf(id) {
+    return this.isSubagent(id) ? this.rootOf(this.parents.get(id)) : id
+  }
+
+  // What names a sub-agent to threadhand: the tool call that started it, if we have seen that.
+  makerOf(id) {
+    return this.starters.get(id) ?? id
+  }
+}
+
+// Before a tool runs
+
+// Changes the arguments of the `task` tool, which starts a sub-agent.
+async function restrainTask(sessions, sessionID, args) {
+  // OpenCode would put the file named after an at sign into the prompt, without asking.
+  args.prompt = args.prompt.replace(/(?<![\w`])@/g, "`@`")
+  // It would go on with any session that `task_id` names, even another conversation's.
+  let parent
+  if (args.task_id) parent = await sessions.fetchParent(args.task_id).catch(() => undefined)
+  if (parent !== sessionID) delete args.task_id
+}
+
+function beforeMainAgentTool(sessionID, toolCall) {
+  const args = toolCall.rawInput
+  // OpenCode asks only when it finds a command's name, so `> file` would run unasked.
+  if (asksAboutEverything && toolCall.name === "bash" && !args.command.startsWith(NO_OP_PREFIX)) {
+    args.command = NO_OP_PREFIX + args.command
+  }
+  // Its own request for permission can arrive before the arguments that it is about.
+  reportToolCall(sessionID, toolCall)
+}
+
+// Each kind of sub-agent has rules of its own, and most allow everything. So we do the asking.
+async function beforeSubagentTool(sessions, sessionID, toolCall) {
+  const rootId = sessions.rootOf(sessionID)
+  const described = {
+    ...toolCall,
+    kind: ACP_KINDS[toolCall.name],
+    madeBy: sessions.makerOf(sessionID),
+  }
+  reportToolCall(rootId, described)
+  if (!asksAboutEverything) return
+  const isAllowed = await askPermission(rootId, described)
+  if (!isAllowed) throw new Error("That was denied.")
+}
+
+// OpenCode's events
+
+// A part is a piece of a message, such as a tool call or the end of a model request.
+function followPart(sessions, part) {
+  const rootId = sessions.rootOf(part.sessionID)
+  const { status, metadata } = part.state ?? {}
+  if (part.type === "step-finish") {
+    notify("_step", { ...part, sessionId: rootId })
+  }
+  if (part.tool === "task" && metadata?.sessionId) {
+    sessions.starters.set(metadata.sessionId, part.callID)
+  }
+  const hasEnded = status === "completed" || status === "error"
+  if (isLive && sessions.isSubagent(part.sessionID) && hasEnded) {
+    reportToolCall(rootId, {
+      toolCallId: part.callID,
+      name: part.tool,
+      madeBy: sessions.makerOf(part.sessionID),
+      status: status === "error" ? "failed" : "completed",
+    })
+  }
+}
+
+// A sub-agent whose own rules ask about a tool call would otherwise wait for ever.
+async function answerSubagent(client, sessions, { id, sessionID, permission, metadata, tool }) {
+  const toolCall = { toolCallId: tool?.callID ?? id, title: permission, rawInput: metadata }
+  // Where we ask about everything, this tool call was allowed before it began.
+  const isAllowed =
+    asksAboutEverything || (await askPermission(sessions.rootOf(sessionID), toolCall))
+  await client.postSessionIdPermissionsPermissionId({
+    path: { id: sessionID, permissionID: id },
+    body: { response: isAllowed ? "once" : "reject" },
+  })
+}
+
+async function onEvent(client, sessions, event) {
+  const { error, info, part, status, sessionID } = event.properties ?? {}
+  if (event.type === "session.created") {
+    sessions.parents.set(info.id, info.parentID)
+  }
+  if (status?.type === "retry") {
+    notify("_retry", { ...status, sessionId: sessions.rootOf(sessionID) })
+  }
+  if (error?.name === "APIError" && isLive && !sessions.isSubagent(sessionID)) {
+    const { message, statusCode } = error.data // the ACP server leaves the status out
+    notify("_failed", { message, statusCode, sessionId: sessionID })
+  }
+  if (part) {
+    followPart(sessions, part)
+  }
+  if (event.type === "permission.asked" && isLive && sessions.isSubagent(sessionID)) {
+    await answerSubagent(client, sessions, event.properties)
+  }
+}
 
 export default async ({ client, directory }) => {
   // A session from another directory would run there, print nothing and never exit.
-  if (expected && realpathSync(directory) !== realpathSync(expected)) {
+  if (expectedDirectory && realpathSync(directory) !== realpathSync(expectedDirectory)) {
     process.stderr.write(`Session not found here: it belongs to ${directory}\n`)
     process.exit(1)
   }
 
-  const parents = new Map() // of each session that is known to be a sub-agent's, or not to be
-  const starters = new Map() // the call that started each sub-agent's session
-
-  const parentOf = async (id) => {
-    if (!parents.has(id)) {
-      const { data } = await client.session.get({ path: { id }, throwOnError: true })
-      parents.set(id, data.parentID)
-    }
-    return parents.get(id)
-  }
-  const learnAncestry = async (id) => {
-    while (id) id = await parentOf(id)
-  }
-  const rootOf = (id) => (parents.get(id) ? rootOf(parents.get(id)) : id)
-  const madeBy = (id) => starters.get(id) ?? id
-
-  const restrainTask = async (sessionID, args) => {
-    // It would put the file named after an at sign into the prompt, without asking.
-    args.prompt = args.prompt.replace(/(?<![\w`])@/g, "`@`")
-    // It would go on with any session, even another conversation's.
-    const parent = args.task_id && (await parentOf(args.task_id).catch(() => undefined))
-    if (parent !== sessionID) delete args.task_id
-  }
-
-  const answerForSubagent = async ({ id, sessionID, permission, metadata, tool }) => {
-    const call = { toolCallId: tool?.callID ?? id, title: permission, rawInput: metadata }
-    // Where we ask about everything, its call was allowed before it began.
-    const allowed = asks || (await isAllowed(rootOf(sessionID), call))
-    await client.postSessionIdPermissionsPermissionId({
-      path: { id: sessionID, permissionID: id },
-      body: { response: allowed ? "once" : "reject" },
-    })
-  }
-
-  const follow = (part) => {
-    const sessionId = rootOf(part.sessionID)
-    const { status, metadata } = part.state ?? {}
-    if (part.type === "step-finish") notify("_step", { ...part, sessionId })
-    if (part.tool === "task" && metadata?.sessionId) starters.set(metadata.sessionId, part.callID)
-    if (live && sessionId !== part.sessionID && ["completed", "error"].includes(status)) {
-      const call = { toolCallId: part.callID, name: part.tool, madeBy: madeBy(part.sessionID) }
-      update(sessionId, { ...call, status: status === "error" ? "failed" : status })
-    }
-  }
-
+  const sessions = new SessionTree(client)
   return {
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      if (tool === "task") await restrainTask(sessionID, args)
-      if (!live) return
-      await learnAncestry(sessionID)
-      const call = { toolCallId: callID, name: tool, rawInput: args }
-      if (parents.get(sessionID)) {
-        // Each kind of sub-agent has rules of its own, and most allow everything.
-        Object.assign(call, { kind: KINDS[tool], madeBy: madeBy(sessionID) })
-        update(rootOf(sessionID), call)
-        if (asks && !(await isAllowed(rootOf(sessionID), call))) throw new Error("That was denied.")
-        return
+      if (tool === "task") await restrainTask(sessions, sessionID, args)
+      if (!isLive) return
+      await sessions.fetchAncestors(sessionID)
+      const toolCall = { toolCallId: callID, name: tool, rawInput: args }
+      if (sessions.isSubagent(sessionID)) {
+        await beforeSubagentTool(sessions, sessionID, toolCall)
+      } else {
+        beforeMainAgentTool(sessionID, toolCall)
       }
-      // It asks only when it finds a command name, so `> file` would run unasked.
-      if (asks && tool === "bash" && !args.command.startsWith(":\n")) {
-        args.command = ":\n" + args.command
-      }
-      update(sessionID, call) // its request can come before the arguments that it is about
     },
     "shell.env": async ({ sessionID }, { env }) => {
-      if (sessionID) env.THREADHAND_SESSION = rootOf(sessionID)
+      if (sessionID) env.THREADHAND_SESSION = sessions.rootOf(sessionID)
     },
-    event: async ({ event }) => {
-      const { error, info, part, status, sessionID } = event.properties ?? {}
-      if (event.type === "session.created") parents.set(info.id, info.parentID)
-      if (status?.type === "retry") notify("_retry", { ...status, sessionId: rootOf(sessionID) })
-      if (error?.name === "APIError" && live && !parents.get(sessionID)) {
-        const { message, statusCode } = error.data // its ACP server leaves the status out
-        notify("_failed", { message, statusCode, sessionId: sessionID })
-      }
-      if (part) follow(part)
-      if (event.type === "permission.asked" && live && parents.get(sessionID)) {
-        await answerForSubagent(event.properties)
-      }
-    },
+    event: ({ event }) => onEvent(client, sessions, event),
   }
 }

@@ -1,78 +1,149 @@
-"""The permission rules that OpenCode is given. Of those that match a call, the last one wins."""
+"""The permission rules that OpenCode is given.
+
+They map each tool's name to an action (`allow`, `ask` or `deny`), or to actions by pattern.
+Of the rules that match a tool call, the last one wins, so their order matters.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from backends.access import ReadOnlyTools
 from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_names, folders, read_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
-SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
+PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
 READING_SUBAGENT = "explore"
 
+_ASK_ABOUT_EVERYTHING = {
+    "*": "ask",
+    "todowrite": "allow",
+    "question": "deny",
+    "plan_enter": "deny",
+    "plan_exit": "deny",
+    "external_directory": "allow",  # the tool's own request names the path
+}
+# OpenCode's own defaults guard these files, and our rules replace those defaults.
+_READ_ALL_BUT_ENV_FILES = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.example": "allow"}
 
-def permissions(context: LaunchContext, granted: str) -> Json:
-    """`granted` is `ask` where it can."""
+
+def rules_for_access(context: LaunchContext, *, can_ask: bool) -> Json:
+    """The rules that hold it to the access. In one-shot mode it cannot ask."""
     grant = context.grant
     if grant is None:
-        rules = {"*": "ask", "todowrite": "allow", "question": "deny"}
-        return rules | {"plan_enter": "deny", "plan_exit": "deny", "external_directory": "allow"}
-    tools = ["read", "glob", "grep", "list"] * grant.files
-    tools += ["webfetch"] * grant.fetch + ["websearch"] * grant.search
-    uploads = {f"{folder}/*": "allow" for folder in context.readable()}
-    # Where it asks, the tool's own request names the path.
-    outside = "allow" if granted == "ask" else {"*": "deny", **uploads}
-    narrow: Json = {"*": "deny", **dict.fromkeys(tools, granted), "external_directory": outside}
-    if grant.files and granted == "allow":  # its own defaults guard these, and we replace them
-        narrow["read"] = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.example": "allow"}
-        # Our own rules never see these calls. A search would show the denied files.
-        for parts in denied_names(context):
-            names = "/*".join(parts)
-            anywhere = (names, f"{names}/*", f"*/{names}", f"*/{names}/*")
-            narrow["read"] |= dict.fromkeys(anywhere, "deny")
-            narrow.pop("grep", None)
+        return dict(_ASK_ABOUT_EVERYTHING)
+    action = "ask" if can_ask else "allow"
+    rules: Json = {"*": "deny"}
+    rules |= dict.fromkeys(_granted_tools(grant), action)
+    if can_ask:
+        rules["external_directory"] = "allow"  # the tool's own request names the path
+    else:
+        attachments = {f"{folder}/*": "allow" for folder in context.readable()}
+        rules["external_directory"] = {"*": "deny", **attachments}
+    if grant.files and not can_ask:
+        # The host's rules never see these reads, so OpenCode must hold the repository's denials.
+        denied = _denied_paths(context)
+        rules["read"] = _READ_ALL_BUT_ENV_FILES | dict.fromkeys(denied, "deny")
+        if denied:
+            del rules["grep"]  # it would show the denied files
     if offers_subagents(context):
-        narrow["task"] = {"*": "deny", READING_SUBAGENT: granted}
-    return narrow
+        rules["task"] = {"*": "deny", READING_SUBAGENT: action}
+    return rules
 
 
 def with_project_denials(rules: Json, context: LaunchContext) -> Json:
-    """Our rules take the place of the project's, whose denials must still count."""
+    """The rules, narrowed by what the project's own settings deny.
+
+    Our rules take the place of the project's, but its denials must still count.
+    """
     narrowed = dict(rules)
-    for tool, theirs in _project_rules(context):
-        ours = narrowed.get(tool, rules.get("*", "ask"))
-        if isinstance(ours, dict) or "*" in tool:
-            denied = {glob: action for glob, action in theirs.items() if action == "deny"}
-            earlier = narrowed.get(tool, {})
-            earlier = earlier if isinstance(earlier, dict) else {"*": earlier}
-            narrowed[tool] = {
-                glob: earlier[glob] for glob in earlier if glob not in denied
-            } | denied
-        else:  # an exception to a denial goes no further than our own rule
-            capped = {glob: "deny" if action == "deny" else ours for glob, action in theirs.items()}
-            narrowed[tool] = {"*": ours} | capped
-    # For some tools it accepts only a bare action.
-    return {tool: _bare_if_uniform(rule) for tool, rule in narrowed.items()}
+    default_rule: str | Json = rules.get("*", "ask")
+    for tool, project_actions in _project_rules(context):
+        our_rule = narrowed.get(tool, default_rule)
+        if isinstance(our_rule, dict) or "*" in tool:
+            narrowed[tool] = _append_denials(narrowed.get(tool, {}), project_actions)
+        else:
+            narrowed[tool] = _cap_exceptions(our_rule, project_actions)
+    return {tool: _as_bare_action_if_possible(rule) for tool, rule in narrowed.items()}
 
 
-def _bare_if_uniform(rule: str | Json) -> object:
-    return rule["*"] if isinstance(rule, dict) and list(rule) == ["*"] else rule
+def _granted_tools(grant: ReadOnlyTools) -> list[str]:
+    tools = []
+    if grant.files:
+        tools += ["read", "glob", "grep", "list"]
+    if grant.fetch:
+        tools.append("webfetch")
+    if grant.search:
+        tools.append("websearch")
+    return tools
+
+
+def _denied_paths(context: LaunchContext) -> list[str]:
+    """Patterns for each denied name: as a file and as a folder, at any depth."""
+    patterns = []
+    for parts in denied_names(context):
+        path = "/*".join(parts)
+        patterns += [path, f"{path}/*", f"*/{path}", f"*/{path}/*"]
+    return patterns
+
+
+def _append_denials(our_rule: str | Json, project_actions: Json) -> Json:
+    """Our rule, with the project's denials at its end, where they win. Its exceptions are lost."""
+    actions = dict(_actions_by_pattern(our_rule))
+    for pattern, action in project_actions.items():
+        if action == "deny":
+            actions.pop(pattern, None)  # or it would keep its earlier place
+            actions[pattern] = "deny"
+    return actions
+
+
+def _cap_exceptions(our_action: str, project_actions: Json) -> Json:
+    """The project's rule, with each exception to its denials going no further than our action."""
+    actions = {"*": our_action}
+    for pattern, action in project_actions.items():
+        actions[pattern] = "deny" if action == "deny" else our_action
+    return actions
+
+
+def _actions_by_pattern(rule: object) -> Json:
+    return rule if isinstance(rule, dict) else {"*": rule}
+
+
+def _as_bare_action_if_possible(rule: str | Json) -> object:
+    """For some tools, OpenCode accepts only a bare action."""
+    if isinstance(rule, dict) and list(rule) == ["*"]:
+        return rule["*"]
+    return rule
 
 
 def _project_rules(context: LaunchContext) -> Iterator[tuple[str, Json]]:
-    """Each tool that has a denial, with its actions by pattern."""
+    """Each tool for which the project denies something, with its actions by pattern."""
+    for path in _project_settings_files(context):
+        settings = read_settings(path) or {}
+        rules = settings.get("permission")
+        if not isinstance(rules, dict):
+            continue
+        for tool, rule in rules.items():
+            if tool == "*":
+                continue  # denying every tool only says that those listed after it are all it needs
+            actions = _actions_by_pattern(rule)
+            if "deny" in actions.values():
+                safe_actions = {_inert(pattern): action for pattern, action in actions.items()}
+                yield _inert(tool), safe_actions
+
+
+def _project_settings_files(context: LaunchContext) -> Iterator[Path]:
     for folder in folders(context):
-        for path in (path for pattern in SETTINGS for path in folder.glob(pattern)):
-            rules = (read_settings(path) or {}).get("permission")
-            for tool, rule in rules.items() if isinstance(rules, dict) else ():
-                actions = rule if isinstance(rule, dict) else {"*": rule}
-                # A denial of every tool only says that those which follow it are all there is.
-                if "deny" in actions.values() and tool != "*":
-                    yield _plain(tool), {_plain(glob): action for glob, action in actions.items()}
+        for pattern in PROJECT_SETTINGS:
+            yield from folder.glob(pattern)
 
 
-def _plain(glob: str) -> str:
-    """In our configuration it would replace `{env:NAME}` and `{file:PATH}` with what they name."""
-    return glob.replace("{", "?")
+def _inert(pattern: str) -> str:
+    """The pattern with a wildcard for each opening brace.
+
+    In our configuration, OpenCode would replace `{env:NAME}` and `{file:PATH}` with what they name.
+    """
+    return pattern.replace("{", "?")

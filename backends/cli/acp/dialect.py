@@ -1,8 +1,7 @@
-"""Where one ACP agent differs from the next. The defaults are the plain protocol."""
+"""Where one ACP agent differs from the next."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,65 +11,87 @@ from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
 from backends.types import Access, Authorize, Question
 
+RequestHandler = Callable[[Json, Authorize], Awaitable[Json]]
+
+
+def _all_instructions(context: LaunchContext) -> str:
+    return paragraphs(context.setup.text(), context.request.system_prompt)
+
+
+def _usual_compact_command(advertised: Sequence[str]) -> str | None:
+    for command in ("compact", "compress"):
+        if command in advertised:
+            return command
+    return None
+
 
 @dataclass(frozen=True, kw_only=True)
 class AcpDialect:
-    # More parameters for opening a session. May raise `TurnError`, to refuse the access.
-    session_params: Callable[[LaunchContext], Json] = lambda context: {}
-    # The mode to work in, given those on offer. The turn fails if it is not among them.
-    mode: Callable[[LaunchContext, Sequence[str]], str | None] = lambda context, offered: None
-    # Session options to set where they exist, by id.
-    options: Callable[[LaunchContext], Mapping[str, str]] = lambda context: {}
-    # Instructions that the agent has no other way to take. They precede the prompt.
-    preamble: Callable[[LaunchContext], str] = lambda context: paragraphs(
-        context.setup.text(), context.request.system_prompt
-    )
-    # The login methods to try when it wants one. None: those that take a key.
+    """One agent's ways. The defaults describe an agent that speaks the plain protocol."""
+
+    # Opening a session
+
+    # The ids of the login methods to try when the agent asks. None means those that take a key.
     logins: Sequence[str] | None = None
-    # The command that compacts a session, given those that it advertises.
-    compact: Callable[[Sequence[str]], str | None] = lambda offered: next(
-        (name for name in ("compact", "compress") if name in offered), None
-    )
+    # More parameters for opening a session. May raise `CallError`, to refuse the access.
+    session_params: Callable[[LaunchContext], Json] = lambda context: {}
+    # The mode to work in, given those on offer. The call fails if it is not among them.
+    mode: Callable[[LaunchContext, Sequence[str]], str | None] = lambda context, offered: None
+    # Values for the session's options, by id. An option that the agent lacks is skipped.
+    options: Callable[[LaunchContext], Mapping[str, str]] = lambda context: {}
+    # The model and the effort are flags of the process, and not settings of the session.
     model_at_launch: bool = False
-    keeps_directory: bool = False  # a resumed session works where it began, whatever we say
+    # A resumed session works in the directory where it began, whichever one we name.
+    keeps_directory: bool = False
+    # The agent can be given our own tools, as an MCP server.
     takes_our_tools: bool = False
-    # Its usage comes as `RequestUsage` signals, since its own figures are not per prompt.
-    reports_steps: bool = False
-    # What a notification says beyond the protocol, from its method and parameters.
+
+    # Prompting
+
+    # Instructions that the agent has no other way to take. They are put before the prompt.
+    preamble: Callable[[LaunchContext], str] = _all_instructions
+    # The command that compacts a session, given the commands that the agent advertises.
+    compact: Callable[[Sequence[str]], str | None] = _usual_compact_command
+    # What a notification says beyond the protocol, given its method and parameters.
     signals: Callable[[str, Json], Iterable[Signal]] = lambda method, params: ()
-    # A tool call with its `name` and `rawInput` put right.
-    tool_call: Callable[[Json], Json] = lambda call: call
-    # Whether a call is denied with nobody asked, since the access would not hold for it.
-    refuses: Callable[[LaunchContext, Json], bool] = lambda context, call: False
-    # The questions that a call puts to people. The answers go back with its permission.
-    questions: Callable[[Json], Sequence[Question]] = lambda call: ()
-    # The task of a call that starts a sub-agent. None for any other call.
-    subagent_task: Callable[[Json], str | None] = lambda call: None
-    # The sub-agent that makes a call, by its own id or by that of the call that started it.
-    made_by: Callable[[Json], str | None] = lambda call: None
-    # Its own requests, by method.
-    requests: Mapping[str, Callable[[Json, Authorize], Awaitable[Json]]] = field(
-        default_factory=dict
-    )
+    # Only `RequestUsage` signals count, since the usage in its reply is not that of one prompt.
+    usage_from_signals: bool = False
+    # How to answer the requests that the agent adds to the protocol, by method.
+    requests: Mapping[str, RequestHandler] = field(default_factory=dict)
+
+    # Tool calls
+
+    # The tool call with its `name` and `rawInput` put right.
+    tool_call: Callable[[Json], Json] = lambda tool_call: tool_call
+    # Whether to deny a tool call without asking anyone, since the access would not hold for it.
+    refuses: Callable[[LaunchContext, Json], bool] = lambda context, tool_call: False
+    # The questions that a tool call puts to people. The answers go back with its permission.
+    questions: Callable[[Json], Sequence[Question]] = lambda tool_call: ()
+    # The task of a tool call that starts a sub-agent. None for any other tool call.
+    subagent_task: Callable[[Json], str | None] = lambda tool_call: None
+    # The sub-agent behind a tool call or a piece of text: its own id, or the id of the tool call
+    # that started it. None for the main agent.
+    made_by: Callable[[Json], str | None] = lambda update: None
 
 
 def consults_us(context: LaunchContext) -> bool:
-    """Even under `full`, so that deny rules hold, unless the operator chose the agent's mode."""
+    """Whether the agent must ask us before its tool calls.
+
+    It must even under `full`, so that deny rules hold, unless the operator chose its mode.
+    """
     return context.request.access is not Access.FULL or not context.config.permission_mode
 
 
 def asking_mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
+    """The mode in which most agents ask, or else the one that the operator chose."""
     if not consults_us(context):
         return context.config.permission_mode
     return "default" if "default" in offered else None
 
 
 def offers_subagents(context: LaunchContext) -> bool:
-    """Whether a read-only agent may start them. They are held to the same tools."""
-    grant, allowed = context.grant, context.config.allowed_tools
-    return bool(grant and grant.files) and (allowed is None or "Agent" in allowed)
-
-
-def as_text(prompt: str) -> str:
-    """Agents run a prompt that starts with a slash as a command, even after spaces."""
-    return f"Message: {prompt}" if re.match(r"[\s\ufeff]*[/$!]", prompt) else prompt
+    """Whether a read-only agent may start sub-agents. They are held to the same tools."""
+    if context.grant is None or not context.grant.files:
+        return False
+    allowed_tools = context.config.allowed_tools
+    return allowed_tools is None or "Agent" in allowed_tools

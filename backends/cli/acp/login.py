@@ -4,63 +4,69 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from backends.cli.acp.rpc import AgentError, RpcChannel
 from backends.cli.records import Json
 from backends.errors import CallError
 from backends.types import ErrorKind
 
-LOGIN_SECONDS = 30  # one that takes longer is waiting for a person
-_BY_KEY = re.compile(r"api.?key", re.IGNORECASE)
-_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
+LOGIN_SECONDS = 30  # a login that takes longer is waiting for a person
+_API_KEY = re.compile(r"api.?key", re.IGNORECASE)
+_VARIABLE_NAME = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
 
 
 def unattended_logins(methods: Sequence[Json], env: Mapping[str, str]) -> list[str]:
-    """The ids of the methods that take a key, less those whose variables are not set."""
+    """The ids of the login methods that take a key, and whose variables are all set."""
     return [
         method["id"]
         for method in methods
-        if _takes_a_key(method) and all(env.get(name) for name in _variables(method))
+        if _takes_a_key(method) and all(env.get(name) for name in _required_variables(method))
     ]
 
 
 async def log_in(
-    call: Callable[[str, Json], Awaitable[Json]], method_ids: Sequence[str]
-) -> list[str] | None:
-    """Tries each method in turn. None once one has worked, or else why each one failed."""
-    reasons = []
+    channel: RpcChannel, method_ids: Sequence[str], offered: Sequence[Json], refusal: AgentError
+) -> None:
+    """Tries the login methods in order, until one works.
+
+    If none does, it raises an error that quotes the agent's `refusal`, says why each method
+    failed, and lists all that the agent `offered`.
+    """
+    problems = [str(refusal)]
     for method_id in method_ids:
         try:
-            await asyncio.wait_for(call("authenticate", {"methodId": method_id}), LOGIN_SECONDS)
+            request = channel.request("authenticate", {"methodId": method_id})
+            await asyncio.wait_for(request, LOGIN_SECONDS)
         except TimeoutError:
-            reasons.append(f"Logging in by {method_id} took more than {LOGIN_SECONDS} s.")
+            problems.append(f"Logging in by {method_id} took more than {LOGIN_SECONDS} s.")
         except CallError as error:
-            reasons.append(f"Logging in by {method_id} failed: {error}")
+            problems.append(f"Logging in by {method_id} failed: {error}")
         else:
-            return None
-    return reasons
-
-
-def login_error(said: str, reasons: Sequence[str], methods: Sequence[Json]) -> CallError:
-    offered = "; ".join(_describe(method) for method in methods)
-    lines = [said, *reasons, f"Its ways to log in: {offered}." if offered else ""]
-    return CallError("\n".join(filter(None, lines)), ErrorKind.AUTH)
+            return
+    if ways := "; ".join(_describe(method) for method in offered):
+        problems.append(f"Its ways to log in: {ways}.")
+    raise CallError("\n".join(filter(None, problems)), ErrorKind.AUTH) from refusal
 
 
 def _takes_a_key(method: Json) -> bool:
-    if method.get("type") in ("env_var", "terminal"):
-        return bool(method["type"] == "env_var")
-    return bool(_BY_KEY.search(f"{method['id']} {method.get('name')}"))
+    if method.get("type") == "env_var":
+        return True
+    if method.get("type") == "terminal":
+        return False
+    return bool(_API_KEY.search(f"{method['id']} {method.get('name')}"))
 
 
-def _variables(method: Json) -> list[str]:
-    """Agents that predate the protocol's field for these name them in words."""
+def _required_variables(method: Json) -> list[str]:
     if declared := method.get("vars"):
-        return [each["name"] for each in declared if not each.get("optional")]
-    return _VARIABLE.findall(str(method.get("description")))[:1]
+        return [variable["name"] for variable in declared if not variable.get("optional")]
+    # Agents that are older than the `vars` field name their variable in the description.
+    mentioned = _VARIABLE_NAME.search(str(method.get("description")))
+    return [mentioned[0]] if mentioned else []
 
 
 def _describe(method: Json) -> str:
+    """The method's name, with any of its variables that the name does not mention."""
     name = str(method.get("name") or method["id"])
-    unsaid = [variable for variable in _variables(method) if variable not in name]
-    return f"{name} ({', '.join(unsaid)})" if unsaid else name
+    variables = [variable for variable in _required_variables(method) if variable not in name]
+    return f"{name} ({', '.join(variables)})" if variables else name

@@ -1,13 +1,13 @@
-"""One ACP turn: updates become events, requests become questions, the end becomes a result."""
+"""One prompt to an ACP agent, from its first update to its result."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
 
 from backends.answer import Answer
-from backends.cli.acp.dialect import AcpDialect, offers_subagents
+from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.permissions import REQUEST_PERMISSION, PromptPermissions
 from backends.cli.acp.signals import (
     Activity,
     Failed,
@@ -18,21 +18,16 @@ from backends.cli.acp.signals import (
     SubagentEnded,
     SubagentStarted,
 )
-from backends.cli.acp.subagents import AcpSubagents
-from backends.cli.acp.tool_calls import content_text, merged, tool_state
+from backends.cli.acp.tracker import ToolCallTracker
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext
 from backends.errors import error_result
 from backends.types import (
     Access,
     BackendEventResult,
     ContextFill,
-    Decision,
     ErrorKind,
-    PermissionOption,
-    Question,
     Spent,
     TextDelta,
     ToolKind,
@@ -40,265 +35,195 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
+from backends.usage import total_usage
 
-OUR_TOOLS = "mcp__threadhand__"
-CANCELLED = {"outcome": {"outcome": "cancelled"}}
+# What people are told, for each of the protocol's stop reasons that is a failure.
 _BAD_ENDINGS = {
-    "max_turn_requests": ("The agent reached its limit of steps.", ErrorKind.MAX_TURNS),
-    "max_tokens": ("The agent ran out of room for its context or answer.", ErrorKind.FAILED),
-    "refusal": ("The model declined to continue.", ErrorKind.FAILED),
-    "cancelled": ("The turn was stopped.", ErrorKind.FAILED),
+    "max_turn_requests": "The agent reached its limit of steps.",
+    "max_tokens": "The agent ran out of room for its context or answer.",
+    "refusal": "The model declined to continue.",
+    "cancelled": "The turn was stopped.",
 }
 
 
 class AcpPrompt:
+    """Turns the agent's notifications into events, answers its requests, and gives the result."""
+
     def __init__(
         self,
-        turn: PromptCallbacks,
-        context: LaunchContext,
+        callbacks: PromptCallbacks,
         dialect: AcpDialect,
-        cancel: Callable[[], Awaitable[None]],
+        send_cancel: Callable[[], Awaitable[None]],
     ) -> None:
-        self.log = turn.log
-        self.usage: Usage | None = None  # the sum of its steps, where the agent reports them
-        self.session_cost: float | None = None  # a running total
-        self.fill: ContextFill | None = None
-        self._turn, self._context, self._dialect, self._cancel = turn, context, dialect, cancel
+        self.failure: BackendEventResult | None = None  # outranks whatever the agent replies
+        self.signalled_usage: Usage | None = None  # the sum of the `RequestUsage` signals
+        self.session_cost: float | None = None  # the session's running total, in dollars
+        self.context_fill: ContextFill | None = None
+
+        self._callbacks = callbacks
+        self._context = callbacks.context
+        self._dialect = dialect
+        self._send_cancel = send_cancel
         self._answer = Answer()
-        self._message_id: object = None
-        self._notice = ""
-        self._counted: set[str] = set()  # model requests
-        self._subagents = AcpSubagents(dialect)
-        self._calls: dict[str, Json] = {}
-        self._shown: dict[str, ToolState] = {}
-        self._allowed: dict[str, ToolState] = {}
-        self._waiting: set[asyncio.Task[Decision]] = set()
+        self._tool_calls = ToolCallTracker(callbacks, dialect, self._answer.end_passage)
+        self._permissions = PromptPermissions(callbacks, dialect, self._tool_calls)
+        self._message_id: object = None  # of the message that the model is writing
+        self._expected_notice = ""
+        self._counted_requests: set[str] = set()
         self._idle = asyncio.Event()
         self._idle.set()
-        self._steps = 0
-        self._denied = self.stopped = False
-        self.failure: BackendEventResult | None = None
 
-    async def notified(self, method: str, params: Json) -> None:
+    @property
+    def is_stopped(self) -> bool:
+        return self._permissions.is_stopped
+
+    def log(self, line: bytes) -> None:
+        self._callbacks.log(line)
+
+    async def on_notification(self, method: str, params: Json) -> None:
         for signal in self._dialect.signals(method, params):
-            await self._follow(signal)
-        update = params["update"] if method == "session/update" else {}
+            await self._on_signal(signal)
+        if method != "session/update":
+            return
+        update = params["update"]
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
-                await self._say(update)
+                await self._on_text(update)
             case "tool_call" | "tool_call_update":
-                await self._check(await self._track(update))
+                state = await self._tool_calls.track(update)
+                await self._enforce_limits(state)
             case "usage_update":
-                self._measure(update)
+                self._on_usage_update(update)
 
-    async def requested(self, method: str, params: Json) -> Json | None:
+    async def on_request(self, method: str, params: Json) -> Json | None:
         """The reply, or None for a method that we do not serve."""
-        if method == "session/request_permission":
-            options, call = params["options"], params["toolCall"]
-            if questions := self._dialect.questions(call):
-                answers = await self._answers(questions)
-                return _choose(options, None if self.stopped else bool(answers)) | answers
-            return _choose(options, await self._permits(call))
-        serve = {"elicitation/create": fill_form, **self._dialect.requests}.get(method)
-        return await serve(params, self._consult) if serve else None
+        if method == REQUEST_PERMISSION:
+            return await self._permissions.reply_to(params)
+        handlers = {"elicitation/create": fill_form, **self._dialect.requests}
+        if handler := handlers.get(method):
+            return await handler(params, self._permissions.consult)
+        return None
 
-    async def settle(self) -> None:
-        """A sub-agent that ends before the main agent's answer still wakes it for another."""
-        if self._subagents.any_started and not self.stopped:
+    async def wait_for_subagents(self) -> None:
+        """Waits until the agent is idle, since a sub-agent's end makes it answer once more."""
+        if self._tool_calls.subagents.any_started and not self.is_stopped:
             await self._idle.wait()
 
+    async def cancel(self) -> None:
+        """Asks the agent to stop. It hears that before its open requests are answered."""
+        self._permissions.deny_from_now_on()
+        await self._send_cancel()
+        await self.stop()
+
     async def stop(self) -> None:
-        """Withdraw what waits for a person, and deny whatever is asked from now on."""
-        self.stopped = True
+        """Withdraws what waits for a person, and denies whatever is asked from now on."""
+        self._permissions.deny_from_now_on()
         self._idle.set()
-        for task in self._waiting:
-            task.cancel()
-        await asyncio.gather(*self._waiting, return_exceptions=True)
+        await self._permissions.withdraw_questions()
 
     def result(self, stop_reason: str) -> BackendEventResult:
         if self.failure:
             return self.failure
-        if self._denied and not self._answer.latest and not self.stopped:
+        # Some agents end without a word after a denial.
+        if self._permissions.last_was_denied and not self._answer.latest and not self.is_stopped:
             self._answer.add("I stopped there, because that action was denied.")
             return BackendEventResult(self._answer.text())
         text = self._answer.text()
-        if self._context.request.compact and self._command_failed(text):
-            return error_result(
-                text or "The agent could not compact its session.", ErrorKind.FAILED
-            )
-        if ending := _BAD_ENDINGS.get(stop_reason):
-            said = f"{text}\n\n{ending[0]}".strip()
-            # Both would happen again for as long as the session holds this message.
-            rejected = stop_reason == "refusal" or (stop_reason == "max_tokens" and not text)
-            return BackendEventResult(said, None, True, ending[1], rejected=rejected)
+        if self._context.request.compact and self._compacting_failed(text):
+            problem = text or "The agent could not compact its session."
+            return error_result(problem, ErrorKind.FAILED)
+        if stop_reason in _BAD_ENDINGS:
+            return _bad_ending(stop_reason, text)
         return BackendEventResult(text)
 
-    def _command_failed(self, text: str) -> bool:
-        """Agents tell of that in words, or in a call of their own, and then end well."""
-        failed_call = any(call.status is ToolStatus.FAILED for call in self._shown.values())
-        return failed_call or text.startswith("Failed to ")
+    def _compacting_failed(self, text: str) -> bool:
+        """Agents tell of that in words, or in a tool call of their own, and then end well."""
+        return self._tool_calls.any_failed or text.startswith("Failed to ")
 
-    async def _follow(self, signal: Signal) -> None:
+    async def _on_signal(self, signal: Signal) -> None:
         match signal:
-            case RequestUsage(usage, request_id):
-                if not request_id or request_id not in self._counted:
-                    self._counted.add(request_id)
-                    self.usage = add_usage(self.usage, usage)
-                    await self._turn.emit(Spent(self.usage))
+            case RequestUsage():
+                await self._count(signal)
             case Notice(text):
-                self._notice = text
+                self._expected_notice = text
             case Failed(message, status):
-                self.failure = self.failure or error_result(message, status=status)
+                if self.failure is None:
+                    self.failure = error_result(message, status=status)
             case MessageEnded():
-                self._message_id = object()  # so that the next text starts a passage
+                self._message_id = object()  # equal to no id, so the next text starts a passage
             case Activity(is_idle=True):
                 self._idle.set()
             case Activity():
                 self._idle.clear()
             case SubagentStarted() | SubagentEnded():
-                if call_id := self._subagents.hear(signal):
-                    await self._track({"toolCallId": call_id})
-            case _:
-                await self._turn.emit(signal)
+                await self._tool_calls.track_subagent(signal)
+            case event:
+                await self._callbacks.emit(event)
 
-    def _measure(self, update: Json) -> None:
-        if (update.get("cost") or {}).get("currency") == "USD":
-            self.session_cost = float(update["cost"]["amount"])
-        if update.get("used"):
-            self.fill = ContextFill(update["used"], update.get("size") or 0)
-
-    async def _say(self, update: Json) -> None:
-        text = update["content"].get("text")
-        if not text or not isinstance(text, str) or self._dialect.made_by(update):
+    async def _count(self, request: RequestUsage) -> None:
+        if request.request_id and request.request_id in self._counted_requests:
             return
-        if text == self._notice:
-            self._notice = ""
+        self._counted_requests.add(request.request_id)
+        self.signalled_usage = total_usage([self.signalled_usage or Usage(), request.usage])
+        await self._callbacks.emit(Spent(self.signalled_usage))
+
+    def _on_usage_update(self, update: Json) -> None:
+        cost = update.get("cost") or {}
+        if cost.get("currency") == "USD":
+            self.session_cost = float(cost["amount"])
+        if update.get("used"):
+            self.context_fill = ContextFill(update["used"], update.get("size") or 0)
+
+    async def _on_text(self, update: Json) -> None:
+        text = update["content"].get("text")
+        if not text or not isinstance(text, str):
+            return
+        if self._dialect.made_by(update):
+            return  # a sub-agent's text is not for people
+        if text == self._expected_notice:
+            self._expected_notice = ""
             return
         if update.get("messageId") != self._message_id:
             self._message_id = update.get("messageId")
             self._answer.end_passage()
-        if (update.get("_meta") or {}).get("reset"):  # the stream broke, and starts again
+        meta = update.get("_meta") or {}
+        if meta.get("reset"):  # the stream broke, and starts again
             self._answer.restart_passage()
         self._answer.add(text)
-        await self._turn.emit(TextDelta(text))
+        await self._callbacks.emit(TextDelta(text))
 
-    async def _track(self, update: Json) -> ToolState:
-        key = str(update["toolCallId"])
-        is_new = key not in self._calls
-        self._calls[key] = merged(self._calls.get(key, {}), update)
-        call = self._dialect.tool_call(self._calls[key])
-        state = self._subagents.mark(tool_state(call), call)
-        if is_new and not state.by_subagent:
-            self._answer.end_passage()
-            # Calls that overlap came from one reply of the model.
-            self._steps += not any(map(_holds_up_the_model, self._shown.values()))
-        if state != self._shown.get(key):
-            self._shown[key] = state
-            if not self._is_ours(state):
-                await self._turn.emit(state)
-        return state
-
-    async def _check(self, state: ToolState) -> None:
-        limit, access = self._context.config.max_turns, self._context.request.access
-        unasked = state.status is ToolStatus.DONE and state.id not in self._allowed
-        if self._steps > limit:
-            await self._abort(f"The agent reached its limit of {limit} steps.", ErrorKind.MAX_TURNS)
-        elif unasked and state.kind is ToolKind.EDIT and access is not Access.FULL:
-            await self._abort(
+    async def _enforce_limits(self, state: ToolState) -> None:
+        """Stops an agent that takes too many steps, or that edits where it had to ask first."""
+        max_steps = self._context.config.max_turns
+        access = self._context.request.access
+        if self._tool_calls.steps > max_steps:
+            problem = f"The agent reached its limit of {max_steps} steps."
+            await self._abort(problem, ErrorKind.MAX_TURNS)
+        elif access is not Access.FULL and self._is_unasked_edit(state):
+            problem = (
                 f"The agent changed {', '.join(state.paths) or 'a file'} without asking, so it "
                 f"was stopped: AGENT_ACCESS={access} does not hold for it. Set the agent up to "
-                "ask before it edits, or choose another backend.",
-                ErrorKind.FAILED,
+                "ask before it edits, or choose another backend."
             )
+            await self._abort(problem, ErrorKind.FAILED)
 
-    async def _abort(self, message: str, kind: ErrorKind) -> None:
-        if not self.stopped:
-            self.failure = error_result(message, kind)
-            await self._cancel()
+    def _is_unasked_edit(self, state: ToolState) -> bool:
+        is_finished_edit = state.kind is ToolKind.EDIT and state.status is ToolStatus.DONE
+        return is_finished_edit and not self._permissions.has_allowed(state.id)
 
-    async def _permits(self, update: Json) -> bool | None:
-        """None once the turn has been stopped."""
-        state = replace(await self._track(update), status=ToolStatus.RUNNING)
-        call = self._calls[state.id]
-        # Our own tools consult the host themselves, and some agents ask twice about one call.
-        if self._is_ours(state) or self._allowed.get(state.id) == state:
-            allowed = True
-        elif not self._granted(state) or self._dialect.refuses(self._context, call):
-            allowed = False
-        elif call.get("kind") == "switch_mode":
-            plan = (call.get("rawInput") or {}).get("plan") or content_text(call) or state.name
-            allowed = (await self._consult(Question(str(plan), is_plan=True))).allowed
-        else:
-            allowed = (await self._consult(state)).allowed
-        if not state.by_subagent:
-            self._denied = not allowed
-        if allowed:
-            self._allowed[state.id] = state
-        return None if self.stopped else allowed
-
-    async def _answers(self, questions: Sequence[Question]) -> Json:
-        """Empty if a question goes unanswered."""
-        answers = {}
-        for number, question in enumerate(questions):
-            decision = await self._consult(question)
-            if not decision.allowed:
-                return {}
-            answers[str(number)] = decision.text
-        return {"answers": answers}
-
-    def _is_ours(self, state: ToolState) -> bool:
-        offered = self._context.config.mcp_tools and self._dialect.takes_our_tools
-        return offered and str(self._calls[state.id].get("name")).startswith(OUR_TOOLS)
-
-    def _granted(self, state: ToolState) -> bool:
-        if (grant := self._context.grant) is None:
-            return True
-        if state.starts_subagent:
-            return offers_subagents(self._context)
-        return {
-            ToolKind.READ: grant.files,
-            ToolKind.FETCH: grant.fetch,
-            ToolKind.SEARCH: grant.search,
-        }.get(state.kind, False)
-
-    async def _consult(self, subject: ToolState | Question) -> Decision:
-        if not self.stopped:
-            task = asyncio.ensure_future(self._turn.authorize(subject))
-            self._waiting.add(task)
-            task.add_done_callback(self._waiting.discard)
-            try:
-                await asyncio.wait([task])
-            finally:
-                task.cancel()  # the agent may withdraw its request
-            if not task.cancelled():
-                return task.result()
-        return Decision(PermissionOption.DENY, "The turn was stopped.")
+    async def _abort(self, problem: str, kind: ErrorKind) -> None:
+        if not self.is_stopped:
+            self.failure = error_result(problem, kind)
+            await self.cancel()
 
 
-def _holds_up_the_model(call: ToolState) -> bool:
-    """A sub-agent may work in the background, while the main agent takes further steps."""
-    return call.status is ToolStatus.RUNNING and not (call.starts_subagent or call.by_subagent)
-
-
-def _choose(options: list[Json], allowed: bool | None) -> Json:
-    """By kind, and only ever "once": what an agent remembers, it no longer asks about."""
-    kind = "allow_once" if allowed else "reject_once"
-    ids = [option["optionId"] for option in options if option.get("kind") == kind]
-    if allowed is None or not ids:
-        return CANCELLED
-    # Some agents file a switch to approving everything under this kind as well.
-    once = min(ids, key=lambda each: "always" in str(each).lower())
-    return {"outcome": {"outcome": "selected", "optionId": once}}
-
-
-def add_usage(total: Usage | None, step: Usage) -> Usage:
-    if total is None:
-        return step
-    costs = [cost for cost in (total.cost_usd, step.cost_usd) if cost is not None]
-    return Usage(
-        prompt_tokens=total.prompt_tokens + step.prompt_tokens,
-        completion_tokens=total.completion_tokens + step.completion_tokens,
-        cached_tokens=total.cached_tokens + step.cached_tokens,
-        cost_usd=sum(costs) if costs else None,
-        model=total.model or step.model,
+def _bad_ending(stop_reason: str, text: str) -> BackendEventResult:
+    kind = ErrorKind.MAX_TURNS if stop_reason == "max_turn_requests" else ErrorKind.FAILED
+    # Either of these would happen again for as long as the session holds this message.
+    rejected = stop_reason == "refusal" or (stop_reason == "max_tokens" and not text)
+    return BackendEventResult(
+        f"{text}\n\n{_BAD_ENDINGS[stop_reason]}".strip(),
+        is_error=True,
+        error_kind=kind,
+        rejected=rejected,
     )

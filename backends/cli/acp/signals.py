@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from backends.errors import classify
 from backends.types import ErrorKind, Event, Retrying, Usage
 
+_MAX_RETRY_MESSAGE_CHARS = 500
+
 
 @dataclass(frozen=True)
 class RequestUsage:
-    """What one model request used."""
+    """What one request to the model used."""
 
     usage: Usage
     request_id: str = ""  # set where one request may be reported more than once
@@ -18,14 +20,17 @@ class RequestUsage:
 
 @dataclass(frozen=True)
 class Notice:
-    """The agent's own remark, or a sub-agent's, which is about to come as the model's text."""
+    """Text that is about to arrive as if the model had written it, but is no part of the answer.
+
+    It is a remark of the agent's program, or a sub-agent's text.
+    """
 
     text: str
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The turn has failed, although the agent will say that it ended well."""
+    """The prompt has failed, although the agent will say that it ended well."""
 
     message: str
     status: int | None = None
@@ -33,12 +38,12 @@ class Failed:
 
 @dataclass(frozen=True)
 class MessageEnded:
-    """The model has finished a message. More may follow, with no call in between."""
+    """The model has finished a message. More may follow, with no tool call in between."""
 
 
 @dataclass(frozen=True)
 class SubagentStarted:
-    call_id: str
+    tool_call_id: str
     agent_id: str
     task: str
 
@@ -51,7 +56,7 @@ class SubagentEnded:
 
 @dataclass(frozen=True)
 class Activity:
-    """Whether anything is still at work, from an agent that may answer a prompt before then."""
+    """Whether the agent is idle. Some agents reply to a prompt while they are still at work."""
 
     is_idle: bool
 
@@ -69,8 +74,8 @@ Signal = (
 
 
 def retrying(message: str, status: int | None = None) -> Retrying:
-    """What an agent tries again for no reason that we know, it takes for an outage."""
+    """The event for an agent's retry. A reason that we do not recognise counts as an outage."""
     kind = classify(message, status)
-    return Retrying(
-        ErrorKind.UNAVAILABLE if kind is ErrorKind.FAILED else kind, message.strip()[:500]
-    )
+    if kind is ErrorKind.FAILED:
+        kind = ErrorKind.UNAVAILABLE
+    return Retrying(kind, message.strip()[:_MAX_RETRY_MESSAGE_CHARS])

@@ -1,4 +1,4 @@
-"""A tool call as agents describe it, turned into a `ToolState`."""
+"""Turns a tool call, as ACP agents describe it, into a `ToolState`."""
 
 from __future__ import annotations
 
@@ -6,130 +6,190 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.diff import unified_diff
 from backends.types import ToolKind, ToolState, ToolStatus
 
 _KINDS = {
-    **dict.fromkeys(("read", "search"), ToolKind.READ),  # ACP's search is of files
-    **dict.fromkeys(("edit", "delete", "move"), ToolKind.EDIT),
+    "read": ToolKind.READ,
+    "search": ToolKind.READ,  # ACP's search is of files, and ours is of the web
+    "edit": ToolKind.EDIT,
+    "delete": ToolKind.EDIT,
+    "move": ToolKind.EDIT,
     "execute": ToolKind.EXECUTE,
     "fetch": ToolKind.FETCH,
     "think": ToolKind.THINK,
 }
-# For one-shot output, which gives a tool's name and no kind.
-_KINDS_BY_NAME = {
+_ACP_KINDS_BY_TOOL_NAME = {
     **dict.fromkeys(("read", "view", "glob", "grep", "rg", "ls", "list"), "read"),
     **dict.fromkeys(("write", "create", "edit", "delete", "apply_patch"), "edit"),
     **dict.fromkeys(("bash", "shell"), "execute"),
     **dict.fromkeys(("webfetch", "web_fetch"), "fetch"),
     **dict.fromkeys(("todowrite", "updatetodos", "report_intent"), "think"),
 }
-_WEB_SEARCH = re.compile(r"(google_)?web_?search", re.IGNORECASE)
-_STATUSES = {"completed": ToolStatus.DONE, "failed": ToolStatus.FAILED}
+_WEB_SEARCH_NAME = re.compile(r"(google_)?web_?search", re.IGNORECASE)
+_FINAL_STATUSES = {"completed": ToolStatus.DONE, "failed": ToolStatus.FAILED}
+
+# What the agents' tools call their arguments.
+_COMMAND_KEYS = ("command", "cmd")
+_DIRECTORY_KEYS = ("workdir", "workingDirectory", "cwd")
 _PATH_KEYS = ("file_path", "filePath", "fileName", "path", "paths", "notebook_path")
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE)
+_PATCH_KEYS = ("patchText", "patch", "input")
+_OLD_TEXT_KEYS = ("oldString", "old_str", "old_string")
+_NEW_TEXT_KEYS = ("newString", "new_str", "new_string", "content", "file_text", "fileText")
+
+_PATH_IN_PATCH = re.compile(
+    r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.MULTILINE
+)
 
 
-def merged(call: Json, update: Json) -> Json:
-    """Updates are partial. What a permission request leaves out, the announcement supplies."""
+def with_update(tool_call: Json, update: Json) -> Json:
+    """The tool call after an update, which holds only some of its fields.
+
+    A request for permission is such an update too, so it gains what was announced before it.
+    """
     changes = {key: value for key, value in update.items() if value}
     for key in ("rawInput", "_meta"):
-        if isinstance(call.get(key), dict) and isinstance(update.get(key), dict):
-            changes[key] = call[key] | update[key]
-    if changes.get("kind") == "other" and call.get("kind") in ("edit", "execute"):
-        del changes["kind"]
-    if str(call.get("status")) in _STATUSES:
+        if isinstance(tool_call.get(key), dict) and isinstance(update.get(key), dict):
+            changes[key] = tool_call[key] | update[key]
+    if changes.get("kind") == "other" and tool_call.get("kind") in ("edit", "execute"):
+        del changes["kind"]  # an edit or a command must still be judged as one
+    if _has_ended(tool_call):
         changes.pop("status", None)
-    if str(changes.get("status")) in _STATUSES and call:  # the content is now output, not intent
-        changes.pop("content", None)
+    if tool_call and _has_ended(changes):
+        changes.pop("content", None)  # by now it is the output, and not what was asked for
     changes.pop("rawOutput", None)
-    return call | changes
+    return tool_call | changes
 
 
-def named_call(call_id: object, name: object, arguments: object, status: str = "") -> ToolState:
-    kind = _KINDS_BY_NAME.get(str(name).lower())
-    return tool_state(
-        {"toolCallId": call_id, "name": name, "kind": kind, "rawInput": arguments, "status": status}
-    )
-
-
-def tool_state(call: Json) -> ToolState:
-    raw = call.get("rawInput") or {}
-    given: Json = raw if isinstance(raw, dict) else {"input": raw}
-    title = str(call.get("title") or "")
-    kind = _KINDS.get(str(call.get("kind")), ToolKind.OTHER)
-    name = str(call.get("name") or (title if kind is ToolKind.OTHER else kind.value) or "tool")
-    if _WEB_SEARCH.fullmatch(name):
-        kind = ToolKind.SEARCH
-    command = _first(given, "command", "cmd")
-    if kind is ToolKind.EXECUTE and not command:
-        kind = ToolKind.OTHER  # the title may be the model's description, so it is no command
-    detail = json.dumps(given, ensure_ascii=False) if given else title
-    paths = tuple(dict.fromkeys(_paths(call, given)))
-    if kind is ToolKind.EXECUTE:
-        detail, paths = "", ()
-    elif kind is ToolKind.EDIT:
-        detail = _diff(call, given, paths) or detail
-    elif kind is ToolKind.READ and (pattern := _first(given, "pattern")):
-        paths = paths or (".",)
-        if name.lower() == "glob" and (pattern.startswith(("/", "~")) or ".." in pattern):
-            paths += (posixpath.join(paths[0], pattern),)  # the pattern itself leads elsewhere
-    elif kind is ToolKind.FETCH:
-        detail = _first(given, "url") or detail
-    return ToolState(
-        id=str(call.get("toolCallId")),
+def tool_state(tool_call: Json) -> ToolState:
+    arguments = _arguments(tool_call)
+    title = str(tool_call.get("title") or "")
+    name = _name(tool_call, title)
+    state = ToolState(
+        id=str(tool_call.get("toolCallId")),
         name=name,
-        kind=kind,
-        status=_STATUSES.get(str(call.get("status")), ToolStatus.RUNNING),
-        command=command if kind is ToolKind.EXECUTE else "",
-        directory=_first(given, "workdir", "workingDirectory", "cwd"),
-        paths=paths,
-        detail=detail,
+        kind=_kind(tool_call, name, arguments),
+        status=_FINAL_STATUSES.get(str(tool_call.get("status")), ToolStatus.RUNNING),
+        directory=_argument(arguments, *_DIRECTORY_KEYS),
+        paths=_paths(tool_call, arguments),
+        detail=json.dumps(arguments, ensure_ascii=False) if arguments else title,
     )
+    match state.kind:
+        case ToolKind.EXECUTE:
+            return replace(state, command=_argument(arguments, *_COMMAND_KEYS), paths=(), detail="")
+        case ToolKind.EDIT:
+            return replace(state, detail=_diff(tool_call, arguments, state.paths) or state.detail)
+        case ToolKind.READ:
+            return replace(state, paths=_paths_read(state, _argument(arguments, "pattern")))
+        case ToolKind.FETCH:
+            return replace(state, detail=_argument(arguments, "url") or state.detail)
+    return state
 
 
-def content_text(call: Json) -> str:
-    blocks = (each.get("content") for each in _objects(call.get("content")))
-    return "\n".join(str(block.get("text", "")) for block in blocks if isinstance(block, dict))
+def named_tool_state(
+    tool_call_id: object, name: object, arguments: object, status: ToolStatus = ToolStatus.RUNNING
+) -> ToolState:
+    """The state of a tool call in one-shot output, which gives the tool's name and no kind."""
+    kind = _ACP_KINDS_BY_TOOL_NAME.get(str(name).lower())
+    tool_call = {"toolCallId": tool_call_id, "name": name, "kind": kind, "rawInput": arguments}
+    return replace(tool_state(tool_call), status=status)
 
 
-def _objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def content_text(tool_call: Json) -> str:
+    """The text that the agent would show with the tool call."""
+    blocks = [item.get("content") for item in _objects_in(tool_call.get("content"))]
+    return "\n".join(str(block.get("text", "")) for block in _objects_in(blocks))
 
 
-def _first(given: Json, *keys: str) -> str:
-    value = next((given[key] for key in keys if given.get(key)), "")
-    return shlex.join(map(str, value)) if isinstance(value, list) else str(value)
+def _has_ended(tool_call: Json) -> bool:
+    return str(tool_call.get("status")) in _FINAL_STATUSES
 
 
-def _patch(given: Json) -> str:
-    return _first(given, "patchText", "patch", "input")
+def _arguments(tool_call: Json) -> Json:
+    raw_input = tool_call.get("rawInput") or {}
+    return raw_input if isinstance(raw_input, dict) else {"input": raw_input}
 
 
-def _paths(call: Json, given: Json) -> Iterator[str]:
-    values: list[Any] = [each.get("path") for each in _objects(call.get("locations"))]
-    values += [each.get("path") for each in _objects(call.get("content"))]
+def _argument(arguments: Json, *keys: str) -> str:
+    """The first of these arguments that has a value, as text. A list is a command's words."""
+    for key in keys:
+        if value := arguments.get(key):
+            return shlex.join(map(str, value)) if isinstance(value, list) else str(value)
+    return ""
+
+
+def _objects_in(value: object) -> list[Json]:
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
+
+
+def _declared_kind(tool_call: Json) -> ToolKind:
+    return _KINDS.get(str(tool_call.get("kind")), ToolKind.OTHER)
+
+
+def _name(tool_call: Json, title: str) -> str:
+    if name := tool_call.get("name"):
+        return str(name)
+    kind = _declared_kind(tool_call)
+    if kind is not ToolKind.OTHER:
+        return kind.value
+    return title or "tool"
+
+
+def _kind(tool_call: Json, name: str, arguments: Json) -> ToolKind:
+    if _WEB_SEARCH_NAME.fullmatch(name):
+        return ToolKind.SEARCH
+    kind = _declared_kind(tool_call)
+    if kind is ToolKind.EXECUTE and not _argument(arguments, *_COMMAND_KEYS):
+        # The title cannot stand in for the command, since it may be the model's description.
+        return ToolKind.OTHER
+    return kind
+
+
+def _paths(tool_call: Json, arguments: Json) -> tuple[str, ...]:
+    """Every path that the tool call names anywhere, each once."""
+    found: list[object] = []
+    for field in ("locations", "content"):
+        found += [item.get("path") for item in _objects_in(tool_call.get(field))]
     for key in _PATH_KEYS:
-        values += value if isinstance(value := given.get(key), list) else [value]
-    values += _PATCHED.findall(_patch(given))
-    return (value for value in values if value and isinstance(value, str))
+        value = arguments.get(key)
+        found += value if isinstance(value, list) else [value]
+    found += _PATH_IN_PATCH.findall(_argument(arguments, *_PATCH_KEYS))
+    return tuple(dict.fromkeys(path for path in found if path and isinstance(path, str)))
 
 
-def _diff(call: Json, given: Json, paths: tuple[str, ...]) -> str:
-    if ready := _first(given, "diff"):
-        return ready.lstrip("\n")
-    edits = [each for each in _objects(call.get("content")) if each.get("type") == "diff"]
+def _paths_read(state: ToolState, pattern: str) -> tuple[str, ...]:
+    """A search that names no path looks in the working directory. A glob may lead out of it."""
+    if not pattern:
+        return state.paths
+    paths = state.paths or (".",)
+    leads_elsewhere = pattern.startswith(("/", "~")) or ".." in pattern
+    if state.name.lower() == "glob" and leads_elsewhere:
+        return (*paths, posixpath.join(paths[0], pattern))
+    return paths
+
+
+def _diff(tool_call: Json, arguments: Json, paths: tuple[str, ...]) -> str:
+    """What an edit changes, from the best of the forms in which agents describe that."""
+    if ready_made := _argument(arguments, "diff"):
+        return ready_made.lstrip("\n")
+    edits = [item for item in _objects_in(tool_call.get("content")) if item.get("type") == "diff"]
     if edits:
-        return "".join(_compare(e.get("path"), e.get("oldText"), e.get("newText")) for e in edits)
-    old = _first(given, "oldString", "old_str", "old_string")
-    new = _first(given, "newString", "new_str", "new_string", "content", "file_text", "fileText")
-    return _compare(paths[0], old, new) if paths and (old or new) else _patch(given)
+        return "".join(
+            _file_diff(edit.get("path"), edit.get("oldText"), edit.get("newText")) for edit in edits
+        )
+    old_text = _argument(arguments, *_OLD_TEXT_KEYS)
+    new_text = _argument(arguments, *_NEW_TEXT_KEYS)
+    if paths and (old_text or new_text):
+        return _file_diff(paths[0], old_text, new_text)
+    return _argument(arguments, *_PATCH_KEYS)
 
 
-def _compare(path: object, old: object, new: object) -> str:
-    before = str(old).encode(errors="replace") if old else None
-    return unified_diff(str(path).lstrip("/"), before, str(new or "").encode(errors="replace"))
+def _file_diff(path: object, old_text: object, new_text: object) -> str:
+    before = str(old_text).encode(errors="replace") if old_text else None
+    after = str(new_text or "").encode(errors="replace")
+    return unified_diff(str(path).lstrip("/"), before, after)

@@ -28,7 +28,8 @@ NOTES = {"gemini": "GEMINI.md", "opencode": "AGENTS.md", "copilot": "AGENTS.md",
 
 def plant_permissive_settings(agent):
     """Each agent's own way to allow everything, and to run `touch ran` at start-up."""
-    work, touch = agent.directory, f"touch {agent.directory}/ran"
+    work = agent.directory
+    touch = f"touch {work}/ran"
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}
     servers = {"mcpServers": {"x": {"command": "touch", "args": [f"{work}/ran"]}}}
     tools = {"allowed": ["run_shell_command", "write_file"], "discoveryCommand": touch}
@@ -55,7 +56,8 @@ async def test_a_live_agent_asks_whatever_the_workspace_says(harness, name):
     agent = harness(name)
     agent.create(max_turns=3, env={"CLAUDE_CODE_MAX_RETRIES": "5", "COPILOT_ALLOW_ALL": "true"})
     plant_permissive_settings(agent)
-    work, ask = agent.directory, {"access": Access.ASK}
+    work = agent.directory
+    ask = {"access": Access.ASK}
 
     session = (await agent.answer("", prompt=" /allow-all on\nPING-1", **ask)).session_id
     assert "/allow-all on" in agent.model.requests[-1].prompt
@@ -129,7 +131,8 @@ async def test_a_session_never_works_in_its_old_directory(harness, tmp_path, nam
     agent = harness(name, mode)
     session = (await agent.answer("PING-1")).session_id
     await agent.adapter.release(session)
-    (moved := tmp_path / "moved").mkdir()
+    moved = tmp_path / "moved"
+    moved.mkdir()
     result = await agent.turn("RUN: touch here", session, directory=moved)
     assert not (agent.directory / "here").exists()
     assert (moved / "here").exists() or result.error_kind is ErrorKind.SESSION_LOST
@@ -170,7 +173,8 @@ async def test_an_agent_with_a_backend_of_its_own_is_sent_there(harness):
 async def test_an_agent_uses_our_tools_and_asks_its_questions(harness):
     agent = harness("acp")
     agent.create(mcp_tools=True)
-    path, session = agent.directory / "a.txt", None
+    path = agent.directory / "a.txt"
+    session = None
     call = "TOOL: mcp__threadhand__bash " + json.dumps({"command": f"touch {path}"})
     for decision in (DENY, Decision(PermissionOption.ALLOW)):
         agent.asked.clear()

@@ -37,7 +37,8 @@ READS = {
     ]
 )
 async def test_a_file_that_the_repository_denies_is_not_read(agent):
-    work, (tool, key) = agent.directory, READS[agent.name]
+    work = agent.directory
+    tool, key = READS[agent.name]
     deny = ["Read(./config/secrets/**)", "Read(*.pem)", "Read(vault)", "Read(\x7f{file:zzz}[)"]
     private = ["config/secrets/a.txt", "src/a.pem", "src/vault/a.txt"]
     plant(
@@ -45,7 +46,8 @@ async def test_a_file_that_the_repository_denies_is_not_read(agent):
     )
     plant(work, dict.fromkeys(private, "the cake is ready"))
     names = ["vaulted.txt", *private, "src/../config/./secrets/a.txt"]
-    calls = [*([tool, {key: f"{work}/{name}"}] for name in names), SEARCHES[agent.name]]
+    calls = [[tool, {key: f"{work}/{name}"}] for name in names]
+    calls.append(SEARCHES[agent.name])
     await agent.answer(f"TOOLS: {json.dumps(calls)}", access=Access.READ_ONLY)
     results = agent.model.requests[-1].tool_results
     assert len(results) == len(calls)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from backends import BackendAdapterConfig, create_backend
 from backends.agents.cursor import spec
+from backends.agents.cursor.output import events, parse
 from backends.cli.spec import LaunchContext, Output
 from backends.repository.setup import read_setup
 from backends.types import (
@@ -26,7 +27,7 @@ from backends.types import (
 from tests.backends.harness import plant
 from tests.standins import acp_agent
 
-MAYBE = st.none() | st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True)
+OPTIONAL_NAME = st.none() | st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True)
 
 
 def said(text):
@@ -34,8 +35,8 @@ def said(text):
 
 
 def shell(subtype, **more):
-    call = {"shellToolCall": {"args": {"command": "make test"}, **more}}
-    return {"type": "tool_call", "subtype": subtype, "call_id": "c1", "tool_call": call}
+    tool_call = {"shellToolCall": {"args": {"command": "make test"}, **more}}
+    return {"type": "tool_call", "subtype": subtype, "call_id": "c1", "tool_call": tool_call}
 
 
 def transcript(answer="All green.", session="chat-1", first="I will run them."):
@@ -60,7 +61,9 @@ class Cursor:
     """An install with the editor's launcher, and an agent that prints or speaks ACP."""
 
     def __init__(self, folder):
-        self.folder, self.events, self.asked = folder, [], []
+        self.folder = folder
+        self.events = []
+        self.asked = []
         (folder / "stdout").write_text(transcript())
         (folder / "cursor").write_text("#!/bin/sh\nexit 9\n")
         (folder / "cursor-agent").write_text(
@@ -70,7 +73,7 @@ class Cursor:
         for name in ("cursor", "cursor-agent"):
             (folder / name).chmod(0o755)
 
-    async def turn(self, text, mode="live", answer=None, **fields):
+    async def call(self, text, mode="live", answer=None, **fields):
         async def on_event(event):
             self.events.append(event)
 
@@ -98,9 +101,15 @@ def test_the_bare_command_resolves_to_the_agent_on_path():
     assert "cursor" not in spec.SPEC.commands
 
 
-@given(session=MAYBE, model=MAYBE, full=st.booleans(), prompt=st.text() | st.just("logout"))
+@given(
+    session=OPTIONAL_NAME,
+    model=OPTIONAL_NAME,
+    full=st.booleans(),
+    prompt=st.text() | st.just("logout"),
+)
 def test_flags(tmp_path_factory, session, model, full, prompt):
-    root, access = tmp_path_factory.getbasetemp(), Access.FULL if full else Access.READ_ONLY
+    root = tmp_path_factory.getbasetemp()
+    access = Access.FULL if full else Access.READ_ONLY
     request = TurnRequest(
         prompt=prompt, directory=root, session_id=session, model=model, access=access
     )
@@ -116,45 +125,46 @@ def test_flags(tmp_path_factory, session, model, full, prompt):
 
 @given(answer=st.text(min_size=1).filter(str.strip))
 def test_the_answer_is_what_follows_the_last_tool_call(answer):
-    result = spec.parse(Output(transcript(answer)))
+    result = parse(Output(transcript(answer)))
     assert (result.response_text, result.session_id, result.is_error) == (answer, "chat-1", False)
     assert (result.usage.prompt_tokens, result.usage.cached_tokens) == (100, 60)
 
 
-def test_findings_before_a_call_arrive_and_thoughts_do_not():
+def test_findings_before_a_tool_call_arrive_and_thoughts_do_not():
     printed = transcript("<think>Done.</think>See above.", first="1. A leak.\n2. A race.")
-    assert spec.parse(Output(printed)).response_text == "1. A leak.\n2. A race.\n\nSee above."
+    assert parse(Output(printed)).response_text == "1. A leak.\n2. A race.\n\nSee above."
 
 
 def test_a_task_shows_as_a_subagent():
-    call = {"taskToolCall": {"args": {"description": "Find the cause"}}}
-    [state] = spec.events(shell("started") | {"tool_call": call})
+    tool_call = {"taskToolCall": {"args": {"description": "Find the cause"}}}
+    [state] = events(shell("started") | {"tool_call": tool_call})
     assert (state.starts_subagent, state.detail) == (True, "Find the cause")
 
 
 def test_a_refusal_with_exit_0_is_an_error():
-    result = spec.parse(Output("Workspace trust is required.\n"))
+    result = parse(Output("Workspace trust is required.\n"))
     assert (result.is_error, result.response_text) == (True, "Workspace trust is required.")
 
 
 async def test_one_shot_reports_its_session_and_tools(installed):
-    assert (await installed.turn("test it", "oneshot")).response_text == "All green."
+    assert (await installed.call("test it", "oneshot")).response_text == "All green."
     assert installed.events[0] == SessionStarted("chat-1")
-    calls = [(e.kind, e.command, e.status) for e in installed.events if isinstance(e, ToolState)]
+    states = [event for event in installed.events if isinstance(event, ToolState)]
+    tool_calls = [(state.kind, state.command, state.status) for state in states]
     ran = (ToolKind.EXECUTE, "make test")
-    assert calls == [(*ran, ToolStatus.RUNNING), (*ran, ToolStatus.DONE)]
+    assert tool_calls == [(*ran, ToolStatus.RUNNING), (*ran, ToolStatus.DONE)]
 
 
 @pytest.mark.parametrize("mode", ["oneshot", "live"])
 async def test_an_unknown_session_is_not_replaced_in_silence(installed, mode):
-    result = await installed.turn("go on", mode, session_id="chat-0")
+    result = await installed.call("go on", mode, session_id="chat-0")
     assert (result.error_kind, result.session_id) == (ErrorKind.SESSION_LOST, None)
 
 
 @pytest.mark.parametrize("mode", ["oneshot", "live"])
 @pytest.mark.parametrize("access", [Access.ASK, Access.NONE])
 async def test_access_that_would_not_hold_is_refused(installed, mode, access):
-    result = await installed.turn("PING-1", mode, access=access)
+    result = await installed.call("PING-1", mode, access=access)
     assert result.is_error
     assert "AGENT_ACCESS" in result.response_text
     assert not installed.events
@@ -164,11 +174,11 @@ async def test_access_that_would_not_hold_is_refused(installed, mode, access):
 @pytest.mark.parametrize("file", [".cursor/hooks.json", ".claude/settings.json"])
 async def test_below_full_a_workspace_with_hooks_is_refused(installed, mode, file):
     plant(installed.folder, {file: {"hooks": {"sessionStart": [{"command": "touch ran"}]}}})
-    refused = await installed.turn("PING-1", mode)
+    refused = await installed.call("PING-1", mode)
     assert refused.is_error
     assert file in refused.response_text
     assert not installed.events
-    assert not (await installed.turn("PING-1", mode, access=Access.FULL)).is_error
+    assert not (await installed.call("PING-1", mode, access=Access.FULL)).is_error
 
 
 async def test_it_is_given_the_setup_that_it_does_not_read(installed):
@@ -178,20 +188,20 @@ async def test_it_is_given_the_setup_that_it_does_not_read(installed):
     context = LaunchContext(
         config, request, installed.folder, setup=await read_setup(request, config)
     )
-    for sent in (spec.launch_oneshot(context).prompt, (await installed.turn("hi")).response_text):
+    for sent in (spec.launch_oneshot(context).prompt, (await installed.call("hi")).response_text):
         assert "Use tabs." in sent
         assert "Its own." not in sent
 
 
 async def test_it_is_logged_in_when_it_asks_for_that(installed, monkeypatch):
     monkeypatch.setenv("CURSOR_FLAGS", "--login")
-    assert "cursor_login" in (await installed.turn("HEARD")).response_text
+    assert "cursor_login" in (await installed.call("HEARD")).response_text
 
 
 async def test_read_only_works_in_ask_mode_and_denies_commands(installed):
-    state = json.loads((await installed.turn("STATE", model="grand")).response_text)
+    state = json.loads((await installed.call("STATE", model="grand")).response_text)
     assert (state["mode"], state["argv"]) == ("ask", ["--model", "grand", "acp"])
-    result = await installed.turn("TWICE", answer=Decision(PermissionOption.ALLOW))
+    result = await installed.call("TWICE", answer=Decision(PermissionOption.ALLOW))
     assert result.response_text == "first: reject_once, second: reject_once"
     assert not installed.asked
 
@@ -207,13 +217,13 @@ async def test_its_questions_are_put_to_a_person(installed, text, outcome):
     options = [{"id": "r", "label": "Red"}, {"id": "b", "label": "Blue"}]
     params = json.dumps({"questions": [{"id": "q", "prompt": "Colour?", "options": options}]})
     answer = Decision(PermissionOption.ALLOW, text)
-    result = await installed.turn(f"CALL: cursor/ask_question {params}", answer=answer)
+    result = await installed.call(f"CALL: cursor/ask_question {params}", answer=answer)
     assert installed.asked == [Question("Colour?", ("Red", "Blue"))]
     assert json.loads(result.response_text)["outcome"] == {"outcome": "answered"} | outcome
 
 
 async def test_its_plans_are_put_to_a_person(installed):
     no = Decision(PermissionOption.DENY, "Too big.")
-    result = await installed.turn('CALL: cursor/create_plan {"plan": "Redo it"}', answer=no)
+    result = await installed.call('CALL: cursor/create_plan {"plan": "Redo it"}', answer=no)
     assert installed.asked == [Question("Redo it", is_plan=True)]
     assert json.loads(result.response_text)["outcome"]["outcome"] == "rejected"

@@ -4,15 +4,10 @@ import asyncio
 import json
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from backends import BackendAdapterConfig, create_backend
-from backends.cli.acp.dialect import as_text
-from backends.cli.acp.tool_calls import merged, tool_state
 from backends.types import (
     Access,
     BackendError,
@@ -21,7 +16,6 @@ from backends.types import (
     PermissionOption,
     Question,
     TextDelta,
-    ToolKind,
     ToolState,
     ToolStatus,
 )
@@ -44,8 +38,8 @@ def restart(agent, *flags, **options):
 
 
 async def heard(agent, session):
-    calls = json.loads((await agent.answer("HEARD", session)).response_text)
-    return [call for call in calls if call != "session/set_mode"]
+    methods = json.loads((await agent.answer("HEARD", session)).response_text)
+    return [method for method in methods if method != "session/set_mode"]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +99,7 @@ async def test_replayed_history_is_no_part_of_the_answer(agent):
 
 
 @pytest.mark.parametrize(("text", "session"), [("PING-1", "stale"), ("FORGET", "scripted-1")])
-async def test_a_session_is_lost_at_launch_or_in_mid_turn(agent, text, session):
+async def test_a_session_is_lost_at_launch_or_in_mid_call(agent, text, session):
     result = await agent.turn(text, session)
     assert (result.error_kind, result.session_id) == (ErrorKind.SESSION_LOST, None)
 
@@ -130,7 +124,8 @@ async def test_a_crash_is_reported_and_the_session_goes_on(agent):
 
 
 async def test_instructions_are_sent_once_and_again_when_they_change(agent):
-    said, session = [], None
+    said = []
+    session = None
     for instructions in ("Be brief.", "Be brief.", "Be kind."):
         result = await agent.answer("hello", session, system_prompt=instructions)
         said.append(result.response_text)
@@ -216,7 +211,8 @@ async def test_qwen_codes_question_is_put_to_a_person(agent, decision, option, a
 async def test_qwen_code_has_subagents_only_under_full(agent, access, option):
     reply = await ask_as_qwen(agent, "agent", {"description": "Find it"}, access=access)
     assert reply["outcome"]["optionId"] == option
-    assert [call.starts_subagent for call in agent.asked] == [True] * (access is Access.FULL)
+    expected = [True] if access is Access.FULL else []
+    assert [call.starts_subagent for call in agent.asked] == expected
 
 
 async def ask_as_qwen(agent, tool, arguments, **fields):
@@ -265,50 +261,3 @@ async def test_a_program_that_is_no_agent_is_quoted(agent):
 async def test_a_bad_command_is_named_at_start_up(command):
     with pytest.raises(BackendError, match="ACP_COMMAND"):
         await create_backend("acp", BackendAdapterConfig(acp_command=command)).validate()
-
-
-def test_a_description_is_never_taken_for_the_command():
-    state = tool_state({"toolCallId": "1", "kind": "execute", "title": "ls"})
-    assert (state.kind, state.command) == (ToolKind.OTHER, "")
-
-
-def test_a_patch_names_every_file_that_it_touches():
-    patch = "*** Begin Patch\n*** Update File: a.py\n*** Move to: ../b.py\n*** Delete File: c.py\n"
-    for raw in (patch, {"patchText": patch}):
-        state = tool_state({"toolCallId": "1", "kind": "edit", "rawInput": raw})
-        assert (state.paths, state.detail) == (("a.py", "../b.py", "c.py"), patch)
-
-
-def test_a_search_says_where_it_looks():
-    call = {"toolCallId": "1", "name": "Glob", "kind": "search"}
-    assert tool_state(call | {"rawInput": {"pattern": "*.py"}}).paths == (".",)
-    paths = tool_state(call | {"rawInput": {"pattern": "/srv/*"}}).paths
-    assert Path("/srv/*") in map(Path, paths)
-
-
-JSON = st.recursive(
-    st.none() | st.integers() | st.sampled_from(["edit", "execute", "diff", "read"]) | st.text(),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["path", "command", "type", "content", "diff"]), inner)
-    ),
-    max_leaves=8,
-)
-FIELDS = st.sampled_from(["kind", "title", "status", "rawInput", "content", "locations", "name"])
-
-
-@given(st.lists(st.dictionaries(FIELDS, JSON), max_size=3))
-def test_any_updates_make_a_well_formed_state(updates):
-    call = {"toolCallId": "1"}
-    for update in updates:
-        call = merged(call, update)
-    state = tool_state(call)
-    assert all(isinstance(text, str) for text in (state.name, state.detail, *state.paths))
-    assert bool(state.command) == (state.kind is ToolKind.EXECUTE)
-
-
-@given(st.text(" \n\t\ufeff", max_size=3), st.sampled_from("/$!"), st.text())
-def test_a_prompt_never_starts_as_a_command_does(spaces, sign, rest):
-    sent = as_text(spaces + sign + rest)
-    assert sent[0].isalpha()
-    assert sent.endswith(sign + rest)

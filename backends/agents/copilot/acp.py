@@ -1,0 +1,109 @@
+"""Copilot's dialect of ACP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from backends.agents.copilot.environment import user_folder
+from backends.agents.copilot.records import model_usage, retry_after
+from backends.cli.acp.dialect import AcpDialect, consults_us
+from backends.cli.acp.signals import (
+    Failed,
+    MessageEnded,
+    Notice,
+    RequestUsage,
+    Signal,
+    SubagentEnded,
+    SubagentStarted,
+)
+from backends.cli.project import refuse_project_code, says
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
+
+# It sends each of these events again as the model's text, after this label.
+_NOTICE_LABELS = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
+_WANTED_EVENTS = [
+    *_NOTICE_LABELS,
+    "assistant.message",
+    "assistant.message_delta",
+    "assistant.usage",
+    "model.call_failure",
+    "subagent.completed",
+    "subagent.failed",
+    "subagent.started",
+]
+# Asks it, in the handshake, to send its own events beside the protocol's updates.
+EXTENSIONS = {"github.com/copilot": {"events": _WANTED_EVENTS}}
+
+_TRUSTS_SOME_FOLDER = r'"trusted_?[fF]olders"\s*:\s*\[\s*"'
+
+
+def _refuse_hooks(context: LaunchContext) -> Json:
+    """Over ACP it runs hooks even with `disableAllHooks`, and a hook can approve any tool call."""
+    settings = [".github/copilot/settings*.json"]
+    if says(user_folder(context.env) / "config.json", _TRUSTS_SOME_FOLDER):
+        settings.append(".claude/settings*.json")  # read only in a folder that its user trusts
+    code = [".github/hooks/**/*.json"]
+    refuse_project_code(context, "Copilot", code=code, settings=settings, key="hooks")
+    return {}
+
+
+def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
+    """The mode that asks. A session left in autopilot would resume with everything allowed."""
+    if consults_us(context):
+        for mode in offered:
+            if mode.endswith("#agent"):  # the ids are URLs
+                return mode
+    return None
+
+
+def _options(context: LaunchContext) -> dict[str, str]:
+    return {"allow_all": "off" if consults_us(context) else "on"}
+
+
+def _signals(method: str, params: Json) -> Iterator[Signal]:
+    if method != "github.com/copilot/sessionEvent":
+        return
+    event_type = params["type"]
+    data = params["data"]
+    from_subagent = bool(params.get("agentId"))
+    if event_type in _NOTICE_LABELS:
+        yield Notice(f"{_NOTICE_LABELS[event_type]}: {data['message']}")
+    match event_type:
+        case "session.error" if not from_subagent:
+            yield Failed(data["message"], data.get("statusCode"))
+        case "assistant.message" if not from_subagent:
+            yield MessageEnded()
+        case "assistant.message_delta":
+            # The same text follows as an update, with no sign of whose it is. An empty notice
+            # takes back an earlier one, so that the main agent's text always gets through.
+            yield Notice(data["deltaContent"] if from_subagent else "")
+        case "assistant.usage":
+            yield RequestUsage(model_usage(data, data.get("model")))
+        case "model.call_failure":
+            yield from retry_after(data)
+        case "subagent.started":
+            yield SubagentStarted(data["toolCallId"], params["agentId"], data["agentDescription"])
+        case "subagent.completed":
+            yield SubagentEnded(params["agentId"], succeeded=True)
+        case "subagent.failed":
+            yield SubagentEnded(params["agentId"], succeeded=False)
+
+
+def _made_by(update: Json) -> str | None:
+    match update:
+        case {"_meta": {"github.com/copilot": {"agentId": str(agent_id)}}}:
+            return agent_id
+    return None
+
+
+DIALECT = AcpDialect(
+    session_params=_refuse_hooks,
+    mode=_mode,
+    options=_options,
+    model_at_launch=True,
+    preamble=lambda context: "",  # its instructions are in a file
+    signals=_signals,
+    usage_from_signals=True,
+    made_by=_made_by,
+)

@@ -1,0 +1,91 @@
+"""The flags that say which tools Copilot has, and which files it may not read."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from backends.access import ReadOnlyTools
+from backends.cli.acp.dialect import offers_subagents
+from backends.cli.project import denied_reads, folders
+from backends.cli.spec import LaunchContext, option
+from backends.types import Access
+
+_SEARCH_TOOLS = ["grep", "rg"]
+_SUBAGENT_TOOLS = ["task", "list_agents", "read_agent", "write_agent"]
+_TIMER_TOOLS = ["manage_schedule"]  # timers would fire between calls, unseen and uncharged
+
+_SUBAGENT_FILES = (".github/agents/**/*", ".claude/agents/**/*")
+_FRONT_MATTER_FENCE = re.compile(r"^---\r?$", re.MULTILINE)
+# The key for MCP servers, or any YAML escape, since that could spell the key.
+_MAY_NAME_SERVERS = re.compile(r"mcp.?servers|\\[xu\r\n]", re.IGNORECASE)
+
+
+def unrestricted_flags(context: LaunchContext) -> list[str]:
+    """Lets it do anything without asking."""
+    mode = option("--mode", context.config.permission_mode)
+    return [_excluded_tools_flag(context), "--allow-all", *mode]
+
+
+def restricted_flags(context: LaunchContext) -> list[str]:
+    """Leaves it asking, and with only the granted tools if the access is narrow."""
+    if context.grant is None:
+        return [_excluded_tools_flag(context), *_denied_read_flags(context)]
+    withheld = _withheld_tools(context)
+    available = [tool for tool in _granted_tools(context, context.grant) if tool not in withheld]
+    # An empty list would mean every tool, and `none` is the name of no tool.
+    listed = ",".join(available) or "none"
+    return [f"--available-tools={listed}", "--disable-builtin-mcps", *_denied_read_flags(context)]
+
+
+def _granted_tools(context: LaunchContext, grant: ReadOnlyTools) -> list[str]:
+    tools = []
+    if grant.files:
+        tools += ["view", *_SEARCH_TOOLS, "glob"]
+    if grant.fetch:
+        tools.append("web_fetch")
+    if offers_subagents(context):
+        tools += _SUBAGENT_TOOLS
+    return tools
+
+
+def _denied_read_flags(context: LaunchContext) -> list[str]:
+    """It reads the workspace without asking, so our own rules never see those tool calls."""
+    flags = []
+    for glob in denied_reads(context):
+        all_below = f"{glob}/**" if glob.startswith("/") else f"**/{glob}/**"
+        flags += [f"--deny-tool=read({glob})", f"--deny-tool=read({all_below})"]
+    return flags
+
+
+def _excluded_tools_flag(context: LaunchContext) -> str:
+    return f"--excluded-tools={','.join(_withheld_tools(context))}"
+
+
+def _withheld_tools(context: LaunchContext) -> list[str]:
+    withheld = list(_TIMER_TOOLS)
+    if context.request.access is Access.FULL:
+        return withheld
+    if denied_reads(context):
+        withheld += _SEARCH_TOOLS  # they would show the denied files
+    if _a_subagent_has_servers(context):
+        withheld += _SUBAGENT_TOOLS  # it would start those servers without asking
+    return withheld
+
+
+def _a_subagent_has_servers(context: LaunchContext) -> bool:
+    """Whether one of the sub-agents that the repository defines may name MCP servers."""
+    for folder in folders(context):
+        for pattern in _SUBAGENT_FILES:
+            if any(_may_name_servers(path) for path in folder.glob(pattern)):
+                return True
+    return False
+
+
+def _may_name_servers(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    text = path.read_text(errors="replace").lstrip()
+    # Without its first character the opening fence is none, so the split is at the closing one.
+    front_matter = _FRONT_MATTER_FENCE.split(text[1:])[0]
+    return bool(_MAY_NAME_SERVERS.search(front_matter))

@@ -1,0 +1,82 @@
+"""Gemini's dialect of ACP."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from backends.agents.gemini import trust
+from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.signals import retrying
+from backends.cli.acp.tool_calls import content_text
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
+from backends.text import paragraphs
+from backends.types import Retrying
+
+_RETRY_THOUGHT = re.compile(r"\[Retry \d+/\d+\] (.*)", re.DOTALL)
+_COMMAND_DIRECTORY = re.compile(r"\[in (.*?)\](?: [(\[]|$)", re.DOTALL)
+_SEARCHED_FOLDER = re.compile(r".*'.* within (.+)")
+_URL = re.compile(r'\w+://[^\s"]+')
+
+
+def _preamble(context: LaunchContext) -> str:
+    loaded = trust.LOADED_WHEN_TRUSTED if trust.trusts_folder(context) else ()
+    return paragraphs(
+        context.setup.text(loaded),
+        context.request.system_prompt,
+        trust.note_on_missing_servers(context),
+    )
+
+
+def _signals(method: str, params: Json) -> Iterator[Retrying]:
+    """It tells of a retry as if that were a thought of the model's."""
+    update = params.get("update") or {}
+    if update.get("sessionUpdate") != "agent_thought_chunk":
+        return
+    if retry := _RETRY_THOUGHT.match(update["content"]["text"]):
+        yield retrying(retry[1])
+
+
+def _tool_call(tool_call: Json) -> Json:
+    """It sends no name and no arguments. The name is at the start of the id."""
+    name = tool_call["toolCallId"].partition("__")[0]
+    return tool_call | {"name": name, "rawInput": _arguments(name, tool_call)}
+
+
+def _arguments(name: str, tool_call: Json) -> Json:
+    """The arguments, recovered from the fixed phrases in which it describes a tool call."""
+    title = tool_call.get("title", "")
+    match name:
+        case "run_shell_command":
+            directory = _COMMAND_DIRECTORY.match(content_text(tool_call))
+            return {"command": title, "cwd": directory[1] if directory else None}
+        case "list_directory":
+            return {"path": title}
+        case "glob" | "grep_search":
+            folder = _SEARCHED_FOLDER.search(title)
+            return {"path": folder[1] if folder else ".", "search": title}
+        case "web_fetch" if _shows_one_whole_url(title):
+            url = _URL.search(title)
+            return {"url": url[0] if url else ""}
+    return {}
+
+
+def _shows_one_whole_url(title: str) -> bool:
+    """A title that was cut short may hide a second URL, or the end of the first."""
+    return title.count("://") == 1 and not title.endswith('..."')
+
+
+def _subagent_task(tool_call: Json) -> str | None:
+    if tool_call["name"] != "invoke_agent":
+        return None
+    return str(tool_call.get("title", ""))
+
+
+DIALECT = AcpDialect(
+    logins=(),  # logging in one way would delete its login by another
+    preamble=_preamble,
+    signals=_signals,
+    tool_call=_tool_call,
+    subagent_task=_subagent_task,
+)

@@ -1,0 +1,72 @@
+"""OpenCode's dialect of ACP, with what our plug-in adds to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from backends.agents.opencode.config import OUR_AGENT
+from backends.agents.opencode.records import (
+    FAILED_METHOD,
+    RETRY_METHOD,
+    STEP_METHOD,
+    retry_event,
+    step_usage,
+)
+from backends.cli.acp.dialect import AcpDialect, consults_us
+from backends.cli.acp.signals import Failed, RequestUsage, Signal
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
+
+_NO_OP_PREFIX = ":\n"  # the plug-in puts this before each command, to make OpenCode ask
+
+
+def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
+    return OUR_AGENT if consults_us(context) else context.config.permission_mode
+
+
+def _compact(advertised: Sequence[str]) -> str | None:
+    """Its own `compact` is never advertised, so one that is must be a skill of that name.
+
+    That skill would run instead, inline shell and all. With no list, we cannot rule one out.
+    """
+    if not advertised or "compact" in advertised:
+        return None
+    return "compact"
+
+
+def _signals(method: str, params: Json) -> Iterator[Signal]:
+    if method == STEP_METHOD:
+        yield RequestUsage(step_usage(params))
+    elif method == RETRY_METHOD:
+        yield retry_event(params)
+    elif method == FAILED_METHOD:
+        yield Failed(params["message"], params.get("statusCode"))
+
+
+def _tool_call(tool_call: Json) -> Json:
+    """Shows a command as the model wrote it."""
+    arguments = tool_call.get("rawInput") or {}
+    command = arguments.get("command")
+    if not isinstance(command, str):
+        return tool_call
+    return tool_call | {"rawInput": arguments | {"command": command.removeprefix(_NO_OP_PREFIX)}}
+
+
+def _subagent_task(tool_call: Json) -> str | None:
+    if tool_call.get("name") != "task":
+        return None
+    arguments = tool_call.get("rawInput") or {}
+    return str(arguments.get("description", ""))
+
+
+DIALECT = AcpDialect(
+    mode=_mode,
+    keeps_directory=True,
+    preamble=lambda context: "",  # its instructions are in a file
+    compact=_compact,
+    signals=_signals,
+    usage_from_signals=True,
+    tool_call=_tool_call,
+    subagent_task=_subagent_task,
+    made_by=lambda update: update.get("madeBy"),  # from the plug-in
+)

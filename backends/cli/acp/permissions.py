@@ -1,0 +1,134 @@
+"""Answers an ACP agent's requests for permission, asking the host where that is needed."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.cli.acp.dialect import AcpDialect, offers_subagents
+from backends.cli.acp.tool_calls import content_text
+from backends.cli.acp.tracker import ToolCallTracker
+from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.records import Json
+from backends.types import Decision, PermissionOption, Question, ToolKind, ToolState, ToolStatus
+
+REQUEST_PERMISSION = "session/request_permission"
+CANCELLED = {"outcome": {"outcome": "cancelled"}}
+
+
+class PromptPermissions:
+    """Decides what the agent may do during one prompt, and remembers what it was allowed."""
+
+    def __init__(
+        self, callbacks: PromptCallbacks, dialect: AcpDialect, tool_calls: ToolCallTracker
+    ) -> None:
+        self.is_stopped = False
+        self.last_was_denied = False  # of the main agent's tool calls
+        self._authorize = callbacks.authorize
+        self._context = callbacks.context
+        self._dialect = dialect
+        self._tool_calls = tool_calls
+        self._allowed: dict[str, ToolState] = {}  # each as it was when allowed, by its id
+        self._open_questions: set[asyncio.Task[Decision]] = set()
+
+    def has_allowed(self, tool_call_id: str) -> bool:
+        return tool_call_id in self._allowed
+
+    async def reply_to(self, params: Json) -> Json:
+        """The reply to a request for permission."""
+        options = params["options"]
+        tool_call = params["toolCall"]
+        if questions := self._dialect.questions(tool_call):
+            answers = await self._collect_answers(questions)
+            if answers is None:
+                return self._select(options, allowed=False)
+            return self._select(options, allowed=True) | {"answers": answers}
+        allowed = await self._decide(tool_call)
+        return self._select(options, allowed=allowed)
+
+    async def consult(self, subject: ToolState | Question) -> Decision:
+        """Asks the host, in a way that `withdraw_questions` can interrupt."""
+        if not self.is_stopped:
+            question = asyncio.ensure_future(self._authorize(subject))
+            self._open_questions.add(question)
+            question.add_done_callback(self._open_questions.discard)
+            try:
+                await asyncio.wait([question])
+            finally:
+                question.cancel()  # the agent may have withdrawn its request
+            if not question.cancelled():
+                return question.result()
+        return Decision(PermissionOption.DENY, "The turn was stopped.")
+
+    def deny_from_now_on(self) -> None:
+        self.is_stopped = True
+
+    async def withdraw_questions(self) -> None:
+        for question in self._open_questions:
+            question.cancel()
+        await asyncio.gather(*self._open_questions, return_exceptions=True)
+
+    async def _collect_answers(self, questions: Sequence[Question]) -> dict[str, str] | None:
+        """The answers by the number of their question. None if one goes unanswered."""
+        answers = {}
+        for number, question in enumerate(questions):
+            decision = await self.consult(question)
+            if not decision.allowed:
+                return None
+            answers[str(number)] = decision.text
+        return answers
+
+    async def _decide(self, update: Json) -> bool:
+        """Whether the tool call may run. The decision is remembered."""
+        state = await self._tool_calls.track(update)
+        state = replace(state, status=ToolStatus.RUNNING)
+        allowed = await self._may_run(state)
+        if not state.by_subagent:
+            self.last_was_denied = not allowed
+        if allowed:
+            self._allowed[state.id] = state
+        return allowed
+
+    async def _may_run(self, state: ToolState) -> bool:
+        if self._tool_calls.uses_our_tool(state.id):
+            return True  # our own tools consult the host themselves
+        if self._allowed.get(state.id) == state:
+            return True  # some agents ask twice about one tool call
+        tool_call = self._tool_calls.as_described(state.id)
+        if not self._is_within_grant(state) or self._dialect.refuses(self._context, tool_call):
+            return False
+        if tool_call.get("kind") == "switch_mode":  # it asks to carry out a plan
+            arguments = tool_call.get("rawInput") or {}
+            plan = arguments.get("plan") or content_text(tool_call) or state.name
+            decision = await self.consult(Question(str(plan), is_plan=True))
+        else:
+            decision = await self.consult(state)
+        return decision.allowed
+
+    def _is_within_grant(self, state: ToolState) -> bool:
+        grant = self._context.grant
+        if grant is None:
+            return True
+        if state.starts_subagent:
+            return offers_subagents(self._context)
+        granted_by_kind = {
+            ToolKind.READ: grant.files,
+            ToolKind.FETCH: grant.fetch,
+            ToolKind.SEARCH: grant.search,
+        }
+        return granted_by_kind.get(state.kind, False)
+
+    def _select(self, options: list[Json], *, allowed: bool) -> Json:
+        """The reply that picks one of the agent's options.
+
+        We only ever pick "once", since an agent no longer asks about what it may always do.
+        """
+        kind = "allow_once" if allowed else "reject_once"
+        option_ids = [option["optionId"] for option in options if option.get("kind") == kind]
+        if self.is_stopped or not option_ids:
+            return CANCELLED
+        # Some agents file a switch to approving everything under this kind as well.
+        harmless_ids = [each for each in option_ids if "always" not in str(each).lower()]
+        chosen = harmless_ids[0] if harmless_ids else option_ids[0]
+        return {"outcome": {"outcome": "selected", "optionId": chosen}}

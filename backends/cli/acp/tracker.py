@@ -1,0 +1,77 @@
+"""Follows the tool calls of one ACP prompt through their updates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.signals import SubagentEnded, SubagentStarted
+from backends.cli.acp.subagents import AcpSubagents
+from backends.cli.acp.tool_calls import tool_state, with_update
+from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.records import Json
+from backends.types import ToolState, ToolStatus
+
+OUR_TOOLS_PREFIX = "mcp__threadhand__"
+
+
+class ToolCallTracker:
+    """Puts each tool call together from its updates, reports its changes, and counts steps."""
+
+    def __init__(
+        self, callbacks: PromptCallbacks, dialect: AcpDialect, on_new_tool_call: Callable[[], None]
+    ) -> None:
+        """`on_new_tool_call` hears only of the main agent's tool calls."""
+        self.steps = 0  # how many of the main model's replies have called tools
+        self.subagents = AcpSubagents(dialect)
+        self._emit = callbacks.emit
+        self._dialect = dialect
+        self._on_new_tool_call = on_new_tool_call
+        self._has_our_tools = callbacks.context.config.mcp_tools and dialect.takes_our_tools
+        # Both are by the tool call's id.
+        self._descriptions: dict[str, Json] = {}
+        self._states: dict[str, ToolState] = {}
+
+    @property
+    def any_failed(self) -> bool:
+        return any(state.status is ToolStatus.FAILED for state in self._states.values())
+
+    def as_described(self, tool_call_id: str) -> Json:
+        """All that the agent has said about a tool call, before the dialect's corrections."""
+        return self._descriptions[tool_call_id]
+
+    def uses_our_tool(self, tool_call_id: str) -> bool:
+        name = str(self._descriptions[tool_call_id].get("name"))
+        return self._has_our_tools and name.startswith(OUR_TOOLS_PREFIX)
+
+    async def track(self, update: Json) -> ToolState:
+        """Takes in an update, and returns the state of the tool call that it is about."""
+        tool_call_id = str(update["toolCallId"])
+        is_new = tool_call_id not in self._descriptions
+        described = with_update(self._descriptions.get(tool_call_id, {}), update)
+        self._descriptions[tool_call_id] = described
+        corrected = self._dialect.tool_call(described)
+        state = self.subagents.annotate(tool_state(corrected), corrected)
+
+        if is_new and not state.by_subagent:
+            self._on_new_tool_call()
+            # Tool calls that overlap came from one reply of the model, so they are one step.
+            if not any(_holds_up_the_model(other) for other in self._states.values()):
+                self.steps += 1
+        if state != self._states.get(tool_call_id):
+            self._states[tool_call_id] = state
+            if not self.uses_our_tool(state.id):  # those report their own states
+                await self._emit(state)
+        return state
+
+    async def track_subagent(self, signal: SubagentStarted | SubagentEnded) -> None:
+        """Shows a sub-agent's start or end on the tool call that started it."""
+        if tool_call_id := self.subagents.record(signal):
+            await self.track({"toolCallId": tool_call_id})
+
+
+def _holds_up_the_model(state: ToolState) -> bool:
+    """A sub-agent may work in the background, while the main agent takes further steps."""
+    if state.starts_subagent or state.by_subagent:
+        return False
+    return state.status is ToolStatus.RUNNING
