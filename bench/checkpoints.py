@@ -12,8 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.git import CommandRunner, Repo
+from gateway.host.workspace.git import Repo
 
 FILES, DIRTY, ROUNDS, TARGET = 50_000, 20, 21, 2
 ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}

@@ -18,17 +18,22 @@ from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorK
 from gateway.host.agent.backends import Backends
 from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
-from gateway.host.jobs import changes, prompt
+from gateway.host.jobs import prompt
 from gateway.host.jobs.compact import compact
 from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.diff import diff
+from gateway.host.jobs.handoff import hand_off
 from gateway.host.jobs.publish import publish
+from gateway.host.jobs.review import review
 from gateway.host.jobs.skills import list_skills
+from gateway.host.jobs.undo import undo
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
 from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
-from gateway.host.workspace.git import CommandRunner, Repo
+from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.masking import Masker
@@ -39,13 +44,13 @@ log = structlog.get_logger()
 
 _JOBS: Mapping[Job, Callable[[JobContext], Awaitable[Outcome]]] = {
     Job.PROMPT: prompt.answer,
-    Job.REVIEW: changes.review,
+    Job.REVIEW: review,
     Job.COMPACT: compact,
     Job.SKILLS: list_skills,
-    Job.DIFF: changes.diff,
-    Job.UNDO: changes.undo,
+    Job.DIFF: diff,
+    Job.UNDO: undo,
     Job.PUBLISH: publish,
-    Job.HANDOFF: changes.hand_off,
+    Job.HANDOFF: hand_off,
 }
 _CREDENTIALS = (
     *("SSH_AUTH_SOCK", "SSH_ASKPASS", "GIT_SSH*", "GIT_ASKPASS", "GIT_SSL_*", "GIT_CONFIG_GLOBAL"),

@@ -11,9 +11,9 @@ from backends.types import Attachment, BackendError, ContextFill, ErrorKind
 from gateway.api.coding import AgentCodingBackend, TaskInput, TaskOutput
 from gateway.host.agent import prompt_text
 from gateway.host.agent.backends import ReadyBackend
-from gateway.host.agent.caller import Caller
 from gateway.host.agent.omissions import IMAGES_LEFT_OUT, Omission, is_repeated, omissions_to_try
 from gateway.host.agent.outage import OUTAGES
+from gateway.host.agent.supervisor import CallSupervisor
 from gateway.host.jobs.context import JobContext
 from gateway.model.runner import AgentSession, Exchange, Job
 
@@ -28,7 +28,7 @@ class AgentDriver:
             raise BackendError(gap)
         self.agent = agent
         self._run, self._spec, self._board = run, run.spec, run.board
-        self._caller = Caller(run, self._use, self._next_fallback)
+        self._caller = CallSupervisor(run, self._use, self._next_fallback)
         # The sessions of a review or a summary are not the conversation's.
         self._is_conversation = run.spec.job is Job.PROMPT
         self._fallbacks = [name for name in run.spec.fallbacks if name != agent.name]

@@ -15,9 +15,10 @@ from gateway.host.errors import HostError
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.host.sandbox import uploads_for
+from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.checkpoints import Change, Checkpoints
 from gateway.host.workspace.contract import Contract
-from gateway.host.workspace.git import CommandRunner, Repo
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
 from gateway.host.workspace.worktrees import Worktree
 from gateway.masking import Masker

@@ -17,7 +17,7 @@ from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
-from gateway.host.workspace.enforcement import Inspection, Report
+from gateway.host.workspace.enforcement import ChangeReport, Enforcer
 from gateway.model.runner import Constraints, File, Outcome, RunSpec
 
 STOPPED = "Stopped."
@@ -57,9 +57,9 @@ async def answer(run: JobContext) -> Outcome:
         except Interrupted:
             stopped = True
         # However the agent ended, what it has changed so far is held to the contract.
-        report = await _settle(run, inspection) if inspection else Report()
+        report = await _settle(run, inspection) if inspection else ChangeReport()
     except HostError as error:
-        report = Report([f"The changes could not be checked. {error}"])
+        report = ChangeReport([f"The changes could not be checked. {error}"])
 
     text, files = await _with_files(run, _summaries(outputs))
     failure = outputs[-1] if outputs and outputs[-1].is_error else None
@@ -86,9 +86,9 @@ async def answer(run: JobContext) -> Outcome:
     )
 
 
-async def _begin(run: JobContext) -> Inspection | None:
+async def _begin(run: JobContext) -> Enforcer | None:
     """A broken git ends the turn only if there is a contract to check."""
-    inspection = Inspection(run)
+    inspection = Enforcer(run)
     try:
         await inspection.begin()
     except HostError as error:
@@ -119,7 +119,7 @@ async def _rounds(
     run: JobContext,
     dialogue: AgentDriver,
     task: TaskInput,
-    inspection: Inspection | None,
+    inspection: Enforcer | None,
     outputs: list[TaskOutput],
 ) -> None:
     rounds = run.settings.repair_rounds
@@ -140,7 +140,7 @@ async def _rounds(
         inspection.agent_runs()
 
 
-async def _settle(run: JobContext, inspection: Inspection) -> Report:
+async def _settle(run: JobContext, inspection: Enforcer) -> ChangeReport:
     if breaches := await inspection.enforce():
         with suppress(Interrupted):
             async with run.board.stop.scope():

@@ -11,12 +11,13 @@ from dataclasses import replace
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
-from gateway.host.jobs.changes import pending_changes
 from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.diff import pending_changes
 from gateway.host.jobs.prompt import can_write
 from gateway.host.jobs.publish_filter import Holdback, hold_back
+from gateway.host.subprocesses import failure
 from gateway.host.workspace.diffstat import diffstat
-from gateway.host.workspace.git import Repo, failure
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.worktrees import DefaultBranch, Worktree, default_branch
 from gateway.model.runner import Outcome, ToolRecord
 from gateway.text import printable_path

@@ -15,13 +15,13 @@ from gateway.text import fenced, printable_path
 
 
 @dataclass(frozen=True)
-class Report:
+class ChangeReport:
     unresolved: list[str] = field(default_factory=list)  # Markdown, a paragraph each
     diffstat: str = ""
     changed: tuple[str, ...] = ()
 
 
-class Inspection:
+class Enforcer:
     """Outside git there are no changes to see, and only the check command is left."""
 
     def __init__(self, run: JobContext) -> None:
@@ -84,20 +84,20 @@ class Inspection:
         if self._spec.check_command:
             await self._check(await self._changes())
 
-    async def end(self) -> Report:
+    async def end(self) -> ChangeReport:
         changes = await self._changes()
         unresolved = [ticket.message for ticket in await self._size_tickets(changes)]
         if self._failed_check:
             headline, _, output = self._failed_check.message.partition("\n")
             unresolved.append(f"{headline}\n{fenced(clip(output, 1_500))}" if output else headline)
         if not self._turn:
-            return Report(unresolved)
+            return ChangeReport(unresolved)
         if not changes:
             self._run.journal.drop(self._spec.turn_id)
-            return Report(unresolved)
+            return ChangeReport(unresolved)
         self._run.journal.put(replace(self._turn, changes=changes))
         changed = tuple(printable_path(change.path) for change in changes)
-        return Report(unresolved, await diffstat(self._run.checkpoints, changes), changed)
+        return ChangeReport(unresolved, await diffstat(self._run.checkpoints, changes), changed)
 
     async def _changes(self) -> list[Change]:
         if (turn := self._turn) and self._current is None:

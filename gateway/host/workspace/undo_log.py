@@ -11,8 +11,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from gateway.host.errors import HostError
+from gateway.host.subprocesses import MAX_OUTPUT
 from gateway.host.workspace.checkpoints import Change, Checkpoint, Checkpoints
-from gateway.host.workspace.git import MAX_OUTPUT
 
 
 @dataclass(frozen=True)

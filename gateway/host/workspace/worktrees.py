@@ -16,7 +16,8 @@ import structlog
 from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.progress import RunProgress
-from gateway.host.workspace.git import CommandRunner, Repo
+from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 
 log = structlog.get_logger()

@@ -33,7 +33,7 @@ from gateway.model.runner import Charge, Job
 Method = Callable[[AgentCodingBackend, TaskInput], Awaitable[TaskOutput]]
 
 
-class Caller:
+class CallSupervisor:
     def __init__(
         self,
         run: JobContext,
