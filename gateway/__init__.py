@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gateway.api.coding import (
         AgentCodingBackend,
-        Budget,
         CodingBackend,
         TaskEnv,
         TaskInput,
         TaskOutput,
     )
     from gateway.host.agent.runtime import AgentRuntime, EventResult, to_event_result
+    from gateway.host.agent.spending import Budget
     from gateway.model.runner import Charge, Constraints, RepairTicket
     from gateway.store.sessions import SessionManager
 
@@ -31,12 +31,25 @@ __all__ = [
     "TaskOutput",
     "to_event_result",
 ]
-_HOMES = ("model.runner", "host.agent.runtime", "api.coding", "store.sessions")
+
+_HOMES = {
+    "AgentCodingBackend": "gateway.api.coding",
+    "AgentRuntime": "gateway.host.agent.runtime",
+    "Budget": "gateway.host.agent.spending",
+    "Charge": "gateway.model.runner",
+    "CodingBackend": "gateway.api.coding",
+    "Constraints": "gateway.model.runner",
+    "EventResult": "gateway.host.agent.runtime",
+    "RepairTicket": "gateway.model.runner",
+    "SessionManager": "gateway.store.sessions",
+    "TaskEnv": "gateway.api.coding",
+    "TaskInput": "gateway.api.coding",
+    "TaskOutput": "gateway.api.coding",
+    "to_event_result": "gateway.host.agent.runtime",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
-        for home in _HOMES:
-            if hasattr(module := import_module(f"gateway.{home}"), name):
-                return getattr(module, name)
-    raise AttributeError(f"module 'gateway' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gateway' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

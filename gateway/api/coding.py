@@ -1,9 +1,10 @@
-"""The task API: one coding task, on any backend. The chat path runs on it too."""
+"""The public task API: one coding task, on any backend.
+
+It is a thin wrapper around `make_call`, which the calls of a chat turn go through as well.
+"""
 
 from __future__ import annotations
 
-import asyncio
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,44 +21,24 @@ from backends.types import (
     BackendEventResult,
     ContextFill,
     ErrorKind,
-    Event,
-    Spent,
     StreamCallback,
-    TextDelta,
-    TurnRequest,
     Usage,
 )
-from gateway.host.agent import prompt_text
-from gateway.host.agent.pricing import with_cost, with_tokens
+from gateway.host.agent.assignment import Assignment, Purpose
+from gateway.host.agent.call import Call, make_call
+from gateway.host.agent.findings import read_review
 from gateway.host.agent.runtime import AgentRuntime
-from gateway.host.interrupt import Interrupt, Interrupted
+from gateway.host.agent.spending import Account, Budget
 from gateway.model.runner import Charge, Constraints, RepairTicket, Tier
 
 if TYPE_CHECKING:
     from gateway.settings import Settings
 
-MAX_FINDINGS = 50
-_LAST_WORD_SECONDS = 1
-_OVER_BUDGET = "Stopped: the budget is used up. `!usage` shows what was spent."
-_REVIEW = """\
-Review the changes for bugs, security faults and missing tests. Change nothing.
-Give a short verdict. Then give each problem that is worth fixing one line of its own, in this form:
-FINDING: path:line | what is wrong | how to fix it"""
-_FINDING = re.compile(r"^[-*\d. ]*FINDING:\**(.+)$\n?", re.MULTILINE)
-
-
-@dataclass
-class Budget:
-    """Drawn down by each agent call whose cost is known."""
-
-    remaining_usd: float | None = None  # None is unlimited
-
-    def covers(self, cost_usd: float | None = None) -> bool:
-        return self.remaining_usd is None or (cost_usd or 0) < self.remaining_usd
-
 
 @dataclass(frozen=True, kw_only=True)
 class TaskEnv:
+    """What stays the same from one task to the next."""
+
     repo_root: Path
     workspace_dir: Path  # where the agent runs
     backend_config: BackendAdapterConfig = field(default_factory=BackendAdapterConfig)
@@ -115,9 +96,14 @@ class AgentCodingBackend:
     """The `CodingBackend` of an adapter, or of a backend's name."""
 
     def __init__(self, backend: BackendAdapter | str) -> None:
-        self.id: str = resolve_backend_name(backend) if isinstance(backend, str) else backend.name
-        self._adapter = None if isinstance(backend, str) else backend
-        self._owned = self._adapter is None
+        self._adapter: BackendAdapter | None
+        if isinstance(backend, str):
+            self.id: str = resolve_backend_name(backend)
+            self._adapter = None  # `prepare` makes it, from the environment's configuration
+        else:
+            self.id = backend.name
+            self._adapter = backend
+        self._owns_adapter = isinstance(backend, str)
         self._env: TaskEnv | None = None
 
     async def prepare(self, env: TaskEnv) -> None:
@@ -128,153 +114,69 @@ class AgentCodingBackend:
         self._env = env
 
     async def implement(self, input: TaskInput) -> TaskOutput:
-        repairing = input.repair_tickets or input.iteration > 1
-        instructions = [
-            prompt_text.repair(input.repair_tickets) if repairing else "",
-            prompt_text.contract(input.constraints, input.scope),
-        ]
-        return await self._call(input, instructions, Access.FULL)
+        return _output(await self._call(input, Purpose.WORK))
 
     async def self_review(self, input: TaskInput) -> TaskOutput:
         """Read-only. The diff to review goes in `context_pack`."""
-        output = await self._call(input, [_REVIEW], Access.READ_ONLY)
-        if output.is_error:
-            return output
-        lines = _FINDING.findall(output.summary)[:MAX_FINDINGS]
-        return replace(
-            output,
-            summary=_FINDING.sub("", output.summary, MAX_FINDINGS).strip(),
-            findings=tuple(_finding(number, line) for number, line in enumerate(lines, 1)),
-        )
+        result = await self._call(input, Purpose.REVIEW)
+        review = read_review(result)
+        return replace(_output(result), summary=review.verdict, findings=review.findings)
 
     async def compact(self, input: TaskInput) -> TaskOutput:
         """Summarise the session in place. Only for an adapter with `Capabilities.compact`."""
-        return await self._call(input, [], Access.FULL, compact=True)
+        return _output(await self._call(input, Purpose.COMPACT))
 
     async def close(self) -> None:
         """Close the adapter, if it was made here from a name."""
-        if self._owned and self._adapter:
+        if self._owns_adapter and self._adapter:
             await self._adapter.close()
             self._adapter = None
 
-    async def _call(
-        self, input: TaskInput, instructions: list[str], limit: Access, *, compact: bool = False
-    ) -> TaskOutput:
-        adapter, env = self._adapter, self._env
-        if adapter is None or env is None:
+    async def _call(self, input: TaskInput, purpose: Purpose) -> BackendEventResult:
+        env = self._env
+        if self._adapter is None or env is None:
             raise BackendError(f"Call prepare(env) on the {self.id} coding backend first.")
-        if not env.budget.covers():
-            return TaskOutput(summary=_OVER_BUDGET, is_error=True, error_kind=ErrorKind.FAILED)
-        sections = [
-            *instructions,
-            input.context_pack,
-            prompt_text.attachment_list(input.attachments),
-        ]
-        attachments = input.attachments  # all of them, since the adapter opens the way to each
-        if not adapter.capabilities.images:
-            attachments = tuple(Attachment(a.path, "application/octet-stream") for a in attachments)
-        request = TurnRequest(
-            prompt=prompt_text.compose(sections, input.author, input.task),
-            message=input.task,
-            directory=env.workspace_dir,
-            session_id=input.session_id,
-            model=input.model or _tier_model(adapter, input.model_tier, env.settings),
+        call = Call(
+            assignment=_assignment(input, purpose),
             system_prompt=env.system_prompt,
-            access=env.access.within(limit),
-            attachments=attachments,
+            session_id=input.session_id,
+            model=input.model,
+            tier=input.model_tier,
+            directory=env.workspace_dir,
+            access=env.access,
             uploads=env.uploads,
-            compact=compact,
             may_read=env.may_read,
+            on_event=env.on_event,
+            authorize=env.authorize,
         )
-        runtime = AgentRuntime(backend=adapter, config=env.backend_config)
-        meter = _Meter(self.id, env, request)
-        result = BackendEventResult(_OVER_BUDGET, is_error=True, error_kind=ErrorKind.FAILED)
-        try:
-            async with meter.over_budget.scope():
-                result = await runtime.execute(request, meter.on_event, env.authorize)
-        except Interrupted:
-            pass
-        finally:
-            usage = await meter.settle(result, input.iteration)
-        return TaskOutput(
-            summary=result.response_text,
-            raw_log=result.raw_log,
-            usage=usage,
-            is_error=result.is_error,
-            error_kind=result.error_kind,
-            session_id=result.session_id,
-            context=result.context,
-            rejected=result.rejected,
+        account = Account(
+            backend=self.id, budget=env.budget, ledger=env.ledger, settings=env.settings
         )
+        return await make_call(AgentRuntime(self._adapter, env.backend_config), call, account)
 
 
-class _Meter:
-    """Follows what one call spends, however it ends."""
-
-    def __init__(self, backend: str, env: TaskEnv, request: TurnRequest) -> None:
-        self.over_budget = Interrupt()
-        self._backend, self._env, self._prompt = backend, env, request.prompt
-        self._model = request.model or env.backend_config.model
-        self._usage = Usage()
-        self._streamed: list[str] = []
-        self._cut_off: asyncio.TimerHandle | None = None
-
-    async def on_event(self, event: Event) -> None:
-        if isinstance(event, TextDelta):
-            self._streamed.append(event.text)
-        if self._cut_off:
-            self.over_budget.fire()
-        if isinstance(event, Spent):
-            event = Spent(await self._priced(self._latest(event.usage)))
-            if not self._cut_off and not self._env.budget.covers(event.usage.cost_usd):
-                # The request that passed the cap may be the last. Its answer is paid for.
-                loop = asyncio.get_running_loop()
-                self._cut_off = loop.call_later(_LAST_WORD_SECONDS, self.over_budget.fire)
-        if self._env.on_event:
-            await self._env.on_event(event)
-
-    async def settle(self, result: BackendEventResult, iteration: int) -> Usage:
-        if self._cut_off:
-            self._cut_off.cancel()
-        usage = self._latest(result.usage)
-        if not result.rejected:  # a server does not bill what it refuses
-            answer = "".join(self._streamed) if result.is_error else result.response_text
-            usage = with_tokens(usage, self._prompt, answer)
-        usage = await self._priced(usage)
-        if self._env.budget.remaining_usd is not None:
-            self._env.budget.remaining_usd -= usage.cost_usd or 0
-        if self._env.ledger:
-            self._env.ledger(Charge(self._backend, usage, iteration))
-        return usage
-
-    def _latest(self, usage: Usage | None) -> Usage:
-        """An interrupted or failed agent may report nothing, after it has reported some."""
-        if usage and (usage.total_tokens or not self._usage.total_tokens):
-            self._usage = replace(usage, model=usage.model or self._usage.model)
-        return self._usage
-
-    async def _priced(self, usage: Usage) -> Usage:
-        return await with_cost(usage, self._backend, self._model, self._env.settings)
+def _assignment(input: TaskInput, purpose: Purpose) -> Assignment:
+    return Assignment(
+        text=input.task,
+        author=input.author,
+        purpose=purpose,
+        attachments=input.attachments,
+        constraints=input.constraints,
+        scope=input.scope,
+        tickets=input.repair_tickets,
+        iteration=input.iteration,
+        preface=input.context_pack,
+    )
 
 
-def _tier_model(adapter: BackendAdapter, tier: Tier, settings: Settings | None) -> str | None:
-    capabilities = adapter.capabilities
-    if settings:
-        return settings.tier_model(adapter.name, tier, capabilities)
-    return {"cheap": capabilities.cheap_model, "strong": capabilities.strong_model}.get(tier)
-
-
-def _finding(number: int, line: str) -> RepairTicket:
-    ticket = RepairTicket(issue_id=f"review-{number}", kind="review", message=line.strip())
-    place, *rest = (part.strip() for part in line.split(" | ", 2))
-    if not rest:
-        return ticket
-    file, _, row = place.strip("`").partition(":")
-    digits = re.match(r"\d{1,9}", row)
-    return replace(
-        ticket,
-        message=rest[0],
-        file=file or None,
-        line=int(digits[0]) if digits else None,
-        hint=rest[1] if rest[1:] else None,
+def _output(result: BackendEventResult) -> TaskOutput:
+    return TaskOutput(
+        summary=result.response_text,
+        raw_log=result.raw_log,
+        usage=result.usage or Usage(),
+        is_error=result.is_error,
+        error_kind=result.error_kind,
+        session_id=result.session_id,
+        context=result.context,
+        rejected=result.rejected,
     )

@@ -1,1 +1,1 @@
-"""Everything between a turn and its outcome: agents, rules and working directories."""
+"""Everything between a run's spec and its outcome: agents, rules and working directories."""

@@ -1,4 +1,4 @@
-"""Ends a block of work early, from outside it, and remembers why."""
+"""Ends a block of work early, from outside it."""
 
 from __future__ import annotations
 
@@ -12,28 +12,32 @@ class Interrupted(Exception):
 
 
 class Interrupt:
-    """Cancels the work inside `scope`, and only that: what follows can still tidy up."""
+    """Cancels the work inside `scope`, and only that, so the code after it can still tidy up.
+
+    A scope is an `asyncio.timeout` with no deadline, and firing makes that timeout expire.
+    """
 
     def __init__(self) -> None:
-        self.fired = False
-        self._timeout: asyncio.Timeout | None = None
+        self._fired = False
+        self._timeout: asyncio.Timeout | None = None  # of the scope that is open now
 
     def fire(self) -> None:
-        if not self.fired and self._timeout:
+        if not self._fired and self._timeout:
             self._timeout.reschedule(0)
-        self.fired = True
+        self._fired = True
 
     @asynccontextmanager
     async def scope(self) -> AsyncIterator[None]:
         """Raise `Interrupted` once the cancelled work has ended, or at once if already fired."""
-        if self.fired:
+        if self._fired:
             raise Interrupted
         timeout = asyncio.timeout(None)
         try:
-            async with timeout as self._timeout:
+            async with timeout:
+                self._timeout = timeout
                 yield
         except TimeoutError:
-            if not timeout.expired():
+            if not timeout.expired():  # the work raised it by itself
                 raise
             raise Interrupted from None
         finally:

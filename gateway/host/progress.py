@@ -1,14 +1,16 @@
-"""What one run shows while it works. Everything is masked on its way in."""
+"""What one run shows while it works. No text leaves here before its secrets are masked."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from itertools import count
 
 from backends.text import clip, well_formed
 from backends.types import Decision, Question, ToolState, ToolStatus
+from gateway.host.feed import ChangeFeed
 from gateway.host.interrupt import Interrupt
 from gateway.masking import Masker
 from gateway.model.runner import (
@@ -17,216 +19,234 @@ from gateway.model.runner import (
     Charge,
     Outcome,
     Progress,
+    RepairTicket,
     RunLost,
     ToolRecord,
 )
 
-TAIL = 1_500
-LATEST_TOOLS = 50
-MAX_CARD = 200_000  # characters of a diff, a plan or a note
-_TAIL_SOURCE = 20_000  # enough before the tail to recognise a secret that it starts inside
-_SOON_SECONDS = 0.1
-_WATCHER_SECONDS = 1
+LATEST_TOOLS = 50  # tool calls in a snapshot, besides older ones that still run
+TAIL_CHARS = 1_500  # of the streaming text, in a snapshot
+_KEPT_STREAM_CHARS = 20_000  # enough to recognise a secret that the tail starts inside
+_MAX_CARD_CHARS = 200_000  # of a diff, a plan or a note
+_MAX_NOTICE_CHARS = 4_000
+_MAX_RECORDED_COMMAND_CHARS = 8_000
+_MAX_RECORDED_DETAIL_CHARS = 1_000
+_MAX_SUBAGENT_TASK_CHARS = 1_000
+
+
+@dataclass(frozen=True)
+class _WaitingRequest:
+    request: ApprovalRequest
+    decision: asyncio.Future[Decision]
 
 
 class RunProgress:
+    """Stands between a job and the runner.
+
+    The job reports here what it does, and asks people for decisions. The runner watches the
+    snapshots, brings the answers, and fires `stop` when a person stops the run.
+    """
+
     def __init__(self, host: str, masker: Masker) -> None:
         self.stop = Interrupt()
-        self.session: AgentSession | None = None
-        self.lost_sessions: list[str] = []
-        self._host, self._masker = host, masker
-        self._step = self._blocked = self._text = ""
+        self._host = host
+        self._masker = masker
+        self._feed = ChangeFeed()
+        self._step = ""
+        self._blocked_by = ""
+        self._streamed = ""
+        self._session: AgentSession | None = None
+        self._lost_sessions: list[str] = []
         self._tools: dict[str, ToolRecord] = {}
-        self._requests: dict[str, tuple[ApprovalRequest, asyncio.Future[Decision]]] = {}
+        self._waiting: dict[str, _WaitingRequest] = {}
+        self._request_numbers = count(1)
         self._notices: list[str] = []
         self._charges: list[Charge] = []
-        self._spending: Charge | None = None
+        self._open_charge: Charge | None = None  # of the call that is under way
         self._outcome: Outcome | None = None
         self._abandoned = False
-        self._version = self._seen = self._watchers = self._asked = 0
-        self._changed = asyncio.Event()
-        self._caught_up = asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
+
+    # The job's side.
 
     @property
     def tools(self) -> tuple[ToolRecord, ...]:
+        """Every tool call of the run so far."""
         return tuple(self._tools.values())
 
     def step(self, text: str) -> None:
+        """Say what the run is doing now."""
         self._step = self._mask(text)
-        self._publish()
+        self._feed.publish()
 
     def blocked(self, reason: str) -> None:
-        """The hub gives a blocked run's slot to another."""
-        self._blocked = reason
-        self._publish()
+        """Say why the run waits, or with "" that it goes on. The hub lends out its slot."""
+        self._blocked_by = reason
+        self._feed.publish()
 
     def notice(self, text: str) -> None:
-        self._notices.append(clip(self._mask(text), 4_000))
-        self._publish()
+        """Post a remark of the host's to the thread."""
+        self._notices.append(clip(self._mask(text), _MAX_NOTICE_CHARS))
+        self._feed.publish()
 
     def note(self, text: str) -> None:
-        """The agent's own words, which may be as long as an answer."""
-        self._notices.append(clip(self._mask(text), MAX_CARD))
-        self._publish()
+        """Post the agent's own words, which may be as long as an answer."""
+        self._notices.append(clip(self._mask(text), _MAX_CARD_CHARS))
+        self._feed.publish()
 
     def stream(self, text: str) -> None:
-        self._text = (self._text + text)[-_TAIL_SOURCE:]
-        self._publish_soon()
+        self._streamed = (self._streamed + text)[-_KEPT_STREAM_CHARS:]
+        self._feed.publish_soon()
 
     def use_session(self, session: AgentSession | None) -> None:
-        if session != self.session:
-            self.session = session
-            self._publish_soon()
+        """Name the session in which the conversation goes on."""
+        if session != self._session:
+            self._session = session
+            self._feed.publish_soon()
+
+    def lose_session(self, backend: str) -> None:
+        """Have the hub forget the session that it has stored for this backend."""
+        self._lost_sessions.append(backend)
 
     def record(self, record: ToolRecord) -> None:
-        call = self._masked_call(record.call)
-        brief = replace(call, command=clip(call.command, 8_000), detail=clip(call.detail, 1_000))
-        self._tools[call.id] = replace(record, call=brief, by=self._mask(record.by))
-        self._publish()
+        """Add a tool call, or replace its earlier state."""
+        masked = self._masked_tool_call(record.call)
+        shortened = replace(
+            masked,
+            command=clip(masked.command, _MAX_RECORDED_COMMAND_CHARS),
+            detail=clip(masked.detail, _MAX_RECORDED_DETAIL_CHARS),
+        )
+        self._tools[masked.id] = replace(record, call=shortened, by=self._mask(record.by))
+        self._feed.publish()
 
     def spending(self, charge: Charge) -> None:
-        """The call under way, so that a kill does not lose its cost."""
-        self._spending = charge
-        self._publish_soon()
+        """Show what the call under way has spent so far, so that a kill does not lose its cost."""
+        self._open_charge = charge
+        self._feed.publish_soon()
 
     def charge(self, charge: Charge) -> None:
+        """End a call, with its final cost."""
         self._charges.append(charge)
-        self._spending, self._text = None, ""
-        self._publish()
+        self._open_charge = None
+        self._streamed = ""
+        self._feed.publish()
 
     async def ask(
         self, subject: ToolState | Question, directory: str, fingerprint: str, grant: str = ""
     ) -> Decision:
-        mask = self._mask
-        if isinstance(subject, Question):
-            text, choices = clip(mask(subject.text), MAX_CARD), tuple(map(mask, subject.choices))
-            subject = replace(subject, text=text, choices=choices)
-        else:
-            subject = self._masked_call(subject)
-        self._asked += 1
+        """Show a request until a person decides it. Cancelling this withdraws the request."""
+        grant_holds_a_secret = self._mask(grant) != grant
         request = ApprovalRequest(
-            id=str(self._asked),
-            subject=subject,
+            id=str(next(self._request_numbers)),
+            subject=self._masked_subject(subject),
             directory=directory,
             fingerprint=fingerprint,
-            grant=grant if mask(grant) == grant else "",
+            grant="" if grant_holds_a_secret else grant,
         )
-        answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
-        self._requests[request.id] = (request, answer)
-        self._publish()
+        waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future())
+        self._waiting[request.id] = waiting
+        self._feed.publish()
         try:
-            return await answer
+            return await waiting.decision
         finally:
-            del self._requests[request.id]
-            self._publish()
-
-    def answer(self, request_id: str, decision: Decision) -> None:
-        if (waiting := self._requests.get(request_id)) and not waiting[1].done():
-            waiting[1].set_result(decision)
+            del self._waiting[request.id]
+            self._feed.publish()
 
     async def flush(self) -> None:
-        """Let the watcher store what it has been shown, before a call changes anything."""
-        version = self._version
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_WATCHER_SECONDS):
-                while self._watchers and self._seen < version:
-                    self._caught_up.clear()
-                    await self._caught_up.wait()
+        """Let the watcher store what it has been shown, before a tool call changes anything."""
+        await self._feed.wait_until_handled()
 
-    def finish(self, outcome: Outcome) -> None:
-        if self._abandoned:
-            return
-        mask = self._mask
-        self._outcome = replace(
-            outcome,
-            text=mask(outcome.text),
-            host=self._host,
-            session=self.session,
-            lost_sessions=tuple(self.lost_sessions),
-            tools=self.tools,
-            notices=tuple(self._notices),
-            charges=tuple(self._charges),
-            changed=tuple(map(mask, outcome.changed)),
-            tickets=tuple(
-                replace(
-                    t,
-                    message=mask(t.message),
-                    file=t.file and mask(t.file),
-                    hint=t.hint and mask(t.hint),
-                )
-                for t in outcome.tickets
-            ),
-        )
-        self._publish()
-
-    def abandon(self) -> None:
-        """Show nothing more, so that the last snapshot says what was under way."""
-        self._abandoned = True
-        self._publish()
+    # The runner's side.
 
     async def watch(self) -> AsyncGenerator[Progress | Outcome]:
-        self._watchers += 1
-        shown = 0
-        try:
-            while True:
-                while shown == self._version:
-                    self._changed.clear()
-                    await self._changed.wait()
+        """Yield snapshots and then the outcome. Raise `RunLost` if the run is abandoned."""
+        async with aclosing(self._feed.changes()) as changes:
+            async for _ in changes:
                 if self._outcome:
                     yield self._outcome
                     return
                 if self._abandoned:
                     raise RunLost
-                shown = self._version
                 yield self._snapshot()
-                self._seen = max(self._seen, shown)
-                self._caught_up.set()
-        finally:
-            self._watchers -= 1
-            self._caught_up.set()
 
-    def _publish_soon(self) -> None:
-        """With the next tool call at the latest. A turn that ends first saves the hub a commit."""
-        if not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(_SOON_SECONDS, self._publish)
+    def answer(self, request_id: str, decision: Decision) -> None:
+        waiting = self._waiting.get(request_id)
+        if waiting and not waiting.decision.done():
+            waiting.decision.set_result(decision)
 
-    def _publish(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-        self._version += 1
-        self._changed.set()
+    def finish(self, outcome: Outcome) -> None:
+        """Publish the job's outcome, together with all that was gathered here."""
+        if self._abandoned:
+            return
+        self._outcome = replace(
+            outcome,
+            text=self._mask(outcome.text),
+            host=self._host,
+            session=self._session,
+            lost_sessions=tuple(self._lost_sessions),
+            tools=self.tools,
+            notices=tuple(self._notices),
+            charges=tuple(self._charges),
+            changed=tuple(map(self._mask, outcome.changed)),
+            tickets=tuple(map(self._masked_ticket, outcome.tickets)),
+        )
+        self._feed.publish()
+
+    def abandon(self) -> None:
+        """Show nothing more, so that the last snapshot says what was under way."""
+        self._abandoned = True
+        self._feed.publish()
 
     def _snapshot(self) -> Progress:
-        old = len(self._tools) - LATEST_TOOLS
+        charges = list(self._charges)
+        if self._open_charge:
+            charges.append(self._open_charge)
         return Progress(
             host=self._host,
-            blocked=self._blocked,
+            blocked=self._blocked_by,
             step=self._step,
-            text=well_formed(self._masker.mask_tail(self._text, TAIL)) if self._text else "",
-            session=self.session,
-            tools=tuple(
-                record
-                for index, record in enumerate(self._tools.values())
-                if index >= old or record.call.status is ToolStatus.RUNNING
-            ),
-            requests=tuple(request for request, _ in self._requests.values()),
+            text=well_formed(self._masker.mask_tail(self._streamed, TAIL_CHARS)),
+            session=self._session,
+            tools=self._latest_and_running_tools(),
+            requests=tuple(waiting.request for waiting in self._waiting.values()),
             notices=tuple(self._notices),
-            charges=(*self._charges, *filter(None, [self._spending])),
+            charges=tuple(charges),
         )
 
-    def _mask(self, text: str) -> str:
-        return text and well_formed(self._masker.mask(text))
+    def _latest_and_running_tools(self) -> tuple[ToolRecord, ...]:
+        records = self.tools
+        older = records[:-LATEST_TOOLS]
+        running = [record for record in older if record.call.status is ToolStatus.RUNNING]
+        return (*running, *records[-LATEST_TOOLS:])
 
-    def _masked_call(self, call: ToolState) -> ToolState:
-        mask = self._mask
+    def _mask(self, text: str) -> str:
+        if not text:
+            return text
+        return well_formed(self._masker.mask(text))
+
+    def _masked_subject(self, subject: ToolState | Question) -> ToolState | Question:
+        if isinstance(subject, ToolState):
+            return self._masked_tool_call(subject)
         return replace(
-            call,
-            name=mask(call.name),
-            command=mask(call.command),
-            directory=mask(call.directory),
-            paths=tuple(map(mask, call.paths)),
-            detail=clip(mask(call.detail), MAX_CARD),
-            by_subagent=clip(mask(call.by_subagent), 1_000),
+            subject,
+            text=clip(self._mask(subject.text), _MAX_CARD_CHARS),
+            choices=tuple(map(self._mask, subject.choices)),
+        )
+
+    def _masked_tool_call(self, tool_call: ToolState) -> ToolState:
+        return replace(
+            tool_call,
+            name=self._mask(tool_call.name),
+            command=self._mask(tool_call.command),
+            directory=self._mask(tool_call.directory),
+            paths=tuple(map(self._mask, tool_call.paths)),
+            detail=clip(self._mask(tool_call.detail), _MAX_CARD_CHARS),
+            by_subagent=clip(self._mask(tool_call.by_subagent), _MAX_SUBAGENT_TASK_CHARS),
+        )
+
+    def _masked_ticket(self, ticket: RepairTicket) -> RepairTicket:
+        return replace(
+            ticket,
+            message=self._mask(ticket.message),
+            file=None if ticket.file is None else self._mask(ticket.file),
+            hint=None if ticket.hint is None else self._mask(ticket.hint),
         )

@@ -7,30 +7,41 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_DAY = 86_400
+from gateway.host.layout import DataLayout
+
+DAY_SECONDS = 86_400
 
 
-def prune_files(data_dir: Path, days: float) -> None:
-    """Blocks."""
-    cutoff = time.time() - days * _DAY
-    for name in ("logs", "patches", "agents/history"):
-        _prune(data_dir / name, cutoff)
-    # A directory's own upload folder stays: a warm agent's sandbox has it mounted.
-    for folder in data_dir.glob("uploads/*/"):
-        _prune(folder, cutoff)
-    # The record of a turn goes a day before the saved contents that it points to.
-    for folder in data_dir.glob("checkpoints/*/turns-*/"):
-        _prune(folder, cutoff)
-    _prune(data_dir / "checkpoints", cutoff - _DAY)
+def prune_files(layout: DataLayout, days: float) -> None:
+    """Delete what has not changed for so many days. This blocks, so run it in a thread."""
+    cutoff = time.time() - days * DAY_SECONDS
+    folders = [
+        layout.logs,
+        layout.patches,
+        layout.agent_histories,
+        *layout.all_upload_folders(),  # each stays, since a warm agent's sandbox has it mounted
+        *layout.all_undo_logs(),
+    ]
+    for folder in folders:
+        _delete_older(folder, cutoff)
+    # Saved contents are kept a day longer than the undo logs that point to them.
+    _delete_older(layout.checkpoints, cutoff - DAY_SECONDS)
 
 
-def _prune(top: Path, cutoff: float) -> None:
+def _delete_older(top: Path, cutoff: float) -> None:
+    """Delete the old files and folders inside `top`, but never `top` itself."""
+    # List them all first, since deleting a file makes its folder look new.
     old = []
     for parent, folders, files in os.walk(top):
-        for path in (Path(parent, name) for name in folders + files):
+        for name in folders + files:
+            path = Path(parent, name)
             with suppress(OSError):
                 if path.lstat().st_mtime < cutoff:
                     old.append(path)
+
     for path in reversed(old):
-        with suppress(OSError):  # a folder that still holds something newer
-            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+        with suppress(OSError):  # a folder may still hold something newer
+            if path.is_dir() and not path.is_symlink():
+                path.rmdir()
+            else:
+                path.unlink()

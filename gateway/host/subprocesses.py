@@ -1,4 +1,4 @@
-"""Starts the programs that the host itself runs."""
+"""Starts the programs that the host itself runs: git, `gh`, hooks and the operator's commands."""
 
 from __future__ import annotations
 
@@ -13,15 +13,30 @@ from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.text import fenced
 
-MAX_OUTPUT = 256 * 2**20
+MAX_OUTPUT_BYTES = 256 * 2**20
+_MAX_SHELL_OUTPUT_BYTES = 2**20
+_MAX_QUOTED_CHARS = 1_500
+
+# The variables that let git and `gh` reach a remote.
+CREDENTIAL_VARIABLES = (
+    "SSH_AUTH_SOCK",
+    "SSH_ASKPASS",
+    "GIT_SSH*",
+    "GIT_ASKPASS",
+    "GIT_SSL_*",
+    "GIT_CONFIG_GLOBAL",
+    "GH_*",
+    "GITHUB_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CommandRunner:
-    """How the host starts a program: with a scrubbed environment, confined if a sandbox is on."""
+    """Starts a program with a scrubbed environment, and inside the sandbox if there is one."""
 
     env: Mapping[str, str] = field(repr=False)
-    credentials: Mapping[str, str] = field(repr=False)  # for git's transport and `gh` alone
+    credentials: Mapping[str, str] = field(repr=False)  # given only by `online`
     timeout: float
     masker: Masker = field(default_factory=Masker)
     state_dir: Path | None = None
@@ -35,8 +50,9 @@ class CommandRunner:
         writable: Sequence[Path] = (),
         env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
-        max_output: int = MAX_OUTPUT,
+        max_output: int = MAX_OUTPUT_BYTES,
     ) -> Completed:
+        """In a sandbox, the program may write to `directory` and to the `writable` paths."""
         try:
             return await run_command(
                 self.confine(argv, directory, writable) if self.confine else list(argv),
@@ -53,19 +69,25 @@ class CommandRunner:
     async def shell(self, command: str, directory: Path) -> str | None:
         """Run one of the operator's commands. Return how it failed, if it did."""
         argv = ["/bin/sh", "-c", f"exec 2>&1\n{command}"]
-        return failure(await self.run(argv, directory, max_output=2**20))
+        return failure(await self.run(argv, directory, max_output=_MAX_SHELL_OUTPUT_BYTES))
 
     def quote(self, output: str) -> str:
-        """For a reply. Masked before it is cut, or half a secret could slip through."""
-        return fenced(clip(self.masker.mask(output), 1_500))
+        """A program's output as a code block for a reply."""
+        # Mask before cutting, or half a secret could slip through.
+        return fenced(clip(self.masker.mask(output), _MAX_QUOTED_CHARS))
 
     def online(self, timeout: float) -> CommandRunner:
-        """With the host's credentials, so never for anything that an agent can write."""
+        """With the host's credentials and no sandbox, so never for what an agent can write."""
         return replace(self, env={**self.env, **self.credentials}, confine=None, timeout=timeout)
 
 
-def failure(done: Completed) -> str | None:
-    if done.returncode == 0 and not done.timed_out:
+def failure(completed: Completed) -> str | None:
+    """How a program failed, and on the next lines what it printed. None if it succeeded."""
+    if completed.timed_out:
+        headline = "timed out"
+    elif completed.returncode != 0:
+        headline = f"exited with {completed.returncode}"
+    else:
         return None
-    how = "timed out" if done.timed_out else f"exited with {done.returncode}"
-    return f"{how}\n{(done.stdout + done.stderr).decode(errors='replace')}".strip()
+    output = (completed.stdout + completed.stderr).decode(errors="replace")
+    return f"{headline}\n{output}".strip()

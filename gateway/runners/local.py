@@ -1,4 +1,4 @@
-"""Runs turns in this process. A Temporal worker runs the same class."""
+"""Does runs in this process. A Temporal worker uses the same class."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _TIDY_SECONDS = 3_600
 
 
 class LocalRunner:
+    """The `Runner` that gives each run a task of its own, on a `Host` in this process."""
+
     survives_restart = False
 
     def __init__(
@@ -31,10 +33,11 @@ class LocalRunner:
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter] | None = None,
     ) -> None:
-        self._settings, self._default_workspace = settings, default_workspace
+        self._settings = settings
+        self._default_workspace = default_workspace
         self._backends = backends or {}
-        self._host: Host | None = None
-        self._boards: dict[str, RunProgress] = {}
+        self._host: Host | None = None  # there is one from `open` until `close`
+        self._runs: dict[str, RunProgress] = {}  # by run id, until the outcome has been read
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -43,44 +46,49 @@ class LocalRunner:
 
     async def open(self) -> None:
         self._host = await Host.open(self._settings, self._default_workspace, self._backends)
-        self._tasks.add(asyncio.create_task(_tidy(self._host)))
+        self._tasks.add(asyncio.create_task(_keep_tidy(self._host)))
 
     async def start(self, spec: RunSpec) -> None:
         if not self._host:
             raise RunLost("The host is not running.")
-        if spec.run_id not in self._boards:
-            board = self._boards[spec.run_id] = RunProgress(spec.host, self._host.masker)
-            task = asyncio.create_task(_run(self._host, spec, board))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+        if spec.run_id in self._runs:
+            return
+        progress = RunProgress(spec.host, self._host.masker)
+        self._runs[spec.run_id] = progress
+        task = asyncio.create_task(_run(self._host, spec, progress))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     async def watch(self, run_id: str) -> AsyncIterator[Progress | Outcome]:
-        if not (board := self._boards.get(run_id)):
+        progress = self._runs.get(run_id)
+        if not progress:
             raise RunLost
-        async with aclosing(board.watch()) as updates:
+        async with aclosing(progress.watch()) as updates:
             async for update in updates:
                 if isinstance(update, Outcome):
-                    self._boards.pop(run_id, None)
+                    self._runs.pop(run_id, None)
                 yield update
 
     async def answer(self, run_id: str, request_id: str, decision: Decision) -> None:
-        if board := self._boards.get(run_id):
-            board.answer(request_id, decision)
+        if progress := self._runs.get(run_id):
+            progress.answer(request_id, decision)
 
     async def cancel(self, run_id: str) -> None:
-        if board := self._boards.get(run_id):
-            board.stop.fire()
+        if progress := self._runs.get(run_id):
+            progress.stop.fire()
 
     async def hosts(self) -> list[HostInfo]:
-        policies = self._settings.policies().values()
-        names = dict.fromkeys(name for policy in policies for name in policy.allowed_backends)
-        return [HostInfo(self._settings.worker_name, self.slots, tuple(names))]
+        backends: list[str] = []
+        for policy in self._settings.policies().values():
+            backends += policy.allowed_backends
+        return [HostInfo(self._settings.worker_name, self.slots, tuple(dict.fromkeys(backends)))]
 
     async def close(self) -> None:
-        host, self._host = self._host, None
-        for board in self._boards.values():
-            board.abandon()
-        self._boards.clear()
+        host = self._host
+        self._host = None  # so that no run starts while we wait below
+        for progress in self._runs.values():
+            progress.abandon()
+        self._runs.clear()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -89,15 +97,15 @@ class LocalRunner:
             await host.close()
 
 
-async def _run(host: Host, spec: RunSpec, board: RunProgress) -> None:
+async def _run(host: Host, spec: RunSpec, progress: RunProgress) -> None:
     structlog.contextvars.bind_contextvars(conversation=spec.conversation, turn=spec.turn_id)
     try:
-        board.finish(await host.run(spec, board))
+        progress.finish(await host.run(spec, progress))
     finally:
-        board.abandon()  # no watcher may wait for ever; an outcome, once there, stands
+        progress.abandon()  # so that no watcher waits for ever; an outcome, once there, stands
 
 
-async def _tidy(host: Host) -> None:
+async def _keep_tidy(host: Host) -> None:
     await asyncio.sleep(_FIRST_TIDY_SECONDS)
     while True:
         try:

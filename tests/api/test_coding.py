@@ -194,3 +194,13 @@ async def test_a_task_needs_prepare_first():
     assert backend.id == "claude"
     with pytest.raises(BackendError, match="prepare"):
         await backend.implement(TaskInput(task="go"))
+
+
+async def test_a_call_stopped_at_its_budget_is_charged_a_cost_that_came_without_tokens(tmp_path):
+    async def overspend(request, on_event, authorize):
+        await on_event(Spent(Usage(cost_usd=2)))
+
+    backend, budget = AgentCodingBackend(Scripted(then_hang(overspend))), gateway.Budget(1)
+    await backend.prepare(TaskEnv(repo_root=tmp_path, workspace_dir=tmp_path, budget=budget))
+    output = await backend.implement(TaskInput(task="go"))
+    assert (output.is_error, output.usage.cost_usd, budget.remaining_usd) == (True, 2, -1)

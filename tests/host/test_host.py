@@ -20,7 +20,8 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.host.host import Host
-from gateway.host.progress import LATEST_TOOLS, TAIL
+from gateway.host.layout import DataLayout
+from gateway.host.progress import LATEST_TOOLS, TAIL_CHARS
 from gateway.host.retention import prune_files
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.runner import AgentSession, Exchange, File, Job, Outcome, RunLost
@@ -148,7 +149,7 @@ async def test_progress_is_bounded_and_keeps_what_is_unfinished(host):
     runner, turn = await host(Scripted(then_hang(busy))), spec()
     await runner.start(turn)
     progress = await until(runner, turn, is_hanging)
-    assert (len(progress.text), len(progress.tools)) == (TAIL, LATEST_TOOLS + 1)
+    assert (len(progress.text), len(progress.tools)) == (TAIL_CHARS, LATEST_TOOLS + 1)
     assert progress.tools[0].call.id == "slow"
 
 
@@ -286,7 +287,7 @@ def test_retention_deletes_old_files_and_nothing_else(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     sh(tmp_path, "find . ! -name new.log -exec touch -t 200001010000 {} +")
-    prune_files(tmp_path, 30)
+    prune_files(DataLayout(tmp_path), 30)
     assert sorted(sh(tmp_path, "find * -type f").split()) == sorted(kept)
     assert sh(tmp_path, "find uploads checkpoints").split() == [
         "uploads",

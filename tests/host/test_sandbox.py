@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from backends.types import BackendError
-from gateway.host.sandbox import open_sandbox, uploads_for
+from gateway.host.layout import DataLayout
+from gateway.host.sandbox import open_sandbox
 from gateway.settings import Settings
 from tests.programs import program
 
@@ -68,7 +69,7 @@ def test_writes_reach_only_the_directory_and_the_agents_state(install):
     state = [install.home / ".agent", install.data / "agents/own"]
     inside = [install.mine, *state]
     outside = [install.home, install.repo, install.repo / ".git", install.data, install.other]
-    outside += [install.home.parent, uploads_for(install.data, install.mine)]
+    outside += [install.home.parent, DataLayout(install.data).uploads_for(install.mine)]
     install.run("; ".join(f"touch {path}/new" for path in inside + outside), state=state)
     assert [path for path in inside + outside if (path / "new").exists()] == inside
 
@@ -112,8 +113,8 @@ def test_a_forged_git_file_reveals_nothing(install):
 
 def test_only_its_own_attachments_are_readable_and_scratch_space_is_private(install):
     for directory in (install.mine, install.other):
-        uploads_for(install.data, directory).mkdir(parents=True)
-        (uploads_for(install.data, directory) / "file").write_text(directory.name)
+        DataLayout(install.data).uploads_for(directory).mkdir(parents=True)
+        (DataLayout(install.data).uploads_for(directory) / "file").write_text(directory.name)
     assert install.run(f"cat {install.data}/uploads/*/file").stdout == "mine"
     made = install.run("mktemp").stdout.strip()
     assert made and not os.path.exists(made)

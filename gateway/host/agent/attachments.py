@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from backends.text import image_type
@@ -17,12 +18,16 @@ from gateway.model.runner import File
 from gateway.text import printable_path
 
 MAX_FILES = 10
-HOW_TO_ATTACH = (
-    "Your answer is posted to a team chat as Markdown. To send a file or an image from your "
-    "working directory with it, write `ATTACH: relative/path` on a line of its own, outside any "
-    f"code block. You can send {MAX_FILES} files of up to {MAX_FILE_BYTES >> 20} MB each."
-)
-_ATTACH = re.compile(r"`?ATTACH: +`?([^`]+)`?")
+MAX_FILE_MB = MAX_FILE_BYTES // 2**20
+PLAIN_FILE = "application/octet-stream"  # the media type of whatever is not shown as an image
+_MAX_NAME_BYTES = 120
+_ATTACH_LINE = re.compile(r"`?ATTACH: +`?([^`]+)`?")
+
+
+@dataclass(frozen=True)
+class AnswerWithFiles:
+    text: str
+    files: tuple[File, ...] = ()
 
 
 def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
@@ -30,41 +35,53 @@ def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
     folder.mkdir(parents=True, exist_ok=True)
     saved = []
     for number, file in enumerate(files, 1):
-        name = re.sub(r"[^\w.-]+", "_", file.name).encode()[-120:].decode(errors="ignore")
-        path = folder / f"{number}-{name.strip('.') or 'file'}"
+        path = folder / f"{number}-{_safe_name(file.name)}"
+        # Always make a new file, so that we never write through a link that was left there.
         path.unlink(missing_ok=True)
         with path.open("xb") as target:
             target.write(file.data)
         # Judged by content: one false image can make a model refuse the whole session.
-        saved.append(Attachment(path, image_type(file.data) or "application/octet-stream"))
+        saved.append(Attachment(path, image_type(file.data) or PLAIN_FILE))
     return tuple(saved)
 
 
-def hand_back(
+def _safe_name(name: str) -> str:
+    plain = re.sub(r"[^\w.-]+", "_", name)
+    ending = plain.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")  # it has the extension
+    return ending.strip(".") or "file"
+
+
+def attach_files(
     answer: str, directory: Path, is_private: Callable[[Path], bool], masker: Masker
-) -> tuple[str, tuple[File, ...]]:
-    """Replace the answer's ATTACH lines by the files, or by the reason why not."""
+) -> AnswerWithFiles:
+    """Replace each of the answer's ATTACH lines by its file, or by the reason why not."""
     lines: list[str] = []
     files: dict[str, File] = {}
-    in_code = False
+    in_code_block = False
     for line in answer.split("\n"):
-        in_code ^= line.lstrip().startswith(("```", "~~~"))
-        if in_code or not (wanted := _ATTACH.fullmatch(line.strip())):
+        if line.lstrip().startswith(("```", "~~~")):
+            in_code_block = not in_code_block
+        match = _ATTACH_LINE.fullmatch(line.strip())
+        if in_code_block or not match:
             lines.append(line)
             continue
-        name = wanted[1].strip()
+
+        name = match[1].strip()
         try:
             if len(files) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
             data = _masked(_read(directory / name, directory, is_private), masker)
-            files[name] = File(
-                masker.mask(printable_path(Path(name).name)), data, image_type(data) or ""
-            )
+            shown_name = masker.mask(printable_path(Path(name).name))
+            files[name] = File(shown_name, data, image_type(data) or "")
         except (HostError, OSError, ValueError, RuntimeError) as error:
+            # `Path.resolve` raises the last two, for a null byte and for a loop of links.
             reason = error.strerror if isinstance(error, OSError) else error
             lines.append(f"`{printable_path(name)}` was not attached: {reason}.")
-    text = "\n".join(lines).strip() or ", ".join(f"`{file.name}`" for file in files.values())
-    return text, tuple(files.values())
+
+    text = "\n".join(lines).strip()
+    if not text:
+        text = ", ".join(f"`{file.name}`" for file in files.values())
+    return AnswerWithFiles(text, tuple(files.values()))
 
 
 def _read(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> bytes:
@@ -73,17 +90,25 @@ def _read(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> by
         raise HostError("it is outside the working directory")
     if ".git" in path.relative_to(directory).parts or is_private(path):
         raise HostError("it is private")
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:
-        if not stat.S_ISREG(os.fstat(source.fileno()).st_mode):
+    # It may have become a link since those checks, and opening a pipe must not block.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    with open(descriptor, "rb") as source:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise HostError("it is not a regular file")
         data = source.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise HostError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
+        raise HostError(f"it is larger than {MAX_FILE_MB} MB")
     return data
 
 
 def _masked(data: bytes, masker: Masker) -> bytes:
-    masked = masker.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    if masked != data and b"\0" in data:
+    masked = mask_bytes(data, masker)
+    is_binary = b"\0" in data
+    if is_binary and masked != data:
         raise HostError("it holds a secret, and masking would corrupt it")
     return masked
+
+
+def mask_bytes(data: bytes, masker: Masker) -> bytes:
+    """Mask the secrets in a file, and keep every other byte even if it is not valid UTF-8."""
+    return masker.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""The host's adapters: checked at start-up if a channel depends on them, else on first use."""
+"""The host's backends: checked at start-up if a channel depends on them, else on first use."""
 
 from __future__ import annotations
 
@@ -11,14 +11,8 @@ import structlog
 
 from backends.access import refusal, unconsulted, unsupported_options
 from backends.registry import create_backend
-from backends.types import (
-    Access,
-    BackendAdapter,
-    BackendAdapterConfig,
-    BackendError,
-    Confine,
-    LocalProgram,
-)
+from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
+from gateway.host.agent.runtime import AgentRuntime
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -26,58 +20,81 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class ReadyBackend:
+    """A backend that has passed its check, with the runtime through which all its calls go."""
+
     name: str
-    adapter: BackendAdapter
-    config: BackendAdapterConfig
+    runtime: AgentRuntime
+
+    @property
+    def adapter(self) -> BackendAdapter:
+        return self.runtime.backend
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.adapter.capabilities
 
     def refusal(self, access: Access) -> str | None:
-        return refusal(self.name, self.adapter.capabilities, access, self.config)
+        """Why it cannot be held to this access, with the fix. None if it can."""
+        return refusal(self.name, self.capabilities, access, self.runtime.config)
 
 
 class Backends:
+    """Makes each backend once, and keeps it. An `injected` adapter takes the place of ours."""
+
     def __init__(
         self, settings: Settings, injected: Mapping[str, BackendAdapter], confine: Confine | None
     ) -> None:
-        self._settings, self._injected, self._confine = settings, injected, confine
+        self._settings = settings
+        self._injected = injected
+        self._confine = confine
         self._ready: dict[str, ReadyBackend] = {}
-        self._making: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def validate(self) -> None:
         """Raise `BackendError` with every problem of the channels' backends and fallbacks."""
-        needs = [
-            (name, channel, policy.access)
-            for channel, policy in self._settings.policies().items()
-            for name in (policy.backend, *policy.fallbacks)
-        ]
-        problems = await asyncio.gather(*(self._problem(*need) for need in needs))
-        if any(problems):
-            raise BackendError("\n".join(dict.fromkeys(filter(None, problems))))
+        checks = []
+        for channel, policy in self._settings.policies().items():
+            for name in (policy.backend, *policy.fallbacks):
+                checks.append(self._problem(name, channel, policy.access))
+        problems = [problem for problem in await asyncio.gather(*checks) if problem]
+        if problems:
+            raise BackendError("\n".join(dict.fromkeys(problems)))
 
     async def get(self, name: str) -> ReadyBackend:
-        """A failure is not remembered: the operator may install the program meanwhile."""
-        async with self._making[name]:
+        """Raise `BackendError` if the backend cannot run.
+
+        A failure is not remembered, since the operator may install the program meanwhile.
+        """
+        async with self._locks[name]:
             if name not in self._ready:
                 self._ready[name] = await self._make(name)
         return self._ready[name]
 
     async def release(self, name: str, session_id: str) -> None:
-        if (agent := self._ready.get(name)) and isinstance(agent.adapter, LocalProgram):
-            await agent.adapter.release(session_id)
+        """End whatever the backend keeps warm for the session, which stays resumable."""
+        backend = self._ready.get(name)
+        if backend and isinstance(backend.adapter, LocalProgram):
+            await backend.adapter.release(session_id)
 
     async def close(self) -> None:
-        agents, self._ready = list(self._ready.values()), {}
-        closing = (agent.adapter.close() for agent in agents)
-        results = await asyncio.gather(*closing, return_exceptions=True)
-        for agent, error in zip(agents, results, strict=True):
+        backends = list(self._ready.values())
+        self._ready.clear()
+        closing = [backend.adapter.close() for backend in backends]
+        errors = await asyncio.gather(*closing, return_exceptions=True)
+        for backend, error in zip(backends, errors, strict=True):
             if error:
-                log.error("backend did not close", backend=agent.name, exc_info=error)
+                log.error("backend did not close", backend=backend.name, exc_info=error)
 
     async def _problem(self, name: str, channel: str, access: Access) -> str | None:
+        """Why the backend cannot serve the channel. The default policy has no channel."""
         try:
-            gap = (await self.get(name)).refusal(access)
+            backend = await self.get(name)
         except BackendError as error:
             return str(error)
-        return f"Channel {channel}: {gap}" if gap and channel else gap
+        problem = backend.refusal(access)
+        if problem and channel:
+            return f"Channel {channel}: {problem}"
+        return problem
 
     async def _make(self, name: str) -> ReadyBackend:
         config = replace(self._settings.backend_config(name), confine=self._confine)
@@ -89,20 +106,29 @@ class Backends:
             log.error("backend cannot run", backend=name, path=config.cli_path)
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
-        for warning in unsupported_options(name, adapter.capabilities, config):
+        backend = ReadyBackend(name, AgentRuntime(adapter, config))
+        for warning in self._ignored_settings(backend):
             log.warning(warning, backend=name)
-        agent = ReadyBackend(name, adapter, config)
-        if not isinstance(adapter, LocalProgram):
-            if config.permission_mode:
-                log.warning(f"{name} has no modes to set by BACKEND_PERMISSION_MODE.", backend=name)
-        elif self._settings.deny_rules:
-            self._warn_of_unheld_rules(agent)
-        return agent
+        return backend
 
-    def _warn_of_unheld_rules(self, agent: ReadyBackend) -> None:
-        policies = self._settings.policies().values()
-        levels = {policy.access for policy in policies if agent.name in policy.allowed_backends}
-        gaps = {unconsulted(agent.adapter.capabilities, level, agent.config) for level in levels}
-        for gap in sorted(filter(None, gaps)):
-            warning = f"DENY_RULES will not hold: {agent.name} does not consult us {gap}."
-            log.warning(warning, backend=agent.name)
+    def _ignored_settings(self, backend: ReadyBackend) -> list[str]:
+        """A warning for each setting that will have no effect on this backend."""
+        config = backend.runtime.config
+        warnings = unsupported_options(backend.name, backend.capabilities, config)
+        has_cli = isinstance(backend.adapter, LocalProgram)
+        if config.permission_mode and not has_cli:
+            warnings.append(f"{backend.name} has no modes to set by BACKEND_PERMISSION_MODE.")
+        if self._settings.deny_rules and has_cli:
+            for when in self._when_rules_are_bypassed(backend):
+                warnings.append(
+                    f"DENY_RULES will not hold: {backend.name} does not consult us {when}."
+                )
+        return warnings
+
+    def _when_rules_are_bypassed(self, backend: ReadyBackend) -> list[str]:
+        cases = {
+            unconsulted(backend.capabilities, policy.access, backend.runtime.config)
+            for policy in self._settings.policies().values()
+            if backend.name in policy.allowed_backends
+        }
+        return sorted(case for case in cases if case)

@@ -13,53 +13,59 @@ from dataclasses import dataclass
 from backends.text import clip
 from gateway.model.runner import Exchange
 
-LEFT_OUT = (
-    "The model's server refused this message, so it is left out and the conversation can go on. "
-    "If every message is refused, the operator should check the model's settings."
-)
-IMAGES_LEFT_OUT = "The request came with an image, which is left out: the server refused it."
-
-_WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")  # such as a request's id
+_WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")  # such as a request's id, which differs each time
 _COMPARED_CHARS = 300
+_QUOTED_ERROR_CHARS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
 class Omission:
+    """What one try goes without."""
+
     images: bool = False
     quotations: bool = False  # the recap, and the messages above the request
     session: bool = False
 
     def notice(self, backend: str, error: str) -> str:
-        changes = []
+        """Tells the thread that the agent went on without these things."""
+        ways = []
         if self.session:
-            changes.append("in a new session" + ("" if self.quotations else " with a recap"))
+            ways.append("in a new session" if self.quotations else "in a new session with a recap")
         if self.images:
-            changes.append("without the attached images")
+            ways.append("without the attached images")
         if self.quotations:
-            changes.append("without the earlier messages that were quoted to it")
+            ways.append("without the earlier messages that were quoted to it")
         refused = "something in this conversation" if self.session else "part of the request"
         return (
-            f"The model's server refused {refused}, so {backend} went on {', '.join(changes)}. "
-            f"The error was: {clip(error, 500)}"
+            f"The model's server refused {refused}, so {backend} went on {', '.join(ways)}. "
+            f"The error was: {clip(error, _QUOTED_ERROR_CHARS)}"
         )
 
 
 def omissions_to_try(
-    *, has_images: bool, has_session: bool, quotes_to_session: bool, quotes_anew: bool
+    *,
+    has_images: bool,
+    has_session: bool,
+    quotes_to_same_session: bool,
+    quotes_to_new_session: bool,
 ) -> list[Omission]:
-    """The smallest loss first. None leaves out what is not there."""
-    steps = [
+    """The tries, with the smallest loss first. Each leaves out only things that are there."""
+    candidates = [
         Omission(images=has_images),
-        Omission(images=has_images, quotations=quotes_to_session),
+        Omission(images=has_images, quotations=quotes_to_same_session),
         Omission(images=has_images, session=has_session),
-        Omission(images=has_images, session=has_session, quotations=quotes_anew),
+        Omission(images=has_images, session=has_session, quotations=quotes_to_new_session),
     ]
-    return [step for step in dict.fromkeys(steps) if step != Omission()]
+    return [omission for omission in dict.fromkeys(candidates) if omission != Omission()]
 
 
 def is_repeated(error: str, history: Sequence[Exchange]) -> bool:
     """Whether the conversation's previous turn ended with the same error."""
     if not history:
         return False
-    gist = _WORD_WITH_DIGIT.sub("", error[:_COMPARED_CHARS]).strip()
-    return bool(gist) and _WORD_WITH_DIGIT.sub("", history[-1].answer).strip().startswith(gist)
+    gist = _gist(error[:_COMPARED_CHARS])
+    return bool(gist) and _gist(history[-1].answer).startswith(gist)
+
+
+def _gist(error: str) -> str:
+    return _WORD_WITH_DIGIT.sub("", error).strip()

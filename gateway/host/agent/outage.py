@@ -4,35 +4,50 @@ from __future__ import annotations
 
 import asyncio
 
-from backends.types import ErrorKind, Retrying
+from backends.types import BackendEventResult, ErrorKind, Retrying
 from gateway.host.interrupt import Interrupt
 
+# The errors for which another backend takes over. Each text follows the name of a backend.
 OUTAGES = {
     ErrorKind.AUTH: "is not logged in",
     ErrorKind.RATE_LIMIT: "is rate limited or out of quota",
     ErrorKind.UNAVAILABLE: "cannot reach its model",
 }
-# A server is down after this many failures in a row, or two and then this long without a sign.
-_DOWN_AFTER = 3
-_DOWN_SECONDS = 5
+_DOWN_AFTER_FAILURES = 3
+_DOWN_AFTER_SECONDS = 5
 
 
-class Outage:
+class OutageDetector:
+    """Hears of the retries within one call, and fires `outage` when it is time to give up.
+
+    A missing login or a rate limit is an outage at once. A server that is out of reach is down
+    after three failures in a row, or after two and then some seconds with no sign of life.
+    """
+
     def __init__(self) -> None:
-        self.declared = Interrupt()
-        self.last: Retrying | None = None
-        self._failures = 0
+        self.outage = Interrupt()
+        self._last_failure: Retrying | None = None
+        self._failures_in_a_row = 0
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, event: Retrying) -> None:
-        self.last = event
-        self._failures += 1
-        if event.kind is not ErrorKind.UNAVAILABLE or self._failures >= _DOWN_AFTER:
-            self.declared.fire()
-        elif self._failures > 1:
-            self._timer = asyncio.get_running_loop().call_later(_DOWN_SECONDS, self.declared.fire)
+    def note_failure(self, failure: Retrying) -> None:
+        self._last_failure = failure
+        self._failures_in_a_row += 1
+        may_pass = failure.kind is ErrorKind.UNAVAILABLE
+        if not may_pass or self._failures_in_a_row >= _DOWN_AFTER_FAILURES:
+            self.outage.fire()
+        elif self._failures_in_a_row > 1:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(_DOWN_AFTER_SECONDS, self.outage.fire)
 
-    def clear(self) -> None:
-        self._failures = 0
+    def reset(self) -> None:
+        """The agent has shown a sign of life, or the call is over."""
+        self._failures_in_a_row = 0
         if self._timer:
             self._timer.cancel()
+
+    def result(self) -> BackendEventResult:
+        """The result of a call that `outage` ended: the error that the agent was retrying."""
+        failure = self._last_failure
+        assert failure
+        return BackendEventResult(failure.message, is_error=True, error_kind=failure.kind)

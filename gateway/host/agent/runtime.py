@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -28,11 +29,13 @@ from backends.types import (
     TurnRequest,
     Usage,
 )
+from gateway.host.agent.assignment import Assignment, Background
+from gateway.host.agent.prompt_text import compose
 from gateway.host.permissions.judge import Rules
 
 log = structlog.get_logger()
 
-_GRACE_MS = 5_000
+_MAX_GRACE_MS = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,19 +50,25 @@ class EventResult:
 
 
 def to_event_result(result: BackendEventResult) -> EventResult:
-    shared = EventResult(session_id=result.session_id, usage=result.usage)
     if result.is_error:
-        kind = result.error_kind or ErrorKind.FAILED
-        return replace(shared, error=result.response_text, error_kind=kind)
-    return replace(shared, text=result.response_text)
+        return EventResult(
+            error=result.response_text,
+            error_kind=result.error_kind or ErrorKind.FAILED,
+            session_id=result.session_id,
+            usage=result.usage,
+        )
+    return EventResult(text=result.response_text, session_id=result.session_id, usage=result.usage)
 
 
 class AgentRuntime:
-    """Holds any adapter to its access and its time limit, and turns its crash into an error."""
+    """Holds any adapter to its access and its time limit, and turns its crash into an error.
+
+    It keeps nothing from one call to the next, so one runtime serves all of a backend's calls.
+    """
 
     def __init__(self, backend: BackendAdapter, config: BackendAdapterConfig | None = None) -> None:
         self.backend = backend
-        self._config = config or BackendAdapterConfig()
+        self.config = config or BackendAdapterConfig()
 
     async def run(
         self,
@@ -69,7 +78,8 @@ class AgentRuntime:
     ) -> EventResult:
         """A plain string runs read-only, in the current directory and a new session."""
         if isinstance(request, str):
-            request = TurnRequest(prompt=f"User: {request}", message=request, directory=Path.cwd())
+            prompt = compose(Assignment(text=request), Background()).message
+            request = TurnRequest(prompt=prompt, message=request, directory=Path.cwd())
         return to_event_result(await self.execute(request, on_event, authorize))
 
     async def execute(
@@ -78,8 +88,9 @@ class AgentRuntime:
         on_event: StreamCallback | None = None,
         authorize: Authorize | None = None,
     ) -> BackendEventResult:
-        """As `run`, with the backend's own result and its raw log."""
-        backend, session_id = self.backend, request.session_id
+        """As `run`, but returns the backend's own result, with its raw log."""
+        backend = self.backend
+        session_id = request.session_id  # for the result, should the adapter give none
 
         async def forward(event: Event) -> None:
             nonlocal session_id
@@ -88,43 +99,52 @@ class AgentRuntime:
             if on_event:
                 await on_event(event)
 
-        async def unattended(subject: ToolState | Question) -> Decision:
-            return self._by_rule(subject, request)
-
-        # Built-in adapters keep the time themselves, and have a raw log to give: they go first.
-        limit = self._config.timeout_ms
-        deadline = Deadline(limit + min(limit // 2, _GRACE_MS))
+        backstop = self._backstop()
+        authorize = backstop.pausing(authorize or partial(self._decide_unattended, request))
         try:
-            if gap := refusal(backend.name, backend.capabilities, request.access, self._config):
-                raise BackendError(gap)
-            async with deadline:
-                return await backend.execute(
-                    await self._with_setup(request),
-                    forward,
-                    deadline.pausing(authorize or unattended),
-                )
+            self._check_access(request)
+            async with backstop:
+                return await backend.execute(await self._with_setup(request), forward, authorize)
         except BackendError as error:
-            text = str(error)
+            problem = str(error)
         except Exception as error:
-            if deadline.expired:
-                return Deadline(limit).result(session_id)
+            if backstop.expired:  # report the limit that was set, and not the backstop's
+                return Deadline(self.config.timeout_ms).result(session_id)
             log.exception("backend crashed", backend=backend.name)
-            text = f"The {backend.name} backend failed: {type(error).__name__}: {error}"
-        return BackendEventResult(text, session_id, True, ErrorKind.FAILED)
+            problem = f"The {backend.name} backend failed: {type(error).__name__}: {error}"
+        return BackendEventResult(problem, session_id, is_error=True, error_kind=ErrorKind.FAILED)
+
+    def _check_access(self, request: TurnRequest) -> None:
+        """The guard for users of the Python API. A run asks earlier, as it chooses a backend."""
+        backend = self.backend
+        if problem := refusal(backend.name, backend.capabilities, request.access, self.config):
+            raise BackendError(problem)
+
+    def _backstop(self) -> Deadline:
+        """The time limit for an adapter that keeps none of its own.
+
+        It expires a little late. That lets a built-in adapter time out first, which is better
+        because its result has the raw log.
+        """
+        limit_ms = self.config.timeout_ms
+        return Deadline(limit_ms + min(limit_ms // 2, _MAX_GRACE_MS))
 
     async def _with_setup(self, request: TurnRequest) -> TurnRequest:
-        """An agent that does not look for the repository's set-up gets it in its system prompt."""
+        """Add the repository's instructions and skills, if the adapter does not do so itself."""
         capabilities = self.backend.capabilities
         if capabilities.repository_setup or not capabilities.tools:
             return request
-        setup = await read_setup(request, self._config)
+        setup = await read_setup(request, self.config)
         return replace(request, system_prompt=paragraphs(request.system_prompt, setup.text()))
 
-    def _by_rule(self, subject: ToolState | Question, request: TurnRequest) -> Decision:
+    async def _decide_unattended(
+        self, request: TurnRequest, subject: ToolState | Question
+    ) -> Decision:
+        """The built-in rules decide, and whatever would need a person is denied."""
         if isinstance(subject, ToolState):
-            rules = Rules(allowed_tools=self._config.allowed_tools)
-            attached = [request.uploads, *(each.path for each in request.attachments)]
-            readable = [path for path in attached if path]
+            readable = [request.uploads] if request.uploads else []
+            readable += [attachment.path for attachment in request.attachments]
+            rules = Rules(allowed_tools=self.config.allowed_tools)
             if decision := rules.judge(subject, request.directory, request.access, (), readable):
                 return decision
         return Decision(PermissionOption.DENY, "Nobody is there to ask.", "no `authorize` given")

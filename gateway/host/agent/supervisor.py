@@ -1,15 +1,15 @@
-"""Makes a run's calls to agents, through its gate and budget, and shows each on its board."""
+"""Joins each call to its run: the run's budget, its gate, its progress and its raw log."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 
 from backends.answer import Answer
 from backends.text import paragraphs
 from backends.types import (
     Access,
+    BackendEventResult,
     Cancelled,
     ErrorKind,
     Event,
@@ -21,111 +21,139 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.api.coding import AgentCodingBackend, Budget, TaskEnv, TaskInput, TaskOutput
-from gateway.host.agent.attachments import HOW_TO_ATTACH
+from gateway.host.agent.assignment import Assignment, Background, Purpose
 from gateway.host.agent.backends import ReadyBackend
-from gateway.host.agent.outage import OUTAGES, Outage
+from gateway.host.agent.call import Call, make_call
+from gateway.host.agent.context import AgentContext
+from gateway.host.agent.fallbacks import Fallbacks
+from gateway.host.agent.outage import OUTAGES, OutageDetector
+from gateway.host.agent.sessions import SessionTracker
+from gateway.host.agent.spending import Account, Budget
 from gateway.host.interrupt import Interrupted
-from gateway.host.jobs.context import JobContext
 from gateway.host.permissions.gate import ToolGate
-from gateway.model.runner import Charge, Job
+from gateway.model.runner import Charge
 
-Method = Callable[[AgentCodingBackend, TaskInput], Awaitable[TaskOutput]]
+
+@dataclass(frozen=True)
+class _OpenCall:
+    """What the handlers of events need to know about the call that is under way."""
+
+    backend: str
+    iteration: int
+    sessions: SessionTracker
+    detector: OutageDetector
 
 
 class CallSupervisor:
-    def __init__(
+    """Makes a run's calls, one at a time, and acts on the events of each."""
+
+    def __init__(self, context: AgentContext, fallbacks: Fallbacks) -> None:
+        self.budget = Budget(context.spec.budget_usd)
+        self._context = context
+        self._progress = context.progress
+        self._fallbacks = fallbacks
+        self._gate = ToolGate(
+            context.spec, context.progress, context.rules, context.directory, context.uploads
+        )
+        self._announced_retries: set[tuple[str, ErrorKind]] = set()  # by backend and kind
+        self._text_since_answer = Answer()
+        self._posted_notes: list[str] = []
+
+    async def call(
         self,
-        run: JobContext,
-        on_session: Callable[[str], None],
-        next_fallback: Callable[[], Awaitable[ReadyBackend | None]],
-    ) -> None:
-        self.budget = Budget(run.spec.budget_usd)
-        self._run, self._spec, self._board = run, run.spec, run.board
-        self._on_session, self._next_fallback = on_session, next_fallback
-        self._gate = ToolGate(run.spec, run.board, run.rules, run.directory, run.uploads)
-        self._told: set[tuple[str, ErrorKind]] = set()
-        self._outage = Outage()
-        self._said = Answer()  # since the last answer
-        self._notes: list[str] = []
-
-    def findings(self) -> str:
-        """What agents wrote for people in calls that ended without an answer."""
-        posted = "\n\n".join(self._notes)
-        return "\n\n".join(each for each in self._said.findings() if each not in posted)
-
-    async def call(self, agent: ReadyBackend, method: Method, task: TaskInput) -> TaskOutput:
-        """Cut short, with the error that the agent is retrying, if a fallback could take over."""
-        backend = AgentCodingBackend(agent.adapter)
-        await backend.prepare(self._environment(agent, task))
-        if agent.name == self._spec.backend:
-            task = replace(task, model=self._spec.model, model_tier=self._spec.tier)
-        self._outage = Outage()
-        self._said.end_passage()
-        self._gate.begin_round(agent.adapter.capabilities)
-        output = TaskOutput(summary="", is_error=True)
-        try:
-            async with self._outage.declared.scope():
-                output = await method(backend, task)
-        except Interrupted:
-            assert self._outage.last
-            output = replace(
-                output, summary=self._outage.last.message, error_kind=self._outage.last.kind
-            )
-        finally:
-            self._outage.clear()
-            self._gate.end_round(completed=not output.is_error)
-        if not output.is_error:
-            self._said = Answer()
-        await self._run.keep_raw_log(agent.name, output.raw_log)
-        return output
-
-    def _environment(self, agent: ReadyBackend, task: TaskInput) -> TaskEnv:
-        run, spec = self._run, self._spec
-        attaches = spec.job is not Job.REVIEW and spec.access is not Access.NONE
-        return TaskEnv(
-            repo_root=run.root,
-            workspace_dir=run.directory,
-            backend_config=agent.config,
+        backend: ReadyBackend,
+        sessions: SessionTracker,
+        assignment: Assignment,
+        background: Background,
+    ) -> BackendEventResult:
+        """Make one call. It is cut short in an outage, if a fallback could take over."""
+        detector = OutageDetector()
+        open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
+        call = self._describe(open_call, assignment, background)
+        account = Account(
+            backend=backend.adapter.name,
             budget=self.budget,
-            ledger=self._board.charge,
-            settings=run.settings,
-            access=spec.access,
-            uploads=run.uploads,
-            system_prompt=paragraphs(spec.system_prompt, HOW_TO_ATTACH if attaches else ""),
-            on_event=partial(self._on_event, agent.name, task.iteration),
-            authorize=self._gate.authorize,
-            may_read=run.may_read,
+            ledger=self._progress.charge,
+            settings=self._context.settings,
         )
 
-    async def _on_event(self, backend: str, iteration: int, event: Event) -> None:
+        self._text_since_answer.end_passage()
+        self._gate.begin_call(backend.capabilities)
+        answered = False
+        try:
+            async with detector.outage.scope():
+                result = await make_call(backend.runtime, call, account)
+                answered = not result.is_error
+        except Interrupted:
+            result = detector.result()
+        finally:
+            detector.reset()
+            self._gate.end_call(completed=answered)
+
+        if answered:
+            self._text_since_answer = Answer()
+        await self._context.raw_log.append(backend.name, result.raw_log)
+        return result
+
+    def unposted_findings(self) -> str:
+        """What agents wrote for people in calls that ended without an answer."""
+        posted = "\n\n".join(self._posted_notes)
+        findings = self._text_since_answer.findings()
+        return paragraphs(*[finding for finding in findings if finding not in posted])
+
+    def _describe(
+        self, open_call: _OpenCall, assignment: Assignment, background: Background
+    ) -> Call:
+        context = self._context
+        spec = context.spec
+        session = open_call.sessions.current
+        is_fallback = open_call.backend != spec.backend  # the run's model is not meant for it
+        return Call(
+            assignment=assignment,
+            background=background,
+            system_prompt=spec.system_prompt,
+            may_attach=assignment.purpose is not Purpose.REVIEW and spec.access is not Access.NONE,
+            session_id=session.id if session else None,
+            model="" if is_fallback else spec.model,
+            tier="default" if is_fallback else spec.tier,
+            directory=context.directory,
+            access=spec.access,
+            uploads=context.uploads,
+            may_read=context.may_read,
+            on_event=partial(self._on_event, open_call),
+            authorize=self._gate.authorize,
+        )
+
+    async def _on_event(self, open_call: _OpenCall, event: Event) -> None:
         match event:
             case TextDelta(text):
-                self._outage.clear()
-                self._said.add(text)
-                self._board.stream(text)
+                open_call.detector.reset()
+                self._text_since_answer.add(text)
+                self._progress.stream(text)
             case Note(text):
-                self._notes.append(text)
-                self._board.note(text)
+                self._posted_notes.append(text)
+                self._progress.note(text)
             case ToolState():
-                self._outage.clear()
+                open_call.detector.reset()
                 if event.status is ToolStatus.RUNNING and not event.by_subagent:
-                    self._said.end_passage()
+                    self._text_since_answer.end_passage()
                 await self._gate.observe(event)
             case SessionStarted(session_id):
-                self._on_session(session_id)
+                open_call.sessions.started(session_id)
             case Spent(usage):
-                self._board.spending(Charge(backend, usage, iteration))
+                self._progress.spending(Charge(open_call.backend, usage, open_call.iteration))
             case Retrying():
-                self._said.restart_passage()
-                await self._retrying(backend, event)
+                self._text_since_answer.restart_passage()
+                await self._on_retry(open_call, event)
             case Cancelled(raw_log):
-                await self._run.keep_raw_log(backend, raw_log)
+                await self._context.raw_log.append(open_call.backend, raw_log)
 
-    async def _retrying(self, backend: str, event: Retrying) -> None:
-        if event.kind in OUTAGES and await self._next_fallback():
-            self._outage.add(event)
-        elif (backend, event.kind) not in self._told:
-            self._told.add((backend, event.kind))
-            trouble = OUTAGES.get(event.kind, "met an error")
-            self._board.notice(f"{backend} {trouble}, and is retrying: {event.message}")
+    async def _on_retry(self, open_call: _OpenCall, retry: Retrying) -> None:
+        """With a fallback at hand, count it towards an outage. Else tell the thread, once."""
+        backend = open_call.backend
+        if retry.kind in OUTAGES and await self._fallbacks.next_usable():
+            open_call.detector.note_failure(retry)
+        elif (backend, retry.kind) not in self._announced_retries:
+            self._announced_retries.add((backend, retry.kind))
+            trouble = OUTAGES.get(retry.kind, "met an error")
+            self._progress.notice(f"{backend} {trouble}, and is retrying: {retry.message}")

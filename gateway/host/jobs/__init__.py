@@ -1,1 +1,1 @@
-"""What a run can do: one file for each `Job`."""
+"""What a run can do: one file for each `Job`. `table.py` lists them."""

@@ -5,170 +5,206 @@ from __future__ import annotations
 import asyncio
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from backends.types import Access, ErrorKind, ToolKind, ToolState
-from gateway.api.coding import TaskInput, TaskOutput
-from gateway.host.agent.attachments import hand_back, save_uploads
+from backends.text import paragraphs
+from backends.types import Access, BackendEventResult, ErrorKind, ToolKind, ToolState
+from gateway.host.agent.assignment import Assignment
+from gateway.host.agent.attachments import AnswerWithFiles, attach_files, save_uploads
 from gateway.host.agent.driver import AgentDriver
-from gateway.host.agent.omissions import LEFT_OUT
 from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
+from gateway.host.workspace.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.enforcement import ChangeReport, Enforcer
-from gateway.model.runner import Constraints, File, Outcome, RunSpec
+from gateway.model.runner import Outcome
 
 STOPPED = "Stopped."
+_REJECTED = (
+    "The model's server refused this message, so it is left out and the conversation can go on. "
+    "If every message is refused, the operator should check the model's settings."
+)
 
 
-def can_write(spec: RunSpec) -> bool:
-    return spec.access in (Access.ASK, Access.FULL)
+@dataclass
+class _Rounds:
+    """What the agent has returned so far: for the request, and then for each repair round."""
+
+    results: list[BackendEventResult] = field(default_factory=list)
+    stopped: bool = False
+
+    @property
+    def failure(self) -> BackendEventResult | None:
+        if self.results and self.results[-1].is_error:
+            return self.results[-1]
+        return None
+
+    def answer(self) -> str:
+        """The first answer, and what the last repair added to it."""
+        answers = [result.response_text.strip() for result in self.results if not result.is_error]
+        if not answers:
+            return ""
+        first, *repairs = answers
+        if repairs and repairs[-1]:
+            return f"{first}\n\n**After repair:** {repairs[-1]}"
+        return first
 
 
-def has_contract(spec: RunSpec) -> bool:
-    return can_write(spec) and (_limits_files(spec) or bool(spec.check_command))
+async def answer(context: JobContext) -> Outcome:
+    context = _read_only_if_uncheckable(context)
+    async with context.progress.stop.scope():
+        driver = context.driver(await context.backends.get(context.spec.backend))
+        assignment = await _assignment(context)
+        enforcer = await _begin_enforcing(context)
 
-
-def _limits_files(spec: RunSpec) -> bool:
-    return spec.constraints != Constraints() or bool(spec.scope)
-
-
-async def answer(run: JobContext) -> Outcome:
-    if can_write(run.spec) and _limits_files(run.spec) and not run.repo:
-        run.board.notice(
-            f"A file contract is checked with git, and `{run.directory}` is not in a repository, "
-            "so this turn is read-only. Run `git init` there."
-        )
-        run = replace(run, spec=replace(run.spec, access=Access.READ_ONLY))
-    spec, stop = run.spec, run.board.stop
-    async with stop.scope():
-        dialogue = AgentDriver(run, await run.agents.get(spec.backend))
-        task = await _task(run)
-        inspection = await _begin(run) if can_write(spec) else None
-
-    outputs: list[TaskOutput] = []
-    stopped = False
+    rounds = _Rounds()
     try:
         try:
-            async with stop.scope():
-                await _rounds(run, dialogue, task, inspection, outputs)
+            async with context.progress.stop.scope():
+                await _work_and_repair(context, driver, assignment, enforcer, rounds)
         except Interrupted:
-            stopped = True
+            rounds.stopped = True
         # However the agent ended, what it has changed so far is held to the contract.
-        report = await _settle(run, inspection) if inspection else ChangeReport()
+        report = await _enforce(context, enforcer) if enforcer else ChangeReport()
     except HostError as error:
-        report = ChangeReport([f"The changes could not be checked. {error}"])
+        report = ChangeReport(unresolved=[f"The changes could not be checked. {error}"])
+    return await _outcome(context, driver, rounds, report)
 
-    text, files = await _with_files(run, _summaries(outputs))
-    failure = outputs[-1] if outputs and outputs[-1].is_error else None
-    unresolved = ["**Unresolved**", *report.unresolved] if report.unresolved else []
-    parts = [text, dialogue.findings()]
-    if stopped:
+
+def _read_only_if_uncheckable(context: JobContext) -> JobContext:
+    spec = context.spec
+    if context.workspace.repo or not (can_write(spec) and limits_files(spec)):
+        return context
+    context.progress.notice(
+        f"A file contract is checked with git, and `{context.workspace.directory}` is not in a "
+        "repository, so this turn is read-only. Run `git init` there."
+    )
+    return replace(context, spec=replace(spec, access=Access.READ_ONLY))
+
+
+async def _assignment(context: JobContext) -> Assignment:
+    spec = context.spec
+    assignment = Assignment(
+        text=spec.text, author=spec.author, skill=await invoked_skill(context), tickets=spec.tickets
+    )
+    if can_write(spec):
+        assignment = replace(assignment, constraints=spec.constraints, scope=spec.scope)
+    if spec.files:
+        saved = await asyncio.to_thread(save_uploads, spec.files, context.uploads / spec.turn_id)
+        assignment = replace(assignment, attachments=saved)
+    return assignment
+
+
+async def _begin_enforcing(context: JobContext) -> Enforcer | None:
+    """None if the run cannot write, or if git is broken and there is no contract to check."""
+    spec = context.spec
+    if not can_write(spec):
+        return None
+    try:
+        return await Enforcer.begin(
+            context.workspace, spec.turn_id, spec.check_command, context.progress
+        )
+    except HostError as error:
+        if has_contract(spec):
+            raise
+        context.progress.notice(f"This turn will have no diffstat and no `!undo`. {error}")
+        return None
+
+
+async def _work_and_repair(
+    context: JobContext,
+    driver: AgentDriver,
+    assignment: Assignment,
+    enforcer: Enforcer | None,
+    rounds: _Rounds,
+) -> None:
+    """Each result goes into `rounds` as it comes, so that a stop does not lose it."""
+    max_repairs = context.settings.repair_rounds
+    while True:
+        result = await driver.ask(assignment)
+        rounds.results.append(result)
+        if result.is_error or not enforcer:
+            return
+        tickets = await enforcer.inspect()
+        if not tickets or assignment.iteration > max_repairs:
+            return
+        context.progress.step(f"Repair round {assignment.iteration} of {max_repairs}")
+        assignment = replace(
+            assignment,
+            skill=None,  # it is not to be run again
+            tickets=tuple(tickets),
+            iteration=assignment.iteration + 1,
+        )
+        enforcer.expect_changes()
+
+
+async def _enforce(context: JobContext, enforcer: Enforcer) -> ChangeReport:
+    """Of all this, a stop skips only the check command."""
+    remarks = await enforcer.revert_breaches()
+    if remarks:
+        with suppress(Interrupted):
+            async with context.progress.stop.scope():
+                await enforcer.check_again()
+    report = await enforcer.finish()
+    return replace(report, unresolved=remarks + report.unresolved)
+
+
+async def _outcome(
+    context: JobContext, driver: AgentDriver, rounds: _Rounds, report: ChangeReport
+) -> Outcome:
+    reply = await _with_attached_files(context, rounds.answer())
+    # A message that the agent has acted on is not left out: later turns must know of it.
+    rejected = bool(rounds.results) and rounds.results[0].rejected and not context.progress.tools
+
+    parts = [reply.text, driver.unposted_findings()]
+    error_kind = None
+    if rounds.stopped:
         parts.append(STOPPED)
-    if failure:
-        parts.append(failure.summary)
-    # If the agent acted on the message, later turns must know of it.
-    rejected = bool(outputs) and outputs[0].rejected and not run.board.tools
+    if failure := rounds.failure:
+        parts.append(failure.response_text)
+        error_kind = failure.error_kind or ErrorKind.FAILED
     if rejected:
-        parts.append(LEFT_OUT)
-    is_error = bool(failure or unresolved)
+        parts.append(_REJECTED)
+    if report.unresolved:
+        parts += ["**Unresolved**", *report.unresolved]
+        error_kind = error_kind or ErrorKind.FAILED
+    parts.append(report.diffstat)
+
     return Outcome(
-        text="\n\n".join(filter(None, [*parts, *unresolved, report.diffstat])),
-        is_error=is_error,
-        error_kind=((failure and failure.error_kind) or ErrorKind.FAILED) if is_error else None,
-        stopped=stopped,
+        text=paragraphs(*parts),
+        is_error=error_kind is not None,
+        error_kind=error_kind,
+        stopped=rounds.stopped,
         rejected=rejected,
-        backend=dialogue.agent.name,
-        files=files,
+        backend=driver.backend.name,
+        files=reply.files,
         changed=report.changed,
     )
 
 
-async def _begin(run: JobContext) -> Enforcer | None:
-    """A broken git ends the turn only if there is a contract to check."""
-    inspection = Enforcer(run)
-    try:
-        await inspection.begin()
-    except HostError as error:
-        if has_contract(run.spec):
-            raise
-        run.board.notice(f"This turn will have no diffstat and no `!undo`. {error}")
-        return None
-    return inspection
+async def _with_attached_files(context: JobContext, text: str) -> AnswerWithFiles:
+    if "ATTACH:" not in text or context.spec.access is Access.NONE:
+        return AnswerWithFiles(text)
+    is_private = partial(_is_private, context)
+    directory = context.workspace.directory
+    return await asyncio.to_thread(attach_files, text, directory, is_private, context.masker)
 
 
-async def _task(run: JobContext) -> TaskInput:
-    spec = run.spec
-    task = TaskInput(
-        task=spec.text,
-        context_pack=await invoked_skill(run),
-        author=spec.author,
-        repair_tickets=spec.tickets,
+def _is_private(context: JobContext, path: Path) -> bool:
+    """Whether the agent may not read the file, or it is one of the daemon's own."""
+    directory = context.workspace.directory
+    read = ToolState(id="", name="Read", kind=ToolKind.READ, paths=(str(path),))
+    decision = context.rules.judge(read, directory, context.spec.access, ())
+    if decision and not decision.allowed:
+        return True
+    data_dir = context.layout.real_root
+    if path.is_relative_to(data_dir) and not directory.is_relative_to(data_dir):
+        return True
+    # A hard link is the same file under another name.
+    return any(
+        private.exists() and os.path.samefile(private, path)
+        for private in context.settings.private_paths()
     )
-    if can_write(spec):
-        task = replace(task, constraints=spec.constraints, scope=spec.scope)
-    if spec.files:
-        saved = await asyncio.to_thread(save_uploads, spec.files, run.uploads / spec.turn_id)
-        task = replace(task, attachments=saved)
-    return task
-
-
-async def _rounds(
-    run: JobContext,
-    dialogue: AgentDriver,
-    task: TaskInput,
-    inspection: Enforcer | None,
-    outputs: list[TaskOutput],
-) -> None:
-    rounds = run.settings.repair_rounds
-    while True:
-        outputs.append(await dialogue.ask(task))
-        if outputs[-1].is_error or not inspection:
-            return
-        tickets = await inspection.tickets()
-        if not tickets or task.iteration > rounds:
-            return
-        run.board.step(f"Repair round {task.iteration} of {rounds}")
-        task = replace(
-            task,
-            context_pack="",  # a skill is not to be run again
-            repair_tickets=tuple(tickets),
-            iteration=task.iteration + 1,
-        )
-        inspection.agent_runs()
-
-
-async def _settle(run: JobContext, inspection: Enforcer) -> ChangeReport:
-    if breaches := await inspection.enforce():
-        with suppress(Interrupted):
-            async with run.board.stop.scope():
-                await inspection.recheck()
-    report = await inspection.end()
-    return replace(report, unresolved=breaches + report.unresolved)
-
-
-def _summaries(outputs: list[TaskOutput]) -> str:
-    """The answer, and what the last repair added to it."""
-    said = [output.summary.strip() for output in outputs if not output.is_error]
-    return (
-        f"{said[0]}\n\n**After repair:** {said[-1]}" if said[1:] and said[-1] else "".join(said[:1])
-    )
-
-
-async def _with_files(run: JobContext, text: str) -> tuple[str, tuple[File, ...]]:
-    if "ATTACH:" not in text or run.spec.access is Access.NONE:
-        return text, ()
-
-    def is_private(path: Path) -> bool:
-        data = run.settings.data_dir.resolve()
-        read = ToolState(id="", name="Read", kind=ToolKind.READ, paths=(str(path),))
-        verdict = run.rules.judge(read, run.directory, run.spec.access, ())
-        return (
-            bool(verdict and not verdict.allowed)
-            or (path.is_relative_to(data) and not run.directory.is_relative_to(data))
-            or any(p.exists() and os.path.samefile(p, path) for p in run.settings.private_paths())
-        )
-
-    return await asyncio.to_thread(hand_back, text, run.directory, is_private, run.masker)

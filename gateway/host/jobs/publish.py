@@ -1,84 +1,95 @@
-"""Commits a conversation's work, pushes its branch and opens a draft pull request."""
+"""`!pr`: once a person approves, commits and pushes the work and opens a draft pull request."""
 
 from __future__ import annotations
 
 import hashlib
-import os
-import re
-import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.diff import pending_changes
-from gateway.host.jobs.prompt import can_write
-from gateway.host.jobs.publish_filter import Holdback, hold_back
-from gateway.host.subprocesses import failure
-from gateway.host.workspace.diffstat import diffstat
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.worktrees import DefaultBranch, Worktree, default_branch
+from gateway.host.jobs.publish_filter import SHORT_COMMIT_CHARS, Holdback, hold_back
+from gateway.host.jobs.publish_steps import commit_all, open_pull_request, push
+from gateway.host.permissions.gate import decided, withdrawn
+from gateway.host.workspace.branches import DefaultBranch, default_branch
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.contract import can_write
+from gateway.host.workspace.diffstat import changed_paths, diffstat
+from gateway.host.workspace.worktrees import Worktree
 from gateway.model.runner import Outcome, ToolRecord
 from gateway.text import printable_path
 
-_IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
+_MAX_TITLE_CHARS = 72
 
 
-async def publish(run: JobContext) -> Outcome:
-    worktree, default = await _publishable(run)
-    pending = await pending_changes(run)
-    holdback = await hold_back(run, worktree, default, pending)
-    if not (changes := [change for change in pending if change.path not in holdback.paths]):
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    """What would be published, and where."""
+
+    worktree: Worktree
+    default: DefaultBranch
+    title: str
+    pending: list[Change]  # every change in the worktree
+    holdback: Holdback
+    changes: list[Change]  # those that are not held back
+    diffstat: str
+
+    @property
+    def description(self) -> str:
+        return f"{self.holdback.remarks}\n\n{self.diffstat}".strip()
+
+    def as_tool_call(self) -> ToolState:
+        """People approve it on the same kind of card as an agent's tool call."""
+        headline = (
+            f'Commit "{self.title}", push {self.worktree.branch} to {self.default.remote} '
+            "and open a draft pull request."
+        )
+        details = self.description.replace("```", "").strip("\n")  # the card has its own fence
+        return ToolState(
+            id="publish", name="Publish", kind=ToolKind.OTHER, detail=f"{headline}\n{details}"
+        )
+
+    def fingerprint(self) -> str:
+        """A card may outlive a restart, but only if the very same thing would be published."""
+        facts = (self.worktree.branch, self.default.remote, self.title, self.changes, self.holdback)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+async def publish(context: JobContext) -> Outcome:
+    workspace = context.workspace
+    worktree = _worktree_to_publish(context)
+    default = await default_branch(worktree.main)
+    await _check_branch(worktree, default)
+
+    pending = await workspace.pending_changes()
+    holdback = await hold_back(workspace, worktree, default, pending)
+    changes = [change for change in pending if change.path not in holdback.paths]
+    if not changes:
         return Outcome(text=f"There are no changes to publish. {holdback.remarks}".strip())
-    stat, title = await diffstat(run.checkpoints, changes), _title(run)
-    told = f"{holdback.remarks}\n\n{stat}".strip()
-    remote, branch = default.remote, worktree.branch
-    call = ToolState(
-        id="publish",
-        name="Publish",
-        kind=ToolKind.OTHER,
-        detail=f'Commit "{title}", push {branch} to {remote} and open a draft pull request.\n'
-        + told.replace("```", "").strip("\n"),
+    plan = _Plan(
+        worktree=worktree,
+        default=default,
+        title=_title(context),
+        pending=pending,
+        holdback=holdback,
+        changes=changes,
+        diffstat=await diffstat(workspace.checkpoints, changes),
     )
-    # The same card may outlive a restart, but only for the very same contents.
-    mark = hashlib.sha256(repr((branch, remote, title, changes, holdback)).encode()).hexdigest()
-    run.board.record(ToolRecord(call, "waiting"))
-    record = ToolRecord(call, "denied", "withdrawn")
-    status = ToolStatus.FAILED
-    try:
-        async with run.board.stop.scope():
-            decision = await run.board.ask(call, str(run.directory), mark)
-            record = ToolRecord(call, "allowed" if decision.allowed else "denied", decision.by)
-            if not decision.allowed:
-                return Outcome(text="Nothing was published: the request was denied.")
-            run.board.record(record)
-            if await pending_changes(run) != pending:
-                raise HostError("The files changed while the request waited. Send `!pr` again.")
-            await run.board.flush()
-            run.board.step("Committing and pushing")
-            credit = f"Requested-by: {plain_name(run.spec.author)}"
-            commit = await _commit(worktree.repo, f"{title}\n\n{credit}\n", holdback)
-            await _push(worktree, remote, commit)
-            body = run.masker.mask(f"{credit}\n\n{stat}")
-            link = await _pull_request(worktree, default, title, body)
-            status = ToolStatus.DONE
-    finally:
-        run.board.record(replace(record, call=replace(call, status=status)))
-    return Outcome(
-        text=f"Pushed `{branch}` to `{remote}` at `{commit[:10]}`. {link}\n\n{told}",
-        changed=tuple(printable_path(change.path) for change in changes),
-        commit=commit,
-    )
+    return await _ask_and_publish(context, plan)
 
 
-async def _publishable(run: JobContext) -> tuple[Worktree, DefaultBranch]:
-    repo, worktree = run.checkpoints.repo, run.worktree
+def _worktree_to_publish(context: JobContext) -> Worktree:
+    context.workspace.require_repo()
+    worktree = context.workspace.worktree
     if not worktree:
         raise HostError("`!pr` needs a worktree, and this conversation has none. Use `!task`.")
-    if not can_write(run.spec):
-        raise HostError(f"Access here is {run.spec.access}, and `!pr` needs `ask` or `full`.")
-    default = await default_branch(worktree.main)
+    if not can_write(context.spec):
+        raise HostError(f"Access here is {context.spec.access}, and `!pr` needs `ask` or `full`.")
+    return worktree
+
+
+async def _check_branch(worktree: Worktree, default: DefaultBranch) -> None:
     if not default.remote:
         raise HostError(
             f"There is no remote to push `{worktree.branch}` to. "
@@ -86,75 +97,65 @@ async def _publishable(run: JobContext) -> tuple[Worktree, DefaultBranch]:
         )
     if worktree.branch == default.name:
         raise HostError(f"`{default.name}` is the default branch, which is never pushed.")
-    if await repo.query("symbolic-ref", "--quiet", "HEAD") != f"refs/heads/{worktree.branch}":
+    checked_out = await worktree.repo.query("symbolic-ref", "--quiet", "HEAD")
+    if checked_out != f"refs/heads/{worktree.branch}":
         raise HostError(
-            f"The worktree has left its branch. Ask the agent to bring the work back to "
+            "The worktree has left its branch. Ask the agent to bring the work back to "
             f"`{worktree.branch}`, and send `!pr` again."
         )
-    return worktree, default
 
 
-def _title(run: JobContext) -> str:
-    texts = [run.spec.text, *(exchange.request for exchange in run.spec.history)]
-    text = next((text.strip() for text in texts if text.strip()), "Changes made from chat")
-    line = printable_path(run.masker.mask(text).splitlines()[0].replace("`", "'"))
-    return line if len(line) <= 72 else f"{line[:71]}…"
+def _title(context: JobContext) -> str:
+    """The first line of the text after `!pr`, or else of the earliest request that we have."""
+    candidates = [context.spec.text, *(turn.request for turn in context.spec.history)]
+    texts = [text.strip() for text in candidates if text.strip()]
+    text = texts[0] if texts else "Changes made from chat"
+    first_line = context.masker.mask(text).splitlines()[0]
+    title = printable_path(first_line.replace("`", "'"))
+    if len(title) > _MAX_TITLE_CHARS:
+        return f"{title[: _MAX_TITLE_CHARS - 1]}…"
+    return title
 
 
-async def _commit(repo: Repo, message: str, holdback: Holdback) -> str:
-    if holdback.squash_onto:
-        await repo.git("reset", "--soft", holdback.squash_onto, "--", writable=repo.history)
-    await repo.git("add", "--all", writable=repo.history)
-    if paths := b"\0".join(map(os.fsencode, holdback.paths)):
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        await repo.git("reset", "--quiet", *listed, writable=repo.history, stdin=paths)
-    if (await repo.run("diff-index", "--cached", "--quiet", "HEAD", "--")).returncode:
-        unset = [f"'{k}={v}'" for k, v in _IDENTITY.items() if not await repo.query("config", k)]
-        await repo.git(
-            *("commit", "--quiet", "--file=-"),
-            hooks=True,
-            writable=repo.history,
-            env={"GIT_CONFIG_PARAMETERS": " ".join(unset)} if unset else None,
-            stdin=message.encode(),
-        )
-    return await repo.query("rev-parse", "HEAD")
+async def _ask_and_publish(context: JobContext, plan: _Plan) -> Outcome:
+    """However this ends, the run's record says who decided and whether it was done."""
+    progress = context.progress
+    tool_call = plan.as_tool_call()
+    progress.record(ToolRecord(tool_call, "waiting"))
+    record = withdrawn(tool_call)  # unless a decision comes
+    status = ToolStatus.FAILED
+    try:
+        async with progress.stop.scope():
+            directory = str(context.workspace.directory)
+            decision = await progress.ask(tool_call, directory, plan.fingerprint())
+            record = decided(tool_call, decision)
+            if not decision.allowed:
+                return Outcome(text="Nothing was published: the request was denied.")
+            progress.record(record)
+            outcome = await _carry_out(context, plan)
+            status = ToolStatus.DONE
+            return outcome
+    finally:
+        progress.record(replace(record, call=replace(tool_call, status=status)))
 
 
-async def _push(worktree: Worktree, remote: str, commit: str) -> None:
-    """The pre-push hook runs apart from the push, which alone gets the credentials."""
-    repo, ref = worktree.repo, f"refs/heads/{worktree.branch}"
-    where = await repo.run("rev-parse", "--git-path", "hooks/pre-push", hooks=True)
-    hook = repo.root / os.fsdecode(where.stdout).strip()
-    if hook.is_file() and os.access(hook, os.X_OK):
-        url = await worktree.main.query("remote", "get-url", "--push", remote)
-        tracking = f"refs/remotes/{remote}/{worktree.branch}"
-        old = await repo.query("rev-parse", "--quiet", "--verify", tracking) or "0" * len(commit)
-        done = await repo.commands.run(
-            ["/bin/sh", "-c", '"$0" "$@"', str(hook), remote, url],  # a hook may have no #! line
-            repo.root,
-            stdin=f"{ref} {commit} {ref} {old}\n".encode(),
-        )
-        if problem := failure(done):
-            raise HostError(f"The pre-push hook refused the push:\n{repo.commands.quote(problem)}")
-    online = worktree.main.unconfined()
-    only = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
-    await online.git("push", *only, "--", remote, f"{commit}:{ref}")
+async def _carry_out(context: JobContext, plan: _Plan) -> Outcome:
+    if await context.workspace.pending_changes() != plan.pending:
+        raise HostError("The files changed while the request waited. Send `!pr` again.")
+    await context.progress.flush()
+    context.progress.step("Committing and pushing")
 
+    worktree = plan.worktree
+    remote = plan.default.remote
+    credit = f"Requested-by: {plain_name(context.spec.author)}"
+    commit = await commit_all(worktree.repo, f"{plan.title}\n\n{credit}\n", plan.holdback)
+    await push(worktree, remote, commit)
+    body = context.masker.mask(f"{credit}\n\n{plan.diffstat}")
+    pull_request = await open_pull_request(worktree, plan.default.name, plan.title, body)
 
-async def _pull_request(worktree: Worktree, default: DefaultBranch, title: str, body: str) -> str:
-    commands = worktree.main.unconfined().commands
-    if not (gh := shutil.which("gh", path=commands.env.get("PATH"))):
-        return "Open a pull request from that branch: `gh` is not installed here."
-    options = {"head": worktree.branch, "base": default.name, "title": title, "body-file": "-"}
-    done = await commands.run(
-        [gh, "pr", "create", "--draft", *(f"--{k}={v}" for k, v in options.items() if v)],
-        worktree.main.root,
-        env={"GH_PROMPT_DISABLED": "1"},
-        stdin=body.encode(),
+    pushed = f"Pushed `{worktree.branch}` to `{remote}` at `{commit[:SHORT_COMMIT_CHARS]}`."
+    return Outcome(
+        text=f"{pushed} {pull_request}\n\n{plan.description}",
+        changed=changed_paths(plan.changes),
+        commit=commit,
     )
-    # When the branch has a pull request already, gh fails and names it.
-    if link := re.search(rb"https?://\S+/pull/\d+", done.stdout + done.stderr):
-        state = "Updated" if done.returncode else "Opened a draft:"
-        return f"{state} {link[0].decode(errors='replace')}"
-    problem = commands.quote(failure(done) or "it gave no link")
-    return f"Open a pull request from that branch: `gh` could not.\n{problem}"

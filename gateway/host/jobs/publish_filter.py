@@ -10,43 +10,58 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gateway.host.jobs.context import JobContext
-from gateway.host.workspace.checkpoints import Change
-from gateway.host.workspace.diffstat import names
-from gateway.host.workspace.worktrees import DefaultBranch, Worktree
+from gateway.host.workspace.branches import DefaultBranch
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.diffstat import list_paths
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.workspace import Workspace
+from gateway.host.workspace.worktrees import Worktree
+
+SHORT_COMMIT_CHARS = 10
 
 
 @dataclass(frozen=True)
 class Holdback:
     paths: tuple[str, ...] = ()  # they stay in the worktree, uncommitted
     squash_onto: str = ""  # the commits after this one give way to a single commit
-    remarks: str = ""
+    remarks: str = ""  # tells people of both
 
 
 async def hold_back(
-    run: JobContext, worktree: Worktree, default: DefaultBranch, changes: Sequence[Change]
+    workspace: Workspace, worktree: Worktree, default: DefaultBranch, changes: Sequence[Change]
 ) -> Holdback:
-    if not run.contract.has_globs:
+    contract = workspace.contract
+    if not contract.has_globs:
         return Holdback()
-    operators = replace(run.contract, scope=())  # earlier turns may have had another scope
-    paths = {change.path for change in changes if operators.objection(change.path)}
-    paths.update(await run.unchecked_breaches())
-    held = Holdback(tuple(sorted(paths)))
-    if paths:
-        held = replace(held, remarks=f"Left out under the file contract: {names(held.paths)}.")
 
-    repo, pushed = worktree.repo, f"refs/remotes/{default.remote}/{worktree.branch}"
-    known = [*default.refs, *(await repo.query("rev-parse", "--quiet", "--verify", pushed)).split()]
-    commits = await repo.git("rev-list", "HEAD", "--not", *known, "--")
-    options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
-    touched = os.fsdecode(await repo.git("diff-tree", *options, stdin=commits)).split("\0")
-    if not any(path in paths or run.contract.objection(path) for path in filter(None, touched)):
-        return held
+    # Earlier turns may have had another scope, so only the operator's globs apply to all changes.
+    operators_contract = replace(contract, scope=())
+    held = {breach.path for breach in operators_contract.breaches(changes)}
+    held.update(await workspace.unchecked_breaches())
+    paths = tuple(sorted(held))
+    remarks = f"Left out under the file contract: {list_paths(paths)}." if paths else ""
+
+    repo = worktree.repo
+    pushed = await repo.commit_of(f"refs/remotes/{default.remote}/{worktree.branch}")
+    published = [*default.refs, pushed] if pushed else default.refs
+    unpushed_commits = await repo.git("rev-list", "HEAD", "--not", *published, "--")
+    touched = await _paths_touched_by(repo, unpushed_commits)
+    if not any(path in held or contract.objection(path) for path in touched):
+        return Holdback(paths, remarks=remarks)
+
     # Building on what was pushed keeps the next push a fast-forward.
-    bases = known[len(default.refs) :] or known
-    onto = (await repo.git("merge-base", "HEAD", *bases)).decode().strip()
-    remark = (
-        f"The unpushed commits up to `{commits[:10].decode()}` touch files outside the contract, "
+    bases = [pushed] if pushed else default.refs
+    onto = await repo.git("merge-base", "HEAD", *bases)
+    newest = unpushed_commits[:SHORT_COMMIT_CHARS].decode()
+    remarks += (
+        f" The unpushed commits up to `{newest}` touch files outside the contract, "
         "so one commit replaces them."
     )
-    return replace(held, squash_onto=onto, remarks=f"{held.remarks} {remark}".strip())
+    return Holdback(paths, squash_onto=onto.decode().strip(), remarks=remarks.strip())
+
+
+async def _paths_touched_by(repo: Repo, commits: bytes) -> list[str]:
+    """`commits` has one id on each line."""
+    options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
+    listing = await repo.git("diff-tree", *options, stdin=commits)
+    return [path for path in os.fsdecode(listing).split("\0") if path]

@@ -1,53 +1,63 @@
-"""`!review`."""
+"""`!review`: an agent reads the pending changes, read-only and in a new session."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.text import clip
 from backends.types import Access
-from gateway.api.coding import TaskInput
-from gateway.host.agent import prompt_text
-from gateway.host.agent.driver import AgentDriver
+from gateway.host.agent.assignment import Assignment, Purpose
+from gateway.host.agent.findings import read_review
+from gateway.host.agent.prompt_text import ticket_place
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.diff import pending_changes
+from gateway.host.workspace.changes import Change
 from gateway.model.runner import Outcome, RepairTicket
 
-MAX_REVIEWED_DIFF = 200_000
+_MAX_DIFF_CHARS = 200_000
 
 
-async def review(run: JobContext) -> Outcome:
-    access = run.spec.access.within(Access.READ_ONLY)
-    spec = replace(run.spec, access=access, sessions=(), interrupted=None)
-    run = replace(run, spec=spec)
-    async with run.board.stop.scope():
-        if not (changes := await pending_changes(run)):
+async def review(context: JobContext) -> Outcome:
+    access = context.spec.access.within(Access.READ_ONLY)
+    spec = replace(context.spec, access=access, sessions=(), interrupted=None)
+    async with context.progress.stop.scope():
+        changes = await context.workspace.pending_changes()
+        if not changes:
             return Outcome(text="There are no changes to review.")
-        patch = (await run.checkpoints.diff(changes, "--patch")).decode(errors="replace")
-        if len(patch) > MAX_REVIEWED_DIFF:
-            run.board.notice("The diff is long: the reviewer is given its start and its end.")
-        shortened = clip(await asyncio.to_thread(run.masker.mask, patch), MAX_REVIEWED_DIFF)
-        task = TaskInput(
-            task=spec.text or "Review these changes.",
+        assignment = Assignment(
+            text=spec.text or "Review these changes.",
             author=spec.author,
-            context_pack=prompt_text.quotation("The changes.", shortened),
+            purpose=Purpose.REVIEW,
+            changes=await _diff_for_reviewer(context, changes),
         )
-        dialogue = AgentDriver(run, await run.agents.get(spec.backend))
+        driver = context.driver(await context.backends.get(spec.backend), spec)
         try:
-            output = await dialogue.ask(task)
+            result = await driver.ask(assignment)
         finally:
-            await dialogue.release()
-    findings = "\n".join(_listed(n, ticket) for n, ticket in enumerate(output.findings, 1))
+            await driver.release()
+
+    review = read_review(result)
+    lines = [_list_item(number, finding) for number, finding in enumerate(review.findings, 1)]
+    findings = "\n".join(lines)
     return Outcome(
-        text=f"{output.summary}\n\n{findings}".strip(),
-        is_error=output.is_error,
-        error_kind=output.error_kind,
-        backend=dialogue.agent.name,
-        tickets=output.findings,
+        text=f"{review.verdict}\n\n{findings}".strip(),
+        is_error=result.is_error,
+        error_kind=result.error_kind,
+        backend=driver.backend.name,
+        tickets=review.findings,
     )
 
 
-def _listed(number: int, ticket: RepairTicket) -> str:
-    place = f"`{prompt_text.ticket_place(ticket)}`: " if ticket.file else ""
-    return f"{number}. {place}{ticket.message}" + (f" Fix: {ticket.hint}" if ticket.hint else "")
+async def _diff_for_reviewer(context: JobContext, changes: Sequence[Change]) -> str:
+    patch = await context.workspace.checkpoints.diff(changes, "--patch")
+    text = patch.decode(errors="replace")
+    if len(text) > _MAX_DIFF_CHARS:
+        context.progress.notice("The diff is long: the reviewer is given its start and its end.")
+    return clip(await asyncio.to_thread(context.masker.mask, text), _MAX_DIFF_CHARS)
+
+
+def _list_item(number: int, finding: RepairTicket) -> str:
+    place = f"`{ticket_place(finding)}`: " if finding.file else ""
+    fix = f" Fix: {finding.hint}" if finding.hint else ""
+    return f"{number}. {place}{finding.message}{fix}"

@@ -4,22 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gateway.host.workspace.checkpoints import Change, Checkpoints
+from backends.text import paragraphs
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.checkpoints import Checkpoints
 from gateway.text import fenced, printable_path
 
 MAX_LISTED = 20
+_LINE_WIDTH = 72
+_NAME_WIDTH = 48
 
 
 async def diffstat(checkpoints: Checkpoints, changes: Sequence[Change]) -> str:
-    stat = await checkpoints.diff(changes, f"--stat=72,48,{MAX_LISTED}")
+    table = await checkpoints.diff(changes, f"--stat={_LINE_WIDTH},{_NAME_WIDTH},{MAX_LISTED}")
     unsaved = [change.path for change in changes if not change.saved]
-    parts = [
-        fenced(stat.decode(errors="replace")) if stat else "",
-        f"Also changed, but not in the diff: {names(unsaved)}." if unsaved else "",
-    ]
-    return "\n\n".join(filter(None, parts))
+    return paragraphs(
+        fenced(table.decode(errors="replace")) if table else "",
+        f"Also changed, but not in the diff: {list_paths(unsaved)}." if unsaved else "",
+    )
 
 
-def names(paths: Sequence[str]) -> str:
+def list_paths(paths: Sequence[str]) -> str:
+    """The first few paths, and a count of the rest, for use in a sentence."""
     listed = ", ".join(f"`{printable_path(path)}`" for path in paths[:MAX_LISTED])
-    return f"{listed} and {len(paths) - MAX_LISTED} more" if paths[MAX_LISTED:] else listed
+    if len(paths) > MAX_LISTED:
+        return f"{listed} and {len(paths) - MAX_LISTED} more"
+    return listed
+
+
+def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
+    """For `Outcome.changed`."""
+    return tuple(printable_path(change.path) for change in changes)

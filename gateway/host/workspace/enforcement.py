@@ -4,129 +4,181 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from backends.text import clip
-from gateway.host.jobs.context import JobContext
-from gateway.host.workspace.checkpoints import ABSENT, Change
-from gateway.host.workspace.diffstat import diffstat, names
+from gateway.host.workspace.changes import ABSENT, Change
+from gateway.host.workspace.diffstat import changed_paths, diffstat, list_paths
+from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.undo_log import TurnChanges
+from gateway.host.workspace.workspace import Workspace
 from gateway.model.runner import RepairTicket
 from gateway.text import fenced, printable_path
+
+# How much of a failed check's output is shown.
+_CHECK_CHARS_FOR_AGENT = 5_000
+_CHECK_CHARS_FOR_PEOPLE = 1_500
 
 
 @dataclass(frozen=True)
 class ChangeReport:
+    """What the reply says about a turn's changes."""
+
     unresolved: list[str] = field(default_factory=list)  # Markdown, a paragraph each
     diffstat: str = ""
     changed: tuple[str, ...] = ()
 
 
 class Enforcer:
-    """Outside git there are no changes to see, and only the check command is left."""
+    """Follows the changes of one turn.
 
-    def __init__(self, run: JobContext) -> None:
-        self._run, self._spec, self._contract = run, run.spec, run.contract
-        self._turn: TurnChanges | None = None
-        self._current: list[Change] | None = None  # the last look, while nothing has run since
-        self._by_products: set[Change] = set()
+    Call `begin` before the agent works, `inspect` after each of its answers, and in the end
+    `revert_breaches` and `finish`. Outside git there are no changes to see, and only the check
+    command is left.
+    """
+
+    def __init__(
+        self, workspace: Workspace, turn: TurnChanges | None, check_command: str, reporter: Reporter
+    ) -> None:
+        self._workspace = workspace
+        self._contract = workspace.contract
+        self._turn = turn  # None outside git
+        self._check_command = check_command
+        self._reporter = reporter
+        self._cached_changes: list[Change] | None = None
+        self._by_products: set[Change] = set()  # of the check command
         self._failed_check: RepairTicket | None = None
 
-    async def begin(self) -> None:
-        """A resumed turn counts from its first attempt."""
-        if not self._run.repo:
-            return
-        if not (turn := self._run.journal.get(self._spec.turn_id)):
-            if breaches := await self._run.unchecked_breaches():
-                self._run.board.notice(
-                    "An earlier turn was cut short before its check, and since it began these "
-                    f"have changed against the file contract: {names(breaches)}. They were not "
-                    "reverted, since a person may have edited them. `!undo` goes back turn by turn."
-                )
-            globs = self._spec.constraints.forbidden_globs
-            start = await self._run.checkpoints.take(self._contract.watch(globs))
-            turn = TurnChanges(self._spec.turn_id, start, globs)
-        self._turn = replace(turn, changes=None, shown_to="")
-        self._run.journal.put(self._turn)
+    @classmethod
+    async def begin(
+        cls, workspace: Workspace, turn_id: str, check_command: str, reporter: Reporter
+    ) -> Self:
+        """Record how the directory looks before the agent works."""
+        turn = await _open_record(workspace, turn_id, reporter) if workspace.repo else None
+        return cls(workspace, turn, check_command, reporter)
 
-    async def tickets(self) -> list[RepairTicket]:
-        """What is wrong after the agent's latest round."""
+    async def inspect(self) -> list[RepairTicket]:
+        """Run the check command, and return all that the agent should repair."""
         changes = await self._changes()
         tickets = self._contract.glob_tickets(changes) + await self._size_tickets(changes)
-        await self._check(changes)
-        return [*tickets, *filter(None, [self._failed_check])]
+        await self._run_check(changes)
+        if self._failed_check:
+            tickets.append(self._failed_check)
+        return tickets
 
-    def agent_runs(self) -> None:
-        self._current = None
+    def expect_changes(self) -> None:
+        """Something is about to write to the directory, so our last look no longer holds."""
+        self._cached_changes = None
 
-    async def enforce(self) -> list[str]:
-        """Revert what still breaks the globs, and say so."""
-        breaches = [c for c in await self._changes() if self._contract.objection(c.path)]
-        said = []
-        if saved := [change for change in breaches if change.saved]:
-            patch = await self._run.journal.revert(saved, self._spec.turn_id)
-            self._current = None
-            said.append(
-                f"Reverted, because the file contract does not allow changing them: "
-                f"{self._names(saved)}. What was reverted is saved in `{patch}`."
-            )
-            assert self._turn
-            if await self._run.checkpoints.head() != self._turn.start.head:
-                said[-1] += " The agent's commits may still hold it; `!pr` does not push those."
-        if stuck := [change for change in breaches if not change.saved]:
-            said.append(
+    async def revert_breaches(self) -> list[str]:
+        """Revert what still breaks the globs. Return paragraphs that tell people of it."""
+        if not self._turn:
+            return []
+        breaches = self._contract.breaches(await self._changes())
+        saved = [change for change in breaches if change.saved]
+        unsaved = [change for change in breaches if not change.saved]
+        remarks = []
+        if saved:
+            remarks.append(await self._revert(saved, self._turn))
+        if unsaved:
+            remarks.append(
                 "Changed against the file contract, and there is no copy to put back: "
-                f"{self._names(stuck)}. Restore them by hand."
+                f"{self._list(unsaved)}. Restore them by hand."
             )
-        return said
+        return remarks
 
-    async def recheck(self) -> None:
-        """A revert may have broken, or mended, what the check saw."""
-        if self._spec.check_command:
-            await self._check(await self._changes())
+    async def check_again(self) -> None:
+        """A revert may have broken, or mended, what the check command saw."""
+        if self._check_command:
+            await self._run_check(await self._changes())
 
-    async def end(self) -> ChangeReport:
+    async def finish(self) -> ChangeReport:
+        """Store the turn's changes for `!undo`, and report them with what is still wrong."""
         changes = await self._changes()
         unresolved = [ticket.message for ticket in await self._size_tickets(changes)]
         if self._failed_check:
-            headline, _, output = self._failed_check.message.partition("\n")
-            unresolved.append(f"{headline}\n{fenced(clip(output, 1_500))}" if output else headline)
+            unresolved.append(_describe_failed_check(self._failed_check))
         if not self._turn:
             return ChangeReport(unresolved)
         if not changes:
-            self._run.journal.drop(self._spec.turn_id)
+            self._workspace.undo_log.drop(self._turn.turn_id)
             return ChangeReport(unresolved)
-        self._run.journal.put(replace(self._turn, changes=changes))
-        changed = tuple(printable_path(change.path) for change in changes)
-        return ChangeReport(unresolved, await diffstat(self._run.checkpoints, changes), changed)
+        self._workspace.undo_log.put(replace(self._turn, changes=changes))
+        summary = await diffstat(self._workspace.checkpoints, changes)
+        return ChangeReport(unresolved, summary, changed_paths(changes))
 
     async def _changes(self) -> list[Change]:
-        if (turn := self._turn) and self._current is None:
-            self._current = await self._run.changes_since(turn)
-        return [change for change in self._current or () if change not in self._by_products]
+        if not self._turn:
+            return []
+        if self._cached_changes is None:
+            self._cached_changes = await self._workspace.changes_since(self._turn)
+        return [change for change in self._cached_changes if change not in self._by_products]
 
     async def _size_tickets(self, changes: Sequence[Change]) -> list[RepairTicket]:
-        limited = changes and self._spec.constraints.max_diff_bytes is not None
-        patch = await self._run.checkpoints.diff(changes, "--patch", "--binary") if limited else b""
-        return self._contract.size_tickets(len(changes), len(patch))
+        patch = b""
+        if changes and self._contract.constraints.max_diff_bytes is not None:
+            patch = await self._workspace.checkpoints.diff(changes, "--patch", "--binary")
+        return self._contract.size_tickets(files=len(changes), diff_bytes=len(patch))
 
-    async def _check(self, changes: Sequence[Change]) -> None:
-        """A turn that changed nothing is not blamed for a check that fails anyway."""
-        self._failed_check, command = None, self._spec.check_command
-        if not command or (self._turn and not changes):
+    async def _run_check(self, changes: Sequence[Change]) -> None:
+        self._failed_check = None
+        # A turn that changed nothing is not blamed for a check that fails anyway.
+        changed_nothing = self._turn is not None and not changes
+        if not self._check_command or changed_nothing:
             return
-        self._run.board.step("Running the check")
-        self._current = None
-        if problem := await self._run.commands.shell(command, self._run.directory):
-            problem = clip(self._run.masker.mask(problem), 5_000)
-            message = f"The check `{printable_path(command)}` {problem}"
-            self._failed_check = RepairTicket(
-                issue_id="check", kind="check_failed", message=message
-            )
-        # Caches and reports that the check leaves behind are not the agent's doing.
-        agents = {change.path for change in changes}
-        self._by_products |= {
-            c for c in await self._changes() if c.before == ABSENT and c.path not in agents
-        }
 
-    def _names(self, changes: Sequence[Change]) -> str:
-        return names([self._contract.local(change.path) for change in changes])
+        self._reporter.step("Running the check")
+        self.expect_changes()
+        commands = self._workspace.commands
+        if problem := await commands.shell(self._check_command, self._workspace.directory):
+            problem = clip(commands.masker.mask(problem), _CHECK_CHARS_FOR_AGENT)
+            self._failed_check = RepairTicket(
+                issue_id="check",
+                kind="check_failed",
+                message=f"The check `{printable_path(self._check_command)}` {problem}",
+            )
+
+        # Caches and reports that the check leaves behind are not the agent's doing.
+        changed_by_agent = {change.path for change in changes}
+        for change in await self._changes():
+            if change.before == ABSENT and change.path not in changed_by_agent:
+                self._by_products.add(change)
+
+    async def _revert(self, breaches: Sequence[Change], turn: TurnChanges) -> str:
+        self.expect_changes()
+        patch = await self._workspace.revert(breaches, patch_name=turn.turn_id)
+        remark = (
+            "Reverted, because the file contract does not allow changing them: "
+            f"{self._list(breaches)}. What was reverted is saved in `{patch}`."
+        )
+        if await self._workspace.checkpoints.head() != turn.start.head:
+            remark += " The agent's commits may still hold it; `!pr` does not push those."
+        return remark
+
+    def _list(self, changes: Sequence[Change]) -> str:
+        return list_paths([self._contract.local_path(change.path) for change in changes])
+
+
+async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -> TurnChanges:
+    """Put the turn into the undo log as unfinished. A resumed turn counts from its first run."""
+    if earlier := workspace.undo_log.get(turn_id):
+        turn = replace(earlier, changes=None, shown_to="")
+    else:
+        if breaches := await workspace.unchecked_breaches():
+            reporter.notice(
+                "An earlier turn was cut short before its check, and since it began these "
+                f"have changed against the file contract: {list_paths(breaches)}. They were not "
+                "reverted, since a person may have edited them. `!undo` goes back turn by turn."
+            )
+        forbidden = workspace.contract.constraints.forbidden_globs
+        start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
+        turn = TurnChanges(turn_id, start, watched=forbidden)
+    workspace.undo_log.put(turn)
+    return turn
+
+
+def _describe_failed_check(ticket: RepairTicket) -> str:
+    headline, _, output = ticket.message.partition("\n")
+    if not output:
+        return headline
+    return f"{headline}\n{fenced(clip(output, _CHECK_CHARS_FOR_PEOPLE))}"

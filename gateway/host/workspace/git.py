@@ -1,4 +1,4 @@
-"""Runs git and the operator's commands. An agent may have written their hooks and config."""
+"""Runs git in a checkout, bearing in mind that an agent may have written its hooks and config."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from backends.process.spawn import Completed
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import CommandRunner, failure
 
+_CONFIG = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc.auto=0")
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
-_SETTINGS = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc.auto=0")
+# Hooks would inherit these, so a command that runs hooks goes without them.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+_ONLINE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -21,28 +23,29 @@ class Repo:
     """One checkout: the main one or a worktree."""
 
     root: Path
-    git_dir: Path  # named on every call, since an agent can rewrite a worktree's `.git` file
-    common_dir: Path
+    git_dir: Path  # named in every command, since an agent can rewrite a worktree's `.git` file
+    common_dir: Path  # what all the repository's checkouts share
     commands: CommandRunner
 
     @classmethod
     def find(cls, directory: Path, commands: CommandRunner, *, below: Path) -> Repo | None:
-        """Without a subprocess. The search does not leave `below` once inside it."""
+        """The checkout that holds `directory`, found without starting git.
+
+        A search that starts inside the folder `below` does not go up to it, or beyond.
+        """
         for root in (directory, *directory.parents):
             if root == below:
                 break
-            if not os.path.exists(f"{root}/.git"):
-                continue
             git_dir = root / ".git"
+            if not os.path.exists(git_dir):
+                continue
             # As git does, shun a repository that another user has put above the workspace.
             if git_dir.stat().st_uid not in (os.geteuid(), directory.stat().st_uid):
                 break
             if git_dir.is_file():
                 git_dir = root / git_dir.read_text().removeprefix("gitdir:").strip()
             if (git_dir / "HEAD").exists():
-                link = git_dir / "commondir"
-                common = git_dir / link.read_text().strip() if link.exists() else git_dir
-                return cls(root, git_dir.resolve(), common.resolve(), commands)
+                return cls(root, git_dir.resolve(), _common_dir(git_dir).resolve(), commands)
         return None
 
     async def run(
@@ -53,11 +56,14 @@ class Repo:
         env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
     ) -> Completed:
-        location = (f"--git-dir={self.git_dir}", f"--work-tree={self.root}")
-        argv = ["git", *location, *_SETTINGS, *(() if hooks else _NO_HOOKS), *args]
-        variables = {**({} if hooks else _VARIABLES), **(env or {})}
+        """Run git, and leave it to the caller to look at how it ended."""
+        argv = ["git", f"--git-dir={self.git_dir}", f"--work-tree={self.root}", *_CONFIG]
+        variables = dict(env or {})
+        if not hooks:
+            argv += _NO_HOOKS
+            variables = _VARIABLES | variables
         return await self.commands.run(
-            argv, self.root, writable=writable, env=variables, stdin=stdin
+            [*argv, *args], self.root, writable=writable, env=variables, stdin=stdin
         )
 
     async def git(
@@ -68,23 +74,35 @@ class Repo:
         env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
     ) -> bytes:
-        done = await self.run(*args, hooks=hooks, writable=writable, env=env, stdin=stdin)
-        if problem := failure(done):
+        """Run git and return its output. Raise `HostError` if it fails."""
+        completed = await self.run(*args, hooks=hooks, writable=writable, env=env, stdin=stdin)
+        if problem := failure(completed):
             output = self.commands.quote(problem)
             raise HostError(f"`git {args[0]}` failed in `{self.root}`:\n{output}")
-        return done.stdout
+        return completed.stdout
 
     async def query(self, *args: str) -> str:
-        """The output, or an empty string when git answers no."""
-        done = await self.run(*args)
-        return "" if done.returncode else os.fsdecode(done.stdout).strip()
+        """Run git and return its output as text, or an empty string if it fails."""
+        completed = await self.run(*args)
+        if completed.returncode:
+            return ""
+        return os.fsdecode(completed.stdout).strip()
+
+    async def commit_of(self, ref: str) -> str:
+        """The commit that a ref names, or an empty string if there is no such ref."""
+        return await self.query("rev-parse", "--quiet", "--verify", ref)
 
     @property
-    def history(self) -> list[Path]:
+    def history_paths(self) -> list[Path]:
         """What a commit writes to. It leaves out the repository's config and hooks."""
         shared = [self.common_dir / name for name in ("objects", "refs", "logs", "lfs")]
         return [self.git_dir, *filter(Path.exists, shared)]
 
-    def unconfined(self, timeout: float = 120) -> Repo:
-        """For commands that read no file of the checkout, such as fetch and push."""
+    def unconfined(self, timeout: float = _ONLINE_SECONDS) -> Repo:
+        """With credentials and no sandbox, for commands that read no file of the checkout."""
         return replace(self, commands=self.commands.online(timeout))
+
+
+def _common_dir(git_dir: Path) -> Path:
+    link = git_dir / "commondir"  # only a worktree has one
+    return git_dir / link.read_text().strip() if link.exists() else git_dir

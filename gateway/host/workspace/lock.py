@@ -1,4 +1,4 @@
-"""Locks a working directory against other turns, in this process or any other."""
+"""Locks a working directory against other runs, in this process or any other."""
 
 from __future__ import annotations
 

@@ -2,79 +2,83 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.host.errors import HostError
-from gateway.host.subprocesses import MAX_OUTPUT
-from gateway.host.workspace.checkpoints import Change, Checkpoint, Checkpoints
+from pydantic import TypeAdapter
+
+from backends.files import write_atomically
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)
 class TurnChanges:
-    turn_id: str
+    """One record of the undo log. Its field names are a stored format."""
+
+    turn_id: str  # stored as the name of the file
     start: Checkpoint
     watched: tuple[str, ...]  # the globs under which `start` holds git-ignored files too
-    changes: Sequence[Change] | None = None  # None until the turn has ended
+    changes: list[Change] | None = None  # None until the turn has ended
     shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the turn never came to check and record its own changes."""
+        return self.changes is None or bool(self.shown_to)
+
+
+# The `json` module does the reading and writing, since pydantic's own JSON cannot carry a file
+# name that is not valid UTF-8.
+_RECORD = TypeAdapter(TurnChanges)
 
 
 class UndoLog:
-    def __init__(self, checkpoints: Checkpoints, patches: Path) -> None:
-        self._checkpoints, self.patches = checkpoints, patches
-        # A channel can be given another workspace, where its old turns mean nothing.
-        checkout = hashlib.sha256(bytes(checkpoints.repo.root)).hexdigest()[:8]
-        self._folder = checkpoints.store / f"turns-{checkout}"
+    """A folder with a file for each turn. Their modification times give the order."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
     def get(self, turn_id: str) -> TurnChanges | None:
         try:
-            stored = json.loads(self._path(turn_id).read_text())
+            stored = json.loads(self._record_path(turn_id).read_text())
         except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
             return None
-        changes = stored["changes"] and [Change(*change) for change in stored["changes"]]
-        start, watched = Checkpoint(**stored["start"]), tuple(stored["watched"])
-        return TurnChanges(turn_id, start, watched, changes, stored.get("shown_to", ""))
+        return _RECORD.validate_python({**stored, "turn_id": turn_id})
 
     def put(self, turn: TurnChanges) -> None:
-        changes = None if turn.changes is None else list(map(astuple, turn.changes))
+        """Store the record, and make it the latest."""
+        stored = _RECORD.dump_python(turn, exclude={"turn_id"})
+        path = self._record_path(turn.turn_id)
         self._folder.mkdir(parents=True, exist_ok=True)
-        draft = self._folder / f"{turn.turn_id}.draft"
-        stored = {"start": vars(turn.start), "watched": turn.watched, "changes": changes}
-        draft.write_text(json.dumps({**stored, "shown_to": turn.shown_to}))
-        os.utime(draft, ns=(time.time_ns(),) * 2)  # finer than the file system's own clock
-        draft.replace(self._path(turn.turn_id))
+        write_atomically(path, json.dumps(stored).encode(), sync=False)
+        # The file system's own clock is too coarse to order two quick turns.
+        now = time.time_ns()
+        os.utime(path, ns=(now, now))
 
     def latest(self) -> TurnChanges | None:
-        paths = sorted(self._folder.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
-        return next(filter(None, (self.get(path.stem) for path in paths)), None)
+        paths = self._folder.glob("*.json")
+        for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+            if turn := self.get(path.stem):
+                return turn
+        return None
 
     def drop(self, turn_id: str) -> None:
-        self._path(turn_id).unlink(missing_ok=True)
+        self._record_path(turn_id).unlink(missing_ok=True)
 
-    def mark_undone(self, turn_id: str, by_turn: str) -> None:
-        self._path(turn_id).replace(self._folder / f"{by_turn}.undone")
+    def mark_undone(self, turn_id: str, *, by_turn: str) -> None:
+        """Take a turn out of the log, and in the same step note which `!undo` undid it."""
+        self._record_path(turn_id).replace(self._undone_path(by_turn))
 
     def has_undone(self, by_turn: str) -> bool:
-        return (self._folder / f"{by_turn}.undone").exists()
+        """Whether this `!undo` has done its work already."""
+        return self._undone_path(by_turn).exists()
 
-    async def revert(self, changes: Sequence[Change], name: str) -> Path:
-        """Save a patch first: a person may have been editing the same files."""
-        patch = await self._checkpoints.diff(changes, "--patch", "--binary")
-        if len(patch) >= MAX_OUTPUT:
-            raise HostError("Nothing was reverted: the patch is too large to save. Revert by hand.")
-        self.patches.mkdir(parents=True, exist_ok=True)
-        path, copy = self.patches / f"{name}.patch", 1
-        while path.exists():
-            copy += 1
-            path = self.patches / f"{name}-{copy}.patch"
-        path.write_bytes(patch)
-        await self._checkpoints.restore(changes)
-        return path
-
-    def _path(self, turn_id: str) -> Path:
+    def _record_path(self, turn_id: str) -> Path:
         return self._folder / f"{turn_id}.json"
+
+    def _undone_path(self, by_turn: str) -> Path:
+        return self._folder / f"{by_turn}.undone"

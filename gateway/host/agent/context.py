@@ -1,0 +1,27 @@
+"""The parts of a run that its calls to agents need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.host.agent.backends import Backends
+from gateway.host.agent.raw_log import RawLog
+from gateway.host.permissions.judge import Rules
+from gateway.host.progress import RunProgress
+from gateway.model.runner import RunSpec
+from gateway.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentContext:
+    spec: RunSpec
+    progress: RunProgress
+    settings: Settings
+    backends: Backends
+    rules: Rules
+    directory: Path
+    uploads: Path  # holds a folder of attachments for each turn
+    may_read: Callable[[Path], bool]  # as in `TurnRequest`
+    raw_log: RawLog

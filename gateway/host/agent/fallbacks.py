@@ -1,0 +1,33 @@
+"""The backends that may take over a run, in their order."""
+
+from __future__ import annotations
+
+from backends.types import BackendError
+from gateway.host.agent.backends import ReadyBackend
+from gateway.host.agent.context import AgentContext
+
+
+class Fallbacks:
+    def __init__(self, context: AgentContext, first_choice: ReadyBackend) -> None:
+        self._context = context
+        self._names = [name for name in context.spec.fallbacks if name != first_choice.name]
+
+    async def next_usable(self) -> ReadyBackend | None:
+        """The first that can run, within the run's access. Those before it are dropped."""
+        while self._names:
+            name = self._names[0]
+            try:
+                backend = await self._context.backends.get(name)
+            except BackendError as error:
+                problem: str | None = str(error)
+            else:
+                problem = backend.refusal(self._context.spec.access)
+                if not problem:
+                    return backend
+            self._context.progress.notice(f"{name} cannot take over: {problem}")
+            del self._names[0]
+        return None
+
+    def remove(self, backend: ReadyBackend) -> None:
+        """It has taken over, so it is no longer in reserve."""
+        self._names.remove(backend.name)

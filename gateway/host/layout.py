@@ -1,0 +1,71 @@
+"""Names every path under DATA_DIR that the host uses. These paths are a stored format.
+
+agents/                               the backends' own state, such as process records
+agents/history/                       the sessions of the backends that have no CLI
+checkpoints/CONVERSATION/             saved contents of files
+checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
+logs/TURN.log                         what the agents printed
+patches/                              what was reverted
+unvetted/HASH                         marks a directory where an agent may have made a repository
+uploads/HASH/TURN/                    attachments, for the agents of one working directory
+worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+
+class DataLayout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.real_root = root.resolve()  # to compare with paths that have no links in them
+        self.agent_state = root / "agents"
+        self.agent_histories = self.agent_state / "history"
+        self.checkpoints = root / "checkpoints"
+        self.logs = root / "logs"
+        self.patches = root / "patches"
+        self.uploads = root / "uploads"
+        self.worktrees = self.real_root / "worktrees"
+
+    def raw_log(self, turn_id: str) -> Path:
+        return self.logs / f"{turn_id}.log"
+
+    def unused_patch(self, name: str) -> Path:
+        """NAME.patch, or if that exists NAME-2.patch, and so on."""
+        path = self.patches / f"{name}.patch"
+        number = 1
+        while path.exists():
+            number += 1
+            path = self.patches / f"{name}-{number}.patch"
+        return path
+
+    def checkpoint_store(self, conversation: str) -> Path:
+        return self.checkpoints / conversation
+
+    def undo_log(self, conversation: str, checkout: Path) -> Path:
+        """One for each checkout: a channel can be moved to where its old turns mean nothing."""
+        return self.checkpoint_store(conversation) / f"turns-{_hash_of(checkout, digits=8)}"
+
+    def all_undo_logs(self) -> list[Path]:
+        return list(self.checkpoints.glob("*/turns-*/"))
+
+    def uploads_for(self, directory: Path) -> Path:
+        """Where attachments go for the agents that work in `directory`."""
+        return self.uploads / _hash_of(os.path.realpath(directory), digits=16)
+
+    def all_upload_folders(self) -> list[Path]:
+        return list(self.uploads.glob("*/"))
+
+    def unvetted_mark(self, directory: Path) -> Path:
+        return self.real_root / "unvetted" / _hash_of(directory, digits=16)
+
+    def worktree(self, main_checkout: Path, conversation: str) -> Path:
+        repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
+        return self.worktrees / repository / conversation
+
+
+def _hash_of(path: Path | str, *, digits: int) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:digits]

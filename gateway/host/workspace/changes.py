@@ -1,0 +1,48 @@
+"""The state of one file, and a change from one state to another."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# A file's state, in the form in which the undo log stores it. Equal entries mean no change.
+#   "MODE OBJECT"  as in git's index: git has the contents
+#   ""             there is no such file
+#   "? STAMP"      we have no copy, and the stamp changes when the file does
+Entry = str
+
+ABSENT: Entry = ""
+UNKNOWN: Entry = "?"  # there was a file, and we know nothing more of it
+NESTED_REPOSITORY: Entry = "? repository"
+
+_NO_FILE_MODE = "000000"
+_SUBMODULE_MODE = "160000"
+
+
+def git_entry(mode: str, object_id: str) -> Entry:
+    """The entry for a mode and an object id as git prints them."""
+    return ABSENT if mode == _NO_FILE_MODE else f"{mode} {object_id}"
+
+
+def unsaved_entry(size: int, modified_ns: int) -> Entry:
+    """The entry for a file that is too large to copy, or that cannot be read."""
+    return f"{UNKNOWN} {size} {modified_ns}"
+
+
+def _can_restore(entry: Entry) -> bool:
+    return not entry.startswith((UNKNOWN, _SUBMODULE_MODE))
+
+
+class Change(NamedTuple):
+    """A tuple, since the undo log stores it as a list of three."""
+
+    path: str  # from the repository's root
+    before: Entry
+    after: Entry
+
+    @property
+    def saved(self) -> bool:
+        """False for nested repositories and huge files, which cannot be shown or put back."""
+        return _can_restore(self.before) and _can_restore(self.after)
+
+    def inverse(self) -> Change:
+        return Change(self.path, before=self.after, after=self.before)

@@ -1,0 +1,87 @@
+"""The place where one run works, and what can be asked about its changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gateway.host.errors import HostError
+from gateway.host.layout import DataLayout
+from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
+from gateway.host.workspace.branches import default_branch
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
+from gateway.host.workspace.contract import Contract
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.undo_log import TurnChanges, UndoLog
+from gateway.host.workspace.worktrees import Worktree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    """Outside a repository, whatever needs git raises a `HostError` that says so."""
+
+    directory: Path  # where the agent runs
+    root: Path  # the top of the checkout, or `directory` itself outside a repository
+    repo: Repo | None
+    worktree: Worktree | None
+    contract: Contract
+    conversation: str
+    commands: CommandRunner
+    layout: DataLayout
+    private: Sequence[Path]  # what no checkpoint may copy
+
+    def require_repo(self) -> Repo:
+        if not self.repo:
+            raise HostError(
+                f"This needs git, and `{self.directory}` is not in a git repository. "
+                "Run `git init` there, or set WORKSPACE_DIR to a repository."
+            )
+        return self.repo
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        store = self.layout.checkpoint_store(self.conversation)
+        return Checkpoints(self.require_repo(), store, [path.resolve() for path in self.private])
+
+    @cached_property
+    def undo_log(self) -> UndoLog:
+        return UndoLog(self.layout.undo_log(self.conversation, self.require_repo().root))
+
+    async def pending_changes(self) -> list[Change]:
+        """A worktree's work since it left the default branch; elsewhere, what is not committed."""
+        base = await self.checkpoints.head()
+        if self.worktree:
+            default = await default_branch(self.worktree.main)
+            if fork := await self.worktree.repo.query("merge-base", "HEAD", *default.refs):
+                base = fork
+        return await self.checkpoints.since(Checkpoint(base))
+
+    async def changes_since(self, turn: TurnChanges) -> list[Change]:
+        """Everything that has changed since the turn began, whoever changed it."""
+        return await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
+
+    async def unchecked_breaches(self) -> list[str]:
+        """The files that break the contract since a turn that was cut short and not continued."""
+        if not self.contract.has_globs:
+            return []
+        turn = self.undo_log.latest()
+        if not turn or not turn.was_cut_short:
+            return []
+        return [breach.path for breach in self.contract.breaches(await self.changes_since(turn))]
+
+    async def revert(self, changes: Sequence[Change], patch_name: str) -> Path:
+        """Put the files back, and return the path of a patch of what was reverted.
+
+        The patch is saved first, since a person may have been editing the same files.
+        """
+        patch = await self.checkpoints.diff(changes, "--patch", "--binary")
+        if len(patch) >= MAX_OUTPUT_BYTES:
+            raise HostError("Nothing was reverted: the patch is too large to save. Revert by hand.")
+        self.layout.patches.mkdir(parents=True, exist_ok=True)
+        path = self.layout.unused_patch(patch_name)
+        path.write_bytes(patch)
+        await self.checkpoints.restore(changes)
+        return path
