@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,17 @@ from pydantic import ValidationError
 
 from backends.types import BackendName
 from gateway.masking import Masker
-from gateway.settings.env_file import EnvFile, read_env_file, read_text
-from gateway.settings.settings import Settings
-from gateway.settings.types import SettingsError, absolute, explain
-from gateway.settings.variables import NAMES
-from gateway.text import nearest
-
-_DEPRECATED = "CLAUDE_CLI_PATH"
-_OUR_PREFIXES = ("AGENT_", "ALLOW", "APPROV", "BACKEND_", "BUDGET_", "DENY_", "FORBID", "WORKTREE")
-# Left unset by a typo, each of these would allow more than was meant.
-_LIMITS = (
-    *(name for name in NAMES if name.startswith(("ALLOWED_", "BUDGET_", "MAX_"))),
-    *("AGENT_ACCESS", "AGENT_BACKEND", "APPROVERS", "CHECK_COMMAND", "CONFIG_FILE"),
-    *("DENY_RULES", "FORBIDDEN_GLOBS", "SANDBOX", "SELF_APPROVAL"),
+from gateway.settings.env_file import EnvFile, read_env_file
+from gateway.settings.errors import InvalidValue, SettingsError, invalid_values
+from gateway.settings.mistakes import (
+    conflicts,
+    misspelt_names,
+    names_in_place_of_ids,
+    unknown_names,
 )
+from gateway.settings.settings import Settings
+from gateway.settings.types import absolute
+from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
 
 
 def load_settings(
@@ -34,114 +30,115 @@ def load_settings(
     *,
     serving: bool = False,
 ) -> Settings:
-    """Read `env_file`, or else `.env` if there is one. The environment wins over it."""
-    real = dict(os.environ if environ is None else environ)
-    if env_file is None and os.path.lexists(".env") and not os.path.isdir(".env"):
-        env_file = Path(".env")
-    file = read_env_file(env_file, real) if env_file else EnvFile()
-    merged = real | file.values | {name: value for name, value in real.items() if value.strip()}
+    """Read `env_file`, or else `.env` if there is one. The environment wins over it.
 
-    fields: dict[str, Any] = {
-        name.lower(): value for name in NAMES if (value := merged.get(name, "").strip())
-    }
-    state = merged.get("XDG_STATE_HOME") or f"{merged.get('HOME') or '~'}/.local/state"
-    fields.setdefault("data_dir", f"{state}/threadhand")
-    fields |= {"env_file": env_file and absolute(env_file), "environ": merged}
+    Raises `SettingsError` with every problem that was found. With `serving`, what only `serve`
+    needs is checked too.
+    """
+    if environ is None:
+        environ = os.environ
+    if env_file is None:
+        env_file = _default_env_file()
+    file = read_env_file(env_file, environ) if env_file else EnvFile()
+
+    fields = _fields_from(_merged(environ, file.values), env_file)
     settings, invalid = _validate(fields)
+    if problems := _problems(settings, invalid, environ, file, serving):
+        masker = Masker(settings.secrets())
+        masked = [masker.mask(problem) for problem in problems]
+        raise SettingsError(*masked)
 
-    passed_on = settings.agent_env
-    misspelt = _misspelt(real, _LIMITS, 0.9, passed_on) | _misspelt(
-        file.values, (*NAMES, _DEPRECATED), 0.85, passed_on
-    )
-    problems = [*file.problems, *(f"{name}: {what}" for name, what in invalid)]
-    problems += [
-        f"{name}: is not a setting. Did you mean {guess}? If it is for agents, add it to AGENT_ENV."
-        for name, guess in misspelt.items()
-    ]
-    # These were put back to their defaults, so what follows from that would only mislead.
-    unknown = {name for name, _ in invalid} | set(misspelt.values())
-    unread = bool(file.problems) and not file.values  # so the tokens only seem to be missing
-    problems += [
-        problem
-        for problem in _conflicts(settings, serving and not unread)
-        if not any(name in problem for name in unknown)
-    ]
-    if problems:
-        mask = Masker(settings.secrets()).mask
-        raise SettingsError(*(mask(problem) for problem in dict.fromkeys(problems)))
-
-    warnings = file.warnings + [
-        f"{name} in {env_file} is not a setting, and is ignored."
-        for name in file.values
-        if name.startswith(_OUR_PREFIXES) and name not in (*NAMES, *passed_on)
-    ]
-    warnings += _names_for_ids(settings)
-    update: dict[str, object] = {}
-    if old_path := merged.get(_DEPRECATED, "").strip():
-        applies = settings.agent_backend == BackendName.CLAUDE and not settings.backend_cli_path
-        if applies:
-            update["backend_cli_path"] = old_path
-        state = "deprecated" if applies else "deprecated, and ignored here"
-        warnings.append(f"{_DEPRECATED} is {state}: use BACKEND_CLI_PATH.")
-    return settings.model_copy(update={**update, "warnings": tuple(warnings)})
+    warnings = list(file.warnings)
+    for name in unknown_names(file.values, settings.agent_env):
+        warnings.append(f"{name} in {env_file} is not a setting, and is ignored.")
+    warnings += names_in_place_of_ids(settings)
+    settings = settings.model_copy(update={"warnings": tuple(warnings)})
+    return _with_deprecated_cli_path(settings)
 
 
-def _validate(fields: dict[str, Any]) -> tuple[Settings, list[tuple[str, str]]]:
-    """Settings from the sound values, so that the remaining checks can still be made."""
+def _default_env_file() -> Path | None:
+    """A folder called `.env` is a virtualenv. A broken link is taken, so that it is reported."""
+    if os.path.lexists(".env") and not os.path.isdir(".env"):
+        return Path(".env")
+    return None
+
+
+def _merged(environ: Mapping[str, str], file_values: Mapping[str, str]) -> dict[str, str]:
+    """The environment wins over the file, unless its value is empty."""
+    merged = dict(environ)
+    for name, value in file_values.items():
+        if not environ.get(name, "").strip():
+            merged[name] = value
+    return merged
+
+
+def _fields_from(variables: dict[str, str], env_file: Path | None) -> dict[str, Any]:
+    """The arguments for `Settings`. An empty value counts as unset."""
+    fields: dict[str, Any] = {}
+    for name in NAMES:
+        if value := variables.get(name, "").strip():
+            fields[name.lower()] = value
+    fields.setdefault("data_dir", _default_data_dir(variables))
+    fields["env_file"] = absolute(env_file) if env_file else None
+    fields["environ"] = variables
+    return fields
+
+
+def _default_data_dir(variables: Mapping[str, str]) -> str:
+    home = variables.get("HOME") or "~"
+    state_home = variables.get("XDG_STATE_HOME") or f"{home}/.local/state"
+    return f"{state_home}/threadhand"
+
+
+def _validate(fields: dict[str, Any]) -> tuple[Settings, list[InvalidValue]]:
+    """Invalid values give way to their defaults, so that the other checks can still be made."""
     try:
         return Settings(**fields), []
     except ValidationError as error:
-        invalid = [(where[0].upper(), what) for where, what in explain(error)]
-    bad = {name.lower() for name, _ in invalid}
-    return Settings(**{name: value for name, value in fields.items() if name not in bad}), invalid
+        invalid = invalid_values(error)
+    invalid_fields = {value.keys[0] for value in invalid}
+    valid_fields = {name: value for name, value in fields.items() if name not in invalid_fields}
+    return Settings(**valid_fields), invalid
 
 
-def _misspelt(
-    names: Iterable[str], valid: Iterable[str], cutoff: float, passed_on: tuple[str, ...]
-) -> dict[str, str]:
-    return {
-        name: guess
-        for name in names
-        if name not in (*NAMES, _DEPRECATED, *passed_on) and (guess := nearest(name, valid, cutoff))
-    }
+def _problems(
+    settings: Settings,
+    invalid: list[InvalidValue],
+    environ: Mapping[str, str],
+    file: EnvFile,
+    serving: bool,
+) -> list[str]:
+    """Everything that stops start-up, each once."""
+    problems = list(file.problems)
+    left_at_default = set()
+    for value in invalid:
+        name = value.keys[0].upper()
+        problems.append(f"{name}: {value.message}")
+        left_at_default.add(name)
+    for name, meant in misspelt_names(environ, file.values, settings.agent_env).items():
+        problems.append(
+            f"{name}: is not a setting. Did you mean {meant}? "
+            "If it is for agents, add it to AGENT_ENV."
+        )
+        left_at_default.add(meant)
+
+    # If nothing could be read from the file, the tokens only seem to be missing.
+    file_is_unreadable = bool(file.problems) and not file.values
+    for problem in conflicts(settings, serving=serving and not file_is_unreadable):
+        # A conflict with a default that the person did not choose would only mislead.
+        if not any(name in problem for name in left_at_default):
+            problems.append(problem)
+    return list(dict.fromkeys(problems))
 
 
-def _names_for_ids(settings: Settings) -> Iterator[str]:
-    """Slack's ids are capitals and digits, and Discord's digits. A name would match nothing."""
-    for name in ("ALLOWED_USERS", "ALLOWED_CHANNELS", "APPROVERS", "ADMINS"):
-        for entry in getattr(settings, name.lower()):
-            if not re.fullmatch(r"\*|[A-Z0-9_]+", entry):
-                shown = Masker(settings.secrets()).mask(entry)
-                yield f"{name}: {shown!r} looks like a name. Copy the id from Slack or Discord."
-
-
-def _conflicts(settings: Settings, serving: bool) -> Iterator[str]:
-    if settings.slack_bot_token.startswith("xapp-"):
-        yield "SLACK_BOT_TOKEN: holds an app-level token. The bot token starts with xoxb-."
-    if settings.slack_app_token.startswith("xox"):
-        yield "SLACK_APP_TOKEN: holds a bot or user token. The app-level one starts with xapp-."
-    for name in settings.backend_fallbacks:
-        if settings.allowed_backends and name not in settings.allowed_backends:
-            yield f"BACKEND_FALLBACKS: {name} is not in ALLOWED_BACKENDS. Add it, or drop it."
-    if os.path.exists(settings.data_dir) and not os.path.isdir(settings.data_dir):
-        yield f"DATA_DIR: {settings.data_dir} is not a directory."
-
-    # An unreadable file is reported and then left out, so that it hides no other problem.
-    try:
-        if settings.system_prompt_file:
-            read_text(settings.system_prompt_file)
-    except SettingsError as error:
-        yield f"SYSTEM_PROMPT_FILE: {error}"
-        settings = settings.model_copy(update={"system_prompt_file": None})
-    try:
-        settings.policies()
-    except SettingsError as error:
-        yield from error.problems
-        settings = settings.model_copy(update={"config_file": None})
-
-    if not settings.temporal_address:  # otherwise they are on the workers' disks
-        for label, workspace in settings.workspaces().items():
-            if not os.path.isdir(workspace):
-                yield f"{label}: {workspace} is not a directory. Create it, or correct the path."
-    if serving:
-        yield from settings.serve_problems()
+def _with_deprecated_cli_path(settings: Settings) -> Settings:
+    """CLAUDE_CLI_PATH still stands in for BACKEND_CLI_PATH, but only for Claude."""
+    path = settings.environ.get(DEPRECATED_CLI_PATH, "").strip()
+    if not path:
+        return settings
+    if settings.agent_backend == BackendName.CLAUDE and not settings.backend_cli_path:
+        settings = settings.model_copy(update={"backend_cli_path": path})
+        warning = f"{DEPRECATED_CLI_PATH} is deprecated: use BACKEND_CLI_PATH."
+    else:
+        warning = f"{DEPRECATED_CLI_PATH} is deprecated, and ignored here: use BACKEND_CLI_PATH."
+    return settings.model_copy(update={"warnings": (*settings.warnings, warning)})

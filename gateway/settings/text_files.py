@@ -1,0 +1,60 @@
+"""Reads the text files that people write for us, as any editor on any system saves them."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+from gateway.settings.errors import SettingsError
+
+_MAX_BYTES = 4 * 2**20
+_RICH_TEXT_START = "{\\rtf"
+_LINE_ENDING = re.compile(r"\r+\n|\r")
+
+# What word processors and chat apps slip into pasted text.
+_UNUSUAL_SPACES = "\u00a0\u202f\u3000"
+_INVISIBLE_CHARACTERS = "\ufeff\u200b\u200e\u200f\u2060\x1a"
+_TO_PLAIN_CHARACTERS = str.maketrans(
+    _UNUSUAL_SPACES, " " * len(_UNUSUAL_SPACES), _INVISIBLE_CHARACTERS
+)
+_VALUE_IN_CURLY_QUOTES = re.compile(
+    r"(?<=[=:,\[-])(?P<spaces> *)"  # where a value or a list's item starts
+    r"[“”„‘’](?P<value>[^“”„‘’\"\n]*)[“”‘’]"
+    r"(?= *(?:$|[#,\]]))",  # and where it ends
+    re.MULTILINE,
+)
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with Unix line endings. Raises `SettingsError` if it cannot be used."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}.") from None
+    if len(data) > _MAX_BYTES:
+        raise SettingsError(f"{path} is larger than the limit of 4 MiB.")
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text or text.startswith(_RICH_TEXT_START):
+        raise SettingsError(f"{path} is not plain text. Save it as UTF-8 text.")
+    return _LINE_ENDING.sub("\n", text)
+
+
+def read_tidied_text(path: Path) -> str:
+    """Like `read_text`, with the odd spaces and curly quotes of pasted settings made plain."""
+    text = read_text(path).translate(_TO_PLAIN_CHARACTERS)
+    return _VALUE_IN_CURLY_QUOTES.sub(r'\g<spaces>"\g<value>"', text)
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in data[:2]:
+        return "utf-16-le" if data[0] else "utf-16-be"
+    return "utf-8-sig"
