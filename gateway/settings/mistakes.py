@@ -94,12 +94,12 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
             read_text(settings.system_prompt_file)
         except SettingsError as error:
             yield f"SYSTEM_PROMPT_FILE: {error}"
-            settings = settings.model_copy(update={"system_prompt_file": None})
+            settings = _without(settings, "system_prompt_file")
     try:
         settings.policies()
     except SettingsError as error:
         yield from error.problems
-        settings = settings.model_copy(update={"config_file": None})
+        settings = _without(settings, "config_file")
 
     if not settings.temporal_address:  # otherwise the workspaces are on the workers' disks
         for label, workspace in settings.workspaces().items():
@@ -107,3 +107,10 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
                 yield f"{label}: {workspace} is not a directory. Create it, or correct the path."
     if serving:
         yield from settings.serve_problems()
+
+
+def _without(settings: Settings, file_field: str) -> Settings:
+    """Not `model_copy`, which would keep what the settings have already read from the file."""
+    fields = dict(settings)
+    fields[file_field] = None
+    return Settings.model_construct(**fields)

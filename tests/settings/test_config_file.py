@@ -102,6 +102,7 @@ def test_files_as_people_save_them(load, text, encoding):
         ("channels:\n  C1:\n  access: none", "'access' is not an id"),
         ("channels: {C1: {approvers: []}}", "channels.C1.approvers"),
         ("channels: {C1: {allowed_backends: [codex]}}", "lacks claude"),
+        ("channels: {C1: {allowed_backends: [codex], workspace: repo}}", "lacks claude"),
         ("channels: {C1: {workspace: gone}}", "channels.C1.workspace"),
         ("channels: {C1: {system_prompt_file: gone}}", "channels.C1.system_prompt_file"),
         ("channels: {C1: {approvers: [*]}}", "Put quotes"),
