@@ -55,12 +55,12 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
     return platforms
 
 
-def create_runner(settings: Settings, default_workspace: Path) -> Runner:
+async def create_runner(settings: Settings, default_workspace: Path) -> Runner:
     if settings.temporal_address:
         _need_temporal()
         from gateway.runners.temporal.hub.runner import TemporalRunner
 
-        return TemporalRunner(settings)
+        return await TemporalRunner.create(settings)
     from gateway.runners.local import LocalRunner
 
     return LocalRunner(settings, default_workspace=default_workspace)
@@ -110,7 +110,7 @@ async def running(
             stack.push_async_callback(platform.close)
         db = Database(settings.database)
         await stack.enter_async_context(db)
-        runner = create_runner(settings, workspace)
+        runner = await create_runner(settings, workspace)
         stack.push_async_callback(runner.close)
         await runner.open()
         for platform in platforms:

@@ -175,7 +175,7 @@ async def check_sandbox(settings: Settings) -> list[Check]:
 
 
 async def check_workers(settings: Settings) -> list[Check]:
-    runner = create_runner(settings, Path.cwd())
+    runner = await create_runner(settings, Path.cwd())
     try:
         await runner.open()  # on Temporal this only connects and asks who is there
         workers = await runner.hosts()

@@ -57,7 +57,7 @@ async def status(env_file: Path | None, as_json: bool) -> None:
 async def _find_workers(settings: Settings) -> list[HostInfo]:
     if not settings.temporal_address:
         return []
-    runner = app.create_runner(settings, settings.data_dir)
+    runner = await app.create_runner(settings, settings.data_dir)
     try:
         await runner.open()
         return await runner.hosts()

@@ -56,7 +56,8 @@ async def temporal(settings, workspace, backends):
             update={"temporal_address": server.address, "shutdown_grace_seconds": 0}
         )
         host = LocalRunner(settings, default_workspace=workspace, backends=backends)
-        runner, stop = TemporalRunner(settings), asyncio.Event()
+        runner = await TemporalRunner.create(settings)
+        stop = asyncio.Event()
         worker = asyncio.create_task(run_worker(settings, host, stop))
         try:
             await runner.open()

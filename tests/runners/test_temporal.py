@@ -154,7 +154,7 @@ class Site:
         return Settings(**defaults | fields)
 
     async def hub(self, *workers, **fields):
-        runner = TemporalRunner(self.settings("hub", **fields))
+        runner = await TemporalRunner.create(self.settings("hub", **fields))
         self.stack.push_async_callback(runner.close)
         await runner.open()
         if workers:

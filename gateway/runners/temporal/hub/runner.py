@@ -18,12 +18,18 @@ _REMEMBERED = 1000
 class TemporalRunner:
     survives_restart = True
 
-    def __init__(self, settings: Settings) -> None:
-        self._link = TemporalClient(settings)
+    def __init__(self, client: TemporalClient) -> None:
+        self._link = client
         self._roster = Roster(self._link)
         self._runs: dict[str, RemoteRun] = {}
         self._withdrawn: dict[str, RemoteRun] = {}  # Temporal has no record of their stop
         self._refreshing: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def create(cls, settings: Settings) -> TemporalRunner:
+        client = TemporalClient(settings)
+        await client.connect(lazy=True)
+        return cls(client)
 
     @property
     def slots(self) -> int:
@@ -35,7 +41,6 @@ class TemporalRunner:
         return str(self._roster.problem or "")
 
     async def open(self) -> None:
-        await self._link.connect(lazy=True)
         await self._roster.refresh()
         if isinstance(self._roster.problem, Misconfigured):
             raise BackendError(self.problem)
