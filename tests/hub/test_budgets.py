@@ -158,6 +158,13 @@ async def test_lifting_one_budget_leaves_the_others(hub, chat, runner):
     assert chat.last.text == "Done: hello"
 
 
+async def test_lift_takes_a_mention_with_a_numeric_id(hub, chat):
+    await hub.start(admins=ALICE)
+    assert await chat.ask("!lift <@123456789012345678>") == (
+        "Lifted until 00:00 UTC: the daily budget of `123456789012345678`."
+    )
+
+
 async def test_lift_has_to_be_told_which_budget(hub, chat):
     await hub.start(admins=ALICE)
     hint = "Say which: `!lift install`, `!lift channel`, or mention a person."

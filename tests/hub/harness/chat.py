@@ -64,7 +64,7 @@ class Posted:
 class Chat:
     """It outlives the hub. Each thing that a person does returns once the hub has settled."""
 
-    def __init__(self, clock, name="chat"):
+    def __init__(self, clock, name="chat", first_id=1):
         self.name = name
         self.clock = clock
         self.faults = Faults(clock)
@@ -86,7 +86,7 @@ class Chat:
         self.acknowledged = []  # the messages whose event the hub has acknowledged
         self.connection = None  # the bot's, while it listens
         self.online = True
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(first_id)
 
     # What people see.
 

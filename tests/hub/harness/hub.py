@@ -49,11 +49,14 @@ class InlineExecutor(ThreadPoolExecutor):
 
 
 class Hub:
+    _empty_database = b""  # migrated once, since that waits for the disk
+
     def __init__(self, root, clock, chat, runner):
         self.workspace = root / "workspace"
-        self.workspace.mkdir()
+        self.workspace.mkdir(exist_ok=True)
         self.chats = [chat]
         self.agent = None  # if set, the real `LocalRunner` runs it, in place of `runner`
+        self.console = None  # if set, this is a terminal's hub
         self._root, self._clock, self._runner = root, clock, runner
         self._variables = {"data_dir": root / "data", "allowed_users": "*", "environ": {}}
         self._serving = None
@@ -67,11 +70,21 @@ class Hub:
             config.write_text(json.dumps({"channels": sections}))
         self._variables |= variables
         self._settings = Settings(**self._variables)
+        await self._create(self._settings.database)
         self._database = await WatchedDatabase(self._settings.database, clock=self._clock)
         await self._database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
         self._stopping = asyncio.Event()
         self._serving = asyncio.create_task(self._serve())
         await self._clock.settle()
+
+    async def _create(self, path):
+        if not Hub._empty_database:
+            async with Database(path):
+                pass
+            Hub._empty_database = path.read_bytes()
+        elif not path.exists():
+            path.parent.mkdir()
+            path.write_bytes(Hub._empty_database)
 
     async def _serve(self):
         settings, runner = self._settings, self._runner
@@ -81,7 +94,7 @@ class Hub:
         platforms = [MemoryPlatform(chat) for chat in self.chats]
         await runner.open()
         try:
-            async with open_hub(settings, self._database, runner, platforms) as hub:
+            async with open_hub(settings, self._database, runner, platforms, self.console) as hub:
                 await self._stopping.wait()
                 await hub.drain(settings.shutdown_grace_seconds)
         finally:

@@ -101,7 +101,7 @@ async def test_a_post_is_sent_again_if_history_stays_unreadable(chat, clock, log
     await chat.say("hello")
     await clock.advance(60)
     assert chat.texts() == ["Done: hello"]
-    await clock.advance(30)
+    await clock.advance(35)
     assert chat.texts() == ["Done: hello", "Done: hello"]
     assert warnings(logs) == ["cannot read history, so may post twice"]
 

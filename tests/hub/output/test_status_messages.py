@@ -152,6 +152,7 @@ async def test_running_turns_get_the_budget_before_waiting_ones(hub, chat, clock
     await hub.start()
     await chat.say("slow")
     await chat.say("waiting")
+    await clock.advance(0.5)
     await chat.say("slow elsewhere", place=RANDOM)
     await clock.advance(6)
     assert [status.title for status in chat.statuses()] == ["slow", "slow elsewhere", "waiting"]

@@ -10,20 +10,24 @@ from tests.hub.harness.seams import ChatError, Fatal, File, Job, StoreError, Too
 STALE = "This was written more than a day ago, so it runs only if you still want it."
 
 
-async def test_threads_run_side_by_side_and_each_in_order(hub, chat, runner, logs):
+async def test_threads_run_side_by_side_and_each_in_order(hub, chat, clock, runner, logs):
     await hub.start(session_scope="thread")
     one, two = thread_of(await chat.say("slow")), thread_of(await chat.say("beside it"))
+    await clock.advance(4)
+    assert [status.place for status in chat.statuses()] == [one]
     await chat.say("slow and failing", place=one, mention=False)
     await chat.say("last", by=BOB, place=one, mention=False)
     assert chat.texts() == chat.texts(two) == ["Done: beside it"]
+    queue = "- **Queue:** alice's turn has run for 4.0 s, 2 waiting"
+    assert queue in (await chat.ask("!status", place=one, mention=False)).splitlines()
     await runner.runs[0].finish()
     failing = runner.last
     await failing.finish("It broke.", is_error=True)
-    assert chat.texts(one) == ["Done: slow", "It broke.", "Done: last"]
+    assert chat.texts(one)[1:] == ["Done: slow", "It broke.", "Done: last"]
     assert [earlier.request for earlier in runner.last.spec.history] == ["slow", "slow and failing"]
     (tag,) = [entry["turn"] for entry in logs if entry["event"] == "turn failed"]
     assert tag == failing.spec.turn_id
-    assert chat.posts(one)[1].footer == f"Error {tag} · claude · 0.0 s"
+    assert chat.posts(one)[2].footer == f"Error {tag} · claude · 0.0 s"
 
 
 async def test_waiting_turns_run_in_the_order_written_and_not_as_delivered(hub, chat, runner):
@@ -230,3 +234,18 @@ async def test_old_text_is_forgotten_but_the_message_never_runs_again(hub, chat,
     assert runner.texts() == ["old", "recent", "new"]
     assert [earlier.request for earlier in runner.last.spec.history] == ["recent"]
     assert hub.sql("SELECT text FROM turns ORDER BY id") == [("",), ("recent",), ("new",)]
+
+
+async def test_more_old_turns_than_one_transaction_takes_are_all_forgotten(hub, chat, clock):
+    await hub.start(retention_days=2)
+    await chat.say("old")
+    hub.sql(
+        "WITH RECURSIVE copies (n) AS (SELECT 1 UNION SELECT n + 1 FROM copies WHERE n < 500)"
+        " INSERT INTO turns (tag, platform, channel, message_id, thread, conversation, owner,"
+        " author, message, command, text, lane, state, at, finished_at)"
+        " SELECT tag, platform, channel, n, thread, conversation, owner,"
+        " author, message, command, text, lane, state, at, finished_at FROM turns, copies"
+    )
+    await clock.leap(3 * DAY)
+    await clock.advance(5)
+    assert hub.sql("SELECT text, count(*) FROM turns GROUP BY text") == [("", 501)]
