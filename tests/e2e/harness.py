@@ -140,11 +140,18 @@ class Site:
     async def card(self, label="Allow"):
         return (await self.until(lambda: [p for p in self.chat.posts() if label in p.buttons]))[-1]
 
-    async def ask(self, text, expect="", **where):
-        """Say something, and return the first new message that holds `expect`."""
+    def replies(self):
+        """Final replies. They notify the asker, as notices do not, and Slack does not in a DM."""
+        addressed = [post for post in self.posts() if post.pinged or post.channel == self.chat.dm]
+        return [post for post in addressed if "Deny" not in post.buttons]
+
+    async def ask(self, text, expect, **where):
+        """Say something, and return the very next final reply, which must hold `expect`."""
         before = {post.id for post in self.chat.posts()}
         await self.chat.say(text, **where)
-        return (await self.until(lambda: [p for p in self.posts(expect) if p.id not in before]))[0]
+        reply, *_ = await self.until(lambda: [p for p in self.replies() if p.id not in before])
+        assert expect in reply.text, reply
+        return reply
 
     async def idle(self):
         """Wait until everything stored so far has been answered and delivered."""

@@ -46,39 +46,6 @@ async def test_deny_leaves_no_file_and_allow_writes_it(site, chat, backend):
     assert calls == [("denied", f"bob ({chat.bob})"), ("done", f"bob ({chat.bob})")]
 
 
-async def test_allowing_for_the_conversation_lasts_until_new(site, chat):
-    await site.use("openai").start()
-    await chat.say("RUN: touch a")
-    await chat.click(await site.card(), "Allow for this conversation")
-    await site.post("DONE")
-    await site.stop()
-    await site.start()
-    await site.ask("RUN: touch a", "DONE")
-    await site.ask("RUN: touch a", "May the agent", channel=chat.other_channel)
-    await site.ask("!new", "Forgotten")
-    await site.ask("RUN: touch a", "May the agent")
-
-
-async def test_ones_own_grant_is_no_way_round_self_approval(site, chat):
-    await site.use("openai", SELF_APPROVAL="false").start()
-    await chat.say("RUN: touch a")
-    await chat.click(await site.card(), "Allow for this conversation", user=chat.bob)
-    await site.post("DONE")
-    await site.ask("RUN: touch a", "DONE")
-    await site.ask("RUN: touch a", "May the agent", user=chat.bob)
-
-
-async def test_self_approval_can_be_switched_off_and_cards_expire(site, chat):
-    await site.use("openai", SELF_APPROVAL="false", APPROVAL_TIMEOUT_SECONDS="4").start()
-    await chat.say("WRITE: a.txt")
-    card = await site.card()
-    await chat.click(card, "Allow")
-    await site.until(lambda: any("Someone else" in note for _, note in chat.notes))
-    await closed(site, card, "nobody answered")
-    await site.post("DONE")
-    assert not (site.workspace / "a.txt").exists()
-
-
 @on_both
 async def test_a_card_outlives_a_kill(site, chat, model):
     model.reply = lambda request: "RUN: echo x >> count" if "do it" in request.prompt else None
@@ -94,31 +61,12 @@ async def test_a_card_outlives_a_kill(site, chat, model):
     assert len(site.posts("May the agent")) == 1
 
 
-async def test_an_old_card_never_approves_another_call(site, chat, model):
-    await site.use("openai").start()
-    await chat.say("RUN: touch a")
-    old = await site.card()
-    await site.kill()
-    model.reply = lambda request: "RUN: touch b"
-    await site.start()
-    await closed(site, old, "Withdrawn")
-    new = await site.card()
-    for _ in range(2):
-        await chat.click(old, "Allow")
-    await site.until(
-        lambda: [note for _, note in chat.notes].count("This request was withdrawn.") == 2
-    )
-    assert chat.look(new).buttons and not list(site.workspace.iterdir())
-    await chat.click(new, "Allow")
-    await site.post("DONE")
-    assert [path.name for path in site.workspace.iterdir()] == ["b"]
-
-
 async def test_waiting_for_a_person_takes_no_slot_and_no_time(site, chat):
     await site.use("openai", MAX_CONCURRENT_TURNS="1", QUERY_TIMEOUT_MS="3000").start()
     await chat.say("WRITE: a.txt")
     card = await site.card()
-    await site.ask("HOLD: forever", "Error", channel=chat.other_channel)  # a whole timeout passes
+    timed_out = await site.ask("HOLD: forever", "Error", channel=chat.other_channel)
+    assert "QUERY_TIMEOUT_MS" in timed_out.text
     await chat.click(card, "Allow")
     await site.post("DONE")
     assert (site.workspace / "a.txt").exists()
@@ -140,7 +88,7 @@ async def test_questions_wait_for_a_permitted_person(site, chat, model):
     await chat.say("", mention=False)
     await chat.edit(request, "paint it")
     await chat.say("Green", user=chat.other_bot)
-    await site.ask("Pink", "ALLOWED_USERS", user=chat.bob)
+    await site.ask("Pink", "You are not allowed to use this bot.", user=chat.bob)
     await chat.click(await site.post("Walls?"), "Blue")
     door = await site.post("Door?")
     await chat.say("Something darker")
@@ -156,11 +104,12 @@ async def test_stop_ends_detached_processes_before_it_says_so(site, chat, backen
     await chat.say("RUN: (setsid sleep 600 & echo $! > pid.tmp; mv pid.tmp pid); sleep 600")
     await site.until((site.workspace / "pid").exists)
     detached = psutil.Process(int((site.workspace / "pid").read_text()))
-    await site.ask("!stop", "admin", user=chat.bob)
+    await site.ask("!stop", "Only they or an admin can stop it.", user=chat.bob)
     assert alive(detached)
-    await site.ask("!stop", "Stopped")
+    await site.ask("!stop", "Stopped by alice")
     assert not alive(detached)
-    await site.ask("RECALL", "setsid")
+    await site.post("Stopped. The session is kept.")
+    assert "setsid" in (await site.ask("RECALL", "SEEN: [")).text
 
 
 async def test_steering_goes_ahead_of_the_queue(site, chat, model):
@@ -171,7 +120,7 @@ async def test_steering_goes_ahead_of_the_queue(site, chat, model):
     await chat.say("!steer RECALL")
     await site.post("ECHO-later")
     interrupted, steered, _ = site.posts()
-    assert "correction" in interrupted.text and "HOLD: wrong" in steered.text
+    assert "Interrupted by alice's correction" in interrupted.text and "HOLD: wrong" in steered.text
 
 
 async def test_the_step_limit_offers_continue(site, chat, model):

@@ -15,10 +15,10 @@ def worktree(site, thread):
 async def test_two_threads_write_one_file_then_undo_and_ship(site, chat):
     remote = site.make_repository({"a.txt": "original\n"})
     await site.use("claude", AGENT_ACCESS="full").start()
-    await site.ask("!pr", "!task")
+    await site.ask("!pr", "`!pr` needs a worktree")
     one = await chat.say("!task RUN: echo apples > a.txt")
     two = await chat.say("!task RUN: echo pears > a.txt", user=chat.bob)
-    await site.until(lambda: len(site.posts("a.txt")) == 2)
+    await site.until(lambda: len(site.posts("a.txt | 2 +-")) == 2)
     for thread, mine, theirs in ((one, "apples", "pears"), (two, "pears", "apples")):
         diff = await site.ask("!diff", f"+{mine}", thread=thread.id, mention=False)
         assert theirs not in diff.text
@@ -26,7 +26,7 @@ async def test_two_threads_write_one_file_then_undo_and_ship(site, chat):
 
     await site.kill()
     await site.start()
-    await site.ask("!undo", "a.txt", thread=one.id, mention=False)
+    await site.ask("!undo", "Undid the last turn", thread=one.id, mention=False)
     assert (worktree(site, one)[0] / "a.txt").read_text() == "original\n"
 
     await chat.say("!pr Prefer pears", thread=two.id, mention=False, user=chat.bob)
@@ -63,7 +63,7 @@ async def test_a_failing_check_is_repaired_in_round_two(site, chat, model):
     model.reply = agent
     site.make_repository({"a.txt": ""})
     await site.use("claude", AGENT_ACCESS="full", CHECK_COMMAND="grep right a.txt").start()
-    answer = await site.ask("do it", "a.txt")
+    answer = await site.ask("do it", "After repair:")
     assert "Error" not in answer.text and (site.workspace / "a.txt").read_text() == "right\n"
     assert site.sql("SELECT iteration, prompt_tokens FROM ledger") == [(1, 200), (2, 200)]
 
@@ -71,7 +71,7 @@ async def test_a_failing_check_is_repaired_in_round_two(site, chat, model):
 async def test_another_backend_reviews_and_its_findings_are_fixed(site, chat, model):
     site.make_repository({"a.txt": ""})
     await site.use("claude", "codex", AGENT_ACCESS="full", ALLOWED_BACKENDS="claude,codex").start()
-    await site.ask("RUN: echo teh > a.txt", "a.txt")
+    await site.ask("RUN: echo teh > a.txt", "a.txt | 1 +")
     model.reply = lambda request: Reply("FINDING: a.txt:1 | teh is a typo | write the")
     await chat.say("!review Codex")
     review = await site.card("Fix these")
@@ -89,6 +89,6 @@ async def test_a_handoff_holds_the_conversation_until_it_is_taken_back(site, cha
     handoff = await site.ask("!handoff", f"--resume {session}")
     assert not [child for child in site.children() if child.status() != "zombie"]
     await chat.say("PING-2")
-    assert "terminal" in (await site.card("Stop")).text
+    assert "handed off to a terminal" in (await site.card("Stop")).text
     await chat.click(handoff, "Take it back")
     await site.post("ECHO-2")

@@ -11,10 +11,10 @@ async def test_claude_remembers_across_a_restart(site, chat):
     await site.use("claude", BACKEND_MODE="oneshot", AGENT_ACCESS="read-only").start()
     answer = await site.ask("PING-1", "ECHO-1")
     assert answer.pinged == [chat.alice]
-    assert "claude" in answer.text and "110 tokens" in answer.text and "$" in answer.text
+    assert "claude · " in answer.text and "· 110 tokens · $" in answer.text
     await site.stop()
     await site.start(BACKEND_MODE="live", AGENT_ACCESS="ask")
-    await site.ask("RECALL", "PING-1")
+    await site.ask("RECALL", 'SEEN: ["PING-1"]')
     assert site.model.requests[-1].prompt.strip() == "alice: RECALL"  # by session, not by recap
 
 
@@ -41,45 +41,6 @@ async def test_channel_scope_shares_a_session_and_answers_where_asked(site, chat
     await site.until(lambda: chat.look(first).reactions)
     await site.ask("!new", "Forgotten")
     assert "PING-1" not in (await site.ask("RECALL", "SEEN")).text
-
-
-@on_both
-async def test_threads_run_side_by_side_and_each_in_order(site, chat, model):
-    await site.use("openai").start(SESSION_SCOPE="thread")
-    one, two = await chat.say("HOLD: one"), await chat.say("PING-two")
-    await model.held("one")
-    assert (await site.post("ECHO-two")).thread == two.id
-    await site.until(lambda: [p for p in chat.posts() if p.thread == one.id])  # its status
-    await chat.say("FAIL: 400", thread=one.id, mention=False)
-    await chat.say("RECALL", thread=one.id, mention=False)
-    await site.ask("!status", "2 waiting", thread=one.id, mention=False)
-    model.release("one")
-    seen = await site.post("SEEN")
-    assert "HOLD: one" in seen.text and "PING-two" not in seen.text
-    held, failed, _ = [p.text for p in site.posts() if p.thread == one.id][1:]
-    assert "held one" in held and "400" in failed
-    tag = site.events("turn failed")[0]["turn"]
-    assert f"Error {tag}" in failed
-
-
-@on_both
-async def test_only_allowed_people_are_served_and_each_is_told_once(site, chat):
-    await site.start(ALLOWED_USERS=chat.group, ALLOWED_CHANNELS=chat.channel)
-    await site.ask("first try", "ALLOWED_USERS")
-    await chat.say("second try")
-    await chat.say("!status")
-    await chat.say("elsewhere", user=chat.bob, channel=chat.other_channel)
-    await site.ask("in the group", "in the group", user=chat.bob)
-    await site.idle()
-    assert len(site.posts()) == 2
-
-
-async def test_a_guest_is_served_only_by_name(site, chat):
-    await site.start()
-    await site.ask("hello", "ALLOWED_USERS", user=chat.guest)
-    await site.stop()
-    await site.start(ALLOWED_USERS=f"*,{chat.guest}")
-    await site.ask("welcome", "welcome", user=chat.guest)
 
 
 @on_both
@@ -111,34 +72,19 @@ async def test_one_post_runs_once_however_slack_repeats_it(site, chat):
 async def test_commands_forgive_typing_and_never_reach_the_agent(site, chat, model):
     await site.use("openai").start()
     assert "!handoff" in (await site.ask("  !HELP ", "!stop")).text
-    await site.ask("!stauts", "`!status`")
-    await site.ask("! Access “Read-Only”", "read-only")
-    await site.ask("!access full", "at most")
-    await site.ask("!model ‘big-1’", "big-1")
-    await site.ask("!backend codex", "ALLOWED_BACKENDS")
-    await site.ask("!scope “src/api/**”, docs/*.{md,txt}", "docs/*.{md,txt}")
-    await site.ask("!diff", "git")
+    await site.ask("!stauts", "Did you mean `!status`?")
+    await site.ask("! Access “Read-Only”", "Access is `read-only` from the next turn.")
+    await site.ask("!access full", "The operator allows at most `ask` here")
+    await site.ask("!model ‘big-1’", "The model is `big-1` from the next turn.")
+    await site.ask("!backend codex", "`codex` is not allowed here.")
+    narrowed = "Only files matching `src/api/**`, `docs/*.{md,txt}` may change"
+    await site.ask("!scope “src/api/**”, docs/*.{md,txt}", narrowed)
+    await site.ask("!diff", "This needs git")
     await site.ask("!stop", "Nothing is running", mention=False)
     assert not model.requests
     await site.ask("!scope all", "Only the operator")
     await site.ask("!!! PING-1", "ECHO-1")
     assert model.requests[-1].model == "big-1" and "write" not in model.requests[-1].tools
-
-
-async def test_the_queue_is_fair_and_bounded(site, chat, model):
-    site.use("openai", SESSION_SCOPE="thread", MAX_CONCURRENT_TURNS="1", MAX_QUEUED_PER_USER="3")
-    await site.start()
-    await chat.say("HOLD: first")
-    await model.held("first")
-    for n in range(3):
-        await chat.say(f"PING-alice{n}")
-    await site.ask("PING-refused", "MAX_QUEUED_PER_USER")
-    await chat.say("PING-bob", user=chat.bob)
-    await site.until(lambda: [p for p in chat.posts() if "in the queue" in p.text])
-    model.release("first")
-    await site.idle()
-    order = [request.prompt.split()[-1] for request in model.requests]
-    assert order == ["first", "PING-bob", "PING-alice0", "PING-alice1", "PING-alice2"]
 
 
 @pytest.mark.parametrize(

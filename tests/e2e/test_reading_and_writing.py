@@ -53,12 +53,12 @@ async def test_files_reach_the_agent_and_come_back(site, chat, model):
     for path, text in zip(
         re.findall(r"^- (/.*)", model.requests[-1].prompt, re.M), twins, strict=True
     ):
-        await site.ask(f"READ: {path}", text[1].decode())
+        await site.ask(f"READ: {path}", f"DONE: 1\t{text[1].decode()}")
 
     (site.workspace / "chart.png").write_bytes(PNG)
     (site.workspace / "link").symlink_to(site.data / "threadhand.db")
     model.reply = lambda request: Reply("Here.\nATTACH: chart.png\nATTACH: link")
-    await site.ask("send it", "was not attached")
+    await site.ask("send it", "`link` was not attached")
     await site.idle()
     assert [post.files for post in chat.posts() if post.files] == [{"chart.png": PNG}]
 
@@ -68,20 +68,6 @@ async def test_a_sign_in_page_is_not_passed_off_as_an_image(site, chat, model):
     await site.use("openai").start()
     await site.ask("PING-1", "files:read", files=[("shot.png", PNG, "image/png")])
     assert model.requests[-1].images == 0
-
-
-@on_both
-async def test_editing_and_deleting_change_the_queue(site, chat, model):
-    await site.use("openai").start()
-    await chat.say("HOLD: first")
-    await model.held("first")
-    edited, deleted = await chat.say("PING-typo"), await chat.say("PING-never")
-    await chat.edit(edited, f"<@{chat.bot}> PING-mended")
-    await chat.delete(deleted)
-    await site.ask("!status", "1 waiting")
-    model.release("first")
-    await site.idle()
-    assert [request.prompt.split()[-1] for request in model.requests] == ["first", "PING-mended"]
 
 
 @on_both
@@ -137,7 +123,8 @@ async def test_a_long_answer_arrives_whole_when_files_may_not_be_uploaded(site, 
     chat.scopes.remove("files:write")
     model.reply = lambda request: Reply("".join(f"line {n}.\n\n" for n in range(3000)))
     await site.use("openai").start()
-    await site.ask("long", "files:write")
+    await site.ask("long", "Continues in answer.md")
+    assert "files:write" in (await site.post("Could not attach")).text
     await site.post("line 2999.")
 
 

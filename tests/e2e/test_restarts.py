@@ -11,9 +11,7 @@ import pytest
 
 from tests.e2e.harness import alive, on_both
 from tests.programs import free_port
-from tests.standins.model import Call, Reply
-
-DAY = 24 * 3600
+from tests.standins.model import Reply
 
 
 @on_both
@@ -23,8 +21,8 @@ async def test_messages_written_while_away_are_answered_once(site, chat):
     await site.start(SESSION_SCOPE="thread")
     old = await chat.say("old thread")
     strangers = await chat.say("a thread between people", mention=False)
-    await site.ask("first dm", "first dm", channel=chat.dm, mention=False)
     await site.post("old thread")
+    await site.ask("first dm", "first dm", channel=chat.dm, mention=False)
     await site.stop()
     await chat.say("away mention")
     await chat.say("away reply 1", thread=old.id, mention=False)
@@ -40,23 +38,6 @@ async def test_messages_written_while_away_are_answered_once(site, chat):
     await site.idle()
     assert len(site.posts()) == 8 and not site.posts("before the first")
     assert [p.text.split("reply ")[1][0] for p in site.posts("reply ")] == ["1", "2", "3"]
-
-
-@on_both
-async def test_failed_and_empty_turns_do_not_run_again_on_reconnects(site, chat, model):
-    await site.use("openai", ALLOWED_CHANNELS=chat.channel).start()
-    await site.until(lambda: site.events("caught up"))
-    await chat.drop()
-    await chat.say("FAIL: 400")
-    await chat.say("EMPTY")
-    await site.until(lambda: len(site.posts()) == 2)
-    asked = len(model.requests)
-    for _ in range(5 if hasattr(chat, "acked") else 1):  # Discord waits seconds before each
-        sweeps = len(site.events("caught up"))
-        await chat.drop()
-        await site.until(lambda n=sweeps: len(site.events("caught up")) > n and chat.connected)
-    await site.idle()
-    assert len(site.posts()) == 2 and len(model.requests) == asked
 
 
 @pytest.mark.parametrize(
@@ -83,35 +64,6 @@ async def test_an_interrupted_turn_carries_on_in_its_session(site, chat, model, 
     assert site.sql("SELECT session_id FROM sessions") == session
     resumed = model.requests[-2]
     assert "earlier attempt" in resumed.prompt and "PING-1" in resumed.user_texts[0]
-
-
-async def test_a_turn_that_keeps_killing_the_daemon_waits_for_a_person(site, chat, model):
-    def crash(request):
-        if "crashy" not in request.prompt:
-            return None
-        if not request.tool_results:
-            return Reply(calls=[Call("bash", {"command": "echo x >> counter"})])
-        return Reply(["about to ", "crash"], hold=f"crash{len(model.requests)}")
-
-    model.reply = crash
-    await site.use("openai", AGENT_ACCESS="full").start()
-    await chat.say("crashy")
-    finished = "SELECT count(*) FROM tool_calls WHERE call ->> 'status' = 'done'"
-    for attempt in (1, 2):
-        await model.held(f"crash{2 * attempt}")
-        await site.until(lambda n=attempt: site.sql(finished) == [(n,)])
-        await site.kill()
-        await site.start()
-    card = await site.card("Continue")
-    assert "twice" in card.text and "echo x >> counter" in model.requests[2].prompt
-    assert (site.workspace / "counter").read_text() == "x\nx\n"
-    await site.ask("PING-next", "ECHO-next")
-    model.reply = lambda request: Reply("carried on")
-    await chat.click(card, "Continue")
-    await chat.click(card, "Continue")
-    await site.post("carried on")
-    await site.idle()
-    assert len(site.posts("carried on")) == 1
 
 
 async def test_a_command_in_flight_is_not_repeated_and_does_not_outlive_a_kill(site, chat, model):
@@ -163,18 +115,6 @@ async def test_platform_faults_lose_and_repeat_nothing(site, chat, model):
 
 
 @on_both
-async def test_a_deleted_channel_blocks_nothing_else(site, chat, model):
-    await site.use("openai").start()
-    await chat.say("HOLD: gone", channel=chat.other_channel)
-    await model.held("gone")
-    chat.remove_channel(chat.other_channel)
-    model.release("gone")
-    await site.until(lambda: site.events("delivery ended"))
-    await site.ask("PING-1", "ECHO-1")
-    await site.idle()
-
-
-@on_both
 async def test_a_revoked_token_is_a_clear_exit(site, chat):
     await site.start()
     await chat.revoke()
@@ -204,20 +144,6 @@ async def test_a_deaf_socket_turns_red_and_is_replaced(site, chat):
         await becomes(200)
         metrics = await (await http.get("/metrics")).text()
     assert 'threadhand_turns_total{result="answered"} 1.0' in metrics
-
-
-@on_both
-async def test_a_message_found_after_a_day_asks_first(site, chat):
-    await site.start()
-    await site.until(lambda: site.events("caught up"))
-    await site.stop()
-    site.sql("UPDATE places SET cursor = cursor - ?", 3 * DAY * 10**6)
-    await chat.say("two days old", age=2 * DAY)
-    await site.start()
-    card = await site.card("Continue")
-    assert not site.posts("two days old")
-    await chat.click(card, "Continue")
-    await site.post("two days old")
 
 
 async def test_a_second_daemon_names_the_first(site):

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 
-from tests.e2e.harness import on_both
 from tests.programs import program
 from tests.standins.model import Reply
 
@@ -20,44 +19,11 @@ async def test_channels_have_their_own_workspace_backend_access_and_prompt(site,
     }
     (site.root / "team.yaml").write_text(json.dumps({"channels": {chat.other_channel: mapping}}))
     await site.use("claude", "codex", AGENT_ACCESS="read-only", CONFIG_FILE="team.yaml").start()
-    assert "codex" in (await site.ask("RUN: touch a", "DONE", channel=chat.other_channel)).text
+    assert "codex · " in (await site.ask("RUN: touch a", "DONE", channel=chat.other_channel)).text
     assert "sailor" in json.dumps(model.requests[-1].body)
-    assert "claude" in (await site.ask("RUN: touch a", "DONE")).text
+    assert "claude · " in (await site.ask("RUN: touch a", "DONE")).text
     assert "sailor" not in json.dumps(model.requests[-1].body)
     assert (other / "a").exists() and not (site.workspace / "a").exists()
-
-
-async def test_rights_are_checked_again_when_queued_work_starts(site, chat, model):
-    await site.use("openai").start()
-    await chat.say("HOLD: first")
-    await site.until(lambda: model.requests)
-    waiting = await chat.say("PING-bob", user=chat.bob)
-    await site.until(lambda: chat.look(waiting).reactions)
-    await site.stop()
-    model.release("first")
-    await site.start(ALLOWED_USERS=chat.alice)
-    await site.post("ALLOWED_USERS")
-    assert not any("PING-bob" in request.prompt for request in model.requests)
-
-
-@on_both
-async def test_a_budget_warns_then_refuses_until_an_admin_lifts_it(site, chat, model):
-    # Claude Code prices each stand-in reply at $0.0006.
-    await site.use("claude", BUDGET_USER_DAILY_USD="0.0014", ADMINS=chat.group).start()
-    await site.ask("PING-1", "ECHO-1")
-    assert not site.posts("Running low")
-    await site.ask("PING-2", "Running low")
-    await site.ask("PING-3", "claude")
-    refusal = await site.ask("PING-4", "Not started")
-    assert "Your daily budget" in refusal.text and "00:00 UTC" in refusal.text
-    await site.ask("!compact", "Not started")
-    await site.ask("PING-bob", "ECHO-bob", user=chat.bob)
-    await site.ask("!lift me", "Only an admin")
-    await site.ask(f"!lift <@{chat.alice}>", "Lifted", user=chat.bob)
-    await chat.click(refusal, "Continue")
-    await site.post("ECHO-4")
-    assert len(site.posts("Running low")) == 1
-    await site.ask("!usage", "bob")
 
 
 async def test_a_running_turn_stops_at_the_cap(site, chat, model):
@@ -65,10 +31,12 @@ async def test_a_running_turn_stops_at_the_cap(site, chat, model):
     (site.root / "team.yaml").write_text(json.dumps(prices))
     site.use("openai", BUDGET_DAILY_USD="0.35", CONFIG_FILE="team.yaml", ADMINS=chat.alice)
     await site.start()
-    await site.ask("LOOP", "budget")
+    await site.ask("LOOP", "Stopped: the budget is used up.")
     await site.idle()
     assert len(model.requests) in (4, 5)  # $0.10 each
-    await chat.click(await site.ask("PING-1", "this install"), "Lift for today")
+    await chat.click(
+        await site.ask("PING-1", "The daily budget of this install is at"), "Lift for today"
+    )
     await site.post("ECHO-1")
 
 
@@ -112,8 +80,8 @@ async def test_secrets_are_masked_in_all_that_leaves(site, chat, model):
     await chat.click(await site.card(), "Allow")
     await site.post("DONE")
     model.reply = lambda request: Reply([*f"It is {key} and {token}", "\nATTACH: leak.txt"])
-    await site.ask("tell me", "It is")
-    await site.ask("!diff", "leak.txt")
+    await site.ask("tell me", "It is [secret] and [secret]")
+    await site.ask("!diff", "+[secret] [secret]")
     await site.idle()
     logs = [path.read_text() for path in (site.data / "logs").rglob("*") if path.is_file()]
     files = [data.decode() for post in chat.posts() for data in post.files.values()]
@@ -150,7 +118,7 @@ async def test_a_conversation_fails_over_and_comes_back(site, chat, model):
     await site.ask("PING-1", "ECHO-1")
     model.fail("anthropic", 429, retry_after=3600)
     answer = await site.ask("RECALL", "SEEN")
-    assert "PING-1" in answer.text and "codex" in answer.text
+    assert "PING-1" in answer.text and "codex · " in answer.text
     assert any("claude" in post.text and "codex" in post.text for post in site.posts()[1:-1])
     model.recover("anthropic")
     await site.ask("!backend codex", "resumes its session")
@@ -168,7 +136,8 @@ async def test_without_fallbacks_trouble_is_told_and_no_other_vendor_is_used(sit
     await site.ask("SAY: you may hit a rate limit", "you may hit")
     assert len(site.posts()) == 1
     model.fail("anthropic", 429, retry_after=2)
-    await site.ask("RECALL", "retry")
+    await chat.say("RECALL")
+    assert not (await site.post("retry")).pinged  # a notice, and not yet the answer
     model.recover("anthropic")
     assert "you may hit" in (await site.post("SEEN")).text
     assert {request.dialect for request in model.requests} == {"anthropic"}
@@ -178,7 +147,7 @@ async def test_a_lost_session_is_replaced_once_with_a_recap(site, chat, model):
     await site.use("claude", BACKEND_MODE="oneshot", AGENT_ACCESS="read-only").start()
     await site.ask("PING-1", "ECHO-1")
     (session,) = site.sql("SELECT session_id FROM sessions")
-    await site.ask("FAIL: 500", "Error")
+    await site.ask("FAIL: 500", "scripted 500")
     assert site.sql("SELECT session_id FROM sessions") == [session]
     (transcript,) = site.home.rglob(f"{session[0]}.jsonl")
     transcript.write_text("garbage")

@@ -66,7 +66,7 @@ async def test_every_feature_crosses_to_a_worker(hub, new_worker, chat):
     assert not hub.events("turn interrupted")
     assert len(hub.posts("May the agent")) == 1
 
-    await hub.ask("!skills", "greet")
+    await hub.ask("!skills", "`greet`: Greet.")
     await hub.ask("!skill wave", "no such skill")
     await hub.ask("!status", "% full")
     await hub.ask("!compact", "Compacted")
@@ -87,7 +87,7 @@ async def test_every_feature_crosses_to_a_worker(hub, new_worker, chat):
     await chat.say("RUN: sleep 600")
     await chat.click(await hub.card(), "Allow")
     sleeper, *_ = await hub.until(lambda: [p for p in worker.children() if is_sleep(p)])
-    await hub.ask("!stop", "Stopped")
+    await hub.ask("!stop", "Stopped by alice")
     assert not alive(sleeper)
     await worker.stop()
 
@@ -117,7 +117,7 @@ async def test_a_dead_worker_is_told_and_its_conversation_moves(hub, new_worker,
     await hub.idle()
     assert len(hub.posts("held long")) == 1
     assert "PING-1" in (await hub.ask("RECALL", "SEEN")).text
-    assert "two" in (await hub.ask("!status", "Worker")).text
+    await hub.ask("!status", "**Worker:** `two`")
 
 
 async def test_a_contracted_task_is_steered_shipped_and_moved_with_its_branch(
@@ -131,9 +131,11 @@ async def test_a_contracted_task_is_steered_shipped_and_moved_with_its_branch(
     task = await chat.say("!task HOLD: wrong")
     here = {"thread": task.id, "mention": False}
     await model.held("wrong")
-    await hub.ask("!steer RUN: echo shipped > a.txt", "a.txt", **here)
+    await chat.say("!steer RUN: echo shipped > a.txt", **here)
+    assert "a.txt | 1 +" in (await hub.post("DONE")).text
     model.reply = lambda request: "RUN: echo changed > README"
-    assert "README" in (await hub.ask("break the contract", "Unresolved", **here)).text
+    reverted = await hub.ask("break the contract", "Unresolved", **here)
+    assert "does not allow changing them: `README`" in reverted.text
     model.reply = None
     await chat.say("!pr", **here)
     await chat.click(await hub.card(), "Allow", user=chat.bob)
