@@ -28,7 +28,8 @@ async def test_a_follow_up_reuses_the_process_unless_its_access_changed(unruly):
 async def test_an_attachment_costs_no_new_process(unruly, tmp_path):
     agent, fields = unruly(), {"access": Access.READ_ONLY, "uploads": tmp_path / "uploads"}
     first = await process_of(agent, **fields)
-    (path := tmp_path / "uploads/turn-2/log.txt").parent.mkdir()
+    path = tmp_path / "uploads/turn-2/log.txt"
+    path.parent.mkdir()
     attached = (Attachment(path, "text/plain"),)
     assert await process_of(agent, first[0], attachments=attached, **fields) == first
 
@@ -41,7 +42,7 @@ async def test_a_process_that_died_while_idle_is_replaced_unnoticed(unruly):
     assert (resumed, second != first) == (session, True)
 
 
-async def test_a_death_in_mid_turn_is_an_error_and_is_not_repeated(unruly):
+async def test_a_death_in_mid_call_is_an_error_and_is_not_repeated(unruly):
     agent = unruly()
     session, _ = await process_of(agent)
     result = await agent.turn(f"{DELTA}; sys.exit('out of memory')", session)
@@ -51,11 +52,11 @@ async def test_a_death_in_mid_turn_is_an_error_and_is_not_repeated(unruly):
     assert (await process_of(agent, session))[0] == session
 
 
-async def test_an_agent_that_ignores_cancel_never_answers_the_next_turn(unruly):
+async def test_an_agent_that_ignores_cancel_never_answers_the_next_call(unruly):
     agent = unruly()
-    turn = agent.start(f"{DELTA}; sys.stdin.readline(); sys.stdin.readline(); say('late')")
-    await until(lambda: agent.seen(TextDelta), turn)
-    await stop(turn)
+    call = agent.start(f"{DELTA}; sys.stdin.readline(); sys.stdin.readline(); say('late')")
+    await until(lambda: agent.seen(TextDelta), call)
+    await stop(call)
     assert (await agent.answer("say('own')", agent.session_id)).response_text == "own"
 
 
@@ -111,12 +112,12 @@ async def test_neither_silence_nor_waiting_for_a_person_is_a_timeout(unruly, mon
     ask = {"subtype": "can_use_tool", "tool_name": "Bash", "tool_use_id": "1", "input": {}}
     code = f"{DELTA}\nwhile not os.path.exists('built'): time.sleep(0.01)\n"
     code += f"send(type='control_request', request_id='r', request={ask})\n"
-    turn = agent.start(code + "say('allow' in sys.stdin.readline())", decide=slowly)
-    await until(lambda: agent.seen(TextDelta), turn)
+    call = agent.start(code + "say('allow' in sys.stdin.readline())", decide=slowly)
+    await until(lambda: agent.seen(TextDelta), call)
     monkeypatch.setattr(loop, "time", lambda: clock() + 660)
     await asyncio.sleep(0.01)
     (agent.directory / "built").touch()
-    assert (await turn).response_text == "True"
+    assert (await call).response_text == "True"
 
 
 async def test_a_usage_limit_shows_its_reset_time_and_keeps_the_session(unruly):
@@ -127,7 +128,7 @@ async def test_a_usage_limit_shows_its_reset_time_and_keeps_the_session(unruly):
     assert "2100-01-01 12:00 UTC" in result.response_text
 
 
-async def test_a_session_rejected_in_mid_turn_is_lost(unruly):
+async def test_a_session_rejected_in_mid_call_is_lost(unruly):
     agent = unruly()
     session, process = await process_of(agent)
     result = await agent.turn("say('No conversation found', is_error=True)", session)

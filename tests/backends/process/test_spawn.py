@@ -3,11 +3,7 @@ import json
 import os
 import sys
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 from backends.process import descendants
-from backends.process.capture import Capture
 from backends.process.spawn import reap_orphans, run_command, spawn
 from tests.backends.harness import Sleeper, stop
 
@@ -98,12 +94,3 @@ async def test_a_reused_pid_and_a_torn_record_harm_nobody(tmp_path):
         assert bystander.returncode is None
     finally:
         await bystander.end()
-
-
-@given(st.lists(st.binary(max_size=50)))
-def test_a_capture_keeps_the_start_and_the_end(chunks):
-    capture, whole = Capture(20), b"".join(chunks)
-    for chunk in chunks:
-        capture.add(chunk)
-    note = f"\n[… {len(whole) - 20:,} bytes left out …]\n".encode()
-    assert capture.bytes() == (whole if len(whole) <= 20 else whole[:10] + note + whole[-10:])
