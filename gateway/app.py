@@ -11,10 +11,10 @@ from pathlib import Path
 import structlog
 
 from gateway import systemd
-from gateway.hub.commands import COMMANDS
-from gateway.hub.core import Console
+from gateway.hub.commands.parse import COMMANDS
+from gateway.hub.context import Console
 from gateway.hub.hub import Hub, open_hub
-from gateway.hub.retry import persist
+from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatPlatform
 from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
@@ -114,7 +114,7 @@ async def running(
         stack.push_async_callback(runner.close)
         await runner.open()
         for platform in platforms:
-            await persist(db.clock, platform.login, attempts=4)
+            await with_retries(db.clock, platform.login, attempts=4)
         yield await stack.enter_async_context(open_hub(settings, db, runner, platforms, console))
 
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from gateway.hub.core import Core
+from gateway.hub.context import HubContext
 from gateway.settings import SettingsError
 from gateway.store import ledger, outbox, reports
 
@@ -33,7 +33,7 @@ class _Snapshot:
         return self.metrics
 
 
-async def _metrics(core: Core) -> list[Metric]:
+async def _metrics(core: HubContext) -> list[Metric]:
     def gauge(name: str, text: str, label: str, values: dict[str, int]) -> Metric:
         family = GaugeMetricFamily(f"threadhand_{name}", text, labels=[label])
         for key, value in values.items():
@@ -62,7 +62,7 @@ async def _metrics(core: Core) -> list[Metric]:
 
 
 @asynccontextmanager
-async def serve_health(core: Core) -> AsyncIterator[None]:
+async def serve_health(core: HubContext) -> AsyncIterator[None]:
     async def healthz(request: web.Request) -> web.Response:
         await core.db.read(outbox.backlog)
         return web.Response(text="ok\n")

@@ -7,7 +7,7 @@ import os
 import socket
 from contextlib import suppress
 
-from gateway.hub.core import Core
+from gateway.hub.context import HubContext
 from gateway.store import outbox
 
 
@@ -18,7 +18,7 @@ def notify(state: str) -> None:
             channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
-async def report(core: Core) -> None:
+async def report(core: HubContext) -> None:
     if not os.environ.get("NOTIFY_SOCKET"):
         return
     while not all(platform.ready for platform in core.platforms.values()):

@@ -14,7 +14,7 @@ from gateway import app
 from gateway.cli.loading import load
 from gateway.cli.report_options import Period, ReportFormat
 from gateway.cli.tables import Row, print_csv, print_table
-from gateway.hub.overview import cost
+from gateway.hub.commands.reports import cost
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
 from gateway.settings import Settings

@@ -6,36 +6,36 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from gateway.hub.approvals import Approvals
-from gateway.hub.buttons import Buttons
-from gateway.hub.control import Control
-from gateway.hub.core import Console, Core
-from gateway.hub.dispatch import Dispatcher
-from gateway.hub.inbox import Inbox
-from gateway.hub.outbox import Outbox
-from gateway.hub.replies import Replies
-from gateway.hub.rights import Rights
-from gateway.hub.runs import Services
-from gateway.hub.slots import Slots
-from gateway.hub.status import StatusBoard
+from gateway.hub.commands.steering import Control
+from gateway.hub.context import Console, HubContext
+from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.intake.buttons import Buttons
+from gateway.hub.intake.messages import Inbox
+from gateway.hub.output.outbox import Outbox
+from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.slots import Slots
+from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.follower import Services
+from gateway.hub.turns.closing import TurnCloser
 from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform
 from gateway.model.runner import Runner
 from gateway.settings import Settings
-from gateway.store import places, retention, runs, turns
+from gateway.store import cursors, retention, runs, turns
 from gateway.store.database import Database
 
 DAY = 24 * 3600 * 10**6
 
 
 class Hub:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: HubContext) -> None:
         self.core = core
         rights = Rights(core)
         self._outbox = outbox = Outbox(core)
         self._slots = Slots(lambda: core.runner.slots)
-        self._board = board = StatusBoard(core, outbox, self._slots)
-        replies, approvals = Replies(core, outbox, board), Approvals(core, outbox, rights)
+        self._board = board = StatusMessages(core, outbox, self._slots)
+        replies, approvals = TurnCloser(core, outbox, board), Approvals(core, outbox, rights)
         services = Services(core, rights, outbox, board, replies, approvals)
         self._dispatcher = dispatcher = Dispatcher(services, self._slots)
         control = Control(services, dispatcher)
@@ -52,7 +52,7 @@ class Hub:
         await core.db.write(retention.abandon_dead_terminals)
         await self._outbox.start()
         for name in core.platforms:
-            await core.db.write(places.begin, name)
+            await core.db.write(cursors.begin, name)
         await self._dispatcher.start()
         for name, platform in core.platforms.items():
             core.tasks.create_task(platform.listen(self._inboxes[name]))
@@ -94,7 +94,7 @@ async def open_hub(
     """Serves while the block runs. A fatal error in any part ends the block with that error."""
     try:
         async with asyncio.TaskGroup() as tasks:
-            core = Core(
+            core = HubContext(
                 settings=settings,
                 db=db,
                 runner=runner,

@@ -21,7 +21,9 @@ def pause(error: ChatError, failures: int) -> float:
     return min(30.0, 0.25 * 2.0 ** min(failures, 8))
 
 
-async def persist(clock: Clock, call: Callable[[], Awaitable[T]], attempts: int | None = None) -> T:
+async def with_retries(
+    clock: Clock, call: Callable[[], Awaitable[T]], attempts: int | None = None
+) -> T:
     """For calls that are safe to repeat. Being told to wait is not counted as an attempt."""
     failures = 0
     while True:

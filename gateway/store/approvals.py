@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
 from gateway.model.runner import ApprovalRequest
-from gateway.store import outbox, sessions
+from gateway.store import conversations, outbox
 from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn
@@ -120,7 +120,7 @@ def use(db: Sql, turn: Turn, approval_id: str) -> Decision | None:
             ),
         )
     if decision.option is PermissionOption.ALLOW_CONVERSATION and approval.request.grant:
-        sessions.grant(db, turn.conversation, approval.request.grant, approval.decided_by)
+        conversations.grant(db, turn.conversation, approval.request.grant, approval.decided_by)
     return decision
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from backends.types import ToolState
 from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
-from gateway.store import approvals, ledger, outbox, places, sessions
+from gateway.store import approvals, conversations, cursors, ledger, outbox
 from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
 from gateway.store.turns import Turn, get
@@ -40,10 +40,10 @@ def follow(db: Sql, turn: Turn, step: Step) -> bool:
     if not db.execute(query, (step.notices, step.request, *_still(turn))).rowcount:
         return False
     if step.host:
-        sessions.update(db, turn.conversation, {"host": step.host})
-    conversation = sessions.find(db, turn.conversation)
+        conversations.update(db, turn.conversation, {"host": step.host})
+    conversation = conversations.find(db, turn.conversation)
     if step.session and conversation and conversation.epoch == turn.epoch:  # no !new since
-        sessions.save(db, turn.conversation, step.session)
+        conversations.save(db, turn.conversation, step.session)
     for record in step.tools:
         call = replace(record.call, detail=record.call.detail[:DETAIL_CHARS])
         db.execute(
@@ -101,7 +101,7 @@ def finish(
     if not latest or _still(latest) != _still(turn):
         return False
     for backend in outcome.lost_sessions:
-        sessions.drop(db, turn.conversation, backend)
+        conversations.drop(db, turn.conversation, backend)
     follow(db, turn, step)
     db.execute(
         "UPDATE turns SET answer = ?, backend = ?, changed = ?, git_commit = ?, tickets = ?"
@@ -113,13 +113,13 @@ def finish(
         ),
     )
     if outcome.directory:
-        sessions.update(
+        conversations.update(
             db, turn.conversation, {"directory": outcome.directory, "branch": outcome.branch}
         )
     if held_by:
-        sessions.update(db, turn.conversation, {"held_by": held_by})
+        conversations.update(db, turn.conversation, {"held_by": held_by})
     if recap and outcome.session and turn.place.thread:
-        places.mark_read(db, turn.place, turn.message.at)
+        cursors.mark_read(db, turn.place, turn.message.at)
     return close(db, turn, result, posts, paused)
 
 

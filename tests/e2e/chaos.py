@@ -21,7 +21,7 @@ from tests.standins.slack import FakeSlack
 FAULTS = ["rate_limit", "server_error", "commit_then_5xx", "commit_then_drop"]
 WITHOUT_LOOKING = """
 from gateway.cli import main
-from gateway.hub.outbox import Outbox
+from gateway.hub.output.outbox import Outbox
 async def never_found(self, item): return None
 assert Outbox._look
 Outbox._look = never_found

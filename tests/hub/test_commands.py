@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.hub.commands import COMMANDS, MISTYPED, parse, words
+from gateway.hub.commands.parse import COMMANDS, MISTYPED, parse, words
 from tests.programs import ROOT
 
 

@@ -13,8 +13,8 @@ from backends import BackendEventResult, Capabilities
 from backends.types import ContextFill, ErrorKind, ToolKind, ToolState, ToolStatus
 from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
-from gateway.hub import wording
 from gateway.hub.hub import open_hub
+from gateway.hub.output import render
 from gateway.model.runner import ApprovalRequest, Progress, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
@@ -84,7 +84,7 @@ async def test_a_bug_in_one_turn_is_answered_and_the_next_turn_runs(tmp_path):
 def test_a_card_hides_nothing_of_a_command():
     command = "echo ```\nrm \u202efdp.exe\x1b[2K"
     call = ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE, command=command)
-    card = wording.card(
+    card = render.card(
         ApprovalRequest(id="1", subject=call, directory="/w", fingerprint=""), "*a*", "c"
     )
     assert "````sh\necho ```\nrm \\u202efdp.exe\\x1b[2K\n````" in card.text
@@ -136,5 +136,5 @@ def test_the_status_keeps_a_working_subagent_in_sight():
     helper = ToolState(id="a", name="Agent", detail="Find the cause", starts_subagent=True)
     done = ToolState(id="b", name="Read", status=ToolStatus.DONE, by_subagent=helper.detail)
     calls = [helper, *(replace(done, paths=(f"{number}.py",)) for number in range(9))]
-    text = wording.activity(Progress(tools=tuple(map(ToolRecord, calls))))
+    text = render.activity(Progress(tools=tuple(map(ToolRecord, calls))))
     assert "- … Sub-agent `Find the cause`\n- ✓ ↳ `Read 5.py`" in text

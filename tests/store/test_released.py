@@ -15,13 +15,13 @@ from backends.types import ContextFill
 from gateway.model.chat import Place
 from gateway.store import (
     approvals,
+    conversations,
+    cursors,
     database,
     ledger,
     outbox,
-    places,
     reports,
     runs,
-    sessions,
     turns,
 )
 from gateway.store.database import Database
@@ -69,13 +69,13 @@ async def test_it_opens_whole(path):
     async with Database(path) as db:
         await db.read(check_conversation)
         await db.read(check_unfinished_work)
-        [session] = await db.read(sessions.agent_sessions, CHANNEL.key)
+        [session] = await db.read(conversations.agent_sessions, CHANNEL.key)
     assert session.context == (None if format_number == 1 else ContextFill(1_200, 128_000))
     assert sizes(path).items() >= before.items()
 
 
 def check_conversation(db):
-    memory = sessions.recall(db, CHANNEL.key)
+    memory = conversations.recall(db, CHANNEL.key)
     assert (memory.conversation.model, memory.conversation.scope) == ("strong", ("**/*.txt",))
     assert [session.backend for session in memory.sessions] == ["openai"]
     assert [(e.author, e.request) for e in memory.history][:2] == [
@@ -83,7 +83,7 @@ def check_conversation(db):
         ("alice", "RUN: touch a.txt"),
     ]
     assert "touch a.txt" in memory.grants[0]
-    assert CHANNEL in places.known(db, "slack")
+    assert CHANNEL in cursors.known(db, "slack")
     (spend,) = ledger.report(db, "backend", "2000-01-01")
     assert (spend.key, spend.prompt_tokens, spend.cost_usd) == ("openai", 600, pytest.approx(0.6))
     call = next(row for row in reports.audit(db, reports.AuditFilter()) if row.tool)

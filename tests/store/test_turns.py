@@ -3,7 +3,7 @@ import pytest
 from backends.types import Usage
 from gateway.model.chat import Message, Place, Post
 from gateway.model.runner import Charge
-from gateway.store import ledger, outbox, retention, runs, sessions, turns
+from gateway.store import conversations, ledger, outbox, retention, runs, turns
 from gateway.store.database import Database
 from gateway.store.locks import this_process
 
@@ -14,7 +14,7 @@ DEAD = "1:1"
 @pytest.fixture
 async def db(tmp_path):
     async with Database(tmp_path / "threadhand.db") as database:
-        await database.write(sessions.create, PLACE.key, 0, False)
+        await database.write(conversations.create, PLACE.key, 0, False)
         yield database
 
 

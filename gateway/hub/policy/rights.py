@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from gateway.hub.core import Core
-from gateway.hub.retry import persist
+from gateway.hub.context import HubContext
+from gateway.hub.retry import with_retries
 from gateway.model.chat import Person, Place, Refused
 
 
@@ -17,7 +17,7 @@ def _named(person: Person, names: Collection[str]) -> bool:
 
 
 class Rights:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: HubContext) -> None:
         self._settings = core.settings
         self._clock = core.clock
         self._platforms = core.platforms
@@ -26,7 +26,7 @@ class Rights:
     async def person(self, user: str, place: Place, attempts: int | None = None) -> Person:
         platform = self._platforms[place.platform]
         try:
-            return await persist(self._clock, lambda: platform.person(user, place), attempts)
+            return await with_retries(self._clock, lambda: platform.person(user, place), attempts)
         except Refused:
             return Person(user, user, outsider=True)
 

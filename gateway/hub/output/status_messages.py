@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from gateway.hub import wording
-from gateway.hub.core import Core
-from gateway.hub.outbox import Outbox
-from gateway.hub.slots import Slots
+from gateway.hub.context import HubContext
+from gateway.hub.output import render
+from gateway.hub.output.outbox import Outbox
+from gateway.hub.policy.slots import Slots
 from gateway.model.chat import Button, ChatPlatform, Fatal, Refused, Reply, RetryLater
 from gateway.model.runner import Progress
 from gateway.store import outbox, turns
@@ -41,8 +41,8 @@ def _lane(turn: Turn) -> str:
     return f"status:{turn.id}"
 
 
-class StatusBoard:
-    def __init__(self, core: Core, outbox: Outbox, slots: Slots) -> None:
+class StatusMessages:
+    def __init__(self, core: HubContext, outbox: Outbox, slots: Slots) -> None:
         self._core = core
         self._outbox = outbox
         self._slots = slots
@@ -105,7 +105,7 @@ class StatusBoard:
 
     def _text(self, entry: _Entry, ahead: int, place: int | None) -> str:
         if entry.progress:
-            return wording.activity(entry.progress)
+            return render.activity(entry.progress)
         if entry.turn.conversation in self._held:
             return f"**Waiting.** {HELD}"
         if ahead:

@@ -8,10 +8,10 @@ from functools import partial
 
 import structlog
 
-from gateway.hub import wording
-from gateway.hub.core import Core
-from gateway.hub.outbox import Outbox
-from gateway.hub.status import StatusBoard
+from gateway.hub.context import HubContext
+from gateway.hub.output import render
+from gateway.hub.output.outbox import Outbox
+from gateway.hub.output.status_messages import StatusMessages
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import Outcome
 from gateway.store import ledger, runs
@@ -27,15 +27,15 @@ def continue_button(turn: Turn) -> Button:
     return Button("Continue", f"continue:{turn.ref}", "primary")
 
 
-class Replies:
-    def __init__(self, core: Core, outbox: Outbox, board: StatusBoard) -> None:
+class TurnCloser:
+    def __init__(self, core: HubContext, outbox: Outbox, board: StatusMessages) -> None:
         self._core = core
         self._outbox = outbox
         self._board = board
 
     def posts(self, turn: Turn, reply: Reply) -> list[Delivery]:
         if not self._core.console:
-            reply = wording.shortened(replace(reply, text=self._core.masker.mask(reply.text)))
+            reply = render.shortened(replace(reply, text=self._core.masker.mask(reply.text)))
         return self._outbox.prepare(turn.place, addressed(turn, reply))
 
     async def close(

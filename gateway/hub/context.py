@@ -27,7 +27,7 @@ class Console(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Core:
+class HubContext:
     settings: Settings
     db: Database
     runner: Runner

@@ -8,10 +8,11 @@ from contextlib import suppress
 import structlog
 
 from backends.types import Decision, PermissionOption, Question
-from gateway.hub import replies, wording
-from gateway.hub.core import Core
-from gateway.hub.outbox import Outbox
-from gateway.hub.rights import Rights
+from gateway.hub.context import HubContext
+from gateway.hub.output import render
+from gateway.hub.output.outbox import Outbox
+from gateway.hub.policy.rights import Rights
+from gateway.hub.turns import closing
 from gateway.model.chat import Person
 from gateway.model.runner import ApprovalRequest
 from gateway.store import approvals, turns
@@ -24,7 +25,7 @@ log = structlog.get_logger()
 
 
 class Approvals:
-    def __init__(self, core: Core, outbox: Outbox, rights: Rights) -> None:
+    def __init__(self, core: HubContext, outbox: Outbox, rights: Rights) -> None:
         self._core = core
         self._outbox = outbox
         self._rights = rights
@@ -32,8 +33,8 @@ class Approvals:
 
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
         card_id = new_id()
-        card = wording.card(request, turn.author_name, card_id)
-        posts = self._outbox.prepare(turn.place, replies.addressed(turn, card, answer=False))
+        card = render.card(request, turn.author_name, card_id)
+        posts = self._outbox.prepare(turn.place, closing.addressed(turn, card, answer=False))
         approval = await self._core.db.write(approvals.ask, turn, request, card_id, posts)
         self._outbox.wake(turn.place.key)
         return approval

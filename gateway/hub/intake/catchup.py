@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import structlog
 
 from gateway.clock import Clock
-from gateway.hub.core import Core
-from gateway.hub.retry import persist
+from gateway.hub.context import HubContext
+from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, ChatPlatform, Fatal, Message, Place, Refused
-from gateway.store import places
+from gateway.store import cursors
 
 OVERLAP = 300 * 10**6  # each sweep reads this much again, in case our clock is ahead
 ROUTINE_SECONDS = 6 * 3600  # keeps cursors recent on a connection that never drops
@@ -56,7 +56,7 @@ class _Pace:
 class CatchUp:
     def __init__(
         self,
-        core: Core,
+        core: HubContext,
         platform: ChatPlatform,
         receive: Callable[[Message], Awaitable[None]],
         serves: Callable[[Place], bool],
@@ -125,7 +125,7 @@ class CatchUp:
                 return
 
     async def _load(self, sweeps: _Round) -> None:
-        for place in await self._core.db.read(places.known, self._platform.name):
+        for place in await self._core.db.read(cursors.known, self._platform.name):
             if self._serves(place) and (sweeps.only is None or place in sweeps.only):
                 sweeps.sweeps[place] = None
                 (sweeps.threads if place.thread else sweeps.channels).append(place)
@@ -135,7 +135,7 @@ class CatchUp:
         if sweeps.only is not None and unknown not in sweeps.only:
             return
         try:
-            listed = await persist(self._clock, self._platform.channels, attempts=5)
+            listed = await with_retries(self._clock, self._platform.channels, attempts=5)
         except Fatal:
             raise
         except ChatError as error:
@@ -144,7 +144,7 @@ class CatchUp:
                 sweeps.failed.add(unknown)
             return
         new = [place for place in listed if place not in sweeps.sweeps and self._serves(place)]
-        await self._core.db.write(places.swept, unknown, started, started - OVERLAP, new)
+        await self._core.db.write(cursors.swept, unknown, started, started - OVERLAP, new)
         sweeps.sweeps.update(dict.fromkeys(new))
         sweeps.channels.extendleft(new)
 
@@ -174,7 +174,7 @@ class CatchUp:
 
     async def _read(self, place: Place) -> list[Place]:
         started = self._clock.now()
-        after = reached = await self._core.db.read(places.cursor, place)
+        after = reached = await self._core.db.read(cursors.cursor, place)
 
         async def read_on() -> None:
             nonlocal reached
@@ -183,12 +183,12 @@ class CatchUp:
                 await self._receive(message)
                 reached = message.at
 
-        await persist(self._clock, read_on, attempts=5)
+        await with_retries(self._clock, read_on, attempts=5)
         threads = []
         if not place.thread:
-            threads = await persist(
+            threads = await with_retries(
                 self._clock, lambda: self._platform.active_threads(place, after), attempts=5
             )
         until = max(min(reached - 1, started), started - OVERLAP)
-        await self._core.db.write(places.swept, place, started, until, threads)
+        await self._core.db.write(cursors.swept, place, started, until, threads)
         return threads

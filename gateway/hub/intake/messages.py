@@ -9,14 +9,14 @@ from typing import TypeVar
 
 import structlog
 
-from gateway.hub import commands
-from gateway.hub.catchup import CatchUp
-from gateway.hub.commands import ANSWER, COMMANDS, TOO_MANY
-from gateway.hub.core import Core
-from gateway.hub.dispatch import Dispatcher
-from gateway.hub.rights import Rights
+from gateway.hub.commands import parse
+from gateway.hub.commands.parse import ANSWER, COMMANDS, TOO_MANY
+from gateway.hub.context import HubContext
+from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.policy.rights import Rights
 from gateway.model.chat import ChatPlatform, Message, Place, Press
-from gateway.store import approvals, places, sessions, turns
+from gateway.store import approvals, conversations, cursors, turns
 from gateway.store.database import Sql, StoreError
 from gateway.store.turns import Lane, Turn
 
@@ -29,7 +29,7 @@ class Inbox:
 
     def __init__(
         self,
-        core: Core,
+        core: HubContext,
         platform: ChatPlatform,
         rights: Rights,
         dispatcher: Dispatcher,
@@ -80,10 +80,10 @@ class Inbox:
             return None
         place, settings = message.place, self._core.settings
         by_thread = settings.session_scope == "thread" and not message.direct
-        home = sessions.home(db, place, by_thread)
-        command, text = commands.parse(message.text)
-        if not _for_us(message, command, sessions.find(db, home.key)):
-            places.overhear(db, message)
+        home = conversations.home(db, place, by_thread)
+        command, text = parse.parse(message.text)
+        if not _for_us(message, command, conversations.find(db, home.key)):
+            cursors.overhear(db, message)
             return None
 
         is_root = place.thread in ("", message.id)
@@ -98,9 +98,9 @@ class Inbox:
             command, lane = ANSWER, "instant"
         elif lane != "instant" and turns.waiting_count(db, message.author) >= limit:
             command, lane = TOO_MANY, "instant"
-        sessions.create(db, home.key, message.at, opened)
+        conversations.create(db, home.key, message.at, opened)
         if not self._core.console:
-            places.touch(db, place, message)
+            cursors.touch(db, place, message)
         return turns.add(
             db,
             message,
@@ -117,7 +117,9 @@ async def _fail(error: Exception) -> None:
     raise error
 
 
-def _for_us(message: Message, command: str, conversation: sessions.Conversation | None) -> bool:
+def _for_us(
+    message: Message, command: str, conversation: conversations.Conversation | None
+) -> bool:
     if message.bot_name:
         return False
     if message.addressed:
@@ -140,7 +142,7 @@ def _lane(command: str) -> Lane:
 def _reword(db: Sql, message: Message) -> Turn | None:
     if not (turn := turns.waiting_as(db, message.place, message.id)):
         return None
-    command, text = commands.parse(message.text)
+    command, text = parse.parse(message.text)
     if command == "task" and turn.place.thread == message.id:  # its thread is open already
         command = ""
     message = replace(turn.message, text=message.text, files=message.files, quoted=message.quoted)

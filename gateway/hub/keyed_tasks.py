@@ -7,7 +7,7 @@ import contextvars
 from collections.abc import Awaitable, Callable
 
 
-class Lanes:
+class KeyedTasks:
     """`step` does one piece of a key's work, and says whether it found any."""
 
     def __init__(self, tasks: asyncio.TaskGroup, step: Callable[[str], Awaitable[bool]]) -> None:

@@ -9,16 +9,16 @@ from functools import partial
 from typing import cast, get_args
 
 from backends.types import Access
-from gateway.hub import commands
-from gateway.hub.core import Core
-from gateway.hub.retry import persist
-from gateway.hub.rights import Rights
+from gateway.hub.commands import parse
+from gateway.hub.context import HubContext
+from gateway.hub.policy.rights import Rights
+from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, Fatal, Message
 from gateway.model.runner import File, Job, Quote, RunSpec, Tier
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import runs, sessions, turns
+from gateway.store import conversations, runs, turns
+from gateway.store.conversations import Conversation
 from gateway.store.database import Sql, new_id
-from gateway.store.sessions import Conversation
 from gateway.store.turns import Turn
 from gateway.text import code, one_line
 
@@ -56,7 +56,7 @@ def access_of(conversation: Conversation, policy: ChannelPolicy) -> Access:
 
 
 def allowed_backend(argument: str, policy: ChannelPolicy) -> str:
-    name = "_".join(commands.words(argument)).lower().replace("claude_code", "claude")
+    name = "_".join(parse.words(argument)).lower().replace("claude_code", "claude")
     if name not in policy.allowed_backends:
         raise Rejected(
             f"{code(one_line(name, 40) or argument)} is not allowed here. Choose from "
@@ -74,7 +74,9 @@ def stored_spec(
     db: Sql, settings: Settings, turn: Turn, budget_usd: float | None = None
 ) -> RunSpec:
     """The part that comes from the database and the settings."""
-    memory = sessions.recall(db, turn.conversation, "" if settings.self_approval else turn.author)
+    memory = conversations.recall(
+        db, turn.conversation, "" if settings.self_approval else turn.author
+    )
     policy = settings.policy(turn.place.channel)
     conversation, job = memory.conversation, job_of(turn)
     backend, model = backend_of(conversation, policy), conversation.model
@@ -112,10 +114,10 @@ def stored_spec(
     )
 
 
-class Reader:
+class ChatContext:
     """Adds the part that comes from chat: the request, the thread above it, and files."""
 
-    def __init__(self, core: Core, rights: Rights, turn: Turn) -> None:
+    def __init__(self, core: HubContext, rights: Rights, turn: Turn) -> None:
         self._db = core.db
         self._clock = core.clock
         self._platform = core.platforms[turn.place.platform]
@@ -129,7 +131,7 @@ class Reader:
             return replace(spec, text="" if spec.job is Job.REVIEW else await self.read(turn.text))
         text = await self.read(turn.text)
         if spec.needs_skill:
-            text = commands.as_invocation(text)
+            text = parse.as_invocation(text)
         above = await self._above(unread_since) if unread_since is not None else []
         context = [await self._quote(earlier) for earlier in above]
         if message.quoted:
@@ -139,7 +141,9 @@ class Reader:
         files: list[File] = []
         for holder, ref in [*wanted, *((message, ref) for ref in message.files)]:
             try:
-                file = await persist(self._clock, partial(self._platform.download, holder, ref), 3)
+                file = await with_retries(
+                    self._clock, partial(self._platform.download, holder, ref), 3
+                )
             except Fatal:
                 raise
             except ChatError as error:
@@ -155,7 +159,7 @@ class Reader:
 
     async def read(self, text: str) -> str:
         try:
-            return await persist(
+            return await with_retries(
                 self._clock, lambda: self._platform.readable(text, self._turn.place), 3
             )
         except Fatal:
@@ -173,7 +177,7 @@ class Reader:
         if not message.place.thread or message.place.thread == message.id:
             return []
         try:
-            found = await persist(
+            found = await with_retries(
                 self._clock, lambda: self._platform.above(message, after, CONTEXT_MESSAGES), 3
             )
         except Fatal:

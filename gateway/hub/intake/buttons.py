@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gateway.hub import budgets
-from gateway.hub.control import NOT_YOURS, Control
-from gateway.hub.dispatch import Dispatcher
-from gateway.hub.runs import MOVE, Services
+from gateway.hub.commands.steering import NOT_YOURS, Control
+from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.policy import budgets
+from gateway.hub.runs.follower import MOVE, Services
 from gateway.model.chat import ChatError, Fatal, Person, Press, Reply
 from gateway.store import turns
 from gateway.store.turns import Turn

@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 import structlog
 
 from backends.types import ErrorKind, ToolStatus
-from gateway.hub import brief, budgets, wording
-from gateway.hub.approvals import Approvals
-from gateway.hub.core import Core
-from gateway.hub.outbox import Outbox
-from gateway.hub.replies import Replies, continue_button
-from gateway.hub.rights import Rights
-from gateway.hub.status import StatusBoard
+from gateway.hub.context import HubContext
+from gateway.hub.output import render
+from gateway.hub.output.outbox import Outbox
+from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy import budgets
+from gateway.hub.policy.rights import Rights
+from gateway.hub.runs import spec as brief
+from gateway.hub.runs.approvals import Approvals
+from gateway.hub.turns.closing import TurnCloser, continue_button
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import (
     CHANGES_STATE,
@@ -27,7 +29,7 @@ from gateway.model.runner import (
     RunSpec,
     ToolRecord,
 )
-from gateway.store import outbox, runs, sessions, turns
+from gateway.store import conversations, outbox, runs, turns
 from gateway.store.approvals import Approval
 from gateway.store.database import Sql
 from gateway.store.outbox import Delivery
@@ -42,15 +44,15 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Services:
-    core: Core
+    core: HubContext
     rights: Rights
     outbox: Outbox
-    board: StatusBoard
-    replies: Replies
+    board: StatusMessages
+    replies: TurnCloser
     approvals: Approvals
 
 
-class Run:
+class RunFollower:
     def __init__(self, hub: Services, turn: Turn, set_idle: Callable[[bool], None]) -> None:
         self._hub = hub
         self._db, self._runner = hub.core.db, hub.core.runner
@@ -75,7 +77,7 @@ class Run:
 
     async def start(self, spec: RunSpec, unread_since: int | None) -> None:
         self._hub.board.show(self.turn, Progress())
-        reader = brief.Reader(self._hub.core, self._hub.rights, self.turn)
+        reader = brief.ChatContext(self._hub.core, self._hub.rights, self.turn)
         # Downloads can take long, so a stop cancels them.
         reading = self._reading = asyncio.create_task(reader.complete(spec, unread_since))
         if self._stop.is_set():
@@ -141,7 +143,7 @@ class Run:
     def _notice(self, text: str) -> list[Delivery]:
         reply = Reply(text, title=one_line(self.turn.text, 80))
         if not self._hub.core.console:
-            reply = wording.shortened(reply)
+            reply = render.shortened(reply)
         return self._hub.outbox.prepare(self.turn.place, reply)
 
     async def _store(self, progress: Progress) -> None:
@@ -210,7 +212,7 @@ class Run:
         if not text.strip() and not outcome.files:
             text = "The agent finished without an answer."
         seconds = (self._hub.core.clock.now() - turn.started_at) / 1e6
-        footer = wording.footer(outcome.backend, seconds, outcome.charges)
+        footer = render.footer(outcome.backend, seconds, outcome.charges)
         buttons = [continue_button(turn)] if paused else []
         if outcome.stopped:
             footer = f"{turn.stop_note} · {footer}"
@@ -225,13 +227,13 @@ class Run:
 
     async def _move(self) -> None:
         def move(db: Sql) -> None:
-            left = sessions.find(db, self.turn.conversation)
+            left = conversations.find(db, self.turn.conversation)
             note = (
                 f"Moving away from worker {code(left.host if left else '')}. The recap and "
                 "the pushed branch come along; the agent's session, uploads, undo history and "
                 "anything not pushed stay behind."
             )
-            sessions.leave_host(db, self.turn.conversation)
+            conversations.leave_host(db, self.turn.conversation)
             turns.ask_to_stop(db, self.turn, "")
             runs.requeue(db, self.turn, self._notice(note), crashed=False)
 
@@ -252,7 +254,7 @@ class Run:
         # A runner that outlives us loses only runs that were still waiting for a host.
         crashed = bool(reason) or not self._runner.survives_restart
         opening = reason or "A restart interrupted this."
-        if unsure := [wording.tool_line(r.call) for r in calls if _may_have_acted(r)]:
+        if unsure := [render.tool_line(r.call) for r in calls if _may_have_acted(r)]:
             listed = "".join(f"\n- {line}" for line in unsure)
             why = f"{opening} This was under way, and may or may not have taken effect:\n{listed}"
         elif turn.command == "undo":

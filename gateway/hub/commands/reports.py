@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from backends.types import ContextFill
-from gateway.hub import brief, budgets
+from gateway.hub.policy import budgets
+from gateway.hub.runs import spec
 from gateway.settings import Settings
-from gateway.store import ledger, sessions, turns
+from gateway.store import conversations, ledger, turns
 from gateway.store.database import Sql
 from gateway.store.turns import Turn
 from gateway.text import code, duration, money, plain
@@ -22,10 +23,10 @@ def cost(spend: ledger.Spend) -> str:
 
 
 def status(db: Sql, settings: Settings, turn: Turn) -> str:
-    conversation = sessions.find(db, turn.conversation) or sessions.Conversation("")
+    conversation = conversations.find(db, turn.conversation) or conversations.Conversation("")
     policy = settings.policy(turn.place.channel)
-    backend = brief.backend_of(conversation, policy)
-    stored = sessions.agent_sessions(db, turn.conversation)
+    backend = spec.backend_of(conversation, policy)
+    stored = conversations.agent_sessions(db, turn.conversation)
     session = next((each for each in stored if each.backend == backend), None)
     queue = [t for t in turns.unfinished(db, turn.owner, turn.conversation) if t.lane != "instant"]
     doing = "nothing running"
@@ -40,7 +41,7 @@ def status(db: Sql, settings: Settings, turn: Turn) -> str:
     lines = {
         "Agent": backend,
         "Model": code(model),
-        "Access": brief.access_of(conversation, policy).value,
+        "Access": spec.access_of(conversation, policy).value,
         "Session": code(session.id) if session else "none yet",
         "Context": _fill(session.context) if session and session.context else "",
         "Directory": code(str(directory)) if directory else "the default workspace",

@@ -10,16 +10,17 @@ from dataclasses import replace
 from typing import TypeVar, get_args
 
 from backends.types import Access
-from gateway.hub import brief, commands, overview
-from gateway.hub.brief import Rejected
-from gateway.hub.budgets import lift
-from gateway.hub.dispatch import Dispatcher
-from gateway.hub.runs import Services
+from gateway.hub.commands import parse, reports
+from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.policy.budgets import lift
+from gateway.hub.runs import spec as brief
+from gateway.hub.runs.follower import Services
+from gateway.hub.runs.spec import Rejected
 from gateway.model.chat import Person, Reply
 from gateway.model.runner import Outcome, RunLost, RunSpec
 from gateway.settings import ChannelPolicy
-from gateway.store import approvals, ledger, places, sessions, turns
-from gateway.store.sessions import Conversation, SessionManager, Setting
+from gateway.store import approvals, conversations, cursors, ledger, turns
+from gateway.store.conversations import Conversation, SessionManager, Setting
 from gateway.store.turns import Lane, Turn
 from gateway.text import code, plain
 
@@ -56,7 +57,7 @@ class Control:
             "usage": self._usage,
             "lift": self._lift,
             "resume": self.resume,
-            commands.ANSWER: self._answer,
+            parse.ANSWER: self._answer,
         }
 
     async def obey(self, turn: Turn, person: Person) -> None:
@@ -66,25 +67,25 @@ class Control:
             await self._hub.replies.close(turn, "answered", reply)
 
     async def _explain(self, turn: Turn, person: Person) -> str:
-        if turn.command == commands.MISTYPED:
-            raise Rejected(commands.suggestion(turn.text))
-        if turn.command == commands.TOO_MANY:
+        if turn.command == parse.MISTYPED:
+            raise Rejected(parse.suggestion(turn.text))
+        if turn.command == parse.TOO_MANY:
             raise Rejected(self._too_many)
         if turn.command == "task":
             raise Rejected("Write `!task` and what to do, in a channel: it opens a new thread.")
-        return commands.help_text()
+        return parse.help_text()
 
     def _policy(self, turn: Turn) -> ChannelPolicy:
         return self._settings.policy(turn.place.channel)
 
     async def _conversation(self, turn: Turn) -> Conversation:
-        return await self._db.read(sessions.find, turn.conversation) or Conversation("")
+        return await self._db.read(conversations.find, turn.conversation) or Conversation("")
 
     async def _set(self, turn: Turn, changes: dict[Setting, str]) -> None:
-        await self._db.write(sessions.update, turn.conversation, changes)
+        await self._db.write(conversations.update, turn.conversation, changes)
 
     async def _argument(self, turn: Turn) -> str:
-        return await brief.Reader(self._core, self._hub.rights, turn).read(turn.text)
+        return await brief.ChatContext(self._core, self._hub.rights, turn).read(turn.text)
 
     async def _enqueue(self, turn: Turn, lane: Lane, text: str) -> None:
         self._dispatcher.arrived(
@@ -92,17 +93,17 @@ class Control:
         )
 
     async def _status(self, turn: Turn, person: Person) -> str:
-        return await self._db.read(overview.status, self._settings, turn)
+        return await self._db.read(reports.status, self._settings, turn)
 
     async def _usage(self, turn: Turn, person: Person) -> str:
         by: ledger.Grouping = _choose(turn.text or "person", get_args(ledger.Grouping))
-        return await self._db.read(overview.usage, self._settings, turn, by)
+        return await self._db.read(reports.usage, self._settings, turn, by)
 
     async def _new(self, turn: Turn, person: Person) -> str:
         spec = await self._db.read(brief.stored_spec, self._settings, turn)
         current = await self._db.read(turns.current, turn.owner, turn.conversation)
         await self._sessions.clear(turn.conversation)
-        await self._db.write(places.mark_unread, turn.place)
+        await self._db.write(cursors.mark_unread, turn.place)
         if current and current.state == "running":
             return "The running turn goes on; the next one starts a new session."
         if spec.sessions:
@@ -144,12 +145,12 @@ class Control:
         await self._set(turn, {"backend": name, "model": ""})
         known = await self._sessions.get(turn.conversation, name)
         if not known:
-            await self._db.write(places.mark_unread, turn.place)
+            await self._db.write(cursors.mark_unread, turn.place)
         told = "resumes its session and is told what it missed" if known else "gets a recap"
         return f"Switched to {name}. With the next message it {told}."
 
     async def _model(self, turn: Turn, person: Person) -> str:
-        names = commands.words(await self._argument(turn))
+        names = parse.words(await self._argument(turn))
         if not names:
             chosen = (await self._conversation(turn)).model or "default"
             return f"The model is {code(chosen)}. Name another, or cheap or strong."
@@ -171,7 +172,7 @@ class Control:
         return f"Access is `{wanted}` from the next turn."
 
     async def _scope(self, turn: Turn, person: Person) -> str:
-        globs = commands.words(await self._argument(turn))
+        globs = parse.words(await self._argument(turn))
         if any(glob.startswith(("/", "!")) or ".." in glob.split("/") for glob in globs):
             raise Rejected("Give globs from the repository's root, such as `src/api/**`.")
         if not globs:
@@ -215,7 +216,7 @@ class Control:
     async def _lift(self, turn: Turn, person: Person) -> str:
         if not self._hub.rights.is_admin(person):
             raise Rejected("Only an admin can lift a budget. The operator names them in `ADMINS`.")
-        word = "".join(commands.words(turn.text)[:1])
+        word = "".join(parse.words(turn.text)[:1])
         key = {"install": "install", "channel": turn.place.channel, "me": person.id}.get(
             word.lower()
         )
@@ -244,7 +245,7 @@ class Control:
 
 
 def _choose(argument: str, choices: Sequence[Choice]) -> Choice:
-    word = "".join(commands.words(argument)).lower().replace("-", "").replace("_", "")
+    word = "".join(parse.words(argument)).lower().replace("-", "").replace("_", "")
     for choice in choices:
         if word == choice.replace("-", ""):
             return choice

@@ -7,10 +7,10 @@ from dataclasses import replace
 import structlog
 
 from backends.text import well_formed
-from gateway.hub.core import Core
-from gateway.hub.lanes import Lanes
-from gateway.hub.retry import pause, persist
-from gateway.hub.wording import ANSWER_FILE
+from gateway.hub.context import HubContext
+from gateway.hub.keyed_tasks import KeyedTasks
+from gateway.hub.output.render import ANSWER_FILE
+from gateway.hub.retry import pause, with_retries
 from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
 from gateway.store import outbox
 from gateway.store.database import StoreError
@@ -26,9 +26,9 @@ log = structlog.get_logger()
 
 
 class Outbox:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: HubContext) -> None:
         self._core = core
-        self._lanes = Lanes(core.tasks, self._deliver)
+        self._lanes = KeyedTasks(core.tasks, self._deliver)
         # Lanes whose first post may be in chat already. Assuming so of all that an earlier
         # process left saves a commit before every send.
         self._unsure: set[str] = set()
@@ -103,7 +103,7 @@ class Outbox:
     async def _look(self, item: Delivery) -> str | None:
         find, after = self._core.platforms[item.place.platform].find, item.created_at - CLOCK_SKEW
         try:
-            return await persist(
+            return await with_retries(
                 self._core.clock,
                 lambda: find(item.place, item.post, item.key, after),
                 LOOK_ATTEMPTS,
@@ -120,11 +120,13 @@ class Outbox:
             return
         try:  # bounded, since answers wait behind it
             if item.action == "edit":
-                await persist(
+                await with_retries(
                     self._core.clock, lambda: platform.edit(place, target, item.post), attempts=5
                 )
             else:
-                await persist(self._core.clock, lambda: platform.delete(place, target), attempts=5)
+                await with_retries(
+                    self._core.clock, lambda: platform.delete(place, target), attempts=5
+                )
         except Fatal:
             raise
         except ChatError as error:

@@ -12,7 +12,7 @@ WARN_AT = 0.8
 
 
 @dataclass(frozen=True)
-class Budget:
+class DailyBudget:
     key: str  # what `!lift` takes: "install", a channel's id or a person's
     title: str
     limit: float
@@ -27,7 +27,7 @@ class Budget:
         return f"{self.title} is at {share}, and resets at 00:00 UTC."
 
 
-def in_force(db: Sql, settings: Settings, person: str, channel: str) -> list[Budget]:
+def in_force(db: Sql, settings: Settings, person: str, channel: str) -> list[DailyBudget]:
     of_channel = settings.policy(channel).budget_daily_usd
     candidates = (
         ("install", "The daily budget of this install", settings.budget_daily_usd, "", ""),
@@ -35,13 +35,13 @@ def in_force(db: Sql, settings: Settings, person: str, channel: str) -> list[Bud
         (person, "Your daily budget", settings.budget_user_daily_usd, person, ""),
     )
     return [
-        Budget(key, title, limit, ledger.spent_today(db, *whose))
+        DailyBudget(key, title, limit, ledger.spent_today(db, *whose))
         for key, title, limit, *whose in candidates
         if limit is not None and not ledger.marked(db, f"lifted:{ledger.today(db)}:{key}")
     ]
 
 
-def newly_low(db: Sql, settings: Settings, person: str, channel: str) -> list[Budget]:
+def newly_low(db: Sql, settings: Settings, person: str, channel: str) -> list[DailyBudget]:
     """Each budget comes up here once a day."""
     return [
         budget

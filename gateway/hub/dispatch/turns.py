@@ -10,16 +10,17 @@ from typing import Literal
 
 import structlog
 
-from gateway.hub import brief, budgets
-from gateway.hub.lanes import Lanes
-from gateway.hub.replies import continue_button
-from gateway.hub.runs import Run, Services
-from gateway.hub.slots import Slots
-from gateway.hub.status import HELD
+from gateway.hub.keyed_tasks import KeyedTasks
+from gateway.hub.output.status_messages import HELD
+from gateway.hub.policy import budgets
+from gateway.hub.policy.slots import Slots
+from gateway.hub.runs import spec as brief
+from gateway.hub.runs.follower import RunFollower, Services
+from gateway.hub.turns.closing import continue_button
 from gateway.model.chat import Button, ChatError, Fatal, Person, Place, Reply, RetryLater
 from gateway.model.runner import NEED_AGENT, RunSpec
 from gateway.settings import Settings
-from gateway.store import places, turns
+from gateway.store import cursors, turns
 from gateway.store.database import Sql, StoreError
 from gateway.store.turns import Turn
 
@@ -41,7 +42,7 @@ class _Claimed:
 
 def _claim(
     db: Sql, settings: Settings, turn: Turn, person: Person
-) -> _Claimed | budgets.Budget | Literal["busy"] | None:
+) -> _Claimed | budgets.DailyBudget | Literal["busy"] | None:
     limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
     tightest = min(limits, key=lambda budget: budget.left, default=None)
     if tightest and tightest.left <= 0 and brief.job_of(turn) in NEED_AGENT:
@@ -50,7 +51,7 @@ def _claim(
     if not isinstance(claimed, Turn):
         return claimed
     spec = brief.stored_spec(db, settings, claimed, tightest.left if tightest else None)
-    return _Claimed(claimed, spec, places.unread_since(db, turn.place))
+    return _Claimed(claimed, spec, cursors.unread_since(db, turn.place))
 
 
 class Dispatcher:
@@ -58,9 +59,9 @@ class Dispatcher:
         self._hub = hub
         self._core, self._db = hub.core, hub.core.db
         self._slots = slots
-        self._turns = Lanes(hub.core.tasks, self._next_turn)
-        self._commands = Lanes(hub.core.tasks, self._next_command)
-        self._runs: dict[int, Run] = {}
+        self._turns = KeyedTasks(hub.core.tasks, self._next_turn)
+        self._commands = KeyedTasks(hub.core.tasks, self._next_command)
+        self._runs: dict[int, RunFollower] = {}
         self._likely_next: dict[str, Turn] = {}  # saves a read; the claim checks it anyway
         self._react_after = dict.fromkeys(hub.core.platforms, 0.0)
         self.gates: dict[str, Gate] = {}
@@ -93,7 +94,7 @@ class Dispatcher:
         if turn := await self._db.read(turns.waiting_as, place, message_id):
             await self._hub.replies.close(turn, "deleted", None)
 
-    async def stop(self, turn: Turn, note: str) -> Run | None:
+    async def stop(self, turn: Turn, note: str) -> RunFollower | None:
         """The run, if the turn has one, which will end when its processes have."""
         while latest := await self._db.write(turns.ask_to_stop, turn, note):
             if run := self._runs.get(turn.id):
@@ -171,7 +172,7 @@ class Dispatcher:
         match await self._db.write(_claim, self._core.settings, turn, person):
             case "busy":
                 await self._core.clock.sleep(BUSY_POLL_SECONDS)
-            case budgets.Budget() as spent:
+            case budgets.DailyBudget() as spent:
                 lift = Button("Lift for today", f"lift:{turn.ref}:{spent.key}")
                 text = f"**Not started.** {spent} An admin can lift it for today."
                 reply = Reply(text, buttons=(lift, continue_button(turn)))
@@ -181,8 +182,10 @@ class Dispatcher:
                     await run.start(spec, unread_since)
 
     @asynccontextmanager
-    async def _running(self, turn: Turn, set_idle: Callable[[bool], None]) -> AsyncIterator[Run]:
-        run = self._runs[turn.id] = Run(self._hub, turn, set_idle)
+    async def _running(
+        self, turn: Turn, set_idle: Callable[[bool], None]
+    ) -> AsyncIterator[RunFollower]:
+        run = self._runs[turn.id] = RunFollower(self._hub, turn, set_idle)
         try:
             async with self._answering(turn):
                 yield run

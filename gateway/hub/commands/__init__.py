@@ -1,0 +1,1 @@
+"""The chat commands. `table.py` defines them."""

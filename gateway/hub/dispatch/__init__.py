@@ -1,0 +1,1 @@
+"""Takes waiting turns from the database, in order, and sets them going."""

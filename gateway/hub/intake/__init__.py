@@ -1,0 +1,1 @@
+"""How a turn comes to exist: one file for each source."""

@@ -1,0 +1,1 @@
+"""What every turn goes through: it is submitted, admitted and closed."""
