@@ -11,10 +11,10 @@ if TYPE_CHECKING:
         TaskInput,
         TaskOutput,
     )
+    from gateway.api.sessions import SessionManager
     from gateway.host.agent.runtime import AgentRuntime, EventResult, to_event_result
     from gateway.host.agent.spending import Budget
     from gateway.model.runner import Charge, Constraints, RepairTicket
-    from gateway.store.conversations import SessionManager
 
 __all__ = [
     "AgentCodingBackend",
@@ -41,7 +41,7 @@ _HOMES = {
     "Constraints": "gateway.model.runner",
     "EventResult": "gateway.host.agent.runtime",
     "RepairTicket": "gateway.model.runner",
-    "SessionManager": "gateway.store.conversations",
+    "SessionManager": "gateway.api.sessions",
     "TaskEnv": "gateway.api.coding",
     "TaskInput": "gateway.api.coding",
     "TaskOutput": "gateway.api.coding",

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import structlog
 
 from gateway import systemd
-from gateway.hub.commands.parse import COMMANDS
-from gateway.hub.context import Console
+from gateway.hub.commands.table import COMMANDS
 from gateway.hub.hub import Hub, open_hub
 from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatPlatform
+from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
 from gateway.store.database import Database
 from gateway.store.locks import sole_daemon
+
+_LOGIN_ATTEMPTS = 4
 
 log = structlog.get_logger()
 
@@ -48,7 +50,10 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
                 gateway_url=settings.discord_gateway_url,
                 state_dir=settings.data_dir,
                 dm_users=settings.allowed_users,
-                commands=[(name, c.summary, c.argument) for name, c in COMMANDS.items()],
+                commands=[
+                    (command.name, command.summary, command.argument)
+                    for command in COMMANDS.values()
+                ],
                 socket_timeout=settings.socket_timeout_seconds,
             )
         )
@@ -79,7 +84,8 @@ def _need_temporal() -> None:
 def make_data_dir(settings: Settings) -> None:
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if settings.data_dir.stat().st_mode & 0o077:
+        others_have_access = settings.data_dir.stat().st_mode & 0o077
+        if others_have_access:
             settings.data_dir.chmod(0o700)
     except OSError as error:
         raise SettingsError(
@@ -102,9 +108,12 @@ async def running(
     settings: Settings,
     workspace: Path,
     platforms: Sequence[ChatPlatform],
-    console: Console | None = None,
+    *,
+    owner: str = "",
+    observer: TurnObserver | None = None,
+    prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Checks the database, the backends and the tokens, and then serves."""
+    """Checks the database, the backends and the tokens, and then serves. See `open_hub`."""
     async with AsyncExitStack() as stack:
         for platform in platforms:
             stack.push_async_callback(platform.close)
@@ -114,13 +123,17 @@ async def running(
         stack.push_async_callback(runner.close)
         await runner.open()
         for platform in platforms:
-            await with_retries(db.clock, platform.login, attempts=4)
-        yield await stack.enter_async_context(open_hub(settings, db, runner, platforms, console))
+            await with_retries(platform.login, attempts=_LOGIN_ATTEMPTS)
+        async with open_hub(
+            settings, db, runner, platforms, owner=owner, observer=observer, prunes=prunes
+        ) as hub:
+            yield hub
 
 
 async def serve(settings: Settings) -> None:
+    """The daemon."""
     workspace = _served_workspace(settings)
-    stop = _on_signals()
+    _on_signal(_this_task().cancel)  # during start-up there is nothing to finish
     with sole_daemon(settings.data_dir):
         async with AsyncExitStack() as stack:
             platforms = create_platforms(settings)
@@ -128,9 +141,9 @@ async def serve(settings: Settings) -> None:
             if settings.health_port:
                 from gateway.health import serve_health
 
-                await stack.enter_async_context(serve_health(hub.core))
-            hub.core.tasks.create_task(systemd.report(hub.core))
-            stop.armed = True
+                await stack.enter_async_context(serve_health(hub.context))
+            hub.context.tasks.create_task(systemd.keep_reporting(hub.context))
+            stop = _stop_on_signal()
             log.info("serving", backend=settings.agent_backend, data=str(settings.data_dir))
             await stop.wait()
             log.info("stopping")
@@ -139,6 +152,7 @@ async def serve(settings: Settings) -> None:
 
 
 async def work(settings: Settings) -> None:
+    """A Temporal worker."""
     if not settings.temporal_address:
         raise SettingsError("TEMPORAL_ADDRESS: a worker needs it, such as localhost:7233.")
     _need_temporal()
@@ -146,26 +160,31 @@ async def work(settings: Settings) -> None:
     from gateway.runners.temporal.worker.worker import run_worker
 
     local = LocalRunner(settings, default_workspace=_served_workspace(settings))
-    stop = _on_signals()
-    stop.armed = True
+    stop = _stop_on_signal()
     with sole_daemon(settings.data_dir):
         await run_worker(settings, local, stop)
 
 
-class _Stop(asyncio.Event):
-    armed = False  # something waits for it
-
-
-def _on_signals() -> _Stop:
-    """The first signal asks for an orderly stop. A second, or one during start-up, cancels."""
-    stop, task = _Stop(), asyncio.current_task()
-    assert task
+def _stop_on_signal() -> asyncio.Event:
+    """The first signal sets the event, for an orderly stop. A second cancels this task."""
+    stop = asyncio.Event()
+    task = _this_task()
 
     def received() -> None:
-        if stop.is_set() or not stop.armed:
+        if stop.is_set():
             task.cancel()
         stop.set()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, received)
+    _on_signal(received)
     return stop
+
+
+def _on_signal(handler: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, handler)
+
+
+def _this_task() -> asyncio.Task[object]:
+    task = asyncio.current_task()
+    assert task
+    return task

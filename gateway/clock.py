@@ -6,6 +6,12 @@ import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
 
+# In the unit of `Clock.now`, of a message's time, and of every time in the database.
+MILLISECOND = 1000
+SECOND = 1000 * MILLISECOND
+MINUTE = 60 * SECOND
+DAY = 24 * 60 * MINUTE
+
 
 class Clock:
     """The real one. A test puts its own in its place, so that a day can pass at no cost."""

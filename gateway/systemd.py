@@ -7,24 +7,37 @@ import os
 import socket
 from contextlib import suppress
 
+from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.store import outbox
 
+_READY_POLL_SECONDS = 0.05
+_SIGNS_OF_LIFE_PER_TIMEOUT = 3
+
 
 def notify(state: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
-            channel.setblocking(False)
-            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+    """Does nothing unless systemd started us."""
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # systemd's way to write an abstract socket
+        address = "\0" + address[1:]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+        channel.setblocking(False)
+        channel.sendto(state.encode(), address)
 
 
-async def report(core: HubContext) -> None:
+async def keep_reporting(context: HubContext) -> None:
     if not os.environ.get("NOTIFY_SOCKET"):
         return
-    while not all(platform.ready for platform in core.platforms.values()):
-        await asyncio.sleep(0.05)
+    while not all(platform.ready for platform in context.platforms.values()):
+        await asyncio.sleep(_READY_POLL_SECONDS)
     notify("READY=1")
-    while microseconds := int(os.environ.get("WATCHDOG_USEC", 0)):
-        await core.db.read(outbox.backlog)  # a stuck database is as bad as a stuck loop
+
+    timeout_seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / SECOND
+    if not timeout_seconds:
+        return
+    while True:
+        await context.db.read(outbox.unsent_count)  # a stuck database is as bad as a stuck loop
         notify("WATCHDOG=1")
-        await asyncio.sleep(microseconds / 3e6)
+        await asyncio.sleep(timeout_seconds / _SIGNS_OF_LIFE_PER_TIMEOUT)

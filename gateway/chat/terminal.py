@@ -4,79 +4,91 @@ from __future__ import annotations
 
 import asyncio
 import getpass
-import os
-import time
-from collections.abc import AsyncIterator, Callable
+import secrets
+from collections.abc import AsyncIterator
 
+from gateway.clock import REAL_CLOCK
 from gateway.model.chat import Check, FileRef, Listener, Message, Person, Place, Post, Press, Reply
+from gateway.model.observer import TurnObserver
 from gateway.model.runner import File, Outcome, Progress
+from gateway.model.turn import Turn, TurnResult
 
 
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "user"
-
-
-class TerminalPlatform:
-    """Also the hub's `Console`. Whoever draws the screen reads `posts`."""
+class TerminalPlatform(TurnObserver):
+    """Whoever draws the screen reads `posts`, and passes on what the person types."""
 
     name = "terminal"
     threads_in_dms = True
-    edits_per_minute = history_per_minute = 6000.0
+    keeps_history = False
+    shows_status = False
+    limits_length = False
+    trusts_everyone = True
+    edits_per_minute = 6000.0
+    history_per_minute = 6000.0
     ready = True
 
-    def __init__(self, conversation: str, owner: str) -> None:
-        self.owner = owner
+    def __init__(self, conversation: str) -> None:
         self.place = Place(self.name, conversation)
         self.posts: asyncio.Queue[Post] = asyncio.Queue()
-        self.on_progress: Callable[[Progress], None] = lambda progress: None
-        self.result = ""  # these two: of the last request
-        self.outcome: Outcome | None = None
-        self._request = ""
+        self.progress = Progress()  # of the turn that ran last
         self._listener: asyncio.Future[Listener] = asyncio.Future()
 
+        # The last request, and how it ended.
+        self._request_id = ""
+        self.result: TurnResult | None = None
+        self.outcome: Outcome | None = None
+
     async def say(self, text: str, *, is_request: bool = True) -> str:
-        at, message_id = time.time_ns() // 1000, os.urandom(8).hex()
-        if is_request:
-            self._request = message_id
+        """Returns the message's id. A `!stop`, or an answer to a card, is not a request."""
         message = Message(
             place=self.place,
-            id=message_id,
-            at=at,
+            id=secrets.token_hex(8),
+            at=REAL_CLOCK.now(),
             author=_user(),
             text=text,
             direct=True,
             addressed=True,
         )
-        await (await self._listener).message(message)
-        return message_id
+        if is_request:
+            self._request_id = message.id
+        listener = await self._listener
+        await listener.message(message)
+        return message.id
 
     async def press(self, action: str) -> str:
-        return await (await self._listener).pressed(Press(self.place, _user(), action))
+        listener = await self._listener
+        return await listener.pressed(Press(self.place, _user(), action))
 
-    def progress(self, place: Place, progress: Progress) -> None:
-        self.place = place  # so that the person follows `!task` into its thread
-        self.on_progress(progress)
+    def progressed(self, turn: Turn, progress: Progress) -> None:
+        self.place = turn.place  # so that the person follows `!task` into its thread
+        self.progress = progress
 
-    def ended(self, message_id: str, result: str, outcome: Outcome | None) -> None:
-        if message_id == self._request:
-            self.result, self.outcome = result, outcome
+    def ended(self, turn: Turn, result: TurnResult, outcome: Outcome | None) -> None:
+        if turn.reply_to == self._request_id:
+            self.result = result
+            self.outcome = outcome
 
     async def listen(self, listener: Listener) -> None:
         listener.connected()
         self._listener.set_result(listener)
 
     def split(self, reply: Reply) -> list[Post]:
-        last = Post(reply.text, reply.footer, reply_to=reply.reply_to, buttons=reply.buttons)
-        return [*(Post("", file=file) for file in reply.files), last]
+        files = [Post("", file=file) for file in reply.files]
+        text = Post(
+            reply.text,
+            reply.footer,
+            reply_to=reply.reply_to,
+            buttons=reply.buttons,
+            takes_words=reply.takes_words,
+        )
+        return [*files, text]
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         self.posts.put_nowait(post)
         return key
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        """Only a card is ever edited, and what is new is its footer."""
         self.posts.put_nowait(Post("", post.footer))
 
     async def person(self, user: str, place: Place) -> Person:
@@ -115,3 +127,10 @@ class TerminalPlatform:
 
     async def download(self, message: Message, file: FileRef) -> File:
         raise AssertionError("a terminal's messages have no files")
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "user"

@@ -14,6 +14,7 @@ from gateway.cli.printing import without_control_characters
 from gateway.cli.screen import Screen
 from gateway.cli.terminal_io import open_terminal
 from gateway.model.runner import Outcome
+from gateway.model.turn import TurnResult
 from gateway.settings import SettingsError
 
 _MAX_REQUEST_CHARACTERS = 1_000_000
@@ -31,7 +32,7 @@ async def ask(env_file: Path | None, text: str, conversation: str | None, as_jso
         message_id = await terminal.say(request)
         answer = await Screen(terminal).answer_to(message_id)
 
-    failed = terminal.result != "answered"
+    failed = terminal.result is not TurnResult.ANSWERED
     if as_json:
         outcome = terminal.outcome
         report = {

@@ -54,10 +54,8 @@ class ChatScreen(Screen):
 
     def __init__(self, terminal: TerminalPlatform, history_file: Path) -> None:
         super().__init__(terminal)
-        terminal.on_progress = self._remember_progress
         self._console = Console()
         self._live_view = Live()  # never started: `_start_live_view` replaces it
-        self._progress = Progress()
         self._spinner = Spinner("dots")
         self._line_editor = _line_editor(history_file)
 
@@ -92,7 +90,7 @@ class ChatScreen(Screen):
 
     async def follow_turn(self, message_id: str) -> Post:
         """Show a turn's progress, and then its answer. The first Ctrl-C meanwhile says `!stop`."""
-        self._progress = Progress()
+        self.terminal.progress = Progress()
         loop = asyncio.get_running_loop()
         async with asyncio.TaskGroup() as tasks:
             saying_stop: asyncio.Task[str] | None = None
@@ -116,9 +114,6 @@ class ChatScreen(Screen):
         self.show(answer)
         return answer
 
-    def _remember_progress(self, progress: Progress) -> None:
-        self._progress = progress
-
     def _start_live_view(self) -> None:
         if not self._console.is_terminal:
             return
@@ -128,7 +123,7 @@ class ChatScreen(Screen):
 
     def __rich__(self) -> Group:
         """The live view's content: the tool calls, the end of the text so far, and a spinner."""
-        progress = self._progress
+        progress = self.terminal.progress
         preview_lines = max(_LEAST_PREVIEW_LINES, self._console.height // 2)
         latest_text = "\n".join(progress.text.splitlines()[-preview_lines:])
         preview = f"{tool_lines(progress.tools)}\n\n{latest_text}"

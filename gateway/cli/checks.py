@@ -17,8 +17,9 @@ from gateway.app import create_runner
 from gateway.host.sandbox import open_sandbox
 from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
-from gateway.store.database import StoreError, inspect_database
+from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding
+from gateway.store.migrate import inspect_database
 
 _GIBIBYTE = 2**30
 _LOW_DISK_BYTES = _GIBIBYTE

@@ -14,13 +14,14 @@ from gateway import app
 from gateway.cli.loading import load
 from gateway.cli.report_options import Period, ReportFormat
 from gateway.cli.tables import Row, print_csv, print_table
-from gateway.hub.commands.reports import cost
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
 from gateway.settings import Settings
 from gateway.store import ledger, outbox, reports
-from gateway.store.database import Database, StoreError, back_up
+from gateway.store.database import Database
+from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding
+from gateway.store.migrate import back_up
 from gateway.text import money, one_line
 
 _LONGEST_BAR = 24
@@ -32,8 +33,8 @@ _SHORT_COMMIT_LENGTH = 10
 async def status(env_file: Path | None, as_json: bool) -> None:
     settings = load(env_file, quiet=True)
     async with _open_database(settings) as db:
-        turns = _masked_rows(settings, await db.read(reports.work))
-        unsent = await db.read(outbox.backlog)
+        turns = _masked_rows(settings, await db.read(reports.open_turns))
+        unsent = await db.read(outbox.unsent_count)
     daemon = daemon_holding(settings.data_dir)
     workers = _masked_rows(settings, await _find_workers(settings))
 
@@ -102,7 +103,7 @@ async def usage(
 
 def _usage_table(grouping: str, spends: list[ledger.Spend]) -> list[Row]:
     """Each row ends in a bar that shows its cost, or its tokens when no cost is known."""
-    token_counts = [spend.prompt_tokens + spend.completion_tokens for spend in spends]
+    token_counts = [spend.total_tokens for spend in spends]
     costs = [spend.cost_usd or 0 for spend in spends]
     bars = _bars(costs if any(costs) else token_counts)
     return [
@@ -110,7 +111,7 @@ def _usage_table(grouping: str, spends: list[ledger.Spend]) -> list[Row]:
             grouping: spend.name or spend.key,
             "turns": spend.turns,
             "tokens": f"{tokens:,}",
-            "cost": cost(spend),
+            "cost": spend.cost_in_words,
             "": bar,
         }
         for spend, tokens, bar in zip(spends, token_counts, bars, strict=True)

@@ -71,7 +71,6 @@ class Screen:
         menu = "  ".join(
             f"[{number}] {button.label}" for number, button in enumerate(card.buttons, start=1)
         )
-        takes_text = card.footer.startswith("Or reply")
         while True:
             typed = await self.read_decision(f"{without_control_characters(menu)} > ")
             if typed is None:
@@ -81,7 +80,7 @@ class Screen:
                 await self.terminal.press(button.action)
                 return
             is_command = typed.lstrip().startswith("!")
-            if takes_text and typed.strip() and not is_command:
+            if card.takes_words and typed.strip() and not is_command:
                 await self.terminal.say(typed, is_request=False)
                 return
 

@@ -24,12 +24,16 @@ async def open_terminal(settings: Settings, conversation: str) -> AsyncIterator[
     if not _CONVERSATION_NAME.fullmatch(conversation):
         raise SettingsError("--conversation: give a name of up to 200 characters, with no colon.")
     app.make_data_dir(settings)
-    if (settings.data_dir / "daemon.lock").exists():
-        # The daemon prunes this folder, by its own settings, which may not be ours.
+    # A daemon prunes its folder by its own settings, which may not be ours.
+    prunes = not (settings.data_dir / "daemon.lock").exists()
+    if not prunes:
         settings = settings.model_copy(update=dict.fromkeys(_PRUNING, 36_500))
     _cancel_this_task_on(signal.SIGTERM, signal.SIGHUP)
-    terminal = TerminalPlatform(conversation, this_process())
-    async with app.running(settings, settings.workspace_dir or Path.cwd(), [terminal], terminal):
+    terminal = TerminalPlatform(conversation)
+    workspace = settings.workspace_dir or Path.cwd()
+    async with app.running(
+        settings, workspace, [terminal], owner=this_process(), observer=terminal, prunes=prunes
+    ):
         yield terminal
 
 

@@ -1,1 +1,1 @@
-"""Owns the order of turns. A message goes `inbox` -> `dispatch` -> `runs` -> `outbox`."""
+"""Owns the chat connections, the database and the order of turns. `hub.py` builds its parts."""

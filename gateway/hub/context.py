@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from gateway.clock import Clock
+from gateway.hub.metrics import Counters
 from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform, Place
-from gateway.model.runner import Outcome, Progress, Runner
+from gateway.model.observer import TurnObserver
+from gateway.model.runner import Runner
 from gateway.settings import Settings
 from gateway.store.database import Database
-
-
-class Console(Protocol):
-    """A terminal, which follows its turns directly and whose user has every right."""
-
-    owner: str
-
-    def progress(self, place: Place, progress: Progress) -> None: ...
-
-    def ended(self, message_id: str, result: str, outcome: Outcome | None) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +23,19 @@ class HubContext:
     runner: Runner
     platforms: Mapping[str, ChatPlatform]
     masker: Masker
-    tasks: asyncio.TaskGroup
-    console: Console | None = None
-    counts: Counter[str] = field(default_factory=Counter)  # for metrics
+    tasks: asyncio.TaskGroup  # an error in any of its tasks ends the hub
+    owner: str  # this hub serves only the turns that have this `Turn.owner`
+    observer: TurnObserver
+    counters: Counters = field(default_factory=Counters)
 
     @property
     def clock(self) -> Clock:
         return self.db.clock
 
     @property
-    def owner(self) -> str:
-        return self.console.owner if self.console else ""
+    def is_daemon(self) -> bool:
+        """False for the hub of a terminal, which may run beside the daemon."""
+        return not self.owner
+
+    def platform_of(self, place: Place) -> ChatPlatform:
+        return self.platforms[place.platform]

@@ -1,4 +1,4 @@
-"""Puts the hub's parts together, and starts and stops them."""
+"""Builds the hub's parts, and starts and stops them."""
 
 from __future__ import annotations
 
@@ -6,81 +6,117 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from gateway.hub.commands.steering import Control
-from gateway.hub.context import Console, HubContext
-from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.commands.invocation import CommandTools
+from gateway.hub.context import HubContext
+from gateway.hub.dispatch.instant import InstantDispatcher
+from gateway.hub.dispatch.queued import QueuedDispatcher
 from gateway.hub.intake.buttons import Buttons
-from gateway.hub.intake.messages import Inbox
+from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.intake.listener import PlatformListener
+from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.output.outbox import Outbox
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.slots import Slots
+from gateway.hub.pruning import keep_pruning
+from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.approvals import Approvals
-from gateway.hub.runs.follower import Services
+from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.submit import TurnQueue
 from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform
+from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings
-from gateway.store import cursors, retention, runs, turns
+from gateway.store import cursors, queue, runs
 from gateway.store.database import Database
 
-DAY = 24 * 3600 * 10**6
+_DRAIN_POLL_SECONDS = 0.02
 
 
 class Hub:
-    def __init__(self, core: HubContext) -> None:
-        self.core = core
-        rights = Rights(core)
-        self._outbox = outbox = Outbox(core)
-        self._slots = Slots(lambda: core.runner.slots)
-        self._board = board = StatusMessages(core, outbox, self._slots)
-        replies, approvals = TurnCloser(core, outbox, board), Approvals(core, outbox, rights)
-        services = Services(core, rights, outbox, board, replies, approvals)
-        self._dispatcher = dispatcher = Dispatcher(services, self._slots)
-        control = Control(services, dispatcher)
-        dispatcher.obey = control.obey
-        pressed = Buttons(services, dispatcher, control).pressed
-        self._inboxes = {
-            name: Inbox(core, platform, rights, dispatcher, pressed)
-            for name, platform in core.platforms.items()
+    def __init__(self, context: HubContext) -> None:
+        """Each part is given only parts that stand above it here."""
+        self.context = context
+        rights = Rights(context)
+        self._slots = Slots(lambda: context.runner.slots, context.clock)
+        self._outbox = Outbox(context)
+        self._status = StatusMessages(context, self._slots)
+
+        closer = TurnCloser(context, self._status)
+        admission = Admission(context, rights, closer)
+        self.queue = TurnQueue(context, admission, self._status)
+
+        approvals = Approvals(context, rights)
+        active_runs = ActiveRuns(context, self._status, closer, approvals)
+        tools = CommandTools(
+            context=context,
+            rights=rights,
+            queue=self.queue,
+            closer=closer,
+            approvals=approvals,
+            active_runs=active_runs,
+        )
+
+        messages = MessageIntake(context, rights, self.queue, closer)
+        buttons = Buttons(tools)
+        catch_ups = {
+            name: CatchUp(context, platform, rights, messages)
+            for name, platform in context.platforms.items()
         }
-        dispatcher.gates = {name: inbox.catch_up.settled for name, inbox in self._inboxes.items()}
+        self._listeners = {
+            name: PlatformListener(context, name, messages, buttons, catch_up)
+            for name, catch_up in catch_ups.items()
+        }
+
+        self._instant = InstantDispatcher(tools, admission)
+        self._queued = QueuedDispatcher(
+            context=context,
+            queue=self.queue,
+            admission=admission,
+            closer=closer,
+            rights=rights,
+            slots=self._slots,
+            status=self._status,
+            catch_ups=catch_ups,
+            active_runs=active_runs,
+        )
 
     async def start(self) -> None:
-        core = self.core
-        await core.db.write(retention.abandon_dead_terminals)
-        await self._outbox.start()
-        for name in core.platforms:
-            await core.db.write(cursors.begin, name)
-        await self._dispatcher.start()
-        for name, platform in core.platforms.items():
-            core.tasks.create_task(platform.listen(self._inboxes[name]))
-            if not core.console:
-                core.tasks.create_task(self._board.run(platform))
-        core.tasks.create_task(self._slots.follow_capacity(core.clock))
-        core.tasks.create_task(self._prune())
+        """Pick up what an earlier process left, and then serve."""
+        context = self.context
+        await context.db.write(queue.abandon_dead_terminals)
+        for name in context.platforms:
+            await context.db.write(cursors.begin, name)
+        await self._outbox.wake_unsent_queues()
+        await self.queue.wake_open_turns()
+
+        context.tasks.create_task(self._outbox.serve())
+        context.tasks.create_task(self._instant.serve())
+        context.tasks.create_task(self._queued.serve())
+        context.tasks.create_task(self._slots.follow_capacity())
+        for name, platform in context.platforms.items():
+            context.tasks.create_task(platform.listen(self._listeners[name]))
+            if platform.shows_status:
+                context.tasks.create_task(self._status.keep_showing(platform))
 
     async def drain(self, seconds: float) -> None:
-        """Start nothing more, and give what is under way some time. The rest is stored."""
-        self._slots.closed = True
-        detached = self.core.runner.survives_restart
+        """Start no more runs, and give what is under way some time. The rest is stored."""
+        self._slots.close()
         with suppress(TimeoutError):
-            async with self.core.clock.timeout(seconds):
-                while self._outbox.busy or (self._slots.working and not detached):
-                    await self.core.clock.sleep(0.02)
+            async with self.context.clock.timeout(seconds):
+                while self._has_work_under_way():
+                    await self.context.clock.sleep(_DRAIN_POLL_SECONDS)
 
-    async def _prune(self) -> None:
-        while True:
-            before = self.core.clock.now() - int(self.core.settings.retention_days * DAY)
-            while await self.core.db.write(retention.prune_some, before):
-                await self.core.clock.sleep(0.2)
-            await self.core.clock.sleep(3600)
-            await self.core.db.write(retention.forget_idle_threads, before)
+    def _has_work_under_way(self) -> bool:
+        if self._outbox.busy:
+            return True
+        return self._slots.in_use > 0 and not self.context.runner.survives_restart
 
 
-class _Stop(Exception):
-    """Ends the task group."""
+class _BlockEnded(Exception):
+    """Raised inside the hub's task group, which is the way to cancel all of its tasks."""
 
 
 @asynccontextmanager
@@ -89,36 +125,51 @@ async def open_hub(
     db: Database,
     runner: Runner,
     platforms: Sequence[ChatPlatform],
-    console: Console | None = None,
+    *,
+    owner: str = "",
+    observer: TurnObserver | None = None,
+    prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Serves while the block runs. A fatal error in any part ends the block with that error."""
+    """Serves while the block runs. A fatal error in any part ends the block with that error.
+
+    A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
+    """
     try:
         async with asyncio.TaskGroup() as tasks:
-            core = HubContext(
+            context = HubContext(
                 settings=settings,
                 db=db,
                 runner=runner,
                 platforms={platform.name: platform for platform in platforms},
                 masker=Masker(settings.secrets()),
                 tasks=tasks,
-                console=console,
+                owner=owner,
+                observer=observer or TurnObserver(),
             )
-            hub = Hub(core)
+            hub = Hub(context)
             await hub.start()
+            if prunes:
+                tasks.create_task(keep_pruning(context))
             yield hub
-            raise _Stop
+            raise _BlockEnded
     except ExceptionGroup as group:
-        error = _first(group)
-        if not isinstance(error, _Stop):
+        error = _first_error(group)
+        if not isinstance(error, _BlockEnded):
             raise error from error.__cause__
     finally:
-        if console:
-            for turn in await db.read(turns.unfinished, console.owner):
-                await runner.cancel(turn.run_id)
-            await db.write(turns.abandon, console.owner)
-    if not console and not runner.survives_restart:
-        await db.write(runs.excuse_running, "")
+        if owner:
+            await _abandon_turns(db, runner, owner)
+    if context.is_daemon and not runner.survives_restart:
+        await db.write(runs.excuse_running, owner)
 
 
-def _first(error: Exception) -> Exception:
-    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+async def _abandon_turns(db: Database, runner: Runner, owner: str) -> None:
+    for turn in await db.read(queue.open_turns, owner):
+        await runner.cancel(turn.run_id)
+    await db.write(queue.abandon, owner)
+
+
+def _first_error(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error

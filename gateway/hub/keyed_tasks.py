@@ -1,39 +1,46 @@
-"""One task per key while there is work, and none while there is not."""
+"""One task for each key while it has work, and none while it has not."""
 
 from __future__ import annotations
 
 import asyncio
-import contextvars
 from collections.abc import Awaitable, Callable
 
 
 class KeyedTasks:
-    """`step` does one piece of a key's work, and says whether it found any."""
+    """Works through each key in order, and through different keys side by side.
 
-    def __init__(self, tasks: asyncio.TaskGroup, step: Callable[[str], Awaitable[bool]]) -> None:
-        self._tasks = tasks
+    The work itself is in the database. Whoever adds some puts its key into `wake_ups`, and needs
+    no reference to this object. `step` does one piece of a key's work, and returns False if it
+    found none.
+    """
+
+    def __init__(
+        self, wake_ups: asyncio.Queue[str], step: Callable[[str], Awaitable[bool]]
+    ) -> None:
+        self._wake_ups = wake_ups
         self._step = step
-        self._running: set[str] = set()
-        self._woken: set[str] = set()
+        self._with_task: set[str] = set()
+        self._may_have_work: set[str] = set()
 
-    def __len__(self) -> int:
-        return len(self._running)
+    @property
+    def busy(self) -> bool:
+        return bool(self._with_task) or not self._wake_ups.empty()
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._running
+    async def serve(self) -> None:
+        """Runs until it is cancelled, or a step fails."""
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                key = await self._wake_ups.get()
+                self._may_have_work.add(key)
+                if key not in self._with_task:
+                    self._with_task.add(key)
+                    tasks.create_task(self._work_through(key))
 
-    def wake(self, key: str) -> None:
-        self._woken.add(key)
-        if key not in self._running:
-            self._running.add(key)
-            # A fresh context, or its logs would carry the ids of whoever woke it.
-            self._tasks.create_task(self._drain(key), context=contextvars.Context())
-
-    async def _drain(self, key: str) -> None:
+    async def _work_through(self, key: str) -> None:
         try:
-            while key in self._woken:
-                self._woken.remove(key)
+            while key in self._may_have_work:
+                self._may_have_work.remove(key)
                 if await self._step(key):
-                    self._woken.add(key)
+                    self._may_have_work.add(key)
         finally:
-            self._running.remove(key)
+            self._with_task.remove(key)

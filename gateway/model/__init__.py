@@ -1,1 +1,1 @@
-"""The frozen types and Protocols on the two seams: `chat` (platforms) and `runner` (hosts)."""
+"""Plain types that the parts share, and the two seams: `chat` (platforms) and `runner` (hosts)."""

@@ -14,7 +14,7 @@ MAX_FOOTER = 200
 
 @dataclass(frozen=True)
 class Place:
-    """A channel, a DM, or a thread in one. A thread has the id of its first message."""
+    """A channel, a DM, or a thread in one. A thread's id is that of its first message."""
 
     platform: str
     channel: str
@@ -26,7 +26,7 @@ class Place:
 
     @property
     def key(self) -> str:
-        return ":".join(filter(None, (self.platform, self.channel, self.thread)))
+        return ":".join(part for part in (self.platform, self.channel, self.thread) if part)
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,12 @@ class Reply:
     buttons: tuple[Button, ...] = ()  # at most 25
     files: tuple[File, ...] = ()
     title: str = ""  # names the thread, if posting has to open it
+    takes_words: bool = False  # a card that a message can answer, as well as its buttons
 
 
 @dataclass(frozen=True)
 class Post:
-    """One message that fits the platform, with any footer. Only `text` is rendered already."""
+    """One message that fits the platform. `text` is in its markup; the rest is as in `Reply`."""
 
     text: str
     footer: str = ""
@@ -103,10 +104,11 @@ class Post:
     buttons: tuple[Button, ...] = ()
     file: File | None = None
     title: str = ""
+    takes_words: bool = False
 
 
 class ChatError(Exception):
-    """A call failed. Raised as itself, the call may or may not have taken effect."""
+    """A request failed. Unless a subclass says otherwise, it may have taken effect."""
 
 
 class RetryLater(ChatError):
@@ -142,7 +144,7 @@ class Listener(Protocol):
     """A platform begins these calls in the order of its events, and acknowledges on return."""
 
     def connected(self) -> None:
-        """A connection opened that may have missed events. Comes before its first event."""
+        """A connection has opened, and events may have been missed. Call it before any other."""
 
     async def message(self, message: Message) -> None:
         """Any new message, addressed to the bot or not."""
@@ -160,12 +162,16 @@ class ChatPlatform(Protocol):
 
     name: str
     threads_in_dms: bool
+    keeps_history: bool  # people can write while we are away, so the hub catches up
+    shows_status: bool  # a slow turn gets a status message
+    limits_length: bool  # a very long answer is better sent as a file
+    trusts_everyone: bool  # whoever can write here has every right, as at the operator's terminal
     edits_per_minute: float  # for all status messages together
     history_per_minute: float  # for catching up in the background
 
     @property
     def ready(self) -> bool:
-        """Connected, and the socket is not deaf."""
+        """Connected, and the socket has lately shown signs of life."""
 
     async def login(self) -> None:
         """Check the tokens. After this every method works, connected or not."""
@@ -179,7 +185,7 @@ class ChatPlatform(Protocol):
     async def close(self) -> None: ...
 
     async def person(self, user: str, place: Place) -> Person:
-        """Cached for a minute at most, since rights hang on it."""
+        """Cached for a minute at most, since rights depend on it."""
 
     async def readable(self, text: str, place: Place) -> str:
         """A message's text as people see it: names for mentions, entities decoded."""
@@ -197,16 +203,20 @@ class ChatPlatform(Protocol):
         """Every message later than `after`, oldest first. A channel's omits thread replies."""
 
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
-        """What precedes a message in its place, oldest first, if later than `after`.
+        """The messages before this one in its place that are later than `after`, oldest first.
 
-        The last `limit`, and a thread's first message in any case.
+        Only the last `limit` of them, but always with the first message of a thread.
         """
 
     def split(self, reply: Reply) -> list[Post]:
         """`notify` and `reply_to` go on the first post, footer and buttons on the last text."""
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        """Post under a key of at most 25 of [a-z0-9-], opening the thread if need be."""
+        """Post, opening the thread if need be, and return the message's id.
+
+        `key` is at most 25 characters of [a-z0-9-]. It goes with the post, so that `find` can
+        recognise it.
+        """
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
         """The id of a post that may have been sent under this key, later than `after`."""

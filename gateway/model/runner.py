@@ -20,11 +20,14 @@ from backends.types import (
 
 Tier = Literal["cheap", "default", "strong"]
 
-# The host has such a call stored before it runs, and recovery never repeats one unasked.
+# A tool call of these kinds is stored before it runs. If a crash leaves its end unknown, the turn
+# waits for a person.
 CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
 
 
 class Job(StrEnum):
+    """What a run does. `gateway/host/jobs/` has the code of each."""
+
     PROMPT = "prompt"
     REVIEW = "review"
     COMPACT = "compact"
@@ -33,11 +36,13 @@ class Job(StrEnum):
     UNDO = "undo"
     PUBLISH = "publish"
     HANDOFF = "handoff"
-    RELEASE = "release"  # end what is kept warm for `sessions`
+    RELEASE = "release"  # end the agent processes that are kept running for `sessions`
 
 
+# The jobs that call an agent, and so need its backend and some budget.
 NEED_AGENT = frozenset({Job.PROMPT, Job.REVIEW, Job.COMPACT})
-ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})  # so they may run beside a conversation's turn
+# The jobs that change nothing, and so may run beside a conversation's turn.
+ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ class AgentSession:
 
 @dataclass(frozen=True)
 class ToolRecord:
-    """A call and who let it run."""
+    """A tool call, and who let it run."""
 
     call: ToolState
     verdict: Literal["unasked", "waiting", "allowed", "denied"] = "unasked"
@@ -100,8 +105,10 @@ class ToolRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class RunSpec:
-    run_id: str  # new on each attempt
-    turn_id: str  # the same on each attempt, and safe as a file name
+    """All that a host needs for one run, which is one attempt at a turn."""
+
+    run_id: str
+    turn_id: str  # the same for each of the turn's runs, and safe as a file name
     conversation: str  # safe as a file or branch name
     job: Job = Job.PROMPT
     host: str = ""  # where the conversation lives; empty: not placed yet
@@ -116,7 +123,7 @@ class RunSpec:
     model: str = ""  # wins over `tier`; both apply to `backend` alone
     tier: Tier = "default"
     access: Access = Access.READ_ONLY
-    grants: tuple[str, ...] = ()  # each a `ApprovalRequest.grant` allowed for this conversation
+    grants: tuple[str, ...] = ()  # what people allowed, as in `ApprovalRequest.grant`
     system_prompt: str = ""
     workspace: str = ""  # empty: the host's own default
     worktree: bool = False  # wanted, if the workspace is a git repository
@@ -125,13 +132,13 @@ class RunSpec:
     check_command: str = ""
     sessions: tuple[AgentSession, ...] = ()
     history: tuple[Exchange, ...] = ()  # the latest, oldest first
-    interrupted: tuple[ToolRecord, ...] | None = None  # the calls of earlier attempts, if any
+    interrupted: tuple[ToolRecord, ...] | None = None  # the tool calls of earlier runs, if any
     budget_usd: float | None = None  # what is left to spend
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalRequest:
-    """Something that waits for a person."""
+    """A tool call, a question or a plan that waits for a person."""
 
     id: str  # unique within the run
     subject: ToolState | Question
@@ -142,7 +149,7 @@ class ApprovalRequest:
 
 @dataclass(frozen=True)
 class Charge:
-    """One agent call: the turn itself, a repair round, or a fallback's attempt."""
+    """What one call used. A run makes more than one for repair rounds and for fallbacks."""
 
     backend: str
     usage: Usage
@@ -151,7 +158,7 @@ class Charge:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """A bounded snapshot. Missing one is harmless."""
+    """A run as it stands, in bounded size. Each replaces the last, so one can be missed."""
 
     host: str = ""
     blocked: str = ""  # why the run has not started, as with no worker
@@ -166,6 +173,8 @@ class Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """How a run ended."""
+
     text: str
     is_error: bool = False
     error_kind: ErrorKind | None = None
@@ -198,7 +207,9 @@ class HostInfo:
 
 
 class Runner(Protocol):
-    survives_restart: bool  # runs go on while the hub is away
+    """Gets runs done on hosts: in this process, or on workers."""
+
+    survives_restart: bool  # its runs go on while the hub is away
 
     @property
     def slots(self) -> int:

@@ -5,42 +5,40 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
 from gateway.model.runner import ApprovalRequest
+from gateway.model.turn import Turn
 from gateway.store import conversations, outbox
-from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
-from gateway.store.turns import Turn
+from gateway.store.sql import Sql, from_json, to_json
 
 WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
 
 
-@dataclass(frozen=True)
+class ApprovalState(StrEnum):
+    OPEN = "open"
+    DECIDED = "decided"
+    USED = "used"  # the decision has gone to the run, or is about to
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Approval:
-    id: str
-    turn: int
+    id: str  # also the outbox key of its card
+    turn_id: int
     request: ApprovalRequest
-    state: str
+    state: ApprovalState
     decision: Decision | None
-    decided_by: str  # a user id
+    decided_by: str  # a user's id
     created_at: int
 
 
-def _one(db: Sql, query: str, *parameters: object) -> Approval | None:
-    rows: list[sqlite3.Row] = db.execute(query, parameters).fetchall()
-    if not rows:
-        return None
-    row = rows[0]
-    decision = from_json(Decision, row["decision"]) if row["decision"] else None
-    request = from_json(ApprovalRequest, row["request"])
-    by, at = row["decided_by"], row["created_at"]
-    return Approval(row["id"], row["turn"], request, row["state"], decision, by, at)
-
-
 def get(db: Sql, approval_id: str) -> Approval | None:
-    return _one(db, "SELECT * FROM approvals WHERE id = ?", approval_id)
+    return _first(db, "SELECT * FROM approvals WHERE id = ?", (approval_id,))
 
 
 def open_question(db: Sql, conversation: str, message: Message) -> Approval | None:
@@ -48,91 +46,138 @@ def open_question(db: Sql, conversation: str, message: Message) -> Approval | No
 
     Outside a thread, a colleague's message is a request of their own.
     """
-    return _one(
+    return _first(
         db,
         "SELECT a.* FROM turns t JOIN approvals a ON a.turn = t.id"
-        " WHERE t.conversation = ? AND t.state IN ('waiting', 'running') AND t.thread = ?"
-        " AND (t.thread != '' OR t.author = ?)"
-        " AND a.state = 'open' AND a.is_question AND a.created_at < ? ORDER BY a.created_at",
-        *(conversation, message.place.thread, message.author, message.at),
+        " WHERE t.conversation = :conversation AND t.state IN ('waiting', 'running')"
+        " AND t.thread = :thread AND (t.thread != '' OR t.author = :author)"
+        " AND a.state = 'open' AND a.is_question AND a.created_at < :at ORDER BY a.created_at",
+        {
+            "conversation": conversation,
+            "thread": message.place.thread,
+            "author": message.author,
+            "at": message.at,
+        },
     )
 
 
 def ask(
-    db: Sql, turn: Turn, request: ApprovalRequest, card_id: str, card: Sequence[Delivery]
+    db: Sql, turn: Turn, request: ApprovalRequest, approval_id: str, card: Sequence[Delivery]
 ) -> Approval:
-    """Post the card, unless an interrupted run left one for exactly the same thing."""
-    found = _one(
-        db,
-        "SELECT * FROM approvals WHERE turn = ? AND run_id = ? AND request_id = ?",
-        *(turn.id, turn.run_id, request.id),
-    ) or _one(
-        db,
-        "UPDATE approvals SET run_id = ?1, request_id = ?2, request = ?3 WHERE id = ("
-        " SELECT id FROM approvals WHERE turn = ?4 AND run_id != ?1 AND fingerprint = ?5"
-        " AND state IN ('open', 'decided') ORDER BY created_at) RETURNING *",
-        *(turn.run_id, request.id, to_json(request), turn.id, request.fingerprint),
-    )
-    if found:
-        return found
-    withdraw_all(db, turn, but_run=turn.run_id)
-    approval = Approval(card_id, turn.id, request, "open", None, "", db.now())
-    db.execute(
-        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, 'open', NULL, '', ?)",
-        (
-            *(card_id, turn.id, turn.run_id, request.id, request.fingerprint, to_json(request)),
-            *(isinstance(request.subject, Question), approval.created_at),
-        ),
-    )
-    keyed = [replace(p, key=card_id, keep=True) if p.post.buttons else p for p in card]
-    outbox.add(db, turn.owner, keyed)
-    return approval
+    """Post the card, unless there is one for exactly the same thing."""
+    existing = _asked_by_this_run(db, turn, request) or _adopt_from_earlier_run(db, turn, request)
+    if existing:
+        return existing
+    withdraw_all(db, turn, except_run=turn.run_id)
+    row = {
+        "id": approval_id,
+        "turn": turn.id,
+        "run_id": turn.run_id,
+        "request_id": request.id,
+        "fingerprint": request.fingerprint,
+        "request": to_json(request),
+        "is_question": isinstance(request.subject, Question),
+        "state": ApprovalState.OPEN,
+        "created_at": db.now(),
+    }
+    added = db.insert("approvals", row, "RETURNING *").fetchall()
+    for delivery in card:
+        if delivery.post.buttons:  # this post is edited when the card is answered
+            delivery = replace(delivery, key=approval_id, keep=True)
+        outbox.add(db, turn.owner, [delivery])
+    return _from_row(added[0])
 
 
 def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str) -> bool:
-    """The first answer wins."""
-    changed = db.execute(
+    """False if it was not open: the first answer wins."""
+    updated = db.execute(
         "UPDATE approvals SET state = 'decided', decision = ?, decided_by = ?"
         " WHERE id = ? AND state = 'open'",
         (to_json(decision), user, approval_id),
     )
-    if won := bool(changed.rowcount):
-        outbox.close_card(db, approval_id, footer)
-    return won
+    if not updated.rowcount:
+        return False
+    outbox.close_card(db, approval_id, footer)
+    return True
 
 
 def use(db: Sql, turn: Turn, approval_id: str) -> Decision | None:
-    """Spend a decision before the agent hears it, so that it can never let a call run twice."""
-    query = "UPDATE approvals SET state = 'used' WHERE id = ? AND state IN ('decided', 'used')"
-    approval = _one(db, f"{query} RETURNING *", approval_id)
-    if not approval or not (decision := approval.decision):
+    """Spend a decision before the agent hears it, so that no later run can adopt it as well."""
+    approval = _first(
+        db,
+        "UPDATE approvals SET state = 'used' WHERE id = ? AND state IN ('decided', 'used')"
+        " RETURNING *",
+        (approval_id,),
+    )
+    if not approval or not approval.decision:
         return None
-    if isinstance(call := approval.request.subject, ToolState):
+    decision = approval.decision
+    request = approval.request
+    if isinstance(request.subject, ToolState):
+        verdict = "allowed" if decision.allowed else "denied"
         db.execute(
             "UPDATE tool_calls SET verdict = ?, decided_by = ?"
             " WHERE turn = ? AND run_id = ? AND call_id = ?",
-            (
-                "allowed" if decision.allowed else "denied",
-                decision.by,
-                turn.id,
-                turn.run_id,
-                call.id,
-            ),
+            (verdict, decision.by, turn.id, turn.run_id, request.subject.id),
         )
-    if decision.option is PermissionOption.ALLOW_CONVERSATION and approval.request.grant:
-        conversations.grant(db, turn.conversation, approval.request.grant, approval.decided_by)
+    if decision.option is PermissionOption.ALLOW_CONVERSATION and request.grant:
+        conversations.add_grant(db, turn.conversation, request.grant, approval.decided_by)
     return decision
 
 
 def withdraw(db: Sql, approval_id: str) -> None:
     approval = get(db, approval_id)
-    if approval and approval.state in ("open", "decided"):
-        db.execute("UPDATE approvals SET state = 'withdrawn' WHERE id = ?", (approval_id,))
-        if not approval.decision or approval.decision.allowed:  # a denial stays true
-            outbox.close_card(db, approval_id, WITHDRAWN)
+    if not approval or approval.state not in (ApprovalState.OPEN, ApprovalState.DECIDED):
+        return
+    db.execute("UPDATE approvals SET state = 'withdrawn' WHERE id = ?", (approval_id,))
+    was_denied = approval.decision is not None and not approval.decision.allowed
+    if not was_denied:  # a card that says "Denied" is still right
+        outbox.close_card(db, approval_id, WITHDRAWN)
 
 
-def withdraw_all(db: Sql, turn: Turn, but_run: str = "") -> None:
+def withdraw_all(db: Sql, turn: Turn, except_run: str = "") -> None:
     query = "SELECT id FROM approvals WHERE turn = ? AND run_id != ?"
-    for (approval_id,) in db.execute(query, (turn.id, but_run)).fetchall():
+    for (approval_id,) in db.execute(query, (turn.id, except_run)).fetchall():
         withdraw(db, approval_id)
+
+
+def _asked_by_this_run(db: Sql, turn: Turn, request: ApprovalRequest) -> Approval | None:
+    """A run that outlives a restart of the hub shows its requests again."""
+    query = "SELECT * FROM approvals WHERE turn = ? AND run_id = ? AND request_id = ?"
+    return _first(db, query, (turn.id, turn.run_id, request.id))
+
+
+def _adopt_from_earlier_run(db: Sql, turn: Turn, request: ApprovalRequest) -> Approval | None:
+    """An interrupted run may have asked the same. Its card, and any unused answer, carry over."""
+    return _first(
+        db,
+        "UPDATE approvals SET run_id = :run_id, request_id = :request_id, request = :request"
+        " WHERE id = (SELECT id FROM approvals"
+        "  WHERE turn = :turn AND run_id != :run_id AND fingerprint = :fingerprint"
+        "  AND state IN ('open', 'decided') ORDER BY created_at)"
+        " RETURNING *",
+        {
+            "turn": turn.id,
+            "run_id": turn.run_id,
+            "request_id": request.id,
+            "request": to_json(request),
+            "fingerprint": request.fingerprint,
+        },
+    )
+
+
+def _first(db: Sql, query: str, parameters: Any) -> Approval | None:
+    row = db.first(query, parameters)
+    return _from_row(row) if row else None
+
+
+def _from_row(row: sqlite3.Row) -> Approval:
+    return Approval(
+        id=row["id"],
+        turn_id=row["turn"],
+        request=from_json(ApprovalRequest, row["request"]),
+        state=ApprovalState(row["state"]),
+        decision=from_json(Decision, row["decision"]) if row["decision"] else None,
+        decided_by=row["decided_by"],
+        created_at=row["created_at"],
+    )

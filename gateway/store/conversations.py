@@ -1,152 +1,161 @@
-"""Conversations, and the agent session that each has with each backend."""
+"""Conversations, what was chosen and allowed in them, and their sessions with each backend."""
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, Self
+from typing import TypedDict, Unpack
 
-from backends.types import ContextFill
+from backends.types import Access, ContextFill
 from gateway.model.chat import Place
 from gateway.model.runner import AgentSession, Exchange
-from gateway.store.database import Database, Sql
+from gateway.store.sql import Sql, from_json, to_json
 
 RECAP_TURNS = 20
-RECAP_CHARS = 4000
-
-Setting = Literal["backend", "model", "access", "scope", "host", "held_by", "directory", "branch"]
+RECAP_CHARS = 4000  # of each request, and of each answer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Conversation:
     key: str
     created_at: int = 0
-    opened: bool = False
-    epoch: int = 0
-    backend: str = ""  # this and the next three are empty until someone chooses
-    model: str = ""  # a model's name or a tier's
-    access: str = ""
+    opened: bool = False  # it is a thread of the bot's own, where no mention is needed
+    epoch: int = 0  # grows with each `!new`
+
+    # What people have chosen in chat. Each is empty until someone chooses.
+    backend: str = ""
+    model: str = ""  # a model's name, or a tier's
+    access: Access | None = None
     scope: tuple[str, ...] = ()
-    host: str = ""
-    held_by: str = ""
+
+    host: str = ""  # the worker that has its sessions and files
+    held_by: str = ""  # the name of whoever has its session in a terminal
     directory: str = ""
     branch: str = ""
 
 
-@dataclass(frozen=True)
-class Memory:
-    """What a turn starts from."""
-
-    conversation: Conversation
-    sessions: tuple[AgentSession, ...]
-    grants: tuple[str, ...]
-    history: tuple[Exchange, ...]
+class Changes(TypedDict, total=False):
+    backend: str
+    model: str
+    access: Access
+    scope: tuple[str, ...]
+    host: str
+    held_by: str
+    directory: str
+    branch: str
 
 
 def find(db: Sql, key: str) -> Conversation | None:
-    row = db.execute("SELECT * FROM conversations WHERE key = ?", (key,)).fetchone()
-    return Conversation(**{**row, "scope": tuple(json.loads(row["scope"]))}) if row else None
+    row = db.first("SELECT * FROM conversations WHERE key = ?", (key,))
+    if not row:
+        return None
+    return Conversation(
+        key=key,
+        created_at=row["created_at"],
+        opened=bool(row["opened"]),
+        epoch=row["epoch"],
+        backend=row["backend"],
+        model=row["model"],
+        access=Access(row["access"]) if row["access"] else None,
+        scope=from_json(tuple[str, ...], row["scope"]),
+        host=row["host"],
+        held_by=row["held_by"],
+        directory=row["directory"],
+        branch=row["branch"],
+    )
 
 
-def home(db: Sql, place: Place, by_thread: bool) -> Place:
-    """Whose conversation a place shares. A thread that has its own keeps it in any scope."""
-    return place if by_thread or (place.thread and find(db, place.key)) else place.parent
+def get(db: Sql, key: str) -> Conversation:
+    """One that is not stored is a conversation in which nothing has happened."""
+    return find(db, key) or Conversation(key=key)
 
 
-def create(db: Sql, key: str, at: int, opened: bool) -> None:
-    query = "INSERT OR IGNORE INTO conversations (key, created_at, opened) VALUES (?, ?, ?)"
-    db.execute(query, (key, at, opened))
+def key_for(db: Sql, place: Place, by_thread: bool) -> str:
+    """The conversation that a place belongs to: its own, or its channel's.
+
+    A thread that has a conversation keeps it, whatever `by_thread` says.
+    """
+    if by_thread or (place.thread and find(db, place.key)):
+        return place.key
+    return place.parent.key
 
 
-def update(db: Sql, key: str, changes: dict[Setting, str]) -> None:
+def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:
+    row = {"key": key, "created_at": created_at, "opened": opened}
+    db.insert("conversations", row, "ON CONFLICT DO NOTHING")
+
+
+def update(db: Sql, key: str, **changes: Unpack[Changes]) -> None:
     for column, value in changes.items():
-        query = f"UPDATE conversations SET {column} = ?1 WHERE key = ?2 AND {column} != ?1"
-        db.execute(query, (value, key))
-
-
-def agent_sessions(db: Sql, key: str) -> tuple[AgentSession, ...]:
-    rows = db.execute(
-        "SELECT backend, session_id, seen, context_tokens, context_limit FROM sessions"
-        " WHERE conversation = ?",
-        (key,),
-    )
-    return tuple(
-        AgentSession(backend, session_id, seen, ContextFill(tokens, limit) if tokens else None)
-        for backend, session_id, seen, tokens, limit in rows
-    )
-
-
-def recall(db: Sql, key: str, but_granted_by: str = "") -> Memory:
-    conversation = find(db, key) or Conversation(key)
-    query = "SELECT DISTINCT covers FROM grants WHERE conversation = ? AND granted_by != ?"
-    grants = db.execute(query, (key, but_granted_by)).fetchall()
-    history = db.execute(
-        "SELECT started_at, author_name, substr(request, 1, ?1), substr(answer, 1, ?1) FROM ("
-        " SELECT * FROM turns WHERE conversation = ?2 AND answer IS NOT NULL"
-        " ORDER BY started_at DESC LIMIT ?3) WHERE epoch = ?4 ORDER BY started_at",
-        (RECAP_CHARS, key, RECAP_TURNS, conversation.epoch),
-    )
-    exchanges = tuple(Exchange(*row) for row in history)
-    return Memory(conversation, agent_sessions(db, key), tuple(g[0] for g in grants), exchanges)
-
-
-def save(db: Sql, key: str, session: AgentSession) -> None:
-    context = session.context or ContextFill(0)
-    db.execute(
-        "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
-        (key, session.backend, session.id, session.seen, context.tokens, context.limit),
-    )
-
-
-def drop(db: Sql, key: str, backend: str) -> None:
-    db.execute("DELETE FROM sessions WHERE conversation = ? AND backend = ?", (key, backend))
-
-
-def grant(db: Sql, key: str, covers: str, by: str) -> None:
-    db.execute("INSERT OR IGNORE INTO grants VALUES (?, ?, ?)", (key, covers, by))
-
-
-def leave_host(db: Sql, key: str) -> None:
-    """Sessions stay with their host. The history moves on, as a recap."""
-    db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))
-    update(db, key, {"host": ""})
+        stored = to_json(value) if column == "scope" else value
+        db.execute(f"UPDATE conversations SET {column} = ? WHERE key = ?", (stored, key))
 
 
 def forget(db: Sql, key: str) -> None:
+    """Forget its sessions, what was allowed for it, and the turns that a recap would quote."""
     db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))
     db.execute("DELETE FROM grants WHERE conversation = ?", (key,))
     db.execute("UPDATE conversations SET epoch = epoch + 1 WHERE key = ?", (key,))
 
 
-class SessionManager:
-    """The map from chat channels to agent sessions."""
+def leave_host(db: Sql, key: str) -> None:
+    """The sessions stay behind on the host. The next host gets a recap instead."""
+    db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))
+    update(db, key, host="")
 
-    def __init__(self, database: Database, scope: str = "channel") -> None:
-        self._database = database
-        self._by_thread = scope == "thread"
 
-    @classmethod
-    async def open(cls, path: Path | str, scope: Literal["channel", "thread"] = "channel") -> Self:
-        database = Database(Path(path))
-        await database
-        return cls(database, scope)
+def recent_exchanges(db: Sql, conversation: Conversation) -> tuple[Exchange, ...]:
+    """The latest requests and answers since the last `!new`, oldest first."""
+    rows = db.execute(
+        "SELECT started_at AS number, author_name AS author,"
+        " substr(request, 1, :chars) AS request, substr(answer, 1, :chars) AS answer"
+        " FROM (SELECT * FROM turns WHERE conversation = :key AND answer IS NOT NULL"
+        "  ORDER BY started_at DESC LIMIT :turns)"
+        " WHERE epoch = :epoch ORDER BY started_at",
+        {
+            "key": conversation.key,
+            "epoch": conversation.epoch,
+            "turns": RECAP_TURNS,
+            "chars": RECAP_CHARS,
+        },
+    )
+    return tuple(Exchange(**row) for row in rows)
 
-    async def close(self) -> None:
-        await self._database.close()
 
-    async def conversation(self, platform: str, channel: str, thread: str = "") -> str:
-        """The key that the other methods take."""
-        place = Place(platform, channel, thread)
-        return (await self._database.read(home, place, self._by_thread)).key
+def sessions(db: Sql, key: str) -> dict[str, AgentSession]:
+    """Its sessions, by the name of their backend."""
+    found = {}
+    for row in db.execute("SELECT * FROM sessions WHERE conversation = ?", (key,)):
+        backend = row["backend"]
+        tokens = row["context_tokens"]
+        fill = ContextFill(tokens, row["context_limit"]) if tokens else None
+        found[backend] = AgentSession(backend, row["session_id"], row["seen"], fill)
+    return found
 
-    async def get(self, conversation: str, backend: str) -> str | None:
-        known = await self._database.read(agent_sessions, conversation)
-        return next((session.id for session in known if session.backend == backend), None)
 
-    async def set(self, conversation: str, backend: str, session_id: str) -> None:
-        await self._database.write(save, conversation, AgentSession(backend, session_id))
+def save_session(db: Sql, key: str, session: AgentSession) -> None:
+    fill = session.context or ContextFill(0)
+    row = {
+        "conversation": key,
+        "backend": session.backend,
+        "session_id": session.id,
+        "seen": session.seen,
+        "context_tokens": fill.tokens,
+        "context_limit": fill.limit,
+    }
+    drop_session(db, key, session.backend)
+    db.insert("sessions", row)
 
-    async def clear(self, conversation: str) -> None:
-        """Forget its sessions, its recap, and what was allowed for it."""
-        await self._database.write(forget, conversation)
+
+def drop_session(db: Sql, key: str, backend: str) -> None:
+    db.execute("DELETE FROM sessions WHERE conversation = ? AND backend = ?", (key, backend))
+
+
+def grants(db: Sql, key: str, except_those_by: str = "") -> tuple[str, ...]:
+    """What people have allowed for the whole conversation."""
+    query = "SELECT DISTINCT covers FROM grants WHERE conversation = ? AND granted_by != ?"
+    return tuple(row["covers"] for row in db.execute(query, (key, except_those_by)))
+
+
+def add_grant(db: Sql, key: str, covers: str, granted_by: str) -> None:
+    row = {"conversation": key, "covers": covers, "granted_by": granted_by}
+    db.insert("grants", row, "ON CONFLICT DO NOTHING")

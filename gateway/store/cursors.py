@@ -1,88 +1,113 @@
-"""How far each channel and thread has been read."""
+"""How far each channel and thread has been read, by catch-up and by the agent.
+
+Catch-up reads a place from its `cursor`. The agent has seen a thread up to `read_at`, and
+`talk_at` is the time of the latest message there that was not a request.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from gateway.model.chat import Message, Place
-from gateway.store.database import Sql
+from gateway.store.sql import Sql
 
-_AT = "WHERE platform = ? AND channel = ? AND thread = ?"
+_IS_PLACE = "platform = :platform AND channel = :channel AND thread = :thread"
 
 
-def _key(place: Place) -> tuple[str, str, str]:
-    return place.platform, place.channel, place.thread
+def unknown_channels(platform: str) -> Place:
+    """Stands for all the channels that have no cursor of their own yet."""
+    return Place(platform, "")
 
 
 def begin(db: Sql, platform: str) -> None:
     """What was written before the first start is never replayed."""
-    db.execute(
-        "INSERT OR IGNORE INTO places (platform, channel, thread, cursor) VALUES (?, '', '', ?)",
-        (platform, db.now()),
-    )
+    row = _columns(unknown_channels(platform), cursor=db.now())
+    db.insert("places", row, "ON CONFLICT DO NOTHING")
 
 
 def cursor(db: Sql, place: Place) -> int:
-    """Its own, else its channel's, else that of the platform's unknown channels."""
-    for candidate in (place, place.parent, Place(place.platform, "")):
-        if row := db.execute(f"SELECT cursor FROM places {_AT}", _key(candidate)).fetchone():
-            return int(row[0])
+    """The place's own, or else its channel's, or else that of the unknown channels."""
+    for candidate in (place, place.parent, unknown_channels(place.platform)):
+        if row := db.first(f"SELECT cursor FROM places WHERE {_IS_PLACE}", _columns(candidate)):
+            return int(row["cursor"])
     return db.now()
 
 
-def _add(
-    db: Sql, place: Place, start: int, active_at: int, talk_at: int, passing: bool = False
-) -> None:
-    db.execute(
-        "INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET"
-        " active_at = max(active_at, excluded.active_at), passing = passing AND excluded.passing",
-        (*_key(place), start, active_at, talk_at, passing),
-    )
-
-
-def touch(db: Sql, place: Place, message: Message) -> None:
-    """Remember a place where the bot was spoken to."""
-    _add(db, place.parent, cursor(db, place.parent), message.at, 0)
-    if place.thread == message.id:
-        _add(db, place, message.at, message.at, 0)
-    elif place.thread:
-        _add(db, place, cursor(db, place), message.at, message.at)
-
-
-def overhear(db: Sql, message: Message) -> None:
-    query = f"UPDATE places SET talk_at = ? {_AT} AND talk_at < ?"
-    db.execute(query, (message.at, *_key(message.place), message.at))
-
-
-def unread_since(db: Sql, place: Place) -> int | None:
-    """Where the agent's reading of a thread ends, if people have talked there since."""
-    query = f"SELECT read_at FROM places {_AT} AND talk_at > read_at"
-    row = db.execute(query, _key(place)).fetchone()
-    return row[0] if row else None
-
-
-def mark_read(db: Sql, place: Place, at: int) -> None:
-    db.execute(f"UPDATE places SET read_at = max(read_at, ?) {_AT}", (at, *_key(place)))
-
-
-def mark_unread(db: Sql, place: Place) -> None:
-    """A new session has not seen the thread."""
-    db.execute(f"UPDATE places SET read_at = 0 {_AT}", _key(place))
-
-
-def swept(db: Sql, place: Place, started: int, until: int, found: Iterable[Place] = ()) -> None:
-    """Move a cursor. Places that were `found` inside keep the old one, for their own sweep."""
-    for inner in found:
-        at = db.now() if inner.thread else 0
-        _add(db, inner, cursor(db, inner), at, at, passing=bool(inner.thread))
-    db.execute(f"DELETE FROM places {_AT} AND passing AND active_at < ?", (*_key(place), started))
-    db.execute(f"UPDATE places SET cursor = max(cursor, ?) {_AT}", (until, *_key(place)))
-
-
-def known(db: Sql, platform: str) -> list[Place]:
+def known_places(db: Sql, platform: str) -> list[Place]:
+    """The most recently active comes first."""
     rows = db.execute(
         "SELECT channel, thread FROM places WHERE platform = ? AND channel != ''"
         " ORDER BY active_at DESC, thread",
         (platform,),
     )
-    return [Place(platform, *row) for row in rows]
+    return [Place(platform, row["channel"], row["thread"]) for row in rows]
+
+
+def remember(db: Sql, place: Place, message: Message) -> None:
+    """The bot was spoken to here, so catch-up must read this place from now on."""
+    _add(db, place.parent, cursor=cursor(db, place.parent), active_at=message.at)
+    if place.thread == message.id:
+        _add(db, place, cursor=message.at, active_at=message.at)
+    elif place.thread:
+        # If the thread is new to us, the agent has not seen what is above this message.
+        _add(db, place, cursor=cursor(db, place), active_at=message.at, talk_at=message.at)
+
+
+def advance(db: Sql, place: Place, *, to: int, sweep_started: int, found: Iterable[Place]) -> None:
+    """A sweep of `place` has finished.
+
+    The channels or threads that it `found` get the old cursor, and wait for sweeps of their own.
+    Such a thread is only `passing`: after its sweep it is forgotten, unless someone spoke to the
+    bot there.
+    """
+    for inner in found:
+        if inner.thread:
+            now = db.now()
+            _add(db, inner, cursor=cursor(db, inner), active_at=now, talk_at=now, passing=True)
+        else:
+            _add(db, inner, cursor=cursor(db, inner), active_at=0)
+    db.execute(
+        f"DELETE FROM places WHERE {_IS_PLACE} AND passing AND active_at < :started",
+        _columns(place, started=sweep_started),
+    )
+    query = f"UPDATE places SET cursor = max(cursor, :to) WHERE {_IS_PLACE}"
+    db.execute(query, _columns(place, to=to))
+
+
+def note_talk(db: Sql, message: Message) -> None:
+    """People wrote something that was not for the agent. It reads that with its next request."""
+    query = f"UPDATE places SET talk_at = :at WHERE {_IS_PLACE} AND talk_at < :at"
+    db.execute(query, _columns(message.place, at=message.at))
+
+
+def unread_since(db: Sql, place: Place) -> int | None:
+    """Where the agent's reading of a thread ends, if people have talked there since."""
+    query = f"SELECT read_at FROM places WHERE {_IS_PLACE} AND talk_at > read_at"
+    row = db.first(query, _columns(place))
+    return row["read_at"] if row else None
+
+
+def mark_read(db: Sql, place: Place, at: int) -> None:
+    query = f"UPDATE places SET read_at = max(read_at, :at) WHERE {_IS_PLACE}"
+    db.execute(query, _columns(place, at=at))
+
+
+def mark_unread(db: Sql, place: Place) -> None:
+    """A new session has not seen the thread."""
+    db.execute(f"UPDATE places SET read_at = 0 WHERE {_IS_PLACE}", _columns(place))
+
+
+def _add(
+    db: Sql, place: Place, *, cursor: int, active_at: int, talk_at: int = 0, passing: bool = False
+) -> None:
+    """A place that is known already keeps its `cursor` and its `talk_at`."""
+    db.insert(
+        "places",
+        _columns(place, cursor=cursor, active_at=active_at, talk_at=talk_at, passing=passing),
+        "ON CONFLICT DO UPDATE SET active_at = max(active_at, excluded.active_at),"
+        " passing = passing AND excluded.passing",
+    )
+
+
+def _columns(place: Place, **others: object) -> dict[str, object]:
+    return {"platform": place.platform, "channel": place.channel, "thread": place.thread, **others}

@@ -1,4 +1,4 @@
-"""What was spent, and the marks for things that happen once."""
+"""What was spent. Days are UTC, written as 2026-01-31."""
 
 from __future__ import annotations
 
@@ -7,81 +7,101 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from gateway.clock import SECOND
 from gateway.model.runner import Charge
-from gateway.store.database import Sql
-from gateway.store.turns import Turn
+from gateway.model.turn import Turn
+from gateway.store.sql import Sql
+from gateway.text import money
 
 Grouping = Literal["person", "channel", "backend", "day"]
-_COLUMNS = {"person": "author", "channel": "channel", "backend": "backend", "day": "day"}
+
+_GROUP_COLUMNS = {"person": "author", "channel": "channel", "backend": "backend", "day": "day"}
+_TOTALS = (
+    "count(DISTINCT turn) AS turns,"
+    " ifnull(sum(prompt_tokens), 0) AS prompt_tokens,"
+    " ifnull(sum(completion_tokens), 0) AS completion_tokens,"
+    " sum(cost_usd) AS cost_usd,"
+    " count(*) - count(cost_usd) AS unpriced_calls"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Spend:
+    """The totals of one person, channel, backend, day or conversation."""
+
     key: str
     name: str
     turns: int
     prompt_tokens: int
     completion_tokens: int
-    cost_usd: float | None
+    cost_usd: float | None  # None if no call had a price
     unpriced_calls: int
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cost_in_words(self) -> str:
+        if self.cost_usd is not None and self.unpriced_calls:
+            return f"{money(self.cost_usd)} + unknown"
+        return money(self.cost_usd)
 
 
 def today(db: Sql, less_days: int = 0) -> str:
-    now = datetime.fromtimestamp(db.now() // 10**6, UTC)
+    now = datetime.fromtimestamp(db.now() // SECOND, UTC)
     return (now - timedelta(days=less_days)).date().isoformat()
 
 
 def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
     """A run's charges so far replace its earlier ones."""
-    if charges:
-        db.execute("DELETE FROM ledger WHERE turn = ? AND run_id = ?", (turn.id, turn.run_id))
-    for number, item in enumerate(charges):
-        usage = item.usage
-        db.execute(
-            "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(turn.id, turn.run_id, number, item.iteration, today(db), turn.conversation),
-                *(turn.place.channel, turn.author, turn.author_name, item.backend, usage.model),
-                *(usage.prompt_tokens, usage.completion_tokens, usage.is_estimated, usage.cost_usd),
-            ),
-        )
+    if not charges:
+        return
+    db.execute("DELETE FROM ledger WHERE turn = ? AND run_id = ?", (turn.id, turn.run_id))
+    for number, call in enumerate(charges):
+        row = {
+            "turn": turn.id,
+            "run_id": turn.run_id,
+            "call": number,
+            "iteration": call.iteration,
+            "day": today(db),
+            "conversation": turn.conversation,
+            "channel": turn.place.channel,
+            "author": turn.requester,
+            "author_name": turn.requester_name,
+            "backend": call.backend,
+            "model": call.usage.model,
+            "prompt_tokens": call.usage.prompt_tokens,
+            "completion_tokens": call.usage.completion_tokens,
+            "is_estimated": call.usage.is_estimated,
+            "cost_usd": call.usage.cost_usd,
+        }
+        db.insert("ledger", row)
 
 
-def spent_today(db: Sql, author: str = "", channel: str = "") -> float:
-    query = (
-        "SELECT total(usd) FROM daily_spend WHERE day = ? AND ? IN ('', author)"
-        " AND ? IN ('', channel)"
+def spent_today(db: Sql, person: str | None = None, channel: str | None = None) -> float:
+    """In dollars: by everyone, or only by this person or in this channel."""
+    total = db.execute(
+        "SELECT total(usd) FROM daily_spend WHERE day = :day"
+        " AND (:person IS NULL OR author = :person) AND (:channel IS NULL OR channel = :channel)",
+        {"day": today(db), "person": person, "channel": channel},
     )
-    return float(db.execute(query, (today(db), author, channel)).fetchone()[0])
-
-
-_TOTALS = (
-    "count(DISTINCT turn), ifnull(sum(prompt_tokens), 0), ifnull(sum(completion_tokens), 0),"
-    " sum(cost_usd), count(*) - count(cost_usd)"
-)
+    return float(total.fetchone()[0])
 
 
 def report(db: Sql, by: Grouping, since: str, until: str = "9999") -> list[Spend]:
-    """Days are inclusive."""
-    column = _COLUMNS[by]
+    """Both days are included. The dearest comes first, unless the groups are days."""
+    column = _GROUP_COLUMNS[by]
     name = "max(author_name)" if by == "person" else column
     order = "day" if by == "day" else "sum(cost_usd) DESC, sum(prompt_tokens) DESC"
-    query = (
-        f"SELECT {column}, {name}, {_TOTALS} FROM ledger WHERE day BETWEEN ? AND ?"
-        f" GROUP BY {column} ORDER BY {order}"
+    rows = db.execute(
+        f"SELECT {column} AS key, {name} AS name, {_TOTALS} FROM ledger"
+        f" WHERE day BETWEEN ? AND ? GROUP BY {column} ORDER BY {order}",
+        (since, until),
     )
-    return [Spend(*row) for row in db.execute(query, (since, until))]
+    return [Spend(**row) for row in rows]
 
 
 def of_conversation(db: Sql, key: str, since: str) -> Spend:
     query = f"SELECT {_TOTALS} FROM ledger WHERE conversation = ? AND day >= ?"
-    return Spend(key, key, *db.execute(query, (key, since)).fetchone())
-
-
-def mark(db: Sql, name: str, made_by: str = "") -> bool:
-    """True the first time."""
-    return bool(db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", (name, made_by)).rowcount)
-
-
-def marked(db: Sql, name: str) -> bool:
-    return bool(db.execute("SELECT 1 FROM marks WHERE name = ?", (name,)).fetchone())
+    return Spend(key=key, name=key, **db.execute(query, (key, since)).fetchone())

@@ -11,15 +11,21 @@ from pathlib import Path
 
 import psutil
 
-_held: set[Path] = set()
+from backends.process.descendants import running
+
+# Start times are derived from the boot time, which drifts when the clock is set.
+_START_TIME_TOLERANCE_SECONDS = 5
+
+_served_by_this_process: set[Path] = set()
 
 
 class AlreadyRunning(Exception):
-    pass
+    """Another daemon serves from the data folder. The message names the fix."""
 
 
 @contextmanager
 def exclusively(path: Path) -> Iterator[None]:
+    """Waits for the lock on this file, and holds it while the block runs."""
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
@@ -27,7 +33,7 @@ def exclusively(path: Path) -> Iterator[None]:
 
 @contextmanager
 def sole_daemon(data_dir: Path) -> Iterator[None]:
-    """The kernel drops the lock however the process ends."""
+    """Holds the folder against other daemons. The kernel drops the lock however we end."""
     with (data_dir / "daemon.lock").open("a+") as file:
         with exclusively(data_dir / "migrate.lock"):  # two may start at the same moment
             if other := _holder(data_dir):
@@ -39,16 +45,18 @@ def sole_daemon(data_dir: Path) -> Iterator[None]:
             file.truncate(0)
             file.write(f"pid {os.getpid()} on {socket.gethostname()}")
             file.flush()
-        _held.add(data_dir)
+        _served_by_this_process.add(data_dir)
         try:
             yield
         finally:
-            _held.discard(data_dir)
+            _served_by_this_process.discard(data_dir)
 
 
 def daemon_holding(data_dir: Path) -> str | None:
     """Names the daemon that serves from this folder, unless it is this process."""
-    return None if data_dir in _held else _holder(data_dir)
+    if data_dir in _served_by_this_process:
+        return None
+    return _holder(data_dir)
 
 
 def _holder(data_dir: Path) -> str | None:
@@ -64,14 +72,16 @@ def _holder(data_dir: Path) -> str | None:
 
 
 def this_process() -> str:
+    """The owner of a terminal's turns. The start time tells it from a later use of its id."""
     return f"{os.getpid()}:{psutil.Process().create_time():.0f}"
 
 
 def is_alive(owner: str) -> bool:
+    """Whether the process that `this_process` once named still runs."""
     pid, _, started = owner.partition(":")
     try:
         process = psutil.Process(int(pid))
-        # Start times are derived from the boot time, which drifts as the clock is set.
-        return abs(process.create_time() - float(started)) < 5 and process.status() != "zombie"
+        is_same = abs(process.create_time() - float(started)) < _START_TIME_TOLERANCE_SECONDS
     except psutil.Error:
         return False
+    return is_same and running(process)

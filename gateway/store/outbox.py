@@ -1,103 +1,134 @@
-"""What is still to be posted, edited or deleted, in order within each lane."""
+"""What is still to be posted, edited or deleted.
+
+Deliveries with the same queue key go out in order, and queues do not wait for each other. The
+key is stored in the `lane` column. Adding to a queue wakes the hub's `Outbox` after the commit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Literal
+from enum import StrEnum
 
 from gateway.model.chat import Place, Post
-from gateway.store.database import Sql, from_json, new_id, to_json
+from gateway.store.sql import Sql, from_json, new_id, to_json
+
+
+class Operation(StrEnum):
+    POST = "post"
+    EDIT = "edit"
+    DELETE = "delete"
 
 
 @dataclass(frozen=True)
 class Delivery:
-    lane: str
+    queue_key: str
     place: Place
     post: Post
-    key: str = field(default_factory=new_id)
-    keep: bool = False
-    action: Literal["post", "edit", "delete"] = "post"
-    id: int = 0
-    created_at: int = 0
+    key: str = field(default_factory=new_id)  # an edit or a deletion has that of its post
+    keep: bool = False  # the row stays after delivery, so that the post can be changed
+    operation: Operation = Operation.POST
+    id: int = 0  # 0 until it is stored
+    created_at: int = 0  # 0 until it is stored
 
 
 def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
-    for item in deliveries:
-        place, post, file = item.place, item.post, item.post.file
-        stored = asdict(post)
+    for delivery in deliveries:
+        post = asdict(delivery.post)
+        file = delivery.post.file
         if file:
-            stored["file"]["data"] = ""  # it has a column of its own
-        db.execute(
-            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, 'post', ?, ?, ?, ?, ?, ?, NULL, ?)",
-            (
-                *(item.key, owner, item.lane, place.platform, place.channel, place.thread),
-                *(to_json(stored), file and file.data, item.keep, db.now()),
-            ),
-        )
-
-
-def _amend(db: Sql, key: str, action: str, footer: str) -> None:
-    db.execute(
-        "INSERT INTO outbox SELECT NULL, key, owner, lane, ?, platform, channel, thread,"
-        " json_set(post, '$.footer', ?, '$.buttons', json('[]')), NULL, 0, NULL, ?"
-        " FROM outbox WHERE key = ? AND action = 'post'",
-        (action, footer, db.now(), key),
-    )
+            post["file"]["data"] = ""  # the bytes have a column of their own
+        row = {
+            "key": delivery.key,
+            "owner": owner,
+            "lane": delivery.queue_key,
+            "action": Operation.POST,
+            "platform": delivery.place.platform,
+            "channel": delivery.place.channel,
+            "thread": delivery.place.thread,
+            "post": to_json(post),
+            "file": file.data if file else None,
+            "keep": delivery.keep,
+            "created_at": db.now(),
+        }
+        db.insert("outbox", row)
+        db.filled_queues.append(delivery.queue_key)
 
 
 def close_card(db: Sql, key: str, footer: str) -> None:
     """Put a last word in place of a kept post's buttons."""
-    _amend(db, key, "edit", footer)
+    _add_change(db, key, Operation.EDIT, footer)
 
 
-def remove(db: Sql, key: str) -> None:
-    _amend(db, key, "delete", "")
+def delete_post(db: Sql, key: str) -> None:
+    """Take a kept post out of the chat."""
+    _add_change(db, key, Operation.DELETE, "")
 
 
-def head(db: Sql, owner: str, lane: str) -> Delivery | None:
-    row = db.execute(
+def _add_change(db: Sql, key: str, operation: Operation, footer: str) -> None:
+    added = db.first(
+        "INSERT INTO outbox"
+        " (key, owner, lane, platform, channel, thread, action, keep, created_at, post)"
+        " SELECT key, owner, lane, platform, channel, thread, :action, 0, :now,"
+        " json_set(post, '$.footer', :footer, '$.buttons', json('[]'))"
+        " FROM outbox WHERE key = :key AND action = 'post' RETURNING lane",
+        {"key": key, "action": operation, "footer": footer, "now": db.now()},
+    )
+    if added:
+        db.filled_queues.append(added["lane"])
+
+
+def next_in(db: Sql, owner: str, queue_key: str) -> Delivery | None:
+    row = db.first(
         "SELECT * FROM outbox WHERE owner = ? AND lane = ? AND message_id IS NULL"
         " ORDER BY id LIMIT 1",
-        (owner, lane),
-    ).fetchone()
+        (owner, queue_key),
+    )
     if not row:
         return None
     post = from_json(Post, row["post"])
     if post.file:
         post = replace(post, file=replace(post.file, data=row["file"] or b""))
-    place = Place(row["platform"], row["channel"], row["thread"])
     return Delivery(
-        lane, place, post, row["key"], row["keep"], row["action"], row["id"], row["created_at"]
+        queue_key=queue_key,
+        place=Place(row["platform"], row["channel"], row["thread"]),
+        post=post,
+        key=row["key"],
+        keep=bool(row["keep"]),
+        operation=Operation(row["action"]),
+        id=row["id"],
+        created_at=row["created_at"],
     )
 
 
-def posted_as(db: Sql, key: str) -> str | None:
-    query = "SELECT message_id FROM outbox WHERE key = ? AND action = 'post'"
-    row = db.execute(query, (key,)).fetchone()
-    return row[0] if row else None
+def message_id_of(db: Sql, key: str) -> str | None:
+    """The id that a kept post has in chat, once it has been delivered."""
+    row = db.first("SELECT message_id FROM outbox WHERE key = ? AND action = 'post'", (key,))
+    return row["message_id"] if row else None
 
 
-def settle(db: Sql, item: Delivery, message_id: str | None) -> None:
+def settle(db: Sql, delivery: Delivery, message_id: str | None) -> None:
     """It was delivered, or never can be."""
-    if item.keep and message_id:
-        db.execute("UPDATE outbox SET message_id = ? WHERE id = ?", (message_id, item.id))
+    if delivery.keep and message_id:
+        db.execute("UPDATE outbox SET message_id = ? WHERE id = ?", (message_id, delivery.id))
         return
-    db.execute("DELETE FROM outbox WHERE id = ?", (item.id,))
-    if item.action == "delete":
-        db.execute("DELETE FROM outbox WHERE key = ? AND action = 'post'", (item.key,))
+    db.execute("DELETE FROM outbox WHERE id = ?", (delivery.id,))
+    if delivery.operation is Operation.DELETE:
+        db.execute("DELETE FROM outbox WHERE key = ? AND action = 'post'", (delivery.key,))
 
 
-def substitute(db: Sql, owner: str, item: Delivery, others: Iterable[Delivery]) -> None:
-    settle(db, item, None)
+def substitute(db: Sql, owner: str, delivery: Delivery, others: Iterable[Delivery]) -> None:
+    settle(db, delivery, None)
     add(db, owner, others)
 
 
-def lanes(db: Sql, owner: str) -> list[tuple[str, str]]:
-    """Each (platform, lane) with something to do."""
-    query = "SELECT DISTINCT platform, lane FROM outbox WHERE owner = ? AND message_id IS NULL"
-    return [(platform, lane) for platform, lane in db.execute(query, (owner,))]
+def unsent_queues(db: Sql, owner: str, platform: str) -> list[str]:
+    rows = db.execute(
+        "SELECT DISTINCT lane FROM outbox WHERE owner = ? AND platform = ? AND message_id IS NULL",
+        (owner, platform),
+    )
+    return [row["lane"] for row in rows]
 
 
-def backlog(db: Sql) -> int:
+def unsent_count(db: Sql) -> int:
     return int(db.execute("SELECT count(*) FROM outbox WHERE message_id IS NULL").fetchone()[0])

@@ -1,4 +1,8 @@
-"""What becomes of a claimed turn. Each write is guarded by the run id."""
+"""What a run does, and how a turn ends.
+
+Each write takes effect only if the turn is still as its caller last saw it: in the same state,
+and under the same run id. So a run that was replaced can change nothing.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,13 @@ from dataclasses import dataclass, replace
 
 from backends.types import ToolState
 from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
+from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import approvals, conversations, cursors, ledger, outbox
-from gateway.store.database import Sql, from_json, to_json
 from gateway.store.outbox import Delivery
-from gateway.store.turns import Turn, get
+from gateway.store.sql import Sql, from_json, to_json
 
-DETAIL_CHARS = 2000
-ANSWER_CHARS = 20_000
-
-_STILL = "id = ? AND state = ? AND run_id = ?"
+MAX_DETAIL_CHARS = 2000
+MAX_ANSWER_CHARS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,112 +26,148 @@ class Step:
 
     host: str = ""
     session: AgentSession | None = None
-    tools: Sequence[ToolRecord] = ()
-    charges: Sequence[Charge] = ()
-    notices: int = 0
+    changed_tools: Sequence[ToolRecord] = ()
+    charges: Sequence[Charge] = ()  # all of the run's, so far
+    notice_posts: Sequence[Delivery] = ()
+    notices_posted: int = 0  # how many the run has had in all, these included
+    request: str = ""  # as the agent read it; empty keeps what is stored
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How a turn ends, with the posts of its reply."""
+
+    result: TurnResult
     posts: Sequence[Delivery] = ()
-    request: str = ""
+    can_continue: bool = False  # it is paused, and its reply has a Continue button
 
 
-def _still(turn: Turn) -> tuple[object, ...]:
-    return turn.id, turn.state, turn.run_id
-
-
-def follow(db: Sql, turn: Turn, step: Step) -> bool:
-    query = f"UPDATE turns SET notices = ?, request = ifnull(nullif(?, ''), request) WHERE {_STILL}"
-    if not db.execute(query, (step.notices, step.request, *_still(turn))).rowcount:
-        return False
+def record_step(db: Sql, turn: Turn, step: Step) -> None:
+    if not _is_unchanged(db, turn):
+        return
+    db.execute("UPDATE turns SET notices = ? WHERE id = ?", (step.notices_posted, turn.id))
+    if step.request:
+        db.execute("UPDATE turns SET request = ? WHERE id = ?", (step.request, turn.id))
     if step.host:
-        conversations.update(db, turn.conversation, {"host": step.host})
-    conversation = conversations.find(db, turn.conversation)
-    if step.session and conversation and conversation.epoch == turn.epoch:  # no !new since
-        conversations.save(db, turn.conversation, step.session)
-    for record in step.tools:
-        call = replace(record.call, detail=record.call.detail[:DETAIL_CHARS])
-        db.execute(
-            "INSERT INTO tool_calls VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-            " call = excluded.call, verdict = excluded.verdict, decided_by = excluded.decided_by",
-            (turn.id, turn.run_id, call.id, db.now(), to_json(call), record.verdict, record.by),
-        )
+        conversations.update(db, turn.conversation, host=step.host)
+    # After a `!new` the epoch has moved on, and the forgotten session must not come back.
+    if step.session and conversations.get(db, turn.conversation).epoch == turn.epoch:
+        conversations.save_session(db, turn.conversation, step.session)
+    for record in step.changed_tools:
+        _save_tool_call(db, turn, record)
     ledger.charge(db, turn, step.charges)
-    outbox.add(db, turn.owner, step.posts)
+    outbox.add(db, turn.owner, step.notice_posts)
+
+
+def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_recaps: bool) -> bool:
+    """Store a run's last step and its outcome. False if the turn has moved on."""
+    if not _is_unchanged(db, turn):
+        return False
+    for backend in outcome.lost_sessions:
+        conversations.drop_session(db, turn.conversation, backend)
+    record_step(db, turn, step)
+    db.execute(
+        "UPDATE turns SET answer = :answer, backend = :backend, changed = :changed,"
+        " git_commit = :commit, tickets = :tickets WHERE id = :id",
+        {
+            "id": turn.id,
+            "answer": outcome.text[:MAX_ANSWER_CHARS] if for_recaps else None,
+            "backend": outcome.backend,
+            "changed": to_json(outcome.changed),
+            "commit": outcome.commit,
+            "tickets": to_json(outcome.tickets or turn.tickets),
+        },
+    )
+    if outcome.directory:
+        conversations.update(
+            db, turn.conversation, directory=outcome.directory, branch=outcome.branch
+        )
+    if for_recaps and outcome.session and turn.place.thread and turn.message:
+        cursors.mark_read(db, turn.place, turn.message.at)
     return True
 
 
-def calls(db: Sql, turn: Turn, run_id: str = "") -> tuple[ToolRecord, ...]:
-    rows = db.execute(
-        "SELECT call, verdict, decided_by FROM tool_calls"
-        " WHERE turn = ?1 AND ?2 IN ('', run_id) ORDER BY rowid",
-        (turn.id, run_id),
-    )
-    return tuple(ToolRecord(from_json(ToolState, call), *rest) for call, *rest in rows)
-
-
-def close(
-    db: Sql, turn: Turn, result: str, posts: Iterable[Delivery], paused: bool = False
-) -> bool:
-    """End a turn and store its reply, unless it has moved on."""
-    latest = get(db, turn.id)
-    if not latest or _still(latest) != _still(turn):
+def close(db: Sql, turn: Turn, ending: Ending) -> bool:
+    """End a turn and store its reply. False if the turn has moved on."""
+    if not _is_unchanged(db, turn):
         return False
-    db.execute(
-        "UPDATE turns SET state = ?, result = ?, finished_at = ?, status_key = '',"
-        " author_name = ?, resumed = resumed OR (state = 'running' AND ?) WHERE id = ?",
-        ("paused" if paused else "done", result, db.now(), turn.author_name, paused, turn.id),
-    )
-    outbox.add(db, turn.owner, posts)
-    if latest.status_key:
-        outbox.remove(db, latest.status_key)
+    closed = db.execute(
+        "UPDATE turns SET state = :state, result = :result, finished_at = :now,"
+        " author_name = :name, resumed = resumed OR :interrupted"
+        " WHERE id = :id RETURNING status_key",
+        {
+            "id": turn.id,
+            "state": TurnState.PAUSED if ending.can_continue else TurnState.DONE,
+            "result": ending.result,
+            "now": db.now(),
+            "name": turn.requester_name,
+            "interrupted": ending.can_continue and turn.state is TurnState.RUNNING,
+        },
+    ).fetchall()
+    outbox.add(db, turn.owner, ending.posts)
+    if status_key := closed[0]["status_key"]:
+        outbox.delete_post(db, status_key)
+        db.execute("UPDATE turns SET status_key = '' WHERE id = ?", (turn.id,))
     approvals.withdraw_all(db, turn)
     return True
 
 
-def finish(
-    db: Sql,
-    turn: Turn,
-    outcome: Outcome,
-    step: Step,
-    *,
-    result: str,
-    posts: Iterable[Delivery],
-    paused: bool,
-    recap: bool,
-    held_by: str,
-) -> bool:
-    """The outcome, the usage and every chunk of the reply: all or nothing."""
-    latest = get(db, turn.id)
-    if not latest or _still(latest) != _still(turn):
-        return False
-    for backend in outcome.lost_sessions:
-        conversations.drop(db, turn.conversation, backend)
-    follow(db, turn, step)
+def requeue(db: Sql, turn: Turn, posts: Iterable[Delivery], *, crashed: bool) -> None:
+    """The run was interrupted, and the turn waits for another."""
+    if not _is_unchanged(db, turn):
+        return
     db.execute(
-        "UPDATE turns SET answer = ?, backend = ?, changed = ?, git_commit = ?, tickets = ?"
-        " WHERE id = ?",
-        (
-            *(outcome.text[:ANSWER_CHARS] if recap else None, outcome.backend),
-            *(to_json(outcome.changed), outcome.commit, to_json(outcome.tickets or turn.tickets)),
-            turn.id,
-        ),
+        "UPDATE turns SET state = 'waiting', resumed = 1, crashes = crashes + ? WHERE id = ?",
+        (1 if crashed else 0, turn.id),
     )
-    if outcome.directory:
-        conversations.update(
-            db, turn.conversation, {"directory": outcome.directory, "branch": outcome.branch}
-        )
-    if held_by:
-        conversations.update(db, turn.conversation, {"held_by": held_by})
-    if recap and outcome.session and turn.place.thread:
-        cursors.mark_read(db, turn.place, turn.message.at)
-    return close(db, turn, result, posts, paused)
+    outbox.add(db, turn.owner, posts)
 
 
-def requeue(db: Sql, turn: Turn, posts: Iterable[Delivery], crashed: bool) -> None:
-    query = f"UPDATE turns SET state = 'waiting', resumed = 1, crashes = crashes + ? WHERE {_STILL}"
-    if db.execute(query, (crashed, *_still(turn))).rowcount:
-        outbox.add(db, turn.owner, posts)
+def move(db: Sql, turn: Turn, posts: Iterable[Delivery]) -> None:
+    """The run was stopped so that the turn, and its conversation, can go to another host."""
+    conversations.leave_host(db, turn.conversation)
+    db.execute("UPDATE turns SET stop_note = '' WHERE id = ?", (turn.id,))
+    requeue(db, turn, posts, crashed=False)
 
 
 def excuse_running(db: Sql, owner: str) -> None:
-    """An orderly stop is not the turn's fault, so cancel the crash that recovery will count."""
+    """The next start counts a crash for each running turn. An orderly stop takes one off."""
     query = "UPDATE turns SET crashes = crashes - 1 WHERE state = 'running' AND owner = ?"
     db.execute(query, (owner,))
+
+
+def tool_calls(db: Sql, turn: Turn, run_id: str | None = None) -> tuple[ToolRecord, ...]:
+    """Those of one run, or of all the turn's runs, in the order in which they were made."""
+    rows = db.execute(
+        "SELECT call, verdict, decided_by FROM tool_calls"
+        " WHERE turn = :turn AND (:run_id IS NULL OR run_id = :run_id) ORDER BY rowid",
+        {"turn": turn.id, "run_id": run_id},
+    )
+    return tuple(
+        ToolRecord(from_json(ToolState, row["call"]), row["verdict"], row["decided_by"])
+        for row in rows
+    )
+
+
+def _save_tool_call(db: Sql, turn: Turn, record: ToolRecord) -> None:
+    tool_call = replace(record.call, detail=record.call.detail[:MAX_DETAIL_CHARS])
+    row = {
+        "turn": turn.id,
+        "run_id": turn.run_id,
+        "call_id": tool_call.id,
+        "at": db.now(),
+        "call": to_json(tool_call),
+        "verdict": record.verdict,
+        "decided_by": record.by,
+    }
+    db.insert(
+        "tool_calls",
+        row,
+        "ON CONFLICT DO UPDATE SET"
+        " call = excluded.call, verdict = excluded.verdict, decided_by = excluded.decided_by",
+    )
+
+
+def _is_unchanged(db: Sql, turn: Turn) -> bool:
+    query = "SELECT 1 FROM turns WHERE id = ? AND state = ? AND run_id = ?"
+    return db.first(query, (turn.id, turn.state, turn.run_id)) is not None

@@ -1,242 +1,174 @@
-"""The queue of turns: what waits, what is next, and who may take it."""
+"""Adding turns, and finding them. `queue.py` has their order, and `runs.py` their end."""
 
 from __future__ import annotations
 
 import sqlite3
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 from gateway.model.chat import Message, Place
 from gateway.model.runner import RepairTicket
+from gateway.model.turn import (
+    Intent,
+    NewTurn,
+    Origin,
+    OriginKind,
+    Priority,
+    StopRequest,
+    Turn,
+    TurnKind,
+    TurnState,
+)
 from gateway.store import outbox
-from gateway.store.database import Sql, from_json, new_id, to_json
-from gateway.store.locks import is_alive
+from gateway.store.sql import Sql, from_json, new_id, to_json
 
-# `instant` never queues; `front` waits only for the running turn.
-Lane = Literal["instant", "front", "queue"]
+IS_OPEN = "state IN ('waiting', 'running')"
+_IS_WHOLE = "message != ''"  # pruning empties the column
+_HAS_KEY = "platform = :platform AND channel = :channel AND message_id = :key"
 
-OPEN = "state IN ('waiting', 'running')"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Turn:
-    id: int
-    tag: str  # the short id in logs and on errors
-    conversation: str
-    owner: str
-    place: Place  # where it is answered
-    message: Message
-    command: str
-    text: str  # the prompt, or a command's argument
-    lane: Lane
-    state: str
-    author_name: str
-    confirmed_at: int
-    started_at: int
-    run_id: str
-    epoch: int
-    resumed: bool
-    crashes: int
-    notices: int
-    stop_note: str
-    status_key: str
-    tickets: tuple[RepairTicket, ...]
-
-    @property
-    def author(self) -> str:
-        return self.message.author
-
-    @property
-    def ref(self) -> str:
-        """For buttons, which outlive the database that they came from."""
-        return f"{self.id}-{self.tag}"
+# The `command` column holds a command's name, or one of these for any other kind of turn.
+_STORED_KINDS = {
+    TurnKind.PROMPT: "",
+    TurnKind.ANSWER: "?answer",
+    TurnKind.MISTYPED: "?mistyped",
+    TurnKind.OVER_LIMIT: "?too-many",
+}
+_STORED_MOVE = "?move"  # in the `stop_note` column, in place of a note
+_NO_MESSAGE = to_json(None)
 
 
-_BUILT = ("place", "message", "tickets")
-_PLAIN = [name for name in Turn.__dataclass_fields__ if name not in _BUILT]
+def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
+    """None if its origin has had a turn already. Only `TurnQueue.submit` calls this."""
+    row = {
+        "tag": new_id()[:10],
+        "owner": owner,
+        "origin": new.origin.kind,
+        "message_id": new.origin.key,
+        "author": new.requester,
+        "at": new.requested_at,
+        "platform": new.place.platform,
+        "channel": new.place.channel,
+        "thread": new.place.thread,
+        "conversation": new.conversation,
+        "message": to_json(new.message),
+        "tickets": to_json(new.tickets),
+        "state": TurnState.WAITING,
+        **_intent_columns(new.intent),
+    }
+    added = db.insert("turns", row, "ON CONFLICT DO NOTHING RETURNING *").fetchall()
+    return from_row(added[0]) if added else None
 
 
-def _turn(row: sqlite3.Row) -> Turn:
-    tickets = row["tickets"]
-    return Turn(
-        place=Place(row["platform"], row["channel"], row["thread"]),
-        message=from_json(Message, row["message"]),
-        tickets=() if tickets == "[]" else from_json(tuple[RepairTicket, ...], tickets),
-        **{name: row[name] for name in _PLAIN},
-    )
+def change_intent(db: Sql, turn: Turn, intent: Intent, message: Message | None) -> Turn:
+    changed = db.execute(
+        "UPDATE turns SET message = :message, lane = :lane, command = :command, text = :text"
+        " WHERE id = :id RETURNING *",
+        {"id": turn.id, "message": to_json(message), **_intent_columns(intent)},
+    ).fetchall()
+    return from_row(changed[0])
 
 
-def _one(db: Sql, query: str, *parameters: object) -> Turn | None:
-    rows = db.execute(query, parameters).fetchall()
-    return _turn(rows[0]) if rows else None
+def request_stop(db: Sql, turn: Turn, request: StopRequest) -> Turn | None:
+    """Returns the turn as it is now, or None if it has ended."""
+    note = _STORED_MOVE if request.to_move else request.note
+    query = f"UPDATE turns SET stop_note = ? WHERE id = ? AND {IS_OPEN} RETURNING *"
+    return first(db, query, (note, turn.id))
+
+
+def add_status_message(db: Sql, turn: Turn, delivery: outbox.Delivery) -> None:
+    """Does nothing if the turn has one already, or has ended."""
+    query = f"UPDATE turns SET status_key = ? WHERE id = ? AND {IS_OPEN} AND status_key = ''"
+    if db.execute(query, (delivery.key, turn.id)).rowcount:
+        outbox.add(db, turn.owner, [delivery])
 
 
 def get(db: Sql, turn_id: int) -> Turn | None:
-    return _one(db, "SELECT * FROM turns WHERE id = ? AND message != ''", turn_id)
+    return first(db, f"SELECT * FROM turns WHERE id = ? AND {_IS_WHOLE}", (turn_id,))
 
 
-def by_ref(db: Sql, ref: str) -> Turn | None:
-    query = "SELECT * FROM turns WHERE id = ? AND tag = ? AND message != ''"
-    return _one(db, query, *ref.partition("-")[::2])
+def by_reference(db: Sql, reference: str) -> Turn | None:
+    turn_id, _, tag = reference.partition("-")
+    query = f"SELECT * FROM turns WHERE id = ? AND tag = ? AND {_IS_WHOLE}"
+    return first(db, query, (turn_id, tag))
 
 
-def known(db: Sql, place: Place, message_id: str) -> bool:
-    query = "SELECT 1 FROM turns WHERE platform = ? AND channel = ? AND message_id = ?"
-    return bool(db.execute(query, (place.platform, place.channel, message_id)).fetchone())
+def exists_for(db: Sql, message: Message) -> bool:
+    query = f"SELECT 1 FROM turns WHERE {_HAS_KEY}"
+    return db.first(query, _key(message.place, message.id)) is not None
 
 
 def was_served(db: Sql, message: Message) -> bool:
     """The agent has had this message as a request, or it was a command."""
-    row = db.execute(
-        "SELECT 1 FROM turns WHERE platform = ? AND channel = ? AND message_id = ?"
-        " AND result != 'refused'",
-        (message.place.platform, message.place.channel, message.id),
-    )
-    return bool(row.fetchone())
+    query = f"SELECT 1 FROM turns WHERE {_HAS_KEY} AND result != 'refused'"
+    return db.first(query, _key(message.place, message.id)) is not None
 
 
-def waiting_as(db: Sql, place: Place, message_id: str) -> Turn | None:
-    """The turn of this message, if it can still be changed."""
-    return _one(
+def not_yet_started(db: Sql, place: Place, message_id: str) -> Turn | None:
+    """This message's turn, if editing or deleting the message can still change it."""
+    return first(
         db,
-        "SELECT * FROM turns WHERE platform = ? AND channel = ? AND message_id = ?"
+        f"SELECT * FROM turns WHERE {_HAS_KEY}"
         " AND state = 'waiting' AND lane != 'instant' AND NOT resumed",
-        *(place.platform, place.channel, message_id),
+        _key(place, message_id),
     )
 
 
-def waiting_count(db: Sql, author: str) -> int:
-    query = "SELECT count(*) FROM turns WHERE state = 'waiting' AND author = ?"
-    return int(db.execute(query, (author,)).fetchone()[0])
+def first(db: Sql, query: str, parameters: Any) -> Turn | None:
+    """The first turn of a query that returns whole rows."""
+    row = db.first(query, parameters)
+    return from_row(row) if row else None
 
 
-def add(
-    db: Sql,
-    message: Message,
-    *,
-    owner: str,
-    conversation: str,
-    thread: str,
-    lane: Lane,
-    command: str,
-    text: str,
-    key: str = "",
-    tickets: tuple[RepairTicket, ...] = (),
-) -> Turn | None:
-    """None if the message is here already. `key` stands in for the id of a button's request."""
-    return _one(
-        db,
-        "INSERT INTO turns (tag, platform, channel, message_id, thread, conversation, owner,"
-        " author, message, command, text, lane, at, tickets, state)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting')"
-        " ON CONFLICT DO NOTHING RETURNING *",
-        *(new_id()[:10], message.place.platform, message.place.channel, key or message.id),
-        *(thread, conversation, owner, message.author, to_json(message), command, text, lane),
-        *(message.at, to_json(tickets)),
+def from_row(row: sqlite3.Row) -> Turn:
+    kind = kind_of(row["command"])
+    has_message = row["message"] != _NO_MESSAGE
+    return Turn(
+        id=row["id"],
+        tag=row["tag"],
+        owner=row["owner"],
+        origin=Origin(OriginKind(row["origin"]), row["message_id"]),
+        requester=row["author"],
+        requester_name=row["author_name"],
+        requested_at=row["at"],
+        place=Place(row["platform"], row["channel"], row["thread"]),
+        conversation=row["conversation"],
+        message=from_json(Message, row["message"]) if has_message else None,
+        tickets=from_json(tuple[RepairTicket, ...], row["tickets"]),
+        kind=kind,
+        command=row["command"] if kind is TurnKind.COMMAND else "",
+        text=row["text"],
+        priority=Priority(row["lane"]),
+        state=TurnState(row["state"]),
+        confirmed_at=row["confirmed_at"],
+        stop_request=_stop_request(row["stop_note"]),
+        status_key=row["status_key"],
+        run_id=row["run_id"],
+        started_at=row["started_at"],
+        epoch=row["epoch"],
+        notices_posted=row["notices"],
+        resumed=bool(row["resumed"]),
+        crashes=row["crashes"],
     )
 
 
-def reword(db: Sql, turn: Turn, message: Message, lane: Lane, command: str, text: str) -> Turn:
-    query = "UPDATE turns SET message = ?, lane = ?, command = ?, text = ? WHERE id = ? RETURNING *"
-    return _turn(db.execute(query, (to_json(message), lane, command, text, turn.id)).fetchall()[0])
+def kind_of(command_column: str) -> TurnKind:
+    for kind, stored in _STORED_KINDS.items():
+        if command_column == stored:
+            return kind
+    return TurnKind.COMMAND
 
 
-def unfinished(db: Sql, owner: str, conversation: str | None = None) -> list[Turn]:
-    """In the order in which they will run."""
-    where = "conversation = ?2" if conversation else "?2 IS NULL"
-    query = f"SELECT * FROM turns INDEXED BY open_turns WHERE {OPEN} AND owner = ?1 AND {where}"
-    return [_turn(row) for row in db.execute(f"{query} {_ORDER}", (owner, conversation))]
-
-
-_ORDER = (
-    "ORDER BY state = 'running' DESC, lane = 'instant' DESC, lane = 'front' DESC,"
-    " resumed DESC, at, id"
-)
-
-
-def _first(db: Sql, owner: str, conversation: str, condition: str) -> Turn | None:
-    query = f"SELECT id FROM turns WHERE {OPEN} AND conversation = ? AND owner = ? AND {condition}"
-    return _one(db, f"SELECT * FROM turns WHERE id = ({query} {_ORDER})", conversation, owner)
-
-
-def next_command(db: Sql, owner: str, conversation: str) -> Turn | None:
-    return _first(db, owner, conversation, "lane = 'instant'")
-
-
-def current(db: Sql, owner: str, conversation: str) -> Turn | None:
-    """The turn that runs, or else the one that will run next."""
-    return _first(db, owner, conversation, "lane != 'instant'")
-
-
-def target(db: Sql, command: Turn) -> Turn | None:
-    """What a command stops. It is chosen once, so a restart cannot turn it on the next in line."""
-    aimed = db.execute("SELECT target FROM turns WHERE id = ?", (command.id,)).fetchone()[0]
-    if aimed:
-        return get(db, aimed)
-    turn = current(db, command.owner, command.conversation)
-    if not turn or turn.message.at > command.message.at:  # the command was found late
+def _stop_request(stop_note_column: str) -> StopRequest | None:
+    if not stop_note_column:
         return None
-    db.execute("UPDATE turns SET target = ? WHERE id = ?", (turn.id, command.id))
-    return turn
+    if stop_note_column == _STORED_MOVE:
+        return StopRequest(to_move=True)
+    return StopRequest(note=stop_note_column)
 
 
-def next_turn(db: Sql, owner: str, conversation: str) -> Turn | Literal["held"] | None:
-    """Nothing starts ahead of a command, or while someone has the session in a terminal."""
-    turn = _first(db, owner, conversation, "true")
-    if turn and turn.state == "waiting":
-        query = "SELECT 1 FROM conversations WHERE key = ? AND held_by != ''"
-        if turn.lane == "instant":
-            return None
-        if db.execute(query, (conversation,)).fetchone():
-            return "held"
-    return turn
+def _intent_columns(intent: Intent) -> dict[str, str]:
+    command = intent.command if intent.kind is TurnKind.COMMAND else _STORED_KINDS[intent.kind]
+    return {"command": command, "text": intent.text, "lane": intent.priority}
 
 
-def claim(db: Sql, turn: Turn, author_name: str) -> Turn | Literal["busy"] | None:
-    """None if it is no longer next; "busy" while another process runs the conversation."""
-    first = next_turn(db, turn.owner, turn.conversation)
-    if not isinstance(first, Turn) or first.id != turn.id:
-        return None
-    query = "SELECT owner FROM turns WHERE state = 'running' AND conversation = ?"
-    if other := db.execute(query, (turn.conversation,)).fetchone():
-        if not other[0] or is_alive(other[0]):
-            return "busy"
-        abandon(db, other[0])
-    return _one(
-        db,
-        "UPDATE turns SET state = 'running', run_id = ?, started_at = ?, author_name = ?,"
-        " notices = 0, epoch = (SELECT epoch FROM conversations WHERE key = conversation)"
-        " WHERE id = ? RETURNING *",
-        *(new_id(), db.now(), author_name, turn.id),
-    )
-
-
-def abandon(db: Sql, owner: str) -> None:
-    """A terminal has gone, and with it the place where its answers would appear."""
-    db.execute(
-        "UPDATE turns INDEXED BY open_turns SET state = 'done', result = 'abandoned',"
-        f" finished_at = ? WHERE {OPEN} AND owner = ?",
-        (db.now(), owner),
-    )
-    db.execute("DELETE FROM outbox WHERE owner = ?", (owner,))
-
-
-def ask_to_stop(db: Sql, turn: Turn, note: str) -> Turn | None:
-    query = f"UPDATE turns SET stop_note = ? WHERE id = ? AND {OPEN} RETURNING *"
-    return _one(db, query, note, turn.id)
-
-
-def proceed(db: Sql, turn: Turn) -> Turn | None:
-    """`Continue` was pressed."""
-    return _one(
-        db,
-        "UPDATE turns SET state = 'waiting', crashes = 0, stop_note = '', confirmed_at = ?,"
-        " finished_at = 0 WHERE id = ? AND state = 'paused' RETURNING *",
-        *(db.now(), turn.id),
-    )
-
-
-def add_status(db: Sql, turn: Turn, item: outbox.Delivery) -> None:
-    query = f"UPDATE turns SET status_key = ? WHERE id = ? AND {OPEN} AND status_key = ''"
-    if db.execute(query, (item.key, turn.id)).rowcount:
-        outbox.add(db, turn.owner, [item])
+def _key(place: Place, key: str) -> dict[str, str]:
+    return {"platform": place.platform, "channel": place.channel, "key": key}

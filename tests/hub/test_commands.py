@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.hub.commands.parse import COMMANDS, MISTYPED, parse, words
+from gateway.hub.arguments import words
+from gateway.hub.commands.parse import parse
+from gateway.hub.commands.table import COMMANDS
+from gateway.model.turn import TurnKind
 from tests.programs import ROOT
 
 
@@ -17,22 +20,26 @@ from tests.programs import ROOT
         ("`!stop`", ("stop", "")),
         ("**!steer: use b**", ("steer", "use b")),
         ("!steer  use\n  tabs ", ("steer", "use\n  tabs")),
-        ("!stpo", (MISTYPED, "stpo")),
-        ("! stauts", (MISTYPED, "stauts")),
-        ("! the build is red", ("", "! the build is red")),
-        ("![shot](a.png)", ("", "![shot](a.png)")),
-        ("!= is wrong here", ("", "!= is wrong here")),
-        ("please !stop", ("", "please !stop")),
+        ("!stpo", (TurnKind.MISTYPED, "stpo")),
+        ("! stauts", (TurnKind.MISTYPED, "stauts")),
+        ("! the build is red", (TurnKind.PROMPT, "! the build is red")),
+        ("![shot](a.png)", (TurnKind.PROMPT, "![shot](a.png)")),
+        ("!= is wrong here", (TurnKind.PROMPT, "!= is wrong here")),
+        ("please !stop", (TurnKind.PROMPT, "please !stop")),
     ],
 )
 def test_parse(text, parsed):
-    assert parse(text) == parsed
+    intent = parse(text)
+    assert (intent.command or intent.kind, intent.text) == parsed
 
 
 @given(st.text(st.sampled_from([*"! \n“”'{},.stopSK", "\u017f", "\u212a", "\0"])) | st.text())
 def test_any_text_is_a_command_or_is_passed_on_unchanged(text):
-    command, rest = parse(text)
-    assert rest == text if not command else command in {*COMMANDS, MISTYPED}
+    intent = parse(text)
+    if intent.kind is TurnKind.PROMPT:
+        assert intent.text == text
+    else:
+        assert intent.command in COMMANDS or intent.kind is TurnKind.MISTYPED
     assert all(word and word in text for word in words(text))
 
 

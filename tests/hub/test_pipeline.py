@@ -14,7 +14,7 @@ from backends.types import ContextFill, ErrorKind, ToolKind, ToolState, ToolStat
 from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
 from gateway.hub.hub import open_hub
-from gateway.hub.output import render
+from gateway.hub.output import cards, render
 from gateway.model.runner import ApprovalRequest, Progress, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
@@ -43,7 +43,7 @@ class Fixed:
 async def talking(root, backend):
     config = Settings(data_dir=root / "data", agent_backend="echo")
     runner = LocalRunner(config, default_workspace=root, backends={"echo": backend})
-    terminal = TerminalPlatform("test", this_process())
+    terminal = TerminalPlatform("test")
 
     async def ask(text):
         await terminal.say(text)
@@ -52,7 +52,9 @@ async def talking(root, backend):
     async with Database(config.database) as db:
         await runner.open()
         try:
-            async with open_hub(config, db, runner, [terminal], terminal):
+            async with open_hub(
+                config, db, runner, [terminal], owner=this_process(), observer=terminal
+            ):
                 yield ask, SessionManager(db), runner
         finally:
             await runner.close()
@@ -84,7 +86,7 @@ async def test_a_bug_in_one_turn_is_answered_and_the_next_turn_runs(tmp_path):
 def test_a_card_hides_nothing_of_a_command():
     command = "echo ```\nrm \u202efdp.exe\x1b[2K"
     call = ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE, command=command)
-    card = render.card(
+    card = cards.card(
         ApprovalRequest(id="1", subject=call, directory="/w", fingerprint=""), "*a*", "c"
     )
     assert "````sh\necho ```\nrm \\u202efdp.exe\\x1b[2K\n````" in card.text

@@ -6,8 +6,10 @@ from contextlib import closing
 import pytest
 
 from gateway import SessionManager
-from gateway.store import database
-from gateway.store.database import Database, StoreError, inspect_database
+from gateway.store import migrate
+from gateway.store.database import Database
+from gateway.store.errors import StoreError
+from gateway.store.migrate import inspect_database
 
 
 @pytest.fixture
@@ -54,8 +56,8 @@ async def test_a_newer_database_is_refused_untouched(path):
 
 
 async def test_a_copy_is_taken_before_a_migration(path, monkeypatch):
-    scripts = [*database._migrations(), "DELETE FROM sessions"]
-    monkeypatch.setattr(database, "_migrations", lambda: scripts)
+    scripts = [*migrate.migration_scripts(), "DELETE FROM sessions"]
+    monkeypatch.setattr(migrate, "migration_scripts", lambda: scripts)
     async with Database(path):
         pass
     copy = path.with_name(f"threadhand.db.before-{len(scripts)}")
@@ -64,8 +66,8 @@ async def test_a_copy_is_taken_before_a_migration(path, monkeypatch):
 
 
 async def test_a_failed_migration_changes_nothing(path, monkeypatch):
-    scripts = [*database._migrations(), "DELETE FROM sessions; DELETE FROM nowhere"]
-    monkeypatch.setattr(database, "_migrations", lambda: scripts)
+    scripts = [*migrate.migration_scripts(), "DELETE FROM sessions; DELETE FROM nowhere"]
+    monkeypatch.setattr(migrate, "migration_scripts", lambda: scripts)
     with pytest.raises(StoreError, match="nowhere"):
         await Database(path)
     assert query(path, "SELECT session_id FROM sessions") == [("kept",)]

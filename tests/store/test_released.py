@@ -13,18 +13,20 @@ import pytest
 
 from backends.types import ContextFill
 from gateway.model.chat import Place
+from gateway.model.turn import OriginKind
 from gateway.store import (
     approvals,
     conversations,
     cursors,
-    database,
     ledger,
     outbox,
+    queue,
     reports,
     runs,
     turns,
 )
 from gateway.store.database import Database
+from gateway.store.migrate import migration_scripts
 
 RELEASED = sorted((Path(__file__).parent / "released").glob("format-*.db"))
 CHANNEL = Place("slack", "C0GENERAL")
@@ -53,12 +55,12 @@ def format_of(path):
 
 
 def test_every_format_has_a_file():
-    assert len(RELEASED) == len(database._migrations())
+    assert len(RELEASED) == len(migration_scripts())
 
 
 def test_released_migrations_are_unchanged(path):
     with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(":memory:")) as new:
-        for script in database._migrations()[: format_of(path)]:
+        for script in migration_scripts()[: format_of(path)]:
             new.executescript(script)
         assert schema(new) == schema(old)
 
@@ -69,21 +71,22 @@ async def test_it_opens_whole(path):
     async with Database(path) as db:
         await db.read(check_conversation)
         await db.read(check_unfinished_work)
-        [session] = await db.read(conversations.agent_sessions, CHANNEL.key)
+        [session] = (await db.read(conversations.sessions, CHANNEL.key)).values()
     assert session.context == (None if format_number == 1 else ContextFill(1_200, 128_000))
     assert sizes(path).items() >= before.items()
 
 
 def check_conversation(db):
-    memory = conversations.recall(db, CHANNEL.key)
-    assert (memory.conversation.model, memory.conversation.scope) == ("strong", ("**/*.txt",))
-    assert [session.backend for session in memory.sessions] == ["openai"]
-    assert [(e.author, e.request) for e in memory.history][:2] == [
+    conversation = conversations.get(db, CHANNEL.key)
+    assert (conversation.model, conversation.scope) == ("strong", ("**/*.txt",))
+    assert list(conversations.sessions(db, CHANNEL.key)) == ["openai"]
+    history = conversations.recent_exchanges(db, conversation)
+    assert [(exchange.author, exchange.request) for exchange in history][:2] == [
         ("alice", "PING-1"),
         ("alice", "RUN: touch a.txt"),
     ]
-    assert "touch a.txt" in memory.grants[0]
-    assert CHANNEL in cursors.known(db, "slack")
+    assert "touch a.txt" in conversations.grants(db, CHANNEL.key)[0]
+    assert CHANNEL in cursors.known_places(db, "slack")
     (spend,) = ledger.report(db, "backend", "2000-01-01")
     assert (spend.key, spend.prompt_tokens, spend.cost_usd) == ("openai", 600, pytest.approx(0.6))
     call = next(row for row in reports.audit(db, reports.AuditFilter()) if row.tool)
@@ -93,13 +96,22 @@ def check_conversation(db):
 
 
 def check_unfinished_work(db):
-    running, waiting = turns.unfinished(db, "")
+    running, waiting = queue.open_turns(db, "")
     assert (running.state, running.text) == ("running", "WRITE: b.txt")
     assert [file.name for file in waiting.message.files] == ["notes.txt"]
-    assert [record.verdict for record in runs.calls(db, running)] == ["waiting"]
+    assert [record.verdict for record in runs.tool_calls(db, running)] == ["waiting"]
     cards = db.execute("SELECT id FROM approvals ORDER BY created_at").fetchall()
     used, open_card = (approvals.get(db, card) for (card,) in cards)
     assert used.decision.allowed and "+written" in open_card.request.subject.detail
-    assert outbox.posted_as(db, open_card.id)
-    unsent = outbox.head(db, "", Place("slack", "C0OTHER").key)
+    assert outbox.message_id_of(db, open_card.id)
+    unsent = outbox.next_in(db, "", Place("slack", "C0OTHER").key)
     assert unsent.post.file.data.startswith(b"xxx")
+
+
+async def test_an_earlier_press_of_fix_these_gets_its_origin(tmp_path):
+    path = Path(shutil.copy(RELEASED[0], tmp_path / "threadhand.db"))
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE turns SET message_id = message_id || '+fix' WHERE state = 'waiting'")
+    async with Database(path) as db:
+        running, waiting = await db.read(queue.open_turns, "")
+    assert (running.origin.kind, waiting.origin.kind) == (OriginKind.MESSAGE, OriginKind.BUTTON)

@@ -41,6 +41,10 @@ _LOGIN_SECONDS = 30.0
 class DiscordPlatform:
     name = NAME
     threads_in_dms = False
+    keeps_history = True
+    shows_status = True
+    limits_length = True
+    trusts_everyone = False
     edits_per_minute = 48.0  # one channel takes about five in five seconds
     history_per_minute = 600.0
 

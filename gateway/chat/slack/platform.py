@@ -30,6 +30,10 @@ from gateway.model.runner import File
 class SlackPlatform:
     name = NAME
     threads_in_dms = True
+    keeps_history = True
+    shows_status = True
+    limits_length = True
+    trusts_everyone = False
     # Each method allows 50 a minute. The rest is for cards, and for reading context.
     edits_per_minute = 40.0
     history_per_minute = 35.0

@@ -1,80 +1,134 @@
-"""The texts of `!status` and `!usage`."""
+"""The commands that only show something: `!status`, `!usage`, `!diff` and `!skills`."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import get_args
+
+from backends.text import paragraphs
 from backends.types import ContextFill
+from gateway.clock import SECOND
+from gateway.hub.arguments import one_of
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.errors import Rejected
 from gateway.hub.policy import budgets
-from gateway.hub.runs import spec
+from gateway.hub.policy.choices import access_of, backend_of
+from gateway.model.chat import Reply
+from gateway.model.runner import Job, Outcome
+from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import Settings
-from gateway.store import conversations, ledger, turns
-from gateway.store.database import Sql
-from gateway.store.turns import Turn
-from gateway.text import code, duration, money, plain
+from gateway.store import conversations, ledger, queue
+from gateway.store.sql import Sql
+from gateway.text import code, duration, plain
 
-STATUS_DAYS = 30
-USAGE_DAYS = 7
-USAGE_ROWS = 20
-NEARLY_FULL = 0.7  # of a context
-
-
-def cost(spend: ledger.Spend) -> str:
-    partly = spend.unpriced_calls and spend.cost_usd is not None
-    return money(spend.cost_usd) + (" + unknown" if partly else "")
+_STATUS_DAYS = 30
+_USAGE_DAYS = 7
+_USAGE_ROWS = 20
+_NEARLY_FULL = 0.7  # of a model's context
 
 
-def status(db: Sql, settings: Settings, turn: Turn) -> str:
-    conversation = conversations.find(db, turn.conversation) or conversations.Conversation("")
+async def status(invocation: Invocation) -> Reply:
+    return Reply(await invocation.db.read(_status, invocation.settings, invocation.turn))
+
+
+async def usage(invocation: Invocation) -> Reply:
+    by: ledger.Grouping = one_of(invocation.turn.text or "person", get_args(ledger.Grouping))
+    return Reply(await invocation.db.read(_usage, invocation.settings, invocation.turn, by))
+
+
+async def diff(invocation: Invocation) -> Reply:
+    spec = await invocation.spec_for(Job.DIFF)
+    return _as_reply(await invocation.run_on_host(spec))
+
+
+async def skills(invocation: Invocation) -> Reply:
+    spec = await invocation.spec_for(Job.SKILLS)
+    conversation = await invocation.conversation()
+    if not conversation.branch:  # a list is not worth making a worktree for
+        spec = replace(spec, worktree=False)
+    return _as_reply(await invocation.run_on_host(spec))
+
+
+def _as_reply(outcome: Outcome) -> Reply:
+    if outcome.is_error and not outcome.files:
+        raise Rejected(outcome.text)
+    return Reply(outcome.text, files=outcome.files)
+
+
+def _status(db: Sql, settings: Settings, turn: Turn) -> str:
+    conversation = conversations.get(db, turn.conversation)
     policy = settings.policy(turn.place.channel)
-    backend = spec.backend_of(conversation, policy)
-    stored = conversations.agent_sessions(db, turn.conversation)
-    session = next((each for each in stored if each.backend == backend), None)
-    queue = [t for t in turns.unfinished(db, turn.owner, turn.conversation) if t.lane != "instant"]
-    doing = "nothing running"
-    if queue and queue[0].state == "running":
-        running = queue.pop(0)
-        elapsed = duration((db.now() - running.started_at) / 1e6)
-        doing = f"{plain(running.author_name)}'s turn has run for {elapsed}"
-    spend = ledger.of_conversation(db, turn.conversation, ledger.today(db, STATUS_DAYS - 1))
-    tokens = spend.prompt_tokens + spend.completion_tokens
+    backend = backend_of(conversation, policy)
+    session = conversations.sessions(db, turn.conversation).get(backend)
     model = conversation.model or settings.backend_config(backend).model or "default"
     directory = conversation.directory or policy.workspace or settings.workspace_dir
-    lines = {
+
+    facts = {
         "Agent": backend,
         "Model": code(model),
-        "Access": spec.access_of(conversation, policy).value,
+        "Access": access_of(conversation, policy).value,
         "Session": code(session.id) if session else "none yet",
-        "Context": _fill(session.context) if session and session.context else "",
-        "Directory": code(str(directory)) if directory else "the default workspace",
-        "Branch": conversation.branch and code(conversation.branch),
-        "Scope": ", ".join(map(code, conversation.scope)),
-        "Worker": code(conversation.host)
-        if settings.temporal_address and conversation.host
-        else "",
-        "In the terminal of": plain(conversation.held_by),
-        "Queue": f"{doing}, {len(queue)} waiting",
-        f"Spend in {STATUS_DAYS} days": f"{cost(spend)}, {tokens:,} tokens"
-        if spend.turns
-        else "nothing",
     }
-    return "\n".join(f"- **{name}:** {value}" for name, value in lines.items() if value)
+    if session and session.context:
+        facts["Context"] = _describe_fill(session.context)
+    facts["Directory"] = code(str(directory)) if directory else "the default workspace"
+    if conversation.branch:
+        facts["Branch"] = code(conversation.branch)
+    if conversation.scope:
+        facts["Scope"] = ", ".join(code(glob) for glob in conversation.scope)
+    if settings.temporal_address and conversation.host:
+        facts["Worker"] = code(conversation.host)
+    if conversation.held_by:
+        facts["In the terminal of"] = plain(conversation.held_by)
+    facts["Queue"] = _describe_queue(db, turn)
+    facts[f"Spend in {_STATUS_DAYS} days"] = _describe_spend(db, turn)
+    return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
 
 
-def _fill(context: ContextFill) -> str:
-    if not context.limit:
-        return f"{context.tokens:,} tokens"
-    share = context.tokens / context.limit
-    hint = ". `!compact` makes room." if share >= NEARLY_FULL else ""
-    return f"{share:.0%} full, {context.tokens:,} of {context.limit:,} tokens{hint}"
+def _describe_fill(fill: ContextFill) -> str:
+    if not fill.limit:
+        return f"{fill.tokens:,} tokens"
+    share = fill.tokens / fill.limit
+    text = f"{share:.0%} full, {fill.tokens:,} of {fill.limit:,} tokens"
+    if share >= _NEARLY_FULL:
+        text += ". `!compact` makes room."
+    return text
 
 
-def usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
-    since = ledger.today(db, USAGE_DAYS - 1)
-    rows = [
-        f"| {plain(s.name or s.key)} | {s.turns} | {s.prompt_tokens + s.completion_tokens:,} "
-        f"| {cost(s)} |"
-        for s in ledger.report(db, by, since)[:USAGE_ROWS]
-    ]
-    table = "\n".join([f"| {by.title()} | Turns | Tokens | Cost |", "|---|--:|--:|--:|", *rows])
-    limits = budgets.in_force(db, settings, turn.author, turn.place.channel)
-    opening = f"The last {USAGE_DAYS} days:" if rows else "Nothing was spent this week."
-    return "\n\n".join([opening, *([table] if rows else []), *map(str, limits)])
+def _describe_queue(db: Sql, command: Turn) -> str:
+    doing = "nothing running"
+    waiting = 0
+    for turn in queue.open_turns(db, command.owner, command.conversation):
+        if turn.state is TurnState.RUNNING:
+            elapsed = duration((db.now() - turn.started_at) / SECOND)
+            doing = f"{plain(turn.requester_name)}'s turn has run for {elapsed}"
+        elif turn.priority is not Priority.INSTANT:
+            waiting += 1
+    return f"{doing}, {waiting} waiting"
+
+
+def _describe_spend(db: Sql, turn: Turn) -> str:
+    since = ledger.today(db, less_days=_STATUS_DAYS - 1)
+    spend = ledger.of_conversation(db, turn.conversation, since)
+    if not spend.turns:
+        return "nothing"
+    return f"{spend.cost_in_words}, {spend.total_tokens:,} tokens"
+
+
+def _usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
+    since = ledger.today(db, less_days=_USAGE_DAYS - 1)
+    spends = ledger.report(db, by, since)[:_USAGE_ROWS]
+    if spends:
+        report = paragraphs(f"The last {_USAGE_DAYS} days:", _usage_table(by, spends))
+    else:
+        report = "Nothing was spent this week."
+    limits = [str(budget) for budget in budgets.in_force(db, settings, turn)]
+    return paragraphs(report, *limits)
+
+
+def _usage_table(by: ledger.Grouping, spends: list[ledger.Spend]) -> str:
+    rows = [f"| {by.title()} | Turns | Tokens | Cost |", "|---|--:|--:|--:|"]
+    for spend in spends:
+        name = plain(spend.name or spend.key)
+        rows.append(f"| {name} | {spend.turns} | {spend.total_tokens:,} | {spend.cost_in_words} |")
+    return "\n".join(rows)

@@ -1,95 +1,108 @@
-"""Carries out button presses. Each works from what is stored, so it outlives a restart."""
+"""Carries out button presses. Each works from what is stored, so buttons outlive a restart."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import assert_never
 
-from gateway.hub.commands.steering import NOT_YOURS, Control
-from gateway.hub.dispatch.turns import Dispatcher
+from gateway.hub.commands import steering
+from gateway.hub.commands.invocation import CommandTools, Invocation
+from gateway.hub.output import posts
 from gateway.hub.policy import budgets
-from gateway.hub.runs.follower import MOVE, Services
-from gateway.model.chat import ChatError, Fatal, Person, Press, Reply
-from gateway.store import turns
-from gateway.store.turns import Turn
+from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
+from gateway.model.actions import Action, Verb
+from gateway.model.chat import ChatError, Person, Press
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, StopRequest, Turn, TurnState
+from gateway.store import outbox, turns
+
+_TOO_OLD = "That request is too old to act on. Send it again."
+_LOOK_UP_ATTEMPTS = 2  # the presser is waiting
 
 
 class Buttons:
-    def __init__(self, hub: Services, dispatcher: Dispatcher, control: Control) -> None:
-        self._hub = hub
-        self._db = hub.core.db
-        self._dispatcher = dispatcher
-        self._control = control
+    """Each method returns a note that only the presser sees, or an empty string."""
+
+    def __init__(self, tools: CommandTools) -> None:
+        self._tools = tools
+        self._context = tools.context
+        self._rights = tools.rights
 
     async def pressed(self, press: Press) -> str:
-        """Returns a note for the presser alone."""
-        rights = self._hub.rights
         try:
-            person = await rights.person(press.user, press.place, attempts=2)
-        except Fatal:
-            raise
+            person = await self._rights.person(press.user, press.place, _LOOK_UP_ATTEMPTS)
         except ChatError:
             return "Could not check who you are just now. Press it again."
-        verb, target, argument = [*press.action.split(":", 2), "", ""][:3]
-        if verb == "decide":
-            return await self._hub.approvals.answer(target, person, argument)
-        turn = await self._db.read(turns.by_ref, target)
-        if not turn or turn.place.parent != press.place.parent:
-            return "That request is too old to act on. Send it again."
-        if not (rights.may_use(person, turn.place) or rights.is_admin(person)):
-            return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
-        match verb:
-            case "stop" | "move":
-                return await self._stop(turn, person, move=verb == "move")
-            case "continue":
-                return await self._continue(turn)
-            case "lift":
-                return await self._lift(turn, person, argument)
-            case "fix":
-                return await self._fix(turn, person)
-            case "resume":
-                reply = Reply(await self._control.resume(turn, person), reply_to=turn.message.id)
-                await self._hub.outbox.post(turn.place, reply)
-        return ""
+        action = Action.decode(press.action)
+        if not action:
+            return _TOO_OLD
+        if action.verb is Verb.DECIDE:
+            return await self._tools.approvals.answer(action.target, person, choice=action.argument)
 
-    async def _stop(self, turn: Turn, person: Person, move: bool) -> str:
-        if turn.state not in ("waiting", "running"):
+        turn = await self._context.db.read(turns.by_reference, action.target)
+        if not turn or turn.place.parent != press.place.parent:
+            return _TOO_OLD
+        may_use = self._rights.may_use(person, turn.place)
+        if not may_use and not self._rights.is_admin(person, turn.place):
+            return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+
+        match action.verb:
+            case Verb.STOP:
+                return await self._stop(turn, person, StopRequest(f"Stopped by {person.name}"))
+            case Verb.MOVE:
+                return await self._stop(turn, person, StopRequest(to_move=True))
+            case Verb.CONTINUE:
+                return await self._continue(turn)
+            case Verb.LIFT:
+                return await self._lift(turn, person, budget_key=action.argument)
+            case Verb.FIX:
+                return await self._fix(turn, person)
+            case Verb.RESUME:
+                return await self._take_back(turn, person)
+            case _:
+                assert_never(action.verb)
+
+    async def _stop(self, turn: Turn, person: Person, request: StopRequest) -> str:
+        if not turn.is_open:
             return "That has ended already."
-        if not self._hub.rights.may_stop(person, turn.author):
-            return NOT_YOURS
-        if move and turn.state != "running":
+        if not self._rights.may_stop(person, turn):
+            return NOT_YOURS_TO_STOP
+        if request.to_move and turn.state is not TurnState.RUNNING:
             return "It is about to start again. Press it again in a moment."
-        await self._dispatcher.stop(turn, MOVE if move else f"Stopped by {person.name}")
+        await self._tools.active_runs.stop(turn, request)
         return ""
 
     async def _continue(self, turn: Turn) -> str:
-        if not (again := await self._db.write(turns.proceed, turn)):
-            return "That was continued already."
-        self._dispatcher.queued(again)
-        return "Continuing."
+        if await self._tools.queue.unpause(turn):
+            return "Continuing."
+        return "That was continued already."
 
-    async def _lift(self, turn: Turn, person: Person, key: str) -> str:
-        if not self._hub.rights.is_admin(person):
+    async def _lift(self, turn: Turn, person: Person, budget_key: str) -> str:
+        if not self._rights.is_admin(person, turn.place):
             return "Only an admin can lift a budget. The operator names them in ADMINS."
-        await self._db.write(budgets.lift, key, person.id)
-        await self._continue(turn)
+        await self._context.db.write(budgets.lift, budget_key, person.id)
+        await self._tools.queue.unpause(turn)
         return "Lifted until 00:00 UTC."
 
     async def _fix(self, review: Turn, person: Person) -> str:
-        text, now = "Fix what the review found.", self._hub.core.clock.now()
-        message = replace(review.message, at=now, author=person.id, text=text, files=(), quoted="")
-        turn = await self._db.write(
-            turns.add,
-            message,
-            owner=review.owner,
+        """A new turn of the presser's, with the review's findings."""
+        fix = NewTurn(
+            origin=Origin(OriginKind.BUTTON, f"{review.origin.key}+fix"),
+            requester=person.id,
+            requested_at=self._context.clock.now(),
+            place=review.place,
             conversation=review.conversation,
-            thread=review.place.thread,
-            lane="queue",
-            command="",
-            text=text,
-            key=f"{message.id}+fix",
+            intent=Intent(text="Fix what the review found."),
+            message=review.message,
             tickets=review.tickets,
         )
-        if not turn:
-            return "Someone has asked for that already."
-        self._dispatcher.queued(turn)
-        return "Queued."
+        if await self._tools.queue.submit(lambda db: fix):
+            return "Queued."
+        return "Someone has asked for that already."
+
+    async def _take_back(self, handoff: Turn, person: Person) -> str:
+        """Does what `!resume` does, and tells the whole thread."""
+        reply = await steering.resume(Invocation(self._tools, handoff, person))
+        reply = replace(reply, reply_to=handoff.reply_to)
+        deliveries = posts.for_place(self._context, handoff.place, reply)
+        await self._context.db.write(outbox.add, self._context.owner, deliveries)
+        return ""

@@ -1,149 +1,133 @@
-"""Decides which messages are for the agent, and stores them before they are acknowledged."""
+"""Chat messages as a source of turns: which are for the bot, and what they ask for."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import TypeVar
 
-import structlog
-
-from gateway.hub.commands import parse
-from gateway.hub.commands.parse import ANSWER, COMMANDS, TOO_MANY
+from gateway.hub.commands.parse import asks_for_thread, parse
 from gateway.hub.context import HubContext
-from gateway.hub.dispatch.turns import Dispatcher
-from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import Rights
-from gateway.model.chat import ChatPlatform, Message, Place, Press
+from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.submit import TurnQueue
+from gateway.model.chat import Message, Place
+from gateway.model.turn import (
+    Intent,
+    NewTurn,
+    Origin,
+    OriginKind,
+    Priority,
+    Turn,
+    TurnKind,
+    TurnResult,
+)
 from gateway.store import approvals, conversations, cursors, turns
-from gateway.store.database import Sql, StoreError
-from gateway.store.turns import Lane, Turn
-
-T = TypeVar("T")
-log = structlog.get_logger()
+from gateway.store.conversations import Conversation
+from gateway.store.sql import Sql
 
 
-class Inbox:
-    """The `Listener` of one platform."""
-
+class MessageIntake:
     def __init__(
-        self,
-        core: HubContext,
-        platform: ChatPlatform,
-        rights: Rights,
-        dispatcher: Dispatcher,
-        pressed: Callable[[Press], Awaitable[str]],
+        self, context: HubContext, rights: Rights, queue: TurnQueue, closer: TurnCloser
     ) -> None:
-        self._core = core
-        self._platform = platform
+        self._context = context
         self._rights = rights
-        self._dispatcher = dispatcher
-        self._pressed = pressed
-        self.catch_up = CatchUp(core, platform, self.message, rights.serves)
+        self._queue = queue
+        self._closer = closer
 
-    def connected(self) -> None:
-        log.info("connected", platform=self._platform.name)
-        self._core.counts["connects"] += 1
-        if not self._core.console:
-            self.catch_up.connected()
-
-    async def message(self, message: Message) -> None:
+    async def received(self, message: Message) -> None:
+        """Any message, live or from history. If it is a request, it is stored on return."""
         if message.own or not self._rights.serves(message.place):
             return
-        if turn := await self._or_exit(self._core.db.write(self._accept, message)):
-            self._core.counts["messages"] += 1
-            self._dispatcher.arrived(turn)
+        if await self._queue.submit(lambda db: self._turn_for(db, message)):
+            self._context.counters.messages.inc()
 
     async def edited(self, message: Message) -> None:
-        if turn := await self._or_exit(self._core.db.write(_reword, message)):
-            self._dispatcher.wake(turn.conversation)
-        elif message.addressed:  # the mention may have been forgotten at first
-            await self.message(message)
+        turn = await self._context.db.write(_apply_edit, message)
+        if turn:
+            self._queue.wake(turn.conversation)
+        elif message.addressed:  # the edit may have added a forgotten mention
+            await self.received(message)
 
     async def deleted(self, place: Place, message_id: str) -> None:
-        await self._or_exit(self._dispatcher.discard(place, message_id))
+        turn = await self._context.db.read(turns.not_yet_started, place, message_id)
+        if turn:
+            await self._closer.close(turn, TurnResult.DELETED, None)
 
-    async def pressed(self, press: Press) -> str:
-        return await self._or_exit(self._pressed(press))
-
-    async def _or_exit(self, work: Awaitable[T]) -> T:
-        """The chat SDKs would log a listener's error and go on, deaf to every message."""
-        try:
-            return await work
-        except StoreError as error:
-            self._core.tasks.create_task(_fail(error))
-            return await asyncio.Future[T]()  # unacknowledged, until the hub cancels us
-
-    def _accept(self, db: Sql, message: Message) -> Turn | None:
-        if turns.known(db, message.place, message.id):
+    def _turn_for(self, db: Sql, message: Message) -> NewTurn | None:
+        if turns.exists_for(db, message):
             return None
-        place, settings = message.place, self._core.settings
-        by_thread = settings.session_scope == "thread" and not message.direct
-        home = conversations.home(db, place, by_thread)
-        command, text = parse.parse(message.text)
-        if not _for_us(message, command, conversations.find(db, home.key)):
-            cursors.overhear(db, message)
+        platform = self._context.platform_of(message.place)
+        by_thread = self._context.settings.session_scope == "thread" and not message.direct
+        conversation = conversations.key_for(db, message.place, by_thread)
+        intent = parse(message.text)
+        if not _is_for_us(message, intent, conversations.find(db, conversation)):
+            cursors.note_talk(db, message)
             return None
 
-        is_root = place.thread in ("", message.id)
-        can_thread = is_root and (not message.direct or self._platform.threads_in_dms)
-        if command == "task" and text and can_thread:
-            command, by_thread = "", True
-        if opened := by_thread and is_root:
-            place = home = replace(place, thread=message.id)
+        is_top_level = message.place.thread in ("", message.id)
+        can_open_thread = is_top_level and (platform.threads_in_dms or not message.direct)
+        if can_open_thread and asks_for_thread(intent) and intent.text:
+            intent = Intent(text=intent.text)
+            opens_thread = True
+        else:
+            opens_thread = by_thread and is_top_level
+        place = message.place
+        if opens_thread:
+            place = replace(place, thread=message.id)
+            conversation = place.key
 
-        lane, limit = _lane(command), settings.max_queued_per_user
-        if not command and text.strip() and approvals.open_question(db, home.key, message):
-            command, lane = ANSWER, "instant"
-        elif lane != "instant" and turns.waiting_count(db, message.author) >= limit:
-            command, lane = TOO_MANY, "instant"
-        conversations.create(db, home.key, message.at, opened)
-        if not self._core.console:
-            cursors.touch(db, place, message)
-        return turns.add(
-            db,
-            message,
-            owner=self._core.owner,
-            conversation=home.key,
-            thread=place.thread,
-            lane=lane,
-            command=command,
-            text=text,
+        if platform.keeps_history:
+            cursors.remember(db, place, message)
+        return NewTurn(
+            origin=Origin(OriginKind.MESSAGE, message.id),
+            requester=message.author,
+            requested_at=message.at,
+            place=place,
+            conversation=conversation,
+            intent=self._as_things_stand(db, intent, conversation, message),
+            message=message,
+            opens_conversation=opens_thread,
         )
 
+    def _as_things_stand(
+        self, db: Sql, intent: Intent, conversation: str, message: Message
+    ) -> Intent:
+        """The same words mean something else while a question is open, or a queue is full."""
+        has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
+        if has_words and approvals.open_question(db, conversation, message):
+            return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)
+        would_wait = intent.priority is not Priority.INSTANT
+        if would_wait and not queue_limit.has_room(db, self._context.settings, message.author):
+            return Intent(kind=TurnKind.OVER_LIMIT, text=intent.text, priority=Priority.INSTANT)
+        return intent
 
-async def _fail(error: Exception) -> None:
-    raise error
 
-
-def _for_us(
-    message: Message, command: str, conversation: conversations.Conversation | None
-) -> bool:
+def _is_for_us(message: Message, intent: Intent, conversation: Conversation | None) -> bool:
     if message.bot_name:
         return False
     if message.addressed:
         return True
-    if not (message.text.strip() or message.files or message.quoted):
+    is_empty = not (message.text.strip() or message.files or message.quoted)
+    if is_empty:
         return False
     if message.direct:
         return True
     if not conversation or message.addresses_other:
         return False
-    return conversation.opened or (command in COMMANDS and message.at > conversation.created_at)
+    if conversation.opened:
+        return True
+    # A command needs no mention once the bot has been spoken to here.
+    return intent.kind is TurnKind.COMMAND and message.at > conversation.created_at
 
 
-def _lane(command: str) -> Lane:
-    if not command:
-        return "queue"
-    return COMMANDS[command].lane if command in COMMANDS else "instant"
-
-
-def _reword(db: Sql, message: Message) -> Turn | None:
-    if not (turn := turns.waiting_as(db, message.place, message.id)):
+def _apply_edit(db: Sql, edited: Message) -> Turn | None:
+    """Returns the turn that the edit has changed, if any."""
+    turn = turns.not_yet_started(db, edited.place, edited.id)
+    if not turn or not turn.message:
         return None
-    command, text = parse.parse(message.text)
-    if command == "task" and turn.place.thread == message.id:  # its thread is open already
-        command = ""
-    message = replace(turn.message, text=message.text, files=message.files, quoted=message.quoted)
-    return turns.reword(db, turn, message, _lane(command), command, text)
+    intent = parse(edited.text)
+    if asks_for_thread(intent) and turn.starts_thread:  # its thread is open already
+        intent = Intent(text=intent.text)
+    message = replace(turn.message, text=edited.text, files=edited.files, quoted=edited.quoted)
+    return turns.change_intent(db, turn, intent, message)

@@ -2,141 +2,149 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import structlog
 
-from backends.text import well_formed
+from gateway.clock import MINUTE
 from gateway.hub.context import HubContext
 from gateway.hub.keyed_tasks import KeyedTasks
-from gateway.hub.output.render import ANSWER_FILE
-from gateway.hub.retry import pause, with_retries
-from gateway.model.chat import ChatError, Fatal, Place, Refused, Reply, RetryLater
+from gateway.hub.output import posts
+from gateway.hub.retry import retry_delay, with_retries
+from gateway.model.chat import ChatError, Fatal, Refused, Reply, RetryLater
+from gateway.model.runner import File
 from gateway.store import outbox
-from gateway.store.database import StoreError
-from gateway.store.outbox import Delivery
+from gateway.store.errors import StoreError
+from gateway.store.outbox import Delivery, Operation
 from gateway.text import code
 
-LOOK_ATTEMPTS = 8  # about a minute and a half
-FILE_ATTEMPTS = 8  # a file that will not go must not hold up the answers behind it
-INLINE_BYTES = 200_000
-CLOCK_SKEW = 300 * 10**6
+# Only a post of text is retried without a bound. Nothing else may hold up the answers behind it.
+_LOOK_ATTEMPTS = 8  # about a minute and a half
+_FILE_RETRIES = 8
+_CHANGE_ATTEMPTS = 5
+
+_LARGEST_FILE_AS_TEXT = 200_000  # in bytes
+_CLOCK_SKEW = 5 * MINUTE  # between us and a platform
 
 log = structlog.get_logger()
 
 
 class Outbox:
-    def __init__(self, core: HubContext) -> None:
-        self._core = core
-        self._lanes = KeyedTasks(core.tasks, self._deliver)
-        # Lanes whose first post may be in chat already. Assuming so of all that an earlier
-        # process left saves a commit before every send.
-        self._unsure: set[str] = set()
+    """Nothing calls it to post: the database wakes it after each commit that stored a delivery."""
+
+    def __init__(self, context: HubContext) -> None:
+        self._context = context
+        self._db = context.db
+        self._queues = KeyedTasks(context.db.filled_queues, self._deliver_next)
+        self._left_by_earlier_process: set[str] = set()
 
     @property
     def busy(self) -> bool:
-        return bool(self._lanes)
+        return self._queues.busy
 
-    async def start(self) -> None:
-        for platform, lane in await self._core.db.read(outbox.lanes, self._core.owner):
-            if platform in self._core.platforms:
-                self._unsure.add(lane)
-                self.wake(lane)
+    async def wake_unsent_queues(self) -> None:
+        """The first post of each such queue may be in chat already, so it is looked for first.
 
-    def prepare(self, place: Place, reply: Reply, lane: str = "") -> list[Delivery]:
-        """For the caller to store with whatever else it changes, and then `wake` the lane."""
-        mask = self._core.masker.mask
-        reply = replace(reply, text=mask(well_formed(reply.text)), title=mask(reply.title))
-        posts = self._core.platforms[place.platform].split(reply)
-        return [Delivery(lane or place.key, place, post) for post in posts]
+        Assuming that after each start saves a commit before every send.
+        """
+        for platform in self._context.platforms:
+            for key in await self._db.read(outbox.unsent_queues, self._context.owner, platform):
+                self._left_by_earlier_process.add(key)
+                self._db.filled_queues.put_nowait(key)
 
-    async def post(self, place: Place, reply: Reply) -> None:
-        await self._core.db.write(outbox.add, self._core.owner, self.prepare(place, reply))
-        self.wake(place.key)
+    async def serve(self) -> None:
+        await self._queues.serve()
 
-    def wake(self, lane: str) -> None:
-        self._lanes.wake(lane)
-
-    async def _deliver(self, lane: str) -> bool:
-        db, owner = self._core.db, self._core.owner
-        if not (item := await db.read(outbox.head, owner, lane)):
+    async def _deliver_next(self, queue_key: str) -> bool:
+        delivery = await self._db.read(outbox.next_in, self._context.owner, queue_key)
+        if not delivery:
             return False
-        unsure = lane in self._unsure
-        self._unsure.discard(lane)
+        may_be_posted = queue_key in self._left_by_earlier_process
+        self._left_by_earlier_process.discard(queue_key)
+
         message_id = None
         try:
-            if item.action == "post":
-                message_id = await self._send(item, unsure)
-                self._core.counts["posts"] += 1
+            if delivery.operation is Operation.POST:
+                message_id = await self._send(delivery, may_be_posted)
+                self._context.counters.posts.inc()
             else:
-                await self._amend(item)
+                await self._change(delivery)
         except (Fatal, StoreError):
             raise
         except Exception as error:  # a refusal, or a bug that every start would meet again
-            trace = not isinstance(error, Refused)
-            log.warning("delivery ended", place=item.place.key, reason=str(error), exc_info=trace)
-            self._core.counts["deliveries_refused"] += 1
-            if item.post.file:
-                await db.write(outbox.substitute, owner, item, self._without_file(item, error))
-                return True
-        await db.write(outbox.settle, item, message_id)
+            await self._give_up(delivery, error)
+        else:
+            await self._db.write(outbox.settle, delivery, message_id)
         return True
 
-    async def _send(self, item: Delivery, unsure: bool) -> str:
+    async def _send(self, delivery: Delivery, may_be_posted: bool) -> str:
+        """Returns the id of the message in chat."""
+        platform = self._context.platform_of(delivery.place)
         failures = 0
         while True:
-            if unsure and (found := await self._look(item)):
-                return found
+            if may_be_posted:
+                message_id = await self._look(delivery)
+                if message_id:
+                    return message_id
             try:
-                platform = self._core.platforms[item.place.platform]
-                return await platform.send(item.place, item.post, item.key)
-            except (Refused, Fatal):
+                return await platform.send(delivery.place, delivery.post, delivery.key)
+            except Refused:
                 raise
             except ChatError as error:
-                unsure = not isinstance(error, RetryLater)
-                failures += unsure
-                if item.post.file and failures > FILE_ATTEMPTS:
+                may_be_posted = not isinstance(error, RetryLater)
+                if may_be_posted:
+                    failures += 1
+                if delivery.post.file and failures > _FILE_RETRIES:
                     raise Refused(str(error)) from error
-                log.info("post will be retried", place=item.place.key, error=str(error))
-                await self._core.clock.sleep(pause(error, failures))
+                log.info("post will be retried", place=delivery.place.key, error=str(error))
+                await self._context.clock.sleep(retry_delay(error, failures))
 
-    async def _look(self, item: Delivery) -> str | None:
-        find, after = self._core.platforms[item.place.platform].find, item.created_at - CLOCK_SKEW
+    async def _look(self, delivery: Delivery) -> str | None:
+        """The id of this post in chat, if an earlier attempt got through."""
+        platform = self._context.platform_of(delivery.place)
+        after = delivery.created_at - _CLOCK_SKEW
         try:
             return await with_retries(
-                self._core.clock,
-                lambda: find(item.place, item.post, item.key, after),
-                LOOK_ATTEMPTS,
+                lambda: platform.find(delivery.place, delivery.post, delivery.key, after),
+                attempts=_LOOK_ATTEMPTS,
+                clock=self._context.clock,
             )
-        except Fatal:
-            raise
         except ChatError as error:
-            log.warning("cannot read history, so may post twice", key=item.key, error=str(error))
+            log.warning(
+                "cannot read history, so may post twice", key=delivery.key, error=str(error)
+            )
             return None
 
-    async def _amend(self, item: Delivery) -> None:
-        platform, place = self._core.platforms[item.place.platform], item.place
-        if not (target := await self._core.db.read(outbox.posted_as, item.key)):
+    async def _change(self, delivery: Delivery) -> None:
+        """Edit or delete an earlier post, if that was ever delivered."""
+        message_id = await self._db.read(outbox.message_id_of, delivery.key)
+        if not message_id:
             return
-        try:  # bounded, since answers wait behind it
-            if item.action == "edit":
-                await with_retries(
-                    self._core.clock, lambda: platform.edit(place, target, item.post), attempts=5
-                )
-            else:
-                await with_retries(
-                    self._core.clock, lambda: platform.delete(place, target), attempts=5
-                )
-        except Fatal:
-            raise
-        except ChatError as error:
-            log.info("message left as it was", place=place.key, error=str(error))
+        platform = self._context.platform_of(delivery.place)
 
-    def _without_file(self, item: Delivery, error: Exception) -> list[Delivery]:
-        """A long answer still has to arrive when files may not be uploaded."""
-        assert item.post.file
-        file = item.post.file
-        text = f"Could not attach {code(file.name)}: {error}"
-        if file.name == ANSWER_FILE and len(file.data) <= INLINE_BYTES:
-            text += "\n\n" + file.data.decode(errors="replace")
-        return self.prepare(item.place, Reply(text))
+        async def change() -> None:
+            if delivery.operation is Operation.EDIT:
+                await platform.edit(delivery.place, message_id, delivery.post)
+            else:
+                await platform.delete(delivery.place, message_id)
+
+        try:
+            await with_retries(change, attempts=_CHANGE_ATTEMPTS, clock=self._context.clock)
+        except ChatError as error:
+            log.info("message left as it was", place=delivery.place.key, error=str(error))
+
+    async def _give_up(self, delivery: Delivery, error: Exception) -> None:
+        is_bug = not isinstance(error, Refused)
+        log.warning("delivery ended", place=delivery.place.key, reason=str(error), exc_info=is_bug)
+        self._context.counters.deliveries_refused.inc()
+        instead = []
+        if delivery.post.file:
+            reply = _in_place_of(delivery.post.file, error)
+            instead = posts.for_place(self._context, delivery.place, reply)
+        await self._db.write(outbox.substitute, self._context.owner, delivery, instead)
+
+
+def _in_place_of(file: File, error: Exception) -> Reply:
+    """A long answer still has to arrive when files may not be uploaded."""
+    text = f"Could not attach {code(file.name)}: {error}"
+    if file.name == posts.ANSWER_FILE and len(file.data) <= _LARGEST_FILE_AS_TEXT:
+        text += "\n\n" + file.data.decode(errors="replace")
+    return Reply(text)

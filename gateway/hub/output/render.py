@@ -1,119 +1,116 @@
-"""How answers, cards and progress read in chat."""
+"""How a run's progress, and its outcome, read in chat."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from backends.types import Question, ToolKind, ToolState, ToolStatus
+from backends.text import paragraphs
+from backends.types import ErrorKind, ToolState, ToolStatus
+from backends.usage import total_usage
+from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
-from gateway.model.runner import ApprovalRequest, Charge, File, Progress, ToolRecord
-from gateway.text import code, duration, fenced, money, one_line, plain
+from gateway.model.runner import Job, Outcome, Progress, ToolRecord
+from gateway.model.turn import Turn
+from gateway.text import code, duration, money, one_line, plain
 
-LONG_ANSWER = 12_000
-ANSWER_FILE = "answer.md"
-OPENING = 1_800
-CARD_DIFF = 3_000
-STATUS_TOOLS = 4
-STATUS_TAIL = 400
+_SHOWN_TOOL_CALLS = 4
+_SHOWN_TAIL_CHARS = 400
+_STATUS_MARKS = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}
 
 
-def footer(backend: str, seconds: float, charges: Sequence[Charge]) -> str:
-    parts = [backend, duration(seconds)]
-    if charges:
-        usages = [charge.usage for charge in charges]
-        about = "~" if any(usage.is_estimated for usage in usages) else ""
-        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
-        parts.append(f"{about}{sum(usage.total_tokens for usage in usages):,} tokens")
-        parts.append(about + money(sum(costs)) if costs else "cost unknown")
-    return " · ".join(filter(None, parts))
-
-
-def shortened(reply: Reply) -> Reply:
-    """A very long answer becomes its opening and a file."""
-    if len(reply.text) <= LONG_ANSWER:
-        return reply
-    head = reply.text[:OPENING]
-    ends = (head.rfind(mark) for mark in ("\n\n", "\n", " "))
-    end = next((end for end in ends if end > OPENING // 2), OPENING)
-    whole = File(ANSWER_FILE, reply.text.encode(errors="replace"), "text/markdown")
-    note = " · ".join(filter(None, (f"Continues in {ANSWER_FILE}", reply.footer)))
-    return replace(reply, text=head[:end], footer=note, files=(whole, *reply.files))
-
-
-def _visible(text: str) -> str:
-    """An approver must see every character: none may hide or reorder its neighbours."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-
-
-def card(request: ApprovalRequest, requester: str, approval_id: str) -> Reply:
-    subject, who, action = request.subject, plain(requester), f"decide:{approval_id}"
-    allow = Button("Allow", f"{action}:allow", "primary")
-    deny = Button("Deny", f"{action}:deny", "danger")
-    if isinstance(subject, Question):
-        if subject.is_plan:
-            text = f"**The agent has a plan for {who}'s request**\n\n{subject.text}"
-            return Reply(text, "Or reply with what to change.", buttons=(allow, deny))
-        choices = subject.choices[:24]
-        listed = "".join(f"\n- {c}" for c in choices) if any(len(c) > 70 for c in choices) else ""
-        buttons = [Button(one_line(c, 70) or "…", f"{action}:{n}") for n, c in enumerate(choices)]
-        text = f"**The agent asks {who}**\n\n{subject.text}\n{listed}"
-        return Reply(text, "Or reply in your own words.", buttons=(*buttons, deny))
-
-    verb = {ToolKind.EXECUTE: "run a command", ToolKind.EDIT: "change files"}.get(
-        subject.kind, f"use {code(one_line(subject.name, 80))}"
+def answer(
+    turn: Turn,
+    job: Job,
+    outcome: Outcome,
+    *,
+    seconds: float,
+    stop_note: str,
+    problems: Sequence[str],
+) -> Reply:
+    """The reply for a run that has ended. `problems` are what the agent could not be given."""
+    text = outcome.text
+    if not text.strip() and not outcome.files:
+        text = "The agent finished without an answer."
+    return Reply(
+        "\n\n".join([*problems, text]),
+        footer=_footer(turn, outcome, seconds, stop_note),
+        buttons=_buttons(turn, job, outcome),
+        files=outcome.files,
     )
-    where = code(_visible(subject.directory or request.directory))
-    parts = [f"**May the agent {verb}?** For {who}, in {where}"]
-    if subject.by_subagent:
-        parts.append(f"Asked by its sub-agent {code(_visible(one_line(subject.by_subagent, 80)))}")
-    if subject.command:
-        parts.append(fenced(_visible(subject.command), "sh"))
-    if subject.paths:
-        parts.append(", ".join(code(_visible(path)) for path in subject.paths))
-    files: tuple[File, ...] = ()
-    if detail := _visible(subject.detail):
-        is_diff = subject.kind is ToolKind.EDIT
-        parts.append(fenced(detail[:CARD_DIFF], "diff" if is_diff else ""))
-        if len(detail) > CARD_DIFF:
-            files = (File("change.diff" if is_diff else "call.txt", detail.encode(), "text/plain"),)
-            parts.append(f"That is only the start: all of it is in {code(files[0].name)}.")
-    text = "\n\n".join(parts)
-    if not request.grant:
-        return Reply(text, buttons=(allow, deny), files=files)
-    always = Button("Allow for this conversation", f"{action}:allow_conversation")
-    covers = f"For this conversation covers: {request.grant}"
-    return Reply(text, covers, buttons=(allow, always, deny), files=files)
 
 
-def tool_line(call: ToolState) -> str:
-    mark = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}[call.status]
-    if call.starts_subagent:
-        return f"{mark} Sub-agent {code(one_line(call.detail, 100) or call.name)}"
-    if call.by_subagent:
-        mark += " ↳"
-    target = call.command or " ".join(call.paths) or call.detail
-    return f"{mark} {code(one_line(f'{call.name} {target}', 100))}"
+def can_continue(outcome: Outcome) -> bool:
+    """The agent was cut short by BACKEND_MAX_TURNS, and a person may let it go on."""
+    return outcome.error_kind is ErrorKind.MAX_TURNS
 
 
-def tool_lines(records: Sequence[ToolRecord]) -> str:
-    """The sub-agents that are at work, however long ago they began, and then the latest calls."""
-    calls = [record.call for record in records]
-    working = [c for c in calls if c.starts_subagent and c.status is ToolStatus.RUNNING]
-    others = [call for call in calls if call not in working]
-    lines = [tool_line(call) for call in working[:STATUS_TOOLS]]
-    if more := len(working[STATUS_TOOLS:]):
-        lines.append(f"… and {more} more")
-    lines += [tool_line(call) for call in others[-STATUS_TOOLS:]]
-    return "\n".join(f"- {line}" for line in lines)
+def _footer(turn: Turn, outcome: Outcome, seconds: float, stop_note: str) -> str:
+    parts = []
+    if outcome.stopped:
+        parts.append(stop_note)
+    elif outcome.is_error:
+        parts.append(f"Error {turn.tag}")
+    parts += [outcome.backend, duration(seconds)]
+    if outcome.charges:
+        usage = total_usage(charge.usage for charge in outcome.charges)
+        about = "~" if usage.is_estimated else ""
+        parts.append(f"{about}{usage.total_tokens:,} tokens")
+        parts.append("cost unknown" if usage.cost_usd is None else about + money(usage.cost_usd))
+    return " · ".join(part for part in parts if part)
+
+
+def _buttons(turn: Turn, job: Job, outcome: Outcome) -> tuple[Button, ...]:
+    succeeded = not outcome.stopped and not outcome.is_error
+    if succeeded and outcome.tickets:
+        return (buttons.fix_findings(turn),)
+    if succeeded and job is Job.HANDOFF:
+        return (buttons.take_back(turn),)
+    if can_continue(outcome):
+        return (buttons.continue_turn(turn),)
+    return ()
 
 
 def activity(progress: Progress) -> str:
     """What a running turn is doing, short enough for one message on any platform."""
-    step = "Waiting for an answer" if progress.requests else progress.step or "Working"
-    parts = [f"**{plain(step)}**" if not progress.blocked else progress.blocked]
-    if progress.tools:
-        parts.append(tool_lines(progress.tools))
-    if tail := " ".join(progress.text[-STATUS_TAIL:].split()):
-        parts.append("> " + ("…" if len(progress.text) > STATUS_TAIL else "") + tail)
-    return "\n\n".join(parts)
+    if progress.blocked:
+        heading = progress.blocked
+    elif progress.requests:
+        heading = "**Waiting for an answer**"
+    else:
+        heading = f"**{plain(progress.step or 'Working')}**"
+    return paragraphs(heading, tool_lines(progress.tools), _quoted_tail(progress.text))
+
+
+def _quoted_tail(text: str) -> str:
+    tail = " ".join(text[-_SHOWN_TAIL_CHARS:].split())
+    if not tail:
+        return ""
+    return f"> …{tail}" if len(text) > _SHOWN_TAIL_CHARS else f"> {tail}"
+
+
+def tool_lines(records: Sequence[ToolRecord]) -> str:
+    """The sub-agents that are at work, however long ago they began, and then the latest tools."""
+    subagents = []
+    others = []
+    for record in records:
+        if record.call.starts_subagent and record.call.status is ToolStatus.RUNNING:
+            subagents.append(record.call)
+        else:
+            others.append(record.call)
+
+    lines = [tool_line(tool_call) for tool_call in subagents[:_SHOWN_TOOL_CALLS]]
+    if len(subagents) > _SHOWN_TOOL_CALLS:
+        lines.append(f"… and {len(subagents) - _SHOWN_TOOL_CALLS} more")
+    lines += [tool_line(tool_call) for tool_call in others[-_SHOWN_TOOL_CALLS:]]
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def tool_line(tool_call: ToolState) -> str:
+    mark = _STATUS_MARKS[tool_call.status]
+    if tool_call.starts_subagent:
+        return f"{mark} Sub-agent {code(one_line(tool_call.detail, 100) or tool_call.name)}"
+    if tool_call.by_subagent:
+        mark += " ↳"
+    target = tool_call.command or " ".join(tool_call.paths) or tool_call.detail
+    description = one_line(f"{tool_call.name} {target}", 100)
+    return f"{mark} {code(description)}"

@@ -1,136 +1,174 @@
-"""One status message for each slow turn. They share one budget, and delay no answer."""
+"""One status message for each slow turn. They share one allowance of edits, and delay no answer."""
 
 from __future__ import annotations
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.output import render
-from gateway.hub.output.outbox import Outbox
+from gateway.hub.output import buttons, posts, render
 from gateway.hub.policy.slots import Slots
-from gateway.model.chat import Button, ChatPlatform, Fatal, Refused, Reply, RetryLater
+from gateway.model.chat import ChatPlatform, Fatal, Refused, Reply, RetryLater
 from gateway.model.runner import Progress
+from gateway.model.turn import Priority, Turn
 from gateway.store import outbox, turns
-from gateway.store.database import StoreError
-from gateway.store.turns import Turn
-from gateway.text import duration, one_line
+from gateway.store.errors import StoreError
+from gateway.text import duration
 
-QUIET_SECONDS = 3.0  # before the first message, and between two edits of one
-CLOCK_SECONDS = 15.0  # between edits that change only the elapsed time
-WAITING_HANDICAP = 30.0  # running turns get the budget first
 HELD = "The session was handed off to a terminal. `!resume` takes it back."
+
+_QUIET_SECONDS = 3.0  # before a turn's status message appears, and between two edits of it
+_ELAPSED_TIME_SECONDS = 15.0  # between edits that change only the elapsed time
+_RUNNING_HEAD_START_SECONDS = 30.0  # a running turn is edited before one that waits
+_POLL_SECONDS = 0.5
 
 log = structlog.get_logger()
 
 
-@dataclass
-class _Entry:
+@dataclass(kw_only=True)
+class _Status:
     turn: Turn
-    key: str  # of its status message, once there is one
-    since: float
+    key: str  # the outbox key of its message, once it has one
+    progress: Progress | None = None  # None while the turn waits
+    running_since: float = 0
+    shown_text: str = ""
     shown_at: float
-    progress: Progress | None = None  # None while it waits
-    shown: str = ""
+    was_refused: bool = False  # the platform will not show it, so we stop trying
 
 
-def _lane(turn: Turn) -> str:
-    return f"status:{turn.id}"
+@dataclass(frozen=True)
+class _Update:
+    status: _Status
+    text: str
+    urgency: float
 
 
 class StatusMessages:
-    def __init__(self, core: HubContext, outbox: Outbox, slots: Slots) -> None:
-        self._core = core
-        self._outbox = outbox
+    def __init__(self, context: HubContext, slots: Slots) -> None:
+        self._context = context
+        self._clock = context.clock
         self._slots = slots
-        self._entries: dict[int, _Entry] = {}
-        self._any = asyncio.Event()
-        self._held: set[str] = set()
+        self._statuses: dict[int, _Status] = {}  # by the turn's id
+        self._has_statuses = asyncio.Event()
+        self._held_conversations: set[str] = set()
 
     def track(self, turn: Turn) -> None:
-        now = self._core.clock.monotonic()
-        self._entries.setdefault(turn.id, _Entry(turn, turn.status_key, since=now, shown_at=now))
-        self._any.set()
+        if turn.id not in self._statuses:
+            now = self._clock.monotonic()
+            self._statuses[turn.id] = _Status(turn=turn, key=turn.status_key, shown_at=now)
+        self._has_statuses.set()
+
+    def show_progress(self, turn: Turn, progress: Progress) -> None:
+        if status := self._statuses.get(turn.id):
+            if status.progress is None:
+                status.running_since = self._clock.monotonic()
+            status.progress = progress
+
+    def show_waiting(self, turn: Turn) -> None:
+        if status := self._statuses.get(turn.id):
+            status.progress = None
 
     def set_held(self, conversation: str, held: bool) -> None:
-        (self._held.add if held else self._held.discard)(conversation)
-
-    def show(self, turn: Turn, progress: Progress | None) -> None:
-        if self._core.console and progress:
-            self._core.console.progress(turn.place, progress)
-        if entry := self._entries.get(turn.id):
-            if progress and not entry.progress:
-                entry.since = self._core.clock.monotonic()
-            entry.progress = progress
+        if held:
+            self._held_conversations.add(conversation)
+        else:
+            self._held_conversations.discard(conversation)
 
     def forget(self, turn: Turn) -> None:
-        """The transaction that ended the turn has queued its status message's deletion."""
-        if (entry := self._entries.pop(turn.id, None)) and entry.key:
-            self._outbox.wake(_lane(turn))
-        if not self._entries:
-            self._any.clear()
+        """The transaction that ended the turn has already queued its message's deletion."""
+        self._statuses.pop(turn.id, None)
+        if not self._statuses:
+            self._has_statuses.clear()
 
-    async def run(self, platform: ChatPlatform) -> None:
-        while await self._any.wait():
-            pause = 0.5
-            if due := self._most_overdue(platform.name):
-                pause = 60 / platform.edits_per_minute
-                try:
-                    await self._publish(platform, *due)
-                except RetryLater as error:
-                    pause = max(pause, error.seconds)
-                except (Fatal, StoreError):
-                    raise
-                except Exception as error:  # nothing about a status is worth the daemon
-                    log.info("status not updated", turn=due[0].turn.tag, error=str(error))
-                    if isinstance(error, Refused):
-                        due[0].shown_at = float("inf")
-            await self._core.clock.sleep(pause)
+    async def keep_showing(self, platform: ChatPlatform) -> None:
+        """Makes the most urgent update, as often as the platform allows."""
+        while True:
+            await self._has_statuses.wait()
+            updates = list(self._due_updates(platform))
+            if updates:
+                most_urgent = max(updates, key=lambda update: update.urgency)
+                pause = await self._try_to_publish(platform, most_urgent)
+            else:
+                pause = _POLL_SECONDS
+            await self._clock.sleep(pause)
 
-    def _most_overdue(self, platform: str) -> tuple[_Entry, str] | None:
-        now, line = self._core.clock.monotonic(), self._slots.places()
-        ahead: Counter[str] = Counter()
-        due = []
-        for entry in sorted(self._entries.values(), key=_queue_order):
-            turn, age = entry.turn, now - entry.shown_at
-            if turn.place.platform == platform and age >= QUIET_SECONDS:
-                text = self._text(entry, ahead[turn.conversation], line.get(turn.id))
-                if text != entry.shown or (entry.progress and age >= CLOCK_SECONDS):
-                    due.append((age if entry.progress else age - WAITING_HANDICAP, entry, text))
-            ahead[turn.conversation] += 1
-        return max(due, key=lambda item: item[0])[1:] if due else None
+    def _due_updates(self, platform: ChatPlatform) -> Iterator[_Update]:
+        now = self._clock.monotonic()
+        positions = self._slots.positions()
+        seen_in_conversation: Counter[str] = Counter()
+        for status in sorted(self._statuses.values(), key=_queue_order):
+            turn = status.turn
+            ahead = seen_in_conversation[turn.conversation]
+            seen_in_conversation[turn.conversation] += 1
+            age = now - status.shown_at
+            if turn.place.platform != platform.name or status.was_refused or age < _QUIET_SECONDS:
+                continue
+            if status.progress:
+                text = render.activity(status.progress)
+                if text != status.shown_text or age >= _ELAPSED_TIME_SECONDS:
+                    yield _Update(status, text, urgency=age + _RUNNING_HEAD_START_SECONDS)
+            else:
+                text = self._waiting_text(turn, ahead, positions.get(turn.id))
+                if text != status.shown_text:
+                    yield _Update(status, text, urgency=age)
 
-    def _text(self, entry: _Entry, ahead: int, place: int | None) -> str:
-        if entry.progress:
-            return render.activity(entry.progress)
-        if entry.turn.conversation in self._held:
+    def _waiting_text(self, turn: Turn, ahead: int, position: int | None) -> str:
+        if turn.conversation in self._held_conversations:
             return f"**Waiting.** {HELD}"
         if ahead:
             return f"**Waiting:** {ahead} ahead in this conversation."
-        return f"**Waiting:** number {place} in the queue." if place else "**Waiting** to start."
+        if position:
+            return f"**Waiting:** number {position} in the queue."
+        return "**Waiting** to start."
 
-    async def _publish(self, platform: ChatPlatform, entry: _Entry, text: str) -> None:
-        turn, db, now = entry.turn, self._core.db, self._core.clock.monotonic()
-        entry.shown_at = now
-        buttons = [Button("Stop", f"stop:{turn.ref}", "danger")]
-        if entry.progress and entry.progress.blocked and entry.progress.host:
-            buttons.append(Button("Move to another worker", f"move:{turn.ref}"))
-        elapsed = duration(now - entry.since) if entry.progress else ""
-        reply = Reply(text, elapsed, buttons=tuple(buttons), title=one_line(turn.text, 80))
-        item = self._outbox.prepare(turn.place, reply, _lane(turn))[-1]
-        if not entry.key:  # posted through the outbox, so that no restart can strand it
-            entry.key = item.key
-            await db.write(turns.add_status, turn, replace(item, keep=True))
-            self._outbox.wake(_lane(turn))
-        elif message_id := await db.read(outbox.posted_as, entry.key):
-            await platform.edit(turn.place, message_id, item.post)
+    async def _try_to_publish(self, platform: ChatPlatform, update: _Update) -> float:
+        """Returns how long to wait before the next update."""
+        pause = 60 / platform.edits_per_minute
+        try:
+            await self._publish(platform, update.status, update.text)
+        except RetryLater as error:
+            return max(pause, error.seconds)
+        except (Fatal, StoreError):
+            raise
+        except Exception as error:  # no fault in a status message is worth ending the daemon
+            log.info("status not updated", turn=update.status.turn.tag, error=str(error))
+            update.status.was_refused = isinstance(error, Refused)
+        return pause
+
+    async def _publish(self, platform: ChatPlatform, status: _Status, text: str) -> None:
+        turn = status.turn
+        db = self._context.db
+        status.shown_at = self._clock.monotonic()
+        # In a queue of its own, so that it never holds up an answer.
+        reply = self._reply(status, text)
+        delivery = posts.for_place(self._context, turn.place, reply, f"status:{turn.id}")[-1]
+        if not status.key:
+            # Posted through the outbox, so that it is deleted even after a restart.
+            status.key = delivery.key
+            await db.write(turns.add_status_message, turn, replace(delivery, keep=True))
         else:
-            return
-        entry.shown = text
+            message_id = await db.read(outbox.message_id_of, status.key)
+            if not message_id:  # the outbox has not posted it yet
+                return
+            await platform.edit(turn.place, message_id, delivery.post)
+        status.shown_text = text
+
+    def _reply(self, status: _Status, text: str) -> Reply:
+        turn = status.turn
+        offered = [buttons.stop(turn)]
+        elapsed = ""
+        if status.progress:
+            elapsed = duration(self._clock.monotonic() - status.running_since)
+            if status.progress.blocked and status.progress.host:
+                offered.append(buttons.move(turn))
+        return Reply(text, elapsed, buttons=tuple(offered), title=posts.thread_title(turn))
 
 
-def _queue_order(entry: _Entry) -> tuple[bool, bool, int]:
-    return not entry.progress, entry.turn.lane != "front", entry.turn.message.at
+def _queue_order(status: _Status) -> tuple[bool, bool, int]:
+    """Running turns first, then those that go to the front, and then the oldest."""
+    is_waiting = status.progress is None
+    return is_waiting, status.turn.priority is not Priority.FRONT, status.turn.requested_at

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gateway.model.turn import Turn
 from gateway.settings import Settings
-from gateway.store import ledger
-from gateway.store.database import Sql
+from gateway.store import ledger, marks
+from gateway.store.sql import Sql
 
-WARN_AT = 0.8
+INSTALL = "install"  # the key of the budget for everything
+_WARNING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
 class DailyBudget:
-    key: str  # what `!lift` takes: "install", a channel's id or a person's
+    key: str  # what `lift` takes: INSTALL, a channel's id or a person's
     title: str
     limit: float
     spent: float
@@ -27,29 +29,42 @@ class DailyBudget:
         return f"{self.title} is at {share}, and resets at 00:00 UTC."
 
 
-def in_force(db: Sql, settings: Settings, person: str, channel: str) -> list[DailyBudget]:
-    of_channel = settings.policy(channel).budget_daily_usd
-    candidates = (
-        ("install", "The daily budget of this install", settings.budget_daily_usd, "", ""),
-        (channel, "This channel's daily budget", of_channel, "", channel),
-        (person, "Your daily budget", settings.budget_user_daily_usd, person, ""),
-    )
-    return [
-        DailyBudget(key, title, limit, ledger.spent_today(db, *whose))
-        for key, title, limit, *whose in candidates
-        if limit is not None and not ledger.marked(db, f"lifted:{ledger.today(db)}:{key}")
-    ]
+def in_force(db: Sql, settings: Settings, turn: Turn) -> list[DailyBudget]:
+    """The budgets that a turn counts against, less those that were lifted today."""
+    channel = turn.place.channel
+    channel_limit = settings.policy(channel).budget_daily_usd
+    person_limit = settings.budget_user_daily_usd
+    budgets = []
+    if settings.budget_daily_usd is not None:
+        title = "The daily budget of this install"
+        spent = ledger.spent_today(db)
+        budgets.append(DailyBudget(INSTALL, title, settings.budget_daily_usd, spent))
+    if channel_limit is not None:
+        spent = ledger.spent_today(db, channel=channel)
+        budgets.append(DailyBudget(channel, "This channel's daily budget", channel_limit, spent))
+    if person_limit is not None:
+        spent = ledger.spent_today(db, person=turn.requester)
+        budgets.append(DailyBudget(turn.requester, "Your daily budget", person_limit, spent))
+    return [budget for budget in budgets if not marks.exists(db, _lifted_mark(db, budget.key))]
 
 
-def newly_low(db: Sql, settings: Settings, person: str, channel: str) -> list[DailyBudget]:
-    """Each budget comes up here once a day."""
-    return [
-        budget
-        for budget in in_force(db, settings, person, channel)
-        if budget.spent >= WARN_AT * budget.limit
-        and ledger.mark(db, f"warned:{ledger.today(db)}:{budget.key}")
-    ]
+def tightest(db: Sql, settings: Settings, turn: Turn) -> DailyBudget | None:
+    return min(in_force(db, settings, turn), key=lambda budget: budget.left, default=None)
+
+
+def newly_low(db: Sql, settings: Settings, turn: Turn) -> list[DailyBudget]:
+    """The budgets to warn of now. Each is returned once a day."""
+    low = []
+    for budget in in_force(db, settings, turn):
+        is_low = budget.spent >= _WARNING_SHARE * budget.limit
+        if is_low and marks.add(db, f"warned:{ledger.today(db)}:{budget.key}"):
+            low.append(budget)
+    return low
 
 
 def lift(db: Sql, key: str, admin: str) -> None:
-    ledger.mark(db, f"lifted:{ledger.today(db)}:{key}", admin)
+    marks.add(db, _lifted_mark(db, key), admin)
+
+
+def _lifted_mark(db: Sql, key: str) -> str:
+    return f"lifted:{ledger.today(db)}:{key}"

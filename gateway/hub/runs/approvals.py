@@ -4,99 +4,141 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from dataclasses import dataclass
 
 import structlog
 
 from backends.types import Decision, PermissionOption, Question
+from gateway.clock import SECOND
 from gateway.hub.context import HubContext
-from gateway.hub.output import render
-from gateway.hub.output.outbox import Outbox
+from gateway.hub.output import cards, posts
 from gateway.hub.policy.rights import Rights
-from gateway.hub.turns import closing
 from gateway.model.chat import Person
 from gateway.model.runner import ApprovalRequest
+from gateway.model.turn import Turn
 from gateway.store import approvals, turns
-from gateway.store.approvals import Approval
-from gateway.store.database import new_id
-from gateway.store.turns import Turn
+from gateway.store.approvals import Approval, ApprovalState
+from gateway.store.sql import new_id
 from gateway.text import duration, one_line
+
+_FOOTERS = {
+    PermissionOption.ALLOW: "Allowed by {name}",
+    PermissionOption.ALLOW_CONVERSATION: "Allowed for this conversation by {name}",
+    PermissionOption.DENY: "Denied by {name}",
+}
 
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True)
+class _Answer:
+    decision: Decision  # for the agent
+    footer: str  # for the card, in place of its buttons
+    user: str = ""
+
+
 class Approvals:
-    def __init__(self, core: HubContext, outbox: Outbox, rights: Rights) -> None:
-        self._core = core
-        self._outbox = outbox
+    def __init__(self, context: HubContext, rights: Rights) -> None:
+        self._context = context
+        self._db = context.db
         self._rights = rights
-        self._decided: dict[str, asyncio.Event] = {}
+        self._answered: dict[str, asyncio.Event] = {}  # by the approval's id
 
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
-        card_id = new_id()
-        card = render.card(request, turn.author_name, card_id)
-        posts = self._outbox.prepare(turn.place, closing.addressed(turn, card, answer=False))
-        approval = await self._core.db.write(approvals.ask, turn, request, card_id, posts)
-        self._outbox.wake(turn.place.key)
-        return approval
+        approval_id = new_id()
+        card = cards.card(request, turn.requester_name, approval_id)
+        deliveries = posts.for_card(self._context, turn, card)
+        return await self._db.write(approvals.ask, turn, request, approval_id, deliveries)
 
     async def relay(self, turn: Turn, approval: Approval) -> None:
         """Wait for the decision, which may be stored already, and tell the run."""
-        db, limit = self._core.db, self._core.settings.approval_timeout_seconds
-        decided = self._decided[approval.id] = asyncio.Event()
+        answered = asyncio.Event()
+        self._answered[approval.id] = answered
         try:
-            if not (decision := await db.write(approvals.use, turn, approval.id)):
-                waited = (self._core.clock.now() - approval.created_at) / 1e6
-                with suppress(TimeoutError):
-                    async with self._core.clock.timeout(limit - waited):
-                        await decided.wait()
-                why = f"nobody answered within {duration(limit)}"
-                expired = Decision(PermissionOption.DENY, why, by="timeout")
-                await self._record(turn, approval, expired, "", f"Denied: {why}.")
-                decision = await db.write(approvals.use, turn, approval.id)
+            decision = await self._db.write(approvals.use, turn, approval.id)
+            if not decision:
+                await self._wait_or_expire(turn, approval, answered)
+                decision = await self._db.write(approvals.use, turn, approval.id)
         finally:
-            del self._decided[approval.id]
+            del self._answered[approval.id]
         if decision:
-            await self._core.runner.answer(turn.run_id, approval.request.id, decision)
+            await self._context.runner.answer(turn.run_id, approval.request.id, decision)
 
-    async def withdraw(self, turn: Turn, approval: Approval) -> None:
-        await self._core.db.write(approvals.withdraw, approval.id)
-        self._outbox.wake(turn.place.key)
+    async def withdraw(self, approval: Approval) -> None:
+        await self._db.write(approvals.withdraw, approval.id)
 
-    async def answer(self, approval_id: str, person: Person, choice: str, text: str = "") -> str:
-        """A button's `choice`, or else `text`. Returns why it does not count, if it does not."""
-        approval = await self._core.db.read(approvals.get, approval_id)
-        turn = await self._core.db.read(turns.get, approval.turn) if approval else None
-        if not approval or not turn or approval.state == "withdrawn":
+    async def answer(
+        self, approval_id: str, person: Person, *, choice: str = "", words: str = ""
+    ) -> str:
+        """Takes a button's `choice`, or a person's own `words`.
+
+        Returns why the answer does not count, or an empty string if it does.
+        """
+        approval = await self._db.read(approvals.get, approval_id)
+        turn = await self._db.read(turns.get, approval.turn_id) if approval else None
+        if not approval or not turn or approval.state is ApprovalState.WITHDRAWN:
             return "This request was withdrawn."
+
         subject = approval.request.subject
         is_question = isinstance(subject, Question) and not subject.is_plan
-        refusal = self._rights.why_not_approve(person, turn.place, turn.author)
         # Answering a question permits nothing, so the requester always may.
-        if refusal and not (is_question and person.id == turn.author):
+        is_own_question = is_question and person.id == turn.requester
+        refusal = self._rights.why_not_approve(person, turn)
+        if refusal and not is_own_question:
             return refusal
-        by, name = f"{person.name} ({person.id})", one_line(person.name, 60)
-        if isinstance(subject, Question) and choice.isdigit():
-            text = subject.choices[int(choice)]
-        if text:
-            option = PermissionOption.ALLOW if is_question else PermissionOption.DENY
-            footer = f"{name} answered: {one_line(self._core.masker.mask(text), 120)}"
-        else:
-            option = PermissionOption(choice)
-            footer = {
-                PermissionOption.ALLOW: f"Allowed by {name}",
-                PermissionOption.ALLOW_CONVERSATION: f"Allowed for this conversation by {name}",
-                PermissionOption.DENY: f"Denied by {name}",
-            }[option]
-            text = footer if option is PermissionOption.DENY else ""
-        won = await self._record(turn, approval, Decision(option, text, by), person.id, footer)
-        return "" if won else "This was answered already."
 
-    async def _record(
-        self, turn: Turn, approval: Approval, decision: Decision, user: str, footer: str
-    ) -> bool:
-        if won := await self._core.db.write(approvals.decide, approval.id, decision, user, footer):
-            log.info("decided", turn=turn.tag, option=decision.option.value, by=decision.by)
-            self._outbox.wake(turn.place.key)
-            if event := self._decided.get(approval.id):
-                event.set()
-        return won
+        if isinstance(subject, Question) and choice.isdigit():
+            words = subject.choices[int(choice)]
+        if words:
+            answer = self._in_words(person, words, is_question)
+        else:
+            answer = _by_button(person, PermissionOption(choice))
+        is_first = await self._record(turn, approval, answer)
+        return "" if is_first else "This was answered already."
+
+    def _in_words(self, person: Person, words: str, is_question: bool) -> _Answer:
+        """Words answer a question. To a plan they say what to change, so they reject it."""
+        option = PermissionOption.ALLOW if is_question else PermissionOption.DENY
+        quoted = one_line(self._context.masker.mask(words), 120)
+        footer = f"{_name_on_card(person)} answered: {quoted}"
+        return _Answer(Decision(option, words, _name_in_audit(person)), footer, person.id)
+
+    async def _wait_or_expire(
+        self, turn: Turn, approval: Approval, answered: asyncio.Event
+    ) -> None:
+        clock = self._context.clock
+        limit = self._context.settings.approval_timeout_seconds
+        waited = (clock.now() - approval.created_at) / SECOND
+        with suppress(TimeoutError):
+            async with clock.timeout(limit - waited):
+                await answered.wait()
+                return
+        why = f"nobody answered within {duration(limit)}"
+        denial = Decision(PermissionOption.DENY, why, by="timeout")
+        await self._record(turn, approval, _Answer(denial, f"Denied: {why}."))
+
+    async def _record(self, turn: Turn, approval: Approval, answer: _Answer) -> bool:
+        """False if another answer came first."""
+        decision = answer.decision
+        if not await self._db.write(
+            approvals.decide, approval.id, decision, answer.user, answer.footer
+        ):
+            return False
+        log.info("decided", turn=turn.tag, option=decision.option.value, by=decision.by)
+        if answered := self._answered.get(approval.id):
+            answered.set()
+        return True
+
+
+def _by_button(person: Person, option: PermissionOption) -> _Answer:
+    footer = _FOOTERS[option].format(name=_name_on_card(person))
+    told_to_agent = footer if option is PermissionOption.DENY else ""
+    return _Answer(Decision(option, told_to_agent, _name_in_audit(person)), footer, person.id)
+
+
+def _name_on_card(person: Person) -> str:
+    return one_line(person.name, 60)
+
+
+def _name_in_audit(person: Person) -> str:
+    return f"{person.name} ({person.id})"

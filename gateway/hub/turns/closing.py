@@ -1,82 +1,77 @@
-"""Ending a turn that needs no agent: its one reply is stored as it ends."""
+"""Ends turns. A turn's one reply is stored in the transaction that ends it."""
 
 from __future__ import annotations
 
-import asyncio
-from dataclasses import replace
-from functools import partial
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.output import render
-from gateway.hub.output.outbox import Outbox
+from gateway.hub.errors import Rejected
+from gateway.hub.output import buttons, posts
 from gateway.hub.output.status_messages import StatusMessages
-from gateway.model.chat import Button, Reply
+from gateway.model.chat import Fatal, Reply
 from gateway.model.runner import Outcome
-from gateway.store import ledger, runs
-from gateway.store.database import Sql
-from gateway.store.outbox import Delivery
-from gateway.store.turns import Turn
-from gateway.text import one_line
+from gateway.model.turn import Turn, TurnResult
+from gateway.store import runs
+from gateway.store.errors import StoreError
+from gateway.store.runs import Ending
+from gateway.store.sql import Sql
+
+_CRASHED = "threadhand failed on this message. Its operator can find why in the log."
 
 log = structlog.get_logger()
 
 
-def continue_button(turn: Turn) -> Button:
-    return Button("Continue", f"continue:{turn.ref}", "primary")
-
-
 class TurnCloser:
-    def __init__(self, core: HubContext, outbox: Outbox, board: StatusMessages) -> None:
-        self._core = core
-        self._outbox = outbox
-        self._board = board
-
-    def posts(self, turn: Turn, reply: Reply) -> list[Delivery]:
-        if not self._core.console:
-            reply = render.shortened(replace(reply, text=self._core.masker.mask(reply.text)))
-        return self._outbox.prepare(turn.place, addressed(turn, reply))
+    def __init__(self, context: HubContext, status: StatusMessages) -> None:
+        self._context = context
+        self._status = status
 
     async def close(
-        self, turn: Turn, result: str, reply: Reply | None, paused: bool = False
+        self, turn: Turn, result: TurnResult, reply: Reply | None, *, can_continue: bool = False
     ) -> bool:
         """False if the turn has moved on since it was read."""
-        posts = self.posts(turn, reply) if reply else []
-        if closed := await self._core.db.write(runs.close, turn, result, posts, paused):
-            self.ended(turn, result)
-        return closed
+        deliveries = posts.for_answer(self._context, turn, reply) if reply else []
+        ending = Ending(result=result, posts=deliveries, can_continue=can_continue)
+        return await self.close_with(lambda db: runs.close(db, turn, ending), turn, result)
 
     async def pause(self, turn: Turn, why: str) -> None:
-        await self.close(turn, "paused", Reply(why, buttons=(continue_button(turn),)), paused=True)
+        """The turn runs only if someone presses Continue."""
+        reply = Reply(why, buttons=(buttons.continue_turn(turn),))
+        await self.close(turn, TurnResult.PAUSED, reply, can_continue=True)
 
-    async def refuse(self, turn: Turn) -> None:
-        """Say how to get access, once for each person, and only to someone who spoke to us."""
-        text = (
-            "You are not allowed to use this bot. To get access, ask its operator to add "
-            f"`{turn.author}` to `ALLOWED_USERS`."
-        )
-        posts, message = self.posts(turn, Reply(text)), turn.message
+    async def close_with(
+        self,
+        transaction: Callable[[Sql], bool],
+        turn: Turn,
+        result: TurnResult,
+        outcome: Outcome | None = None,
+    ) -> bool:
+        """For an ending that stores more. `transaction` calls `runs.close`, and returns that."""
+        if not await self._context.db.write(transaction):
+            return False
+        self._context.observer.ended(turn, result, outcome)
+        self._status.forget(turn)
+        self._context.counters.turns.labels(result).inc()
+        log.info("turn ended", conversation=turn.conversation, turn=turn.tag, result=result.value)
+        return True
 
-        def close(db: Sql) -> bool:
-            tell = message.addressed or message.direct
-            first = tell and ledger.mark(db, f"refused:{turn.place.platform}:{turn.author}")
-            return runs.close(db, turn, "refused", posts if first else [])
+    @asynccontextmanager
+    async def answering_errors(self, turn: Turn) -> AsyncIterator[None]:
+        """Whatever goes wrong in the block, the turn gets a reply and the next one runs.
 
-        if await self._core.db.write(close):
-            self.ended(turn, "refused")
-
-    def ended(self, turn: Turn, result: str, outcome: Outcome | None = None) -> None:
-        if self._core.console:
-            self._core.console.ended(turn.message.id, result, outcome)
-        self._outbox.wake(turn.place.key)
-        self._board.forget(turn)
-        self._core.counts[f"turns:{result}"] += 1
-        ids = {"conversation": turn.conversation, "turn": turn.tag, "result": result}
-        asyncio.get_running_loop().call_soon(partial(log.info, "turn ended", **ids))  # post first
-
-
-def addressed(turn: Turn, reply: Reply, answer: bool = True) -> Reply:
-    title = one_line(turn.text, 80) or f"!{turn.command}".rstrip("!")
-    reply_to = turn.message.id if answer else ""
-    return replace(reply, notify=turn.author, reply_to=reply_to, title=title)
+        Only a fault of the database or a revoked token gets through, and ends the hub.
+        """
+        with structlog.contextvars.bound_contextvars(conversation=turn.conversation, turn=turn.tag):
+            try:
+                yield
+            except* (StoreError, Fatal):
+                raise
+            except* Rejected as rejected:
+                await self.close(turn, TurnResult.ERROR, Reply(str(rejected.exceptions[0])))
+            except* Exception:
+                log.exception("turn crashed")
+                await self._context.runner.cancel(turn.run_id)
+                await self.close(turn, TurnResult.ERROR, Reply(_CRASHED, f"Error {turn.tag}"))

@@ -22,6 +22,11 @@ class Connection:
 
 
 class MemoryPlatform:
+    keeps_history = True
+    shows_status = True
+    limits_length = True
+    trusts_everyone = False
+
     def __init__(self, chat):
         self._chat = chat
         self.name = chat.name

@@ -48,4 +48,5 @@ from gateway.model.runner import (
 )
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
-from gateway.store.database import Database, StoreError
+from gateway.store.database import Database
+from gateway.store.errors import StoreError

@@ -1,0 +1,105 @@
+"""The commands that change a choice or a limit. Most show it when they have no argument."""
+
+from __future__ import annotations
+
+import re
+from typing import get_args
+
+from backends.types import Access
+from gateway.hub.arguments import one_of, words
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.errors import Rejected
+from gateway.hub.policy import budgets
+from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
+from gateway.model.chat import Reply
+from gateway.model.runner import Tier
+from gateway.store import conversations, cursors
+from gateway.text import code
+
+_MODEL_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}")
+_CHAT_ID = re.compile(r"\b[A-Z0-9]{5,}\b")  # alone, or inside the markup of a mention
+
+
+async def backend(invocation: Invocation) -> Reply:
+    turn = invocation.turn
+    policy = invocation.policy
+    current = backend_of(await invocation.conversation(), policy)
+    if not turn.text:
+        return Reply(f"This is {current}. Allowed here: {', '.join(policy.allowed_backends)}.")
+    name = allowed_backend(turn.text, policy)
+    if name == current:
+        return Reply(f"This is {name} already.")
+
+    await invocation.update_conversation(backend=name, model="")
+    if name in await invocation.db.read(conversations.sessions, turn.conversation):
+        what_follows = "resumes its session and is told what it missed"
+    else:
+        await invocation.db.write(cursors.mark_unread, turn.place)
+        what_follows = "gets a recap"
+    return Reply(f"Switched to {name}. With the next message it {what_follows}.")
+
+
+async def model(invocation: Invocation) -> Reply:
+    names = words(await invocation.readable_argument())
+    if not names:
+        conversation = await invocation.conversation()
+        current = code(conversation.model or "default")
+        return Reply(f"The model is {current}. Name another, or cheap or strong.")
+    name = names[0]
+    if len(names) > 1 or not _MODEL_NAME.fullmatch(name):
+        raise Rejected("That is no model's name. Give one word, or cheap, default or strong.")
+    if name.lower() in get_args(Tier):
+        name = name.lower()
+    await invocation.update_conversation(model=name)
+    return Reply(f"The model is {code(name)} from the next turn.")
+
+
+async def access(invocation: Invocation) -> Reply:
+    policy = invocation.policy
+    if not invocation.turn.text:
+        current = access_of(await invocation.conversation(), policy)
+        return Reply(f"Access is `{current}`. The operator allows up to `{policy.access}`.")
+    wanted = one_of(invocation.turn.text, list(Access))
+    if wanted.within(policy.access) is not wanted:
+        raise Rejected(f"The operator allows at most `{policy.access}` here (`AGENT_ACCESS`).")
+    await invocation.update_conversation(access=wanted)
+    return Reply(f"Access is `{wanted}` from the next turn.")
+
+
+async def scope(invocation: Invocation) -> Reply:
+    globs = tuple(words(await invocation.readable_argument()))
+    if any(glob.startswith(("/", "!")) or ".." in glob.split("/") for glob in globs):
+        raise Rejected("Give globs from the repository's root, such as `src/api/**`.")
+    if globs and globs[0].lower() == "all":
+        await invocation.update_conversation(scope=())
+    elif globs:
+        await invocation.update_conversation(scope=globs)
+
+    conversation = await invocation.conversation()
+    if not conversation.scope:
+        return Reply("Only the operator's contract, if any, limits which files may change.")
+    listed = ", ".join(code(glob) for glob in conversation.scope)
+    return Reply(f"Only files matching {listed} may change, within the operator's contract.")
+
+
+async def lift(invocation: Invocation) -> Reply:
+    if not invocation.tools.rights.is_admin(invocation.person, invocation.turn.place):
+        raise Rejected("Only an admin can lift a budget. The operator names them in `ADMINS`.")
+    key = _budget_key(invocation)
+    await invocation.db.write(budgets.lift, key, invocation.person.id)
+    return Reply(f"Lifted until 00:00 UTC: the daily budget of {code(key)}.")
+
+
+def _budget_key(invocation: Invocation) -> str:
+    typed = words(invocation.turn.text)
+    word = typed[0] if typed else ""
+    keys = {
+        "install": budgets.INSTALL,
+        "channel": invocation.turn.place.channel,
+        "me": invocation.person.id,
+    }
+    if word.lower() in keys:
+        return keys[word.lower()]
+    if chat_id := _CHAT_ID.search(word):
+        return chat_id[0]
+    raise Rejected("Say which: `!lift install`, `!lift channel`, or mention a person.")

@@ -1,0 +1,83 @@
+"""What a command's handler is given."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+from gateway.hub.context import HubContext
+from gateway.hub.policy.rights import Rights
+from gateway.hub.runs.active import ActiveRuns
+from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.chat_context import ChatContext
+from gateway.hub.runs.spec import stored_spec
+from gateway.hub.runs.watching import watch_run
+from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.submit import TurnQueue
+from gateway.model.chat import Person
+from gateway.model.runner import Job, Outcome, Progress, RunLost, RunSpec
+from gateway.model.turn import Turn
+from gateway.settings import ChannelPolicy
+from gateway.store import conversations
+from gateway.store.conversations import Changes, Conversation
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandTools:
+    """The parts of the hub that commands and buttons act on."""
+
+    context: HubContext
+    rights: Rights
+    queue: TurnQueue
+    closer: TurnCloser
+    approvals: Approvals
+    active_runs: ActiveRuns
+
+
+class Invocation:
+    """One use of a command, by a person who has been admitted."""
+
+    def __init__(self, tools: CommandTools, turn: Turn, person: Person) -> None:
+        self.tools = tools
+        self.turn = turn
+        self.person = person
+        self.db = tools.context.db
+        self.settings = tools.context.settings
+
+    @property
+    def policy(self) -> ChannelPolicy:
+        return self.settings.policy(self.turn.place.channel)
+
+    async def readable_argument(self) -> str:
+        """`turn.text` as the person saw it, without the platform's escapes and link markup."""
+        chat = ChatContext(self.tools.context, self.tools.rights, self.turn)
+        return await chat.readable(self.turn.text)
+
+    async def conversation(self) -> Conversation:
+        return await self.db.read(conversations.get, self.turn.conversation)
+
+    async def update_conversation(self, **changes: Unpack[Changes]) -> None:
+        await self.db.write(conversations.update, self.turn.conversation, **changes)
+
+    async def spec_for(self, job: Job) -> RunSpec:
+        spec = await self.db.read(stored_spec, self.settings, self.turn, job)
+        return replace(spec, history=())  # no agent takes part, so there is no recap to give
+
+    async def run_on_host(self, spec: RunSpec) -> Outcome:
+        """For a short job beside the running turn. It does not wait for a host that is away."""
+        runner = self.tools.context.runner
+        give_up = asyncio.Event()
+        problem = "The host was lost. Try again."
+
+        async def give_up_if_blocked(progress: Progress) -> None:
+            nonlocal problem
+            if progress.blocked:
+                problem = progress.blocked
+                give_up.set()
+
+        await runner.start(spec)
+        end = await watch_run(runner, spec.run_id, give_up_if_blocked, give_up)
+        if isinstance(end, RunLost) or end.stopped:
+            return Outcome(text=problem, is_error=True)
+        return end

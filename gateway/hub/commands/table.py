@@ -1,0 +1,153 @@
+"""Every chat command. Parsing, `!help`, Discord's slash commands and dispatch all read this."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from gateway.hub.commands import choosing, reports, steering
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.errors import Rejected
+from gateway.model.chat import Reply
+from gateway.model.runner import Job
+from gateway.model.turn import Priority
+
+# Returns the reply, or None if it has ended the turn itself or passed it on.
+# It raises `Rejected` to answer with an error.
+Handler = Callable[[Invocation], Awaitable[Reply | None]]
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    summary: str
+    argument: str = ""  # as `!help` shows it: in brackets if it is optional
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstantCommand(Command):
+    """The hub carries it out at once, even while a turn runs."""
+
+    handler: Handler
+    opens_thread: bool = False  # where a thread can be opened, its argument is a prompt there
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueuedCommand(Command):
+    """It waits in its conversation, and then runs as a job on a host."""
+
+    job: Job
+    priority: Priority
+    names_skill: bool = False  # its argument starts with the name of a skill
+    without_argument: str = ""  # the command that it stands for when nothing follows it
+
+
+async def _help(invocation: Invocation) -> Reply:
+    lines = ["Mention me, or write to me directly, and the agent answers.", ""]
+    for command in COMMANDS.values():
+        usage = f"!{command.name} {command.argument}".strip()
+        lines.append(f"- `{usage}`: {command.summary}")
+    return Reply("\n".join(lines))
+
+
+async def _task_without_thread(invocation: Invocation) -> Reply:
+    raise Rejected("Write `!task` and what to do, in a channel: it opens a new thread.")
+
+
+_TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
+    InstantCommand("help", "List the commands", handler=_help),
+    InstantCommand(
+        "status",
+        "This conversation's agent, model, directory, queue and spend",
+        handler=reports.status,
+    ),
+    InstantCommand("new", "Forget the session", handler=steering.new),
+    QueuedCommand(
+        "compact",
+        "Have the agent summarise its session, to make room",
+        "[WHAT TO KEEP]",
+        job=Job.COMPACT,
+        priority=Priority.QUEUE,
+    ),
+    InstantCommand(
+        "stop", "End the running turn and its processes; keep the session", handler=steering.stop
+    ),
+    InstantCommand(
+        "steer",
+        "Interrupt the running turn and go on with this correction",
+        "TEXT",
+        handler=steering.steer,
+    ),
+    InstantCommand(
+        "task",
+        "Open a thread with its own session and worktree",
+        "TEXT",
+        handler=_task_without_thread,
+        opens_thread=True,
+    ),
+    InstantCommand("skills", "List the repository's skills and commands", handler=reports.skills),
+    QueuedCommand(
+        "skill",
+        "Run one of the repository's skills or commands",
+        "NAME [TEXT]",
+        job=Job.PROMPT,
+        priority=Priority.QUEUE,
+        names_skill=True,
+        without_argument="skills",
+    ),
+    InstantCommand(
+        "backend",
+        "Switch to another agent, keeping the conversation",
+        "[NAME]",
+        handler=choosing.backend,
+    ),
+    InstantCommand(
+        "model",
+        "Pick a model by name, or cheap, default or strong",
+        "[NAME]",
+        handler=choosing.model,
+    ),
+    InstantCommand(
+        "access",
+        "Narrow what the agent may do: none, read-only, ask or full",
+        "[LEVEL]",
+        handler=choosing.access,
+    ),
+    InstantCommand(
+        "scope",
+        "Narrow the files that may change; all lifts that again",
+        "[GLOB…]",
+        handler=choosing.scope,
+    ),
+    InstantCommand("diff", "Show the changes", handler=reports.diff),
+    QueuedCommand("undo", "Revert the last turn's changes", job=Job.UNDO, priority=Priority.FRONT),
+    QueuedCommand(
+        "review",
+        "Have the changes reviewed, read-only",
+        "[BACKEND]",
+        job=Job.REVIEW,
+        priority=Priority.FRONT,
+    ),
+    QueuedCommand(
+        "pr",
+        "Commit, push and open a draft pull request",
+        "[TITLE]",
+        job=Job.PUBLISH,
+        priority=Priority.FRONT,
+    ),
+    InstantCommand(
+        "usage", "What was spent", "[person|channel|backend|day]", handler=reports.usage
+    ),
+    InstantCommand(
+        "lift",
+        "Admins: lift a daily budget for today",
+        "install|channel|PERSON",
+        handler=choosing.lift,
+    ),
+    QueuedCommand(
+        "handoff", "Continue this session in a terminal", job=Job.HANDOFF, priority=Priority.FRONT
+    ),
+    InstantCommand("resume", "Take the conversation back from a terminal", handler=steering.resume),
+)
+
+COMMANDS = {command.name: command for command in _TABLE}

@@ -1,0 +1,88 @@
+"""Carries out the turns that need no slot: most commands, answers to questions, and mistakes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gateway.hub.commands.invocation import CommandTools, Invocation
+from gateway.hub.commands.table import COMMANDS, Handler, InstantCommand
+from gateway.hub.errors import Rejected
+from gateway.hub.keyed_tasks import KeyedTasks
+from gateway.hub.policy.queue_limit import over_limit_message
+from gateway.hub.turns.admission import Admission
+from gateway.model.turn import Priority, Turn, TurnKind, TurnResult
+from gateway.store import approvals, queue
+from gateway.text import nearest
+
+
+class InstantDispatcher:
+    """Takes each conversation's instant turns in order, beside whatever runs there."""
+
+    def __init__(self, tools: CommandTools, admission: Admission) -> None:
+        self._tools = tools
+        self._admission = admission
+
+    async def serve(self) -> None:
+        await KeyedTasks(self._tools.queue.instant_wake_ups, self._take_next).serve()
+
+    async def _take_next(self, conversation: str) -> bool:
+        context = self._tools.context
+        turn = await context.db.read(queue.next_instant, context.owner, conversation)
+        if not turn:
+            return False
+        async with self._tools.closer.answering_errors(turn):
+            await self._carry_out(turn)
+        self._tools.queue.queued_wake_ups.put_nowait(conversation)  # its turns waited for this
+        return True
+
+    async def _carry_out(self, turn: Turn) -> None:
+        person = await self._admission.admit(turn)
+        if not person:
+            return
+        turn = replace(turn, requester_name=person.name)
+        handler = _handler_for(turn)
+        reply = await handler(Invocation(self._tools, turn, person))
+        if reply:
+            await self._tools.closer.close(turn, TurnResult.ANSWERED, reply)
+
+
+def _handler_for(turn: Turn) -> Handler:
+    command = COMMANDS.get(turn.command)
+    if isinstance(command, InstantCommand):
+        return command.handler
+    return _OTHER_HANDLERS[turn.kind]
+
+
+async def _answer_question(invocation: Invocation) -> None:
+    """From someone who may not answer, or if the question has gone, the words are a request."""
+    tools = invocation.tools
+    turn = invocation.turn
+    assert turn.message, "only a message is ever taken for an answer"
+    question = await invocation.db.read(approvals.open_question, turn.conversation, turn.message)
+    if question:
+        words = await invocation.readable_argument()
+        refusal = await tools.approvals.answer(question.id, invocation.person, words=words)
+        if not refusal:
+            await tools.closer.close(turn, TurnResult.ANSWERED, None)  # the card shows the answer
+            return
+    await tools.queue.requeue_as_prompt(turn, Priority.QUEUE)
+
+
+async def _explain_mistyped(invocation: Invocation) -> None:
+    typed = invocation.turn.text
+    if guess := nearest(typed, COMMANDS):
+        hint = f"Did you mean `!{guess}`?"
+    else:
+        hint = "`!help` lists them, and `!skills` the skills."
+    raise Rejected(f"There is no command `!{typed}`. {hint} Nothing was sent to the agent.")
+
+
+async def _explain_limit(invocation: Invocation) -> None:
+    raise Rejected(over_limit_message(invocation.settings))
+
+
+_OTHER_HANDLERS: dict[TurnKind, Handler] = {
+    TurnKind.ANSWER: _answer_question,
+    TurnKind.MISTYPED: _explain_mistyped,
+    TurnKind.OVER_LIMIT: _explain_limit,
+}

@@ -1,0 +1,67 @@
+"""Where a platform's events enter the hub."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+import structlog
+
+from gateway.hub.context import HubContext
+from gateway.hub.intake.buttons import Buttons
+from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.intake.messages import MessageIntake
+from gateway.model.chat import Message, Place, Press
+from gateway.store.errors import StoreError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class PlatformListener:
+    """The `Listener` of one platform. That acknowledges an event when our method returns."""
+
+    def __init__(
+        self,
+        context: HubContext,
+        platform_name: str,
+        messages: MessageIntake,
+        buttons: Buttons,
+        catch_up: CatchUp,
+    ) -> None:
+        self._context = context
+        self._platform_name = platform_name
+        self._messages = messages
+        self._buttons = buttons
+        self._catch_up = catch_up
+
+    def connected(self) -> None:
+        log.info("connected", platform=self._platform_name)
+        self._context.counters.connects.inc()
+        self._catch_up.start_over()
+
+    async def message(self, message: Message) -> None:
+        await self._ending_hub_on_store_error(self._messages.received(message))
+
+    async def edited(self, message: Message) -> None:
+        await self._ending_hub_on_store_error(self._messages.edited(message))
+
+    async def deleted(self, place: Place, message_id: str) -> None:
+        await self._ending_hub_on_store_error(self._messages.deleted(place, message_id))
+
+    async def pressed(self, press: Press) -> str:
+        return await self._ending_hub_on_store_error(self._buttons.pressed(press))
+
+    async def _ending_hub_on_store_error(self, work: Awaitable[T]) -> T:
+        """The chat SDKs would only log the error, and the bot would go on losing every message."""
+        try:
+            return await work
+        except StoreError as error:
+            self._context.tasks.create_task(_raise(error))
+            # Never return, so that the event is not acknowledged. The hub's end cancels this.
+            return await asyncio.Future[T]()
+
+
+async def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,26 @@
+"""What the hub counts. `gateway/health.py` serves it."""
+
+from prometheus_client import CollectorRegistry, Counter, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Counters:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self.turns = self._counter("turns", "Turns ended", "result")
+        self.messages = self._counter("messages", "Messages accepted")
+        self.posts = self._counter("posts", "Messages delivered to chat")
+        self.deliveries_refused = self._counter(
+            "deliveries_refused", "Deliveries that a platform refused for good"
+        )
+        self.connects = self._counter("connects", "Chat connections opened")
+        self.interruptions = self._counter(
+            "interruptions", "Runs lost to a restart or a dead worker"
+        )
+        self.turn_milliseconds = self._counter(
+            "turn_milliseconds", "Time from the start of runs to their end"
+        )
+
+    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+        return Counter(f"threadhand_{name}", description, labels, registry=self.registry)

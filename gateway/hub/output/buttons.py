@@ -1,0 +1,31 @@
+"""The buttons on answers and status messages. `intake/buttons.py` carries out their presses."""
+
+from __future__ import annotations
+
+from gateway.model.actions import Action, Verb
+from gateway.model.chat import Button
+from gateway.model.turn import Turn
+
+
+def stop(turn: Turn) -> Button:
+    return Button("Stop", Action(Verb.STOP, turn.reference).encode(), "danger")
+
+
+def move(turn: Turn) -> Button:
+    return Button("Move to another worker", Action(Verb.MOVE, turn.reference).encode())
+
+
+def continue_turn(turn: Turn) -> Button:
+    return Button("Continue", Action(Verb.CONTINUE, turn.reference).encode(), "primary")
+
+
+def lift_budget(turn: Turn, budget_key: str) -> Button:
+    return Button("Lift for today", Action(Verb.LIFT, turn.reference, budget_key).encode())
+
+
+def fix_findings(review: Turn) -> Button:
+    return Button("Fix these", Action(Verb.FIX, review.reference).encode(), "primary")
+
+
+def take_back(handoff: Turn) -> Button:
+    return Button("Take it back", Action(Verb.RESUME, handoff.reference).encode())

@@ -1,0 +1,83 @@
+"""From a reply to the deliveries that the outbox stores.
+
+Callers store these in the same transaction as whatever else they change.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends.text import well_formed
+from gateway.hub.context import HubContext
+from gateway.model.chat import Place, Reply
+from gateway.model.runner import File
+from gateway.model.turn import Turn
+from gateway.store.outbox import Delivery
+from gateway.text import one_line
+
+ANSWER_FILE = "answer.md"
+_LONG_ANSWER_CHARS = 12_000
+_OPENING_CHARS = 1_800
+_TITLE_CHARS = 80
+
+
+def for_answer(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
+    """A turn's one answer, which notifies its requester."""
+    # Masked before it is shortened, since the whole text then goes into a file.
+    reply = replace(reply, text=context.masker.mask(reply.text))
+    reply = _within_length(context, turn.place, reply)
+    reply = replace(_to_requester(turn, reply), reply_to=turn.reply_to)
+    return for_place(context, turn.place, reply)
+
+
+def for_card(context: HubContext, turn: Turn, card: Reply) -> list[Delivery]:
+    """A card is never shortened: an approver must see all of it."""
+    return for_place(context, turn.place, _to_requester(turn, card))
+
+
+def for_notice(context: HubContext, turn: Turn, text: str) -> list[Delivery]:
+    """Something that the thread should know before the answer comes. It notifies nobody."""
+    reply = Reply(text, title=thread_title(turn))
+    return for_place(context, turn.place, _within_length(context, turn.place, reply))
+
+
+def for_place(
+    context: HubContext, place: Place, reply: Reply, queue_key: str | None = None
+) -> list[Delivery]:
+    """Masked, and split to fit the platform. They join the place's own queue by default."""
+    mask = context.masker.mask
+    reply = replace(reply, text=mask(well_formed(reply.text)), title=mask(reply.title))
+    posts = context.platform_of(place).split(reply)
+    return [Delivery(queue_key or place.key, place, post) for post in posts]
+
+
+def thread_title(turn: Turn) -> str:
+    return one_line(turn.text, _TITLE_CHARS)
+
+
+def _to_requester(turn: Turn, reply: Reply) -> Reply:
+    title = thread_title(turn)
+    if not title and turn.command:
+        title = f"!{turn.command}"
+    return replace(reply, notify=turn.requester, title=title)
+
+
+def _within_length(context: HubContext, place: Place, reply: Reply) -> Reply:
+    """A very long text becomes its opening and a file."""
+    if len(reply.text) <= _LONG_ANSWER_CHARS or not context.platform_of(place).limits_length:
+        return reply
+    whole = File(ANSWER_FILE, reply.text.encode(errors="replace"), "text/markdown")
+    footer = f"Continues in {ANSWER_FILE}"
+    if reply.footer:
+        footer += f" · {reply.footer}"
+    return replace(reply, text=_opening(reply.text), footer=footer, files=(whole, *reply.files))
+
+
+def _opening(text: str) -> str:
+    """Cut at the end of a paragraph, a line or a word, unless that loses half of it."""
+    opening = text[:_OPENING_CHARS]
+    for separator in ("\n\n", "\n", " "):
+        end = opening.rfind(separator)
+        if end > _OPENING_CHARS // 2:
+            return opening[:end]
+    return opening

@@ -1,0 +1,19 @@
+"""How many turns one person may have waiting."""
+
+from __future__ import annotations
+
+from gateway.settings import Settings
+from gateway.store import queue
+from gateway.store.sql import Sql
+
+
+def has_room(db: Sql, settings: Settings, requester: str) -> bool:
+    """Whether they may add one more."""
+    return queue.waiting_count(db, requester) < settings.max_queued_per_user
+
+
+def over_limit_message(settings: Settings) -> str:
+    return (
+        f"You have {settings.max_queued_per_user} messages waiting, which is the limit "
+        "(`MAX_QUEUED_PER_USER`). Send this one again when some have run."
+    )

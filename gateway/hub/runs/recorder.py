@@ -1,0 +1,132 @@
+"""Stores what a run does as it happens, and then how it ended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import structlog
+
+from gateway.clock import MILLISECOND, SECOND
+from gateway.hub.context import HubContext
+from gateway.hub.output import posts, render
+from gateway.hub.policy import budgets
+from gateway.hub.turns.closing import TurnCloser
+from gateway.model.runner import Job, Outcome, Progress, ToolRecord
+from gateway.model.turn import Turn, TurnResult
+from gateway.store import conversations, outbox, runs
+from gateway.store.runs import Ending, Step
+from gateway.store.sql import Sql
+
+log = structlog.get_logger()
+
+
+class RunRecorder:
+    def __init__(
+        self,
+        context: HubContext,
+        closer: TurnCloser,
+        turn: Turn,
+        job: Job,
+        *,
+        request: str = "",
+        problems: Sequence[str] = (),
+    ) -> None:
+        """`request` and `problems` are from `ChatContext`. After a restart they are unknown."""
+        self._context = context
+        self._closer = closer
+        self._turn = turn
+        self._job = job
+        self._request = request
+        self._problems = problems
+        self._last_step = Step(notices_posted=turn.notices_posted)
+        self._stored_tools: dict[str, ToolRecord] = {}
+
+    async def record(self, progress: Progress) -> None:
+        """Commits only if there is something new that a recovery or the audit would need."""
+        step = self._step_to(progress)
+        has_news = (
+            step.changed_tools
+            or step.notice_posts
+            or step.host != self._last_step.host
+            or step.session != self._last_step.session
+            or step.charges != self._last_step.charges
+        )
+        if not has_news:
+            return
+        await self._context.db.write(runs.record_step, self._turn, step)
+        self._last_step = step
+        for record in step.changed_tools:
+            self._stored_tools[record.call.id] = record
+
+    async def finish(self, outcome: Outcome, stop_note: str) -> None:
+        """One transaction stores the outcome, the usage and every post of the answer."""
+        context = self._context
+        turn = self._turn
+        result = _result_of(outcome)
+        elapsed = context.clock.now() - turn.started_at
+
+        step = self._step_to(outcome)
+        if step.session and self._job is Job.PROMPT and result is TurnResult.ANSWERED:
+            # The session has seen this turn. If it had not, its next recap would quote it.
+            step = replace(step, session=replace(step.session, seen=turn.started_at))
+        reply = render.answer(
+            turn,
+            self._job,
+            outcome,
+            seconds=elapsed / SECOND,
+            stop_note=stop_note,
+            problems=self._problems,
+        )
+        ending = Ending(
+            result=result,
+            posts=posts.for_answer(context, turn, reply),
+            can_continue=render.can_continue(outcome),
+        )
+
+        def store(db: Sql) -> bool:
+            for_recaps = self._job is Job.PROMPT and not outcome.rejected
+            if not runs.record_outcome(db, turn, outcome, step, for_recaps=for_recaps):
+                return False
+            if self._job is Job.HANDOFF and result is TurnResult.ANSWERED:
+                conversations.update(db, turn.conversation, held_by=turn.requester_name)
+            runs.close(db, turn, ending)
+            self._warn_of_low_budgets(db)
+            return True
+
+        if outcome.is_error and context.is_daemon:  # a terminal shows the error as the answer
+            log.warning("turn failed", kind=outcome.error_kind, error=outcome.text[:500])
+        if await self._closer.close_with(store, turn, result, outcome):
+            context.counters.turn_milliseconds.inc(max(0, elapsed // MILLISECOND))
+
+    def _step_to(self, update: Progress | Outcome) -> Step:
+        """What is new in this update since the last step that was stored."""
+        new_notices = update.notices[self._last_step.notices_posted :]
+        notice_posts = []
+        for notice in new_notices:
+            notice_posts += posts.for_notice(self._context, self._turn, notice)
+        changed_tools = [
+            record for record in update.tools if record != self._stored_tools.get(record.call.id)
+        ]
+        return Step(
+            host=update.host,
+            session=update.session,
+            changed_tools=changed_tools,
+            charges=update.charges,
+            notice_posts=notice_posts,
+            notices_posted=self._last_step.notices_posted + len(new_notices),
+            request=self._request,
+        )
+
+    def _warn_of_low_budgets(self, db: Sql) -> None:
+        for budget in budgets.newly_low(db, self._context.settings, self._turn):
+            warning = posts.for_notice(self._context, self._turn, f"**Running low.** {budget}")
+            outbox.add(db, self._turn.owner, warning)
+
+
+def _result_of(outcome: Outcome) -> TurnResult:
+    if outcome.stopped:
+        return TurnResult.STOPPED
+    if outcome.is_error:
+        return TurnResult.ERROR
+    return TurnResult.ANSWERED

@@ -1,0 +1,88 @@
+"""The one way to add a turn, whatever its source."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from gateway.hub.context import HubContext
+from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.turns.admission import Admission
+from gateway.model.turn import Intent, NewTurn, OriginKind, Priority, Turn
+from gateway.store import conversations, queue, turns
+from gateway.store.sql import Sql
+
+
+class TurnQueue:
+    """Stores turns, and tells the dispatchers which conversations to look at.
+
+    The turns wait in the database. The two queues here hold only the keys of conversations.
+    """
+
+    def __init__(self, context: HubContext, admission: Admission, status: StatusMessages) -> None:
+        self._context = context
+        self._admission = admission
+        self._status = status
+        self.instant_wake_ups: asyncio.Queue[str] = asyncio.Queue()
+        self.queued_wake_ups: asyncio.Queue[str] = asyncio.Queue()
+
+    async def submit(self, describe: Callable[[Sql], NewTurn | None]) -> Turn | None:
+        """Add a turn. From here on it has its order, rights, budgets, audit and one answer.
+
+        `describe` runs in the transaction that adds the turn. So a source can read what it needs
+        and note its own progress, and a crash keeps either all of that or none.
+
+        Returns None if `describe` does, or if the origin has had its turn already.
+        """
+
+        def add(db: Sql) -> Turn | None:
+            new = describe(db)
+            if new is None:
+                return None
+            conversations.create_if_new(
+                db, new.conversation, new.requested_at, new.opens_conversation
+            )
+            return turns.add(db, new, self._context.owner)
+
+        turn = await self._context.db.write(add)
+        if turn:
+            self._arrived(turn)
+        return turn
+
+    async def requeue_as_prompt(self, turn: Turn, priority: Priority) -> None:
+        """An instant turn's text has turned out to be a request for the agent."""
+        intent = Intent(text=turn.text, priority=priority)
+        prompt = await self._context.db.write(turns.change_intent, turn, intent, turn.message)
+        self._arrived(prompt)
+
+    async def unpause(self, turn: Turn) -> bool:
+        """False if the turn is not paused."""
+        waiting = await self._context.db.write(queue.unpause, turn)
+        if not waiting:
+            return False
+        self._wake_for(waiting)
+        return True
+
+    async def wake_open_turns(self) -> None:
+        """Those that an earlier process left, whether waiting or running."""
+        for turn in await self._context.db.read(queue.open_turns, self._context.owner):
+            if turn.place.platform in self._context.platforms:
+                self._wake_for(turn)
+
+    def wake(self, conversation: str) -> None:
+        """Something has changed that may let one of its turns start."""
+        self.instant_wake_ups.put_nowait(conversation)
+        self.queued_wake_ups.put_nowait(conversation)
+
+    def _arrived(self, turn: Turn) -> None:
+        self._wake_for(turn)
+        may_wait = turn.priority is not Priority.INSTANT
+        if may_wait and turn.origin.kind is OriginKind.MESSAGE and turn.message:
+            self._context.tasks.create_task(self._admission.greet(turn, turn.message))
+
+    def _wake_for(self, turn: Turn) -> None:
+        if turn.priority is Priority.INSTANT:
+            self.instant_wake_ups.put_nowait(turn.conversation)
+        else:
+            self._status.track(turn)
+            self.queued_wake_ups.put_nowait(turn.conversation)

@@ -1,0 +1,39 @@
+"""What a button does. Posted buttons hold these strings, so they must never change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verb(StrEnum):
+    STOP = "stop"
+    MOVE = "move"
+    CONTINUE = "continue"
+    LIFT = "lift"  # the argument is the budget's key
+    FIX = "fix"
+    RESUME = "resume"
+    DECIDE = "decide"  # the argument is a `PermissionOption`, or the number of a choice
+
+
+@dataclass(frozen=True)
+class Action:
+    verb: Verb
+    target: str  # an approval's id for DECIDE, and otherwise a `Turn.reference`
+    argument: str = ""
+
+    def encode(self) -> str:
+        """The text for `Button.action`."""
+        if self.argument:
+            return f"{self.verb}:{self.target}:{self.argument}"
+        return f"{self.verb}:{self.target}"
+
+    @classmethod
+    def decode(cls, text: str) -> Action | None:
+        """None if it is no action of ours."""
+        verb, _, rest = text.partition(":")
+        target, _, argument = rest.partition(":")
+        try:
+            return cls(Verb(verb), target, argument)
+        except ValueError:
+            return None

@@ -1,0 +1,144 @@
+"""A turn: one stored request, which gets one answer. The enums' values are stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from gateway.model.chat import Message, Place
+from gateway.model.runner import RepairTicket
+
+
+class OriginKind(StrEnum):
+    MESSAGE = "message"
+    BUTTON = "button"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What caused a turn.
+
+    A channel never gets two turns with the same key, so a cause that is reported twice runs
+    once. A message's key is its id, and other kinds must choose keys that no message can have.
+    """
+
+    kind: OriginKind
+    key: str
+
+
+class TurnKind(Enum):
+    PROMPT = auto()  # a request for the agent
+    COMMAND = auto()
+    ANSWER = auto()  # a person's own words for a question that the agent has asked
+    MISTYPED = auto()  # it looks like a command, and there is no such command
+    OVER_LIMIT = auto()  # its requester has too many turns waiting
+
+
+class Priority(StrEnum):
+    INSTANT = "instant"  # the hub carries it out at once, beside the running turn
+    FRONT = "front"  # waits for the running turn only
+    QUEUE = "queue"  # waits for all earlier turns
+
+
+class TurnState(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    PAUSED = "paused"  # it has had a reply, and waits again if someone presses Continue
+    DONE = "done"
+
+
+class TurnResult(StrEnum):
+    ANSWERED = "answered"
+    ERROR = "error"
+    STOPPED = "stopped"
+    PAUSED = "paused"
+    OVER_BUDGET = "over budget"
+    REFUSED = "refused"  # its requester may not use the bot
+    DELETED = "deleted"  # its message was deleted while it waited
+    ABANDONED = "abandoned"  # its terminal was closed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intent:
+    """What a turn asks for, and how soon."""
+
+    kind: TurnKind = TurnKind.PROMPT
+    command: str = ""  # its name, if the kind is COMMAND
+    text: str  # the prompt, or the command's argument
+    priority: Priority = Priority.QUEUE
+
+
+@dataclass(frozen=True)
+class StopRequest:
+    """Someone wants a turn's run to end."""
+
+    note: str = ""  # says who, under the reply
+    to_move: bool = False  # the turn then runs again, on another host
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewTurn:
+    """All that a source of turns has to say. It goes to `TurnQueue.submit`."""
+
+    origin: Origin
+    requester: str  # the id of the person whose rights and budget it runs under
+    requested_at: int  # its place in the conversation's order, in microseconds since the epoch
+    place: Place  # where it is answered
+    conversation: str
+    intent: Intent
+    message: Message | None = None  # the message that its answer replies to, if any
+    tickets: tuple[RepairTicket, ...] = ()  # findings for the agent to fix
+    opens_conversation: bool = False  # in a thread of the bot's own, where no mention is needed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """A turn as it stood when it was read from the database. See `NewTurn` and `Intent` too."""
+
+    id: int
+    tag: str  # the short id in logs and on errors
+    owner: str  # empty for the daemon; otherwise it names the process of a terminal
+    origin: Origin
+    requester: str
+    requester_name: str  # empty until the turn is admitted
+    requested_at: int
+    place: Place
+    conversation: str
+    message: Message | None
+    tickets: tuple[RepairTicket, ...]
+
+    kind: TurnKind
+    command: str
+    text: str
+    priority: Priority
+
+    state: TurnState
+    confirmed_at: int  # when Continue was last pressed
+    stop_request: StopRequest | None
+    status_key: str  # the outbox key of its status message, once it has one
+
+    run_id: str  # of its latest run
+    started_at: int  # of its latest run
+    epoch: int  # the conversation's, when that run started
+    notices_posted: int  # how many of that run's notices are in the outbox
+    resumed: bool  # an earlier run was interrupted
+    crashes: int  # how many runs were lost since a person last let it go on
+
+    @property
+    def reference(self) -> str:
+        """Names it on a button. The tag keeps an old button from matching in a new database."""
+        return f"{self.id}-{self.tag}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (TurnState.WAITING, TurnState.RUNNING)
+
+    @property
+    def reply_to(self) -> str:
+        """The id of the message that its answer replies to, if any."""
+        return self.message.id if self.message else ""
+
+    @property
+    def starts_thread(self) -> bool:
+        """Its message is the first of the thread that it is answered in."""
+        return self.message is not None and self.place.thread == self.message.id

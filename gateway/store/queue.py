@@ -1,0 +1,139 @@
+"""The order of open turns: what waits, what is next, and who may take it."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from gateway.model.turn import Priority, Turn, TurnState
+from gateway.store import conversations, turns
+from gateway.store.locks import is_alive
+from gateway.store.sql import Sql, new_id
+from gateway.store.turns import IS_OPEN
+
+_IN_ORDER = (
+    "ORDER BY state = 'running' DESC, lane = 'instant' DESC, lane = 'front' DESC,"
+    " resumed DESC, at, id"
+)
+
+
+class NotClaimed(Enum):
+    NO_LONGER_NEXT = auto()
+    BUSY = auto()  # another process is running a turn of this conversation
+
+
+def open_turns(db: Sql, owner: str, conversation: str | None = None) -> list[Turn]:
+    """Those of one conversation, or of all, in the order in which they will run."""
+    query = f"SELECT * FROM turns INDEXED BY open_turns WHERE {IS_OPEN} AND owner = :owner"
+    if conversation:
+        query += " AND conversation = :conversation"
+    rows = db.execute(f"{query} {_IN_ORDER}", {"owner": owner, "conversation": conversation})
+    return [turns.from_row(row) for row in rows]
+
+
+def waiting_count(db: Sql, requester: str) -> int:
+    query = "SELECT count(*) FROM turns WHERE state = 'waiting' AND author = ?"
+    return int(db.execute(query, (requester,)).fetchone()[0])
+
+
+def next_instant(db: Sql, owner: str, conversation: str) -> Turn | None:
+    return _first_open(db, owner, conversation, "lane = 'instant'")
+
+
+def current(db: Sql, owner: str, conversation: str) -> Turn | None:
+    """The turn that runs, or else the one that will run next. Instant turns do not count."""
+    return _first_open(db, owner, conversation, "lane != 'instant'")
+
+
+def next_to_run(db: Sql, owner: str, conversation: str) -> Turn | None:
+    """As `current`, but None while an instant turn waits, since that may change what runs."""
+    turn = _first_open(db, owner, conversation, "true")
+    if turn and turn.priority is Priority.INSTANT:
+        return None
+    return turn
+
+
+def is_held(db: Sql, turn: Turn) -> bool:
+    """It cannot start, because someone has its conversation's session in a terminal."""
+    if turn.state is not TurnState.WAITING:
+        return False
+    return bool(conversations.get(db, turn.conversation).held_by)
+
+
+def claim(db: Sql, turn: Turn) -> Turn | NotClaimed:
+    """Mark a turn as running, under a new run id, if it is still its conversation's next."""
+    next_turn = next_to_run(db, turn.owner, turn.conversation)
+    if not next_turn or next_turn.id != turn.id or is_held(db, next_turn):
+        return NotClaimed.NO_LONGER_NEXT
+
+    query = "SELECT owner FROM turns WHERE state = 'running' AND conversation = ?"
+    if running := db.first(query, (turn.conversation,)):
+        is_dead_terminal = running["owner"] and not is_alive(running["owner"])
+        if not is_dead_terminal:
+            return NotClaimed.BUSY
+        abandon(db, running["owner"])
+
+    claimed = db.execute(
+        "UPDATE turns SET state = 'running', run_id = :run_id, started_at = :now,"
+        " author_name = :name, notices = 0,"
+        " epoch = (SELECT epoch FROM conversations WHERE key = conversation)"
+        " WHERE id = :id RETURNING *",
+        {"id": turn.id, "run_id": new_id(), "now": db.now(), "name": turn.requester_name},
+    ).fetchall()
+    return turns.from_row(claimed[0])
+
+
+def unpause(db: Sql, turn: Turn) -> Turn | None:
+    """Someone pressed Continue. None if the turn is not paused."""
+    return turns.first(
+        db,
+        "UPDATE turns SET state = 'waiting', crashes = 0, stop_note = '', confirmed_at = ?,"
+        " finished_at = 0 WHERE id = ? AND state = 'paused' RETURNING *",
+        (db.now(), turn.id),
+    )
+
+
+def target_of(db: Sql, command: Turn) -> Turn | None:
+    """The turn that a `!stop` or a `!steer` is aimed at.
+
+    The choice is stored, so that a command that is repeated after a restart cannot hit the
+    turn that was next in line.
+    """
+    chosen = db.execute("SELECT target FROM turns WHERE id = ?", (command.id,)).fetchone()[0]
+    if chosen:
+        return turns.get(db, chosen)
+    turn = current(db, command.owner, command.conversation)
+    # A command that catch-up found late must not stop a turn that was asked for after it.
+    if not turn or turn.requested_at > command.requested_at:
+        return None
+    db.execute("UPDATE turns SET target = ? WHERE id = ?", (turn.id, command.id))
+    return turn
+
+
+def abandon(db: Sql, owner: str) -> None:
+    """A terminal has gone, and with it the place where its answers would appear."""
+    db.execute(
+        "UPDATE turns INDEXED BY open_turns SET state = 'done', result = 'abandoned',"
+        f" finished_at = ? WHERE {IS_OPEN} AND owner = ?",
+        (db.now(), owner),
+    )
+    db.execute("DELETE FROM outbox WHERE owner = ?", (owner,))
+
+
+def abandon_dead_terminals(db: Sql) -> None:
+    terminals = db.execute(
+        f"SELECT owner FROM turns INDEXED BY open_turns WHERE {IS_OPEN} AND owner != ''"
+        " UNION SELECT owner FROM outbox WHERE message_id IS NULL AND owner != ''"
+    ).fetchall()
+    for (owner,) in terminals:
+        if not is_alive(owner):
+            abandon(db, owner)
+
+
+def _first_open(db: Sql, owner: str, conversation: str, condition: str) -> Turn | None:
+    # The inner query sorts ids alone, so that a long queue's messages are not all read.
+    return turns.first(
+        db,
+        "SELECT * FROM turns WHERE id = (SELECT id FROM turns"
+        f" WHERE {IS_OPEN} AND conversation = ? AND owner = ? AND {condition} {_IN_ORDER})",
+        (conversation, owner),
+    )
