@@ -6,45 +6,62 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def escaped(text: str) -> str:
     return re.sub(r"([\\`*_~\[\]|#<])", r"\\\1", text)
 
 
+def plain(name: str) -> str:
+    """A name as one short line of text, whatever Markdown it holds."""
+    return escaped(one_line(name, 80))
+
+
 def code(text: str) -> str:
-    ticks = _ticks(text, 1)
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+    marks = _more_backticks_than_in(text, at_least=1)
+    if "`" in text:
+        return f"{marks} {text} {marks}"
+    return f"{marks}{text}{marks}"
 
 
 def fenced(text: str, language: str = "") -> str:
-    ticks, lines = _ticks(text, 3), text.rstrip("\n")
-    return f"{ticks}{language}\n{lines}\n{ticks}"
+    fence = fence_for(text)
+    lines = text.rstrip("\n")
+    return f"{fence}{language}\n{lines}\n{fence}"
+
+
+def fence_for(text: str) -> str:
+    """A code fence that nothing in the text can close."""
+    return _more_backticks_than_in(text, at_least=3)
+
+
+def _more_backticks_than_in(text: str, at_least: int) -> str:
+    longest = max((len(row) for row in re.findall("`+", text)), default=0)
+    return "`" * max(at_least, longest + 1)
 
 
 def printable_path(path: str) -> str:
-    """A file's name as valid text on one line."""
-    text = os.fsencode(path).decode(errors="replace")
-    return "".join(c if c.isprintable() and c != "`" else "?" for c in text)
+    """A file's name as valid text on one line, which can stand between backticks."""
+    text = os.fsencode(path).decode(errors="replace").replace("`", "?")
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def one_line(text: str, limit: int) -> str:
-    line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
-
-
-def plain(text: str) -> str:
-    """A name as text, whatever Markdown it holds."""
-    return escaped(one_line(text, 80))
+    beginning = text[: limit * 4]  # enough, even if most of it is white space
+    line = " ".join(beginning.split())
+    if len(line) <= limit:
+        return line
+    return line[: limit - 1] + "…"
 
 
 def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 60:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+        return f"{seconds:.0f} s"
+    minutes, whole_seconds = divmod(int(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {whole_seconds} s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min"
 
 
 def money(usd: float | None) -> str:
@@ -52,7 +69,9 @@ def money(usd: float | None) -> str:
         return "unknown"
     if 0 < usd < 0.0001:
         return "<$0.0001"
-    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
+    if 0 < usd < 0.1:
+        return f"${usd:.4f}"
+    return f"${usd:.2f}"
 
 
 def nearest(word: str, valid: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -12,12 +12,6 @@ def join_lines(parts: Iterable[str | None]) -> str:
     return "\n".join(part for part in parts if part)
 
 
-def fence_for(code: str) -> str:
-    """A fence that is longer than any row of backticks in the code."""
-    longest = max(map(len, BACKTICKS.findall(code)), default=0)
-    return "`" * max(3, longest + 1)
-
-
 def utf16_length(text: str) -> int:
     """The length as the platforms count it, where most emoji are two characters."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -72,6 +72,9 @@ async def test_it_opens_whole(path):
         await db.read(check_conversation)
         await db.read(check_unfinished_work)
         [session] = (await db.read(conversations.sessions, CHANNEL.key)).values()
+        fix = await db.read(turns.get, 10)
+    if format_number >= 3:
+        assert (fix.origin.kind, fix.message) == (OriginKind.BUTTON, None)
     assert session.context == (None if format_number == 1 else ContextFill(1_200, 128_000))
     assert sizes(path).items() >= before.items()
 

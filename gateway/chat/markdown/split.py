@@ -12,7 +12,8 @@ from functools import partial
 from gateway.chat.markdown import tables
 from gateway.chat.markdown.blocks import Block, BlockKind, read_blocks
 from gateway.chat.markdown.dialect import MarkdownDialect, escape_code_block, escape_prose
-from gateway.chat.text import fence_for, utf16_length
+from gateway.chat.text import utf16_length
+from gateway.text import fence_for
 
 _MAX_SIMPLE_LINES = 20
 _MAX_NATIVE_ROWS = 100

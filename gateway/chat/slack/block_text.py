@@ -2,7 +2,8 @@
 
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.encoding import escape
-from gateway.chat.text import fence_for, join_lines
+from gateway.chat.text import join_lines
+from gateway.text import fence_for
 
 _STYLE_MARKS = {"code": "`", "bold": "**", "italic": "_", "strike": "~~"}  # innermost first
 

@@ -15,7 +15,7 @@ from gateway.model.chat import ChatError, Fatal, Person
 
 log = structlog.get_logger()
 
-_FRESH_SECONDS = 60.0  # no longer, since a person's rights hang on the answers
+_FRESH_SECONDS = 55  # from Slack's answer; with the request's own time, under a minute
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
 _OUTSIDER_FLAGS = ("deleted", "is_restricted", "is_ultra_restricted", "is_stranger")
 

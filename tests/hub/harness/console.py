@@ -1,4 +1,4 @@
-"""A terminal's side of its hub: the `Console`."""
+"""A terminal's side of its hub: its owner, and its `TurnObserver`."""
 
 import os
 
@@ -15,8 +15,8 @@ class Console:
         self.steps = []
         self.results = []
 
-    def progress(self, place, progress):
+    def progressed(self, turn, progress):
         self.steps.append(progress.step)
 
-    def ended(self, message_id, result, outcome):
-        self.results.append((message_id, result, outcome and outcome.text))
+    def ended(self, turn, result, outcome):
+        self.results.append((turn.reply_to, result, outcome and outcome.text))

@@ -6,7 +6,7 @@ import sqlite3
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
-from tests.hub.harness.platform import MemoryPlatform
+from tests.hub.harness.platform import MemoryPlatform, MemoryTerminal
 from tests.hub.harness.seams import Database, LocalRunner, Settings, open_hub
 
 
@@ -91,10 +91,15 @@ class Hub:
         if self.agent:
             backends = {self.agent.name: self.agent}
             runner = LocalRunner(settings, default_workspace=self.workspace, backends=backends)
-        platforms = [MemoryPlatform(chat) for chat in self.chats]
+        platform_class = MemoryTerminal if self.console else MemoryPlatform
+        platforms = [platform_class(chat) for chat in self.chats]
+        owner = self.console.owner if self.console else ""
         await runner.open()
         try:
-            async with open_hub(settings, self._database, runner, platforms, self.console) as hub:
+            async with open_hub(
+                settings, self._database, runner, platforms, owner=owner, observer=self.console
+            ) as hub:
+                self._queue = hub.queue
                 await self._stopping.wait()
                 await hub.drain(settings.shutdown_grace_seconds)
         finally:
@@ -143,6 +148,12 @@ class Hub:
     async def close(self):
         if self._serving:
             await self.crash()
+
+    async def submit(self, describe):
+        """As a source of turns does."""
+        turn = await self._queue.submit(describe)
+        await self._clock.settle()
+        return turn
 
     def fail_writes(self, error):
         self._database.write_error = error

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from tests.hub.harness.chat import BOT, Posted
-from tests.hub.harness.seams import Post, Refused
+from tests.hub.harness.seams import Post, Refused, TerminalPlatform
 
 POST_LENGTH = 4000
 
@@ -144,3 +144,10 @@ class MemoryPlatform:
     async def react(self, message):
         async with self._call("react", message.place):
             self._chat.reactions.append(message)
+
+
+class MemoryTerminal(MemoryPlatform):
+    keeps_history = TerminalPlatform.keeps_history
+    shows_status = TerminalPlatform.shows_status
+    limits_length = TerminalPlatform.limits_length
+    trusts_everyone = TerminalPlatform.trusts_everyone

@@ -17,6 +17,7 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
+from gateway.chat.terminal import TerminalPlatform
 from gateway.clock import Clock
 from gateway.hub.hub import open_hub
 from gateway.model.chat import (
@@ -46,6 +47,7 @@ from gateway.model.runner import (
     RunLost,
     ToolRecord,
 )
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
 from gateway.store.database import Database

@@ -1,0 +1,91 @@
+"""A turn from any source has the same order, rights, budgets and one answer as a message."""
+
+import pytest
+
+from tests.hub.harness.chat import ALICE, BOB, GENERAL
+from tests.hub.harness.runner import command, cost
+from tests.hub.harness.seams import Intent, NewTurn, Origin, OriginKind, ToolRecord
+
+
+@pytest.fixture
+def submit(hub, clock):
+    """Submits a turn that has no message."""
+
+    async def submit(text, key="once", requester=BOB):
+        new = NewTurn(
+            origin=Origin(OriginKind.BUTTON, key),
+            requester=requester,
+            requested_at=clock.now(),
+            place=GENERAL,
+            conversation=GENERAL.key,
+            intent=Intent(text=text),
+        )
+        return await hub.submit(lambda db: new)
+
+    return submit
+
+
+async def test_it_is_answered_once_and_replies_to_nothing(hub, chat, runner, submit):
+    await hub.start()
+    assert await submit("look")
+    await hub.restart()
+    assert await submit("look") is None
+    (answer,) = chat.posts()
+    assert (answer.text, answer.notify, answer.reply_to) == ("Done: look", BOB, "")
+    assert [run.spec.author for run in runner.runs] == ["bob"]
+
+
+async def test_it_waits_its_turn_and_outlives_a_crash(hub, chat, runner, submit):
+    await hub.start()
+    await chat.say("slow")
+    await submit("look")
+    await chat.say("later")
+    await hub.crash_and_restart()
+    await runner.last.finish()
+    assert chat.texts() == ["Done: slow", "Done: look", "Done: later"]
+
+
+async def test_it_has_the_rights_of_its_requester(hub, chat, runner, submit):
+    await hub.start(allowed_users=ALICE)
+    await submit("look")
+    assert (runner.runs, chat.posts()) == ([], [])
+    assert hub.sql("SELECT origin, author, result FROM turns") == [("button", BOB, "refused")]
+
+
+async def test_it_spends_the_budget_of_its_requester(hub, chat, runner, submit):
+    runner.outcome = {"charges": cost(2)}
+    await hub.start(budget_user_daily_usd=1)
+    await submit("first", key="first")
+    await submit("second", key="second")
+    await submit("third", key="third", requester=ALICE)
+    assert runner.texts() == ["first", "third"]
+
+
+async def test_a_source_that_fails_leaves_nothing_behind(hub):
+    def describe(db):
+        db.insert("marks", {"name": "half done", "made_by": ""})
+        raise ZeroDivisionError
+
+    await hub.start()
+    with pytest.raises(ZeroDivisionError):
+        await hub.submit(describe)
+    assert hub.sql("SELECT * FROM marks") == []
+
+
+async def test_every_table_can_gain_a_column(hub, chat, runner):
+    await hub.start(budget_daily_usd=1)
+    await hub.stop()
+    tables = hub.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sq%'")
+    for (table,) in tables:
+        hub.sql(f"ALTER TABLE {table} ADD COLUMN added INTEGER NOT NULL DEFAULT 0")
+
+    await hub.start()
+    await chat.say("slow")
+    tool_call = command("make")
+    await runner.last.show(tools=(ToolRecord(tool_call, "waiting"),))
+    await runner.last.ask(tool_call, grant="make")
+    await chat.press(chat.last, "Allow for this conversation")
+    await runner.last.finish(charges=cost(0.9))
+    assert "Done: slow" in chat.texts()
+    await hub.stop()
+    assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []
