@@ -67,7 +67,7 @@ async def test_an_unsupported_option_warns_once(host, option):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "gap"),
+    ("name", "settings", "when"),
     [
         ("claude", {}, None),
         ("claude", {"backend_mode": "oneshot"}, "BACKEND_MODE=live"),
@@ -78,14 +78,14 @@ async def test_an_unsupported_option_warns_once(host, option):
         ("openai", {"backend_mode": "oneshot"}, None),
     ],
 )
-async def test_deny_rules_that_cannot_hold_warn_at_start_up(host, tmp_path, name, settings, gap):
+async def test_deny_rules_that_cannot_hold_warn_at_start_up(host, tmp_path, name, settings, when):
     usual = {"agent_backend": name, "agent_access": "full", "deny_rules": "Read(*.pem)"}
     adapter = create_backend(name, make_settings(tmp_path, **usual | settings).backend_config(name))
     adapter.validate = Scripted().validate
     with capture_logs() as logs:
         await host(adapter, **usual | settings)
     warnings = [entry["event"] for entry in logs if "DENY_RULES" in entry["event"]]
-    assert [gap in warning for warning in warnings] == ([True] if gap else [])
+    assert [when in warning for warning in warnings] == ([True] if when else [])
 
 
 async def test_a_missing_allowed_backend_fails_only_its_own_turns(host, tmp_path):

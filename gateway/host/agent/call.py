@@ -39,6 +39,8 @@ _OVER_BUDGET = BackendEventResult(
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
+    """All that one prompt to an agent is made from."""
+
     # What the agent reads.
     assignment: Assignment
     background: Background = field(default_factory=Background)

@@ -105,15 +105,15 @@ class AgentDriver:
 
     def _background(self) -> Background:
         """What the current session has yet to be told."""
-        news = Background(
+        always_told = Background(
             unposted_findings=self.unposted_findings(), images_left_out=self._omission.images
         )
         if self._sessions.is_briefed:
-            return news
+            return always_told
         may_quote = not self._omission.quotations
         unseen = unseen_turns(self._spec.history, self.session) if may_quote else []
         return replace(
-            news,
+            always_told,
             setback=self._setback,
             tool_calls=[*(self._spec.interrupted or ()), *self._progress.tools],
             unseen_turns=unseen,

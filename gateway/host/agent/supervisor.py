@@ -69,7 +69,7 @@ class CallSupervisor:
         """Make one call. It is cut short in an outage, if a fallback could take over."""
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
-        call = self._describe(open_call, assignment, background)
+        call = self._build_call(open_call, assignment, background)
         account = Account(
             backend=backend.adapter.name,
             budget=self.budget,
@@ -101,7 +101,7 @@ class CallSupervisor:
         findings = self._text_since_answer.findings()
         return paragraphs(*[finding for finding in findings if finding not in posted])
 
-    def _describe(
+    def _build_call(
         self, open_call: _OpenCall, assignment: Assignment, background: Background
     ) -> Call:
         context = self._context

@@ -51,7 +51,11 @@ class _Plan:
         )
 
     def fingerprint(self) -> str:
-        """A card may outlive a restart, but only if the very same thing would be published."""
+        """A card may outlive a restart, but only if the very same thing would be published.
+
+        The hub stores this, so it changes if `Change` or `Holdback` or one of their fields is
+        renamed. A card that waits across such an upgrade is then asked anew.
+        """
         facts = (self.worktree.branch, self.default.remote, self.title, self.changes, self.holdback)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
