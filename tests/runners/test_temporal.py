@@ -26,7 +26,7 @@ from backends.types import (
 )
 from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost, RunSpec
 from gateway.runners.local import LocalRunner
-from gateway.runners.temporal.hub import remote
+from gateway.runners.temporal.hub.monitor import SILENCE_SECONDS
 from gateway.runners.temporal.hub.runner import TemporalRunner
 from gateway.runners.temporal.worker.worker import run_worker
 from gateway.settings import Settings
@@ -327,7 +327,7 @@ async def test_an_outage_of_temporal_loses_nothing(site):
         await seen(late, kept, lambda p: "Temporal" in p.blocked)
         await late.cancel(dropped.run_id)
         assert (await outcome(late, dropped)).stopped
-        await asyncio.sleep(remote.SILENCE_SECONDS + 1)  # what would have lost a worker
+        await asyncio.sleep(SILENCE_SECONDS + 1)  # what would have lost a worker
     finally:
         await site.server.start()
     assert (await outcome(hub, holding)).text == "hold"

@@ -25,8 +25,8 @@ def frame(message):
 def test_any_text_and_files_arrive_unchanged(text, files):
     spec = RunSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text, files=files)
     assert wire.decode(RunSpec, wire.encode(spec)) == spec
-    report = wire.Report(outcome=Outcome(text=text, files=files))
-    assert wire.decode(wire.Report, wire.encode(report)) == report
+    report = wire.RunReport(outcome=Outcome(text=text, files=files))
+    assert wire.decode(wire.RunReport, wire.encode(report)) == report
 
 
 def test_calls_and_questions_keep_their_types():
@@ -34,8 +34,8 @@ def test_calls_and_questions_keep_their_types():
     requests = tuple(
         ApprovalRequest(id="1", subject=s, directory="", fingerprint="") for s in subjects
     )
-    report = wire.Report(progress=Progress(requests=requests))
-    decoded = wire.decode(wire.Report, wire.encode(report))
+    report = wire.RunReport(progress=Progress(requests=requests))
+    decoded = wire.decode(wire.RunReport, wire.encode(report))
     assert decoded == report
     assert decoded.progress.requests[0].subject.kind is ToolKind.EXECUTE
 

@@ -1,5 +1,5 @@
-"""Runs turns on other machines, through Temporal. See docs/scale-out.md.
+"""Does runs on other machines, through Temporal. See docs/scale-out.md.
 
-The hub's side is `runner` (with `roster` and `remote`), and a worker's is `worker` (with
-`presence`, `hosted` and `workflows`). They share `wire` and `link`.
+`hub/` places runs on workers and follows them, and `worker/` does them. Both reach Temporal
+through `client`, and `wire` defines what they say to each other.
 """

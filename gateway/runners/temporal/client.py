@@ -1,88 +1,71 @@
-"""The connection to Temporal: the few calls that we make, and messages of any size."""
+"""The connection to Temporal: the few requests that we make, and messages of any size."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import functools
 import json
 import uuid
-from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
-from temporalio.client import (
-    AsyncActivityCancelledError,
-    Client,
-    WorkflowExecutionStatus,
-    WorkflowHandle,
-)
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import (
-    GrpcCompression,
-    KeepAliveConfig,
-    PayloadLimitsConfig,
-    RetryConfig,
-    RPCError,
-    RPCStatusCode,
-)
+from temporalio.service import GrpcCompression, KeepAliveConfig, PayloadLimitsConfig, RetryConfig
 
 from gateway.runners.temporal import wire
+from gateway.runners.temporal.errors import Gone, translated_errors
 from gateway.settings import Settings
 
 T = TypeVar("T")
 
 _TIMEOUT = timedelta(seconds=5)
-_INLINE_BYTES = 256 * 1024
-_PART_BYTES = 1024 * 1024  # Temporal takes 2 MB in a payload and 50 MB in a workflow
-_INLINE, _IN_PARTS = b"=", b"@"
-_REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+
+# Temporal takes 2 MB in a payload and 50 MB in a workflow, so a large message goes in parts.
+_MAX_INLINE_BYTES = 256 * 1024
+_PART_BYTES = 1024 * 1024
+_PART_LIMIT = timedelta(seconds=1)  # the workflow ends at once, and its history keeps the part
+# The first byte of a packed message says which form it has.
+_INLINE = b"="
+_IN_PARTS = b"@"
 
 
-class Unreachable(Exception):
-    """A call failed, and may or may not have taken effect."""
-
-
-class Misconfigured(Unreachable):
-    """Temporal answered, and turned our settings down."""
-
-
-class Gone(Exception):
-    """The workflow or activity is unknown, or over."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Execution:
     """A workflow as Temporal sees it, with its activity's latest heartbeat."""
 
-    id: str
-    attempt: str
+    workflow_id: str
+    # Temporal's "run id". It tells apart the workflows that had the same id, one after another.
+    execution_id: str
     queue: str
-    running: bool
-    beat: bytes  # packed; empty before the first and after the activity's end
-    beat_at: int  # on the server's clock: good only for telling one beat from the next
+    is_running: bool
+    heartbeat: bytes  # packed; empty before the first one, and once the activity has ended
+    heartbeat_at: int  # on the server's clock, so good only for telling one from the next
 
 
 class TemporalClient:
-    client: Client
+    """Its requests raise `Unreachable` or `Gone`, and none of the SDK's own errors."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, sdk_client: Client) -> None:
+        self.sdk_client = sdk_client
         self._settings = settings
         self._prefix = settings.temporal_task_queue
 
-    async def connect(self, *, lazy: bool) -> None:
-        settings = self._settings
-        with self._translated():
-            self.client = await Client.connect(
+    @classmethod
+    async def connect(cls, settings: Settings, *, lazy: bool) -> TemporalClient:
+        """A lazy client connects at its first request, so it can be made during an outage."""
+        # None leaves it to the SDK, which uses TLS if there is an API key to protect.
+        tls = settings.temporal_tls if "temporal_tls" in settings.model_fields_set else None
+        with translated_errors(settings):
+            sdk_client = await Client.connect(
                 settings.temporal_address,
                 namespace=settings.temporal_namespace,
                 api_key=settings.temporal_api_key or None,
-                # None: on if there is an API key, which should not travel in the clear.
-                tls=settings.temporal_tls if "temporal_tls" in settings.model_fields_set else None,
+                tls=tls,
                 lazy=lazy,
-                runtime=_runtime(),
+                runtime=_quiet_runtime(),
                 connect_timeout=_TIMEOUT,
                 # Fail fast: our callers retry, and tell people why they wait.
                 retry_config=RetryConfig(max_retries=3, max_elapsed_time_millis=1000),
@@ -90,154 +73,165 @@ class TemporalClient:
                 payload_limits=PayloadLimitsConfig(payloads_warn_size=0),
                 grpc_compression=GrpcCompression.NONE,  # `wire` compresses what is worth it
             )
+        return cls(settings, sdk_client)
 
-    def run_workflow(self, run_id: str) -> str:
+    # Names. All start with TEMPORAL_TASK_QUEUE, so that several installs can share a namespace.
+
+    def run_workflow_id(self, run_id: str) -> str:
         return f"{self._prefix}/run/{run_id}"
 
-    def presence_workflow(self, worker: str) -> str:
+    def presence_workflow_id(self, worker: str) -> str:
         return f"{self._prefix}/worker/{worker}"
 
     def new_queue(self, worker: str) -> str:
         return f"{self._prefix}/{worker}/{uuid.uuid4().hex[:12]}"
 
     def worker_of(self, queue: str) -> str:
-        return queue.removeprefix(f"{self._prefix}/").rpartition("/")[0]
+        worker, _, _ = queue.removeprefix(f"{self._prefix}/").rpartition("/")
+        return worker
 
-    async def start(self, kind: str, id: str, queue: str, data: bytes, limit: timedelta) -> None:
+    # Workflows.
+
+    async def start(
+        self, workflow: str, workflow_id: str, queue: str, data: bytes, limit: timedelta
+    ) -> None:
         """Does nothing while a workflow of this id is running."""
-        with self._translated(), contextlib.suppress(WorkflowAlreadyStartedError):
-            await self.client.start_workflow(
-                kind, data, id=id, task_queue=queue, execution_timeout=limit, rpc_timeout=_TIMEOUT
+        with translated_errors(self._settings), contextlib.suppress(WorkflowAlreadyStartedError):
+            await self.sdk_client.start_workflow(
+                workflow,
+                data,
+                id=workflow_id,
+                task_queue=queue,
+                execution_timeout=limit,
+                rpc_timeout=_TIMEOUT,
             )
 
-    async def describe(self, id: str, attempt: str | None = None) -> Execution | None:
+    async def describe(self, workflow_id: str, execution_id: str | None = None) -> Execution | None:
+        """The named execution, or else the workflow's latest. None if Temporal knows of none."""
         try:
-            with self._translated():
-                handle = self.client.get_workflow_handle(id, run_id=attempt)
-                found = await handle.describe(rpc_timeout=_TIMEOUT)
+            with translated_errors(self._settings):
+                handle = self.sdk_client.get_workflow_handle(workflow_id, run_id=execution_id)
+                description = await handle.describe(rpc_timeout=_TIMEOUT)
         except Gone:
             return None
-        beat, beat_at = b"", 0
-        for pending in found.raw_description.pending_activities:
-            if pending.heartbeat_details.payloads:
-                beat = pending.heartbeat_details.payloads[0].data
-                beat_at = pending.last_heartbeat_time.ToNanoseconds()
-        running = found.status is WorkflowExecutionStatus.RUNNING
-        return Execution(id, found.run_id, found.task_queue, running, beat, beat_at)
+        heartbeat = b""
+        heartbeat_at = 0
+        for activity in description.raw_description.pending_activities:
+            if activity.heartbeat_details.payloads:
+                heartbeat = activity.heartbeat_details.payloads[0].data
+                heartbeat_at = activity.last_heartbeat_time.ToNanoseconds()
+        return Execution(
+            workflow_id=workflow_id,
+            execution_id=description.run_id,
+            queue=description.task_queue,
+            is_running=description.status is WorkflowExecutionStatus.RUNNING,
+            heartbeat=heartbeat,
+            heartbeat_at=heartbeat_at,
+        )
 
-    async def presences(self) -> set[str]:
-        """The ids of workers' workflows, a dead worker's included. The list lags a little."""
+    async def describe_again(self, execution: Execution) -> Execution | None:
+        return await self.describe(execution.workflow_id, execution.execution_id)
+
+    async def presence_workflow_ids(self) -> set[str]:
+        """Those of this install's workers, a dead worker's included. The list lags a little."""
         query = f"WorkflowType = '{wire.PRESENCE}' AND ExecutionStatus = 'Running'"
-        with self._translated():
-            listed = self.client.list_workflows(query, rpc_timeout=_TIMEOUT)
-            return {one.id async for one in listed if one.id.startswith(self.presence_workflow(""))}
+        our_prefix = self.presence_workflow_id("")
+        with translated_errors(self._settings):
+            workflows = self.sdk_client.list_workflows(query, rpc_timeout=_TIMEOUT)
+            return {found.id async for found in workflows if found.id.startswith(our_prefix)}
 
-    async def result(self, execution: Execution) -> bytes | None:
-        """Wait for what the run's activity returns; None if its workflow ends without.
+    async def final_report(self, execution: Execution) -> wire.RunReport | None:
+        """Wait for the result of a run's activity. None if its workflow ends without one."""
+        try:
+            packed = await self._activity_result(execution)
+        except Gone:
+            return None
+        if not packed:
+            return None
+        return await self.unpack(wire.RunReport, packed)
 
-        It is read from the history: the worker that would end the workflow may be dead by now.
-        """
-        ours = None
-        with self._translated():
+    async def _activity_result(self, execution: Execution) -> bytes | None:
+        # Read from the history, since the worker that would end the workflow may be dead by now.
+        run_event_id = None  # orders are activities too, so not every result is the run's
+        with translated_errors(self._settings):
             async for event in self._handle(execution).fetch_history_events(wait_new_event=True):
-                if event.activity_task_scheduled_event_attributes.activity_type.name == wire.RUN:
-                    ours = event.event_id
+                scheduled = event.activity_task_scheduled_event_attributes
+                if scheduled.activity_type.name == wire.RUN:
+                    run_event_id = event.event_id
                 completed = event.activity_task_completed_event_attributes
-                if completed.scheduled_event_id == ours:
+                if completed.scheduled_event_id == run_event_id:
                     return completed.result.payloads[0].data
         return None
 
-    async def control(self, execution: Execution, order: wire.Control) -> None:
-        data = await self.pack(order)
-        with contextlib.suppress(Gone), self._translated():
-            await self._handle(execution).signal(wire.CONTROL, data, rpc_timeout=_TIMEOUT)
+    async def send_order(self, execution: Execution, order: wire.RunOrder) -> None:
+        packed = await self.pack(order)
+        with contextlib.suppress(Gone), translated_errors(self._settings):
+            await self._handle(execution).signal(wire.ORDER, packed, rpc_timeout=_TIMEOUT)
 
     async def terminate(self, execution: Execution, reason: str) -> None:
-        with contextlib.suppress(Gone), self._translated():
+        with contextlib.suppress(Gone), translated_errors(self._settings):
             await self._handle(execution).terminate(reason=reason, rpc_timeout=_TIMEOUT)
 
-    async def beat(self, token: bytes, data: bytes) -> None:
-        with self._translated(by_token=True):
-            activity = self.client.get_async_activity_handle(task_token=token)
-            await activity.heartbeat(data, rpc_timeout=_TIMEOUT)
+    def _handle(self, execution: Execution) -> WorkflowHandle[object, object]:
+        return self.sdk_client.get_workflow_handle(
+            execution.workflow_id, run_id=execution.execution_id
+        )
 
-    async def complete(self, token: bytes, data: bytes) -> None:
-        with self._translated(by_token=True):
-            activity = self.client.get_async_activity_handle(task_token=token)
-            await activity.complete(data, rpc_timeout=_TIMEOUT)
+    # Activities, each named by the task token that its worker was given.
+
+    async def heartbeat(self, task_token: bytes, packed: bytes) -> None:
+        with translated_errors(self._settings, by_task_token=True):
+            activity = self.sdk_client.get_async_activity_handle(task_token=task_token)
+            await activity.heartbeat(packed, rpc_timeout=_TIMEOUT)
+
+    async def complete(self, task_token: bytes, packed: bytes) -> None:
+        with translated_errors(self._settings, by_task_token=True):
+            activity = self.sdk_client.get_async_activity_handle(task_token=task_token)
+            await activity.complete(packed, rpc_timeout=_TIMEOUT)
+
+    # Messages.
 
     async def pack(self, message: object) -> bytes:
-        """A large message is stored in parts, each the input of a workflow that nobody runs."""
+        """Encode a message so that it fits in a payload, however large it is.
+
+        A large one is stored in parts, each as the input of a workflow that nobody runs. The
+        payload then only says where to find them.
+        """
         data = wire.encode(message)
-        if len(data) <= _INLINE_BYTES:
+        if len(data) <= _MAX_INLINE_BYTES:
             return _INLINE + data
         name = f"{self._prefix}/part/{uuid.uuid4().hex}"
         offsets = range(0, len(data), _PART_BYTES)
         for number, offset in enumerate(offsets):
             part = data[offset : offset + _PART_BYTES]
-            id = f"{name}/{number}"
-            await self.start("threadhand-part", id, self._prefix, part, timedelta(seconds=1))
-        return _IN_PARTS + json.dumps({"name": name, "parts": len(offsets)}).encode()
+            await self.start(wire.PART, f"{name}/{number}", self._prefix, part, _PART_LIMIT)
+        index = {"name": name, "parts": len(offsets)}
+        return _IN_PARTS + json.dumps(index).encode()
 
     async def unpack(self, kind: type[T], packed: bytes) -> T:
-        if packed[:1] != _IN_PARTS:
-            return wire.decode(kind, packed[1:])
-        index = json.loads(packed[1:])
-        parts = [await self._part(f"{index['name']}/{n}") for n in range(index["parts"])]
+        """The reverse of `pack`. Raises `WireError` if the message cannot be read."""
+        content = packed[1:]
+        if not packed.startswith(_IN_PARTS):
+            return wire.decode(kind, content)
+        index = json.loads(content)
+        parts = [
+            await self._read_part(f"{index['name']}/{number}") for number in range(index["parts"])
+        ]
         return wire.decode(kind, b"".join(parts))
 
-    async def _part(self, id: str) -> bytes:
+    async def _read_part(self, workflow_id: str) -> bytes:
         try:
-            with self._translated():
-                handle = self.client.get_workflow_handle(id)
-                first = await anext(handle.fetch_history_events(rpc_timeout=_TIMEOUT))
+            with translated_errors(self._settings):
+                handle = self.sdk_client.get_workflow_handle(workflow_id)
+                first_event = await anext(handle.fetch_history_events(rpc_timeout=_TIMEOUT))
         except Gone:
             raise wire.WireError(
                 "Temporal no longer holds this turn's data. Raise its namespace's retention."
             ) from None
-        return first.workflow_execution_started_event_attributes.input.payloads[0].data
-
-    def _handle(self, execution: Execution) -> WorkflowHandle[object, object]:
-        return self.client.get_workflow_handle(execution.id, run_id=execution.attempt)
-
-    @contextlib.contextmanager
-    def _translated(self, *, by_token: bool = False) -> Iterator[None]:
-        where = f"Temporal at {self._settings.temporal_address}"
-        try:
-            yield
-        except AsyncActivityCancelledError as error:
-            raise Gone from error
-        except RPCError as error:
-            if by_token and error.status is RPCStatusCode.NOT_FOUND:
-                raise Gone from error  # or its namespace is, if Temporal has lost its database
-            if error.status in _REFUSALS:
-                raise Misconfigured(
-                    f"{where} refused us ({error}). Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE."
-                ) from error
-            if error.status is not RPCStatusCode.NOT_FOUND:
-                raise Unreachable(f"{where} is not answering ({error}).") from error
-            if any("Namespace" in detail.type_url for detail in error.grpc_status.details):
-                raise Misconfigured(
-                    f"{where} has no namespace {self._settings.temporal_namespace!r}. "
-                    "Create it, or correct TEMPORAL_NAMESPACE."
-                ) from error
-            raise Gone from error
-        except RuntimeError as error:  # how the SDK says that it could not connect
-            raise Unreachable(
-                f"{where} cannot be reached. Check that it is up, "
-                "and check TEMPORAL_ADDRESS, TEMPORAL_TLS and TEMPORAL_API_KEY."
-            ) from error
+        return first_event.workflow_execution_started_event_attributes.input.payloads[0].data
 
 
 @functools.cache
-def _runtime() -> Runtime:
-    # Its own log would put several lines a second on stderr in an outage, of which we log one.
+def _quiet_runtime() -> Runtime:
+    """In an outage the SDK would log several lines a second. We log one ourselves."""
     return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
-
-
-async def until_answered(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a call until Temporal answers it."""
-    while True:
-        with contextlib.suppress(Unreachable):
-            return await call()
-        await asyncio.sleep(wire.BEAT_SECONDS / 2)

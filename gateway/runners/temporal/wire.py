@@ -1,8 +1,12 @@
-"""What hub and workers say to each other. They are upgraded apart: only ever add fields."""
+"""What hubs and workers say to each other.
+
+They are upgraded apart. So fields may be added, but no field or workflow may be renamed.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import io
 import json
 import zlib
@@ -12,25 +16,31 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from backends.types import Decision
+from backends.types import Decision, ErrorKind
 from gateway.model.runner import ONLY_LOOK, Job, Outcome, Progress
 
 T = TypeVar("T")
 
-RUN = "threadhand-run"  # these two each name a workflow and its activity
-PRESENCE = "threadhand-worker"
-CONTROL = "threadhand-control"  # a run's signal, and the activity that delivers it
+RUN = "threadhand-run"  # a run's workflow, and its activity
+PRESENCE = "threadhand-worker"  # a worker's workflow, and its activity
+ORDER = "threadhand-control"  # the signal that carries a `RunOrder`, and the activity behind it
+PART = "threadhand-part"  # a workflow that only stores a part of a large message
 
-BEAT_SECONDS = 1.0
-RUN_LIMIT = timedelta(days=30)  # these two clear away what dead workers leave in Temporal
+HEARTBEAT_SECONDS = 1.0
+# Temporal ends a workflow after these times, which clears away what dead workers leave.
+RUN_LIMIT = timedelta(days=30)
 PRESENCE_LIMIT = timedelta(hours=6)
-SLOTLESS = ONLY_LOOK | {Job.RELEASE}
+JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE}  # short ones, which even a full worker takes
 
-_readers: dict[type, TypeAdapter[Any]] = {}
+_LENGTH_BYTES = 4
+_BYTES_MARKER = "$bytes"
 
 
 class WireError(Exception):
-    """A message cannot be read. The text is for the thread."""
+    """A message cannot be read. The text is for the person who asked."""
+
+    def as_outcome(self) -> Outcome:
+        return Outcome(text=str(self), is_error=True, error_kind=ErrorKind.FAILED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,58 +55,72 @@ class Presence:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """A run's heartbeat, and in the end its result."""
+class RunReport:
+    """What a worker says of a run: in each heartbeat its progress, and in the end its result."""
 
     progress: Progress | None = None
     outcome: Outcome | None = None
     lost: str = ""  # why there will be no outcome
-    refused: bool = False  # the worker was full or draining, and ran nothing
+    # The worker was full or draining, and ran nothing. The hub does not read this field: to it,
+    # a result with neither `outcome` nor `lost` says the same.
+    refused: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Control:
+class RunOrder:
+    """What a hub tells a worker to do with a run: stop it, or pass on a decision."""
+
     run_id: str
     stop: bool = False
-    request_id: str = ""
+    request_id: str = ""  # of the approval request that `decision` answers
     decision: Decision | None = None
 
 
 def encode(message: object) -> bytes:
-    """Compressed JSON, and after it the files' bytes as they are."""
+    """Encode a dataclass as: the length of its compressed JSON, that JSON, and its files' bytes.
+
+    In the JSON, `{"$bytes": LENGTH}` stands for each value of bytes.
+    """
     contents: list[bytes] = []
 
-    def plain(value: Any) -> object:
+    def to_json(value: Any) -> object:
         if isinstance(value, bytes):
             contents.append(value)
-            return {"$bytes": len(value)}
+            return {_BYTES_MARKER: len(value)}
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
-    head = zlib.compress(json.dumps(message, default=plain).encode(), 1)
-    return b"".join([len(head).to_bytes(4), head, *contents])
+    compressed = zlib.compress(json.dumps(message, default=to_json).encode(), level=1)
+    return b"".join([len(compressed).to_bytes(_LENGTH_BYTES), compressed, *contents])
 
 
 def decode(kind: type[T], data: bytes) -> T:
-    """Fields that this version does not know are dropped."""
+    """The reverse of `encode`. Fields that this version does not know are dropped."""
     stream = io.BytesIO(data)
 
-    def restore(value: dict[str, Any]) -> object:
-        return stream.read(value["$bytes"]) if "$bytes" in value else value
+    def restore_bytes(value: dict[str, Any]) -> object:
+        if _BYTES_MARKER in value:
+            return stream.read(value[_BYTES_MARKER])
+        return value
 
     try:
-        head = zlib.decompress(stream.read(int.from_bytes(stream.read(4))))
-        if kind not in _readers:
-            _readers[kind] = TypeAdapter(kind)
-        message: T = _readers[kind].validate_python(json.loads(head, object_hook=restore))
+        length = int.from_bytes(stream.read(_LENGTH_BYTES))
+        fields = json.loads(zlib.decompress(stream.read(length)), object_hook=restore_bytes)
+        adapter = _adapter(kind)  # type: ignore[arg-type]  # mypy doubts that a class is hashable
+        message: T = adapter.validate_python(fields)
     except ValidationError as error:
-        field = ".".join(map(str, error.errors()[0]["loc"]))
-        raise _mismatch(f"the field `{field}`") from error
+        field = ".".join(str(key) for key in error.errors()[0]["loc"])
+        raise _disagreement_on(f"the field `{field}`") from error
     except (zlib.error, ValueError) as error:
-        raise _mismatch("the format") from error
+        raise _disagreement_on("the format") from error
     return message
 
 
-def _mismatch(what: str) -> WireError:
+@functools.cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _disagreement_on(what: str) -> WireError:
     return WireError(
         f"The hub and its worker disagree on {what}. Run the same version of threadhand on both."
     )

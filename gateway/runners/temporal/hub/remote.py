@@ -3,250 +3,190 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import time
 from collections.abc import AsyncIterator
-from dataclasses import replace
 
-from backends.types import Decision, ErrorKind
+from backends.types import Decision
 from gateway.model.runner import Outcome, Progress, RunLost, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import (
-    Execution,
-    Gone,
-    TemporalClient,
-    Unreachable,
+from gateway.runners.temporal.client import Execution, TemporalClient
+from gateway.runners.temporal.errors import Unreachable
+from gateway.runners.temporal.hub.monitor import ExecutionMonitor
+from gateway.runners.temporal.hub.roster import MustWait, Roster
+from gateway.runners.temporal.hub.run_state import RemoteRunState
+from gateway.runners.temporal.waiting import (
+    RETRY_SECONDS,
     until_answered,
+    wait_at_most,
+    wake_waiters,
 )
-from gateway.runners.temporal.hub.roster import TEMPORAL_DOWN, Roster
 
-SILENCE_SECONDS = 10.0  # then a worker counts as dead
-_RECONNECT_SECONDS = 15.0  # added after an outage, while workers find their way back
-_POLL_SECONDS = 0.25
+_STOPPED = Outcome(text="", stopped=True)
 
 
 class RemoteRun:
+    """Sends a run to a worker and follows it, in a task of its own.
+
+    A run must never execute twice. A worker executes nothing until Temporal has stored the run's
+    first heartbeat. So if the hub ends the workflow and then finds no heartbeat, the run never
+    began and never will, and only then is it sent again.
+    """
+
     def __init__(
-        self, link: TemporalClient, roster: Roster, run_id: str, spec: RunSpec | None
+        self, client: TemporalClient, roster: Roster, run_id: str, spec: RunSpec | None
     ) -> None:
-        """Without a spec, it can only reattach."""
-        self._unsent = spec is not None  # certain that no worker has it, or can come to have it
-        self._link = link
+        """Without a spec it can only follow a run that was sent earlier, as after a restart."""
+        self._client = client
         self._roster = roster
-        self._id = run_id
+        self._run_id = run_id
+        self._workflow_id = client.run_workflow_id(run_id)
         self._spec = spec
-        self._progress: Progress | None = None
-        self._beat = b""
-        self._reported: Progress | None = None  # what `_beat` says
-        self._begun = False
-        self._stopping = False
-        self._orders: dict[str, wire.Control] = {}  # to be sent
-        self._ordered: set[str] = set()
-        self._changed = asyncio.Event()
-        self._nudge = asyncio.Event()
+        self._state = RemoteRunState(client, roster, run_id, spec)
+        # False until we ask Temporal to start the workflow, and again once that workflow has
+        # ended without the run beginning. While it is False, stopping needs no word to a worker.
+        self._may_reach_a_worker = spec is None
         self.task = asyncio.create_task(self._drive())
-        self.task.add_done_callback(self._ended)
+        self.task.add_done_callback(self._on_end)
 
     @property
-    def withdrawn(self) -> bool:
-        return self._stopping and self._unsent
+    def was_withdrawn(self) -> bool:
+        """Whether it was stopped before any worker had it."""
+        return self._state.is_stopping and not self._may_reach_a_worker
 
     async def watch(self) -> AsyncIterator[Progress | Outcome]:
-        seen = None
+        """Yield the latest progress whenever it changes, and then the outcome."""
+        last_seen = None
         while True:
-            if self._progress is not None and self._progress is not seen:
-                yield (seen := self._progress)
-            elif not self.task.done():
-                await self._changed.wait()
-            elif self.task.cancelled() and self.withdrawn:
-                yield Outcome(text="", stopped=True)
+            progress = self._state.progress
+            if progress is not None and progress is not last_seen:
+                last_seen = progress
+                yield progress
+            elif self.task.done():
+                yield self._outcome()
                 return
-            elif self.task.cancelled():
-                raise RunLost("The hub shut down while following this turn.")
             else:
-                yield self.task.result()
-                return
+                await self._state.changed.wait()
 
-    async def settled(self) -> None:
-        """Wait a moment for the run to begin, or to say why not."""
-        if self._progress is None and not self.task.done():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(2 * wire.BEAT_SECONDS):
-                    await self._changed.wait()
+    async def wait_for_first_news(self) -> None:
+        """Wait a moment for the run to begin, or to say why it cannot."""
+        if self._state.progress is None and not self.task.done():
+            await wait_at_most(2 * wire.HEARTBEAT_SECONDS, self._state.changed)
 
     def answer(self, request_id: str, decision: Decision) -> None:
-        self._order(wire.Control(run_id=self._id, request_id=request_id, decision=decision))
+        order = wire.RunOrder(run_id=self._run_id, request_id=request_id, decision=decision)
+        self._state.add_order(order)
 
     def cancel(self) -> None:
-        self._stopping = True
-        if self._unsent:
+        self._state.is_stopping = True
+        if not self._may_reach_a_worker:
             self.task.cancel()
-        self._order(wire.Control(run_id=self._id, stop=True))
+        self._state.add_order(wire.RunOrder(run_id=self._run_id, stop=True))
 
-    def _order(self, order: wire.Control) -> None:
-        if order.request_id not in self._ordered:
-            self._ordered.add(order.request_id)
-            self._orders[order.request_id] = order
-            self._nudge.set()
+    def _outcome(self) -> Outcome:
+        """The finished task's outcome. Raises `RunLost` if it has none."""
+        if not self.task.cancelled():
+            return self.task.result()
+        if self.was_withdrawn:
+            return _STOPPED
+        raise RunLost("The hub shut down while following this turn.")
 
     async def _drive(self) -> Outcome:
-        try:
-            while True:
-                try:
-                    if outcome := await self._attempt():
-                        return outcome
-                except Unreachable:
-                    self._show_outage()
-                    await asyncio.sleep(wire.BEAT_SECONDS / 2)
-        except wire.WireError as error:
-            if execution := await until_answered(lambda: self._link.describe(self._workflow)):
-                await until_answered(
-                    lambda: self._link.terminate(execution, "the hub cannot read it")
-                )
-            return Outcome(text=str(error), is_error=True, error_kind=ErrorKind.FAILED)
+        """Take the run to its outcome, through refusals and any outage of Temporal."""
+        while True:
+            try:
+                if outcome := await self._follow_or_send():
+                    return outcome
+            except Unreachable:
+                self._state.show_outage()
+                await asyncio.sleep(RETRY_SECONDS)
+            except wire.WireError as error:
+                await self._end_unreadable_workflow()
+                return error.as_outcome()
 
-    @property
-    def _workflow(self) -> str:
-        return self._link.run_workflow(self._id)
+    async def _follow_or_send(self) -> Outcome | None:
+        """Follow the run's workflow. If there is none, or it came to nothing, start another.
 
-    async def _attempt(self) -> Outcome | None:
-        """Follow what Temporal has under our id. If that came to nothing, send the run anew."""
-        if execution := await self._link.describe(self._workflow):
-            self._unsent = False
+        Returns None after sending, so that the next round follows what was sent.
+        """
+        execution = await self._client.describe(self._workflow_id)
+        if execution:
+            self._may_reach_a_worker = True
             if outcome := await self._follow(execution):
                 return outcome
-            self._roster.shun(execution.queue)
-        self._roster.release(self._id)
-        if self._begun:
+            self._roster.avoid_briefly(execution.queue)
+
+        # No worker is doing the run now.
+        self._state.free_slot()
+        if self._state.has_begun:
             raise RunLost("Temporal lost its record of this turn.")
-        if self._spec is None and not (execution and self._stopping):
-            raise RunLost("")
-        self._unsent = True
-        if self._spec is None or self._stopping:
-            return Outcome(text="", stopped=True)
+        stopped_before_beginning = execution is not None and self._state.is_stopping
+        if self._spec is None and not stopped_before_beginning:
+            raise RunLost("")  # we have nothing to send, so the hub must start a new run
+        self._may_reach_a_worker = False
+        if self._spec is None or self._state.is_stopping:
+            return _STOPPED
         await self._send(self._spec)
         return None
 
     async def _send(self, spec: RunSpec) -> None:
-        while isinstance(worker := self._roster.choose(spec), str):
-            self._show(Progress(blocked=worker, host=spec.host))
-            await self._roster.changed()
-        self._hold(worker.name)
-        packed = await self._link.pack(spec)
-        self._unsent = False
-        await self._link.start(wire.RUN, self._workflow, worker.queue, packed, wire.RUN_LIMIT)
+        worker = await self._wait_for_worker(spec)
+        self._state.take_slot(worker.name)
+        packed = await self._client.pack(spec)
+        # Set before the request, which may take effect even if it fails.
+        self._may_reach_a_worker = True
+        await self._client.start(wire.RUN, self._workflow_id, worker.queue, packed, wire.RUN_LIMIT)
+
+    async def _wait_for_worker(self, spec: RunSpec) -> wire.Presence:
+        while True:
+            choice = self._roster.choose(spec)
+            if not isinstance(choice, MustWait):
+                return choice
+            self._state.show_waiting(choice.reason)
+            await self._roster.wait_for_change()
 
     async def _follow(self, execution: Execution) -> Outcome | None:
-        """None if Temporal has no sign that the run started."""
-        worker = self._link.worker_of(execution.queue)
-        if not self._begun:
-            self._hold(worker)
-        report = await self._monitor(execution)
+        """None if the worker refused the run, or Temporal has no sign that it began."""
+        if not self._state.has_begun:
+            self._state.take_slot(self._client.worker_of(execution.queue))
+        monitor = ExecutionMonitor(self._client, self._roster, self._state, execution)
+        report = await monitor.wait_for_report()
         if report is None:
-            # Ending the workflow settles any race: the worker can add nothing after it.
-            await self._link.terminate(execution, "the hub gave up on it")
-            report = await self._result(execution)
+            # The worker may be finishing at this very moment. Once the workflow has ended it can
+            # add nothing, so what we read next is final.
+            await self._client.terminate(execution, "the hub gave up on it")
+            report = await self._client.final_report(execution)
         if report is None:
-            began = self._begun
-            last = await self._link.describe(execution.id, execution.attempt)
-            if last and last.beat:
-                await self._read(last)
-            if not (self._begun and last):
-                return None
-            if self._stopping and not began:
-                return Outcome(text="", stopped=True)  # it began as we withdrew it
-            raise RunLost(f"Worker {worker} stopped responding during this turn.")
+            return await self._judge_without_report(execution)
+
         if report.progress:
-            self._show(report.progress)
+            self._state.show(report.progress)
         if report.lost:
             raise RunLost(report.lost)
         return report.outcome
 
-    async def _monitor(self, execution: Execution) -> wire.Report | None:
-        """Relay snapshots and orders until the result comes, or there is no hope of one."""
-        result = asyncio.create_task(until_answered(lambda: self._result(execution)))
-        result.add_done_callback(lambda _: self._nudge.set())
-        deadline = time.monotonic() + SILENCE_SECONDS
-        pause, beat_at = 0.05, -1
-        try:
-            while not result.done():
-                self._nudge.clear()
-                try:
-                    latest = await self._link.describe(execution.id, execution.attempt)
-                    if latest is None or not latest.running:
-                        return None
-                    if latest.beat_at != beat_at:
-                        await self._read(latest)
-                        beat_at, deadline = latest.beat_at, time.monotonic() + SILENCE_SECONDS
-                    elif time.monotonic() > deadline or self._roster.replaced(execution.queue):
-                        return None
-                    if self._begun:
-                        pause = 0.05 if await self._send_orders(execution) else pause
-                    elif self._stopping or self._roster.misses(execution.queue):
-                        return None
-                except Unreachable:
-                    self._show_outage()
-                    deadline = time.monotonic() + SILENCE_SECONDS + _RECONNECT_SECONDS
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
-                        await self._nudge.wait()
-                waiting = self._progress is not None and self._progress.requests
-                pause = min(pause * 1.3, wire.BEAT_SECONDS if waiting else _POLL_SECONDS)
-            return result.result()
-        finally:
-            result.cancel()
-            await asyncio.wait([result])
-
-    async def _result(self, execution: Execution) -> wire.Report | None:
-        try:
-            packed = await self._link.result(execution)
-        except Gone:
+    async def _judge_without_report(self, execution: Execution) -> Outcome | None:
+        """The workflow has ended with no result. Its last heartbeat tells whether the run began."""
+        was_known_to_have_begun = self._state.has_begun
+        ended = await self._client.describe_again(execution)
+        if ended is None:
             return None
-        return await self._link.unpack(wire.Report, packed) if packed else None
+        await self._state.read_heartbeat(ended)
+        if not self._state.has_begun:
+            return None
+        if self._state.is_stopping and not was_known_to_have_begun:
+            return _STOPPED  # it began just as we withdrew it, and the worker is not at fault
+        worker = self._client.worker_of(execution.queue)
+        raise RunLost(f"Worker {worker} stopped responding during this turn.")
 
-    async def _send_orders(self, execution: Execution) -> bool:
-        orders = list(self._orders.values())
-        for order in orders:
-            await self._link.control(execution, order)
-            del self._orders[order.request_id]
-        return bool(orders)
+    async def _end_unreadable_workflow(self) -> None:
+        execution = await until_answered(lambda: self._client.describe(self._workflow_id))
+        if execution:
+            await until_answered(
+                lambda: self._client.terminate(execution, "the hub cannot read it")
+            )
 
-    async def _read(self, execution: Execution) -> None:
-        if not execution.beat:
-            return
-        self._begun = True
-        if execution.beat != self._beat:
-            report = await self._link.unpack(wire.Report, execution.beat)
-            self._beat, self._reported = execution.beat, report.progress
-        if progress := self._reported:
-            self._show(progress)
-            if progress.requests:
-                self._roster.release(self._id)
-            else:
-                self._hold(progress.host)
-
-    def _hold(self, worker: str) -> None:
-        if self._spec is None or self._spec.job not in wire.SLOTLESS:
-            self._roster.hold(self._id, worker)
-
-    def _show_outage(self) -> None:
-        if self._reported:
-            self._show(replace(self._reported, step=TEMPORAL_DOWN))
-        else:
-            self._show(Progress(blocked=TEMPORAL_DOWN, host=self._spec.host if self._spec else ""))
-
-    def _show(self, progress: Progress) -> None:
-        if progress != self._progress:
-            self._progress = progress
-            self._wake()
-
-    def _ended(self, task: asyncio.Task[Outcome]) -> None:
+    def _on_end(self, task: asyncio.Task[Outcome]) -> None:
         if not task.cancelled():
-            task.exception()  # it is for the watchers, and there may be none
-        self._spec = None
-        self._roster.release(self._id)
-        self._wake()
-
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed.clear()
+            task.exception()  # or asyncio would log it as never retrieved, if nobody is watching
+        self._spec = None  # its attachments can be large, and a withdrawn run is remembered
+        self._state.free_slot()
+        wake_waiters(self._state.changed)

@@ -6,31 +6,47 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 import structlog
 
 from gateway.model.runner import NEED_AGENT, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import TemporalClient, Unreachable
+from gateway.runners.temporal.client import TemporalClient
+from gateway.runners.temporal.errors import Unreachable
+from gateway.runners.temporal.waiting import wake_waiters
 
 log = structlog.get_logger()
 
 TEMPORAL_DOWN = "Waiting: Temporal, which connects me to the workers, is not answering."
 
+# A hub and its workers often start together, so the first refreshes come quickly.
+_FIRST_REFRESH_SECONDS = 0.05
+_REFRESH_SLOWDOWN = 1.3
+
+
+@dataclass(frozen=True)
+class MustWait:
+    """No worker can take a run just now."""
+
+    reason: str  # for the person who asked
+
 
 class Roster:
-    def __init__(self, link: TemporalClient) -> None:
-        self.workers: dict[str, wire.Presence] = {}  # as last seen
-        self.problem: Unreachable | None = None
-        self._link = link
-        self._known: set[str] = set()
-        self._holders: dict[str, str] = {}  # run id -> the worker whose slot it takes
-        self._shunned: dict[str, float] = {}  # task queue -> until when
+    """Knows which workers are alive, and how many of their slots this hub's runs take."""
+
+    def __init__(self, client: TemporalClient) -> None:
+        self.workers: dict[str, wire.Presence] = {}  # by name, as last seen
+        self.problem: Unreachable | None = None  # why the last refresh failed, if it did
+        self._client = client
+        self._known_workflow_ids: set[str] = set()
+        self._worker_by_run: dict[str, str] = {}  # for each run that takes a slot
+        self._avoided_until: dict[str, float] = {}  # by task queue
         self._changed = asyncio.Event()
 
     async def refresh(self) -> None:
         try:
-            await self._read()
+            await self._read_workers()
         except Unreachable as error:
             if not self.problem:
                 log.warning("lost Temporal", error=str(error), cause=str(error.__cause__))
@@ -38,79 +54,109 @@ class Roster:
         else:
             self.problem = None
         now = time.monotonic()
-        self._shunned = {queue: until for queue, until in self._shunned.items() if until > now}
-        self._wake()
+        self._avoided_until = {
+            queue: until for queue, until in self._avoided_until.items() if until > now
+        }
+        wake_waiters(self._changed)
 
     async def keep_fresh(self) -> None:
-        pause = 0.05  # a hub and its workers often start together
+        pause = _FIRST_REFRESH_SECONDS
         while True:
-            await asyncio.sleep(pause := min(pause * 1.3, wire.BEAT_SECONDS))
+            pause = min(pause * _REFRESH_SLOWDOWN, wire.HEARTBEAT_SECONDS)
+            await asyncio.sleep(pause)
             await self.refresh()
 
-    async def changed(self) -> None:
-        """Waiters wake in the order in which they came."""
+    async def wait_for_change(self) -> None:
+        """Waiters wake in the order in which they came, so the oldest run chooses first."""
         await self._changed.wait()
 
-    def choose(self, spec: RunSpec) -> wire.Presence | str:
-        """The least busy worker that can take the run now, or else why it must wait."""
+    def choose(self, spec: RunSpec) -> wire.Presence | MustWait:
+        """The least busy worker that can take the run now, or else why the run must wait."""
         if self.problem:
-            return TEMPORAL_DOWN
-        pinned = spec.host
-        live = [w for w in self.workers.values() if not w.draining and pinned in ("", w.name)]
-        if not live:
-            if pinned:
-                return f"Waiting for worker {pinned}, which holds this conversation and is away."
-            return "Waiting for a worker: none is running. Start one with `threadhand worker`."
-        able = [w for w in live if spec.backend in w.backends or spec.job not in NEED_AGENT]
-        if not able:
-            who = (
-                f"worker {pinned}, which holds this conversation, lacks"
-                if pinned
-                else "no worker has"
-            )
-            return f"Waiting: {who} the `{spec.backend}` backend."
-        busy = Counter(self._holders.values())
-        if spec.job not in wire.SLOTLESS:
-            able = [w for w in able if busy[w.name] < w.slots]
-        able = [w for w in able if w.queue not in self._shunned]
-        if not able:
-            return f"Waiting for a free slot on {f'worker {pinned}' if pinned else 'a worker'}."
-        return min(able, key=lambda w: busy[w.name] / w.slots)
+            return MustWait(TEMPORAL_DOWN)
 
-    def hold(self, run_id: str, worker: str) -> None:
-        self._holders[run_id] = worker
+        candidates = [worker for worker in self.workers.values() if not worker.draining]
+        if spec.host:
+            candidates = [worker for worker in candidates if worker.name == spec.host]
+        if not candidates:
+            return _wait_for_worker(spec)
 
-    def release(self, run_id: str) -> None:
-        if self._holders.pop(run_id, None):
-            self._wake()
+        if spec.job in NEED_AGENT:
+            candidates = [worker for worker in candidates if spec.backend in worker.backends]
+        if not candidates:
+            return _wait_for_backend(spec)
 
-    def shun(self, queue: str) -> None:
-        """A worker did not take a run: it serves another process too, or it is going."""
-        self._shunned[queue] = time.monotonic() + wire.BEAT_SECONDS
+        slots_taken = Counter(self._worker_by_run.values())
+        if spec.job not in wire.JOBS_WITHOUT_SLOT:
+            candidates = [
+                worker for worker in candidates if slots_taken[worker.name] < worker.slots
+            ]
+        candidates = [worker for worker in candidates if worker.queue not in self._avoided_until]
+        if not candidates:
+            return _wait_for_slot(spec)
 
-    def misses(self, queue: str) -> bool:
-        return not self.problem and all(w.queue != queue for w in self.workers.values())
+        return min(candidates, key=lambda worker: slots_taken[worker.name] / worker.slots)
 
-    def replaced(self, queue: str) -> bool:
-        """Whether the process behind this queue has a successor, and so is dead."""
-        current = self.workers.get(self._link.worker_of(queue))
+    def take_slot(self, run_id: str, worker: str) -> None:
+        self._worker_by_run[run_id] = worker
+
+    def free_slot(self, run_id: str) -> None:
+        if self._worker_by_run.pop(run_id, None):
+            wake_waiters(self._changed)
+
+    def avoid_briefly(self, queue: str) -> None:
+        """For a worker that did not take a run: another hub has filled it, or it is leaving."""
+        self._avoided_until[queue] = time.monotonic() + wire.HEARTBEAT_SECONDS
+
+    def has_no_worker_on(self, queue: str) -> bool:
+        """False during an outage, when we cannot tell."""
+        if self.problem:
+            return False
+        return all(worker.queue != queue for worker in self.workers.values())
+
+    def has_replaced_worker_on(self, queue: str) -> bool:
+        """Whether the queue's worker has started again with a new queue, so the old one is dead."""
+        current = self.workers.get(self._client.worker_of(queue))
         return current is not None and current.queue != queue
 
-    async def _read(self) -> None:
-        ids = self._known | await self._link.presences()
-        found = await asyncio.gather(*map(self._link.describe, sorted(ids)))
-        running = [one for one in found if one and one.running]
+    async def _read_workers(self) -> None:
+        # Temporal's list lags, so the workers that we know already are asked for in any case.
+        workflow_ids = self._known_workflow_ids | await self._client.presence_workflow_ids()
+        executions = await asyncio.gather(
+            *(self._client.describe(workflow_id) for workflow_id in sorted(workflow_ids))
+        )
+        running = [execution for execution in executions if execution and execution.is_running]
         workers = {}
-        for one in running:
-            with contextlib.suppress(wire.WireError):
-                if one.beat:
-                    presence = await self._link.unpack(wire.Presence, one.beat)
-                    workers[presence.name] = presence
+        for execution in running:
+            if not execution.heartbeat:
+                continue
+            with contextlib.suppress(wire.WireError):  # a worker of a version that we cannot use
+                presence = await self._client.unpack(wire.Presence, execution.heartbeat)
+                workers[presence.name] = presence
         if workers.keys() != self.workers.keys():
             log.info("workers changed", workers=sorted(workers))
-        self._known = {one.id for one in running}
+        self._known_workflow_ids = {execution.workflow_id for execution in running}
         self.workers = workers
 
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed.clear()
+
+def _wait_for_worker(spec: RunSpec) -> MustWait:
+    if spec.host:
+        return MustWait(
+            f"Waiting for worker {spec.host}, which holds this conversation and is away."
+        )
+    return MustWait("Waiting for a worker: none is running. Start one with `threadhand worker`.")
+
+
+def _wait_for_backend(spec: RunSpec) -> MustWait:
+    if spec.host:
+        return MustWait(
+            f"Waiting: worker {spec.host}, which holds this conversation, "
+            f"lacks the `{spec.backend}` backend."
+        )
+    return MustWait(f"Waiting: no worker has the `{spec.backend}` backend.")
+
+
+def _wait_for_slot(spec: RunSpec) -> MustWait:
+    if spec.host:
+        return MustWait(f"Waiting for a free slot on worker {spec.host}.")
+    return MustWait("Waiting for a free slot on a worker.")

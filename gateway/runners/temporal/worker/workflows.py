@@ -9,7 +9,9 @@ from temporalio.common import RetryPolicy
 
 from gateway.runners.temporal import wire
 
-_ONCE = RetryPolicy(maximum_attempts=1)
+_NO_RETRY = RetryPolicy(maximum_attempts=1)
+_ORDER_TIMEOUT = timedelta(seconds=10)
+_PRESENCE_SILENCE = timedelta(seconds=8)  # after so long, a worker drops off the hubs' rosters
 
 
 @workflow.defn(name=wire.RUN)
@@ -19,14 +21,12 @@ class RunWorkflow:
         # No heartbeat timeout: it would fire for every run after an outage of Temporal's own.
         # The hub judges silence instead, since it can tell the two apart.
         await workflow.execute_activity(
-            wire.RUN, spec, start_to_close_timeout=wire.RUN_LIMIT, retry_policy=_ONCE
+            wire.RUN, spec, start_to_close_timeout=wire.RUN_LIMIT, retry_policy=_NO_RETRY
         )
 
-    @workflow.signal(name=wire.CONTROL, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
-    async def control(self, order: bytes) -> None:
-        await workflow.execute_activity(
-            wire.CONTROL, order, start_to_close_timeout=timedelta(seconds=10)
-        )
+    @workflow.signal(name=wire.ORDER, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def pass_on_order(self, order: bytes) -> None:
+        await workflow.execute_activity(wire.ORDER, order, start_to_close_timeout=_ORDER_TIMEOUT)
 
 
 @workflow.defn(name=wire.PRESENCE)
@@ -36,6 +36,6 @@ class PresenceWorkflow:
         await workflow.execute_activity(
             wire.PRESENCE,
             start_to_close_timeout=wire.PRESENCE_LIMIT,
-            heartbeat_timeout=timedelta(seconds=8),
-            retry_policy=_ONCE,
+            heartbeat_timeout=_PRESENCE_SILENCE,
+            retry_policy=_NO_RETRY,
         )
