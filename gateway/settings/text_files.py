@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 
+from backends.text import decode_text
 from gateway.settings.errors import SettingsError
 
 _MAX_BYTES = 4 * 2**20
@@ -35,11 +35,8 @@ def read_text(path: Path) -> str:
         raise SettingsError(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise SettingsError(f"{path} is larger than the limit of 4 MiB.")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text or text.startswith(_RICH_TEXT_START):
+    text = decode_text(data)
+    if text is None or "\0" in text or text.startswith(_RICH_TEXT_START):
         raise SettingsError(f"{path} is not plain text. Save it as UTF-8 text.")
     return _LINE_ENDING.sub("\n", text)
 
@@ -48,13 +45,3 @@ def read_tidied_text(path: Path) -> str:
     """Like `read_text`, with the odd spaces and curly quotes of pasted settings made plain."""
     text = read_text(path).translate(_TO_PLAIN_CHARACTERS)
     return _VALUE_IN_CURLY_QUOTES.sub(r'\g<spaces>"\g<value>"', text)
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in data[:2]:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8-sig"
