@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from backends.deadline import Deadline
+from backends.direct.client import ModelClient
 from backends.direct.history import History
-from backends.direct.http_errors import Failure, Rejected
+from backends.direct.http_errors import DirectCallError, RequestRejected
 from backends.direct.loop import AgentLoop
 from backends.direct.model import Model
-from backends.direct.requests import Caller
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -80,7 +80,7 @@ class DirectAdapter:
             else:
                 history = History.create(self._folder())
             session_id = history.id
-            caller = Caller(model, on_event)
+            caller = ModelClient(model, on_event)
             turn = AgentLoop(caller, self._config, history, on_event)
             async with deadline:
                 await on_event(SessionStarted(session_id))
@@ -91,9 +91,9 @@ class DirectAdapter:
             else:
                 text = f"The turn failed: {str(error) or 'one of its steps timed out'}."
                 result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
-        except Failure as failure:
+        except DirectCallError as failure:
             kept = None if failure.kind is ErrorKind.SESSION_LOST else session_id
-            rejected = isinstance(failure, Rejected)
+            rejected = isinstance(failure, RequestRejected)
             result = BackendEventResult(str(failure), kept, True, failure.kind, rejected=rejected)
         except BackendError as error:
             result = BackendEventResult(str(error), session_id, True, ErrorKind.FAILED)

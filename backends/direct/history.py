@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from backends.direct.http_errors import Failure
+from backends.direct.http_errors import DirectCallError
 from backends.files import write_atomically
 from backends.tools.calls import Image, ToolCall, ToolResult
 from backends.types import Attachment, ErrorKind
@@ -94,7 +94,9 @@ class History:
     async def open(cls, folder: Path, session_id: str) -> History:
         path = folder / f"{session_id}.jsonl"
         if not re.fullmatch(r"[0-9a-f-]{36}", session_id) or not path.is_file():
-            raise Failure(ErrorKind.SESSION_LOST, f"There is no stored session {session_id}.")
+            raise DirectCallError(
+                ErrorKind.SESSION_LOST, f"There is no stored session {session_id}."
+            )
         if path.stat().st_size < _INLINE_BYTES:
             return cls(path, _load(path))
         return cls(path, await asyncio.to_thread(_load, path))
@@ -150,7 +152,7 @@ def _load(path: Path) -> list[Entry]:
         if header["format"] != FORMAT:
             raise ValueError(header["format"])
         if header["version"] > VERSION:
-            raise Failure(
+            raise DirectCallError(
                 ErrorKind.FAILED,
                 f"This session was stored by a newer threadhand (history version "
                 f"{header['version']}; this one reads {VERSION}). "
@@ -158,7 +160,7 @@ def _load(path: Path) -> list[Entry]:
             )
         entries = [_decode(record) for record in json.loads(b"[%b]" % b",".join(lines[1:]))]
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise Failure(ErrorKind.SESSION_LOST, f"Session {path.stem} is damaged.") from None
+        raise DirectCallError(ErrorKind.SESSION_LOST, f"Session {path.stem} is damaged.") from None
     if torn:
         os.truncate(path, len(data) - len(torn))
     return entries

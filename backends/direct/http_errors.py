@@ -36,7 +36,7 @@ _STATUS_OF_TYPE = {
 }
 
 
-class Failure(Exception):
+class DirectCallError(Exception):
     """Ends a turn, unless the loop can retry or mend it. The message is for people."""
 
     def __init__(self, kind: ErrorKind, message: str, *, retry: bool = False) -> None:
@@ -46,19 +46,21 @@ class Failure(Exception):
         self.retry_after: float | None = None  # seconds, if the server named a wait
 
 
-class Rejected(Failure):
+class RequestRejected(DirectCallError):
     """The server will not take the request as it stands."""
 
 
-class Refused(Rejected):
+class ModelRefused(RequestRejected):
     """The server took the request, and the model or its filter would not answer."""
 
 
-class TooLong(Rejected):
+class RequestTooLong(RequestRejected):
     """The request does not fit the model's context."""
 
 
-def from_response(status: int, headers: Mapping[str, str], body: object, prefix: str) -> Failure:
+def from_response(
+    status: int, headers: Mapping[str, str], body: object, prefix: str
+) -> DirectCallError:
     """`prefix` begins the vendor's variable names."""
     error = body.get("error", body) if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {"message": error}
@@ -86,40 +88,42 @@ def _status_in_stream(code: object, kind: object) -> int:
     return _STATUS_OF_TYPE.get(str(code)) or _STATUS_OF_TYPE.get(str(kind), 500)
 
 
-def _classify(status: int, message: str, details: str, prefix: str) -> Failure:
+def _classify(status: int, message: str, details: str, prefix: str) -> DirectCallError:
     if status == 402 or _NO_CREDIT.search(details):
-        return Failure(ErrorKind.RATE_LIMIT, f"{message}\nCheck the account's credit and limits.")
+        return DirectCallError(
+            ErrorKind.RATE_LIMIT, f"{message}\nCheck the account's credit and limits."
+        )
     if status in _OBJECTIONS and _OBJECTIONS[status].search(details):
-        return Rejected(ErrorKind.FAILED, message)
+        return RequestRejected(ErrorKind.FAILED, message)
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(details)):
-        return Failure(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
+        return DirectCallError(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
     if status == 404:
         hint = f"Check the model's name, and {prefix}_BASE_URL if it is set."
         if prefix == "OPENAI":
             hint += " A server without the Responses API needs OPENAI_API=chat."
-        return Failure(ErrorKind.FAILED, f"{message}\n{hint}")
+        return DirectCallError(ErrorKind.FAILED, f"{message}\n{hint}")
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(details)):
         return too_long(message)
     if status in (400, 422):
-        return Rejected(ErrorKind.FAILED, message)
+        return RequestRejected(ErrorKind.FAILED, message)
     if status == 429:
-        return Failure(ErrorKind.RATE_LIMIT, message, retry=True)
+        return DirectCallError(ErrorKind.RATE_LIMIT, message, retry=True)
     if status >= 500 or status in (408, 409):
-        return Failure(ErrorKind.UNAVAILABLE, message, retry=True)
-    return Failure(ErrorKind.FAILED, message)
+        return DirectCallError(ErrorKind.UNAVAILABLE, message, retry=True)
+    return DirectCallError(ErrorKind.FAILED, message)
 
 
-def too_long(detail: str) -> TooLong:
-    return TooLong(
+def too_long(detail: str) -> RequestTooLong:
+    return RequestTooLong(
         ErrorKind.FAILED,
         f"This does not fit the model's context. {detail}\n"
         "Send less at once, or set BACKEND_CONTEXT_TOKENS to the model's context size.",
     )
 
 
-def unreachable(error: BaseException, prefix: str) -> Failure:
+def unreachable(error: BaseException, prefix: str) -> DirectCallError:
     cause = error.__cause__ or error
-    return Failure(
+    return DirectCallError(
         ErrorKind.UNAVAILABLE,
         f"The connection to the model API failed ({str(cause) or type(cause).__name__}). "
         f"Check the network, and {prefix}_BASE_URL if it is set.",
@@ -127,12 +131,12 @@ def unreachable(error: BaseException, prefix: str) -> Failure:
     )
 
 
-def ended_early(headers: Mapping[str, str], prefix: str) -> Failure:
+def ended_early(headers: Mapping[str, str], prefix: str) -> DirectCallError:
     content_type = headers.get("content-type", "no content type")
     if "event-stream" not in content_type:
         return unreadable(content_type, prefix)
     message = "The model API's stream ended before the reply did."
-    return Failure(ErrorKind.UNAVAILABLE, message, retry=True)
+    return DirectCallError(ErrorKind.UNAVAILABLE, message, retry=True)
 
 
 @contextmanager
@@ -144,8 +148,8 @@ def reading(prefix: str) -> Iterator[None]:
         raise unreadable(repr(error), prefix) from error
 
 
-def unreadable(detail: str, prefix: str) -> Failure:
-    return Failure(
+def unreadable(detail: str, prefix: str) -> DirectCallError:
+    return DirectCallError(
         ErrorKind.FAILED,
         f"The server's reply is not this API's event stream ({detail}). Check {prefix}_BASE_URL.",
     )

@@ -11,16 +11,16 @@ from itertools import groupby
 
 from backends.answer import Answer, without_thinking
 from backends.direct import compaction
+from backends.direct.client import ModelClient
 from backends.direct.history import Entry, History, User
-from backends.direct.http_errors import Failure
-from backends.direct.model import Query, Reply, Stop
+from backends.direct.http_errors import DirectCallError
+from backends.direct.model import ModelReply, Query, StopReason
 from backends.direct.prompt import system_prompt, user_message
-from backends.direct.replies import Conversation
-from backends.direct.requests import Caller
+from backends.direct.replies import ReplyFetcher
 from backends.process.tasks import uninterrupted
 from backends.text import clip
 from backends.tools.calls import ToolCall, ToolResult
-from backends.tools.executor import Executor
+from backends.tools.executor import ToolExecutor
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -39,7 +39,7 @@ CONTEXT_FULL_NOTE = "*The answer was cut off because the model's context is full
 class AgentLoop:
     def __init__(
         self,
-        caller: Caller,
+        caller: ModelClient,
         config: BackendAdapterConfig,
         history: History,
         on_event: StreamCallback,
@@ -48,19 +48,19 @@ class AgentLoop:
         self._history = history
         self._on_event = on_event
         self._log = caller.log
-        self._conversation = Conversation(caller, history, config.context_tokens, on_event)
+        self._conversation = ReplyFetcher(caller, history, config.context_tokens, on_event)
 
     async def run(
         self, request: TurnRequest, model_name: str, authorize: Authorize
     ) -> BackendEventResult:
-        """Raises `Failure` if there is no answer."""
+        """Raises `DirectCallError` if there is no answer."""
         history, config = self._history, self._config
         history.settle()
         if not request.compact:
             history.append(await user_message(request, self._on_event))
         attached = [a for e in history.entries if isinstance(e, User) for a in e.attachments]
         request = replace(request, attachments=tuple(attached))
-        executor = Executor(config, request, self._on_event, authorize)
+        executor = ToolExecutor(config, request, self._on_event, authorize)
         query = Query(
             model=model_name,
             effort=request.effort or config.effort,
@@ -77,7 +77,7 @@ class AgentLoop:
         fill = ContextFill(compaction.size(query.system, history.entries), config.context_tokens)
         return BackendEventResult(text, history.id, context=fill)
 
-    async def _work_until_answered(self, query: Query, executor: Executor) -> str:
+    async def _work_until_answered(self, query: Query, executor: ToolExecutor) -> str:
         history, answer = self._history, Answer()
         for _ in range(self._config.max_turns):
             reply = await self._conversation.next_reply(query)
@@ -90,15 +90,15 @@ class AgentLoop:
                 return _marked_if_cut_off(answer, reply.stop)
             answer.end_passage()
             await self._run_calls(executor, reply)
-        raise Failure(
+        raise DirectCallError(
             ErrorKind.MAX_TURNS,
             f"Stopped after {self._config.max_turns} steps, the limit set by BACKEND_MAX_TURNS.",
         )
 
-    async def _run_calls(self, executor: Executor, reply: Reply) -> None:
+    async def _run_calls(self, executor: ToolExecutor, reply: ModelReply) -> None:
         """Neighbouring reads run together. Changes and commands keep the model's order."""
         calls = reply.message.calls
-        if reply.stop is not Stop.FINISHED:
+        if reply.stop is not StopReason.FINISHED:
             *whole, last = calls
             text = "Not run: a length limit cut this call off. Do the work in smaller pieces."
             calls = tuple(whole)
@@ -119,7 +119,7 @@ class AgentLoop:
             for worker in done:
                 worker.result()
 
-    async def _work(self, executor: Executor, waiting: deque[ToolCall]) -> None:
+    async def _work(self, executor: ToolExecutor, waiting: deque[ToolCall]) -> None:
         while waiting:
             call = waiting.popleft()
             self._log.append(f"call {call.name} {clip(call.arguments, 500)}")
@@ -128,7 +128,7 @@ class AgentLoop:
             self._history.append(result)
 
 
-def _with_unique_ids(reply: Reply, earlier: Sequence[Entry]) -> Reply:
+def _with_unique_ids(reply: ModelReply, earlier: Sequence[Entry]) -> ModelReply:
     """Some servers give no call ids, or the same ones each time. Cards and the audit go by id."""
     if not reply.message.calls:
         return reply
@@ -140,16 +140,16 @@ def _with_unique_ids(reply: Reply, earlier: Sequence[Entry]) -> Reply:
     return replace(reply, message=replace(reply.message, calls=tuple(calls)))
 
 
-def _marked_if_cut_off(answer: Answer, stop: Stop) -> str:
+def _marked_if_cut_off(answer: Answer, stop: StopReason) -> str:
     text = answer.text()
-    if stop is Stop.FINISHED:
+    if stop is StopReason.FINISHED:
         return text if text.strip() else ""
     if not without_thinking(answer.latest).strip():
-        raise Failure(
+        raise DirectCallError(
             ErrorKind.FAILED,
             "The model reached its output limit before it wrote anything. "
             "Ask for less at once, or lower BACKEND_EFFORT.",
         )
     fence = "\n```" if sum(line.startswith("```") for line in text.split("\n")) % 2 else ""
-    note = CONTEXT_FULL_NOTE if stop is Stop.CONTEXT_FULL else CUT_OFF_NOTE
+    note = CONTEXT_FULL_NOTE if stop is StopReason.CONTEXT_FULL else CUT_OFF_NOTE
     return f"{text}{fence}\n\n{note}"

@@ -15,27 +15,29 @@ _CALLS = "[Tool calls were made here, and have been left out. Check their effect
 
 
 @dataclass(frozen=True)
-class Mended:
+class MendedHistory:
     entries: list[Entry]
     note: str = ""  # what people are told, if the server takes it
 
 
-def without_reasoning(entries: Sequence[Entry]) -> Mended:
+def without_reasoning(entries: Sequence[Entry]) -> MendedHistory:
     """Reasoning is signed for the prompt, tools and messages before it, and those can change."""
-    return Mended([each.plain() if isinstance(each, Assistant) else each for each in entries])
+    return MendedHistory(
+        [each.plain() if isinstance(each, Assistant) else each for each in entries]
+    )
 
 
-def without_images(entries: Sequence[Entry]) -> Mended:
+def without_images(entries: Sequence[Entry]) -> MendedHistory:
     """A model without sight, or one bad image, would otherwise fail every later turn."""
     mended: list[Entry] = []
     for entry in entries:
         if not isinstance(entry, Assistant) and entry.images:
             entry = replace(entry, text=f"{entry.text}\n[{_IMAGE}]", images=())
         mended.append(entry)
-    return Mended(mended, _IMAGE)
+    return MendedHistory(mended, _IMAGE)
 
 
-def without_untried(entries: Sequence[Entry]) -> Mended:
+def without_untried(entries: Sequence[Entry]) -> MendedHistory:
     """Less what the server has never taken, except a request that is waiting for its answer."""
     answered = _answered(entries)
     results = [
@@ -46,7 +48,7 @@ def without_untried(entries: Sequence[Entry]) -> Mended:
     mended = [*entries[:answered], *results]
     if isinstance(entries[-1], User):
         mended += [NO_ANSWER, entries[-1]] if results else [entries[-1]]
-    return Mended(mended, _RESULT if results else _MESSAGE)
+    return MendedHistory(mended, _RESULT if results else _MESSAGE)
 
 
 def as_last_taken(entries: Sequence[Entry]) -> list[Entry]:

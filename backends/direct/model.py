@@ -28,7 +28,7 @@ class Query:
     cache_key: str | None = None  # None: nothing will reuse this prompt
 
 
-class Stop(StrEnum):
+class StopReason(StrEnum):
     FINISHED = "finished"
     CUT_OFF = "cut off"  # by an output limit
     CONTEXT_FULL = "context full"
@@ -36,15 +36,15 @@ class Stop(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     message: Assistant
-    stop: Stop
+    stop: StopReason
     usage: Usage | None  # None: the server did not say
 
 
 class Model(Protocol):
-    async def complete(self, query: Query, on_text: OnText) -> Reply:
-        """Make one streamed request, with no retry. Raises `Failure`."""
+    async def complete(self, query: Query, on_text: OnText) -> ModelReply:
+        """Make one streamed request, with no retry. Raises `DirectCallError`."""
 
     async def close(self) -> None: ...
 
@@ -82,5 +82,5 @@ def string(value: object) -> str:
     return value or ""
 
 
-def joined(pieces: Sequence[str]) -> str:
+def join_well_formed(pieces: Sequence[str]) -> str:
     return well_formed("".join(pieces))

@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 
-from backends.direct.http_errors import Rejected
-from backends.direct.model import Json, Reply
+from backends.direct.http_errors import RequestRejected
+from backends.direct.model import Json, ModelReply
 
 
 class OptionalParts:
@@ -22,15 +22,15 @@ class OptionalParts:
         self,
         model: str,
         build: Callable[[Collection[str]], Json],
-        send: Callable[[Json], Awaitable[Reply]],
-    ) -> Reply:
+        send: Callable[[Json], Awaitable[ModelReply]],
+    ) -> ModelReply:
         """`build` makes the request's body without the parts that it is given."""
         declined = set(self._declined[model])
         while True:
             body = build(declined)
             try:
                 reply = await send(body)
-            except Rejected as rejected:
+            except RequestRejected as rejected:
                 part = self._named_in(str(rejected))
                 if part is None or build({*declined, part}) == body:
                     raise

@@ -49,7 +49,7 @@ class _Plan:
     perform: Callable[[], Awaitable[str | Image]]
 
 
-class Executor:
+class ToolExecutor:
     def __init__(
         self,
         config: BackendAdapterConfig,
@@ -112,13 +112,13 @@ class Executor:
         new_string: str,
         replace_all: bool = False,
     ) -> _Plan:
-        def plan(path: Path) -> files.Change:
+        def plan(path: Path) -> files.FileChange:
             return files.plan_edit(path, old_string, new_string, replace_all)
 
         return await self._change(state, file_path, plan)
 
     async def _change(
-        self, state: ToolState, name: str, plan: Callable[[Path], files.Change]
+        self, state: ToolState, name: str, plan: Callable[[Path], files.FileChange]
     ) -> _Plan:
         path = self._resolve(name)
         names = self._names(name, path)
@@ -266,10 +266,10 @@ class Executor:
 
 
 _PLANNERS: dict[str, Callable[..., Awaitable[_Plan]]] = {
-    "read": Executor._read,
-    "write": Executor._write,
-    "edit": Executor._edit,
-    "glob": Executor._glob,
-    "grep": Executor._grep,
-    "bash": Executor._bash,
+    "read": ToolExecutor._read,
+    "write": ToolExecutor._write,
+    "edit": ToolExecutor._edit,
+    "glob": ToolExecutor._glob,
+    "grep": ToolExecutor._grep,
+    "bash": ToolExecutor._bash,
 }

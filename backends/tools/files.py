@@ -75,7 +75,7 @@ def _next_line(file: BinaryIO) -> bytes:
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     """A file's new content, worked out before anyone is asked about it."""
 
     path: Path
@@ -90,11 +90,11 @@ class Change:
         write_atomically(self.path, self.after, mode)
 
 
-def plan_write(path: Path, content: str) -> Change:
-    return Change(path, _content(path), content.encode())
+def plan_write(path: Path, content: str) -> FileChange:
+    return FileChange(path, _content(path), content.encode())
 
 
-def plan_edit(path: Path, old_string: str, new_string: str, replace_all: bool) -> Change:
+def plan_edit(path: Path, old_string: str, new_string: str, replace_all: bool) -> FileChange:
     before = _content(path)
     if before is None:
         raise ToolError(f"{path} does not exist. Use write to create it.")
@@ -112,7 +112,7 @@ def plan_edit(path: Path, old_string: str, new_string: str, replace_all: bool) -
         raise ToolError(f"`old_string` occurs {count} times. Add context, or set `replace_all`.")
     if len(before) + count * (len(new) - len(old)) > MAX_EDIT_BYTES:
         raise ToolError(f"The file would grow past the limit of {MAX_EDIT_BYTES:,} bytes.")
-    return Change(path, before, before.replace(old, new))
+    return FileChange(path, before, before.replace(old, new))
 
 
 def _content(path: Path) -> bytes | None:

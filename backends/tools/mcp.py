@@ -22,7 +22,7 @@ from starlette.types import Receive, Scope, Send
 from backends.process.tasks import uninterrupted
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.catalog import Tool, offered_tools
-from backends.tools.executor import Executor
+from backends.tools.executor import ToolExecutor
 from backends.types import (
     Access,
     Authorize,
@@ -46,7 +46,7 @@ class ToolServer:
         self.headers = {"Authorization": f"Bearer {secrets.token_urlsafe(32)}"}
         self.tools: tuple[Tool, ...] = offered_tools(access, config.allowed_tools)
         self._config = config
-        self._executor: Executor | None = None
+        self._executor: ToolExecutor | None = None
         self._calls: set[asyncio.Task[ToolResult]] = set()
 
     @asynccontextmanager
@@ -54,7 +54,7 @@ class ToolServer:
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> AsyncIterator[None]:
         """Leaving ends the calls that still run, and waits for their processes."""
-        self._executor = Executor(self._config, request, on_event, authorize)
+        self._executor = ToolExecutor(self._config, request, on_event, authorize)
         try:
             yield
         finally:

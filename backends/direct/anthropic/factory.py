@@ -7,9 +7,9 @@ from backends.types import BackendAdapterConfig
 
 def create(config: BackendAdapterConfig) -> DirectAdapter:
     def connect(key: str, base_url: str) -> Model:
-        from backends.direct.anthropic.messages import Messages
+        from backends.direct.anthropic.messages import MessagesApi
 
-        return Messages(key, base_url, config.context_tokens)
+        return MessagesApi(key, base_url, config.context_tokens)
 
     return DirectAdapter(
         "anthropic", connect, config, cheap_model="claude-haiku-5-5", strong_model="claude-opus-5-6"

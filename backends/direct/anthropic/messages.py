@@ -15,11 +15,11 @@ from backends.direct import http_errors
 from backends.direct.history import Assistant, Entry, Thought, User
 from backends.direct.model import (
     Json,
+    ModelReply,
     OnText,
     Query,
-    Reply,
-    Stop,
-    joined,
+    StopReason,
+    join_well_formed,
     original,
     sendable_arguments,
     string,
@@ -35,9 +35,9 @@ DEFAULT_URL = "https://api.anthropic.com"
 MAX_OUTPUT_TOKENS = 32_000
 _CACHE = {"type": "ephemeral"}
 _STOPS = {
-    "max_tokens": Stop.CUT_OFF,
-    "model_context_window_exceeded": Stop.CONTEXT_FULL,
-    "refusal": Stop.REFUSED,
+    "max_tokens": StopReason.CUT_OFF,
+    "model_context_window_exceeded": StopReason.CONTEXT_FULL,
+    "refusal": StopReason.REFUSED,
 }
 _OPTIONAL = {
     "adaptive": r"adaptive",
@@ -50,7 +50,7 @@ _MIN_THINKING_TOKENS = 1_024
 _PLAIN_FIELDS = {"text": {"type", "text"}, "tool_use": {"type", "id", "name", "input"}}
 
 
-class Messages:
+class MessagesApi:
     def __init__(self, key: str, base_url: str, context_tokens: int) -> None:
         # Given no key at all, the SDK would look for a login and send it to `base_url`.
         self._client = anthropic.AsyncAnthropic(
@@ -65,7 +65,7 @@ class Messages:
         self._max_tokens = min(MAX_OUTPUT_TOKENS, context_tokens // 4)
         self._optional = OptionalParts(_OPTIONAL)
 
-    async def complete(self, query: Query, on_text: OnText) -> Reply:
+    async def complete(self, query: Query, on_text: OnText) -> ModelReply:
         return await self._optional.request(
             query.model,
             lambda declined: self._body(query, declined),
@@ -75,7 +75,7 @@ class Messages:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _stream(self, body: Json, on_text: OnText) -> Reply:
+    async def _stream(self, body: Json, on_text: OnText) -> ModelReply:
         draft = _Draft()
         try:
             # Not `messages.create`, which walks the whole history against its types on every
@@ -213,7 +213,7 @@ class _Block:
                 self.pieces.setdefault(name, []).append(piece)
 
     def text(self, name: str) -> str:
-        return joined([string(self.start.get(name)), *self.pieces.get(name, ())])
+        return join_well_formed([string(self.start.get(name)), *self.pieces.get(name, ())])
 
     def call(self) -> ToolCall:
         arguments = self.text("partial_json") or json.dumps(self.start.get("input", {}))
@@ -263,7 +263,7 @@ class _Draft:
         """Each count is a running total."""
         self._counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int) and n}
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         blocks = self._blocks.values()
         with http_errors.reading(PREFIX):
             text = "".join(block.text("text") for block in blocks if block.start["type"] == "text")
@@ -271,7 +271,7 @@ class _Draft:
             parts = list(filter(_may_go_back, (block.whole() for block in blocks)))
             kept = None if all(map(_is_plain, parts)) else original(API, parts)
         message = Assistant(self._explanation or text, calls, original=kept)
-        return Reply(message, _STOPS.get(self.stop_reason, Stop.FINISHED), self._usage())
+        return ModelReply(message, _STOPS.get(self.stop_reason, StopReason.FINISHED), self._usage())
 
     def _usage(self) -> Usage | None:
         count = self._counts.get

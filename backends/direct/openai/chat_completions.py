@@ -10,12 +10,12 @@ from typing import Any
 from backends.direct.history import Assistant, Entry, User
 from backends.direct.model import (
     Json,
+    ModelReply,
     OnText,
     Query,
-    Reply,
-    Stop,
+    StopReason,
     arguments_text,
-    joined,
+    join_well_formed,
     original,
     string,
     without,
@@ -28,15 +28,15 @@ from backends.types import Usage
 
 API = "chat"
 _OPTIONAL = {"usage": "stream_options"}
-_STOPS = {"length": Stop.CUT_OFF, "content_filter": Stop.REFUSED}
+_STOPS = {"length": StopReason.CUT_OFF, "content_filter": StopReason.REFUSED}
 
 
-class ChatCompletions:
+class ChatCompletionsApi:
     def __init__(self, server: OpenAIServer) -> None:
         self._server = server
         self._optional = OptionalParts(_OPTIONAL)
 
-    async def complete(self, query: Query, on_text: OnText) -> Reply:
+    async def complete(self, query: Query, on_text: OnText) -> ModelReply:
         return await self._optional.request(
             query.model,
             lambda declined: self._body(query, declined),
@@ -120,7 +120,7 @@ class _DraftCall:
 class _Draft:
     def __init__(self) -> None:
         self.finished = False
-        self._stop = Stop.FINISHED
+        self._stop = StopReason.FINISHED
         self._text: list[str] = []
         self._refusal: list[str] = []
         self._unknown: Json = {}
@@ -138,7 +138,7 @@ class _Draft:
             )
         choice = (event.get("choices") or [{}])[0]
         if reason := string(choice.get("finish_reason")):
-            self.finished, self._stop = True, _STOPS.get(reason, Stop.FINISHED)
+            self.finished, self._stop = True, _STOPS.get(reason, StopReason.FINISHED)
         delta = choice.get("delta") or {}
         for piece in delta.get("tool_calls") or ():
             self._add_call(piece)
@@ -162,11 +162,13 @@ class _Draft:
         )
         merge(call.unknown, without(piece, "index", "id", "type", "function"))
 
-    def reply(self) -> Reply:
-        if refusal := joined(self._refusal):
-            return Reply(Assistant(refusal), Stop.REFUSED, self._usage)
-        calls = [ToolCall(c.id, c.name or "unnamed", joined(c.arguments)) for c in self._calls]
+    def reply(self) -> ModelReply:
+        if refusal := join_well_formed(self._refusal):
+            return ModelReply(Assistant(refusal), StopReason.REFUSED, self._usage)
+        calls = [
+            ToolCall(c.id, c.name or "unnamed", join_well_formed(c.arguments)) for c in self._calls
+        ]
         unknown = [self._unknown, *(call.unknown for call in self._calls)]
         kept = original(API, unknown) if any(unknown) else None
-        message = Assistant(joined(self._text), tuple(calls), original=kept)
-        return Reply(message, self._stop, self._usage)
+        message = Assistant(join_well_formed(self._text), tuple(calls), original=kept)
+        return ModelReply(message, self._stop, self._usage)

@@ -12,14 +12,14 @@ _AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
 
 def create(config: BackendAdapterConfig) -> DirectAdapter:
     def connect(key: str, base_url: str) -> Model:
-        from backends.direct.openai.chat_completions import ChatCompletions
-        from backends.direct.openai.responses import Responses
+        from backends.direct.openai.chat_completions import ChatCompletionsApi
+        from backends.direct.openai.responses import ResponsesApi
         from backends.direct.openai.server import OpenAIServer
 
         env = os.environ if config.env is None else config.env
         api = choose_api(env.get("OPENAI_API", ""), base_url)
         server = OpenAIServer(key, base_url)
-        return Responses(server) if api == "responses" else ChatCompletions(server)
+        return ResponsesApi(server) if api == "responses" else ChatCompletionsApi(server)
 
     return DirectAdapter("openai", connect, config)
 

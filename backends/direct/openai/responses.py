@@ -10,12 +10,12 @@ from backends.direct import http_errors
 from backends.direct.history import Assistant, Entry, User
 from backends.direct.model import (
     Json,
+    ModelReply,
     OnText,
     Query,
-    Reply,
-    Stop,
+    StopReason,
     arguments_text,
-    joined,
+    join_well_formed,
     original,
     string,
     without,
@@ -29,12 +29,12 @@ API = "responses"
 _OPTIONAL = {"include": r"encrypted content is not supported|\Winclude['\"`:]"}
 
 
-class Responses:
+class ResponsesApi:
     def __init__(self, server: OpenAIServer) -> None:
         self._server = server
         self._optional = OptionalParts(_OPTIONAL)
 
-    async def complete(self, query: Query, on_text: OnText) -> Reply:
+    async def complete(self, query: Query, on_text: OnText) -> ModelReply:
         return await self._optional.request(
             query.model,
             lambda declined: self._body(query, declined),
@@ -115,7 +115,7 @@ class _Draft:
         self._deltas: list[str] = []
         self._items: list[Json] = []
         self._response: Json = {}
-        self._stop = Stop.FINISHED
+        self._stop = StopReason.FINISHED
 
     def add(self, event: Any) -> str:
         match event.get("type"):
@@ -129,27 +129,31 @@ class _Draft:
             case "response.incomplete":
                 self.finished, self._response = True, event["response"]
                 reason = (self._response.get("incomplete_details") or {}).get("reason")
-                self._stop = Stop.REFUSED if reason == "content_filter" else Stop.CUT_OFF
+                self._stop = (
+                    StopReason.REFUSED if reason == "content_filter" else StopReason.CUT_OFF
+                )
             case "response.failed":
                 raise http_errors.from_response(200, {}, event["response"].get("error"), PREFIX)
             case "error":
                 raise http_errors.from_response(200, {}, event, PREFIX)
         return ""
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         items = self._items or self._response.get("output") or []
         messages = [item for item in items if item["type"] == "message"]
         if refusal := "".join(_field(message, "refusal") for message in messages):
-            return Reply(Assistant(refusal), Stop.REFUSED, self._usage())
+            return ModelReply(Assistant(refusal), StopReason.REFUSED, self._usage())
         calls = tuple(_read_call(item) for item in items if _is_call(item))
-        if not messages and (text := joined(self._deltas)):  # cut off before its item was done
-            return Reply(Assistant(text, calls), self._stop, self._usage())
+        if not messages and (
+            text := join_well_formed(self._deltas)
+        ):  # cut off before its item was done
+            return ModelReply(Assistant(text, calls), self._stop, self._usage())
         # A model may comment on its work in one message, and answer in the next.
         text = compose_answer([_field(message, "text") for message in messages])
         kept = original(
             API, [without(item, "arguments") if _is_call(item) else item for item in items]
         )
-        return Reply(Assistant(text, calls, original=kept), self._stop, self._usage())
+        return ModelReply(Assistant(text, calls, original=kept), self._stop, self._usage())
 
     def _usage(self) -> Usage | None:
         usage = self._response.get("usage") or {}
@@ -164,9 +168,11 @@ class _Draft:
 
 
 def _field(message: Json, name: str) -> str:
-    return joined([string(part.get(name)) for part in message["content"]])
+    return join_well_formed([string(part.get(name)) for part in message["content"]])
 
 
 def _read_call(item: Json) -> ToolCall:
     name = string(item.get("name")) or "unnamed"
-    return ToolCall(string(item.get("call_id")), name, joined([string(item.get("arguments"))]))
+    return ToolCall(
+        string(item.get("call_id")), name, join_well_formed([string(item.get("arguments"))])
+    )

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import openai
 
 from backends.direct import http_errors
-from backends.direct.model import Json, OnText, Reply
+from backends.direct.model import Json, ModelReply, OnText
 
 PREFIX = "OPENAI"
 DEFAULT_URL = "https://api.openai.com/v1"
@@ -22,7 +22,7 @@ class Draft(Protocol):
     def add(self, event: Any) -> str:
         """Returns the event's text."""
 
-    def reply(self) -> Reply: ...
+    def reply(self) -> ModelReply: ...
 
 
 class OpenAIServer:
@@ -41,7 +41,7 @@ class OpenAIServer:
         # Other servers may reject what they do not know.
         self.takes_cache_key = (base_url or DEFAULT_URL).rstrip("/") == DEFAULT_URL
 
-    async def stream(self, path: str, body: Json, draft: Draft, on_text: OnText) -> Reply:
+    async def stream(self, path: str, body: Json, draft: Draft, on_text: OnText) -> ModelReply:
         try:
             # Not the SDK's `create`, which walks the whole history against its types on every
             # request and builds a model for each event. A test checks the body instead.

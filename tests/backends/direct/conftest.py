@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from backends.direct import requests
+from backends.direct import client
 from tests.backends.direct.harness import VENDORS, Harness
 from tests.backends.direct.scripted import Scripted
 from tests.standins.model import FakeModel
@@ -15,7 +15,7 @@ def vendor(request):
 
 @pytest.fixture
 async def agent(vendor, tmp_path, monkeypatch):
-    monkeypatch.setattr(requests, "BACKOFF_SECONDS", (0.001,) * 4)
+    monkeypatch.setattr(client, "BACKOFF_SECONDS", (0.001,) * 4)
     async with FakeModel() as model:
         harness = Harness(vendor, tmp_path, model)
         yield harness

@@ -33,7 +33,7 @@ class Bench(Person):
 
     @property
     def executor(self):
-        return executor.Executor(self.config, self.request, self.on_event, self.authorize)
+        return executor.ToolExecutor(self.config, self.request, self.on_event, self.authorize)
 
     async def run(self, name, **arguments):
         return await self.executor.run(ToolCall("c1", name, json.dumps(arguments)))

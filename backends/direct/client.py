@@ -10,8 +10,8 @@ from math import ceil
 
 from backends.direct import compaction
 from backends.direct.history import Assistant
-from backends.direct.http_errors import Failure
-from backends.direct.model import Model, Query, Reply
+from backends.direct.http_errors import DirectCallError
+from backends.direct.model import Model, ModelReply, Query
 from backends.direct.thinking import ThinkingFilter
 from backends.text import clip, well_formed
 from backends.types import Retrying, Spent, StreamCallback, TextDelta, Usage
@@ -20,19 +20,19 @@ BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0)  # before each retry, when the server nam
 MAX_WAIT_SECONDS = 120  # a longer wait is reported instead
 
 
-class Caller:
+class ModelClient:
     def __init__(self, model: Model, on_event: StreamCallback) -> None:
         self._model = model
         self._on_event = on_event
         self.usage: Usage | None = None
         self.log: deque[str] = deque(maxlen=500)
 
-    async def ask(self, query: Query, *, for_people: bool = True) -> Reply:
+    async def ask(self, query: Query, *, for_people: bool = True) -> ModelReply:
         backoff = iter(BACKOFF_SECONDS)
         while True:
             try:
                 return await self._count(query, await self._complete(query, for_people))
-            except Failure as failure:
+            except DirectCallError as failure:
                 self.log.append(f"{failure.kind}: {failure}")
                 wait = next(backoff, None)
                 if wait is None or not failure.retry:
@@ -43,7 +43,7 @@ class Caller:
                 await self._on_event(Retrying(failure.kind, str(failure)))
                 await asyncio.sleep(wait)
 
-    async def _complete(self, query: Query, for_people: bool) -> Reply:
+    async def _complete(self, query: Query, for_people: bool) -> ModelReply:
         visible = ThinkingFilter()
 
         async def show(text: str) -> None:
@@ -54,7 +54,7 @@ class Caller:
         await show(visible.rest())
         return reply
 
-    async def _count(self, query: Query, reply: Reply) -> Reply:
+    async def _count(self, query: Query, reply: ModelReply) -> ModelReply:
         usage = reply.usage or _estimate(query, reply.message)
         before = self.usage or Usage()
         self.usage = Usage(
