@@ -1,23 +1,30 @@
-"""What passes between a model and the tools."""
+"""What passes between a model and the tools.
+
+The direct backends store these dataclasses in their histories, so a field is never renamed.
+"""
 
 from __future__ import annotations
 
 import base64
 from dataclasses import dataclass
 
+from pydantic import with_config
+
 from backends.text import image_type
 
-# Ends the id under which a tool asks whether it may read a file on behalf of a call.
+# A tool call may have to ask whether it can read a file. It asks under its own id plus this.
 READ_CHECK_SUFFIX = ":read"
 
 MAX_OUTPUT = 30_000  # characters in one result
+ROOM_FOR_NOTE = 100  # characters that a long output leaves free, to say that there is more
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every vendor takes
 
 
 class ToolError(Exception):
-    """A call failed. The message is for the model, and says what to do instead."""
+    """A tool call failed. The message is for the model, and says what to do instead."""
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Image:
     media_type: str
@@ -28,6 +35,7 @@ class Image:
         return f"data:{self.media_type};base64,{self.base64}"
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class ToolCall:
     id: str
@@ -44,6 +52,7 @@ class ToolResult:
 
 
 def as_image(data: bytes) -> Image:
+    """Raises `ToolError` unless the data is an image that every vendor takes."""
     media_type = image_type(data)
     if media_type is None:
         raise ToolError("it is not a PNG, JPEG, GIF or WebP image")

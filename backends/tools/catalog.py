@@ -1,4 +1,4 @@
-"""The tools as a model sees them, and which of them a turn is offered."""
+"""The tools as a model sees them, and which of them it is offered."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from pydantic import ValidationError
+
+from backends.tools.arguments import (
+    BashArguments,
+    EditArguments,
+    GlobArguments,
+    GrepArguments,
+    ReadArguments,
+    ToolArguments,
+    WriteArguments,
+)
 from backends.tools.calls import ToolError
 from backends.types import Access, ToolKind
-
-_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    description: str
-    type: type = str
-    required: bool = True
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Tool:
     name: str
     kind: ToolKind
     description: str
-    parameters: tuple[Parameter, ...]
+    arguments: type[ToolArguments]
 
     @property
     def title(self) -> str:
@@ -34,108 +35,91 @@ class Tool:
         return self.name.title()
 
     @cached_property
-    def schema(self) -> dict[str, object]:
-        return {
-            "type": "object",
-            "properties": {
-                p.name: {"type": _JSON_TYPES[p.type], "description": p.description}
-                for p in self.parameters
-            },
-            "required": [p.name for p in self.parameters if p.required],
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments, kept short because every request carries it."""
+        full = self.arguments.model_json_schema()
+        properties = {
+            name: {"type": field["type"], "description": field["description"]}
+            for name, field in full["properties"].items()
         }
+        return {"type": "object", "properties": properties, "required": full["required"]}
 
-    def parse(self, arguments: str) -> dict[str, Any]:
-        """The known arguments, checked. Null counts as absent."""
+    def parse(self, written: str) -> ToolArguments:
+        """Checks the arguments that a model wrote. Null and unknown ones count as absent."""
         try:
-            given = json.loads(arguments or "{}")
+            given = json.loads(written or "{}")
         except (ValueError, RecursionError) as error:
             raise ToolError(f"The arguments are not valid JSON ({error}). Call again.") from None
         if not isinstance(given, dict):
             raise ToolError("The arguments must be a JSON object. Call again.")
-        values = {}
-        for parameter in self.parameters:
-            value = given.get(parameter.name)
-            if value is None and not parameter.required:
-                continue
-            if type(value) is not parameter.type:
-                expected = _JSON_TYPES[parameter.type]
-                raise ToolError(f"`{parameter.name}` must be given as a JSON {expected}.")
-            if type(value) is int and value < 1:
-                raise ToolError(f"`{parameter.name}` must be 1 or more.")
-            values[parameter.name] = value
-        return values
+        present = {name: value for name, value in given.items() if value is not None}
+        try:
+            return self.arguments.model_validate(present)
+        except ValidationError as error:
+            raise ToolError(self._first_problem(error)) from None
+
+    def _first_problem(self, error: ValidationError) -> str:
+        problem = error.errors()[0]
+        name = problem["loc"][0]
+        if problem["type"] == "greater_than_equal":
+            return f"`{name}` must be {problem['ctx']['ge']} or more."
+        json_type = self.schema["properties"][name]["type"]
+        return f"`{name}` must be given as a JSON {json_type}."
 
 
-_FILE = Parameter("file_path", "Absolute, or relative to the working directory.")
-_UNDER = Parameter("path", "Where to look. Default: the working directory.", required=False)
 _SKIPS = "Skips .git, node_modules, virtual environments and caches unless `path` is inside one."
 
 TOOLS = (
     Tool(
-        "read",
-        ToolKind.READ,
-        "Read a text file, with line numbers, or look at an image.",
-        (
-            _FILE,
-            Parameter("offset", "The first line to read, from 1.", int, required=False),
-            Parameter("limit", "How many lines. Default: 2000.", int, required=False),
+        name="read",
+        kind=ToolKind.READ,
+        description="Read a text file, with line numbers, or look at an image.",
+        arguments=ReadArguments,
+    ),
+    Tool(
+        name="glob",
+        kind=ToolKind.READ,
+        description=f"List the files that match a pattern. {_SKIPS}",
+        arguments=GlobArguments,
+    ),
+    Tool(
+        name="grep",
+        kind=ToolKind.READ,
+        description=f"Find the lines that match a regular expression. {_SKIPS}",
+        arguments=GrepArguments,
+    ),
+    Tool(
+        name="write",
+        kind=ToolKind.EDIT,
+        description="Create a file and its folders, or replace a file whole.",
+        arguments=WriteArguments,
+    ),
+    Tool(
+        name="edit",
+        kind=ToolKind.EDIT,
+        description="Replace exact text in a file.",
+        arguments=EditArguments,
+    ),
+    Tool(
+        name="bash",
+        kind=ToolKind.EXECUTE,
+        description=(
+            "Run a command in the working directory. Each call is a new shell with no input, "
+            "and what it leaves running in the background is ended."
         ),
-    ),
-    Tool(
-        "glob",
-        ToolKind.READ,
-        f"List the files that match a pattern. {_SKIPS}",
-        (Parameter("pattern", "Such as `src/**/*.{ts,tsx}`. `*` is one folder deep."), _UNDER),
-    ),
-    Tool(
-        "grep",
-        ToolKind.READ,
-        f"Find the lines that match a regular expression. {_SKIPS}",
-        (
-            Parameter("pattern", "A Python regular expression."),
-            _UNDER,
-            Parameter("glob", "Only these files, such as `*.py`.", required=False),
-            Parameter("ignore_case", "Default: false.", bool, required=False),
-        ),
-    ),
-    Tool(
-        "write",
-        ToolKind.EDIT,
-        "Create a file and its folders, or replace a file whole.",
-        (_FILE, Parameter("content", "The file's full text.")),
-    ),
-    Tool(
-        "edit",
-        ToolKind.EDIT,
-        "Replace exact text in a file.",
-        (
-            _FILE,
-            Parameter("old_string", "Must occur once, unless `replace_all` is set."),
-            Parameter("new_string", "What takes its place."),
-            Parameter("replace_all", "Default: false.", bool, required=False),
-        ),
-    ),
-    Tool(
-        "bash",
-        ToolKind.EXECUTE,
-        "Run a command in the working directory. Each call is a new shell with no input, "
-        "and what it leaves running in the background is ended.",
-        (
-            Parameter("command", "The command line."),
-            Parameter("timeout_seconds", "Default: 600. At most 3600.", int, required=False),
-        ),
+        arguments=BashArguments,
     ),
 )
 
 
-def offered_tools(access: Access, allowed: tuple[str, ...] | None) -> tuple[Tool, ...]:
+def offered_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> tuple[Tool, ...]:
     if access is Access.NONE:
         return ()
-    # `Bash(git *)` offers the tool; the permission rules judge each command.
-    names = None if allowed is None else {name.partition("(")[0].lower() for name in allowed}
-    return tuple(
-        tool
-        for tool in TOOLS
-        if (names is None or tool.name in names)
-        and (access is not Access.READ_ONLY or tool.kind is ToolKind.READ)
-    )
+    tools = list(TOOLS)
+    if access is Access.READ_ONLY:
+        tools = [tool for tool in tools if tool.kind is ToolKind.READ]
+    if allowed_tools is not None:
+        # `Bash(git *)` offers the tool; the permission rules judge each command.
+        allowed_names = {rule.partition("(")[0].lower() for rule in allowed_tools}
+        tools = [tool for tool in tools if tool.name in allowed_names]
+    return tuple(tools)

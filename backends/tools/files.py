@@ -1,77 +1,80 @@
-"""Reading and changing files inside one directory. All of it blocks."""
+"""Reading and changing a file whose path is resolved already. Every function here blocks."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from backends.files import write_atomically
 from backends.text import image_type
-from backends.tools.calls import MAX_IMAGE_BYTES, MAX_OUTPUT, Image, ToolError, as_image
+from backends.tools.arguments import EditArguments
+from backends.tools.calls import (
+    MAX_IMAGE_BYTES,
+    MAX_OUTPUT,
+    ROOM_FOR_NOTE,
+    Image,
+    ToolError,
+    as_image,
+)
 
 MAX_EDIT_BYTES = 10_000_000
 MAX_READ_BYTES = 200_000_000  # how far into a file `read` will look for a line
-MAX_LINE = 10_000
-
-
-def resolve_inside(root: Path, name: str, also: Collection[Path] = ()) -> Path:
-    """Where `name` really leads, which must be at or under `root` or one of `also`."""
-    path = Path(os.path.realpath(root / name))
-    # At a symlink loop, realpath stops following links but still applies `..`.
-    if path != Path(os.path.realpath(path)) or not any(map(path.is_relative_to, (root, *also))):
-        raise ToolError(f"{name} is outside the working directory, {root}.")
-    return path
-
-
-def open_regular(path: Path) -> BinaryIO:
-    """Open a resolved path without hanging on a pipe or following a new link."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise ToolError(f"{path} is not a regular file. Use glob to list a folder.")
-    return open(descriptor, "rb")
-
-
-def read_image(path: Path) -> Image:
-    with open_regular(path) as file:
-        return as_image(file.read(MAX_IMAGE_BYTES + 1))
+MAX_LINE_BYTES = 10_000
+_HEAD_BYTES = 4096  # enough to tell text from an image or a binary file
+_SKIP_CHUNK_BYTES = 2**20
 
 
 def read(path: Path, offset: int, limit: int) -> str | Image:
-    with open_regular(path) as file:
-        head = file.read(4096)
+    """Returns an image whole, or up to `limit` numbered lines of text from line `offset` on."""
+    with _open_regular(path) as file:
+        head = file.read(_HEAD_BYTES)
         if image_type(head):
             return read_image(path)
         if b"\0" in head:
             raise ToolError(f"{path} is a binary file.")
         file.seek(0)
-        lines: list[str] = []
-        number = size = 0
-        while raw := _next_line(file):
-            number += 1
-            if number < offset:
-                continue
-            line = f"{number}\t" + raw.decode(errors="replace").rstrip("\r\n")
-            size += len(line) + 1
-            if len(lines) == limit or size > MAX_OUTPUT - 100:
-                lines.append(f"[There is more: read on with offset={number}.]")
-                break
-            lines.append(line)
+        return _numbered_lines(file, offset, limit)
+
+
+def read_image(path: Path) -> Image:
+    with _open_regular(path) as file:
+        return as_image(file.read(MAX_IMAGE_BYTES + 1))
+
+
+def _numbered_lines(file: BinaryIO, offset: int, limit: int) -> str:
+    lines: list[str] = []
+    number = 0
+    characters = 0
+    while raw_line := _next_line(file):
+        number += 1
+        if number < offset:
+            continue
+        text = raw_line.decode(errors="replace").rstrip("\r\n")
+        line = f"{number}\t{text}"
+        characters += len(line) + 1
+        if len(lines) == limit or characters > MAX_OUTPUT - ROOM_FOR_NOTE:
+            lines.append(f"[There is more: read on with offset={number}.]")
+            break
+        lines.append(line)
     return "\n".join(lines) or f"[The file has {number} lines.]"
 
 
 def _next_line(file: BinaryIO) -> bytes:
-    line = rest = file.readline(MAX_LINE)
-    start = file.tell()
-    while (position := file.tell()) <= MAX_READ_BYTES and rest and not rest.endswith(b"\n"):
-        rest = file.readline(1 << 20)
-    if position > MAX_READ_BYTES:
+    """Returns the start of the next line and skips its rest. The end of the file is `b""`."""
+    line = file.readline(MAX_LINE_BYTES)
+    skipped_bytes = 0
+    chunk = line
+    while chunk and not chunk.endswith(b"\n") and file.tell() <= MAX_READ_BYTES:
+        chunk = file.readline(_SKIP_CHUNK_BYTES)
+        skipped_bytes += len(chunk)
+    if file.tell() > MAX_READ_BYTES:
         raise ToolError(f"read looks only at a file's first {MAX_READ_BYTES:,} bytes.")
-    return line + b" [line cut]" if position > start + 1 else line
+    if skipped_bytes > 1:  # more than the newline
+        return line + b" [line cut]"
+    return line
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,11 @@ class FileChange:
     """A file's new content, worked out before anyone is asked about it."""
 
     path: Path
-    before: bytes | None  # None: no such file
+    before: bytes | None  # None if there is no such file
     after: bytes
 
     def apply(self) -> None:
+        """Writes the file, unless it is no longer as it was when the change was planned."""
         if _content(self.path) != self.before:
             raise ToolError(f"{self.path} changed while this call waited. Read it and try again.")
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,33 +98,53 @@ def plan_write(path: Path, content: str) -> FileChange:
     return FileChange(path, _content(path), content.encode())
 
 
-def plan_edit(path: Path, old_string: str, new_string: str, replace_all: bool) -> FileChange:
+def plan_edit(path: Path, edit: EditArguments) -> FileChange:
     before = _content(path)
     if before is None:
         raise ToolError(f"{path} does not exist. Use write to create it.")
-    if not old_string:
+    if not edit.old_string:
         raise ToolError("`old_string` is empty. Use write to replace the whole file.")
-    # As bytes, so that the rest of the file is untouched whatever its encoding.
-    old, new = old_string.encode(), new_string.encode()
-    if b"\r\n" in before and before.count(b"\r\n") == before.count(b"\n"):
-        # `read` does not show carriage returns.
-        old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
+    # The edit is made on bytes, so that the rest of the file is untouched whatever its encoding.
+    old = edit.old_string.encode()
+    new = edit.new_string.encode()
+    if _has_only_crlf(before):  # `read` does not show carriage returns, so the model omits them
+        old = _with_crlf(old)
+        new = _with_crlf(new)
     count = before.count(old)
     if count == 0:
         raise ToolError("`old_string` is not in the file. Read it, and copy the text exactly.")
-    if count > 1 and not replace_all:
+    if count > 1 and not edit.replace_all:
         raise ToolError(f"`old_string` occurs {count} times. Add context, or set `replace_all`.")
-    if len(before) + count * (len(new) - len(old)) > MAX_EDIT_BYTES:
+    size_after = len(before) + count * (len(new) - len(old))
+    if size_after > MAX_EDIT_BYTES:
         raise ToolError(f"The file would grow past the limit of {MAX_EDIT_BYTES:,} bytes.")
     return FileChange(path, before, before.replace(old, new))
 
 
+def _has_only_crlf(data: bytes) -> bool:
+    return b"\r\n" in data and data.count(b"\r\n") == data.count(b"\n")
+
+
+def _with_crlf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+
+
 def _content(path: Path) -> bytes | None:
+    """Reads the whole of a file that is to be changed. Returns None if it does not exist."""
     try:
-        with open_regular(path) as file:
+        with _open_regular(path) as file:
             data = file.read(MAX_EDIT_BYTES + 1)
     except FileNotFoundError:
         return None
     if len(data) > MAX_EDIT_BYTES:
         raise ToolError(f"{path} is over the limit of {MAX_EDIT_BYTES:,} bytes for a change.")
     return data
+
+
+def _open_regular(path: Path) -> BinaryIO:
+    """Opens a file without hanging on a pipe, or following a link that has taken its place."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise ToolError(f"{path} is not a regular file. Use glob to list a folder.")
+    return open(descriptor, "rb")

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.diff import unified_diff
-from backends.tools import executor, files
+from backends.tools import executor, files, search
 from backends.tools.calls import MAX_OUTPUT, ToolCall
 from backends.types import (
     Access,
@@ -250,7 +250,7 @@ async def test_a_search_is_bounded_in_size(bench):
 
 
 async def test_a_search_is_bounded_in_time(bench, monkeypatch):
-    monkeypatch.setattr(executor, "SCAN_SECONDS", 0.5)
+    monkeypatch.setattr(search, "MAX_SEARCH_SECONDS", 0.5)
     bench.put("a.txt", "a" * 60 + "!")
     assert "Narrow or simplify" in (await bench.run("grep", pattern="(a+)+$")).text
 

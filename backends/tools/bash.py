@@ -1,0 +1,37 @@
+"""Runs the command of a `bash` tool call."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from backends.process.environment import agent_environment
+from backends.process.spawn import run_command
+from backends.tools.arguments import BashArguments
+from backends.tools.calls import MAX_OUTPUT, ROOM_FOR_NOTE, ToolError
+from backends.types import BackendAdapterConfig
+
+MAX_COMMAND_SECONDS = 3_600
+_MAX_STREAM_BYTES = MAX_OUTPUT // 2 - ROOM_FOR_NOTE  # stdout and stderr share one result
+
+
+async def run_bash(arguments: BashArguments, directory: Path, config: BackendAdapterConfig) -> str:
+    """Returns what the command printed. If it fails, the `ToolError` holds that instead."""
+    seconds = min(arguments.timeout_seconds, MAX_COMMAND_SECONDS)
+    argv = ["bash", "-c", arguments.command]
+    if config.confine:
+        argv = config.confine(argv, directory, ())
+    completed = await run_command(
+        argv,
+        cwd=directory,
+        env=agent_environment(config),
+        timeout=seconds,
+        state_dir=config.state_dir,
+        max_output=_MAX_STREAM_BYTES,
+    )
+    streams = [data.rstrip(b"\n") for data in (completed.stdout, completed.stderr) if data]
+    output = b"\n".join(streams).decode(errors="replace")
+    if completed.timed_out:
+        raise ToolError(f"{output}\n[Ended after its limit of {seconds} s.]".lstrip())
+    if completed.returncode:
+        raise ToolError(f"{output}\n[Exit code {completed.returncode}.]".lstrip())
+    return output or "[No output.]"
