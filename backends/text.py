@@ -1,6 +1,7 @@
 """Text and images, made fit to pass between a model and people."""
 
 import re
+from collections.abc import Sequence
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _NOTE_START = "\n[… "
@@ -29,11 +30,11 @@ def paragraphs(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def decode_text(data: bytes) -> str | None:
+def decode_text(data: bytes, encodings: Sequence[str] = _ENCODINGS) -> str | None:
     """A file as any editor saves it. None if it is not text."""
     from charset_normalizer import from_bytes  # slow to import, and most starts do without
 
-    decoded = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    decoded = from_bytes(data, cp_isolation=list(encodings)).best()
     return None if decoded is None else str(decoded)
 
 

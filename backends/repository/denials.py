@@ -1,4 +1,7 @@
-"""The deny rules in a repository's Claude settings. A repository may narrow, and never widen."""
+"""The deny rules in a repository's Claude settings.
+
+Its allow rules are never read: a repository may narrow what an agent can do, but not widen it.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,10 @@ from backends.repository.files import Repository
 
 SHARED_SETTINGS = ".claude/settings.json"
 LOCAL_SETTINGS = ".claude/settings.local.json"  # git ignores it, so a worktree has no copy
-_RULE = re.compile(r"([\w*.-]+)(?:\(\s*([^\0]*?)\s*\))?")
+_RULE = re.compile(r"(?P<tool>[\w*.-]+)(?:\(\s*(?P<pattern>[^\0]*?)\s*\))?")
 _FILE_TOOLS = ("Read", "Glob", "Grep", "Edit", "Write")
 _MAX_PROBLEMS = 5
+_MAX_QUOTED_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -22,62 +26,93 @@ class Denials:
     problems: tuple[str, ...] = ()  # for people: which rules do not count, and why
 
 
+@dataclass(frozen=True)
+class _SettingsFile:
+    path: Path
+    checkout: Repository  # the one that holds the file
+    project_folder: Path  # the folder that its rules speak of
+
+    @property
+    def name(self) -> str:
+        return self.checkout.name(self.path)
+
+    def deny_entries(self) -> list[object] | None:
+        """Returns the list under `permissions.deny`, or None if the file is not as it should be."""
+        try:
+            text = self.checkout.read(self.path)
+            if text is None:
+                return None
+            settings = json.loads(text.strip() or "{}")
+            entries = settings.get("permissions", {}).get("deny", [])
+        except (ValueError, AttributeError, RecursionError):
+            return None
+        return entries if isinstance(entries, list) else None
+
+
 def read_denials(directory: Path) -> Denials:
-    repository = Repository(directory)  # with no `may_read`, which must not hide a denial
+    repository = Repository(directory)  # without `may_read`, which must not hide a deny rule
     rules: list[str] = []
     problems: list[str] = []
-    for folder, reader, path in _settings_files(repository):
-        try:
-            entries = _entries(reader, path)
-        except (ValueError, AttributeError, RecursionError):
-            problems.append(
-                f"The deny rules in `{reader.name(path)}` do not count: it is not valid JSON with "
-                "a list under `permissions.deny`. Correct that file."
-            )
+    for file in _settings_files(repository):
+        entries = file.deny_entries()
+        if entries is None:
+            problems.append(_unreadable_file(file))
             continue
         for entry in entries:
-            if isinstance(entry, str) and (rule := _RULE.fullmatch(entry.strip())):
-                rules.append(_located(rule, folder, repository))
+            rule = _RULE.fullmatch(entry.strip()) if isinstance(entry, str) else None
+            if rule:
+                rules.append(_as_seen_from(repository.directory, rule, file.project_folder))
             else:
-                problems.append(
-                    f"A deny rule in `{reader.name(path)}` does not count. Write it as `Tool` or "
-                    f"`Tool(pattern)`:\n\n    {json.dumps(entry, ensure_ascii=False)[:200]}"
-                )
-    return Denials(tuple(dict.fromkeys(rules)), tuple(problems[:_MAX_PROBLEMS]))
+                problems.append(_unreadable_rule(file, entry))
+    unique_rules = tuple(dict.fromkeys(rules))
+    return Denials(unique_rules, tuple(problems[:_MAX_PROBLEMS]))
 
 
-def _settings_files(repository: Repository) -> list[tuple[Path, Repository, Path]]:
-    """For each file: the folder that it speaks of, the checkout that holds it, and its path."""
-    main = repository.main_checkout()
+def _settings_files(repository: Repository) -> list[_SettingsFile]:
+    """Finds them from the top down. A worktree also gets its main checkout's local settings."""
+    main_top = repository.main_checkout()
     files = []
     for folder in repository.folders:
         for name in folder.may_have([SHARED_SETTINGS, LOCAL_SETTINGS]):
-            files.append((folder.path, repository, folder.path / name))
-        if main:
-            original = main / folder.path.relative_to(repository.top)
-            files.append((folder.path, Repository(main), original / LOCAL_SETTINGS))
-    return [(folder, reader, path) for folder, reader, path in files if path.is_file()]
+            files.append(_SettingsFile(folder.path / name, repository, folder.path))
+        if main_top:
+            path = main_top / folder.path.relative_to(repository.top) / LOCAL_SETTINGS
+            files.append(_SettingsFile(path, Repository(main_top), folder.path))
+    return [file for file in files if file.path.is_file()]
 
 
-def _entries(repository: Repository, path: Path) -> list[object]:
-    text = repository.read(path)
-    if text is None:
-        raise ValueError("it is no text file of the repository")
-    entries = json.loads(text.strip() or "{}").get("permissions", {}).get("deny", [])
-    if not isinstance(entries, list):
-        raise ValueError("`deny` is no list")
-    return entries
-
-
-def _located(rule: re.Match[str], folder: Path, repository: Repository) -> str:
-    """In these files `/src` starts from the project's folder, and `//src` from the root."""
-    tool, pattern = rule.groups()
-    if not pattern:
+def _as_seen_from(directory: Path, rule: re.Match[str], project_folder: Path) -> str:
+    """Rewrites a rule of `project_folder` so that it means the same in the working directory."""
+    tool = rule["tool"]
+    if not rule["pattern"]:
         return tool
-    pattern = pattern.replace("\xa0", " ")  # as pasted from a web page
+    pattern = rule["pattern"].replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     if tool in _FILE_TOOLS:
         pattern = pattern.replace("\\", "/")
-    if tool in _FILE_TOOLS and "/" in pattern.rstrip("/") and not pattern.startswith(("//", "~")):
-        start = "." if folder == repository.directory else f"/{folder}"
-        pattern = f"{start}/{pattern.removeprefix('./').lstrip('/')}"
+        if _starts_from_the_project(pattern):
+            # In a rule, an absolute path begins with two slashes.
+            start = "." if project_folder == directory else f"/{project_folder}"
+            relative_pattern = pattern.removeprefix("./").lstrip("/")
+            pattern = f"{start}/{relative_pattern}"
     return f"{tool}({pattern})"
+
+
+def _starts_from_the_project(pattern: str) -> bool:
+    """`/src` and `src/a` do. `//src` is absolute, and a bare name matches in any folder."""
+    is_bare_name = "/" not in pattern.rstrip("/")
+    return not is_bare_name and not pattern.startswith(("//", "~"))
+
+
+def _unreadable_file(file: _SettingsFile) -> str:
+    return (
+        f"The deny rules in `{file.name}` do not count: it is not valid JSON with "
+        "a list under `permissions.deny`. Correct that file."
+    )
+
+
+def _unreadable_rule(file: _SettingsFile, entry: object) -> str:
+    quoted = json.dumps(entry, ensure_ascii=False)[:_MAX_QUOTED_CHARS]
+    return (
+        f"A deny rule in `{file.name}` does not count. Write it as `Tool` or "
+        f"`Tool(pattern)`:\n\n    {quoted}"
+    )

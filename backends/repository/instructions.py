@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from backends.repository.documents import Document
 from backends.repository.files import Folder, Repository
 
-FILES = (
+INSTRUCTION_FILES = (
     "AGENTS.md",
     "CLAUDE.md",
     "CLAUDE.local.md",
@@ -23,77 +25,120 @@ RULE_FOLDERS = (".agents/rules", ".claude/rules")
 MAX_IMPORT_DEPTH = 5  # as in Claude Code
 MAX_IMPORTS = 200  # of one instruction file, at all depths
 
+# A fenced block of code, or a span of it.
 _CODE = re.compile(r"^ {0,3}(```|~~~).*?^ {0,3}\1|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+# `@path`, though not in an e-mail address or a URL. A space in the path has a backslash before it.
 _IMPORT = re.compile(r"(?<![\w@/])@((?:\\ |[^\s#\0])+)")
+_CLOSING_PUNCTUATION = ".,;:!?)*_\"'"
 
 
 @dataclass(frozen=True)
 class Instruction:
+    """The text of one file of instructions.
+
+    Its `source` says where it was found, so that a CLI can name the sources that it loads by
+    itself. That is one of `INSTRUCTION_FILES` or `RULE_FOLDERS`, perhaps after:
+
+    - "nested ", for a file below the working directory;
+    - "scoped ", for a rule that names the paths that it applies to;
+    - "imports of ", for a file that one of these imports.
+    """
+
     path: str  # from the working directory
     text: str
-    # One of `FILES` or `RULE_FOLDERS`. Before that stands "nested " for a file below the working
-    # directory, "scoped " for a rule that names its paths, and "imports of " for what one imports.
     source: str
     applies_to: str = ""  # a folder or globs; empty is everything
     is_standard: bool = True  # written so that any CLI that looks there would load it
 
 
+@dataclass(frozen=True)
+class _Candidate:
+    """A place where there may be a file of instructions."""
+
+    path: Path
+    source: str
+    only_in: str = ""  # the folder that it is limited to, if it is nested
+
+
+@dataclass(frozen=True)
+class _Importer:
+    """A file whose imports have yet to be followed."""
+
+    path: Path
+    text: str
+    depth: int  # how many imports led to it
+
+
 def read_instructions(repository: Repository) -> list[Instruction]:
+    """Reads them from the top of the repository down. Each file is followed by its imports."""
     found: list[Instruction] = []
-    for path, source, folder in _candidates(repository):
-        document = repository.document(path)
-        if not document or not document.body:
-            continue
-        globs = document.text("paths") or document.text("globs")
-        if globs and source in RULE_FOLDERS:
-            source = f"scoped {source}"
-        applies_to = f"{globs} in {folder}" if globs and folder else globs or folder
-        name = repository.name(path)
-        instruction = Instruction(name, document.body, source, applies_to, document.is_plain)
-        found += [instruction, *_imports(repository, path, instruction)]
+    for candidate in _candidates(repository):
+        document = repository.document(candidate.path)
+        if document and document.body:
+            instruction = _instruction(document, repository.name(candidate.path), candidate)
+            found.append(instruction)
+            found.extend(_imports(repository, candidate.path, instruction))
     return found
 
 
-def _candidates(repository: Repository) -> Iterator[tuple[Path, str, str]]:
-    """Each file, its source, and the folder that it is limited to."""
+def _candidates(repository: Repository) -> Iterator[_Candidate]:
     for folder in repository.folders:
-        for path, source in _files_of(repository, folder):
-            yield path, source, ""
+        yield from _candidates_in(repository, folder)
     for folder in repository.folders_below:
-        for path, source in _files_of(repository, folder):
-            yield path, f"nested {source}", f"{repository.name(folder.path)}/"
+        for candidate in _candidates_in(repository, folder):
+            only_in = f"{repository.name(folder.path)}/"
+            yield _Candidate(candidate.path, f"nested {candidate.source}", only_in)
 
 
-def _files_of(repository: Repository, folder: Folder) -> Iterator[tuple[Path, str]]:
-    for source in folder.may_have(FILES):
-        yield folder.path / source, source
+def _candidates_in(repository: Repository, folder: Folder) -> Iterator[_Candidate]:
+    for source in folder.may_have(INSTRUCTION_FILES):
+        yield _Candidate(folder.path / source, source)
     for source in folder.may_have(RULE_FOLDERS):
         for path in repository.markdown_below(folder.path / source):
-            yield path, source
+            yield _Candidate(path, source)
 
 
-def _imports(repository: Repository, path: Path, importer: Instruction) -> list[Instruction]:
-    source = f"imports of {importer.source}"
+def _instruction(document: Document, name: str, candidate: _Candidate) -> Instruction:
+    globs = document.field("paths") or document.field("globs")
+    source = candidate.source
+    if globs and source in RULE_FOLDERS:
+        source = f"scoped {source}"
+    if globs and candidate.only_in:
+        applies_to = f"{globs} in {candidate.only_in}"
+    else:
+        applies_to = globs or candidate.only_in
+    return Instruction(name, document.body, source, applies_to, document.is_plain_utf8)
+
+
+def _imports(repository: Repository, path: Path, instruction: Instruction) -> list[Instruction]:
+    """Reads what the file at `path` imports, then what those files import, and so on."""
+    source = f"imports of {instruction.source}"
     found: list[Instruction] = []
     seen = {path}
-    waiting = [(path, importer.text, 0)]
+    waiting = deque([_Importer(path, instruction.text, depth=0)])
     while waiting:
-        parent, parent_text, depth = waiting.pop(0)
-        for target in _named_in(parent_text, parent.parent):
-            if target in seen or len(found) == MAX_IMPORTS:
+        importer = waiting.popleft()
+        if importer.depth == MAX_IMPORT_DEPTH:
+            continue
+        for imported in _imported_paths(importer):
+            if len(found) == MAX_IMPORTS:
+                return found
+            if imported in seen:
                 continue
-            seen.add(target)
-            text = (repository.read(target) or "").strip()
-            if not text:
-                continue
-            found.append(replace(importer, path=repository.name(target), text=text, source=source))
-            if depth + 1 < MAX_IMPORT_DEPTH:
-                waiting.append((target, text, depth + 1))
+            seen.add(imported)
+            text = (repository.read(imported) or "").strip()
+            if text:
+                name = repository.name(imported)
+                found.append(replace(instruction, path=name, text=text, source=source))
+                waiting.append(_Importer(imported, text, importer.depth + 1))
     return found
 
 
-def _named_in(text: str, folder: Path) -> Iterator[Path]:
-    """The paths after `@`, outside code. Most other words after one name no file."""
-    for word in _IMPORT.findall(_CODE.sub("", text)):
-        name = word.replace("\\ ", " ").replace("\\", "/").rstrip(".,;:!?)*_\"'")
-        yield Path(os.path.normpath(folder / name))
+def _imported_paths(importer: _Importer) -> Iterator[Path]:
+    """Yields a path for each word after an `@` outside code. Many of them name no file."""
+    prose = _CODE.sub("", importer.text)
+    for word in _IMPORT.findall(prose):
+        name = word.replace("\\ ", " ")
+        name = name.replace("\\", "/")  # as written on Windows
+        name = name.rstrip(_CLOSING_PUNCTUATION)
+        yield Path(os.path.normpath(importer.path.parent / name))
