@@ -1,22 +1,20 @@
-"""The `BackendAdapter` for any vendor's `Model`."""
+"""The `BackendAdapter` for any vendor's `ModelApi`."""
 
 from __future__ import annotations
 
 import asyncio
-import os
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
 
 from backends.deadline import Deadline
-from backends.direct.client import ModelClient
+from backends.direct.call_log import CallLog
+from backends.direct.errors import DirectCallError, RequestRejected
 from backends.direct.history import History
-from backends.direct.http_errors import DirectCallError, RequestRejected
 from backends.direct.loop import AgentLoop
-from backends.direct.model import Model
+from backends.direct.model import ModelApi
+from backends.direct.variables import VendorVariables
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -32,12 +30,15 @@ from backends.types import (
 
 
 class DirectAdapter:
-    """`connect` takes the key and the base URL, either of which may be empty, and loads the SDK."""
+    """Runs each call in an `AgentLoop` of our own, and turns its failures into results.
+
+    `connect` loads the vendor's SDK and makes its API. That is slow, so it waits for the first use.
+    """
 
     def __init__(
         self,
         name: str,
-        connect: Callable[[str, str], Model],
+        connect: Callable[[VendorVariables], ModelApi],
         config: BackendAdapterConfig,
         *,
         cheap_model: str | None = None,
@@ -60,101 +61,96 @@ class DirectAdapter:
         )
         self._connect = connect
         self._config = config
-        self._prefix = name.upper()
-        self._model: Model | None = None
+        self._variables = VendorVariables(name, config.env)
         self._connecting = asyncio.Lock()
-        self._temporary: TemporaryDirectory[str] | None = None
+        self._api: ModelApi | None = None
+        self._temporary_folder: TemporaryDirectory[str] | None = None
 
     async def validate(self) -> None:
-        await self._ready(None)
+        await self._api_for(self._default_model())
 
     async def execute(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> BackendEventResult:
-        session_id, caller = request.session_id, None
+        session_id = request.session_id
+        model = request.model or self._default_model()
+        log = CallLog()
         deadline = Deadline(self._config.timeout_ms)
         try:
-            model, model_name = await self._ready(request.model)
-            if session_id:
-                history = await History.open(self._folder(), session_id)
-            else:
-                history = History.create(self._folder())
+            api = await self._api_for(model)
+            history = await self._open_history(session_id)
             session_id = history.id
-            caller = ModelClient(model, on_event)
-            turn = AgentLoop(caller, self._config, history, on_event)
+            loop = AgentLoop(api, self._config, history, log, on_event)
             async with deadline:
                 await on_event(SessionStarted(session_id))
-                result = await turn.run(request, model_name, deadline.pausing(authorize))
+                result = await loop.run(request, model, deadline.pausing(authorize))
         except TimeoutError as error:
             if deadline.expired:
                 result = deadline.result(session_id)
             else:
-                text = f"The turn failed: {str(error) or 'one of its steps timed out'}."
-                result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
-        except DirectCallError as failure:
-            kept = None if failure.kind is ErrorKind.SESSION_LOST else session_id
-            rejected = isinstance(failure, RequestRejected)
-            result = BackendEventResult(str(failure), kept, True, failure.kind, rejected=rejected)
+                reason = str(error) or "one of its steps timed out"
+                result = _failed(f"The turn failed: {reason}.", session_id)
+        except DirectCallError as error:
+            result = _result_of(error, session_id)
         except BackendError as error:
-            result = BackendEventResult(str(error), session_id, True, ErrorKind.FAILED)
+            result = _failed(str(error), session_id)
         except OSError as error:
-            text = f"The session's history is out of reach: {error}. Check the disk and DATA_DIR."
-            result = BackendEventResult(text, session_id, True, ErrorKind.FAILED)
+            result = _failed(
+                f"The session's history is out of reach: {error}. Check the disk and DATA_DIR.",
+                session_id,
+            )
         except asyncio.CancelledError:
-            await on_event(Cancelled("\n".join(caller.log) if caller else ""))
+            await on_event(Cancelled(log.text()))
             raise
-        if caller is None:
-            return result
-        return replace(result, usage=caller.usage, raw_log="\n".join(caller.log))
+        return replace(result, usage=log.usage, raw_log=log.text())
 
     async def close(self) -> None:
-        model, self._model = self._model, None
-        temporary, self._temporary = self._temporary, None
-        if model:
-            await model.close()
-        if temporary:
-            temporary.cleanup()
+        # Both are let go before the wait, so that no other task finds them half closed.
+        api = self._api
+        temporary_folder = self._temporary_folder
+        self._api = None
+        self._temporary_folder = None
+        if api:
+            await api.close()
+        if temporary_folder:
+            temporary_folder.cleanup()
 
-    async def _ready(self, model_name: str | None) -> tuple[Model, str]:
-        model_name = model_name or self._config.model or self._variable("MODEL")
-        if self._model and model_name:
-            return self._model, model_name
-        key, base_url = self._variable("API_KEY"), self._variable("BASE_URL")
-        if problems := self._problems(key, base_url, model_name):
-            raise BackendError(" ".join(problems))
+    def _default_model(self) -> str:
+        return self._config.model or self._variables.get("MODEL")
+
+    async def _api_for(self, model: str) -> ModelApi:
+        """Connects on first use. Raises `BackendError` if the settings do not allow a request."""
+        if self._api and model:
+            return self._api
+        self._variables.check(model)
         async with self._connecting:
-            # An SDK takes up to seconds to import, and other turns may be running.
-            self._model = self._model or await asyncio.to_thread(self._connect, key, base_url)
-        return self._model, model_name
+            if self._api is None:
+                # An SDK can take seconds to import, and other calls may be running.
+                self._api = await asyncio.to_thread(self._connect, self._variables)
+            return self._api
 
-    def _problems(self, key: str, base_url: str, model_name: str) -> list[str]:
-        prefix, problems = self._prefix, []
-        if not key and not base_url:
-            problems.append(
-                f"Set {prefix}_API_KEY, or {prefix}_BASE_URL for a server that needs no key."
-            )
-        if not re.fullmatch(r"[ -~]*", key):
-            problems.append(f"{prefix}_API_KEY holds a character that no key has: paste it again.")
-        if base_url and not _is_http(base_url):
-            problems.append(f"{prefix}_BASE_URL must be an http:// or https:// address.")
-        if not model_name:
-            problems.append(f"Name a model in BACKEND_MODEL (main backend) or {prefix}_MODEL.")
-        return problems
+    async def _open_history(self, session_id: str | None) -> History:
+        if session_id:
+            return await History.open(self._history_folder(), session_id)
+        return History.create(self._history_folder())
 
-    def _variable(self, suffix: str) -> str:
-        env = os.environ if self._config.env is None else self._config.env
-        return env.get(f"{self._prefix}_{suffix}", "").strip()
-
-    def _folder(self) -> Path:
+    def _history_folder(self) -> Path:
         if self._config.state_dir:
             return self._config.state_dir / "history"
-        self._temporary = self._temporary or TemporaryDirectory(prefix="threadhand-")
-        return Path(self._temporary.name)
+        if self._temporary_folder is None:
+            self._temporary_folder = TemporaryDirectory(prefix="threadhand-")
+        return Path(self._temporary_folder.name)
 
 
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+def _result_of(error: DirectCallError, session_id: str | None) -> BackendEventResult:
+    return BackendEventResult(
+        str(error),
+        session_id=None if error.kind is ErrorKind.SESSION_LOST else session_id,
+        is_error=True,
+        error_kind=error.kind,
+        rejected=isinstance(error, RequestRejected),
+    )
+
+
+def _failed(problem: str, session_id: str | None) -> BackendEventResult:
+    return BackendEventResult(problem, session_id, is_error=True, error_kind=ErrorKind.FAILED)

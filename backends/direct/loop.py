@@ -1,4 +1,4 @@
-"""One turn: ask the model, run its calls, and repeat until it answers."""
+"""One call: ask the model, run the tools that it asks for, and repeat until it answers."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from dataclasses import replace
 from itertools import groupby
 
 from backends.answer import Answer, without_thinking
-from backends.direct import compaction
+from backends.direct.call_log import MAX_EXCERPT_CHARS, CallLog
 from backends.direct.client import ModelClient
-from backends.direct.history import Entry, History, User
-from backends.direct.http_errors import DirectCallError
-from backends.direct.model import ModelReply, Query, StopReason
+from backends.direct.compaction import Summariser
+from backends.direct.entries import Assistant, Entry, attachments_in
+from backends.direct.errors import DirectCallError
+from backends.direct.history import History
+from backends.direct.model import ModelApi, Query, StopReason
 from backends.direct.prompt import system_prompt, user_message
 from backends.direct.replies import ReplyFetcher
-from backends.process.tasks import uninterrupted
+from backends.direct.tokens import context_size
+from backends.process.tasks import cancel_and_wait
 from backends.text import clip
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import ToolExecutor
@@ -34,115 +37,133 @@ from backends.types import (
 PARALLEL_READS = 8
 CUT_OFF_NOTE = "*The answer was cut off at the model's output limit. Ask it to continue.*"
 CONTEXT_FULL_NOTE = "*The answer was cut off because the model's context is full.*"
+_TOOL_CALL_CUT_OFF = "Not run: a length limit cut this call off. Do the work in smaller pieces."
 
 
 class AgentLoop:
+    """Carries out one call on a session's history."""
+
     def __init__(
         self,
-        caller: ModelClient,
+        api: ModelApi,
         config: BackendAdapterConfig,
         history: History,
+        log: CallLog,
         on_event: StreamCallback,
     ) -> None:
         self._config = config
         self._history = history
+        self._log = log
         self._on_event = on_event
-        self._log = caller.log
-        self._conversation = ReplyFetcher(caller, history, config.context_tokens, on_event)
+        client = ModelClient(api, log, on_event)
+        self._summariser = Summariser(client, log)
+        self._replies = ReplyFetcher(
+            client, self._summariser, history, config.context_tokens, on_event
+        )
 
     async def run(
-        self, request: TurnRequest, model_name: str, authorize: Authorize
+        self, request: TurnRequest, model: str, authorize: Authorize
     ) -> BackendEventResult:
         """Raises `DirectCallError` if there is no answer."""
-        history, config = self._history, self._config
-        history.settle()
+        self._history.close_interrupted_call()
         if not request.compact:
-            history.append(await user_message(request, self._on_event))
-        attached = [a for e in history.entries if isinstance(e, User) for a in e.attachments]
-        request = replace(request, attachments=tuple(attached))
-        executor = ToolExecutor(config, request, self._on_event, authorize)
+            self._history.append(await user_message(request, self._on_event))
+        # The tools may read the attachments of the whole session, and not only this call's.
+        request = replace(request, attachments=attachments_in(self._history.entries))
+        executor = ToolExecutor(self._config, request, self._on_event, authorize)
         query = Query(
-            model=model_name,
-            effort=request.effort or config.effort,
-            system=await system_prompt(request, config, authorize),
-            entries=(),
+            model=model,
+            effort=request.effort or self._config.effort,
+            system=await system_prompt(request, self._config, authorize),
+            entries=(),  # each request gets the history as it is then
             tools=executor.tools,
-            cache_key=history.id,
+            cache_key=self._history.id,
         )
         if request.compact:
-            await self._conversation.compact(query)
+            await self._compact(model)
             text = ""
         else:
             text = await self._work_until_answered(query, executor)
-        fill = ContextFill(compaction.size(query.system, history.entries), config.context_tokens)
-        return BackendEventResult(text, history.id, context=fill)
+        used_tokens = context_size(query.system, self._history.entries)
+        fill = ContextFill(used_tokens, self._config.context_tokens)
+        return BackendEventResult(text, self._history.id, context=fill)
+
+    async def _compact(self, model: str) -> None:
+        """Puts a summary in place of the whole history."""
+        if entries := self._history.entries:
+            window = self._config.context_tokens
+            self._history.rewrite(await self._summariser.summarise_all(model, entries, window))
 
     async def _work_until_answered(self, query: Query, executor: ToolExecutor) -> str:
-        history, answer = self._history, Answer()
+        answer = Answer()
         for _ in range(self._config.max_turns):
-            reply = await self._conversation.next_reply(query)
-            reply = _with_unique_ids(reply, history.entries)
-            message = reply.message
-            if message.calls or message.text.strip():  # servers reject an empty one later
-                history.append(message)
+            reply = await self._replies.next_reply(query)
+            message = _with_unique_ids(reply.message, self._history.entries)
+            if message.calls or message.text.strip():  # servers would reject an empty one later
+                self._history.append(message)
             answer.add(message.text)
             if not message.calls:
-                return _marked_if_cut_off(answer, reply.stop)
+                return _final_text(answer, reply.stop_reason)
             answer.end_passage()
-            await self._run_calls(executor, reply)
+            tool_calls = list(message.calls)
+            if reply.stop_reason is not StopReason.FINISHED:
+                unfinished = tool_calls.pop()
+                self._history.append(ToolResult(unfinished.id, _TOOL_CALL_CUT_OFF, failed=True))
+            await self._run_tool_calls(executor, tool_calls)
         raise DirectCallError(
             ErrorKind.MAX_TURNS,
             f"Stopped after {self._config.max_turns} steps, the limit set by BACKEND_MAX_TURNS.",
         )
 
-    async def _run_calls(self, executor: ToolExecutor, reply: ModelReply) -> None:
+    async def _run_tool_calls(self, executor: ToolExecutor, tool_calls: list[ToolCall]) -> None:
         """Neighbouring reads run together. Changes and commands keep the model's order."""
-        calls = reply.message.calls
-        if reply.stop is not StopReason.FINISHED:
-            *whole, last = calls
-            text = "Not run: a length limit cut this call off. Do the work in smaller pieces."
-            calls = tuple(whole)
-            self._history.append(ToolResult(last.id, text, failed=True))
-        for only_reads, group in groupby(calls, executor.only_reads):
-            waiting = deque(group)
-            workers = [
-                asyncio.create_task(self._work(executor, waiting))
-                for _ in range(min(len(waiting), PARALLEL_READS) if only_reads else 1)
-            ]
-            # Not a TaskGroup, which would wrap a callback's exception in a group.
-            try:
-                done, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
-            finally:
-                for worker in workers:
-                    worker.cancel()
-                await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
-            for worker in done:
-                worker.result()
+        for only_reads, group in groupby(tool_calls, executor.only_reads):
+            at_once = PARALLEL_READS if only_reads else 1
+            await self._run_group(executor, deque(group), at_once)
 
-    async def _work(self, executor: ToolExecutor, waiting: deque[ToolCall]) -> None:
-        while waiting:
-            call = waiting.popleft()
-            self._log.append(f"call {call.name} {clip(call.arguments, 500)}")
-            result = await executor.run(call)
-            self._log.append(f"{'failed' if result.failed else 'done'} {clip(result.text, 500)}")
-            self._history.append(result)
+    async def _run_group(
+        self, executor: ToolExecutor, waiting: deque[ToolCall], at_once: int
+    ) -> None:
+        async def work() -> None:
+            while waiting:
+                await self._run_tool_call(executor, waiting.popleft())
+
+        # Not a TaskGroup, which would wrap a callback's exception in an exception group.
+        workers = [asyncio.create_task(work()) for _ in range(min(len(waiting), at_once))]
+        try:
+            done, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+        finally:
+            await cancel_and_wait(*workers)
+        for worker in done:
+            worker.result()  # raises what the worker raised
+
+    async def _run_tool_call(self, executor: ToolExecutor, tool_call: ToolCall) -> None:
+        self._log.add(f"call {tool_call.name} {clip(tool_call.arguments, MAX_EXCERPT_CHARS)}")
+        result = await executor.run(tool_call)
+        outcome = "failed" if result.failed else "done"
+        self._log.add(f"{outcome} {clip(result.text, MAX_EXCERPT_CHARS)}")
+        self._history.append(result)
 
 
-def _with_unique_ids(reply: ModelReply, earlier: Sequence[Entry]) -> ModelReply:
-    """Some servers give no call ids, or the same ones each time. Cards and the audit go by id."""
-    if not reply.message.calls:
-        return reply
-    taken = {"", *(entry.call_id for entry in earlier if isinstance(entry, ToolResult))}
-    calls = []
-    for call in reply.message.calls:
-        calls.append(replace(call, id=f"call_{uuid.uuid4().hex}") if call.id in taken else call)
-        taken.add(call.id)
-    return replace(reply, message=replace(reply.message, calls=tuple(calls)))
+def _with_unique_ids(message: Assistant, earlier: Sequence[Entry]) -> Assistant:
+    """Gives a new id to each tool call that has none, or has one that was used before.
+
+    Some servers give no ids, or the same ones each time. Approval cards and the audit go by id.
+    """
+    taken = {entry.call_id for entry in earlier if isinstance(entry, ToolResult)}
+    tool_calls = []
+    for tool_call in message.calls:
+        if not tool_call.id or tool_call.id in taken:
+            tool_call = replace(tool_call, id=f"call_{uuid.uuid4().hex}")
+        taken.add(tool_call.id)
+        tool_calls.append(tool_call)
+    return replace(message, calls=tuple(tool_calls))
 
 
-def _marked_if_cut_off(answer: Answer, stop: StopReason) -> str:
+def _final_text(answer: Answer, stop_reason: StopReason) -> str:
+    """Returns the answer, with a note at its end if it was cut off."""
     text = answer.text()
-    if stop is StopReason.FINISHED:
+    if stop_reason is StopReason.FINISHED:
         return text if text.strip() else ""
     if not without_thinking(answer.latest).strip():
         raise DirectCallError(
@@ -150,6 +171,12 @@ def _marked_if_cut_off(answer: Answer, stop: StopReason) -> str:
             "The model reached its output limit before it wrote anything. "
             "Ask for less at once, or lower BACKEND_EFFORT.",
         )
-    fence = "\n```" if sum(line.startswith("```") for line in text.split("\n")) % 2 else ""
-    note = CONTEXT_FULL_NOTE if stop is StopReason.CONTEXT_FULL else CUT_OFF_NOTE
-    return f"{text}{fence}\n\n{note}"
+    if _ends_inside_code_block(text):
+        text += "\n```"
+    note = CONTEXT_FULL_NOTE if stop_reason is StopReason.CONTEXT_FULL else CUT_OFF_NOTE
+    return f"{text}\n\n{note}"
+
+
+def _ends_inside_code_block(text: str) -> bool:
+    fences = [line for line in text.split("\n") if line.startswith("```")]
+    return len(fences) % 2 == 1

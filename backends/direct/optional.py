@@ -6,41 +6,47 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 
-from backends.direct.http_errors import RequestRejected
-from backends.direct.model import Json, ModelReply
+from backends.direct.errors import RequestRejected
+from backends.direct.model import ModelReply
+from backends.direct.vendor_json import Json
 
 
 class OptionalParts:
-    """No list of models stays current, so each part is sent until a model's server declines it."""
+    """Learns which parts each model's server declines, and leaves them out from then on.
+
+    No list of models stays current, so every part is sent until a server complains of it.
+    """
 
     def __init__(self, complaints: Mapping[str, str]) -> None:
-        """For the name of each part, a regular expression for how a server declines it."""
+        """`complaints` has, for each part's name, a regex for the words that decline that part."""
         self._complaints = complaints
-        self._declined: defaultdict[str, set[str]] = defaultdict(set)
+        self._declined_by_model: defaultdict[str, set[str]] = defaultdict(set)
 
     async def request(
         self,
         model: str,
-        build: Callable[[Collection[str]], Json],
+        build_without: Callable[[Collection[str]], Json],
         send: Callable[[Json], Awaitable[ModelReply]],
     ) -> ModelReply:
-        """`build` makes the request's body without the parts that it is given."""
-        declined = set(self._declined[model])
+        """Sends a request, and sends it again without each part that the server declines."""
+        declined = set(self._declined_by_model[model])
         while True:
-            body = build(declined)
+            body = build_without(declined)
             try:
                 reply = await send(body)
-            except RequestRejected as rejected:
-                part = self._named_in(str(rejected))
-                if part is None or build({*declined, part}) == body:
+            except RequestRejected as rejection:
+                part = self._part_named_in(str(rejection))
+                if part is None:
                     raise
                 declined.add(part)
+                if build_without(declined) == body:  # the part was not in the request
+                    raise
             else:
                 # Only now is it sure that the complaints were about these parts.
-                self._declined[model] |= declined
+                self._declined_by_model[model] |= declined
                 return reply
 
-    def _named_in(self, complaint: str) -> str | None:
+    def _part_named_in(self, complaint: str) -> str | None:
         for part, pattern in self._complaints.items():
             if re.search(pattern, complaint, re.IGNORECASE):
                 return part

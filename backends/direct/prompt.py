@@ -1,4 +1,4 @@
-"""The system prompt, and the request as the model's message."""
+"""The system prompt, and the request as a message to the model."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.access import reads_files
-from backends.direct.history import User
+from backends.direct.entries import User
+from backends.direct.tokens import USUAL_CHARS_PER_TOKEN
 from backends.repository.files import Repository
 from backends.repository.instructions import Instruction
 from backends.repository.setup import MAX_CHARS, Setup, read_setup
-from backends.text import well_formed
+from backends.text import paragraphs, well_formed
 from backends.tools import files
 from backends.tools.calls import Image, ToolError
 from backends.types import (
+    Attachment,
     Authorize,
     BackendAdapterConfig,
     Note,
@@ -25,11 +27,12 @@ from backends.types import (
     TurnRequest,
 )
 
-GUIDE = "AGENTS.md"
+GUIDE = "AGENTS.md"  # the one file that even a model without tools is given
 MAX_IMAGES = 20  # in one message
+_SETUP_PERCENT = 20  # of the context, for the repository's set-up
 
 _ROLE = (
-    "You are a coding agent that a team talks to from chat. Your working directory is {}. "
+    "You are a coding agent that a team talks to from chat. Your working directory is {directory}. "
     "Look before you change anything, keep to what was asked, and check your work. "
     "If a call is denied, do not seek another way to the same effect. "
     "Your last message is the answer: make it complete and brief, in Markdown."
@@ -39,25 +42,31 @@ _ROLE = (
 async def system_prompt(
     request: TurnRequest, config: BackendAdapterConfig, authorize: Authorize
 ) -> str:
-    """Nothing in it changes from turn to turn unless it must, so that it stays cached."""
-    request = await _guarding_the_guide(request, authorize)
+    """Nothing in it changes from call to call unless it must, so that the server can cache it."""
+    request = await _hiding_an_unsafe_guide(request, authorize)
     if reads_files(request.access, config.allowed_tools):
         setup = await read_setup(request, config)
     else:
-        setup = await asyncio.to_thread(_only_the_guide, request)
-    limit = min(MAX_CHARS, config.context_tokens * 4 // 5)  # characters: a fifth of the context
-    parts = [_ROLE.format(request.directory), request.system_prompt, setup.text(limit=limit)]
-    return well_formed("\n\n".join(filter(None, parts)))
+        setup = await asyncio.to_thread(_read_only_the_guide, request)
+    context_chars = config.context_tokens * USUAL_CHARS_PER_TOKEN
+    limit = min(MAX_CHARS, context_chars * _SETUP_PERCENT // 100)
+    role = _ROLE.format(directory=request.directory)
+    return well_formed(paragraphs(role, request.system_prompt, setup.text(limit=limit)))
 
 
-def _only_the_guide(request: TurnRequest) -> Setup:
+def _read_only_the_guide(request: TurnRequest) -> Setup:
     repository = Repository(request.directory, request.may_read)
     text = repository.read(repository.directory / GUIDE)
-    return Setup((Instruction(GUIDE, text, GUIDE),)) if text else Setup()
+    if not text:
+        return Setup()
+    return Setup(instructions=(Instruction(path=GUIDE, text=text, source=GUIDE),))
 
 
-async def _guarding_the_guide(request: TurnRequest, authorize: Authorize) -> TurnRequest:
-    """The guide is often a link to CLAUDE.md, but it could lead to a private file."""
+async def _hiding_an_unsafe_guide(request: TurnRequest, authorize: Authorize) -> TurnRequest:
+    """Narrows `may_read` if the guide is a link that leads outside, or to a file that is denied.
+
+    The guide is often a link to CLAUDE.md, but it could as well lead to a private file.
+    """
     directory = request.directory.resolve()
     link = directory / GUIDE
     if not os.path.islink(link):
@@ -66,7 +75,8 @@ async def _guarding_the_guide(request: TurnRequest, authorize: Authorize) -> Tur
     hidden = {link}
     if target.is_relative_to(directory):
         read = ToolState(id=GUIDE, name="Read", kind=ToolKind.READ, paths=(str(target),))
-        if (await authorize(read)).allowed:
+        decision = await authorize(read)
+        if decision.allowed:
             return request
         hidden.add(target)
 
@@ -79,22 +89,26 @@ async def _guarding_the_guide(request: TurnRequest, authorize: Authorize) -> Tur
 
 
 async def user_message(request: TurnRequest, on_event: StreamCallback) -> User:
+    """Makes a message of the prompt and its images. It names the attachments by their paths."""
     lines: list[str] = []
     images: list[Image] = []
     for attachment in request.attachments:
-        note = ""
-        if attachment.media_type.startswith("image/"):
-            try:
-                if len(images) == MAX_IMAGES:
-                    raise ToolError(f"a message takes {MAX_IMAGES} images")
-                images.append(await asyncio.to_thread(files.read_image, attachment.path.resolve()))
-            except (OSError, ToolError) as error:
-                note = f" (not shown: {error})"
-                await on_event(Note(f"The model was not shown {attachment.path.name}: {error}."))
-        if note or str(attachment.path) not in request.prompt:
-            lines.append(f"Attached: {attachment.path}{note}")
+        try:
+            if attachment.media_type.startswith("image/"):
+                images.append(await _read_image(attachment, images_so_far=len(images)))
+        except (OSError, ToolError) as error:
+            await on_event(Note(f"The model was not shown {attachment.path.name}: {error}."))
+            lines.append(f"Attached: {attachment.path} (not shown: {error})")
+        else:
+            if str(attachment.path) not in request.prompt:
+                lines.append(f"Attached: {attachment.path}")
     text = "\n".join([*lines, request.prompt])
-    # Servers reject a blank message.
-    return User(
-        well_formed(text) if text.strip() else "[empty]", tuple(images), request.attachments
-    )
+    if not text.strip():  # servers reject a blank message
+        text = "[empty]"
+    return User(well_formed(text), tuple(images), request.attachments)
+
+
+async def _read_image(attachment: Attachment, images_so_far: int) -> Image:
+    if images_so_far == MAX_IMAGES:
+        raise ToolError(f"a message takes {MAX_IMAGES} images")
+    return await asyncio.to_thread(files.read_image, attachment.path.resolve())

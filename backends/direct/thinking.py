@@ -6,14 +6,14 @@ _TAGS = ("<think>", "<thinking>")
 
 
 class ThinkingFilter:
-    """For one reply. It holds text back until the answer has clearly begun."""
+    """Holds back the text of one reply until the answer has clearly begun."""
 
     def __init__(self) -> None:
         self._held = ""
         self._answering = False
 
     def add(self, text: str) -> str:
-        """What may be shown now."""
+        """Takes the next piece of the reply, and returns what may be shown now."""
         if self._answering:
             return text
         self._held += text
@@ -27,5 +27,5 @@ class ThinkingFilter:
         return answer
 
     def rest(self) -> str:
-        """What is left to show when the reply ends."""
+        """Returns what is left to show when the reply ends."""
         return "" if self._answering else without_thinking(self._held)

@@ -2,43 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from backends.answer import compose_answer
-from backends.direct import http_errors
-from backends.direct.history import Assistant, Entry, User
-from backends.direct.model import (
-    Json,
-    ModelReply,
-    OnText,
-    Query,
-    StopReason,
-    arguments_text,
-    join_well_formed,
-    original,
-    string,
-    without,
-)
-from backends.direct.openai.server import PREFIX, OpenAIServer
+from backends.direct.entries import Assistant, Entry, User
+from backends.direct.model import ModelReply, OnText, Query
+from backends.direct.openai.responses_draft import API_NAME, ResponsesDraft
+from backends.direct.openai.server import OpenAIServer
 from backends.direct.optional import OptionalParts
+from backends.direct.vendor_json import Json, sendable_arguments_text, with_tool_calls
 from backends.tools.calls import Image, ToolCall
-from backends.types import Usage
+from backends.tools.catalog import Tool
 
-API = "responses"
-_OPTIONAL = {"include": r"encrypted content is not supported|\Winclude['\"`:]"}
+# How a server declines each optional part of a request.
+_COMPLAINTS = {"include": r"encrypted content is not supported|\Winclude['\"`:]"}
 
 
 class ResponsesApi:
     def __init__(self, server: OpenAIServer) -> None:
         self._server = server
-        self._optional = OptionalParts(_OPTIONAL)
+        self._optional = OptionalParts(_COMPLAINTS)
 
     async def complete(self, query: Query, on_text: OnText) -> ModelReply:
         return await self._optional.request(
             query.model,
-            lambda declined: self._body(query, declined),
-            lambda body: self._server.stream("/responses", body, _Draft(), on_text),
+            build_without=lambda declined: self._body(query, declined),
+            send=lambda body: self._server.stream("/responses", body, ResponsesDraft(), on_text),
         )
 
     async def close(self) -> None:
@@ -48,23 +36,14 @@ class ResponsesApi:
         body: Json = {
             "model": query.model,
             "instructions": query.system,
-            "input": [item for entry in query.entries for item in _items(entry)],
+            "input": _as_items(query.entries),
             "store": False,
             "stream": True,
         }
         if "include" not in declined:
             body["include"] = ["reasoning.encrypted_content"]
         if query.tools:
-            body["tools"] = [
-                {
-                    "type": "function",
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.schema,
-                    "strict": False,  # which would make every parameter required
-                }
-                for tool in query.tools
-            ]
+            body["tools"] = [_tool_definition(tool) for tool in query.tools]
         if query.effort:
             body["reasoning"] = {"effort": query.effort}
         if query.cache_key and self._server.takes_cache_key:
@@ -72,107 +51,52 @@ class ResponsesApi:
         return body
 
 
-def _items(entry: Entry) -> list[Json]:
-    if isinstance(entry, Assistant):
-        return _assistant(entry)
-    content = _content(entry.text, entry.images)
-    if isinstance(entry, User):
-        return [{"type": "message", "role": "user", "content": content}]
-    return [{"type": "function_call_output", "call_id": entry.call_id, "output": content}]
+def _tool_definition(tool: Tool) -> Json:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.schema,
+        "strict": False,  # strict mode would make every parameter required
+    }
 
 
-def _content(text: str, images: Collection[Image]) -> str | list[Json]:
+def _as_items(entries: Sequence[Entry]) -> list[Json]:
+    items: list[Json] = []
+    for entry in entries:
+        if isinstance(entry, Assistant):
+            items.extend(_assistant_items(entry))
+            continue
+        content = _content(entry.text, entry.images)
+        if isinstance(entry, User):
+            items.append({"type": "message", "role": "user", "content": content})
+        else:
+            items.append(
+                {"type": "function_call_output", "call_id": entry.call_id, "output": content}
+            )
+    return items
+
+
+def _content(text: str, images: Sequence[Image]) -> str | list[Json]:
     if not images:
         return text
     parts = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in images]
     return [*parts, {"type": "input_text", "text": text}]
 
 
-def _assistant(entry: Assistant) -> list[Json]:
-    calls = map(_call, entry.calls)
-    if items := entry.original_parts(API):
-        return [item | next(calls) if _is_call(item) else item for item in items]
-    message = {"type": "message", "role": "assistant", "content": entry.text}
-    return [message, *calls] if entry.text.strip() else list(calls)
+def _assistant_items(entry: Assistant) -> list[Json]:
+    tool_calls = [_function_call(tool_call) for tool_call in entry.calls]
+    if original := entry.original_parts(API_NAME):
+        return with_tool_calls(original, tool_calls, part_type="function_call")
+    if not entry.text.strip():
+        return tool_calls
+    return [{"type": "message", "role": "assistant", "content": entry.text}, *tool_calls]
 
 
-def _call(call: ToolCall) -> Json:
+def _function_call(tool_call: ToolCall) -> Json:
     return {
         "type": "function_call",
-        "call_id": call.id,
-        "name": call.name,
-        "arguments": arguments_text(call),
+        "call_id": tool_call.id,
+        "name": tool_call.name,
+        "arguments": sendable_arguments_text(tool_call),
     }
-
-
-def _is_call(item: Json) -> bool:
-    return item.get("type") == "function_call"
-
-
-class _Draft:
-    def __init__(self) -> None:
-        self.finished = False
-        self._deltas: list[str] = []
-        self._items: list[Json] = []
-        self._response: Json = {}
-        self._stop = StopReason.FINISHED
-
-    def add(self, event: Any) -> str:
-        match event.get("type"):
-            case "response.output_text.delta":
-                self._deltas.append(string(event["delta"]))
-                return self._deltas[-1]
-            case "response.output_item.done":
-                self._items.append(event["item"])
-            case "response.completed":
-                self.finished, self._response = True, event["response"]
-            case "response.incomplete":
-                self.finished, self._response = True, event["response"]
-                reason = (self._response.get("incomplete_details") or {}).get("reason")
-                self._stop = (
-                    StopReason.REFUSED if reason == "content_filter" else StopReason.CUT_OFF
-                )
-            case "response.failed":
-                raise http_errors.from_response(200, {}, event["response"].get("error"), PREFIX)
-            case "error":
-                raise http_errors.from_response(200, {}, event, PREFIX)
-        return ""
-
-    def reply(self) -> ModelReply:
-        items = self._items or self._response.get("output") or []
-        messages = [item for item in items if item["type"] == "message"]
-        if refusal := "".join(_field(message, "refusal") for message in messages):
-            return ModelReply(Assistant(refusal), StopReason.REFUSED, self._usage())
-        calls = tuple(_read_call(item) for item in items if _is_call(item))
-        if not messages and (
-            text := join_well_formed(self._deltas)
-        ):  # cut off before its item was done
-            return ModelReply(Assistant(text, calls), self._stop, self._usage())
-        # A model may comment on its work in one message, and answer in the next.
-        text = compose_answer([_field(message, "text") for message in messages])
-        kept = original(
-            API, [without(item, "arguments") if _is_call(item) else item for item in items]
-        )
-        return ModelReply(Assistant(text, calls, original=kept), self._stop, self._usage())
-
-    def _usage(self) -> Usage | None:
-        usage = self._response.get("usage") or {}
-        if not usage.get("input_tokens"):
-            return None
-        details = usage.get("input_tokens_details") or {}
-        return Usage(
-            prompt_tokens=int(usage["input_tokens"]),
-            completion_tokens=int(usage.get("output_tokens") or 0),
-            cached_tokens=int(details.get("cached_tokens") or 0),
-        )
-
-
-def _field(message: Json, name: str) -> str:
-    return join_well_formed([string(part.get(name)) for part in message["content"]])
-
-
-def _read_call(item: Json) -> ToolCall:
-    name = string(item.get("name")) or "unnamed"
-    return ToolCall(
-        string(item.get("call_id")), name, join_well_formed([string(item.get("arguments"))])
-    )

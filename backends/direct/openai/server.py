@@ -8,40 +8,45 @@ from typing import Any, Protocol
 import openai
 
 from backends.direct import http_errors
-from backends.direct.model import Json, ModelReply, OnText
+from backends.direct.model import ModelReply, OnText
+from backends.direct.vendor_json import Json
 
 PREFIX = "OPENAI"
 DEFAULT_URL = "https://api.openai.com/v1"
+_READ_SECONDS = 600
+_CONNECT_SECONDS = 10
 
 
-class Draft(Protocol):
+class ReplyDraft(Protocol):
     """A reply as its events arrive."""
 
     finished: bool
 
     def add(self, event: Any) -> str:
-        """Returns the event's text."""
+        """Takes the next event, and returns the text that it adds."""
 
     def reply(self) -> ModelReply: ...
 
 
 class OpenAIServer:
     def __init__(self, key: str, base_url: str) -> None:
+        # A local model can think for a very long time. The call's own time limit still holds.
+        read_seconds = None if base_url else _READ_SECONDS
         self._client = openai.AsyncOpenAI(
             api_key=key or "unused",
             base_url=base_url or DEFAULT_URL,
             max_retries=0,
             http_client=openai.DefaultAioHttpClient(),  # half the CPU time of the default
-            # The turn has its own clock, and a local model can think for a long time.
-            timeout=openai.Timeout(600 if not base_url else None, connect=10),
+            timeout=openai.Timeout(read_seconds, connect=_CONNECT_SECONDS),
         )
         self._options: openai.RequestOptions = {}
         if not key:
             self._options["headers"] = {"Authorization": openai.omit}
-        # Other servers may reject what they do not know.
+        # Only OpenAI itself is sent one, since other servers may reject a field they do not know.
         self.takes_cache_key = (base_url or DEFAULT_URL).rstrip("/") == DEFAULT_URL
 
-    async def stream(self, path: str, body: Json, draft: Draft, on_text: OnText) -> ModelReply:
+    async def stream(self, path: str, body: Json, draft: ReplyDraft, on_text: OnText) -> ModelReply:
+        """Posts the request, and feeds the events that answer it to `draft`."""
         try:
             # Not the SDK's `create`, which walks the whole history against its types on every
             # request and builds a model for each event. A test checks the body instead.
@@ -55,7 +60,7 @@ class OpenAIServer:
             )
             async with stream:
                 async for event in stream:
-                    with http_errors.reading(PREFIX):
+                    with http_errors.reading_server_json(PREFIX):
                         text = draft.add(event)
                     if text:
                         await on_text(text)
@@ -67,12 +72,12 @@ class OpenAIServer:
         except openai.APIConnectionError as error:
             raise http_errors.unreachable(error, PREFIX) from error
         except openai.APIError as error:
-            raise http_errors.from_response(200, {}, error.body, PREFIX) from error
+            raise http_errors.from_stream(error.body, PREFIX) from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise http_errors.unreadable(str(error), PREFIX) from error
         if not draft.finished:
             raise http_errors.ended_early(stream.response.headers, PREFIX)
-        with http_errors.reading(PREFIX):
+        with http_errors.reading_server_json(PREFIX):
             return draft.reply()
 
     async def close(self) -> None:

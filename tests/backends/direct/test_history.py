@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from backends.direct.history import Assistant, History, Thought, User
+from backends.direct.entries import Assistant, Thought, User
+from backends.direct.history import History
 from backends.tools.calls import Image, ToolCall, ToolResult
 from backends.types import Attachment, ErrorKind, SessionStarted, Spent, TextDelta
 from tests.backends.direct.harness import conversation, summarising
@@ -97,12 +98,20 @@ async def test_a_call_is_on_disk_before_it_runs(agent):
         lambda data: data.replace(b'"user"', b"user"),
         lambda data: data + b"[]\n",
         lambda data: data + b'{"role": "user", "text": 3}\n',
+        lambda data: data + b'{"role": "assistant", "text": "", "thoughts": [{"txet": ""}]}\n',
     ],
 )
 async def test_a_damaged_session_is_lost(agent, damage):
     await agent.say("PING-1")
     agent.file.write_bytes(damage(agent.file.read_bytes()))
     assert (await agent.say("PING-2")).error_kind is ErrorKind.SESSION_LOST
+
+
+async def test_a_file_name_that_is_not_utf8_survives_storage(tmp_path):
+    entry = User("Look.", attachments=(Attachment(Path("/uploads/caf\udce9"), "text/plain"),))
+    history = History.create(tmp_path)
+    history.append(entry)
+    assert (await History.open(tmp_path, history.id)).entries == [entry]
 
 
 async def test_a_session_id_is_not_a_path(agent):
