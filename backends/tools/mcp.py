@@ -41,7 +41,7 @@ async def serve_tools(config: BackendAdapterConfig, access: Access) -> AsyncIter
     """Serves the tools that `access` allows, for as long as one agent session lives.
 
     Give the agent the server's `name`, `url` and `headers`, and wrap each prompt in
-    `async with server.turn(request, on_event, authorize)`. One task may enter this context
+    `async with server.during_call(request, on_event, authorize)`. One task may enter this context
     and another leave it.
     """
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -79,7 +79,7 @@ class ToolServer:
         self._running: set[asyncio.Task[ToolResult]] = set()
 
     @asynccontextmanager
-    async def turn(
+    async def during_call(
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> AsyncIterator[None]:
         """Lets tools run for one prompt. Leaving ends those that still run, and their processes."""

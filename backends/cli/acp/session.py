@@ -128,7 +128,7 @@ class AcpSession:
     ) -> AbstractAsyncContextManager[object]:
         if self._tool_server is None:
             return nullcontext()
-        return self._tool_server.turn(callbacks.request, callbacks.emit, callbacks.authorize)
+        return self._tool_server.during_call(callbacks.request, callbacks.emit, callbacks.authorize)
 
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
         if request.compact:

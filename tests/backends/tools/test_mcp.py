@@ -25,7 +25,7 @@ async def connected(access=Access.ASK, mode="legacy"):
 
 def turn(server, directory, person):
     request = TurnRequest(prompt="", directory=directory, access=Access.ASK)
-    return server.turn(request, person.on_event, person.authorize)
+    return server.during_call(request, person.on_event, person.authorize)
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
