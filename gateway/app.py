@@ -60,7 +60,7 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
     return platforms
 
 
-async def create_runner(settings: Settings, default_workspace: Path) -> Runner:
+async def create_runner(settings: Settings, default_workspace: Path, *, prunes: bool = True) -> Runner:
     if settings.temporal_address:
         _need_temporal()
         from gateway.runners.temporal.hub.runner import TemporalRunner
@@ -68,7 +68,7 @@ async def create_runner(settings: Settings, default_workspace: Path) -> Runner:
         return await TemporalRunner.create(settings)
     from gateway.runners.local import LocalRunner
 
-    return LocalRunner(settings, default_workspace=default_workspace)
+    return LocalRunner(settings, default_workspace=default_workspace, prunes=prunes)
 
 
 def _need_temporal() -> None:
@@ -119,7 +119,7 @@ async def running(
             stack.push_async_callback(platform.close)
         db = Database(settings.database)
         await stack.enter_async_context(db)
-        runner = await create_runner(settings, workspace)
+        runner = await create_runner(settings, workspace, prunes=prunes)
         stack.push_async_callback(runner.close)
         await runner.open()
         for platform in platforms:

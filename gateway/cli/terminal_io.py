@@ -15,7 +15,6 @@ from gateway.settings import Settings, SettingsError
 from gateway.store.locks import this_process
 
 _CONVERSATION_NAME = re.compile(r"[^:\x00-\x1f]{1,200}")
-_PRUNING = ("retention_days", "worktree_idle_days")
 
 
 @asynccontextmanager
@@ -26,8 +25,6 @@ async def open_terminal(settings: Settings, conversation: str) -> AsyncIterator[
     app.make_data_dir(settings)
     # A daemon prunes its folder by its own settings, which may not be ours.
     prunes = not (settings.data_dir / "daemon.lock").exists()
-    if not prunes:
-        settings = settings.model_copy(update=dict.fromkeys(_PRUNING, 36_500))
     _cancel_this_task_on(signal.SIGTERM, signal.SIGHUP)
     terminal = TerminalPlatform(conversation)
     workspace = settings.workspace_dir or Path.cwd()

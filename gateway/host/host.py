@@ -87,9 +87,11 @@ class Host:
     async def close(self) -> None:
         await self._backends.close()
 
-    async def tidy(self) -> None:
-        """End orphaned processes, and delete old files and idle worktrees."""
+    async def tidy(self, *, prunes: bool = True) -> None:
+        """End orphaned processes. If it `prunes`, also delete old files and idle worktrees."""
         await _end_orphans(self._layout)  # a `chat` or an `ask` may have been killed beside us
+        if not prunes:
+            return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
         await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS)
 

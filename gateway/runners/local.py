@@ -32,10 +32,12 @@ class LocalRunner:
         *,
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter] | None = None,
+        prunes: bool = True,
     ) -> None:
         self._settings = settings
         self._default_workspace = default_workspace
         self._backends = backends or {}
+        self._prunes = prunes
         self._host: Host | None = None  # there is one from `open` until `close`
         self._runs: dict[str, RunProgress] = {}  # by run id, until the outcome has been read
         self._tasks: set[asyncio.Task[None]] = set()
@@ -46,7 +48,7 @@ class LocalRunner:
 
     async def open(self) -> None:
         self._host = await Host.open(self._settings, self._default_workspace, self._backends)
-        self._tasks.add(asyncio.create_task(_keep_tidy(self._host)))
+        self._tasks.add(asyncio.create_task(_keep_tidy(self._host, self._prunes)))
 
     async def start(self, spec: RunSpec) -> None:
         if not self._host:
@@ -105,11 +107,11 @@ async def _run(host: Host, spec: RunSpec, progress: RunProgress) -> None:
         progress.abandon()  # so that no watcher waits for ever; an outcome, once there, stands
 
 
-async def _keep_tidy(host: Host) -> None:
+async def _keep_tidy(host: Host, prunes: bool) -> None:
     await asyncio.sleep(_FIRST_TIDY_SECONDS)
     while True:
         try:
-            await host.tidy()
+            await host.tidy(prunes=prunes)
         except Exception:
             log.exception("could not prune old files")
         await asyncio.sleep(_TIDY_SECONDS)

@@ -17,7 +17,7 @@ from gateway.store.outbox import Delivery, Operation
 from gateway.text import code
 
 # Only a post of text is retried without a bound. Nothing else may hold up the answers behind it.
-_LOOK_ATTEMPTS = 8  # about a minute and a half
+_LOOK_ATTEMPTS = 8  # about a minute
 _FILE_RETRIES = 8
 _CHANGE_ATTEMPTS = 5
 

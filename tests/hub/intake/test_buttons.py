@@ -321,3 +321,15 @@ async def test_a_press_does_not_wait_long_for_a_look_up_that_fails(hub, chat, ru
     await chat.faults.mend()
     chat.faults.fail("person", ChatError("server error"))
     assert await chat.press(reply, "Continue") == "Continuing."
+
+
+async def test_what_is_said_between_a_review_and_its_fix_reaches_the_next_request(
+    hub, chat, runner
+):
+    await hub.start()
+    thread = thread_of(await chat.say("a topic", by=BOB, mention=False))
+    _, findings = await review(chat, runner, place=thread)
+    await chat.say("the typo is on purpose", by=BOB, place=thread, mention=False)
+    await chat.press(findings, "Fix these")
+    await chat.say("anything else?", place=thread)
+    assert [quote.text for quote in runner.last.spec.context] == ["the typo is on purpose"]
