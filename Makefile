@@ -1,12 +1,16 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -rfEs
 
-.PHONY: run test lint tools bench lock
+.PHONY: run test test-all lint tools bench lock
 
 run: .venv/.run
 	@exec $(BIN)/threadhand run
 
-test: lint tools
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -rfEs $(ARGS)
+test: lint
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: test tools
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -60,7 +60,9 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
     return platforms
 
 
-async def create_runner(settings: Settings, default_workspace: Path, *, prunes: bool = True) -> Runner:
+async def create_runner(
+    settings: Settings, default_workspace: Path, *, prunes: bool = True
+) -> Runner:
     if settings.temporal_address:
         _need_temporal()
         from gateway.runners.temporal.hub.runner import TemporalRunner

@@ -1,4 +1,12 @@
+import pytest
 from hypothesis import settings
+
+from tests import programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    programs.current_test_is_slow = item.get_closest_marker("slow") is not None

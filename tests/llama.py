@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 import aiohttp
 
-from tests.programs import TOOLS, free_port, missing
+from tests.programs import TOOLS, free_port, missing, only_in_slow_tests
 
 PROGRAM = TOOLS / "llama/bin/llama-server"
 MODEL = TOOLS / "llama/model.gguf"
@@ -30,6 +30,7 @@ class Llama:
 
 @asynccontextmanager
 async def llama_server(replies=BRIEF, context=2048):
+    only_in_slow_tests("llama.cpp")
     if not (PROGRAM.exists() and MODEL.exists()):
         missing("llama.cpp or its model is not installed: `make tools` needs micromamba or conda")
     port = free_port()

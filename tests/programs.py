@@ -1,4 +1,4 @@
-"""The real programs that `make test` installs."""
+"""The real programs that `make test-all` installs."""
 
 import os
 import shutil
@@ -10,6 +10,14 @@ import pytest
 ROOT = Path(__file__).parent.parent
 TOOLS = ROOT / ".tools"
 
+current_test_is_slow = True  # set for each test; the benchmarks may use any program
+
+
+def only_in_slow_tests(name):
+    """`make test` needs only Python, git and make, and this keeps it so."""
+    if not current_test_is_slow:
+        pytest.fail(f"This test uses {name}, so mark it with `pytest.mark.slow`.")
+
 
 def missing(reason):
     if os.environ.get("CI") == "true":
@@ -19,6 +27,7 @@ def missing(reason):
 
 def agent_cli(name):
     """The pinned copy, never one that the user has logged in to."""
+    only_in_slow_tests(name)
     path = TOOLS / "agents/node_modules/.bin" / name
     if not path.exists():
         missing(f"{name} is not installed: `make tools` needs Node.js 20 or later, and npm")
@@ -26,6 +35,7 @@ def agent_cli(name):
 
 
 def program(name):
+    only_in_slow_tests(name)
     path = shutil.which(name) or shutil.which(name, path=TOOLS / "temporal/bin")
     return path or missing(f"{name} is not on PATH, and `make tools` could not install it")
 

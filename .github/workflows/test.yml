@@ -35,4 +35,4 @@ jobs:
       - name: Let bubblewrap create user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # The runner's own conda installs Temporal and llama.cpp.
-      - run: make test
+      - run: make test-all

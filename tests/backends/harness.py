@@ -24,7 +24,12 @@ PIXEL = base64.b64decode(
 
 
 def on(cases):
-    return pytest.mark.parametrize("agent", cases, ids="-".join, indirect=True)
+    """Runs a test on each (backend, mode). A case that needs a real CLI is slow."""
+    parameters = []
+    for name, mode in cases:
+        marks = [pytest.mark.slow] if rigs.rig(name).program else []
+        parameters.append(pytest.param((name, mode), id=f"{name}-{mode}", marks=marks))
+    return pytest.mark.parametrize("agent", parameters, indirect=True)
 
 
 class Harness:

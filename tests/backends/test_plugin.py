@@ -6,6 +6,8 @@ import pytest
 
 from tests.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples/threadhand-notes"
 
 

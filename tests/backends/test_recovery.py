@@ -9,6 +9,8 @@ from backends.process.spawn import reap_orphans
 from tests.backends.harness import Sleeper
 from tests.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 OWNER = """
 import asyncio, pathlib, sys
 from types import SimpleNamespace

@@ -12,6 +12,8 @@ from tests.standins.discord import FakeDiscord
 from tests.standins.slack import FakeSlack
 from tests.temporal import TemporalServer
 
+pytestmark = pytest.mark.slow
+
 
 def modified(folder):
     return {p: p.stat().st_mtime_ns for p in folder.iterdir() if not p.name.endswith("-shm")}

@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from tests.backends import rigs
+from tests.programs import only_in_slow_tests
 from tests.standins.chat import until
 
 COMMAND = str(Path(sys.executable).with_name("threadhand"))
@@ -34,6 +35,7 @@ class Site:
     """One installation: a home, a data folder, a workspace, settings, and at times a daemon."""
 
     def __init__(self, root, chat=None, model=None):
+        only_in_slow_tests("a process of threadhand")
         self.root, self.chat, self.model = root, chat, model
         self.home, self.data, self.workspace = root / "home", root / "data", root / "workspace"
         for folder in (self.home, self.workspace):

@@ -8,6 +8,8 @@ import pytest
 from tests.e2e.harness import alive, on_both
 from tests.standins.model import Call, Reply
 
+pytestmark = pytest.mark.slow
+
 
 async def closed(site, card, words):
     await site.until(lambda: words in (now := site.chat.look(card)).text and not now.buttons)

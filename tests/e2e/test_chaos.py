@@ -1,5 +1,9 @@
+import pytest
+
 from tests.e2e import chaos
 from tests.temporal import TemporalServer
+
+pytestmark = pytest.mark.slow
 
 
 async def test_no_answer_is_lost_doubled_or_late_and_no_agent_is_left(tmp_path):

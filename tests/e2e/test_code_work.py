@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.standins.model import Reply
+
+pytestmark = pytest.mark.slow
 
 
 def worktree(site, thread):

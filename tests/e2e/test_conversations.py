@@ -5,6 +5,8 @@ import pytest
 from tests.e2e.harness import on_both
 from tests.standins.discord import FakeDiscord
 
+pytestmark = pytest.mark.slow
+
 
 @on_both
 async def test_claude_remembers_across_a_restart(site, chat):

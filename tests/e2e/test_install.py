@@ -9,6 +9,8 @@ import pytest
 
 from tests.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 UV = Path(sys.executable).with_name("uv")
 
 

@@ -9,6 +9,8 @@ from tests.backends.harness import PIXEL
 from tests.e2e.harness import alive
 from tests.standins.model import Reply
 
+pytestmark = pytest.mark.slow
+
 REPOSITORY = {
     "CLAUDE.md": "See @docs/rules.md",
     "docs/rules.md": "Every answer names its evidence.",

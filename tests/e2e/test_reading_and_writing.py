@@ -3,8 +3,12 @@
 import base64
 import re
 
+import pytest
+
 from tests.e2e.harness import on_both
 from tests.standins.model import Reply
+
+pytestmark = pytest.mark.slow
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="

@@ -6,6 +6,8 @@ import pytest
 
 from tests.llama import llama_server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("backend", ["anthropic", "openai"])
 async def test_ask_answers_and_resumes(site, backend):

@@ -13,6 +13,8 @@ from tests.e2e.harness import alive, on_both
 from tests.programs import free_port
 from tests.standins.model import Reply
 
+pytestmark = pytest.mark.slow
+
 
 @on_both
 async def test_messages_written_while_away_are_answered_once(site, chat):

@@ -4,8 +4,12 @@ import csv
 import io
 import json
 
+import pytest
+
 from tests.programs import program
 from tests.standins.model import Reply
+
+pytestmark = pytest.mark.slow
 
 
 async def test_channels_have_their_own_workspace_backend_access_and_prompt(site, chat, model):

@@ -14,6 +14,8 @@ import pytest
 from tests.standins.chat import until
 from tests.standins.model import Reply
 
+pytestmark = pytest.mark.slow
+
 
 async def test_ask_resumes_by_name_and_reports_json(site):
     site.use("claude")

@@ -9,6 +9,8 @@ import pytest
 from tests.e2e.harness import Site, alive
 from tests.temporal import TemporalServer
 
+pytestmark = pytest.mark.slow
+
 MOVE = "Move to another worker"
 
 

@@ -10,6 +10,8 @@ from tests.backends import rigs
 from tests.host.scripted import ALLOW, finish, outcome_of, sh, spec, until
 from tests.standins.model import FakeModel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def model():

@@ -70,7 +70,7 @@ async def temporal(settings, workspace, backends):
             await runner.close()
 
 
-@pytest.fixture(params=[local, temporal])
+@pytest.fixture(params=[local, pytest.param(temporal, marks=pytest.mark.slow)])
 async def runner_for(request, tmp_path):
     """Opens a runner whose agent follows the given steps, and works in `tmp_path / "work"`."""
     (tmp_path / "work").mkdir()

@@ -32,7 +32,7 @@ from gateway.runners.temporal.worker.worker import run_worker
 from gateway.settings import Settings
 from tests.temporal import Cable, TemporalServer
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 ALLOW = Decision(PermissionOption.ALLOW, "yes", by="alice")
 BUILD = ToolState(id="build", name="Bash", kind=ToolKind.EXECUTE, command="make")

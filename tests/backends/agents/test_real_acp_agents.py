@@ -21,6 +21,8 @@ from backends.types import (
 )
 from tests.backends.harness import DENY, PIXEL, plant, stop, until
 
+pytestmark = pytest.mark.slow
+
 CLIS = ["gemini", "opencode", "copilot"]
 HOOKS = {"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ran"}]}}
 NOTES = {"gemini": "GEMINI.md", "opencode": "AGENTS.md", "copilot": "AGENTS.md", "acp": "CLAUDE.md"}

@@ -11,6 +11,8 @@ from tests.backends.rigs import gemini
 from tests.standins import mcp_form
 from tests.standins.model import Call, Reply
 
+pytestmark = pytest.mark.slow
+
 SHOP = {"command": sys.executable, "args": [mcp_form.__file__]}
 SEARCHES = {
     "acp": ["Grep", {"pattern": "cake", "output_mode": "content"}],

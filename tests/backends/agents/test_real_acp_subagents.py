@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from backends.types import Access, ToolState, ToolStatus
 from tests.backends.harness import DENY, on, plant, until
 from tests.standins.model import Call, Reply
+
+pytestmark = pytest.mark.slow
 
 
 def delegate(agent, task):

@@ -13,6 +13,8 @@ from tests.backends.direct.harness import conversation, only
 from tests.backends.tools.person import PNG
 from tests.llama import ENDLESS, llama_server
 
+pytestmark = pytest.mark.slow
+
 QUESTION = "What is the capital of France?"
 
 
