@@ -1,9 +1,8 @@
 """Text and images, made fit to pass between a model and people."""
 
 import re
-from collections.abc import Sequence
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _NOTE_START = "\n[… "
 _NOTE_END = " left out …]\n"
 
@@ -30,12 +29,14 @@ def paragraphs(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def decode_text(data: bytes, encodings: Sequence[str] = _ENCODINGS) -> str | None:
+def decode_text(data: bytes) -> str | None:
     """A file as any editor saves it. None if it is not text."""
-    from charset_normalizer import from_bytes  # slow to import, and most starts do without
+    # Not charset-normalizer, which takes some valid UTF-8 for Windows-1252.
+    import chardet  # slow to import, and not every start reads a file
 
-    decoded = from_bytes(data, cp_isolation=list(encodings)).best()
-    return None if decoded is None else str(decoded)
+    detected = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    text = data.decode(detected["encoding"] or "utf-8", errors="replace")
+    return None if "\0" in text else text
 
 
 def well_formed(text: str) -> str:

@@ -11,8 +11,6 @@ from backends.text import decode_text
 
 # Every call reads the same files, and decoding and parsing them is most of what that costs.
 _REMEMBERED_FILES = 256
-# UTF-16 counts only with a byte order mark. Without one, a binary file could pass for it.
-_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):(.*?)(?=^[\w-]+:|\Z)", re.DOTALL | re.MULTILINE)
 
@@ -42,8 +40,8 @@ class Document:
 @lru_cache(_REMEMBERED_FILES)
 def decode_file(data: bytes) -> TextFile | None:
     """Returns None if the data is not text."""
-    text = decode_text(data, _ENCODINGS)
-    if text is None or "\0" in text:
+    text = decode_text(data)
+    if text is None:
         return None
     return TextFile(text.replace("\r\n", "\n"), is_plain_utf8=text.encode() == data)
 

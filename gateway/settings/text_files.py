@@ -36,7 +36,7 @@ def read_text(path: Path) -> str:
     if len(data) > _MAX_BYTES:
         raise SettingsError(f"{path} is larger than the limit of 4 MiB.")
     text = decode_text(data)
-    if text is None or "\0" in text or text.startswith(_RICH_TEXT_START):
+    if text is None or text.startswith(_RICH_TEXT_START):
         raise SettingsError(f"{path} is not plain text. Save it as UTF-8 text.")
     return _LINE_ENDING.sub("\n", text)
 
