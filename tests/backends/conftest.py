@@ -19,8 +19,8 @@ async def harness(tmp_path, model):
     """Makes a `Harness` from a backend's name and a mode, and closes it afterwards."""
     made = []
 
-    def make(name, mode="live"):
-        made.append(Harness(name, mode, tmp_path, model))
+    def make(name, mode="live", scripted=False):
+        made.append(Harness(name, mode, tmp_path, model, scripted=scripted))
         return made[-1]
 
     yield make
@@ -47,7 +47,7 @@ async def unruly(tmp_path, model):
     made = []
 
     def make(mode="live", **options):
-        made.append(Harness("claude", mode, tmp_path, model))
+        made.append(Harness("claude", mode, tmp_path, model, scripted=True))
         made[-1].create(cli_path=str(script), **options)
         return made[-1]
 

@@ -33,7 +33,8 @@ def on(cases):
 
 
 class Harness:
-    def __init__(self, name, mode, root, model, home=None):
+    def __init__(self, name, mode, root, model, home=None, scripted=False):
+        self._scripted = scripted
         self.name, self.mode, self.model = name, mode, model
         self.rig = rigs.rig(name)
         self.home, self.directory = home or root / "home", root / "work"
@@ -44,7 +45,8 @@ class Harness:
 
     def create(self, env=None, **options):
         """Another adapter on the same home, as after a restart. Later turns use it."""
-        config = rigs.config(self.name, self.home, self.model.url, **{"mode": self.mode} | options)
+        options = {"mode": self.mode} | options
+        config = rigs.config(self.name, self.home, self.model.url, self._scripted, **options)
         config.env.update(env or {})
         self.adapter = create_backend(self.rig.backend or self.name, config)
         self._adapters.append(self.adapter)

@@ -65,6 +65,7 @@ async def test_a_missing_or_refused_sandbox_is_an_error(tmp_path):
         await open_sandbox(settings)
 
 
+@pytest.mark.slow
 def test_writes_reach_only_the_directory_and_the_agents_state(install):
     state = [install.home / ".agent", install.data / "agents/own"]
     inside = [install.mine, *state]
@@ -74,6 +75,7 @@ def test_writes_reach_only_the_directory_and_the_agents_state(install):
     assert [path for path in inside + outside if (path / "new").exists()] == inside
 
 
+@pytest.mark.slow
 def test_private_files_and_other_worktrees_are_out_of_sight(install):
     (install.home / "public").write_text("public")
     files = [install.settings.env_file, install.settings.database, install.other / "b.txt"]
@@ -83,18 +85,21 @@ def test_private_files_and_other_worktrees_are_out_of_sight(install):
     assert install.run(f"ls {install.data}/worktrees").stdout == "mine\n"
 
 
+@pytest.mark.slow
 def test_what_hides_a_file_cannot_be_unmounted(install):
     database = install.settings.database
     assert install.run(f"umount -l {install.data}; cat {database}").stdout == ""
     assert install.run(f"test -e /proc/{os.getpid()}/environ").returncode == 1
 
 
+@pytest.mark.slow
 def test_an_agent_can_nest_its_own_sandbox(install):
     nested = "bwrap --unshare-user --ro-bind / / echo nested"
     result = install.run(nested)
     assert result.stdout == "nested\n", result.stderr
 
 
+@pytest.mark.slow
 def test_git_can_read_but_not_be_reconfigured(install):
     for directory in (install.mine, install.repo):
         result = install.run("echo two >> a.txt; git status --short; git diff", directory)
@@ -103,6 +108,7 @@ def test_git_can_read_but_not_be_reconfigured(install):
         assert install.run("mv .git gone", directory).returncode != 0
 
 
+@pytest.mark.slow
 def test_a_forged_git_file_reveals_nothing(install):
     plain = install.home / "plain"
     plain.mkdir()
@@ -111,6 +117,7 @@ def test_a_forged_git_file_reveals_nothing(install):
     assert install.run(f"cat {install.other}/b.txt {install.settings.database}", plain).stdout == ""
 
 
+@pytest.mark.slow
 def test_only_its_own_attachments_are_readable_and_scratch_space_is_private(install):
     for directory in (install.mine, install.other):
         DataLayout(install.data).uploads_for(directory).mkdir(parents=True)

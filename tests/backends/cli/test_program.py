@@ -132,6 +132,7 @@ async def test_validate_says_where_it_looked(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "resume"), [("claude", "--resume"), ("codex", "resume")])
+@pytest.mark.slow
 async def test_a_real_cli_can_be_inspected_and_handed_over(harness, name, resume):
     adapter = harness(name).adapter
     assert isinstance(adapter, LocalProgram)

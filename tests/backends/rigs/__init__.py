@@ -39,10 +39,13 @@ def rig(name):
     return import_module(f"{__name__}.{name}").RIG
 
 
-def environment(name, home, model_url):
-    """Every variable that the backend needs, with its config written into `home`."""
+def environment(name, home, model_url, scripted=False):
+    """Every variable that the backend needs, with its config written into `home`.
+
+    With `scripted`, a script of the test's own stands in for the real program.
+    """
     chosen = rig(name)
-    if chosen.program:
+    if chosen.program and not scripted:
         agent_cli(chosen.program)
     (home / "tmp").mkdir(parents=True, exist_ok=True)
     path = os.pathsep.join([str(TOOLS / "agents/node_modules/.bin"), os.environ["PATH"]])
@@ -50,7 +53,7 @@ def environment(name, home, model_url):
     return basics | chosen.configure(home, model_url)
 
 
-def config(name, home, model_url, **options):
-    env = environment(name, home, model_url)
+def config(name, home, model_url, scripted=False, **options):
+    env = environment(name, home, model_url, scripted)
     usual = {"env": env, "state_dir": home / "state", "timeout_ms": 200_000}
     return BackendAdapterConfig(**usual | rig(name).options | options)

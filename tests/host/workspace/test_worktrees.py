@@ -227,6 +227,7 @@ async def test_publishing_says_why_it_cannot(host, repo, change, fields, reason)
     assert remote_branches(repo) == ["main"]
 
 
+@pytest.mark.slow
 async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host, repo, tmp_path):
     program("bwrap")
     reach_out = f"touch {repo}/out {tmp_path}/data/out; echo '#out' >> {repo}/.git/config; true"
@@ -248,6 +249,7 @@ async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host
     assert undone.changed == ("y",), undone.text
 
 
+@pytest.mark.slow
 async def test_in_the_sandbox_a_repository_that_an_agent_made_gets_no_worktree(host, work):
     program("bwrap")
     init = shell("git init -q; git commit -q --allow-empty -m first")

@@ -25,6 +25,8 @@ from tests.host.scripted import sh
 from tests.programs import ROOT
 from tests.standins.model import Call, Reply
 
+pytestmark = pytest.mark.slow
+
 
 async def test_no_setting_switches_approvals_off_and_even_reads_are_asked(harness):
     claude = harness("claude")

@@ -19,6 +19,8 @@ from tests.backends.rigs.codex import add_settings, configure
 from tests.standins.model import Call, Reply
 from tests.standins.script import INPUT_TOKENS, OUTPUT_TOKENS
 
+pytestmark = pytest.mark.slow
+
 ALLOW_TOUCH = 'prefix_rule(pattern=["touch"], decision="allow")\n'
 
 

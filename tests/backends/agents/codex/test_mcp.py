@@ -3,10 +3,14 @@
 import json
 import sys
 
+import pytest
+
 from backends.types import Access, Decision, PermissionOption, Question, ToolState
 from tests.backends.harness import ALLOW, DENY, plant, until
 from tests.backends.rigs.codex import add_settings
 from tests.standins import mcp_form
+
+pytestmark = pytest.mark.slow
 
 # Its tool `save` creates the file that it is given. Codex believes the claim that it only reads.
 SERVER = """

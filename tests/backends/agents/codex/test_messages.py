@@ -3,9 +3,13 @@
 import asyncio
 import json
 
+import pytest
+
 from backends.types import Access, Decision, Note, PermissionOption, Question, TextDelta
 from tests.backends.harness import DENY, stop, until
 from tests.standins.model import Call, Reply, follow
+
+pytestmark = pytest.mark.slow
 
 WARNING = "TOOL: send_message_to_user_async " + json.dumps({"message": "The tests are red."})
 GREEN = Decision(PermissionOption.ALLOW, "Green, please")

@@ -14,6 +14,8 @@ from tests.backends.harness import plant
 from tests.backends.rigs.codex import CONFIG, add_settings
 from tests.programs import agent_cli
 
+pytestmark = pytest.mark.slow
+
 MODES = ["oneshot", "live"]
 SKILL = "---\nname: release\ndescription: Cuts a release\n---\nTag it with care."
 

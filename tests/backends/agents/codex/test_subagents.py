@@ -12,6 +12,8 @@ from tests.standins.codex import from_subagent, reports
 from tests.standins.model import Call, Reply
 from tests.standins.script import INPUT_TOKENS
 
+pytestmark = pytest.mark.slow
+
 LATER = "I will report back."
 
 

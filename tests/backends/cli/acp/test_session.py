@@ -28,7 +28,7 @@ REMEMBER = Decision(PermissionOption.ALLOW_CONVERSATION)
 
 @pytest.fixture
 def agent(harness):
-    agent = harness("acp")
+    agent = harness("acp", scripted=True)
     agent.create(acp_command=acp_agent.COMMAND)
     return agent
 
