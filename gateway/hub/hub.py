@@ -73,7 +73,7 @@ class Hub:
         self._instant = InstantDispatcher(tools, admission)
         self._queued = QueuedDispatcher(
             context=context,
-            queue=self.queue,
+            wake_ups=self.queue.queued_wake_ups,
             admission=admission,
             closer=closer,
             rights=rights,

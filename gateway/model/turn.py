@@ -84,7 +84,7 @@ class NewTurn:
     requester: str  # the id of the person whose rights and budget it runs under
     requested_at: int  # its place in the conversation's order, in microseconds since the epoch
     place: Place  # where it is answered
-    conversation: str
+    conversation: str  # its key; `conversations.key_for` gives a place's
     intent: Intent
     message: Message | None = None  # the message that its answer replies to, if any
     tickets: tuple[RepairTicket, ...] = ()  # findings for the agent to fix

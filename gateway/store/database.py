@@ -42,7 +42,7 @@ class Database(aiosqlite.Connection):
         self.path = path
         self.clock = clock
         # After each commit, the outbox queues that it added to. The hub's `Outbox` reads this.
-        self.filled_queues: asyncio.Queue[str] = asyncio.Queue()
+        self.outbox_wake_ups: asyncio.Queue[str] = asyncio.Queue()
         self._waiting_writes: deque[_Write] = deque()
 
     async def read(
@@ -71,7 +71,7 @@ class Database(aiosqlite.Connection):
             self._commit(db, writes, loop)
 
     def _commit(self, db: Sql, writes: list[_Write], loop: asyncio.AbstractEventLoop) -> None:
-        db.filled_queues.clear()
+        db.outbox_queues_to_wake.clear()
         try:
             with explained(self.path), db:
                 db.execute("BEGIN IMMEDIATE")
@@ -86,8 +86,8 @@ class Database(aiosqlite.Connection):
             return
         for write, value in zip(writes, values, strict=True):
             write.result.set_result(value)
-        for queue_key in db.filled_queues:
-            loop.call_soon_threadsafe(self.filled_queues.put_nowait, queue_key)
+        for queue_key in db.outbox_queues_to_wake:
+            loop.call_soon_threadsafe(self.outbox_wake_ups.put_nowait, queue_key)
 
     async def _on_thread(self, function: Callable[[Sql], T]) -> T:
         result: T = await self._execute(function, self._conn)  # type: ignore[no-untyped-call]

@@ -52,7 +52,7 @@ def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
             "created_at": db.now(),
         }
         db.insert("outbox", row)
-        db.filled_queues.append(delivery.queue_key)
+        db.outbox_queues_to_wake.append(delivery.queue_key)
 
 
 def close_card(db: Sql, key: str, footer: str) -> None:
@@ -75,7 +75,7 @@ def _add_change(db: Sql, key: str, operation: Operation, footer: str) -> None:
         {"key": key, "action": operation, "footer": footer, "now": db.now()},
     )
     if added:
-        db.filled_queues.append(added["lane"])
+        db.outbox_queues_to_wake.append(added["lane"])
 
 
 def next_in(db: Sql, owner: str, queue_key: str) -> Delivery | None:

@@ -52,7 +52,7 @@ def next_to_run(db: Sql, owner: str, conversation: str) -> Turn | None:
     return turn
 
 
-def is_held(db: Sql, turn: Turn) -> bool:
+def is_handed_off(db: Sql, turn: Turn) -> bool:
     """It cannot start, because someone has its conversation's session in a terminal."""
     if turn.state is not TurnState.WAITING:
         return False
@@ -62,7 +62,7 @@ def is_held(db: Sql, turn: Turn) -> bool:
 def claim(db: Sql, turn: Turn) -> Turn | NotClaimed:
     """Mark a turn as running, under a new run id, if it is still its conversation's next."""
     next_turn = next_to_run(db, turn.owner, turn.conversation)
-    if not next_turn or next_turn.id != turn.id or is_held(db, next_turn):
+    if not next_turn or next_turn.id != turn.id or is_handed_off(db, next_turn):
         return NotClaimed.NO_LONGER_NEXT
 
     query = "SELECT owner FROM turns WHERE state = 'running' AND conversation = ?"

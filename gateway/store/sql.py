@@ -25,7 +25,7 @@ class Sql(sqlite3.Connection):
         super().__init__(database, timeout=30, isolation_level=None)
         self.row_factory = sqlite3.Row
         self._clock = clock
-        self.filled_queues: list[str] = []  # the outbox queues that this transaction added to
+        self.outbox_queues_to_wake: list[str] = []  # those that this transaction has added to
 
     def now(self) -> int:
         return self._clock.now()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import buttons
-from gateway.hub.output.status_messages import HELD, StatusMessages
+from gateway.hub.output.status_messages import HANDED_OFF, StatusMessages
 from gateway.hub.policy import budgets
 from gateway.hub.policy.budgets import DailyBudget
 from gateway.hub.policy.rights import Rights
@@ -21,7 +22,6 @@ from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
 from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
-from gateway.hub.turns.submit import TurnQueue
 from gateway.model.chat import Reply
 from gateway.model.runner import NEED_AGENT, Job
 from gateway.model.turn import Turn, TurnResult, TurnState
@@ -36,7 +36,7 @@ class QueuedDispatcher:
         self,
         *,
         context: HubContext,
-        queue: TurnQueue,
+        wake_ups: asyncio.Queue[str],
         admission: Admission,
         closer: TurnCloser,
         rights: Rights,
@@ -47,7 +47,7 @@ class QueuedDispatcher:
     ) -> None:
         self._context = context
         self._db = context.db
-        self._wake_ups = queue.queued_wake_ups
+        self._wake_ups = wake_ups
         self._admission = admission
         self._closer = closer
         self._rights = rights
@@ -61,11 +61,11 @@ class QueuedDispatcher:
 
     async def _take_next(self, conversation: str) -> bool:
         turn = await self._db.read(queue.next_to_run, self._context.owner, conversation)
-        is_held = turn is not None and await self._db.read(queue.is_held, turn)
-        self._status.set_held(conversation, is_held)
+        is_handed_off = turn is not None and await self._db.read(queue.is_handed_off, turn)
+        self._status.set_handed_off(conversation, is_handed_off)
         if turn is None:
             return False
-        if is_held:
+        if is_handed_off:
             await self._refuse_if_it_would_wait_unseen(turn)
             return False
 
@@ -94,7 +94,7 @@ class QueuedDispatcher:
         async with self._closer.answering_errors(turn):
             budget = await self._db.read(budgets.tightest, self._context.settings, turn)
             if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
-                await self._hold_back(turn, budget)
+                await self._pause_over_budget(turn, budget)
                 return
             claimed = await self._db.write(queue.claim, turn)
             if isinstance(claimed, Turn):
@@ -111,7 +111,7 @@ class QueuedDispatcher:
             spec = replace(
                 spec, needs_skill=_names_skill(turn), budget_usd=budget.left if budget else None
             )
-            await follower.start(spec, ChatContext(self._context, self._rights, turn))
+            await follower.start_and_follow(spec, ChatContext(self._context, self._rights, turn))
 
     async def _reattach(self, turn: Turn) -> None:
         """The last process left this turn running. It may still be at work, so it cannot queue."""
@@ -120,19 +120,19 @@ class QueuedDispatcher:
             async with self._active_runs.following(turn, _job_of(turn), set_idle) as follower:
                 await follower.reattach()
 
-    async def _hold_back(self, turn: Turn, spent: DailyBudget) -> None:
+    async def _pause_over_budget(self, turn: Turn, spent: DailyBudget) -> None:
         reply = Reply(
             f"**Not started.** {spent} An admin can lift it for today.",
             buttons=(buttons.lift_budget(turn, spent.key), buttons.continue_turn(turn)),
         )
         await self._closer.close(turn, TurnResult.OVER_BUDGET, reply, can_continue=True)
 
-    async def _refuse_if_it_would_wait_unseen(self, held: Turn) -> None:
-        """A held turn waits, and its status message says why. Without one it would seem to hang."""
-        if self._context.platform_of(held.place).shows_status:
+    async def _refuse_if_it_would_wait_unseen(self, first: Turn) -> None:
+        """After `!handoff` a turn waits, and only a status message would say why."""
+        if self._context.platform_of(first.place).shows_status:
             return
-        for turn in await self._db.read(queue.open_turns, held.owner, held.conversation):
-            await self._closer.close(turn, TurnResult.ERROR, Reply(HELD))
+        for turn in await self._db.read(queue.open_turns, first.owner, first.conversation):
+            await self._closer.close(turn, TurnResult.ERROR, Reply(HANDED_OFF))
 
 
 def _job_of(turn: Turn) -> Job:

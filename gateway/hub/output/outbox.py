@@ -33,7 +33,7 @@ class Outbox:
     def __init__(self, context: HubContext) -> None:
         self._context = context
         self._db = context.db
-        self._queues = KeyedTasks(context.db.filled_queues, self._deliver_next)
+        self._queues = KeyedTasks(context.db.outbox_wake_ups, self._deliver_next)
         self._left_by_earlier_process: set[str] = set()
 
     @property
@@ -48,7 +48,7 @@ class Outbox:
         for platform in self._context.platforms:
             for key in await self._db.read(outbox.unsent_queues, self._context.owner, platform):
                 self._left_by_earlier_process.add(key)
-                self._db.filled_queues.put_nowait(key)
+                self._db.outbox_wake_ups.put_nowait(key)
 
     async def serve(self) -> None:
         await self._queues.serve()

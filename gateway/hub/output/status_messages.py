@@ -19,7 +19,7 @@ from gateway.store import outbox, turns
 from gateway.store.errors import StoreError
 from gateway.text import duration
 
-HELD = "The session was handed off to a terminal. `!resume` takes it back."
+HANDED_OFF = "The session was handed off to a terminal. `!resume` takes it back."
 
 _QUIET_SECONDS = 3.0  # before a turn's status message appears, and between two edits of it
 _ELAPSED_TIME_SECONDS = 15.0  # between edits that change only the elapsed time
@@ -54,7 +54,7 @@ class StatusMessages:
         self._slots = slots
         self._statuses: dict[int, _Status] = {}  # by the turn's id
         self._has_statuses = asyncio.Event()
-        self._held_conversations: set[str] = set()
+        self._handed_off_conversations: set[str] = set()
 
     def track(self, turn: Turn) -> None:
         if turn.id not in self._statuses:
@@ -72,11 +72,11 @@ class StatusMessages:
         if status := self._statuses.get(turn.id):
             status.progress = None
 
-    def set_held(self, conversation: str, held: bool) -> None:
-        if held:
-            self._held_conversations.add(conversation)
+    def set_handed_off(self, conversation: str, is_handed_off: bool) -> None:
+        if is_handed_off:
+            self._handed_off_conversations.add(conversation)
         else:
-            self._held_conversations.discard(conversation)
+            self._handed_off_conversations.discard(conversation)
 
     def forget(self, turn: Turn) -> None:
         """The transaction that ended the turn has already queued its message's deletion."""
@@ -117,8 +117,8 @@ class StatusMessages:
                     yield _Update(status, text, urgency=age)
 
     def _waiting_text(self, turn: Turn, ahead: int, position: int | None) -> str:
-        if turn.conversation in self._held_conversations:
-            return f"**Waiting.** {HELD}"
+        if turn.conversation in self._handed_off_conversations:
+            return f"**Waiting.** {HANDED_OFF}"
         if ahead:
             return f"**Waiting:** {ahead} ahead in this conversation."
         if position:

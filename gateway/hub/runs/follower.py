@@ -55,10 +55,10 @@ class RunFollower:
         self._stop_request = request
         self._stop_requested.set()
 
-    async def start(self, stored_spec: RunSpec, chat: ChatContext) -> None:
-        """Returns when the run has ended."""
+    async def start_and_follow(self, spec_from_store: RunSpec, chat: ChatContext) -> None:
+        """Complete the spec from chat, and see the run through to its end."""
         self._show(Progress())
-        spec = await self._read_chat_unless_stopped(stored_spec, chat)
+        spec = await self._read_chat_unless_stopped(spec_from_store, chat)
         recorder = RunRecorder(
             self._context,
             self._closer,

@@ -60,7 +60,10 @@ class RunRecorder:
             self._stored_tools[record.call.id] = record
 
     async def finish(self, outcome: Outcome, stop_note: str) -> None:
-        """One transaction stores the outcome, the usage and every post of the answer."""
+        """One transaction stores the outcome, the usage and every post of the answer.
+
+        Its commit wakes the `Outbox`, which sends those posts.
+        """
         context = self._context
         turn = self._turn
         result = _result_of(outcome)

@@ -32,13 +32,16 @@ class TurnQueue:
         `describe` runs in the transaction that adds the turn. So a source can read what it needs
         and note its own progress, and a crash keeps either all of that or none.
 
-        Returns None if `describe` does, or if the origin has had its turn already.
+        Returns None if `describe` does, or if the origin has had its turn already. Raises
+        `ValueError` for a place on a platform that this hub does not have.
         """
 
         def add(db: Sql) -> Turn | None:
             new = describe(db)
             if new is None:
                 return None
+            if new.place.platform not in self._context.platforms:
+                raise ValueError(f"No turn could be answered on {new.place.platform!r}.")
             conversations.create_if_new(
                 db, new.conversation, new.requested_at, new.opens_conversation
             )

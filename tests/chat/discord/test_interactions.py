@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
+from gateway.chat.discord.slash import register_commands
 from gateway.model.chat import Button, Place, Post, Press
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord
@@ -50,11 +51,15 @@ async def test_a_slash_command_is_a_message_live_and_in_history(chat, start, hea
 
 
 async def test_commands_are_synced_only_when_they_change(chat, start, heard):
+    def is_registering():
+        running = [task.get_coro().__name__ for task in asyncio.all_tasks()]
+        return register_commands.__name__ in running
+
     async def restart(commands):
         chat.calls.clear()
         await start(heard, commands=commands)
         await until(lambda: chat.calls[-1].name.endswith("commands"))
-        await until(lambda: not any("sync()" in repr(task) for task in asyncio.all_tasks()))
+        await until(lambda: not is_registering())
         return chat.calls[-1].name == "set_commands"
 
     synced = [await restart(commands) for commands in (COMMANDS, COMMANDS[::-1], COMMANDS[:1])]

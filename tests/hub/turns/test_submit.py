@@ -4,20 +4,20 @@ import pytest
 
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
-from tests.hub.harness.seams import Intent, NewTurn, Origin, OriginKind, ToolRecord
+from tests.hub.harness.seams import Intent, NewTurn, Origin, OriginKind, Place, ToolRecord
 
 
 @pytest.fixture
 def submit(hub, clock):
     """Submits a turn that has no message."""
 
-    async def submit(text, key="once", requester=BOB):
+    async def submit(text, key="once", requester=BOB, place=GENERAL):
         new = NewTurn(
             origin=Origin(OriginKind.BUTTON, key),
             requester=requester,
             requested_at=clock.now(),
-            place=GENERAL,
-            conversation=GENERAL.key,
+            place=place,
+            conversation=place.key,
             intent=Intent(text=text),
         )
         return await hub.submit(lambda db: new)
@@ -59,6 +59,14 @@ async def test_it_spends_the_budget_of_its_requester(hub, chat, runner, submit):
     await submit("second", key="second")
     await submit("third", key="third", requester=ALICE)
     assert runner.texts() == ["first", "third"]
+
+
+async def test_a_place_on_a_platform_that_we_do_not_have_is_refused(hub, chat, submit):
+    await hub.start()
+    with pytest.raises(ValueError, match="elsewhere"):
+        await submit("look", place=Place("elsewhere", "C1"))
+    assert hub.sql("SELECT * FROM turns") == []
+    assert await chat.ask("hello") == "Done: hello"
 
 
 async def test_a_source_that_fails_leaves_nothing_behind(hub):
