@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from backends.text import clip, well_formed
@@ -114,9 +115,16 @@ def _server_message(body: str) -> str:
     return body
 
 
-def reset_time(seconds: float) -> str:
+def reset_notice(seconds: float) -> str:
     """A sentence that says when a usage limit ends, given that time in Unix seconds."""
     try:
         return f"The limit resets at {datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC."
     except OSError:  # beyond the calendar
         return ""
+
+
+def with_reset_notice(result: BackendEventResult, notice: str) -> BackendEventResult:
+    """Adds the `reset_notice`, if there is one and a rate limit ended the call."""
+    if result.error_kind is ErrorKind.RATE_LIMIT and notice:
+        return replace(result, response_text=f"{result.response_text}\n{notice}")
+    return result

@@ -8,9 +8,8 @@ from dataclasses import replace
 from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, UNNAMED_TASK, tool_states
 from backends.agents.claude.usage import token_usage
 from backends.cli.records import Json, merged, subagent
-from backends.errors import BAD_JSON_ERRORS, classify, reset_time
+from backends.errors import BAD_JSON_ERRORS, classify, reset_notice
 from backends.types import (
-    BackendEventResult,
     ErrorKind,
     Event,
     Retrying,
@@ -28,6 +27,7 @@ class EventTranslator:
 
     def __init__(self) -> None:
         self.has_delegated = False  # a sub-agent was started
+        self.reset_notice = ""  # says when an exhausted rate limit resets
         self._tool_states: dict[str, ToolState] = {}  # by the tool call's id
         # The id of the tool call that stands for each sub-agent at work in the background.
         self._background_tool_calls: dict[str, str] = {}  # by the sub-agent's id
@@ -35,7 +35,6 @@ class EventTranslator:
         self._usage_by_request: dict[str, Usage] = {}
         self._streaming_message: Json = {}  # the main agent's
         self._has_spoken = False
-        self._limit_reset_notice = ""  # says when an exhausted rate limit resets
 
     def translate(self, record: Json) -> list[Event]:
         """A record that cannot be read gives no events."""
@@ -63,13 +62,6 @@ class EventTranslator:
             case {"request": {"agent_id": agent_id}} if agent_id:
                 return self._subagent_tasks.get(str(agent_id), UNNAMED_TASK)
         return ""
-
-    def with_reset_time(self, result: BackendEventResult) -> BackendEventResult:
-        """If a rate limit ended the call, adds when that limit resets."""
-        if result.error_kind is ErrorKind.RATE_LIMIT and self._limit_reset_notice:
-            text = f"{result.response_text}\n{self._limit_reset_notice}"
-            return replace(result, response_text=text)
-        return result
 
     def _on_stream_event(self, event: Json) -> list[Event]:
         match event:
@@ -128,7 +120,7 @@ class EventTranslator:
 
     def _on_rate_limit(self, limit: Json) -> None:
         is_exhausted = limit["status"] == "rejected"
-        self._limit_reset_notice = reset_time(limit["resetsAt"]) if is_exhausted else ""
+        self.reset_notice = reset_notice(limit["resetsAt"]) if is_exhausted else ""
 
     def _is_in_background(self, agent_id: str) -> bool:
         return agent_id in self._background_tool_calls
@@ -156,4 +148,4 @@ class EventTranslator:
             kind = ErrorKind.UNAVAILABLE
         delay_seconds = (record.get("retry_delay_ms") or 0) / 1000
         message = f"Claude's API failed ({cause}). Trying again in {delay_seconds:.0f} s."
-        return Retrying(kind, f"{message} {self._limit_reset_notice}".strip())
+        return Retrying(kind, f"{message} {self.reset_notice}".strip())

@@ -14,7 +14,7 @@ from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.errors import BAD_JSON_ERRORS
+from backends.errors import BAD_JSON_ERRORS, with_reset_notice
 from backends.types import BackendEventResult
 
 
@@ -65,7 +65,7 @@ class ClaudeProcess:
             self._callbacks = None
             self._responses.clear()
         result = builder.build(last_result, self.id, self._share)
-        return translator.with_reset_time(result)
+        return with_reset_notice(result, translator.reset_notice)
 
     async def _follow(
         self,

@@ -13,7 +13,7 @@ from backends.agents.codex.live.usage import AccountLimits, TokenTally
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, Share
-from backends.errors import CallError
+from backends.errors import CallError, with_reset_notice
 from backends.types import BackendEventResult
 
 
@@ -57,7 +57,7 @@ class MainThread:
                 result = await self._converse(prompt, callbacks.context, model)
         finally:
             self._current_prompt = None
-        return self._limits.with_reset_time(result)
+        return with_reset_notice(result, self._limits.reset_notice)
 
     async def cancel(self) -> None:
         """This leaves the main thread's shell commands running, for the adapter to end."""

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.cli.spec import Share
-from backends.errors import reset_time
-from backends.types import BackendEventResult, ErrorKind, Usage
+from backends.errors import reset_notice
+from backends.types import Usage
 from backends.usage import total_usage
 
 
@@ -54,7 +54,7 @@ class AccountLimits:
     """Remembers when the account's exhausted rate limits reset. They hold for every thread."""
 
     def __init__(self) -> None:
-        self._reset_notice = ""
+        self.reset_notice = ""
 
     def update(self, rate_limits: Json) -> None:
         reset_times = []
@@ -62,13 +62,7 @@ class AccountLimits:
             window = rate_limits.get(name) or {}
             if window.get("usedPercent", 0) >= 100:
                 reset_times.append(window["resetsAt"])
-        self._reset_notice = reset_time(max(reset_times)) if reset_times else ""
-
-    def with_reset_time(self, result: BackendEventResult) -> BackendEventResult:
-        """If a rate limit ended the call, adds when that limit resets."""
-        if result.error_kind is ErrorKind.RATE_LIMIT and self._reset_notice:
-            return replace(result, response_text=f"{result.response_text}\n{self._reset_notice}")
-        return result
+        self.reset_notice = reset_notice(max(reset_times)) if reset_times else ""
 
 
 def _usage(counts: Json) -> Usage:
