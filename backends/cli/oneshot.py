@@ -15,7 +15,7 @@ from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.process.capture import Capture
 from backends.process.spawn import Process, lines
-from backends.process.tasks import uninterrupted
+from backends.process.tasks import cancel_and_wait
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -157,9 +157,7 @@ class _OutputReader:
         try:
             await asyncio.gather(*tasks)
         finally:
-            for task in tasks:
-                task.cancel()
-            await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
+            await cancel_and_wait(*tasks)
 
     async def emit(self, events: Iterable[Event]) -> None:
         for event in events:

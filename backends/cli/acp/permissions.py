@@ -11,6 +11,7 @@ from backends.cli.acp.tool_calls import content_text
 from backends.cli.acp.tracker import ToolCallTracker
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.process.tasks import cancel_and_wait
 from backends.types import Decision, PermissionOption, Question, ToolKind, ToolState, ToolStatus
 
 REQUEST_PERMISSION = "session/request_permission"
@@ -65,9 +66,7 @@ class PromptPermissions:
         self.is_stopped = True
 
     async def withdraw_questions(self) -> None:
-        for question in self._open_questions:
-            question.cancel()
-        await asyncio.gather(*self._open_questions, return_exceptions=True)
+        await cancel_and_wait(*self._open_questions)
 
     async def _collect_answers(self, questions: Sequence[Question]) -> dict[str, str] | None:
         """The answers by the number of their question. None if one goes unanswered."""
