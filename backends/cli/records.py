@@ -10,16 +10,18 @@ from backends.types import ToolKind, ToolState, ToolStatus
 
 Json = dict[str, Any]
 
+UNNAMED_TASK = "a task"  # shown for a sub-agent whose task we do not know
+
 _BREAK_BEFORE_A_VALUE = re.compile(r"\n(?=[{\[])")
 
 
-def subagent(call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
+def subagent(tool_call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNING) -> ToolState:
     """The tool call that starts a sub-agent.
 
     It counts as having no effect, since each of the sub-agent's own tool calls is judged.
     """
     return ToolState(
-        id=call_id,
+        id=tool_call_id,
         name="Agent",
         kind=ToolKind.THINK,
         status=status,

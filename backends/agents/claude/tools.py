@@ -10,14 +10,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from backends.access import ReadOnlyTools
-from backends.cli.records import Json, subagent
+from backends.cli.records import UNNAMED_TASK, Json, subagent
 from backends.types import ToolKind, ToolState, ToolStatus
 
 FILE_READING_TOOLS = ("Read", "Glob", "Grep")
 SUBAGENT_TOOLS = ("Agent", "Task")
 # The types of background task that are sub-agents. The others are shells, which outlive the call.
 SUBAGENT_TASK_TYPES = ("local_agent", "local_workflow")
-UNNAMED_TASK = "a task"
 NOT_OFFERED = (
     # Its timers would fire between calls, unseen and uncharged.
     "ScheduleWakeup",

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from backends.agents.copilot.records import model_usage, retry_after
 from backends.answer import compose_answer
-from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_tool_state
-from backends.cli.records import Json, json_record, subagent
+from backends.cli.records import UNNAMED_TASK, Json, json_record, subagent
 from backends.cli.spec import Output
 from backends.errors import error_result
 from backends.types import (

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from backends.agents.opencode.records import RETRY_METHOD, STEP_METHOD, retry_event, step_usage
 from backends.answer import Answer
-from backends.cli.acp.subagents import UNNAMED_TASK
 from backends.cli.acp.tool_calls import named_tool_state
-from backends.cli.records import Json, subagent
+from backends.cli.records import UNNAMED_TASK, Json, subagent
 from backends.cli.spec import Output
 from backends.errors import error_result
 from backends.types import (

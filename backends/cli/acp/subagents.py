@@ -6,10 +6,8 @@ from dataclasses import replace
 
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import SubagentEnded, SubagentStarted
-from backends.cli.records import Json, subagent
+from backends.cli.records import UNNAMED_TASK, Json, subagent
 from backends.types import ToolState, ToolStatus
-
-UNNAMED_TASK = "a task"
 
 
 class AcpSubagents:

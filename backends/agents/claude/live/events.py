@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, UNNAMED_TASK, tool_states
+from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, tool_states
 from backends.agents.claude.usage import token_usage
-from backends.cli.records import Json, merged, subagent
+from backends.cli.records import UNNAMED_TASK, Json, merged, subagent
 from backends.errors import BAD_JSON_ERRORS, classify, reset_notice
 from backends.types import (
     ErrorKind,
