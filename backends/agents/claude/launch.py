@@ -20,7 +20,7 @@ _USUAL_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "We
 _MODES_THAT_ASK = ("default", "manual", "plan")
 
 
-def oneshot_launch(context: LaunchContext) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
     args = ["-p", "--output-format", "json", "--verbose"]
     if request.access is Access.FULL:
@@ -35,7 +35,7 @@ def oneshot_launch(context: LaunchContext) -> Launch:
     return replace(_launch(args, env, context), prompt=_replacement_prompt(request))
 
 
-def live_launch(context: LaunchContext) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     args = ["-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     args += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
     access = context.request.access

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends.agents.claude import environment
-from backends.agents.claude.launch import live_launch, oneshot_launch
+from backends.agents.claude.launch import launch_live, launch_oneshot
 from backends.agents.claude.live.process import connect
 from backends.agents.claude.output import parse
 from backends.agents.claude.tools import tool_states
@@ -32,9 +32,9 @@ SPEC = CliSpec(
     name="claude",
     commands=("claude",),
     capabilities=_CAPABILITIES,
-    oneshot=OneShot(launch=oneshot_launch, parse=parse, events=tool_states),
+    oneshot=OneShot(launch=launch_oneshot, parse=parse, events=tool_states),
     live=Live(
-        launch=live_launch,
+        launch=launch_live,
         connect=connect,
         capabilities=replace(_CAPABILITIES, approvals=True, images=True),
         shared=False,

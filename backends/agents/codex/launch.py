@@ -24,7 +24,7 @@ _MIN_SETUP_CHARS = 500
 _WAIT_FOR_SUBAGENTS = "If you start sub-agents, wait for their results before you end your turn."
 
 
-def oneshot_launch(context: LaunchContext) -> Launch:
+def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
     args = ["exec", "--json", "--skip-git-repo-check", "--cd", str(request.directory)]
     settings = our_settings(context)
@@ -52,7 +52,7 @@ def oneshot_launch(context: LaunchContext) -> Launch:
     return Launch(args, prompt=without_mentions(request.prompt, context))
 
 
-def live_launch(context: LaunchContext) -> Launch:
+def launch_live(context: LaunchContext) -> Launch:
     settings = {"thread_unload_delay_secs": 0, "features.default_mode_request_user_input": True}
     args = ["app-server", *_settings_flags(settings)]
     if context.request.access is Access.FULL:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends.agents.codex import output, settings
-from backends.agents.codex.launch import live_launch, oneshot_launch
+from backends.agents.codex.launch import launch_live, launch_oneshot
 from backends.agents.codex.live.client import THREAD_VARIABLE
 from backends.agents.codex.live.server import connect
 from backends.cli.spec import CliSpec, Live, OneShot
@@ -28,9 +28,9 @@ SPEC = CliSpec(
     name="codex",
     commands=("codex",),
     capabilities=_CAPABILITIES,
-    oneshot=OneShot(launch=oneshot_launch, parse=output.parse, events=output.events),
+    oneshot=OneShot(launch=launch_oneshot, parse=output.parse, events=output.events),
     live=Live(
-        launch=live_launch,
+        launch=launch_live,
         connect=connect,
         capabilities=replace(_CAPABILITIES, approvals=True, compact=True),
         session_variable=THREAD_VARIABLE,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from backends.agents.copilot.environment import user_folder
-from backends.agents.copilot.records import model_usage, retry_after
+from backends.agents.copilot.records import coming_retry, model_usage
 from backends.cli.acp.dialect import AcpDialect, consults_us
 from backends.cli.acp.signals import (
     Failed,
@@ -81,7 +81,7 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case "assistant.usage":
             yield RequestUsage(model_usage(data, data.get("model")))
         case "model.call_failure":
-            yield from retry_after(data)
+            yield from coming_retry(data)
         case "subagent.started":
             yield SubagentStarted(data["toolCallId"], params["agentId"], data["agentDescription"])
         case "subagent.completed":

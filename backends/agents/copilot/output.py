@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from backends.agents.copilot.records import model_usage, retry_after
+from backends.agents.copilot.records import coming_retry, model_usage
 from backends.answer import compose_answer
 from backends.cli.acp.tool_calls import named_tool_state
 from backends.cli.records import UNNAMED_TASK, Json, json_record, subagent
@@ -58,7 +58,7 @@ def events(record: Json) -> Iterator[Event]:
             # A state without a name changes only the status of the earlier one.
             yield ToolState(id=data["toolCallId"], name="", status=status)
         case "model.call_failure":
-            yield from retry_after(data)
+            yield from coming_retry(data)
 
 
 def _main_agent_events(output: Output, event_type: str) -> list[Json]:

@@ -20,7 +20,7 @@ def model_usage(counts: Json, model: str | None) -> Usage:
     )
 
 
-def retry_after(failure: Json) -> Iterator[Retrying]:
+def coming_retry(failure: Json) -> Iterator[Retrying]:
     """The retry that will follow a failed model request, if Copilot retries that kind.
 
     Its own notice of a retry comes only after the wait.

@@ -11,10 +11,10 @@ import psutil
 
 from backends.cli.adapter import CliAdapter
 from backends.cli.live.call_processes import ProcessClues
-from backends.cli.live.callbacks import Relay
 from backends.cli.live.pool import ProcessPool
 from backends.cli.live.process import AgentProcess, best_effort
 from backends.cli.live.protocol import Session
+from backends.cli.live.relay import Relay
 from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable_result, validated, validated_result
 from backends.deadline import Deadline
