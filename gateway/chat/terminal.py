@@ -122,7 +122,8 @@ class TerminalPlatform(TurnObserver):
         return []
 
     async def history(self, place: Place, after: int) -> AsyncIterator[Message]:
-        for message in list[Message]():
+        no_messages: list[Message] = []
+        for message in no_messages:
             yield message
 
     async def download(self, message: Message, file: FileRef) -> File:

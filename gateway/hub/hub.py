@@ -159,7 +159,7 @@ async def open_hub(
     finally:
         if owner:
             await _abandon_turns(db, runner, owner)
-    if context.is_daemon and not runner.survives_restart:
+    if not owner and not runner.survives_restart:
         await db.write(runs.excuse_running, owner)
 
 

@@ -26,15 +26,18 @@ class KeyedTasks:
     def busy(self) -> bool:
         return bool(self._with_task) or not self._wake_ups.empty()
 
-    async def serve(self) -> None:
-        """Runs until it is cancelled, or a step fails."""
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                key = await self._wake_ups.get()
-                self._may_have_work.add(key)
-                if key not in self._with_task:
-                    self._with_task.add(key)
-                    tasks.create_task(self._work_through(key))
+    async def serve(self, tasks: asyncio.TaskGroup) -> None:
+        """Runs until it is cancelled. The keys' tasks join the hub's own group.
+
+        In a group of their own they would be cancelled a moment after the hub's, and meanwhile
+        could try to start a task in a group that is closing.
+        """
+        while True:
+            key = await self._wake_ups.get()
+            self._may_have_work.add(key)
+            if key not in self._with_task:
+                self._with_task.add(key)
+                tasks.create_task(self._work_through(key))
 
     async def _work_through(self, key: str) -> None:
         try:

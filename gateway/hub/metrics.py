@@ -1,8 +1,10 @@
 """What the hub counts. `gateway/health.py` serves it."""
 
-from prometheus_client import CollectorRegistry, Counter, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, disable_created_metrics, values
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
+# Keep the counts in memory, even if PROMETHEUS_MULTIPROC_DIR is set for some other program.
+values.ValueClass = values.MutexValue
 
 
 class Counters:

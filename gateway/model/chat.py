@@ -64,6 +64,11 @@ class Message:
     bot_name: str = ""  # set when a bot or a webhook wrote it
     own: bool = False  # this bot wrote it
 
+    @property
+    def is_top_level(self) -> bool:
+        """It is in no thread, or is the first message of one."""
+        return self.place.thread in ("", self.id)
+
 
 @dataclass(frozen=True)
 class Button:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
-from gateway.model.chat import Message, Place
+from gateway.model.chat import Message, Person, Place
 from gateway.model.runner import RepairTicket
 
 
@@ -75,6 +75,10 @@ class StopRequest:
     note: str = ""  # says who, under the reply
     to_move: bool = False  # the turn then runs again, on another host
 
+    @classmethod
+    def by(cls, person: Person) -> StopRequest:
+        return cls(f"Stopped by {person.name}")
+
 
 @dataclass(frozen=True, kw_only=True)
 class NewTurn:
@@ -137,6 +141,11 @@ class Turn:
     def reply_to(self) -> str:
         """The id of the message that its answer replies to, if any."""
         return self.message.id if self.message else ""
+
+    @property
+    def shares_channel(self) -> bool:
+        """Its conversation is a whole channel, and not one thread."""
+        return self.conversation == self.place.parent.key
 
     @property
     def starts_thread(self) -> bool:

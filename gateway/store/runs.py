@@ -125,6 +125,8 @@ def requeue(db: Sql, turn: Turn, posts: Iterable[Delivery], *, crashed: bool) ->
 
 def move(db: Sql, turn: Turn, posts: Iterable[Delivery]) -> None:
     """The run was stopped so that the turn, and its conversation, can go to another host."""
+    if not _is_unchanged(db, turn):
+        return
     conversations.leave_host(db, turn.conversation)
     db.execute("UPDATE turns SET stop_note = '' WHERE id = ?", (turn.id,))
     requeue(db, turn, posts, crashed=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.queue_limit import over_limit_message
+from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.chat import Reply
 from gateway.model.runner import Job
@@ -31,7 +31,7 @@ async def stop(invocation: Invocation) -> Reply:
     target = await invocation.db.write(queue.target_of, invocation.turn)
     if not target:
         return Reply("Nothing is running here.")
-    await _interrupt(invocation, target, f"Stopped by {invocation.person.name}")
+    await _interrupt(invocation, target, StopRequest.by(invocation.person))
     return Reply("Stopped. The session is kept.")
 
 
@@ -43,14 +43,13 @@ async def steer(invocation: Invocation) -> None:
     target = await invocation.db.write(queue.target_of, turn)
     if target and target.run_id:
         note = f"Interrupted by {invocation.person.name}'s correction"
-        await _interrupt(invocation, target, note)
+        await _interrupt(invocation, target, StopRequest(note))
         await invocation.tools.queue.requeue_as_prompt(turn, Priority.FRONT)
         return
 
-    # Nothing has started, so this is a request like any other. It is in the count already.
-    waiting = await invocation.db.read(queue.waiting_count, turn.requester)
-    if waiting > invocation.settings.max_queued_per_user:
-        raise Rejected(over_limit_message(invocation.settings))
+    # Nothing has started, so this is a request like any other.
+    if await invocation.db.read(queue_limit.is_exceeded, invocation.settings, turn.requester):
+        raise Rejected(queue_limit.over_limit_message(invocation.settings))
     await invocation.tools.queue.requeue_as_prompt(turn, Priority.QUEUE)
 
 
@@ -64,7 +63,7 @@ async def resume(invocation: Invocation) -> Reply:
     return Reply(f"Taken back by {name}. Close the terminal's session first.")
 
 
-async def _interrupt(invocation: Invocation, target: Turn, note: str) -> None:
+async def _interrupt(invocation: Invocation, target: Turn, request: StopRequest) -> None:
     if not invocation.tools.rights.may_stop(invocation.person, target):
         raise Rejected(NOT_YOURS_TO_STOP)
-    await invocation.tools.active_runs.stop_and_wait(target, StopRequest(note))
+    await invocation.tools.active_runs.stop_and_wait(target, request)

@@ -23,7 +23,8 @@ class InstantDispatcher:
         self._admission = admission
 
     async def serve(self) -> None:
-        await KeyedTasks(self._tools.queue.instant_wake_ups, self._take_next).serve()
+        conversations = KeyedTasks(self._tools.queue.instant_wake_ups, self._take_next)
+        await conversations.serve(self._tools.context.tasks)
 
     async def _take_next(self, conversation: str) -> bool:
         context = self._tools.context

@@ -57,7 +57,7 @@ class QueuedDispatcher:
         self._active_runs = active_runs
 
     async def serve(self) -> None:
-        await KeyedTasks(self._wake_ups, self._take_next).serve()
+        await KeyedTasks(self._wake_ups, self._take_next).serve(self._context.tasks)
 
     async def _take_next(self, conversation: str) -> bool:
         turn = await self._db.read(queue.next_to_run, self._context.owner, conversation)
@@ -81,9 +81,8 @@ class QueuedDispatcher:
         """An older message may have been missed, and would have to run first."""
         if turn.resumed or turn.starts_thread:  # nothing can come before these
             return
-        shares_channel = turn.conversation == turn.place.parent.key
         catch_up = self._catch_ups[turn.place.platform]
-        await catch_up.wait_until_read(turn.place, whole_channel=shares_channel)
+        await catch_up.wait_until_read(turn.place, whole_channel=turn.shares_channel)
 
     async def _start(self, turn: Turn, set_idle: Callable[[bool], None]) -> None:
         """Check the turn's rights and budgets, claim it, and see its run through."""

@@ -47,7 +47,7 @@ class Buttons:
 
         match action.verb:
             case Verb.STOP:
-                return await self._stop(turn, person, StopRequest(f"Stopped by {person.name}"))
+                return await self._stop(turn, person, StopRequest.by(person))
             case Verb.MOVE:
                 return await self._stop(turn, person, StopRequest(to_move=True))
             case Verb.CONTINUE:

@@ -65,13 +65,12 @@ class MessageIntake:
             cursors.note_talk(db, message)
             return None
 
-        is_top_level = message.place.thread in ("", message.id)
-        can_open_thread = is_top_level and (platform.threads_in_dms or not message.direct)
+        can_open_thread = message.is_top_level and (platform.threads_in_dms or not message.direct)
         if can_open_thread and asks_for_thread(intent) and intent.text:
             intent = Intent(text=intent.text)
             opens_thread = True
         else:
-            opens_thread = by_thread and is_top_level
+            opens_thread = by_thread and message.is_top_level
         place = message.place
         if opens_thread:
             place = replace(place, thread=message.id)
@@ -85,15 +84,15 @@ class MessageIntake:
             requested_at=message.at,
             place=place,
             conversation=conversation,
-            intent=self._as_things_stand(db, intent, conversation, message),
+            intent=self._as_answer_or_over_limit(db, intent, conversation, message),
             message=message,
             opens_conversation=opens_thread,
         )
 
-    def _as_things_stand(
+    def _as_answer_or_over_limit(
         self, db: Sql, intent: Intent, conversation: str, message: Message
     ) -> Intent:
-        """The same words mean something else while a question is open, or a queue is full."""
+        """Words answer an open question, and a request is turned away if its queue is full."""
         has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
         if has_words and approvals.open_question(db, conversation, message):
             return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)

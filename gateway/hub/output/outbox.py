@@ -51,7 +51,7 @@ class Outbox:
                 self._db.outbox_wake_ups.put_nowait(key)
 
     async def serve(self) -> None:
-        await self._queues.serve()
+        await self._queues.serve(self._context.tasks)
 
     async def _deliver_next(self, queue_key: str) -> bool:
         delivery = await self._db.read(outbox.next_in, self._context.owner, queue_key)
@@ -135,10 +135,11 @@ class Outbox:
         is_bug = not isinstance(error, Refused)
         log.warning("delivery ended", place=delivery.place.key, reason=str(error), exc_info=is_bug)
         self._context.counters.deliveries_refused.inc()
-        instead = []
-        if delivery.post.file:
-            reply = _in_place_of(delivery.post.file, error)
-            instead = posts.for_place(self._context, delivery.place, reply)
+        if not delivery.post.file:
+            await self._db.write(outbox.settle, delivery, None)
+            return
+        reply = _in_place_of(delivery.post.file, error)
+        instead = posts.for_place(self._context, delivery.place, reply)
         await self._db.write(outbox.substitute, self._context.owner, delivery, instead)
 
 

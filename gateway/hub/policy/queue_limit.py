@@ -12,6 +12,11 @@ def has_room(db: Sql, settings: Settings, requester: str) -> bool:
     return queue.waiting_count(db, requester) < settings.max_queued_per_user
 
 
+def is_exceeded(db: Sql, settings: Settings, requester: str) -> bool:
+    """For a turn that is stored already, and so is in the count."""
+    return queue.waiting_count(db, requester) > settings.max_queued_per_user
+
+
 def over_limit_message(settings: Settings) -> str:
     return (
         f"You have {settings.max_queued_per_user} messages waiting, which is the limit "

@@ -12,9 +12,8 @@ from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.runs.approvals import Approvals
 from gateway.hub.runs.follower import RunFollower
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import Reply
 from gateway.model.runner import Job
-from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
+from gateway.model.turn import StopRequest, Turn, TurnState
 from gateway.store import turns
 
 
@@ -63,8 +62,7 @@ class ActiveRuns:
                 return
             if latest.state is TurnState.RUNNING:
                 return  # it is about to be reattached, and will find the request in the database
-            reply = Reply("Stopped.", request.note)
-            if await self._closer.close(latest, TurnResult.STOPPED, reply):
+            if await self._closer.close_stopped(latest, request):
                 return
             # It was claimed just now, so look at it again.
 

@@ -88,8 +88,7 @@ class ChatContext:
 
     async def _unseen_above(self, message: Message) -> list[Message]:
         """What people wrote in the thread since the agent last read it."""
-        is_in_thread = message.place.thread not in ("", message.id)
-        if not is_in_thread:
+        if message.is_top_level:
             return []
         read_up_to = await self._context.db.read(cursors.unread_since, self._turn.place)
         if read_up_to is None:

@@ -17,9 +17,8 @@ from gateway.hub.runs.recorder import RunRecorder
 from gateway.hub.runs.recovery import why_ask_first
 from gateway.hub.runs.watching import watch_run
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome, Progress, RunLost, RunSpec
-from gateway.model.turn import StopRequest, Turn, TurnResult
+from gateway.model.turn import StopRequest, Turn
 from gateway.store import conversations, runs
 from gateway.text import code
 
@@ -129,7 +128,7 @@ class RunFollower:
         if stop and stop.to_move:
             await self._move()
         elif stop:
-            await self._closer.close(self._turn, TurnResult.STOPPED, Reply("Stopped.", stop.note))
+            await self._closer.close_stopped(self._turn, stop)
         else:
             await self._run_again_or_ask(reason)
 

@@ -66,7 +66,7 @@ def _model_and_tier(
 
 def _wants_worktree(settings: Settings, turn: Turn) -> bool:
     if settings.worktrees == "threads":
-        return turn.conversation != turn.place.parent.key
+        return not turn.shares_channel
     return settings.worktrees == "all"
 
 

@@ -13,7 +13,7 @@ from gateway.hub.output import buttons, posts
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.model.chat import Fatal, Reply
 from gateway.model.runner import Outcome
-from gateway.model.turn import Turn, TurnResult
+from gateway.model.turn import StopRequest, Turn, TurnResult
 from gateway.store import runs
 from gateway.store.errors import StoreError
 from gateway.store.runs import Ending
@@ -41,6 +41,10 @@ class TurnCloser:
         """The turn runs only if someone presses Continue."""
         reply = Reply(why, buttons=(buttons.continue_turn(turn),))
         await self.close(turn, TurnResult.PAUSED, reply, can_continue=True)
+
+    async def close_stopped(self, turn: Turn, request: StopRequest) -> bool:
+        """For a turn that was stopped while it had no run, or whose run was then lost."""
+        return await self.close(turn, TurnResult.STOPPED, Reply("Stopped.", request.note))
 
     async def close_with(
         self,

@@ -71,9 +71,9 @@ class Hub:
         self._variables |= variables
         self._settings = Settings(**self._variables)
         await self._create(self._settings.database)
-        self._database = await WatchedDatabase(self._settings.database, clock=self._clock)
-        await self._database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
-        self._stopping = asyncio.Event()
+        self.database = await WatchedDatabase(self._settings.database, clock=self._clock)
+        await self.database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
+        self.stopping = asyncio.Event()
         self._serving = asyncio.create_task(self._serve())
         await self._clock.settle()
 
@@ -97,10 +97,10 @@ class Hub:
         await runner.open()
         try:
             async with open_hub(
-                settings, self._database, runner, platforms, owner=owner, observer=self.console
+                settings, self.database, runner, platforms, owner=owner, observer=self.console
             ) as hub:
                 self._queue = hub.queue
-                await self._stopping.wait()
+                await self.stopping.wait()
                 await hub.drain(settings.shutdown_grace_seconds)
         finally:
             await runner.close()
@@ -111,7 +111,7 @@ class Hub:
 
     async def begin_to_stop(self):
         """As on SIGTERM."""
-        self._stopping.set()
+        self.stopping.set()
         await self._clock.settle()
 
     async def stop(self):
@@ -124,7 +124,7 @@ class Hub:
 
     async def crash(self):
         """As on SIGKILL: nothing more is stored."""
-        self._database.write_error = asyncio.CancelledError()
+        self.database.write_error = asyncio.CancelledError()
         self._serving.cancel()
         await self._clock.settle()
         with suppress(asyncio.CancelledError):
@@ -142,7 +142,7 @@ class Hub:
         """The hub has ended. Raises the error that ended it, if one did."""
         assert not self.running
         serving, self._serving = self._serving, None
-        await self._database.close()
+        await self.database.close()
         serving.result()
 
     async def close(self):
@@ -156,7 +156,7 @@ class Hub:
         return turn
 
     def fail_writes(self, error):
-        self._database.write_error = error
+        self.database.write_error = error
 
     def sql(self, query, *parameters):
         with closing(sqlite3.connect(self._settings.database)) as db, db:
