@@ -3,16 +3,19 @@
 import re
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_NOTE_START = "\n[… "
+_NOTE_START = "[… "
 _NOTE_END = " left out …]\n"
 
-# Finds what `omission_note` wrote. A secret may have been cut in two there.
-OMISSION_NOTE_PATTERN = re.compile(re.escape(_NOTE_START) + r"[\w, ]{1,40}" + re.escape(_NOTE_END))
+# Finds what `omission_note` wrote. A secret may have been cut in two there. The first line break
+# is gone if the text before it was blank, and has been stripped.
+OMISSION_NOTE_PATTERN = re.compile(
+    rf"\n?{re.escape(_NOTE_START)}[\w, ]{{1,40}}{re.escape(_NOTE_END)}"
+)
 
 
 def omission_note(count: int, unit: str) -> str:
     """Stands where the middle of a long text was taken out."""
-    return f"{_NOTE_START}{count:,} {unit}{_NOTE_END}"
+    return f"\n{_NOTE_START}{count:,} {unit}{_NOTE_END}"
 
 
 def clip(text: str, limit: int) -> str:

@@ -117,3 +117,8 @@ def test_logs_are_masked_json_that_carries_the_context(capsys, restore_logging):
 def test_a_secret_that_shortening_cut_through_is_masked(keep):
     masked = Masker([SECRET]).mask(clip(f"a {SECRET} {'x' * 99} {SECRET} b", 2 * keep))
     assert masked.startswith(f"a {MASK}\n") and masked.endswith(f"\n{MASK} b")
+
+
+def test_a_cut_secret_is_masked_even_if_the_blank_start_of_the_text_was_stripped():
+    shortened = clip(f"{' ' * 99}{SECRET} b", 24).strip()
+    assert Masker([SECRET]).mask(shortened).endswith(f"\n{MASK} b")
