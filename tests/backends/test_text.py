@@ -12,6 +12,7 @@ SHORT_FILES = [
     "Sé “x”\r\n",
     "# 5 €\nDENY_RULES=Read(données/**)\n",
     "AGENT_BACKEND=echo\r\n\x1a",
+    "DENY_RULES=Read(données/**)\r\n\x1a",
 ]
 
 
