@@ -79,6 +79,8 @@ def test_lists_and_choices():
         ("SELF_APPROVAL=flase", "Did you mean false?"),
         ("DENY_RULES=Bsah(rm *)", "Did you mean Bash?"),
         ("DENY_RULES=rm -rf", "is not a rule"),
+        ("DENY_RULES=Bash( )", "Write Tool or Tool(pattern)"),
+        ("ALLOW_RULES=Bash( )", "Write Tool or Tool(pattern)"),
         ("DENY_RULES=Bash(rm *", "do not pair up"),
         ("ALLOWED_TOOLS=Raed", "Did you mean Read?"),
         ("ALLOWED_CHANNELS=#general", "is not an id"),
