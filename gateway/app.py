@@ -7,6 +7,7 @@ import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -20,6 +21,9 @@ from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
 from gateway.store.database import Database
 from gateway.store.locks import sole_daemon
+
+if TYPE_CHECKING:
+    from gateway.runners.temporal.hub.runner import TemporalRunner
 
 _LOGIN_ATTEMPTS = 4
 
@@ -64,13 +68,17 @@ async def create_runner(
     settings: Settings, default_workspace: Path, *, prunes: bool = True
 ) -> Runner:
     if settings.temporal_address:
-        _need_temporal()
-        from gateway.runners.temporal.hub.runner import TemporalRunner
-
-        return await TemporalRunner.create(settings)
+        return await create_temporal_runner(settings)
     from gateway.runners.local import LocalRunner
 
     return LocalRunner(settings, default_workspace=default_workspace, prunes=prunes)
+
+
+async def create_temporal_runner(settings: Settings) -> TemporalRunner:
+    _need_temporal()
+    from gateway.runners.temporal.hub.runner import TemporalRunner
+
+    return await TemporalRunner.create(settings)
 
 
 def _need_temporal() -> None:

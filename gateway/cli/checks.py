@@ -13,7 +13,7 @@ from backends.access import refusal, unsupported_options
 from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapterConfig, Capabilities, Installation, LocalProgram
-from gateway.app import create_runner
+from gateway.cli.workers import survey_workers
 from gateway.host.sandbox import open_sandbox
 from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
@@ -176,20 +176,14 @@ async def check_sandbox(settings: Settings) -> list[Check]:
 
 
 async def check_workers(settings: Settings) -> list[Check]:
-    runner = await create_runner(settings, Path.cwd())
-    try:
-        await runner.open()  # on Temporal this only connects and asks who is there
-        workers = await runner.hosts()
-    finally:
-        await runner.close()
-    if not workers:
-        # Temporal's runner knows why it sees none. The `Runner` protocol has no place for that.
-        detail = getattr(runner, "problem", "") or f"no worker at {settings.temporal_address}"
+    survey = await survey_workers(settings)
+    if not survey.workers:
+        detail = survey.problem or f"no worker at {settings.temporal_address}"
         return [Check("Workers", "fail", detail, "Start Temporal, and `threadhand worker`.")]
 
     checks = []
     offered: set[str] = set()
-    for worker in workers:
+    for worker in survey.workers:
         detail = f"{worker.slots} slots: {', '.join(worker.backends)}"
         checks.append(Check(f"Worker {worker.name}", "ok", detail))
         offered.update(worker.backends)

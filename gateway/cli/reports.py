@@ -10,10 +10,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gateway import app
 from gateway.cli.loading import load
 from gateway.cli.report_options import Period, ReportFormat
 from gateway.cli.tables import Row, print_csv, print_table
+from gateway.cli.workers import survey_workers
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
 from gateway.settings import Settings
@@ -58,12 +58,8 @@ async def status(env_file: Path | None, as_json: bool) -> None:
 async def _find_workers(settings: Settings) -> list[HostInfo]:
     if not settings.temporal_address:
         return []
-    runner = await app.create_runner(settings, settings.data_dir)
-    try:
-        await runner.open()
-        return await runner.hosts()
-    finally:
-        await runner.close()
+    survey = await survey_workers(settings)
+    return survey.workers
 
 
 async def usage(
