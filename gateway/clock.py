@@ -1,4 +1,4 @@
-"""The time, as the hub and the store see it."""
+"""The units of time, and the clock by which the hub and the store go."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
 
+DAY_SECONDS = 24 * 60 * 60
+
 # In the unit of `Clock.now`, of a message's time, and of every time in the database.
 MILLISECOND = 1000
 SECOND = 1000 * MILLISECOND
 MINUTE = 60 * SECOND
-DAY = 24 * 60 * MINUTE
+DAY = DAY_SECONDS * SECOND
 
 
 class Clock:

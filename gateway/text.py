@@ -44,6 +44,10 @@ def printable_path(path: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
+def short_commit(commit: str) -> str:
+    return commit[:10]
+
+
 def one_line(text: str, limit: int) -> str:
     beginning = text[: limit * 4]  # enough, even if most of it is white space
     line = " ".join(beginning.split())

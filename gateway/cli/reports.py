@@ -22,12 +22,11 @@ from gateway.store.database import Database
 from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding
 from gateway.store.migrate import back_up
-from gateway.text import money, one_line
+from gateway.text import money, one_line, short_commit
 
 _LONGEST_BAR = 24
 _STATUS_REQUEST_WIDTH = 60
 _AUDIT_REQUEST_WIDTH = 100
-_SHORT_COMMIT_LENGTH = 10
 
 
 async def status(env_file: Path | None, as_json: bool) -> None:
@@ -174,7 +173,7 @@ def _audit_table_row(row: dict[str, Any]) -> Row:
         "result": row["result"],
         "decided_by": row["decided_by"],
         "cost": turn_cost,
-        "commit": row["commit"][:_SHORT_COMMIT_LENGTH],
+        "commit": short_commit(row["commit"]),
     }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from gateway import app
 from gateway.chat.terminal import TerminalPlatform
 from gateway.settings import Settings, SettingsError
-from gateway.store.locks import this_process
+from gateway.store.locks import has_had_daemon, this_process
 
 _CONVERSATION_NAME = re.compile(r"[^:\x00-\x1f]{1,200}")
 
@@ -24,7 +24,7 @@ async def open_terminal(settings: Settings, conversation: str) -> AsyncIterator[
         raise SettingsError("--conversation: give a name of up to 200 characters, with no colon.")
     app.make_data_dir(settings)
     # A daemon prunes its folder by its own settings, which may not be ours.
-    prunes = not (settings.data_dir / "daemon.lock").exists()
+    prunes = not has_had_daemon(settings.data_dir)
     _cancel_this_task_on(signal.SIGTERM, signal.SIGHUP)
     terminal = TerminalPlatform(conversation)
     workspace = settings.workspace_dir or Path.cwd()

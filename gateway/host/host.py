@@ -14,6 +14,7 @@ from backends.process.environment import agent_environment
 from backends.process.spawn import reap_orphans
 from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
+from gateway.clock import DAY_SECONDS
 from gateway.host.agent.backends import Backends
 from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
@@ -24,7 +25,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
-from gateway.host.retention import DAY_SECONDS, prune_files
+from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.locator import WorkspaceLocator

@@ -7,9 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from gateway.clock import DAY_SECONDS
 from gateway.host.layout import DataLayout
-
-DAY_SECONDS = 86_400
 
 
 def prune_files(layout: DataLayout, days: float) -> None:

@@ -8,7 +8,8 @@ from typing import Literal, Protocol
 
 from gateway.model.runner import File
 
-MAX_FILE_BYTES = 25 * 2**20
+MAX_FILE_MIB = 25
+MAX_FILE_BYTES = MAX_FILE_MIB * 2**20
 MAX_FOOTER = 200
 
 

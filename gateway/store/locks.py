@@ -15,6 +15,7 @@ from backends.process.descendants import running
 
 # Start times are derived from the boot time, which drifts when the clock is set.
 _START_TIME_TOLERANCE_SECONDS = 5
+_DAEMON_LOCK = "daemon.lock"
 
 _served_by_this_process: set[Path] = set()
 
@@ -34,7 +35,7 @@ def exclusively(path: Path) -> Iterator[None]:
 @contextmanager
 def sole_daemon(data_dir: Path) -> Iterator[None]:
     """Holds the folder against other daemons. The kernel drops the lock however we end."""
-    with (data_dir / "daemon.lock").open("a+") as file:
+    with (data_dir / _DAEMON_LOCK).open("a+") as file:
         with exclusively(data_dir / "migrate.lock"):  # two may start at the same moment
             if other := _holder(data_dir):
                 raise AlreadyRunning(
@@ -59,9 +60,14 @@ def daemon_holding(data_dir: Path) -> str | None:
     return _holder(data_dir)
 
 
+def has_had_daemon(data_dir: Path) -> bool:
+    """Whether a daemon has ever served from this folder, even if none does now."""
+    return (data_dir / _DAEMON_LOCK).exists()
+
+
 def _holder(data_dir: Path) -> str | None:
     try:
-        with (data_dir / "daemon.lock").open() as file:
+        with (data_dir / _DAEMON_LOCK).open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:

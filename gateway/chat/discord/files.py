@@ -5,7 +5,7 @@ import discord
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader
-from gateway.model.chat import MAX_FILE_BYTES, FileRef, Message, Refused
+from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB, FileRef, Message, Refused
 from gateway.model.runner import File
 
 _SNIFFED_BYTES = 99
@@ -45,7 +45,7 @@ class DiscordFiles:
 
 
 def _too_large(file: FileRef) -> Refused:
-    return Refused(f"{file.name} is above the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return Refused(f"{file.name} is above the limit of {MAX_FILE_MIB} MiB")
 
 
 def _is_web_page(data: bytes) -> bool:

@@ -11,7 +11,7 @@ from yarl import URL
 
 from gateway.chat.slack.api import Json, SlackApi, network_errors, retry_later
 from gateway.chat.slack.inbound import to_file_ref
-from gateway.model.chat import MAX_FILE_BYTES, ChatError, FileRef, Place, Refused
+from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB, ChatError, FileRef, Place, Refused
 from gateway.model.runner import File
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
@@ -93,7 +93,7 @@ async def _read_within_limit(response: aiohttp.ClientResponse, file: FileRef) ->
 
 
 def _too_large(file: FileRef) -> Refused:
-    return Refused(f"{file.name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    return Refused(f"{file.name} is larger than the limit of {MAX_FILE_MIB} MiB.")
 
 
 def _raise_if_temporary(response: aiohttp.ClientResponse) -> None:

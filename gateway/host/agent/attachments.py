@@ -13,12 +13,11 @@ from backends.text import image_type
 from backends.types import Attachment
 from gateway.host.errors import HostError
 from gateway.masking import Masker
-from gateway.model.chat import MAX_FILE_BYTES
+from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File
 from gateway.text import printable_path
 
 MAX_FILES = 10
-MAX_FILE_MB = MAX_FILE_BYTES // 2**20
 PLAIN_FILE = "application/octet-stream"  # the media type of whatever is not shown as an image
 _MAX_NAME_BYTES = 120
 _ATTACH_LINE = re.compile(r"`?ATTACH: +`?([^`]+)`?")
@@ -97,7 +96,7 @@ def _read(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> by
             raise HostError("it is not a regular file")
         data = source.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise HostError(f"it is larger than {MAX_FILE_MB} MB")
+        raise HostError(f"it is larger than {MAX_FILE_MIB} MB")
     return data
 
 

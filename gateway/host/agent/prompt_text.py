@@ -10,7 +10,8 @@ from pathlib import Path
 from backends.text import clip, paragraphs
 from backends.types import Attachment, ToolStatus
 from gateway.host.agent.assignment import Assignment, Background, InvokedSkill, Purpose
-from gateway.host.agent.attachments import MAX_FILE_MB, MAX_FILES
+from gateway.host.agent.attachments import MAX_FILES
+from gateway.model.chat import MAX_FILE_MIB
 from gateway.model.runner import Constraints, Exchange, Quote, RepairTicket, ToolRecord
 
 MAX_QUOTED_CHARS = 24_000  # of one recap, or of the messages above a request
@@ -23,7 +24,7 @@ _MAX_WAITING_TOOL_CALL_CHARS = 2_000  # more, since the agent may have to repeat
 _HOW_TO_ATTACH = (
     "Your answer is posted to a team chat as Markdown. To send a file or an image from your "
     "working directory with it, write `ATTACH: relative/path` on a line of its own, outside any "
-    f"code block. You can send {MAX_FILES} files of up to {MAX_FILE_MB} MB each."
+    f"code block. You can send {MAX_FILES} files of up to {MAX_FILE_MIB} MB each."
 )
 _HOW_TO_REVIEW = """\
 Review the changes for bugs, security faults and missing tests. Change nothing.

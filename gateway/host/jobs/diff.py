@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 
-from gateway.host.agent.attachments import MAX_FILE_MB, mask_bytes
+from gateway.host.agent.attachments import mask_bytes
 from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.diffstat import diffstat
-from gateway.model.chat import MAX_FILE_BYTES
+from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File, Outcome
 from gateway.text import fenced
 
@@ -29,5 +29,5 @@ async def diff(context: JobContext) -> Outcome:
     if len(patch) <= MAX_FILE_BYTES:
         masked = await asyncio.to_thread(mask_bytes, patch, context.masker)
         return Outcome(text=summary, files=(File("changes.diff", masked, "text/x-diff"),))
-    too_large = f"The patch is larger than {MAX_FILE_MB} MB. See it in `{workspace.directory}`."
+    too_large = f"The patch is larger than {MAX_FILE_MIB} MB. See it in `{workspace.directory}`."
     return Outcome(text=f"{summary}\n\n{too_large}")

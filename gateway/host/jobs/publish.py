@@ -9,7 +9,7 @@ from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.publish_filter import SHORT_COMMIT_CHARS, Holdback, hold_back
+from gateway.host.jobs.publish_filter import Holdback, hold_back
 from gateway.host.jobs.publish_steps import commit_all, open_pull_request, push
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.branches import DefaultBranch, default_branch
@@ -18,7 +18,7 @@ from gateway.host.workspace.contract import can_write
 from gateway.host.workspace.diffstat import changed_paths, diffstat
 from gateway.host.workspace.worktrees import Worktree
 from gateway.model.runner import Outcome, ToolRecord
-from gateway.text import printable_path
+from gateway.text import printable_path, short_commit
 
 _MAX_TITLE_CHARS = 72
 
@@ -157,7 +157,7 @@ async def _carry_out(context: JobContext, plan: _Plan) -> Outcome:
     body = context.masker.mask(f"{credit}\n\n{plan.diffstat}")
     pull_request = await open_pull_request(worktree, plan.default.name, plan.title, body)
 
-    pushed = f"Pushed `{worktree.branch}` to `{remote}` at `{commit[:SHORT_COMMIT_CHARS]}`."
+    pushed = f"Pushed `{worktree.branch}` to `{remote}` at `{short_commit(commit)}`."
     return Outcome(
         text=f"{pushed} {pull_request}\n\n{plan.description}",
         changed=changed_paths(plan.changes),

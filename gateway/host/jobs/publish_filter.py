@@ -16,8 +16,7 @@ from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees import Worktree
-
-SHORT_COMMIT_CHARS = 10
+from gateway.text import short_commit
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ async def hold_back(
     # Building on what was pushed keeps the next push a fast-forward.
     bases = [pushed] if pushed else default.refs
     onto = await repo.git("merge-base", "HEAD", *bases)
-    newest = unpushed_commits[:SHORT_COMMIT_CHARS].decode()
+    newest = short_commit(unpushed_commits.decode().split()[0])
     remarks += (
         f" The unpushed commits up to `{newest}` touch files outside the contract, "
         "so one commit replaces them."

@@ -32,6 +32,8 @@ RUN_LIMIT = timedelta(days=30)
 PRESENCE_LIMIT = timedelta(hours=6)
 JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE}  # short ones, which even a full worker takes
 
+STOPPED_EARLY = Outcome(text="", stopped=True)  # of a run stopped before it did any work
+
 _LENGTH_BYTES = 4
 _BYTES_MARKER = "$bytes"
 

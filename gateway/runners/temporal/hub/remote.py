@@ -20,8 +20,6 @@ from gateway.runners.temporal.waiting import (
     wake_waiters,
 )
 
-_STOPPED = Outcome(text="", stopped=True)
-
 
 class RemoteRun:
     """Sends a run to a worker and follows it, in a task of its own.
@@ -86,7 +84,7 @@ class RemoteRun:
         if not self.task.cancelled():
             return self.task.result()
         if self.was_withdrawn:
-            return _STOPPED
+            return wire.STOPPED_EARLY
         raise RunLost("The hub shut down while following this turn.")
 
     async def _drive(self) -> Outcome:
@@ -123,7 +121,7 @@ class RemoteRun:
             raise RunLost("")  # we have nothing to send, so the hub must start a new run
         self._may_reach_a_worker = False
         if self._spec is None or self._state.is_stopping:
-            return _STOPPED
+            return wire.STOPPED_EARLY
         await self._send(self._spec)
         return None
 
@@ -173,7 +171,8 @@ class RemoteRun:
         if not self._state.has_begun:
             return None
         if self._state.is_stopping and not was_known_to_have_begun:
-            return _STOPPED  # it began just as we withdrew it, and the worker is not at fault
+            # It began just as we withdrew it, and the worker is not at fault.
+            return wire.STOPPED_EARLY
         worker = self._client.worker_of(execution.queue)
         raise RunLost(f"Worker {worker} stopped responding during this turn.")
 

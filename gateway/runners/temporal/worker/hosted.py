@@ -93,7 +93,7 @@ class HostedRun:
             for earlier in after:
                 await earlier.ended.wait()
             if self._is_stopping:
-                outcome = Outcome(text="", stopped=True)
+                outcome = wire.STOPPED_EARLY
             else:
                 outcome = await self._run_locally()
         except Exception as error:  # one run's fault must not take the worker's others with it
