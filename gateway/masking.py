@@ -91,6 +91,10 @@ class Masker:
     def mask(self, text: str) -> str:
         return _masked(text, self._find_secrets(text))
 
+    def mask_bytes(self, data: bytes) -> bytes:
+        """Mask the secrets in a file, and keep every other byte even if it is not valid UTF-8."""
+        return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
     def mask_tail(self, text: str, limit: int) -> str:
         """The last `limit` characters of a growing stream, with secrets masked.
 

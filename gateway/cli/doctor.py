@@ -54,7 +54,7 @@ async def _run_checks(settings: Settings) -> list[Check]:
     groups: dict[str, Awaitable[list[Check]]] = {"Data": asyncio.to_thread(check_data, settings)}
     is_hub_with_workers = settings.has_chat_token and settings.temporal_address
     if not is_hub_with_workers:  # such a hub runs no agent itself
-        for name in _allowed_backends(settings):
+        for name in settings.backends_of_all_channels():
             groups[f"Backend {name}"] = check_backend(settings, name)
         groups["Workspace"] = check_workspaces(settings)
         groups["Sandbox"] = check_sandbox(settings)
@@ -69,14 +69,6 @@ async def _run_checks(settings: Settings) -> list[Check]:
     for result in results:
         checks += result
     return checks + check_channels(settings, joined_channels, earlier=checks)
-
-
-def _allowed_backends(settings: Settings) -> list[str]:
-    """Every backend that some channel may use, once each."""
-    names: list[str] = []
-    for policy in settings.policies().values():
-        names += policy.allowed_backends
-    return list(dict.fromkeys(names))
 
 
 async def _run_group(name: str, group: Awaitable[list[Check]]) -> list[Check]:

@@ -80,10 +80,8 @@ class LocalRunner:
             progress.stop.fire()
 
     async def hosts(self) -> list[HostInfo]:
-        backends: list[str] = []
-        for policy in self._settings.policies().values():
-            backends += policy.allowed_backends
-        return [HostInfo(self._settings.worker_name, self.slots, tuple(dict.fromkeys(backends)))]
+        backends = self._settings.backends_of_all_channels()
+        return [HostInfo(self._settings.worker_name, self.slots, backends)]
 
     async def close(self) -> None:
         host = self._host

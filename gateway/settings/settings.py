@@ -82,6 +82,13 @@ class Settings(Variables):
         """By channel id. The policy of every other channel is under the empty id."""
         return dict(self._policies)
 
+    def backends_of_all_channels(self) -> tuple[str, ...]:
+        """Every backend that some channel may use, once each."""
+        names: list[str] = []
+        for policy in self._policies.values():
+            names += policy.allowed_backends
+        return tuple(dict.fromkeys(names))
+
     def backend_config(self, name: str) -> BackendAdapterConfig:
         """The variables for a model, an effort and a permission mode are the main backend's."""
         is_main = name == self.agent_backend

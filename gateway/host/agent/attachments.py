@@ -101,13 +101,8 @@ def _read(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> by
 
 
 def _masked(data: bytes, masker: Masker) -> bytes:
-    masked = mask_bytes(data, masker)
+    masked = masker.mask_bytes(data)
     is_binary = b"\0" in data
     if is_binary and masked != data:
         raise HostError("it holds a secret, and masking would corrupt it")
     return masked
-
-
-def mask_bytes(data: bytes, masker: Masker) -> bytes:
-    """Mask the secrets in a file, and keep every other byte even if it is not valid UTF-8."""
-    return masker.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

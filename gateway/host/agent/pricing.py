@@ -47,10 +47,9 @@ def _operators_cost(usage: Usage, backend: str, settings: Settings) -> float | N
     if not price:
         return None
     uncached_tokens = max(usage.prompt_tokens - usage.cached_tokens, 0)
-    cached_price = price.input if price.cached_input is None else price.cached_input
     return (
         uncached_tokens * price.input
-        + usage.cached_tokens * cached_price
+        + usage.cached_tokens * price.cached_input
         + usage.completion_tokens * price.output
     ) / _TOKENS_PER_PRICE
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 
-from gateway.host.agent.attachments import mask_bytes
 from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.diffstat import diffstat
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
@@ -27,7 +26,7 @@ async def diff(context: JobContext) -> Outcome:
         code_block = fenced(patch.decode(errors="replace"), "diff") if patch else ""
         return Outcome(text=f"{code_block}\n\n{summary}".strip())
     if len(patch) <= MAX_FILE_BYTES:
-        masked = await asyncio.to_thread(mask_bytes, patch, context.masker)
+        masked = await asyncio.to_thread(context.masker.mask_bytes, patch)
         return Outcome(text=summary, files=(File("changes.diff", masked, "text/x-diff"),))
     too_large = f"The patch is larger than {MAX_FILE_MIB} MB. See it in `{workspace.directory}`."
     return Outcome(text=f"{summary}\n\n{too_large}")
