@@ -38,17 +38,10 @@ def decode_text(data: bytes) -> str | None:
     import chardet  # slow to import, and not every start reads a file
 
     detected = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
-    # It names none for a short file with a control character, such as DOS's closing Ctrl-Z.
-    text = data.decode(detected["encoding"] or _utf8_or_cp1252(data), errors="replace")
-    return None if "\0" in text else text
-
-
-def _utf8_or_cp1252(data: bytes) -> str:
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+    text = data.decode(detected["encoding"] or "utf-8", errors="replace")
+    # It names no encoding for what looks binary, such as a short file with a control character.
+    is_garbled = not detected["encoding"] and "\N{REPLACEMENT CHARACTER}" in text
+    return None if is_garbled or "\0" in text else text
 
 
 def well_formed(text: str) -> str:

@@ -12,7 +12,6 @@ SHORT_FILES = [
     "Sé “x”\r\n",
     "# 5 €\nDENY_RULES=Read(données/**)\n",
     "AGENT_BACKEND=echo\r\n\x1a",
-    "DENY_RULES=Read(données/**)\r\n\x1a",
 ]
 
 
@@ -30,6 +29,12 @@ def test_utf8_is_never_taken_for_anything_else(value):
 def test_an_accent_at_the_end_of_a_long_file_counts():
     text = "# a comment\n" * 30_000 + "DENY_RULES=Read(données/**)\n"
     assert decode_text(text.encode()) == text
+
+
+def test_a_file_that_looks_binary_is_read_as_utf8_or_not_at_all():
+    text = "DENY_RULES=Read(données/**)\r\n\x1a"
+    assert decode_text(text.encode()) == text
+    assert decode_text(text.encode("cp1252")) is None
 
 
 def test_an_image_is_not_text():
