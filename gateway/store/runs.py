@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from backends.types import ToolState
 from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
 from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import approvals, conversations, cursors, ledger, outbox
+from gateway.store import approvals, conversations, ledger, outbox
 from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
 
@@ -82,8 +82,6 @@ def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_rec
         conversations.update(
             db, turn.conversation, directory=outcome.directory, branch=outcome.branch
         )
-    if for_recaps and outcome.session and turn.place.thread and turn.message:
-        cursors.mark_read(db, turn.place, turn.message.at)
     return True
 
 

@@ -41,8 +41,7 @@ class Buttons:
         turn = await self._context.db.read(turns.by_reference, action.target)
         if not turn or turn.place.parent != press.place.parent:
             return _TOO_OLD
-        may_use = self._rights.may_use(person, turn.place)
-        if not may_use and not self._rights.is_admin(person, turn.place):
+        if not self._may_press(person, turn, action.verb):
             return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
 
         match action.verb:
@@ -60,6 +59,12 @@ class Buttons:
                 return await self._take_back(turn, person)
             case _:
                 assert_never(action.verb)
+
+    def _may_press(self, person: Person, turn: Turn, verb: Verb) -> bool:
+        """An admin who is not among the users may manage turns, but can be no turn's requester."""
+        if self._rights.may_use(person, turn.place):
+            return True
+        return verb is not Verb.FIX and self._rights.is_admin(person, turn.place)
 
     async def _stop(self, turn: Turn, person: Person, request: StopRequest) -> str:
         if not turn.is_open:

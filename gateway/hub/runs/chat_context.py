@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from gateway.hub.arguments import as_skill_message
@@ -11,7 +11,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
-from gateway.model.chat import ChatError, FileRef, Message
+from gateway.model.chat import ChatError, FileRef, Message, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.turn import OriginKind, Turn
 from gateway.store import cursors, turns
@@ -25,6 +25,14 @@ _ATTEMPTS = 3
 T = TypeVar("T")
 
 
+@dataclass
+class ChatReport:
+    """What could not be read."""
+
+    problems: list[str] = field(default_factory=list)  # for the top of the answer
+    owes_thread: bool = False  # the fault may pass, so the next turn should read the thread
+
+
 class ChatContext:
     """Reads one turn's surroundings from its platform. What cannot be read is left out."""
 
@@ -33,7 +41,7 @@ class ChatContext:
         self._platform = context.platform_of(turn.place)
         self._rights = rights
         self._turn = turn
-        self.problems: list[str] = []  # what was left out and why, for the top of the answer
+        self.report = ChatReport()
 
     async def add_to(self, spec: RunSpec) -> RunSpec:
         if spec.job is Job.REVIEW:  # its argument names the reviewer, and the spec has that
@@ -51,7 +59,9 @@ class ChatContext:
             if self._turn.origin.kind is OriginKind.MESSAGE:
                 spec = await self._with_enclosures(spec, message)
         if not (spec.text.strip() or spec.files or spec.context):
-            raise Rejected("\n\n".join(self.problems) or "What shall I do? `!help` lists commands.")
+            raise Rejected(
+                "\n\n".join(self.report.problems) or "What shall I do? `!help` lists commands."
+            )
         return spec
 
     async def readable(self, text: str) -> str:
@@ -98,7 +108,8 @@ class ChatContext:
                 lambda: self._platform.above(message, read_up_to, _EARLIER_MESSAGES)
             )
         except ChatError as error:
-            self.problems.append(f"The agent could not read the thread above: {error}")
+            self.report.problems.append(f"The agent could not read the thread above: {error}")
+            self.report.owes_thread = not isinstance(error, Refused)
             return []
         return await self._context.db.read(
             lambda db: [earlier for earlier in above if _is_unseen(db, earlier, read_up_to)]
@@ -118,7 +129,7 @@ class ChatContext:
         try:
             return await self._ask_platform(lambda: self._platform.download(message, reference))
         except ChatError as error:
-            self.problems.append(f"The agent did not get {code(reference.name)}: {error}")
+            self.report.problems.append(f"The agent did not get {code(reference.name)}: {error}")
             return None
 
     async def _ask_platform(self, request: Callable[[], Awaitable[T]]) -> T:

@@ -64,7 +64,7 @@ class RunFollower:
             self._turn,
             self._job,
             request=spec.text if spec else "",
-            problems=chat.problems if spec else (),
+            chat_report=chat.report if spec else None,
         )
         if spec is None:
             await self._end(Outcome(text="Stopped.", stopped=True), recorder)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
@@ -11,10 +10,12 @@ from gateway.clock import MILLISECOND, SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts, render
 from gateway.hub.policy import budgets
+from gateway.hub.policy.choices import backend_of
+from gateway.hub.runs.chat_context import ChatReport
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
-from gateway.store import conversations, outbox, runs
+from gateway.store import conversations, cursors, outbox, runs
 from gateway.store.runs import Ending, Step
 from gateway.store.sql import Sql
 
@@ -30,15 +31,15 @@ class RunRecorder:
         job: Job,
         *,
         request: str = "",
-        problems: Sequence[str] = (),
+        chat_report: ChatReport | None = None,
     ) -> None:
-        """`request` and `problems` are from `ChatContext`. After a restart they are unknown."""
+        """`request` and `chat_report` are from `ChatContext`. After a restart they are unknown."""
         self._context = context
         self._closer = closer
         self._turn = turn
         self._job = job
         self._request = request
-        self._problems = problems
+        self._chat_report = chat_report or ChatReport()
         self._last_step = Step(notices_posted=turn.notices_posted)
         self._stored_tools: dict[str, ToolRecord] = {}
 
@@ -79,7 +80,7 @@ class RunRecorder:
             outcome,
             seconds=elapsed / SECOND,
             stop_note=stop_note,
-            problems=self._problems,
+            problems=self._chat_report.problems,
         )
         ending = Ending(
             result=result,
@@ -91,6 +92,8 @@ class RunRecorder:
             for_recaps = self._job is Job.PROMPT and not outcome.rejected
             if not runs.record_outcome(db, turn, outcome, step, for_recaps=for_recaps):
                 return False
+            if for_recaps and outcome.session:
+                self._mark_thread_read(db)
             if self._job is Job.HANDOFF and result is TurnResult.ANSWERED:
                 conversations.update(db, turn.conversation, held_by=turn.requester_name)
             runs.close(db, turn, ending)
@@ -120,6 +123,16 @@ class RunRecorder:
             notices_posted=self._last_step.notices_posted + len(new_notices),
             request=self._request,
         )
+
+    def _mark_thread_read(self, db: Sql) -> None:
+        turn = self._turn
+        if not turn.message or not turn.place.thread or self._chat_report.owes_thread:
+            return
+        # After a `!new` or a `!backend` during the run, the next turn may start a new session.
+        conversation = conversations.get(db, turn.conversation)
+        next_backend = backend_of(conversation, self._context.settings.policy(turn.place.channel))
+        if next_backend in conversations.sessions(db, turn.conversation):
+            cursors.mark_read(db, turn.place, turn.message.at)
 
     def _warn_of_low_budgets(self, db: Sql) -> None:
         for budget in budgets.newly_low(db, self._context.settings, self._turn):

@@ -333,3 +333,12 @@ async def test_what_is_said_between_a_review_and_its_fix_reaches_the_next_reques
     await chat.press(findings, "Fix these")
     await chat.say("anything else?", place=thread)
     assert [quote.text for quote in runner.last.spec.context] == ["the typo is on purpose"]
+
+
+async def test_an_admin_who_may_not_use_the_bot_does_not_use_up_the_fix(hub, chat, runner):
+    await hub.start(allowed_users=ALICE, admins=BOB)
+    _, findings = await review(chat, runner)
+    assert await chat.press(findings, "Fix these", by=BOB) == (
+        f"You are not allowed to use this bot. Ask to have {BOB} in ALLOWED_USERS."
+    )
+    assert await chat.press(findings, "Fix these") == "Queued."

@@ -327,3 +327,32 @@ async def test_the_turn_runs_without_what_cannot_be_read(hub, chat, clock, metho
     await chat.say(f"ask <@{BOB}>", place=thread, files=[NOTES])
     await clock.advance(3)
     assert chat.texts() == [answer]
+
+
+@pytest.mark.parametrize("command", ["!new", "!backend codex"])
+async def test_a_session_chosen_during_a_turn_still_gets_the_thread(hub, chat, runner, command):
+    await hub.start(allowed_backends="claude,codex")
+    thread = await peoples_thread(chat)
+    await chat.say("slow", place=thread)
+    running = runner.last
+    await chat.say(command, place=thread)
+    await running.finish()
+    await chat.say("next", place=thread)
+    assert context(runner) == ["bob: a topic"]
+
+
+@pytest.mark.parametrize(
+    ("error", "later"), [(OUTAGE, ["bob: a topic"]), (Refused("missing scope"), [])]
+)
+async def test_a_thread_that_could_not_be_read_is_tried_again_unless_it_was_refused(
+    hub, chat, clock, runner, error, later
+):
+    await hub.start()
+    thread = await peoples_thread(chat)
+    chat.faults.fail("above", error, times=ALWAYS)
+    await chat.say("one", place=thread)
+    await clock.advance(5)
+    assert context(runner) == []
+    await chat.faults.mend()
+    await chat.say("two", place=thread)
+    assert context(runner) == later
