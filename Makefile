@@ -1,16 +1,17 @@
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -rfEs
+PYTEST := $(BIN)/pytest --dist worksteal -rfEs
 
 .PHONY: run test test-all lint tools bench lock
 
 run: .venv/.run
 	@exec $(BIN)/threadhand run
 
+# Four processes even on two cores, since many of these tests wait on sockets and on git.
 test: lint
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -n 4 -m "not slow" $(ARGS)
 
 test-all: test tools
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -n auto --maxprocesses 8 -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
