@@ -123,6 +123,20 @@ async def spawn(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], state_dir: Path | None = None
 ) -> Process:
     """Raises `OSError` if it cannot start. With `state_dir`, `reap_orphans` can find it."""
+    # A cancellation must not reach asyncio while it starts the child. It would kill the child
+    # alone, and then wait for pipes that the child's own children hold open.
+    starting = asyncio.create_task(_start(argv, cwd, env, state_dir))
+    try:
+        return await uninterrupted(starting)
+    except asyncio.CancelledError:
+        if not starting.cancelled() and not starting.exception():
+            await starting.result().end()
+        raise
+
+
+async def _start(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], state_dir: Path | None
+) -> Process:
     tag = uuid.uuid4().hex
     record = orphans.record_path(state_dir, tag) if state_dir else None
     if record:
@@ -136,7 +150,7 @@ async def spawn(
             env={**env, "PWD": str(cwd), TAG_VARIABLE: tag},
             start_new_session=True,
         )
-    except BaseException:  # if we were cancelled, the child may have started all the same
+    except BaseException:  # if the loop is closing, the child may have started all the same
         await uninterrupted(asyncio.to_thread(end_all, lambda: find_tree(tag, skip=older_pids)))
         if record:
             record.unlink(missing_ok=True)

@@ -2,6 +2,10 @@ import asyncio
 import json
 import os
 import sys
+import time
+
+import psutil
+import pytest
 
 from backends.process import descendants
 from backends.process.spawn import reap_orphans, run_command, spawn
@@ -94,3 +98,26 @@ async def test_a_reused_pid_and_a_torn_record_harm_nobody(tmp_path):
         assert bystander.returncode is None
     finally:
         await bystander.end()
+
+
+@pytest.mark.parametrize("ticks", range(1, 9))
+async def test_a_cancellation_while_the_child_starts_does_not_wait_for_its_children(
+    tmp_path, ticks
+):
+    """On a busy machine the child can be well under way before asyncio has connected its pipes."""
+    others = set(psutil.Process().children())
+    script = "sleep 30 & echo $! >draft; mv draft pid; wait"
+    task = asyncio.create_task(shell(script, tmp_path))
+    for _ in range(ticks):
+        await asyncio.sleep(0)
+    has_started = bool(set(psutil.Process().children()) - others)
+    while has_started and not (tmp_path / "pid").exists():
+        time.sleep(0.001)  # holds up the loop
+    task.cancel()
+    await asyncio.wait([task], timeout=10)
+    assert task.cancelled()
+    if has_started:
+        grandchild = int((tmp_path / "pid").read_text())
+        assert not psutil.pid_exists(grandchild) or not descendants.running(
+            psutil.Process(grandchild)
+        )
