@@ -1,14 +1,17 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist worksteal -rfEs
 
-.PHONY: run test test-all lint tools bench lock
+.PHONY: run test quick-tests test-all lint tools bench lock
 
 run: .venv/.run
 	@exec $(BIN)/threadhand run
 
-# Four processes even on two cores, since many of these tests wait on sockets and on git.
-test: lint
-	$(PYTEST) -n 4 -m "not slow" $(ARGS)
+# Side by side, since mypy uses one core and many of the tests wait on sockets and on git.
+test: .venv/.dev
+	@$(MAKE) --no-print-directory -j 2 lint quick-tests
+
+quick-tests: .venv/.dev
+	$(PYTEST) -n 3 -m "not slow" $(ARGS)
 
 test-all: test tools
 	$(PYTEST) -n auto --maxprocesses 8 -m slow $(ARGS)
@@ -17,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 tools:
 	@scripts/install-tools
