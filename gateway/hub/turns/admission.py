@@ -16,6 +16,8 @@ from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
 _STALE = "This was written more than a day ago, so it runs only if you still want it."
+# The reaction's request would otherwise delay the start of the run, by about 2 ms.
+_REACTION_DELAY_SECONDS = 0.05
 
 log = structlog.get_logger()
 
@@ -30,6 +32,7 @@ class Admission:
     async def greet(self, turn: Turn, message: Message) -> None:
         """The turn may have to wait. So refuse it now, or show that its message was seen."""
         if await self._allowed_requester(turn):
+            await self._context.clock.sleep(_REACTION_DELAY_SECONDS)
             await self._react(message)
 
     async def admit(self, turn: Turn) -> Person | None:
