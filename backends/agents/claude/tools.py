@@ -15,8 +15,9 @@ from backends.types import ToolKind, ToolState, ToolStatus
 
 FILE_READING_TOOLS = ("Read", "Glob", "Grep")
 SUBAGENT_TOOLS = ("Agent", "Task")
+WORKFLOW_TASK_TYPE = "local_workflow"
 # The types of background task that are sub-agents. The others are shells, which outlive the call.
-SUBAGENT_TASK_TYPES = ("local_agent", "local_workflow")
+SUBAGENT_TASK_TYPES = ("local_agent", WORKFLOW_TASK_TYPE)
 NOT_OFFERED = (
     # Its timers would fire between calls, unseen and uncharged.
     "ScheduleWakeup",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, tool_states
+from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, WORKFLOW_TASK_TYPE, tool_states
 from backends.agents.claude.usage import token_usage
 from backends.cli.records import UNNAMED_TASK, Json, merged, subagent
 from backends.errors import BAD_JSON_ERRORS, classify, reset_notice
@@ -32,6 +32,7 @@ class EventTranslator:
         # The id of the tool call that stands for each sub-agent at work in the background.
         self._background_tool_calls: dict[str, str] = {}  # by the sub-agent's id
         self._subagent_tasks: dict[str, str] = {}  # by the sub-agent's id
+        self._latest_workflow = UNNAMED_TASK  # its task
         self._usage_by_request: dict[str, Usage] = {}
         self._streaming_message: Json = {}  # the main agent's
         self._has_spoken = False
@@ -57,10 +58,13 @@ class EventTranslator:
         return []
 
     def task_of_requester(self, control_request: Json) -> str:
-        """The task of the sub-agent that a request comes from. Empty for the main agent."""
+        """The task of the sub-agent that a request comes from. Empty for the main agent.
+
+        A workflow reports its agents in batches, so one may ask before we have heard of it.
+        """
         match control_request:
             case {"request": {"agent_id": agent_id}} if agent_id:
-                return self._subagent_tasks.get(str(agent_id), UNNAMED_TASK)
+                return self._subagent_tasks.get(str(agent_id), self._latest_workflow)
         return ""
 
     def _on_stream_event(self, event: Json) -> list[Event]:
@@ -97,6 +101,8 @@ class EventTranslator:
         agent_id = record["task_id"]
         task = record.get("description") or UNNAMED_TASK
         self._subagent_tasks[agent_id] = task
+        if record["task_type"] == WORKFLOW_TASK_TYPE:
+            self._latest_workflow = task
         if record.get("is_backgrounded") is False:
             return []  # its tool call lasts as long as it does
         state = self._tool_states.get(record.get("tool_use_id", ""))
