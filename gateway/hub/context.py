@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from gateway.clock import Clock
 from gateway.hub.metrics import Counters
+from gateway.hub.troubles import Troubles
 from gateway.masking import Masker
 from gateway.model.chat import ChatPlatform, Place
 from gateway.model.observer import TurnObserver
@@ -26,6 +27,7 @@ class HubContext:
     tasks: asyncio.TaskGroup  # an error in any of its tasks ends the hub
     owner: str  # this hub serves only the turns that have this `Turn.owner`
     observer: TurnObserver
+    troubles: Troubles
     counters: Counters = field(default_factory=Counters)
 
     @property

@@ -21,6 +21,7 @@ from gateway.hub.policy.slots import Slots
 from gateway.hub.pruning import keep_pruning
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.approvals import Approvals
+from gateway.hub.troubles import Troubles
 from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
@@ -134,6 +135,8 @@ async def open_hub(
 
     A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
     """
+    masker = Masker(settings.secrets())
+    troubles = await Troubles.open(db, masker, stored=not owner)
     try:
         async with asyncio.TaskGroup() as tasks:
             context = HubContext(
@@ -141,10 +144,11 @@ async def open_hub(
                 db=db,
                 runner=runner,
                 platforms={platform.name: platform for platform in platforms},
-                masker=Masker(settings.secrets()),
+                masker=masker,
                 tasks=tasks,
                 owner=owner,
                 observer=observer or TurnObserver(),
+                troubles=troubles,
             )
             hub = Hub(context)
             await hub.start()

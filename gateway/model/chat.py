@@ -125,6 +125,10 @@ class RetryLater(ChatError):
         self.seconds = seconds
 
 
+class PlatformDown(ChatError):
+    """The request was not made, since the platform is not logged in. No request would work now."""
+
+
 class Refused(ChatError):
     """Trying again will not help: the place is gone, or a permission is missing."""
 
