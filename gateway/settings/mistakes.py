@@ -101,10 +101,10 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
         yield from error.problems
         settings = _without(settings, "config_file")
 
-    if not settings.temporal_address:  # otherwise the workspaces are on the workers' disks
-        for label, workspace in settings.workspaces().items():
-            if not os.path.isdir(workspace):
-                yield f"{label}: {workspace} is not a directory. Create it, or correct the path."
+    # A channel's own workspace fails only that channel. With workers, it is on their disks.
+    workspace = settings.workspace_dir
+    if workspace and not settings.temporal_address and not os.path.isdir(workspace):
+        yield f"WORKSPACE_DIR: {workspace} is not a directory. Create it, or correct the path."
     if serving:
         yield from settings.serve_problems()
 

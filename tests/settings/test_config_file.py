@@ -103,7 +103,6 @@ def test_files_as_people_save_them(load, text, encoding):
         ("channels: {C1: {approvers: []}}", "channels.C1.approvers"),
         ("channels: {C1: {allowed_backends: [codex]}}", "lacks claude"),
         ("channels: {C1: {allowed_backends: [codex], workspace: repo}}", "lacks claude"),
-        ("channels: {C1: {workspace: gone}}", "channels.C1.workspace"),
         ("channels: {C1: {system_prompt_file: gone}}", "channels.C1.system_prompt_file"),
         ("channels: {C1: {approvers: [*]}}", "Put quotes"),
         ("channels: [C1]", "channels: should hold"),
@@ -144,6 +143,11 @@ def test_backends(load):
     assert settings.price("openai", "m1").cached_input == 0.5
     assert settings.price("openai", "m2").cached_input == 3
     assert settings.price("claude", "m1") is None
+
+
+def test_a_channels_missing_workspace_does_not_stop_the_others(load, tmp_path):
+    settings = load("channels: {C1: {workspace: gone}}")
+    assert settings.policy("C1").workspace == tmp_path / "conf/gone"
 
 
 def test_serving_checks_each_channels_workspace(load):
