@@ -6,6 +6,7 @@ import asyncio
 import getpass
 import secrets
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from gateway.clock import REAL_CLOCK
 from gateway.model.chat import Check, FileRef, Listener, Message, Person, Place, Post, Press, Reply
@@ -126,7 +127,7 @@ class TerminalPlatform(TurnObserver):
         for message in no_messages:
             yield message
 
-    async def download(self, message: Message, file: FileRef) -> File:
+    async def download(self, message: Message, file: FileRef, path: Path) -> File:
         raise AssertionError("a terminal's messages have no files")
 
 

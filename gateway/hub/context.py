@@ -14,6 +14,7 @@ from gateway.model.chat import ChatPlatform, Place
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings
+from gateway.spool import Spool
 from gateway.store.database import Database
 
 
@@ -33,6 +34,10 @@ class HubContext:
     @property
     def clock(self) -> Clock:
         return self.db.clock
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.settings.data_dir)
 
     @property
     def is_daemon(self) -> bool:

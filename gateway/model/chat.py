@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Protocol
 
 from gateway.model.runner import File
@@ -200,8 +201,12 @@ class ChatPlatform(Protocol):
     async def readable(self, text: str, place: Place) -> str:
         """A message's text as people see it: names for mentions, entities decoded."""
 
-    async def download(self, message: Message, file: FileRef) -> File:
-        """Raise `Refused` above MAX_FILE_BYTES, or when what arrives is not the file."""
+    async def download(self, message: Message, file: FileRef, path: Path) -> File:
+        """Stream the file to a new path in the spool. A failure leaves nothing there.
+
+        Raise `Refused` above MAX_FILE_BYTES, when the disk has no room, or when what arrives is
+        not the file.
+        """
 
     async def channels(self) -> list[Place]:
         """The channels and DMs that the platform can list for the bot."""

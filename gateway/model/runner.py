@@ -47,9 +47,17 @@ ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})
 
 @dataclass(frozen=True)
 class File:
+    """Its content is in the spool, at `path`. Only a short text of our own is held as `data`."""
+
     name: str
-    data: bytes
+    data: bytes = b""
     media_type: str = ""
+    path: str = ""  # means something on this machine alone, so the content crosses in its place
+    size_on_disk: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.size_on_disk if self.path else len(self.data)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
         post = asdict(delivery.post)
         file = delivery.post.file
         if file:
-            post["file"]["data"] = ""  # the bytes have a column of their own
+            post["file"]["data"] = ""  # bytes have a column of their own, unless they are spooled
         row = {
             "key": delivery.key,
             "owner": owner,
@@ -47,7 +47,7 @@ def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
             "channel": delivery.place.channel,
             "thread": delivery.place.thread,
             "post": to_json(post),
-            "file": file.data if file else None,
+            "file": file.data if file and not file.path else None,
             "keep": delivery.keep,
             "created_at": db.now(),
         }
@@ -132,3 +132,12 @@ def unsent_queues(db: Sql, owner: str, platform: str) -> list[str]:
 
 def unsent_count(db: Sql) -> int:
     return int(db.execute("SELECT count(*) FROM outbox WHERE message_id IS NULL").fetchone()[0])
+
+
+def spooled_paths(db: Sql) -> list[str]:
+    """The `File.path`s that any hub has yet to send. Pruning spares these files."""
+    rows = db.execute(
+        "SELECT json_extract(post, '$.file.path') AS path FROM outbox"
+        " WHERE message_id IS NULL AND path != ''"
+    )
+    return [row["path"] for row in rows]

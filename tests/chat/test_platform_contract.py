@@ -18,6 +18,7 @@ from gateway.model.chat import (
 )
 from gateway.model.runner import File
 from tests.chat.recording import connected
+from tests.files import downloaded
 from tests.standins.chat import until
 
 
@@ -235,10 +236,10 @@ async def test_files_come_in_up_to_the_limit(rig):
     ]
     message = await rig.hear("", files=files)
     *small, huge = message.files
-    fetched = [await rig.platform.download(message, file) for file in small]
+    fetched = [await downloaded(rig.platform, message, file) for file in small]
     assert [(file.name, file.data) for file in fetched] == [file[:2] for file in files[:3]]
     with pytest.raises(Refused, match="25"):
-        await rig.platform.download(message, huge)
+        await downloaded(rig.platform, message, huge)
 
 
 async def test_files_go_out_after_the_text(rig):

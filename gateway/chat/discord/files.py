@@ -1,14 +1,21 @@
 """Downloads the files that are attached to messages."""
 
+from http import HTTPStatus
+from pathlib import Path
+
+import aiohttp
 import discord
 
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader
-from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB, FileRef, Message, Refused
+from gateway.chat.transfers import check_size, save_download
+from gateway.model.chat import FileRef, Message, Refused
 from gateway.model.runner import File
+from gateway.spool import open_file
 
 _SNIFFED_BYTES = 99
+_EXPIRED = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
 
 class DiscordFiles:
@@ -21,19 +28,30 @@ class DiscordFiles:
         self._directory = directory
         self._reader = reader
 
-    async def download(self, message: Message, file: FileRef) -> File:
-        if file.size > MAX_FILE_BYTES:
-            raise _too_large(file)
+    async def download(self, message: Message, file: FileRef, path: Path) -> File:
+        check_size(file, file.size)
         try:
-            data = await self._client.http.get_from_cdn(file.url)
-        except (discord.NotFound, discord.Forbidden):
-            data = await self._client.http.get_from_cdn(await self._fresh_url(message, file))
-        if len(data) > MAX_FILE_BYTES:
-            raise _too_large(file)
+            saved = await self._fetch(file.url, file, path)
+        except discord.HTTPException as error:
+            if error.status not in _EXPIRED:
+                raise
+            saved = await self._fetch(await self._fresh_url(message, file), file, path)
         # The size alone proves nothing: Discord may serve an image without its metadata.
-        if len(data) != file.size and _is_web_page(data):
+        if saved.size != file.size and _is_web_page(saved):
+            path.unlink()
             raise Refused(f"Discord sent a web page in place of {file.name}; attach it again")
-        return File(file.name, data, file.media_type)
+        return saved
+
+    async def _fetch(self, url: str, file: FileRef, path: Path) -> File:
+        """discord.py's own `get_from_cdn` reads a whole file into memory, whatever its size."""
+        http = self._client.http
+        async with (
+            aiohttp.ClientSession(proxy=http.proxy, proxy_auth=http.proxy_auth) as session,
+            session.get(url) as response,
+        ):
+            if response.status != HTTPStatus.OK:
+                raise discord.HTTPException(response, "cannot fetch the file")
+            return await save_download(file, response.content.iter_any(), path)
 
     async def _fresh_url(self, message: Message, file: FileRef) -> str:
         """A file's address is signed and expires. Reading its message again renews it."""
@@ -44,9 +62,6 @@ class DiscordFiles:
         raise Refused(f"{file.name} was removed from the message")
 
 
-def _too_large(file: FileRef) -> Refused:
-    return Refused(f"{file.name} is above the limit of {MAX_FILE_MIB} MiB")
-
-
-def _is_web_page(data: bytes) -> bool:
-    return data[:_SNIFFED_BYTES].lstrip().lower().startswith((b"<!doc", b"<html"))
+def _is_web_page(file: File) -> bool:
+    with open_file(file) as content:
+        return content.read(_SNIFFED_BYTES).lstrip().lower().startswith((b"<!doc", b"<html"))

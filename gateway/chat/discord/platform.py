@@ -113,9 +113,9 @@ class DiscordPlatform:
         async with requesting():
             return await self._mentions.readable(text, place.channel)
 
-    async def download(self, message: Message, file: FileRef) -> File:
+    async def download(self, message: Message, file: FileRef, path: Path) -> File:
         async with requesting():
-            return await self._files.download(message, file)
+            return await self._files.download(message, file, path)
 
     async def channels(self) -> list[Place]:
         async with requesting():

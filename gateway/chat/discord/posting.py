@@ -1,8 +1,7 @@
 """Sends, finds and changes the bot's messages."""
 
-import io
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
@@ -16,6 +15,7 @@ from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.render import content
 from gateway.chat.discord.rest import ErrorCode
 from gateway.chat.text import ZERO_WIDTH, clip_utf16
+from gateway.chat.transfers import open_for_upload
 from gateway.model.chat import Place, Post, Refused
 from gateway.model.runner import File
 
@@ -123,18 +123,16 @@ class DiscordPoster:
             await apply(message)
 
     async def _check_size(self, place: Place, file: File) -> None:
-        if len(file.data) <= _FILE_BYTES_EVERYWHERE:
+        if file.size <= _FILE_BYTES_EVERYWHERE:
             return
         channel = await self._directory.info(place.channel)
         guild = self._client.get_guild(channel.guild_id)
-        if not guild or len(file.data) > guild.filesize_limit:
+        if not guild or file.size > guild.filesize_limit:
             raise Refused(_TOO_LARGE)
 
     async def _send_once(self, place: Place, post: Post, key: str) -> discord.Message:
         channel = self._directory.partial_channel(place)
         extras: dict[str, Any] = {}
-        if post.file:
-            extras["file"] = discord.File(io.BytesIO(post.file.data), post.file.name)
         # A thread's first message is in the parent channel, where no reply can point.
         if post.reply_to and post.reply_to != place.thread:
             extras["reference"] = discord.MessageReference(
@@ -142,13 +140,17 @@ class DiscordPoster:
             )
         if post.buttons:
             extras["view"] = _buttons(post)
-        return await channel.send(
-            content(post, mark_for(key)),
-            nonce=key,
-            allowed_mentions=_allowed_mentions(post),
-            suppress_embeds=True,
-            **extras,
-        )
+        with ExitStack() as stack:
+            if post.file:
+                upload = stack.enter_context(open_for_upload(post.file))
+                extras["file"] = discord.File(upload, post.file.name)
+            return await channel.send(
+                content(post, mark_for(key)),
+                nonce=key,
+                allowed_mentions=_allowed_mentions(post),
+                suppress_embeds=True,
+                **extras,
+            )
 
     async def _open_thread(self, place: Place, title: str) -> None:
         if place.thread in self._deleted_threads:
@@ -198,7 +200,7 @@ def _buttons(post: Post) -> discord.ui.View | None:
 def _looks_like(raw: discord.Message, post: Post) -> bool:
     """Whether a message has the post's visible text, and a file of the same size or none."""
     sizes = [file.size for file in raw.attachments]
-    expected_sizes = [len(post.file.data)] if post.file else []
+    expected_sizes = [post.file.size] if post.file else []
     return sizes == expected_sizes and _visible(raw.content) == _visible(content(post))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from gateway.chat.slack import files, history, outbound
 from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
@@ -92,8 +93,8 @@ class SlackPlatform:
     async def readable(self, text: str, place: Place) -> str:
         return await self._directory.readable(text)
 
-    async def download(self, message: Message, file: FileRef) -> File:
-        return await files.download(self._api, file)
+    async def download(self, message: Message, file: FileRef, path: Path) -> File:
+        return await files.download(self._api, file, path)
 
     async def channels(self) -> list[Place]:
         pages = self._api.pages(

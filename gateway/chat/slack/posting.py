@@ -112,7 +112,7 @@ def _first_file(raw: Json) -> Json:
 
 
 def _looks_like(shared: Json, file: File) -> bool:
-    return shared.get("title") == file.name and shared.get("size") == len(file.data)
+    return shared.get("title") == file.name and shared.get("size") == file.size
 
 
 def _without_mention_in_dm(place: Place, post: Post) -> Post:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File
+from gateway.spool import CHUNK_BYTES, open_file
 from gateway.text import printable_path
 
 MAX_FILES = 10
@@ -37,10 +39,12 @@ def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
         path = folder / f"{number}-{_safe_name(file.name)}"
         # Always make a new file, so that we never write through a link that was left there.
         path.unlink(missing_ok=True)
-        with path.open("xb") as target:
-            target.write(file.data)
+        with open_file(file) as content, path.open("xb") as target:
+            head = content.read(CHUNK_BYTES)
+            target.write(head)
+            shutil.copyfileobj(content, target)
         # Judged by content: one false image can make a model refuse the whole session.
-        saved.append(Attachment(path, image_type(file.data) or PLAIN_FILE))
+        saved.append(Attachment(path, image_type(head) or PLAIN_FILE))
     return tuple(saved)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+from dataclasses import replace
+
 import structlog
 
 from gateway.clock import MINUTE
@@ -57,6 +60,9 @@ class Outbox:
         delivery = await self._db.read(outbox.next_in, self._context.owner, queue_key)
         if not delivery:
             return False
+        if file := delivery.post.file:
+            post = replace(delivery.post, file=self._context.spool.located(file))
+            delivery = replace(delivery, post=post)
         may_be_posted = queue_key in self._left_by_earlier_process
         self._left_by_earlier_process.discard(queue_key)
 
@@ -73,6 +79,8 @@ class Outbox:
             await self._give_up(delivery, error)
         else:
             await self._db.write(outbox.settle, delivery, message_id)
+        if file:  # only now, since until its row is gone a restart would send it again
+            await asyncio.to_thread(self._context.spool.discard, file)
         return True
 
     async def _send(self, delivery: Delivery, may_be_posted: bool) -> str:
@@ -146,6 +154,6 @@ class Outbox:
 def _in_place_of(file: File, error: Exception) -> Reply:
     """A long answer still has to arrive when files may not be uploaded."""
     text = f"Could not attach {code(file.name)}: {error}"
-    if file.name == posts.ANSWER_FILE and len(file.data) <= _LARGEST_FILE_AS_TEXT:
+    if file.name == posts.ANSWER_FILE and 0 < len(file.data) <= _LARGEST_FILE_AS_TEXT:
         text += "\n\n" + file.data.decode(errors="replace")
     return Reply(text)

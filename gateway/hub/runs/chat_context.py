@@ -14,6 +14,7 @@ from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, FileRef, Message, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.turn import OriginKind, Turn
+from gateway.spool import open_file
 from gateway.store import cursors, turns
 from gateway.store.sql import Sql
 from gateway.text import code
@@ -77,7 +78,7 @@ class ChatContext:
         attached = [(earlier, reference) for earlier in unseen for reference in earlier.files]
         files = []
         for earlier, reference in attached[-_EARLIER_FILES:]:
-            if file := await self._download(earlier, reference):
+            if file := await self._download(spec, earlier, reference):
                 files.append(file)
         return replace(spec, context=tuple(quotes), files=tuple(files))
 
@@ -89,9 +90,10 @@ class ChatContext:
         text = spec.text
         files = list(spec.files)
         for reference in message.files:
-            file = await self._download(message, reference)
+            file = await self._download(spec, message, reference)
             if file and reference.is_paste:
-                text = f"{text}\n\n{file.data.decode(errors='replace')}".lstrip("\n")
+                with open_file(file) as content:
+                    text = f"{text}\n\n{content.read().decode(errors='replace')}".lstrip("\n")
             elif file:
                 files.append(file)
         return replace(spec, text=text, context=tuple(quotes), files=tuple(files))
@@ -125,9 +127,12 @@ class ChatContext:
         text = "\n".join(line for line in lines if line)
         return Quote(author, await self.readable(text))
 
-    async def _download(self, message: Message, reference: FileRef) -> File | None:
+    async def _download(self, spec: RunSpec, message: Message, reference: FileRef) -> File | None:
+        path = self._context.spool.new_path(spec.run_id)
         try:
-            return await self._ask_platform(lambda: self._platform.download(message, reference))
+            return await self._ask_platform(
+                lambda: self._platform.download(message, reference, path)
+            )
         except ChatError as error:
             self.report.problems.append(f"The agent did not get {code(reference.name)}: {error}")
             return None

@@ -17,7 +17,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from backends.types import Decision, ErrorKind
-from gateway.model.runner import ONLY_LOOK, Job, Outcome, Progress
+from gateway.model.runner import ONLY_LOOK, File, Job, Outcome, Progress
+from gateway.spool import open_file
 
 T = TypeVar("T")
 
@@ -89,6 +90,9 @@ def encode(message: object) -> bytes:
         if isinstance(value, bytes):
             contents.append(value)
             return {_BYTES_MARKER: len(value)}
+        if isinstance(value, File):
+            with open_file(value) as content:
+                return {"name": value.name, "data": content.read(), "media_type": value.media_type}
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
     compressed = zlib.compress(json.dumps(message, default=to_json).encode(), level=1)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.chat.discord.ids import last_id_by, time_of
 from gateway.model.chat import MAX_FILE_BYTES, Place, Post, Refused
+from tests.files import downloaded
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord as Ids
 
@@ -51,7 +52,7 @@ async def test_replies(chat, bot, heard):
     to_bob = await heard.of(await chat.say("yes", mention=False, reply_to=shot))
     assert (to_bob.addressed, to_bob.addresses_other, to_bob.quoted) == (False, True, "bob: broken")
     chat.expire_urls()
-    assert (await bot.download(to_bob, to_bob.files[0])).data == b"png"
+    assert (await downloaded(bot, to_bob, to_bob.files[0])).data == b"png"
 
 
 async def test_embeds_components_and_forwards_become_text(chat, bot, heard):
@@ -101,7 +102,7 @@ async def test_pastes_and_files_of_one_name_arrive_after_their_urls_expire(chat,
     assert (message.text, message.addressed) == ("", True)
     assert [file.is_paste for file in message.files] == [True, False, False]
     chat.expire_urls()
-    assert [(await bot.download(message, f)).data for f in message.files] == [paste, b"1", b"2"]
+    assert [(await downloaded(bot, message, f)).data for f in message.files] == [paste, b"1", b"2"]
 
 
 async def test_downloads_that_cannot_work_say_why(chat, bot, heard):
@@ -109,14 +110,14 @@ async def test_downloads_that_cannot_work_say_why(chat, bot, heard):
     message = await heard.of(seen)
     [file] = message.files
     with pytest.raises(Refused, match="25 MiB"):
-        await bot.download(message, replace(file, size=MAX_FILE_BYTES + 1))
+        await downloaded(bot, message, replace(file, size=MAX_FILE_BYTES + 1))
     chat.world.blobs[file.id] = b"<!DOCTYPE html>"
     with pytest.raises(Refused, match="web page"):
-        await bot.download(message, file)
+        await downloaded(bot, message, file)
     chat.expire_urls()
     chat.world.messages[seen.id]["attachments"].clear()
     with pytest.raises(Refused, match="removed"):
-        await bot.download(message, file)
+        await downloaded(bot, message, file)
 
 
 async def test_a_forum_post_is_a_thread(chat, bot, heard):

@@ -13,6 +13,7 @@ from gateway.chat.slack.files import may_see_token
 from gateway.model.chat import Button, ChatError, Fatal, Place, Post, Refused, RetryLater
 from gateway.model.runner import File
 from tests.chat.recording import connected
+from tests.files import downloaded
 from tests.standins import slack_rules
 from tests.standins.chat import until
 from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
@@ -277,14 +278,14 @@ async def test_a_sign_in_page_is_not_taken_for_the_file(chat, rig):
     chat.scopes.remove("files:read")
     message = await rig.hear("see", files=[("shot.png", b"\x89PNG", "image/png")])
     with pytest.raises(Refused, match="files:read"):
-        await rig.platform.download(message, message.files[0])
+        await downloaded(rig.platform, message, message.files[0])
 
 
 async def test_an_html_file_known_only_by_its_id_is_fetched(chat, rig):
     file = chat.add_file("page.html", b"<html>", "text/html")
     stub = {"id": file["id"], "file_access": "check_file_info"}
     message = await rig.arrival(await chat.say_raw({"user": chat.alice, "files": [stub]}))
-    fetched = await rig.platform.download(message, message.files[0])
+    fetched = await downloaded(rig.platform, message, message.files[0])
     assert fetched == File("page.html", b"<html>", "text/html")
 
 
@@ -293,7 +294,7 @@ async def test_a_file_on_another_server_is_not_fetched(chat, rig):
         file = elsewhere.add_file("doc", b"text", "text/plain")
         message = await rig.arrival(await chat.say_raw({"user": chat.alice, "files": [file]}))
         with pytest.raises(Refused, match="not stored in Slack"):
-            await rig.platform.download(message, message.files[0])
+            await downloaded(rig.platform, message, message.files[0])
 
 
 @pytest.mark.parametrize(

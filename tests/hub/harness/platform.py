@@ -74,7 +74,7 @@ class MemoryPlatform:
                 text = text.replace(f"<@{person.id}>", f"@{person.name}")
             return text
 
-    async def download(self, message, file):
+    async def download(self, message, file, path):
         async with self._call("download"):
             return self._chat.files[file.id]
 

@@ -1,0 +1,24 @@
+"""The rule that keeps part of a disk free, so that the database can always store an answer."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+FLOOR_MIB = 200
+
+
+def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
+    """Why so many bytes may not be written in this folder, or an empty string if they may.
+
+    The text names no figure that changes, and is worded to follow a colon.
+    """
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    disk = shutil.disk_usage(existing)
+    reports_its_size = disk.total > 0  # some network and FUSE file systems do not
+    if not reports_its_size or disk.free - needed_bytes >= FLOOR_MIB * 2**20:
+        return ""
+    return (
+        f"the disk is nearly full, and its last {FLOOR_MIB} MiB are kept for the database. "
+        "The operator must free some space"
+    )
