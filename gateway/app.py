@@ -14,7 +14,6 @@ import structlog
 from gateway import systemd
 from gateway.hub.commands.table import COMMANDS
 from gateway.hub.hub import Hub, open_hub
-from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
@@ -24,8 +23,6 @@ from gateway.store.locks import sole_daemon
 
 if TYPE_CHECKING:
     from gateway.runners.temporal.hub.runner import TemporalRunner
-
-_LOGIN_ATTEMPTS = 4
 
 log = structlog.get_logger()
 
@@ -123,7 +120,7 @@ async def running(
     observer: TurnObserver | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Checks the database, the backends and the tokens, and then serves. See `open_hub`."""
+    """Checks the database and the main backend, and then serves. See `open_hub`."""
     async with AsyncExitStack() as stack:
         for platform in platforms:
             stack.push_async_callback(platform.close)
@@ -132,8 +129,6 @@ async def running(
         runner = await create_runner(settings, workspace, prunes=prunes)
         stack.push_async_callback(runner.close)
         await runner.open()
-        for platform in platforms:
-            await with_retries(platform.login, attempts=_LOGIN_ATTEMPTS)
         async with open_hub(
             settings, db, runner, platforms, owner=owner, observer=observer, prunes=prunes
         ) as hub:

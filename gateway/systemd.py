@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
+from gateway.model.trouble import TroubleKind
 from gateway.store import outbox
 
 _READY_POLL_SECONDS = 0.05
@@ -30,7 +31,7 @@ def notify(state: str) -> None:
 async def keep_reporting(context: HubContext) -> None:
     if not os.environ.get("NOTIFY_SOCKET"):
         return
-    while not all(platform.ready for platform in context.platforms.values()):
+    while not _has_started(context):
         await asyncio.sleep(_READY_POLL_SECONDS)
     notify("READY=1")
 
@@ -41,3 +42,11 @@ async def keep_reporting(context: HubContext) -> None:
         await context.db.read(outbox.unsent_count)  # a stuck database is as bad as a stuck loop
         notify("WATCHDOG=1")
         await asyncio.sleep(timeout_seconds / _SIGNS_OF_LIFE_PER_TIMEOUT)
+
+
+def _has_started(context: HubContext) -> bool:
+    """One platform is served, or all are known to be down, which a restart would not mend."""
+    troubles = context.troubles.current()
+    down = {trouble.subject for trouble in troubles if trouble.kind is TroubleKind.PLATFORM}
+    is_serving = any(platform.ready for platform in context.platforms.values())
+    return is_serving or down == set(context.platforms)

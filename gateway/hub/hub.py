@@ -10,12 +10,14 @@ from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
 from gateway.hub.dispatch.queued import QueuedDispatcher
+from gateway.hub.guarded_platform import GuardedPlatform
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.listener import PlatformListener
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.output.outbox import Outbox
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.platform_supervisor import PlatformSupervisor
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.slots import Slots
 from gateway.hub.pruning import keep_pruning
@@ -30,14 +32,14 @@ from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings
-from gateway.store import cursors, queue, runs
+from gateway.store import cursors, outbox, queue, runs
 from gateway.store.database import Database
 
 _DRAIN_POLL_SECONDS = 0.02
 
 
 class Hub:
-    def __init__(self, context: HubContext) -> None:
+    def __init__(self, context: HubContext, platforms: Sequence[GuardedPlatform]) -> None:
         """Each part is given only parts that stand above it here."""
         self.context = context
         rights = Rights(context)
@@ -66,10 +68,11 @@ class Hub:
             name: CatchUp(context, platform, rights, messages)
             for name, platform in context.platforms.items()
         }
-        self._listeners = {
-            name: PlatformListener(context, name, messages, buttons, catch_up)
-            for name, catch_up in catch_ups.items()
-        }
+        self._supervisors: dict[str, PlatformSupervisor] = {}
+        for platform in platforms:
+            name = platform.name
+            listener = PlatformListener(context, name, messages, buttons, catch_ups[name])
+            self._supervisors[name] = PlatformSupervisor(context, platform, listener, platforms)
 
         self._instant = InstantDispatcher(tools, admission)
         self._queued = QueuedDispatcher(
@@ -98,7 +101,7 @@ class Hub:
         context.tasks.create_task(self._queued.serve())
         context.tasks.create_task(self._slots.follow_capacity())
         for name, platform in context.platforms.items():
-            context.tasks.create_task(platform.listen(self._listeners[name]))
+            self._supervisors[name].start()
             if platform.shows_status:
                 context.tasks.create_task(self._status.keep_showing(platform))
 
@@ -107,13 +110,20 @@ class Hub:
         self._slots.close()
         with suppress(TimeoutError):
             async with self.context.clock.timeout(seconds):
-                while self._has_work_under_way():
+                while await self._has_work_under_way():
                     await self.context.clock.sleep(_DRAIN_POLL_SECONDS)
 
-    def _has_work_under_way(self) -> bool:
-        if self._outbox.busy:
+    async def _has_work_under_way(self) -> bool:
+        """The posts of a platform that is down do not count, since waiting would not send them."""
+        context = self.context
+        if self._slots.in_use > 0 and not context.runner.survives_restart:
             return True
-        return self._slots.in_use > 0 and not self.context.runner.survives_restart
+        if not self._outbox.busy:
+            return False
+        working = [name for name, supervisor in self._supervisors.items() if not supervisor.is_down]
+        return await context.db.read(
+            lambda db: any(outbox.unsent_queues(db, context.owner, name) for name in working)
+        )
 
 
 class _BlockEnded(Exception):
@@ -131,26 +141,28 @@ async def open_hub(
     observer: TurnObserver | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Serves while the block runs. A fatal error in any part ends the block with that error.
+    """Logs the platforms in, and serves while the block runs.
 
+    A fault of the database ends the block with its error, as does `Fatal` from every platform.
     A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
     """
     masker = Masker(settings.secrets())
     troubles = await Troubles.open(db, masker, stored=not owner)
+    guarded = [GuardedPlatform(platform) for platform in platforms]
     try:
         async with asyncio.TaskGroup() as tasks:
             context = HubContext(
                 settings=settings,
                 db=db,
                 runner=runner,
-                platforms={platform.name: platform for platform in platforms},
+                platforms={platform.name: platform for platform in guarded},
                 masker=masker,
                 tasks=tasks,
                 owner=owner,
                 observer=observer or TurnObserver(),
                 troubles=troubles,
             )
-            hub = Hub(context)
+            hub = Hub(context, guarded)
             await hub.start()
             if prunes:
                 tasks.create_task(keep_pruning(context))

@@ -73,6 +73,12 @@ class DiscordClient(discord.Client):
     def _loading_guilds(self) -> bool:
         return self.online and not self._guilds_loaded.is_set()
 
+    async def login(self, token: str) -> None:
+        """May be repeated. Each time, discord.py opens an HTTP session and forgets the last."""
+        await self.http.close()
+        self.http.connector = discord.utils.MISSING  # it was closed with the session
+        await super().login(token)
+
     async def cache_is_live(self) -> bool:
         """Whether discord.py's picture of the servers is current. Waits for one that is loading."""
         if self._loading_guilds:

@@ -112,6 +112,10 @@ class SlackApi:
         if session := cached_properties.pop("session", None):
             await session.close()
 
+    def forget_revocation(self) -> None:
+        """Before a new login, which finds out for itself whether the tokens work."""
+        self._first_fatal = asyncio.Queue(maxsize=1)
+
     async def until_revoked(self) -> None:
         """Raise `Fatal` as soon as any request has met a dead token."""
         raise await self._first_fatal.get()

@@ -60,6 +60,7 @@ class SlackPlatform:
         return self._socket.ready
 
     async def login(self) -> None:
+        self._api.forget_revocation()
         answer = await self._api.get("auth.test")
         if not answer.get("bot_id"):
             raise Fatal("SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-.")
