@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -12,6 +13,9 @@ from gateway.model.runner import File
 MAX_FILE_MIB = 25
 MAX_FILE_BYTES = MAX_FILE_MIB * 2**20
 MAX_FOOTER = 200
+
+_DEFAULT_WAIT_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,14 @@ class Reply:
     takes_words: bool = False  # a card that a message can answer, as well as its buttons
 
 
+class Form(StrEnum):
+    """How a post is sent. Each later form is for when the platform will not take the one before."""
+
+    RICH = "rich"
+    PLAIN = "plain"  # with as little layout as will show its text and its buttons
+    NOTICE = "notice"  # plain, and says only that the post is missing
+
+
 @dataclass(frozen=True)
 class Post:
     """One message that fits the platform. `text` is in its markup; the rest is as in `Reply`."""
@@ -112,6 +124,16 @@ class Post:
     file: File | None = None
     title: str = ""
     takes_words: bool = False
+    form: Form = Form.RICH
+
+    def without_buttons(self) -> Post:
+        """The footer then says what to do instead."""
+        if not self.buttons:
+            return self
+        advice = "If a turn waits for them, send !stop and ask again."
+        if self.takes_words:
+            advice = "Reply in your own words, or send !stop."
+        return replace(self, buttons=(), footer=f"The buttons could not be shown. {advice}")
 
 
 class ChatError(Exception):
@@ -119,11 +141,23 @@ class ChatError(Exception):
 
 
 class RetryLater(ChatError):
-    """The platform did not act, and says how long to wait."""
+    """The platform did not act, and says how long to wait.
 
-    def __init__(self, seconds: float) -> None:
+    A limit on posts is taken to hold for a channel with all of its threads, and any other for the
+    whole platform, unless it is `of_place_alone`.
+    """
+
+    def __init__(self, seconds: float, *, of_place_alone: bool = False) -> None:
         super().__init__(f"rate limited for {seconds:g} s")
-        self.seconds = seconds
+        self.seconds = _sensible_wait(seconds)
+        self.of_place_alone = of_place_alone
+
+
+def _sensible_wait(seconds: float) -> float:
+    """No header may cause a busy loop, or silence for days. To ask too early costs one request."""
+    if seconds > 0:  # not so for NaN
+        return min(seconds, _LONGEST_WAIT_SECONDS)
+    return _DEFAULT_WAIT_SECONDS
 
 
 class PlatformDown(ChatError):

@@ -42,6 +42,7 @@ class FakeSlack(WebApi, FakeChat):
     `sent`, `acked`    message id -> `time.monotonic()` of its first delivery and acknowledgement
     `unacked`          the events that Slack still waits for
     `lookup_delay`     stalls users.info; `read_back_delay` keeps new messages out of history
+    `post_burst`       how many posts a channel takes at once under `limits`
     `errors`           method -> error codes, consumed one per call
     `scopes`, `page_size`, `rejected_blocks` (block types), `users`, `channels`, `stranger`
     """
@@ -50,6 +51,7 @@ class FakeSlack(WebApi, FakeChat):
         super().__init__()
         self.faults, self.retry_after, self.on_post = [], 1, None
         self.limits, self.throttled = False, 0
+        self.post_burst = rules.POST_BURST
         self.calls, self.errors = [], defaultdict(list)
         self.duplicates = False
         self.retry_delays = (3.0, 60.0, 300.0)
@@ -351,8 +353,8 @@ class FakeSlack(WebApi, FakeChat):
             return 0
         now = time.monotonic()
         if method == "chat.postMessage":
-            left, then = self._allowance.get(args.get("channel"), (rules.POST_BURST, now))
-            left = min(rules.POST_BURST, left + now - then)
+            left, then = self._allowance.get(args.get("channel"), (self.post_burst, now))
+            left = min(self.post_burst, left + now - then)
             self._allowance[args.get("channel")] = (left - (left >= 1), now)
             return int(left < 1)
         recent = self._recent[method]
