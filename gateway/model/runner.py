@@ -164,6 +164,14 @@ class Charge:
     iteration: int = 1
 
 
+@dataclass(frozen=True)
+class Login:
+    """What a run last saw of a backend's login."""
+
+    backend: str
+    refusal: str = ""  # in the words of the model's server; empty if it has answered since
+
+
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     """A run as it stands, in bounded size. Each replaces the last, so one can be missed."""
@@ -177,6 +185,7 @@ class Progress:
     requests: tuple[ApprovalRequest, ...] = ()
     notices: tuple[str, ...] = ()  # for the thread at once; only ever appended to
     charges: tuple[Charge, ...] = ()  # so far
+    logins: tuple[Login, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,6 +204,7 @@ class Outcome:
     tools: tuple[ToolRecord, ...] = ()
     notices: tuple[str, ...] = ()  # those of `Progress`, and any later ones
     charges: tuple[Charge, ...] = ()
+    logins: tuple[Login, ...] = ()
     files: tuple[File, ...] = ()
     tickets: tuple[RepairTicket, ...] = ()  # a review's findings
     directory: str = ""

@@ -12,6 +12,7 @@ from gateway.hub.output import posts, render
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import backend_of
 from gateway.hub.runs.chat_context import ChatReport
+from gateway.hub.runs.logins import LoginReporter
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
@@ -42,9 +43,11 @@ class RunRecorder:
         self._chat_report = chat_report or ChatReport()
         self._last_step = Step(notices_posted=turn.notices_posted)
         self._stored_tools: dict[str, ToolRecord] = {}
+        self._logins = LoginReporter(context.troubles)
 
     async def record(self, progress: Progress) -> None:
         """Commits only if there is something new that a recovery or the audit would need."""
+        await self._logins.report(progress)
         step = self._step_to(progress)
         has_news = (
             step.changed_tools
@@ -65,6 +68,7 @@ class RunRecorder:
 
         Its commit wakes the `Outbox`, which sends those posts.
         """
+        await self._logins.report(outcome)
         context = self._context
         turn = self._turn
         result = _result_of(outcome)
