@@ -1,12 +1,14 @@
-"""What was spent. Days are UTC, written as 2026-01-31."""
+"""What was spent, with a row for each call and day. Days are UTC, written as 2026-01-31."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
+from backends.types import Usage
 from gateway.clock import SECOND
 from gateway.model.runner import Charge
 from gateway.model.turn import Turn
@@ -21,8 +23,11 @@ _TOTALS = (
     " ifnull(sum(prompt_tokens), 0) AS prompt_tokens,"
     " ifnull(sum(completion_tokens), 0) AS completion_tokens,"
     " sum(cost_usd) AS cost_usd,"
-    " count(*) - count(cost_usd) AS unpriced_calls"
+    " count(DISTINCT iif(cost_usd IS NULL, turn || ' ' || run_id || ' ' || call, NULL))"
+    " AS unpriced_calls"
 )
+_AMOUNTS = ("prompt_tokens", "completion_tokens", "cost_usd")  # columns, and fields of `Usage`
+_DOLLAR_DIGITS = 10  # so that the error of a subtraction does not pass for spending
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +59,14 @@ def today(db: Sql, less_days: int = 0) -> str:
 
 
 def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
-    """A run's charges so far replace its earlier ones."""
+    """A run's charges so far replace its earlier ones. What they add to those is today's."""
     if not charges:
         return
+    day = today(db)
+    earlier_rows = db.execute(
+        "SELECT * FROM ledger WHERE turn = ? AND run_id = ? AND day != ? ORDER BY call, day",
+        (turn.id, turn.run_id, day),
+    ).fetchall()
     db.execute("DELETE FROM ledger WHERE turn = ? AND run_id = ?", (turn.id, turn.run_id))
     for number, call in enumerate(charges):
         row = {
@@ -64,19 +74,34 @@ def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
             "run_id": turn.run_id,
             "call": number,
             "iteration": call.iteration,
-            "day": today(db),
             "conversation": turn.conversation,
             "channel": turn.place.channel,
             "author": turn.requester,
             "author_name": turn.requester_name,
             "backend": call.backend,
             "model": call.usage.model,
-            "prompt_tokens": call.usage.prompt_tokens,
-            "completion_tokens": call.usage.completion_tokens,
             "is_estimated": call.usage.is_estimated,
-            "cost_usd": call.usage.cost_usd,
         }
-        db.insert("ledger", row)
+        earlier = [stored for stored in earlier_rows if stored["call"] == number]
+        for part in _parts_by_day(call.usage, earlier, day):
+            db.insert("ledger", row | part)
+
+
+def _parts_by_day(usage: Usage, earlier: list[sqlite3.Row], day: str) -> Iterator[dict[str, Any]]:
+    """Each earlier day keeps its part of a call's usage, and `day` gets what is left.
+
+    So a correction downwards comes off the latest days first, and no part is negative.
+    """
+    left = {amount: getattr(usage, amount) for amount in _AMOUNTS}
+    for stored in earlier:
+        part = dict.fromkeys(_AMOUNTS)
+        for amount in _AMOUNTS:
+            if left[amount] is not None:  # an unknown cost is unknown on every day
+                part[amount] = min(stored[amount] or 0, left[amount])
+                left[amount] = round(left[amount] - part[amount], _DOLLAR_DIGITS)
+        yield {"day": stored["day"], **part}
+    if not earlier or any(left.values()):
+        yield {"day": day, **left}
 
 
 def spent_today(db: Sql, person: str | None = None, channel: str | None = None) -> float:

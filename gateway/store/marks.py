@@ -1,4 +1,7 @@
-"""Marks for things that happen once, such as a warning about a budget."""
+"""Marks for things that happen once, such as a warning about a budget.
+
+A mark is pruned after some months, and the thing may then happen again.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,8 @@ from gateway.store.sql import Sql
 
 def add(db: Sql, name: str, made_by: str = "") -> bool:
     """True the first time."""
-    added = db.insert("marks", {"name": name, "made_by": made_by}, "ON CONFLICT DO NOTHING")
-    return added.rowcount > 0
+    row = {"name": name, "made_by": made_by, "made_at": db.now()}
+    return db.insert("marks", row, "ON CONFLICT DO NOTHING").rowcount > 0
 
 
 def exists(db: Sql, name: str) -> bool:

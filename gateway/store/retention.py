@@ -1,14 +1,28 @@
-"""Forgetting old text. Ids, tool calls and costs stay, for deduplication and the audit."""
+"""Forgetting what is old. Ids, tool calls and costs stay, for deduplication and the audit.
+
+Each public function is one short transaction, and returns True if there may be more to prune.
+"""
 
 from __future__ import annotations
 
 from gateway.store.sql import Sql
+from gateway.store.turns import IS_OPEN
 
 BATCH = 200
 
+# Conversations that come and go: threads, and those of `ask` that were given no name. Channels,
+# DMs and named terminals are few, and people expect the agent to remember them.
+_IS_SHORT_LIVED = f"(key GLOB '*:*:*' OR key GLOB 'terminal:ask-{'[0-9a-f]' * 12}')"
+# A row is needed while it says that the bot hears without a mention, what people have chosen or
+# narrowed, or where a worker or a worktree has the conversation's files.
+_SAYS_NOTHING = (
+    "NOT opened AND backend = '' AND model = '' AND access = '' AND scope = '[]'"
+    " AND host = '' AND branch = ''"
+)
+
 
 def prune_some(db: Sql, before: int) -> bool:
-    """One short transaction. True if there may be more to prune."""
+    """Blanks the text of turns."""
     rows = db.execute(
         "SELECT id FROM turns WHERE message != '' AND finished_at BETWEEN 1 AND ? LIMIT ?",
         (before, BATCH),
@@ -18,9 +32,45 @@ def prune_some(db: Sql, before: int) -> bool:
     return len(rows) == BATCH
 
 
-def forget_idle_threads(db: Sql, before: int) -> None:
+def forget_idle_threads(db: Sql, before: int) -> bool:
     """Catch-up stops sweeping them. It finds one again when someone writes there."""
-    db.execute("DELETE FROM places WHERE thread != '' AND active_at < ?", (before,))
+    deleted = db.execute(
+        "DELETE FROM places WHERE (platform, channel, thread) IN ("
+        " SELECT platform, channel, thread FROM places"
+        " WHERE thread != '' AND active_at < ? LIMIT ?)",
+        (before, BATCH),
+    )
+    return deleted.rowcount == BATCH
+
+
+def prune_marks(db: Sql, before: int) -> bool:
+    deleted = db.execute(
+        "DELETE FROM marks WHERE name IN (SELECT name FROM marks WHERE made_at < ? LIMIT ?)",
+        (before, BATCH),
+    )
+    return deleted.rowcount == BATCH
+
+
+def prune_idle_conversations(db: Sql, before: int) -> bool:
+    """Each is looked at once. The end of its next turn sets `idle_since` again."""
+    rows = db.execute(
+        "SELECT key FROM conversations WHERE idle_since > 0 AND idle_since < ? LIMIT ?",
+        (before, BATCH),
+    ).fetchall()
+    for (key,) in rows:
+        db.execute("UPDATE conversations SET idle_since = 0 WHERE key = ?", (key,))
+        if not db.first(f"SELECT 1 FROM turns WHERE conversation = ? AND {IS_OPEN}", (key,)):
+            _prune_conversation(db, key)
+    return len(rows) == BATCH
+
+
+def _prune_conversation(db: Sql, key: str) -> None:
+    db.execute("DELETE FROM grants WHERE conversation = ?", (key,))
+    # A session that someone has in a terminal may be in use, though no turn shows it.
+    query = f"SELECT 1 FROM conversations WHERE key = ? AND {_IS_SHORT_LIVED} AND held_by = ''"
+    if db.first(query, (key,)):
+        db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))
+        db.execute(f"DELETE FROM conversations WHERE key = ? AND {_SAYS_NOTHING}", (key,))
 
 
 def _prune_turn(db: Sql, turn_id: int) -> None:

@@ -94,7 +94,7 @@ async def test_a_failed_step_rolls_back_alone(path):
         raise ZeroDivisionError
 
     def mark(db, name):
-        return db.execute("INSERT INTO marks VALUES (?, '')", (name,)).rowcount
+        return db.execute("INSERT INTO marks (name, made_by) VALUES (?, '')", (name,)).rowcount
 
     async with Database(path) as db:
         queued = threading.Event()  # holds the thread, so that the three share a transaction
