@@ -6,6 +6,8 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
+import structlog
+
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
@@ -32,10 +34,13 @@ from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings
-from gateway.store import cursors, outbox, queue, runs
+from gateway.store import cursors, outbox, queue, runs, stalls
 from gateway.store.database import Database
+from gateway.store.errors import Stalled
 
 _DRAIN_POLL_SECONDS = 0.02
+
+log = structlog.get_logger()
 
 
 class Hub:
@@ -116,6 +121,8 @@ class Hub:
     async def _has_work_under_way(self) -> bool:
         """The posts of a platform that is down do not count, since waiting would not send them."""
         context = self.context
+        if context.db.stalls.cause:
+            return False  # no work can end while nothing can be stored
         if self._slots.in_use > 0 and not context.runner.survives_restart:
             return True
         if not self._outbox.busy:
@@ -144,6 +151,7 @@ async def open_hub(
     """Logs the platforms in, and serves while the block runs.
 
     A fault of the database ends the block with its error, as does `Fatal` from every platform.
+    But once it has started, the daemon waits out a lock or a full disk.
     A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
     """
     masker = Masker(settings.secrets())
@@ -166,7 +174,12 @@ async def open_hub(
             await hub.start()
             if prunes:
                 tasks.create_task(keep_pruning(context))
-            yield hub
+            if context.is_daemon:
+                db.stalls.patience = stalls.WHILE_SERVING
+            try:
+                yield hub
+            finally:
+                db.stalls.patience = stalls.WHILE_STOPPING
             raise _BlockEnded
     except ExceptionGroup as group:
         error = _first_error(group)
@@ -176,13 +189,21 @@ async def open_hub(
         if owner:
             await _abandon_turns(db, runner, owner)
     if not owner and not runner.survives_restart:
-        await db.write(runs.excuse_running, owner)
+        await _excuse_running_turns(db)
+
+
+async def _excuse_running_turns(db: Database) -> None:
+    try:
+        await db.write(runs.excuse_running, "")
+    except Stalled as error:
+        log.warning("the next start will take this stop for a crash", cause=str(error))
 
 
 async def _abandon_turns(db: Database, runner: Runner, owner: str) -> None:
     for turn in await db.read(queue.open_turns, owner):
         await runner.cancel(turn.run_id)
-    await db.write(queue.abandon, owner)
+    with suppress(Stalled):  # the next hub abandons the turns of a terminal that has gone
+        await db.write(queue.abandon, owner)
 
 
 def _first_error(error: Exception) -> Exception:

@@ -13,6 +13,7 @@ from gateway.clock import Clock
 from gateway.store.errors import StoreError, explained
 from gateway.store.locks import daemon_holding, exclusively
 from gateway.store.sql import Sql
+from gateway.store.stalls import OTHERWISE
 
 
 def migration_scripts() -> list[str]:
@@ -98,6 +99,8 @@ def _copy(db: sqlite3.Connection, target: Path) -> None:
 def _open_to_read(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         raise StoreError(f"There is no database at {path}. Check DATA_DIR.")
-    with explained(path), closing(sqlite3.connect(path, timeout=30)) as db:
+    with explained(path), closing(sqlite3.connect(path, timeout=OTHERWISE.lock_seconds)) as db:
         db.execute("PRAGMA query_only = ON")
+        # This read takes its lock now or fails. A backup would wait for that lock for ever.
+        db.execute("PRAGMA user_version")
         yield db

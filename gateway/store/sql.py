@@ -17,12 +17,15 @@ from gateway.clock import Clock
 
 T = TypeVar("T")
 
+# SQLite sleeps on the database's thread, where reads wait too. `Stalls` does any longer waiting.
+_LOCK_SECONDS = 0.05
+
 
 class Sql(sqlite3.Connection):
     """The connection that every function of the store takes as its first argument."""
 
     def __init__(self, database: str | os.PathLike[str], clock: Clock) -> None:
-        super().__init__(database, timeout=30, isolation_level=None)
+        super().__init__(database, timeout=_LOCK_SECONDS, isolation_level=None)
         self.row_factory = sqlite3.Row
         self._clock = clock
         self.outbox_queues_to_wake: list[str] = []  # those that this transaction has added to

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import socket
 
 import aiohttp
@@ -153,20 +152,6 @@ async def test_a_second_daemon_names_the_first(site):
     second = await site.cli("serve")
     assert second.code == 1 and f"pid {site.process.pid}" in second.err
     await site.ask("still here", "still here")
-
-
-async def test_what_cannot_be_stored_is_not_acknowledged(site, chat):
-    await site.start()
-    await site.ask("fits", "fits")
-    await site.idle()
-    await site.until(lambda: site.events("caught up"))
-    full = os.path.getsize(site.data / "threadhand.db-wal")
-    resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (full, full))
-    message = await chat.say("no room")
-    assert await site.exited() == 1
-    assert "disk is not full" in site.output and message.id not in chat.acked
-    await site.start()
-    await site.post("no room")
 
 
 async def test_systemd_hears_of_readiness_and_life(site):
