@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 
 _BATCH_SECONDS = 0.1
-_PATIENCE_SECONDS = 1
 
 
 class ChangeFeed:
@@ -51,10 +49,8 @@ class ChangeFeed:
             self._watcher_moved.set()
 
     async def wait_until_handled(self) -> None:
-        """Give a watcher, if there is one, a short time to handle all that is published."""
+        """Wait for a watcher to handle all that is published, for as long as there is a watcher."""
         version = self._version
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                while self._watchers and self._handled_version < version:
-                    self._watcher_moved.clear()
-                    await self._watcher_moved.wait()
+        while self._watchers and self._handled_version < version:
+            self._watcher_moved.clear()
+            await self._watcher_moved.wait()

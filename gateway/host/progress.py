@@ -8,6 +8,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import count
 
+import structlog
+
 from backends.text import clip, well_formed
 from backends.types import Decision, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
@@ -24,6 +26,8 @@ from gateway.model.runner import (
     ToolRecord,
 )
 
+log = structlog.get_logger()
+
 LATEST_TOOLS = 50  # tool calls in a snapshot, besides older ones that still run
 TAIL_CHARS = 1_500  # of the streaming text, in a snapshot
 _KEPT_STREAM_CHARS = 20_000  # enough to recognise a secret that the tail starts inside
@@ -32,6 +36,7 @@ _MAX_NOTICE_CHARS = 4_000
 _MAX_RECORDED_COMMAND_CHARS = 8_000
 _MAX_RECORDED_DETAIL_CHARS = 1_000
 _MAX_SUBAGENT_TASK_CHARS = 1_000
+_SLOW_STORE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -152,8 +157,12 @@ class RunProgress:
             self._feed.publish()
 
     async def flush(self) -> None:
-        """Let the watcher store what it has been shown, before a tool call changes anything."""
-        await self._feed.wait_until_handled()
+        """Wait until the watcher has stored all so far, before a tool call changes anything."""
+        warning = asyncio.get_running_loop().call_later(_SLOW_STORE_SECONDS, _warn_of_slow_store)
+        try:
+            await self._feed.wait_until_handled()
+        finally:
+            warning.cancel()
 
     # The runner's side.
 
@@ -250,3 +259,8 @@ class RunProgress:
             file=None if ticket.file is None else self._mask(ticket.file),
             hint=None if ticket.hint is None else self._mask(ticket.hint),
         )
+
+
+def _warn_of_slow_store() -> None:
+    """Only the log can tell of this, since the watcher that would show it is what we wait for."""
+    log.warning("a tool call waits until it is stored; the database or Temporal is slow")

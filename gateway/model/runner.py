@@ -15,14 +15,13 @@ from backends.types import (
     Question,
     ToolKind,
     ToolState,
+    ToolStatus,
     Usage,
 )
 
 Tier = Literal["cheap", "default", "strong"]
 
-# A tool call of these kinds is stored before it runs. If a crash leaves its end unknown, the turn
-# waits for a person.
-CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
+_CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
 
 
 class Job(StrEnum):
@@ -109,6 +108,21 @@ class ToolRecord:
     call: ToolState
     verdict: Literal["unasked", "waiting", "allowed", "denied"] = "unasked"
     by: str = ""  # `Decision.by`
+    harmless: bool = False  # it is a command that surely only reads
+
+    @property
+    def may_be_acting(self) -> bool:
+        """Whether it may be changing something just now.
+
+        Such a tool call is stored before it runs. If a crash leaves its end unknown, the turn
+        waits for a person.
+        """
+        return (
+            self.call.status is ToolStatus.RUNNING
+            and self.verdict in ("unasked", "allowed")
+            and self.call.kind in _CHANGES_STATE
+            and not self.harmless
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

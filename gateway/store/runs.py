@@ -139,12 +139,17 @@ def excuse_running(db: Sql, owner: str) -> None:
 def tool_calls(db: Sql, turn: Turn, run_id: str | None = None) -> tuple[ToolRecord, ...]:
     """Those of one run, or of all the turn's runs, in the order in which they were made."""
     rows = db.execute(
-        "SELECT call, verdict, decided_by FROM tool_calls"
+        "SELECT call, verdict, decided_by, harmless FROM tool_calls"
         " WHERE turn = :turn AND (:run_id IS NULL OR run_id = :run_id) ORDER BY rowid",
         {"turn": turn.id, "run_id": run_id},
     )
     return tuple(
-        ToolRecord(from_json(ToolState, row["call"]), row["verdict"], row["decided_by"])
+        ToolRecord(
+            from_json(ToolState, row["call"]),
+            row["verdict"],
+            row["decided_by"],
+            harmless=bool(row["harmless"]),
+        )
         for row in rows
     )
 
@@ -159,12 +164,13 @@ def _save_tool_call(db: Sql, turn: Turn, record: ToolRecord) -> None:
         "call": to_json(tool_call),
         "verdict": record.verdict,
         "decided_by": record.by,
+        "harmless": record.harmless,
     }
     db.insert(
         "tool_calls",
         row,
-        "ON CONFLICT DO UPDATE SET"
-        " call = excluded.call, verdict = excluded.verdict, decided_by = excluded.decided_by",
+        "ON CONFLICT DO UPDATE SET call = excluded.call, verdict = excluded.verdict,"
+        " decided_by = excluded.decided_by, harmless = excluded.harmless",
     )
 
 

@@ -2,10 +2,11 @@ import pytest
 from structlog.contextvars import merge_contextvars
 from structlog.testing import capture_logs
 
+from gateway.host.permissions import threads
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import Chat
 from tests.hub.harness.clock import ManualClock
-from tests.hub.harness.hub import Hub
+from tests.hub.harness.hub import Hub, InlineExecutor
 from tests.hub.harness.runner import ScriptedRunner
 
 
@@ -39,7 +40,8 @@ async def hub(tmp_path, clock, chat, runner, logs):
 
 
 @pytest.fixture
-def agent(hub):
+def agent(hub, monkeypatch):
     """A test that asks for this runs on the real `LocalRunner`."""
+    monkeypatch.setattr(threads, "_POOL", InlineExecutor())
     hub.agent = ScriptedAgent()
     return hub.agent

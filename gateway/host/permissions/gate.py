@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
 from backends.tools.calls import READ_CHECK_SUFFIX
 from backends.types import (
@@ -19,11 +22,27 @@ from backends.types import (
 )
 from gateway.host.permissions.fingerprints import fingerprint
 from gateway.host.permissions.grants import grant_for
+from gateway.host.permissions.harmless import is_harmless_command
 from gateway.host.permissions.judge import Rules
+from gateway.host.permissions.threads import in_check_thread
 from gateway.host.progress import RunProgress
-from gateway.model.runner import CHANGES_STATE, RunSpec, ToolRecord
+from gateway.model.runner import RunSpec, ToolRecord
+
+_T = TypeVar("_T")
+_Arguments = TypeVarTuple("_Arguments")
 
 _MAY_SEARCH_FILES = (ToolKind.READ, ToolKind.EXECUTE)
+
+
+@dataclass(frozen=True)
+class _Assessment:
+    """All that the rules and the files say about a tool call."""
+
+    decision: Decision | None  # None: a person must decide
+    harmless: bool
+    # These two are for the person's card.
+    fingerprint: str = ""
+    grant: str = ""
 
 
 class ToolGate:
@@ -38,6 +57,8 @@ class ToolGate:
         self._rules = rules
         self._directory = directory
         self._uploads = uploads
+        # So that cards come in the order of the requests, and a run takes only one thread.
+        self._one_check_at_a_time = asyncio.Lock()
         # These three are about the call to the agent that is under way.
         self._call_number = 1
         self._records: dict[str, ToolRecord] = {}
@@ -60,30 +81,90 @@ class ToolGate:
     async def observe(self, tool_call: ToolState) -> None:
         """Record a state that the agent announced, whether or not it asked first."""
         tool_call = self._with_unique_id(tool_call)
-        if known := self._records.get(tool_call.id):
+        by = "full access" if self._access is Access.FULL else "the agent, without asking"
+        known = self._records.get(tool_call.id)
+        if known and _does_the_same(known.call, tool_call):
             self._record(replace(known, call=tool_call))
             return
-        by = "full access" if self._access is Access.FULL else "the agent, without asking"
-        self._record(ToolRecord(tool_call, by=by))
-        if tool_call.status is ToolStatus.RUNNING and tool_call.kind in CHANGES_STATE:
-            await self._progress.flush()
+        # It may be running already, so it is recorded before we look at what it does.
+        record = known or ToolRecord(tool_call, by=by)
+        self._record(replace(record, call=tool_call, harmless=False))
+        if tool_call.status is ToolStatus.RUNNING and tool_call.kind is ToolKind.EXECUTE:
+            await self._mark_if_harmless(tool_call)
+        await self._wait_until_stored(tool_call)
 
     async def authorize(self, subject: ToolState | Question) -> Decision:
         if isinstance(subject, Question):
-            return await self._ask(subject)
+            return await self._ask_question(subject)
         tool_call = replace(self._with_unique_id(subject), status=ToolStatus.RUNNING)
-        decision = await self._decide_by_rule(tool_call)
-        if decision is None:
-            decision = await self._decide_by_person(tool_call)
-        elif _is_read_check(tool_call) and tool_call.id not in self._records:
-            return decision  # only part of another tool call, so it gets no record of its own
-
-        self._record(decided(tool_call, decision))
-        if decision.allowed and tool_call.kind in CHANGES_STATE:
-            await self._progress.flush()
+        if _is_read_check(tool_call) and tool_call.id not in self._records:
+            # It is only part of another tool call, so it gets a record only if a person is asked.
+            assessment = await self._check(self._assess, tool_call)
+            if assessment.decision:
+                return assessment.decision
+        try:
+            decision = await self._decide_and_record(tool_call)
+        except asyncio.CancelledError:
+            self._record(withdrawn(tool_call))
+            raise
+        await self._wait_until_stored(tool_call)
         return decision
 
-    async def _decide_by_rule(self, tool_call: ToolState) -> Decision | None:
+    async def _ask_question(self, question: Question) -> Decision:
+        identity = await self._check(fingerprint, question, self._directory)
+        return await self._progress.ask(question, str(self._directory), identity)
+
+    async def _mark_if_harmless(self, tool_call: ToolState) -> None:
+        harmless = await self._check(is_harmless_command, tool_call, self._directory)
+        latest = self._records.get(tool_call.id)
+        if harmless and latest and _does_the_same(latest.call, tool_call):
+            self._record(replace(latest, harmless=True))
+
+    async def _wait_until_stored(self, tool_call: ToolState) -> None:
+        """Hold the agent back, so that no crash can hide a tool call that changes something."""
+        record = self._records.get(tool_call.id)
+        if record and record.may_be_acting:
+            await self._progress.flush()
+
+    async def _decide_and_record(self, tool_call: ToolState) -> Decision:
+        if tool_call.id not in self._records:
+            self._record(ToolRecord(tool_call, "waiting"))  # keeps its place during the check
+        before = self._records[tool_call.id]
+        assessment = await self._check(self._assess, tool_call)
+        after = self._records.get(tool_call.id, before)
+        if after.call.status is not before.call.status:  # the agent announced its end meanwhile
+            tool_call = replace(tool_call, status=after.call.status)
+
+        decision = assessment.decision or await self._decide_by_person(tool_call, assessment)
+        self._record(replace(decided(tool_call, decision), harmless=assessment.harmless))
+        return decision
+
+    async def _decide_by_person(self, tool_call: ToolState, assessment: _Assessment) -> Decision:
+        self._record(ToolRecord(tool_call, "waiting", harmless=assessment.harmless))
+        decision = await self._progress.ask(
+            tool_call, str(self._directory), assessment.fingerprint, assessment.grant
+        )
+        if decision.option is not PermissionOption.ALLOW_CONVERSATION:
+            return decision
+        # We remember the grant. The agent is allowed only this once, so that it goes on asking.
+        if assessment.grant:
+            self._grants.add(assessment.grant)
+        return replace(decision, option=PermissionOption.ALLOW)
+
+    async def _check(self, function: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
+        async with self._one_check_at_a_time:
+            return await in_check_thread(partial(function, *arguments))
+
+    def _assess(self, tool_call: ToolState) -> _Assessment:
+        """Blocks."""
+        directory = self._directory
+        harmless = is_harmless_command(tool_call, directory)
+        if decision := self._decide_by_rule(tool_call):
+            return _Assessment(decision, harmless)
+        grant = grant_for(tool_call, directory)
+        return _Assessment(None, harmless, fingerprint(tool_call, directory), grant)
+
+    def _decide_by_rule(self, tool_call: ToolState) -> Decision | None:
         """None means that a person must decide."""
         decision = self._judge(tool_call, self._rules)
         if decision is not None and decision.allowed:
@@ -94,23 +175,8 @@ class ToolGate:
             return decision
         # Many repositories deny a pattern such as `*.pem`, and have no such file. So look for
         # the files that really match, which is slow, and judge again.
-        repository = await asyncio.to_thread(repository.with_covered_files, self._directory)
+        repository = repository.with_covered_files(self._directory)
         return self._judge(tool_call, self._rules.narrowed(repository))
-
-    async def _decide_by_person(self, tool_call: ToolState) -> Decision:
-        self._record(ToolRecord(tool_call, "waiting"))
-        grant = grant_for(tool_call, self._directory)
-        try:
-            decision = await self._ask(tool_call, grant)
-        except asyncio.CancelledError:
-            self._record(withdrawn(tool_call))
-            raise
-        if decision.option is not PermissionOption.ALLOW_CONVERSATION:
-            return decision
-        # We remember the grant. The agent is allowed only this once, so that it goes on asking.
-        if grant:
-            self._grants.add(grant)
-        return replace(decision, option=PermissionOption.ALLOW)
 
     def _judge(self, tool_call: ToolState, rules: Rules) -> Decision | None:
         return rules.judge(
@@ -120,11 +186,6 @@ class ToolGate:
             self._grants,
             [self._uploads],
             filters_searches=self._filters_searches,
-        )
-
-    async def _ask(self, subject: ToolState | Question, grant: str = "") -> Decision:
-        return await self._progress.ask(
-            subject, str(self._directory), fingerprint(subject, self._directory), grant
         )
 
     def _with_unique_id(self, tool_call: ToolState) -> ToolState:
@@ -147,6 +208,11 @@ def decided(tool_call: ToolState, decision: Decision) -> ToolRecord:
 def withdrawn(tool_call: ToolState) -> ToolRecord:
     """The record of a tool call that stopped waiting before anyone decided."""
     return ToolRecord(tool_call, "denied", "withdrawn")
+
+
+def _does_the_same(one: ToolState, other: ToolState) -> bool:
+    """An agent may fill in or change a tool call after it has announced it."""
+    return (one.kind, one.command, one.directory) == (other.kind, other.command, other.directory)
 
 
 def _is_read_check(tool_call: ToolState) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from backends.types import ToolState
 from gateway.host.permissions.paths import expand_home, glob_matches, wildcard_levels
 
-# Each argument is looked up on disk in each directory, which blocks the event loop.
+# Each argument is looked up on disk in each directory, which is slow.
 _MAX_ARGUMENTS = 300
 _MAX_ARGUMENT_CHARS = 1023
 _MAX_CDS = 8

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from backends.types import ToolStatus
 from gateway.hub.output.render import tool_line
-from gateway.model.runner import CHANGES_STATE, Job, ToolRecord
+from gateway.model.runner import Job, ToolRecord
 
 _MOST_CRASHES = 2
 
 
 def why_ask_first(job: Job, tool_calls: Sequence[ToolRecord], crashes: int) -> str:
     """Empty if running it again is safe. `tool_calls` are the lost run's."""
-    under_way = [record.call for record in tool_calls if _may_have_acted(record)]
+    under_way = [record.call for record in tool_calls if record.may_be_acting]
     if under_way:
         listed = "".join(f"\n- {tool_line(tool_call)}" for tool_call in under_way)
         return f"This was under way, and may or may not have taken effect:\n{listed}"
@@ -22,11 +21,3 @@ def why_ask_first(job: Job, tool_calls: Sequence[ToolRecord], crashes: int) -> s
     if crashes >= _MOST_CRASHES:  # the turn itself may be what causes them
         return "That has now happened twice, so it waits for a person."
     return ""
-
-
-def _may_have_acted(record: ToolRecord) -> bool:
-    return (
-        record.call.status is ToolStatus.RUNNING
-        and record.verdict in ("unasked", "allowed")
-        and record.call.kind in CHANGES_STATE
-    )

@@ -9,9 +9,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Language, Node
 
-# The grammar is quadratic on some errors, and runs on the event loop.
+# The grammar is quadratic on some errors.
 _MAX_SECONDS = 0.2
 _MAX_PIPES = 2000
 _CHUNK_BYTES = 256  # the clock is checked before each
@@ -32,7 +32,9 @@ class SyntaxTree:
 
 
 def syntax_tree(source: bytes) -> SyntaxTree:
-    parser = _parser()
+    from tree_sitter import Parser
+
+    parser = Parser(_bash())  # a new one, since threads cannot share a parser
     stages = source.translate(_TO_ASCII).split(b"|", _MAX_PIPES)
     shown = b"|".join(stages[:_MAX_PIPES])
     deadline = time.thread_time() + _MAX_SECONDS
@@ -55,8 +57,8 @@ def unescape_double_quoted(content: str) -> str:
 
 
 @cache
-def _parser() -> Parser:
+def _bash() -> Language:
     import tree_sitter_bash
-    from tree_sitter import Language, Parser
+    from tree_sitter import Language
 
-    return Parser(Language(tree_sitter_bash.language()))
+    return Language(tree_sitter_bash.language())
