@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 # A file's state, in the form in which the undo log stores it. Equal entries mean no change.
@@ -46,3 +47,14 @@ class Change(NamedTuple):
 
     def inverse(self) -> Change:
         return Change(self.path, before=self.after, after=self.before)
+
+
+def combined(earlier: Iterable[Change], later: Iterable[Change]) -> list[Change]:
+    """Both as one. Where someone else changed a file in between, only the later change counts."""
+    by_path = {change.path: change for change in earlier}
+    for change in later:
+        first = by_path.get(change.path)
+        if first and first.after == change.before:
+            change = Change(change.path, first.before, change.after)
+        by_path[change.path] = change
+    return sorted(change for change in by_path.values() if change.before != change.after)

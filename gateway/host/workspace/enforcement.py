@@ -160,8 +160,13 @@ class Enforcer:
 
 
 async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -> TurnChanges:
-    """Put the turn into the undo log as unfinished. A resumed turn counts from its first run."""
-    if earlier := workspace.undo_log.get(turn_id):
+    """Put the turn into the undo log as unfinished.
+
+    After a run that was cut short, it counts from that run's start. A run that ended in order
+    recorded its changes, so what others have done in the directory since can be left out.
+    """
+    earlier = workspace.undo_log.get(turn_id)
+    if earlier and earlier.was_cut_short:
         turn = replace(earlier, changes=None, shown_to="")
     else:
         if breaches := await workspace.unchecked_breaches():
@@ -172,7 +177,8 @@ async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -
             )
         forbidden = workspace.contract.constraints.forbidden_globs
         start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
-        turn = TurnChanges(turn_id, start, watched=forbidden)
+        carried = tuple(earlier.changes) if earlier and earlier.changes else ()
+        turn = TurnChanges(turn_id, start, watched=forbidden, carried=carried)
     workspace.undo_log.put(turn)
     return turn
 

@@ -11,7 +11,7 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
 from gateway.host.workspace.branches import default_branch
-from gateway.host.workspace.changes import Change
+from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
 from gateway.host.workspace.git import Repo
@@ -60,8 +60,9 @@ class Workspace:
         return await self.checkpoints.since(Checkpoint(base))
 
     async def changes_since(self, turn: TurnChanges) -> list[Change]:
-        """Everything that has changed since the turn began, whoever changed it."""
-        return await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
+        """What the turn carries, and all that has changed since its `start`, by whomever."""
+        changes = await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
+        return combined(turn.carried, changes)
 
     async def unchecked_breaches(self) -> list[str]:
         """The files that break the contract since a turn that was cut short and not continued."""
