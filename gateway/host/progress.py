@@ -13,7 +13,7 @@ import structlog
 from backends.text import clip, well_formed
 from backends.types import Decision, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
-from gateway.host.interrupt import Interrupt
+from gateway.interrupt import Interrupt
 from gateway.masking import Masker
 from gateway.model.runner import (
     AgentSession,
@@ -52,13 +52,18 @@ class RunProgress:
     snapshots, brings the answers, and fires `stop` when a person stops the run.
     """
 
-    def __init__(self, host: str, masker: Masker) -> None:
+    def __init__(self, host: str, masker: Masker, *, lends_slot: bool = False) -> None:
         self.stop = Interrupt()
         self._host = host
         self._masker = masker
         self._feed = ChangeFeed()
         self._step = ""
         self._blocked_by = ""
+        self._is_retrying = False
+        self._lends_slot = lends_slot
+        self._slot_request = ""
+        self._slot_granted = asyncio.Event()
+        self._one_slot_request_at_a_time = asyncio.Lock()
         self._streamed = ""
         self._session: AgentSession | None = None
         self._lost_sessions: list[str] = []
@@ -84,9 +89,36 @@ class RunProgress:
         self._feed.publish()
 
     def blocked(self, reason: str) -> None:
-        """Say why the run waits, or with "" that it goes on. The hub lends out its slot."""
+        """Say why the run waits. Call `regain_slot` before it goes on."""
         self._blocked_by = reason
         self._feed.publish()
+
+    def retrying(self) -> None:
+        """The agent sits out its model's trouble, until `recovered` or the end of the call."""
+        self._is_retrying = True
+        self._feed.publish()
+
+    async def recovered(self) -> None:
+        """The agent has shown a sign of life."""
+        if self._is_retrying:
+            await self.regain_slot()
+
+    async def regain_slot(self) -> None:
+        """The hub lends out the slot of a run that waits. If it may have, wait to get it back."""
+        async with self._one_slot_request_at_a_time:
+            if not (self._blocked_by or self._is_retrying or self._waiting):
+                return
+            self._blocked_by = ""
+            self._is_retrying = False
+            try:
+                if self._lends_slot:
+                    self._slot_request = f"slot-{next(self._request_numbers)}"
+                    self._slot_granted.clear()
+                    self._feed.publish()
+                    await self._slot_granted.wait()
+            finally:
+                self._slot_request = ""
+                self._feed.publish()
 
     def notice(self, text: str) -> None:
         """Post a remark of the host's to the thread."""
@@ -132,6 +164,7 @@ class RunProgress:
         """End a call, with its final cost."""
         self._charges.append(charge)
         self._open_charge = None
+        self._is_retrying = False
         self._streamed = ""
         self._feed.publish()
 
@@ -178,6 +211,8 @@ class RunProgress:
                 yield self._snapshot()
 
     def answer(self, request_id: str, decision: Decision) -> None:
+        if request_id == self._slot_request:
+            self._slot_granted.set()
         waiting = self._waiting.get(request_id)
         if waiting and not waiting.decision.done():
             waiting.decision.set_result(decision)
@@ -217,6 +252,8 @@ class RunProgress:
             session=self._session,
             tools=self._latest_and_running_tools(),
             requests=tuple(waiting.request for waiting in self._waiting.values()),
+            is_retrying=self._is_retrying,
+            slot_request=self._slot_request,
             notices=tuple(self._notices),
             charges=tuple(charges),
         )

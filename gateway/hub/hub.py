@@ -12,6 +12,7 @@ from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
 from gateway.hub.dispatch.queued import QueuedDispatcher
+from gateway.hub.dispatch.waits import Waits
 from gateway.hub.guarded_platform import GuardedPlatform
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
@@ -80,15 +81,21 @@ class Hub:
             self._supervisors[name] = PlatformSupervisor(context, platform, listener, platforms)
 
         self._instant = InstantDispatcher(tools, admission)
+        waits = Waits(
+            context=context,
+            admission=admission,
+            approvals=approvals,
+            status=self._status,
+            catch_ups=catch_ups,
+        )
         self._queued = QueuedDispatcher(
             context=context,
             wake_ups=self.queue.queued_wake_ups,
-            admission=admission,
+            waits=waits,
             closer=closer,
             rights=rights,
             slots=self._slots,
             status=self._status,
-            catch_ups=catch_ups,
             active_runs=active_runs,
         )
 

@@ -125,6 +125,12 @@ class ToolRecord:
         )
 
 
+@dataclass(frozen=True)
+class AnsweredQuestion:
+    question: Question
+    decision: Decision
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunSpec:
     """All that a host needs for one run, which is one attempt at a turn."""
@@ -156,6 +162,8 @@ class RunSpec:
     history: tuple[Exchange, ...] = ()  # the latest, oldest first
     interrupted: tuple[ToolRecord, ...] | None = None  # the tool calls of earlier runs, if any
     budget_usd: float | None = None  # what is left to spend
+    answers: tuple[AnsweredQuestion, ...] = ()  # to earlier runs, which did not hear them
+    lends_slot: bool = False  # while the run waits; it must then ask, by `Progress.slot_request`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +205,8 @@ class Progress:
     session: AgentSession | None = None
     tools: tuple[ToolRecord, ...] = ()  # the latest, and all that are unfinished
     requests: tuple[ApprovalRequest, ...] = ()
+    is_retrying: bool = False  # its agent sits out a rate limit or an outage
+    slot_request: str = ""  # an id: it has waited, and goes on when `Runner.answer` is given this
     notices: tuple[str, ...] = ()  # for the thread at once; only ever appended to
     charges: tuple[Charge, ...] = ()  # so far
     logins: tuple[Login, ...] = ()

@@ -127,6 +127,7 @@ class Turn:
     notices_posted: int  # how many of that run's notices are in the outbox
     resumed: bool  # an earlier run was interrupted
     crashes: int  # how many runs were lost since a person last let it go on
+    is_parked: bool  # its run was ended to make room, and its cards are still open
 
     @property
     def reference(self) -> str:
@@ -136,6 +137,10 @@ class Turn:
     @property
     def is_open(self) -> bool:
         return self.state in (TurnState.WAITING, TurnState.RUNNING)
+
+    @property
+    def last_wanted_at(self) -> int:
+        return max(self.requested_at, self.confirmed_at)
 
     @property
     def reply_to(self) -> str:

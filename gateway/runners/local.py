@@ -55,7 +55,7 @@ class LocalRunner:
             raise RunLost("The host is not running.")
         if spec.run_id in self._runs:
             return
-        progress = RunProgress(spec.host, self._host.masker)
+        progress = RunProgress(spec.host, self._host.masker, lends_slot=spec.lends_slot)
         self._runs[spec.run_id] = progress
         task = asyncio.create_task(_run(self._host, spec, progress))
         self._tasks.add(task)

@@ -10,7 +10,7 @@ from typing import Any
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
-from gateway.model.runner import ApprovalRequest
+from gateway.model.runner import AnsweredQuestion, ApprovalRequest
 from gateway.model.turn import Turn
 from gateway.store import conversations, outbox
 from gateway.store.outbox import Delivery
@@ -59,6 +59,31 @@ def open_question(db: Sql, conversation: str, message: Message) -> Approval | No
             "at": message.at,
         },
     )
+
+
+def all_open(db: Sql, approvals: Sequence[Approval]) -> bool:
+    query = "SELECT 1 FROM approvals WHERE id = ? AND state = 'open'"
+    return all(db.first(query, (approval.id,)) for approval in approvals)
+
+
+def unused(db: Sql, turn: Turn) -> list[Approval]:
+    """The open cards of the turn's latest run, and the answers that it did not hear."""
+    rows = db.execute(
+        "SELECT * FROM approvals WHERE turn = ? AND run_id = ? AND state IN ('open', 'decided')"
+        " ORDER BY created_at",
+        (turn.id, turn.run_id),
+    )
+    return [_from_row(row) for row in rows]
+
+
+def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
+    """The questions of earlier runs that were answered too late for them."""
+    query = "SELECT * FROM approvals WHERE turn = ? AND state = 'decided' ORDER BY created_at"
+    answers = []
+    for approval in map(_from_row, db.execute(query, (turn.id,))):
+        if isinstance(approval.request.subject, Question) and approval.decision:
+            answers.append(AnsweredQuestion(approval.request.subject, approval.decision))
+    return tuple(answers)
 
 
 def ask(
@@ -130,9 +155,11 @@ def withdraw(db: Sql, approval_id: str) -> None:
     if not approval or approval.state not in (ApprovalState.OPEN, ApprovalState.DECIDED):
         return
     db.execute("UPDATE approvals SET state = 'withdrawn' WHERE id = ?", (approval_id,))
-    was_denied = approval.decision is not None and not approval.decision.allowed
-    if not was_denied:  # a card that says "Denied" is still right
-        outbox.close_card(db, approval_id, WITHDRAWN)
+    # A card that says "Denied" is still right. So is an answer, which the next run is told.
+    is_question = isinstance(approval.request.subject, Question)
+    if approval.decision and (is_question or not approval.decision.allowed):
+        return
+    outbox.close_card(db, approval_id, WITHDRAWN)
 
 
 def withdraw_all(db: Sql, turn: Turn, except_run: str = "") -> None:

@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 from backends.types import Access, ContextFill
 from gateway.model.chat import Place
 from gateway.model.runner import AgentSession, Exchange
-from gateway.store.sql import Sql, from_json, to_json
+from gateway.store.sql import Sql, from_json
 
 RECAP_TURNS = 20
 RECAP_CHARS = 4000  # of each request, and of each answer
@@ -36,8 +36,6 @@ class Conversation:
 class Changes(TypedDict, total=False):
     backend: str
     model: str
-    access: Access
-    scope: tuple[str, ...]
     host: str
     held_by: str
     directory: str
@@ -86,8 +84,7 @@ def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:
 
 def update(db: Sql, key: str, **changes: Unpack[Changes]) -> None:
     for column, value in changes.items():
-        stored = to_json(value) if column == "scope" else value
-        db.execute(f"UPDATE conversations SET {column} = ? WHERE key = ?", (stored, key))
+        db.execute(f"UPDATE conversations SET {column} = ? WHERE key = ?", (value, key))
 
 
 def forget(db: Sql, key: str) -> None:

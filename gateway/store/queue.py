@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from gateway.model.turn import Priority, Turn, TurnState
@@ -11,7 +12,7 @@ from gateway.store.sql import Sql, new_id
 from gateway.store.turns import IS_OPEN
 
 _IN_ORDER = (
-    "ORDER BY state = 'running' DESC, lane = 'instant' DESC, lane = 'front' DESC,"
+    "ORDER BY state = 'running' DESC, lane = 'instant' DESC, parked DESC, lane = 'front' DESC,"
     " resumed DESC, at, id"
 )
 
@@ -35,8 +36,12 @@ def waiting_count(db: Sql, requester: str) -> int:
     return int(db.execute(query, (requester,)).fetchone()[0])
 
 
-def next_instant(db: Sql, owner: str, conversation: str) -> Turn | None:
-    return _first_open(db, owner, conversation, "lane = 'instant'")
+def next_instant(db: Sql, owner: str, conversation: str, among: Sequence[str] = ()) -> Turn | None:
+    """The oldest instant turn, or the oldest that is `among` these commands."""
+    condition = "lane = 'instant'"
+    if among:
+        condition += f" AND command IN ({', '.join('?' for _ in among)})"
+    return _first_open(db, owner, conversation, condition, *among)
 
 
 def current(db: Sql, owner: str, conversation: str) -> Turn | None:
@@ -74,7 +79,7 @@ def claim(db: Sql, turn: Turn) -> Turn | NotClaimed:
 
     claimed = db.execute(
         "UPDATE turns SET state = 'running', run_id = :run_id, started_at = :now,"
-        " author_name = :name, notices = 0,"
+        " author_name = :name, notices = 0, parked = 0,"
         " epoch = (SELECT epoch FROM conversations WHERE key = conversation)"
         " WHERE id = :id RETURNING *",
         {"id": turn.id, "run_id": new_id(), "now": db.now(), "name": turn.requester_name},
@@ -129,11 +134,13 @@ def abandon_dead_terminals(db: Sql) -> None:
             abandon(db, owner)
 
 
-def _first_open(db: Sql, owner: str, conversation: str, condition: str) -> Turn | None:
+def _first_open(
+    db: Sql, owner: str, conversation: str, condition: str, *values: str
+) -> Turn | None:
     # The inner query sorts ids alone, so that a long queue's messages are not all read.
     return turns.first(
         db,
         "SELECT * FROM turns WHERE id = (SELECT id FROM turns"
         f" WHERE {IS_OPEN} AND conversation = ? AND owner = ? AND {condition} {_IN_ORDER})",
-        (conversation, owner),
+        (conversation, owner, *values),
     )

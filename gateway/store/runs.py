@@ -90,7 +90,7 @@ def close(db: Sql, turn: Turn, ending: Ending) -> bool:
     if not _is_unchanged(db, turn):
         return False
     closed = db.execute(
-        "UPDATE turns SET state = :state, result = :result, finished_at = :now,"
+        "UPDATE turns SET state = :state, result = :result, finished_at = :now, parked = 0,"
         " author_name = :name, resumed = resumed OR :interrupted"
         " WHERE id = :id RETURNING status_key",
         {
@@ -119,6 +119,14 @@ def requeue(db: Sql, turn: Turn, posts: Iterable[Delivery], *, crashed: bool) ->
         (1 if crashed else 0, turn.id),
     )
     outbox.add(db, turn.owner, posts)
+
+
+def park(db: Sql, turn: Turn, posts: Iterable[Delivery]) -> None:
+    """The run was ended to make room. The turn gets another when one of its cards is answered."""
+    if not _is_unchanged(db, turn):
+        return
+    db.execute("UPDATE turns SET parked = 1 WHERE id = ?", (turn.id,))
+    requeue(db, turn, posts, crashed=False)
 
 
 def move(db: Sql, turn: Turn, posts: Iterable[Delivery]) -> None:

@@ -147,6 +147,7 @@ def from_row(row: sqlite3.Row) -> Turn:
         notices_posted=row["notices"],
         resumed=bool(row["resumed"]),
         crashes=row["crashes"],
+        is_parked=bool(row["parked"]),
     )
 
 

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from gateway.store import queue, turns
+from gateway.hub.dispatch import queued
+from gateway.store import turns
 from tests.hub.harness.chat import GENERAL, RANDOM
 
 pytestmark = pytest.mark.parametrize("ticks", range(4))
@@ -39,7 +40,7 @@ async def test_a_turn_that_is_about_to_hurry_a_sweep_does_not_spoil_the_stop(hub
     await chat.say("b", place=GENERAL)
     chat.faults.hang("history")
     await chat.reconnect()
-    stop_after(hub, "read", queue.is_handed_off, ticks)
+    stop_after(hub, "read", queued._find_next, ticks)
     await chat.say("c", place=RANDOM)
     await hub.stop()
     assert hub.sql("SELECT state FROM turns WHERE text = 'c'") == [("waiting",)]

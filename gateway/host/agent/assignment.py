@@ -9,7 +9,14 @@ from pathlib import Path
 
 from backends.repository.skills import Skill
 from backends.types import Attachment
-from gateway.model.runner import Constraints, Exchange, Quote, RepairTicket, ToolRecord
+from gateway.model.runner import (
+    AnsweredQuestion,
+    Constraints,
+    Exchange,
+    Quote,
+    RepairTicket,
+    ToolRecord,
+)
 
 
 class Purpose(Enum):
@@ -53,6 +60,7 @@ class Background:
     # If an earlier attempt did not finish: why, and what it had done by then.
     setback: str = ""  # completes "An earlier attempt at the request below ..."
     tool_calls: Sequence[ToolRecord] = ()
+    answers: Sequence[AnsweredQuestion] = ()  # given after it had ended
 
     unseen_turns: Sequence[Exchange] = ()
     is_resumed: bool = False  # the session knows the turns before the unseen ones

@@ -116,6 +116,7 @@ class AgentDriver:
             always_told,
             setback=self._setback,
             tool_calls=[*(self._spec.interrupted or ()), *self._progress.tools],
+            answers=self._spec.answers,
             unseen_turns=unseen,
             is_resumed=self.session is not None,
             earlier_uploads=self._earlier_uploads() if unseen else None,

@@ -12,7 +12,14 @@ from backends.types import Attachment, ToolStatus
 from gateway.host.agent.assignment import Assignment, Background, InvokedSkill, Purpose
 from gateway.host.agent.attachments import MAX_FILES
 from gateway.model.chat import MAX_FILE_MIB
-from gateway.model.runner import Constraints, Exchange, Quote, RepairTicket, ToolRecord
+from gateway.model.runner import (
+    AnsweredQuestion,
+    Constraints,
+    Exchange,
+    Quote,
+    RepairTicket,
+    ToolRecord,
+)
 
 MAX_QUOTED_CHARS = 24_000  # of one recap, or of the messages above a request
 _MAX_ENTRY_CHARS = 6_000  # of one message
@@ -65,6 +72,7 @@ def compose(
         _contract(assignment.constraints, assignment.scope) if is_work else "",
         # What the session does not know yet.
         _earlier_attempt(background.setback, background.tool_calls),
+        _answers(background.answers),
         recap(background.unseen_turns, is_resumed=background.is_resumed),
         _earlier_uploads(background.earlier_uploads),
         messages_above(background.messages_above),
@@ -142,6 +150,18 @@ def _tool_call_state(record: ToolRecord) -> str:
     if record.call.status == ToolStatus.RUNNING:
         return "started, outcome unknown"
     return record.call.status
+
+
+def _answers(answers: Sequence[AnsweredQuestion]) -> str:
+    if not answers:
+        return ""
+    lines = ["The team has answered what you asked. Go on from that, and do not ask it again."]
+    for answer in answers:
+        decision = answer.decision
+        words = decision.text or ("Yes." if decision.allowed else "No.")
+        lines.append(f"You asked: {clip(answer.question.text, _MAX_TOOL_CALL_CHARS)}")
+        lines.append(f"The answer: {clip(words, _MAX_ENTRY_CHARS)}")
+    return "\n".join(lines)
 
 
 def recap(turns: Sequence[Exchange], *, is_resumed: bool = False) -> str:

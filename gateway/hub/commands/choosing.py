@@ -13,11 +13,12 @@ from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
 from gateway.model.chat import Reply
 from gateway.model.runner import Tier
-from gateway.store import conversations, cursors
+from gateway.store import conversations, cursors, limits, queue
 from gateway.text import code
 
 _MODEL_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}")
 _CHAT_ID = re.compile(r"\b[A-Z0-9]{5,}\b")  # alone, or inside the markup of a mention
+_OVERTAKEN = "This reached me after a later `{command}`, which stands."
 
 
 async def backend(invocation: Invocation) -> Reply:
@@ -62,24 +63,39 @@ async def access(invocation: Invocation) -> Reply:
     wanted = one_of(invocation.turn.text, list(Access))
     if wanted.within(policy.access) is not wanted:
         raise Rejected(f"The operator allows at most `{policy.access}` here (`AGENT_ACCESS`).")
-    await invocation.update_conversation(access=wanted)
-    return Reply(f"Access is `{wanted}` from the next turn.")
+    if not await invocation.db.write(limits.set_access, invocation.turn, wanted):
+        return Reply(_OVERTAKEN.format(command="!access"))
+    reply = f"Access is `{wanted}` from the next turn."
+    return Reply(reply + await _effect_on_open_turns(invocation))
 
 
 async def scope(invocation: Invocation) -> Reply:
     globs = tuple(words(await invocation.readable_argument()))
     if any(glob.startswith(("/", "!")) or ".." in glob.split("/") for glob in globs):
         raise Rejected("Give globs from the repository's root, such as `src/api/**`.")
-    if globs and globs[0].lower() == "all":
-        await invocation.update_conversation(scope=())
-    elif globs:
-        await invocation.update_conversation(scope=globs)
+    if not globs:
+        conversation = await invocation.conversation()
+        return Reply(_describe_scope(conversation.scope))
+    if globs[0].lower() == "all":
+        globs = ()
+    if not await invocation.db.write(limits.set_scope, invocation.turn, globs):
+        return Reply(_OVERTAKEN.format(command="!scope"))
+    return Reply(_describe_scope(globs) + await _effect_on_open_turns(invocation))
 
-    conversation = await invocation.conversation()
-    if not conversation.scope:
-        return Reply("Only the operator's contract, if any, limits which files may change.")
-    listed = ", ".join(code(glob) for glob in conversation.scope)
-    return Reply(f"Only files matching {listed} may change, within the operator's contract.")
+
+def _describe_scope(globs: tuple[str, ...]) -> str:
+    if not globs:
+        return "Only the operator's contract, if any, limits which files may change."
+    listed = ", ".join(code(glob) for glob in globs)
+    return f"Only files matching {listed} may change, within the operator's contract."
+
+
+async def _effect_on_open_turns(invocation: Invocation) -> str:
+    turn = invocation.turn
+    current = await invocation.db.read(queue.current, turn.owner, turn.conversation)
+    if not current or current.requested_at > turn.requested_at:
+        return ""
+    return " A running turn keeps what it has, and an earlier request gets no more than it had."
 
 
 async def lift(invocation: Invocation) -> Reply:

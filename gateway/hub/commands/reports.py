@@ -102,6 +102,8 @@ def _describe_queue(db: Sql, command: Turn) -> str:
         if turn.state is TurnState.RUNNING:
             elapsed = duration((db.now() - turn.started_at) / SECOND)
             doing = f"{plain(turn.requester_name)}'s turn has run for {elapsed}"
+        elif turn.is_parked:
+            doing = f"{plain(turn.requester_name)}'s turn waits for an answer to its card"
         elif turn.priority is not Priority.INSTANT:
             waiting += 1
     return f"{doing}, {waiting} waiting"

@@ -30,6 +30,7 @@ class InstantCommand(Command):
 
     handler: Handler
     opens_thread: bool = False  # where a thread can be opened, its argument is a prompt there
+    interrupts: bool = False  # it ends the running turn, and waits for no other kind of command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,13 +71,17 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         priority=Priority.QUEUE,
     ),
     InstantCommand(
-        "stop", "End the running turn and its processes; keep the session", handler=steering.stop
+        "stop",
+        "End the running turn and its processes; keep the session",
+        handler=steering.stop,
+        interrupts=True,
     ),
     InstantCommand(
         "steer",
         "Interrupt the running turn and go on with this correction",
         "TEXT",
         handler=steering.steer,
+        interrupts=True,
     ),
     InstantCommand(
         "task",

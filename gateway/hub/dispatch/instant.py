@@ -14,27 +14,50 @@ from gateway.model.turn import Priority, Turn, TurnKind, TurnResult
 from gateway.store import approvals, queue
 from gateway.text import nearest
 
+_INTERRUPTING = [
+    command.name
+    for command in COMMANDS.values()
+    if isinstance(command, InstantCommand) and command.interrupts
+]
+
 
 class InstantDispatcher:
-    """Takes each conversation's instant turns in order, beside whatever runs there."""
+    """Takes each conversation's instant turns in order, beside whatever runs there.
+
+    Interruptions, such as `!stop`, have a line of their own. They overtake the others, which
+    never overtake them.
+    """
 
     def __init__(self, tools: CommandTools, admission: Admission) -> None:
         self._tools = tools
         self._admission = admission
 
     async def serve(self) -> None:
-        conversations = KeyedTasks(self._tools.queue.instant_wake_ups, self._take_next)
-        await conversations.serve(self._tools.context.tasks)
+        tasks = self._tools.context.tasks
+        interruptions = KeyedTasks(self._tools.queue.interruption_wake_ups, self._take_interruption)
+        tasks.create_task(interruptions.serve(tasks))
+        await KeyedTasks(self._tools.queue.instant_wake_ups, self._take_other).serve(tasks)
 
-    async def _take_next(self, conversation: str) -> bool:
+    async def _take_interruption(self, conversation: str) -> bool:
         context = self._tools.context
-        turn = await context.db.read(queue.next_instant, context.owner, conversation)
+        turn = await context.db.read(queue.next_instant, context.owner, conversation, _INTERRUPTING)
         if not turn:
             return False
+        await self._take(turn)
+        return True
+
+    async def _take_other(self, conversation: str) -> bool:
+        context = self._tools.context
+        turn = await context.db.read(queue.next_instant, context.owner, conversation)
+        if not turn or turn.command in _INTERRUPTING:
+            return False
+        await self._take(turn)
+        return True
+
+    async def _take(self, turn: Turn) -> None:
         async with self._tools.closer.answering_errors(turn):
             await self._carry_out(turn)
-        self._tools.queue.queued_wake_ups.put_nowait(conversation)  # its turns waited for this
-        return True
+        self._tools.queue.wake(turn.conversation)  # its other turns waited for this one
 
     async def _carry_out(self, turn: Turn) -> None:
         person = await self._admission.admit(turn)

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 from gateway.hub.commands.table import COMMANDS, QueuedCommand
 from gateway.hub.context import HubContext
-from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.dispatch.waits import Waits
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import buttons
 from gateway.hub.output.status_messages import HANDED_OFF, StatusMessages
 from gateway.hub.policy import budgets
 from gateway.hub.policy.budgets import DailyBudget
+from gateway.hub.policy.choices import backend_of
 from gateway.hub.policy.rights import Rights
-from gateway.hub.policy.slots import Slots
+from gateway.hub.policy.slots import Activity, Slot, Slots
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
-from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Reply
 from gateway.model.runner import NEED_AGENT, Job
 from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import queue
+from gateway.store import conversations, queue
 from gateway.store.queue import NotClaimed
+from gateway.store.sql import Sql
 
 _BUSY_POLL_SECONDS = 0.2  # no event tells us when another process ends its turn
+
+
+@dataclass(frozen=True)
+class _Next:
+    turn: Turn
+    backend: str
+    is_handed_off: bool
 
 
 class QueuedDispatcher:
@@ -37,87 +43,83 @@ class QueuedDispatcher:
         *,
         context: HubContext,
         wake_ups: asyncio.Queue[str],
-        admission: Admission,
+        waits: Waits,
         closer: TurnCloser,
         rights: Rights,
         slots: Slots,
         status: StatusMessages,
-        catch_ups: Mapping[str, CatchUp],
         active_runs: ActiveRuns,
     ) -> None:
         self._context = context
         self._db = context.db
         self._wake_ups = wake_ups
-        self._admission = admission
+        self._waits = waits
         self._closer = closer
         self._rights = rights
         self._slots = slots
         self._status = status
-        self._catch_ups = catch_ups
         self._active_runs = active_runs
 
     async def serve(self) -> None:
         await KeyedTasks(self._wake_ups, self._take_next).serve(self._context.tasks)
 
     async def _take_next(self, conversation: str) -> bool:
-        turn = await self._db.read(queue.next_to_run, self._context.owner, conversation)
-        is_handed_off = turn is not None and await self._db.read(queue.is_handed_off, turn)
-        self._status.set_handed_off(conversation, is_handed_off)
-        if turn is None:
+        found = await self._db.read(_find_next, self._context, conversation)
+        self._status.set_handed_off(conversation, found is not None and found.is_handed_off)
+        if found is None:
             return False
-        if is_handed_off:
+        turn = found.turn
+        if found.is_handed_off:
             await self._refuse_if_it_would_wait_unseen(turn)
             return False
 
-        if turn.state is TurnState.RUNNING:
-            await self._reattach(turn)
-        else:
-            await self._wait_for_catch_up(turn)
-            async with self._slots.hold(turn) as slot:
-                await self._start(turn, set_idle=partial(self._slots.set_idle, slot))
+        async with self._closer.answering_errors(turn):
+            with self._slots.share(turn, found.backend) as slot:
+                if turn.state is TurnState.RUNNING:
+                    await self._reattach(turn, slot)
+                else:
+                    await self._start(turn, slot)
         return True
 
-    async def _wait_for_catch_up(self, turn: Turn) -> None:
-        """An older message may have been missed, and would have to run first."""
-        if turn.resumed or turn.starts_thread:  # nothing can come before these
-            return
-        catch_up = self._catch_ups[turn.place.platform]
-        await catch_up.wait_until_read(turn.place, whole_channel=turn.shares_channel)
-
-    async def _start(self, turn: Turn, set_idle: Callable[[bool], None]) -> None:
+    async def _start(self, turn: Turn, slot: Slot) -> None:
         """Check the turn's rights and budgets, claim it, and see its run through."""
-        requester = await self._admission.admit(turn)
+        if turn.stop_request and not turn.stop_request.to_move:  # it came as its run was ending
+            await self._closer.close_stopped(turn, turn.stop_request)
+            return
+        requester = None
+        async with self._closer.unless_closed(turn):
+            requester = await self._waits.until_admitted(turn, slot)
         if not requester:
             return
         turn = replace(turn, requester_name=requester.name)
-        async with self._closer.answering_errors(turn):
-            budget = await self._db.read(budgets.tightest, self._context.settings, turn)
-            if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
-                await self._pause_over_budget(turn, budget)
-                return
-            claimed = await self._db.write(queue.claim, turn)
-            if isinstance(claimed, Turn):
-                await self._run(claimed, budget, set_idle)
-            elif claimed is NotClaimed.BUSY:
-                await self._context.clock.sleep(_BUSY_POLL_SECONDS)
+        budget = await self._db.read(budgets.tightest, self._context.settings, turn)
+        if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
+            await self._pause_over_budget(turn, budget)
+            return
+        claimed = await self._db.write(queue.claim, turn)
+        if isinstance(claimed, Turn):
+            await self._run(claimed, budget, slot)
+        elif claimed is NotClaimed.BUSY:
+            slot.turn_to(Activity.NO_AGENT)
+            await self._context.clock.sleep(_BUSY_POLL_SECONDS)
 
-    async def _run(
-        self, turn: Turn, budget: DailyBudget | None, set_idle: Callable[[bool], None]
-    ) -> None:
+    async def _run(self, turn: Turn, budget: DailyBudget | None, slot: Slot) -> None:
         job = _job_of(turn)
-        async with self._active_runs.following(turn, job, set_idle) as follower:
+        async with self._active_runs.following(turn, job, slot) as follower:
             spec = await self._db.read(stored_spec, self._context.settings, turn, job)
             spec = replace(
-                spec, needs_skill=_names_skill(turn), budget_usd=budget.left if budget else None
+                spec,
+                needs_skill=_names_skill(turn),
+                budget_usd=budget.left if budget else None,
+                lends_slot=True,
             )
             await follower.start_and_follow(spec, ChatContext(self._context, self._rights, turn))
 
-    async def _reattach(self, turn: Turn) -> None:
+    async def _reattach(self, turn: Turn, slot: Slot) -> None:
         """The last process left this turn running. It may still be at work, so it cannot queue."""
-        async with self._slots.hold(turn, at_once=True) as slot:
-            set_idle = partial(self._slots.set_idle, slot)
-            async with self._active_runs.following(turn, _job_of(turn), set_idle) as follower:
-                await follower.reattach()
+        slot.turn_to(Activity.WORKS)
+        async with self._active_runs.following(turn, _job_of(turn), slot) as follower:
+            await follower.reattach()
 
     async def _pause_over_budget(self, turn: Turn, spent: DailyBudget) -> None:
         reply = Reply(
@@ -132,6 +134,15 @@ class QueuedDispatcher:
             return
         for turn in await self._db.read(queue.open_turns, first.owner, first.conversation):
             await self._closer.close(turn, TurnResult.ERROR, Reply(HANDED_OFF))
+
+
+def _find_next(db: Sql, context: HubContext, conversation: str) -> _Next | None:
+    turn = queue.next_to_run(db, context.owner, conversation)
+    if not turn:
+        return None
+    policy = context.settings.policy(turn.place.channel)
+    backend = backend_of(conversations.get(db, conversation), policy)
+    return _Next(turn, backend, queue.is_handed_off(db, turn))
 
 
 def _job_of(turn: Turn) -> Job:

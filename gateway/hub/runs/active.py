@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.hub.runs.follower import RunFollower
 from gateway.hub.turns.closing import TurnCloser
@@ -34,9 +35,7 @@ class ActiveRuns:
         self._runs: dict[int, _ActiveRun] = {}  # by the turn's id
 
     @asynccontextmanager
-    async def following(
-        self, turn: Turn, job: Job, set_idle: Callable[[bool], None]
-    ) -> AsyncIterator[RunFollower]:
+    async def following(self, turn: Turn, job: Job, slot: Slot) -> AsyncIterator[RunFollower]:
         """A follower for a claimed turn. An error in the block becomes the turn's answer."""
         follower = RunFollower(
             context=self._context,
@@ -45,7 +44,7 @@ class ActiveRuns:
             approvals=self._approvals,
             turn=turn,
             job=job,
-            set_idle=set_idle,
+            slot=slot,
         )
         self._runs[turn.id] = _ActiveRun(follower)
         try:

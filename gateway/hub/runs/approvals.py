@@ -50,18 +50,25 @@ class Approvals:
         deliveries = posts.for_card(self._context, turn, card)
         return await self._db.write(approvals.ask, turn, request, approval_id, deliveries)
 
-    async def relay(self, turn: Turn, approval: Approval) -> None:
-        """Wait for the decision, which may be stored already, and tell the run."""
+    async def wait_for_decision(self, turn: Turn, *cards: Approval) -> None:
+        """Until any of them is answered, or the first expires. That may have happened already."""
         answered = asyncio.Event()
-        self._answered[approval.id] = answered
+        for approval in cards:
+            self._answered[approval.id] = answered
         try:
-            decision = await self._db.write(approvals.use, turn, approval.id)
-            if not decision:
-                await self._wait_or_expire(turn, approval, answered)
-                decision = await self._db.write(approvals.use, turn, approval.id)
+            if await self._db.read(approvals.all_open, cards):
+                await self._wait_or_expire(turn, cards[0], answered)
         finally:
-            del self._answered[approval.id]
-        if decision:
+            for approval in cards:
+                self._answered.pop(approval.id, None)
+
+    async def wait_while_parked(self, turn: Turn) -> None:
+        if cards := await self._db.read(approvals.unused, turn):
+            await self.wait_for_decision(turn, *cards)
+
+    async def relay(self, turn: Turn, approval: Approval) -> None:
+        """Spend the decision, and tell the run."""
+        if decision := await self._db.write(approvals.use, turn, approval.id):
             await self._context.runner.answer(turn.run_id, approval.request.id, decision)
 
     async def withdraw(self, approval: Approval) -> None:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
 
 import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
-from gateway.hub.runs.open_cards import OpenCards
+from gateway.hub.runs.open_requests import OpenRequests
 from gateway.hub.runs.recorder import RunRecorder
 from gateway.hub.runs.recovery import why_ask_first
 from gateway.hub.runs.watching import watch_run
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.runner import Job, Outcome, Progress, RunLost, RunSpec
+from gateway.interrupt import Interrupt, Interrupted
+from gateway.model.runner import NEED_AGENT, Job, Outcome, Progress, RunLost, RunSpec
 from gateway.model.turn import StopRequest, Turn
 from gateway.store import conversations, runs
 from gateway.text import code
@@ -35,24 +36,25 @@ class RunFollower:
         approvals: Approvals,
         turn: Turn,
         job: Job,
-        set_idle: Callable[[bool], None],
+        slot: Slot,
     ) -> None:
-        """`set_idle` is told whether the run is only waiting, so that it can lend its slot."""
         self._context = context
         self._status = status
         self._closer = closer
         self._approvals = approvals
         self._turn = turn
         self._job = job
-        self._set_idle = set_idle
-        self._stop_request = turn.stop_request
-        self._stop_requested = asyncio.Event()
+        self._slot = slot
+        self._stop_request: StopRequest | None = None
+        self._end_reading = Interrupt()
+        self._end_run = asyncio.Event()
         if turn.stop_request:
-            self._stop_requested.set()
+            self.stop(turn.stop_request)
 
     def stop(self, request: StopRequest) -> None:
         self._stop_request = request
-        self._stop_requested.set()
+        self._end_reading.fire()
+        self._end_run.set()
 
     async def start_and_follow(self, spec_from_store: RunSpec, chat: ChatContext) -> None:
         """Complete the spec from chat, and see the run through to its end."""
@@ -69,6 +71,7 @@ class RunFollower:
         if spec is None:
             await self._end(Outcome(text="Stopped.", stopped=True), recorder)
             return
+        self._slot.backend = spec.backend  # a review may name another than its conversation's
         log.info("turn started", backend=spec.backend, job=spec.job.value, run=spec.run_id)
         await self._context.runner.start(spec)
         await self._follow(recorder)
@@ -79,35 +82,47 @@ class RunFollower:
 
     async def _read_chat_unless_stopped(self, spec: RunSpec, chat: ChatContext) -> RunSpec | None:
         """Downloads can take long, so a stop must not wait for them."""
-        if self._stop_request:
-            return None
-        reading = asyncio.create_task(chat.add_to(spec))
-        stopping = asyncio.create_task(self._stop_requested.wait())
         try:
-            await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-            return reading.result() if reading.done() else None
-        finally:
-            reading.cancel()
-            stopping.cancel()
+            async with self._end_reading.scope(), self._slot.lent_if_slow():
+                return await chat.add_to(spec)
+        except Interrupted:
+            return None
 
     async def _follow(self, recorder: RunRecorder) -> None:
+        runner = self._context.runner
         async with asyncio.TaskGroup() as tasks:
-            cards = OpenCards(self._approvals, self._turn, tasks)
+            requests = OpenRequests(
+                runner=runner,
+                approvals=self._approvals,
+                turn=self._turn,
+                slot=self._slot,
+                has_agent=self._job in NEED_AGENT,
+                tasks=tasks,
+            )
 
             async def on_progress(progress: Progress) -> None:
+                if self._is_being_parked:  # it withdraws its requests as it ends, but they stand
+                    return
                 self._show(progress)
-                self._set_idle(bool(progress.requests or progress.blocked))
                 await recorder.record(progress)
-                await cards.match(progress.requests)
+                await requests.match(progress)
 
-            end = await watch_run(
-                self._context.runner, self._turn.run_id, on_progress, self._stop_requested
-            )
-            cards.stop_waiting()
+            parking = tasks.create_task(self._end_run_to_park())
+            end = await watch_run(runner, self._turn.run_id, on_progress, self._end_run)
+            parking.cancel()
+            requests.stop_waiting()
         if isinstance(end, RunLost):
             await self._recover(reason=str(end))
         else:
             await self._end(end, recorder)
+
+    @property
+    def _is_being_parked(self) -> bool:
+        return self._slot.must_park.is_set() and not self._stop_request
+
+    async def _end_run_to_park(self) -> None:
+        await self._slot.must_park.wait()
+        self._end_run.set()
 
     def _show(self, progress: Progress) -> None:
         self._context.observer.progressed(self._turn, progress)
@@ -117,6 +132,8 @@ class RunFollower:
         stop = self._stop_request or StopRequest()
         if outcome.stopped and stop.to_move:
             await self._move()
+        elif outcome.stopped and self._is_being_parked:
+            await recorder.park(outcome)
         else:
             await recorder.finish(outcome, stop.note)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import structlog
 
+from backends.text import paragraphs
 from gateway.clock import MILLISECOND, SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts, render
@@ -19,6 +20,10 @@ from gateway.model.turn import Turn, TurnResult
 from gateway.store import conversations, cursors, outbox, runs
 from gateway.store.runs import Ending, Step
 from gateway.store.sql import Sql
+
+_PARKED = (
+    "Too many agents are waiting, so this one has ended. It goes on when its card is answered."
+)
 
 log = structlog.get_logger()
 
@@ -108,6 +113,26 @@ class RunRecorder:
             log.warning("turn failed", kind=outcome.error_kind, error=outcome.text[:500])
         if await self._closer.close_with(store, turn, result, outcome):
             context.counters.turn_milliseconds.inc(max(0, elapsed // MILLISECOND))
+
+    async def park(self, outcome: Outcome) -> None:
+        """The run was stopped to make room. Its cards stay open, and its turn waits for them."""
+        step = self._step_to(outcome)
+        tools = [record for record in step.changed_tools if not self._was_waiting(record)]
+        step = replace(step, changed_tools=tools)
+        notice = []
+        if outcome.is_error:  # as when the file contract has reverted something
+            notice = posts.for_notice(self._context, self._turn, paragraphs(_PARKED, outcome.text))
+
+        def store(db: Sql) -> None:
+            if runs.record_outcome(db, self._turn, outcome, step, for_recaps=False):
+                runs.park(db, self._turn, notice)
+
+        await self._context.db.write(store)
+        log.info("turn parked")
+
+    def _was_waiting(self, record: ToolRecord) -> bool:
+        stored = self._stored_tools.get(record.call.id)
+        return stored is not None and stored.verdict == "waiting"
 
     def _step_to(self, update: Progress | Outcome) -> Step:
         """What is new in this update since the last step that was stored."""

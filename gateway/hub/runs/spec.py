@@ -6,11 +6,12 @@ import hashlib
 import re
 from typing import cast, get_args
 
-from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
+from gateway.hub.policy.choices import allowed_backend, backend_of
+from gateway.hub.policy.limits import access_for, scope_for
 from gateway.model.runner import Job, RunSpec, Tier
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import conversations, runs
+from gateway.store import approvals, conversations, runs
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql, new_id
 
@@ -38,17 +39,18 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
         model=model,
         tier=tier,
-        access=access_of(conversation, policy),
+        access=access_for(db, turn, policy),
         grants=conversations.grants(db, turn.conversation, except_those_by=ignored_granter),
         system_prompt=policy.system_prompt,
         workspace=str(policy.workspace or ""),
         worktree=_wants_worktree(settings, turn),
         constraints=policy.constraints,
-        scope=conversation.scope,
+        scope=scope_for(db, turn),
         check_command=policy.check_command,
         sessions=tuple(conversations.sessions(db, turn.conversation).values()),
         history=conversations.recent_exchanges(db, conversation),
         interrupted=runs.tool_calls(db, turn) if turn.resumed else None,
+        answers=approvals.unheard_answers(db, turn) if turn.resumed else (),
     )
 
 

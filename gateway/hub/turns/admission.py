@@ -9,13 +9,16 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
-from gateway.model.turn import Turn, TurnResult
-from gateway.store import marks, runs
+from gateway.model.chat import ChatError, Fatal, Message, Person, Reply, RetryLater
+from gateway.model.turn import Turn, TurnResult, TurnState
+from gateway.store import marks, queue, runs
+from gateway.store.errors import StoreError
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
 _STALE = "This was written more than a day ago, so it runs only if you still want it."
+_UNKNOWN_PERSON = "**Not started.** The chat service would not say who asked for this: {error}"
+_LOOK_UP_ATTEMPTS = 8  # about a minute, which also outlasts a cached profile
 # The reaction's request would otherwise delay the start of the run, by about 2 ms.
 _REACTION_DELAY_SECONDS = 0.05
 
@@ -31,30 +34,58 @@ class Admission:
 
     async def greet(self, turn: Turn, message: Message) -> None:
         """The turn may have to wait. So refuse it now, or show that its message was seen."""
-        if await self._allowed_requester(turn):
-            await self._context.clock.sleep(_REACTION_DELAY_SECONDS)
-            await self._react(message)
+        try:
+            requester = await self._rights.person(turn.requester, turn.place, _LOOK_UP_ATTEMPTS)
+            if await self._allows(turn, requester):
+                await self._context.clock.sleep(_REACTION_DELAY_SECONDS)
+                await self._react(message)
+        except (StoreError, Fatal):
+            raise
+        except Exception as error:  # `admit` checks again, and answers the turn if that fails
+            log.info("turn not greeted", turn=turn.tag, error=repr(error))
 
     async def admit(self, turn: Turn) -> Person | None:
         """Returns its requester, if it may start now.
 
         Rights may have changed, and days may have passed, since it was stored.
         """
-        requester = await self._allowed_requester(turn)
-        if not requester:
+        requester = await self._look_up(turn)
+        if not requester or not await self._allows(turn, requester):
             return None
-        last_wanted_at = max(turn.requested_at, turn.confirmed_at)
-        if self._context.clock.now() - last_wanted_at > DAY:
+        if self._context.clock.now() - turn.last_wanted_at > DAY and not turn.is_parked:
             await self._closer.pause(turn, _STALE)
             return None
         return requester
 
-    async def _allowed_requester(self, turn: Turn) -> Person | None:
-        requester = await self._rights.person(turn.requester, turn.place)
+    async def _look_up(self, turn: Turn) -> Person | None:
+        """Waits out any outage. But a fault of this one profile must not hold up other people."""
+        only_this_one_fails = False
+        while True:
+            attempts = 1 if only_this_one_fails else _LOOK_UP_ATTEMPTS
+            try:
+                return await self._rights.person(turn.requester, turn.place, attempts)
+            except ChatError as error:
+                if only_this_one_fails:
+                    await self._closer.pause(turn, _UNKNOWN_PERSON.format(error=error))
+                    return None
+                only_this_one_fails = await self._holds_up_someone_known(turn)
+
+    async def _holds_up_someone_known(self, turn: Turn) -> bool:
+        """Whether another person waits in this conversation, and can be looked up."""
+        for other in await self._context.db.read(queue.open_turns, turn.owner, turn.conversation):
+            if other.requester != turn.requester and other.state is TurnState.WAITING:
+                try:
+                    await self._rights.person(other.requester, other.place, attempts=1)
+                except ChatError:
+                    return False
+                return True
+        return False
+
+    async def _allows(self, turn: Turn, requester: Person) -> bool:
         if self._rights.may_use(requester, turn.place):
-            return requester
+            return True
         await self._refuse(turn)
-        return None
+        return False
 
     async def _refuse(self, turn: Turn) -> None:
         """Say how to get access: once for each person, and only to someone who spoke to us."""

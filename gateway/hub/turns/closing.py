@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 import structlog
 
@@ -11,15 +12,17 @@ from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import buttons, posts
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.chat import Fatal, Reply
-from gateway.model.runner import Outcome
-from gateway.model.turn import StopRequest, Turn, TurnResult
+from gateway.model.runner import Outcome, RunLost
+from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
 from gateway.store import runs
 from gateway.store.errors import StoreError
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
 _CRASHED = "threadhand failed on this message. Its operator can find why in the log."
+_END_OF_RUN_SECONDS = 60
 
 log = structlog.get_logger()
 
@@ -28,6 +31,7 @@ class TurnCloser:
     def __init__(self, context: HubContext, status: StatusMessages) -> None:
         self._context = context
         self._status = status
+        self._on_close: dict[int, Interrupt] = {}  # by the turn's id
 
     async def close(
         self, turn: Turn, result: TurnResult, reply: Reply | None, *, can_continue: bool = False
@@ -56,11 +60,25 @@ class TurnCloser:
         """For an ending that stores more. `transaction` calls `runs.close`, and returns that."""
         if not await self._context.db.write(transaction):
             return False
+        if interrupt := self._on_close.get(turn.id):
+            interrupt.fire()
         self._context.observer.ended(turn, result, outcome)
         self._status.forget(turn)
         self._context.counters.turns.labels(result).inc()
         log.info("turn ended", conversation=turn.conversation, turn=turn.tag, result=result.value)
         return True
+
+    @asynccontextmanager
+    async def unless_closed(self, turn: Turn) -> AsyncIterator[None]:
+        """Leaves the block early if the turn is closed, as by a stop."""
+        interrupt = Interrupt()
+        self._on_close[turn.id] = interrupt
+        try:
+            with suppress(Interrupted):
+                async with interrupt.scope():
+                    yield
+        finally:
+            del self._on_close[turn.id]
 
     @asynccontextmanager
     async def answering_errors(self, turn: Turn) -> AsyncIterator[None]:
@@ -74,8 +92,32 @@ class TurnCloser:
             except* (StoreError, Fatal):
                 raise
             except* Rejected as rejected:
-                await self.close(turn, TurnResult.ERROR, Reply(str(rejected.exceptions[0])))
+                await self._close_failed(turn, Reply(str(rejected.exceptions[0])))
             except* Exception:
                 log.exception("turn crashed")
-                await self._context.runner.cancel(turn.run_id)
-                await self.close(turn, TurnResult.ERROR, Reply(_CRASHED, f"Error {turn.tag}"))
+                if turn.state is TurnState.RUNNING:
+                    await self._end_run(turn)
+                await self._close_failed(turn, Reply(_CRASHED, f"Error {turn.tag}"))
+
+    async def _end_run(self, turn: Turn) -> None:
+        """The conversation's next turn must not start beside this one's processes."""
+        runner = self._context.runner
+        try:
+            async with self._context.clock.timeout(_END_OF_RUN_SECONDS):
+                await runner.cancel(turn.run_id)
+                async for _ in runner.watch(turn.run_id):
+                    pass
+        except RunLost:
+            pass
+        except Exception as error:
+            log.warning("run may still be at work", run=turn.run_id, error=repr(error))
+
+    async def _close_failed(self, turn: Turn, reply: Reply) -> None:
+        """The turn's own text goes into its reply's title, and may be what caused the fault."""
+        try:
+            await self.close(turn, TurnResult.ERROR, reply)
+        except StoreError:
+            raise
+        except Exception:
+            log.exception("reply could not be made")
+            await self.close(replace(turn, text=""), TurnResult.ERROR, Reply(_CRASHED))

@@ -16,7 +16,7 @@ from gateway.store.sql import Sql
 class TurnQueue:
     """Stores turns, and tells the dispatchers which conversations to look at.
 
-    The turns wait in the database. The two queues here hold only the keys of conversations.
+    The turns wait in the database. The queues here hold only the keys of conversations.
     """
 
     def __init__(self, context: HubContext, admission: Admission, status: StatusMessages) -> None:
@@ -24,6 +24,7 @@ class TurnQueue:
         self._admission = admission
         self._status = status
         self.instant_wake_ups: asyncio.Queue[str] = asyncio.Queue()
+        self.interruption_wake_ups: asyncio.Queue[str] = asyncio.Queue()
         self.queued_wake_ups: asyncio.Queue[str] = asyncio.Queue()
 
     async def submit(self, describe: Callable[[Sql], NewTurn | None]) -> Turn | None:
@@ -74,7 +75,7 @@ class TurnQueue:
 
     def wake(self, conversation: str) -> None:
         """Something has changed that may let one of its turns start."""
-        self.instant_wake_ups.put_nowait(conversation)
+        self._wake_instant(conversation)
         self.queued_wake_ups.put_nowait(conversation)
 
     def _arrived(self, turn: Turn) -> None:
@@ -85,7 +86,11 @@ class TurnQueue:
 
     def _wake_for(self, turn: Turn) -> None:
         if turn.priority is Priority.INSTANT:
-            self.instant_wake_ups.put_nowait(turn.conversation)
+            self._wake_instant(turn.conversation)
         else:
             self._status.track(turn)
             self.queued_wake_ups.put_nowait(turn.conversation)
+
+    def _wake_instant(self, conversation: str) -> None:
+        self.interruption_wake_ups.put_nowait(conversation)
+        self.instant_wake_ups.put_nowait(conversation)

@@ -74,6 +74,7 @@ class Chat:
             CAROL: Person(CAROL, "carol"),
             GUEST: Person(GUEST, "guest", frozenset({GROUP}), outsider=True),
         }
+        self.broken_profiles = set()  # people whom the service fails to describe
         self.channels = [Place(name, place.channel) for place in (GENERAL, RANDOM, DM)]
         self.unlisted = set()  # channels that the service does not list for the bot
         self.threads_in_dms = True

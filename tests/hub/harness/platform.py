@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from tests.hub.harness.chat import BOT, Posted
-from tests.hub.harness.seams import Post, Refused, TerminalPlatform
+from tests.hub.harness.seams import ChatError, Post, Refused, TerminalPlatform
 
 POST_LENGTH = 4000
 
@@ -64,6 +64,8 @@ class MemoryPlatform:
 
     async def person(self, user, place):
         async with self._call("person"):
+            if user in self._chat.broken_profiles:
+                raise ChatError("internal_error")
             if user not in self._chat.people:
                 raise Refused("there is no such user")
             return self._chat.people[user]

@@ -142,6 +142,8 @@ class ScriptedRunner:
 
     async def answer(self, run_id, request_id, decision):
         run = self._known[run_id]
+        if request_id == run.progress.slot_request:
+            run.update(slot_request="")
         others = tuple(request for request in run.progress.requests if request.id != request_id)
         if self.hears_answers and others != run.progress.requests:
             run.decisions.append(decision)

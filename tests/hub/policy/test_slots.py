@@ -42,16 +42,17 @@ async def test_a_free_slot_goes_to_whoever_uses_fewest(chat, runner):
     assert runner.texts() == ["slow alice 1", "slow bob 1", "slow bob 2"]
 
 
-async def test_a_turn_that_waits_for_a_person_lends_its_slot_and_takes_it_back(chat, runner):
+async def test_a_turn_that_waits_for_a_person_lends_its_slot_and_queues_first_for_it(chat, runner):
     await chat.say("slow and asking")
     asking = runner.last
     await chat.say("slow borrower")
     await asking.ask(command("touch a"))
     assert runner.texts() == ["slow and asking", "slow borrower"]
     await chat.press(chat.last, "Allow")
-    assert len(asking.decisions) == 1
-    await chat.say("third")
+    await chat.say("third", by=BOB)
+    assert not asking.decisions
     await runner.last.finish()
+    assert len(asking.decisions) == 1
     assert len(runner.runs) == 2
     await asking.finish()
     assert runner.texts()[2:] == ["third"]

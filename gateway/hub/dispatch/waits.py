@@ -1,0 +1,68 @@
+"""All that a queued turn waits for before it may start. No slot is held during a long wait."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gateway.disk import problem_with_room
+from gateway.hub.context import HubContext
+from gateway.hub.errors import Rejected
+from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.slots import Slot
+from gateway.hub.runs.approvals import Approvals
+from gateway.hub.turns.admission import Admission
+from gateway.model.chat import Person
+from gateway.model.runner import Progress
+from gateway.model.trouble import TroubleKind
+from gateway.model.turn import Turn
+
+_DISK_POLL_SECONDS = 5
+
+
+class Waits:
+    def __init__(
+        self,
+        *,
+        context: HubContext,
+        admission: Admission,
+        approvals: Approvals,
+        status: StatusMessages,
+        catch_ups: Mapping[str, CatchUp],
+    ) -> None:
+        self._context = context
+        self._admission = admission
+        self._approvals = approvals
+        self._status = status
+        self._catch_ups = catch_ups
+
+    async def until_admitted(self, turn: Turn, slot: Slot) -> Person | None:
+        """Returns the turn's requester once it holds its slot, or None if it was turned away."""
+        if turn.is_parked:
+            self._status.show_progress(turn, Progress(blocked="**Waiting for an answer**"))
+            await self._approvals.wait_while_parked(turn)
+            self._status.show_waiting(turn)
+        await self._for_catch_up(turn)
+        await slot.take()
+        async with slot.lent_if_slow():
+            await self._for_disk(turn)
+            return await self._admission.admit(turn)
+
+    async def _for_catch_up(self, turn: Turn) -> None:
+        """An older message may have been missed, and would have to run first."""
+        if turn.resumed or turn.starts_thread:  # nothing can come before these
+            return
+        catch_up = self._catch_ups[turn.place.platform]
+        await catch_up.wait_until_read(turn.place, whole_channel=turn.shares_channel)
+
+    async def _for_disk(self, turn: Turn) -> None:
+        context = self._context
+        folder = context.settings.data_dir
+        while problem := problem_with_room(folder):
+            if not context.platform_of(turn.place).shows_status:  # it would wait unseen
+                raise Rejected(f"Not started: {problem}.")
+            await context.troubles.report(TroubleKind.DISK, str(folder), problem)
+            self._status.show_progress(turn, Progress(blocked=f"**Waiting:** {problem}."))
+            await context.clock.sleep(_DISK_POLL_SECONDS)
+            self._status.show_waiting(turn)
+        await context.troubles.clear(TroubleKind.DISK, str(folder))
