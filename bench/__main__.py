@@ -18,7 +18,7 @@ from bench.stage import Stage
 # Each is a module here, with `async def measure(stage)` that yields rows.
 MEASUREMENTS = (
     *("latency", "burst", "startup", "clis", "history"),
-    *("soak", "catchup", "rate_limit", "resume", "render", "workers"),
+    *("soak", "catchup", "rate_limit", "resume", "render", "files", "workers"),
 )
 PROGRAMS = ("checkpoints", "chaos")  # these print their own reports
 

@@ -13,8 +13,10 @@ def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
 
     The text names no figure that changes, and is worded to follow a colon.
     """
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    disk = shutil.disk_usage(existing)
+    try:
+        disk = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists()))
+    except OSError:
+        return ""  # whatever is wrong, a write there will name it better
     reports_its_size = disk.total > 0  # some network and FUSE file systems do not
     if not reports_its_size or disk.free - needed_bytes >= FLOOR_MIB * 2**20:
         return ""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import quote
@@ -91,9 +92,10 @@ class Masker:
     def mask(self, text: str) -> str:
         return _masked(text, self._find_secrets(text))
 
-    def mask_bytes(self, data: bytes) -> bytes:
-        """Mask the secrets in a file, and keep every other byte even if it is not valid UTF-8."""
-        return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    def stream(self) -> MaskedStream:
+        """For one file, which is masked piece by piece."""
+        longest = max([_LONGEST_SECRET, *map(len, self._spellings)])
+        return MaskedStream(self._find_secrets, longest)
 
     def mask_tail(self, text: str, limit: int) -> str:
         """The last `limit` characters of a growing stream, with secrets masked.
@@ -155,6 +157,47 @@ class Masker:
                 if start < end:  # a piece may be empty
                     distance_to_log = pieces[number].start(1) - boundaries[number]
                     yield _Span(start, end).shifted(distance_to_log)
+
+
+class MaskedStream:
+    """Masks a file wherever its chunks end, and keeps every other byte, valid UTF-8 or not.
+
+    It holds back as much as the longest secret, and keeps as much again of what it has passed on.
+    """
+
+    def __init__(self, find_secrets: Callable[[str], Iterator[_Span]], longest: int) -> None:
+        self.has_masked = False
+        self._find_secrets = find_secrets
+        self._longest = longest
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="surrogateescape")
+        self._window = ""
+        self._passed_on = 0  # how much of the window
+
+    def add(self, chunk: bytes) -> bytes:
+        """Take the next chunk, and return what is now safe to pass on."""
+        self._window += self._decoder.decode(chunk)
+        return self._pass_on(len(self._window) - self._longest)
+
+    def finish(self) -> bytes:
+        """The rest."""
+        self._window += self._decoder.decode(b"", final=True)
+        return self._pass_on(len(self._window))
+
+    def _pass_on(self, end: int) -> bytes:
+        if end <= self._passed_on:
+            return b""
+        spans = []
+        for span in sorted(self._find_secrets(self._window)):
+            if span.start <= end and span.end > self._passed_on:
+                spans.append(span)
+                end = max(end, span.end)  # or one secret would get two masks
+        self.has_masked = self.has_masked or bool(spans)
+        masked = _masked(self._window[:end], spans, start=self._passed_on)
+
+        forgotten = max(0, end - self._longest)
+        self._window = self._window[forgotten:]
+        self._passed_on = end - forgotten
+        return masked.encode(errors="surrogateescape")
 
 
 def _occurrences(value: str, text: str) -> Iterator[_Span]:

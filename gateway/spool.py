@@ -21,6 +21,8 @@ from gateway.disk import problem_with_room
 from gateway.model.runner import File
 
 CHUNK_BYTES = 256 * 1024
+# Files stop short of the disk's floor, so that they cannot keep turns without files from running.
+_HEADROOM_BYTES = 100 * 2**20
 
 
 class SpoolError(Exception):
@@ -44,17 +46,14 @@ class Spool:
         if file.path:
             _delete(Path(self.located(file).path))
 
-    def discard_run(self, run_id: str) -> None:
-        for path in self.folder.glob(f"{_prefix_of(run_id)}*"):
-            _delete(path)
-
     def older_than(self, seconds: float) -> list[Path]:
         cutoff = time.time() - seconds
         old = []
-        for path in self.folder.glob("*"):
-            with suppress(OSError):
-                if path.lstat().st_mtime < cutoff:
-                    old.append(path)
+        with suppress(OSError):  # there may be no spool yet
+            for path in self.folder.iterdir():
+                with suppress(FileNotFoundError):
+                    if path.lstat().st_mtime < cutoff:
+                        old.append(path)
         return old
 
 
@@ -90,7 +89,7 @@ class SpoolWriter:
 
     def write(self, chunk: bytes) -> None:
         with _explained():
-            if problem := problem_with_room(self._path.parent, len(chunk)):
+            if problem := problem_with_room(self._path.parent, len(chunk) + _HEADROOM_BYTES):
                 raise SpoolError(problem)
             self._target.write(chunk)
             self._target.flush()

@@ -5,11 +5,25 @@ from __future__ import annotations
 import asyncio
 import getpass
 import secrets
+import shutil
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from gateway.chat.transfers import open_for_upload
 from gateway.clock import REAL_CLOCK
-from gateway.model.chat import Check, FileRef, Listener, Message, Person, Place, Post, Press, Reply
+from gateway.model.chat import (
+    Check,
+    FileRef,
+    Listener,
+    Message,
+    Person,
+    Place,
+    Post,
+    Press,
+    Refused,
+    Reply,
+)
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import File, Outcome, Progress
 from gateway.model.turn import Turn, TurnResult
@@ -85,6 +99,8 @@ class TerminalPlatform(TurnObserver):
         return [*files, text]
 
     async def send(self, place: Place, post: Post, key: str) -> str:
+        if post.file:
+            post = Post(f"Attached: `{await asyncio.to_thread(_save_copy, post.file)}`")
         self.posts.put_nowait(post)
         return key
 
@@ -129,6 +145,18 @@ class TerminalPlatform(TurnObserver):
 
     async def download(self, message: Message, file: FileRef, path: Path) -> File:
         raise AssertionError("a terminal's messages have no files")
+
+
+def _save_copy(file: File) -> Path:
+    """For the person to keep, since the hub deletes its own once it is sent."""
+    with open_for_upload(file) as content:
+        try:
+            path = Path(tempfile.mkdtemp(prefix="threadhand-"), Path(file.name).name)
+            with path.open("xb") as target:
+                shutil.copyfileobj(content, target)
+        except OSError as error:
+            raise Refused(f"it could not be saved in TMPDIR ({error.strerror}).") from error
+    return path
 
 
 def _user() -> str:

@@ -30,7 +30,7 @@ async def save_download(file: FileRef, chunks: AsyncIterable[bytes], path: Path)
 
 
 def open_for_upload(file: File) -> io.BufferedIOBase:
-    """aiohttp reads an open file piece by piece, in a thread."""
+    """Raise `Refused` if it is gone. aiohttp reads an open file piece by piece, in a thread."""
     try:
         return open_file(file)
     except SpoolError as error:

@@ -6,6 +6,7 @@ checkpoints/CONVERSATION/             saved contents of files
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
 logs/TURN.log                         what the agents printed
 patches/                              what was reverted
+spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
 uploads/HASH/TURN/                    attachments, for the agents of one working directory
 worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME
@@ -17,6 +18,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from gateway.spool import Spool
+
 
 class DataLayout:
     def __init__(self, root: Path) -> None:
@@ -27,6 +30,7 @@ class DataLayout:
         self.checkpoints = root / "checkpoints"
         self.logs = root / "logs"
         self.patches = root / "patches"
+        self.spool = Spool(root)
         self.uploads = root / "uploads"
         self.worktrees = self.real_root / "worktrees"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway.clock import DAY_SECONDS
 from gateway.host.layout import DataLayout
+from gateway.spool import delete_unused
 
 
 def prune_files(layout: DataLayout, days: float) -> None:
@@ -25,6 +26,11 @@ def prune_files(layout: DataLayout, days: float) -> None:
         _delete_older(folder, cutoff)
     # Saved contents are kept a day longer than the undo logs that point to them.
     _delete_older(layout.checkpoints, cutoff - DAY_SECONDS)
+
+
+def prune_worker_spool(layout: DataLayout) -> None:
+    """Delete what a crash has left. A worker needs a file only until it has been handed on."""
+    delete_unused(layout.spool.older_than(DAY_SECONDS))
 
 
 def _delete_older(top: Path, cutoff: float) -> None:

@@ -26,6 +26,7 @@ from gateway.hub.policy.slots import Slots
 from gateway.hub.pruning import keep_pruning
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.leftover_files import keep_deleting_leftover_files
 from gateway.hub.troubles import Troubles
 from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
@@ -181,6 +182,7 @@ async def open_hub(
             await hub.start()
             if prunes:
                 tasks.create_task(keep_pruning(context))
+                tasks.create_task(keep_deleting_leftover_files(context))
             if context.is_daemon:
                 db.stalls.patience = stalls.WHILE_SERVING
             try:

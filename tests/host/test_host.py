@@ -26,6 +26,7 @@ from gateway.host.retention import prune_files
 from gateway.model.chat import MAX_FILE_BYTES
 from gateway.model.runner import AgentSession, Exchange, File, Job, Outcome, RunLost
 from tests.backends.harness import Sleeper
+from tests.files import in_memory
 from tests.host.scripted import (
     ALLOW,
     CAPABLE,
@@ -172,7 +173,7 @@ async def test_secrets_are_masked_in_all_that_leaves(host, repo, tmp_path):
     diff = await finish(runner, spec(job=Job.DIFF))
     raw = (tmp_path / f"data/logs/{turn.turn_id}.log").read_text()
     assert "hunter2" not in repr((updates, diff, raw))
-    assert all(b"[secret]" in outcome.files[0].data for outcome in (update, diff))
+    assert all(b"[secret]" in in_memory(outcome.files[0]).data for outcome in (update, diff))
     assert "raw [secret]" in raw
 
 

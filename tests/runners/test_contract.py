@@ -21,6 +21,7 @@ from gateway.model.runner import AgentSession, File, Job, RunLost
 from gateway.runners.local import LocalRunner
 from gateway.runners.temporal.hub.runner import TemporalRunner
 from gateway.runners.temporal.worker.worker import run_worker
+from tests.files import in_memory
 from tests.host.scripted import (
     ALLOW,
     DENY,
@@ -190,7 +191,8 @@ async def test_files_travel_both_ways(runner_for):
 
     image = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
     outcome = await finish(await runner_for(copy), spec(files=(File("in.png", image),)))
-    assert (outcome.text, outcome.files) == ("Here.", (File("out.png", image, "image/png"),))
+    assert outcome.text == "Here."
+    assert [in_memory(file) for file in outcome.files] == [File("out.png", image, "image/png")]
 
 
 async def test_diff_and_undo(runner_for, tmp_path):

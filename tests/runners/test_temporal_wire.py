@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.types import Question, ToolKind, ToolState
-from gateway.model.runner import ApprovalRequest, File, Job, Outcome, Progress, RunSpec
+from gateway.model.runner import ApprovalRequest, Job, Outcome, Progress, RunSpec
 from gateway.runners.temporal import wire
 
 any_text = st.text(st.characters(exclude_categories=["Cs"])) | st.just("caf\udce9")
-files = st.lists(st.builds(File, any_text, st.binary()), max_size=3).map(tuple)
 
 
 def frame(message):
@@ -21,12 +20,17 @@ def frame(message):
     return len(head).to_bytes(4) + head
 
 
-@given(text=any_text, files=files)
-def test_any_text_and_files_arrive_unchanged(text, files):
-    spec = RunSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text, files=files)
-    assert wire.decode(RunSpec, wire.encode(spec)) == spec
-    report = wire.RunReport(outcome=Outcome(text=text, files=files))
-    assert wire.decode(wire.RunReport, wire.encode(report)) == report
+def decode(kind, data):
+    message, _ = wire.decode(kind, data[wire.LENGTH_BYTES :])
+    return message
+
+
+@given(text=any_text)
+def test_any_text_arrives_unchanged(text):
+    spec = RunSpec(run_id="r", turn_id="t", conversation="c", backend="b", text=text)
+    assert decode(RunSpec, wire.encode(spec)) == spec
+    report = wire.RunReport(outcome=Outcome(text=text))
+    assert decode(wire.RunReport, wire.encode(report)) == report
 
 
 def test_calls_and_questions_keep_their_types():
@@ -35,14 +39,14 @@ def test_calls_and_questions_keep_their_types():
         ApprovalRequest(id="1", subject=s, directory="", fingerprint="") for s in subjects
     )
     report = wire.RunReport(progress=Progress(requests=requests))
-    decoded = wire.decode(wire.RunReport, wire.encode(report))
+    decoded = decode(wire.RunReport, wire.encode(report))
     assert decoded == report
     assert decoded.progress.requests[0].subject.kind is ToolKind.EXECUTE
 
 
 def test_a_newer_version_may_add_fields_and_an_older_one_may_lack_them():
     known = {"run_id": "r", "turn_id": "t", "conversation": "c", "backend": "b"}
-    spec = wire.decode(RunSpec, frame({**known, "mood": 1, "constraints": {"colour": "red"}}))
+    spec = decode(RunSpec, frame({**known, "mood": 1, "constraints": {"colour": "red"}}))
     assert spec == RunSpec(**known)
     assert spec.job is Job.PROMPT
 
@@ -56,7 +60,7 @@ def test_a_newer_version_may_add_fields_and_an_older_one_may_lack_them():
 )
 def test_what_cannot_be_read_names_the_fix(data):
     with pytest.raises(wire.WireError, match="same version"):
-        wire.decode(RunSpec, data)
+        decode(RunSpec, data)
 
 
 def test_temporal_is_not_imported_without_an_address(tmp_path):

@@ -1,12 +1,14 @@
-"""Files on their way to an agent, and back from it."""
+"""Files on their way to an agent, and back from it. All of this blocks, so call it in a thread."""
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import shutil
 import stat
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,13 +18,20 @@ from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File
-from gateway.spool import CHUNK_BYTES, open_file
-from gateway.text import printable_path
+from gateway.spool import Spool, SpoolError, SpoolWriter, chunks_of
+from gateway.text import code, printable_path
 
 MAX_FILES = 10
 PLAIN_FILE = "application/octet-stream"  # the media type of whatever is not shown as an image
 _MAX_NAME_BYTES = 120
+_IMAGE_HEAD_BYTES = 12
 _ATTACH_LINE = re.compile(r"`?ATTACH: +`?([^`]+)`?")
+
+
+@dataclass(frozen=True)
+class Uploads:
+    saved: tuple[Attachment, ...]
+    problems: tuple[str, ...]  # one for each file that was left out
 
 
 @dataclass(frozen=True)
@@ -31,21 +40,33 @@ class AnswerWithFiles:
     files: tuple[File, ...] = ()
 
 
-def save_uploads(files: Sequence[File], folder: Path) -> tuple[Attachment, ...]:
-    """The same files get the same paths, so a resumed turn finds them where it left them."""
-    folder.mkdir(parents=True, exist_ok=True)
+def save_uploads(files: Sequence[File], folder: Path) -> Uploads:
+    """Move the files out of the spool, to where the agent may read them.
+
+    The same files get the same paths, so a resumed turn finds them where it left them.
+    """
     saved = []
+    problems = []
     for number, file in enumerate(files, 1):
-        path = folder / f"{number}-{_safe_name(file.name)}"
-        # Always make a new file, so that we never write through a link that was left there.
-        path.unlink(missing_ok=True)
-        with open_file(file) as content, path.open("xb") as target:
-            head = content.read(CHUNK_BYTES)
-            target.write(head)
-            shutil.copyfileobj(content, target)
-        # Judged by content: one false image can make a model refuse the whole session.
-        saved.append(Attachment(path, image_type(head) or PLAIN_FILE))
-    return tuple(saved)
+        try:
+            saved.append(_save_upload(file, folder / f"{number}-{_safe_name(file.name)}"))
+        except OSError as error:
+            reason = f"it could not be saved in DATA_DIR ({error.strerror})"
+            problems.append(f"The agent did not get {code(file.name)}: {reason}.")
+    return Uploads(tuple(saved), tuple(problems))
+
+
+def _save_upload(file: File, path: Path) -> Attachment:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # so that we never write through a link that was left there
+    if file.path:
+        shutil.move(file.path, path)
+    else:
+        with path.open("xb") as target:
+            target.write(file.data)
+    # Judged by content: one false image can make a model refuse the whole session.
+    with path.open("rb") as content:
+        return Attachment(path, image_type(content.read(_IMAGE_HEAD_BYTES)) or PLAIN_FILE)
 
 
 def _safe_name(name: str) -> str:
@@ -54,8 +75,38 @@ def _safe_name(name: str) -> str:
     return ending.strip(".") or "file"
 
 
+@dataclass(frozen=True)
+class OutgoingFiles:
+    """Copies what one run sends to chat into the spool, with its secrets masked."""
+
+    spool: Spool
+    run_id: str
+    masker: Masker
+
+    def add(self, name: str, source: io.BufferedIOBase, media_type: str) -> File:
+        """Raise `HostError` or `SpoolError`, with a reason that is worded to follow a colon."""
+        _check_size(os.fstat(source.fileno()).st_size)
+        stream = self.masker.stream()
+        is_binary = False
+        with SpoolWriter(self.spool.new_path(self.run_id)) as writer:
+            for chunk in chunks_of(source):
+                _check_size(source.tell())  # it may still be growing
+                is_binary = is_binary or b"\0" in chunk
+                writer.write(stream.add(chunk))
+            writer.write(stream.finish())
+            if is_binary and stream.has_masked:
+                raise HostError("it holds a secret, and masking would corrupt it")
+            writer.make_durable()
+        return writer.as_file(self.masker.mask(name), media_type)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise HostError(f"it is larger than {MAX_FILE_MIB} MB")
+
+
 def attach_files(
-    answer: str, directory: Path, is_private: Callable[[Path], bool], masker: Masker
+    answer: str, directory: Path, is_private: Callable[[Path], bool], outgoing: OutgoingFiles
 ) -> AnswerWithFiles:
     """Replace each of the answer's ATTACH lines by its file, or by the reason why not."""
     lines: list[str] = []
@@ -70,13 +121,15 @@ def attach_files(
             continue
 
         name = match[1].strip()
+        if name in files:
+            continue
         try:
             if len(files) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
-            data = _masked(_read(directory / name, directory, is_private), masker)
-            shown_name = masker.mask(printable_path(Path(name).name))
-            files[name] = File(shown_name, data, image_type(data) or "")
-        except (HostError, OSError, ValueError, RuntimeError) as error:
+            with _open_checked(directory / name, directory, is_private) as source:
+                media_type = image_type(source.peek(_IMAGE_HEAD_BYTES)) or ""
+                files[name] = outgoing.add(printable_path(Path(name).name), source, media_type)
+        except (HostError, SpoolError, OSError, ValueError, RuntimeError) as error:
             # `Path.resolve` raises the last two, for a null byte and for a loop of links.
             reason = error.strerror if isinstance(error, OSError) else error
             lines.append(f"`{printable_path(name)}` was not attached: {reason}.")
@@ -87,26 +140,28 @@ def attach_files(
     return AnswerWithFiles(text, tuple(files.values()))
 
 
-def _read(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> bytes:
+def _open_checked(
+    path: Path, directory: Path, is_private: Callable[[Path], bool]
+) -> io.BufferedReader:
     path = path.resolve()
     if not path.is_relative_to(directory):
         raise HostError("it is outside the working directory")
-    if ".git" in path.relative_to(directory).parts or is_private(path):
+    parts = path.relative_to(directory).parts
+    if ".git" in parts or is_private(path):
         raise HostError("it is private")
-    # It may have become a link since those checks, and opening a pipe must not block.
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    with open(descriptor, "rb") as source:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise HostError("it is not a regular file")
-        data = source.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise HostError(f"it is larger than {MAX_FILE_MIB} MB")
-    return data
+    source = open(path, "rb", opener=lambda *_: _open_without_links(directory, parts))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(source.fileno()).st_mode):
+        source.close()
+        raise HostError("it is not a regular file")
+    return source
 
 
-def _masked(data: bytes, masker: Masker) -> bytes:
-    masked = masker.mask_bytes(data)
-    is_binary = b"\0" in data
-    if is_binary and masked != data:
-        raise HostError("it holds a secret, and masking would corrupt it")
-    return masked
+def _open_without_links(directory: Path, parts: Sequence[str]) -> int:
+    """Any part may have become a link since it was checked, and opening a pipe must not block."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with ExitStack() as folders:
+        descriptor = os.open(directory, flags)
+        for part in parts:
+            folders.callback(os.close, descriptor)
+            descriptor = os.open(part, flags, dir_fd=descriptor)
+        return descriptor

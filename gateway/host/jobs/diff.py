@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from gateway.disk import problem_with_room
+from gateway.host.agent.attachments import OutgoingFiles
+from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
+from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import diffstat
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
-from gateway.model.runner import File, Outcome
+from gateway.model.runner import Outcome
+from gateway.spool import SpoolError
 from gateway.text import fenced
 
 _MAX_BYTES_IN_MESSAGE = 1_800  # a longer patch is sent as a file
@@ -15,18 +24,50 @@ _MAX_BYTES_IN_MESSAGE = 1_800  # a longer patch is sent as a file
 
 async def diff(context: JobContext) -> Outcome:
     workspace = context.workspace
+    # In a sandbox, this is the one folder of ours where git may write.
+    store = context.layout.checkpoint_store(workspace.conversation)
     async with context.progress.stop.scope():
         changes = await workspace.pending_changes()
         if not changes:
             return Outcome(text="There are no changes.")
         summary = await diffstat(workspace.checkpoints, changes)
-        patch = await workspace.checkpoints.diff(changes, "--patch")
+        likely_size = await asyncio.to_thread(_total_size, workspace.root, changes)
+        if problem := problem_with_room(store, likely_size):
+            return _without_patch(summary, problem)
 
-    if len(patch) <= _MAX_BYTES_IN_MESSAGE:
-        code_block = fenced(patch.decode(errors="replace"), "diff") if patch else ""
+        store.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=store) as patch:
+            await workspace.checkpoints.diff(changes, "--patch", f"--output={patch.name}")
+            return await asyncio.to_thread(_with_patch, context, summary, Path(patch.name))
+
+
+def _total_size(root: Path, changes: Sequence[Change]) -> int:
+    total = 0
+    for change in changes:
+        if change.saved:
+            with suppress(OSError):  # it was deleted
+                total += (root / change.path).lstat().st_size
+    return total
+
+
+def _with_patch(context: JobContext, summary: str, patch: Path) -> Outcome:
+    size = patch.stat().st_size
+    if size <= _MAX_BYTES_IN_MESSAGE:
+        code_block = fenced(patch.read_bytes().decode(errors="replace"), "diff") if size else ""
         return Outcome(text=f"{code_block}\n\n{summary}".strip())
-    if len(patch) <= MAX_FILE_BYTES:
-        masked = await asyncio.to_thread(context.masker.mask_bytes, patch)
-        return Outcome(text=summary, files=(File("changes.diff", masked, "text/x-diff"),))
-    too_large = f"The patch is larger than {MAX_FILE_MIB} MB. See it in `{workspace.directory}`."
-    return Outcome(text=f"{summary}\n\n{too_large}")
+    if size > MAX_FILE_BYTES:
+        directory = context.workspace.directory
+        too_large = f"The patch is larger than {MAX_FILE_MIB} MB. See it in `{directory}`."
+        return Outcome(text=f"{summary}\n\n{too_large}")
+
+    outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
+    try:
+        with patch.open("rb") as source:
+            file = outgoing.add("changes.diff", source, "text/x-diff")
+    except (HostError, SpoolError) as error:
+        return _without_patch(summary, str(error))
+    return Outcome(text=summary, files=(file,))
+
+
+def _without_patch(summary: str, reason: str) -> Outcome:
+    return Outcome(text=f"{summary}\n\nThe patch is left out: {reason}.")

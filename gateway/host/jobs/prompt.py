@@ -12,7 +12,12 @@ from pathlib import Path
 from backends.text import paragraphs
 from backends.types import Access, BackendEventResult, ErrorKind, ToolKind, ToolState
 from gateway.host.agent.assignment import Assignment
-from gateway.host.agent.attachments import AnswerWithFiles, attach_files, save_uploads
+from gateway.host.agent.attachments import (
+    AnswerWithFiles,
+    OutgoingFiles,
+    attach_files,
+    save_uploads,
+)
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.errors import HostError
 from gateway.host.interrupt import Interrupted
@@ -93,8 +98,10 @@ async def _assignment(context: JobContext) -> Assignment:
     if can_write(spec):
         assignment = replace(assignment, constraints=spec.constraints, scope=spec.scope)
     if spec.files:
-        saved = await asyncio.to_thread(save_uploads, spec.files, context.uploads / spec.turn_id)
-        assignment = replace(assignment, attachments=saved)
+        uploads = await asyncio.to_thread(save_uploads, spec.files, context.uploads / spec.turn_id)
+        for problem in uploads.problems:
+            context.progress.notice(problem)
+        assignment = replace(assignment, attachments=uploads.saved)
     return assignment
 
 
@@ -190,7 +197,8 @@ async def _with_attached_files(context: JobContext, text: str) -> AnswerWithFile
         return AnswerWithFiles(text)
     is_private = partial(_is_private, context)
     directory = context.workspace.directory
-    return await asyncio.to_thread(attach_files, text, directory, is_private, context.masker)
+    outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
+    return await asyncio.to_thread(attach_files, text, directory, is_private, outgoing)
 
 
 def _is_private(context: JobContext, path: Path) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from backends.text import well_formed
+from backends.text import clip, well_formed
 from gateway.hub.context import HubContext
 from gateway.model.chat import Place, Reply
 from gateway.model.runner import File
@@ -17,6 +17,7 @@ from gateway.text import one_line
 
 ANSWER_FILE = "answer.md"
 _LONG_ANSWER_CHARS = 12_000
+_ANSWER_FILE_CHARS = 1_000_000  # it waits in the database, so a longer one loses its middle
 _OPENING_CHARS = 1_800
 _TITLE_CHARS = 80
 
@@ -66,7 +67,8 @@ def _within_length(context: HubContext, place: Place, reply: Reply) -> Reply:
     """A very long text becomes its opening and a file."""
     if len(reply.text) <= _LONG_ANSWER_CHARS or not context.platform_of(place).limits_length:
         return reply
-    whole = File(ANSWER_FILE, reply.text.encode(errors="replace"), "text/markdown")
+    content = clip(reply.text, _ANSWER_FILE_CHARS).encode(errors="replace")
+    whole = File(ANSWER_FILE, content, "text/markdown")
     footer = f"Continues in {ANSWER_FILE}"
     if reply.footer:
         footer += f" · {reply.footer}"

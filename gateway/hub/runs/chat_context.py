@@ -11,10 +11,10 @@ from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
+from gateway.hub.runs.turn_files import TurnFiles
 from gateway.model.chat import ChatError, FileRef, Message, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.turn import OriginKind, Turn
-from gateway.spool import open_file
 from gateway.store import cursors, turns
 from gateway.store.sql import Sql
 from gateway.text import code
@@ -55,10 +55,12 @@ class ChatContext:
         spec = replace(spec, text=text)
 
         if message := self._turn.message:
-            spec = await self._with_thread_above(spec, message)
+            downloads = TurnFiles(self._context, spec.run_id)
             # With any other origin, the message is only what the answer replies to.
             if self._turn.origin.kind is OriginKind.MESSAGE:
-                spec = await self._with_enclosures(spec, message)
+                spec = await self._with_enclosures(spec, message, downloads)
+            # Second, so that the request's own files come first under the turn's limit.
+            spec = await self._with_thread_above(spec, message, downloads)
         if not (spec.text.strip() or spec.files or spec.context):
             raise Rejected(
                 "\n\n".join(self.report.problems) or "What shall I do? `!help` lists commands."
@@ -72,30 +74,36 @@ class ChatContext:
         except ChatError:
             return text
 
-    async def _with_thread_above(self, spec: RunSpec, message: Message) -> RunSpec:
+    async def _with_thread_above(
+        self, spec: RunSpec, message: Message, downloads: TurnFiles
+    ) -> RunSpec:
         unseen = await self._unseen_above(message)
         quotes = [await self._quote(earlier) for earlier in unseen]
         attached = [(earlier, reference) for earlier in unseen for reference in earlier.files]
         files = []
         for earlier, reference in attached[-_EARLIER_FILES:]:
-            if file := await self._download(spec, earlier, reference):
+            if file := await self._download(downloads, earlier, reference):
                 files.append(file)
-        return replace(spec, context=tuple(quotes), files=tuple(files))
+        return replace(spec, context=(*quotes, *spec.context), files=(*files, *spec.files))
 
-    async def _with_enclosures(self, spec: RunSpec, message: Message) -> RunSpec:
+    async def _with_enclosures(
+        self, spec: RunSpec, message: Message, downloads: TurnFiles
+    ) -> RunSpec:
         """Adds what the request's own message quotes, and its files."""
-        quotes = list(spec.context)
+        quotes = []
         if message.quoted:
             quotes.append(Quote(f"quoted by {spec.author}", await self.readable(message.quoted)))
         text = spec.text
-        files = list(spec.files)
+        files = []
         for reference in message.files:
-            file = await self._download(spec, message, reference)
-            if file and reference.is_paste:
-                with open_file(file) as content:
-                    text = f"{text}\n\n{content.read().decode(errors='replace')}".lstrip("\n")
-            elif file:
+            file = await self._download(downloads, message, reference)
+            if not file:
+                continue
+            pasted = await downloads.take_as_text(file) if reference.is_paste else None
+            if pasted is None:
                 files.append(file)
+            else:
+                text = f"{text}\n\n{pasted}".lstrip("\n")
         return replace(spec, text=text, context=tuple(quotes), files=tuple(files))
 
     async def _unseen_above(self, message: Message) -> list[Message]:
@@ -127,12 +135,11 @@ class ChatContext:
         text = "\n".join(line for line in lines if line)
         return Quote(author, await self.readable(text))
 
-    async def _download(self, spec: RunSpec, message: Message, reference: FileRef) -> File | None:
-        path = self._context.spool.new_path(spec.run_id)
+    async def _download(
+        self, downloads: TurnFiles, message: Message, reference: FileRef
+    ) -> File | None:
         try:
-            return await self._ask_platform(
-                lambda: self._platform.download(message, reference, path)
-            )
+            return await downloads.download(message, reference)
         except ChatError as error:
             self.report.problems.append(f"The agent did not get {code(reference.name)}: {error}")
             return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,19 +16,14 @@ from temporalio.service import GrpcCompression, KeepAliveConfig, PayloadLimitsCo
 
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.errors import Gone, translated_errors
+from gateway.runners.temporal.packing import Packer
 from gateway.settings import Settings
+from gateway.spool import Spool
 
 T = TypeVar("T")
 
 _TIMEOUT = timedelta(seconds=5)
-
-# Temporal takes 2 MB in a payload and 50 MB in a workflow, so a large message goes in parts.
-_MAX_INLINE_BYTES = 256 * 1024
-_PART_BYTES = 1024 * 1024
 _PART_LIMIT = timedelta(seconds=1)  # the workflow ends at once, and its history keeps the part
-# The first byte of a packed message says which form it has.
-_INLINE = b"="
-_IN_PARTS = b"@"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +46,7 @@ class TemporalClient:
         self.sdk_client = sdk_client
         self._settings = settings
         self._prefix = settings.temporal_task_queue
+        self._packer = Packer(self, self._prefix, Spool(settings.data_dir))
 
     @classmethod
     async def connect(cls, settings: Settings, *, lazy: bool) -> TemporalClient:
@@ -148,7 +143,8 @@ class TemporalClient:
             return None
         if not packed:
             return None
-        return await self.unpack(wire.RunReport, packed)
+        run_id = execution.workflow_id.removeprefix(self.run_workflow_id(""))
+        return await self._packer.unpack(wire.RunReport, packed, run_id)
 
     async def _activity_result(self, execution: Execution) -> bytes | None:
         # Read from the history, since the worker that would end the workflow may be dead by now.
@@ -192,37 +188,19 @@ class TemporalClient:
     # Messages.
 
     async def pack(self, message: object) -> bytes:
-        """Encode a message so that it fits in a payload, however large it is.
-
-        A large one is stored in parts, each as the input of a workflow that nobody runs. The
-        payload then only says where to find them.
-        """
-        data = wire.encode(message)
-        if len(data) <= _MAX_INLINE_BYTES:
-            return _INLINE + data
-        name = f"{self._prefix}/part/{uuid.uuid4().hex}"
-        offsets = range(0, len(data), _PART_BYTES)
-        for number, offset in enumerate(offsets):
-            part = data[offset : offset + _PART_BYTES]
-            await self.start(wire.PART, f"{name}/{number}", self._prefix, part, _PART_LIMIT)
-        index = {"name": name, "parts": len(offsets)}
-        return _IN_PARTS + json.dumps(index).encode()
+        return await self._packer.pack(message)
 
     async def unpack(self, kind: type[T], packed: bytes) -> T:
-        """The reverse of `pack`. Raises `WireError` if the message cannot be read."""
-        content = packed[1:]
-        if not packed.startswith(_IN_PARTS):
-            return wire.decode(kind, content)
-        index = json.loads(content)
-        parts = [
-            await self._read_part(f"{index['name']}/{number}") for number in range(index["parts"])
-        ]
-        return wire.decode(kind, b"".join(parts))
+        return await self._packer.unpack(kind, packed)
 
-    async def _read_part(self, workflow_id: str) -> bytes:
+    async def store_part(self, name: str, part: bytes) -> None:
+        """As the input of a workflow that nobody runs."""
+        await self.start(wire.PART, name, self._prefix, part, _PART_LIMIT)
+
+    async def read_part(self, name: str) -> bytes:
         try:
             with translated_errors(self._settings):
-                handle = self.sdk_client.get_workflow_handle(workflow_id)
+                handle = self.sdk_client.get_workflow_handle(name)
                 first_event = await anext(handle.fetch_history_events(rpc_timeout=_TIMEOUT))
         except Gone:
             raise wire.WireError(

@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import io
 import json
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from backends.types import Decision, ErrorKind
-from gateway.model.runner import ONLY_LOOK, File, Job, Outcome, Progress
-from gateway.spool import open_file
+from gateway.model.runner import ONLY_LOOK, File, Job, Outcome, Progress, RunSpec
 
 T = TypeVar("T")
 
@@ -35,7 +34,7 @@ JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE}  # short ones, which even a full w
 
 STOPPED_EARLY = Outcome(text="", stopped=True)  # of a run stopped before it did any work
 
-_LENGTH_BYTES = 4
+LENGTH_BYTES = 4
 _BYTES_MARKER = "$bytes"
 
 
@@ -80,44 +79,63 @@ class RunOrder:
 
 
 def encode(message: object) -> bytes:
-    """Encode a dataclass as: the length of its compressed JSON, that JSON, and its files' bytes.
+    """Encode a dataclass as the length of its compressed JSON, and that JSON.
 
-    In the JSON, `{"$bytes": LENGTH}` stands for each value of bytes.
+    On the wire its files' contents follow, in order. `{"$bytes": LENGTH}` stands for each.
     """
-    contents: list[bytes] = []
 
     def to_json(value: Any) -> object:
-        if isinstance(value, bytes):
-            contents.append(value)
-            return {_BYTES_MARKER: len(value)}
         if isinstance(value, File):
-            with open_file(value) as content:
-                return {"name": value.name, "data": content.read(), "media_type": value.media_type}
+            content = {_BYTES_MARKER: value.size}
+            return {"name": value.name, "data": content, "media_type": value.media_type}
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
     compressed = zlib.compress(json.dumps(message, default=to_json).encode(), level=1)
-    return b"".join([len(compressed).to_bytes(_LENGTH_BYTES), compressed, *contents])
+    return len(compressed).to_bytes(LENGTH_BYTES) + compressed
 
 
-def decode(kind: type[T], data: bytes) -> T:
-    """The reverse of `encode`. Fields that this version does not know are dropped."""
-    stream = io.BytesIO(data)
+def decode(kind: type[T], compressed: bytes) -> tuple[T, list[int]]:
+    """The message, and the size of each of its files, whose contents are still to come.
 
-    def restore_bytes(value: dict[str, Any]) -> object:
+    Fields that this version does not know are dropped, and so is any path that a file names.
+    """
+    sizes: list[int] = []
+
+    def note_size(value: dict[str, Any]) -> object:
         if _BYTES_MARKER in value:
-            return stream.read(value[_BYTES_MARKER])
+            sizes.append(value[_BYTES_MARKER])
+            return b""
         return value
 
     try:
-        length = int.from_bytes(stream.read(_LENGTH_BYTES))
-        fields = json.loads(zlib.decompress(stream.read(length)), object_hook=restore_bytes)
+        fields = json.loads(zlib.decompress(compressed), object_hook=note_size)
         adapter = _adapter(kind)  # type: ignore[arg-type]  # mypy doubts that a class is hashable
         message: T = adapter.validate_python(fields)
     except ValidationError as error:
         field = ".".join(str(key) for key in error.errors()[0]["loc"])
-        raise _disagreement_on(f"the field `{field}`") from error
+        raise disagreement_on(f"the field `{field}`") from error
     except (zlib.error, ValueError) as error:
-        raise _disagreement_on("the format") from error
+        raise disagreement_on("the format") from error
+
+    files = [File(file.name, media_type=file.media_type) for file in files_of(message)]
+    if len(sizes) != len(files) or not all(isinstance(size, int) for size in sizes):
+        raise disagreement_on("the field `files`")
+    return with_files(message, files), sizes
+
+
+def files_of(message: object) -> tuple[File, ...]:
+    if isinstance(message, RunSpec):
+        return message.files
+    if isinstance(message, RunReport) and message.outcome:
+        return message.outcome.files
+    return ()
+
+
+def with_files(message: T, files: Sequence[File]) -> T:
+    if isinstance(message, RunSpec):
+        return replace(message, files=tuple(files))
+    if isinstance(message, RunReport) and message.outcome:
+        return replace(message, outcome=replace(message.outcome, files=tuple(files)))
     return message
 
 
@@ -126,7 +144,7 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _disagreement_on(what: str) -> WireError:
+def disagreement_on(what: str) -> WireError:
     return WireError(
         f"The hub and its worker disagree on {what}. Run the same version of threadhand on both."
     )
