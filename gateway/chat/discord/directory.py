@@ -45,15 +45,17 @@ class DiscordDirectory:
         channel_id = int(channel_id)
         if cached := self._infos.get(channel_id):
             return cached
-        channel = known
+        # The cache comes first, since an event that lacks its server's id looks like a DM's.
+        channel = self._client.get_channel(channel_id) or known
         if channel is None or isinstance(channel, discord.PartialMessageable):
-            channel = await self._channel(channel_id)
+            channel = await self._client.fetch_channel(channel_id)
         info = _describe(channel_id, channel)
         self._infos[channel_id] = info
         return info
 
     async def channel_name(self, channel_id: int) -> str:
-        return str(await self._channel(channel_id))
+        channel = self._client.get_channel(channel_id)
+        return str(channel or await self._client.fetch_channel(channel_id))
 
     def partial_channel(self, place: Place) -> discord.PartialMessageable:
         """A handle for making requests about a place."""
@@ -91,9 +93,6 @@ class DiscordDirectory:
                 places.append(info.place)
         return list(dict.fromkeys(places + self._dms))
 
-    async def _channel(self, channel_id: int) -> object:
-        return self._client.get_channel(channel_id) or await self._client.fetch_channel(channel_id)
-
     async def _guild_channels(self) -> list[discord.abc.GuildChannel]:
         """Those that the bot can see. Without the cache, that is not known, so it is all."""
         found: list[discord.abc.GuildChannel] = []
@@ -102,7 +101,7 @@ class DiscordDirectory:
                 found += [
                     channel
                     for channel in guild.channels
-                    if channel.permissions_for(guild.me).view_channel
+                    if not guild.me or channel.permissions_for(guild.me).view_channel
                 ]
         else:
             for guild in await self.guilds():

@@ -13,7 +13,8 @@ from gateway.chat.discord.inbound import MessageReader, command_message
 from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import echo_of
-from gateway.model.chat import ChatError, Fatal, Listener, Message, Press
+from gateway.chat.payloads import Unreadable
+from gateway.model.chat import Listener, Message, Press, Refused
 
 log = structlog.get_logger()
 
@@ -42,7 +43,7 @@ class EventRelay:
     def on_event(self, event: str, subject: Any) -> None:
         """Queue an event's delivery, if it is one that the listener cares about."""
         match event:
-            case "connect":
+            case "connect" | "message_lost":  # history may have it whole
                 self._enqueue(self._deliver_connection)
             case "message":
                 self._enqueue(self._deliver_message, subject, self._listener.message)
@@ -61,6 +62,8 @@ class EventRelay:
             deliver = await self._deliveries.get()
             try:
                 await deliver()
+            except Refused as error:  # its channel is gone or hidden, so history is too
+                log.warning("skipped a Discord event", reason=str(error))
             except Exception:
                 # Discord never sends an event twice; only a catch-up can find it again.
                 log.exception("a Discord event was not taken; catching up")
@@ -71,6 +74,8 @@ class EventRelay:
 
     def _on_interaction(self, interaction: discord.Interaction) -> None:
         """Discord wants an answer in three seconds, so the answer does not wait in the queue."""
+        if not interaction.user:
+            raise Unreadable("Interaction has no readable member or user")
         self._people.remember(interaction.user)
         if interaction.type is discord.InteractionType.component:
             acknowledged = self._tasks.create_task(_acknowledge_press(interaction))
@@ -138,7 +143,7 @@ async def _acknowledge_press(interaction: discord.Interaction) -> None:
     try:
         async with requesting(_ANSWER_SECONDS):
             await interaction.response.defer()
-    except (ChatError, Fatal) as error:
+    except Exception as error:
         log.warning("could not acknowledge a Discord button", error=str(error))
 
 
@@ -152,7 +157,7 @@ async def _tell_presser(
             await interaction.followup.send(
                 note[:_MAX_NOTE_LENGTH], ephemeral=True, suppress_embeds=True
             )
-    except (ChatError, Fatal) as error:
+    except Exception as error:
         log.warning("could not answer a Discord button", error=str(error))
 
 
@@ -169,6 +174,6 @@ async def _echo_command(interaction: discord.Interaction) -> int | None:
                 return sent.message_id
             message = await interaction.original_response()
             return message.id
-    except (ChatError, Fatal) as error:
+    except Exception as error:
         log.warning("could not answer a Discord slash command", error=str(error))
         return None

@@ -1,6 +1,6 @@
 """Reads what was said earlier in a channel or a thread."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -10,7 +10,9 @@ from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import CHANNELS_WITH_THREADS, ChannelInfo, DiscordDirectory
 from gateway.chat.discord.ids import NAME, last_id_by, time_of
 from gateway.chat.discord.inbound import MessageReader
+from gateway.chat.discord.payloads import UNKNOWN_TIME, DiscordMessage, Identified
 from gateway.chat.discord.rest import requesting
+from gateway.chat.payloads import Unreadable, skipped_if_unreadable
 from gateway.model.chat import Message, Place
 
 _PAGE_SIZE = 100
@@ -44,11 +46,13 @@ class DiscordHistory:
         while True:
             async with requesting():
                 page = await self._page_after(place, cursor)
-            for raw in page:
-                yield raw
-            if len(page) < _PAGE_SIZE:
+            for raw in self._oldest_first(page, place):
+                if raw.id > cursor:
+                    yield raw
+            last_id = max(_ids_in(page), default=cursor)
+            if len(page) < _PAGE_SIZE or last_id <= cursor:
                 return
-            cursor = page[-1].id
+            cursor = last_id
 
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
         """The last `limit` messages before this one, and a thread's first message in any case."""
@@ -77,32 +81,53 @@ class DiscordHistory:
         parent = await self._directory.info(place.channel)
         return await self._reader.to_message(raw, ChannelInfo(place, parent.guild_id))
 
-    async def _page_after(self, place: Place, cursor: int) -> list[discord.Message]:
+    async def _page_after(self, place: Place, cursor: int) -> Sequence[object]:
         parent = await self._directory.info(place.channel)
         if parent.is_forum and not place.thread:
             return []
-        channel = self._directory.partial_channel(place)
         try:
-            page = channel.history(after=discord.Object(cursor), limit=_PAGE_SIZE)
-            return [raw async for raw in page]
+            return await self._page(place, after=cursor)
         except discord.NotFound:
             if place.thread:
                 return []  # it is not open yet
             raise
 
     async def _raw_above(self, message: Message, after: int, limit: int) -> list[discord.Message]:
-        channel = self._directory.partial_channel(message.place)
-        newest_first = []
-        async for raw in channel.history(before=discord.Object(int(message.id)), limit=limit):
-            if time_of(raw.id) <= after:
+        place = message.place
+        newest_first: list[discord.Message] = []
+        cursor = int(message.id)
+        while wanted := min(limit - len(newest_first), _PAGE_SIZE):
+            page = await self._page(place, before=cursor, limit=wanted)
+            earlier = reversed(self._oldest_first(page, place))
+            newest_first += [raw for raw in earlier if raw.id < cursor and time_of(raw.id) > after]
+            first_id = min(_ids_in(page), default=cursor)
+            if len(page) != wanted or first_id >= cursor or time_of(first_id) <= after:
                 break
-            newest_first.append(raw)
+            cursor = first_id
         return newest_first
+
+    async def _page(self, place: Place, limit: int = _PAGE_SIZE, **bound: int) -> Sequence[object]:
+        """As Discord sent it. discord.py's own `history` gives up at a message it cannot parse."""
+        page = await self._client.http.logs_from(place.thread or place.channel, limit, **bound)
+        if not isinstance(page, list):
+            raise Unreadable("Discord's answer is not a list of messages")
+        return page
+
+    def _oldest_first(self, page: Sequence[object], place: Place) -> list[discord.Message]:
+        """The page's messages that can be read."""
+        state, channel = self._client._connection, self._directory.partial_channel(place)
+        messages = []
+        for payload in page:
+            with skipped_if_unreadable("a message in history", place=place.key):
+                data = DiscordMessage.read(payload).for_library()
+                messages.append(discord.Message(state=state, channel=channel, data=data))
+        return sorted(messages, key=lambda raw: raw.id)
 
     async def _add_thread_start(self, newest_first: list[discord.Message], place: Place) -> None:
         if any(raw.id == int(place.thread) for raw in newest_first):
             return
-        with suppress(discord.NotFound):  # it was deleted, or the thread began without a message
+        # It may have been deleted, or the thread may have begun without a message.
+        with suppress(discord.NotFound, Unreadable):
             start = await self._directory.partial_message(place, place.thread)
             newest_first.append(await start.fetch())
 
@@ -123,6 +148,15 @@ class DiscordHistory:
         return [thread for thread in threads if thread.parent_id == channel_id]
 
 
+def _ids_in(page: Sequence[object]) -> list[int]:
+    """Also those of unreadable messages, so that a whole page of them can be passed."""
+    ids = []
+    for payload in page:
+        with suppress(Unreadable):
+            ids.append(Identified.read(payload).id)
+    return ids
+
+
 async def _archived_threads(
     channel: discord.TextChannel | discord.ForumChannel, after: int
 ) -> list[discord.Thread]:
@@ -131,7 +165,7 @@ async def _archived_threads(
     threads = []
     with suppress(discord.Forbidden):
         async for thread in channel.archived_threads(limit=None):  # the latest archived first
-            if thread.archive_timestamp < since:
+            if UNKNOWN_TIME < thread.archive_timestamp < since:
                 break
             threads.append(thread)
         if isinstance(channel, discord.TextChannel):

@@ -9,6 +9,8 @@ from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.ids import time_of
 from gateway.chat.discord.marks import without_mark
 from gateway.chat.discord.mentions import mentioned_ids, opening_mention, without_mentions
+from gateway.chat.discord.screen import screen_payloads
+from gateway.chat.payloads import skipped_if_unreadable
 from gateway.chat.text import join_lines
 from gateway.model.chat import FileRef, Message
 
@@ -29,6 +31,7 @@ class MessageReader:
     def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
+        screen_payloads(client)
 
     def is_echo(self, raw: discord.Message) -> bool:
         """Whether this is the bot's visible copy of a slash command."""
@@ -41,9 +44,15 @@ class MessageReader:
             return None
         if self.is_echo(raw) and raw.interaction_metadata:
             return command_message(channel, raw.id, raw.interaction_metadata.user.id, raw.content)
-
-        me = self._client.own_id
         my_ids = await self._ids_for_the_bot(raw.content, channel.guild_id)
+        with skipped_if_unreadable("a message", place=channel.place.key, message=raw.id):
+            return self._written_message(raw, channel, my_ids)
+        return None
+
+    def _written_message(
+        self, raw: discord.Message, channel: ChannelInfo, my_ids: set[int]
+    ) -> Message:
+        me = self._client.own_id
         mentions_me = not my_ids.isdisjoint(mentioned_ids(raw.content))
         opening = opening_mention(raw.content)
         opens_with_other = opening is not None and opening not in my_ids
@@ -67,7 +76,7 @@ class MessageReader:
             direct=not channel.guild_id,
             addressed=mentions_me or replies_to_me,
             addresses_other=opens_with_other or replies_to_other,
-            bot_name=raw.author.display_name if raw.author.bot or raw.webhook_id else "",
+            bot_name=_bot_name(raw),
             own=raw.author.id == me,
         )
 
@@ -113,6 +122,12 @@ def command_message(channel: ChannelInfo, echo_id: int, user_id: int, echo: str)
         direct=not channel.guild_id,
         addressed=True,
     )
+
+
+def _bot_name(raw: discord.Message) -> str:
+    if not (raw.author.bot or raw.webhook_id):
+        return ""
+    return raw.author.display_name or "bot"
 
 
 def _replied_to(raw: discord.Message) -> discord.Message | None:

@@ -8,6 +8,7 @@ import discord
 
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.people import DiscordPeople
+from gateway.chat.payloads import Unreadable
 
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
 
@@ -54,7 +55,7 @@ class MentionDecoder:
                 continue
             try:
                 shown[reference] = await self._show(match["prefix"], int(match["id"]), channel_id)
-            except (discord.HTTPException, OverflowError, ValueError, OSError):
+            except (discord.HTTPException, Unreadable, OverflowError, ValueError, OSError):
                 shown[reference] = reference  # such as a hidden channel, or an impossible date
         return _REFERENCE.sub(lambda match: shown.get(match[0], match[0]), text)
 

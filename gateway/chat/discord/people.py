@@ -8,6 +8,7 @@ from cachetools import TTLCache
 
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import MAX_CACHED, DiscordDirectory
+from gateway.chat.payloads import Unreadable
 from gateway.model.chat import Person
 
 _FRESH_SECONDS = 55.0  # under a minute, since a person's rights hang on their roles
@@ -23,7 +24,7 @@ class DiscordPeople:
 
     def remember(self, user: discord.User | discord.Member) -> None:
         """An event carries its author's roles, which saves asking for them."""
-        if isinstance(user, discord.Member):
+        if isinstance(user, discord.Member) and user.guild:  # none if it has not arrived yet
             self._recent[user.guild.id, user.id] = _to_person([user])
 
     async def person(self, user_id: int, guild_id: int) -> Person:
@@ -44,14 +45,14 @@ class DiscordPeople:
             guilds = await self._directory.guilds()
         memberships = []
         for guild in guilds:
-            with suppress(discord.NotFound):
+            with suppress(discord.NotFound, Unreadable):
                 memberships.append(await guild.fetch_member(user_id))
         return memberships
 
     async def _stranger(self, user_id: int) -> Person:
         try:
             user = await self._client.fetch_user(user_id)
-        except discord.NotFound:
+        except (discord.NotFound, Unreadable):
             return Person(str(user_id), str(user_id), outsider=True)
         return Person(str(user_id), user.display_name, outsider=True)
 

@@ -35,7 +35,7 @@ def echo_of(interaction: discord.Interaction) -> str:
     """A slash command as text, such as "/steer use the cache"."""
     data = cast(Mapping[str, Any], interaction.data)
     words = [f"/{data['name']}"]
-    words += [str(option.get("value", "")) for option in data.get("options", ())]
+    words += [option["value"] for option in data.get("options", ())]
     return " ".join(words).strip()
 
 

@@ -8,16 +8,16 @@ import re
 import structlog
 from async_lru import alru_cache
 
-from gateway.chat.slack.api import Json, SlackApi, SlackRefused
+from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.encoding import unescape
 from gateway.chat.slack.ids import BotIdentity
+from gateway.chat.slack.payloads import LookUp, User, UserGroup
 from gateway.model.chat import ChatError, Fatal, Person
 
 log = structlog.get_logger()
 
 _FRESH_SECONDS = 55  # from Slack's answer; with the request's own time, under a minute
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
-_OUTSIDER_FLAGS = ("deleted", "is_restricted", "is_ultra_restricted", "is_stranger")
 
 # Slack writes a mention, a date or a link as <target> or <target|label>.
 _REFERENCE = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
@@ -41,7 +41,7 @@ class SlackDirectory:
         return Person(
             id=user_id,
             name=_display_name(user) or user_id,
-            groups=frozenset(group["id"] for group in groups if user_id in group.get("users", ())),
+            groups=frozenset(group.id for group in groups if user_id in group.users),
             outsider=not _is_member(user, me),
         )
 
@@ -70,49 +70,45 @@ class SlackDirectory:
             pass  # an id in place of a name is no reason to hold up a turn
         return ""
 
-    async def _user(self, user_id: str) -> Json:
+    async def _user(self, user_id: str) -> User:
         answer = await self._lookup("users.info", user=user_id)
-        user: Json = answer.get("user", {})
-        return user
+        return answer.user
 
     async def _channel_name(self, channel_id: str) -> str:
         answer = await self._lookup("conversations.info", channel=channel_id)
-        return str(answer.get("channel", {}).get("name", ""))
+        return answer.channel.name
 
-    async def _groups(self) -> list[Json]:
+    async def _groups(self) -> tuple[UserGroup, ...]:
         answer = await self._lookup("usergroups.list", include_users="true")
-        groups: list[Json] = answer.get("usergroups", [])
-        return groups
+        return answer.usergroups
 
     async def _group_handle(self, group_id: str) -> str:
         for group in await self._groups():
-            if group["id"] == group_id:
-                return str(group.get("handle", ""))
+            if group.id == group_id:
+                return group.handle
         return ""
 
-    async def _fetch(self, method: str, **params: str) -> Json:
+    async def _fetch(self, method: str, **params: str) -> LookUp:
         """Ask Slack. A refusal gives an empty answer, which is cached like any other."""
         try:
-            return await self._api.get(method, **params)
+            return LookUp.read(await self._api.get(method, **params))
         except SlackRefused as error:
             if method == "users.info" and error.code == "missing_scope":
                 log.warning("everyone counts as a guest", reason=str(error))
-            return {}
+            return LookUp()
 
 
-def _display_name(user: Json) -> str:
-    profile = user.get("profile") or {}
-    return str(profile.get("display_name") or profile.get("real_name") or user.get("name") or "")
+def _display_name(user: User) -> str:
+    return user.profile.display_name or user.profile.real_name or user.name
 
 
-def _is_member(user: Json, me: BotIdentity) -> bool:
+def _is_member(user: User, me: BotIdentity) -> bool:
     """Whether the user is a full member of the bot's workspace, or of its Enterprise Grid."""
-    if any(user.get(flag) for flag in _OUTSIDER_FLAGS):
+    if user.deleted or user.is_restricted or user.is_ultra_restricted or user.is_stranger:
         return False
-    if user.get("team_id") == me.team:
+    if user.team_id == me.team:
         return True
-    enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
-    return bool(me.enterprise) and enterprise == me.enterprise
+    return user.enterprise_user is not None and user.enterprise_user.enterprise_id == me.enterprise
 
 
 def _unlabelled_mentions(text: str) -> list[str]:

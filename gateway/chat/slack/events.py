@@ -5,15 +5,18 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
+from gateway.chat.payloads import skipped_if_unreadable
 from gateway.chat.slack.api import Json, SlackApi, sdk_log
 from gateway.chat.slack.encoding import escape
 from gateway.chat.slack.ids import BotIdentity, place_of
 from gateway.chat.slack.inbound import to_message
+from gateway.chat.slack.payloads import BlockActions, Change, Deletion, MessageEvent, SlackMessage
 from gateway.model.chat import ChatError, Fatal, Listener, Press
 
 log = structlog.get_logger()
@@ -30,10 +33,9 @@ def bolt_app(
         await _on_message_event(event, me, listener)
 
     @app.action(re.compile(r"button-\d+"))
-    async def on_press(ack: AsyncAck, body: Json, action: Json) -> None:
-        place = place_of(body["channel"]["id"], body.get("message") or {})
-        press = Press(place, body["user"]["id"], action["value"])
-        if note := await listener.pressed(press):
+    async def on_press(ack: AsyncAck, body: Json) -> None:
+        press = _to_press(body)
+        if press and (note := await listener.pressed(press)):
             tasks.create_task(_tell_presser(api, press, note))
         await ack()
 
@@ -70,36 +72,53 @@ def _bare_app(api: SlackApi, me: BotIdentity) -> AsyncApp:
 
 
 async def _on_message_event(event: Json, me: BotIdentity, listener: Listener) -> None:
-    channel = event["channel"]
-    previous = event.get("previous_message") or {}
-    match event.get("subtype"):
+    """An unreadable event is acknowledged, since it would be no better the next time."""
+    delivery = None
+    with skipped_if_unreadable("a Slack event"):
+        delivery = _delivery_of(event, me, listener)
+    if delivery:
+        await delivery
+
+
+def _delivery_of(event: Json, me: BotIdentity, listener: Listener) -> Awaitable[None] | None:
+    """The listener's call for this event, not yet awaited."""
+    header = MessageEvent.read(event)
+    match header.subtype:
         case "message_deleted":
-            await listener.deleted(place_of(channel, previous), event["deleted_ts"])
+            deletion = Deletion.read(event)
+            place = place_of(header.channel, deletion.previous_message)
+            return listener.deleted(place, deletion.deleted_ts)
         case "message_changed":
-            await _on_change(channel, previous, event["message"], me, listener)
+            return _delivery_of_change(header.channel, Change.read(event), me, listener)
         case _:
-            if message := to_message(channel, event, me):
-                await listener.message(message)
+            message = to_message(header.channel, SlackMessage.read(event), me)
+            return listener.message(message) if message else None
 
 
-async def _on_change(
-    channel: str, previous: Json, current: Json, me: BotIdentity, listener: Listener
-) -> None:
-    if current.get("subtype") == "tombstone":  # what is left of a deleted message with replies
-        await listener.deleted(place_of(channel, current), current["ts"])
-        return
+def _delivery_of_change(
+    channel: str, change: Change, me: BotIdentity, listener: Listener
+) -> Awaitable[None] | None:
+    current, previous = change.message, change.previous_message
+    if current.subtype == "tombstone":  # what is left of a deleted message with replies
+        return listener.deleted(place_of(channel, current), current.ts)
 
     after = to_message(channel, current, me)
-    before = to_message(channel, previous, me)
     if after is None:
-        return
+        return None
+    before = to_message(channel, previous, me) if previous and previous.author else None
     if before is None:
-        was_edited = "edited" in current
+        was_edited = current.edited
     else:
         # A link preview or a new reply also changes a message, but not what it says.
         was_edited = after.text != before.text or after.files != before.files
-    if was_edited:
-        await listener.edited(after)
+    return listener.edited(after) if was_edited else None
+
+
+def _to_press(body: Json) -> Press | None:
+    with skipped_if_unreadable("a press of a Slack button"):
+        raw = BlockActions.read(body)
+        return Press(place_of(raw.channel.id, raw.message), raw.user.id, raw.actions[0].value)
+    return None
 
 
 async def _tell_presser(api: SlackApi, press: Press, note: str) -> None:

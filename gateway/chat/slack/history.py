@@ -3,16 +3,18 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from gateway.chat.payloads import Unreadable, skipped_if_unreadable
 from gateway.chat.slack.api import MAX_PAGE_SIZE, Json, SlackApi
-from gateway.chat.slack.ids import BotIdentity, place_of, to_microseconds, to_timestamp
+from gateway.chat.slack.ids import BotIdentity, to_microseconds, to_timestamp
 from gateway.chat.slack.inbound import to_message
+from gateway.chat.slack.payloads import MessagePosition, SlackMessage
 from gateway.model.chat import Message, Place
 
 _MAX_OLD_PARENTS = 2500  # how far back a channel is searched for threads with new replies
 _ROOM_FOR_NOTICES = 20  # joins and the like take up some of a page
 
 
-def pages(
+async def pages(
     api: SlackApi, place: Place, page_size: int = MAX_PAGE_SIZE, **params: str
 ) -> AsyncIterator[list[Json]]:
     """A channel's pages come newest first. A thread's all repeat its first message."""
@@ -20,7 +22,9 @@ def pages(
     if place.thread:
         method = "conversations.replies"
         params["ts"] = place.thread
-    return api.pages(method, "messages", channel=place.channel, limit=page_size, **params)
+    found = api.pages(method, "messages", channel=place.channel, limit=page_size, **params)
+    async for page in found:
+        yield [raw for raw in page if isinstance(raw, dict)]
 
 
 async def active_threads(api: SlackApi, channel: Place, after: int) -> list[Place]:
@@ -32,11 +36,15 @@ async def active_threads(api: SlackApi, channel: Place, after: int) -> list[Plac
     old_parents = 0
     async for page in pages(api, channel.parent):
         for raw in page:
-            if to_microseconds(raw["ts"]) <= after:
+            try:
+                parent = MessagePosition.read(raw)
+            except Unreadable:
+                continue  # `since` has logged it, if it is new
+            if to_microseconds(parent.ts) <= after:
                 old_parents += 1
-            latest_reply = to_microseconds(raw.get("latest_reply", "0"))
+            latest_reply = to_microseconds(parent.latest_reply)
             if latest_reply > after:
-                latest_replies[raw["ts"]] = latest_reply
+                latest_replies[parent.ts] = latest_reply
         if old_parents >= _MAX_OLD_PARENTS:
             break
     threads = sorted(latest_replies, key=lambda thread: latest_replies[thread], reverse=True)
@@ -45,10 +53,10 @@ async def active_threads(api: SlackApi, channel: Place, after: int) -> list[Plac
 
 async def since(api: SlackApi, me: BotIdentity, place: Place, after: int) -> list[Message]:
     """The place's messages later than `after`, oldest first. A thread's first is the channel's."""
-    found: list[Json] = []
+    found: dict[str, Message] = {}
     async for page in pages(api, place, oldest=to_timestamp(after)):
-        found += page
-    return [message for message in _to_messages(found, me, place, after) if message.place == place]
+        found |= _messages_by_id(page, me, place, after)
+    return [message for message in _oldest_first(found) if message.place == place]
 
 
 async def above(
@@ -57,27 +65,31 @@ async def above(
     """The last `limit` messages before this one, and a thread's first message in any case."""
     place = message.place
     page_size = MAX_PAGE_SIZE if place.thread else min(MAX_PAGE_SIZE, limit + _ROOM_FOR_NOTICES)
-    found: list[Json] = []
+    found: dict[str, Message] = {}
     async for page in pages(api, place, page_size, oldest=to_timestamp(after), latest=message.id):
-        found += page
-        if not place.thread and len(_to_messages(found, me, place, after)) >= limit:
+        found |= _messages_by_id(page, me, place, after)
+        if not place.thread and len(found) >= limit:
             break  # a channel's further pages are older
 
-    earlier = [each for each in _to_messages(found, me, place, after) if each.at < message.at]
+    earlier = [each for each in _oldest_first(found) if each.at < message.at]
     thread_start = [each for each in earlier if each.id == place.thread]
     rest = earlier[len(thread_start) :]
     surplus = max(0, len(rest) - limit)
     return thread_start + rest[surplus:]
 
 
-def _to_messages(found: list[Json], me: BotIdentity, place: Place, after: int) -> list[Message]:
-    """Oldest first and once each. A reply that was also sent to the channel stays its thread's."""
-    by_id = {
-        raw["ts"]: raw for raw in found if place.thread or place_of(place.channel, raw) == place
-    }
-    messages = []
-    for raw in by_id.values():
-        message = to_message(place.channel, raw, me)
-        if message and message.at > after:
-            messages.append(message)
-    return sorted(messages, key=lambda message: message.at)
+def _messages_by_id(
+    page: list[Json], me: BotIdentity, place: Place, after: int
+) -> dict[str, Message]:
+    """A reply that was also sent to the channel stays its thread's."""
+    messages = {}
+    for raw in page:
+        with skipped_if_unreadable("a message in history", place=place.key):
+            message = to_message(place.channel, SlackMessage.read(raw), me)
+            if message and message.at > after and (place.thread or message.place == place):
+                messages[message.id] = message
+    return messages
+
+
+def _oldest_first(messages: dict[str, Message]) -> list[Message]:
+    return sorted(messages.values(), key=lambda message: message.at)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.chat.slack.api import Json
+from gateway.chat.slack.payloads import MessagePosition
 from gateway.model.chat import Place
 
 NAME = "slack"
@@ -18,7 +19,10 @@ class BotIdentity:
     enterprise: str  # empty outside Enterprise Grid
 
     def wrote(self, raw: Json) -> bool:
-        return raw.get("user") == self.user or raw.get("bot_id") == self.bot
+        return self.goes_by(raw.get("user"), raw.get("bot_id"))
+
+    def goes_by(self, user_id: object, bot_id: object) -> bool:
+        return user_id == self.user or bot_id == self.bot
 
 
 def to_microseconds(timestamp: str) -> int:
@@ -36,9 +40,8 @@ def is_dm(channel: str) -> bool:
     return channel.startswith("D")
 
 
-def place_of(channel: str, raw: Json) -> Place:
+def place_of(channel: str, message: MessagePosition | None) -> Place:
     """A thread's first message belongs to the channel, with or without replies."""
-    thread = raw.get("thread_ts")
-    if not thread or thread == raw.get("ts"):
+    if message is None or message.thread_ts == message.ts:
         return Place(NAME, channel)
-    return Place(NAME, channel, thread)
+    return Place(NAME, channel, message.thread_ts)

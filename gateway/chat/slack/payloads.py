@@ -1,0 +1,186 @@
+"""The parts of Slack's payloads that we read, under Slack's names."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.chat.payloads import Count, Flag, Items, Payload, Text, Trees
+
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Timestamp = Annotated[str, Field(pattern=r"^[0-9]{1,12}\.[0-9]{1,6}$")]
+
+
+class Style(Payload):
+    code: Flag = False
+    bold: Flag = False
+    italic: Flag = False
+    strike: Flag = False
+
+
+class Block(Payload):
+    """A block of any type, or an element in one."""
+
+    type: Text = ""
+    text: Text | Block = ""
+    style: Text | Style = ""  # a list's is a word
+    elements: Items[Block] = ()
+    fields: Items[Block] = ()
+    rows: Items[Items[Block]] = ()
+    accessory: Block | None = None
+    indent: Annotated[int, Field(ge=0, le=16)] = 0
+    offset: Count = 0
+    url: Text = ""
+    alt_text: Text = ""
+    fallback: Text = ""
+    value: Text = ""
+    name: Text = ""
+    range: Id = ""
+    user_id: Id = ""
+    channel_id: Id = ""
+    usergroup_id: Id = ""
+
+
+class SlackFile(Payload):
+    id: Id
+    name: Text = ""
+    title: Text = ""
+    size: Count = 0
+    mimetype: Text = ""
+    url_private: Text = ""
+    mode: Text = ""
+
+
+class AttachmentField(Payload):
+    title: Text = ""
+    value: Text = ""
+
+
+class SharedBlocks(Payload):
+    blocks: Trees[Block] = ()
+
+
+class SharedMessage(Payload):
+    message: SharedBlocks
+
+
+class Attachment(Payload):
+    """A bot's layout, a link's preview, or a forwarded message."""
+
+    pretext: Text = ""
+    title: Text = ""
+    title_link: Text = ""
+    text: Text = ""
+    fields: Items[AttachmentField] = ()
+    blocks: Trees[Block] = ()
+    fallback: Text = ""
+    footer: Text = ""
+    from_url: Flag = False
+    original_url: Flag = False
+    is_share: Flag = False
+    is_msg_unfurl: Flag = False
+    author_id: Id = "someone"
+    author_name: Text = ""
+    author_subname: Text = ""
+    message_blocks: Items[SharedMessage] = ()
+    files: Items[SlackFile] = ()
+
+
+class BotProfile(Payload):
+    name: Text = ""
+
+
+class MessagePosition(Payload):
+    """Where a message is, and whether it has a thread."""
+
+    ts: Timestamp
+    thread_ts: Timestamp = ""
+    latest_reply: Timestamp = "0.0"
+
+
+class SlackMessage(MessagePosition):
+    subtype: Text = ""
+    user: Id = ""
+    bot_id: Id = ""
+    has_bot_id: Flag = Field(default=False, validation_alias="bot_id")
+    username: Text = ""
+    bot_profile: BotProfile | None = None
+    parent_user_id: Id = ""
+    edited: Flag = False
+    text: Text = ""
+    blocks: Trees[Block] = ()
+    attachments: Items[Attachment] = ()
+    files: Items[SlackFile] = ()
+
+    @property
+    def author(self) -> str:
+        return self.user or self.bot_id
+
+
+class MessageEvent(Payload):
+    channel: Id
+    subtype: Text = ""
+
+
+class Deletion(Payload):
+    deleted_ts: Timestamp
+    previous_message: MessagePosition | None = None
+
+
+class Change(Payload):
+    message: SlackMessage
+    previous_message: SlackMessage | None = None
+
+
+class Identified(Payload):
+    id: Id
+
+
+class PressedButton(Payload):
+    value: Text
+
+
+class BlockActions(Payload):
+    channel: Identified
+    user: Identified
+    message: MessagePosition | None = None
+    actions: Annotated[Items[PressedButton], Field(min_length=1)]
+
+
+class Profile(Payload):
+    display_name: Text = ""
+    real_name: Text = ""
+
+
+class EnterpriseUser(Payload):
+    enterprise_id: Id
+
+
+class User(Payload):
+    name: Text = ""
+    profile: Profile = Field(default_factory=Profile)
+    team_id: Id = ""
+    enterprise_user: EnterpriseUser | None = None
+    deleted: Flag = False
+    is_restricted: Flag = False
+    is_ultra_restricted: Flag = False
+    is_stranger: Flag = False
+
+
+class UserGroup(Payload):
+    id: Id
+    handle: Text = ""
+    users: Items[Id] = ()
+
+
+class Channel(Payload):
+    name: Text = ""
+
+
+class LookUp(Payload):
+    """The answer of users.info, conversations.info or usergroups.list."""
+
+    user: User = Field(default_factory=User)
+    channel: Channel = Field(default_factory=Channel)
+    usergroups: Items[UserGroup] = ()
