@@ -1,7 +1,9 @@
 """How far each channel and thread has been read, by catch-up and by the agent.
 
 Catch-up reads a place from its `cursor`. The agent has seen a thread up to `read_at`, and
-`talk_at` is the time of the latest message there that was not a request.
+`talk_at` is the time of the latest message there that was not a request. `swept_at` is the start of
+the last round that swept the place, or tried to. A thread is *stirred* from `stirred_at`, when its
+channel's sweep saw new messages there, until its own sweep has read them.
 """
 
 from __future__ import annotations
@@ -34,11 +36,21 @@ def cursor(db: Sql, place: Place) -> int:
 
 
 def known_places(db: Sql, platform: str) -> list[Place]:
-    """The most recently active comes first."""
+    """The least recently swept come first, and among those the most recently active."""
     rows = db.execute(
         "SELECT channel, thread FROM places WHERE platform = ? AND channel != ''"
-        " ORDER BY active_at DESC, thread",
+        " ORDER BY swept_at, active_at DESC, thread",
         (platform,),
+    )
+    return [Place(platform, row["channel"], row["thread"]) for row in rows]
+
+
+def stirred_threads(db: Sql, platform: str, channel: str | None = None) -> list[Place]:
+    """Of one channel or of all. The one that has waited longest comes first."""
+    rows = db.execute(
+        "SELECT channel, thread FROM places"
+        " WHERE platform = ? AND channel = coalesce(?, channel) AND stirred_at ORDER BY stirred_at",
+        (platform, channel),
     )
     return [Place(platform, row["channel"], row["thread"]) for row in rows]
 
@@ -47,7 +59,7 @@ def remember(db: Sql, place: Place, message: Message) -> None:
     """The bot was spoken to here, so catch-up must read this place from now on."""
     _add(db, place.parent, cursor=cursor(db, place.parent), active_at=message.at)
     if place.thread == message.id:
-        _add(db, place, cursor=message.at, active_at=message.at)
+        _add(db, place, cursor=min(message.at, db.now()), active_at=message.at)
     elif place.thread:
         # If the thread is new to us, the agent has not seen what is above this message.
         _add(db, place, cursor=cursor(db, place), active_at=message.at, talk_at=message.at)
@@ -64,14 +76,20 @@ def advance(db: Sql, place: Place, *, to: int, sweep_started: int, found: Iterab
         if inner.thread:
             now = db.now()
             _add(db, inner, cursor=cursor(db, inner), active_at=now, talk_at=now, passing=True)
+            query = f"UPDATE places SET stirred_at = :now WHERE {_IS_PLACE} AND NOT stirred_at"
+            db.execute(query, _columns(inner, now=now))
         else:
             _add(db, inner, cursor=cursor(db, inner), active_at=0)
-    db.execute(
-        f"DELETE FROM places WHERE {_IS_PLACE} AND passing AND active_at < :started",
-        _columns(place, started=sweep_started),
-    )
-    query = f"UPDATE places SET cursor = max(cursor, :to) WHERE {_IS_PLACE}"
-    db.execute(query, _columns(place, to=to))
+    is_quiet = f"{_IS_PLACE} AND active_at < :started"
+    columns = _columns(place, started=sweep_started, to=to)
+    db.execute(f"DELETE FROM places WHERE {is_quiet} AND passing", columns)
+    db.execute(f"UPDATE places SET stirred_at = 0 WHERE {is_quiet}", columns)
+    db.execute(f"UPDATE places SET cursor = max(cursor, :to) WHERE {_IS_PLACE}", columns)
+
+
+def mark_swept(db: Sql, place: Place, round_started: int) -> None:
+    query = f"UPDATE places SET swept_at = :at WHERE {_IS_PLACE}"
+    db.execute(query, _columns(place, at=round_started))
 
 
 def note_talk(db: Sql, message: Message) -> None:

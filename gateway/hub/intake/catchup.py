@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Set
+from contextlib import suppress
 
 import structlog
 
@@ -13,9 +14,11 @@ from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.intake.sweeps import SweepRound
 from gateway.hub.policy.rights import Rights
 from gateway.model.chat import ChatPlatform, Place
+from gateway.model.trouble import TroubleKind
 
 _ROUTINE_SECONDS = 6 * 3600  # keeps the cursors recent on a connection that never drops
 _RETRY_SECONDS = 60
+_PATIENCE_SECONDS = 90  # then a turn stops waiting for history that will not come
 
 log = structlog.get_logger()
 
@@ -50,13 +53,22 @@ class CatchUp:
 
         With `whole_channel`, that goes for its channel and all of the channel's threads.
         """
-        if self._round:
-            await self._round.hurry(place, whole_channel=whole_channel)
+        if not self._round:
+            return
+        await self._round.wait_until_begun()
+        with suppress(TimeoutError):
+            async with self._context.clock.timeout(_PATIENCE_SECONDS):
+                hurried = None
+                # A connect meanwhile starts a new round, and only that one's sweeps count.
+                while self._round and self._round is not hurried:
+                    hurried = self._round
+                    await hurried.hurry(place, whole_channel=whole_channel)
 
     async def _keep_up(self, sweeps: SweepRound) -> None:
         while True:
             await sweeps.run()
             self._round = None
+            await self._clear_troubles_except(sweeps.to_retry)
             log.info("caught up", platform=self._platform.name, places=len(sweeps.places))
             if sweeps.to_retry:
                 await self._context.clock.sleep(_RETRY_SECONDS)
@@ -65,6 +77,15 @@ class CatchUp:
                 await self._context.clock.sleep(_ROUTINE_SECONDS)
                 sweeps = self._new_round()
             self._round = sweeps
+
+    async def _clear_troubles_except(self, failing: Set[Place]) -> None:
+        """A place that has been forgotten gets no sweep that would clear its trouble."""
+        troubles = self._context.troubles
+        keys = {place.key for place in failing}
+        for trouble in troubles.current():
+            is_ours = trouble.subject.partition(":")[0] == self._platform.name
+            if trouble.kind is TroubleKind.CATCH_UP and is_ours and trouble.subject not in keys:
+                await troubles.clear(trouble.kind, trouble.subject)
 
     def _new_round(self, only: Set[Place] | None = None) -> SweepRound:
         return SweepRound(self._context, self._history, only)

@@ -55,15 +55,17 @@ class HistoryReader:
         self.channel_pace = SweepPace(platform.history_per_minute / 2, context.clock)
 
     async def known_places(self) -> list[Place]:
-        """The most recently active comes first."""
-        places = await self._db.read(cursors.known_places, self._platform.name)
-        return [place for place in places if self._rights.serves(place)]
+        return self._served(await self._db.read(cursors.known_places, self._platform.name))
+
+    async def stirred_threads(self, channel: str | None = None) -> list[Place]:
+        threads = await self._db.read(cursors.stirred_threads, self._platform.name, channel)
+        return self._served(threads)
 
     async def find_new_channels(self, known: Set[Place]) -> list[Place]:
         """The bot may have been added to a channel, or written to, while it was away."""
         started = self._clock.now()
         listed = await self._ask_platform(self._platform.channels)
-        new = [place for place in listed if place not in known and self._rights.serves(place)]
+        new = [place for place in self._served(listed) if place not in known]
         await self._db.write(
             cursors.advance,
             self.unknown_channels,
@@ -74,7 +76,7 @@ class HistoryReader:
         return new
 
     async def sweep(self, place: Place) -> list[Place]:
-        """Take in a place's messages since its cursor. Returns a channel's active threads."""
+        """Take in a place's messages since its cursor. Returns a channel's stirred threads."""
         started = self._clock.now()
         cursor = await self._db.read(cursors.cursor, place)
         reached = await self._take_in_messages(place, cursor)
@@ -88,10 +90,14 @@ class HistoryReader:
         await self._db.write(
             cursors.advance, place, to=new_cursor, sweep_started=started, found=threads
         )
-        return threads
+        # Not only those just found: an earlier sweep may have moved the cursor past others.
+        return [] if place.thread else await self.stirred_threads(place.channel)
 
     async def _take_in_messages(self, place: Place, cursor: int) -> int:
-        """Returns the time of the last message, or the cursor if there was none."""
+        """Returns the time of the last message, or the cursor if there was none.
+
+        A message that is dated in the future does not count, since it says nothing of the others.
+        """
         reached = cursor
 
         async def read_on() -> None:
@@ -99,10 +105,14 @@ class HistoryReader:
             # After a failure, go on from just before the last message that was read.
             async for message in self._platform.history(place, max(cursor, reached - 1)):
                 await self._messages.received(message)
-                reached = message.at
+                if message.at <= self._clock.now():
+                    reached = message.at
 
         await self._ask_platform(read_on)
         return reached
+
+    def _served(self, places: list[Place]) -> list[Place]:
+        return [place for place in places if self._rights.serves(place)]
 
     async def _ask_platform(self, request: Callable[[], Awaitable[T]]) -> T:
         return await with_retries(request, attempts=_ATTEMPTS, clock=self._clock)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import structlog
 
 from gateway.hub.context import HubContext
+from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.messages import MessageIntake
@@ -51,7 +52,12 @@ class PlatformListener:
         await self._ending_hub_on_store_error(self._messages.deleted(place, message_id))
 
     async def pressed(self, press: Press) -> str:
-        return await self._ending_hub_on_store_error(self._buttons.pressed(press))
+        return await self._ending_hub_on_store_error(self._carry_out(press))
+
+    async def _carry_out(self, press: Press) -> str:
+        with skipped_on_error("a press", press.place):
+            return await self._buttons.pressed(press)
+        return "That press was not recorded. Please try again."
 
     async def _ending_hub_on_store_error(self, work: Awaitable[T]) -> T:
         """The chat SDKs would only log the error, and the bot would go on losing every message."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gateway.clock import DAY
 from gateway.hub.commands.parse import asks_for_thread, parse
 from gateway.hub.context import HubContext
+from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
@@ -39,20 +41,29 @@ class MessageIntake:
         """Any message, live or from history. If it is a request, it is stored on return."""
         if message.own or not self._rights.serves(message.place):
             return
-        if await self._queue.submit(lambda db: self._turn_for(db, message)):
-            self._context.counters.messages.inc()
+        with skipped_on_error("a message", message.place, message=message.id):
+            message = self._with_believable_time(message)
+            if await self._queue.submit(lambda db: self._turn_for(db, message)):
+                self._context.counters.messages.inc()
 
     async def edited(self, message: Message) -> None:
-        turn = await self._context.db.write(_apply_edit, message)
-        if turn:
-            self._queue.wake(turn.conversation)
-        elif message.addressed:  # the edit may have added a forgotten mention
-            await self.received(message)
+        with skipped_on_error("an edit", message.place, message=message.id):
+            turn = await self._context.db.write(_apply_edit, message)
+            if turn:
+                self._queue.wake(turn.conversation)
+            elif message.addressed:  # the edit may have added a forgotten mention
+                await self.received(message)
 
     async def deleted(self, place: Place, message_id: str) -> None:
-        turn = await self._context.db.read(turns.not_yet_started, place, message_id)
-        if turn:
-            await self._closer.close(turn, TurnResult.DELETED, None)
+        with skipped_on_error("a deletion", place, message=message_id):
+            turn = await self._context.db.read(turns.not_yet_started, place, message_id)
+            if turn:
+                await self._closer.close(turn, TurnResult.DELETED, None)
+
+    def _with_believable_time(self, message: Message) -> Message:
+        """Our clock may be hours behind. A time further ahead would upset all later messages."""
+        now = self._context.clock.now()
+        return replace(message, at=now) if message.at > now + DAY else message
 
     def _turn_for(self, db: Sql, message: Message) -> NewTurn | None:
         if turns.exists_for(db, message):

@@ -299,6 +299,7 @@ async def test_a_reconnect_during_a_sweep_reads_finished_places_again(hub, chat)
     chat.disconnect()
     await chat.say("two")
     await chat.reconnect()
+    await chat.clock.advance(5)  # the unfinished one comes first
     assert chat.texts() == ["Done: one", "Done: two"]
 
 
@@ -309,8 +310,9 @@ async def test_passing_errors_and_rate_limits_are_waited_out(hub, chat, clock, m
     joined = Place("chat", "CJOINED")
     chat.channels.append(joined)
     chat.write("hello", place=thread_of(chat.write("a topic", place=joined, mention=False)))
-    chat.faults.fail(method, OUTAGE, times=4)
-    chat.faults.fail(method, RetryLater(1), times=6)
+    place = None if method == "channels" else joined
+    chat.faults.fail(method, OUTAGE, times=4, place=place)
+    chat.faults.fail(method, RetryLater(1), times=6, place=place)
     await hub.start()
     await clock.advance(13)
     assert chat.texts() == []
