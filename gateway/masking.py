@@ -123,6 +123,8 @@ class Masker:
 
     def _find_fragments_at_omissions(self, text: str) -> Iterator[_Span]:
         """Where the middle of a long text was left out, either cut may go through a secret."""
+        if "left out" not in text:  # far faster than the pattern
+            return
         for note in OMISSION_NOTE_PATTERN.finditer(text):
             before = _Span(max(0, note.start() - _LONGEST_FRAGMENT), note.start())
             after = _Span(note.end(), note.end() + _LONGEST_FRAGMENT)

@@ -1,7 +1,7 @@
 """The folder in DATA_DIR where files rest on their way between chat and an agent.
 
-Each file is named after the run that it belongs to. All that reads or writes here blocks, so call
-it in a thread.
+Each file is named after the run that it belongs to. Writing, syncing and deleting block, so
+do them in a thread.
 """
 
 from __future__ import annotations
@@ -118,11 +118,6 @@ def open_file(file: File) -> io.BufferedIOBase:
     except OSError as error:
         raise SpoolError(f"its copy in DATA_DIR cannot be read ({error.strerror})") from error
     raise SpoolError("its copy in DATA_DIR is gone or damaged. Ask for it again")
-
-
-def chunks_of(source: io.BufferedIOBase) -> Iterator[bytes]:
-    while chunk := source.read(CHUNK_BYTES):
-        yield chunk
 
 
 @contextmanager

@@ -28,12 +28,12 @@ def attach(work, spool):
     )
 
 
-def test_a_file_is_copied_and_masked_with_little_of_it_in_memory(work, attach):
+async def test_a_file_is_copied_and_masked_with_little_of_it_in_memory(work, attach):
     before, after = b"." * (CHUNK_BYTES - 5), b"." * 8 * 2**20
     (work / "log").write_bytes(before + SECRET.encode() + after)
     tracemalloc.start()
     try:
-        [file] = attach("ATTACH: log").files
+        [file] = (await attach("ATTACH: log")).files
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -42,22 +42,22 @@ def test_a_file_is_copied_and_masked_with_little_of_it_in_memory(work, attach):
     assert peak < 4 * 2**20
 
 
-def test_a_file_is_synced_before_the_answer_names_it(work, spool, attach, monkeypatch):
+async def test_a_file_is_synced_before_the_answer_names_it(work, spool, attach, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
     (work / "a").write_text("a")
-    [file] = attach("ATTACH: a\nATTACH: a").files
+    [file] = (await attach("ATTACH: a\nATTACH: a")).files
     assert {os.stat(file.path).st_ino, spool.folder.stat().st_ino} <= set(synced)
     assert files_in(spool) == [b"a"]
 
 
-def test_a_binary_file_with_a_secret_is_refused_and_leaves_no_copy(work, spool, attach):
+async def test_a_binary_file_with_a_secret_is_refused_and_leaves_no_copy(work, spool, attach):
     (work / "core").write_bytes(SECRET.encode() + b"." * 2 * CHUNK_BYTES + b"\0")
-    assert "masking would corrupt it" in attach("ATTACH: core").text
+    assert "masking would corrupt it" in (await attach("ATTACH: core")).text
     assert files_in(spool) == []
 
 
-def test_a_folder_that_becomes_a_link_after_the_check_is_not_followed(work, spool, attach):
+async def test_a_folder_that_becomes_a_link_after_the_check_is_not_followed(work, spool, attach):
     name = os.path.basename(spooled(spool, File("theirs", b"theirs")).path)
     sh(work, f"mkdir out; touch out/{name}")
 
@@ -65,7 +65,7 @@ def test_a_folder_that_becomes_a_link_after_the_check_is_not_followed(work, spoo
         sh(work, f"mv out old; ln -s {spool.folder} out")
         return False
 
-    answer = attach(f"ATTACH: out/{name}", swap_folder)
+    answer = await attach(f"ATTACH: out/{name}", swap_folder)
     assert not answer.files and "was not attached" in answer.text
 
 
@@ -92,7 +92,7 @@ async def test_a_write_that_finds_the_disk_full_is_explained(work, spool, attach
 
     monkeypatch.setattr(os, "fsync", no_space)
     (work / "a").write_text("a")
-    assert "written in DATA_DIR (No space left on device)" in attach("ATTACH: a").text
+    assert "written in DATA_DIR (No space left on device)" in (await attach("ATTACH: a")).text
     assert files_in(spool) == []
 
 

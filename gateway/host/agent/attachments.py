@@ -1,12 +1,14 @@
-"""Files on their way to an agent, and back from it. All of this blocks, so call it in a thread."""
+"""Files on their way to an agent, and back from it."""
 
 from __future__ import annotations
 
+import asyncio
 import io
 import os
 import re
 import shutil
 import stat
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,10 +17,10 @@ from pathlib import Path
 from backends.text import image_type
 from backends.types import Attachment
 from gateway.host.errors import HostError
-from gateway.masking import Masker
+from gateway.masking import MaskedStream, Masker
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File
-from gateway.spool import Spool, SpoolError, SpoolWriter, chunks_of
+from gateway.spool import CHUNK_BYTES, Spool, SpoolError, SpoolWriter
 from gateway.text import code, printable_path
 
 MAX_FILES = 10
@@ -26,6 +28,8 @@ PLAIN_FILE = "application/octet-stream"  # the media type of whatever is not sho
 _MAX_NAME_BYTES = 120
 _IMAGE_HEAD_BYTES = 12
 _ATTACH_LINE = re.compile(r"`?ATTACH: +`?([^`]+)`?")
+# Masking holds the interpreter's lock. Two threads would be no faster, and would starve the loop.
+_MASKING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class AnswerWithFiles:
 
 
 def save_uploads(files: Sequence[File], folder: Path) -> Uploads:
-    """Move the files out of the spool, to where the agent may read them.
+    """Move the files out of the spool, to where the agent may read them. This blocks.
 
     The same files get the same paths, so a resumed turn finds them where it left them.
     """
@@ -83,21 +87,30 @@ class OutgoingFiles:
     run_id: str
     masker: Masker
 
-    def add(self, name: str, source: io.BufferedIOBase, media_type: str) -> File:
-        """Raise `HostError` or `SpoolError`, with a reason that is worded to follow a colon."""
+    async def add(self, name: str, source: io.BufferedIOBase, media_type: str) -> File:
+        """Raise `HostError` or `SpoolError`, with a reason that is worded to follow a colon.
+
+        Each chunk is a job of its own for the loop's few threads, so that others get their turn.
+        """
         _check_size(os.fstat(source.fileno()).st_size)
         stream = self.masker.stream()
         is_binary = False
         with SpoolWriter(self.spool.new_path(self.run_id)) as writer:
-            for chunk in chunks_of(source):
+            while chunk := await asyncio.to_thread(source.read, CHUNK_BYTES):
                 _check_size(source.tell())  # it may still be growing
                 is_binary = is_binary or b"\0" in chunk
-                writer.write(stream.add(chunk))
-            writer.write(stream.finish())
+                await asyncio.to_thread(_mask_and_write, chunk, stream, writer)
+            await asyncio.to_thread(writer.write, stream.finish())
             if is_binary and stream.has_masked:
                 raise HostError("it holds a secret, and masking would corrupt it")
-            writer.make_durable()
+            await asyncio.to_thread(writer.make_durable)
         return writer.as_file(self.masker.mask(name), media_type)
+
+
+def _mask_and_write(chunk: bytes, stream: MaskedStream, writer: SpoolWriter) -> None:
+    with _MASKING:
+        masked = stream.add(chunk)
+    writer.write(masked)
 
 
 def _check_size(size: int) -> None:
@@ -105,7 +118,7 @@ def _check_size(size: int) -> None:
         raise HostError(f"it is larger than {MAX_FILE_MIB} MB")
 
 
-def attach_files(
+async def attach_files(
     answer: str, directory: Path, is_private: Callable[[Path], bool], outgoing: OutgoingFiles
 ) -> AnswerWithFiles:
     """Replace each of the answer's ATTACH lines by its file, or by the reason why not."""
@@ -126,9 +139,11 @@ def attach_files(
         try:
             if len(files) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
-            with _open_checked(directory / name, directory, is_private) as source:
+            source = await asyncio.to_thread(_open_checked, directory / name, directory, is_private)
+            with source:
                 media_type = image_type(source.peek(_IMAGE_HEAD_BYTES)) or ""
-                files[name] = outgoing.add(printable_path(Path(name).name), source, media_type)
+                shown_name = printable_path(Path(name).name)
+                files[name] = await outgoing.add(shown_name, source, media_type)
         except (HostError, SpoolError, OSError, ValueError, RuntimeError) as error:
             # `Path.resolve` raises the last two, for a null byte and for a loop of links.
             reason = error.strerror if isinstance(error, OSError) else error

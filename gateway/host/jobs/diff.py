@@ -38,7 +38,7 @@ async def diff(context: JobContext) -> Outcome:
         store.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=store) as patch:
             await workspace.checkpoints.diff(changes, "--patch", f"--output={patch.name}")
-            return await asyncio.to_thread(_with_patch, context, summary, Path(patch.name))
+            return await _with_patch(context, summary, Path(patch.name))
 
 
 def _total_size(root: Path, changes: Sequence[Change]) -> int:
@@ -50,7 +50,7 @@ def _total_size(root: Path, changes: Sequence[Change]) -> int:
     return total
 
 
-def _with_patch(context: JobContext, summary: str, patch: Path) -> Outcome:
+async def _with_patch(context: JobContext, summary: str, patch: Path) -> Outcome:
     size = patch.stat().st_size
     if size <= _MAX_BYTES_IN_MESSAGE:
         code_block = fenced(patch.read_bytes().decode(errors="replace"), "diff") if size else ""
@@ -63,7 +63,7 @@ def _with_patch(context: JobContext, summary: str, patch: Path) -> Outcome:
     outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
     try:
         with patch.open("rb") as source:
-            file = outgoing.add("changes.diff", source, "text/x-diff")
+            file = await outgoing.add("changes.diff", source, "text/x-diff")
     except (HostError, SpoolError) as error:
         return _without_patch(summary, str(error))
     return Outcome(text=summary, files=(file,))

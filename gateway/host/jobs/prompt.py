@@ -198,7 +198,7 @@ async def _with_attached_files(context: JobContext, text: str) -> AnswerWithFile
     is_private = partial(_is_private, context)
     directory = context.workspace.directory
     outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
-    return await asyncio.to_thread(attach_files, text, directory, is_private, outgoing)
+    return await attach_files(text, directory, is_private, outgoing)
 
 
 def _is_private(context: JobContext, path: Path) -> bool:
