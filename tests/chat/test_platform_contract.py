@@ -17,8 +17,9 @@ from gateway.model.chat import (
     RetryLater,
 )
 from gateway.model.runner import File
+from gateway.spool import Spool
 from tests.chat.recording import connected
-from tests.files import downloaded
+from tests.files import downloaded, spooled
 from tests.standins.chat import until
 
 
@@ -240,6 +241,16 @@ async def test_files_come_in_up_to_the_limit(rig):
     assert [(file.name, file.data) for file in fetched] == [file[:2] for file in files[:3]]
     with pytest.raises(Refused, match="25"):
         await downloaded(rig.platform, message, huge)
+
+
+async def test_a_spooled_file_goes_out_whole_or_is_said_to_be_gone(rig, tmp_path):
+    spool, content = Spool(tmp_path), bytes(range(256)) * 4096
+    file = spooled(spool, File("data.bin", content))
+    [post] = await rig.reply("", files=(file,))
+    assert post.files == {"data.bin": content}
+    spool.discard(file)
+    with pytest.raises(Refused, match="gone"):
+        await rig.reply("", files=(file,))
 
 
 async def test_files_go_out_after_the_text(rig):
