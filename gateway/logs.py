@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
@@ -23,6 +25,16 @@ class _StderrLogger:
             pass  # a full disk or a closed pipe under the log must not fail a turn
 
     debug = info = warning = error = critical = msg
+
+
+@atexit.register
+def _drop_unwritable_lines() -> None:
+    """Python would exit with code 120 for lines that are still in the buffer of a full disk."""
+    try:
+        sys.stderr.flush()
+    except (OSError, ValueError):
+        with suppress(OSError):
+            sys.stderr.close()
 
 
 class _ForwardToStructlog(logging.Handler):

@@ -179,13 +179,13 @@ async def open_hub(
                 troubles=troubles,
             )
             hub = Hub(context, guarded)
-            await hub.start()
-            if prunes:
-                tasks.create_task(keep_pruning(context))
-                tasks.create_task(keep_deleting_leftover_files(context))
-            if context.is_daemon:
-                db.stalls.patience = stalls.WHILE_SERVING
             try:
+                await hub.start()
+                if prunes:
+                    tasks.create_task(keep_pruning(context))
+                    tasks.create_task(keep_deleting_leftover_files(context))
+                if context.is_daemon:
+                    db.stalls.patience = stalls.WHILE_SERVING
                 yield hub
             finally:
                 db.stalls.patience = stalls.WHILE_STOPPING

@@ -98,3 +98,11 @@ async def test_a_full_disk_under_the_data_and_the_log_is_waited_out(site, chat):
     await site.post("no room")
     await site.ask("still here", "still here")
     assert len(site.posts("no room")) == 1
+
+
+async def test_a_log_that_takes_nothing_fails_no_turn_and_no_stop(site, chat):
+    site.command = ["sh", "-c", 'exec "$@" 2>/dev/full', "sh", *site.command]
+    await site.launch()
+    await site.until(lambda: chat.connected)
+    await site.ask("hello", "hello")
+    await site.stop()
