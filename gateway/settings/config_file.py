@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -20,9 +22,9 @@ class _Section(BaseModel):
 class Price(_Section):
     """USD per million tokens."""
 
-    input: types.Dollars
-    output: types.Dollars
-    cached_input: types.Dollars
+    input: types.Rate
+    output: types.Rate
+    cached_input: types.Rate
 
     @model_validator(mode="before")
     @classmethod
@@ -86,7 +88,13 @@ class ConfigFile(_Section):
     channels: dict[types.ChannelId, ChannelSection] = {}
 
 
-def read_config_file(path: Path) -> ConfigFile:
+@dataclass(frozen=True)
+class ConfigReading:
+    config: ConfigFile = field(default_factory=ConfigFile)
+    blank_keys: Sequence[str] = ()  # see `YamlData`
+
+
+def read_config_file(path: Path) -> ConfigReading:
     """Raises `SettingsError` with every problem in the file."""
     # PyYAML is slow to import, and most installs have no such file.
     from gateway.settings.yaml_data import parse_yaml
@@ -101,7 +109,7 @@ def read_config_file(path: Path) -> ConfigFile:
             problems.append(f"{where}: {invalid.message}")
     if problems:
         raise SettingsError(*problems)
-    return config
+    return ConfigReading(config, data.blank_keys)
 
 
 def path_in_config(config_file: Path | None, written: Path) -> Path:

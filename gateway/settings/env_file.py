@@ -19,6 +19,8 @@ _FIRST_WORD = re.compile(r"\s*(?:export\s+)?(\w+)")
 _SINGLE_QUOTED_ASSIGNMENT = re.compile(r"[^=]*=\s*'")
 # ${NAME}, ${NAME:-default}, or a bare $HOME at the start of the value.
 _REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}|^\$HOME\b")
+# `#general`, alone or as the first of a list, where the parser sees a comment.
+_CHANNEL_NAME_AS_VALUE = re.compile(r"[^=]*=[ \t]*#\w[\w.-]*[ \t]*(?:[,;#]|$)", re.MULTILINE)
 _NEEDS_NO_QUOTES = re.compile(r"[\w@%+=:,./*-]+")
 _NEW_FILE_HEADING = "# docs/settings.md lists every setting.\n"
 
@@ -60,6 +62,11 @@ def read_env_file(path: Path, environ: Mapping[str, str]) -> EnvFile:
         if not name.endswith("_COMMAND") and not _SINGLE_QUOTED_ASSIGNMENT.match(source):
             value = _fill_in_references(value, {**result.values, **environ})
         if not value.strip():
+            if name == "ALLOWED_CHANNELS" and _CHANNEL_NAME_AS_VALUE.match(source):
+                result.problems.append(
+                    f"{path}, line {line} ({name}): # starts a comment, so every channel would be "
+                    "allowed. Copy the id from Slack or Discord: names do not work."
+                )
             continue
         if name in result.values and result.values[name] != value:
             result.warnings.append(f"{name} is set more than once in {path}; line {line} counts.")

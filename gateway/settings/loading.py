@@ -11,14 +11,11 @@ from pydantic import ValidationError
 
 from backends.types import BackendName
 from gateway.masking import Masker
+from gateway.settings.doubts import doubts
 from gateway.settings.env_file import EnvFile, read_env_file
 from gateway.settings.errors import InvalidValue, SettingsError, invalid_values
-from gateway.settings.mistakes import (
-    conflicts,
-    misspelt_names,
-    names_in_place_of_ids,
-    unknown_names,
-)
+from gateway.settings.mistakes import conflicts
+from gateway.settings.names import ignored_names, misspelt_names
 from gateway.settings.settings import Settings
 from gateway.settings.types import absolute
 from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
@@ -43,16 +40,12 @@ def load_settings(
 
     fields = _fields_from(_merged(environ, file.values), env_file)
     settings, invalid = _validate(fields)
-    if problems := _problems(settings, invalid, environ, file, serving):
-        masker = Masker(settings.secrets())
-        masked = [masker.mask(problem) for problem in problems]
-        raise SettingsError(*masked)
+    masker = Masker(settings.secrets())
+    if problems := _problems(settings, invalid, file, serving):
+        raise SettingsError(*map(masker.mask, problems))
 
-    warnings = list(file.warnings)
-    for name in unknown_names(file.values, settings.agent_env):
-        warnings.append(f"{name} in {env_file} is not a setting, and is ignored.")
-    warnings += names_in_place_of_ids(settings)
-    settings = settings.model_copy(update={"warnings": tuple(warnings)})
+    warnings = [*file.warnings, *ignored_names(settings, file.values), *doubts(settings)]
+    settings = settings.model_copy(update={"warnings": tuple(map(masker.mask, warnings))})
     return _with_deprecated_cli_path(settings)
 
 
@@ -102,11 +95,7 @@ def _validate(fields: dict[str, Any]) -> tuple[Settings, list[InvalidValue]]:
 
 
 def _problems(
-    settings: Settings,
-    invalid: list[InvalidValue],
-    environ: Mapping[str, str],
-    file: EnvFile,
-    serving: bool,
+    settings: Settings, invalid: list[InvalidValue], file: EnvFile, serving: bool
 ) -> list[str]:
     """Everything that stops start-up, each once."""
     problems = list(file.problems)
@@ -115,7 +104,7 @@ def _problems(
         name = value.keys[0].upper()
         problems.append(f"{name}: {value.message}")
         left_at_default.add(name)
-    for name, meant in misspelt_names(environ, file.values, settings.agent_env).items():
+    for name, meant in misspelt_names(settings, file.values).items():
         problems.append(
             f"{name}: is not a setting. Did you mean {meant}? "
             "If it is for agents, add it to AGENT_ENV."

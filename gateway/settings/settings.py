@@ -15,6 +15,7 @@ from gateway.settings.config_file import (
     BackendSection,
     ChannelSection,
     ConfigFile,
+    ConfigReading,
     ModelTier,
     Price,
     path_in_config,
@@ -200,10 +201,14 @@ class Settings(Variables):
             name: value for name, value in environ.items() if name.upper() not in _KEPT_FROM_AGENTS
         }
 
-    @cached_property
+    @property
     def _config(self) -> ConfigFile:
+        return self.config_reading.config
+
+    @cached_property
+    def config_reading(self) -> ConfigReading:
         if not self.config_file:
-            return ConfigFile()
+            return ConfigReading()
         try:
             return read_config_file(self.config_file)
         except SettingsError as error:

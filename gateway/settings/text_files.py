@@ -41,7 +41,11 @@ def read_text(path: Path) -> str:
     return _LINE_ENDING.sub("\n", text)
 
 
+def with_plain_characters(text: str) -> str:
+    return text.translate(_TO_PLAIN_CHARACTERS)
+
+
 def read_tidied_text(path: Path) -> str:
     """Like `read_text`, with the odd spaces and curly quotes of pasted settings made plain."""
-    text = read_text(path).translate(_TO_PLAIN_CHARACTERS)
+    text = with_plain_characters(read_text(path))
     return _VALUE_IN_CURLY_QUOTES.sub(r'\g<spaces>"\g<value>"', text)

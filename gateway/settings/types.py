@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -13,18 +13,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from backends.registry import backend_names, resolve_backend_name
 from backends.types import Access
+from gateway.settings import globs, lists, rules
 from gateway.settings.errors import suggest
 from gateway.text import nearest
 
-_TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
-_TOOLS_BY_LOWER_CASE = {tool.lower(): tool for tool in _TOOLS}
 _MISSPELT_TOOL_SIMILARITY = 0.75
 
-_JSON_LIST = re.compile(r"\[\s*[\"'].*[\"']\s*\]")
-_IN_QUOTES = re.compile(r"^([\"'])(?P<text>.*)\1$")
 _PRINTABLE_ASCII_WITHOUT_SPACES = re.compile(r"[!-~]*")
-_RULE = re.compile(r"(?P<tool>[\w.*-]+)\s*(?:\((?P<pattern>.*\S.*)\))?", re.DOTALL)
-_WINDOWS_SEPARATOR = re.compile(r"\\[\w*]|;")  # of folders, or of a list's items
+# 600.000 and 1,500. Nobody writes a third decimal only to make it 0.
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:\.\d\d0|,\d{3})")
 _NOT_AN_ID = "is not an id. Copy the id from Slack or Discord: names do not work."
 
 
@@ -48,39 +45,18 @@ def _one_of(*names: str, aliases: Mapping[str, str] | None = None) -> BeforeVali
     return BeforeValidator(pick)
 
 
-def _separated_by(separators: str) -> BeforeValidator:
-    """Turns a text into a tuple of its items, each once."""
-
-    def split(value: object) -> object:
-        if not isinstance(value, str):
-            return value  # a list from YAML or from Python
-        if _JSON_LIST.fullmatch(value):
-            value = value[1:-1]
-        pieces = [piece.strip() for piece in _split_outside_brackets(value, separators)]
-        items = [_IN_QUOTES.sub(r"\g<text>", piece) for piece in pieces if piece]
-        if value.strip() and not items:
-            raise ValueError("has separators but no entries. Leave it empty for the default.")
-        return tuple(dict.fromkeys(items))
-
-    return BeforeValidator(split)
+def _split_by(split: Callable[[str], tuple[str, ...]]) -> BeforeValidator:
+    """Turns a text into a tuple. A list from YAML or from Python is left as it is."""
+    return BeforeValidator(lambda value: split(value) if isinstance(value, str) else value)
 
 
-def _split_outside_brackets(text: str, separators: str) -> list[str]:
-    """A separator inside brackets belongs to its item, as in `*.{js,ts}` or `Bash(a, b)`."""
-    pieces = [""]
-    depth = 0
-    for character in text:
-        if character in "({":
-            depth += 1
-        elif character in ")}":
-            depth -= 1
-        if depth == 0 and character in separators:
-            pieces.append("")
-        else:
-            pieces[-1] += character
-    if depth != 0:
-        raise ValueError(f"the brackets in {text!r} do not pair up.")
-    return pieces
+def _each_read_by(read: Callable[[str], Iterable[str]]) -> AfterValidator:
+    """For items that can turn out to be several. The first mistake is reported."""
+
+    def read_all(items: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(found for item in items for found in read(item)))
+
+    return AfterValidator(read_all)
 
 
 def _matching(pattern: str, complaint: str) -> AfterValidator:
@@ -116,6 +92,11 @@ def _backend_name(value: str) -> str:
         raise ValueError(f"{value!r} is not a backend. {suggest(value, backend_names())}") from None
 
 
+def _backend_words(text: str) -> tuple[str, ...]:
+    """Docker leaves `""` as a value, and an empty name would stand for the default backend."""
+    return tuple(word for word in lists.words(text) if word)
+
+
 def _token(value: str) -> str:
     if not _PRINTABLE_ASCII_WITHOUT_SPACES.fullmatch(value):
         raise ValueError("holds a space or a character that no token has. Paste it again.")
@@ -125,36 +106,12 @@ def _token(value: str) -> str:
 def _tool(value: str) -> str:
     """Agents have tools that we do not know, so only a near miss is taken for a mistake."""
     name, bracket, rest = value.partition("(")
-    known = nearest(name, _TOOLS, cutoff=_MISSPELT_TOOL_SIMILARITY)
+    known = nearest(name, rules.TOOLS, cutoff=_MISSPELT_TOOL_SIMILARITY)
     if known is None:
         return value
     if known.lower() != name.lower():
         raise ValueError(f"{name!r} is not a tool. Did you mean {known}?")
     return known + bracket + rest
-
-
-def _rule(value: str) -> str:
-    """Accepts `Tool`, `Tool(pattern)` or an MCP tool's name, and spells the tool as we do."""
-    match = _RULE.fullmatch(value)
-    if not match:
-        raise ValueError(f"{value!r} is not a rule. Write Tool or Tool(pattern): Bash(npm test *).")
-    name = match["tool"]
-    pattern = match["pattern"]
-    if known := _TOOLS_BY_LOWER_CASE.get(name.lower()):
-        return f"{known}({pattern.strip()})" if pattern else known
-    if name.startswith("mcp__") and not pattern:
-        return name
-    # A deny rule for a tool that does not exist would deny nothing, silently.
-    raise ValueError(f"{name!r} is not a tool. {suggest(name, [*_TOOLS, 'mcp__SERVER__TOOL'])}")
-
-
-def _glob(value: str) -> str:
-    if value.startswith(("/", "~", "../")) or _WINDOWS_SEPARATOR.search(value):
-        raise ValueError(
-            f"{value!r} would match nothing. Write globs from the workspace's root, "
-            "with forward slashes, and with commas between them: src/db/**,*.lock."
-        )
-    return value.removeprefix("./")
 
 
 def _empty_if_any(ids: tuple[str, ...]) -> tuple[str, ...]:
@@ -166,6 +123,15 @@ def _without_dollar_sign(value: object) -> str:
     return str(value).removeprefix("$")
 
 
+def _with_one_reading(value: object) -> object:
+    text = str(value).strip()
+    if _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        whole, rest = re.split("[.,]", text)
+        as_decimal = f"{whole}.{rest}".rstrip("0").rstrip(".")
+        raise ValueError(f"{text!r} has two readings. Write {whole}{rest} or {as_decimal}.")
+    return value
+
+
 # Single values. Tokens and URLs, which can hold a password, are kept out of `repr`.
 Backend = Annotated[str, AfterValidator(_backend_name)]
 ChannelId = Annotated[str, _matching(r"[CDG][A-Z0-9_]+|[0-9]+", _NOT_AN_ID)]
@@ -175,12 +141,15 @@ SocketUrl = Annotated[str, _url_with_scheme("wss", "ws"), Field(repr=False)]
 Location = Annotated[Path, AfterValidator(absolute)]
 
 # Numbers.
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(gt=0)]
-Port = Annotated[int, Field(ge=1, le=65_535)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dollars = Annotated[Amount, BeforeValidator(_without_dollar_sign)]
+_ONE_READING = BeforeValidator(_with_one_reading)
+_DOLLAR_SIGN = BeforeValidator(_without_dollar_sign)
+Count = Annotated[int, Field(ge=0), _ONE_READING]
+Positive = Annotated[int, Field(gt=0), _ONE_READING]
+Port = Annotated[int, Field(ge=1, le=65_535), _ONE_READING]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), _ONE_READING]
+Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), _ONE_READING]
+Dollars = Annotated[Amount, _DOLLAR_SIGN]
+Rate = Annotated[float, Field(ge=0, allow_inf_nan=False), _DOLLAR_SIGN]  # 1.250 is a usual price
 
 # Choices.
 _WORDS_FOR_TRUE = dict.fromkeys(("1", "yes", "y", "on"), "true")
@@ -199,18 +168,17 @@ LogLevel = Annotated[
     str, _one_of("debug", "info", "warning", "error", "critical", aliases={"warn": "warning"})
 ]
 
-# Lists. Rules and globs may contain spaces, so only a comma or a new line separates those.
-_LIST_OF_WORDS = _separated_by(",; \t\n")
-_LIST_OF_PHRASES = _separated_by(",\n")
+# Lists.
+_LIST_OF_WORDS = _split_by(lists.words)
+_LIST_OF_PHRASES = _split_by(lists.phrases)
 _Id = Annotated[str, _matching(r"\*|[\w-]+", _NOT_AN_ID)]
 _VariableName = Annotated[str, _matching(r"\w+\*?", "is not a variable name.")]
 _Tool = Annotated[str, AfterValidator(_tool)]
-_Rule = Annotated[str, AfterValidator(_rule)]
-_Glob = Annotated[str, AfterValidator(_glob)]
-Backends = Annotated[tuple[Backend, ...], _LIST_OF_WORDS]
+Backends = Annotated[tuple[Backend, ...], _split_by(_backend_words)]
 Ids = Annotated[tuple[_Id, ...], _LIST_OF_WORDS]
 Channels = Annotated[Ids, AfterValidator(_empty_if_any)]
 VariableNames = Annotated[tuple[_VariableName, ...], _LIST_OF_WORDS]
 Tools = Annotated[tuple[_Tool, ...], _LIST_OF_WORDS]
-RuleList = Annotated[tuple[_Rule, ...], _LIST_OF_PHRASES]
-Globs = Annotated[tuple[_Glob, ...], _LIST_OF_PHRASES]
+AllowRules = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(rules.read_rules)]
+DenyRules = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(rules.read_deny_rules)]
+Globs = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(globs.read_contract_globs)]

@@ -63,8 +63,8 @@ class Variables(BaseSettings):
 
     agent_access: types.AccessLevel = Access.ASK
     allowed_tools: types.Tools | None = None
-    allow_rules: types.RuleList = ()
-    deny_rules: types.RuleList = ()
+    allow_rules: types.AllowRules = ()
+    deny_rules: types.DenyRules = ()
     sandbox: types.SandboxKind = "off"
 
     allowed_globs: types.Globs = ()

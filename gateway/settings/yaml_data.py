@@ -25,6 +25,7 @@ _MERGE_KEY = "<<"
 class YamlData:
     value: object  # None if the text holds nothing
     problems: list[str]  # about keys; a key that is unknown is left out of `value`
+    blank_keys: list[str]  # with their lines; `null` or `~` is not blank, nor is a bare section
 
 
 def parse_yaml(text: str, model: type[BaseModel]) -> YamlData:
@@ -38,7 +39,7 @@ def parse_yaml(text: str, model: type[BaseModel]) -> YamlData:
     except (yaml.YAMLError, RecursionError):
         problem = "this is not YAML that can be read. Save it as UTF-8 text."
         raise SettingsError(*converter.problems, problem) from None
-    return YamlData(value, converter.problems)
+    return YamlData(value, converter.problems, converter.blank_keys)
 
 
 def _indented_with_spaces(text: str) -> str:
@@ -63,6 +64,7 @@ class _Converter:
 
     def __init__(self) -> None:
         self.problems: list[str] = []
+        self.blank_keys: list[str] = []
 
     def convert(self, node: yaml.Node | None, expected: Any, path: str) -> object:
         if node is None:
@@ -97,8 +99,16 @@ class _Converter:
             value = self.convert(value_node, value_type, f"{path}{key}.")
             if value is None and _is_model(value_type):
                 value = {}  # a section that is named, with nothing below it
+            elif value is None and not value_node.value:
+                self._note_blank(f"{path}{key} (line {line})", value_node)
             own[key] = value
         return inherited | {key: value for key, value in own.items() if value is not None}
+
+    def _note_blank(self, key: str, node: yaml.Node) -> None:
+        if node.tag.startswith("!"):
+            self.problems.append(f"{key}: YAML takes a value that starts with ! for no value.")
+        elif key not in self.blank_keys:
+            self.blank_keys.append(key)
 
     def _convert_bases(
         self, node: yaml.Node, expected: Any, path: str, line: int

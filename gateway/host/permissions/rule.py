@@ -47,16 +47,19 @@ class Rule:
         pattern = os.path.expanduser(self.pattern)
         if pattern.startswith("//"):  # Claude Code's way to write an absolute path
             pattern = pattern[1:]
-        pattern = pattern.rstrip("/") or "**"
+        pattern = pattern.rstrip("/")
+        if pattern in ("", "."):
+            return "**"
         if "/" not in pattern:
             return f"**/{pattern}"
-        return pattern.removeprefix("./")
+        return os.path.normpath(pattern)
 
     def names(self, tool_call: ToolState) -> bool:
         """Whether the rule is about this tool, whatever its pattern says."""
         if self.kind:
             return self.kind is tool_call.kind
-        return fnmatchcase(tool_call.name, self.tool) or tool_call.name.startswith(f"{self.tool}__")
+        called, named = tool_call.name.lower(), self.tool.lower()
+        return fnmatchcase(called, named) or called.startswith(f"{named}__")
 
     def matches_command(self, argv: Sequence[str]) -> bool:
         """Compares word for word. A last `*` stands for any further arguments."""
@@ -71,7 +74,7 @@ class Rule:
         if self.from_repository and "*" not in self.pattern:  # Claude Code takes these literally
             return self.matches_command(argv)
         program, *wanted = self._words()
-        if not fnmatchcase(os.path.basename(argv[0]), os.path.basename(program)):
+        if not _matches_in_any_case(os.path.basename(argv[0]), os.path.basename(program)):
             return False
         return all(_is_among(word, argv[1:]) for word in wanted)
 
@@ -114,13 +117,19 @@ class Rule:
             return pattern.split()
 
 
+def _matches_in_any_case(given: str, word: str) -> bool:
+    return fnmatchcase(given.lower(), word.lower())
+
+
 def _is_among(word: str, arguments: Sequence[str]) -> bool:
     """Whether a rule's word is given: as it is, with `=value`, or as `-rf` is in `-f -r`."""
     if word == "*":
         return True
-    if any(fnmatchcase(given, word) or given.startswith(f"{word}=") for given in arguments):
+    is_option = word.startswith("-")  # -d and -D are different options
+    matches = fnmatchcase if is_option else _matches_in_any_case
+    if any(matches(given, word) or given.startswith(f"{word}=") for given in arguments):
         return True
-    if not word.startswith("-") or word.startswith("--"):
+    if not is_option or word.startswith("--"):
         return False
     short_options = "".join(given for given in arguments if _SHORT_OPTIONS.fullmatch(given))
     return set(word) <= set(short_options)

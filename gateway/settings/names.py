@@ -1,0 +1,115 @@
+"""Finds variables that are none of our settings, but were probably meant as one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+
+from gateway.settings.settings import Settings
+from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
+from gateway.text import nearest
+
+_KNOWN_NAMES = (*NAMES, DEPRECATED_CLI_PATH)
+_OUR_PREFIXES = ("AGENT_", "ALLOW", "APPROV", "BACKEND_", "BUDGET_", "DENY_", "FORBID", "WORKTREE")
+
+# Left unset by a typo, each of these would allow more than was meant.
+_LIMITS = [name for name in NAMES if name.startswith(("ALLOWED_", "BUDGET_", "MAX_"))] + [
+    "AGENT_ACCESS",
+    "AGENT_BACKEND",
+    "APPROVERS",
+    "CHECK_COMMAND",
+    "CONFIG_FILE",
+    "DENY_RULES",
+    "FORBIDDEN_GLOBS",
+    "SANDBOX",
+    "SELF_APPROVAL",
+]
+# So would these, but other programs have names very like them.
+_COMMON_LIMITS = [
+    "APPROVAL_TIMEOUT_SECONDS",
+    "BACKEND_MAX_TURNS",
+    "QUERY_TIMEOUT_MS",
+    "RETENTION_DAYS",
+]
+_DISTINCT_PREFIXES = ("ALLOWED_", "BUDGET_", "DENY_", "FORBIDDEN_")
+_TYPO_SIMILARITY_IN_ENVIRONMENT = 0.9
+_TYPO_SIMILARITY_IN_FILE = 0.85
+
+_PROHIBITION = re.compile(r"(?:DENY|DENIED|DISALLOW(?:ED)?|FORBID(?:DEN)?|BLOCK(?:ED)?)_(\w+)")
+_SETTING_THAT_FORBIDS = {
+    "DENY_RULES": ("RULES", "TOOLS", "COMMANDS"),
+    "FORBIDDEN_GLOBS": ("GLOBS", "FILES", "PATHS"),
+    "ALLOWED_USERS": ("USERS",),
+    "ALLOWED_CHANNELS": ("CHANNELS",),
+    "ALLOWED_BACKENDS": ("BACKENDS",),
+}
+_WORD_ENDING = re.compile(r"(?:IED|ED|(?<=D)DEN|S|Y)$")
+_UNITS_AND_PLATFORMS = ("USD", "MS", "SECONDS", "MINUTES", "DAYS", "SLACK", "DISCORD")
+
+
+def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, str]:
+    """Maps each name that must be a mistake to the setting that was probably meant.
+
+    The environment is full of other programs' variables, so there only a very near miss of a
+    limit counts. In the env file, a near miss of any setting does.
+    """
+    found = {}
+    for name in _strangers(settings):
+        meant = nearest(name, _KNOWN_NAMES, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
+        meant = meant or nearest(name, _LIMITS, _TYPO_SIMILARITY_IN_ENVIRONMENT)
+        if meant:
+            # DISALLOWED_TOOLS is near to ALLOWED_TOOLS, and means the opposite.
+            found[name] = _setting_for_prohibition(name) or meant
+        elif meant := _unset_limit_in_other_words(name, settings):
+            found[name] = meant
+    return found
+
+
+def ignored_names(settings: Settings, in_file: Collection[str]) -> Iterator[str]:
+    """A warning for each name that could be meant for us, or for another program."""
+    for name in _strangers(settings):
+        where = f" in {settings.env_file}" if name in in_file else ""
+        ignored = f"{name}{where} is not a setting, and is ignored."
+        if meant := _setting_for_prohibition(name) or _unset_limit_like(name, settings):
+            yield f"{ignored} Did you mean {meant}?"
+        elif name in in_file and name.startswith(_OUR_PREFIXES):
+            yield ignored
+
+
+def _strangers(settings: Settings) -> list[str]:
+    return [name for name in settings.environ if name not in (*_KNOWN_NAMES, *settings.agent_env)]
+
+
+def _setting_for_prohibition(name: str) -> str | None:
+    if match := _PROHIBITION.fullmatch(name):
+        for setting, things in _SETTING_THAT_FORBIDS.items():
+            if match[1] in things:
+                return setting
+    return None
+
+
+def _unset_limit_in_other_words(name: str, settings: Settings) -> str | None:
+    """As DENIED_RULES, DAILY_BUDGET_USD or THREADHAND_SANDBOX."""
+    for limit in _unset(_LIMITS, settings):
+        can_only_be_ours = name.startswith("THREADHAND_") or limit.startswith(_DISTINCT_PREFIXES)
+        if can_only_be_ours and _stems(name) == _stems(limit):
+            return limit
+    return None
+
+
+def _unset_limit_like(name: str, settings: Settings) -> str | None:
+    """As DAILY_BUDGET, QUERY_TIMEOUT_SECONDS or SLACK_ALLOWED_CHANNELS."""
+    for limit in _unset(_LIMITS + _COMMON_LIMITS, settings):
+        if _stems(name, _UNITS_AND_PLATFORMS) == _stems(limit, _UNITS_AND_PLATFORMS):
+            return limit
+    return nearest(name, _unset(_COMMON_LIMITS, settings), _TYPO_SIMILARITY_IN_ENVIRONMENT)
+
+
+def _unset(limits: list[str], settings: Settings) -> list[str]:
+    """Beside a limit that is set, a name like it does no harm, and may be what fills it in."""
+    return [limit for limit in limits if not settings.environ.get(limit, "").strip()]
+
+
+def _stems(name: str, left_out: Collection[str] = ()) -> set[str]:
+    words = set(name.upper().split("_")) - {"THREADHAND", *left_out}
+    return {_WORD_ENDING.sub("", word) for word in words}

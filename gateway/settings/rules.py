@@ -1,0 +1,145 @@
+"""Reads allow and deny rules, and finds the deny rules that would deny nothing.
+
+An allow rule that matches nothing only leads to a card, so its pattern is not checked.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from gateway.settings import globs
+from gateway.settings.errors import suggest
+from gateway.settings.lists import split_outside_brackets
+from gateway.settings.signs import Sign, first_advice
+
+TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
+_TOOLS_BY_LOWER_CASE = {tool.lower(): tool for tool in TOOLS}
+_PATH_TOOLS = ("Read", "Glob", "Grep", "Edit", "Write")
+
+_AFTER_A_RULE = re.compile(r"(?<=\))(?:\s+#.*|[\s;]*)")
+_RULE = re.compile(r"(?P<tool>[\w.*-]+)\s*(?:\((?P<pattern>.*\S.*)\))?", re.DOTALL)
+_STARTS_IN_QUOTES = re.compile(r"[\"'`“‘](?P<quoted>[^\"'`“”‘’]*)[\"'`”’](?P<rest>(?:\s.*|:\*)?)")
+_PATH_WITH_A_SPACE = re.compile(r"[./~].*\s")
+_QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
+_IPV6 = r"(?:[0-9a-f]*:){2,}[0-9a-f*]*"
+_HOST = rf"(?P<host>{_IPV6}|\[{_IPV6}\]|[\w*?][\w*?.-]*?)"
+_WEB_ADDRESS = re.compile(
+    rf"(?:domain:\s*)?(?:[a-z*]+://)?{_HOST}\.?(?::[\d*]+)?(?:/\S*)?", re.IGNORECASE
+)
+
+# These look at a command in which whatever is quoted has become a plain letter.
+_MISTAKES_IN_COMMANDS = (
+    Sign(
+        r"\| | && | \S; | ;. | \s[<>]",
+        "would match nothing, since a rule names one command, without pipes, chains, "
+        "redirections or <placeholders>. Deny the command that matters: Bash(git push). "
+        "If the character is part of an argument, quote that.",
+    ),
+    Sign(
+        r"^(?!echo\s|printf\s) (?: \S*, | .*\s [^-\s]\S*,\s | .*\{\S*,\S*\} )",
+        "would match nothing. For several commands, write a rule for each: "
+        "Bash(git push),Bash(sudo). If the comma is part of an argument, quote that.",
+    ),
+    Sign(r"\s (?:\.\.\.|…) (?:\s|$)", "would match nothing. For any arguments, write *."),
+    Sign(
+        r"""^(?: [\^"'] | \$\s | \w+= | [\w-]+:(?!\*$) )""",
+        "would match nothing. Start with the program, and write the command as it is typed: "
+        "Bash(git push).",
+    ),
+)
+_COMMA_IN_COMMAND = Sign(
+    r"\s [^-\s]\S*,", "is read as one command. If it is several, write a rule for each."
+)
+
+
+def read_rules(text: str) -> Iterator[str]:
+    """Mostly one rule, but people also put only a space between two. Raises `ValueError`."""
+    try:
+        pieces = [piece for piece in split_outside_brackets(text, _AFTER_A_RULE) if piece]
+    except ValueError:  # a program may pass one rule with a lone bracket in its pattern
+        pieces = []
+    return map(_read_rule, pieces or [text])
+
+
+def read_deny_rules(text: str) -> Iterator[str]:
+    for rule in read_rules(text):
+        tool, pattern = _tool_and_pattern(rule)
+        if advice := _mistake_in(tool, pattern):
+            raise ValueError(f"{rule!r} {advice}")
+        # Only the host counts. An allow rule is left as it is, or it would allow too much.
+        address = _WEB_ADDRESS.fullmatch(pattern) if tool == "WebFetch" else None
+        if address and pattern != f"domain:{address['host']}":
+            yield f"{tool}({address['host'].strip('[]')})"
+        else:
+            yield rule
+
+
+def doubt_about(deny_rule: str) -> str | None:
+    tool, pattern = _tool_and_pattern(deny_rule)
+    if tool in _PATH_TOOLS:
+        top_folder = re.match(r"/[\w.-]+(?=/|$)", pattern)
+        if top_folder and not os.path.exists(top_folder[0]):
+            return (
+                f"is an absolute path, and this machine has no {top_folder[0]}. "
+                "For a path in the workspace, start with ./ instead."
+            )
+        return globs.doubt_about(pattern)
+    if tool != "Bash":
+        return None
+    if _starts_with_quoted_path(pattern):
+        return "names a program with a space in its path. If that is an argument, drop the quotes."
+    return first_advice([_COMMA_IN_COMMAND], _QUOTED_OR_ESCAPED.sub("x", pattern))
+
+
+def _read_rule(text: str) -> str:
+    """Accepts `Tool`, `Tool(pattern)` or an MCP tool's name, and spells the tool as we do."""
+    not_a_rule = f"{text!r} is not a rule. Write Tool or Tool(pattern): Bash(npm test *)."
+    match = _RULE.fullmatch(text)
+    if not match:
+        raise ValueError(not_a_rule)
+    name = match["tool"]
+    tool = _TOOLS_BY_LOWER_CASE.get(name.lower())
+    if not match["pattern"]:
+        if tool:
+            return tool
+        if name.startswith("mcp__") and name != "mcp__":
+            return name.removesuffix("__")
+    if not tool:
+        raise ValueError(f"{name!r} is not a tool. {suggest(name, [*TOOLS, 'mcp__SERVER__TOOL'])}")
+    pattern = _without_quotes(tool, match["pattern"].strip())
+    if not pattern:
+        raise ValueError(not_a_rule)
+    return f"{tool}({globs.tidied(pattern) if tool in _PATH_TOOLS else pattern})"
+
+
+def _without_quotes(tool: str, pattern: str) -> str:
+    """`Bash("git push")` means the command, and not a program with a space in its name."""
+    match = _STARTS_IN_QUOTES.fullmatch(pattern)
+    if not match:
+        return pattern
+    keeps_quotes = _starts_with_quoted_path(pattern) if tool == "Bash" else bool(match["rest"])
+    return pattern if keeps_quotes else (match["quoted"] + match["rest"]).strip()
+
+
+def _starts_with_quoted_path(command: str) -> bool:
+    match = _STARTS_IN_QUOTES.fullmatch(command)
+    return bool(match and _PATH_WITH_A_SPACE.match(match["quoted"]))
+
+
+def _mistake_in(tool: str, pattern: str) -> str | None:
+    if tool == "Bash":
+        return first_advice(_MISTAKES_IN_COMMANDS, _QUOTED_OR_ESCAPED.sub("x", pattern))
+    if tool in _PATH_TOOLS:
+        if pattern.startswith("../"):
+            return "would match nothing. Outside the workspace, write an absolute path."
+        return globs.mistake_in(pattern)
+    if tool == "WebFetch" and pattern and not _WEB_ADDRESS.fullmatch(pattern):
+        return "would match nothing. Name one host: WebFetch(example.com), WebFetch(*.example.com)."
+    return None
+
+
+def _tool_and_pattern(rule: str) -> tuple[str, str]:
+    tool, _, rest = rule.partition("(")
+    return tool, rest.removesuffix(")")
