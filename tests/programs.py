@@ -36,7 +36,8 @@ def agent_cli(name):
 
 def program(name):
     only_in_slow_tests(name)
-    path = shutil.which(name) or shutil.which(name, path=TOOLS / "temporal/bin")
+    installed = os.pathsep.join(str(TOOLS / tool / "bin") for tool in ("temporal", "prometheus"))
+    path = shutil.which(name) or shutil.which(name, path=installed)
     return path or missing(f"{name} is not on PATH, and `make tools` could not install it")
 
 
