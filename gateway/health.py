@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -71,6 +73,16 @@ async def _read_gauges(context: HubContext) -> CollectorRegistry:
     for state in ("waiting", "running", "asking"):
         open_turns.labels(state).set(states.count(state))
 
+    paused = gauge("paused_turns", "Turns that wait for Continue")
+    paused.set(await context.db.read(reports.paused_count))
+
+    oldest_card = gauge("oldest_card_seconds", "Age of the oldest open card")
+    oldest_card.set(await context.db.read(reports.oldest_card_seconds))
+
+    degraded = gauge("degraded", "1 for each part that does not work just now", "kind", "subject")
+    for trouble in context.troubles.current():
+        degraded.labels(trouble.kind.value, trouble.subject).set(1)
+
     chat_ready = gauge("chat_ready", "Whether the platform's socket hears", "platform")
     for name, platform in context.platforms.items():
         chat_ready.labels(name).set(1 if platform.ready else 0)
@@ -81,6 +93,13 @@ async def _read_gauges(context: HubContext) -> CollectorRegistry:
 
     unsent = gauge("unsent", "Posts and edits not yet delivered")
     unsent.set(await context.db.read(outbox.unsent_count))
+
+    oldest_unsent = gauge("oldest_unsent_seconds", "Age of the oldest unsent post", "platform")
+    for name in context.platforms:
+        oldest_unsent.labels(name).set(await context.db.read(reports.oldest_unsent_seconds, name))
+
+    disk_free = gauge("disk_free_bytes", "Free space in DATA_DIR")
+    disk_free.set((await asyncio.to_thread(shutil.disk_usage, context.settings.data_dir)).free)
 
     spent_today = gauge("spent_today_usd", "Known cost since 00:00 UTC")
     spent_today.set(await context.db.read(ledger.spent_today))

@@ -167,7 +167,7 @@ def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
 
 @app.command()
 def status(context: typer.Context, json: Json = False, env_file: EnvFile = None) -> None:
-    """Show running and waiting work."""
+    """Show running and waiting work, and what is degraded."""
     from gateway.cli.reports import status
 
     env_file = _chosen_env_file(context, env_file)

@@ -211,12 +211,16 @@ def check_channels(
 ) -> list[Check]:
     """One check for each channel in CONFIG_FILE, unless an earlier check has failed it."""
     already_reported = {check.name for check in earlier}
+    failed = {check.name for check in earlier if check.state == "fail"}
     checks = []
     for channel, policy in settings.policies().items():
         label = f"Channel {channel}"
         if not channel or label in already_reported:
             continue
-        if settings.allowed_channels and channel not in settings.allowed_channels:
+        if causes := failed & {f"channels.{channel}.workspace", f"Backend {policy.backend}"}:
+            fix = f"Mend {' and '.join(sorted(causes))}, above."
+            checks.append(Check(label, "fail", "no turn can run in it", fix))
+        elif settings.allowed_channels and channel not in settings.allowed_channels:
             fix = "Add it to ALLOWED_CHANNELS."
             checks.append(Check(label, "warn", "mapped, but not served", fix))
         elif joined_channels and channel not in joined_channels:

@@ -25,6 +25,7 @@ from gateway.cli.checks import (
     failed_check,
 )
 from gateway.cli.printing import without_control_characters
+from gateway.cli.troubles import check_troubles
 from gateway.logs import configure_logging
 from gateway.masking import Masker
 from gateway.model.chat import ChatError, Check, Fatal
@@ -51,7 +52,10 @@ def doctor(env_file: Path | None) -> int:
 
 async def _run_checks(settings: Settings) -> list[Check]:
     """The slow checks run side by side, in groups that fail independently of each other."""
-    groups: dict[str, Awaitable[list[Check]]] = {"Data": asyncio.to_thread(check_data, settings)}
+    groups: dict[str, Awaitable[list[Check]]] = {
+        "Data": asyncio.to_thread(check_data, settings),
+        "Troubles": asyncio.to_thread(check_troubles, settings),
+    }
     is_hub_with_workers = settings.has_chat_token and settings.temporal_address
     if not is_hub_with_workers:  # such a hub runs no agent itself
         for name in settings.backends_of_all_channels():

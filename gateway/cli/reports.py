@@ -25,33 +25,52 @@ from gateway.store.migrate import back_up
 from gateway.text import money, one_line, short_commit
 
 _LONGEST_BAR = 24
+_MOST_PAUSED_TURNS_SHOWN = 20
 _STATUS_REQUEST_WIDTH = 60
 _AUDIT_REQUEST_WIDTH = 100
 
 
 async def status(env_file: Path | None, as_json: bool) -> None:
     settings = load(env_file, quiet=True)
-    async with _open_database(settings) as db:
-        turns = _masked_rows(settings, await db.read(reports.open_turns))
-        unsent = await db.read(outbox.unsent_count)
     daemon = daemon_holding(settings.data_dir)
+    async with _open_database(settings) as db:
+        troubles = _masked_rows(settings, await db.read(reports.present_troubles, bool(daemon)))
+        turns = _masked_rows(settings, await db.read(reports.open_turns))
+        paused = _masked_rows(settings, await db.read(reports.paused_turns))
+        unsent = await db.read(outbox.unsent_count)
     workers = _masked_rows(settings, await _find_workers(settings))
 
     if as_json:
-        print(json.dumps({"daemon": daemon, "turns": turns, "unsent": unsent, "workers": workers}))
+        report = {
+            "daemon": daemon,
+            "turns": turns,
+            "unsent": unsent,
+            "workers": workers,
+            "paused": paused,
+            "troubles": troubles,
+        }
+        print(json.dumps(report))
         return
     state = f"running ({daemon})" if daemon else "not running"
     print(f"The daemon is {state}. Open turns: {len(turns)}. Unsent posts: {unsent}.")
-    if turns:
-        for turn in turns:
-            turn["request"] = one_line(turn["request"], _STATUS_REQUEST_WIDTH)
-        print_table("", turns)
+    if troubles:
+        print_table("Degraded" if daemon else "Degraded when it last ran", troubles)
+    _print_turns("", turns)
+    latest = paused[-_MOST_PAUSED_TURNS_SHOWN:]
+    _print_turns(f"Waiting for Continue: the latest {len(latest)} of {len(paused)}", latest)
     if workers:
         for worker in workers:
             worker["backends"] = ", ".join(worker["backends"])
         print_table("Workers", workers)
     elif settings.temporal_address:
         print("No worker can be seen.")
+
+
+def _print_turns(title: str, turns: list[dict[str, Any]]) -> None:
+    for turn in turns:
+        turn["request"] = one_line(turn["request"], _STATUS_REQUEST_WIDTH)
+    if turns:
+        print_table(title, turns)
 
 
 async def _find_workers(settings: Settings) -> list[HostInfo]:

@@ -1,16 +1,22 @@
-"""Read-only views for operators: what is under way, and who did what."""
+"""Read-only views for operators: what is under way, what is wrong, and who did what."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from backends.types import ToolState
-from gateway.clock import SECOND
+from gateway.clock import REAL_CLOCK, SECOND
+from gateway.model.trouble import TroubleKind
 from gateway.model.turn import TurnKind
-from gateway.store import turns
+from gateway.store import troubles, turns
+from gateway.store.errors import explained
+from gateway.store.migrate import migration_scripts
 from gateway.store.sql import Sql, from_json
 
 _REQUEST_CHARS = 200
@@ -21,10 +27,18 @@ class OpenTurn:
     turn: str
     conversation: str
     person: str
-    state: str  # "waiting", "running", or "asking" while it has an open card
+    state: str  # "waiting", "running", "asking" while it has an open card, or "paused"
     since: str
     host: str
     request: str
+
+
+@dataclass(frozen=True)
+class TroubleRow:
+    kind: str
+    subject: str
+    since: str
+    detail: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,27 +72,89 @@ class AuditFilter:
     until: int = 2**62
 
 
+@contextmanager
+def opened_unchanged(path: Path) -> Iterator[Sql | None]:
+    """For `doctor`, which neither creates nor migrates. None unless it has today's format."""
+    if not path.exists():
+        yield None
+        return
+    with explained(path), closing(Sql(path, REAL_CLOCK)) as db:
+        db.execute("PRAGMA query_only = ON")
+        found_format = db.execute("PRAGMA user_version").fetchone()[0]
+        yield db if found_format == len(migration_scripts()) else None
+
+
+_TURN_COLUMNS = (
+    "tag, conversation, author, author_name, at, started_at, finished_at, host,"
+    f" substr(text, 1, {_REQUEST_CHARS}) AS request"
+)
+_IS_PAUSED = "state = 'paused' AND owner = ''"  # nobody can press Continue in a closed terminal
+
+
 def open_turns(db: Sql) -> list[OpenTurn]:
     """Those of the daemon and of every terminal."""
     rows = db.execute(
-        "SELECT tag, conversation, author, author_name, state, at, started_at, host,"
-        " substr(text, 1, ?) AS request,"
+        f"SELECT {_TURN_COLUMNS}, state,"
         " EXISTS (SELECT 1 FROM approvals a WHERE a.turn = t.id AND a.state = 'open') AS is_asking"
         " FROM turns t INDEXED BY open_turns JOIN conversations ON key = conversation"
-        f" WHERE {turns.IS_OPEN} ORDER BY state, at",
-        (_REQUEST_CHARS,),
+        f" WHERE {turns.IS_OPEN} ORDER BY state, at"
     )
+    return [_open_turn(row, "asking" if row["is_asking"] else row["state"]) for row in rows]
+
+
+def paused_turns(db: Sql) -> list[OpenTurn]:
+    """The daemon's turns that wait for Continue. The one that has waited longest comes first."""
+    rows = db.execute(
+        f"SELECT {_TURN_COLUMNS} FROM turns JOIN conversations ON key = conversation"
+        f" WHERE {_IS_PAUSED} ORDER BY finished_at"
+    )
+    return [_open_turn(row, "paused") for row in rows]
+
+
+def paused_count(db: Sql) -> int:
+    return int(db.execute(f"SELECT count(*) FROM turns WHERE {_IS_PAUSED}").fetchone()[0])
+
+
+def _open_turn(row: sqlite3.Row, state: str) -> OpenTurn:
+    return OpenTurn(
+        turn=row["tag"],
+        conversation=row["conversation"],
+        person=row["author_name"] or row["author"],
+        state=state,
+        since=_iso_time(max(row["at"], row["started_at"], row["finished_at"])),
+        host=row["host"],
+        request=row["request"],
+    )
+
+
+def oldest_card_seconds(db: Sql) -> float:
+    """The age of the daemon's oldest open card, or 0."""
+    query = (
+        "SELECT min(created_at) FROM approvals WHERE state = 'open' AND turn IN"
+        f" (SELECT id FROM turns INDEXED BY open_turns WHERE {turns.IS_OPEN} AND owner = '')"
+    )
+    return _seconds_since(db, db.execute(query).fetchone()[0])
+
+
+def oldest_unsent_seconds(db: Sql, platform: str) -> float:
+    """The age of the oldest post or edit that has yet to reach the platform, or 0."""
+    query = (
+        "SELECT min(created_at) FROM outbox"
+        " WHERE owner = '' AND message_id IS NULL AND platform = ?"
+    )
+    return _seconds_since(db, db.execute(query, (platform,)).fetchone()[0])
+
+
+def _seconds_since(db: Sql, moment: int | None) -> float:
+    return 0 if moment is None else max(0, db.now() - moment) / SECOND
+
+
+def present_troubles(db: Sql, daemon_is_running: bool) -> list[TroubleRow]:
+    """Of the troubles that a daemon has left behind, only a lost login outlasts it."""
     return [
-        OpenTurn(
-            turn=row["tag"],
-            conversation=row["conversation"],
-            person=row["author_name"] or row["author"],
-            state="asking" if row["is_asking"] else row["state"],
-            since=_iso_time(max(row["started_at"], row["at"])),
-            host=row["host"],
-            request=row["request"],
-        )
-        for row in rows
+        TroubleRow(trouble.kind.value, trouble.subject, _iso_time(trouble.since), trouble.detail)
+        for trouble in troubles.current(db)
+        if daemon_is_running or trouble.kind is TroubleKind.LOGIN
     ]
 
 
