@@ -19,6 +19,7 @@ from gateway.model.runner import (
     AgentSession,
     ApprovalRequest,
     Charge,
+    Login,
     Outcome,
     Progress,
     RepairTicket,
@@ -73,6 +74,7 @@ class RunProgress:
         self._notices: list[str] = []
         self._charges: list[Charge] = []
         self._open_charge: Charge | None = None  # of the call that is under way
+        self._logins: dict[str, Login] = {}  # by backend
         self._outcome: Outcome | None = None
         self._abandoned = False
 
@@ -143,6 +145,13 @@ class RunProgress:
     def lose_session(self, backend: str) -> None:
         """Have the hub forget the session that it has stored for this backend."""
         self._lost_sessions.append(backend)
+
+    def login(self, login: Login) -> None:
+        """Say that a backend's login was refused, or that it worked."""
+        refusal = clip(self._mask(login.refusal), _MAX_RECORDED_DETAIL_CHARS)
+        self._logins[login.backend] = replace(login, refusal=refusal)
+        if refusal:  # the agent may go on retrying for long
+            self._feed.publish()
 
     def record(self, record: ToolRecord) -> None:
         """Add a tool call, or replace its earlier state."""
@@ -230,6 +239,7 @@ class RunProgress:
             tools=self.tools,
             notices=tuple(self._notices),
             charges=tuple(self._charges),
+            logins=tuple(self._logins.values()),
             changed=tuple(map(self._mask, outcome.changed)),
             tickets=tuple(map(self._masked_ticket, outcome.tickets)),
         )
@@ -256,6 +266,7 @@ class RunProgress:
             slot_request=self._slot_request,
             notices=tuple(self._notices),
             charges=tuple(charges),
+            logins=tuple(self._logins.values()),
         )
 
     def _latest_and_running_tools(self) -> tuple[ToolRecord, ...]:

@@ -31,7 +31,7 @@ from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
 from gateway.host.interrupt import Interrupted
 from gateway.host.permissions.gate import ToolGate
-from gateway.model.runner import Charge
+from gateway.model.runner import Charge, Login
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,9 @@ class CallSupervisor:
 
         if answered:
             self._text_since_answer = Answer()
+            self._progress.login(Login(backend.name))
+        elif result.error_kind is ErrorKind.AUTH:
+            self._note_lost_login(backend.name, result.response_text)
         await self._context.raw_log.append(backend.name, result.raw_log)
         return result
 
@@ -151,9 +154,14 @@ class CallSupervisor:
     async def _on_retry(self, open_call: _OpenCall, retry: Retrying) -> None:
         """With a fallback at hand, count it towards an outage. Else tell the thread, once."""
         backend = open_call.backend
+        if retry.kind is ErrorKind.AUTH:
+            self._note_lost_login(backend, retry.message)
         if retry.kind in OUTAGES and await self._fallbacks.next_usable():
             open_call.detector.note_failure(retry)
         elif (backend, retry.kind) not in self._announced_retries:
             self._announced_retries.add((backend, retry.kind))
             trouble = OUTAGES.get(retry.kind, "met an error")
             self._progress.notice(f"{backend} {trouble}, and is retrying: {retry.message}")
+
+    def _note_lost_login(self, backend: str, error: str) -> None:
+        self._progress.login(Login(backend, refusal=error or "It gave no reason."))
