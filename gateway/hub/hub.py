@@ -19,6 +19,7 @@ from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.listener import PlatformListener
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.output.outbox import Outbox
+from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.platform_supervisor import PlatformSupervisor
 from gateway.hub.policy.rights import Rights
@@ -51,8 +52,9 @@ class Hub:
         self.context = context
         rights = Rights(context)
         self._slots = Slots(lambda: context.runner.slots, context.clock)
-        self._outbox = Outbox(context)
-        self._status = StatusMessages(context, self._slots)
+        rate_limits = RateLimits(context)
+        self._outbox = Outbox(context, rate_limits)
+        self._status = StatusMessages(context, self._slots, rate_limits)
 
         closer = TurnCloser(context, self._status)
         admission = Admission(context, rights, closer)

@@ -8,22 +8,26 @@ from typing import TypeVar
 import structlog
 
 from gateway.clock import REAL_CLOCK, Clock
-from gateway.model.chat import ChatError, Refused, RetryLater
+from gateway.model.chat import ChatError, PlatformDown, Refused, RetryLater
 
 _BASE_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30.0
 _MOST_DOUBLINGS = 8  # enough to reach the longest delay, and never an overflow
+_RATE_LIMIT_PATIENCE_SECONDS = 600.0
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 
-def retry_delay(error: ChatError, failures: int) -> float:
-    """As long as the platform says, or else twice as long after each failure."""
-    if isinstance(error, RetryLater):
-        return error.seconds
+def backoff(failures: int) -> float:
+    """Twice as long after each failure."""
     doubled = _BASE_DELAY_SECONDS * 2.0 ** min(failures, _MOST_DOUBLINGS)
     return min(doubled, _LONGEST_DELAY_SECONDS)
+
+
+def retry_delay(error: ChatError, failures: int) -> float:
+    """As long as the platform says, if it does."""
+    return error.seconds if isinstance(error, RetryLater) else backoff(failures)
 
 
 async def with_retries(
@@ -31,18 +35,26 @@ async def with_retries(
 ) -> T:
     """For requests that are safe to repeat. With `attempts=None` it never gives up.
 
-    Being told to wait is not counted as an attempt.
+    Being told to wait counts as an attempt only after ten minutes of it. `PlatformDown` never
+    does, since no request was made, and the platform is shown as a trouble meanwhile.
     """
-    failures = 0
+    failures = counted = 0
+    told_to_wait = 0.0
     while True:
         try:
             return await request()
         except Refused:
             raise
         except ChatError as error:
-            if not isinstance(error, RetryLater):
+            if isinstance(error, RetryLater):
+                told_to_wait += error.seconds
+                counts = told_to_wait > _RATE_LIMIT_PATIENCE_SECONDS
+            else:
                 failures += 1
-            if failures == attempts:
+                counts = not isinstance(error, PlatformDown)
+            if counts:
+                counted += 1
+            if counted == attempts:
                 raise
             log.info("chat call will be retried", error=str(error))
             await clock.sleep(retry_delay(error, failures))

@@ -6,7 +6,8 @@ key is stored in the `lane` column. Adding to a queue wakes the hub's `Outbox` a
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
@@ -31,28 +32,48 @@ class Delivery:
     id: int = 0  # 0 until it is stored
     created_at: int = 0  # 0 until it is stored
 
+    @property
+    def holds_up_place(self) -> bool:
+        """It is in the queue of the place's answers, unlike a status message."""
+        return self.queue_key == self.place.key
+
 
 def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
     for delivery in deliveries:
-        post = asdict(delivery.post)
-        file = delivery.post.file
-        if file:
-            post["file"]["data"] = ""  # bytes have a column of their own, unless they are spooled
-        row = {
-            "key": delivery.key,
-            "owner": owner,
-            "lane": delivery.queue_key,
-            "action": Operation.POST,
-            "platform": delivery.place.platform,
-            "channel": delivery.place.channel,
-            "thread": delivery.place.thread,
-            "post": to_json(post),
-            "file": file.data if file and not file.path else None,
-            "keep": delivery.keep,
-            "created_at": db.now(),
-        }
-        db.insert("outbox", row)
+        _insert(db, owner, delivery)
         db.outbox_queues_to_wake.append(delivery.queue_key)
+
+
+def hold_deletion(db: Sql, owner: str, deletion: Delivery) -> None:
+    """Store a deletion and wake nothing, for a post that the caller is about to send itself."""
+    _insert(db, owner, deletion)
+
+
+def add_as_posted(db: Sql, owner: str, deletion: Delivery, message_id: str) -> None:
+    """The post of a held deletion is in chat."""
+    _insert(db, owner, replace(deletion, operation=Operation.POST, keep=True), message_id)
+
+
+def _insert(db: Sql, owner: str, delivery: Delivery, message_id: str | None = None) -> None:
+    post = asdict(delivery.post)
+    file = delivery.post.file
+    if file:
+        post["file"]["data"] = ""  # bytes have a column of their own, unless they are spooled
+    row = {
+        "key": delivery.key,
+        "owner": owner,
+        "lane": delivery.queue_key,
+        "action": delivery.operation,
+        "platform": delivery.place.platform,
+        "channel": delivery.place.channel,
+        "thread": delivery.place.thread,
+        "post": to_json(post),
+        "file": file.data if file and not file.path else None,
+        "keep": delivery.keep,
+        "message_id": message_id,
+        "created_at": db.now(),
+    }
+    db.insert("outbox", row)
 
 
 def close_card(db: Sql, key: str, footer: str) -> None:
@@ -84,13 +105,42 @@ def next_in(db: Sql, owner: str, queue_key: str) -> Delivery | None:
         " ORDER BY id LIMIT 1",
         (owner, queue_key),
     )
-    if not row:
-        return None
+    return _from_row(row) if row else None
+
+
+def end_of_card(db: Sql, owner: str, part: Delivery) -> Delivery | None:
+    """The post with the buttons, if this is an earlier part of a card.
+
+    A card's parts are stored together. Only the first notifies, and only the last is kept.
+    """
+    for row in _rows_behind(db, owner, part):
+        later = _from_row(row)
+        if later.post.notify or later.operation is not Operation.POST:
+            return None
+        if later.keep:
+            return later
+    return None
+
+
+def awaits_deletion(db: Sql, owner: str, delivery: Delivery) -> bool:
+    behind = _rows_behind(db, owner, delivery)
+    return any(row["action"] == Operation.DELETE and row["key"] == delivery.key for row in behind)
+
+
+def _rows_behind(db: Sql, owner: str, delivery: Delivery) -> list[sqlite3.Row]:
+    return db.execute(
+        "SELECT * FROM outbox WHERE owner = ? AND lane = ? AND message_id IS NULL AND id > ?"
+        " ORDER BY id",
+        (owner, delivery.queue_key, delivery.id),
+    ).fetchall()
+
+
+def _from_row(row: sqlite3.Row) -> Delivery:
     post = from_json(Post, row["post"])
     if post.file:
         post = replace(post, file=replace(post.file, data=row["file"] or b""))
     return Delivery(
-        queue_key=queue_key,
+        queue_key=row["lane"],
         place=Place(row["platform"], row["channel"], row["thread"]),
         post=post,
         key=row["key"],
@@ -117,9 +167,27 @@ def settle(db: Sql, delivery: Delivery, message_id: str | None) -> None:
         db.execute("DELETE FROM outbox WHERE key = ? AND action = 'post'", (delivery.key,))
 
 
-def substitute(db: Sql, owner: str, delivery: Delivery, others: Iterable[Delivery]) -> None:
+def replace_post(db: Sql, delivery: Delivery, post: Post) -> None:
+    """Neither the old post nor the new may have a file."""
+    db.execute("UPDATE outbox SET post = ? WHERE id = ?", (to_json(post), delivery.id))
+
+
+def substitute(db: Sql, owner: str, delivery: Delivery, others: Sequence[Delivery]) -> None:
+    """The others take its position in the queue, and the first of them takes its key."""
+    behind = _rows_behind(db, owner, delivery)
     settle(db, delivery, None)
-    add(db, owner, others)
+    add(db, owner, [replace(others[0], key=delivery.key), *others[1:]])
+    for row in behind:  # the ids give the order, so these need higher ones
+        db.execute(
+            "UPDATE outbox SET id = (SELECT max(id) + 1 FROM outbox) WHERE id = ?", (row["id"],)
+        )
+
+
+def set_aside(db: Sql, change: Delivery) -> None:
+    """Give all changes of a delivered post, present and future, a queue of their own."""
+    queue_key = f"changes:{change.key}"
+    db.execute("UPDATE outbox SET lane = ? WHERE key = ?", (queue_key, change.key))
+    db.outbox_queues_to_wake.append(queue_key)
 
 
 def unsent_queues(db: Sql, owner: str, platform: str) -> list[str]:

@@ -16,7 +16,7 @@ from gateway.chat.discord.render import content
 from gateway.chat.discord.rest import ErrorCode
 from gateway.chat.text import ZERO_WIDTH, clip_utf16
 from gateway.chat.transfers import open_for_upload
-from gateway.model.chat import Place, Post, Refused
+from gateway.model.chat import Place, Post, Refused, RetryLater
 from gateway.model.runner import File
 
 _FILE_BYTES_EVERYWHERE = 10 * 2**20  # a server may allow more
@@ -52,6 +52,9 @@ class DiscordPoster:
         while True:
             try:
                 sent = await self._send_once(place, post, key)
+            except RetryLater as error:
+                # Discord limits each thread by itself, and one in slow mode may wait for hours.
+                raise RetryLater(error.seconds, of_place_alone=True) from None
             except discord.HTTPException as error:
                 if post.file:
                     _explain_refused_file(error)

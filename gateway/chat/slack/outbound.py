@@ -11,7 +11,7 @@ from gateway.chat.posts import split_reply
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.encoding import escape
 from gateway.chat.text import ZERO_WIDTH
-from gateway.model.chat import MAX_FOOTER, Button, Post, Reply
+from gateway.model.chat import MAX_FOOTER, Button, Form, Post, Reply
 
 # A post carries its key in metadata of this type. An upload takes no metadata, so it carries the
 # key in the id of its caption's block, after this prefix.
@@ -61,12 +61,13 @@ def split(reply: Reply) -> list[Post]:
 
 
 def bodies(post: Post) -> Iterator[Json]:
-    """The post as Markdown, then in plainer forms for when Slack rejects the one before."""
-    preview = _preview(post)
-    closing = _closing_blocks(post)
-    yield {"text": preview, "blocks": _markdown_blocks(post) + closing}
-    yield {"text": preview, "blocks": _section_blocks(post) + closing}
-    yield {"text": _plain_text(post), "blocks": []}
+    """The layouts that the post's form allows, each for when Slack rejects the one before."""
+    is_rich = post.form is Form.RICH
+    if is_rich:
+        yield {"text": _preview(post), "blocks": _markdown_blocks(post) + _closing_blocks(post)}
+    if is_rich or post.buttons:  # beside blocks, such as those of buttons, Slack shows no `text`
+        yield {"text": _preview(post), "blocks": _section_blocks(post) + _closing_blocks(post)}
+    yield {"text": _plain_text(post.without_buttons()), "blocks": []}
 
 
 def metadata(key: str) -> Json:

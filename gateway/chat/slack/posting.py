@@ -3,18 +3,21 @@
 import asyncio
 import time
 from dataclasses import replace
+from itertools import islice
 
 import structlog
+from cachetools import FIFOCache
 
 from gateway.chat.slack import files, history, outbound
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
 from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
-from gateway.model.chat import ChatError, Fatal, Place, Post
+from gateway.model.chat import Place, Post, Refused, RetryLater
 from gateway.model.runner import File
 
 log = structlog.get_logger()
 
 _HISTORY_LAG_SECONDS = 1.5  # Slack does not say how soon history shows a post
+_MOST_POSTS_REMEMBERED = 100
 _BAD_LAYOUT_CODES = {
     "block_mismatch",
     "invalid_arguments",
@@ -32,6 +35,9 @@ class SlackPoster:
         self._api = api
         # A start counts as a failure, since the process before may have died while sending.
         self._last_failure = time.monotonic()
+        # How many layouts of a post were rejected before a rate limit stopped the rest. Starting
+        # afresh would spend each new allowance on a rejected one, for ever.
+        self._rejected: FIFOCache[tuple[Place, Post], int] = FIFOCache(_MOST_POSTS_REMEMBERED)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         post = _without_mention_in_dm(place, post)
@@ -48,7 +54,9 @@ class SlackPoster:
                 unfurl_links=False,
                 unfurl_media=False,
             )
-        except (ChatError, Fatal):
+        except (Refused, RetryLater):
+            raise  # nothing was posted, so history has nothing to catch up on
+        except Exception:
             self._last_failure = time.monotonic()
             raise
 
@@ -69,16 +77,22 @@ class SlackPoster:
 
     async def _write(self, method: str, place: Place, post: Post, **arguments: object) -> str:
         """Try the post's layouts in order. A rejected one was not posted, so nothing doubles."""
-        for body in outbound.bodies(post):
+        rejected = self._rejected.pop((place, post), 0)
+        for body in islice(outbound.bodies(post), rejected, None):
             try:
                 sent = await self._api.post(
                     method, channel=place.channel, parse="none", **body, **arguments
                 )
                 return str(sent["ts"])
+            except RetryLater:
+                if rejected:
+                    self._rejected[place, post] = rejected
+                raise
             except SlackRefused as error:
                 if error.code not in _BAD_LAYOUT_CODES:
                     raise
                 log.warning("Slack rejected a message's layout", code=error.code)
+                rejected += 1
                 last_rejection = error
         raise last_rejection
 

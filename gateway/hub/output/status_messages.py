@@ -11,8 +11,10 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import buttons, posts, render
+from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.policy.slots import Slots
-from gateway.model.chat import ChatPlatform, Fatal, Refused, Reply, RetryLater
+from gateway.hub.retry import backoff
+from gateway.model.chat import ChatPlatform, Fatal, Refused, Reply
 from gateway.model.runner import Progress
 from gateway.model.turn import Priority, Turn
 from gateway.store import outbox, turns
@@ -37,6 +39,8 @@ class _Status:
     running_since: float = 0
     shown_text: str = ""
     shown_at: float
+    is_being_updated: bool = False
+    failures: int = 0  # since the last update that worked
     was_refused: bool = False  # the platform will not show it, so we stop trying
 
 
@@ -48,10 +52,11 @@ class _Update:
 
 
 class StatusMessages:
-    def __init__(self, context: HubContext, slots: Slots) -> None:
+    def __init__(self, context: HubContext, slots: Slots, limits: RateLimits) -> None:
         self._context = context
         self._clock = context.clock
         self._slots = slots
+        self._limits = limits
         self._statuses: dict[int, _Status] = {}  # by the turn's id
         self._has_statuses = asyncio.Event()
         self._handed_off_conversations: set[str] = set()
@@ -85,15 +90,16 @@ class StatusMessages:
             self._has_statuses.clear()
 
     async def keep_showing(self, platform: ChatPlatform) -> None:
-        """Makes the most urgent update, as often as the platform allows."""
+        """Starts the most urgent update, as often as the platform allows, and waits for none."""
         while True:
             await self._has_statuses.wait()
             updates = list(self._due_updates(platform))
+            pause = _POLL_SECONDS
             if updates:
                 most_urgent = max(updates, key=lambda update: update.urgency)
-                pause = await self._try_to_publish(platform, most_urgent)
-            else:
-                pause = _POLL_SECONDS
+                most_urgent.status.is_being_updated = True
+                self._context.tasks.create_task(self._try_to_publish(platform, most_urgent))
+                pause = 60 / platform.edits_per_minute
             await self._clock.sleep(pause)
 
     def _due_updates(self, platform: ChatPlatform) -> Iterator[_Update]:
@@ -105,16 +111,28 @@ class StatusMessages:
             ahead = seen_in_conversation[turn.conversation]
             seen_in_conversation[turn.conversation] += 1
             age = now - status.shown_at
-            if turn.place.platform != platform.name or status.was_refused or age < _QUIET_SECONDS:
+            if turn.place.platform != platform.name or not self._may_update(status, age):
                 continue
             if status.progress:
-                text = render.activity(status.progress)
+                try:
+                    text = render.activity(status.progress)
+                except Exception as error:
+                    status.shown_at = now
+                    _note_failure(status, error)
+                    continue
                 if text != status.shown_text or age >= _ELAPSED_TIME_SECONDS:
                     yield _Update(status, text, urgency=age + _RUNNING_HEAD_START_SECONDS)
             else:
                 text = self._waiting_text(turn, ahead, positions.get(turn.id))
                 if text != status.shown_text:
                     yield _Update(status, text, urgency=age)
+
+    def _may_update(self, status: _Status, age: float) -> bool:
+        if status.is_being_updated or status.was_refused:
+            return False
+        if status.key and self._limits.is_limited("edit", status.turn.place):
+            return False  # the text would be stale by the end of the wait
+        return age >= max(_QUIET_SECONDS, backoff(status.failures))
 
     def _waiting_text(self, turn: Turn, ahead: int, position: int | None) -> str:
         if turn.conversation in self._handed_off_conversations:
@@ -125,19 +143,17 @@ class StatusMessages:
             return f"**Waiting:** number {position} in the queue."
         return "**Waiting** to start."
 
-    async def _try_to_publish(self, platform: ChatPlatform, update: _Update) -> float:
-        """Returns how long to wait before the next update."""
-        pause = 60 / platform.edits_per_minute
+    async def _try_to_publish(self, platform: ChatPlatform, update: _Update) -> None:
+        status = update.status
         try:
-            await self._publish(platform, update.status, update.text)
-        except RetryLater as error:
-            return max(pause, error.seconds)
+            await self._publish(platform, status, update.text)
+            status.failures = 0
         except (Fatal, StoreError):
             raise
-        except Exception as error:  # no fault in a status message is worth ending the daemon
-            log.info("status not updated", turn=update.status.turn.tag, error=str(error))
-            update.status.was_refused = isinstance(error, Refused)
-        return pause
+        except Exception as error:
+            _note_failure(status, error)
+        finally:
+            status.is_being_updated = False
 
     async def _publish(self, platform: ChatPlatform, status: _Status, text: str) -> None:
         turn = status.turn
@@ -154,7 +170,9 @@ class StatusMessages:
             message_id = await db.read(outbox.message_id_of, status.key)
             if not message_id:  # the outbox has not posted it yet
                 return
-            await platform.edit(turn.place, message_id, delivery.post)
+            await self._limits.call(
+                "edit", turn.place, lambda: platform.edit(turn.place, message_id, delivery.post)
+            )
         status.shown_text = text
 
     def _reply(self, status: _Status, text: str) -> Reply:
@@ -166,6 +184,13 @@ class StatusMessages:
             if status.progress.blocked and status.progress.host:
                 offered.append(buttons.move(turn))
         return Reply(text, elapsed, buttons=tuple(offered), title=posts.thread_title(turn))
+
+
+def _note_failure(status: _Status, error: Exception) -> None:
+    """No fault in a status message is worth ending the daemon, not even a bug of ours."""
+    log.info("status not updated", turn=status.turn.tag, error=str(error))
+    status.failures += 1
+    status.was_refused = isinstance(error, Refused)
 
 
 def _queue_order(status: _Status) -> tuple[bool, bool, int]:

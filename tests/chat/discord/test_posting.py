@@ -67,6 +67,7 @@ async def test_a_rate_limit_is_handed_back(chat, bot):
     with pytest.raises(RetryLater) as raised:
         await bot.send(place(chat), Post("hello"), "a")
     assert (raised.value.seconds, chat.posts()) == (29.5, [])
+    assert raised.value.of_place_alone
 
 
 @pytest.mark.parametrize("post", [Post("same"), Post("", file=File("a.txt", b"x"))])

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from gateway.hub.output import render
 from tests.hub.harness.chat import BOB, DM, GENERAL, RANDOM, Chat
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.runner import command
@@ -244,3 +245,32 @@ async def test_a_turn_that_is_continued_gets_a_new_status_message(hub, chat, clo
     await chat.press(chat.last, "Continue")
     await clock.advance(4)
     assert shown(chat) == {"slow": "**Working**"}
+
+
+async def test_an_edit_that_hangs_stalls_no_other_status_message(chat, clock, runner, status):
+    chat.faults.hang("edit", place=GENERAL)
+    await runner.last.show(step="Hanging")
+    await chat.say("slow elsewhere", place=RANDOM)
+    await clock.advance(5)
+    await runner.last.show(step="Thinking")
+    await clock.advance(4)
+    assert shown(chat) == {"slow": "**Working**", "slow elsewhere": "**Thinking**"}
+    assert chat.faults.times_of("edit", GENERAL) == [6]
+
+
+async def test_an_edit_that_keeps_failing_is_tried_less_and_less_often(chat, clock, runner, status):
+    chat.faults.fail("edit", ChatError("server error"), times=ALWAYS)
+    await runner.last.show(step="Thinking")
+    await clock.advance(120)
+    *_, earlier, later = chat.faults.times_of("edit")
+    assert later - earlier == 30
+
+
+async def test_a_bug_in_one_status_message_spoils_no_other(
+    chat, clock, runner, status, monkeypatch
+):
+    monkeypatch.setattr(render, "activity", lambda progress: {"": "Fine"}[progress.step])
+    await runner.last.show(step="Odd")
+    await chat.say("slow elsewhere", place=RANDOM)
+    await clock.advance(5)
+    assert shown(chat) == {"slow": "**Working**", "slow elsewhere": "Fine"}

@@ -1,0 +1,186 @@
+"""Makes the requests of one delivery, until it works or plainly never will."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+
+from gateway.clock import MINUTE
+from gateway.hub.context import HubContext
+from gateway.hub.output.evidence import Others, Probes, Traffic, is_probe
+from gateway.hub.output.rate_limits import RateLimits
+from gateway.hub.retry import backoff
+from gateway.model.chat import ChatError, Fatal, Form, PlatformDown, Refused
+from gateway.store import outbox
+from gateway.store.errors import StoreError
+from gateway.store.outbox import Delivery, Operation
+
+_PATIENCE_SECONDS = 15.0  # most faults pass sooner, so until then we gather no evidence
+_ROUNDS_OF_EVIDENCE = 3  # in each, others work and this request then fails again
+_QUICK_ROUND_SECONDS = 5.0
+_SLOW_ROUND_SECONDS = 20.0  # where giving up loses a file, or risks posting twice
+_CLOCK_SKEW = 5 * MINUTE  # between us and a platform
+
+_METHODS = {Operation.POST: "send", Operation.EDIT: "edit", Operation.DELETE: "delete"}
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class _KeepsFailing(Refused):
+    """It fails while others work. Unlike a true refusal, it may have taken effect."""
+
+
+class Courier:
+    """An outage is waited out, however long it lasts."""
+
+    def __init__(
+        self, context: HubContext, limits: RateLimits, delivery: Delivery, *, may_be_posted: bool
+    ) -> None:
+        self._context = context
+        self._limits = limits
+        self._delivery = delivery
+        self._platform = context.platform_of(delivery.place)
+        self._method = "upload" if delivery.post.file else _METHODS[delivery.operation]
+        self._may_be_posted = may_be_posted
+        self._last_failure = ""
+        self._probes = Probes(context, limits, delivery)
+        self._traffic = Traffic(limits, self._method, delivery.place)
+
+    def why_it_waits(self) -> str:
+        if self._last_failure:
+            return self._last_failure
+        if self._limits.is_limited(self._method, self._delivery.place):
+            return "the platform's rate limit holds it back"
+        return "the platform has not answered"
+
+    async def deliver(self) -> str | None:
+        """Returns the id of a new post. `Refused` means that this form is not in chat."""
+        try:
+            if self._delivery.operation is Operation.POST:
+                return await self._post()
+            await self._change()
+            return None
+        finally:
+            self._probes.release()
+
+    async def _post(self) -> str | None:
+        round_seconds = _SLOW_ROUND_SECONDS if self._delivery.post.file else _QUICK_ROUND_SECONDS
+        try:
+            return await self._keep_trying(self._look_and_send, round_seconds)
+        except _KeepsFailing:
+            if message_id := await self._look():
+                return message_id
+            raise
+
+    async def _look_and_send(self) -> str | None:
+        if self._may_be_posted and (message_id := await self._look()):
+            return message_id
+        self._may_be_posted = False
+        try:
+            return await self._call(self._method, self._send)
+        except Exception as error:
+            self._may_be_posted = not isinstance(error, PlatformDown)
+            raise
+
+    async def _send(self) -> str | None:
+        """None for a status message whose turn has ended meanwhile."""
+        delivery = self._delivery
+        db, owner = self._context.db, self._context.owner
+        if not delivery.holds_up_place and await db.read(outbox.awaits_deletion, owner, delivery):
+            return None
+        return await self._platform.send(delivery.place, delivery.post, delivery.key)
+
+    async def _look(self) -> str | None:
+        """The id of this post in chat, if an earlier attempt got through."""
+        try:
+            return await self._find()
+        except Refused as error:
+            key = self._delivery.key
+            log.warning("cannot read history, so may post twice", key=key, error=str(error))
+            return None
+
+    async def _find(self) -> str | None:
+        delivery = self._delivery
+        after = delivery.created_at - _CLOCK_SKEW
+
+        async def find() -> str | None:
+            return await self._platform.find(delivery.place, delivery.post, delivery.key, after)
+
+        return await self._keep_trying(lambda: self._call("find", find), _SLOW_ROUND_SECONDS)
+
+    async def _change(self) -> None:
+        """Edit or delete an earlier post, if that was ever delivered."""
+        message_id = await self._context.db.read(outbox.message_id_of, self._delivery.key)
+        if message_id:
+            await self._change_message(message_id)
+        if is_probe(self._delivery):
+            # A probe is sent again without a look, so each lost response may have left a copy.
+            deleted = {message_id}
+            while (copy := await self._find()) and copy not in deleted:
+                await self._change_message(copy)
+                deleted.add(copy)
+
+    async def _change_message(self, message_id: str) -> None:
+        delivery = self._delivery
+
+        async def change() -> None:
+            if delivery.operation is Operation.EDIT:
+                await self._platform.edit(delivery.place, message_id, delivery.post)
+            else:
+                await self._platform.delete(delivery.place, message_id)
+
+        await self._keep_trying(lambda: self._call(self._method, change), _QUICK_ROUND_SECONDS)
+
+    async def _call(self, method: str, request: Callable[[], Awaitable[T]]) -> T:
+        return await self._limits.call(method, self._delivery.place, request, self._delivery.id)
+
+    async def _keep_trying(self, request: Callable[[], Awaitable[T]], round_seconds: float) -> T:
+        """A bug of ours counts as any other failure, since an outage's odd answers may cause it."""
+        clock = self._context.clock
+        # A later form needs no patience: the one before has used it up.
+        patience = _PATIENCE_SECONDS if self._delivery.post.form is Form.RICH else 0
+        patient_until = clock.monotonic() + patience
+        failures = rounds = 0
+        while True:
+            try:
+                return await request()
+            except (Refused, Fatal, StoreError):
+                raise
+            except Exception as error:
+                failures += 1
+                self._note(error, is_first=failures == 1)
+                is_down = isinstance(error, PlatformDown)
+
+            if is_down:
+                others = Others.FAIL
+            elif rounds == _ROUNDS_OF_EVIDENCE:
+                raise _KeepsFailing(self._last_failure)
+            elif clock.monotonic() < patient_until:
+                others = Others.UNKNOWN
+            else:
+                others = await self._how_others_fare()
+
+            if others is Others.WORK:
+                rounds += 1
+            elif others is Others.FAIL:
+                rounds = 0
+            await clock.sleep(round_seconds if others is Others.WORK else backoff(failures))
+
+    async def _how_others_fare(self) -> Others:
+        evidence = self._probes if self._delivery.holds_up_place else self._traffic
+        return await evidence.how_others_fare()
+
+    def _note(self, error: Exception, *, is_first: bool) -> None:
+        is_bug = not isinstance(error, ChatError)
+        self._last_failure = str(error)
+        if is_bug:
+            self._last_failure = f"a bug in threadhand ({type(error).__name__}); see its log"
+        log.info(
+            f"{self._delivery.operation} will be retried",
+            place=self._delivery.place.key,
+            error=str(error),
+            exc_info=is_bug and is_first,
+        )

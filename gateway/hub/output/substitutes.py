@@ -1,0 +1,94 @@
+"""What goes out in place of a delivery that the platform will not take."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import structlog
+
+from gateway.hub.context import HubContext
+from gateway.hub.output import posts, undelivered
+from gateway.model.chat import Form, Post, Reply
+from gateway.model.runner import File
+from gateway.store import outbox
+from gateway.store.outbox import Delivery, Operation
+from gateway.store.sql import Sql
+from gateway.text import code, one_line
+
+_LARGEST_FILE_AS_TEXT = 200_000  # in bytes
+_REASON_CHARS = 300
+
+log = structlog.get_logger()
+
+
+async def store_substitute(context: HubContext, refused: Delivery, reason: str) -> None:
+    """A plainer form, or else a notice, or else nothing. It keeps the key and the position."""
+    place = refused.place.key
+    if refused.post.file:
+        await _replace_file(context, refused, refused.post.file, reason)
+    elif plainer := _plainer_form(refused):
+        log.info("trying a plainer form", place=place, reason=reason)
+        await context.db.write(outbox.replace_post, refused, plainer)
+    elif refused.operation is not Operation.POST:
+        log.info("message left as it was", place=place, error=reason)
+        await context.db.write(outbox.settle, refused, None)
+    elif refused.holds_up_place and refused.post.form is not Form.NOTICE:
+        await _replace_with_notice(context, refused, reason)
+    else:
+        log.warning("delivery ended", place=place, reason=reason)
+        await context.db.write(outbox.settle, refused, None)
+
+
+def _plainer_form(delivery: Delivery) -> Post | None:
+    post = delivery.post
+    if delivery.operation is Operation.DELETE:
+        return None
+    if post.form is Form.RICH:
+        return replace(post, form=Form.PLAIN, reply_to="", title="")
+    if post.buttons and delivery.holds_up_place:
+        return post.without_buttons()
+    return None
+
+
+async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str) -> None:
+    """A card loses its buttons with any of its text: nobody may allow what they cannot see."""
+    kept_in = await undelivered.keep(context, lost.key, lost.post.text)
+    _record_loss(context, lost, reason, kept_in)
+    text = f"A message could not be posted here: {code(one_line(reason, _REASON_CHARS))}."
+    if lost.keep:
+        text += " It asked for a decision, so send `!stop` and ask again."
+    text += _where_to_find(kept_in)
+    (notice,) = posts.for_place(context, lost.place, Reply(text, notify=lost.post.notify))
+
+    def store(db: Sql) -> None:
+        outbox.replace_post(db, lost, replace(notice.post, form=Form.NOTICE))
+        if not lost.keep and (end := outbox.end_of_card(db, context.owner, lost)):
+            outbox.replace_post(db, end, end.post.without_buttons())
+
+    await context.db.write(store)
+
+
+async def _replace_file(context: HubContext, lost: Delivery, file: File, reason: str) -> None:
+    """A long answer still has to arrive when files may not be uploaded."""
+    text = f"Could not attach {code(file.name)}: {reason}"
+    kept_in = ""
+    if file.name == posts.ANSWER_FILE and file.data:
+        answer = file.data.decode(errors="replace")
+        if len(file.data) <= _LARGEST_FILE_AS_TEXT:
+            text += f"\n\n{answer}"
+        else:
+            kept_in = await undelivered.keep(context, lost.key, answer)
+            text += _where_to_find(kept_in)
+    _record_loss(context, lost, reason, kept_in)
+    reply = Reply(text, notify=lost.post.notify, title=lost.post.title)
+    instead = posts.for_place(context, lost.place, reply)
+    await context.db.write(outbox.substitute, context.owner, lost, instead)
+
+
+def _where_to_find(kept_in: str) -> str:
+    return f"\n\nThe operator finds its text in {code(kept_in)}." if kept_in else ""
+
+
+def _record_loss(context: HubContext, lost: Delivery, reason: str, kept_in: str) -> None:
+    log.warning("delivery ended", place=lost.place.key, reason=reason, kept_in=kept_in)
+    context.counters.deliveries_refused.inc()
