@@ -16,8 +16,8 @@ from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.clock import DAY_SECONDS
 from gateway.host.agent.backends import Backends
+from gateway.host.agent.raw_log import RawLog
 from gateway.host.errors import HostError
-from gateway.host.interrupt import Interrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED
 from gateway.host.jobs.table import JOBS, InWorkspace, Locking, WithoutWorkspace
@@ -31,6 +31,7 @@ from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
+from gateway.interrupt import Interrupted
 from gateway.masking import Masker
 from gateway.model.runner import NEED_AGENT, Outcome, RunSpec
 from gateway.settings import Settings
@@ -105,7 +106,8 @@ class Host:
                 return await job.run(spec, self._backends)
             async with progress.stop.scope():
                 context = await self._prepare(spec, progress)
-            outcome = await _run_locked(job, context)
+            async with context.raw_log:
+                outcome = await _run_locked(job, context)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)
         except (HostError, BackendError) as error:
@@ -123,7 +125,7 @@ class Host:
 
     async def _prepare(self, spec: RunSpec, progress: RunProgress) -> JobContext:
         workspace = await self._locator.locate(spec, progress)
-        denials = read_denials(workspace.directory)
+        denials = await asyncio.to_thread(read_denials, workspace.directory)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
             for problem in denials.problems:
@@ -137,6 +139,7 @@ class Host:
             settings=self._settings,
             layout=self._layout,
             masker=self.masker,
+            raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
         )
 
 
@@ -146,12 +149,14 @@ async def _run_locked(job: InWorkspace, context: JobContext) -> Outcome:
         return await job.run(context)
     progress = context.progress
     exclusive = job.locking.is_exclusive(context.spec)
-    with DirectoryLock(context.workspace.root, exclusive=exclusive) as lock:
+    workspace = context.workspace
+    queue = workspace.repo.git_dir if workspace.repo else None
+    with DirectoryLock(workspace.root, exclusive=exclusive, queue=queue) as lock:
         if not lock.try_acquire():
             progress.blocked("Waiting for another turn in this directory.")
             async with progress.stop.scope():
                 await lock.acquire()
-            progress.blocked("")
+                await progress.regain_slot()
         return await job.run(context)
 
 

@@ -26,6 +26,7 @@ from backends.types import (
 )
 from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost, RunSpec
 from gateway.runners.local import LocalRunner
+from gateway.runners.temporal import wire
 from gateway.runners.temporal.hub.monitor import SILENCE_SECONDS
 from gateway.runners.temporal.hub.runner import TemporalRunner
 from gateway.runners.temporal.worker.worker import run_worker
@@ -424,3 +425,22 @@ async def test_when_temporal_loses_its_database_runs_end_and_workers_return(site
     assert last.tools[0].call == BUILD
     await until(lambda: "-hold" in agent.log)
     assert (await outcome(hub, await begin(hub, "next", host="a"))).text == "next"
+
+
+async def test_a_run_that_a_worker_cannot_take_in_fails_alone(site, monkeypatch):
+    agent = site.worker("a")
+    hub = await site.hub("a")
+    holding = await begin(hub, "hold")
+    await seen(hub, holding, lambda p: p.tools)
+    decode = wire.decode
+
+    def fail_on_specs(kind, *arguments, **options):
+        if kind is RunSpec:
+            raise MemoryError
+        return decode(kind, *arguments, **options)
+
+    monkeypatch.setattr(wire, "decode", fail_on_specs)
+    why, _ = await loss(hub, await begin(hub, "large"))
+    assert "MemoryError" in why
+    agent.release["hold"].set()
+    assert (await outcome(hub, holding)).text == "hold"

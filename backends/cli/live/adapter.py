@@ -105,7 +105,7 @@ class LiveAdapter(CliAdapter):
             clues.older_pids.update(psutil.pids())
         prompting = asyncio.create_task(session.prompt(relay.begin(context, clues.commands)))
         try:
-            result = await process.wait_for(prompting)
+            result = await relay.follow(process.wait_for(prompting))
         except CallError as error:
             result = error_result(str(error), error.kind)
         except BaseException:

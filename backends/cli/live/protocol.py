@@ -30,7 +30,7 @@ class PromptCallbacks:
     """How a session reaches its caller. After the call, events are dropped and requests denied."""
 
     context: LaunchContext
-    emit: StreamCallback
+    emit: StreamCallback  # does not wait for the caller, so a shared reader may await it
     authorize: Authorize  # may be called many times at once; never block a shared reader on it
     log: Callable[[bytes], None]  # adds to the call's raw log
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
+from backends.cli.live.event_queue import EventQueue
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.spec import LaunchContext
 from backends.cli.validation import validated
 from backends.errors import BAD_JSON_ERRORS
 from backends.process.capture import Capture
-from backends.process.tasks import cancel_and_wait
+from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.types import (
     Authorize,
+    BackendEventResult,
     Decision,
     Event,
     PermissionOption,
@@ -40,14 +44,12 @@ class Relay:
         self._on_event = on_event
         self._authorize = authorize
         self._current: PromptCallbacks | None = None  # any earlier ones are dead
+        self._events = EventQueue()  # of the current prompt
         self._open_requests: set[asyncio.Future[Decision]] = set()
 
     async def announce(self, event: Event) -> None:
-        """Pass an event on, whether or not a prompt is under way."""
-        if isinstance(event, SessionStarted):
-            self.session_id = event.session_id
-        elif isinstance(event, Spent):
-            self.usage = event.usage
+        """Pass on an event of the adapter's own, before or after a prompt."""
+        self._remember(event)
         await self._on_event(event)
 
     def begin(self, context: LaunchContext, commands: set[str]) -> PromptCallbacks:
@@ -66,7 +68,8 @@ class Relay:
                 return
             if self._current is callbacks:
                 note(event)
-                await self.announce(event)
+                self._remember(event)
+                await self._events.put(event)
 
         async def authorize(subject: ToolState | Question) -> Decision:
             if not _can_be_shown_as_it_is(subject):
@@ -78,16 +81,54 @@ class Relay:
 
         callbacks = PromptCallbacks(context, emit, authorize, self.log.add)
         self._current = callbacks
+        self._events = EventQueue()
         return callbacks
+
+    async def follow(self, prompt: Coroutine[Any, Any, BackendEventResult]) -> BackendEventResult:
+        """Pass on all of the prompt's events, and then return its result.
+
+        `on_event` runs in this task, so that its slowness or failure touches no other call.
+        """
+
+        def on_prompt_ended(task: asyncio.Task[BackendEventResult]) -> None:
+            if not task.cancelled():  # if it was, the agent must first be told to stop
+                self._withdraw()
+
+        task = asyncio.create_task(prompt)
+        task.add_done_callback(on_prompt_ended)
+        try:
+            await self._events.deliver(self._on_event)
+            return task.result()
+        finally:
+            await cancel_and_wait(task)
 
     async def end(self) -> None:
         """Drop further events, and withdraw and deny whatever is still being asked."""
+        self._withdraw()
+        if self._open_requests:
+            await uninterrupted(asyncio.wait(self._open_requests))
+
+    def _withdraw(self) -> None:
+        if self._current is None:
+            return
         self._current = None
-        await cancel_and_wait(*self._open_requests)
+        self._events.close()
+        for asking in self._open_requests:
+            asking.cancel()
+
+    def _remember(self, event: Event) -> None:
+        if isinstance(event, SessionStarted):
+            self.session_id = event.session_id
+        elif isinstance(event, Spent):
+            self.usage = event.usage
+
+    async def _authorize_in_order(self, subject: ToolState | Question) -> Decision:
+        await self._events.wait_until_delivered()
+        return await self._authorize(subject)
 
     async def _ask(self, subject: ToolState | Question) -> Decision:
         """Ask in a task of its own, which `end` can cancel without cancelling the protocol's."""
-        asking = asyncio.ensure_future(self._authorize(subject))
+        asking = asyncio.create_task(self._authorize_in_order(subject))
         self._open_requests.add(asking)
         try:
             await asyncio.wait([asking])

@@ -24,7 +24,7 @@ from gateway.host.agent.attachments import PLAIN_FILE
 from gateway.host.agent.prompt_text import compose
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.host.agent.spending import Account, CallMeter
-from gateway.host.interrupt import Interrupted
+from gateway.interrupt import Interrupted
 from gateway.model.runner import Tier
 
 if TYPE_CHECKING:

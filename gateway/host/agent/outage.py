@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from backends.types import BackendEventResult, ErrorKind, Retrying
-from gateway.host.interrupt import Interrupt
+from gateway.interrupt import Interrupt
 
 # The errors for which another backend takes over. Each text follows the name of a backend.
 OUTAGES = {

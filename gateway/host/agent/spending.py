@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from backends.types import BackendEventResult, Event, Spent, TextDelta, Usage
 from gateway.host.agent.pricing import with_cost, with_tokens
-from gateway.host.interrupt import Interrupt
+from gateway.interrupt import Interrupt
 from gateway.model.runner import Charge
 
 if TYPE_CHECKING:

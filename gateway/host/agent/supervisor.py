@@ -29,8 +29,8 @@ from gateway.host.agent.fallbacks import Fallbacks
 from gateway.host.agent.outage import OUTAGES, OutageDetector
 from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
-from gateway.host.interrupt import Interrupted
 from gateway.host.permissions.gate import ToolGate
+from gateway.interrupt import Interrupted
 from gateway.model.runner import Charge, Login
 
 
@@ -95,7 +95,7 @@ class CallSupervisor:
             self._progress.login(Login(backend.name))
         elif result.error_kind is ErrorKind.AUTH:
             self._note_lost_login(backend.name, result.response_text)
-        await self._context.raw_log.append(backend.name, result.raw_log)
+        self._context.raw_log.append(backend.name, result.raw_log)
         return result
 
     def unposted_findings(self) -> str:
@@ -133,6 +133,7 @@ class CallSupervisor:
                 open_call.detector.reset()
                 self._text_since_answer.add(text)
                 self._progress.stream(text)
+                await self._progress.recovered()
             case Note(text):
                 self._posted_notes.append(text)
                 self._progress.note(text)
@@ -141,15 +142,17 @@ class CallSupervisor:
                 if event.status is ToolStatus.RUNNING and not event.by_subagent:
                     self._text_since_answer.end_passage()
                 await self._gate.observe(event)
+                await self._progress.recovered()
             case SessionStarted(session_id):
                 open_call.sessions.started(session_id)
             case Spent(usage):
                 self._progress.spending(Charge(open_call.backend, usage, open_call.iteration))
             case Retrying():
                 self._text_since_answer.restart_passage()
+                self._progress.retrying()
                 await self._on_retry(open_call, event)
             case Cancelled(raw_log):
-                await self._context.raw_log.append(open_call.backend, raw_log)
+                self._context.raw_log.append(open_call.backend, raw_log)
 
     async def _on_retry(self, open_call: _OpenCall, retry: Retrying) -> None:
         """With a fallback at hand, count it towards an outage. Else tell the thread, once."""

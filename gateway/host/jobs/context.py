@@ -30,6 +30,7 @@ class JobContext:
     settings: Settings
     layout: DataLayout
     masker: Masker
+    raw_log: RawLog
 
     @property
     def uploads(self) -> Path:
@@ -52,6 +53,6 @@ class JobContext:
             directory=self.workspace.directory,
             uploads=self.uploads,
             may_read=self.may_read,
-            raw_log=RawLog(self.layout.raw_log(self.spec.turn_id), self.masker),
+            raw_log=self.raw_log,
         )
         return AgentDriver(context, backend)

@@ -20,11 +20,11 @@ from gateway.host.agent.attachments import (
 )
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.errors import HostError
-from gateway.host.interrupt import Interrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.enforcement import ChangeReport, Enforcer
+from gateway.interrupt import Interrupted
 from gateway.model.runner import Outcome
 
 STOPPED = "Stopped."

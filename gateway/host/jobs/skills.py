@@ -11,6 +11,7 @@ import re
 from backends.access import reads_files
 from backends.repository.files import Repository
 from backends.repository.skills import Skill, read_skills
+from backends.text import paragraphs
 from gateway.host.agent.assignment import InvokedSkill
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
@@ -23,14 +24,19 @@ _NONE_HERE = (
     "This repository has no skills or commands. A skill is `.claude/skills/NAME/SKILL.md` or "
     "`.agents/skills/NAME/SKILL.md`, and a command is `.claude/commands/NAME.md`."
 )
+_HOW_TO_RUN = "Run one with `!skill NAME`, and any text after it."
+_FROM_MAIN_CHECKOUT = (
+    "This goes by the main checkout, since this conversation's worktree is not set up yet."
+)
 
 
 async def list_skills(context: JobContext) -> Outcome:
     skills = await _skills_for_people(context)
+    source = _FROM_MAIN_CHECKOUT if context.workspace.awaits_worktree else ""
     if not skills:
-        return Outcome(text=_NONE_HERE)
+        return Outcome(text=paragraphs(_NONE_HERE, source))
     lines = "\n".join(map(_list_item, skills))
-    return Outcome(text=f"{lines}\n\nRun one with `!skill NAME`, and any text after it.")
+    return Outcome(text=paragraphs(lines, _HOW_TO_RUN, source))
 
 
 async def invoked_skill(context: JobContext) -> InvokedSkill | None:

@@ -135,7 +135,11 @@ class ToolGate:
         if after.call.status is not before.call.status:  # the agent announced its end meanwhile
             tool_call = replace(tool_call, status=after.call.status)
 
-        decision = assessment.decision or await self._decide_by_person(tool_call, assessment)
+        decision = assessment.decision
+        if decision is None:
+            decision = await self._decide_by_person(tool_call, assessment)
+        elif decision.allowed:
+            await self._progress.regain_slot()  # it may be lent, as while another call has a card
         self._record(replace(decided(tool_call, decision), harmless=assessment.harmless))
         return decision
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.branches import default_branch
 from gateway.host.workspace.contract import Contract, can_write
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.workspace import Workspace
-from gateway.host.workspace.worktrees import Worktrees
-from gateway.model.runner import RunSpec
+from gateway.host.workspace.worktrees import Worktree, Worktrees
+from gateway.model.runner import ONLY_LOOK, RunSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,22 +27,24 @@ class WorkspaceLocator:
     private: Sequence[Path]  # as in `Workspace`
 
     async def locate(self, spec: RunSpec, reporter: Reporter) -> Workspace:
+        """A job that only looks neither makes a worktree nor waits for one."""
         directory = self._configured_directory(spec)
         repo = Repo.find(directory, self.commands, below=self.layout.real_root)
         is_trusted = self._vet(directory, repo, spec, reporter)
 
         worktree = None
+        awaits_worktree = False
         if repo and spec.worktree and is_trusted:
-            worktree = await self.worktrees.open(repo, spec.conversation, reporter)
+            if spec.job in ONLY_LOOK:
+                worktree = self.worktrees.find(repo, spec.conversation)
+                awaits_worktree = not worktree and bool((await default_branch(repo)).refs)
+            else:
+                worktree = await self._open_worktree(repo, spec, reporter)
             if worktree:
                 # The workspace may be a subfolder. Work in the same one of the worktree.
                 directory = worktree.repo.root / directory.relative_to(repo.root)
                 directory.mkdir(parents=True, exist_ok=True)
                 repo = worktree.repo
-            else:
-                reporter.notice(
-                    "The repository has no commit yet, so there is no worktree for this."
-                )
 
         root = repo.root if repo else directory
         return Workspace(
@@ -49,12 +52,21 @@ class WorkspaceLocator:
             root=root,
             repo=repo,
             worktree=worktree,
+            awaits_worktree=awaits_worktree,
             contract=Contract(spec.constraints, spec.scope, root, directory),
             conversation=spec.conversation,
             commands=self.commands,
             layout=self.layout,
             private=self.private,
         )
+
+    async def _open_worktree(
+        self, main: Repo, spec: RunSpec, reporter: Reporter
+    ) -> Worktree | None:
+        worktree = await self.worktrees.open(main, spec.conversation, reporter)
+        if not worktree:
+            reporter.notice("The repository has no commit yet, so there is no worktree for this.")
+        return worktree
 
     def _configured_directory(self, spec: RunSpec) -> Path:
         """A missing directory is created only if it is one of our own, under DATA_DIR."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -12,26 +13,49 @@ _RETRY_SECONDS = 0.05
 
 
 class DirectoryLock:
-    """A lock on the directory itself: it leaves no file, and dies with its process."""
+    """A lock on the directory itself: it leaves no file, and dies with its process.
 
-    def __init__(self, directory: Path, *, exclusive: bool) -> None:
-        self._descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    The kernel grants a shared lock whenever no exclusive one is held, so overlapping turns could
+    keep an exclusive waiter out for ever. A `queue` prevents that. It is a second folder, which
+    is locked first and held only until the directory is, so newcomers wait behind that waiter.
+    """
+
+    def __init__(self, directory: Path, *, exclusive: bool, queue: Path | None = None) -> None:
         self._mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+        with ExitStack() as opened:
+            self._directory = _open(directory, opened)
+            self._queue = _open(queue, opened) if queue else None
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._descriptor)
+        self._opened.close()
 
     def try_acquire(self) -> bool:
-        try:
-            fcntl.flock(self._descriptor, self._mode | fcntl.LOCK_NB)
-        except BlockingIOError:
+        """If this fails, it may have taken a place in the queue, and keeps that."""
+        if self._queue is None:
+            return self._try_lock(self._directory)
+        if not self._try_lock(self._queue) or not self._try_lock(self._directory):
             return False
+        fcntl.flock(self._queue, fcntl.LOCK_UN)
         return True
 
     async def acquire(self) -> None:
         # A blocking flock in a thread could not be cancelled.
         while not self.try_acquire():
             await asyncio.sleep(_RETRY_SECONDS)
+
+    def _try_lock(self, descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, self._mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+
+def _open(folder: Path, opened: ExitStack) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    opened.callback(os.close, descriptor)
+    return descriptor

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gateway.host.workspace.changes import ABSENT, Change, Entry, git_entry
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.storage import writing
 
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color")
 
@@ -78,8 +79,10 @@ class ObjectStore:
 
     @contextmanager
     def _temporary_index(self) -> Iterator[Path]:
-        (self._folder / "objects").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+        with writing("a checkpoint"):
+            (self._folder / "objects").mkdir(parents=True, exist_ok=True)
+            temporary = tempfile.TemporaryDirectory(dir=self._folder)
+        with temporary as folder:
             yield Path(folder) / "index"
 
     async def _git(self, index: Path, *args: str, stdin: bytes = b"") -> bytes:

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from backends.files import write_atomically
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.checkpoints import Checkpoint
+from gateway.host.workspace.storage import writing
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,9 @@ class UndoLog:
         """Store the record, and make it the latest."""
         stored = _RECORD.dump_python(turn, exclude={"turn_id"})
         path = self._record_path(turn.turn_id)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(stored).encode(), sync=False)
+        with writing("the undo log"):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, json.dumps(stored).encode(), sync=False)
         # The file system's own clock is too coarse to order two quick turns.
         now = time.time_ns()
         os.utime(path, ns=(now, now))

@@ -15,6 +15,7 @@ from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.storage import writing
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
 from gateway.host.workspace.worktrees import Worktree
 
@@ -27,6 +28,7 @@ class Workspace:
     root: Path  # the top of the checkout, or `directory` itself outside a repository
     repo: Repo | None
     worktree: Worktree | None
+    awaits_worktree: bool  # the conversation's is not ready, and this is the main checkout
     contract: Contract
     conversation: str
     commands: CommandRunner
@@ -52,6 +54,11 @@ class Workspace:
 
     async def pending_changes(self) -> list[Change]:
         """A worktree's work since it left the default branch; elsewhere, what is not committed."""
+        if self.awaits_worktree:
+            raise HostError(
+                "There is nothing to show: this conversation's worktree is not set up yet. "
+                "That happens as its next turn starts, or is happening now."
+            )
         base = await self.checkpoints.head()
         if self.worktree:
             default = await default_branch(self.worktree.main)
@@ -81,8 +88,9 @@ class Workspace:
         patch = await self.checkpoints.diff(changes, "--patch", "--binary")
         if len(patch) >= MAX_OUTPUT_BYTES:
             raise HostError("Nothing was reverted: the patch is too large to save. Revert by hand.")
-        self.layout.patches.mkdir(parents=True, exist_ok=True)
         path = self.layout.unused_patch(patch_name)
-        path.write_bytes(patch)
+        with writing("the patch of what is to be reverted"):
+            self.layout.patches.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(patch)
         await self.checkpoints.restore(changes)
         return path

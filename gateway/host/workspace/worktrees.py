@@ -66,6 +66,16 @@ class Worktrees:
         marker.touch()
         return worktree
 
+    def find(self, main: Repo, conversation: str) -> Worktree | None:
+        """The conversation's worktree, if it is ready. This makes nothing and waits for nothing."""
+        path = self._layout.worktree(main.root, conversation)
+        worktree = _existing(main, path)
+        marker = _marker_of(path)
+        if not worktree or not marker.exists():
+            return None
+        marker.touch()
+        return worktree
+
     async def prune(self, idle_seconds: float) -> None:
         folder = self._layout.worktrees
         for marker in list(folder.glob(f"*/*{_MARKER_SUFFIX}")):

@@ -8,12 +8,12 @@ from gateway.disk import problem_with_room
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.intake.catchup import CatchUp
+from gateway.hub.output.render import WAITING_FOR_ANSWER
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.hub.turns.admission import Admission
 from gateway.model.chat import Person
-from gateway.model.runner import Progress
 from gateway.model.trouble import TroubleKind
 from gateway.model.turn import Turn
 
@@ -39,7 +39,7 @@ class Waits:
     async def until_admitted(self, turn: Turn, slot: Slot) -> Person | None:
         """Returns the turn's requester once it holds its slot, or None if it was turned away."""
         if turn.is_parked:
-            self._status.show_progress(turn, Progress(blocked="**Waiting for an answer**"))
+            self._status.show_waiting(turn, WAITING_FOR_ANSWER)
             await self._approvals.wait_while_parked(turn)
             self._status.show_waiting(turn)
         await self._for_catch_up(turn)
@@ -62,7 +62,7 @@ class Waits:
             if not context.platform_of(turn.place).shows_status:  # it would wait unseen
                 raise Rejected(f"Not started: {problem}.")
             await context.troubles.report(TroubleKind.DISK, str(folder), problem)
-            self._status.show_progress(turn, Progress(blocked=f"**Waiting:** {problem}."))
+            self._status.show_waiting(turn, f"**Waiting:** {problem}.")
             await context.clock.sleep(_DISK_POLL_SECONDS)
             self._status.show_waiting(turn)
         await context.troubles.clear(TroubleKind.DISK, str(folder))

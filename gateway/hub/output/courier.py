@@ -12,7 +12,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output.evidence import Others, Probes, Traffic, is_probe
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.retry import backoff
-from gateway.model.chat import ChatError, Fatal, Form, PlatformDown, Refused
+from gateway.model.chat import ChatError, Form, PlatformDown, Refused
 from gateway.store import outbox
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery, Operation
@@ -147,7 +147,7 @@ class Courier:
         while True:
             try:
                 return await request()
-            except (Refused, Fatal, StoreError):
+            except (Refused, StoreError):
                 raise
             except Exception as error:
                 failures += 1

@@ -12,7 +12,7 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.rate_limits import RateLimits
-from gateway.model.chat import Fatal, Form, Place, Post
+from gateway.model.chat import Form, Place, Post
 from gateway.store import outbox
 from gateway.store.outbox import Delivery, Operation
 from gateway.store.sql import new_id
@@ -54,8 +54,6 @@ class Probes:
             message_id = await self._limits.call(
                 "send", place, lambda: platform.send(place, probe.post, probe.key), self._stuck.id
             )
-        except Fatal:
-            raise
         except Exception as error:
             log.debug("probe failed", place=place.key, error=str(error))
             return Others.FAIL

@@ -13,6 +13,8 @@ from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn
 from gateway.text import code, duration, money, one_line, plain
 
+WAITING_FOR_ANSWER = "**Waiting for an answer**"
+
 _SHOWN_TOOL_CALLS = 4
 _SHOWN_TAIL_CHARS = 400
 _STATUS_MARKS = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}
@@ -75,7 +77,7 @@ def activity(progress: Progress) -> str:
     if progress.blocked:
         heading = progress.blocked
     elif progress.requests:
-        heading = "**Waiting for an answer**"
+        heading = WAITING_FOR_ANSWER
     else:
         heading = f"**{plain(progress.step or 'Working')}**"
     return paragraphs(heading, tool_lines(progress.tools), _quoted_tail(progress.text))

@@ -14,7 +14,7 @@ from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.policy.slots import Slots
 from gateway.hub.retry import backoff
-from gateway.model.chat import ChatPlatform, Fatal, Refused, Reply
+from gateway.model.chat import ChatPlatform, Refused, Reply
 from gateway.model.runner import Progress
 from gateway.model.turn import Priority, Turn
 from gateway.store import outbox, turns
@@ -36,6 +36,7 @@ class _Status:
     turn: Turn
     key: str  # the outbox key of its message, once it has one
     progress: Progress | None = None  # None while the turn waits
+    reason_to_wait: str = ""  # empty if it waits only for its turn
     running_since: float = 0
     shown_text: str = ""
     shown_at: float
@@ -73,9 +74,10 @@ class StatusMessages:
                 status.running_since = self._clock.monotonic()
             status.progress = progress
 
-    def show_waiting(self, turn: Turn) -> None:
+    def show_waiting(self, turn: Turn, reason: str = "") -> None:
         if status := self._statuses.get(turn.id):
             status.progress = None
+            status.reason_to_wait = reason
 
     def set_handed_off(self, conversation: str, is_handed_off: bool) -> None:
         if is_handed_off:
@@ -113,7 +115,7 @@ class StatusMessages:
             age = now - status.shown_at
             if turn.place.platform != platform.name or not self._may_update(status, age):
                 continue
-            if status.progress:
+            if status.progress and turn.id not in positions:  # a run may queue for its slot again
                 try:
                     text = render.activity(status.progress)
                 except Exception as error:
@@ -123,7 +125,7 @@ class StatusMessages:
                 if text != status.shown_text or age >= _ELAPSED_TIME_SECONDS:
                     yield _Update(status, text, urgency=age + _RUNNING_HEAD_START_SECONDS)
             else:
-                text = self._waiting_text(turn, ahead, positions.get(turn.id))
+                text = self._waiting_text(status, ahead, positions.get(turn.id))
                 if text != status.shown_text:
                     yield _Update(status, text, urgency=age)
 
@@ -134,8 +136,10 @@ class StatusMessages:
             return False  # the text would be stale by the end of the wait
         return age >= max(_QUIET_SECONDS, backoff(status.failures))
 
-    def _waiting_text(self, turn: Turn, ahead: int, position: int | None) -> str:
-        if turn.conversation in self._handed_off_conversations:
+    def _waiting_text(self, status: _Status, ahead: int, position: int | None) -> str:
+        if status.reason_to_wait:
+            return status.reason_to_wait
+        if status.turn.conversation in self._handed_off_conversations:
             return f"**Waiting.** {HANDED_OFF}"
         if ahead:
             return f"**Waiting:** {ahead} ahead in this conversation."
@@ -148,7 +152,7 @@ class StatusMessages:
         try:
             await self._publish(platform, status, update.text)
             status.failures = 0
-        except (Fatal, StoreError):
+        except StoreError:
             raise
         except Exception as error:
             _note_failure(status, error)

@@ -42,6 +42,7 @@ class ChatContext:
         self._platform = context.platform_of(turn.place)
         self._rights = rights
         self._turn = turn
+        self._names: dict[str, str] = {}  # by the person's id
         self.report = ChatReport()
 
     async def add_to(self, spec: RunSpec) -> RunSpec:
@@ -126,14 +127,21 @@ class ChatContext:
         )
 
     async def _quote(self, message: Message) -> Quote:
-        author = message.bot_name
-        if not author:
-            person = await self._rights.person(message.author, message.place)
-            author = person.name
+        author = message.bot_name or await self._name_of_author(message)
         lines = [message.text, message.quoted]
         lines += [f"[file: {reference.name}]" for reference in message.files]
         text = "\n".join(line for line in lines if line)
         return Quote(author, await self.readable(text))
+
+    async def _name_of_author(self, message: Message) -> str:
+        """Or their id, since one profile that cannot be read must not hold up the turn."""
+        if message.author not in self._names:
+            try:
+                person = await self._rights.person(message.author, message.place, _ATTEMPTS)
+                self._names[message.author] = person.name
+            except ChatError:
+                self._names[message.author] = message.author
+        return self._names[message.author]
 
     async def _download(
         self, downloads: TurnFiles, message: Message, reference: FileRef

@@ -9,7 +9,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import ChatError, Fatal, Message, Person, Reply, RetryLater
+from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
 from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import marks, queue, runs
 from gateway.store.errors import StoreError
@@ -39,7 +39,7 @@ class Admission:
             if await self._allows(turn, requester):
                 await self._context.clock.sleep(_REACTION_DELAY_SECONDS)
                 await self._react(message)
-        except (StoreError, Fatal):
+        except StoreError:
             raise
         except Exception as error:  # `admit` checks again, and answers the turn if that fails
             log.info("turn not greeted", turn=turn.tag, error=repr(error))

@@ -13,7 +13,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.output import buttons, posts
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.interrupt import Interrupt, Interrupted
-from gateway.model.chat import Fatal, Reply
+from gateway.model.chat import Reply
 from gateway.model.runner import Outcome, RunLost
 from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
 from gateway.store import runs
@@ -89,7 +89,7 @@ class TurnCloser:
         with structlog.contextvars.bound_contextvars(conversation=turn.conversation, turn=turn.tag):
             try:
                 yield
-            except* (StoreError, Fatal):
+            except* StoreError:
                 raise
             except* Rejected as rejected:
                 await self._close_failed(turn, Reply(str(rejected.exceptions[0])))

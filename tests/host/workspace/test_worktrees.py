@@ -193,7 +193,8 @@ async def test_another_host_continues_from_the_pushed_branch(host, repo, tmp_pat
     first = await host(Scripted(shell("echo new > a.txt")))
     await finish(first, task())
     assert "threadhand/c1" in (await finish(first, task(job=Job.PUBLISH), ALLOW)).text
-    second = await host(Scripted(), workspace=tmp_path / "clone", data_dir=tmp_path / "other")
+    second = await host(Scripted("ok"), workspace=tmp_path / "clone", data_dir=tmp_path / "other")
+    await finish(second, task())
     assert "+new" in (await finish(second, task(job=Job.DIFF))).text
 
 

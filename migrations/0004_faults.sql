@@ -1,3 +1,35 @@
+-- What the daemon cannot do just now, for `status`, `doctor` and the metrics.
+CREATE TABLE troubles (
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (kind, subject)
+) STRICT, WITHOUT ROWID;
+
+-- A parked turn has no run, and gets one when one of its cards is answered.
+ALTER TABLE turns ADD COLUMN parked INTEGER NOT NULL DEFAULT 0;
+
+-- Each `!access` and `!scope`, so that a request keeps the limits of the time when it was made.
+-- The row whose `at` is 0 has what held before the first of them.
+CREATE TABLE limits (
+    conversation TEXT NOT NULL,
+    name TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    value TEXT NOT NULL,  -- as in the column of that name in `conversations`
+    PRIMARY KEY (conversation, name, at)
+) STRICT, WITHOUT ROWID;
+
+-- Each scrape of the metrics counts the turns that wait for Continue.
+CREATE INDEX paused_turns ON turns (owner, finished_at) WHERE state = 'paused';
+
+-- A tool call that surely only reads. A turn that is cut short during one resumes by itself.
+ALTER TABLE tool_calls ADD COLUMN harmless INTEGER NOT NULL DEFAULT 0;
+
+-- So that catch-up goes on where it was, after a reconnect or a restart.
+ALTER TABLE places ADD COLUMN swept_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE places ADD COLUMN stirred_at INTEGER NOT NULL DEFAULT 0;
+
 -- A call that runs over midnight has a row for each day, so `day` joins the ledger's key.
 ALTER TABLE ledger RENAME TO old_ledger;
 CREATE TABLE ledger (
