@@ -127,13 +127,16 @@ class Post:
     form: Form = Form.RICH
 
     def without_buttons(self) -> Post:
-        """The footer then says what to do instead."""
+        """The footer then begins with what to do instead."""
         if not self.buttons:
             return self
-        advice = "If a turn waits for them, send !stop and ask again."
-        if self.takes_words:
-            advice = "Reply in your own words, or send !stop."
-        return replace(self, buttons=(), footer=f"The buttons could not be shown. {advice}")
+        if self.takes_words:  # a question's choices may be written nowhere else
+            labels = ", ".join(button.label for button in self.buttons)
+            advice = f"Reply in your own words, or send !stop. They were: {labels}"
+        else:
+            advice = f"If a turn waits for them, send !stop and ask again. {self.footer}"
+        footer = f"The buttons could not be shown. {advice}".rstrip()
+        return replace(self, buttons=(), footer=footer[:MAX_FOOTER])
 
 
 class ChatError(Exception):

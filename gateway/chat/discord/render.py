@@ -55,8 +55,12 @@ _MARKDOWN = MarkdownDialect(limit=2000, prose=_escape_prose, code=_escape_code)
 def split(reply: Reply) -> list[Post]:
     """Posts that still fit once `content` has added the mention, the footer and the mark."""
     # The one character of text stands for the white space before the mark.
-    sample = content(Post("#", footer=reply.footer, notify=reply.notify))
-    return split_reply(reply, _MARKDOWN, reserve=utf16_length(sample) + MARK_LENGTH)
+    sample = Post(
+        "#", reply.footer, reply.notify, buttons=reply.buttons, takes_words=reply.takes_words
+    )
+    # Should the buttons be refused, the footer grows.
+    added = max(utf16_length(content(post)) for post in (sample, sample.without_buttons()))
+    return split_reply(reply, _MARKDOWN, reserve=added + MARK_LENGTH)
 
 
 def content(post: Post, mark: str = "") -> str:

@@ -8,7 +8,7 @@ from wcwidth import wcswidth
 from gateway.chat.discord.marks import mark_for, without_mark
 from gateway.chat.discord.render import content, split
 from gateway.chat.text import utf16_length
-from gateway.model.chat import Post, Reply
+from gateway.model.chat import Button, Post, Reply
 from gateway.model.runner import File
 
 PIECES = st.sampled_from(
@@ -81,6 +81,14 @@ def test_the_mention_and_the_mark_leave_fences_and_addresses_whole():
     assert content(Post("```\nx\n```", notify="1"), "M") == "<@1>\n```\nx\n```\nM"
     assert content(Post("See https://example.com", notify="1"), "M").endswith(".com M")
     assert without_mark(content(Post("hi", footer="a_b\n1 s"), mark_for("k"))) == "hi\n-# a\\_b 1 s"
+
+
+@pytest.mark.parametrize("takes_words", [False, True])
+def test_a_full_card_still_fits_when_advice_replaces_its_buttons(takes_words):
+    buttons = (Button("*" * 70, "a"),)
+    for length in range(1700, 2000, 20):
+        last = split(Reply("x" * length, buttons=buttons, takes_words=takes_words))[-1]
+        assert utf16_length(content(last.without_buttons(), mark_for("key"))) <= 2000
 
 
 def test_files_alone_need_no_text_post():
