@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.e2e.harness import on_both
-from tests.standins.discord_api import DiscordApi
+from tests.standins.discord_api import Api
 from tests.standins.discord_world import ApiError
 from tests.standins.slack import FakeSlack
 from tests.standins.slack_rules import SlackError
@@ -22,7 +22,7 @@ FAULTS = {
 @pytest.fixture(params=FAULTS)
 def odd_posts_fail(request, monkeypatch):
     code, response = FAULTS[request.param]
-    content, check_post = FakeSlack._content, DiscordApi._check_post
+    content, check_post = FakeSlack._content, Api._check_post
 
     def spoiled_content(slack, arguments):
         if "ODD" in json.dumps(arguments):
@@ -35,7 +35,7 @@ def odd_posts_fail(request, monkeypatch):
         check_post(discord, channel, body, uploads)
 
     monkeypatch.setattr(FakeSlack, "_content", spoiled_content)
-    monkeypatch.setattr(DiscordApi, "_check_post", spoiled_check)
+    monkeypatch.setattr(Api, "_check_post", spoiled_check)
 
 
 @on_both

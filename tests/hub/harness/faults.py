@@ -39,6 +39,7 @@ class Faults:
     def __init__(self, clock):
         self._clock = clock
         self._faults = []
+        self._spoilers = []  # (method, error, when)
         self.calls = []
 
     def fail(self, method, error, *, times=1, place=None, after_effect=False, skip=0):
@@ -48,8 +49,12 @@ class Faults:
     def hang(self, method, *, times=ALWAYS, **details):
         self.fail(method, None, times=times, **details)
 
+    def spoil(self, method, error, when):
+        """Fail every send or edit of a post for which `when` holds. Other faults strike first."""
+        self._spoilers.append((method, error, when))
+
     async def mend(self):
-        """End every fault, and let the calls that hang go on."""
+        """End every fault, and let the calls that hang go on. What is spoiled stays so."""
         for fault in self._faults:
             fault.mended.set()
         self._faults.clear()
@@ -63,12 +68,15 @@ class Faults:
         return [call.place for call in self.calls if call.method == method]
 
     @asynccontextmanager
-    async def call(self, method, place=None):
+    async def call(self, method, place=None, post=None):
         self.calls.append(Call(method, place, self._clock.monotonic()))
+        spoiled = [error for name, error, when in self._spoilers if name == method and when(post)]
         fault = self._due(method, place)
         await asyncio.sleep(0)  # as on a network, other tasks run meanwhile
-        if fault and not fault.after_effect:
+        if fault and (spoiled or not fault.after_effect):
             await fault.strike()
+        if spoiled:
+            raise spoiled[0]
         yield
         if fault and fault.after_effect:
             await fault.strike()

@@ -56,8 +56,8 @@ class MemoryPlatform:
                 self._chat.connection = None
 
     @asynccontextmanager
-    async def _call(self, method, place=None):
-        async with self._chat.faults.call(method, place):
+    async def _call(self, method, place=None, post=None):
+        async with self._chat.faults.call(method, place, post):
             if place and place.parent not in self._chat.channels:
                 raise Refused("the channel is gone")
             yield
@@ -111,11 +111,13 @@ class MemoryPlatform:
         starts = range(0, len(reply.text) or 1, POST_LENGTH)
         posts = [Post(reply.text[at : at + POST_LENGTH], title=reply.title) for at in starts]
         posts[0] = replace(posts[0], notify=reply.notify, reply_to=reply.reply_to)
-        posts[-1] = replace(posts[-1], footer=reply.footer, buttons=reply.buttons)
+        posts[-1] = replace(
+            posts[-1], footer=reply.footer, buttons=reply.buttons, takes_words=reply.takes_words
+        )
         return posts + [Post("", file=file) for file in reply.files]
 
     async def send(self, place, post, key):
-        async with self._call("send", place):
+        async with self._call("send", place, post):
             message = self._chat.write(post.text, by=BOT, place=place, mention=False)
             self._chat.posted[message.id] = Posted(message.id, place, key, [post])
             self._chat.announce(message)
@@ -130,7 +132,7 @@ class MemoryPlatform:
             return None
 
     async def edit(self, place, message_id, post):
-        async with self._call("edit", place):
+        async with self._call("edit", place, post):
             self._own(message_id).versions.append(post)
 
     async def delete(self, place, message_id):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from backends.types import Question
 from gateway.model.chat import PlatformDown
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.clock import DAY, HOUR, MINUTE
@@ -54,8 +55,8 @@ async def open_card(chat, runner, line="touch a"):
 
 
 @pytest.mark.parametrize("error", ERRORS)
-async def test_a_post_that_keeps_failing_arrives_in_a_plainer_form(hub, chat, clock, spoil, error):
-    spoil("send", error, is_odd_and_rich)
+async def test_a_post_that_keeps_failing_arrives_in_a_plainer_form(hub, chat, clock, error):
+    chat.faults.spoil("send", error, is_odd_and_rich)
     await chat.say("odd")
     await chat.say("next")
     await clock.advance(2 * MINUTE)
@@ -65,9 +66,9 @@ async def test_a_post_that_keeps_failing_arrives_in_a_plainer_form(hub, chat, cl
 
 @pytest.mark.parametrize("error", ERRORS)
 async def test_a_notice_takes_the_place_of_a_post_that_fails_in_every_form(
-    hub, chat, clock, spoil, tmp_path, error
+    hub, chat, clock, tmp_path, error
 ):
-    spoil("send", error, is_odd)
+    chat.faults.spoil("send", error, is_odd)
     await chat.say("odd")
     await chat.say("next")
     await clock.advance(MINUTE)
@@ -80,22 +81,22 @@ async def test_a_notice_takes_the_place_of_a_post_that_fails_in_every_form(
     assert (stored(hub), troubles(hub)) == (0, [])
 
 
-async def test_a_place_with_no_other_traffic_gets_its_notice_too(chat, clock, spoil):
-    spoil("send", SERVER_ERROR, is_odd)
+async def test_a_place_with_no_other_traffic_gets_its_notice_too(chat, clock):
+    chat.faults.spoil("send", SERVER_ERROR, is_odd)
     await chat.say("odd")
     await clock.advance(MINUTE)
     assert forms(chat) == ["notice"]
 
 
-async def test_the_notice_comes_although_the_text_cannot_be_kept(chat, spoil, tmp_path):
+async def test_the_notice_comes_although_the_text_cannot_be_kept(chat, tmp_path):
     (tmp_path / "data/undelivered").write_text("not a folder")
-    spoil("send", Refused("blocked"), is_odd)
+    chat.faults.spoil("send", Refused("blocked"), is_odd)
     await chat.say("odd")
     assert forms(chat) == ["notice"] and "DATA_DIR" not in chat.last.text
 
 
-async def test_kept_text_is_deleted_after_the_retention_period(hub, chat, clock, spoil, tmp_path):
-    spoil("send", Refused("blocked"), is_odd)
+async def test_kept_text_is_deleted_after_the_retention_period(hub, chat, clock, tmp_path):
+    chat.faults.spoil("send", Refused("blocked"), is_odd)
     await chat.say("odd")
     (kept,) = kept_files(tmp_path)
     os.utime(kept, (clock.now() / 1e6,) * 2)
@@ -184,7 +185,7 @@ async def test_an_outage_loses_no_file_edit_or_deletion(hub, chat, clock, runner
 
 
 @pytest.mark.parametrize("attempt", range(1, 10))
-async def test_no_form_follows_an_attempt_that_did_arrive(chat, clock, spoil, attempt):
+async def test_no_form_follows_an_attempt_that_did_arrive(chat, clock, attempt):
     """The post fails until that attempt, which takes effect and is answered with an error."""
     attempts = []
 
@@ -196,17 +197,15 @@ async def test_no_form_follows_an_attempt_that_did_arrive(chat, clock, spoil, at
             chat.faults.fail("send", SERVER_ERROR, after_effect=True)
         return len(attempts) != attempt
 
-    spoil("send", SERVER_ERROR, fails)
+    chat.faults.spoil("send", SERVER_ERROR, fails)
     await chat.say("odd")
     await clock.advance(2 * MINUTE)
     assert (chat.texts(), forms(chat)) == (["Done: odd"], ["rich"])
 
 
 @pytest.mark.parametrize("sends", range(6, 21))
-async def test_a_crash_on_the_way_leaves_one_notice_and_nothing_else(
-    hub, chat, clock, spoil, sends
-):
-    spoil("send", SERVER_ERROR, is_odd)
+async def test_a_crash_on_the_way_leaves_one_notice_and_nothing_else(hub, chat, clock, sends):
+    chat.faults.spoil("send", SERVER_ERROR, is_odd)
     chat.faults.hang("send", skip=sends, times=1, after_effect=True)
     await chat.say("odd")
     await clock.advance(MINUTE)
@@ -217,37 +216,44 @@ async def test_a_crash_on_the_way_leaves_one_notice_and_nothing_else(
     assert (forms(chat), stored(hub)) == (["notice"], 0)
 
 
-async def test_a_plainer_card_keeps_its_buttons(chat, clock, runner, spoil):
-    spoil("send", SERVER_ERROR, is_odd_and_rich)
+async def test_a_plainer_card_keeps_its_buttons(chat, clock, runner):
+    chat.faults.spoil("send", SERVER_ERROR, is_odd_and_rich)
     await open_card(chat, runner, "touch odd")
     await clock.advance(MINUTE)
     await chat.press(chat.last, "Allow")
     assert (chat.last.footer, forms(chat)) == ("Allowed by alice", ["plain"])
 
 
-async def test_a_card_that_loses_its_buttons_says_what_to_do(chat, runner, spoil):
-    spoil("send", Refused("invalid_blocks"), lambda post: post.buttons)
+async def test_a_card_that_loses_its_buttons_says_what_to_do(chat, runner):
+    chat.faults.spoil("send", Refused("invalid_blocks"), lambda post: post.buttons)
     await open_card(chat, runner)
     assert "touch a" in chat.last.text and "!stop" in chat.last.footer
 
 
-async def test_a_card_that_cannot_be_read_cannot_be_allowed(chat, clock, runner, spoil):
-    spoil("send", SERVER_ERROR, lambda post: is_odd(post) and post.notify)
+async def test_a_question_that_loses_its_buttons_names_its_choices(chat, runner):
+    chat.faults.spoil("send", Refused("invalid_blocks"), lambda post: post.buttons)
+    await chat.say("slow")
+    await runner.last.ask(Question("Which colour?", ("Red", "Blue")))
+    assert "own words" in chat.last.footer and "Red, Blue" in chat.last.footer
+
+
+async def test_a_card_that_cannot_be_read_cannot_be_allowed(chat, clock, runner):
+    chat.faults.spoil("send", SERVER_ERROR, lambda post: is_odd(post) and post.notify)
     await open_card(chat, runner, "touch odd")
     await clock.advance(90)
     assert (forms(chat), chat.last.buttons) == (["notice"], [])
     assert "!stop" in chat.last.text
 
 
-async def test_a_card_that_lacks_a_part_cannot_be_allowed_either(chat, runner, spoil):
-    spoil("send", Refused("blocked"), is_odd)
+async def test_a_card_that_lacks_a_part_cannot_be_allowed_either(chat, runner):
+    chat.faults.spoil("send", Refused("blocked"), is_odd)
     await open_card(chat, runner, "touch odd " + "x" * 9000)
     assert forms(chat) == ["notice", "rich", "rich"]
     assert chat.last.buttons == [] and "!stop" in chat.last.footer
 
 
-async def test_a_card_behind_a_lost_post_keeps_its_buttons(chat, runner, spoil):
-    spoil("send", Refused("blocked"), is_odd)
+async def test_a_card_behind_a_lost_post_keeps_its_buttons(chat, runner):
+    chat.faults.spoil("send", Refused("blocked"), is_odd)
     chat.faults.hang("send", times=1)
     await chat.say("odd")
     await open_card(chat, runner, "touch " + "x" * 9000)
@@ -256,8 +262,8 @@ async def test_a_card_behind_a_lost_post_keeps_its_buttons(chat, runner, spoil):
 
 
 @pytest.mark.parametrize("error", ERRORS)
-async def test_the_text_of_a_file_that_fails_keeps_its_position(chat, clock, runner, spoil, error):
-    spoil("send", error, lambda post: post.file)
+async def test_the_text_of_a_file_that_fails_keeps_its_position(chat, clock, runner, error):
+    chat.faults.spoil("send", error, lambda post: post.file)
     chat.faults.hang("send", times=1)
     runner.outcome = {"text": LONG}
     await chat.say("write it")
@@ -270,8 +276,8 @@ async def test_the_text_of_a_file_that_fails_keeps_its_position(chat, clock, run
     assert ("".join(parts).endswith(LONG), last) == (True, "Done: next")
 
 
-async def test_an_answer_too_long_to_post_as_text_is_kept(chat, runner, spoil, tmp_path):
-    spoil("send", Refused("a scope is missing"), lambda post: post.file)
+async def test_an_answer_too_long_to_post_as_text_is_kept(chat, runner, tmp_path):
+    chat.faults.spoil("send", Refused("a scope is missing"), lambda post: post.file)
     runner.outcome = {"text": LONG * 13}
     await chat.say("write it")
     (kept,) = kept_files(tmp_path)
@@ -304,9 +310,9 @@ async def test_an_edit_that_fails_holds_up_no_answer_and_is_made_later(chat, clo
     ("when", "footer"), [(is_odd_and_rich, "Allowed by alice"), (is_odd, "")], ids=["rich", "all"]
 )
 async def test_an_edit_that_fails_while_others_work_is_made_plainer_and_then_left(
-    hub, chat, clock, runner, spoil, when, footer
+    hub, chat, clock, runner, when, footer
 ):
-    spoil("edit", SERVER_ERROR, when)
+    chat.faults.spoil("edit", SERVER_ERROR, when)
     await open_card(chat, runner, "touch odd")
     card = chat.last
     await chat.press(card, "Allow")
@@ -328,9 +334,9 @@ async def test_a_deletion_that_fails_while_others_work_is_given_up(hub, chat, cl
 
 
 async def test_a_status_message_gets_no_notice_and_is_not_posted_after_its_turn(
-    hub, chat, clock, runner, spoil
+    hub, chat, clock, runner
 ):
-    spoil("send", SERVER_ERROR, lambda post: post.buttons)
+    chat.faults.spoil("send", SERVER_ERROR, lambda post: post.buttons)
     await chat.say("slow")
     await clock.advance(2 * MINUTE)
     await runner.last.finish()

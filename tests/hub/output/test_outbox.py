@@ -58,10 +58,13 @@ async def test_a_rate_limit_is_waited_out_for_as_long_as_the_platform_says(chat,
 
 
 async def test_an_outage_is_waited_out_with_pauses_that_grow_to_thirty_seconds(chat, clock):
-    chat.faults.fail("send", OUTAGE, times=10)
+    chat.faults.fail("send", OUTAGE, times=ALWAYS)
     await chat.say("hello")
-    await clock.advance(160)
-    times = [0, 0.5, 1.5, 3.5, 7.5, 15.5, 31.5, 61.5, 91.5, 121.5, 151.5]
+    await clock.advance(150)
+    await chat.faults.mend()
+    await clock.advance(10)
+    with_a_probe = [15.5, 31.5, 61.5, 91.5, 121.5]
+    times = [0, 0.5, 1.5, 3.5, 7.5, *sorted(with_a_probe * 2), 151.5]
     assert (chat.faults.times_of("send"), chat.texts()) == (times, ["Done: hello"])
 
 
@@ -103,7 +106,7 @@ async def test_a_post_is_sent_again_if_history_stays_unreadable(chat, clock, log
     assert chat.texts() == ["Done: hello"]
     await clock.advance(35)
     assert chat.texts() == ["Done: hello", "Done: hello"]
-    assert warnings(logs) == ["cannot read history, so may post twice"]
+    assert warnings(logs) == ["degraded", "cannot read history, so may post twice"]
 
 
 async def test_a_reply_to_a_deleted_channel_is_dropped_and_blocks_nothing(hub, chat, runner, logs):
@@ -115,11 +118,12 @@ async def test_a_reply_to_a_deleted_channel_is_dropped_and_blocks_nothing(hub, c
     assert set(warnings(logs)) == {"delivery ended"}
 
 
-@pytest.mark.parametrize("error", [Refused("it is not allowed"), KeyError("a bug")])
-async def test_a_post_that_can_never_go_does_not_hold_up_the_next(chat, error):
-    chat.faults.fail("send", error)
+@pytest.mark.parametrize(("error", "seconds"), [(Refused("not allowed"), 0), (KeyError("bug"), 61)])
+async def test_a_post_whose_notice_fails_too_does_not_hold_up_the_next(chat, clock, error, seconds):
+    chat.faults.spoil("send", error, lambda post: post.text != "Done: two" and post.notify)
     await chat.say("one")
     await chat.say("two")
+    await clock.advance(seconds)
     assert chat.texts() == ["Done: two"]
 
 
@@ -146,19 +150,16 @@ async def test_a_long_answer_arrives_whole_when_files_may_not_be_uploaded(chat, 
     assert "".join(rest) == f"Could not attach `answer.md`: a scope is missing\n\n{LONG}"
 
 
-@pytest.mark.parametrize(
-    ("outcome", "name"), [({"files": (CHART,)}, "chart.png"), ({"text": LONG * 13}, "answer.md")]
-)
-async def test_any_other_refused_file_is_only_named(chat, runner, outcome, name):
-    runner.outcome = outcome
+async def test_any_other_refused_file_is_only_named(chat, runner):
+    runner.outcome = {"files": (CHART,)}
     chat.faults.fail("send", Refused("a scope is missing"), skip=1)
     await chat.say("send it")
-    assert chat.texts()[1:] == [f"Could not attach `{name}`: a scope is missing"]
+    assert chat.texts()[1:] == ["Could not attach `chart.png`: a scope is missing"]
 
 
 async def test_a_file_that_keeps_failing_is_given_up(chat, clock, runner):
     runner.outcome = {"files": (CHART,)}
-    chat.faults.fail("send", OUTAGE, skip=1, times=9)
+    chat.faults.spoil("send", OUTAGE, lambda post: post.file)
     await chat.say("send it")
     await clock.advance(95)
     assert chat.texts() == ["Done: send it", "Could not attach `chart.png`: server error"]
@@ -202,7 +203,7 @@ async def test_an_edit_outlives_a_crash(hub, chat, runner):
 
 
 @pytest.mark.parametrize(("failures", "footer"), [(4, "Allowed by alice"), (ALWAYS, "")])
-async def test_an_edit_is_tried_five_times_and_then_the_answer_goes(
+async def test_the_answer_goes_whether_or_not_the_edit_before_it_works(
     chat, clock, runner, failures, footer
 ):
     card = await open_card(chat, runner)
@@ -215,8 +216,9 @@ async def test_an_edit_is_tried_five_times_and_then_the_answer_goes(
 
 async def test_a_card_that_was_deleted_or_never_posted_holds_up_no_answer(hub, chat, runner):
     await chat.delete(await open_card(chat, runner))
-    chat.faults.fail("send", Refused("it is not allowed"))
+    chat.faults.fail("send", Refused("it is not allowed"), times=ALWAYS)
     await runner.last.ask(command("touch b"))
+    await chat.faults.mend()
     await runner.last.finish()
     assert (chat.texts(), unsent(hub)) == (["Done: slow"], 0)
 

@@ -23,7 +23,7 @@ async def started(hub):
 
 
 @pytest.fixture
-def throttled(monkeypatch, clock):
+async def throttled(hub, monkeypatch, clock):
     """Each channel takes a post a second, after a burst of three. Lists the posts turned away."""
     turned_away = []
     allowances = defaultdict(lambda: (3, 0))
@@ -41,6 +41,7 @@ def throttled(monkeypatch, clock):
         return await send(platform, place, post, key)
 
     monkeypatch.setattr(MemoryPlatform, "send", limited)
+    await hub.restart()  # a hub takes its platform's methods when it starts
     return turned_away
 
 

@@ -210,13 +210,13 @@ async def test_a_status_message_that_hangs_delays_no_answer_and_is_still_removed
     assert (len(chat.faults.times_of("send")), chat.statuses()) == (2, [])
 
 
-async def test_a_status_message_that_is_refused_is_not_sent_again(hub, chat, clock, runner):
+async def test_a_status_message_refused_in_both_forms_is_not_sent_again(hub, chat, clock, runner):
     await hub.start()
-    chat.faults.fail("send", Refused("it is not allowed"))
+    chat.faults.spoil("send", Refused("it is not allowed"), lambda post: post.buttons)
     await chat.say("slow")
     await clock.advance(20)
     await runner.last.finish()
-    assert (chat.faults.times_of("send"), chat.texts()) == ([3, 20], ["Done: slow"])
+    assert (chat.faults.times_of("send"), chat.texts()) == ([3, 3, 20], ["Done: slow"])
 
 
 async def test_a_crash_leaves_the_turn_its_one_status_message(hub, chat, clock, runner, status):
