@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "{{ $labels.platform }} is not connected. `threadhand status` says why."
 
+      - alert: ThreadhandNoWorker
+        expr: up{job="threadhand"} == 1 unless on (job, instance) threadhand_host_slots > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No worker takes turns. `threadhand doctor` says why.
+
       - alert: ThreadhandLoginLost
         expr: threadhand_degraded{kind="login"} == 1
         for: 2m

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 FLOOR_MIB = 200
+_LARGEST_SHARE = 0.1  # of the whole disk, so that a small one can be used too
 
 
 def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
@@ -18,9 +19,10 @@ def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
     except OSError:
         return ""  # whatever is wrong, a write there will name it better
     reports_its_size = disk.total > 0  # some network and FUSE file systems do not
-    if not reports_its_size or disk.free - needed_bytes >= FLOOR_MIB * 2**20:
+    floor = min(FLOOR_MIB * 2**20, disk.total * _LARGEST_SHARE)
+    if not reports_its_size or disk.free - needed_bytes >= floor:
         return ""
     return (
-        f"the disk is nearly full, and its last {FLOOR_MIB} MiB are kept for the database. "
+        "the disk is nearly full, and the rest of it is kept for the database. "
         "The operator must free some space"
     )

@@ -31,6 +31,8 @@ async def serve_health(context: HubContext) -> AsyncIterator[None]:
         unready = [name for name, platform in context.platforms.items() if not platform.ready]
         if unready:
             return web.Response(status=503, text=f"not connected: {', '.join(unready)}\n")
+        if stall := context.db.stalls.cause:
+            return web.Response(status=503, text=f"{stall}\n")
         return web.Response(text="ready\n")
 
     async def metrics(request: web.Request) -> web.Response:
@@ -82,6 +84,8 @@ async def _read_gauges(context: HubContext) -> CollectorRegistry:
     degraded = gauge("degraded", "1 for each part that does not work just now", "kind", "subject")
     for trouble in context.troubles.current():
         degraded.labels(trouble.kind.value, trouble.subject).set(1)
+    if context.db.stalls.cause:  # this one cannot be stored, so it is no `Trouble`
+        degraded.labels("database", context.settings.database.name).set(1)
 
     chat_ready = gauge("chat_ready", "Whether the platform's socket hears", "platform")
     for name, platform in context.platforms.items():

@@ -39,6 +39,8 @@ async def status(env_file: Path | None, as_json: bool) -> None:
         paused = _masked_rows(settings, await db.read(reports.paused_turns))
         unsent = await db.read(outbox.unsent_count)
     workers = _masked_rows(settings, await _find_workers(settings))
+    for worker in workers:
+        del worker["problems"]  # the daemon lists them among its troubles
 
     if as_json:
         report = {

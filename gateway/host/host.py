@@ -25,6 +25,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
+from gateway.host.readiness import find_problems
 from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
@@ -33,7 +34,7 @@ from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
-from gateway.model.runner import NEED_AGENT, Outcome, RunSpec
+from gateway.model.runner import NEED_AGENT, HostProblem, Outcome, RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -75,12 +76,14 @@ class Host:
     async def open(
         cls, settings: Settings, default_workspace: Path, backends: Mapping[str, BackendAdapter]
     ) -> Self:
-        """A host whose sandbox and backends are known to work. Else raise `BackendError`."""
+        """A host whose sandbox and main backend are known to work. Else raise `BackendError`."""
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         await _end_orphans(DataLayout(settings.data_dir))
         host = cls(settings, default_workspace, backends, await open_sandbox(settings))
         try:
-            await host._backends.validate()
+            problem = await host._backends.problem(settings.agent_backend, settings.agent_access)
+            if problem:
+                raise BackendError(problem)
         except BaseException:
             await host.close()
             raise
@@ -88,6 +91,19 @@ class Host:
 
     async def close(self) -> None:
         await self._backends.close()
+
+    async def find_problems(self) -> tuple[HostProblem, ...]:
+        problems = await find_problems(self._settings, self._backends)
+        return tuple(
+            replace(problem, detail=self.masker.mask(problem.detail)) for problem in problems
+        )
+
+    async def can_run(self, backend: str) -> bool:
+        try:
+            await self._backends.get(backend)
+        except BackendError:
+            return False
+        return True
 
     async def tidy(self, *, prunes: bool = True) -> None:
         """End orphaned processes. If it `prunes`, also delete old files and idle worktrees."""

@@ -14,6 +14,7 @@ from gateway.hub.dispatch.instant import InstantDispatcher
 from gateway.hub.dispatch.queued import QueuedDispatcher
 from gateway.hub.dispatch.waits import Waits
 from gateway.hub.guarded_platform import GuardedPlatform
+from gateway.hub.host_troubles import keep_reporting_host_troubles
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.listener import PlatformListener
@@ -115,6 +116,8 @@ class Hub:
         context.tasks.create_task(self._instant.serve())
         context.tasks.create_task(self._queued.serve())
         context.tasks.create_task(self._slots.follow_capacity())
+        if context.is_daemon:
+            context.tasks.create_task(keep_reporting_host_troubles(context))
         for name, platform in context.platforms.items():
             self._supervisors[name].start()
             if platform.shows_status:

@@ -18,6 +18,7 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
+from gateway.model.trouble import TroubleKind
 
 Tier = Literal["cheap", "default", "strong"]
 
@@ -242,10 +243,20 @@ class RunLost(Exception):
 
 
 @dataclass(frozen=True)
+class HostProblem:
+    """A channel or a backend that does not work on a host. The fields are as in a `Trouble`."""
+
+    kind: TroubleKind
+    subject: str
+    detail: str
+
+
+@dataclass(frozen=True)
 class HostInfo:
     name: str
     slots: int
     backends: tuple[str, ...]
+    problems: tuple[HostProblem, ...] = ()
 
 
 class Runner(Protocol):

@@ -12,13 +12,14 @@ import structlog
 from backends.types import BackendAdapter, Decision
 from gateway.host.host import Host
 from gateway.host.progress import RunProgress
-from gateway.model.runner import HostInfo, Outcome, Progress, RunLost, RunSpec
+from gateway.model.runner import HostInfo, HostProblem, Outcome, Progress, RunLost, RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
 
 _FIRST_TIDY_SECONDS = 10  # clear of start-up and of the turns that it resumes
 _TIDY_SECONDS = 3_600
+_CHECK_SECONDS = 30  # between two looks at the channels and their backends
 
 
 class LocalRunner:
@@ -40,6 +41,7 @@ class LocalRunner:
         self._prunes = prunes
         self._host: Host | None = None  # there is one from `open` until `close`
         self._runs: dict[str, RunProgress] = {}  # by run id, until the outcome has been read
+        self._problems: tuple[HostProblem, ...] = ()
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -49,6 +51,7 @@ class LocalRunner:
     async def open(self) -> None:
         self._host = await Host.open(self._settings, self._default_workspace, self._backends)
         self._tasks.add(asyncio.create_task(_keep_tidy(self._host, self._prunes)))
+        self._tasks.add(asyncio.create_task(self._keep_checking(self._host)))
 
     async def start(self, spec: RunSpec) -> None:
         if not self._host:
@@ -81,7 +84,10 @@ class LocalRunner:
 
     async def hosts(self) -> list[HostInfo]:
         backends = self._settings.backends_of_all_channels()
-        return [HostInfo(self._settings.worker_name, self.slots, backends)]
+        return [HostInfo(self._settings.worker_name, self.slots, backends, self._problems)]
+
+    async def can_run(self, backend: str) -> bool:
+        return self._host is not None and await self._host.can_run(backend)
 
     async def close(self) -> None:
         host = self._host
@@ -95,6 +101,14 @@ class LocalRunner:
         self._tasks.clear()
         if host:
             await host.close()
+
+    async def _keep_checking(self, host: Host) -> None:
+        while True:
+            try:
+                self._problems = await host.find_problems()
+            except Exception:
+                log.exception("could not check the channels")
+            await asyncio.sleep(_CHECK_SECONDS)
 
 
 async def _run(host: Host, spec: RunSpec, progress: RunProgress) -> None:

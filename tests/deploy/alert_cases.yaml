@@ -9,6 +9,7 @@ tests:
       - { series: 'up{job="threadhand"}', values: 1+0x10 0 0 1+0x110 }
       - { series: 'threadhand_chat_ready{platform="slack"}', values: 1+0x20 0 0 1+0x100 }
       - { series: 'threadhand_oldest_unsent_seconds{platform="slack"}', values: 2+0x120 }
+      - { series: 'threadhand_host_slots{job="threadhand", host="a"}', values: 8+0x40 0 0 8+0x80 }
       - { series: threadhand_oldest_card_seconds, values: 0+60x50 0+0x70 }
       - { series: threadhand_paused_turns, values: 1+0x30 0+0x90 }
       - { series: threadhand_disk_free_bytes, values: 5000000000+0x120 }
@@ -26,6 +27,19 @@ tests:
           - exp_labels: { severity: critical, job: threadhand }
             exp_annotations: &down
               summary: threadhand does not answer. The last lines of its log say why.
+
+  - name: a hub whose last worker has gone
+    interval: 1m
+    input_series:
+      - { series: 'up{job="threadhand"}', values: 1+0x10 }
+      - { series: 'threadhand_host_slots{job="threadhand", host="a"}', values: 8 stale }
+    alert_rule_test:
+      - alertname: ThreadhandNoWorker
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: threadhand }
+            exp_annotations:
+              summary: No worker takes turns. `threadhand doctor` says why.
 
   - name: a daemon that is not scraped at all
     interval: 1m

@@ -41,6 +41,8 @@ async def test_a_lock_is_waited_out(site, chat):
         await site.until(lambda: site.events(STALLED))
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as http:
             assert (await http.get("/healthz")).status == 200
+            assert (await http.get("/readyz")).status == 503
+            assert 'degraded{kind="database"' in await (await http.get("/metrics")).text()
         assert (await site.cli("status")).code == 0
     await site.post("held-2")
     await site.idle()

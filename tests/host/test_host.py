@@ -51,11 +51,11 @@ async def test_start_up_names_a_missing_program_and_its_path(host):
         await host(backend_cli_path="/nowhere/claude", backend_mode="oneshot", agent_access="full")
 
 
-async def test_start_up_refuses_a_fallback_that_cannot_hold_the_access(host):
-    reckless = Scripted(name="codex", capabilities=replace(CAPABLE, approvals=False))
-    with pytest.raises(BackendError, match="codex makes changes without asking"):
-        await host(main := Scripted(), reckless, backend_fallbacks="codex")
-    assert main.closed and reckless.closed
+async def test_start_up_refuses_a_main_backend_that_cannot_hold_the_access(host):
+    reckless = Scripted(capabilities=replace(CAPABLE, approvals=False))
+    with pytest.raises(BackendError, match="claude makes changes without asking"):
+        await host(reckless)
+    assert reckless.closed
 
 
 @pytest.mark.parametrize("option", ["allowed_tools", "backend_permission_mode"])

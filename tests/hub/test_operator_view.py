@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from backends.types import ErrorKind
 from gateway.cli import reports, troubles
 from gateway.health import serve_health
+from gateway.model.runner import HostProblem
 from gateway.model.trouble import TroubleKind
 from tests.hub.harness.chat import DM, RANDOM
 from tests.hub.harness.context import context_of
@@ -139,3 +140,13 @@ async def test_doctor_leaves_an_older_database_alone(hub, troubled):
     hub.sql("PRAGMA user_version = 3")
     assert troubles.check_troubles(troubled.settings) == []
     assert hub.sql("PRAGMA user_version") == [(3,)]
+
+
+async def test_a_hosts_problem_is_a_trouble_while_it_lasts(hub, clock, runner):
+    await hub.start()
+    runner.problems = (HostProblem(TroubleKind.CHANNEL, "C1", "Create its workspace."),)
+    await clock.advance(1)
+    assert hub.sql("SELECT subject, detail FROM troubles") == [("C1", "Create its workspace.")]
+    runner.problems = ()
+    await clock.advance(1)
+    assert hub.sql("SELECT * FROM troubles") == []

@@ -188,6 +188,18 @@ async def site(server, tmp_path):
         yield Site(server, tmp_path, stack)
 
 
+async def test_a_worker_tells_of_a_missing_fallback_and_does_not_offer_it(site, monkeypatch):
+    monkeypatch.setattr("gateway.runners.temporal.worker.offer._REFRESH_SECONDS", 0.05)
+    site.worker("a", backend_fallbacks="codex")
+    hub = await site.hub("a")
+    async with asyncio.timeout(60):
+        while not any(host.problems for host in await hub.hosts()):
+            await asyncio.sleep(0.05)
+    (host,) = await hub.hosts()
+    assert host.backends == ("echo",)
+    assert [(problem.kind, problem.subject) for problem in host.problems] == [("backend", "codex")]
+
+
 async def test_runs_spread_over_free_workers_and_pinned_ones_wait_for_theirs(site):
     agents = {name: site.worker(name, max_concurrent_turns=1) for name in "ab"}
     hub = await site.hub("a", "b")

@@ -1,4 +1,4 @@
-"""The host's backends: checked at start-up if a channel depends on them, else on first use."""
+"""The host's backends, each made and checked when it is first asked for."""
 
 from __future__ import annotations
 
@@ -48,17 +48,16 @@ class Backends:
         self._injected = injected
         self._confine = confine
         self._ready: dict[str, ReadyBackend] = {}
+        self._have_failed: set[str] = set()  # so that repeated checks do not fill the log
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def validate(self) -> None:
-        """Raise `BackendError` with every problem of the channels' backends and fallbacks."""
-        checks = []
-        for channel, policy in self._settings.policies().items():
-            for name in (policy.backend, *policy.fallbacks):
-                checks.append(self._problem(name, channel, policy.access))
-        problems = [problem for problem in await asyncio.gather(*checks) if problem]
-        if problems:
-            raise BackendError("\n".join(dict.fromkeys(problems)))
+    async def problem(self, name: str, access: Access) -> str | None:
+        """Why the backend cannot run, or cannot be held to this access."""
+        try:
+            backend = await self.get(name)
+        except BackendError as error:
+            return str(error)
+        return backend.refusal(access)
 
     async def get(self, name: str) -> ReadyBackend:
         """Raise `BackendError` if the backend cannot run.
@@ -85,25 +84,15 @@ class Backends:
             if error:
                 log.error("backend did not close", backend=backend.name, exc_info=error)
 
-    async def _problem(self, name: str, channel: str, access: Access) -> str | None:
-        """Why the backend cannot serve the channel. The default policy has no channel."""
-        try:
-            backend = await self.get(name)
-        except BackendError as error:
-            return str(error)
-        problem = backend.refusal(access)
-        if problem and channel:
-            return f"Channel {channel}: {problem}"
-        return problem
-
     async def _make(self, name: str) -> ReadyBackend:
         config = replace(self._settings.backend_config(name), confine=self._confine)
-        adapter = self._injected.get(name) or create_backend(name, config)
         try:
-            await adapter.validate()
+            adapter = self._injected.get(name) or create_backend(name, config)
+            await _validate_or_close(adapter)
         except Exception as error:
-            await adapter.close()
-            log.error("backend cannot run", backend=name, path=config.cli_path)
+            if name not in self._have_failed:
+                self._have_failed.add(name)
+                log.error("backend cannot run", backend=name, path=config.cli_path, why=str(error))
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
         backend = ReadyBackend(name, AgentRuntime(adapter, config))
@@ -132,3 +121,11 @@ class Backends:
             if backend.name in policy.allowed_backends
         }
         return sorted(case for case in cases if case)
+
+
+async def _validate_or_close(adapter: BackendAdapter) -> None:
+    try:
+        await adapter.validate()
+    except BaseException:
+        await adapter.close()
+        raise

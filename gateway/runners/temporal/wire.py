@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from backends.types import Decision, ErrorKind
-from gateway.model.runner import ONLY_LOOK, File, Job, Outcome, Progress, RunSpec
+from gateway.model.runner import ONLY_LOOK, File, HostProblem, Job, Outcome, Progress, RunSpec
 
 T = TypeVar("T")
 
@@ -54,6 +54,7 @@ class Presence:
     slots: int
     backends: tuple[str, ...]
     draining: bool = False
+    problems: tuple[HostProblem, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

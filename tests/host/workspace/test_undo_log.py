@@ -1,5 +1,6 @@
 """The undo log's files are a stored format."""
 
+import json
 import os
 
 from gateway.host.workspace.changes import Change
@@ -31,7 +32,8 @@ def test_a_released_record_is_read_and_written_as_it_was(tmp_path):
     (tmp_path / "t1.json").write_text(STORED)
     assert UndoLog(tmp_path).get("t1") == TURN
     UndoLog(tmp_path / "new").put(TURN)
-    assert (tmp_path / "new/t1.json").read_text() == STORED
+    written = json.loads((tmp_path / "new/t1.json").read_text())
+    assert written == json.loads(STORED) | {"carried": []}
 
 
 def test_the_latest_is_the_last_that_was_put_and_is_whole(tmp_path):

@@ -1,8 +1,10 @@
 """One turn's fault ends that turn, and a full disk makes turns wait."""
 
+import shutil
+from types import SimpleNamespace
+
 import pytest
 
-from gateway import disk
 from gateway.hub.runs.approvals import Approvals
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import MemoryPlatform
@@ -54,7 +56,7 @@ async def test_the_next_turn_waits_a_minute_for_a_crashed_turns_run_to_end(
 async def test_on_a_full_disk_a_turn_waits_visibly_and_commands_work(hub, chat, clock, monkeypatch):
     await hub.start()
     with monkeypatch.context() as patch:
-        patch.setattr(disk, "FLOOR_MIB", 2**40)
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**40, free=2**20))
         await chat.say("work")
         await clock.advance(10)
         assert "the disk is nearly full" in chat.statuses()[0].text

@@ -97,6 +97,7 @@ class ScriptedRunner:
         self.clock = clock
         self.survives_restart = False
         self.slots = 8
+        self.problems = ()
         self.slow_jobs = set()
         self.stops_at_once = True
         self.hears_answers = True
@@ -119,7 +120,7 @@ class ScriptedRunner:
             self._known.clear()
 
     async def hosts(self):
-        return [HostInfo("scripted", self.slots, ("claude",))]
+        return [HostInfo("scripted", self.slots, ("claude",), self.problems)]
 
     async def start(self, spec):
         if spec.run_id in self._known:

@@ -40,6 +40,7 @@ from gateway.model.runner import (
     File,
     HostInfo,
     Job,
+    Login,
     Outcome,
     Progress,
     Quote,

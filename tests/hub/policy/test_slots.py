@@ -58,6 +58,18 @@ async def test_a_turn_that_waits_for_a_person_lends_its_slot_and_queues_first_fo
     assert runner.texts()[2:] == ["third"]
 
 
+async def test_an_allowed_turn_shows_that_it_queues(chat, clock, runner):
+    await chat.say("slow and asking")
+    asking = runner.last
+    await asking.ask(command("touch a"))
+    card = chat.last
+    await chat.say("slow borrower")
+    await chat.press(card, "Allow")
+    await clock.advance(10)
+    (status,) = [status for status in chat.statuses() if status.place == card.place]
+    assert status.text == "**Waiting:** number 1 in the queue."
+
+
 async def test_a_blocked_turn_lends_its_slot(chat, runner):
     await chat.say("slow")
     await runner.last.show(blocked="Waiting for a worker.")

@@ -141,7 +141,8 @@ async def test_a_parked_turn_can_be_stopped(chat, clock, runner, how):
         await chat.say("!stop", place=thread)
     else:
         await clock.advance(10)
-        status = next(status for status in chat.statuses() if "an answer" in status.text)
+        status = next(status for status in chat.statuses() if status.place == thread)
+        assert "Waiting for an answer" in status.text
         await chat.press(status, "Stop")
     assert "Withdrawn" in card.footer
     assert "Done: next" in chat.texts(thread)

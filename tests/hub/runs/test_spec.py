@@ -329,6 +329,15 @@ async def test_the_turn_runs_without_what_cannot_be_read(hub, chat, clock, metho
     assert chat.texts() == [answer]
 
 
+async def test_someone_whose_profile_cannot_be_read_is_quoted_by_id(hub, chat, clock, runner):
+    await hub.start()
+    thread = await peoples_thread(chat)
+    chat.broken_profiles.add(BOB)
+    await chat.say("go", place=thread)
+    await clock.advance(3)
+    assert context(runner) == [f"{BOB}: a topic"]
+
+
 @pytest.mark.parametrize("command", ["!new", "!backend codex"])
 async def test_a_session_chosen_during_a_turn_still_gets_the_thread(hub, chat, runner, command):
     await hub.start(allowed_backends="claude,codex")

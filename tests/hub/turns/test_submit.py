@@ -4,7 +4,7 @@ import pytest
 
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
-from tests.hub.harness.seams import Intent, NewTurn, Origin, OriginKind, Place, ToolRecord
+from tests.hub.harness.seams import Intent, Login, NewTurn, Origin, OriginKind, Place, ToolRecord
 
 
 @pytest.fixture
@@ -88,12 +88,13 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
         hub.sql(f"ALTER TABLE {table} ADD COLUMN added INTEGER NOT NULL DEFAULT 0")
 
     await hub.start()
+    await chat.say("!access ask")
     await chat.say("slow")
     tool_call = command("make")
     await runner.last.show(tools=(ToolRecord(tool_call, "waiting"),))
     await runner.last.ask(tool_call, grant="make")
     await chat.press(chat.last, "Allow for this conversation")
-    await runner.last.finish(charges=cost(0.9))
+    await runner.last.finish(charges=cost(0.9), logins=(Login("codex", "expired"),))
     assert "Done: slow" in chat.texts()
     await hub.stop()
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []

@@ -77,7 +77,12 @@ class TemporalRunner:
     def _last_seen_hosts(self) -> list[HostInfo]:
         """A draining worker takes nothing new, so it is listed with no slots."""
         return [
-            HostInfo(worker.name, 0 if worker.draining else worker.slots, worker.backends)
+            HostInfo(
+                name=worker.name,
+                slots=0 if worker.draining else worker.slots,
+                backends=worker.backends,
+                problems=worker.problems,
+            )
             for worker in self._roster.workers.values()
         ]
 

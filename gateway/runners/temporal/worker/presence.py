@@ -14,6 +14,7 @@ from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import Execution, TemporalClient
 from gateway.runners.temporal.errors import Gone, Unreachable
 from gateway.runners.temporal.waiting import until_answered
+from gateway.runners.temporal.worker.offer import Offer
 
 log = structlog.get_logger()
 
@@ -50,6 +51,9 @@ class Announcer:
             log.info("worker ready", worker=self._presence.name, backends=self._presence.backends)
             with contextlib.suppress(Gone):  # the workflow has timed out or was lost: start anew
                 await self._send_heartbeats(task_token)
+
+    def announce_offer(self, offer: Offer) -> None:
+        self._presence = replace(self._presence, backends=offer.backends, problems=offer.problems)
 
     def announce_draining(self) -> None:
         self._presence = replace(self._presence, draining=True)

@@ -9,12 +9,14 @@ import structlog
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from gateway.model.runner import ONLY_LOOK, Runner, RunSpec
+from gateway.model.runner import ONLY_LOOK, RunSpec
+from gateway.runners.local import LocalRunner
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import TemporalClient
 from gateway.runners.temporal.errors import Gone, Unreachable
 from gateway.runners.temporal.waiting import until_answered
 from gateway.runners.temporal.worker.hosted import HostedRun, deliver_report
+from gateway.runners.temporal.worker.offer import Offer, keep_offering
 from gateway.runners.temporal.worker.presence import Announcer
 from gateway.runners.temporal.worker.workflows import PresenceWorkflow, RunWorkflow
 from gateway.settings import Settings
@@ -27,7 +29,7 @@ _SIGN_OFF_SECONDS = 3
 
 class WorkerService:
     def __init__(
-        self, settings: Settings, client: TemporalClient, local: Runner, backends: tuple[str, ...]
+        self, settings: Settings, client: TemporalClient, local: LocalRunner, offer: Offer
     ) -> None:
         self._client = client
         self._local = local
@@ -37,7 +39,8 @@ class WorkerService:
             name=self._name,
             queue=client.new_queue(self._name),
             slots=settings.max_concurrent_turns,
-            backends=backends,
+            backends=offer.backends,
+            problems=offer.problems,
         )
         self._task_group = asyncio.TaskGroup()
         self._run_tasks: set[asyncio.Task[None]] = set()
@@ -59,7 +62,11 @@ class WorkerService:
         try:
             async with self._task_group:
                 announcing = self._task_group.create_task(announcer.run())
+                offering = self._task_group.create_task(
+                    keep_offering(self._local, announcer.announce_offer)
+                )
                 await stop.wait()
+                offering.cancel()
                 announcer.announce_draining()
                 await self._drain()
                 announcing.cancel()

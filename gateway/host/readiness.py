@@ -1,0 +1,48 @@
+"""Finds the channels and backends that cannot work on this host. The others are served."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from pathlib import Path
+
+from gateway.host.agent.backends import Backends
+from gateway.host.layout import DataLayout
+from gateway.model.runner import HostProblem
+from gateway.model.trouble import TroubleKind
+from gateway.settings import ChannelPolicy, Settings
+
+
+async def find_problems(settings: Settings, backends: Backends) -> tuple[HostProblem, ...]:
+    """One for each channel that can run no turn, and for each fallback that cannot take over."""
+    checks = []
+    for channel, policy in settings.policies().items():
+        if channel:  # the policy of all other channels was checked when the host opened
+            checks.append(_check_channel(channel, policy, backends, DataLayout(settings.data_dir)))
+        checks += [_check_fallback(name, policy, backends) for name in policy.fallbacks]
+    found = [problem for problem in await asyncio.gather(*checks) if problem]
+    return tuple({(problem.kind, problem.subject): problem for problem in found}.values())
+
+
+async def _check_channel(
+    channel: str, policy: ChannelPolicy, backends: Backends, layout: DataLayout
+) -> HostProblem | None:
+    detail = await backends.problem(policy.backend, policy.access)
+    if not detail and policy.workspace:
+        detail = await asyncio.to_thread(_problem_with_workspace, policy.workspace, layout)
+    return HostProblem(TroubleKind.CHANNEL, channel, detail) if detail else None
+
+
+async def _check_fallback(
+    name: str, policy: ChannelPolicy, backends: Backends
+) -> HostProblem | None:
+    if detail := await backends.problem(name, policy.access):
+        return HostProblem(TroubleKind.BACKEND, name, f"It cannot serve as a fallback. {detail}")
+    return None
+
+
+def _problem_with_workspace(workspace: Path, layout: DataLayout) -> str | None:
+    is_made_on_first_use = Path(os.path.realpath(workspace)).is_relative_to(layout.real_root)
+    if is_made_on_first_use or os.path.isdir(workspace):
+        return None
+    return f"Its workspace {workspace} is not a directory. Create it, or correct the path."
