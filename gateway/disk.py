@@ -7,12 +7,14 @@ from pathlib import Path
 
 FLOOR_MIB = 200
 _LARGEST_SHARE = 0.1  # of the whole disk, so that a small one can be used too
+_FLOORS_FOR_FILES = 1.5  # files stop sooner, so that they cannot keep all other turns from running
 
 
 def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
     """Why so many bytes may not be written in this folder, or an empty string if they may.
 
-    The text names no figure that changes, and is worded to follow a colon.
+    With no bytes, it says whether a turn may start. The text names no figure that changes, and is
+    worded to follow a colon.
     """
     try:
         disk = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists()))
@@ -20,6 +22,8 @@ def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
         return ""  # whatever is wrong, a write there will name it better
     reports_its_size = disk.total > 0  # some network and FUSE file systems do not
     floor = min(FLOOR_MIB * 2**20, disk.total * _LARGEST_SHARE)
+    if needed_bytes:
+        floor *= _FLOORS_FOR_FILES
     if not reports_its_size or disk.free - needed_bytes >= floor:
         return ""
     return (

@@ -21,8 +21,6 @@ from gateway.disk import problem_with_room
 from gateway.model.runner import File
 
 CHUNK_BYTES = 256 * 1024
-# Files stop short of the disk's floor, so that they cannot keep turns without files from running.
-_HEADROOM_BYTES = 100 * 2**20
 
 
 class SpoolError(Exception):
@@ -89,7 +87,7 @@ class SpoolWriter:
 
     def write(self, chunk: bytes) -> None:
         with _explained():
-            if problem := problem_with_room(self._path.parent, len(chunk) + _HEADROOM_BYTES):
+            if problem := problem_with_room(self._path.parent, len(chunk)):
                 raise SpoolError(problem)
             self._target.write(chunk)
             self._target.flush()

@@ -25,7 +25,7 @@ def files_in(spool):
 
 def leave_free(monkeypatch, mib):
     """From now on every disk reports so much free space."""
-    usage = shutil.disk_usage("/")._replace(free=mib * 2**20)
+    usage = shutil.disk_usage("/")._replace(total=2**40, free=mib * 2**20)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
 
 

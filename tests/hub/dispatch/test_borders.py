@@ -1,11 +1,9 @@
 """One turn's fault ends that turn, and a full disk makes turns wait."""
 
-import shutil
-from types import SimpleNamespace
-
 import pytest
 
 from gateway.hub.runs.approvals import Approvals
+from tests.files import leave_free
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import MemoryPlatform
 from tests.hub.harness.runner import command
@@ -56,7 +54,7 @@ async def test_the_next_turn_waits_a_minute_for_a_crashed_turns_run_to_end(
 async def test_on_a_full_disk_a_turn_waits_visibly_and_commands_work(hub, chat, clock, monkeypatch):
     await hub.start()
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=2**40, free=2**20))
+        leave_free(patch, 1)
         await chat.say("work")
         await clock.advance(10)
         assert "the disk is nearly full" in chat.statuses()[0].text
