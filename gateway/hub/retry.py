@@ -25,11 +25,6 @@ def backoff(failures: int) -> float:
     return min(doubled, _LONGEST_DELAY_SECONDS)
 
 
-def retry_delay(error: ChatError, failures: int) -> float:
-    """As long as the platform says, if it does."""
-    return error.seconds if isinstance(error, RetryLater) else backoff(failures)
-
-
 async def with_retries(
     request: Callable[[], Awaitable[T]], *, attempts: int | None, clock: Clock = REAL_CLOCK
 ) -> T:
@@ -47,14 +42,16 @@ async def with_retries(
             raise
         except ChatError as error:
             if isinstance(error, RetryLater):
-                told_to_wait += error.seconds
+                delay = error.seconds
+                told_to_wait += delay
                 counts = told_to_wait > _RATE_LIMIT_PATIENCE_SECONDS
             else:
                 failures += 1
+                delay = backoff(failures)
                 counts = not isinstance(error, PlatformDown)
             if counts:
                 counted += 1
             if counted == attempts:
                 raise
             log.info("chat call will be retried", error=str(error))
-            await clock.sleep(retry_delay(error, failures))
+            await clock.sleep(delay)

@@ -21,6 +21,7 @@ _PATIENCE_SECONDS = 15.0  # most faults pass sooner, so until then we gather no 
 _ROUNDS_OF_EVIDENCE = 3  # in each, others work and this request then fails again
 _QUICK_ROUND_SECONDS = 5.0
 _SLOW_ROUND_SECONDS = 20.0  # where giving up loses a file, or risks posting twice
+_HURRY = 5  # how many times shorter the rounds of a post in a hurry are
 _CLOCK_SKEW = 5 * MINUTE  # between us and a platform
 
 _METHODS = {Operation.POST: "send", Operation.EDIT: "edit", Operation.DELETE: "delete"}
@@ -29,7 +30,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
-class _KeepsFailing(Refused):
+class KeepsFailing(Refused):
     """It fails while others work. Unlike a true refusal, it may have taken effect."""
 
 
@@ -56,21 +57,28 @@ class Courier:
             return "the platform's rate limit holds it back"
         return "the platform has not answered"
 
-    async def deliver(self) -> str | None:
-        """Returns the id of a new post. `Refused` means that this form is not in chat."""
+    async def deliver(self, *, in_a_hurry: bool) -> str | None:
+        """Returns the id of a new post. `Refused` means that this form is not in chat.
+
+        A post in a hurry is given up on as much evidence as any other, but gathers it faster.
+        """
         try:
             if self._delivery.operation is Operation.POST:
-                return await self._post()
+                return await self._post(in_a_hurry)
             await self._change()
             return None
         finally:
             self._probes.release()
 
-    async def _post(self) -> str | None:
+    async def _post(self, in_a_hurry: bool) -> str | None:
         round_seconds = _SLOW_ROUND_SECONDS if self._delivery.post.file else _QUICK_ROUND_SECONDS
+        if in_a_hurry:
+            round_seconds /= _HURRY
         try:
-            return await self._keep_trying(self._look_and_send, round_seconds)
-        except _KeepsFailing:
+            return await self._keep_trying(
+                self._look_and_send, round_seconds, is_patient=not in_a_hurry
+            )
+        except KeepsFailing:
             if message_id := await self._look():
                 return message_id
             raise
@@ -137,14 +145,17 @@ class Courier:
     async def _call(self, method: str, request: Callable[[], Awaitable[T]]) -> T:
         return await self._limits.call(method, self._delivery.place, request, self._delivery.id)
 
-    async def _keep_trying(self, request: Callable[[], Awaitable[T]], round_seconds: float) -> T:
+    async def _keep_trying(
+        self, request: Callable[[], Awaitable[T]], round_seconds: float, *, is_patient: bool = True
+    ) -> T:
         """A bug of ours counts as any other failure, since an outage's odd answers may cause it."""
         clock = self._context.clock
         # A later form needs no patience: the one before has used it up.
-        patience = _PATIENCE_SECONDS if self._delivery.post.form is Form.RICH else 0
-        patient_until = clock.monotonic() + patience
+        is_patient = is_patient and self._delivery.post.form is Form.RICH
+        patient_until = clock.monotonic() + (_PATIENCE_SECONDS if is_patient else 0)
         failures = rounds = 0
         while True:
+            round_ends = clock.monotonic() + round_seconds  # a slow failure is part of its round
             try:
                 return await request()
             except (Refused, StoreError):
@@ -157,7 +168,7 @@ class Courier:
             if is_down:
                 others = Others.FAIL
             elif rounds == _ROUNDS_OF_EVIDENCE:
-                raise _KeepsFailing(self._last_failure)
+                raise KeepsFailing(self._last_failure)
             elif clock.monotonic() < patient_until:
                 others = Others.UNKNOWN
             else:
@@ -165,9 +176,11 @@ class Courier:
 
             if others is Others.WORK:
                 rounds += 1
-            elif others is Others.FAIL:
-                rounds = 0
-            await clock.sleep(round_seconds if others is Others.WORK else backoff(failures))
+                await clock.sleep(max(0, round_ends - clock.monotonic()))
+            else:
+                if others is Others.FAIL:
+                    rounds = 0
+                await clock.sleep(backoff(failures))
 
     async def _how_others_fare(self) -> Others:
         evidence = self._probes if self._delivery.holds_up_place else self._traffic

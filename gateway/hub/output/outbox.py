@@ -8,7 +8,7 @@ from dataclasses import replace
 from gateway.hub.context import HubContext
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import undelivered
-from gateway.hub.output.courier import Courier
+from gateway.hub.output.courier import Courier, KeepsFailing
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.output.stuck_places import StuckPlaces
 from gateway.hub.output.substitutes import store_substitute
@@ -29,6 +29,9 @@ class Outbox:
         self._stuck_places = StuckPlaces(context)
         self._queues = KeyedTasks(context.db.outbox_wake_ups, self._deliver_next)
         self._left_by_earlier_process: set[str] = set()
+        # For each queue until it is empty, the id of the first delivery that kept failing. Those
+        # behind it hurry, or an answer whose every part fails would silence its place for long.
+        self._first_to_fail: dict[str, int] = {}
 
     @property
     def busy(self) -> bool:
@@ -52,6 +55,7 @@ class Outbox:
     async def _deliver_next(self, queue_key: str) -> bool:
         delivery = await self._db.read(outbox.next_in, self._context.owner, queue_key)
         if not delivery:
+            self._first_to_fail.pop(queue_key, None)
             return False
         if file := delivery.post.file:
             post = replace(delivery.post, file=self._context.spool.located(file))
@@ -78,9 +82,12 @@ class Outbox:
             await self._db.write(outbox.set_aside, delivery)
 
     async def _deliver(self, delivery: Delivery, courier: Courier) -> None:
+        in_a_hurry = self._first_to_fail.get(delivery.queue_key, delivery.id) != delivery.id
         try:
-            message_id = await courier.deliver()
+            message_id = await courier.deliver(in_a_hurry=in_a_hurry)
         except Refused as refusal:
+            if isinstance(refusal, KeepsFailing):
+                self._first_to_fail.setdefault(delivery.queue_key, delivery.id)
             await store_substitute(self._context, delivery, str(refusal))
             return
         if message_id:

@@ -117,6 +117,8 @@ class RateLimits:
                 del self._lines[limit]
                 return
             ticket = heapq.heappop(line.tickets)
+            if ticket.finished.is_set():  # its caller has given up, so it needs no gap
+                continue
             ticket.called.set()
             with suppress(TimeoutError):
                 async with self._clock.timeout(_SLOW_REQUEST_SECONDS):

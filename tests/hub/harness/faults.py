@@ -39,7 +39,7 @@ class Faults:
     def __init__(self, clock):
         self._clock = clock
         self._faults = []
-        self._spoilers = []  # (method, error, when)
+        self._spoilers = []  # (method, when, error, seconds)
         self.calls = []
 
     def fail(self, method, error, *, times=1, place=None, after_effect=False, skip=0):
@@ -49,9 +49,9 @@ class Faults:
     def hang(self, method, *, times=ALWAYS, **details):
         self.fail(method, None, times=times, **details)
 
-    def spoil(self, method, error, when):
+    def spoil(self, method, error, when, *, after_seconds=0):
         """Fail every send or edit of a post for which `when` holds. Other faults strike first."""
-        self._spoilers.append((method, error, when))
+        self._spoilers.append((method, when, error, after_seconds))
 
     async def mend(self):
         """End every fault, and let the calls that hang go on. What is spoiled stays so."""
@@ -70,13 +70,15 @@ class Faults:
     @asynccontextmanager
     async def call(self, method, place=None, post=None):
         self.calls.append(Call(method, place, self._clock.monotonic()))
-        spoiled = [error for name, error, when in self._spoilers if name == method and when(post)]
+        spoiled = [how for name, when, *how in self._spoilers if name == method and when(post)]
         fault = self._due(method, place)
         await asyncio.sleep(0)  # as on a network, other tasks run meanwhile
         if fault and (spoiled or not fault.after_effect):
             await fault.strike()
         if spoiled:
-            raise spoiled[0]
+            error, seconds = spoiled[0]
+            await self._clock.sleep(seconds)
+            raise error
         yield
         if fault and fault.after_effect:
             await fault.strike()

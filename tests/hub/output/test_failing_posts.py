@@ -10,6 +10,7 @@ from gateway.model.chat import PlatformDown
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.clock import DAY, HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS
+from tests.hub.harness.platform import POST_LENGTH
 from tests.hub.harness.runner import command
 from tests.hub.harness.seams import ChatError, File, Refused
 
@@ -79,6 +80,44 @@ async def test_a_notice_takes_the_place_of_a_post_that_fails_in_every_form(
     assert "Done: odd" in kept.read_text()
     assert (notice.notify, following.text) == (following.notify, "Done: next")
     assert (stored(hub), troubles(hub)) == (0, [])
+
+
+async def test_a_card_that_fails_slowly_and_then_its_notice_take_under_two_minutes(
+    chat, clock, runner
+):
+    def fails(post):
+        return post.notify and post.text != "Done: slow"
+
+    chat.faults.spoil("send", SERVER_ERROR, fails, after_seconds=5)
+    await open_card(chat, runner)
+    await runner.last.finish()
+    await clock.advance(2 * MINUTE)
+    assert chat.texts() == ["Done: slow"]
+
+
+@pytest.mark.parametrize("length", [3 * POST_LENGTH, 8 * POST_LENGTH], ids=["posts", "file"])
+async def test_an_answer_whose_every_part_fails_takes_under_two_minutes(
+    chat, clock, runner, length
+):
+    chat.faults.spoil("send", SERVER_ERROR, lambda post: is_odd(post) or post.file)
+    runner.outcome = {"text": "odd " * (length // 4)}
+    await chat.say("write it")
+    runner.outcome = {}
+    await chat.say("next")
+    await clock.advance(2 * MINUTE)
+    assert (set(forms(chat)[:-1]), chat.last.text) == ({"notice"}, "Done: next")
+
+
+async def test_an_outage_spoils_nothing_that_waits_behind_a_failing_post(chat, clock):
+    def fails(post):
+        is_outage = "notice" in forms(chat) and clock.monotonic() < HOUR
+        return is_odd(post) or is_outage
+
+    chat.faults.spoil("send", SERVER_ERROR, fails)
+    await chat.say("odd")
+    await chat.say("next")
+    await clock.advance(HOUR + MINUTE)
+    assert (forms(chat), chat.last.text) == (["notice", "rich"], "Done: next")
 
 
 async def test_a_place_with_no_other_traffic_gets_its_notice_too(chat, clock):

@@ -132,6 +132,7 @@ async def test_edits_share_one_wait_which_holds_up_no_answer(chat, clock, runner
     assert chat.faults.times_of("edit") == [0]
     await clock.advance(10)
     assert [card.footer for card in cards] == ["Allowed by alice"] * 2
+    assert chat.faults.times_of("edit")[:3] == [0, 40, 41.2]
 
 
 @pytest.mark.parametrize(
