@@ -64,7 +64,6 @@ class RunProgress:
         self._lends_slot = lends_slot
         self._slot_request = ""
         self._slot_granted = asyncio.Event()
-        self._one_slot_request_at_a_time = asyncio.Lock()
         self._streamed = ""
         self._session: AgentSession | None = None
         self._lost_sessions: list[str] = []
@@ -100,27 +99,20 @@ class RunProgress:
         self._is_retrying = True
         self._feed.publish()
 
-    async def recovered(self) -> None:
-        """The agent has shown a sign of life."""
+    def recovered(self) -> None:
+        """The agent has shown a sign of life, so ask for its slot.
+
+        This does not wait, since the call's time limit would run on meanwhile.
+        """
         if self._is_retrying:
-            await self.regain_slot()
+            self._request_slot()
 
     async def regain_slot(self) -> None:
         """The hub lends out the slot of a run that waits. If it may have, wait to get it back."""
-        async with self._one_slot_request_at_a_time:
-            if not (self._blocked_by or self._is_retrying or self._waiting):
-                return
-            self._blocked_by = ""
-            self._is_retrying = False
-            try:
-                if self._lends_slot:
-                    self._slot_request = f"slot-{next(self._request_numbers)}"
-                    self._slot_granted.clear()
-                    self._feed.publish()
-                    await self._slot_granted.wait()
-            finally:
-                self._slot_request = ""
-                self._feed.publish()
+        if self._blocked_by or self._is_retrying or self._waiting:
+            self._request_slot()
+        if self._slot_request:
+            await self._slot_granted.wait()
 
     def notice(self, text: str) -> None:
         """Post a remark of the host's to the thread."""
@@ -173,8 +165,8 @@ class RunProgress:
         """End a call, with its final cost."""
         self._charges.append(charge)
         self._open_charge = None
-        self._is_retrying = False
         self._streamed = ""
+        self.recovered()
         self._feed.publish()
 
     async def ask(
@@ -220,8 +212,10 @@ class RunProgress:
                 yield self._snapshot()
 
     def answer(self, request_id: str, decision: Decision) -> None:
-        if request_id == self._slot_request:
+        if request_id == self._slot_request and not self._slot_granted.is_set():
             self._slot_granted.set()
+            # The tool calls that waited are recorded first, or the hub would lend the slot again.
+            asyncio.get_running_loop().call_soon(self._end_slot_request)
         waiting = self._waiting.get(request_id)
         if waiting and not waiting.decision.done():
             waiting.decision.set_result(decision)
@@ -248,6 +242,18 @@ class RunProgress:
     def abandon(self) -> None:
         """Show nothing more, so that the last snapshot says what was under way."""
         self._abandoned = True
+        self._feed.publish()
+
+    def _request_slot(self) -> None:
+        self._blocked_by = ""
+        self._is_retrying = False
+        if self._lends_slot and not self._slot_request:
+            self._slot_request = f"slot-{next(self._request_numbers)}"
+            self._slot_granted.clear()
+        self._feed.publish()
+
+    def _end_slot_request(self) -> None:
+        self._slot_request = ""
         self._feed.publish()
 
     def _snapshot(self) -> Progress:

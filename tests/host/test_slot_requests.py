@@ -5,7 +5,7 @@ import asyncio
 from backends.types import Access, ErrorKind, Retrying, TextDelta
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.model.runner import Job
-from tests.host.scripted import ALLOW, Scripted, bash, outcome_of, spec, until
+from tests.host.scripted import ALLOW, Scripted, bash, finish, outcome_of, spec, until
 
 RATE_LIMITED = Retrying(kind=ErrorKind.RATE_LIMIT, message="429")
 
@@ -32,6 +32,30 @@ async def test_after_its_model_has_recovered(host):
     await until(runner, turn, lambda progress: progress.is_retrying)
     may_recover.set()
     await grant_slot(runner, turn, acted)
+    assert (await outcome_of(runner, turn)).text == "done"
+
+
+async def test_an_answer_that_needs_no_tool_call_does_not_time_out_waiting_for_the_slot(host):
+    async def step(request, on_event, authorize):
+        await on_event(RATE_LIMITED)
+        await on_event(TextDelta("back"))
+        return "done"
+
+    runner = await host(Scripted(step), query_timeout_ms=1_000)
+    assert (await finish(runner, spec(lends_slot=True))).text == "done"
+
+
+async def test_before_a_fallback_takes_over(host):
+    async def step(request, on_event, authorize):
+        await on_event(RATE_LIMITED)
+        await asyncio.Future()
+
+    fallback = Scripted("done", name="codex")
+    runner = await host(Scripted(step), fallback)
+    turn = spec(fallbacks=("codex",), lends_slot=True)
+    await runner.start(turn)
+    await until(runner, turn, lambda progress: progress.notices)
+    await grant_slot(runner, turn, acted=fallback.requests)
     assert (await outcome_of(runner, turn)).text == "done"
 
 

@@ -67,6 +67,7 @@ class CallSupervisor:
         background: Background,
     ) -> BackendEventResult:
         """Make one call. It is cut short in an outage, if a fallback could take over."""
+        await self._progress.regain_slot()  # the call before may have ended with it lent out
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
         call = self._build_call(open_call, assignment, background)
@@ -133,7 +134,7 @@ class CallSupervisor:
                 open_call.detector.reset()
                 self._text_since_answer.add(text)
                 self._progress.stream(text)
-                await self._progress.recovered()
+                self._progress.recovered()
             case Note(text):
                 self._posted_notes.append(text)
                 self._progress.note(text)
@@ -141,8 +142,8 @@ class CallSupervisor:
                 open_call.detector.reset()
                 if event.status is ToolStatus.RUNNING and not event.by_subagent:
                     self._text_since_answer.end_passage()
+                self._progress.recovered()
                 await self._gate.observe(event)
-                await self._progress.recovered()
             case SessionStarted(session_id):
                 open_call.sessions.started(session_id)
             case Spent(usage):
