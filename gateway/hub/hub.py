@@ -168,7 +168,9 @@ async def open_hub(
     A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
     """
     masker = Masker(settings.secrets())
-    troubles = await Troubles.open(db, masker, stored=not owner)
+    troubles = await Troubles.open(
+        db, masker, settings.backends_of_all_channels(), stored=not owner
+    )
     guarded = [GuardedPlatform(platform) for platform in platforms]
     try:
         async with asyncio.TaskGroup() as tasks:

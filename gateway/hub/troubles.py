@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Self
 
 import structlog
@@ -27,11 +28,13 @@ class Troubles:
         self._current = {(trouble.kind, trouble.subject): trouble for trouble in known}
 
     @classmethod
-    async def open(cls, db: Database, masker: Masker, *, stored: bool) -> Self:
+    async def open(
+        cls, db: Database, masker: Masker, backends: Collection[str], *, stored: bool
+    ) -> Self:
         """A terminal's troubles are not `stored`, since they would pass for the daemon's."""
         if not stored:
             return cls(db, masker, [], stored=False)
-        await db.write(troubles.remove_all_but_logins)
+        await db.write(troubles.remove_all_but_logins, backends)
         return cls(db, masker, await db.read(troubles.current), stored=True)
 
     def current(self) -> list[Trouble]:

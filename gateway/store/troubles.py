@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict
 
 from gateway.model.trouble import Trouble, TroubleKind
@@ -25,6 +26,11 @@ def remove(db: Sql, kind: TroubleKind, subject: str) -> None:
     db.execute("DELETE FROM troubles WHERE kind = ? AND subject = ?", (kind, subject))
 
 
-def remove_all_but_logins(db: Sql) -> None:
-    """A new process soon meets the others again, but only a turn can find a login missing."""
-    db.execute("DELETE FROM troubles WHERE kind != ?", (TroubleKind.LOGIN,))
+def remove_all_but_logins(db: Sql, backends: Collection[str]) -> None:
+    """A new process soon meets the others again, but only a turn can find a login missing.
+
+    No turn would ever clear the login of a backend that is not among `backends`, so that goes too.
+    """
+    for trouble in current(db):
+        if trouble.kind is not TroubleKind.LOGIN or trouble.subject not in backends:
+            remove(db, trouble.kind, trouble.subject)

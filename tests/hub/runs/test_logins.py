@@ -45,6 +45,22 @@ async def test_it_outlasts_a_restart_and_other_errors_but_not_an_answer(hub, cha
     assert lost_logins(hub) == {}
 
 
+@pytest.mark.parametrize(
+    ("still_used", "lost"),
+    [
+        ({}, []),
+        ({"backend_fallbacks": "claude"}, ["claude"]),
+        ({"allowed_backends": "codex,claude"}, ["claude"]),
+    ],
+)
+async def test_it_ends_when_the_settings_drop_its_backend(hub, chat, runner, still_used, lost):
+    runner.outcome = {"logins": (Login("claude", "401"),)}
+    await hub.start()
+    await chat.say("one")
+    await hub.restart(agent_backend="codex", **still_used)
+    assert list(lost_logins(hub)) == lost
+
+
 async def test_it_shows_while_the_agent_only_keeps_retrying(hub, chat, clock, agent):
     agent.execute = keep_retrying
     await hub.start()
