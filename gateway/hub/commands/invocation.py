@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Unpack
 
 from gateway.hub.context import HubContext
+from gateway.hub.errors import Rejected
+from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.approvals import Approvals
@@ -17,7 +19,7 @@ from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.chat import Person
 from gateway.model.runner import Job, Outcome, Progress, RunLost, RunSpec
-from gateway.model.turn import Turn
+from gateway.model.turn import Priority, Turn
 from gateway.settings import ChannelPolicy
 from gateway.store import conversations
 from gateway.store.conversations import Changes, Conversation
@@ -59,6 +61,12 @@ class Invocation:
 
     async def update_conversation(self, **changes: Unpack[Changes]) -> None:
         await self.db.write(conversations.update, self.turn.conversation, **changes)
+
+    async def queue_as_request(self) -> None:
+        """The turn's text is a request like any other, so its person's queue must have room."""
+        if await self.db.read(queue_limit.is_exceeded, self.settings, self.turn.requester):
+            raise Rejected(queue_limit.over_limit_message(self.settings))
+        await self.tools.queue.requeue_as_prompt(self.turn, Priority.QUEUE)
 
     async def spec_for(self, job: Job) -> RunSpec:
         spec = await self.db.read(stored_spec, self.settings, self.turn, job)

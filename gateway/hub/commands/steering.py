@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.chat import Reply
 from gateway.model.runner import Job
@@ -47,10 +46,7 @@ async def steer(invocation: Invocation) -> None:
         await invocation.tools.queue.requeue_as_prompt(turn, Priority.FRONT)
         return
 
-    # Nothing has started, so this is a request like any other.
-    if await invocation.db.read(queue_limit.is_exceeded, invocation.settings, turn.requester):
-        raise Rejected(queue_limit.over_limit_message(invocation.settings))
-    await invocation.tools.queue.requeue_as_prompt(turn, Priority.QUEUE)
+    await invocation.queue_as_request()  # nothing has started that it could correct
 
 
 async def resume(invocation: Invocation) -> Reply:

@@ -10,7 +10,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.policy.queue_limit import over_limit_message
 from gateway.hub.turns.admission import Admission
-from gateway.model.turn import Priority, Turn, TurnKind, TurnResult
+from gateway.model.turn import Turn, TurnKind, TurnResult
 from gateway.store import approvals, queue
 from gateway.text import nearest
 
@@ -89,7 +89,7 @@ async def _answer_question(invocation: Invocation) -> None:
         if not refusal:
             await tools.closer.close(turn, TurnResult.ANSWERED, None)  # the card shows the answer
             return
-    await tools.queue.requeue_as_prompt(turn, Priority.QUEUE)
+    await invocation.queue_as_request()
 
 
 async def _explain_mistyped(invocation: Invocation) -> None:

@@ -294,6 +294,16 @@ async def test_a_full_queue_does_not_stop_an_answer(hub, chat, runner):
     assert runner.last.decisions == [Decision(ALLOW, "Green", BY_ALICE)]
 
 
+async def test_words_that_may_not_answer_are_held_to_the_queue_limit(hub, chat, runner):
+    await hub.start(session_scope="thread", approvers=ALICE, max_queued_per_user=1)
+    card = await card_for(chat, runner, COLOUR)
+    await chat.say("one", by=BOB, place=card.place)
+    await chat.say("two", by=BOB, place=card.place)
+    assert "MAX_QUEUED_PER_USER" in chat.last.text
+    await runner.last.finish()
+    assert runner.texts() == ["slow", "one"]
+
+
 async def test_a_secret_in_an_answer_is_not_shown_on_the_card(hub, chat, runner):
     await hub.start(openai_api_key="a-configured-key")
     card = await card_for(chat, runner, Question("Which key?"))
