@@ -12,7 +12,7 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.intake.history import HistoryReader, SweepPace
-from gateway.model.chat import ChatError, Place, PlatformDown, Refused
+from gateway.model.chat import ChatError, Place, Refused
 from gateway.model.trouble import TroubleKind
 from gateway.store import cursors
 from gateway.store.errors import StoreError
@@ -157,9 +157,6 @@ class SweepRound:
             raise
         except Refused as error:  # usually it was deleted, or is not for the bot to see
             log.warning("cannot catch up", place=place.key, error=str(error))
-        except PlatformDown:  # that is reported already
-            self.to_retry.add(place)
-            return
         except Exception as error:
             cause = str(error)
             if not isinstance(error, ChatError):
