@@ -61,8 +61,8 @@ def _list(block: Block) -> str:
     return join_lines(lines)
 
 
-def _table_row(cells: Iterable[Block]) -> str:
-    return " | ".join(_block_text(cell) for cell in cells)
+def _table_row(cells: Iterable[Block | None]) -> str:
+    return " | ".join(_block_text(cell) if cell else "" for cell in cells)
 
 
 def _button(button: Block) -> str:

@@ -27,7 +27,7 @@ class Block(Payload):
     style: Text | Style = ""  # a list's is a word
     elements: Items[Block] = ()
     fields: Items[Block] = ()
-    rows: Items[Items[Block]] = ()
+    rows: Items[Items[Block | None]] = ()  # an empty cell is null
     accessory: Block | None = None
     indent: Annotated[int, Field(ge=0, le=16)] = 0
     offset: Count = 0
