@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import tempfile
-from pathlib import Path
 
 from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.printing import without_control_characters
 from gateway.model.chat import Button, Post
-from gateway.model.runner import File
 
 _SHORT_ANSWERS = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
 _NO_TERMINAL = "There is no terminal to ask, so this is denied. Use one, or set ALLOW_RULES."
@@ -58,10 +54,7 @@ class Screen:
             if post.reply_to:
                 self._answers[post.reply_to] = post
                 continue
-            if post.file:
-                self.show(Post(f"Attached: `{_save_attachment(post.file)}`"))
-            else:
-                self.show(post)
+            self.show(post)
             if post.buttons:
                 await self._decide(post)
         return self._answers.pop(message_id)
@@ -88,10 +81,3 @@ class Screen:
         self.show(Post(_NO_TERMINAL))
         deny = card.buttons[-1]  # every card ends with the button that refuses
         await self.terminal.press(deny.action)
-
-
-def _save_attachment(file: File) -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="threadhand-"))
-    path = folder / os.path.basename(file.name)
-    path.write_bytes(file.data)
-    return path
