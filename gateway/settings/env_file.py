@@ -19,8 +19,14 @@ _FIRST_WORD = re.compile(r"\s*(?:export\s+)?(\w+)")
 _SINGLE_QUOTED_ASSIGNMENT = re.compile(r"[^=]*=\s*'")
 # ${NAME}, ${NAME:-default}, or a bare $HOME at the start of the value.
 _REFERENCE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}|^\$HOME\b")
-# `#general`, alone or as the first of a list, where the parser sees a comment.
-_CHANNEL_NAME_AS_VALUE = re.compile(r"[^=]*=[ \t]*#\w[\w.-]*[ \t]*(?:[,;#]|$)", re.MULTILINE)
+# `#general` where a value belongs, which the parser takes for a comment.
+_NAME_AS_COMMENT = re.compile(
+    r"[^=]*=[ \t]*#\w[\w.-]*[ \t]*(?P<ends_as_in_a_list>[,;#]|$)?", re.MULTILINE
+)
+_IF_UNSET = {
+    "ALLOWED_CHANNELS": "every channel is allowed",
+    "APPROVERS": "every allowed user may approve",
+}
 _NEEDS_NO_QUOTES = re.compile(r"[\w@%+=:,./*-]+")
 _NEW_FILE_HEADING = "# docs/settings.md lists every setting.\n"
 
@@ -43,6 +49,7 @@ def read_env_file(path: Path, environ: Mapping[str, str]) -> EnvFile:
         return EnvFile(problems=[f"Env file: {error}"])
 
     result = EnvFile()
+    empty = []
     for binding in parse_stream(io.StringIO(text)):
         if binding.key is None and not binding.error:
             continue  # blank lines or a comment
@@ -62,16 +69,26 @@ def read_env_file(path: Path, environ: Mapping[str, str]) -> EnvFile:
         if not name.endswith("_COMMAND") and not _SINGLE_QUOTED_ASSIGNMENT.match(source):
             value = _fill_in_references(value, {**result.values, **environ})
         if not value.strip():
-            if name == "ALLOWED_CHANNELS" and _CHANNEL_NAME_AS_VALUE.match(source):
-                result.problems.append(
-                    f"{path}, line {line} ({name}): # starts a comment, so every channel would be "
-                    "allowed. Copy the id from Slack or Discord: names do not work."
-                )
+            empty.append((name, source, f"{path}, line {line} ({name})"))
             continue
         if name in result.values and result.values[name] != value:
             result.warnings.append(f"{name} is set more than once in {path}; line {line} counts.")
         result.values[name] = value
+
+    for name, source, where in empty:
+        if name in _IF_UNSET and name not in result.values and not environ.get(name, "").strip():
+            _report_name_as_comment(result, name, source, where)
     return result
+
+
+def _report_name_as_comment(result: EnvFile, name: str, source: str, where: str) -> None:
+    """Only a channel's name is sure to be a mistake. Anything else may be a real comment."""
+    if comment := _NAME_AS_COMMENT.match(source):
+        is_sure = name == "ALLOWED_CHANNELS" and comment["ends_as_in_a_list"] is not None
+        (result.problems if is_sure else result.warnings).append(
+            f"{where}: # starts a comment, so {_IF_UNSET[name]}. "
+            "Copy the id from Slack or Discord: names do not work."
+        )
 
 
 def _line_number(binding: Binding) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 
 from gateway.settings.settings import Settings
 from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
@@ -68,6 +69,8 @@ def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, st
 def ignored_names(settings: Settings, in_file: Collection[str]) -> Iterator[str]:
     """A warning for each name that could be meant for us, or for another program."""
     for name in _strangers(settings):
+        if _is_harmless(name, settings):
+            continue
         where = f" in {settings.env_file}" if name in in_file else ""
         ignored = f"{name}{where} is not a setting, and is ignored."
         if meant := _setting_for_prohibition(name) or _unset_limit_like(name, settings):
@@ -80,6 +83,12 @@ def _strangers(settings: Settings) -> list[str]:
     return [name for name in settings.environ if name not in (*_KNOWN_NAMES, *settings.agent_env)]
 
 
+def _is_harmless(name: str, settings: Settings) -> bool:
+    """It is empty, which counts as unset, or a prefix in AGENT_ENV says that it is for agents."""
+    is_for_agents = any(fnmatchcase(name, entry) for entry in settings.agent_env)
+    return is_for_agents or not settings.environ[name].strip()
+
+
 def _setting_for_prohibition(name: str) -> str | None:
     if match := _PROHIBITION.fullmatch(name):
         for setting, things in _SETTING_THAT_FORBIDS.items():
@@ -90,6 +99,8 @@ def _setting_for_prohibition(name: str) -> str | None:
 
 def _unset_limit_in_other_words(name: str, settings: Settings) -> str | None:
     """As DENIED_RULES, DAILY_BUDGET_USD or THREADHAND_SANDBOX."""
+    if _is_harmless(name, settings):
+        return None
     for limit in _unset(_LIMITS, settings):
         can_only_be_ours = name.startswith("THREADHAND_") or limit.startswith(_DISTINCT_PREFIXES)
         if can_only_be_ours and _stems(name) == _stems(limit):

@@ -23,11 +23,29 @@ _RULE = re.compile(r"(?P<tool>[\w.*-]+)\s*(?:\((?P<pattern>.*\S.*)\))?", re.DOTA
 _STARTS_IN_QUOTES = re.compile(r"[\"'`“‘](?P<quoted>[^\"'`“”‘’]*)[\"'`”’](?P<rest>(?:\s.*|:\*)?)")
 _PATH_WITH_A_SPACE = re.compile(r"[./~].*\s")
 _QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
-_IPV6 = r"(?:[0-9a-f]*:){2,}[0-9a-f*]*"
-_HOST = rf"(?P<host>{_IPV6}|\[{_IPV6}\]|[\w*?][\w*?.-]*?)"
-_WEB_ADDRESS = re.compile(
-    rf"(?:domain:\s*)?(?:[a-z*]+://)?{_HOST}\.?(?::[\d*]+)?(?:/\S*)?", re.IGNORECASE
+
+# What the gate compares rightly as it is written.
+_USABLE_ADDRESS = re.compile(
+    r"""
+    (?:domain:)?
+    (?: https?:// [\w.:\[\]-]+ (?:[/?\#]\S*)?      # a URL without wildcards
+      | (?!https?:) [a-z]+:// \S+                  # no web address, which any rule refuses
+      | (?: [0-9a-f]{4} | [0-9a-f]{0,3}\* ) :\*    # the start of an IPv6 address, not a port
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+_IPV6 = r"(?:[0-9a-f]*:){2,}[0-9a-f*]*"
+_HOST_NAME = r"(?![.-])(?:[\w*?.-]|\[!?[\w-]+\])+?"
+_ADDRESS_WITH_HOST = re.compile(
+    rf"""
+    (?:domain:\s*)? (?:[a-z*]+://)?
+    (?: (?P<host> {_IPV6} | {_HOST_NAME} ) | \[ (?P<bracketed> {_IPV6} ) \] )
+    \.? (?::[\d*]+)? (?:/\S*)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_ADDRESS_RANGE = re.compile(r"(?:[\d.]+|[0-9a-f]*:[0-9a-f:]*:[0-9a-f]*)/\d+", re.IGNORECASE)
 
 # These look at a command in which whatever is quoted has become a plain letter.
 _MISTAKES_IN_COMMANDS = (
@@ -42,7 +60,11 @@ _MISTAKES_IN_COMMANDS = (
         "would match nothing. For several commands, write a rule for each: "
         "Bash(git push),Bash(sudo). If the comma is part of an argument, quote that.",
     ),
-    Sign(r"\s (?:\.\.\.|…) (?:\s|$)", "would match nothing. For any arguments, write *."),
+    Sign(
+        r"\s (?:\.\.\.|…) (?:\s|$)",
+        "would match nothing. For any arguments, write *. If the dots are an argument, quote them.",
+    ),
+    Sign(r"\s [\N{EN DASH}\N{EM DASH}] \w", "has a long dash. Write an option with hyphens."),
     Sign(
         r"""^(?: [\^"'] | \$\s | \w+= | [\w-]+:(?!\*$) )""",
         "would match nothing. Start with the program, and write the command as it is typed: "
@@ -69,11 +91,7 @@ def read_deny_rules(text: str) -> Iterator[str]:
         if advice := _mistake_in(tool, pattern):
             raise ValueError(f"{rule!r} {advice}")
         # Only the host counts. An allow rule is left as it is, or it would allow too much.
-        address = _WEB_ADDRESS.fullmatch(pattern) if tool == "WebFetch" else None
-        if address and pattern != f"domain:{address['host']}":
-            yield f"{tool}({address['host'].strip('[]')})"
-        else:
-            yield rule
+        yield f"{tool}({_usable_address(pattern)})" if tool == "WebFetch" and pattern else rule
 
 
 def doubt_about(deny_rule: str) -> str | None:
@@ -135,9 +153,24 @@ def _mistake_in(tool: str, pattern: str) -> str | None:
         if pattern.startswith("../"):
             return "would match nothing. Outside the workspace, write an absolute path."
         return globs.mistake_in(pattern)
-    if tool == "WebFetch" and pattern and not _WEB_ADDRESS.fullmatch(pattern):
+    if tool != "WebFetch" or not pattern:
+        return None
+    if _ADDRESS_RANGE.fullmatch(pattern):
+        return "would match no range of addresses. Write wildcards: WebFetch(10.*)."
+    if not _usable_address(pattern):
         return "would match nothing. Name one host: WebFetch(example.com), WebFetch(*.example.com)."
     return None
+
+
+def _usable_address(pattern: str) -> str | None:
+    """The pattern if it works as it is, or else the host in it. None if it names no one host."""
+    if _USABLE_ADDRESS.fullmatch(pattern):
+        return pattern
+    address = _ADDRESS_WITH_HOST.fullmatch(pattern)
+    if not address:
+        return None
+    host = address["host"] or address["bracketed"]
+    return pattern if pattern == f"domain:{host}" else host
 
 
 def _tool_and_pattern(rule: str) -> tuple[str, str]:

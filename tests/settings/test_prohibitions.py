@@ -64,6 +64,10 @@ def test_rules_for_commands_are_read_as_meant(value):
         ("WebFetch(https://example.com/a?b=c)", "https://example.com/"),
         ("WebFetch(2001:db8::1)", "http://[2001:db8::1]/"),
         ("WebFetch([2001:db8::1]:80)", "http://[2001:db8::1]/"),
+        ("WebFetch(https://example.com?a=b)", "https://example.com/"),
+        ("WebFetch(172.1[6-9].*)", "http://172.17.0.1/"),
+        ("WebFetch(fe80:*)", "http://[fe80::1]/"),
+        ("WebFetch(localhost:*)", "http://localhost:80/"),
         ("mcp__Jira", "mcp__jira__delete"),
         ("mcp__jira__", "mcp__jira__delete"),
         ("Bash(cut -d, -f1)", "cut -d, -f1 a"),
@@ -79,8 +83,23 @@ def test_a_rule_denies_what_it_names(rule, target):
     assert settings.warnings == ()
 
 
-def test_an_option_in_a_rule_keeps_its_letter_case():
-    assert not denies(load(DENY_RULES="Bash(git branch -D)").deny_rules, "git branch -d a")
+@pytest.mark.parametrize(
+    ("rule", "target"),
+    [
+        ("Bash(git branch -D)", "git branch -d a"),
+        ("Bash(psql *DELETE*)", "psql -c 'select deleted_at from a'"),
+        ("Bash(git push)", "git commit -m Push"),
+        ("WebFetch(file://*)", "https://example.com/"),
+        ("WebFetch(fd*:*)", "https://fdic.example/"),
+    ],
+)
+def test_a_rule_denies_no_more_than_it_names(rule, target):
+    assert not denies(load(DENY_RULES=rule).deny_rules, target)
+
+
+def test_an_allow_rule_keeps_its_letter_case():
+    call = ToolState(id="1", name="mcp__DOCS__edit", kind=ToolKind.OTHER)
+    assert Rules(allow=("mcp__docs",)).judge(call, Path.cwd(), Access.ASK) is None
 
 
 def test_an_allow_rule_for_a_path_does_not_become_one_for_its_host():
@@ -97,6 +116,7 @@ def test_an_allow_rule_for_a_path_does_not_become_one_for_its_host():
         ("Bash(sudo,su)", "a rule for each"),
         ("Bash(git {push,reset})", "a rule for each"),
         ("Bash(git push ...)", "*"),
+        ("Bash(git push \N{EM DASH}force)", "hyphens"),
         ("Bash(git:push)", "program"),
         ("Bash(CI=1 git push)", "program"),
         ("Bash(^git push)", "program"),
@@ -110,6 +130,7 @@ def test_an_allow_rule_for_a_path_does_not_become_one_for_its_host():
         ("Edit(src\\db\\**)", "forward slashes"),
         ("WebFetch(a.com, b.com)", "one host"),
         ("WebFetch(.example.com)", "*.example.com"),
+        ("WebFetch(10.0.0.0/8)", "10.*"),
         ("mcp__", "mcp__SERVER__TOOL"),
     ],
 )
@@ -238,9 +259,21 @@ def test_a_channels_name_is_not_taken_for_a_comment(value):
     assert "line 1 (ALLOWED_CHANNELS)" in problem and "Copy the id" in problem
 
 
-@pytest.mark.parametrize("comment", ["# general", "#unset means all"])
-def test_a_comment_in_place_of_a_value_leaves_it_unset(comment):
-    assert load(f"ALLOWED_CHANNELS= {comment}").allowed_channels == ()
+def test_a_comment_in_place_of_a_value_leaves_it_unset():
+    settings = load("ALLOWED_CHANNELS= # general")
+    assert (settings.allowed_channels, settings.warnings) == ((), ())
+
+
+@pytest.mark.parametrize("line", ["ALLOWED_CHANNELS= #general and #dev", "APPROVERS= #oncall"])
+def test_a_comment_that_may_be_meant_as_a_value_warns(line):
+    (warning,) = load(line).warnings
+    assert "line 1" in warning and "starts a comment" in warning
+
+
+def test_such_a_comment_does_no_harm_when_the_value_is_set_elsewhere():
+    line = "ALLOWED_CHANNELS= #general\n"
+    assert load(line, ALLOWED_CHANNELS="C1").allowed_channels == ("C1",)
+    assert load(line + "ALLOWED_CHANNELS=C1").allowed_channels == ("C1",)
 
 
 @pytest.mark.parametrize(
@@ -287,6 +320,14 @@ def test_a_limit_under_other_words_is_refused(name, meant):
 
 def test_such_a_name_may_feed_the_setting():
     assert load("SANDBOX=${THREADHAND_SANDBOX}", THREADHAND_SANDBOX="bubblewrap").warnings == ()
+
+
+def test_such_a_name_counts_as_unset_when_it_is_empty():
+    assert load(THREADHAND_SANDBOX="").warnings == ()
+
+
+def test_such_a_name_may_be_passed_to_agents_by_its_prefix():
+    assert load(DAILY_BUDGET_USD="5", AGENT_ENV="DAILY_*").warnings == ()
 
 
 @pytest.mark.parametrize(

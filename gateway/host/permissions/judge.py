@@ -192,7 +192,7 @@ class _Targets:
 def _forbids(rule: Rule, tool_call: ToolState, targets: _Targets, root: Path) -> bool:
     """A rule about commands or paths holds for every tool: `Read(*.pem)` stops `cat` too."""
     if not rule.pattern:
-        return rule.names(tool_call)
+        return rule.names(tool_call, any_case=True)
     match rule.kind:
         case ToolKind.EXECUTE:
             return any(rule.forbids_command(argv) for argv in targets.commands)

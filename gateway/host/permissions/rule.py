@@ -54,11 +54,13 @@ class Rule:
             return f"**/{pattern}"
         return os.path.normpath(pattern)
 
-    def names(self, tool_call: ToolState) -> bool:
+    def names(self, tool_call: ToolState, *, any_case: bool = False) -> bool:
         """Whether the rule is about this tool, whatever its pattern says."""
         if self.kind:
             return self.kind is tool_call.kind
-        called, named = tool_call.name.lower(), self.tool.lower()
+        called, named = tool_call.name, self.tool
+        if any_case:
+            called, named = called.lower(), named.lower()
         return fnmatchcase(called, named) or called.startswith(f"{named}__")
 
     def matches_command(self, argv: Sequence[str]) -> bool:
@@ -74,7 +76,7 @@ class Rule:
         if self.from_repository and "*" not in self.pattern:  # Claude Code takes these literally
             return self.matches_command(argv)
         program, *wanted = self._words()
-        if not _matches_in_any_case(os.path.basename(argv[0]), os.path.basename(program)):
+        if not fnmatchcase(os.path.basename(argv[0]).lower(), os.path.basename(program).lower()):
             return False
         return all(_is_among(word, argv[1:]) for word in wanted)
 
@@ -117,19 +119,15 @@ class Rule:
             return pattern.split()
 
 
-def _matches_in_any_case(given: str, word: str) -> bool:
-    return fnmatchcase(given.lower(), word.lower())
-
-
 def _is_among(word: str, arguments: Sequence[str]) -> bool:
     """Whether a rule's word is given: as it is, with `=value`, or as `-rf` is in `-f -r`."""
     if word == "*":
         return True
-    is_option = word.startswith("-")  # -d and -D are different options
-    matches = fnmatchcase if is_option else _matches_in_any_case
-    if any(matches(given, word) or given.startswith(f"{word}=") for given in arguments):
+    if any(fnmatchcase(given, word) or given.startswith(f"{word}=") for given in arguments):
         return True
-    if not is_option or word.startswith("--"):
+    if word.isalpha():  # `Git Push` means `git push`, but -D and *DELETE* mean their capitals
+        return word.lower() in arguments
+    if not word.startswith("-") or word.startswith("--"):
         return False
     short_options = "".join(given for given in arguments if _SHORT_OPTIONS.fullmatch(given))
     return set(word) <= set(short_options)
