@@ -212,6 +212,16 @@ class Progress:
     charges: tuple[Charge, ...] = ()  # so far
     logins: tuple[Login, ...] = ()
 
+    @property
+    def runs_an_allowed_tool_call(self) -> bool:
+        """Others do not count: an agent may announce several, and then ask one by one."""
+        return any(
+            record.verdict == "allowed"
+            and record.call.status is ToolStatus.RUNNING
+            and not record.call.starts_subagent
+            for record in self.tools
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:

@@ -183,3 +183,40 @@ async def test_turns_outlast_restarts_of_temporal_and_of_their_worker(
     await hub.post("held second")
     await hub.idle()
     assert [len(hub.posts(text)) for text in ("held first", "ECHO-1", "held second")] == [1, 1, 1]
+
+
+async def test_a_turn_is_parked_on_its_worker_and_runs_its_command_once(hub, new_worker, chat):
+    worker = new_worker("one")
+    worker.env["MAX_CONCURRENT_TURNS"] = "1"
+    await worker.launch("worker")
+    await hub.start(SESSION_SCOPE="thread")
+    for name in ("first", "second"):
+        await chat.say(f"RUN: echo x >> {name}")
+    await hub.until(lambda: hub.events("turn parked"))
+    await hub.until(lambda: len(hub.posts("May the agent")) == 2)
+
+    for card in hub.posts("May the agent"):
+        await chat.click(card, "Allow")
+    await hub.until(lambda: len(hub.posts("DONE")) == 2)
+    await hub.idle()
+    assert [(worker.workspace / name).read_text() for name in ("first", "second")] == ["x\n"] * 2
+    assert len(hub.events("turn started")) == 3
+
+
+async def test_a_turn_that_waits_for_a_directory_lends_its_slot_and_gets_it_back(
+    hub, new_worker, chat
+):
+    worker = new_worker("one")
+    worker.env["MAX_CONCURRENT_TURNS"] = "1"
+    worker.make_repository({"README": "hello\n"})
+    await worker.launch("worker")
+    # A turn under a contract has its directory to itself.
+    await hub.start(SESSION_SCOPE="thread", WORKTREES="off", FORBIDDEN_GLOBS="README")
+    await chat.say("WRITE: a.txt")
+    card = await hub.card()
+    await chat.say("PING-1")
+    await showing(hub, "Waiting for another turn in this directory")
+
+    await chat.click(card, "Allow")
+    await hub.post("DONE")
+    await hub.post("ECHO-1")

@@ -17,8 +17,10 @@ from backends.types import (
     BackendEventResult,
     Capabilities,
     Decision,
+    ErrorKind,
     PermissionOption,
     Question,
+    Retrying,
     SessionStarted,
     ToolKind,
     ToolState,
@@ -28,6 +30,7 @@ from gateway.model.runner import File, HostInfo, Job, Outcome, Progress, RunLost
 from gateway.runners.local import LocalRunner
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.hub.monitor import SILENCE_SECONDS
+from gateway.runners.temporal.hub.run_state import RemoteRunState
 from gateway.runners.temporal.hub.runner import TemporalRunner
 from gateway.runners.temporal.worker.worker import run_worker
 from gateway.settings import Settings
@@ -73,6 +76,10 @@ class Agent:
                 await self.release[word].wait()
             if word.startswith("ask"):
                 word = (await authorize(Question("Go on?"))).text
+            if word == "limited":
+                await on_event(Retrying(ErrorKind.RATE_LIMIT, "429"))
+                await self.release[word].wait()
+                await authorize(replace(BUILD, command="ls"))
             if word == "large":
                 plans = [Question(noise(190_000, seed), is_plan=True) for seed in range(25)]
                 await asyncio.gather(*map(authorize, plans))
@@ -228,17 +235,17 @@ async def test_a_run_waits_for_a_worker_that_has_its_backend(site):
     assert "no worker has the `codex`" in (await seen(hub, spec, lambda p: p.blocked)).blocked
 
 
-async def test_a_full_worker_takes_answers_stops_and_short_jobs_and_no_other_hubs_turn(site):
+async def test_a_full_worker_takes_stops_and_short_jobs_and_no_other_hubs_turn(site):
     agent = site.worker("a", max_concurrent_turns=1)
     hub = await site.hub("a")
     asking = await begin(hub, "ask")
-    (request,) = (await seen(hub, asking, lambda p: p.requests)).requests
+    await seen(hub, asking, lambda p: p.requests)
     holding = await begin(hub, "hold")  # in the slot that the question does not take
     await seen(hub, holding, lambda p: p.tools)
     for job in (Job.DIFF, Job.RELEASE):
         assert (await outcome(hub, await begin(hub, "", job=job, host="a"))).host == "a"
-    await hub.answer(asking.run_id, request.id, ALLOW)
-    assert (await outcome(hub, asking)).text == "yes"
+    await hub.cancel(asking.run_id)
+    assert (await outcome(hub, asking)).stopped
 
     terminal = await site.hub("a")
     extra = await begin(terminal, "extra")
@@ -456,3 +463,52 @@ async def test_a_run_that_a_worker_cannot_take_in_fails_alone(site, monkeypatch)
     assert "MemoryError" in why
     agent.release["hold"].set()
     assert (await outcome(hub, holding)).text == "hold"
+
+
+async def test_a_run_that_the_hub_cannot_follow_is_ended_on_its_worker(site, monkeypatch):
+    agent = site.worker("a")
+    hub = await site.hub("a")
+    spec = await begin(hub, "hold")
+    await seen(hub, spec, lambda p: p.tools)
+
+    async def fail(*_):
+        raise KeyError("a bug")
+
+    monkeypatch.setattr(RemoteRunState, "read_heartbeat", fail)
+    why, _ = await loss(hub, spec)
+    assert "KeyError" in why
+    await until(lambda: "-hold" in agent.log)
+
+
+async def test_an_answered_run_waits_for_a_slot_on_its_own_worker(site):
+    agent = site.worker("a", max_concurrent_turns=1)
+    hub = await site.hub("a")
+    asking = await begin(hub, "ask")
+    (request,) = (await seen(hub, asking, lambda p: p.requests)).requests
+    holding = await begin(hub, "hold")
+    await seen(hub, holding, lambda p: p.tools)
+    await hub.answer(asking.run_id, request.id, ALLOW)
+    await seen(hub, asking, lambda p: p.step == "Waiting for a free slot on worker a.")
+    later = await begin(hub, "later")
+
+    agent.release["hold"].set()
+    assert (await outcome(hub, asking)).text == "yes"
+    await outcome(hub, later)
+    assert agent.log == ["+ask", "+hold", "-hold", "-ask", "+later", "-later"]
+
+
+async def test_a_run_that_sits_out_its_model_lends_its_slot_and_asks_for_it_back(site):
+    agent = site.worker("a", max_concurrent_turns=1)
+    hub = await site.hub("a")
+    limited = await begin(hub, "limited", lends_slot=True)
+    await seen(hub, limited, lambda p: p.is_retrying)
+    holding = await begin(hub, "hold")
+    await seen(hub, holding, lambda p: p.tools)
+
+    agent.release["limited"].set()
+    asked = await seen(hub, limited, lambda p: p.slot_request)
+    await hub.answer(limited.run_id, asked.slot_request, ALLOW)
+    await seen(hub, limited, lambda p: "free slot" in p.step)
+    agent.release["hold"].set()
+    assert (await outcome(hub, limited)).text == "limited"
+    assert agent.log == ["+limited", "+hold", "-hold", "-limited"]

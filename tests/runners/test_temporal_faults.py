@@ -5,10 +5,12 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
+from gateway.host.progress import RunProgress
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.errors import Unreachable
 from gateway.runners.temporal.hub.roster import Roster
 from gateway.runners.temporal.worker.hosted import HostedRun
+from gateway.runners.temporal.worker.slots import WorkerSlots
 from tests.backends.harness import until
 from tests.host.conftest import host, work  # noqa: F401 (fixtures)
 from tests.host.scripted import Scripted, bash, spec
@@ -56,7 +58,7 @@ def client(monkeypatch):
 @pytest.fixture
 def hosted(host, client):  # noqa: F811
     async def make(step):
-        return HostedRun(client, await host(Scripted(step)), "a", b"token", spec())
+        return HostedRun(client, await host(Scripted(step)), WorkerSlots(1), "a", b"token", spec())
 
     return make
 
@@ -117,6 +119,22 @@ async def test_a_fault_in_reporting_ends_the_agent_before_the_run_is_called_lost
         await (await hosted(slow_to_end)).run(after=[])
     assert ended_before == [0]
     assert "RuntimeError" in client.reports[0].lost
+
+
+async def test_so_does_a_fault_in_watching(hosted, client, monkeypatch):
+    async def slow_to_end(request, on_event, authorize):
+        try:
+            monkeypatch.setattr(RunProgress, "_snapshot", None)
+            await on_event(bash("1", "make"))
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.to_thread(ended_before.extend, [len(client.reports)])
+
+    ended_before = []
+    with capture_logs():
+        await (await hosted(slow_to_end)).run(after=[])
+    assert ended_before == [0]
+    assert "TypeError" in client.reports[0].lost
 
 
 async def test_the_roster_shows_an_unexpected_fault_and_outlives_it(client):

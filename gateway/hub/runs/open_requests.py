@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from backends.types import Decision, PermissionOption, ToolStatus
+from backends.types import Decision, PermissionOption
 from gateway.hub.policy.slots import Activity, Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.model.runner import Progress, Runner
@@ -80,7 +80,7 @@ class OpenRequests:
     def _activity(self, progress: Progress) -> Activity:
         if progress.blocked:
             return Activity.NO_AGENT
-        if _runs_an_allowed_tool_call(progress):
+        if progress.runs_an_allowed_tool_call:
             return Activity.WORKS
         if progress.requests:
             return Activity.AWAITS_PERSON if self._has_agent else Activity.NO_AGENT
@@ -95,13 +95,3 @@ class OpenRequests:
         self._answered.add(approval.request.id)
         await self._slot.take()
         await self._approvals.relay(self._turn, approval)
-
-
-def _runs_an_allowed_tool_call(progress: Progress) -> bool:
-    """Others do not count: an agent may announce several tool calls, and then ask one by one."""
-    return any(
-        record.verdict == "allowed"
-        and record.call.status is ToolStatus.RUNNING
-        and not record.call.starts_subagent
-        for record in progress.tools
-    )

@@ -79,6 +79,12 @@ class RunOrder:
     decision: Decision | None = None
 
 
+def takes_slot(progress: Progress) -> bool:
+    """While a run waits, another may use its slot. Hub and worker must count alike."""
+    waits = progress.requests or progress.slot_request or progress.blocked or progress.is_retrying
+    return not waits or progress.runs_an_allowed_tool_call
+
+
 def encode(message: object) -> bytes:
     """Encode a dataclass as the length of its compressed JSON, and that JSON.
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 
+import structlog
+
 from backends.types import Decision
 from gateway.model.runner import Outcome, Progress, RunLost, RunSpec
 from gateway.runners.temporal import wire
@@ -19,6 +21,8 @@ from gateway.runners.temporal.waiting import (
     wait_at_most,
     wake_waiters,
 )
+
+log = structlog.get_logger()
 
 
 class RemoteRun:
@@ -99,6 +103,13 @@ class RemoteRun:
             except wire.WireError as error:
                 await self._end_unreadable_workflow()
                 return error.as_outcome()
+            except RunLost:
+                raise
+            except Exception as error:
+                log.exception("could not follow a run; ending it", run_id=self._run_id)
+                await self._end_unreadable_workflow()  # or its agent would work on, unwatched
+                fault = type(error).__name__
+                raise RunLost(f"The hub failed on this turn ({fault}); see its log.") from error
 
     async def _follow_or_send(self) -> Outcome | None:
         """Follow the run's workflow. If there is none, or it came to nothing, start another.

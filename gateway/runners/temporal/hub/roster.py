@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import structlog
 
 from gateway.model.runner import NEED_AGENT, RunSpec
 from gateway.runners.temporal import wire
-from gateway.runners.temporal.client import TemporalClient
+from gateway.runners.temporal.client import Execution, TemporalClient
 from gateway.runners.temporal.errors import Unreachable
 from gateway.runners.temporal.waiting import wake_waiters
 
@@ -40,17 +39,26 @@ class Roster:
         self.problem: Unreachable | None = None  # why the last refresh failed, if it did
         self._client = client
         self._known_workflow_ids: set[str] = set()
+        self._unreadable_queues: set[str] = set()  # of the workers that we have warned of
         self._worker_by_run: dict[str, str] = {}  # for each run that takes a slot
         self._avoided_until: dict[str, float] = {}  # by task queue
         self._changed = asyncio.Event()
 
     async def refresh(self) -> None:
+        """Never raises, since a roster that is no longer refreshed would mislead every run."""
         try:
             await self._read_workers()
         except Unreachable as error:
             if not self.problem:
                 log.warning("lost Temporal", error=str(error), cause=str(error.__cause__))
             self.problem = error
+        except Exception as error:
+            problem = Unreachable(
+                f"The list of workers cannot be read ({type(error).__name__}). See the hub's log."
+            )
+            if str(problem) != str(self.problem):
+                log.exception("could not read the list of workers")
+            self.problem = problem
         else:
             self.problem = None
         now = time.monotonic()
@@ -128,15 +136,25 @@ class Roster:
         running = [execution for execution in executions if execution and execution.is_running]
         workers = {}
         for execution in running:
-            if not execution.heartbeat:
-                continue
-            with contextlib.suppress(wire.WireError):  # a worker of a version that we cannot use
-                presence = await self._client.unpack(wire.Presence, execution.heartbeat)
+            if presence := await self._read_presence(execution):
                 workers[presence.name] = presence
         if workers.keys() != self.workers.keys():
             log.info("workers changed", workers=sorted(workers))
         self._known_workflow_ids = {execution.workflow_id for execution in running}
+        self._unreadable_queues &= {execution.queue for execution in running}
         self.workers = workers
+
+    async def _read_presence(self, execution: Execution) -> wire.Presence | None:
+        if not execution.heartbeat:
+            return None
+        try:
+            return await self._client.unpack(wire.Presence, execution.heartbeat)
+        except wire.WireError as error:
+            if execution.queue not in self._unreadable_queues:
+                worker = self._client.worker_of(execution.queue)
+                log.warning("worker left out", worker=worker, error=str(error))
+            self._unreadable_queues.add(execution.queue)
+            return None
 
 
 def _wait_for_worker(spec: RunSpec) -> MustWait:

@@ -62,10 +62,10 @@ class RemoteRunState:
         if not progress:
             return
         self.show(progress)
-        if progress.requests:  # while a run waits for a person, another may use its slot
-            self.free_slot()
-        else:
+        if wire.takes_slot(progress):
             self.take_slot(progress.host)
+        else:
+            self.free_slot()
 
     def take_slot(self, worker: str) -> None:
         if self._needs_slot:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 from cachetools import FIFOCache
 
+from backends.process.tasks import cancel_and_wait
 from backends.types import BackendError, Decision
 from gateway.model.runner import HostInfo, Outcome, Progress, RunSpec
 from gateway.runners.temporal.client import TemporalClient
@@ -27,7 +28,7 @@ class TemporalRunner:
         self._active_runs: dict[str, RemoteRun] = {}
         # Temporal has no record that these were stopped, so only we can keep them from starting.
         self._withdrawn_runs: FIFOCache[str, RemoteRun] = FIFOCache(_WITHDRAWN_RUNS_REMEMBERED)
-        self._background_tasks: list[asyncio.Task[object]] = []
+        self._refreshing: asyncio.Task[None] | None = None  # from `open` until `close`
 
     @classmethod
     async def create(cls, settings: Settings) -> TemporalRunner:
@@ -47,7 +48,7 @@ class TemporalRunner:
         await self._roster.refresh()
         if isinstance(self._roster.problem, Misconfigured):
             raise BackendError(self.problem)
-        self._background_tasks.append(asyncio.create_task(self._roster.keep_fresh()))
+        self._refreshing = asyncio.create_task(self._roster.keep_fresh())
 
     async def start(self, spec: RunSpec) -> None:
         await self._remote_run(spec.run_id, spec).wait_for_first_news()
@@ -68,11 +69,9 @@ class TemporalRunner:
 
     async def close(self) -> None:
         """Runs that have reached a worker go on."""
-        tasks: list[asyncio.Task[object]] = [run.task for run in self._active_runs.values()]
-        tasks += self._background_tasks
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*(run.task for run in self._active_runs.values()))
+        if self._refreshing:
+            await cancel_and_wait(self._refreshing)
 
     def _last_seen_hosts(self) -> list[HostInfo]:
         """A draining worker takes nothing new, so it is listed with no slots."""

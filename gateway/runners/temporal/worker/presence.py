@@ -47,6 +47,7 @@ class Announcer:
                     self._task_tokens.get(), _ACTIVITY_ARRIVAL_SECONDS
                 )
             except TimeoutError:
+                log.warning("Temporal hands this worker no tasks; registering again")
                 continue
             log.info("worker ready", worker=self._presence.name, backends=self._presence.backends)
             with contextlib.suppress(Gone):  # the workflow has timed out or was lost: start anew

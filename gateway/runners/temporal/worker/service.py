@@ -15,9 +15,10 @@ from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import TemporalClient
 from gateway.runners.temporal.errors import Gone, Unreachable
 from gateway.runners.temporal.waiting import until_answered
-from gateway.runners.temporal.worker.hosted import HostedRun, deliver_report
+from gateway.runners.temporal.worker.hosted import HostedRun, deliver_report, describe_fault
 from gateway.runners.temporal.worker.offer import Offer, keep_offering
 from gateway.runners.temporal.worker.presence import Announcer
+from gateway.runners.temporal.worker.slots import WorkerSlots
 from gateway.runners.temporal.worker.workflows import PresenceWorkflow, RunWorkflow
 from gateway.settings import Settings
 
@@ -42,6 +43,7 @@ class WorkerService:
             backends=offer.backends,
             problems=offer.problems,
         )
+        self._slots = WorkerSlots(self._presence.slots)
         self._task_group = asyncio.TaskGroup()
         self._run_tasks: set[asyncio.Task[None]] = set()
         self._runs: dict[str, HostedRun] = {}
@@ -87,7 +89,7 @@ class WorkerService:
 
         The SDK executes only so many activities at once, and runs must never crowd out an order.
         """
-        task = self._task_group.create_task(self._host_run(activity.info().task_token, packed))
+        task = self._task_group.create_task(self._host_alone(activity.info().task_token, packed))
         self._run_tasks.add(task)
         task.add_done_callback(self._run_tasks.discard)
         activity.raise_complete_async()
@@ -101,7 +103,19 @@ class WorkerService:
         if order.stop:
             await run.stop()
         elif order.decision:
-            await self._local.answer(order.run_id, order.request_id, order.decision)
+            run.answer(order.request_id, order.decision)
+
+    async def _host_alone(self, task_token: bytes, packed: bytes) -> None:
+        """Whatever left this task would end the worker, and all its other runs."""
+        try:
+            await self._host_run(task_token, packed)
+        except Exception as error:
+            log.exception("could not host a run")
+            report = wire.RunReport(lost=describe_fault(self._name, error))
+            try:
+                await deliver_report(self._client, task_token, report)
+            except Exception:
+                log.exception("could not report a lost run; the hub will notice its silence")
 
     async def _host_run(self, task_token: bytes, packed: bytes) -> None:
         try:
@@ -112,13 +126,13 @@ class WorkerService:
             report = wire.RunReport(outcome=error.as_outcome())
             await deliver_report(self._client, task_token, report)
             return
-        if not self._can_take(spec):
+        run = HostedRun(self._client, self._local, self._slots, self._name, task_token, spec)
+        if self._is_draining or not run.try_take_slot():
             await deliver_report(self._client, task_token, wire.RunReport(refused=True))
             return
 
         # If we were cut off, the hub may be retrying a turn whose first run we have yet to end.
-        earlier = [run for run in self._runs.values() if _must_not_overlap(run.spec, spec)]
-        run = HostedRun(self._client, self._local, self._name, task_token, spec)
+        earlier = [other for other in self._runs.values() if _must_not_overlap(other.spec, spec)]
         self._runs[spec.run_id] = run
         try:
             await run.run(after=earlier)
@@ -142,15 +156,6 @@ class WorkerService:
         finally:
             fetching.cancel()
             await asyncio.wait([fetching])
-
-    def _can_take(self, spec: RunSpec) -> bool:
-        """Each hub counts only its own runs, so several hubs may send more than there are slots."""
-        if self._is_draining:
-            return False
-        if spec.job in wire.JOBS_WITHOUT_SLOT:
-            return True
-        runs_in_slots = [run for run in self._runs.values() if run.takes_slot]
-        return len(runs_in_slots) < self._presence.slots
 
     async def _drain(self) -> None:
         """Give runs the grace period to finish, then interrupt them, and at last cancel them."""
