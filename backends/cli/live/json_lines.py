@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,8 @@ from backends.cli.records import Json, json_record
 from backends.errors import BAD_JSON_ERRORS
 from backends.process.spawn import Process, lines
 from backends.process.tasks import cancel_and_wait
+
+log = logging.getLogger(__name__)
 
 
 class JsonLines:
@@ -56,5 +59,7 @@ class JsonLines:
             async for line in lines(self._process.stdout):
                 with suppress(*BAD_JSON_ERRORS):
                     self._receive(json_record(line) or {}, line)
+        except Exception:  # its calls hear only that the process has ended
+            log.exception("could not read an agent's output")
         finally:
             ended()

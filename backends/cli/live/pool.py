@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,8 +17,11 @@ from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.types import Access, BackendAdapterConfig
 
+log = logging.getLogger(__name__)
+
 MAX_IDLE_SESSIONS = 32  # kept open in one shared process
 MAX_OPENED = 500  # not every agent frees a closed session, so a process is replaced after these
+_PAUSE_AFTER_FAULT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class ProcessPool:
         self._live = live
         self._config = config
         self._processes: list[AgentProcess] = []
-        self._call_ended = asyncio.Event()
+        self._look_again = asyncio.Event()  # wakes the janitor
         self._janitor: asyncio.Task[None] | None = None  # runs while there are processes
 
     async def take(
@@ -52,7 +56,7 @@ class ProcessPool:
         self, process: AgentProcess, clues: ProcessClues, session_id: str | None
     ) -> None:
         process.end_call(clues, session_id)
-        self._call_ended.set()
+        self._look_again.set()
         if not process.calls and not process.sessions:
             await process.end()
 
@@ -119,8 +123,8 @@ class ProcessPool:
         while self._processes:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._seconds_until_next_expiry()):
-                    await self._call_ended.wait()
-            self._call_ended.clear()
+                    await self._look_again.wait()
+            self._look_again.clear()
             await self._evict()
 
     def _seconds_until_next_expiry(self) -> float | None:
@@ -142,12 +146,17 @@ class ProcessPool:
         for process in sorted(self._processes, key=lambda each: (each.is_usable, each.last_used)):
             is_worn_out = not process.is_usable or process.sessions_opened >= MAX_OPENED
             should_go = is_worn_out or excess > 0 or process.last_used <= cutoff
-            if should_go and not process.calls:
-                excess -= 1
-                await process.end()
-                self._processes.remove(process)
-            else:
-                await _close_idle_sessions(process, cutoff)
+            try:
+                if should_go and not process.calls:
+                    excess -= 1
+                    await process.end()
+                    self._processes.remove(process)
+                else:
+                    await _close_idle_sessions(process, cutoff)
+            except Exception:
+                log.exception("could not end an idle agent; trying again")
+                await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
+                self._look_again.set()
 
 
 async def _close_idle_sessions(process: AgentProcess, cutoff: float) -> None:
