@@ -9,10 +9,14 @@ _MAX_COMPARED_LINES = 3_000  # difflib is quadratic; more than this is shown as 
 
 def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
     """`before` is None for a new file."""
-    old = _lines(before or b"")
-    new = _lines(after)
     old_name = "/dev/null" if before is None else f"a/{name}"
-    lines = [f"--- {old_name}\n", f"+++ b/{name}\n"]
+    header = f"--- {old_name}\n+++ b/{name}\n"
+    return header + hunks(_lines(before or b""), _lines(after))
+
+
+def hunks(old: list[str], new: list[str]) -> str:
+    """A diff without its header. Each line must end in a line break."""
+    lines = []
     for hunk in _BoundedMatcher(old, new).get_grouped_opcodes():
         _, old_start, _, new_start, _ = hunk[0]
         _, _, old_end, _, new_end = hunk[-1]

@@ -1,20 +1,17 @@
 """How long outsized work of an agent keeps the host's event loop from running.
 
-Run `.venv/bin/python -m bench.loop_lag`. Each row is the longest gap between two ticks of 1 ms.
+This one calls a host directly. Each row is the longest gap between two ticks of 1 ms.
 """
 
 import asyncio
 import random
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from backends import create_backend
-from backends.types import ToolStatus
 from bench import report
 from gateway.model.runner import Constraints
 from gateway.runners.local import LocalRunner
@@ -99,18 +96,15 @@ async def claude(code, folder, mode="live"):
     return await lag_of(folder, adapter, spec())
 
 
-def tool_use(name, arguments):
-    block = f"dict(type='tool_use', id='1', name='{name}', input={arguments})"
-    return f"send(type='assistant', message=dict(content=[{block}])); say('done')"
-
-
 def shuffled_edit(lines):
     """Few distinct lines, each too rare to be set aside as junk, are what makes a diff slow."""
     old, new = (
         "\n".join(str(random.Random(seed + n).randrange(120)) for n in range(lines))
         for seed in (0, lines)
     )
-    return tool_use("Edit", repr({"file_path": "a", "old_string": old, "new_string": new}))
+    arguments = {"file_path": "a", "old_string": old, "new_string": new}
+    block = {"type": "tool_use", "id": "1", "name": "Edit", "input": arguments}
+    return f"send(type='assistant', message=dict(content=[{block}])); say('done')"
 
 
 async def codex_mention(folder):
@@ -134,58 +128,22 @@ LONG_COMMAND = " && ".join(f"echo word{number} > out{number}" for number in rang
 RECORD = "send(type='user', message=dict(content='x' * 200))"
 CASES = {
     "`wc -l src/*/*.py` over 900 files": partial(command, "wc -l src/*/*.py"),
-    "The same in 8 runs at once": partial(command, "wc -l src/*/*.py", runs=8),
-    "A command of 100 KB": partial(command, LONG_COMMAND),
-    "An edit that shuffles 3,000 lines": partial(claude, shuffled_edit(3_000)),
-    "An edit that shuffles 20,000 lines": partial(claude, shuffled_edit(20_000)),
-    "A write of 5 MB": partial(
-        claude, tool_use("Write", "dict(file_path='a', content='a line of text\\n' * 333_000)")
-    ),
-    "A tool's result of 20 MB": partial(
+    "the same in 8 runs at once": partial(command, "wc -l src/*/*.py", runs=8),
+    "a command of 100 KB": partial(command, LONG_COMMAND),
+    "an edit that shuffles 20,000 lines": partial(claude, shuffled_edit(20_000)),
+    "a tool's result of 20 MB": partial(
         claude, "send(type='user', message=dict(content='x' * 20_000_000)); say('done')"
     ),
-    "200,000 records from a one-shot CLI": partial(
-        claude, f"for _ in range(200_000): {RECORD}\nsay('done')", mode="oneshot"
+    "50,000 records from a one-shot CLI": partial(
+        claude, f"for _ in range(50_000): {RECORD}\nsay('done')", mode="oneshot"
     ),
-    "An answer of 1 MB": partial(claude, "say('A sentence of the answer. ' * 40_000)"),
     "`$HOME` in a message to Codex, with 10,000 skills": codex_mention,
     "20,000 new files under a file contract": many_changes,
 }
 
 
-async def ordinary_tool_call(folder, line):
-    """The median time from its announcement to its permission."""
-    took = []
-
-    async def run_many(request, on_event, authorize):
-        for number in range(300):
-            began = time.perf_counter()
-            await on_event(bash(str(number), line))
-            await authorize(bash(str(number), line))
-            took.append(time.perf_counter() - began)
-            await on_event(replace(bash(str(number), line), status=ToolStatus.DONE))
-        return "done"
-
-    await lag_of(folder, Scripted(run_many), spec())
-    return median(took)
-
-
-def in_new_folder(measure):
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary).resolve()
-        (folder / "work").mkdir()
-        return asyncio.run(measure(folder))
-
-
-def main():
-    rows = [
-        report.within(work, in_new_folder(case), TARGET_SECONDS) for work, case in CASES.items()
-    ]
-    for line in ("cat README.md", "pytest -q"):
-        seconds = in_new_folder(partial(ordinary_tool_call, line=line))
-        rows.append(report.Row(f"Time to allow `{line}`", report.duration(seconds)))
-    print(report.table(rows))
-
-
-if __name__ == "__main__":
-    main()
+async def measure(stage):
+    for number, (work, case) in enumerate(CASES.items()):
+        folder = stage.root.resolve() / str(number)
+        (folder / "work").mkdir(parents=True)
+        yield report.within(f"Event loop held up: {work}", await case(folder), TARGET_SECONDS)

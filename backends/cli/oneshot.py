@@ -62,13 +62,13 @@ class OneShotAdapter(CliAdapter):
         try:
             returncode = await self._run_process(context, reader)
             output = await self._gather_output(context, reader, returncode)
-            return self._parse(output)
+            return await asyncio.to_thread(self._parse, output)  # it may also read transcripts
         finally:
             context.scratch.unlink(missing_ok=True)
 
     async def _run_process(self, context: LaunchContext, reader: _OutputReader) -> int:
         """Run the CLI to its end, and return its exit status."""
-        launch = self._oneshot.launch(context)
+        launch = await asyncio.to_thread(self._oneshot.launch, context)  # it may search folders
         text = context.request.prompt if launch.prompt is None else launch.prompt
         prompt = text.encode(errors="replace")
         if self._oneshot.delivery is PromptDelivery.ARGUMENT and _can_be_an_argument(prompt):

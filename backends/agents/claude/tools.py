@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import PurePosixPath
 
 from backends.access import ReadOnlyTools
 from backends.cli.records import UNNAMED_TASK, Json, subagent
+from backends.diff import hunks
 from backends.types import ToolKind, ToolState, ToolStatus
 
 FILE_READING_TOOLS = ("Read", "Glob", "Grep")
@@ -52,7 +52,6 @@ _KINDS = {
     "AskUserQuestion": ToolKind.THINK,
 }
 _WILDCARD = re.compile(r"[*?\[{]")
-_DIFF_HEADER_LINES = 2
 
 
 def web_tools(granted: ReadOnlyTools) -> list[str]:
@@ -120,15 +119,17 @@ def _folder_searched(folder: str, pattern: str) -> str:
 
 def _diff(path: str, arguments: Json) -> str:
     """A unified diff of the one edit that the arguments are, or of the several that they list."""
-    lines = [f"--- {path}", f"+++ {path}"]
+    parts = [f"--- {path}\n+++ {path}\n"]
     for edit in arguments.get("edits") or [arguments]:
-        before = str(edit.get("old_string", "")).splitlines()
-        after = _new_text(edit).splitlines()
-        hunk_lines = list(difflib.unified_diff(before, after, lineterm=""))[_DIFF_HEADER_LINES:]
-        if hunk_lines and edit.get("replace_all"):
-            hunk_lines[0] += " at every occurrence"
-        lines += hunk_lines
-    return "\n".join(lines) + "\n"
+        part = hunks(_lines(str(edit.get("old_string", ""))), _lines(_new_text(edit)))
+        if edit.get("replace_all"):
+            part = part.replace("\n", " at every occurrence\n", 1)
+        parts.append(part)
+    return "".join(parts)
+
+
+def _lines(text: str) -> list[str]:
+    return [f"{line}\n" for line in text.splitlines()]
 
 
 def _new_text(edit: Json) -> str:

@@ -31,7 +31,8 @@ _FRONT_MATTER_CHARS = 4_000
 def without_mentions(text: str, context: LaunchContext) -> str:
     """Breaks each mention of a skill with an invisible character.
 
-    Only the names of skills are touched, so `$HOME` and `$1` stay as they are.
+    Only the names of skills are touched, so `$HOME` and `$1` stay as they are. Blocks, since
+    it searches the folders that hold skills.
     """
     text = _LINKED_MENTION.sub(rf"\1{_WORD_JOINER}", text)
     if not _MENTION.search(text):

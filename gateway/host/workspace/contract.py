@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from backends.types import Access
@@ -121,14 +121,18 @@ class Contract:
 
 def matches(path: str, globs: Sequence[str]) -> bool:
     """`*` stays within a folder and `**` crosses them. A plain folder name covers its files."""
-    if not globs:
-        return False
+    return bool(globs) and _matcher(tuple(globs))(path)
+
+
+@lru_cache
+def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
+    """Reading the globs costs many times as much as matching a path."""
     from wcmatch import glob  # slow to import, and most runs have no contract
 
     patterns = [_normalised(pattern) for pattern in globs]
     folders = [pattern for pattern in patterns if "*" not in posixpath.basename(pattern)]
     patterns += [f"{folder}/**" for folder in folders]
-    return glob.globmatch(path, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE)
+    return glob.compile(patterns, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE).match
 
 
 def _normalised(pattern: str) -> str:

@@ -48,8 +48,8 @@ class _Ending(Enum):
     PROCESS_ENDED = auto()
 
 
-def text_input(text: str, context: LaunchContext) -> Json:
-    return {"type": "text", "text": without_mentions(text, context)}
+async def text_input(text: str, context: LaunchContext) -> Json:
+    return {"type": "text", "text": await asyncio.to_thread(without_mentions, text, context)}
 
 
 class CodexPrompt:
@@ -117,7 +117,8 @@ class CodexPrompt:
     async def _keep_going(self) -> None:
         """Nothing is at work, yet the main model has a backlog or a question is open."""
         if not self._backlog.is_empty():
-            inputs = [text_input(text, self._callbacks.context) for text in self._backlog.take()]
+            context = self._callbacks.context
+            inputs = [await text_input(text, context) for text in self._backlog.take()]
             params = {"threadId": self._main_thread_id, "input": inputs}
             await self._client.request("turn/start", params)
             self._main_is_working = True
@@ -154,7 +155,7 @@ class CodexPrompt:
         if self._turns.stopping:
             return
         if turn_id := self._turns.running_on(self._main_thread_id):
-            inputs = [text_input(reply.text, self._callbacks.context)]
+            inputs = [await text_input(reply.text, self._callbacks.context)]
             params = {"threadId": self._main_thread_id, "expectedTurnId": turn_id, "input": inputs}
             with suppress(CallError):  # its turn has just ended
                 await self._client.request("turn/steer", params)

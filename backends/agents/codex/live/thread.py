@@ -102,7 +102,7 @@ class MainThread:
     async def _converse(
         self, prompt: CodexPrompt, context: LaunchContext, model: str | None
     ) -> BackendEventResult:
-        await self._client.request("turn/start", self._turn_params(context, model))
+        await self._client.request("turn/start", await self._turn_params(context, model))
         result = await prompt.follow()
         if result.rejected and not prompt.model_has_acted:
             # Left in the thread, the same message would be refused on every later call.
@@ -113,7 +113,7 @@ class MainThread:
             self._setup_updates.mark_told(context)
         return result
 
-    def _turn_params(self, context: LaunchContext, model: str | None) -> Json:
+    async def _turn_params(self, context: LaunchContext, model: str | None) -> Json:
         request = context.request
         images = [{"type": "localImage", "path": str(path)} for path in image_paths(request)]
         # In a collaboration mode, a null effort is the model's default. In the plain `effort`
@@ -121,7 +121,7 @@ class MainThread:
         settings = {"model": model, "reasoning_effort": request.effort or self._default_effort}
         return {
             "threadId": self.id,
-            "input": [*images, text_input(request.prompt, context)],
+            "input": [*images, await text_input(request.prompt, context)],
             "cwd": str(request.directory),
             "collaborationMode": {"mode": "default", "settings": settings},
             "additionalContext": self._setup_updates.additional_context(context),
