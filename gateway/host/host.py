@@ -17,10 +17,11 @@ from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorK
 from gateway.clock import DAY_SECONDS
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.raw_log import RawLog
+from gateway.host.checkouts import Checkouts
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED
-from gateway.host.jobs.table import JOBS, InWorkspace, Locking, WithoutWorkspace
+from gateway.host.jobs.table import JOBS, WithoutWorkspace
 from gateway.host.layout import DataLayout
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
@@ -30,7 +31,6 @@ from gateway.host.retention import prune_files
 from gateway.host.sandbox import open_sandbox
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.locator import WorkspaceLocator
-from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
@@ -62,6 +62,7 @@ class Host:
             private=settings.private_paths(),
             allowed_tools=settings.allowed_tools,
         )
+        self._checkouts = Checkouts()
         commands = _command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout, commands, settings.worktree_setup_command)
         self._locator = WorkspaceLocator(
@@ -123,7 +124,7 @@ class Host:
             async with progress.stop.scope():
                 context = await self._prepare(spec, progress)
             async with context.raw_log:
-                outcome = await _run_locked(job, context)
+                outcome = await self._checkouts.run_locked(job, context)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)
         except (HostError, BackendError) as error:
@@ -157,23 +158,6 @@ class Host:
             masker=self.masker,
             raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
         )
-
-
-async def _run_locked(job: InWorkspace, context: JobContext) -> Outcome:
-    """Run the job once it has the lock on its checkout, if it needs one."""
-    if job.locking is Locking.NONE:
-        return await job.run(context)
-    progress = context.progress
-    exclusive = job.locking.is_exclusive(context.spec)
-    workspace = context.workspace
-    queue = workspace.repo.git_dir if workspace.repo else None
-    with DirectoryLock(workspace.root, exclusive=exclusive, queue=queue) as lock:
-        if not lock.try_acquire():
-            progress.blocked("Waiting for another turn in this directory.")
-            async with progress.stop.scope():
-                await lock.acquire()
-                await progress.regain_slot()
-        return await job.run(context)
 
 
 def _failed(problem: str) -> Outcome:

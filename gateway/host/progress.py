@@ -84,6 +84,10 @@ class RunProgress:
         """Every tool call of the run so far."""
         return tuple(self._tools.values())
 
+    @property
+    def waits_for_person(self) -> bool:
+        return bool(self._waiting)
+
     def step(self, text: str) -> None:
         """Say what the run is doing now."""
         self._step = self._mask(text)

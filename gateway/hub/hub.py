@@ -14,11 +14,11 @@ from gateway.hub.dispatch.instant import InstantDispatcher
 from gateway.hub.dispatch.queued import QueuedDispatcher
 from gateway.hub.dispatch.waits import Waits
 from gateway.hub.guarded_platform import GuardedPlatform
-from gateway.hub.host_troubles import keep_reporting_host_troubles
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.listener import PlatformListener
 from gateway.hub.intake.messages import MessageIntake
+from gateway.hub.lookout import keep_looking_for_troubles
 from gateway.hub.output.outbox import Outbox
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.output.status_messages import StatusMessages
@@ -117,7 +117,7 @@ class Hub:
         context.tasks.create_task(self._queued.serve())
         context.tasks.create_task(self._slots.follow_capacity())
         if context.is_daemon:
-            context.tasks.create_task(keep_reporting_host_troubles(context))
+            context.tasks.create_task(keep_looking_for_troubles(context))
         for name, platform in context.platforms.items():
             self._supervisors[name].start()
             if platform.shows_status:

@@ -36,6 +36,11 @@ def waiting_count(db: Sql, requester: str) -> int:
     return int(db.execute(query, (requester,)).fetchone()[0])
 
 
+def running_count(db: Sql, requester: str) -> int:
+    query = "SELECT count(*) FROM turns WHERE state = 'running' AND author = ?"
+    return int(db.execute(query, (requester,)).fetchone()[0])
+
+
 def next_instant(db: Sql, owner: str, conversation: str, among: Sequence[str] = ()) -> Turn | None:
     """The oldest instant turn, or the oldest that is `among` these commands."""
     condition = "lane = 'instant'"

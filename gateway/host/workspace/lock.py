@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -42,9 +43,12 @@ class DirectoryLock:
         fcntl.flock(self._queue, fcntl.LOCK_UN)
         return True
 
-    async def acquire(self) -> None:
+    async def acquire(self, *, will_take_long: Callable[[], bool] = lambda: False) -> None:
+        """While it `will_take_long` in any case, nobody is made to wait behind this one."""
         # A blocking flock in a thread could not be cancelled.
         while not self.try_acquire():
+            if self._queue is not None and will_take_long():
+                fcntl.flock(self._queue, fcntl.LOCK_UN)
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _try_lock(self, descriptor: int) -> bool:

@@ -23,6 +23,8 @@ async def new(invocation: Invocation) -> Reply:
         return Reply("The running turn goes on; the next one starts a new session.")
     if release.sessions:
         await invocation.run_on_host(release)
+    if current and current.is_parked:
+        return Reply("Forgotten. The turn that waits for an answer will start the new session.")
     return Reply("Forgotten. The next message starts a new session.")
 
 

@@ -14,7 +14,6 @@ from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.hub.turns.admission import Admission
 from gateway.model.chat import Person
-from gateway.model.trouble import TroubleKind
 from gateway.model.turn import Turn
 
 _DISK_POLL_SECONDS = 5
@@ -57,12 +56,9 @@ class Waits:
 
     async def _for_disk(self, turn: Turn) -> None:
         context = self._context
-        folder = context.settings.data_dir
-        while problem := problem_with_room(folder):
+        while problem := problem_with_room(context.settings.data_dir):
             if not context.platform_of(turn.place).shows_status:  # it would wait unseen
                 raise Rejected(f"Not started: {problem}.")
-            await context.troubles.report(TroubleKind.DISK, str(folder), problem)
             self._status.show_waiting(turn, f"**Waiting:** {problem}.")
             await context.clock.sleep(_DISK_POLL_SECONDS)
             self._status.show_waiting(turn)
-        await context.troubles.clear(TroubleKind.DISK, str(folder))

@@ -65,16 +65,18 @@ class CatchUp:
                     await hurried.hurry(place, whole_channel=whole_channel)
 
     async def _keep_up(self, sweeps: SweepRound) -> None:
+        clock = self._context.clock
+        routine_at = clock.monotonic() + _ROUTINE_SECONDS
         while True:
             await sweeps.run()
             self._round = None
             await self._clear_troubles_except(sweeps.to_retry)
             log.info("caught up", platform=self._platform.name, places=len(sweeps.places))
-            if sweeps.to_retry:
-                await self._context.clock.sleep(_RETRY_SECONDS)
+            await clock.sleep(_RETRY_SECONDS if sweeps.to_retry else _ROUTINE_SECONDS)
+            if sweeps.to_retry and clock.monotonic() < routine_at:
                 sweeps = self._new_round(only=sweeps.to_retry)
             else:
-                await self._context.clock.sleep(_ROUTINE_SECONDS)
+                routine_at = clock.monotonic() + _ROUTINE_SECONDS
                 sweeps = self._new_round()
             self._round = sweeps
 

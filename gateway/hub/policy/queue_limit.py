@@ -9,12 +9,12 @@ from gateway.store.sql import Sql
 
 def has_room(db: Sql, settings: Settings, requester: str) -> bool:
     """Whether they may add one more."""
-    return queue.waiting_count(db, requester) < settings.max_queued_per_user
+    return _count(db, settings, requester) < settings.max_queued_per_user
 
 
 def is_exceeded(db: Sql, settings: Settings, requester: str) -> bool:
     """For a turn that is stored already, and so is in the count."""
-    return queue.waiting_count(db, requester) > settings.max_queued_per_user
+    return _count(db, settings, requester) > settings.max_queued_per_user
 
 
 def over_limit_message(settings: Settings) -> str:
@@ -22,3 +22,10 @@ def over_limit_message(settings: Settings) -> str:
         f"You have {settings.max_queued_per_user} messages waiting, which is the limit "
         "(`MAX_QUEUED_PER_USER`). Send this one again when some have run."
     )
+
+
+def _count(db: Sql, settings: Settings, requester: str) -> int:
+    """A run that waits for its directory or a worker is stored as running, but has no agent."""
+    most_with_agents = 2 * settings.max_concurrent_turns  # at work, and waiting on cards
+    without_agents = max(0, queue.running_count(db, requester) - most_with_agents)
+    return queue.waiting_count(db, requester) + without_agents

@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from backends.types import Access
 from gateway.model.runner import Job
 from tests.host.scripted import (
     Scripted,
+    bash,
     finish,
     is_hanging,
     outcome_of,
@@ -59,6 +61,19 @@ async def test_looking_sees_a_task_that_is_at_work(host, repo):
 async def test_without_a_commit_looking_is_at_the_directory_itself(host, work):
     sh(work, "git init -q; echo new > a.txt")
     assert "+new" in (await finish(await host(Scripted()), task(job=Job.DIFF))).text
+
+
+async def test_an_undo_that_waits_behind_a_card_holds_up_no_other_turn(host, repo):
+    async def ask(request, on_event, authorize):
+        await authorize(bash("1", "make deploy"))
+
+    runner = await host(Scripted(ask, "served"))
+    await runner.start(asking := spec(access=Access.ASK))
+    await until(runner, asking, lambda progress: progress.requests)
+    await runner.start(undo := spec(job=Job.UNDO, conversation="c2"))
+    await until(runner, undo, lambda progress: progress.blocked)
+    async with asyncio.timeout(30):
+        assert (await finish(runner, spec(conversation="c3"))).text == "served"
 
 
 @pytest.mark.parametrize("undo_is_stopped", [False, True])

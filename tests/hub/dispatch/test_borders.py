@@ -63,3 +63,10 @@ async def test_on_a_full_disk_a_turn_waits_visibly_and_commands_work(hub, chat, 
     await clock.advance(5)
     assert chat.last.text == "Done: work"
     assert hub.sql("SELECT kind FROM troubles") == []
+
+
+async def test_a_full_disk_is_shown_although_no_turn_waits(hub, clock, monkeypatch):
+    await hub.start()
+    leave_free(monkeypatch, 1)
+    await clock.advance(5)
+    assert hub.sql("SELECT kind FROM troubles") == [("disk",)]

@@ -367,6 +367,16 @@ async def test_a_revoked_token_ends_the_hub(hub, chat, method):
         await hub.exited()
 
 
+async def test_one_place_that_always_fails_does_not_end_the_routine_sweeps(hub, chat, clock):
+    chat.faults.fail("history", ChatError("internal_error"), times=ALWAYS, place=RANDOM)
+    await hub.start()
+    await clock.advance(5 * MINUTE)
+    chat.write("missed")
+    await clock.leap(6 * HOUR)
+    await clock.advance(5 * MINUTE)
+    assert chat.texts() == ["Done: missed"]
+
+
 async def test_history_is_read_every_six_hours_on_a_connection_that_never_drops(hub, chat, clock):
     await hub.start()
     chat.write("its event was lost")

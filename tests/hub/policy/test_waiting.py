@@ -125,6 +125,20 @@ async def test_a_parked_turns_card_expires(chat, clock, runner):
     assert runner.last.decisions[0].option is PermissionOption.DENY
 
 
+async def test_a_new_session_says_what_becomes_of_a_parked_turn(chat, runner):
+    thread, _ = await parked(chat, runner)
+    assert "waits for an answer" in await chat.ask("!new", place=thread)
+
+
+async def test_runs_that_wait_for_a_directory_count_towards_a_persons_limit(hub, chat, runner):
+    await hub.restart(max_queued_per_user=2, max_concurrent_turns=1)
+    for number in range(10):
+        await chat.say(f"slow {number}")
+        await runner.last.show(blocked="Waiting for another turn in this directory.")
+    assert len(runner.runs) == 4
+    assert "MAX_QUEUED_PER_USER" in chat.last.text
+
+
 async def test_a_parked_turn_stays_ahead_of_its_conversation(chat, runner):
     thread, card = await parked(chat, runner)
     await chat.say("!undo", place=thread)

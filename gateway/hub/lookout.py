@@ -1,9 +1,12 @@
-"""Shows as troubles the channels and backends that do not work on some host."""
+"""Looks for the troubles that no part meets by itself: those of the hosts, and of the disk."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
+from pathlib import Path
 
+from gateway.disk import problem_with_room
 from gateway.hub.context import HubContext
 from gateway.model.runner import HostInfo
 from gateway.model.trouble import TroubleKind
@@ -13,11 +16,12 @@ _POLL_SECONDS = 1
 _Details = dict[tuple[TroubleKind, str], str]  # by kind and subject
 
 
-async def keep_reporting_host_troubles(context: HubContext) -> None:
+async def keep_looking_for_troubles(context: HubContext) -> None:
     has_workers = bool(context.settings.temporal_address)
     reported: _Details = {}
     while True:
-        present = _details(await context.runner.hosts(), has_workers)
+        present = _of_hosts(await context.runner.hosts(), has_workers)
+        present |= await _of_disk(context.settings.data_dir)
         for kind, subject in reported.keys() - present.keys():
             await context.troubles.clear(kind, subject)
         for (kind, subject), detail in present.items():
@@ -26,7 +30,12 @@ async def keep_reporting_host_troubles(context: HubContext) -> None:
         await context.clock.sleep(_POLL_SECONDS)
 
 
-def _details(hosts: Sequence[HostInfo], has_workers: bool) -> _Details:
+async def _of_disk(folder: Path) -> _Details:
+    problem = await asyncio.to_thread(problem_with_room, folder)
+    return {(TroubleKind.DISK, str(folder)): problem} if problem else {}
+
+
+def _of_hosts(hosts: Sequence[HostInfo], has_workers: bool) -> _Details:
     """If several workers have the same problem, the first by name speaks for them."""
     details: _Details = {}
     for host in sorted(hosts, key=lambda host: host.name):
