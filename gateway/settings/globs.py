@@ -39,7 +39,7 @@ _MISTAKES = (
         r"""
         [;，；、]
         | (?: \*\* | / ) [\s,] | \*\*:           # after a folder
-        | (?: \* | ^ | / ) \.[A-Za-z]+ [\s,]     # after *.lock or .env
+        | (?: \* | ^ | / ) \.[A-Za-z]\w* [\s,]   # after *.lock or .env
         | \.[A-Za-z]+ [\s,]+ \S*\.[A-Za-z]+$     # between two files
         | [\s,] (?: \*\* | \./ )                 # before the start of a glob
         | \s \# [A-Za-z][^/.]*$                  # before a comment

@@ -187,6 +187,7 @@ def test_an_unusual_glob_stays_as_it_is(glob, path):
     [
         ("src/db/** *.lock", "commas"),
         ("*.lock src/db", "commas"),
+        ("*.mp3 *.mp4", "commas"),
         ("secrets/ .env", "commas"),
         (".env secrets", "commas"),
         ("package.json yarn.lock", "commas"),
