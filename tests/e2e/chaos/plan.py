@@ -1,0 +1,11 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    seed: int
+    messages: int  # at least
+    kills: int  # at least; from ten on, every kind of fault happens
+    look: bool = True  # without it the product resends blindly, which the run must notice
+    workers: bool = False  # a hub and two Temporal workers
+    quick: bool = False  # leaves out outages, crowds, the full disk and poisoned posts
