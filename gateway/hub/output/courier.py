@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
@@ -17,17 +18,28 @@ from gateway.store import outbox
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery, Operation
 
-_PATIENCE_SECONDS = 15.0  # most faults pass sooner, so until then we gather no evidence
-_ROUNDS_OF_EVIDENCE = 3  # in each, others work and this request then fails again
-_QUICK_ROUND_SECONDS = 5.0
-_SLOW_ROUND_SECONDS = 20.0  # where giving up loses a file, or risks posting twice
-_HURRY = 5  # how many times shorter the rounds of a post in a hurry are
 _CLOCK_SKEW = 5 * MINUTE  # between us and a platform
 
 _METHODS = {Operation.POST: "send", Operation.EDIT: "edit", Operation.DELETE: "delete"}
 
 T = TypeVar("T")
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pace:
+    """How long a request may fail while others work, before it is given up."""
+
+    patience_seconds: float = 15  # most faults pass sooner, so until then we gather no evidence
+    rounds: int = 3  # in each, others work and this request then fails again
+    round_seconds: float
+
+
+_QUICK = _Pace(round_seconds=5)
+_SLOW = _Pace(round_seconds=20)  # where giving up loses a file, or risks posting twice
+# Fewer rounds too, since each costs two posts of the place's rate limit.
+_HURRIED = _Pace(patience_seconds=0, rounds=2, round_seconds=1)
+_HURRIED_FILE = _Pace(patience_seconds=0, round_seconds=4)
 
 
 class KeepsFailing(Refused):
@@ -58,10 +70,7 @@ class Courier:
         return "the platform has not answered"
 
     async def deliver(self, *, in_a_hurry: bool) -> str | None:
-        """Returns the id of a new post. `Refused` means that this form is not in chat.
-
-        A post in a hurry is given up on as much evidence as any other, but gathers it faster.
-        """
+        """Returns the id of a new post. `Refused` means that this form is not in chat."""
         try:
             if self._delivery.operation is Operation.POST:
                 return await self._post(in_a_hurry)
@@ -71,13 +80,12 @@ class Courier:
             self._probes.release()
 
     async def _post(self, in_a_hurry: bool) -> str | None:
-        round_seconds = _SLOW_ROUND_SECONDS if self._delivery.post.file else _QUICK_ROUND_SECONDS
-        if in_a_hurry:
-            round_seconds /= _HURRY
+        if self._delivery.post.file:
+            pace = _HURRIED_FILE if in_a_hurry else _SLOW
+        else:
+            pace = _HURRIED if in_a_hurry else _QUICK
         try:
-            return await self._keep_trying(
-                self._look_and_send, round_seconds, is_patient=not in_a_hurry
-            )
+            return await self._keep_trying(self._look_and_send, pace)
         except KeepsFailing:
             if message_id := await self._look():
                 return message_id
@@ -117,7 +125,7 @@ class Courier:
         async def find() -> str | None:
             return await self._platform.find(delivery.place, delivery.post, delivery.key, after)
 
-        return await self._keep_trying(lambda: self._call("find", find), _SLOW_ROUND_SECONDS)
+        return await self._keep_trying(lambda: self._call("find", find), _SLOW)
 
     async def _change(self) -> None:
         """Edit or delete an earlier post, if that was ever delivered."""
@@ -140,22 +148,20 @@ class Courier:
             else:
                 await self._platform.delete(delivery.place, message_id)
 
-        await self._keep_trying(lambda: self._call(self._method, change), _QUICK_ROUND_SECONDS)
+        await self._keep_trying(lambda: self._call(self._method, change), _QUICK)
 
     async def _call(self, method: str, request: Callable[[], Awaitable[T]]) -> T:
         return await self._limits.call(method, self._delivery.place, request, self._delivery.id)
 
-    async def _keep_trying(
-        self, request: Callable[[], Awaitable[T]], round_seconds: float, *, is_patient: bool = True
-    ) -> T:
+    async def _keep_trying(self, request: Callable[[], Awaitable[T]], pace: _Pace) -> T:
         """A bug of ours counts as any other failure, since an outage's odd answers may cause it."""
         clock = self._context.clock
         # A later form needs no patience: the one before has used it up.
-        is_patient = is_patient and self._delivery.post.form is Form.RICH
-        patient_until = clock.monotonic() + (_PATIENCE_SECONDS if is_patient else 0)
+        patience = pace.patience_seconds if self._delivery.post.form is Form.RICH else 0
+        patient_until = clock.monotonic() + patience
         failures = rounds = 0
         while True:
-            round_ends = clock.monotonic() + round_seconds  # a slow failure is part of its round
+            round_ends = clock.monotonic() + pace.round_seconds  # however slowly it fails
             try:
                 return await request()
             except (Refused, StoreError):
@@ -167,7 +173,7 @@ class Courier:
 
             if is_down:
                 others = Others.FAIL
-            elif rounds == _ROUNDS_OF_EVIDENCE:
+            elif rounds == pace.rounds:
                 raise KeepsFailing(self._last_failure)
             elif clock.monotonic() < patient_until:
                 others = Others.UNKNOWN

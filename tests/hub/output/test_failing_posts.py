@@ -7,6 +7,8 @@ import pytest
 
 from backends.types import Question
 from gateway.model.chat import PlatformDown
+from gateway.spool import Spool, SpoolWriter
+from tests.files import leave_free
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.clock import DAY, HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS
@@ -132,6 +134,16 @@ async def test_the_notice_comes_although_the_text_cannot_be_kept(chat, tmp_path)
     chat.faults.spoil("send", Refused("blocked"), is_odd)
     await chat.say("odd")
     assert forms(chat) == ["notice"] and "DATA_DIR" not in chat.last.text
+
+
+async def test_the_notice_takes_no_room_from_a_disk_that_is_nearly_full(
+    chat, runner, monkeypatch, tmp_path
+):
+    chat.faults.spoil("send", Refused("blocked"), is_odd)
+    await chat.say("slow")
+    leave_free(monkeypatch, 1)
+    await runner.last.finish("odd")
+    assert (forms(chat), kept_files(tmp_path)) == (["notice"], [])
 
 
 async def test_kept_text_is_deleted_after_the_retention_period(hub, chat, clock, tmp_path):
@@ -313,6 +325,23 @@ async def test_the_text_of_a_file_that_fails_keeps_its_position(chat, clock, run
     _opening, *parts, last = chat.texts()
     assert "".join(parts).startswith("Could not attach `answer.md`")
     assert ("".join(parts).endswith(LONG), last) == (True, "Done: next")
+
+
+async def test_a_spooled_file_that_keeps_failing_is_named_and_deleted(
+    chat, clock, runner, tmp_path
+):
+    """The agent's own answer.md is not the text of its answer."""
+    path = Spool(tmp_path / "data").new_path("run")
+    with SpoolWriter(path) as writer:
+        writer.write(b"Notes")
+    chat.faults.spoil("send", SERVER_ERROR, lambda post: post.file)
+    runner.outcome = {"files": (writer.as_file("answer.md", "text/markdown"),)}
+    await chat.say("send it")
+    await clock.advance(MINUTE)
+    assert path.exists()
+    await clock.advance(MINUTE)
+    assert chat.texts()[1:] == ["Could not attach `answer.md`: internal_error"]
+    assert not path.exists()
 
 
 async def test_an_answer_too_long_to_post_as_text_is_kept(chat, runner, tmp_path):
