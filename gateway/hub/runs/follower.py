@@ -46,6 +46,7 @@ class RunFollower:
         self._job = job
         self._slot = slot
         self._stop_request: StopRequest | None = None
+        self._is_reattached = False
         self._end_reading = Interrupt()
         self._end_run = asyncio.Event()
         if turn.stop_request:
@@ -78,6 +79,7 @@ class RunFollower:
 
     async def reattach(self) -> None:
         """Follow a run that an earlier process started. The runner may say that it is lost."""
+        self._is_reattached = True
         await self._follow(RunRecorder(self._context, self._closer, self._turn, self._job))
 
     async def _read_chat_unless_stopped(self, spec: RunSpec, chat: ChatContext) -> RunSpec | None:
@@ -120,6 +122,11 @@ class RunFollower:
     def _is_being_parked(self) -> bool:
         return self._slot.must_park.is_set() and not self._stop_request
 
+    @property
+    def _was_stopped_to_park(self) -> bool:
+        """A person's stop is stored. An earlier process's parking is not, so it is inferred."""
+        return self._is_being_parked or (self._is_reattached and not self._stop_request)
+
     async def _end_run_to_park(self) -> None:
         await self._slot.must_park.wait()
         self._end_run.set()
@@ -132,7 +139,7 @@ class RunFollower:
         stop = self._stop_request or StopRequest()
         if outcome.stopped and stop.to_move:
             await self._move()
-        elif outcome.stopped and self._is_being_parked:
+        elif outcome.stopped and self._was_stopped_to_park:
             await recorder.park(outcome)
         else:
             await recorder.finish(outcome, stop.note)

@@ -116,6 +116,21 @@ async def test_a_parked_turn_sleeps_through_restarts(hub, chat, runner):
     assert runner.texts().count("slow first") == 2
 
 
+async def test_a_turn_is_parked_though_the_hub_dies_while_its_worker_ends_it(hub, chat, runner):
+    runner.survives_restart = True
+    runner.stops_at_once = False
+    thread, card = await parked(chat, runner)
+    first, second = runner.runs
+    await hub.crash()
+    first.conclude("Stopped.", stopped=True)
+    await hub.start()
+    await second.finish()
+    assert "Stopped." not in chat.texts(thread)
+    await chat.press(card, "Allow")
+    await runner.last.ask(command("touch first"))
+    assert runner.last.decisions[0].option is PermissionOption.ALLOW
+
+
 async def test_a_parked_turns_card_expires(chat, clock, runner):
     _, card = await parked(chat, runner)
     await runner.last.finish()
