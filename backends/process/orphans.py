@@ -5,7 +5,9 @@ The file is named after the tree's tag. It identifies the tree's owner, and the 
 
 from __future__ import annotations
 
+import errno
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +35,13 @@ def write_record(path: Path, child: psutil.Process | None) -> None:
     """Note that this process owns the tree. There is no fsync, as a reboot ends the tree anyway."""
     record = {"owner": _identify(psutil.Process()), "child": _identify(child) if child else None}
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_atomically(path, json.dumps(record).encode(), sync=False)
+    try:
+        write_atomically(path, json.dumps(record).encode(), sync=False)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # A short link is kept in its inode, so it needs no room on the disk.
+        path.symlink_to(json.dumps(record | {"child": None}, separators=(",", ":")))
 
 
 def end_orphans(state_dir: Path) -> int:
@@ -41,7 +49,7 @@ def end_orphans(state_dir: Path) -> int:
     roots: dict[Path, psutil.Process | None] = {}  # by the path of each orphaned tree's record
     for path in (state_dir / _FOLDER).glob("*.json"):
         try:
-            record = json.loads(path.read_text())
+            record = json.loads(os.readlink(path) if path.is_symlink() else path.read_text())
             if _find_running(record["owner"]) is None:
                 roots[path] = _find_running(record["child"])
         except FileNotFoundError:  # its owner has just ended it

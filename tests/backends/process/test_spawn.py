@@ -24,6 +24,15 @@ async def main(state, script):
 
 asyncio.run(main(pathlib.Path(sys.argv[1]), sys.argv[2]))
 """
+FULL_DISK = """
+import errno
+from backends.process import orphans
+
+def no_room(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+orphans.write_atomically = no_room
+"""
 
 
 def shell(script, directory, timeout=200, **options):
@@ -83,6 +92,21 @@ async def test_a_killed_owners_trees_are_reaped_and_a_living_owners_are_not(tmp_
         assert ours.processes()
     finally:
         await child.end()
+
+
+async def test_trees_start_on_a_full_disk_and_are_reaped_only_once_their_owner_is_killed(tmp_path):
+    sleeper = Sleeper()
+    arguments = ("-c", FULL_DISK + OWNER, tmp_path, sleeper.command)
+    owner = await asyncio.create_subprocess_exec(sys.executable, *arguments)
+    try:
+        await sleeper.started(5)
+        assert await reap_orphans(tmp_path) == 0
+    finally:
+        owner.kill()
+        await owner.wait()
+    assert await reap_orphans(tmp_path) == 5
+    assert not sleeper.processes()
+    assert not list(tmp_path.glob("processes/*"))
 
 
 async def test_a_reused_pid_and_a_torn_record_harm_nobody(tmp_path):
