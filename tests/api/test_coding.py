@@ -36,7 +36,7 @@ from gateway import (
     TaskInput,
     to_event_result,
 )
-from tests.host.scripted import ALLOW, Scripted, bash, then_hang
+from tests.host.scripted import ALLOW, CAPABLE, Scripted, bash, then_hang
 from tests.programs import ROOT
 
 
@@ -93,7 +93,11 @@ async def test_a_plain_string_is_never_a_command():
 
 
 async def test_an_adapter_without_a_clock_is_timed_out():
-    runtime = AgentRuntime(Scripted(then_hang()), BackendAdapterConfig(timeout_ms=20))
+    # With no repository's set-up to read first, the adapter starts however slow the machine is.
+    adapter = Scripted(
+        then_hang(), capabilities=dataclasses.replace(CAPABLE, repository_setup=True)
+    )
+    runtime = AgentRuntime(adapter, BackendAdapterConfig(timeout_ms=20))
     result = await runtime.run("go")
     assert (result.error_kind, result.session_id) == (ErrorKind.TIMEOUT, "claude-1")
 

@@ -128,6 +128,7 @@ async def test_the_trouble_of_a_thread_ends_when_it_is_forgotten(hub, chat, cloc
     chat.faults.fail("history", TypeError("a bug"), times=ALWAYS, place=thread)
     await chat.reconnect()
     assert troubles(hub) == [("catch_up", thread.key)]
+    await clock.leap(3 * DAY)  # the routine sweep of its channel finds it once more
     await clock.leap(3 * DAY)
     await clock.leap(2 * HOUR)
     await clock.advance(MINUTE)
