@@ -29,6 +29,7 @@ from backends.types import (
     TurnRequest,
 )
 
+_PATH_SETTING = "BACKEND_CLI_PATH for the main backend, or its `command` in CONFIG_FILE for another"
 _PROBE_SECONDS = 90  # on its first start, a CLI may unpack itself
 _KEEP_SECONDS = 180 * 24 * 60 * 60  # for running totals, and the files that we hand a CLI
 _MAX_QUOTED_CHARS = 500
@@ -66,8 +67,8 @@ class Program:
         else:
             problem = f"{chosen} does not exist"
         raise BackendError(
-            f"The {self._spec.name} backend cannot start: {problem}. "
-            f"{self._spec.install_advice} Or set BACKEND_CLI_PATH to it."
+            f"No {self._spec.name} CLI was found: {problem}. "
+            f"{self._spec.install_advice} Or give its path in {_PATH_SETTING}."
         )
 
     async def validate(self) -> None:
@@ -171,7 +172,7 @@ class Program:
         quote = f" It said: {shown.strip()[-_MAX_QUOTED_CHARS:]}" if done.returncode else ""
         raise BackendError(
             f"{path} is not a {spec.name} CLI that we can drive: its "
-            f"`{' '.join(spec.help_args)}` {problem}. Check BACKEND_CLI_PATH, or update it. "
+            f"`{' '.join(spec.help_args)}` {problem}. Update it, or check {_PATH_SETTING}. "
             f"{spec.install_advice}{quote}"
         )
 
@@ -194,7 +195,7 @@ class Program:
         except OSError as error:
             raise BackendError(
                 f"The {self._spec.name} backend cannot run {path}: {error.strerror}. "
-                "Reinstall it, or correct BACKEND_CLI_PATH."
+                f"Reinstall it, or correct {_PATH_SETTING}."
             ) from error
 
     def _prune_old_state(self) -> None:

@@ -19,7 +19,7 @@ from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
 from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding
-from gateway.store.migrate import inspect_database
+from gateway.store.migrate import inspect_database, stays_locked
 
 _GIBIBYTE = 2**30
 _LOW_DISK_BYTES = _GIBIBYTE
@@ -28,8 +28,8 @@ _GIT_TIMEOUT_SECONDS = 30
 
 def failed_check(name: str, problem: str) -> Check:
     """Split an error message, whose first sentence gives the cause and whose rest the fix."""
-    cause, _, fix = problem.partition(". ")
-    return Check(name, "fail", cause, fix)
+    cause, full_stop, fix = problem.partition(". ")
+    return Check(name, "fail", cause + full_stop.strip(), fix)
 
 
 def check_settings(settings: Settings) -> list[Check]:
@@ -75,7 +75,11 @@ def _check_free_space(data_dir: Path, free_bytes: int) -> Check:
 
 def _check_database(path: Path) -> Check:
     try:
-        return Check("Database", "ok", inspect_database(path))
+        description = inspect_database(path)
+        if stays_locked(path):
+            fix = "End the program that is writing to it. The daemon waits until then."
+            return Check("Database", "fail", f"{path} is locked", fix)
+        return Check("Database", "ok", description)
     except StoreError as error:
         return failed_check("Database", str(error))
 

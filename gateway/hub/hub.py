@@ -53,15 +53,15 @@ class Hub:
         self.context = context
         rights = Rights(context)
         self._slots = Slots(lambda: context.runner.slots, context.clock)
+        approvals = Approvals(context, rights)
         rate_limits = RateLimits(context)
-        self._outbox = Outbox(context, rate_limits)
+        self._outbox = Outbox(context, rate_limits, on_card_denied=approvals.wake)
         self._status = StatusMessages(context, self._slots, rate_limits)
 
         closer = TurnCloser(context, self._status)
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)
 
-        approvals = Approvals(context, rights)
         active_runs = ActiveRuns(context, self._status, closer, approvals)
         tools = CommandTools(
             context=context,

@@ -10,10 +10,12 @@ from importlib import resources
 from pathlib import Path
 
 from gateway.clock import Clock
-from gateway.store.errors import StoreError, explained
+from gateway.store.errors import Locked, StoreError, explained
 from gateway.store.locks import daemon_holding, exclusively
 from gateway.store.sql import Sql
 from gateway.store.stalls import OTHERWISE
+
+_LONG_LOCK_SECONDS = 5
 
 
 def migration_scripts() -> list[str]:
@@ -59,6 +61,18 @@ def inspect_database(path: Path) -> str:
         if verdict != "ok":
             raise StoreError(f"The database {path} is damaged: {verdict}. Restore a backup.")
     return f"{path}, format {found_format}"
+
+
+def stays_locked(path: Path) -> bool:
+    """Whether something keeps writers out for longer than any transaction of ours would."""
+    if not path.exists():
+        return False
+    try:
+        with explained(path), closing(sqlite3.connect(path, timeout=_LONG_LOCK_SECONDS)) as db:
+            db.execute("BEGIN IMMEDIATE")
+    except Locked:
+        return True
+    return False
 
 
 def _format(db: sqlite3.Connection, path: Path) -> int:

@@ -122,9 +122,14 @@ def end_of_card(db: Sql, owner: str, part: Delivery) -> Delivery | None:
     return None
 
 
+def changes_of(db: Sql, owner: str, delivery: Delivery) -> list[Delivery]:
+    """The edits and the deletion that wait for this post to go out."""
+    rows = _rows_behind(db, owner, delivery)
+    return [_from_row(row) for row in rows if row["key"] == delivery.key]
+
+
 def awaits_deletion(db: Sql, owner: str, delivery: Delivery) -> bool:
-    behind = _rows_behind(db, owner, delivery)
-    return any(row["action"] == Operation.DELETE and row["key"] == delivery.key for row in behind)
+    return any(change.operation is Operation.DELETE for change in changes_of(db, owner, delivery))
 
 
 def _rows_behind(db: Sql, owner: str, delivery: Delivery) -> list[sqlite3.Row]:

@@ -44,6 +44,7 @@ async def test_a_lock_is_waited_out(site, chat):
             assert (await http.get("/readyz")).status == 503
             assert 'degraded{kind="database"' in await (await http.get("/metrics")).text()
         assert (await site.cli("status")).code == 0
+        assert "is locked" in (await site.cli("doctor")).out
     await site.post("held-2")
     await site.idle()
     texts = [post.text for post in site.posts("held-")]

@@ -1,7 +1,9 @@
 """Who a person is, and which roles they have."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 import discord
 from cachetools import TTLCache
@@ -21,6 +23,8 @@ class DiscordPeople:
         self._client = client
         self._directory = directory
         self._recent: TTLCache[tuple[int, int], Person] = TTLCache(MAX_CACHED, _FRESH_SECONDS)
+        # A new turn asks for its requester twice at once, and one request is enough.
+        self._look_ups: WeakValueDictionary[tuple[int, int], asyncio.Lock] = WeakValueDictionary()
 
     def remember(self, user: discord.User | discord.Member) -> None:
         """An event carries its author's roles, which saves asking for them."""
@@ -29,12 +33,14 @@ class DiscordPeople:
 
     async def person(self, user_id: int, guild_id: int) -> Person:
         """Someone as a server knows them. For a DM, `guild_id` is 0."""
-        if person := self._recent.get((guild_id, user_id)):
+        key = (guild_id, user_id)
+        async with self._look_ups.setdefault(key, asyncio.Lock()):
+            if person := self._recent.get(key):
+                return person
+            memberships = await self._memberships(user_id, guild_id)
+            person = _to_person(memberships) if memberships else await self._stranger(user_id)
+            self._recent[key] = person
             return person
-        memberships = await self._memberships(user_id, guild_id)
-        person = _to_person(memberships) if memberships else await self._stranger(user_id)
-        self._recent[guild_id, user_id] = person
-        return person
 
     async def _memberships(self, user_id: int, guild_id: int) -> list[discord.Member]:
         """In a DM, someone has their roles from every server that they share with the bot."""

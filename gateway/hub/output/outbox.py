@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from gateway.hub.context import HubContext
@@ -22,10 +23,13 @@ _EDIT_SECONDS = 2.0  # how long an edit may hold up the posts behind it
 class Outbox:
     """Nothing calls it to post: the database wakes it after each commit that stored a delivery."""
 
-    def __init__(self, context: HubContext, limits: RateLimits) -> None:
+    def __init__(
+        self, context: HubContext, limits: RateLimits, on_card_denied: Callable[[str], None]
+    ) -> None:
         self._context = context
         self._db = context.db
         self._limits = limits
+        self._on_card_denied = on_card_denied
         self._stuck_places = StuckPlaces(context)
         self._queues = KeyedTasks(context.db.outbox_wake_ups, self._deliver_next)
         self._left_by_earlier_process: set[str] = set()
@@ -88,7 +92,8 @@ class Outbox:
         except Refused as refusal:
             if isinstance(refusal, KeepsFailing):
                 self._first_to_fail.setdefault(delivery.queue_key, delivery.id)
-            await store_substitute(self._context, delivery, str(refusal))
+            if approval_id := await store_substitute(self._context, delivery, str(refusal)):
+                self._on_card_denied(approval_id)
             return
         if message_id:
             self._context.counters.posts.inc()

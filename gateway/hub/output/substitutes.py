@@ -6,37 +6,43 @@ from dataclasses import replace
 
 import structlog
 
+from backends.types import Decision, PermissionOption
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts, undelivered
 from gateway.model.chat import Form, Post, Reply
 from gateway.model.runner import File
-from gateway.store import outbox
+from gateway.store import approvals, outbox
 from gateway.store.outbox import Delivery, Operation
 from gateway.store.sql import Sql
 from gateway.text import code, one_line
 
 _LARGEST_FILE_AS_TEXT = 200_000  # in bytes
 _REASON_CHARS = 300
+_NOT_SHOWN = "the chat service would not show this request whole"
 
 log = structlog.get_logger()
 
 
-async def store_substitute(context: HubContext, refused: Delivery, reason: str) -> None:
-    """A plainer form, or else a notice, or else nothing. It keeps the key and the position."""
+async def store_substitute(context: HubContext, refused: Delivery, reason: str) -> str | None:
+    """A plainer form, or else a notice, or else nothing. It keeps the key and the position.
+
+    A card that nobody can answer any more is denied, and its approval's id is returned.
+    """
     place = refused.place.key
     if refused.post.file:
         await _replace_file(context, refused, refused.post.file, reason)
     elif plainer := _plainer_form(refused):
         log.info("trying a plainer form", place=place, reason=reason)
-        await context.db.write(outbox.replace_post, refused, plainer)
+        return await context.db.write(_replace_with_plainer, refused, plainer)
     elif refused.operation is not Operation.POST:
         log.info("message left as it was", place=place, error=reason)
         await context.db.write(outbox.settle, refused, None)
     elif refused.holds_up_place and refused.post.form is not Form.NOTICE:
-        await _replace_with_notice(context, refused, reason)
+        return await _replace_with_notice(context, refused, reason)
     else:
         log.warning("delivery ended", place=place, reason=reason)
         await context.db.write(outbox.settle, refused, None)
+    return None
 
 
 def _plainer_form(delivery: Delivery) -> Post | None:
@@ -50,22 +56,42 @@ def _plainer_form(delivery: Delivery) -> Post | None:
     return None
 
 
-async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str) -> None:
+def _replace_with_plainer(db: Sql, delivery: Delivery, plainer: Post) -> str | None:
+    outbox.replace_post(db, delivery, plainer)
+    has_lost_buttons = delivery.post.buttons and not plainer.buttons
+    return _deny(db, delivery) if has_lost_buttons and not plainer.takes_words else None
+
+
+async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str) -> str | None:
     """A card loses its buttons with any of its text: nobody may allow what they cannot see."""
     kept_in = await undelivered.keep(context, lost.key, lost.post.text)
     _record_loss(context, lost, reason, kept_in)
     text = f"A message could not be posted here: {code(one_line(reason, _REASON_CHARS))}."
     if lost.keep:
-        text += " It asked for a decision, so send `!stop` and ask again."
+        text += " It asked for a decision."
     text += _where_to_find(kept_in)
     (notice,) = posts.for_place(context, lost.place, Reply(text, notify=lost.post.notify))
 
-    def store(db: Sql) -> None:
-        outbox.replace_post(db, lost, replace(notice.post, form=Form.NOTICE))
-        if not lost.keep and (end := outbox.end_of_card(db, context.owner, lost)):
+    def store(db: Sql) -> str | None:
+        post = replace(notice.post, form=Form.NOTICE)
+        outbox.replace_post(db, lost, post)
+        for change in outbox.changes_of(db, context.owner, lost):  # it has the lost text too
+            outbox.replace_post(db, change, replace(post, footer=change.post.footer))
+        if lost.keep:
+            return _deny(db, lost)
+        if end := outbox.end_of_card(db, context.owner, lost):
             outbox.replace_post(db, end, end.post.without_buttons())
+            return _deny(db, end)
+        return None
 
-    await context.db.write(store)
+    return await context.db.write(store)
+
+
+def _deny(db: Sql, card: Delivery) -> str | None:
+    """Or its turn would hold up the conversation until the card expires. Its key is its id."""
+    denial = Decision(PermissionOption.DENY, _NOT_SHOWN, by="threadhand")
+    was_open = approvals.decide(db, card.key, denial, "", f"Denied: {_NOT_SHOWN}.")
+    return card.key if was_open else None
 
 
 async def _replace_file(context: HubContext, lost: Delivery, file: File, reason: str) -> None:

@@ -71,6 +71,11 @@ class Approvals:
         if decision := await self._db.write(approvals.use, turn, approval.id):
             await self._context.runner.answer(turn.run_id, approval.request.id, decision)
 
+    def wake(self, approval_id: str) -> None:
+        """Its decision has been stored."""
+        if answered := self._answered.get(approval_id):
+            answered.set()
+
     async def withdraw(self, approval: Approval) -> None:
         await self._db.write(approvals.withdraw, approval.id)
 
@@ -132,8 +137,7 @@ class Approvals:
         ):
             return False
         log.info("decided", turn=turn.tag, option=decision.option.value, by=decision.by)
-        if answered := self._answered.get(approval.id):
-            answered.set()
+        self.wake(approval.id)
         return True
 
 

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -175,6 +176,12 @@ async def test_a_lost_role_is_noticed(chat, start, heard, monkeypatch):
     assert (await bot.person(chat.bob, CHANNEL)).groups
     chat.world.roles[chat.bob] = []
     assert not (await bot.person(chat.bob, CHANNEL)).groups
+
+
+async def test_look_ups_of_one_person_at_once_share_a_request(chat, start, heard):
+    bot = await start(heard)
+    await asyncio.gather(*(bot.person(chat.bob, CHANNEL) for _ in range(3)))
+    assert sum(call.name == "member" for call in chat.calls) == 1
 
 
 async def test_channels_holds_the_dms_of_named_people_and_nothing_hidden(chat, start, heard):

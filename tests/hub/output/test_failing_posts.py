@@ -275,10 +275,11 @@ async def test_a_plainer_card_keeps_its_buttons(chat, clock, runner):
     assert (chat.last.footer, forms(chat)) == ("Allowed by alice", ["plain"])
 
 
-async def test_a_card_that_loses_its_buttons_says_what_to_do(chat, runner):
+async def test_a_card_that_loses_its_buttons_is_denied(chat, runner):
     chat.faults.spoil("send", Refused("invalid_blocks"), lambda post: post.buttons)
     await open_card(chat, runner)
-    assert "touch a" in chat.last.text and "!stop" in chat.last.footer
+    assert "touch a" in chat.last.text
+    assert_denied(chat, runner)
 
 
 async def test_a_question_that_loses_its_buttons_names_its_choices(chat, runner):
@@ -288,19 +289,24 @@ async def test_a_question_that_loses_its_buttons_names_its_choices(chat, runner)
     assert "own words" in chat.last.footer and "Red, Blue" in chat.last.footer
 
 
-async def test_a_card_that_cannot_be_read_cannot_be_allowed(chat, clock, runner):
+async def test_a_card_that_cannot_be_read_is_denied(chat, clock, runner):
     chat.faults.spoil("send", SERVER_ERROR, lambda post: is_odd(post) and post.notify)
     await open_card(chat, runner, "touch odd")
     await clock.advance(90)
     assert (forms(chat), chat.last.buttons) == (["notice"], [])
-    assert "!stop" in chat.last.text
+    assert_denied(chat, runner)
 
 
-async def test_a_card_that_lacks_a_part_cannot_be_allowed_either(chat, runner):
+async def test_a_card_that_lacks_a_part_is_denied_too(chat, runner):
     chat.faults.spoil("send", Refused("blocked"), is_odd)
     await open_card(chat, runner, "touch odd " + "x" * 9000)
     assert forms(chat) == ["notice", "rich", "rich"]
-    assert chat.last.buttons == [] and "!stop" in chat.last.footer
+    assert_denied(chat, runner)
+
+
+def assert_denied(chat, runner):
+    assert chat.last.buttons == [] and chat.last.footer.startswith("Denied")
+    assert [decision.allowed for decision in runner.last.decisions] == [False]
 
 
 async def test_a_card_behind_a_lost_post_keeps_its_buttons(chat, runner):
