@@ -82,8 +82,10 @@ class DirectAdapter:
             session_id = history.id
             loop = AgentLoop(api, self._config, history, log, on_event)
             async with deadline:
+                await history.wait_until_stored()
                 await on_event(SessionStarted(session_id))
                 result = await loop.run(request, model, deadline.pausing(authorize))
+                await history.wait_until_stored()
         except TimeoutError as error:
             if deadline.expired:
                 result = deadline.result(session_id)

@@ -6,11 +6,14 @@ Each session is one file of JSON lines: a header with the version, then a line f
 from __future__ import annotations
 
 import asyncio
+import errno
 import json
+import logging
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +37,10 @@ _ADAPTERS: dict[str, TypeAdapter[Any]] = {
 }
 _SESSION_ID = re.compile(r"[0-9a-f-]{36}")
 _FILE_MODE = 0o600
+_FULL_DISK_RETRY_SECONDS = 1
 _INTERRUPTED = "Interrupted: this call may or may not have run. Check before repeating it."
+
+log = logging.getLogger(__name__)
 
 
 class History:
@@ -42,19 +48,23 @@ class History:
 
     Appending does not wait for the disk. What was appended outlives a killed process, and a last
     line that was only partly written is dropped when the file is next opened.
+
+    While the disk is full, entries are kept in memory alone. `wait_until_stored` catches up.
     """
 
     def __init__(self, path: Path, entries: list[Entry]) -> None:
         self._path = path
         self.id = path.stem
         self.entries = entries
+        self._is_file_behind = False
 
     @classmethod
     def create(cls, folder: Path) -> History:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = folder / f"{uuid.uuid4()}.jsonl"
-        _append(path, _HEADER, extra_flags=os.O_CREAT | os.O_EXCL)
-        return cls(path, [])
+        history = cls(folder / f"{uuid.uuid4()}.jsonl", [])
+        with history._falling_behind_if_full():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _append(history._path, _HEADER, extra_flags=os.O_CREAT | os.O_EXCL)
+        return history
 
     @classmethod
     async def open(cls, folder: Path, session_id: str) -> History:
@@ -65,13 +75,23 @@ class History:
         return cls(path, await asyncio.to_thread(_load, path))
 
     def append(self, entry: Entry) -> None:
-        _append(self._path, _encode(entry))
+        if not self._is_file_behind:
+            with self._falling_behind_if_full():
+                _append(self._path, _encode(entry))
         self.entries.append(entry)
 
     def rewrite(self, entries: Sequence[Entry]) -> None:
         lines = [_encode(entry) for entry in entries]
-        write_atomically(self._path, _HEADER + b"".join(lines), _FILE_MODE)
+        with self._falling_behind_if_full():
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(self._path, _HEADER + b"".join(lines), _FILE_MODE)
+            self._is_file_behind = False
         self.entries = list(entries)
+
+    async def wait_until_stored(self) -> None:
+        while self._is_file_behind:
+            await asyncio.sleep(_FULL_DISK_RETRY_SECONDS)
+            self.rewrite(self.entries)
 
     def close_interrupted_call(self) -> None:
         """Adds what a call that was cut short left out: tool results, and then an answer.
@@ -84,6 +104,17 @@ class History:
             self.append(ToolResult(tool_call.id, _INTERRUPTED, failed=True))
         if not isinstance(self.entries[-1], Assistant):
             self.append(NO_ANSWER)
+
+    @contextmanager
+    def _falling_behind_if_full(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            if not self._is_file_behind:
+                log.warning("the disk is full, so session %s waits to be stored", self.id)
+            self._is_file_behind = True
 
     def _tool_calls_without_result(self) -> list[ToolCall]:
         """Only the last message can have any."""

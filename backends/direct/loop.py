@@ -109,6 +109,7 @@ class AgentLoop:
             if reply.stop_reason is not StopReason.FINISHED:
                 unfinished = tool_calls.pop()
                 self._history.append(ToolResult(unfinished.id, _TOOL_CALL_CUT_OFF, failed=True))
+            await self._history.wait_until_stored()  # or a kill could hide that they ran
             await self._run_tool_calls(executor, tool_calls)
         raise DirectCallError(
             ErrorKind.MAX_TURNS,

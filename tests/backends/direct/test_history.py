@@ -1,4 +1,6 @@
 import asyncio
+import errno
+import itertools
 import json
 import re
 import shutil
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from backends.direct import history as history_module
 from backends.direct.entries import Assistant, Thought, User
 from backends.direct.history import History
 from backends.tools.calls import Image, ToolCall, ToolResult
@@ -180,3 +183,23 @@ async def test_a_context_smaller_than_configured_is_found_out(agent):
         assert (await agent.say("word " * 200)).response_text == "Yes."
     assert "BACKEND_CONTEXT_TOKENS" in (await agent.say("word " * 20_000)).response_text
     assert (await agent.say("Shorter, then.")).response_text == "Yes."
+
+
+@pytest.mark.parametrize("writes_that_fit", range(5))
+async def test_a_full_disk_is_waited_out_and_nothing_is_lost(agent, monkeypatch, writes_that_fit):
+    writes = itertools.count()
+
+    def with_little_room(write):
+        def fail_for_a_while(*arguments, **options):
+            if writes_that_fit <= next(writes) < writes_that_fit + 3:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write(*arguments, **options)
+
+        return fail_for_a_while
+
+    monkeypatch.setattr(history_module, "_FULL_DISK_RETRY_SECONDS", 0)
+    for name in ("_append", "write_atomically"):
+        monkeypatch.setattr(history_module, name, with_little_room(getattr(history_module, name)))
+    assert not (await agent.say("RUN: echo kept")).is_error
+    stored = (await History.open(agent.file.parent, agent.session)).entries
+    assert [type(entry) for entry in stored] == [User, Assistant, ToolResult, Assistant]
