@@ -365,8 +365,8 @@ class Api:
         return result
 
     def follow_up(self, body, application, token):
-        event = self.interactions[token]
-        if event["id"] not in self.chat.answered:
+        event = self.interactions.get(token)
+        if not event or event["id"] not in self.chat.answered:
             raise ApiError(404, 10015, "Unknown Webhook")
         return self.world.view(self._answer(event, body))
 
