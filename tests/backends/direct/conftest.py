@@ -7,8 +7,15 @@ from tests.backends.direct.harness import VENDORS, Harness
 from tests.backends.direct.scripted import Scripted
 from tests.standins.model import FakeModel
 
+_QUICK_VENDOR = "openai"  # the others repeat the same cases among the slow tests
 
-@pytest.fixture(params=VENDORS)
+
+@pytest.fixture(
+    params=[
+        pytest.param(vendor, marks=() if vendor == _QUICK_VENDOR else pytest.mark.slow)
+        for vendor in VENDORS
+    ]
+)
 def vendor(request):
     return request.param
 

@@ -305,6 +305,7 @@ async def test_validate_names_what_is_missing(vendor, env, named):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_validate_loads_the_chosen_sdk_and_nothing_else():
     program = """if True:
         import asyncio, sys, backends

@@ -160,6 +160,7 @@ async def test_kept_text_is_deleted_after_the_retention_period(hub, chat, clock,
 
 @pytest.mark.parametrize("failures", range(1, 20))
 @pytest.mark.parametrize("arrived", [False, True])
+@pytest.mark.slow
 async def test_an_outage_of_posting_spoils_nothing_whenever_it_ends(
     hub, chat, clock, failures, arrived
 ):
@@ -254,6 +255,7 @@ async def test_no_form_follows_an_attempt_that_did_arrive(chat, clock, attempt):
     assert (chat.texts(), forms(chat)) == (["Done: odd"], ["rich"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sends", range(6, 21))
 async def test_a_crash_on_the_way_leaves_one_notice_and_nothing_else(hub, chat, clock, sends):
     chat.faults.spoil("send", SERVER_ERROR, is_odd)
