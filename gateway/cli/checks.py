@@ -28,8 +28,10 @@ _GIT_TIMEOUT_SECONDS = 30
 
 def failed_check(name: str, problem: str) -> Check:
     """Split an error message, whose first sentence gives the cause and whose rest the fix."""
-    cause, full_stop, fix = problem.partition(". ")
-    return Check(name, "fail", cause + full_stop.strip(), fix)
+    cause, was_split, fix = problem.partition(". ")
+    if was_split:
+        cause += "."
+    return Check(name, "fail", cause, fix)
 
 
 def check_settings(settings: Settings) -> list[Check]:

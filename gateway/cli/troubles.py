@@ -1,4 +1,4 @@
-"""What `status` and `doctor` say about the daemon's troubles, and about turns that need someone."""
+"""What `doctor` says about the daemon's troubles, and about turns that need someone."""
 
 from __future__ import annotations
 

@@ -15,13 +15,19 @@ from gateway.settings import ChannelPolicy, Settings
 
 async def find_problems(settings: Settings, backends: Backends) -> tuple[HostProblem, ...]:
     """One for each channel that can run no turn, and for each fallback that cannot take over."""
+    layout = DataLayout(settings.data_dir)
     checks = []
     for channel, policy in settings.policies().items():
         if channel:  # the policy of all other channels was checked when the host opened
-            checks.append(_check_channel(channel, policy, backends, DataLayout(settings.data_dir)))
+            checks.append(_check_channel(channel, policy, backends, layout))
         checks += [_check_fallback(name, policy, backends) for name in policy.fallbacks]
-    found = [problem for problem in await asyncio.gather(*checks) if problem]
-    return tuple({(problem.kind, problem.subject): problem for problem in found}.values())
+
+    # Several channels may have the same fallback, which is reported once.
+    by_subject = {}
+    for problem in await asyncio.gather(*checks):
+        if problem:
+            by_subject[problem.kind, problem.subject] = problem
+    return tuple(by_subject.values())
 
 
 async def _check_channel(

@@ -88,7 +88,10 @@ async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str)
 
 
 def _deny(db: Sql, card: Delivery) -> str | None:
-    """Or its turn would hold up the conversation until the card expires. Its key is its id."""
+    """Deny a card that nobody can answer, so that its turn does not wait until it expires.
+
+    Returns the approval's id, which is the key of the card's post, if it was still open.
+    """
     denial = Decision(PermissionOption.DENY, _NOT_SHOWN, by="threadhand")
     was_open = approvals.decide(db, card.key, denial, "", f"Denied: {_NOT_SHOWN}.")
     return card.key if was_open else None

@@ -134,7 +134,7 @@ class ChatContext:
         return Quote(author, await self.readable(text))
 
     async def _name_of_author(self, message: Message) -> str:
-        """Or their id, since one profile that cannot be read must not hold up the turn."""
+        """Their name, or their id if their profile cannot be read. The turn goes on either way."""
         if message.author not in self._names:
             try:
                 person = await self._rights.person(message.author, message.place, _ATTEMPTS)
