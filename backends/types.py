@@ -8,6 +8,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
+from backends.sandbox import Sandbox
+
 
 class BackendName(StrEnum):
     """The built-in backends. Plug-ins add names of their own."""
@@ -34,6 +36,7 @@ class Access(StrEnum):
     NONE = "none"
     READ_ONLY = "read-only"
     ASK = "ask"
+    AUTO = "auto"  # for settings and runs; an adapter is never given it
     FULL = "full"
 
     def within(self, limit: Access) -> Access:
@@ -69,6 +72,7 @@ class Capabilities:
     compact: bool = False  # honours `TurnRequest.compact`
     repository_setup: bool = False  # gives its agent the repository's instructions and skills
     filters_searches: bool = False  # its searches leave out what the repository's settings deny
+    sandbox: bool = False  # starts every process through `TurnRequest.sandbox`
     cheap_model: str | None = None
     strong_model: str | None = None
 
@@ -127,6 +131,7 @@ class TurnRequest:
     compact: bool = False  # summarise the session in place, and ignore the prompt
     # Whether a file of the repository may be put into the agent's instructions. None: any may.
     may_read: Callable[[Path], bool] | None = field(default=None, repr=False, compare=False)
+    sandbox: Sandbox | None = None  # the conversation's; it takes the place of `config.confine`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,13 @@ agents/history/                       the sessions of the backends that have no 
 checkpoints/CONVERSATION/             saved contents of files
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
 logs/TURN.log                         what the agents printed
+mirrors/NAME-HASH.git/                the objects that the clones of the repository NAME share
 patches/                              what was reverted
 spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
 uploads/HASH/TURN/                    attachments, for the agents of one working directory
-worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME
+worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME, or a clone
+worktrees/NAME-HASH/CONVERSATION.clone   marks it as a clone
 """
 
 from __future__ import annotations
@@ -29,6 +31,7 @@ class DataLayout:
         self.agent_histories = self.agent_state / "history"
         self.checkpoints = root / "checkpoints"
         self.logs = root / "logs"
+        self.mirrors = self.real_root / "mirrors"
         self.patches = root / "patches"
         self.spool = Spool(root)
         self.uploads = root / "uploads"
@@ -69,6 +72,20 @@ class DataLayout:
     def worktree(self, main_checkout: Path, conversation: str) -> Path:
         repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
         return self.worktrees / repository / conversation
+
+    def clone_mark(self, checkout: Path) -> Path:
+        """Exists if the conversation's checkout is a clone. It is out of an agent's reach."""
+        return checkout.with_name(f"{checkout.name}.clone")
+
+    def clone_around(self, directory: Path) -> Path | None:
+        """The top of the clone that holds this directory, if one does."""
+        for folder in (directory, *directory.parents):
+            if folder.parent.parent == self.worktrees and self.clone_mark(folder).exists():
+                return folder
+        return None
+
+    def mirror_of(self, clone: Path) -> Path:
+        return self.mirrors / f"{clone.parent.name}.git"
 
 
 def _hash_of(path: Path | str, *, digits: int) -> str:

@@ -107,6 +107,10 @@ def _mounts(
     # The host runs git here, outside the sandbox: hooks and config must not be the agent's.
     if not os.path.islink(directory / ".git"):
         plan[directory / ".git"] = _Mount.READ_ONLY_IF_PRESENT
+    if clone := DataLayout(data_dir).clone_around(directory):
+        plan.pop(clone / ".git", None)
+        plan[clone] = _Mount.WRITABLE
+        plan[DataLayout(data_dir).mirror_of(clone) / "objects"] = _Mount.READ_ONLY
     for path in _prepare_state(state, directory):
         plan[path] = _Mount.WRITABLE_IF_PRESENT
     plan[data_dir] = _Mount.EMPTY_FOLDER

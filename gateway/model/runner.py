@@ -152,6 +152,8 @@ class RunSpec:
     model: str = ""  # wins over `tier`; both apply to `backend` alone
     tier: Tier = "default"
     access: Access = Access.READ_ONLY
+    # The run or its channel is under `auto`. Narrower access must not open the sandbox again.
+    within_boundary: bool = False
     grants: tuple[str, ...] = ()  # what people allowed, as in `ApprovalRequest.grant`
     system_prompt: str = ""
     workspace: str = ""  # empty: the host's own default

@@ -21,7 +21,7 @@ _WILDCARD = re.compile(r"[*?\[{]")
 
 
 def can_write(spec: RunSpec) -> bool:
-    return spec.access in (Access.ASK, Access.FULL)
+    return spec.access in (Access.ASK, Access.AUTO, Access.FULL)
 
 
 def limits_files(spec: RunSpec) -> bool:

@@ -203,7 +203,7 @@ async def test_access_narrows_and_widens_within_what_the_operator_allows(chat, r
     assert await chat.ask("!access full") == (
         "The operator allows at most `ask` here (`AGENT_ACCESS`)."
     )
-    assert await chat.ask("!access some") == "Choose one of: none, read-only, ask, full."
+    assert await chat.ask("!access some") == "Choose one of: none, read-only, ask, auto, full."
     assert await chat.ask("!access") == "Access is `read-only`. The operator allows up to `ask`."
     assert runner.runs == []
     assert (await next_spec(chat, runner)).access is Access.READ_ONLY

@@ -1,0 +1,72 @@
+"""Opens files in a folder that an agent can write, where any part of a path may be a link.
+
+We run outside the sandbox, so a link that we followed would lead wherever the agent chose.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+MAX_READ_BYTES = 256 * 2**20
+
+
+def open_beneath(top: Path, path: Path, *, to_change: bool = False) -> BinaryIO:
+    """Open a regular file below `top`. Raises `OSError` if the way there has a link."""
+    flags = os.O_RDWR if to_change else os.O_RDONLY
+    with _folder_beneath(top, path.parent) as folder:
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+        descriptor = os.open(path.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    if to_change:
+        return open(descriptor, "r+b")
+    return open(descriptor, "rb")
+
+
+def read_beneath(top: Path, path: Path) -> bytes:
+    with open_beneath(top, path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_READ_BYTES:
+            raise OSError(errno.EFBIG, "File too large", str(path))
+        return file.read()
+
+
+def write_beneath(top: Path, path: Path, data: bytes) -> None:
+    """Replace a file below `top` in one step, and make its folders. Only its owner can read it."""
+    draft = f".threadhand-{secrets.token_hex(6)}.tmp"
+    with _folder_beneath(top, path.parent, make=True) as folder:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+
+@contextmanager
+def _folder_beneath(top: Path, path: Path, *, make: bool = False) -> Iterator[int]:
+    """A descriptor of the folder. Each step down is opened from the one before."""
+    names = path.relative_to(top).parts
+    if os.pardir in names:
+        raise OSError(errno.EINVAL, f"Not below {top}", str(path))
+    folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in names:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(name, 0o700, dir_fd=folder)
+            inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        yield folder
+    finally:
+        os.close(folder)
