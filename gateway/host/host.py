@@ -63,12 +63,11 @@ class Host:
             allowed_tools=settings.allowed_tools,
         )
         self._checkouts = Checkouts()
-        commands = _command_runner(settings, self.masker, confine)
-        self._worktrees = Worktrees(self._layout, commands, settings.worktree_setup_command)
+        self._commands = _command_runner(settings, self.masker, confine)
+        self._worktrees = Worktrees(self._layout, settings.worktree_setup_command)
         self._locator = WorkspaceLocator(
             default_directory=default_workspace,
             layout=self._layout,
-            commands=commands,
             worktrees=self._worktrees,
             private=[path for path in (settings.data_dir, settings.env_file) if path],
         )
@@ -112,7 +111,7 @@ class Host:
         if not prunes:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
-        await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS)
+        await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
 
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
@@ -141,7 +140,7 @@ class Host:
         return replace(outcome, directory=str(workspace.directory), branch=branch)
 
     async def _prepare(self, spec: RunSpec, progress: RunProgress) -> JobContext:
-        workspace = await self._locator.locate(spec, progress)
+        workspace = await self._locator.locate(spec, progress, self._commands)
         denials = await asyncio.to_thread(read_denials, workspace.directory)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:

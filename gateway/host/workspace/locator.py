@@ -22,15 +22,17 @@ from gateway.model.runner import ONLY_LOOK, RunSpec
 class WorkspaceLocator:
     default_directory: Path
     layout: DataLayout
-    commands: CommandRunner
     worktrees: Worktrees
     private: Sequence[Path]  # as in `Workspace`
 
-    async def locate(self, spec: RunSpec, reporter: Reporter) -> Workspace:
-        """A job that only looks neither makes a worktree nor waits for one."""
+    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Workspace:
+        """A job that only looks neither makes a worktree nor waits for one.
+
+        `commands` is the run's own, and starts every program that the run needs.
+        """
         directory = self._configured_directory(spec)
-        repo = Repo.find(directory, self.commands, below=self.layout.real_root)
-        is_trusted = self._vet(directory, repo, spec, reporter)
+        repo = Repo.find(directory, commands, below=self.layout.real_root)
+        is_trusted = not commands.confine or self._vet(directory, repo, spec, reporter)
 
         worktree = None
         awaits_worktree = False
@@ -55,7 +57,7 @@ class WorkspaceLocator:
             awaits_worktree=awaits_worktree,
             contract=Contract(spec.constraints, spec.scope, root, directory),
             conversation=spec.conversation,
-            commands=self.commands,
+            commands=commands,
             layout=self.layout,
             private=self.private,
         )
@@ -87,8 +89,6 @@ class WorkspaceLocator:
         a way out. The sandbox guards a `.git` that exists. Where there is none, this leaves a mark
         to record that an agent had the chance to make one.
         """
-        if not self.commands.confine:
-            return True
         mark = self.layout.unvetted_mark(directory)
         has_own_repository = repo is not None and repo.root == directory
         if not has_own_repository:

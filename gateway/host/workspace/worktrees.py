@@ -40,9 +40,8 @@ class Worktrees:
     main checkout, and its modification time is that of the worktree's last use.
     """
 
-    def __init__(self, layout: DataLayout, commands: CommandRunner, setup_command: str) -> None:
+    def __init__(self, layout: DataLayout, setup_command: str) -> None:
         self._layout = layout
-        self._commands = commands
         self._setup_command = setup_command
 
     async def open(self, main: Repo, conversation: str, reporter: Reporter) -> Worktree | None:
@@ -76,11 +75,11 @@ class Worktrees:
         marker.touch()
         return worktree
 
-    async def prune(self, idle_seconds: float) -> None:
+    async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
         folder = self._layout.worktrees
         for marker in list(folder.glob(f"*/*{_MARKER_SUFFIX}")):
             try:
-                await self._retire_if_idle(marker, idle_seconds)
+                await self._retire_if_idle(marker, idle_seconds, commands)
             except (HostError, OSError) as error:
                 log.warning("worktree not pruned", marker=str(marker), error=str(error))
         for retired in list(folder.glob(f"*/{_PRUNED_PREFIX}*")):
@@ -99,17 +98,19 @@ class Worktrees:
             )
         if self._setup_command:
             reporter.step("Running the set-up command")
-            if problem := await self._commands.shell(self._setup_command, repo.root):
-                reporter.notice(f"WORKTREE_SETUP_COMMAND failed:\n{self._commands.quote(problem)}")
+            if problem := await repo.commands.shell(self._setup_command, repo.root):
+                reporter.notice(f"WORKTREE_SETUP_COMMAND failed:\n{repo.commands.quote(problem)}")
 
-    async def _retire_if_idle(self, marker: Path, idle_seconds: float) -> None:
+    async def _retire_if_idle(
+        self, marker: Path, idle_seconds: float, commands: CommandRunner
+    ) -> None:
         """Take the marker's worktree out of use, and leave its files for `prune` to delete."""
 
         def is_idle() -> bool:
             return time.time() - marker.stat().st_mtime >= idle_seconds
 
         path = marker.with_suffix("")
-        main = Repo.find(Path(marker.read_text()), self._commands, below=self._layout.worktrees)
+        main = Repo.find(Path(marker.read_text()), commands, below=self._layout.worktrees)
         if not is_idle() or not main:
             return
         worktree = _registered(main, path)
