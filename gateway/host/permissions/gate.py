@@ -20,6 +20,7 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
+from gateway.host.permissions.boundary import INSIDE_THE_SANDBOX, is_built_in_and_local
 from gateway.host.permissions.fingerprints import fingerprint
 from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.harmless import is_harmless_command
@@ -81,13 +82,12 @@ class ToolGate:
     async def observe(self, tool_call: ToolState) -> None:
         """Record a state that the agent announced, whether or not it asked first."""
         tool_call = self._with_unique_id(tool_call)
-        by = "full access" if self._access is Access.FULL else "the agent, without asking"
         known = self._records.get(tool_call.id)
         if known and _does_the_same(known.call, tool_call):
             self._record(replace(known, call=tool_call))
             return
         # It may be running already, so it is recorded before we look at what it does.
-        record = known or ToolRecord(tool_call, by=by)
+        record = known or ToolRecord(tool_call, by=self._who_let_it_run(tool_call))
         self._record(replace(record, call=tool_call, harmless=False))
         if tool_call.status is ToolStatus.RUNNING and tool_call.kind is ToolKind.EXECUTE:
             await self._mark_if_harmless(tool_call)
@@ -109,6 +109,14 @@ class ToolGate:
             raise
         await self._wait_until_stored(tool_call)
         return decision
+
+    def _who_let_it_run(self, tool_call: ToolState) -> str:
+        """For the record of a tool call about which the agent has not asked."""
+        if self._access is Access.FULL:
+            return "full access"
+        if self._access is Access.AUTO and is_built_in_and_local(tool_call):
+            return INSIDE_THE_SANDBOX
+        return "the agent, without asking"
 
     async def _ask_question(self, question: Question) -> Decision:
         identity = await self._check(fingerprint, question, self._directory)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, ToolKind, ToolState
+from gateway.host.permissions.boundary import INSIDE_THE_SANDBOX, stays_inside
 from gateway.host.permissions.command_lines import CommandLineCheck
 from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.hidden_files import HiddenFiles
@@ -85,6 +86,8 @@ class Rules:
         roots = [root, *map(real_path, readable)]
         if tool_call.kind is ToolKind.THINK:
             return _allow("no effect")
+        if access is Access.AUTO and stays_inside(tool_call, root):
+            return _allow(INSIDE_THE_SANDBOX)
         if _only_reads_within(tool_call, root, roots):
             return _allow("read in the workspace")
         if access is Access.FULL:

@@ -267,7 +267,7 @@ def test_any_text_gets_a_verdict(root, text):
     assert verdict(root, tool(ToolKind.EDIT, text)) != "allow"
 
 
-@pytest.mark.parametrize("access", [Access.READ_ONLY, Access.ASK, Access.FULL])
+@pytest.mark.parametrize("access", [Access.READ_ONLY, Access.ASK, Access.AUTO, Access.FULL])
 @pytest.mark.parametrize("path", ["conf/gateway.env", "src/../conf/alias", "conf/hard"])
 def test_private_files_are_off_limits(root, path, access):
     calls = [tool(ToolKind.READ, path), tool(ToolKind.EDIT, "src/a.py", str(root / path))]
@@ -281,6 +281,7 @@ def test_private_files_are_off_limits(root, path, access):
 def test_a_search_that_would_take_in_a_private_file_does_not_run_unasked(root):
     assert verdict(root, tool(ToolKind.READ, ".", name="Grep")) == "ask"
     assert verdict(root, tool(ToolKind.READ, ".", name="Grep"), Access.READ_ONLY) == "deny"
+    assert verdict(root, tool(ToolKind.READ, ".", name="Grep"), Access.AUTO) == "deny"
     assert verdict(root, tool(ToolKind.READ, "src", name="Grep")) == "allow"
     assert verdict(root, tool(ToolKind.READ, ".", name="Glob")) == "allow"
 
@@ -288,14 +289,16 @@ def test_a_search_that_would_take_in_a_private_file_does_not_run_unasked(root):
 @pytest.mark.parametrize(
     ("call", "expected"),
     [
-        (tool(ToolKind.READ, "src/a.py"), "deny allow allow allow"),
-        (tool(ToolKind.READ, "links/out"), "deny deny ask allow"),
-        (tool(ToolKind.READ, "~/notes"), "deny deny ask allow"),
-        (tool(ToolKind.EDIT, "src/a.py"), "deny deny ask allow"),
-        (tool(ToolKind.FETCH, detail="https://example.com"), "deny deny ask allow"),
-        (tool(ToolKind.THINK), "deny allow allow allow"),
-        (tool(ToolKind.OTHER), "deny deny ask allow"),
-        (run("touch x"), "deny deny ask allow"),
+        (tool(ToolKind.READ, "src/a.py"), "deny allow allow allow allow"),
+        (tool(ToolKind.READ, "links/out"), "deny deny ask allow allow"),
+        (tool(ToolKind.READ, "~/notes"), "deny deny ask allow allow"),
+        (tool(ToolKind.EDIT, "src/a.py"), "deny deny ask allow allow"),
+        (tool(ToolKind.FETCH, detail="https://example.com"), "deny deny ask ask allow"),
+        (tool(ToolKind.THINK), "deny allow allow allow allow"),
+        (tool(ToolKind.OTHER, name="mcp__jira__get"), "deny deny ask ask allow"),
+        (tool(ToolKind.SEARCH), "deny deny ask allow allow"),
+        (tool(ToolKind.OTHER), "deny deny ask allow allow"),
+        (run("touch x"), "deny deny ask allow allow"),
     ],
 )
 def test_each_level_of_access(root, call, expected):
@@ -311,6 +314,7 @@ def test_allowed_tools(root):
     fetch = tool(ToolKind.FETCH, detail="https://example.com")
     assert verdict(root, fetch, Access.READ_ONLY, allowed_tools=["WebFetch"]) == "allow"
     assert verdict(root, "ls", Access.READ_ONLY, allowed_tools=["Bash"]) == "deny"
+    assert verdict(root, "ls", Access.AUTO, allowed_tools=["Read"]) == "deny"
     assert verdict(root, "ls", Access.FULL, allowed_tools=["Read"]) == "deny"
 
 
@@ -338,7 +342,7 @@ def test_allowed_tools(root):
         "timeout 5 sh -c 'git push'",
     ],
 )
-@pytest.mark.parametrize("access", [Access.ASK, Access.FULL])
+@pytest.mark.parametrize("access", [Access.ASK, Access.AUTO, Access.FULL])
 def test_deny_rules_find_a_command_anywhere_and_win(root, command, access):
     rules = {"deny": ["Bash(git push *)", "Bash(rm -rf *)"], "allow": ["Bash"]}
     assert verdict(root, command, access, [grant_for(run(command), root)], **rules) == "deny"
