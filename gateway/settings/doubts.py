@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -21,8 +22,18 @@ def doubts(settings: Settings) -> Iterator[str]:
     yield from _each("DENY_RULES", settings.deny_rules, rules.doubt_about)
     yield from _each("ALLOWED_GLOBS", settings.allowed_globs, globs.doubt_about)
     yield from _each("FORBIDDEN_GLOBS", settings.forbidden_globs, globs.doubt_about)
+    yield from _doubts_about_sandbox_paths(settings)
     for doubt in _doubts_about_config_file(settings):
         yield f"CONFIG_FILE: {doubt}"
+
+
+def _doubts_about_sandbox_paths(settings: Settings) -> Iterator[str]:
+    lists = {"SANDBOX_READ": settings.sandbox_read, "SANDBOX_WRITE": settings.sandbox_write}
+    for variable, paths in lists.items():
+        if paths and settings.sandbox == "off":
+            yield f"{variable}: does nothing without a sandbox. Set SANDBOX=bubblewrap."
+        else:
+            yield from _each(variable, map(str, paths), _doubt_about_path)
 
 
 def _doubts_about_config_file(settings: Settings) -> Iterator[str]:
@@ -50,6 +61,12 @@ def _each(
 
 def _doubt_about_id(entry: str) -> str | None:
     return None if _LOOKS_LIKE_ID.fullmatch(entry) else _COPY_THE_ID
+
+
+def _doubt_about_path(entry: str) -> str | None:
+    if os.path.exists(entry):
+        return None
+    return "does not exist. Give whole paths, with no wildcards, and commas between them."
 
 
 def _doubt_about_tool(entry: str) -> str | None:

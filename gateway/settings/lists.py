@@ -18,6 +18,7 @@ _ALL_IN_ONE_PAIR_OF_QUOTES = re.compile(r"([\"'])(?P<text>(?:(?!\1).)*\S)\s*\1",
 _JSON_LIST = re.compile(r"\[\s*(?P<text>[\"'].*[\"'])\s*\]", re.DOTALL)
 _ALL_IN_SQUARE_BRACKETS = re.compile(r"\[(?P<text>(?:[^][]|\[[^][]+\])*)\]")
 _RANGES_OF_A_GLOB = re.compile(r"!?(?:\w-\w)+")  # as in [0-9]
+_IPV6_ADDRESS = re.compile(r"[\da-fA-F]*(?::[\da-fA-F.]*){2,}")  # as in [::1]
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -45,9 +46,13 @@ def _unwrapped(text: str) -> str:
         text = quoted["text"]
     listed = _JSON_LIST.fullmatch(text) or _ALL_IN_SQUARE_BRACKETS.fullmatch(text)
     # `[]` stays an item that matches nothing, since no items at all can mean everything.
-    if listed and listed["text"].strip() and not _RANGES_OF_A_GLOB.fullmatch(listed["text"]):
+    if listed and listed["text"].strip() and not _needs_its_brackets(listed["text"]):
         return listed["text"]
     return text
+
+
+def _needs_its_brackets(inner: str) -> bool:
+    return bool(_RANGES_OF_A_GLOB.fullmatch(inner) or _IPV6_ADDRESS.fullmatch(inner))
 
 
 def _without_quotes(item: str) -> str:

@@ -39,6 +39,9 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
     workspace = settings.workspace_dir
     if workspace and not settings.temporal_address and not os.path.isdir(workspace):
         yield f"WORKSPACE_DIR: {workspace} is not a directory. Create it, or correct the path."
+    # A hub with workers runs no agent, so it needs no sandbox.
+    if not settings.temporal_address:
+        yield from settings.sandbox_problems()
     if serving:
         yield from settings.serve_problems()
 

@@ -22,6 +22,7 @@ _LIMITS = [name for name in NAMES if name.startswith(("ALLOWED_", "BUDGET_", "MA
     "CONFIG_FILE",
     "DENY_RULES",
     "FORBIDDEN_GLOBS",
+    "NETWORK_ALLOW",
     "SANDBOX",
     "SELF_APPROVAL",
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from backends.types import BackendAdapterConfig, BackendName, Capabilities
+from backends.types import Access, BackendAdapterConfig, BackendName, Capabilities
 from gateway.model.runner import Tier
 from gateway.settings.config_file import (
     BackendSection,
@@ -150,6 +150,22 @@ class Settings(Variables):
                 "List user, group or role ids, or * for every member."
             )
         return problems + self.workspace_problems()
+
+    def sandbox_problems(self) -> list[str]:
+        """What stops agents from running on this machine: settings that only a sandbox can keep."""
+        if self.sandbox != "off":
+            return []
+        needs_sandbox = "needs a sandbox. Set SANDBOX=bubblewrap"
+        problems = []
+        if self.agent_access is Access.AUTO:
+            problems.append(f"AGENT_ACCESS: auto {needs_sandbox}, or choose ask.")
+        for channel, section in self._config.channels.items():
+            if section.access is Access.AUTO:
+                key = f"CONFIG_FILE: channels.{channel}.access"
+                problems.append(f"{key}: auto {needs_sandbox}, or choose ask.")
+        if self.network_allow:
+            problems.append(f"NETWORK_ALLOW: {needs_sandbox}. Without one, any host is reached.")
+        return problems
 
     def workspace_problems(self) -> list[str]:
         """A problem for each workspace in which an agent would find the database or the tokens."""

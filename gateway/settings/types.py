@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from backends.registry import backend_names, resolve_backend_name
 from backends.types import Access
+from gateway.model.hosts import HostPattern
 from gateway.settings import globs, lists, rules
 from gateway.settings.errors import suggest
 from gateway.text import nearest
@@ -95,6 +96,15 @@ def _backend_name(value: str) -> str:
 def _backend_words(text: str) -> tuple[str, ...]:
     """Docker leaves `""` as a value, and an empty name would stand for the default backend."""
     return tuple(word for word in lists.words(text) if word)
+
+
+def _host_patterns(text: str) -> tuple[str, ...]:
+    return (str(HostPattern.parse(text)),) if text else ()
+
+
+def _path_phrases(text: str) -> tuple[str, ...]:
+    """Docker leaves `""` as a value, and an empty path would stand for the working directory."""
+    return tuple(phrase for phrase in lists.phrases(text) if phrase)
 
 
 def _token(value: str) -> str:
@@ -182,3 +192,5 @@ Tools = Annotated[tuple[_Tool, ...], _LIST_OF_WORDS]
 AllowRules = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(rules.read_rules)]
 DenyRules = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(rules.read_deny_rules)]
 Globs = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(globs.read_contract_globs)]
+Hosts = Annotated[tuple[str, ...], _LIST_OF_WORDS, _each_read_by(_host_patterns)]
+Locations = Annotated[tuple[Location, ...], _split_by(_path_phrases)]

@@ -66,6 +66,9 @@ class Variables(BaseSettings):
     allow_rules: types.AllowRules = ()
     deny_rules: types.DenyRules = ()
     sandbox: types.SandboxKind = "off"
+    sandbox_read: types.Locations = ()
+    sandbox_write: types.Locations = ()
+    network_allow: types.Hosts = ()
 
     allowed_globs: types.Globs = ()
     forbidden_globs: types.Globs = ()
