@@ -54,6 +54,7 @@ class File:
     media_type: str = ""
     path: str = ""  # means something on this machine alone, so the content crosses in its place
     size_on_disk: int = 0
+    shared_by: str = ""  # who put it in the thread, unless that was the requester
 
     @property
     def size(self) -> int:
@@ -82,6 +83,7 @@ class RepairTicket:
 class Quote:
     author: str
     text: str
+    by_guest: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,8 @@ class RunSpec:
     # The run or its channel is under `auto`. Narrower access must not open the sandbox again.
     within_boundary: bool = False
     grants: tuple[str, ...] = ()  # what people allowed, as in `ApprovalRequest.grant`
+    always_allowed: tuple[str, ...] = ()  # the grants of hosts that hold in the whole workspace
+    denied_hosts: tuple[str, ...] = ()  # the grants of hosts that were denied to earlier runs
     system_prompt: str = ""
     workspace: str = ""  # empty: the host's own default
     worktree: bool = False  # wanted, if the workspace is a git repository

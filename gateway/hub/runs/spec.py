@@ -6,6 +6,7 @@ import hashlib
 import re
 from typing import cast, get_args
 
+from backends.types import Access
 from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
 from gateway.model.runner import Job, RunSpec, Tier
@@ -25,6 +26,7 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
     else:
         backend = backend_of(conversation, policy)
     model, tier = _model_and_tier(conversation, policy, backend)
+    access = access_for(db, turn, policy)
     # Without SELF_APPROVAL, what someone allowed does not cover their own requests.
     ignored_granter = "" if settings.self_approval else turn.requester
     return RunSpec(
@@ -39,7 +41,8 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
         model=model,
         tier=tier,
-        access=access_for(db, turn, policy),
+        access=access,
+        within_boundary=Access.AUTO in (access, policy.access),
         grants=conversations.grants(db, turn.conversation, except_those_by=ignored_granter),
         system_prompt=policy.system_prompt,
         workspace=str(policy.workspace or ""),
