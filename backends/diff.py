@@ -14,6 +14,21 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
     return header + hunks(_lines(before or b""), _lines(after))
 
 
+def remark(text: str) -> str:
+    """A line to put before a diff, to say what it does not show."""
+    return f"# {text}\n"
+
+
+def split_lines(text: str) -> list[str]:
+    """Each line with a line break at its end.
+
+    `str.splitlines` also splits at a form feed, where a comment goes on, and drops the character.
+    """
+    if not text:
+        return []
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
+
+
 def hunks(old: list[str], new: list[str]) -> str:
     """A diff without its header. Each line must end in a line break."""
     lines = []
@@ -53,7 +68,7 @@ class _BoundedMatcher(SequenceMatcher[str]):
 
 
 def _lines(data: bytes) -> list[str]:
-    *ended, unended = data.decode(errors="replace").split("\n")
+    *ended, unended = data.decode(errors="backslashreplace").split("\n")
     lines = [f"{line}\n" for line in ended]
     if unended:
         lines.append(f"{unended}\n\\ No newline at end of file\n")

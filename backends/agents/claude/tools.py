@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from backends.access import ReadOnlyTools
+from backends.agents.claude.edits import diff_of_arguments
 from backends.cli.records import UNNAMED_TASK, Json, subagent
-from backends.diff import hunks
 from backends.types import ToolKind, ToolState, ToolStatus
 
 FILE_READING_TOOLS = ("Read", "Glob", "Grep")
@@ -93,7 +93,7 @@ def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
         case ToolKind.EXECUTE:
             return replace(state, command=str(arguments.get("command", "")))
         case ToolKind.EDIT:
-            return replace(state, paths=(path,), detail=_diff(path, arguments))
+            return replace(state, paths=(path,), detail=diff_of_arguments(path, arguments))
         case ToolKind.FETCH:
             return replace(state, detail=str(arguments.get("url", "")))
         case ToolKind.READ:
@@ -115,25 +115,3 @@ def _folder_searched(folder: str, pattern: str) -> str:
     before_wildcards = _WILDCARD.split(pattern)[0]
     leading_folders, slash, _ = before_wildcards.rpartition("/")
     return str(PurePosixPath(folder, leading_folders + slash))
-
-
-def _diff(path: str, arguments: Json) -> str:
-    """A unified diff of the one edit that the arguments are, or of the several that they list."""
-    parts = [f"--- {path}\n+++ {path}\n"]
-    for edit in arguments.get("edits") or [arguments]:
-        part = hunks(_lines(str(edit.get("old_string", ""))), _lines(_new_text(edit)))
-        if edit.get("replace_all"):
-            part = part.replace("\n", " at every occurrence\n", 1)
-        parts.append(part)
-    return "".join(parts)
-
-
-def _lines(text: str) -> list[str]:
-    return [f"{line}\n" for line in text.splitlines()]
-
-
-def _new_text(edit: Json) -> str:
-    for key in ("content", "new_string", "new_source"):
-        if key in edit:
-            return str(edit[key])
-    return ""

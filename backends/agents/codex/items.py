@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backends.cli.records import Json
+from backends.diff import hunks, split_lines
 from backends.types import ToolKind, ToolState, ToolStatus
 
 UNTITLED_TASK = "a delegated task"
@@ -93,13 +94,14 @@ def _diff(change: Json) -> str:
     text = change.get("diff")
     if not text:
         return ""
+    lines = split_lines(text)
     # For an added or a deleted file, Codex gives the bare content.
     match change["kind"]["type"]:
         case "add":
-            lines = [f"+{line}" for line in text.splitlines()]
-            text = "\n".join([f"@@ -0,0 +1,{len(lines)} @@", *lines])
+            body = hunks([], lines)
         case "delete":
-            lines = [f"-{line}" for line in text.splitlines()]
-            text = "\n".join([f"@@ -1,{len(lines)} +0,0 @@", *lines])
+            body = hunks(lines, [])
+        case _:
+            body = "".join(lines)
     paths = _changed_paths(change)
-    return f"--- {paths[0]}\n+++ {paths[-1]}\n{text.rstrip()}\n"
+    return f"--- {paths[0]}\n+++ {paths[-1]}\n{body}"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.environment import config_folder
 from backends.agents.claude.tools import tool_state
 from backends.cli.forms import fill_form
@@ -16,8 +16,6 @@ from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Authorize, Question, ToolKind, ToolState
-
-_MAX_DIFFED_BYTES = 200_000
 
 
 class PlanDrafts:
@@ -97,23 +95,13 @@ async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
 async def _requested_tool_call(request: Json, directory: Path, drafts: PlanDrafts) -> ToolState:
     name = request["tool_name"]
     arguments = request["input"]
-    if name == "Write":  # so that its diff shows what is lost
-        overwritten = await asyncio.to_thread(_present_text, directory, arguments["file_path"])
-        arguments = {**arguments, "old_string": overwritten}
     tool_call = tool_state(request["tool_use_id"], name, arguments)
     if drafts.is_draft_edit(tool_call):
         return replace(tool_call, kind=ToolKind.THINK)
+    if tool_call.kind is ToolKind.EDIT:
+        diff = await asyncio.to_thread(diff_of_file, directory, tool_call.paths[0], arguments)
+        return replace(tool_call, detail=diff)
     return tool_call
-
-
-def _present_text(directory: Path, file_path: str) -> str:
-    """Empty for a file that is large, or outside the directory and so not to be shown."""
-    with suppress(OSError):
-        path = (directory / file_path).resolve()
-        is_inside = path.is_relative_to(directory.resolve())
-        if is_inside and path.is_file() and path.stat().st_size <= _MAX_DIFFED_BYTES:
-            return path.read_text(errors="replace")
-    return ""
 
 
 def _allow(arguments: Json) -> Json:

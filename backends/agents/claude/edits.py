@@ -1,0 +1,90 @@
+"""What Claude Code's editing tools would change, as a diff for the card."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from backends.beneath import open_beneath
+from backends.cli.records import Json
+from backends.diff import hunks, remark, split_lines, unified_diff
+
+_MAX_COMPARED_BYTES = 10 * 2**20
+
+
+class _NotCompared(Exception):
+    """Why a file's present content is not shown, worded to follow a colon."""
+
+
+def diff_of_arguments(path: str, arguments: Json) -> str:
+    """A diff of the passages that the tool call names. It knows nothing of the file."""
+    parts = [f"--- {path}\n+++ {path}\n"]
+    for edit in _edits(arguments):
+        part = hunks(split_lines(str(edit.get("old_string", ""))), split_lines(_new_text(edit)))
+        if edit.get("replace_all"):
+            part = part.replace("\n", " at every occurrence\n", 1)
+        parts.append(part)
+    return "".join(parts)
+
+
+def diff_of_file(directory: Path, path: str, arguments: Json) -> str:
+    """A diff of the file as it is and as it would be, or one that says what it lacks. Blocks."""
+    if "notebook_path" in arguments:
+        action = f"{arguments.get('edit_mode', 'replace')}, at cell {arguments.get('cell_id', 0)}"
+        note = f"In the notebook: {action}. What that cell holds now is not shown."
+        return remark(note) + diff_of_arguments(path, arguments)
+    try:
+        before = _present_content(directory, path)
+        after = _changed_content(before or b"", arguments)
+    except _NotCompared as reason:
+        if "content" in arguments:
+            note = f"This replaces all that the file may hold now, which is not shown: {reason}."
+        else:
+            note = f"Only the passages are shown, without their place in the file: {reason}."
+        return remark(note) + diff_of_arguments(path, arguments)
+    return unified_diff(path.lstrip("/"), before, after)
+
+
+def _present_content(directory: Path, path: str) -> bytes | None:
+    """None if there is no such file."""
+    try:
+        top = directory.resolve()
+        real_path = (top / path).resolve()
+        if not real_path.is_relative_to(top):
+            raise _NotCompared("it is outside the working directory")
+        with open_beneath(top, real_path) as file:
+            content = file.read(_MAX_COMPARED_BYTES + 1)
+    except FileNotFoundError:
+        return None
+    except (OSError, RuntimeError) as error:  # the latter is for a loop of links
+        raise _NotCompared("it could not be read") from error
+    if len(content) > _MAX_COMPARED_BYTES:
+        raise _NotCompared(f"it is larger than {_MAX_COMPARED_BYTES // 2**20} MiB")
+    return content
+
+
+def _changed_content(content: bytes, arguments: Json) -> bytes:
+    if "content" in arguments:
+        return _new_text(arguments).encode(errors="replace")
+    if b"\r\n" in content:
+        raise _NotCompared("Claude Code adjusts them to the file's line endings")
+    for edit in _edits(arguments):
+        old = str(edit.get("old_string", "")).encode(errors="replace")
+        new = _new_text(edit).encode(errors="replace")
+        if old not in content or (content and not old):
+            raise _NotCompared("the old text is not there letter for letter")
+        if not new and not old.endswith(b"\n") and old + b"\n" in content:
+            old += b"\n"  # Claude Code deletes the line break after a passage that it deletes
+        content = content.replace(old, new, -1 if edit.get("replace_all") else 1)
+    return content
+
+
+def _edits(arguments: Json) -> list[Json]:
+    """The one edit that the arguments are, or the several that they list."""
+    return arguments.get("edits") or [arguments]
+
+
+def _new_text(edit: Json) -> str:
+    for key in ("content", "new_string", "new_source"):
+        if key in edit:
+            return str(edit[key])
+    return ""
