@@ -31,11 +31,12 @@ def open_beneath(top: Path, path: Path, *, to_change: bool = False) -> BinaryIO:
     return open(descriptor, "rb")
 
 
-def read_beneath(top: Path, path: Path) -> bytes:
+def read_beneath(top: Path, path: Path, max_bytes: int = MAX_READ_BYTES) -> bytes:
     with open_beneath(top, path) as file:
-        if os.fstat(file.fileno()).st_size > MAX_READ_BYTES:
+        size = os.fstat(file.fileno()).st_size
+        if size > max_bytes:
             raise OSError(errno.EFBIG, "File too large", str(path))
-        return file.read()
+        return file.read(size)
 
 
 def write_beneath(top: Path, path: Path, data: bytes) -> None:
@@ -52,6 +53,33 @@ def write_beneath(top: Path, path: Path, data: bytes) -> None:
                 os.unlink(draft, dir_fd=folder)
 
 
+def clear_way_beneath(top: Path, path: Path, *, for_folder: bool) -> None:
+    """Make the folders above `path`. A link, or a file where a folder belongs, is moved aside."""
+    *names, last_name = path.relative_to(top).parts
+    folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in names:
+            _move_aside_unless(stat.S_IFDIR, name, folder)
+            folder = _step_down(folder, name, make=True)
+        _move_aside_unless(stat.S_IFDIR if for_folder else stat.S_IFREG, last_name, folder)
+    finally:
+        os.close(folder)
+
+
+def remove_empty_beneath(top: Path, path: Path) -> None:
+    """Remove the file, if there is one and it is empty."""
+    with suppress(OSError), _folder_beneath(top, path.parent) as folder:
+        if os.lstat(path.name, dir_fd=folder).st_size == 0:
+            os.unlink(path.name, dir_fd=folder)
+
+
+def _move_aside_unless(file_type: int, name: str, folder: int) -> None:
+    with suppress(FileNotFoundError):
+        if stat.S_IFMT(os.lstat(name, dir_fd=folder).st_mode) != file_type:
+            aside = f"{name}.moved-{secrets.token_hex(3)}"
+            os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)
+
+
 @contextmanager
 def _folder_beneath(top: Path, path: Path, *, make: bool = False) -> Iterator[int]:
     """A descriptor of the folder. Each step down is opened from the one before."""
@@ -61,12 +89,17 @@ def _folder_beneath(top: Path, path: Path, *, make: bool = False) -> Iterator[in
     folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in names:
-            if make:
-                with suppress(FileExistsError):
-                    os.mkdir(name, 0o700, dir_fd=folder)
-            inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
-            os.close(folder)
-            folder = inner
+            folder = _step_down(folder, name, make=make)
         yield folder
     finally:
         os.close(folder)
+
+
+def _step_down(folder: int, name: str, *, make: bool) -> int:
+    """Open a folder in this one. If that works, the outer descriptor is closed."""
+    if make:
+        with suppress(FileExistsError):
+            os.mkdir(name, 0o700, dir_fd=folder)
+    inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+    os.close(folder)
+    return inner

@@ -65,10 +65,6 @@ class Sandbox(Protocol):
         """Whether it shows only chosen files, and has no network but the proxy and the relay."""
 
     @property
-    def runs_repository_code(self) -> bool:
-        """Whether the repository's hooks, plug-ins and MCP servers may start unasked."""
-
-    @property
     def handed_files(self) -> Path:
         """A folder that we write, and that programs inside can only read."""
 
@@ -85,4 +81,4 @@ class Sandbox(Protocol):
     def enclose(
         self, argv: Sequence[str], directory: Path, env: Mapping[str, str], needs: Needs
     ) -> Command:
-        """The command that runs `argv` inside."""
+        """The command that runs `argv` inside. Blocks, and may raise `OSError`."""

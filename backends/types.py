@@ -132,6 +132,8 @@ class TurnRequest:
     # Whether a file of the repository may be put into the agent's instructions. None: any may.
     may_read: Callable[[Path], bool] | None = field(default=None, repr=False, compare=False)
     sandbox: Sandbox | None = None  # the conversation's; it takes the place of `config.confine`
+    # The repository's hooks, plug-ins and MCP servers may start, since a closed sandbox holds them.
+    runs_repository_code: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

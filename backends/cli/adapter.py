@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
 
 from backends.cli.program import Program
-from backends.cli.spec import CliSpec, LaunchContext
+from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.deadline import Deadline
 from backends.errors import CallError, error_result
 from backends.process.capture import Capture
+from backends.sandbox import Command
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
+    BackendError,
     BackendEventResult,
     Cancelled,
     Capabilities,
@@ -41,7 +44,9 @@ class CliAdapter(ABC):
         self, spec: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
     ) -> None:
         self.name = spec.name
-        self.capabilities = replace(capabilities, repository_setup=True)
+        self.capabilities = replace(
+            capabilities, repository_setup=True, sandbox=spec.confinement is not None
+        )
         self._spec = spec
         self._config = config
         self._program = Program(spec, config, self.capabilities)
@@ -67,6 +72,21 @@ class CliAdapter(ABC):
         command = self._spec.command(self._config) or self._spec.commands[0]
         return [command, *self._spec.resume_args(session_id)]
 
+    async def credentials_inside(self, request: TurnRequest) -> tuple[str, ...]:
+        """Each credential that the agent could read in the request's sandbox."""
+        context = await self._program.context(request)
+        return context.confinement.credentials_inside if context.confinement else ()
+
+    @asynccontextmanager
+    async def in_terminal(self, request: TurnRequest) -> AsyncIterator[Command]:
+        """The command that continues the request's session in a terminal, inside its sandbox."""
+        if not (self._spec.resume_args and request.session_id):
+            raise BackendError(f"{self.name} has no terminal program.")
+        context = await self._program.context(request)
+        launch = Launch(self._spec.resume_args(request.session_id))
+        async with self._program.command_for(launch, context) as command:
+            yield command
+
     async def close(self) -> None:
         self._program.close()
 
@@ -88,6 +108,7 @@ class CliAdapter(ABC):
             began = datetime.now(UTC)
             async with deadline:
                 result = await call(context)
+            self._program.note_session(context, result.session_id or so_far.session_id)
             if result.rejected:
                 await self._retract(context, began)
         except TimeoutError:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from backends.beneath import read_beneath
 from backends.cli.adapter import CliAdapter
 from backends.cli.records import json_records, merged
 from backends.cli.spec import CliSpec, LaunchContext, OneShot, Output, PromptDelivery
@@ -76,20 +78,19 @@ class OneShotAdapter(CliAdapter):
             stdin = b""
         else:
             stdin = prompt
-        process = await self._program.start(launch, context)
-        try:
+        async with self._program.running(launch, context) as process:
             process.feed(stdin)
             if session_id := launch.session_id or reader.session_id:
                 await reader.emit([SessionStarted(session_id)])
             await reader.follow(process)
-        finally:
-            await process.end()
         return await process.wait()
 
     async def _gather_output(
         self, context: LaunchContext, reader: _OutputReader, returncode: int
     ) -> Output:
-        scratch = context.scratch.read_text(errors="replace") if context.scratch.exists() else ""
+        scratch = ""
+        with suppress(OSError):
+            scratch = read_beneath(context.scratch.parent, context.scratch).decode(errors="replace")
         transcript = ""
         read_transcript = self._oneshot.transcript
         if read_transcript and reader.session_id:

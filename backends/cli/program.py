@@ -7,19 +7,23 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from backends.access import refusal
+from backends.cli.logins import exchange_logins, sharing_logins
+from backends.cli.moving_in import Move, is_inside, mark_as_inside
 from backends.cli.running_totals import RunningTotals
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.errors import CallError
 from backends.process.environment import agent_environment
 from backends.process.spawn import Completed, Process, run_command, spawn
 from backends.repository.setup import read_setup
+from backends.sandbox import Command, Sandbox
 from backends.types import (
     BackendAdapterConfig,
     BackendError,
@@ -43,7 +47,8 @@ class Program:
         self._config = config
         self._capabilities = capabilities
         self._env = _inherited_environment(spec, config)
-        self._setting_up = asyncio.Lock()
+        # One lock for each sandbox, which lasts for as long as someone holds or awaits it.
+        self._setting_up: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._cleanup = ExitStack()
 
     @cached_property
@@ -94,22 +99,44 @@ class Program:
             effort=request.effort or self._config.effort,
         )
         setup = await read_setup(request, self._config)
+        if request.sandbox and self._spec.confinement:
+            folder = request.sandbox.handed_files / self._spec.name
+            context = LaunchContext(self._config, request, folder, self._env, setup)
+            return await self._confined(context, request.sandbox)
+        request = replace(request, sandbox=None)
         return LaunchContext(self._config, request, self._files_folder, self._env, setup)
 
-    async def start(self, launch: Launch, context: LaunchContext) -> Process:
-        """Raises `CallError` if the program cannot be started."""
-        env = {**self._env, **launch.env}
-        try:
-            await self._set_up(context, env)
-            argv = self._argv(launch.args, context, env)
-            return await spawn(
-                argv, cwd=context.request.directory, env=env, state_dir=self._state_dir
-            )
-        except BackendError as error:
-            raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
-        except (OSError, ValueError) as error:
-            problem = f"{self._spec.name} could not be started: {error}"
-            raise CallError(problem, ErrorKind.FAILED) from error
+    @asynccontextmanager
+    async def command_for(self, launch: Launch, context: LaunchContext) -> AsyncIterator[Command]:
+        """The command of a launch, with all made ready for it. Run it inside this block."""
+        async with AsyncExitStack() as while_running:
+            sandbox = context.request.sandbox
+            if sandbox and context.confinement and context.confinement.logins:
+                logins = context.confinement.logins
+                await while_running.enter_async_context(sharing_logins(sandbox, logins))
+            await self._set_up(context, launch.env)
+            yield await self._command(launch, context)
+
+    @asynccontextmanager
+    async def running(self, launch: Launch, context: LaunchContext) -> AsyncIterator[Process]:
+        """Start the program, and end it with the block. Raises `CallError` if it cannot start."""
+        async with AsyncExitStack() as while_running:
+            with self._as_call_errors():
+                command = await while_running.enter_async_context(self.command_for(launch, context))
+                process = await spawn(
+                    command.argv,
+                    cwd=context.request.directory,
+                    env=command.env,
+                    state_dir=self._state_dir,
+                )
+            while_running.push_async_callback(process.end)
+            yield process
+
+    def note_session(self, context: LaunchContext, session_id: str | None) -> None:
+        """Record that a call has used this session, so that nothing is moved in over it."""
+        if context.request.sandbox and session_id:
+            with suppress(OSError):  # a later move then finds nothing to bring
+                mark_as_inside(context.request.sandbox, session_id)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -138,28 +165,77 @@ class Program:
         if request.session_id and request.session_id.startswith("-"):  # it would be an option
             raise CallError("The stored session id is damaged.", ErrorKind.SESSION_LOST)
 
-    async def _set_up(self, context: LaunchContext, env: Mapping[str, str]) -> None:
-        """Run the CLI's first-time set-up, if it is due. If that fails, the launch will say why."""
-        async with self._setting_up:
-            if args := self._spec.setup_args(env):
-                await run_command(
-                    self._argv(args, context, env),
-                    cwd=context.request.directory,
-                    env=env,
-                    timeout=_PROBE_SECONDS,
-                    state_dir=self._state_dir,
-                )
+    @contextmanager
+    def _as_call_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BackendError as error:
+            raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
+        except (OSError, ValueError) as error:
+            problem = f"{self._spec.name} could not be started: {error}"
+            raise CallError(problem, ErrorKind.FAILED) from error
 
-    def _argv(
-        self, args: Sequence[str], context: LaunchContext, env: Mapping[str, str]
-    ) -> list[str]:
-        """The program with these arguments, inside the sandbox if there is one."""
-        argv = [self.locate(), *args]
-        if self._config.confine is None:
-            return argv
-        context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        writable = [*self._spec.state_paths(env), context.folder]
-        return self._config.confine(argv, context.request.directory, writable)
+    async def _confined(self, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
+        """The context as it is inside the sandbox, with the login and the session there."""
+        with self._as_call_errors():
+            context = await asyncio.to_thread(self._plan_confinement, outside, sandbox)
+            session_id = context.request.session_id
+            if self._spec.move_in and session_id and not is_inside(sandbox, session_id):
+                move = Move(
+                    session_id=session_id,
+                    sandbox=sandbox,
+                    run_outside=self._probe,
+                    run_inside=partial(self._run_briefly, context, {}),
+                )
+                await self._spec.move_in(context, move)
+                mark_as_inside(sandbox, session_id)
+        return context
+
+    def _plan_confinement(self, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
+        """Blocks."""
+        assert self._spec.confinement
+        confinement = self._spec.confinement(outside, sandbox)
+        exchange_logins(sandbox, confinement.logins, mends=True)
+        env = confinement.variables(outside.env)
+        if sandbox.is_closed:
+            passed = [*self._config.pass_env, *self._spec.tool_variables(outside.env)]
+            env = confinement.without_keys(env, passed)
+        return replace(outside, env=env, confinement=confinement)
+
+    async def _set_up(self, context: LaunchContext, more_env: Mapping[str, str]) -> None:
+        """Run the CLI's first-time set-up, if it is due. If that fails, the launch will say why."""
+        async with self._setting_up.setdefault(context.folder, asyncio.Lock()):
+            if args := self._spec.setup_args(context):
+                await self._run_briefly(context, more_env, args)
+
+    async def _run_briefly(
+        self, context: LaunchContext, more_env: Mapping[str, str], args: Sequence[str]
+    ) -> Completed:
+        command = await self._command(Launch(args, more_env), context)
+        return await run_command(
+            command.argv,
+            cwd=context.request.directory,
+            env=command.env,
+            timeout=_PROBE_SECONDS,
+            state_dir=self._state_dir,
+        )
+
+    async def _command(self, launch: Launch, context: LaunchContext) -> Command:
+        """The program with the launch's arguments, inside the sandbox if there is one."""
+        request = context.request
+        env = {**context.env, **launch.env}
+        if request.sandbox and context.confinement:
+            argv = [self.locate(), *context.confinement.args, *launch.args]
+            needs = context.confinement.needs
+            return await asyncio.to_thread(
+                request.sandbox.enclose, argv, request.directory, env, needs
+            )
+        argv = [self.locate(), *launch.args]
+        if self._config.confine:
+            context.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            writable = [*self._spec.state_paths(env), context.folder]
+            argv = self._config.confine(argv, request.directory, writable)
+        return Command(argv, env)
 
     async def _check_help(self, path: str) -> None:
         spec = self._spec

@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backends.access import ReadOnlyTools, read_only_tools
+from backends.cli.confinement import Confinement
+from backends.cli.moving_in import Move
 from backends.cli.records import Json, json_records
 from backends.files import write_atomically
 from backends.repository.setup import Setup
+from backends.sandbox import Sandbox
 from backends.types import (
     BackendAdapterConfig,
     BackendEventResult,
@@ -47,6 +50,15 @@ class LaunchContext:
     folder: Path  # for files that we hand the CLI; it stays visible in the sandbox
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # what the CLI inherits
     setup: Setup = field(default_factory=Setup, repr=False)
+    confinement: Confinement | None = None  # set when it runs in the request's sandbox
+
+    def own_folder(self, state: Path) -> Path:
+        """Where we find what the CLI writes to one of its state folders.
+
+        An agent can write there too, so use `backends.beneath` to open anything in it.
+        """
+        sandbox = self.request.sandbox
+        return sandbox.own_folder(state) if sandbox else state
 
     @property
     def grant(self) -> ReadOnlyTools | None:
@@ -92,8 +104,10 @@ class LaunchContext:
     @cached_property
     def scratch(self) -> Path:
         """A path for the CLI to write during one one-shot call. It is removed afterwards."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.folder / f"{uuid.uuid4().hex}.out"
+        sandbox = self.request.sandbox
+        folder = sandbox.scratch if sandbox else self.folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder / f"{uuid.uuid4().hex}.out"
 
 
 class PromptDelivery(Enum):
@@ -173,12 +187,17 @@ class CliSpec:
     config_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
     # The same for its tools, such as MCP servers. These are no sign of a login.
     tool_variables: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
-    # What it must be able to write in the sandbox, given its environment.
+    # What it must be able to write, given its environment. This is for `config.confine`.
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
+    # How it runs in the request's sandbox. The context's variables are still the operator's. It is
+    # called in a thread, before each call, and may raise `CallError`.
+    confinement: Callable[[LaunchContext, Sandbox], Confinement] | None = None
+    # Brings a session in, once, before it is first resumed in a sandbox.
+    move_in: Callable[[LaunchContext, Move], Awaitable[None]] | None = None
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
     command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path
     # A command that must finish before any call starts, such as a first-time set-up; else empty.
-    setup_args: Callable[[Mapping[str, str]], Sequence[str]] = lambda env: ()
+    setup_args: Callable[[LaunchContext], Sequence[str]] = lambda context: ()
     resume_args: Callable[[str], Sequence[str]] | None = None  # for a person's terminal
     login_args: tuple[str, ...] = ()  # exits 0 only when logged in
     key_variables: tuple[str, ...] = ()  # any of these counts as a login

@@ -56,6 +56,7 @@ class DirectAdapter:
             max_turns=True,
             compact=True,
             repository_setup=True,
+            sandbox=True,
             cheap_model=cheap_model,
             strong_model=strong_model,
         )

@@ -1,6 +1,7 @@
 """What an agent inherits: an allow-list, so that a new secret is private by default."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from backends.types import BackendAdapterConfig
@@ -62,6 +63,9 @@ _NEVER = (
     "CODEX_THREAD_ID",
     "CODEX_SANDBOX*",
 )
+_SECRET_NAME = re.compile(
+    r"(?:(?:^|_)(?:KEY|PASS|PAT)|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)$|BEARER_TOKEN", re.IGNORECASE
+)
 
 
 def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> dict[str, str]:
@@ -71,10 +75,15 @@ def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> 
     return {
         name: source[name]
         for name in sorted(source)
-        if _matches(name, wanted) and not _matches(name, _NEVER)
+        if is_among(name, wanted) and not is_among(name, _NEVER)
     }
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_among(name: str, patterns: Sequence[str]) -> bool:
+    """The patterns are names, or prefixes ending in `*`."""
     prefixes = tuple(pattern.removesuffix("*") for pattern in patterns if pattern.endswith("*"))
     return name in patterns or name.startswith(prefixes)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 
 from backends.process.environment import agent_environment
 from backends.process.spawn import run_command
+from backends.sandbox import Command, Needs, Sandbox
 from backends.tools.arguments import BashArguments
 from backends.tools.calls import MAX_OUTPUT, ROOM_FOR_NOTE, ToolError
 from backends.types import BackendAdapterConfig
@@ -14,16 +16,23 @@ MAX_COMMAND_SECONDS = 3_600
 _MAX_STREAM_BYTES = MAX_OUTPUT // 2 - ROOM_FOR_NOTE  # stdout and stderr share one result
 
 
-async def run_bash(arguments: BashArguments, directory: Path, config: BackendAdapterConfig) -> str:
+async def run_bash(
+    arguments: BashArguments, directory: Path, config: BackendAdapterConfig, sandbox: Sandbox | None
+) -> str:
     """Returns what the command printed. If it fails, the `ToolError` holds that instead."""
     seconds = min(arguments.timeout_seconds, MAX_COMMAND_SECONDS)
     argv = ["bash", "-c", arguments.command]
-    if config.confine:
-        argv = config.confine(argv, directory, ())
+    env = agent_environment(config)
+    if sandbox:
+        command = await asyncio.to_thread(sandbox.enclose, argv, directory, env, Needs())
+    elif config.confine:
+        command = Command(config.confine(argv, directory, ()), env)
+    else:
+        command = Command(argv, env)
     completed = await run_command(
-        argv,
+        command.argv,
         cwd=directory,
-        env=agent_environment(config),
+        env=command.env,
         timeout=seconds,
         state_dir=config.state_dir,
         max_output=_MAX_STREAM_BYTES,

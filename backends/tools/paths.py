@@ -20,6 +20,8 @@ class ToolPaths:
     @cached_property
     def root(self) -> Path:
         """The working directory, with its links followed."""
+        if self._request.sandbox:  # it came with none, and an agent may have made it one since
+            return self._request.directory
         return self._request.directory.resolve()
 
     def resolve_for_reading(self, written: str) -> Path:

@@ -40,6 +40,7 @@ class ToolPlanner:
         self, config: BackendAdapterConfig, request: TurnRequest, authorize: Authorize
     ) -> None:
         self._config = config
+        self._sandbox = request.sandbox
         self._paths = ToolPaths(request)
         self._authorize = authorize
 
@@ -117,7 +118,7 @@ class ToolPlanner:
 
     def _plan_command(self, state: ToolState, arguments: BashArguments) -> ToolPlan:
         async def perform() -> str:
-            return await run_bash(arguments, self._paths.root, self._config)
+            return await run_bash(arguments, self._paths.root, self._config, self._sandbox)
 
         return ToolPlan(replace(state, command=arguments.command, detail=""), perform)
 

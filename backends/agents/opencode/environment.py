@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backends.cli.spec import home
+from backends.cli.spec import LaunchContext, home
 from backends.process.environment import agent_environment
 from backends.types import BackendAdapterConfig
 
@@ -56,12 +56,13 @@ def state_paths(env: Mapping[str, str]) -> list[Path]:
     return [_xdg_folder(env, kind) for kind in _XDG_DEFAULTS]
 
 
-def setup_args(env: Mapping[str, str]) -> list[str]:
+def setup_args(context: LaunchContext) -> list[str]:
     """The arguments that make it create its database, if it has none yet.
 
     Two processes that start at once would both create it, and one of them would fail.
     """
-    if env.get("OPENCODE_DB") or any(_xdg_folder(env, "DATA").glob("opencode*.db")):
+    data_folder = context.own_folder(_xdg_folder(context.env, "DATA"))
+    if context.env.get("OPENCODE_DB") or any(data_folder.glob("opencode*.db")):
         return []
     return ["db", "path"]
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backends.cli.adapter import CallSoFar
+from backends.cli.confinement import Confinement
 from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.process import AgentProcess
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.tasks import cancel_and_wait, uninterrupted
+from backends.sandbox import Sandbox
 from backends.types import Access, BackendAdapterConfig
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,8 @@ class _ProcessKey:
     env: dict[str, str]
     access: Access
     directory: Path | None  # None: the process can work in any
+    sandbox: Sandbox | None
+    confinement: Confinement | None
 
 
 class ProcessPool:
@@ -106,14 +110,22 @@ class ProcessPool:
         if self._live.shared:
             args = launch.args
             # A sandbox is built around one directory.
-            directory = request.directory if self._config.confine else None
+            is_confined = request.sandbox or self._config.confine
+            directory = request.directory if is_confined else None
         else:
             # The arguments that start a session differ from those that resume it, yet the next
             # call must find the process. So the key has the arguments for one made-up id.
             resuming = replace(context, request=replace(request, session_id="any"))
             args = self._live.launch(resuming).args
             directory = request.directory
-        return _ProcessKey(list(args), dict(launch.env), request.access, directory)
+        return _ProcessKey(
+            args=list(args),
+            env=dict(launch.env),
+            access=request.access,
+            directory=directory,
+            sandbox=request.sandbox,
+            confinement=context.confinement,
+        )
 
     def _usable_with(self, key: _ProcessKey) -> list[AgentProcess]:
         return [each for each in self._processes if each.key == key and each.is_usable]

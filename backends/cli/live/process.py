@@ -151,10 +151,13 @@ class AgentProcess:
     async def _run(
         self, program: Program, live: Live, launch: Launch, context: LaunchContext
     ) -> None:
-        """Start the process, connect to it, and clean up once it exits or is told to end."""
-        process = await program.start(launch, context)
-        self._process = process
-        started = StartedProcess(process, context, launch.session_id, program.totals.share)
+        async with program.running(launch, context) as process:
+            self._process = process
+            started = StartedProcess(process, context, launch.session_id, program.totals.share)
+            await self._attend(process, live, started)
+
+    async def _attend(self, process: Process, live: Live, started: StartedProcess) -> None:
+        """Connect to the process, and clean up once it exits or is told to end."""
         reading_stderr = asyncio.create_task(self._read_stderr(process))
         handshake = asyncio.ensure_future(live.connect(started))
         endings = [

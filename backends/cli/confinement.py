@@ -1,0 +1,65 @@
+"""How a CLI runs in a conversation's sandbox. Each CLI's module says so with these types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backends.cli.records import Json
+from backends.process.environment import is_among, names_a_secret
+from backends.sandbox import Needs
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoginFile:
+    """A JSON file of the operator's, with tokens that the CLI refreshes.
+
+    Each conversation gets a copy, and `backends.cli.logins` keeps all of them in step.
+    """
+
+    state: Path  # one of `Needs.state`
+    name: str
+    # From the operator's content to the copy's, which should lack whatever can stay outside.
+    for_sandbox: Callable[[Json], Json]
+    # From the operator's content and a changed copy, to the operator's new content. An agent may
+    # have written the copy, so this takes the tokens from it and nothing else.
+    with_refreshed_tokens: Callable[[Json, Json], Json]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confinement:
+    """Calls may use the same process only if their confinements are equal."""
+
+    needs: Needs = field(default_factory=Needs)
+    args: Sequence[str] = ()  # before those of the launch
+    # Laid over the inherited variables, and the launch sees the result. None removes one.
+    env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    logins: tuple[LoginFile, ...] = field(default=(), compare=False)
+
+    # These two are about a closed sandbox.
+    # The secret variables that it cannot do without: names, or prefixes ending in `*`.
+    secrets_inside: tuple[str, ...] = ()
+    # Each credential that an agent can read there, such as "the subscription's login".
+    credentials_inside: tuple[str, ...] = ()
+
+    def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        merged = {**inherited, **self.env}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def without_keys(self, inherited: Mapping[str, str], passed: Sequence[str]) -> dict[str, str]:
+        """The variables with a placeholder for each relayed key, and no other secret.
+
+        The operator has asked for those in `passed`, so they stay unless they hold such a key.
+        """
+        placeholders = {route.key: route.placeholder for route in self.needs.routes if route.key}
+        wanted = [*passed, *self.secrets_inside]
+        variables = {}
+        for name, value in inherited.items():
+            if not names_a_secret(name):
+                variables[name] = value
+            elif value in placeholders:
+                variables[name] = placeholders[value]
+            elif is_among(name, wanted):
+                variables[name] = value
+        return variables

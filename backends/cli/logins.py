@@ -1,0 +1,109 @@
+"""Keeps the conversations' copies of a login in step with the operator's own file.
+
+A refresh token works only once. So when a CLI refreshes its copy, the new tokens must reach the
+operator's file, and from there every other copy, before another CLI tries the old ones.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from backends.beneath import read_beneath, write_beneath
+from backends.cli.confinement import LoginFile
+from backends.cli.records import Json, json_record
+from backends.errors import BAD_JSON_ERRORS
+from backends.files import write_atomically
+from backends.process.tasks import cancel_and_wait, uninterrupted
+from backends.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+_MAX_LOGIN_BYTES = 2**20
+_one_exchange_at_a_time = threading.Lock()
+
+
+@asynccontextmanager
+async def sharing_logins(sandbox: Sandbox, logins: Sequence[LoginFile]) -> AsyncIterator[None]:
+    """Exchange tokens for as long as a CLI runs, and once more when it has ended."""
+
+    async def keep_exchanging() -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.to_thread(exchange_logins, sandbox, logins)
+
+    exchanging = asyncio.create_task(keep_exchanging())
+    try:
+        yield
+    finally:
+        await cancel_and_wait(exchanging)
+        await uninterrupted(asyncio.to_thread(exchange_logins, sandbox, logins))
+
+
+def exchange_logins(sandbox: Sandbox, logins: Sequence[LoginFile], *, mends: bool = False) -> None:
+    """Bring refreshed tokens out, and the operator's in. Blocks.
+
+    A copy that cannot be read may be half written, so it is replaced only if this `mends`.
+    """
+    with _one_exchange_at_a_time:
+        for login in logins:
+            try:
+                _exchange(sandbox, login, mends)
+            except (OSError, *BAD_JSON_ERRORS) as error:
+                if mends:  # or the polling would fill the log
+                    log.warning("could not share the login in %s: %r", login.name, error)
+
+
+def _exchange(sandbox: Sandbox, login: LoginFile, mends: bool) -> None:
+    original_path = (login.state / login.name).resolve()
+    own_folder = sandbox.own_folder(login.state)
+    copy_path = own_folder / login.name
+    # What we last put into the copy. Comparing with it tells which side has changed since.
+    handed_path = sandbox.handed_files / "logins" / own_folder.name / login.name
+
+    if not original_path.exists():  # the operator has logged out, or never in
+        if handed_path.exists():
+            copy_path.unlink(missing_ok=True)
+            handed_path.unlink()
+        return
+    original = json_record(original_path.read_bytes())
+    copy = _read_copy(own_folder, copy_path)
+    if original is None or (copy is None and not mends):
+        return
+
+    handed = _read_copy(sandbox.handed_files, handed_path)
+    if copy is not None and copy != handed and login.for_sandbox(original) == handed:
+        refreshed = _with_refreshed_tokens(login, original, copy)
+        if refreshed != original:
+            write_atomically(original_path, _encoded(refreshed), 0o600)
+            original = refreshed
+
+    wanted = login.for_sandbox(original)
+    if wanted != handed or (mends and wanted != copy):
+        if wanted != copy:
+            write_beneath(own_folder, copy_path, _encoded(wanted))
+        write_beneath(sandbox.handed_files, handed_path, _encoded(wanted))
+
+
+def _with_refreshed_tokens(login: LoginFile, original: Json, copy: Json) -> Json:
+    try:
+        return login.with_refreshed_tokens(original, copy)
+    except BAD_JSON_ERRORS:  # the copy is no login at all
+        return original
+
+
+def _read_copy(top: Path, path: Path) -> Json | None:
+    try:
+        return json_record(read_beneath(top, path, _MAX_LOGIN_BYTES))
+    except OSError:
+        return None
+
+
+def _encoded(content: Json) -> bytes:
+    return json.dumps(content, indent=2).encode()

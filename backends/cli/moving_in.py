@@ -1,0 +1,47 @@
+"""Brings a session that began outside a conversation's sandbox into it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from backends.beneath import read_beneath, write_beneath
+from backends.process.spawn import Completed
+from backends.sandbox import Sandbox
+
+RunCli = Callable[[Sequence[str]], Awaitable[Completed]]  # with these arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    """One session on its way in. The operator's own files stay as they are."""
+
+    session_id: str
+    sandbox: Sandbox
+    run_outside: RunCli  # in the root folder, where it finds nothing that an agent wrote
+    run_inside: RunCli
+
+    def copy(self, state: Path, pattern: str) -> None:
+        """Copy the files that match the glob, from a state folder to the conversation's own."""
+        own_folder = self.sandbox.own_folder(state)
+        for path in state.glob(pattern):
+            target = own_folder / path.relative_to(state)
+            if path.is_file() and not path.is_symlink() and not target.exists():
+                write_beneath(own_folder, target, read_beneath(state, path))
+
+
+def is_inside(sandbox: Sandbox, session_id: str) -> bool:
+    """Whether the session began in this sandbox, or has been moved in."""
+    return _mark(sandbox, session_id).exists()
+
+
+def mark_as_inside(sandbox: Sandbox, session_id: str) -> None:
+    if not is_inside(sandbox, session_id):
+        write_beneath(sandbox.handed_files, _mark(sandbox, session_id), b"")
+
+
+def _mark(sandbox: Sandbox, session_id: str) -> Path:
+    digest = hashlib.sha256(session_id.encode(errors="replace")).hexdigest()[:32]
+    return sandbox.handed_files / "sessions" / digest
