@@ -1,0 +1,82 @@
+"""Where one conversation's programs may connect, during its runs and between them."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from gateway.host.network.admission import Destination, Refusal, Resolve
+from gateway.host.network.host_audit import HostAudit
+from gateway.host.network.permits import Permits, host_grants
+from gateway.host.network.run_hosts import RunHosts
+from gateway.host.network.verdicts import Verdict, look_up_and_judge
+from gateway.host.progress import RunProgress
+from gateway.model.connections import Reach
+from gateway.model.runner import RunSpec, ToolRecord
+
+_NOBODY_TO_ASK = Verdict(
+    False, "not an allowed host", "it is not an allowed host, and nobody is asked between turns"
+)
+
+
+class ConversationHosts:
+    """An `Admission`. It outlives runs, as warm agents and dev servers do.
+
+    Between runs, the grants of the last one hold.
+    """
+
+    def __init__(self, listed: Sequence[str]) -> None:
+        """`listed` is NETWORK_ALLOW."""
+        self._permits = Permits(listed)
+        self._run: RunHosts | None = None
+        self._audit = _audit_between_runs()
+        self._records: list[ToolRecord] = []  # from between runs; the next run stores them
+
+    def allow_unasked(self, patterns: Sequence[str]) -> None:
+        """Allow what a CLI needs for its model or its login. Any thread may call this."""
+        self._permits.add_needs_of_agent(patterns)
+
+    @asynccontextmanager
+    async def during_run(self, spec: RunSpec, progress: RunProgress) -> AsyncIterator[RunHosts]:
+        """Put unknown hosts to people through this run, and record every host in it."""
+        self._permits.use_grants_of(spec)
+        for record in self._records:
+            progress.record(record)
+        self._records.clear()
+        self._audit = _audit_between_runs()
+
+        run = RunHosts(spec, progress, self._permits)
+        self._run = run
+        try:
+            yield run
+        finally:
+            if self._run is run:
+                self._run = None
+            await run.end()
+
+    async def admit(self, destination: Destination, resolve: Resolve) -> Refusal | None:
+        if self._run:
+            verdict = await self._run.decide_connection(destination, resolve)
+        else:
+            verdict = await self._decide_between_runs(destination, resolve)
+        return verdict.refusal(destination)
+
+    async def _decide_between_runs(self, destination: Destination, resolve: Resolve) -> Verdict:
+        verdict = _NOBODY_TO_ASK
+        if self._permits.allowing(destination, Reach.PUBLIC):
+            found = await look_up_and_judge(destination, resolve, self._permits)
+            if isinstance(found, Verdict):
+                verdict = found
+        if record := self._audit.record_if_new(destination, verdict):
+            self._records.append(record)
+        return verdict
+
+
+def hosts_allowed_by(spec: RunSpec) -> tuple[str, ...]:
+    """Its grants and its workspace's always-allowed hosts, as NETWORK_ALLOW patterns."""
+    grants = host_grants([*spec.grants, *spec.always_allowed])
+    return tuple(dict.fromkeys(pattern for grant in grants for pattern in grant.patterns))
+
+
+def _audit_between_runs() -> HostAudit:
+    return HostAudit("host-before", remark=", before this turn")
