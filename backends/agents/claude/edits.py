@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backends.beneath import open_beneath
 from backends.cli.records import Json
-from backends.diff import hunks, remark, split_lines, unified_diff
+from backends.diff import hunks, remark, split_lines
 
 _MAX_COMPARED_BYTES = 10 * 2**20
 
@@ -17,7 +17,7 @@ class _NotCompared(Exception):
 
 def diff_of_arguments(path: str, arguments: Json) -> str:
     """A diff of the passages that the tool call names. It knows nothing of the file."""
-    parts = [f"--- {path}\n+++ {path}\n"]
+    parts = [_header(path)]
     for edit in _edits(arguments):
         part = hunks(split_lines(str(edit.get("old_string", ""))), split_lines(_new_text(edit)))
         if edit.get("replace_all"):
@@ -34,18 +34,26 @@ def diff_of_file(directory: Path, path: str, arguments: Json) -> str:
         return remark(note) + diff_of_arguments(path, arguments)
     try:
         before = _present_content(directory, path)
-        after = _changed_content(before or b"", arguments)
+        after = _changed_content(before, arguments)
     except _NotCompared as reason:
         if "content" in arguments:
             note = f"This replaces all that the file may hold now, which is not shown: {reason}."
         else:
             note = f"Only the passages are shown, without their place in the file: {reason}."
         return remark(note) + diff_of_arguments(path, arguments)
-    return unified_diff(path.lstrip("/"), before, after)
+    diff = _header(path) + hunks(split_lines(before), split_lines(after))
+    if before and after and before.endswith("\n") != after.endswith("\n"):
+        change = "loses" if before.endswith("\n") else "gains"
+        return remark(f"The file {change} the line break at its end.") + diff
+    return diff
 
 
-def _present_content(directory: Path, path: str) -> bytes | None:
-    """None if there is no such file."""
+def _header(path: str) -> str:
+    return f"--- {path}\n+++ {path}\n"
+
+
+def _present_content(directory: Path, path: str) -> str:
+    """Empty if there is no such file."""
     try:
         top = directory.resolve()
         real_path = (top / path).resolve()
@@ -54,26 +62,26 @@ def _present_content(directory: Path, path: str) -> bytes | None:
         with open_beneath(top, real_path) as file:
             content = file.read(_MAX_COMPARED_BYTES + 1)
     except FileNotFoundError:
-        return None
+        return ""
     except (OSError, RuntimeError) as error:  # the latter is for a loop of links
         raise _NotCompared("it could not be read") from error
     if len(content) > _MAX_COMPARED_BYTES:
         raise _NotCompared(f"it is larger than {_MAX_COMPARED_BYTES // 2**20} MiB")
-    return content
+    return content.decode(errors="backslashreplace")
 
 
-def _changed_content(content: bytes, arguments: Json) -> bytes:
+def _changed_content(content: str, arguments: Json) -> str:
     if "content" in arguments:
-        return _new_text(arguments).encode(errors="replace")
-    if b"\r\n" in content:
+        return _new_text(arguments)
+    if "\r\n" in content:
         raise _NotCompared("Claude Code adjusts them to the file's line endings")
     for edit in _edits(arguments):
-        old = str(edit.get("old_string", "")).encode(errors="replace")
-        new = _new_text(edit).encode(errors="replace")
+        old = str(edit.get("old_string", ""))
+        new = _new_text(edit)
         if old not in content or (content and not old):
             raise _NotCompared("the old text is not there letter for letter")
-        if not new and not old.endswith(b"\n") and old + b"\n" in content:
-            old += b"\n"  # Claude Code deletes the line break after a passage that it deletes
+        if not new and not old.endswith("\n") and old + "\n" in content:
+            old += "\n"  # Claude Code deletes the line break after a passage that it deletes
         content = content.replace(old, new, -1 if edit.get("replace_all") else 1)
     return content
 
