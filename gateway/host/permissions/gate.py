@@ -32,8 +32,6 @@ from gateway.model.runner import RunSpec, ToolRecord
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
 
-_MAY_SEARCH_FILES = (ToolKind.READ, ToolKind.EXECUTE)
-
 
 @dataclass(frozen=True)
 class _Assessment:
@@ -178,20 +176,7 @@ class ToolGate:
 
     def _decide_by_rule(self, tool_call: ToolState) -> Decision | None:
         """None means that a person must decide."""
-        decision = self._judge(tool_call, self._rules)
-        if decision is not None and decision.allowed:
-            return decision
-        repository = self._rules.repository
-        may_search = tool_call.kind in _MAY_SEARCH_FILES and not _is_read_check(tool_call)
-        if not (may_search and repository.unreadable):
-            return decision
-        # Many repositories deny a pattern such as `*.pem`, and have no such file. So look for
-        # the files that really match, which is slow, and judge again.
-        repository = repository.with_covered_files(self._directory)
-        return self._judge(tool_call, self._rules.narrowed(repository))
-
-    def _judge(self, tool_call: ToolState, rules: Rules) -> Decision | None:
-        return rules.judge(
+        return self._rules.judge(
             tool_call,
             self._directory,
             self._access,

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gateway.host.permissions.paths import is_inside
+from gateway.host.permissions.paths import MAX_WALKED_ENTRIES, entries_below, is_inside
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.rule import Rule
+
+# Looked into only if a rule names them, or a search starts in them.
+_LARGE_FOLDERS = (".git", ".venv", "node_modules")
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,23 @@ class HiddenFiles:
             return False
         if any(path.is_relative_to(tree) and os.path.exists(path) for path in self.private):
             return True
-        if any(rule.may_match_below(tree, self.root) for rule in self.unreadable):
-            return True
-        return not filters_searches and self.repository.hides_below(tree, self.root)
+        rules = [*self.unreadable, *([] if filters_searches else self.repository.unreadable)]
+        return any(self._covers_a_file_below(rule, tree) for rule in rules)
+
+    def _covers_a_file_below(self, rule: Rule, tree: Path) -> bool:
+        """Many deny a pattern such as `*.pem` and have no such file, so we look. Blocks."""
+        if not rule.may_match_below(tree, self.root):
+            return False
+        if not tree.is_relative_to(self.root):
+            if rule.glob.startswith("/"):
+                return True  # we walk nothing but the workspace
+            tree = self.root
+        is_forbidden = rule.forbidden_path_test(self.root)
+        skipped = [name for name in _LARGE_FOLDERS if name not in rule.glob]
+        for count, entry in enumerate(entries_below(tree, skipped)):
+            if count == MAX_WALKED_ENTRIES or is_forbidden(entry.path):
+                return True
+        return False
 
     def _any_unreadable(self, paths: Collection[Path]) -> bool:
         rules = [*self.unreadable, *self.repository.unreadable]

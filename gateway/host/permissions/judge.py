@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, ToolKind, ToolState
@@ -16,8 +15,8 @@ from gateway.host.permissions.hidden_files import HiddenFiles
 from gateway.host.permissions.paths import both_forms, is_configuration, real_path, stays_within
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.rule import Rule, host_of
-from gateway.host.permissions.shell.generous import REDIRECTION, possible_commands
-from gateway.host.permissions.tool_calls import is_well_formed, mentioned_paths, named_paths
+from gateway.host.permissions.targets import Targets
+from gateway.host.permissions.tool_calls import is_well_formed, named_paths
 
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)  # shows names, and no content
 _WEB_KINDS = (ToolKind.FETCH, ToolKind.SEARCH)
@@ -128,7 +127,7 @@ class Rules:
 
     def _refusal_of_targets(self, tool_call: ToolState, root: Path) -> Decision | None:
         """Refuse a tool call that might touch a private file, or that a deny rule matches."""
-        targets = _Targets.of(tool_call, root)
+        targets = Targets(tool_call, root)
         if self._hidden_files(root).any_private(targets.mentioned):
             return _deny("private file", "The gateway's own settings and data are off limits.")
         for rule in (*self._deny, *self.repository.deny):
@@ -171,28 +170,7 @@ class Rules:
         return HiddenFiles(root, self._private, unreadable, self.repository)
 
 
-@dataclass(frozen=True)
-class _Targets:
-    """All that a tool call might run or touch. It errs towards too much, so it is for refusing."""
-
-    commands: list[list[str]]
-    mentioned: set[Path]  # as a path of the tool call, or on its command line
-    read: set[Path]
-    written: set[Path]
-
-    @classmethod
-    def of(cls, tool_call: ToolState, root: Path) -> _Targets:
-        start = root / tool_call.directory
-        commands = list(possible_commands(tool_call.command)) if tool_call.command else []
-        mentioned = both_forms([*named_paths(tool_call, root), *mentioned_paths(commands, start)])
-        redirected = {real_path(start / argv[-1]) for argv in commands if argv[0] == REDIRECTION}
-        if tool_call.kind is ToolKind.EDIT:
-            edited = mentioned | redirected
-            return cls(commands, mentioned, read=edited, written=edited)
-        return cls(commands, mentioned, read=mentioned, written=redirected)
-
-
-def _forbids(rule: Rule, tool_call: ToolState, targets: _Targets, root: Path) -> bool:
+def _forbids(rule: Rule, tool_call: ToolState, targets: Targets, root: Path) -> bool:
     """A rule about commands or paths holds for every tool: `Read(*.pem)` stops `cat` too."""
     if not rule.pattern:
         return rule.names(tool_call, any_case=True)
@@ -200,9 +178,11 @@ def _forbids(rule: Rule, tool_call: ToolState, targets: _Targets, root: Path) ->
         case ToolKind.EXECUTE:
             return any(rule.forbids_command(argv) for argv in targets.commands)
         case ToolKind.READ:
-            return rule.forbids_any(targets.read, root)
+            names_a_file = rule.forbids_any(targets.mentioned, root)
+            return names_a_file or rule.forbids_any_folder(targets.opened, root)
         case ToolKind.EDIT:
-            return rule.forbids_any(targets.written, root)
+            names_a_file = rule.forbids_any(targets.written, root)
+            return names_a_file or rule.forbids_any_folder(targets.written, root)
     if not rule.names(tool_call):
         return False
     host_is_unclear = not host_of(tool_call.detail)

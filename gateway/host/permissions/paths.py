@@ -6,11 +6,13 @@ import errno
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 MAX_GLOB_MATCHES = 1000
+MAX_WALKED_ENTRIES = 200_000  # of a larger folder, we assume the worst
 _MAX_LINKS = 40
 # What is in these differs from process to process: `/proc/self/cwd` leads us to one place, and
 # an agent to another.
@@ -48,6 +50,17 @@ def expand_home(word: str) -> str:
 def glob_matches(pattern: str, cwd: Path) -> list[str]:
     """The names that match, sorted. The search stops at `MAX_GLOB_MATCHES`."""
     return sorted(islice(glob.iglob(pattern, root_dir=cwd), MAX_GLOB_MATCHES))
+
+
+def entries_below(tree: Path, skipped: Collection[str] = ()) -> Iterator[os.DirEntry[str]]:
+    """All that is in the folder, at any depth. Links and the `skipped` names are not entered."""
+    pending = [str(tree)]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and entry.name not in skipped:
+                    pending.append(entry.path)
 
 
 def wildcard_levels(pattern: str) -> int:

@@ -130,7 +130,8 @@ def _git_command(command: str, arguments: list[str], cwd: Path) -> Reach | None:
 
     paths = [cwd]
     content_options = parsed.options & _GIT_CONTENT_OPTIONS.get(command, set())
-    if command in _GIT_SHOWS_CONTENT or content_options:
+    shows_content = command in _GIT_SHOWS_CONTENT or bool(content_options)
+    if shows_content:
         # The files may be from anywhere in the repository, which may reach above the workspace.
         paths.append(top)
     for word in parsed.operands + parsed.doubtful_values:
@@ -139,8 +140,7 @@ def _git_command(command: str, arguments: list[str], cwd: Path) -> Reach | None:
 
     if command == "grep":
         return Reach(tuple(paths), trees=(top,))
-    if command == "diff" and len(parsed.operands) > 1:
-        # Given two paths, it compares them whether or not they are tracked.
+    if shows_content:  # of what is in the folders that it names, tracked or not
         return Reach(tuple(paths), trees=_paths(cwd, parsed.operands))
     return Reach(tuple(paths))
 

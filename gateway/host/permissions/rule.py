@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from backends.types import ToolKind, ToolState
+from gateway.host.permissions.subcommands import is_another_subcommand
 
 _KINDS = {
     "Read": ToolKind.READ,
@@ -25,6 +26,7 @@ _KINDS = {
 }
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z]+")
 _FROM_FIRST_WILDCARD_PART = re.compile(r"[^/]*[*?\[{].*")
+_ALL_THAT_IS_IN_IT = re.compile(r"(?<=[^*])(?:/\*\*?)+$")
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+(?:[/?#]\S*)?", re.IGNORECASE)
 
 
@@ -76,29 +78,29 @@ class Rule:
         if self.from_repository and "*" not in self.pattern:  # Claude Code takes these literally
             return self.matches_command(argv)
         program, *wanted = self._words()
-        if not fnmatchcase(os.path.basename(argv[0]).lower(), os.path.basename(program).lower()):
+        called = os.path.basename(argv[0]).lower()
+        if not fnmatchcase(called, os.path.basename(program).lower()):
+            return False
+        if wanted and is_another_subcommand(called, wanted[0].lower(), argv[1:]):
             return False
         return all(_is_among(word, argv[1:]) for word in wanted)
 
-    def matches_path(self, path: Path, root: Path, *, any_case: bool = False) -> bool:
+    def matches_path(self, path: Path, root: Path) -> bool:
         """A folder stands for all that is in it, and a bare name for that name at any depth."""
-        from wcmatch import glob  # slow to import, and most rules do without
-
-        pattern = self.glob
-        if not pattern.startswith("/"):
-            if not path.is_relative_to(root):
-                return False
-            path = path.relative_to(root)
-        flags = glob.GLOBSTAR | glob.DOTGLOB
-        if any_case:
-            flags |= glob.IGNORECASE
-        if not self.from_repository:  # its rules are written for Claude Code, which has no braces
-            flags |= glob.BRACE
-        return glob.globmatch(str(path), [pattern, f"{pattern}/**"], flags=flags)
+        return self._path_test(self.glob, root, any_case=False)(str(path))
 
     def forbids_any(self, paths: Iterable[Path], root: Path) -> bool:
-        """Letter case is ignored, since the file system may ignore it."""
-        return any(self.matches_path(path, root, any_case=True) for path in paths)
+        return any(map(self.forbidden_path_test(root), map(str, paths)))
+
+    def forbids_any_folder(self, paths: Iterable[Path], root: Path) -> bool:
+        """Whether one is a folder of which all is forbidden, as `secrets` is by `secrets/**`."""
+        folder = _ALL_THAT_IS_IN_IT.sub("", self.glob)
+        is_forbidden = self._path_test(folder, root, any_case=True)
+        return any(is_forbidden(str(path)) and os.path.isdir(path) for path in paths)
+
+    def forbidden_path_test(self, root: Path) -> Callable[[str], bool]:
+        """A test for absolute paths. It ignores letter case, since the file system may."""
+        return self._path_test(self.glob, root, any_case=True)
 
     def may_match_below(self, tree: Path, root: Path) -> bool:
         """Whether something in the folder could match, going by the glob up to its wildcards."""
@@ -109,6 +111,26 @@ class Rule:
         """The pattern is a domain, perhaps with wildcards, or a URL of which the host counts."""
         domain = self.pattern.removeprefix("domain:").lower()
         return fnmatchcase(host_of(url), host_of(domain) or domain)
+
+    def _path_test(self, pattern: str, root: Path, *, any_case: bool) -> Callable[[str], bool]:
+        from wcmatch import glob  # slow to import, and most rules do without
+
+        flags = glob.GLOBSTAR | glob.DOTGLOB
+        if any_case:
+            flags |= glob.IGNORECASE
+        if not self.from_repository:  # its rules are written for Claude Code, which has no braces
+            flags |= glob.BRACE
+        matcher = glob.compile([pattern, f"{pattern}/**"], flags=flags)
+        if pattern.startswith("/"):
+            return matcher.match
+        prefix = os.path.join(root, "")
+
+        def matches_from_root(path: str) -> bool:
+            if path == str(root):
+                return matcher.match(".")
+            return path.startswith(prefix) and matcher.match(path.removeprefix(prefix))
+
+        return matches_from_root
 
     def _words(self) -> list[str]:
         """The pattern as a command. `git push:*` is another way to write `git push *`."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from backends.types import ToolState
+from backends.errors import BAD_JSON_ERRORS
+from backends.types import ToolKind, ToolState
 from gateway.host.permissions.paths import expand_home, glob_matches, wildcard_levels
 
 # Each argument is looked up on disk in each directory, which is slow.
@@ -22,8 +25,20 @@ _OPTION_WITH_PATH = re.compile(r"-\w[./]")  # as in `-f./x`
 
 def is_well_formed(tool_call: ToolState) -> bool:
     """Whether the file system can be asked about the tool call's command and paths at all."""
-    texts = [tool_call.command, tool_call.directory, *tool_call.paths]
+    texts = [command_line_of(tool_call), tool_call.directory, *tool_call.paths]
     return not _IMPOSSIBLE_IN_A_PATH.search("".join(texts))
+
+
+def command_line_of(tool_call: ToolState) -> str:
+    """What the tool call may run. Any tool, such as an MCP server's, may be given a command."""
+    if tool_call.command or tool_call.kind is not ToolKind.OTHER:
+        return tool_call.command
+    try:
+        arguments = json.loads(tool_call.detail)
+        command = arguments.get("command") or arguments.get("cmd") or ""
+        return command if isinstance(command, str) else shlex.join(command)
+    except BAD_JSON_ERRORS:
+        return ""
 
 
 def named_paths(tool_call: ToolState, root: Path) -> list[Path]:
@@ -33,8 +48,13 @@ def named_paths(tool_call: ToolState, root: Path) -> list[Path]:
 
 def mentioned_paths(commands: Sequence[list[str]], start: Path) -> Iterator[Path]:
     """Every path that the commands' arguments could mean, on a line that begins in `start`."""
-    directories = _possible_directories(commands, start)
-    for word in _possible_paths(commands):
+    arguments = [word for argv in commands for word in argv[1:]]
+    return paths_meant_by(arguments, possible_directories(commands, start))
+
+
+def paths_meant_by(arguments: Sequence[str], directories: Collection[Path]) -> Iterator[Path]:
+    """Every path that the arguments could mean, in any of the directories."""
+    for word in _possible_paths(arguments):
         is_glob = 0 < wildcard_levels(word) <= _MAX_WILDCARD_LEVELS
         for directory in directories:
             yield directory / word
@@ -42,9 +62,9 @@ def mentioned_paths(commands: Sequence[list[str]], start: Path) -> Iterator[Path
                 yield from (directory / name for name in glob_matches(word, directory))
 
 
-def _possible_directories(commands: Sequence[list[str]], start: Path) -> set[Path]:
+def possible_directories(commands: Sequence[list[str]], start: Path) -> set[Path]:
     """Each `cd` may set out from the start, or from where the one before it led."""
-    targets = [argv[1] for argv in commands if argv[0] == "cd" and len(argv) > 1]
+    targets = [target for target in map(_directory_entered, commands) if target]
     targets.reverse()  # `possible_commands` gives a line's last command first
     directories = {start}
     current = start
@@ -55,12 +75,19 @@ def _possible_directories(commands: Sequence[list[str]], start: Path) -> set[Pat
     return directories
 
 
-def _possible_paths(commands: Sequence[list[str]]) -> list[str]:
+def _directory_entered(argv: list[str]) -> str | None:
+    match argv:
+        case ["cd"]:
+            return "~"
+        case ["cd" | "pushd", *_, target] | ["git" | "env", "-C", target, *_]:
+            return target
+    return None
+
+
+def _possible_paths(arguments: Sequence[str]) -> list[str]:
     """The arguments, and the parts of them that a program might take for a path."""
-    arguments = []
-    for argv in commands:
-        arguments += [word for word in argv[1:] if len(word) <= _MAX_ARGUMENT_CHARS]
-    distinct = list(dict.fromkeys(arguments))[:_MAX_ARGUMENTS]
+    short_enough = [word for word in arguments if len(word) <= _MAX_ARGUMENT_CHARS]
+    distinct = list(dict.fromkeys(short_enough))[:_MAX_ARGUMENTS]
 
     words = set(distinct)
     for argument in distinct:

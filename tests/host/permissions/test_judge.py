@@ -365,7 +365,7 @@ def test_deny_rules_for_files_hosts_and_servers(root):
     ):
         assert verdict(root, call, Access.FULL, deny=deny) == "deny", call
     assert verdict(root, "cat src/db/x.py", deny=deny) == "allow"
-    assert verdict(root, "grep -r key src", deny=deny) == "ask"
+    assert verdict(root, "grep -r key src", deny=deny) == "allow"
 
 
 @given(st.sampled_from(JOINS), st.sampled_from(SUBSTITUTIONS))

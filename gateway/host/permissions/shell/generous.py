@@ -2,50 +2,31 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from gateway.host.permissions.shell.grammar import SyntaxTree, syntax_tree, unescape_double_quoted
+from gateway.host.permissions.shell.wrappers import (
+    lines_in_arguments,
+    may_run_other_text,
+    wrapped_commands,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-REDIRECTION = ">"  # stands where the program would, in the entry for a redirection
+# These stand where the program would, in the entries that are no command.
+OUTPUT = ">"
+INPUT = "<"
+ASSIGNMENT = "="
 
 _MAX_NESTING = 4
-_MAX_WRAPPER_WORDS = 64  # how far into a wrapper's arguments the wrapped command is looked for
-
-_SHELLS = {"sh", "bash", "zsh", "dash", "ksh"}
-# Programs that may run a string as a command line.
-_RUNS_TEXT = _SHELLS | {"eval", "source", "su", "ssh", "watch", "trap", "env", "flock", "script"}
-# Programs that may run some of their arguments as a command.
-_WRAPPERS = _RUNS_TEXT | {
-    "builtin",
-    "busybox",
-    "command",
-    "coproc",
-    "doas",
-    "exec",
-    "find",
-    "ionice",
-    "nice",
-    "nohup",
-    "npx",
-    "parallel",
-    "setsid",
-    "stdbuf",
-    "sudo",
-    "time",
-    "timeout",
-    "uv",
-    "uvx",
-    "xargs",
-}
 
 _TEXT_NODES = ("string", "raw_string", "ansi_c_string", "concatenation", "word")
 _NODES_THAT_ARE_NO_WORD = ("variable_assignment", "file_redirect", "herestring_redirect")
+_COPIES_A_DESCRIPTOR = re.compile(r"\d*[<>]& *(?:\d+|-)(?:\s|$)")
+_ONLY_READS = re.compile(r"\d*<(?!>)")
 _IN_BACKTICKS = re.compile(r"`([^`]+)`")
 _QUOTED_PIECE = re.compile(
     r"""\$?'(?P<single>[^']*)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<escaped>.)""", re.DOTALL
@@ -59,7 +40,8 @@ _REDIRECTION_TARGET = re.compile(r"> *([^\s;&|<>()]+)")
 def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     """The argv of whatever the line might run, however nested.
 
-    A redirection or an assignment is given too, as `REDIRECTION` with its target last.
+    A redirection or an assignment is given too, as `OUTPUT`, `INPUT` or `ASSIGNMENT` with its
+    target or value.
     """
     tree = syntax_tree(line.replace("\\\n", "").encode(errors="replace"))
     found = _Findings(tree)
@@ -67,17 +49,15 @@ def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
         found.add_rough_reading(line)
     yield from found.redirections
 
-    runs_text = False
-    for command in found.commands:
-        for argv in _with_wrapped_commands(command):
-            if os.path.basename(argv[0]) in _RUNS_TEXT:
-                runs_text = True
+    inner_lines = set(found.in_backticks)
+    for command in filter(None, found.commands):
+        for argv in (command, *wrapped_commands(command)):
             yield argv
+            inner_lines.update(lines_in_arguments(argv))
+            if may_run_other_text(argv, line):
+                inner_lines.update(found.texts)
 
     if depth < _MAX_NESTING:
-        inner_lines = set(found.in_backticks)
-        if runs_text:
-            inner_lines.update(found.texts)
         for inner_line in inner_lines - {line}:
             yield from possible_commands(inner_line, depth + 1)
 
@@ -102,21 +82,39 @@ class _Findings:
         for part in _COMMAND_SEPARATOR.split(line):
             self.commands.append(_QUOTING_CHARACTER.sub("", part).split())
         for target in _REDIRECTION_TARGET.findall(line):
-            self.redirections.append([REDIRECTION, _unquoted(target)])
+            self.redirections.append([OUTPUT, _unquoted(target)])
 
     def _add(self, node: Node) -> None:
         if node.type == "command":
             self.commands.append(self._argv(node))
         elif node.type == "redirected_statement":
             self.commands.append(self._argv_around_redirection(node))
-        elif node.type in ("file_redirect", "variable_assignment"):
-            self.redirections.append([REDIRECTION, *self._words(node.named_children)])
+        elif node.type == "file_redirect":
+            self._add_redirection(node)
+        elif node.type == "variable_assignment":
+            self.redirections.append([ASSIGNMENT, *self._words(node.named_children[1:])])
         elif node.type in ("heredoc_body", "expansion"):  # the grammar misses backticks in these
             text = self._tree.text(node)
-            self.in_backticks += _IN_BACKTICKS.findall(text)
             self.texts.append(text)
+            if not self._is_quoted_here_document(node):
+                self.in_backticks += _IN_BACKTICKS.findall(text)
         elif node.type in _TEXT_NODES:
             self.texts.append(_unquoted(self._tree.text(node)))
+
+    def _add_redirection(self, node: Node) -> None:
+        text = self._tree.text(node)
+        target, *misplaced = self._words(node.children_by_field_name("destination")) or [""]
+        if not _COPIES_A_DESCRIPTOR.match(text):
+            self.redirections.append([INPUT if _ONLY_READS.match(text) else OUTPUT, target])
+        if misplaced:  # the command's own arguments
+            self.redirections.append([INPUT, *misplaced])
+
+    def _is_quoted_here_document(self, body: Node) -> bool:
+        """After `<<'EOF'`, the shell runs nothing that is in the text."""
+        if body.type != "heredoc_body" or body.parent is None:
+            return False
+        starts = [node for node in body.parent.children if node.type == "heredoc_start"]
+        return any(_QUOTING_CHARACTER.search(self._tree.text(start)) for start in starts)
 
     def _argv(self, command: Node) -> list[str]:
         words = [part for part in command.children if part.type not in _NODES_THAT_ARE_NO_WORD]
@@ -138,15 +136,6 @@ class _Findings:
 
     def _words(self, nodes: list[Node]) -> list[str]:
         return [_unquoted(self._tree.text(node)) for node in nodes]
-
-
-def _with_wrapped_commands(argv: list[str]) -> list[list[str]]:
-    """The command itself and, for a wrapper such as `sudo`, each tail that it might run."""
-    if not argv:
-        return []
-    if os.path.basename(argv[0]) not in _WRAPPERS:
-        return [argv]
-    return [argv[start:] for start in range(min(len(argv), _MAX_WRAPPER_WORDS))]
 
 
 def _unquoted(source: str) -> str:
