@@ -19,8 +19,8 @@ class ReadOnlyTools:
 
 
 def read_only_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> ReadOnlyTools | None:
-    """None under `ask` and `full`, which are not limited to reading."""
-    if access in (Access.ASK, Access.FULL):
+    """None under `ask` and wider access, which is not limited to reading."""
+    if access in (Access.ASK, Access.AUTO, Access.FULL):
         return None
     if access is Access.NONE:
         return ReadOnlyTools()
@@ -43,6 +43,11 @@ def refusal(
     name: str, capabilities: Capabilities, access: Access, config: BackendAdapterConfig
 ) -> str | None:
     """Why the backend cannot run under this access, with the fix; None if it can."""
+    if access is Access.AUTO:
+        return (
+            "`auto` needs the sandbox of a conversation, which only threadhand's own commands "
+            "provide. From Python, choose `ask` with an `authorize` of your own."
+        )
     if access is Access.ASK and capabilities.tools and not capabilities.approvals:
         if config.mode == "oneshot":
             return (

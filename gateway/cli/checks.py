@@ -14,7 +14,7 @@ from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapterConfig, Capabilities, Installation, LocalProgram
 from gateway.cli.workers import survey_workers
-from gateway.host.sandbox import open_sandbox
+from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
 from gateway.store.errors import StoreError
@@ -173,7 +173,7 @@ async def _check_repository(settings: Settings, git: str, label: str, path: Path
 
 
 async def check_sandbox(settings: Settings) -> list[Check]:
-    if await open_sandbox(settings):
+    if await Sandboxes.open(settings, settings.data_dir):
         return [Check("Sandbox", "ok", "bubblewrap works")]
     if any(policy.access is Access.FULL for policy in settings.policies().values()):
         detail = "off, with full access: agents can do all that this user can"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -16,6 +17,7 @@ from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.clock import DAY_SECONDS
 from gateway.host.agent.backends import Backends
+from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.checkouts import Checkouts
 from gateway.host.errors import HostError
@@ -28,13 +30,14 @@ from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
 from gateway.host.readiness import find_problems
 from gateway.host.retention import prune_files
-from gateway.host.sandbox import open_sandbox
+from gateway.host.sandbox.conversation import ConversationSandbox
+from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
-from gateway.model.runner import NEED_AGENT, HostProblem, Outcome, RunSpec
+from gateway.model.runner import NEED_AGENT, ONLY_LOOK, HostProblem, Outcome, RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -50,11 +53,13 @@ class Host:
         settings: Settings,
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter],
-        confine: Confine | None,
+        sandboxes: Sandboxes | None,
     ) -> None:
+        confine = sandboxes.confine if sandboxes else None
         self.masker = Masker(settings.secrets())
         self._settings = settings
         self._layout = DataLayout(settings.data_dir)
+        self._sandboxes = sandboxes
         self._backends = Backends(settings, backends, confine)
         self._rules = Rules(
             allow=settings.allow_rules,
@@ -79,7 +84,8 @@ class Host:
         """A host whose sandbox and main backend are known to work. Else raise `BackendError`."""
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         await _end_orphans(DataLayout(settings.data_dir))
-        host = cls(settings, default_workspace, backends, await open_sandbox(settings))
+        sandboxes = await Sandboxes.open(settings, default_workspace)
+        host = cls(settings, default_workspace, backends, sandboxes)
         try:
             problem = await host._backends.problem(settings.agent_backend, settings.agent_access)
             if problem:
@@ -91,6 +97,8 @@ class Host:
 
     async def close(self) -> None:
         await self._backends.close()
+        if self._sandboxes:
+            await self._sandboxes.close()
 
     async def find_problems(self) -> tuple[HostProblem, ...]:
         problems = await find_problems(self._settings, self._backends)
@@ -108,6 +116,8 @@ class Host:
     async def tidy(self, *, prunes: bool = True) -> None:
         """End orphaned processes. If it `prunes`, also delete old files and idle worktrees."""
         await _end_orphans(self._layout)  # a `chat` or an `ask` may have been killed beside us
+        if self._sandboxes:
+            self._sandboxes.forget_idle()
         if not prunes:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
@@ -115,15 +125,18 @@ class Host:
 
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
+        if spec.access is Access.AUTO:
+            spec = replace(spec, within_boundary=True)
         context = None
         try:
             job = JOBS[spec.job]
             if isinstance(job, WithoutWorkspace):
                 return await job.run(spec, self._backends)
-            async with progress.stop.scope():
-                context = await self._prepare(spec, progress)
-            async with context.raw_log:
-                outcome = await self._checkouts.run_locked(job, context)
+            async with AsyncExitStack() as during_run:
+                async with progress.stop.scope():
+                    context = await self._prepare(spec, progress, during_run)
+                async with context.raw_log:
+                    outcome = await self._checkouts.run_locked(job, context)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)
         except (HostError, BackendError) as error:
@@ -139,8 +152,22 @@ class Host:
         branch = workspace.worktree.branch if workspace.worktree else ""
         return replace(outcome, directory=str(workspace.directory), branch=branch)
 
-    async def _prepare(self, spec: RunSpec, progress: RunProgress) -> JobContext:
-        workspace = await self._locator.locate(spec, progress, self._commands)
+    async def _prepare(
+        self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
+    ) -> JobContext:
+        sandbox = await self._enter_sandbox(spec, during_run)
+        commands = self._commands
+        hosts = None
+        if sandbox:
+            commands = replace(
+                commands, confine=sandbox.confine, confine_shell=sandbox.confine_with_proxy
+            )
+        # A job that only looks may run beside a turn, and the cards for hosts are that turn's.
+        if sandbox and sandbox.outlet and spec.job not in ONLY_LOOK:
+            asking = sandbox.outlet.hosts.during_run(spec, progress)
+            hosts = await during_run.enter_async_context(asking)
+
+        workspace = await self._locator.locate(spec, progress, commands)
         denials = await asyncio.to_thread(read_denials, workspace.directory)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
@@ -156,6 +183,19 @@ class Host:
             layout=self._layout,
             masker=self.masker,
             raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
+            sandbox=sandbox,
+            hosts=hosts,
+        )
+
+    async def _enter_sandbox(
+        self, spec: RunSpec, during_run: AsyncExitStack
+    ) -> ConversationSandbox | None:
+        if not self._sandboxes:
+            if spec.within_boundary:
+                raise HostError(NO_SANDBOX)
+            return None
+        return await during_run.enter_async_context(
+            self._sandboxes.of_conversation(spec.conversation, within_boundary=spec.within_boundary)
         )
 
 

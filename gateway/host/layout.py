@@ -2,14 +2,17 @@
 
 agents/                               the backends' own state, such as process records
 agents/history/                       the sessions of the backends that have no CLI
+agents/tool-settings/                 copies of settings for git and package managers
 checkpoints/CONVERSATION/             saved contents of files
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
 logs/TURN.log                         what the agents printed
 mirrors/NAME-HASH.git/                the objects that the clones of the repository NAME share
 patches/                              what was reverted
+sandboxes/CONVERSATION/               what a conversation's sandbox keeps; see `SandboxFolders`
 spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
-uploads/HASH/TURN/                    attachments, for the agents of one working directory
+uploads/HASH/TURN/                    attachments, for the agents of one worktree or clone
+uploads/HASH/CONVERSATION/TURN/       the same, in a working directory that conversations share
 worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME, or a clone
 worktrees/NAME-HASH/CONVERSATION.clone   marks it as a clone
 """
@@ -23,18 +26,44 @@ from pathlib import Path
 from gateway.spool import Spool
 
 
+class SandboxFolders:
+    """No folder here lies inside another, so an agent cannot put a link in the place of one."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root  # its time of change is that of the sandbox's last use
+        self.home = root / "home"
+        self.temporary = root / "tmp"
+        self.handed_files = root / "handed"  # written by us, and read-only inside
+        self.scratch = root / "scratch"
+        self.handoff = root / "handoff.json"  # for `threadhand enter`; out of sight inside
+
+    def state(self, path: Path) -> Path:
+        """The folder that takes the place of this one of the operator's."""
+        return self.root / "state" / f"{path.name.lstrip('.')}-{_hash_of(path, digits=8)}"
+
+    def make(self) -> None:
+        for folder in (self.handed_files, self.scratch):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def note_use(self) -> None:
+        self.make()
+        os.utime(self.root)
+
+
 class DataLayout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.real_root = root.resolve()  # to compare with paths that have no links in them
         self.agent_state = root / "agents"
         self.agent_histories = self.agent_state / "history"
+        self.tool_settings = self.agent_state / "tool-settings"
         self.checkpoints = root / "checkpoints"
         self.logs = root / "logs"
         self.mirrors = self.real_root / "mirrors"
         self.patches = root / "patches"
+        self.sandboxes = root / "sandboxes"
         self.spool = Spool(root)
-        self.uploads = root / "uploads"
+        self.uploads = self.real_root / "uploads"
         self.worktrees = self.real_root / "worktrees"
 
     def raw_log(self, turn_id: str) -> Path:
@@ -59,8 +88,16 @@ class DataLayout:
     def all_undo_logs(self) -> list[Path]:
         return list(self.checkpoints.glob("*/turns-*/"))
 
-    def uploads_for(self, directory: Path) -> Path:
-        """Where attachments go for the agents that work in `directory`."""
+    def sandbox(self, conversation: str) -> SandboxFolders:
+        return SandboxFolders(self.sandboxes / conversation)
+
+    def uploads_for(self, directory: Path, conversation: str) -> Path:
+        """Where the conversation's attachments go, for its agents that work in `directory`."""
+        if self.owner_of(directory) == conversation:
+            return self.all_uploads_for(directory)
+        return self.all_uploads_for(directory) / conversation
+
+    def all_uploads_for(self, directory: Path) -> Path:
         return self.uploads / _hash_of(os.path.realpath(directory), digits=16)
 
     def all_upload_folders(self) -> list[Path]:
@@ -72,6 +109,13 @@ class DataLayout:
     def worktree(self, main_checkout: Path, conversation: str) -> Path:
         repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
         return self.worktrees / repository / conversation
+
+    def owner_of(self, directory: Path) -> str | None:
+        """The conversation whose worktree or clone holds this directory, if one does."""
+        for folder in (directory, *directory.parents):
+            if folder.parent.parent == self.worktrees:
+                return folder.name
+        return None
 
     def clone_mark(self, checkout: Path) -> Path:
         """Exists if the conversation's checkout is a clone. It is out of an agent's reach."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,6 +42,7 @@ class CommandRunner:
     masker: Masker = field(default_factory=Masker)
     state_dir: Path | None = None
     confine: Confine | None = None
+    confine_shell: Confine | None = None  # for the operator's commands, if that is another
 
     async def run(
         self,
@@ -55,7 +57,7 @@ class CommandRunner:
         """In a sandbox, the program may write to `directory` and to the `writable` paths."""
         try:
             return await run_command(
-                self.confine(argv, directory, writable) if self.confine else list(argv),
+                await self._confined(argv, directory, writable),
                 cwd=directory,
                 env={**self.env, **(env or {})},
                 stdin=stdin,
@@ -69,7 +71,8 @@ class CommandRunner:
     async def shell(self, command: str, directory: Path) -> str | None:
         """Run one of the operator's commands. Return how it failed, if it did."""
         argv = ["/bin/sh", "-c", f"exec 2>&1\n{command}"]
-        return failure(await self.run(argv, directory, max_output=_MAX_SHELL_OUTPUT_BYTES))
+        runner = replace(self, confine=self.confine_shell or self.confine)
+        return failure(await runner.run(argv, directory, max_output=_MAX_SHELL_OUTPUT_BYTES))
 
     def quote(self, output: str) -> str:
         """A program's output as a code block for a reply."""
@@ -78,7 +81,18 @@ class CommandRunner:
 
     def online(self, timeout: float) -> CommandRunner:
         """With the host's credentials and no sandbox, so never for what an agent can write."""
-        return replace(self, env={**self.env, **self.credentials}, confine=None, timeout=timeout)
+        env = {**self.env, **self.credentials}
+        return replace(self, env=env, confine=None, confine_shell=None, timeout=timeout)
+
+    async def _confined(
+        self, argv: Sequence[str], directory: Path, writable: Sequence[Path]
+    ) -> list[str]:
+        if not self.confine:
+            return list(argv)
+        try:
+            return await asyncio.to_thread(self.confine, argv, directory, writable)
+        except OSError as error:
+            raise HostError(f"Cannot make a sandbox for `{argv[0]}`: {error}") from None
 
 
 def failure(completed: Completed) -> str | None:

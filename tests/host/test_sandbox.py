@@ -5,7 +5,7 @@ import pytest
 
 from backends.types import BackendError
 from gateway.host.layout import DataLayout
-from gateway.host.sandbox import open_sandbox
+from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.settings import Settings
 from tests.programs import program
 
@@ -47,22 +47,22 @@ class Install:
 async def install(tmp_path):
     program("bwrap")
     install = Install(tmp_path)
-    install.confine = await open_sandbox(install.settings)
+    install.confine = (await Sandboxes.open(install.settings, install.repo)).confine
     return install
 
 
 async def test_off_by_default():
-    assert await open_sandbox(Settings()) is None
+    assert await Sandboxes.open(Settings(), None) is None
 
 
 async def test_a_missing_or_refused_sandbox_is_an_error(tmp_path):
     settings = Settings(sandbox="bubblewrap", environ={"PATH": str(tmp_path)})
     with pytest.raises(BackendError, match="apt install bubblewrap"):
-        await open_sandbox(settings)
+        await Sandboxes.open(settings, tmp_path)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions' >&2; exit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     with pytest.raises(BackendError, match=r"No permissions.*user namespaces"):
-        await open_sandbox(settings)
+        await Sandboxes.open(settings, tmp_path)
 
 
 @pytest.mark.slow
@@ -70,7 +70,7 @@ def test_writes_reach_only_the_directory_and_the_agents_state(install):
     state = [install.home / ".agent", install.data / "agents/own"]
     inside = [install.mine, *state]
     outside = [install.home, install.repo, install.repo / ".git", install.data, install.other]
-    outside += [install.home.parent, DataLayout(install.data).uploads_for(install.mine)]
+    outside += [install.home.parent, DataLayout(install.data).all_uploads_for(install.mine)]
     install.run("; ".join(f"touch {path}/new" for path in inside + outside), state=state)
     assert [path for path in inside + outside if (path / "new").exists()] == inside
 
@@ -120,8 +120,8 @@ def test_a_forged_git_file_reveals_nothing(install):
 @pytest.mark.slow
 def test_only_its_own_attachments_are_readable_and_scratch_space_is_private(install):
     for directory in (install.mine, install.other):
-        DataLayout(install.data).uploads_for(directory).mkdir(parents=True)
-        (DataLayout(install.data).uploads_for(directory) / "file").write_text(directory.name)
+        DataLayout(install.data).all_uploads_for(directory).mkdir(parents=True)
+        (DataLayout(install.data).all_uploads_for(directory) / "file").write_text(directory.name)
     assert install.run(f"cat {install.data}/uploads/*/file").stdout == "mine"
     made = install.run("mktemp").stdout.strip()
     assert made and not os.path.exists(made)

@@ -12,6 +12,12 @@ import structlog
 from backends.access import refusal, unconsulted, unsupported_options
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
+from gateway.host.agent.boundary import (
+    NO_SANDBOX,
+    access_for_adapter,
+    refusal_of_closed_sandbox,
+    refusal_of_deny_rules,
+)
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.settings import Settings
 
@@ -24,6 +30,7 @@ class ReadyBackend:
 
     name: str
     runtime: AgentRuntime
+    settings: Settings
 
     @property
     def adapter(self) -> BackendAdapter:
@@ -35,7 +42,22 @@ class ReadyBackend:
 
     def refusal(self, access: Access) -> str | None:
         """Why it cannot be held to this access, with the fix. None if it can."""
+        if problem := self._refusal_of_boundary(access):
+            return problem
+        access = access_for_adapter(access, self.capabilities)
         return refusal(self.name, self.capabilities, access, self.runtime.config)
+
+    def _refusal_of_boundary(self, access: Access) -> str | None:
+        is_auto = access is Access.AUTO
+        if is_auto and self.settings.sandbox == "off":
+            return NO_SANDBOX
+        if not (is_auto or self.settings.network_allow):
+            return None
+        if problem := refusal_of_closed_sandbox(self.name, self.capabilities):
+            return problem
+        if is_auto and self.settings.deny_rules:
+            return refusal_of_deny_rules(self.name, self.capabilities)
+        return None
 
 
 class Backends:
@@ -95,7 +117,7 @@ class Backends:
                 log.error("backend cannot run", backend=name, path=config.cli_path, why=str(error))
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
-        backend = ReadyBackend(name, AgentRuntime(adapter, config))
+        backend = ReadyBackend(name, AgentRuntime(adapter, config), self._settings)
         for warning in self._ignored_settings(backend):
             log.warning(warning, backend=name)
         return backend

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from backends.sandbox import Sandbox
+from backends.text import paragraphs
 from backends.types import (
     Access,
     Attachment,
@@ -21,6 +23,7 @@ from backends.types import (
 )
 from gateway.host.agent.assignment import Assignment, Background, Purpose
 from gateway.host.agent.attachments import PLAIN_FILE
+from gateway.host.agent.boundary import access_for_adapter, where_you_are
 from gateway.host.agent.prompt_text import compose
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.host.agent.spending import Account, CallMeter
@@ -57,6 +60,7 @@ class Call:
     access: Access
     uploads: Path | None = None
     may_read: Callable[[Path], bool] | None = None
+    sandbox: Sandbox | None = None
 
     # Who follows the call, and who decides its tool calls.
     on_event: StreamCallback | None = None
@@ -90,12 +94,18 @@ async def make_call(runtime: AgentRuntime, call: Call, account: Account) -> Back
 
 def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> TurnRequest:
     assignment = call.assignment
-    text = compose(
-        assignment, call.background, system_prompt=call.system_prompt, may_attach=call.may_attach
-    )
     access = call.access
     if assignment.purpose is Purpose.REVIEW:
         access = access.within(Access.READ_ONLY)
+    system_prompt = call.system_prompt
+    runs_repository_code = False
+    if call.sandbox and call.sandbox.is_closed:
+        system_prompt = paragraphs(system_prompt, where_you_are(access))
+        runs_repository_code = access is Access.AUTO
+        access = access_for_adapter(access, adapter.capabilities)
+    text = compose(
+        assignment, call.background, system_prompt=system_prompt, may_attach=call.may_attach
+    )
     attachments = assignment.attachments
     if not adapter.capabilities.images:
         # The adapter still gets every file, since it must let its agent read each of them.
@@ -112,6 +122,8 @@ def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> 
         access=access,
         uploads=call.uploads,
         may_read=call.may_read,
+        sandbox=call.sandbox,
+        runs_repository_code=runs_repository_code,
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from backends.sandbox import Sandbox
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.raw_log import RawLog
+from gateway.host.network.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.model.runner import RunSpec
@@ -25,3 +27,5 @@ class AgentContext:
     uploads: Path  # holds a folder of attachments for each turn
     may_read: Callable[[Path], bool]  # as in `TurnRequest`
     raw_log: RawLog
+    sandbox: Sandbox | None = None
+    hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect

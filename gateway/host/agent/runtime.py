@@ -30,6 +30,7 @@ from backends.types import (
     Usage,
 )
 from gateway.host.agent.assignment import Assignment, Background
+from gateway.host.agent.boundary import refusal_of_closed_sandbox
 from gateway.host.agent.prompt_text import compose
 from gateway.host.permissions.judge import Rules
 
@@ -118,6 +119,9 @@ class AgentRuntime:
         """The guard for users of the Python API. A run asks earlier, as it chooses a backend."""
         backend = self.backend
         if problem := refusal(backend.name, backend.capabilities, request.access, self.config):
+            raise BackendError(problem)
+        is_closed = request.sandbox and request.sandbox.is_closed
+        if is_closed and (problem := refusal_of_closed_sandbox(backend.name, backend.capabilities)):
             raise BackendError(problem)
 
     def _backstop(self) -> Deadline:

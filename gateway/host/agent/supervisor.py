@@ -124,6 +124,7 @@ class CallSupervisor:
             access=spec.access,
             uploads=context.uploads,
             may_read=context.may_read,
+            sandbox=context.sandbox,
             on_event=partial(self._on_event, open_call),
             authorize=self._gate.authorize,
         )

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from backends.sandbox import Sandbox
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.layout import DataLayout
+from gateway.host.network.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.host.workspace.workspace import Workspace
@@ -31,10 +33,12 @@ class JobContext:
     layout: DataLayout
     masker: Masker
     raw_log: RawLog
+    sandbox: Sandbox | None = None
+    hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect
 
     @property
     def uploads(self) -> Path:
-        return self.layout.uploads_for(self.workspace.directory)
+        return self.layout.uploads_for(self.workspace.directory, self.spec.conversation)
 
     def may_read(self, path: Path) -> bool:
         """Whether a file of the repository's set-up may be given to an agent."""
@@ -54,5 +58,7 @@ class JobContext:
             uploads=self.uploads,
             may_read=self.may_read,
             raw_log=self.raw_log,
+            sandbox=self.sandbox,
+            hosts=self.hosts,
         )
         return AgentDriver(context, backend)

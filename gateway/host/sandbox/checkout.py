@@ -1,0 +1,82 @@
+"""Adds a working directory to a mount plan, with what git needs around it."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from backends.files import git_top
+from gateway.host.layout import DataLayout
+from gateway.host.permissions.paths import real_path
+from gateway.host.sandbox.mounts import MountPlan
+
+
+def add_checkout(
+    plan: MountPlan,
+    directory: Path,
+    layout: DataLayout,
+    *,
+    is_closed: bool,
+    also: Sequence[Path] = (),
+) -> None:
+    """Make the directory writable, and `also` these paths.
+
+    Raises `OSError` if a link has taken the directory's place, since it may lead anywhere.
+    """
+    if real_path(directory) != directory:
+        raise OSError(errno.ELOOP, "The working directory has become a link", str(directory))
+    if clone := layout.clone_around(directory):
+        plan.read_only(layout.mirror_of(clone) / "objects")
+        plan.writable(clone)
+        also = [path for path in also if not path.is_relative_to(clone)]
+    elif is_closed and _agent_may_own_git_folder(directory, layout):
+        plan.writable(directory)
+    else:
+        _add_with_read_only_git(plan, directory, layout)
+    for path in also:
+        _add_writable(plan, path, directory)
+
+
+def _agent_may_own_git_folder(directory: Path, layout: DataLayout) -> bool:
+    """It could then turn `.git` into a link just as we mount it. The host shuns such a one."""
+    return layout.unvetted_mark(directory).exists() and git_top(directory) in (directory, None)
+
+
+def _add_writable(plan: MountPlan, path: Path, directory: Path) -> None:
+    if path.is_relative_to(directory) and not real_path(path).is_relative_to(directory):
+        return  # a link out of the directory, which the agent could have made
+    looks_like_a_folder = not path.suffix
+    if looks_like_a_folder and not path.exists():
+        path.mkdir(parents=True, exist_ok=True)
+    plan.writable(path)
+
+
+def _add_with_read_only_git(plan: MountPlan, directory: Path, layout: DataLayout) -> None:
+    if top := git_top(directory):
+        if not layout.real_root.is_relative_to(top):
+            plan.read_only(top)
+        if main_git_dir := _main_git_dir(top):
+            plan.read_only(main_git_dir)
+    plan.writable(directory)
+    # The host runs git here, outside the sandbox: hooks and config must not be the agent's.
+    if not os.path.islink(directory / ".git"):
+        plan.read_only(directory / ".git")
+
+
+def _main_git_dir(worktree: Path) -> Path | None:
+    """The `.git` folder of the repository that this is a worktree of, if it is one."""
+    git_file = worktree / ".git"
+    if not git_file.is_file():
+        return None
+    try:
+        record = real_path(worktree / git_file.read_text().removeprefix("gitdir:").strip())
+        link_back = real_path(record / (record / "gitdir").read_text().strip())
+    except (OSError, ValueError):
+        return None
+    # An agent may have written the `.git` file, so the repository must point back at it.
+    if link_back != git_file or record.parent.name != "worktrees":
+        return None
+    git_dir = record.parent.parent
+    return git_dir if (git_dir / "HEAD").is_file() else None

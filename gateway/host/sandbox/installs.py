@@ -1,0 +1,132 @@
+"""Finds the files that the programs on PATH need, without the operator's files beside them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys", "/nix/store")
+
+_MAX_LINKS = 16  # in a row, from a program's name to its file
+# A folder of programs, by the end of its path, and what its launchers start, relative to it.
+_LAUNCHED_FROM = {
+    ".local/bin": ("../lib",),
+    ".cargo/bin": ("../../.rustup/toolchains", "../../.rustup/settings.toml"),
+    ".volta/bin": ("../tools", "../layout.v4"),
+    "shims": ("..",),  # pyenv, rbenv, asdf and mise
+}
+
+
+class Installs:
+    """Every method here blocks."""
+
+    def __init__(self, search_path: str, home: Path, agent_writable: Sequence[Path]) -> None:
+        """Nothing is taken from `agent_writable`, where an agent could plant a link to anything."""
+        entries = search_path.split(os.pathsep)
+        self._folders = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
+        self._home = home
+        self._agent_writable = agent_writable
+        self._found: tuple[list[int], list[Path]] = ([], [])  # with the folders' times of change
+
+    def on_path(self) -> list[Path]:
+        """Outer folders first. They are looked for again when a folder of PATH has changed."""
+        changed_at = [_time_of_change(folder) for folder in self._folders]
+        if changed_at != self._found[0]:
+            found = {path for path in self._search_path() if not _is_the_systems(path)}
+            self._found = (changed_at, sorted(found))
+        return self._found[1]
+
+    def of_program(self, program: Path) -> list[Path]:
+        """What one program needs. The folder of its real file is included, as for a bundle."""
+        if self._is_agents(program):
+            return []
+        found = set(self._along_links(program))
+        folder = Path(os.path.realpath(program)).parent
+        if self._is_only_an_install(folder) and not self._is_agents(folder):
+            found.add(folder)
+        return sorted(found)
+
+    def _search_path(self) -> Iterator[Path]:
+        for folder in self._folders:
+            if not folder.is_dir() or self._is_agents(folder):
+                continue
+            if not self._holds_home(folder):
+                yield folder
+            yield from self._around(folder)
+            for link in _links_in(folder):
+                yield from self._along_links(link)
+
+    def _along_links(self, program: Path) -> Iterator[Path]:
+        """The install of each link on the way from a program's name to its file, and the file's."""
+        for _ in range(_MAX_LINKS):
+            if not program.is_file() or self._is_agents(program):
+                return
+            installs = list(self._around(program.parent))
+            yield from installs
+            if not any(program.is_relative_to(install) for install in installs):
+                yield program
+            if not program.is_symlink():
+                yield from self._interpreter_beside(program)
+                return
+            folder = os.path.realpath(program.parent)
+            program = Path(os.path.normpath(os.path.join(folder, os.readlink(program))))
+
+    def _interpreter_beside(self, program: Path) -> Iterator[Path]:
+        """A tool in a virtual environment of its own, as pipx makes, needs that one's Python."""
+        python = program.with_name("python")
+        if python.is_symlink() and (program.parent.parent / "pyvenv.cfg").exists():
+            yield from self._around(Path(os.path.realpath(python)).parent)
+            yield from self._around(python.parent.joinpath(os.readlink(python)).parent)
+
+    def _around(self, folder: Path) -> Iterator[Path]:
+        """The rest of the install that a folder of programs belongs to."""
+        if "node_modules" in folder.parts:
+            yield Path(*folder.parts[: folder.parts.index("node_modules") + 1])
+            return
+        for ending, launched in _LAUNCHED_FROM.items():
+            if folder.match(ending):
+                paths = [Path(os.path.normpath(folder / each)) for each in launched]
+                yield from (path for path in paths if not self._holds_home(path))
+                return
+        prefix = folder.parent
+        has_libraries = (prefix / "lib").is_dir() or (prefix / "libexec").is_dir()
+        if folder.name in ("bin", "sbin") and has_libraries and self._is_only_an_install(prefix):
+            yield prefix
+
+    def _is_only_an_install(self, folder: Path) -> bool:
+        """Not the home folder, one as wide as `/opt` or `~/.local`, or someone's repository."""
+        is_wide = len(folder.parts) <= 2 or folder == self._home / ".local"
+        return not (is_wide or self._holds_home(folder) or (folder / ".git").exists())
+
+    def _holds_home(self, folder: Path) -> bool:
+        return self._home.is_relative_to(folder)
+
+    def _is_agents(self, path: Path) -> bool:
+        folder = Path(os.path.realpath(path.parent))
+        forms = (path, folder / path.name)
+        return any(form.is_relative_to(top) for form in forms for top in self._agent_writable)
+
+
+def _is_the_systems(path: Path) -> bool:
+    """Whether every sandbox shows it anyway."""
+    tops = tuple(f"{folder}/" for folder in SYSTEM_FOLDERS)
+    return all(f"{form}/".startswith(tops) for form in (path, os.path.realpath(path)))
+
+
+def _links_in(folder: Path) -> list[Path]:
+    """Those that lead out of the folder. Most of a system's links only name a neighbour."""
+    links = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink() and os.sep in os.readlink(entry):
+                links.append(Path(entry))
+    return links
+
+
+def _time_of_change(folder: Path) -> int:
+    try:
+        return folder.stat().st_mtime_ns
+    except OSError:
+        return 0

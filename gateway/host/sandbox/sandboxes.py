@@ -1,0 +1,109 @@
+"""A host's sandboxes: which kind a run gets, and what outlasts the run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self
+
+from backends.types import BackendError
+from gateway.host.layout import DataLayout
+from gateway.host.network.switchboard import Switchboard
+from gateway.host.permissions.paths import real_path
+from gateway.host.sandbox.bubblewrap import command_line, find_bubblewrap, why_unavailable
+from gateway.host.sandbox.checkout import add_checkout
+from gateway.host.sandbox.conversation import ConversationSandbox, Machine
+from gateway.host.sandbox.outlet import Outlet
+from gateway.host.sandbox.tool_settings import copy_tool_settings
+from gateway.host.sandbox.views import Views
+from gateway.settings import Settings
+
+_NO_CONVERSATION = "_host"  # no conversation's name has an underscore
+
+
+class Sandboxes:
+    def __init__(self, settings: Settings, machine: Machine) -> None:
+        self._settings = settings
+        self._machine = machine
+        self._switchboard: Switchboard | None = None  # opened for the first closed sandbox
+        self._opening = asyncio.Lock()
+        self._outlets: dict[str, Outlet] = {}  # by conversation
+
+    @classmethod
+    async def open(cls, settings: Settings, default_workspace: Path) -> Self | None:
+        """None if SANDBOX is off. Raises `BackendError` if bubblewrap does not work here."""
+        if settings.sandbox == "off":
+            return None
+        if problem := await why_unavailable(settings.environ):
+            raise BackendError(f"SANDBOX=bubblewrap, but {problem} Or set SANDBOX=off.")
+        bubblewrap = find_bubblewrap(settings.environ)
+        assert bubblewrap
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        layout = DataLayout(real_path(settings.data_dir))
+        configured = [policy.workspace for policy in settings.policies().values()]
+        views = Views(settings, [default_workspace, *filter(None, configured)])
+        tool_settings = await copy_tool_settings(settings.environ, views.home, layout.tool_settings)
+        machine = Machine(
+            bubblewrap=bubblewrap, layout=layout, views=views, tool_settings=tool_settings
+        )
+        return cls(settings, machine)
+
+    async def close(self) -> None:
+        self._outlets.clear()
+        if self._switchboard:
+            await self._switchboard.close()
+
+    @asynccontextmanager
+    async def of_conversation(
+        self, conversation: str, *, within_boundary: bool
+    ) -> AsyncIterator[ConversationSandbox]:
+        """It is closed within the boundary of `auto`, and everywhere if NETWORK_ALLOW is set."""
+        self._machine.layout.sandbox(conversation).note_use()
+        if not (within_boundary or self._settings.network_allow):
+            yield ConversationSandbox(
+                conversation=conversation, is_closed=False, machine=self._machine
+            )
+            return
+        outlet = await self._outlet_of(conversation)
+        outlet.runs += 1
+        try:
+            yield ConversationSandbox(
+                conversation=conversation, is_closed=True, machine=self._machine, outlet=outlet
+            )
+        finally:
+            outlet.runs -= 1
+
+    def forget_idle(self) -> None:
+        for conversation, outlet in list(self._outlets.items()):
+            if not outlet.is_in_use:
+                outlet.close()
+                del self._outlets[conversation]
+
+    def confine(self, argv: Sequence[str], directory: Path, state: Sequence[Path]) -> list[str]:
+        """A `Confine` for what belongs to no run, such as pruning, and for plug-ins. Blocks."""
+        directory = real_path(directory)
+        layout = self._machine.layout
+        if self._settings.network_allow or layout.clone_around(directory):
+            conversation = layout.owner_of(directory) or _NO_CONVERSATION
+            closed = ConversationSandbox(
+                conversation=conversation, is_closed=True, machine=self._machine
+            )
+            return closed.confine(argv, directory, state)
+
+        plan = self._machine.views.open(argv, None)
+        uploads = layout.all_uploads_for(directory)
+        uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
+        plan.read_only(uploads)
+        add_checkout(plan, directory, layout, is_closed=False, also=state)
+        self._machine.views.hide_private_files(plan)
+        return command_line(self._machine.bubblewrap, plan, directory, argv, shares_network=True)
+
+    async def _outlet_of(self, conversation: str) -> Outlet:
+        async with self._opening:
+            if not self._switchboard:
+                self._switchboard = await Switchboard.open(self._settings.environ)
+        if conversation not in self._outlets:
+            self._outlets[conversation] = Outlet(self._switchboard, self._settings.network_allow)
+        return self._outlets[conversation]

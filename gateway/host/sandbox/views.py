@@ -1,0 +1,133 @@
+"""What an open and a closed sandbox show of the machine, apart from the working directory."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from gateway.host.layout import SandboxFolders
+from gateway.host.permissions.paths import real_path
+from gateway.host.sandbox.installs import SYSTEM_FOLDERS, Installs
+from gateway.host.sandbox.mounts import MountPlan
+from gateway.settings import Settings
+
+# Each sandbox has its own: sockets there, such as Docker's or tmux's, lead straight out.
+_SCRATCH_FOLDERS = ("/tmp", "/var/tmp", "/run")
+_CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+)
+_XDG_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+# The folders of `~/.cache` that an install must be able to write.
+_PACKAGE_CACHES = {"composer", "deno", "go-build", "node", "node-gyp", "pip", "pnpm", "uv", "yarn"}
+
+
+class Views:
+    """Every method here blocks. `argv` is the command that the view is for."""
+
+    def __init__(self, settings: Settings, workspaces: Sequence[Path]) -> None:
+        self._settings = settings
+        self._environ = settings.environ
+        self._workspaces = [real_path(path) for path in workspaces]
+        self.home = Path(self._environ.get("HOME") or Path.home())
+        shared = [real_path(path) for path in (settings.data_dir, *settings.sandbox_write)]
+        self._installs = Installs(
+            self._environ.get("PATH", ""), self.home, [*self._workspaces, *shared]
+        )
+
+    def open(self, argv: Sequence[str], own: SandboxFolders | None) -> MountPlan:
+        """The whole machine, read-only. With `own` folders, its caches can be written."""
+        plan = MountPlan()
+        plan.read_only(Path("/"))
+        for folder in (*_SCRATCH_FOLDERS, self._environ.get("TMPDIR") or "/tmp"):
+            if os.path.isdir(folder):
+                plan.temporary(Path(folder))
+        # What a program cannot do without, even if it is kept in one of those.
+        if str(self.home) not in _SCRATCH_FOLDERS:
+            plan.make_readable(self.home)
+        plan.make_readable(Path("/etc/resolv.conf"))
+        self._add_programs(plan, argv)
+        self._add_operators_choices(plan)
+        if own:
+            self._add_caches(plan, own)
+        return plan
+
+    def closed(self, argv: Sequence[str], own: SandboxFolders) -> MountPlan:
+        """The system and the installed programs, with a home folder of the conversation's own."""
+        plan = MountPlan()
+        for folder in SYSTEM_FOLDERS:
+            plan.read_only(Path(folder))
+        for folder in _SCRATCH_FOLDERS:
+            plan.temporary(Path(folder))
+        plan.own(Path("/tmp"), own.temporary)  # so that a file there outlasts one command
+        plan.own(self.home, own.home)
+        for path in self._paths_in(_XDG_VARIABLES):
+            if not path.is_relative_to(self.home):
+                plan.own(path, own.state(path))
+        for path in (*self._workspaces, *self._private_system_files):
+            plan.hide(path)
+        self._add_programs(plan, argv)
+        self._add_operators_choices(plan)
+        return plan
+
+    def hide_private_files(self, plan: MountPlan) -> None:
+        """This comes last, since a working directory or SANDBOX_READ may hold them."""
+        for path in (self._settings.data_dir, *self._settings.private_paths()):
+            plan.hide(path)
+
+    def _add_programs(self, plan: MountPlan, argv: Sequence[str]) -> None:
+        paths = [*self._installs.on_path(), *self._paths_in(_CERTIFICATE_VARIABLES)]
+        if os.path.isabs(argv[0]):
+            paths += self._installs.of_program(Path(argv[0]))
+        for path in paths:
+            plan.make_readable(path)
+
+    def _add_operators_choices(self, plan: MountPlan) -> None:
+        for path in self._settings.sandbox_read:
+            plan.read_only(path)
+        for path in self._settings.sandbox_write:
+            plan.writable(path)
+
+    def _add_caches(self, plan: MountPlan, own: SandboxFolders) -> None:
+        """A shared cache would carry code from one conversation to the next, so each has its own.
+
+        The rest of the operator's stays readable, since it holds such things as test browsers.
+        """
+        cache = Path(self._environ.get("XDG_CACHE_HOME") or self.home / ".cache")
+        for path in (cache, self.home / ".npm"):
+            if not any(path.is_relative_to(shared) for shared in self._settings.sandbox_write):
+                plan.own(path, own.state(path))
+        with suppress(OSError):
+            for path in cache.iterdir():
+                if path.name not in _PACKAGE_CACHES:
+                    plan.make_readable(path)
+
+    def _paths_in(self, variables: Sequence[str]) -> list[Path]:
+        values = [self._environ.get(name, "") for name in variables]
+        return [Path(value) for value in values if os.path.isabs(value)]
+
+    @cached_property
+    def _private_system_files(self) -> list[Path]:
+        """What in /etc we can read though not everyone can, as root can read the machine's keys."""
+        found = []
+        for parent, folders, files in os.walk("/etc"):
+            private = [name for name in folders + files if _is_private(Path(parent, name))]
+            found += [Path(parent, name) for name in private]
+            folders[:] = [name for name in folders if name not in private]
+        return found
+
+
+def _is_private(path: Path) -> bool:
+    try:
+        return not path.lstat().st_mode & stat.S_IROTH and os.access(path, os.R_OK)
+    except OSError:
+        return False
