@@ -1,5 +1,8 @@
+import base64
 import json
 import logging
+import random
+import textwrap
 
 import pytest
 import structlog
@@ -122,3 +125,112 @@ def test_a_secret_that_shortening_cut_through_is_masked(keep):
 def test_a_cut_secret_is_masked_even_if_the_blank_start_of_the_text_was_stripped():
     shortened = clip(f"{' ' * 99}{SECRET} b", 24).strip()
     assert Masker([SECRET]).mask(shortened).endswith(f"\n{MASK} b")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "linuxapp-production-eu linuxapp-1-5d8f7c9b6d-x2k4p xapp-deployment-notes",
+        "def test_check_live_database_connection(): ask_live_database_connection_pool",
+        "sk-admin-dashboard-redesign github_pat_rotation_reminder_job EURASIAPACIFICREGIONCODE",
+        "highs_AndLowsOfTheQuarterlyReport flask-" + "0f" * 20,
+        "postgresql.conf postgres_data postgres.py postgres://db /var/lib/postgres/data",
+    ],
+)
+def test_a_name_that_only_holds_the_letters_of_a_secret_is_left_alone(text):
+    masker = Masker(["postgres"])
+    stream = masker.stream()
+    assert masker.mask(text) == text
+    assert stream.add(text.encode()) + stream.finish() == text.encode()
+
+
+@pytest.mark.parametrize("secret", ["postgres", "sk_live_" + "Q7z9" * 6, "ghp_" + "a" * 36])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is {}.",
+        "db://app:{}@db",
+        "PASSWORD={}",
+        "a\\n{}\\n",
+        "app%3A{}%40db",
+        "\x1b[1m{}",
+        "a -p{}",
+    ],
+)
+def test_a_secret_is_masked_wherever_a_value_can_stand(secret, text):
+    assert Masker(["postgres"]).mask(text.format(secret)) == text.format(MASK)
+
+
+def test_a_random_token_is_masked_even_after_a_letter():
+    assert masker.mask(f"key{TOKENS[4]}") == f"key{MASK}"
+
+
+BEGIN, END = (f"-----{word} RSA " + "PRIVATE KEY-----" for word in ("BEGIN", "END"))
+KEY_LINES = textwrap.wrap(base64.b64encode(random.Random(1).randbytes(1_210)).decode(), 64)
+KEY = [BEGIN, *KEY_LINES, END]
+
+
+def numbered(form):
+    return "\n".join(form.format(number, line) for number, line in enumerate(KEY, 1))
+
+
+PRINTED_KEYS = {
+    "cat -n": numbered("{:6}\t{}"),
+    "an agent's read": numbered("{}→{}"),
+    "grep -n": numbered("deploy/keys/Server.pem:{}:{}"),
+    "a log": numbered("2031-01-02T03:04:{:02}Z app | {}"),
+    "a diff": numbered("-{1}") + "\n" + numbered("+{1}"),
+    "a quotation": numbered("> {1}"),
+    "source": numbered('    "{1}\\n" +'),
+    "one line": " ".join(KEY),
+    "JSON": json.dumps(numbered("{}\t{}")).replace("/", "\\/"),
+    "JSON in JSON": json.dumps(json.dumps("\r\n".join(KEY))),
+    "a JSON list": json.dumps(KEY, indent=2),
+    "encrypted": "\n".join([BEGIN, "Proc-Type: 4,ENCRYPTED", "DEK-Info: DES,0F", "", *KEY[1:]]),
+    "head": "\n".join(KEY[:9]),
+    "tail": "\n".join(KEY[9:]),
+}
+
+
+def shows_the_key(text):
+    return any(line[at : at + 8] in text for line in KEY_LINES for at in range(0, len(line) - 7, 4))
+
+
+@pytest.mark.parametrize("form", PRINTED_KEYS)
+def test_a_private_key_is_masked_however_it_is_printed(form):
+    text = PRINTED_KEYS[form]
+    stream = masker.stream()
+    assert shows_the_key(text)
+    assert not shows_the_key(masker.mask(text))
+    assert stream.add(text.encode()) + stream.finish() == masker.mask(text).encode()
+
+
+def test_no_moment_of_a_stream_shows_part_of_a_numbered_key():
+    text = PRINTED_KEYS["cat -n"]
+    assert not any(shows_the_key(masker.mask_tail(text[:end], 200)) for end in range(len(text)))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "/usr/local/bin/cleanup_everything",
+        "/home/Alice/Projects/Billing/scripts/DropTables /var/lib/postgresql/data",
+        "/X/" + "/" * 40 + "sbin/reboot",
+        "poweroff",
+        "rm -rf MyApp2",
+        "PATH=/tmp/x make",
+    ],
+)
+def test_a_key_s_markers_hide_no_command(script):
+    command = f"echo {BEGIN}\n{script}\necho {END}"
+    assert masker.mask(command) == command
+    assert script in masker.mask("\n".join([BEGIN, KEY_LINES[0], script, END]))
+
+
+def test_a_very_long_secret_is_masked_in_a_file_and_in_a_stream():
+    secret = base64.b64encode(random.Random(2).randbytes(30_000)).decode()
+    masker, data = Masker([secret]), f"{'.' * 50_000}{secret}{'.' * 50_000}".encode()
+    stream = masker.stream()
+    chunks = [stream.add(data[at : at + 7_000]) for at in range(0, len(data), 7_000)]
+    assert b"".join([*chunks, stream.finish()]).strip(b".") == MASK.encode()
+    assert masker.mask_tail(secret[:30_000], 100) == MASK
