@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+ALWAYS_ALLOW = "always"  # an argument of DECIDE, on the card for a host
+
 
 class Verb(StrEnum):
     STOP = "stop"
@@ -13,7 +15,7 @@ class Verb(StrEnum):
     LIFT = "lift"  # the argument is the budget's key
     FIX = "fix"
     RESUME = "resume"
-    DECIDE = "decide"  # the argument is a `PermissionOption`, or the number of a choice
+    DECIDE = "decide"  # the argument is a `PermissionOption`, a choice's number or `ALWAYS_ALLOW`
 
 
 @dataclass(frozen=True)

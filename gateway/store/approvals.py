@@ -10,6 +10,7 @@ from typing import Any
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.chat import Message
+from gateway.model.connections import is_connection
 from gateway.model.runner import AnsweredQuestion, ApprovalRequest
 from gateway.model.turn import Turn
 from gateway.store import conversations, outbox
@@ -35,6 +36,11 @@ class Approval:
     decision: Decision | None
     decided_by: str  # a user's id
     created_at: int
+
+    @property
+    def is_for_host(self) -> bool:
+        subject = self.request.subject
+        return isinstance(subject, ToolState) and is_connection(subject)
 
 
 def get(db: Sql, approval_id: str) -> Approval | None:
@@ -86,6 +92,16 @@ def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
     return tuple(answers)
 
 
+def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:
+    """The grants of the hosts that were denied to any of the turn's runs."""
+    query = "SELECT * FROM approvals WHERE turn = ? AND decision IS NOT NULL ORDER BY created_at"
+    return tuple(
+        approval.request.grant
+        for approval in map(_from_row, db.execute(query, (turn.id,)))
+        if approval.is_for_host and approval.decision and not approval.decision.allowed
+    )
+
+
 def ask(
     db: Sql, turn: Turn, request: ApprovalRequest, approval_id: str, card: Sequence[Delivery]
 ) -> Approval:
@@ -115,18 +131,21 @@ def ask(
 
 def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str) -> bool:
     """False if it was not open: the first answer wins."""
-    updated = db.execute(
+    approval = _first(
+        db,
         "UPDATE approvals SET state = 'decided', decision = ?, decided_by = ?"
-        " WHERE id = ? AND state = 'open'",
+        " WHERE id = ? AND state = 'open' RETURNING *",
         (to_json(decision), user, approval_id),
     )
-    if not updated.rowcount:
+    if not approval:
         return False
     outbox.close_card(db, approval_id, footer)
+    if approval.is_for_host:  # the answer is about the host, whether or not a run asks again
+        _apply(db, approval, decision)
     return True
 
 
-def use(db: Sql, turn: Turn, approval_id: str) -> Decision | None:
+def use(db: Sql, approval_id: str) -> Decision | None:
     """Spend a decision before the agent hears it, so that no later run can adopt it as well."""
     approval = _first(
         db,
@@ -136,18 +155,25 @@ def use(db: Sql, turn: Turn, approval_id: str) -> Decision | None:
     )
     if not approval or not approval.decision:
         return None
-    decision = approval.decision
+    if not approval.is_for_host:
+        _apply(db, approval, approval.decision)
+    return approval.decision
+
+
+def _apply(db: Sql, approval: Approval, decision: Decision) -> None:
+    """Put the decision into the audit, and store its grant."""
     request = approval.request
     if isinstance(request.subject, ToolState):
         verdict = "allowed" if decision.allowed else "denied"
         db.execute(
-            "UPDATE tool_calls SET verdict = ?, decided_by = ?"
-            " WHERE turn = ? AND run_id = ? AND call_id = ?",
-            (verdict, decision.by, turn.id, turn.run_id, request.subject.id),
+            "UPDATE tool_calls SET verdict = ?, decided_by = ? WHERE call_id = ?"
+            " AND (turn, run_id) = (SELECT turn, run_id FROM approvals WHERE id = ?)",
+            (verdict, decision.by, request.subject.id, approval.id),
         )
     if decision.option is PermissionOption.ALLOW_CONVERSATION and request.grant:
-        conversations.add_grant(db, turn.conversation, request.grant, approval.decided_by)
-    return decision
+        query = "SELECT conversation FROM turns WHERE id = ?"
+        (conversation,) = db.execute(query, (approval.turn_id,)).fetchone()
+        conversations.add_grant(db, conversation, request.grant, approval.decided_by)
 
 
 def withdraw(db: Sql, approval_id: str) -> None:
@@ -155,9 +181,10 @@ def withdraw(db: Sql, approval_id: str) -> None:
     if not approval or approval.state not in (ApprovalState.OPEN, ApprovalState.DECIDED):
         return
     db.execute("UPDATE approvals SET state = 'withdrawn' WHERE id = ?", (approval_id,))
-    # A card that says "Denied" is still right. So is an answer, which the next run is told.
+    # A card that says "Denied" is still right. So is an answer, which the next run is told, and
+    # a host that was allowed.
     is_question = isinstance(approval.request.subject, Question)
-    if approval.decision and (is_question or not approval.decision.allowed):
+    if approval.decision and (is_question or approval.is_for_host or not approval.decision.allowed):
         return
     outbox.close_card(db, approval_id, WITHDRAWN)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
@@ -147,10 +148,11 @@ def drop_session(db: Sql, key: str, backend: str) -> None:
     db.execute("DELETE FROM sessions WHERE conversation = ? AND backend = ?", (key, backend))
 
 
-def grants(db: Sql, key: str, except_those_by: str = "") -> tuple[str, ...]:
+def grants(db: Sql, key: str, except_those_by: Collection[str] = ()) -> tuple[str, ...]:
     """What people have allowed for the whole conversation."""
-    query = "SELECT DISTINCT covers FROM grants WHERE conversation = ? AND granted_by != ?"
-    return tuple(row["covers"] for row in db.execute(query, (key, except_those_by)))
+    rows = db.execute("SELECT covers, granted_by FROM grants WHERE conversation = ?", (key,))
+    covered = {row["covers"] for row in rows if row["granted_by"] not in except_those_by}
+    return tuple(sorted(covered))
 
 
 def add_grant(db: Sql, key: str, covers: str, granted_by: str) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from backends.types import ToolState
 from gateway.clock import REAL_CLOCK, SECOND
+from gateway.model.connections import is_connection
 from gateway.model.trouble import TroubleKind
 from gateway.model.turn import TurnKind
 from gateway.store import troubles, turns
@@ -221,13 +222,27 @@ def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row) -> AuditRow:
         turn_row,
         time=_iso_time(row["at"]),
         tool=tool_call.name,
-        target=tool_call.command or " ".join(tool_call.paths) or tool_call.detail,
-        result="denied" if row["verdict"] == "denied" else tool_call.status.value,
+        target=_target(tool_call),
+        result=_result(tool_call, row["verdict"]),
         decided_by=decided_by,
         cost_usd=None,
         commit="",
         subagent=tool_call.by_subagent,
     )
+
+
+def _target(tool_call: ToolState) -> str:
+    if not is_connection(tool_call):
+        return tool_call.command or " ".join(tool_call.paths) or tool_call.detail
+    (destination,) = tool_call.paths
+    return f"{destination} ({tool_call.detail})" if tool_call.detail else destination
+
+
+def _result(tool_call: ToolState, verdict: str) -> str:
+    """Of a connection we know only whether it was let through."""
+    if verdict == "denied" or is_connection(tool_call):
+        return verdict
+    return tool_call.status.value
 
 
 def _iso_time(microseconds: int) -> str:

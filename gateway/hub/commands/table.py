@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from gateway.hub.commands import choosing, reports, steering
+from gateway.hub.commands import choosing, hosts, reports, steering
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
@@ -114,7 +114,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     ),
     InstantCommand(
         "access",
-        "Narrow what the agent may do: none, read-only, ask or full",
+        "Narrow what the agent may do: none, read-only, ask, auto or full",
         "[LEVEL]",
         handler=choosing.access,
     ),
@@ -123,6 +123,12 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "Narrow the files that may change; all lifts that again",
         "[GLOB…]",
         handler=choosing.scope,
+    ),
+    InstantCommand(
+        "hosts",
+        "List the hosts that are always allowed here; an admin can remove one",
+        "[remove HOST]",
+        handler=hosts.hosts,
     ),
     InstantCommand("diff", "Show the changes", handler=reports.diff),
     QueuedCommand("undo", "Revert the last turn's changes", job=Job.UNDO, priority=Priority.FRONT),

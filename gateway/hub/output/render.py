@@ -9,6 +9,7 @@ from backends.types import ErrorKind, ToolState, ToolStatus
 from backends.usage import total_usage
 from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
+from gateway.model.connections import is_connection
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn
 from gateway.text import code, duration, money, one_line, plain
@@ -97,7 +98,7 @@ def tool_lines(records: Sequence[ToolRecord]) -> str:
     for record in records:
         if record.call.starts_subagent and record.call.status is ToolStatus.RUNNING:
             subagents.append(record.call)
-        else:
+        elif not is_connection(record.call):
             others.append(record.call)
 
     lines = [tool_line(tool_call) for tool_call in subagents[:_SHOWN_TOOL_CALLS]]

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
-from backends.types import Decision, PermissionOption, Question
+from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import cards, posts
+from gateway.hub.output.host_card import host_card
 from gateway.hub.policy.rights import Rights
-from gateway.model.chat import Person
+from gateway.hub.runs.grants import run_has_lapsed_grants, workspace_of
+from gateway.model.actions import ALWAYS_ALLOW
+from gateway.model.chat import Person, Reply
+from gateway.model.connections import HostGrant, is_connection
 from gateway.model.runner import ApprovalRequest
 from gateway.model.turn import Turn
-from gateway.store import approvals, turns
+from gateway.store import allowed_hosts, approvals, directors, turns
 from gateway.store.approvals import Approval, ApprovalState
-from gateway.store.sql import new_id
+from gateway.store.sql import Sql, new_id
 from gateway.text import duration, one_line
 
 _FOOTERS = {
@@ -26,6 +30,7 @@ _FOOTERS = {
     PermissionOption.ALLOW_CONVERSATION: "Allowed for this conversation by {name}",
     PermissionOption.DENY: "Denied by {name}",
 }
+_NO_SUCH_BUTTON = "This card has no such button."
 
 log = structlog.get_logger()
 
@@ -34,7 +39,9 @@ log = structlog.get_logger()
 class _Answer:
     decision: Decision  # for the agent
     footer: str  # for the card, in place of its buttons
-    user: str = ""
+    person: Person | None = None
+    directs: bool = False  # it tells the agent what to do, and does not merely allow or deny
+    always_allows: HostGrant | None = None
 
 
 class Approvals:
@@ -46,7 +53,7 @@ class Approvals:
 
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
         approval_id = new_id()
-        card = cards.card(request, turn.requester_name, approval_id)
+        card = _card(request, turn.requester_name, approval_id)
         deliveries = posts.for_card(self._context, turn, card)
         return await self._db.write(approvals.ask, turn, request, approval_id, deliveries)
 
@@ -68,8 +75,12 @@ class Approvals:
 
     async def relay(self, turn: Turn, approval: Approval) -> None:
         """Spend the decision, and tell the run."""
-        if decision := await self._db.write(approvals.use, turn, approval.id):
+        if decision := await self._db.write(approvals.use, approval.id):
             await self._context.runner.answer(turn.run_id, approval.request.id, decision)
+
+    async def has_lapsed_grants(self, turn: Turn) -> bool:
+        """Whether an answer has taken away a grant that the turn's run still relies on."""
+        return await self._db.read(run_has_lapsed_grants, self._context.settings, turn)
 
     def wake(self, approval_id: str) -> None:
         """Its decision has been stored."""
@@ -93,27 +104,39 @@ class Approvals:
 
         subject = approval.request.subject
         is_question = isinstance(subject, Question) and not subject.is_plan
-        # Answering a question permits nothing, so the requester always may.
-        is_own_question = is_question and person.id == turn.requester
-        refusal = self._rights.why_not_approve(person, turn)
-        if refusal and not is_own_question:
+        if refusal := await self._why_not_answer(person, turn, is_question):
             return refusal
 
-        if isinstance(subject, Question) and choice.isdigit():
+        if isinstance(subject, Question) and choice in map(str, range(len(subject.choices))):
             words = subject.choices[int(choice)]
         if words:
             answer = self._in_words(person, words, is_question)
-        else:
+        elif choice in _FOOTERS:
             answer = _by_button(person, PermissionOption(choice))
+        elif choice == ALWAYS_ALLOW and (grant := _host_grant(approval)):
+            if not self._rights.is_admin(person, turn.place):
+                return "Only an admin can always allow a host. The operator names them in ADMINS."
+            answer = _always(person, grant)
+        else:
+            return _NO_SUCH_BUTTON
         is_first = await self._record(turn, approval, answer)
         return "" if is_first else "This was answered already."
+
+    async def _why_not_answer(self, person: Person, turn: Turn, is_question: bool) -> str:
+        """Whoever has directed the turn counts as its requester."""
+        if person.id in await self._db.read(directors.of_turn, turn):
+            turn = replace(turn, requester=person.id)
+        if is_question and person.id == turn.requester:  # an answer permits nothing
+            return ""
+        return self._rights.why_not_approve(person, turn)
 
     def _in_words(self, person: Person, words: str, is_question: bool) -> _Answer:
         """Words answer a question. To a plan they say what to change, so they reject it."""
         option = PermissionOption.ALLOW if is_question else PermissionOption.DENY
         quoted = one_line(self._context.masker.mask(words), 120)
         footer = f"{_name_on_card(person)} answered: {quoted}"
-        return _Answer(Decision(option, words, _name_in_audit(person)), footer, person.id)
+        decision = Decision(option, words, _name_in_audit(person))
+        return _Answer(decision, footer, person, directs=True)
 
     async def _wait_or_expire(
         self, turn: Turn, approval: Approval, answered: asyncio.Event
@@ -132,19 +155,48 @@ class Approvals:
     async def _record(self, turn: Turn, approval: Approval, answer: _Answer) -> bool:
         """False if another answer came first."""
         decision = answer.decision
-        if not await self._db.write(
-            approvals.decide, approval.id, decision, answer.user, answer.footer
-        ):
+        person = answer.person
+        workspace = workspace_of(self._context.settings, turn)
+
+        def store(db: Sql) -> bool:
+            user = person.id if person else ""
+            if not approvals.decide(db, approval.id, decision, user, answer.footer):
+                return False
+            if answer.directs:
+                directors.add(db, turn, user)
+            if person and answer.always_allows:
+                allowed_hosts.add(db, workspace, answer.always_allows, person)
+            return True
+
+        if not await self._db.write(store):
             return False
         log.info("decided", turn=turn.tag, option=decision.option.value, by=decision.by)
         self.wake(approval.id)
         return True
 
 
+def _card(request: ApprovalRequest, requester_name: str, approval_id: str) -> Reply:
+    subject = request.subject
+    if isinstance(subject, ToolState) and is_connection(subject):
+        return host_card(subject, HostGrant.parse(request.grant), requester_name, approval_id)
+    return cards.card(request, requester_name, approval_id)
+
+
+def _host_grant(approval: Approval) -> HostGrant | None:
+    return HostGrant.parse(approval.request.grant) if approval.is_for_host else None
+
+
+def _always(admin: Person, grant: HostGrant) -> _Answer:
+    """It is no grant of the conversation's, so removing it from the workspace ends it here too."""
+    decision = Decision(PermissionOption.ALLOW, by=f"{_name_in_audit(admin)}, always")
+    footer = f"Always allowed by {_name_on_card(admin)}"
+    return _Answer(decision, footer, admin, always_allows=grant)
+
+
 def _by_button(person: Person, option: PermissionOption) -> _Answer:
     footer = _FOOTERS[option].format(name=_name_on_card(person))
     told_to_agent = footer if option is PermissionOption.DENY else ""
-    return _Answer(Decision(option, told_to_agent, _name_in_audit(person)), footer, person.id)
+    return _Answer(Decision(option, told_to_agent, _name_in_audit(person)), footer, person)
 
 
 def _name_on_card(person: Person) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from backends.types import Decision, PermissionOption
+from backends.types import Decision, PermissionOption, Question
 from gateway.hub.policy.slots import Activity, Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.model.runner import Progress, Runner
@@ -92,6 +92,11 @@ class OpenRequests:
 
     async def _relay_decision(self, approval: Approval) -> None:
         await self._approvals.wait_for_decision(self._turn, approval)
+        is_question = isinstance(approval.request.subject, Question)
+        if is_question and await self._approvals.has_lapsed_grants(self._turn):
+            # A run keeps the grants that it began with, so the answer goes to a new one.
+            self._slot.must_park.set()
+            return
         self._answered.add(approval.request.id)
         await self._slot.take()
         await self._approvals.relay(self._turn, approval)

@@ -9,6 +9,7 @@ from typing import cast, get_args
 from backends.types import Access
 from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
+from gateway.hub.runs.grants import grants_for
 from gateway.model.runner import Job, RunSpec, Tier
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy, Settings
@@ -27,8 +28,7 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         backend = backend_of(conversation, policy)
     model, tier = _model_and_tier(conversation, policy, backend)
     access = access_for(db, turn, policy)
-    # Without SELF_APPROVAL, what someone allowed does not cover their own requests.
-    ignored_granter = "" if settings.self_approval else turn.requester
+    grants = grants_for(db, settings, turn)
     return RunSpec(
         run_id=turn.run_id or new_id(),  # an instant turn is never claimed, so it has none
         turn_id=turn.tag,
@@ -43,7 +43,9 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         tier=tier,
         access=access,
         within_boundary=Access.AUTO in (access, policy.access),
-        grants=conversations.grants(db, turn.conversation, except_those_by=ignored_granter),
+        grants=grants.of_conversation,
+        always_allowed=grants.of_workspace,
+        denied_hosts=approvals.denied_hosts(db, turn) if turn.resumed else (),
         system_prompt=policy.system_prompt,
         workspace=str(policy.workspace or ""),
         worktree=_wants_worktree(settings, turn),

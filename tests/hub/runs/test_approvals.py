@@ -319,10 +319,10 @@ async def test_a_plan_needs_an_approver_and_words_send_it_back(hub, chat, runner
     assert await chat.press(card, "Allow") == NOT_YOURSELF
     await chat.say("Only the door", by=BOB, place=card.place)
     await runner.last.ask(Question("Paint the door.", is_plan=True))
-    await chat.press(chat.last, "Allow", by=BOB)
+    await chat.press(chat.last, "Allow", by=CAROL)
     assert runner.last.decisions == [
         Decision(DENY, "Only the door", BY_BOB),
-        Decision(ALLOW, "", BY_BOB),
+        Decision(ALLOW, "", f"carol ({CAROL})"),
     ]
 
 
