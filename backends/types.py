@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
-from backends.sandbox import Sandbox
+from backends.sandbox import Command, Sandbox
 
 
 class BackendName(StrEnum):
@@ -314,3 +315,14 @@ class LocalProgram(Protocol):
 
     def resume_command(self, session_id: str) -> list[str] | None:
         """The argv that continues the session in a terminal."""
+
+
+@runtime_checkable
+class SandboxedProgram(Protocol):
+    """What an adapter for a CLI offers for the sandbox of a request, whose prompt is ignored."""
+
+    async def try_in_sandbox(self, request: TurnRequest) -> tuple[str, ...]:
+        """Name each credential that goes in with it. Raise `BackendError` if it cannot start."""
+
+    def in_terminal(self, request: TurnRequest) -> AbstractAsyncContextManager[Command]:
+        """The command that continues the session in a terminal. Run it inside the block."""

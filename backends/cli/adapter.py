@@ -38,7 +38,7 @@ class CallSoFar(Protocol):
 
 
 class CliAdapter(ABC):
-    """A `BackendAdapter` and a `LocalProgram` for the CLI that a `CliSpec` describes."""
+    """A `BackendAdapter`, `LocalProgram` and `SandboxedProgram` for the CLI of a `CliSpec`."""
 
     def __init__(
         self, spec: CliSpec, config: BackendAdapterConfig, capabilities: Capabilities
@@ -72,14 +72,13 @@ class CliAdapter(ABC):
         command = self._spec.command(self._config) or self._spec.commands[0]
         return [command, *self._spec.resume_args(session_id)]
 
-    async def credentials_inside(self, request: TurnRequest) -> tuple[str, ...]:
-        """Each credential that the agent could read in the request's sandbox."""
+    async def try_in_sandbox(self, request: TurnRequest) -> tuple[str, ...]:
         context = await self._program.context(request)
+        await self._program.check_start_in_sandbox(context)
         return context.confinement.credentials_inside if context.confinement else ()
 
     @asynccontextmanager
     async def in_terminal(self, request: TurnRequest) -> AsyncIterator[Command]:
-        """The command that continues the request's session in a terminal, inside its sandbox."""
         if not (self._spec.resume_args and request.session_id):
             raise BackendError(f"{self.name} has no terminal program.")
         context = await self._program.context(request)

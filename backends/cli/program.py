@@ -89,6 +89,16 @@ class Program:
         logged_in = await self._is_logged_in()
         return Installation(self.locate(), version, logged_in, self._spec.login_hint)
 
+    async def check_start_in_sandbox(self, context: LaunchContext) -> None:
+        """Raise `BackendError` if the program can tell its version outside, but not inside."""
+        inside = await self._run_briefly(context, {}, ["--version"])
+        if inside.returncode and not (await self._probe(["--version"])).returncode:
+            said = inside.stderr.decode(errors="replace").strip()[-_MAX_QUOTED_CHARS:]
+            raise BackendError(
+                f"{self._spec.name} does not start inside the sandbox: {said.rstrip('.')}. "
+                "Add the files that it lacks to SANDBOX_READ."
+            )
+
     async def context(self, request: TurnRequest) -> LaunchContext:
         """Gather what a launch depends on. Raises `CallError` for a call that must not start."""
         self._check_request(request)

@@ -138,6 +138,19 @@ def ask(
 
 
 @app.command()
+def enter(
+    context: typer.Context,
+    conversation: Annotated[str, typer.Argument(help="The name that !handoff gave.")],
+    env_file: EnvFile = None,
+) -> None:
+    """Continue a conversation's session in this terminal, inside its sandbox."""
+    from gateway.cli.enter import enter
+
+    env_file = _chosen_env_file(context, env_file)
+    _run_and_exit(lambda: enter(env_file, conversation))
+
+
+@app.command()
 def worker(context: typer.Context, env_file: EnvFile = None) -> None:
     """Run agents for a hub, through Temporal."""
     from gateway.app import work

@@ -9,12 +9,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from backends.access import refusal, unsupported_options
+from backends.access import unsupported_options
 from backends.process.spawn import run_command
 from backends.registry import create_backend
-from backends.types import Access, BackendAdapterConfig, Capabilities, Installation, LocalProgram
+from backends.types import BackendAdapterConfig, Capabilities, Installation, LocalProgram
 from gateway.cli.workers import survey_workers
-from gateway.host.sandbox.sandboxes import Sandboxes
+from gateway.host.agent.boundary import refusal_on_host
 from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
 from gateway.store.errors import StoreError
@@ -136,7 +136,7 @@ def _check_access_levels(
     """A failure for each channel that allows this backend at a level that it cannot keep to."""
     checks = []
     for channel, policy in settings.policies().items():
-        problem = refusal(backend, capabilities, policy.access, config)
+        problem = refusal_on_host(backend, capabilities, policy.access, config, settings)
         if problem and backend in policy.allowed_backends:
             label = f"Channel {channel}" if channel else "Access"
             checks.append(failed_check(label, problem))
@@ -170,15 +170,6 @@ async def _check_repository(settings: Settings, git: str, label: str, path: Path
         fix = "Worktrees, !diff, !undo and !pr need a git repository with a commit."
         return Check(label, "warn", f"{path}: {first_line}", fix)
     return Check(label, "ok", f"{path}, a git repository")
-
-
-async def check_sandbox(settings: Settings) -> list[Check]:
-    if await Sandboxes.open(settings, settings.data_dir):
-        return [Check("Sandbox", "ok", "bubblewrap works")]
-    if any(policy.access is Access.FULL for policy in settings.policies().values()):
-        detail = "off, with full access: agents can do all that this user can"
-        return [Check("Sandbox", "warn", detail, "Set SANDBOX=bubblewrap.")]
-    return [Check("Sandbox", "ok", "off")]
 
 
 async def check_workers(settings: Settings) -> list[Check]:

@@ -18,13 +18,13 @@ from gateway.cli.checks import (
     check_channels,
     check_data,
     check_platform,
-    check_sandbox,
     check_settings,
     check_workers,
     check_workspaces,
     failed_check,
 )
 from gateway.cli.printing import without_control_characters
+from gateway.cli.sandbox_checks import check_sandbox
 from gateway.cli.troubles import check_troubles
 from gateway.logs import configure_logging
 from gateway.masking import Masker

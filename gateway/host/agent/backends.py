@@ -9,14 +9,11 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from backends.access import refusal, unconsulted, unsupported_options
+from backends.access import unconsulted, unsupported_options
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
 from gateway.host.agent.boundary import (
-    NO_SANDBOX,
-    access_for_adapter,
-    refusal_of_closed_sandbox,
-    refusal_of_deny_rules,
+    refusal_on_host,
 )
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.settings import Settings
@@ -42,22 +39,8 @@ class ReadyBackend:
 
     def refusal(self, access: Access) -> str | None:
         """Why it cannot be held to this access, with the fix. None if it can."""
-        if problem := self._refusal_of_boundary(access):
-            return problem
-        access = access_for_adapter(access, self.capabilities)
-        return refusal(self.name, self.capabilities, access, self.runtime.config)
-
-    def _refusal_of_boundary(self, access: Access) -> str | None:
-        is_auto = access is Access.AUTO
-        if is_auto and self.settings.sandbox == "off":
-            return NO_SANDBOX
-        if not (is_auto or self.settings.network_allow):
-            return None
-        if problem := refusal_of_closed_sandbox(self.name, self.capabilities):
-            return problem
-        if is_auto and self.settings.deny_rules:
-            return refusal_of_deny_rules(self.name, self.capabilities)
-        return None
+        config = self.runtime.config
+        return refusal_on_host(self.name, self.capabilities, access, config, self.settings)
 
 
 class Backends:

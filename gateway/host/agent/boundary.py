@@ -6,7 +6,13 @@ under `ask`, and the gate allows whatever stays inside the sandbox.
 
 from __future__ import annotations
 
-from backends.types import Access, Capabilities
+from typing import TYPE_CHECKING
+
+from backends.access import refusal
+from backends.types import Access, BackendAdapterConfig, Capabilities
+
+if TYPE_CHECKING:
+    from gateway.settings import Settings
 
 NO_SANDBOX = (
     "Access is `auto`, which needs a sandbox, and the machine that runs the agents has none. "
@@ -42,13 +48,26 @@ def refusal_of_closed_sandbox(name: str, capabilities: Capabilities) -> str | No
     )
 
 
-def refusal_of_deny_rules(name: str, capabilities: Capabilities) -> str | None:
-    if capabilities.approvals or not capabilities.tools:
-        return None
-    return (
-        f"{name} does not consult us as it is set up, so DENY_RULES would not hold under "
-        "AGENT_ACCESS=auto. Set BACKEND_MODE=live, or choose another backend."
-    )
+def refusal_on_host(
+    name: str,
+    capabilities: Capabilities,
+    access: Access,
+    config: BackendAdapterConfig,
+    settings: Settings,
+) -> str | None:
+    """Why the backend cannot be held to this access on this host, with the fix. None if it can."""
+    is_auto = access is Access.AUTO
+    if is_auto and settings.sandbox == "off":
+        return NO_SANDBOX
+    is_closed = is_auto or settings.network_allow
+    if is_closed and (problem := refusal_of_closed_sandbox(name, capabilities)):
+        return problem
+    if is_auto and settings.deny_rules and capabilities.tools and not capabilities.approvals:
+        return (
+            f"{name} does not consult us as it is set up, so DENY_RULES would not hold under "
+            "AGENT_ACCESS=auto. Set BACKEND_MODE=live, or choose another backend."
+        )
+    return refusal(name, capabilities, access_for_adapter(access, capabilities), config)
 
 
 def where_you_are(access: Access) -> str:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import shlex
 
-from backends.types import LocalProgram
+from backends.sandbox import Sandbox
+from backends.types import LocalProgram, SandboxedProgram
 from gateway.host.agent.sessions import stored_session
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
+from gateway.host.network.conversation_hosts import hosts_allowed_by
+from gateway.host.sandbox.handoff import Handoff
 from gateway.model.runner import Outcome
 from gateway.text import fenced
 
@@ -25,8 +28,29 @@ async def hand_off(context: JobContext) -> Outcome:
 
     # Our own process would know nothing of what is said in the terminal.
     await context.backends.release(name, session.id)
-    command = f"cd {shlex.quote(str(directory))} && {shlex.join(argv)}"
+    if context.sandbox and isinstance(adapter, SandboxedProgram):
+        command = _command_to_enter(context, context.sandbox, session.id)
+    else:
+        command = f"cd {shlex.quote(str(directory))} && {shlex.join(argv)}"
     machine = context.spec.host or "the machine that runs the agents"
     return Outcome(
         text=f"Continue in a terminal on {machine}:\n{fenced(command, 'sh')}", backend=name
     )
+
+
+def _command_to_enter(context: JobContext, sandbox: Sandbox, session_id: str) -> str:
+    """The session is in the sandbox, and so is whatever its agent has left there to be run."""
+    spec = context.spec
+    settings = context.settings
+    handoff = Handoff(
+        backend=spec.backend,
+        session_id=session_id,
+        directory=context.workspace.directory,
+        is_closed=sandbox.is_closed,
+        hosts=(*settings.network_allow, *hosts_allowed_by(spec)),
+    )
+    handoff.save(context.layout.sandbox(spec.conversation).handoff)
+    argv = ["threadhand", "enter", spec.conversation]
+    if settings.env_file:
+        argv += ["--env-file", str(settings.env_file.absolute())]
+    return f"DATA_DIR={shlex.quote(str(context.layout.real_root))} {shlex.join(argv)}"

@@ -32,18 +32,23 @@ class Sandboxes:
         self._outlets: dict[str, Outlet] = {}  # by conversation
 
     @classmethod
-    async def open(cls, settings: Settings, default_workspace: Path) -> Self | None:
-        """None if SANDBOX is off. Raises `BackendError` if bubblewrap does not work here."""
+    async def open(
+        cls, settings: Settings, default_workspace: Path, *, keep_files_in: Path | None = None
+    ) -> Self | None:
+        """None if SANDBOX is off. Raises `BackendError` if bubblewrap does not work here.
+
+        Their files are in DATA_DIR, unless a trial wants to leave that untouched.
+        """
         if settings.sandbox == "off":
             return None
         if problem := await why_unavailable(settings.environ):
             raise BackendError(f"SANDBOX=bubblewrap, but {problem} Or set SANDBOX=off.")
         bubblewrap = find_bubblewrap(settings.environ)
         assert bubblewrap
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        layout = DataLayout(real_path(settings.data_dir))
+        layout = DataLayout(real_path(keep_files_in or settings.data_dir))
+        layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         configured = [policy.workspace for policy in settings.policies().values()]
-        views = Views(settings, [default_workspace, *filter(None, configured)])
+        views = Views(settings, layout, [default_workspace, *filter(None, configured)])
         tool_settings = await copy_tool_settings(settings.environ, views.home, layout.tool_settings)
         machine = Machine(
             bubblewrap=bubblewrap, layout=layout, views=views, tool_settings=tool_settings

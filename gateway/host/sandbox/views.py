@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from gateway.host.layout import SandboxFolders
+from gateway.host.layout import DataLayout, SandboxFolders
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.installs import SYSTEM_FOLDERS, Installs
 from gateway.host.sandbox.mounts import MountPlan
@@ -34,15 +34,14 @@ _PACKAGE_CACHES = {"composer", "deno", "go-build", "node", "node-gyp", "pip", "p
 class Views:
     """Every method here blocks. `argv` is the command that the view is for."""
 
-    def __init__(self, settings: Settings, workspaces: Sequence[Path]) -> None:
+    def __init__(self, settings: Settings, layout: DataLayout, workspaces: Sequence[Path]) -> None:
         self._settings = settings
         self._environ = settings.environ
         self._workspaces = [real_path(path) for path in workspaces]
         self.home = Path(self._environ.get("HOME") or Path.home())
-        shared = [real_path(path) for path in (settings.data_dir, *settings.sandbox_write)]
-        self._installs = Installs(
-            self._environ.get("PATH", ""), self.home, [*self._workspaces, *shared]
-        )
+        agent_writable = [*self._workspaces, layout.worktrees, layout.sandboxes]
+        agent_writable += map(real_path, settings.sandbox_write)
+        self._installs = Installs(self._environ.get("PATH", ""), self.home, agent_writable)
 
     def open(self, argv: Sequence[str], own: SandboxFolders | None) -> MountPlan:
         """The whole machine, read-only. With `own` folders, its caches can be written."""
