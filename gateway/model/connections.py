@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
 from backends.types import ToolKind, ToolState, ToolStatus
+from gateway.model.runner import ToolRecord
 
 _TOOL_NAME = "network connection"
 _GRANT_PREFIX = "connect to "
@@ -90,3 +92,8 @@ def is_connection(tool_call: ToolState) -> bool:
         and tool_call.kind is ToolKind.FETCH
         and len(tool_call.paths) == 1
     )
+
+
+def without_connections(records: Iterable[ToolRecord]) -> list[ToolRecord]:
+    """The agent's own tool calls."""
+    return [record for record in records if not is_connection(record.call)]

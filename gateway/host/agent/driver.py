@@ -13,11 +13,13 @@ from gateway.host.agent.assignment import Assignment, Background, Purpose
 from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.fallbacks import Fallbacks
+from gateway.host.agent.host_follow_ups import HostFollowUps
 from gateway.host.agent.omissions import Omission, is_repeated, omissions_to_try
 from gateway.host.agent.outage import OUTAGES
 from gateway.host.agent.sessions import SessionTracker, unseen_turns
 from gateway.host.agent.supervisor import CallSupervisor
-from gateway.model.runner import AgentSession, Job
+from gateway.model.connections import without_connections
+from gateway.model.runner import AgentSession, Job, ToolRecord
 
 log = structlog.get_logger()
 
@@ -43,16 +45,18 @@ class AgentDriver:
         self._latest_answer = ""
         # As in `Background`: why the last attempt did not finish. Empty once there is an answer.
         self._setback = "" if context.spec.interrupted is None else "was cut short"
+        self._follow_ups = None
+        if context.hosts and context.spec.job is Job.PROMPT:
+            self._follow_ups = HostFollowUps(self._ask_until_taken, context.hosts, context.progress)
 
     @property
     def session(self) -> AgentSession | None:
         return self._sessions.current
 
     async def ask(self, assignment: Assignment) -> BackendEventResult:
-        result = await self._ask_any_backend(assignment)
-        if self._is_rejection(result):
-            return await self._ask_with_less(assignment, result)
-        return result
+        if self._follow_ups:
+            return await self._follow_ups.ask(assignment)
+        return await self._ask_until_taken(assignment)
 
     async def compact(self) -> BackendEventResult:
         """Have the agent summarise its session in place."""
@@ -68,6 +72,18 @@ class AgentDriver:
     async def release(self) -> None:
         """End whatever is kept warm for the session."""
         await self._sessions.release()
+
+    @property
+    def _tool_calls(self) -> list[ToolRecord]:
+        return without_connections(self._progress.tools)
+
+    async def _ask_until_taken(self, assignment: Assignment) -> BackendEventResult:
+        result = await self._ask_any_backend(assignment)
+        if self._is_rejection(result):
+            return await self._ask_with_less(assignment, result)
+        if result.error_kind is ErrorKind.TIMEOUT:  # there may be a follow-up about hosts
+            self._setback = "ran out of time"
+        return result
 
     async def _ask_any_backend(self, assignment: Assignment) -> BackendEventResult:
         """Ask again in a new session if the old one is gone, and ask a fallback in an outage."""
@@ -115,7 +131,7 @@ class AgentDriver:
         return replace(
             always_told,
             setback=self._setback,
-            tool_calls=[*(self._spec.interrupted or ()), *self._progress.tools],
+            tool_calls=[*without_connections(self._spec.interrupted or ()), *self._tool_calls],
             answers=self._spec.answers,
             unseen_turns=unseen,
             is_resumed=self.session is not None,
@@ -133,7 +149,7 @@ class AgentDriver:
 
     def _replace_lost_session(self) -> None:
         self._sessions.lost()
-        if self._progress.tools and not self._setback:
+        if self._tool_calls and not self._setback:
             self._setback = "lost its session"
         self._progress.notice(
             f"{self.backend.name} could not resume its session, so it started a new one "
@@ -161,7 +177,7 @@ class AgentDriver:
         return (
             result.error_kind is ErrorKind.FAILED
             and self._supervisor.budget.covers()
-            and not self._progress.tools
+            and not self._tool_calls
             and is_repeated(result.response_text, self._spec.history)
         )
 
@@ -175,20 +191,20 @@ class AgentDriver:
         backend = self.backend
         original_session = self._session_before_call
         error = rejection.response_text
-        if self._progress.tools:
+        if self._tool_calls:
             quoted_error = clip(error, _QUOTED_REJECTION_CHARS)
             self._setback = f"was refused by the model's server ({quoted_error})"
 
         for omission in self._omissions_to_try(assignment, original_session):
             self._omission = omission
             await self._sessions.switch_to(None if omission.session else original_session)
-            tool_calls_before = len(self._progress.tools)
+            tool_calls_before = len(self._tool_calls)
             answered = False
             try:
                 result = await self._ask_any_backend(assignment)
                 answered = not result.is_error
             finally:  # also when the run is stopped
-                did_work = len(self._progress.tools) > tool_calls_before
+                did_work = len(self._tool_calls) > tool_calls_before
                 if answered or did_work:
                     self._progress.notice(omission.notice(backend.name, error))
                 elif self.backend is backend:
@@ -207,7 +223,7 @@ class AgentDriver:
     def _omissions_to_try(
         self, assignment: Assignment, session: AgentSession | None
     ) -> list[Omission]:
-        if self._progress.tools:
+        if self._tool_calls:
             # The request itself was taken. What was rejected came later, and is in the session.
             return [Omission(session=True)]
         spec = self._spec

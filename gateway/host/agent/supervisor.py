@@ -29,6 +29,7 @@ from gateway.host.agent.fallbacks import Fallbacks
 from gateway.host.agent.outage import OUTAGES, OutageDetector
 from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
+from gateway.host.network.fetch_gate import FetchGate
 from gateway.host.permissions.gate import ToolGate
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Charge, Login
@@ -52,9 +53,7 @@ class CallSupervisor:
         self._context = context
         self._progress = context.progress
         self._fallbacks = fallbacks
-        self._gate = ToolGate(
-            context.spec, context.progress, context.rules, context.directory, context.uploads
-        )
+        self._gate = _gate_for(context)
         self._announced_retries: set[tuple[str, ErrorKind]] = set()  # by backend and kind
         self._text_since_answer = Answer()
         self._posted_notes: list[str] = []
@@ -170,3 +169,8 @@ class CallSupervisor:
 
     def _note_lost_login(self, backend: str, error: str) -> None:
         self._progress.login(Login(backend, refusal=error or "It gave no reason."))
+
+
+def _gate_for(context: AgentContext) -> ToolGate:
+    parts = (context.spec, context.progress, context.rules, context.directory, context.uploads)
+    return FetchGate(*parts, context.hosts) if context.hosts else ToolGate(*parts)

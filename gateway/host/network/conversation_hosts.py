@@ -32,6 +32,11 @@ class ConversationHosts:
         self._audit = _audit_between_runs()
         self._records: list[ToolRecord] = []  # from between runs; the next run stores them
 
+    @property
+    def has_unstored_records(self) -> bool:
+        """Hosts were tried after the last run. The audit gets them only through the next one."""
+        return bool(self._records)
+
     def allow_unasked(self, patterns: Sequence[str]) -> None:
         """Allow what a CLI needs for its model or its login. Any thread may call this."""
         self._permits.add_needs_of_agent(patterns)
@@ -59,6 +64,8 @@ class ConversationHosts:
             verdict = await self._run.decide_connection(destination, resolve)
         else:
             verdict = await self._decide_between_runs(destination, resolve)
+        if verdict.lookup_error:  # the program should take this for a fault that may pass
+            raise verdict.lookup_error
         return verdict.refusal(destination)
 
     async def _decide_between_runs(self, destination: Destination, resolve: Resolve) -> Verdict:

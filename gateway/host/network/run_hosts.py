@@ -12,21 +12,21 @@ from gateway.host.network.admission import Destination, Resolve
 from gateway.host.network.host_audit import HostAudit
 from gateway.host.network.host_news import HostNews
 from gateway.host.network.permits import Permits, host_grants
-from gateway.host.network.verdicts import Unpermitted, Verdict, look_up_and_judge
+from gateway.host.network.verdicts import WITHDRAWN, Unpermitted, Verdict, look_up_and_judge
 from gateway.host.progress import RunProgress
 from gateway.model.connections import HostGrant, Reach, connection, is_connection, target_of
-from gateway.model.runner import RunSpec, ToolRecord
+from gateway.model.runner import Job, RunSpec, ToolRecord
 
 HOLD_SECONDS = 100.0  # most clients, and most agents' shells, give up soon after
 MAX_UNKNOWN_HOSTS = 10  # that one run looks up, and also the number of its cards
 _MAX_COMMAND_CHARS = 2_000
 _CARD_ID_PREFIX = "host-card:"
-_WITHDRAWN = "withdrawn"
 
 _UNANSWERED = Verdict(
     False, "nobody yet", "a person has been asked to allow it, and has not answered yet"
 )
-_RUN_ENDED = Verdict(False, _WITHDRAWN, "the turn ended before anyone allowed it")
+_HUNG_UP = Verdict(False, "hung up during the lookup")
+_RUN_ENDED = Verdict(False, WITHDRAWN, "the turn ended before anyone allowed it")
 _DENIED_EARLIER = Verdict(False, "denied earlier in the turn", "it was denied earlier in this turn")
 _TOO_MANY = Verdict(
     False,
@@ -46,12 +46,15 @@ class RunHosts:
 
     def __init__(self, spec: RunSpec, progress: RunProgress, permits: Permits) -> None:
         self.news = HostNews()
-        self.cards_opened = 0
+        self.cards_answered = 0
         self._access = spec.access
+        if spec.job in (Job.REVIEW, Job.COMPACT):
+            self._access = spec.access.within(Access.READ_ONLY)
         self._progress = progress
         self._permits = permits
         self._audit = HostAudit("host")
         self._has_ended = False
+        self._cards_opened = 0
         # These three are by target.
         self._unknown: set[str] = set()
         self._open_cards: dict[str, _OpenCard] = {}
@@ -73,11 +76,7 @@ class RunHosts:
             async with asyncio.timeout(HOLD_SECONDS):
                 verdict = await self._decide(destination, resolve, self._running_commands())
         except TimeoutError:
-            self.news.gave_up(target)
             return _UNANSWERED
-        except asyncio.CancelledError:
-            self.news.gave_up(target)
-            raise
         if verdict.allowed:
             self.news.connected(target)
         else:
@@ -86,13 +85,13 @@ class RunHosts:
 
     async def decide_fetch(self, destination: Destination, resolve: Resolve, tool: str) -> Verdict:
         """For a tool call, which waits as long as its card does, and hears the reason itself."""
-        return await self._decide(destination, resolve, tool)
+        return await self._decide(destination, resolve, clip(tool, _MAX_COMMAND_CHARS))
 
     async def wait_for_cards(self) -> None:
         """Until none is open. The agent has stopped trying, so each answer is news to it."""
         while self._open_cards:
             for target in self._open_cards:
-                self.news.gave_up(target)
+                self.news.awaited(target)
             await asyncio.wait([card.task for card in self._open_cards.values()])
 
     async def end(self) -> None:
@@ -102,23 +101,34 @@ class RunHosts:
         self._open_cards.clear()
         for card in cards:
             card.task.cancel()
-            self._record_answer(card.request, allowed=False, by=_WITHDRAWN)
+            self._record_answer(card.request, allowed=False, by=WITHDRAWN)
         if cards:
             await asyncio.wait([card.task for card in cards])
 
     async def _decide(self, destination: Destination, resolve: Resolve, command: str) -> Verdict:
         target = target_of(destination.host, destination.port)
-        while True:
-            found = await self._judge(destination, resolve)
-            if self._has_ended:
-                return found if isinstance(found, Verdict) else _RUN_ENDED
-            if isinstance(found, Verdict):
-                if record := self._audit.record_if_new(destination, found, command):
-                    self._progress.record(record)
-                return found
-            card = self._open_cards.get(target) or self._open_card(destination, found, command)
-            # Judge again afterwards: the card may be from a time when the name pointed elsewhere.
-            await asyncio.wait([card.task])
+        try:
+            while True:
+                found = await self._judge(destination, resolve)
+                if isinstance(found, Verdict):
+                    self._record(destination, found, command)
+                    return found
+                if self._has_ended:
+                    return _RUN_ENDED
+                card = self._open_cards.get(target) or self._open_card(destination, found, command)
+                # Then judge again: the card may be from a time when the name pointed elsewhere.
+                await asyncio.wait([card.task])
+        except asyncio.CancelledError:
+            if target in self._open_cards:
+                self.news.missed(target)
+            elif not self._permits.allowing(destination, Reach.PUBLIC):
+                self._record(destination, _HUNG_UP, command)  # its name has gone out all the same
+            raise
+
+    def _record(self, destination: Destination, verdict: Verdict, command: str) -> None:
+        record = self._audit.record_if_new(destination, verdict, command)
+        if record and not self._has_ended:
+            self._progress.record(record)
 
     async def _judge(self, destination: Destination, resolve: Resolve) -> Verdict | Unpermitted:
         target = target_of(destination.host, destination.port)
@@ -140,14 +150,14 @@ class RunHosts:
         if target in self._open_cards:
             return None
         is_one_too_many = target not in self._unknown and len(self._unknown) >= MAX_UNKNOWN_HOSTS
-        if is_one_too_many or self.cards_opened >= MAX_UNKNOWN_HOSTS:
+        if is_one_too_many or self._cards_opened >= MAX_UNKNOWN_HOSTS:
             return _TOO_MANY
         return None
 
     def _open_card(self, destination: Destination, found: Unpermitted, command: str) -> _OpenCard:
-        self.cards_opened += 1
+        self._cards_opened += 1
         request = connection(
-            f"{_CARD_ID_PREFIX}{self.cards_opened}",
+            f"{_CARD_ID_PREFIX}{self._cards_opened}",
             str(destination),
             ToolStatus.RUNNING,
             command=command,
@@ -163,14 +173,15 @@ class RunHosts:
         decision = await self._progress.ask(request, "", fingerprint, str(grant))
         target = grant.target
         del self._open_cards[target]
+        self.cards_answered += 1
         self._record_answer(request, allowed=decision.allowed, by=decision.by)
         self._audit.mark_recorded(target, allowed=decision.allowed)
         if decision.allowed:
             self._permits.add_grant(grant, decision.by)
-            self.news.allowed(target)
+            self.news.card_allowed(target)
         else:
             self._denied[target] = _denial(decision)
-            self.news.denied(target, self._denied[target].reason)
+            self.news.card_denied(target, self._denied[target].reason)
 
     def _record_answer(self, request: ToolState, *, allowed: bool, by: str) -> None:
         if allowed:

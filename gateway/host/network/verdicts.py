@@ -9,6 +9,7 @@ from gateway.host.network.admission import Destination, Refusal, Resolve
 from gateway.host.network.permits import Permits
 from gateway.model.connections import HostGrant, Reach, target_of
 
+WITHDRAWN = "withdrawn"  # stands for who decided a card that nobody answered
 _SHOWN_ADDRESSES = 4
 
 
@@ -17,6 +18,7 @@ class Verdict:
     allowed: bool
     by: str  # the person or the rule, for the audit
     reason: str = ""  # of a refusal, for the agent; completes "HOST was refused: "
+    lookup_error: OSError | None = None
 
     def refusal(self, destination: Destination) -> Refusal | None:
         return None if self.allowed else Refusal(f"{destination} was refused: {self.reason}.")
@@ -30,7 +32,6 @@ class Unpermitted:
     points_to: str  # empty if it is public
 
 
-_NOT_FOUND = Verdict(False, "no address", "its name could not be looked up")
 _FORBIDDEN = Verdict(
     False,
     "forbidden address",
@@ -45,8 +46,8 @@ async def look_up_and_judge(
     """The lookup itself can carry data out, in the name. The caller decides whether it may."""
     try:
         addresses = await resolve()
-    except OSError:
-        return _NOT_FOUND
+    except OSError as error:
+        return Verdict(False, "no address", "its name could not be looked up", error)
     if is_address(destination.host):  # behind an upstream proxy, `resolve` may give none
         addresses = tuple(dict.fromkeys((destination.host, *addresses)))
     reach = reach_of(addresses)

@@ -9,7 +9,7 @@ from backends.types import ErrorKind, ToolState, ToolStatus
 from backends.usage import total_usage
 from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
-from gateway.model.connections import is_connection
+from gateway.model.connections import without_connections
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn
 from gateway.text import code, duration, money, one_line, plain
@@ -95,10 +95,10 @@ def tool_lines(records: Sequence[ToolRecord]) -> str:
     """The sub-agents that are at work, however long ago they began, and then the latest tools."""
     subagents = []
     others = []
-    for record in records:
+    for record in without_connections(records):
         if record.call.starts_subagent and record.call.status is ToolStatus.RUNNING:
             subagents.append(record.call)
-        elif not is_connection(record.call):
+        else:
             others.append(record.call)
 
     lines = [tool_line(tool_call) for tool_call in subagents[:_SHOWN_TOOL_CALLS]]
