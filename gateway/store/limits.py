@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from backends.types import Access
 from gateway.model.turn import Turn
+from gateway.store import conversations
 from gateway.store.sql import Sql, from_json, to_json
 
 _Name = Literal["access", "scope"]  # each is also a column of `conversations`
 Scope = tuple[str, ...]
+_START = 0  # the time of the value that held before any command
 
 
 def set_access(db: Sql, command: Turn, access: Access) -> bool:
     """False if a later command has set it already, and so stands."""
-    return _set(db, command, "access", access)
+    return _set(db, command.conversation, "access", access, command.requested_at)
 
 
 def set_scope(db: Sql, command: Turn, scope: Scope) -> bool:
     """As `set_access`."""
-    return _set(db, command, "scope", to_json(scope))
+    return _set(db, command.conversation, "scope", to_json(scope), command.requested_at)
+
+
+def inherit(db: Sql, heir: str, source: str, at: int) -> None:
+    """A conversation starts with what held in another at that time. Its own commands stand."""
+    if not conversations.find(db, source):
+        return
+    for name in get_args(_Name):
+        inherited = _since(db, source, name, at)[0]
+        if inherited != _since(db, heir, name, _START)[0]:
+            _set(db, heir, name, inherited, _START)
 
 
 def access_levels(db: Sql, turn: Turn) -> list[Access]:
@@ -32,11 +44,11 @@ def scopes(db: Sql, turn: Turn) -> list[Scope]:
     return [from_json(Scope, value) for value in _since_request(db, turn, "scope")]
 
 
-def _set(db: Sql, command: Turn, name: _Name, value: str) -> bool:
-    key = {"conversation": command.conversation, "name": name}
-    before = _current(db, command.conversation, name)
-    db.insert("limits", {**key, "at": 0, "value": before}, "ON CONFLICT DO NOTHING")
-    row = {**key, "at": command.requested_at, "value": value}
+def _set(db: Sql, conversation: str, name: _Name, value: str, at: int) -> bool:
+    key = {"conversation": conversation, "name": name}
+    before = _current(db, conversation, name)
+    db.insert("limits", {**key, "at": _START, "value": before}, "ON CONFLICT DO NOTHING")
+    row = {**key, "at": at, "value": value}
     db.insert("limits", row, "ON CONFLICT DO UPDATE SET value = excluded.value")
 
     later = "SELECT 1 FROM limits WHERE conversation = :conversation AND name = :name AND at > :at"
@@ -47,13 +59,18 @@ def _set(db: Sql, command: Turn, name: _Name, value: str) -> bool:
 
 
 def _since_request(db: Sql, turn: Turn, name: _Name) -> list[str]:
+    return _since(db, turn.conversation, name, turn.last_wanted_at)
+
+
+def _since(db: Sql, conversation: str, name: _Name, at: int) -> list[str]:
+    """The value that held at that time, and then each later one."""
     table = "limits WHERE conversation = :conversation AND name = :name"
     rows = db.execute(
         f"SELECT value FROM {table}"
-        f" AND at >= (SELECT max(at) FROM {table} AND at <= :wanted_at) ORDER BY at",
-        {"conversation": turn.conversation, "name": name, "wanted_at": turn.last_wanted_at},
+        f" AND at >= (SELECT max(at) FROM {table} AND at <= :at) ORDER BY at",
+        {"conversation": conversation, "name": name, "at": at},
     )
-    return [row["value"] for row in rows] or [_current(db, turn.conversation, name)]
+    return [row["value"] for row in rows] or [_current(db, conversation, name)]
 
 
 def _current(db: Sql, conversation: str, name: _Name) -> str:

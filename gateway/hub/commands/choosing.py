@@ -63,10 +63,17 @@ async def access(invocation: Invocation) -> Reply:
     wanted = one_of(invocation.turn.text, list(Access))
     if wanted.within(policy.access) is not wanted:
         raise Rejected(f"The operator allows at most `{policy.access}` here (`AGENT_ACCESS`).")
+    # Workers have sandboxes of their own, and each refuses a run that it cannot confine.
+    may_have_sandbox = invocation.settings.sandbox != "off" or invocation.settings.temporal_address
+    if wanted is Access.AUTO and not may_have_sandbox:
+        raise Rejected(
+            "`auto` needs a sandbox, and there is none here. Choose `ask`, or have the operator "
+            "set `SANDBOX=bubblewrap`."
+        )
     if not await invocation.db.write(limits.set_access, invocation.turn, wanted):
         return Reply(_OVERTAKEN.format(command="!access"))
     reply = f"Access is `{wanted}` from the next turn."
-    return Reply(reply + await _effect_on_open_turns(invocation))
+    return Reply(reply + await _reach_of_limit(invocation))
 
 
 async def scope(invocation: Invocation) -> Reply:
@@ -80,7 +87,7 @@ async def scope(invocation: Invocation) -> Reply:
         globs = ()
     if not await invocation.db.write(limits.set_scope, invocation.turn, globs):
         return Reply(_OVERTAKEN.format(command="!scope"))
-    return Reply(_describe_scope(globs) + await _effect_on_open_turns(invocation))
+    return Reply(_describe_scope(globs) + await _reach_of_limit(invocation))
 
 
 def _describe_scope(globs: tuple[str, ...]) -> str:
@@ -90,8 +97,10 @@ def _describe_scope(globs: tuple[str, ...]) -> str:
     return f"Only files matching {listed} may change, within the operator's contract."
 
 
-async def _effect_on_open_turns(invocation: Invocation) -> str:
+async def _reach_of_limit(invocation: Invocation) -> str:
     turn = invocation.turn
+    if turn.starts_thread and not turn.shares_channel:  # it looks as if it were for the channel
+        return " That holds in this thread only."
     current = await invocation.db.read(queue.current, turn.owner, turn.conversation)
     if not current or current.requested_at > turn.requested_at:
         return ""

@@ -33,6 +33,12 @@ async def status(invocation: Invocation) -> Reply:
 
 async def usage(invocation: Invocation) -> Reply:
     by: ledger.Grouping = one_of(invocation.turn.text or "person", get_args(ledger.Grouping))
+    is_admin = invocation.tools.rights.is_admin(invocation.person, invocation.turn.place)
+    if by == "channel" and not is_admin:
+        raise Rejected(
+            "Only an admin can see the spend by channel, since it lists private channels and DMs. "
+            "The operator names them in `ADMINS`."
+        )
     return Reply(await invocation.db.read(_usage, invocation.settings, invocation.turn, by))
 
 

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from backends.types import Access
+from gateway.hub.errors import Rejected
 from gateway.model.turn import Turn
-from gateway.settings import ChannelPolicy
-from gateway.store import limits
+from gateway.settings import ChannelPolicy, Settings
+from gateway.store import limits, queue
 from gateway.store.limits import Scope
 from gateway.store.sql import Sql
+
+_COMMANDS_THAT_LIMIT = ("access", "scope")
+_COMMANDS_THAT_WRITE = ("undo", "pr")
+_NO_WRITING = (Access.NONE, Access.READ_ONLY)
 
 
 def access_for(db: Sql, turn: Turn, policy: ChannelPolicy) -> Access:
@@ -23,6 +28,39 @@ def scope_for(db: Sql, turn: Turn) -> Scope:
         if _is_plainly_within(later, scope):
             scope = later
     return scope
+
+
+def writes_unaided(turn: Turn) -> bool:
+    """Whether it is a command that changes files with no agent, and so passes no gate."""
+    return turn.command in _COMMANDS_THAT_WRITE
+
+
+def require_write_access(db: Sql, turn: Turn, policy: ChannelPolicy) -> None:
+    access = access_for(db, turn, policy)
+    if access not in _NO_WRITING:
+        return
+    if policy.access in _NO_WRITING:
+        fix = "The operator allows no more (`AGENT_ACCESS`)."
+    else:
+        fix = "Send `!access ask` first."
+    raise Rejected(f"Access here is `{access}`, and `!{turn.command}` writes. {fix}")
+
+
+def opens_task(settings: Settings, turn: Turn) -> bool:
+    """Whether it starts a thread off a channel that is a conversation too, as `!task` does."""
+    if not turn.message or not turn.starts_thread or turn.shares_channel:
+        return False
+    return settings.session_scope == "channel" or turn.message.direct
+
+
+def inherit_from_channel(db: Sql, task: Turn) -> None:
+    limits.inherit(db, task.conversation, task.place.parent.key, task.requested_at)
+
+
+def channel_is_about_to_change(db: Sql, task: Turn) -> bool:
+    """Whether a limit that was written before the task is still to be carried out."""
+    command = queue.next_instant(db, task.owner, task.place.parent.key, _COMMANDS_THAT_LIMIT)
+    return command is not None and command.requested_at <= task.requested_at
 
 
 def _is_plainly_within(inner: Scope, outer: Scope) -> bool:

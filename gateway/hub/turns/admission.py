@@ -1,4 +1,4 @@
-"""Whether a turn may start. One that may not is closed here, with the reason."""
+"""Whether a turn may start. One that may not is closed or `Rejected`, with the reason."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import structlog
 from gateway.clock import DAY
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
+from gateway.hub.policy import limits
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
@@ -21,6 +22,7 @@ _UNKNOWN_PERSON = "**Not started.** The chat service would not say who asked for
 _LOOK_UP_ATTEMPTS = 8  # about a minute, which also outlasts a cached profile
 # The reaction's request would otherwise delay the start of the run, by about 2 ms.
 _REACTION_DELAY_SECONDS = 0.05
+_COMMAND_POLL_SECONDS = 0.1
 
 log = structlog.get_logger()
 
@@ -52,10 +54,22 @@ class Admission:
         requester = await self._look_up(turn)
         if not requester or not await self._allows(turn, requester):
             return None
+        if limits.writes_unaided(turn):
+            policy = self._context.settings.policy(turn.place.channel)
+            await self._context.db.read(limits.require_write_access, turn, policy)
         if self._context.clock.now() - turn.last_wanted_at > DAY and not turn.is_parked:
             await self._closer.pause(turn, _STALE)
             return None
+        if limits.opens_task(self._context.settings, turn) and not turn.resumed:
+            await self._inherit_limits(turn)
         return requester
+
+    async def _inherit_limits(self, task: Turn) -> None:
+        """Again, since an `!access` or a `!scope` may still have waited when it was stored."""
+        db = self._context.db
+        while await db.read(limits.channel_is_about_to_change, task):
+            await self._context.clock.sleep(_COMMAND_POLL_SECONDS)
+        await db.write(limits.inherit_from_channel, task)
 
     async def _look_up(self, turn: Turn) -> Person | None:
         """Waits out any outage. But a fault of this one profile must not hold up other people."""

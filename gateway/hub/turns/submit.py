@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy import limits
 from gateway.hub.turns.admission import Admission
 from gateway.model.turn import Intent, NewTurn, OriginKind, Priority, Turn
 from gateway.store import conversations, queue, turns
@@ -46,7 +47,10 @@ class TurnQueue:
             conversations.create_if_new(
                 db, new.conversation, new.requested_at, new.opens_conversation
             )
-            return turns.add(db, new, self._context.owner)
+            turn = turns.add(db, new, self._context.owner)
+            if turn and limits.opens_task(self._context.settings, turn):
+                limits.inherit_from_channel(db, turn)
+            return turn
 
         turn = await self._context.db.write(add)
         if turn:

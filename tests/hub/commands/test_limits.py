@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.hub.harness.chat import RANDOM, thread_of
 from tests.hub.harness.seams import Access, ErrorKind
 
 
@@ -92,3 +93,51 @@ async def test_pressing_continue_asks_anew_under_todays_access(chat, runner):
     await chat.say("!access full")
     await chat.press(paused, "Continue")
     assert runner.last.spec.access is Access.FULL
+
+
+async def test_a_task_starts_with_its_channels_limits_and_then_has_its_own(chat, runner):
+    await chat.say("!access read-only")
+    await chat.say("!scope src/**")
+    thread = thread_of(await chat.say("!task one"))
+    assert (runner.last.spec.access, runner.last.spec.scope) == (Access.READ_ONLY, ("src/**",))
+
+    await chat.say("!access full")
+    assert (await chat.ask("!access", place=thread)).startswith("Access is `read-only`.")
+    await chat.say("!access ask", place=thread)
+    await chat.say("two", place=thread)
+    assert (runner.last.spec.access, runner.last.spec.scope) == (Access.ASK, ("src/**",))
+
+
+async def test_a_task_inherits_what_was_written_before_it_and_not_yet_carried_out(
+    chat, clock, runner
+):
+    texts = ("!access read-only", "!scope src/**", "!task one", "!access full")
+    await chat.deliver(*(chat.write(text) for text in texts))
+    await clock.advance(1)
+    spec = runner.last.spec
+    assert (spec.text, spec.access, spec.scope) == ("one", Access.READ_ONLY, ("src/**",))
+
+
+async def test_where_each_mention_has_a_thread_a_limit_says_that_it_ends_there(hub, chat):
+    await hub.restart(session_scope="thread")
+    assert (await chat.ask("!access none")).endswith("That holds in this thread only.")
+
+
+@pytest.mark.parametrize("command", ["!undo", "!pr"])
+async def test_a_command_that_writes_needs_access_that_does(hub, chat, runner, command):
+    assert await specs_after(chat, runner, command, "!access read-only") == []
+    assert chat.last.text == (
+        f"Access here is `read-only`, and `{command}` writes. Send `!access ask` first."
+    )
+    await hub.restart(channels={RANDOM: {"access": "read-only"}})
+    assert "The operator allows no more" in await chat.ask(command, place=RANDOM)
+    assert len(runner.runs) == 1
+
+
+async def test_auto_can_be_chosen_only_where_there_may_be_a_sandbox(hub, chat, runner):
+    await runner.last.finish()
+    assert "`SANDBOX=bubblewrap`" in await chat.ask("!access auto")
+    await hub.restart(sandbox="bubblewrap")
+    await chat.say("!access auto")
+    await chat.say("one")
+    assert runner.last.spec.access is Access.AUTO

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.hub.harness.chat import BOB, CAROL, RANDOM
+from tests.hub.harness.chat import ALICE, BOB, CAROL, RANDOM
 from tests.hub.harness.clock import DAY
 from tests.hub.harness.runner import cost
 from tests.hub.harness.seams import AgentSession, ContextFill, Person
@@ -124,7 +124,7 @@ async def test_the_status_counts_this_conversations_last_thirty_days(hub, chat, 
     ],
 )
 async def test_usage_adds_up_seven_days(hub, chat, clock, runner, by, title, rows):
-    await hub.start()
+    await hub.start(admins=ALICE)
     await spend(chat, runner, cost(100))
     await clock.leap(DAY)
     await spend(chat, runner, cost(1))
@@ -148,6 +148,12 @@ async def test_usage_shows_the_budgets_that_apply_to_the_asker(hub, chat):
         "This channel's daily budget is at $0.00 of $5.00, and resets at 00:00 UTC.",
         "Your daily budget is at $0.00 of $2.00, and resets at 00:00 UTC.",
     ]
+
+
+async def test_only_an_admin_sees_which_channels_spend(hub, chat, runner):
+    await hub.start(admins=BOB)
+    await spend(chat, runner, cost(2), by=BOB, place=RANDOM)
+    assert (await chat.ask("!usage channel")).startswith("Only an admin can see")
 
 
 async def test_usage_names_its_groupings(hub, chat):
