@@ -51,6 +51,8 @@ class FileRef:
     media_type: str = ""
     url: str = ""
     is_paste: bool = False  # typed text that the platform turned into a file
+    is_quoted: bool = False  # it belongs to what its message replies to or forwards
+    quoted_author: str = ""  # the id of the person who wrote that, if the platform says
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,7 @@ class Message:
     author: str
     text: str  # less the bot's mention; `ChatPlatform.readable` decodes the rest
     quoted: str = ""  # what it replies to or forwards, with authors; decoded like `text`
+    quoted_authors: tuple[str, ...] = ()  # the ids of the people among them, as far as known
     files: tuple[FileRef, ...] = ()
     direct: bool = False  # in a DM
     addressed: bool = False  # mentions the bot, or replies to it

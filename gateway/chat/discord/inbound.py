@@ -1,6 +1,7 @@
 """Discord's messages as ours. Mentions stay as numbers until `MentionDecoder.readable`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import discord
 
@@ -72,6 +73,7 @@ class MessageReader:
             author=str(raw.author.id),
             text=join_lines([typed, embeds, _extras_text(raw)]),
             quoted=_quoted_text(raw),
+            quoted_authors=_quoted_authors(raw),
             files=self.files(raw),
             direct=not channel.guild_id,
             addressed=mentions_me or replies_to_me,
@@ -82,23 +84,14 @@ class MessageReader:
 
     def files(self, raw: discord.Message) -> tuple[FileRef, ...]:
         """A message's own files, and those of what it forwards or replies to."""
-        quoted: list[discord.Attachment] = []
+        files = [_file_ref(file) for file in raw.attachments]
         for forward in raw.message_snapshots:
-            quoted += forward.attachments
+            files += [_quoted_file_ref(file, author="") for file in forward.attachments]
         replied = _replied_to(raw)
         if replied and replied.author.id != self._client.own_id:
-            quoted += replied.attachments
-        return tuple(
-            FileRef(
-                id=str(file.id),
-                name=file.filename,
-                size=file.size,
-                media_type=(file.content_type or "").partition(";")[0],
-                url=file.url,
-                is_paste=file.filename == _PASTE_NAME and file not in quoted,
-            )
-            for file in raw.attachments + quoted
-        )
+            author = "" if _bot_name(replied) else str(replied.author.id)
+            files += [_quoted_file_ref(file, author) for file in replied.attachments]
+        return tuple(files)
 
     async def _ids_for_the_bot(self, text: str, guild_id: int) -> set[int]:
         """The ids by which this text may mention the bot: its own, and that of its own role."""
@@ -124,6 +117,21 @@ def command_message(channel: ChannelInfo, echo_id: int, user_id: int, echo: str)
     )
 
 
+def _file_ref(file: discord.Attachment) -> FileRef:
+    return FileRef(
+        id=str(file.id),
+        name=file.filename,
+        size=file.size,
+        media_type=(file.content_type or "").partition(";")[0],
+        url=file.url,
+        is_paste=file.filename == _PASTE_NAME,
+    )
+
+
+def _quoted_file_ref(file: discord.Attachment, author: str) -> FileRef:
+    return replace(_file_ref(file), is_quoted=True, quoted_author=author)
+
+
 def _bot_name(raw: discord.Message) -> str:
     if not (raw.author.bot or raw.webhook_id):
         return ""
@@ -135,6 +143,11 @@ def _replied_to(raw: discord.Message) -> discord.Message | None:
         return None
     replied = raw.reference.resolved
     return replied if isinstance(replied, discord.Message) else None
+
+
+def _quoted_authors(raw: discord.Message) -> tuple[str, ...]:
+    replied = _replied_to(raw)
+    return (str(replied.author.id),) if replied and not _bot_name(replied) else ()
 
 
 def _quoted_text(raw: discord.Message) -> str:

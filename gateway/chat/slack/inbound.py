@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 
 from gateway.chat.payloads import Unreadable
 from gateway.chat.slack.block_text import blocks_text
@@ -35,12 +37,15 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     text, mentions_of_bot = mention_of_bot.subn("", text)
     replies_to_bot = raw.parent_user_id == me.user and not addresses_other
 
-    quoted = []
-    files = list(raw.files)
+    forwards = []
+    files = _file_refs(raw.files)
     for attachment in raw.attachments:
         if _is_forwarded(attachment):
-            quoted.append(_forwarded_text(attachment))
-            files += attachment.files
+            forwards.append(attachment)
+            files += [
+                replace(file, is_quoted=True, quoted_author=attachment.author_id)
+                for file in _file_refs(attachment.files)
+            ]
         elif not _is_link_preview(attachment):
             text = join_lines([text, _attachment_text(attachment)])
 
@@ -50,8 +55,9 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
         at=to_microseconds(raw.ts),
         author=raw.author,
         text=text.strip(),
-        quoted=join_lines(quoted),
-        files=tuple(to_file_ref(file) for file in files if not _is_deleted(file)),
+        quoted=join_lines(_forwarded_text(forward) for forward in forwards),
+        quoted_authors=tuple(forward.author_id for forward in forwards if forward.author_id),
+        files=tuple(files),
         direct=is_dm(channel),
         addressed=mentions_of_bot > 0 or replies_to_bot,
         addresses_other=addresses_other,
@@ -72,6 +78,10 @@ def to_file_ref(payload: object) -> FileRef:
         url=file.url_private,
         is_paste=file.mode == "snippet" and name.partition(".")[0] == "Untitled",
     )
+
+
+def _file_refs(files: Iterable[SlackFile]) -> list[FileRef]:
+    return [to_file_ref(file) for file in files if not _is_deleted(file)]
 
 
 def _is_deleted(file: SlackFile) -> bool:
@@ -107,7 +117,7 @@ def _is_link_preview(attachment: Attachment) -> bool:
 
 def _forwarded_text(attachment: Attachment) -> str:
     name = attachment.author_name or attachment.author_subname
-    author = escape(name) if name else f"<@{attachment.author_id}>"
+    author = escape(name) if name else f"<@{attachment.author_id or 'someone'}>"
     text = join_lines(blocks_text(shared.message.blocks) for shared in attachment.message_blocks)
     return f"{author}: {text or _attachment_text(attachment)}"
 

@@ -80,7 +80,7 @@ class Attachment(Payload):
     original_url: Flag = False
     is_share: Flag = False
     is_msg_unfurl: Flag = False
-    author_id: Id = "someone"
+    author_id: Id = ""
     author_name: Text = ""
     author_subname: Text = ""
     message_blocks: Items[SharedMessage] = ()

@@ -20,6 +20,7 @@ from gateway.model.runner import (
     RepairTicket,
     ToolRecord,
 )
+from gateway.model.shared_files import is_shared
 
 MAX_QUOTED_CHARS = 24_000  # of one recap, or of the messages above a request
 _MAX_ENTRY_CHARS = 6_000  # of one message
@@ -178,10 +179,17 @@ def _earlier_uploads(folder: Path | None) -> str:
 
 
 def messages_above(quotes: Sequence[Quote]) -> str:
-    entries = [_message_entry(quote.author, quote.text) for quote in quotes]
+    entries = [_quote_entry(quote) for quote in quotes]
     # Always keep a thread's first message: it is usually what the request is about.
     kept = entries[:1] + _latest_that_fit(entries[1:])
     return _quoted_entries("Messages above the request.", kept)
+
+
+def _quote_entry(quote: Quote) -> str:
+    """No name can hold brackets, and further lines are indented, so neither can be forged."""
+    mark = " (written by a guest)" if quote.by_guest else ""
+    text = "\n  ".join(clip(quote.text, _MAX_ENTRY_CHARS).splitlines())
+    return f"{plain_name(quote.author)}{mark}: {text}"
 
 
 def _answer_so_far(answer: str) -> str:
@@ -209,10 +217,13 @@ def _skill(invoked: InvokedSkill | None) -> str:
 
 
 def _attachment_list(attachments: Sequence[Attachment]) -> str:
-    if not attachments:
-        return ""
-    lines = [f"- {attachment.path}" for attachment in attachments]
-    return "\n".join(["Files attached to the request:", *lines])
+    paths = [attachment.path for attachment in attachments]
+    shared = [f"- {path}" for path in paths if is_shared(path.name)]
+    own = [f"- {path}" for path in paths if not is_shared(path.name)]
+    return paragraphs(
+        _quoted_entries("Other people's files. Each name says who shared it.", shared),
+        "\n".join(["Files attached to the request:", *own]) if own else "",
+    )
 
 
 def plain_name(author: str) -> str:

@@ -139,5 +139,11 @@ def _apply_edit(db: Sql, edited: Message) -> Turn | None:
     intent = parse(edited.text)
     if asks_for_thread(intent) and turn.starts_thread:  # its thread is open already
         intent = Intent(text=intent.text)
-    message = replace(turn.message, text=edited.text, files=edited.files, quoted=edited.quoted)
+    message = replace(
+        turn.message,
+        text=edited.text,
+        files=edited.files,
+        quoted=edited.quoted,
+        quoted_authors=edited.quoted_authors,
+    )
     return turns.change_intent(db, turn, intent, message)

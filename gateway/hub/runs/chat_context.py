@@ -12,8 +12,9 @@ from gateway.hub.errors import Rejected
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
 from gateway.hub.runs.turn_files import TurnFiles
-from gateway.model.chat import ChatError, FileRef, Message, Refused
+from gateway.model.chat import ChatError, FileRef, Message, Person, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
+from gateway.model.shared_files import shared_name
 from gateway.model.turn import OriginKind, Turn
 from gateway.store import cursors, turns
 from gateway.store.sql import Sql
@@ -22,6 +23,7 @@ from gateway.text import code
 _EARLIER_MESSAGES = 50
 _EARLIER_FILES = 5
 _ATTEMPTS = 3
+_UNKNOWN_AUTHOR = Person("", "someone else")
 
 T = TypeVar("T")
 
@@ -42,7 +44,7 @@ class ChatContext:
         self._platform = context.platform_of(turn.place)
         self._rights = rights
         self._turn = turn
-        self._names: dict[str, str] = {}  # by the person's id
+        self._people: dict[str, Person] = {}  # by id
         self.report = ChatReport()
 
     async def add_to(self, spec: RunSpec) -> RunSpec:
@@ -79,7 +81,9 @@ class ChatContext:
         self, spec: RunSpec, message: Message, downloads: TurnFiles
     ) -> RunSpec:
         unseen = await self._unseen_above(message)
-        quotes = [await self._quote(earlier) for earlier in unseen]
+        quotes = []
+        for earlier in unseen:
+            quotes += await self._quotes_of(earlier)
         attached = [(earlier, reference) for earlier in unseen for reference in earlier.files]
         files = []
         for earlier, reference in attached[-_EARLIER_FILES:]:
@@ -93,14 +97,15 @@ class ChatContext:
         """Adds what the request's own message quotes, and its files."""
         quotes = []
         if message.quoted:
-            quotes.append(Quote(f"quoted by {spec.author}", await self.readable(message.quoted)))
+            quotes.append(await self._quote_within(message, spec.author))
         text = spec.text
         files = []
         for reference in message.files:
             file = await self._download(downloads, message, reference)
             if not file:
                 continue
-            pasted = await downloads.take_as_text(file) if reference.is_paste else None
+            is_own_paste = reference.is_paste and not reference.is_quoted
+            pasted = await downloads.take_as_text(file) if is_own_paste else None
             if pasted is None:
                 files.append(file)
             else:
@@ -126,31 +131,64 @@ class ChatContext:
             lambda db: [earlier for earlier in above if _is_unseen(db, earlier, read_up_to)]
         )
 
-    async def _quote(self, message: Message) -> Quote:
-        author = message.bot_name or await self._name_of_author(message)
-        lines = [message.text, message.quoted]
-        lines += [f"[file: {reference.name}]" for reference in message.files]
-        text = "\n".join(line for line in lines if line)
-        return Quote(author, await self.readable(text))
+    async def _quotes_of(self, message: Message) -> list[Quote]:
+        """Its author's own words, and apart from them what it replies to or forwards."""
+        author = await self._author_of(message)
+        lines = [message.text]
+        lines += [f"[file: {file.name}]" for file in message.files if not file.is_quoted]
+        quotes = []
+        if text := "\n".join(line for line in lines if line):
+            quotes.append(Quote(author.name, await self.readable(text), by_guest=author.outsider))
+        if message.quoted:
+            quotes.append(await self._quote_within(message, author.name))
+        return quotes
 
-    async def _name_of_author(self, message: Message) -> str:
-        """Their name, or their id if their profile cannot be read. The turn goes on either way."""
-        if message.author not in self._names:
+    async def _quote_within(self, message: Message, quoted_by: str) -> Quote:
+        """What the message replies to or forwards. A guest may have written it, or brought it."""
+        authors = [await self._person(author) for author in message.quoted_authors]
+        if message.author != self._turn.requester:
+            authors.append(await self._author_of(message))
+        by_guest = any(author.outsider for author in authors)
+        return Quote(f"quoted by {quoted_by}", await self.readable(message.quoted), by_guest)
+
+    async def _author_of(self, message: Message) -> Person:
+        if message.bot_name:
+            return Person(message.author, message.bot_name)
+        return await self._person(message.author)
+
+    async def _person(self, user: str) -> Person:
+        """If their profile cannot be read, the turn goes on, and takes them for a guest."""
+        if user not in self._people:
             try:
-                person = await self._rights.person(message.author, message.place, _ATTEMPTS)
-                self._names[message.author] = person.name
+                self._people[user] = await self._rights.person(user, self._turn.place, _ATTEMPTS)
             except ChatError:
-                self._names[message.author] = message.author
-        return self._names[message.author]
+                self._people[user] = Person(user, user, outsider=True)
+        return self._people[user]
 
     async def _download(
         self, downloads: TurnFiles, message: Message, reference: FileRef
     ) -> File | None:
         try:
-            return await downloads.download(message, reference)
+            file = await downloads.download(message, reference)
         except ChatError as error:
             self.report.problems.append(f"The agent did not get {code(reference.name)}: {error}")
             return None
+        sharer = await self._sharer_of(message, reference)
+        if not sharer:
+            return file
+        return replace(file, name=shared_name(file.name, sharer.name, by_guest=sharer.outsider))
+
+    async def _sharer_of(self, message: Message, reference: FileRef) -> Person | None:
+        """None if the file is the requester's own."""
+        if message.author != self._turn.requester:
+            author = await self._author_of(message)
+            if author.outsider or not reference.is_quoted:
+                return author
+        if not reference.is_quoted or reference.quoted_author == self._turn.requester:
+            return None
+        if reference.quoted_author:
+            return await self._person(reference.quoted_author)
+        return _UNKNOWN_AUTHOR
 
     async def _ask_platform(self, request: Callable[[], Awaitable[T]]) -> T:
         return await with_retries(request, attempts=_ATTEMPTS, clock=self._context.clock)

@@ -52,6 +52,8 @@ async def test_replies(chat, bot, heard):
     shot = await chat.say("broken", user=chat.bob, mention=False, files=files)
     to_bob = await heard.of(await chat.say("yes", mention=False, reply_to=shot))
     assert (to_bob.addressed, to_bob.addresses_other, to_bob.quoted) == (False, True, "bob: broken")
+    assert to_bob.quoted_authors == (chat.bob,)
+    assert (to_bob.files[0].is_quoted, to_bob.files[0].quoted_author) == (True, chat.bob)
     chat.expire_urls()
     assert (await downloaded(bot, to_bob, to_bob.files[0])).data == b"png"
 

@@ -183,15 +183,17 @@ async def test_rich_text_arrives_as_typed(chat, rig):
 
 
 async def test_attachments_and_forwarded_messages_are_read_but_previews_are_not(chat, rig):
+    forwarded = {"is_share": True, "author_id": chat.bob, "author_name": "bob", "text": "it broke"}
     attachments = [
         {"title": "Build failed", "fields": [{"title": "Branch", "value": "main"}]},
-        {"is_share": True, "author_name": "bob", "text": "it broke"},
+        forwarded | {"files": [{"id": "F1", "name": "Untitled", "mode": "snippet"}]},
         {"from_url": "https://e.com", "text": "an advert"},
     ]
     fields = {"subtype": "bot_message", "bot_id": "B1", "username": "ci", "text": ""}
     message = await rig.arrival(await chat.say_raw(fields | {"attachments": attachments}))
     assert (message.bot_name, message.text) == ("ci", "Build failed\nBranch: main")
-    assert message.quoted == "bob: it broke"
+    assert (message.quoted, message.quoted_authors) == ("bob: it broke", (chat.bob,))
+    assert (message.files[0].is_quoted, message.files[0].quoted_author) == (True, chat.bob)
 
 
 async def test_look_ups_are_shared_and_failures_are_not_kept(chat, rig):

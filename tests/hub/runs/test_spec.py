@@ -265,7 +265,8 @@ async def test_a_long_thread_gives_its_first_message_fifty_more_and_five_files(h
     await chat.say("look", place=thread, files=[NOTES])
     latest = [f"bob: {number}\n[file: {number}.png]" for number in range(10, 60)]
     assert context(runner) == ["bob: a topic", *latest]
-    assert runner.last.spec.files == (*files[-5:], NOTES)
+    shared = [File(f"shared-by-bob--{file.name}", file.data) for file in files[-5:]]
+    assert runner.last.spec.files == (*shared, NOTES)
 
 
 async def test_a_channel_is_not_read_but_what_the_message_quotes_is(hub, chat, runner):
@@ -281,7 +282,7 @@ async def test_a_paste_is_text_in_the_request_and_a_file_above_it(hub, chat, run
     thread = thread_of(await chat.say("", by=BOB, mention=False, pasted="an old log"))
     await chat.say("see", place=thread, pasted="a new log")
     assert runner.last.spec.text == "see\n\na new log"
-    assert runner.last.spec.files == (File("message.txt", b"an old log"),)
+    assert runner.last.spec.files == (File("shared-by-bob--message.txt", b"an old log"),)
     assert await chat.ask("", place=DM, pasted="alone") == "Done: alone"
 
 
