@@ -18,6 +18,7 @@ from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
+from gateway.store import discord_guilds
 from gateway.store.database import Database
 from gateway.store.locks import sole_daemon
 
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 
-def create_platforms(settings: Settings) -> list[ChatPlatform]:
-    """Each SDK is imported only if its token is set."""
+def create_platforms(settings: Settings, db: Database | None = None) -> list[ChatPlatform]:
+    """Each SDK is imported only if its token is set. Platforms that are to serve need `db`."""
     platforms: list[ChatPlatform] = []
     if settings.slack_bot_token:
         from gateway.chat.slack import SlackPlatform
@@ -44,6 +45,9 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
     if settings.discord_bot_token:
         from gateway.chat.discord import DiscordPlatform
 
+        async def first_seen(present: Sequence[str]) -> Sequence[str]:
+            return await db.write(discord_guilds.first_seen, present) if db else present
+
         platforms.append(
             DiscordPlatform(
                 token=settings.discord_bot_token,
@@ -51,6 +55,8 @@ def create_platforms(settings: Settings) -> list[ChatPlatform]:
                 gateway_url=settings.discord_gateway_url,
                 state_dir=settings.data_dir,
                 dm_users=settings.allowed_users,
+                guilds=settings.discord_guilds,
+                first_seen=first_seen,
                 commands=[
                     (command.name, command.summary, command.argument)
                     for command in COMMANDS.values()
@@ -116,15 +122,19 @@ async def running(
     workspace: Path,
     platforms: Sequence[ChatPlatform],
     *,
+    db: Database | None = None,
     owner: str = "",
     observer: TurnObserver | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Checks the database and the main backend, and then serves. See `open_hub`."""
+    """Checks the database and the main backend, and then serves. See `open_hub`.
+
+    `db` is for a caller that needs it too. It is opened and closed here.
+    """
     async with AsyncExitStack() as stack:
         for platform in platforms:
             stack.push_async_callback(platform.close)
-        db = Database(settings.database)
+        db = db or Database(settings.database)
         await stack.enter_async_context(db)
         runner = await create_runner(settings, workspace, prunes=prunes)
         stack.push_async_callback(runner.close)
@@ -141,8 +151,9 @@ async def serve(settings: Settings) -> None:
     _on_signal(_this_task().cancel)  # during start-up there is nothing to finish
     with sole_daemon(settings.data_dir):
         async with AsyncExitStack() as stack:
-            platforms = create_platforms(settings)
-            hub = await stack.enter_async_context(running(settings, workspace, platforms))
+            db = Database(settings.database)
+            platforms = create_platforms(settings, db)
+            hub = await stack.enter_async_context(running(settings, workspace, platforms, db=db))
             if settings.health_port:
                 from gateway.health import serve_health
 

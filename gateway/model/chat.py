@@ -41,6 +41,13 @@ class Person:
     name: str
     groups: frozenset[str] = frozenset()  # Slack user groups, Discord roles
     outsider: bool = False  # a guest, or not of this organisation
+    # Only in Discord servers that `*` does not mean. Their roles there count, if they are named.
+    of_other_server: bool = False
+
+    @property
+    def is_guest(self) -> bool:
+        """Anyone but a full member of the team."""
+        return self.outsider or self.of_other_server
 
 
 @dataclass(frozen=True, kw_only=True)

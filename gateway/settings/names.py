@@ -11,6 +11,8 @@ from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
 from gateway.text import nearest
 
 _KNOWN_NAMES = (*NAMES, DEPRECATED_CLI_PATH)
+# An env file that is shared with another bot often has DISCORD_GUILD or DISCORD_GUILD_ID.
+_OURS_ALONE = tuple(name for name in _KNOWN_NAMES if name != "DISCORD_GUILDS")
 _OUR_PREFIXES = ("AGENT_", "ALLOW", "APPROV", "BACKEND_", "BUDGET_", "DENY_", "FORBID", "WORKTREE")
 
 # Left unset by a typo, each of these would allow more than was meant.
@@ -30,6 +32,7 @@ _LIMITS = [name for name in NAMES if name.startswith(("ALLOWED_", "BUDGET_", "MA
 _COMMON_LIMITS = [
     "APPROVAL_TIMEOUT_SECONDS",
     "BACKEND_MAX_TURNS",
+    "DISCORD_GUILDS",
     "QUERY_TIMEOUT_MS",
     "RETENTION_DAYS",
 ]
@@ -57,7 +60,9 @@ def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, st
     """
     found = {}
     for name in _strangers(settings):
-        meant = nearest(name, _KNOWN_NAMES, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
+        meant = (
+            nearest(name, _OURS_ALONE, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
+        )
         meant = meant or nearest(name, _LIMITS, _TYPO_SIMILARITY_IN_ENVIRONMENT)
         if meant:
             # DISALLOWED_TOOLS is near to ALLOWED_TOOLS, and means the opposite.

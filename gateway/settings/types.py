@@ -24,6 +24,7 @@ _PRINTABLE_ASCII_WITHOUT_SPACES = re.compile(r"[!-~]*")
 # 600.000 and 1,500. Nobody writes a third decimal only to make it 0.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:\.\d\d0|,\d{3})")
 _NOT_AN_ID = "is not an id. Copy the id from Slack or Discord: names do not work."
+_NOT_A_GUILD_ID = "is not a server's id. Use Copy Server ID, in Discord's Developer Mode."
 
 
 def absolute(path: Path) -> Path:
@@ -182,11 +183,13 @@ LogLevel = Annotated[
 _LIST_OF_WORDS = _split_by(lists.words)
 _LIST_OF_PHRASES = _split_by(lists.phrases)
 _Id = Annotated[str, _matching(r"\*|[\w-]+", _NOT_AN_ID)]
+_GuildId = Annotated[str, _matching(r"[0-9]{1,20}", _NOT_A_GUILD_ID)]
 _VariableName = Annotated[str, _matching(r"\w+\*?", "is not a variable name.")]
 _Tool = Annotated[str, AfterValidator(_tool)]
 Backends = Annotated[tuple[Backend, ...], _split_by(_backend_words)]
 Ids = Annotated[tuple[_Id, ...], _LIST_OF_WORDS]
 Channels = Annotated[Ids, AfterValidator(_empty_if_any)]
+GuildIds = Annotated[tuple[_GuildId, ...], _LIST_OF_WORDS]
 VariableNames = Annotated[tuple[_VariableName, ...], _LIST_OF_WORDS]
 Tools = Annotated[tuple[_Tool, ...], _LIST_OF_WORDS]
 AllowRules = Annotated[tuple[str, ...], _LIST_OF_PHRASES, _each_read_by(rules.read_rules)]

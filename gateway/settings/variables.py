@@ -27,6 +27,7 @@ class Variables(BaseSettings):
 
     allowed_users: types.Ids = ()
     allowed_channels: types.Channels = ()
+    discord_guilds: types.GuildIds = ()
     approvers: types.Ids = ()
     admins: types.Ids = ()
     self_approval: types.Flag = True

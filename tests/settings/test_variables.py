@@ -84,6 +84,7 @@ def test_lists_and_choices():
         ("DENY_RULES=Bash(rm *", "do not pair up"),
         ("ALLOWED_TOOLS=Raed", "Did you mean Read?"),
         ("ALLOWED_CHANNELS=#general", "is not an id"),
+        ("DISCORD_GUILDS=*", "Copy Server ID"),
         ("ALLOWED_CHANNELS=,", "no entries"),
         ("FORBIDDEN_GLOBS=src\\db\\**", "forward slashes"),
         ("\n\nAGENT_ACCESS: none", "line 3 (AGENT_ACCESS)"),
@@ -107,6 +108,8 @@ def test_the_choice_of_openais_api_reaches_the_backend():
 def test_a_misspelt_limit_in_the_environment_is_caught_but_strangers_are_not():
     assert "AGENT_ACCESS" in problems(AGENT_ACESS="none")[0]
     assert load("ALLOWED_HOSTS=a\nOPENAI_API_BASE=b\nSLACK_USER_TOKEN=c", IS_SANDBOX="1")
+    (warning,) = load("DISCORD_GUILD_ID=1\nDISCORD_GUILD=1").warnings
+    assert warning.endswith("Did you mean DISCORD_GUILDS?")
     assert load("ADMIN=alice\nAGENT_ENV=ADMIN").environ["ADMIN"] == "alice"
 
 

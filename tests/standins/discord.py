@@ -139,6 +139,13 @@ class FakeDiscord(FakeChat):
         self.gateway.token = "reset"
         await self.gateway.close(4004)
 
+    def add_bot_to_foreign_guild(self):
+        """As the stranger can, if the bot is public."""
+        self.world.add_bot_to_foreign_guild()
+        guild = self.world.guilds()[w.FOREIGN_GUILD]
+        del guild["unavailable"]  # which is how Discord tells a join from the end of an outage
+        self.gateway.dispatch("GUILD_CREATE", guild)
+
     def remove_channel(self, channel):
         """Or a thread."""
         gone = self.world.channels[channel]

@@ -237,7 +237,8 @@ class Api:
         return w.user(BOT)
 
     def guilds(self, _):
-        return [{"id": w.GUILD, "name": "team", "permissions": str(self.world.permissions)}]
+        shown = ("id", "name", "permissions")
+        return [{key: guild[key] for key in shown} for guild in self.world.guilds().values()]
 
     def open_dm(self, body):
         if str(body["recipient_id"]) not in self.world.roles:
@@ -281,7 +282,7 @@ class Api:
         return self.world.guild()["channels"]
 
     def member(self, _, guild, user):
-        return self.world.member(user)
+        return self.world.member(user, guild)
 
     def active_threads(self, _, guild):
         return {"threads": self.world.threads(archived=False), "members": []}

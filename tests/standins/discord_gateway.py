@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import WSMsgType, web
 
-from tests.standins.discord_world import BOT, GUILD, TOKEN, user
+from tests.standins.discord_world import BOT, TOKEN, user
 
 GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1 << 9, 1 << 12, 1 << 15
 
@@ -122,10 +122,11 @@ class Gateway:
             "resume_gateway_url": self.world.url.replace("http", "ws", 1) + "/gateway",
             "user": user(BOT),
             "application": {"id": BOT, "flags": 0},
-            "guilds": [{"id": GUILD, "unavailable": True}],
+            "guilds": [{"id": guild_id, "unavailable": True} for guild_id in self.world.guilds()],
         }
         session.send("READY", ready)
-        session.send("GUILD_CREATE", self.world.guild())
+        for guild in self.world.guilds().values():
+            session.send("GUILD_CREATE", guild)
 
     def _resume(self, link, session, sequence):
         if session is None or session.replay[0][0] > sequence + 1:

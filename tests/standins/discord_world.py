@@ -1,4 +1,4 @@
-"""The Discord stand-in's state: one server, its people, channels and messages."""
+"""The Discord stand-in's state: a server, its people, channels and messages."""
 
 import base64
 import bisect
@@ -12,6 +12,8 @@ GUILD, CHANNEL, BOT, ALICE, BOT_ROLE, BOB, GUEST, OTHER_BOT, STRANGER, GROUP = (
     str(100_000_000_000_000_001 + n) for n in range(10)
 )
 OTHER_CHANNEL, FORUM, DM = (str(100_000_000_000_000_021 + n) for n in range(3))
+# The stranger's own server, which the bot may be added to.
+FOREIGN_GUILD, FOREIGN_CHANNEL, FOREIGN_ROLE = (str(100_000_000_000_000_031 + n) for n in range(3))
 NAMES = {
     BOT: "threadhand",
     ALICE: "alice",
@@ -60,6 +62,7 @@ class World:
     def __init__(self):
         self.url = ""
         self.roles = {BOT: [BOT_ROLE], ALICE: [], BOB: [GROUP], GUEST: [], OTHER_BOT: []}
+        self.foreign_roles = {}  # as `roles`; empty until the bot is added there
         self.permissions = INVITED_PERMISSIONS
         self.channels = {
             CHANNEL: _channel(CHANNEL, "dev"),
@@ -93,12 +96,15 @@ class World:
             raise ApiError(404, 10008, "Unknown Message")
         return message
 
-    def member(self, user_id):
-        if user_id not in self.roles:
+    def roles_in(self, guild_id):
+        return self.foreign_roles if guild_id == FOREIGN_GUILD else self.roles
+
+    def member(self, user_id, guild_id=GUILD):
+        if user_id not in self.roles_in(guild_id):
             raise ApiError(404, 10007, "Unknown Member")
         return {
             "user": user(user_id),
-            "roles": self.roles[user_id],
+            "roles": self.roles_in(guild_id)[user_id],
             "joined_at": iso(),
             "flags": 1 << 4 if user_id == GUEST else 0,
         }
@@ -138,9 +144,33 @@ class World:
             "member_count": len(self.roles),
             "roles": roles,
             "members": [self.member(BOT)],
-            "channels": [c for c in self.channels.values() if c["type"] in (TEXT, FORUM_TYPE)],
+            "channels": [
+                channel
+                for channel in self.channels.values()
+                if channel["type"] in (TEXT, FORUM_TYPE) and channel["guild_id"] == GUILD
+            ],
             "threads": self.threads(archived=False),
         }
+
+    def add_bot_to_foreign_guild(self):
+        self.foreign_roles = {BOT: [], STRANGER: [FOREIGN_ROLE]}
+        channel = _channel(FOREIGN_CHANNEL, "den") | {"guild_id": FOREIGN_GUILD}
+        self.channels[FOREIGN_CHANNEL] = channel
+
+    def guilds(self):
+        """Those that the bot is in, by id."""
+        guilds = {GUILD: self.guild()}
+        if self.foreign_roles:
+            guilds[FOREIGN_GUILD] = self.guild() | {
+                "id": FOREIGN_GUILD,
+                "name": "elsewhere",
+                "owner_id": STRANGER,
+                "roles": [{"id": FOREIGN_GUILD, "name": "@everyone", "permissions": "0"}],
+                "members": [self.member(BOT, FOREIGN_GUILD)],
+                "channels": [self.channels[FOREIGN_CHANNEL]],
+                "threads": [],
+            }
+        return guilds
 
     def open_thread(self, parent, thread_id, name, owner):
         self.channels[thread_id] = {
@@ -217,5 +247,7 @@ class World:
         shown, author = self.view(message), message["author"]["id"]
         if self.channels[message["channel_id"]]["type"] == DIRECT:
             return shown
-        shown["guild_id"] = GUILD
-        return shown | ({"member": self.member(author)} if author in self.roles else {})
+        guild_id = shown["guild_id"] = self.channels[message["channel_id"]].get("guild_id", GUILD)
+        if author in self.roles_in(guild_id):
+            shown["member"] = self.member(author, guild_id)
+        return shown

@@ -12,6 +12,7 @@ from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.events import EventRelay
 from gateway.chat.discord.files import DiscordFiles
+from gateway.chat.discord.guilds import AdmittedGuilds, FirstSeen
 from gateway.chat.discord.history import DiscordHistory
 from gateway.chat.discord.ids import NAME
 from gateway.chat.discord.inbound import MessageReader
@@ -57,16 +58,22 @@ class DiscordPlatform:
         gateway_url: str = "",
         commands: Sequence[SlashCommand] = (),
         dm_users: Sequence[str] = (),
+        guilds: Sequence[str] = (),
+        first_seen: FirstSeen | None = None,
         socket_timeout: float = 30.0,
     ) -> None:
-        """`dm_users` are the people whose DMs `channels` lists; other ids in it are skipped."""
+        """`dm_users` are the people whose DMs `channels` lists; other ids in it are skipped.
+
+        `guilds` are the servers whose members `*` means. Without any, `first_seen` gives them.
+        """
         self._token = token
         self._api_url = api_url.rstrip("/") or _DEFAULT_API_URL
         self._commands = commands
         self._budget = LoginBudget(state_dir / "discord-logins")
         self._client = DiscordClient(self._budget, gateway_url, socket_timeout)
         self._directory = DiscordDirectory(self._client, dm_users)
-        self._people = DiscordPeople(self._client, self._directory)
+        self._admitted = AdmittedGuilds(self._directory, guilds, first_seen)
+        self._people = DiscordPeople(self._client, self._directory, self._admitted)
         self._mentions = MentionDecoder(self._directory, self._people)
         self._reader = MessageReader(self._client, self._directory)
         self._history = DiscordHistory(self._client, self._directory, self._reader)
@@ -91,10 +98,12 @@ class DiscordPlatform:
             async with asyncio.TaskGroup() as tasks:
                 relay = EventRelay(self._directory, self._people, self._reader, listener, tasks)
                 tasks.create_task(relay.deliver_forever())
+                tasks.create_task(self._admitted.watch_forever())
                 if self._commands:
                     tasks.create_task(register_commands(self._client, self._commands))
                 with (
                     self._client.subscribed(self._poster.on_event),
+                    self._client.subscribed(self._admitted.on_event),
                     self._client.subscribed(relay.on_event),
                 ):
                     await self._client.stay_connected()

@@ -63,4 +63,6 @@ def _is_among(person: Person, names: Collection[str]) -> bool:
         return True
     if person.outsider:
         return False
-    return "*" in names or any(group in names for group in person.groups)
+    if "*" in names and not person.of_other_server:
+        return True
+    return any(group in names for group in person.groups)

@@ -138,7 +138,7 @@ class ChatContext:
         lines += [f"[file: {file.name}]" for file in message.files if not file.is_quoted]
         quotes = []
         if text := "\n".join(line for line in lines if line):
-            quotes.append(Quote(author.name, await self.readable(text), by_guest=author.outsider))
+            quotes.append(Quote(author.name, await self.readable(text), by_guest=author.is_guest))
         if message.quoted:
             quotes.append(await self._quote_within(message, author.name))
         return quotes
@@ -148,7 +148,7 @@ class ChatContext:
         authors = [await self._person(author) for author in message.quoted_authors]
         if message.author != self._turn.requester:
             authors.append(await self._author_of(message))
-        by_guest = any(author.outsider for author in authors)
+        by_guest = any(author.is_guest for author in authors)
         return Quote(f"quoted by {quoted_by}", await self.readable(message.quoted), by_guest)
 
     async def _author_of(self, message: Message) -> Person:
@@ -176,13 +176,13 @@ class ChatContext:
         sharer = await self._sharer_of(message, reference)
         if not sharer:
             return file
-        return replace(file, name=shared_name(file.name, sharer.name, by_guest=sharer.outsider))
+        return replace(file, name=shared_name(file.name, sharer.name, by_guest=sharer.is_guest))
 
     async def _sharer_of(self, message: Message, reference: FileRef) -> Person | None:
         """None if the file is the requester's own."""
         if message.author != self._turn.requester:
             author = await self._author_of(message)
-            if author.outsider or not reference.is_quoted:
+            if author.is_guest or not reference.is_quoted:
                 return author
         if not reference.is_quoted or reference.quoted_author == self._turn.requester:
             return None

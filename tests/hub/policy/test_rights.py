@@ -38,6 +38,16 @@ async def test_members_are_named_by_id_group_or_star_and_outsiders_by_id_alone(
     assert len(runner.runs) == served
 
 
+async def test_someone_of_another_server_counts_by_a_role_but_never_by_star(hub, chat, runner):
+    chat.people[BOB] = replace(chat.people[BOB], of_other_server=True)
+    await hub.start()
+    assert await chat.ask("hello", by=BOB) == refusal(BOB)
+    await hub.restart(allowed_users=GROUP, approvers="*")
+    await chat.say("slow", by=BOB)
+    await runner.last.ask(command("touch a"))
+    assert (await chat.press(chat.last, "Allow", by=BOB)).startswith("Only an approver")
+
+
 async def test_each_person_is_told_once_and_gets_no_reaction(hub, chat, clock):
     await hub.start(allowed_users=BOB)
     await chat.say("first try")

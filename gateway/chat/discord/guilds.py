@@ -1,0 +1,70 @@
+"""The servers whose members `*` means. Anyone can add a public bot to a server of their own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+import structlog
+
+from gateway.chat.discord.directory import DiscordDirectory
+from gateway.chat.discord.rest import requesting
+from gateway.model.chat import ChatError
+
+log = structlog.get_logger()
+
+# Takes the ids of the bot's servers, and returns the first that it was ever given.
+FirstSeen = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
+
+
+class AdmittedGuilds:
+    """Those that the operator has named, or else those that the bot saw first."""
+
+    def __init__(
+        self, directory: DiscordDirectory, named: Sequence[str], first_seen: FirstSeen | None
+    ) -> None:
+        """Without `first_seen`, they are remembered only as long as this process lives."""
+        self._directory = directory
+        self._named = frozenset(map(int, named))
+        self._store_first_seen = first_seen
+        self._first_seen: frozenset[int] = frozenset()
+        self._may_have_changed = asyncio.Event()
+        self._reported: set[int] = set()
+
+    async def ids(self) -> frozenset[int]:
+        return self._named or await self._ids_first_seen()
+
+    def on_event(self, event: str, _subject: object) -> None:
+        if event in ("connect", "guild_join"):
+            self._may_have_changed.set()
+
+    async def watch_forever(self) -> None:
+        """Notes the first servers as soon as there are any, and reports each that is left out."""
+        while True:
+            await self._may_have_changed.wait()
+            self._may_have_changed.clear()
+            try:
+                async with requesting():
+                    await self._ids_first_seen()
+                    await self._report_others()
+            except ChatError as error:  # the socket has closed, and the next one brings an event
+                log.info("cannot list the Discord servers", error=str(error))
+
+    async def _ids_first_seen(self) -> frozenset[int]:
+        if not self._first_seen:
+            ids: Sequence[str] = [str(guild.id) for guild in await self._directory.guilds()]
+            if self._store_first_seen:
+                ids = await self._store_first_seen(ids)
+            self._first_seen = frozenset(map(int, ids))
+        return self._first_seen
+
+    async def _report_others(self) -> None:
+        admitted = await self.ids()
+        for guild in await self._directory.guilds():
+            if guild.id in admitted or guild.id in self._reported:
+                continue
+            self._reported.add(guild.id)
+            listed = ",".join(map(str, [*sorted(admitted), guild.id]))
+            log.warning(
+                "the bot is in a Discord server whose members `*` does not mean",
+                server=guild.name,
+                to_admit_it=f"set DISCORD_GUILDS={listed} and restart",
+            )
