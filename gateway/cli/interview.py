@@ -16,7 +16,9 @@ from backends.registry import backend_names, create_backend
 from backends.types import BackendName
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.slack.manifest import MANIFEST
+from gateway.cli.team_setup import offer_team_setup
 from gateway.settings import Settings, SettingsError, load_settings
+from gateway.settings.env_file import read_env_file
 
 # Raises `ValueError`, with a message for the person, if an answer will not do.
 _AnswerCheck = Callable[[str], object]
@@ -49,8 +51,10 @@ class Interview:
         try:
             self._ask_for_slack_tokens()
             self._ask_for_discord_token()
+            # Last, because scripts give the answers above by their position.
+            self._ask_about_team_setup()
         except EOFError:
-            print()  # piped answers may end before the tokens
+            print()  # piped answers may end anywhere after the users
         return self._answers
 
     def _ask_for_backend(self) -> None:
@@ -107,6 +111,11 @@ class Interview:
         print("On its Bot page, switch on Message Content Intent, and use Reset Token.")
         question = "Discord bot token, from which the invite link is made"
         self._ask("DISCORD_BOT_TOKEN", question, check=invite_link)
+
+    def _ask_about_team_setup(self) -> None:
+        present = read_env_file(self._env_file, os.environ).values
+        for variable, value in offer_team_setup(present):
+            self._answers[variable] = value
 
     def _ask(
         self, variable: str, question: str, *, default: str = "", check: _AnswerCheck | None = None

@@ -60,9 +60,7 @@ def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, st
     """
     found = {}
     for name in _strangers(settings):
-        meant = (
-            nearest(name, _OURS_ALONE, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
-        )
+        meant = nearest(name, _OURS_ALONE, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
         meant = meant or nearest(name, _LIMITS, _TYPO_SIMILARITY_IN_ENVIRONMENT)
         if meant:
             # DISALLOWED_TOOLS is near to ALLOWED_TOOLS, and means the opposite.

@@ -2,19 +2,36 @@ import base64
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gateway.chat.slack.manifest import MANIFEST
+from gateway.cli import team_setup
 from gateway.cli.init import init
+from gateway.cli.registries import registry_hosts
 from gateway.settings import load_settings
 
 DISCORD = base64.b64encode(b"112233445566778899").decode() + ".abcdef.token"
 ENV = Path(".env")
+UP_TO_THE_TEAM = ("echo", "", "*", "", "")
 
 
 @pytest.fixture
-def answer(tmp_path, monkeypatch):
+def machine(monkeypatch):
+    """What `init` finds out about the machine."""
+    machine = SimpleNamespace(no_sandbox=None, registries=["pkg.example:443", "[::1]:3141"])
+
+    async def why_unavailable(environ):
+        return machine.no_sandbox
+
+    monkeypatch.setattr(team_setup, "why_unavailable", why_unavailable)
+    monkeypatch.setattr(team_setup, "registry_hosts", lambda environ: machine.registries)
+    return machine
+
+
+@pytest.fixture
+def answer(tmp_path, monkeypatch, machine):
     (tmp_path / "bob's #1 repo").mkdir()
     monkeypatch.chdir(tmp_path)
 
@@ -73,3 +90,59 @@ def test_a_token_that_was_there_before_gets_its_link_and_what_it_lacks(answer, c
     shown = capsys.readouterr().out
     assert "'alice' looks like a name" in shown and "client_id=112233445566778899" in shown
     assert "ALLOWED_USERS: is empty" in shown and "threadhand serve" in shown
+
+
+@pytest.mark.parametrize("rest", [(), ("", "", ""), ("maybe", "No")])
+def test_the_team_set_up_needs_a_yes(answer, rest):
+    assert answer(*UP_TO_THE_TEAM, *rest) == 0
+    assert ENV.read_text().splitlines()[1:] == ["AGENT_BACKEND=echo", "ALLOWED_USERS=*"]
+
+
+def test_the_team_set_up_has_threads_a_sandbox_and_if_wanted_the_registries(answer, machine):
+    assert answer(*UP_TO_THE_TEAM, "y") == 0
+    settings = load_settings(ENV, {})
+    assert (settings.session_scope, settings.sandbox) == ("thread", "bubblewrap")
+    assert (settings.agent_access, settings.network_allow) == ("auto", ())
+
+    assert answer("y", *UP_TO_THE_TEAM, "y", "y") == 0
+    machine.registries = ["other.example:443"]
+    assert answer("y", *UP_TO_THE_TEAM, "y", "y") == 0
+    assert load_settings(ENV, {}).network_allow == ("pkg.example:443", "[::1]:3141")
+
+
+def test_without_bubblewrap_the_team_set_up_says_why_and_has_only_threads(answer, machine, capsys):
+    machine.no_sandbox = "Install it."
+    assert answer(*UP_TO_THE_TEAM, "y", "y") == 0
+    assert ENV.read_text().splitlines()[3:] == ["SESSION_SCOPE=thread"]
+    assert "none can start. Install it." in capsys.readouterr().out
+
+
+def test_registries_come_from_variables_and_files_without_their_logins(tmp_path):
+    files = {
+        "etc/pip.conf": "[global]\nindex_url = http://a.example/simple\nproxy = http://no.example\n"
+        "[install]\nextra-index-url =\n  https://me:100%@b.example\n  https://c.example:8443/x",
+        ".pip/pip.conf": "index-url = https://no-section.example",
+        ".config/uv/uv.toml": '[[index]]\nurl = "https://d.example"\n'
+        '[pip]\nextra-index-url = ["https://A.example:80/"]',
+        ".npmrc": "; registry=https://old.example\r\n//e.example/:_authToken=secret\r\n"
+        '@team:registry = "https://e.example" # or https://no.example\r\n',
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    environ = {
+        "HOME": str(tmp_path),
+        "PIP_INDEX_URL": "https://sec/ret@no.example/simple file:///srv/wheels",
+        "UV_INDEX": "own=https://secret@f.example/simple http://[::1]:3141",
+        "npm_config_registry": "https://g.example/",
+    }
+    assert sorted(registry_hosts(environ, system=tmp_path / "etc")) == [
+        "[::1]:3141",
+        "a.example:80",
+        "b.example:443",
+        "c.example:8443",
+        "d.example:443",
+        "e.example:443",
+        "f.example:443",
+        "g.example:443",
+    ]

@@ -33,7 +33,8 @@ class AdmittedGuilds:
         return self._named or await self._ids_first_seen()
 
     def on_event(self, event: str, _subject: object) -> None:
-        if event in ("connect", "guild_join"):
+        # In a connection's first seconds, discord.py reports a join as `guild_available`.
+        if event in ("connect", "guild_join", "guild_available"):
             self._may_have_changed.set()
 
     async def watch_forever(self) -> None:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from gateway.model.connections import HostGrant
+from gateway.store import allowed_hosts, directors, discord_guilds, turns
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import Intent, Login, NewTurn, Origin, OriginKind, Place, ToolRecord
@@ -96,5 +98,10 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
     await chat.press(chat.last, "Allow for this conversation")
     await runner.last.finish(charges=cost(0.9), logins=(Login("codex", "expired"),))
     assert "Done: slow" in chat.texts()
+    (row,) = hub.sql("SELECT max(id) FROM turns")
+    turn = await hub.database.read(turns.get, *row)
+    await hub.database.write(directors.add, turn, BOB)
+    await hub.database.write(allowed_hosts.add, "", HostGrant("example.com"), chat.people[BOB])
+    await hub.database.write(discord_guilds.first_seen, ["1"])
     await hub.stop()
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []
