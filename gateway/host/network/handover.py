@@ -49,7 +49,7 @@ class Handover:
         return [str(_interpreter()), "-I", "-S", str(_SCRIPT), *arguments]
 
     def needed_paths(self) -> tuple[Path, ...]:
-        installs = {Path(prefix).resolve() for prefix in (sys.base_prefix, sys.base_exec_prefix)}
+        installs = {_install(prefix) for prefix in (sys.base_prefix, sys.base_exec_prefix)}
         if not any(_interpreter().is_relative_to(install) for install in installs):
             installs.add(_interpreter())
         return (*sorted(installs), _SCRIPT, self._path)
@@ -103,6 +103,15 @@ class Handover:
 def _interpreter() -> Path:
     """The Python that our virtual environment was made from."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def _install(prefix: str) -> Path:
+    """The folder that holds Python, but never one that holds the operator's own files too."""
+    folder = Path(prefix).resolve()
+    home = Path(os.path.expanduser("~")).resolve()
+    if home.is_relative_to(folder) or folder == home / ".local":
+        return folder / sys.platlibdir
+    return folder
 
 
 def _process_of(caller: socket.socket) -> psutil.Process:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from http import HTTPStatus
 
 import h11
+from yarl import URL
 
 from gateway.host.network.streams import Stream
 
@@ -147,6 +149,13 @@ def header(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> bytes:
 
 def without(headers: Iterable[tuple[bytes, bytes]], *names: bytes) -> Headers:
     return [(name, value) for name, value in headers if name.lower() not in names]
+
+
+def basic_login(url: URL) -> str:
+    """The URL's user and password, as they follow `Basic` in a header. Empty if it has none."""
+    if url.user is None and url.password is None:
+        return ""
+    return base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
 
 
 def is_chunked(request: h11.Request) -> bool:

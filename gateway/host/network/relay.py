@@ -20,8 +20,8 @@ from gateway.host.network.admission import Destination
 from gateway.host.network.dialer import CONNECT_SECONDS, why
 from gateway.host.network.messages import (
     Client,
-    Headers,
     RequestFailed,
+    basic_login,
     has_body,
     header,
     passed_on,
@@ -108,7 +108,6 @@ def _check(request: h11.Request, routes: Mapping[str, ModelRoute]) -> tuple[Mode
     if request.method not in _METHODS:
         raise RequestFailed(HTTPStatus.METHOD_NOT_ALLOWED, "The key relay refuses that method.")
     if b"websocket" in header(request.headers, b"upgrade").lower():
-        # Codex takes this status to mean that it should fall back to plain HTTP at once.
         raise RequestFailed(HTTPStatus.UPGRADE_REQUIRED, "The key relay carries no WebSockets.")
     return route, path, query
 
@@ -121,7 +120,7 @@ def _outside_url(route: ModelRoute, path: str, query: str) -> URL:
     ]
     return URL.build(
         scheme=base.scheme,
-        authority=base.raw_authority,
+        authority=base.origin().raw_authority,
         path=base.raw_path.rstrip("/") + path,
         query_string="&".join(filter(None, [base.raw_query_string, *parameters])),
         encoded=True,
@@ -134,6 +133,9 @@ def _outside_headers(request: h11.Request, route: ModelRoute) -> list[tuple[str,
     takes_gzip = b"gzip" in header(headers, b"accept-encoding").lower()
     headers = without(headers, b"accept-encoding", *_OVERRIDING_HEADERS)
     headers.append((b"Accept-Encoding", b"gzip" if takes_gzip else b"identity"))
+    if login := basic_login(URL(route.url)):
+        headers = without(headers, b"authorization")
+        headers.append((b"Authorization", f"Basic {login}".encode()))
     return [
         (name.decode(), value.decode(errors="replace").replace(route.placeholder, route.key))
         for name, value in headers
@@ -141,11 +143,15 @@ def _outside_headers(request: h11.Request, route: ModelRoute) -> list[tuple[str,
 
 
 async def _pass_back(response: aiohttp.ClientResponse, client: Client, route: ModelRoute) -> None:
-    reason = _hide_key((response.reason or "").encode(errors="replace"), route)
-    headers: Headers = [
-        (_hide_key(name, route), _hide_key(value, route))
-        for name, value in passed_on(response.raw_headers)
-    ]
+    spellings = _secret_spellings(route)
+
+    def masked(data: bytes) -> bytes:
+        for spelling in spellings:
+            data = data.replace(spelling, route.placeholder.encode())
+        return data
+
+    reason = masked((response.reason or "").encode(errors="replace"))
+    headers = [(masked(name), masked(value)) for name, value in passed_on(response.raw_headers)]
     if response.status < HTTPStatus.MULTIPLE_CHOICES:
         await client.start_response(response.status, reason, headers)
         await client.send_body(response.content.iter_any())
@@ -154,7 +160,7 @@ async def _pass_back(response: aiohttp.ClientResponse, client: Client, route: Mo
     if body is None:
         body = b"The key relay left out this error's text: it was too long, or unreadable.\n"
     headers = without(headers, b"content-encoding")
-    await client.respond(response.status, reason, headers, _hide_key(body, route))
+    await client.respond(response.status, reason, headers, masked(body))
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> bytes | None:
@@ -175,14 +181,16 @@ async def _error_body(response: aiohttp.ClientResponse) -> bytes | None:
     return body if encoding == b"gzip" and gzip.eof else None
 
 
-def _hide_key(data: bytes, route: ModelRoute) -> bytes:
-    if len(route.key) < _MIN_SECRET_CHARS:
-        return data
-    in_json = json.dumps(route.key)[1:-1]
-    in_urls = (quote(route.key), quote(route.key, safe=""))
-    for spelling in (route.key, in_json, in_json.replace("/", r"\/"), *in_urls):
-        data = data.replace(spelling.encode(), route.placeholder.encode())
-    return data
+def _secret_spellings(route: ModelRoute) -> list[bytes]:
+    """The route's secrets, as a server might quote them."""
+    url = URL(route.url)
+    spellings = []
+    for secret in (route.key, basic_login(url), url.password or ""):
+        if len(secret) >= _MIN_SECRET_CHARS:
+            in_json = json.dumps(secret)[1:-1]
+            spellings += [secret, in_json, in_json.replace("/", r"\/")]
+            spellings += [quote(secret), quote(secret, safe="")]
+    return [spelling.encode() for spelling in dict.fromkeys(spellings)]
 
 
 def _why(error: Exception) -> str:

@@ -41,6 +41,7 @@ class Stream:
         self._writer = writer
         self._protocol = protocol
         self._unread = b""
+        self._reading = asyncio.Lock()  # an upload that was cancelled may not have let go yet
 
     @classmethod
     async def over(
@@ -59,8 +60,9 @@ class Stream:
 
     async def read(self) -> bytes:
         """The next bytes, or none at the end."""
-        data, self._unread = self._unread, b""
-        return data or await self._reader.read(_CHUNK_BYTES)
+        async with self._reading:
+            data, self._unread = self._unread, b""
+            return data or await self._reader.read(_CHUNK_BYTES)
 
     def unread(self, data: bytes) -> None:
         self._unread = data + self._unread

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import ipaddress
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -10,7 +9,7 @@ from http import HTTPStatus
 from yarl import URL
 
 from gateway.host.network.admission import Destination
-from gateway.host.network.messages import Headers, RequestFailed
+from gateway.host.network.messages import Headers, RequestFailed, basic_login
 
 # The proxy's machine has a loopback of its own, which is not the one that is meant.
 _ALWAYS_DIRECT = ("localhost", "127.0.0.0/8", "::1")
@@ -28,10 +27,8 @@ def upstream_proxy(environ: Mapping[str, str], scheme: str, destination: Destina
 
 
 def credentials(proxy: URL) -> Headers:
-    if proxy.user is None and proxy.password is None:
-        return []
-    pair = f"{proxy.user or ''}:{proxy.password or ''}".encode()
-    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))]
+    login = basic_login(proxy)
+    return [(b"Proxy-Authorization", f"Basic {login}".encode())] if login else []
 
 
 def refused_upstream(status: int, destination: Destination) -> RequestFailed:

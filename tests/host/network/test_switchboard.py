@@ -183,6 +183,15 @@ async def test_nothing_is_left_behind(board, line, ending, monkeypatch):
     assert not bridge.readable[-1].exists()
 
 
+async def test_python_installed_into_the_home_does_not_show_the_home(line, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for prefix in (tmp_path, tmp_path / ".local"):
+        (prefix / "lib").mkdir(parents=True)
+        monkeypatch.setattr(sys, "base_prefix", str(prefix))
+        readable = line.bridge(["true"]).readable
+        assert [path for path in readable if path.is_relative_to(tmp_path)] == [prefix / "lib"]
+
+
 async def test_a_bridge_that_is_never_used_lapses(line, monkeypatch):
     monkeypatch.setattr(switchboard, "START_SECONDS", 0)
     bridge = line.bridge(["true"])
