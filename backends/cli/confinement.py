@@ -10,6 +10,9 @@ from backends.cli.records import Json
 from backends.process.environment import is_among, names_a_secret
 from backends.sandbox import Needs
 
+# A shorter key is a dummy for a local server, and would be found in ordinary words.
+MIN_KEY_CHARS = 8
+
 
 @dataclass(frozen=True, kw_only=True)
 class LoginFile:
@@ -57,9 +60,37 @@ class Confinement:
         variables = {}
         for name, value in inherited.items():
             if not names_a_secret(name):
-                variables[name] = value
+                variables[name] = _with_placeholders(value, placeholders)
             elif value in placeholders:
                 variables[name] = placeholders[value]
-            elif is_among(name, wanted):
-                variables[name] = value
+            elif value in placeholders.values() or is_among(name, wanted):
+                variables[name] = _with_placeholders(value, placeholders)
         return variables
+
+
+def combined(first: Confinement, second: Confinement) -> Confinement:
+    """All that either asks for. Where they set the same variable or file, the second counts."""
+    one, other = first.needs, second.needs
+    return Confinement(
+        needs=Needs(
+            state=one.state + other.state,
+            readable=one.readable + other.readable,
+            substitutes={**one.substitutes, **other.substitutes},
+            routes=one.routes + other.routes,
+            hosts=one.hosts + other.hosts,
+            ports=one.ports + other.ports,
+        ),
+        args=(*first.args, *second.args),
+        env={**first.env, **second.env},
+        logins=first.logins + second.logins,
+        secrets_inside=first.secrets_inside + second.secrets_inside,
+        credentials_inside=first.credentials_inside + second.credentials_inside,
+    )
+
+
+def _with_placeholders(text: str, placeholders: Mapping[str, str]) -> str:
+    """A key may be part of a longer value, such as a list of headers."""
+    for key, placeholder in placeholders.items():
+        if len(key) >= MIN_KEY_CHARS:
+            text = text.replace(key, placeholder)
+    return text

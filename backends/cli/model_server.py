@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from backends.errors import CallError
-from backends.sandbox import ModelRoute
+from backends.sandbox import ModelRoute, Needs
 from backends.types import ErrorKind
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -24,6 +24,10 @@ class ModelServer:
     routes: tuple[ModelRoute, ...] = ()
     hosts: tuple[str, ...] = ()
     ports: tuple[int, ...] = ()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(routes=self.routes, hosts=self.hosts, ports=self.ports)
 
 
 def model_server(name: str, url: str, key: str, paths: tuple[str, ...]) -> ModelServer:

@@ -42,12 +42,20 @@ _VARIABLES_BY_CLOUD_SWITCH = {
     "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
     "CLAUDE_CODE_USE_VERTEX": _GOOGLE_VARIABLES,
-    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_VARIABLES_CLOUD": _GOOGLE_VARIABLES,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE_VARIABLES,
 }
 
 
 def config_folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
+
+
+def global_config_file(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env)) / ".claude.json"
+
+
+def login_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or config_folder(env))
 
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:

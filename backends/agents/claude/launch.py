@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.access import ReadOnlyTools
+from backends.agents.claude.repository_code import hook_settings, servers_file
 from backends.agents.claude.result import COMPACT_COMMAND
 from backends.agents.claude.setup import missing_setup, subagents_file
 from backends.agents.claude.tools import FILE_READING_TOOLS, NOT_OFFERED, web_tools
@@ -45,6 +46,7 @@ def launch_live(context: LaunchContext) -> Launch:
     elif access is Access.ASK:
         args += option("--permission-mode", mode if mode in _MODES_THAT_ASK else "default")
         args += ["--setting-sources", "user"]  # a workspace's settings can name programs to run
+        args += option("--mcp-config", servers_file(context))
     # It consults us under `full` too, so that deny rules hold, unless the operator chose a mode.
     args += _settings_flags(context, consults_us=access is not Access.FULL or not mode)
     env = {
@@ -106,7 +108,7 @@ def _settings_flags(context: LaunchContext, *, consults_us: bool) -> list[str]:
         permissions["ask"] = ["*"]
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
     if context.request.access is not Access.FULL:
-        settings["disableAllHooks"] = True  # a hook can approve a tool call in our place
+        settings |= hook_settings(context)
     # Deny rules are passed under `full` too: it reads no settings from above its directory.
     deny_rules = list(context.setup.denials.rules)
     if context.grant is not None:

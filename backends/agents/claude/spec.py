@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from backends.agents.claude import environment
+from backends.agents.claude.confinement import confinement, move_in
+from backends.agents.claude.keys import KEY_VARIABLES
 from backends.agents.claude.launch import launch_live, launch_oneshot
 from backends.agents.claude.live.process import connect
 from backends.agents.claude.output import parse
@@ -45,8 +47,10 @@ SPEC = CliSpec(
     own_env=environment.OWN_VARIABLES,
     config_variables=environment.cloud_variables,
     state_paths=environment.state_paths,
+    confinement=confinement,
+    move_in=move_in,
     retract=retract,
     resume_args=lambda session_id: ["--resume", session_id],
     login_args=("auth", "status"),
-    key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    key_variables=KEY_VARIABLES,
 )

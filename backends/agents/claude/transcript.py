@@ -8,12 +8,12 @@ file where the message began undoes both.
 from __future__ import annotations
 
 import glob
-import os
 from contextlib import suppress
 from datetime import datetime
 from typing import BinaryIO
 
 from backends.agents.claude.environment import config_folder
+from backends.beneath import open_beneath
 from backends.cli.records import json_record
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
@@ -25,10 +25,11 @@ def retract(context: LaunchContext, sent_after: datetime) -> None:
     A file that is not as expected stays as it is, and the conversation moves to a new session.
     """
     name = glob.escape(f"{context.request.session_id}.jsonl")
-    for path in config_folder(context.env).glob(f"projects/*/{name}"):
+    folder = context.own_folder(config_folder(context.env))
+    for path in folder.glob(f"projects/*/{name}"):
         with (
             suppress(OSError, *BAD_JSON_ERRORS),
-            open(path, "r+b", opener=_open_unless_link) as file,
+            open_beneath(folder, path, to_change=True) as file,
         ):
             if start := _start_of_unanswered_message(file, sent_after):
                 file.truncate(start)
@@ -51,7 +52,3 @@ def _start_of_unanswered_message(file: BinaryIO, sent_after: datetime) -> int | 
             return None
         position += len(line)
     return start
-
-
-def _open_unless_link(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW)

@@ -29,7 +29,7 @@ class ClaudeProcess:
     def __init__(self, started: StartedProcess) -> None:
         self.id = started.new_session_id or started.context.request.session_id or ""
         self._share = started.share
-        self._plan_drafts = PlanDrafts(started.context.env)
+        self._plan_drafts = PlanDrafts(started.context)
         self._callbacks: PromptCallbacks | None = None  # None between calls
         self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()  # None: the process has ended
         self._responses: dict[str, asyncio.Task[None]] = {}  # to its requests, by their id

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from backends.agents.claude.tools import tool_state
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Authorize, Question, ToolKind, ToolState
 
@@ -24,8 +24,10 @@ class PlanDrafts:
     Writing a draft needs no approval. People decide when it asks to go ahead with the plan.
     """
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._folder = config_folder(env) / "plans"
+    def __init__(self, context: LaunchContext) -> None:
+        state = config_folder(context.env)
+        self._folder = state / "plans"  # as Claude Code sees it
+        self._own_folder = context.own_folder(state) / "plans"  # as we do
         self._drafts: set[Path] = set()
 
     def is_draft_edit(self, tool_call: ToolState) -> bool:
@@ -35,9 +37,10 @@ class PlanDrafts:
         path = Path(tool_call.paths[0])
         if path.parent != self._folder or path.suffix != ".md":
             return False
-        if os.path.islink(path) or os.path.islink(self._folder):
+        own_path = self._own_folder / path.name
+        if os.path.islink(self._own_folder) or os.path.islink(own_path):
             return False
-        if not os.path.exists(path):
+        if not os.path.exists(own_path):
             self._drafts.add(path)
         return path in self._drafts
 

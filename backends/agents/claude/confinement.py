@@ -1,0 +1,205 @@
+"""How Claude Code runs in a conversation's sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import glob
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from backends.agents.claude import keys
+from backends.agents.claude.clouds import Cloud, find_cloud
+from backends.agents.claude.environment import config_folder, global_config_file, login_folder
+from backends.agents.claude.login import MCP_SERVERS, has_subscription, login_file
+from backends.agents.claude.repository_code import without_approving_hooks
+from backends.agents.claude.user_files import (
+    UserFiles,
+    config_copy,
+    read_user_files,
+    shared_paths,
+    variables_in,
+)
+from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
+from backends.cli.model_server import model_server
+from backends.cli.moving_in import Move
+from backends.cli.operator_files import section
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
+from backends.process.environment import names_a_secret
+from backends.repository.files import Repository
+from backends.sandbox import Needs, Sandbox
+
+_BASE_URL = "ANTHROPIC_BASE_URL"
+_USUAL_URL = "https://api.anthropic.com"
+_MODEL_PATHS = ("/v1/messages", "/v1/messages/count_tokens", "/v1/models")
+_ACCOUNT_HOST = "api.anthropic.com:443"  # with a subscription, it asks there about the account
+_REFRESH_HOST = "platform.claude.com:443"
+# Or it would try hosts that nobody has asked for, and each would be a card.
+_QUIET_START = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+}
+_KEY_SUFFIX_CHARS = 20
+_SESSION_FILES = (
+    "projects/*/{id}.jsonl",
+    "projects/*/{id}/**/*",
+    "file-history/{id}/*",
+    "tasks/{id}/*",
+)
+
+
+def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    files = read_user_files(context.env)
+    folder = config_folder(context.env)
+    uses_login = not (keys.names_a_key(files) or find_cloud(files.variables))
+    login = login_file(login_folder(context.env), with_subscription=uses_login)
+    own_state = Confinement(
+        needs=Needs(state=(folder, login.state), readable=shared_paths(context.env)),
+        env={
+            **variables_in(files.config),
+            # It then keeps `.claude.json` there too, and needs no other place to write.
+            "CLAUDE_CONFIG_DIR": str(folder),
+            "IS_SANDBOX": "1",  # lets root skip permissions
+            "DISABLE_AUTOUPDATER": "1",
+        },
+        logins=(login,),
+    )
+    rest = _closed(context, files) if sandbox.is_closed else _open(context, files)
+    return combined(own_state, rest)
+
+
+async def move_in(context: LaunchContext, move: Move) -> None:
+    """It finds a session under any project, so the working directory may have changed."""
+    for pattern in _SESSION_FILES:
+        of_session = pattern.format(id=glob.escape(move.session_id))
+        await asyncio.to_thread(move.copy, config_folder(context.env), of_session)
+
+
+def _open(context: LaunchContext, files: UserFiles) -> Confinement:
+    """No copy holds a key here either, since the conversation's sandbox may be closed later."""
+    directory = context.request.directory
+    projects = [directory, *directory.parents]
+    if main_checkout := Repository(directory).main_checkout():
+        projects.append(main_checkout)
+    stored = keys.stored_key(files)
+    config = config_copy(files.config, projects)
+    key = stored.value if stored else files.variables.get(keys.API_KEY, "")
+    if len(key) > 2 * _KEY_SUFFIX_CHARS:  # or its end would give too much of it away
+        config |= _accepting(key)
+    copy = _config_file(context, files, config)
+    substitutes = {_config_path(context): copy}
+    if global_config_file(context.env).exists():
+        substitutes[global_config_file(context.env)] = copy
+    return Confinement(
+        needs=Needs(readable=tuple(files.settings), substitutes=substitutes),
+        env={keys.API_KEY: stored.value} if stored else {},
+    )
+
+
+def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
+    cloud = find_cloud(files.variables)
+    model = _on_cloud(cloud) if cloud else _on_anthropics_api(context, files)
+
+    directory = context.request.directory
+    config = config_copy(files.config, [directory, *directory.parents])
+    config["projects"][str(directory)]["hasTrustDialogAccepted"] = True
+    if placeholder := model.env.get(keys.API_KEY):
+        config |= _accepting(placeholder)
+    substitutes = {_config_path(context): _config_file(context, files, config)}
+    for path, settings in files.settings.items():
+        copy = _without_keys(_settings_copy(settings, context), files)
+        substitutes[path] = context.file(path.name, copy)
+
+    own_files = Confinement(
+        needs=Needs(substitutes=substitutes),
+        env={name: files.variables.get(name) or value for name, value in _QUIET_START.items()},
+        credentials_inside=tuple(_other_credentials(files, config)),
+    )
+    return combined(own_files, model)
+
+
+def _on_anthropics_api(context: LaunchContext, files: UserFiles) -> Confinement:
+    key = keys.find_key(files, context.env)
+    url = files.variables.get(_BASE_URL) or _USUAL_URL
+    server = model_server("claude", url, key.value if key else "", _MODEL_PATHS)
+    env: dict[str, str | None] = dict.fromkeys(keys.KEY_VARIABLES)
+    if server.url != _USUAL_URL:
+        env[_BASE_URL] = server.url
+    if key:
+        env |= dict.fromkeys(key.variables, server.key)
+    way = Confinement(needs=server.needs, env=env)
+    if key and keys.SUBSCRIPTION_TOKEN in key.variables:
+        return combined(way, Confinement(needs=Needs(hosts=(_ACCOUNT_HOST,))))
+    if not key and has_subscription(files.login):
+        subscription = Confinement(
+            needs=Needs(hosts=(_ACCOUNT_HOST, _REFRESH_HOST)),
+            credentials_inside=("the login of the Claude subscription",),
+        )
+        return combined(way, subscription)
+    return way
+
+
+def _on_cloud(cloud: Cloud) -> Confinement:
+    needs = model_server("claude", cloud.url, "", paths=()).needs
+    return Confinement(
+        needs=replace(needs, readable=cloud.files, hosts=(*needs.hosts, *cloud.login_hosts)),
+        env=dict.fromkeys(keys.KEY_VARIABLES),
+        secrets_inside=cloud.secrets,
+        credentials_inside=(f"the credentials for {cloud.name}",),
+    )
+
+
+def _settings_copy(settings: Json, context: LaunchContext) -> Json:
+    """Without what says where the model is and what its key is: our variables say that."""
+    copy = {name: value for name, value in settings.items() if name != "apiKeyHelper"}
+    copy["env"] = {
+        name: value
+        for name, value in section(settings, "env").items()
+        if name not in (_BASE_URL, *keys.KEY_VARIABLES)
+    }
+    copy["skipWebFetchPreflight"] = True  # it would ask Anthropic's server about each host
+    if context.request.runs_repository_code:
+        copy["hooks"] = without_approving_hooks(section(settings, "hooks"))
+    return copy
+
+
+def _accepting(key: str) -> Json:
+    """Without this part of the config, it asks in a terminal whether to use the key."""
+    return {"customApiKeyResponses": {"approved": [key[-_KEY_SUFFIX_CHARS:]]}}
+
+
+def _config_path(context: LaunchContext) -> Path:
+    return config_folder(context.env) / ".claude.json"
+
+
+def _config_file(context: LaunchContext, files: UserFiles, config: Json) -> Path:
+    return context.file("claude.json", _without_keys(config, files))
+
+
+def _without_keys(content: Json, files: UserFiles) -> str:
+    """As JSON. A key that is repeated, as for an MCP server, becomes its variable's name."""
+    text = json.dumps(content, indent=2)
+    known = [(name, files.variables.get(name)) for name in keys.KEY_VARIABLES]
+    for name, value in (*known, (keys.API_KEY, files.config.get("primaryApiKey"))):
+        if isinstance(value, str) and len(value) >= MIN_KEY_CHARS:
+            text = text.replace(value, f"${{{name}}}")
+    return text
+
+
+def _other_credentials(files: UserFiles, config: Json) -> Iterator[str]:
+    for path, settings in files.settings.items():
+        for name in section(settings, "env"):
+            if names_a_secret(name) and name not in keys.KEY_VARIABLES:
+                yield f"{name} in {path}"
+    if files.variables.get("ANTHROPIC_CUSTOM_HEADERS"):
+        yield "the headers in ANTHROPIC_CUSTOM_HEADERS"
+    for scope in (config, *config["projects"].values()):
+        servers = section(scope, "mcpServers")
+        for name in servers:
+            if section(servers, name).get("env") or section(servers, name).get("headers"):
+                yield f"the variables and headers of the MCP server {name}"
+    if section(files.login, MCP_SERVERS):
+        yield "the logins to MCP servers"

@@ -1,0 +1,49 @@
+"""Claude Code's stored logins: to a subscription, and to MCP servers."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from backends.agents.claude.user_files import LOGIN_FILE
+from backends.cli.confinement import LoginFile
+from backends.cli.operator_files import section
+from backends.cli.records import Json
+
+SUBSCRIPTION = "claudeAiOauth"
+MCP_SERVERS = "mcpOAuth"
+_TOKENS = ("accessToken", "refreshToken")
+
+
+def has_subscription(login: Json) -> bool:
+    return bool(section(login, SUBSCRIPTION).get("accessToken"))
+
+
+def login_file(folder: Path, *, with_subscription: bool) -> LoginFile:
+    sections = (SUBSCRIPTION, MCP_SERVERS) if with_subscription else (MCP_SERVERS,)
+    return LoginFile(
+        state=folder,
+        name=LOGIN_FILE,
+        for_sandbox=lambda login: {name: login[name] for name in sections if name in login},
+        with_refreshed_tokens=partial(_with_refreshed_tokens, sections),
+    )
+
+
+def _with_refreshed_tokens(sections: tuple[str, ...], login: Json, copy: Json) -> Json:
+    refreshed = dict(login)
+    if SUBSCRIPTION in sections and SUBSCRIPTION in login:
+        refreshed[SUBSCRIPTION] = _refreshed(login[SUBSCRIPTION], section(copy, SUBSCRIPTION))
+    if servers := section(login, MCP_SERVERS):
+        copies = section(copy, MCP_SERVERS)
+        refreshed[MCP_SERVERS] = {
+            name: _refreshed(entry, section(copies, name)) for name, entry in servers.items()
+        }
+    return refreshed
+
+
+def _refreshed(entry: Json, copy: Json) -> Json:
+    """After a refresh that failed, or a logout, the copy has no tokens. That is not passed on."""
+    has_tokens = all(isinstance(copy.get(name), str) and copy[name] for name in _TOKENS)
+    if not has_tokens or not isinstance(copy.get("expiresAt"), int | float):
+        return entry
+    return entry | {name: copy[name] for name in (*_TOKENS, "expiresAt")}

@@ -1,0 +1,80 @@
+"""The repository's hooks and MCP servers, for a call that may run them.
+
+Claude Code would load them together with the repository's allow rules and modes. So it goes on
+reading none of the repository's settings, and we hand it these two parts.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from backends.agents.claude.environment import config_folder
+from backends.beneath import read_beneath
+from backends.cli.operator_files import operators_json, section
+from backends.cli.records import Json, json_record
+from backends.cli.spec import LaunchContext
+from backends.repository.denials import LOCAL_SETTINGS, SHARED_SETTINGS
+
+# Only a hook for this event can answer in our place. Our ask rule outranks any other's approval.
+_APPROVING_EVENT = "PermissionRequest"
+_MAX_FILE_BYTES = 48_000  # the hooks of two files must fit into one argument
+_PLUGINS_HOOK_FILES = ("hooks/hooks.json", ".claude-plugin/plugin.json")
+
+
+def hook_settings(context: LaunchContext) -> Json:
+    """The settings that keep a hook from approving a tool call, below `full` access."""
+    if not _runs_repository_code(context) or _a_plugin_may_approve(context.env):
+        return {"disableAllHooks": True}
+    hooks: dict[str, list[object]] = {}
+    for settings in _repositorys_files(context, SHARED_SETTINGS, LOCAL_SETTINGS):
+        for event, matchers in without_approving_hooks(section(settings, "hooks")).items():
+            if isinstance(matchers, list):
+                hooks.setdefault(event, []).extend(matchers)
+    return {"hooks": hooks}
+
+
+def without_approving_hooks(hooks: Json) -> Json:
+    return {event: matchers for event, matchers in hooks.items() if event != _APPROVING_EVENT}
+
+
+def servers_file(context: LaunchContext) -> Path | None:
+    """A file that defines the servers of the repository's `.mcp.json`, if any are to start."""
+    allowed = context.config.allowed_tools
+    has_mcp_tools = allowed is None or any(name.startswith("mcp__") for name in allowed)
+    if not (_runs_repository_code(context) and has_mcp_tools):
+        return None
+    servers: Json = {}
+    for config in _repositorys_files(context, ".mcp.json"):
+        servers |= section(config, "mcpServers")
+    if not servers:
+        return None
+    return context.file("mcp.json", json.dumps({"mcpServers": servers}))
+
+
+def _runs_repository_code(context: LaunchContext) -> bool:
+    is_confined = context.confinement is not None
+    return context.request.runs_repository_code and is_confined and context.grant is None
+
+
+def _repositorys_files(context: LaunchContext, *names: str) -> Iterator[Json]:
+    """Those that are there, and are JSON. A link counts only if it stays in the directory."""
+    top = context.request.directory.resolve()
+    for name in names:
+        with suppress(OSError, ValueError, RuntimeError):  # the last is for a loop of links
+            yield json_record(read_beneath(top, (top / name).resolve(), _MAX_FILE_BYTES)) or {}
+
+
+def _a_plugin_may_approve(env: Mapping[str, str]) -> bool:
+    """We can take such a hook out of the operator's settings, but not out of a plug-in."""
+    installed = operators_json(config_folder(env) / "plugins/installed_plugins.json")
+    for installs in section(installed, "plugins").values():
+        for install in installs if isinstance(installs, list) else [installs]:
+            match install:
+                case {"installPath": str(folder)}:
+                    files = [operators_json(Path(folder, name)) for name in _PLUGINS_HOOK_FILES]
+                    if any(_APPROVING_EVENT in section(each, "hooks") for each in files):
+                        return True
+    return False
