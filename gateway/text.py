@@ -1,9 +1,25 @@
 """Text for people: Markdown that shows any text as it is, and times and money in words."""
 
+import html
 import os
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# Python calls these printable, yet they draw nothing: fillers, variation selectors and blanks.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    r"\U00016fe4\U0001d159\U000e0100-\U000e01ef]"
+)
+_UNUSUAL = re.compile(r"[^\t\n -~]")
+_ENTITY = re.compile(r"&#?\w{1,32};", re.ASCII)
+# What writing needs: a wider or unbreakable space, the selector of an emoji's form, and the
+# joiners within emoji and within words of some scripts.
+_NEEDED_IN_PROSE = re.compile(
+    r"[\u00a0\u202f\u3000]"
+    r"|(?<=[^\x00-\x7f])[\ufe0e\ufe0f]|\ufe0f(?=\u20e3)"
+    r"|(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])"
+)
 
 
 def escaped(text: str) -> str:
@@ -12,7 +28,7 @@ def escaped(text: str) -> str:
 
 def plain(name: str) -> str:
     """A name as one short line of text, whatever Markdown it holds."""
-    return escaped(one_line(name, 80))
+    return escaped(visible_prose(one_line(name, 80)))
 
 
 def code(text: str) -> str:
@@ -38,10 +54,40 @@ def _more_backticks_than_in(text: str, at_least: int) -> str:
     return "`" * max(at_least, longest + 1)
 
 
+def visible(text: str) -> str:
+    """Each character that does not show, or that reorders others, is written as an escape."""
+    return _UNUSUAL.sub(lambda match: _shown(match[0]), text)
+
+
+def visible_line(text: str) -> str:
+    """The same, for a name: its line breaks and tabs are escapes too."""
+    return visible(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def visible_prose(markdown: str) -> str:
+    """The same for Markdown, in which an entity may spell a character. Emoji stay whole."""
+
+    def show_character(match: re.Match[str]) -> str:
+        return match[0] if _NEEDED_IN_PROSE.match(match.string, match.start()) else _shown(match[0])
+
+    def show_entity(match: re.Match[str]) -> str:
+        spelled = html.unescape(match[0])
+        is_harmless = visible(spelled) == spelled or _NEEDED_IN_PROSE.fullmatch(spelled)
+        return match[0] if is_harmless else visible(spelled)
+
+    return _ENTITY.sub(show_entity, _UNUSUAL.sub(show_character, markdown.replace("\r\n", "\n")))
+
+
+def _shown(character: str) -> str:
+    if character.isprintable() and not _BLANK.match(character):
+        return character
+    return character.encode("unicode_escape").decode()
+
+
 def printable_path(path: str) -> str:
     """A file's name as valid text on one line, which can stand between backticks."""
     text = os.fsencode(path).decode(errors="replace").replace("`", "?")
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return "".join(character if _shown(character) == character else "?" for character in text)
 
 
 def short_commit(commit: str) -> str:

@@ -32,7 +32,8 @@ log = structlog.get_logger()
 LATEST_TOOLS = 50  # tool calls in a snapshot, besides older ones that still run
 TAIL_CHARS = 1_500  # of the streaming text, in a snapshot
 _KEPT_STREAM_CHARS = 20_000  # enough to recognise a secret that the tail starts inside
-_MAX_CARD_CHARS = 200_000  # of a diff, a plan or a note
+_MAX_CARD_CHARS = 200_000  # of a plan or a note
+_MAX_DETAIL_CHARS = 1_000_000  # of a diff or of arguments, which a card carries as a file
 _MAX_NOTICE_CHARS = 4_000
 _MAX_RECORDED_COMMAND_CHARS = 8_000
 _MAX_RECORDED_DETAIL_CHARS = 1_000
@@ -306,7 +307,7 @@ class RunProgress:
             command=self._mask(tool_call.command),
             directory=self._mask(tool_call.directory),
             paths=tuple(map(self._mask, tool_call.paths)),
-            detail=clip(self._mask(tool_call.detail), _MAX_CARD_CHARS),
+            detail=clip(self._mask(tool_call.detail), _MAX_DETAIL_CHARS),
             by_subagent=clip(self._mask(tool_call.by_subagent), _MAX_SUBAGENT_TASK_CHARS),
         )
 
