@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import io
 import os
 import re
 import shutil
 import stat
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
+from backends.beneath import open_beneath
 from backends.text import image_type
 from backends.types import Attachment
 from gateway.host.errors import HostError
@@ -39,9 +39,36 @@ class Uploads:
 
 
 @dataclass(frozen=True)
+class AttachedFile:
+    name: str  # as the agent wrote it
+    path: Path  # where that led, from the working directory
+    modified_at: float
+    copy: File
+
+
+@dataclass(frozen=True)
 class AnswerWithFiles:
-    text: str
-    files: tuple[File, ...] = ()
+    lines: tuple[str | AttachedFile, ...]
+    stopped: bool = False  # while a person was asked about its files
+
+    @property
+    def attached(self) -> list[AttachedFile]:
+        return [line for line in self.lines if isinstance(line, AttachedFile)]
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return tuple(file.copy for file in self.attached)
+
+    @property
+    def text(self) -> str:
+        text = "\n".join(line for line in self.lines if isinstance(line, str)).strip()
+        return text or ", ".join(f"`{file.name}`" for file in self.files)
+
+    def without(self, files: Collection[AttachedFile], reason: str) -> AnswerWithFiles:
+        lines = list(self.lines)
+        for file in files:
+            lines[lines.index(file)] = _not_attached(file.name, reason)
+        return replace(self, lines=tuple(lines))
 
 
 def save_uploads(files: Sequence[File], folder: Path) -> Uploads:
@@ -87,7 +114,7 @@ class OutgoingFiles:
     run_id: str
     masker: Masker
 
-    async def add(self, name: str, source: io.BufferedIOBase, media_type: str) -> File:
+    async def add(self, name: str, source: BinaryIO, media_type: str) -> File:
         """Raise `HostError` or `SpoolError`, with a reason that is worded to follow a colon.
 
         Each chunk is a job of its own for the loop's few threads, so that others get their turn.
@@ -122,8 +149,8 @@ async def attach_files(
     answer: str, directory: Path, is_private: Callable[[Path], bool], outgoing: OutgoingFiles
 ) -> AnswerWithFiles:
     """Replace each of the answer's ATTACH lines by its file, or by the reason why not."""
-    lines: list[str] = []
-    files: dict[str, File] = {}
+    lines: list[str | AttachedFile] = []
+    attached_names: set[str] = set()
     in_code_block = False
     for line in answer.split("\n"):
         if line.lstrip().startswith(("```", "~~~")):
@@ -134,49 +161,43 @@ async def attach_files(
             continue
 
         name = match[1].strip()
-        if name in files:
+        if name in attached_names:
             continue
         try:
-            if len(files) == MAX_FILES:
+            if len(attached_names) == MAX_FILES:
                 raise HostError(f"an answer can carry {MAX_FILES} files")
-            source = await asyncio.to_thread(_open_checked, directory / name, directory, is_private)
-            with source:
-                media_type = image_type(source.peek(_IMAGE_HEAD_BYTES)) or ""
-                shown_name = printable_path(Path(name).name)
-                files[name] = await outgoing.add(shown_name, source, media_type)
+            path = await asyncio.to_thread(_checked_path, directory / name, directory, is_private)
+            lines.append(await _copy(name, path, directory, outgoing))
+            attached_names.add(name)
         except (HostError, SpoolError, OSError, ValueError, RuntimeError) as error:
             # `Path.resolve` raises the last two, for a null byte and for a loop of links.
             reason = error.strerror if isinstance(error, OSError) else error
-            lines.append(f"`{printable_path(name)}` was not attached: {reason}.")
-
-    text = "\n".join(lines).strip()
-    if not text:
-        text = ", ".join(f"`{file.name}`" for file in files.values())
-    return AnswerWithFiles(text, tuple(files.values()))
+            lines.append(_not_attached(name, str(reason)))
+    return AnswerWithFiles(tuple(lines))
 
 
-def _open_checked(
-    path: Path, directory: Path, is_private: Callable[[Path], bool]
-) -> io.BufferedReader:
+def _not_attached(name: str, reason: str) -> str:
+    return f"`{printable_path(name)}` was not attached: {reason}."
+
+
+def _checked_path(path: Path, directory: Path, is_private: Callable[[Path], bool]) -> Path:
     path = path.resolve()
     if not path.is_relative_to(directory):
         raise HostError("it is outside the working directory")
-    parts = path.relative_to(directory).parts
-    if ".git" in parts or is_private(path):
+    if ".git" in path.relative_to(directory).parts or is_private(path):
         raise HostError("it is private")
-    source = open(path, "rb", opener=lambda *_: _open_without_links(directory, parts))  # noqa: SIM115
-    if not stat.S_ISREG(os.fstat(source.fileno()).st_mode):
-        source.close()
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        raise HostError("it is a directory")
+    if not stat.S_ISREG(mode):
         raise HostError("it is not a regular file")
-    return source
+    return path
 
 
-def _open_without_links(directory: Path, parts: Sequence[str]) -> int:
-    """Any part may have become a link since it was checked, and opening a pipe must not block."""
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with ExitStack() as folders:
-        descriptor = os.open(directory, flags)
-        for part in parts:
-            folders.callback(os.close, descriptor)
-            descriptor = os.open(part, flags, dir_fd=descriptor)
-        return descriptor
+async def _copy(name: str, path: Path, directory: Path, outgoing: OutgoingFiles) -> AttachedFile:
+    """The agent's processes may have made any part of the path a link since it was checked."""
+    with await asyncio.to_thread(open_beneath, directory, path) as source:
+        modified_at = os.fstat(source.fileno()).st_mtime
+        head = await asyncio.to_thread(os.pread, source.fileno(), _IMAGE_HEAD_BYTES, 0)
+        copy = await outgoing.add(printable_path(Path(name).name), source, image_type(head) or "")
+    return AttachedFile(name, path.relative_to(directory), modified_at, copy)

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import os
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 
 from backends.text import paragraphs
-from backends.types import Access, BackendEventResult, ErrorKind, ToolKind, ToolState
+from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment
 from gateway.host.agent.attachments import (
-    AnswerWithFiles,
-    OutgoingFiles,
-    attach_files,
     save_uploads,
 )
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.errors import HostError
+from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contract import can_write, has_contract, limits_files
@@ -40,6 +36,7 @@ class _Rounds:
 
     results: list[BackendEventResult] = field(default_factory=list)
     stopped: bool = False
+    started_at: float = field(default_factory=time.time)
 
     @property
     def failure(self) -> BackendEventResult | None:
@@ -162,13 +159,14 @@ async def _enforce(context: JobContext, enforcer: Enforcer) -> ChangeReport:
 async def _outcome(
     context: JobContext, driver: AgentDriver, rounds: _Rounds, report: ChangeReport
 ) -> Outcome:
-    reply = await _with_attached_files(context, rounds.answer())
+    reply = await with_files(context, rounds.answer(), rounds.started_at)
+    stopped = rounds.stopped or reply.stopped
     # A message that the agent has acted on is not left out: later turns must know of it.
     rejected = bool(rounds.results) and rounds.results[0].rejected and not context.progress.tools
 
     parts = [reply.text, driver.unposted_findings()]
     error_kind = None
-    if rounds.stopped:
+    if stopped:
         parts.append(STOPPED)
     if failure := rounds.failure:
         parts.append(failure.response_text)
@@ -184,35 +182,9 @@ async def _outcome(
         text=paragraphs(*parts),
         is_error=error_kind is not None,
         error_kind=error_kind,
-        stopped=rounds.stopped,
+        stopped=stopped,
         rejected=rejected,
         backend=driver.backend.name,
         files=reply.files,
         changed=report.changed,
-    )
-
-
-async def _with_attached_files(context: JobContext, text: str) -> AnswerWithFiles:
-    if "ATTACH:" not in text or context.spec.access is Access.NONE:
-        return AnswerWithFiles(text)
-    is_private = partial(_is_private, context)
-    directory = context.workspace.directory
-    outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
-    return await attach_files(text, directory, is_private, outgoing)
-
-
-def _is_private(context: JobContext, path: Path) -> bool:
-    """Whether the agent may not read the file, or it is one of the daemon's own."""
-    directory = context.workspace.directory
-    read = ToolState(id="", name="Read", kind=ToolKind.READ, paths=(str(path),))
-    decision = context.rules.judge(read, directory, context.spec.access, ())
-    if decision and not decision.allowed:
-        return True
-    data_dir = context.layout.real_root
-    if path.is_relative_to(data_dir) and not directory.is_relative_to(data_dir):
-        return True
-    # A hard link is the same file under another name.
-    return any(
-        private.exists() and os.path.samefile(private, path)
-        for private in context.settings.private_paths()
     )
