@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from backends.text import paragraphs
 from backends.types import PermissionOption, ToolState
-from gateway.hub.output.cards import _visible
+from gateway.hub.output.cards import caveats
 from gateway.model.actions import ALWAYS_ALLOW, Action, Verb
 from gateway.model.chat import Button, Reply
 from gateway.model.connections import HostGrant
-from gateway.text import code, escaped, fenced, plain
+from gateway.text import code, escaped, fenced, plain, visible
 
 _NO_COMMAND = (
     "The agent was running no command. This comes from a set-up or check command, a process in "
@@ -25,7 +25,8 @@ def host_card(
     if connection.detail:
         parts.append(f"**This is not a public host.** It points to {escaped(connection.detail)}.")
     if connection.command:
-        parts += ["It was running:", fenced(_visible(connection.command), "sh")]
+        parts += ["It was running:", fenced(visible(connection.command), "sh")]
+        parts += caveats([connection.command])
     else:
         parts.append(_NO_COMMAND)
 
