@@ -27,6 +27,7 @@ from gateway.spool import open_file
 
 # Made for people to look at. Settings, logs and data are not among them.
 _REPORT_SUFFIXES = (".html", ".htm", ".pdf", ".md", ".svg", ".mp4", ".webm")
+_FILE_CLOCK_LAG_SECONDS = 0.02  # the kernel stamps files by a clock that moves in ticks
 _TOOL_NAME = "ATTACH"  # an agent whose turn runs again is told to repeat this
 _WHY_WE_ASK = (
     "Send this to the chat with the answer, where all its readers can open it.\n"
@@ -92,7 +93,7 @@ def _is_new_report(file: AttachedFile, started_at: float) -> bool:
     """A screenshot or a report that this run has made, as often in an ignored build folder."""
     is_image = file.copy.media_type.startswith("image/")
     is_report = file.path.suffix.lower() in _REPORT_SUFFIXES
-    return (is_image or is_report) and file.modified_at >= started_at
+    return (is_image or is_report) and file.modified_at >= started_at - _FILE_CLOCK_LAG_SECONDS
 
 
 async def _is_set_apart(workspace: Workspace, file: AttachedFile) -> bool:
