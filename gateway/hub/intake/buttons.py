@@ -90,6 +90,12 @@ class Buttons:
 
     async def _fix(self, review: Turn, person: Person) -> str:
         """A new turn of the presser's, with the review's findings."""
+        # Only one press counts, so it must not be one whose turn could not start.
+        as_theirs = replace(review, requester=person.id)
+        settings = self._context.settings
+        for budget in await self._context.db.read(budgets.in_force, settings, as_theirs):
+            if budget.key == person.id and budget.left <= 0:
+                return f"{budget} Someone else can press this, or an admin can `!lift` it."
         fix = NewTurn(
             origin=Origin(OriginKind.BUTTON, f"{review.origin.key}+fix"),
             requester=person.id,

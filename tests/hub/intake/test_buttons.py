@@ -342,3 +342,12 @@ async def test_an_admin_who_may_not_use_the_bot_does_not_use_up_the_fix(hub, cha
         f"You are not allowed to use this bot. Ask to have {BOB} in ALLOWED_USERS."
     )
     assert await chat.press(findings, "Fix these") == "Queued."
+
+
+async def test_someone_whose_own_budget_is_spent_does_not_use_up_the_fix(hub, chat, runner):
+    await hub.start(budget_user_daily_usd=1)
+    await chat.say("slow", by=BOB)
+    await runner.last.finish(charges=cost(1))
+    _, findings = await review(chat, runner)
+    assert "Your daily budget is at $1.00" in await chat.press(findings, "Fix these", by=BOB)
+    assert await chat.press(findings, "Fix these") == "Queued."

@@ -366,3 +366,12 @@ async def test_a_thread_that_could_not_be_read_is_tried_again_unless_it_was_refu
     await chat.faults.mend()
     await chat.say("two", place=thread)
     assert context(runner) == later
+
+
+async def test_narrower_access_stays_within_the_boundary_of_its_channel(hub, chat, runner):
+    await hub.start(sandbox="bubblewrap", channels={RANDOM: {"access": "auto"}})
+    await chat.say("!access read-only", place=RANDOM)
+    await chat.say("look", place=RANDOM)
+    assert (runner.last.spec.access, runner.last.spec.within_boundary) == (Access.READ_ONLY, True)
+    await chat.say("look")
+    assert not runner.last.spec.within_boundary
