@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
+from backends.process.environment import names_a_secret
 from backends.types import BackendAdapter, BackendAdapterConfig, BackendError, BackendName
 
 if TYPE_CHECKING:
@@ -60,6 +62,20 @@ def create_backend(
     if name in list(BackendName):
         return _create_cli_adapter(name, config)
     return _load_plugin(name)(config)
+
+
+def key_variables(name: str, config: BackendAdapterConfig) -> set[str]:
+    """The secret variables that a built-in backend takes by itself, without AGENT_ENV."""
+    if name in _FACTORY_MODULES:
+        return {f"{name.upper()}_API_KEY"}
+    if name not in list(BackendName):
+        return set()
+    from backends.cli.program import inherited_environment
+
+    if name == BackendName.ACP:  # the one ACP agent whose key we know is Claude's adapter
+        name = BackendName.CLAUDE
+    spec = import_module(f"backends.agents.{name}.spec").SPEC
+    return set(filter(names_a_secret, inherited_environment(spec, replace(config, pass_env=()))))
 
 
 def _create_cli_adapter(name: str, config: BackendAdapterConfig) -> BackendAdapter:

@@ -81,4 +81,7 @@ class Sandbox(Protocol):
     def enclose(
         self, argv: Sequence[str], directory: Path, env: Mapping[str, str], needs: Needs
     ) -> Command:
-        """The command that runs `argv` inside. Blocks, and may raise `OSError`."""
+        """The command that runs an agent's program inside. Blocks, and may raise `OSError`."""
+
+    def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
+        """The same for a command that an agent wants run. If closed, it gets no vendor's key."""

@@ -46,7 +46,7 @@ class Program:
         self._spec = spec
         self._config = config
         self._capabilities = capabilities
-        self._env = _inherited_environment(spec, config)
+        self._env = inherited_environment(spec, config)
         # One lock for each sandbox, which lasts for as long as someone holds or awaits it.
         self._setting_up: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._cleanup = ExitStack()
@@ -296,7 +296,7 @@ class Program:
                     path.unlink()
 
 
-def _inherited_environment(spec: CliSpec, config: BackendAdapterConfig) -> dict[str, str]:
+def inherited_environment(spec: CliSpec, config: BackendAdapterConfig) -> dict[str, str]:
     """The CLI's own variables lead to its configuration, which may name further ones."""
     own = [*spec.own_env, *spec.key_variables]
     env = agent_environment(config, own)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backends.process.environment import agent_environment
 from backends.process.spawn import run_command
-from backends.sandbox import Command, Needs, Sandbox
+from backends.sandbox import Command, Sandbox
 from backends.tools.arguments import BashArguments
 from backends.tools.calls import MAX_OUTPUT, ROOM_FOR_NOTE, ToolError
 from backends.types import BackendAdapterConfig
@@ -24,7 +24,7 @@ async def run_bash(
     argv = ["bash", "-c", arguments.command]
     env = agent_environment(config)
     if sandbox:
-        command = await asyncio.to_thread(sandbox.enclose, argv, directory, env, Needs())
+        command = await asyncio.to_thread(sandbox.enclose_tool, argv, directory, env)
     elif config.confine:
         command = Command(config.confine(argv, directory, ()), env)
     else:

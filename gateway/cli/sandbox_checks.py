@@ -15,7 +15,7 @@ from backends.errors import CallError
 from backends.process.environment import agent_environment
 from backends.process.spawn import run_command
 from backends.registry import create_backend
-from backends.sandbox import Needs, Sandbox
+from backends.sandbox import Sandbox
 from backends.types import Access, BackendError, SandboxedProgram, TurnRequest
 from gateway.cli import sandbox_probe
 from gateway.cli.checks import failed_check
@@ -66,7 +66,7 @@ async def _check_boundary(settings: Settings, sandbox: Sandbox, directory: Path)
         script = Path(sandbox_probe.__file__).read_text()
         argv = [os.path.realpath(sys.executable), "-I", "-S", "-c", script, json.dumps(asked)]
         env = agent_environment(settings.backend_config(settings.agent_backend))
-        command = await asyncio.to_thread(sandbox.enclose, argv, directory, env, Needs())
+        command = await asyncio.to_thread(sandbox.enclose_tool, argv, directory, env)
         probe = await run_command(
             command.argv, cwd=directory, env=command.env, timeout=_PROBE_SECONDS
         )

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -145,7 +146,8 @@ class Site:
     def replies(self):
         """Final replies. They notify the asker, as notices do not, and Slack does not in a DM."""
         addressed = [post for post in self.posts() if post.pinged or post.channel == self.chat.dm]
-        return [post for post in addressed if "Deny" not in post.buttons]
+        is_card = re.compile(r"\W*May the agent connect").match  # it has no buttons once decided
+        return [p for p in addressed if "Deny" not in p.buttons and not is_card(p.text)]
 
     async def ask(self, text, expect, **where):
         """Say something, and return the very next final reply, which must hold `expect`."""

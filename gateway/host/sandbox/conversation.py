@@ -36,6 +36,7 @@ class Machine:
     layout: DataLayout
     views: Views
     tool_settings: ToolSettings
+    vendor_keys: Sequence[str]  # the names of the variables; AGENT_ENV may list them too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,6 @@ class ConversationSandbox:
     def enclose(
         self, argv: Sequence[str], directory: Path, env: Mapping[str, str], needs: Needs
     ) -> Command:
-        """For an agent, and for the commands that our own tools run for one."""
         plan = self._view(argv)
         for path in sorted(needs.state):
             plan.own(path, self.own_folder(path))
@@ -84,8 +84,10 @@ class ConversationSandbox:
         plan.writable(self.scratch)
 
         command = self._finish(plan, argv, directory, needs)
-        inherited = {name: env[name] for name in env if name not in self._withheld}
-        return Command(command.argv, inherited | command.env)
+        return Command(command.argv, self._without(_OUTSIDE_ONLY, env) | command.env)
+
+    def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
+        return self.enclose(argv, directory, self._without(self.machine.vendor_keys, env), Needs())
 
     def confine(self, argv: Sequence[str], directory: Path, writable: Sequence[Path]) -> list[str]:
         """A `Confine` for the host's own commands, such as git. If closed, it has no network."""
@@ -106,13 +108,14 @@ class ConversationSandbox:
         if not self.is_closed:
             return command.argv
         # Not bubblewrap's own --unsetenv, as programs inside can read the variables that it had.
-        removals = [f"--unset={name}" for name in self._withheld]
+        removals = [f"--unset={name}" for name in (*_OUTSIDE_ONLY, *self.machine.vendor_keys)]
         settings = [f"{name}={value}" for name, value in command.env.items()]
         return ["env", *removals, *settings, *command.argv]
 
-    @property
-    def _withheld(self) -> Sequence[str]:
-        return _OUTSIDE_ONLY if self.is_closed else ()
+    def _without(self, names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
+        """Only a closed sandbox withholds anything."""
+        withheld = names if self.is_closed else ()
+        return {name: value for name, value in env.items() if name not in withheld}
 
     def _view(self, argv: Sequence[str]) -> MountPlan:
         self.folders.make()

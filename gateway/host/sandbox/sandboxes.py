@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
 
+from backends.registry import key_variables
 from backends.types import BackendError
 from gateway.host.layout import DataLayout
 from gateway.host.network.switchboard import Switchboard
@@ -50,8 +51,15 @@ class Sandboxes:
         configured = [policy.workspace for policy in settings.policies().values()]
         views = Views(settings, layout, [default_workspace, *filter(None, configured)])
         tool_settings = await copy_tool_settings(settings.environ, views.home, layout.tool_settings)
+        vendor_keys: set[str] = set()
+        for backend in settings.backends_of_all_channels():
+            vendor_keys |= key_variables(backend, settings.backend_config(backend))
         machine = Machine(
-            bubblewrap=bubblewrap, layout=layout, views=views, tool_settings=tool_settings
+            bubblewrap=bubblewrap,
+            layout=layout,
+            views=views,
+            tool_settings=tool_settings,
+            vendor_keys=sorted(vendor_keys),
         )
         return cls(settings, machine)
 
