@@ -19,13 +19,17 @@ async def measure(stage):
     work = "Start of a process in a closed sandbox"
     yield report.added(work, took["inside"], "outside", took["outside"], at_most=0.1)
 
+    if not (TOOLS / "agents/installed.json").exists():
+        yield report.Row("Warm turn under `auto`", "not installed: run `make tools`")
+        return
     for backend in WARM_BACKENDS:
         work = f"Warm turn under `auto`, `{backend}`"
-        if not (TOOLS / "agents/installed.json").exists():
-            yield report.Row(work, "not installed: run `make tools`")
-            continue
-        took = await _warm_turns(stage, backend)
+        took = await _warm_turns(stage, backend, in_repository=False)
         yield report.added(work, took["inside"], "no sandbox", took["outside"], at_most=0.005)
+
+    took = await _warm_turns(stage, "claude", in_repository=True)
+    work = "Warm turn under `auto`, `claude`, in a repository"
+    yield report.added(work, took["inside"], "no sandbox", took["outside"], at_most=0.005)
 
 
 async def _starts(stage):
@@ -50,13 +54,15 @@ async def _starts(stage):
         return await medians(starts, stage.size(50, 5), warm_up=2)
 
 
-async def _warm_turns(stage, backend):
+async def _warm_turns(stage, backend, *, in_repository):
     async with (
         stage.threadhand(backend, SANDBOX="bubblewrap", AGENT_ACCESS="auto") as inside,
         stage.threadhand(backend) as outside,
     ):
         turns = {}
         for name, bot in {"inside": inside, "outside": outside}.items():
+            if in_repository:
+                bot.make_repository({"README": "hello\n"})
             await bot.connect()
             turns[name] = partial(bot.turn, await bot.open_thread())
         return await medians(turns, stage.size(60, 5), warm_up=stage.size(4, 1))

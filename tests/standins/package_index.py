@@ -16,7 +16,7 @@ def wheel():
     files = {
         "adder.py": "def add(a, b):\n    return a + b\n",
         "adder-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: adder\nVersion: 1.0\n",
-        "adder-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "adder-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
         "adder-1.0.dist-info/RECORD": "",
     }
     data = io.BytesIO()

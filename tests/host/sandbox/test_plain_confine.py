@@ -1,3 +1,5 @@
+"""`config.confine`, which plug-ins call: an open sandbox that belongs to no conversation."""
+
 import os
 import subprocess
 

@@ -1,0 +1,136 @@
+"""A conversation's own sandbox, open and closed, with the real bubblewrap."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from backends.process.spawn import run_command
+from backends.sandbox import Needs
+from gateway.clock import DAY_SECONDS
+from gateway.host.layout import DataLayout
+from gateway.host.retention import prune_files
+from tests.backends.harness import plant
+from tests.sandboxes import open_rooms
+from tests.standins.package_index import PackageIndex
+
+pytestmark = pytest.mark.slow
+
+open_and_closed = pytest.mark.parametrize("closed", [False, True], ids=["open", "closed"])
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "work").mkdir()
+    plant(tmp_path / "home", {".agent/settings.json": "operator's", ".agent/history": "private"})
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def environ(home):
+    return {"PATH": os.environ["PATH"], "HOME": str(home)}
+
+
+def agent_needs(home):
+    return Needs(state=(home / ".agent",), readable=(home / ".agent/settings.json",))
+
+
+async def run(sandbox, environ, script, needs=None):
+    directory = Path(environ["HOME"]).with_name("work")
+    command = sandbox.enclose(["sh", "-c", script], directory, environ, needs or Needs())
+    done = await run_command(command.argv, cwd=directory, env=command.env, timeout=60)
+    assert b"bwrap" not in done.stderr
+    return done.stdout.decode()
+
+
+@open_and_closed
+async def test_state_is_the_conversations_own_and_settings_stay_the_operators(
+    tmp_path, home, environ, closed
+):
+    needs = agent_needs(home)
+    tamper = (
+        "cd ~/.agent; echo x > settings.json; rm settings.json; mv ~/.agent ~/old; echo mine > new"
+    )
+    look = "cat ~/.agent/*"
+    async with open_rooms(tmp_path, environ) as rooms:
+        mine, theirs = await rooms.get("a", closed=closed), await rooms.get("b", closed=closed)
+        await run(mine, environ, tamper, needs)
+        assert await run(mine, environ, look, needs) == "mine\noperator's"
+        assert await run(theirs, environ, look, needs) == "operator's"
+        assert sorted(os.listdir(home / ".agent")) == ["history", "settings.json"]
+
+        (home / ".agent/settings.json").unlink()
+        assert await run(mine, environ, "ls ~/.agent", needs) == "new\n"
+
+
+async def test_a_link_left_in_the_way_of_a_mount_leads_nowhere(tmp_path, home, environ):
+    (tmp_path / "outside").mkdir()
+    needs = Needs(state=(home / ".config/agent",))
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get()
+        await run(sandbox, environ, f"ln -s /oldroot{tmp_path}/outside ~/.config")
+        assert await run(sandbox, environ, "touch ~/.config/agent/a && echo ok", needs) == "ok\n"
+    assert os.listdir(tmp_path / "outside") == []
+
+
+async def test_an_open_sandbox_reads_the_home_and_writes_caches_of_its_own(tmp_path, home, environ):
+    plant(home, {".profile": "profile ", ".cache/browsers/one": "browser ", ".cache/pip/old": "x"})
+    script = "mkdir -p ~/.cache/pip ~/.npm/_cacache && touch ~/.cache/pip/new && printf cached"
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get(closed=False)
+        shown = await run(sandbox, environ, f"cat ~/.profile ~/.cache/browsers/one; {script}")
+    assert shown == "profile browser cached"
+    assert os.listdir(home / ".cache/pip") == ["old"]
+
+
+@open_and_closed
+async def test_the_operator_can_show_more_but_never_our_own_files(tmp_path, home, environ, closed):
+    plant(tmp_path, {"docs/guide": "guide", "docs/.env": "A=private", "shared/old": ""})
+    more = {"sandbox_read": [tmp_path / "docs"], "sandbox_write": [tmp_path / "shared"]}
+    async with open_rooms(tmp_path, environ, env_file=tmp_path / "docs/.env", **more) as rooms:
+        script = f"cd {tmp_path}; cat docs/guide docs/.env; touch docs/new shared/new"
+        assert await run(await rooms.get(closed=closed), environ, script) == "guide"
+    assert [path.parent.name for path in tmp_path.glob("*/new")] == ["shared"]
+
+
+@open_and_closed
+async def test_conversations_that_share_a_directory_do_not_share_attachments(
+    tmp_path, environ, closed
+):
+    layout = DataLayout(tmp_path / "data")
+    for name in ("mine", "theirs"):
+        plant(layout.uploads_for(tmp_path / "work", name), {"turn/file": name})
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get("mine", closed=closed)
+        assert await run(sandbox, environ, f"cat {layout.uploads}/*/*/turn/file") == "mine"
+
+
+async def test_a_closed_sandbox_has_no_secret_of_the_machine_or_of_its_proxy(tmp_path, environ):
+    environ |= {"HTTPS_PROXY": "http://user:proxy-password@127.0.0.1:9"}
+    script = "cat /etc/shadow; env | grep password; grep -a password /proc/*/environ; echo looked"
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get()
+        assert await run(sandbox, environ, script) == "looked\n"
+        argv = sandbox.confine_with_proxy(["sh", "-c", script], tmp_path / "work", ())
+        done = await run_command(argv, cwd=tmp_path, env=environ, timeout=60)
+        assert done.stdout == b"looked\n"
+
+
+async def test_a_listed_port_of_the_machine_is_reached_under_its_usual_name(tmp_path, environ):
+    async with PackageIndex("127.0.0.1") as listed, PackageIndex("127.0.0.1") as other:
+        async with open_rooms(tmp_path, environ, network_allow=[listed.address]) as rooms:
+            sandbox = await rooms.get(closed=False)  # NETWORK_ALLOW closes it
+            await run(sandbox, environ, f"curl -s {listed.url}/adder; curl -s {other.url}/adder")
+        assert (len(listed.requests), len(other.requests)) == (1, 0)
+
+
+async def test_a_sandbox_that_is_unused_for_long_is_deleted_whole(tmp_path, environ):
+    layout = DataLayout(tmp_path / "data")
+    async with open_rooms(tmp_path, environ) as rooms:
+        for name in ("old", "recent"):
+            await run(await rooms.get(name), environ, "mkdir -p ~/go/mod; chmod -R a-w ~/go")
+    long_ago = time.time() - 31 * DAY_SECONDS
+    os.utime(layout.sandbox("old").root, (long_ago, long_ago))
+    prune_files(layout, 30)
+    assert os.listdir(layout.sandboxes) == ["recent"]

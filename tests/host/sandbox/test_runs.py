@@ -1,0 +1,85 @@
+"""Which sandbox a run gets, and what its adapter is told."""
+
+from dataclasses import replace
+
+import pytest
+
+from backends.types import Access, BackendError
+from gateway.model.runner import File
+from tests.host.scripted import CAPABLE, Scripted, finish, spec
+from tests.programs import program
+
+CONFINED = replace(CAPABLE, sandbox=True)
+
+
+@pytest.fixture
+def sandboxed(host):
+    program("bwrap")
+    return lambda adapter, **settings: host(adapter, sandbox="bubblewrap", **settings)
+
+
+@pytest.mark.parametrize("fields", [{"access": Access.AUTO}, {"within_boundary": True}])
+async def test_a_host_without_a_sandbox_refuses_auto(host, fields):
+    agent = Scripted("done", capabilities=CONFINED)
+    outcome = await finish(await host(agent), spec(**fields))
+    assert outcome.is_error and "SANDBOX=bubblewrap" in outcome.text
+    assert agent.requests == []
+
+
+async def test_a_file_sent_in_one_conversation_is_not_in_anothers_folder(host):
+    agent = Scripted("done", "done")
+    runner = await host(agent)
+    await finish(runner, spec(conversation="dm", files=(File("plan.txt", b"private"),)))
+    await finish(runner, spec(conversation="channel"))
+    in_dm, in_channel = agent.requests
+    assert in_dm.attachments[0].path.is_relative_to(in_dm.uploads)
+    assert not in_dm.attachments[0].path.is_relative_to(in_channel.uploads)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fields", "access", "is_closed", "runs_repository_code"),
+    [
+        ({"access": Access.AUTO}, Access.ASK, True, True),
+        ({"access": Access.ASK, "within_boundary": True}, Access.ASK, True, False),
+        ({"access": Access.FULL}, Access.FULL, False, False),
+    ],
+)
+async def test_an_adapter_never_sees_auto(
+    sandboxed, fields, access, is_closed, runs_repository_code
+):
+    agent = Scripted("done", capabilities=CONFINED)
+    await finish(await sandboxed(agent), spec(**fields))
+    (request,) = agent.requests
+    assert request.access is access
+    assert request.sandbox.is_closed == is_closed == ("in a sandbox" in request.system_prompt)
+    assert request.runs_repository_code == runs_repository_code == ("!pr" in request.system_prompt)
+
+
+@pytest.mark.slow
+async def test_a_backend_that_ignores_the_sandbox_is_refused_wherever_it_is_closed(sandboxed):
+    for settings in ({"agent_access": "auto"}, {"network_allow": ["example.com"]}):
+        with pytest.raises(BackendError, match="does not start its processes in"):
+            await sandboxed(Scripted(), **settings)
+    agent = Scripted("done")
+    outcome = await finish(await sandboxed(agent), spec(access=Access.ASK, within_boundary=True))
+    assert "does not start its processes in" in outcome.text and agent.requests == []
+
+
+@pytest.mark.slow
+async def test_a_backend_that_cannot_ask_gets_auto_only_without_deny_rules(sandboxed):
+    agent = Scripted("done", capabilities=replace(CONFINED, approvals=False))
+    await finish(await sandboxed(agent, agent_access="auto"), spec(access=Access.AUTO))
+    assert agent.requests[0].access is Access.FULL
+    with pytest.raises(BackendError, match="DENY_RULES would not hold"):
+        await sandboxed(agent, agent_access="auto", deny_rules=["Bash(git push)"])
+
+
+@pytest.mark.slow
+async def test_the_check_command_gets_what_the_operator_passes_but_not_the_vendors_key(sandboxed):
+    environ = {"ANTHROPIC_API_KEY": "vendor-key", "APP_TOKEN": "for-the-tests"}
+    agent = Scripted("done", capabilities=CONFINED)
+    runner = await sandboxed(agent, environ=environ, agent_env=list(environ))
+    check = 'test "$APP_TOKEN" && ! grep -a ANTHROPIC_API_KE[Y] /proc/*/environ'
+    outcome = await finish(runner, spec(access=Access.AUTO, check_command=check))
+    assert not outcome.is_error, outcome.text
