@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway import app
 from gateway.model.hosts import HostPattern
 from gateway.settings import SettingsError, load_settings
 
@@ -119,3 +120,9 @@ def test_what_only_a_sandbox_can_keep_is_refused_without_one():
 def test_paths_for_a_sandbox_that_is_off_warn():
     (warning,) = load(SANDBOX_WRITE="~").warnings
     assert warning.startswith("SANDBOX_WRITE: does nothing without a sandbox")
+
+
+async def test_a_worker_needs_the_sandbox_that_its_hub_does_not(tmp_path):
+    settings = load(AGENT_ACCESS="auto", TEMPORAL_ADDRESS="127.0.0.1:1", DATA_DIR=str(tmp_path))
+    with pytest.raises(SettingsError, match="Set SANDBOX=bubblewrap"):
+        await app.work(settings)
