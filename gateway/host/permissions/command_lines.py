@@ -1,7 +1,8 @@
-"""Whether a command line may run without asking: each command is harmless, or a rule allows it."""
+"""Which commands of a line are not harmless, so that a rule or a person must allow them."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,13 +13,15 @@ from pathlib import Path
 from gateway.host.permissions.hidden_files import HiddenFiles
 from gateway.host.permissions.paths import (
     MAX_GLOB_MATCHES,
+    MAX_WALKED_ENTRIES,
+    entries_below,
     glob_matches,
     real_path,
     stays_within,
     wildcard_levels,
 )
-from gateway.host.permissions.read_only_commands import paths_read_by
-from gateway.host.permissions.rule import Rule
+from gateway.host.permissions.prefixes import allowed_prefix_length, harmless_prefix_length
+from gateway.host.permissions.read_only.commands import paths_read_by
 from gateway.host.permissions.shell.exact import Word, parse_script
 
 _MAX_DIRECTORIES = 8  # that the `cd`s of one line can lead to
@@ -28,36 +31,47 @@ _UNCLEAR_CD_TARGET = re.compile(r"^[-+]|\.\.")  # an option, the directory stack
 
 
 @dataclass(frozen=True)
+class Command:
+    """One command of a line that does more than look."""
+
+    argv: list[str]
+    bare: list[str]  # without the settings and limits before it that leave it the same command
+    directories: frozenset[Path]  # wherever it could run
+
+
+@dataclass(frozen=True)
 class CommandLineCheck:
     workspace: Path  # commands must run in here
     readable: Sequence[Path]  # the workspace, and whatever else commands may look at
-    allow_rules: Sequence[Rule]  # those for commands
     hidden: HiddenFiles
 
-    def allowed_by(self, line: str, start: Path) -> str | None:
-        """What allows the line to run in `start`, for the record. None if nothing does."""
+    def commands_that_act(self, line: str, start: Path) -> list[Command] | None:
+        """Empty if the whole line is harmless. None if no rule for commands can vouch for it."""
         script = parse_script(line)
-        if script is None or script.redirected or not stays_within(start, [self.workspace]):
+        if script is None or script.outputs or not stays_within(start, [self.workspace]):
             return None
         # A `cd` may fail or be skipped, so what follows must pass wherever it could run.
         directories = {real_path(start)}
-        rules_used = []
-        for words in script.commands:
+        visited = set(directories)
+        acting = []
+        for number, words in enumerate(script.commands):
             if words[0].text == "cd":
-                after_cd = self._directories_after_cd(words, directories)
+                is_first = number == 0 and script.starts_with_cd
+                after_cd = self._directories_after_cd(words, directories, is_first=is_first)
                 if after_cd is None:
                     return None
                 directories = after_cd
+                visited |= after_cd
             elif not all(self._is_harmless(words, cwd) for cwd in directories):
-                rule = self._rule_for(words)
-                if rule is None:
-                    return None
-                rules_used.append(rule.text)
-        if rules_used:
-            return f"allow rule {', '.join(dict.fromkeys(rules_used))}"
-        return "harmless command"
+                acting.append(self._command(words, directories))
+        reading_of_inputs = (Word("cat"), Word("--"), *script.inputs)
+        if script.inputs and not all(self._is_harmless(reading_of_inputs, cwd) for cwd in visited):
+            return None
+        return acting
 
-    def _directories_after_cd(self, words: Sequence[Word], before: set[Path]) -> set[Path] | None:
+    def _directories_after_cd(
+        self, words: Sequence[Word], before: set[Path], *, is_first: bool
+    ) -> set[Path] | None:
         """Wherever the shell could be afterwards. None if it might leave the workspace."""
         if len(words) != 2:
             return None
@@ -65,19 +79,19 @@ class CommandLineCheck:
         if target.pattern or _UNCLEAR_CD_TARGET.search(target.text):
             return None
         destinations = [cwd / target.text for cwd in before]
-        after = before | {real_path(path) for path in destinations}
-        if len(after) > _MAX_DIRECTORIES:
-            return None
         if not all(stays_within(path, [self.workspace]) for path in destinations):
             return None
-        return after
+        after = {real_path(path) for path in destinations}
+        if not (is_first and all(map(_can_be_entered, after))):
+            after |= before
+        return after if len(after) <= _MAX_DIRECTORIES else None
 
-    def _rule_for(self, words: Sequence[Word]) -> Rule | None:
+    def _command(self, words: Sequence[Word], directories: set[Path]) -> Command:
         argv = [word.text for word in words]
-        for rule in self.allow_rules:
-            if rule.matches_command(argv):
-                return rule
-        return None
+        length = allowed_prefix_length(argv, list(directories), self.workspace)
+        if any(word.pattern for word in words[: length + 1]):
+            length = 0
+        return Command(argv, argv[length:], frozenset(directories))
 
     def _is_harmless(self, words: Sequence[Word], cwd: Path) -> bool:
         """Whether the command only looks, and only at what may be read."""
@@ -87,7 +101,8 @@ class CommandLineCheck:
             if expansion is None:
                 return False
             expansions.append(expansion)
-        reach = paths_read_by(list(chain.from_iterable(expansions)), cwd)
+        argv = list(chain.from_iterable(expansions))
+        reach = paths_read_by(argv[harmless_prefix_length(argv) :], cwd)
         if reach is None:
             return False
 
@@ -96,12 +111,20 @@ class CommandLineCheck:
             return False
         # The locale decides the order of a glob's matches, so we cannot tell which one would
         # become a search pattern or an option's value. Each must be a path that we have checked.
+        only_prints = argv[0] == "echo"
         for names in expansions:
-            if paths and len(names) > 1 and any(cwd / name not in paths for name in names):
+            if (
+                not only_prints
+                and len(names) > 1
+                and any(cwd / name not in paths for name in names)
+            ):
                 return False
         if self.hidden.any_among({real_path(path) for path in paths}):
             return False
-        return not any(self.hidden.any_below(real_path(tree)) for tree in reach.trees)
+        trees = [real_path(tree) for tree in reach.trees]
+        if reach.follows_links and any(map(_may_lead_out, trees)):
+            return False
+        return not any(map(self.hidden.any_below, trees))
 
     def _expand(self, word: Word, cwd: Path) -> list[str] | None:
         """What the shell will make of the word. None if a glob leads out, or yields an option."""
@@ -116,6 +139,20 @@ class CommandLineCheck:
             if name.startswith("-") or not stays_within(cwd / name, self.readable):
                 return None
         return names or [word.text]
+
+
+def _can_be_entered(path: Path) -> bool:
+    return os.path.isdir(path) and os.access(path, os.X_OK)
+
+
+def _may_lead_out(tree: Path) -> bool:
+    """Whether a link in the folder leads out of it."""
+    for count, entry in enumerate(entries_below(tree)):
+        if count == MAX_WALKED_ENTRIES:
+            return True
+        if entry.is_symlink() and not stays_within(Path(entry.path), [tree]):
+            return True
+    return False
 
 
 def _is_predictable(pattern: str) -> bool:

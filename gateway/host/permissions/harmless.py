@@ -8,7 +8,6 @@ from backends.types import ToolKind, ToolState
 from gateway.host.permissions.command_lines import CommandLineCheck
 from gateway.host.permissions.hidden_files import HiddenFiles
 from gateway.host.permissions.paths import real_path
-from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.tool_calls import is_well_formed
 
 
@@ -17,6 +16,5 @@ def is_harmless_command(tool_call: ToolState, directory: Path) -> bool:
     if tool_call.kind is not ToolKind.EXECUTE or not is_well_formed(tool_call):
         return False
     root = real_path(directory)
-    nothing_hidden = HiddenFiles(root, private=(), unreadable=(), repository=RepositoryRules())
-    check = CommandLineCheck(root, readable=[Path("/")], allow_rules=(), hidden=nothing_hidden)
-    return check.allowed_by(tool_call.command, root / tool_call.directory) is not None
+    check = CommandLineCheck(root, readable=[Path("/")], hidden=HiddenFiles(root))
+    return check.commands_that_act(tool_call.command, root / tool_call.directory) == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -21,9 +21,9 @@ class HiddenFiles:
     """What is hidden from an agent that works in `root`."""
 
     root: Path
-    private: Sequence[Path]  # the gateway's own settings and data, as real paths
-    unreadable: Sequence[Rule]  # the operator's rules against reading
-    repository: RepositoryRules
+    private: Sequence[Path] = ()  # the gateway's own settings and data, as real paths
+    unreadable: Sequence[Rule] = ()  # the operator's rules against reading
+    repository: RepositoryRules = field(default_factory=RepositoryRules)
 
     def any_among(self, paths: Collection[Path]) -> bool:
         return self.any_private(paths) or self._any_unreadable(paths)

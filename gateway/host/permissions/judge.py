@@ -9,8 +9,8 @@ from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, ToolKind, ToolState
 from gateway.host.permissions.boundary import INSIDE_THE_SANDBOX, stays_inside
-from gateway.host.permissions.command_lines import CommandLineCheck
-from gateway.host.permissions.grants import grant_for
+from gateway.host.permissions.command_lines import Command, CommandLineCheck
+from gateway.host.permissions.grants import grant_covering_command, grant_covering_whole
 from gateway.host.permissions.hidden_files import HiddenFiles
 from gateway.host.permissions.paths import both_forms, is_configuration, real_path, stays_within
 from gateway.host.permissions.repository_rules import RepositoryRules
@@ -92,8 +92,8 @@ class Rules:
         if access is Access.FULL:
             return _allow("full access")
 
-        # 4. Harmless commands, and the operator's allow rules.
-        if allowed_by := self._allowed_by(tool_call, root, roots):
+        # 4. Harmless commands, the operator's allow rules, and granted families of commands.
+        if allowed_by := self._allowed_by(tool_call, root, roots, grants):
             return _allow(allowed_by)
 
         # 5. Under read-only access nobody is asked. Step 1 let through only reads, and the web
@@ -103,11 +103,9 @@ class Rules:
                 return _deny("read-only access", "Only the workspace may be read.")
             return _allow("ALLOWED_TOOLS")
 
-        # 6. What a person has already allowed for this conversation.
-        if grants:
-            grant = grant_for(tool_call, directory)
-            if grant and grant in grants:
-                return _allow(f"conversation grant: {grant}")
+        # 6. What else a person has already allowed for this conversation.
+        if grants and (grant := grant_covering_whole(tool_call, root, grants)):
+            return _allow(f"conversation grant: {grant}")
         return None
 
     def _refusal_of_tool(self, tool_call: ToolState, access: Access) -> Decision | None:
@@ -152,13 +150,15 @@ class Rules:
             for path in named_paths(tool_call, root)
         )
 
-    def _allowed_by(self, tool_call: ToolState, root: Path, roots: list[Path]) -> str | None:
+    def _allowed_by(
+        self, tool_call: ToolState, root: Path, roots: list[Path], grants: Collection[str]
+    ) -> str | None:
         """What allows the tool call, for the record. None if nothing does."""
         rules = [rule for rule in self._allow if rule.names(tool_call)]
         if tool_call.kind is ToolKind.EXECUTE:
-            command_rules = [rule for rule in rules if rule.kind is ToolKind.EXECUTE]
-            check = CommandLineCheck(root, roots, command_rules, self._hidden_files(root))
-            return check.allowed_by(tool_call.command, root / tool_call.directory)
+            check = CommandLineCheck(root, roots, self._hidden_files(root))
+            commands = check.commands_that_act(tool_call.command, root / tool_call.directory)
+            return None if commands is None else _all_allowed_by(commands, rules, grants, root)
         if tool_call.kind in (ToolKind.READ, ToolKind.EDIT):
             rule = _rule_for_paths(rules, tool_call, root)
         else:
@@ -193,6 +193,35 @@ def _only_reads_within(tool_call: ToolState, root: Path, roots: list[Path]) -> b
     if tool_call.kind is not ToolKind.READ or not tool_call.paths:
         return False
     return all(stays_within(path, roots) for path in named_paths(tool_call, root))
+
+
+def _all_allowed_by(
+    commands: list[Command], rules: list[Rule], grants: Collection[str], root: Path
+) -> str | None:
+    """Each command needs a rule or a grant. A line without any is harmless."""
+    rules_used = []
+    grants_used = []
+    for command in commands:
+        if rule := _rule_for_command(rules, command):
+            rules_used.append(rule.text)
+        elif grant := grant_covering_command(command, root, grants):
+            grants_used.append(grant)
+        else:
+            return None
+    reasons = []
+    if rules_used:
+        reasons.append(f"allow rule {', '.join(dict.fromkeys(rules_used))}")
+    if grants_used:
+        reasons.append(f"conversation grant: {', '.join(dict.fromkeys(grants_used))}")
+    return "; ".join(reasons) or "harmless command"
+
+
+def _rule_for_command(rules: list[Rule], command: Command) -> Rule | None:
+    for rule in rules:
+        matches = rule.matches_command(command.argv) or rule.matches_command(command.bare)
+        if matches and rule.kind is ToolKind.EXECUTE:
+            return rule
+    return None
 
 
 def _rule_for_paths(rules: list[Rule], tool_call: ToolState, root: Path) -> Rule | None:

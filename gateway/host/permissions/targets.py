@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backends.types import ToolKind, ToolState
 from gateway.host.permissions.paths import both_forms
-from gateway.host.permissions.read_only_commands import paths_read_by
+from gateway.host.permissions.read_only.commands import paths_read_by
 from gateway.host.permissions.shell.generous import ASSIGNMENT, OUTPUT, possible_commands
 from gateway.host.permissions.tool_calls import (
     command_line_of,

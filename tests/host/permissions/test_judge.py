@@ -95,7 +95,6 @@ def test_harmless_commands_run(root, command):
         "src/cat x",
         "X=1 ls",
         "ls &",
-        "(ls)",
         "ls 'open",
         "env",
         "cd",
@@ -120,6 +119,8 @@ def test_harmless_commands_run(root, command):
         "grep -r --include x text",
         "grep -e text ../outside.txt",
         "git grep text",
+        "find src -exec grep -r {} \\;",
+        "find conf -type f -exec cat {} +",
         "cd odd && rg text ../src *",
         "rg x * src",
         "diff src links",
@@ -215,7 +216,7 @@ def test_substitution_is_never_harmless(root, outer, inner, form):
 
 @given(
     harmless,
-    st.sampled_from([">", ">>", "2>", "&>", ">|", "<>", ">&", "<", "3>", "1>>"]),
+    st.sampled_from([">", ">>", "2>", "&>", ">|", "<>", ">&", "3>", "1>>"]),
     st.sampled_from(["out", " out", " 'o t'", "/dev/null.txt", " /dev/null/../x", "/dev/nul"]),
 )
 def test_redirection_is_never_harmless(root, command, operator, target):
@@ -249,7 +250,7 @@ def test_dangerous_flags_never_pass_however_quoted(root, data, command, quoting)
     assert verdict(root, f"{command} {flag}") == "ask"
 
 
-@given(st.lists(st.text(st.sampled_from("ab1 '\"\\$#=-~;&|(){}!\t"), max_size=4), max_size=4))
+@given(st.lists(st.text(st.sampled_from("ab1 '\"\\$#=-~;&|(){}!,\t"), max_size=4), max_size=4))
 def test_bash_sees_the_words_that_we_see(pieces):
     line = "printf '%s\\0' start " + " ".join(pieces)
     script = parse_script(line)

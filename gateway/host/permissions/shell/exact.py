@@ -16,24 +16,39 @@ _MAX_CHARS = 10_000  # a longer line is never called simple
 _SYSTEM_SHELL = re.compile(r"(?:(?:/usr|/usr/local|/opt/homebrew)?/bin/)?(?:ba|z|da)?sh")
 
 # The kinds of node that a simple line is made of.
-_GROUP_NODES = ("program", "list", "pipeline", "redirected_statement")
-_OPERATOR_NODES = ("&&", "||", "|", ";")
+_GROUP_NODES = ("program", "list", "pipeline", "redirected_statement", "subshell")
+_OPERATOR_NODES = ("&&", "||", "|", ";", "(", ")")
 _WORD_NODES = ("command_name", "word", "number", "string", "raw_string", "concatenation")
-_ONE_LINE_NODES = ("command", "redirected_statement")
 
-_BETWEEN_WORDS = re.compile(rb"[ \t]+")
+_BETWEEN_WORDS = re.compile(rb"[ \t]+(?:\\\n[ \t]*)?")
 _BETWEEN_COMMANDS = re.compile(rb"[ \t\n]*")
+_AROUND_AN_OPERATOR = re.compile(rb"[ \t\n]*(?:[ \t]\\\n[ \t]*)?")
+_SPACING = {
+    "command": _BETWEEN_WORDS,
+    "redirected_statement": _BETWEEN_WORDS,
+    "list": _AROUND_AN_OPERATOR,
+    "pipeline": _AROUND_AN_OPERATOR,
+}
 _WORD_PIECE = re.compile(
     r"""'(?P<single>[^']*)'
     | "(?P<double>(?:[^"\\$`]|\\[^\n]|\$(?=["|) ]))*+)"
     | \\(?P<escaped>[!-~])
+    | (?P<literal>\{\w*\}|^!$)
     | (?P<bare>[\w@%+=:,./^~*?-]+)""",
     re.VERBOSE,
 )
 _HOME_OR_DEEP_GLOB = re.compile(r"(?:^|[=:])~|\*\*")
 _ZSH_PREFIXES = ("=", "^")  # it expands `=program` and `^negated`
-_REDIRECTION_TO_NO_FILE = re.compile(r"[12]?>&[12]|(?:[12]?>>?|<) ?/dev/null")
-_REDIRECTION_TO_FILE = re.compile(r"(?:[12]?>>?|<) *(.+)")
+_REDIRECTION_TO_NO_FILE = re.compile(r"[12]?>&[12]|(?:[12&]?>>?|<) ?/dev/null")
+_REDIRECTION_TO_FILE = re.compile(r"(?P<operator>[12]?>>?|<) *(?P<file>.+)")
+_TEST_IN_BRACKETS = re.compile(r"\[ ((?:! )?-\w) (\S+) \]")
+_STARTS_WITH_CD = re.compile(r"""cd +(?:[\w./-]+|"[\w ./-]+"|'[\w ./-]+') *(?:&&|;|\n)""")
+# What these hold is no secret, and `echo` only prints it.
+_PLAIN_VARIABLE = re.compile(r"\$(?:\?|(?:HOME|PATH|PWD|SHELL|USER|VIRTUAL_ENV)\b)(?![\[(:])")
+# How agents write a commit message. Old shells look for quotes and brackets even in such a text.
+_QUOTED_HERE_DOCUMENT = re.compile(
+    r"""\"\$\(cat <<'EOF'\n(?P<text>(?:(?!EOF)[^$`\\"\n]*\n)+)EOF\n *\)\""""
+)
 
 
 @dataclass(frozen=True)
@@ -44,10 +59,15 @@ class Word:
 
 @dataclass(frozen=True)
 class Script:
-    """Simple commands joined by `&&`, `||`, `|` or `;`, with nothing computed."""
+    """Simple commands joined by `&&`, `||`, `|` or `;`, with nothing computed.
+
+    `A=b make` is given as `env A=b make`, and `[ -f a ]` as `test -f a`.
+    """
 
     commands: tuple[tuple[Word, ...], ...]
-    redirected: tuple[Word, ...]  # the files that it reads or writes with `<` and `>`
+    inputs: tuple[Word, ...]  # the files that it reads with `<`
+    outputs: tuple[Word, ...]  # and those that it writes with `>`
+    starts_with_cd: bool  # in the shell itself, and before all else
 
 
 class _NotSimpleError(Exception):
@@ -69,14 +89,19 @@ def parse_script(line: str) -> Script | None:
         return None
     if not collector.commands:
         return None
-    script = Script(tuple(collector.commands), tuple(collector.redirected))
+    script = Script(
+        tuple(collector.commands),
+        tuple(collector.inputs),
+        tuple(collector.outputs),
+        starts_with_cd=bool(_STARTS_WITH_CD.match(line.strip())),
+    )
     inner_line = _line_given_to_a_shell(script)
     return script if inner_line is None else parse_script(inner_line)
 
 
 def _line_given_to_a_shell(script: Script) -> str | None:
     """The `…` of a script that is nothing but `bash -c '…'`."""
-    if len(script.commands) != 1 or script.redirected:
+    if len(script.commands) != 1 or script.inputs or script.outputs:
         return None
     match script.commands[0]:
         case [shell, Word("-c" | "-lc"), line]:
@@ -91,10 +116,13 @@ class _Collector:
     def __init__(self, tree: SyntaxTree) -> None:
         self._tree = tree
         self.commands: list[tuple[Word, ...]] = []
-        self.redirected: list[Word] = []
+        self.inputs: list[Word] = []
+        self.outputs: list[Word] = []
 
     def visit(self, node: Node) -> None:
         self._check_spacing(node)
+        if node.type == "subshell" and self._tree.text(node).startswith("(("):  # arithmetic
+            raise _NotSimpleError
         if node.type == "command":
             self._add_command(node)
             return
@@ -103,12 +131,19 @@ class _Collector:
                 self._add_redirection(child)
             elif node.type in _GROUP_NODES and child.type in (*_GROUP_NODES, "command"):
                 self.visit(child)
-            elif child.type not in _OPERATOR_NODES:
+            elif child.type == "test_command":
+                self._add_test(child)
+            elif child.type not in _OPERATOR_NODES and not self._is_comment(child):
                 raise _NotSimpleError
+
+    def _is_comment(self, node: Node) -> bool:
+        """To the shell, a `#` begins a comment only at the start of a word."""
+        before = self._tree.source[: node.start_byte][-1:]
+        return node.type == "comment" and not before.strip() and "\\" not in self._tree.text(node)
 
     def _check_spacing(self, node: Node) -> None:
         """The grammar skips text that bash does not, so only white space may part the children."""
-        spacing = _BETWEEN_WORDS if node.type in _ONE_LINE_NODES else _BETWEEN_COMMANDS
+        spacing = _SPACING.get(node.type, _BETWEEN_COMMANDS)
         position = node.start_byte
         for child in node.children:
             if position == node.start_byte:
@@ -121,20 +156,36 @@ class _Collector:
             raise _NotSimpleError
 
     def _add_command(self, node: Node) -> None:
-        words = []
+        assignments = []
+        words: list[Word] = []
         for child in node.children:
+            source = self._tree.text(child)
             if child.type == "file_redirect":
                 self._add_redirection(child)
+            elif child.type == "variable_assignment" and not words:
+                assignments.append(_parse_word(source))
+            elif words[:1] == [Word("echo")] and _PLAIN_VARIABLE.search(source):
+                words.append(_parse_echoed_word(source))
             elif child.type in _WORD_NODES:
-                words.append(_parse_word(self._tree.text(child)))
+                words.append(_parse_word(source))
             else:
                 raise _NotSimpleError
         if not words:
+            if assignments:
+                raise _NotSimpleError
             return
         program = words[0]
-        if program.pattern or "=" in program.text:
+        if program.pattern or "=" in program.text or program.text == "!":
             raise _NotSimpleError
+        if assignments:
+            words = [Word("env"), *assignments, *words]
         self.commands.append(tuple(words))
+
+    def _add_test(self, node: Node) -> None:
+        test = _TEST_IN_BRACKETS.fullmatch(self._tree.text(node))
+        if test is None:
+            raise _NotSimpleError
+        self.commands.append(tuple(map(_parse_word, ["test", *test[1].split(), test[2]])))
 
     def _add_redirection(self, node: Node) -> None:
         text = self._tree.text(node)
@@ -143,13 +194,23 @@ class _Collector:
         to_file = _REDIRECTION_TO_FILE.fullmatch(text)
         if to_file is None:
             raise _NotSimpleError
-        self.redirected.append(_parse_word(to_file[1]))
+        files = self.inputs if to_file["operator"] == "<" else self.outputs
+        files.append(_parse_word(to_file["file"]))
+
+
+def _parse_echoed_word(source: str) -> Word:
+    """A word with a plain variable in it. It is kept as it was written."""
+    if _parse_word(_PLAIN_VARIABLE.sub("x", source)).pattern:
+        raise _NotSimpleError
+    return Word(source)
 
 
 def _parse_word(source: str) -> Word:
     """Join a word's quoted, escaped and bare pieces, as the shell does."""
     if not source:
         raise _NotSimpleError
+    if here_document := _QUOTED_HERE_DOCUMENT.fullmatch(source):
+        return Word(here_document["text"].rstrip("\n"))
     text = ""
     pattern = ""
     has_wildcard = False

@@ -1,0 +1,56 @@
+"""The family of a command, such as `pytest …`: its first words, when those say what it does.
+
+Families are listed, so that none amounts to anything at all, as `sh …` or `npx …` would. Nor is
+there one for `make test`, since further words name further targets.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+_RUNNER = r"""
+    (?: uv | poetry | pipenv | pdm | hatch ) [ ] run | (?: bundle | pnpm ) [ ] exec
+    | npx | bunx | pnpm | yarn
+"""
+_FOLDER_OF_PROGRAMS = r"(?: \./ )? (?: (?: \.?venv | vendor )/bin/ | node_modules/\.bin/ | bin/ )"
+_PYTHON = r"python (?: 3 (?:\.\d+)? )?"
+_TOOL = r"""
+    pytest | unittest | mypy | pyright | flake8 | pylint | black | isort
+    | ruff [ ] (?: check | format )
+    | jest | vitest | mocha | eslint | prettier | tsc | playwright [ ] test
+    | biome [ ] (?: check | format | lint )
+    | rspec | rubocop | rails [ ] test | phpunit | phpstan | ctest | shellcheck
+    | gofmt | golangci-lint [ ] run
+"""
+_SUBCOMMAND = r"""
+    git [ ] (?: add | commit | switch | checkout [ ] -b | stash | merge | cherry-pick | mv )
+    | (?: npm | pnpm | yarn | bun ) [ ] (?: test | run [ ] \w[\w:-]* )
+    | (?: pnpm | yarn ) [ ] (?: build | lint | typecheck )
+    | npm [ ] ci
+    | cargo [ ] (?: build | check | clippy | doc | fmt | test )
+    | go [ ] (?: build | fmt | test | vet )
+    | (?: dotnet | swift ) [ ] (?: build | test )
+    | (?: deno | mix | dart | flutter ) [ ] test
+    | mkdir
+"""
+_FAMILY = re.compile(
+    rf"""
+    (?: (?:{_RUNNER}) [ ] )? (?:{_FOLDER_OF_PROGRAMS})?
+    (?: (?: {_PYTHON} [ ] -m [ ] )? (?:{_TOOL}) | {_PYTHON} [ ] manage\.py [ ] test )
+    | {_SUBCOMMAND}
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_MAX_WORDS = 6
+
+
+def family_of(argv: Sequence[str]) -> str | None:
+    """The words that every command of its family begins with. None if it has no family."""
+    for count, word in enumerate(argv[:_MAX_WORDS], start=1):
+        if " " in word:
+            return None
+        family = " ".join(argv[:count])
+        if _FAMILY.fullmatch(family):
+            return family
+    return None
