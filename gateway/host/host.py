@@ -33,6 +33,7 @@ from gateway.host.retention import prune_files
 from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
+from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
@@ -70,10 +71,12 @@ class Host:
         self._checkouts = Checkouts()
         self._commands = _command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout, settings.worktree_setup_command)
+        self._clones = Clones(self._layout, settings.worktree_setup_command)
         self._locator = WorkspaceLocator(
             default_directory=default_workspace,
             layout=self._layout,
             worktrees=self._worktrees,
+            clones=self._clones,
             private=[path for path in (settings.data_dir, settings.env_file) if path],
         )
 
@@ -122,6 +125,7 @@ class Host:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
         await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
+        await self._clones.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
 
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
@@ -149,7 +153,7 @@ class Host:
         if not context:
             return outcome
         workspace = context.workspace
-        branch = workspace.worktree.branch if workspace.worktree else ""
+        branch = workspace.own_checkout.branch if workspace.own_checkout else ""
         return replace(outcome, directory=str(workspace.directory), branch=branch)
 
     async def _prepare(

@@ -15,6 +15,7 @@ uploads/HASH/TURN/                    attachments, for the agents of one worktre
 uploads/HASH/CONVERSATION/TURN/       the same, in a working directory that conversations share
 worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME, or a clone
 worktrees/NAME-HASH/CONVERSATION.clone   marks it as a clone
+worktrees/NAME-HASH/CONVERSATION.host/   what the host keeps for that clone, out of an agent's reach
 """
 
 from __future__ import annotations
@@ -130,6 +131,16 @@ class DataLayout:
 
     def mirror_of(self, clone: Path) -> Path:
         return self.mirrors / f"{clone.parent.name}.git"
+
+    def clones_of(self, mirror: Path) -> Path:
+        """The folder that holds them."""
+        return self.worktrees / mirror.stem
+
+    def all_clones(self) -> list[Path]:
+        return [mark.with_suffix("") for mark in self.worktrees.glob("*/*.clone")]
+
+    def host_files_of(self, clone: Path) -> Path:
+        return clone.with_name(f"{clone.name}.host")
 
 
 def _hash_of(path: Path | str, *, digits: int) -> str:

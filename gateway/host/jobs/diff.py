@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import tempfile
+import io
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from gateway.disk import problem_with_room
 from gateway.host.agent.attachments import OutgoingFiles
@@ -24,7 +26,6 @@ _MAX_BYTES_IN_MESSAGE = 1_800  # a longer patch is sent as a file
 
 async def diff(context: JobContext) -> Outcome:
     workspace = context.workspace
-    # In a sandbox, this is the one folder of ours where git may write.
     store = context.layout.checkpoint_store(workspace.conversation)
     async with context.progress.stop.scope():
         changes = await workspace.pending_changes()
@@ -35,10 +36,8 @@ async def diff(context: JobContext) -> Outcome:
         if problem := problem_with_room(store, likely_size):
             return _without_patch(summary, problem)
 
-        store.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=store) as patch:
-            await workspace.checkpoints.diff(changes, "--patch", f"--output={patch.name}")
-            return await _with_patch(context, summary, Path(patch.name))
+        with await workspace.checkpoints.open_patch(changes) as patch:
+            return await _with_patch(context, summary, patch)
 
 
 def _total_size(root: Path, changes: Sequence[Change]) -> int:
@@ -50,20 +49,20 @@ def _total_size(root: Path, changes: Sequence[Change]) -> int:
     return total
 
 
-async def _with_patch(context: JobContext, summary: str, patch: Path) -> Outcome:
-    size = patch.stat().st_size
+async def _with_patch(context: JobContext, summary: str, patch: BinaryIO) -> Outcome:
+    size = os.fstat(patch.fileno()).st_size
     if size <= _MAX_BYTES_IN_MESSAGE:
-        code_block = fenced(patch.read_bytes().decode(errors="replace"), "diff") if size else ""
+        code_block = fenced(patch.read(size).decode(errors="replace"), "diff") if size else ""
         return Outcome(text=f"{code_block}\n\n{summary}".strip())
     if size > MAX_FILE_BYTES:
         directory = context.workspace.directory
         too_large = f"The patch is larger than {MAX_FILE_MIB} MB. See it in `{directory}`."
         return Outcome(text=f"{summary}\n\n{too_large}")
 
+    assert isinstance(patch, io.BufferedIOBase)
     outgoing = OutgoingFiles(context.layout.spool, context.spec.run_id, context.masker)
     try:
-        with patch.open("rb") as source:
-            file = await outgoing.add("changes.diff", source, "text/x-diff")
+        file = await outgoing.add("changes.diff", patch, "text/x-diff")
     except (HostError, SpoolError) as error:
         return _without_patch(summary, str(error))
     return Outcome(text=summary, files=(file,))

@@ -9,14 +9,14 @@ from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.publish_filter import Holdback, hold_back
-from gateway.host.jobs.publish_steps import commit_all, open_pull_request, push
+from gateway.host.jobs.publish_filter import Bases, Holdback, check_exported, hold_back
+from gateway.host.jobs.publish_steps import commit_all, open_pull_request, run_pre_push_hook
 from gateway.host.permissions.gate import decided, withdrawn
-from gateway.host.workspace.branches import DefaultBranch, default_branch
+from gateway.host.workspace.branches import DefaultBranch
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.contract import can_write
 from gateway.host.workspace.diffstat import changed_paths, diffstat
-from gateway.host.workspace.worktrees import Worktree
+from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.model.runner import Outcome, ToolRecord
 from gateway.text import printable_path, short_commit
 
@@ -27,10 +27,10 @@ _MAX_TITLE_CHARS = 72
 class _Plan:
     """What would be published, and where."""
 
-    worktree: Worktree
+    checkout: OwnCheckout
     default: DefaultBranch
     title: str
-    pending: list[Change]  # every change in the worktree
+    pending: list[Change]  # every change in the checkout
     holdback: Holdback
     changes: list[Change]  # those that are not held back
     diffstat: str
@@ -42,7 +42,7 @@ class _Plan:
     def as_tool_call(self) -> ToolState:
         """People approve it on the same kind of card as an agent's tool call."""
         headline = (
-            f'Commit "{self.title}", push {self.worktree.branch} to {self.default.remote} '
+            f'Commit "{self.title}", push {self.checkout.branch} to {self.default.remote} '
             "and open a draft pull request."
         )
         details = self.description.replace("```", "").strip("\n")  # the card has its own fence
@@ -56,23 +56,23 @@ class _Plan:
         The hub stores this, so it changes if `Change` or `Holdback` or one of their fields is
         renamed. A card that waits across such an upgrade is then asked anew.
         """
-        facts = (self.worktree.branch, self.default.remote, self.title, self.changes, self.holdback)
+        facts = (self.checkout.branch, self.default.remote, self.title, self.changes, self.holdback)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 async def publish(context: JobContext) -> Outcome:
     workspace = context.workspace
-    worktree = _worktree_to_publish(context)
-    default = await default_branch(worktree.main)
-    await _check_branch(worktree, default)
+    checkout = _checkout_to_publish(context)
+    default = await checkout.default_branch()
+    await _check_branch(checkout, default)
 
     pending = await workspace.pending_changes()
-    holdback = await hold_back(workspace, worktree, default, pending)
+    holdback = await hold_back(workspace, checkout, pending)
     changes = [change for change in pending if change.path not in holdback.paths]
     if not changes:
         return Outcome(text=f"There are no changes to publish. {holdback.remarks}".strip())
     plan = _Plan(
-        worktree=worktree,
+        checkout=checkout,
         default=default,
         title=_title(context),
         pending=pending,
@@ -83,29 +83,30 @@ async def publish(context: JobContext) -> Outcome:
     return await _ask_and_publish(context, plan)
 
 
-def _worktree_to_publish(context: JobContext) -> Worktree:
+def _checkout_to_publish(context: JobContext) -> OwnCheckout:
     context.workspace.require_repo()
-    worktree = context.workspace.worktree
-    if not worktree:
+    checkout = context.workspace.own_checkout
+    if not checkout:
         raise HostError("`!pr` needs a worktree, and this conversation has none. Use `!task`.")
     if not can_write(context.spec):
-        raise HostError(f"Access here is {context.spec.access}, and `!pr` needs `ask` or `full`.")
-    return worktree
+        access = context.spec.access
+        raise HostError(f"Access here is {access}, and `!pr` needs `ask`, `auto` or `full`.")
+    return checkout
 
 
-async def _check_branch(worktree: Worktree, default: DefaultBranch) -> None:
+async def _check_branch(checkout: OwnCheckout, default: DefaultBranch) -> None:
     if not default.remote:
         raise HostError(
-            f"There is no remote to push `{worktree.branch}` to. "
-            f"Run `git remote add origin URL` in `{worktree.main.root}`."
+            f"There is no remote to push `{checkout.branch}` to. "
+            f"Run `git remote add origin URL` in `{checkout.main.root}`."
         )
-    if worktree.branch == default.name:
+    if checkout.branch == default.name:
         raise HostError(f"`{default.name}` is the default branch, which is never pushed.")
-    checked_out = await worktree.repo.query("symbolic-ref", "--quiet", "HEAD")
-    if checked_out != f"refs/heads/{worktree.branch}":
+    checked_out = await checkout.repo.query("symbolic-ref", "--quiet", "HEAD")
+    if checked_out != f"refs/heads/{checkout.branch}":
         raise HostError(
-            "The worktree has left its branch. Ask the agent to bring the work back to "
-            f"`{worktree.branch}`, and send `!pr` again."
+            "The checkout has left its branch. Ask the agent to bring the work back to "
+            f"`{checkout.branch}`, and send `!pr` again."
         )
 
 
@@ -149,15 +150,23 @@ async def _carry_out(context: JobContext, plan: _Plan) -> Outcome:
     await context.progress.flush()
     context.progress.step("Committing and pushing")
 
-    worktree = plan.worktree
+    checkout = plan.checkout
     remote = plan.default.remote
     credit = f"Requested-by: {plain_name(context.spec.author)}"
-    commit = await commit_all(worktree.repo, f"{plan.title}\n\n{credit}\n", plan.holdback)
-    await push(worktree, remote, commit)
+    message = f"{plan.title}\n\n{credit}\n"
+    commit = await commit_all(checkout.repo, message, plan.changes, plan.holdback)
+    await run_pre_push_hook(checkout, remote, commit)
+    exported = await checkout.export(commit)
+    if exported is not checkout.repo:  # all that we know so far, the agent's repository told us
+        contract = context.workspace.contract
+        await check_exported(
+            exported, commit, await Bases.of(checkout), contract, plan.changes, plan.holdback
+        )
+    await checkout.push(remote, commit)
     body = context.masker.mask(f"{credit}\n\n{plan.diffstat}")
-    pull_request = await open_pull_request(worktree, plan.default.name, plan.title, body)
+    pull_request = await open_pull_request(checkout, plan.default.name, plan.title, body)
 
-    pushed = f"Pushed `{worktree.branch}` to `{remote}` at `{short_commit(commit)}`."
+    pushed = f"Pushed `{checkout.branch}` to `{remote}` at `{short_commit(commit)}`."
     return Outcome(
         text=f"{pushed} {pull_request}\n\n{plan.description}",
         changed=changed_paths(plan.changes),

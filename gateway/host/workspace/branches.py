@@ -9,7 +9,7 @@ from gateway.host.workspace.git import Repo
 from gateway.host.workspace.reporter import Reporter
 
 _FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-_FETCH_SECONDS = 20
+FETCH_SECONDS = 20
 _FETCH_ATTEMPTS = 2  # a fetch can trip over another conversation's fetch or half-made worktree
 
 
@@ -17,7 +17,7 @@ _FETCH_ATTEMPTS = 2  # a fetch can trip over another conversation's fetch or hal
 class DefaultBranch:
     name: str  # empty when there is no such branch, and HEAD's commit stands in for it
     remote: str  # empty when the repository has none
-    refs: tuple[str, ...]  # the local branch and then the remote one, as far as they exist
+    refs: tuple[str, ...]  # the local branch and the remote one, or their commits, if they exist
 
 
 async def default_branch(main: Repo) -> DefaultBranch:
@@ -45,10 +45,15 @@ async def starting_point(
         pushed = f"refs/remotes/{remote}/{branch}"
         if await main.commit_of(pushed):
             return pushed
+    return await newer_of(main, default)
+
+
+async def newer_of(repo: Repo, default: DefaultBranch) -> str:
+    """The remote's default branch, unless the local one has commits that it lacks."""
     # If the default branch exists on one side only, these two are the same.
     local_ref = default.refs[0]
     remote_ref = default.refs[-1]
-    comparison = await main.run("merge-base", "--is-ancestor", local_ref, remote_ref)
+    comparison = await repo.run("merge-base", "--is-ancestor", local_ref, remote_ref)
     local_is_behind = comparison.returncode == 0
     return remote_ref if local_is_behind else local_ref
 
@@ -64,7 +69,7 @@ async def _fetch(main: Repo, remote: str, branches: Iterable[str]) -> bool:
     """Fetch those of the branches that the remote has. Return whether that worked."""
     # Use patterns, since a fetch fails on a plain name that the remote lacks.
     refspecs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in branches if name]
-    online = main.unconfined(_FETCH_SECONDS)
+    online = main.unconfined(FETCH_SECONDS)
     for _ in range(_FETCH_ATTEMPTS):
         completed = await online.run("fetch", *_FETCH_OPTIONS, "--", remote, *refspecs)
         if completed.returncode == 0 or completed.timed_out:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -29,6 +30,11 @@ def unsaved_entry(size: int, modified_ns: int) -> Entry:
     return f"{UNKNOWN} {size} {modified_ns}"
 
 
+def object_of(entry: Entry) -> str:
+    """The id of the file's contents. Empty if git has none."""
+    return entry.partition(" ")[2] if _can_restore(entry) else ""
+
+
 def _can_restore(entry: Entry) -> bool:
     return not entry.startswith((UNKNOWN, _SUBMODULE_MODE))
 
@@ -47,6 +53,17 @@ class Change(NamedTuple):
 
     def inverse(self) -> Change:
         return Change(self.path, before=self.after, after=self.before)
+
+
+def read_raw_diff(output: bytes) -> list[Change]:
+    """The changes that `git diff-tree -r -z` has printed."""
+    # Two fields for each file: ":OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS", and its path.
+    fields = os.fsdecode(output).split("\0")
+    changes = []
+    for description, path in zip(fields[::2], fields[1::2], strict=False):
+        old_mode, new_mode, old_id, new_id, _status = description.removeprefix(":").split(" ")
+        changes.append(Change(path, git_entry(old_mode, old_id), git_entry(new_mode, new_id)))
+    return changes
 
 
 def combined(earlier: Iterable[Change], later: Iterable[Change]) -> list[Change]:

@@ -11,11 +11,12 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from gateway.host.errors import HostError
+from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import (
     ABSENT,
     NESTED_REPOSITORY,
@@ -24,11 +25,13 @@ from gateway.host.workspace.changes import (
     Entry,
     unsaved_entry,
 )
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.git_status import read_status
 from gateway.host.workspace.object_store import ObjectStore
 
 MAX_SAVED_BYTES = 64 * 2**20
+_REMOVE_FILES = ("xargs", "-0", "rm", "-f", "--")
+_REMOVE_FOLDERS = ("xargs", "-0", "rmdir", "--")
 
 # Given git-ignored files and folders, returns the files among them to keep track of all the same.
 Watch = Callable[[Sequence[str]], list[str]]
@@ -55,7 +58,7 @@ class Checkpoints:
         )
 
     async def head(self) -> str:
-        return await self._repo.commit_of("HEAD")
+        return await self._repo.head()
 
     async def take(self, watch: Watch | None = None, also: Collection[str] = ()) -> Checkpoint:
         """Save the files that differ from HEAD, those that `watch` picks, and those in `also`."""
@@ -108,12 +111,11 @@ class Checkpoints:
 
     async def diff(self, changes: Sequence[Change], *options: str) -> bytes:
         """What `git diff` with these options prints for those of the changes that are saved."""
-        saved = [change for change in changes if change.saved]
-        if not saved:
-            return b""
-        before = {change.path: change.before for change in saved}
-        after = {change.path: change.after for change in saved}
-        return await self._objects.diff(before, after, *options)
+        before, after = _sides(changes)
+        return await self._objects.diff(before, after, *options) if before else b""
+
+    async def open_patch(self, changes: Sequence[Change]) -> BinaryIO:
+        return await self._objects.open_patch(*_sides(changes))
 
     def in_the_way(self, changes: Sequence[Change]) -> list[str]:
         """Other files that `restore` would destroy, where a file and a folder swapped places."""
@@ -123,7 +125,7 @@ class Checkpoints:
                 continue
             at_risk.update(self._folders_above(change.path))
             target = self._root / change.path
-            if not target.is_symlink():
+            if not target.is_symlink() and not self._is_behind_link(change.path):
                 at_risk.update(target.rglob("*"))
         files = [path for path in at_risk if path.is_symlink() or path.is_file()]
         names = {str(path.relative_to(self._root)) for path in files}
@@ -131,12 +133,10 @@ class Checkpoints:
 
     async def restore(self, changes: Sequence[Change]) -> None:
         """Put each file back as it was before. The changes must be `saved` ones."""
-        to_write = {}
-        for change in changes:
-            if change.before == ABSENT:
-                self._remove(change.path)
-            else:
-                to_write[change.path] = change.before
+        to_remove = [change.path for change in changes if change.before == ABSENT]
+        to_write = {change.path: change.before for change in changes if change.before != ABSENT}
+        if to_remove:
+            await self._remove(to_remove)
         if to_write:
             await self._objects.check_out(to_write)
 
@@ -161,14 +161,19 @@ class Checkpoints:
                 entries[path] = unsaved_entry(status.st_size, status.st_mtime_ns)
         return entries, to_save
 
-    def _remove(self, path: str) -> None:
-        if self._is_behind_link(path):
-            raise HostError(f"`{path}` is behind a symbolic link now. Remove it by hand.")
-        (self._root / path).unlink(missing_ok=True)
-        # Git keeps no empty folders either. The first that is not empty ends the loop.
-        with suppress(OSError):
-            for folder in self._folders_above(path):
-                folder.rmdir()
+    async def _remove(self, paths: Sequence[str]) -> None:
+        """This runs inside the sandbox, since a folder can become a link after we have looked."""
+        for path in paths:
+            if self._is_behind_link(path):
+                raise HostError(f"`{path}` is behind a symbolic link now. Remove it by hand.")
+        commands = self._repo.commands
+        removed = await commands.run(_REMOVE_FILES, self._root, stdin=nul_terminated(paths))
+        if problem := failure(removed):
+            raise HostError(f"New files could not be removed:\n{commands.quote(problem)}")
+        # Git keeps no empty folders either. Those that still hold something stay.
+        folders = {str(folder) for path in paths for folder in self._folders_above(path)}
+        if deepest_first := sorted(folders, reverse=True):
+            await commands.run(_REMOVE_FOLDERS, self._root, stdin=nul_terminated(deepest_first))
 
     def _folders_above(self, path: str) -> list[Path]:
         """The folders between the file and the root, the nearest first."""
@@ -180,13 +185,21 @@ class Checkpoints:
     def _is_behind_link(self, path: str) -> bool:
         """A folder on the way may have been replaced by a link to somewhere else."""
         folder = (self._root / path).parent
-        return folder.resolve() != folder
+        return Path(os.path.realpath(folder)) != folder or not folder.is_relative_to(self._root)
 
     def _changed_ns(self, path: str) -> int:
         try:
             return os.lstat(self._root / path).st_ctime_ns
         except OSError:
             return 0
+
+
+def _sides(changes: Sequence[Change]) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """The files before and after those of the changes that are saved."""
+    saved = [change for change in changes if change.saved]
+    before = {change.path: change.before for change in saved}
+    after = {change.path: change.after for change in saved}
+    return before, after
 
 
 def _can_save(path: Path, status: os.stat_result) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,12 +15,13 @@ _CONFIG = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 # Hooks would inherit these, so a command that runs hooks goes without them.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
-_ONLINE_SECONDS = 120
+ONLINE_SECONDS = 120
+FALLBACK_IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
 
 @dataclass(frozen=True)
 class Repo:
-    """One checkout: the main one or a worktree."""
+    """One checkout: the main one, a worktree or a clone."""
 
     root: Path
     git_dir: Path  # named in every command, since an agent can rewrite a worktree's `.git` file
@@ -48,6 +49,10 @@ class Repo:
                 return cls(root, git_dir.resolve(), _common_dir(git_dir).resolve(), commands)
         return None
 
+    @property
+    def location_options(self) -> list[str]:
+        return [f"--git-dir={self.git_dir}", f"--work-tree={self.root}"]
+
     async def run(
         self,
         *args: str,
@@ -57,7 +62,7 @@ class Repo:
         stdin: bytes = b"",
     ) -> Completed:
         """Run git, and leave it to the caller to look at how it ended."""
-        argv = ["git", f"--git-dir={self.git_dir}", f"--work-tree={self.root}", *_CONFIG]
+        argv = ["git", *self.location_options, *_CONFIG]
         variables = dict(env or {})
         if not hooks:
             argv += _NO_HOOKS
@@ -92,15 +97,33 @@ class Repo:
         """The commit that a ref names, or an empty string if there is no such ref."""
         return await self.query("rev-parse", "--quiet", "--verify", ref)
 
+    async def head(self) -> str:
+        """Empty before the first commit."""
+        return await self.commit_of("HEAD")
+
+    async def status(self, *options: str) -> bytes:
+        return await self.git("status", *options)
+
     @property
     def history_paths(self) -> list[Path]:
         """What a commit writes to. It leaves out the repository's config and hooks."""
         shared = [self.common_dir / name for name in ("objects", "refs", "logs", "lfs")]
         return [self.git_dir, *filter(Path.exists, shared)]
 
-    def unconfined(self, timeout: float = _ONLINE_SECONDS) -> Repo:
+    def unconfined(self, timeout: float = ONLINE_SECONDS) -> Repo:
         """With credentials and no sandbox, for commands that read no file of the checkout."""
         return replace(self, commands=self.commands.online(timeout))
+
+
+def alternates_variable(git_dir: Path) -> dict[str, str]:
+    """Lets a command read the objects of another repository too."""
+    # Git would split a path at any colon, unless it is quoted as in C.
+    escaped = str(git_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
+
+
+def nul_terminated(items: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(item) + b"\0" for item in items)
 
 
 def _common_dir(git_dir: Path) -> Path:

@@ -28,7 +28,7 @@ class GitStatus:
 
 
 async def read_status(repo: Repo) -> GitStatus:
-    output = os.fsdecode(await repo.git("status", *_OPTIONS))
+    output = os.fsdecode(await repo.status(*_OPTIONS))
     head = ""
     committed: dict[str, Entry] = {}
     ignored = []

@@ -1,7 +1,8 @@
-"""Finds the directory in which a run works, and makes a worktree for it if one is wanted."""
+"""Finds the directory in which a run works, and makes a worktree or a clone if one is wanted."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,13 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.branches import default_branch
+from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.contract import Contract, can_write
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.workspace import Workspace
-from gateway.host.workspace.worktrees import Worktree, Worktrees
+from gateway.host.workspace.worktrees import Worktrees
 from gateway.model.runner import ONLY_LOOK, RunSpec
 
 
@@ -23,37 +26,38 @@ class WorkspaceLocator:
     default_directory: Path
     layout: DataLayout
     worktrees: Worktrees
+    clones: Clones
     private: Sequence[Path]  # as in `Workspace`
 
     async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Workspace:
-        """A job that only looks neither makes a worktree nor waits for one.
+        """A job that only looks neither makes a checkout nor waits for one.
 
         `commands` is the run's own, and starts every program that the run needs.
         """
         directory = self._configured_directory(spec)
         repo = Repo.find(directory, commands, below=self.layout.real_root)
-        is_trusted = not commands.confine or self._vet(directory, repo, spec, reporter)
+        if commands.confine:
+            self._mark_if_unguarded(directory, repo, spec)
 
-        worktree = None
+        own = None
         awaits_worktree = False
-        if repo and spec.worktree and is_trusted:
+        if repo and self._wants_checkout(repo, spec) and self._is_vetted(repo, spec, reporter):
             if spec.job in ONLY_LOOK:
-                worktree = self.worktrees.find(repo, spec.conversation)
-                awaits_worktree = not worktree and bool((await default_branch(repo)).refs)
+                own = self._find(repo, spec)
+                awaits_worktree = not own and bool((await default_branch(repo.unconfined())).refs)
             else:
-                worktree = await self._open_worktree(repo, spec, reporter)
-            if worktree:
-                # The workspace may be a subfolder. Work in the same one of the worktree.
-                directory = worktree.repo.root / directory.relative_to(repo.root)
-                directory.mkdir(parents=True, exist_ok=True)
-                repo = worktree.repo
+                own = await self._open(repo, spec, reporter)
+        if repo and own:
+            # The workspace may be a subfolder. Work in the same one of the conversation's own.
+            directory = own.repo.root / directory.relative_to(repo.root)
+            repo = own.view
 
         root = repo.root if repo else directory
         return Workspace(
-            directory=directory,
+            directory=await _enter(directory, own.repo, reporter) if own else directory,
             root=root,
             repo=repo,
-            worktree=worktree,
+            own_checkout=own,
             awaits_worktree=awaits_worktree,
             contract=Contract(spec.constraints, spec.scope, root, directory),
             conversation=spec.conversation,
@@ -62,13 +66,25 @@ class WorkspaceLocator:
             private=self.private,
         )
 
-    async def _open_worktree(
-        self, main: Repo, spec: RunSpec, reporter: Reporter
-    ) -> Worktree | None:
-        worktree = await self.worktrees.open(main, spec.conversation, reporter)
-        if not worktree:
-            reporter.notice("The repository has no commit yet, so there is no worktree for this.")
-        return worktree
+    def _wants_checkout(self, main: Repo, spec: RunSpec) -> bool:
+        return spec.worktree or self._wants_clone(main, spec)
+
+    def _wants_clone(self, main: Repo, spec: RunSpec) -> bool:
+        return spec.within_boundary or self.clones.has_one(main, spec.conversation)
+
+    def _find(self, main: Repo, spec: RunSpec) -> OwnCheckout | None:
+        if self.clones.has_one(main, spec.conversation):
+            return self.clones.find(main, spec.conversation)
+        return self.worktrees.find(main, spec.conversation)
+
+    async def _open(self, main: Repo, spec: RunSpec, reporter: Reporter) -> OwnCheckout | None:
+        wants_clone = self._wants_clone(main, spec)
+        maker = self.clones if wants_clone else self.worktrees
+        own = await maker.open(main, spec.conversation, reporter)
+        if not own:
+            kind = "clone" if wants_clone else "worktree"
+            reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")
+        return own
 
     def _configured_directory(self, spec: RunSpec) -> Path:
         """A missing directory is created only if it is one of our own, under DATA_DIR."""
@@ -82,24 +98,43 @@ class WorkspaceLocator:
             directory.mkdir(parents=True, exist_ok=True)
         return directory
 
-    def _vet(self, directory: Path, repo: Repo | None, spec: RunSpec, reporter: Reporter) -> bool:
-        """Return False if a confined agent may have made the repository in this directory.
-
-        Making a worktree runs git outside the sandbox, where such a repository's config would be
-        a way out. The sandbox guards a `.git` that exists. Where there is none, this leaves a mark
-        to record that an agent had the chance to make one.
-        """
-        mark = self.layout.unvetted_mark(directory)
+    def _mark_if_unguarded(self, directory: Path, repo: Repo | None, spec: RunSpec) -> None:
+        """The sandbox guards a `.git` that exists. Where there is none, an agent can make one."""
         has_own_repository = repo is not None and repo.root == directory
-        if not has_own_repository:
-            if can_write(spec):
-                mark.parent.mkdir(exist_ok=True)
-                mark.touch()
+        if can_write(spec) and not has_own_repository:
+            mark = self.layout.unvetted_mark(directory)
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+
+    def _is_vetted(self, main: Repo, spec: RunSpec, reporter: Reporter) -> bool:
+        """Return False if a confined agent may have made this repository.
+
+        Making a worktree or a clone runs git outside the sandbox, where such a repository's config
+        would be a way out.
+        """
+        mark = self.layout.unvetted_mark(main.root)
+        if not main.commands.confine or not mark.exists():
             return True
-        if spec.worktree and mark.exists():
-            reporter.notice(
-                f"No worktree was made: an agent may have created the repository in `{directory}`. "
-                f"To allow worktrees, check its git config and remotes, then delete `{mark}`."
-            )
-            return False
-        return True
+        kind = "clone" if self._wants_clone(main, spec) else "worktree"
+        reporter.notice(
+            f"No {kind} was made: an agent may have created the repository in `{main.root}`. "
+            f"To allow {kind}s, check its git config and remotes, then delete `{mark}`."
+        )
+        return False
+
+
+async def _enter(subfolder: Path, checkout: Repo, reporter: Reporter) -> Path:
+    """The folder to work in. An agent may have deleted the subfolder, or made a link of it."""
+
+    def is_reached_without_links() -> bool:
+        return Path(os.path.realpath(subfolder)) == subfolder
+
+    if is_reached_without_links() and not subfolder.is_dir():
+        await checkout.commands.run(["mkdir", "-p", "--", str(subfolder)], checkout.root)
+    if is_reached_without_links() and subfolder.is_dir():
+        return subfolder
+    reporter.notice(
+        f"`{subfolder.relative_to(checkout.root)}` is no longer a plain folder, "
+        "so this runs at the top of the repository."
+    )
+    return checkout.root

@@ -7,9 +7,11 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-from gateway.host.workspace.changes import ABSENT, Change, Entry, git_entry
-from gateway.host.workspace.git import Repo
+from backends.beneath import open_beneath
+from gateway.host.workspace.changes import ABSENT, Change, Entry, git_entry, read_raw_diff
+from gateway.host.workspace.git import Repo, alternates_variable, nul_terminated
 from gateway.host.workspace.storage import writing
 
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color")
@@ -27,7 +29,7 @@ class ObjectStore:
 
     async def save(self, paths: Collection[str]) -> dict[str, Entry]:
         """Copy these files in. One that has just vanished is left out of the result."""
-        listed = _nul_terminated(paths)
+        listed = nul_terminated(paths)
         with self._temporary_index() as index:
             await self._git(
                 index, "update-index", "--add", "--remove", "-z", "--stdin", stdin=listed
@@ -49,9 +51,15 @@ class ObjectStore:
     async def diff(
         self, before: Mapping[str, Entry], after: Mapping[str, Entry], *options: str
     ) -> bytes:
-        trees = [await self._write_tree(before), await self._write_tree(after)]
         with self._temporary_index() as index:
-            return await self._git(index, "diff-tree", "-r", "-M", *_PLAIN_DIFF, *options, *trees)
+            return await self._diff(index, before, after, *options)
+
+    async def open_patch(self, before: Mapping[str, Entry], after: Mapping[str, Entry]) -> BinaryIO:
+        """The patch as a file that has no name, since it may be too large to keep in memory."""
+        with self._temporary_index() as index:
+            patch = index.with_name("patch")
+            await self._diff(index, before, after, "--patch", f"--output={patch}")
+            return open_beneath(patch.parent, patch)
 
     async def changes_between(self, old_commit: str, new_commit: str) -> list[Change]:
         """An empty string stands for the time before the first commit."""
@@ -59,13 +67,13 @@ class ObjectStore:
         new_tree = new_commit or await self._write_tree({})
         with self._temporary_index() as index:
             output = await self._git(index, "diff-tree", "-r", "-z", old_tree, new_tree)
-        # Two fields for each file: ":OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS", and its path.
-        fields = os.fsdecode(output).split("\0")
-        changes = []
-        for description, path in zip(fields[::2], fields[1::2], strict=False):
-            old_mode, new_mode, old_id, new_id, _status = description.removeprefix(":").split(" ")
-            changes.append(Change(path, git_entry(old_mode, old_id), git_entry(new_mode, new_id)))
-        return changes
+        return read_raw_diff(output)
+
+    async def _diff(
+        self, index: Path, before: Mapping[str, Entry], after: Mapping[str, Entry], *options: str
+    ) -> bytes:
+        trees = [await self._write_tree(before), await self._write_tree(after)]
+        return await self._git(index, "diff-tree", "-r", "-M", *_PLAIN_DIFF, *options, *trees)
 
     async def _write_tree(self, entries: Mapping[str, Entry]) -> str:
         with self._temporary_index() as index:
@@ -75,7 +83,7 @@ class ObjectStore:
 
     async def _fill(self, index: Path, entries: Mapping[str, Entry]) -> None:
         lines = [f"{entry}\t{path}" for path, entry in entries.items() if entry != ABSENT]
-        await self._git(index, "update-index", "-z", "--index-info", stdin=_nul_terminated(lines))
+        await self._git(index, "update-index", "-z", "--index-info", stdin=nul_terminated(lines))
 
     @contextmanager
     def _temporary_index(self) -> Iterator[Path]:
@@ -86,20 +94,12 @@ class ObjectStore:
             yield Path(folder) / "index"
 
     async def _git(self, index: Path, *args: str, stdin: bytes = b"") -> bytes:
+        objects = self._folder / "objects"
         env = {
             "GIT_INDEX_FILE": str(index),
-            "GIT_OBJECT_DIRECTORY": str(self._folder / "objects"),
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": _quoted(self._repo.common_dir / "objects"),
+            "GIT_OBJECT_DIRECTORY": str(objects),
             "GIT_CONFIG_PARAMETERS": "'core.splitIndex=false' 'core.safecrlf=false'",
+            **alternates_variable(self._repo.common_dir),
         }
-        return await self._repo.git(*args, env=env, stdin=stdin, writable=[self._folder])
-
-
-def _quoted(path: Path) -> str:
-    """Git would split a path at any colon, unless it is quoted as in C."""
-    escaped = str(path).replace("\\", "\\\\").replace('"', '\\"')
-    return f'"{escaped}"'
-
-
-def _nul_terminated(items: Collection[str]) -> bytes:
-    return b"".join(os.fsencode(item) + b"\0" for item in items)
+        # Not the whole folder: git may run an agent's filter, and the undo log is in there too.
+        return await self._repo.git(*args, env=env, stdin=stdin, writable=[objects, index.parent])

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from backends.files import write_atomically
-from gateway.host.workspace.changes import Change
+from gateway.host.workspace.changes import Change, object_of
 from gateway.host.workspace.checkpoints import Checkpoint
 from gateway.host.workspace.storage import writing
 
@@ -68,6 +68,16 @@ class UndoLog:
             if turn := self.get(path.stem):
                 return turn
         return None
+
+    def object_ids(self) -> set[str]:
+        """The commits and the contents of files that any of its turns needs."""
+        ids = set()
+        for turn in filter(None, (self.get(path.stem) for path in self._folder.glob("*.json"))):
+            entries = list(turn.start.files.values())
+            for change in (*turn.carried, *(turn.changes or ())):
+                entries += [change.before, change.after]
+            ids.update([turn.start.head, *map(object_of, entries)])
+        return ids - {""}
 
     def drop(self, turn_id: str) -> None:
         self._record_path(turn_id).unlink(missing_ok=True)

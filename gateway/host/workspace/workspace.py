@@ -10,14 +10,13 @@ from pathlib import Path
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
-from gateway.host.workspace.branches import default_branch
 from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.storage import writing
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
-from gateway.host.workspace.worktrees import Worktree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +25,8 @@ class Workspace:
 
     directory: Path  # where the agent runs
     root: Path  # the top of the checkout, or `directory` itself outside a repository
-    repo: Repo | None
-    worktree: Worktree | None
+    repo: Repo | None  # for looking at changes; commits are made in `own_checkout.repo`
+    own_checkout: OwnCheckout | None
     awaits_worktree: bool  # the conversation's is not ready, and this is the main checkout
     contract: Contract
     conversation: str
@@ -53,16 +52,16 @@ class Workspace:
         return UndoLog(self.layout.undo_log(self.conversation, self.require_repo().root))
 
     async def pending_changes(self) -> list[Change]:
-        """A worktree's work since it left the default branch; elsewhere, what is not committed."""
+        """An own checkout's work since it left the default branch; elsewhere, the uncommitted."""
         if self.awaits_worktree:
             raise HostError(
-                "There is nothing to show: this conversation's worktree is not set up yet. "
+                "There is nothing to show: this conversation's checkout is not set up yet. "
                 "That happens as its next turn starts, or is happening now."
             )
         base = await self.checkpoints.head()
-        if self.worktree:
-            default = await default_branch(self.worktree.main)
-            if fork := await self.worktree.repo.query("merge-base", "HEAD", *default.refs):
+        if self.own_checkout:
+            default = await self.own_checkout.default_branch()
+            if fork := await self.own_checkout.view.query("merge-base", "HEAD", *default.refs):
                 base = fork
         return await self.checkpoints.since(Checkpoint(base))
 

@@ -15,9 +15,10 @@ from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import default_branch, starting_point
+from gateway.host.workspace.branches import DefaultBranch, default_branch, starting_point
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.own_checkout import PUSH_ONE_REF, branch_of, run_setup_command
 from gateway.host.workspace.reporter import Reporter
 
 log = structlog.get_logger()
@@ -28,9 +29,28 @@ _PRUNED_PREFIX = ".pruned-"
 
 @dataclass(frozen=True)
 class Worktree:
+    """An `OwnCheckout` that shares its history, config and hooks with the operator's."""
+
     repo: Repo
-    main: Repo  # the checkout that it was made from
+    main: Repo
     branch: str
+
+    @property
+    def view(self) -> Repo:
+        return self.repo
+
+    async def default_branch(self) -> DefaultBranch:
+        return await default_branch(self.main)
+
+    async def pushed_commit(self, remote: str) -> str:
+        return await self.repo.commit_of(f"refs/remotes/{remote}/{self.branch}")
+
+    async def export(self, commit: str) -> Repo:
+        return self.repo
+
+    async def push(self, remote: str, commit: str) -> None:
+        refspec = f"{commit}:refs/heads/{self.branch}"
+        await self.main.unconfined().git(*PUSH_ONE_REF, "--", remote, refspec)
 
 
 class Worktrees:
@@ -54,7 +74,7 @@ class Worktrees:
         if not worktree:
             return None
 
-        marker = _marker_of(path)
+        marker = use_marker(path)
         if not marker.exists():
             with DirectoryLock(path, exclusive=True) as lock:
                 await lock.acquire()
@@ -69,7 +89,7 @@ class Worktrees:
         """The conversation's worktree, if it is ready. This makes nothing and waits for nothing."""
         path = self._layout.worktree(main.root, conversation)
         worktree = _existing(main, path)
-        marker = _marker_of(path)
+        marker = use_marker(path)
         if not worktree or not marker.exists():
             return None
         marker.touch()
@@ -82,8 +102,7 @@ class Worktrees:
                 await self._retire_if_idle(marker, idle_seconds, commands)
             except (HostError, OSError) as error:
                 log.warning("worktree not pruned", marker=str(marker), error=str(error))
-        for retired in list(folder.glob(f"*/{_PRUNED_PREFIX}*")):
-            await asyncio.to_thread(shutil.rmtree, retired, ignore_errors=True)
+        await delete_retired(self._layout)
 
     async def _fill(self, worktree: Worktree, reporter: Reporter) -> None:
         """Check out the files, and run the set-up command.
@@ -96,10 +115,7 @@ class Worktrees:
             await repo.git(
                 "checkout", "--quiet", "--force", hooks=True, writable=repo.history_paths
             )
-        if self._setup_command:
-            reporter.step("Running the set-up command")
-            if problem := await repo.commands.shell(self._setup_command, repo.root):
-                reporter.notice(f"WORKTREE_SETUP_COMMAND failed:\n{repo.commands.quote(problem)}")
+        await run_setup_command(self._setup_command, repo, reporter)
 
     async def _retire_if_idle(
         self, marker: Path, idle_seconds: float, commands: CommandRunner
@@ -110,6 +126,8 @@ class Worktrees:
             return time.time() - marker.stat().st_mtime >= idle_seconds
 
         path = marker.with_suffix("")
+        if self._layout.clone_mark(path).exists():
+            return
         main = Repo.find(Path(marker.read_text()), commands, below=self._layout.worktrees)
         if not is_idle() or not main:
             return
@@ -121,20 +139,26 @@ class Worktrees:
                 return
             if not is_idle():  # a run opened it while git was looking
                 return
-            # One rename takes it out of use, so a run that starts now gets a new one.
-            path.rename(path.with_name(f"{_PRUNED_PREFIX}{time.time_ns()}"))
+            retire(path)
             marker.unlink()
             shutil.rmtree(worktree.repo.git_dir)
         await main.unconfined().query("branch", "--delete", "--force", worktree.branch)
         log.info("pruned an idle worktree", path=str(path))
 
 
-def _marker_of(path: Path) -> Path:
+def use_marker(path: Path) -> Path:
+    """Its modification time is that of the last use of the worktree, or of the clone."""
     return path.with_name(f"{path.name}{_MARKER_SUFFIX}")
 
 
-def _branch_of(path: Path) -> str:
-    return f"threadhand/{path.name}"
+def retire(folder: Path) -> None:
+    """One rename takes it out of use, so a run that starts now gets a new one."""
+    folder.rename(folder.with_name(f"{_PRUNED_PREFIX}{time.time_ns()}"))
+
+
+async def delete_retired(layout: DataLayout) -> None:
+    for retired in list(layout.worktrees.glob(f"*/{_PRUNED_PREFIX}*")):
+        await asyncio.to_thread(shutil.rmtree, retired, ignore_errors=True)
 
 
 def _existing(main: Repo, path: Path) -> Worktree | None:
@@ -142,17 +166,21 @@ def _existing(main: Repo, path: Path) -> Worktree | None:
 
 
 def _registered(main: Repo, path: Path) -> Worktree | None:
-    """The worktree at `path` by the repository's records, which a confined agent cannot write."""
+    if git_dir := record_of(main, path):
+        return Worktree(Repo(path, git_dir, main.common_dir, main.commands), main, branch_of(path))
+    return None
+
+
+def record_of(main: Repo, path: Path) -> Path | None:
+    """The repository's record of the worktree at `path`, which a confined agent cannot write."""
     records = main.common_dir / "worktrees"
     # A record is named after its folder, unless that name was taken.
     for pattern in (f"{path.name}/gitdir", "*/gitdir"):
         for link in records.glob(pattern):
-            git_dir = link.parent
             with suppress(FileNotFoundError):  # another worktree's record, pruned just now
-                git_file = git_dir / link.read_text().strip()
+                git_file = link.parent / link.read_text().strip()
                 if git_file.parent.resolve() == path:
-                    repo = Repo(path, git_dir, main.common_dir, main.commands)
-                    return Worktree(repo, main, _branch_of(path))
+                    return link.parent
     return None
 
 
@@ -161,7 +189,7 @@ async def _create(main: Repo, path: Path, reporter: Reporter) -> Worktree | None
     default = await default_branch(main)
     if not default.refs:
         return None
-    branch = _branch_of(path)
+    branch = branch_of(path)
     arguments = ["worktree", "add", "--quiet", "--no-checkout"]
     if await main.commit_of(f"refs/heads/{branch}"):
         arguments += [str(path), branch]
@@ -179,7 +207,7 @@ async def _create(main: Repo, path: Path, reporter: Reporter) -> Worktree | None
             raise HostError(f"`{path}` is no longer a worktree of `{main.root}`. Move it away.")
         if deleted_by_hand := _registered(main, path):
             shutil.rmtree(deleted_by_hand.repo.git_dir)
-        _marker_of(path).unlink(missing_ok=True)
+        use_marker(path).unlink(missing_ok=True)
         # If it were cut short, git would leave half a record.
         await uninterrupted(main.unconfined().git(*arguments))
     return _registered(main, path)

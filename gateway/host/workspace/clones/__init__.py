@@ -1,0 +1,1 @@
+"""A private clone for a conversation, in which even `.git` belongs to the agent."""

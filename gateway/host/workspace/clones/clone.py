@@ -1,0 +1,77 @@
+"""One conversation's clone, as jobs use it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.host.errors import HostError
+from gateway.host.layout import DataLayout
+from gateway.host.workspace.branches import DefaultBranch
+from gateway.host.workspace.clones.mirror import Mirror, Snapshot
+from gateway.host.workspace.clones.outbox import Outbox
+from gateway.host.workspace.clones.source import Source
+from gateway.host.workspace.clones.view import View
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.own_checkout import branch_of
+
+
+@dataclass(frozen=True)
+class CloneRepo(Repo):
+    """Its `.git` is the agent's: it may be a link, or be gone."""
+
+    @property
+    def history_paths(self) -> list[Path]:
+        """None. A sandbox makes the whole clone writable, and would follow a link named here."""
+        return []
+
+    def unconfined(self, timeout: float = 0) -> Repo:
+        raise TypeError("git never runs on a clone outside its sandbox")
+
+
+class Clone:
+    """An `OwnCheckout`. What decides a push comes from the mirror and the operator's checkout."""
+
+    def __init__(self, layout: DataLayout, path: Path, main: Repo, snapshot: Snapshot) -> None:
+        commands = main.commands
+        self.path = path
+        self.branch = branch_of(path)
+        self.snapshot = snapshot
+        # In the conversation's sandbox git would read the agent's own config, with that checkout
+        # in its reach.
+        self.main = main.unconfined()
+        self.repo = CloneRepo(path, path / ".git", path / ".git", commands)
+        self.mirror = Mirror(layout.mirror_of(path), commands)
+        self.host_files = layout.host_files_of(path)
+        self.outbox = Outbox(self.host_files / "outbox.git", self.mirror, self.branch, commands)
+        view_dir = self.host_files / "view/git"  # the folder around it is there to be locked
+        self.view = View(
+            path, view_dir, view_dir, commands, self.repo, self.mirror, snapshot.default.refs
+        )
+
+    def insist_on_sandbox(self) -> None:
+        """What a confined agent has planted must not run just because SANDBOX is off by now."""
+        mark = self.host_files / "confined"
+        if self.repo.commands.confine:
+            mark.touch()
+        elif mark.exists():
+            raise HostError(
+                f"An agent has worked in the clone `{self.path}` inside a sandbox, and SANDBOX is "
+                "off now. Set SANDBOX=bubblewrap, or start a new conversation. Or check the "
+                f"clone's git config and hooks, and then delete `{mark}`."
+            )
+
+    async def default_branch(self) -> DefaultBranch:
+        return self.snapshot.default
+
+    async def pushed_commit(self, remote: str) -> str:
+        return await self.outbox.pushed_commit()
+
+    async def export(self, commit: str) -> Repo:
+        await self.outbox.prepare(self.snapshot)
+        await self.outbox.take(self.repo, commit)
+        return self.outbox.repo
+
+    async def push(self, remote: str, commit: str) -> None:
+        await self.outbox.push(await Source.read(self.main), remote, commit)
+        await self.repo.run("update-ref", self.outbox.pushed_ref, commit)  # for the agent to see

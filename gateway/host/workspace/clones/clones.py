@@ -1,0 +1,137 @@
+"""Gives conversations their clones, and deletes those that are idle and hold no work."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+import structlog
+
+from gateway.host.errors import HostError
+from gateway.host.layout import DataLayout
+from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.clones.clone import Clone
+from gateway.host.workspace.clones.git_folder import is_intact
+from gateway.host.workspace.clones.mirror import Mirror
+from gateway.host.workspace.clones.plumbing import as_lines
+from gateway.host.workspace.clones.preparation import Preparation, record_for
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.storage import writing
+from gateway.host.workspace.worktrees import delete_retired, retire, use_marker
+
+log = structlog.get_logger()
+
+
+class Clones:
+    def __init__(self, layout: DataLayout, setup_command: str) -> None:
+        self._layout = layout
+        self._setup_command = setup_command
+
+    def has_one(self, main: Repo, conversation: str) -> bool:
+        """Whether the conversation has a clone, finished or not."""
+        return self._layout.clone_mark(self._layout.worktree(main.root, conversation)).exists()
+
+    async def open(self, main: Repo, conversation: str, reporter: Reporter) -> Clone | None:
+        """The conversation's clone. None while the repository has no commit to branch from."""
+        path = self._layout.worktree(main.root, conversation)
+        mirror = Mirror(self._layout.mirror_of(path), main.commands)
+        with writing("this conversation's clone"):
+            if self.has_one(main, conversation):
+                use_marker(path).touch()  # at once, so that it is not pruned under us
+                snapshot = await mirror.refresh_if_due(main)
+            else:
+                reporter.step("Fetching the repository")
+                snapshot = await mirror.refresh(main)
+            if not snapshot:
+                reporter.step("")
+                return None
+
+            clone = Clone(self._layout, path, main, snapshot)
+            clone.host_files.mkdir(parents=True, exist_ok=True)
+            clone.insist_on_sandbox()
+            with DirectoryLock(clone.host_files, exclusive=True) as lock:
+                await lock.acquire()
+                await Preparation(self._layout, clone, self._setup_command, reporter).make_ready()
+            use_marker(path).touch()
+        return clone
+
+    def find(self, main: Repo, conversation: str) -> Clone | None:
+        """The conversation's clone, if it is ready. This makes nothing and waits for nothing."""
+        clone = self._finished(main, self._layout.worktree(main.root, conversation))
+        if clone:
+            use_marker(clone.path).touch()
+        return clone
+
+    async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
+        for path in self._layout.all_clones():
+            try:
+                await self._retire_if_idle(path, idle_seconds, commands)
+            except (HostError, OSError) as error:
+                log.warning("clone not pruned", path=str(path), error=str(error))
+        await delete_retired(self._layout)
+        for folder in list(self._layout.mirrors.glob("*.git")):
+            try:
+                await Mirror(folder, commands).tidy(self._layout.clones_of(folder))
+            except (HostError, OSError) as error:
+                log.warning("mirror not tidied", path=str(folder), error=str(error))
+
+    def _finished(self, main: Repo, path: Path) -> Clone | None:
+        record = record_for(self._layout, path)
+        snapshot = Mirror(self._layout.mirror_of(path), main.commands).snapshot()
+        if not record or record.steps_left or not snapshot or not path.is_dir():
+            return None
+        clone = Clone(self._layout, path, main, snapshot)
+        clone.insist_on_sandbox()
+        return clone
+
+    async def _retire_if_idle(
+        self, path: Path, idle_seconds: float, commands: CommandRunner
+    ) -> None:
+        marker = use_marker(path)
+
+        def is_idle() -> bool:
+            return marker.exists() and time.time() - marker.stat().st_mtime >= idle_seconds
+
+        record = record_for(self._layout, path)
+        if not record or not is_idle():
+            return
+        main = Repo.find(Path(record.main_checkout), commands, below=self._layout.worktrees)
+        clone = self._finished(main, path) if main else None
+        if not clone:
+            return
+        with (
+            DirectoryLock(clone.host_files, exclusive=True) as preparing,
+            DirectoryLock(path, exclusive=True) as working,
+        ):
+            if not (preparing.try_acquire() and working.try_acquire()) or await _holds_work(clone):
+                return
+            if not is_idle():  # a run opened it while git was looking
+                return
+            retire(path)
+            self._layout.clone_mark(path).unlink()
+            retire(clone.host_files)
+            marker.unlink()
+        log.info("pruned an idle clone", path=str(path))
+
+
+async def _holds_work(clone: Clone) -> bool:
+    """Whether it has uncommitted files, or a stash, branch or tag that exists nowhere else."""
+    if not is_intact(clone.path, clone.mirror.folder) or any(clone.host_files.glob("damaged-*")):
+        return True
+    for repo in (clone.view, clone.repo):  # only the clone's own index knows what is staged
+        if await repo.status("--porcelain", "--untracked-files=normal"):
+            return True
+    snapshot = clone.snapshot
+    elsewhere = [*snapshot.default.refs, *snapshot.refs.values()]
+    elsewhere += [await clone.mirror.pin_of(clone.path.name), await clone.outbox.pushed_commit()]
+    own_commit = await clone.repo.git(
+        "rev-list",
+        "--max-count=1",
+        "--exclude=refs/remotes/*",
+        "--all",
+        "--stdin",
+        stdin=as_lines(f"^{commit}" for commit in elsewhere if commit),
+    )
+    return bool(own_commit)

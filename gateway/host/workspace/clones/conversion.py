@@ -1,0 +1,140 @@
+"""Carries what a conversation has in the operator's repository over to its clone.
+
+That is its branch and, if it has a worktree, git's record of it: HEAD, the index, the reflog, a
+merge or rebase that is under way, and submodules. The files stay where they are.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from backends.beneath import read_beneath, write_beneath
+from gateway.host.workspace.clones.clone import Clone
+from gateway.host.workspace.clones.git_folder import OBJECT_ID, read_short_file
+from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
+from gateway.host.workspace.git import alternates_variable
+from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.undo_log import UndoLog
+from gateway.host.workspace.worktrees import record_of
+
+# What a worktree's record holds that a repository's own git folder can use as it is.
+_NAMES_COMMITS = (
+    "HEAD",
+    "ORIG_HEAD",
+    "*MERGE_*",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+    "logs/HEAD",
+    "rebase-*/*",
+    "sequencer/*",
+)
+_INDEX = ("index", "sharedindex.*", "info/sparse-checkout")
+
+
+async def take_over_pushed_branch(clone: Clone) -> None:
+    """For when the remote cannot be asked: the operator's repository may have seen the branch."""
+    if pushed := await clone.main.commit_of(f"refs/remotes/{clone.snapshot.remote}/{clone.branch}"):
+        await _copy_from_operator(clone, clone.outbox.repo, [pushed])
+        await clone.outbox.repo.git("update-ref", clone.outbox.pushed_ref, pushed)
+
+
+async def take_over_branch(clone: Clone, draft: HostRepo, ref: str) -> None:
+    if commit := await clone.main.commit_of(ref):
+        await _copy_from_operator(clone, draft, [commit])
+        await draft.git("update-ref", ref, commit)
+
+
+async def take_over_worktree(clone: Clone, draft: HostRepo, record: Path) -> None:
+    await asyncio.to_thread(_copy_files, record, draft.git_dir, _INDEX)
+    texts = await asyncio.to_thread(_copy_files, record, draft.git_dir, _NAMES_COMMITS)
+    await asyncio.to_thread(_copy_submodules, record, draft.git_dir)
+
+    ids = OBJECT_ID.findall(os.fsdecode(b"\n".join(texts)))
+    staged = await draft.git("ls-files", "--stage", env=alternates_variable(clone.main.common_dir))
+    ids += OBJECT_ID.findall(os.fsdecode(staged))
+    await _copy_from_operator(clone, draft, ids)
+    await draft.run("write-tree")  # the index may name trees as well, which this makes anew
+
+    # The agent may have moved to another branch, or be rebasing one.
+    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
+        ref = read_short_file(record, record / name).removeprefix("ref: ")
+        if ref.startswith("refs/heads/"):
+            await take_over_branch(clone, draft, ref)
+
+
+async def take_over_undo_history(clone: Clone, view: HostRepo, undo_log: UndoLog) -> None:
+    """Checkpoints have no copy of their own of what the operator's repository had."""
+    await _copy_from_operator(clone, view, await asyncio.to_thread(undo_log.object_ids))
+
+
+async def leave_operators_repository(clone: Clone) -> None:
+    """The clone is in place, and no agent has used it. Delete the record and the branch."""
+    main = clone.main
+    if record := record_of(main, clone.path):
+        await _repoint_submodules(clone, record)
+        # As in `Worktrees`: git's records do not bear concurrent changes.
+        with DirectoryLock(clone.path.parent, exclusive=True) as lock:
+            await lock.acquire()
+            (record / "gitdir").unlink()  # from here on, git knows of no such worktree
+            await asyncio.to_thread(shutil.rmtree, record)
+    if os.path.lexists(clone.repo.git_dir / "info/sparse-checkout"):
+        await clone.repo.run("sparse-checkout", "disable")  # or the rest would count as deleted
+    ref = f"refs/heads/{clone.branch}"
+    if await main.commit_of(ref) == await clone.repo.commit_of(ref):
+        await main.run("branch", "--delete", "--force", clone.branch)
+
+
+async def _copy_from_operator(clone: Clone, target: HostRepo, ids: Iterable[str]) -> None:
+    """Copy those of the objects that the operator's repository has, and `target` lacks."""
+    theirs = clone.main.common_dir
+    available = await existing_objects(target, set(ids), alternates_variable(theirs))
+    if missing := available - await existing_objects(target, available):
+        await copy_objects(target, theirs, missing, clone.snapshot.default.refs)
+
+
+def _copy_files(record: Path, git_dir: Path, patterns: Iterable[str]) -> list[bytes]:
+    """Return their contents. A hook could write to the record, so no link in it is followed."""
+    contents = []
+    for pattern in patterns:
+        for path in record.glob(pattern):
+            if path.is_file() and path.resolve() == path:
+                contents.append(read_beneath(record, path))
+                copy = git_dir / path.relative_to(record)
+                write_beneath(git_dir, copy, contents[-1])
+                # By the index's own age git knows which of its entries not to rely on.
+                os.utime(copy, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
+    return contents
+
+
+def _copy_submodules(record: Path, git_dir: Path) -> None:
+    modules = record / "modules"
+    if modules.is_dir() and not modules.is_symlink():
+        shutil.copytree(modules, git_dir / "modules", symlinks=True)
+
+
+async def _repoint_submodules(clone: Clone, record: Path) -> None:
+    """A submodule and its git folder name each other by relative paths, and one has moved."""
+    for module in await asyncio.to_thread(list, _submodule_folders(record)):
+        moved = clone.repo.git_dir / module.relative_to(record)
+        config = ("config", f"--file={moved / 'config'}", "core.worktree")
+        files = Path(os.path.normpath(module / await clone.repo.query(*config)))
+        if clone.path not in files.parents:  # this one was done before a kill
+            continue
+        with suppress(OSError):  # the submodule's folder may be a link by now
+            pointer = f"gitdir: {os.path.relpath(moved, files)}\n"
+            write_beneath(clone.path, files / ".git", os.fsencode(pointer))
+        await clone.repo.git(*config, os.path.relpath(files, moved))
+
+
+def _submodule_folders(record: Path) -> Iterator[Path]:
+    if (record / "modules").is_symlink():
+        return
+    for folder, _, names in os.walk(record / "modules"):
+        if "HEAD" in names and "config" in names:
+            yield Path(folder)

@@ -1,0 +1,305 @@
+"""Makes a conversation's clone, repairs it, and brings in the remote's new commits.
+
+A new `.git` is built among the host's files, where no agent can reach it, and one rename declares
+it complete. The steps that remain after that are stored, so a kill at any moment only leaves the
+next run something to finish.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import time
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from pathlib import Path
+
+from backends.beneath import write_beneath
+from gateway.host.errors import HostError
+from gateway.host.layout import DataLayout
+from gateway.host.subprocesses import failure
+from gateway.host.workspace.clones import conversion
+from gateway.host.workspace.clones.clone import Clone
+from gateway.host.workspace.clones.git_folder import build_git_folder, is_intact
+from gateway.host.workspace.clones.hooks import copy_generated_hooks
+from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo, as_lines, copy_objects
+from gateway.host.workspace.clones.records import read_record, write_record
+from gateway.host.workspace.clones.source import Source
+from gateway.host.workspace.clones.view import build_view
+from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.own_checkout import run_setup_command
+from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.undo_log import UndoLog
+from gateway.host.workspace.worktrees import record_of, use_marker
+
+_RECORD = "record.json"
+
+
+class _Step(StrEnum):
+    """What may remain to be done once `.git` is in place. Each can be repeated."""
+
+    LEAVE_OPERATORS_REPOSITORY = "leave"
+    RESTORE_HISTORY = "restore"
+    CHECK_OUT = "check out"
+    COPY_GENERATED_HOOKS = "hooks"
+    SET_UP = "set up"
+
+
+_FILL = [_Step.CHECK_OUT, _Step.COPY_GENERATED_HOOKS, _Step.SET_UP]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloneRecord:
+    """Its field names are a stored format."""
+
+    main_checkout: str
+    steps_left: list[str] = field(default_factory=list)
+    # What the clone was last given of the mirror's `Snapshot`.
+    refs: dict[str, str] = field(default_factory=dict)
+    local_commit: str = ""
+    fetch_failed: bool = False
+
+
+def record_for(layout: DataLayout, path: Path) -> CloneRecord | None:
+    return read_record(layout.host_files_of(path) / _RECORD, CloneRecord)
+
+
+class Preparation:
+    """Whoever uses this holds the lock on the clone's host files."""
+
+    def __init__(
+        self, layout: DataLayout, clone: Clone, setup_command: str, reporter: Reporter
+    ) -> None:
+        self._layout = layout
+        self._clone = clone
+        self._setup_command = setup_command
+        self._reporter = reporter
+        self._mark = layout.clone_mark(clone.path)
+        self._draft = HostRepo.at(clone.host_files / "draft.git", clone.repo.commands)
+        self._built = clone.host_files / "built.git"  # complete, and not yet in its place
+        self._record = record_for(layout, clone.path) or CloneRecord(
+            main_checkout=str(clone.main.root)
+        )
+
+    async def make_ready(self) -> None:
+        clone = self._clone
+        is_sound = self._mark.exists() and is_intact(clone.path, clone.mirror.folder)
+        if not is_sound or self._record.steps_left or not clone.view.git_dir.exists():
+            self._reporter.step("Preparing a clone")
+            await self._build_or_repair()
+            self._reporter.step("")
+        await self._bring_in_commits()
+
+    async def _build_or_repair(self) -> None:
+        clone = self._clone
+        clone.path.mkdir(exist_ok=True)
+        with DirectoryLock(clone.path, exclusive=True) as lock:
+            await lock.acquire()
+            source = await Source.read(clone.main)
+            await clone.mirror.pin(clone.path.name, self._commits_to_pin({}))
+            if not self._mark.exists():
+                await self._build_first(source)
+                self._mark.touch()
+            elif not clone.view.git_dir.exists():
+                await self._build_view(source)
+            if not self._built.exists() and not is_intact(clone.path, clone.mirror.folder):
+                await self._build_replacement(source)
+            if self._built.exists():
+                self._put_in_place()
+            while self._record.steps_left:
+                step, *rest = self._record.steps_left
+                await self._take(_Step(step), source)
+                self._store(replace(self._record, steps_left=rest))
+            await clone.view.head()  # so that it knows where to return to, if `.git` is destroyed
+
+    async def _build_first(self, source: Source) -> None:
+        """Nothing outside the host's files changes here, so a worktree stays usable."""
+        clone = self._clone
+        worktree_record = record_of(clone.main, clone.path)
+        has_files = any(entry.name != ".git" for entry in clone.path.iterdir())
+        if has_files and not worktree_record:
+            raise HostError(
+                f"`{clone.path}` is no longer a worktree of `{clone.main.root}`. Move it away."
+            )
+        is_in_use = os.path.lexists(clone.path / ".git") or has_files
+        was_ready = is_in_use and use_marker(clone.path).exists()
+
+        await _delete(self._built)
+        await _delete(clone.outbox.repo.git_dir)
+        await self._find_pushed_branch(source)
+        await self._build_draft(source)
+        await conversion.take_over_branch(clone, self._draft, f"refs/heads/{clone.branch}")
+        if worktree_record and was_ready:
+            await conversion.take_over_worktree(clone, self._draft, worktree_record)
+        await self._build_view(source)
+        self._tell_of_shared_checkout()
+        remaining = [_Step.COPY_GENERATED_HOOKS] if worktree_record and was_ready else _FILL
+        self._declare_built([_Step.LEAVE_OPERATORS_REPOSITORY, *remaining])
+
+    async def _build_replacement(self, source: Source) -> None:
+        await self._build_draft(source)
+        if any(self._clone.path.iterdir()):
+            self._reporter.notice(
+                "The clone's `.git` was damaged, so it has been made anew. The files are as they "
+                "were, and the branch is at the last commit that was seen. Whatever was left of "
+                f"the old one is in `{self._clone.host_files}`."
+            )
+            remaining = self._record.steps_left
+        else:  # the whole clone was deleted
+            remaining = list(_FILL)
+        self._declare_built([_Step.RESTORE_HISTORY, *remaining])
+
+    async def _find_pushed_branch(self, source: Source) -> None:
+        """A conversation that has moved here from another host goes on from what it pushed."""
+        clone = self._clone
+        await clone.outbox.prepare(clone.snapshot)
+        if not (remote := clone.snapshot.remote):
+            return
+        if clone.snapshot.fetch_failed or not await clone.outbox.fetch_pushed_branch(
+            source, remote
+        ):
+            await conversion.take_over_pushed_branch(clone)
+
+    async def _build_draft(self, source: Source) -> None:
+        clone = self._clone
+        draft = self._draft
+        await _delete(draft.git_dir)
+        await build_git_folder(draft, source, clone.mirror, clone.snapshot)
+        if start := await clone.outbox.pushed_commit():
+            await copy_objects(
+                draft, clone.outbox.repo.git_dir, [start], clone.snapshot.default.refs
+            )
+            await draft.git("update-ref", clone.outbox.pushed_ref, start)
+        else:
+            start = await clone.mirror.starting_point(clone.snapshot)
+        await draft.git("update-ref", f"refs/heads/{clone.branch}", start)
+        await draft.git("symbolic-ref", "HEAD", f"refs/heads/{clone.branch}")
+
+    async def _build_view(self, source: Source) -> None:
+        clone = self._clone
+        draft = HostRepo.at(clone.view.git_dir.with_name("draft"), clone.repo.commands)
+        await _delete(draft.git_dir.parent)
+        await build_view(draft, source, clone.mirror, clone.snapshot)
+        undo_log = UndoLog(self._layout.undo_log(clone.path.name, clone.path))
+        await conversion.take_over_undo_history(clone, draft, undo_log)
+        draft.git_dir.rename(clone.view.git_dir)
+
+    def _tell_of_shared_checkout(self) -> None:
+        clone = self._clone
+        turns_there = self._layout.undo_log(clone.path.name, clone.main.root)
+        told = turns_there / "moved"
+        if turns_there.exists() and not told.exists():
+            self._reporter.notice(
+                "This conversation now works in a clone of its own, which starts from the default "
+                f"branch. Uncommitted changes in `{clone.main.root}` did not come along."
+            )
+            told.touch()
+
+    def _declare_built(self, steps_left: list[str]) -> None:
+        snapshot = self._clone.snapshot
+        record = CloneRecord(
+            main_checkout=str(self._clone.main.root),
+            steps_left=steps_left,
+            refs=snapshot.refs,
+            local_commit=snapshot.local_commit,
+        )
+        self._store(record)
+        self._draft.git_dir.rename(self._built)
+
+    def _put_in_place(self) -> None:
+        """A rename follows no link, so it is safe whatever `.git` has become."""
+        git_dir = self._clone.repo.git_dir
+        if git_dir.is_dir() and not git_dir.is_symlink():
+            git_dir.rename(self._clone.host_files / f"damaged-{time.time_ns()}.git")
+        git_dir.unlink(missing_ok=True)
+        self._built.rename(git_dir)
+
+    async def _take(self, step: _Step, source: Source) -> None:
+        clone = self._clone
+        repo = clone.repo
+        match step:
+            case _Step.LEAVE_OPERATORS_REPOSITORY:
+                await conversion.leave_operators_repository(clone)
+            case _Step.RESTORE_HISTORY:
+                head = clone.view.last_head
+                await self._clear_stale_locks()
+                await copy_objects(repo, clone.view.git_dir, [head], clone.snapshot.default.refs)
+                await repo.git("reset", "--quiet", head, "--")
+            case _Step.CHECK_OUT:
+                await self._clear_stale_locks()
+                # The contents of large files are on a server, which is out of reach from inside.
+                await repo.git("checkout", "--quiet", "--force", env={"GIT_LFS_SKIP_SMUDGE": "1"})
+            case _Step.COPY_GENERATED_HOOKS:
+                await copy_generated_hooks(source, clone.path)
+            case _Step.SET_UP:
+                await self._clear_stale_locks()
+                await repo.run("checkout", "--quiet", hooks=True)  # runs the post-checkout hook
+                await run_setup_command(self._setup_command, repo, self._reporter)
+
+    async def _clear_stale_locks(self) -> None:
+        find = ["find", ".git", "-name", "*.lock", "-type", "f", "-delete"]
+        await self._clone.repo.commands.run(find, self._clone.path)
+
+    async def _bring_in_commits(self) -> None:
+        """The clone has the mirror's objects already, so only refs need to move."""
+        snapshot = self._clone.snapshot
+        record = self._record
+        if snapshot.fetch_failed and not record.fetch_failed:
+            self._reporter.notice(
+                f"`git fetch {snapshot.remote}` failed, so this clone may be out of date."
+            )
+        record = replace(record, fetch_failed=snapshot.fetch_failed)
+        if (record.refs, record.local_commit) != (snapshot.refs, snapshot.local_commit):
+            if problem := await self._move_refs():
+                quoted = self._clone.repo.commands.quote(problem)
+                self._reporter.notice(f"New commits could not be brought into the clone:\n{quoted}")
+            else:
+                record = replace(record, refs=snapshot.refs, local_commit=snapshot.local_commit)
+        if record != self._record:
+            self._store(record)
+
+    async def _move_refs(self) -> str | None:
+        """Return how it failed, if it did."""
+        clone = self._clone
+        snapshot = clone.snapshot
+        given = self._record.refs
+        await clone.mirror.pin(clone.path.name, self._commits_to_pin(given))
+        if shallow := clone.mirror.shallow_commits():
+            write_beneath(clone.path, clone.repo.git_dir / "shallow", shallow)
+            write_beneath(clone.view.git_dir, clone.view.git_dir / "shallow", shallow)
+
+        deletions = [f"delete {ref}" for ref in given if ref not in snapshot.refs]
+        updates = [
+            f"update {ref} {new}" for ref, new in snapshot.refs.items() if given.get(ref) != new
+        ]
+        # Deletions go first and apart, since the branch `a` may have given way to `a/b`.
+        for commands in filter(None, (deletions, updates)):
+            moved = await clone.repo.run(
+                "update-ref", "--no-deref", "--stdin", stdin=as_lines(commands)
+            )
+            if problem := failure(moved):
+                return problem
+        if snapshot.default_name and snapshot.local_commit != self._record.local_commit:
+            # Git declines if the agent has committed on that branch, or has it checked out.
+            refspec = f"{snapshot.default.refs[0]}:refs/heads/{snapshot.default_name}"
+            await clone.repo.run(*FETCH, "--no-tags", ".", refspec)
+        return None
+
+    def _commits_to_pin(self, given: dict[str, str]) -> list[str]:
+        """Tags need no pin, as the mirror never drops one."""
+        snapshot = self._clone.snapshot
+        branches = {
+            ref: commit for ref, commit in snapshot.refs.items() if ref.startswith(TRACKING)
+        }
+        moved = [commit for ref, commit in branches.items() if given.get(ref) != commit]
+        return [*snapshot.default.refs, *moved]
+
+    def _store(self, record: CloneRecord) -> None:
+        write_record(self._clone.host_files / _RECORD, record)
+        self._record = record
+
+
+async def _delete(folder: Path) -> None:
+    if folder.exists():
+        await asyncio.to_thread(shutil.rmtree, folder)

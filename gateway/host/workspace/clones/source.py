@@ -1,0 +1,95 @@
+"""All that clones take from the operator's checkout: its remote, its settings and its commits."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from gateway.host.workspace.clones.plumbing import (
+    HostRepo,
+    Setting,
+    config_variables,
+    read_settings,
+)
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.remote_urls import without_credentials
+
+# The settings that say where a remote is and how to reach it. Those that say what to transfer,
+# such as `remote.NAME.fetch` and `remote.NAME.mirror`, are left out.
+_CONNECTION_KEY = re.compile(
+    r"(url|credential|http|ssh|protocol)\..+"
+    r"|core\.(sshcommand|askpass|gitproxy)"
+    r"|remote\..+\.(url|pushurl|proxy|proxyauthmethod|uploadpack|receivepack|vcs)"
+    r"|push\.pushoption"
+)
+_PARTIAL_KEY = re.compile(r"remote\..+\.promisor|extensions\.partialclone")
+_FILE_CONTENT_KEY = re.compile(r"core\.(autocrlf|eol)|filter\.lfs\..+")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A repository of ours, ready to fetch from the remote or push to it as the operator would."""
+
+    repo: Repo
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Git runs on it outside the sandbox, so no agent may have made this repository."""
+
+    checkout: Repo
+    settings: list[Setting]
+
+    @classmethod
+    async def read(cls, main: Repo) -> Self:
+        checkout = main.unconfined()
+        return cls(checkout, await read_settings(checkout))
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it lacks the contents of some files, and so cannot give us its history."""
+        return any(_PARTIAL_KEY.fullmatch(key) for key, _ in self.settings)
+
+    @property
+    def is_shallow(self) -> bool:
+        return (self.checkout.common_dir / "shallow").exists()
+
+    @property
+    def file_content_settings(self) -> list[Setting]:
+        """Those that decide what git stores for a file."""
+        return [(key, value) for key, value in self.settings if _FILE_CONTENT_KEY.fullmatch(key)]
+
+    def setting(self, key: str) -> str:
+        return dict(self.settings).get(key, "")
+
+    async def object_format(self) -> str:
+        return (await self.checkout.git("rev-parse", "--show-object-format")).decode().strip()
+
+    async def public_url(self, remote: str) -> str:
+        return without_credentials(await self.checkout.query("remote", "get-url", "--", remote))
+
+    async def exclude_files(self) -> list[Path]:
+        """The lists of files to ignore that are not part of the repository's contents."""
+        env = self.checkout.commands.env
+        config_home = env.get("XDG_CONFIG_HOME") or os.path.join(env.get("HOME", "/"), ".config")
+        configured = await self.checkout.query("config", "--type=path", "core.excludesFile")
+        personal = self.checkout.root / (configured or Path(config_home, "git/ignore"))
+        return [personal, self.checkout.common_dir / "info/exclude"]
+
+    async def connect(self, ours: HostRepo, timeout: float, *extra: Setting) -> Connection:
+        # A remote's path may be relative to the operator's checkout.
+        repo = replace(ours, root=self.checkout.root).unconfined(timeout)
+        # The machine's and the user's settings apply there already, and some add up if repeated.
+        in_effect = Counter(await read_settings(repo))
+        missing = []
+        for setting in self.settings:
+            if in_effect[setting]:
+                in_effect[setting] -= 1
+            elif _CONNECTION_KEY.fullmatch(setting[0]):
+                missing.append(setting)
+        return Connection(repo, config_variables([*missing, *extra]))

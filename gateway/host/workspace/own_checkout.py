@@ -1,0 +1,54 @@
+"""A checkout that belongs to one conversation. Jobs do not know if it is a worktree or a clone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Protocol
+
+from gateway.host.workspace.branches import DefaultBranch
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.reporter import Reporter
+
+BRANCH_PREFIX = "threadhand/"
+PUSH_ONE_REF = ("push", "--quiet", "--no-follow-tags", "--recurse-submodules=no")
+
+
+class OwnCheckout(Protocol):
+    @property
+    def branch(self) -> str: ...
+
+    @property
+    def repo(self) -> Repo:
+        """The checkout as the agent has it, with its index and hooks. Commits are made here."""
+
+    @property
+    def view(self) -> Repo:
+        """The same files and HEAD, for finding out what has changed."""
+
+    @property
+    def main(self) -> Repo:
+        """The operator's checkout, which it was made from."""
+
+    async def default_branch(self) -> DefaultBranch:
+        """Its `refs` can be used in `view`, and in what `export` returns."""
+
+    async def pushed_commit(self, remote: str) -> str:
+        """Where we last saw the branch on the remote. Empty if it is not there."""
+
+    async def export(self, commit: str) -> Repo:
+        """Return a repository that has the branch's newest commit, and that no agent controls."""
+
+    async def push(self, remote: str, commit: str) -> None:
+        """Make an exported commit the remote's branch. No hook runs."""
+
+
+def branch_of(path: Path) -> str:
+    return f"{BRANCH_PREFIX}{path.name}"
+
+
+async def run_setup_command(command: str, repo: Repo, reporter: Reporter) -> None:
+    if not command:
+        return
+    reporter.step("Running the set-up command")
+    if problem := await repo.commands.shell(command, repo.root):
+        reporter.notice(f"WORKTREE_SETUP_COMMAND failed:\n{repo.commands.quote(problem)}")
