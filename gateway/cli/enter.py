@@ -25,9 +25,7 @@ async def enter(env_file: Path | None, conversation: str) -> int:
     # The terminal may lack the daemon's variables, and that must not leave the agent unconfined.
     settings = load(env_file, quiet=True, overrides={"SANDBOX": "bubblewrap"})
     handoff = _find_handoff(settings, conversation)
-    if handoff.is_closed:
-        hosts = (*settings.network_allow, *handoff.hosts)
-        settings = settings.model_copy(update={"network_allow": hosts})
+    settings = settings.model_copy(update={"network_allow": handoff.network_allow})
 
     async with AsyncExitStack() as stack:
         sandboxes = await Sandboxes.open(settings, handoff.directory)
@@ -36,6 +34,8 @@ async def enter(env_file: Path | None, conversation: str) -> int:
         sandbox = await stack.enter_async_context(
             sandboxes.of_conversation(conversation, within_boundary=handoff.is_closed)
         )
+        if sandbox.outlet:
+            sandbox.outlet.hosts.use_grants(handoff.grants)
         adapter = create_backend(handoff.backend, settings.backend_config(handoff.backend))
         stack.push_async_callback(adapter.close)
         if not isinstance(adapter, SandboxedProgram):

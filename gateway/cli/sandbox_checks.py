@@ -30,6 +30,8 @@ _SHOWN_BY = "Take it out of SANDBOX_READ, SANDBOX_WRITE and the installs on PATH
 
 async def check_sandbox(settings: Settings) -> list[Check]:
     levels = {policy.access for policy in settings.policies().values()}
+    if problems := settings.sandbox_problems():
+        return [failed_check("Sandbox", problem) for problem in problems]
     if settings.sandbox == "off":
         if Access.FULL in levels:
             detail = "off, with full access: agents can do all that this user can"

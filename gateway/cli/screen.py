@@ -8,16 +8,18 @@ from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.printing import without_control_characters
 from gateway.model.chat import Button, Post
 
-_SHORT_ANSWERS = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
+# The labels that each may mean. The card for a host has no plain `Allow`.
+_YES = ("allow", "allow for this conversation")
+_SHORT_ANSWERS = {"y": _YES, "yes": _YES, "n": ("deny",), "no": ("deny",)}
 _NO_TERMINAL = "There is no terminal to ask, so this is denied. Use one, or set ALLOW_RULES."
 
 
 def chosen_button(buttons: tuple[Button, ...], typed: str) -> Button | None:
     """The button that the person named, by its number, by its label, or with yes or no."""
     word = typed.strip().lower()
-    word = _SHORT_ANSWERS.get(word, word)
+    labels = _SHORT_ANSWERS.get(word, (word,))
     for number, button in enumerate(buttons, start=1):
-        if word in (str(number), button.label.lower()):
+        if word == str(number) or button.label.lower() in labels:
             return button
     return None
 

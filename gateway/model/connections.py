@@ -50,13 +50,6 @@ class HostGrant:
     def names_port(self) -> bool:
         return ":" in self.target and not self.target.endswith("]")
 
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        """As in NETWORK_ALLOW."""
-        if self.names_port:
-            return (self.target,)
-        return tuple(f"{self.target}:{port}" for port in _WEB_PORTS)
-
     def __str__(self) -> str:
         return f"{_GRANT_PREFIX}{self.target} {self.reach.in_words}".rstrip()
 

@@ -54,7 +54,6 @@ class File:
     media_type: str = ""
     path: str = ""  # means something on this machine alone, so the content crosses in its place
     size_on_disk: int = 0
-    shared_by: str = ""  # who put it in the thread, unless that was the requester
 
     @property
     def size(self) -> int:

@@ -9,7 +9,6 @@ from backends.types import LocalProgram, SandboxedProgram
 from gateway.host.agent.sessions import stored_session
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.network.conversation_hosts import hosts_allowed_by
 from gateway.host.sandbox.handoff import Handoff
 from gateway.model.runner import Outcome
 from gateway.text import fenced
@@ -47,7 +46,8 @@ def _command_to_enter(context: JobContext, sandbox: Sandbox, session_id: str) ->
         session_id=session_id,
         directory=context.workspace.directory,
         is_closed=sandbox.is_closed,
-        hosts=(*settings.network_allow, *hosts_allowed_by(spec)),
+        network_allow=settings.network_allow,
+        grants=(*spec.grants, *spec.always_allowed),
     )
     handoff.save(context.layout.sandbox(spec.conversation).handoff)
     argv = ["threadhand", "enter", spec.conversation]

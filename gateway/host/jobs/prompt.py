@@ -21,6 +21,7 @@ from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.enforcement import ChangeReport, Enforcer
 from gateway.interrupt import Interrupted
+from gateway.model.connections import without_connections
 from gateway.model.runner import Outcome
 
 STOPPED = "Stopped."
@@ -162,7 +163,8 @@ async def _outcome(
     reply = await with_files(context, rounds.answer(), rounds.started_at)
     stopped = rounds.stopped or reply.stopped
     # A message that the agent has acted on is not left out: later turns must know of it.
-    rejected = bool(rounds.results) and rounds.results[0].rejected and not context.progress.tools
+    has_acted = without_connections(context.progress.tools)
+    rejected = bool(rounds.results) and rounds.results[0].rejected and not has_acted
 
     parts = [reply.text, driver.unposted_findings()]
     error_kind = None

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from gateway.host.network.admission import Destination, Refusal, Resolve
 from gateway.host.network.host_audit import HostAudit
-from gateway.host.network.permits import Permits, host_grants
+from gateway.host.network.permits import Permits
 from gateway.host.network.run_hosts import RunHosts
 from gateway.host.network.verdicts import Verdict, look_up_and_judge
 from gateway.host.progress import RunProgress
@@ -41,10 +41,14 @@ class ConversationHosts:
         """Allow what a CLI needs for its model or its login. Any thread may call this."""
         self._permits.add_needs_of_agent(patterns)
 
+    def use_grants(self, grants: Sequence[str]) -> None:
+        """For a terminal, where no run brings them."""
+        self._permits.use_grants(grants, ())
+
     @asynccontextmanager
     async def during_run(self, spec: RunSpec, progress: RunProgress) -> AsyncIterator[RunHosts]:
         """Put unknown hosts to people through this run, and record every host in it."""
-        self._permits.use_grants_of(spec)
+        self._permits.use_grants(spec.grants, spec.always_allowed)
         for record in self._records:
             progress.record(record)
         self._records.clear()
@@ -77,12 +81,6 @@ class ConversationHosts:
         if record := self._audit.record_if_new(destination, verdict):
             self._records.append(record)
         return verdict
-
-
-def hosts_allowed_by(spec: RunSpec) -> tuple[str, ...]:
-    """Its grants and its workspace's always-allowed hosts, as NETWORK_ALLOW patterns."""
-    grants = host_grants([*spec.grants, *spec.always_allowed])
-    return tuple(dict.fromkeys(pattern for grant in grants for pattern in grant.patterns))
 
 
 def _audit_between_runs() -> HostAudit:

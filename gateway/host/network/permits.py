@@ -9,7 +9,6 @@ import structlog
 from gateway.host.network.admission import Destination
 from gateway.model.connections import HostGrant, Reach, target_of
 from gateway.model.hosts import HostPattern
-from gateway.model.runner import RunSpec
 
 log = structlog.get_logger()
 
@@ -28,10 +27,10 @@ class Permits:
             except ValueError as error:
                 log.warning("a host that the agent needs cannot be allowed", error=str(error))
 
-    def use_grants_of(self, spec: RunSpec) -> None:
+    def use_grants(self, grants: Sequence[str], always_allowed: Sequence[str]) -> None:
         """They replace all earlier grants, since people may have taken some back."""
-        self._grants = dict.fromkeys(host_grants(spec.grants), "allowed for this conversation")
-        self._grants |= dict.fromkeys(host_grants(spec.always_allowed), "always allowed")
+        self._grants = dict.fromkeys(host_grants(grants), "allowed for this conversation")
+        self._grants |= dict.fromkeys(host_grants(always_allowed), "always allowed")
 
     def add_grant(self, grant: HostGrant, by: str) -> None:
         self._grants[grant] = by

@@ -18,7 +18,8 @@ class Handoff:
     session_id: str
     directory: Path
     is_closed: bool
-    hosts: tuple[str, ...]  # that the conversation may reach, as in NETWORK_ALLOW
+    network_allow: tuple[str, ...]  # the daemon's, since a terminal may not have its settings
+    grants: tuple[str, ...]  # what people have allowed on cards
 
     def save(self, path: Path) -> None:
         write_atomically(path, TypeAdapter(Handoff).dump_json(self), 0o600)

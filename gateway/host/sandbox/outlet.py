@@ -26,7 +26,7 @@ class Outlet:
 
     @property
     def is_in_use(self) -> bool:
-        return self.runs > 0 or self._line.is_in_use
+        return self.runs > 0 or self._line.is_in_use or self.hosts.has_unstored_records
 
     def bridge(self, argv: Sequence[str], needs: Needs) -> Bridge:
         self.hosts.allow_unasked(needs.hosts)

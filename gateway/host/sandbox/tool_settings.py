@@ -48,18 +48,20 @@ async def copy_tool_settings(environ: Mapping[str, str], home: Path, folder: Pat
     """Write the copies into `folder`."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     config_home = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
-    originals = {
-        "npmrc": home / ".npmrc",
-        "pip.conf": config_home / "pip/pip.conf",
-        "old-pip.conf": home / ".pip/pip.conf",
-        "uv.toml": config_home / "uv/uv.toml",
-    }
+    # The name of each copy, the usual place of its original, and the variable that names another.
+    originals = (
+        ("npmrc", home / ".npmrc", "NPM_CONFIG_USERCONFIG"),
+        ("pip.conf", config_home / "pip/pip.conf", "PIP_CONFIG_FILE"),
+        ("old-pip.conf", home / ".pip/pip.conf", ""),
+        ("uv.toml", config_home / "uv/uv.toml", "UV_CONFIG_FILE"),
+    )
     files = {}
-    for name, original in originals.items():
+    for name, usual_place, variable in originals:
+        original = Path(environ.get(variable) or usual_place)
         with suppress(OSError):
             text = without_credentials(original.read_text(errors="replace"))
             write_atomically(folder / name, text.encode(), sync=False)
-            files[original] = folder / name
+            files[usual_place] = folder / name
 
     git_settings = await _git_settings(environ)
     ignored = git_settings.get("core.excludesfile", str(config_home / "git/ignore"))

@@ -8,7 +8,7 @@ import pytest
 from backends.types import Access
 from gateway.host.network import host_audit, run_hosts
 from gateway.host.network.admission import Destination
-from gateway.host.network.conversation_hosts import ConversationHosts, hosts_allowed_by
+from gateway.host.network.conversation_hosts import ConversationHosts
 from gateway.host.progress import RunProgress
 from gateway.masking import Masker
 from gateway.model.runner import Job
@@ -208,11 +208,3 @@ async def test_a_secret_in_a_name_reaches_no_card_and_no_record():
         card = await sandbox.answer(DENY)
         await held
     assert SECRET not in repr((card, sandbox.progress.tools))
-
-
-def test_grants_become_patterns():
-    turn = spec(
-        grants=("run exactly: ls", "connect to [fd12::1]"),
-        always_allowed=("connect to db.test:5432 on a private network",),
-    )
-    assert hosts_allowed_by(turn) == ("[fd12::1]:80", "[fd12::1]:443", "db.test:5432")
