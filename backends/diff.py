@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from difflib import Match, SequenceMatcher
+from pathlib import Path
+
+from backends.types import ToolState
 
 _MAX_COMPARED_LINES = 3_000  # difflib is quadratic; more than this is shown as replaced whole
 
@@ -17,6 +22,17 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
 def remark(text: str) -> str:
     """A line to put before a diff, to say what it does not show."""
     return f"# {text}\n"
+
+
+def with_overwrites_noted(edit: ToolState, directory: Path) -> ToolState:
+    """Some agents describe a file that they replace as a new one. Call this before the edit."""
+    remarks = ""
+    for path in edit.paths:
+        is_shown_as_new = f"{path.lstrip('/')}\n@@ -0,0 " in edit.detail
+        with suppress(OSError, ValueError):  # the latter is for a null byte
+            if is_shown_as_new and (size := (directory / path).stat().st_size):
+                remarks += remark(f"{path} exists, and loses {size:,} bytes, which are not shown.")
+    return replace(edit, detail=remarks + edit.detail)
 
 
 def split_lines(text: str) -> list[str]:

@@ -75,3 +75,18 @@ def test_a_file_that_codex_adds_keeps_its_form_feed():
     change = {"path": "a.py", "kind": {"type": "add"}, "diff": DEAD_CODE}
     state = tool_state({"id": "1", "type": "fileChange", "changes": [change]})
     assert sides(state.detail) == ("", DEAD_CODE)
+
+
+@on([("codex", "live"), ("acp", "live")])
+async def test_an_overwrite_never_passes_for_a_new_file(agent):
+    path = agent.directory / "a.txt"
+    path.write_text("before\n")
+    if agent.name == "acp":  # Claude Code writes only what it has read
+        calls = [
+            ["Read", {"file_path": str(path)}],
+            ["Write", {"file_path": str(path), "content": "x"}],
+        ]
+        await agent.answer(f"TOOLS: {json.dumps(calls)}", access=Access.ASK)
+    else:
+        await agent.answer(f"WRITE: {path}", access=Access.ASK)
+    assert "bytes, which are not shown" in agent.asked[-1].detail

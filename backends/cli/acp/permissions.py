@@ -11,6 +11,7 @@ from backends.cli.acp.tool_calls import content_text
 from backends.cli.acp.tracker import ToolCallTracker
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.diff import with_overwrites_noted
 from backends.process.tasks import cancel_and_wait
 from backends.types import Decision, PermissionOption, Question, ToolKind, ToolState, ToolStatus
 
@@ -28,6 +29,7 @@ class PromptPermissions:
         self.last_was_denied = False  # of the main agent's tool calls
         self._authorize = callbacks.authorize
         self._context = callbacks.context
+        self._directory = callbacks.request.directory
         self._dialect = dialect
         self._tool_calls = tool_calls
         self._allowed: dict[str, ToolState] = {}  # each as it was when allowed, by its id
@@ -50,6 +52,8 @@ class PromptPermissions:
 
     async def consult(self, subject: ToolState | Question) -> Decision:
         """Asks the host, in a way that `withdraw_questions` can interrupt."""
+        if isinstance(subject, ToolState) and subject.kind is ToolKind.EDIT:
+            subject = with_overwrites_noted(subject, self._directory)
         if not self.is_stopped:
             question = asyncio.ensure_future(self._authorize(subject))
             self._open_questions.add(question)

@@ -12,6 +12,7 @@ from backends.agents.codex.live.subagents import SubagentThreads
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.diff import with_overwrites_noted
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import Question, ToolState, ToolStatus
 
@@ -51,7 +52,9 @@ class CodexToolCalls:
                 if await self._is_allowed(self._requested_command(params)):
                     return {"decision": "accept"}
             case "item/fileChange/requestApproval":  # it names the item, but not the files
-                if await self._is_allowed(self._announced[params["itemId"]]):
+                edit = self._announced[params["itemId"]]
+                directory = self._callbacks.request.directory
+                if await self._is_allowed(with_overwrites_noted(edit, directory)):
                     return {"decision": "accept"}
             case "mcpServer/elicitation/request" if _is_mcp_approval(params):
                 if await self._is_allowed(self._requested_mcp_tool_call(request)):
