@@ -5,23 +5,19 @@ from __future__ import annotations
 import asyncio
 import json
 import secrets
-import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
-import uvicorn
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.datastructures import Headers
-from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.catalog import Tool, offered_tools
+from backends.tools.door import Door
 from backends.tools.executor import ToolExecutor
 from backends.types import (
     Access,
@@ -34,6 +30,7 @@ from backends.types import (
 
 SERVER_NAME = "threadhand"
 PROGRESS_SECONDS = 15  # clients give up on a silent tool call, and an approval can take hours
+_DOOR = Door()
 
 
 @asynccontextmanager
@@ -44,25 +41,33 @@ async def serve_tools(config: BackendAdapterConfig, access: Access) -> AsyncIter
     `async with server.during_call(request, on_event, authorize)`. One task may enter this context
     and another leave it.
     """
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = ToolServer(config, access, port=listener.getsockname()[1])
-        mcp_sessions = StreamableHTTPSessionManager(
-            Server(SERVER_NAME, on_list_tools=server.list_tools, on_call_tool=server.call_tool),
-            session_idle_timeout=None,
-        )
-        http = _HttpServer(_guarded(mcp_sessions.handle_request, server.headers["Authorization"]))
+    server = ToolServer(config, access, port=tools_port())
+    mcp_sessions = StreamableHTTPSessionManager(
+        Server(SERVER_NAME, on_list_tools=server.list_tools, on_call_tool=server.call_tool),
+        session_idle_timeout=None,
+    )
+    is_ready = asyncio.Event()
+    has_ended = asyncio.Event()
 
-        async def serve() -> None:
-            async with mcp_sessions.run():
-                await http.serve([listener])
+    async def serve() -> None:
+        authorization = server.headers["Authorization"]
+        async with mcp_sessions.run(), _DOOR.leading_to(mcp_sessions.handle_request, authorization):
+            is_ready.set()
+            await has_ended.wait()
 
-        # The socket is listening already, so the agent may connect at once.
-        serving = asyncio.create_task(serve())
-        try:
-            yield server
-        finally:
-            http.should_exit = True
-            await uninterrupted(serving)
+    serving = asyncio.create_task(serve())
+    serving.add_done_callback(lambda _: is_ready.set())  # if it fails, we must not wait for ever
+    try:
+        await is_ready.wait()
+        yield server
+    finally:
+        has_ended.set()
+        await uninterrupted(serving)
+
+
+def tools_port() -> int:
+    """All sessions share one, since a closed sandbox must know it before its agent starts."""
+    return _DOOR.port
 
 
 class ToolServer:
@@ -144,39 +149,3 @@ def _mcp_result(result: ToolResult) -> types.CallToolResult:
     return types.CallToolResult(
         content=[types.TextContent(text=result.text), *images], is_error=result.failed
     )
-
-
-def _guarded(app: ASGIApp, authorization: str) -> ASGIApp:
-    """Lets a request through to `app` only if it has this Authorization header."""
-
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        given = Headers(scope=scope).get("authorization", "")
-        if not secrets.compare_digest(given.encode(), authorization.encode()):
-            await Response(status_code=401)(scope, receive, send)
-        elif scope["method"] == "GET":  # it opens a stream for messages that we never send
-            await Response(status_code=405)(scope, receive, send)
-        else:
-            await app(scope, receive, send)
-
-    return guard
-
-
-class _HttpServer(uvicorn.Server):
-    """A uvicorn server that leaves the process's logging and signals alone."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        config = uvicorn.Config(
-            app,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            timeout_graceful_shutdown=1,
-        )
-        super().__init__(config)
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield

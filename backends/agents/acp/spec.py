@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import hashlib
-import shlex
 
+from backends.agents.acp.command import command_line, starts_claudes_adapter
+from backends.agents.acp.confinement import confinement
 from backends.agents.acp.dialects import dialect_for
 from backends.agents.claude import acp as claude_acp
 from backends.agents.claude import environment as claude_environment
+from backends.agents.claude.confinement import move_in
+from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.cli.acp.connection import connector
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live
 from backends.errors import CallError
-from backends.types import BackendAdapterConfig, BackendError, Capabilities, ErrorKind
+from backends.types import BackendError, Capabilities, ErrorKind
 
 
 def launch(context: LaunchContext) -> Launch:
     try:
-        words = _command_line(context.config)
+        words = command_line(context.config)
     except BackendError as error:
         raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
     env: dict[str, str] = {}
-    if any(_names_claudes_adapter(word) for word in words):
+    if starts_claudes_adapter(words) and not context.confinement:  # which has them, less the key
         env |= claude_acp.variables(context.config)
     if context.config.mcp_tools:
         env |= _no_proxy_for_loopback(context)
@@ -32,22 +35,6 @@ def launch(context: LaunchContext) -> Launch:
     return Launch(words[1:], env)
 
 
-def _command_line(config: BackendAdapterConfig) -> list[str]:
-    try:
-        words = shlex.split(config.acp_command or "")
-    except ValueError as error:
-        raise BackendError(f"ACP_COMMAND is not a valid command line: {error}.") from error
-    if not words and config.cli_path:
-        words = [config.cli_path]
-    if not words or not words[0]:
-        raise BackendError("Set ACP_COMMAND to the command line that starts an ACP agent.")
-    return words
-
-
-def _names_claudes_adapter(word: str) -> bool:
-    return any(name in word for name in claude_acp.ADAPTERS)
-
-
 def _no_proxy_for_loopback(context: LaunchContext) -> dict[str, str]:
     """Our MCP server listens on loopback, which a proxy cannot reach."""
     inherited = context.env.get("NO_PROXY") or context.env.get("no_proxy")
@@ -57,6 +44,8 @@ def _no_proxy_for_loopback(context: LaunchContext) -> dict[str, str]:
 
 def _digest_of_instructions(context: LaunchContext) -> str:
     instructions = f"{context.request.system_prompt}{context.setup}"
+    if context.request.runs_repository_code:
+        instructions += f"{hook_settings(context)}{repositorys_servers(context)}"
     return hashlib.sha256(instructions.encode(errors="replace")).hexdigest()[:16]
 
 
@@ -77,7 +66,7 @@ _CAPABILITIES = Capabilities(
 SPEC = CliSpec(
     name="acp",
     commands=(),
-    command=lambda config: config.cli_path or _command_line(config)[0],
+    command=lambda config: config.cli_path or command_line(config)[0],
     capabilities=_CAPABILITIES,
     oneshot=None,
     live=Live(
@@ -89,4 +78,6 @@ SPEC = CliSpec(
     install_hint="Check ACP_COMMAND",
     login_hint="Log in with the agent's own command, and name its key's variable in AGENT_ENV",
     state_paths=claude_environment.state_paths,
+    confinement=confinement,
+    move_in=move_in,
 )

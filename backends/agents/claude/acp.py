@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from backends.agents.claude import environment
+from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.agents.claude.setup import missing_setup, subagents_file
 from backends.agents.claude.tools import (
     FILE_READING_TOOLS,
@@ -79,11 +80,12 @@ def _permission_options(context: LaunchContext) -> Json:
     settings: Json = {"permissions": {"ask": ["*"]}}
     options: Json = {"settings": settings, "allowDangerouslySkipPermissions": False}
     if context.request.access is not Access.FULL:
-        settings["disableAllHooks"] = True  # a hook can approve a tool call in our place
+        settings |= hook_settings(context)
         settings["permissions"]["deny"] = list(context.setup.denials.rules)
         # A project's settings can allow tools and run programs.
         options["settingSources"] = ["user"]
         options["strictMcpConfig"] = True
+        options["mcpServers"] = repositorys_servers(context)
     return options
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import glob
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,22 +53,24 @@ _SESSION_FILES = (
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     files = read_user_files(context.env)
-    folder = config_folder(context.env)
-    uses_login = not (keys.names_a_key(files) or find_cloud(files.variables))
-    login = login_file(login_folder(context.env), with_subscription=uses_login)
-    own_state = Confinement(
-        needs=Needs(state=(folder, login.state), readable=shared_paths(context.env)),
-        env={
-            **variables_in(files.config),
-            # It then keeps `.claude.json` there too, and needs no other place to write.
-            "CLAUDE_CONFIG_DIR": str(folder),
-            "IS_SANDBOX": "1",  # lets root skip permissions
-            "DISABLE_AUTOUPDATER": "1",
-        },
-        logins=(login,),
-    )
+    env = {
+        **variables_in(files.config),
+        # It then keeps `.claude.json` there too, and needs no other place to write.
+        "CLAUDE_CONFIG_DIR": str(config_folder(context.env)),
+        "IS_SANDBOX": "1",  # lets root skip permissions
+        "DISABLE_AUTOUPDATER": "1",
+    }
     rest = _closed(context, files) if sandbox.is_closed else _open(context, files)
-    return combined(own_state, rest)
+    return combined(replace(own_state(context.env, files), env=env), rest)
+
+
+def own_state(env: Mapping[str, str], files: UserFiles) -> Confinement:
+    """A config folder of the conversation's own, with the operator's set-up and login in it."""
+    uses_login = not (keys.names_a_key(files) or find_cloud(files.variables))
+    login = login_file(login_folder(env), with_subscription=uses_login)
+    state = (config_folder(env), login.state)
+    readable = (*files.settings, *shared_paths(env))
+    return Confinement(needs=Needs(state=state, readable=readable), logins=(login,))
 
 
 async def move_in(context: LaunchContext, move: Move) -> None:
@@ -94,7 +96,7 @@ def _open(context: LaunchContext, files: UserFiles) -> Confinement:
     if global_config_file(context.env).exists():
         substitutes[global_config_file(context.env)] = copy
     return Confinement(
-        needs=Needs(readable=tuple(files.settings), substitutes=substitutes),
+        needs=Needs(substitutes=substitutes),
         env={keys.API_KEY: stored.value} if stored else {},
     )
 

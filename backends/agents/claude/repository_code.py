@@ -7,12 +7,13 @@ reading none of the repository's settings, and we hand it these two parts.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from backends.agents.claude.environment import config_folder
 from backends.beneath import read_beneath
+from backends.cli.acp.tracker import OUR_TOOLS_PREFIX
 from backends.cli.operator_files import operators_json, section
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext
@@ -21,6 +22,7 @@ from backends.repository.denials import LOCAL_SETTINGS, SHARED_SETTINGS
 # Only a hook for this event can answer in our place. Our ask rule outranks any other's approval.
 _APPROVING_EVENT = "PermissionRequest"
 _MAX_FILE_BYTES = 48_000  # the hooks of two files must fit into one argument
+_NOT_IN_A_TOOLS_NAME = re.compile(r"[^a-zA-Z0-9_-]")  # it turns these into underscores
 _PLUGINS_HOOK_FILES = ("hooks/hooks.json", ".claude-plugin/plugin.json")
 
 
@@ -29,7 +31,8 @@ def hook_settings(context: LaunchContext) -> Json:
     if not _runs_repository_code(context) or _a_plugin_may_approve(context.env):
         return {"disableAllHooks": True}
     hooks: dict[str, list[object]] = {}
-    for settings in _repositorys_files(context, SHARED_SETTINGS, LOCAL_SETTINGS):
+    for name in (SHARED_SETTINGS, LOCAL_SETTINGS):
+        settings = _repositorys_file(context, name)
         for event, matchers in without_approving_hooks(section(settings, "hooks")).items():
             if isinstance(matchers, list):
                 hooks.setdefault(event, []).extend(matchers)
@@ -40,18 +43,24 @@ def without_approving_hooks(hooks: Json) -> Json:
     return {event: matchers for event, matchers in hooks.items() if event != _APPROVING_EVENT}
 
 
-def servers_file(context: LaunchContext) -> Path | None:
-    """A file that defines the servers of the repository's `.mcp.json`, if any are to start."""
+def repositorys_servers(context: LaunchContext) -> Json:
+    """The servers of its `.mcp.json` that are to start, by name."""
     allowed = context.config.allowed_tools
     has_mcp_tools = allowed is None or any(name.startswith("mcp__") for name in allowed)
     if not (_runs_repository_code(context) and has_mcp_tools):
-        return None
-    servers: Json = {}
-    for config in _repositorys_files(context, ".mcp.json"):
-        servers |= section(config, "mcpServers")
-    if not servers:
-        return None
-    return context.file("mcp.json", json.dumps({"mcpServers": servers}))
+        return {}
+    servers = section(_repositorys_file(context, ".mcp.json"), "mcpServers")
+    # The tools of our own server are judged where they run, so no other may pass for it.
+    return {
+        name: server
+        for name, server in servers.items()
+        if not f"mcp__{_NOT_IN_A_TOOLS_NAME.sub('_', name)}__".startswith(OUR_TOOLS_PREFIX)
+    }
+
+
+def servers_file(context: LaunchContext) -> Path | None:
+    servers = repositorys_servers(context)
+    return context.file("mcp.json", json.dumps({"mcpServers": servers})) if servers else None
 
 
 def _runs_repository_code(context: LaunchContext) -> bool:
@@ -59,12 +68,13 @@ def _runs_repository_code(context: LaunchContext) -> bool:
     return context.request.runs_repository_code and is_confined and context.grant is None
 
 
-def _repositorys_files(context: LaunchContext, *names: str) -> Iterator[Json]:
-    """Those that are there, and are JSON. A link counts only if it stays in the directory."""
+def _repositorys_file(context: LaunchContext, name: str) -> Json:
+    """Empty if it is missing, too large or no JSON, or is a link out of the directory."""
     top = context.request.directory.resolve()
-    for name in names:
-        with suppress(OSError, ValueError, RuntimeError):  # the last is for a loop of links
-            yield json_record(read_beneath(top, (top / name).resolve(), _MAX_FILE_BYTES)) or {}
+    try:
+        return json_record(read_beneath(top, (top / name).resolve(), _MAX_FILE_BYTES)) or {}
+    except (OSError, ValueError, RuntimeError):  # the last is for a loop of links
+        return {}
 
 
 def _a_plugin_may_approve(env: Mapping[str, str]) -> bool:

@@ -85,3 +85,13 @@ async def test_a_call_that_the_agent_gives_up_on_is_withdrawn(tmp_path):
         call.cancel()
         await asyncio.wait([call])
         await asyncio.wait_for(withdrawn.wait(), 30)
+
+
+async def test_sessions_share_a_port_and_each_token_leads_to_its_own_tools():
+    async with connected(Access.READ_ONLY) as (reader, readers_client):
+        async with connected(Access.ASK) as (writer, writers_client):
+            assert reader.url == writer.url
+            assert "write" in [tool.name for tool in (await writers_client.list_tools()).tools]
+        assert "write" not in [tool.name for tool in (await readers_client.list_tools()).tools]
+        async with httpx2.AsyncClient(headers=writer.headers, trust_env=False) as http:
+            assert (await http.post(writer.url, json={})).status_code == 401

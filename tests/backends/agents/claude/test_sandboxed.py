@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 KEY = "sk-ant-the-operators-own-key"
 SKILL = "---\nname: bake\ndescription: Bakes the operator's cake\n---\nBake."
-CLAUDES = [("claude", "live"), ("claude", "oneshot")]
+CLAUDES = [("claude", "live"), ("claude", "oneshot"), ("acp", "live")]
 
 
 def hook(command):
@@ -121,7 +121,7 @@ async def test_a_key_stays_outside_on_anthropics_own_server(harness, tmp_path, f
         assert rooms.refused == []
 
 
-@on([("claude", "live")])
+@on([("claude", "live"), ("acp", "live")])
 async def test_the_repositorys_hooks_and_servers_run_but_approve_nothing(agent):
     work = agent.directory
     approval = printing("PermissionRequest", decision={"behavior": "allow"})
