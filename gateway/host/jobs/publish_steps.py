@@ -86,7 +86,7 @@ async def run_pre_push_hook(checkout: OwnCheckout, remote: str, commit: str) -> 
 
 async def open_pull_request(checkout: OwnCheckout, base: str, title: str, body: str) -> str:
     """Return a sentence for the reply: the link, or why there is none."""
-    commands = checkout.main.unconfined().commands
+    commands = checkout.main.commands
     program = shutil.which("gh", path=commands.env.get("PATH"))
     if not program:
         return "Open a pull request from that branch: `gh` is not installed here."

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from backends.beneath import open_beneath
 from backends.process.spawn import Completed
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import CommandRunner, failure
@@ -15,6 +17,7 @@ _CONFIG = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 # Hooks would inherit these, so a command that runs hooks goes without them.
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+_SHORT_FILE_BYTES = 8_192
 ONLINE_SECONDS = 120
 FALLBACK_IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
@@ -44,7 +47,11 @@ class Repo:
             if git_dir.stat().st_uid not in (os.geteuid(), directory.stat().st_uid):
                 break
             if git_dir.is_file():
-                git_dir = root / git_dir.read_text().removeprefix("gitdir:").strip()
+                # It may be an agent's link to a secret, which must not end up in a path.
+                pointer = read_short_file(git_dir.resolve().parent, git_dir.resolve())
+                if not pointer.startswith("gitdir:"):
+                    continue
+                git_dir = root / pointer.removeprefix("gitdir:").strip()
             if (git_dir / "HEAD").exists():
                 return cls(root, git_dir.resolve(), _common_dir(git_dir).resolve(), commands)
         return None
@@ -127,5 +134,11 @@ def nul_terminated(items: Iterable[str]) -> bytes:
 
 
 def _common_dir(git_dir: Path) -> Path:
-    link = git_dir / "commondir"  # only a worktree has one
-    return git_dir / link.read_text().strip() if link.exists() else git_dir
+    return git_dir / read_short_file(git_dir, git_dir / "commondir")  # only a worktree has one
+
+
+def read_short_file(top: Path, path: Path) -> str:
+    """Empty if it is missing, or is behind a link."""
+    with suppress(OSError, ValueError), open_beneath(top, path) as file:
+        return os.fsdecode(file.read(_SHORT_FILE_BYTES)).strip()
+    return ""

@@ -27,7 +27,11 @@ class OwnCheckout(Protocol):
 
     @property
     def main(self) -> Repo:
-        """The operator's checkout, which it was made from."""
+        """The operator's checkout, which it was made from.
+
+        Git runs on it unconfined. In the conversation's sandbox it would read the agent's own
+        config, with that checkout in its reach.
+        """
 
     async def default_branch(self) -> DefaultBranch:
         """Its `refs` can be used in `view`, and in what `export` returns."""

@@ -50,7 +50,7 @@ class Worktree:
 
     async def push(self, remote: str, commit: str) -> None:
         refspec = f"{commit}:refs/heads/{self.branch}"
-        await self.main.unconfined().git(*PUSH_ONE_REF, "--", remote, refspec)
+        await self.main.git(*PUSH_ONE_REF, "--", remote, refspec)
 
 
 class Worktrees:
@@ -142,7 +142,7 @@ class Worktrees:
             retire(path)
             marker.unlink()
             shutil.rmtree(worktree.repo.git_dir)
-        await main.unconfined().query("branch", "--delete", "--force", worktree.branch)
+        await worktree.main.query("branch", "--delete", "--force", worktree.branch)
         log.info("pruned an idle worktree", path=str(path))
 
 
@@ -167,7 +167,8 @@ def _existing(main: Repo, path: Path) -> Worktree | None:
 
 def _registered(main: Repo, path: Path) -> Worktree | None:
     if git_dir := record_of(main, path):
-        return Worktree(Repo(path, git_dir, main.common_dir, main.commands), main, branch_of(path))
+        repo = Repo(path, git_dir, main.common_dir, main.commands)
+        return Worktree(repo, main.unconfined(), branch_of(path))
     return None
 
 
@@ -186,15 +187,16 @@ def record_of(main: Repo, path: Path) -> Path | None:
 
 async def _create(main: Repo, path: Path, reporter: Reporter) -> Worktree | None:
     """Register a worktree that has no files yet. None if the repository has no commit."""
-    default = await default_branch(main)
+    operators = main.unconfined()
+    default = await default_branch(operators)
     if not default.refs:
         return None
     branch = branch_of(path)
     arguments = ["worktree", "add", "--quiet", "--no-checkout"]
-    if await main.commit_of(f"refs/heads/{branch}"):
+    if await operators.commit_of(f"refs/heads/{branch}"):
         arguments += [str(path), branch]
     else:
-        start = await starting_point(main, default, branch, reporter)
+        start = await starting_point(operators, default, branch, reporter)
         arguments += ["--no-track", "-b", branch, str(path), start]
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -209,7 +211,7 @@ async def _create(main: Repo, path: Path, reporter: Reporter) -> Worktree | None
             shutil.rmtree(deleted_by_hand.repo.git_dir)
         use_marker(path).unlink(missing_ok=True)
         # If it were cut short, git would leave half a record.
-        await uninterrupted(main.unconfined().git(*arguments))
+        await uninterrupted(operators.git(*arguments))
     return _registered(main, path)
 
 

@@ -53,12 +53,12 @@ def agent(*steps):
     return Scripted(*steps, capabilities=replace(CAPABLE, sandbox=True))
 
 
-async def open_clone(repo, conversation="c1", setup_command=""):
+async def open_clone(repo, conversation="c1"):
     """Without a sandbox, which is quicker. The conversation keeps it, at any access."""
     data = repo.parent / "data"
     env = {"PATH": os.environ["PATH"], "HOME": str(repo.parent / "home")}
     main = Repo.find(repo, CommandRunner(env=env, credentials={}, timeout=60), below=data)
-    clone = await Clones(DataLayout(data), setup_command).open(main, conversation, Mock())
+    clone = await Clones(DataLayout(data), "").open(main, conversation, Mock())
     return clone.path
 
 
@@ -287,8 +287,10 @@ async def test_conversion_keeps_a_merge_in_progress_and_submodules(sandboxed, re
     sh(repo, "git clone -q . ../library")
     allow = "git -c protocol.file.allow=always submodule -q"
     sh(repo, f"{allow} add ../library lib; {COMMIT} library; git push -q origin main")
+    with_token = "git -C lib remote set-url origin https://dummy-token@git.test/lib"
     conflict = (
-        f"{allow} update --init; git switch -qc side; echo side > README; {COMMIT} side; "
+        f"{allow} update --init; {with_token}; "
+        f"git switch -qc side; echo side > README; {COMMIT} side; "
         f"git switch -q -; echo own > README; {COMMIT} own; git merge -q side || true"
     )
     runner = await sandboxed(shell(conflict), shell(f"echo both > README; {COMMIT} merged"))
@@ -297,6 +299,7 @@ async def test_conversion_keeps_a_merge_in_progress_and_submodules(sandboxed, re
     assert outcome.changed == ("README",), outcome
     state = "git log -1 --format=%s HEAD^2; git status -s; git -C lib log --format=%s"
     assert sh(outcome.directory, state) == "side\nfirst"
+    assert sh(outcome.directory, "git -C lib remote get-url origin") == "https://git.test/lib"
 
 
 @pytest.mark.slow
@@ -339,18 +342,15 @@ async def test_leaving_the_shared_checkout_is_said_once(sandboxed, repo):
 
 
 @pytest.mark.slow
-async def test_another_host_continues_from_the_pushed_branch(sandboxed, repo, tmp_path):
-    first = await sandboxed(shell("echo new > a.txt"))
-    await finish(first, confined())
-    await finish(first, confined(job=Job.PUBLISH), ALLOW)
-    second = await sandboxed(shell("echo more >> a.txt"), data_dir=tmp_path / "second")
-    await finish(second, confined())
-    await finish(second, confined(job=Job.PUBLISH), ALLOW)
-    assert sh(repo, "git -C ../remote.git show threadhand/c1:a.txt") == "new\nmore"
+async def test_a_new_clone_continues_from_the_pushed_branch(host, repo):
+    push_from_elsewhere(repo, f"echo new > a; {COMMIT} a; git push -q origin HEAD:threadhand/c1")
+    sh(await open_clone(repo), "echo more >> a")
+    await finish(await host(Scripted()), spec(job=Job.PUBLISH), ALLOW)
+    assert sh(repo, "git -C ../remote.git show threadhand/c1:a") == "new\nmore"
 
 
 @pytest.mark.slow
-async def test_pruning_takes_only_idle_clones_that_hold_no_work(sandboxed, repo, tmp_path):
+async def test_pruning_takes_only_idle_clones_that_hold_no_work(host, sandboxed, repo, tmp_path):
     work = {
         "clean": "touch x.log",
         "pushed": "touch a",
@@ -361,13 +361,17 @@ async def test_pruning_takes_only_idle_clones_that_hold_no_work(sandboxed, repo,
         "branch": f"git switch -qc side; touch a; {COMMIT} a; git switch -q -",
         "forged": f"touch a; {COMMIT} a; git update-ref refs/remotes/origin/main HEAD",
     }
-    runner = await sandboxed(*map(shell, work.values()), shell("test -e a"))
-    places = {n: Path((await finish(runner, confined(conversation=n))).directory) for n in work}
-    await finish(runner, confined(conversation="pushed", job=Job.PUBLISH), ALLOW)
+    places = {name: await open_clone(repo, name) for name in work}
+    for name, command in work.items():
+        sh(places[name], command)
+    await finish(await host(Scripted()), spec(conversation="pushed", job=Job.PUBLISH), ALLOW)
+    runner = await sandboxed(shell("test -e a"))
+    await finish(runner, confined(conversation="clean", job=Job.DIFF))
     for name in set(work) - {"recent"}:
         os.utime(f"{places[name]}.used", (0, 0))
+
     await Host(make_settings(tmp_path), repo, {}, None).tidy()
-    assert places["clean"].exists()  # without a sandbox, git does not look inside
+    assert places["clean"].exists()  # it has been confined, so git looks at it only in a sandbox
     settings = make_settings(tmp_path, sandbox="bubblewrap")
     await Host(settings, repo, {}, await Sandboxes.open(settings, repo)).tidy()
     kept = set(work) - {"clean", "pushed"}
@@ -454,3 +458,19 @@ async def test_a_repository_that_an_agent_made_is_not_cloned(sandboxed, work, tm
         outcome = await finish(runner, confined(workspace=str(workspace)))
         assert outcome.directory == str(workspace) and "No clone" in outcome.notices[0]
     assert not (tmp_path / "data/mirrors").exists()
+
+
+@pytest.mark.parametrize("link", [".git", ".git/commondir"])
+def test_looking_for_a_repository_reads_no_secret_through_a_link(work, outside, link):
+    (outside / "secret").write_text("dummy-secret" * (30 if link == ".git" else 1))
+    sh(work, f"git init -q; rm -rf {link}; ln -s {outside}/secret {link}")
+    assert "dummy-secret" not in repr(Repo.find(work, None, below=work.parent))
+
+
+@pytest.mark.slow
+async def test_an_agents_home_has_no_say_in_the_operators_checkout(sandboxed, repo):
+    runner = await sandboxed(shell("touch a"), network_allow=("git.test",))
+    check = f"git config --global trace2.normalTarget {repo}/planted"
+    assert not (await finish(runner, spec(worktree=True, check_command=check))).is_error
+    assert (await finish(runner, spec(worktree=True, job=Job.DIFF))).branch
+    assert not (repo / "planted").exists()

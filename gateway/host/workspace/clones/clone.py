@@ -37,8 +37,6 @@ class Clone:
         self.path = path
         self.branch = branch_of(path)
         self.snapshot = snapshot
-        # In the conversation's sandbox git would read the agent's own config, with that checkout
-        # in its reach.
         self.main = main.unconfined()
         self.repo = CloneRepo(path, path / ".git", path / ".git", commands)
         self.mirror = Mirror(layout.mirror_of(path), commands)

@@ -12,9 +12,11 @@ from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
+from gateway.host.workspace.clones.incoming import bring_in_commits
 from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.clones.preparation import Preparation, record_for
+from gateway.host.workspace.clones.preparation import Preparation
+from gateway.host.workspace.clones.records import read_clone_record
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.reporter import Reporter
@@ -53,7 +55,8 @@ class Clones:
             clone.insist_on_sandbox()
             with DirectoryLock(clone.host_files, exclusive=True) as lock:
                 await lock.acquire()
-                await Preparation(self._layout, clone, self._setup_command, reporter).make_ready()
+                preparation = Preparation(self._layout, clone, self._setup_command, reporter)
+                await bring_in_commits(clone, await preparation.make_ready(), reporter)
             use_marker(path).touch()
         return clone
 
@@ -78,7 +81,7 @@ class Clones:
                 log.warning("mirror not tidied", path=str(folder), error=str(error))
 
     def _finished(self, main: Repo, path: Path) -> Clone | None:
-        record = record_for(self._layout, path)
+        record = read_clone_record(self._layout.host_files_of(path))
         snapshot = Mirror(self._layout.mirror_of(path), main.commands).snapshot()
         if not record or record.steps_left or not snapshot or not path.is_dir():
             return None
@@ -94,7 +97,7 @@ class Clones:
         def is_idle() -> bool:
             return marker.exists() and time.time() - marker.stat().st_mtime >= idle_seconds
 
-        record = record_for(self._layout, path)
+        record = read_clone_record(self._layout.host_files_of(path))
         if not record or not is_idle():
             return
         main = Repo.find(Path(record.main_checkout), commands, below=self._layout.worktrees)

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from backends.beneath import read_beneath, write_beneath
+from backends.process.tasks import uninterrupted
 from gateway.host.workspace.clones.clone import Clone
-from gateway.host.workspace.clones.git_folder import OBJECT_ID, read_short_file
+from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
-from gateway.host.workspace.git import alternates_variable
+from gateway.host.workspace.git import alternates_variable, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.remote_urls import without_credentials
 from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.worktrees import record_of
 
@@ -34,6 +37,7 @@ _NAMES_COMMITS = (
     "rebase-*/*",
     "sequencer/*",
 )
+_URL = re.compile(r"\w+://[^\s\"]+")
 _INDEX = ("index", "sharedindex.*", "info/sparse-checkout")
 
 
@@ -87,7 +91,8 @@ async def leave_operators_repository(clone: Clone) -> None:
         await clone.repo.run("sparse-checkout", "disable")  # or the rest would count as deleted
     ref = f"refs/heads/{clone.branch}"
     if await main.commit_of(ref) == await clone.repo.commit_of(ref):
-        await main.run("branch", "--delete", "--force", clone.branch)
+        # If it were cut short, git would leave a lock there.
+        await uninterrupted(main.run("branch", "--delete", "--force", clone.branch))
 
 
 async def _copy_from_operator(clone: Clone, target: HostRepo, ids: Iterable[str]) -> None:
@@ -116,6 +121,10 @@ def _copy_submodules(record: Path, git_dir: Path) -> None:
     modules = record / "modules"
     if modules.is_dir() and not modules.is_symlink():
         shutil.copytree(modules, git_dir / "modules", symlinks=True)
+    for module in _submodule_folders(git_dir):
+        config = os.fsdecode(read_beneath(git_dir, module / "config"))
+        config = _URL.sub(lambda url: without_credentials(url[0]), config)
+        write_beneath(git_dir, module / "config", os.fsencode(config))
 
 
 async def _repoint_submodules(clone: Clone, record: Path) -> None:
@@ -132,9 +141,9 @@ async def _repoint_submodules(clone: Clone, record: Path) -> None:
         await clone.repo.git(*config, os.path.relpath(files, moved))
 
 
-def _submodule_folders(record: Path) -> Iterator[Path]:
-    if (record / "modules").is_symlink():
+def _submodule_folders(git_dir: Path) -> Iterator[Path]:
+    if (git_dir / "modules").is_symlink():
         return
-    for folder, _, names in os.walk(record / "modules"):
+    for folder, _, names in os.walk(git_dir / "modules"):
         if "HEAD" in names and "config" in names:
             yield Path(folder)

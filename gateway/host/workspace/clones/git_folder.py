@@ -5,10 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
-from backends.beneath import open_beneath
 from gateway.host.workspace.clones.hooks import copy_hooks
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import (
@@ -20,10 +18,9 @@ from gateway.host.workspace.clones.plumbing import (
     as_lines,
 )
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import FALLBACK_IDENTITY
+from gateway.host.workspace.git import FALLBACK_IDENTITY, read_short_file
 
 OBJECT_ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
-_SHORT_FILE_BYTES = 8_192
 
 
 async def build_git_folder(
@@ -51,10 +48,16 @@ def _settings(source: Source, snapshot: Snapshot) -> list[Setting]:
     settings = [("core.bare", "false"), *source.file_content_settings]
     settings += [(key, source.setting(key) or value) for key, value in FALLBACK_IDENTITY.items()]
     settings += [("commit.gpgSign", "false"), ("tag.gpgSign", "false")]  # no key is inside
-    if snapshot.url:
-        settings.append(("remote.origin.url", snapshot.url))
-        settings.append(("remote.origin.fetch", f"+refs/heads/*:{TRACKING}*"))
-    return settings
+    return settings + origin_settings(snapshot)
+
+
+def origin_settings(snapshot: Snapshot) -> list[Setting]:
+    if not snapshot.url:
+        return []
+    return [
+        ("remote.origin.url", snapshot.url),
+        ("remote.origin.fetch", f"+refs/heads/*:{TRACKING}*"),
+    ]
 
 
 async def copy_excludes(source: Source, git_dir: Path) -> None:
@@ -84,10 +87,3 @@ def head_at_a_glance(clone: Path) -> str:
     if head.startswith("ref: refs/"):
         head = read_short_file(clone, clone / ".git" / head.removeprefix("ref: "))
     return head if OBJECT_ID.fullmatch(head) else ""
-
-
-def read_short_file(top: Path, path: Path) -> str:
-    """Empty if it is missing, or is behind a link."""
-    with suppress(OSError, ValueError), open_beneath(top, path) as file:
-        return os.fsdecode(file.read(_SHORT_FILE_BYTES)).strip()
-    return ""

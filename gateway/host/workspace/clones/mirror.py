@@ -61,6 +61,12 @@ class Snapshot:
         commits = (self.local_commit, self.refs.get(f"{TRACKING}{self.default_name}", ""))
         return DefaultBranch(self.default_name, self.remote, tuple(filter(None, commits)))
 
+    @property
+    def tips(self) -> set[str]:
+        """The newest commit of each branch."""
+        remote_tips = [commit for ref, commit in self.refs.items() if ref.startswith(TRACKING)]
+        return {*self.default.refs, *remote_tips}
+
 
 class Mirror:
     def __init__(self, folder: Path, commands: CommandRunner) -> None:
@@ -110,7 +116,8 @@ class Mirror:
     async def pin(self, conversation: str, commits: Collection[str]) -> None:
         """Keep these commits, and those pinned before, whatever becomes of their branches.
 
-        A pin is one commit that has them as its parents, so that refs do not pile up.
+        A pin is one commit that has them as its parents, so that refs do not pile up. Tags need
+        none, as the mirror never drops one.
         """
         earlier = await self.pin_of(conversation)
         tree = await self._repo.git("hash-object", "-w", "-t", "tree", "--stdin")
@@ -175,6 +182,7 @@ class Mirror:
             await self._copy_remote_branches(source, default)
         local_commit = await self._copy_default_branch(source, default, last)
 
+        pause = min((time.time() - started_at) * PAUSE_FACTOR, _MAX_PAUSE_SECONDS)
         snapshot = Snapshot(
             object_format=object_format,
             default_name=default.name,
@@ -184,7 +192,7 @@ class Mirror:
             refs=await self._list(TRACKING, "refs/tags/"),
             fetch_failed=bool(problem),
             started_at=started_at,
-            pause_seconds=min((time.time() - started_at) * PAUSE_FACTOR, _MAX_PAUSE_SECONDS),
+            pause_seconds=pause if last else 0,  # the first one says nothing about the next
         )
         if not snapshot.default.refs:
             raise HostError(

@@ -1,4 +1,4 @@
-"""Makes a conversation's clone, repairs it, and brings in the remote's new commits.
+"""Makes a conversation's clone, or repairs it.
 
 A new `.git` is built among the host's files, where no agent can reach it, and one rename declares
 it complete. The steps that remain after that are stored, so a kill at any moment only leaves the
@@ -11,20 +11,18 @@ import asyncio
 import os
 import shutil
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
-from backends.beneath import write_beneath
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
-from gateway.host.subprocesses import failure
 from gateway.host.workspace.clones import conversion
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import build_git_folder, is_intact
 from gateway.host.workspace.clones.hooks import copy_generated_hooks
-from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo, as_lines, copy_objects
-from gateway.host.workspace.clones.records import read_record, write_record
+from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
+from gateway.host.workspace.clones.records import CloneRecord, read_clone_record, write_clone_record
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import build_view
 from gateway.host.workspace.lock import DirectoryLock
@@ -32,8 +30,6 @@ from gateway.host.workspace.own_checkout import run_setup_command
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.worktrees import record_of, use_marker
-
-_RECORD = "record.json"
 
 
 class _Step(StrEnum):
@@ -49,22 +45,6 @@ class _Step(StrEnum):
 _FILL = [_Step.CHECK_OUT, _Step.COPY_GENERATED_HOOKS, _Step.SET_UP]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CloneRecord:
-    """Its field names are a stored format."""
-
-    main_checkout: str
-    steps_left: list[str] = field(default_factory=list)
-    # What the clone was last given of the mirror's `Snapshot`.
-    refs: dict[str, str] = field(default_factory=dict)
-    local_commit: str = ""
-    fetch_failed: bool = False
-
-
-def record_for(layout: DataLayout, path: Path) -> CloneRecord | None:
-    return read_record(layout.host_files_of(path) / _RECORD, CloneRecord)
-
-
 class Preparation:
     """Whoever uses this holds the lock on the clone's host files."""
 
@@ -78,18 +58,17 @@ class Preparation:
         self._mark = layout.clone_mark(clone.path)
         self._draft = HostRepo.at(clone.host_files / "draft.git", clone.repo.commands)
         self._built = clone.host_files / "built.git"  # complete, and not yet in its place
-        self._record = record_for(layout, clone.path) or CloneRecord(
-            main_checkout=str(clone.main.root)
-        )
+        stored = read_clone_record(clone.host_files)
+        self._record = stored or CloneRecord(main_checkout=str(clone.main.root))
 
-    async def make_ready(self) -> None:
+    async def make_ready(self) -> CloneRecord:
         clone = self._clone
         is_sound = self._mark.exists() and is_intact(clone.path, clone.mirror.folder)
         if not is_sound or self._record.steps_left or not clone.view.git_dir.exists():
             self._reporter.step("Preparing a clone")
             await self._build_or_repair()
             self._reporter.step("")
-        await self._bring_in_commits()
+        return self._record
 
     async def _build_or_repair(self) -> None:
         clone = self._clone
@@ -97,7 +76,7 @@ class Preparation:
         with DirectoryLock(clone.path, exclusive=True) as lock:
             await lock.acquire()
             source = await Source.read(clone.main)
-            await clone.mirror.pin(clone.path.name, self._commits_to_pin({}))
+            await clone.mirror.pin(clone.path.name, clone.snapshot.tips)
             if not self._mark.exists():
                 await self._build_first(source)
                 self._mark.touch()
@@ -138,6 +117,8 @@ class Preparation:
         self._declare_built([_Step.LEAVE_OPERATORS_REPOSITORY, *remaining])
 
     async def _build_replacement(self, source: Source) -> None:
+        # A folder that the agent has made read-only could not be moved aside.
+        await self._clone.repo.commands.run(["chmod", "u+rwx", ".", ".git"], self._clone.path)
         await self._build_draft(source)
         if any(self._clone.path.iterdir()):
             self._reporter.notice(
@@ -156,9 +137,8 @@ class Preparation:
         await clone.outbox.prepare(clone.snapshot)
         if not (remote := clone.snapshot.remote):
             return
-        if clone.snapshot.fetch_failed or not await clone.outbox.fetch_pushed_branch(
-            source, remote
-        ):
+        is_reachable = not clone.snapshot.fetch_failed
+        if not (is_reachable and await clone.outbox.fetch_pushed_branch(source, remote)):
             await conversion.take_over_pushed_branch(clone)
 
     async def _build_draft(self, source: Source) -> None:
@@ -203,6 +183,7 @@ class Preparation:
             steps_left=steps_left,
             refs=snapshot.refs,
             local_commit=snapshot.local_commit,
+            url=snapshot.url,
         )
         self._store(record)
         self._draft.git_dir.rename(self._built)
@@ -241,62 +222,8 @@ class Preparation:
         find = ["find", ".git", "-name", "*.lock", "-type", "f", "-delete"]
         await self._clone.repo.commands.run(find, self._clone.path)
 
-    async def _bring_in_commits(self) -> None:
-        """The clone has the mirror's objects already, so only refs need to move."""
-        snapshot = self._clone.snapshot
-        record = self._record
-        if snapshot.fetch_failed and not record.fetch_failed:
-            self._reporter.notice(
-                f"`git fetch {snapshot.remote}` failed, so this clone may be out of date."
-            )
-        record = replace(record, fetch_failed=snapshot.fetch_failed)
-        if (record.refs, record.local_commit) != (snapshot.refs, snapshot.local_commit):
-            if problem := await self._move_refs():
-                quoted = self._clone.repo.commands.quote(problem)
-                self._reporter.notice(f"New commits could not be brought into the clone:\n{quoted}")
-            else:
-                record = replace(record, refs=snapshot.refs, local_commit=snapshot.local_commit)
-        if record != self._record:
-            self._store(record)
-
-    async def _move_refs(self) -> str | None:
-        """Return how it failed, if it did."""
-        clone = self._clone
-        snapshot = clone.snapshot
-        given = self._record.refs
-        await clone.mirror.pin(clone.path.name, self._commits_to_pin(given))
-        if shallow := clone.mirror.shallow_commits():
-            write_beneath(clone.path, clone.repo.git_dir / "shallow", shallow)
-            write_beneath(clone.view.git_dir, clone.view.git_dir / "shallow", shallow)
-
-        deletions = [f"delete {ref}" for ref in given if ref not in snapshot.refs]
-        updates = [
-            f"update {ref} {new}" for ref, new in snapshot.refs.items() if given.get(ref) != new
-        ]
-        # Deletions go first and apart, since the branch `a` may have given way to `a/b`.
-        for commands in filter(None, (deletions, updates)):
-            moved = await clone.repo.run(
-                "update-ref", "--no-deref", "--stdin", stdin=as_lines(commands)
-            )
-            if problem := failure(moved):
-                return problem
-        if snapshot.default_name and snapshot.local_commit != self._record.local_commit:
-            # Git declines if the agent has committed on that branch, or has it checked out.
-            refspec = f"{snapshot.default.refs[0]}:refs/heads/{snapshot.default_name}"
-            await clone.repo.run(*FETCH, "--no-tags", ".", refspec)
-        return None
-
-    def _commits_to_pin(self, given: dict[str, str]) -> list[str]:
-        """Tags need no pin, as the mirror never drops one."""
-        snapshot = self._clone.snapshot
-        branches = {
-            ref: commit for ref, commit in snapshot.refs.items() if ref.startswith(TRACKING)
-        }
-        moved = [commit for ref, commit in branches.items() if given.get(ref) != commit]
-        return [*snapshot.default.refs, *moved]
-
     def _store(self, record: CloneRecord) -> None:
-        write_record(self._clone.host_files / _RECORD, record)
+        write_clone_record(self._clone.host_files, record)
         self._record = record
 
 

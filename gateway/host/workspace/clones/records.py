@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +14,28 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 _Record = TypeVar("_Record")
+_CLONE_RECORD = "record.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloneRecord:
+    """Its field names are a stored format."""
+
+    main_checkout: str
+    steps_left: list[str] = field(default_factory=list)  # until the clone is finished
+    # What the clone was last given of the mirror's `Snapshot`.
+    url: str = ""
+    refs: dict[str, str] = field(default_factory=dict)
+    local_commit: str = ""
+    fetch_failed: bool = False
+
+
+def read_clone_record(host_files: Path) -> CloneRecord | None:
+    return read_record(host_files / _CLONE_RECORD, CloneRecord)
+
+
+def write_clone_record(host_files: Path, record: CloneRecord) -> None:
+    write_record(host_files / _CLONE_RECORD, record)
 
 
 def read_record(path: Path, kind: type[_Record]) -> _Record | None:
