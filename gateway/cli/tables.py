@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gateway.cli.printing import without_control_characters
+from gateway.text import visible
 
 Row = Mapping[str, object]
 
@@ -57,4 +57,4 @@ def print_table(title: str, rows: Sequence[Row]) -> None:
 def _table_cell(value: object) -> Text:
     if value is None:
         return Text()
-    return Text(without_control_characters(str(value)))
+    return Text(visible(str(value)))

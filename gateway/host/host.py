@@ -31,6 +31,7 @@ from gateway.host.progress import RunProgress
 from gateway.host.readiness import find_problems
 from gateway.host.retention import prune_files
 from gateway.host.sandbox.conversation import ConversationSandbox
+from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.clones.clones import Clones
@@ -124,6 +125,12 @@ class Host:
         if not prunes:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
+        await asyncio.to_thread(
+            prune_sandboxes,
+            self._layout,
+            cache_days=self._settings.worktree_idle_days,
+            whole_days=self._settings.retention_days,
+        )
         await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
         await self._clones.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
 

@@ -42,6 +42,12 @@ class SandboxFolders:
         """The folder that takes the place of this one of the operator's."""
         return self.root / "state" / f"{path.name.lstrip('.')}-{_hash_of(path, digits=8)}"
 
+    def caches(self) -> list[Path]:
+        """What can be made again. A closed sandbox has them in its home, an open one as state."""
+        in_home = [self.home / ".cache", self.home / ".npm"]
+        as_state = [*self.root.glob("state/cache-*"), *self.root.glob("state/npm-*")]
+        return [self.temporary, *in_home, *as_state]
+
     def make(self) -> None:
         for folder in (self.handed_files, self.scratch):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

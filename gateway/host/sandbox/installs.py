@@ -56,7 +56,8 @@ class Installs:
                 yield folder
             yield from self._around(folder)
             for link in _links_in(folder):
-                yield from self._along_links(link)
+                if not _is_the_systems(link):
+                    yield from self._along_links(link)
 
     def _along_links(self, program: Path) -> Iterator[Path]:
         """The install of each link on the way from a program's name to its file, and the file's."""

@@ -12,7 +12,7 @@ from gateway.model.chat import Button, Reply
 from gateway.model.connections import without_connections
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn
-from gateway.text import code, duration, money, one_line, plain
+from gateway.text import code, duration, money, one_line, plain, visible
 
 WAITING_FOR_ANSWER = "**Waiting for an answer**"
 
@@ -115,5 +115,5 @@ def tool_line(tool_call: ToolState) -> str:
     if tool_call.by_subagent:
         mark += " ↳"
     target = tool_call.command or " ".join(tool_call.paths) or tool_call.detail
-    description = one_line(f"{tool_call.name} {target}", 100)
+    description = visible(one_line(f"{tool_call.name} {target}", 100))
     return f"{mark} {code(description)}"

@@ -10,7 +10,7 @@ from backends.process.spawn import run_command
 from backends.sandbox import Needs
 from gateway.clock import DAY_SECONDS
 from gateway.host.layout import DataLayout
-from gateway.host.retention import prune_files
+from gateway.host.sandbox.pruning import prune_sandboxes
 from tests.backends.harness import plant
 from tests.sandboxes import open_rooms
 from tests.standins.package_index import PackageIndex
@@ -125,12 +125,17 @@ async def test_a_listed_port_of_the_machine_is_reached_under_its_usual_name(tmp_
         assert (len(listed.requests), len(other.requests)) == (1, 0)
 
 
-async def test_a_sandbox_that_is_unused_for_long_is_deleted_whole(tmp_path, environ):
+async def test_an_unused_sandbox_loses_its_caches_and_later_all(tmp_path, home, environ):
     layout = DataLayout(tmp_path / "data")
+    script = f"cd; mkdir -p .cache/go/mod kept; chmod -R a-w .cache; ln -s {home}/.agent .npm"
     async with open_rooms(tmp_path, environ) as rooms:
-        for name in ("old", "recent"):
-            await run(await rooms.get(name), environ, "mkdir -p ~/go/mod; chmod -R a-w ~/go")
-    long_ago = time.time() - 31 * DAY_SECONDS
-    os.utime(layout.sandbox("old").root, (long_ago, long_ago))
-    prune_files(layout, 30)
-    assert os.listdir(layout.sandboxes) == ["recent"]
+        for name, days in {"old": 31, "idle": 8, "recent": 0}.items():
+            await run(await rooms.get(name), environ, script)
+            last_use = time.time() - days * DAY_SECONDS
+            os.utime(layout.sandbox(name).root, (last_use, last_use))
+    prune_sandboxes(layout, cache_days=7, whole_days=30)
+
+    assert sorted(os.listdir(layout.sandboxes)) == ["idle", "recent"]
+    assert sorted(os.listdir(layout.sandbox("idle").home)) == [".npm", "kept"]
+    assert (layout.sandbox("recent").home / ".cache").exists()
+    assert (home / ".agent/history").exists()
