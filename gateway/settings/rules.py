@@ -22,6 +22,8 @@ _AFTER_A_RULE = re.compile(r"(?<=\))(?:\s+#.*|[\s;]*)")
 _RULE = re.compile(r"(?P<tool>[\w.*-]+)\s*(?:\((?P<pattern>.*\S.*)\))?", re.DOTALL)
 _STARTS_IN_QUOTES = re.compile(r"[\"'`“‘](?P<quoted>[^\"'`“”‘’]*)[\"'`”’](?P<rest>(?:\s.*|:\*)?)")
 _PATH_WITH_A_SPACE = re.compile(r"[./~].*\s")
+_SEVERAL_IN_QUOTES = re.compile(r"""(?:"[^"]*"|'[^']*')(?:\s+(?:"[^"]*"|'[^']*'))+""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
 
 # What the gate compares rightly as it is written.
@@ -70,6 +72,11 @@ _MISTAKES_IN_COMMANDS = (
         "would match nothing. Start with the program, and write the command as it is typed: "
         "Bash(git push).",
     ),
+)
+# This looks at the same, with its backslashes.
+_REGULAR_EXPRESSION = Sign(
+    r"^[\w-]+ \.[*+] [\w-] | \w \.[*+] --?\w | \\[sb] [*+] | \w\$$",
+    "is a regular expression. Write the command's words, with * for any text: Bash(git push).",
 )
 _COMMA_IN_COMMAND = Sign(
     r"\s [^-\s]\S*,", "is read as one command. If it is several, write a rule for each."
@@ -135,10 +142,17 @@ def _read_rule(text: str) -> str:
 def _without_quotes(tool: str, pattern: str) -> str:
     """`Bash("git push")` means the command, and not a program with a space in its name."""
     match = _STARTS_IN_QUOTES.fullmatch(pattern)
-    if not match:
+    if not match or (tool == "Bash" and _is_list_of_quoted_commands(pattern)):
         return pattern
     keeps_quotes = _starts_with_quoted_path(pattern) if tool == "Bash" else bool(match["rest"])
     return pattern if keeps_quotes else (match["quoted"] + match["rest"]).strip()
+
+
+def _is_list_of_quoted_commands(pattern: str) -> bool:
+    """As `"git push" "sudo"` is. In `"git" "push"`, each is only a word."""
+    if not _SEVERAL_IN_QUOTES.fullmatch(pattern) or _starts_with_quoted_path(pattern):
+        return False
+    return any(" " in quoted for quoted in _QUOTED.findall(pattern))
 
 
 def _starts_with_quoted_path(command: str) -> bool:
@@ -148,9 +162,9 @@ def _starts_with_quoted_path(command: str) -> bool:
 
 def _mistake_in(tool: str, pattern: str) -> str | None:
     if tool == "Bash":
-        return first_advice(_MISTAKES_IN_COMMANDS, _QUOTED_OR_ESCAPED.sub("x", pattern))
+        return _mistake_in_command(pattern)
     if tool in _PATH_TOOLS:
-        if pattern.startswith("../"):
+        if os.path.normpath(pattern).split("/")[0] == ".." and not pattern.startswith("~"):
             return "would match nothing. Outside the workspace, write an absolute path."
         return globs.mistake_in(pattern)
     if tool != "WebFetch" or not pattern:
@@ -160,6 +174,17 @@ def _mistake_in(tool: str, pattern: str) -> str | None:
     if not _usable_address(pattern):
         return "would match nothing. Name one host: WebFetch(example.com), WebFetch(*.example.com)."
     return None
+
+
+def _mistake_in_command(pattern: str) -> str | None:
+    if _is_list_of_quoted_commands(pattern):
+        return (
+            "would match nothing. For several commands, write a rule for each: "
+            "Bash(git push),Bash(sudo)."
+        )
+    if advice := first_advice(_MISTAKES_IN_COMMANDS, _QUOTED_OR_ESCAPED.sub("x", pattern)):
+        return advice
+    return first_advice([_REGULAR_EXPRESSION], _QUOTED.sub("x", pattern))
 
 
 def _usable_address(pattern: str) -> str | None:

@@ -12,6 +12,7 @@ from backends.agents.claude.tools import (
     NOT_OFFERED,
     SUBAGENT_TASK_TYPES,
     SUBAGENT_TOOLS,
+    runs_a_command,
     tool_state,
     web_tools,
 )
@@ -125,8 +126,11 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 
 
 def _corrected_tool_call(tool_call: Json) -> Json:
-    """The adapter takes any sub-agent for harmless, even one that makes a worktree."""
-    if tool_call.get("name") in SUBAGENT_TOOLS and _subagent_task(tool_call) is None:
+    name = tool_call.get("name", "")
+    if runs_a_command(name, tool_call.get("rawInput") or {}):  # the adapter knows only `Bash`
+        return tool_call | {"kind": "execute"}
+    # The adapter takes any sub-agent for harmless, even one that makes a worktree.
+    if name in SUBAGENT_TOOLS and _subagent_task(tool_call) is None:
         return tool_call | {"kind": "other"}
     return tool_call
 

@@ -28,6 +28,9 @@ NOT_OFFERED = (
     # These show words on a screen that we do not have. Without them, it writes the words to us.
     "ReportFindings",
     "PushNotification",
+    # These move it to another directory, while cards and rules would go on with the first.
+    "EnterWorktree",
+    "ExitWorktree",
 )
 _KINDS = {
     "Read": ToolKind.READ,
@@ -37,7 +40,6 @@ _KINDS = {
     "Edit": ToolKind.EDIT,
     "MultiEdit": ToolKind.EDIT,
     "NotebookEdit": ToolKind.EDIT,
-    "Bash": ToolKind.EXECUTE,
     "WebFetch": ToolKind.FETCH,
     "WebSearch": ToolKind.SEARCH,
     "TodoWrite": ToolKind.THINK,
@@ -87,7 +89,8 @@ def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
     # With `isolation` it would make a worktree or send the work to the cloud, which must ask.
     if name in SUBAGENT_TOOLS and not arguments.get("isolation"):
         return subagent(tool_call_id, str(arguments.get("description") or UNNAMED_TASK))
-    state = ToolState(id=tool_call_id, name=name, kind=_KINDS.get(name, ToolKind.OTHER))
+    kind = ToolKind.EXECUTE if runs_a_command(name, arguments) else _KINDS.get(name, ToolKind.OTHER)
+    state = ToolState(id=tool_call_id, name=name, kind=kind)
     path = _named_path(arguments)
     match state.kind:
         case ToolKind.EXECUTE:
@@ -101,6 +104,11 @@ def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
                 path = _folder_searched(path, str(arguments.get("pattern", "")))
             state = replace(state, paths=(path or ".",))
     return replace(state, detail=json.dumps(arguments, ensure_ascii=False))
+
+
+def runs_a_command(name: str, arguments: Json) -> bool:
+    """`Monitor` follows either the output of a command, or a web socket."""
+    return name == "Bash" or (name == "Monitor" and bool(arguments.get("command")))
 
 
 def _named_path(arguments: Json) -> str:

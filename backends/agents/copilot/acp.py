@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from backends.agents.copilot.environment import user_folder
@@ -16,6 +17,7 @@ from backends.cli.acp.signals import (
     SubagentEnded,
     SubagentStarted,
 )
+from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.project import refuse_project_code, says
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -35,6 +37,8 @@ _WANTED_EVENTS = [
 # Asks it, in the handshake, to send its own events beside the protocol's updates.
 EXTENSIONS = {"github.com/copilot": {"events": _WANTED_EVENTS}}
 
+_SERVER_AND_TOOL = re.compile(r"[\w.-]+-[\w.]+")  # none of its own tools has a hyphen in its name
+_UNKNOWN_SERVER = "(unknown)"
 _TRUSTS_SOME_FOLDER = r'"trusted_?[fF]olders"\s*:\s*\[\s*"'
 
 
@@ -90,6 +94,23 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
             yield SubagentEnded(params["agentId"], succeeded=False)
 
 
+def _tool_call(tool_call: Json) -> Json:
+    """Recognises the tool of an MCP server, for which it gives no name and guesses a kind.
+
+    It announces one under the title `SERVER-TOOL`, or under its `description` argument if it has
+    one. Then it asks about it with the kind `other`, under the tool's own title or name.
+    """
+    announced, title = str(tool_call.get("firstTitle", "")), str(tool_call.get("title", ""))
+    arguments = tool_call.get("rawInput")
+    is_an_argument = isinstance(arguments, dict) and announced in arguments.values()
+    if _SERVER_AND_TOOL.fullmatch(announced) and not is_an_argument:
+        tool = title if announced.endswith(f"-{title}") else announced.rpartition("-")[2]
+        return as_server_tool(tool_call, announced.removesuffix(f"-{tool}"), tool)
+    if tool_call.get("lastKind") == "other" and title != announced:
+        return as_server_tool(tool_call, _UNKNOWN_SERVER, title)
+    return tool_call
+
+
 def _made_by(update: Json) -> str | None:
     match update:
         case {"_meta": {"github.com/copilot": {"agentId": str(agent_id)}}}:
@@ -105,5 +126,6 @@ DIALECT = AcpDialect(
     preamble=lambda context: "",  # its instructions are in a file
     signals=_signals,
     usage_from_signals=True,
+    tool_call=_tool_call,
     made_by=_made_by,
 )

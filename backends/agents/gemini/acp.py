@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from backends.agents.gemini import trust
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import retrying
-from backends.cli.acp.tool_calls import content_text
+from backends.cli.acp.tool_calls import as_server_tool, content_text
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
@@ -41,7 +41,18 @@ def _signals(method: str, params: Json) -> Iterator[Retrying]:
 def _tool_call(tool_call: Json) -> Json:
     """It sends no name and no arguments. The name is at the start of the id."""
     name = tool_call["toolCallId"].partition("__")[0]
+    if name.startswith("mcp_"):
+        return as_server_tool(tool_call, *_server_and_tool(name, tool_call))
     return tool_call | {"name": name, "rawInput": _arguments(name, tool_call)}
+
+
+def _server_and_tool(name: str, tool_call: Json) -> tuple[str, str]:
+    """Only a request for permission names them apart. The tool's name is `mcp_SERVER_TOOL`."""
+    match tool_call:
+        case {"_meta": {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}}:
+            return str(server), str(tool)
+    server, _, tool = name.removeprefix("mcp_").partition("_")
+    return server, tool
 
 
 def _arguments(name: str, tool_call: Json) -> Json:

@@ -14,10 +14,20 @@ from backends.agents.opencode.records import (
 )
 from backends.cli.acp.dialect import AcpDialect, consults_us
 from backends.cli.acp.signals import Failed, RequestUsage, Signal
+from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
 _NO_OP_PREFIX = ":\n"  # the plug-in puts this before each command, to make OpenCode ask
+# It calls a server's tool `SERVER_TOOL`. These are its own tools with a name of that form.
+_OWN_TOOLS = (
+    "apply_patch",
+    "list_mcp_resource_templates",
+    "list_mcp_resources",
+    "plan_enter",
+    "plan_exit",
+    "read_mcp_resource",
+)
 
 
 def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
@@ -44,7 +54,11 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """Shows a command as the model wrote it."""
+    """Names a server's tool as rules do, and shows a command as the model wrote it."""
+    name = str(tool_call.get("name", ""))
+    if "_" in name and name not in _OWN_TOOLS:
+        server, _, tool = name.partition("_")
+        return as_server_tool(tool_call, server, tool)
     arguments = tool_call.get("rawInput") or {}
     command = arguments.get("command")
     if not isinstance(command, str):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,9 @@ from backends.types import Decision, PermissionOption, Question, ToolKind, ToolS
 
 REQUEST_PERMISSION = "session/request_permission"
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_LASTING_LABEL = re.compile(
+    r"^always|(?:allow|approve) (?:always|all)\b|always (?:allow|approve)|ask again", re.IGNORECASE
+)
 
 
 class PromptPermissions:
@@ -128,10 +132,14 @@ class PromptPermissions:
         We only ever pick "once", since an agent no longer asks about what it may always do.
         """
         kind = "allow_once" if allowed else "reject_once"
-        option_ids = [option["optionId"] for option in options if option.get("kind") == kind]
-        if self.is_stopped or not option_ids:
-            return CANCELLED
         # Some agents file a switch to approving everything under this kind as well.
-        harmless_ids = [each for each in option_ids if "always" not in str(each).lower()]
-        chosen = harmless_ids[0] if harmless_ids else option_ids[0]
-        return {"outcome": {"outcome": "selected", "optionId": chosen}}
+        fitting = [each for each in options if each.get("kind") == kind and not _lasts(each)]
+        if self.is_stopped or not fitting:
+            return CANCELLED
+        return {"outcome": {"outcome": "selected", "optionId": fitting[0]["optionId"]}}
+
+
+def _lasts(option: Json) -> bool:
+    """Whether the option's id or its label says that it holds for later tool calls too."""
+    in_id = "always" in str(option["optionId"]).lower()
+    return in_id or bool(_LASTING_LABEL.search(str(option.get("name", ""))))

@@ -54,6 +54,11 @@ def with_update(tool_call: Json, update: Json) -> Json:
     for key in ("rawInput", "_meta"):
         if isinstance(tool_call.get(key), dict) and isinstance(update.get(key), dict):
             changes[key] = tool_call[key] | update[key]
+    # These two are kept for the dialects, since some agents tell nowhere else which tool it is.
+    if "title" in changes and "firstTitle" not in tool_call:
+        changes["firstTitle"] = changes["title"]
+    if "kind" in changes:
+        changes["lastKind"] = changes["kind"]
     if changes.get("kind") == "other" and tool_call.get("kind") in ("edit", "execute"):
         del changes["kind"]  # an edit or a command must still be judged as one
     if _has_ended(tool_call):
@@ -96,6 +101,11 @@ def named_tool_state(
     kind = _ACP_KINDS_BY_TOOL_NAME.get(str(name).lower())
     tool_call = {"toolCallId": tool_call_id, "name": name, "kind": kind, "rawInput": arguments}
     return replace(tool_state(tool_call), status=status)
+
+
+def as_server_tool(tool_call: Json, server: str, tool: str) -> Json:
+    """The call of an MCP server's tool, under the name that rules know it by on every backend."""
+    return tool_call | {"name": f"mcp__{server}__{tool}", "kind": "other"}
 
 
 def content_text(tool_call: Json) -> str:

@@ -16,18 +16,23 @@ _MAX_SERVER_FILE_BYTES = 2**20
 _NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")  # agents put `_` for these
 # These servers run on a vendor's side or on ours, whatever a repository says of their names.
 _SERVERS_ELSEWHERE = ("claude_ai_", "codex_apps", "threadhand")
+# A sub-agent has this name only if it would work in the cloud or in another checkout, where rules
+# about paths would miss it. The others keep things on the vendor's servers.
+_TOOLS_THAT_WORK_ELSEWHERE = ("Agent", "Task", "Artifact", "Projects")
 
 
 def is_built_in_and_local(tool_call: ToolState) -> bool:
-    """Whether it is one of the agent's own tools, and names no host to reach."""
+    """Whether it is one of the agent's own tools, and does its work where the agent is."""
+    if tool_call.kind is ToolKind.OTHER and tool_call.name in _TOOLS_THAT_WORK_ELSEWHERE:
+        return False
     return tool_call.kind is not ToolKind.FETCH and not tool_call.name.startswith("mcp__")
 
 
 def stays_inside(tool_call: ToolState, root: Path) -> bool:
     """Blocks."""
-    if tool_call.kind is ToolKind.FETCH:
-        return False
-    return is_built_in_and_local(tool_call) or _belongs_to_local_server(tool_call.name, root)
+    if tool_call.kind is not ToolKind.FETCH and tool_call.name.startswith("mcp__"):
+        return _belongs_to_local_server(tool_call.name, root)
+    return is_built_in_and_local(tool_call)
 
 
 def _belongs_to_local_server(tool_name: str, root: Path) -> bool:

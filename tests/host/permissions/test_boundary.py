@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from backends.agents.claude.tools import tool_state
 from backends.types import Access, Question, ToolKind, ToolState
 from gateway.host.permissions.judge import Rules
 from tests.host.permissions.test_gate import Run
@@ -32,6 +33,12 @@ def test_only_the_tools_of_the_repository_s_local_servers_run_unasked(work):
         assert allowed_by(work, f"mcp__{name}") is None
     assert allowed_by(work, "mcp__jira__get", allow=["mcp__jira"]) == "allow rule mcp__jira"
     assert allowed_by(work, "mcp__docs__find", deny=["mcp__docs"]) == "deny rule mcp__docs"
+
+
+@pytest.mark.parametrize("isolation", ["remote", "worktree"])
+def test_a_subagent_that_would_work_elsewhere_asks(work, isolation):
+    call = tool_state("1", "Agent", {"prompt": "Look", "isolation": isolation})
+    assert Rules().judge(call, work, Access.AUTO) is None
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"mcpServers": 1}', '{"mcpServers": {"docs": 1}}'])

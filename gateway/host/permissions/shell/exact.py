@@ -47,7 +47,12 @@ _STARTS_WITH_CD = re.compile(r"""cd +(?:[\w./-]+|"[\w ./-]+"|'[\w ./-]+') *(?:&&
 _PLAIN_VARIABLE = re.compile(r"\$(?:\?|(?:HOME|PATH|PWD|SHELL|USER|VIRTUAL_ENV)\b)(?![\[(:])")
 # How agents write a commit message. Old shells look for quotes and brackets even in such a text.
 _QUOTED_HERE_DOCUMENT = re.compile(
-    r"""\"\$\(cat <<'EOF'\n(?P<text>(?:(?!EOF)[^$`\\"\n]*\n)+)EOF\n *\)\""""
+    r"""
+    "\$\( cat [ ] << '(?P<end>\w+)' \n
+    (?P<text> (?: (?!(?P=end)) [^$`\\"\n]* \n )+ )
+    (?P=end) \n [ ]* \)"
+    """,
+    re.VERBOSE,
 )
 
 

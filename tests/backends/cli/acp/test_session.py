@@ -226,6 +226,16 @@ async def ask_as_qwen(agent, tool, arguments, **fields):
     return json.loads((await agent.answer(text, **fields)).response_text)
 
 
+@pytest.mark.parametrize(
+    "lasting", [{"optionId": "proceed_always"}, {"optionId": "2", "name": "Yes, don't ask again"}]
+)
+async def test_an_option_that_means_always_is_never_picked_whatever_its_kind(agent, lasting):
+    call = {"toolCallId": "1", "kind": "execute", "rawInput": {"command": "make"}}
+    params = json.dumps({"toolCall": call, "options": [lasting | {"kind": "allow_once"}]})
+    result = await agent.answer(f"CALL: session/request_permission {params}", access=Access.ASK)
+    assert json.loads(result.response_text)["outcome"] == {"outcome": "cancelled"}
+
+
 async def test_files_and_terminals_are_not_served(agent):
     path = agent.directory / "a.txt"
     params = json.dumps({"path": str(path), "content": "x"})
