@@ -16,7 +16,7 @@ _PRUNED_PREFIX = ".pruned-"
 
 
 def prune_sandboxes(layout: DataLayout, *, cache_days: float, whole_days: float) -> None:
-    """Blocks. A conversation whose whole sandbox has gone goes on in a new session, with a recap."""
+    """Blocks. Without its sandbox, a conversation goes on in a new session with a recap."""
     for folder in list(layout.sandboxes.glob("[!.]*/")):
         with suppress(OSError):
             _prune(SandboxFolders(folder), cache_days, whole_days)
