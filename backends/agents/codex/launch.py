@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,8 +10,9 @@ from pathlib import Path
 from backends.agents.codex.inputs import checked_thread_id, image_paths
 from backends.agents.codex.instructions import developer_instructions
 from backends.agents.codex.mentions import without_mentions
-from backends.agents.codex.output import note_start
 from backends.agents.codex.settings import codex_home, our_settings, sandbox_mode
+from backends.agents.codex.toml_text import toml_value
+from backends.agents.codex.transcripts import note_start
 from backends.cli.spec import Launch, LaunchContext, option
 from backends.errors import CallError
 from backends.repository.setup import MAX_CHARS
@@ -55,7 +55,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
 def launch_live(context: LaunchContext) -> Launch:
     settings = {"thread_unload_delay_secs": 0, "features.default_mode_request_user_input": True}
     args = ["app-server", *_settings_flags(settings)]
-    if context.request.access is Access.FULL:
+    if context.request.access is Access.FULL or context.confinement:  # a sandbox hides the rules
         return Launch(args)
     return Launch(args, _hide_allow_rules(codex_home(context.env)))
 
@@ -69,7 +69,7 @@ def _instructions_for_one_argument(context: LaunchContext) -> str:
         else:
             instructions = context.request.system_prompt
         text = f"{instructions}\n\n{_WAIT_FOR_SUBAGENTS}".lstrip()
-        if len(_toml(text).encode()) <= _MAX_INSTRUCTION_BYTES:
+        if len(toml_value(text).encode()) <= _MAX_INSTRUCTION_BYTES:
             return text
         if setup_limit == 0:
             raise CallError(
@@ -101,14 +101,5 @@ def _hide_allow_rules(home: Path) -> dict[str, str]:
 def _settings_flags(settings: Mapping[str, object]) -> list[str]:
     args = []
     for key, value in settings.items():
-        args += ["-c", f"{key}={_toml(value)}"]
+        args += ["-c", f"{key}={toml_value(value)}"]
     return args
-
-
-def _toml(value: object) -> str:
-    """The value as TOML, on one line."""
-    if isinstance(value, dict):
-        pairs = [f"{_toml(key)}={_toml(inner)}" for key, inner in value.items()]
-        return "{" + ",".join(pairs) + "}"
-    # JSON's other values are valid TOML, except that TOML allows no bare DEL character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

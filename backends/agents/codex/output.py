@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from backends.agents.codex import transcripts
 from backends.agents.codex.errors import SESSION_LOST, failure_result
 from backends.agents.codex.items import SUBAGENT_ENDINGS, task_title, tool_state
-from backends.agents.codex.settings import codex_home
 from backends.answer import compose_answer
-from backends.cli.records import Json, json_record, subagent
-from backends.cli.spec import LaunchContext, Output, Share
+from backends.cli.records import Json, subagent
+from backends.cli.spec import Output, Share
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
@@ -38,13 +34,6 @@ class _Printed:
     thread_id: str | None = None
     messages: list[Json] = field(default_factory=list)
     running_total: Json | None = None  # the thread's tokens since it began
-    has_delegated: bool = False
-
-
-def note_start(context: LaunchContext) -> None:
-    """Tells `parse`, which is given no context, where and since when to look for transcripts."""
-    start = {"home": str(codex_home(context.env)), "started": time.time()}
-    context.scratch.write_text(json.dumps(start))
 
 
 def events(record: Json) -> Iterator[Event]:
@@ -71,14 +60,10 @@ def parse(output: Output) -> BackendEventResult:
     if printed.running_total:
         result = replace(result, usage=output.share(thread_id, _usage(printed.running_total), None))
 
-    start = json_record(output.scratch)  # as `note_start` wrote it
-    if not start:
-        return result
-    home = Path(start["home"])
-    result = replace(result, context=transcripts.context_fill(home, thread_id))
-    if printed.has_delegated:
-        for agent in transcripts.subagents(home, thread_id, since=start["started"]):
-            result = _with_subagent(result, agent, output.share)
+    context, subagents = transcripts.read_summary(output.transcript)
+    result = replace(result, context=context)
+    for agent in subagents:
+        result = _with_subagent(result, agent, output.share)
     return result
 
 
@@ -90,8 +75,6 @@ def _read_records(output: Output) -> _Printed:
                 printed.thread_id = thread_id
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str()}}:
                 printed.messages.append(record["item"])
-            case {"item": {"type": "collab_tool_call"}}:
-                printed.has_delegated = True
             case {"type": "turn.completed"}:
                 printed.result = BackendEventResult(_answer(printed.messages))
                 printed.running_total = record.get("usage")

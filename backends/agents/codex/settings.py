@@ -5,8 +5,10 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
+from backends.beneath import read_beneath
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS
@@ -22,6 +24,7 @@ _FEATURES_THAT_ACT_UNASKED = (
     "unified_exec_tty",  # typing into a shell that was allowed once
     "skill_mcp_dependency_install",  # a skill of the repository's could name a server to run
 )
+_MAX_PROJECT_BYTES = 2**16
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
@@ -31,6 +34,16 @@ def codex_home(env: Mapping[str, str]) -> Path:
 def state_paths(env: Mapping[str, str]) -> list[Path]:
     database_folder = Path(env.get("CODEX_SQLITE_HOME") or codex_home(env))
     return [database_folder, codex_home(env)]
+
+
+def read_user_config(env: Mapping[str, str]) -> Json | None:
+    """Empty if there is no such file, and None if it is broken."""
+    try:
+        return _parsed((codex_home(env) / "config.toml").read_text())
+    except OSError:
+        return {}
+    except BAD_JSON_ERRORS:
+        return None
 
 
 def provider_variables(env: Mapping[str, str]) -> list[str]:
@@ -112,6 +125,14 @@ def _restrictions(context: LaunchContext) -> dict[str, object]:
             settings["mcp_servers"] = always_asking(servers)
         else:  # they run outside its sandbox
             settings["mcp_servers"] = {name: {"enabled": False} for name in servers}
+    if context.request.runs_repository_code and context.request.access is Access.ASK:
+        # Trusting the project would load its allow rules too, so we hand its servers over.
+        added = _project_mcp_servers(context.request.directory)
+        asking = always_asking(added | servers)
+        settings["mcp_servers"] = {
+            name: approval if name in servers else added[name] | approval
+            for name, approval in asking.items()
+        }
     if folders := _folders_we_distrust(context):
         settings["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
     if context.grant is not None:
@@ -125,6 +146,8 @@ def _folders_we_distrust(context: LaunchContext) -> list[Path]:
         return []
     directory = context.request.directory.resolve()
     folders = [directory, *directory.parents]
+    if context.request.runs_repository_code:  # an agent could write such settings at any time
+        return folders
     users_own = (codex_home(context.env).resolve(), home(context.env).resolve() / ".codex")
     for folder in folders:
         settings_folder = folder / ".codex"
@@ -133,10 +156,27 @@ def _folders_we_distrust(context: LaunchContext) -> list[Path]:
     return []
 
 
+def _project_mcp_servers(directory: Path) -> dict[str, Json]:
+    """Those in the repository's own settings. The nearest file's come last."""
+    directory = directory.resolve()
+    top = git_top(directory) or directory
+    servers: dict[str, Json] = {}
+    for folder in reversed((directory, *directory.parents)):
+        if folder.is_relative_to(top):
+            with suppress(OSError, *BAD_JSON_ERRORS):
+                text = read_beneath(top, folder / ".codex/config.toml", _MAX_PROJECT_BYTES).decode()
+                servers |= tables_in(_parsed(text), "mcp_servers")
+    return servers
+
+
 def _user_config(env: Mapping[str, str]) -> Json:
-    with suppress(OSError, *BAD_JSON_ERRORS):  # Codex itself reports a broken file
-        return tomllib.loads((codex_home(env) / "config.toml").read_text())
-    return {}
+    return read_user_config(env) or {}  # Codex itself reports a broken file
+
+
+@lru_cache(maxsize=16)
+def _parsed(text: str) -> Json:
+    """Kept, since each call reads the settings several times. Callers must not change it."""
+    return tomllib.loads(text)
 
 
 def _user_mcp_servers(env: Mapping[str, str]) -> dict[str, Json]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from backends.agents.codex import output, settings
+from backends.agents.codex import output, settings, transcripts
+from backends.agents.codex.confinement import confinement, move_in
 from backends.agents.codex.launch import launch_live, launch_oneshot
 from backends.agents.codex.live.client import THREAD_VARIABLE
 from backends.agents.codex.live.server import connect
@@ -28,7 +29,12 @@ SPEC = CliSpec(
     name="codex",
     commands=("codex",),
     capabilities=_CAPABILITIES,
-    oneshot=OneShot(launch=launch_oneshot, parse=output.parse, events=output.events),
+    oneshot=OneShot(
+        launch=launch_oneshot,
+        parse=output.parse,
+        events=output.events,
+        transcript=transcripts.summary,
+    ),
     live=Live(
         launch=launch_live,
         connect=connect,
@@ -41,6 +47,8 @@ SPEC = CliSpec(
     help_flags=("--json", "--dangerously-bypass-approvals-and-sandbox", "--ignore-rules"),
     own_env=("CODEX_*", "OPENAI_*", "AZURE_OPENAI_*"),
     state_paths=settings.state_paths,
+    confinement=confinement,
+    move_in=move_in,
     resume_args=lambda session_id: ["resume", session_id],
     login_args=("login", "status"),
     key_variables=("CODEX_API_KEY",),

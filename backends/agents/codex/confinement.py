@@ -1,0 +1,212 @@
+"""How Codex runs in a conversation's sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+from backends.agents.codex import login, settings
+from backends.agents.codex.inputs import checked_thread_id
+from backends.agents.codex.providers import Providers, reach_providers, subscription_servers
+from backends.agents.codex.toml_text import toml_file
+from backends.agents.codex.transcripts import TRANSCRIPTS
+from backends.cli.cloud_logins import aws_login
+from backends.cli.confinement import Confinement, combined
+from backends.cli.moving_in import Move
+from backends.cli.operator_files import section, with_link_targets
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
+from backends.cli.substitutes import (
+    empty_folder,
+    entries_of,
+    read_env_file,
+    write_env_file,
+)
+from backends.errors import CallError
+from backends.files import git_top
+from backends.sandbox import Needs, Sandbox
+from backends.types import Access, ErrorKind
+
+_OPERATORS_FILES = (
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "agents",
+    "prompts",
+    "hooks",
+    "hooks.json",
+    "plugins/cache",
+    "themes",
+)
+_SETTINGS_THAT_NAME_A_FILE = (
+    "model_instructions_file",
+    "model_catalog_json",
+    "experimental_compact_prompt_file",
+)
+_SETTINGS_THAT_MOVE_STATE = ("sqlite_home", "log_dir")
+_MCP_SETTINGS_WITH_CREDENTIALS = {
+    "env",
+    "env_vars",
+    "http_headers",
+    "env_http_headers",
+    "bearer_token_env_var",
+}
+
+
+def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    """The settings, `.env` and rules are shown even if the operator has none.
+
+    Otherwise an agent could write its own, with MCP servers or allow rules that never ask.
+    """
+    codex_home = settings.codex_home(context.env)
+    config = _settings_inside(context)
+    rules = codex_home / "rules"
+    shows_rules = context.request.access is Access.FULL and rules.is_dir()
+    needs = Needs(
+        state=(codex_home,),
+        readable=tuple(_readable(context, codex_home, config)),
+        substitutes={rules: rules if shows_rules else empty_folder(context)},
+    )
+    basis = Confinement(
+        needs=needs, env={"CODEX_SQLITE_HOME": None}, logins=(login.mcp_logins(codex_home),)
+    )
+    return combined(
+        basis, _closed(context, config) if sandbox.is_closed else _open(context, config)
+    )
+
+
+async def move_in(context: LaunchContext, move: Move) -> None:
+    """A thread that was reverted has several transcripts. A resumed one takes any directory."""
+    pattern = f"sessions/{TRANSCRIPTS}{checked_thread_id(move.session_id)}*"
+    await asyncio.to_thread(move.copy, settings.codex_home(context.env), pattern)
+
+
+def _open(context: LaunchContext, config: Json) -> Confinement:
+    codex_home = settings.codex_home(context.env)
+    env_file = codex_home / ".env"
+    files = {
+        "config.toml": context.file("config.toml", toml_file(config)),
+        ".env": env_file if env_file.is_file() else write_env_file(context, {}),
+    }
+    # A key is never copied, so that none is left behind when the sandbox is closed later.
+    if login.stored_key(login.read_login(codex_home)):
+        return _showing(context, files | {login.AUTH_FILE: codex_home / login.AUTH_FILE})
+    return replace(_showing(context, files), logins=(login.subscription_login(codex_home),))
+
+
+def _closed(context: LaunchContext, config: Json) -> Confinement:
+    codex_home = settings.codex_home(context.env)
+    file_variables = read_env_file(codex_home / ".env")
+    variables = {**context.env, **file_variables}
+    stored_login = login.read_login(codex_home)
+    providers = reach_providers(config, variables, _login_key(context, stored_login))
+    parts = [
+        Confinement(
+            env={**providers.env, "CODEX_API_KEY": None},
+            credentials_inside=(*providers.credentials_inside, *_mcp_credentials(context, config)),
+        ),
+        *(Confinement(needs=server.needs) for server in providers.servers),
+        _login_inside(context, config, providers, stored_login),
+    ]
+    chosen = str(config.get("model_provider"))
+    if chosen.startswith("amazon-bedrock"):
+        table = settings.tables_in(config, "model_providers").get(chosen, {})
+        parts.append(aws_login(variables, section(table, "aws").get("region")))
+    closed = reduce(combined, parts)
+
+    passed = [*context.config.pass_env, *settings.mcp_server_variables(context.env)]
+    kept = {name: value for name, value in file_variables.items() if name not in closed.env}
+    config = _without_start_up_traffic(config) | providers.settings
+    # The system's profile would reset PATH, and the operator's is not there to restore it.
+    config["allow_login_shell"] = False
+    files = {
+        "config.toml": context.file("config.toml", toml_file(config)),
+        ".env": write_env_file(context, closed.without_keys(kept, passed)),
+    }
+    return combined(closed, _showing(context, files))
+
+
+def _login_inside(
+    context: LaunchContext, config: Json, providers: Providers, stored_login: Json
+) -> Confinement:
+    """A subscription's tokens go in, if a provider takes them. A key never does."""
+    shared = Confinement(logins=(login.subscription_login(settings.codex_home(context.env)),))
+    has_key = bool(_login_key(context, stored_login))
+    has_tokens = bool(stored_login or context.env.get("CODEX_ACCESS_TOKEN")) and not has_key
+    if has_tokens and providers.uses_login:
+        tokens = replace(
+            shared,
+            secrets_inside=("CODEX_ACCESS_TOKEN",),
+            credentials_inside=("the ChatGPT login's tokens",),
+        )
+        servers = subscription_servers(config, context.env)
+        return reduce(combined, [Confinement(needs=server.needs) for server in servers], tokens)
+    if has_tokens or has_key:
+        content = json.dumps(login.login_with_key(providers.login_key or "unused"))
+        return _showing(context, {login.AUTH_FILE: context.file(login.AUTH_FILE, content)})
+    return shared  # so that the copy of an earlier login is removed
+
+
+def _mcp_credentials(context: LaunchContext, config: Json) -> list[str]:
+    servers = settings.tables_in(config, "mcp_servers").values()
+    has_logins = (settings.codex_home(context.env) / login.MCP_LOGINS_FILE).exists()
+    if has_logins or any(_MCP_SETTINGS_WITH_CREDENTIALS & set(server) for server in servers):
+        return ["whatever your MCP servers are given"]
+    return []
+
+
+def _settings_inside(context: LaunchContext) -> Json:
+    """The user's settings, with all state in Codex's home."""
+    config = settings.read_user_config(context.env)
+    if config is None:
+        path = settings.codex_home(context.env) / "config.toml"
+        raise CallError(f"{path} is not valid TOML. Run `codex` to see why.", ErrorKind.FAILED)
+    config = {key: value for key, value in config.items() if key not in _SETTINGS_THAT_MOVE_STATE}
+    config["cli_auth_credentials_store"] = "file"  # the keyring is out of reach
+    # Codex would note this itself, and only then tell us of the project's MCP servers.
+    if context.request.access is Access.FULL and not settings.is_distrusted(context):
+        directory = context.request.directory.resolve()
+        trusted = {str(git_top(directory) or directory): {"trust_level": "trusted"}}
+        config["projects"] = settings.tables_in(config, "projects") | trusted
+    return config
+
+
+def _readable(context: LaunchContext, codex_home: Path, config: Json) -> Iterator[Path]:
+    yield from (codex_home / name for name in _OPERATORS_FILES)
+    yield from entries_of(codex_home / "skills")  # not the folder, into which it unpacks its own
+    yield from with_link_targets([home(context.env) / ".agents/skills"])
+    yield home(context.env) / ".agents/plugins"
+    named = [config.get(setting) for setting in _SETTINGS_THAT_NAME_A_FILE]
+    named += [role.get("config_file") for role in settings.tables_in(config, "agents").values()]
+    for name in named:
+        if isinstance(name, str):
+            yield home(context.env) / name[2:] if name.startswith("~/") else codex_home / name
+
+
+def _login_key(context: LaunchContext, stored_login: Json) -> str:
+    """`codex exec` prefers the variable to a stored login. The app server never reads it."""
+    variable = context.env.get("CODEX_API_KEY", "")
+    if variable and (context.config.mode == "oneshot" or not stored_login):
+        return variable
+    return login.stored_key(stored_login)
+
+
+def _without_start_up_traffic(config: Json) -> Json:
+    features = section(config, "features") | {"daemon_auto_start": False}
+    if not section(config, "plugins"):  # it would fetch their catalogue from GitHub
+        features["plugins"] = False
+    return config | {
+        "features": features,
+        "analytics": {"enabled": False},
+        "check_for_update_on_startup": False,
+    }
+
+
+def _showing(context: LaunchContext, files: Mapping[str, Path]) -> Confinement:
+    """These files, under their names in Codex's home."""
+    codex_home = settings.codex_home(context.env)
+    substitutes = {codex_home / name: source for name, source in files.items()}
+    return Confinement(needs=Needs(substitutes=substitutes))

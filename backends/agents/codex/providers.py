@@ -1,0 +1,152 @@
+"""How Codex reaches its model providers from a closed sandbox, with their keys outside."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from backends.agents.codex.settings import tables_in
+from backends.cli.model_server import ModelServer, model_server
+from backends.cli.records import Json
+from backends.errors import BAD_JSON_ERRORS, CallError
+from backends.types import ErrorKind
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_CHATGPT_URL = "https://chatgpt.com/backend-api"
+_REFRESH_URL = "https://auth.openai.com/oauth/token"
+_LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}  # of its built-in local providers
+# Not `/responses/*`, under which the account's stored answers can be read.
+_PATHS = (
+    "/responses",
+    "/responses/compact",
+    "/models",
+    "/alpha/search",
+    "/images/generations",
+    "/images/edits",
+)
+_SECRET_HEADER = re.compile(r"auth|key|token|secret", re.IGNORECASE)
+
+
+@dataclass
+class Providers:
+    """What must change inside, and what stays readable there."""
+
+    servers: list[ModelServer] = field(default_factory=list)
+    settings: Json = field(default_factory=dict)  # laid over the top level of the user's
+    env: dict[str, str | None] = field(default_factory=dict)
+    login_key: str = ""  # the placeholder for `auth.json`
+    uses_login: bool = False
+    credentials_inside: list[str] = field(default_factory=list)
+
+
+def reach_providers(config: Json, env: Mapping[str, str], login_key: str) -> Providers:
+    """`login_key` is the API key that Codex is logged in with. Empty if there is none."""
+    providers = Providers()
+    chosen = config.get("model_provider", "openai")
+    tables = tables_in(config, "model_providers")
+    providers.uses_login = chosen == "openai" or any(map(_takes_login, tables.values()))
+
+    # The others are reached too, since a sub-agent or an older session may use one.
+    tables_inside = {}
+    for number, (name, table) in enumerate(tables.items()):
+        try:
+            tables_inside[name] = _custom(providers, f"codex-{number}", table, env, login_key)
+        except (CallError, *BAD_JSON_ERRORS) as error:
+            if name == chosen:
+                problem = f"Codex's config.toml has a faulty [model_providers.{name}]: {error}"
+                raise CallError(problem, ErrorKind.FAILED) from error
+    providers.settings["model_providers"] = tables_inside
+
+    if chosen == "openai":
+        _openai(providers, config.get("openai_base_url"), login_key)
+    elif chosen in _LOCAL_PORTS:
+        port = env.get("CODEX_OSS_PORT") or _LOCAL_PORTS[chosen]
+        url = env.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
+        providers.env["CODEX_OSS_BASE_URL"] = _reach(providers, "codex-local", url, "").url
+    return providers
+
+
+def subscription_servers(config: Json, env: Mapping[str, str]) -> list[ModelServer]:
+    """The servers that take a ChatGPT login's tokens, and the one that refreshes them."""
+    urls = (
+        _CHATGPT_URL,
+        config.get("chatgpt_base_url") or _CHATGPT_URL,
+        env.get("CODEX_REFRESH_TOKEN_URL_OVERRIDE") or _REFRESH_URL,
+    )
+    return [model_server("chatgpt", url, "", ()) for url in urls]
+
+
+def _openai(providers: Providers, base_url: str | None, login_key: str) -> None:
+    if base_url or login_key:
+        server = _reach(providers, "openai", base_url or _OPENAI_URL, login_key)
+        providers.settings["openai_base_url"] = server.url
+        providers.login_key = server.key
+    else:
+        _reach_by_login(providers)
+
+
+def _custom(
+    providers: Providers, route_name: str, table: Json, env: Mapping[str, str], login_key: str
+) -> Json:
+    """The provider's table as it is inside. It names no variable that is set."""
+    table = _with_values_of_variables(table, env, providers)
+    if "aws" in table or ("base_url" not in table and "name" not in table):
+        return table  # settings for a built-in provider
+    if login_key and _takes_login(table):
+        table["experimental_bearer_token"] = login_key
+        table["requires_openai_auth"] = False
+    if "auth" in table or "gateway_oauth" in table:
+        providers.credentials_inside.append("the token that a model provider's own login fetches")
+    if "base_url" not in table and _takes_login(table):
+        _reach_by_login(providers)
+        return table
+
+    headers = table["http_headers"]
+    secrets = [table.get("experimental_bearer_token")]
+    secrets += [value for name, value in headers.items() if _SECRET_HEADER.search(name)]
+    key, *more_keys = [secret for secret in secrets if secret] or [""]
+    server = _reach(providers, route_name, table.get("base_url", _OPENAI_URL), key)
+    table["base_url"] = server.url
+    if server.routes:
+        table["supports_websockets"] = False
+    if table.get("experimental_bearer_token"):
+        table["experimental_bearer_token"] = server.key
+    for name, value in headers.items():
+        if key and _SECRET_HEADER.search(name):
+            headers[name] = value.replace(key, server.key)
+    more_keys += filter(_SECRET_HEADER.search, table.get("query_params", ()))
+    if any(not key or key not in other for other in more_keys):
+        providers.credentials_inside.append("a model provider's second key, or one in its URL")
+    return table
+
+
+def _with_values_of_variables(table: Json, env: Mapping[str, str], providers: Providers) -> Json:
+    """A variable that is not set stays named, so that Codex can say which is missing."""
+    table = dict(table)
+    if key := env.get(table.get("env_key", "")):
+        providers.env[table.pop("env_key")] = None
+        table["experimental_bearer_token"] = key
+    headers = dict(table.get("http_headers", {}))
+    for header, variable in table.pop("env_http_headers", {}).items():
+        if value := env.get(variable):
+            providers.env[variable] = None
+            headers[header] = value
+    return table | {"http_headers": headers}
+
+
+def _takes_login(table: Json) -> bool:
+    has_own_key = "env_key" in table or "experimental_bearer_token" in table
+    return bool(table.get("requires_openai_auth")) and not has_own_key
+
+
+def _reach_by_login(providers: Providers) -> None:
+    """With no base URL, it chooses the server by the kind of its login."""
+    for url in (_OPENAI_URL, _CHATGPT_URL):
+        _reach(providers, "openai", url, "")
+
+
+def _reach(providers: Providers, route_name: str, url: str, key: str) -> ModelServer:
+    server = model_server(route_name, url, key, _PATHS)
+    providers.servers.append(server)
+    return server
