@@ -283,6 +283,17 @@ async def test_a_worktree_is_converted_in_place(sandboxed, repo):
 
 
 @pytest.mark.slow
+async def test_conversion_fills_a_sparse_worktree_and_sees_an_edit_as_old_as_the_index(host, repo):
+    backdate = "touch -t 202001010000"
+    edit = (
+        f"git sparse-checkout set src/api; echo one > s; {backdate} s; git add s; "
+        f"echo two > s; {backdate} s $(git rev-parse --git-path index)"
+    )
+    await finish(await host(Scripted(shell(edit))), spec(worktree=True))
+    assert sh(await open_clone(repo), "git status -s; cat src/db/b.py") == "AM s\ndb"
+
+
+@pytest.mark.slow
 async def test_conversion_keeps_a_merge_in_progress_and_submodules(sandboxed, repo):
     sh(repo, "git clone -q . ../library")
     allow = "git -c protocol.file.allow=always submodule -q"

@@ -64,6 +64,10 @@ async def take_over_worktree(clone: Clone, draft: HostRepo, record: Path) -> Non
     ids += OBJECT_ID.findall(os.fsdecode(staged))
     await _copy_from_operator(clone, draft, ids)
     await draft.run("write-tree")  # the index may name trees as well, which this makes anew
+    with suppress(FileNotFoundError):
+        # Git rereads only the files that are as new as the index, so a later time would hide edits.
+        written_ns = (record / "index").lstat().st_mtime_ns
+        os.utime(draft.git_dir / "index", ns=(written_ns, written_ns))
 
     # The agent may have moved to another branch, or be rebasing one.
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
@@ -110,10 +114,7 @@ def _copy_files(record: Path, git_dir: Path, patterns: Iterable[str]) -> list[by
         for path in record.glob(pattern):
             if path.is_file() and path.resolve() == path:
                 contents.append(read_beneath(record, path))
-                copy = git_dir / path.relative_to(record)
-                write_beneath(git_dir, copy, contents[-1])
-                # By the index's own age git knows which of its entries not to rely on.
-                os.utime(copy, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
+                write_beneath(git_dir, git_dir / path.relative_to(record), contents[-1])
     return contents
 
 
