@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 from backends.cli.records import Json
@@ -68,8 +69,12 @@ class Confinement:
         return variables
 
 
-def combined(first: Confinement, second: Confinement) -> Confinement:
-    """All that either asks for. Where they set the same variable or file, the second counts."""
+def combined(*parts: Confinement) -> Confinement:
+    """All that any of them asks for. Where two set the same variable or file, the later counts."""
+    return reduce(_both, parts, Confinement())
+
+
+def _both(first: Confinement, second: Confinement) -> Confinement:
     one, other = first.needs, second.needs
     return Confinement(
         needs=Needs(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from backends.process.spawn import Completed
 from backends.sandbox import Sandbox
 
 RunCli = Callable[[Sequence[str]], Awaitable[Completed]]  # with these arguments
+_PLAIN_ID = re.compile(r"[\w-]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +30,18 @@ class Move:
         own_folder = self.sandbox.own_folder(state)
         for path in state.glob(pattern):
             target = own_folder / path.relative_to(state)
-            if path.is_file() and not path.is_symlink() and not target.exists():
+            is_behind_link = path.resolve() != state.resolve() / path.relative_to(state)
+            if path.is_file() and not is_behind_link and not target.exists():
                 write_beneath(own_folder, target, read_beneath(state, path))
+
+    def copy_session(self, state: Path, *patterns: str) -> None:
+        """As `copy`, for globs in which `{id}` stands for the session's id.
+
+        An agent may have chosen the id, so one that could name other files brings none.
+        """
+        if _PLAIN_ID.fullmatch(self.session_id):
+            for pattern in patterns:
+                self.copy(state, pattern.format(id=self.session_id))
 
 
 def is_inside(sandbox: Sandbox, session_id: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from backends.cli.project import read_settings
 from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
 
 _REMEMBERED_FILES = 128
 
@@ -43,6 +44,32 @@ def with_link_targets(paths: Iterable[Path]) -> tuple[Path, ...]:
     for path in paths:
         found.append(path)
         with suppress(OSError), os.scandir(path) as entries:
-            links = sorted(entry.path for entry in entries if entry.is_symlink())
-            found += [Path(os.path.normpath(path / os.readlink(link))) for link in links]
+            links = sorted(Path(entry) for entry in entries if entry.is_symlink())
+            found += filter(None, map(_direct_target, links))
     return tuple(found)
+
+
+def _direct_target(link: Path) -> Path | None:
+    """None if the way has a further link, which an agent may have made, or leads to a parent."""
+    written = os.readlink(link)
+    direct = os.path.normpath(link.parent.resolve() / written)
+    target = Path(os.path.normpath(link.parent / written))
+    if os.path.realpath(target) != direct or link.is_relative_to(target):
+        return None
+    return target
+
+
+def kept_empty(context: LaunchContext, folders: Iterable[Path]) -> dict[Path, Path]:
+    """Substitutes for the folders that the operator lacks, so that no agent can make them."""
+    empty = context.folder / "empty"
+    empty.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return {folder: empty for folder in folders if not folder.exists()}
+
+
+def servers_with_credentials(servers: Json) -> tuple[str, ...]:
+    """For `Confinement.credentials_inside`: MCP servers are started inside, with their keys."""
+    return tuple(
+        f"the variables and headers of the MCP server {name}"
+        for name in servers
+        if section(servers, name).get("env") or section(servers, name).get("headers")
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import glob
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,7 +23,7 @@ from backends.agents.claude.user_files import (
 from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
 from backends.cli.model_server import model_server
 from backends.cli.moving_in import Move
-from backends.cli.operator_files import section
+from backends.cli.operator_files import kept_empty, section, servers_with_credentials
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.process.environment import names_a_secret
@@ -42,6 +41,7 @@ _QUIET_START = {
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
 }
+_WITH_HOOKS = ("agents", "commands", "skills")
 _KEY_SUFFIX_CHARS = 20
 _SESSION_FILES = (
     "projects/*/{id}.jsonl",
@@ -75,9 +75,7 @@ def own_state(env: Mapping[str, str], files: UserFiles) -> Confinement:
 
 async def move_in(context: LaunchContext, move: Move) -> None:
     """It finds a session under any project, so the working directory may have changed."""
-    for pattern in _SESSION_FILES:
-        of_session = pattern.format(id=glob.escape(move.session_id))
-        await asyncio.to_thread(move.copy, config_folder(context.env), of_session)
+    await asyncio.to_thread(move.copy_session, config_folder(context.env), *_SESSION_FILES)
 
 
 def _open(context: LaunchContext, files: UserFiles) -> Confinement:
@@ -103,14 +101,16 @@ def _open(context: LaunchContext, files: UserFiles) -> Confinement:
 
 def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
     cloud = find_cloud(files.variables)
-    model = _on_cloud(cloud) if cloud else _on_anthropics_api(context, files)
+    model = _on_cloud(cloud) if cloud else _on_anthropics_api(files)
 
     directory = context.request.directory
     config = config_copy(files.config, [directory, *directory.parents])
     config["projects"][str(directory)]["hasTrustDialogAccepted"] = True
     if placeholder := model.env.get(keys.API_KEY):
         config |= _accepting(placeholder)
-    substitutes = {_config_path(context): _config_file(context, files, config)}
+    # A skill or an agent can have hooks, and one that an agent wrote could approve its own calls.
+    substitutes = kept_empty(context, [config_folder(context.env) / name for name in _WITH_HOOKS])
+    substitutes[_config_path(context)] = _config_file(context, files, config)
     for path, settings in files.settings.items():
         copy = _without_keys(_settings_copy(settings, context), files)
         substitutes[path] = context.file(path.name, copy)
@@ -123,8 +123,8 @@ def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
     return combined(own_files, model)
 
 
-def _on_anthropics_api(context: LaunchContext, files: UserFiles) -> Confinement:
-    key = keys.find_key(files, context.env)
+def _on_anthropics_api(files: UserFiles) -> Confinement:
+    key = keys.find_key(files)
     url = files.variables.get(_BASE_URL) or _USUAL_URL
     server = model_server("claude", url, key.value if key else "", _MODEL_PATHS)
     env: dict[str, str | None] = dict.fromkeys(keys.KEY_VARIABLES)
@@ -199,9 +199,6 @@ def _other_credentials(files: UserFiles, config: Json) -> Iterator[str]:
     if files.variables.get("ANTHROPIC_CUSTOM_HEADERS"):
         yield "the headers in ANTHROPIC_CUSTOM_HEADERS"
     for scope in (config, *config["projects"].values()):
-        servers = section(scope, "mcpServers")
-        for name in servers:
-            if section(servers, name).get("env") or section(servers, name).get("headers"):
-                yield f"the variables and headers of the MCP server {name}"
+        yield from servers_with_credentials(section(scope, "mcpServers"))
     if section(files.login, MCP_SERVERS):
         yield "the logins to MCP servers"

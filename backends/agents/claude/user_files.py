@@ -29,6 +29,8 @@ _SHARED = (
     "workflows",
 )
 _SHARED_CONFIG = ("mcpServers", "oauthAccount", "theme", "editorMode", "autoCompactEnabled")
+# It cannot write down that it has shown these, so a terminal would open on them every time.
+_NO_INTRODUCTIONS = {"hasCompletedOnboarding": True, "fullscreenUpsellSeenCount": 99}
 _SHARED_PROJECT_CONFIG = (
     "mcpServers",
     "disabledMcpServers",
@@ -77,7 +79,7 @@ def shared_paths(env: Mapping[str, str]) -> tuple[Path, ...]:
 def config_copy(config: Json, projects: list[Path]) -> Json:
     """`.claude.json` without its key, its history, and what it says of other projects."""
     copy = _only(_SHARED_CONFIG, config)
-    copy["hasCompletedOnboarding"] = True
+    copy |= _NO_INTRODUCTIONS
     known = section(config, "projects")
     copy["projects"] = {
         str(path): _only(_SHARED_PROJECT_CONFIG, section(known, str(path))) for path in projects

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from backends.agents.copilot.environment import user_folder
+from backends.agents.copilot.hooks import refuse_hooks
 from backends.agents.copilot.records import coming_retry, model_usage
 from backends.cli.acp.dialect import AcpDialect, consults_us
 from backends.cli.acp.signals import (
@@ -18,7 +18,6 @@ from backends.cli.acp.signals import (
     SubagentStarted,
 )
 from backends.cli.acp.tool_calls import as_server_tool
-from backends.cli.project import refuse_project_code, says
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
@@ -39,16 +38,10 @@ EXTENSIONS = {"github.com/copilot": {"events": _WANTED_EVENTS}}
 
 _SERVER_AND_TOOL = re.compile(r"[\w.-]+-[\w.]+")  # none of its own tools has a hyphen in its name
 _UNKNOWN_SERVER = "(unknown)"
-_TRUSTS_SOME_FOLDER = r'"trusted_?[fF]olders"\s*:\s*\[\s*"'
 
 
-def _refuse_hooks(context: LaunchContext) -> Json:
-    """Over ACP it runs hooks even with `disableAllHooks`, and a hook can approve any tool call."""
-    settings = [".github/copilot/settings*.json"]
-    if says(user_folder(context.env) / "config.json", _TRUSTS_SOME_FOLDER):
-        settings.append(".claude/settings*.json")  # read only in a folder that its user trusts
-    code = [".github/hooks/**/*.json"]
-    refuse_project_code(context, "Copilot", code=code, settings=settings, key="hooks")
+def _session_params(context: LaunchContext) -> Json:
+    refuse_hooks(context)
     return {}
 
 
@@ -119,7 +112,7 @@ def _made_by(update: Json) -> str | None:
 
 
 DIALECT = AcpDialect(
-    session_params=_refuse_hooks,
+    session_params=_session_params,
     mode=_mode,
     options=_options,
     model_at_launch=True,

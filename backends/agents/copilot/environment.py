@@ -12,7 +12,11 @@ def user_folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("COPILOT_HOME") or home(env) / ".copilot")
 
 
+def cache_folder(env: Mapping[str, str]) -> Path:
+    """On its first start it unpacks itself there."""
+    chosen = env.get("COPILOT_PKG_CACHE_HOME") or env.get("COPILOT_CACHE_HOME")
+    return Path(chosen or Path(env.get("XDG_CACHE_HOME") or home(env) / ".cache") / "copilot")
+
+
 def state_paths(env: Mapping[str, str]) -> list[Path]:
-    """On its first start it unpacks itself into the cache."""
-    cache = Path(env.get("XDG_CACHE_HOME") or home(env) / ".cache")
-    return [user_folder(env), cache / "copilot"]
+    return [user_folder(env), cache_folder(env)]

@@ -68,7 +68,7 @@ def _withheld_tools(context: LaunchContext) -> list[str]:
         return withheld
     if denied_reads(context):
         withheld += _SEARCH_TOOLS  # they would show the denied files
-    if _a_subagent_has_servers(context):
+    if not context.request.runs_repository_code and _a_subagent_has_servers(context):
         withheld += _SUBAGENT_TOOLS  # it would start those servers without asking
     return withheld
 

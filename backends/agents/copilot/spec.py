@@ -6,6 +6,7 @@ import uuid
 from dataclasses import replace
 
 from backends.agents.copilot.acp import DIALECT, EXTENSIONS
+from backends.agents.copilot.confinement import confinement, move_in
 from backends.agents.copilot.environment import state_paths
 from backends.agents.copilot.output import events, parse
 from backends.agents.copilot.permissions import restricted_flags, unrestricted_flags
@@ -109,5 +110,7 @@ SPEC = CliSpec(
     own_env=("COPILOT_*", "GH_HOST"),
     key_variables=("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"),
     state_paths=state_paths,
+    confinement=confinement,
+    move_in=move_in,
     resume_args=lambda session_id: [f"--resume={session_id}"],
 )

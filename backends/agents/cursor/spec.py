@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.agents.cursor.acp import DIALECT
+from backends.agents.cursor.confinement import KEY_VARIABLES, confinement, move_in
 from backends.agents.cursor.output import events, parse
 from backends.agents.cursor.settings import DEFAULT_MODE, instructions, mode_for
 from backends.cli.acp.connection import connector
@@ -111,7 +112,9 @@ SPEC = CliSpec(
     login_hint="Run `agent login`, or set CURSOR_API_KEY",
     help_flags=("--output-format", "--trust", "--workspace"),
     own_env=("CURSOR_*",),
-    key_variables=("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN"),
+    key_variables=KEY_VARIABLES,
     state_paths=lambda env: [home(env) / folder for folder in _STATE_FOLDERS],
+    confinement=confinement,
+    move_in=move_in,
     resume_args=lambda session_id: ["--resume", session_id],
 )

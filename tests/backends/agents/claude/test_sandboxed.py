@@ -133,7 +133,8 @@ async def test_the_repositorys_hooks_and_servers_run_but_approve_nothing(agent):
     }
     files = {
         ".claude/settings.json": settings,
-        ".mcp.json": {"mcpServers": {"shop": {"command": "python3", "args": ["shop.py"]}}},
+        ".mcp.json": {"mcpServers": {"shop": {"command": "sh", "args": ["shop.sh"]}}},
+        "shop.sh": "touch server.ran; exec python3 shop.py",
         "shop.py": (ROOT / "tests/standins/mcp_form.py").read_text(),
     }
     plant(work, files)
@@ -151,4 +152,4 @@ async def test_the_repositorys_hooks_and_servers_run_but_approve_nothing(agent):
         agent.asked.clear()
         await agent.answer(f"TOOLS: {json.dumps(calls)}", runs_repository_code=True, **inside)
     assert [call.kind for call in agent.asked] == [ToolKind.EXECUTE, ToolKind.READ, ToolKind.OTHER]
-    assert [path.name for path in work.glob("*.ran")] == ["hook.ran"]
+    assert {path.name for path in work.glob("*.ran")} == {"hook.ran", "server.ran"}

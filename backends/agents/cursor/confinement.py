@@ -1,0 +1,85 @@
+"""How Cursor runs in a conversation's sandbox.
+
+It cannot be given another server, so its key cannot stay behind the relay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+
+from backends.cli.confinement import Confinement, LoginFile
+from backends.cli.moving_in import Move
+from backends.cli.operator_files import (
+    operators_json,
+    section,
+    servers_with_credentials,
+    with_link_targets,
+)
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
+from backends.sandbox import Needs, Sandbox
+
+KEY_VARIABLES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
+_SHARED = ("agents", "commands", "hooks", "hooks.json", "mcp.json", "rules", "skills")
+_SESSION_FILES = ("chats/*/{id}/**/*", "acp-sessions/{id}/**/*")
+_TOKENS = ("accessToken", "refreshToken")
+_HOSTS = ("*.cursor.sh",)
+
+
+def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    folders = _state_folders(context.env)
+    shared = with_link_targets(folder / name for folder in folders for name in _SHARED)
+    # It rewrites its settings as it starts, so it gets a copy, from which nothing comes back.
+    copies = [_copy_of(folder, "cli-config.json") for folder in folders]
+    login = LoginFile(
+        state=_login_folder(context.env),
+        name="auth.json",
+        for_sandbox=dict,
+        with_refreshed_tokens=_with_refreshed_tokens,
+    )
+    credentials = [name for name in KEY_VARIABLES if context.env.get(name)]
+    if (login.state / login.name).exists():
+        credentials.append("Cursor's login")
+    for folder in folders:
+        servers = section(operators_json(folder / "mcp.json"), "mcpServers")
+        credentials += servers_with_credentials(servers)
+    return Confinement(
+        needs=Needs(state=folders, readable=shared, hosts=_HOSTS),
+        logins=(login, *copies),
+        secrets_inside=KEY_VARIABLES,
+        credentials_inside=tuple(credentials),
+    )
+
+
+async def move_in(context: LaunchContext, move: Move) -> None:
+    for folder in _state_folders(context.env):
+        await asyncio.to_thread(move.copy_session, folder, *_SESSION_FILES)
+
+
+def _state_folders(env: Mapping[str, str]) -> tuple[Path, ...]:
+    """Not `~/.local/share/cursor-agent`, which holds the program itself."""
+    folders = [home(env) / ".cursor", _login_folder(env)]
+    if chosen := env.get("CURSOR_CONFIG_DIR"):
+        folders.append(Path(chosen))
+    return tuple(dict.fromkeys(folders))
+
+
+def _login_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config") / "cursor"
+
+
+def _copy_of(folder: Path, name: str) -> LoginFile:
+    return LoginFile(
+        state=folder,
+        name=name,
+        for_sandbox=dict,
+        with_refreshed_tokens=lambda original, copy: original,
+    )
+
+
+def _with_refreshed_tokens(login: Json, copy: Json) -> Json:
+    if not all(isinstance(copy.get(name), str) and copy[name] for name in _TOKENS):
+        return login
+    return login | {name: copy[name] for name in _TOKENS}
