@@ -14,7 +14,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from backends.files import write_atomically
+
 MAX_READ_BYTES = 256 * 2**20
+# Where there is O_PATH, a folder can be passed through without the right to list it.
+_AS_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
 def open_beneath(top: Path, path: Path, *, to_change: bool = False) -> BinaryIO:
@@ -39,24 +43,18 @@ def read_beneath(top: Path, path: Path, max_bytes: int = MAX_READ_BYTES) -> byte
         return file.read(size)
 
 
-def write_beneath(top: Path, path: Path, data: bytes) -> None:
-    """Replace a file below `top` in one step, and make its folders. Only its owner can read it."""
-    draft = f".threadhand-{secrets.token_hex(6)}.tmp"
+def write_beneath(
+    top: Path, path: Path, data: bytes, mode: int | None = 0o600, *, sync: bool = False
+) -> None:
+    """As `write_atomically`, for a file below `top`. Its folders are made."""
     with _folder_beneath(top, path.parent, make=True) as folder:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(data)
-            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
+        write_atomically(Path(path.name), data, mode, sync=sync, folder=folder)
 
 
 def clear_way_beneath(top: Path, path: Path, *, for_folder: bool) -> None:
     """Make the folders above `path`. A link, or a file where a folder belongs, is moved aside."""
     *names, last_name = path.relative_to(top).parts
-    folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    folder = os.open(top, _AS_FOLDER)
     try:
         for name in names:
             _move_aside_unless(stat.S_IFDIR, name, folder)
@@ -86,7 +84,7 @@ def _folder_beneath(top: Path, path: Path, *, make: bool = False) -> Iterator[in
     names = path.relative_to(top).parts
     if os.pardir in names:
         raise OSError(errno.EINVAL, f"Not below {top}", str(path))
-    folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    folder = os.open(top, _AS_FOLDER)
     try:
         for name in names:
             folder = _step_down(folder, name, make=make)
@@ -99,7 +97,7 @@ def _step_down(folder: int, name: str, *, make: bool) -> int:
     """Open a folder in this one. If that works, the outer descriptor is closed."""
     if make:
         with suppress(FileExistsError):
-            os.mkdir(name, 0o700, dir_fd=folder)
-    inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            os.mkdir(name, dir_fd=folder)
+    inner = os.open(name, _AS_FOLDER | os.O_NOFOLLOW, dir_fd=folder)
     os.close(folder)
     return inner

@@ -2,33 +2,39 @@
 
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 
 def write_atomically(
-    path: Path, data: bytes, mode: int | None = None, *, sync: bool = True
+    path: Path,
+    data: bytes,
+    mode: int | None = None,
+    *,
+    sync: bool = True,
+    folder: int | None = None,
 ) -> None:
     """A reader, or a crash, finds the old content or the new.
 
-    Without `sync` it does not wait for the disk, so a power cut may leave the file empty.
+    Without `sync` it does not wait for the disk, so a power cut may leave the file empty. `folder`
+    is the descriptor of the folder that a relative path starts from.
     """
     draft = path.with_name(f".threadhand-{secrets.token_hex(6)}.tmp")
+    # Nobody else may open the file before it has its own mode.
+    first_mode = 0o666 if mode is None else 0o600
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode, dir_fd=folder)
     try:
-        with open(draft, "xb", opener=None if mode is None else _open_privately) as file:
+        with open(descriptor, "wb") as file:
             if mode is not None:
-                os.fchmod(file.fileno(), mode)
+                os.fchmod(descriptor, mode)
             file.write(data)
             if sync:
                 file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
+                os.fsync(descriptor)
+        os.replace(draft, path, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
-        draft.unlink(missing_ok=True)
-
-
-def _open_privately(path: str, flags: int) -> int:
-    """Nobody else may open the file before it has its own mode."""
-    return os.open(path, flags, 0o600)
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
 
 
 def git_top(directory: Path) -> Path | None:

@@ -132,6 +132,7 @@ class TurnRequest:
     compact: bool = False  # summarise the session in place, and ignore the prompt
     # Whether a file of the repository may be put into the agent's instructions. None: any may.
     may_read: Callable[[Path], bool] | None = field(default=None, repr=False, compare=False)
+    cloned_from: Path | None = None  # the operator's checkout, if `directory` is in a clone of it
     sandbox: Sandbox | None = None  # the conversation's; it takes the place of `config.confine`
     # The repository's hooks, plug-ins and MCP servers may start, since a closed sandbox holds them.
     runs_repository_code: bool = False

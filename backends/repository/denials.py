@@ -49,11 +49,12 @@ class _SettingsFile:
         return entries if isinstance(entries, list) else None
 
 
-def read_denials(directory: Path) -> Denials:
+def read_denials(directory: Path, cloned_from: Path | None = None) -> Denials:
+    """`cloned_from` is as in `TurnRequest`."""
     repository = Repository(directory)  # without `may_read`, which must not hide a deny rule
     rules: list[str] = []
     problems: list[str] = []
-    for file in _settings_files(repository):
+    for file in _settings_files(repository, cloned_from):
         entries = file.deny_entries()
         if entries is None:
             problems.append(_unreadable_file(file))
@@ -65,19 +66,24 @@ def read_denials(directory: Path) -> Denials:
             else:
                 problems.append(_unreadable_rule(file, entry))
     unique_rules = tuple(dict.fromkeys(rules))
-    return Denials(unique_rules, tuple(problems[:_MAX_PROBLEMS]))
+    return Denials(unique_rules, tuple(dict.fromkeys(problems))[:_MAX_PROBLEMS])
 
 
-def _settings_files(repository: Repository) -> list[_SettingsFile]:
-    """Finds them from the top down. A worktree also gets its main checkout's local settings."""
-    main_top = repository.main_checkout()
+def _settings_files(repository: Repository, cloned_from: Path | None) -> list[_SettingsFile]:
+    """Finds them from the top down. A worktree also gets its main checkout's local settings.
+
+    In a clone an agent can change the shared ones unasked, so it gets the main checkout's too.
+    """
+    main_top = cloned_from or repository.main_checkout()
+    from_main = [SHARED_SETTINGS, LOCAL_SETTINGS] if cloned_from else [LOCAL_SETTINGS]
     files = []
     for folder in repository.folders:
         for name in folder.may_have([SHARED_SETTINGS, LOCAL_SETTINGS]):
             files.append(_SettingsFile(folder.path / name, repository, folder.path))
         if main_top:
-            path = main_top / folder.path.relative_to(repository.top) / LOCAL_SETTINGS
-            files.append(_SettingsFile(path, Repository(main_top), folder.path))
+            twin = main_top / folder.path.relative_to(repository.top)
+            for name in from_main:
+                files.append(_SettingsFile(twin / name, Repository(main_top), folder.path))
     return [file for file in files if file.path.is_file()]
 
 

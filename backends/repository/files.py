@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from backends.beneath import open_beneath, read_beneath
 from backends.files import git_top
 from backends.repository.documents import Document, TextFile, decode_file, parse_document
 
@@ -69,7 +70,7 @@ class Repository:
         """For a worktree, returns the top of the checkout that it was made from."""
         with suppress(OSError, ValueError):
             # A worktree's `.git` is a file that says "gitdir: MAIN/.git/worktrees/NAME".
-            pointer = (self.top / ".git").read_text()
+            pointer = os.fsdecode(read_beneath(self.top, self.top / ".git", MAX_FILE_BYTES))
             git_dir = self.top / pointer.removeprefix("gitdir:").strip()
             worktrees = git_dir.parent
             main_git_dir = worktrees.parent
@@ -97,16 +98,16 @@ class Repository:
 
     def _text_file(self, path: Path) -> TextFile | None:
         with suppress(OSError):
-            if path.is_file() and self._allows(path):
-                with path.open("rb") as file:
+            real_path = Path(os.path.realpath(path))
+            if path.is_file() and self._allows(path, real_path):
+                with open_beneath(self.top, real_path) as file:
                     return decode_file(file.read(MAX_FILE_BYTES))
         return None
 
     def _holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.top)
 
-    def _allows(self, path: Path) -> bool:
-        real_path = path.resolve()
+    def _allows(self, path: Path, real_path: Path) -> bool:
         if not real_path.is_relative_to(self.top):
             return False
         if ".git" in real_path.relative_to(self.top).parts or real_path.name == ".env":

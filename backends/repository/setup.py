@@ -81,7 +81,7 @@ def _read_from_disk(request: TurnRequest) -> Setup:
         instructions=tuple(read_instructions(repository)),
         skills=tuple(read_skills(repository)),
         subagents=tuple(read_subagents(repository)),
-        denials=read_denials(request.directory),
+        denials=read_denials(request.directory, request.cloned_from),
     )
 
 

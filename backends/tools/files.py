@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from backends.files import write_atomically
+from backends.beneath import open_beneath, write_beneath
 from backends.text import image_type
 from backends.tools.arguments import EditArguments
 from backends.tools.calls import (
@@ -25,6 +24,7 @@ MAX_READ_BYTES = 200_000_000  # how far into a file `read` will look for a line
 MAX_LINE_BYTES = 10_000
 _HEAD_BYTES = 4096  # enough to tell text from an image or a binary file
 _SKIP_CHUNK_BYTES = 2**20
+_ROOT = Path("/")
 
 
 def read(path: Path, offset: int, limit: int) -> str | Image:
@@ -89,9 +89,8 @@ class FileChange:
         """Writes the file, unless it is no longer as it was when the change was planned."""
         if _content(self.path) != self.before:
             raise ToolError(f"{self.path} changed while this call waited. Read it and try again.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         mode = None if self.before is None else stat.S_IMODE(self.path.stat().st_mode)
-        write_atomically(self.path, self.after, mode)
+        write_beneath(_ROOT, self.path, self.after, mode, sync=True)
 
 
 def plan_write(path: Path, content: str) -> FileChange:
@@ -142,9 +141,11 @@ def _content(path: Path) -> bytes | None:
 
 
 def _open_regular(path: Path) -> BinaryIO:
-    """Opens a file without hanging on a pipe, or following a link that has taken its place."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
+    """Follows no link, since one may have taken the place of any part of the path."""
+    if path.exists() and not path.is_file():
         raise ToolError(f"{path} is not a regular file. Use glob to list a folder.")
-    return open(descriptor, "rb")
+    try:
+        return open_beneath(_ROOT, path)
+    except OSError as error:
+        error.filename = str(path)  # and not only the part at which it failed
+        raise

@@ -32,7 +32,11 @@ class ToolPaths:
         return self._resolve_inside(written, places)
 
     def resolve_for_changing(self, written: str) -> Path:
-        return self._resolve_inside(written, [self.root])
+        path = self._resolve_inside(written, [self.root])
+        # These tools run outside the sandbox, which may hold that folder read-only.
+        if self._request.sandbox and ".git" in path.relative_to(self.root).parts:
+            raise ToolError(f"{written} belongs to git. Use bash for that.")
+        return path
 
     def require_same_target(self, written: str, path: Path) -> None:
         """An approval can take hours, and a folder can become a link in that time."""

@@ -63,15 +63,23 @@ def is_skipped(folder_name: str) -> bool:
 def lines_of(path: Path) -> list[str]:
     """A file that is binary, too large or unreadable has no lines."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            return []
-        data = path.read_bytes()
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            descriptor = file.fileno()
+            if os.fstat(descriptor).st_size > MAX_FILE_BYTES or was_redirected(descriptor, path):
+                return []
+            data = file.read(MAX_FILE_BYTES) or b""
     except OSError:
         return []
     if b"\0" in data[:HEAD_BYTES]:
         return []
     text = data.decode(errors="replace").replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n")
+
+
+def was_redirected(descriptor: int, path: Path) -> bool:
+    """Whether a link has replaced a part of the path. Sandboxes exist only where /proc does."""
+    opened = Path(f"/proc/self/fd/{descriptor}")
+    return opened.is_symlink() and opened.readlink() != path
 
 
 def matching_lines(path: Path, regex: re.Pattern[str]) -> list[str]:

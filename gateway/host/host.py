@@ -179,7 +179,7 @@ class Host:
             hosts = await during_run.enter_async_context(asking)
 
         workspace = await self._locator.locate(spec, progress, commands)
-        denials = await asyncio.to_thread(read_denials, workspace.directory)
+        denials = await asyncio.to_thread(read_denials, workspace.directory, workspace.cloned_from)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
             for problem in denials.problems:

@@ -60,6 +60,7 @@ class Call:
     access: Access
     uploads: Path | None = None
     may_read: Callable[[Path], bool] | None = None
+    cloned_from: Path | None = None
     sandbox: Sandbox | None = None
 
     # Who follows the call, and who decides its tool calls.
@@ -122,6 +123,7 @@ def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> 
         access=access,
         uploads=call.uploads,
         may_read=call.may_read,
+        cloned_from=call.cloned_from,
         sandbox=call.sandbox,
         runs_repository_code=runs_repository_code,
     )

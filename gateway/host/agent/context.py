@@ -27,5 +27,6 @@ class AgentContext:
     uploads: Path  # holds a folder of attachments for each turn
     may_read: Callable[[Path], bool]  # as in `TurnRequest`
     raw_log: RawLog
+    cloned_from: Path | None = None  # as in `TurnRequest`
     sandbox: Sandbox | None = None
     hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect

@@ -123,6 +123,7 @@ class CallSupervisor:
             access=spec.access,
             uploads=context.uploads,
             may_read=context.may_read,
+            cloned_from=context.cloned_from,
             sandbox=context.sandbox,
             on_event=partial(self._on_event, open_call),
             authorize=self._gate.authorize,

@@ -58,6 +58,7 @@ class JobContext:
             uploads=self.uploads,
             may_read=self.may_read,
             raw_log=self.raw_log,
+            cloned_from=self.workspace.cloned_from,
             sandbox=self.sandbox,
             hosts=self.hosts,
         )

@@ -34,6 +34,13 @@ class Workspace:
     layout: DataLayout
     private: Sequence[Path]  # what no checkpoint may copy
 
+    @property
+    def cloned_from(self) -> Path | None:
+        """The top of the operator's checkout, if this is a clone of it."""
+        if self.own_checkout and self.layout.clone_around(self.root):
+            return self.own_checkout.main.root
+        return None
+
     def require_repo(self) -> Repo:
         if not self.repo:
             raise HostError(

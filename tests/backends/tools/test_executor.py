@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.diff import unified_diff
-from backends.tools import executor, files, search
+from backends.tools import executor, search
 from backends.tools.calls import MAX_OUTPUT, ToolCall
 from backends.types import (
     Access,
@@ -191,7 +191,7 @@ async def test_a_failed_write_leaves_the_old_file_and_no_litter(bench, monkeypat
         raise OSError(28, "No space left on device")
 
     path = bench.put("a.txt", "old")
-    monkeypatch.setattr(files.os, "fsync", full)
+    monkeypatch.setattr("os.fsync", full)
     assert "No space" in (await bench.run("write", **CALLS["write"])).text
     assert (path.read_text(), os.listdir(bench.root)) == ("old", ["a.txt"])
 

@@ -1,12 +1,14 @@
 """Which sandbox a run gets, and what its adapter is told."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
 from backends.types import Access, BackendError
 from gateway.model.runner import File
-from tests.host.scripted import CAPABLE, Scripted, finish, spec
+from tests.backends.harness import plant
+from tests.host.scripted import CAPABLE, Scripted, bash, finish, sh, shell, spec
 from tests.programs import program
 
 CONFINED = replace(CAPABLE, sandbox=True)
@@ -83,3 +85,28 @@ async def test_the_check_command_gets_what_the_operator_passes_but_not_the_vendo
     check = 'test "$APP_TOKEN" && ! grep -a ANTHROPIC_API_KE[Y] /proc/*/environ'
     outcome = await finish(runner, spec(access=Access.AUTO, check_command=check))
     assert not outcome.is_error, outcome.text
+
+
+@pytest.mark.slow
+async def test_the_deny_rules_of_the_operators_checkout_hold_in_a_clone(sandboxed, repo):
+    def denying(command):
+        return json.dumps({"permissions": {"deny": [f"Bash({command})"]}})
+
+    plant(repo, {".claude/settings.json": denying("make deploy")})
+    sh(repo, "git add .; git commit -qm rules")
+    plant(repo, {".claude/settings.local.json": denying("make release")})
+
+    async def try_both(request, on_event, authorize):
+        calls = [bash(name, f"make {name}") for name in ("deploy", "release", "test")]
+        return str([(await authorize(call)).allowed for call in calls])
+
+    runner = await sandboxed(Scripted(shell("rm -r .claude"), try_both, capabilities=CONFINED))
+    await finish(runner, spec(access=Access.AUTO))
+    assert (await finish(runner, spec(access=Access.AUTO))).text == "[False, False, True]"
+
+
+@pytest.mark.slow
+async def test_what_an_install_leaves_in_a_clone_is_no_change(sandboxed, repo):
+    install = "for top in .venv node_modules __pycache__; do mkdir $top; touch $top/a; done"
+    agent = Scripted(shell(f"{install}; touch new.py"), capabilities=CONFINED)
+    assert (await finish(await sandboxed(agent), spec(access=Access.AUTO))).changed == ("new.py",)

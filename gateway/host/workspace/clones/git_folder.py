@@ -21,6 +21,8 @@ from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.git import FALLBACK_IDENTITY, read_short_file
 
 OBJECT_ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
+# An agent installs afresh in each clone, also in a repository that does not ignore these.
+_INSTALLED_FOLDERS = (b".venv/", b"node_modules/", b"__pycache__/")
 
 
 async def build_git_folder(
@@ -64,7 +66,7 @@ async def copy_excludes(source: Source, git_dir: Path) -> None:
     def copy(lists: list[Path]) -> None:
         (git_dir / "info").mkdir(exist_ok=True)
         texts = [path.read_bytes() for path in lists if path.is_file()]
-        (git_dir / "info/exclude").write_bytes(b"\n".join([*texts, b""]))
+        (git_dir / "info/exclude").write_bytes(b"\n".join([*_INSTALLED_FOLDERS, *texts, b""]))
 
     await asyncio.to_thread(copy, await source.exclude_files())
 
