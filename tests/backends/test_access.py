@@ -34,7 +34,12 @@ def test_the_grant_follows_allowed_tools(access, tools, granted):
         ),
         ("codex", Access.READ_ONLY, {}, None),
         ("claude", Access.ASK, {}, None),
-        *(("echo", access, {"mode": "oneshot"}, None) for access in Access),
+        *(
+            ("echo", access, {"mode": "oneshot"}, None)
+            for access in Access
+            if access is not Access.AUTO
+        ),
+        ("echo", Access.AUTO, {}, "needs the sandbox of a conversation"),
     ],
 )
 def test_a_gap_is_refused_by_name(name, access, options, gap):
