@@ -82,7 +82,7 @@ def _open(context: LaunchContext, files: UserFiles) -> Confinement:
     """No copy holds a key here either, since the conversation's sandbox may be closed later."""
     directory = context.request.directory
     projects = [directory, *directory.parents]
-    if main_checkout := Repository(directory).main_checkout():
+    if main_checkout := context.request.cloned_from or Repository(directory).main_checkout():
         projects.append(main_checkout)
     stored = keys.stored_key(files)
     config = config_copy(files.config, projects)

@@ -119,7 +119,7 @@ async def test_a_script_gets_nothing_and_leaves_nothing(site, chat, local_server
     await chat.click(await site.card("Allow"), "Allow")
     await site.idle()
     assert "planted.sh" in site.git("log", "--all", "--stat", cwd=site.root / "remote.git")
-    theirs = await run(site, "grep -rsl PLANTED ~; git status; echo searched", channel=chat.dm)
+    theirs = await run(site, "grep -rsl 'PLANT[E]D' ~; git status; echo searched", channel=chat.dm)
     assert "searched" in theirs and str(site.home) not in theirs
     assert planted_files(site) == []
     assert KEY not in json.dumps([request.body for request in site.model.requests])
