@@ -41,6 +41,8 @@ def google_login(env: Mapping[str, str]) -> Confinement:
 
 
 def vertex_host(location: str | None) -> str:
+    if location in ("us", "eu"):
+        return f"aiplatform.{location}.rep.googleapis.com"
     prefix = f"{location}-" if location and location != "global" else ""
     return f"{prefix}aiplatform.googleapis.com"
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from backends.beneath import read_beneath
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
@@ -15,6 +17,7 @@ from backends.types import Access, ErrorKind
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
 _SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")
+_MAX_PROJECT_BYTES = 2**18
 
 
 def refuse_project_code(
@@ -60,6 +63,30 @@ def read_settings(path: Path) -> Json | None:
         text = path.read_text(errors="replace")
     except OSError:
         return None
+    return parse_settings(text)
+
+
+def read_project_settings(context: LaunchContext, path: Path) -> Json | None:
+    """As `read_settings`, for a file that an agent may have written.
+
+    A closed sandbox shows nothing beyond the repository, so there no link out of it is followed.
+    """
+    sandbox = context.request.sandbox
+    if not (sandbox and sandbox.is_closed):
+        return read_settings(path)
+    if not os.path.lexists(path):
+        return {}
+    directory = context.request.directory.resolve()
+    top = git_top(directory) or directory
+    try:
+        data = read_beneath(top, Path(os.path.realpath(path)), _MAX_PROJECT_BYTES)
+    except (OSError, ValueError):
+        return None
+    return parse_settings(data.decode(errors="replace"))
+
+
+def parse_settings(text: str) -> Json | None:
+    """JSON with comments. None if it is anything else."""
     # Strings are matched as well, and kept, since one may hold what looks like a comment.
     without_comments = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
     return json_record(without_comments)

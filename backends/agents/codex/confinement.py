@@ -6,7 +6,6 @@ import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 from backends.agents.codex import login, settings
@@ -115,7 +114,7 @@ def _closed(context: LaunchContext, config: Json) -> Confinement:
     if chosen.startswith("amazon-bedrock"):
         table = settings.tables_in(config, "model_providers").get(chosen, {})
         parts.append(aws_login(variables, section(table, "aws").get("region")))
-    closed = reduce(combined, parts)
+    closed = combined(*parts)
 
     passed = [*context.config.pass_env, *settings.mcp_server_variables(context.env)]
     kept = {name: value for name, value in file_variables.items() if name not in closed.env}
@@ -143,7 +142,7 @@ def _login_inside(
             credentials_inside=("the ChatGPT login's tokens",),
         )
         servers = subscription_servers(config, context.env)
-        return reduce(combined, [Confinement(needs=server.needs) for server in servers], tokens)
+        return combined(tokens, *(Confinement(needs=server.needs) for server in servers))
     if has_tokens or has_key:
         content = json.dumps(login.login_with_key(providers.login_key or "unused"))
         return _showing(context, {login.AUTH_FILE: context.file(login.AUTH_FILE, content)})

@@ -6,8 +6,9 @@ import re
 import uuid
 from dataclasses import replace
 
-from backends.agents.gemini import files, trust
+from backends.agents.gemini import files, sessions, trust
 from backends.agents.gemini.acp import DIALECT
+from backends.agents.gemini.confinement import confinement
 from backends.agents.gemini.output import parse, stderr_events
 from backends.agents.gemini.policy import policy_flags
 from backends.cli.acp.connection import connector
@@ -123,7 +124,7 @@ SPEC = CliSpec(
         parse=parse,
         delivery=PromptDelivery.ARGUMENT,
         stderr_events=stderr_events,
-        transcript=files.latest_messages,
+        transcript=sessions.latest_messages,
     ),
     live=Live(
         launch=launch_live,
@@ -137,5 +138,7 @@ SPEC = CliSpec(
     tool_variables=files.server_variables,
     key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     state_paths=lambda env: [files.user_folder(env)],
+    confinement=confinement,
+    move_in=sessions.move_in,
     resume_args=lambda session_id: ["--resume", session_id],
 )

@@ -3,6 +3,9 @@
 In a trusted folder it applies the repository's settings, which can run commands at start-up,
 before any rule holds. In any other folder it starts no MCP server, not even the user's own. So
 under `ask` we trust a folder only for the sake of those servers, and only if that is harmless.
+
+Where the repository's code may run, we trust the folder. Our policy outranks all that its settings
+can allow, and a hook can refuse a tool call but cannot approve one.
 """
 
 from __future__ import annotations
@@ -10,7 +13,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from backends.agents.gemini import files
-from backends.cli.project import read_settings
+from backends.cli.operator_files import section
+from backends.cli.project import read_project_settings
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.types import Access
 
@@ -25,6 +30,7 @@ LOADED_WHEN_TRUSTED = (
 )
 # A repository's settings that change nothing, once we say which MCP servers may start.
 _HARMLESS_SETTINGS = {"$schema", "mcpServers", "ui"}
+_NO_SERVER = "threadhand-no-server"  # an empty list would let every server start
 
 
 def trusts_folder(context: LaunchContext) -> bool:
@@ -32,7 +38,10 @@ def trusts_folder(context: LaunchContext) -> bool:
 
 
 def servers_to_start(context: LaunchContext) -> list[str]:
-    """The user's MCP servers, under `ask` and in a folder that is safe to trust."""
+    """The MCP servers that may start under `ask`. Empty unless the folder is to be trusted."""
+    if (project := _settings_that_may_run(context)) is not None:
+        servers = files.startable_servers(context.env, section(project, "mcpServers"))
+        return servers or [_NO_SERVER]
     servers = _wanted_servers(context)
     if servers and not _obstacle_to_trust(context, servers):
         return servers
@@ -42,7 +51,7 @@ def servers_to_start(context: LaunchContext) -> list[str]:
 def note_on_missing_servers(context: LaunchContext) -> str:
     """Tells the model why the user's servers are off, so that it can tell people who ask."""
     servers = _wanted_servers(context)
-    if not servers:
+    if not servers or _settings_that_may_run(context) is not None:
         return ""
     obstacle = _obstacle_to_trust(context, servers)
     if obstacle is None:
@@ -53,8 +62,16 @@ def note_on_missing_servers(context: LaunchContext) -> str:
     )
 
 
+def _settings_that_may_run(context: LaunchContext) -> Json | None:
+    """The repository's settings, if its code may run and we can tell which servers they name."""
+    request = context.request
+    if not (request.runs_repository_code and context.confinement and request.access is Access.ASK):
+        return None
+    return read_project_settings(context, request.directory / files.PROJECT_SETTINGS)
+
+
 def _wanted_servers(context: LaunchContext) -> list[str]:
-    return files.user_servers(context.env) if context.request.access is Access.ASK else []
+    return files.startable_servers(context.env) if context.request.access is Access.ASK else []
 
 
 def _obstacle_to_trust(context: LaunchContext, servers: list[str]) -> Path | None:
@@ -69,7 +86,7 @@ def _obstacle_to_trust(context: LaunchContext, servers: list[str]) -> Path | Non
     if policies.exists():
         return policies
     settings = directory / files.PROJECT_SETTINGS
-    return None if _are_harmless_settings(settings, servers) else settings
+    return None if _are_harmless(read_project_settings(context, settings), servers) else settings
 
 
 def _nearest_env_file(directory: Path, user_home: Path) -> Path | None:
@@ -82,8 +99,7 @@ def _nearest_env_file(directory: Path, user_home: Path) -> Path | None:
     return None
 
 
-def _are_harmless_settings(path: Path, user_servers: list[str]) -> bool:
-    settings = read_settings(path)
+def _are_harmless(settings: Json | None, user_servers: list[str]) -> bool:
     if settings is None or not settings.keys() <= _HARMLESS_SETTINGS:
         return False
     # A server with the name of one of the user's would be started in its place.

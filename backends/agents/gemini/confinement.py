@@ -1,0 +1,136 @@
+"""How Gemini runs in a conversation's sandbox."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from backends.agents.gemini import files
+from backends.agents.gemini.login import account_files, closed_login, login_type
+from backends.agents.gemini.stored_key import CREDENTIALS_FILE
+from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
+from backends.cli.operator_files import (
+    kept_empty,
+    section,
+    servers_with_credentials,
+    with_link_targets,
+)
+from backends.cli.project import read_settings
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
+from backends.cli.substitutes import entries_of, read_env_file, write_env_file
+from backends.errors import CallError
+from backends.sandbox import Needs, Sandbox
+from backends.types import ErrorKind
+
+# Gemini would run, or allow, whatever an agent put into these.
+_GUARDED_FOLDERS = ("extensions", "policies", "agents")
+_MCP_LOGINS = "mcp-oauth-tokens.json"
+_OPERATORS_FILES = (
+    *_GUARDED_FOLDERS,
+    "commands",
+    "skills",
+    "hooks",
+    "acknowledgments",
+    "keybindings.json",
+    "mcp-server-enablement.json",
+    "extension_integrity.json",
+    "integrity.key",
+    _MCP_LOGINS,
+)
+_WITHOUT_START_UP_TRAFFIC = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+
+
+def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    user_folder = files.user_folder(context.env)
+    settings_file = user_folder / "settings.json"
+    settings = read_settings(settings_file)
+    if settings is None:
+        problem = f"{settings_file} is not valid JSON. Run `gemini` to see why."
+        raise CallError(problem, ErrorKind.FAILED)
+
+    from_files = _variables_in_files(context.env) if sandbox.is_closed else {}
+    variables = {**context.env, **from_files}
+    kind = login_type(settings, variables)
+    if kind:  # or it would ask in a terminal, and could not store the answer
+        settings = _overlaid(settings, {"security": {"auth": {"selectedType": kind}}})
+    if sandbox.is_closed:
+        settings = _overlaid(settings, _WITHOUT_START_UP_TRAFFIC)
+        particular = combined(
+            Confinement(env=from_files, credentials_inside=_mcp_credentials(user_folder, settings)),
+            closed_login(kind, variables),
+        )
+    else:
+        particular = _open(context)
+
+    text = json.dumps(settings)
+    for route in particular.needs.routes:  # an MCP server may be given the same key
+        if len(route.key) >= MIN_KEY_CHARS:
+            text = text.replace(route.key, route.placeholder)
+    needs = Needs(
+        state=(user_folder,),
+        readable=_readable(context, user_folder),
+        substitutes={
+            settings_file: context.file("settings.json", text),
+            user_folder / ".env": write_env_file(context, {}),
+            **kept_empty(context, [user_folder / name for name in _GUARDED_FOLDERS]),
+        },
+    )
+    # Its own sandbox is a container, which cannot start in ours.
+    return combined(Confinement(needs=needs, env={"GEMINI_SANDBOX": "false"}), particular)
+
+
+def _open(context: LaunchContext) -> Confinement:
+    user_folder = files.user_folder(context.env)
+    env_files = [path for path in _env_files(context.env) if path.is_file()]
+    needs = Needs(
+        readable=(user_folder / CREDENTIALS_FILE,),
+        substitutes={user_folder / ".env": env_files[0]} if env_files else {},
+    )
+    return Confinement(needs=needs, logins=account_files(user_folder, shown=True))
+
+
+def _readable(context: LaunchContext, user_folder: Path) -> tuple[Path, ...]:
+    paths = [user_folder / name for name in _OPERATORS_FILES]
+    paths += [path for path in entries_of(user_folder) if path.suffix == ".md"]
+    paths.append(user_folder.parent / ".agents/skills")
+    system_prompt = context.env.get("GEMINI_SYSTEM_MD", "")
+    if system_prompt.startswith(("/", "~/")):
+        paths.append(home(context.env) / system_prompt.removeprefix("~/"))
+    return with_link_targets(paths)
+
+
+def _env_files(env: Mapping[str, str]) -> tuple[Path, Path]:
+    """Gemini's own, and the one in the home folder, which it reads if there is no other."""
+    user_folder = files.user_folder(env)
+    return user_folder / ".env", user_folder.parent / ".env"
+
+
+def _variables_in_files(env: Mapping[str, str]) -> dict[str, str]:
+    """Those that are not set already. Of the file in the home folder, only what is Gemini's."""
+    own_file, general_file = _env_files(env)
+    wanted = files.server_variables(env)
+    found = {
+        name: value
+        for name, value in read_env_file(general_file).items()
+        if name.startswith(("GEMINI_", "GOOGLE_")) or name in wanted
+    }
+    found |= read_env_file(own_file)
+    found.pop("GEMINI_CLI_HOME", None)  # it has found its folder before it reads these
+    return {name: value for name, value in found.items() if name not in env}
+
+
+def _mcp_credentials(user_folder: Path, settings: Json) -> tuple[str, ...]:
+    logins = ("the logins to your MCP servers",) if (user_folder / _MCP_LOGINS).exists() else ()
+    return (*logins, *servers_with_credentials(section(settings, "mcpServers")))
+
+
+def _overlaid(settings: Json, changes: Json) -> Json:
+    return settings | {
+        name: _overlaid(section(settings, name), value) if isinstance(value, dict) else value
+        for name, value in changes.items()
+    }
