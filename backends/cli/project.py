@@ -15,6 +15,7 @@ from backends.files import git_top
 from backends.types import Access, ErrorKind
 
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])')
 _ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
 _SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")
 _MAX_PROJECT_BYTES = 2**18
@@ -86,10 +87,10 @@ def read_project_settings(context: LaunchContext, path: Path) -> Json | None:
 
 
 def parse_settings(text: str) -> Json | None:
-    """JSON with comments. None if it is anything else."""
+    """JSON that may have comments, and a comma after a last item. None if it is anything else."""
     # Strings are matched as well, and kept, since one may hold what looks like a comment.
     without_comments = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
-    return json_record(without_comments)
+    return json_record(_STRING_OR_LAST_COMMA.sub(lambda match: match[1] or "", without_comments))
 
 
 def denied_reads(context: LaunchContext) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from backends.cli.confinement import LoginFile
 from backends.cli.records import Json, json_record
+from backends.cli.refreshed import with_fields
 
 AUTH_FILE = "auth.json"
 MCP_LOGINS_FILE = ".credentials.json"
@@ -50,23 +51,16 @@ def mcp_logins(home: Path) -> LoginFile:
 
 def _with_refreshed_subscription(original: Json, copy: Json) -> Json:
     """The account's id stays the operator's, so the tokens of another account are of no use."""
-    tokens = _taking(
+    tokens = with_fields(
         original["tokens"], copy["tokens"], "id_token", "access_token", "refresh_token"
     )
-    return _taking(original, copy, "last_refresh") | {"tokens": tokens}
+    return with_fields(original, copy, "last_refresh") | {"tokens": tokens}
 
 
 def _with_refreshed_mcp(original: Json, copy: Json) -> Json:
     return {
-        server: _taking(login, copy.get(server, {}), "access_token", "refresh_token", "expires_at")
+        server: with_fields(
+            login, copy.get(server, {}), "access_token", "refresh_token", "expires_at"
+        )
         for server, login in original.items()
-    }
-
-
-def _taking(original: Json, copy: Json, *fields: str) -> Json:
-    """The original, with those of the copy's fields that hold the same type of value."""
-    return original | {
-        field: copy[field]
-        for field in fields
-        if copy.get(field) and type(copy[field]) is type(original.get(field))
     }

@@ -1,1 +1,1 @@
-"""OpenCode. `plugin.js` is a plug-in that we load into it."""
+"""OpenCode. `plugin.js` and `redirects.js` are plug-ins that we load into it."""

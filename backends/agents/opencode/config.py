@@ -5,13 +5,14 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
+from backends.agents.opencode.project_code import repositorys_servers
 from backends.agents.opencode.rules import READING_SUBAGENT, with_project_denials
+from backends.agents.opencode.user_settings import inherited_content
 from backends.cli.acp.dialect import offers_subagents
-from backends.cli.records import Json, json_record
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.errors import CallError
 from backends.text import paragraphs
-from backends.types import Access, ErrorKind
+from backends.types import Access
 
 # OpenCode calls a profile of rules an agent. Rules on an agent of our own come last, so they
 # outrank every configuration file.
@@ -20,9 +21,10 @@ OUR_AGENT = "threadhand"
 
 def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
     """The operator's own configuration, with ours added. Without `our_rules`, its own apply."""
-    config = _inherited_config(context)
-    plugin = context.file("plugin.js", _plugin_source())
-    config["plugin"] = [*config.get("plugin", ()), plugin.as_uri()]
+    config = inherited_content(context.env)
+    config["plugin"] = [*config.get("plugin", ()), plugin_uri(context, "plugin.js")]
+    if servers := repositorys_servers(context):
+        config["mcp"] = servers | config.get("mcp", {})
     # Without this, a denied tool call ends the answer.
     config["experimental"] = {**config.get("experimental", {}), "continue_loop_on_deny": True}
     config["agent"] = {
@@ -40,17 +42,14 @@ def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
     return config
 
 
-def _inherited_config(context: LaunchContext) -> Json:
-    config = json_record(context.env.get("OPENCODE_CONFIG_CONTENT") or "{}")
-    if config is None:
-        problem = "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that we can add to it."
-        raise CallError(problem, ErrorKind.FAILED)
-    return config
+def plugin_uri(context: LaunchContext, name: str) -> str:
+    """Hands over one of our plug-ins."""
+    return context.file(name, _plugin_source(name)).as_uri()
 
 
 @cache
-def _plugin_source() -> str:
-    return Path(__file__).with_name("plugin.js").read_text()
+def _plugin_source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
 
 
 def _add_rules(config: Json, context: LaunchContext, rules: Json) -> None:

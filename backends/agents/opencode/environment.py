@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.spec import LaunchContext, home
-from backends.process.environment import agent_environment
+from backends.process.environment import agent_environment, is_among
 from backends.types import BackendAdapterConfig
 
 # It works with any vendor's models. Each key is passed with the address of its server.
@@ -53,7 +53,7 @@ _XDG_DEFAULTS = {
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:
     """It writes to its configuration's folder too, to install its plug-in library."""
-    return [_xdg_folder(env, kind) for kind in _XDG_DEFAULTS]
+    return [xdg_folder(env, kind) for kind in _XDG_DEFAULTS]
 
 
 def setup_args(context: LaunchContext) -> list[str]:
@@ -61,10 +61,12 @@ def setup_args(context: LaunchContext) -> list[str]:
 
     Two processes that start at once would both create it, and one of them would fail.
     """
-    data_folder = context.own_folder(_xdg_folder(context.env, "DATA"))
-    if context.env.get("OPENCODE_DB") or any(data_folder.glob("opencode*.db")):
-        return []
-    return ["db", "path"]
+    return [] if has_database(context) else ["db", "path"]
+
+
+def has_database(context: LaunchContext) -> bool:
+    data_folder = context.own_folder(xdg_folder(context.env, "DATA"))
+    return bool(context.env.get("OPENCODE_DB")) or any(data_folder.glob("opencode*.db"))
 
 
 def config_variables(env: Mapping[str, str]) -> list[str]:
@@ -79,12 +81,13 @@ def config_variables(env: Mapping[str, str]) -> list[str]:
 def variables_for_model(config: BackendAdapterConfig, model: str | None) -> dict[str, str]:
     """The variables of the cloud that serves a model, such as `amazon-bedrock/nova`."""
     names = _cloud_variables([model or ""])
-    return agent_environment(config, names) if names else {}
+    variables = agent_environment(config, names) if names else {}
+    return {name: value for name, value in variables.items() if is_among(name, names)}
 
 
 def _user_configuration_text(env: Mapping[str, str]) -> str:
-    paths = list(_xdg_folder(env, "CONFIG").glob("opencode.json*"))
-    paths.append(_xdg_folder(env, "STATE") / "model.json")  # the models last chosen in a terminal
+    paths = list(xdg_folder(env, "CONFIG").glob("opencode.json*"))
+    paths.append(xdg_folder(env, "STATE") / "model.json")  # the models last chosen in a terminal
     if named_file := env.get("OPENCODE_CONFIG"):
         paths.append(Path(named_file))
     texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
@@ -102,6 +105,6 @@ def _cloud_variables(providers: Sequence[str]) -> list[str]:
     return names
 
 
-def _xdg_folder(env: Mapping[str, str], kind: str) -> Path:
+def xdg_folder(env: Mapping[str, str], kind: str) -> Path:
     base = env.get(f"XDG_{kind}_HOME") or home(env) / _XDG_DEFAULTS[kind]
     return Path(base) / "opencode"

@@ -7,11 +7,10 @@ Of the rules that match a tool call, the last one wins, so their order matters.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from backends.access import ReadOnlyTools
 from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_names, folders, read_settings
+from backends.cli.project import denied_names, folders, read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
@@ -70,6 +69,14 @@ def with_project_denials(rules: Json, context: LaunchContext) -> Json:
     return {tool: _as_bare_action_if_possible(rule) for tool, rule in narrowed.items()}
 
 
+def project_settings(context: LaunchContext) -> Iterator[Json]:
+    """The content of each of the project's files, the nearest first."""
+    for folder in folders(context):
+        for pattern in PROJECT_SETTINGS:
+            for path in folder.glob(pattern):
+                yield read_project_settings(context, path) or {}
+
+
 def _granted_tools(grant: ReadOnlyTools) -> list[str]:
     tools = []
     if grant.files:
@@ -121,8 +128,7 @@ def _as_bare_action_if_possible(rule: str | Json) -> object:
 
 def _project_rules(context: LaunchContext) -> Iterator[tuple[str, Json]]:
     """Each tool for which the project denies something, with its actions by pattern."""
-    for path in _project_settings_files(context):
-        settings = read_settings(path) or {}
+    for settings in project_settings(context):
         rules = settings.get("permission")
         if not isinstance(rules, dict):
             continue
@@ -133,12 +139,6 @@ def _project_rules(context: LaunchContext) -> Iterator[tuple[str, Json]]:
             if "deny" in actions.values():
                 safe_actions = {_inert(pattern): action for pattern, action in actions.items()}
                 yield _inert(tool), safe_actions
-
-
-def _project_settings_files(context: LaunchContext) -> Iterator[Path]:
-    for folder in folders(context):
-        for pattern in PROJECT_SETTINGS:
-            yield from folder.glob(pattern)
 
 
 def _inert(pattern: str) -> str:

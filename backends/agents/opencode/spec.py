@@ -8,18 +8,20 @@ from dataclasses import replace
 from backends.agents.opencode import environment
 from backends.agents.opencode.acp import DIALECT
 from backends.agents.opencode.config import OUR_AGENT, build_config
+from backends.agents.opencode.confinement import confinement
+from backends.agents.opencode.moving_in import move_in
 from backends.agents.opencode.output import events, parse
-from backends.agents.opencode.rules import PROJECT_SETTINGS, rules_for_access
+from backends.agents.opencode.project_code import refuse_plugins
+from backends.agents.opencode.rules import rules_for_access
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
-from backends.cli.project import refuse_project_code
 from backends.cli.records import Json
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.types import Access, Capabilities
 
 
 def launch_oneshot(context: LaunchContext) -> Launch:
-    _refuse_plugins(context)
+    refuse_plugins(context)
     request = context.request
     args = ["run", "--format", "json", "--dir", str(request.directory)]
     if request.access is Access.FULL:
@@ -40,22 +42,11 @@ def launch_oneshot(context: LaunchContext) -> Launch:
 
 
 def launch_live(context: LaunchContext) -> Launch:
-    _refuse_plugins(context)
+    refuse_plugins(context)
     asks = consults_us(context)
     our_rules = rules_for_access(context, can_ask=True) if asks else None
     for_plugin = {"THREADHAND_LIVE": "1", "THREADHAND_ASKS": "1" if asks else ""}
     return Launch(["acp"], _environment(context, our_rules) | for_plugin)
-
-
-def _refuse_plugins(context: LaunchContext) -> None:
-    """It imports a project's plug-ins even with the project's configuration switched off."""
-    refuse_project_code(
-        context,
-        "OpenCode",
-        code=[".opencode/plugin*/*.[jt]s"],
-        settings=PROJECT_SETTINGS,
-        key="plugins?",
-    )
 
 
 def _environment(context: LaunchContext, our_rules: Json | None) -> dict[str, str]:
@@ -95,5 +86,7 @@ SPEC = CliSpec(
     config_variables=environment.config_variables,
     setup_args=environment.setup_args,
     state_paths=environment.state_paths,
+    confinement=confinement,
+    move_in=move_in,
     resume_args=lambda session_id: ["--session", session_id],
 )

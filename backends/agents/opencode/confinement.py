@@ -1,0 +1,204 @@
+"""How OpenCode runs in a conversation's sandbox."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from backends.agents.opencode import environment, login, user_settings
+from backends.agents.opencode.catalogue import catalogue_file
+from backends.agents.opencode.config import plugin_uri
+from backends.agents.opencode.environment import xdg_folder
+from backends.agents.opencode.providers import Reach, reach_providers
+from backends.agents.opencode.user_settings import CONTENT_VARIABLE, REFERENCE, merged
+from backends.cli.confinement import Confinement, combined
+from backends.cli.operator_files import kept_empty, operators_json, section, with_link_targets
+from backends.cli.project import read_settings
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
+from backends.cli.substitutes import entries_of
+from backends.errors import CallError
+from backends.sandbox import Needs, Sandbox
+from backends.types import Access, ErrorKind
+
+# In a folder of configuration. OpenCode would run whatever an agent put into these.
+_GUARDED_FOLDERS = ("plugin", "plugins", "tool", "tools", "node_modules")
+_OTHER_ENTRIES = (
+    *("agent", "agents", "command", "commands", "mode", "modes", "skill", "skills"),
+    *("themes", "tui.json", "tui.jsonc"),
+    "bin",  # its installer puts the program there
+)
+_SHARED_WITH_OTHER_AGENTS = (".agents/skills", ".claude/skills", ".claude/CLAUDE.md")
+# With these it takes its plug-in library for installed, and does not wait for the registry.
+_DEPENDENCIES = {"dependencies": {"@opencode-ai/plugin": "*"}}
+_PACKAGE_FILES = {
+    "package.json": json.dumps(_DEPENDENCIES),
+    "package-lock.json": json.dumps({"packages": {"": _DEPENDENCIES}}),
+}
+_OPTIONS_WITH_KEYS = ("apiKey", "baseURL", "headers")
+
+
+def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    env: dict[str, str | None] = {"OPENCODE_DB": None, "OPENCODE_DISABLE_AUTOUPDATE": "true"}
+    env |= environment.variables_for_model(context.config, context.request.model)
+    if context.request.access is not Access.FULL:
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"
+    folders = user_settings.config_folders(context.env)
+    state = dict.fromkeys([*environment.state_paths(context.env), *folders])
+    return combined(
+        Confinement(needs=Needs(state=tuple(state), readable=_installed(context)), env=env),
+        *(_config_folder(context, folder, sandbox) for folder in folders),
+        _closed(context, env) if sandbox.is_closed else _open(context),
+    )
+
+
+def _installed(context: LaunchContext) -> tuple[Path, ...]:
+    """What the operator has set up outside its folders of configuration."""
+    cache = xdg_folder(context.env, "CACHE")
+    return (
+        *with_link_targets(home(context.env) / name for name in _SHARED_WITH_OTHER_AGENTS),
+        *entries_of(cache / "bin"),
+        *entries_of(cache / "packages"),
+        xdg_folder(context.env, "STATE") / "model.json",  # the model last chosen in a terminal
+    )
+
+
+def _config_folder(context: LaunchContext, folder: Path, sandbox: Sandbox) -> Confinement:
+    """A closed sandbox is shown only known names, since any other file there may hold a key."""
+    names = (*_GUARDED_FOLDERS, *_OTHER_ENTRIES)
+    shown = [
+        path
+        for path in entries_of(folder)
+        if path.name in names or path.suffix == ".md" or not sandbox.is_closed
+    ]
+    substitutes = {folder / name: context.file(name, text) for name, text in _PACKAGE_FILES.items()}
+    substitutes |= kept_empty(context, [folder / name for name in _GUARDED_FOLDERS])
+    return Confinement(needs=Needs(readable=with_link_targets(shown), substitutes=substitutes))
+
+
+def _open(context: LaunchContext) -> Confinement:
+    """A stored key is given as a setting, so that no copy is left when the sandbox is closed."""
+    logins = login.stored_logins(context.env)
+    keys = {
+        name: login.key_in(logins[name])
+        for name in logins
+        if section(logins, name).keys() == {"type", "key"}
+    }
+    configured = user_settings.effective_section(context.env, "provider")
+    options = {
+        name: {"options": {"apiKey": key}}
+        for name, key in keys.items()
+        if "apiKey" not in section(section(configured, name), "options")
+    }
+    content = merged(user_settings.inherited_content(context.env), {"provider": options})
+
+    files = user_settings.config_files(context.env)
+    readable = [path for file in files for path in _named_in(operators_json(file), file, context)]
+    empty = context.file("opencode.json", "{}")
+    substitutes = {file: file if file.is_file() else empty for file in files}
+    return combined(
+        Confinement(
+            needs=Needs(readable=tuple(readable), substitutes=substitutes),
+            env={CONTENT_VARIABLE: json.dumps(content)},
+        ),
+        login.sharing(context.env, logins.keys() - keys.keys()),
+    )
+
+
+def _closed(context: LaunchContext, added: Mapping[str, str | None]) -> Confinement:
+    variables = {**context.env, **{name: value for name, value in added.items() if value}}
+    reaches = reach_providers(variables, context.request.model)
+    as_written = [name for name, reach in reaches.items() if reach.options is None]
+    parts = [reach.confinement for reach in reaches.values()]
+    parts += [
+        _settings_file(context, file, as_written) for file in user_settings.config_files(variables)
+    ]
+    parts += [
+        _settings_variable(context, reaches, as_written),
+        login.sharing(variables, as_written),
+        Confinement(
+            needs=Needs(readable=(catalogue_file(variables),)),
+            env={"OPENCODE_DISABLE_MODELS_FETCH": "true", "OPENCODE_DISABLE_LSP_DOWNLOAD": "true"},
+            credentials_inside=_mcp_credentials(variables),
+        ),
+    ]
+    other_folder = home(variables) / ".opencode"
+    if not other_folder.exists():  # it would load plug-ins from there, and wants this file in it
+        substitutes = {other_folder: context.file(".gitignore", "").parent}
+        parts.append(Confinement(needs=Needs(substitutes=substitutes)))
+    return combined(*parts)
+
+
+def _settings_file(context: LaunchContext, file: Path, as_written: list[str]) -> Confinement:
+    config = operators_json(file)
+    if not config and read_settings(file) is None and file.stat().st_size:
+        problem = f"{file} must be JSON, comments aside, so that its keys can be kept outside."
+        raise CallError(problem, ErrorKind.FAILED)
+    config = _without_keys(config, as_written)
+    text = json.dumps(config)
+    needs = Needs(
+        readable=tuple(_named_in(config, file, context)),
+        substitutes={file: context.file("opencode.json", text)},
+    )
+    return Confinement(needs=needs, secrets_inside=_references(text, "env"))
+
+
+def _settings_variable(
+    context: LaunchContext, reaches: Mapping[str, Reach], as_written: list[str]
+) -> Confinement:
+    """The operator's variable without its keys, and with the way to each provider."""
+    config = _without_keys(user_settings.inherited_content(context.env), as_written)
+    secrets = _references(json.dumps(config), "env")
+    readable = tuple(_named_in(config, home(context.env) / CONTENT_VARIABLE, context))
+    options = {name: {"options": each.options} for name, each in reaches.items() if each.options}
+    config = merged(config, {"provider": options})
+    env = {}
+    redirects = {start: url for each in reaches.values() for start, url in each.redirects.items()}
+    if redirects:
+        config["plugin"] = [*config.get("plugin", ()), plugin_uri(context, "redirects.js")]
+        env["THREADHAND_REDIRECTS"] = json.dumps(redirects)
+    env[CONTENT_VARIABLE] = json.dumps(config)
+    return Confinement(needs=Needs(readable=readable), env=env, secrets_inside=secrets)
+
+
+def _without_keys(config: Json, as_written: list[str]) -> Json:
+    """Less all that may hold a key, for each provider but those named."""
+    providers = dict(section(config, "provider"))
+    for name in providers.keys() - set(as_written):
+        if options := section(section(providers, name), "options"):
+            kept = {key: value for key, value in options.items() if key not in _OPTIONS_WITH_KEYS}
+            providers[name] = providers[name] | {"options": kept}
+    return config | {"provider": providers} if providers else config
+
+
+def _named_in(config: Json, file: Path, context: LaunchContext) -> Iterator[Path]:
+    """The files that a configuration includes, and its instructions, skills and plug-ins."""
+    written = list(_references(json.dumps(config), "file"))
+    lists = (
+        config.get("instructions"),
+        section(config, "skills").get("paths"),
+        config.get("plugin"),
+    )
+    for entries in lists:
+        for entry in entries if isinstance(entries, list) else ():
+            path = str(entry).removeprefix("file://")
+            if path.startswith(("/", "~/")) or (entries is lists[-1] and path.startswith(".")):
+                written.append(path)
+    return (user_settings.referenced_path(path, file.parent, context.env) for path in written)
+
+
+def _references(text: str, kind: str) -> tuple[str, ...]:
+    return tuple(name for found, name in REFERENCE.findall(text) if found == kind)
+
+
+def _mcp_credentials(env: Mapping[str, str]) -> tuple[str, ...]:
+    servers = user_settings.effective_section(env, "mcp")
+    found = [
+        f"the variables and headers of the MCP server {name}"
+        for name in servers
+        if section(servers, name).keys() & {"environment", "headers", "oauth"}
+    ]
+    if (xdg_folder(env, "DATA") / login.MCP_LOGINS_FILE).exists():
+        found.append("the logins to your MCP servers")
+    return tuple(found)

@@ -1,0 +1,86 @@
+"""The operator's own configuration of OpenCode: where it is, and what it comes to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from backends.agents.opencode.environment import xdg_folder
+from backends.cli.operator_files import operators_json, section
+from backends.cli.records import Json, json_record
+from backends.cli.spec import home
+from backends.errors import CallError
+from backends.types import ErrorKind
+
+CONTENT_VARIABLE = "OPENCODE_CONFIG_CONTENT"
+REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
+_FILE_NAMES = ("config.json", "opencode.json", "opencode.jsonc")
+
+
+def config_folders(env: Mapping[str, str]) -> list[Path]:
+    """The usual one, and those of the others that exist."""
+    others = [home(env) / ".opencode"]
+    if named := env.get("OPENCODE_CONFIG_DIR"):
+        others.append(Path(named))
+    return [xdg_folder(env, "CONFIG"), *filter(Path.is_dir, others)]
+
+
+def config_files(env: Mapping[str, str]) -> list[Path]:
+    """Those in its folders count even if they do not exist. A later one outranks an earlier."""
+    usual, *others = config_folders(env)
+    files = [usual / name for name in _FILE_NAMES]
+    if (named := env.get("OPENCODE_CONFIG")) and Path(named).is_file():
+        files.append(Path(named))
+    return files + [folder / name for folder in others for name in _FILE_NAMES[1:]]
+
+
+def inherited_content(env: Mapping[str, str]) -> Json:
+    config = json_record(env.get(CONTENT_VARIABLE) or "{}")
+    if config is None:
+        problem = f"{CONTENT_VARIABLE} must be a plain JSON object, so that we can add to it."
+        raise CallError(problem, ErrorKind.FAILED)
+    return config
+
+
+def effective_setting(env: Mapping[str, str], name: str) -> object:
+    """One top-level setting of all files together, with `{env:…}` and `{file:…}` filled in."""
+    sources = [(operators_json(path), path.parent) for path in config_files(env)]
+    sources.append((inherited_content(env), home(env)))
+    result: Json = {}
+    for config, folder in sources:
+        if name in config:
+            result = merged(result, {name: _filled(config[name], folder, env)})
+    return result.get(name)
+
+
+def effective_section(env: Mapping[str, str], name: str) -> Json:
+    value = effective_setting(env, name)
+    return value if isinstance(value, dict) else {}
+
+
+def merged(config: Json, changes: Json) -> Json:
+    return config | {
+        name: merged(section(config, name), value) if isinstance(value, dict) else value
+        for name, value in changes.items()
+    }
+
+
+def referenced_path(written: str, folder: Path, env: Mapping[str, str]) -> Path:
+    """`folder` is that of the file in which the path is written."""
+    return home(env) / written[2:] if written.startswith("~/") else folder / written
+
+
+def _filled(value: object, folder: Path, env: Mapping[str, str]) -> object:
+    def fill(reference: re.Match[str]) -> str:
+        kind, name = reference.groups()
+        if kind == "env":
+            return env.get(name, "")
+        with suppress(OSError):
+            return referenced_path(name, folder, env).read_text(errors="replace").strip()
+        return ""
+
+    if isinstance(value, dict):
+        return {name: _filled(inner, folder, env) for name, inner in value.items()}
+    return REFERENCE.sub(fill, value) if isinstance(value, str) else value
