@@ -26,13 +26,16 @@ async def enter(env_file: Path | None, conversation: str) -> int:
     settings = load(env_file, quiet=True, overrides={"SANDBOX": "bubblewrap"})
     handoff = _find_handoff(settings, conversation)
     settings = settings.model_copy(update={"network_allow": handoff.network_allow})
+    # The conversation may have come under `auto` since it was handed off.
+    boundary_mark = DataLayout(settings.data_dir).boundary_mark(conversation)
+    is_closed = handoff.is_closed or boundary_mark.exists()
 
     async with AsyncExitStack() as stack:
         sandboxes = await Sandboxes.open(settings, handoff.directory)
         assert sandboxes
         stack.push_async_callback(sandboxes.close)
         sandbox = await stack.enter_async_context(
-            sandboxes.of_conversation(conversation, within_boundary=handoff.is_closed)
+            sandboxes.of_conversation(conversation, within_boundary=is_closed)
         )
         if sandbox.outlet:
             sandbox.outlet.hosts.use_grants(handoff.grants)

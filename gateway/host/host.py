@@ -125,8 +125,7 @@ class Host:
         if not prunes:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
-        await asyncio.to_thread(
-            prune_sandboxes,
+        await prune_sandboxes(
             self._layout,
             cache_days=self._settings.worktree_idle_days,
             whole_days=self._settings.retention_days,
@@ -166,6 +165,8 @@ class Host:
     async def _prepare(
         self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
     ) -> JobContext:
+        if self._sandboxes:
+            spec = replace(spec, within_boundary=self._sandboxes.keep_within_boundary(spec))
         sandbox = await self._enter_sandbox(spec, during_run)
         commands = self._commands
         hosts = None

@@ -3,6 +3,7 @@
 agents/                               the backends' own state, such as process records
 agents/history/                       the sessions of the backends that have no CLI
 agents/tool-settings/                 copies of settings for git and package managers
+bounded/CONVERSATION                  marks a conversation whose sandbox `auto` has closed
 checkpoints/CONVERSATION/             saved contents of files
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
 logs/TURN.log                         what the agents printed
@@ -98,6 +99,10 @@ class DataLayout:
     def sandbox(self, conversation: str) -> SandboxFolders:
         return SandboxFolders(self.sandboxes / conversation)
 
+    def boundary_mark(self, conversation: str) -> Path:
+        """Not among the sandbox's folders, since a clone can outlast those."""
+        return self.root / "bounded" / conversation
+
     def uploads_for(self, directory: Path, conversation: str) -> Path:
         """Where the conversation's attachments go, for its agents that work in `directory`."""
         if self.owner_of(directory) == conversation:
@@ -117,12 +122,17 @@ class DataLayout:
         repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
         return self.worktrees / repository / conversation
 
-    def owner_of(self, directory: Path) -> str | None:
-        """The conversation whose worktree or clone holds this directory, if one does."""
+    def own_checkout_around(self, directory: Path) -> Path | None:
+        """The top of the worktree or clone that holds this directory, if one does."""
         for folder in (directory, *directory.parents):
             if folder.parent.parent == self.worktrees:
-                return folder.name
+                return folder
         return None
+
+    def owner_of(self, directory: Path) -> str | None:
+        """The conversation whose worktree or clone holds this directory, if one does."""
+        checkout = self.own_checkout_around(directory)
+        return checkout.name if checkout else None
 
     def clone_mark(self, checkout: Path) -> Path:
         """Exists if the conversation's checkout is a clone. It is out of an agent's reach."""
@@ -130,10 +140,8 @@ class DataLayout:
 
     def clone_around(self, directory: Path) -> Path | None:
         """The top of the clone that holds this directory, if one does."""
-        for folder in (directory, *directory.parents):
-            if folder.parent.parent == self.worktrees and self.clone_mark(folder).exists():
-                return folder
-        return None
+        checkout = self.own_checkout_around(directory)
+        return checkout if checkout and self.clone_mark(checkout).exists() else None
 
     def mirror_of(self, clone: Path) -> Path:
         return self.mirrors / f"{clone.parent.name}.git"

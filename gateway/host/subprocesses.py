@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from gateway.text import fenced
 MAX_OUTPUT_BYTES = 256 * 2**20
 _MAX_SHELL_OUTPUT_BYTES = 2**20
 _MAX_QUOTED_CHARS = 1_500
+_DELETE_SECONDS = 3_600
 
 # The variables that let git and `gh` reach a remote.
 CREDENTIAL_VARIABLES = (
@@ -93,6 +95,19 @@ class CommandRunner:
             return await asyncio.to_thread(self.confine, argv, directory, writable)
         except OSError as error:
             raise HostError(f"Cannot make a sandbox for `{argv[0]}`: {error}") from None
+
+
+async def delete_tree(top: Path) -> None:
+    """Delete, as far as can be, a folder that an agent has filled and can no longer reach.
+
+    `shutil.rmtree` gives up on deep nesting, and on read-only folders such as Go's cache has.
+    """
+    env = {"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])}
+    path = str(top.absolute())
+    if not top.is_symlink():  # chmod would follow this link, though none below it
+        chmod = ["chmod", "-R", "u+rwX", path]
+        await run_command(chmod, cwd=top.parent, env=env, timeout=_DELETE_SECONDS)
+    await run_command(["rm", "-rf", path], cwd=top.parent, env=env, timeout=_DELETE_SECONDS)
 
 
 def failure(completed: Completed) -> str | None:

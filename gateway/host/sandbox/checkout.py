@@ -12,36 +12,39 @@ from gateway.host.layout import DataLayout
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.mounts import MountPlan
 
+_HOLDS_HOME = (
+    "The working directory holds the home folder, which a closed sandbox must hide. "
+    "Choose a narrower workspace than this"
+)
+
 
 def add_checkout(
     plan: MountPlan,
     directory: Path,
     layout: DataLayout,
     *,
-    is_closed: bool,
+    hidden_home: Path | None,
     also: Sequence[Path] = (),
 ) -> None:
     """Make the directory writable, and `also` these paths.
 
-    Raises `OSError` if a link has taken the directory's place, since it may lead anywhere.
+    A closed sandbox has a `hidden_home`, which is the operator's. Raises `OSError` if the directory
+    would show that, or if a link has taken its place, since a link may lead anywhere.
     """
     if real_path(directory) != directory:
         raise OSError(errno.ELOOP, "The working directory has become a link", str(directory))
+    if hidden_home and hidden_home.is_relative_to(directory):
+        raise OSError(errno.EPERM, _HOLDS_HOME, str(directory))
+
     if clone := layout.clone_around(directory):
         plan.read_only(layout.mirror_of(clone) / "objects")
         plan.writable(clone)
         also = [path for path in also if not path.is_relative_to(clone)]
-    elif is_closed and _agent_may_own_git_folder(directory, layout):
-        plan.writable(directory)
     else:
-        _add_with_read_only_git(plan, directory, layout)
+        _add_repository(plan, directory, layout, hidden_home)
+        plan.writable(directory)
     for path in also:
         _add_writable(plan, path, directory)
-
-
-def _agent_may_own_git_folder(directory: Path, layout: DataLayout) -> bool:
-    """It could then turn `.git` into a link just as we mount it. The host shuns such a one."""
-    return layout.unvetted_mark(directory).exists() and git_top(directory) in (directory, None)
 
 
 def _add_writable(plan: MountPlan, path: Path, directory: Path) -> None:
@@ -53,16 +56,24 @@ def _add_writable(plan: MountPlan, path: Path, directory: Path) -> None:
     plan.writable(path)
 
 
-def _add_with_read_only_git(plan: MountPlan, directory: Path, layout: DataLayout) -> None:
-    if top := git_top(directory):
-        if not layout.real_root.is_relative_to(top):
-            plan.read_only(top)
-        if main_git_dir := _main_git_dir(top):
-            plan.read_only(main_git_dir)
-    plan.writable(directory)
+def _add_repository(
+    plan: MountPlan, directory: Path, layout: DataLayout, hidden_home: Path | None
+) -> None:
+    """Show the repository that the directory belongs to, read-only."""
+    top = layout.own_checkout_around(directory) or git_top(directory)
+    if not top:
+        return
+    if hidden_home and top == directory and layout.unvetted_mark(directory).exists():
+        return  # this `.git` may be an agent's, and could become a link just as we mount it
+    if hidden_home and hidden_home.is_relative_to(top):
+        return
+    if not layout.real_root.is_relative_to(top):
+        plan.read_only(top)
+    if main_git_dir := _main_git_dir(top):
+        plan.read_only(main_git_dir)
     # The host runs git here, outside the sandbox: hooks and config must not be the agent's.
-    if not os.path.islink(directory / ".git"):
-        plan.read_only(directory / ".git")
+    if top == directory and not os.path.islink(top / ".git"):
+        plan.read_only(top / ".git")
 
 
 def _main_git_dir(worktree: Path) -> Path | None:

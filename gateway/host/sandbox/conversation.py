@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from backends.sandbox import Command, Needs
 from gateway.host.layout import DataLayout, SandboxFolders
+from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.bubblewrap import command_line
 from gateway.host.sandbox.checkout import add_checkout
 from gateway.host.sandbox.mounts import MountPlan
@@ -26,6 +28,8 @@ _OUTSIDE_ONLY = (
     "DBUS_SESSION_BUS_ADDRESS",
     "TMPDIR",
 )
+# It runs outside the sandbox, and PATH may lead into the working directory.
+_ENV_PROGRAM = "/usr/bin/env"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +80,10 @@ class ConversationSandbox:
             plan.read_only(path)
         for path, substitute in needs.substitutes.items():
             plan.read_only(path, substitute)
-        add_checkout(plan, directory, self.machine.layout, is_closed=self.is_closed)
+        self._add_checkout(plan, directory)
         uploads = self.machine.layout.uploads_for(directory, self.conversation)
         uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(uploads)  # or it could be pruned as old while this program has it mounted
         plan.read_only(uploads)
         plan.read_only(self.handed_files)
         plan.writable(self.scratch)
@@ -103,14 +108,14 @@ class ConversationSandbox:
         self, argv: Sequence[str], directory: Path, writable: Sequence[Path], needs: Needs | None
     ) -> list[str]:
         plan = self._view(argv)
-        add_checkout(plan, directory, self.machine.layout, is_closed=self.is_closed, also=writable)
+        self._add_checkout(plan, directory, writable)
         command = self._finish(plan, argv, directory, needs)
         if not self.is_closed:
             return command.argv
         # Not bubblewrap's own --unsetenv, as programs inside can read the variables that it had.
         removals = [f"--unset={name}" for name in (*_OUTSIDE_ONLY, *self.machine.vendor_keys)]
         settings = [f"{name}={value}" for name, value in command.env.items()]
-        return ["env", *removals, *settings, *command.argv]
+        return [_ENV_PROGRAM, *removals, *settings, *command.argv]
 
     def _without(self, names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
         """Only a closed sandbox withholds anything."""
@@ -126,6 +131,10 @@ class ConversationSandbox:
             if not plan.shows(path):  # as when SANDBOX_READ names the original
                 plan.read_only(path, copy)
         return plan
+
+    def _add_checkout(self, plan: MountPlan, directory: Path, also: Sequence[Path] = ()) -> None:
+        hidden_home = real_path(self.machine.views.home) if self.is_closed else None
+        add_checkout(plan, directory, self.machine.layout, hidden_home=hidden_home, also=also)
 
     def _finish(
         self, plan: MountPlan, argv: Sequence[str], directory: Path, needs: Needs | None

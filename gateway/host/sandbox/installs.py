@@ -26,7 +26,7 @@ class Installs:
         """Nothing is taken from `agent_writable`, where an agent could plant a link to anything."""
         entries = search_path.split(os.pathsep)
         self._folders = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
-        self._home = home
+        self._home = Path(os.path.realpath(home))
         self._agent_writable = agent_writable
         self._found: tuple[list[int], list[Path]] = ([], [])  # with the folders' times of change
 
@@ -98,11 +98,12 @@ class Installs:
 
     def _is_only_an_install(self, folder: Path) -> bool:
         """Not the home folder, one as wide as `/opt` or `~/.local`, or someone's repository."""
-        is_wide = len(folder.parts) <= 2 or folder == self._home / ".local"
+        is_local = os.path.realpath(folder) == os.path.realpath(self._home / ".local")
+        is_wide = len(folder.parts) <= 2 or is_local
         return not (is_wide or self._holds_home(folder) or (folder / ".git").exists())
 
     def _holds_home(self, folder: Path) -> bool:
-        return self._home.is_relative_to(folder)
+        return self._home.is_relative_to(os.path.realpath(folder))
 
     def _is_agents(self, path: Path) -> bool:
         folder = Path(os.path.realpath(path.parent))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
 
 from backends.registry import key_variables
-from backends.types import BackendError
+from backends.types import Access, BackendError
 from gateway.host.layout import DataLayout
 from gateway.host.network.switchboard import Switchboard
 from gateway.host.permissions.paths import real_path
@@ -19,6 +20,7 @@ from gateway.host.sandbox.conversation import ConversationSandbox, Machine
 from gateway.host.sandbox.outlet import Outlet
 from gateway.host.sandbox.tool_settings import copy_tool_settings
 from gateway.host.sandbox.views import Views
+from gateway.model.runner import RunSpec
 from gateway.settings import Settings
 
 _NO_CONVERSATION = "_host"  # no conversation's name has an underscore
@@ -68,6 +70,20 @@ class Sandboxes:
         if self._switchboard:
             await self._switchboard.close()
 
+    def keep_within_boundary(self, spec: RunSpec) -> bool:
+        """Whether the run is within the boundary, where `auto` has put its conversation.
+
+        What an agent wrote unasked must not run in an open sandbox just because access was
+        narrowed. Only full access leaves the boundary again.
+        """
+        mark = self._machine.layout.boundary_mark(spec.conversation)
+        if spec.within_boundary:
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+        elif spec.access is Access.FULL:
+            mark.unlink(missing_ok=True)
+        return mark.exists()
+
     @asynccontextmanager
     async def of_conversation(
         self, conversation: str, *, within_boundary: bool
@@ -106,10 +122,14 @@ class Sandboxes:
             return closed.confine(argv, directory, state)
 
         plan = self._machine.views.open(argv, None)
+        for word in argv:  # a plug-in may name a file that it has written to /tmp
+            is_a_file = os.path.isabs(word) and os.path.isfile(word)
+            if is_a_file and not real_path(Path(word)).is_relative_to(layout.root):
+                plan.make_readable(Path(word))
         uploads = layout.all_uploads_for(directory)
         uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
         plan.read_only(uploads)
-        add_checkout(plan, directory, layout, is_closed=False, also=state)
+        add_checkout(plan, directory, layout, hidden_home=None, also=state)
         self._machine.views.hide_private_files(plan)
         return command_line(self._machine.bubblewrap, plan, directory, argv, shares_network=True)
 

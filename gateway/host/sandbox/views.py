@@ -39,9 +39,9 @@ class Views:
         self._environ = settings.environ
         self._workspaces = [real_path(path) for path in workspaces]
         self.home = Path(self._environ.get("HOME") or Path.home())
-        agent_writable = [*self._workspaces, layout.worktrees, layout.sandboxes]
-        agent_writable += map(real_path, settings.sandbox_write)
-        self._installs = Installs(self._environ.get("PATH", ""), self.home, agent_writable)
+        self._agent_writable = [*self._workspaces, layout.worktrees, layout.sandboxes]
+        self._agent_writable += map(real_path, settings.sandbox_write)
+        self._installs = Installs(self._environ.get("PATH", ""), self.home, self._agent_writable)
 
     def open(self, argv: Sequence[str], own: SandboxFolders | None) -> MountPlan:
         """The whole machine, read-only. With `own` folders, its caches can be written."""
@@ -54,10 +54,10 @@ class Views:
         if str(self.home) not in _SCRATCH_FOLDERS:
             plan.make_readable(self.home)
         plan.make_readable(Path("/etc/resolv.conf"))
-        self._add_programs(plan, argv)
-        self._add_operators_choices(plan)
         if own:
             self._add_caches(plan, own)
+        self._add_programs(plan, argv)  # npx and uvx install them in a cache
+        self._add_operators_choices(plan)
         return plan
 
     def closed(self, argv: Sequence[str], own: SandboxFolders) -> MountPlan:
@@ -72,9 +72,11 @@ class Views:
         for path in self._paths_in(_XDG_VARIABLES):
             if not path.is_relative_to(self.home):
                 plan.own(path, own.state(path))
-        for path in (*self._workspaces, *self._private_system_files):
+        for path in self._private_system_files:
             plan.hide(path)
         self._add_programs(plan, argv)
+        for path in self._workspaces:  # an install may hold one, as the system's folders may
+            plan.hide(path)
         self._add_operators_choices(plan)
         return plan
 
@@ -84,17 +86,27 @@ class Views:
             plan.hide(path)
 
     def _add_programs(self, plan: MountPlan, argv: Sequence[str]) -> None:
-        paths = [*self._installs.on_path(), *self._paths_in(_CERTIFICATE_VARIABLES)]
+        certificates = self._without_agents_links(self._paths_in(_CERTIFICATE_VARIABLES))
+        paths = [*self._installs.on_path(), *certificates]
         if os.path.isabs(argv[0]):
             paths += self._installs.of_program(Path(argv[0]))
         for path in paths:
             plan.make_readable(path)
 
     def _add_operators_choices(self, plan: MountPlan) -> None:
-        for path in self._settings.sandbox_read:
+        for path in self._without_agents_links(self._settings.sandbox_read):
             plan.read_only(path)
-        for path in self._settings.sandbox_write:
+        for path in self._without_agents_links(self._settings.sandbox_write):
             plan.writable(path)
+
+    def _without_agents_links(self, paths: Sequence[Path]) -> list[Path]:
+        """Leaves out each path that leads through a link which an agent could have made."""
+        return [path for path in paths if not any(map(self._is_agents_link, (path, *path.parents)))]
+
+    def _is_agents_link(self, path: Path) -> bool:
+        if not os.path.islink(path):
+            return False
+        return any(real_path(path.parent).is_relative_to(top) for top in self._agent_writable)
 
     def _add_caches(self, plan: MountPlan, own: SandboxFolders) -> None:
         """A shared cache would carry code from one conversation to the next, so each has its own.

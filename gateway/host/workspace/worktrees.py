@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import shutil
 import time
 from contextlib import suppress
@@ -14,7 +13,7 @@ import structlog
 from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
-from gateway.host.subprocesses import CommandRunner
+from gateway.host.subprocesses import CommandRunner, delete_tree
 from gateway.host.workspace.branches import DefaultBranch, default_branch, starting_point
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
@@ -158,7 +157,7 @@ def retire(folder: Path) -> None:
 
 async def delete_retired(layout: DataLayout) -> None:
     for retired in list(layout.worktrees.glob(f"*/{_PRUNED_PREFIX}*")):
-        await asyncio.to_thread(shutil.rmtree, retired, ignore_errors=True)
+        await delete_tree(retired)
 
 
 def _existing(main: Repo, path: Path) -> Worktree | None:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from backends.process.spawn import run_command
 from backends.sandbox import Needs
 from gateway.clock import DAY_SECONDS
 from gateway.host.layout import DataLayout
+from gateway.host.retention import prune_files
 from gateway.host.sandbox.pruning import prune_sandboxes
 from tests.backends.harness import plant
 from tests.sandboxes import open_rooms
@@ -128,14 +130,88 @@ async def test_a_listed_port_of_the_machine_is_reached_under_its_usual_name(tmp_
 async def test_an_unused_sandbox_loses_its_caches_and_later_all(tmp_path, home, environ):
     layout = DataLayout(tmp_path / "data")
     script = f"cd; mkdir -p .cache/go/mod kept; chmod -R a-w .cache; ln -s {home}/.agent .npm"
+    script += "; mkdir -p /tmp/$(printf 'a/%.0s' $(seq 1500))"  # deeper than Python recurses
     async with open_rooms(tmp_path, environ) as rooms:
         for name, days in {"old": 31, "idle": 8, "recent": 0}.items():
             await run(await rooms.get(name), environ, script)
             last_use = time.time() - days * DAY_SECONDS
             os.utime(layout.sandbox(name).root, (last_use, last_use))
-    prune_sandboxes(layout, cache_days=7, whole_days=30)
+    await prune_sandboxes(layout, cache_days=7, whole_days=30)
 
     assert sorted(os.listdir(layout.sandboxes)) == ["idle", "recent"]
     assert sorted(os.listdir(layout.sandbox("idle").home)) == [".npm", "kept"]
     assert (layout.sandbox("recent").home / ".cache").exists()
     assert (home / ".agent/history").exists()
+
+
+async def test_an_open_sandbox_runs_programs_that_are_installed_in_a_cache(tmp_path, home, environ):
+    tool = home / ".npm/_npx/1/node_modules/.bin/tool"
+    plant(tool.parent, {"tool": "#!/bin/sh\nprintf ran"})
+    tool.chmod(0o755)
+    environ["PATH"] += f":{tool.parent}"
+    async with open_rooms(tmp_path, environ) as rooms:
+        assert await run(await rooms.get(closed=False), environ, "tool") == "ran"
+
+
+async def test_nothing_from_the_working_directory_runs_on_the_way_in(tmp_path, environ):
+    environ["PATH"] = f"node_modules/.bin:{environ['PATH']}"
+    planted = tmp_path / "work/node_modules/.bin/env"
+    plant(planted.parent, {"env": "#!/bin/sh\necho outside"})
+    planted.chmod(0o755)
+    async with open_rooms(tmp_path, environ) as rooms:
+        argv = (await rooms.get()).confine(["echo", "inside"], tmp_path / "work", ())
+        done = await run_command(argv, cwd=tmp_path / "work", env=environ, timeout=60)
+    assert done.stdout == b"inside\n"
+
+
+async def test_a_working_directory_never_brings_the_home_in(tmp_path, home, environ):
+    plant(home, {".git/HEAD": "", "notes/plan": "plan"})
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get()
+        argv = sandbox.confine(["cat", "plan", "../.agent/history"], home / "notes", ())
+        assert (await run_command(argv, cwd=home, env=environ, timeout=60)).stdout == b"plan"
+        with pytest.raises(OSError, match="holds the home folder"):
+            sandbox.confine(["true"], home, ())
+
+
+async def test_an_install_does_not_show_a_workspace_inside_it(tmp_path, environ):
+    install = tmp_path / "install"
+    plant(install, {"bin/tool": "", "lib/part": "part", "repository/code": "code"})
+    environ["PATH"] += f":{install}/bin"
+    async with open_rooms(tmp_path, environ, workspace_dir=install / "repository") as rooms:
+        script = f"cat {install}/lib/part {install}/repository/code"
+        assert await run(await rooms.get(), environ, script) == "part"
+
+
+async def test_an_agent_cannot_point_a_shared_path_elsewhere(tmp_path, home, environ):
+    more = {"sandbox_read": [tmp_path / "work/docs"], "sandbox_write": [tmp_path / "work/build"]}
+    async with open_rooms(tmp_path, environ, **more) as rooms:
+        sandbox = await rooms.get()
+        await run(sandbox, environ, "ln -s ../home/.agent docs; ln -s ../home build")
+        argv = sandbox.confine(["true"], tmp_path / "work", ())
+        assert not any(word.startswith(str(home)) for word in _sources_of_mounts(argv))
+
+
+def _sources_of_mounts(argv):
+    return [source for option, source in pairwise(argv) if "bind" in option]
+
+
+async def test_a_repository_made_in_a_worktrees_subfolder_changes_no_mount(tmp_path, environ):
+    worktree = DataLayout(tmp_path / "data").worktree(tmp_path / "work", "c1")
+    plant(worktree, {".git": "", "app/code": ""})
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get()
+        before = sandbox.confine(["true"], worktree / "app", ())
+        plant(worktree, {"app/.git/HEAD": ""})  # it could become a link just as it is mounted
+        assert sandbox.confine(["true"], worktree / "app", ()) == before
+
+
+async def test_the_folder_for_attachments_is_not_pruned_under_a_warm_agent(tmp_path, environ):
+    layout = DataLayout(tmp_path / "data")
+    uploads = layout.uploads_for(tmp_path / "work", "c1")
+    uploads.mkdir(parents=True)
+    os.utime(uploads, (0, 0))
+    async with open_rooms(tmp_path, environ) as rooms:
+        await run(await rooms.get(), environ, "true")
+    prune_files(layout, days=30)
+    assert uploads.exists()

@@ -86,3 +86,14 @@ def test_the_settings_of_package_managers_lose_their_credentials(line):
     kept = "registry=https://npm.example.com/\n@team:registry=https://npm.example.com/@team/\n"
     cleaned = without_credentials(f"{kept}{line}\r\n")
     assert cleaned.startswith(kept) and "SECRET" not in cleaned
+
+
+def test_a_home_that_is_reached_through_a_link_is_no_install(tmp_path):
+    real_home = tmp_path / "disk/olga"
+    for folder in ("bin", "lib"):
+        (real_home / folder).mkdir(parents=True)
+    (real_home / "bin/tool-2").touch()
+    (real_home / "bin/tool").symlink_to("./tool-2")
+    home = tmp_path / "home"
+    home.symlink_to(real_home)
+    assert real_home not in Installs(str(home / "bin"), home, []).on_path()

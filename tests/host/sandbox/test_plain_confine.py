@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 
 import pytest
 
@@ -127,3 +128,13 @@ def test_only_its_own_attachments_are_readable_and_scratch_space_is_private(inst
     assert install.run(f"cat {install.data}/uploads/*/file").stdout == "mine"
     made = install.run("mktemp").stdout.strip()
     assert made and not os.path.exists(made)
+
+
+@pytest.mark.slow
+def test_a_temporary_file_on_the_command_line_can_be_read(install):
+    with tempfile.NamedTemporaryFile() as settings:
+        os.write(settings.fileno(), b"settings")
+        argv = install.confine(
+            ["cat", settings.name, str(install.other / "b.txt")], install.mine, ()
+        )
+        assert subprocess.run(argv, env=install.environ, capture_output=True).stdout == b"settings"

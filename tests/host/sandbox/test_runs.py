@@ -110,3 +110,13 @@ async def test_what_an_install_leaves_in_a_clone_is_no_change(sandboxed, repo):
     install = "for top in .venv node_modules __pycache__; do mkdir $top; touch $top/a; done"
     agent = Scripted(shell(f"{install}; touch new.py"), capabilities=CONFINED)
     assert (await finish(await sandboxed(agent), spec(access=Access.AUTO))).changed == ("new.py",)
+
+
+@pytest.mark.slow
+async def test_only_full_access_opens_a_sandbox_that_auto_has_closed(sandboxed):
+    levels = [Access.ASK, Access.AUTO, Access.READ_ONLY, Access.FULL, Access.ASK]
+    agent = Scripted(*["done"] * len(levels), capabilities=CONFINED)
+    for access in levels:
+        await finish(await sandboxed(agent), spec(access=access))
+    closed = [request.sandbox.is_closed for request in agent.requests]
+    assert closed == [False, True, True, False, False]
