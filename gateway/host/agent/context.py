@@ -9,7 +9,7 @@ from pathlib import Path
 from backends.sandbox import Sandbox
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.raw_log import RawLog
-from gateway.host.network.run_hosts import RunHosts
+from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.model.runner import RunSpec

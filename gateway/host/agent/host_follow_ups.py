@@ -8,7 +8,7 @@ from dataclasses import replace
 from backends.text import paragraphs
 from backends.types import BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment
-from gateway.host.network.run_hosts import RunHosts
+from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.progress import RunProgress
 from gateway.model.connections import without_connections
 

@@ -29,7 +29,7 @@ from gateway.host.agent.fallbacks import Fallbacks
 from gateway.host.agent.outage import OUTAGES, OutageDetector
 from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
-from gateway.host.network.fetch_gate import FetchGate
+from gateway.host.network.hosts.fetch_gate import FetchGate
 from gateway.host.permissions.gate import ToolGate
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Charge, Login

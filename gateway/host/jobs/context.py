@@ -11,7 +11,7 @@ from gateway.host.agent.context import AgentContext
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.layout import DataLayout
-from gateway.host.network.run_hosts import RunHosts
+from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.host.workspace.workspace import Workspace

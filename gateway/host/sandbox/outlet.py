@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from backends.sandbox import Needs
-from gateway.host.network.conversation_hosts import ConversationHosts
-from gateway.host.network.switchboard import Bridge, Switchboard
+from gateway.host.network.hosts.conversation_hosts import ConversationHosts
+from gateway.host.network.transport.switchboard import Bridge, Switchboard
 from gateway.model.hosts import HostPattern
 
 # Inside, these names lead to the sandbox's own loopback, and programs do not send them to a proxy.

@@ -12,7 +12,7 @@ from typing import Self
 from backends.registry import key_variables
 from backends.types import Access, BackendError
 from gateway.host.layout import DataLayout
-from gateway.host.network.switchboard import Switchboard
+from gateway.host.network.transport.switchboard import Switchboard
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.bubblewrap import command_line, find_bubblewrap, why_unavailable
 from gateway.host.sandbox.checkout import add_checkout

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.host.network.addresses import reach_of
+from gateway.host.network.hosts.addresses import reach_of
 from gateway.model.connections import Reach
 
 EXPECTED = {

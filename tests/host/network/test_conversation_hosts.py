@@ -6,9 +6,9 @@ from contextlib import aclosing, asynccontextmanager
 import pytest
 
 from backends.types import Access
-from gateway.host.network import host_audit, run_hosts
 from gateway.host.network.admission import Destination
-from gateway.host.network.conversation_hosts import ConversationHosts
+from gateway.host.network.hosts import host_audit, run_hosts
+from gateway.host.network.hosts.conversation_hosts import ConversationHosts
 from gateway.host.progress import RunProgress
 from gateway.masking import Masker
 from gateway.model.runner import Job

@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from gateway.host.network import dialer, switch
 from gateway.host.network.admission import Refusal
+from gateway.host.network.transport import dialer, switch
 from tests.host.network.wires import (
     OUTSIDE,
     Doorman,

@@ -9,8 +9,8 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from backends.sandbox import ModelRoute
-from gateway.host.network.dialer import trusted_certificates
-from gateway.host.network.relay import MAX_ERROR_BYTES
+from gateway.host.network.transport.dialer import trusted_certificates
+from gateway.host.network.transport.relay import MAX_ERROR_BYTES
 from tests.host.network.wires import OUTSIDE, certified, hello, raw_server, switched, web_server
 
 KEY = "the/real+key"

@@ -13,8 +13,8 @@ from aiohttp import web
 
 from backends.sandbox import ModelRoute
 from gateway.host.errors import HostError
-from gateway.host.network import switchboard
-from gateway.host.network.switchboard import Switchboard
+from gateway.host.network.transport import switchboard
+from gateway.host.network.transport.switchboard import Switchboard
 from tests.host.network.wires import OUTSIDE, Doorman, hello, web_server
 from tests.programs import program
 from tests.standins.chat import until

@@ -1,7 +1,7 @@
 import pytest
 
-from gateway.host.network.messages import RequestFailed
-from gateway.host.network.targets import tunnel_target, url_target
+from gateway.host.network.transport.messages import RequestFailed
+from gateway.host.network.transport.targets import tunnel_target, url_target
 
 
 def test_a_destination_has_one_spelling():

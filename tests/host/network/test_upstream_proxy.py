@@ -1,8 +1,8 @@
 import pytest
 
 from gateway.host.network.admission import Destination
-from gateway.host.network.messages import RequestFailed
-from gateway.host.network.upstream_proxy import upstream_proxy
+from gateway.host.network.transport.messages import RequestFailed
+from gateway.host.network.transport.upstream_proxy import upstream_proxy
 
 EXAMPLE = Destination("example.com", 443)
 

@@ -11,10 +11,10 @@ from aiohttp import web
 
 from backends.sandbox import PROXY_PORT
 from gateway.host.network.admission import Refusal
-from gateway.host.network.dialer import Dialer
-from gateway.host.network.proxy import Proxy
-from gateway.host.network.relay import Relay
-from gateway.host.network.switch import Switch
+from gateway.host.network.transport.dialer import Dialer
+from gateway.host.network.transport.proxy import Proxy
+from gateway.host.network.transport.relay import Relay
+from gateway.host.network.transport.switch import Switch
 from tests.programs import program
 
 # On the loopback, but not in the sandbox's NO_PROXY. Only Linux has such an address.

@@ -130,8 +130,9 @@ async def test_a_listed_port_of_the_machine_is_reached_under_its_usual_name(tmp_
 async def test_an_unused_sandbox_loses_its_caches_and_later_all(tmp_path, home, environ):
     layout = DataLayout(tmp_path / "data")
     script = f"cd; mkdir -p .cache/go/mod kept; chmod -R a-w .cache; ln -s {home}/.agent .npm"
-    script += "; mkdir -p /tmp/$(printf 'a/%.0s' $(seq 1500))"  # deeper than Python recurses
+    nest = "mkdir -p /tmp/$(printf 'a/%.0s' $(seq 1500))"  # deeper than Python recurses
     async with open_rooms(tmp_path, environ) as rooms:
+        await run(await rooms.get("old"), environ, nest)
         for name, days in {"old": 31, "idle": 8, "recent": 0}.items():
             await run(await rooms.get(name), environ, script)
             last_use = time.time() - days * DAY_SECONDS

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from gateway.host.host import Host
-from gateway.host.network import fetch_gate
 from gateway.host.network.admission import Destination
-from gateway.host.network.conversation_hosts import ConversationHosts
+from gateway.host.network.hosts import fetch_gate
+from gateway.host.network.hosts.conversation_hosts import ConversationHosts
 from gateway.store import reports
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import ALICE, BOB, CAROL, RANDOM

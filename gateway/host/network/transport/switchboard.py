@@ -9,6 +9,7 @@ import ssl
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -17,11 +18,11 @@ import structlog
 from backends.sandbox import PROXY_PORT, ModelRoute
 from gateway.host.errors import HostError
 from gateway.host.network.admission import Admission
-from gateway.host.network.dialer import Dialer, trusted_certificates
-from gateway.host.network.handover import Handover
-from gateway.host.network.proxy import Proxy
-from gateway.host.network.relay import Relay
-from gateway.host.network.switch import Switch
+from gateway.host.network.transport.dialer import Dialer, trusted_certificates
+from gateway.host.network.transport.handover import Handover
+from gateway.host.network.transport.proxy import Proxy
+from gateway.host.network.transport.relay import Relay
+from gateway.host.network.transport.switch import Switch
 
 log = structlog.get_logger()
 
@@ -62,17 +63,45 @@ class Bridge:
     readable: tuple[Path, ...]  # to mount read-only, at the same paths
 
 
+class _SocketFolder:
+    """Where the sockets for handovers are made."""
+
+    def __init__(self) -> None:
+        self._path = _new_socket_folder()
+
+    def path(self) -> Path:
+        if not self._path.is_dir():  # the system clears out idle temporary folders
+            self._path = _new_socket_folder()
+        return self._path
+
+    def delete(self) -> None:
+        shutil.rmtree(self._path, ignore_errors=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Shared:
+    """What the lines of one host have in common."""
+
+    loop: asyncio.AbstractEventLoop
+    sockets: _SocketFolder
+    dialer: Dialer
+    relay: Relay
+    allowance: asyncio.Semaphore
+
+
 class Switchboard:
-    """What the conversations of one host share."""
+    """Gives each conversation of one host its line, and closes them all."""
 
     def __init__(self, environ: Mapping[str, str], tls: ssl.SSLContext) -> None:
         self._environ = environ
-        self._loop = asyncio.get_running_loop()
-        self._folder = _socket_folder()
-        self._dialer = Dialer(tls)
-        self._relay = Relay(environ, tls)
-        self._allowance = asyncio.Semaphore(_max_connections())
-        self._tasks: dict[Handover, asyncio.Task[None]] = {}
+        self._shared = _Shared(
+            loop=asyncio.get_running_loop(),
+            sockets=_SocketFolder(),
+            dialer=Dialer(tls),
+            relay=Relay(environ, tls),
+            allowance=asyncio.Semaphore(_max_connections()),
+        )
+        self._lines: list[Line] = []
         self._is_closed = False
 
     @classmethod
@@ -81,27 +110,33 @@ class Switchboard:
         return cls(environ, await asyncio.to_thread(trusted_certificates, environ))
 
     def line(self, admission: Admission) -> Line:
-        return Line(self, Proxy(admission, self._dialer, self._environ))
+        self._lines = [line for line in self._lines if line.is_open or line.is_in_use]
+        line = Line(self._shared, Proxy(admission, self._shared.dialer, self._environ))
+        self._lines.append(line)
+        if self._is_closed:
+            line.close()
+        return line
 
     async def close(self) -> None:
         self._is_closed = True
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-        await self._relay.close()
-        self._dialer.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        for line in self._lines:
+            line.close()
+        await asyncio.gather(*(line.wait_closed() for line in self._lines))
+        await self._shared.relay.close()
+        self._shared.dialer.close()
+        self._shared.sockets.delete()
 
 
 class Line:
     """The way out for the programs of one conversation."""
 
-    def __init__(self, board: Switchboard, proxy: Proxy) -> None:
-        self._board = board
+    def __init__(self, shared: _Shared, proxy: Proxy) -> None:
+        self.is_open = True
+        self._shared = shared
         self._proxy = proxy
         self._allowance = asyncio.Semaphore(MAX_CONNECTIONS_PER_LINE)
         self._handovers: set[Handover] = set()
-        self._is_closed = False
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def bridge(
         self, argv: Sequence[str], *, routes: Sequence[ModelRoute] = (), ports: Sequence[int] = ()
@@ -110,21 +145,19 @@ class Line:
 
         The sandbox needs a network namespace and a `/proc` of its own.
         """
-        if not self._is_open:
+        if not self.is_open:
             raise HostError("This conversation's sandbox has been closed. Try again.")
-        board = self._board
+        shared = self._shared
         switch = Switch(
             proxy=self._proxy,
-            relay=board._relay,
-            dialer=board._dialer,
+            relay=shared.relay,
+            dialer=shared.dialer,
             routes={route.name: route for route in routes},
-            allowances=(self._allowance, board._allowance),
+            allowances=(self._allowance, shared.allowance),
         )
-        if not board._folder.is_dir():
-            board._folder = _socket_folder()  # the system clears out idle temporary folders
-        handover = Handover(board._folder, _listening_ports(ports))
+        handover = Handover(shared.sockets.path(), _listening_ports(ports))
         self._handovers.add(handover)
-        board._loop.call_soon_threadsafe(self._start, handover, switch)
+        shared.loop.call_soon_threadsafe(self._start, handover, switch)
         return Bridge(handover.command(argv), dict(_VARIABLES), handover.needed_paths())
 
     @property
@@ -134,25 +167,24 @@ class Line:
 
     def close(self) -> None:
         """Cut off the programs that still run."""
-        self._is_closed = True
-        for handover in list(self._handovers):
-            if task := self._board._tasks.get(handover):
-                task.cancel()
-
-    @property
-    def _is_open(self) -> bool:
-        return not (self._is_closed or self._board._is_closed)
-
-    def _start(self, handover: Handover, switch: Switch) -> None:
-        task = self._board._tasks[handover] = asyncio.create_task(_serve(handover, switch))
-        task.add_done_callback(lambda _: self._end(handover))
-        if not self._is_open:
+        self.is_open = False
+        for task in self._tasks:
             task.cancel()
 
-    def _end(self, handover: Handover) -> None:
+    async def wait_closed(self) -> None:
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _start(self, handover: Handover, switch: Switch) -> None:
+        task = asyncio.create_task(_serve(handover, switch))
+        self._tasks.add(task)
+        task.add_done_callback(partial(self._end, handover))
+        if not self.is_open:
+            task.cancel()
+
+    def _end(self, handover: Handover, task: asyncio.Task[None]) -> None:
         handover.close()
         self._handovers.remove(handover)
-        del self._board._tasks[handover]
+        self._tasks.remove(task)
 
 
 async def _serve(handover: Handover, switch: Switch) -> None:
@@ -187,7 +219,7 @@ def _listening_ports(ports: Sequence[int]) -> list[int]:
     return [PROXY_PORT, *sorted(usable)]
 
 
-def _socket_folder() -> Path:
+def _new_socket_folder() -> Path:
     parent = Path(tempfile.gettempdir()).resolve()
     if len(bytes(parent)) > _MAX_TEMPORARY_FOLDER_BYTES:
         parent = Path("/tmp")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from backends.text import clip
 from backends.types import Access, Decision, ToolKind, ToolState, ToolStatus
 from gateway.host.network.admission import Destination, Resolve
-from gateway.host.network.host_audit import HostAudit
-from gateway.host.network.host_news import HostNews
-from gateway.host.network.permits import Permits, host_grants
-from gateway.host.network.verdicts import WITHDRAWN, Unpermitted, Verdict, look_up_and_judge
+from gateway.host.network.hosts.host_audit import HostAudit
+from gateway.host.network.hosts.host_news import HostNews
+from gateway.host.network.hosts.permits import Permits, host_grants
+from gateway.host.network.hosts.verdicts import WITHDRAWN, Unpermitted, Verdict, look_up_and_judge
 from gateway.host.progress import RunProgress
 from gateway.model.connections import HostGrant, Reach, connection, is_connection, target_of
 from gateway.model.runner import Job, RunSpec, ToolRecord

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from backends.types import Decision, PermissionOption, ToolKind, ToolState
 from gateway.host.network.admission import Destination
-from gateway.host.network.messages import RequestFailed
-from gateway.host.network.run_hosts import RunHosts
-from gateway.host.network.targets import tunnel_target
+from gateway.host.network.hosts.run_hosts import RunHosts
+from gateway.host.network.transport.messages import RequestFailed
+from gateway.host.network.transport.targets import tunnel_target
 from gateway.host.permissions.gate import ToolGate, _Assessment
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.rule import host_of

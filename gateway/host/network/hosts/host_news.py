@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.host.network.verdicts import WITHDRAWN
+from gateway.host.network.hosts.verdicts import WITHDRAWN
 from gateway.model.runner import ToolRecord
 
 _MAX_REFUSALS = 20  # that are told in one run, besides those on cards

@@ -13,11 +13,11 @@ import h11
 import structlog
 
 from backends.sandbox import PROXY_PORT, RELAY_PATH, ModelRoute
-from gateway.host.network.dialer import Dialer
-from gateway.host.network.messages import Client, RequestFailed
-from gateway.host.network.proxy import Proxy
-from gateway.host.network.relay import Relay
-from gateway.host.network.streams import Stream, join, readable
+from gateway.host.network.transport.dialer import Dialer
+from gateway.host.network.transport.messages import Client, RequestFailed
+from gateway.host.network.transport.proxy import Proxy
+from gateway.host.network.transport.relay import Relay
+from gateway.host.network.transport.streams import Stream, join, readable
 
 log = structlog.get_logger()
 

@@ -11,8 +11,8 @@ import h11
 from yarl import URL
 
 from gateway.host.network.admission import Admission, Destination
-from gateway.host.network.dialer import CONNECT_SECONDS, Dialer, why
-from gateway.host.network.messages import (
+from gateway.host.network.transport.dialer import CONNECT_SECONDS, Dialer, why
+from gateway.host.network.transport.messages import (
     Client,
     RequestFailed,
     Server,
@@ -20,9 +20,13 @@ from gateway.host.network.messages import (
     is_chunked,
     passed_on,
 )
-from gateway.host.network.streams import Stream, join
-from gateway.host.network.targets import host_header, tunnel_target, url_target
-from gateway.host.network.upstream_proxy import credentials, refused_upstream, upstream_proxy
+from gateway.host.network.transport.streams import Stream, join
+from gateway.host.network.transport.targets import host_header, tunnel_target, url_target
+from gateway.host.network.transport.upstream_proxy import (
+    credentials,
+    refused_upstream,
+    upstream_proxy,
+)
 
 
 class Proxy:

@@ -10,7 +10,7 @@ from http import HTTPStatus
 import h11
 from yarl import URL
 
-from gateway.host.network.streams import Stream
+from gateway.host.network.transport.streams import Stream
 
 MAX_HEAD_BYTES = 2**16
 

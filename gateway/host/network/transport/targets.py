@@ -7,7 +7,7 @@ import re
 from http import HTTPStatus
 
 from gateway.host.network.admission import Destination
-from gateway.host.network.messages import RequestFailed
+from gateway.host.network.transport.messages import RequestFailed
 
 _HTTP_PORT = 80
 _MAX_PORT = 65535

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from gateway.host.network.admission import Destination, Refusal, Resolve
-from gateway.host.network.host_audit import HostAudit
-from gateway.host.network.permits import Permits
-from gateway.host.network.run_hosts import RunHosts
-from gateway.host.network.verdicts import Verdict, look_up_and_judge
+from gateway.host.network.hosts.host_audit import HostAudit
+from gateway.host.network.hosts.permits import Permits
+from gateway.host.network.hosts.run_hosts import RunHosts
+from gateway.host.network.hosts.verdicts import Verdict, look_up_and_judge
 from gateway.host.progress import RunProgress
 from gateway.model.connections import Reach
 from gateway.model.runner import RunSpec, ToolRecord

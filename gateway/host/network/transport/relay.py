@@ -17,8 +17,8 @@ from yarl import URL
 
 from backends.sandbox import RELAY_PATH, ModelRoute
 from gateway.host.network.admission import Destination
-from gateway.host.network.dialer import CONNECT_SECONDS, why
-from gateway.host.network.messages import (
+from gateway.host.network.transport.dialer import CONNECT_SECONDS, why
+from gateway.host.network.transport.messages import (
     Client,
     RequestFailed,
     basic_login,
@@ -27,7 +27,7 @@ from gateway.host.network.messages import (
     passed_on,
     without,
 )
-from gateway.host.network.upstream_proxy import refused_upstream, upstream_proxy
+from gateway.host.network.transport.upstream_proxy import refused_upstream, upstream_proxy
 
 MAX_ERROR_BYTES = 2**20
 _KEEP_ALIVE_SECONDS = 55

@@ -14,8 +14,8 @@ import aiohappyeyeballs
 import structlog
 from yarl import URL
 
-from gateway.host.network.streams import Stream
-from gateway.host.network.targets import plain_address
+from gateway.host.network.transport.streams import Stream
+from gateway.host.network.transport.targets import plain_address
 
 log = structlog.get_logger()
 

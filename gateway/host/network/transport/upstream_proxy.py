@@ -9,7 +9,7 @@ from http import HTTPStatus
 from yarl import URL
 
 from gateway.host.network.admission import Destination
-from gateway.host.network.messages import Headers, RequestFailed, basic_login
+from gateway.host.network.transport.messages import Headers, RequestFailed, basic_login
 
 # The proxy's machine has a loopback of its own, which is not the one that is meant.
 _ALWAYS_DIRECT = ("localhost", "127.0.0.0/8", "::1")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from backends.types import ToolStatus
 from gateway.host.network.admission import Destination
-from gateway.host.network.verdicts import Verdict
+from gateway.host.network.hosts.verdicts import Verdict
 from gateway.model.connections import connection, target_of
 from gateway.model.runner import ToolRecord
 

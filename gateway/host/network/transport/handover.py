@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from gateway.host.network.streams import readable
+from gateway.host.network.transport.streams import readable
 
 _SCRIPT = Path(__file__).with_name("bridge_script.py").resolve()
 _PEER_CREDENTIALS = struct.Struct("iII")  # process, user and group

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gateway.host.network.addresses import is_address, reach_of
 from gateway.host.network.admission import Destination, Refusal, Resolve
-from gateway.host.network.permits import Permits
+from gateway.host.network.hosts.addresses import is_address, reach_of
+from gateway.host.network.hosts.permits import Permits
 from gateway.model.connections import HostGrant, Reach, target_of
 
 WITHDRAWN = "withdrawn"  # stands for who decided a card that nobody answered

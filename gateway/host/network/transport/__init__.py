@@ -1,0 +1,1 @@
+"""Carries connections: from a sandbox's sockets, through the proxy or the key relay, and out."""
