@@ -38,7 +38,7 @@ def test_every_variable_is_listed_once_with_its_default(file, entry):
 def test_the_example_env_files_load(tmp_path):
     assert load_settings(ROOT / ".env.example", {}).warnings == ()
     (tmp_path / "env").write_text(block("docs/security.md", "sh"))
-    assert load_settings(tmp_path / "env", {}).deny_rules
+    assert load_settings(tmp_path / "env", {}).network_allow
 
 
 def test_the_example_config_file_loads_and_shows_every_key(tmp_path):
