@@ -1,4 +1,4 @@
-"""The operator's files as a sandbox shows them: as they are, or as a copy of ours."""
+"""Helps to make the files that a sandbox shows in place of the operator's."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from backends.cli.operator_files import section
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
 
@@ -23,6 +25,14 @@ def entries_of(folder: Path) -> list[Path]:
 def empty_folder(context: LaunchContext) -> Path:
     """Shown in the place of a folder, this keeps an agent from putting anything there."""
     return context.file(".empty", "").parent
+
+
+def merged(config: Json, changes: Json) -> Json:
+    """The settings with the changes laid over them, at every depth."""
+    return config | {
+        name: merged(section(config, name), value) if isinstance(value, dict) else value
+        for name, value in changes.items()
+    }
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -22,6 +22,7 @@ from backends.cli.spec import LaunchContext, home
 from backends.cli.substitutes import (
     empty_folder,
     entries_of,
+    merged,
     read_env_file,
     write_env_file,
 )
@@ -194,14 +195,15 @@ def _login_key(context: LaunchContext, stored_login: Json) -> str:
 
 
 def _without_start_up_traffic(config: Json) -> Json:
-    features = section(config, "features") | {"daemon_auto_start": False}
+    features = {"daemon_auto_start": False}
     if not section(config, "plugins"):  # it would fetch their catalogue from GitHub
         features["plugins"] = False
-    return config | {
+    changes = {
         "features": features,
         "analytics": {"enabled": False},
         "check_for_update_on_startup": False,
     }
+    return merged(config, changes)
 
 
 def _showing(context: LaunchContext, files: Mapping[str, Path]) -> Confinement:

@@ -12,6 +12,7 @@ from backends.agents.gemini.stored_key import CREDENTIALS_FILE
 from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
 from backends.cli.operator_files import (
     kept_empty,
+    operators_json,
     section,
     servers_with_credentials,
     with_link_targets,
@@ -19,13 +20,14 @@ from backends.cli.operator_files import (
 from backends.cli.project import read_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
-from backends.cli.substitutes import entries_of, read_env_file, write_env_file
+from backends.cli.substitutes import entries_of, merged, read_env_file, write_env_file
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import ErrorKind
 
 # Gemini would run, or allow, whatever an agent put into these.
 _GUARDED_FOLDERS = ("extensions", "policies", "agents")
+_OWN_PREFIXES = ("GEMINI_", "GOOGLE_")
 _MCP_LOGINS = "mcp-oauth-tokens.json"
 _OPERATORS_FILES = (
     *_GUARDED_FOLDERS,
@@ -46,24 +48,21 @@ _WITHOUT_START_UP_TRAFFIC = {
 
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
+    """The settings and `.env` are shown even if the operator has none, so no agent writes them."""
     user_folder = files.user_folder(context.env)
     settings_file = user_folder / "settings.json"
-    settings = read_settings(settings_file)
-    if settings is None:
+    settings = operators_json(settings_file)
+    if not settings and read_settings(settings_file) is None:
         problem = f"{settings_file} is not valid JSON. Run `gemini` to see why."
         raise CallError(problem, ErrorKind.FAILED)
 
-    from_files = _variables_in_files(context.env) if sandbox.is_closed else {}
-    variables = {**context.env, **from_files}
-    kind = login_type(settings, variables)
+    from_files = _variables_in_files(context.env)
+    kind = login_type(settings, {**from_files, **context.env})
     if kind:  # or it would ask in a terminal, and could not store the answer
-        settings = _overlaid(settings, {"security": {"auth": {"selectedType": kind}}})
+        settings = merged(settings, {"security": {"auth": {"selectedType": kind}}})
     if sandbox.is_closed:
-        settings = _overlaid(settings, _WITHOUT_START_UP_TRAFFIC)
-        particular = combined(
-            Confinement(env=from_files, credentials_inside=_mcp_credentials(user_folder, settings)),
-            closed_login(kind, variables),
-        )
+        settings = merged(settings, _WITHOUT_START_UP_TRAFFIC)
+        particular = _closed(context, kind, from_files)
     else:
         particular = _open(context)
 
@@ -76,12 +75,27 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
         readable=_readable(context, user_folder),
         substitutes={
             settings_file: context.file("settings.json", text),
-            user_folder / ".env": write_env_file(context, {}),
             **kept_empty(context, [user_folder / name for name in _GUARDED_FOLDERS]),
         },
     )
     # Its own sandbox is a container, which cannot start in ours.
-    return combined(Confinement(needs=needs, env={"GEMINI_SANDBOX": "false"}), particular)
+    basis = Confinement(
+        needs=needs,
+        env={"GEMINI_SANDBOX": "false"},
+        credentials_inside=_mcp_credentials(user_folder, settings),
+    )
+    return combined(basis, particular)
+
+
+def _closed(context: LaunchContext, kind: str | None, from_files: Mapping[str, str]) -> Confinement:
+    """Its own variables leave the file, since a repository's `.env` would be read in its place."""
+    own = {name: value for name, value in from_files.items() if name.startswith(_OWN_PREFIXES)}
+    others = {name: value for name, value in from_files.items() if name not in own}
+    login = closed_login(kind, {**context.env, **own})
+    passed = [*context.config.pass_env, *files.server_variables(context.env)]
+    env_file = write_env_file(context, login.without_keys(others, passed))
+    needs = Needs(substitutes={files.user_folder(context.env) / ".env": env_file})
+    return combined(Confinement(needs=needs, env=own), login)
 
 
 def _open(context: LaunchContext) -> Confinement:
@@ -89,7 +103,9 @@ def _open(context: LaunchContext) -> Confinement:
     env_files = [path for path in _env_files(context.env) if path.is_file()]
     needs = Needs(
         readable=(user_folder / CREDENTIALS_FILE,),
-        substitutes={user_folder / ".env": env_files[0]} if env_files else {},
+        substitutes={
+            user_folder / ".env": env_files[0] if env_files else write_env_file(context, {})
+        },
     )
     return Confinement(needs=needs, logins=account_files(user_folder, shown=True))
 
@@ -117,7 +133,7 @@ def _variables_in_files(env: Mapping[str, str]) -> dict[str, str]:
     found = {
         name: value
         for name, value in read_env_file(general_file).items()
-        if name.startswith(("GEMINI_", "GOOGLE_")) or name in wanted
+        if name.startswith(_OWN_PREFIXES) or name in wanted
     }
     found |= read_env_file(own_file)
     found.pop("GEMINI_CLI_HOME", None)  # it has found its folder before it reads these
@@ -127,10 +143,3 @@ def _variables_in_files(env: Mapping[str, str]) -> dict[str, str]:
 def _mcp_credentials(user_folder: Path, settings: Json) -> tuple[str, ...]:
     logins = ("the logins to your MCP servers",) if (user_folder / _MCP_LOGINS).exists() else ()
     return (*logins, *servers_with_credentials(section(settings, "mcpServers")))
-
-
-def _overlaid(settings: Json, changes: Json) -> Json:
-    return settings | {
-        name: _overlaid(section(settings, name), value) if isinstance(value, dict) else value
-        for name, value in changes.items()
-    }

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from backends.cli.operator_files import operators_json
 from backends.cli.project import read_project_settings, read_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
@@ -67,4 +68,4 @@ def _user_settings_file(env: Mapping[str, str]) -> Path:
 
 
 def _user_settings(env: Mapping[str, str]) -> Json:
-    return read_settings(_user_settings_file(env)) or {}
+    return operators_json(_user_settings_file(env))

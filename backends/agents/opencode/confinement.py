@@ -11,13 +11,13 @@ from backends.agents.opencode.catalogue import catalogue_file
 from backends.agents.opencode.config import plugin_uri
 from backends.agents.opencode.environment import xdg_folder
 from backends.agents.opencode.providers import Reach, reach_providers
-from backends.agents.opencode.user_settings import CONTENT_VARIABLE, REFERENCE, merged
+from backends.agents.opencode.user_settings import CONTENT_VARIABLE, REFERENCE
 from backends.cli.confinement import Confinement, combined
 from backends.cli.operator_files import kept_empty, operators_json, section, with_link_targets
 from backends.cli.project import read_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
-from backends.cli.substitutes import entries_of
+from backends.cli.substitutes import entries_of, merged
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import Access, ErrorKind

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.agents.opencode.environment import xdg_folder
-from backends.cli.operator_files import operators_json, section
+from backends.cli.operator_files import operators_json
 from backends.cli.records import Json, json_record
 from backends.cli.spec import home
+from backends.cli.substitutes import merged
 from backends.errors import CallError
 from backends.types import ErrorKind
 
@@ -58,13 +59,6 @@ def effective_setting(env: Mapping[str, str], name: str) -> object:
 def effective_section(env: Mapping[str, str], name: str) -> Json:
     value = effective_setting(env, name)
     return value if isinstance(value, dict) else {}
-
-
-def merged(config: Json, changes: Json) -> Json:
-    return config | {
-        name: merged(section(config, name), value) if isinstance(value, dict) else value
-        for name, value in changes.items()
-    }
 
 
 def referenced_path(written: str, folder: Path, env: Mapping[str, str]) -> Path:
