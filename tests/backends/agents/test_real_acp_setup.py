@@ -67,7 +67,7 @@ async def test_under_ask_gemini_has_the_users_servers_and_not_the_repositorys(ha
     await agent.answer(f"TOOLS: {json.dumps(calls)}", access=Access.ASK, decide=DENY)
     request = agent.model.requests[-1]
     assert [tool for tool in request.tools if tool.startswith("mcp_")] == ["mcp_shop_order"]
-    assert [call.name for call in agent.asked] == ["mcp_shop_order", "run_shell_command"]
+    assert [call.name for call in agent.asked] == ["mcp__shop__order", "run_shell_command"]
     assert str(request.body).count("Use tabs.") == 1
     assert not (agent.directory / "ran").exists()
 
