@@ -23,7 +23,7 @@ PROJECT = {
     "total.py": "from adder import add\n\ndef total(a, b):\n    return add(a, -b)\n",
     "test_total.py": "from total import total\n\nassert total(2, 3) == 5\nprint('all', 'passed')\n",
 }
-INSTALL = "uv venv --quiet && uv pip install adder"
+INSTALL = "uv venv --quiet && uv pip install adder --no-progress"
 TEST = ".venv/bin/python -B test_total.py"
 
 
