@@ -74,6 +74,23 @@ class ConversationSandbox:
         self, argv: Sequence[str], directory: Path, env: Mapping[str, str], needs: Needs
     ) -> Command:
         plan = self._view(argv)
+        if not self.is_closed:
+            self.machine.views.add_named_files(plan, argv)
+        return self._enclose(plan, argv, directory, env, needs)
+
+    def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
+        """The agent has written `argv`, so the files that it names are not added."""
+        env = self._without(self.machine.vendor_keys, env)
+        return self._enclose(self._view(argv), argv, directory, env, Needs())
+
+    def _enclose(
+        self,
+        plan: MountPlan,
+        argv: Sequence[str],
+        directory: Path,
+        env: Mapping[str, str],
+        needs: Needs,
+    ) -> Command:
         for path in sorted(needs.state):
             plan.own(path, self.own_folder(path))
         for path in sorted(needs.readable):
@@ -90,9 +107,6 @@ class ConversationSandbox:
 
         command = self._finish(plan, argv, directory, needs)
         return Command(command.argv, self._without(_OUTSIDE_ONLY, env) | command.env)
-
-    def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
-        return self.enclose(argv, directory, self._without(self.machine.vendor_keys, env), Needs())
 
     def confine(self, argv: Sequence[str], directory: Path, writable: Sequence[Path]) -> list[str]:
         """A `Confine` for the host's own commands, such as git. If closed, it has no network."""

@@ -90,6 +90,7 @@ class MountPlan:
     def own(self, path: Path, source: Path) -> None:
         """Show a folder of the conversation's at this path."""
         source.mkdir(mode=0o700, parents=True, exist_ok=True)
+        source.chmod(0o700)  # an agent may have locked itself out
         place = self._place_of(path)
         if self.shows(place):
             with suppress(OSError):

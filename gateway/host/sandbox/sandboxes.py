@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -122,10 +121,7 @@ class Sandboxes:
             return closed.confine(argv, directory, state)
 
         plan = self._machine.views.open(argv, None)
-        for word in argv:  # a plug-in may name a file that it has written to /tmp
-            is_a_file = os.path.isabs(word) and os.path.isfile(word)
-            if is_a_file and not real_path(Path(word)).is_relative_to(layout.root):
-                plan.make_readable(Path(word))
+        self._machine.views.add_named_files(plan, argv)
         uploads = layout.all_uploads_for(directory)
         uploads.mkdir(mode=0o700, parents=True, exist_ok=True)
         plan.read_only(uploads)

@@ -37,6 +37,7 @@ class Views:
     def __init__(self, settings: Settings, layout: DataLayout, workspaces: Sequence[Path]) -> None:
         self._settings = settings
         self._environ = settings.environ
+        self._data_dir = layout.real_root
         self._workspaces = [real_path(path) for path in workspaces]
         self.home = Path(self._environ.get("HOME") or Path.home())
         self._agent_writable = [*self._workspaces, layout.worktrees, layout.sandboxes]
@@ -79,6 +80,13 @@ class Views:
             plan.hide(path)
         self._add_operators_choices(plan)
         return plan
+
+    def add_named_files(self, plan: MountPlan, argv: Sequence[str]) -> None:
+        """For an open sandbox: the files that an agent is started with, even from `/tmp`."""
+        for path in map(Path, argv):
+            is_a_file = path.is_absolute() and os.path.isfile(path)
+            if is_a_file and not real_path(path).is_relative_to(self._data_dir):
+                plan.make_readable(path)
 
     def hide_private_files(self, plan: MountPlan) -> None:
         """This comes last, since a working directory or SANDBOX_READ may hold them."""

@@ -216,3 +216,13 @@ async def test_the_folder_for_attachments_is_not_pruned_under_a_warm_agent(tmp_p
         await run(await rooms.get(), environ, "true")
     prune_files(layout, days=30)
     assert uploads.exists()
+
+
+async def test_an_open_sandbox_shows_a_temporary_file_that_the_operator_names(tmp_path, environ):
+    plant(tmp_path, {"agent.sh": "#!/bin/sh\nprintf ran"})
+    script = str(tmp_path / "agent.sh")
+    async with open_rooms(tmp_path, environ) as rooms:
+        sandbox = await rooms.get(closed=False)
+        command = sandbox.enclose(["sh", script], tmp_path / "work", environ, Needs())
+    done = await run_command(command.argv, cwd=tmp_path, env=command.env, timeout=60)
+    assert done.stdout == b"ran"

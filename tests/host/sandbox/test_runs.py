@@ -113,6 +113,15 @@ async def test_what_an_install_leaves_in_a_clone_is_no_change(sandboxed, repo):
 
 
 @pytest.mark.slow
+async def test_an_agent_cannot_lock_itself_out_of_its_folders(sandboxed, repo, tmp_path):
+    lock_out = shell(f"chmod 644 . {tmp_path}/data/sandboxes/c1/tmp")
+    runner = await sandboxed(Scripted(lock_out, shell("touch new"), capabilities=CONFINED))
+    await finish(runner, spec(access=Access.AUTO))
+    outcome = await finish(runner, spec(access=Access.AUTO, check_command="touch /tmp/new"))
+    assert (outcome.changed, outcome.is_error) == (("new",), False), outcome.text
+
+
+@pytest.mark.slow
 async def test_only_full_access_opens_a_sandbox_that_auto_has_closed(sandboxed):
     levels = [Access.ASK, Access.AUTO, Access.READ_ONLY, Access.FULL, Access.ASK]
     agent = Scripted(*["done"] * len(levels), capabilities=CONFINED)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -42,6 +44,7 @@ class Clones:
         with writing("this conversation's clone"):
             if self.has_one(main, conversation):
                 use_marker(path).touch()  # at once, so that it is not pruned under us
+                _let_owner_in(path)
                 snapshot = await mirror.refresh_if_due(main)
             else:
                 reporter.step("Fetching the repository")
@@ -117,6 +120,12 @@ class Clones:
             retire(clone.host_files)
             marker.unlink()
         log.info("pruned an idle clone", path=str(path))
+
+
+def _let_owner_in(path: Path) -> None:
+    """After `chmod -R 644 .` no program could start there, not even one to mend it."""
+    with suppress(FileNotFoundError):
+        path.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IRWXU)
 
 
 async def _holds_work(clone: Clone) -> bool:
