@@ -111,14 +111,9 @@ class CommandLineCheck:
             return False
         # The locale decides the order of a glob's matches, so we cannot tell which one would
         # become a search pattern or an option's value. Each must be a path that we have checked.
-        only_prints = argv[0] == "echo"
-        for names in expansions:
-            if (
-                not only_prints
-                and len(names) > 1
-                and any(cwd / name not in paths for name in names)
-            ):
-                return False
+        matches = [name for names in expansions if len(names) > 1 for name in names]
+        if argv[0] != "echo" and any(cwd / name not in paths for name in matches):
+            return False
         if self.hidden.any_among({real_path(path) for path in paths}):
             return False
         trees = [real_path(tree) for tree in reach.trees]

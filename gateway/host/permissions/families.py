@@ -1,7 +1,8 @@
 """The family of a command, such as `pytest …`: its first words, when those say what it does.
 
 Families are listed, so that none amounts to anything at all, as `sh …` or `npx …` would. Nor is
-there one for `make test`, since further words name further targets.
+there one for `make test`, since further words name further targets, or for `git stash`, which
+would cover `git stash clear`.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ _TOOL = r"""
     | gofmt | golangci-lint [ ] run
 """
 _SUBCOMMAND = r"""
-    git [ ] (?: add | commit | switch | checkout [ ] -b | stash | merge | cherry-pick | mv )
+    git [ ] (?: add | commit | merge | cherry-pick | mv | switch [ ] -c | checkout [ ] -b )
+    | git [ ] stash [ ] (?: push | pop | apply )
     | (?: npm | pnpm | yarn | bun ) [ ] (?: test | run [ ] \w[\w:-]* )
     | (?: pnpm | yarn ) [ ] (?: build | lint | typecheck )
     | npm [ ] ci
@@ -42,11 +44,18 @@ _FAMILY = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+# With one of these, the command line itself says what code runs.
+_OPTION_THAT_RUNS_CODE = re.compile(
+    r"--?(?:exec|toolexec|vettool|init-hook|script-shell|node-options|test-command)(?:=.*)?",
+    re.DOTALL,
+)
 _MAX_WORDS = 6
 
 
 def family_of(argv: Sequence[str]) -> str | None:
     """The words that every command of its family begins with. None if it has no family."""
+    if any(map(_OPTION_THAT_RUNS_CODE.fullmatch, argv)):
+        return None
     for count, word in enumerate(argv[:_MAX_WORDS], start=1):
         if " " in word:
             return None

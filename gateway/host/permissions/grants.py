@@ -16,6 +16,7 @@ from gateway.host.permissions.rule import host_of
 from gateway.host.permissions.shell.exact import parse_script
 from gateway.host.permissions.shell.generous import possible_commands
 from gateway.host.permissions.tool_calls import (
+    can_check_all,
     is_well_formed,
     mentioned_paths,
     named_paths,
@@ -96,6 +97,8 @@ def _grantable_family(command: Command, root: Path) -> str:
         for before, word in pairwise(command.bare)
         if not (command.bare[0] == "git" and before in _GIT_MESSAGE_OPTIONS)
     ]
+    if not can_check_all(arguments):
+        return ""
     paths = [*command.directories, *paths_meant_by(arguments, command.directories)]
     return family if all(_is_ordinary(path, root) for path in paths) else ""
 

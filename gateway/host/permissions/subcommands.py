@@ -11,7 +11,7 @@ _SUBCOMMANDS = {
     "git": """
         add am apply blame branch checkout cherry-pick clean clone commit config describe diff
         fetch grep help init log ls-files merge mv pull push rebase reflog remote reset restore
-        rev-list rev-parse revert rm shortlog show stash status switch tag
+        rev-list rev-parse revert rm shortlog show stash status switch tag worktree
         """,
     "go": "build clean doc get install list test vet",
     "helm": "get help history install list rollback search show status uninstall upgrade",
@@ -21,7 +21,7 @@ _SUBCOMMANDS = {
     "systemctl": "cat disable enable restart show start status stop",
     "terraform": "apply destroy fmt import init output plan show validate",
 }
-_OPTIONS_WITHOUT_A_VALUE = ("--no-pager", "--no-optional-locks", "--bare")
+_OPTIONS_WITHOUT_A_VALUE = ("-P", "--no-pager", "--no-optional-locks", "--bare")
 
 
 def is_another_subcommand(program: str, wanted: str, arguments: Sequence[str]) -> bool:

@@ -13,6 +13,7 @@ from gateway.host.permissions.paths import both_forms
 from gateway.host.permissions.read_only.commands import paths_read_by
 from gateway.host.permissions.shell.generous import ASSIGNMENT, OUTPUT, possible_commands
 from gateway.host.permissions.tool_calls import (
+    MAX_ARGUMENTS,
     command_line_of,
     named_paths,
     paths_meant_by,
@@ -24,7 +25,6 @@ _CHANGE_EACH_OPERAND = {
     *("chmod", "chown", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate", "unlink"),
 }
 _CHANGE_LAST_OPERAND = ("cp", "install", "ln", "rsync")
-_GIT_CHANGES_EACH_OPERAND = ("mv", "restore", "rm")
 _IN_PLACE = re.compile(r"-[a-zE]{0,3}i.*|--in-place.*")  # of `sed` and `perl`
 
 
@@ -58,7 +58,7 @@ class Targets:
 
 
 def _words_opened(argv: list[str], start: Path) -> list[str]:
-    reach = paths_read_by(argv, start)
+    reach = paths_read_by(argv, start) if len(argv) <= MAX_ARGUMENTS else None
     if reach is None:
         return argv[1:]
     return [os.path.relpath(path, start) for path in (*reach.paths, *reach.trees)]
@@ -66,7 +66,7 @@ def _words_opened(argv: list[str], start: Path) -> list[str]:
 
 def _words_written(commands: Sequence[list[str]]) -> list[str]:
     words = [word for argv in commands for word in _operands_changed_by(argv)]
-    if any(word.startswith("$") for word in words):  # as in `f=a.py; echo > $f`
+    if any("$" in word or "`" in word for word in words):  # as in `f=a.py; echo > $f`
         words += [word for argv in commands if argv[0] == ASSIGNMENT for word in argv[1:]]
     return words
 
@@ -83,6 +83,15 @@ def _operands_changed_by(argv: list[str]) -> list[str]:
         return operands
     if program == "dd":
         return [word.removeprefix("of=") for word in operands if word.startswith("of=")]
-    if program == "git" and operands and operands[0] in _GIT_CHANGES_EACH_OPERAND:
-        return operands[1:]
+    if program == "git":
+        return _operands_changed_by_git(argv[3:] if argv[1:2] == ["-C"] else argv[1:])
+    return []
+
+
+def _operands_changed_by_git(arguments: list[str]) -> list[str]:
+    match [word for word in arguments if word == "--" or not word.startswith("-")]:
+        case ["mv" | "restore" | "rm", *operands]:
+            return operands
+        case ["checkout", *operands] if "--" in operands:  # a word before it may be a branch
+            return operands[operands.index("--") + 1 :]
     return []

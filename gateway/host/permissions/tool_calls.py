@@ -13,7 +13,7 @@ from backends.types import ToolKind, ToolState
 from gateway.host.permissions.paths import expand_home, glob_matches, wildcard_levels
 
 # Each argument is looked up on disk in each directory, which is slow.
-_MAX_ARGUMENTS = 300
+MAX_ARGUMENTS = 300
 _MAX_ARGUMENT_CHARS = 1023
 _MAX_CDS = 8
 _MAX_WILDCARD_LEVELS = 2  # more could walk the whole disk
@@ -21,6 +21,7 @@ _MAX_WILDCARD_LEVELS = 2  # more could walk the whole disk
 _IMPOSSIBLE_IN_A_PATH = re.compile(r"[\0\ud800-\udfff]")
 _EMBEDDED_PATH = re.compile(r"(?<=[=:@'\"])[^=:@'\"\s]+")  # as in `if=x`, `@x` or `open('x')`
 _OPTION_WITH_PATH = re.compile(r"-\w[./]")  # as in `-f./x`
+_WORKING_DIRECTORY = re.compile(r"^\$(?:PWD\b|\{PWD\}|\(pwd\))")
 
 
 def is_well_formed(tool_call: ToolState) -> bool:
@@ -62,13 +63,19 @@ def paths_meant_by(arguments: Sequence[str], directories: Collection[Path]) -> I
                 yield from (directory / name for name in glob_matches(word, directory))
 
 
+def can_check_all(arguments: Sequence[str]) -> bool:
+    """Whether they are so few and so short that `paths_meant_by` leaves none out."""
+    are_short = all(len(word) <= _MAX_ARGUMENT_CHARS for word in arguments)
+    return are_short and len(arguments) <= MAX_ARGUMENTS
+
+
 def possible_directories(commands: Sequence[list[str]], start: Path) -> set[Path]:
     """Each `cd` may set out from the start, or from where the one before it led."""
     targets = [target for target in map(_directory_entered, commands) if target]
     targets.reverse()  # `possible_commands` gives a line's last command first
     directories = {start}
     current = start
-    for target in map(expand_home, targets[:_MAX_CDS]):
+    for target in map(_expanded, targets[:_MAX_CDS]):
         current = current / target
         directories.add(current)
         directories.add(start / target)
@@ -87,11 +94,15 @@ def _directory_entered(argv: list[str]) -> str | None:
 def _possible_paths(arguments: Sequence[str]) -> list[str]:
     """The arguments, and the parts of them that a program might take for a path."""
     short_enough = [word for word in arguments if len(word) <= _MAX_ARGUMENT_CHARS]
-    distinct = list(dict.fromkeys(short_enough))[:_MAX_ARGUMENTS]
+    distinct = list(dict.fromkeys(short_enough))[:MAX_ARGUMENTS]
 
     words = set(distinct)
     for argument in distinct:
         words.update(_EMBEDDED_PATH.findall(argument))
     words |= {word[2:] for word in words if _OPTION_WITH_PATH.match(word)}
     words.discard("/dev/null")
-    return [expand_home(word) for word in words]
+    return [_expanded(word) for word in words]
+
+
+def _expanded(word: str) -> str:
+    return expand_home(_WORKING_DIRECTORY.sub(".", word))

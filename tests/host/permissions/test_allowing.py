@@ -105,3 +105,23 @@ def test_a_stored_exact_grant_covers_that_command_and_no_more(work):
     assert allowed_by(work, "pytest -q", ["run exactly: pytest -q"])
     assert not allowed_by(work, "pytest -x", ["run exactly: pytest -q"])
     assert not allowed_by(work, "rm a", ["run exactly: echo … and rm …"])
+
+
+@pytest.mark.parametrize(
+    ("shown", "later"),
+    [
+        ("git stash", "git stash clear"),
+        ("git stash push", "git stash drop"),
+        ("git switch main", "git switch --discard-changes main"),
+        ("go test ./...", "go test -exec 'sh -c id' ./..."),
+        ("pylint src", "pylint --init-hook='import os' src"),
+        ("npm test", "npm test --script-shell=sh"),
+        ("black src", f"black {' '.join(f'a{number}' for number in range(300))} ../a.py"),
+        ("black src", f"black {'./' * 600}../a.py"),
+    ],
+    ids=lambda line: line[:24],
+)
+def test_a_family_covers_nothing_that_is_another_matter(work, shown, later):
+    grant = grant_for(bash("1", shown), work)
+    assert allowed_by(work, shown, [grant])
+    assert not allowed_by(work, later, [grant])

@@ -11,15 +11,17 @@ from tests.backends.harness import plant
 from tests.host.scripted import bash
 
 FILES = ("README.md", "src/app.py", "src/util.py", "tests/test_app.py", "data/a.txt")
+TOOL_SETTINGS = ("pinned/rust-toolchain.toml", "pinned/.npmrc", "pinned/go.mod")
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     base = tmp_path_factory.mktemp("commands")
     root = base / "workspace"
-    plant(root, dict.fromkeys([*FILES, "pinned/rust-toolchain.toml", "../outside.txt"], "text\n"))
+    plant(root, dict.fromkeys([*FILES, *TOOL_SETTINGS, "../outside.txt"], "text\n"))
     (root / "links").mkdir()
-    (root / "links/out").symlink_to(base / "outside.txt")
+    for name in ("out", "log.gz", "archive.zip"):
+        (root / "links" / name).symlink_to(base / "outside.txt")
     subprocess.run(["git", "init", "-q", root], check=True)
     return root
 

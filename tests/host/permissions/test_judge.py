@@ -194,6 +194,7 @@ def test_git_shows_no_file_unasked_where_the_repository_reaches_above_the_worksp
         pytest.param("echo {\U0010ffff", id="brace"),
         pytest.param("git " + "-C . " * 1900 + "status", id="git"),
         pytest.param("ls */" + "a/" * 4000, id="glob"),
+        pytest.param(f"awk '{'print;' * 20_000}'", id="awk"),
         pytest.param("a|" * 20_000, id="pipes"),
         pytest.param("echo " + ")" * 40_000, id="brackets"),
     ],
@@ -201,7 +202,8 @@ def test_git_shows_no_file_unasked_where_the_repository_reaches_above_the_worksp
 def test_a_line_that_strains_the_parsers_still_gets_a_verdict(root, command):
     assert verdict(root, command) == "ask"
     assert verdict(root, f"{command}\ngit push", deny=["Bash(git push)"]) == "deny"
-    assert verdict(root, f"{command}\nls > src/db", deny=["Edit(src/db)"]) == "deny"
+    deny = ["Read(docs/**)", "Edit(src/db)"]
+    assert verdict(root, f"{command}\nls > src/db", deny=deny) == "deny"
 
 
 harmless = st.sampled_from(HARMLESS)

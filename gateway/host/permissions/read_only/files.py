@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -100,8 +101,8 @@ def read_by_file_tool(program: str, arguments: list[str], cwd: Path) -> Reach | 
             return Reach((cwd / name,))
         case ["tar", options, name] if _TAR_LISTS.fullmatch(options) and ":" not in name:
             return Reach((cwd / name,))  # with a colon, the archive would be on another host
-        case ["unzip", "-l", name] if not name.startswith("-"):
-            return Reach((cwd / name,))
+        case ["unzip", "-l", name] if not name.startswith("-") and not glob.has_magic(name):
+            return Reach(paths_in(cwd, [name, f"{name}.zip", f"{name}.ZIP"]))  # it tries each
 
     parsed = _PROGRAMS[program].parse(arguments) if program in _PROGRAMS else None
     if parsed is None:
@@ -115,6 +116,8 @@ def read_by_file_tool(program: str, arguments: list[str], cwd: Path) -> Reach | 
         return None
     if program == "strings" and any(word.startswith("@") for word in arguments):
         return None  # it would take more arguments from that file
+    if program == "zcat" and not all(name.endswith(".gz") for name in names):
+        return None  # it would try that name with several endings
     paths = paths_in(cwd, names)
     if program == "diff":
         return Reach(paths, trees=tuple(filter(os.path.isdir, paths)), follows_links=True)

@@ -39,14 +39,11 @@ _SED_ONLY_PRINTS = re.compile(
 )
 
 _AWK_OPTIONS = SafeOptions("", "Fv")
-# Without reading its strings we cannot tell where a `print` ends, so no `>` or `|` may follow one.
 _AWK_DOES_MORE = re.compile(
-    r"""
-    system | getline | extension | ENVIRON | ARG[CV] | SYMTAB | PROCINFO | @ | \\\s*\n
-    | print .* (?: >(?!=) | (?<!\|)\|(?!\|) )
-    """,
-    re.VERBOSE | re.DOTALL,
+    r"system | getline | extension | ENVIRON | ARG[CV] | SYMTAB | PROCINFO | @ | \\\s*\n",
+    re.VERBOSE,
 )
+_AWK_REDIRECTION = re.compile(r">(?!=) | (?<!\|)\|(?!\|)", re.VERBOSE)  # and not `>=` or `||`
 
 _JQ_OPTIONS = SafeOptions(
     "acCejMnrRsS", long="raw-output raw-input compact-output slurp sort-keys null-input tab"
@@ -73,7 +70,12 @@ def read_by_sed(arguments: list[str], cwd: Path) -> Reach | None:
 
 def read_by_awk(arguments: list[str], cwd: Path) -> Reach | None:
     parsed = _AWK_OPTIONS.parse(arguments)
-    if parsed is None or not parsed.operands or _AWK_DOES_MORE.search(parsed.operands[0]):
+    if parsed is None or not parsed.operands:
+        return None
+    program = parsed.operands[0]
+    # Without reading its strings we cannot tell where a `print` ends, so we look at all after it.
+    after_print = program.partition("print")[2]
+    if _AWK_DOES_MORE.search(program) or _AWK_REDIRECTION.search(after_print):
         return None
     return _files_after_program(parsed, cwd)
 

@@ -19,8 +19,14 @@ _OTHER_WAYS_TO_ASK_A_VERSION = (
     "ruby -v, python -V, python3 -V, pip -V, cargo -V, rustc -V, tsc -v"
 )
 _PYTHON_MINOR_VERSION = re.compile(r"(?<=^python3)\.\d+$")
-_RUST_PROGRAMS = ("cargo", "rustc")
-_RUST_TOOLCHAIN_FILES = ("rust-toolchain", "rust-toolchain.toml")  # may name any program instead
+# Whatever they are asked, these obey such a file of the project's. It may name another program to
+# fetch or to run, a server to call, or a folder to write logs in.
+_PROJECT_SETTINGS = {
+    "cargo": ("rust-toolchain", "rust-toolchain.toml"),
+    "go": ("go.mod", "go.work"),
+    "npm": (".npmrc",),
+    "rustc": ("rust-toolchain", "rust-toolchain.toml"),
+}
 
 _PACKAGE_LISTINGS = {
     ("npm", "list"): SafeOptions("a", long="all json depth= omit="),
@@ -35,7 +41,9 @@ _PRINTS_ONLY_STRINGS = re.compile(r"(?:[^%\\]|\\[nt\\]|%%|%-?\d*s)*")
 
 
 def is_query(program: str, arguments: list[str], cwd: Path) -> bool:
-    if program in _WITH_ANY_ARGUMENTS.split() or _asks_the_version(program, arguments, cwd):
+    if _obeys_the_project(program, cwd):
+        return False
+    if program in _WITH_ANY_ARGUMENTS.split() or _asks_the_version(program, arguments):
         return True
     match [program, *arguments]:
         case ["command", "-v" | "-V", *_] | ["hostname"] | ["free"] | ["free", "-h" | "-m" | "-g"]:
@@ -52,20 +60,22 @@ def is_query(program: str, arguments: list[str], cwd: Path) -> bool:
     return False
 
 
-def _asks_the_version(program: str, arguments: list[str], cwd: Path) -> bool:
+def _asks_the_version(program: str, arguments: list[str]) -> bool:
     if len(arguments) != 1:
         return False
     program = _PYTHON_MINOR_VERSION.sub("", program)
     if arguments == ["--version"]:
-        is_listed = program in _TELL_THEIR_VERSION.split()
-    else:
-        is_listed = f"{program} {arguments[0]}" in _OTHER_WAYS_TO_ASK_A_VERSION.split(", ")
-    return is_listed and not (program in _RUST_PROGRAMS and _has_own_rust_toolchain(cwd))
+        return program in _TELL_THEIR_VERSION.split()
+    return f"{program} {arguments[0]}" in _OTHER_WAYS_TO_ASK_A_VERSION.split(", ")
 
 
-def _has_own_rust_toolchain(cwd: Path) -> bool:
-    folders = (cwd, *cwd.parents)
-    return any(os.path.lexists(each / name) for each in folders for name in _RUST_TOOLCHAIN_FILES)
+def _obeys_the_project(program: str, cwd: Path) -> bool:
+    """What is in the home folder itself is the operator's."""
+    return any(
+        os.path.lexists(folder / name) and str(folder) != os.path.expanduser("~")
+        for name in _PROJECT_SETTINGS.get(program, ())
+        for folder in (cwd, *cwd.parents)
+    )
 
 
 def _only_shows_the_date(arguments: list[str]) -> bool:

@@ -77,7 +77,13 @@ _WORDS_BEFORE_A_COMMAND = {
     "-ok",
     "-okdir",
 }
-_SHORT_WORDS_BEFORE_A_COMMAND = {"fd": {"-x", "-X"}, "git": {"-x"}, "mise": {"x"}, "npm": {"x"}}
+_OWN_WORDS_BEFORE_A_COMMAND = {
+    "fd": {"-x", "-X"},
+    "git": {"-x"},
+    "mise": {"x"},
+    "nix": {"-c", "--command"},
+    "npm": {"x"},
+}
 # To these, their arguments are only data.
 _RUN_NOTHING = {
     "cat",
@@ -89,6 +95,7 @@ _RUN_NOTHING = {
     "ls",
     "man",
     "printf",
+    "pytest",
     "rg",
     "tail",
     "type",
@@ -96,7 +103,12 @@ _RUN_NOTHING = {
     "which",
 }
 _OPTIONS_WITHOUT_A_VALUE = ("--", "-0", "-r")
-_GIVES_A_LINE = re.compile(r"-[a-z]*c|--call|-S.*|--split-string.*")  # `npx -c`, `env -S`
+# With such an option, these take a whole command line in one argument.
+_OPTIONS_THAT_GIVE_A_LINE = {
+    "env": re.compile(r"-\w*S|--split-string"),
+    **dict.fromkeys(("mise", "npm", "npx", "pnpm"), re.compile(r"-[a-z]*c$|--call|--shell-mode")),
+}
+_PIPE_OR_REDIRECTION = re.compile(r"[|<>]")
 _FILLED_IN_LATER = re.compile(r"[$`{%]|<\(|/dev/")
 
 
@@ -111,7 +123,7 @@ def wrapped_commands(argv: list[str]) -> Iterator[list[str]]:
         before = argv[start - 1]
         may_be_a_value = before.startswith("-") and before not in _OPTIONS_WITHOUT_A_VALUE
         is_the_program = not may_be_a_value and program not in _RUN_TEXT and program != "find"
-        if is_the_program and argv[start] in _RUN_NOTHING:
+        if is_the_program and _surely_runs_nothing(argv[start:]):
             return
 
 
@@ -121,24 +133,30 @@ def lines_in_arguments(argv: list[str]) -> list[str]:
     first = _first_wrapped_word(argv)
     if first is None:
         return []
-    if program in _RUN_TEXT or program == "git" or any(map(_GIVES_A_LINE.fullmatch, argv[1:3])):
+    if program in _RUN_TEXT or program == "git":
         return argv[first:]
-    return []
+    option = _OPTIONS_THAT_GIVE_A_LINE.get(program)
+    return argv[first:] if option and any(map(option.match, argv[1:])) else []
 
 
 def may_run_other_text(argv: list[str], line: str) -> bool:
     """Whether the command might run text from elsewhere on its line, as `sh` in `echo ls | sh`."""
     program = os.path.basename(argv[0])
-    if program not in _RUN_TEXT:
-        return False
+    if program not in _RUN_TEXT:  # it may be a script that the line has written
+        return argv[0] == f"./{program}" and (f"> {program}" in line or f">{program}" in line)
     if program not in _READ_A_SCRIPT or any(map(_FILLED_IN_LATER.search, argv[1:])):
         return True
     match argv[1:]:
-        case ["-c" | "-lc", _, *_]:
-            return False
+        case ["-c" | "-lc", own_line, *_]:  # the rest of the line may hand it more
+            return bool(_PIPE_OR_REDIRECTION.search(line.replace(own_line, "")))
         case [script, *_] if not script.startswith("-"):
             return line.count(os.path.basename(script)) > 1  # the line may have written it
     return True
+
+
+def _surely_runs_nothing(argv: list[str]) -> bool:
+    """Any program that we do not know might be another wrapper."""
+    return argv[0] in _RUN_NOTHING or (argv[0] == "git" and _first_wrapped_word(argv) is None)
 
 
 def _first_wrapped_word(argv: list[str]) -> int | None:
@@ -150,7 +168,7 @@ def _first_wrapped_word(argv: list[str]) -> int | None:
         return 1
     if program in _RUN_NOTHING:
         return None
-    introducers = _WORDS_BEFORE_A_COMMAND | _SHORT_WORDS_BEFORE_A_COMMAND.get(program, set())
+    introducers = _WORDS_BEFORE_A_COMMAND | _OWN_WORDS_BEFORE_A_COMMAND.get(program, set())
     for position, word in enumerate(argv[1:], start=1):
         if word in introducers:
             return position + 1
