@@ -135,6 +135,7 @@ def test_a_cut_secret_is_masked_even_if_the_blank_start_of_the_text_was_stripped
         "sk-admin-dashboard-redesign github_pat_rotation_reminder_job EURASIAPACIFICREGIONCODE",
         "highs_AndLowsOfTheQuarterlyReport flask-" + "0f" * 20,
         "postgresql.conf postgres_data postgres.py postgres://db /var/lib/postgres/data",
+        "self._postgres my_postgres_url __postgres__",
     ],
 )
 def test_a_name_that_only_holds_the_letters_of_a_secret_is_left_alone(text):
@@ -154,7 +155,13 @@ def test_a_name_that_only_holds_the_letters_of_a_secret_is_left_alone(text):
         "a\\n{}\\n",
         "app%3A{}%40db",
         "\x1b[1m{}",
+        "\x1b[01;31m\x1b[K{}",
+        "\x1b(B{}",
+        "b'\\x00{}'",
         "a -p{}",
+        '["-p{}"]',
+        "It is _{}_",
+        "sqlplus app/{}@db",
     ],
 )
 def test_a_secret_is_masked_wherever_a_value_can_stand(secret, text):
@@ -188,7 +195,9 @@ PRINTED_KEYS = {
     "a JSON list": json.dumps(KEY, indent=2),
     "encrypted": "\n".join([BEGIN, "Proc-Type: 4,ENCRYPTED", "DEK-Info: DES,0F", "", *KEY[1:]]),
     "head": "\n".join(KEY[:9]),
+    "head -c": "\n".join(KEY[:9])[:-40],
     "tail": "\n".join(KEY[9:]),
+    "short lines": "\n".join([BEGIN, *textwrap.wrap("".join(KEY_LINES), 28), END]),
 }
 
 
@@ -207,7 +216,13 @@ def test_a_private_key_is_masked_however_it_is_printed(form):
 
 def test_no_moment_of_a_stream_shows_part_of_a_numbered_key():
     text = PRINTED_KEYS["cat -n"]
-    assert not any(shows_the_key(masker.mask_tail(text[:end], 200)) for end in range(len(text)))
+    moments = range(0, len(text), 5)  # no line's length is a multiple, so each column has its turn
+    assert not any(shows_the_key(masker.mask_tail(text[:end], 200)) for end in moments)
+
+
+@pytest.mark.parametrize("last_line", ["bd3v9t5s", "IZrsfovrJWEYwsql8zlw"])
+def test_a_key_s_last_line_is_masked_though_it_seems_to_hold_words(last_line):
+    assert last_line not in masker.mask("\n".join([BEGIN, KEY_LINES[0], last_line, END]))
 
 
 @pytest.mark.parametrize(

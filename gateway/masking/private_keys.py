@@ -14,6 +14,7 @@ from gateway.masking.spans import Span
 
 LONGEST_KEY = 16_384  # as it is printed
 _SHORTEST_FULL_LINE = 32
+_SHORTEST_BARE_LINE = 16  # with nothing but a line break before it
 _LONGEST_GAP = 300  # between two lines: enough for a path, a log's prefix or a key's headers
 _MOST_CANDIDATES = 8  # for a short last line, since each costs a pass over the gap
 _MOST_SHARE_OF_WORDS = 0.7  # in random base64 it is about a fifth
@@ -25,6 +26,7 @@ _ESCAPE_OR_BASE64 = re.compile(
     r"\\{1,4}[nrt]|(?P<base64>(?!\+)(?:[A-Za-z0-9+/]|\\{1,3}/|\\u002[BbFf])++(?:=|\\u003[Dd]){0,2})"
 )
 _WORD_OR_SLASH = re.compile(r"[A-Z]?[a-z]{3,}|/")
+_PATH_WORD_OR_NUMBER = re.compile(r".*/.*|[A-Z]?[a-z]+|\d+")
 _ONLY_LINE_BREAK = re.compile(r"(?:\\{1,4}[nrt]|\s)+")
 _NOT_A_LETTER = re.compile(r"[^A-Za-z]")
 
@@ -61,7 +63,7 @@ def _lines_after(text: str, start: int, end: int) -> list[Span]:
     for run in _base64_runs(text, start, end):
         if run.start - position > _LONGEST_GAP:
             break
-        if _is_full_line(text, run):
+        if _is_full_line(text, run) or _is_bare_line(text, run, after=position):
             lines.append(run)
             position = run.end
     return lines
@@ -84,11 +86,8 @@ def _short_last_line(text: str, start: int) -> Iterator[Span]:
     end = text.find("-----END", start, start + 2 * _LONGEST_GAP)
     if end < 0:
         return
-    candidates = (
-        run
-        for run in _base64_runs(text, start, end)
-        if text[run.end - 1] == "=" or _looks_random(text[run.start : run.end])
-    )
+    runs = _base64_runs(text, start, end)
+    candidates = (run for run in runs if _may_end_a_key(text[run.start : run.end]))
     for run in islice(candidates, _MOST_CANDIDATES):
         if _letters(text[start : run.start]) == _letters(text[run.end : end]):
             yield run
@@ -102,6 +101,21 @@ def _base64_runs(text: str, start: int, end: int) -> Iterator[Span]:
 
 def _is_full_line(text: str, run: Span) -> bool:
     return run.end - run.start >= _SHORTEST_FULL_LINE and _looks_random(text[run.start : run.end])
+
+
+def _is_bare_line(text: str, run: Span, after: int) -> bool:
+    """A shorter line, as in a key that was cut off, or wrapped anew."""
+    if run.end - run.start < _SHORTEST_BARE_LINE:
+        return False
+    before = text[after : run.start].rstrip("+-")  # as in a diff
+    return bool(_ONLY_LINE_BREAK.fullmatch(before)) and _may_end_a_key(text[run.start : run.end])
+
+
+def _may_end_a_key(line: str) -> bool:
+    """By chance, a short line may seem to hold words. Then it must be no path, word or number."""
+    if line.endswith("=") or _looks_random(line):
+        return True
+    return len(line) % 4 == 0 and not _PATH_WORD_OR_NUMBER.fullmatch(line)
 
 
 def _looks_random(line: str) -> bool:

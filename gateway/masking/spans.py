@@ -9,9 +9,9 @@ from typing import NamedTuple
 # What ends in a letter or a digit, and yet is not the start of the word that follows it.
 _SEPARATOR = re.compile(
     r"""(?: \\[nrt] | \\u[0-9A-Fa-f]{4}  # an escape in JSON
-          | %[0-9A-Fa-f]{2}              # an escape in a URL
-          | \[[0-9;]{0,12}m              # a terminal's colour
-          | \s-[A-Za-z]                  # an option that takes its value without a space
+          | (?:%|\\x)[0-9A-Fa-f]{2}      # an escape in a URL, or in printed bytes
+          | \[[0-9;]{0,12}[mK] | \(B     # a terminal's colour, and what resets it
+          | (?<![\w-])-[A-Za-z]          # an option that takes its value without a space
         )\Z""",
     re.VERBOSE,
 )
@@ -48,6 +48,11 @@ def starts_inside_word(text: str, position: int) -> bool:
 
 def is_part_of_name(text: str, span: Span) -> bool:
     """As `data` is in `database`, `data_dir`, `data.py` and `/srv/data`."""
+    around = (text[span.start - 1 : span.start], text[span.end : span.end + 1])
+    if around == ("/", "@"):  # a login, as in `user/password@host`
+        return False
+    if around == ("_", "_"):  # perhaps Markdown's emphasis, so what is around that decides
+        span = Span(span.start - 1, span.end + 1)
     if _NAME_AFTER.match(text, span.end):
         return True
     name_before = _NAME_BEFORE.search(text, max(0, span.start - 2), span.start)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from backends.process.environment import names_a_secret
 from backends.types import Access, BackendAdapterConfig, BackendName, Capabilities
 from gateway.model.runner import Tier
 from gateway.settings.config_file import (
@@ -32,9 +33,6 @@ _ANY_OTHER_CHANNEL = ""  # the key of the policy for channels that CONFIG_FILE d
 _CHAT_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
 _KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY")
 _VENDOR_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
-_SECRET_NAME = re.compile(
-    r"(?:(?:^|_)(?:KEY|PASS|PAT)|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE
-)
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
@@ -64,7 +62,7 @@ class Settings(Variables):
         own_values = self._values_of(_KEPT_FROM_AGENTS + _VENDOR_VARIABLES)
         found: set[str] = set()
         for name, value in [*self.environ.items(), *own_values.items()]:
-            if _SECRET_NAME.search(name) and value.strip():
+            if names_a_secret(name) and value.strip():
                 found.add(value.strip())
             found.update(_URL_PASSWORD.findall(value))
         return sorted(found)

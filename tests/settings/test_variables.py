@@ -173,6 +173,7 @@ def test_vendor_keys_reach_agents_and_chat_tokens_do_not():
     env = settings.backend_config("gemini").env
     assert env["GEMINI_API_KEY"] == "gemini-key-1" and "DISCORD_BOT_TOKEN" not in env
     assert settings.secrets() == ["discord-token-1", "gemini-key-1", "proxy-pass"]
+    assert "bedrock-key-1" in load(AWS_BEARER_TOKEN_BEDROCK="bedrock-key-1").secrets()
 
 
 def test_what_only_serving_needs(tmp_path):
