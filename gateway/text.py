@@ -56,7 +56,9 @@ def _more_backticks_than_in(text: str, at_least: int) -> str:
 
 def visible(text: str) -> str:
     """Each character that does not show, or that reorders others, is written as an escape."""
-    return _UNUSUAL.sub(lambda match: _shown(match[0]), text)
+    characters = set(text) - {"\t", "\n"}  # each is looked at once, since a diff can be long
+    escapes = {ord(each): _shown(each) for each in characters if _shown(each) != each}
+    return text.translate(escapes) if escapes else text
 
 
 def visible_line(text: str) -> str:

@@ -8,7 +8,7 @@ from gateway.hub.output.cards import caveats
 from gateway.model.actions import ALWAYS_ALLOW, Action, Verb
 from gateway.model.chat import Button, Reply
 from gateway.model.connections import HostGrant
-from gateway.text import code, escaped, fenced, plain, visible
+from gateway.text import code, escaped, fenced, plain, visible, visible_line
 
 _NO_COMMAND = (
     "The agent was running no command. This comes from a set-up or check command, a process in "
@@ -21,7 +21,8 @@ def host_card(
 ) -> Reply:
     """There is no grant if the host's name holds a secret, since a grant is stored as it is."""
     (destination,) = connection.paths
-    parts = [f"**May the agent connect to {code(destination)}?** For {plain(requester_name)}"]
+    host = code(visible_line(destination))
+    parts = [f"**May the agent connect to {host}?** For {plain(requester_name)}"]
     if connection.detail:
         parts.append(f"**This is not a public host.** It points to {escaped(connection.detail)}.")
     if connection.command:

@@ -232,6 +232,21 @@ async def test_approvers_and_self_approval_hold_for_admins_too(hub, chat, agent)
     assert "May the agent connect" in await chat.ask("install", by=BOB)
 
 
+@pytest.mark.parametrize("choices", [("always", "deny"), ("deny", "always")])
+async def test_of_two_presses_at_once_only_one_leaves_a_trace(hub, chat, clock, agent, choices):
+    await hub.start(admins=BOB)
+    await chat.say("install")
+    card = chat.last
+    presses = [Press(card.place, BOB, f"decide:{card.key}:{choice}") for choice in choices]
+    notes = await asyncio.gather(*map(chat.connection.listener.pressed, presses))
+    await clock.settle()
+    assert sorted(notes) == ["", "This was answered already."]
+    is_allowed = choices[notes.index("")] == "always"
+    assert bool(hub.sql("SELECT * FROM allowed_hosts")) == is_allowed
+    assert card.footer.startswith("Always allowed") == is_allowed
+    assert (chat.last.text == "Installed.") == is_allowed
+
+
 @pytest.mark.parametrize("choice", ["always", "7", "nonsense"])
 async def test_a_forged_choice_on_another_card_does_nothing(hub, chat, runner, choice):
     await hub.start(admins=ALICE)
