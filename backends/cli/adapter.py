@@ -64,7 +64,7 @@ class CliAdapter(ABC):
         await self._program.validate()
 
     async def inspect(self) -> Installation:
-        return await self._program.inspect()
+        return await self._program.executable.inspect()
 
     def resume_command(self, session_id: str) -> list[str] | None:
         if self._spec.resume_args is None:

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from backends.beneath import read_beneath
-from backends.cli.records import Json, json_record
+from backends.cli.json_settings import parse_settings, read_settings
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
 from backends.files import git_top
 from backends.types import Access, ErrorKind
 
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])')
 _ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
 _SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")
 _MAX_PROJECT_BYTES = 2**18
@@ -56,17 +55,6 @@ def says(path: Path, pattern: str) -> bool:
     return path.is_file() and bool(re.search(pattern, path.read_text(errors="replace")))
 
 
-def read_settings(path: Path) -> Json | None:
-    """JSON with comments. Empty if there is no such file, and None if it cannot be read."""
-    if not path.is_file():
-        return {}
-    try:
-        text = path.read_text(errors="replace")
-    except OSError:
-        return None
-    return parse_settings(text)
-
-
 def read_project_settings(context: LaunchContext, path: Path) -> Json | None:
     """As `read_settings`, for a file that an agent may have written.
 
@@ -84,13 +72,6 @@ def read_project_settings(context: LaunchContext, path: Path) -> Json | None:
     except (OSError, ValueError):
         return None
     return parse_settings(data.decode(errors="replace"))
-
-
-def parse_settings(text: str) -> Json | None:
-    """JSON that may have comments, and a comma after a last item. None if it is anything else."""
-    # Strings are matched as well, and kept, since one may hold what looks like a comment.
-    without_comments = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
-    return json_record(_STRING_OR_LAST_COMMA.sub(lambda match: match[1] or "", without_comments))
 
 
 def denied_reads(context: LaunchContext) -> list[str]:

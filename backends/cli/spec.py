@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backends.access import ReadOnlyTools, read_only_tools
-from backends.cli.confinement import Confinement
-from backends.cli.moving_in import Move
+from backends.cli.confined.confinement import Confinement
+from backends.cli.confined.moving_in import Move
 from backends.cli.records import Json, json_records
 from backends.files import write_atomically
 from backends.repository.setup import Setup

@@ -14,7 +14,7 @@ from backends.agents.claude import acp as claude_acp
 from backends.agents.claude import confinement as claude
 from backends.agents.claude.environment import config_folder
 from backends.agents.claude.user_files import read_user_files
-from backends.cli.confinement import Confinement, combined
+from backends.cli.confined.confinement import Confinement, combined
 from backends.cli.spec import LaunchContext
 from backends.process.environment import names_a_secret
 from backends.sandbox import Needs, Sandbox

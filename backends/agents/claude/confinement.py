@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.agents.claude import keys
-from backends.agents.claude.clouds import Cloud, find_cloud
+from backends.agents.claude.clouds import find_cloud
 from backends.agents.claude.environment import config_folder, global_config_file, login_folder
 from backends.agents.claude.login import MCP_SERVERS, has_subscription, login_file
 from backends.agents.claude.repository_code import without_approving_hooks
@@ -20,10 +20,17 @@ from backends.agents.claude.user_files import (
     shared_paths,
     variables_in,
 )
-from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
-from backends.cli.model_server import model_server
-from backends.cli.moving_in import Move
-from backends.cli.operator_files import kept_empty, section, servers_with_credentials
+from backends.cli.confined.confinement import (
+    MCP_LOGINS,
+    MIN_KEY_CHARS,
+    Confinement,
+    combined,
+    servers_with_credentials,
+)
+from backends.cli.confined.model_server import model_server
+from backends.cli.confined.moving_in import Move
+from backends.cli.confined.shown_files import kept_empty
+from backends.cli.json_settings import section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.process.environment import names_a_secret
@@ -100,8 +107,10 @@ def _open(context: LaunchContext, files: UserFiles) -> Confinement:
 
 
 def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
-    cloud = find_cloud(files.variables)
-    model = _on_cloud(cloud) if cloud else _on_anthropics_api(files)
+    if cloud := find_cloud(files.variables):
+        model = replace(cloud, env=dict.fromkeys(keys.KEY_VARIABLES))
+    else:
+        model = _on_anthropics_api(files)
 
     directory = context.request.directory
     config = config_copy(files.config, [directory, *directory.parents])
@@ -142,16 +151,6 @@ def _on_anthropics_api(files: UserFiles) -> Confinement:
         )
         return combined(way, subscription)
     return way
-
-
-def _on_cloud(cloud: Cloud) -> Confinement:
-    needs = model_server("claude", cloud.url, "", paths=()).needs
-    return Confinement(
-        needs=replace(needs, readable=cloud.files, hosts=(*needs.hosts, *cloud.login_hosts)),
-        env=dict.fromkeys(keys.KEY_VARIABLES),
-        secrets_inside=cloud.secrets,
-        credentials_inside=(f"the credentials for {cloud.name}",),
-    )
 
 
 def _settings_copy(settings: Json, context: LaunchContext) -> Json:
@@ -201,4 +200,4 @@ def _other_credentials(files: UserFiles, config: Json) -> Iterator[str]:
     for scope in (config, *config["projects"].values()):
         yield from servers_with_credentials(section(scope, "mcpServers"))
     if section(files.login, MCP_SERVERS):
-        yield "the logins to MCP servers"
+        yield MCP_LOGINS

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from backends.agents.claude.login import has_subscription
 from backends.agents.claude.user_files import UserFiles
-from backends.cli.key_commands import key_from_command
+from backends.cli.confined.key_commands import key_from_command
 
 API_KEY = "ANTHROPIC_API_KEY"
 AUTH_TOKEN = "ANTHROPIC_AUTH_TOKEN"

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from backends.agents.claude.user_files import LOGIN_FILE
-from backends.cli.confinement import LoginFile
-from backends.cli.operator_files import section
+from backends.cli.confined.confinement import LoginFile
+from backends.cli.json_settings import section
 from backends.cli.records import Json
 
 SUBSCRIPTION = "claudeAiOauth"

@@ -14,7 +14,7 @@ from pathlib import Path
 from backends.agents.claude.environment import config_folder
 from backends.beneath import read_beneath
 from backends.cli.acp.tracker import OUR_TOOLS_PREFIX
-from backends.cli.operator_files import operators_json, section
+from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext
 from backends.repository.denials import LOCAL_SETTINGS, SHARED_SETTINGS

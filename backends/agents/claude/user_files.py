@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backends.agents.claude.environment import config_folder, global_config_file, login_folder
-from backends.cli.operator_files import operators_json, section, with_link_targets
+from backends.cli.confined.shown_files import with_link_targets
+from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 
 LOGIN_FILE = ".credentials.json"

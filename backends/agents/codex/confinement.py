@@ -13,19 +13,24 @@ from backends.agents.codex.inputs import checked_thread_id
 from backends.agents.codex.providers import Providers, reach_providers, subscription_servers
 from backends.agents.codex.toml_text import toml_file
 from backends.agents.codex.transcripts import TRANSCRIPTS
-from backends.cli.cloud_logins import aws_login
-from backends.cli.confinement import Confinement, combined
-from backends.cli.moving_in import Move
-from backends.cli.operator_files import section, with_link_targets
-from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
-from backends.cli.substitutes import (
+from backends.cli.confined.clouds import aws_login
+from backends.cli.confined.confinement import (
+    MCP_LOGINS,
+    Confinement,
+    combined,
+    servers_with_credentials,
+)
+from backends.cli.confined.moving_in import Move
+from backends.cli.confined.shown_files import (
     empty_folder,
     entries_of,
-    merged,
     read_env_file,
+    with_link_targets,
     write_env_file,
 )
+from backends.cli.json_settings import merged, section
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
 from backends.files import git_top
 from backends.sandbox import Needs, Sandbox
@@ -47,13 +52,12 @@ _SETTINGS_THAT_NAME_A_FILE = (
     "experimental_compact_prompt_file",
 )
 _SETTINGS_THAT_MOVE_STATE = ("sqlite_home", "log_dir")
-_MCP_SETTINGS_WITH_CREDENTIALS = {
-    "env",
+_MCP_SETTINGS_WITH_CREDENTIALS = (
     "env_vars",
     "http_headers",
     "env_http_headers",
     "bearer_token_env_var",
-}
+)
 
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
@@ -150,12 +154,11 @@ def _login_inside(
     return shared  # so that the copy of an earlier login is removed
 
 
-def _mcp_credentials(context: LaunchContext, config: Json) -> list[str]:
-    servers = settings.tables_in(config, "mcp_servers").values()
+def _mcp_credentials(context: LaunchContext, config: Json) -> tuple[str, ...]:
+    servers = settings.tables_in(config, "mcp_servers")
     has_logins = (settings.codex_home(context.env) / login.MCP_LOGINS_FILE).exists()
-    if has_logins or any(_MCP_SETTINGS_WITH_CREDENTIALS & set(server) for server in servers):
-        return ["whatever your MCP servers are given"]
-    return []
+    logins = (MCP_LOGINS,) if has_logins else ()
+    return (*servers_with_credentials(servers, *_MCP_SETTINGS_WITH_CREDENTIALS), *logins)
 
 
 def _settings_inside(context: LaunchContext) -> Json:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from backends.cli.confinement import LoginFile
+from backends.cli.confined.confinement import LoginFile
+from backends.cli.confined.logins import with_fields
 from backends.cli.records import Json, json_record
-from backends.cli.refreshed import with_fields
 
 AUTH_FILE = "auth.json"
 MCP_LOGINS_FILE = ".credentials.json"

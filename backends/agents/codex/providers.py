@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from backends.agents.codex.settings import tables_in
-from backends.cli.model_server import ModelServer, model_server
+from backends.cli.confined.model_server import ModelServer, may_hold_a_key, model_server
 from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS, CallError
 from backends.types import ErrorKind
@@ -25,7 +24,6 @@ _PATHS = (
     "/images/generations",
     "/images/edits",
 )
-_SECRET_HEADER = re.compile(r"auth|key|token|secret", re.IGNORECASE)
 
 
 @dataclass
@@ -104,7 +102,7 @@ def _custom(
 
     headers = table["http_headers"]
     secrets = [table.get("experimental_bearer_token")]
-    secrets += [value for name, value in headers.items() if _SECRET_HEADER.search(name)]
+    secrets += [value for name, value in headers.items() if may_hold_a_key(name)]
     key, *more_keys = [secret for secret in secrets if secret] or [""]
     server = _reach(providers, route_name, table.get("base_url", _OPENAI_URL), key)
     table["base_url"] = server.url
@@ -113,9 +111,9 @@ def _custom(
     if table.get("experimental_bearer_token"):
         table["experimental_bearer_token"] = server.key
     for name, value in headers.items():
-        if key and _SECRET_HEADER.search(name):
+        if key and may_hold_a_key(name):
             headers[name] = value.replace(key, server.key)
-    more_keys += filter(_SECRET_HEADER.search, table.get("query_params", ()))
+    more_keys += filter(may_hold_a_key, table.get("query_params", ()))
     if any(not key or key not in other for other in more_keys):
         providers.credentials_inside.append("a model provider's second key, or one in its URL")
     return table

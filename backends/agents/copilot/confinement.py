@@ -10,15 +10,10 @@ from pathlib import Path
 from backends.agents.copilot.environment import cache_folder, user_folder
 from backends.agents.copilot.providers import providers_file, uses_github, way_to_models
 from backends.beneath import read_beneath, write_beneath
-from backends.cli.confinement import Confinement, combined
-from backends.cli.moving_in import Move
-from backends.cli.operator_files import (
-    kept_empty,
-    operators_json,
-    section,
-    servers_with_credentials,
-    with_link_targets,
-)
+from backends.cli.confined.confinement import Confinement, combined, servers_with_credentials
+from backends.cli.confined.moving_in import Move
+from backends.cli.confined.shown_files import kept_empty, with_link_targets
+from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.sandbox import Needs, Sandbox

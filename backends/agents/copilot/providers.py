@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from backends.agents.copilot.environment import user_folder
-from backends.cli.confinement import Confinement, combined
-from backends.cli.key_commands import key_from_command
-from backends.cli.model_server import model_server
-from backends.cli.operator_files import operators_json
+from backends.cli.confined.confinement import Confinement, combined
+from backends.cli.confined.key_commands import key_from_command
+from backends.cli.confined.model_server import model_server
+from backends.cli.json_settings import operators_json
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.errors import CallError

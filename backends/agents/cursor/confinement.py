@@ -9,14 +9,10 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
-from backends.cli.confinement import Confinement, LoginFile
-from backends.cli.moving_in import Move
-from backends.cli.operator_files import (
-    operators_json,
-    section,
-    servers_with_credentials,
-    with_link_targets,
-)
+from backends.cli.confined.confinement import Confinement, LoginFile, servers_with_credentials
+from backends.cli.confined.moving_in import Move
+from backends.cli.confined.shown_files import with_link_targets
+from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.sandbox import Needs, Sandbox

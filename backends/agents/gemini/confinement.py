@@ -9,18 +9,22 @@ from pathlib import Path
 from backends.agents.gemini import files
 from backends.agents.gemini.login import account_files, closed_login, login_type
 from backends.agents.gemini.stored_key import CREDENTIALS_FILE
-from backends.cli.confinement import MIN_KEY_CHARS, Confinement, combined
-from backends.cli.operator_files import (
-    kept_empty,
-    operators_json,
-    section,
+from backends.cli.confined.confinement import (
+    MCP_LOGINS,
+    Confinement,
+    combined,
     servers_with_credentials,
-    with_link_targets,
 )
-from backends.cli.project import read_settings
+from backends.cli.confined.shown_files import (
+    entries_of,
+    kept_empty,
+    read_env_file,
+    with_link_targets,
+    write_env_file,
+)
+from backends.cli.json_settings import merged, operators_json, read_settings, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
-from backends.cli.substitutes import entries_of, merged, read_env_file, write_env_file
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import ErrorKind
@@ -28,7 +32,7 @@ from backends.types import ErrorKind
 # Gemini would run, or allow, whatever an agent put into these.
 _GUARDED_FOLDERS = ("extensions", "policies", "agents")
 _OWN_PREFIXES = ("GEMINI_", "GOOGLE_")
-_MCP_LOGINS = "mcp-oauth-tokens.json"
+_MCP_LOGINS_FILE = "mcp-oauth-tokens.json"
 _OPERATORS_FILES = (
     *_GUARDED_FOLDERS,
     "commands",
@@ -39,7 +43,7 @@ _OPERATORS_FILES = (
     "mcp-server-enablement.json",
     "extension_integrity.json",
     "integrity.key",
-    _MCP_LOGINS,
+    _MCP_LOGINS_FILE,
 )
 _WITHOUT_START_UP_TRAFFIC = {
     "privacy": {"usageStatisticsEnabled": False},
@@ -66,10 +70,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     else:
         particular = _open(context)
 
-    text = json.dumps(settings)
-    for route in particular.needs.routes:  # an MCP server may be given the same key
-        if len(route.key) >= MIN_KEY_CHARS:
-            text = text.replace(route.key, route.placeholder)
+    text = particular.with_placeholders(json.dumps(settings))  # an MCP server may have the same key
     needs = Needs(
         state=(user_folder,),
         readable=_readable(context, user_folder),
@@ -141,5 +142,5 @@ def _variables_in_files(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _mcp_credentials(user_folder: Path, settings: Json) -> tuple[str, ...]:
-    logins = ("the logins to your MCP servers",) if (user_folder / _MCP_LOGINS).exists() else ()
+    logins = (MCP_LOGINS,) if (user_folder / _MCP_LOGINS_FILE).exists() else ()
     return (*logins, *servers_with_credentials(section(settings, "mcpServers")))

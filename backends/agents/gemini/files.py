@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from backends.cli.operator_files import operators_json
-from backends.cli.project import read_project_settings, read_settings
+from backends.cli.json_settings import operators_json, read_settings
+from backends.cli.project import read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS

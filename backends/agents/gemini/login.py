@@ -8,10 +8,10 @@ from pathlib import Path
 
 from backends.agents.gemini import files
 from backends.agents.gemini.stored_key import CREDENTIALS_FILE, stored_key
-from backends.cli.cloud_logins import google_login, vertex_host
-from backends.cli.confinement import Confinement, LoginFile, combined
-from backends.cli.model_server import model_server
-from backends.cli.operator_files import section
+from backends.cli.confined.clouds import google_login, vertex_host
+from backends.cli.confined.confinement import Confinement, LoginFile, combined
+from backends.cli.confined.model_server import may_hold_a_key, model_server
+from backends.cli.json_settings import section
 from backends.cli.records import Json
 from backends.sandbox import Needs
 
@@ -26,7 +26,6 @@ _TOKEN_HOST = "oauth2.googleapis.com"
 _METHODS = ("generateContent", "streamGenerateContent", "countTokens", "batchEmbedContents")
 _PATHS = tuple(f"/v1*/models/*:{method}" for method in _METHODS)
 _ACCOUNT_FILES = ("oauth_creds.json", "google_accounts.json")
-_SECRET_HEADER = re.compile(r"(auth|key|token|secret)[\w-]*:", re.IGNORECASE)
 
 
 def login_type(settings: Json, variables: Mapping[str, str]) -> str | None:
@@ -70,7 +69,8 @@ def closed_login(kind: str | None, variables: Mapping[str, str]) -> Confinement:
         key = key or variables.get("GOOGLE_API_KEY", "")
         url = variables.get("GOOGLE_GEMINI_BASE_URL") or _GEMINI_URL
         way_in = _through_relay(url, key, "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY")
-    has_secret_header = _SECRET_HEADER.search(variables.get("GEMINI_CLI_CUSTOM_HEADERS", ""))
+    header_names = re.findall(r"([\w-]+):", variables.get("GEMINI_CLI_CUSTOM_HEADERS", ""))
+    has_secret_header = any(map(may_hold_a_key, header_names))
     headers = ("the headers in GEMINI_CLI_CUSTOM_HEADERS",) if has_secret_header else ()
     return combined(way_in, Confinement(logins=logins, credentials_inside=headers))
 

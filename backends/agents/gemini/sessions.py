@@ -5,20 +5,18 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from backends.agents.gemini.files import user_folder
 from backends.beneath import read_beneath, write_beneath
-from backends.cli.moving_in import Move
+from backends.cli.confined.moving_in import PLAIN_ID, Move
 from backends.cli.records import Json, json_records
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 
 _MARKER = ".project_root"  # names the directory that a folder is for
 _MAX_MARKER_BYTES = 4096
-_PLAIN_ID = re.compile(r"[\w-]+")
 
 
 def latest_messages(context: LaunchContext, session_id: str) -> str:
@@ -57,7 +55,7 @@ def _move_in(context: LaunchContext, session_id: str) -> None:
 
 def _records_of(top: Path, session_id: str) -> list[Path]:
     """The newest is last. A file's name has only the start of the id."""
-    if not _PLAIN_ID.fullmatch(session_id):
+    if not PLAIN_ID.fullmatch(session_id):
         return []
     paths = top.glob(f"tmp/*/chats/session-*-{session_id[:8]}.json*")
     return sorted(paths, key=lambda path: path.lstat().st_mtime)

@@ -13,7 +13,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from backends.agents.gemini import files
-from backends.cli.operator_files import section
+from backends.cli.json_settings import section
 from backends.cli.project import read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext

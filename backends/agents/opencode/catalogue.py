@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from backends.agents.opencode.environment import xdg_folder
-from backends.cli.operator_files import section
+from backends.cli.json_settings import section
 from backends.cli.records import Json, json_record
 
 

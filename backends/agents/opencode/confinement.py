@@ -12,12 +12,16 @@ from backends.agents.opencode.config import plugin_uri
 from backends.agents.opencode.environment import xdg_folder
 from backends.agents.opencode.providers import Reach, reach_providers
 from backends.agents.opencode.user_settings import CONTENT_VARIABLE, REFERENCE
-from backends.cli.confinement import Confinement, combined
-from backends.cli.operator_files import kept_empty, operators_json, section, with_link_targets
-from backends.cli.project import read_settings
+from backends.cli.confined.confinement import (
+    MCP_LOGINS,
+    Confinement,
+    combined,
+    servers_with_credentials,
+)
+from backends.cli.confined.shown_files import entries_of, kept_empty, with_link_targets
+from backends.cli.json_settings import merged, operators_json, read_settings, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
-from backends.cli.substitutes import entries_of, merged
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import Access, ErrorKind
@@ -36,6 +40,7 @@ _PACKAGE_FILES = {
     "package.json": json.dumps(_DEPENDENCIES),
     "package-lock.json": json.dumps({"packages": {"": _DEPENDENCIES}}),
 }
+_FULL_PATH = ("/", "~/")  # how one starts
 _OPTIONS_WITH_KEYS = ("apiKey", "baseURL", "headers")
 
 
@@ -175,17 +180,17 @@ def _without_keys(config: Json, as_written: list[str]) -> Json:
 def _named_in(config: Json, file: Path, context: LaunchContext) -> Iterator[Path]:
     """The files that a configuration includes, and its instructions, skills and plug-ins."""
     written = list(_references(json.dumps(config), "file"))
-    lists = (
-        config.get("instructions"),
-        section(config, "skills").get("paths"),
-        config.get("plugin"),
-    )
-    for entries in lists:
-        for entry in entries if isinstance(entries, list) else ():
-            path = str(entry).removeprefix("file://")
-            if path.startswith(("/", "~/")) or (entries is lists[-1] and path.startswith(".")):
-                written.append(path)
+    written += _paths_among(config.get("instructions"), _FULL_PATH)
+    written += _paths_among(section(config, "skills").get("paths"), _FULL_PATH)
+    written += _paths_among(config.get("plugin"), (*_FULL_PATH, "."))  # or it names a package
     return (user_settings.referenced_path(path, file.parent, context.env) for path in written)
+
+
+def _paths_among(entries: object, starts: tuple[str, ...]) -> list[str]:
+    if not isinstance(entries, list):
+        return []
+    paths = [str(entry).removeprefix("file://") for entry in entries]
+    return [path for path in paths if path.startswith(starts)]
 
 
 def _references(text: str, kind: str) -> tuple[str, ...]:
@@ -194,11 +199,5 @@ def _references(text: str, kind: str) -> tuple[str, ...]:
 
 def _mcp_credentials(env: Mapping[str, str]) -> tuple[str, ...]:
     servers = user_settings.effective_section(env, "mcp")
-    found = [
-        f"the variables and headers of the MCP server {name}"
-        for name in servers
-        if section(servers, name).keys() & {"environment", "headers", "oauth"}
-    ]
-    if (xdg_folder(env, "DATA") / login.MCP_LOGINS_FILE).exists():
-        found.append("the logins to your MCP servers")
-    return tuple(found)
+    logins = (MCP_LOGINS,) if (xdg_folder(env, "DATA") / login.MCP_LOGINS_FILE).exists() else ()
+    return (*servers_with_credentials(servers, "environment", "oauth"), *logins)

@@ -6,10 +6,10 @@ import json
 from collections.abc import Collection, Mapping
 
 from backends.agents.opencode.environment import xdg_folder
-from backends.cli.confinement import Confinement, LoginFile
-from backends.cli.operator_files import operators_json, section
+from backends.cli.confined.confinement import Confinement, LoginFile
+from backends.cli.confined.logins import with_fields
+from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json, json_record
-from backends.cli.refreshed import with_fields
 
 _CONTENT_VARIABLE = "OPENCODE_AUTH_CONTENT"  # takes the file's place
 _AUTH_FILE = "auth.json"

@@ -8,7 +8,7 @@ import re
 from backends.agents.opencode.environment import has_database
 from backends.agents.opencode.project_code import refuse_plugins
 from backends.beneath import write_beneath
-from backends.cli.moving_in import Move
+from backends.cli.confined.moving_in import Move
 from backends.cli.spec import LaunchContext
 
 _SESSION_ID = re.compile(r"ses_\w+")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from backends.agents.opencode.rules import PROJECT_SETTINGS, project_settings
 from backends.agents.opencode.user_settings import effective_section
-from backends.cli.operator_files import section
+from backends.cli.json_settings import section
 from backends.cli.project import refuse_project_code
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -11,10 +10,10 @@ from urllib.parse import urlsplit
 from backends.agents.opencode.catalogue import Listing, catalogue, listing_in, providers_with_key
 from backends.agents.opencode.login import key_in, stored_logins
 from backends.agents.opencode.user_settings import effective_section, effective_setting
-from backends.cli.cloud_logins import aws_login, google_login, vertex_host
-from backends.cli.confinement import Confinement, combined
-from backends.cli.model_server import host_of, model_server
-from backends.cli.operator_files import section
+from backends.cli.confined.clouds import aws_login, azure_login, google_login, vertex_host
+from backends.cli.confined.confinement import Confinement, combined
+from backends.cli.confined.model_server import host_of, may_hold_a_key, model_server
+from backends.cli.json_settings import section
 from backends.cli.records import Json
 from backends.sandbox import Needs
 
@@ -30,7 +29,6 @@ _PATHS = (
     "*/models/*:generateContent",
     "*/models/*:streamGenerateContent",
 )
-_SECRET_HEADER = re.compile(r"auth|key|token|secret", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +104,7 @@ def _reach(provider: _Provider, route_name: str, env: Mapping[str, str]) -> Reac
         return _with_credentials_inside(provider, env)
 
     headers = {name: str(value) for name, value in section(provider.options, "headers").items()}
-    secrets = [value for name, value in headers.items() if value and _SECRET_HEADER.search(name)]
+    secrets = [value for name, value in headers.items() if value and may_hold_a_key(name)]
     keys = [
         provider.options.get("apiKey"),
         key_in(provider.login),
@@ -180,7 +178,7 @@ def _on_cloud(provider: _Provider, env: Mapping[str, str]) -> Reach | None:
         locations = [options.get("location"), *map(env.get, variables), "us-central1", "global"]
         hosts += map(vertex_host, filter(None, locations))
     elif provider.name.startswith("azure"):
-        login = Confinement(secrets_inside=("AZURE_*",), credentials_inside=("your Azure key",))
+        login = azure_login()
         resource = options.get("resourceName") or env.get("AZURE_RESOURCE_NAME")
         if resource := resource or section(provider.login, "metadata").get("resourceName"):
             hosts.append(f"{resource}.openai.azure.com")

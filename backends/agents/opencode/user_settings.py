@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.agents.opencode.environment import xdg_folder
-from backends.cli.operator_files import operators_json
+from backends.cli.json_settings import merged, operators_json
 from backends.cli.records import Json, json_record
 from backends.cli.spec import home
-from backends.cli.substitutes import merged
 from backends.errors import CallError
 from backends.types import ErrorKind
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backends.cli.adapter import CallSoFar
-from backends.cli.confinement import Confinement
+from backends.cli.confined.confinement import Confinement
 from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.process import AgentProcess
 from backends.cli.program import Program

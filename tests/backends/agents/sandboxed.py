@@ -7,14 +7,20 @@ from backends import create_backend
 from tests.backends import rigs
 from tests.sandboxes import open_rooms
 
-# With these, the rigs keep a CLI off the network. Here its sandbox must see to that.
+# With these, the rigs keep a CLI off the network. Here a closed sandbox must see to that.
 _RIGS_SWITCHES = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "IS_SANDBOX", "COPILOT_OFFLINE")
+KEY = "sk-the-operators-own-key"
+# Prints whether the key, or a placeholder, is in a variable or anywhere in the home folder.
+_SEARCH = "RUN: env | grep -arhoE 'sk-th[e][a-z-]*|placeholder-fo[r]' - ~ | sort -u"
 
 
 @asynccontextmanager
-async def rooms_for(agent, env=None, settings=None, **options):
-    """Gives the harness an adapter with these variables, of which None removes one."""
-    changes = dict.fromkeys(_RIGS_SWITCHES) | (env or {})
+async def rooms_for(agent, env=None, settings=None, *, closed=True, **options):
+    """Gives the harness an adapter with these variables, of which None removes one.
+
+    An open sandbox has the machine's network, so a test that uses one must say `closed=False`.
+    """
+    changes = dict.fromkeys(_RIGS_SWITCHES if closed else ()) | (env or {})
     usual = rigs.environment(agent.name, agent.home, agent.model.url)
     environ = {name: value for name, value in (usual | changes).items() if value is not None}
     config = rigs.config(agent.name, agent.home, agent.model.url, mode=agent.mode, **options)
@@ -24,3 +30,11 @@ async def rooms_for(agent, env=None, settings=None, **options):
             yield rooms
         finally:
             await adapter.close()
+
+
+async def assert_the_key_stays_outside(agent, rooms, **fields):
+    found = (await agent.answer(_SEARCH, sandbox=await rooms.get(), **fields)).response_text
+    assert any(KEY in value for value in agent.model.requests[-1].headers.values())
+    assert "placeholder-for" in found
+    assert KEY not in found
+    assert rooms.tried == []

@@ -10,7 +10,7 @@ from backends.agents.gemini.spec import SPEC as GEMINI
 from backends.agents.opencode.spec import SPEC as OPENCODE
 from backends.cli.spec import LaunchContext
 from backends.types import Access, BackendAdapterConfig, TurnRequest
-from tests.backends.agents.keys import KEY
+from tests.backends.agents.sandboxed import KEY
 from tests.backends.harness import plant
 
 OPENCODE_LOGINS = ".local/share/opencode/auth.json"

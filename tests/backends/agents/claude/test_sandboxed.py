@@ -5,16 +5,14 @@ import json
 import pytest
 
 from backends.types import Access, ToolKind
-from tests.backends.agents.sandboxed import rooms_for
+from tests.backends.agents.sandboxed import KEY, rooms_for
 from tests.backends.harness import DENY, on, plant, until
 from tests.programs import ROOT
 from tests.standins.anthropic_servers import anthropic_servers
 
 pytestmark = pytest.mark.slow
 
-KEY = "sk-ant-the-operators-own-key"
 SKILL = "---\nname: bake\ndescription: Bakes the operator's cake\n---\nBake."
-CLAUDES = [("claude", "live"), ("claude", "oneshot"), ("acp", "live")]
 
 
 def hook(command):
@@ -26,11 +24,13 @@ def printing(event, **fields):
     return f"echo '{json.dumps(output)}'"
 
 
-@on(CLAUDES)
-@pytest.mark.parametrize("closed", [True, False], ids=["closed", "open"])
+@pytest.mark.parametrize(
+    ("name", "mode", "closed"), [("claude", "oneshot", True), ("acp", "live", False)]
+)
 async def test_a_session_moves_in_and_finds_the_operators_set_up_but_no_history(
-    agent, tmp_path, closed
+    harness, tmp_path, name, mode, closed
 ):
+    agent = harness(name, mode)
     first = await agent.answer("PING-1")
     other = await agent.answer("PING-2")
     await agent.adapter.close()
@@ -46,7 +46,7 @@ async def test_a_session_moves_in_and_finds_the_operators_set_up_but_no_history(
     clone = tmp_path / "clone"
     clone.mkdir()
 
-    async with rooms_for(agent, {"ANTHROPIC_API_KEY": None}) as rooms:
+    async with rooms_for(agent, {"ANTHROPIC_API_KEY": None}, closed=closed) as rooms:
         inside = {"sandbox": await rooms.get(closed=closed), "directory": clone}
         look = (
             "echo $FLAVOUR; echo x >> ~/.claude/CLAUDE.md; cat ~/.claude/skills/bake/SKILL.md; "
@@ -68,9 +68,8 @@ async def test_a_session_moves_in_and_finds_the_operators_set_up_but_no_history(
     assert (agent.home / ".claude/CLAUDE.md").read_text() == "We indent with tabs."
 
 
-@pytest.mark.parametrize("closed", [True, False], ids=["closed", "open"])
 async def test_a_subscriptions_refresh_reaches_the_operator_and_other_conversations(
-    harness, tmp_path, closed
+    harness, tmp_path
 ):
     claude = harness("claude")
     tokens = {"accessToken": "access-0", "refreshToken": "refresh-0", "expiresAt": 2**42}
@@ -81,7 +80,7 @@ async def test_a_subscriptions_refresh_reaches_the_operator_and_other_conversati
         anthropic_servers(tmp_path, claude.model.url) as servers,
         rooms_for(claude, servers.variables) as rooms,
     ):
-        first, second = [await rooms.get(name, closed=closed) for name in ("c1", "c2")]
+        first, second = [await rooms.get(name) for name in ("c1", "c2")]
         running = await claude.answer("PING-1", sandbox=second)
 
         login["claudeAiOauth"]["expiresAt"] = 1

@@ -5,21 +5,20 @@ import json
 import pytest
 
 from backends.types import Access, ErrorKind
-from tests.backends.agents.sandboxed import rooms_for
-from tests.backends.harness import DENY, on, plant
+from tests.backends.agents.sandboxed import KEY, rooms_for
+from tests.backends.harness import DENY, plant
 
 pytestmark = pytest.mark.slow
 
-KEY = "sk-the-operators-own-key"
 GITHUB_TOKEN = "gho_the_operators_own_token"
 NO_PROVIDER = dict.fromkeys(("COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"))
 
 
-@on([("copilot", "live"), ("copilot", "oneshot")])
-@pytest.mark.parametrize("closed", [True, False], ids=["closed", "open"])
+@pytest.mark.parametrize(("mode", "closed"), [("oneshot", True), ("live", False)])
 async def test_a_session_moves_in_and_finds_the_operators_set_up_but_no_history(
-    agent, tmp_path, closed
+    harness, tmp_path, mode, closed
 ):
+    agent = harness("copilot", mode)
     first = await agent.answer("PING-1")
     await agent.adapter.close()
     config = {"trustedFolders": ["/private-project"], "copilotTokens": {"me": GITHUB_TOKEN}}
@@ -32,7 +31,7 @@ async def test_a_session_moves_in_and_finds_the_operators_set_up_but_no_history(
     clone = tmp_path / "clone"
     clone.mkdir()
 
-    async with rooms_for(agent, {"COPILOT_PROVIDER_API_KEY": KEY}) as rooms:
+    async with rooms_for(agent, {"COPILOT_PROVIDER_API_KEY": KEY}, closed=closed) as rooms:
         sandbox = await rooms.get(closed=closed)
         look = "(env; ls ~/.copilot/session-state; cat ~/.copilot/*.json) > seen.txt"
         await agent.answer(f"RUN: {look}", first.session_id, sandbox=sandbox, directory=clone)

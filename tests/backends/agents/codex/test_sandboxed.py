@@ -8,12 +8,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from backends.agents.codex import providers
 from backends.types import Access, Attachment
 from tests.backends.agents.codex.test_codex import ALLOW_TOUCH
 from tests.backends.agents.codex.test_mcp import SERVER, save
-from tests.backends.agents.keys import KEY, assert_the_key_stays_outside
-from tests.backends.agents.sandboxed import rooms_for
+from tests.backends.agents.sandboxed import KEY, assert_the_key_stays_outside, rooms_for
 from tests.backends.harness import DENY, PIXEL, plant
 from tests.standins.model import Reply
 
@@ -63,7 +61,7 @@ def token(name, lifetime):
     )
 
 
-async def test_a_refreshed_login_reaches_the_operator_and_another_conversation(codex, monkeypatch):
+async def test_a_refreshed_login_reaches_the_operator_and_another_conversation(codex):
     fresh = {"access_token": token("new", 86_400), "refresh_token": "second"}
     refreshes = []
 
@@ -74,8 +72,6 @@ async def test_a_refreshed_login_reaches_the_operator_and_another_conversation(c
     app = web.Application()
     app.router.add_post("/token", refresh)
     async with TestServer(app) as vendor:
-        # It calls chatgpt.com whatever its settings say, so here that host is not let through.
-        monkeypatch.setattr(providers, "_CHATGPT_URL", str(vendor.make_url("/")))
         codex.create(env={"CODEX_REFRESH_TOKEN_URL_OVERRIDE": str(vendor.make_url("/token"))})
         expired = token("old", -60)
         tokens = {"id_token": expired, "access_token": expired, "refresh_token": "first"}
@@ -94,7 +90,8 @@ async def test_a_refreshed_login_reaches_the_operator_and_another_conversation(c
         await codex.answer("PING-2", access=Access.ASK, sandbox=await codex.rooms.get("c2"))
     assert refreshes == ["first"]
     assert f"Bearer {fresh['access_token']}" in codex.model.requests[-1].headers.values()
-    assert set(codex.rooms.tried) <= {"chatgpt.com:443"}
+    assert codex.rooms.refused == []
+    assert set(codex.rooms.kept_off) <= {"chatgpt.com"}  # it calls that whatever its settings say
 
 
 async def test_a_session_that_was_reverted_moves_in_to_another_directory(codex, tmp_path):

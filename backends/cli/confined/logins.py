@@ -15,7 +15,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from backends.beneath import read_beneath, write_beneath
-from backends.cli.confinement import LoginFile
+from backends.cli.confined.confinement import LoginFile
 from backends.cli.records import Json, json_record
 from backends.errors import BAD_JSON_ERRORS
 from backends.files import write_atomically
@@ -58,6 +58,22 @@ def exchange_logins(sandbox: Sandbox, logins: Sequence[LoginFile], *, mends: boo
             except (OSError, *BAD_JSON_ERRORS) as error:
                 if mends:  # or the polling would fill the log
                     log.warning("could not share the login in %s: %r", login.name, error)
+
+
+def with_fields(original: Json, copy: Json, *fields: str) -> Json:
+    """For `with_refreshed_tokens`: the original, with these fields as the copy has them.
+
+    Only a field that both have is taken, and only with the same sort of value.
+    """
+    return original | {
+        field: copy[field]
+        for field in fields
+        if field in original and copy.get(field) and _is_same_sort(original[field], copy[field])
+    }
+
+
+def _is_same_sort(one: object, other: object) -> bool:
+    return any(isinstance(one, sort) and isinstance(other, sort) for sort in (str, int | float))
 
 
 def _exchange(sandbox: Sandbox, login: LoginFile, mends: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 _FORWARDED = ("localhost", "127.0.0.1")  # where `Needs.ports` answer inside
 _FIRST_UNPRIVILEGED_PORT = 1024
+_SECRET_NAME = re.compile(r"auth|key|token|secret", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,11 @@ def host_of(name: str, url: str) -> str:
     """The URL's host and port, as in `Needs.hosts`. `name` is for the error."""
     host, port = _address(name, url)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def may_hold_a_key(name: str) -> bool:
+    """By the name of a header, or of a parameter in a URL."""
+    return bool(_SECRET_NAME.search(name))
 
 
 def _address(name: str, url: str) -> tuple[str, int]:

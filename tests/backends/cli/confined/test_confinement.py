@@ -1,8 +1,8 @@
 import pytest
 
-from backends.cli.confinement import Confinement
-from backends.cli.key_commands import key_from_command
-from backends.cli.operator_files import with_link_targets
+from backends.cli.confined.confinement import Confinement
+from backends.cli.confined.key_commands import key_from_command
+from backends.cli.confined.shown_files import with_link_targets
 from backends.errors import CallError
 from backends.sandbox import ModelRoute, Needs
 

@@ -13,7 +13,7 @@ from backends.process.spawn import Completed
 from backends.sandbox import Sandbox
 
 RunCli = Callable[[Sequence[str]], Awaitable[Completed]]  # with these arguments
-_PLAIN_ID = re.compile(r"[\w-]+")
+PLAIN_ID = re.compile(r"[\w-]+")  # of a session; it cannot name other files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Move:
 
         An agent may have chosen the id, so one that could name other files brings none.
         """
-        if _PLAIN_ID.fullmatch(self.session_id):
+        if PLAIN_ID.fullmatch(self.session_id):
             for pattern in patterns:
                 self.copy(state, pattern.format(id=self.session_id))
 

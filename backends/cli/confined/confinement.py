@@ -7,19 +7,21 @@ from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
+from backends.cli.json_settings import section
 from backends.cli.records import Json
 from backends.process.environment import is_among, names_a_secret
 from backends.sandbox import Needs
 
 # A shorter key is a dummy for a local server, and would be found in ordinary words.
 MIN_KEY_CHARS = 8
+MCP_LOGINS = "the logins to your MCP servers"  # for `Confinement.credentials_inside`
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoginFile:
     """A JSON file of the operator's, with tokens that the CLI refreshes.
 
-    Each conversation gets a copy, and `backends.cli.logins` keeps all of them in step.
+    Each conversation gets a copy, and `backends.cli.confined.logins` keeps all of them in step.
     """
 
     state: Path  # one of `Needs.state`
@@ -36,7 +38,6 @@ class Confinement:
     """Calls may use the same process only if their confinements are equal."""
 
     needs: Needs = field(default_factory=Needs)
-    args: Sequence[str] = ()  # before those of the launch
     # Laid over the inherited variables, and the launch sees the result. None removes one.
     env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
     logins: tuple[LoginFile, ...] = field(default=(), compare=False)
@@ -61,12 +62,31 @@ class Confinement:
         variables = {}
         for name, value in inherited.items():
             if not names_a_secret(name):
-                variables[name] = _with_placeholders(value, placeholders)
+                variables[name] = self.with_placeholders(value)
             elif value in placeholders:
                 variables[name] = placeholders[value]
             elif value in placeholders.values() or is_among(name, wanted):
-                variables[name] = _with_placeholders(value, placeholders)
+                variables[name] = self.with_placeholders(value)
         return variables
+
+    def with_placeholders(self, text: str) -> str:
+        """A relayed key may be part of a longer text, such as settings or a list of headers."""
+        for route in self.needs.routes:
+            if len(route.key) >= MIN_KEY_CHARS:
+                text = text.replace(route.key, route.placeholder)
+        return text
+
+
+def servers_with_credentials(servers: Json, *fields: str) -> tuple[str, ...]:
+    """For `Confinement.credentials_inside`: MCP servers are started inside, with their keys.
+
+    `fields` are those of a server's settings that may hold one, beside `env` and `headers`.
+    """
+    return tuple(
+        f"the variables and headers of the MCP server {name}"
+        for name in servers
+        if any(section(servers, name).get(each) for each in ("env", "headers", *fields))
+    )
 
 
 def combined(*parts: Confinement) -> Confinement:
@@ -85,17 +105,8 @@ def _both(first: Confinement, second: Confinement) -> Confinement:
             hosts=one.hosts + other.hosts,
             ports=one.ports + other.ports,
         ),
-        args=(*first.args, *second.args),
         env={**first.env, **second.env},
         logins=first.logins + second.logins,
         secrets_inside=first.secrets_inside + second.secrets_inside,
         credentials_inside=first.credentials_inside + second.credentials_inside,
     )
-
-
-def _with_placeholders(text: str, placeholders: Mapping[str, str]) -> str:
-    """A key may be part of a longer value, such as a list of headers."""
-    for key, placeholder in placeholders.items():
-        if len(key) >= MIN_KEY_CHARS:
-            text = text.replace(key, placeholder)
-    return text

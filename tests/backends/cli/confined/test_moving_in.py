@@ -1,6 +1,6 @@
 import pytest
 
-from backends.cli.moving_in import Move, is_inside, mark_as_inside
+from backends.cli.confined.moving_in import Move, is_inside, mark_as_inside
 from tests.backends.harness import plant
 from tests.backends.sandbox_folders import SandboxFolders
 

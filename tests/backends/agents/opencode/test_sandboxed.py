@@ -6,8 +6,7 @@ import pytest
 
 from backends.types import Access
 from tests.backends.agents.codex.test_mcp import SERVER
-from tests.backends.agents.keys import KEY, assert_the_key_stays_outside
-from tests.backends.agents.sandboxed import rooms_for
+from tests.backends.agents.sandboxed import KEY, assert_the_key_stays_outside, rooms_for
 from tests.backends.harness import DENY, plant
 from tests.backends.rigs.opencode import MODEL
 

@@ -8,17 +8,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from backends.cli.confinement import Confinement
+from backends.cli.confined.confinement import Confinement
 from backends.cli.spec import home
 from backends.sandbox import Needs
 
 _AWS_FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+_GOOGLE_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com", "www.googleapis.com")
 _AWS_SERVICES = ("bedrock", "bedrock-runtime", "sts", "oidc", "portal.sso")
 
 
 def aws_login(env: Mapping[str, str], region: str | None = None) -> Confinement:
     """For Bedrock. `region` is the one that the CLI's own settings name."""
-    region = region or env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "us-east-1"
+    region = region or aws_region(env)
     hosts = [f"{service}.{region}.amazonaws.com" for service in _AWS_SERVICES]
     needs = Needs(
         readable=(home(env) / ".aws", *_paths(env, _AWS_FILES)),
@@ -29,13 +30,23 @@ def aws_login(env: Mapping[str, str], region: str | None = None) -> Confinement:
     )
 
 
-def google_login(env: Mapping[str, str]) -> Confinement:
+def aws_region(env: Mapping[str, str]) -> str:
+    return env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "us-east-1"
+
+
+def azure_login() -> Confinement:
+    return Confinement(secrets_inside=("AZURE_*",), credentials_inside=("your Azure credentials",))
+
+
+def google_login(
+    env: Mapping[str, str], token_hosts: tuple[str, ...] = _GOOGLE_TOKEN_HOSTS
+) -> Confinement:
     """For Google Cloud's default credentials. The model's own server is not among the hosts."""
     gcloud = Path(env.get("CLOUDSDK_CONFIG") or home(env) / ".config/gcloud")
     files = _paths(env, ["GOOGLE_APPLICATION_CREDENTIALS"])
     needs = Needs(
         readable=files or (gcloud / "application_default_credentials.json",),
-        hosts=("oauth2.googleapis.com", "sts.googleapis.com", "www.googleapis.com"),
+        hosts=token_hosts,
     )
     return Confinement(needs=needs, credentials_inside=("your Google Cloud credentials",))
 

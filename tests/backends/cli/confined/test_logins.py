@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from backends.cli.confinement import LoginFile
-from backends.cli.logins import exchange_logins
+from backends.cli.confined.confinement import LoginFile
+from backends.cli.confined.logins import exchange_logins
 from tests.backends.sandbox_folders import SandboxFolders
 
 

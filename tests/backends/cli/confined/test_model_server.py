@@ -1,6 +1,6 @@
 import pytest
 
-from backends.cli.model_server import ModelServer, model_server
+from backends.cli.confined.model_server import ModelServer, model_server
 from backends.errors import CallError
 
 PATHS = ("/chat/completions",)

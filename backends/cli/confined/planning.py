@@ -1,0 +1,21 @@
+"""From a call's context outside a conversation's sandbox, to its context inside."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends.cli.confined.logins import exchange_logins
+from backends.cli.spec import CliSpec, LaunchContext
+from backends.sandbox import Sandbox
+
+
+def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
+    """The logins are brought in too. Blocks, and may raise `CallError`."""
+    assert spec.confinement
+    confinement = spec.confinement(outside, sandbox)
+    exchange_logins(sandbox, confinement.logins, mends=True)
+    env = confinement.variables(outside.env)
+    if sandbox.is_closed:
+        passed = [*outside.config.pass_env, *spec.tool_variables(outside.env)]
+        env = confinement.without_keys(env, passed)
+    return replace(outside, env=env, confinement=confinement)
