@@ -33,6 +33,7 @@ from backends.types import (
 
 MAX_ARGUMENT_BYTES = 100_000  # Linux allows 131,072
 MAX_OUTPUT_BYTES = 256 * 2**20
+_MAX_SCRATCH_BYTES = 2**20
 
 
 class OneShotAdapter(CliAdapter):
@@ -66,7 +67,8 @@ class OneShotAdapter(CliAdapter):
             output = await self._gather_output(context, reader, returncode)
             return await asyncio.to_thread(self._parse, output)  # it may also read transcripts
         finally:
-            context.scratch.unlink(missing_ok=True)
+            with suppress(OSError):  # an agent may have put a folder there
+                context.scratch.unlink()
 
     async def _run_process(self, context: LaunchContext, reader: _OutputReader) -> int:
         """Run the CLI to its end, and return its exit status."""
@@ -90,7 +92,8 @@ class OneShotAdapter(CliAdapter):
     ) -> Output:
         scratch = ""
         with suppress(OSError):
-            scratch = read_beneath(context.scratch.parent, context.scratch).decode(errors="replace")
+            written = read_beneath(context.scratch.parent, context.scratch, _MAX_SCRATCH_BYTES)
+            scratch = written.decode(errors="replace")
         transcript = ""
         read_transcript = self._oneshot.transcript
         if read_transcript and reader.session_id:

@@ -26,6 +26,7 @@ from backends.process.spawn import Completed, Process, run_command, spawn
 from backends.repository.setup import read_setup
 from backends.sandbox import Command, Sandbox
 from backends.types import (
+    Access,
     BackendAdapterConfig,
     BackendError,
     Capabilities,
@@ -70,18 +71,22 @@ class Program:
     async def context(self, request: TurnRequest) -> LaunchContext:
         """Gather what a launch depends on. Raises `CallError` for a call that must not start."""
         self._check_request(request)
+        sandbox = request.sandbox if self._spec.confinement else None
+        is_closed_in = bool(sandbox and sandbox.is_closed)
+        may_run_code = is_closed_in and request.access in (Access.ASK, Access.FULL)
         request = replace(
             request,
+            sandbox=sandbox,
+            runs_repository_code=request.runs_repository_code and may_run_code,
             directory=request.directory.absolute(),
             model=request.model or self._config.model,
             effort=request.effort or self._config.effort,
         )
         setup = await read_setup(request, self._config)
-        if request.sandbox and self._spec.confinement:
-            folder = request.sandbox.handed_files / self._spec.name
+        if sandbox:
+            folder = sandbox.handed_files / self._spec.name
             context = LaunchContext(self._config, request, folder, self._env, setup)
-            return await self._confined(context, request.sandbox)
-        request = replace(request, sandbox=None)
+            return await self._confined(context, sandbox)
         return LaunchContext(self._config, request, self._files_folder, self._env, setup)
 
     @asynccontextmanager
@@ -114,7 +119,7 @@ class Program:
         """Record that a call has used this session, so that nothing is moved in over it."""
         if context.request.sandbox and session_id:
             with suppress(OSError):  # a later move then finds nothing to bring
-                mark_as_inside(context.request.sandbox, session_id)
+                mark_as_inside(context.request.sandbox, session_id, context.request.directory)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -158,7 +163,8 @@ class Program:
         with self._as_call_errors():
             context = await asyncio.to_thread(plan_confinement, self._spec, outside, sandbox)
             session_id = context.request.session_id
-            if self._spec.move_in and session_id and not is_inside(sandbox, session_id):
+            directory = context.request.directory
+            if self._spec.move_in and session_id and not is_inside(sandbox, session_id, directory):
                 move = Move(
                     session_id=session_id,
                     sandbox=sandbox,
@@ -166,7 +172,7 @@ class Program:
                     run_inside=partial(self._run_briefly, context, {}),
                 )
                 await self._spec.move_in(context, move)
-                mark_as_inside(sandbox, session_id)
+                mark_as_inside(sandbox, session_id, directory)
         return context
 
     async def _set_up(self, context: LaunchContext, more_env: Mapping[str, str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from backends.beneath import read_beneath
-from backends.cli.json_settings import parse_settings, read_settings
+from backends.cli.json_settings import parse_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
@@ -30,48 +30,77 @@ def refuse_project_code(
     access = context.request.access
     if access is Access.FULL:
         return
-    for folder in folders(context):
-        found = _glob_each(folder, code)
-        for path in _glob_each(folder, settings):
-            if says(path, f'"{key}"|{_ESCAPED_LETTER}'):
-                found.append(path)
-        if found:
-            raise CallError(
-                f"{agent} would run code from {found[0]} without asking, so AGENT_ACCESS={access} "
-                "would not hold. Remove it, set AGENT_ACCESS=full, or choose another backend.",
-                ErrorKind.FAILED,
-            )
+    found = project_files(context, code)
+    for path in project_files(context, settings):
+        if may_say(context, path, f'"{key}"|{_ESCAPED_LETTER}'):
+            found.append(path)
+    if found:
+        raise CallError(
+            f"{agent} would run code from {found[0]} without asking, so AGENT_ACCESS={access} "
+            "would not hold. Remove it, set AGENT_ACCESS=full, or choose another backend.",
+            ErrorKind.FAILED,
+        )
 
 
-def _glob_each(folder: Path, patterns: Sequence[str]) -> list[Path]:
+def project_files(context: LaunchContext, patterns: Sequence[str]) -> list[Path]:
+    """What matches the globs in each of `folders`, the nearest first.
+
+    A folder that is a link out of a closed sandbox's repository is not searched. It stands for its
+    files, and cannot be read.
+    """
+    top = _closed_top(context)
     found: list[Path] = []
-    for pattern in patterns:
-        found += folder.glob(pattern)
+    for folder in folders(context):
+        if top and not folder.is_relative_to(top):
+            break
+        for pattern in patterns:
+            start = folder / os.path.dirname(pattern.partition("*")[0])
+            if top and not Path(os.path.realpath(start)).is_relative_to(top):
+                found.append(start)
+            else:
+                found += folder.glob(pattern)
     return found
 
 
-def says(path: Path, pattern: str) -> bool:
-    """Whether there is such a file, and the regular expression is found in it."""
-    return path.is_file() and bool(re.search(pattern, path.read_text(errors="replace")))
+def read_project_file(context: LaunchContext, path: Path) -> str | None:
+    """For a file that an agent may have written. Empty if there is none, None if it is unreadable.
+
+    A closed sandbox shows nothing beyond the repository, so there no link out of it is followed,
+    and the size is bounded.
+    """
+    top = _closed_top(context)
+    try:
+        if top is None:
+            return path.read_text(errors="replace") if path.is_file() else ""
+        data = read_beneath(top, Path(os.path.realpath(path)), _MAX_PROJECT_BYTES)
+    except FileNotFoundError:
+        return ""
+    except ValueError:  # it is not below `top`
+        return None
+    except OSError:
+        return "" if path.is_dir() else None
+    return data.decode(errors="replace")
+
+
+def may_say(context: LaunchContext, path: Path, pattern: str) -> bool:
+    """Whether the regular expression is found in the file, or the file cannot be read."""
+    text = read_project_file(context, path)
+    return text is None or bool(re.search(pattern, text))
 
 
 def read_project_settings(context: LaunchContext, path: Path) -> Json | None:
-    """As `read_settings`, for a file that an agent may have written.
+    """JSON with comments. Empty if there is no such file, and None if it cannot be read."""
+    text = read_project_file(context, path)
+    return None if text is None else parse_settings(text or "{}")
 
-    A closed sandbox shows nothing beyond the repository, so there no link out of it is followed.
-    """
+
+def _closed_top(context: LaunchContext) -> Path | None:
+    """The top of all that a closed sandbox shows of the project. None if the call is in none."""
     sandbox = context.request.sandbox
     if not (sandbox and sandbox.is_closed):
-        return read_settings(path)
-    if not os.path.lexists(path):
-        return {}
-    directory = context.request.directory.resolve()
-    top = git_top(directory) or directory
-    try:
-        data = read_beneath(top, Path(os.path.realpath(path)), _MAX_PROJECT_BYTES)
-    except (OSError, ValueError):
         return None
-    return parse_settings(data.decode(errors="replace"))
+    directory = context.request.directory.resolve()
+    return git_top(directory) or directory
 
 
 def denied_reads(context: LaunchContext) -> list[str]:

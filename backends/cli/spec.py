@@ -60,6 +60,16 @@ class LaunchContext:
         sandbox = self.request.sandbox
         return sandbox.own_folder(state) if sandbox else state
 
+    def beneath(self, state: Path, path: Path) -> tuple[Path, Path]:
+        """The `top` and `path` with which `backends.beneath` opens a file in `own_folder(state)`.
+
+        Without a sandbox, a link on the way to it is the operator's, and is followed.
+        """
+        if self.request.sandbox:
+            return self.own_folder(state), path
+        folder = path.parent.resolve()
+        return folder, folder / path.name
+
     @property
     def grant(self) -> ReadOnlyTools | None:
         """The tools that the agent is limited to, or None under `ask` and `full`.
@@ -190,9 +200,10 @@ class CliSpec:
     # What it must be able to write, given its environment. This is for `config.confine`.
     state_paths: Callable[[Mapping[str, str]], Sequence[Path]] = lambda env: ()
     # How it runs in the request's sandbox. The context's variables are still the operator's. It is
-    # called in a thread, before each call, and may raise `CallError`.
+    # called in a thread, before each call, and may raise `CallError`. A file that it writes with
+    # `context.file` is seen inside only if its `Needs` name it.
     confinement: Callable[[LaunchContext, Sandbox], Confinement] | None = None
-    # Brings a session in, once, before it is first resumed in a sandbox.
+    # Brings a session in before it is first resumed in a sandbox, or in another directory there.
     move_in: Callable[[LaunchContext, Move], Awaitable[None]] | None = None
     # The command to run, where that is not simply `config.cli_path`. May raise `BackendError`.
     command: Callable[[BackendAdapterConfig], str | None] = lambda config: config.cli_path

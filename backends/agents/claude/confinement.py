@@ -86,7 +86,7 @@ async def move_in(context: LaunchContext, move: Move) -> None:
 
 
 def _open(context: LaunchContext, files: UserFiles) -> Confinement:
-    """No copy holds a key here either, since the conversation's sandbox may be closed later."""
+    """The config's copy has no key here either: its backups remain when the sandbox is closed."""
     directory = context.request.directory
     projects = [directory, *directory.parents]
     if main_checkout := context.request.cloned_from or Repository(directory).main_checkout():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from backends.agents.claude.user_files import LOGIN_FILE
 from backends.cli.confined.confinement import LoginFile
+from backends.cli.confined.logins import with_fields
 from backends.cli.json_settings import section
 from backends.cli.records import Json
 
@@ -43,7 +44,6 @@ def _with_refreshed_tokens(sections: tuple[str, ...], login: Json, copy: Json) -
 
 def _refreshed(entry: Json, copy: Json) -> Json:
     """After a refresh that failed, or a logout, the copy has no tokens. That is not passed on."""
-    has_tokens = all(isinstance(copy.get(name), str) and copy[name] for name in _TOKENS)
-    if not has_tokens or not isinstance(copy.get("expiresAt"), int | float):
+    if not all(copy.get(name) for name in _TOKENS):
         return entry
-    return entry | {name: copy[name] for name in (*_TOKENS, "expiresAt")}
+    return with_fields(entry, copy, *_TOKENS, "expiresAt")

@@ -28,7 +28,7 @@ _PLUGINS_HOOK_FILES = ("hooks/hooks.json", ".claude-plugin/plugin.json")
 
 def hook_settings(context: LaunchContext) -> Json:
     """The settings that keep a hook from approving a tool call, below `full` access."""
-    if not _runs_repository_code(context) or _a_plugin_may_approve(context.env):
+    if not context.request.runs_repository_code or _a_plugin_may_approve(context.env):
         return {"disableAllHooks": True}
     hooks: dict[str, list[object]] = {}
     for name in (SHARED_SETTINGS, LOCAL_SETTINGS):
@@ -47,7 +47,7 @@ def repositorys_servers(context: LaunchContext) -> Json:
     """The servers of its `.mcp.json` that are to start, by name."""
     allowed = context.config.allowed_tools
     has_mcp_tools = allowed is None or any(name.startswith("mcp__") for name in allowed)
-    if not (_runs_repository_code(context) and has_mcp_tools):
+    if not (context.request.runs_repository_code and has_mcp_tools):
         return {}
     servers = section(_repositorys_file(context, ".mcp.json"), "mcpServers")
     # The tools of our own server are judged where they run, so no other may pass for it.
@@ -61,11 +61,6 @@ def repositorys_servers(context: LaunchContext) -> Json:
 def servers_file(context: LaunchContext) -> Path | None:
     servers = repositorys_servers(context)
     return context.file("mcp.json", json.dumps({"mcpServers": servers})) if servers else None
-
-
-def _runs_repository_code(context: LaunchContext) -> bool:
-    is_confined = context.confinement is not None
-    return context.request.runs_repository_code and is_confined and context.grant is None
 
 
 def _repositorys_file(context: LaunchContext, name: str) -> Json:

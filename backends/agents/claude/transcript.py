@@ -25,11 +25,11 @@ def retract(context: LaunchContext, sent_after: datetime) -> None:
     A file that is not as expected stays as it is, and the conversation moves to a new session.
     """
     name = glob.escape(f"{context.request.session_id}.jsonl")
-    folder = context.own_folder(config_folder(context.env))
-    for path in folder.glob(f"projects/*/{name}"):
+    state = config_folder(context.env)
+    for path in context.own_folder(state).glob(f"projects/*/{name}"):
         with (
             suppress(OSError, *BAD_JSON_ERRORS),
-            open_beneath(folder, path, to_change=True) as file,
+            open_beneath(*context.beneath(state, path), to_change=True) as file,
         ):
             if start := _start_of_unanswered_message(file, sent_after):
                 file.truncate(start)

@@ -95,7 +95,7 @@ def _open(context: LaunchContext, config: Json) -> Confinement:
         "config.toml": context.file("config.toml", toml_file(config)),
         ".env": env_file if env_file.is_file() else write_env_file(context, {}),
     }
-    # A key is never copied, so that none is left behind when the sandbox is closed later.
+    # A key is not copied to its home, where it would remain when the sandbox is closed later.
     if login.stored_key(login.read_login(codex_home)):
         return _showing(context, files | {login.AUTH_FILE: codex_home / login.AUTH_FILE})
     return replace(_showing(context, files), logins=(login.subscription_login(codex_home),))
@@ -127,7 +127,7 @@ def _closed(context: LaunchContext, config: Json) -> Confinement:
     # The system's profile would reset PATH, and the operator's is not there to restore it.
     config["allow_login_shell"] = False
     files = {
-        "config.toml": context.file("config.toml", toml_file(config)),
+        "config.toml": context.file("config.toml", closed.with_placeholders(toml_file(config))),
         ".env": write_env_file(context, closed.without_keys(kept, passed)),
     }
     return combined(closed, _showing(context, files))

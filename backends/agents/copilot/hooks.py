@@ -5,8 +5,10 @@ Over ACP it runs hooks even with `disableAllHooks`, and a hook can approve any t
 
 from __future__ import annotations
 
+import re
+
 from backends.agents.copilot.environment import user_folder
-from backends.cli.project import folders, refuse_project_code, says
+from backends.cli.project import may_say, project_files, refuse_project_code
 from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.types import ErrorKind
@@ -19,7 +21,7 @@ _MAY_APPROVE = r'(?i)"(preToolUse|permissionRequest)"|\\u00[4-7]'
 
 def refuse_hooks(context: LaunchContext) -> None:
     settings = [".github/copilot/settings*.json"]
-    if says(user_folder(context.env) / "config.json", _TRUSTS_SOME_FOLDER):
+    if _trusts_some_folder(context):
         settings.append(".claude/settings*.json")  # read only in a folder that its user trusts
     if context.request.runs_repository_code:
         _refuse_approving_hooks(context, [_HOOK_FILES, *settings])
@@ -27,13 +29,19 @@ def refuse_hooks(context: LaunchContext) -> None:
         refuse_project_code(context, "Copilot", code=[_HOOK_FILES], settings=settings, key="hooks")
 
 
+def _trusts_some_folder(context: LaunchContext) -> bool:
+    config = user_folder(context.env) / "config.json"
+    text = config.read_text(errors="replace") if config.is_file() else ""
+    return bool(re.search(_TRUSTS_SOME_FOLDER, text))
+
+
 def _refuse_approving_hooks(context: LaunchContext, patterns: list[str]) -> None:
-    for folder in folders(context):
-        for path in (path for pattern in patterns for path in folder.glob(pattern)):
-            if says(path, _MAY_APPROVE):
-                raise CallError(
-                    f"A preToolUse or permissionRequest hook in {path} could approve Copilot's "
-                    "tool calls, so deny rules would not hold. Remove it, set AGENT_ACCESS=full, "
-                    "or choose another backend.",
-                    ErrorKind.FAILED,
-                )
+    for path in project_files(context, patterns):
+        if may_say(context, path, _MAY_APPROVE):
+            raise CallError(
+                f"{path} has a preToolUse or permissionRequest hook, or is too large to check, or "
+                "leads out of the repository. Such a hook could approve Copilot's tool calls, so "
+                "deny rules would not hold. Remove it, set AGENT_ACCESS=full, or choose another "
+                "backend.",
+                ErrorKind.FAILED,
+            )

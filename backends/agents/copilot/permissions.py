@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from backends.access import ReadOnlyTools
 from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_reads, folders
+from backends.cli.project import denied_reads, project_files, read_project_file
 from backends.cli.spec import LaunchContext, option
 from backends.types import Access
 
@@ -75,17 +74,11 @@ def _withheld_tools(context: LaunchContext) -> list[str]:
 
 def _a_subagent_has_servers(context: LaunchContext) -> bool:
     """Whether one of the sub-agents that the repository defines may name MCP servers."""
-    for folder in folders(context):
-        for pattern in _SUBAGENT_FILES:
-            if any(_may_name_servers(path) for path in folder.glob(pattern)):
-                return True
-    return False
+    texts = [read_project_file(context, path) for path in project_files(context, _SUBAGENT_FILES)]
+    return any(text is None or _may_name_servers(text.lstrip()) for text in texts)
 
 
-def _may_name_servers(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    text = path.read_text(errors="replace").lstrip()
+def _may_name_servers(text: str) -> bool:
     # Without its first character the opening fence is none, so the split is at the closing one.
     front_matter = _FRONT_MATTER_FENCE.split(text[1:])[0]
     return bool(_MAY_NAME_SERVERS.search(front_matter))

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from backends.cli.confined.confinement import Confinement, LoginFile, servers_with_credentials
+from backends.cli.confined.logins import with_fields
 from backends.cli.confined.moving_in import Move
 from backends.cli.confined.shown_files import with_link_targets
 from backends.cli.json_settings import operators_json, section
-from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.sandbox import Needs, Sandbox
 
@@ -33,7 +33,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
         state=_login_folder(context.env),
         name="auth.json",
         for_sandbox=dict,
-        with_refreshed_tokens=_with_refreshed_tokens,
+        with_refreshed_tokens=lambda original, copy: with_fields(original, copy, *_TOKENS),
     )
     credentials = [name for name in KEY_VARIABLES if context.env.get(name)]
     if (login.state / login.name).exists():
@@ -73,9 +73,3 @@ def _copy_of(folder: Path, name: str) -> LoginFile:
         for_sandbox=dict,
         with_refreshed_tokens=lambda original, copy: original,
     )
-
-
-def _with_refreshed_tokens(login: Json, copy: Json) -> Json:
-    if not all(isinstance(copy.get(name), str) and copy[name] for name in _TOKENS):
-        return login
-    return login | {name: copy[name] for name in _TOKENS}

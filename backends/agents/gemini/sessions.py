@@ -21,11 +21,12 @@ _MAX_MARKER_BYTES = 4096
 
 def latest_messages(context: LaunchContext, session_id: str) -> str:
     """The model's messages since the last prompt, as JSON lines. Empty if they cannot be read."""
-    top = context.own_folder(user_folder(context.env))
+    state = user_folder(context.env)
     try:
-        newest = _records_of(top, session_id)[-1]
+        newest = _records_of(context.own_folder(state), session_id)[-1]
+        text = read_beneath(*context.beneath(state, newest)).decode(errors="replace")
         messages: dict[str, Json] = {}  # by id, since one is written again whenever it changes
-        for record in json_records(read_beneath(top, newest).decode(errors="replace")):
+        for record in json_records(text):
             if record.get("type") == "gemini":
                 messages[record["id"]] = record
             elif record.get("type") == "user" and not _is_tool_result(record):

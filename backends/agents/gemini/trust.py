@@ -65,7 +65,7 @@ def note_on_missing_servers(context: LaunchContext) -> str:
 def _settings_that_may_run(context: LaunchContext) -> Json | None:
     """The repository's settings, if its code may run and we can tell which servers they name."""
     request = context.request
-    if not (request.runs_repository_code and context.confinement and request.access is Access.ASK):
+    if not (request.runs_repository_code and request.access is Access.ASK):
         return None
     return read_project_settings(context, request.directory / files.PROJECT_SETTINGS)
 

@@ -22,7 +22,7 @@ OUR_AGENT = "threadhand"
 def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
     """The operator's own configuration, with ours added. Without `our_rules`, its own apply."""
     config = inherited_content(context.env)
-    config["plugin"] = [*config.get("plugin", ()), plugin_uri(context, "plugin.js")]
+    config["plugin"] = [*config.get("plugin", ()), plugin_file(context, "plugin.js").as_uri()]
     if servers := repositorys_servers(context):
         config["mcp"] = servers | config.get("mcp", {})
     # Without this, a denied tool call ends the answer.
@@ -42,9 +42,9 @@ def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
     return config
 
 
-def plugin_uri(context: LaunchContext, name: str) -> str:
+def plugin_file(context: LaunchContext, name: str) -> Path:
     """Hands over one of our plug-ins."""
-    return context.file(name, _plugin_source(name)).as_uri()
+    return context.file(name, _plugin_source(name))
 
 
 @cache

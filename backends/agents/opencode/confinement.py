@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backends.agents.opencode import environment, login, user_settings
 from backends.agents.opencode.catalogue import catalogue_file
-from backends.agents.opencode.config import plugin_uri
+from backends.agents.opencode.config import plugin_file
 from backends.agents.opencode.environment import xdg_folder
 from backends.agents.opencode.providers import Reach, reach_providers
 from backends.agents.opencode.user_settings import CONTENT_VARIABLE, REFERENCE
@@ -161,7 +161,9 @@ def _settings_variable(
     env = {}
     redirects = {start: url for each in reaches.values() for start, url in each.redirects.items()}
     if redirects:
-        config["plugin"] = [*config.get("plugin", ()), plugin_uri(context, "redirects.js")]
+        plugin = plugin_file(context, "redirects.js")
+        readable += (plugin,)
+        config["plugin"] = [*config.get("plugin", ()), plugin.as_uri()]
         env["THREADHAND_REDIRECTS"] = json.dumps(redirects)
     env[CONTENT_VARIABLE] = json.dumps(config)
     return Confinement(needs=Needs(readable=readable), env=env, secrets_inside=secrets)

@@ -32,13 +32,19 @@ def sharing(env: Mapping[str, str], providers: Collection[str]) -> Confinement:
     def for_sandbox(logins: Json) -> Json:
         return {name: login for name, login in logins.items() if name in providers}
 
+    def with_refreshed_tokens(logins: Json, copy: Json) -> Json:
+        return logins | {
+            name: with_fields(login, section(copy, name), "access", "refresh", "expires")
+            for name, login in for_sandbox(logins).items()
+        }
+
     data_folder = xdg_folder(env, "DATA")
     files = (
         LoginFile(
             state=data_folder,
             name=_AUTH_FILE,
             for_sandbox=for_sandbox,
-            with_refreshed_tokens=_with_refreshed_subscriptions,
+            with_refreshed_tokens=with_refreshed_tokens,
         ),
         LoginFile(
             state=data_folder,
@@ -52,13 +58,6 @@ def sharing(env: Mapping[str, str], providers: Collection[str]) -> Confinement:
             logins=files, env={_CONTENT_VARIABLE: json.dumps(for_sandbox(in_variable))}
         )
     return Confinement(logins=files)
-
-
-def _with_refreshed_subscriptions(original: Json, copy: Json) -> Json:
-    return {
-        name: with_fields(login, section(copy, name), "access", "refresh", "expires")
-        for name, login in original.items()
-    }
 
 
 def _with_refreshed_mcp_logins(original: Json, copy: Json) -> Json:

@@ -35,7 +35,5 @@ def repositorys_servers(context: LaunchContext) -> Json:
 
 
 def _may_run(context: LaunchContext) -> bool:
-    request = context.request
-    return (
-        bool(request.runs_repository_code and context.confinement) and request.access is Access.ASK
-    )
+    """Under `full` it loads the project's configuration by itself."""
+    return context.request.runs_repository_code and context.request.access is Access.ASK

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from backends.access import ReadOnlyTools
 from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_names, folders, read_project_settings
+from backends.cli.project import denied_names, project_files, read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 
@@ -71,10 +71,8 @@ def with_project_denials(rules: Json, context: LaunchContext) -> Json:
 
 def project_settings(context: LaunchContext) -> Iterator[Json]:
     """The content of each of the project's files, the nearest first."""
-    for folder in folders(context):
-        for pattern in PROJECT_SETTINGS:
-            for path in folder.glob(pattern):
-                yield read_project_settings(context, path) or {}
+    for path in project_files(context, PROJECT_SETTINGS):
+        yield read_project_settings(context, path) or {}
 
 
 def _granted_tools(grant: ReadOnlyTools) -> list[str]:

@@ -7,8 +7,10 @@ operator's file, and from there every other copy, before another CLI tries the o
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import json
 import logging
+import math
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -72,15 +74,22 @@ def with_fields(original: Json, copy: Json, *fields: str) -> Json:
     }
 
 
-def _is_same_sort(one: object, other: object) -> bool:
-    return any(isinstance(one, sort) and isinstance(other, sort) for sort in (str, int | float))
+def _is_same_sort(original: object, value: object) -> bool:
+    if isinstance(original, str):
+        return isinstance(value, str)
+    return _is_number(original) and _is_number(value)
+
+
+def _is_number(value: object) -> bool:
+    """Python reads and writes `NaN` and `Infinity`, with which a CLI cannot read its file."""
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _exchange(sandbox: Sandbox, login: LoginFile, mends: bool) -> None:
     original_path = (login.state / login.name).resolve()
     own_folder = sandbox.own_folder(login.state)
     copy_path = own_folder / login.name
-    # What we last put into the copy. Comparing with it tells which side has changed since.
+    # A digest of what we last put into the copy, which tells which side has changed since.
     handed_path = sandbox.handed_files / "logins" / own_folder.name / login.name
 
     if not original_path.exists():  # the operator has logged out, or never in
@@ -93,18 +102,20 @@ def _exchange(sandbox: Sandbox, login: LoginFile, mends: bool) -> None:
     if original is None or (copy is None and not mends):
         return
 
-    handed = _read_copy(sandbox.handed_files, handed_path)
-    if copy is not None and copy != handed and login.for_sandbox(original) == handed:
+    handed = handed_path.read_bytes() if handed_path.exists() else None
+    original_is_unchanged = _digest(login.for_sandbox(original)) == handed
+    if copy is not None and _digest(copy) != handed and original_is_unchanged:
         refreshed = _with_refreshed_tokens(login, original, copy)
         if refreshed != original:
             write_atomically(original_path, _encoded(refreshed), 0o600)
             original = refreshed
 
     wanted = login.for_sandbox(original)
-    if wanted != handed or (mends and wanted != copy):
-        if wanted != copy:
-            write_beneath(own_folder, copy_path, _encoded(wanted))
-        write_beneath(sandbox.handed_files, handed_path, _encoded(wanted))
+    is_new = _digest(wanted) != handed
+    if wanted != copy and (is_new or mends):
+        write_beneath(own_folder, copy_path, _encoded(wanted))
+    if is_new:
+        write_beneath(sandbox.handed_files, handed_path, _digest(wanted))
 
 
 def _with_refreshed_tokens(login: LoginFile, original: Json, copy: Json) -> Json:
@@ -123,3 +134,7 @@ def _read_copy(top: Path, path: Path) -> Json | None:
 
 def _encoded(content: Json) -> bytes:
     return json.dumps(content, indent=2).encode()
+
+
+def _digest(content: Json) -> bytes:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest().encode()

@@ -1,4 +1,4 @@
-"""Brings a session that began outside a conversation's sandbox into it."""
+"""Brings a session into a conversation's sandbox, and to its working directory there."""
 
 from __future__ import annotations
 
@@ -44,14 +44,20 @@ class Move:
                 self.copy(state, pattern.format(id=self.session_id))
 
 
-def is_inside(sandbox: Sandbox, session_id: str) -> bool:
-    """Whether the session began in this sandbox, or has been moved in."""
-    return _mark(sandbox, session_id).exists()
+def is_inside(sandbox: Sandbox, session_id: str, directory: Path) -> bool:
+    """Whether the session was last used in this sandbox and this directory, or moved there.
+
+    Some CLIs tie a session to its directory, so it must move again whenever that changes.
+    """
+    try:
+        return _mark(sandbox, session_id).read_bytes() == bytes(directory)
+    except FileNotFoundError:
+        return False
 
 
-def mark_as_inside(sandbox: Sandbox, session_id: str) -> None:
-    if not is_inside(sandbox, session_id):
-        write_beneath(sandbox.handed_files, _mark(sandbox, session_id), b"")
+def mark_as_inside(sandbox: Sandbox, session_id: str, directory: Path) -> None:
+    if not is_inside(sandbox, session_id, directory):
+        write_beneath(sandbox.handed_files, _mark(sandbox, session_id), bytes(directory))
 
 
 def _mark(sandbox: Sandbox, session_id: str) -> Path:

@@ -12,7 +12,10 @@ from backends.sandbox import Sandbox
 def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
     """The logins are brought in too. Blocks, and may raise `CallError`."""
     assert spec.confinement
-    confinement = spec.confinement(outside, sandbox)
+    # Copies of settings go to a folder that no sandbox shows, and each is shown only by name. One
+    # that was made for an open sandbox may hold a key, and the conversation may be closed in later.
+    unseen = sandbox.own_folder(outside.folder)
+    confinement = spec.confinement(replace(outside, folder=unseen), sandbox)
     exchange_logins(sandbox, confinement.logins, mends=True)
     env = confinement.variables(outside.env)
     if sandbox.is_closed:

@@ -9,7 +9,7 @@ import pytest
 from backends.types import Access
 from tests.backends.agents.codex.test_mcp import SERVER
 from tests.backends.agents.sandboxed import KEY, assert_the_key_stays_outside, rooms_for
-from tests.backends.harness import DENY, on, plant
+from tests.backends.harness import DENY, plant
 from tests.programs import TOOLS
 
 pytestmark = pytest.mark.slow
@@ -34,19 +34,6 @@ async def test_a_key_stays_outside_and_start_up_needs_no_card(harness, kept):
         else:
             plant(gemini.home, {".gemini/.env": f"export GEMINI_API_KEY='{KEY}'\n"})
         await assert_the_key_stays_outside(gemini, rooms)
-
-
-@on([("gemini", "oneshot")])
-async def test_a_session_moves_in_to_another_directory(agent, tmp_path):
-    session = (await agent.answer("PING-1")).session_id
-    plant(agent.home, {".gemini/GEMINI.md": "We indent with tabs."})
-    clone = tmp_path / "clone"
-    clone.mkdir()
-    async with rooms_for(agent) as rooms:
-        result = await agent.answer("RECALL", session, sandbox=await rooms.get(), directory=clone)
-    assert result.response_text == 'SEEN: ["PING-1"]'
-    assert result.context
-    assert "We indent with tabs." in str(agent.model.requests[-1].body)
 
 
 async def test_a_repositorys_hooks_and_servers_run_and_every_call_still_asks(harness):

@@ -54,23 +54,6 @@ async def test_a_key_stays_outside_and_start_up_needs_no_card(harness, files):
         await assert_the_key_stays_outside(opencode, rooms)
 
 
-async def test_a_session_moves_in_to_another_directory(harness, tmp_path):
-    opencode = harness("opencode")
-    session = (await opencode.answer("PING-1")).session_id
-    await opencode.adapter.close()
-    plant(opencode.home, {".config/opencode/AGENTS.md": "We indent with tabs."})
-    clone = tmp_path / "clone"
-    clone.mkdir()
-    async with rooms_for(opencode) as rooms:
-        result = await opencode.answer(
-            "RUN: pwd", session, sandbox=await rooms.get(), directory=clone
-        )
-    assert str(clone) in result.response_text
-    request = opencode.model.requests[-1]
-    assert "PING-1" in str(request.user_texts)
-    assert "We indent with tabs." in request.system
-
-
 async def test_a_repositorys_plugins_and_servers_run_and_every_call_still_asks(harness):
     opencode = harness("opencode")
     settings = {

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from backends.cli.confined.confinement import LoginFile
-from backends.cli.confined.logins import exchange_logins
+from backends.cli.confined.logins import exchange_logins, with_fields
 from tests.backends.sandbox_folders import SandboxFolders
 
 
@@ -86,3 +86,9 @@ def test_logging_out_removes_the_copies(original, conversations):
     original.unlink()
     conversations[0].exchange()
     assert not conversations[0].copy.exists()
+
+
+@pytest.mark.parametrize("expiry", ["Infinity", "NaN", "true", '"soon"'])
+def test_an_expiry_that_would_spoil_the_operators_file_is_not_taken(expiry):
+    copy = json.loads(f'{{"expires": {expiry}}}')
+    assert with_fields({"expires": 5}, copy, "expires") == {"expires": 5}

@@ -37,8 +37,11 @@ def test_no_id_brings_another_sessions_files(tmp_path, sandbox, session_id):
     assert move_in(sandbox, state, session_id) == {}
 
 
-def test_a_session_is_marked_in_its_own_sandbox_alone(tmp_path, sandbox):
-    mark_as_inside(sandbox, "../a")
-    assert is_inside(sandbox, "../a")
-    assert not is_inside(sandbox, "a")
-    assert not is_inside(SandboxFolders(tmp_path / "other"), "../a")
+def test_a_session_is_marked_for_one_sandbox_and_its_latest_directory(tmp_path, sandbox):
+    checkout, clone = tmp_path / "checkout", tmp_path / "clone"
+    for directory in (checkout, clone):
+        mark_as_inside(sandbox, "../a", directory)
+    assert is_inside(sandbox, "../a", clone)
+    assert not is_inside(sandbox, "../a", checkout)
+    assert not is_inside(sandbox, "a", clone)
+    assert not is_inside(SandboxFolders(tmp_path / "other"), "../a", clone)
