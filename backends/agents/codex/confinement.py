@@ -126,9 +126,12 @@ def _closed(context: LaunchContext, config: Json) -> Confinement:
     config = _without_start_up_traffic(config) | providers.settings
     # The system's profile would reset PATH, and the operator's is not there to restore it.
     config["allow_login_shell"] = False
+    # A snapshot has all variables, and those taken in an open sandbox have the keys among them.
+    config = merged(config, {"features": {"shell_snapshot": False}})
     files = {
         "config.toml": context.file("config.toml", closed.with_placeholders(toml_file(config))),
         ".env": write_env_file(context, closed.without_keys(kept, passed)),
+        "shell_snapshots": empty_folder(context),
     }
     return combined(closed, _showing(context, files))
 

@@ -10,6 +10,8 @@ const expectedDirectory = process.env.THREADHAND_DIRECTORY // only in one-shot m
 
 const NO_OP_PREFIX = ":\n" // acp.py takes it off again
 
+const AGENTS_WITH_OUR_RULES = ["threadhand", "explore"] // config.py gives them these
+
 const ACP_KINDS = {
   apply_patch: "edit",
   bash: "execute",
@@ -132,6 +134,18 @@ async function beforeSubagentTool(sessions, sessionID, toolCall) {
   if (!isAllowed) throw new Error("That was denied.")
 }
 
+// OpenCode's configuration
+
+// It merges an agent's rules from all its files, tool by tool. So a file that allows one tool would
+// outrank our rule for every tool, and an agent can write such a file.
+function restoreOurRules(config) {
+  const ours = JSON.parse(process.env.OPENCODE_CONFIG_CONTENT).agent
+  for (const name of AGENTS_WITH_OUR_RULES) {
+    const rules = ours[name]?.permission
+    if (rules) config.agent[name].permission = rules
+  }
+}
+
 // OpenCode's events
 
 // A part is a piece of a message, such as a tool call or the end of a model request.
@@ -196,6 +210,7 @@ export default async ({ client, directory }) => {
 
   const sessions = new SessionTree(client)
   return {
+    config: async (config) => restoreOurRules(config),
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       if (tool === "task") await restrainTask(sessions, sessionID, args)
       if (!isLive) return

@@ -53,6 +53,13 @@ async def test_a_key_stays_outside_and_start_up_needs_no_card(codex, settings, f
     await assert_the_key_stays_outside(codex, codex.rooms)
 
 
+async def test_a_key_that_an_open_sandbox_had_is_gone_when_it_is_closed(harness):
+    codex = harness("codex")
+    async with rooms_for(codex, {"CODEX_STANDIN_KEY": KEY}, closed=False) as rooms:
+        await codex.answer("RUN: true", sandbox=await rooms.get(closed=False))
+        await assert_the_key_stays_outside(codex, rooms)
+
+
 def token(name, lifetime):
     account = {"chatgpt_account_id": "team", "chatgpt_plan_type": "pro"}
     claims = {"exp": int(time.time()) + lifetime, "https://api.openai.com/auth": account}

@@ -66,6 +66,10 @@ async def test_a_repositorys_plugins_and_servers_run_and_every_call_still_asks(h
     calls = [["notes_save", {"path": "made"}], ["bash", {"command": "touch made"}]]
     async with rooms_for(opencode) as rooms:
         inside = {"sandbox": await rooms.get(), "access": Access.ASK, "runs_repository_code": True}
+        # As an agent could have written it, in an earlier turn.
+        own_config = inside["sandbox"].own_folder(opencode.home / ".config/opencode")
+        profile = "---\npermission:\n  '*': ask\n  bash: allow\n---"
+        plant(own_config, {"agent/threadhand.md": profile})
         await opencode.answer(f"TOOLS: {json.dumps(calls)}", decide=DENY, **inside)
         assert rooms.tried == []
     assert len(opencode.asked) == len(calls)
