@@ -33,20 +33,23 @@ async def ask(env_file: Path | None, text: str, conversation: str | None, as_jso
         answer = await Screen(terminal).answer_to(message_id)
 
     failed = terminal.result is not TurnResult.ANSWERED
+    outcome = terminal.outcome
     if as_json:
-        outcome = terminal.outcome
         report = {
             "text": answer.text,
             "error": answer.text if failed else None,
             "session_id": outcome.session.id if outcome and outcome.session else None,
             "backend": outcome.backend if outcome else settings.agent_backend,
             "usage": _usage_report(outcome),
+            "directory": outcome.directory if outcome else None,
         }
         print(json.dumps(report))
     elif sys.stdout.isatty():
         print(without_control_characters(answer.text))
     else:
         print(answer.text)
+    if outcome and outcome.branch and outcome.changed:
+        print(f"The changes are in {outcome.directory}, on {outcome.branch}.", file=sys.stderr)
     return 1 if failed else 0
 
 

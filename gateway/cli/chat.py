@@ -8,6 +8,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.markdown import Markdown
 
+from backends.files import git_top
+from backends.types import Access
 from gateway.cli.chat_screen import ChatScreen
 from gateway.cli.loading import load
 from gateway.cli.screen import chosen_button
@@ -18,6 +20,9 @@ from gateway.settings import load_settings
 
 _WORDS_TO_LEAVE = ("exit", "quit", "/exit", "/quit")
 _ENTERED_TASK = "You are now in the task. !status names its directory; Ctrl-D goes back."
+_WORKS_IN_A_CLONE = (
+    "The agent works in a clone, without your uncommitted changes. !status names its directory."
+)
 _NO_ANSWER_YET = Post("")
 
 
@@ -34,6 +39,8 @@ async def chat(env_file: Path | None, conversation: str | None) -> None:
         screen = ChatScreen(terminal, settings.data_dir / "chat-history")
         about = f"{settings.agent_backend} in {directory}, access {settings.agent_access}"
         screen.show_note(f"threadhand: {about}. !help lists commands; Ctrl-D leaves.")
+        if settings.agent_access is Access.AUTO and git_top(directory):
+            screen.show_note(_WORKS_IN_A_CLONE)
         await _converse(screen)
 
 

@@ -81,7 +81,9 @@ async def _check_boundary(settings: Settings, sandbox: Sandbox, directory: Path)
         Check("Boundary", "warn", f"agents can read {path}", _SHOWN_BY)
         for path in found["readable"]
     ]
-    if not found["can_work"]:
+    if found["home"] == sandbox_probe.identity(str(home)):
+        checks.append(Check("Boundary", "warn", f"agents are shown all of {home}", _SHOWN_BY))
+    elif not found["can_work"]:
         checks.append(Check("Boundary", "fail", "cannot write inside", "Check SANDBOX_READ."))
     if not found["can_use_git"]:
         fix = "Install git, or add its files to SANDBOX_READ."

@@ -23,12 +23,13 @@ def can_read(path: str) -> bool:
         return False
 
 
-def can_write(folder: str) -> bool:
+def identity(path: str) -> list[int]:
+    """It is the same wherever a folder is mounted. Empty if there is none."""
     try:
-        with open(os.path.join(folder, "probe"), "w"):
-            return True
+        status = os.stat(path)
     except OSError:
-        return False
+        return []
+    return [status.st_dev, status.st_ino]
 
 
 def can_connect(port: int) -> bool:
@@ -62,7 +63,8 @@ def main() -> None:
     asked = json.loads(sys.argv[1])
     found = {
         "readable": [path for path in asked["paths"] if can_read(path)],
-        "can_work": can_write(os.getcwd()) and can_write(os.path.expanduser("~")),
+        "home": identity(os.path.expanduser("~")),
+        "can_work": all(os.access(path, os.W_OK) for path in (".", os.path.expanduser("~"))),
         "can_use_git": can_use_git(),
         "reaches_loopback": can_connect(asked["port"]),
         "proxy_refuses": proxy_refuses(asked["port"]),

@@ -11,7 +11,10 @@ from gateway.model.chat import Button, Post
 # The labels that each may mean. The card for a host has no plain `Allow`.
 _YES = ("allow", "allow for this conversation")
 _SHORT_ANSWERS = {"y": _YES, "yes": _YES, "n": ("deny",), "no": ("deny",)}
-_NO_TERMINAL = "There is no terminal to ask, so this is denied. Use one, or set ALLOW_RULES."
+_NO_TERMINAL = (
+    "There is no terminal to ask, so this is denied. "
+    "Use one, or set ALLOW_RULES, or for a host NETWORK_ALLOW."
+)
 
 
 def chosen_button(buttons: tuple[Button, ...], typed: str) -> Button | None:

@@ -28,6 +28,7 @@ _IN_A_CLOSED_SANDBOX = (
 )
 _UNDER_AUTO = (
     "Inside the sandbox you need nobody's approval: edit, install, test and commit as you see fit. "
+    "Stay on the branch that you are given, and leave commits that were published as they are. "
     "You cannot push. Work leaves the sandbox when a person sends `!pr` in the chat, which opens a "
     "pull request, so suggest that when a change is ready."
 )

@@ -44,7 +44,10 @@ class Sandboxes:
         if settings.sandbox == "off":
             return None
         if problem := await why_unavailable(settings.environ):
-            raise BackendError(f"SANDBOX=bubblewrap, but {problem} Or set SANDBOX=off.")
+            raise BackendError(
+                f"SANDBOX=bubblewrap, but {problem} "
+                "Or set SANDBOX=off, and go without `auto` and NETWORK_ALLOW."
+            )
         bubblewrap = find_bubblewrap(settings.environ)
         assert bubblewrap
         layout = DataLayout(real_path(keep_files_in or settings.data_dir))

@@ -1,6 +1,7 @@
 """What goes with the boundary: the older limits, moving in, workers, `enter` and `doctor`."""
 
 import asyncio
+import json
 import os
 import pty
 import re
@@ -130,3 +131,11 @@ async def test_doctor_tries_the_boundary_from_inside_and_changes_nothing(site):
 
     leaky = (await site.cli("doctor", SANDBOX_READ=str(site.home))).out
     assert re.search(rf"Boundary +warn +agents can read {site.home}/.ssh", leaky), leaky
+    assert f"agents are shown all of {site.home}" in leaky
+
+
+async def test_ask_says_in_which_clone_its_changes_are(site):
+    site.make_repository({"README": "hello\n"})
+    result = await under_auto(site, "openai").cli("ask", "WRITE: a.txt", "--json")
+    clone = json.loads(result.out)["directory"]
+    assert Path(clone, "a.txt").exists() and f"The changes are in {clone}" in result.err
