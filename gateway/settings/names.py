@@ -48,7 +48,7 @@ _SETTING_THAT_FORBIDS = {
     "ALLOWED_CHANNELS": ("CHANNELS",),
     "ALLOWED_BACKENDS": ("BACKENDS",),
 }
-_WORD_ENDING = re.compile(r"(?:IED|ED|(?<=D)DEN|S|Y)$")
+_WORD_ENDING = re.compile(r"(?:IED|ED|(?<=D)DEN|(?<=ALLOW)LIST|S|Y)$")
 _UNITS_AND_PLATFORMS = ("USD", "MS", "SECONDS", "MINUTES", "DAYS", "SLACK", "DISCORD")
 
 

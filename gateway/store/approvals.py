@@ -18,6 +18,7 @@ from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
 
 WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
+_HOST_WITHDRAWN = "Withdrawn: the agent no longer asks for this. No connection was made."
 
 
 class ApprovalState(StrEnum):
@@ -186,7 +187,7 @@ def withdraw(db: Sql, approval_id: str) -> None:
     is_question = isinstance(approval.request.subject, Question)
     if approval.decision and (is_question or approval.is_for_host or not approval.decision.allowed):
         return
-    outbox.close_card(db, approval_id, WITHDRAWN)
+    outbox.close_card(db, approval_id, _HOST_WITHDRAWN if approval.is_for_host else WITHDRAWN)
 
 
 def withdraw_all(db: Sql, turn: Turn, except_run: str = "") -> None:

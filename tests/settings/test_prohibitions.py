@@ -349,6 +349,7 @@ def test_such_a_name_may_be_passed_to_agents_by_its_prefix():
         ("BLOCKED_COMMANDS", "DENY_RULES"),
         ("FORBIDDEN_PATHS", "FORBIDDEN_GLOBS"),
         ("SANDBOXED", "SANDBOX"),
+        ("NETWORK_ALLOWLIST", "NETWORK_ALLOW"),
         ("DAILY_BUDGET", "BUDGET_DAILY_USD"),
         ("QUERY_TIMEOUT_SECONDS", "QUERY_TIMEOUT_MS"),
         ("SLACK_ALLOWED_CHANNELS", "ALLOWED_CHANNELS"),

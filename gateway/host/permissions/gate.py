@@ -34,7 +34,7 @@ _Arguments = TypeVarTuple("_Arguments")
 
 
 @dataclass(frozen=True)
-class _Assessment:
+class Assessment:
     """All that the rules and the files say about a tool call."""
 
     decision: Decision | None  # None: a person must decide
@@ -71,9 +71,9 @@ class ToolGate:
         status = ToolStatus.DONE if completed else ToolStatus.FAILED
         for record in list(self._records.values()):
             if record.verdict == "waiting":
-                self._record(withdrawn(record.call))
+                self.record(withdrawn(record.call))
             elif record.call.status is ToolStatus.RUNNING:
-                self._record(replace(record, call=replace(record.call, status=status)))
+                self.record(replace(record, call=replace(record.call, status=status)))
         self._records.clear()
         self._call_number += 1
 
@@ -82,11 +82,11 @@ class ToolGate:
         tool_call = self._with_unique_id(tool_call)
         known = self._records.get(tool_call.id)
         if known and _does_the_same(known.call, tool_call):
-            self._record(replace(known, call=tool_call))
+            self.record(replace(known, call=tool_call))
             return
         # It may be running already, so it is recorded before we look at what it does.
         record = known or ToolRecord(tool_call, by=self._who_let_it_run(tool_call))
-        self._record(replace(record, call=tool_call, harmless=False))
+        self.record(replace(record, call=tool_call, harmless=False))
         if tool_call.status is ToolStatus.RUNNING and tool_call.kind is ToolKind.EXECUTE:
             await self._mark_if_harmless(tool_call)
         await self._wait_until_stored(tool_call)
@@ -103,7 +103,7 @@ class ToolGate:
         try:
             decision = await self._decide_and_record(tool_call)
         except asyncio.CancelledError:
-            self._record(withdrawn(tool_call))
+            self.record(withdrawn(tool_call))
             raise
         await self._wait_until_stored(tool_call)
         return decision
@@ -124,7 +124,7 @@ class ToolGate:
         harmless = await self._check(is_harmless_command, tool_call, self._directory)
         latest = self._records.get(tool_call.id)
         if harmless and latest and _does_the_same(latest.call, tool_call):
-            self._record(replace(latest, harmless=True))
+            self.record(replace(latest, harmless=True))
 
     async def _wait_until_stored(self, tool_call: ToolState) -> None:
         """Hold the agent back, so that no crash can hide a tool call that changes something."""
@@ -134,7 +134,7 @@ class ToolGate:
 
     async def _decide_and_record(self, tool_call: ToolState) -> Decision:
         if tool_call.id not in self._records:
-            self._record(ToolRecord(tool_call, "waiting"))  # keeps its place during the check
+            self.record(ToolRecord(tool_call, "waiting"))  # keeps its place during the check
         before = self._records[tool_call.id]
         assessment = await self._check(self._assess, tool_call)
         after = self._records.get(tool_call.id, before)
@@ -143,14 +143,14 @@ class ToolGate:
 
         decision = assessment.decision
         if decision is None:
-            decision = await self._decide_by_person(tool_call, assessment)
+            decision = await self.decide_by_person(tool_call, assessment)
         elif decision.allowed:
             await self._progress.regain_slot()  # it may be lent, as while another call has a card
-        self._record(replace(decided(tool_call, decision), harmless=assessment.harmless))
+        self.record(replace(decided(tool_call, decision), harmless=assessment.harmless))
         return decision
 
-    async def _decide_by_person(self, tool_call: ToolState, assessment: _Assessment) -> Decision:
-        self._record(ToolRecord(tool_call, "waiting", harmless=assessment.harmless))
+    async def decide_by_person(self, tool_call: ToolState, assessment: Assessment) -> Decision:
+        self.record(ToolRecord(tool_call, "waiting", harmless=assessment.harmless))
         decision = await self._progress.ask(
             tool_call, str(self._directory), assessment.fingerprint, assessment.grant
         )
@@ -165,16 +165,16 @@ class ToolGate:
         async with self._one_check_at_a_time:
             return await in_check_thread(partial(function, *arguments))
 
-    def _assess(self, tool_call: ToolState) -> _Assessment:
+    def _assess(self, tool_call: ToolState) -> Assessment:
         """Blocks."""
         directory = self._directory
         harmless = is_harmless_command(tool_call, directory)
-        if decision := self._decide_by_rule(tool_call):
-            return _Assessment(decision, harmless)
+        if decision := self.decide_by_rule(tool_call):
+            return Assessment(decision, harmless)
         grant = grant_for(tool_call, directory)
-        return _Assessment(None, harmless, fingerprint(tool_call, directory), grant)
+        return Assessment(None, harmless, fingerprint(tool_call, directory), grant)
 
-    def _decide_by_rule(self, tool_call: ToolState) -> Decision | None:
+    def decide_by_rule(self, tool_call: ToolState) -> Decision | None:
         """None means that a person must decide."""
         return self._rules.judge(
             tool_call,
@@ -191,7 +191,7 @@ class ToolGate:
             return tool_call
         return replace(tool_call, id=f"{self._call_number}:{tool_call.id}")
 
-    def _record(self, record: ToolRecord) -> None:
+    def record(self, record: ToolRecord) -> None:
         if record.verdict == "denied":
             record = replace(record, call=replace(record.call, status=ToolStatus.FAILED))
         self._records[record.call.id] = record

@@ -11,8 +11,9 @@ from gateway.model.connections import HostGrant
 from gateway.text import code, escaped, fenced, plain, visible, visible_line
 
 _NO_COMMAND = (
-    "The agent was running no command. This comes from a set-up or check command, a process in "
-    "the background, or the agent's own program."
+    "We know of no command that the agent was running. This may come from a set-up or check "
+    "command, a process in the background or the agent's own program, and in one-shot mode from "
+    "any command."
 )
 
 
@@ -47,5 +48,5 @@ def host_card(
         deny,
     )
     covered = grant.target if grant.names_port else f"{grant.target} on ports 80 and 443"
-    footer = f"Covers all traffic to {covered}. Always allow is for admins, and this workspace."
+    footer = f"Covers all traffic to {covered}. Admins can always allow it in this workspace."
     return Reply(paragraphs(*parts), footer, buttons=buttons)

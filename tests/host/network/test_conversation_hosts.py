@@ -208,3 +208,14 @@ async def test_a_secret_in_a_name_reaches_no_card_and_no_record():
         card = await sandbox.answer(DENY)
         await held
     assert SECRET not in repr((card, sandbox.progress.tools))
+
+
+async def test_a_card_that_was_allowed_after_its_run_was_killed_is_news_to_the_next():
+    sandbox = Sandbox()
+    async with sandbox.run():
+        held = sandbox.connect("new.test")
+        (card,) = await sandbox.cards()
+        stored = sandbox.progress.tools
+    await held
+    async with sandbox.run(interrupted=stored, grants=(card.grant,)) as run:
+        assert "- new.test:443 is allowed now." in run.news.take()

@@ -16,7 +16,7 @@ from gateway.host.network.admission import Destination
 from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.network.transport.messages import RequestFailed
 from gateway.host.network.transport.targets import tunnel_target
-from gateway.host.permissions.gate import ToolGate, _Assessment
+from gateway.host.permissions.gate import Assessment, ToolGate
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.rule import host_of
 from gateway.host.progress import RunProgress
@@ -44,24 +44,24 @@ class FetchGate(ToolGate):
         super().__init__(spec, progress, rules, directory, uploads)
         self._hosts = hosts
 
-    def _decide_by_rule(self, tool_call: ToolState) -> Decision | None:
-        decision = super()._decide_by_rule(tool_call)
+    def decide_by_rule(self, tool_call: ToolState) -> Decision | None:
+        decision = super().decide_by_rule(tool_call)
         if decision and decision.allowed and _may_leave(tool_call):
             return None
         return decision
 
-    async def _decide_by_person(self, tool_call: ToolState, assessment: _Assessment) -> Decision:
+    async def decide_by_person(self, tool_call: ToolState, assessment: Assessment) -> Decision:
         if not _may_leave(tool_call):
-            return await super()._decide_by_person(tool_call, assessment)
+            return await super().decide_by_person(tool_call, assessment)
         destination = _destination_of(tool_call.detail)
         if destination:
             return await self._decide_by_host(tool_call, destination)
         if self._hosts.may_ask:  # a person can read the arguments that we cannot
-            return await super()._decide_by_person(tool_call, assessment)
+            return await super().decide_by_person(tool_call, assessment)
         return _NO_HOST
 
     async def _decide_by_host(self, tool_call: ToolState, destination: Destination) -> Decision:
-        self._record(ToolRecord(tool_call, "waiting"))
+        self.record(ToolRecord(tool_call, "waiting"))
         verdict = await self._hosts.decide_fetch(
             destination, partial(_addresses, destination), f"{tool_call.name} {tool_call.detail}"
         )

@@ -204,8 +204,18 @@ class RunHosts:
     def _recall_cards(self, earlier: tuple[ToolRecord, ...]) -> None:
         """The cards of the turn's earlier runs may have been answered after those ended."""
         for record in earlier:
-            if is_connection(record.call) and record.call.id.startswith(_CARD_ID_PREFIX):
+            if not (is_connection(record.call) and record.call.id.startswith(_CARD_ID_PREFIX)):
+                continue
+            if self._is_allowed_now(record.call.paths[0]):
+                self.news.from_earlier_run(replace(record, verdict="allowed"))
+            else:
                 self.news.from_earlier_run(record)
+
+    def _is_allowed_now(self, recorded_destination: str) -> bool:
+        host, _, port = recorded_destination.rpartition(":")
+        if not port.isdigit():  # it was masked
+            return False
+        return bool(self._permits.allowing(Destination(host.strip("[]"), int(port)), Reach.PUBLIC))
 
 
 def _denial(decision: Decision) -> Verdict:
