@@ -19,6 +19,8 @@ _GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
 _KILL_SECONDS = 0.2  # for SIGKILL to take effect
 _POLL_SECONDS = 0.005
 _MAX_ROUNDS = 8
+_MAX_EXEC_POLLS = 40
+_KERNEL_PARENTS = (0, 2)
 
 
 def running(process: psutil.Process) -> bool:
@@ -31,9 +33,23 @@ def running(process: psutil.Process) -> bool:
 def environment_variable(process: psutil.Process, name: str) -> str | None:
     """None if it is unset, or if the process's environment cannot be read."""
     try:
-        return process.environ().get(name)
+        variables = process.environ()
+        if not variables:
+            _wait_for_exec(process)
+            variables = process.environ()
     except (psutil.Error, OSError):
         return None
+    return variables.get(name)
+
+
+def _wait_for_exec(process: psutil.Process) -> None:
+    """While a process loads its next program, it shows no arguments and no variables."""
+    for _ in range(_MAX_EXEC_POLLS):
+        is_kernel_thread = process.ppid() in _KERNEL_PARENTS
+        is_busy = process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        if is_kernel_thread or not is_busy or process.cmdline():
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def find_tree(

@@ -3,11 +3,13 @@ import json
 import os
 import sys
 import time
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from backends.process import descendants
+from backends.process.descendants import environment_variable
 from backends.process.spawn import reap_orphans, run_command, spawn
 from tests.backends.harness import Sleeper, stop
 
@@ -145,3 +147,10 @@ async def test_a_cancellation_while_the_child_starts_does_not_wait_for_its_child
         assert not psutil.pid_exists(grandchild) or not descendants.running(
             psutil.Process(grandchild)
         )
+
+
+def test_a_process_that_is_loading_its_next_program_still_shows_its_tag():
+    loading = Mock(**{"ppid.return_value": 1, "status.return_value": psutil.STATUS_RUNNING})
+    loading.cmdline.side_effect = [[], [], ["sleep"]]
+    loading.environ.side_effect = lambda: {"TAG": "ours"} if loading.cmdline.call_count > 2 else {}
+    assert environment_variable(loading, "TAG") == "ours"
