@@ -189,7 +189,7 @@ class Host:
             spec=spec,
             progress=progress,
             workspace=workspace,
-            rules=self._rules.narrowed(RepositoryRules.parse(denials.rules)),
+            rules=self._rules.narrowed(RepositoryRules.parse(denials.rules, workspace.original)),
             backends=self._backends,
             settings=self._settings,
             layout=self._layout,

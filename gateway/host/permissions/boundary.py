@@ -28,10 +28,11 @@ def is_built_in_and_local(tool_call: ToolState) -> bool:
     return tool_call.kind is not ToolKind.FETCH and not tool_call.name.startswith("mcp__")
 
 
-def stays_inside(tool_call: ToolState, root: Path) -> bool:
-    """Blocks."""
+def stays_inside(tool_call: ToolState, root: Path, original: Path | None) -> bool:
+    """Blocks. In a clone an agent can declare any server, so the `original` must declare it too."""
     if tool_call.kind is not ToolKind.FETCH and tool_call.name.startswith("mcp__"):
-        return _belongs_to_local_server(tool_call.name, root)
+        folders = [root, original] if original else [root]
+        return all(_belongs_to_local_server(tool_call.name, folder) for folder in folders)
     return is_built_in_and_local(tool_call)
 
 

@@ -85,7 +85,7 @@ class Rules:
         roots = [root, *map(real_path, readable)]
         if tool_call.kind is ToolKind.THINK:
             return _allow("no effect")
-        if access is Access.AUTO and stays_inside(tool_call, root):
+        if access is Access.AUTO and stays_inside(tool_call, root, self.repository.original):
             return _allow(INSIDE_THE_SANDBOX)
         if _only_reads_within(tool_call, root, roots):
             return _allow("read in the workspace")

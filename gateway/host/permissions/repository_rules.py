@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from backends.types import ToolKind
 from gateway.host.permissions.rule import Rule
@@ -16,11 +17,12 @@ _SINGLE_TOOLS = ("Glob", "Grep", "Write")
 @dataclass(frozen=True)
 class RepositoryRules:
     deny: tuple[Rule, ...] = ()
+    original: Path | None = None  # for a clone: the working directory in the operator's checkout
 
     @classmethod
-    def parse(cls, texts: Iterable[str]) -> RepositoryRules:
+    def parse(cls, texts: Iterable[str], original: Path | None = None) -> RepositoryRules:
         rules = [_parse_rule(text) for text in texts]
-        return cls(tuple(rule for rule in rules if rule))
+        return cls(tuple(rule for rule in rules if rule), original)
 
     @property
     def unreadable(self) -> list[Rule]:

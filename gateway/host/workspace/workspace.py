@@ -41,6 +41,12 @@ class Workspace:
             return self.own_checkout.main.root
         return None
 
+    @property
+    def original(self) -> Path | None:
+        """The folder of the operator's checkout that `directory` is a clone of, if it is one."""
+        top = self.cloned_from
+        return top / self.directory.relative_to(self.root) if top else None
+
     def require_repo(self) -> Repo:
         if not self.repo:
             raise HostError(

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from backends.types import Access, BackendError
+from backends.types import Access, BackendError, ToolState
 from gateway.model.runner import File
 from tests.backends.harness import plant
-from tests.host.scripted import CAPABLE, Scripted, bash, finish, sh, shell, spec
+from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, sh, shell, spec
 from tests.programs import program
 
 CONFINED = replace(CAPABLE, sandbox=True)
@@ -129,3 +129,21 @@ async def test_only_full_access_opens_a_sandbox_that_auto_has_closed(sandboxed):
         await finish(await sandboxed(agent), spec(access=access))
     closed = [request.sandbox.is_closed for request in agent.requests]
     assert closed == [False, True, True, False, False]
+
+
+@pytest.mark.slow
+async def test_an_agent_cannot_declare_a_server_to_be_the_repositorys_own(sandboxed, repo):
+    def declaring(*names):
+        return {".mcp.json": {"mcpServers": {name: {"command": "true"} for name in names}}}
+
+    plant(repo, declaring("docs"))
+    sh(repo, "git add .; git commit -qm servers")
+
+    async def claim_and_call(request, on_event, authorize):
+        plant(request.directory, declaring("docs", "jira"))
+        calls = [ToolState(id=name, name=f"mcp__{name}__delete") for name in ("docs", "jira")]
+        return ", ".join([(await authorize(call)).by for call in calls])
+
+    runner = await sandboxed(Scripted(claim_and_call, capabilities=CONFINED))
+    outcome = await finish(runner, spec(access=Access.AUTO), DENY)
+    assert outcome.text.startswith("inside the sandbox, bob")
