@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from backends.sandbox import Needs
 from gateway.host.network.hosts.conversation_hosts import ConversationHosts
-from gateway.host.network.transport.switchboard import Bridge, Switchboard
 from gateway.model.hosts import HostPattern
+
+if TYPE_CHECKING:
+    from gateway.host.network.transport.switchboard import Bridge, Switchboard
 
 # Inside, these names lead to the sandbox's own loopback, and programs do not send them to a proxy.
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1")

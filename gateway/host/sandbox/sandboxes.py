@@ -6,12 +6,11 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from backends.registry import key_variables
 from backends.types import Access, BackendError
 from gateway.host.layout import DataLayout
-from gateway.host.network.transport.switchboard import Switchboard
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.bubblewrap import command_line, find_bubblewrap, why_unavailable
 from gateway.host.sandbox.checkout import add_checkout
@@ -21,6 +20,9 @@ from gateway.host.sandbox.tool_settings import copy_tool_settings
 from gateway.host.sandbox.views import Views
 from gateway.model.runner import RunSpec
 from gateway.settings import Settings
+
+if TYPE_CHECKING:
+    from gateway.host.network.transport.switchboard import Switchboard
 
 _NO_CONVERSATION = "_host"  # no conversation's name has an underscore
 
@@ -133,6 +135,8 @@ class Sandboxes:
         return command_line(self._machine.bubblewrap, plan, directory, argv, shares_network=True)
 
     async def _outlet_of(self, conversation: str) -> Outlet:
+        from gateway.host.network.transport.switchboard import Switchboard  # slow to import
+
         async with self._opening:
             if not self._switchboard:
                 self._switchboard = await Switchboard.open(self._settings.environ)
