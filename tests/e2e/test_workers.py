@@ -86,7 +86,7 @@ async def test_every_feature_crosses_to_a_worker(hub, new_worker, chat):
     await chat.say("SAY: ATTACH: out.bin")
     await hub.until(lambda: any(post.files.get("out.bin") == data for post in chat.posts()))
 
-    await chat.say("RUN: sleep 600")
+    await chat.say("RUN: sleep 600; touch woke")
     await chat.click(await hub.card(), "Allow")
     sleeper, *_ = await hub.until(lambda: [p for p in worker.children() if is_sleep(p)])
     await hub.ask("!stop", "Stopped by alice")
