@@ -6,6 +6,15 @@ from collections.abc import Sequence
 
 from backends.types import BackendAdapterConfig
 
+CERTIFICATE_PATH_VARIABLES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+)
 _BASICS = (
     # The user and the locale.
     "PATH",
@@ -34,14 +43,8 @@ _BASICS = (
     "all_proxy",
     "no_proxy",
     # Certificates.
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
+    *CERTIFICATE_PATH_VARIABLES,
     "NODE_USE_SYSTEM_CA",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "GIT_SSL_CAPATH",
     # Whose name goes on commits.
     "GIT_AUTHOR_*",
     "GIT_COMMITTER_*",

@@ -130,13 +130,12 @@ class Host:
             cache_days=self._settings.worktree_idle_days,
             whole_days=self._settings.retention_days,
         )
-        await self._worktrees.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
-        await self._clones.prune(self._settings.worktree_idle_days * DAY_SECONDS, self._commands)
+        idle_seconds = self._settings.worktree_idle_days * DAY_SECONDS
+        await self._worktrees.prune(idle_seconds, self._commands)
+        await self._clones.prune(idle_seconds, self._commands)
 
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
-        if spec.access is Access.AUTO:
-            spec = replace(spec, within_boundary=True)
         context = None
         try:
             job = JOBS[spec.job]
@@ -165,6 +164,8 @@ class Host:
     async def _prepare(
         self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
     ) -> JobContext:
+        if spec.access is Access.AUTO:
+            spec = replace(spec, within_boundary=True)
         if self._sandboxes:
             spec = replace(spec, within_boundary=self._sandboxes.keep_within_boundary(spec))
         sandbox = await self._enter_sandbox(spec, during_run)

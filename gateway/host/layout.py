@@ -122,6 +122,10 @@ class DataLayout:
         repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
         return self.worktrees / repository / conversation
 
+    def repository_folders(self) -> list[Path]:
+        """Each holds the worktrees and clones of one repository."""
+        return list(self.worktrees.glob("*/"))
+
     def own_checkout_around(self, directory: Path) -> Path | None:
         """The top of the worktree or clone that holds this directory, if one does."""
         for folder in (directory, *directory.parents):

@@ -12,9 +12,7 @@ import structlog
 from backends.access import unconsulted, unsupported_options
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
-from gateway.host.agent.boundary import (
-    refusal_on_host,
-)
+from gateway.host.agent.boundary import refusal_on_host
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.settings import Settings
 

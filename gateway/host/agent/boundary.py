@@ -75,4 +75,6 @@ def where_you_are(access: Access) -> str:
     """For the system prompt of an agent in a closed sandbox."""
     if access is Access.AUTO:
         return f"{_IN_A_CLOSED_SANDBOX} {_UNDER_AUTO}"
-    return _IN_A_CLOSED_SANDBOX if access in (Access.ASK, Access.FULL) else ""
+    if access in (Access.ASK, Access.FULL):
+        return _IN_A_CLOSED_SANDBOX
+    return ""

@@ -173,5 +173,10 @@ class CallSupervisor:
 
 
 def _gate_for(context: AgentContext) -> ToolGate:
-    parts = (context.spec, context.progress, context.rules, context.directory, context.uploads)
-    return FetchGate(*parts, context.hosts) if context.hosts else ToolGate(*parts)
+    spec = context.spec
+    progress = context.progress
+    if context.hosts:
+        return FetchGate(
+            spec, progress, context.rules, context.directory, context.uploads, context.hosts
+        )
+    return ToolGate(spec, progress, context.rules, context.directory, context.uploads)

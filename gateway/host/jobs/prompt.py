@@ -10,9 +10,7 @@ from dataclasses import dataclass, field, replace
 from backends.text import paragraphs
 from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment
-from gateway.host.agent.attachments import (
-    save_uploads,
-)
+from gateway.host.agent.attachments import save_uploads
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.errors import HostError
 from gateway.host.jobs.answer_files import with_files
@@ -163,7 +161,7 @@ async def _outcome(
     reply = await with_files(context, rounds.answer(), rounds.started_at)
     stopped = rounds.stopped or reply.stopped
     # A message that the agent has acted on is not left out: later turns must know of it.
-    has_acted = without_connections(context.progress.tools)
+    has_acted = bool(without_connections(context.progress.tools))
     rejected = bool(rounds.results) and rounds.results[0].rejected and not has_acted
 
     parts = [reply.text, driver.unposted_findings()]

@@ -126,7 +126,8 @@ class ConversationSandbox:
         command = self._finish(plan, argv, directory, needs)
         if not self.is_closed:
             return command.argv
-        # Not bubblewrap's own --unsetenv, as programs inside can read the variables that it had.
+        # The variables are changed before bubblewrap starts. With its own --unsetenv, a program
+        # inside could still read them from bubblewrap's process.
         removals = [f"--unset={name}" for name in (*_OUTSIDE_ONLY, *self.machine.vendor_keys)]
         settings = [f"{name}={value}" for name, value in command.env.items()]
         return [_ENV_PROGRAM, *removals, *settings, *command.argv]

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from backends.beneath import clear_way_beneath, remove_empty_beneath
+from gateway.host.permissions.paths import real_path
 
 _ROOT = Path("/")
 
@@ -71,7 +72,7 @@ class MountPlan:
 
     def read_only(self, path: Path, source: Path | None = None) -> None:
         """Show the machine's file or folder, or `source` in its place. A missing one is skipped."""
-        source = _real(source or path)
+        source = real_path(source or path)
         place = self._place_of(path)
         if os.path.exists(source):
             self._mounts[place] = _Mount(_Kind.READ_ONLY, source)
@@ -85,7 +86,7 @@ class MountPlan:
 
     def writable(self, path: Path) -> None:
         if os.path.exists(path):
-            self._mounts[self._place_of(path)] = _Mount(_Kind.WRITABLE, _real(path))
+            self._mounts[self._place_of(path)] = _Mount(_Kind.WRITABLE, real_path(path))
 
     def own(self, path: Path, source: Path) -> None:
         """Show a folder of the conversation's at this path."""
@@ -104,7 +105,7 @@ class MountPlan:
 
     def hide(self, path: Path) -> None:
         """Cover the machine's file or folder, wherever the plan so far would show it."""
-        real = _real(path)
+        real = real_path(path)
         if not os.path.exists(real):
             return
         cover = _Mount(_Kind.HIDDEN_FOLDER if real.is_dir() else _Kind.HIDDEN_FILE)
@@ -165,10 +166,6 @@ class MountPlan:
             if place in self._mounts:
                 mount = self._mounts[place]
             elif mount.shows_machine and os.path.islink(place):
-                place = _real(place)
+                place = real_path(place)
                 mount = self._mounts[self._top_of(place)]
         return place
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))

@@ -10,17 +10,15 @@ from pathlib import Path
 
 from gateway.clock import DAY_SECONDS
 from gateway.host.layout import DataLayout, SandboxFolders
-from gateway.host.subprocesses import delete_tree
+from gateway.host.retiring import delete_retired, retire
 
 _MIN_IDLE_DAYS = 1  # until then, a long turn or a warm agent may still be inside
-_PRUNED_PREFIX = ".pruned-"
 
 
 async def prune_sandboxes(layout: DataLayout, *, cache_days: float, whole_days: float) -> None:
     """Without its sandbox, a conversation goes on in a new session with a recap."""
     await asyncio.to_thread(_retire_idle, layout, cache_days, whole_days)
-    for folder in list(layout.sandboxes.glob(f"{_PRUNED_PREFIX}*/")):
-        await delete_tree(folder)
+    await delete_retired(layout.sandboxes)
 
 
 def _retire_idle(layout: DataLayout, cache_days: float, whole_days: float) -> None:
@@ -40,10 +38,9 @@ def _retire_if_idle(folders: SandboxFolders, cache_days: float, whole_days: floa
         for cache in folders.caches():
             if cache.is_dir() and not cache.is_symlink():
                 _retire(cache, folders.root.parent)
-        os.utime(folders.root, (status.st_atime, status.st_mtime))  # this was no use of it
+        os.utime(folders.root, (status.st_atime, status.st_mtime))  # pruning is not a use
 
 
 def _retire(folder: Path, parent: Path) -> None:
-    """One rename takes it out of use, so a run that starts now gets a new one."""
-    folder.chmod(0o700)
-    folder.rename(parent / f"{_PRUNED_PREFIX}{time.time_ns()}")
+    folder.chmod(0o700)  # a read-only folder cannot be moved to another parent
+    retire(folder, into=parent)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from backends.process.environment import CERTIFICATE_PATH_VARIABLES
 from gateway.host.layout import DataLayout, SandboxFolders
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.installs import SYSTEM_FOLDERS, Installs
@@ -17,15 +18,6 @@ from gateway.settings import Settings
 
 # Each sandbox has its own: sockets there, such as Docker's or tmux's, lead straight out.
 _SCRATCH_FOLDERS = ("/tmp", "/var/tmp", "/run")
-_CERTIFICATE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "GIT_SSL_CAPATH",
-)
 _XDG_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 # The folders of `~/.cache` that an install must be able to write.
 _PACKAGE_CACHES = {"composer", "deno", "go-build", "node", "node-gyp", "pip", "pnpm", "uv", "yarn"}
@@ -94,7 +86,7 @@ class Views:
             plan.hide(path)
 
     def _add_programs(self, plan: MountPlan, argv: Sequence[str]) -> None:
-        certificates = self._without_agents_links(self._paths_in(_CERTIFICATE_VARIABLES))
+        certificates = self._without_agents_links(self._paths_in(CERTIFICATE_PATH_VARIABLES))
         paths = [*self._installs.on_path(), *certificates]
         if os.path.isabs(argv[0]):
             paths += self._installs.of_program(Path(argv[0]))

@@ -13,7 +13,8 @@ import structlog
 from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
-from gateway.host.subprocesses import CommandRunner, delete_tree
+from gateway.host.retiring import delete_retired, retire
+from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.branches import DefaultBranch, default_branch, starting_point
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
@@ -23,7 +24,6 @@ from gateway.host.workspace.reporter import Reporter
 log = structlog.get_logger()
 
 _MARKER_SUFFIX = ".used"
-_PRUNED_PREFIX = ".pruned-"
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Worktrees:
                 await self._retire_if_idle(marker, idle_seconds, commands)
             except (HostError, OSError) as error:
                 log.warning("worktree not pruned", marker=str(marker), error=str(error))
-        await delete_retired(self._layout)
+        await delete_retired(*self._layout.repository_folders())
 
     async def _fill(self, worktree: Worktree, reporter: Reporter) -> None:
         """Check out the files, and run the set-up command.
@@ -148,16 +148,6 @@ class Worktrees:
 def use_marker(path: Path) -> Path:
     """Its modification time is that of the last use of the worktree, or of the clone."""
     return path.with_name(f"{path.name}{_MARKER_SUFFIX}")
-
-
-def retire(folder: Path) -> None:
-    """One rename takes it out of use, so a run that starts now gets a new one."""
-    folder.rename(folder.with_name(f"{_PRUNED_PREFIX}{time.time_ns()}"))
-
-
-async def delete_retired(layout: DataLayout) -> None:
-    for retired in list(layout.worktrees.glob(f"*/{_PRUNED_PREFIX}*")):
-        await delete_tree(retired)
 
 
 def _existing(main: Repo, path: Path) -> Worktree | None:

@@ -11,6 +11,7 @@ import structlog
 
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
+from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
@@ -23,7 +24,7 @@ from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.storage import writing
-from gateway.host.workspace.worktrees import delete_retired, retire, use_marker
+from gateway.host.workspace.worktrees import use_marker
 
 log = structlog.get_logger()
 
@@ -76,7 +77,7 @@ class Clones:
                 await self._retire_if_idle(path, idle_seconds, commands)
             except (HostError, OSError) as error:
                 log.warning("clone not pruned", path=str(path), error=str(error))
-        await delete_retired(self._layout)
+        await delete_retired(*self._layout.repository_folders())
         for folder in list(self._layout.mirrors.glob("*.git")):
             try:
                 await Mirror(folder, commands).tidy(self._layout.clones_of(folder))
