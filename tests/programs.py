@@ -34,6 +34,15 @@ def agent_cli(name):
     return str(path)
 
 
+def forge_tool(name):
+    """`gitea`, `gh` or `git-lfs`: the copy that the tests install."""
+    only_in_slow_tests(name)
+    path = TOOLS / "forges/bin" / name
+    if not path.exists():
+        missing(f"{name} is not installed: `make tools` needs micromamba or conda")
+    return str(path)
+
+
 def program(name):
     only_in_slow_tests(name)
     installed = os.pathsep.join(str(TOOLS / tool / "bin") for tool in ("temporal", "prometheus"))

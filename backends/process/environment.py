@@ -58,6 +58,7 @@ _NEVER = (
     "SLACK_APP_TOKEN",
     "DISCORD_BOT_TOKEN",
     "TEMPORAL_API_KEY",
+    "GITEA_TOKEN",
     # These describe an agent that started us, and would make ours take itself for its child.
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",

@@ -16,6 +16,7 @@ from backends.process.spawn import reap_orphans
 from backends.repository.denials import read_denials
 from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.clock import DAY_SECONDS
+from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.raw_log import RawLog
@@ -63,6 +64,7 @@ class Host:
         self._layout = DataLayout(settings.data_dir)
         self._sandboxes = sandboxes
         self._backends = Backends(settings, backends, confine)
+        self._forges = Forges(settings)
         self._rules = Rules(
             allow=settings.allow_rules,
             deny=settings.deny_rules,
@@ -101,6 +103,7 @@ class Host:
 
     async def close(self) -> None:
         await self._backends.close()
+        await self._forges.close()
         if self._sandboxes:
             await self._sandboxes.close()
 
@@ -192,6 +195,7 @@ class Host:
             workspace=workspace,
             rules=self._rules.narrowed(RepositoryRules.parse(denials.rules, workspace.original)),
             backends=self._backends,
+            forges=self._forges,
             settings=self._settings,
             layout=self._layout,
             masker=self.masker,

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gateway.clock import Clock
+from gateway.forge.forges import Forges
 from gateway.hub.metrics import Counters
 from gateway.hub.troubles import Troubles
 from gateway.masking import Masker
@@ -24,6 +25,7 @@ class HubContext:
     db: Database
     runner: Runner
     platforms: Mapping[str, ChatPlatform]
+    forges: Forges
     masker: Masker
     tasks: asyncio.TaskGroup  # an error in any of its tasks ends the hub
     owner: str  # this hub serves only the turns that have this `Turn.owner`

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
+from gateway.forge.forges import Forges
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
@@ -159,6 +160,7 @@ async def open_hub(
     *,
     owner: str = "",
     observer: TurnObserver | None = None,
+    forges: Forges | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
     """Logs the platforms in, and serves while the block runs.
@@ -171,6 +173,7 @@ async def open_hub(
     troubles = await Troubles.open(
         db, masker, settings.backends_of_all_channels(), stored=not owner
     )
+    forges = forges or Forges(settings)
     guarded = [GuardedPlatform(platform) for platform in platforms]
     try:
         async with asyncio.TaskGroup() as tasks:
@@ -179,6 +182,7 @@ async def open_hub(
                 db=db,
                 runner=runner,
                 platforms={platform.name: platform for platform in guarded},
+                forges=forges,
                 masker=masker,
                 tasks=tasks,
                 owner=owner,
@@ -202,6 +206,7 @@ async def open_hub(
         if not isinstance(error, _BlockEnded):
             raise error from error.__cause__
     finally:
+        await forges.close()
         if owner:
             await _abandon_turns(db, runner, owner)
     if not owner and not runner.survives_restart:

@@ -15,13 +15,17 @@ class Verb(StrEnum):
     LIFT = "lift"  # the argument is the budget's key
     FIX = "fix"
     RESUME = "resume"
+    DIFF = "diff"
+    UNDO = "undo"
+    PUBLISH = "publish"
+    MEND = "mend"  # the target names an event of a pull request
     DECIDE = "decide"  # the argument is a `PermissionOption`, a choice's number or `ALWAYS_ALLOW`
 
 
 @dataclass(frozen=True)
 class Action:
     verb: Verb
-    target: str  # an approval's id for DECIDE, and otherwise a `Turn.reference`
+    target: str  # a `Turn.reference`, but for DECIDE an approval's id, and for MEND see above
     argument: str = ""
 
     def encode(self) -> str:

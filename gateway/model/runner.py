@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
 
@@ -18,6 +18,7 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
+from gateway.model.publishing import Published, Publishing, PublishRequest, Repository
 from gateway.model.trouble import TroubleKind
 
 Tier = Literal["cheap", "default", "strong"]
@@ -35,12 +36,13 @@ class Job(StrEnum):
     DIFF = "diff"
     UNDO = "undo"
     PUBLISH = "publish"
+    MEND = "mend"  # a prompt whose tickets come from the conversation's pull request
     HANDOFF = "handoff"
     RELEASE = "release"  # end the agent processes that are kept running for `sessions`
 
 
 # The jobs that call an agent, and so need its backend and some budget.
-NEED_AGENT = frozenset({Job.PROMPT, Job.REVIEW, Job.COMPACT})
+NEED_AGENT = frozenset({Job.PROMPT, Job.MEND, Job.REVIEW, Job.COMPACT})
 # The jobs that change nothing, and so may run beside a conversation's turn.
 ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})
 
@@ -147,7 +149,9 @@ class RunSpec:
     needs_skill: bool = False  # it is an error if `text` does not start with `/NAME` of one
     context: tuple[Quote, ...] = ()
     files: tuple[File, ...] = ()
-    tickets: tuple[RepairTicket, ...] = ()  # a review's findings, to be fixed
+    tickets: tuple[RepairTicket, ...] = ()  # from a review or a pull request, to be fixed
+    about_turn: str = ""  # the `turn_id` that a diff or an undo is of, if its button was pressed
+    own_turns: tuple[str, ...] | None = None  # the only ones that an undo may revert; None: any
     backend: str
     fallbacks: tuple[str, ...] = ()
     model: str = ""  # wins over `tier`; both apply to `backend` alone
@@ -160,7 +164,9 @@ class RunSpec:
     denied_hosts: tuple[str, ...] = ()  # the grants of hosts that were denied to earlier runs
     system_prompt: str = ""
     workspace: str = ""  # empty: the host's own default
+    repository: Repository | None = None
     worktree: bool = False  # wanted, if the workspace is a git repository
+    publishing: Publishing = field(default_factory=Publishing)
     constraints: Constraints = Constraints()
     scope: tuple[str, ...] = ()  # a changed file must match these as well
     check_command: str = ""
@@ -181,6 +187,7 @@ class ApprovalRequest:
     directory: str
     fingerprint: str  # equal exactly when the same thing is asked, in any run
     grant: str = ""  # what `Allow for this conversation` would cover; empty: not offered
+    publish: PublishRequest | None = None  # what `subject` stands for, if it is a push of ours
 
 
 @dataclass(frozen=True)
@@ -249,8 +256,10 @@ class Outcome:
     tickets: tuple[RepairTicket, ...] = ()  # a review's findings
     directory: str = ""
     branch: str = ""
+    base: str = ""  # the branch that its own started from, or that the shared checkout is on
     changed: tuple[str, ...] = ()
     commit: str = ""
+    published: Published | None = None
 
 
 class RunLost(Exception):

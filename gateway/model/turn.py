@@ -12,6 +12,7 @@ from gateway.model.runner import RepairTicket
 class OriginKind(StrEnum):
     MESSAGE = "message"
     BUTTON = "button"
+    PULL_REQUEST = "pull request"  # no person started it
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Origin:
 class TurnKind(Enum):
     PROMPT = auto()  # a request for the agent
     COMMAND = auto()
+    MEND = auto()  # its tickets come from the conversation's pull request
     ANSWER = auto()  # a person's own words for a question that the agent has asked
     MISTYPED = auto()  # it looks like a command, and there is no such command
     OVER_LIMIT = auto()  # its requester has too many turns waiting
@@ -108,6 +110,7 @@ class Turn:
     requested_at: int
     place: Place
     conversation: str
+    repository: str  # its name in CONFIG_FILE; empty for a plain workspace
     message: Message | None
     tickets: tuple[RepairTicket, ...]
 

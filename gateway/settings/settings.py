@@ -12,6 +12,7 @@ from pydantic import Field
 from backends.process.environment import names_a_secret
 from backends.types import Access, BackendAdapterConfig, BackendName, Capabilities
 from gateway.model.runner import Tier
+from gateway.model.turn import Turn
 from gateway.settings.config_file import (
     BackendSection,
     ChannelSection,
@@ -31,7 +32,7 @@ from gateway.settings.variables import Variables
 
 _ANY_OTHER_CHANNEL = ""  # the key of the policy for channels that CONFIG_FILE does not name
 _CHAT_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
-_KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY")
+_KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY", "GITEA_TOKEN")
 _VENDOR_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
@@ -76,6 +77,9 @@ class Settings(Variables):
 
     def policy(self, channel_id: str = _ANY_OTHER_CHANNEL) -> ChannelPolicy:
         return self._policies.get(channel_id) or self._policies[_ANY_OTHER_CHANNEL]
+
+    def policy_of(self, turn: Turn) -> ChannelPolicy:
+        return self.policy(turn.place.channel)
 
     def policies(self) -> dict[str, ChannelPolicy]:
         """By channel id. The policy of every other channel is under the empty id."""

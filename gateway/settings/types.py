@@ -169,6 +169,7 @@ Flag = Annotated[bool, _one_of("true", "false", aliases=_WORDS_FOR_TRUE | _WORDS
 AccessLevel = Annotated[Access, _one_of(*Access, aliases={"readonly": "read-only"})]
 SessionScope = Annotated[Literal["channel", "thread"], _one_of("channel", "thread")]
 WorktreeUse = Annotated[Literal["off", "threads", "all"], _one_of("off", "threads", "all")]
+Following = Annotated[Literal["off", "notify", "fix"], _one_of("off", "notify", "fix")]
 BackendMode = Annotated[Literal["live", "oneshot"], _one_of("live", "oneshot")]
 SandboxKind = Annotated[Literal["off", "bubblewrap"], _one_of("off", "bubblewrap")]
 ModelHint = Annotated[

@@ -78,6 +78,11 @@ class Variables(BaseSettings):
     check_command: str = ""
     repair_rounds: types.Count = 2
 
+    pr_follow: types.Following = "notify"
+    pr_poll_seconds: types.Duration = 60
+    gitea_url: types.HttpUrl = ""
+    gitea_token: types.Token = ""
+
     query_timeout_ms: types.Positive = 1_800_000
     approval_timeout_seconds: types.Duration = 14_400
     max_concurrent_turns: types.Positive = 8

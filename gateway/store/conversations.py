@@ -8,11 +8,13 @@ from typing import TypedDict, Unpack
 
 from backends.types import Access, ContextFill
 from gateway.model.chat import Place
+from gateway.model.forge import PullRequestLink
 from gateway.model.runner import AgentSession, Exchange
-from gateway.store.sql import Sql, from_json
+from gateway.store.sql import Sql, from_json, to_json
 
 RECAP_TURNS = 20
 RECAP_CHARS = 4000  # of each request, and of each answer
+_NO_LINK = to_json(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,12 @@ class Conversation:
     directory: str = ""
     branch: str = ""
 
+    repository: str = ""  # its name in CONFIG_FILE; empty for a plain workspace
+    forge_branch: str = ""  # the name of its branch on the forge
+    base_branch: str = ""
+    pull_request: PullRequestLink | None = None  # its latest
+    keeps_checkout: bool = False  # it works on that branch, whatever WORKTREES says
+
 
 class Changes(TypedDict, total=False):
     backend: str
@@ -47,6 +55,7 @@ def find(db: Sql, key: str) -> Conversation | None:
     row = db.first("SELECT * FROM conversations WHERE key = ?", (key,))
     if not row:
         return None
+    link = row["pull_request"]
     return Conversation(
         key=key,
         created_at=row["created_at"],
@@ -60,6 +69,11 @@ def find(db: Sql, key: str) -> Conversation | None:
         held_by=row["held_by"],
         directory=row["directory"],
         branch=row["branch"],
+        repository=row["repository"],
+        forge_branch=row["forge_branch"],
+        base_branch=row["base_branch"],
+        pull_request=from_json(PullRequestLink, link) if link != _NO_LINK else None,
+        keeps_checkout=bool(row["keeps_checkout"]),
     )
 
 
@@ -86,6 +100,17 @@ def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:
 def update(db: Sql, key: str, **changes: Unpack[Changes]) -> None:
     for column, value in changes.items():
         db.execute(f"UPDATE conversations SET {column} = ? WHERE key = ?", (value, key))
+
+
+def tie_to_branch(
+    db: Sql, key: str, branch: str, base: str, pull_request: PullRequestLink | None
+) -> None:
+    """From here on its work goes to this branch of the forge."""
+    db.execute(
+        "UPDATE conversations SET forge_branch = ?, base_branch = ?, pull_request = ?,"
+        " keeps_checkout = 1 WHERE key = ?",
+        (branch, base, to_json(pull_request), key),
+    )
 
 
 def forget(db: Sql, key: str) -> None:

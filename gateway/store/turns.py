@@ -28,6 +28,7 @@ _HAS_KEY = "platform = :platform AND channel = :channel AND message_id = :key"
 # The `command` column holds a command's name, or one of these for any other kind of turn.
 _STORED_KINDS = {
     TurnKind.PROMPT: "",
+    TurnKind.MEND: "?mend",
     TurnKind.ANSWER: "?answer",
     TurnKind.MISTYPED: "?mistyped",
     TurnKind.OVER_LIMIT: "?too-many",
@@ -131,6 +132,7 @@ def from_row(row: sqlite3.Row) -> Turn:
         requested_at=row["at"],
         place=Place(row["platform"], row["channel"], row["thread"]),
         conversation=row["conversation"],
+        repository=row["repository"],
         message=from_json(Message, row["message"]) if has_message else None,
         tickets=from_json(tuple[RepairTicket, ...], row["tickets"]),
         kind=kind,

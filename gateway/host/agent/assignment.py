@@ -47,6 +47,7 @@ class Assignment:
     iteration: int = 1  # each repair round adds one
 
     # What to work from.
+    news: tuple[str, ...] = ()  # what has happened to the files since the agent's last turn
     skill: InvokedSkill | None = None
     changes: str | None = None  # the diff to review
     summary: str | None = None  # of the session that a new one replaces

@@ -81,6 +81,7 @@ def compose(
         _unposted_findings(background.unposted_findings),
         _IMAGES_LEFT_OUT if background.images_left_out else "",
         # What to work from.
+        *assignment.news,
         _skill(assignment.skill),
         _quotation("The changes.", assignment.changes),
         _quotation("A summary of the conversation so far.", assignment.summary),

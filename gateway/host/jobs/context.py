@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backends.sandbox import Sandbox
+from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.driver import AgentDriver
@@ -29,6 +30,7 @@ class JobContext:
     workspace: Workspace
     rules: Rules  # the operator's, and the repository's
     backends: Backends
+    forges: Forges
     settings: Settings
     layout: DataLayout
     masker: Masker

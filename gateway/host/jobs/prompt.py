@@ -15,6 +15,7 @@ from gateway.host.agent.driver import AgentDriver
 from gateway.host.errors import HostError
 from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.news import news_for
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.enforcement import ChangeReport, Enforcer
@@ -89,7 +90,11 @@ def _read_only_if_uncheckable(context: JobContext) -> JobContext:
 async def _assignment(context: JobContext) -> Assignment:
     spec = context.spec
     assignment = Assignment(
-        text=spec.text, author=spec.author, skill=await invoked_skill(context), tickets=spec.tickets
+        text=spec.text,
+        author=spec.author,
+        news=await news_for(context),
+        skill=await invoked_skill(context),
+        tickets=spec.tickets,
     )
     if can_write(spec):
         assignment = replace(assignment, constraints=spec.constraints, scope=spec.scope)

@@ -53,6 +53,7 @@ class WithoutWorkspace:
 
 JOBS: Mapping[Job, InWorkspace | WithoutWorkspace] = {
     Job.PROMPT: InWorkspace(answer, Locking.EXCLUSIVE_UNDER_CONTRACT),
+    Job.MEND: InWorkspace(answer, Locking.EXCLUSIVE),
     Job.REVIEW: InWorkspace(review, Locking.SHARED),
     Job.COMPACT: InWorkspace(compact, Locking.SHARED),
     Job.SKILLS: InWorkspace(list_skills, Locking.NONE),

@@ -20,13 +20,13 @@ class DefaultBranch:
     refs: tuple[str, ...]  # the local branch and the remote one, or their commits, if they exist
 
 
-async def default_branch(main: Repo) -> DefaultBranch:
-    """The branch that the remote declares, else `main` or `master`, else the current one."""
+async def default_branch(main: Repo, base: str = "") -> DefaultBranch:
+    """`base`, else the branch that the remote declares, `main`, `master` or the current one."""
     remote = await _main_remote(main)
     tracking = f"refs/remotes/{remote or 'origin'}/"
     declared = await main.query("symbolic-ref", "--quiet", f"{tracking}HEAD")
     current = await main.query("symbolic-ref", "--quiet", "--short", "HEAD")
-    for name in filter(None, (declared.removeprefix(tracking), "main", "master", current)):
+    for name in filter(None, (base, declared.removeprefix(tracking), "main", "master", current)):
         candidates = (f"refs/heads/{name}", f"{tracking}{name}")
         refs = [ref for ref in candidates if await main.commit_of(ref)]
         if refs:

@@ -59,6 +59,7 @@ class WorkspaceLocator:
             repo=repo,
             own_checkout=own,
             awaits_worktree=awaits_worktree,
+            is_only_for_publishing=False,
             contract=Contract(spec.constraints, spec.scope, root, directory),
             conversation=spec.conversation,
             commands=commands,

@@ -28,6 +28,7 @@ class Workspace:
     repo: Repo | None  # for looking at changes; commits are made in `own_checkout.repo`
     own_checkout: OwnCheckout | None
     awaits_worktree: bool  # the conversation's is not ready, and this is the main checkout
+    is_only_for_publishing: bool  # the conversation's turns work in `own_checkout.main`
     contract: Contract
     conversation: str
     commands: CommandRunner

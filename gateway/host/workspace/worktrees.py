@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
@@ -15,41 +14,16 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import DefaultBranch, default_branch, starting_point
+from gateway.host.workspace.branches import default_branch, starting_point
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
-from gateway.host.workspace.own_checkout import PUSH_ONE_REF, branch_of, run_setup_command
+from gateway.host.workspace.own_checkout import branch_of, run_setup_command
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.worktree import Worktree
 
 log = structlog.get_logger()
 
 _MARKER_SUFFIX = ".used"
-
-
-@dataclass(frozen=True)
-class Worktree:
-    """An `OwnCheckout` that shares its history, config and hooks with the operator's."""
-
-    repo: Repo
-    main: Repo
-    branch: str
-
-    @property
-    def view(self) -> Repo:
-        return self.repo
-
-    async def default_branch(self) -> DefaultBranch:
-        return await default_branch(self.main)
-
-    async def pushed_commit(self, remote: str) -> str:
-        return await self.repo.commit_of(f"refs/remotes/{remote}/{self.branch}")
-
-    async def export(self, commit: str) -> Repo:
-        return self.repo
-
-    async def push(self, remote: str, commit: str) -> None:
-        refspec = f"{commit}:refs/heads/{self.branch}"
-        await self.main.git(*PUSH_ONE_REF, "--", remote, refspec)
 
 
 class Worktrees:

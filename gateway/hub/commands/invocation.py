@@ -49,7 +49,7 @@ class Invocation:
 
     @property
     def policy(self) -> ChannelPolicy:
-        return self.settings.policy(self.turn.place.channel)
+        return self.settings.policy_of(self.turn)
 
     async def readable_argument(self) -> str:
         """`turn.text` as the person saw it, without the platform's escapes and link markup."""

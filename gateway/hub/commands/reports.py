@@ -63,7 +63,7 @@ def _as_reply(outcome: Outcome) -> Reply:
 
 def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     conversation = conversations.get(db, turn.conversation)
-    policy = settings.policy(turn.place.channel)
+    policy = settings.policy_of(turn)
     backend = backend_of(conversation, policy)
     session = conversations.sessions(db, turn.conversation).get(backend)
     model = conversation.model or settings.backend_config(backend).model or "default"

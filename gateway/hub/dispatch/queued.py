@@ -22,7 +22,7 @@ from gateway.hub.runs.spec import stored_spec
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Reply
 from gateway.model.runner import NEED_AGENT, Job
-from gateway.model.turn import Turn, TurnResult, TurnState
+from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
 from gateway.store import conversations, queue
 from gateway.store.queue import NotClaimed
 from gateway.store.sql import Sql
@@ -140,12 +140,14 @@ def _find_next(db: Sql, context: HubContext, conversation: str) -> _Next | None:
     turn = queue.next_to_run(db, context.owner, conversation)
     if not turn:
         return None
-    policy = context.settings.policy(turn.place.channel)
+    policy = context.settings.policy_of(turn)
     backend = backend_of(conversations.get(db, conversation), policy)
     return _Next(turn, backend, queue.is_handed_off(db, turn))
 
 
 def _job_of(turn: Turn) -> Job:
+    if turn.kind is TurnKind.MEND:
+        return Job.MEND
     command = COMMANDS.get(turn.command)
     return command.job if isinstance(command, QueuedCommand) else Job.PROMPT
 

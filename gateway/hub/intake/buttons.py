@@ -57,6 +57,10 @@ class Buttons:
                 return await self._fix(turn, person)
             case Verb.RESUME:
                 return await self._take_back(turn, person)
+            case Verb.DIFF | Verb.UNDO | Verb.PUBLISH:
+                return _TOO_OLD
+            case Verb.MEND:
+                return _TOO_OLD
             case _:
                 assert_never(action.verb)
 

@@ -46,7 +46,7 @@ class Rights:
         """Empty if they may answer the turn's cards."""
         if self._is_trusted(turn.place):
             return ""
-        approvers = self._settings.policy(turn.place.channel).approvers
+        approvers = self._settings.policy_of(turn).approvers
         if not _is_among(person, approvers or self._settings.allowed_users):
             return "Only an approver can answer this. The operator names them in APPROVERS."
         if person.id == turn.requester and not self._settings.self_approval:

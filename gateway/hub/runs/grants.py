@@ -37,7 +37,7 @@ def run_has_lapsed_grants(db: Sql, settings: Settings, turn: Turn) -> bool:
 
 def workspace_of(settings: Settings, turn: Turn) -> str:
     """The name under which its always-allowed hosts are stored."""
-    if workspace := settings.policy(turn.place.channel).workspace:
+    if workspace := settings.policy_of(turn).workspace:
         return str(workspace)
     # A terminal works in the directory that it was started in, and not in the daemon's.
     return turn.place.parent.key if turn.owner else ""

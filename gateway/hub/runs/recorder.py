@@ -14,6 +14,7 @@ from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import backend_of
 from gateway.hub.runs.chat_context import ChatReport
 from gateway.hub.runs.logins import LoginReporter
+from gateway.hub.runs.publishing import record_push
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
@@ -103,6 +104,8 @@ class RunRecorder:
                 return False
             if for_recaps and outcome.session:
                 self._mark_thread_read(db)
+            if outcome.published:
+                record_push(db, turn, outcome.published)
             if self._job is Job.HANDOFF and result is TurnResult.ANSWERED:
                 conversations.update(db, turn.conversation, held_by=turn.requester_name)
             runs.close(db, turn, ending)
@@ -159,7 +162,7 @@ class RunRecorder:
             return
         # After a `!new` or a `!backend` during the run, the next turn may start a new session.
         conversation = conversations.get(db, turn.conversation)
-        next_backend = backend_of(conversation, self._context.settings.policy(turn.place.channel))
+        next_backend = backend_of(conversation, self._context.settings.policy_of(turn))
         if next_backend in conversations.sessions(db, turn.conversation):
             cursors.mark_read(db, turn.place, turn.message.at)
 

@@ -10,6 +10,7 @@ from backends.types import Access
 from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
 from gateway.hub.runs.grants import grants_for
+from gateway.hub.runs.publishing import publishing_for
 from gateway.model.runner import Job, RunSpec, Tier
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy, Settings
@@ -21,7 +22,7 @@ from gateway.store.sql import Sql, new_id
 def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
     """All but the request's text, context and files, which `chat_context.py` adds."""
     conversation = conversations.get(db, turn.conversation)
-    policy = settings.policy(turn.place.channel)
+    policy = settings.policy_of(turn)
     if job is Job.REVIEW and turn.text:
         backend = allowed_backend(turn.text, policy)
     else:
@@ -48,7 +49,8 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         denied_hosts=approvals.denied_hosts(db, turn) if turn.resumed else (),
         system_prompt=policy.system_prompt,
         workspace=str(policy.workspace or ""),
-        worktree=_wants_worktree(settings, turn),
+        worktree=conversation.keeps_checkout or _wants_worktree(settings, turn),
+        publishing=publishing_for(db, settings, turn),
         constraints=policy.constraints,
         scope=scope_for(db, turn),
         check_command=policy.check_command,

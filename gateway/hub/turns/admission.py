@@ -55,7 +55,7 @@ class Admission:
         if not requester or not await self._allows(turn, requester):
             return None
         if limits.writes_unaided(turn):
-            policy = self._context.settings.policy(turn.place.channel)
+            policy = self._context.settings.policy_of(turn)
             await self._context.db.read(limits.require_write_access, turn, policy)
         if self._context.clock.now() - turn.last_wanted_at > DAY and not turn.is_parked:
             await self._closer.pause(turn, _STALE)

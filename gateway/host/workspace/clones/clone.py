@@ -32,10 +32,13 @@ class CloneRepo(Repo):
 class Clone:
     """An `OwnCheckout`. What decides a push comes from the mirror and the operator's checkout."""
 
-    def __init__(self, layout: DataLayout, path: Path, main: Repo, snapshot: Snapshot) -> None:
+    def __init__(
+        self, layout: DataLayout, path: Path, main: Repo, snapshot: Snapshot, forge_branch: str = ""
+    ) -> None:
         commands = main.commands
         self.path = path
         self.branch = branch_of(path)
+        self.forge_branch = forge_branch  # as in `Publishing.branch`
         self.snapshot = snapshot
         self.main = main.unconfined()
         self.repo = CloneRepo(path, path / ".git", path / ".git", commands)

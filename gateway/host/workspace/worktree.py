@@ -1,0 +1,37 @@
+"""One conversation's worktree, as jobs use it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gateway.host.workspace.branches import DefaultBranch, default_branch
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.own_checkout import PUSH_ONE_REF
+
+
+@dataclass(frozen=True)
+class Worktree:
+    """An `OwnCheckout` that shares its history, config and hooks with the operator's."""
+
+    repo: Repo
+    main: Repo
+    branch: str
+    base: str = ""  # as in `Repository`
+    forge_branch: str = ""  # as in `Publishing.branch`
+
+    @property
+    def view(self) -> Repo:
+        return self.repo
+
+    async def default_branch(self) -> DefaultBranch:
+        return await default_branch(self.main, self.base)
+
+    async def pushed_commit(self, remote: str) -> str:
+        return await self.repo.commit_of(f"refs/remotes/{remote}/{self.branch}")
+
+    async def export(self, commit: str) -> Repo:
+        return self.repo
+
+    async def push(self, remote: str, commit: str) -> None:
+        refspec = f"{commit}:refs/heads/{self.branch}"
+        await self.main.git(*PUSH_ONE_REF, "--", remote, refspec)
