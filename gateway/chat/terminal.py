@@ -126,6 +126,9 @@ class TerminalPlatform(TurnObserver):
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> None: ...
 
+    async def link_to(self, place: Place, message_id: str) -> str:
+        return ""
+
     async def checks(self) -> list[Check]:
         return []
 

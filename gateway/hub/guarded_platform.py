@@ -50,6 +50,7 @@ class GuardedPlatform:
         self.edit = self._guarded(platform.edit)
         self.delete = self._guarded(platform.delete)
         self.react = self._guarded(platform.react)
+        self.link_to = self._guarded(platform.link_to)
 
     @property
     def ready(self) -> bool:

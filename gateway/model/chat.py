@@ -289,3 +289,6 @@ class ChatPlatform(Protocol):
 
     async def react(self, message: Message) -> None:
         """Show that the message was seen."""
+
+    async def link_to(self, place: Place, message_id: str) -> str:
+        """The web address of a thread, or outside one of this message. Empty if there is none."""

@@ -139,6 +139,18 @@ async def test_context_holds_an_alert_and_its_replies(rig):
     assert [m.text for m in new] == ["three"]
 
 
+async def test_a_link_leads_to_the_thread_or_else_to_the_message(rig):
+    root = await rig.hear("fix the build")
+    await rig.reply("looking", rig.thread(root))
+    inside = await rig.hear("!pr", thread=root.id)
+    direct = await rig.hear("!pr", channel=rig.chat.dm, mention=False)
+
+    links = [await rig.platform.link_to(message.place, message.id) for message in (inside, direct)]
+    assert links == [rig.chat.link_to_thread(root), rig.chat.link_in_dm(direct)]
+    assert await rig.platform.link_to(inside.place, "") == links[0]
+    assert await rig.platform.link_to(rig.channel, "") == ""
+
+
 async def test_history_is_complete_and_keeps_threads_apart(rig):
     first = await rig.hear("before")
     await rig.reply("opened", rig.thread(first))

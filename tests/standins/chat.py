@@ -75,6 +75,13 @@ class FakeChat:
         """The same message as it is now."""
         raise NotImplementedError
 
+    def link_to_thread(self, root):
+        """What a person would copy, for a thread in `channel`."""
+        raise NotImplementedError
+
+    def link_in_dm(self, message):
+        raise NotImplementedError
+
     async def drop(self):
         """Close the sockets. What happens until the next connect is only in history."""
         raise NotImplementedError

@@ -139,6 +139,12 @@ class FakeDiscord(FakeChat):
         self.gateway.token = "reset"
         await self.gateway.close(4004)
 
+    def link_to_thread(self, root):
+        return f"https://discord.com/channels/{w.GUILD}/{root.id}"
+
+    def link_in_dm(self, message):
+        return f"https://discord.com/channels/@me/{self.dm}/{message.id}"
+
     def add_bot_to_foreign_guild(self):
         """As the stranger can, if the bot is public."""
         self.world.add_bot_to_foreign_guild()

@@ -151,6 +151,13 @@ class FakeSlack(WebApi, FakeChat):
         message = self.messages.get((seen.channel, micros(seen.id)))
         return message and self._seen(seen.channel, message)
 
+    def link_to_thread(self, root):
+        query = f"thread_ts={root.id}&cid={self.channel}"
+        return f"https://example.slack.com/archives/{self.channel}/p{micros(root.id)}?{query}"
+
+    def link_in_dm(self, message):
+        return f"https://example.slack.com/archives/{self.dm}/p{micros(message.id)}"
+
     async def drop(self):
         sockets, self.sockets = self.sockets, []
         for socket in sockets:

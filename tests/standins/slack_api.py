@@ -196,6 +196,14 @@ class WebApi:
         self.remove(channel, args["ts"])
         return {"channel": channel, "ts": args["ts"]}
 
+    async def chat_getPermalink(self, args):
+        channel = self._channel(args)
+        message = self._message(channel, args.get("message_ts"))
+        link = f"https://example.slack.com/archives/{channel}/p{micros(message['ts'])}"
+        if thread := message.get("thread_ts"):
+            link += f"?thread_ts={thread}&cid={channel}"
+        return {"channel": channel, "permalink": link}
+
     async def reactions_add(self, args):
         message = self._message(self._channel(args), args.get("timestamp"))
         if any(reaction["name"] == args["name"] for reaction in message.get("reactions", ())):

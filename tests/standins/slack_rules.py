@@ -7,6 +7,7 @@ METHODS = {
     "apps.connections.open": ("", 50),
     "auth.test": ("", 600),
     "chat.delete": ("chat:write", 50),
+    "chat.getPermalink": ("", 200),  # "hundreds"
     "chat.postEphemeral": ("chat:write", 100),
     "chat.postMessage": ("chat:write", 60),  # in each channel
     "chat.update": ("chat:write", 50),

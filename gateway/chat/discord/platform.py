@@ -162,3 +162,12 @@ class DiscordPlatform:
     async def react(self, message: Message) -> None:
         async with requesting():
             await self._poster.react(message.place, message.id)
+
+    async def link_to(self, place: Place, message_id: str) -> str:
+        if not place.thread and not message_id:
+            return ""
+        async with requesting():
+            channel = await self._directory.info(place.channel)
+        server = channel.guild_id or "@me"
+        path = place.thread or f"{place.channel}/{message_id}"
+        return f"https://discord.com/channels/{server}/{path}"

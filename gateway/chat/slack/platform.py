@@ -147,3 +147,12 @@ class SlackPlatform:
         except SlackRefused as error:
             if error.code != "already_reacted":
                 raise
+
+    async def link_to(self, place: Place, message_id: str) -> str:
+        timestamp = place.thread or message_id
+        if not timestamp:
+            return ""
+        answer = await self._api.get(
+            "chat.getPermalink", channel=place.channel, message_ts=timestamp
+        )
+        return str(answer.get("permalink", ""))

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import structlog
+
 from gateway.hub.arguments import as_skill_message
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
@@ -20,12 +22,19 @@ from gateway.store import cursors, turns
 from gateway.store.sql import Sql
 from gateway.text import code
 
+# The jobs in which the agent takes a request in the conversation's own session.
+PROMPT_JOBS = frozenset({Job.PROMPT, Job.MEND})
+# The jobs that may end in a push.
+PUSHING_JOBS = frozenset({Job.PUBLISH, Job.MEND})
+
 _EARLIER_MESSAGES = 50
+_LINK_SECONDS = 10
 _EARLIER_FILES = 5
 _ATTEMPTS = 3
 _UNKNOWN_AUTHOR = Person("", "someone else")
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 
 @dataclass
@@ -50,8 +59,11 @@ class ChatContext:
     async def add_to(self, spec: RunSpec) -> RunSpec:
         if spec.job is Job.REVIEW:  # its argument names the reviewer, and the spec has that
             return spec
+        if spec.job in PUSHING_JOBS:
+            publishing = replace(spec.publishing, thread_url=await self._thread_url())
+            spec = replace(spec, publishing=publishing)
         text = await self.readable(self._turn.text)
-        if spec.job is not Job.PROMPT:
+        if spec.job not in PROMPT_JOBS:
             return replace(spec, text=text)
         if spec.needs_skill:
             text = as_skill_message(text)
@@ -64,7 +76,7 @@ class ChatContext:
                 spec = await self._with_enclosures(spec, message, downloads)
             # Second, so that the request's own files come first under the turn's limit.
             spec = await self._with_thread_above(spec, message, downloads)
-        if not (spec.text.strip() or spec.files or spec.context):
+        if not (spec.text.strip() or spec.files or spec.context or spec.tickets):
             raise Rejected(
                 "\n\n".join(self.report.problems) or "What shall I do? `!help` lists commands."
             )
@@ -76,6 +88,18 @@ class ChatContext:
             return await self._ask_platform(lambda: self._platform.readable(text, self._turn.place))
         except ChatError:
             return text
+
+    async def _thread_url(self) -> str:
+        """A pull request can do without it, so it is not worth a long wait."""
+        turn = self._turn
+        try:
+            async with self._context.clock.timeout(_LINK_SECONDS):
+                return await self._ask_platform(
+                    lambda: self._platform.link_to(turn.place, turn.reply_to)
+                )
+        except (ChatError, TimeoutError) as error:
+            log.info("no link to the thread", error=repr(error))
+            return ""
 
     async def _with_thread_above(
         self, spec: RunSpec, message: Message, downloads: TurnFiles

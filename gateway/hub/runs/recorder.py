@@ -12,7 +12,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts, render
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import backend_of
-from gateway.hub.runs.chat_context import ChatReport
+from gateway.hub.runs.chat_context import PROMPT_JOBS, ChatReport
 from gateway.hub.runs.logins import LoginReporter
 from gateway.hub.runs.publishing import record_push
 from gateway.hub.turns.closing import TurnCloser
@@ -81,7 +81,7 @@ class RunRecorder:
         elapsed = context.clock.now() - turn.started_at
 
         step = self._step_to(outcome)
-        if step.session and self._job is Job.PROMPT and result is TurnResult.ANSWERED:
+        if step.session and self._job in PROMPT_JOBS and result is TurnResult.ANSWERED:
             # The session has seen this turn. If it had not, its next recap would quote it.
             step = replace(step, session=replace(step.session, seen=turn.started_at))
         reply = render.answer(
@@ -99,7 +99,7 @@ class RunRecorder:
         )
 
         def store(db: Sql) -> bool:
-            for_recaps = self._job is Job.PROMPT and not outcome.rejected
+            for_recaps = self._job in PROMPT_JOBS and not outcome.rejected
             if not runs.record_outcome(db, turn, outcome, step, for_recaps=for_recaps):
                 return False
             if for_recaps and outcome.session:

@@ -149,6 +149,11 @@ class MemoryPlatform:
         async with self._call("react", message.place):
             self._chat.reactions.append(message)
 
+    async def link_to(self, place, message_id):
+        async with self._call("link_to", place):
+            target = place.thread or message_id
+            return f"https://chat.example.com/{place.channel}/{target}" if target else ""
+
 
 class MemoryTerminal(MemoryPlatform):
     keeps_history = TerminalPlatform.keeps_history
