@@ -17,7 +17,7 @@ RUN scripts/install-venv /opt/threadhand --compile-bytecode --no-cache \
 FROM debian:trixie-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates gh git openssh-client procps python3 ripgrep tini \
+        bubblewrap ca-certificates gh git git-lfs openssh-client procps python3 ripgrep tini \
     && rm -rf /var/lib/apt/lists/*
 
 # Any of: claude codex gemini opencode copilot. Empty for a hub, or for the direct API backends.
