@@ -1,0 +1,1 @@
+"""Gitea and Forgejo, which have the same API."""

@@ -1,0 +1,214 @@
+"""The `Forge` of a Gitea or Forgejo server."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from urllib.parse import quote
+
+from cachetools import LRUCache
+
+from gateway.clock import REAL_CLOCK, SECOND, Clock
+from gateway.forge.gitea import writers
+from gateway.forge.gitea.api import Forbidden, GiteaApi
+from gateway.forge.gitea.payloads import Jobs, Pull, Remark, Review, Status, Statuses, User
+from gateway.forge.interface import (
+    LOG_BYTES,
+    CheckResult,
+    CheckState,
+    Comment,
+    CommentKind,
+    NotFound,
+    Proposal,
+    PullRequest,
+    PullState,
+    RequestCount,
+)
+from gateway.model.forge import Project, PullRequestLink
+
+# A pull request is "not mergeable" while the server is still trying to merge it, too.
+CONFLICT_SURE_SECONDS = 15
+_MAX_DOUBTFUL_CONFLICTS = 1_000
+_DRAFT_MARK = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
+_JOB_PAGE = re.compile(r"/.*(/actions/runs/\d+/jobs/\d+)")  # as the server's own CI links to it
+_CHECK_STATES = {
+    "pending": CheckState.PENDING,
+    "failure": CheckState.FAILED,
+    "error": CheckState.FAILED,
+}
+_CANCELLED = "Has been cancelled"  # Actions reports such a job as a failure
+_VERDICTS = {
+    "COMMENT": CommentKind.REMARK,
+    "APPROVED": CommentKind.APPROVAL,
+    "REQUEST_CHANGES": CommentKind.CHANGES_REQUESTED,
+}
+
+
+class GiteaForge:
+    """It opens no drafts. Here one is only a mark in the title, and it hides any conflict."""
+
+    def __init__(self, server: str, token: str, clock: Clock = REAL_CLOCK) -> None:
+        self._api = GiteaApi(server, token)
+        self._clock = clock
+        # When each pair of a head and a base was first said not to merge.
+        self._unmergeable_since: LRUCache[tuple[str, str], float] = LRUCache(
+            _MAX_DOUBTFUL_CONFLICTS
+        )
+
+    @property
+    def requests(self) -> RequestCount:
+        return RequestCount(made=self._api.requests_made)
+
+    async def account(self) -> str:
+        return (await self._api.call(User, "GET", "/api/v1/user")).login
+
+    async def may_write(self, project: Project, login: str) -> bool:
+        return await writers.may_write(self._api, _path_of(project), login)
+
+    async def find(self, project: Project, branch: str) -> PullRequest | None:
+        for pull in await self._api.pages(list[Pull], f"{_path_of(project)}/pulls?state=open", list):
+            if pull.head.label == branch and not _is_from_fork(pull):
+                return self._pull_request(project, pull)
+        return None
+
+    async def get(self, link: PullRequestLink) -> PullRequest:
+        pull = await self._api.call(Pull, "GET", _path_of_pull(link))
+        return self._pull_request(link.project, pull)
+
+    async def open(
+        self, project: Project, branch: str, base: str, proposal: Proposal
+    ) -> PullRequest:
+        if existing := await self.find(project, branch):
+            return existing
+        body = {"head": branch, "base": base, "title": proposal.title, "body": proposal.description}
+        pull = await self._api.call(Pull, "POST", f"{_path_of(project)}/pulls", body)
+        return self._pull_request(project, pull)
+
+    async def retitle(self, link: PullRequestLink, title: str) -> None:
+        pull = await self._api.call(Pull, "GET", _path_of_pull(link))
+        mark = _DRAFT_MARK.match(pull.title)
+        if mark and not _DRAFT_MARK.match(title):
+            title = f"{mark[1]} {title}"
+        await self._api.call(Pull, "PATCH", _path_of_pull(link), {"title": title})
+
+    async def checks(self, project: Project, ref: str) -> Sequence[CheckResult]:
+        path = f"{_path_of(project)}/commits/{quote(ref, safe='')}/status"
+        statuses = await self._api.pages(Statuses, path, lambda page: page.statuses)
+        return [_check_result(project, status) for status in statuses]
+
+    async def log(self, project: Project, check: CheckResult) -> str:
+        """A status names its job's page, and not its id. Only an owner may list the ids."""
+        if not check.log_id:
+            return ""
+        jobs_path = f"{_path_of(project)}/actions/jobs"
+        with suppress(Forbidden, NotFound):
+            latest = await self._api.call(Jobs, "GET", f"{jobs_path}?status=failure&limit=50")
+            for job in latest.jobs or ():
+                if job.html_url.endswith(check.log_id):
+                    return await self._api.end_of_text(f"{jobs_path}/{job.id}/logs", LOG_BYTES)
+        with suppress(Forbidden, NotFound):  # this is open to all in a public repository
+            return await self._api.end_of_text(f"/{project.path}{check.log_id}/logs", LOG_BYTES)
+        return ""
+
+    async def comments(self, link: PullRequestLink) -> Sequence[Comment]:
+        on_the_whole = f"{_path_of(link.project)}/issues/{link.number}/comments"
+        remarks = await self._api.call(list[Remark], "GET", on_the_whole)
+        comments = [_remark(remark, remark.created_at) for remark in remarks]
+        reviews_path = f"{_path_of_pull(link)}/reviews"
+        for review in await self._api.pages(list[Review], reviews_path, list):
+            if review.state not in _VERDICTS:  # it is not submitted, or is only asked for
+                continue
+            if review.comments_count:
+                path = f"{reviews_path}/{review.id}/comments"
+                for remark in await self._api.call(list[Remark], "GET", path):
+                    comments.append(_remark(remark, max(remark.created_at, review.submitted_at)))
+            if review.body.strip() or _VERDICTS[review.state] is not CommentKind.REMARK:
+                comments.append(_verdict(review))
+        return sorted(comments, key=lambda comment: comment.at)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    def _pull_request(self, project: Project, pull: Pull) -> PullRequest:
+        return PullRequest(
+            link=PullRequestLink(project, pull.number),
+            state=_state_of(pull),
+            title=pull.title,
+            description=pull.body or "",
+            is_draft=pull.draft,
+            branch=pull.head.label,
+            head=pull.head.sha,
+            base=pull.base.label,
+            is_from_fork=_is_from_fork(pull),
+            has_conflict=self._has_conflict(pull),
+            revision=f"{pull.updated_at.isoformat()} {pull.comments} {pull.review_comments}",
+        )
+
+    def _has_conflict(self, pull: Pull) -> bool:
+        commits = (pull.head.sha, pull.base.sha)
+        is_draft = pull.draft or _DRAFT_MARK.match(pull.title)  # older servers lack the field
+        if pull.mergeable or is_draft or _state_of(pull) is not PullState.OPEN:
+            self._unmergeable_since.pop(commits, None)
+            return False
+        now = self._clock.monotonic()
+        return now - self._unmergeable_since.setdefault(commits, now) >= CONFLICT_SURE_SECONDS
+
+
+def _path_of(project: Project) -> str:
+    return f"/api/v1/repos/{project.path}"
+
+
+def _path_of_pull(link: PullRequestLink) -> str:
+    return f"{_path_of(link.project)}/pulls/{link.number}"
+
+
+def _state_of(pull: Pull) -> PullState:
+    if pull.merged:
+        return PullState.MERGED
+    return PullState.OPEN if pull.state == "open" else PullState.CLOSED
+
+
+def _is_from_fork(pull: Pull) -> bool:
+    return pull.head.repo_id != pull.base.repo_id
+
+
+def _check_result(project: Project, status: Status) -> CheckResult:
+    url = status.target_url
+    job_page = _JOB_PAGE.fullmatch(url)
+    if job_page:
+        url = f"{project.url}{job_page[1]}"
+    state = _CHECK_STATES.get(status.status, CheckState.PASSED)
+    if job_page and status.description == _CANCELLED:
+        state = CheckState.PASSED
+    return CheckResult(
+        name=status.context,
+        state=state,
+        summary=status.description,
+        url=url,
+        log_id=job_page[1] if job_page else "",
+    )
+
+
+def _remark(remark: Remark, at: datetime) -> Comment:
+    return Comment(
+        id=f"comment-{remark.id}",
+        author=remark.user.login if remark.user else "",
+        text=remark.body,
+        at=int(at.timestamp() * SECOND),
+        file=remark.path,
+        line=remark.position or None,
+        url=remark.html_url,
+    )
+
+
+def _verdict(review: Review) -> Comment:
+    return Comment(
+        id=f"review-{review.id}",
+        author=review.user.login if review.user else "",
+        text=review.body,
+        at=int(review.submitted_at.timestamp() * SECOND),
+        kind=_VERDICTS[review.state],
+        url=review.html_url,
+    )
