@@ -46,7 +46,7 @@ class GiteaRig(ForgeRig):
         return project
 
     def call(self, login, method, project, path, body=None):
-        return self.server.call(login, method, f"/repos/{project.path}/{path}", body)
+        return self.server.call(login, method, f"/repos/{project.path}/{path}".rstrip("/"), body)
 
     def remote_url(self, project):
         return f"{project.url}.git"
@@ -60,6 +60,7 @@ class GiteaRig(ForgeRig):
 
     def fail_job(self, project, branch, name, log):
         """We play the runner, in the protocol that Gitea's own speaks."""
+        self.call(OWNER, "PATCH", project, "", {"private": False})  # or only owners get the log
         registration = self.call(OWNER, "POST", project, "actions/runners/registration-token")
         credentials = {}
 

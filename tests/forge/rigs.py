@@ -6,6 +6,9 @@ import tempfile
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from gateway.forge.forges import Forges
+from gateway.settings import Settings
+
 # The logins that every rig has.
 OWNER = "owner"
 ACCOUNT = "threadhand"  # the one whose token the product has; it may push
@@ -70,6 +73,13 @@ class ForgeRig(ABC):
             git(folder, "commit", "--quiet", "--message", message)
             git(folder, "push", "--quiet", "origin", branch)
             return git(folder, "rev-parse", "HEAD")
+
+
+def forges_for(environ, home):
+    """As a threadhand with these variables would have them."""
+    environ = {"PATH": os.environ["PATH"], "HOME": str(home), **environ}
+    gitea = {name.lower(): value for name, value in environ.items() if name.startswith("GITEA_")}
+    return Forges(Settings(environ=environ, data_dir=home, **gitea))
 
 
 def git(folder, *args):
