@@ -109,7 +109,7 @@ class GiteaRig(ForgeRig):
 
     def open_from_fork(self, project, branch):
         fork = self.call(READER, "POST", project, "forks", {})["full_name"]
-        file = {"content": b64encode(b"forked\n").decode(), "branch": "main", "new_branch": branch}
+        file = {"content": b64encode(b"forked\n").decode(), "branch": branch}
         self.server.call(READER, "POST", f"/repos/{fork}/contents/fork.txt", file)
         body = {"head": f"{READER}:{branch}", "base": "main", "title": "From a fork"}
         return self.call(READER, "POST", project, "pulls", body)["number"]

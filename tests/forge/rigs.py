@@ -58,7 +58,7 @@ class ForgeRig(ABC):
 
     @abstractmethod
     def open_from_fork(self, project, branch):
-        """READER forks it, and opens a pull request from a branch of that name. Its number."""
+        """READER forks it, and opens a pull request from its copy of the branch. Its number."""
 
     def push(self, project, branch, files, message="A change"):
         """WRITER commits these texts to the branch, which starts from `main` if it is new."""

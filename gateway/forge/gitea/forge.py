@@ -68,7 +68,9 @@ class GiteaForge:
         return await writers.may_write(self._api, _path_of(project), login)
 
     async def find(self, project: Project, branch: str) -> PullRequest | None:
-        for pull in await self._api.pages(list[Pull], f"{_path_of(project)}/pulls?state=open", list):
+        for pull in await self._api.pages(
+            list[Pull], f"{_path_of(project)}/pulls?state=open", list
+        ):
             if pull.head.label == branch and not _is_from_fork(pull):
                 return self._pull_request(project, pull)
         return None
