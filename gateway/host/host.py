@@ -35,8 +35,10 @@ from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
+from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.locator import WorkspaceLocator
+from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
@@ -73,10 +75,11 @@ class Host:
         )
         self._checkouts = Checkouts()
         self._commands = _command_runner(settings, self.masker, confine)
-        self._worktrees = Worktrees(self._layout, settings.worktree_setup_command)
-        self._clones = Clones(self._layout, settings.worktree_setup_command)
+        self._worktrees = Worktrees(self._layout)
+        self._clones = Clones(self._layout)
         self._locator = WorkspaceLocator(
             default_directory=default_workspace,
+            default_setup_command=settings.worktree_setup_command,
             layout=self._layout,
             worktrees=self._worktrees,
             clones=self._clones,
@@ -140,13 +143,14 @@ class Host:
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
         context = None
+        base = ""
         try:
             job = JOBS[spec.job]
             if isinstance(job, WithoutWorkspace):
                 return await job.run(spec, self._backends)
             async with AsyncExitStack() as during_run:
                 async with progress.stop.scope():
-                    context = await self._prepare(spec, progress, during_run)
+                    context, base = await self._prepare(spec, progress, during_run)
                 async with context.raw_log:
                     outcome = await self._checkouts.run_locked(job, context)
         except Interrupted:
@@ -158,15 +162,12 @@ class Host:
             outcome = _failed(f"The turn failed on its host: {type(error).__name__}: {error}")
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
-        if not context:
-            return outcome
-        workspace = context.workspace
-        branch = workspace.own_checkout.branch if workspace.own_checkout else ""
-        return replace(outcome, directory=str(workspace.directory), branch=branch)
+        return _with_place(outcome, context.workspace, base) if context else outcome
 
     async def _prepare(
         self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
-    ) -> JobContext:
+    ) -> tuple[JobContext, str]:
+        """Return the job's context, and `Outcome.base`."""
         if spec.access is Access.AUTO:
             spec = replace(spec, within_boundary=True)
         if self._sandboxes:
@@ -183,13 +184,14 @@ class Host:
             asking = sandbox.outlet.hosts.during_run(spec, progress)
             hosts = await during_run.enter_async_context(asking)
 
-        workspace = await self._locator.locate(spec, progress, commands)
+        located = await self._locator.locate(spec, progress, commands)
+        workspace = located.workspace
         denials = await asyncio.to_thread(read_denials, workspace.directory, workspace.cloned_from)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
             for problem in denials.problems:
                 progress.notice(problem)
-        return JobContext(
+        context = JobContext(
             spec=spec,
             progress=progress,
             workspace=workspace,
@@ -203,6 +205,7 @@ class Host:
             sandbox=sandbox,
             hosts=hosts,
         )
+        return context, located.base
 
     async def _enter_sandbox(
         self, spec: RunSpec, during_run: AsyncExitStack
@@ -214,6 +217,16 @@ class Host:
         return await during_run.enter_async_context(
             self._sandboxes.of_conversation(spec.conversation, within_boundary=spec.within_boundary)
         )
+
+
+def _with_place(outcome: Outcome, workspace: Workspace, base: str) -> Outcome:
+    """Add where the conversation works from now on."""
+    own = workspace.own_checkout
+    if own and workspace.is_only_for_publishing and not outcome.published:
+        shared = own.main.root / workspace.directory.relative_to(workspace.root)
+        return replace(outcome, directory=str(shared), base=current_branch(own.main))
+    branch = own.branch if own else ""
+    return replace(outcome, directory=str(workspace.directory), branch=branch, base=base)
 
 
 def _failed(problem: str) -> Outcome:

@@ -16,7 +16,8 @@ uploads/HASH/TURN/                    attachments, for the agents of one worktre
 uploads/HASH/CONVERSATION/TURN/       the same, in a working directory that conversations share
 worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME, or a clone
 worktrees/NAME-HASH/CONVERSATION.clone   marks it as a clone
-worktrees/NAME-HASH/CONVERSATION.host/   what the host keeps for that clone, out of an agent's reach
+worktrees/NAME-HASH/CONVERSATION.host/   what the host keeps for either, out of an agent's reach
+worktrees/NAME-HASH/CONVERSATION.used    marks a finished worktree, and the last use of either
 """
 
 from __future__ import annotations
@@ -157,8 +158,8 @@ class DataLayout:
     def all_clones(self) -> list[Path]:
         return [mark.with_suffix("") for mark in self.worktrees.glob("*/*.clone")]
 
-    def host_files_of(self, clone: Path) -> Path:
-        return clone.with_name(f"{clone.name}.host")
+    def host_files_of(self, checkout: Path) -> Path:
+        return checkout.with_name(f"{checkout.name}.host")
 
 
 def _hash_of(path: Path | str, *, digits: int) -> str:

@@ -2,34 +2,46 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import default_branch
+from gateway.host.workspace.branches import current_branch, default_branch, main_remote
+from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.contract import Contract, can_write
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.request import CheckoutRequest
+from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.workspace import Workspace
+from gateway.host.workspace.worktree import Worktree
 from gateway.host.workspace.worktrees import Worktrees
-from gateway.model.runner import ONLY_LOOK, RunSpec
+from gateway.model.runner import ONLY_LOOK, Job, RunSpec
+
+
+@dataclass(frozen=True)
+class Located:
+    workspace: Workspace
+    base: str  # as in `Outcome`
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkspaceLocator:
     default_directory: Path
+    default_setup_command: str
     layout: DataLayout
     worktrees: Worktrees
     clones: Clones
     private: Sequence[Path]  # as in `Workspace`
 
-    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Workspace:
+    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Located:
         """A job that only looks neither makes a checkout nor waits for one.
 
         `commands` is the run's own, and starts every program that the run needs.
@@ -39,49 +51,72 @@ class WorkspaceLocator:
         if commands.confine:
             self._mark_if_unguarded(directory, repo, spec)
 
+        request = await self._request(repo, spec) if repo else None
         own = None
         awaits_worktree = False
-        if repo and self._wants_checkout(repo, spec) and self._is_vetted(repo, spec, reporter):
+        if repo and request and self._is_vetted(repo, spec, reporter):
             if spec.job in ONLY_LOOK:
-                own = self._find(repo, spec)
+                own = self._find(repo, request)
                 awaits_worktree = not own and bool((await default_branch(repo.unconfined())).refs)
             else:
-                own = await self._open(repo, spec, reporter)
+                own = await self._open(repo, spec, request, reporter)
         if repo and own:
             # The workspace may be a subfolder. Work in the same one of the conversation's own.
             directory = own.repo.root / directory.relative_to(repo.root)
             repo = own.view
 
         root = repo.root if repo else directory
-        return Workspace(
+        workspace = Workspace(
             directory=await _enter(directory, own.repo, reporter) if own else directory,
             root=root,
             repo=repo,
             own_checkout=own,
             awaits_worktree=awaits_worktree,
-            is_only_for_publishing=False,
+            is_only_for_publishing=bool(own and request and request.is_only_for_publishing),
             contract=Contract(spec.constraints, spec.scope, root, directory),
             conversation=spec.conversation,
             commands=commands,
             layout=self.layout,
             private=self.private,
         )
+        return Located(workspace, self._base_of(workspace))
 
-    def _wants_checkout(self, main: Repo, spec: RunSpec) -> bool:
-        return spec.worktree or self._wants_clone(main, spec)
+    async def _request(self, main: Repo, spec: RunSpec) -> CheckoutRequest | None:
+        """None if the run works in the shared checkout."""
+        request = CheckoutRequest.of(spec, self.default_setup_command)
+        if spec.worktree or self._wants_clone(main, spec):
+            return request
+        if spec.job is Job.PUBLISH and await self._may_have_work_to_publish(main, spec):
+            return replace(request, is_only_for_publishing=True)
+        return None
+
+    async def _may_have_work_to_publish(self, shared: Repo, spec: RunSpec) -> bool:
+        undo_log = UndoLog(self.layout.undo_log(spec.conversation, shared.root))
+        if not can_write(spec) or not await asyncio.to_thread(undo_log.latest):
+            return False
+        return bool(await main_remote(shared))  # in the sandbox, as it is not vetted yet
+
+    def _base_of(self, workspace: Workspace) -> str:
+        if isinstance(workspace.own_checkout, Clone):
+            return workspace.own_checkout.snapshot.default_name
+        if isinstance(workspace.own_checkout, Worktree):
+            return self.worktrees.base_of(workspace.own_checkout)
+        return current_branch(workspace.repo) if workspace.repo else ""
 
     def _wants_clone(self, main: Repo, spec: RunSpec) -> bool:
         return spec.within_boundary or self.clones.has_one(main, spec.conversation)
 
-    def _find(self, main: Repo, spec: RunSpec) -> OwnCheckout | None:
-        if self.clones.has_one(main, spec.conversation):
-            return self.clones.find(main, spec.conversation)
-        return self.worktrees.find(main, spec.conversation)
+    def _find(self, main: Repo, request: CheckoutRequest) -> OwnCheckout | None:
+        if self.clones.has_one(main, request.conversation):
+            return self.clones.find(main, request)
+        return self.worktrees.find(main, request)
 
-    async def _open(self, main: Repo, spec: RunSpec, reporter: Reporter) -> OwnCheckout | None:
+    async def _open(
+        self, main: Repo, spec: RunSpec, request: CheckoutRequest, reporter: Reporter
+    ) -> OwnCheckout | None:
         wants_clone = self._wants_clone(main, spec)
         maker = self.clones if wants_clone else self.worktrees
-        own = await maker.open(main, spec.conversation, reporter)
+        own = await maker.open(main, request, reporter)
         if not own:
             kind = "clone" if wants_clone else "worktree"
             reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -14,11 +15,22 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import default_branch, starting_point
+from gateway.host.workspace.branches import (
+    default_branch,
+    fetch_branches,
+    find_default_branch,
+    newer_of,
+)
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import branch_of, run_setup_command
+from gateway.host.workspace.records import (
+    WorktreeRecord,
+    read_worktree_record,
+    write_worktree_record,
+)
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.worktree import Worktree
 
 log = structlog.get_logger()
@@ -33,40 +45,56 @@ class Worktrees:
     main checkout, and its modification time is that of the worktree's last use.
     """
 
-    def __init__(self, layout: DataLayout, setup_command: str) -> None:
+    def __init__(self, layout: DataLayout) -> None:
         self._layout = layout
-        self._setup_command = setup_command
 
-    async def open(self, main: Repo, conversation: str, reporter: Reporter) -> Worktree | None:
+    async def open(
+        self, main: Repo, request: CheckoutRequest, reporter: Reporter
+    ) -> Worktree | None:
         """The conversation's worktree. None while the repository has no commit to branch from."""
-        path = self._layout.worktree(main.root, conversation)
+        path = self._layout.worktree(main.root, request.conversation)
         worktree = _existing(main, path)
         if not worktree:
             reporter.step("Preparing a worktree")
-            worktree = await _create(main, path, reporter)
+            worktree = await _create(main, path, request, reporter)
         if not worktree:
             return None
+        worktree = replace(worktree, base=request.base, forge_branch=request.forge_branch)
+        host_files = self._layout.host_files_of(path)
+        record = read_worktree_record(host_files)
+        if not record or record.base != request.base:
+            record = WorktreeRecord(
+                main_checkout=str(main.root),
+                base=request.base,
+                default_name=(await worktree.default_branch()).name,
+            )
+            write_worktree_record(host_files, record)
 
         marker = use_marker(path)
         if not marker.exists():
             with DirectoryLock(path, exclusive=True) as lock:
                 await lock.acquire()
                 if not marker.exists():  # or another run filled it while we waited
-                    await self._fill(worktree, reporter)
+                    await self._fill(worktree, request, reporter)
                     marker.write_bytes(bytes(main.root))
             reporter.step("")
         marker.touch()
         return worktree
 
-    def find(self, main: Repo, conversation: str) -> Worktree | None:
+    def find(self, main: Repo, request: CheckoutRequest) -> Worktree | None:
         """The conversation's worktree, if it is ready. This makes nothing and waits for nothing."""
-        path = self._layout.worktree(main.root, conversation)
+        path = self._layout.worktree(main.root, request.conversation)
         worktree = _existing(main, path)
         marker = use_marker(path)
         if not worktree or not marker.exists():
             return None
         marker.touch()
-        return worktree
+        return replace(worktree, base=request.base, forge_branch=request.forge_branch)
+
+    def base_of(self, worktree: Worktree) -> str:
+        """The name of its base branch, found without starting git."""
+        record = read_worktree_record(self._layout.host_files_of(worktree.repo.root))
+        return worktree.base or (record.default_name if record else "")
 
     async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
         folder = self._layout.worktrees
@@ -77,7 +105,7 @@ class Worktrees:
                 log.warning("worktree not pruned", marker=str(marker), error=str(error))
         await delete_retired(*self._layout.repository_folders())
 
-    async def _fill(self, worktree: Worktree, reporter: Reporter) -> None:
+    async def _fill(self, worktree: Worktree, request: CheckoutRequest, reporter: Reporter) -> None:
         """Check out the files, and run the set-up command.
 
         If a kill cuts this short it is simply repeated, as no agent works here until it is done.
@@ -88,7 +116,7 @@ class Worktrees:
             await repo.git(
                 "checkout", "--quiet", "--force", hooks=True, writable=repo.history_paths
             )
-        await run_setup_command(self._setup_command, repo, reporter)
+        await run_setup_command(request.setup_command, repo, reporter)
 
     async def _retire_if_idle(
         self, marker: Path, idle_seconds: float, commands: CommandRunner
@@ -114,6 +142,8 @@ class Worktrees:
                 return
             retire(path)
             marker.unlink()
+            with suppress(FileNotFoundError):
+                retire(self._layout.host_files_of(path))
             shutil.rmtree(worktree.repo.git_dir)
         await worktree.main.query("branch", "--delete", "--force", worktree.branch)
         log.info("pruned an idle worktree", path=str(path))
@@ -148,18 +178,26 @@ def record_of(main: Repo, path: Path) -> Path | None:
     return None
 
 
-async def _create(main: Repo, path: Path, reporter: Reporter) -> Worktree | None:
+async def _create(
+    main: Repo, path: Path, request: CheckoutRequest, reporter: Reporter
+) -> Worktree | None:
     """Register a worktree that has no files yet. None if the repository has no commit."""
     operators = main.unconfined()
-    default = await default_branch(operators)
-    if not default.refs:
+    default = await find_default_branch(operators, request.base)
+    if not default.refs and not request.base:
         return None
     branch = branch_of(path)
+    pushed = request.forge_branch or branch
+    remote = default.remote
+    if remote and not await fetch_branches(operators, remote, (default.name, pushed)):
+        reporter.notice(f"`git fetch {remote}` failed, so this worktree may start out of date.")
+    default = await default_branch(operators, request.base)
     arguments = ["worktree", "add", "--quiet", "--no-checkout"]
     if await operators.commit_of(f"refs/heads/{branch}"):
         arguments += [str(path), branch]
     else:
-        start = await starting_point(operators, default, branch, reporter)
+        start = await operators.commit_of(f"refs/remotes/{remote}/{pushed}")
+        start = start or await newer_of(operators, default)
         arguments += ["--no-track", "-b", branch, str(path), start]
 
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.request import CheckoutRequest
 from gateway.model.runner import Constraints, Job
 from tests.host.scripted import ALLOW, CAPABLE, Scripted, finish, make_settings, sh, shell, spec
 from tests.host.workspace.test_worktrees import remote_branches, script
@@ -58,7 +59,9 @@ async def open_clone(repo, conversation="c1"):
     data = repo.parent / "data"
     env = {"PATH": os.environ["PATH"], "HOME": str(repo.parent / "home")}
     main = Repo.find(repo, CommandRunner(env=env, credentials={}, timeout=60), below=data)
-    clone = await Clones(DataLayout(data), "").open(main, conversation, Mock())
+    clone = await Clones(DataLayout(data)).open(
+        main, CheckoutRequest(conversation=conversation), Mock()
+    )
     return clone.path
 
 

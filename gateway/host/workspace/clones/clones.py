@@ -19,10 +19,11 @@ from gateway.host.workspace.clones.incoming import bring_in_commits
 from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.clones.preparation import Preparation
-from gateway.host.workspace.clones.records import read_clone_record
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.records import read_clone_record
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.storage import writing
 from gateway.host.workspace.worktrees import use_marker
 
@@ -30,20 +31,19 @@ log = structlog.get_logger()
 
 
 class Clones:
-    def __init__(self, layout: DataLayout, setup_command: str) -> None:
+    def __init__(self, layout: DataLayout) -> None:
         self._layout = layout
-        self._setup_command = setup_command
 
     def has_one(self, main: Repo, conversation: str) -> bool:
         """Whether the conversation has a clone, finished or not."""
         return self._layout.clone_mark(self._layout.worktree(main.root, conversation)).exists()
 
-    async def open(self, main: Repo, conversation: str, reporter: Reporter) -> Clone | None:
+    async def open(self, main: Repo, request: CheckoutRequest, reporter: Reporter) -> Clone | None:
         """The conversation's clone. None while the repository has no commit to branch from."""
-        path = self._layout.worktree(main.root, conversation)
-        mirror = Mirror(self._layout.mirror_of(path), main.commands)
+        path = self._layout.worktree(main.root, request.conversation)
+        mirror = Mirror(self._layout.mirror_of(path), main.commands, request.base)
         with writing("this conversation's clone"):
-            if self.has_one(main, conversation):
+            if self.has_one(main, request.conversation):
                 use_marker(path).touch()  # at once, so that it is not pruned under us
                 _let_owner_in(path)
                 snapshot = await mirror.refresh_if_due(main)
@@ -54,19 +54,20 @@ class Clones:
                 reporter.step("")
                 return None
 
-            clone = Clone(self._layout, path, main, snapshot)
+            clone = Clone(self._layout, path, main, snapshot, request.forge_branch)
             clone.host_files.mkdir(parents=True, exist_ok=True)
             clone.insist_on_sandbox()
             with DirectoryLock(clone.host_files, exclusive=True) as lock:
                 await lock.acquire()
-                preparation = Preparation(self._layout, clone, self._setup_command, reporter)
+                preparation = Preparation(self._layout, clone, request, reporter)
                 await bring_in_commits(clone, await preparation.make_ready(), reporter)
             use_marker(path).touch()
         return clone
 
-    def find(self, main: Repo, conversation: str) -> Clone | None:
+    def find(self, main: Repo, request: CheckoutRequest) -> Clone | None:
         """The conversation's clone, if it is ready. This makes nothing and waits for nothing."""
-        clone = self._finished(main, self._layout.worktree(main.root, conversation))
+        path = self._layout.worktree(main.root, request.conversation)
+        clone = self._finished(main, path, request) or self._finished(main, path)
         if clone:
             use_marker(clone.path).touch()
         return clone
@@ -84,12 +85,18 @@ class Clones:
             except (HostError, OSError) as error:
                 log.warning("mirror not tidied", path=str(folder), error=str(error))
 
-    def _finished(self, main: Repo, path: Path) -> Clone | None:
+    def _finished(
+        self, main: Repo, path: Path, request: CheckoutRequest | None = None
+    ) -> Clone | None:
+        """Without a `request`, it is as the last turn asked for it."""
         record = read_clone_record(self._layout.host_files_of(path))
-        snapshot = Mirror(self._layout.mirror_of(path), main.commands).snapshot()
-        if not record or record.steps_left or not snapshot or not path.is_dir():
+        if not record or record.steps_left or not path.is_dir():
             return None
-        clone = Clone(self._layout, path, main, snapshot)
+        asked = request or record
+        snapshot = Mirror(self._layout.mirror_of(path), main.commands, asked.base).snapshot()
+        if not snapshot:
+            return None
+        clone = Clone(self._layout, path, main, snapshot, asked.forge_branch)
         clone.insist_on_sandbox()
         return clone
 

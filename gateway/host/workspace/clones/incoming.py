@@ -9,7 +9,7 @@ from gateway.host.errors import HostError
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import origin_settings
 from gateway.host.workspace.clones.plumbing import FETCH, as_lines
-from gateway.host.workspace.clones.records import CloneRecord, write_clone_record
+from gateway.host.workspace.records import CloneRecord, write_clone_record
 from gateway.host.workspace.reporter import Reporter
 
 

@@ -7,6 +7,7 @@ all its objects, so it takes no conversation's branch, and of the operator's onl
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,19 +21,20 @@ from gateway.host.subprocesses import CommandRunner, failure
 from gateway.host.workspace.branches import (
     FETCH_SECONDS,
     DefaultBranch,
-    default_branch,
+    find_default_branch,
+    missing_base,
     newer_of,
 )
 from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
-from gateway.host.workspace.clones.records import read_record, write_record
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import BRANCH_PREFIX
+from gateway.host.workspace.records import read_record, write_record
 
 log = structlog.get_logger()
 
-_LOCAL = "refs/local"  # the operator's own copy of the default branch
+_LOCAL = "refs/bases/"  # the operator's own copies of the base branches
 _PINS = "refs/pins/"
 _WHOLE_HISTORY_SECONDS = 1_800
 # After a refresh, later turns go without one for so many times as long as it took.
@@ -69,10 +71,15 @@ class Snapshot:
 
 
 class Mirror:
-    def __init__(self, folder: Path, commands: CommandRunner) -> None:
+    """It has a snapshot for each base that conversations start from. This one speaks of `base`."""
+
+    def __init__(self, folder: Path, commands: CommandRunner, base: str = "") -> None:
         self.folder = folder
+        self._base = base
+        key = hashlib.sha256(base.encode()).hexdigest()[:16]
+        self._local_ref = f"{_LOCAL}{key}"
         self._repo = HostRepo.at(folder, commands)
-        self._snapshot_file = folder / "snapshot.json"
+        self._snapshot_file = folder / f"snapshot-{key}.json"
 
     def snapshot(self) -> Snapshot | None:
         """None until a refresh has been finished."""
@@ -139,7 +146,7 @@ class Mirror:
     async def tidy(self, clones: Path) -> None:
         """Drop the pins of the clones that are no longer in that folder, and pack what is loose."""
         with DirectoryLock(self.folder, exclusive=True) as lock:
-            if not lock.try_acquire() or not self.snapshot():
+            if not lock.try_acquire() or not any(self.folder.glob("snapshot-*.json")):
                 return
             await asyncio.to_thread(self._repo.clear_stale_locks)
             for ref in await self._list(_PINS):
@@ -158,8 +165,8 @@ class Mirror:
     async def _refresh(self, main: Repo, last: Snapshot | None) -> Snapshot | None:
         started_at = time.time()
         source = await Source.read(main)
-        default = await default_branch(source.checkout)
-        if not default.refs:
+        default = await find_default_branch(source.checkout, self._base)
+        if not default.refs and not self._base:
             return None
         await asyncio.to_thread(self._repo.clear_stale_locks)
         object_format = last.object_format if last else await source.object_format()
@@ -194,6 +201,8 @@ class Mirror:
             started_at=started_at,
             pause_seconds=pause if last else 0,  # the first one says nothing about the next
         )
+        if self._base and not snapshot.default.refs:
+            raise missing_base(self._base, f"`{main.root}` or on its remote")
         if not snapshot.default.refs:
             raise HostError(
                 f"The branch `{default.name}` is neither in `{main.root}` nor on its remote. "
@@ -229,8 +238,8 @@ class Mirror:
         commit = await source.checkout.commit_of(ref)
         if not commit or (last and last.local_commit == commit):
             return commit
-        await self._from_disk().git(*_fetch_from(source), f"+{ref}:{_LOCAL}")
-        return await self._repo.commit_of(_LOCAL)
+        await self._from_disk().git(*_fetch_from(source), f"+{ref}:{self._local_ref}")
+        return await self._repo.commit_of(self._local_ref)
 
     def _from_disk(self) -> Repo:
         return self._repo.unconfined(_WHOLE_HISTORY_SECONDS)

@@ -22,12 +22,13 @@ from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import build_git_folder, is_intact
 from gateway.host.workspace.clones.hooks import copy_generated_hooks
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
-from gateway.host.workspace.clones.records import CloneRecord, read_clone_record, write_clone_record
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import build_view
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import run_setup_command
+from gateway.host.workspace.records import CloneRecord, read_clone_record, write_clone_record
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.worktrees import record_of, use_marker
 
@@ -49,11 +50,11 @@ class Preparation:
     """Whoever uses this holds the lock on the clone's host files."""
 
     def __init__(
-        self, layout: DataLayout, clone: Clone, setup_command: str, reporter: Reporter
+        self, layout: DataLayout, clone: Clone, request: CheckoutRequest, reporter: Reporter
     ) -> None:
         self._layout = layout
         self._clone = clone
-        self._setup_command = setup_command
+        self._request = request
         self._reporter = reporter
         self._mark = layout.clone_mark(clone.path)
         self._draft = HostRepo.at(clone.host_files / "draft.git", clone.repo.commands)
@@ -68,6 +69,10 @@ class Preparation:
             self._reporter.step("Preparing a clone")
             await self._build_or_repair()
             self._reporter.step("")
+        request = self._request
+        asked = replace(self._record, base=request.base, forge_branch=request.forge_branch)
+        if asked != self._record:
+            self._store(asked)
         return self._record
 
     async def _build_or_repair(self) -> None:
@@ -216,7 +221,7 @@ class Preparation:
             case _Step.SET_UP:
                 await self._clear_stale_locks()
                 await repo.run("checkout", "--quiet", hooks=True)  # runs the post-checkout hook
-                await run_setup_command(self._setup_command, repo, self._reporter)
+                await run_setup_command(self._request.setup_command, repo, self._reporter)
 
     async def _clear_stale_locks(self) -> None:
         find = ["find", ".git", "-name", "*.lock", "-type", "f", "-delete"]

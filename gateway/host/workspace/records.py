@@ -15,6 +15,18 @@ if TYPE_CHECKING:
 
 _Record = TypeVar("_Record")
 _CLONE_RECORD = "record.json"
+_WORKTREE_RECORD = "worktree.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorktreeRecord:
+    """Its field names are a stored format. A worktree may be older than these records."""
+
+    main_checkout: str
+    base: str = ""  # as in `CheckoutRequest`, and so are the next two
+    forge_branch: str = ""
+    is_only_for_publishing: bool = False
+    default_name: str = ""  # the branch that `base` stood for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +34,24 @@ class CloneRecord:
     """Its field names are a stored format."""
 
     main_checkout: str
+    base: str = ""  # as in `CheckoutRequest`, and so is the next
+    forge_branch: str = ""
     steps_left: list[str] = field(default_factory=list)  # until the clone is finished
     # What the clone was last given of the mirror's `Snapshot`.
     url: str = ""
     refs: dict[str, str] = field(default_factory=dict)
     local_commit: str = ""
     fetch_failed: bool = False
+
+
+def read_worktree_record(host_files: Path) -> WorktreeRecord | None:
+    return read_record(host_files / _WORKTREE_RECORD, WorktreeRecord)
+
+
+def write_worktree_record(host_files: Path, record: WorktreeRecord) -> None:
+    with writing("this conversation's worktree"):
+        host_files.mkdir(parents=True, exist_ok=True)
+    write_record(host_files / _WORKTREE_RECORD, record)
 
 
 def read_clone_record(host_files: Path) -> CloneRecord | None:
