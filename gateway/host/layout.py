@@ -3,8 +3,13 @@
 agents/                               the backends' own state, such as process records
 agents/history/                       the sessions of the backends that have no CLI
 agents/tool-settings/                 copies of settings for git and package managers
+agents/unsigned.gitconfig             turns off signing for agents in worktrees
 bounded/CONVERSATION                  marks a conversation whose sandbox `auto` has closed
+checkpoints/.runs/HASH/               what the runs in a shared checkout did, and their open cards
+checkpoints/.shared/                  one copy of each large saved file
 checkpoints/CONVERSATION/             saved contents of files
+checkpoints/CONVERSATION/memos/       what a run notes for later ones, such as a pull request's text
+checkpoints/CONVERSATION/shared/      hard links to the large files that it has saved itself
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
 logs/TURN.log                         what the agents printed
 mirrors/NAME-HASH.git/                the objects that the clones of the repository NAME share
@@ -89,6 +94,15 @@ class DataLayout:
 
     def checkpoint_store(self, conversation: str) -> Path:
         return self.checkpoints / conversation
+
+    def shared_objects(self, conversation: str) -> Path:
+        return self.checkpoint_store(conversation) / "shared"
+
+    def memo(self, conversation: str, name: str) -> Path:
+        return self.checkpoint_store(conversation) / "memos" / f"{name}.json"
+
+    def runs_in(self, checkout: Path) -> Path:
+        return self.checkpoints / ".runs" / _hash_of(checkout, digits=16)
 
     def undo_log(self, conversation: str, checkout: Path) -> Path:
         """One for each checkout: a channel can be moved to where its old turns mean nothing."""

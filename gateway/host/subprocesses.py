@@ -20,7 +20,7 @@ _MAX_SHELL_OUTPUT_BYTES = 2**20
 _MAX_QUOTED_CHARS = 1_500
 _DELETE_SECONDS = 3_600
 
-# The variables that let git and `gh` reach a remote.
+# The variables that let git and `gh` reach a remote, and git sign a commit.
 CREDENTIAL_VARIABLES = (
     "SSH_AUTH_SOCK",
     "SSH_ASKPASS",
@@ -31,6 +31,7 @@ CREDENTIAL_VARIABLES = (
     "GH_*",
     "GITHUB_TOKEN",
     "GITHUB_ENTERPRISE_TOKEN",
+    "GNUPGHOME",
 )
 
 

@@ -123,6 +123,9 @@ class ConversationSandbox:
     ) -> list[str]:
         plan = self._view(argv)
         self._add_checkout(plan, directory, writable)
+        shared_objects = self.machine.layout.shared_objects(self.conversation)
+        if shared_objects.is_dir():
+            plan.read_only(shared_objects)
         command = self._finish(plan, argv, directory, needs)
         if not self.is_closed:
             return command.argv
