@@ -73,7 +73,17 @@ async def answer(context: JobContext) -> Outcome:
         report = await _enforce(context, enforcer) if enforcer else ChangeReport()
     except HostError as error:
         report = ChangeReport(unresolved=[f"The changes could not be checked. {error}"])
+    _note_work(context, rounds)
     return await _outcome(context, driver, rounds, report)
+
+
+def _note_work(context: JobContext, rounds: _Rounds) -> None:
+    """An agent that gave no answer may not have read its news, and is told them again."""
+    workspace = context.workspace
+    if workspace.repo and any(not result.is_error for result in rounds.results):
+        with suppress(HostError):  # at worst it is told twice
+            began_ns = int(rounds.started_at * 10**9)
+            workspace.undo_log.note_work(workspace.head_at_a_glance(), began_ns)
 
 
 def _read_only_if_uncheckable(context: JobContext) -> JobContext:

@@ -17,6 +17,7 @@ UNKNOWN: Entry = "?"  # there was a file, and we know nothing more of it
 NESTED_REPOSITORY: Entry = "? repository"
 
 _NO_FILE_MODE = "000000"
+_PLAIN_FILE_MODES = ("100644", "100755")
 _SUBMODULE_MODE = "160000"
 
 
@@ -33,6 +34,14 @@ def unsaved_entry(size: int, modified_ns: int) -> Entry:
 def object_of(entry: Entry) -> str:
     """The id of the file's contents. Empty if git has none."""
     return entry.partition(" ")[2] if _can_restore(entry) else ""
+
+
+def is_plain_file(entry: Entry) -> bool:
+    return entry.startswith(_PLAIN_FILE_MODES)
+
+
+def mode_of(entry: Entry) -> str:
+    return entry.partition(" ")[0]
 
 
 def _can_restore(entry: Entry) -> bool:

@@ -52,7 +52,7 @@ class Checkpoints:
     def __init__(self, repo: Repo, store: Path, private: Sequence[Path] = ()) -> None:
         self._repo = repo
         self._root = repo.root
-        self._objects = ObjectStore(repo, store)
+        self.objects = ObjectStore(repo, store)
         self._private_prefixes = tuple(
             f"{path.relative_to(repo.root)}/" for path in private if repo.root in path.parents
         )
@@ -77,7 +77,7 @@ class Checkpoints:
         before = dict(now.committed)
         after: dict[str, Entry] = {}
         if now.head != start.head:
-            for committed in await self._objects.changes_between(start.head, now.head):
+            for committed in await self.objects.changes_between(start.head, now.head):
                 before[committed.path] = committed.before
                 after[committed.path] = committed.after
         before.update(start.files)
@@ -106,16 +106,16 @@ class Checkpoints:
             return {}
         entries, to_save = await asyncio.to_thread(self._survey, paths)
         if to_save:
-            entries.update(await self._objects.save(to_save))
+            entries.update(await self.objects.save(to_save))
         return entries
 
     async def diff(self, changes: Sequence[Change], *options: str) -> bytes:
         """What `git diff` with these options prints for those of the changes that are saved."""
         before, after = _sides(changes)
-        return await self._objects.diff(before, after, *options) if before else b""
+        return await self.objects.diff(before, after, *options) if before else b""
 
     async def open_patch(self, changes: Sequence[Change]) -> BinaryIO:
-        return await self._objects.open_patch(*_sides(changes))
+        return await self.objects.open_patch(*_sides(changes))
 
     def in_the_way(self, changes: Sequence[Change]) -> list[str]:
         """Other files that `restore` would destroy, where a file and a folder swapped places."""
@@ -138,7 +138,7 @@ class Checkpoints:
         if to_remove:
             await self._remove(to_remove)
         if to_write:
-            await self._objects.check_out(to_write)
+            await self.objects.check_out(to_write)
 
     def _survey(self, paths: Collection[str]) -> tuple[dict[str, Entry], list[str]]:
         """Return an entry for each path, and the paths that still need saving to get theirs."""

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from backends.beneath import open_beneath
-from gateway.host.workspace.changes import ABSENT, Change, Entry, git_entry, read_raw_diff
+from gateway.host.workspace.changes import (
+    ABSENT,
+    Change,
+    Entry,
+    git_entry,
+    is_plain_file,
+    mode_of,
+    object_of,
+    read_raw_diff,
+)
 from gateway.host.workspace.git import Repo, alternates_variable, nul_terminated
 from gateway.host.workspace.storage import writing
 
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color")
+_MAX_PATH_ARGUMENTS = 200
+
+Side = Literal["ours", "theirs"]
 
 
 class ObjectStore:
@@ -68,6 +81,55 @@ class ObjectStore:
         with self._temporary_index() as index:
             output = await self._git(index, "diff-tree", "-r", "-z", old_tree, new_tree)
         return read_raw_diff(output)
+
+    async def entries_in(self, commit: str, paths: Collection[str]) -> dict[str, Entry]:
+        """How these files are in the commit."""
+        entries = dict.fromkeys(paths, ABSENT)
+        names = list(paths)
+        for first in range(0, len(names), _MAX_PATH_ARGUMENTS):
+            some = names[first : first + _MAX_PATH_ARGUMENTS]
+            with self._temporary_index() as index:
+                listing = await self._git(index, "ls-tree", "-z", commit, "--", *some)
+            for line in filter(None, os.fsdecode(listing).split("\0")):
+                description, path = line.split("\t", 1)
+                mode, kind, object_id = description.split(" ")
+                if kind != "tree":
+                    entries[path] = git_entry(mode, object_id)
+        return entries
+
+    async def contents(self, entry: Entry) -> bytes:
+        with self._temporary_index() as index:
+            return await self._git(index, "cat-file", "blob", object_of(entry))
+
+    async def merge(
+        self, ancestor: Entry, ours: Entry, theirs: Entry, *, favour: Side | None = None
+    ) -> Entry | None:
+        """The file with both sides' changes. None if they conflict, and `favour` cannot help."""
+        if theirs in (ancestor, ours):
+            return ours
+        if ours == ancestor:
+            return theirs
+        if not is_plain_file(ours) or not is_plain_file(theirs):
+            return None
+        versions = {
+            "ours": await self.contents(ours),
+            "ancestor": await self.contents(ancestor) if is_plain_file(ancestor) else b"",
+            "theirs": await self.contents(theirs),
+        }
+        with self._temporary_index() as index:
+            files = [index.with_name(name) for name in versions]
+            with writing("a checkpoint"):
+                for file in files:
+                    await asyncio.to_thread(file.write_bytes, versions[file.name])
+            options = [f"--{favour}"] if favour else []
+            merging = await self._repo.run(
+                "merge-file", *options, *map(str, files), writable=[index.parent]
+            )
+            if merging.returncode:
+                return None
+            saved = await self._git(index, "hash-object", "-w", "--no-filters", str(files[0]))
+        mode = mode_of(theirs if mode_of(ours) == mode_of(ancestor) else ours)
+        return git_entry(mode, saved.decode().strip())
 
     async def _diff(
         self, index: Path, before: Mapping[str, Entry], after: Mapping[str, Entry], *options: str

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
+from gateway.host.workspace.branches import default_branch
 from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.glance import head_commit
+from gateway.host.workspace.net_changes import net_changes
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.storage import writing
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
@@ -34,6 +38,7 @@ class Workspace:
     commands: CommandRunner
     layout: DataLayout
     private: Sequence[Path]  # what no checkpoint may copy
+    base: str = ""  # as in `Repository`
 
     @property
     def cloned_from(self) -> Path | None:
@@ -58,12 +63,31 @@ class Workspace:
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        store = self.layout.checkpoint_store(self.conversation)
-        return Checkpoints(self.require_repo(), store, [path.resolve() for path in self.private])
+        return self._checkpoints_of(self.require_repo())
 
     @cached_property
     def undo_log(self) -> UndoLog:
         return UndoLog(self.layout.undo_log(self.conversation, self.require_repo().root))
+
+    def head_at_a_glance(self) -> str:
+        """HEAD's commit, without starting git. Empty if there is none in plain sight."""
+        return head_commit(self.repo) if self.repo else ""
+
+    async def conversation_changes(self) -> list[Change]:
+        """What the conversation's turns have changed in the shared checkout, committed or not.
+
+        Turns that were undone are left out, and so is what the remote's base branch has already.
+        """
+        shared = self.require_repo()
+        if self.own_checkout:
+            shared = replace(self.own_checkout.main, commands=self.commands)
+        undo_log = UndoLog(self.layout.undo_log(self.conversation, shared.root))
+        turns = await asyncio.to_thread(undo_log.turns)
+        if not turns:
+            return []
+        default = await default_branch(shared, self.base)
+        published = next((ref for ref in default.refs if ref.startswith("refs/remotes/")), "")
+        return await net_changes(self._checkpoints_of(shared), turns, published)
 
     async def pending_changes(self) -> list[Change]:
         """An own checkout's work since it left the default branch; elsewhere, the uncommitted."""
@@ -107,3 +131,7 @@ class Workspace:
             path.write_bytes(patch)
         await self.checkpoints.restore(changes)
         return path
+
+    def _checkpoints_of(self, repo: Repo) -> Checkpoints:
+        store = self.layout.checkpoint_store(self.conversation)
+        return Checkpoints(repo, store, [path.resolve() for path in self.private])
