@@ -12,7 +12,7 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.diff import diff
 from gateway.host.jobs.handoff import hand_off
 from gateway.host.jobs.prompt import answer
-from gateway.host.jobs.publish import publish
+from gateway.host.jobs.publishing.publish import publish
 from gateway.host.jobs.release import release
 from gateway.host.jobs.review import review
 from gateway.host.jobs.skills import list_skills

@@ -18,6 +18,10 @@ class OwnCheckout(Protocol):
     def branch(self) -> str: ...
 
     @property
+    def host_files(self) -> Path:
+        """The folder beside it, out of an agent's reach. For a worktree it may not exist yet."""
+
+    @property
     def repo(self) -> Repo:
         """The checkout as the agent has it, with its index and hooks. Commits are made here."""
 
@@ -37,7 +41,10 @@ class OwnCheckout(Protocol):
         """Its `refs` can be used in `view`, and in what `export` returns."""
 
     async def pushed_commit(self, remote: str) -> str:
-        """Where we last saw the branch on the remote. Empty if it is not there."""
+        """The newest commit that the checkout has shared with its branch on the remote, if any.
+
+        Once we have pushed, this holds even if the remote's branch is deleted.
+        """
 
     async def export(self, commit: str) -> Repo:
         """Return a repository that has the branch's newest commit, and that no agent controls."""

@@ -44,7 +44,9 @@ class Clone:
         self.repo = CloneRepo(path, path / ".git", path / ".git", commands)
         self.mirror = Mirror(layout.mirror_of(path), commands)
         self.host_files = layout.host_files_of(path)
-        self.outbox = Outbox(self.host_files / "outbox.git", self.mirror, self.branch, commands)
+        self.outbox = Outbox(
+            self.host_files / "outbox.git", self.mirror, self.branch, forge_branch, commands
+        )
         view_dir = self.host_files / "view/git"  # the folder around it is there to be locked
         self.view = View(
             path, view_dir, view_dir, commands, self.repo, self.mirror, snapshot.default.refs

@@ -20,11 +20,14 @@ from gateway.host.workspace.own_checkout import PUSH_ONE_REF
 class Outbox:
     """No sandbox shows it, so other conversations cannot read it and its own cannot write it."""
 
-    def __init__(self, folder: Path, mirror: Mirror, branch: str, commands: CommandRunner) -> None:
+    def __init__(
+        self, folder: Path, mirror: Mirror, branch: str, forge_branch: str, commands: CommandRunner
+    ) -> None:
         self.repo = HostRepo.at(folder, commands)
         self._mirror = mirror
         self._branch_ref = f"refs/heads/{branch}"
-        self.pushed_ref = f"{TRACKING}{branch}"
+        self._forge_ref = f"refs/heads/{forge_branch or branch}"
+        self.pushed_ref = f"{TRACKING}{branch}"  # whatever the forge calls the branch
 
     async def prepare(self, snapshot: Snapshot) -> None:
         """Make it, or mend it after a kill. No other run may be using it."""
@@ -40,7 +43,7 @@ class Outbox:
         """Fetch it if the remote has it. Return whether the remote could be asked."""
         online = await source.connect(self.repo, FETCH_SECONDS)
         # A pattern, since a fetch fails on a plain name that the remote lacks.
-        refspec = f"+{self._branch_ref}*:{self.pushed_ref}*"
+        refspec = f"+{self._forge_ref}*:{self.pushed_ref}*"
         fetched = await online.repo.run(*FETCH, "--no-tags", "--", remote, refspec, env=online.env)
         return fetched.returncode == 0
 

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Sequence
 
 from gateway.host.errors import HostError
-from gateway.host.jobs.publish_filter import Holdback
+from gateway.host.jobs.publishing.holdback import Holdback
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import ABSENT, Change
 from gateway.host.workspace.git import FALLBACK_IDENTITY, Repo, nul_terminated

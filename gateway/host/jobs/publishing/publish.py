@@ -9,8 +9,8 @@ from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.publish_filter import Bases, Holdback, check_exported, hold_back
-from gateway.host.jobs.publish_steps import commit_all, open_pull_request, run_pre_push_hook
+from gateway.host.jobs.publishing.committing import commit_all, open_pull_request, run_pre_push_hook
+from gateway.host.jobs.publishing.holdback import Bases, Holdback, check_exported, hold_back
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.branches import DefaultBranch
 from gateway.host.workspace.changes import Change
