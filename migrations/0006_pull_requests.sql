@@ -20,3 +20,32 @@ CREATE TABLE pull_requests (
     first_pushed_at INTEGER NOT NULL,
     ended_at INTEGER NOT NULL DEFAULT 0  -- when it was seen merged or closed
 ) STRICT;
+
+-- The pull requests that are followed just now.
+CREATE TABLE follows (
+    pull_request INTEGER PRIMARY KEY REFERENCES pull_requests,
+    link TEXT NOT NULL,
+    turn INTEGER NOT NULL REFERENCES turns,  -- says who hears of it, and where
+    heeds_from INTEGER NOT NULL,  -- older comments are no news
+    pushed_at INTEGER NOT NULL,  -- our latest push, or the start if there has been none
+    pushed_commit TEXT NOT NULL DEFAULT '',
+    approved_at INTEGER NOT NULL DEFAULT 0,
+    covered_fixes INTEGER NOT NULL DEFAULT 0,  -- as the card of that approval said
+    head TEXT NOT NULL,
+    replaced_heads TEXT NOT NULL DEFAULT '[]',  -- by our pushes, until the forge shows a newer one
+    revision TEXT NOT NULL DEFAULT '',  -- at which all of its comments were dealt with
+    changed_at INTEGER NOT NULL
+) STRICT;
+
+-- What has happened on a followed pull request that the agent could fix.
+CREATE TABLE setbacks (
+    id TEXT PRIMARY KEY,
+    pull_request INTEGER NOT NULL REFERENCES follows,
+    kind TEXT NOT NULL,
+    head TEXT NOT NULL,
+    headline TEXT NOT NULL,
+    tickets TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('due', 'offered', 'taken')),
+    at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX setbacks_of_pull_request ON setbacks (pull_request);

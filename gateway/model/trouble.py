@@ -15,6 +15,7 @@ class TroubleKind(StrEnum):
     CHANNEL = "channel"  # the id of a channel whose settings cannot work
     BACKEND = "backend"  # the name of one that cannot run
     LOGIN = "login"  # the name of a backend whose model's server refuses its login
+    FORGE = "forge"  # the address of a server on which pull requests cannot be read
     DISK = "disk"  # the folder that has too little room
 
 

@@ -20,6 +20,7 @@ from gateway.store import (
     cursors,
     ledger,
     outbox,
+    pull_requests,
     queue,
     reports,
     runs,
@@ -118,3 +119,12 @@ async def test_an_earlier_press_of_fix_these_gets_its_origin(tmp_path):
     async with Database(path) as db:
         running, waiting = await db.read(queue.open_turns, "")
     assert (running.origin.kind, waiting.origin.kind) == (OriginKind.MESSAGE, OriginKind.BUTTON)
+
+
+async def test_a_followed_pull_request_opens_whole(tmp_path):
+    async with Database(Path(shutil.copy(RELEASED[5], tmp_path / "threadhand.db"))) as db:
+        (follow,) = await db.read(pull_requests.followed)
+        publishing = await db.read(pull_requests.publishing_turn, follow)
+        conversation = await db.read(conversations.get, publishing.conversation)
+    assert (follow.link.url, follow.covered_fixes) == ("https://github.com/team/api/pull/12", 2)
+    assert conversation.pull_request == follow.link

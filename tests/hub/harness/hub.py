@@ -6,6 +6,7 @@ import sqlite3
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
+from tests.hub.harness.forge import MemoryForge, MemoryForges
 from tests.hub.harness.platform import MemoryPlatform, MemoryTerminal
 from tests.hub.harness.seams import Database, LocalRunner, Settings, open_hub
 
@@ -55,6 +56,7 @@ class Hub:
         self.workspace = root / "workspace"
         self.workspace.mkdir(exist_ok=True)
         self.chats = [chat]
+        self.forge = MemoryForge(clock)
         self.agent = None  # if set, the real `LocalRunner` runs it, in place of `runner`
         self.console = None  # if set, this is a terminal's hub
         self._root, self._clock, self._runner = root, clock, runner
@@ -62,12 +64,13 @@ class Hub:
         self._serving = None
         asyncio.get_running_loop().set_default_executor(InlineExecutor())
 
-    async def start(self, channels=None, **variables):
-        """Settings stay for later starts. `channels` is that section of CONFIG_FILE."""
-        if channels:
+    async def start(self, channels=None, repositories=None, **variables):
+        """Settings stay for later starts. The first two are those sections of CONFIG_FILE."""
+        if channels or repositories:
             config = variables["config_file"] = self._root / "team.yaml"
-            sections = {place.channel: section for place, section in channels.items()}
-            config.write_text(json.dumps({"channels": sections}))
+            by_id = {place.channel: section for place, section in (channels or {}).items()}
+            sections = {"channels": by_id, "repositories": repositories}
+            config.write_text(json.dumps({name: each for name, each in sections.items() if each}))
         self._variables |= variables
         self._settings = Settings(**self._variables)
         await self._create(self._settings.database)
@@ -97,7 +100,13 @@ class Hub:
         await runner.open()
         try:
             async with open_hub(
-                settings, self.database, runner, platforms, owner=owner, observer=self.console
+                settings,
+                self.database,
+                runner,
+                platforms,
+                owner=owner,
+                observer=self.console,
+                forges=MemoryForges(self.forge),
             ) as hub:
                 self._queue = hub.queue
                 await self.stopping.wait()

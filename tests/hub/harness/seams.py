@@ -19,6 +19,19 @@ from backends.types import (
 )
 from gateway.chat.terminal import TerminalPlatform
 from gateway.clock import Clock
+from gateway.forge.interface import (
+    CheckResult,
+    CheckState,
+    Comment,
+    CommentKind,
+    ForgeError,
+    ForgeRefused,
+    NotFound,
+    PullRequest,
+    PullState,
+    RateLimited,
+    RequestCount,
+)
 from gateway.hub.hub import open_hub
 from gateway.model.chat import (
     ChatError,
@@ -32,6 +45,8 @@ from gateway.model.chat import (
     Refused,
     RetryLater,
 )
+from gateway.model.forge import ForgeKind, Project, PullRequestLink
+from gateway.model.publishing import Published
 from gateway.model.runner import (
     AgentSession,
     ApprovalRequest,

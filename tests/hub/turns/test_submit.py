@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.model.connections import HostGrant
-from gateway.store import allowed_hosts, directors, discord_guilds, turns
+from gateway.store import allowed_hosts, directors, discord_guilds, pull_requests, setbacks, turns
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import Intent, Login, NewTurn, Origin, OriginKind, Place, ToolRecord
@@ -103,5 +103,13 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
     await hub.database.write(directors.add, turn, BOB)
     await hub.database.write(allowed_hosts.add, "", HostGrant("example.com"), chat.people[BOB])
     await hub.database.write(discord_guilds.first_seen, ["1"])
+    pull = hub.forge.add(1)
+    runner.outcome = {"published": pull.push("a")}
+    await chat.say("push it")
+    pull.review("Rename this.")
+    follow = await hub.database.read(pull_requests.find, pull.link)
+    await hub.database.write(
+        setbacks.add, follow, setbacks.Kind.REVIEW, "A review", (), setbacks.State.OFFERED
+    )
     await hub.stop()
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []

@@ -1,0 +1,64 @@
+"""The button that hands a setback to the agent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gateway.hub.commands.invocation import CommandTools
+from gateway.hub.following import fixing
+from gateway.hub.policy import budgets, queue_limit
+from gateway.model.actions import Action, Verb
+from gateway.model.chat import Button, Person, Place
+from gateway.model.turn import NewTurn, Turn
+from gateway.store import pull_requests, setbacks
+from gateway.store.setbacks import Setback
+from gateway.store.sql import Sql
+
+_OUT_OF_DATE = "That is out of date: the pull request has moved on, or is no longer followed."
+
+
+def button_for(setback: Setback) -> Button:
+    return Button("Fix this", Action(Verb.MEND, setback.id).encode(), "primary")
+
+
+async def hand_over(tools: CommandTools, person: Person, place: Place, setback_id: str) -> str:
+    """Carries out a press, and returns a note that only the presser sees."""
+    note = ""
+
+    def describe(db: Sql) -> NewTurn | None:
+        nonlocal note
+        setback = setbacks.get(db, setback_id)
+        follow = pull_requests.get(db, setback.pull_id) if setback else None
+        if not setback or not follow:
+            note = _OUT_OF_DATE
+            return None
+        publishing = pull_requests.publishing_turn(db, follow)
+        if publishing.place.parent != place.parent:
+            note = _OUT_OF_DATE
+        elif setback.state is setbacks.State.TAKEN:
+            note = "Someone has asked for that already."
+        elif setback.is_outdated(follow):
+            note = "That is out of date: the pull request has a newer commit."
+        else:
+            note = _why_it_could_not_start(db, tools, person, publishing)
+        if note:
+            return None
+        return fixing.turn_for(db, follow, publishing, [setback], presser=person.id)
+
+    await tools.queue.submit(describe)
+    return note or "Queued."
+
+
+def _why_it_could_not_start(db: Sql, tools: CommandTools, person: Person, publishing: Turn) -> str:
+    """Only one press counts, so it must not be one whose turn would come to nothing."""
+    settings = tools.context.settings
+    if not tools.rights.may_use(person, publishing.place):
+        return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+    if not fixing.may_change_files(db, settings, publishing):
+        return "The agent may not change files in this conversation. See `!access`."
+    if not queue_limit.has_room(db, settings, person.id):
+        return "You have too many requests waiting. Press it again when some have run."
+    for budget in budgets.in_force(db, settings, replace(publishing, requester=person.id)):
+        if budget.key == person.id and budget.left <= 0:
+            return f"{budget} Someone else can press this, or an admin can `!lift` it."
+    return ""

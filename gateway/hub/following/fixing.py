@@ -1,0 +1,51 @@
+"""From setbacks to the turn that fixes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from backends.types import Access
+from gateway.hub.policy.limits import access_for
+from gateway.model.runner import RepairTicket
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn, TurnKind
+from gateway.settings import Settings
+from gateway.store import fixes, setbacks
+from gateway.store.pull_requests import Follow
+from gateway.store.setbacks import Setback
+from gateway.store.sql import Sql
+
+
+def may_change_files(db: Sql, settings: Settings, publishing: Turn) -> bool:
+    access = access_for(db, publishing, settings.policy_of(publishing))
+    return access not in (Access.NONE, Access.READ_ONLY)
+
+
+def take(
+    db: Sql, taken: Sequence[Setback], earlier: Iterable[RepairTicket] = ()
+) -> tuple[RepairTicket, ...]:
+    """Their tickets, numbered on from the earlier ones. No other turn will get them."""
+    tickets = list(earlier)
+    for setback in taken:
+        setbacks.set_state(db, setback, setbacks.State.TAKEN)
+        tickets += setback.tickets
+    return tuple(
+        replace(ticket, issue_id=f"PR-{number}") for number, ticket in enumerate(tickets, start=1)
+    )
+
+
+def turn_for(
+    db: Sql, follow: Follow, publishing: Turn, taken: Sequence[Setback], presser: str = ""
+) -> NewTurn:
+    """With no `presser`, it runs as the person who published."""
+    kind = OriginKind.BUTTON if presser else OriginKind.PULL_REQUEST
+    text = f"Fix what was reported on pull request #{follow.link.number}."
+    return NewTurn(
+        origin=Origin(kind, fixes.origin_key(taken[0])),
+        requester=presser or publishing.requester,
+        requested_at=db.now(),
+        place=publishing.place,
+        conversation=publishing.conversation,
+        intent=Intent(kind=TurnKind.MEND, text=text),
+        tickets=take(db, taken),
+    )

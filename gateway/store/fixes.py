@@ -1,0 +1,57 @@
+"""The fixes that the hub has started by itself for a pull request. Each is a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.model.runner import RepairTicket
+from gateway.model.turn import OriginKind, Turn, TurnResult
+from gateway.store.pull_requests import Follow
+from gateway.store.setbacks import Setback
+from gateway.store.sql import Sql, to_json
+
+_FAILURES = (TurnResult.ERROR, TurnResult.REFUSED, TurnResult.OVER_BUDGET)
+
+
+@dataclass(frozen=True)
+class Fix:
+    turn_id: int
+    started_at: int  # 0 if it has had no run
+    has_failed: bool
+
+
+def origin_key(setback: Setback) -> str:
+    """For the turn that takes this setback first, whether or not a person asked for it."""
+    return f"pull:{setback.pull_id}:{setback.id}"
+
+
+def unasked(db: Sql, follow: Follow, publishing: Turn) -> list[Fix]:
+    """The oldest comes first."""
+    # As a range of keys, which an index serves. The semicolon is the character after the colon.
+    rows = db.execute(
+        "SELECT id, started_at, result FROM turns WHERE platform = :platform AND channel = :channel"
+        " AND message_id > :prefix || ':' AND message_id < :prefix || ';' AND origin = :origin"
+        " ORDER BY id",
+        {
+            "platform": publishing.place.platform,
+            "channel": publishing.place.channel,
+            "prefix": f"pull:{follow.id}",
+            "origin": OriginKind.PULL_REQUEST,
+        },
+    )
+    return [Fix(row["id"], row["started_at"], row["result"] in _FAILURES) for row in rows]
+
+
+def has_person_spoken_since(db: Sql, conversation: str, fix: Fix) -> bool:
+    """By a message, or by a button that makes a turn."""
+    query = (
+        "SELECT 1 FROM turns WHERE id > ? AND conversation = ? AND origin IN (?, ?)"
+        " AND result != 'refused' LIMIT 1"
+    )
+    values = (fix.turn_id, conversation, OriginKind.MESSAGE, OriginKind.BUTTON)
+    return db.first(query, values) is not None
+
+
+def set_tickets(db: Sql, waiting: Turn, tickets: Sequence[RepairTicket]) -> None:
+    db.execute("UPDATE turns SET tickets = ? WHERE id = ?", (to_json(tickets), waiting.id))
