@@ -20,7 +20,7 @@ from tests.forge.rigs import ACCOUNT, OWNER, READER, WRITER, ForgeRig, forges_fo
 
 pytestmark = pytest.mark.slow
 
-FORGES = ["gitea"]  # each is the name of a fixture that gives a `ForgeRig`
+FORGES = ["gitea", "github"]  # each is the name of a fixture that gives a `ForgeRig`
 BRANCH = "threadhand/fix-login"
 PROPOSAL = Proposal("--Fix the “login”", "@file `quoted` & <b>\n\n日本語")
 
