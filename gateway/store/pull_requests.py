@@ -13,7 +13,7 @@ from gateway.clock import DAY, SECOND
 from gateway.model.forge import PullRequestLink
 from gateway.model.publishing import Published
 from gateway.model.turn import Turn
-from gateway.store import turns
+from gateway.store import marks, turns
 from gateway.store.sql import Sql, from_json, to_json
 
 FOLLOWED_DAYS = 14  # after our latest push
@@ -55,6 +55,7 @@ def begin(db: Sql, turn: Turn, link: PullRequestLink, head: str, *, opened_by_us
     db.insert("pull_requests", record, "ON CONFLICT DO NOTHING")
     (pull_id,) = db.execute("SELECT id FROM pull_requests WHERE url = ?", (link.url,)).fetchone()
 
+    marks.add(db, _followed_mark(link, turn.conversation))
     known = get(db, pull_id)
     if known and publishing_turn(db, known).conversation == turn.conversation:
         return known
@@ -137,6 +138,15 @@ def find(db: Sql, link: PullRequestLink) -> Follow | None:
     return get(db, row["id"]) if row else None
 
 
+def conversation_that_follows(db: Sql, link: PullRequestLink) -> str | None:
+    follow = find(db, link)
+    return publishing_turn(db, follow).conversation if follow else None
+
+
+def was_followed_by(db: Sql, link: PullRequestLink, conversation: str) -> bool:
+    return marks.exists(db, _followed_mark(link, conversation))
+
+
 def followed(db: Sql) -> list[Follow]:
     return [_from_row(row) for row in db.execute("SELECT * FROM follows")]
 
@@ -154,6 +164,10 @@ def publishing_turn(db: Sql, follow: Follow) -> Turn:
     query = "SELECT 'null' AS message, * FROM turns WHERE id = ?"
     turn = turns.from_row(db.execute(query, (follow.turn_id,)).fetchone())
     return replace(turn, requested_at=db.now())
+
+
+def _followed_mark(link: PullRequestLink, conversation: str) -> str:
+    return f"followed:{link.url}:{conversation}"
 
 
 def _from_row(row: sqlite3.Row) -> Follow:

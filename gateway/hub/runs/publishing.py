@@ -36,9 +36,10 @@ def record_push(db: Sql, turn: Turn, published: Published) -> None:
         pull_requests.record_push(db, follow, turn, published)
 
 
-def follow_from(db: Sql, turn: Turn, link: PullRequestLink, head: str) -> None:
-    """The turn's conversation starts from this pull request, and hears of it from now on."""
-    pull_requests.begin(db, turn, link, head, opened_by_us=False)
+def follow_from(db: Sql, turn: Turn, link: PullRequestLink, head: str = "") -> None:
+    """The turn's conversation starts from this pull request. Only the first call counts."""
+    if not pull_requests.was_followed_by(db, link, turn.conversation):
+        pull_requests.begin(db, turn, link, head, opened_by_us=False)
 
 
 def covered_fixes(settings: Settings, follow: Follow) -> int:

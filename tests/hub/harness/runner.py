@@ -43,7 +43,7 @@ class Run:
         self._requests = 0
         known = {session.backend: session for session in spec.sessions}
         new = AgentSession(spec.backend, f"session-{len(runner.runs) + 1}")
-        self.session = known.get(spec.backend, new) if spec.job is Job.PROMPT else None
+        self.session = known.get(spec.backend, new) if spec.job in (Job.PROMPT, Job.MEND) else None
 
     async def show(self, **progress):
         self.update(**progress)
