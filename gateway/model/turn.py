@@ -94,6 +94,8 @@ class NewTurn:
     intent: Intent
     message: Message | None = None  # the message that its answer replies to, if any
     tickets: tuple[RepairTicket, ...] = ()  # findings for the agent to fix
+    # The one that it must run in, by name; empty for a plain workspace. None: its conversation's.
+    repository: str | None = None
     opens_conversation: bool = False  # in a thread of the bot's own, where no mention is needed
 
 

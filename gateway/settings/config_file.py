@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from gateway.settings import types
 from gateway.settings.errors import SettingsError, invalid_values
 from gateway.settings.text_files import read_tidied_text
+
+_LOOKS_LIKE_URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 
 
 class _Section(BaseModel):
@@ -68,10 +71,46 @@ class ContractSection(_Section):
     check_command: str | None = None
 
 
+class RepositorySection(_Section):
+    """None leaves a choice to the channel and the variables."""
+
+    url: types.RemoteUrl | None = Field(default=None, repr=False)
+    path: Path | None = None
+    base: types.BranchName | None = None
+    setup: str | None = None
+    users: Annotated[types.Ids, Field(min_length=1)] | None = None
+    approvers: Annotated[types.Ids, Field(min_length=1)] | None = None
+    allowed_backends: Annotated[types.Backends, Field(min_length=1)] | None = None
+    access: types.AccessLevel | None = None
+    contract: ContractSection = Field(default_factory=ContractSection)
+    system_prompt: str | None = None
+    allow_rules: types.AllowRules = ()
+    deny_rules: types.DenyRules = ()
+    network_allow: types.Hosts = ()
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _path_is_a_folder(cls, path: object) -> object:
+        if not str(path).strip():
+            raise ValueError("is empty. Name the folder of a checkout.")
+        if _LOOKS_LIKE_URL.match(str(path)):
+            raise ValueError("looks like a URL. Write url in place of path.")
+        return path
+
+    @model_validator(mode="after")
+    def _url_or_path(self) -> Self:
+        if self.url and self.path:
+            raise ValueError("give a url or a path, not both. A checkout knows its own remote.")
+        if not self.url and not self.path:
+            raise ValueError("needs a url to clone, or the path of a checkout.")
+        return self
+
+
 class ChannelSection(_Section):
     """What one channel does differently. None leaves a choice to the variables."""
 
     workspace: Path | None = None
+    repository: str | None = None
     backend: types.Backend | None = None
     allowed_backends: Annotated[types.Backends, Field(min_length=1)] | None = None
     fallbacks: types.Backends | None = None
@@ -82,9 +121,19 @@ class ChannelSection(_Section):
     approvers: Annotated[types.Ids, Field(min_length=1)] | None = None
     budget: types.Dollars | None = None
 
+    @model_validator(mode="after")
+    def _workspace_or_repository(self) -> Self:
+        if self.workspace and self.repository:
+            raise ValueError(
+                "give a workspace or a repository, not both. "
+                "The folder can be that repository's path."
+            )
+        return self
+
 
 class ConfigFile(_Section):
     backends: dict[types.Backend, BackendSection] = {}
+    repositories: dict[types.RepositoryName, RepositorySection] = {}
     channels: dict[types.ChannelId, ChannelSection] = {}
 
 

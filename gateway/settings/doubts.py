@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from gateway.settings import globs, rules
+from gateway.settings.config_file import ContractSection
 from gateway.settings.settings import Settings
 
 _LISTS_OF_IDS = ("ALLOWED_USERS", "ALLOWED_CHANNELS", "APPROVERS", "ADMINS")
@@ -39,16 +40,25 @@ def _doubts_about_sandbox_paths(settings: Settings) -> Iterator[str]:
 def _doubts_about_config_file(settings: Settings) -> Iterator[str]:
     reading = settings.config_reading
     for key in reading.blank_keys:
-        if key.startswith("channels."):
+        if key.startswith(("channels.", "repositories.")):
             yield f"{key}: has no value, so it changes nothing. Give it one, or remove it."
     for channel, section in reading.config.channels.items():
         key = f"channels.{channel}"
         if channel.isalpha():
             yield f"{key}: {_COPY_THE_ID}"
         yield from _each(f"{key}.approvers", section.approvers, _doubt_about_id)
-        for name in ("allowed_globs", "forbidden_globs"):
-            entries = getattr(section.contract, name)
-            yield from _each(f"{key}.contract.{name}", entries, globs.doubt_about)
+        yield from _doubts_about_contract(key, section.contract)
+    for name, repository in reading.config.repositories.items():
+        key = f"repositories.{name}"
+        yield from _each(f"{key}.users", repository.users, _doubt_about_id)
+        yield from _each(f"{key}.approvers", repository.approvers, _doubt_about_id)
+        yield from _each(f"{key}.deny_rules", repository.deny_rules, rules.doubt_about)
+        yield from _doubts_about_contract(key, repository.contract)
+
+
+def _doubts_about_contract(key: str, contract: ContractSection) -> Iterator[str]:
+    for name in ("allowed_globs", "forbidden_globs"):
+        yield from _each(f"{key}.contract.{name}", getattr(contract, name), globs.doubt_about)
 
 
 def _each(

@@ -58,5 +58,7 @@ def _message(details: ErrorDetails) -> str:
             return f"{details['input']!r} is not a whole number. Use digits only."
         case "float_parsing":
             return f"{details['input']!r} is not a number. Write it as in 1250.50."
+        case _ if details["loc"][-1:] == ("url",):  # it may hold a password
+            return f"{details['msg'].removeprefix('Input ')}."
         case _:
             return f"{details['msg'].removeprefix('Input ')}, not {details['input']!r}."

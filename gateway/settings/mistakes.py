@@ -16,6 +16,10 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
         yield "SLACK_BOT_TOKEN: holds an app-level token. The bot token starts with xoxb-."
     if settings.slack_app_token.startswith("xox"):
         yield "SLACK_APP_TOKEN: holds a bot or user token. The app-level one starts with xapp-."
+    if settings.gitea_url and not settings.gitea_token:
+        yield "GITEA_TOKEN: is needed with GITEA_URL. Make one under Settings, Applications."
+    if settings.gitea_token and not settings.gitea_url:
+        yield "GITEA_URL: is needed with GITEA_TOKEN. Give the address that a browser opens."
     for name in settings.backend_fallbacks:
         if settings.allowed_backends and name not in settings.allowed_backends:
             yield f"BACKEND_FALLBACKS: {name} is not in ALLOWED_BACKENDS. Add it, or drop it."

@@ -1,25 +1,42 @@
-"""What holds in one channel: its section of CONFIG_FILE, laid over the variables."""
+"""What holds in one channel and repository: their sections of CONFIG_FILE, over the variables.
+
+A key of either replaces the variable of the same meaning. Where both have it, the narrower holds.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from backends.text import paragraphs
 from backends.types import Access
+from gateway.model.publishing import Repository
 from gateway.model.runner import Constraints
 from gateway.settings.config_file import ChannelSection, ContractSection, path_in_config
 from gateway.settings.errors import SettingsError
+from gateway.settings.repositories import NamedRepository
 from gateway.settings.text_files import read_text
 from gateway.settings.variables import Variables
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class RepositoryPeople:
+    """Those whom one repository names. An empty list sets no limit."""
+
+    repository: str
+    users: tuple[str, ...]
+    approvers: tuple[str, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class ChannelPolicy:
-    workspace: Path | None  # None: the host's default
+    workspace: Path | None  # None: the host's default, or a repository that has a URL
+    repository: Repository | None = None
     backend: str
     allowed_backends: tuple[str, ...]
     fallbacks: tuple[str, ...]
@@ -28,13 +45,25 @@ class ChannelPolicy:
     check_command: str
     system_prompt: str
     approvers: tuple[str, ...]  # empty: the allowed users
+    people: tuple[RepositoryPeople, ...] = ()  # of each repository that it reaches; all must hold
+    # Where neither the channel nor a repository names approvers: those of the other channels
+    # that work on the same files.
+    approvers_elsewhere: tuple[str, ...] = ()
     budget_daily_usd: float | None  # the channel's own, beside the install's
+    problem: str = ""  # why no turn can run under it, for chat
+
+    @property
+    def repository_name(self) -> str:
+        return self.repository.name if self.repository else ""
 
 
-def build_policy(
+def channel_policy(
     variables: Variables, section: ChannelSection, shared_prompt: str
 ) -> ChannelPolicy:
-    """Raises `SettingsError` with one problem, which starts with a key of the section."""
+    """Before any repository is laid over it.
+
+    Raises `SettingsError` with one problem, which starts with a key of the section.
+    """
     backend = section.backend or variables.agent_backend
     if section.allowed_backends and backend not in section.allowed_backends:
         raise SettingsError(f"allowed_backends: lacks {backend}, the channel's own backend.")
@@ -55,22 +84,100 @@ def build_policy(
         allowed_backends=tuple(dict.fromkeys((backend, *allowed))),
         fallbacks=tuple(name for name in fallbacks if name in allowed and name != backend),
         access=section.access or variables.agent_access,
-        constraints=_constraints(variables, section.contract),
-        check_command=_unless_unset(section.contract.check_command, variables.check_command),
+        constraints=_constraints(variables, [section.contract]),
+        check_command=_check_command(variables, [section.contract]),
         system_prompt=paragraphs(shared_prompt, _channel_prompt(variables, section)),
         approvers=section.approvers or variables.approvers,
         budget_daily_usd=section.budget,
     )
 
 
-def _constraints(variables: Variables, contract: ContractSection) -> Constraints:
-    """A channel adds to the forbidden globs, and replaces each of the other limits."""
-    return Constraints(
-        allowed_globs=contract.allowed_globs or variables.allowed_globs,
-        forbidden_globs=variables.forbidden_globs + contract.forbidden_globs,
-        max_changed_files=_unless_unset(contract.max_changed_files, variables.max_changed_files),
-        max_diff_bytes=_unless_unset(contract.max_diff_bytes, variables.max_diff_bytes),
+def in_repository(
+    policy: ChannelPolicy, variables: Variables, channel: ChannelSection, named: NamedRepository
+) -> ChannelPolicy:
+    """The channel's policy, for a conversation that works in this repository."""
+    own = named.section
+    if own.access and not channel.access:
+        policy = replace(policy, access=own.access)
+    if own.allowed_backends and not channel.allowed_backends:
+        policy = replace(policy, allowed_backends=own.allowed_backends)
+    contracts = [channel.contract, own.contract]
+    policy = replace(
+        policy,
+        workspace=named.path,
+        repository=named.repository,
+        constraints=_constraints(variables, contracts),
+        check_command=_check_command(variables, contracts),
+        system_prompt=paragraphs(policy.system_prompt, (own.system_prompt or "").strip()),
+        approvers=channel.approvers or own.approvers or variables.approvers,
     )
+    return with_rights_of(policy, named)
+
+
+def with_rights_of(policy: ChannelPolicy, named: NamedRepository) -> ChannelPolicy:
+    """Held to the people, the access and the backends of a repository whose files it reaches."""
+    own = named.section
+    people = RepositoryPeople(named.name, own.users or (), own.approvers or ())
+    policy = replace(
+        policy,
+        access=policy.access.within(own.access or policy.access),
+        people=(*policy.people, people),
+    )
+    if not own.allowed_backends:
+        return policy
+    allowed = tuple(name for name in policy.allowed_backends if name in own.allowed_backends)
+    if not allowed:
+        problem = (
+            f"The repository {named.name} allows only {', '.join(own.allowed_backends)}, and this "
+            f"channel only {', '.join(policy.allowed_backends)}. "
+            "The operator sets both in allowed_backends."
+        )
+        return replace(policy, problem=problem)
+    backend = policy.backend if policy.backend in allowed else allowed[0]
+    fallbacks = tuple(name for name in policy.fallbacks if name in allowed and name != backend)
+    return replace(policy, backend=backend, allowed_backends=allowed, fallbacks=fallbacks)
+
+
+def in_lost_repository(policy: ChannelPolicy, name: str) -> ChannelPolicy:
+    """For a conversation whose repository CONFIG_FILE no longer names."""
+    return replace(
+        policy,
+        workspace=None,
+        repository=Repository(name=name),
+        access=Access.NONE,
+        problem=(
+            f"This conversation works in the repository {name}, which is no longer in CONFIG_FILE. "
+            "Its files are kept, and it goes on once the operator has put that back."
+        ),
+    )
+
+
+def _constraints(variables: Variables, contracts: Sequence[ContractSection]) -> Constraints:
+    """The contracts add to the forbidden globs, and replace each of the other limits."""
+    allowed = [each.allowed_globs for each in contracts if each.allowed_globs]
+    forbidden = [glob for each in contracts for glob in each.forbidden_globs]
+    most_files = [each.max_changed_files for each in contracts]
+    most_bytes = [each.max_diff_bytes for each in contracts]
+    return Constraints(
+        allowed_globs=allowed[0] if allowed else variables.allowed_globs,
+        forbidden_globs=(*variables.forbidden_globs, *forbidden),
+        max_changed_files=_lowest(most_files, variables.max_changed_files),
+        max_diff_bytes=_lowest(most_bytes, variables.max_diff_bytes),
+    )
+
+
+def _lowest(limits: Sequence[int | None], general: int | None) -> int | None:
+    return min((limit for limit in limits if limit is not None), default=general)
+
+
+def _check_command(variables: Variables, contracts: Sequence[ContractSection]) -> str:
+    chosen = [each.check_command for each in contracts if each.check_command is not None]
+    if not chosen:
+        return variables.check_command
+    commands = list(dict.fromkeys(filter(None, chosen)))
+    if len(commands) > 1:  # a shell for each, so that no `cd`, `exit` or comment reaches the next
+        commands = [f"/bin/sh -c {shlex.quote(command)}" for command in commands]
+    return " && ".join(commands)
 
 
 def _channel_prompt(variables: Variables, section: ChannelSection) -> str:
@@ -85,5 +192,5 @@ def _channel_prompt(variables: Variables, section: ChannelSection) -> str:
 
 
 def _unless_unset(channels_own: T | None, general: T) -> T:
-    """Unlike `or`, this lets a channel choose 0, an empty list or an empty command."""
+    """Unlike `or`, this lets a channel choose an empty list."""
     return general if channels_own is None else channels_own

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +12,11 @@ from pydantic import Field
 
 from backends.process.environment import names_a_secret
 from backends.types import Access, BackendAdapterConfig, BackendName, Capabilities
+from gateway.model.publishing import Repository
 from gateway.model.runner import Tier
 from gateway.model.turn import Turn
 from gateway.settings.config_file import (
     BackendSection,
-    ChannelSection,
     ConfigFile,
     ConfigReading,
     ModelTier,
@@ -25,12 +26,13 @@ from gateway.settings.config_file import (
 )
 from gateway.settings.env_file import read_env_file
 from gateway.settings.errors import SettingsError
-from gateway.settings.policy import ChannelPolicy, build_policy
+from gateway.settings.git_names import secrets_in
+from gateway.settings.policies import ANY_OTHER_CHANNEL, Policies
+from gateway.settings.policy import ChannelPolicy
 from gateway.settings.text_files import read_text
 from gateway.settings.types import absolute
 from gateway.settings.variables import Variables
 
-_ANY_OTHER_CHANNEL = ""  # the key of the policy for channels that CONFIG_FILE does not name
 _CHAT_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
 _KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY", "GITEA_TOKEN")
 _VENDOR_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
@@ -66,6 +68,9 @@ class Settings(Variables):
             if names_a_secret(name) and value.strip():
                 found.add(value.strip())
             found.update(_URL_PASSWORD.findall(value))
+        with suppress(SettingsError):  # the problems of a file that cannot be used quote no URL
+            for section in self._config.repositories.values():
+                found |= secrets_in(section.url or "")
         return sorted(found)
 
     def private_paths(self) -> list[Path]:
@@ -75,20 +80,49 @@ class Settings(Variables):
         paths += sorted(self.data_dir.glob("threadhand*.db*"))  # the database's backups too
         return list(dict.fromkeys(paths))
 
-    def policy(self, channel_id: str = _ANY_OTHER_CHANNEL) -> ChannelPolicy:
-        return self._policies.get(channel_id) or self._policies[_ANY_OTHER_CHANNEL]
+    def policy(
+        self, channel_id: str = ANY_OTHER_CHANNEL, repository: str | None = None
+    ) -> ChannelPolicy:
+        """`repository` is a name, None for the channel's default, or empty for its workspace.
+
+        A workspace that is a repository's path counts as that repository.
+        """
+        return self._policies.get(channel_id, repository)
 
     def policy_of(self, turn: Turn) -> ChannelPolicy:
-        return self.policy(turn.place.channel)
+        return self.policy(turn.place.channel, turn.repository)
 
     def policies(self) -> dict[str, ChannelPolicy]:
-        """By channel id. The policy of every other channel is under the empty id."""
-        return dict(self._policies)
+        """By channel id, in its default repository. Every other channel's is under the empty id."""
+        return {channel: self.policy(channel) for channel in self._policies.channels()}
+
+    def repositories(self) -> dict[str, ChannelPolicy]:
+        """By name, as each holds in a DM. Its `workspace` is its path, or None if it has a URL."""
+        return {name: self.policy(repository=name) for name in self._policies.repositories}
+
+    def repository_named(self, typed: str) -> str | None:
+        """Its name as CONFIG_FILE spells it. Letter case does not count."""
+        return self._policies.name_of(typed)
+
+    def in_repository(self, repository: Repository | None) -> Settings:
+        """For a run on a host: these settings, with the repository's rules and hosts added."""
+        if not repository:
+            return self
+        return self.model_copy(
+            update={
+                "allow_rules": (*self.allow_rules, *repository.allow_rules),
+                "deny_rules": (*self.deny_rules, *repository.deny_rules),
+                "network_allow": (*self.network_allow, *repository.network_allow),
+            }
+        )
 
     def backends_of_all_channels(self) -> tuple[str, ...]:
-        """Every backend that some channel may use, once each."""
+        """Every backend that some channel may use, in any repository, once each."""
         names: list[str] = []
-        for policy in self._policies.values():
+        for channel in self._policies.channels():
+            names += self.policy(channel).allowed_backends
+            names += self.policy(channel, repository="").allowed_backends
+        for policy in self.repositories().values():
             names += policy.allowed_backends
         return tuple(dict.fromkeys(names))
 
@@ -165,8 +199,15 @@ class Settings(Variables):
             if section.access is Access.AUTO:
                 key = f"CONFIG_FILE: channels.{channel}.access"
                 problems.append(f"{key}: auto {needs_sandbox}, or choose ask.")
+        reaches_any_host = "Without one, any host is reached."
+        for name, repository in self._config.repositories.items():
+            key = f"CONFIG_FILE: repositories.{name}"
+            if repository.access is Access.AUTO:
+                problems.append(f"{key}.access: auto {needs_sandbox}, or choose ask.")
+            if repository.network_allow:
+                problems.append(f"{key}.network_allow: {needs_sandbox}. {reaches_any_host}")
         if self.network_allow:
-            problems.append(f"NETWORK_ALLOW: {needs_sandbox}. Without one, any host is reached.")
+            problems.append(f"NETWORK_ALLOW: {needs_sandbox}. {reaches_any_host}")
         return problems
 
     def workspace_problems(self) -> list[str]:
@@ -191,6 +232,10 @@ class Settings(Variables):
             if section.workspace:
                 key = f"channels.{channel}.workspace"
                 found[key] = path_in_config(self.config_file, section.workspace)
+        for name, repository in self._config.repositories.items():
+            if repository.path:
+                key = f"repositories.{name}.path"
+                found[key] = path_in_config(self.config_file, repository.path)
         return found
 
     def _values_of(self, names: tuple[str, ...]) -> dict[str, str]:
@@ -234,18 +279,8 @@ class Settings(Variables):
             raise SettingsError(*problems) from None
 
     @cached_property
-    def _policies(self) -> dict[str, ChannelPolicy]:
-        sections = {_ANY_OTHER_CHANNEL: ChannelSection(), **self._config.channels}
-        policies = {}
-        problems = []
-        for channel, section in sections.items():
-            try:
-                policies[channel] = build_policy(self, section, self._system_prompt)
-            except SettingsError as error:
-                problems.append(f"CONFIG_FILE: channels.{channel}.{error}")
-        if problems:
-            raise SettingsError(*problems)
-        return policies
+    def _policies(self) -> Policies:
+        return Policies(self, self._config, self._system_prompt)
 
     @cached_property
     def _system_prompt(self) -> str:

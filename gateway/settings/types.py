@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from backends.registry import backend_names, resolve_backend_name
 from backends.types import Access
 from gateway.model.hosts import HostPattern
-from gateway.settings import globs, lists, rules
+from gateway.settings import git_names, globs, lists, rules
 from gateway.settings.errors import suggest
 from gateway.text import nearest
 
@@ -24,6 +24,10 @@ _PRINTABLE_ASCII_WITHOUT_SPACES = re.compile(r"[!-~]*")
 # 600.000 and 1,500. Nobody writes a third decimal only to make it 0.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:\.\d\d0|,\d{3})")
 _NOT_AN_ID = "is not an id. Copy the id from Slack or Discord: names do not work."
+_NOT_A_REPOSITORY_NAME = (
+    "is not a name that can be typed in chat. Use up to 64 letters, digits, dots, hyphens and "
+    "underscores, with a letter or a digit at each end."
+)
 _NOT_A_GUILD_ID = "is not a server's id. Use Copy Server ID, in Discord's Developer Mode."
 
 
@@ -150,6 +154,9 @@ Token = Annotated[str, AfterValidator(_token), Field(repr=False)]
 HttpUrl = Annotated[str, _url_with_scheme("https", "http"), Field(repr=False)]
 SocketUrl = Annotated[str, _url_with_scheme("wss", "ws"), Field(repr=False)]
 Location = Annotated[Path, AfterValidator(absolute)]
+RepositoryName = Annotated[str, _matching(r"[^\W_](?:[\w.-]{0,62}[^\W_])?", _NOT_A_REPOSITORY_NAME)]
+RemoteUrl = Annotated[str, AfterValidator(git_names.remote_url)]
+BranchName = Annotated[str, AfterValidator(git_names.branch_name)]
 
 # Numbers.
 _ONE_READING = BeforeValidator(_with_one_reading)

@@ -50,6 +50,7 @@ def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
         "channel": new.place.channel,
         "thread": new.place.thread,
         "conversation": new.conversation,
+        "repository": new.repository or "",
         "message": to_json(new.message),
         "tickets": to_json(new.tickets),
         "state": TurnState.WAITING,

@@ -5,7 +5,12 @@ import re
 import pytest
 
 from gateway.settings import Settings, load_settings
-from gateway.settings.config_file import BackendSection, ChannelSection, ContractSection
+from gateway.settings.config_file import (
+    BackendSection,
+    ChannelSection,
+    ContractSection,
+    RepositorySection,
+)
 from gateway.settings.variables import NAMES
 from tests.programs import ROOT
 
@@ -48,6 +53,6 @@ def test_the_example_config_file_loads_and_shows_every_key(tmp_path):
         (tmp_path / name).write_text(text)
     settings = load_settings(tmp_path / "env", {"CONFIG_FILE": str(tmp_path / "config.yaml")})
     assert len(settings.policies()) == 3
-    for section in (BackendSection, ChannelSection, ContractSection):
+    for section in (BackendSection, RepositorySection, ChannelSection, ContractSection):
         for name, field in section.model_fields.items():
             assert f" {field.alias or name}:" in example

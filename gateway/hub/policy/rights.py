@@ -8,8 +8,14 @@ from gateway.hub.context import HubContext
 from gateway.hub.retry import with_retries
 from gateway.model.chat import Person, Place, Refused
 from gateway.model.turn import Turn
+from gateway.settings import ChannelPolicy
 
 NOT_YOURS_TO_STOP = "That is someone else's request. Only they or an admin can stop it."
+_NO_APPROVER = "Only an approver can answer this. The operator names them in APPROVERS."
+_ASK_IN_THEIR_CHANNEL = (
+    "A channel that works on these files has approvers of its own, and they hold here too. "
+    "Have one of them answer this, or send !stop and ask in that channel."
+)
 
 
 class Rights:
@@ -42,15 +48,81 @@ class Rights:
     def may_stop(self, person: Person, turn: Turn) -> bool:
         return person.id == turn.requester or self.is_admin(person, turn.place)
 
+    def repositories_for(self, person: Person, place: Place) -> list[str]:
+        """The names of those that they may work in from this place."""
+        return [
+            name
+            for name in self._settings.repositories()
+            if self.may_use_repository(person, place, name)
+        ]
+
+    def may_use_repository(self, person: Person, place: Place, name: str) -> bool:
+        policy = self._settings.policy(place.channel, name)
+        return not policy.problem and not self._closed_to(person, policy, place)
+
+    def why_not_use_repository(self, person: Person, turn: Turn) -> str:
+        """Empty if they may see and change the files that the turn works on. Plain text."""
+        policy = self._settings.policy_of(turn)
+        if policy.problem:
+            return policy.problem
+        closed = self._closed_to(person, policy, turn.place)
+        if not closed:
+            return ""
+        return (
+            f"You may not use the repository {closed}. To get access, ask the operator to add "
+            f"{person.id} to its users. {self.what_they_may_use(person, turn.place)}"
+        )
+
+    def what_they_may_use(self, person: Person, place: Place) -> str:
+        if names := self.repositories_for(person, place):
+            return f"You may use: {', '.join(names)}."
+        return "No repository is open to you here."
+
     def why_not_approve(self, person: Person, turn: Turn) -> str:
         """Empty if they may answer the turn's cards."""
         if self._is_trusted(turn.place):
             return ""
-        approvers = self._settings.policy_of(turn).approvers
-        if not _is_among(person, approvers or self._settings.allowed_users):
-            return "Only an approver can answer this. The operator names them in APPROVERS."
+        if refusal := self._why_no_approver(person, turn):
+            return refusal
         if person.id == turn.requester and not self._settings.self_approval:
             return "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
+        return ""
+
+    def _why_no_approver(self, person: Person, turn: Turn) -> str:
+        policy = self._settings.policy_of(turn)
+        if policy.problem:
+            return policy.problem
+        for people in policy.people:
+            if people.approvers and not _is_among(person, people.approvers):
+                return (
+                    f"Only an approver of the repository {people.repository} can answer this. "
+                    "The operator names them under its approvers."
+                )
+
+        approvers = policy.approvers
+        if policy.approvers_elsewhere:
+            # Those whom APPROVERS names still answer for others, as the operator has chosen.
+            named = [name for name in approvers if name != "*" and person.id != turn.requester]
+            is_approver_here = _is_among(person, approvers or self._settings.allowed_users)
+            approvers = (*policy.approvers_elsewhere, *named)
+            if not _is_among(person, approvers):
+                return _ASK_IN_THEIR_CHANNEL if is_approver_here else _NO_APPROVER
+        elif not _is_among(person, approvers or self._settings.allowed_users):
+            return _NO_APPROVER
+
+        # To be named an approver is enough. Anyone else must be a user of the repository.
+        named = [*approvers, *(name for people in policy.people for name in people.approvers)]
+        if _is_among(person, set(named) - {"*"}):
+            return ""
+        return self.why_not_use_repository(person, turn)
+
+    def _closed_to(self, person: Person, policy: ChannelPolicy, place: Place) -> str:
+        """The name of a repository that the policy reaches and they may not use, if any."""
+        if self._is_trusted(place):
+            return ""
+        for people in policy.people:
+            if people.users and not _is_among(person, people.users):
+                return people.repository
         return ""
 
     def _is_trusted(self, place: Place) -> bool:

@@ -37,8 +37,11 @@ def run_has_lapsed_grants(db: Sql, settings: Settings, turn: Turn) -> bool:
 
 def workspace_of(settings: Settings, turn: Turn) -> str:
     """The name under which its always-allowed hosts are stored."""
-    if workspace := settings.policy_of(turn).workspace:
-        return str(workspace)
+    policy = settings.policy_of(turn)
+    if policy.workspace:  # so a workspace keeps its hosts when it is given a name
+        return str(policy.workspace)
+    if policy.repository:
+        return f"repository:{policy.repository.name.lower()}"
     # A terminal works in the directory that it was started in, and not in the daemon's.
     return turn.place.parent.key if turn.owner else ""
 

@@ -49,6 +49,7 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         denied_hosts=approvals.denied_hosts(db, turn) if turn.resumed else (),
         system_prompt=policy.system_prompt,
         workspace=str(policy.workspace or ""),
+        repository=policy.repository,
         worktree=conversation.keeps_checkout or _wants_worktree(settings, turn),
         publishing=publishing_for(db, settings, turn),
         constraints=policy.constraints,

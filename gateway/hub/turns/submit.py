@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.status_messages import StatusMessages
@@ -47,6 +48,8 @@ class TurnQueue:
             conversations.create_if_new(
                 db, new.conversation, new.requested_at, new.opens_conversation
             )
+            if new.repository is None:  # if it has none yet, admission finds one
+                new = replace(new, repository=conversations.get(db, new.conversation).repository)
             turn = turns.add(db, new, self._context.owner)
             if turn and limits.opens_task(self._context.settings, turn):
                 limits.inherit_from_channel(db, turn)
