@@ -15,6 +15,7 @@ from backends.types import Decision, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
 from gateway.interrupt import Interrupt
 from gateway.masking import Masker
+from gateway.model.publishing import PublishRequest
 from gateway.model.runner import (
     AgentSession,
     ApprovalRequest,
@@ -88,6 +89,11 @@ class RunProgress:
     @property
     def waits_for_person(self) -> bool:
         return bool(self._waiting)
+
+    @property
+    def spent_usd(self) -> float:
+        """The known cost of the run's calls that have ended."""
+        return sum(charge.usage.cost_usd or 0 for charge in self._charges)
 
     def step(self, text: str) -> None:
         """Say what the run is doing now."""
@@ -175,7 +181,12 @@ class RunProgress:
         self._feed.publish()
 
     async def ask(
-        self, subject: ToolState | Question, directory: str, fingerprint: str, grant: str = ""
+        self,
+        subject: ToolState | Question,
+        directory: str,
+        fingerprint: str,
+        grant: str = "",
+        publish: PublishRequest | None = None,
     ) -> Decision:
         """Show a request until a person decides it. Cancelling this withdraws the request."""
         grant_holds_a_secret = self._mask(grant) != grant
@@ -185,6 +196,7 @@ class RunProgress:
             directory=directory,
             fingerprint=fingerprint,
             grant="" if grant_holds_a_secret else grant,
+            publish=self._masked_publish_request(publish) if publish else None,
         )
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future())
         self._waiting[request.id] = waiting
@@ -309,6 +321,19 @@ class RunProgress:
             paths=tuple(map(self._mask, tool_call.paths)),
             detail=clip(self._mask(tool_call.detail), _MAX_DETAIL_CHARS),
             by_subagent=clip(self._mask(tool_call.by_subagent), _MAX_SUBAGENT_TASK_CHARS),
+        )
+
+    def _masked_publish_request(self, request: PublishRequest) -> PublishRequest:
+        return replace(
+            request,
+            title=self._mask(request.title),
+            description=self._mask(request.description),
+            branch=self._mask(request.branch),
+            base=self._mask(request.base),
+            remote=self._mask(request.remote),
+            check=self._mask(request.check),
+            diffstat=self._mask(request.diffstat),
+            remarks=tuple(map(self._mask, request.remarks)),
         )
 
     def _masked_ticket(self, ticket: RepairTicket) -> RepairTicket:

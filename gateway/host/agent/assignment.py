@@ -22,7 +22,12 @@ from gateway.model.runner import (
 class Purpose(Enum):
     WORK = auto()  # do what the text says
     REVIEW = auto()  # list the faults of some changes, read-only
+    DESCRIBE = auto()  # write a title and a description for some changes, read-only
     COMPACT = auto()  # summarise the session in place
+
+    @property
+    def only_reads(self) -> bool:
+        return self in (Purpose.REVIEW, Purpose.DESCRIBE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class Assignment:
     # What to work from.
     news: tuple[str, ...] = ()  # what has happened to the files since the agent's last turn
     skill: InvokedSkill | None = None
-    changes: str | None = None  # the diff to review
+    changes: str | None = None  # the diff to review or to describe
+    template: str | None = None  # the repository's, for a pull request's description
     summary: str | None = None  # of the session that a new one replaces
     preface: str = ""  # text from a user of the Python API, given as it is
 

@@ -96,7 +96,7 @@ async def make_call(runtime: AgentRuntime, call: Call, account: Account) -> Back
 def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> TurnRequest:
     assignment = call.assignment
     access = call.access
-    if assignment.purpose is Purpose.REVIEW:
+    if assignment.purpose.only_reads:
         access = access.within(Access.READ_ONLY)
     system_prompt = call.system_prompt
     runs_repository_code = False

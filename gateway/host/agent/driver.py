@@ -16,7 +16,7 @@ from gateway.host.agent.fallbacks import Fallbacks
 from gateway.host.agent.host_follow_ups import HostFollowUps
 from gateway.host.agent.omissions import Omission, is_repeated, omissions_to_try
 from gateway.host.agent.outage import OUTAGES
-from gateway.host.agent.sessions import SessionTracker, unseen_turns
+from gateway.host.agent.sessions import CONVERSING_JOBS, SessionTracker, unseen_turns
 from gateway.host.agent.supervisor import CallSupervisor
 from gateway.model.connections import without_connections
 from gateway.model.runner import AgentSession, Job, ToolRecord
@@ -46,7 +46,7 @@ class AgentDriver:
         # As in `Background`: why the last attempt did not finish. Empty once there is an answer.
         self._setback = "" if context.spec.interrupted is None else "was cut short"
         self._follow_ups = None
-        if context.hosts and context.spec.job is Job.PROMPT:
+        if context.hosts and context.spec.job in CONVERSING_JOBS:
             self._follow_ups = HostFollowUps(self._ask_until_taken, context.hosts, context.progress)
 
     @property

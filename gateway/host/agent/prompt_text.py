@@ -38,6 +38,18 @@ _HOW_TO_REVIEW = """\
 Review the changes for bugs, security faults and missing tests. Change nothing.
 Give a short verdict. Then give each problem that is worth fixing one line of its own, in this form:
 FINDING: path:line | what is wrong | how to fix it"""
+_HOW_TO_DESCRIBE = """\
+Describe the changes for a reviewer who has not read this conversation. Change nothing, ask nothing.
+Say what changed and why, briefly. Claim no test or check that you do not know to have been run.
+Leave out the chat's small talk, people's names and a list of the files.
+Answer in exactly this form, with nothing before or after it:
+TITLE: one line in the imperative, of at most 70 characters
+DESCRIPTION:
+the description, in Markdown"""
+_HOW_TO_USE_TEMPLATE = (
+    "Lay the description out as the template below does. Fill in its sections, leave out its "
+    "comments, and tick only what you know to be true."
+)
 _IMAGES_LEFT_OUT = "The request came with an image, which is left out: the server refused it."
 
 
@@ -61,6 +73,7 @@ def compose(
     `AgentRuntime` stands in for an adapter that does not do it.
     """
     is_review = assignment.purpose is Purpose.REVIEW
+    is_description = assignment.purpose is Purpose.DESCRIBE
     is_work = assignment.purpose is Purpose.WORK
     system_parts = [
         system_prompt,
@@ -69,6 +82,8 @@ def compose(
     message_parts = [
         # How to go about it.
         _HOW_TO_REVIEW if is_review else "",
+        _HOW_TO_DESCRIBE if is_description else "",
+        _template(assignment.template),
         _repairs(assignment.tickets, assignment.iteration) if is_work else "",
         _contract(assignment.constraints, assignment.scope) if is_work else "",
         # What the session does not know yet.
@@ -83,6 +98,7 @@ def compose(
         # What to work from.
         *assignment.news,
         _skill(assignment.skill),
+        _what_was_asked(assignment.tickets) if is_description else "",
         _quotation("The changes.", assignment.changes),
         _quotation("A summary of the conversation so far.", assignment.summary),
         assignment.preface,
@@ -106,6 +122,17 @@ def _repairs(tickets: Sequence[RepairTicket], iteration: int) -> str:
             lines.append(f"  Hint: {ticket.hint}")
     lines.append("Do not refactor, and do not add new features.")
     return "\n".join(lines)
+
+
+def _template(template: str | None) -> str:
+    if not template:
+        return ""
+    return paragraphs(_HOW_TO_USE_TEMPLATE, _quotation("The repository's template.", template))
+
+
+def _what_was_asked(tickets: Sequence[RepairTicket]) -> str:
+    entries = [clip(ticket.message, _MAX_ENTRY_CHARS) for ticket in tickets]
+    return _quoted_entries("What the changes are meant to fix.", _latest_that_fit(entries))
 
 
 def _contract(constraints: Constraints, scope: Sequence[str]) -> str:

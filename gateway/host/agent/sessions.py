@@ -10,6 +10,9 @@ from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.model.runner import AgentSession, Exchange, Job, RunSpec
 
+# A review or a summary uses sessions too, but the conversation does not go on in them.
+CONVERSING_JOBS = frozenset({Job.PROMPT, Job.MEND})
+
 
 def stored_session(spec: RunSpec, backend: str) -> AgentSession | None:
     for session in spec.sessions:
@@ -31,8 +34,7 @@ class SessionTracker:
     def __init__(self, context: AgentContext, backend: ReadyBackend) -> None:
         self._context = context
         self._backend = backend
-        # A review or a summary uses sessions too, but the conversation does not go on in them.
-        self.speaks_for_conversation = context.spec.job is Job.PROMPT
+        self.speaks_for_conversation = context.spec.job in CONVERSING_JOBS
         self.current: AgentSession | None = None
         if backend.capabilities.sessions:
             self.current = stored_session(context.spec, backend.name)

@@ -21,7 +21,7 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.host.agent.assignment import Assignment, Background, Purpose
+from gateway.host.agent.assignment import Assignment, Background
 from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.call import Call, make_call
 from gateway.host.agent.context import AgentContext
@@ -115,7 +115,7 @@ class CallSupervisor:
             assignment=assignment,
             background=background,
             system_prompt=spec.system_prompt,
-            may_attach=assignment.purpose is not Purpose.REVIEW and spec.access is not Access.NONE,
+            may_attach=not assignment.purpose.only_reads and spec.access is not Access.NONE,
             session_id=session.id if session else None,
             model="" if is_fallback else spec.model,
             tier="default" if is_fallback else spec.tier,

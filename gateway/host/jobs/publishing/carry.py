@@ -1,0 +1,150 @@
+"""Carries a conversation's changes from the shared checkout into a worktree, to be published.
+
+The changes come from the conversation's undo log, so they are its own whether it committed them or
+not. The shared checkout is not written to, or even read.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import structlog
+
+from backends.process.tasks import uninterrupted
+from gateway.host.errors import HostError
+from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.memo import Memo
+from gateway.host.subprocesses import failure
+from gateway.host.workspace.branches import DefaultBranch
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.checkpoints import Checkpoints
+from gateway.host.workspace.diffstat import list_paths
+from gateway.host.workspace.git import Repo, nul_terminated
+from gateway.host.workspace.own_checkout import OwnCheckout
+from gateway.host.workspace.undo_log import UndoLog
+
+log = structlog.get_logger()
+
+_CARRIED = (
+    "These are this conversation's own changes, copied from the shared checkout, which keeps its "
+    "copy. Once they are pushed, the conversation goes on in a checkout of its own."
+)
+
+# A run after a kill must find the worktree as it was left, since its commit may have been pushed.
+_IS_CARRIED = Memo("carried", bool)
+
+
+@asynccontextmanager
+async def carried_in(context: JobContext) -> AsyncIterator[str]:
+    """Yields a remark for the card, which is empty if nothing had to be carried.
+
+    Unless the work was pushed meanwhile, the worktree is left clean.
+    """
+    workspace = context.workspace
+    checkout = workspace.own_checkout
+    if not checkout or not workspace.is_only_for_publishing:
+        yield ""
+        return
+
+    default = await checkout.default_branch()
+    turns = _changes_of_each_turn(context, checkout)
+    try:
+        if not _IS_CARRIED.get(context, context.spec.turn_id):
+            context.progress.step("Copying this conversation's changes")
+            await _start_afresh(checkout, default)
+            await _carry(checkout.repo, workspace.checkpoints, turns, default)
+            _IS_CARRIED.put(context, context.spec.turn_id, True)
+        yield _remark(turns)
+    finally:
+        await uninterrupted(_tidy(context, checkout, default))
+
+
+def _changes_of_each_turn(context: JobContext, checkout: OwnCheckout) -> list[list[Change]]:
+    """Oldest first. They are kept apart, since others may have changed a file between two."""
+    undo_log = UndoLog(context.layout.undo_log(context.spec.conversation, checkout.main.root))
+    return [turn.changes for turn in undo_log.turns() if turn.changes and not turn.was_cut_short]
+
+
+def _remark(turns: Sequence[Sequence[Change]]) -> str:
+    if not turns:
+        return ""
+    unsaved = sorted({change.path for turn in turns for change in turn if not change.saved})
+    if unsaved:
+        return f"{_CARRIED} There is no copy of {list_paths(unsaved)}, so that is left out."
+    return _CARRIED
+
+
+async def _tidy(context: JobContext, checkout: OwnCheckout, default: DefaultBranch) -> None:
+    _IS_CARRIED.drop(context)
+    try:
+        await _start_afresh(checkout, default)
+    except HostError as error:  # the job's own result matters more, and the next one tries again
+        log.warning("a worktree was not tidied", path=str(checkout.repo.root), error=str(error))
+
+
+async def _start_afresh(checkout: OwnCheckout, default: DefaultBranch) -> None:
+    """Keep what was pushed. Else go to the remote's base: the local one may have others' work."""
+    repo = checkout.repo
+    base = default.refs[-1]
+    is_unpushed = await repo.git("rev-list", "-1", "HEAD", "--not", "--remotes", "--")
+    is_in_base = not await repo.git("rev-list", "-1", "HEAD", "--not", *default.refs, "--")
+    start = base if is_unpushed or is_in_base else "HEAD"
+    (repo.git_dir / "index.lock").unlink(missing_ok=True)  # of a git that was killed
+    await _write(repo, "reset", "--quiet", "--hard", start, "--")
+    await _write(repo, "clean", "--quiet", "--force", "-d")
+
+
+async def _carry(
+    repo: Repo, checkpoints: Checkpoints, turns: Sequence[Sequence[Change]], default: DefaultBranch
+) -> None:
+    for changes in turns:
+        saved = [change for change in changes if change.saved]
+        if conflicts := await _apply(repo, checkpoints, saved):
+            raise HostError(
+                f"Nothing was published: this conversation's changes to {list_paths(conflicts)} "
+                f"conflict with `{default.name}` on the remote. That has moved on, or they build "
+                "on work that is not there yet. Send `!task` here, and ask for the change again: "
+                "the agent then makes it on a branch of its own."
+            )
+    await _write(repo, "reset", "--quiet")
+
+
+async def _apply(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]) -> list[str]:
+    """Make one turn's changes in the files and the index. Return the files that conflict."""
+    if not changes:
+        return []
+    forwards = [change.inverse() for change in changes]
+    present = await checkpoints.read([change.path for change in changes])
+    if all(present[change.path] in (change.before, change.after) for change in changes):
+        await _stage(repo, checkpoints, forwards)
+        return []
+
+    ours = (await _write(repo, "write-tree")).strip()
+    ancestor = await _stage(repo, checkpoints, changes)
+    theirs = await _stage(repo, checkpoints, forwards)
+    await _write(repo, "read-tree", "--reset", "-u", ours)
+    merge = await repo.run(
+        "merge-recursive", ancestor, "--", ours, theirs, writable=repo.history_paths
+    )
+    problem = failure(merge)
+    if not problem:
+        return []
+    unmerged = await _write(repo, "diff-files", "--name-only", "--diff-filter=U", "-z")
+    if not unmerged:
+        raise HostError(f"The changes could not be merged:\n{repo.commands.quote(problem)}")
+    return sorted(set(filter(None, unmerged.split("\0"))))
+
+
+async def _stage(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]) -> str:
+    """Give the files and the index the state before these changes, and return it as a tree."""
+    await checkpoints.restore(changes)
+    paths = nul_terminated(change.path for change in changes)
+    options = ("--add", "--remove", "--replace", "-z", "--stdin")
+    await repo.git("update-index", *options, stdin=paths, writable=repo.history_paths)
+    return (await _write(repo, "write-tree")).strip()
+
+
+async def _write(repo: Repo, *args: str) -> str:
+    return os.fsdecode(await repo.git(*args, writable=repo.history_paths))

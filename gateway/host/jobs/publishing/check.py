@@ -1,0 +1,77 @@
+"""Runs CHECK_COMMAND on what is about to be published, and leaves the files as they were."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from backends.process.tasks import uninterrupted
+from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.memo import Memo
+from gateway.host.workspace.changes import ABSENT, NESTED_REPOSITORY
+from gateway.host.workspace.checkpoints import Checkpoint
+from gateway.text import code, one_line, visible_line
+
+_MAX_COMMAND_CHARS = 200
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    text: str = ""  # Markdown; empty if there is no check
+    failed: bool = False
+    by_products: tuple[str, ...] = ()  # those that are still there, and must be held back
+
+
+_REPORT = Memo("check", CheckReport)
+_BEFORE_CHECK = Memo("before-check", Checkpoint)  # there only while a check runs
+
+
+async def check_result(context: JobContext) -> CheckReport:
+    """A later run of the same turn gets the same report, unless the files have changed."""
+    spec = context.spec
+    if not spec.check_command:
+        return CheckReport()
+    if before_kill := _BEFORE_CHECK.get(context, spec.turn_id):
+        await _put_back(context, before_kill)
+    start = await context.workspace.checkpoints.take()
+    if stored := _REPORT.get(context, _key(context, start)):
+        return stored
+
+    context.progress.step("Running the check")
+    workspace = context.workspace
+    _BEFORE_CHECK.put(context, spec.turn_id, start)
+    try:
+        problem = await workspace.commands.shell(spec.check_command, workspace.directory)
+    finally:
+        by_products = await uninterrupted(_put_back(context, start))
+    report = CheckReport(_describe(context, problem), problem is not None, by_products)
+    _REPORT.put(context, _key(context, start), report)
+    return report
+
+
+def _key(context: JobContext, state: Checkpoint) -> object:
+    return context.spec.turn_id, context.spec.check_command, state.head, state.files
+
+
+async def _put_back(context: JobContext, start: Checkpoint) -> tuple[str, ...]:
+    """Revert what has changed since `start`. Return the files for which that cannot be done."""
+    workspace = context.workspace
+    changes = await workspace.checkpoints.since(start)
+    revertible = [
+        change
+        for change in changes
+        if change.saved or (change.before == ABSENT and change.after != NESTED_REPOSITORY)
+    ]
+    if revertible:
+        await workspace.revert(revertible, patch_name=f"check-{context.spec.turn_id}")
+    _BEFORE_CHECK.drop(context)
+    return tuple(change.path for change in changes if change not in revertible)
+
+
+def _describe(context: JobContext, problem: str | None) -> str:
+    masked = context.masker.mask(context.spec.check_command)
+    command = code(visible_line(one_line(masked, _MAX_COMMAND_CHARS)))
+    if problem is None:
+        return f"The check {command} passed."
+    headline, _, output = problem.partition("\n")
+    verdict = f"**The check failed:** {command} {headline}."
+    return f"{verdict}\n{context.workspace.commands.quote(output)}" if output else verdict

@@ -1,0 +1,125 @@
+"""Has the agent write a pull request's title and description, read-only and in a new session."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from backends.text import clip
+from backends.types import Access, BackendError
+from gateway.forge.interface import Proposal
+from gateway.host.agent.assignment import Assignment, Purpose
+from gateway.host.errors import HostError
+from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.memo import Memo
+from gateway.host.jobs.publishing.proposal_text import as_description, as_title, read_proposal
+from gateway.host.jobs.publishing.template import pull_request_template
+from gateway.host.workspace.changes import Change
+from gateway.model.runner import Job, RunSpec
+from gateway.text import one_line
+
+_MAX_DIFF_CHARS = 60_000
+_MAX_REASON_CHARS = 200
+_FOR_PULL_REQUEST = "Write the title and the description of a pull request for these changes."
+_FOR_UPDATE = (
+    "These changes are added to a pull request that is open already. Write the message of their "
+    "commit, and cover only them: its subject as the title, and a few lines as the description."
+)
+
+_PROPOSAL = Memo("proposal", Proposal)
+
+
+class _NotWritten(Exception):
+    """The message tells the thread why."""
+
+
+async def propose(
+    context: JobContext, changes: Sequence[Change], *, is_update: bool = False
+) -> Proposal:
+    """The same for each run of a turn while its changes are, so that its card outlives a restart.
+
+    For an update of an open pull request, it is the message of the commit with these changes.
+    """
+    key = (context.spec.turn_id, changes, is_update)
+    if stored := _PROPOSAL.get(context, key):
+        return stored
+    try:
+        written = await _ask_agent(context, changes, is_update)
+    except (_NotWritten, BackendError, HostError) as error:
+        reason = one_line(context.masker.mask(str(error)), _MAX_REASON_CHARS)
+        context.progress.notice(f"This gets a plain title and no description. {reason}")
+        proposal = Proposal(plain_title(context), "")
+    else:
+        title = plain_title(context) if chosen_title(context.spec) else as_title(written.title)
+        proposal = Proposal(title, as_description(written.description))
+    with suppress(HostError):  # a restart would then cost another call, and another card
+        _PROPOSAL.put(context, key, proposal)
+    return proposal
+
+
+def chosen_title(spec: RunSpec) -> str:
+    """The text after `!pr`."""
+    return spec.text.strip() if spec.job is Job.PUBLISH else ""
+
+
+def plain_title(context: JobContext) -> str:
+    """The first line of the run's own text, or else of the earliest request that we have."""
+    candidates = [context.spec.text, *(turn.request for turn in context.spec.history)]
+    texts = [text.strip() for text in candidates if text.strip()]
+    text = texts[0] if texts else "Changes made from chat"
+    return as_title(context.masker.mask(text).splitlines()[0])
+
+
+async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: bool) -> Proposal:
+    """What it wrote, masked."""
+    spec = _writers_spec(context)
+    if spec.budget_usd is not None and spec.budget_usd <= 0:
+        raise _NotWritten("The budget is used up, so the agent was not asked.")
+    context.progress.step("Describing the changes")
+    assignment = Assignment(
+        text=_FOR_UPDATE if is_update else _FOR_PULL_REQUEST,
+        author=spec.author,
+        purpose=Purpose.DESCRIBE,
+        tickets=spec.tickets,
+        changes=await _diff(context, changes),
+        template=None if is_update else await asyncio.to_thread(pull_request_template, context),
+    )
+    driver = context.driver(await context.backends.get(spec.backend), spec)
+    try:
+        result = await driver.ask(assignment)
+    finally:
+        await driver.release()
+    await context.progress.regain_slot()
+
+    if result.is_error:
+        raise _NotWritten(f"The agent failed: {result.response_text}")
+    answer = await asyncio.to_thread(context.masker.mask, result.response_text)
+    only_repeats = result.response_text.strip() == assignment.text
+    written = None if only_repeats else read_proposal(answer)
+    if not written:
+        raise _NotWritten("The agent's answer had no title in it.")
+    return written
+
+
+def _writers_spec(context: JobContext) -> RunSpec:
+    """Also within a fix, the call must stay out of the conversation's session."""
+    spec = context.spec
+    budget = spec.budget_usd
+    return replace(
+        spec,
+        job=Job.PUBLISH,
+        access=spec.access.within(Access.READ_ONLY),
+        sessions=(),
+        interrupted=None,
+        answers=(),
+        budget_usd=None if budget is None else budget - context.progress.spent_usd,
+    )
+
+
+async def _diff(context: JobContext, changes: Sequence[Change]) -> str:
+    """The list of files comes first, so that it is there even if the patch is cut."""
+    patch = await context.workspace.checkpoints.diff(changes, "--stat=160,120,200", "--patch")
+    text = await asyncio.to_thread(context.masker.mask, patch.decode(errors="replace"))
+    return clip(text, _MAX_DIFF_CHARS)
