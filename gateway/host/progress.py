@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import count
@@ -57,6 +57,10 @@ class RunProgress:
 
     def __init__(self, host: str, masker: Masker, *, lends_slot: bool = False) -> None:
         self.stop = Interrupt()
+        # A job can set these, to hear of each state of a tool call, unmasked, and of each moment
+        # at which `waits_for_person` may have changed.
+        self.on_tool_call: Callable[[ToolRecord], None] = lambda record: None
+        self.on_waiting: Callable[[], None] = lambda: None
         self._host = host
         self._masker = masker
         self._feed = ChangeFeed()
@@ -158,6 +162,7 @@ class RunProgress:
 
     def record(self, record: ToolRecord) -> None:
         """Add a tool call, or replace its earlier state."""
+        self.on_tool_call(record)
         masked = self._masked_tool_call(record.call)
         shortened = replace(
             masked,
@@ -200,11 +205,13 @@ class RunProgress:
         )
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future())
         self._waiting[request.id] = waiting
+        self.on_waiting()
         self._feed.publish()
         try:
             return await waiting.decision
         finally:
             del self._waiting[request.id]
+            self.on_waiting()
             self._feed.publish()
 
     async def flush(self) -> None:

@@ -144,6 +144,4 @@ async def _move_branch(
         pack = await exported.git("pack-objects", "--quiet", "--stdout", stdin=as_lines(commits))
         await repo.git("unpack-objects", "-q", stdin=pack, writable=repo.history_paths)
     ref = f"refs/heads/{checkout.branch}"
-    await repo.git(
-        "update-ref", "-m", "signed", ref, new_tip, old_tip, writable=repo.history_paths
-    )
+    await repo.git("update-ref", "-m", "signed", ref, new_tip, old_tip, writable=repo.history_paths)
