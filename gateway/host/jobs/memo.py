@@ -46,8 +46,7 @@ class Memo(Generic[_T]):
         self._path(context).unlink(missing_ok=True)
 
     def _path(self, context: JobContext) -> Path:
-        store = context.layout.checkpoint_store(context.spec.conversation)
-        return store / "memos" / f"{self._name}.json"
+        return context.layout.memo(context.spec.conversation, self._name)
 
 
 def _digest(key: object) -> str:
