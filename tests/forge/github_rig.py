@@ -88,6 +88,5 @@ class GitHubRig(ForgeRig):
     def open_from_fork(self, project, branch):
         with self.repository(project) as repository:
             fork = repository.world.add_repository(project.path.replace(OWNER, READER, 1), {})
-            fork.git("fetch", "--quiet", repository.folder, "main:main")
-            self.push(Project(ForgeKind.GITHUB, SERVER, fork.path), branch, {"fork.txt": "fork\n"})
+            fork.git("fetch", "--quiet", repository.folder, "refs/heads/*:refs/heads/*")
             return repository.open_pull(READER, fork, branch, "main", "From a fork").number

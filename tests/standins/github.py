@@ -74,7 +74,9 @@ class GitHubStandIn:
         url = urlsplit(target)
         if headers["Host"] == LOG_HOST:
             return self._log(int(url.path.lstrip("/")))
-        token = self.world.tokens.get(headers.get("Authorization", "").partition(" ")[2])
+        if "Authorization" not in headers:  # every repository here is private
+            return Refusal(404, "Not Found").answer
+        token = self.world.tokens.get(headers["Authorization"].partition(" ")[2])
         if token is None:
             return Refusal(401, "Bad credentials").answer
 

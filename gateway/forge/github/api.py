@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar, cast
 from urllib.parse import quote, urlencode
@@ -121,14 +121,15 @@ class Api:
             is_unchanged = bool(request.etag) and response.status == _NOT_MODIFIED
             self._count(is_free=is_unchanged)
             self._rate_limit.note(response)
+        if response.status == 404:  # it may only mean that `gh` has been logged out
+            await self._gh.require_login()
         if response.status >= 300 and not is_unchanged:
             raise error_for(request, response, self._gh)
         return response
 
     def _count(self, *, is_free: bool) -> None:
-        self.requests = replace(self.requests, made=self.requests.made + 1)
-        if not is_free:
-            self.requests = replace(self.requests, counted=self.requests.counted + 1)
+        counted = self.requests.counted if is_free else self.requests.counted + 1
+        self.requests = RequestCount(made=self.requests.made + 1, counted=counted)
 
     def _parse(self, model: type[Model], request: Request, response: Response) -> Model:
         try:

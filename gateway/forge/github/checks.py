@@ -64,7 +64,7 @@ class Checks:
         runs = await self._api.items(Page[CheckRun], path, filter="latest")
         triggers: dict[int | None, Hashable] = {}
         if len({run.name for run in runs}) < len(runs):
-            with suppress(NotGranted, NotFound):
+            with suppress(NotGranted):
                 workflow_runs = await self._workflow_runs(project, commit)
                 triggers = {each.check_suite_id: _trigger(each) for each in workflow_runs}
 
@@ -88,7 +88,10 @@ class Checks:
 
     async def _workflow_runs(self, project: Project, commit: str) -> Sequence[WorkflowRun]:
         path = path_in(project, "actions", "runs")
-        return await self._api.items(Page[WorkflowRun], path, head_sha=commit)
+        try:
+            return await self._api.items(Page[WorkflowRun], path, head_sha=commit)
+        except NotFound:  # an Enterprise server need not have Actions
+            return []
 
 
 def _trigger(run: WorkflowRun) -> Hashable:

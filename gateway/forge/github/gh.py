@@ -63,7 +63,7 @@ class Gh:
         kept = {name: value for name, value in env.items() if name not in _DISPLAY_VARIABLES}
         self._env = {**_UNATTENDED, **kept}
         self._masker = Masker(value for name, value in env.items() if names_a_secret(name))
-        self._is_host_known = False
+        self._has_login = False
 
     @property
     def how_to_log_in(self) -> str:
@@ -79,40 +79,54 @@ class Gh:
 
     async def send(self, request: Request) -> Response:
         """Returns whatever its status is. Raises `ForgeRefused` only if nothing was sent."""
-        await self._require_known_host()
+        if not self._has_login:
+            await self.require_login()
         if not request.is_for_log:
-            return self._response(await self._run(request))
-        completed = await self._run(request, _ALLOW_COLOURS)
+            return self._response(await self._run_api(request))
+        completed = await self._run_api(request, _ALLOW_COLOURS)
         if b"unknown flag" in completed.stderr:
-            completed = await self._run(request)
+            completed = await self._run_api(request)
         return self._response(completed)
 
-    async def _require_known_host(self) -> None:
-        """A pull request may have been stored before the operator gave up its server."""
-        if not self._is_host_known and self.host not in await known_hosts(self._env):
+    async def require_login(self) -> None:
+        """Sends nothing. Without a login `gh` may ask as nobody, who sees no private repository."""
+        self._has_login = False
+        # A pull request may have been stored before the operator gave up its server.
+        if self.host not in await known_hosts(self._env):
             raise ForgeRefused(
                 f"`gh` does not know {self.host}. Run `gh auth login --hostname {self.host}` "
                 "as threadhand's user, or name it in GH_HOST."
             )
-        self._is_host_known = True
+        completed = await self._run("auth", "token", f"--hostname={self.host}")
+        if completed.timed_out:
+            raise ForgeError("`gh` did not find its login in time. Its keyring may be locked.")
+        if completed.returncode:
+            said = self.quote(completed.stderr.decode(errors="replace"))
+            raise ForgeRefused(f"`gh` is not logged in ({said}). {self.how_to_log_in}")
+        self._has_login = True
 
-    async def _run(self, request: Request, *options: str) -> Completed:
+    async def _run_api(self, request: Request, *options: str) -> Completed:
         headers = dict(_HEADERS)
         if request.etag:
             headers["If-None-Match"] = request.etag
-        argv = ["gh", "api", "--include", f"--hostname={self.host}", f"--method={request.method}"]
-        argv += [f"--header={name}: {value}" for name, value in headers.items()]
+        args = ["api", "--include", f"--hostname={self.host}", f"--method={request.method}"]
+        args += [f"--header={name}: {value}" for name, value in headers.items()]
+        args += options
         if request.body is not None:
-            argv.append("--input=-")
+            body = json.dumps(request.body).encode()
+            return await self._run(*args, "--input=-", "--", request.path, stdin=body)
+        return await self._run(*args, "--", request.path, is_for_log=request.is_for_log)
+
+    async def _run(self, *args: str, stdin: bytes = b"", is_for_log: bool = False) -> Completed:
         try:
             return await run_command(
-                [*argv, *options, "--", request.path],
+                ["gh", *args],
                 cwd=Path("/"),
                 env=self._env,
-                stdin=b"" if request.body is None else json.dumps(request.body).encode(),
-                timeout=_LOG_SECONDS if request.is_for_log else _REQUEST_SECONDS,
+                stdin=stdin,
+                timeout=_LOG_SECONDS if is_for_log else _REQUEST_SECONDS,
                 # Longer output loses its middle, which leaves a log's headers and its end.
-                max_output=2 * LOG_BYTES if request.is_for_log else _MAX_JSON_BYTES,
+                max_output=2 * LOG_BYTES if is_for_log else _MAX_JSON_BYTES,
             )
         except FileNotFoundError:
             raise ForgeRefused(
