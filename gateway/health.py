@@ -18,7 +18,7 @@ from prometheus_client import (
 
 from gateway.hub.context import HubContext
 from gateway.settings import SettingsError
-from gateway.store import ledger, outbox, reports
+from gateway.store import ledger, outbox, pull_requests, reports
 
 
 @asynccontextmanager
@@ -101,6 +101,10 @@ async def _read_gauges(context: HubContext) -> CollectorRegistry:
     oldest_unsent = gauge("oldest_unsent_seconds", "Age of the oldest unsent post", "platform")
     for name in context.platforms:
         oldest_unsent.labels(name).set(await context.db.read(reports.oldest_unsent_seconds, name))
+
+    followed = gauge("followed_pull_requests", "Pull requests that are being followed")
+    is_following = context.settings.pr_follow != "off"
+    followed.set(await context.db.read(pull_requests.followed_count) if is_following else 0)
 
     disk_free = gauge("disk_free_bytes", "Free space in DATA_DIR")
     disk_free.set((await asyncio.to_thread(shutil.disk_usage, context.settings.data_dir)).free)

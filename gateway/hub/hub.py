@@ -14,6 +14,8 @@ from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
 from gateway.hub.dispatch.queued import QueuedDispatcher
 from gateway.hub.dispatch.waits import Waits
+from gateway.hub.following.poller import keep_following
+from gateway.hub.following.visitor import FollowingTools
 from gateway.hub.guarded_platform import GuardedPlatform
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
@@ -73,6 +75,10 @@ class Hub:
             active_runs=active_runs,
         )
 
+        self._following = FollowingTools(
+            context=context, rights=rights, queue=self.queue, closer=closer
+        )
+
         messages = MessageIntake(context, rights, self.queue, closer)
         buttons = Buttons(tools)
         catch_ups = {
@@ -119,6 +125,8 @@ class Hub:
         context.tasks.create_task(self._slots.follow_capacity())
         if context.is_daemon:
             context.tasks.create_task(keep_looking_for_troubles(context))
+            if context.settings.pr_follow != "off":
+                context.tasks.create_task(keep_following(self._following))
         for name, platform in context.platforms.items():
             self._supervisors[name].start()
             if platform.shows_status:

@@ -1,4 +1,4 @@
-"""The fixes that the hub has started by itself for a pull request. Each is a turn."""
+"""The turns that fix a pull request's setbacks. Their origins' keys say which pull request."""
 
 from __future__ import annotations
 
@@ -23,11 +23,15 @@ class Fix:
 
 def origin_key(setback: Setback) -> str:
     """For the turn that takes this setback first, whether or not a person asked for it."""
-    return f"pull:{setback.pull_id}:{setback.id}"
+    return f"{_key_prefix(setback.pull_id)}:{setback.id}"
+
+
+def is_for(follow: Follow, turn: Turn) -> bool:
+    return turn.origin.key.startswith(f"{_key_prefix(follow.id)}:")
 
 
 def unasked(db: Sql, follow: Follow, publishing: Turn) -> list[Fix]:
-    """The oldest comes first."""
+    """Those that the hub has started by itself, oldest first."""
     # As a range of keys, which an index serves. The semicolon is the character after the colon.
     rows = db.execute(
         "SELECT id, started_at, result FROM turns WHERE platform = :platform AND channel = :channel"
@@ -36,7 +40,7 @@ def unasked(db: Sql, follow: Follow, publishing: Turn) -> list[Fix]:
         {
             "platform": publishing.place.platform,
             "channel": publishing.place.channel,
-            "prefix": f"pull:{follow.id}",
+            "prefix": _key_prefix(follow.id),
             "origin": OriginKind.PULL_REQUEST,
         },
     )
@@ -55,3 +59,7 @@ def has_person_spoken_since(db: Sql, conversation: str, fix: Fix) -> bool:
 
 def set_tickets(db: Sql, waiting: Turn, tickets: Sequence[RepairTicket]) -> None:
     db.execute("UPDATE turns SET tickets = ? WHERE id = ?", (to_json(tickets), waiting.id))
+
+
+def _key_prefix(pull_id: int) -> str:
+    return f"pull:{pull_id}"

@@ -94,7 +94,7 @@ def record_push(db: Sql, follow: Follow, turn: Turn, published: Published) -> No
         )
 
 
-def record_head(db: Sql, follow: Follow, head: str) -> None:
+def record_head(db: Sql, follow: Follow, head: str) -> Follow:
     """The forge shows this head, and has caught up with our pushes."""
     if head != follow.head or follow.replaced_heads:
         db.execute(
@@ -102,6 +102,7 @@ def record_head(db: Sql, follow: Follow, head: str) -> None:
             " WHERE pull_request = ?",
             (head, db.now(), follow.id),
         )
+    return replace(follow, head=head, replaced_heads=())
 
 
 def record_revision(db: Sql, follow: Follow, revision: str) -> None:

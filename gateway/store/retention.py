@@ -5,6 +5,7 @@ Each public function is one short transaction, and returns True if there may be 
 
 from __future__ import annotations
 
+from gateway.store import pull_requests
 from gateway.store.sql import Sql
 from gateway.store.turns import IS_OPEN
 
@@ -49,6 +50,24 @@ def prune_marks(db: Sql, before: int) -> bool:
         (before, BATCH),
     )
     return deleted.rowcount == BATCH
+
+
+def prune_setbacks(db: Sql, before: int) -> bool:
+    """They hold what reviewers wrote, and the logs of checks."""
+    deleted = db.execute(
+        "DELETE FROM setbacks WHERE id IN (SELECT id FROM setbacks WHERE at < ? LIMIT ?)",
+        (before, BATCH),
+    )
+    return deleted.rowcount == BATCH
+
+
+def prune_follows(db: Sql, before: int) -> bool:
+    """Those that nothing has ended, as under PR_FOLLOW=off. What `usage` reads of them stays."""
+    query = "SELECT pull_request FROM follows WHERE pushed_at < ? LIMIT ?"
+    rows = db.execute(query, (before, BATCH)).fetchall()
+    for (pull_id,) in rows:
+        pull_requests.end(db, pull_id)
+    return len(rows) == BATCH
 
 
 def prune_idle_conversations(db: Sql, before: int) -> bool:

@@ -40,7 +40,8 @@ async def hand_over(tools: CommandTools, person: Person, place: Place, setback_i
         elif setback.is_outdated(follow):
             note = "That is out of date: the pull request has a newer commit."
         else:
-            note = _why_it_could_not_start(db, tools, person, publishing)
+            note = fixing.why_nobody_can(db, tools.context.settings, follow, publishing)
+            note = note or _why_theirs_would_not_start(db, tools, person, publishing)
         if note:
             return None
         return fixing.turn_for(db, follow, publishing, [setback], presser=person.id)
@@ -49,13 +50,15 @@ async def hand_over(tools: CommandTools, person: Person, place: Place, setback_i
     return note or "Queued."
 
 
-def _why_it_could_not_start(db: Sql, tools: CommandTools, person: Person, publishing: Turn) -> str:
+def _why_theirs_would_not_start(
+    db: Sql, tools: CommandTools, person: Person, publishing: Turn
+) -> str:
     """Only one press counts, so it must not be one whose turn would come to nothing."""
     settings = tools.context.settings
     if not tools.rights.may_use(person, publishing.place):
         return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
-    if not fixing.may_change_files(db, settings, publishing):
-        return "The agent may not change files in this conversation. See `!access`."
+    if refusal := tools.rights.why_not_use_repository(person, publishing):
+        return refusal
     if not queue_limit.has_room(db, settings, person.id):
         return "You have too many requests waiting. Press it again when some have run."
     for budget in budgets.in_force(db, settings, replace(publishing, requester=person.id)):

@@ -10,15 +10,20 @@ from gateway.hub.policy.limits import access_for
 from gateway.model.runner import RepairTicket
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn, TurnKind
 from gateway.settings import Settings
-from gateway.store import fixes, setbacks
+from gateway.store import conversations, fixes, setbacks
 from gateway.store.pull_requests import Follow
 from gateway.store.setbacks import Setback
 from gateway.store.sql import Sql
 
 
-def may_change_files(db: Sql, settings: Settings, publishing: Turn) -> bool:
+def why_nobody_can(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -> str:
+    """Empty if the conversation could fix this pull request now."""
+    if conversations.get(db, publishing.conversation).pull_request != follow.link:
+        return "That is out of date: this conversation has gone on to other work."
     access = access_for(db, publishing, settings.policy_of(publishing))
-    return access not in (Access.NONE, Access.READ_ONLY)
+    if access in (Access.NONE, Access.READ_ONLY):
+        return f"Access here is {access}, and a fix changes files."
+    return ""
 
 
 def take(
@@ -46,6 +51,7 @@ def turn_for(
         requested_at=db.now(),
         place=publishing.place,
         conversation=publishing.conversation,
+        repository=publishing.repository,
         intent=Intent(kind=TurnKind.MEND, text=text),
         tickets=take(db, taken),
     )

@@ -1,0 +1,173 @@
+"""Deals with what a visit has found. The keys, the posts and any turn are one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from backends.text import paragraphs
+from gateway.hub.context import HubContext
+from gateway.hub.following import events, fixing, heads, unasked
+from gateway.hub.following.button import button_for
+from gateway.hub.following.checks import Verdict
+from gateway.hub.following.events import Event
+from gateway.hub.following.reviews import Reviews
+from gateway.hub.following.visit import mark_for
+from gateway.hub.output import posts
+from gateway.model.chat import Reply
+from gateway.model.turn import NewTurn, OriginKind, Turn
+from gateway.store import fixes, marks, outbox, pull_requests, setbacks
+from gateway.store.pull_requests import Follow
+from gateway.store.setbacks import Kind, Setback, State
+from gateway.store.sql import Sql
+
+_NOT_OUR_COMMIT = "That commit is not my latest push, so I leave it alone unless you ask."
+_NO_RIGHTS = "Whoever published this may no longer have me work on it, so someone has to ask."
+
+
+@dataclass(kw_only=True)
+class News:
+    """Of an open pull request."""
+
+    head: str
+    checks: Verdict = field(default_factory=Verdict)
+    conflict: Event | None = None
+    reviews: Reviews = field(default_factory=Reviews)
+
+    @property
+    def events_of_head(self) -> list[Event]:
+        return [event for event in (self.checks.event, self.conflict) if event]
+
+
+def tell_once(db: Sql, context: HubContext, follow: Follow, event: Event) -> None:
+    """For an event that there is nothing to do about."""
+    if _mark(db, follow, event.keys):
+        text = paragraphs(event.headline, event.details)
+        _post(db, context, pull_requests.publishing_turn(db, follow), text, event.notifies)
+
+
+def deal_with(
+    db: Sql, context: HubContext, visited: Follow, news: News, publisher_has_rights: bool
+) -> NewTurn | None:
+    """Returns the fix to start, if any."""
+    follow = pull_requests.get(db, visited.id)
+    if not follow or follow.pushed_at != visited.pushed_at:
+        return None  # a push of ours has overtaken the visit, and the next one will see more
+
+    pull_requests.record_state(db, follow, "open")
+    found = list(news.reviews.events)
+    if heads.is_settled(db, follow, news.head):
+        follow = pull_requests.record_head(db, follow, news.head)
+        found = news.events_of_head + found
+        if news.checks.all_passed:
+            setbacks.remove_failed_checks(db, follow)
+    _mark(db, follow, news.reviews.ignored_keys)
+    if news.reviews.revision is not None:
+        pull_requests.record_revision(db, follow, news.reviews.revision)
+
+    teller = _Teller(db, context, follow, publisher_has_rights)
+    teller.announce_any_pause()
+    teller.reconsider_what_is_due()
+    for event in found:
+        if _mark(db, follow, event.keys):
+            pull_requests.record_news(db, follow)
+            teller.tell(event)
+    return teller.hand_over_what_is_due()
+
+
+class _Teller:
+    def __init__(
+        self, db: Sql, context: HubContext, follow: Follow, publisher_has_rights: bool
+    ) -> None:
+        self._db = db
+        self._context = context
+        self._follow = follow
+        self._publishing = pull_requests.publishing_turn(db, follow)
+        self._can_fix = not fixing.why_nobody_can(db, context.settings, follow, self._publishing)
+        self._licence = unasked.licence_for(db, context.settings, follow, self._publishing)
+        if self._licence.fixes_left and not publisher_has_rights:
+            self._licence = unasked.Licence(why_none=_NO_RIGHTS)
+
+    def announce_any_pause(self) -> None:
+        if fix := self._licence.paused_by:
+            headline = f"**Automatic fixes of {events.named(self._follow.link)} are paused.**"
+            pause = Event(
+                keys=(f"paused:{fix.turn_id}",), headline=headline, details=unasked.PAUSED
+            )
+            tell_once(self._db, self._context, self._follow, pause)
+
+    def reconsider_what_is_due(self) -> None:
+        """Much may have changed while it waited for another fix."""
+        for setback in setbacks.due(self._db, self._follow):
+            if setback.is_outdated(self._follow):  # if it still holds, the forge will say so again
+                setbacks.remove(self._db, setback)
+            elif not self._can_fix or not self._licence.fixes_left:
+                setbacks.set_state(self._db, setback, State.OFFERED)
+                text = paragraphs(setback.headline, "I will not fix that by myself after all.")
+                self._offer(paragraphs(text, self._licence.why_none), setback)
+
+    def tell(self, event: Event) -> None:
+        text = paragraphs(event.headline, event.details)
+        if not event.kind or not self._can_fix:
+            _post(self._db, self._context, self._publishing, text, event.notifies)
+            return
+
+        why_not = self._why_only_on_request(event)
+        state = State.DUE if why_not is None else State.OFFERED
+        setback = setbacks.add(
+            self._db, self._follow, event.kind, event.headline, event.tickets, state
+        )
+        if why_not is None:  # the fix's answer will notify them
+            _post(self._db, self._context, self._publishing, f"{text}\n\nI will fix this.", False)
+        else:
+            self._offer(paragraphs(text, why_not), setback)
+
+    def hand_over_what_is_due(self) -> NewTurn | None:
+        """It joins a fix that has not started, and waits for any other turn that may push."""
+        due = setbacks.due(self._db, self._follow)
+        if not due:
+            return None
+        pushing = heads.pushing_turns(self._db, self._publishing)
+        if not pushing:
+            return fixing.turn_for(self._db, self._follow, self._publishing, due)
+        for turn in pushing:
+            if turn.origin.kind is OriginKind.PULL_REQUEST and not turn.started_at:
+                fixes.set_tickets(self._db, turn, fixing.take(self._db, due, turn.tickets))
+                break
+        return None
+
+    def _why_only_on_request(self, event: Event) -> str | None:
+        """None if the hub will start its fix. Empty if the reason goes without saying."""
+        if event.only_on_request:
+            return ""
+        if not self._licence.fixes_left:
+            return self._licence.why_none
+        if event.kind is not Kind.REVIEW and self._follow.head != self._follow.pushed_commit:
+            return _NOT_OUR_COMMIT
+        return None
+
+    def _offer(self, text: str, setback: Setback) -> None:
+        offered = setback if self._can_fix else None
+        _post(self._db, self._context, self._publishing, text, True, offered)
+
+
+def _mark(db: Sql, follow: Follow, keys: Sequence[str]) -> bool:
+    """True if any of them is new."""
+    are_new = [marks.add(db, mark_for(follow, key)) for key in keys]
+    return any(are_new)
+
+
+def _post(
+    db: Sql,
+    context: HubContext,
+    publishing: Turn,
+    text: str,
+    notifies: bool,
+    offered: Setback | None = None,
+) -> None:
+    reply = Reply(
+        text,
+        notify=publishing.requester if notifies else "",
+        buttons=(button_for(offered),) if offered else (),
+    )
+    outbox.add(db, context.owner, posts.for_place(context, publishing.place, reply))

@@ -1,0 +1,53 @@
+"""Whether the hub may start a fix by itself, and if not, what the thread is told."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gateway.hub.runs.publishing import covered_fixes
+from gateway.model.turn import Turn
+from gateway.settings import Settings
+from gateway.store import fixes
+from gateway.store.fixes import Fix
+from gateway.store.pull_requests import Follow
+from gateway.store.sql import Sql
+
+_MOST_WAKES = 20  # of one conversation, between people's messages
+_MOST_FAILURES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Licence:
+    fixes_left: int = 0
+    why_none: str = ""  # empty if it goes without saying, as under `notify`
+    paused_by: Fix | None = None  # the last of too many that failed
+
+
+def licence_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -> Licence:
+    allowed = covered_fixes(settings, follow)
+    if not allowed:
+        return Licence()
+    earlier = fixes.unasked(db, follow, publishing)
+
+    def has_run_unattended(count: int) -> bool:
+        if len(earlier) < count:
+            return False
+        return not fixes.has_person_spoken_since(db, publishing.conversation, earlier[-count])
+
+    have_failed = all(fix.has_failed for fix in earlier[-_MOST_FAILURES:])
+    if have_failed and has_run_unattended(_MOST_FAILURES):
+        return Licence(paused_by=earlier[-1])
+    if has_run_unattended(_MOST_WAKES):
+        why = f"I have started {_MOST_WAKES} fixes since anyone wrote here, so this one waits."
+        return Licence(why_none=why)
+    used = sum(fix.started_at > follow.approved_at for fix in earlier)
+    if used >= allowed:
+        why = f"The automatic fixes that the last approval covered ({allowed}) are used up."
+        return Licence(why_none=why)
+    return Licence(fixes_left=allowed - used)
+
+
+PAUSED = (
+    f"The last {_MOST_FAILURES} of them failed. Until someone writes here, "
+    "I will ask before I start another."
+)
