@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from gateway.model.checkout_names import stands_for
 from gateway.settings.config_file import ChannelSection, ConfigFile
 from gateway.settings.errors import SettingsError, suggest
 from gateway.settings.policy import (
@@ -38,6 +40,7 @@ class Policies:
         self._names = {name.lower(): name for name in self.repositories}
         self._of_channels: dict[str, ChannelPolicy] = {}
         self._real_workspaces: dict[str, Path | None] = {}  # by channel
+        self._served_by_default = Path(os.path.realpath(variables.data_dir / "workspace"))
         self._found: dict[tuple[str, str], ChannelPolicy] = {}
         self._approvers: dict[_Files, list[str]] = defaultdict(list)  # those that channels name
 
@@ -67,6 +70,14 @@ class Policies:
             policy = self._with_approvers_elsewhere(channel, self._combine(channel, repository))
             self._found[channel, repository] = policy
         return self._found[channel, repository]
+
+    def repository_at(self, channel: str, directory: Path) -> str | None:
+        """See `Settings.repository_at`."""
+        for name, named in self.repositories.items():
+            if named.real_path and stands_for(directory, named.real_path):
+                return name
+        own = self._real_workspaces.get(channel, self._real_workspaces[ANY_OTHER_CHANNEL])
+        return "" if stands_for(directory, own or self._served_by_default) else None
 
     def _add_channel(self, channel: str, shared_prompt: str) -> None:
         section = self._sections[channel]

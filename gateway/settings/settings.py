@@ -104,6 +104,13 @@ class Settings(Variables):
         """Its name as CONFIG_FILE spells it. Letter case does not count."""
         return self._policies.name_of(typed)
 
+    def repository_at(self, channel_id: str, directory: Path) -> str | None:
+        """The repository that a conversation's directory belongs to, going by its path.
+
+        Empty if it belongs to the channel's plain workspace, and None if to neither.
+        """
+        return self._policies.repository_at(channel_id, directory)
+
     def in_repository(self, repository: Repository | None) -> Settings:
         """For a run on a host: these settings, with the repository's rules and hosts added."""
         if not repository:

@@ -120,6 +120,16 @@ def forget(db: Sql, key: str) -> None:
     db.execute("UPDATE conversations SET epoch = epoch + 1 WHERE key = ?", (key,))
 
 
+def leave_repository(db: Sql, key: str) -> None:
+    """Forget all that belongs to the files that it has worked on. Those stay where they are."""
+    forget(db, key)
+    db.execute(
+        "UPDATE conversations SET directory = '', branch = '', held_by = '', forge_branch = '',"
+        " base_branch = '', pull_request = ?, keeps_checkout = 0 WHERE key = ?",
+        (_NO_LINK, key),
+    )
+
+
 def leave_host(db: Sql, key: str) -> None:
     """The sessions stay behind on the host. The next host gets a recap instead."""
     db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))

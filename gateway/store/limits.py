@@ -1,15 +1,16 @@
-"""What `!access` and `!scope` have set, and when. Commands count by when they were written."""
+"""What `!access`, `!scope` and `!repo` have set, and when. Each counts by when it was written."""
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from typing import Literal
 
 from backends.types import Access
 from gateway.model.turn import Turn
 from gateway.store import conversations
 from gateway.store.sql import Sql, from_json, to_json
 
-_Name = Literal["access", "scope"]  # each is also a column of `conversations`
+_Name = Literal["access", "scope", "repository"]  # each is also a column of `conversations`
+_INHERITED: tuple[_Name, ...] = ("access", "scope")
 Scope = tuple[str, ...]
 _START = 0  # the time of the value that held before any command
 
@@ -24,11 +25,28 @@ def set_scope(db: Sql, command: Turn, scope: Scope) -> bool:
     return _set(db, command.conversation, "scope", to_json(scope), command.requested_at)
 
 
+def set_repository(db: Sql, turn: Turn, name: str) -> None:
+    at = max(turn.requested_at, repository_set_at(db, turn.conversation))
+    _set(db, turn.conversation, "repository", name, at)
+
+
+def repository_set_at(db: Sql, conversation: str) -> int:
+    """When it was last set, or 0."""
+    query = "SELECT max(at) FROM limits WHERE conversation = ? AND name = 'repository'"
+    return int(db.execute(query, (conversation,)).fetchone()[0] or _START)
+
+
+def repository_at(db: Sql, conversation: str, at: int) -> str:
+    if not conversations.find(db, conversation):
+        return ""
+    return _since(db, conversation, "repository", at)[0]
+
+
 def inherit(db: Sql, heir: str, source: str, at: int) -> None:
     """A conversation starts with what held in another at that time. Its own commands stand."""
     if not conversations.find(db, source):
         return
-    for name in get_args(_Name):
+    for name in _INHERITED:
         inherited = _since(db, source, name, at)[0]
         if inherited != _since(db, heir, name, _START)[0]:
             _set(db, heir, name, inherited, _START)

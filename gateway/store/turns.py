@@ -19,6 +19,7 @@ from gateway.model.turn import (
     TurnState,
 )
 from gateway.store import outbox
+from gateway.store.locks import is_alive
 from gateway.store.sql import Sql, from_json, new_id, to_json
 
 IS_OPEN = "state IN ('waiting', 'running')"
@@ -35,6 +36,7 @@ _STORED_KINDS = {
 }
 _STORED_MOVE = "?move"  # in the `stop_note` column, in place of a note
 _NO_MESSAGE = to_json(None)
+_MAX_OWN_TURNS = 1000
 
 
 def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
@@ -67,6 +69,49 @@ def change_intent(db: Sql, turn: Turn, intent: Intent, message: Message | None) 
         {"id": turn.id, "message": to_json(message), **_intent_columns(intent)},
     ).fetchall()
     return from_row(changed[0])
+
+
+def set_repository(db: Sql, turn: Turn, name: str) -> None:
+    db.execute("UPDATE turns SET repository = ? WHERE id = ?", (name, turn.id))
+
+
+def set_text(db: Sql, turn: Turn, text: str) -> None:
+    db.execute("UPDATE turns SET text = ? WHERE id = ?", (text, turn.id))
+
+
+def redirect_waiting_messages(db: Sql, conversation: str, repository: str) -> None:
+    """Those that were written after a `!repo`, but stored before it was carried out."""
+    db.execute(
+        f"UPDATE turns SET repository = ? WHERE conversation = ? AND {IS_OPEN}"
+        " AND origin = 'message' AND confirmed_at = 0",
+        (repository, conversation),
+    )
+
+
+def has_begun_request(db: Sql, conversation: str) -> bool:
+    """Whether one of its turns runs, or has had a run and waits for another."""
+    query = f"SELECT 1 FROM turns WHERE conversation = ? AND {IS_OPEN} AND run_id != ''"
+    return db.first(query, (conversation,)) is not None
+
+
+def has_earlier_request(db: Sql, command: Turn) -> bool:
+    """Whether a queued turn has begun, or waits from before the command, in any live process."""
+    rows = db.execute(
+        f"SELECT DISTINCT owner FROM turns WHERE conversation = ? AND {IS_OPEN}"
+        " AND lane != 'instant' AND (run_id != '' OR (at, id) < (?, ?))",
+        (command.conversation, command.requested_at, command.id),
+    )
+    return any(owner in ("", command.owner) or is_alive(owner) for (owner,) in rows)
+
+
+def tags_of_requester(db: Sql, turn: Turn) -> tuple[str, ...]:
+    """Of their latest turns that have run in its conversation, and are not yet pruned."""
+    rows = db.execute(
+        f"SELECT tag FROM turns INDEXED BY unpruned_turns WHERE {_IS_WHOLE}"
+        " AND conversation = ? AND author = ? AND run_id != '' ORDER BY id DESC LIMIT ?",
+        (turn.conversation, turn.requester, _MAX_OWN_TURNS),
+    )
+    return tuple(row["tag"] for row in rows)
 
 
 def request_stop(db: Sql, turn: Turn, request: StopRequest) -> Turn | None:

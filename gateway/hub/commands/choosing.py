@@ -62,7 +62,10 @@ async def access(invocation: Invocation) -> Reply:
         return Reply(f"Access is `{current}`. The operator allows up to `{policy.access}`.")
     wanted = one_of(invocation.turn.text, list(Access))
     if wanted.within(policy.access) is not wanted:
-        raise Rejected(f"The operator allows at most `{policy.access}` here (`AGENT_ACCESS`).")
+        setting = (
+            "`access` in `CONFIG_FILE`, or `AGENT_ACCESS`" if policy.people else "`AGENT_ACCESS`"
+        )
+        raise Rejected(f"The operator allows at most `{policy.access}` here ({setting}).")
     # Workers have sandboxes of their own, and each refuses a run that it cannot confine.
     may_have_sandbox = invocation.settings.sandbox != "off" or invocation.settings.temporal_address
     if wanted is Access.AUTO and not may_have_sandbox:

@@ -42,6 +42,9 @@ async def _list(invocation: Invocation) -> Reply:
         parts = ["No admin has pressed `Always allow` for a host here."]
     if listed := invocation.settings.network_allow:
         parts.append(f"The operator lists {', '.join(map(code, listed))} in `NETWORK_ALLOW`.")
+    if (repository := invocation.policy.repository) and repository.network_allow:
+        own = ", ".join(map(code, repository.network_allow))
+        parts.append(f"The repository {code(repository.name)} lists {own} in its `network_allow`.")
     return Reply(paragraphs(*parts))
 
 

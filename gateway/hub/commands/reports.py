@@ -13,11 +13,13 @@ from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, backend_of
+from gateway.hub.policy.repositories import standing_of
 from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
-from gateway.settings import Settings
+from gateway.settings import ChannelPolicy, Settings
 from gateway.store import conversations, ledger, queue
+from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 from gateway.text import code, duration, plain
 
@@ -63,11 +65,11 @@ def _as_reply(outcome: Outcome) -> Reply:
 
 def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     conversation = conversations.get(db, turn.conversation)
-    policy = settings.policy_of(turn)
+    standing = standing_of(db, settings, turn)
+    policy = settings.policy(turn.place.channel, standing.name)
     backend = backend_of(conversation, policy)
     session = conversations.sessions(db, turn.conversation).get(backend)
     model = conversation.model or settings.backend_config(backend).model or "default"
-    directory = conversation.directory or policy.workspace or settings.workspace_dir
 
     facts = {
         "Agent": backend,
@@ -77,9 +79,10 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     }
     if session and session.context:
         facts["Context"] = _describe_fill(session.context)
-    facts["Directory"] = code(str(directory)) if directory else "the default workspace"
-    if conversation.branch:
-        facts["Branch"] = code(conversation.branch)
+    if standing.leaves_files:  # with its next request
+        facts |= _where_it_works(Conversation(key=conversation.key), policy)
+    else:
+        facts |= _where_it_works(conversation, policy)
     if conversation.scope:
         facts["Scope"] = ", ".join(code(glob) for glob in conversation.scope)
     if settings.temporal_address and conversation.host:
@@ -89,6 +92,23 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     facts["Queue"] = _describe_queue(db, turn)
     facts[f"Spend in {_STATUS_DAYS} days"] = _describe_spend(db, turn)
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
+
+
+def _where_it_works(conversation: Conversation, policy: ChannelPolicy) -> dict[str, str]:
+    facts = {}
+    if policy.repository:
+        facts["Repository"] = f"{code(policy.repository.name)} {policy.problem}".rstrip()
+    if directory := conversation.directory or policy.workspace:
+        facts["Directory"] = code(str(directory))
+    else:
+        facts["Directory"] = "none yet" if policy.repository else "the default workspace"
+    if conversation.branch:
+        facts["Branch"] = code(conversation.branch)
+    if conversation.forge_branch not in ("", conversation.branch):
+        facts["Branch on the forge"] = code(conversation.forge_branch)
+    if conversation.pull_request:
+        facts["Pull request"] = conversation.pull_request.url
+    return facts
 
 
 def _describe_fill(fill: ContextFill) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from gateway.hub.commands import choosing, hosts, reports, steering
+from gateway.hub.commands import choosing, hosts, repo, reports, steering
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
@@ -85,11 +85,12 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     ),
     InstantCommand(
         "task",
-        "Open a thread with its own session and worktree",
+        "Work in a thread, with its own session and worktree",
         "TEXT",
         handler=_task_without_thread,
         opens_thread=True,
     ),
+    InstantCommand("repo", "List the repositories, or pick one", "[NAME]", handler=repo.repo),
     InstantCommand("skills", "List the repository's skills and commands", handler=reports.skills),
     QueuedCommand(
         "skill",
@@ -141,7 +142,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     ),
     QueuedCommand(
         "pr",
-        "Commit, push and open a draft pull request",
+        "Push the changes, and open or update a pull request",
         "[TITLE]",
         job=Job.PUBLISH,
         priority=Priority.FRONT,

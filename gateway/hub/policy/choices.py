@@ -26,8 +26,9 @@ def allowed_backend(argument: str, policy: ChannelPolicy) -> str:
     """The backend that a command's argument names."""
     name = canonical_name("_".join(words(argument)))
     if name not in policy.allowed_backends:
+        setting = "`allowed_backends`" if policy.people else "`ALLOWED_BACKENDS`"
         raise Rejected(
             f"{code(one_line(name, 40) or argument)} is not allowed here. Choose from "
-            f"{', '.join(policy.allowed_backends)}, or have it added to `ALLOWED_BACKENDS`."
+            f"{', '.join(policy.allowed_backends)}, or have it added to {setting}."
         )
     return name

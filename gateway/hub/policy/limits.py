@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from backends.types import Access
 from gateway.hub.errors import Rejected
-from gateway.model.turn import Turn
+from gateway.model.turn import OriginKind, Turn
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import limits, queue
+from gateway.store import conversations, limits, queue
 from gateway.store.limits import Scope
 from gateway.store.sql import Sql
 
-_COMMANDS_THAT_LIMIT = ("access", "scope")
+_COMMANDS_THAT_LIMIT = ("access", "scope", "repo")
 _COMMANDS_THAT_WRITE = ("undo", "pr")
 _NO_WRITING = (Access.NONE, Access.READ_ONLY)
 
@@ -46,11 +46,18 @@ def require_write_access(db: Sql, turn: Turn, policy: ChannelPolicy) -> None:
     raise Rejected(f"Access here is `{access}`, and `!{turn.command}` writes. {fix}")
 
 
-def opens_task(settings: Settings, turn: Turn) -> bool:
-    """Whether it starts a thread off a channel that is a conversation too, as `!task` does."""
-    if not turn.message or not turn.starts_thread or turn.shares_channel:
+def is_beside_channel(settings: Settings, turn: Turn) -> bool:
+    """Whether its conversation is a thread off a channel that is a conversation too."""
+    if turn.shares_channel:
         return False
-    return settings.session_scope == "channel" or turn.message.direct
+    return settings.session_scope == "channel" or bool(turn.message and turn.message.direct)
+
+
+def opens_task(db: Sql, settings: Settings, turn: Turn) -> bool:
+    """Whether its message makes such a conversation, as `!task` does."""
+    if turn.origin.kind is not OriginKind.MESSAGE or not is_beside_channel(settings, turn):
+        return False
+    return conversations.get(db, turn.conversation).created_at == turn.requested_at
 
 
 def inherit_from_channel(db: Sql, task: Turn) -> None:

@@ -7,22 +7,27 @@ import re
 from typing import cast, get_args
 
 from backends.types import Access
+from gateway.hub.errors import Rejected
 from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
 from gateway.hub.runs.grants import grants_for
 from gateway.hub.runs.publishing import publishing_for
 from gateway.model.runner import Job, RunSpec, Tier
-from gateway.model.turn import Turn
+from gateway.model.turn import OriginKind, Turn
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import approvals, conversations, runs
+from gateway.store import approvals, conversations, runs, turns
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql, new_id
 
 
-def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
+def stored_spec(
+    db: Sql, settings: Settings, turn: Turn, job: Job, *, is_admin: bool = False
+) -> RunSpec:
     """All but the request's text, context and files, which `chat_context.py` adds."""
     conversation = conversations.get(db, turn.conversation)
     policy = settings.policy_of(turn)
+    if turn.run_id and turn.repository.lower() != conversation.repository.lower():
+        raise Rejected("`!repo` switched this conversation just as this started. Send it again.")
     if job is Job.REVIEW and turn.text:
         backend = allowed_backend(turn.text, policy)
     else:
@@ -38,6 +43,8 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         host=conversation.host,
         author=turn.requester_name,
         tickets=turn.tickets,
+        about_turn=turn.text if _is_button_of_answer(turn, job) else "",
+        own_turns=_own_turns(db, turn, job, is_admin),
         backend=backend,
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
         model=model,
@@ -60,6 +67,17 @@ def stored_spec(db: Sql, settings: Settings, turn: Turn, job: Job) -> RunSpec:
         interrupted=runs.tool_calls(db, turn) if turn.resumed else None,
         answers=approvals.unheard_answers(db, turn) if turn.resumed else (),
     )
+
+
+def _is_button_of_answer(turn: Turn, job: Job) -> bool:
+    return job in (Job.DIFF, Job.UNDO) and turn.origin.kind is OriginKind.BUTTON
+
+
+def _own_turns(db: Sql, turn: Turn, job: Job, is_admin: bool) -> tuple[str, ...] | None:
+    is_terminal = bool(turn.owner)
+    if job is not Job.UNDO or is_admin or is_terminal:
+        return None
+    return turns.tags_of_requester(db, turn)
 
 
 def _model_and_tier(

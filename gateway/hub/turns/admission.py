@@ -10,8 +10,9 @@ from gateway.hub.output import posts
 from gateway.hub.policy import limits
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.placing import Placing
 from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
-from gateway.model.turn import Turn, TurnResult, TurnState
+from gateway.model.turn import OriginKind, Priority, Turn, TurnResult, TurnState
 from gateway.store import marks, queue, runs
 from gateway.store.errors import StoreError
 from gateway.store.runs import Ending
@@ -32,6 +33,7 @@ class Admission:
         self._context = context
         self._rights = rights
         self._closer = closer
+        self._placing = Placing(context, rights, closer)
         self._no_reactions_until = dict.fromkeys(context.platforms, 0.0)
 
     async def greet(self, turn: Turn, message: Message) -> None:
@@ -49,24 +51,33 @@ class Admission:
     async def admit(self, turn: Turn) -> Person | None:
         """Returns its requester, if it may start now.
 
-        Rights may have changed, and days may have passed, since it was stored.
+        Rights may have changed, and days may have passed, since it was stored. This may store its
+        repository: a queued turn is read again when it is claimed, and an instant one gets None
+        and stays open, so that it is taken again.
         """
         requester = await self._look_up(turn)
         if not requester or not await self._allows(turn, requester):
             return None
+        await self._inherit_limits(turn)
+        placed = await self._placing.place(turn, requester)
+        if not placed or (placed != turn and turn.priority is Priority.INSTANT):
+            return None
+        turn = placed
         if limits.writes_unaided(turn):
             policy = self._context.settings.policy_of(turn)
             await self._context.db.read(limits.require_write_access, turn, policy)
         if self._context.clock.now() - turn.last_wanted_at > DAY and not turn.is_parked:
             await self._closer.pause(turn, _STALE)
             return None
-        if limits.opens_task(self._context.settings, turn) and not turn.resumed:
-            await self._inherit_limits(turn)
         return requester
 
     async def _inherit_limits(self, task: Turn) -> None:
-        """Again, since an `!access` or a `!scope` may still have waited when it was stored."""
-        db = self._context.db
+        """For a `!task`, again: an `!access` or the like may still have waited when it came."""
+        db, settings = self._context.db, self._context.settings
+        if task.resumed or not limits.is_beside_channel(settings, task):
+            return
+        if not await db.read(limits.opens_task, settings, task):
+            return
         while await db.read(limits.channel_is_about_to_change, task):
             await self._context.clock.sleep(_COMMAND_POLL_SECONDS)
         await db.write(limits.inherit_from_channel, task)
@@ -108,7 +119,8 @@ class Admission:
             f"`{turn.requester}` to `ALLOWED_USERS`."
         )
         explanation = posts.for_answer(self._context, turn, Reply(text))
-        spoke_to_us = turn.message is not None and (turn.message.addressed or turn.message.direct)
+        message = turn.message if turn.origin.kind is OriginKind.MESSAGE else None
+        spoke_to_us = message is not None and (message.addressed or message.direct)
         mark = f"refused:{turn.place.platform}:{turn.requester}"
 
         def refuse(db: Sql) -> bool:

@@ -1,0 +1,110 @@
+"""`!repo`: lists the repositories, or picks one for the conversation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends.text import paragraphs
+from gateway.hub.arguments import words
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.errors import Rejected
+from gateway.hub.policy import repositories
+from gateway.hub.policy.repositories import Standing, in_words
+from gateway.model.chat import Reply
+from gateway.model.runner import Job
+from gateway.store.conversations import Conversation
+from gateway.text import code
+
+_CHANNELS_OWN = "default"  # unless a repository has this name
+_NONE_NAMED = (
+    "There are no repositories to choose from. "
+    "The operator names them under `repositories` in `CONFIG_FILE`."
+)
+
+
+async def repo(invocation: Invocation) -> Reply:
+    standing = await invocation.db.read(
+        repositories.standing_of, invocation.settings, invocation.turn
+    )
+    match words(await invocation.readable_argument()):
+        case []:
+            return _list(invocation, standing)
+        case [typed]:
+            return await _pick(invocation, standing, _name_for(invocation, typed))
+        case [typed, link] if link.startswith("(http"):  # chat took the name for an address
+            return await _pick(invocation, standing, _name_for(invocation, typed))
+    raise Rejected("Write `!repo NAME` alone, or start a request with `repo:NAME`.")
+
+
+def _list(invocation: Invocation, standing: Standing) -> Reply:
+    if not invocation.settings.repositories() and not standing.name:
+        return Reply(_NONE_NAMED)
+    turn = invocation.turn
+    names = invocation.tools.rights.repositories_for(invocation.person, turn.place)
+    lines = [f"- {code(name)}{' (current)' if name == standing.name else ''}" for name in names]
+    if not names:
+        advice = "No repository is open to you here."
+    elif turn.shares_channel or not standing.is_settled:
+        advice = "`!repo NAME` picks one here, and `!task repo:NAME …` for a new thread."
+    else:
+        advice = "A thread keeps its own. `!task repo:NAME …` picks one for a new thread."
+    current = f"This conversation works in {in_words(standing.name)}."
+    return Reply(paragraphs(current, "\n".join(lines), advice))
+
+
+def _name_for(invocation: Invocation, typed: str) -> str:
+    settings, turn = invocation.settings, invocation.turn
+    typed = typed.lower().removeprefix("repo:").strip("*_").rstrip(".!?")
+    if typed == _CHANNELS_OWN and not settings.repository_named(typed):
+        return repositories.name_in_settings(settings, turn, None)
+    if not settings.repositories():
+        raise Rejected(_NONE_NAMED)
+    rights = invocation.tools.rights
+    return repositories.picked_name(settings, rights, typed, invocation.person, turn)
+
+
+async def _pick(invocation: Invocation, standing: Standing, name: str) -> Reply:
+    turn = invocation.turn
+    rights = invocation.tools.rights
+    if refusal := rights.why_not_use_repository(invocation.person, replace(turn, repository=name)):
+        raise Rejected(refusal)
+    if not standing.is_settled:
+        await invocation.db.write(repositories.pick_first, turn, name)
+        return Reply(f"This conversation works in {in_words(name)}.")
+    if name == standing.name and not standing.problem:
+        return Reply(f"This conversation works in {in_words(name)} already.")
+    if not turn.shares_channel:
+        raise repositories.refusal_to_change(turn, standing.name, name)
+    _require_right_to_leave(invocation, standing.name, name)
+
+    before = await invocation.conversation()
+    release = await invocation.spec_for(Job.RELEASE)  # names the sessions, so it is read first
+    await invocation.db.write(repositories.switch, turn, name)
+    if release.sessions:
+        await invocation.run_on_host(release)
+    return Reply(_describe_switch(before, name))
+
+
+def _require_right_to_leave(invocation: Invocation, current: str, wanted: str) -> None:
+    """A switch ends the session of those who work in this channel."""
+    turn, person, rights = invocation.turn, invocation.person, invocation.tools.rights
+    is_alone = turn.message is not None and turn.message.direct
+    is_unusable = bool(invocation.settings.policy(turn.place.channel, current).problem)
+    if is_alone or is_unusable or rights.is_admin(person, turn.place):
+        return
+    if not rights.may_use_repository(person, turn.place, current):
+        raise Rejected(
+            f"This conversation works in {in_words(current)}, and only its users or an admin can "
+            f"switch it. For a thread of your own, write `!task repo:{wanted}` and what to do."
+        )
+
+
+def _describe_switch(before: Conversation, name: str) -> str:
+    parts = [f"Switched to {in_words(name)}. The next message starts a new session."]
+    if before.directory:
+        parts.append(f"The earlier files stay in {code(before.directory)}.")
+    if before.pull_request:
+        parts.append(f"Nothing more is pushed from here to {before.pull_request.url}")
+    if before.scope:
+        parts.append("`!scope` still holds; `!scope all` lifts it.")
+    return "\n".join(parts)

@@ -1,0 +1,140 @@
+"""Finds the repository in which a turn runs, and holds its requester to that one's rights."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from gateway.hub.context import HubContext
+from gateway.hub.errors import Rejected
+from gateway.hub.policy import repositories
+from gateway.hub.policy.repositories import Standing, in_words
+from gateway.hub.policy.repository_picks import Picks, find_picks
+from gateway.hub.policy.rights import Rights
+from gateway.hub.turns.closing import TurnCloser
+from gateway.model.chat import Person, Reply
+from gateway.model.turn import OriginKind, Priority, Turn, TurnKind, TurnResult
+from gateway.store import turns
+from gateway.store.sql import Sql
+
+# These neither touch a repository nor change how others work in it, or they check for themselves.
+_COMMANDS_FOR_EVERYONE = ("help", "status", "stop", "task", "repo", "usage", "lift")
+_KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT)
+_COMMAND = re.compile(r"[!！][a-zA-Z]{2}")
+
+
+class Placing:
+    def __init__(self, context: HubContext, rights: Rights, closer: TurnCloser) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._rights = rights
+        self._closer = closer
+
+    async def place(self, turn: Turn, requester: Person) -> Turn | None:
+        """Returns the turn as it is now stored, or None if it was closed. May raise `Rejected`.
+
+        Nothing is stored until the requester is known to have the right.
+        """
+        if not turn.repository and not self._settings.repositories():
+            return turn
+        if turn.command in _COMMANDS_FOR_EVERYONE or turn.kind in _KINDS_FOR_EVERYONE:
+            return turn
+
+        standing = await self._context.db.read(repositories.standing_of, self._settings, turn)
+        picks = self._picks_in(turn)
+        if picks.names:
+            standing = self._with_pick(standing, picks, turn, requester)
+        if standing.problem:
+            raise Rejected(standing.problem)
+        self._refuse_if_left_behind(turn, standing)
+        placed = replace(turn, repository=standing.name, text=picks.request)
+        if problem := self._settings.policy_of(placed).problem:
+            raise Rejected(f"{problem} `!repo` lists the others.")
+        if refusal := self._rights.why_not_use_repository(requester, placed):
+            await self._refuse(turn, refusal)
+            return None
+
+        await self._store(turn, placed, standing)
+        if picks.names and _is_empty(placed):
+            reply = Reply(f"This conversation works in {in_words(standing.name)}. What shall I do?")
+            await self._closer.close(turn, TurnResult.ANSWERED, reply)
+            return None
+        return placed
+
+    def _picks_in(self, turn: Turn) -> Picks:
+        is_request = turn.kind is TurnKind.PROMPT or turn.command == "skill"
+        if is_request and turn.origin.kind is OriginKind.MESSAGE and not turn.run_id:
+            return find_picks(turn.text, self._settings.repository_named)
+        return Picks((), turn.text)
+
+    def _with_pick(self, standing: Standing, picks: Picks, turn: Turn, person: Person) -> Standing:
+        name, *others = (
+            repositories.picked_name(self._settings, self._rights, typed, person, turn)
+            for typed in picks.names
+        )
+        if others:
+            raise Rejected(
+                f"That names both `{name}` and `{others[0]}`, and a conversation works in one "
+                "repository. Keep one `repo:`, or put the other between backticks."
+            )
+        if _COMMAND.match(picks.request):
+            raise Rejected(
+                f"A command comes first, as in `!task repo:{name} …`. "
+                f"Before any other, send `!repo {name}`."
+            )
+        if not standing.is_settled:
+            return Standing(name, is_settled=False, is_stored=False)
+        if name != standing.name:
+            raise repositories.refusal_to_change(turn, standing.name, name)
+        return standing
+
+    def _refuse_if_left_behind(self, turn: Turn, standing: Standing) -> None:
+        """As when Continue or an old answer's button is pressed after `!repo` has switched."""
+        if not standing.is_settled or _belongs_anywhere(turn, standing):
+            return
+        own = repositories.name_in_settings(self._settings, turn, turn.repository)
+        if own != standing.name:
+            raise Rejected(
+                f"That belongs to {in_words(own)}, and this conversation now works in "
+                f"{in_words(standing.name)}. Nothing was done."
+            )
+
+    async def _refuse(self, turn: Turn, refusal: str) -> None:
+        """Someone who only talks in a thread of ours is not answered each time."""
+        message = turn.message
+        only_talks = (
+            turn.origin.kind is OriginKind.MESSAGE
+            and turn.kind is TurnKind.PROMPT
+            and message is not None
+            and not (message.addressed or message.direct or turn.starts_thread)
+        )
+        await self._closer.close(turn, TurnResult.REFUSED, None if only_talks else Reply(refusal))
+
+    async def _store(self, turn: Turn, placed: Turn, standing: Standing) -> None:
+        # A look at the files, or a choice of model, leaves a new conversation free to pick.
+        may_settle = standing.is_settled or turn.priority is not Priority.INSTANT
+        settles = may_settle and not standing.is_stored
+
+        def store(db: Sql) -> None:
+            if settles:
+                repositories.settle(db, turn, standing)
+            turns.set_repository(db, turn, placed.repository)
+            if placed.text != turn.text:
+                turns.set_text(db, turn, placed.text)
+
+        if settles or placed != turn:
+            await self._context.db.write(store)
+
+
+def _belongs_anywhere(turn: Turn, standing: Standing) -> bool:
+    """Whether it names no repository, and cannot have been meant for files that were left since."""
+    if turn.repository:
+        return False
+    is_new_message = turn.origin.kind is OriginKind.MESSAGE and not turn.confirmed_at
+    workspace_gets_its_name = not standing.is_stored and not standing.leaves_files
+    return is_new_message or workspace_gets_its_name or not turn.shares_channel
+
+
+def _is_empty(turn: Turn) -> bool:
+    has_enclosures = turn.message is not None and bool(turn.message.files or turn.message.quoted)
+    return not turn.text.strip() and not has_enclosures
