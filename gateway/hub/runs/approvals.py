@@ -13,6 +13,7 @@ from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import cards, posts
 from gateway.hub.output.host_card import host_card
+from gateway.hub.output.publish_card import publish_card
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs.grants import run_has_lapsed_grants, workspace_of
 from gateway.model.actions import ALWAYS_ALLOW
@@ -176,6 +177,8 @@ class Approvals:
 
 
 def _card(request: ApprovalRequest, requester_name: str, approval_id: str) -> Reply:
+    if request.publish:
+        return publish_card(request.publish, requester_name, approval_id)
     subject = request.subject
     if isinstance(subject, ToolState) and is_connection(subject):
         return host_card(subject, HostGrant.parse(request.grant), requester_name, approval_id)
