@@ -30,12 +30,14 @@ _EXIT_INTERRUPTED = 128 + signal.SIGINT  # as a shell reports it
 
 
 class Grouping(StrEnum):
-    """The choices of `usage --by`. The ledger has the same list, but is slow to import."""
+    """The choices of `usage --by`. `usage.py` has the same list, but is slow to import."""
 
     person = "person"
     channel = "channel"
     backend = "backend"
     day = "day"
+    repository = "repository"
+    pull_request = "pull-request"
 
 
 @app.callback(invoke_without_command=True)
@@ -197,14 +199,13 @@ def usage(
     csv: Csv = False,
     env_file: EnvFile = None,
 ) -> None:
-    """Show spend by person, channel, backend and day."""
-    from gateway.cli.reports import usage
+    """Show spend by person, channel, backend, day, repository and merged pull request."""
+    from gateway.cli.usage import usage
 
-    wanted = [by] if by else list(Grouping)
-    groupings: list[Any] = [grouping.value for grouping in wanted]
+    grouping: Any = by.value if by else None
     env_file = _chosen_env_file(context, env_file)
     _run_and_exit(
-        lambda: usage(env_file, groupings, since=since, until=until, as_json=json, as_csv=csv)
+        lambda: usage(env_file, grouping, since=since, until=until, as_json=json, as_csv=csv)
     )
 
 

@@ -1,4 +1,4 @@
-"""`status`, `usage`, `audit` and `backup`, which read the database even while a daemon runs."""
+"""`status`, `audit` and `backup`, which read the database even while a daemon runs."""
 
 from __future__ import annotations
 
@@ -17,14 +17,13 @@ from gateway.cli.workers import survey_workers
 from gateway.masking import Masker
 from gateway.model.runner import HostInfo
 from gateway.settings import Settings
-from gateway.store import ledger, outbox, reports
+from gateway.store import outbox, reports
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding
 from gateway.store.migrate import back_up
 from gateway.text import money, one_line, short_commit
 
-_LONGEST_BAR = 24
 _MOST_PAUSED_TURNS_SHOWN = 20
 _STATUS_REQUEST_WIDTH = 60
 _AUDIT_REQUEST_WIDTH = 100
@@ -33,7 +32,7 @@ _AUDIT_REQUEST_WIDTH = 100
 async def status(env_file: Path | None, as_json: bool) -> None:
     settings = load(env_file, quiet=True)
     daemon = daemon_holding(settings.data_dir)
-    async with _open_database(settings) as db:
+    async with open_database(settings) as db:
         troubles = _masked_rows(settings, await db.read(reports.present_troubles, bool(daemon)))
         turns = _masked_rows(settings, await db.read(reports.open_turns))
         paused = _masked_rows(settings, await db.read(reports.paused_turns))
@@ -82,65 +81,6 @@ async def _find_workers(settings: Settings) -> list[HostInfo]:
     return survey.workers
 
 
-async def usage(
-    env_file: Path | None,
-    groupings: Sequence[ledger.Grouping],
-    *,
-    since: str,
-    until: str,
-    as_json: bool,
-    as_csv: bool,
-) -> None:
-    report_format = ReportFormat.from_flags(as_json, as_csv)
-    period = Period.from_options(since, until)
-    first_day = period.start.date().isoformat()
-    last_day = period.end.date().isoformat()
-    settings = load(env_file, quiet=True)
-    async with _open_database(settings) as db:
-        spends_by_grouping = {
-            grouping: await db.read(ledger.report, grouping, first_day, last_day)
-            for grouping in groupings
-        }
-
-    rows: list[Row] = []
-    for grouping, spends in spends_by_grouping.items():
-        rows += [{"by": grouping, **asdict(spend)} for spend in spends]
-
-    if report_format is ReportFormat.JSON:
-        print(json.dumps(rows))
-    elif report_format is ReportFormat.CSV:
-        print_csv(["by", *_field_names(ledger.Spend)], rows)
-    elif not rows:
-        print(f"Nothing was spent since {first_day}.")
-    else:
-        for grouping, spends in spends_by_grouping.items():
-            print_table(f"By {grouping}, since {first_day}", _usage_table(grouping, spends))
-
-
-def _usage_table(grouping: str, spends: list[ledger.Spend]) -> list[Row]:
-    """Each row ends in a bar that shows its cost, or its tokens when no cost is known."""
-    token_counts = [spend.total_tokens for spend in spends]
-    costs = [spend.cost_usd or 0 for spend in spends]
-    bars = _bars(costs if any(costs) else token_counts)
-    return [
-        {
-            grouping: spend.name or spend.key,
-            "turns": spend.turns,
-            "tokens": f"{tokens:,}",
-            "cost": spend.cost_in_words,
-            "": bar,
-        }
-        for spend, tokens, bar in zip(spends, token_counts, bars, strict=True)
-    ]
-
-
-def _bars(amounts: Sequence[float]) -> list[str]:
-    if not any(amounts):
-        return ["" for _ in amounts]
-    largest = max(amounts)
-    return ["█" * round(_LONGEST_BAR * amount / largest) for amount in amounts]
-
-
 async def audit(
     env_file: Path | None,
     *,
@@ -162,7 +102,7 @@ async def audit(
         until=_microseconds(period.end),
     )
     settings = load(env_file, quiet=True)
-    async with _open_database(settings) as db:
+    async with open_database(settings) as db:
         rows = _masked_rows(settings, await db.read(reports.audit, wanted))
 
     if report_format is ReportFormat.JSON:
@@ -205,7 +145,7 @@ def backup(env_file: Path | None, file: Path) -> None:
 
 
 @asynccontextmanager
-async def _open_database(settings: Settings) -> AsyncIterator[Database]:
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
     """A report never creates a database, since an empty one would hide a wrong DATA_DIR."""
     if not settings.database.exists():
         raise StoreError(

@@ -18,7 +18,7 @@ from gateway.text import money
 Grouping = Literal["person", "channel", "backend", "day"]
 
 _GROUP_COLUMNS = {"person": "author", "channel": "channel", "backend": "backend", "day": "day"}
-_TOTALS = (
+TOTALS = (
     "count(DISTINCT turn) AS turns,"
     " ifnull(sum(prompt_tokens), 0) AS prompt_tokens,"
     " ifnull(sum(completion_tokens), 0) AS completion_tokens,"
@@ -32,7 +32,7 @@ _DOLLAR_DIGITS = 10  # so that the error of a subtraction does not pass for spen
 
 @dataclass(frozen=True, kw_only=True)
 class Spend:
-    """The totals of one person, channel, backend, day or conversation."""
+    """The totals of one person, channel, backend, day, conversation or the like."""
 
     key: str
     name: str
@@ -120,7 +120,7 @@ def report(db: Sql, by: Grouping, since: str, until: str = "9999") -> list[Spend
     name = "max(author_name)" if by == "person" else column
     order = "day" if by == "day" else "sum(cost_usd) DESC, sum(prompt_tokens) DESC"
     rows = db.execute(
-        f"SELECT {column} AS key, {name} AS name, {_TOTALS} FROM ledger"
+        f"SELECT {column} AS key, {name} AS name, {TOTALS} FROM ledger"
         f" WHERE day BETWEEN ? AND ? GROUP BY {column} ORDER BY {order}",
         (since, until),
     )
@@ -128,5 +128,5 @@ def report(db: Sql, by: Grouping, since: str, until: str = "9999") -> list[Spend
 
 
 def of_conversation(db: Sql, key: str, since: str) -> Spend:
-    query = f"SELECT {_TOTALS} FROM ledger WHERE conversation = ? AND day >= ?"
+    query = f"SELECT {TOTALS} FROM ledger WHERE conversation = ? AND day >= ?"
     return Spend(key=key, name=key, **db.execute(query, (key, since)).fetchone())

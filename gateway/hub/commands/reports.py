@@ -1,17 +1,13 @@
-"""The commands that only show something: `!status`, `!usage`, `!diff` and `!skills`."""
+"""The commands that only show something: `!status`, `!diff` and `!skills`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import get_args
 
-from backends.text import paragraphs
 from backends.types import ContextFill
 from gateway.clock import SECOND
-from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, backend_of
 from gateway.hub.policy.repositories import standing_of
 from gateway.model.chat import Reply
@@ -24,24 +20,11 @@ from gateway.store.sql import Sql
 from gateway.text import code, duration, plain
 
 _STATUS_DAYS = 30
-_USAGE_DAYS = 7
-_USAGE_ROWS = 20
 _NEARLY_FULL = 0.7  # of a model's context
 
 
 async def status(invocation: Invocation) -> Reply:
     return Reply(await invocation.db.read(_status, invocation.settings, invocation.turn))
-
-
-async def usage(invocation: Invocation) -> Reply:
-    by: ledger.Grouping = one_of(invocation.turn.text or "person", get_args(ledger.Grouping))
-    is_admin = invocation.tools.rights.is_admin(invocation.person, invocation.turn.place)
-    if by == "channel" and not is_admin:
-        raise Rejected(
-            "Only an admin can see the spend by channel, since it lists private channels and DMs. "
-            "The operator names them in `ADMINS`."
-        )
-    return Reply(await invocation.db.read(_usage, invocation.settings, invocation.turn, by))
 
 
 async def diff(invocation: Invocation) -> Reply:
@@ -141,22 +124,3 @@ def _describe_spend(db: Sql, turn: Turn) -> str:
     if not spend.turns:
         return "nothing"
     return f"{spend.cost_in_words}, {spend.total_tokens:,} tokens"
-
-
-def _usage(db: Sql, settings: Settings, turn: Turn, by: ledger.Grouping) -> str:
-    since = ledger.today(db, less_days=_USAGE_DAYS - 1)
-    spends = ledger.report(db, by, since)[:_USAGE_ROWS]
-    if spends:
-        report = paragraphs(f"The last {_USAGE_DAYS} days:", _usage_table(by, spends))
-    else:
-        report = "Nothing was spent this week."
-    limits = [str(budget) for budget in budgets.in_force(db, settings, turn)]
-    return paragraphs(report, *limits)
-
-
-def _usage_table(by: ledger.Grouping, spends: list[ledger.Spend]) -> str:
-    rows = [f"| {by.title()} | Turns | Tokens | Cost |", "|---|--:|--:|--:|"]
-    for spend in spends:
-        name = plain(spend.name or spend.key)
-        rows.append(f"| {name} | {spend.turns} | {spend.total_tokens:,} | {spend.cost_in_words} |")
-    return "\n".join(rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from gateway.hub.commands import choosing, hosts, repo, reports, steering
+from gateway.hub.commands import choosing, hosts, repo, reports, steering, usage
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
@@ -52,7 +52,7 @@ async def _help(invocation: Invocation) -> Reply:
 
 
 async def _task_without_thread(invocation: Invocation) -> Reply:
-    raise Rejected("Write `!task` and what to do, in a channel: it opens a new thread.")
+    raise Rejected("Write `!task` and what to do, in a channel or a thread.")
 
 
 _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
@@ -148,7 +148,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         priority=Priority.FRONT,
     ),
     InstantCommand(
-        "usage", "What was spent", "[person|channel|backend|day]", handler=reports.usage
+        "usage", "What was spent", "[person|channel|backend|day|repository]", handler=usage.usage
     ),
     InstantCommand(
         "lift",

@@ -158,4 +158,6 @@ async def test_only_an_admin_sees_which_channels_spend(hub, chat, runner):
 
 async def test_usage_names_its_groupings(hub, chat):
     await hub.start()
-    assert await chat.ask("!usage week") == "Choose one of: person, channel, backend, day."
+    assert (
+        await chat.ask("!usage week") == "Choose one of: person, channel, backend, day, repository."
+    )

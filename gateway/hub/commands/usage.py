@@ -1,0 +1,86 @@
+"""`!usage`: the last week's spend, and the budgets."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import cast, get_args
+
+from backends.text import paragraphs
+from gateway.hub.arguments import one_of
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.errors import Rejected
+from gateway.hub.policy import budgets
+from gateway.model.chat import Place, Reply
+from gateway.store import ledger, repository_reports
+from gateway.store.ledger import Spend
+from gateway.store.repository_reports import NO_REPOSITORY, PullRequestSpend
+from gateway.text import plain
+
+_DAYS = 7
+_ROWS = 20
+
+
+async def usage(invocation: Invocation) -> Reply:
+    turn = invocation.turn
+    db = invocation.db
+    by = one_of(turn.text or "person", [*get_args(ledger.Grouping), "repository"])
+    is_admin = invocation.tools.rights.is_admin(invocation.person, turn.place)
+    if by == "channel" and not is_admin:
+        raise Rejected(
+            "Only an admin can see the spend by channel, since it lists private channels and DMs. "
+            "The operator names them in `ADMINS`."
+        )
+    since = await db.read(ledger.today, _DAYS - 1)
+    if by == "repository":
+        tables = await _by_repository(invocation, since)
+    else:
+        spends = await db.read(ledger.report, cast(ledger.Grouping, by), since)
+        tables = _table([by.title()], [([plain(each.name or each.key)], each) for each in spends])
+
+    report = f"The last {_DAYS} days:\n\n{tables}" if tables else "Nothing was spent this week."
+    limits = await db.read(budgets.in_force, invocation.settings, turn)
+    return Reply(paragraphs(report, *map(str, limits)))
+
+
+async def _by_repository(invocation: Invocation, since: str) -> str:
+    place = invocation.turn.place
+    usable = invocation.tools.rights.repositories_for(invocation.person, place)
+
+    repositories = []
+    for spend in await invocation.db.read(repository_reports.by_repository, since):
+        if not spend.key or spend.key in usable:
+            counts = [str(spend.pull_requests_opened), str(spend.pull_requests_merged)]
+            repositories.append(([plain(spend.name or NO_REPOSITORY), *counts], spend))
+
+    merged = [
+        ([pull.key], pull)
+        for pull in await invocation.db.read(repository_reports.merged_pull_requests, since)
+        if _may_be_shown(pull, usable, place)
+    ]
+    return paragraphs(
+        _table(["Repository", "PRs opened", "Merged"], repositories),
+        _table(["Merged pull request"], merged),
+    )
+
+
+def _may_be_shown(pull: PullRequestSpend, usable: Collection[str], place: Place) -> bool:
+    """Who may use a plain workspace is known only in its own channel."""
+    if pull.repository:
+        return pull.repository in usable
+    return f"{pull.conversation}:".startswith(f"{place.parent.key}:")
+
+
+def _table(headings: Sequence[str], rows: Sequence[tuple[Sequence[str], Spend]]) -> str:
+    """Each row has its first cells, under `headings`, and then its spend."""
+    if not rows:
+        return ""
+    headings = [*headings, "Turns", "Tokens", "Cost"]
+    lines = [_line(headings), "|---|" + "--:|" * (len(headings) - 1)]
+    for cells, spend in rows[:_ROWS]:
+        amounts = [str(spend.turns), f"{spend.total_tokens:,}", spend.cost_in_words]
+        lines.append(_line([*cells, *amounts]))
+    return "\n".join(lines)
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
