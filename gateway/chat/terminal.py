@@ -93,7 +93,8 @@ class TerminalPlatform(TurnObserver):
             reply.text,
             reply.footer,
             reply_to=reply.reply_to,
-            buttons=reply.buttons,
+            # Here a button is pressed by typing, so the command is no more work.
+            buttons=tuple(button for button in reply.buttons if not button.is_shortcut),
             takes_words=reply.takes_words,
         )
         return [*files, text]

@@ -91,6 +91,7 @@ class Button:
     label: str
     action: str  # at most 80 ASCII characters; comes back in `Press`
     style: Literal["plain", "primary", "danger"] = "plain"
+    is_shortcut: bool = False  # a command does as much, so nothing is lost without the button
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,9 @@ class Post:
     form: Form = Form.RICH
 
     def without_buttons(self) -> Post:
-        """The footer then begins with what to do instead."""
-        if not self.buttons:
-            return self
+        """The footer then begins with what to do instead, unless they were only shortcuts."""
+        if all(button.is_shortcut for button in self.buttons):
+            return replace(self, buttons=())
         if self.takes_words:  # a question's choices may be written nowhere else
             labels = ", ".join(button.label for button in self.buttons)
             advice = f"Reply in your own words, or send !stop. They were: {labels}"

@@ -14,7 +14,7 @@ from backends.types import ToolState
 from gateway.clock import REAL_CLOCK, SECOND
 from gateway.model.connections import is_connection
 from gateway.model.trouble import TroubleKind
-from gateway.model.turn import TurnKind
+from gateway.model.turn import OriginKind, TurnKind
 from gateway.store import troubles, turns
 from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
@@ -195,6 +195,8 @@ def _turn_row(turn: sqlite3.Row) -> AuditRow:
     request = turn["request"] or turn["text"]
     if turns.kind_of(turn["command"]) is TurnKind.COMMAND:
         request = f"!{turn['command']} {request}"
+    if turn["origin"] == OriginKind.PULL_REQUEST:  # its person did not write this
+        request = f"(automatic) {request}"
     return AuditRow(
         time=_iso_time(turn["at"]),
         turn=turn["tag"],

@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, replace
 
+from backends.text import paragraphs
 from gateway.hub.commands.table import COMMANDS, QueuedCommand
+from gateway.hub.commands.task_address import task_address
 from gateway.hub.context import HubContext
+from gateway.hub.dispatch.pull_request_task import Briefing, ForgeIsAway, PullRequestTask
 from gateway.hub.dispatch.waits import Waits
 from gateway.hub.keyed_tasks import KeyedTasks
-from gateway.hub.output import buttons
+from gateway.hub.output import buttons, render
 from gateway.hub.output.status_messages import HANDED_OFF, StatusMessages
 from gateway.hub.policy import budgets
 from gateway.hub.policy.budgets import DailyBudget
@@ -20,7 +23,7 @@ from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import Reply
+from gateway.model.chat import Person, Reply
 from gateway.model.runner import NEED_AGENT, Job
 from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
 from gateway.store import conversations, queue
@@ -35,6 +38,12 @@ class _Next:
     turn: Turn
     backend: str
     is_handed_off: bool
+
+
+@dataclass(frozen=True)
+class _Admitted:
+    requester: Person
+    briefing: Briefing
 
 
 class QueuedDispatcher:
@@ -86,33 +95,60 @@ class QueuedDispatcher:
         if turn.stop_request and not turn.stop_request.to_move:  # it came as its run was ending
             await self._closer.close_stopped(turn, turn.stop_request)
             return
-        requester = None
+        admitted = None
         async with self._closer.unless_closed(turn):
-            requester = await self._waits.until_admitted(turn, slot)
-        if not requester:
+            admitted = await self._admit(turn, slot)
+        if not admitted:
             return
-        turn = replace(turn, requester_name=requester.name)
+        turn = replace(turn, requester_name=admitted.requester.name)
         budget = await self._db.read(budgets.tightest, self._context.settings, turn)
         if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
             await self._pause_over_budget(turn, budget)
             return
         claimed = await self._db.write(queue.claim, turn)
         if isinstance(claimed, Turn):
-            await self._run(claimed, budget, slot)
+            await self._run(claimed, admitted, budget, slot)
         elif claimed is NotClaimed.BUSY:
             slot.turn_to(Activity.NO_AGENT)
             await self._context.clock.sleep(_BUSY_POLL_SECONDS)
 
-    async def _run(self, turn: Turn, budget: DailyBudget | None, slot: Slot) -> None:
+    async def _admit(self, turn: Turn, slot: Slot) -> _Admitted | None:
+        """None if the turn was turned away, or has changed and must be read again."""
+        address = task_address(self._context.settings, turn)
+        task = PullRequestTask(self._context, address) if address else None
+        if task and await task.choose_repository(turn):
+            return None
+        requester = await self._waits.until_admitted(turn, slot)
+        if not requester:
+            return None
+        if not task:
+            return _Admitted(requester, Briefing())
+        turn = replace(turn, requester_name=requester.name)
+        try:
+            async with slot.lent_if_slow():
+                return _Admitted(requester, await task.begin(turn))
+        except ForgeIsAway as error:
+            await self._closer.pause(turn, str(error))
+            return None
+
+    async def _run(
+        self, turn: Turn, admitted: _Admitted, budget: DailyBudget | None, slot: Slot
+    ) -> None:
         job = _job_of(turn)
+        settings = self._context.settings
+        briefing = admitted.briefing
+        is_admin = self._rights.is_admin(admitted.requester, turn.place)
         async with self._active_runs.following(turn, job, slot) as follower:
-            spec = await self._db.read(stored_spec, self._context.settings, turn, job)
+            spec = await self._db.read(stored_spec, settings, turn, job, is_admin=is_admin)
             spec = replace(
                 spec,
                 needs_skill=_names_skill(turn),
                 budget_usd=budget.left if budget else None,
                 lends_slot=True,
+                context=briefing.quotes,
             )
+            if briefing.request:
+                turn = replace(turn, text=paragraphs(turn.text, briefing.request))
             await follower.start_and_follow(spec, ChatContext(self._context, self._rights, turn))
 
     async def _reattach(self, turn: Turn, slot: Slot) -> None:
@@ -123,7 +159,9 @@ class QueuedDispatcher:
 
     async def _pause_over_budget(self, turn: Turn, spent: DailyBudget) -> None:
         reply = Reply(
-            f"**Not started.** {spent} An admin can lift it for today.",
+            paragraphs(
+                render.cause(turn), f"**Not started.** {spent} An admin can lift it for today."
+            ),
             buttons=(buttons.lift_budget(turn, spent.key), buttons.continue_turn(turn)),
         )
         await self._closer.close(turn, TurnResult.OVER_BUDGET, reply, can_continue=True)

@@ -7,6 +7,8 @@ from typing import assert_never
 
 from gateway.hub.commands import steering
 from gateway.hub.commands.invocation import CommandTools, Invocation
+from gateway.hub.following.button import hand_over
+from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
 from gateway.hub.policy import budgets
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
@@ -17,6 +19,7 @@ from gateway.store import outbox, turns
 
 _TOO_OLD = "That request is too old to act on. Send it again."
 _LOOK_UP_ATTEMPTS = 2  # the presser is waiting
+_ADD_A_TURN = (Verb.FIX, Verb.DIFF, Verb.UNDO, Verb.PUBLISH)
 
 
 class Buttons:
@@ -37,12 +40,14 @@ class Buttons:
             return _TOO_OLD
         if action.verb is Verb.DECIDE:
             return await self._tools.approvals.answer(action.target, person, choice=action.argument)
+        if action.verb is Verb.MEND:
+            return await hand_over(self._tools, person, press.place, action.target)
 
         turn = await self._context.db.read(turns.by_reference, action.target)
         if not turn or turn.place.parent != press.place.parent:
             return _TOO_OLD
-        if not self._may_press(person, turn, action.verb):
-            return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+        if refusal := self._why_not_press(person, turn, action.verb):
+            return refusal
 
         match action.verb:
             case Verb.STOP:
@@ -58,17 +63,19 @@ class Buttons:
             case Verb.RESUME:
                 return await self._take_back(turn, person)
             case Verb.DIFF | Verb.UNDO | Verb.PUBLISH:
-                return _TOO_OLD
-            case Verb.MEND:
-                return _TOO_OLD
+                return await press_shortcut(self._tools, turn, person, action.verb)
             case _:
                 assert_never(action.verb)
 
-    def _may_press(self, person: Person, turn: Turn, verb: Verb) -> bool:
+    def _why_not_press(self, person: Person, turn: Turn, verb: Verb) -> str:
         """An admin who is not among the users may manage turns, but can be no turn's requester."""
-        if self._rights.may_use(person, turn.place):
-            return True
-        return verb is not Verb.FIX and self._rights.is_admin(person, turn.place)
+        if verb not in _ADD_A_TURN and self._rights.is_admin(person, turn.place):
+            return ""
+        if not self._rights.may_use(person, turn.place):
+            return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+        if verb is Verb.STOP:  # whoever asked for a turn can end it, whatever rights they have lost
+            return ""
+        return self._rights.why_not_use_repository(person, turn)
 
     async def _stop(self, turn: Turn, person: Person, request: StopRequest) -> str:
         if not turn.is_open:
@@ -109,6 +116,7 @@ class Buttons:
             intent=Intent(text="Fix what the review found."),
             message=review.message,
             tickets=review.tickets,
+            repository=review.repository,
         )
         if await self._tools.queue.submit(lambda db: fix):
             return "Queued."

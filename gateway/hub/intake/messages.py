@@ -77,35 +77,39 @@ class MessageIntake:
             return None
 
         can_open_thread = message.is_top_level and (platform.threads_in_dms or not message.direct)
-        if can_open_thread and asks_for_thread(intent) and intent.text:
+        has_thread = can_open_thread or not message.is_top_level
+        is_task = has_thread and asks_for_thread(intent) and bool(intent.text)
+        if is_task:
             intent = Intent(text=intent.text)
-            opens_thread = True
-        else:
-            opens_thread = by_thread and message.is_top_level
-        place = message.place
-        if opens_thread:
-            place = replace(place, thread=message.id)
-            conversation = place.key
+        opens_thread = message.is_top_level and (is_task or by_thread)
+        place = replace(message.place, thread=message.id) if opens_thread else message.place
 
         if platform.keeps_history:
             cursors.remember(db, place, message)
+        if opens_thread:
+            conversation = place.key
+        elif is_task and conversation != place.key:
+            # People began this thread, and may go on talking in it. So it is not `opened`.
+            conversation = place.key
+            cursors.note_talk(db, message)
+            cursors.mark_unread(db, place)
         return NewTurn(
             origin=Origin(OriginKind.MESSAGE, message.id),
             requester=message.author,
             requested_at=message.at,
             place=place,
             conversation=conversation,
-            intent=self._as_answer_or_over_limit(db, intent, conversation, message),
+            intent=self._as_answer_or_over_limit(db, intent, conversation, message, is_task),
             message=message,
             opens_conversation=opens_thread,
         )
 
     def _as_answer_or_over_limit(
-        self, db: Sql, intent: Intent, conversation: str, message: Message
+        self, db: Sql, intent: Intent, conversation: str, message: Message, is_task: bool
     ) -> Intent:
         """Words answer an open question, and a request is turned away if its queue is full."""
         has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
-        if has_words and approvals.open_question(db, conversation, message):
+        if has_words and not is_task and approvals.open_question(db, conversation, message):
             return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)
         would_wait = intent.priority is not Priority.INSTANT
         if would_wait and not queue_limit.has_room(db, self._context.settings, message.author):
@@ -137,7 +141,7 @@ def _apply_edit(db: Sql, edited: Message) -> Turn | None:
     if not turn or not turn.message:
         return None
     intent = parse(edited.text)
-    if asks_for_thread(intent) and turn.starts_thread:  # its thread is open already
+    if asks_for_thread(intent) and not turn.shares_channel:  # it has a thread of its own already
         intent = Intent(text=intent.text)
     message = replace(
         turn.message,

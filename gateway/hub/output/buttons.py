@@ -29,3 +29,15 @@ def fix_findings(review: Turn) -> Button:
 
 def take_back(handoff: Turn) -> Button:
     return Button("Take it back", Action(Verb.RESUME, handoff.reference).encode())
+
+
+def for_changes(turn: Turn, has_pull_request: bool) -> tuple[Button, ...]:
+    labels = {
+        Verb.DIFF: "Diff",
+        Verb.UNDO: "Undo",
+        Verb.PUBLISH: "Update PR" if has_pull_request else "Open PR",
+    }
+    return tuple(
+        Button(label, Action(verb, turn.reference).encode(), is_shortcut=True)
+        for verb, label in labels.items()
+    )

@@ -11,7 +11,7 @@ from backends.text import clip, well_formed
 from gateway.hub.context import HubContext
 from gateway.model.chat import Place, Reply
 from gateway.model.runner import File
-from gateway.model.turn import Turn
+from gateway.model.turn import OriginKind, Turn
 from gateway.store.outbox import Delivery
 from gateway.text import one_line
 
@@ -53,6 +53,8 @@ def for_place(
 
 
 def thread_title(turn: Turn) -> str:
+    if turn.command and turn.origin.kind is OriginKind.BUTTON:  # its text is another turn's tag
+        return ""
     return one_line(turn.text, _TITLE_CHARS)
 
 

@@ -11,13 +11,14 @@ from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
 from gateway.model.connections import without_connections
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
-from gateway.model.turn import Turn
+from gateway.model.turn import OriginKind, Turn
 from gateway.text import code, duration, money, one_line, plain, visible
 
 WAITING_FOR_ANSWER = "**Waiting for an answer**"
 
 _SHOWN_TOOL_CALLS = 4
 _SHOWN_TAIL_CHARS = 400
+_SHOWN_NAME_CHARS = 50
 _STATUS_MARKS = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}
 
 
@@ -29,22 +30,28 @@ def answer(
     seconds: float,
     stop_note: str,
     problems: Sequence[str],
+    names_repository: bool,
+    shortcuts: Sequence[Button],
 ) -> Reply:
     """The reply for a run that has ended. `problems` are what the agent could not be given."""
     text = outcome.text
     if not text.strip() and not outcome.files:
         text = "The agent finished without an answer."
-    return Reply(
-        "\n\n".join([*problems, text]),
-        footer=_footer(turn, outcome, seconds, stop_note),
-        buttons=_buttons(turn, job, outcome),
-        files=outcome.files,
-    )
+    footer = _footer(turn, outcome, seconds, stop_note)
+    if names_repository:
+        footer = f"{_repository_and_branch(turn, outcome)} · {footer}"
+    offered = (*_buttons(turn, job, outcome), *shortcuts)
+    return Reply("\n\n".join([*problems, text]), footer, buttons=offered, files=outcome.files)
 
 
 def can_continue(outcome: Outcome) -> bool:
     """The agent was cut short by BACKEND_MAX_TURNS, and a person may let it go on."""
     return outcome.error_kind is ErrorKind.MAX_TURNS
+
+
+def _repository_and_branch(turn: Turn, outcome: Outcome) -> str:
+    branch = one_line(visible(outcome.base), _SHOWN_NAME_CHARS)
+    return f"Repository {one_line(turn.repository, _SHOWN_NAME_CHARS)}, branch {branch}"
 
 
 def _footer(turn: Turn, outcome: Outcome, seconds: float, stop_note: str) -> str:
@@ -71,6 +78,13 @@ def _buttons(turn: Turn, job: Job, outcome: Outcome) -> tuple[Button, ...]:
     if can_continue(outcome):
         return (buttons.continue_turn(turn),)
     return ()
+
+
+def cause(turn: Turn) -> str:
+    """Why a turn is there, if nobody in its thread has asked for it."""
+    if turn.origin.kind is OriginKind.PULL_REQUEST:
+        return "This is an automatic fix for the pull request."
+    return ""
 
 
 def activity(progress: Progress) -> str:

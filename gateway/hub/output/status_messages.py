@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.rate_limits import RateLimits
@@ -187,6 +188,7 @@ class StatusMessages:
             elapsed = duration(self._clock.monotonic() - status.running_since)
             if status.progress.blocked and status.progress.host:
                 offered.append(buttons.move(turn))
+        text = paragraphs(render.cause(turn), text)
         return Reply(text, elapsed, buttons=tuple(offered), title=posts.thread_title(turn))
 
 

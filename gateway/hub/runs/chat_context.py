@@ -18,7 +18,7 @@ from gateway.model.chat import ChatError, FileRef, Message, Person, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.shared_files import shared_name
 from gateway.model.turn import OriginKind, Turn
-from gateway.store import cursors, turns
+from gateway.store import conversations, cursors, turns
 from gateway.store.sql import Sql
 from gateway.text import code
 
@@ -134,7 +134,7 @@ class ChatContext:
                 files.append(file)
             else:
                 text = f"{text}\n\n{pasted}".lstrip("\n")
-        return replace(spec, text=text, context=tuple(quotes), files=tuple(files))
+        return replace(spec, text=text, context=(*spec.context, *quotes), files=tuple(files))
 
     async def _unseen_above(self, message: Message) -> list[Message]:
         """What people wrote in the thread since the agent last read it."""
@@ -151,9 +151,7 @@ class ChatContext:
             self.report.problems.append(f"The agent could not read the thread above: {error}")
             self.report.owes_thread = not isinstance(error, Refused)
             return []
-        return await self._context.db.read(
-            lambda db: [earlier for earlier in above if _is_unseen(db, earlier, read_up_to)]
-        )
+        return await self._context.db.read(_unseen_among, above, self._turn, read_up_to)
 
     async def _quotes_of(self, message: Message) -> list[Quote]:
         """Its author's own words, and apart from them what it replies to or forwards."""
@@ -218,9 +216,18 @@ class ChatContext:
         return await with_retries(request, attempts=_ATTEMPTS, clock=self._context.clock)
 
 
+def _unseen_among(db: Sql, above: list[Message], turn: Turn, read_up_to: int) -> list[Message]:
+    # Before a `!task` made the thread a conversation, its requests and answers were the channel's.
+    own_since = 0 if turn.shares_channel else conversations.get(db, turn.conversation).created_at
+    return [
+        message
+        for message in above
+        if message.at > read_up_to
+        and (message.at < own_since or _is_unseen(db, message, read_up_to))
+    ]
+
+
 def _is_unseen(db: Sql, message: Message, read_up_to: int) -> bool:
-    if message.at <= read_up_to:
-        return False
     if message.own:
         # The agent knows its own words. But a thread under one of them is about that one.
         is_first_reading = read_up_to == 0

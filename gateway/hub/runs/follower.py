@@ -14,12 +14,12 @@ from gateway.hub.runs.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.open_requests import OpenRequests
 from gateway.hub.runs.recorder import RunRecorder
-from gateway.hub.runs.recovery import why_ask_first
+from gateway.hub.runs.recovery import only_waited_to_push, why_ask_first
 from gateway.hub.runs.watching import watch_run
 from gateway.hub.turns.closing import TurnCloser
 from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.runner import NEED_AGENT, Job, Outcome, Progress, RunLost, RunSpec
-from gateway.model.turn import StopRequest, Turn
+from gateway.model.turn import OriginKind, StopRequest, Turn
 from gateway.store import conversations, runs
 from gateway.text import code
 
@@ -98,7 +98,7 @@ class RunFollower:
                 approvals=self._approvals,
                 turn=self._turn,
                 slot=self._slot,
-                has_agent=self._job in NEED_AGENT,
+                has_agent=self._job in NEED_AGENT or self._job is Job.PUBLISH,
                 tasks=tasks,
             )
 
@@ -159,11 +159,13 @@ class RunFollower:
     async def _run_again_or_ask(self, reason: str) -> None:
         context = self._context
         turn = self._turn
-        # If the runner outlives us and gives no reason, the run had not yet reached a host.
-        crashed = bool(reason) or not context.runner.survives_restart
-        crashes = turn.crashes + 1 if crashed else turn.crashes
         tool_calls = await context.db.read(runs.tool_calls, turn, turn.run_id)
-        if why := why_ask_first(self._job, tool_calls, crashes):
+        # If the runner outlives us and gives no reason, the run had not yet reached a host.
+        was_on_host = bool(reason) or not context.runner.survives_restart
+        crashed = was_on_host and not only_waited_to_push(tool_calls)
+        crashes = turn.crashes + 1 if crashed else turn.crashes
+        is_automatic = turn.origin.kind is OriginKind.PULL_REQUEST
+        if why := why_ask_first(self._job, tool_calls, crashes, is_automatic=is_automatic):
             what_happened = reason or "A restart interrupted this."
             await self._closer.pause(turn, f"{what_happened} {why}")
             return

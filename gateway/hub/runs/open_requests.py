@@ -83,7 +83,9 @@ class OpenRequests:
         if progress.runs_an_allowed_tool_call:
             return Activity.WORKS
         if progress.requests:
-            return Activity.AWAITS_PERSON if self._has_agent else Activity.NO_AGENT
+            # By the card for a push the agent has finished, and parking would repeat its work.
+            agent_waits = self._has_agent and not all(each.publish for each in progress.requests)
+            return Activity.AWAITS_PERSON if agent_waits else Activity.NO_AGENT
         return Activity.AWAITS_MODEL if progress.is_retrying else Activity.WORKS
 
     async def _grant_slot(self, request_id: str) -> None:

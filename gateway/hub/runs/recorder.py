@@ -9,16 +9,17 @@ import structlog
 from backends.text import paragraphs
 from gateway.clock import MILLISECOND, SECOND
 from gateway.hub.context import HubContext
-from gateway.hub.output import posts, render
+from gateway.hub.output import buttons, posts, render
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import backend_of
 from gateway.hub.runs.chat_context import PROMPT_JOBS, ChatReport
 from gateway.hub.runs.logins import LoginReporter
-from gateway.hub.runs.publishing import record_push
+from gateway.hub.runs.publishing import follow_from, record_push
 from gateway.hub.turns.closing import TurnCloser
+from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
-from gateway.store import conversations, cursors, outbox, runs
+from gateway.store import conversations, cursors, marks, outbox, runs, ties
 from gateway.store.runs import Ending, Step
 from gateway.store.sql import Sql
 
@@ -84,6 +85,7 @@ class RunRecorder:
         if step.session and self._job in PROMPT_JOBS and result is TurnResult.ANSWERED:
             # The session has seen this turn. If it had not, its next recap would quote it.
             step = replace(step, session=replace(step.session, seen=turn.started_at))
+        names_repository = await self._is_first_in_repository(outcome)
         reply = render.answer(
             turn,
             self._job,
@@ -91,6 +93,8 @@ class RunRecorder:
             seconds=elapsed / SECOND,
             stop_note=stop_note,
             problems=self._chat_report.problems,
+            names_repository=names_repository,
+            shortcuts=await self._shortcuts(outcome),
         )
         ending = Ending(
             result=result,
@@ -100,10 +104,12 @@ class RunRecorder:
 
         def store(db: Sql) -> bool:
             for_recaps = self._job in PROMPT_JOBS and not outcome.rejected
-            if not runs.record_outcome(db, turn, outcome, step, for_recaps=for_recaps):
+            if not self._record_outcome(db, outcome, step, for_recaps=for_recaps):
                 return False
             if for_recaps and outcome.session:
                 self._mark_thread_read(db)
+            if names_repository:
+                marks.add(db, _repository_mark(turn))
             if outcome.published:
                 record_push(db, turn, outcome.published)
             if self._job is Job.HANDOFF and result is TurnResult.ANSWERED:
@@ -127,11 +133,33 @@ class RunRecorder:
             notice = posts.for_notice(self._context, self._turn, paragraphs(_PARKED, outcome.text))
 
         def store(db: Sql) -> None:
-            if runs.record_outcome(db, self._turn, outcome, step, for_recaps=False):
+            if self._record_outcome(db, outcome, step, for_recaps=False):
                 runs.park(db, self._turn, notice)
 
         await self._context.db.write(store)
         log.info("turn parked")
+
+    def _record_outcome(self, db: Sql, outcome: Outcome, step: Step, *, for_recaps: bool) -> bool:
+        if not runs.record_outcome(db, self._turn, outcome, step, for_recaps=for_recaps):
+            return False
+        # A host makes the checkout of a `!task ADDRESS` only in that pull request's own
+        # repository. Until it has, the thread may have no right to hear of it.
+        link = conversations.get(db, self._turn.conversation).pull_request
+        if link and outcome.branch:
+            follow_from(db, self._turn, link)
+        return True
+
+    async def _is_first_in_repository(self, outcome: Outcome) -> bool:
+        if not self._turn.repository or not outcome.base:
+            return False
+        return not await self._context.db.read(marks.exists, _repository_mark(self._turn))
+
+    async def _shortcuts(self, outcome: Outcome) -> tuple[Button, ...]:
+        """Without git, no outcome names a changed file."""
+        if self._job not in PROMPT_JOBS or not outcome.changed or outcome.published:
+            return ()
+        has_one = await self._context.db.read(_has_open_pull_request, self._turn.conversation)
+        return buttons.for_changes(self._turn, has_pull_request=has_one)
 
     def _was_waiting(self, record: ToolRecord) -> bool:
         stored = self._stored_tools.get(record.call.id)
@@ -160,6 +188,8 @@ class RunRecorder:
         turn = self._turn
         if not turn.message or not turn.place.thread or self._chat_report.owes_thread:
             return
+        if turn.shares_channel and conversations.find(db, turn.place.key):
+            return  # a `!task` has taken the thread meanwhile, and its session must read it all
         # After a `!new` or a `!backend` during the run, the next turn may start a new session.
         conversation = conversations.get(db, turn.conversation)
         next_backend = backend_of(conversation, self._context.settings.policy_of(turn))
@@ -170,6 +200,16 @@ class RunRecorder:
         for budget in budgets.newly_low(db, self._context.settings, self._turn):
             warning = posts.for_notice(self._context, self._turn, f"**Running low.** {budget}")
             outbox.add(db, self._turn.owner, warning)
+
+
+def _repository_mark(turn: Turn) -> str:
+    """A switch of repository forgets the session, and so starts a new epoch."""
+    return f"repository named:{turn.conversation}:{turn.epoch}:{turn.repository}"
+
+
+def _has_open_pull_request(db: Sql, conversation: str) -> bool:
+    link = conversations.get(db, conversation).pull_request
+    return link is not None and not ties.has_ended(db, link)
 
 
 def _result_of(outcome: Outcome) -> TurnResult:

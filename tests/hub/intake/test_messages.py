@@ -133,10 +133,9 @@ async def test_a_task_needs_words_and_a_place_where_a_thread_can_open(hub, chat,
     await hub.start()
     thread = thread_of(await chat.say("a topic", mention=False))
     await chat.say("!task")
-    await chat.say("!task mend it", place=thread)
+    await chat.say("!task", place=thread)
     await chat.say("!task mend it", place=DM)
-    hint = "Write `!task` and what to do, in a channel: it opens a new thread."
-    assert chat.texts() == [hint] * 3
+    assert [text.startswith("Write `!task` and what to do") for text in chat.texts()] == [True] * 3
     assert runner.runs == []
 
 

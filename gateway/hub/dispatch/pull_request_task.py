@@ -1,0 +1,125 @@
+"""`!task ADDRESS`: a conversation that starts from a pull request which exists already.
+
+Each step may be repeated, as after a restart. The recorder begins to follow the pull request, once
+a host has found that it belongs to the conversation's repository.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from backends.text import clip, paragraphs
+from gateway.forge.interface import ForgeError, ForgeRefused, NotFound, PullRequest, PullState
+from gateway.hub.commands.task_address import TaskAddress
+from gateway.hub.context import HubContext
+from gateway.hub.errors import Rejected
+from gateway.hub.policy.repositories import Standing, standing_of
+from gateway.model.forge import PullRequestLink
+from gateway.model.runner import Quote
+from gateway.model.turn import Turn
+from gateway.store import conversations, ties, turns
+from gateway.store.sql import Sql
+from gateway.text import code, one_line
+
+_DESCRIPTION_CHARS = 8_000
+_FORGE_ERROR_CHARS = 300
+_SAY_WHERE_IT_STANDS = "Look at this pull request, and say where it stands. Change nothing yet."
+_TO_ONLY_MENTION = "To only refer to it, put its address later in the text."
+
+
+class ForgeIsAway(Exception):
+    """The turn may work later. The message is for the thread."""
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What the agent is told beside the person's own words."""
+
+    request: str = ""
+    quotes: tuple[Quote, ...] = ()
+
+
+class PullRequestTask:
+    def __init__(self, context: HubContext, address: TaskAddress) -> None:
+        self._context = context
+        self._address = address
+
+    async def choose_repository(self, turn: Turn) -> bool:
+        """Before admission, which checks the rights to it. True if the stored turn has changed."""
+        if self._address.names_repository or turn.resumed:
+            return False
+        link = await self._context.forges.link_at(self._address.url)
+        names = await self._repositories_of(link) if link else []
+        standing = await self._standing(turn)
+        if not names or standing.name in names or standing.is_settled:
+            return False
+        await self._context.db.write(turns.set_repository, turn, names[0])
+        return True
+
+    async def begin(self, turn: Turn) -> Briefing:
+        """After admission. Ties the conversation to the pull request's branch, or raises."""
+        link = await self._context.forges.link_at(self._address.url)
+        if not link:
+            raise Rejected(
+                "That pull request is on no forge that I can use. The operator can log `gh` in to "
+                f"a GitHub server, or set `GITEA_URL` and `GITEA_TOKEN`. {_TO_ONLY_MENTION}"
+            )
+        names = await self._repositories_of(link)
+        standing = await self._standing(turn)
+        if names and standing.name not in names:
+            raise Rejected(
+                "That pull request is of another repository than this conversation's. Send "
+                f"`!task` and its address in a channel. {_TO_ONLY_MENTION}"
+            )
+        pull = await self._read(link)
+        if refusal := await self._context.db.write(_tie, turn, pull):
+            raise Rejected(f"{refusal} {_TO_ONLY_MENTION}")
+
+        description = clip(pull.description, _DESCRIPTION_CHARS)
+        author = f"pull request {link.number}"
+        quote = Quote(author, paragraphs(pull.title, description), by_guest=True)
+        return Briefing("" if self._address.has_text else _SAY_WHERE_IT_STANDS, (quote,))
+
+    async def _standing(self, turn: Turn) -> Standing:
+        return await self._context.db.read(standing_of, self._context.settings, turn)
+
+    async def _repositories_of(self, link: PullRequestLink) -> list[str]:
+        """Those that are named by its project's URL. Only a host knows the remote of a path."""
+        names = []
+        for name, policy in self._context.settings.repositories().items():
+            url = policy.repository.url if policy.repository else ""
+            if url and await self._context.forges.project_of(url) == link.project:
+                names.append(name)
+        return names
+
+    async def _read(self, link: PullRequestLink) -> PullRequest:
+        try:
+            return await self._context.forges.of(link.project).get(link)
+        except NotFound:
+            raise Rejected(
+                "There is no such pull request, or the bot's account on the forge may not see it."
+            ) from None
+        except ForgeError as error:
+            cause = code(one_line(str(error), _FORGE_ERROR_CHARS))
+            problem = f"**Not started.** The pull request could not be read: {cause}"
+            failure = Rejected if isinstance(error, ForgeRefused) else ForgeIsAway
+            raise failure(problem) from None
+
+
+def _tie(db: Sql, turn: Turn, pull: PullRequest) -> str:
+    """Returns why the conversation cannot have it, or an empty string."""
+    conversation = conversations.get(db, turn.conversation)
+    if conversation.pull_request == pull.link:
+        return ""
+    if conversation.directory:
+        return "This thread has work of its own. Send `!task` and the address in a channel."
+    if pull.state is PullState.MERGED:
+        return "That pull request is merged, so there is no branch to go on with."
+    if pull.state is PullState.CLOSED:
+        return "That pull request is closed. Reopen it, and send this again."
+    if pull.is_from_fork:
+        return "That pull request comes from a fork, to which I do not push."
+    if ties.is_taken(db, pull.link, except_by=turn.conversation):
+        return "Another conversation is working on that pull request. Go on in its thread."
+    conversations.tie_to_branch(db, turn.conversation, pull.branch, pull.base, pull.link)
+    return ""

@@ -1,0 +1,72 @@
+"""`Diff`, `Undo` and `Open PR` under an answer. A press is that command, sent by the presser."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gateway.clock import SECOND
+from gateway.hub.commands.invocation import CommandTools
+from gateway.hub.commands.parse import parse
+from gateway.hub.policy import queue_limit
+from gateway.model.actions import Verb
+from gateway.model.chat import Person
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Priority, Turn
+from gateway.settings import Settings
+from gateway.store import presses
+from gateway.store.presses import EarlierPress
+from gateway.store.sql import Sql
+
+_COMMANDS = {Verb.DIFF: "!diff", Verb.UNDO: "!undo", Verb.PUBLISH: "!pr"}
+_DOUBLE_PRESS = 3 * SECOND
+_NOT_YOURS_TO_UNDO = "That was someone else's request. Only they or an admin can undo it."
+
+
+async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb: Verb) -> str:
+    """Returns a note that only the presser sees, or an empty string."""
+    if verb is Verb.UNDO and not tools.rights.may_stop(person, answer):
+        return _NOT_YOURS_TO_UNDO
+    intent = parse(_COMMANDS[verb])
+    if verb is not Verb.PUBLISH:  # that is of the whole conversation, and its text would be a title
+        intent = replace(intent, text=answer.tag)
+    refusal = ""
+
+    def describe(db: Sql) -> NewTurn | None:
+        nonlocal refusal
+        earlier = presses.of_button(db, answer, verb)
+        refusal = _why_not_again(db, verb, earlier)
+        refusal = refusal or _why_no_room(db, tools.context.settings, person, intent)
+        if refusal:
+            return None
+        return NewTurn(
+            origin=Origin(OriginKind.BUTTON, presses.key(answer, verb, len(earlier) + 1)),
+            requester=person.id,
+            requested_at=db.now(),
+            place=answer.place,
+            conversation=answer.conversation,
+            repository=answer.repository,
+            intent=intent,
+            # With its thread's first message, the turn would pass for the start of that thread.
+            message=None if answer.starts_thread else answer.message,
+        )
+
+    await tools.queue.submit(describe)
+    if refusal or intent.priority is Priority.INSTANT:
+        return refusal
+    return "Queued."
+
+
+def _why_not_again(db: Sql, verb: Verb, earlier: list[EarlierPress]) -> str:
+    for press in earlier:
+        if verb is Verb.UNDO and press.has_changed_files:
+            return "That was undone already."
+        # A turn may end between the two halves of a double press, but not if it needs a person.
+        is_double_press = db.now() - press.at < _DOUBLE_PRESS and not press.had_card
+        if press.is_open or is_double_press:
+            return "Someone has asked for that already."
+    return ""
+
+
+def _why_no_room(db: Sql, settings: Settings, person: Person, intent: Intent) -> str:
+    if intent.priority is Priority.INSTANT or queue_limit.has_room(db, settings, person.id):
+        return ""
+    return queue_limit.over_limit_message(settings)

@@ -1,0 +1,114 @@
+"""Publishing and automatic fixes, as the hub runs them: slots, restarts, and what people see."""
+
+from gateway.model.publishing import PublishRequest
+from gateway.model.runner import ApprovalRequest, RepairTicket
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, TurnKind
+from gateway.store import reports
+from tests.hub.harness.chat import ALICE, BOB, DM, GENERAL, RANDOM
+from tests.hub.harness.runner import command, cost
+from tests.hub.harness.seams import ChatError, Job, ToolKind, ToolRecord, ToolState
+
+PUSH = ToolState(id="publish", name="Publish", kind=ToolKind.OTHER)
+REQUEST = PublishRequest(title="Retry", branch="threadhand/retry", base="main", remote="origin")
+
+
+async def ask_to_push(run):
+    card = ApprovalRequest(id="1", subject=PUSH, directory="/", fingerprint="f", publish=REQUEST)
+    await run.show(tools=(ToolRecord(PUSH, "waiting"),), requests=(card,))
+
+
+async def automatic_fix(hub, clock, message=None):
+    fix = NewTurn(
+        origin=Origin(OriginKind.PULL_REQUEST, "red check"),
+        requester=ALICE,
+        requested_at=clock.now(),
+        place=GENERAL,
+        conversation=GENERAL.key,
+        intent=Intent(kind=TurnKind.MEND, text="Fix the check."),
+        message=message,
+        tickets=(RepairTicket(issue_id="1", kind="check", message="It failed."),),
+    )
+    await hub.submit(lambda db: fix)
+
+
+async def test_a_link_that_cannot_be_had_is_left_out(hub, chat, clock, runner):
+    await hub.start()
+    chat.faults.fail("link_to", ChatError("internal_error"), times=3)
+    await chat.say("!pr")
+    await clock.advance(5)
+    chat.faults.hang("link_to")
+    await chat.say("!pr")
+    await clock.advance(11)
+    assert [run.spec.publishing.thread_url for run in runner.runs] == ["", ""]
+
+
+async def test_the_card_for_a_push_outlasts_any_number_of_kills(hub, chat, runner):
+    await hub.start()
+    runner.slow_jobs = {Job.PUBLISH}
+    await chat.say("!pr")
+    for _ in range(3):
+        await runner.last.show(charges=cost(0.25))
+        await ask_to_push(runner.last)
+        await hub.crash_and_restart()
+    (card,) = chat.posts()
+    await ask_to_push(runner.last)
+    await chat.press(card, "Allow")
+    assert [decision.allowed for decision in runner.last.decisions] == [True]
+    assert hub.sql("SELECT sum(cost_usd) FROM ledger") == [(0.75,)]
+
+    await runner.last.show(tools=(ToolRecord(PUSH, "allowed"),))
+    await hub.crash_and_restart()
+    assert len(runner.runs) == 5 and chat.posts() == [card]
+
+
+async def test_only_a_waiting_agent_is_parked(hub, chat, clock, runner):
+    runner.slots = 1
+    runner.slow_jobs = {Job.PUBLISH, Job.MEND}
+    await hub.start()
+    await automatic_fix(hub, clock)
+    await ask_to_push(runner.last)
+    for place in (DM, RANDOM):
+        await chat.say("!pr", place=place, by=BOB)
+        await runner.last.ask(command("git merge"))
+    assert [run.cancelled for run in runner.runs] == [False, True, False]
+
+
+async def test_an_automatic_fix_says_so_and_goes_on_after_a_kill(hub, chat, clock, runner):
+    await hub.start()
+    runner.slow_jobs = {Job.MEND}
+    await automatic_fix(hub, clock)
+    await runner.last.show(tools=(ToolRecord(command("make test")),))
+    await clock.advance(5)
+    assert chat.statuses()[0].text.startswith("This is an automatic fix")
+
+    await hub.crash_and_restart()
+    assert [record.call.command for record in runner.last.spec.interrupted] == ["make test"]
+    await runner.last.finish("Fixed.")
+    assert chat.texts() == ["Fixed."]
+    audit = await hub.database.read(reports.audit, reports.AuditFilter())
+    assert audit[0].request == "(automatic) Fix the check."
+
+    await chat.say("what did you do?")
+    (session,) = runner.last.spec.sessions
+    assert [(turn.answer, turn.number) for turn in runner.last.spec.history] == [
+        ("Fixed.", session.seen)
+    ]
+
+
+async def test_an_automatic_fix_is_refused_in_silence(hub, chat, clock, runner):
+    await hub.start(allowed_users=BOB)
+    await automatic_fix(hub, clock, message=chat.write("!pr"))
+    assert (chat.posts(), runner.runs) == ([], [])
+
+
+async def test_the_first_answer_in_a_repository_names_it(hub, chat, runner):
+    urls = {name: {"url": f"https://forge.example/team/{name}.git"} for name in ("api", "web")}
+    await hub.start(repositories=urls)
+    runner.outcome = {"base": "main"}
+    footers = []
+    for text in ("hello", "!repo api", "one", "two", "!repo web", "three", "!repo api", "four"):
+        await chat.say(text)
+        if not text.startswith("!"):
+            footers.append(chat.last.footer.split(" · ")[0])
+    api, web = (f"Repository {name}, branch main" for name in urls)
+    assert footers == ["claude", api, "claude", web, api]
