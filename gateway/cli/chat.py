@@ -23,6 +23,7 @@ _ENTERED_TASK = "You are now in the task. !status names its directory; Ctrl-D go
 _WORKS_IN_A_CLONE = (
     "The agent works in a clone, without your uncommitted changes. !status names its directory."
 )
+_HAS_REPOSITORIES = "!repo shows which repository this conversation works in, and picks another."
 _NO_ANSWER_YET = Post("")
 
 
@@ -39,6 +40,8 @@ async def chat(env_file: Path | None, conversation: str | None) -> None:
         screen = ChatScreen(terminal, settings.data_dir / "chat-history")
         about = f"{settings.agent_backend} in {directory}, access {settings.agent_access}"
         screen.show_note(f"threadhand: {about}. !help lists commands; Ctrl-D leaves.")
+        if settings.repositories():
+            screen.show_note(_HAS_REPOSITORIES)
         if settings.agent_access is Access.AUTO and git_top(directory):
             screen.show_note(_WORKS_IN_A_CLONE)
         await _converse(screen)

@@ -14,6 +14,7 @@ _AUTHORITY = re.compile(rf"(?:[^-@].*@)?{_HOST}(?::[0-9]+)?")
 _WEB_USER_AND_PASSWORD = re.compile(r"https?://(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@", re.I)
 _ANY_PASSWORD = re.compile(r"://[^/:]*:(?P<password>[^/]+)@")
 _SHORTEST_TOKEN = 20  # what stands before a password and is shorter is a user's name
+_SHORTEST_MASKED_ALONE = 8  # a shorter password is masked only with what stands around it
 
 # The rules of `git check-ref-format --branch`.
 _NOT_IN_A_BRANCH = re.compile(
@@ -50,8 +51,8 @@ def secrets_in(url: str) -> set[str]:
     web = _WEB_USER_AND_PASSWORD.match(url)
     if web and len(web["user"]) >= _SHORTEST_TOKEN:
         found.add(web["user"])
-    if web:  # masked as a whole too, since a short password alone would not be
-        found.add(web[0].partition("://")[2])
+    if web and web["password"] and len(web["password"]) < _SHORTEST_MASKED_ALONE:
+        found.add(web[0])
     return found | set(map(unquote, found))
 
 
