@@ -51,7 +51,8 @@ class Placing:
         if problem := self._settings.policy_of(placed).problem:
             raise Rejected(f"{problem} `!repo` lists the others.")
         if refusal := self._rights.why_not_use_repository(requester, placed):
-            await self._refuse(turn, refusal)
+            reply = Reply(refusal) if _expects_a_reply(turn) else None
+            await self._closer.close(turn, TurnResult.REFUSED, reply)
             return None
 
         await self._store(turn, placed, standing)
@@ -99,17 +100,6 @@ class Placing:
                 f"{in_words(standing.name)}. Nothing was done."
             )
 
-    async def _refuse(self, turn: Turn, refusal: str) -> None:
-        """Someone who only talks in a thread of ours is not answered each time."""
-        message = turn.message
-        only_talks = (
-            turn.origin.kind is OriginKind.MESSAGE
-            and turn.kind is TurnKind.PROMPT
-            and message is not None
-            and not (message.addressed or message.direct or turn.starts_thread)
-        )
-        await self._closer.close(turn, TurnResult.REFUSED, None if only_talks else Reply(refusal))
-
     async def _store(self, turn: Turn, placed: Turn, standing: Standing) -> None:
         # A look at the files, or a choice of model, leaves a new conversation free to pick.
         may_settle = standing.is_settled or turn.priority is not Priority.INSTANT
@@ -133,6 +123,15 @@ def _belongs_anywhere(turn: Turn, standing: Standing) -> bool:
     is_new_message = turn.origin.kind is OriginKind.MESSAGE and not turn.confirmed_at
     workspace_gets_its_name = not standing.is_stored and not standing.leaves_files
     return is_new_message or workspace_gets_its_name or not turn.shares_channel
+
+
+def _expects_a_reply(turn: Turn) -> bool:
+    """Not if no person started it, nor if its writer only talks in a thread of ours."""
+    message = turn.message
+    if turn.origin.kind is not OriginKind.MESSAGE or not message:
+        return turn.origin.kind is OriginKind.BUTTON
+    is_command = turn.kind is TurnKind.COMMAND or turn.starts_thread
+    return is_command or message.addressed or message.direct
 
 
 def _is_empty(turn: Turn) -> bool:
