@@ -76,3 +76,4 @@ class Background:
     answer_so_far: str = ""  # for a repair round in a session that did not give that answer
     unposted_findings: str = ""
     images_left_out: bool = False
+    mends_pull_request: bool = False  # the first round's tickets hold words from the forge

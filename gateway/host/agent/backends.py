@@ -14,6 +14,7 @@ from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
 from gateway.host.agent.boundary import refusal_on_host
 from gateway.host.agent.runtime import AgentRuntime
+from gateway.host.agent.unsigned import with_unsigned_commits
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -25,7 +26,6 @@ class ReadyBackend:
 
     name: str
     runtime: AgentRuntime
-    settings: Settings
 
     @property
     def adapter(self) -> BackendAdapter:
@@ -35,10 +35,10 @@ class ReadyBackend:
     def capabilities(self) -> Capabilities:
         return self.adapter.capabilities
 
-    def refusal(self, access: Access) -> str | None:
-        """Why it cannot be held to this access, with the fix. None if it can."""
+    def refusal(self, access: Access, settings: Settings) -> str | None:
+        """Why it cannot be held to this access and these rules, with the fix. None if it can."""
         config = self.runtime.config
-        return refusal_on_host(self.name, self.capabilities, access, config, self.settings)
+        return refusal_on_host(self.name, self.capabilities, access, config, settings)
 
 
 class Backends:
@@ -60,7 +60,7 @@ class Backends:
             backend = await self.get(name)
         except BackendError as error:
             return str(error)
-        return backend.refusal(access)
+        return backend.refusal(access, self._settings)
 
     async def get(self, name: str) -> ReadyBackend:
         """Raise `BackendError` if the backend cannot run.
@@ -90,6 +90,7 @@ class Backends:
     async def _make(self, name: str) -> ReadyBackend:
         config = replace(self._settings.backend_config(name), confine=self._confine)
         try:
+            config = await with_unsigned_commits(config, self._settings)
             adapter = self._injected.get(name) or create_backend(name, config)
             await _validate_or_close(adapter)
         except Exception as error:
@@ -98,7 +99,7 @@ class Backends:
                 log.error("backend cannot run", backend=name, path=config.cli_path, why=str(error))
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
-        backend = ReadyBackend(name, AgentRuntime(adapter, config), self._settings)
+        backend = ReadyBackend(name, AgentRuntime(adapter, config))
         for warning in self._ignored_settings(backend):
             log.warning(warning, backend=name)
         return backend
@@ -110,7 +111,7 @@ class Backends:
         has_cli = isinstance(backend.adapter, LocalProgram)
         if config.permission_mode and not has_cli:
             warnings.append(f"{backend.name} has no modes to set by BACKEND_PERMISSION_MODE.")
-        if self._settings.deny_rules and has_cli:
+        if has_cli:
             for when in self._when_rules_are_bypassed(backend):
                 warnings.append(
                     f"DENY_RULES will not hold: {backend.name} does not consult us {when}."
@@ -118,10 +119,12 @@ class Backends:
         return warnings
 
     def _when_rules_are_bypassed(self, backend: ReadyBackend) -> list[str]:
+        settings = self._settings
         cases = {
             unconsulted(backend.capabilities, policy.access, backend.runtime.config)
-            for policy in self._settings.policies().values()
+            for policy in (*settings.policies().values(), *settings.repositories().values())
             if backend.name in policy.allowed_backends
+            and settings.in_repository(policy.repository).deny_rules
         }
         return sorted(case for case in cases if case)
 

@@ -31,7 +31,7 @@ class AgentDriver:
 
     def __init__(self, context: AgentContext, backend: ReadyBackend) -> None:
         """Raise `BackendError` if the backend cannot be held to the run's access."""
-        if problem := backend.refusal(context.spec.access):
+        if problem := backend.refusal(context.spec.access, context.settings):
             raise BackendError(problem)
         self.backend = backend  # changes when a fallback takes over
         self._spec = context.spec
@@ -122,7 +122,9 @@ class AgentDriver:
     def _background(self) -> Background:
         """What the current session has yet to be told."""
         always_told = Background(
-            unposted_findings=self.unposted_findings(), images_left_out=self._omission.images
+            unposted_findings=self.unposted_findings(),
+            images_left_out=self._omission.images,
+            mends_pull_request=self._spec.job is Job.MEND,
         )
         if self._sessions.is_briefed:
             return always_told

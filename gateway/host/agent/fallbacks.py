@@ -21,7 +21,7 @@ class Fallbacks:
             except BackendError as error:
                 problem: str | None = str(error)
             else:
-                problem = backend.refusal(self._context.spec.access)
+                problem = backend.refusal(self._context.spec.access, self._context.settings)
                 if not problem:
                     return backend
             self._context.progress.notice(f"{name} cannot take over: {problem}")

@@ -44,7 +44,7 @@ async def compact(context: JobContext) -> Outcome:
 
 async def _start_from_summary(context: JobContext, spec: RunSpec, backend: ReadyBackend) -> Outcome:
     """The conversation keeps its old session until the new one has read the summary."""
-    can_run_read_only = not backend.refusal(Access.READ_ONLY)
+    can_run_read_only = not backend.refusal(Access.READ_ONLY, context.settings)
     if can_run_read_only:
         spec = replace(spec, access=spec.access.within(Access.READ_ONLY))
 

@@ -1,7 +1,7 @@
 """Carries a conversation's changes from the shared checkout into a worktree, to be published.
 
 The changes come from the conversation's undo log, so they are its own whether it committed them or
-not. The shared checkout is not written to, or even read.
+not. The shared checkout is not written to.
 """
 
 from __future__ import annotations
@@ -49,31 +49,22 @@ async def carried_in(context: JobContext) -> AsyncIterator[str]:
         return
 
     default = await checkout.default_branch()
-    turns = _changes_of_each_turn(context, checkout)
+    changes = await workspace.conversation_changes()
     try:
         if not _IS_CARRIED.get(context, context.spec.turn_id):
             context.progress.step("Copying this conversation's changes")
             await _start_afresh(checkout, default)
-            await _carry(checkout.repo, workspace.checkpoints, turns, default)
+            await _carry(checkout.repo, workspace.checkpoints, changes, default)
             _IS_CARRIED.put(context, context.spec.turn_id, True)
-        yield _remark(turns)
+        yield _remark(changes)
     finally:
         await uninterrupted(_tidy(context, checkout, default))
 
 
-def _changes_of_each_turn(context: JobContext, checkout: OwnCheckout) -> list[list[Change]]:
-    """Oldest first. They are kept apart, since others may have changed a file between two."""
-    undo_log = UndoLog(context.layout.undo_log(context.spec.conversation, checkout.main.root))
-    return [turn.changes for turn in undo_log.turns() if turn.changes and not turn.was_cut_short]
-
-
-def _remark(turns: Sequence[Sequence[Change]]) -> str:
-    if not turns:
-        return ""
-    unsaved = sorted({change.path for turn in turns for change in turn if not change.saved})
-    if unsaved:
-        return f"{_CARRIED} There is no copy of {list_paths(unsaved)}, so that is left out."
-    return _CARRIED
+def _remark(changes: Sequence[Change]) -> str:
+    if unsaved := [change.path for change in changes if not change.saved]:
+        return f"{_CARRIED} Left out, because there is no copy: {list_paths(unsaved)}."
+    return _CARRIED if changes else ""
 
 
 async def _tidy(context: JobContext, checkout: OwnCheckout, default: DefaultBranch) -> None:
@@ -97,22 +88,20 @@ async def _start_afresh(checkout: OwnCheckout, default: DefaultBranch) -> None:
 
 
 async def _carry(
-    repo: Repo, checkpoints: Checkpoints, turns: Sequence[Sequence[Change]], default: DefaultBranch
+    repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change], default: DefaultBranch
 ) -> None:
-    for changes in turns:
-        saved = [change for change in changes if change.saved]
-        if conflicts := await _apply(repo, checkpoints, saved):
-            raise HostError(
-                f"Nothing was published: this conversation's changes to {list_paths(conflicts)} "
-                f"conflict with `{default.name}` on the remote. That has moved on, or they build "
-                "on work that is not there yet. Send `!task` here, and ask for the change again: "
-                "the agent then makes it on a branch of its own."
-            )
+    if conflicts := await _apply(repo, checkpoints, [change for change in changes if change.saved]):
+        raise HostError(
+            f"Nothing was published: this conversation's changes to {list_paths(conflicts)} "
+            f"conflict with `{default.name}` on the remote. That has moved on, or they build on "
+            "work that is not there yet. Send `!task` here, and ask for the change again: the "
+            "agent then makes it on a branch of its own."
+        )
     await _write(repo, "reset", "--quiet")
 
 
 async def _apply(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]) -> list[str]:
-    """Make one turn's changes in the files and the index. Return the files that conflict."""
+    """Make the changes in the files and the index. Return the files that conflict."""
     if not changes:
         return []
     forwards = [change.inverse() for change in changes]

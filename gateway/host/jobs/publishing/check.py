@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass
 
 from backends.process.tasks import uninterrupted
@@ -9,6 +10,7 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
 from gateway.host.workspace.changes import ABSENT, NESTED_REPOSITORY
 from gateway.host.workspace.checkpoints import Checkpoint
+from gateway.host.workspace.workspace import Workspace
 from gateway.text import code, one_line, visible_line
 
 _MAX_COMMAND_CHARS = 200
@@ -38,11 +40,14 @@ async def check_result(context: JobContext) -> CheckReport:
 
     context.progress.step("Running the check")
     workspace = context.workspace
+    strays = await asyncio.to_thread(_files_that_no_turn_made, workspace, start)
     _BEFORE_CHECK.put(context, spec.turn_id, start)
     try:
         problem = await workspace.commands.shell(spec.check_command, workspace.directory)
+        rewritten = [path for path in strays if _modified_ns(workspace, path) != strays[path]]
     finally:
-        by_products = await uninterrupted(_put_back(context, start))
+        unreverted = await uninterrupted(_put_back(context, start))
+    by_products = tuple(sorted({*rewritten, *unreverted}))
     report = CheckReport(_describe(context, problem), problem is not None, by_products)
     _REPORT.put(context, _key(context, start), report)
     return report
@@ -50,6 +55,24 @@ async def check_result(context: JobContext) -> CheckReport:
 
 def _key(context: JobContext, state: Checkpoint) -> object:
     return context.spec.turn_id, context.spec.check_command, state.head, state.files
+
+
+def _files_that_no_turn_made(workspace: Workspace, state: Checkpoint) -> dict[str, int]:
+    """Each with its time of change. If the check writes one, an earlier check has left it."""
+    turns = workspace.undo_log.turns()
+    if not turns or any(turn.was_cut_short for turn in turns):
+        return {}
+    changes = [change for turn in turns for change in turn.changes or ()]
+    made = {change.path for change in changes if change.before == ABSENT}
+    untracked = [path for path, entry in state.committed.items() if entry == ABSENT]
+    return {path: _modified_ns(workspace, path) for path in untracked if path not in made}
+
+
+def _modified_ns(workspace: Workspace, path: str) -> int:
+    try:
+        return (workspace.root / path).lstat().st_mtime_ns
+    except OSError:
+        return 0
 
 
 async def _put_back(context: JobContext, start: Checkpoint) -> tuple[str, ...]:

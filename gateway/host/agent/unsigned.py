@@ -1,0 +1,53 @@
+"""Keeps an agent's `git commit` from failing for lack of the operator's signing key.
+
+`!pr` signs afterwards. Nothing is needed in a sandbox: there an agent can commit only in a clone,
+whose own settings turn signing off.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from backends.files import write_atomically
+from backends.process.environment import agent_environment
+from backends.process.spawn import run_command
+from backends.types import BackendAdapterConfig
+from gateway.settings import Settings
+
+_VARIABLE = "GIT_CONFIG_PARAMETERS"  # not GIT_CONFIG_KEY_0, which Codex takes for a secret
+_UNSIGNED = b"[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n"
+_GIT_SECONDS = 10
+
+
+async def with_unsigned_commits(
+    config: BackendAdapterConfig, settings: Settings
+) -> BackendAdapterConfig:
+    """In worktrees; and elsewhere too, if signing there needs the socket that we withhold."""
+    if settings.sandbox != "off" or config.env is None or not config.state_dir:
+        return config
+    file = config.state_dir.absolute() / "unsigned.gitconfig"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, _UNSIGNED, sync=False)
+
+    everywhere = await _needs_withheld_socket(config, settings.workspace_dir)
+    key = "include.path" if everywhere else "includeIf.gitdir:**/worktrees/*.path"
+    ours = "'" + f"{key}={file}".replace("'", r"'\''") + "'"  # the only quoting that git reads
+    parameters = f"{agent_environment(config).get(_VARIABLE, '')} {ours}".strip()
+    return replace(
+        config, env={**config.env, _VARIABLE: parameters}, pass_env=(*config.pass_env, _VARIABLE)
+    )
+
+
+async def _needs_withheld_socket(config: BackendAdapterConfig, workspace: Path | None) -> bool:
+    env = agent_environment(config, ["GIT_CONFIG_GLOBAL"])
+    if "SSH_AUTH_SOCK" in env or "SSH_AUTH_SOCK" not in (config.env or {}):
+        return False
+    directory = workspace if workspace and workspace.is_dir() else Path("/")
+    argv = ["git", "config", "gpg.format"]
+    try:
+        answer = await run_command(argv, cwd=directory, env=env, timeout=_GIT_SECONDS)
+    except FileNotFoundError:  # git is not installed
+        return False
+    return answer.stdout.strip() == b"ssh"
