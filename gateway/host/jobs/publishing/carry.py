@@ -23,7 +23,6 @@ from gateway.host.workspace.checkpoints import Checkpoints
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.own_checkout import OwnCheckout
-from gateway.host.workspace.undo_log import UndoLog
 
 log = structlog.get_logger()
 

@@ -109,15 +109,18 @@ def _without_mentions(text: str, as_code: str = "`{}`", stray_tick: str = r"\`")
 
 def _unwrapped(lines: list[str]) -> list[str]:
     """What is inside a code fence around the whole proposal, if there is one."""
-    for start, line in enumerate(lines):
-        if opening := _FENCE.fullmatch(line.strip()):
-            # The last fence closes it: models do not lengthen it for the code blocks inside.
-            ends = [number for number, each in enumerate(lines) if each.strip() == opening[1]]
-            if ends and ends[-1] > start:
-                return lines[start + 1 : ends[-1]]
-            return lines[start + 1 :]
-        if _TITLE_LABEL.match(line) or (line.strip() and not _PREAMBLE.match(line.strip())):
+    is_past_preamble = False
+    for start, line in enumerate(map(str.strip, lines)):
+        if _TITLE_LABEL.match(line):
             break
+        opening = _FENCE.fullmatch(line)
+        inside = lines[start + 1 :] if opening else []
+        if opening and inside and (not is_past_preamble or _TITLE_LABEL.match(inside[0])):
+            # The last fence closes it: models do not lengthen it for the code blocks inside.
+            ends = [number for number, each in enumerate(inside) if each.strip() == opening[1]]
+            return inside[: ends[-1]] if ends else inside
+        if line and not _PREAMBLE.match(line):
+            is_past_preamble = True
     return lines
 
 
@@ -158,11 +161,18 @@ def _unlabelled_title(lines: list[str]) -> tuple[str, list[str]]:
             return heading[1] or heading[2], rest
         if not line or _RULE.fullmatch(line) or _PREAMBLE.match(line):
             continue
+        if line.endswith(".") and _is_title_heading(_trimmed(rest)):
+            continue
         has_body = len(rest) > 1 and not rest[0].strip()
         if has_body and len(line) <= _MAX_UNLABELLED_TITLE_CHARS and not _REFUSAL.match(line):
             return line, rest
         break
     return "", []
+
+
+def _is_title_heading(lines: list[str]) -> bool:
+    """Whether the lines begin with a heading that is not a section's."""
+    return bool(lines and lines[0].startswith("# ") and not _SECTION.match(lines[0]))
 
 
 def _undecorated(title: str) -> str:
@@ -182,10 +192,14 @@ def _description(lines: list[str]) -> str:
     label = _DESCRIPTION_LABEL.match(lines[0]) if lines else None
     if label and (label[1] or not lines[0].startswith("#")):
         lines = _trimmed([_after(label), *lines[1:]])
-    fences = [line for line in lines[:1] + lines[1:][-1:] if _FENCE.fullmatch(line.strip())]
-    if len(fences) == 2:
-        lines = lines[1:-1]
-    return "\n".join(lines).strip()
+    return "\n".join(lines[1:-1] if _is_one_code_block(lines) else lines).strip()
+
+
+def _is_one_code_block(lines: list[str]) -> bool:
+    blocks = _MARKDOWN.parse("\n".join(lines))
+    if len(blocks) != 1 or len(lines) < 2:
+        return False
+    return all(_FENCE.fullmatch(line.strip()) for line in (lines[0], lines[-1]))
 
 
 def _after(label: re.Match[str]) -> str:

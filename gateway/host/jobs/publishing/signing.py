@@ -53,7 +53,7 @@ class _Commit:
 async def signed(
     checkout: OwnCheckout, exported: Repo, commit: str, published: Sequence[str]
 ) -> str:
-    """Return the commit to push in the place of `commit`. The checkout's branch moves to it.
+    """Return the commit to push in the place of `commit`. The checkout's HEAD moves to it.
 
     What `published` or any branch of the remote leads to is left alone.
     """
@@ -65,7 +65,7 @@ async def signed(
         replacements[unpushed] = await signer.sign(unpushed, replacements)
     tip = replacements.get(commit, commit)
     if tip != commit:
-        await _move_branch(checkout, exported, commit, tip, list(replacements.values()))
+        await _move_head(checkout, exported, commit, tip, list(replacements.values()))
     return tip
 
 
@@ -135,7 +135,7 @@ async def _unpushed_commits(exported: Repo, commit: str, published: Sequence[str
     return commits
 
 
-async def _move_branch(
+async def _move_head(
     checkout: OwnCheckout, exported: Repo, old_tip: str, new_tip: str, commits: Sequence[str]
 ) -> None:
     """The trees are the same, so the index and the files stay as they are."""
@@ -143,5 +143,4 @@ async def _move_branch(
     if exported.common_dir != repo.common_dir:
         pack = await exported.git("pack-objects", "--quiet", "--stdout", stdin=as_lines(commits))
         await repo.git("unpack-objects", "-q", stdin=pack, writable=repo.history_paths)
-    ref = f"refs/heads/{checkout.branch}"
-    await repo.git("update-ref", "-m", "signed", ref, new_tip, old_tip, writable=repo.history_paths)
+    await repo.git("update-ref", "-m", "signed", "HEAD", new_tip, old_tip, writable=repo.history_paths)
