@@ -143,4 +143,6 @@ async def _move_head(
     if exported.common_dir != repo.common_dir:
         pack = await exported.git("pack-objects", "--quiet", "--stdout", stdin=as_lines(commits))
         await repo.git("unpack-objects", "-q", stdin=pack, writable=repo.history_paths)
-    await repo.git("update-ref", "-m", "signed", "HEAD", new_tip, old_tip, writable=repo.history_paths)
+    await repo.git(
+        "update-ref", "-m", "signed", "HEAD", new_tip, old_tip, writable=repo.history_paths
+    )
