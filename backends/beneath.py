@@ -64,6 +64,22 @@ def clear_way_beneath(top: Path, path: Path, *, for_folder: bool) -> None:
         os.close(folder)
 
 
+def move_beneath(top: Path, source: Path, target: Path) -> None:
+    """Rename a file or a link below `top`, over any that is there. Its new folders are made."""
+    with (
+        _folder_beneath(top, source.parent) as old,
+        _folder_beneath(top, target.parent, make=True) as new,
+    ):
+        os.replace(source.name, target.name, src_dir_fd=old, dst_dir_fd=new)
+
+
+def remove_beneath(top: Path, path: Path, *, is_folder: bool = False) -> None:
+    """A folder must be empty."""
+    remove = os.rmdir if is_folder else os.unlink
+    with _folder_beneath(top, path.parent) as folder:
+        remove(path.name, dir_fd=folder)
+
+
 def remove_empty_beneath(top: Path, path: Path) -> None:
     """Remove the file, if there is one and it is empty."""
     with suppress(OSError), _folder_beneath(top, path.parent) as folder:

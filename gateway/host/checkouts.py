@@ -2,38 +2,66 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.table import InWorkspace, Locking
-from gateway.host.progress import RunProgress
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.open_cards import OpenCards
 from gateway.model.runner import Outcome
+
+_WAITING = "Waiting for another turn in this directory."
 
 
 class Checkouts:
-    def __init__(self) -> None:
-        self._holders: dict[RunProgress, Path] = {}  # the runs that have a lock, and on what
-
     async def run_locked(self, job: InWorkspace, context: JobContext) -> Outcome:
         """Run the job once it has the lock on its checkout, if it needs one."""
         if job.locking is Locking.NONE:
             return await job.run(context)
-        progress = context.progress
         exclusive = job.locking.is_exclusive(context.spec)
         workspace = context.workspace
         queue = workspace.repo.git_dir if workspace.repo else None
         with DirectoryLock(workspace.root, exclusive=exclusive, queue=queue) as lock:
-            if not lock.try_acquire():
-                progress.blocked("Waiting for another turn in this directory.")
-                async with progress.stop.scope():
-                    await lock.acquire(will_take_long=lambda: self._has_open_card(workspace.root))
-                    await progress.regain_slot()
-            self._holders[progress] = workspace.root
+            claim = _Claim(lock, context)
             try:
+                if not job.beside_card:
+                    await claim.wait()
+                elif not await claim.wait_unless_card_is_open():
+                    return await job.beside_card(context, claim.wait)
                 return await job.run(context)
             finally:
-                del self._holders[progress]
+                claim.give_up()
 
-    def _has_open_card(self, checkout: Path) -> bool:
-        return any(run.waits_for_person for run, held in self._holders.items() if held == checkout)
+
+class _Claim:
+    """One run's claim to the lock. While it has it, the others see whether it has a card open."""
+
+    def __init__(self, lock: DirectoryLock, context: JobContext) -> None:
+        self._lock = lock
+        self._progress = context.progress
+        self._cards = OpenCards(context.layout.runs_in(context.workspace.root))
+
+    async def wait(self) -> None:
+        if not self._lock.try_acquire():
+            self._progress.blocked(_WAITING)
+            async with self._progress.stop.scope():
+                await self._lock.acquire(will_take_long=self._cards.is_any_open)
+                await self._progress.regain_slot()
+        self._progress.on_waiting = self._show_card
+
+    async def wait_unless_card_is_open(self) -> bool:
+        """Return whether the run has the lock."""
+        has_lock = self._lock.try_acquire()
+        if not has_lock:
+            self._progress.blocked(_WAITING)
+            async with self._progress.stop.scope():
+                has_lock = await self._lock.acquire_unless(self._cards.is_any_open)
+                await self._progress.regain_slot()
+        if has_lock:
+            self._progress.on_waiting = self._show_card
+        return has_lock
+
+    def give_up(self) -> None:
+        self._progress.on_waiting = lambda: None
+        self._cards.show_own(is_open=False)
+
+    def _show_card(self) -> None:
+        self._cards.show_own(is_open=self._progress.waits_for_person)

@@ -1,4 +1,4 @@
-"""`!diff`: shows the changes that are waiting in a conversation's directory."""
+"""`!diff`: shows the changes that are waiting in a conversation's directory, or one turn's."""
 
 from __future__ import annotations
 
@@ -10,12 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from backends.text import paragraphs
 from gateway.disk import problem_with_room
 from gateway.host.agent.attachments import OutgoingFiles
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
+from gateway.host.workspace.attribution import Attributed
 from gateway.host.workspace.changes import Change
-from gateway.host.workspace.diffstat import diffstat
+from gateway.host.workspace.diffstat import diffstat, unclear_remark, why_no_record
+from gateway.host.workspace.undo_log import TurnChanges
+from gateway.host.workspace.workspace import Workspace
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import Outcome
 from gateway.spool import SpoolError
@@ -28,16 +32,30 @@ async def diff(context: JobContext) -> Outcome:
     workspace = context.workspace
     store = context.layout.checkpoint_store(workspace.conversation)
     async with context.progress.stop.scope():
-        changes = await workspace.pending_changes()
+        if turn_id := context.spec.about_turn:
+            turn = workspace.undo_log.get(turn_id)
+            if not turn:
+                return Outcome(text=why_no_record(workspace.undo_log, turn_id))
+            found = await _changes_of(workspace, turn)
+        else:
+            found = Attributed(await workspace.pending_changes())
+        changes = found.own
         if not changes:
-            return Outcome(text="There are no changes.")
+            return Outcome(text=unclear_remark(found.unclear) or "There are no changes.")
         summary = await diffstat(workspace.checkpoints, changes)
+        summary = paragraphs(summary, unclear_remark(found.unclear))
         likely_size = await asyncio.to_thread(_total_size, workspace.root, changes)
         if problem := problem_with_room(store, likely_size):
             return _without_patch(summary, problem)
 
         with await workspace.checkpoints.open_patch(changes) as patch:
             return await _with_patch(context, summary, patch)
+
+
+async def _changes_of(workspace: Workspace, turn: TurnChanges) -> Attributed:
+    if turn.changes is None:  # it was cut short, or is running again
+        return await workspace.changes_since(turn)
+    return Attributed(turn.changes, turn.unclear)
 
 
 def _total_size(root: Path, changes: Sequence[Change]) -> int:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from backends.text import paragraphs
-from backends.types import Access, BackendEventResult, ErrorKind
+from backends.types import Access, Attachment, BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment
 from gateway.host.agent.attachments import save_uploads
 from gateway.host.agent.driver import AgentDriver
@@ -31,7 +31,7 @@ _REJECTED = (
 
 
 @dataclass
-class _Rounds:
+class Rounds:
     """What the agent has returned so far: for the request, and then for each repair round."""
 
     results: list[BackendEventResult] = field(default_factory=list)
@@ -55,29 +55,30 @@ class _Rounds:
         return first
 
 
-async def answer(context: JobContext) -> Outcome:
+async def answer(context: JobContext, saved_files: tuple[Attachment, ...] = ()) -> Outcome:
+    """`saved_files` are attachments that this run has already taken out of the spool."""
     context = _read_only_if_uncheckable(context)
-    async with context.progress.stop.scope():
-        driver = context.driver(await context.backends.get(context.spec.backend))
-        assignment = await _assignment(context)
-        enforcer = await _begin_enforcing(context)
+    with ExitStack() as while_working:
+        async with context.progress.stop.scope():
+            driver = context.driver(await context.backends.get(context.spec.backend))
+            assignment = await assignment_for(context, saved_files)
+            enforcer = await _begin_enforcing(context, while_working)
 
-    rounds = _Rounds()
-    try:
+        rounds = Rounds()
         try:
-            async with context.progress.stop.scope():
-                await _work_and_repair(context, driver, assignment, enforcer, rounds)
-        except Interrupted:
-            rounds.stopped = True
-        # However the agent ended, what it has changed so far is held to the contract.
-        report = await _enforce(context, enforcer) if enforcer else ChangeReport()
-    except HostError as error:
-        report = ChangeReport(unresolved=[f"The changes could not be checked. {error}"])
-    _note_work(context, rounds)
-    return await _outcome(context, driver, rounds, report)
+            try:
+                async with context.progress.stop.scope():
+                    await _work_and_repair(context, driver, assignment, enforcer, rounds)
+            except Interrupted:
+                rounds.stopped = True
+            # However the agent ended, what it has changed so far is held to the contract.
+            report = await _enforce(context, enforcer) if enforcer else ChangeReport()
+        except HostError as error:
+            report = ChangeReport(unresolved=[f"The changes could not be checked. {error}"])
+    return await outcome_of(context, driver, rounds, report)
 
 
-def _note_work(context: JobContext, rounds: _Rounds) -> None:
+def _note_work(context: JobContext, rounds: Rounds) -> None:
     """An agent that gave no answer may not have read its news, and is told them again."""
     workspace = context.workspace
     if workspace.repo and any(not result.is_error for result in rounds.results):
@@ -97,7 +98,9 @@ def _read_only_if_uncheckable(context: JobContext) -> JobContext:
     return replace(context, spec=replace(spec, access=Access.READ_ONLY))
 
 
-async def _assignment(context: JobContext) -> Assignment:
+async def assignment_for(
+    context: JobContext, saved_files: tuple[Attachment, ...] = ()
+) -> Assignment:
     spec = context.spec
     assignment = Assignment(
         text=spec.text,
@@ -105,6 +108,7 @@ async def _assignment(context: JobContext) -> Assignment:
         news=await news_for(context),
         skill=await invoked_skill(context),
         tickets=spec.tickets,
+        attachments=saved_files,
     )
     if can_write(spec):
         assignment = replace(assignment, constraints=spec.constraints, scope=spec.scope)
@@ -116,20 +120,22 @@ async def _assignment(context: JobContext) -> Assignment:
     return assignment
 
 
-async def _begin_enforcing(context: JobContext) -> Enforcer | None:
+async def _begin_enforcing(context: JobContext, while_working: ExitStack) -> Enforcer | None:
     """None if the run cannot write, or if git is broken and there is no contract to check."""
     spec = context.spec
     if not can_write(spec):
         return None
+    enforcer = Enforcer(context.workspace, spec.check_command, context.progress)
+    while_working.callback(enforcer.close)
+    context.progress.on_tool_call = enforcer.note_tool_call
     try:
-        return await Enforcer.begin(
-            context.workspace, spec.turn_id, spec.check_command, context.progress
-        )
+        await enforcer.begin(spec.turn_id, spec.author)
     except HostError as error:
         if has_contract(spec):
             raise
         context.progress.notice(f"This turn will have no diffstat and no `!undo`. {error}")
         return None
+    return enforcer
 
 
 async def _work_and_repair(
@@ -137,7 +143,7 @@ async def _work_and_repair(
     driver: AgentDriver,
     assignment: Assignment,
     enforcer: Enforcer | None,
-    rounds: _Rounds,
+    rounds: Rounds,
 ) -> None:
     """Each result goes into `rounds` as it comes, so that a stop does not lose it."""
     max_repairs = context.settings.repair_rounds
@@ -170,9 +176,10 @@ async def _enforce(context: JobContext, enforcer: Enforcer) -> ChangeReport:
     return replace(report, unresolved=remarks + report.unresolved)
 
 
-async def _outcome(
-    context: JobContext, driver: AgentDriver, rounds: _Rounds, report: ChangeReport
+async def outcome_of(
+    context: JobContext, driver: AgentDriver, rounds: Rounds, report: ChangeReport
 ) -> Outcome:
+    _note_work(context, rounds)
     reply = await with_files(context, rounds.answer(), rounds.started_at)
     stopped = rounds.stopped or reply.stopped
     # A message that the agent has acted on is not left out: later turns must know of it.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from gateway.host.agent.backends import Backends
+from gateway.host.jobs.beside_card import WaitForLock, answer_beside_card
 from gateway.host.jobs.compact import compact
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.diff import diff
@@ -42,6 +43,9 @@ class InWorkspace:
 
     run: Callable[[JobContext], Awaitable[Outcome]]
     locking: Locking
+    # Runs instead, without the lock, if that is held by a run that waits for a person. It is given
+    # a function that waits for the lock, to call before anything is written.
+    beside_card: Callable[[JobContext, WaitForLock], Awaitable[Outcome]] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,9 @@ class WithoutWorkspace:
 
 
 JOBS: Mapping[Job, InWorkspace | WithoutWorkspace] = {
-    Job.PROMPT: InWorkspace(answer, Locking.EXCLUSIVE_UNDER_CONTRACT),
+    Job.PROMPT: InWorkspace(answer, Locking.EXCLUSIVE_UNDER_CONTRACT, answer_beside_card),
     Job.MEND: InWorkspace(answer, Locking.EXCLUSIVE),
-    Job.REVIEW: InWorkspace(review, Locking.SHARED),
+    Job.REVIEW: InWorkspace(review, Locking.SHARED, lambda context, _: review(context)),
     Job.COMPACT: InWorkspace(compact, Locking.SHARED),
     Job.SKILLS: InWorkspace(list_skills, Locking.NONE),
     Job.DIFF: InWorkspace(diff, Locking.NONE),

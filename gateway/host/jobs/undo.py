@@ -1,73 +1,130 @@
-"""`!undo`: reverts the last turn that changed files."""
+"""`!undo`: reverts the last turn that changed files, or the one whose button was pressed."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from backends.text import paragraphs
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.diffstat import changed_paths, diffstat, list_paths
+from gateway.host.workspace.diffstat import (
+    changed_paths,
+    diffstat,
+    list_paths,
+    unclear_remark,
+    why_no_record,
+)
 from gateway.host.workspace.undo_log import TurnChanges
 from gateway.host.workspace.workspace import Workspace
-from gateway.model.runner import Outcome
+from gateway.model.runner import Outcome, RunSpec
+from gateway.text import plain
 
 
 async def undo(context: JobContext) -> Outcome:
-    """This cannot be stopped, since half an undo would be worse than none or all of it."""
-    workspace = context.workspace
-    undo_id = context.spec.turn_id
-    if workspace.undo_log.has_undone(undo_id):  # this very request, repeated after a restart
-        patches = context.layout.patches
-        return Outcome(text=f"The last turn is undone. Its patch is in `{patches}`.")
+    """This cannot be stopped, since half an undo would be worse than none or all of it.
 
-    turn = await _last_turn(workspace, undo_id)
-    if not turn or not turn.changes:
+    If a kill or a full disk cuts it short all the same, doing it again finishes it.
+    """
+    workspace = context.workspace
+    spec = context.spec
+    which = "that turn" if spec.about_turn else "the last turn that changed files"
+    if workspace.undo_log.has_undone(spec.turn_id):  # this very request, repeated after a restart
+        return Outcome(text=f"Undid {which}. Its patch is in `{context.layout.patches}`.")
+
+    turn = await _turn_to_undo(workspace, spec)
+    if not turn and spec.about_turn:
+        reason = why_no_record(workspace.undo_log, spec.about_turn)
+        return Outcome(text=f"There is nothing to undo. {reason}")
+    if not turn:
         return Outcome(text="There is nothing to undo: no recent turn here changed a file.")
-    if turn.shown_to == undo_id:
-        return Outcome(
-            text="Nothing is undone yet. The last turn was cut short, so its changes cannot be "
-            "told from later edits. Send `!undo` again to revert all of this; a patch is saved."
-            f"\n\n{await diffstat(workspace.checkpoints, turn.changes)}"
+    if turn.shown_to == spec.turn_id and turn.changes:
+        again = "Press `Undo`" if spec.about_turn else "Send `!undo`"
+        warning = (
+            "Nothing is undone yet. The turn was cut short, so its changes cannot be told from "
+            f"later edits by hand. {again} again to revert all of this; a patch is saved."
         )
+        summary = await diffstat(workspace.checkpoints, turn.changes)
+        return Outcome(text=paragraphs(warning, summary, unclear_remark(turn.unclear)))
+    if not turn.changes:
+        workspace.undo_log.mark_undone(turn.turn_id, by_turn=spec.turn_id)
+        onward = "" if spec.about_turn else "Another `!undo` goes on to the turn before it."
+        return Outcome(text=paragraphs("Nothing was undone.", unclear_remark(turn.unclear), onward))
 
     saved = [change for change in turn.changes if change.saved]
     unsaved = [change.path for change in turn.changes if not change.saved]
-    if edited := await _later_edits(workspace.checkpoints, saved):
-        raise HostError(
-            f"Nothing was undone, because it would destroy later edits to {list_paths(edited)}. "
-            "Ask the agent to revert its part, or do it by hand."
-        )
-    patch = await workspace.revert(saved, patch_name=f"undo-{turn.turn_id}")
-    workspace.undo_log.mark_undone(turn.turn_id, by_turn=undo_id)
+    patch = await _revert(workspace, turn, saved, spec.turn_id)
 
-    parts = [f"Undid the last turn that changed files. What was reverted is saved in `{patch}`."]
+    parts = [f"Undid {which}. What was reverted is saved in `{patch}`."]
     if await workspace.checkpoints.head() != turn.start.head:
         parts.append("Commits made since then stay; the revert is not committed.")
     if unsaved:
         parts.append(f"There is no copy to put back of {list_paths(unsaved)}.")
+    parts.append(unclear_remark(turn.unclear))
     parts.append(await diffstat(workspace.checkpoints, [change.inverse() for change in saved]))
     return Outcome(text=paragraphs(*parts), changed=changed_paths(saved))
 
 
-async def _last_turn(workspace: Workspace, undo_id: str) -> TurnChanges | None:
-    """The latest turn in the undo log, with its changes.
+async def _turn_to_undo(workspace: Workspace, spec: RunSpec) -> TurnChanges | None:
+    """The turn that was asked for, or else the latest in the undo log, with its changes.
 
-    A turn that was cut short never recorded them. It is given all that has changed since it
-    began, marked as shown to this `!undo`. If nothing has changed, it is dropped.
+    A turn that was cut short never recorded them. It is given what has changed since it began,
+    marked as shown to this `!undo`. If nothing has changed, it is dropped.
     """
-    while True:
-        turn = workspace.undo_log.latest()
-        if turn is None or turn.changes is not None:
+    undo_log = workspace.undo_log
+    while turn := (undo_log.get(spec.about_turn) if spec.about_turn else undo_log.latest()):
+        if turn.changes is not None:
+            _check_right(turn, spec)
             return turn
-        if changes := await workspace.changes_since(turn):
-            workspace.undo_log.put(replace(turn, changes=changes, shown_to=undo_id))
+        found = await workspace.changes_since(turn)
+        if found.own or found.unclear:
+            _check_right(turn, spec)
+            shown = replace(turn, changes=found.own, unclear=found.unclear, shown_to=spec.turn_id)
+            undo_log.put(shown)
         else:
-            workspace.undo_log.drop(turn.turn_id)
+            undo_log.drop(turn.turn_id)
+    return None
+
+
+def _check_right(turn: TurnChanges, spec: RunSpec) -> None:
+    if spec.own_turns is None or turn.turn_id in spec.own_turns:
+        return
+    which = "that turn" if spec.about_turn else "the last turn that changed files"
+    person = plain(turn.author) if turn.author else "someone else"
+    raise HostError(
+        f"Nothing was undone: {person} asked for {which}, and only they or an admin may undo it. "
+        "To undo a turn of your own, press `Undo` under its answer."
+    )
+
+
+async def _revert(
+    workspace: Workspace, turn: TurnChanges, changes: Sequence[Change], undo_id: str
+) -> Path:
+    """Return the path of the patch."""
+    if edited := await _later_edits(workspace.checkpoints, changes):
+        raise HostError(
+            f"Nothing was undone, because it would destroy later edits to {list_paths(edited)}. "
+            "Ask the agent to revert its part, or do it by hand."
+        )
+    workspace.undo_log.make_latest(turn.turn_id)  # so that any next `!undo` finishes this one
+    try:
+        patch = await workspace.revert(changes, patch_name=f"undo-{turn.turn_id}")
+    except HostError as error:
+        advice = "No file is damaged. Once that is put right, send `!undo` again to finish."
+        raise HostError(paragraphs(str(error), advice)) from error
+    workspace.undo_log.mark_undone(turn.turn_id, by_turn=undo_id)
+
+    # A turn that was cut short must not take this for a change of its own.
+    with suppress(HostError):
+        if tracker := workspace.track(undo_id):
+            with closing(tracker):
+                tracker.conclude([change.inverse() for change in changes])
+    return patch
 
 
 async def _later_edits(checkpoints: Checkpoints, changes: Sequence[Change]) -> list[str]:

@@ -16,6 +16,8 @@ ABSENT: Entry = ""
 UNKNOWN: Entry = "?"  # there was a file, and we know nothing more of it
 NESTED_REPOSITORY: Entry = "? repository"
 
+MAX_SAVED_BYTES = 64 * 2**20
+
 _NO_FILE_MODE = "000000"
 _PLAIN_FILE_MODES = ("100644", "100755")
 _SUBMODULE_MODE = "160000"
@@ -38,6 +40,10 @@ def object_of(entry: Entry) -> str:
 
 def is_plain_file(entry: Entry) -> bool:
     return entry.startswith(_PLAIN_FILE_MODES)
+
+
+def is_submodule(entry: Entry) -> bool:
+    return entry.startswith(_SUBMODULE_MODE)
 
 
 def mode_of(entry: Entry) -> str:

@@ -19,6 +19,7 @@ from gateway.host.errors import HostError
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import (
     ABSENT,
+    MAX_SAVED_BYTES,
     NESTED_REPOSITORY,
     UNKNOWN,
     Change,
@@ -27,9 +28,17 @@ from gateway.host.workspace.changes import (
 )
 from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.git_status import read_status
+from gateway.host.workspace.glance import commits_being_merged
 from gateway.host.workspace.object_store import ObjectStore
+from gateway.host.workspace.shared_contents import SharedContents
+from gateway.host.workspace.staging import (
+    STAGED_FILES,
+    STAGING_FOLDER,
+    begin_staging,
+    end_staging,
+    move_into_place,
+)
 
-MAX_SAVED_BYTES = 64 * 2**20
 _REMOVE_FILES = ("xargs", "-0", "rm", "-f", "--")
 _REMOVE_FOLDERS = ("xargs", "-0", "rmdir", "--")
 
@@ -44,18 +53,24 @@ class Checkpoint:
     committed: dict[str, Entry] = field(default_factory=dict)  # the same paths, in `head`
     ignored: tuple[str, ...] = ()  # what git ignored; folders end in a slash
     taken_ns: int = 0
+    merging: tuple[str, ...] = ()  # the commits of a merge that was under way
 
 
 class Checkpoints:
     """Takes the checkpoints of one checkout. The `private` files and folders are never copied."""
 
-    def __init__(self, repo: Repo, store: Path, private: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        repo: Repo,
+        store: Path,
+        private: Sequence[Path] = (),
+        shared: SharedContents | None = None,
+    ) -> None:
+        self.objects = ObjectStore(repo, store, shared)
         self._repo = repo
         self._root = repo.root
-        self.objects = ObjectStore(repo, store)
-        self._private_prefixes = tuple(
-            f"{path.relative_to(repo.root)}/" for path in private if repo.root in path.parents
-        )
+        inside = [path.relative_to(repo.root) for path in private if repo.root in path.parents]
+        self._private_prefixes = (STAGING_FOLDER, *(f"{path}/" for path in inside))
 
     async def head(self) -> str:
         return await self._repo.head()
@@ -68,11 +83,19 @@ class Checkpoints:
         if watch and status.ignored:
             paths.update(await asyncio.to_thread(watch, status.ignored))
         files = await self.read([path for path in paths if not self._is_private(path)])
-        return Checkpoint(status.head, files, status.committed, tuple(status.ignored), taken_ns)
+        merging = commits_being_merged(self._repo)
+        return Checkpoint(
+            status.head, files, status.committed, tuple(status.ignored), taken_ns, merging
+        )
 
     async def since(self, start: Checkpoint, watch: Watch | None = None) -> list[Change]:
         """What differs now from `start`, whether it was committed, staged or neither."""
-        now = await self.take(watch, also=start.files)
+        return await self.between(start, await self.take(watch, also=start.files), watch)
+
+    async def between(
+        self, start: Checkpoint, now: Checkpoint, watch: Watch | None = None
+    ) -> list[Change]:
+        """As `since`, for a checkpoint that was just taken, `also` of the files of `start`."""
         # For each side, what was in the working tree overrides what was committed.
         before = dict(now.committed)
         after: dict[str, Entry] = {}
@@ -132,18 +155,30 @@ class Checkpoints:
         return sorted(names - {change.path for change in changes})
 
     async def restore(self, changes: Sequence[Change]) -> None:
-        """Put each file back as it was before. The changes must be `saved` ones."""
-        to_remove = [change.path for change in changes if change.before == ABSENT]
-        to_write = {change.path: change.before for change in changes if change.before != ABSENT}
-        if to_remove:
-            await self._remove(to_remove)
-        if to_write:
-            await self.objects.check_out(to_write)
+        """Put each file back as it was before. The changes must be `saved` ones.
 
-    def _survey(self, paths: Collection[str]) -> tuple[dict[str, Entry], list[str]]:
-        """Return an entry for each path, and the paths that still need saving to get theirs."""
+        If this is cut short, each file is in one of its two states, and it can be repeated.
+        """
+        now = await self.read([change.path for change in changes])
+        wanted = {path: before for path, before, _ in changes if now[path] != before}
+        to_remove = [path for path, entry in wanted.items() if entry == ABSENT]
+        to_write = {path: entry for path, entry in wanted.items() if entry != ABSENT}
+        try:
+            if to_write:
+                await asyncio.to_thread(begin_staging, self._root)
+                await self.objects.check_out(to_write, STAGED_FILES)
+            if to_remove:
+                await self._remove(to_remove)
+            await asyncio.to_thread(move_into_place, self._root, to_write)
+        except OSError as error:
+            raise HostError(f"Could not put files back in `{self._root}`: {error}") from error
+        finally:
+            await asyncio.to_thread(end_staging, self._root)
+
+    def _survey(self, paths: Collection[str]) -> tuple[dict[str, Entry], dict[str, int]]:
+        """Return an entry for each path, and the size of each that needs saving to get its own."""
         entries = dict.fromkeys(paths, ABSENT)
-        to_save = []
+        to_save = {}
         for path in paths:
             target = self._root / path
             try:
@@ -156,7 +191,7 @@ class Checkpoints:
                 if (target / ".git").exists():
                     entries[path] = NESTED_REPOSITORY
             elif _can_save(target, status):
-                to_save.append(path)
+                to_save[path] = status.st_size
             else:
                 entries[path] = unsaved_entry(status.st_size, status.st_mtime_ns)
         return entries, to_save

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from backends.text import paragraphs
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.checkpoints import Checkpoints
+from gateway.host.workspace.undo_log import UndoLog
 from gateway.text import fenced, printable_path
 
 MAX_LISTED = 20
@@ -20,6 +21,25 @@ async def diffstat(checkpoints: Checkpoints, changes: Sequence[Change]) -> str:
     return paragraphs(
         fenced(table.decode(errors="replace")) if table else "",
         f"Also changed, but not in the diff: {list_paths(unsaved)}." if unsaved else "",
+    )
+
+
+def unclear_remark(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    return (
+        "Another turn worked in this directory at the same time, and I cannot tell whose changes "
+        f"these are: {list_paths(paths)}. `!undo` and `!pr` leave them alone; `!diff` shows them."
+    )
+
+
+def why_no_record(undo_log: UndoLog, turn_id: str) -> str:
+    """For a button under an answer whose turn is not in the log."""
+    if undo_log.undone(turn_id):
+        return "That turn has been undone already."
+    return (
+        "There is no record of that turn's changes. They are kept for RETENTION_DAYS, and only "
+        "for the checkout that the conversation works in now."
     )
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import cached_property
 
-from backends.text import clip
+from backends.text import clip, paragraphs
+from gateway.host.workspace.attribution import Attributed
 from gateway.host.workspace.changes import ABSENT, Change
-from gateway.host.workspace.diffstat import changed_paths, diffstat, list_paths
+from gateway.host.workspace.diffstat import changed_paths, diffstat, list_paths, unclear_remark
+from gateway.host.workspace.footprints import Tracker
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.undo_log import TurnChanges
 from gateway.host.workspace.workspace import Workspace
-from gateway.model.runner import RepairTicket
+from gateway.model.runner import RepairTicket, ToolRecord
 from gateway.text import fenced, printable_path
 
 # How much of a failed check's output is shown.
@@ -33,29 +35,35 @@ class Enforcer:
     """Follows the changes of one turn.
 
     Call `begin` before the agent works, `inspect` after each of its answers, and in the end
-    `revert_breaches` and `finish`. Outside git there are no changes to see, and only the check
-    command is left.
+    `revert_breaches` and `finish`; `close` it in any case. Outside git there are no changes to
+    see, and only the check command is left.
     """
 
-    def __init__(
-        self, workspace: Workspace, turn: TurnChanges | None, check_command: str, reporter: Reporter
-    ) -> None:
+    def __init__(self, workspace: Workspace, check_command: str, reporter: Reporter) -> None:
         self._workspace = workspace
         self._contract = workspace.contract
-        self._turn = turn  # None outside git
         self._check_command = check_command
         self._reporter = reporter
-        self._cached_changes: list[Change] | None = None
+        self._turn: TurnChanges | None = None  # None outside git
+        self._tracker: Tracker | None = None
+        self._last_look: Attributed | None = None
         self._by_products: set[Change] = set()  # of the check command
         self._failed_check: RepairTicket | None = None
 
-    @classmethod
-    async def begin(
-        cls, workspace: Workspace, turn_id: str, check_command: str, reporter: Reporter
-    ) -> Self:
+    async def begin(self, turn_id: str, author: str) -> None:
         """Record how the directory looks before the agent works."""
-        turn = await _open_record(workspace, turn_id, reporter) if workspace.repo else None
-        return cls(workspace, turn, check_command, reporter)
+        if self._workspace.repo:
+            self._tracker = self._workspace.track(turn_id)
+            self._turn = await _open_record(self._workspace, turn_id, author, self._reporter)
+
+    def note_tool_call(self, record: ToolRecord) -> None:
+        if self._tracker:
+            self._tracker.note(record)
+
+    def close(self) -> None:
+        if self._tracker:
+            self._tracker.close()
+            self._tracker = None
 
     async def inspect(self) -> list[RepairTicket]:
         """Run the check command, and return all that the agent should repair."""
@@ -68,7 +76,7 @@ class Enforcer:
 
     def expect_changes(self) -> None:
         """Something is about to write to the directory, so our last look no longer holds."""
-        self._cached_changes = None
+        self._last_look = None
 
     async def revert_breaches(self) -> list[str]:
         """Revert what still breaks the globs. Return paragraphs that tell people of it."""
@@ -85,6 +93,12 @@ class Enforcer:
                 "Changed against the file contract, and there is no copy to put back: "
                 f"{self._list(unsaved)}. Restore them by hand."
             )
+        unclear = [path for path in (await self._look()).unclear if self._contract.objection(path)]
+        if unclear:
+            remarks.append(
+                "Changed against the file contract, but perhaps by another turn, and so not "
+                f"reverted: {list_paths([self._contract.local_path(path) for path in unclear])}."
+            )
         return remarks
 
     async def check_again(self) -> None:
@@ -100,19 +114,26 @@ class Enforcer:
             unresolved.append(_describe_failed_check(self._failed_check))
         if not self._turn:
             return ChangeReport(unresolved)
-        if not changes:
+        unclear = (await self._look()).unclear
+        if self._tracker:
+            self._tracker.conclude([*changes, *self._by_products], unclear)
+        if not changes and not unclear:
             self._workspace.undo_log.drop(self._turn.turn_id)
             return ChangeReport(unresolved)
-        self._workspace.undo_log.put(replace(self._turn, changes=changes))
+        self._workspace.undo_log.put(replace(self._turn, changes=changes, unclear=unclear))
         summary = await diffstat(self._workspace.checkpoints, changes)
+        summary = paragraphs(unclear_remark(unclear), summary)
         return ChangeReport(unresolved, summary, changed_paths(changes))
 
-    async def _changes(self) -> list[Change]:
+    async def _look(self) -> Attributed:
         if not self._turn:
-            return []
-        if self._cached_changes is None:
-            self._cached_changes = await self._workspace.changes_since(self._turn)
-        return [change for change in self._cached_changes if change not in self._by_products]
+            return Attributed([])
+        if self._last_look is None:
+            self._last_look = await self._workspace.changes_since(self._turn)
+        return self._last_look
+
+    async def _changes(self) -> list[Change]:
+        return [change for change in (await self._look()).own if change not in self._by_products]
 
     async def _size_tickets(self, changes: Sequence[Change]) -> list[RepairTicket]:
         patch = b""
@@ -138,14 +159,28 @@ class Enforcer:
                 message=f"The check `{printable_path(self._check_command)}` {problem}",
             )
 
-        # Caches and reports that the check leaves behind are not the agent's doing.
         changed_by_agent = {change.path for change in changes}
         for change in await self._changes():
-            if change.before == ABSENT and change.path not in changed_by_agent:
+            if change.path not in changed_by_agent and self._is_by_product(change):
                 self._by_products.add(change)
+
+    def _is_by_product(self, change: Change) -> bool:
+        """Caches and reports that the check leaves behind, or writes anew, are not the agent's."""
+        if change.before == ABSENT:
+            return True
+        is_untracked = self._turn and self._turn.start.committed.get(change.path) == ABSENT
+        if not is_untracked or self._contract.objection(change.path):
+            return False
+        return change.path not in self._changed_by_earlier_turns
+
+    @cached_property
+    def _changed_by_earlier_turns(self) -> set[str]:
+        turns = self._workspace.undo_log.turns()
+        return {change.path for turn in turns for change in turn.changes or ()}
 
     async def _revert(self, breaches: Sequence[Change], turn: TurnChanges) -> str:
         self.expect_changes()
+        self._workspace.undo_log.put(replace(turn, reverting=tuple(breaches)))
         patch = await self._workspace.revert(breaches, patch_name=turn.turn_id)
         remark = (
             "Reverted, because the file contract does not allow changing them: "
@@ -159,7 +194,9 @@ class Enforcer:
         return list_paths([self._contract.local_path(change.path) for change in changes])
 
 
-async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -> TurnChanges:
+async def _open_record(
+    workspace: Workspace, turn_id: str, author: str, reporter: Reporter
+) -> TurnChanges:
     """Put the turn into the undo log as unfinished.
 
     After a run that was cut short, it counts from that run's start. A run that ended in order
@@ -167,8 +204,9 @@ async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -
     """
     earlier = workspace.undo_log.get(turn_id)
     if earlier and earlier.was_cut_short:
-        turn = replace(earlier, changes=None, shown_to="")
+        turn = replace(earlier, changes=None, shown_to="", reverting=())
     else:
+        await _finish_revert(workspace, reporter)
         if breaches := await workspace.unchecked_breaches():
             reporter.notice(
                 "An earlier turn was cut short before its check, and since it began these "
@@ -178,9 +216,28 @@ async def _open_record(workspace: Workspace, turn_id: str, reporter: Reporter) -
         forbidden = workspace.contract.constraints.forbidden_globs
         start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
         carried = tuple(earlier.changes) if earlier and earlier.changes else ()
-        turn = TurnChanges(turn_id, start, watched=forbidden, carried=carried)
+        unclear = earlier.unclear if earlier else ()
+        turn = TurnChanges(
+            turn_id, start, forbidden, carried=carried, author=author, unclear=unclear
+        )
     workspace.undo_log.put(turn)
     return turn
+
+
+async def _finish_revert(workspace: Workspace, reporter: Reporter) -> None:
+    """Go on where a kill or a full disk stopped an earlier turn's. Later edits are left alone."""
+    turn = workspace.undo_log.latest() if workspace.contract.has_globs else None
+    if not turn or not turn.reverting:
+        return
+    now = await workspace.checkpoints.read([change.path for change in turn.reverting])
+    if left := [change for change in turn.reverting if now[change.path] == change.after]:
+        patch = await workspace.revert(left, patch_name=turn.turn_id)
+        reporter.notice(
+            "An earlier turn was cut short while its breaches of the file contract were reverted. "
+            f"Now reverted: {list_paths([change.path for change in left])}. What was reverted is "
+            f"saved in `{patch}`."
+        )
+    workspace.undo_log.put(replace(turn, reverting=()))
 
 
 def _describe_failed_check(ticket: RepairTicket) -> str:

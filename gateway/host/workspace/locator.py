@@ -78,6 +78,7 @@ class WorkspaceLocator:
             commands=commands,
             layout=self.layout,
             private=self.private,
+            base=CheckoutRequest.of(spec, self.default_setup_command).base,
         )
         return Located(workspace, self._base_of(workspace))
 

@@ -51,6 +51,17 @@ class DirectoryLock:
                 fcntl.flock(self._queue, fcntl.LOCK_UN)
             await asyncio.sleep(_RETRY_SECONDS)
 
+    async def acquire_unless(self, will_take_long: Callable[[], bool]) -> bool:
+        """Return whether it has the lock. If not, it has left the queue."""
+        while not self.try_acquire():
+            if will_take_long():
+                if self._queue is not None:
+                    fcntl.flock(self._queue, fcntl.LOCK_UN)
+                # Whoever is ahead in the queue is about to step aside, for the same reason.
+                return self._try_lock(self._directory)
+            await asyncio.sleep(_RETRY_SECONDS)
+        return True
+
     def _try_lock(self, descriptor: int) -> bool:
         try:
             fcntl.flock(descriptor, self._mode | fcntl.LOCK_NB)

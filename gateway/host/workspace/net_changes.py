@@ -35,6 +35,25 @@ async def net_changes(
     return changes
 
 
+def with_committed(
+    uncommitted: Sequence[Change], own: Sequence[Change], turns: Sequence[TurnChanges]
+) -> list[Change]:
+    """Add to the `uncommitted` changes those of the conversation's `own` that HEAD has by now."""
+    in_head_at_first: dict[str, Entry] = {}
+    for turn in turns:
+        for path, before, _ in turn.changes or ():
+            in_head_at_first.setdefault(path, turn.start.committed.get(path, before))
+
+    by_path = {change.path: change for change in uncommitted}
+    for change in own:
+        on_top = by_path.get(change.path)
+        if not on_top:
+            by_path[change.path] = change
+        elif on_top.before != in_head_at_first.get(change.path):
+            by_path[change.path] = change._replace(after=on_top.after)
+    return sorted(by_path.values())
+
+
 async def _add_up(
     objects: ObjectStore, steps: Sequence[Change], published: Entry | None
 ) -> Change | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -22,6 +22,7 @@ from gateway.host.workspace.changes import (
     read_raw_diff,
 )
 from gateway.host.workspace.git import Repo, alternates_variable, nul_terminated
+from gateway.host.workspace.shared_contents import MIN_SHARED_BYTES, SharedContents
 from gateway.host.workspace.storage import writing
 
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color")
@@ -36,30 +37,35 @@ class ObjectStore:
     Each operation gets a temporary index, so the checkout's own index stays as it is too.
     """
 
-    def __init__(self, repo: Repo, folder: Path) -> None:
+    def __init__(self, repo: Repo, folder: Path, shared: SharedContents | None = None) -> None:
         self._repo = repo
         self._folder = folder
+        self._shared = shared
 
-    async def save(self, paths: Collection[str]) -> dict[str, Entry]:
-        """Copy these files in. One that has just vanished is left out of the result."""
-        listed = nul_terminated(paths)
-        with self._temporary_index() as index:
-            await self._git(
-                index, "update-index", "--add", "--remove", "-z", "--stdin", stdin=listed
-            )
-            listing = await self._git(index, "ls-files", "--stage", "-z")
-        entries = {}
-        for line in filter(None, os.fsdecode(listing).split("\0")):
-            description, path = line.split("\t", 1)
-            mode, object_id, _stage = description.split(" ")
-            entries[path] = git_entry(mode, object_id)
+    async def save(self, sizes: Mapping[str, int]) -> dict[str, Entry]:
+        """Copy in the files that have these sizes. One that has just vanished is left out."""
+        shared = self._shared
+        large = [path for path, size in sizes.items() if size >= MIN_SHARED_BYTES]
+        if not shared or not large:
+            return await self._add(sizes)
+
+        # Git would write a shared object anew each time, since it cannot touch a read-only file.
+        hashed = large[:_MAX_PATH_ARGUMENTS]
+        entries = await self._add(sizes.keys() - large, only_hashed=hashed)
+        new = [path for path in large if not _is_saved(entries.get(path, ABSENT), shared)]
+        if new:
+            entries = {path: entries[path] for path in entries.keys() - new}
+            added = await self._add(new)
+            for object_id in filter(None, map(object_of, added.values())):
+                await asyncio.to_thread(shared.take_over, self._folder / "objects", object_id)
+            entries.update(added)
         return entries
 
-    async def check_out(self, entries: Mapping[str, Entry]) -> None:
-        """Write these files into the checkout, over whatever is there."""
+    async def check_out(self, entries: Mapping[str, Entry], folder: str) -> None:
+        """Write these files below a folder of the checkout, whose name ends in a slash."""
         with self._temporary_index() as index:
             await self._fill(index, entries)
-            await self._git(index, "checkout-index", "--all", "--force")
+            await self._git(index, "checkout-index", "--all", "--force", f"--prefix={folder}")
 
     async def diff(
         self, before: Mapping[str, Entry], after: Mapping[str, Entry], *options: str
@@ -131,6 +137,22 @@ class ObjectStore:
         mode = mode_of(theirs if mode_of(ours) == mode_of(ancestor) else ours)
         return git_entry(mode, saved.decode().strip())
 
+    async def _add(
+        self, paths: Collection[str], only_hashed: Sequence[str] = ()
+    ) -> dict[str, Entry]:
+        # Each option holds for the paths after it.
+        options = ["--add", "--remove", "--info-only", *(f"./{path}" for path in only_hashed)]
+        options += ["--no-info-only", "-z", "--stdin"]
+        with self._temporary_index() as index:
+            await self._git(index, "update-index", *options, stdin=nul_terminated(paths))
+            listing = await self._git(index, "ls-files", "--stage", "-z")
+        entries = {}
+        for line in filter(None, os.fsdecode(listing).split("\0")):
+            description, path = line.split("\t", 1)
+            mode, object_id, _stage = description.split(" ")
+            entries[path] = git_entry(mode, object_id)
+        return entries
+
     async def _diff(
         self, index: Path, before: Mapping[str, Entry], after: Mapping[str, Entry], *options: str
     ) -> bytes:
@@ -163,5 +185,13 @@ class ObjectStore:
             "GIT_CONFIG_PARAMETERS": "'core.splitIndex=false' 'core.safecrlf=false'",
             **alternates_variable(self._repo.common_dir),
         }
+        if self._shared and self._shared.folder.is_dir():
+            for name, folder in alternates_variable(self._shared.folder).items():
+                env[name] += f"{os.pathsep}{folder}"
         # Not the whole folder: git may run an agent's filter, and the undo log is in there too.
         return await self._repo.git(*args, env=env, stdin=stdin, writable=[objects, index.parent])
+
+
+def _is_saved(entry: Entry, shared: SharedContents) -> bool:
+    object_id = object_of(entry)
+    return bool(object_id) and shared.renew(object_id)

@@ -26,6 +26,9 @@ class TurnChanges:
     changes: list[Change] | None = None  # None until the turn has ended
     shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
     carried: tuple[Change, ...] = ()  # by its earlier runs that ended in order, before `start`
+    author: str = ""
+    unclear: tuple[str, ...] = ()  # files that it or another run may have changed
+    reverting: tuple[Change, ...] = ()  # breaches of the contract, while they are being reverted
 
     @property
     def was_cut_short(self) -> bool:

@@ -8,19 +8,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from backends.files import write_atomically
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
+from gateway.host.workspace.attribution import Attributed, attribute
 from gateway.host.workspace.branches import default_branch
 from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
+from gateway.host.workspace.footprints import Footprints, Tracker
 from gateway.host.workspace.git import Repo
-from gateway.host.workspace.glance import head_commit
-from gateway.host.workspace.net_changes import net_changes
+from gateway.host.workspace.glance import commits_being_merged, head_commit
+from gateway.host.workspace.net_changes import net_changes, with_committed
 from gateway.host.workspace.own_checkout import OwnCheckout
+from gateway.host.workspace.shared_contents import SharedContents
 from gateway.host.workspace.storage import writing
+from gateway.host.workspace.trusted_commits import TrustedCommits
 from gateway.host.workspace.undo_log import TurnChanges, UndoLog
+from gateway.host.workspace.upstream import may_have_taken_in, without_upstream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,23 +96,49 @@ class Workspace:
         return await net_changes(self._checkpoints_of(shared), turns, published)
 
     async def pending_changes(self) -> list[Change]:
-        """An own checkout's work since it left the default branch; elsewhere, the uncommitted."""
+        """An own checkout's work since it left the default branch.
+
+        In the shared checkout, all that is uncommitted and what the conversation has committed.
+        """
         if self.awaits_worktree:
             raise HostError(
                 "There is nothing to show: this conversation's checkout is not set up yet. "
                 "That happens as its next turn starts, or is happening now."
             )
-        base = await self.checkpoints.head()
+        head = await self.checkpoints.head()
         if self.own_checkout:
-            default = await self.own_checkout.default_branch()
-            if fork := await self.own_checkout.view.query("merge-base", "HEAD", *default.refs):
-                base = fork
-        return await self.checkpoints.since(Checkpoint(base))
+            return await self.checkpoints.since(Checkpoint(await _fork(self.own_checkout) or head))
+        uncommitted = await self.checkpoints.since(Checkpoint(head))
+        if own := await self.conversation_changes():
+            return with_committed(uncommitted, own, await asyncio.to_thread(self.undo_log.turns))
+        return uncommitted
 
-    async def changes_since(self, turn: TurnChanges) -> list[Change]:
-        """What the turn carries, and all that has changed since its `start`, by whomever."""
-        changes = await self.checkpoints.since(turn.start, self.contract.watch(turn.watched))
-        return combined(turn.carried, changes)
+    def track(self, turn_id: str) -> Tracker | None:
+        """Let other runs see what this one does. None if no other works here."""
+        if self.own_checkout:
+            return None
+        return Tracker(self._footprints, turn_id, self.root, self.directory)
+
+    async def changes_since(self, turn: TurnChanges) -> Attributed:
+        """What the turn carries, and what has changed since its `start`.
+
+        What came from the base branch is left out, and so is what other runs have changed.
+        """
+        start = turn.start
+        watch = self.contract.watch(turn.watched)
+        now = await self.checkpoints.take(watch, also=start.files)
+        changes = await self.checkpoints.between(start, now, watch)
+        if may_have_taken_in(start, now):
+            objects = self.checkpoints.objects
+            changes = await without_upstream(changes, start, now, objects, self._trusted(start))
+        found = Attributed(changes)
+        if changes and not self.own_checkout:
+            found = await asyncio.to_thread(
+                attribute, changes, turn.turn_id, start.taken_ns, self._footprints, self.root
+            )
+        unclear = tuple(sorted({*turn.unclear, *found.unclear}))
+        own = combined(turn.carried, found.own)
+        return Attributed([change for change in own if change.path not in unclear], unclear)
 
     async def unchecked_breaches(self) -> list[str]:
         """The files that break the contract since a turn that was cut short and not continued."""
@@ -115,7 +147,9 @@ class Workspace:
         turn = self.undo_log.latest()
         if not turn or not turn.was_cut_short:
             return []
-        return [breach.path for breach in self.contract.breaches(await self.changes_since(turn))]
+        found = await self.changes_since(turn)
+        paths = [*(change.path for change in found.own), *found.unclear]
+        return sorted(path for path in paths if self.contract.objection(path))
 
     async def revert(self, changes: Sequence[Change], patch_name: str) -> Path:
         """Put the files back, and return the path of a patch of what was reverted.
@@ -128,10 +162,41 @@ class Workspace:
         path = self.layout.unused_patch(patch_name)
         with writing("the patch of what is to be reverted"):
             self.layout.patches.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(patch)
+            write_atomically(path, patch, sync=False)
         await self.checkpoints.restore(changes)
         return path
 
+    @property
+    def _footprints(self) -> Footprints:
+        return Footprints(self.layout.runs_in(self.root))
+
     def _checkpoints_of(self, repo: Repo) -> Checkpoints:
-        store = self.layout.checkpoint_store(self.conversation)
-        return Checkpoints(repo, store, [path.resolve() for path in self.private])
+        return Checkpoints(
+            repo,
+            self.layout.checkpoint_store(self.conversation),
+            [path.resolve() for path in self.private],
+            SharedContents(self.layout, self.conversation),
+        )
+
+    def _trusted(self, start: Checkpoint) -> TrustedCommits:
+        last_work = self.undo_log.last_work()
+        is_unvetted = self.commands.confine and self.layout.unvetted_mark(self.root).exists()
+        return TrustedCommits(
+            repo=self.require_repo(),
+            own_checkout=self.own_checkout,
+            base=self.base,
+            may_go_online=not is_unvetted,
+            first_turn_ns=last_work.first_began_ns if last_work else start.taken_ns,
+        )
+
+
+async def _fork(checkout: OwnCheckout) -> str:
+    """The default branch's newest commit that the checkout has, or is merging. Empty if none."""
+    view = checkout.view
+    default = await checkout.default_branch()
+    fork = await view.query("merge-base", "HEAD", *default.refs)
+    for commit in commits_being_merged(view):
+        newer = await view.query("merge-base", commit, *default.refs)
+        if newer and await view.query("merge-base", fork, newer) == fork:
+            fork = newer
+    return fork

@@ -168,7 +168,8 @@ async def test_a_shallow_or_partial_checkout_gives_a_working_clone(
     runner = await sandboxed(*steps, workspace=tmp_path / "small")
     assert (await finish(runner, confined())).changed == ("a",)
     push_from_elsewhere(repo, f"touch new; {COMMIT} new; git push -q origin main")
-    assert (await finish(runner, confined())).changed == ("new",)
+    rebased = await finish(runner, confined())
+    assert not rebased.changed and Path(rebased.directory, "new").exists()
     outcome = await finish(runner, confined(job=Job.PUBLISH), ALLOW)
     assert remote_branches(repo) == ["main", "threadhand/c1"], outcome.text
 

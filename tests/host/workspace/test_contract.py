@@ -108,6 +108,14 @@ async def test_a_failing_check_is_repaired_in_round_two(host, repo):
     assert not re.search("SLACK|OTHER", (repo / "../env").read_text())
 
 
+@pytest.mark.slow
+async def test_a_report_that_the_check_rewrites_is_not_the_agents(host, repo):
+    runner = await host(Scripted(shell("touch new.py"), shell("echo x >> README")))
+    check = "echo ran >> report; echo formatted >> new.py"
+    await finish(runner, spec(check_command=check))
+    assert (await finish(runner, spec(check_command=check))).changed == ("README", "new.py")
+
+
 async def test_rounds_are_bounded_and_the_rest_is_reported(host, repo):
     agent = Scripted(shell("seq 100 | tee a b"), "no", "no", "never asked")
     limits = Constraints(max_changed_files=1, max_diff_bytes=100)

@@ -33,7 +33,9 @@ def test_a_released_record_is_read_and_written_as_it_was(tmp_path):
     assert UndoLog(tmp_path).get("t1") == TURN
     UndoLog(tmp_path / "new").put(TURN)
     written = json.loads((tmp_path / "new/t1.json").read_text())
-    assert written == json.loads(STORED) | {"carried": []}
+    released = json.loads(STORED)
+    released["start"]["merging"] = []
+    assert written == released | {"carried": [], "author": "", "unclear": [], "reverting": []}
 
 
 def test_the_latest_is_the_last_that_was_put_and_is_whole(tmp_path):

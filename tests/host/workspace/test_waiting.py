@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from backends.types import Access
+from backends.types import Access, ToolKind, ToolState
 from gateway.model.runner import Job
 from tests.host.scripted import (
+    ALLOW,
     Scripted,
     bash,
     finish,
@@ -91,3 +92,46 @@ async def test_a_later_turn_does_not_overtake_an_undo(host, repo, tmp_path, undo
     await runner.cancel((undo if undo_is_stopped else first).run_id)
     await asyncio.gather(outcome_of(runner, undo), outcome_of(other, later))
     assert ("made" in (tmp_path / "seen").read_text()) == undo_is_stopped
+
+
+async def hold_a_card_under_a_contract(host):
+    async def ask(request, on_event, authorize):
+        await authorize(bash("1", "make deploy"))
+        return await shell("touch src/api/new")(request, on_event, authorize)
+
+    holder = await host(Scripted(ask))
+    await holder.start(turn := spec(access=Access.ASK, scope=("src/api/**",)))
+    await until(holder, turn, lambda progress: progress.requests)
+    return holder, turn
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("access", [Access.READ_ONLY, Access.FULL])
+async def test_a_question_is_answered_while_a_card_is_open(host, repo, access):
+    await hold_a_card_under_a_contract(host)
+    other = await host(agent := Scripted("it is 4"))
+    async with asyncio.timeout(30):
+        outcome = await finish(other, spec(conversation="c2", access=access))
+    assert (outcome.text, agent.requests[0].access) == ("it is 4", Access.READ_ONLY)
+    assert bool(outcome.notices) == (access is Access.FULL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tries_to_edit", [False, True])
+async def test_a_turn_that_must_write_goes_on_after_the_card(host, repo, tries_to_edit):
+    async def find_that_it_must_write(request, on_event, authorize):
+        if not tries_to_edit:
+            assert "NEEDS-WRITE-ACCESS" in request.prompt
+            return "NEEDS-WRITE-ACCESS"
+        edit = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("README",))
+        assert not (await authorize(edit)).allowed
+        return "I could not."
+
+    holder, first = await hold_a_card_under_a_contract(host)
+    other = await host(agent := Scripted(find_that_it_must_write, shell("echo x >> README")))
+    await other.start(second := spec(conversation="c2"))
+    async with asyncio.timeout(30):
+        await until(other, second, lambda progress: progress.blocked and progress.charges)
+    outcomes = await asyncio.gather(outcome_of(holder, first, ALLOW), outcome_of(other, second))
+    assert [outcome.changed for outcome in outcomes] == [("src/api/new",), ("README",)]
+    assert (agent.requests[1].access, agent.requests[1].session_id) == (Access.FULL, "claude-1")
