@@ -68,6 +68,7 @@ class Constraints:
     forbidden_globs: tuple[str, ...] = ()
     max_changed_files: int | None = None
     max_diff_bytes: int | None = None
+    also_allowed_globs: tuple[str, ...] = ()  # a file must match these too, if there are any
 
 
 @dataclass(frozen=True, kw_only=True)
