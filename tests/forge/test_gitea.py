@@ -58,10 +58,11 @@ async def test_a_draft_keeps_its_mark_and_is_never_taken_for_a_conflict(gitea, f
     gitea.push(project, "work", {"new.txt": "new\n"})
     link = (await forge.open(project, "work", "main", Proposal("[WIP] First", ""))).link
     await forge.retitle(link, "Second")
-    await forge.get(link)
+    earlier = await forge.get(link)
     clock.seconds += CONFLICT_SURE_SECONDS
     pull = await forge.get(link)
     assert (pull.title, pull.is_draft, pull.has_conflict) == ("[WIP] Second", True, False)
+    assert pull.revision != earlier.revision  # a reply may have come in the very same second
 
 
 @pytest.mark.slow

@@ -30,7 +30,8 @@ from gateway.model.forge import Project, PullRequestLink
 
 # A pull request is "not mergeable" while the server is still trying to merge it, too.
 CONFLICT_SURE_SECONDS = 15
-_MAX_DOUBTFUL_CONFLICTS = 1_000
+_SETTLING_SECONDS = 2
+_MAX_SIGHTINGS = 4_000
 _DRAFT_MARK = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
 _JOB_PAGE = re.compile(r"/.*(/actions/runs/\d+/jobs/\d+)")  # as the server's own CI links to it
 _CHECK_STATES = {
@@ -52,10 +53,7 @@ class GiteaForge:
     def __init__(self, server: str, token: str, clock: Clock = REAL_CLOCK) -> None:
         self._api = GiteaApi(server, token)
         self._clock = clock
-        # When each pair of a head and a base was first said not to merge.
-        self._unmergeable_since: LRUCache[tuple[str, str], float] = LRUCache(
-            _MAX_DOUBTFUL_CONFLICTS
-        )
+        self._first_seen: LRUCache[str, float] = LRUCache(_MAX_SIGHTINGS)
 
     @property
     def requests(self) -> RequestCount:
@@ -145,17 +143,30 @@ class GiteaForge:
             base=pull.base.label,
             is_from_fork=_is_from_fork(pull),
             has_conflict=self._has_conflict(pull),
-            revision=f"{pull.updated_at.isoformat()} {pull.comments} {pull.review_comments}",
+            revision=self._revision(pull),
         )
 
     def _has_conflict(self, pull: Pull) -> bool:
-        commits = (pull.head.sha, pull.base.sha)
+        sighting = f"{pull.head.sha} does not merge into {pull.base.sha}"
         is_draft = pull.draft or _DRAFT_MARK.match(pull.title)  # older servers lack the field
         if pull.mergeable or is_draft or _state_of(pull) is not PullState.OPEN:
-            self._unmergeable_since.pop(commits, None)
+            self._first_seen.pop(sighting, None)
             return False
+        return self._age_of(sighting) >= CONFLICT_SURE_SECONDS
+
+    def _revision(self, pull: Pull) -> str:
+        """A reply on a line shows only in `updated_at`, which counts whole seconds.
+
+        So the revision changes once more, when that second has surely passed.
+        """
+        revision = f"{pull.updated_at.isoformat()} {pull.comments} {pull.review_comments}"
+        age = self._age_of(f"{pull.base.repo_id} {pull.number} is at {revision}")
+        return revision if age >= _SETTLING_SECONDS else f"{revision} just now"
+
+    def _age_of(self, sighting: str) -> float:
+        """The seconds since we first saw this."""
         now = self._clock.monotonic()
-        return now - self._unmergeable_since.setdefault(commits, now) >= CONFLICT_SURE_SECONDS
+        return now - self._first_seen.setdefault(sighting, now)
 
 
 def _path_of(project: Project) -> str:
