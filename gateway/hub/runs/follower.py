@@ -165,7 +165,7 @@ class RunFollower:
         crashed = was_on_host and not only_waited_to_push(tool_calls)
         crashes = turn.crashes + 1 if crashed else turn.crashes
         is_automatic = turn.origin.kind is OriginKind.PULL_REQUEST
-        if why := why_ask_first(self._job, tool_calls, crashes, is_automatic=is_automatic):
+        if why := why_ask_first(tool_calls, crashes, is_automatic=is_automatic):
             what_happened = reason or "A restart interrupted this."
             await self._closer.pause(turn, f"{what_happened} {why}")
             return

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gateway.hub.output.render import tool_line
-from gateway.model.runner import Job, ToolRecord
+from gateway.model.runner import ToolRecord
 
 _MOST_CRASHES = 2
 
 
 def why_ask_first(
-    job: Job, tool_calls: Sequence[ToolRecord], crashes: int, *, is_automatic: bool = False
+    tool_calls: Sequence[ToolRecord], crashes: int, *, is_automatic: bool = False
 ) -> str:
     """Empty if running it again is safe. `tool_calls` are the lost run's."""
     # The next run learns from the remote whether a push of ours has happened.
@@ -20,8 +20,6 @@ def why_ask_first(
     if under_way and not is_automatic:
         listed = "".join(f"\n- {tool_line(tool_call)}" for tool_call in under_way)
         return f"This was under way, and may or may not have taken effect:\n{listed}"
-    if job is Job.UNDO:
-        return "Look at `!diff` first: the undo may have been done."
     if crashes >= _MOST_CRASHES:  # the turn itself may be what causes them
         return "That has now happened twice, so it waits for a person."
     return ""

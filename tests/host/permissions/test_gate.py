@@ -12,7 +12,6 @@ from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
 from gateway.hub.runs.recovery import why_ask_first
 from gateway.masking import Masker
-from gateway.model.runner import Job
 from tests.host.scripted import ALLOW, bash, spec
 
 
@@ -24,7 +23,7 @@ class Run:
 
     @property
     def resumes_by_itself(self):
-        return not why_ask_first(Job.PROMPT, self.progress.tools, crashes=0)
+        return not why_ask_first(self.progress.tools, crashes=0)
 
     def records(self):
         return [(each.call.id, each.verdict, each.call.status) for each in self.progress.tools]

@@ -152,15 +152,13 @@ async def test_orderly_stops_neither_count_as_crashes_nor_cancel_one(hub, chat, 
     assert chat.texts() == [TWICE]
 
 
-async def test_an_undo_is_never_repeated_unasked(hub, chat, runner):
+async def test_an_undo_runs_again_unasked_and_so_finishes(hub, chat, runner):
     runner.slow_jobs = {Job.UNDO}
     await hub.start()
     await chat.say("!undo")
     await hub.restart()
-    paused = "A restart interrupted this. Look at `!diff` first: the undo may have been done."
-    assert (chat.texts(), len(runner.runs)) == ([paused], 1)
-    await chat.press(chat.last, "Continue")
-    assert [run.spec.job for run in runner.runs] == [Job.UNDO, Job.UNDO]
+    first, second = (run.spec for run in runner.runs)
+    assert (chat.texts(), second.job, second.turn_id) == ([], Job.UNDO, first.turn_id)
 
 
 async def test_a_turn_that_was_being_stopped_is_not_resumed(hub, chat, runner):
