@@ -160,6 +160,7 @@ def _constraints(variables: Variables, contracts: Sequence[ContractSection]) -> 
     most_bytes = [each.max_diff_bytes for each in contracts]
     return Constraints(
         allowed_globs=allowed[0] if allowed else variables.allowed_globs,
+        also_allowed_globs=allowed[1] if len(allowed) > 1 else (),
         forbidden_globs=(*variables.forbidden_globs, *forbidden),
         max_changed_files=_lowest(most_files, variables.max_changed_files),
         max_diff_bytes=_lowest(most_bytes, variables.max_diff_bytes),

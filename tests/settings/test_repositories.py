@@ -77,6 +77,7 @@ def test_the_narrower_limit_holds(load, tmp_path):
     assert policy.allowed_backends == ("codex",)
     assert policy.system_prompt == "Channel.\n\nRepository."
     limits = policy.constraints
+    assert (limits.allowed_globs, limits.also_allowed_globs) == (("src/**",), ("**/*.py",))
     assert limits.forbidden_globs == ("c", "a", "b")
     assert (limits.max_changed_files, limits.max_diff_bytes) == (0, 50)
     assert subprocess.run(["sh", "-c", policy.check_command], check=False).returncode == 3
