@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,10 +28,13 @@ from gateway.host.permissions.harmless import is_harmless_command
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.threads import in_check_thread
 from gateway.host.progress import RunProgress
+from gateway.model.connections import without_connections
 from gateway.model.runner import RunSpec, ToolRecord
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
+
+_CALL_NUMBER = re.compile(r"([0-9]{1,9}):")  # before a tool call's id, from the second call on
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class ToolGate:
         # So that cards come in the order of the requests, and a run takes only one thread.
         self._one_check_at_a_time = asyncio.Lock()
         # These three are about the call to the agent that is under way.
-        self._call_number = 1
+        self._call_number = _first_free_call_number(progress)
         self._records: dict[str, ToolRecord] = {}
         self._filters_searches = False
 
@@ -215,3 +219,12 @@ def _does_the_same(one: ToolState, other: ToolState) -> bool:
 def _is_read_check(tool_call: ToolState) -> bool:
     """Whether one of our own tools asks, in the course of its work, if it may read a file."""
     return tool_call.id.endswith(READ_CHECK_SUFFIX)
+
+
+def _first_free_call_number(progress: RunProgress) -> int:
+    """A run can have had another gate before this one."""
+    used = [0]
+    for record in without_connections(progress.tools):
+        numbered = _CALL_NUMBER.match(record.call.id)
+        used.append(int(numbered[1]) if numbered else 1)
+    return max(used) + 1

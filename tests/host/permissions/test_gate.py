@@ -181,3 +181,14 @@ async def test_commands_that_are_parsed_at_the_same_time_do_not_mix(work):
     lines = [padding + last for last in ("git push", "git log") * 4]
     checks = [Run(work, rules=rules).gate.authorize(bash("1", line)) for line in lines]
     assert [decision.allowed for decision in await asyncio.gather(*checks)] == [False, True] * 4
+
+
+@pytest.mark.parametrize("calls_without_tools", [0, 1])
+async def test_a_second_gate_of_a_run_overwrites_no_record(tmp_path, calls_without_tools):
+    run = Run(tmp_path)
+    for _ in range(calls_without_tools):
+        run.gate.end_call(completed=True)
+    await run.gate.observe(replace(bash("one"), id="0"))
+    second = ToolGate(spec(), run.progress, Rules(), tmp_path, tmp_path / "uploads")
+    await second.observe(replace(bash("two"), id="0"))
+    assert [record.call.command for record in run.progress.tools] == ["one", "two"]
