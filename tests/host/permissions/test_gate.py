@@ -188,7 +188,7 @@ async def test_a_second_gate_of_a_run_overwrites_no_record(tmp_path, calls_witho
     run = Run(tmp_path)
     for _ in range(calls_without_tools):
         run.gate.end_call(completed=True)
-    await run.gate.observe(replace(bash("one"), id="0"))
+    await run.gate.observe(bash("0", "one"))
     second = ToolGate(spec(), run.progress, Rules(), tmp_path, tmp_path / "uploads")
-    await second.observe(replace(bash("two"), id="0"))
+    await second.observe(bash("0", "two"))
     assert [record.call.command for record in run.progress.tools] == ["one", "two"]
