@@ -37,7 +37,10 @@ from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clones import Clones
+from gateway.host.workspace.clones.stand_ins import StandIns
 from gateway.host.workspace.locator import WorkspaceLocator
+from gateway.host.workspace.logins import with_forge_logins
+from gateway.host.workspace.remote_watch import RemoteWatch
 from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.interrupt import Interrupted
@@ -67,12 +70,8 @@ class Host:
         self._sandboxes = sandboxes
         self._backends = Backends(settings, backends, confine)
         self._forges = Forges(settings)
-        self._rules = Rules(
-            allow=settings.allow_rules,
-            deny=settings.deny_rules,
-            private=settings.private_paths(),
-            allowed_tools=settings.allowed_tools,
-        )
+        self._remote_watch = RemoteWatch()
+        self._rules = _rules_of(settings)
         self._checkouts = Checkouts()
         self._commands = _command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout)
@@ -83,6 +82,8 @@ class Host:
             layout=self._layout,
             worktrees=self._worktrees,
             clones=self._clones,
+            stand_ins=StandIns(self._layout),
+            forges=self._forges,
             private=[path for path in (settings.data_dir, settings.env_file) if path],
         )
 
@@ -96,6 +97,7 @@ class Host:
         sandboxes = await Sandboxes.open(settings, default_workspace)
         host = cls(settings, default_workspace, backends, sandboxes)
         try:
+            await host._worktrees.clear_up_after_kill(host._commands)
             problem = await host._backends.problem(settings.agent_backend, settings.agent_access)
             if problem:
                 raise BackendError(problem)
@@ -105,6 +107,7 @@ class Host:
         return host
 
     async def close(self) -> None:
+        await self._remote_watch.close()
         await self._backends.close()
         await self._forges.close()
         if self._sandboxes:
@@ -143,14 +146,13 @@ class Host:
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
         context = None
-        base = ""
         try:
             job = JOBS[spec.job]
             if isinstance(job, WithoutWorkspace):
                 return await job.run(spec, self._backends)
             async with AsyncExitStack() as during_run:
                 async with progress.stop.scope():
-                    context, base = await self._prepare(spec, progress, during_run)
+                    context = await self._prepare(spec, progress, during_run)
                 async with context.raw_log:
                     outcome = await self._checkouts.run_locked(job, context)
         except Interrupted:
@@ -162,17 +164,22 @@ class Host:
             outcome = _failed(f"The turn failed on its host: {type(error).__name__}: {error}")
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
-        return _with_place(outcome, context.workspace, base) if context else outcome
+        if not context:
+            return outcome
+        return _with_place(
+            outcome, context.workspace, self._locator.name_of_base(context.workspace)
+        )
 
     async def _prepare(
         self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
-    ) -> tuple[JobContext, str]:
-        """Return the job's context, and `Outcome.base`."""
+    ) -> JobContext:
         if spec.access is Access.AUTO:
             spec = replace(spec, within_boundary=True)
         if self._sandboxes:
             spec = replace(spec, within_boundary=self._sandboxes.keep_within_boundary(spec))
-        sandbox = await self._enter_sandbox(spec, during_run)
+        settings = self._settings.in_repository(spec.repository)
+        rules = self._rules if settings is self._settings else _rules_of(settings)
+        sandbox = await self._enter_sandbox(spec, settings, during_run)
         commands = self._commands
         hosts = None
         if sandbox:
@@ -184,38 +191,46 @@ class Host:
             asking = sandbox.outlet.hosts.during_run(spec, progress)
             hosts = await during_run.enter_async_context(asking)
 
-        located = await self._locator.locate(spec, progress, commands)
-        workspace = located.workspace
+        workspace = await self._locator.locate(spec, progress, commands)
         denials = await asyncio.to_thread(read_denials, workspace.directory, workspace.cloned_from)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
             for problem in denials.problems:
                 progress.notice(problem)
-        context = JobContext(
+        return JobContext(
             spec=spec,
             progress=progress,
             workspace=workspace,
-            rules=self._rules.narrowed(RepositoryRules.parse(denials.rules, workspace.original)),
+            rules=rules.narrowed(RepositoryRules.parse(denials.rules, workspace.original)),
             backends=self._backends,
             forges=self._forges,
-            settings=self._settings,
+            settings=settings,
             layout=self._layout,
             masker=self.masker,
             raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
+            remote_watch=self._remote_watch,
             sandbox=sandbox,
             hosts=hosts,
         )
-        return context, located.base
 
     async def _enter_sandbox(
-        self, spec: RunSpec, during_run: AsyncExitStack
+        self, spec: RunSpec, settings: Settings, during_run: AsyncExitStack
     ) -> ConversationSandbox | None:
         if not self._sandboxes:
             if spec.within_boundary:
                 raise HostError(NO_SANDBOX)
+            if spec.repository and spec.repository.network_allow:
+                raise HostError(
+                    f"The repository `{spec.repository.name}` sets `network_allow`, which needs a "
+                    "sandbox. Set SANDBOX=bubblewrap on the machine that runs the agents."
+                )
             return None
         return await during_run.enter_async_context(
-            self._sandboxes.of_conversation(spec.conversation, within_boundary=spec.within_boundary)
+            self._sandboxes.of_conversation(
+                spec.conversation,
+                within_boundary=spec.within_boundary,
+                network_allow=settings.network_allow,
+            )
         )
 
 
@@ -229,13 +244,22 @@ def _with_place(outcome: Outcome, workspace: Workspace, base: str) -> Outcome:
     return replace(outcome, directory=str(workspace.directory), branch=branch, base=base)
 
 
+def _rules_of(settings: Settings) -> Rules:
+    return Rules(
+        allow=settings.allow_rules,
+        deny=settings.deny_rules,
+        private=settings.private_paths(),
+        allowed_tools=settings.allowed_tools,
+    )
+
+
 def _failed(problem: str) -> Outcome:
     return Outcome(text=problem, is_error=True, error_kind=ErrorKind.FAILED)
 
 
 def _command_runner(settings: Settings, masker: Masker, confine: Confine | None) -> CommandRunner:
     config = settings.backend_config(settings.agent_backend)
-    return CommandRunner(
+    commands = CommandRunner(
         env=agent_environment(config),
         credentials=agent_environment(config, CREDENTIAL_VARIABLES),
         timeout=max(settings.query_timeout_ms / 1000, _MIN_COMMAND_SECONDS),
@@ -243,6 +267,7 @@ def _command_runner(settings: Settings, masker: Masker, confine: Confine | None)
         state_dir=config.state_dir,
         confine=confine,
     )
+    return with_forge_logins(commands, settings.gitea_url, settings.gitea_token)
 
 
 async def _end_orphans(layout: DataLayout) -> None:

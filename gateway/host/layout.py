@@ -11,9 +11,11 @@ checkpoints/CONVERSATION/             saved contents of files
 checkpoints/CONVERSATION/memos/       what a run notes for later ones, such as a pull request's text
 checkpoints/CONVERSATION/shared/      hard links to the large files that it has saved itself
 checkpoints/CONVERSATION/turns-HASH/  the undo log, for one checkout
+downloads/NAME-HASH/                  the submodules and Git LFS files of the repository NAME
 logs/TURN.log                         what the agents printed
 mirrors/NAME-HASH.git/                the objects that the clones of the repository NAME share
 patches/                              what was reverted
+repositories/HASH/NAME/               stands in for a checkout of NAME, which has a URL
 sandboxes/CONVERSATION/               what a conversation's sandbox keeps; see `SandboxFolders`
 spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
@@ -31,6 +33,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from gateway.model.checkout_names import checkouts_folder_name
 from gateway.spool import Spool
 
 
@@ -72,9 +75,11 @@ class DataLayout:
         self.agent_histories = self.agent_state / "history"
         self.tool_settings = self.agent_state / "tool-settings"
         self.checkpoints = root / "checkpoints"
+        self.downloads = self.real_root / "downloads"
         self.logs = root / "logs"
         self.mirrors = self.real_root / "mirrors"
         self.patches = root / "patches"
+        self.repositories = self.real_root / "repositories"
         self.sandboxes = root / "sandboxes"
         self.spool = Spool(root)
         self.uploads = self.real_root / "uploads"
@@ -134,8 +139,27 @@ class DataLayout:
         return self.real_root / "unvetted" / _hash_of(directory, digits=16)
 
     def worktree(self, main_checkout: Path, conversation: str) -> Path:
-        repository = f"{main_checkout.name}-{_hash_of(main_checkout, digits=8)}"
-        return self.worktrees / repository / conversation
+        return self.worktrees / checkouts_folder_name(main_checkout) / conversation
+
+    def use_marker(self, checkout: Path) -> Path:
+        """Its modification time is that of the last use of the worktree, or of the clone."""
+        return checkout.with_name(f"{checkout.name}.used")
+
+    def all_used_checkouts(self) -> list[Path]:
+        return [marker.with_suffix("") for marker in self.worktrees.glob("*/*.used")]
+
+    def stand_in(self, name: str, url: str) -> Path:
+        return self.repositories / _hash_of(url, digits=16) / name
+
+    def stand_ins_named(self, pattern: str) -> list[Path]:
+        return list(self.repositories.glob(f"[!.]*/{pattern}/"))
+
+    def downloads_for(self, checkout: Path) -> Path:
+        return self.downloads / checkout.parent.name
+
+    def large_files_of(self, worktree: Path) -> Path:
+        """Its sandbox shows this in the place of the repository's `.git/lfs`."""
+        return self.host_files_of(worktree) / "lfs"
 
     def repository_folders(self) -> list[Path]:
         """Each holds the worktrees and clones of one repository."""
@@ -164,6 +188,9 @@ class DataLayout:
 
     def mirror_of(self, clone: Path) -> Path:
         return self.mirrors / f"{clone.parent.name}.git"
+
+    def mirror_for(self, main_checkout: Path) -> Path:
+        return self.mirrors / f"{checkouts_folder_name(main_checkout)}.git"
 
     def clones_of(self, mirror: Path) -> Path:
         """The folder that holds them."""

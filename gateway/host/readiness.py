@@ -1,4 +1,4 @@
-"""Finds the channels and backends that cannot work on this host. The others are served."""
+"""Finds the channels, repositories and backends that cannot work here. The others are served."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from gateway.settings import ChannelPolicy, Settings
 
 
 async def find_problems(settings: Settings, backends: Backends) -> tuple[HostProblem, ...]:
-    """One for each channel that can run no turn, and for each fallback that cannot take over."""
+    """One for each channel or repository that can run no turn, and each unusable fallback."""
     layout = DataLayout(settings.data_dir)
     checks = []
     for channel, policy in settings.policies().items():
         if channel:  # the policy of all other channels was checked when the host opened
             checks.append(_check_channel(channel, policy, backends, layout))
         checks += [_check_fallback(name, policy, backends) for name in policy.fallbacks]
+    for policy in settings.repositories().values():
+        checks.append(_check_repository(policy, settings))
 
     # Several channels may have the same fallback, which is reported once.
     by_subject = {}
@@ -34,9 +36,22 @@ async def _check_channel(
     channel: str, policy: ChannelPolicy, backends: Backends, layout: DataLayout
 ) -> HostProblem | None:
     detail = await backends.problem(policy.backend, policy.access)
-    if not detail and policy.workspace:
+    if not detail and policy.workspace and not policy.repository:
         detail = await asyncio.to_thread(_problem_with_workspace, policy.workspace, layout)
     return HostProblem(TroubleKind.CHANNEL, channel, detail) if detail else None
+
+
+async def _check_repository(policy: ChannelPolicy, settings: Settings) -> HostProblem | None:
+    """One with a URL is tried at its first use, and by `threadhand doctor`."""
+    repository = policy.repository
+    assert repository
+    if repository.network_allow and settings.sandbox == "off":
+        detail = "Its `network_allow` needs a sandbox. Set SANDBOX=bubblewrap."
+    elif policy.workspace and not await asyncio.to_thread(os.path.isdir, policy.workspace):
+        detail = f"Its path {policy.workspace} is not a directory. Clone it there, or correct that."
+    else:
+        return None
+    return HostProblem(TroubleKind.REPOSITORY, repository.name, detail)
 
 
 async def _check_fallback(

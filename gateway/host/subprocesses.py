@@ -111,6 +111,12 @@ async def delete_tree(top: Path) -> None:
     await run_command(["rm", "-rf", path], cwd=top.parent, env=env, timeout=_DELETE_SECONDS)
 
 
+async def delete_contents(folder: Path, *, but: str) -> None:
+    for entry in list(folder.iterdir()):
+        if entry.name != but:
+            await delete_tree(entry)
+
+
 def failure(completed: Completed) -> str | None:
     """How a program failed, and on the next lines what it printed. None if it succeeded."""
     if completed.timed_out:

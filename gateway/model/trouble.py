@@ -13,6 +13,7 @@ class TroubleKind(StrEnum):
     DELIVERY = "delivery"  # the key of a place whose posts do not go out
     CATCH_UP = "catch_up"  # the key of a place whose history cannot be read
     CHANNEL = "channel"  # the id of a channel whose settings cannot work
+    REPOSITORY = "repository"  # the name of one that cannot be worked in
     BACKEND = "backend"  # the name of one that cannot run
     LOGIN = "login"  # the name of a backend whose model's server refuses its login
     FORGE = "forge"  # the address of a server on which pull requests cannot be read

@@ -43,6 +43,8 @@ def add_checkout(
     else:
         _add_repository(plan, directory, layout, hidden_home)
         plan.writable(directory)
+        if replaced := _add_own_large_files(plan, directory, layout):
+            also = [path for path in also if path != replaced]
     for path in also:
         _add_writable(plan, path, directory)
 
@@ -74,6 +76,17 @@ def _add_repository(
     # The host runs git here, outside the sandbox: hooks and config must not be the agent's.
     if top == directory and not os.path.islink(top / ".git"):
         plan.read_only(top / ".git")
+
+
+def _add_own_large_files(plan: MountPlan, directory: Path, layout: DataLayout) -> Path | None:
+    """Even `git status` writes to git-lfs's store. Return the one that this takes the place of."""
+    worktree = layout.own_checkout_around(directory)
+    if not worktree or not layout.large_files_of(worktree).is_dir():
+        return None
+    if not (main_git_dir := _main_git_dir(worktree)):
+        return None
+    plan.own(main_git_dir / "lfs", layout.large_files_of(worktree))
+    return main_git_dir / "lfs"
 
 
 def _main_git_dir(worktree: Path) -> Path | None:

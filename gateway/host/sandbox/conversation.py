@@ -49,6 +49,7 @@ class ConversationSandbox:
 
     conversation: str
     is_closed: bool
+    network_allow: tuple[str, ...] = ()  # with another list it is another sandbox, and outlet
     machine: Machine = field(compare=False, repr=False)
     # Without one, a closed sandbox has no network at all.
     outlet: Outlet | None = field(default=None, compare=False, repr=False)

@@ -18,7 +18,8 @@ _LOOPBACK_NAMES = ("localhost", "127.0.0.1")
 
 class Outlet:
     def __init__(self, switchboard: Switchboard, listed: Sequence[str]) -> None:
-        """`listed` is NETWORK_ALLOW."""
+        """`listed` is NETWORK_ALLOW, with the repository's `network_allow`."""
+        self.listed = tuple(listed)
         self.hosts = ConversationHosts(listed)
         self.runs = 0  # that are using it just now
         self._line = switchboard.line(self.hosts)

@@ -34,6 +34,10 @@ class Sandboxes:
         self._switchboard: Switchboard | None = None  # opened for the first closed sandbox
         self._opening = asyncio.Lock()
         self._outlets: dict[str, Outlet] = {}  # by conversation
+        repositories = [policy.repository for policy in settings.repositories().values()]
+        self._lists_hosts = bool(settings.network_allow) or any(
+            repository.network_allow for repository in repositories if repository
+        )
 
     @classmethod
     async def open(
@@ -54,7 +58,8 @@ class Sandboxes:
         assert bubblewrap
         layout = DataLayout(real_path(keep_files_in or settings.data_dir))
         layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        configured = [policy.workspace for policy in settings.policies().values()]
+        policies = [*settings.policies().values(), *settings.repositories().values()]
+        configured = [policy.workspace for policy in policies]
         views = Views(settings, layout, [default_workspace, *filter(None, configured)])
         tool_settings = await copy_tool_settings(settings.environ, views.home, layout.tool_settings)
         vendor_keys: set[str] = set()
@@ -90,23 +95,37 @@ class Sandboxes:
 
     @asynccontextmanager
     async def of_conversation(
-        self, conversation: str, *, within_boundary: bool
+        self,
+        conversation: str,
+        *,
+        within_boundary: bool,
+        network_allow: Sequence[str] | None = None,
     ) -> AsyncIterator[ConversationSandbox]:
-        """It is closed within the boundary of `auto`, and everywhere if NETWORK_ALLOW is set."""
+        """It is closed within the boundary of `auto`, and wherever hosts are listed.
+
+        `network_allow` takes the place of NETWORK_ALLOW, for a repository that adds to that.
+        """
+        listed = tuple(self._settings.network_allow if network_allow is None else network_allow)
         self._machine.layout.sandbox(conversation).note_use()
-        if not (within_boundary or self._settings.network_allow):
+        if not (within_boundary or listed):
             yield ConversationSandbox(
                 conversation=conversation, is_closed=False, machine=self._machine
             )
             return
-        outlet = await self._outlet_of(conversation)
+        outlet = await self._outlet_of(conversation, listed)
         outlet.runs += 1
         try:
             yield ConversationSandbox(
-                conversation=conversation, is_closed=True, machine=self._machine, outlet=outlet
+                conversation=conversation,
+                is_closed=True,
+                network_allow=listed,
+                machine=self._machine,
+                outlet=outlet,
             )
         finally:
             outlet.runs -= 1
+            if not outlet.runs and self._outlets.get(conversation, outlet) is not outlet:
+                outlet.close()
 
     def forget_idle(self) -> None:
         for conversation, outlet in list(self._outlets.items()):
@@ -118,7 +137,7 @@ class Sandboxes:
         """A `Confine` for what belongs to no run, such as pruning, and for plug-ins. Blocks."""
         directory = real_path(directory)
         layout = self._machine.layout
-        if self._settings.network_allow or layout.clone_around(directory):
+        if self._lists_hosts or layout.clone_around(directory):
             conversation = layout.owner_of(directory) or _NO_CONVERSATION
             closed = ConversationSandbox(
                 conversation=conversation, is_closed=True, machine=self._machine
@@ -134,12 +153,16 @@ class Sandboxes:
         self._machine.views.hide_private_files(plan)
         return command_line(self._machine.bubblewrap, plan, directory, argv, shares_network=True)
 
-    async def _outlet_of(self, conversation: str) -> Outlet:
+    async def _outlet_of(self, conversation: str, listed: tuple[str, ...]) -> Outlet:
         from gateway.host.network.transport.switchboard import Switchboard  # slow to import
 
         async with self._opening:
             if not self._switchboard:
                 self._switchboard = await Switchboard.open(self._settings.environ)
-        if conversation not in self._outlets:
-            self._outlets[conversation] = Outlet(self._switchboard, self._settings.network_allow)
+        earlier = self._outlets.get(conversation)
+        if earlier and earlier.listed == listed:
+            return earlier
+        if earlier and not earlier.runs:  # or the last of those closes it
+            earlier.close()
+        self._outlets[conversation] = Outlet(self._switchboard, listed)
         return self._outlets[conversation]

@@ -4,32 +4,35 @@ from __future__ import annotations
 
 import asyncio
 import os
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gateway.forge.forges import Forges
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.branches import current_branch, default_branch, main_remote
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones
+from gateway.host.workspace.clones.mirror import Mirror
+from gateway.host.workspace.clones.stand_ins import StandIns
 from gateway.host.workspace.contract import Contract, can_write
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.logins import take_login_from
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
-from gateway.host.workspace.request import CheckoutRequest
+from gateway.host.workspace.request import CheckoutRequest, base_of
+from gateway.host.workspace.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktree import Worktree
 from gateway.host.workspace.worktrees import Worktrees
 from gateway.model.runner import ONLY_LOOK, Job, RunSpec
 
-
-@dataclass(frozen=True)
-class Located:
-    workspace: Workspace
-    base: str  # as in `Outcome`
+_CLOCK_SLACK_NS = 10**9  # a file system's clock is coarse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +42,23 @@ class WorkspaceLocator:
     layout: DataLayout
     worktrees: Worktrees
     clones: Clones
+    stand_ins: StandIns
+    forges: Forges
     private: Sequence[Path]  # as in `Workspace`
+    started_ns: int = field(default_factory=time.time_ns)
 
-    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Located:
+    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Workspace:
         """A job that only looks neither makes a checkout nor waits for one.
 
         `commands` is the run's own, and starts every program that the run needs.
         """
-        directory = self._configured_directory(spec)
+        if spec.repository and spec.repository.url:
+            url, commands = take_login_from(spec.repository.url, commands)
+            directory = await self._stand_in(spec.repository.name, url, spec, commands)
+        else:
+            directory = self._configured_directory(spec)
         repo = Repo.find(directory, commands, below=self.layout.real_root)
+        self._insist_on_repository(directory, repo, spec)
         if commands.confine:
             self._mark_if_unguarded(directory, repo, spec)
 
@@ -57,16 +68,18 @@ class WorkspaceLocator:
         if repo and request and self._is_vetted(repo, spec, reporter):
             if spec.job in ONLY_LOOK:
                 own = self._find(repo, request)
-                awaits_worktree = not own and bool((await default_branch(repo.unconfined())).refs)
+                awaits_worktree = not own and await _can_have_checkout(repo, spec)
             else:
                 own = await self._open(repo, spec, request, reporter)
+        if repo and not own and spec.job not in ONLY_LOOK:
+            await self._clear_locks_of_killed_turn(repo, spec)
         if repo and own:
             # The workspace may be a subfolder. Work in the same one of the conversation's own.
             directory = own.repo.root / directory.relative_to(repo.root)
             repo = own.view
 
         root = repo.root if repo else directory
-        workspace = Workspace(
+        return Workspace(
             directory=await _enter(directory, own.repo, reporter) if own else directory,
             root=root,
             repo=repo,
@@ -78,13 +91,12 @@ class WorkspaceLocator:
             commands=commands,
             layout=self.layout,
             private=self.private,
-            base=CheckoutRequest.of(spec, self.default_setup_command).base,
+            base=base_of(spec),
         )
-        return Located(workspace, self._base_of(workspace))
 
     async def _request(self, main: Repo, spec: RunSpec) -> CheckoutRequest | None:
         """None if the run works in the shared checkout."""
-        request = CheckoutRequest.of(spec, self.default_setup_command)
+        request = CheckoutRequest.of(spec, self.default_setup_command, self.forges)
         if spec.worktree or self._wants_clone(main, spec):
             return request
         if spec.job is Job.PUBLISH and await self._may_have_work_to_publish(main, spec):
@@ -97,7 +109,8 @@ class WorkspaceLocator:
             return False
         return bool(await main_remote(shared))  # in the sandbox, as it is not vetted yet
 
-    def _base_of(self, workspace: Workspace) -> str:
+    def name_of_base(self, workspace: Workspace) -> str:
+        """For `Outcome.base`. This starts no program."""
         if isinstance(workspace.own_checkout, Clone):
             return workspace.own_checkout.snapshot.default_name
         if isinstance(workspace.own_checkout, Worktree):
@@ -105,7 +118,9 @@ class WorkspaceLocator:
         return current_branch(workspace.repo) if workspace.repo else ""
 
     def _wants_clone(self, main: Repo, spec: RunSpec) -> bool:
-        return spec.within_boundary or self.clones.has_one(main, spec.conversation)
+        return (
+            spec.within_boundary or _has_url(spec) or self.clones.has_one(main, spec.conversation)
+        )
 
     def _find(self, main: Repo, request: CheckoutRequest) -> OwnCheckout | None:
         if self.clones.has_one(main, request.conversation):
@@ -116,21 +131,71 @@ class WorkspaceLocator:
         self, main: Repo, spec: RunSpec, request: CheckoutRequest, reporter: Reporter
     ) -> OwnCheckout | None:
         wants_clone = self._wants_clone(main, spec)
-        maker = self.clones if wants_clone else self.worktrees
-        own = await maker.open(main, request, reporter)
+        own: OwnCheckout | None
+        if wants_clone:
+            own = await self._open_clone(main, spec, request, reporter)
+        else:
+            own = await self.worktrees.open(main, request, reporter)
         if not own:
             kind = "clone" if wants_clone else "worktree"
             reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")
         return own
+
+    async def _open_clone(
+        self, main: Repo, spec: RunSpec, request: CheckoutRequest, reporter: Reporter
+    ) -> Clone | None:
+        is_new = not self.clones.has_one(main, spec.conversation)
+        if is_new and self.worktrees.has_one(main, spec.conversation):
+            await self.worktrees.open(main, request, reporter)  # to mend it before it is converted
+        clone = await self.clones.open(main, request, reporter)
+        if clone and spec.repository and spec.repository.url:
+            has_usual_base = request.base == spec.repository.base
+            await self.stand_ins.show_settings(clone, replaces=has_usual_base)
+        return clone
+
+    async def _stand_in(self, name: str, url: str, spec: RunSpec, commands: CommandRunner) -> Path:
+        folder = self.stand_ins.find(name, url, spec.conversation)
+        if spec.job not in ONLY_LOOK:
+            await self.stand_ins.open(folder, url, commands)
+        elif not Mirror(self.layout.mirror_for(folder), commands).any_snapshot():
+            raise HostError(
+                f"There is nothing to show yet: `{name}` is cloned when a turn first needs it."
+            )
+        return folder
+
+    def _insist_on_repository(self, directory: Path, repo: Repo | None, spec: RunSpec) -> None:
+        """A conversation with a checkout of its own must not slip into the bare workspace."""
+        own = self.layout.worktree(directory, spec.conversation)
+        if not repo and self.layout.use_marker(own).exists():
+            raise HostError(
+                f"`{directory}` is no longer a git repository. This conversation's files are safe "
+                f"in `{own}`, and it goes on once the repository has been cloned there again."
+            )
+
+    async def _clear_locks_of_killed_turn(self, shared: Repo, spec: RunSpec) -> None:
+        """The operator's git may run where we cannot see it, so a lock must also be explained."""
+        locks = [lock for lock in locks_of(shared, current_branch(shared)) if lock.exists()]
+        if not locks:
+            return
+        turn = UndoLog(self.layout.undo_log(spec.conversation, shared.root)).latest()
+        if not turn or not turn.was_cut_short:
+            return
+        with suppress(FileNotFoundError):  # its owner has just finished
+            during_that_turn = range(turn.start.taken_ns - _CLOCK_SLACK_NS, self.started_ns)
+            ours = [lock for lock in locks if lock.stat().st_mtime_ns in during_that_turn]
+            await clear_stale_locks(ours, shared)
 
     def _configured_directory(self, spec: RunSpec) -> Path:
         """A missing directory is created only if it is one of our own, under DATA_DIR."""
         directory = Path(spec.workspace or self.default_directory).resolve()
         if not directory.is_dir():
             if not directory.is_relative_to(self.layout.real_root):
+                setting = "WORKSPACE_DIR or the channel's `workspace`"
+                if spec.repository:
+                    setting = f"the `path` of the repository `{spec.repository.name}`"
                 raise HostError(
                     f"The workspace `{directory}` is not a directory on this host. "
-                    "Create it, or correct WORKSPACE_DIR or the channel's `workspace`."
+                    f"Create it, or correct {setting}."
                 )
             directory.mkdir(parents=True, exist_ok=True)
         return directory
@@ -158,6 +223,14 @@ class WorkspaceLocator:
             f"To allow {kind}s, check its git config and remotes, then delete `{mark}`."
         )
         return False
+
+
+def _has_url(spec: RunSpec) -> bool:
+    return bool(spec.repository and spec.repository.url)
+
+
+async def _can_have_checkout(main: Repo, spec: RunSpec) -> bool:
+    return _has_url(spec) or bool((await default_branch(main.unconfined())).refs)
 
 
 async def _enter(subfolder: Path, checkout: Repo, reporter: Reporter) -> Path:

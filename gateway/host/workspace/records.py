@@ -26,7 +26,9 @@ class WorktreeRecord:
     base: str = ""  # as in `CheckoutRequest`, and so are the next two
     forge_branch: str = ""
     is_only_for_publishing: bool = False
-    default_name: str = ""  # the branch that `base` stood for
+    default_name: str | None = None  # the branch that `base` stood for
+    is_complete: bool = False  # all its files are known to have been written
+    is_being_attached: bool = False  # to a repository that has replaced its own
 
 
 @dataclass(frozen=True, kw_only=True)

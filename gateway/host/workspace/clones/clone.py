@@ -42,7 +42,7 @@ class Clone:
         self.snapshot = snapshot
         self.main = main.unconfined()
         self.repo = CloneRepo(path, path / ".git", path / ".git", commands)
-        self.mirror = Mirror(layout.mirror_of(path), commands)
+        self.mirror = Mirror(layout.mirror_of(path), commands, snapshot.base)
         self.host_files = layout.host_files_of(path)
         self.outbox = Outbox(
             self.host_files / "outbox.git", self.mirror, self.branch, forge_branch, commands

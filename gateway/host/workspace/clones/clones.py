@@ -13,19 +13,22 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
 from gateway.host.workspace.clones.incoming import bring_in_commits
 from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.clones.preparation import Preparation
+from gateway.host.workspace.clones.unused import delete_unused_copies
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_clone_record
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
+from gateway.host.workspace.room import downloading, insist_on_room
+from gateway.host.workspace.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.storage import writing
-from gateway.host.workspace.worktrees import use_marker
 
 log = structlog.get_logger()
 
@@ -44,12 +47,16 @@ class Clones:
         mirror = Mirror(self._layout.mirror_of(path), main.commands, request.base)
         with writing("this conversation's clone"):
             if self.has_one(main, request.conversation):
-                use_marker(path).touch()  # at once, so that it is not pruned under us
+                self._layout.use_marker(path).touch()  # at once, so that it is not pruned under us
                 _let_owner_in(path)
                 snapshot = await mirror.refresh_if_due(main)
             else:
-                reporter.step("Fetching the repository")
-                snapshot = await mirror.refresh(main)
+                insist_on_room(path)
+                if request.pull_request:
+                    await request.pull_request.check_remote(main.unconfined())
+                mirror.note_use()
+                refresh = mirror.refresh(main)
+                snapshot = await downloading(refresh, "the repository", mirror.folder, reporter)
             if not snapshot:
                 reporter.step("")
                 return None
@@ -60,8 +67,11 @@ class Clones:
             with DirectoryLock(clone.host_files, exclusive=True) as lock:
                 await lock.acquire()
                 preparation = Preparation(self._layout, clone, request, reporter)
-                await bring_in_commits(clone, await preparation.make_ready(), reporter)
-            use_marker(path).touch()
+                record = await preparation.make_ready()
+                await clear_stale_locks(_locks_in(clone.repo), clone.repo)
+                await bring_in_commits(clone, record, reporter)
+            mirror.note_use()
+            self._layout.use_marker(path).touch()
         return clone
 
     def find(self, main: Repo, request: CheckoutRequest) -> Clone | None:
@@ -69,7 +79,7 @@ class Clones:
         path = self._layout.worktree(main.root, request.conversation)
         clone = self._finished(main, path, request) or self._finished(main, path)
         if clone:
-            use_marker(clone.path).touch()
+            self._layout.use_marker(clone.path).touch()
         return clone
 
     async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
@@ -79,6 +89,7 @@ class Clones:
             except (HostError, OSError) as error:
                 log.warning("clone not pruned", path=str(path), error=str(error))
         await delete_retired(*self._layout.repository_folders())
+        await delete_unused_copies(self._layout)
         for folder in list(self._layout.mirrors.glob("*.git")):
             try:
                 await Mirror(folder, commands).tidy(self._layout.clones_of(folder))
@@ -103,7 +114,7 @@ class Clones:
     async def _retire_if_idle(
         self, path: Path, idle_seconds: float, commands: CommandRunner
     ) -> None:
-        marker = use_marker(path)
+        marker = self._layout.use_marker(path)
 
         def is_idle() -> bool:
             return marker.exists() and time.time() - marker.stat().st_mtime >= idle_seconds
@@ -128,6 +139,13 @@ class Clones:
             retire(clone.host_files)
             marker.unlink()
         log.info("pruned an idle clone", path=str(path))
+
+
+def _locks_in(clone: Repo) -> list[Path]:
+    others = [
+        clone.git_dir / name for name in ("config.lock", "packed-refs.lock", "ORIG_HEAD.lock")
+    ]
+    return [*locks_of(clone, current_branch(clone)), *others]
 
 
 def _let_owner_in(path: Path) -> None:

@@ -21,9 +21,9 @@ from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
 from gateway.host.workspace.git import alternates_variable, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.registrations import record_of
 from gateway.host.workspace.remote_urls import without_credentials
 from gateway.host.workspace.undo_log import UndoLog
-from gateway.host.workspace.worktrees import record_of
 
 # What a worktree's record holds that a repository's own git folder can use as it is.
 _NAMES_COMMITS = (
@@ -43,7 +43,8 @@ _INDEX = ("index", "sharedindex.*", "info/sparse-checkout")
 
 async def take_over_pushed_branch(clone: Clone) -> None:
     """For when the remote cannot be asked: the operator's repository may have seen the branch."""
-    if pushed := await clone.main.commit_of(f"refs/remotes/{clone.snapshot.remote}/{clone.branch}"):
+    branch = clone.forge_branch or clone.branch
+    if pushed := await clone.main.commit_of(f"refs/remotes/{clone.snapshot.remote}/{branch}"):
         await _copy_from_operator(clone, clone.outbox.repo, [pushed])
         await clone.outbox.repo.git("update-ref", clone.outbox.pushed_ref, pushed)
 

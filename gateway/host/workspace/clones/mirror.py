@@ -8,35 +8,36 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import os
+import shutil
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
 
 from backends.files import write_atomically
+from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
-from gateway.host.subprocesses import CommandRunner, failure
+from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.branches import (
-    FETCH_SECONDS,
     DefaultBranch,
-    find_default_branch,
-    missing_base,
     newer_of,
 )
-from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
+from gateway.host.workspace.clones.fetching import WHOLE_HISTORY_SECONDS, Fetching
+from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo, as_lines
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
-from gateway.host.workspace.own_checkout import BRANCH_PREFIX
 from gateway.host.workspace.records import read_record, write_record
 
 log = structlog.get_logger()
 
 _LOCAL = "refs/bases/"  # the operator's own copies of the base branches
 _PINS = "refs/pins/"
-_WHOLE_HISTORY_SECONDS = 1_800
+_USED = "used"
 # After a refresh, later turns go without one for so many times as long as it took.
 PAUSE_FACTOR = 20
 _MAX_PAUSE_SECONDS = 300
@@ -48,6 +49,7 @@ _MAX_PACKS = 50
 class Snapshot:
     """What the mirror held after its last refresh. Its field names are a stored format."""
 
+    base: str = ""  # as in `CheckoutRequest`
     object_format: str
     default_name: str
     remote: str  # the operator's name for it; empty if there is none
@@ -85,6 +87,33 @@ class Mirror:
         """None until a refresh has been finished."""
         return read_record(self._snapshot_file, Snapshot)
 
+    def any_snapshot(self) -> Snapshot | None:
+        """For whichever base."""
+        path = next(self.folder.glob("snapshot-*.json"), None)
+        return read_record(path, Snapshot) if path else None
+
+    def note_use(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / _USED).touch()
+
+    async def start_from(self, other: Mirror) -> None:
+        """Take the objects of another mirror of the same remote as hard links, if it is at rest."""
+        snapshot = other.any_snapshot()
+        if not snapshot or self.folder.exists():
+            return
+        with DirectoryLock(other.folder, exclusive=True) as lock:
+            if not lock.try_acquire():
+                return
+            await self._repo.create(snapshot.object_format)
+            with suppress(OSError):  # then they are downloaded
+                await asyncio.to_thread(
+                    _link_files, other.folder / "objects", self.folder / "objects"
+                )
+                refs = as_lines(f"{commit} {ref}" for ref, commit in snapshot.refs.items())
+                write_atomically(self.folder / "packed-refs", refs)
+                if shallow := other.shallow_commits():
+                    write_atomically(self.folder / "shallow", shallow)
+
     def shallow_commits(self) -> bytes:
         """Git's list of the commits whose parents are missing. Whoever borrows needs it too."""
         path = self.folder / "shallow"
@@ -112,7 +141,7 @@ class Mirror:
             if not lock.try_acquire():
                 return last
             try:
-                return await self._refresh(main, last) or last
+                return await self._refresh(main, last, is_in_a_hurry=True) or last
             except HostError as error:
                 log.warning("mirror not refreshed", mirror=str(self.folder), error=str(error))
                 return last
@@ -146,7 +175,7 @@ class Mirror:
     async def tidy(self, clones: Path) -> None:
         """Drop the pins of the clones that are no longer in that folder, and pack what is loose."""
         with DirectoryLock(self.folder, exclusive=True) as lock:
-            if not lock.try_acquire() or not any(self.folder.glob("snapshot-*.json")):
+            if not lock.try_acquire() or not self.any_snapshot():
                 return
             await asyncio.to_thread(self._repo.clear_stale_locks)
             for ref in await self._list(_PINS):
@@ -154,7 +183,8 @@ class Mirror:
                     await self._repo.git("update-ref", "-d", ref)
             # No object is ever deleted: a clone's own gc drops its copy of any that is here.
             if await asyncio.to_thread(self._is_scattered):
-                await self._from_disk().git("repack", "--quiet", "-a", "-d", "--keep-unreachable")
+                patient = self._repo.unconfined(WHOLE_HISTORY_SECONDS)
+                await patient.git("repack", "--quiet", "-a", "-d", "--keep-unreachable")
 
     def _is_scattered(self) -> bool:
         objects = self.folder / "objects"
@@ -162,87 +192,48 @@ class Mirror:
         packs = list(objects.glob("pack/*.pack"))
         return len(loose) > _MAX_LOOSE_OBJECTS or len(packs) > _MAX_PACKS
 
-    async def _refresh(self, main: Repo, last: Snapshot | None) -> Snapshot | None:
+    async def _refresh(
+        self, main: Repo, last: Snapshot | None, *, is_in_a_hurry: bool = False
+    ) -> Snapshot | None:
         started_at = time.time()
         source = await Source.read(main)
-        default = await find_default_branch(source.checkout, self._base)
-        if not default.refs and not self._base:
-            return None
         await asyncio.to_thread(self._repo.clear_stale_locks)
-        object_format = last.object_format if last else await source.object_format()
-        if not last:
-            await self._repo.create(object_format)
-
-        # The first time, the disk spares us most of the download. Later the remote comes first,
-        # since a shallow checkout may lack the commits that join its newest ones to ours.
-        if not last and not source.is_partial:
-            await self._copy_remote_branches(source, default)
-        needs_whole_history = not last and source.is_partial
-        seconds = _WHOLE_HISTORY_SECONDS if needs_whole_history else FETCH_SECONDS
-        problem = await self._fetch_remote(source, default, seconds)
-        if problem and needs_whole_history:
-            raise HostError(
-                f"`{main.root}` is a partial clone, so its history must come from "
-                f"`{default.remote}`, and `git fetch` failed:\n{main.commands.quote(problem)}"
-            )
-        if problem and last and not source.is_partial:
-            await self._copy_remote_branches(source, default)
-        local_commit = await self._copy_default_branch(source, default, last)
+        fetching = Fetching(
+            mirror=self._repo,
+            source=source,
+            base=self._base,
+            local_ref=self._local_ref,
+            is_empty=not last and not self.any_snapshot(),
+            known_default=last.default_name if last else None,
+            known_local_commit=last.local_commit if last else "",
+            is_in_a_hurry=is_in_a_hurry,
+        )
+        try:
+            fetched = await fetching.run()
+        except BaseException:  # half a download may be what fills the disk
+            await uninterrupted(asyncio.to_thread(self._repo.clear_stale_locks))
+            raise
+        if not fetched:
+            return None
 
         pause = min((time.time() - started_at) * PAUSE_FACTOR, _MAX_PAUSE_SECONDS)
         snapshot = Snapshot(
-            object_format=object_format,
-            default_name=default.name,
-            remote=default.remote,
-            url=await source.public_url(default.remote) if default.remote else "",
-            local_commit=local_commit,
+            base=self._base,
+            object_format=last.object_format if last else await self._object_format(),
+            default_name=fetched.default_name,
+            remote=fetched.remote,
+            url=await source.public_url(fetched.remote) if fetched.remote else "",
+            local_commit=fetched.local_commit,
             refs=await self._list(TRACKING, "refs/tags/"),
-            fetch_failed=bool(problem),
+            fetch_failed=fetched.has_failed,
             started_at=started_at,
             pause_seconds=pause if last else 0,  # the first one says nothing about the next
         )
-        if self._base and not snapshot.default.refs:
-            raise missing_base(self._base, f"`{main.root}` or on its remote")
-        if not snapshot.default.refs:
-            raise HostError(
-                f"The branch `{default.name}` is neither in `{main.root}` nor on its remote. "
-                f"Run `git remote set-head {default.remote} --auto` there."
-            )
         write_record(self._snapshot_file, snapshot)
         return snapshot
 
-    async def _fetch_remote(
-        self, source: Source, default: DefaultBranch, seconds: float
-    ) -> str | None:
-        """Return how it failed, if it did."""
-        if not default.remote:
-            return None
-        # An operator who keeps the checkout small does not want every branch.
-        names = f"{default.name}*" if source.is_shallow or source.is_partial else "*"
-        refspecs = (f"+refs/heads/{names}:{TRACKING}{names}", f"^refs/heads/{BRANCH_PREFIX}*")
-        online = await source.connect(self._repo, seconds)
-        options = ("--prune", "--update-shallow", "--", default.remote)
-        return failure(await online.repo.run(*FETCH, *options, *refspecs, env=online.env))
-
-    async def _copy_remote_branches(self, source: Source, default: DefaultBranch) -> None:
-        """Take what the operator has fetched. Git declines whatever is older than our own."""
-        if default.remote:
-            theirs = f"refs/remotes/{default.remote}/"
-            refspecs = (f"{theirs}*:{TRACKING}*", f"^{theirs}HEAD", f"^{theirs}{BRANCH_PREFIX}*")
-            await self._from_disk().run(*_fetch_from(source), *refspecs)
-
-    async def _copy_default_branch(
-        self, source: Source, default: DefaultBranch, last: Snapshot | None
-    ) -> str:
-        ref = f"refs/heads/{default.name}" if default.name else "HEAD"
-        commit = await source.checkout.commit_of(ref)
-        if not commit or (last and last.local_commit == commit):
-            return commit
-        await self._from_disk().git(*_fetch_from(source), f"+{ref}:{self._local_ref}")
-        return await self._repo.commit_of(self._local_ref)
-
-    def _from_disk(self) -> Repo:
-        return self._repo.unconfined(_WHOLE_HISTORY_SECONDS)
+    async def _object_format(self) -> str:
+        return (await self._repo.git("rev-parse", "--show-object-format")).decode().strip()
 
     async def _list(self, *prefixes: str) -> dict[str, str]:
         listing = await self._repo.query(
@@ -251,5 +242,10 @@ class Mirror:
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
 
-def _fetch_from(source: Source) -> tuple[str, ...]:
-    return (*FETCH, "--update-shallow", "--", str(source.checkout.root))
+def _link_files(original: Path, copy: Path) -> None:
+    shutil.copytree(original, copy, copy_function=os.link, dirs_exist_ok=True)
+
+
+def last_use_of(mirror: Path) -> float:
+    used = mirror / _USED
+    return (used if used.exists() else mirror).stat().st_mtime

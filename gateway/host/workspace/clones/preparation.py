@@ -24,13 +24,15 @@ from gateway.host.workspace.clones.hooks import copy_generated_hooks
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import build_view
+from gateway.host.workspace.completion import complete_checkout
+from gateway.host.workspace.first_checkout import check_out_all_files
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import run_setup_command
 from gateway.host.workspace.records import CloneRecord, read_clone_record, write_clone_record
+from gateway.host.workspace.registrations import record_of
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.undo_log import UndoLog
-from gateway.host.workspace.worktrees import record_of, use_marker
 
 
 class _Step(StrEnum):
@@ -39,11 +41,12 @@ class _Step(StrEnum):
     LEAVE_OPERATORS_REPOSITORY = "leave"
     RESTORE_HISTORY = "restore"
     CHECK_OUT = "check out"
+    COMPLETE = "complete"
     COPY_GENERATED_HOOKS = "hooks"
     SET_UP = "set up"
 
 
-_FILL = [_Step.CHECK_OUT, _Step.COPY_GENERATED_HOOKS, _Step.SET_UP]
+_FILL = [_Step.CHECK_OUT, _Step.COMPLETE, _Step.COPY_GENERATED_HOOKS, _Step.SET_UP]
 
 
 class Preparation:
@@ -107,11 +110,11 @@ class Preparation:
                 f"`{clone.path}` is no longer a worktree of `{clone.main.root}`. Move it away."
             )
         is_in_use = os.path.lexists(clone.path / ".git") or has_files
-        was_ready = is_in_use and use_marker(clone.path).exists()
+        was_ready = is_in_use and self._layout.use_marker(clone.path).exists()
 
         await _delete(self._built)
         await _delete(clone.outbox.repo.git_dir)
-        await self._find_pushed_branch(source)
+        await self._find_pushed_branch(source, needs_pull_request=not was_ready)
         await self._build_draft(source)
         await conversion.take_over_branch(clone, self._draft, f"refs/heads/{clone.branch}")
         if worktree_record and was_ready:
@@ -136,15 +139,20 @@ class Preparation:
             remaining = list(_FILL)
         self._declare_built([_Step.RESTORE_HISTORY, *remaining])
 
-    async def _find_pushed_branch(self, source: Source) -> None:
+    async def _find_pushed_branch(self, source: Source, *, needs_pull_request: bool) -> None:
         """A conversation that has moved here from another host goes on from what it pushed."""
         clone = self._clone
         await clone.outbox.prepare(clone.snapshot)
         if not (remote := clone.snapshot.remote):
             return
+        pull_request = self._request.pull_request if needs_pull_request else None
         is_reachable = not clone.snapshot.fetch_failed
         if not (is_reachable and await clone.outbox.fetch_pushed_branch(source, remote)):
+            if pull_request:
+                raise pull_request.unreachable()
             await conversion.take_over_pushed_branch(clone)
+        if pull_request and not await clone.outbox.pushed_commit():
+            await pull_request.go_without_branch(self._reporter)
 
     async def _build_draft(self, source: Source) -> None:
         clone = self._clone
@@ -214,8 +222,12 @@ class Preparation:
                 await repo.git("reset", "--quiet", head, "--")
             case _Step.CHECK_OUT:
                 await self._clear_stale_locks()
-                # The contents of large files are on a server, which is out of reach from inside.
-                await repo.git("checkout", "--quiet", "--force", env={"GIT_LFS_SKIP_SMUDGE": "1"})
+                await check_out_all_files(repo)
+            case _Step.COMPLETE:
+                await self._clear_stale_locks()
+                default = clone.snapshot.default
+                lender = clone.outbox.repo.git_dir
+                await complete_checkout(self._layout, repo, source, default, lender, self._reporter)
             case _Step.COPY_GENERATED_HOOKS:
                 await copy_generated_hooks(source, clone.path)
             case _Step.SET_UP:

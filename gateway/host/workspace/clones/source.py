@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,8 +27,15 @@ _CONNECTION_KEY = re.compile(
     r"|remote\..+\.(url|pushurl|proxy|proxyauthmethod|uploadpack|receivepack|vcs)"
     r"|push\.pushoption"
 )
+STAND_IN_KEY = "threadhand.standin"  # set where a repository has a URL, and no checkout
 _PARTIAL_KEY = re.compile(r"remote\..+\.promisor|extensions\.partialclone")
 _FILE_CONTENT_KEY = re.compile(r"core\.(autocrlf|eol)|filter\.lfs\..+")
+_LARGE_FILE_FILTER = [  # as `git lfs install` sets it
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.required", "true"),
+]
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ class Source:
         return cls(checkout, await read_settings(checkout))
 
     @property
+    def is_stand_in(self) -> bool:
+        return bool(self.setting(STAND_IN_KEY))
+
+    @property
     def is_partial(self) -> bool:
         """Whether it lacks the contents of some files, and so cannot give us its history."""
         return any(_PARTIAL_KEY.fullmatch(key) for key, _ in self.settings)
@@ -62,7 +74,13 @@ class Source:
     @property
     def file_content_settings(self) -> list[Setting]:
         """Those that decide what git stores for a file."""
-        return [(key, value) for key, value in self.settings if _FILE_CONTENT_KEY.fullmatch(key)]
+        settings = [each for each in self.settings if _FILE_CONTENT_KEY.fullmatch(each[0])]
+        has_git_lfs = shutil.which("git-lfs", path=self.checkout.commands.env.get("PATH"))
+        if has_git_lfs and not self.setting("filter.lfs.clean"):
+            settings += _LARGE_FILE_FILTER
+        if has_git_lfs:  # a sandbox cannot download one, which must not make a merge fail
+            settings.append(("lfs.skipDownloadErrors", "true"))
+        return settings
 
     def setting(self, key: str) -> str:
         return dict(self.settings).get(key, "")
