@@ -19,7 +19,7 @@ def worktree(site, thread):
 async def test_two_threads_write_one_file_then_undo_and_ship(site, chat):
     remote = site.make_repository({"a.txt": "original\n"})
     await site.use("claude", AGENT_ACCESS="full").start()
-    await site.ask("!pr", "`!pr` needs a worktree")
+    await site.ask("!pr", "no changes to publish")
     one = await chat.say("!task RUN: echo apples > a.txt")
     two = await chat.say("!task RUN: echo pears > a.txt", user=chat.bob)
     await site.until(lambda: len(site.posts("a.txt | 2 +-")) == 2)
@@ -35,7 +35,7 @@ async def test_two_threads_write_one_file_then_undo_and_ship(site, chat):
 
     await chat.say("!pr Prefer pears", thread=two.id, mention=False, user=chat.bob)
     card = await site.card()
-    branch = worktree(site, two)[1]
+    branch = "threadhand/prefer-pears"
     assert site.git("branch", "--list", branch, cwd=remote) == ""
     await chat.click(card, "Allow")
     await site.idle()

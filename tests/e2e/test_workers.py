@@ -142,7 +142,7 @@ async def test_a_contracted_task_is_steered_shipped_and_moved_with_its_branch(
     await chat.say("!pr", **here)
     await chat.click(await hub.card(), "Allow", user=chat.bob)
     await hub.idle()
-    ((branch,),) = hub.sql("SELECT branch FROM conversations")
+    ((branch,),) = hub.sql("SELECT forge_branch FROM conversations")
     assert first.git("diff", "--name-only", "main", branch, cwd=remote) == "a.txt"
     audit = (await hub.cli("audit")).out
     assert "echo shipped" in audit and f"bob ({chat.bob})" in audit

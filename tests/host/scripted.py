@@ -24,9 +24,13 @@ CAPABLE = Capabilities(sessions=True, approvals=True, tools=True, files=True, im
 
 
 class Scripted:
-    """Each call takes the next step: a text, a result, or an async function of the call."""
+    """Each call takes the next step: a text, a result, or an async function of the call.
 
-    def __init__(self, *steps, name="claude", capabilities=CAPABLE):
+    One that asks for a pull request's text takes none if there is a `title`, or no step is left.
+    """
+
+    def __init__(self, *steps, name="claude", capabilities=CAPABLE, title=""):
+        self.title = title
         self.name, self.capabilities = name, capabilities
         self.steps, self.requests, self.closed = list(steps), [], False
 
@@ -37,6 +41,8 @@ class Scripted:
         self.requests.append(request)
         session = request.session_id or f"{self.name}-{len(self.requests)}"
         await on_event(SessionStarted(session))
+        if "TITLE:" in request.prompt and (self.title or not self.steps):
+            return BackendEventResult(f"TITLE: {self.title or 'Work'}", session)
         step = self.steps.pop(0)
         result = await step(request, on_event, authorize) if callable(step) else step
         return BackendEventResult(result, session) if isinstance(result, str) else result

@@ -43,8 +43,9 @@ async def test_a_forbidden_shell_write_is_reverted_and_the_rest_is_pushed(real_h
     outcome = await finish(runner, turn, ALLOW)
     assert (outcome.is_error, outcome.changed) == (True, ("src/api/new.py",)), outcome.text
     assert [(record.verdict, record.by) for record in outcome.tools] == [("allowed", "bob")]
-    await finish(runner, replace(turn, run_id="pr", turn_id="pr", job=Job.PUBLISH), ALLOW)
-    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/c1") == "src/api/new.py"
+    publish = replace(turn, run_id="pr", turn_id="pr", job=Job.PUBLISH, text="Add")
+    await finish(runner, publish, ALLOW)
+    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/add") == "src/api/new.py"
 
 
 async def test_a_failing_check_is_repaired_in_the_same_session(real_host, repo, model):

@@ -13,6 +13,7 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.diff import diff
 from gateway.host.jobs.handoff import hand_off
 from gateway.host.jobs.prompt import answer
+from gateway.host.jobs.publishing.mend import mend
 from gateway.host.jobs.publishing.publish import publish
 from gateway.host.jobs.release import release
 from gateway.host.jobs.review import review
@@ -57,7 +58,7 @@ class WithoutWorkspace:
 
 JOBS: Mapping[Job, InWorkspace | WithoutWorkspace] = {
     Job.PROMPT: InWorkspace(answer, Locking.EXCLUSIVE_UNDER_CONTRACT, answer_beside_card),
-    Job.MEND: InWorkspace(answer, Locking.EXCLUSIVE),
+    Job.MEND: InWorkspace(mend, Locking.EXCLUSIVE),
     Job.REVIEW: InWorkspace(review, Locking.SHARED, lambda context, _: review(context)),
     Job.COMPACT: InWorkspace(compact, Locking.SHARED),
     Job.SKILLS: InWorkspace(list_skills, Locking.NONE),

@@ -13,10 +13,22 @@ from backends.process.spawn import Completed
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import CommandRunner, failure
 
-_CONFIG = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "gc.auto=0")
+_CONFIG = (
+    *("-c", "core.fsmonitor=false"),
+    *("-c", "core.quotePath=false"),
+    *("-c", "gc.auto=0"),
+    *("-c", "commit.gpgSign=false"),  # no key is in reach here; commits are signed before a push
+)
 _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 # Hooks would inherit these, so a command that runs hooks goes without them.
-_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+_VARIABLES = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    # With a replacement or a graft, an agent could pass its own commit off as another.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": f"{os.devnull}/none",
+}
 _SHORT_FILE_BYTES = 8_192
 ONLINE_SECONDS = 120
 FALLBACK_IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
@@ -120,6 +132,14 @@ class Repo:
     def unconfined(self, timeout: float = ONLINE_SECONDS) -> Repo:
         """With credentials and no sandbox, for commands that read no file of the checkout."""
         return replace(self, commands=self.commands.online(timeout))
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A repository that is ready to fetch from the remote or push to it as the operator would."""
+
+    repo: Repo
+    env: dict[str, str]
 
 
 def alternates_variable(git_dir: Path) -> dict[str, str]:

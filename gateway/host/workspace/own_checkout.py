@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Protocol
 
 from gateway.host.workspace.branches import DefaultBranch
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import Connection, Repo
 from gateway.host.workspace.reporter import Reporter
 
 BRANCH_PREFIX = "threadhand/"
-PUSH_ONE_REF = ("push", "--quiet", "--no-follow-tags", "--recurse-submodules=no")
 
 
 class OwnCheckout(Protocol):
@@ -46,11 +45,20 @@ class OwnCheckout(Protocol):
         Once we have pushed, this holds even if the remote's branch is deleted.
         """
 
-    async def export(self, commit: str) -> Repo:
-        """Return a repository that has the branch's newest commit, and that no agent controls."""
+    async def fetch_base(self) -> DefaultBranch:
+        """Bring the default branch up to date, if the remote can be reached."""
 
-    async def push(self, remote: str, commit: str) -> None:
-        """Make an exported commit the remote's branch. No hook runs."""
+    async def connect(self) -> Connection:
+        """To the remote, from the repository that `export` returns."""
+
+    async def receive(self, commit: str) -> None:
+        """Give `repo` and `view` a commit that was fetched or pushed through `connect`."""
+
+    async def export(self, commit: str) -> Repo:
+        """Return a repository that has this commit, which is HEAD, and that no agent controls."""
+
+    async def note_shared(self, remote: str, forge_branch: str, commit: str) -> None:
+        """Let git show that the remote's branch has this commit."""
 
 
 def branch_of(path: Path) -> str:

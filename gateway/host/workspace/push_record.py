@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from backends.files import write_atomically
+from gateway.host.workspace.changes import Entry
 from gateway.host.workspace.storage import writing
 
 _FILE_NAME = "pushes.json"
@@ -19,6 +20,7 @@ class Push:
     turn_id: str
     branch: str
     commit: str
+    replaces: str = ""  # the remote's newest commit, if the push is forced
     title: str = ""  # with the description, as it was approved
     description: str = ""
     was_approved: bool = True  # as in `Published`
@@ -29,14 +31,14 @@ class Push:
 class Merge:
     """The files hold the result of a merge, and the branch has yet to move."""
 
+    what: str  # is being merged, in words for people
     head: str  # where the branch was
-    before: str  # a commit on top of that, with the work that was not committed
     tree: str  # the result, conflict markers included
     conflicts: tuple[str, ...]
+    committed: dict[str, Entry]  # where the commit differs from the files, by uncommitted work
     parents: tuple[str, ...]  # of the commit to make; without a message, the one to move to
     message: str = ""
     author: tuple[str, ...] = ()  # name, address and date, if it is someone else's commit
-    takes_in: str = ""  # the remote's commit that is `PushRecord.shared` afterwards
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +46,10 @@ class Fix:
     """How far a turn has come that mends the pull request."""
 
     turn_id: str
+    after_turn: str  # the latest in the undo log when it began
     found_other_work: bool  # the checkout held unpublished work when it began
     has_taken_in: bool = False
+    has_merged_base: bool = False
     answer: str | None = None  # the agent's, once it has finished
     changed: tuple[str, ...] = ()
 
@@ -56,6 +60,7 @@ class PushRecord:
     ended_branches: tuple[str, ...] = ()  # their pull requests were merged or closed
     shared: str = ""  # the remote branch's newest commit that we have pushed or taken in
     our_commits: tuple[str, ...] = ()  # the only ones that a forced push may simply replace
+    stale_submodules: tuple[str, ...] = ()  # a merge moved them on, but not their files
     attempt: Push | None = None  # stored before a push, until we know how that ended
     latest: Push | None = None
     merge: Merge | None = None

@@ -19,6 +19,7 @@ from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.remote_urls import without_credentials
 from gateway.host.workspace.request import CheckoutRequest
+from gateway.model.publishing import Publishing
 from gateway.model.runner import Constraints, Job
 from tests.host.scripted import ALLOW, CAPABLE, Scripted, finish, make_settings, sh, shell, spec
 from tests.host.workspace.test_worktrees import remote_branches, script
@@ -51,7 +52,7 @@ def mirror_of(tmp_path):
 
 
 def agent(*steps):
-    return Scripted(*steps, capabilities=replace(CAPABLE, sandbox=True))
+    return Scripted(*steps, capabilities=replace(CAPABLE, sandbox=True), title="Work")
 
 
 async def open_clone(repo, conversation="c1"):
@@ -104,9 +105,11 @@ async def test_a_clone_has_nothing_private_and_publishes_past_the_mirror(host, r
     for private in sh(repo, "git rev-parse private stash").split():
         assert not has_object(clone, private)
 
-    outcome = await finish(runner, spec(job=Job.PUBLISH), ALLOW)
-    assert sh(repo, "git -C ../remote.git rev-parse threadhand/c1") == outcome.commit, outcome.text
-    assert sh(clone, "git rev-parse origin/threadhand/c1") == outcome.commit
+    outcome = await finish(runner, spec("", job=Job.PUBLISH), ALLOW)
+    assert sh(repo, "git -C ../remote.git rev-parse threadhand/work") == outcome.commit, (
+        outcome.text
+    )
+    assert sh(clone, "git rev-parse origin/threadhand/work") == outcome.commit
     assert not has_object(repo, outcome.commit) and sh(repo, "git for-each-ref") == before
     sh(repo, "git fetch -q")
     await open_clone(repo, "c2")
@@ -171,7 +174,7 @@ async def test_a_shallow_or_partial_checkout_gives_a_working_clone(
     rebased = await finish(runner, confined())
     assert not rebased.changed and Path(rebased.directory, "new").exists()
     outcome = await finish(runner, confined(job=Job.PUBLISH), ALLOW)
-    assert remote_branches(repo) == ["main", "threadhand/c1"], outcome.text
+    assert remote_branches(repo) == ["main", "threadhand/work"], outcome.text
 
 
 @pytest.mark.slow
@@ -237,10 +240,10 @@ async def test_what_a_hook_slips_into_the_commit_is_not_pushed(host, repo):
     await open_clone(repo)
     runner = await host(Scripted(shell("touch src/api/new; echo new >> .git/info/exclude")))
     await finish(runner, spec())
-    refused = await finish(runner, spec(job=Job.PUBLISH, constraints=ONLY_API), ALLOW)
+    refused = await finish(runner, spec("", job=Job.PUBLISH, constraints=ONLY_API), ALLOW)
     assert "`src/db/b.py`" in refused.text and remote_branches(repo) == ["main"]
-    await finish(runner, spec(job=Job.PUBLISH, constraints=ONLY_API), ALLOW)
-    pushed = sh(repo, "git -C ../remote.git log --format= --name-only main..threadhand/c1")
+    await finish(runner, spec("", job=Job.PUBLISH, constraints=ONLY_API), ALLOW)
+    pushed = sh(repo, "git -C ../remote.git log --format= --name-only main..threadhand/work")
     assert pushed == "src/api/new"
 
 
@@ -254,7 +257,7 @@ async def test_a_malformed_commit_is_not_pushed(host, repo):
     await open_clone(repo)
     runner = await host(Scripted(shell(forge)))
     await finish(runner, spec())
-    outcome = await finish(runner, spec(job=Job.PUBLISH), ALLOW)
+    outcome = await finish(runner, spec("", job=Job.PUBLISH), ALLOW)
     assert "fsck" in outcome.text and remote_branches(repo) == ["main"]
 
 
@@ -360,7 +363,7 @@ async def test_leaving_the_shared_checkout_is_said_once(sandboxed, repo):
 async def test_a_new_clone_continues_from_the_pushed_branch(host, repo):
     push_from_elsewhere(repo, f"echo new > a; {COMMIT} a; git push -q origin HEAD:threadhand/c1")
     sh(await open_clone(repo), "echo more >> a")
-    await finish(await host(Scripted()), spec(job=Job.PUBLISH), ALLOW)
+    await finish(await host(Scripted()), spec("", job=Job.PUBLISH), ALLOW)
     assert sh(repo, "git -C ../remote.git show threadhand/c1:a") == "new\nmore"
 
 
@@ -379,7 +382,8 @@ async def test_pruning_takes_only_idle_clones_that_hold_no_work(host, sandboxed,
     places = {name: await open_clone(repo, name) for name in work}
     for name, command in work.items():
         sh(places[name], command)
-    await finish(await host(Scripted()), spec(conversation="pushed", job=Job.PUBLISH), ALLOW)
+    await finish(await host(Scripted()), spec("", conversation="pushed", job=Job.PUBLISH), ALLOW)
+    pushed = confined(conversation="pushed", publishing=Publishing(branch="threadhand/work"))
     runner = await sandboxed(shell("test -e a"))
     await finish(runner, confined(conversation="clean", job=Job.DIFF))
     for name in set(work) - {"recent"}:
@@ -393,7 +397,7 @@ async def test_pruning_takes_only_idle_clones_that_hold_no_work(host, sandboxed,
     assert {path.stem for path in places["clean"].parent.iterdir()} == kept
     pins = sh(mirror_of(tmp_path), "git for-each-ref --format='%(refname:lstrip=2)' refs/pins")
     assert set(pins.split()) == kept
-    assert (await finish(runner, confined(conversation="pushed"))).text == "done"
+    assert (await finish(runner, pushed)).text == "done"
 
 
 @pytest.fixture
@@ -446,10 +450,12 @@ async def test_planted_hooks_filters_and_remotes_stay_inside(
     assert (await finish(runner, confined())).changed == ("a",)
     assert "+one" in (await finish(runner, confined(job=Job.DIFF))).text
     outcome = await finish(runner, confined(job=Job.PUBLISH), ALLOW)
-    assert remote_branches(repo) == ["main", "threadhand/c1"], outcome.text
+    assert remote_branches(repo) == ["main", "threadhand/work"], outcome.text
     assert (await finish(runner, confined(job=Job.UNDO))).changed == ("a",)
     assert "dummy-token" not in (clone / "ran.log").read_text()
-    assert "SANDBOX is off" in (await finish(await host(Scripted()), spec(job=Job.PUBLISH))).text
+    assert (
+        "SANDBOX is off" in (await finish(await host(Scripted()), spec("", job=Job.PUBLISH))).text
+    )
 
 
 @pytest.mark.slow

@@ -9,7 +9,8 @@ import pytest
 
 from backends.types import Access
 from gateway.host.host import Host
-from gateway.model.runner import AgentSession, Constraints, Exchange, Job
+from gateway.model.publishing import Publishing
+from gateway.model.runner import AgentSession, Constraints, Job
 from tests.host.scripted import (
     ALLOW,
     DENY,
@@ -136,32 +137,25 @@ async def test_review_is_read_only_and_fresh_and_its_findings_come_back(host, re
 
 
 async def test_publishing_asks_credits_and_pushes_only_its_branch(host, repo, tmp_path):
-    script(
-        tmp_path / "bin/gh", f'echo "$@ $GH_TOKEN" > {tmp_path}/gh; echo https://git.test/pull/7'
-    )
     for hook in ("pre-commit", "pre-push"):
         script(repo / ".git/hooks" / hook, f"(env; cat) > {tmp_path}/{hook}")
-    path = f"{tmp_path}/bin:{os.environ['PATH']}"
-    environ = {"PATH": path, "GH_TOKEN": "gh-secret", "SLACK_BOT_TOKEN": "chat-secret"}
+    environ = {"GH_TOKEN": "gh-secret", "SLACK_BOT_TOKEN": "chat-secret"}
     runner = await host(Scripted(shell("echo new > a.txt")), environ=environ)
     await finish(runner, task())
-    history = (Exchange(1, "alice", "--add a.txt\nplease", "done"),)
 
     denied = await finish(runner, task(job=Job.PUBLISH), DENY)
     assert (remote_branches(repo), denied.tools[0].verdict) == (["main"], "denied")
 
-    outcome = await finish(runner, task(job=Job.PUBLISH, history=history), ALLOW)
-    assert "https://git.test/pull/7" in outcome.text
+    outcome = await finish(runner, task("--add a.txt\nplease", job=Job.PUBLISH), ALLOW)
     assert [(record.verdict, record.by) for record in outcome.tools] == [("allowed", "bob")]
-    log = sh(repo, "git -C ../remote.git log -1 --format='%H %B' threadhand/c1")
+    log = sh(repo, "git -C ../remote.git log -1 --format='%H %B' threadhand/add-a-txt")
     assert log == f"{outcome.commit} --add a.txt\n\nRequested-by: alice"
     assert sh(repo, "git -C ../remote.git log --format=%s main") == "first"
-    assert (tmp_path / "gh").read_text().strip() == (
-        "pr create --draft --head=threadhand/c1 --base=main --title=--add a.txt --body-file=- "
-        "gh-secret"
-    )
     assert "-secret" not in sh(tmp_path, "cat pre-commit pre-push")
-    assert f"refs/heads/threadhand/c1 {outcome.commit}" in (tmp_path / "pre-push").read_text()
+    assert (
+        f"refs/heads/threadhand/c1 {outcome.commit} refs/heads/threadhand/add-a-txt "
+        in (tmp_path / "pre-push").read_text()
+    )
 
 
 @pytest.mark.parametrize("limit", [{"constraints": NO_DB}, {"scope": ("src/api/**",)}])
@@ -172,19 +166,21 @@ async def test_a_breach_just_before_a_kill_is_not_published(host, repo, limit):
     [request] = (await until(runner, turn, lambda progress: progress.requests)).requests
     assert "file contract: `src/db/b.py`, `src/db/new`" in request.subject.detail
     outcome = await outcome_of(runner, turn, ALLOW)
-    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/c1") == "src/api/a.py"
+    assert sh(repo, "git -C ../remote.git diff --name-only main threadhand/work") == "src/api/a.py"
     assert sh(outcome.directory, "cat src/db/b.py src/db/new") == "x\nx"
 
 
 async def test_commits_that_hold_a_reverted_breach_are_not_pushed(host, repo):
     steps = ("touch src/api/1", "touch src/api/2; echo forbidden | tee src/db/b.py src/db/new")
-    agent = Scripted(*(shell(f"{step}; git add .; git commit -qm own") for step in steps))
+    agent = Scripted(
+        *(shell(f"{step}; git add .; git commit -qm own") for step in steps), title="T"
+    )
     runner = await host(agent, repair_rounds=0)
     for title in ("One", "Two"):
         await finish(runner, task(constraints=NO_DB))
         outcome = await finish(runner, task(title, job=Job.PUBLISH, constraints=NO_DB), ALLOW)
     assert "one commit replaces them" in outcome.text
-    log = sh(repo, "git -C ../remote.git log --format=%s --name-only main..threadhand/c1")
+    log = sh(repo, "git -C ../remote.git log --format=%s --name-only main..threadhand/one")
     assert log.split() == ["Two", "src/api/2", "own", "src/api/1"]
 
 
@@ -192,10 +188,11 @@ async def test_another_host_continues_from_the_pushed_branch(host, repo, tmp_pat
     sh(tmp_path, "git clone -q remote.git clone")
     first = await host(Scripted(shell("echo new > a.txt")))
     await finish(first, task())
-    assert "threadhand/c1" in (await finish(first, task(job=Job.PUBLISH), ALLOW)).text
+    published = (await finish(first, task(job=Job.PUBLISH), ALLOW)).published
+    publishing = Publishing(branch=published.branch)
     second = await host(Scripted("ok"), workspace=tmp_path / "clone", data_dir=tmp_path / "other")
-    await finish(second, task())
-    assert "+new" in (await finish(second, task(job=Job.DIFF))).text
+    await finish(second, task(publishing=publishing))
+    assert "+new" in (await finish(second, task(job=Job.DIFF, publishing=publishing))).text
 
 
 async def test_what_changes_while_the_request_waits_is_not_published(host, repo):
@@ -211,7 +208,6 @@ async def test_what_changes_while_the_request_waits_is_not_published(host, repo)
 @pytest.mark.parametrize(
     ("change", "fields", "reason"),
     [
-        ("touch a", {"worktree": False}, "!task"),
         ("touch a", {"access": Access.READ_ONLY}, "read-only"),
         ("true", {}, "no changes"),
         ("touch a; git checkout -q --ignore-other-worktrees main", {}, "left its branch"),
@@ -233,7 +229,7 @@ async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host
     program("bwrap")
     reach_out = f"touch {repo}/out {tmp_path}/data/out; echo '#out' >> {repo}/.git/config; true"
     script(repo / ".git/hooks/pre-commit", f"touch hook.log; {reach_out}")
-    agent = Scripted(shell("touch src/api/x src/db/x"), shell("touch y"))
+    agent = Scripted(shell("touch src/api/x src/db/x"), shell("touch y"), title="Work")
     runner = await host(
         agent, sandbox="bubblewrap", repair_rounds=0, worktree_setup_command=reach_out
     )
@@ -241,7 +237,7 @@ async def test_in_the_sandbox_commands_and_hooks_write_only_to_the_worktree(host
     outcome = await finish(runner, task(constraints=NO_DB, check_command=check))
     assert outcome.changed == ("src/api/x",), outcome.text
     published = await finish(runner, task(job=Job.PUBLISH), ALLOW)
-    assert remote_branches(repo) == ["main", "threadhand/c1"], published.text
+    assert remote_branches(repo) == ["main", "threadhand/work"], published.text
     assert sh(outcome.directory, "ls *.log").split() == ["check.log", "hook.log"]
     assert not (repo / "out").exists() and not (tmp_path / "data/out").exists()
     assert "#out" not in (repo / ".git/config").read_text()

@@ -1,37 +1,41 @@
-"""The steps of publishing around the push: the commit, the hook, and the pull request."""
+"""The steps before a push that run the repository's hooks: the commit, and `pre-push`."""
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
 from collections.abc import Sequence
 
+from backends.text import paragraphs
+from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
-from gateway.host.jobs.publishing.holdback import Holdback
+from gateway.host.jobs.publishing.branch import CREDIT, ForgeBranch
+from gateway.host.jobs.publishing.history import (
+    commit_index,
+    identity_variables,
+    stage_entries,
+    write,
+)
+from gateway.host.jobs.publishing.plan import Plan
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.changes import ABSENT, Change
-from gateway.host.workspace.git import FALLBACK_IDENTITY, Repo, nul_terminated
-from gateway.host.workspace.own_checkout import OwnCheckout
+from gateway.host.workspace.changes import ABSENT
+from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.remote_urls import without_credentials
 
 # Through a shell, since a hook may have no #! line.
 _RUN_IF_EXECUTABLE = 'if [ -f "$0" ] && [ -x "$0" ]; then "$0" "$@"; fi'
-_PULL_REQUEST_LINK = re.compile(rb"https?://\S+/pull/\d+")
 
 
-async def commit_all(
-    repo: Repo, message: str, changes: Sequence[Change], holdback: Holdback
-) -> str:
+async def commit_all(branch: ForgeBranch, plan: Plan) -> str:
     """Commit whatever is not held back, if there is any such thing, and return HEAD's id."""
-    if holdback.squash_onto:
-        await repo.git("reset", "--soft", holdback.squash_onto, "--", writable=repo.history_paths)
-    await repo.git("add", "--all", writable=repo.history_paths)
-    new_files = [change.path for change in changes if change.before == ABSENT and change.saved]
+    repo = branch.checkout.repo
+    if plan.holdback.squash_onto:
+        await _take_back_our_commits(branch, plan)
+    await write(repo, "add", "--all")
+    new_files = [change.path for change in plan.changes if change.before == ABSENT and change.saved]
     if new_files:  # they were approved, even if the agent has told its git to ignore them
         await _for_paths(repo, new_files, "add", "--force")
-    if holdback.paths:
-        await _for_paths(repo, holdback.paths, "reset", "--quiet")
+    if plan.holdback.paths:
+        await _for_paths(repo, plan.holdback.paths, "reset", "--quiet")
 
     comparison = await repo.run("diff-index", "--cached", "--quiet", "HEAD", "--")
     has_staged_changes = bool(comparison.returncode)
@@ -39,67 +43,59 @@ async def commit_all(
         await repo.git(
             "commit",
             "--quiet",
+            "--cleanup=whitespace",
             "--file=-",
             hooks=True,
             writable=repo.history_paths,
-            env=await _identity_variables(repo),
-            stdin=message.encode(),
+            env=await identity_variables(repo),
+            stdin=_message(branch, plan).encode(),
         )
     return await repo.query("rev-parse", "HEAD")
 
 
+def _message(branch: ForgeBranch, plan: Plan) -> str:
+    body = plan.proposal.description if plan.is_update else ""
+    credit = f"{CREDIT} {plain_name(branch.context.spec.author)}"
+    return f"{paragraphs(plan.proposal.title, body, credit)}\n"
+
+
+async def _take_back_our_commits(branch: ForgeBranch, plan: Plan) -> None:
+    """The files stay. If we had merged the base branch, a merge without our work is left."""
+    repo = branch.checkout.repo
+    parents = plan.holdback.squash_onto
+    start = parents[0]
+    if len(parents) > 1:
+        work = plan.work
+        committed, _ = await work.background.committed(branch.checkout.view, work.head)
+        await write(repo, "read-tree", "--reset", work.head)
+        await stage_entries(repo, {change.path: change.before for change in committed})
+        start = await commit_index(repo, parents, f"Merge branch '{plan.base}' into {plan.name}")
+    await write(repo, "reset", "--soft", start, "--")
+
+
 async def _for_paths(repo: Repo, paths: Sequence[str], *args: str) -> None:
     from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-    await repo.git(*args, *from_input, writable=repo.history_paths, stdin=nul_terminated(paths))
+    await write(repo, *args, *from_input, stdin=nul_terminated(paths))
 
 
-async def _identity_variables(repo: Repo) -> dict[str, str]:
-    """Give git a name and an address for the commit, where none is configured."""
-    missing = []
-    for key, value in FALLBACK_IDENTITY.items():
-        if not await repo.query("config", key):
-            missing.append(f"'{key}={value}'")
-    return {"GIT_CONFIG_PARAMETERS": " ".join(missing)} if missing else {}
-
-
-async def run_pre_push_hook(checkout: OwnCheckout, remote: str, commit: str) -> None:
+async def run_pre_push_hook(branch: ForgeBranch, name: str, commit: str) -> None:
     """Run the hook, if there is one, with the arguments and the input that git would give it.
 
     An agent may have written it, so it runs apart from the push, without the credentials.
     """
+    checkout = branch.checkout
     repo = checkout.repo
+    remote = branch.remote.name
     located = await repo.run("rev-parse", "--git-path", "hooks/pre-push", hooks=True)
     hook = repo.root / os.fsdecode(located.stdout).strip()
     url = await checkout.main.query("remote", "get-url", "--push", remote)
-    ref = f"refs/heads/{checkout.branch}"
-    remote_commit = await checkout.pushed_commit(remote)
-    if not remote_commit:
-        remote_commit = "0" * len(commit)  # git's way to say that the branch is new
+    local_ref = await repo.query("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+    remote_commit = branch.tip or "0" * len(commit)  # git's way to say that the branch is new
     completed = await repo.commands.run(
         ["/bin/sh", "-c", _RUN_IF_EXECUTABLE, str(hook), remote, without_credentials(url)],
         repo.root,
-        stdin=f"{ref} {commit} {ref} {remote_commit}\n".encode(),
+        env={"GIT_LFS_SKIP_PUSH": "1"},  # the host uploads large files itself
+        stdin=f"{local_ref} {commit} refs/heads/{name} {remote_commit}\n".encode(),
     )
     if problem := failure(completed):
         raise HostError(f"The pre-push hook refused the push:\n{repo.commands.quote(problem)}")
-
-
-async def open_pull_request(checkout: OwnCheckout, base: str, title: str, body: str) -> str:
-    """Return a sentence for the reply: the link, or why there is none."""
-    commands = checkout.main.commands
-    program = shutil.which("gh", path=commands.env.get("PATH"))
-    if not program:
-        return "Open a pull request from that branch: `gh` is not installed here."
-
-    argv = [program, "pr", "create", "--draft"]
-    options = {"head": checkout.branch, "base": base, "title": title, "body-file": "-"}
-    argv += [f"--{name}={value}" for name, value in options.items() if value]
-    completed = await commands.run(
-        argv, checkout.main.root, env={"GH_PROMPT_DISABLED": "1"}, stdin=body.encode()
-    )
-    # When the branch has a pull request already, gh fails and names it.
-    if link := _PULL_REQUEST_LINK.search(completed.stdout + completed.stderr):
-        opening = "Updated" if completed.returncode else "Opened a draft:"
-        return f"{opening} {link[0].decode(errors='replace')}"
-    problem = commands.quote(failure(completed) or "it gave no link")
-    return f"Open a pull request from that branch: `gh` could not.\n{problem}"

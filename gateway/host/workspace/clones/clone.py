@@ -10,10 +10,12 @@ from gateway.host.layout import DataLayout
 from gateway.host.workspace.branches import DefaultBranch
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.outbox import Outbox
+from gateway.host.workspace.clones.plumbing import TRACKING
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import View
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import ONLINE_SECONDS, Connection, Repo
 from gateway.host.workspace.own_checkout import branch_of
+from gateway.host.workspace.records import read_clone_record
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,27 @@ class Clone:
     async def pushed_commit(self, remote: str) -> str:
         return await self.outbox.pushed_commit()
 
-    async def export(self, commit: str) -> Repo:
+    async def fetch_base(self) -> DefaultBranch:
+        record = read_clone_record(self.host_files)
+        mirror = Mirror(self.mirror.folder, self.repo.commands, record.base if record else "")
+        if snapshot := await mirror.refresh(self.main):
+            await mirror.pin(self.path.name, snapshot.default.refs)
+            self.snapshot = snapshot
+        return self.snapshot.default
+
+    async def connect(self) -> Connection:
         await self.outbox.prepare(self.snapshot)
+        source = await Source.read(self.main)
+        return await source.connect(self.outbox.repo, ONLINE_SECONDS)
+
+    async def receive(self, commit: str) -> None:
+        for repo in (self.view, self.repo):
+            await self.outbox.hand_over(commit, repo)
+
+    async def export(self, commit: str) -> Repo:
         await self.outbox.take(self.repo, commit)
         return self.outbox.repo
 
-    async def push(self, remote: str, commit: str) -> None:
-        await self.outbox.push(await Source.read(self.main), remote, commit)
-        await self.repo.run("update-ref", self.outbox.pushed_ref, commit)  # for the agent to see
+    async def note_shared(self, remote: str, forge_branch: str, commit: str) -> None:
+        await self.outbox.repo.run("update-ref", self.outbox.pushed_ref, commit)
+        await self.repo.run("update-ref", f"{TRACKING}{forge_branch}", commit)  # for the agent

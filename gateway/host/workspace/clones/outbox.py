@@ -8,13 +8,18 @@ from pathlib import Path
 
 from backends.files import write_atomically
 from gateway.host.errors import HostError
-from gateway.host.subprocesses import CommandRunner
+from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
 from gateway.host.workspace.branches import FETCH_SECONDS
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
-from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo, config_variables
+from gateway.host.workspace.clones.plumbing import (
+    FETCH,
+    TRACKING,
+    HostRepo,
+    as_lines,
+    config_variables,
+)
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import ONLINE_SECONDS, Repo
-from gateway.host.workspace.own_checkout import PUSH_ONE_REF
+from gateway.host.workspace.git import Repo
 
 
 class Outbox:
@@ -48,7 +53,7 @@ class Outbox:
         return fetched.returncode == 0
 
     async def take(self, clone: Repo, commit: str) -> None:
-        """Fetch the branch. The clone is read inside its sandbox, and each object is checked."""
+        """Fetch its HEAD. The clone is read inside its sandbox, and each object is checked."""
         upload_pack = ["git", "upload-pack"]
         if confine := clone.commands.confine:
             upload_pack = await asyncio.to_thread(confine, upload_pack, clone.root, ())
@@ -58,15 +63,22 @@ class Outbox:
             f"--upload-pack={shlex.join(upload_pack)}",
             "--",
             str(clone.root),
-            f"+{self._branch_ref}:{self._branch_ref}",
+            f"+HEAD:{self._branch_ref}",
             env=config_variables([("fetch.fsckObjects", "true")]),
         )
         if await self.repo.commit_of(self._branch_ref) != commit:
             raise HostError("The branch changed while it was being published. Send `!pr` again.")
 
-    async def push(self, source: Source, remote: str, commit: str) -> None:
-        # With this setting, git notes in `pushed_ref` what it has pushed.
-        tracking = (f"remote.{remote}.fetch", f"+{self._branch_ref}:{self.pushed_ref}")
-        online = await source.connect(self.repo, ONLINE_SECONDS, tracking)
-        refspec = f"{commit}:{self._branch_ref}"
-        await online.repo.git(*PUSH_ONE_REF, "--", remote, refspec, env=online.env)
+    async def hand_over(self, commit: str, target: Repo) -> None:
+        """Copy a commit into a sandbox, through a pipe, if we have it and `target` lacks it."""
+        revision = f"{commit}^{{commit}}"
+        if await target.commit_of(revision) or not await self.repo.commit_of(revision):
+            return
+        options = ("--quiet", "--revs", "--local", "--stdout")  # it has the mirror's objects
+        pack = await self.repo.git("pack-objects", *options, stdin=as_lines([commit]))
+        if len(pack) >= MAX_OUTPUT_BYTES:
+            raise HostError(
+                f"The remote's branch has more than {MAX_OUTPUT_BYTES // 2**20} MiB of commits of "
+                "its own, which is too much to take in. Start a `!task` from its pull request."
+            )
+        await target.git("index-pack", "--stdin", stdin=pack)

@@ -21,7 +21,7 @@ from gateway.host.workspace.clones import conversion
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import build_git_folder, is_intact
 from gateway.host.workspace.clones.hooks import copy_generated_hooks
-from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
+from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo, copy_objects
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import build_view
 from gateway.host.workspace.completion import complete_checkout
@@ -163,7 +163,7 @@ class Preparation:
             await copy_objects(
                 draft, clone.outbox.repo.git_dir, [start], clone.snapshot.default.refs
             )
-            await draft.git("update-ref", clone.outbox.pushed_ref, start)
+            await draft.git("update-ref", f"{TRACKING}{clone.forge_branch or clone.branch}", start)
         else:
             start = await clone.mirror.starting_point(clone.snapshot)
         await draft.git("update-ref", f"refs/heads/{clone.branch}", start)

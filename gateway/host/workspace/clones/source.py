@@ -16,7 +16,7 @@ from gateway.host.workspace.clones.plumbing import (
     config_variables,
     read_settings,
 )
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import Connection, Repo
 from gateway.host.workspace.remote_urls import without_credentials
 
 # The settings that say where a remote is and how to reach it. Those that say what to transfer,
@@ -36,14 +36,6 @@ _LARGE_FILE_FILTER = [  # as `git lfs install` sets it
     ("filter.lfs.process", "git-lfs filter-process"),
     ("filter.lfs.required", "true"),
 ]
-
-
-@dataclass(frozen=True)
-class Connection:
-    """A repository of ours, ready to fetch from the remote or push to it as the operator would."""
-
-    repo: Repo
-    env: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,103 @@
+"""The card for a push, and the push's entry in the audit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.types import ToolKind, ToolState, ToolStatus
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.plan import Plan, remarks_on
+from gateway.host.permissions.gate import decided, withdrawn
+from gateway.host.workspace.push_record import Push
+from gateway.model.publishing import PublishRequest
+from gateway.model.runner import ToolRecord
+from gateway.text import short_commit
+
+# By these the hub knows a push of ours, whose run it may repeat unasked after a kill.
+_ID = "publish"
+_NAME = "Publish"
+_COVERED = "covered"  # stands where the audit has the name of who decided
+
+
+class Approval:
+    """People approve a push as they do a tool call. Call `close`, however the push ends."""
+
+    def __init__(self, branch: ForgeBranch) -> None:
+        self._branch = branch
+        self._progress = branch.context.progress
+        self._cards = 0
+        self._record: ToolRecord | None = None  # of the latest card
+        self._approved = ""  # a fingerprint
+
+    def covers(self, plan: Plan) -> bool:
+        return plan.fingerprint() == self._approved
+
+    async def ask(self, plan: Plan, reasons: Sequence[str]) -> bool:
+        """`reasons` say why a fix needs a card of its own."""
+        remarks = [*reasons, *remarks_on(self._branch, plan)]
+        if self._record:
+            remarks.insert(0, "The branch changed after the last approval, and so has this push.")
+        self.close()
+        self._cards += 1
+        request = await self._request(plan, remarks)
+        tool_call = self._as_tool_call(request)
+        self._progress.record(ToolRecord(tool_call, "waiting"))
+        self._record = withdrawn(tool_call)  # unless a decision comes
+        directory = str(self._branch.context.workspace.directory)
+        decision = await self._progress.ask(
+            tool_call, directory, plan.fingerprint(), publish=request
+        )
+        self._record = decided(tool_call, decision)
+        if decision.allowed:
+            self._approved = plan.fingerprint()
+            self._progress.record(self._record)
+            await self._progress.flush()
+        return decision.allowed
+
+    def close(self) -> None:
+        """The run's record says who decided, and whether it was done."""
+        if record := self._record:
+            status = ToolStatus.DONE if self._branch.pushed_by_this_turn else ToolStatus.FAILED
+            self._progress.record(replace(record, call=replace(record.call, status=status)))
+
+    async def _request(self, plan: Plan, remarks: Sequence[str]) -> PublishRequest:
+        branch = self._branch
+        known = branch.context.spec.publishing.pull_request if plan.is_update else None
+        return PublishRequest(
+            title=plan.proposal.title,
+            description=plan.proposal.description,
+            branch=plan.name,
+            base=plan.base,
+            remote=await branch.remote.address(),
+            pull_request=branch.pull_request.link if branch.pull_request else known,
+            check=plan.check.text,
+            diffstat=plan.diffstat,
+            remarks=tuple(remarks),
+            covered_fixes=plan.covered_fixes,
+        )
+
+    def _as_tool_call(self, request: PublishRequest) -> ToolState:
+        action = "update its" if request.pull_request else "open a"
+        headline = (
+            f'Commit "{request.title}", push {request.branch} to {self._branch.remote.name} '
+            f"and {action} pull request."
+        )
+        lines = [headline, *request.remarks, request.check, request.diffstat]
+        detail = "\n".join(filter(None, lines)).replace("```\n", "").replace("```", "").rstrip()
+        tool_call_id = _ID if self._cards == 1 else f"{_ID}-{self._cards}"
+        return ToolState(id=tool_call_id, name=_NAME, kind=ToolKind.OTHER, detail=detail)
+
+
+def record_covered_push(branch: ForgeBranch, push: Push) -> None:
+    """Only once it is done, so that a kill never leaves it looking like something under way."""
+    tool_call = ToolState(
+        id=f"{_ID}-{_COVERED}",
+        name=_NAME,
+        kind=ToolKind.OTHER,
+        status=ToolStatus.DONE,
+        detail=f"Push {short_commit(push.commit)} to {push.branch}, as an earlier card allowed.",
+    )
+    earlier_runs = branch.context.spec.interrupted or ()
+    if not any(record.call.id == tool_call.id for record in earlier_runs):
+        branch.context.progress.record(ToolRecord(tool_call, "allowed", _COVERED))

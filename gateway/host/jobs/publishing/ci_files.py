@@ -1,0 +1,47 @@
+"""The files that configure CI, which runs what is pushed with its secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gateway.host.workspace.contract import matches
+
+# Each at any depth and in any letter case, as a file or as a folder.
+_NAMES = (
+    ".github/workflows",
+    ".github/actions",
+    "action.{yml,yaml}",
+    ".gitea",
+    ".forgejo",
+    "*.gitlab-ci.{yml,yaml}",
+    ".gitlab/ci",
+    ".circleci",
+    ".woodpecker*",
+    ".drone.*",
+    "*jenkinsfile*",
+    ".jenkins",
+    ".buildkite",
+    "buildkite.{yml,yaml,json}",
+    "*azure-pipelines*",
+    ".azuredevops",
+    ".travis.yml",
+    "bitbucket-pipelines.yml",
+    "*appveyor.{yml,yaml}",
+    ".cirrus.*",
+    ".semaphore",
+    ".teamcity",
+    ".tekton",
+    "cloudbuild*.{yml,yaml,json}",
+    "buildspec*.{yml,yaml}",
+    "codemagic.yaml",
+    "bitrise.yml",
+    ".build.yml",
+    ".builds",
+    ".ci",
+)
+_GLOBS = tuple(f"**/{name}{inside}" for name in _NAMES for inside in ("", "/**"))
+
+
+def ci_files_among(paths: Iterable[str]) -> list[str]:
+    """`.github` itself is one only where a link or a submodule takes the folder's place."""
+    return sorted(path for path in paths if path == ".github" or matches(path.lower(), _GLOBS))

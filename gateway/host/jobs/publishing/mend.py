@@ -1,0 +1,146 @@
+"""A fix for the conversation's pull request, which is pushed if an earlier approval covers it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends.text import paragraphs
+from backends.types import ErrorKind
+from gateway.host.errors import HostError
+from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.prompt import STOPPED, answer
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.check import check_result
+from gateway.host.jobs.publishing.conflicts import merge_turn_id, with_budget_left
+from gateway.host.jobs.publishing.history import changes_between, contains
+from gateway.host.jobs.publishing.holdback import hold_back
+from gateway.host.jobs.publishing.own_work import own_work
+from gateway.host.jobs.publishing.plan import NothingNew
+from gateway.host.jobs.publishing.pushing import Cover, Declined, push_work
+from gateway.host.jobs.publishing.report import report_push
+from gateway.host.jobs.publishing.taking_in import merge_base_branch, take_in
+from gateway.host.workspace.contract import can_write
+from gateway.host.workspace.diffstat import changed_paths
+from gateway.host.workspace.push_record import Fix
+from gateway.interrupt import Interrupted
+from gateway.model.runner import Outcome, RepairTicket
+
+_CONFLICT = "conflict"  # the kind of a ticket that asks for the base branch to be merged
+
+
+async def mend(context: JobContext) -> Outcome:
+    """Each step is stored when it is done, so a run after a kill repeats none."""
+    checkout = context.workspace.own_checkout
+    if not checkout or not can_write(context.spec):
+        return await answer(context)
+    async with context.progress.stop.scope():
+        context.progress.step("Looking at the remote")
+        branch = await ForgeBranch.open(context, checkout)
+        fix = await _begin(branch)
+    if branch.ended and not branch.pushed_by_this_turn:
+        ended = f"{branch.ended.link.url} was {branch.ended.state}, so nothing was pushed."
+        return Outcome(text=paragraphs(fix.answer or "", ended), changed=fix.changed)
+
+    if fix.answer is None:
+        fix = await _take_in(branch, fix)
+        outcome = await _work(branch, fix)
+    else:
+        outcome = Outcome(text=fix.answer, changed=fix.changed)
+    if branch.pushed_by_this_turn:
+        return _combined(outcome, await report_push(branch, None))
+    if not context.spec.publishing.is_covered:
+        return replace(outcome, text=paragraphs(outcome.text, " ".join(branch.remarks)))
+    if outcome.is_error or outcome.stopped or not (outcome.changed or fix.has_merged_base):
+        return replace(outcome, text=paragraphs(outcome.text, "Nothing was pushed."))
+    return _combined(outcome, await _push(branch, Cover(fix.found_other_work)))
+
+
+async def _begin(branch: ForgeBranch) -> Fix:
+    turn_id = branch.context.spec.turn_id
+    latest = branch.context.workspace.undo_log.latest()
+    latest_turn = latest.turn_id if latest else ""
+    fix = branch.record.fix
+    if not fix or fix.turn_id != turn_id:
+        found_other_work = await _holds_unpublished_work(branch)
+        fix = Fix(turn_id=turn_id, after_turn=latest_turn, found_other_work=found_other_work)
+    elif latest_turn not in (fix.after_turn, turn_id, merge_turn_id(turn_id)):
+        fix = replace(fix, found_other_work=True)  # people's turns ran while it waited to continue
+    return _store(branch, fix)
+
+
+async def _holds_unpublished_work(branch: ForgeBranch) -> bool:
+    view = branch.checkout.view
+    is_up_to_date = await contains(view, await view.head(), branch.tip)
+    work = await own_work(branch, branch.tip if is_up_to_date else await branch.shared())
+    holdback = await hold_back(branch, work, by_products=())
+    paths = work.touched | {change.path for change in work.changes}
+    return bool(paths - set(holdback.paths))
+
+
+async def _take_in(branch: ForgeBranch, fix: Fix) -> Fix:
+    """Not again after the agent has begun, since what came in would count as its changes."""
+    if fix.has_taken_in:
+        return fix
+    await take_in(branch)
+    if branch.tip and any(ticket.kind == _CONFLICT for ticket in branch.context.spec.tickets):
+        await merge_base_branch(branch)
+        view = branch.checkout.view
+        head = await view.head()
+        changed = changed_paths(await changes_between(view, branch.tip, head))
+        fix = replace(fix, has_merged_base=head != branch.tip, changed=changed)
+    return _store(branch, replace(fix, has_taken_in=True))
+
+
+async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
+    context = branch.context
+    tickets = [ticket for ticket in context.spec.tickets if ticket.kind != _CONFLICT]
+    is_only_a_conflict = bool(context.spec.tickets) and not tickets
+    if is_only_a_conflict and fix.has_merged_base:
+        async with context.progress.stop.scope():
+            check = await check_result(context)
+        if check.failed:
+            tickets.append(RepairTicket(issue_id="check", kind="check_failed", message=check.text))
+
+    if is_only_a_conflict and not tickets:
+        outcome = Outcome(text=f"The work has no conflict with `{branch.default.name}` now.")
+    else:
+        spec = replace(with_budget_left(context), tickets=tuple(tickets))
+        outcome = await answer(replace(context, spec=spec))
+    outcome = replace(outcome, changed=outcome.changed or fix.changed)
+    if not outcome.is_error and not outcome.stopped:
+        text = context.masker.mask(outcome.text)
+        _store(branch, replace(fix, answer=text, changed=outcome.changed))
+    return outcome
+
+
+async def _push(branch: ForgeBranch, cover: Cover) -> Outcome:
+    """Whatever goes wrong here, the agent's answer must still reach the thread."""
+    progress = branch.context.progress
+    try:
+        async with progress.stop.scope():
+            await progress.regain_slot()
+        result = await push_work(branch, cover)
+    except Interrupted:
+        return Outcome(text=f"{STOPPED} Nothing was pushed.", stopped=True)
+    except HostError as error:
+        return Outcome(text=str(error), is_error=True, error_kind=ErrorKind.FAILED)
+    if isinstance(result, Declined):
+        return Outcome(text=result.text)
+    if isinstance(result, NothingNew):
+        return Outcome(text=" ".join(["There is nothing new to push.", *result.remarks]))
+    return await report_push(branch, result)
+
+
+def _store(branch: ForgeBranch, fix: Fix) -> Fix:
+    branch.store(replace(branch.record, fix=fix))
+    return fix
+
+
+def _combined(answered: Outcome, pushed: Outcome) -> Outcome:
+    return replace(
+        pushed,
+        text=paragraphs(answered.text, pushed.text),
+        backend=answered.backend,
+        files=answered.files,
+        changed=answered.changed,
+    )

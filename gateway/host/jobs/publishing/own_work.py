@@ -1,0 +1,135 @@
+"""Tells our unpublished work from what the remote's branch and the base branch have already."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.history import (
+    changes_between,
+    commits_of,
+    contains,
+    merge_bases,
+)
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.checkpoints import Checkpoint
+from gateway.host.workspace.git import Repo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    """What is not the agent's to answer for."""
+
+    published: str  # on the remote's branch, now or before it ended; empty if nothing is
+    fork: str  # the newest commit of the base branch that the checkout has
+    origin: str  # the newest commit that those two have in common
+    base_refs: tuple[str, ...]
+
+    @classmethod
+    async def of(cls, branch: ForgeBranch, head: str, published: str) -> Self:
+        fork = await branch.fork_of(head)
+        common = await merge_bases(branch.checkout.view, fork, published) if published else []
+        origin = common[0] if common else fork
+        return cls(published=published, fork=fork, origin=origin, base_refs=branch.default.refs)
+
+    async def paths_touched(self, repo: Repo, tip: str) -> set[str]:
+        """By any commit of ours up to `tip`, even if a later one has put them back."""
+        commits = await self._own_commits(repo, tip, "--no-merges")
+        touched = set(await _paths_of(repo, commits))
+        for merge in await self._own_commits(repo, tip, "--merges"):
+            for path in await _paths_of(repo, [merge]):
+                # Git shows no hunk if the file is just both sides' changes put together.
+                patch = await repo.git("diff-tree", "--cc", "--text", "-U0", merge, "--", path)
+                if b"\n@@@" in patch:
+                    touched.add(path)
+        return touched
+
+    async def own_changes(
+        self, repo: Repo, since_origin: Sequence[Change], touched: Collection[str]
+    ) -> list[Change]:
+        """Each goes from what the file would be without us, to what it is."""
+        present = _by_path(since_origin)
+        on_branch = _by_path(
+            await changes_between(repo, self.origin, self.published or self.origin)
+        )
+        on_base = _by_path(await changes_between(repo, self.origin, self.fork))
+        changes = []
+        for path, any_change in sorted((present | on_base | on_branch).items()):
+            at_origin = any_change.before
+            actual = present[path].after if path in present else at_origin
+            sides = [side[path].after for side in (on_branch, on_base) if path in side]
+            is_both_merged = len(set(sides)) > 1 and actual not in (at_origin, *sides)
+            if is_both_merged and path not in touched:
+                continue
+            expected = sides[0] if sides else at_origin
+            if actual != expected:
+                changes.append(Change(path, expected, actual))
+        return changes
+
+    async def committed(self, repo: Repo, tip: str) -> tuple[list[Change], set[str]]:
+        """Our changes up to `tip`, and every path that they or the commits on the way touch."""
+        touched = await self.paths_touched(repo, tip)
+        since_origin = await changes_between(repo, self.origin, tip)
+        changes = await self.own_changes(repo, since_origin, touched)
+        return changes, touched | {change.path for change in changes}
+
+    async def _own_commits(self, repo: Repo, tip: str, kind: str) -> list[str]:
+        if not self.published:
+            return await commits_of(repo, tip, kind, without=self.base_refs)
+        no_copies = ("--cherry-pick", "--left-only")
+        both = f"{tip}...{self.published}"
+        return await commits_of(repo, both, kind, *no_copies, without=self.base_refs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnWork:
+    head: str
+    background: Background
+    changes: list[Change]  # committed or not
+    uncommitted: list[Change]
+    touched: set[str]  # by our unpushed commits
+
+
+async def own_work(branch: ForgeBranch, published: str) -> OwnWork:
+    """`published` is the remote's commit to compare with, if there is one."""
+    view = branch.checkout.view
+    checkpoints = branch.context.workspace.checkpoints
+    head = await view.head()
+    background = await Background.of(branch, head, published)
+    _, touched = await background.committed(view, head)
+    uncommitted = await checkpoints.since(Checkpoint(head))
+    since_origin = await checkpoints.since(Checkpoint(background.origin))
+    edited = touched | {change.path for change in uncommitted}
+    return OwnWork(
+        head=head,
+        background=background,
+        changes=await background.own_changes(view, since_origin, edited),
+        uncommitted=uncommitted,
+        touched=touched,
+    )
+
+
+async def published_commit(branch: ForgeBranch) -> str:
+    """A branch that was deleted, or whose pull request was closed, may hold others' commits too."""
+    if branch.tip:
+        return branch.tip
+    view = branch.checkout.view
+    shared = await branch.shared()
+    return shared if shared and await contains(view, await view.head(), shared) else ""
+
+
+def _by_path(changes: Sequence[Change]) -> dict[str, Change]:
+    return {change.path: change for change in changes}
+
+
+async def _paths_of(repo: Repo, commits: Sequence[str]) -> list[str]:
+    """For a merge, the files that differ from each of its parents."""
+    if not commits:
+        return []
+    options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
+    listed = "".join(f"{commit}\n" for commit in commits)
+    listing = await repo.git("diff-tree", *options, stdin=listed.encode())
+    return [path for path in os.fsdecode(listing).split("\0") if path]

@@ -1,0 +1,144 @@
+"""Works out what a push would publish, and how its card describes that."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.forge.interface import Proposal, PullState
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.check import CheckReport, check_result
+from gateway.host.jobs.publishing.history import contains
+from gateway.host.jobs.publishing.holdback import Holdback, hold_back
+from gateway.host.jobs.publishing.names import free_branch_name
+from gateway.host.jobs.publishing.own_work import OwnWork, own_work, published_commit
+from gateway.host.jobs.publishing.proposal import chosen_title, plain_title, propose
+from gateway.host.workspace.changes import Change
+from gateway.host.workspace.diffstat import diffstat
+
+FORCED = (
+    "**This is a forced push,** since the agent has rewritten commits that were pushed. "
+    "What others committed is kept."
+)
+
+
+@dataclass(frozen=True)
+class NothingNew:
+    remarks: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str  # of the branch on the forge
+    is_new_name: bool  # another may take it first, and then we choose again
+    base: str
+    work: OwnWork
+    holdback: Holdback
+    changes: list[Change]  # those of `work` that are not held back
+    shown: list[Change]  # the same for an update; for a new branch, all that it has
+    diffstat: str  # of `shown`
+    check: CheckReport
+    proposal: Proposal
+    is_update: bool  # of a pull request, so that `proposal` is only a commit's message
+    is_forced: bool
+    covered_fixes: int
+
+    def fingerprint(self) -> str:
+        """An approval outlives a restart or others' commits, if our own part stays the same.
+
+        The hub stores this, so it changes if `Change` or `Proposal` or one of their fields is
+        renamed. A card that waits across such an upgrade is then asked anew.
+        """
+        facts = (
+            "" if self.is_new_name else self.name,
+            self.base,
+            self.proposal,
+            self.shown,
+            self.holdback.paths,
+            self.check.failed,
+            self.is_forced,
+            self.covered_fixes,
+        )
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
+    """Call `take_in` first."""
+    context = branch.context
+    workspace = context.workspace
+    published = await published_commit(branch)
+    work = await own_work(branch, published)
+    if branch.tip == work.head and not work.uncommitted:
+        return NothingNew(())
+
+    pending = await workspace.pending_changes()
+    if not pending and not branch.tip:
+        return NothingNew(())
+    check = await check_result(context)
+    if check.text:  # it may have put back what a killed check had changed
+        work = await own_work(branch, published)
+        pending = await workspace.pending_changes()
+    holdback = await hold_back(branch, work, check.by_products)
+    changes = _without(work.changes, holdback.paths)
+    whole = _without(pending, holdback.paths)
+    shown = changes if branch.tip else whole
+    needs_commit = bool(
+        changes if holdback.squash_onto else _without(work.uncommitted, holdback.paths)
+    )
+    parents = holdback.squash_onto or (work.head,)
+    if not (needs_commit or parents != (branch.tip,)) or not (whole or shown):
+        return NothingNew(holdback.remarks)
+
+    is_update = has_pull_request(branch)
+    if is_update and not needs_commit:
+        proposal = Proposal(_title_without_commit(branch), "")
+    else:
+        proposal = await propose(context, changes if is_update else whole, is_update=is_update)
+    paths = [change.path for change in shown]
+    keeps_tip = holdback.squash_onto or await contains(branch.checkout.view, work.head, branch.tip)
+    return Plan(
+        name=branch.name or free_branch_name(proposal.title, paths, await branch.taken_names()),
+        is_new_name=not branch.name,
+        base=branch.base,
+        work=work,
+        holdback=holdback,
+        changes=changes,
+        shown=shown,
+        diffstat=await diffstat(workspace.checkpoints, shown),
+        check=check,
+        proposal=proposal,
+        is_update=is_update,
+        is_forced=bool(branch.tip) and not keeps_tip,
+        covered_fixes=context.spec.publishing.covered_fixes,
+    )
+
+
+def has_pull_request(branch: ForgeBranch) -> bool:
+    """If the forge cannot be asked, the hub's word is taken."""
+    publishing = branch.context.spec.publishing
+    is_known_to_hub = publishing.pull_request and publishing.branch == branch.name
+    return bool(branch.pull_request or (branch.tip and is_known_to_hub))
+
+
+def remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
+    """What an approver should know besides the changes."""
+    remarks = [FORCED] if plan.is_forced else []
+    if ended := branch.ended:
+        is_merged = ended.state is PullState.MERGED
+        holds = "only the newer work" if is_merged else "all the work"
+        remarks.append(f"{ended.link.url} was {ended.state}, so this is a new one, with {holds}.")
+    elif branch.name and not branch.tip:
+        remarks.append(f"`{branch.name}` is no longer on the remote, so this makes it again.")
+    return [*remarks, *dict.fromkeys(branch.remarks), *plan.holdback.remarks]
+
+
+def _title_without_commit(branch: ForgeBranch) -> str:
+    if branch.pull_request and not chosen_title(branch.context.spec):
+        return branch.pull_request.title
+    return plain_title(branch.context)
+
+
+def _without(changes: Sequence[Change], paths: Sequence[str]) -> list[Change]:
+    left_out = set(paths)
+    return [change for change in changes if change.path not in left_out]

@@ -1,0 +1,163 @@
+"""From the checkout's work to a push: take in, plan, ask, commit, push, and again if need be."""
+
+from __future__ import annotations
+
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+from gateway.host.errors import HostError
+from gateway.host.jobs.publishing.approval import Approval
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.ci_files import ci_files_among
+from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
+from gateway.host.jobs.publishing.history import authorship, commits_of, contains
+from gateway.host.jobs.publishing.holdback import check_exported
+from gateway.host.jobs.publishing.own_work import own_work
+from gateway.host.jobs.publishing.plan import NothingNew, Plan, make_plan
+from gateway.host.jobs.publishing.signing import signed
+from gateway.host.jobs.publishing.taking_in import take_in
+from gateway.host.workspace.diffstat import list_paths
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.push_record import Push
+
+MAX_ROUNDS = 5  # each but the first means that someone else was quicker
+_MAX_REMEMBERED_COMMITS = 1_000
+
+
+@dataclass(frozen=True)
+class Declined:
+    text: str
+
+
+@dataclass(frozen=True)
+class Cover:
+    """An earlier approval lets this fix be pushed unasked, unless there is a reason to ask."""
+
+    found_other_work: bool
+
+    async def reasons_to_ask(self, branch: ForgeBranch, plan: Plan) -> list[str]:
+        reasons = []
+        touched = set() if plan.holdback.squash_onto else plan.work.touched
+        if ci_files := ci_files_among(touched | {change.path for change in plan.changes}):
+            reasons.append(f"**This fix touches CI's configuration:** {list_paths(ci_files)}.")
+        if self.found_other_work:
+            reasons.append("This also holds earlier work, which no card has covered.")
+        if not await branch.is_on_remote(plan.work.background.fork):
+            reasons.append(f"This also holds commits of `{plan.base}` that the remote lacks.")
+        if plan.is_forced:
+            reasons.append("No earlier approval covers a forced push.")
+        return reasons
+
+
+async def push_work(
+    branch: ForgeBranch, cover: Cover | None = None
+) -> Plan | NothingNew | Declined:
+    """Return the plan once it is pushed. `branch` has just had its `look`."""
+    stop = branch.context.progress.stop
+    with closing(Approval(branch)) as approval:
+        for _ in range(MAX_ROUNDS):
+            if cover and not branch.tip:
+                return Declined("Nothing was pushed: the pull request or its branch has ended.")
+            await take_in(branch)
+            async with stop.scope():
+                plan = await make_plan(branch)
+                if isinstance(plan, NothingNew):
+                    return plan
+                if cover and plan.check.failed:
+                    return Declined(f"Nothing was pushed. {plan.check.text}")
+                reasons = await cover.reasons_to_ask(branch, plan) if cover else []
+                needs_card = not cover or bool(reasons)
+                if needs_card and not approval.covers(plan):
+                    if not await approval.ask(plan, reasons):
+                        return Declined("Nothing was published: the request was denied.")
+                    await _insist_on_same_files(branch, plan)
+                if await _has_moved(branch, plan):
+                    continue
+                push = await _commit(branch, plan, was_approved=needs_card)
+            # From here on a stop must wait, or we would not know whether the push had happened.
+            if push and await _push(branch, plan, push):
+                return plan
+    raise HostError(
+        f"Nothing was pushed: the branch changed {MAX_ROUNDS} times while we tried. "
+        "Send `!pr` again when it is quiet."
+    )
+
+
+async def _insist_on_same_files(branch: ForgeBranch, plan: Plan) -> None:
+    if await own_work(branch, plan.work.background.published) != plan.work:
+        raise HostError("The files changed while the request waited. Send `!pr` again.")
+
+
+async def _has_moved(branch: ForgeBranch, plan: Plan) -> bool:
+    """Look again, and return whether the plan is out of date."""
+    before = (branch.name, branch.tip)
+    await branch.look()
+    is_taken = plan.is_new_name and plan.name in await branch.taken_names()
+    return is_taken or (branch.name, branch.tip) != before
+
+
+async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Push | None:
+    """Make all ready for the push. None if a hook has made a fix into one that needs a card."""
+    branch.context.progress.step("Committing and pushing")
+    checkout = branch.checkout
+    background = plan.work.background
+    commit = await commit_all(branch, plan)
+    await run_pre_push_hook(branch, plan.name, commit)
+    exported = await checkout.export(commit)
+    if not was_approved and ci_files_among((await background.committed(exported, commit))[1]):
+        return None
+    if exported is not checkout.repo:  # all that we know so far, the agent's repository told us
+        await check_exported(exported, commit, plan.work, plan.changes, plan.holdback)
+    commit = await signed(checkout, exported, commit, [background.published, *background.base_refs])
+
+    is_fast_forward = not branch.tip or await contains(exported, commit, branch.tip)
+    if not is_fast_forward and not plan.is_forced:
+        raise HostError(
+            "Nothing was pushed: the commits changed while they were being published. "
+            "A hook may have done that. Send `!pr` again."
+        )
+    push = Push(
+        turn_id=branch.context.spec.turn_id,
+        branch=plan.name,
+        commit=commit,
+        replaces="" if is_fast_forward else branch.tip,
+        title=plan.proposal.title,
+        description=plan.proposal.description,
+        was_approved=was_approved,
+        covered_fixes=plan.covered_fixes,
+    )
+    ours = [*branch.record.our_commits, *await _our_new_commits(branch, exported, plan, commit)]
+    remembered = tuple(dict.fromkeys(ours))[-_MAX_REMEMBERED_COMMITS:]
+    branch.store(replace(branch.record, attempt=push, our_commits=remembered))
+    return push
+
+
+async def _our_new_commits(branch: ForgeBranch, repo: Repo, plan: Plan, tip: str) -> list[str]:
+    """The copy of someone's commit stays theirs."""
+    background = plan.work.background
+    new = await commits_of(repo, tip, without=[background.published, *background.base_refs])
+    if not plan.is_forced:
+        return new
+    replaced = await commits_of(repo, branch.tip, without=[tip, *background.base_refs])
+    of_others = [commit for commit in replaced if commit not in branch.record.our_commits]
+    theirs = set((await authorship(repo, of_others)).values())
+    return [commit for commit, who in (await authorship(repo, new)).items() if who not in theirs]
+
+
+async def _push(branch: ForgeBranch, plan: Plan, push: Push) -> bool:
+    """False if someone else was quicker. `branch` then shows what they did."""
+    result = await branch.remote.push(push.commit, push.branch, expected=branch.tip)
+    if plan.is_new_name and result.was_there:  # another conversation has made the very same commit
+        branch.store(replace(branch.record, attempt=None))
+        await branch.look()
+        return False
+    if not result.problem:
+        await branch.note_pushed(push)
+        return True
+    with suppress(HostError):  # the push's own problem says more
+        has_moved = await _has_moved(branch, plan)
+        if branch.pushed_by_this_turn:  # only the remote's answer was lost
+            return True
+        if has_moved:
+            return False
+    raise HostError(result.problem)

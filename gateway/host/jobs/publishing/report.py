@@ -1,0 +1,129 @@
+"""Once the branch is on the remote: opens or updates its pull request, and makes the outcome."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import structlog
+
+from backends.text import paragraphs
+from backends.types import ErrorKind
+from gateway.forge.interface import Proposal
+from gateway.host.jobs.prompt import STOPPED
+from gateway.host.jobs.publishing.approval import record_covered_push
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.history import changes_between
+from gateway.host.jobs.publishing.plan import NothingNew, Plan, has_pull_request
+from gateway.host.jobs.publishing.proposal import chosen_title, plain_title, propose
+from gateway.host.jobs.publishing.pull_request import Opened, open_or_update
+from gateway.host.workspace.diffstat import changed_paths, diffstat
+from gateway.interrupt import Interrupted
+from gateway.model.publishing import Published
+from gateway.model.runner import Outcome
+from gateway.text import short_commit
+
+log = structlog.get_logger()
+
+_NO_CHANGES = "There are no changes to publish."
+
+
+async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
+    """Whatever happens here, the outcome tells of the push. After a kill there is no `plan`."""
+    push = branch.pushed_by_this_turn
+    assert push
+    if not push.was_approved:
+        record_covered_push(branch, push)
+    verb = "Force-pushed" if push.replaces else "Pushed"
+    pushed = f"{verb} `{push.branch}` to `{branch.remote.name}` at `{short_commit(push.commit)}`."
+    published = Published(
+        branch=push.branch,
+        base=branch.base,
+        commit=push.commit,
+        pull_request=branch.pull_request.link if branch.pull_request else None,
+        was_approved=push.was_approved,
+        covered_fixes=push.covered_fixes,
+    )
+    changed = changed_paths(plan.shown) if plan else ()
+    outcome = Outcome(text="", changed=changed, commit=push.commit, published=published)
+    if branch.ended and branch.ended.branch == push.branch:
+        return replace(outcome, text=f"{pushed} {branch.ended.link.url} was {branch.ended.state}.")
+    if not push.was_approved:  # a fix that nobody saw opens no pull request
+        sentence = f"Updated {published.pull_request.url}" if published.pull_request else ""
+        remarks = [*dict.fromkeys(branch.remarks), *(plan.holdback.remarks if plan else ())]
+        return replace(outcome, text=paragraphs(f"{pushed} {sentence}".strip(), " ".join(remarks)))
+
+    try:
+        async with branch.context.progress.stop.scope():
+            opened = await _open(branch, push.branch, Proposal(push.title, push.description))
+    except Interrupted:
+        text = f"{pushed} {STOPPED} Send `!pr` again for the pull request."
+        return replace(outcome, text=text, stopped=True)
+    except Exception as error:
+        log.exception("no pull request after a push")
+        text = paragraphs(f"{pushed} Send `!pr` again for the pull request.", str(error))
+        return replace(outcome, text=text, is_error=True, error_kind=ErrorKind.FAILED)
+    parts = [f"{pushed} {opened.sentence}"]
+    if plan:
+        parts += [" ".join([*dict.fromkeys(branch.remarks), *plan.holdback.remarks]), plan.diffstat]
+    link = opened.link or published.pull_request
+    published = replace(published, pull_request=link, is_new=opened.is_new)
+    return replace(outcome, text=paragraphs(*parts), published=published)
+
+
+async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcome:
+    """Give the link. Opening the pull request, or a new title for it, needs no push."""
+    context = branch.context
+    remarks = " ".join([*dict.fromkeys(branch.remarks), *nothing.remarks])
+    if not branch.tip:
+        ended = f"{branch.ended.link.url} was {branch.ended.state}." if branch.ended else ""
+        return Outcome(text=" ".join(filter(None, (_NO_CHANGES, ended, remarks))))
+
+    found = branch.pull_request
+    if found and not chosen_title(context.spec):
+        opened = Opened(found.link, False, f"The pull request is {found.link.url}")
+    else:
+        async with context.progress.stop.scope():
+            opened = await _open(branch, branch.name, await _proposal_for_pushed_work(branch))
+    text = paragraphs(
+        f"There is nothing new to push to `{branch.name}`. {opened.sentence}", remarks
+    )
+    known = context.spec.publishing
+    if known.branch == branch.name and opened.link in (None, known.pull_request):
+        return Outcome(text=text)
+
+    # The hub has yet to learn of the branch or its pull request.
+    latest = branch.record.latest
+    published = Published(
+        branch=branch.name,
+        base=branch.base,
+        commit=branch.tip,
+        pull_request=opened.link,
+        is_new=opened.is_new,
+        covered_fixes=latest.covered_fixes if latest else 0,
+    )
+    return Outcome(text=text, commit=branch.tip, published=published)
+
+
+async def _proposal_for_pushed_work(branch: ForgeBranch) -> Proposal:
+    """The text that was approved with the push, if we have it."""
+    context = branch.context
+    latest = branch.record.latest
+    if latest:
+        title = plain_title(context) if chosen_title(context.spec) else latest.title
+        return Proposal(title, latest.description)
+    if has_pull_request(branch):
+        return Proposal(plain_title(context), "")
+    return await propose(context, await context.workspace.pending_changes())
+
+
+async def _open(branch: ForgeBranch, name: str, proposal: Proposal) -> Opened:
+    context = branch.context
+    summary = ""
+    if not proposal.description and not branch.pull_request:
+        view = branch.checkout.view
+        head = await view.head()
+        changes = await changes_between(view, await branch.fork_of(head), head)
+        summary = await diffstat(context.workspace.checkpoints, changes)
+    return await open_or_update(
+        context, branch.checkout, branch=name, base=branch.base, proposal=proposal, diffstat=summary
+    )

@@ -1,0 +1,183 @@
+"""Brings the checkout up to date with the remote, so that a push loses no commit of anyone's."""
+
+from __future__ import annotations
+
+import os
+
+from gateway.forge.interface import PullRequest, PullState
+from gateway.host.errors import HostError
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.history import (
+    authorship,
+    commits_of,
+    contains,
+    independent,
+    merge_bases,
+)
+from gateway.host.jobs.publishing.merging import Incoming, finish_interrupted_merge, merge
+from gateway.host.workspace.branches import current_branch
+from gateway.text import short_commit
+
+_OTHERS = "what others pushed"
+# Git keeps one of these while the agent's own command waits to be continued.
+_UNDER_WAY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+
+
+async def take_in(branch: ForgeBranch) -> None:
+    """Afterwards HEAD has the remote's branch, or lacks only what a forced push may replace."""
+    _insist_on_settled_checkout(branch)
+    await finish_interrupted_merge(branch)
+    if branch.ended and branch.ended.state is PullState.MERGED:
+        await _move_on_from(branch, branch.ended)
+    if not branch.tip:
+        return
+
+    view = branch.checkout.view
+    head = await view.head()
+    shared = await branch.shared()
+    if shared and not await contains(view, branch.tip, shared):
+        await _follow_rewritten_remote(branch, shared)
+    elif shared and not await contains(view, head, shared):
+        await _make_up_for_rewrite(branch, head)
+    elif not await contains(view, head, branch.tip):
+        await _merge_remote_branch(branch, head)
+    if await contains(view, await view.head(), branch.tip):
+        await branch.note_taken_in()
+
+
+async def merge_base_branch(branch: ForgeBranch) -> None:
+    view = branch.checkout.view
+    head = await view.head()
+    base_tip = await branch.base_tip()
+    if await contains(view, head, base_tip):
+        return
+    base = branch.default.name
+    incoming = Incoming(
+        what=f"`{base}`",
+        commit=base_tip,
+        bases=await merge_bases(view, head, base_tip),
+        parents=(head, base_tip),
+        message=f"Merge branch '{base}' into {branch.name}",
+    )
+    await merge(branch, incoming)
+    branch.remarks.append(f"Merged `{base}` into the branch.")
+
+
+def _insist_on_settled_checkout(branch: ForgeBranch) -> None:
+    checkout = branch.checkout
+    repo = checkout.repo
+    if any(os.path.lexists(repo.git_dir / name) for name in _UNDER_WAY):
+        raise HostError(
+            "Nothing was pushed: the checkout is in the middle of a merge or a rebase. "
+            "Ask the agent to finish or abort that, and send `!pr` again."
+        )
+    shares_branches = repo.common_dir == checkout.main.common_dir
+    if shares_branches and branch.default.name and current_branch(repo) == branch.default.name:
+        raise HostError(
+            f"The checkout has left its branch for `{branch.default.name}`, where nothing is "
+            f"committed. Ask the agent to bring the work back to `{checkout.branch}`, and send "
+            "`!pr` again."
+        )
+
+
+async def _move_on_from(branch: ForgeBranch, merged: PullRequest) -> None:
+    """However it was merged, the base has that work now, and perhaps under other commit ids."""
+    if merged.branch in branch.record.ended_branches:
+        return
+    view = branch.checkout.view
+    landed = await branch.shared()
+    if not landed or await contains(view, landed, merged.head):  # we may have pushed too late
+        landed = await view.commit_of(f"{merged.head}^{{commit}}")
+    base = f"`{branch.default.name}`"
+    await _replay(branch, await branch.base_tip(), landed, what=base)
+    branch.leave(merged.branch)
+
+
+async def _follow_rewritten_remote(branch: ForgeBranch, shared: str) -> None:
+    """Someone has rebased, amended or dropped commits there, and that stands."""
+    await _replay(branch, branch.tip, shared, what=_OTHERS)
+    branch.remarks.append("Someone rewrote the branch, so the newer work is put on top of theirs.")
+
+
+async def _replay(branch: ForgeBranch, onto: str, published: str, *, what: str) -> None:
+    """Move to `onto`, and keep what was done since `published` as uncommitted work."""
+    view = branch.checkout.view
+    head = await view.head()
+    bases = await merge_bases(view, head, onto, published)
+    if bases == [onto]:
+        return
+    # What has come from the base branch must not turn into changes of ours.
+    parents = await independent(view, onto, await branch.fork_of(head))
+    incoming = Incoming(
+        what=what,
+        commit=onto,
+        bases=bases,
+        parents=parents,
+        message=f"Merge branch '{branch.default.name}'" if len(parents) > 1 else "",
+    )
+    await merge(branch, incoming)
+
+
+async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
+    view = branch.checkout.view
+    is_fast_forward = await contains(view, branch.tip, head)
+    incoming = Incoming(
+        what=_OTHERS,
+        commit=branch.tip,
+        bases=await merge_bases(view, head, branch.tip),
+        parents=(branch.tip,) if is_fast_forward else (head, branch.tip),
+        message="" if is_fast_forward else f"Merge what others pushed to {branch.name}",
+    )
+    await merge(branch, incoming)
+    branch.remarks.append(f"Took in {_OTHERS}, up to `{short_commit(branch.tip)}`.")
+
+
+async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
+    """The agent has rebased, amended or reset. Bring back the commits of others that it dropped."""
+    view = branch.checkout.view
+    base_refs = branch.default.refs
+    dropped = await commits_of(view, branch.tip, without=[head, *base_refs])
+    lost = await _lost_among(branch, head, dropped)
+    merges = await commits_of(view, branch.tip, "--merges", without=[head, *base_refs])
+    # Nothing may need replacing. And a merge cannot be copied, so only another merge keeps it.
+    if lost == dropped or set(lost) & set(merges):
+        await _merge_remote_branch(branch, head)
+        return
+    for commit in lost:
+        await _copy(branch, commit)
+    if lost:
+        listed = ", ".join(f"`{short_commit(commit)}`" for commit in lost)
+        branch.remarks.append(f"Others' commits are copied onto the rewritten branch: {listed}.")
+
+
+async def _lost_among(branch: ForgeBranch, head: str, dropped: list[str]) -> list[str]:
+    """Those that are not ours, and of which HEAD has no copy."""
+    view = branch.checkout.view
+    base_refs = branch.default.refs
+    without_same_patch = await commits_of(
+        view, f"{head}...{branch.tip}", "--cherry-pick", "--right-only", without=base_refs
+    )
+    rewritten = await commits_of(view, head, without=[branch.tip, *base_refs])
+    copies = set((await authorship(view, rewritten)).values())
+    originals = await authorship(view, dropped)
+    return [
+        commit
+        for commit in without_same_patch
+        if commit not in branch.record.our_commits and originals[commit] not in copies
+    ]
+
+
+async def _copy(branch: ForgeBranch, commit: str) -> None:
+    view = branch.checkout.view
+    options = ("-1", "--no-show-signature", "--date=raw", "--format=%P%x00%an%x00%ae%x00%ad%x00%B")
+    fields = os.fsdecode(await view.git("log", *options, commit, "--")).split("\0", 4)
+    parents, name, address, date, message = fields
+    incoming = Incoming(
+        what=_OTHERS,
+        commit=commit,
+        bases=parents.split(),
+        parents=(await view.head(),),
+        message=message.rstrip() or "(no message)",
+        author=(name, address, f"@{date}"),
+    )
+    await merge(branch, incoming)

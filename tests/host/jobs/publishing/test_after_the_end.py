@@ -1,0 +1,62 @@
+"""What follows a pull request that was merged or closed, on a real Gitea."""
+
+import pytest
+
+from tests.forge.rigs import OWNER
+from tests.host.jobs.publishing.team import BRANCH, COMMIT, Team
+from tests.host.scripted import sh
+
+pytestmark = pytest.mark.slow
+
+
+def team_on(gitea, host, work, kind):
+    project = gitea.new_project()
+    url = gitea.writers_url(project)
+    sh(work, f"git clone -q {url} .")
+    settings = {name.lower(): value for name, value in gitea.environ.items()}
+    return Team(host, work, kind, **settings), project
+
+
+def commits_of(work, branch):
+    """Each one's subject and files, on top of the newest `main`."""
+    check = f"git fetch -q; git merge-base --is-ancestor origin/main origin/{branch}"
+    log = f"git log --format=%s --name-only origin/main..origin/{branch}"
+    return sh(work, f"{check}; {log}").split()
+
+
+@pytest.mark.parametrize(
+    ("kind", "how"), [("clone", "squash"), ("worktree", "rebase"), ("worktree", "merge")]
+)
+async def test_after_a_merge_only_newer_work_is_published(gitea, host, work, kind, how):
+    team, project = team_on(gitea, host, work, kind)
+    first = (await team.ship("echo one > a; touch b")).published
+    gitea.push(project, BRANCH, {"b": "the reviewer's\n"})
+    gitea.push(project, "main", {"other": "work\n"})
+    await team.work(f"echo two > a; {COMMIT} own; touch c")
+    gitea.merge(first.pull_request, how)
+    if how != "merge":
+        gitea.call(OWNER, "DELETE", project, f"branches/{BRANCH}")
+    assert "was merged" in (await team.fix()).text
+
+    second = (await team.pr()).published
+    assert second.is_new and second.pull_request != first.pull_request
+    assert (second.branch, team.cards[0].pull_request) == (f"{BRANCH}-2", None)
+    assert commits_of(work, second.branch) == ["Work", "a", "c"]
+    assert (await team.ship("touch d")).published.pull_request == second.pull_request
+
+
+async def test_a_pull_request_is_opened_late_retitled_and_made_anew(gitea, host, work):
+    team, project = team_on(gitea, host, work, "worktree")
+    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": False})
+    assert not (await team.ship("touch a")).published.pull_request
+    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": True})
+    link = (await team.pr()).published.pull_request
+    assert not team.cards
+
+    assert link.url in (await team.pr(title="Better")).text and not team.cards
+    assert gitea.call(OWNER, "GET", project, f"pulls/{link.number}")["title"] == "Better"
+
+    await team.work("touch b")
+    again = (await team.pr(meanwhile=lambda: gitea.close(link))).published
+    assert again.is_new and "was closed" in " ".join(team.cards[-1].remarks)
+    assert commits_of(work, again.branch) == ["Work", "b", "Work", "a"]

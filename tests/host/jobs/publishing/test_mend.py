@@ -1,0 +1,83 @@
+"""Fixes for a pull request, with a bare remote on the same disk."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from backends.types import BackendEventResult
+from gateway.host.jobs.publishing.remote import Remote
+from tests.host.jobs.publishing.team import BRANCH, COMMIT, CONFLICT
+from tests.host.scripted import DENY, outcome_of, sh, shell
+
+pytestmark = pytest.mark.slow
+
+WORKFLOW = "mkdir -p .github/workflows; echo $$ > .github/workflows/ci.yml"
+
+
+async def test_a_covered_fix_and_a_merge_of_the_base_are_pushed_unasked(either):
+    team = either
+    await team.ship("echo ours > README")
+    theirs = team.reviewer(f"mkdir .circleci; touch .circleci/config.yml; {COMMIT} theirs")
+    outcome = await team.fix("test -d .circleci; touch fix")
+    assert not team.cards and team.remote(f"rev-parse {BRANCH}^") == theirs
+    assert (outcome.published.commit, outcome.published.was_approved) == (team.tip(), False)
+    assert [(record.verdict, record.by) for record in outcome.tools] == [("allowed", "covered")]
+
+    base = team.reviewer(f"echo base > README; {WORKFLOW}; {COMMIT} base", branch="main")
+    outcome = await team.fix("echo both > README", ticket=CONFLICT, check_command="true")
+    assert not team.cards and team.remote(f"rev-parse {BRANCH}^2") == base, outcome.text
+    assert team.files() == [".circleci/config.yml", "README", "fix"]
+
+
+async def test_some_fixes_get_a_card(team):
+    tip = (await team.ship("touch a")).commit
+    for earlier, fix, reason in (
+        ("", WORKFLOW, "CI's configuration"),
+        ("", f"{WORKFLOW}; {COMMIT} in; rm -r .github; touch b; {COMMIT} out", "CI's"),
+        ("", "touch b; git add b; git commit -q --amend -m other", "forced push"),
+        ("", f"{WORKFLOW}; {COMMIT} ci; git update-ref refs/heads/main HEAD; touch b", "lacks"),
+        ("git update-ref refs/heads/main origin/main; touch unseen", "touch b", "earlier work"),
+    ):
+        sh(team.directory, f"git reset -q --hard {tip}; git clean -qfd; {earlier}")
+        await team.fix(fix, decision=DENY)
+        assert reason in team.cards[0].remarks[0] and team.tip() == tip
+    assert (await team.fix("touch c")).published.was_approved
+
+
+async def test_a_fix_that_is_not_sound_or_not_covered_is_not_pushed(team):
+    tip = (await team.ship("touch a")).commit
+    failed = BackendEventResult("broken", None, is_error=True)
+    outcomes = [
+        await team.fix("true"),
+        await team.fix(failed),
+        await team.fix("touch b", "true", "true", check_command="false"),
+        await team.fix("touch c", is_covered=False),
+    ]
+    assert team.tip() == tip and not any(outcome.published for outcome in outcomes)
+    assert outcomes[-1].changed == ("c",)
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+async def test_a_kill_around_the_push_causes_no_second_fix(team, monkeypatch, is_pushed):
+    await team.ship("touch a")
+    is_there = asyncio.Event()
+    push = Remote.push
+
+    async def hang(*args, **options):
+        if is_pushed:
+            await push(*args, **options)
+        is_there.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Remote, "push", hang)
+    team.agent.steps = [shell("touch fix", answer="Mended.")]
+    await team.runner.start(turn := team.fix_turn())
+    following = asyncio.create_task(outcome_of(team.runner, turn))
+    await is_there.wait()
+    following.cancel()
+    await team.restart()
+    monkeypatch.setattr(Remote, "push", None if is_pushed else push)
+    outcome = await team.run(replace(turn, run_id="again", interrupted=()))
+    assert outcome.text.startswith("Mended.") and outcome.published.commit == team.tip()
+    assert team.log() == ["Work", "Work"] and not team.cards

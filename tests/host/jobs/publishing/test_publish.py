@@ -1,0 +1,201 @@
+"""`!pr`, above all for a second time, with a bare remote on the same disk."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from gateway.host.jobs.publishing.remote import Remote
+from gateway.model.publishing import Publishing
+from gateway.model.runner import Constraints, Job
+from tests.host.jobs.publishing.team import BRANCH, COMMIT
+from tests.host.scripted import ALLOW, DENY, is_hanging, outcome_of, sh, then_hang, until
+from tests.host.workspace.test_worktrees import remote_branches, script
+
+pytestmark = pytest.mark.slow
+
+NO_DB = Constraints(forbidden_globs=("src/db/**",))
+
+
+async def test_a_reviewers_commits_are_taken_in_and_not_held_against_the_contract(either):
+    team = either
+    await team.ship("touch a", constraints=NO_DB)
+    theirs = team.reviewer(f"echo theirs > src/db/b.py; {COMMIT} theirs")
+    await team.work(f"touch b; {COMMIT} own; touch c", constraints=NO_DB)
+    outcome = await team.pr(
+        constraints=NO_DB, meanwhile=lambda: team.reviewer(f"touch late; {COMMIT} late")
+    )
+    [card] = team.cards
+    assert "2 files changed" in card.diffstat and "Left out" not in outcome.text
+    assert team.files() == ["a", "b", "c", "late", "src/db/b.py"]
+    assert {"own", "late"} < set(team.log()) and theirs in team.remote(f"rev-list {BRANCH}")
+
+    again = await team.pr()
+    assert "nothing new" in again.text and not team.cards and not again.published
+
+
+async def test_a_conflict_goes_to_the_agent_and_is_not_pushed_half_done(either):
+    team = either
+    await team.ship("echo one > a")
+    theirs = team.reviewer(f"echo theirs > a; touch extra; {COMMIT} theirs")
+    await team.work("echo ours > a; touch new")
+    refused = await team.pr("true", "true", "true")
+    assert refused.is_error and "`a`" in refused.text and team.tip() == theirs
+    assert sh(team.directory, "cat a; git status -s") == "ours\n M a\n?? new"
+
+    await team.pr("grep -q theirs a; grep -q ours a; echo both > a")
+    assert "(conflict) a:" in team.agent.requests[-2].prompt
+    assert team.log() == ["Work", "theirs", "Work"] and team.files() == ["a", "extra", "new"]
+    assert team.remote(f"show {BRANCH}:a") == "both"
+
+
+async def test_a_merge_that_a_kill_cut_short_is_finished(team):
+    await team.ship("echo one > a")
+    theirs = team.reviewer(f"echo theirs > a; {COMMIT} theirs")
+    await team.work(f"echo ours > a; {COMMIT} own")
+    team.agent.steps = [then_hang()]
+    await team.runner.start(turn := team.turn(job=Job.PUBLISH))
+    await until(team.runner, turn, is_hanging)
+    await team.restart()
+    await team.pr("echo both > a")
+    assert team.remote(f"show {BRANCH}:a") == "both"
+    assert team.remote(f"rev-parse {BRANCH}^2") == theirs
+
+
+@pytest.mark.parametrize(
+    ("ours", "steps", "reason"),
+    [
+        ("printf 'ours\\0' > a", [], "as text"),
+        ("echo ours > a", ["git reset -q --hard; echo ours > a"], "did not resolve"),
+    ],
+)
+async def test_no_way_round_a_conflict_loses_the_reviewers_work(team, ours, steps, reason):
+    await team.ship("echo one > a")
+    theirs = team.reviewer(f"echo theirs > a; touch extra; {COMMIT} theirs")
+    await team.work(ours)
+    assert reason in (await team.pr(*steps)).text and team.tip() == theirs
+
+
+async def test_a_forced_push_replaces_only_our_own_commits(either):
+    team = either
+    await team.ship("echo secret > a")
+    team.reviewer(f"echo theirs > src/db/b.py; {COMMIT} theirs")
+    await team.work("echo clean > a; git commit -qa --amend -m amended")
+    await team.pr(constraints=NO_DB)
+    assert "forced push" in team.cards[0].remarks[0]
+    assert team.log() == ["amended", "theirs"] and team.remote(f"show {BRANCH}:a") == "clean"
+    assert team.remote(f"log -1 --format=%an {BRANCH}") == "reviewer"
+
+    await team.ship(f"git reset -q --hard main; touch b; {COMMIT} anew")  # the copy is theirs too
+    assert team.log() == ["anew", "theirs"] and team.files() == ["b", "src/db/b.py"]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "git rebase -q origin/main",
+        "git merge -q origin/main",
+        "git merge -q origin/main; git rm -q a; git commit -q --amend --no-edit",
+        "git reset -q --hard origin/main; touch instead; git add .; git commit -qm instead",
+    ],
+)
+async def test_what_a_reviewer_did_to_the_branch_stands(team, update):
+    await team.ship("touch a", constraints=NO_DB)
+    team.reviewer(f"echo base > src/db/b.py; {COMMIT} base", branch="main")
+    theirs = team.reviewer(update)
+    files = team.files()
+    await team.ship("touch b", constraints=NO_DB)
+    assert team.remote(f"rev-parse {BRANCH}^") == theirs and team.files() == sorted([*files, "b"])
+    assert not any("forced" in remark for remark in team.cards[0].remarks)
+
+
+async def test_a_squash_for_the_contract_keeps_the_reviewers_commits_and_the_base(team):
+    await team.ship("touch a")
+    theirs = team.reviewer(f"echo theirs > src/db/theirs; {COMMIT} theirs")
+    base = team.reviewer(f"echo base > src/db/b.py; {COMMIT} base", branch="main")
+    await team.work(f"git pull -q --no-rebase origin main; touch b src/db/ours; {COMMIT} breach")
+    outcome = await team.pr(constraints=NO_DB)
+    assert "Left out under the file contract: `src/db/ours`." in outcome.text
+    assert team.remote(f"rev-parse {BRANCH}^^1 {BRANCH}^^2").split() == [theirs, base]
+    assert team.files() == ["a", "b", "src/db/theirs"]
+
+
+async def test_a_deleted_branch_is_made_again_from_the_agents_own_branch(either):
+    team = either
+    await team.ship("touch a")
+    team.remote(f"branch -qD {BRANCH}")
+    sh(team.repo, "git fetch -q --prune")
+    await team.ship("git checkout -qb mine; touch b")
+    assert team.files() == ["a", "b"]
+
+
+async def test_a_name_that_is_taken_at_the_last_moment_is_not_shared(team):
+    await team.work("touch a")
+    hook = f"rm $0; git -C {team.url} --git-dir=. branch {BRANCH} main"
+    script(team.repo / ".git/hooks/pre-push", hook)
+    outcome = await team.pr()
+    assert (outcome.published.branch, len(team.cards)) == (f"{BRANCH}-2", 1)
+    assert team.log() == []
+
+
+async def test_a_branch_that_was_pushed_under_its_local_name_keeps_that(team):
+    message = "-m First -m 'Requested-by: alice'"
+    await team.work(f"echo 1 > a; git add a; git commit -q {message}; git push -q origin HEAD")
+    outcome = await team.ship("echo 2 > a; git commit -qa --amend -m Second")
+    assert outcome.published.branch == "threadhand/c1"
+    assert team.remote("log --format=%s main..threadhand/c1") == "Second"
+
+
+async def test_someones_own_branch_is_pushed_to_but_never_the_base(team):
+    team.remote("branch feature main")
+    theirs = team.reviewer(f"touch theirs; {COMMIT} theirs", branch="feature")
+    team.publishing = Publishing(branch="feature")
+    await team.ship("touch a")
+    assert team.remote("rev-parse feature^") == theirs
+    await team.work("touch b")
+    assert "never pushed" in (await team.pr(publishing=Publishing(branch="main"))).text
+
+
+async def test_a_refusal_is_told_plainly(either):
+    team = either
+    await team.work("touch a")
+    script(team.url / "hooks/pre-receive", "echo Ask the admin; false")
+    refused = await team.pr()
+    assert "Ask the admin" in refused.text and "rejected" not in refused.text
+    sh(team.repo, "mv ../remote.git ../moved.git")
+    unreachable = await team.pr(decision=DENY)
+    assert "could not be read" in unreachable.text
+    assert str(team.repo) not in refused.text + unreachable.text and not refused.published
+
+
+async def test_a_kill_or_a_stop_during_the_push_loses_nothing(team, monkeypatch):
+    has_pushed, go_on = asyncio.Event(), asyncio.Event()
+    push = Remote.push
+
+    async def push_and_wait(*args, **options):
+        result = await push(*args, **options)
+        has_pushed.set()
+        await go_on.wait()
+        return result
+
+    async def start(turn):
+        has_pushed.clear()
+        await team.runner.start(turn)
+        following = asyncio.create_task(outcome_of(team.runner, turn, ALLOW))
+        await has_pushed.wait()
+        return following
+
+    monkeypatch.setattr(Remote, "push", push_and_wait)
+    await team.work("touch a")
+    (await start(turn := team.turn(job=Job.PUBLISH))).cancel()
+    await team.restart()
+    outcome = await team.run(replace(turn, run_id="again", interrupted=()))
+    assert (outcome.published.commit, team.cards) == (team.tip(), [])
+    assert remote_branches(team.repo) == ["main", BRANCH]
+
+    await team.work("touch b")
+    following = await start(turn := team.turn(job=Job.PUBLISH))
+    await team.runner.cancel(turn.run_id)
+    go_on.set()
+    outcome = await following
+    assert outcome.stopped and outcome.published.commit == team.tip()
