@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from backends.beneath import open_beneath
 from gateway.host.workspace.clones.git_folder import OBJECT_ID
@@ -12,6 +13,13 @@ from gateway.host.workspace.clones.view import View
 from gateway.host.workspace.git import Repo, read_short_file
 
 _MAX_LIST_BYTES = 2**20
+
+
+class Move(NamedTuple):
+    """An entry of HEAD's reflog."""
+
+    commit: str  # where HEAD went
+    reason: str  # in git's words
 
 
 def head_commit(repo: Repo) -> str:
@@ -32,8 +40,8 @@ def commits_being_merged(repo: Repo) -> tuple[str, ...]:
     return tuple(OBJECT_ID.findall(text))
 
 
-def recent_reflog(repo: Repo) -> list[tuple[str, str]]:
-    """The commits that HEAD was moved to, each with git's words for why."""
+def recent_reflog(repo: Repo) -> list[Move]:
+    """The oldest first."""
     repo = _as_the_agent_has_it(repo)
     moves = []
     for line in _last_lines(repo, repo.git_dir, "logs/HEAD"):
@@ -41,7 +49,7 @@ def recent_reflog(repo: Repo) -> list[tuple[str, str]]:
         description, _, reason = line.partition("\t")
         commits = OBJECT_ID.findall(description)
         if len(commits) > 1:
-            moves.append((commits[1], reason))
+            moves.append(Move(commits[1], reason))
     return moves
 
 

@@ -18,13 +18,14 @@ async def net_changes(
 
     `turns` begins with the oldest. A file that someone has put back by hand is left out.
     """
-    steps: defaultdict[str, list[Change]] = defaultdict(list)
-    for turn in turns:
-        if not turn.was_cut_short:
-            for change in turn.changes or ():
-                steps[change.path].append(change)
-
     objects = checkpoints.objects
+    made = [change for turn in turns if not turn.was_cut_short for change in turn.changes or ()]
+    lost = await objects.lost_among(entry for _, *entries in made for entry in entries)
+    steps: defaultdict[str, list[Change]] = defaultdict(list)
+    for change in made:
+        if change.before not in lost and change.after not in lost:
+            steps[change.path].append(change)
+
     in_published = await objects.entries_in(published, steps) if published else {}
     now = await checkpoints.read(steps)
     changes = []

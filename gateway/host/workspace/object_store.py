@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -102,6 +102,15 @@ class ObjectStore:
                 if kind != "tree":
                     entries[path] = git_entry(mode, object_id)
         return entries
+
+    async def lost_among(self, entries: Iterable[Entry]) -> set[Entry]:
+        """Those whose contents only the repository had, and git has collected since."""
+        by_entry = {entry: object_of(entry) for entry in entries if object_of(entry)}
+        ids = "".join(f"{object_id}\n" for object_id in by_entry.values()).encode()
+        with self._temporary_index() as index:
+            listing = await self._git(index, "cat-file", "--batch-check", stdin=ids)
+        lines = set(listing.decode().splitlines())
+        return {entry for entry, name in by_entry.items() if f"{name} missing" in lines}
 
     async def contents(self, entry: Entry) -> bytes:
         with self._temporary_index() as index:

@@ -11,13 +11,14 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from gateway.host.errors import HostError
 from gateway.host.workspace.branches import FETCH_SECONDS, DefaultBranch, default_branch
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.plumbing import FETCH, as_lines, copy_objects, existing_objects
 from gateway.host.workspace.git import Repo
-from gateway.host.workspace.glance import recent_reflog
+from gateway.host.workspace.glance import Move, recent_reflog
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.worktree import Worktree
 
@@ -39,9 +40,14 @@ class TrustedCommits:
 
     async def newest_among(self, heads: Sequence[str], known: str) -> list[str]:
         """The newest trusted commits that the `heads` lead to, and the commit `known` does not."""
+        moves = self._moves_since(known)
+        if _are_plain_commits(moves) and list(heads) == [moves[0].commit]:
+            return []  # the usual case, which must start no process
+        # Pushing a commit that was made here does not make it someone else's.
+        made_here = {move.commit for move in moves if _MAKES_A_COMMIT.search(move.reason)}
         await self._make_readable(heads)
         parents = await self._commits(heads, [known])
-        foreign = _not_made_here(parents, self._made_since(known))
+        foreign = _not_made_here(parents, made_here)
         if not foreign:
             return []
         default = await self._default_branch()
@@ -61,15 +67,10 @@ class TrustedCommits:
         lines = [line.split() for line in listing.decode().splitlines()]
         return {commit: parents for commit, *parents in lines}
 
-    def _made_since(self, commit: str) -> set[str]:
-        """What was committed here since HEAD was last there. Pushing it makes it no one else's."""
-        made = set()
-        for moved_to, reason in reversed(recent_reflog(self.repo)):
-            if moved_to == commit:
-                break
-            if _MAKES_A_COMMIT.search(reason):
-                made.add(moved_to)
-        return made
+    def _moves_since(self, commit: str) -> list[Move]:
+        """Those since HEAD was last at this commit, the newest first."""
+        newest_first = reversed(recent_reflog(self.repo))
+        return list(takewhile(lambda move: move.commit != commit, newest_first))
 
     async def _make_readable(self, commits: Sequence[str]) -> None:
         """A clone's view follows HEAD alone, so it may lack a commit that is being merged."""
@@ -120,6 +121,10 @@ class TrustedCommits:
         elif missing:
             await online.run(*FETCH, "--no-tags", "--refmap=", "--", default.remote, *missing)
         return list(tips.values())
+
+
+def _are_plain_commits(moves: Sequence[Move]) -> bool:
+    return bool(moves) and all(move.reason.startswith("commit:") for move in moves)
 
 
 def _not_made_here(parents: dict[str, list[str]], made_here: Collection[str]) -> set[str]:

@@ -29,8 +29,9 @@ _SIDES: tuple[Side, Side] = ("ours", "theirs")
 _MARKER = re.compile(rb"(<{7}|\|{7}|={7}|>{7})(?: |\r?\n)")
 
 
-def may_have_taken_in(start: Checkpoint, now: Checkpoint) -> bool:
-    return now.head != start.head or bool(start.merging or now.merging)
+def may_have_taken_in(start: Checkpoint, now: Checkpoint, changes: Sequence[Change]) -> bool:
+    has_moved = (now.head, now.merging) != (start.head, start.merging)
+    return has_moved or bool(now.merging and changes)
 
 
 async def without_upstream(

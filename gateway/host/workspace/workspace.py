@@ -13,7 +13,7 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
 from gateway.host.workspace.attribution import Attributed, attribute
-from gateway.host.workspace.branches import default_branch
+from gateway.host.workspace.branches import find_default_branch
 from gateway.host.workspace.changes import Change, combined
 from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
 from gateway.host.workspace.contract import Contract
@@ -91,7 +91,7 @@ class Workspace:
         turns = await asyncio.to_thread(undo_log.turns)
         if not turns:
             return []
-        default = await default_branch(shared, self.base)
+        default = await find_default_branch(shared, self.base)
         published = next((ref for ref in default.refs if ref.startswith("refs/remotes/")), "")
         return await net_changes(self._checkpoints_of(shared), turns, published)
 
@@ -128,7 +128,7 @@ class Workspace:
         watch = self.contract.watch(turn.watched)
         now = await self.checkpoints.take(watch, also=start.files)
         changes = await self.checkpoints.between(start, now, watch)
-        if may_have_taken_in(start, now):
+        if may_have_taken_in(start, now, changes):
             objects = self.checkpoints.objects
             changes = await without_upstream(changes, start, now, objects, self._trusted(start))
         found = Attributed(changes)

@@ -82,6 +82,15 @@ async def test_diff_and_review_show_what_was_committed_in_the_shared_checkout(ho
         assert (text.count("+fix"), text.count("+by-hand")) == (2, 2)
 
 
+async def test_diff_works_when_git_has_lost_what_the_agent_committed(host, repo):
+    runner = await host(Scripted(shell("echo fix >> README; git commit -qam fix")))
+    await finish(runner, spec())
+    sh(repo, "git reset -q --hard HEAD~; git reflog expire --expire=now --all")
+    sh(repo, "echo other >> README; git commit -qam other; git gc -q --prune=now")
+    sh(repo, "echo by-hand > untracked")
+    assert "+by-hand" in (await finish(runner, spec(job=Job.DIFF))).text
+
+
 async def test_a_full_disk_cuts_no_file_short(host, repo, tmp_path):
     sh(repo, "seq 100000 > large; git add large; git commit -qm large")
     # A limit on the size of files stands for the full disk, whenever git writes some out.

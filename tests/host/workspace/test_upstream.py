@@ -85,7 +85,16 @@ async def test_moving_a_ref_launders_nothing(begin, place):
     assert sh(folder, "tail -1 deploy.yml") == "9"
 
 
-async def test_nor_does_pushing_or_going_back(begin):
+async def test_replacing_the_bases_commit_launders_nothing(begin, repo):
+    turn, folder = await begin("worktree")
+    push_from_elsewhere(repo, f"{CHANGE_BASE}; git push -q")
+    replace = f"{MERGE}; echo own >> deploy.yml; git add .; git replace origin/main "
+    replace += "$(git commit-tree -p origin/main~ -m forged $(git write-tree))"
+    assert "Reverted" in (await turn(replace, constraints=LIMITS)).text
+    assert sh(folder, "tail -1 deploy.yml") == "9"
+
+
+async def test_pushing_or_going_back_launders_nothing(begin):
     turn, _ = await begin("shared")
     pushed = await turn(f"{CHANGE_BASE}; git push -q origin main")
     assert pushed.changed == ("deploy.yml", "new")
