@@ -11,24 +11,23 @@ from gateway.model.runner import Outcome
 _WAITING = "Waiting for another turn in this directory."
 
 
-class Checkouts:
-    async def run_locked(self, job: InWorkspace, context: JobContext) -> Outcome:
-        """Run the job once it has the lock on its checkout, if it needs one."""
-        if job.locking is Locking.NONE:
+async def run_locked(job: InWorkspace, context: JobContext) -> Outcome:
+    """Run the job once it has the lock on its checkout, if it needs one."""
+    if job.locking is Locking.NONE:
+        return await job.run(context)
+    exclusive = job.locking.is_exclusive(context.spec)
+    workspace = context.workspace
+    queue = workspace.repo.git_dir if workspace.repo else None
+    with DirectoryLock(workspace.root, exclusive=exclusive, queue=queue) as lock:
+        claim = _Claim(lock, context)
+        try:
+            if not job.beside_card:
+                await claim.wait()
+            elif not await claim.wait_unless_card_is_open():
+                return await job.beside_card(context, claim.wait)
             return await job.run(context)
-        exclusive = job.locking.is_exclusive(context.spec)
-        workspace = context.workspace
-        queue = workspace.repo.git_dir if workspace.repo else None
-        with DirectoryLock(workspace.root, exclusive=exclusive, queue=queue) as lock:
-            claim = _Claim(lock, context)
-            try:
-                if not job.beside_card:
-                    await claim.wait()
-                elif not await claim.wait_unless_card_is_open():
-                    return await job.beside_card(context, claim.wait)
-                return await job.run(context)
-            finally:
-                claim.give_up()
+        finally:
+            claim.give_up()
 
 
 class _Claim:

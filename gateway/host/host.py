@@ -20,7 +20,7 @@ from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.raw_log import RawLog
-from gateway.host.checkouts import Checkouts
+from gateway.host.checkouts import run_locked
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED
@@ -72,7 +72,6 @@ class Host:
         self._forges = Forges(settings)
         self._remote_watch = RemoteWatch()
         self._rules = _rules_of(settings)
-        self._checkouts = Checkouts()
         self._commands = _command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout)
         self._clones = Clones(self._layout)
@@ -154,7 +153,7 @@ class Host:
                 async with progress.stop.scope():
                     context = await self._prepare(spec, progress, during_run)
                 async with context.raw_log:
-                    outcome = await self._checkouts.run_locked(job, context)
+                    outcome = await run_locked(job, context)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)
         except (HostError, BackendError) as error:

@@ -44,8 +44,12 @@ class Contract:
 
     @property
     def has_globs(self) -> bool:
-        constraints = self.constraints
-        return bool(constraints.allowed_globs or constraints.forbidden_globs or self.scope)
+        return bool(self.constraints.forbidden_globs) or any(self._allowed_lists)
+
+    @property
+    def _allowed_lists(self) -> tuple[tuple[str, ...], ...]:
+        """A file must match each that is not empty."""
+        return self.constraints.allowed_globs, self.constraints.also_allowed_globs, self.scope
 
     def local_path(self, path: str) -> str:
         """The path as the agent would name it."""
@@ -58,7 +62,7 @@ class Contract:
         local_path = self.local_path(path)
         if matches(local_path, self.constraints.forbidden_globs):
             return "it matches a forbidden glob"
-        for globs in (self.constraints.allowed_globs, self.scope):
+        for globs in self._allowed_lists:
             if globs and not matches(local_path, globs):
                 return "it is outside the allowed files"
         return None

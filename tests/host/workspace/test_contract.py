@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Access, BackendEventResult
-from gateway.host.workspace.contract import matches
+from gateway.host.workspace.contract import Contract, matches
 from gateway.model.runner import Constraints, Job
 from tests.host.scripted import (
     Scripted,
@@ -135,6 +135,14 @@ async def test_scope_narrows_and_globs_start_at_the_workspace(host, repo):
     runner = await host(agent, workspace=repo / "src", repair_rounds=0)
     turn = spec(constraints=Constraints(allowed_globs=("api/**",)), scope=("**/*.py",))
     assert (await finish(runner, turn)).changed == ("src/api/x.py",)
+
+
+def test_a_repositorys_globs_narrow_its_channels(work):
+    only_theirs = Constraints(also_allowed_globs=("**/*.py",))
+    assert Contract(only_theirs, (), work, work).has_globs
+    both = Contract(replace(only_theirs, allowed_globs=("src",)), (), work, work)
+    paths = ("src/a.py", "src/a.md", "a.py")
+    assert [path for path in paths if not both.objection(path)] == ["src/a.py"]
 
 
 async def test_a_file_that_stops_being_ignored_is_never_deleted(host, repo):
