@@ -4,8 +4,9 @@ import pytest
 
 from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.host.subprocesses import CommandRunner
+from gateway.model.publishing import Publishing
 from gateway.model.runner import AgentSession, Job
-from tests.host.scripted import Scripted, finish, sh, shell, spec
+from tests.host.scripted import ALLOW, Scripted, finish, sh, shell, spec
 
 pytestmark = pytest.mark.slow
 
@@ -53,3 +54,26 @@ async def test_being_behind_is_told_once_and_changes_nothing(host, repo, monkeyp
     await finish(runner, spec(access=Access.READ_ONLY, **WARM))
     assert agent.requests[1].prompt == "alice: go"
     start_process.assert_not_called()
+
+
+async def test_others_commits_that_a_publish_took_in_are_told(host, repo):
+    agent = Scripted(shell("touch mine"), "ok")
+    runner = await host(agent)
+    await finish(runner, spec())
+    pr = {"job": Job.PUBLISH, "budget_usd": 0}
+    branch = (await finish(runner, spec("Mine", **pr), ALLOW)).published.branch
+    own = {"worktree": True, "publishing": Publishing(branch=branch)}
+    await finish(runner, spec(**own))
+    assert "has left the shared checkout" in agent.requests[1].prompt
+
+    agent.steps += [shell("touch more"), "ok"]
+    await finish(runner, spec(**own))
+    sh(
+        repo.parent,
+        f"""git clone -q -b {branch} remote.git b; cd b
+        touch theirs; git add .; git commit -qm Reviewed; git push -q""",
+    )
+    await finish(runner, spec("More", **pr, **own), ALLOW)
+    await finish(runner, spec(**own))
+    told = agent.requests[3].prompt
+    assert "rely on them: `theirs`." in told and "alice: Reviewed" in told and "More" not in told
