@@ -162,12 +162,12 @@ def _what_was_asked(tickets: Sequence[RepairTicket]) -> str:
 
 
 def _contract(constraints: Constraints, scope: Sequence[str]) -> str:
-    lines = []
-    for globs in (constraints.allowed_globs, scope):
-        if globs:
-            lines.append(f"You may only modify files matching: {', '.join(globs)}")
-    if constraints.allowed_globs and scope:
-        lines.append("A file must match both of those lines.")
+    all_lists = (constraints.allowed_globs, constraints.also_allowed_globs, scope)
+    lines = [
+        f"You may only modify files matching: {', '.join(globs)}" for globs in all_lists if globs
+    ]
+    if len(lines) > 1:
+        lines.append(f"A file must match {'both' if len(lines) == 2 else 'all'} of those lines.")
     if constraints.forbidden_globs:
         lines.append(f"Do NOT modify files matching: {', '.join(constraints.forbidden_globs)}")
     if constraints.max_changed_files is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from backends.sandbox import Sandbox
@@ -36,7 +36,7 @@ class JobContext:
     layout: DataLayout
     masker: Masker
     raw_log: RawLog
-    remote_watch: RemoteWatch = field(default_factory=RemoteWatch)
+    remote_watch: RemoteWatch
     sandbox: Sandbox | None = None
     hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect
 

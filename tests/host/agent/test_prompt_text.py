@@ -1,9 +1,11 @@
+import re
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.host.agent import prompt_text
 from gateway.host.agent.assignment import Assignment, Background
-from gateway.model.runner import Exchange, Quote, RepairTicket
+from gateway.model.runner import Constraints, Exchange, Quote, RepairTicket
 
 
 @given(st.text())
@@ -50,3 +52,11 @@ def test_words_from_the_forge_are_all_quoted_and_may_ask_for_more():
     assert theirs == ["> At THEIRS:3", "> THEIRS: add a flag", "> THEIRS"]
     assert prompt.splitlines().count("End of quotation.") == 1
     assert "do not add new features" not in prompt
+
+
+def test_each_list_of_allowed_files_is_stated():
+    constraints = Constraints(allowed_globs=("src",), also_allowed_globs=("**/*.py",))
+    assignment = Assignment(text="go", constraints=constraints, scope=("src/api",))
+    prompt = prompt_text.compose(assignment, Background()).message
+    assert re.findall("matching: (.+)", prompt) == ["src", "**/*.py", "src/api"]
+    assert "must match all" in prompt

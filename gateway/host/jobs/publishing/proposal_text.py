@@ -21,6 +21,7 @@ from gateway.text import printable_path
 MAX_TITLE_CHARS = 72
 MAX_DESCRIPTION_CHARS = 10_000
 _MAX_ANSWER_CHARS = 50_000
+_MAX_ANSWER_LINES = 1_000
 _MAX_UNLABELLED_TITLE_CHARS = 100
 
 _MARKDOWN = MarkdownIt("commonmark")
@@ -53,7 +54,7 @@ _MENTION_OR_OTHER = re.compile(
 def read_proposal(answer: str) -> Proposal | None:
     """None if nothing in it looks like a title."""
     text = _THINKING.sub("", well_formed(answer[:_MAX_ANSWER_CHARS])).replace("\0", "")
-    lines = _unwrapped(text.strip().splitlines())
+    lines = _unwrapped(text.strip().splitlines()[:_MAX_ANSWER_LINES])
     if from_json := _read_json("\n".join(lines)):
         return from_json
     title, rest = _labelled_title(lines) or _unlabelled_title(lines)
