@@ -178,3 +178,19 @@ async def test_an_undo_is_told_which_turns_are_the_askers(hub, chat, runner):
     await chat.say("!undo")
     mine, _, _, undo = (run.spec for run in runner.runs)
     assert set(undo.own_turns) == {mine.turn_id, undo.turn_id}
+
+
+async def test_an_admin_may_undo_any_turn(hub, chat, runner):
+    await hub.start(admins=GROUP)
+    await chat.say("!undo", by=BOB)
+    assert runner.last.spec.own_turns is None
+
+
+async def test_a_repositorys_rules_hold_on_the_host_and_only_there(hub, chat, agent, tmp_path):
+    (tmp_path / "api").mkdir()
+    rules = {"allow_rules": ["Bash(make *)"], "deny_rules": ["Bash(make deploy)"]}
+    await hub.start(repositories={"api": {"path": "api", **rules}})
+    agent.wants = [command("make test"), command("make deploy")]
+    assert await chat.ask("repo:api go") == "Done: go"
+    assert (await chat.ask("go", place=RANDOM)).startswith("**May the agent")
+    assert agent.ran == ["make test"]
