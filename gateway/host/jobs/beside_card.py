@@ -59,7 +59,7 @@ async def answer_beside_card(context: JobContext, wait_for_lock: WaitForLock) ->
         context.progress.notice(_TO_PEOPLE)
         return await outcome_of(reading, driver, rounds, ChangeReport())
     await wait_for_lock()
-    writing = replace(context, spec=_going_on(spec, driver, rounds))
+    writing = replace(context, spec=_going_on(context, driver))
     return await answer(writing, saved_files=assignment.attachments)
 
 
@@ -69,13 +69,12 @@ def _needs_to_write(context: JobContext, rounds: Rounds) -> bool:
     return tried_to_edit or _NEEDS_TO_WRITE in lines
 
 
-def _going_on(spec: RunSpec, driver: AgentDriver, rounds: Rounds) -> RunSpec:
+def _going_on(context: JobContext, driver: AgentDriver) -> RunSpec:
     """In the session that has read the request, and with what is left of the budget."""
-    spec = replace(spec, files=())
+    spec = replace(context.spec, files=())
     if session := driver.session:
         others = [known for known in spec.sessions if known.backend != session.backend]
         spec = replace(spec, sessions=(*others, session))
-    usage = rounds.results[0].usage
-    if spec.budget_usd is not None and usage and usage.cost_usd:
-        spec = replace(spec, budget_usd=spec.budget_usd - usage.cost_usd)
+    if spec.budget_usd is not None:
+        spec = replace(spec, budget_usd=spec.budget_usd - context.progress.spent_usd)
     return spec
