@@ -15,10 +15,10 @@ BATCH = 200
 # DMs and named terminals are few, and people expect the agent to remember them.
 _IS_SHORT_LIVED = f"(key GLOB '*:*:*' OR key GLOB 'terminal:ask-{'[0-9a-f]' * 12}')"
 # A row is needed while it says that the bot hears without a mention, what people have chosen or
-# narrowed, or where a worker or a worktree has the conversation's files.
+# narrowed, or where a worker, a worktree or a forge has the conversation's files.
 _SAYS_NOTHING = (
     "NOT opened AND backend = '' AND model = '' AND access = '' AND scope = '[]'"
-    " AND host = '' AND branch = ''"
+    " AND host = '' AND branch = '' AND repository = '' AND forge_branch = ''"
 )
 
 
