@@ -28,7 +28,7 @@ from tests.standins.github_limits import POINTS_A_MINUTE, REQUESTS_AN_HOUR
 from tests.standins.github_world import HOST, SERVER
 
 BUSY_SHARE = 0.1
-REQUESTS_FOR_EACH_GH = 25  # a process for every request would take half an hour
+REQUESTS_FOR_EACH_GH = 25  # a process for every request would take many minutes
 MINUTES_BETWEEN_MERGES = 10  # each changes the ETag of every pull request in the repository
 MINUTES_WITHOUT_EVENTS = 20  # at the end, so that the last one can be told
 

@@ -107,8 +107,8 @@ def record_head(db: Sql, follow: Follow, head: str) -> Follow:
 
 def record_revision(db: Sql, follow: Follow, revision: str) -> None:
     if revision != follow.revision:
-        query = "UPDATE follows SET revision = ?, changed_at = ? WHERE pull_request = ?"
-        db.execute(query, (revision, db.now(), follow.id))
+        query = "UPDATE follows SET revision = ? WHERE pull_request = ?"
+        db.execute(query, (revision, follow.id))
 
 
 def record_news(db: Sql, follow: Follow) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,8 +18,9 @@ from gateway.model.runner import RepairTicket
 from gateway.store.setbacks import Kind
 from gateway.text import fenced, one_line, plain, short_commit, visible
 
-_VISITS_TO_WAIT_FOR_PENDING = 3  # so that one commit's failures are told, and fixed, together
-_VISITS_BETWEEN_SETTLED_READS = 3  # a check can still be added, or run again
+# Each ends between two visits, so that it does not matter how promptly those come.
+_POLLS_TO_WAIT_FOR_PENDING = 2.5  # so that one commit's failures are told, and fixed, together
+_INTERVALS_BETWEEN_SETTLED_READS = 2.5  # a check can still be added, or run again
 _MOST_LOGS_READ = 5
 _MOST_LOGS_SHOWN = 2
 _MOST_CHECKS_SHOWN = 8
@@ -46,13 +48,14 @@ class ChecksReader:
 
     def __init__(self, head: str) -> None:
         self.head = head
-        self._visits_to_skip = 0
-        self._visits_waited = 0
+        # Both are on the monotonic clock.
+        self._next_read_at = -math.inf
+        self._tell_by: float | None = None  # while failures wait for a pending check
 
-    async def read(self, visit: Visit, *, is_quiet: bool) -> Verdict:
-        """If the pull request `is_quiet` and has no checks, none are expected soon."""
-        if self._visits_to_skip:
-            self._visits_to_skip -= 1
+    async def read(self, visit: Visit, polls_between_visits: int) -> Verdict:
+        now = visit.context.clock.monotonic()
+        poll_seconds = visit.context.settings.pr_poll_seconds
+        if now < self._next_read_at:
             return Verdict()
         results = await visit.ask(visit.forge.checks, visit.pull.link.project, self.head)
         states = {result.state for result in results}
@@ -65,12 +68,15 @@ class ChecksReader:
         )
         is_pending = CheckState.PENDING in states
         if not failed:
-            self._visits_waited = 0
-            if not is_pending and (results or is_quiet):
-                self._visits_to_skip = _VISITS_BETWEEN_SETTLED_READS - 1
+            self._tell_by = None
+            may_still_start = not results and polls_between_visits == 1
+            if not is_pending and not may_still_start:
+                interval = polls_between_visits * poll_seconds
+                self._next_read_at = now + _INTERVALS_BETWEEN_SETTLED_READS * interval
             return Verdict(all_passed=states == {CheckState.PASSED})
-        if is_pending and self._visits_waited < _VISITS_TO_WAIT_FOR_PENDING:
-            self._visits_waited += 1
+        if self._tell_by is None:
+            self._tell_by = now + _POLLS_TO_WAIT_FOR_PENDING * poll_seconds
+        if is_pending and now < self._tell_by:
             return Verdict()
         failures = await _look_into(visit, list(failed.values()))
         return Verdict(_event(visit, tuple(failed), failures))

@@ -55,7 +55,8 @@ class _Server:
         self._polled_at = self._context.clock.monotonic()
         visitors = {}
         for follow in follows:
-            visitor = self._visitors.get(follow.id) or Visitor(self._tools, self._pace, follow)
+            known = self._visitors.get(follow.id)
+            visitor = known or Visitor(self._tools, self._pace, follow, self._polled_at)
             visitor.follow = follow
             visitors[follow.id] = visitor
         self._visitors = visitors
@@ -72,11 +73,9 @@ class _Server:
     def _most_overdue(self) -> Visitor | None:
         """By its own interval. So if the pace holds us back, all wait longer in proportion."""
         now = self._context.clock.now()
-        poll_seconds = self._context.settings.pr_poll_seconds
 
         def intervals_waited(visitor: Visitor) -> float:
-            interval = visitor.polls_between_visits(now) * poll_seconds
-            return (self._polled_at - visitor.visited_at) / interval
+            return (self._polled_at - visitor.visited_at) / visitor.seconds_between_visits(now)
 
         due = [each for each in self._visitors.values() if intervals_waited(each) >= _NEARLY]
         return max(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,17 +37,21 @@ class FollowingTools:
 class Visitor:
     """What it keeps in memory only saves requests, so a restart loses nothing."""
 
-    def __init__(self, tools: FollowingTools, pace: Pace, follow: Follow) -> None:
+    def __init__(self, tools: FollowingTools, pace: Pace, follow: Follow, polled_at: float) -> None:
         self.follow = follow  # as of the latest poll
-        self.visited_at = -math.inf  # on the monotonic clock
         self.failures = 0  # in a row
         self._tools = tools
         self._context = tools.context
         self._db = tools.context.db
         self._pace = pace
         self._checks = ChecksReader(follow.head)
+        # On the monotonic clock. The first visit is due, but no more so than others that are.
+        self.visited_at = polled_at - self.seconds_between_visits(tools.context.clock.now())
 
-    def polls_between_visits(self, now: int) -> int:
+    def seconds_between_visits(self, now: int) -> float:
+        return self._polls_between_visits(now) * self._context.settings.pr_poll_seconds
+
+    def _polls_between_visits(self, now: int) -> int:
         quiet_times = max(0, now - self.follow.changed_at) // _QUIET_TIME
         return min(1 + max(quiet_times, self.failures - 1), _MOST_POLLS_BETWEEN_VISITS)
 
@@ -61,14 +64,18 @@ class Visitor:
         is_heard = self._is_heard(follow, publishing)
         try:
             await self._look(follow, publishing, is_heard)
-        except ForgeRefused as error:
-            if is_heard:
+        except Exception as error:
+            if is_heard and isinstance(error, ForgeRefused):
                 event = events.no_access(follow, self._context.masker.mask(str(error)))
                 await self._db.write(telling.tell_once, self._context, follow, event)
+            await self._end_if_expired(follow, is_heard)
             raise
-        finally:
-            if self._context.clock.now() >= follow.expires_at:
-                await self._db.write(self._expire, follow, is_heard)
+        await self._end_if_expired(follow, is_heard)
+
+    async def _end_if_expired(self, follow: Follow, is_heard: bool) -> None:
+        """After a last look, whether or not that has worked."""
+        if self._context.clock.now() >= follow.expires_at:
+            await self._db.write(self._expire, follow, is_heard)
 
     def _is_heard(self, follow: Follow, publishing: Turn) -> bool:
         """If not, only a merge or a closing is noted, for `threadhand usage`."""
@@ -122,9 +129,9 @@ class Visitor:
                 news.conflict = conflict
         if self._checks.head != pull.head:
             self._checks = ChecksReader(pull.head)
-        has_been_quiet = self._context.clock.now() - visit.follow.changed_at > _QUIET_TIME
-        is_quiet = has_been_quiet and pull.head == visit.follow.head
-        news.checks = await self._checks.read(visit, is_quiet=is_quiet)
+        is_new_head = pull.head != visit.follow.head
+        polls = 1 if is_new_head else self._polls_between_visits(self._context.clock.now())
+        news.checks = await self._checks.read(visit, polls)
 
     async def _read_reviews(self, visit: Visit, news: News) -> None:
         news.reviews = await reviews.read(visit)
