@@ -38,7 +38,7 @@ CREATE TABLE follows (
 ) STRICT;
 
 -- What has happened on a followed pull request that the agent could fix.
-CREATE TABLE setbacks (
+CREATE TABLE blockers (
     id TEXT PRIMARY KEY,
     pull_request INTEGER NOT NULL REFERENCES follows,
     kind TEXT NOT NULL,
@@ -48,4 +48,4 @@ CREATE TABLE setbacks (
     state TEXT NOT NULL CHECK (state IN ('due', 'offered', 'taken')),
     at INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX setbacks_of_pull_request ON setbacks (pull_request);
+CREATE INDEX blockers_of_pull_request ON blockers (pull_request);

@@ -22,7 +22,7 @@ async def keep_pruning(context: HubContext) -> None:
         before = now - int(days * DAY)
         long_before = now - int(max(days, _LEAST_DAYS_FOR_SMALL_ROWS) * DAY)
         await _in_batches(context, retention.prune_some, before)
-        await _in_batches(context, retention.prune_setbacks, before)
+        await _in_batches(context, retention.prune_blockers, before)
         await _in_batches(context, retention.prune_follows, long_before)
         await _in_batches(context, retention.prune_marks, long_before)
         await _in_batches(context, retention.prune_idle_conversations, long_before)

@@ -1,4 +1,4 @@
-"""The turns that fix a pull request's setbacks. Their origins' keys say which pull request."""
+"""The turns that fix a pull request's blockers. Their origins' keys say which pull request."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from gateway.model.runner import RepairTicket
 from gateway.model.turn import OriginKind, Turn, TurnResult
+from gateway.store.blockers import Blocker
 from gateway.store.pull_requests import Follow
-from gateway.store.setbacks import Setback
 from gateway.store.sql import Sql, to_json
 
 _FAILURES = (TurnResult.ERROR, TurnResult.REFUSED, TurnResult.OVER_BUDGET)
@@ -21,9 +21,9 @@ class Fix:
     has_failed: bool
 
 
-def origin_key(setback: Setback) -> str:
-    """For the turn that takes this setback first, whether or not a person asked for it."""
-    return f"{_key_prefix(setback.pull_id)}:{setback.id}"
+def origin_key(blocker: Blocker) -> str:
+    """For the turn that takes this blocker first, whether or not a person asked for it."""
+    return f"{_key_prefix(blocker.pull_id)}:{blocker.id}"
 
 
 def is_for(follow: Follow, turn: Turn) -> bool:

@@ -125,7 +125,7 @@ def record_state(db: Sql, follow: Follow, state: str) -> None:
 
 
 def end(db: Sql, pull_id: int) -> None:
-    db.execute("DELETE FROM setbacks WHERE pull_request = ?", (pull_id,))
+    db.execute("DELETE FROM blockers WHERE pull_request = ?", (pull_id,))
     db.execute("DELETE FROM follows WHERE pull_request = ?", (pull_id,))
 
 
@@ -145,7 +145,10 @@ def conversation_that_follows(db: Sql, link: PullRequestLink) -> str | None:
 
 
 def was_followed_by(db: Sql, link: PullRequestLink, conversation: str) -> bool:
-    return marks.exists(db, _followed_mark(link, conversation))
+    """The first conversation is known for good, and any later one until its mark is pruned."""
+    query = "SELECT 1 FROM pull_requests WHERE url = ? AND conversation = ?"
+    was_first = db.first(query, (link.url, conversation)) is not None
+    return was_first or marks.exists(db, _followed_mark(link, conversation))
 
 
 def followed(db: Sql) -> list[Follow]:

@@ -52,10 +52,10 @@ def prune_marks(db: Sql, before: int) -> bool:
     return deleted.rowcount == BATCH
 
 
-def prune_setbacks(db: Sql, before: int) -> bool:
+def prune_blockers(db: Sql, before: int) -> bool:
     """They hold what reviewers wrote, and the logs of checks."""
     deleted = db.execute(
-        "DELETE FROM setbacks WHERE id IN (SELECT id FROM setbacks WHERE at < ? LIMIT ?)",
+        "DELETE FROM blockers WHERE id IN (SELECT id FROM blockers WHERE at < ? LIMIT ?)",
         (before, BATCH),
     )
     return deleted.rowcount == BATCH

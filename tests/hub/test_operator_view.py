@@ -65,6 +65,11 @@ async def test_the_metrics(troubled):
     }
 
 
+async def test_the_metrics_count_followed_pull_requests(troubled, hub, runner):
+    await runner.runs[1].finish(published=hub.forge.add(12).push("ours"))
+    assert "threadhand_followed_pull_requests 1.0" in await scrape(troubled)
+
+
 async def test_the_metrics_give_the_ages_of_cards_and_posts(troubled, chat, runner):
     async def ages():
         found = re.findall(

@@ -6,6 +6,7 @@ from tests.hub.harness.chat import GUEST, Chat
 from tests.hub.harness.console import Console
 from tests.hub.harness.hub import Hub
 from tests.hub.harness.runner import command
+from tests.hub.harness.seams import PullState
 
 ENDED_LONG_AGO = -1000
 
@@ -26,6 +27,17 @@ async def open_terminal(tmp_path, clock, runner, hub):
     yield open_one
     for terminal in hubs:
         await terminal.close()
+
+
+async def test_the_daemon_counts_its_pull_request_in_silence(open_terminal, hub, chat, runner):
+    pull = hub.forge.add(12)
+    runner.outcome = {"published": pull.push("ours")}
+    terminal, terminal_chat = await open_terminal()
+    await terminal_chat.say("!pr")
+    pull.change(state=PullState.MERGED)
+    await hub.start()
+    assert hub.sql("SELECT state FROM pull_requests") == [("merged",)]
+    assert (chat.posts(), terminal.forge.asked) == ([], [])
 
 
 async def test_its_user_has_every_right(open_terminal, runner):

@@ -1,4 +1,4 @@
-"""The button that hands a setback to the agent."""
+"""The button that hands a blocker to the agent."""
 
 from __future__ import annotations
 
@@ -10,41 +10,41 @@ from gateway.hub.policy import budgets, queue_limit
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Person, Place
 from gateway.model.turn import NewTurn, Turn
-from gateway.store import pull_requests, setbacks
-from gateway.store.setbacks import Setback
+from gateway.store import blockers, pull_requests
+from gateway.store.blockers import Blocker
 from gateway.store.sql import Sql
 
 _OUT_OF_DATE = "That is out of date: the pull request has moved on, or is no longer followed."
 
 
-def button_for(setback: Setback) -> Button:
-    return Button("Fix this", Action(Verb.MEND, setback.id).encode(), "primary")
+def button_for(blocker: Blocker) -> Button:
+    return Button("Fix this", Action(Verb.MEND, blocker.id).encode(), "primary")
 
 
-async def hand_over(tools: CommandTools, person: Person, place: Place, setback_id: str) -> str:
+async def hand_over(tools: CommandTools, person: Person, place: Place, blocker_id: str) -> str:
     """Carries out a press, and returns a note that only the presser sees."""
     note = ""
 
     def describe(db: Sql) -> NewTurn | None:
         nonlocal note
-        setback = setbacks.get(db, setback_id)
-        follow = pull_requests.get(db, setback.pull_id) if setback else None
-        if not setback or not follow:
+        blocker = blockers.get(db, blocker_id)
+        follow = pull_requests.get(db, blocker.pull_id) if blocker else None
+        if not blocker or not follow:
             note = _OUT_OF_DATE
             return None
         publishing = pull_requests.publishing_turn(db, follow)
         if publishing.place.parent != place.parent:
             note = _OUT_OF_DATE
-        elif setback.state is setbacks.State.TAKEN:
+        elif blocker.state is blockers.State.TAKEN:
             note = "Someone has asked for that already."
-        elif setback.is_outdated(follow):
+        elif blocker.is_outdated(follow):
             note = "That is out of date: the pull request has a newer commit."
         else:
             note = fixing.why_nobody_can(db, tools.context.settings, follow, publishing)
             note = note or _why_theirs_would_not_start(db, tools, person, publishing)
         if note:
             return None
-        return fixing.turn_for(db, follow, publishing, [setback], presser=person.id)
+        return fixing.turn_for(db, follow, publishing, [blocker], presser=person.id)
 
     await tools.queue.submit(describe)
     return note or "Queued."

@@ -15,7 +15,7 @@ from gateway.hub.following import events, logs
 from gateway.hub.following.events import Event
 from gateway.hub.following.visit import Visit
 from gateway.model.runner import RepairTicket
-from gateway.store.setbacks import Kind
+from gateway.store.blockers import Kind
 from gateway.text import fenced, one_line, plain, short_commit, visible
 
 # Each ends between two visits, so that it does not matter how promptly those come.

@@ -8,8 +8,8 @@ from urllib.parse import quote
 from gateway.forge.interface import PullRequest, PullState
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import RepairTicket
+from gateway.store.blockers import Kind
 from gateway.store.pull_requests import FOLLOWED_DAYS, Follow
-from gateway.store.setbacks import Kind
 from gateway.text import code, escaped, one_line, visible, visible_prose
 
 _MAX_URL_CHARS = 500

@@ -1,4 +1,4 @@
-"""From setbacks to the turn that fixes them."""
+"""From blockers to the turn that fixes them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from gateway.hub.policy.limits import access_for
 from gateway.model.runner import RepairTicket
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn, TurnKind
 from gateway.settings import Settings
-from gateway.store import conversations, fixes, setbacks
+from gateway.store import blockers, conversations, fixes
+from gateway.store.blockers import Blocker
 from gateway.store.pull_requests import Follow
-from gateway.store.setbacks import Setback
 from gateway.store.sql import Sql
 
 
@@ -27,20 +27,20 @@ def why_nobody_can(db: Sql, settings: Settings, follow: Follow, publishing: Turn
 
 
 def take(
-    db: Sql, taken: Sequence[Setback], earlier: Iterable[RepairTicket] = ()
+    db: Sql, taken: Sequence[Blocker], earlier: Iterable[RepairTicket] = ()
 ) -> tuple[RepairTicket, ...]:
     """Their tickets, numbered on from the earlier ones. No other turn will get them."""
     tickets = list(earlier)
-    for setback in taken:
-        setbacks.set_state(db, setback, setbacks.State.TAKEN)
-        tickets += setback.tickets
+    for blocker in taken:
+        blockers.set_state(db, blocker, blockers.State.TAKEN)
+        tickets += blocker.tickets
     return tuple(
         replace(ticket, issue_id=f"PR-{number}") for number, ticket in enumerate(tickets, start=1)
     )
 
 
 def turn_for(
-    db: Sql, follow: Follow, publishing: Turn, taken: Sequence[Setback], presser: str = ""
+    db: Sql, follow: Follow, publishing: Turn, taken: Sequence[Blocker], presser: str = ""
 ) -> NewTurn:
     """With no `presser`, it runs as the person who published."""
     kind = OriginKind.BUTTON if presser else OriginKind.PULL_REQUEST

@@ -16,7 +16,7 @@ from gateway.hub.following.visit import Visit
 from gateway.masking import Masker
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import RepairTicket
-from gateway.store.setbacks import Kind
+from gateway.store.blockers import Kind
 from gateway.text import plain
 
 _MOST_AUTHORS_A_VISIT = 10  # each costs a request, and other pull requests are waiting

@@ -16,9 +16,9 @@ from gateway.hub.following.visit import mark_for
 from gateway.hub.output import posts
 from gateway.model.chat import Reply
 from gateway.model.turn import NewTurn, OriginKind, Turn
-from gateway.store import fixes, marks, outbox, pull_requests, setbacks
+from gateway.store import blockers, fixes, marks, outbox, pull_requests
+from gateway.store.blockers import Blocker, Kind, State
 from gateway.store.pull_requests import Follow
-from gateway.store.setbacks import Kind, Setback, State
 from gateway.store.sql import Sql
 
 _NOT_OUR_COMMIT = "That commit is not my latest push, so I leave it alone unless you ask."
@@ -60,7 +60,7 @@ def deal_with(
         follow = pull_requests.record_head(db, follow, news.head)
         found = news.events_of_head + found
         if news.checks.all_passed:
-            setbacks.remove_failed_checks(db, follow)
+            blockers.remove_failed_checks(db, follow)
     _mark(db, follow, news.reviews.ignored_keys)
     if news.reviews.revision is not None:
         pull_requests.record_revision(db, follow, news.reviews.revision)
@@ -98,13 +98,13 @@ class _Teller:
 
     def reconsider_what_is_due(self) -> None:
         """Much may have changed while it waited for another fix."""
-        for setback in setbacks.due(self._db, self._follow):
-            if setback.is_outdated(self._follow):  # if it still holds, the forge will say so again
-                setbacks.remove(self._db, setback)
+        for blocker in blockers.due(self._db, self._follow):
+            if blocker.is_outdated(self._follow):  # if it still holds, the forge will say so again
+                blockers.remove(self._db, blocker)
             elif not self._can_fix or not self._licence.fixes_left:
-                setbacks.set_state(self._db, setback, State.OFFERED)
-                text = paragraphs(setback.headline, "I will not fix that by myself after all.")
-                self._offer(paragraphs(text, self._licence.why_none), setback)
+                blockers.set_state(self._db, blocker, State.OFFERED)
+                text = paragraphs(blocker.headline, "I will not fix that by myself after all.")
+                self._offer(paragraphs(text, self._licence.why_none), blocker)
 
     def tell(self, event: Event) -> None:
         text = paragraphs(event.headline, event.details)
@@ -114,17 +114,17 @@ class _Teller:
 
         why_not = self._why_only_on_request(event)
         state = State.DUE if why_not is None else State.OFFERED
-        setback = setbacks.add(
+        blocker = blockers.add(
             self._db, self._follow, event.kind, event.headline, event.tickets, state
         )
         if why_not is None:  # the fix's answer will notify them
             _post(self._db, self._context, self._publishing, f"{text}\n\nI will fix this.", False)
         else:
-            self._offer(paragraphs(text, why_not), setback)
+            self._offer(paragraphs(text, why_not), blocker)
 
     def hand_over_what_is_due(self) -> NewTurn | None:
         """It joins a fix that has not started, and waits for any other turn that may push."""
-        due = setbacks.due(self._db, self._follow)
+        due = blockers.due(self._db, self._follow)
         if not due:
             return None
         pushing = heads.pushing_turns(self._db, self._publishing)
@@ -146,8 +146,8 @@ class _Teller:
             return _NOT_OUR_COMMIT
         return None
 
-    def _offer(self, text: str, setback: Setback) -> None:
-        offered = setback if self._can_fix else None
+    def _offer(self, text: str, blocker: Blocker) -> None:
+        offered = blocker if self._can_fix else None
         _post(self._db, self._context, self._publishing, text, True, offered)
 
 
@@ -163,7 +163,7 @@ def _post(
     publishing: Turn,
     text: str,
     notifies: bool,
-    offered: Setback | None = None,
+    offered: Blocker | None = None,
 ) -> None:
     reply = Reply(
         text,

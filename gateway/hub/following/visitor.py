@@ -18,7 +18,7 @@ from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.chat import ChatError, Reply
 from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import fixes, pull_requests, setbacks
+from gateway.store import blockers, fixes, pull_requests
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
@@ -110,7 +110,7 @@ class Visitor:
         may_start_fix = visit.follow.covered_fixes > 0 and bool(
             news.events_of_head
             or news.reviews.events
-            or await self._db.read(setbacks.due, visit.follow)
+            or await self._db.read(blockers.due, visit.follow)
         )
         has_rights = may_start_fix and await self._has_rights(publishing)
         await self._tools.queue.submit(

@@ -143,6 +143,7 @@ async def test_a_pause_after_three_failures(hub, chat, runner, pull, publish, po
     assert len(fixes()) == 4
 
 
+@pytest.mark.slow
 async def test_twenty_wakes_between_messages(hub, runner, pull, publish, poll, fixes):
     await hub.start(pr_follow="fix")
     await publish()

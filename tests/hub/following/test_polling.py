@@ -45,7 +45,7 @@ async def test_it_ends_two_weeks_after_our_last_push(hub, chat, clock, pull, pub
     pull.review("Private words.")
     await poll()
     await clock.leap(13 * DAY)
-    assert hub.sql("SELECT 1 FROM setbacks") == []
+    assert hub.sql("SELECT 1 FROM blockers") == []
     pull.review("Still there?")
     assert len(await poll(10)) == 1
 
@@ -66,6 +66,7 @@ async def test_an_adopted_one_brings_only_news(hub, clock, pull, adopt, poll, fi
 
     pull.change(state=PullState.MERGED)
     await poll()
+    await clock.leap(100 * DAY)
     await adopt(pull)
     assert hub.sql("SELECT 1 FROM follows") == []
     assert hub.sql("SELECT opened_by_us, state FROM pull_requests") == [(0, "merged")]

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.model.connections import HostGrant
-from gateway.store import allowed_hosts, directors, discord_guilds, pull_requests, setbacks, turns
+from gateway.store import allowed_hosts, blockers, directors, discord_guilds, pull_requests, turns
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import Intent, Login, NewTurn, Origin, OriginKind, Place, ToolRecord
@@ -109,7 +109,7 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
     pull.review("Rename this.")
     follow = await hub.database.read(pull_requests.find, pull.link)
     await hub.database.write(
-        setbacks.add, follow, setbacks.Kind.REVIEW, "A review", (), setbacks.State.OFFERED
+        blockers.add, follow, blockers.Kind.REVIEW, "A review", (), blockers.State.OFFERED
     )
     await hub.stop()
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []

@@ -1,4 +1,4 @@
-"""Setbacks: the red checks, reviews and conflicts of a pull request, which the agent can fix."""
+"""Blockers: the red checks, reviews and conflicts of a pull request, which the agent can fix."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setback:
+class Blocker:
     id: str
     pull_id: int
     kind: Kind
@@ -48,7 +48,7 @@ def add(
     headline: str,
     tickets: Sequence[RepairTicket],
     state: State,
-) -> Setback:
+) -> Blocker:
     row = {
         "id": new_id(),
         "pull_request": follow.id,
@@ -59,35 +59,35 @@ def add(
         "state": state,
         "at": db.now(),
     }
-    return _from_row(db.insert("setbacks", row, "RETURNING *").fetchall()[0])
+    return _from_row(db.insert("blockers", row, "RETURNING *").fetchall()[0])
 
 
-def get(db: Sql, setback_id: str) -> Setback | None:
-    row = db.first("SELECT * FROM setbacks WHERE id = ?", (setback_id,))
+def get(db: Sql, blocker_id: str) -> Blocker | None:
+    row = db.first("SELECT * FROM blockers WHERE id = ?", (blocker_id,))
     return _from_row(row) if row else None
 
 
-def due(db: Sql, follow: Follow) -> list[Setback]:
+def due(db: Sql, follow: Follow) -> list[Blocker]:
     """The oldest comes first."""
-    query = "SELECT * FROM setbacks WHERE pull_request = ? AND state = 'due' ORDER BY rowid"
+    query = "SELECT * FROM blockers WHERE pull_request = ? AND state = 'due' ORDER BY rowid"
     return [_from_row(row) for row in db.execute(query, (follow.id,))]
 
 
-def set_state(db: Sql, setback: Setback, state: State) -> None:
-    db.execute("UPDATE setbacks SET state = ? WHERE id = ?", (state, setback.id))
+def set_state(db: Sql, blocker: Blocker, state: State) -> None:
+    db.execute("UPDATE blockers SET state = ? WHERE id = ?", (state, blocker.id))
 
 
-def remove(db: Sql, setback: Setback) -> None:
-    db.execute("DELETE FROM setbacks WHERE id = ?", (setback.id,))
+def remove(db: Sql, blocker: Blocker) -> None:
+    db.execute("DELETE FROM blockers WHERE id = ?", (blocker.id,))
 
 
 def remove_failed_checks(db: Sql, follow: Follow) -> None:
-    query = "DELETE FROM setbacks WHERE pull_request = ? AND kind = ?"
+    query = "DELETE FROM blockers WHERE pull_request = ? AND kind = ?"
     db.execute(query, (follow.id, Kind.CHECK_FAILED))
 
 
-def _from_row(row: sqlite3.Row) -> Setback:
-    return Setback(
+def _from_row(row: sqlite3.Row) -> Blocker:
+    return Blocker(
         id=row["id"],
         pull_id=row["pull_request"],
         kind=Kind(row["kind"]),
