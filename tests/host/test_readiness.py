@@ -87,3 +87,13 @@ async def test_a_fallback_whose_check_hangs_delays_neither_the_start_nor_the_sto
     assert (await finish(runner, spec())).text == "served"
     await runner.close()
     assert codex.closed
+
+
+async def test_a_repository_whose_path_is_missing_is_reported(host, tmp_path):
+    config = tmp_path / "team.yaml"
+    config.write_text(json.dumps({"repositories": {"api": {"path": str(tmp_path / "api")}}}))
+    runner = await host(Scripted(), config_file=config)
+    (problem,) = await problems(runner, 1)
+    assert (problem.kind, problem.subject) == ("repository", "api")
+    (tmp_path / "api").mkdir()
+    assert await problems(runner, 0) == ()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Access, BackendError, ToolState
+from gateway.model.publishing import Repository
 from gateway.model.runner import File
 from tests.backends.harness import plant
 from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, sh, shell, spec
@@ -147,3 +148,18 @@ async def test_an_agent_cannot_declare_a_server_to_be_the_repositorys_own(sandbo
     runner = await sandboxed(Scripted(claim_and_call, capabilities=CONFINED))
     outcome = await finish(runner, spec(access=Access.AUTO), DENY)
     assert outcome.text.startswith("inside the sandbox, bob")
+
+
+@pytest.mark.slow
+async def test_a_repositorys_own_hosts_close_its_sandbox(host, sandboxed):
+    def turn(*hosts):
+        return spec(repository=Repository(name="api", network_allow=hosts))
+
+    agent = Scripted("a", "b", "c", capabilities=CONFINED)
+    runner = await sandboxed(agent)
+    for hosts in ((), ("one.test",), ("other.test",)):
+        await finish(runner, turn(*hosts))
+    without, one, other = (request.sandbox for request in agent.requests)
+    assert (without.is_closed, one.is_closed) == (False, True)
+    assert one != other and other.outlet.listed == ("other.test",)
+    assert "needs a sandbox" in (await finish(await host(Scripted()), turn("one.test"))).text

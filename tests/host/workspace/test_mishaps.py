@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from gateway.host.host import Host
+from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.clones import mirror
+from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.model.publishing import Repository
 from gateway.model.runner import Job
 from tests.host.scripted import Scripted, cut_short, finish, make_settings, sh, shell, spec
@@ -57,6 +60,23 @@ async def test_commits_that_outlive_the_operators_records_are_kept(host, repo, t
     )
     outcome = await finish(runner, task())
     assert sh(outcome.directory, "git log -1 --format=%s; git status -s") == "own\n D a"
+
+
+async def test_a_warm_turn_starts_no_program_to_find_its_checkout(host, own, monkeypatch):
+    monkeypatch.setattr(mirror, "PAUSE_FACTOR", 10**6)
+    runner = await host(Scripted("a", "b", "c"))
+    for _ in range(2):
+        await finish(runner, own())
+    locate = WorkspaceLocator.locate
+
+    async def locate_without_programs(*arguments):
+        with monkeypatch.context() as patch:
+            patch.delattr(CommandRunner, "run")
+            return await locate(*arguments)
+
+    monkeypatch.setattr(WorkspaceLocator, "locate", locate_without_programs)
+    outcome = await finish(runner, own())
+    assert (outcome.text, outcome.base) == ("c", "main")
 
 
 async def test_a_checkout_counts_only_when_it_has_finished(host, repo, tmp_path, own):
@@ -118,7 +138,7 @@ async def test_the_locks_of_a_killed_git_are_cleared_but_not_of_a_live_one(host,
     for lock in refs:
         lock.touch()
     assert index.exists()
-    assert (await finish(runner, own())).changed == ("a",)
+    assert (await finish(runner, own())).text == "done"
 
 
 async def test_in_the_shared_checkout_only_a_killed_turns_lock_is_cleared(host, repo):
@@ -142,7 +162,7 @@ async def test_half_a_record_of_a_worktree_is_cleared_at_the_start(host, repo, d
     sh(repo, "touch .git/refs/heads/threadhand/c1.lock; mkdir .git/worktrees/operators")
     runner = await host(Scripted(shell(f"cat README; touch a; {COMMIT} a")))
     assert sh(repo, "git fetch -q; ls .git/worktrees") == "operators"
-    assert (await finish(runner, task())).changed == ("a",)
+    assert (await finish(runner, task())).text == "done"
 
 
 async def test_a_worktree_whose_changes_were_squashed_into_the_base_is_pruned(host, repo, tmp_path):
