@@ -72,7 +72,7 @@ class Host:
         self._forges = Forges(settings)
         self._remote_watch = RemoteWatch()
         self._rules = _rules_of(settings)
-        self._commands = _command_runner(settings, self.masker, confine)
+        self._commands = command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout)
         self._clones = Clones(self._layout)
         self._locator = WorkspaceLocator(
@@ -256,7 +256,7 @@ def _failed(problem: str) -> Outcome:
     return Outcome(text=problem, is_error=True, error_kind=ErrorKind.FAILED)
 
 
-def _command_runner(settings: Settings, masker: Masker, confine: Confine | None) -> CommandRunner:
+def command_runner(settings: Settings, masker: Masker, confine: Confine | None) -> CommandRunner:
     config = settings.backend_config(settings.agent_backend)
     commands = CommandRunner(
         env=agent_environment(config),

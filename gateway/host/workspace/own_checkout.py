@@ -70,4 +70,7 @@ async def run_setup_command(command: str, repo: Repo, reporter: Reporter) -> Non
         return
     reporter.step("Running the set-up command")
     if problem := await repo.commands.shell(command, repo.root):
-        reporter.notice(f"WORKTREE_SETUP_COMMAND failed:\n{repo.commands.quote(problem)}")
+        reporter.notice(
+            "The set-up command (WORKTREE_SETUP_COMMAND, or the repository's `setup`) failed:\n"
+            f"{repo.commands.quote(problem)}"
+        )

@@ -9,18 +9,21 @@ import asyncio
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import delete_tree
+from gateway.host.workspace.changes import Change, is_submodule
 from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo, copy_objects
 from gateway.host.workspace.downloads import DOWNLOAD_SECONDS, REMOTE, Origin
 from gateway.host.workspace.first_checkout import check_out_all_files
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import Repo, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.remote_urls import without_credentials
 
+_FILLED_AT = "threadhand-filled-at"
 _INDEX_ENTRY = re.compile(rb"(?:^|\0)160000 (\w+) 0\t([^\0]+)")
 _PATH_KEY = re.compile(r"submodule\.(.+)\.path")
 
@@ -96,6 +99,20 @@ async def fill_submodule(
     return repo, origin
 
 
+def unmoved_submodules(top: Path, changes: Iterable[Change]) -> set[str]:
+    """Those that are still as we filled them, and so differ only because a merge moved them on."""
+    unmoved = set()
+    for change in changes:
+        git_dir = top / change.path / ".git"
+        if not is_submodule(change.before):
+            continue
+        filled_at = read_short_file(top, git_dir / _FILLED_AT)
+        has_moved_on = filled_at and not change.before.endswith(filled_at)
+        if has_moved_on and filled_at == read_short_file(top, git_dir / "HEAD"):
+            unmoved.add(change.path)
+    return unmoved
+
+
 async def _fetch(origin: Origin, commits: set[str]) -> None:
     """All the repository's conversations share this copy, which no sandbox shows."""
     history = origin.history
@@ -128,4 +145,5 @@ async def _build_git_folder(draft: HostRepo, origin: Origin, commit: str) -> Non
     )
     patient = replace(draft, commands=replace(draft.commands, timeout=DOWNLOAD_SECONDS))
     await copy_objects(patient, origin.history.git_dir, [commit], known=[])
-    (draft.git_dir / "HEAD").write_text(f"{commit}\n")
+    for name in ("HEAD", _FILLED_AT):
+        (draft.git_dir / name).write_text(f"{commit}\n")

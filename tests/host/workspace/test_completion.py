@@ -6,7 +6,8 @@ import pytest
 
 from gateway.host.workspace.submodules import resolve_url
 from gateway.model.publishing import Publishing, Repository
-from tests.host.scripted import finish, sh, shell, spec
+from gateway.model.runner import Job
+from tests.host.scripted import ALLOW, finish, sh, shell, spec
 from tests.host.workspace.test_clones import COMMIT, agent
 from tests.programs import forge_tool, program
 
@@ -69,6 +70,24 @@ async def test_submodules_and_large_files_are_filled_from_the_bases_addresses(
     assert not sh(outcome.directory, f"grep -rl {token} . || true")
 
     assert (await finish(runner, spec(**fields))).changed == ("a.bin",)
+    published = await finish(runner, spec(job=Job.PUBLISH, **fields), ALLOW)
+    assert published.commit, published.text
+    sh(tmp_path, f"git clone -q {gitea.writers_url(api)} reader")
+    pointer = f"git cat-file blob {published.commit}:a.bin"
+    assert sh(tmp_path / "reader", f"{pointer} | git lfs smudge") == "newer"
+
+
+@pytest.mark.slow
+async def test_a_submodule_that_an_agents_merge_moved_on_is_not_moved_back(host, repo, tmp_path):
+    add = "git -c protocol.file.allow=always submodule -q add ../library lib"
+    sh(repo, f"git clone -q . ../library; {add}; {COMMIT} library; git push -q origin main")
+    runner = await host(agent("ok", shell("git merge -q origin/main; touch a"), "Add a"))
+    (tmp_path / "home/.gitconfig").write_text("[protocol]\nallow = always\n")
+    assert not (await finish(runner, spec(worktree=True))).notices
+    sh(repo / "lib", f"touch new; {COMMIT} new; cd ..; {COMMIT} newer; git push -q origin main")
+    await finish(runner, spec(worktree=True))
+    outcome = await finish(runner, spec(worktree=True, job=Job.PUBLISH), ALLOW)
+    assert sh(repo, f"git diff --name-only main {outcome.commit}") == "a"
 
 
 @pytest.mark.slow

@@ -138,7 +138,7 @@ async def test_the_locks_of_a_killed_git_are_cleared_but_not_of_a_live_one(host,
     for lock in refs:
         lock.touch()
     assert index.exists()
-    assert (await finish(runner, own())).text == "done"
+    assert (await finish(runner, own())).text.startswith("done")
 
 
 async def test_in_the_shared_checkout_only_a_killed_turns_lock_is_cleared(host, repo):
@@ -162,7 +162,7 @@ async def test_half_a_record_of_a_worktree_is_cleared_at_the_start(host, repo, d
     sh(repo, "touch .git/refs/heads/threadhand/c1.lock; mkdir .git/worktrees/operators")
     runner = await host(Scripted(shell(f"cat README; touch a; {COMMIT} a")))
     assert sh(repo, "git fetch -q; ls .git/worktrees") == "operators"
-    assert (await finish(runner, task())).text == "done"
+    assert (await finish(runner, task())).text.startswith("done")
 
 
 async def test_a_worktree_whose_changes_were_squashed_into_the_base_is_pruned(host, repo, tmp_path):

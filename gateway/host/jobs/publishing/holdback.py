@@ -16,6 +16,7 @@ from gateway.host.jobs.publishing.own_work import OwnWork
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.submodules import unmoved_submodules
 from gateway.text import short_commit
 
 
@@ -37,6 +38,7 @@ async def hold_back(branch: ForgeBranch, work: OwnWork, by_products: Collection[
     breaches.update(ours.intersection(await workspace.unchecked_breaches()))
     of_check = uncommitted.intersection(by_products)
     stale = uncommitted.intersection(branch.record.stale_submodules)
+    stale |= unmoved_submodules(workspace.root, work.uncommitted)
     reasons = {
         "under the file contract": breaches,
         "since the check made them": of_check,

@@ -18,6 +18,7 @@ from gateway.host.jobs.publishing.signing import signed
 from gateway.host.jobs.publishing.taking_in import take_in
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
+from gateway.host.workspace.large_files import upload_large_files
 from gateway.host.workspace.push_record import Push
 
 MAX_ROUNDS = 5  # each but the first means that someone else was quicker
@@ -116,6 +117,7 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
             "Nothing was pushed: the commits changed while they were being published. "
             "A hook may have done that. Send `!pr` again."
         )
+    await upload_large_files(branch.context.layout, checkout, exported, commit)
     push = Push(
         turn_id=branch.context.spec.turn_id,
         branch=plan.name,
