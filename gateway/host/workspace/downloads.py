@@ -16,8 +16,8 @@ from gateway.host.workspace.clones.plumbing import (
     alternates_file,
     alternates_line,
 )
-from gateway.host.workspace.clones.source import Connection, Source
-from gateway.host.workspace.git import ONLINE_SECONDS
+from gateway.host.workspace.clones.source import Source
+from gateway.host.workspace.git import ONLINE_SECONDS, Connection
 
 REMOTE = "threadhand-origin"  # in a connection, it stands for `Origin.url`
 DOWNLOAD_SECONDS = 3_600

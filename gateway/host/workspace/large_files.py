@@ -18,9 +18,9 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import delete_tree, failure
 from gateway.host.workspace.clones.plumbing import Setting
-from gateway.host.workspace.clones.source import Connection, Source
+from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.downloads import REMOTE, Origin, open_origin
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git import Connection, Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.room import insist_on_room
 

@@ -13,7 +13,7 @@ from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.model.publishing import Repository
 from gateway.model.runner import Job
-from tests.host.scripted import Scripted, cut_short, finish, make_settings, sh, shell, spec
+from tests.host.scripted import ALLOW, Scripted, cut_short, finish, make_settings, sh, shell, spec
 from tests.host.workspace.test_clones import COMMIT, open_clone, push_from_elsewhere
 from tests.host.workspace.test_worktrees import task
 
@@ -182,3 +182,13 @@ async def test_a_worktree_whose_changes_were_squashed_into_the_base_is_pruned(ho
         os.utime(f"{path}.used", (0, 0))
     await Host(make_settings(tmp_path), repo, {}, None).tidy()
     assert {path.stem for path in places["in-part"].parent.iterdir()} == {"in-part"}
+
+
+async def test_what_was_pushed_is_pruned_after_its_branch_is_deleted(host, repo, tmp_path, own):
+    runner = await host(Scripted(shell("touch a"), "Add a"))
+    directory = (await finish(runner, own())).directory
+    pushed = (await finish(runner, own(job=Job.PUBLISH), ALLOW)).published
+    sh(repo, f"git push -q origin :{pushed.branch}; git fetch -q --prune")
+    os.utime(f"{directory}.used", (0, 0))
+    await Host(make_settings(tmp_path), repo, {}, None).tidy()
+    assert not list(Path(directory).parent.iterdir())
