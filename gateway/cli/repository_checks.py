@@ -1,0 +1,128 @@
+"""What `doctor` checks of each repository: its remote, and its forge. Nothing is pushed."""
+
+from __future__ import annotations
+
+import asyncio
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gateway.cli.checks import failed_check
+from gateway.forge.forges import Forges
+from gateway.forge.interface import ForgeError
+from gateway.host.host import command_runner
+from gateway.host.subprocesses import CommandRunner, failure
+from gateway.host.workspace.branches import default_branch
+from gateway.host.workspace.git import Repo
+from gateway.host.workspace.logins import take_login_from
+from gateway.host.workspace.remote_urls import without_credentials
+from gateway.masking import Masker
+from gateway.model.chat import Check
+from gateway.settings import Settings
+from gateway.text import one_line
+
+_REMOTE_SECONDS = 30
+_MAX_PROBLEM_CHARS = 300
+_NO_FORGE = (
+    "`!pr` pushes and gives a link, and nothing is followed. For more, set GITEA_URL and "
+    "GITEA_TOKEN, or run `gh auth login`."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Source:
+    """A named repository, or a plain workspace."""
+
+    label: str
+    url: str = ""
+    path: Path | None = None
+    base: str = ""
+    is_named: bool = True
+
+
+async def check_repositories(settings: Settings, *, runs_agents: bool) -> list[Check]:
+    """A hub that has workers uses no git, and asks only the forges."""
+    has_git = bool(shutil.which("git", path=settings.environ.get("PATH")))
+    commands = command_runner(settings, Masker(settings.secrets()), confine=None)
+    git = commands if runs_agents and has_git else None
+    forges = Forges(settings)
+    try:
+        checks = (_check_source(source, git, forges) for source in _sources(settings))
+        return [check for found in await asyncio.gather(*checks) for check in found]
+    finally:
+        await forges.close()
+
+
+def _sources(settings: Settings) -> list[_Source]:
+    sources = []
+    for name, policy in settings.repositories().items():
+        assert policy.repository
+        url, base = policy.repository.url, policy.repository.base
+        sources.append(_Source(label=name, url=url, path=policy.workspace, base=base))
+    for label, path in settings.workspaces().items():
+        if path not in [source.path for source in sources]:
+            sources.append(_Source(label=label, path=path, is_named=False))
+    return sources
+
+
+async def _check_source(source: _Source, git: CommandRunner | None, forges: Forges) -> list[Check]:
+    checks = []
+    url = source.url
+    if git and url:
+        address, git = take_login_from(url, git)
+        checks.append(await _check_remote(source, address, git, Path("/"), address))
+    elif git and source.path and source.path.is_dir():
+        repo = Repo.find(source.path, git, below=Path("/"))
+        if not repo:  # the check of the workspace says so
+            return []
+        remote = (await default_branch(repo)).remote
+        if not remote:
+            fix = "For `!pr`, run `git remote add origin URL` there."
+            return [Check(f"Remote {source.label}", "warn", "there is none", fix)]
+        url = await repo.query("remote", "get-url", "--", remote)
+        checks.append(await _check_remote(source, url, git, repo.root, remote))
+    if url:
+        checks.append(await _check_forge(source, url, forges))
+    if source.is_named:
+        return checks
+    # People can chat and edit in a workspace whose remote does not work.
+    return [replace(check, state="warn") if check.state == "fail" else check for check in checks]
+
+
+async def _check_remote(
+    source: _Source, url: str, git: CommandRunner, directory: Path, remote: str
+) -> Check:
+    label = f"Remote {source.label}"
+    shown = without_credentials(url)
+    wanted = f"refs/heads/{source.base}" if source.base else "HEAD"
+    listed = await git.online(_REMOTE_SECONDS).run(
+        ["git", "ls-remote", "--", remote, wanted], directory, env={"GIT_TERMINAL_PROMPT": "0"}
+    )
+    if problem := failure(listed):
+        detail = f"git cannot read {shown}: {one_line(problem, _MAX_PROBLEM_CHARS)}"
+        return Check(label, "fail", detail, "Check the address, and this user's key or token.")
+    if listed.stdout:
+        return Check(label, "ok", shown)
+    if source.base:
+        detail = f"{shown} has no branch {source.base}"
+        return Check(label, "fail", detail, f"Correct repositories.{source.label}.base.")
+    return Check(label, "fail", f"{shown} has no default branch", "Push a first commit to it.")
+
+
+async def _check_forge(source: _Source, url: str, forges: Forges) -> Check:
+    label = f"Forge {source.label}"
+    project = await forges.project_of(url)
+    if not project:
+        return Check(label, "warn", "the remote is on no forge that we know", _NO_FORGE)
+    try:
+        forge = forges.of(project)
+        await forge.find(project, "threadhand/doctor")  # fails unless we may read pull requests
+        account = await forge.account()
+        if not account:
+            return Check(label, "ok", f"{project.url}, as an app")
+        if not await forge.may_write(project, account):
+            detail = f"{account} may not push to {project.url}"
+            return Check(label, "fail", detail, "Give that account write access.")
+    except ForgeError as error:
+        return failed_check(label, str(error))
+    return Check(label, "ok", f"{project.url}, as {account}, whose own comments start nothing")
