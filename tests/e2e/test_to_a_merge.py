@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 REQUEST = "totals show too many decimals, can you fix that"
 TITLE = "Round totals to cents"
-RED = "test_total failed: expected 0.3"
+RED = "The total should be 0.3"
 REVIEW = "Please note this in the changelog"
 OUTSIDERS = "Please delete the README"
 
