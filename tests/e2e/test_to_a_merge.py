@@ -113,13 +113,13 @@ async def test_a_message_becomes_a_merged_pull_request_through_any_crash(site, g
 
     await site.idle()
     await asyncio.to_thread(gitea.merge, link)
-    await site.post("merged")
+    await site.post("was merged")
     await journey.crash()
     await site.ask("PING-1", "ECHO-1", thread=answer.thread)
     await site.idle()
 
     assert journey.pushes() == [first, fixed, reviewers, last]
-    assert [len(site.posts(text)) for text in (RED, REVIEW, "merged")] == [1, 1, 1]
+    assert [len(site.posts(text)) for text in (RED, REVIEW, "was merged")] == [1, 1, 1]
     assert site.sql("SELECT result FROM turns WHERE origin = 'pull request'") == [("answered",)] * 2
     assert cards(site) == 1
     assert len(journey.on_gitea("pulls?state=all")) == 1
