@@ -134,5 +134,5 @@ async def test_a_message_becomes_a_merged_pull_request_through_any_crash(site, g
     assert gitea.environ["GITEA_TOKEN"] not in seen_by_model
     assert OUTSIDERS not in seen_by_model
 
-    usage = await site.cli("usage", "--by", "repository")
+    usage = await site.cli("usage")
     assert "api" in usage.out and link.url in usage.out
