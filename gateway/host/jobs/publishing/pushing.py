@@ -156,6 +156,8 @@ async def _push(branch: ForgeBranch, plan: Plan, push: Push) -> bool:
     if not result.problem:
         await branch.note_pushed(push)
         return True
+    if result.was_declined:
+        branch.store(replace(branch.record, attempt=None))
     with suppress(HostError):  # the push's own problem says more
         has_moved = await _has_moved(branch, plan)
         if branch.pushed_by_this_turn:  # only the remote's answer was lost

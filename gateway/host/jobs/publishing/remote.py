@@ -31,6 +31,7 @@ class Listing:
 class PushResult:
     problem: str = ""  # for people; empty if the remote has the commit now
     was_there: bool = False  # it had that commit under that name already
+    was_declined: bool = False  # it said so, whereas a broken connection leaves a doubt
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,12 @@ class Remote:
         completed = await self._run(*_PUSH_ONE_REF, lease, "--", self.name, f"{commit}:{ref}")
         if completed.returncode == 0:
             return PushResult(was_there=b"\n=\t" in completed.stdout)
-        return PushResult(
+        problem = (
             f"Nothing was pushed: `{self.name}` did not accept `{branch}`. The work is committed "
             "in this conversation's checkout. Check that the daemon may push there, and the "
             f"branch's protection rules. Then send `!pr` again.{self._reason(completed)}"
         )
+        return PushResult(problem, was_declined=b"rejected]" in completed.stdout)
 
     async def _run(self, *args: str) -> Completed:
         return await self.connection.repo.run(*args, env=self.connection.env)

@@ -81,3 +81,15 @@ async def test_a_kill_around_the_push_causes_no_second_fix(team, monkeypatch, is
     outcome = await team.run(replace(turn, run_id="again", interrupted=()))
     assert outcome.text.startswith("Mended.") and outcome.published.commit == team.tip()
     assert team.log() == ["Work", "Work"] and not team.cards
+
+
+async def test_a_fix_does_not_put_back_a_submodule_that_a_reviewer_moved_on(team):
+    submodule = "git -c protocol.file.allow=always submodule -q"
+    commit = "git -C ../sub commit -q --allow-empty -m sub; git -C ../sub rev-parse HEAD"
+    sh(team.repo, f"git init -q ../sub; {commit}; {submodule} add $PWD/../sub sub")
+    sh(team.repo, f"{COMMIT} sub; git push -q origin main")
+    await team.ship(f"{submodule} update --init; touch a")
+    newer = sh(team.repo, commit)
+    team.reviewer(f"git update-index --cacheinfo 160000,{newer},sub; git commit -qm newer")
+    assert (await team.fix("touch fix")).published and not team.cards
+    assert newer in team.remote(f"ls-tree {BRANCH} sub")

@@ -9,7 +9,7 @@ from gateway.host.jobs.publishing.remote import Remote
 from gateway.model.publishing import Publishing
 from gateway.model.runner import Constraints, Job
 from tests.host.jobs.publishing.team import BRANCH, COMMIT
-from tests.host.scripted import ALLOW, DENY, is_hanging, outcome_of, sh, then_hang, until
+from tests.host.scripted import ALLOW, DENY, finish, is_hanging, outcome_of, sh, then_hang, until
 from tests.host.workspace.test_worktrees import remote_branches, script
 
 pytestmark = pytest.mark.slow
@@ -136,6 +136,14 @@ async def test_a_name_that_is_taken_at_the_last_moment_is_not_shared(team):
     outcome = await team.pr()
     assert (outcome.published.branch, len(team.cards)) == (f"{BRANCH}-2", 1)
     assert team.log() == []
+
+
+async def test_conversations_that_publish_the_same_at_once_get_a_branch_each(team):
+    for conversation in "123":
+        await team.work("touch a", conversation=conversation)
+    turns = [team.turn(job=Job.PUBLISH, conversation=conversation) for conversation in "123"]
+    outcomes = await asyncio.gather(*(finish(team.runner, turn, ALLOW) for turn in turns))
+    assert len({outcome.published.branch for outcome in outcomes}) == 3
 
 
 async def test_a_branch_that_was_pushed_under_its_local_name_keeps_that(team):
