@@ -24,6 +24,7 @@ from gateway.host.workspace.push_record import (
 )
 
 CREDIT = "Requested-by:"
+NO_REMOTE = "There is no remote to push to. The operator adds one with `git remote add origin URL`."
 
 
 class ForgeBranch:
@@ -48,10 +49,7 @@ class ForgeBranch:
     async def open(cls, context: JobContext, checkout: OwnCheckout) -> Self:
         default = await checkout.default_branch()
         if not default.remote:
-            raise HostError(
-                "There is no remote to push to. The operator can add one to the repository, "
-                "with `git remote add origin URL`."
-            )
+            raise HostError(NO_REMOTE)
         remote = Remote(default.remote, checkout, await checkout.connect())
         branch = cls(context, checkout, default, remote)
         await branch._adopt_earlier_pushes()

@@ -15,7 +15,7 @@ from gateway.host.workspace.contract import MAX_FILE_TICKETS
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
 from gateway.interrupt import Interrupted
-from gateway.model.runner import Constraints, Job, Outcome, RepairTicket, RunSpec
+from gateway.model.runner import Job, Outcome, RepairTicket, RunSpec
 from gateway.text import printable_path
 
 # The labels on the conflict markers.
@@ -103,18 +103,15 @@ async def _ask_agent(context: JobContext, what: str, tickets: Sequence[RepairTic
     spec = with_budget_left(context)
     if spec.budget_usd is not None and spec.budget_usd <= 0:
         return Outcome(text="The budget is used up, so the agent was not asked.", is_error=True)
-    limits = spec.constraints
     spec = replace(
         spec,
         turn_id=merge_turn_id(spec.turn_id),
-        job=Job.MEND,
+        job=Job.PROMPT,
         text=_REQUEST.format(what=what),
         tickets=tuple(tickets),
         files=(),
         interrupted=None,
-        constraints=Constraints(
-            allowed_globs=limits.allowed_globs, forbidden_globs=limits.forbidden_globs
-        ),
+        constraints=replace(spec.constraints, max_changed_files=None, max_diff_bytes=None),
         scope=(),
         check_command="",
     )

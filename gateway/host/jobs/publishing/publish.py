@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.branch import NO_REMOTE, ForgeBranch
 from gateway.host.jobs.publishing.carry import carried_in
 from gateway.host.jobs.publishing.plan import NothingNew
 from gateway.host.jobs.publishing.pushing import Declined, push_work
-from gateway.host.jobs.publishing.report import report_nothing_new, report_push
+from gateway.host.jobs.publishing.report import NO_CHANGES, report_nothing_new, report_push
+from gateway.host.workspace.branches import main_remote
 from gateway.host.workspace.contract import can_write
-from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.model.runner import Outcome
 
 
 async def publish(context: JobContext) -> Outcome:
-    checkout = _checkout_to_publish(context)
+    context.workspace.require_repo()
+    if not can_write(context.spec):
+        access = context.spec.access
+        raise HostError(f"Access here is {access}, and `!pr` needs `ask`, `auto` or `full`.")
+    checkout = context.workspace.own_checkout
+    if not checkout:
+        return await _without_checkout(context)
+
     async with context.progress.stop.scope():
         context.progress.step("Looking at the remote")
         branch = await ForgeBranch.open(context, checkout)
@@ -33,12 +40,11 @@ async def publish(context: JobContext) -> Outcome:
         return await report_push(branch, result)
 
 
-def _checkout_to_publish(context: JobContext) -> OwnCheckout:
-    context.workspace.require_repo()
-    if not can_write(context.spec):
-        access = context.spec.access
-        raise HostError(f"Access here is {access}, and `!pr` needs `ask`, `auto` or `full`.")
-    checkout = context.workspace.own_checkout
-    if not checkout:
-        raise HostError("`!pr` needs a worktree, and none could be made for this conversation.")
-    return checkout
+async def _without_checkout(context: JobContext) -> Outcome:
+    """A conversation in the shared checkout gets a worktree only if it has something to push."""
+    workspace = context.workspace
+    if not workspace.undo_log.latest():
+        return Outcome(text=NO_CHANGES)
+    if not await main_remote(workspace.require_repo()):
+        raise HostError(NO_REMOTE)
+    raise HostError("`!pr` needs a worktree, and none could be made for this conversation.")

@@ -24,7 +24,7 @@ from gateway.text import short_commit
 
 log = structlog.get_logger()
 
-_NO_CHANGES = "There are no changes to publish."
+NO_CHANGES = "There are no changes to publish."
 
 
 async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
@@ -76,7 +76,7 @@ async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcom
     remarks = " ".join([*dict.fromkeys(branch.remarks), *nothing.remarks])
     if not branch.tip:
         ended = f"{branch.ended.link.url} was {branch.ended.state}." if branch.ended else ""
-        return Outcome(text=" ".join(filter(None, (_NO_CHANGES, ended, remarks))))
+        return Outcome(text=" ".join(filter(None, (NO_CHANGES, ended, remarks))))
 
     found = branch.pull_request
     if found and not chosen_title(context.spec):

@@ -15,7 +15,6 @@ from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import View
 from gateway.host.workspace.git import ONLINE_SECONDS, Connection, Repo
 from gateway.host.workspace.own_checkout import branch_of
-from gateway.host.workspace.records import read_clone_record
 
 
 @dataclass(frozen=True)
@@ -73,10 +72,8 @@ class Clone:
         return await self.outbox.pushed_commit()
 
     async def fetch_base(self) -> DefaultBranch:
-        record = read_clone_record(self.host_files)
-        mirror = Mirror(self.mirror.folder, self.repo.commands, record.base if record else "")
-        if snapshot := await mirror.refresh(self.main):
-            await mirror.pin(self.path.name, snapshot.default.refs)
+        if snapshot := await self.mirror.refresh(self.main):
+            await self.mirror.pin(self.path.name, snapshot.default.refs)
             self.snapshot = snapshot
         return self.snapshot.default
 

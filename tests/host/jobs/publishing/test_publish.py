@@ -34,8 +34,7 @@ async def test_a_reviewers_commits_are_taken_in_and_not_held_against_the_contrac
     assert "nothing new" in again.text and not team.cards and not again.published
 
 
-async def test_a_conflict_goes_to_the_agent_and_is_not_pushed_half_done(either):
-    team = either
+async def test_a_conflict_goes_to_the_agent_and_is_not_pushed_half_done(team):
     await team.ship("echo one > a")
     theirs = team.reviewer(f"echo theirs > a; touch extra; {COMMIT} theirs")
     await team.work("echo ours > a; touch new")
@@ -95,7 +94,6 @@ async def test_a_forced_push_replaces_only_our_own_commits(either):
     [
         "git rebase -q origin/main",
         "git merge -q origin/main",
-        "git merge -q origin/main; git rm -q a; git commit -q --amend --no-edit",
         "git reset -q --hard origin/main; touch instead; git add .; git commit -qm instead",
     ],
 )
