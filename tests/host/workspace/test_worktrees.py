@@ -159,6 +159,7 @@ async def test_publishing_asks_credits_and_pushes_only_its_branch(host, repo, tm
 
 
 @pytest.mark.parametrize("limit", [{"constraints": NO_DB}, {"scope": ("src/api/**",)}])
+@pytest.mark.slow
 async def test_a_breach_just_before_a_kill_is_not_published(host, repo, limit):
     await cut_short(host, "echo x | tee src/api/a.py src/db/b.py src/db/new", task(**limit))
     runner = await host(Scripted())
@@ -170,6 +171,7 @@ async def test_a_breach_just_before_a_kill_is_not_published(host, repo, limit):
     assert sh(outcome.directory, "cat src/db/b.py src/db/new") == "x\nx"
 
 
+@pytest.mark.slow
 async def test_commits_that_hold_a_reverted_breach_are_not_pushed(host, repo):
     steps = ("touch src/api/1", "touch src/api/2; echo forbidden | tee src/db/b.py src/db/new")
     agent = Scripted(
@@ -184,6 +186,7 @@ async def test_commits_that_hold_a_reverted_breach_are_not_pushed(host, repo):
     assert log.split() == ["Two", "src/api/2", "own", "src/api/1"]
 
 
+@pytest.mark.slow
 async def test_another_host_continues_from_the_pushed_branch(host, repo, tmp_path):
     sh(tmp_path, "git clone -q remote.git clone")
     first = await host(Scripted(shell("echo new > a.txt")))
