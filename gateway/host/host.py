@@ -37,7 +37,7 @@ from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clones import Clones
-from gateway.host.workspace.clones.stand_ins import StandIns
+from gateway.host.workspace.clones.skeletons import Skeletons
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.host.workspace.logins import with_forge_logins
 from gateway.host.workspace.remote_watch import RemoteWatch
@@ -81,7 +81,7 @@ class Host:
             layout=self._layout,
             worktrees=self._worktrees,
             clones=self._clones,
-            stand_ins=StandIns(self._layout),
+            skeletons=Skeletons(self._layout),
             forges=self._forges,
             private=[path for path in (settings.data_dir, settings.env_file) if path],
         )

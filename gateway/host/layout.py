@@ -15,7 +15,7 @@ downloads/NAME-HASH/                  the submodules and Git LFS files of the re
 logs/TURN.log                         what the agents printed
 mirrors/NAME-HASH.git/                the objects that the clones of the repository NAME share
 patches/                              what was reverted
-repositories/HASH/NAME/               stands in for a checkout of NAME, which has a URL
+repositories/HASH/NAME/               the skeleton of a checkout of NAME, which has a URL
 sandboxes/CONVERSATION/               what a conversation's sandbox keeps; see `SandboxFolders`
 spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
@@ -148,10 +148,10 @@ class DataLayout:
     def all_used_checkouts(self) -> list[Path]:
         return [marker.with_suffix("") for marker in self.worktrees.glob("*/*.used")]
 
-    def stand_in(self, name: str, url: str) -> Path:
+    def skeleton(self, name: str, url: str) -> Path:
         return self.repositories / _hash_of(url, digits=16) / name
 
-    def stand_ins_named(self, pattern: str) -> list[Path]:
+    def skeletons_named(self, pattern: str) -> list[Path]:
         return list(self.repositories.glob(f"[!.]*/{pattern}/"))
 
     def downloads_for(self, checkout: Path) -> Path:

@@ -18,7 +18,7 @@ from gateway.host.workspace.branches import current_branch, default_branch, main
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.mirror import Mirror
-from gateway.host.workspace.clones.stand_ins import StandIns
+from gateway.host.workspace.clones.skeletons import Skeletons
 from gateway.host.workspace.contract import Contract, can_write
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.logins import take_login_from
@@ -42,7 +42,7 @@ class WorkspaceLocator:
     layout: DataLayout
     worktrees: Worktrees
     clones: Clones
-    stand_ins: StandIns
+    skeletons: Skeletons
     forges: Forges
     private: Sequence[Path]  # as in `Workspace`
     started_ns: int = field(default_factory=time.time_ns)
@@ -54,7 +54,7 @@ class WorkspaceLocator:
         """
         if spec.repository and spec.repository.url:
             url, commands = take_login_from(spec.repository.url, commands)
-            directory = await self._stand_in(spec.repository.name, url, spec, commands)
+            directory = await self._skeleton(spec.repository.name, url, spec, commands)
         else:
             directory = self._configured_directory(spec)
         repo = Repo.find(directory, commands, below=self.layout.real_root)
@@ -150,13 +150,13 @@ class WorkspaceLocator:
         clone = await self.clones.open(main, request, reporter)
         if clone and spec.repository and spec.repository.url:
             has_usual_base = request.base == spec.repository.base
-            await self.stand_ins.show_settings(clone, replaces=has_usual_base)
+            await self.skeletons.show_settings(clone, replaces=has_usual_base)
         return clone
 
-    async def _stand_in(self, name: str, url: str, spec: RunSpec, commands: CommandRunner) -> Path:
-        folder = self.stand_ins.find(name, url, spec.conversation)
+    async def _skeleton(self, name: str, url: str, spec: RunSpec, commands: CommandRunner) -> Path:
+        folder = self.skeletons.find(name, url, spec.conversation)
         if spec.job not in ONLY_LOOK:
-            await self.stand_ins.open(folder, url, commands)
+            await self.skeletons.open(folder, url, commands)
         elif not Mirror(self.layout.mirror_for(folder), commands).any_snapshot():
             raise HostError(
                 f"There is nothing to show yet: `{name}` is cloned when a turn first needs it."

@@ -46,7 +46,7 @@ class Fetching:
 
     async def run(self) -> Fetched | None:
         """None while the operator's repository has no commit."""
-        if self.source.is_stand_in:
+        if self.source.is_skeleton:
             return await self._from_url()
         return await self._beside_checkout()
 

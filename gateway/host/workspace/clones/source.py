@@ -27,7 +27,7 @@ _CONNECTION_KEY = re.compile(
     r"|remote\..+\.(url|pushurl|proxy|proxyauthmethod|uploadpack|receivepack|vcs)"
     r"|push\.pushoption"
 )
-STAND_IN_KEY = "threadhand.standin"  # set where a repository has a URL, and no checkout
+SKELETON_KEY = "threadhand.skeleton"  # set where a repository has a URL, and no checkout
 _PARTIAL_KEY = re.compile(r"remote\..+\.promisor|extensions\.partialclone")
 _FILE_CONTENT_KEY = re.compile(r"core\.(autocrlf|eol)|filter\.lfs\..+")
 _LARGE_FILE_FILTER = [  # as `git lfs install` sets it
@@ -51,8 +51,8 @@ class Source:
         return cls(checkout, await read_settings(checkout))
 
     @property
-    def is_stand_in(self) -> bool:
-        return bool(self.setting(STAND_IN_KEY))
+    def is_skeleton(self) -> bool:
+        return bool(self.setting(SKELETON_KEY))
 
     @property
     def is_partial(self) -> bool:

@@ -25,11 +25,11 @@ async def delete_unused_copies(layout: DataLayout) -> None:
         if not any(layout.clones_of(mirror).glob("*.clone")):
             with suppress(OSError):
                 _retire_if_old(mirror, last_use_of(mirror), layout.mirrors)
-    for stand_in in layout.stand_ins_named("*"):
-        if not layout.mirror_for(stand_in).exists():
+    for skeleton in layout.skeletons_named("*"):
+        if not layout.mirror_for(skeleton).exists():
             with suppress(OSError):
-                _retire_if_old(stand_in, stand_in.stat().st_mtime, layout.repositories)
-                stand_in.parent.rmdir()  # unless another name has the same URL
+                _retire_if_old(skeleton, skeleton.stat().st_mtime, layout.repositories)
+                skeleton.parent.rmdir()  # unless another name has the same URL
     for cache in list(layout.downloads.glob("[!.]*/")):
         with suppress(OSError):
             _retire_if_old(cache, cache.stat().st_mtime, layout.downloads)

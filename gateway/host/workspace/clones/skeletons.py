@@ -1,6 +1,6 @@
 """What takes the place of the operator's checkout for a repository that is named by its URL.
 
-A stand-in has the remote in its config, and no history: that is in the mirror alone. Its only
+A skeleton has the remote in its config, and no history: that is in the mirror alone. Its only
 files are the base branch's settings for agents, whose deny rules a clone's agent cannot drop.
 """
 
@@ -25,7 +25,7 @@ from gateway.host.workspace.clones.plumbing import (
     alternates_line,
     as_lines,
 )
-from gateway.host.workspace.clones.source import STAND_IN_KEY
+from gateway.host.workspace.clones.source import SKELETON_KEY
 from gateway.host.workspace.first_checkout import SKIP_LARGE_FILES
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.lock import DirectoryLock
@@ -34,19 +34,19 @@ from gateway.host.workspace.remote_urls import without_credentials
 from gateway.host.workspace.room import insist_on_room
 from gateway.host.workspace.storage import writing
 
-_RECORD = ".git/stand-in.json"
+_RECORD = ".git/skeleton.json"
 _AGENT_SETTINGS = ("/.*/", "/.mcp.json")
 
 
 @dataclass(frozen=True)
 class _Record:
-    """Its field names are a stored format. It is written once the stand-in is complete."""
+    """Its field names are a stored format. It is written once the skeleton is complete."""
 
     url: str
     commit: str = ""  # whose files are checked out
 
 
-class StandIns:
+class Skeletons:
     """There is one for each name and URL. No URL that is given here may hold a secret."""
 
     def __init__(self, layout: DataLayout) -> None:
@@ -54,8 +54,8 @@ class StandIns:
 
     def find(self, name: str, url: str, conversation: str) -> Path:
         """It may not exist yet. A conversation keeps its own when the repository's URL changes."""
-        current = self._layout.stand_in(name, url)
-        for folder in (current, *self._layout.stand_ins_named(name)):
+        current = self._layout.skeleton(name, url)
+        for folder in (current, *self._layout.skeletons_named(name)):
             if self._layout.clone_mark(self._layout.worktree(folder, conversation)).exists():
                 return folder
         return current
@@ -114,7 +114,7 @@ class StandIns:
                 ("core.sparseCheckout", "true"),
                 ("core.sparseCheckoutCone", "false"),
                 ("remote.origin.url", url),
-                (STAND_IN_KEY, "true"),
+                (SKELETON_KEY, "true"),
             ]
         )
         (config.git_dir / "info").mkdir(exist_ok=True)
