@@ -116,6 +116,7 @@ async def test_a_clone_has_nothing_private_and_publishes_past_the_mirror(host, r
     assert not has_object(mirror_of(tmp_path), outcome.commit)
 
 
+@pytest.mark.slow
 async def test_an_agents_git_cannot_hide_a_change_or_take_undo_away(host, repo):
     hide = (
         "echo /hidden >> .git/info/exclude; touch hidden; git config core.fileMode false; "

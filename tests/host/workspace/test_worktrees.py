@@ -60,6 +60,7 @@ async def test_two_threads_write_one_file_without_mixing(host, repo):
     assert not sh(repo, "git status --porcelain")
 
 
+@pytest.mark.slow
 async def test_a_worktree_starts_from_the_newest_default_branch_and_is_set_up_once(host, repo):
     sh(repo, "touch pushed; git add .; git commit -qm p; git push -q origin main")
     sh(repo, "git reset -q --hard HEAD~; git update-ref refs/remotes/origin/main HEAD")
@@ -70,18 +71,21 @@ async def test_a_worktree_starts_from_the_newest_default_branch_and_is_set_up_on
     assert sh(directory, "echo *; cat setup.log") == "README pushed setup.log src\nonce"
 
 
+@pytest.mark.slow
 async def test_a_failed_set_up_is_reported_and_the_turn_runs(host, repo):
     runner = await host(Scripted("ok"), worktree_setup_command="echo no network; exit 1")
     outcome = await finish(runner, task())
     assert outcome.text == "ok" and "no network" in outcome.notices[0]
 
 
+@pytest.mark.slow
 async def test_a_remote_out_of_reach_is_reported_and_the_turn_runs(host, repo):
     sh(repo, "mv ../remote.git ../moved.git")
     outcome = await finish(await host(Scripted("ok")), task())
     assert outcome.text == "ok" and "out of date" in outcome.notices[0]
 
 
+@pytest.mark.slow
 async def test_a_worktree_deleted_by_hand_comes_back_on_its_branch(host, repo):
     runner = await host(Scripted(shell("touch a; git add a; git commit -qm a"), shell("test -e a")))
     shutil.rmtree((await finish(runner, task())).directory)
@@ -94,6 +98,7 @@ async def test_a_repository_without_commits_works_in_place(host, work):
     assert (outcome.directory, outcome.branch, len(outcome.notices)) == (str(work), "", 1)
 
 
+@pytest.mark.slow
 async def test_pruning_takes_only_idle_worktrees_that_hold_no_work(host, repo, tmp_path):
     commit = "touch a; git add a; git commit -qm a"
     work = {
@@ -116,6 +121,7 @@ async def test_pruning_takes_only_idle_worktrees_that_hold_no_work(host, repo, t
     assert (places["pushed"] / "a").exists()
 
 
+@pytest.mark.slow
 async def test_review_is_read_only_and_fresh_and_its_findings_come_back(host, repo):
     verdict = "One fault.\nFINDING: a.py:1 | divides by zero | guard it\n- FINDING: no tests"
     author, reviewer = Scripted(shell("echo 1/0 > a.py"), "fixed"), Scripted(verdict, name="codex")
@@ -158,6 +164,7 @@ async def test_publishing_asks_credits_and_pushes_only_its_branch(host, repo, tm
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"constraints": NO_DB}, {"scope": ("src/api/**",)}])
 @pytest.mark.slow
 async def test_a_breach_just_before_a_kill_is_not_published(host, repo, limit):
@@ -198,6 +205,7 @@ async def test_another_host_continues_from_the_pushed_branch(host, repo, tmp_pat
     assert "+new" in (await finish(second, task(job=Job.DIFF, publishing=publishing))).text
 
 
+@pytest.mark.slow
 async def test_what_changes_while_the_request_waits_is_not_published(host, repo):
     runner = await host(Scripted(shell("touch a")))
     directory = (await finish(runner, task())).directory
@@ -208,6 +216,7 @@ async def test_what_changes_while_the_request_waits_is_not_published(host, repo)
     assert remote_branches(repo) == ["main"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "fields", "reason"),
     [
