@@ -23,6 +23,9 @@ from gateway.model.trouble import TroubleKind
 
 Tier = Literal["cheap", "default", "strong"]
 
+# `ToolRecord.by` of what runs unasked under `auto`, because the closed sandbox confines it.
+INSIDE_THE_SANDBOX = "inside the sandbox"
+
 _CHANGES_STATE = frozenset({ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER})
 
 

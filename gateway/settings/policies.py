@@ -92,7 +92,8 @@ class Policies:
         policy = self._combine(channel, default)
         if policy.problem and section.allowed_backends:
             raise SettingsError(f"allowed_backends: {policy.problem}")
-        self._approvers[self._files_of(channel, policy)] += section.approvers or ()
+        named = [name for name in section.approvers or () if name != "*"]
+        self._approvers[self._files_of(channel, policy)] += named
 
     def _combine(self, channel: str, repository: str) -> ChannelPolicy:
         policy = self._of_channels[channel]
@@ -113,9 +114,14 @@ class Policies:
         return policy
 
     def _with_approvers_elsewhere(self, channel: str, policy: ChannelPolicy) -> ChannelPolicy:
-        if self._sections[channel].approvers or any(each.approvers for each in policy.people):
+        section = self._sections[channel]
+        files = self._files_of(channel, policy)
+        own_files = self._files_of(channel, self._combine(channel, section.repository or ""))
+        if section.approvers and files == own_files:
             return policy
-        elsewhere = self._approvers.get(self._files_of(channel, policy), ())
+        if any(each.approvers for each in policy.people):
+            return policy
+        elsewhere = self._approvers.get(files, ())
         return replace(policy, approvers_elsewhere=tuple(dict.fromkeys(elsewhere)))
 
     def _files_of(self, channel: str, policy: ChannelPolicy) -> _Files:

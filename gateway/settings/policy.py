@@ -46,8 +46,8 @@ class ChannelPolicy:
     system_prompt: str
     approvers: tuple[str, ...]  # empty: the allowed users
     people: tuple[RepositoryPeople, ...] = ()  # of each repository that it reaches; all must hold
-    # Where neither the channel nor a repository names approvers: those of the other channels
-    # that work on the same files.
+    # The approvers of the channels whose own files these are, unless this is one of them or a
+    # repository names its approvers.
     approvers_elsewhere: tuple[str, ...] = ()
     budget_daily_usd: float | None  # the channel's own, beside the install's
     problem: str = ""  # why no turn can run under it, for chat

@@ -97,6 +97,13 @@ def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:
     db.insert("conversations", row, "ON CONFLICT DO NOTHING")
 
 
+def remove_if_unused(db: Sql, key: str) -> None:
+    """With the limits that it has inherited."""
+    if not get(db, key).directory and not sessions(db, key):
+        db.execute("DELETE FROM limits WHERE conversation = ?", (key,))
+        db.execute("DELETE FROM conversations WHERE key = ?", (key,))
+
+
 def update(db: Sql, key: str, **changes: Unpack[Changes]) -> None:
     for column, value in changes.items():
         db.execute(f"UPDATE conversations SET {column} = ? WHERE key = ?", (value, key))

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from gateway.store.ledger import TOTALS, Spend
 from gateway.store.sql import Sql
 
-NO_REPOSITORY = "(unnamed)"  # how a report shows the plain workspaces
+NO_REPOSITORY = "(workspace)"  # how a report shows the plain workspaces
 
 _NEVER = 2**62
 
@@ -55,20 +55,19 @@ def by_repository(db: Sql, since: str, until: str = "9999") -> list[RepositorySp
     ]
 
 
-# A conversation's time is shared out among its pull requests, so that no turn counts twice. The
-# share of each ends when it did, or at the next one's first push if its end was not seen by then.
+# A conversation's time in a repository is shared out among its pull requests there, so that no turn
+# counts twice. Each share ends with its pull request, or at the next one's first push if sooner.
+_IN_TURN = "PARTITION BY conversation, repository ORDER BY first_pushed_at, id"
 _MERGED = f"""
     WITH ends AS (
         SELECT *, min(
             iif(ended_at, ended_at, {_NEVER}),
-            lead(first_pushed_at, 1, {_NEVER})
-                OVER (PARTITION BY conversation ORDER BY first_pushed_at, id)
+            lead(first_pushed_at, 1, {_NEVER}) OVER ({_IN_TURN})
         ) AS share_end
         FROM pull_requests
     ), shares AS (
         SELECT url, repository, conversation, state, ended_at, share_end,
-            lag(share_end, 1, 0)
-                OVER (PARTITION BY conversation ORDER BY first_pushed_at, id) AS share_start,
+            lag(share_end, 1, 0) OVER ({_IN_TURN}) AS share_start,
             date(ended_at / 1000000, 'unixepoch') AS merged_on
         FROM ends
     )

@@ -53,13 +53,13 @@ async def _by_repository(invocation: Invocation, since: str) -> str:
             repositories.append(([plain(spend.name or NO_REPOSITORY), *counts], spend))
 
     merged = [
-        ([pull.key], pull)
+        f"- {pull.key} cost {pull.cost_in_words}"
         for pull in await invocation.db.read(repository_reports.merged_pull_requests, since)
         if _may_be_shown(pull, usable, place)
     ]
     return paragraphs(
         _table(["Repository", "PRs opened", "Merged"], repositories),
-        _table(["Merged pull request"], merged),
+        "\n".join(["**Merged pull requests**", *merged[:_ROWS]]) if merged else "",
     )
 
 

@@ -41,7 +41,9 @@ def standing_of(db: Sql, settings: Settings, turn: Turn) -> Standing:
         return Standing(name_in_settings(settings, turn, conversation.repository))
     if conversation.directory or conversations.sessions(db, conversation.key):
         return _standing_without_name(db, settings, turn, conversation)
-    name = name_in_settings(settings, turn, turn.repository or _inherited(db, settings, turn))
+    # In a thread, a turn's own repository is a pick. In a channel it may be from before a switch.
+    picked = None if turn.shares_channel else turn.repository
+    name = name_in_settings(settings, turn, picked or _inherited(db, settings, turn))
     return Standing(name, is_settled=False, is_stored=not name)
 
 

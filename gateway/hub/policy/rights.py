@@ -14,7 +14,7 @@ NOT_YOURS_TO_STOP = "That is someone else's request. Only they or an admin can s
 _NO_APPROVER = "Only an approver can answer this. The operator names them in APPROVERS."
 _ASK_IN_THEIR_CHANNEL = (
     "A channel that works on these files has approvers of its own, and they hold here too. "
-    "Have one of them answer this, or send !stop and ask in that channel."
+    "If none of them can see this card, send !stop and ask in that channel."
 )
 
 
@@ -99,22 +99,34 @@ class Rights:
                     "The operator names them under its approvers."
                 )
 
-        approvers = policy.approvers
-        if policy.approvers_elsewhere:
-            # Those whom APPROVERS names still answer for others, as the operator has chosen.
-            named = [name for name in approvers if name != "*" and person.id != turn.requester]
-            is_approver_here = _is_among(person, approvers or self._settings.allowed_users)
-            approvers = (*policy.approvers_elsewhere, *named)
-            if not _is_among(person, approvers):
-                return _ASK_IN_THEIR_CHANNEL if is_approver_here else _NO_APPROVER
-        elif not _is_among(person, approvers or self._settings.allowed_users):
-            return _NO_APPROVER
+        is_approver_here = _is_among(person, policy.approvers or self._settings.allowed_users)
+        if not policy.approvers_elsewhere:
+            if not is_approver_here:
+                return _NO_APPROVER
+        elif not self._approves_for_other_channel(person, turn, policy, is_approver_here):
+            return _ASK_IN_THEIR_CHANNEL if is_approver_here else _NO_APPROVER
 
         # To be named an approver is enough. Anyone else must be a user of the repository.
-        named = [*approvers, *(name for people in policy.people for name in people.approvers)]
+        named = [*policy.approvers, *policy.approvers_elsewhere]
+        named += [name for people in policy.people for name in people.approvers]
         if _is_among(person, set(named) - {"*"}):
             return ""
         return self.why_not_use_repository(person, turn)
+
+    def _approves_for_other_channel(
+        self, person: Person, turn: Turn, policy: ChannelPolicy, is_approver_here: bool
+    ) -> bool:
+        """Another channel's approvers narrow what may be done here, and never widen it."""
+        if _is_among(person, policy.approvers_elsewhere):
+            return is_approver_here or self._would_need_nobody_else(turn, policy.approvers)
+        # Those whom APPROVERS names still answer for others, as the operator has chosen.
+        is_named = _is_among(person, set(self._settings.approvers) - {"*"})
+        return is_approver_here and is_named and person.id != turn.requester
+
+    def _would_need_nobody_else(self, turn: Turn, approvers: Collection[str]) -> bool:
+        """Whether these approvers alone would let its requester answer."""
+        is_approver = not approvers or "*" in approvers or turn.requester in approvers
+        return is_approver and self._settings.self_approval
 
     def _closed_to(self, person: Person, policy: ChannelPolicy, place: Place) -> str:
         """The name of a repository that the policy reaches and they may not use, if any."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from backends.text import paragraphs
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
@@ -17,7 +18,7 @@ from gateway.hub.output.publish_card import publish_card
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs.grants import run_has_lapsed_grants, workspace_of
 from gateway.model.actions import ALWAYS_ALLOW
-from gateway.model.chat import Person, Reply
+from gateway.model.chat import ChatError, Person, Reply
 from gateway.model.connections import HostGrant, is_connection
 from gateway.model.runner import ApprovalRequest
 from gateway.model.turn import Turn
@@ -32,6 +33,10 @@ _FOOTERS = {
     PermissionOption.DENY: "Denied by {name}",
 }
 _NO_SUCH_BUTTON = "This card has no such button."
+_NO_APPROVER_SEES_THIS = (
+    "**Someone else has to approve this, and cannot see it here.** "
+    "Send `!stop`, and ask in a channel that has an approver."
+)
 
 log = structlog.get_logger()
 
@@ -55,6 +60,8 @@ class Approvals:
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
         approval_id = new_id()
         card = _card(request, turn.requester_name, approval_id)
+        if await self._is_hidden_from_approvers(turn, request):
+            card = replace(card, text=paragraphs(card.text, _NO_APPROVER_SEES_THIS))
         deliveries = posts.for_card(self._context, turn, card)
         return await self._db.write(approvals.ask, turn, request, approval_id, deliveries)
 
@@ -104,7 +111,7 @@ class Approvals:
             return "This request was withdrawn."
 
         subject = approval.request.subject
-        is_question = isinstance(subject, Question) and not subject.is_plan
+        is_question = _is_question(approval.request)
         if refusal := await self._why_not_answer(person, turn, is_question):
             return refusal
 
@@ -122,6 +129,16 @@ class Approvals:
             return _NO_SUCH_BUTTON
         is_first = await self._record(turn, approval, answer)
         return "" if is_first else "This was answered already."
+
+    async def _is_hidden_from_approvers(self, turn: Turn, request: ApprovalRequest) -> bool:
+        """Whether the card is in the DM of someone who may not answer it."""
+        if not turn.message or not turn.message.direct or _is_question(request):
+            return False
+        try:
+            requester = await self._rights.person(turn.requester, turn.place, attempts=1)
+        except ChatError:
+            return False
+        return bool(self._rights.why_not_approve(requester, turn))
 
     async def _why_not_answer(self, person: Person, turn: Turn, is_question: bool) -> str:
         """Whoever has directed the turn counts as its requester."""
@@ -183,6 +200,10 @@ def _card(request: ApprovalRequest, requester_name: str, approval_id: str) -> Re
     if isinstance(subject, ToolState) and is_connection(subject):
         return host_card(subject, HostGrant.parse(request.grant), requester_name, approval_id)
     return cards.card(request, requester_name, approval_id)
+
+
+def _is_question(request: ApprovalRequest) -> bool:
+    return isinstance(request.subject, Question) and not request.subject.is_plan
 
 
 def _host_grant(approval: Approval) -> HostGrant | None:

@@ -14,12 +14,12 @@ from gateway.hub.runs.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.open_requests import OpenRequests
 from gateway.hub.runs.recorder import RunRecorder
-from gateway.hub.runs.recovery import only_waited_to_push, why_ask_first
+from gateway.hub.runs.recovery import is_sealed_fix, only_waited_to_push, why_ask_first
 from gateway.hub.runs.watching import watch_run
 from gateway.hub.turns.closing import TurnCloser
 from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.runner import NEED_AGENT, Job, Outcome, Progress, RunLost, RunSpec
-from gateway.model.turn import OriginKind, StopRequest, Turn
+from gateway.model.turn import StopRequest, Turn
 from gateway.store import conversations, runs
 from gateway.text import code
 
@@ -164,8 +164,8 @@ class RunFollower:
         was_on_host = bool(reason) or not context.runner.survives_restart
         crashed = was_on_host and not only_waited_to_push(tool_calls)
         crashes = turn.crashes + 1 if crashed else turn.crashes
-        is_automatic = turn.origin.kind is OriginKind.PULL_REQUEST
-        if why := why_ask_first(tool_calls, crashes, is_automatic=is_automatic):
+        is_sealed = await context.db.read(is_sealed_fix, context.settings, turn, tool_calls)
+        if why := why_ask_first(tool_calls, crashes, is_sealed=is_sealed):
             what_happened = reason or "A restart interrupted this."
             await self._closer.pause(turn, f"{what_happened} {why}")
             return

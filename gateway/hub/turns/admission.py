@@ -9,13 +9,12 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import limits
 from gateway.hub.policy.rights import Rights
-from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
 from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
 from gateway.model.turn import OriginKind, Priority, Turn, TurnResult, TurnState
-from gateway.store import marks, queue, runs
+from gateway.store import marks, queue
 from gateway.store.errors import StoreError
-from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
 _STALE = "This was written more than a day ago, so it runs only if you still want it."
@@ -125,8 +124,7 @@ class Admission:
 
         def refuse(db: Sql) -> bool:
             explain = spoke_to_us and marks.add(db, mark)
-            ending = Ending(result=TurnResult.REFUSED, posts=explanation if explain else [])
-            return runs.close(db, turn, ending)
+            return store_refusal(db, self._context.settings, turn, explanation if explain else [])
 
         await self._closer.close_with(refuse, turn, TurnResult.REFUSED)
 

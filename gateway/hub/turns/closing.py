@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import structlog
 
+from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
-from gateway.hub.output import buttons, posts
+from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy import limits
 from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.chat import Reply
 from gateway.model.runner import Outcome, RunLost
 from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
-from gateway.store import runs
+from gateway.settings import Settings
+from gateway.store import conversations, queue, runs
 from gateway.store.errors import StoreError
+from gateway.store.outbox import Delivery
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
@@ -25,6 +29,16 @@ _CRASHED = "threadhand failed on this message. Its operator can find why in the 
 _END_OF_RUN_SECONDS = 60
 
 log = structlog.get_logger()
+
+
+def store_refusal(db: Sql, settings: Settings, turn: Turn, reply: Sequence[Delivery]) -> bool:
+    """For `close_with`. A refused `!task` must not take a thread from its channel's session."""
+    if not runs.close(db, turn, Ending(result=TurnResult.REFUSED, posts=reply)):
+        return False
+    took_thread = limits.opens_task(db, settings, turn) and not turn.starts_thread
+    if took_thread and not queue.open_turns(db, turn.owner, turn.conversation):
+        conversations.remove_if_unused(db, turn.conversation)
+    return True
 
 
 class TurnCloser:
@@ -43,7 +57,7 @@ class TurnCloser:
 
     async def pause(self, turn: Turn, why: str) -> None:
         """The turn runs only if someone presses Continue."""
-        reply = Reply(why, buttons=(buttons.continue_turn(turn),))
+        reply = Reply(paragraphs(render.cause(turn), why), buttons=(buttons.continue_turn(turn),))
         await self.close(turn, TurnResult.PAUSED, reply, can_continue=True)
 
     async def close_stopped(self, turn: Turn, request: StopRequest) -> bool:

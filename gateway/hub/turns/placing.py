@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
+from gateway.hub.output import posts
 from gateway.hub.policy import repositories
 from gateway.hub.policy.repositories import Standing, in_words
 from gateway.hub.policy.repository_picks import Picks, find_picks
 from gateway.hub.policy.rights import Rights
-from gateway.hub.turns.closing import TurnCloser
+from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.model.chat import Person, Reply
 from gateway.model.turn import OriginKind, Priority, Turn, TurnKind, TurnResult
 from gateway.store import turns
@@ -52,7 +53,7 @@ class Placing:
             raise Rejected(f"{problem} `!repo` lists the others.")
         if refusal := self._rights.why_not_use_repository(requester, placed):
             reply = Reply(refusal) if _expects_a_reply(turn) else None
-            await self._closer.close(turn, TurnResult.REFUSED, reply)
+            await self._refuse(turn, reply)
             return None
 
         await self._store(turn, placed, standing)
@@ -61,6 +62,12 @@ class Placing:
             await self._closer.close(turn, TurnResult.ANSWERED, reply)
             return None
         return placed
+
+    async def _refuse(self, turn: Turn, reply: Reply | None) -> None:
+        deliveries = posts.for_answer(self._context, turn, reply) if reply else []
+        await self._closer.close_with(
+            lambda db: store_refusal(db, self._settings, turn, deliveries), turn, TurnResult.REFUSED
+        )
 
     def _picks_in(self, turn: Turn) -> Picks:
         is_request = turn.kind is TurnKind.PROMPT or turn.command == "skill"
@@ -91,7 +98,7 @@ class Placing:
 
     def _refuse_if_left_behind(self, turn: Turn, standing: Standing) -> None:
         """As when Continue or an old answer's button is pressed after `!repo` has switched."""
-        if not standing.is_settled or _belongs_anywhere(turn, standing):
+        if _belongs_anywhere(turn, standing):
             return
         own = repositories.name_in_settings(self._settings, turn, turn.repository)
         if own != standing.name:
@@ -117,7 +124,9 @@ class Placing:
 
 
 def _belongs_anywhere(turn: Turn, standing: Standing) -> bool:
-    """Whether it names no repository, and cannot have been meant for files that were left since."""
+    """Whether it cannot have been meant for files that were left since."""
+    if not standing.is_settled:
+        return not (turn.shares_channel and turn.repository)
     if turn.repository:
         return False
     is_new_message = turn.origin.kind is OriginKind.MESSAGE and not turn.confirmed_at

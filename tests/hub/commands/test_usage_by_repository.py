@@ -52,15 +52,28 @@ async def test_chat_shows_each_person_the_repositories_that_they_may_use(chat, m
         "|---|--:|--:|--:|--:|--:|",
         "| web | 0 | 0 | 1 | 110 | $32.00 |",
         "| api | 3 | 2 | 6 | 660 | $31.00 + unknown |",
-        "| (unnamed) | 0 | 0 | 1 | 110 | $0.50 |",
+        "| (workspace) | 0 | 0 | 1 | 110 | $0.50 |",
         "",
-        "| Merged pull request | Turns | Tokens | Cost |",
-        "|---|--:|--:|--:|",
-        f"| {second} | 2 | 220 | $8.00 + unknown |",
-        f"| {first} | 3 | 330 | $7.00 |",
+        "**Merged pull requests**",
+        f"- {second} cost $8.00 + unknown",
+        f"- {first} cost $7.00",
     ]
     for_bob = await chat.ask("!usage repository", place=RANDOM, by=BOB)
     assert "web" in for_bob and "api" not in for_bob
+
+
+async def test_each_repository_of_a_conversation_has_its_own_cost(hub, chat, clock, runner):
+    await hub.start(repositories=REPOSITORIES)
+    for number, name in enumerate(REPOSITORIES, start=1):
+        pull = hub.forge.add(number)
+        await chat.say(f"!repo {name}")
+        await chat.say("slow work")
+        await clock.advance(1)
+        await runner.last.finish(charges=cost(number), published=pull.push("a", is_new=True))
+        await clock.advance(1)
+    pull.change(state=PullState.MERGED)
+    await clock.advance(120)
+    assert "$2.00" in (await chat.ask("!usage repository")).partition(pull.link.url)[2]
 
 
 async def test_the_command_line_has_them_in_each_format(merged, tmp_path, capsys):

@@ -38,6 +38,18 @@ async def test_a_thread_of_the_channel_becomes_a_task_that_knows_all_of_it(hub, 
     assert [quote.text for quote in runner.last.spec.context] == ["lunch?"]
 
 
+@pytest.mark.parametrize("allowed_users", [ALICE, "*"])
+async def test_a_refused_task_leaves_the_thread_to_its_channel(hub, chat, runner, allowed_users):
+    channels = {GENERAL: {"repository": "api"}}
+    await hub.start(repositories=REPOSITORIES, channels=channels, allowed_users=allowed_users)
+    thread = thread_of(await chat.say("disk full", by=OTHER_BOT, mention=False))
+    await chat.say("why?", place=thread)
+    await chat.say("!task fix this", place=thread, by=BOB)
+    await chat.say("go on", place=thread)
+    first, second = (run.spec for run in runner.runs)
+    assert second.conversation == first.conversation
+
+
 @pytest.mark.parametrize(
     "written",
     [

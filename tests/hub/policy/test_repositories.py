@@ -79,11 +79,12 @@ async def test_a_channel_switches_with_nothing_carried_over(hub, chat, runner):
     assert "the repository `api`" in await chat.ask("!repo default")
 
 
-async def test_a_paused_request_does_not_go_on_in_another_repository(hub, chat, runner):
-    await hub.start(channels=IN_API, repositories=BOTH, budget_daily_usd=0)
-    await chat.say("delete the old code")
+@pytest.mark.parametrize("other", ["web", "default"])
+async def test_a_paused_request_does_not_go_on_in_another_repository(hub, chat, runner, other):
+    await hub.start(repositories=BOTH, budget_daily_usd=0)
+    await chat.say("repo:api delete the old code")
     paused = chat.last
-    await chat.say("!repo web")
+    await chat.say(f"!repo {other}")
     await chat.press(paused, "Continue")
     assert chat.last.text.startswith("That belongs to the repository `api`")
 
@@ -168,6 +169,34 @@ async def test_a_dm_is_no_way_round_a_channels_approvers(hub, chat, runner, appr
     assert await chat.press(card, "Allow", by=CAROL) != ""
     assert await chat.press(card, "Allow", by=BOB) == ""
     assert await chat.press(await card_for(chat, runner, place=RANDOM), "Allow") == ""
+
+
+@pytest.mark.parametrize("of_channel", [ALICE, "*"])
+async def test_a_channels_approvers_gain_no_rights_elsewhere(hub, chat, runner, of_channel):
+    await hub.start(channels={GENERAL: {"approvers": [of_channel]}}, approvers=BOB)
+    card = await card_for(chat, runner, place=RANDOM)
+    assert "Only an approver" in await chat.press(card, "Allow")
+    assert await chat.press(card, "Allow", by=BOB) == ""
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"repository": "web", "approvers": [ALICE]}, {"repository": "api", "approvers": ["*"]}],
+)
+async def test_a_second_channels_approvers_open_no_way_round(hub, chat, runner, other):
+    channels = {GENERAL: {"repository": "api", "approvers": [BOB]}, RANDOM: other}
+    await hub.start(channels=channels, repositories=BOTH)
+    place = DM if other["repository"] == "api" else RANDOM
+    card = await card_for(chat, runner, "repo:api slow", place=place)
+    assert "has approvers of its own" in await chat.press(card, "Allow")
+
+
+async def test_a_card_that_no_approver_can_see_says_what_to_do(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    assert "`!stop`" in (await card_for(chat, runner, place=DM)).text
+    assert "`!stop`" not in (await card_for(chat, runner)).text
+    await chat.say("!stop", place=DM)
+    assert "`!stop`" not in (await card_for(chat, runner, place=DM, by=BOB)).text
 
 
 async def test_an_undo_is_told_which_turns_are_the_askers(hub, chat, runner):

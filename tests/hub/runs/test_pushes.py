@@ -1,7 +1,9 @@
 """Publishing and automatic fixes, as the hub runs them: slots, restarts, and what people see."""
 
+import pytest
+
 from gateway.model.publishing import PublishRequest
-from gateway.model.runner import ApprovalRequest, RepairTicket
+from gateway.model.runner import INSIDE_THE_SANDBOX, ApprovalRequest, RepairTicket
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, TurnKind
 from gateway.store import reports
 from tests.hub.harness.chat import ALICE, BOB, DM, GENERAL, RANDOM
@@ -77,7 +79,7 @@ async def test_an_automatic_fix_says_so_and_goes_on_after_a_kill(hub, chat, cloc
     await hub.start()
     runner.slow_jobs = {Job.MEND}
     await automatic_fix(hub, clock)
-    await runner.last.show(tools=(ToolRecord(command("make test")),))
+    await runner.last.show(tools=(ToolRecord(command("make test"), by=INSIDE_THE_SANDBOX),))
     await clock.advance(5)
     assert chat.statuses()[0].text.startswith("This is an automatic fix")
 
@@ -93,6 +95,25 @@ async def test_an_automatic_fix_says_so_and_goes_on_after_a_kill(hub, chat, cloc
     assert [(turn.answer, turn.number) for turn in runner.last.spec.history] == [
         ("Fixed.", session.seen)
     ]
+
+
+@pytest.mark.parametrize("way_out", ["full access", "NETWORK_ALLOW", "an allowed host"])
+async def test_a_person_decides_if_a_fix_could_reach_outside(hub, chat, clock, runner, way_out):
+    listed = {"network_allow": "ci.example"} if way_out == "NETWORK_ALLOW" else {}
+    await hub.start(sandbox="bubblewrap", **listed)
+    runner.slow_jobs = {Job.MEND}
+    await automatic_fix(hub, clock)
+    if way_out == "an allowed host":
+        await runner.last.ask(command("curl"), grant="connect to ci.example")
+        await chat.press(chat.last, "Allow for this conversation")
+    by = way_out if way_out == "full access" else INSIDE_THE_SANDBOX
+    await runner.last.show(tools=(ToolRecord(command("make deploy"), by=by),))
+
+    await hub.crash_and_restart()
+    assert len(runner.runs) == 1
+    assert "automatic fix" in chat.last.text and "make deploy" in chat.last.text
+    await chat.press(chat.last, "Continue")
+    assert len(runner.runs) == 2
 
 
 async def test_an_automatic_fix_is_refused_in_silence(hub, chat, clock, runner):
