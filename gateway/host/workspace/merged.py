@@ -57,5 +57,6 @@ def _versions(raw_diff: bytes) -> set[tuple[bytes, bytes]]:
 
 
 async def _patch_ids(repo: Repo, patches: bytes) -> set[bytes]:
-    listing = await repo.git("patch-id", "--stable", stdin=patches)
-    return {line.split()[0] for line in listing.splitlines()}
+    """White space counts. Git before 2.39 refuses that, so there nothing is found to be alike."""
+    listed = await repo.run("patch-id", "--verbatim", stdin=patches)
+    return set() if listed.returncode else {line.split()[0] for line in listed.stdout.splitlines()}

@@ -65,6 +65,7 @@ class WorktreePreparation:
         self._branch = branch_of(self._path)
         self._marker = layout.use_marker(self._path)
         self._host_files = layout.host_files_of(self._path)
+        self._turns = layout.undo_log(request.conversation, self._path)
 
     async def make_ready(self) -> Worktree | None:
         """None while the repository has no commit. If all is well, this starts no program."""
@@ -134,7 +135,7 @@ class WorktreePreparation:
             if record.is_being_attached:
                 await self._attach(repo)
             elif self._was_finished():
-                await write_missing_files(repo, self._reporter)
+                await write_missing_files(repo, UndoLog(self._turns), self._reporter)
             else:
                 await self._fill(repo)
             self._store(replace(self._record, is_complete=True, is_being_attached=False))
@@ -232,12 +233,11 @@ class WorktreePreparation:
         if await repo.git("rev-list", *unpushed):  # so only git's record was lost
             await repo.git("reset", "--quiet", writable=repo.history_paths)
             return
-        turns = self._layout.undo_log(self._request.conversation, self._path)
-        last_turn = await asyncio.to_thread(UndoLog(turns).latest)
+        last_turn = await asyncio.to_thread(UndoLog(self._turns).latest)
         known = [last_turn.start.head] if last_turn and last_turn.start.head else []
         await return_to_nearest_commit(repo, known, tips=["HEAD", *default.refs])
         # It has no copy of its own of what the old repository held.
-        await asyncio.to_thread(shutil.rmtree, turns, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, self._turns, ignore_errors=True)
         self._reporter.notice(_REATTACHED.format(main=self._main.root))
 
     async def _fill(self, repo: Repo) -> None:

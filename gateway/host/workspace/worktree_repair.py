@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 from collections import Counter
@@ -11,6 +12,7 @@ from backends.beneath import read_beneath
 from gateway.host.workspace.first_checkout import SKIP_LARGE_FILES
 from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.reporter import Reporter
+from gateway.host.workspace.undo_log import UndoLog
 
 _INDEX_ENTRY = re.compile(rb"([^\0]+)\0  ctime: (\d+):.*\n(?:  .*\n){4}")
 _MAX_CANDIDATES = "--max-count=300"
@@ -18,15 +20,16 @@ _MAX_COMPARED_FILES = 200
 _LOST_MODULE = "^gitdir: .*/worktrees/[^/]*/modules/"
 
 
-async def write_missing_files(repo: Repo, reporter: Reporter) -> None:
+async def write_missing_files(repo: Repo, undo_log: UndoLog, reporter: Reporter) -> None:
     """Finish a checkout that a full disk cut short, though git went on to write its index.
 
-    The index has no time for a file that git failed to write, and has one for a file that was
-    changed or deleted later.
+    The index has no time for a file that git failed to write. Nor has it after `git reset`, so
+    the undo log must agree that the file is not as it is because of a turn.
     """
     listing = await repo.git("ls-files", "--modified", "--debug", "-z")
     entries = _INDEX_ENTRY.findall(listing)
     suspects = [os.fsdecode(path) for path, changed_at in entries if changed_at == b"0"]
+    suspects = await asyncio.to_thread(_not_changed_by_turns, suspects, undo_log)
     unwritten = []
     compared = 0
     for path in suspects:
@@ -47,6 +50,15 @@ async def write_missing_files(repo: Repo, reporter: Reporter) -> None:
         "This worktree had never been written in full, perhaps because the disk was full. "
         f"The missing files are there now ({len(unwritten):,})."
     )
+
+
+def _not_changed_by_turns(paths: list[str], undo_log: UndoLog) -> list[str]:
+    """Of these paths, which differ from HEAD, those that did so before each turn and after it."""
+    remaining = set(paths)
+    for turn in undo_log.turns():
+        remaining &= turn.start.files.keys()
+        remaining -= {change.path for change in (*turn.carried, *(turn.changes or ()))}
+    return sorted(remaining)
 
 
 async def _is_cut_short(repo: Repo, path: str) -> bool:

@@ -78,6 +78,24 @@ async def test_submodules_and_large_files_are_filled_from_the_bases_addresses(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("within_boundary", [False, True])
+async def test_submodules_of_submodules_are_filled(host, repo, tmp_path, within_boundary):
+    program("bwrap")
+    add = "git -c protocol.file.allow=always submodule -q add"
+    sh(tmp_path, "git clone -q work inner; git clone -q work middle")
+    sh(tmp_path / "middle", f"git remote remove origin; {add} ../inner deep/in; {COMMIT} inner")
+    sh(repo, f"{add} ../middle lib; {COMMIT} middle; git push -q origin main")
+    runner = await host(agent(shell("touch a"), "Add a"), sandbox="bubblewrap")
+    (tmp_path / "home/.gitconfig").write_text("[protocol]\nallow = always\n")
+    own = {"worktree": True, "within_boundary": within_boundary}
+    outcome = await finish(runner, spec(**own))
+    assert (outcome.changed, outcome.notices) == (("a",), ()), outcome.text
+    assert sh(outcome.directory, "cat lib/deep/in/README") == "readme"
+    published = await finish(runner, spec(job=Job.PUBLISH, **own), ALLOW)
+    assert sh(tmp_path, f"git -C remote.git diff --name-only main {published.commit}") == "a"
+
+
+@pytest.mark.slow
 async def test_a_submodule_that_an_agents_merge_moved_on_is_not_moved_back(host, repo, tmp_path):
     add = "git -c protocol.file.allow=always submodule -q add ../library lib"
     sh(repo, f"git clone -q . ../library; {add}; {COMMIT} library; git push -q origin main")

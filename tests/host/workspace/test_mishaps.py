@@ -93,11 +93,14 @@ async def test_a_checkout_counts_only_when_it_has_finished(host, repo, tmp_path,
 
 async def test_a_worktree_that_the_first_release_left_half_written_is_finished(host, repo):
     sh(repo, f"echo whole > cut; echo mine > deleted; {COMMIT} more")
-    runner = await host(Scripted("a", "b"))
+    never_written = "git ls-files -s cut src | git update-index --index-info; rm -r src"
+    # After a reset, the index looks the same for what an agent deleted or shortened on purpose.
+    on_purpose = "git rm -q deleted; printf read > README; git add README; git reset -q"
+    runner = await host(
+        Scripted(shell(on_purpose), "b"), worktree_setup_command=f"{never_written}; printf who >cut"
+    )
     directory = (await finish(runner, task())).directory
     shutil.rmtree(f"{directory}.host")
-    never_written = "git ls-files -s cut src | git update-index --index-info; rm -r src"
-    sh(directory, f"{never_written}; printf who > cut; rm deleted; echo edit > README")
     outcome = await finish(runner, task())
     assert sh(directory, "git status -s").split() == ["M", "README", "D", "deleted"]
     assert "never been written" in outcome.notices[0]
@@ -171,17 +174,18 @@ async def test_a_worktree_whose_changes_were_squashed_into_the_base_is_pruned(ho
         "squashed": f"touch a; {COMMIT} a; touch b; {COMMIT} b",
         "beside-others": f"sed -i 1d list; {COMMIT} c",
         "in-part": f"touch a; {COMMIT} a; touch unmerged; {COMMIT} more",
+        "indented": f"sed -i s/^9/nine/ list; {COMMIT} d; sed -i 's/^nine/ &/' list; {COMMIT} e",
     }
     runner = await host(Scripted(*map(shell, work.values())))
     places = {n: Path((await finish(runner, task(conversation=n))).directory) for n in work}
     sh(repo, f"echo 21 >> list; {COMMIT} others")
-    for name in ("squashed", "beside-others"):
+    for name in ("squashed", "beside-others", "indented~"):
         sh(repo, f"git merge -q --squash threadhand/{name}; git commit -qm {name}")
     sh(repo, f"echo later | tee a list; {COMMIT} later")
     for path in places.values():
         os.utime(f"{path}.used", (0, 0))
     await Host(make_settings(tmp_path), repo, {}, None).tidy()
-    assert {path.stem for path in places["in-part"].parent.iterdir()} == {"in-part"}
+    assert {path.stem for path in places["in-part"].parent.iterdir()} == {"in-part", "indented"}
 
 
 async def test_what_was_pushed_is_pruned_after_its_branch_is_deleted(host, repo, tmp_path, own):

@@ -77,6 +77,7 @@ class Skeletons:
                     await self._create(config, url)
                 elif record.url != url:
                     await self._insist_on_same_history(config, record, url)
+                    await asyncio.to_thread(config.clear_stale_locks)
                     await config.configure([("remote.origin.url", url)])
                 write_record(folder / _RECORD, replace(record or _Record(url), url=url))
 
