@@ -34,7 +34,7 @@ from gateway.host.retention import prune_files
 from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
-from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
+from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner, gh_folders
 from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.skeletons import Skeletons
@@ -224,6 +224,8 @@ class Host:
                     "sandbox. Set SANDBOX=bubblewrap on the machine that runs the agents."
                 )
             return None
+        if spec.job not in ONLY_LOOK:
+            self._sandboxes.dedicate(spec.conversation, self._locator.name_of_code(spec))
         return await during_run.enter_async_context(
             self._sandboxes.of_conversation(
                 spec.conversation,
@@ -244,10 +246,11 @@ def _with_place(outcome: Outcome, workspace: Workspace, base: str) -> Outcome:
 
 
 def _rules_of(settings: Settings) -> Rules:
+    gh_logins = [folder / "hosts.yml" for folder in gh_folders(settings.environ)]
     return Rules(
         allow=settings.allow_rules,
         deny=settings.deny_rules,
-        private=settings.private_paths(),
+        private=[*settings.private_paths(), *gh_logins],
         allowed_tools=settings.allowed_tools,
     )
 

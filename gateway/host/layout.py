@@ -47,6 +47,7 @@ class SandboxFolders:
         self.handed_files = root / "handed"  # written by us, and read-only inside
         self.scratch = root / "scratch"
         self.handoff = root / "handoff.json"  # for `threadhand enter`; out of sight inside
+        self.dedication = root / "dedication"  # names the repository or workspace that it serves
 
     def state(self, path: Path) -> Path:
         """The folder that takes the place of this one of the operator's."""

@@ -35,6 +35,14 @@ CREDENTIAL_VARIABLES = (
 )
 
 
+def gh_folders(environ: Mapping[str, str]) -> list[Path]:
+    """Where `gh` may keep a login: the usual place, and the one that the operator has chosen."""
+    home = Path(environ.get("HOME") or Path.home())
+    usual = Path(environ.get("XDG_CONFIG_HOME") or home / ".config") / "gh"
+    chosen = environ.get("GH_CONFIG_DIR")
+    return [usual, Path(chosen)] if chosen else [usual]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CommandRunner:
     """Starts a program with a scrubbed environment, and inside the sandbox if there is one."""

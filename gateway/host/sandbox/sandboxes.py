@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from backends.files import write_atomically
 from backends.registry import key_variables
 from backends.types import Access, BackendError
 from gateway.host.layout import DataLayout
 from gateway.host.permissions.paths import real_path
+from gateway.host.retiring import retire
 from gateway.host.sandbox.bubblewrap import command_line, find_bubblewrap, why_unavailable
 from gateway.host.sandbox.checkout import add_checkout
 from gateway.host.sandbox.conversation import ConversationSandbox, Machine
 from gateway.host.sandbox.outlet import Outlet
 from gateway.host.sandbox.tool_settings import copy_tool_settings
 from gateway.host.sandbox.views import Views
+from gateway.host.workspace.storage import writing
 from gateway.model.runner import RunSpec
 from gateway.settings import Settings
 
@@ -92,6 +96,21 @@ class Sandboxes:
         elif spec.access is Access.FULL:
             mark.unlink(missing_ok=True)
         return mark.exists()
+
+    def dedicate(self, conversation: str, code: str) -> None:
+        """Start its sandbox afresh if that has served other `code`, as in a channel after `!repo`.
+
+        Its sessions and temporary files hold what the next repository's users may not read.
+        """
+        folders = self._machine.layout.sandbox(conversation)
+        wanted = os.fsencode(code)
+        with suppress(FileNotFoundError):  # it is new
+            if folders.dedication.read_bytes() == wanted:
+                return
+            retire(folders.root)  # the next pruning deletes it
+        with writing("this conversation's sandbox"):
+            folders.make()
+            write_atomically(folders.dedication, wanted, sync=False)
 
     @asynccontextmanager
     async def of_conversation(

@@ -14,6 +14,7 @@ from gateway.host.layout import DataLayout, SandboxFolders
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.installs import SYSTEM_FOLDERS, Installs
 from gateway.host.sandbox.mounts import MountPlan
+from gateway.host.subprocesses import gh_folders
 from gateway.settings import Settings
 
 # Each sandbox has its own: sockets there, such as Docker's or tmux's, lead straight out.
@@ -50,6 +51,8 @@ class Views:
         if own:
             self._add_caches(plan, own)
         self._add_programs(plan, argv)  # npx and uvx install them in a cache
+        for logins in gh_folders(self._environ):  # its token can push without a card
+            plan.hide(logins)
         self._add_operators_choices(plan)
         return plan
 

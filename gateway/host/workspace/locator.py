@@ -109,6 +109,12 @@ class WorkspaceLocator:
             return False
         return bool(await main_remote(shared))  # in the sandbox, as it is not vetted yet
 
+    def name_of_code(self, spec: RunSpec) -> str:
+        """It changes only when the conversation moves to another repository or workspace."""
+        if spec.repository and spec.repository.url:
+            return spec.repository.name
+        return os.path.realpath(spec.workspace or self.default_directory)
+
     def name_of_base(self, workspace: Workspace) -> str:
         """For `Outcome.base`. This starts no program."""
         if isinstance(workspace.own_checkout, Clone):

@@ -163,3 +163,27 @@ async def test_a_repositorys_own_hosts_close_its_sandbox(host, sandboxed):
     assert (without.is_closed, one.is_closed) == (False, True)
     assert one != other and other.outlet.listed == ("other.test",)
     assert "needs a sandbox" in (await finish(await host(Scripted()), turn("one.test"))).text
+
+
+@pytest.mark.slow
+async def test_a_conversation_that_changes_repository_takes_nothing_along(sandboxed, tmp_path):
+    (tmp_path / "other").mkdir()
+    runner = await sandboxed(Scripted("a", "b", "c", capabilities=CONFINED), repair_rounds=0)
+
+    async def passes(check, **fields):
+        outcome = await finish(runner, spec(access=Access.AUTO, check_command=check, **fields))
+        return not outcome.is_error
+
+    assert await passes("touch ~/notes /tmp/notes")
+    assert await passes("test -e ~/notes", repository=Repository(name="now-named"))
+    assert await passes("! test -e ~/notes -o -e /tmp/notes", workspace=str(tmp_path / "other"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_shown", [False, True])
+async def test_an_open_sandbox_shows_the_login_of_gh_only_if_told_to(sandboxed, tmp_path, is_shown):
+    plant(tmp_path, {"home/.config/gh/hosts.yml": "dummy-token", "home/.config/other": ""})
+    shown = [tmp_path / "home/.config/gh"] if is_shown else []
+    runner = await sandboxed(Scripted("a"), sandbox_read=shown, repair_rounds=0)
+    check = "test -e ~/.config/other && ! grep -r dummy-token ~/.config"
+    assert (await finish(runner, spec(check_command=check))).is_error == is_shown
