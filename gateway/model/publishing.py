@@ -28,6 +28,7 @@ class Publishing:
     branch: str = ""  # its name on the forge; empty until the first push chooses one
     base: str = ""  # the pull request's, which wins over the repository's
     pull_request: PullRequestLink | None = None  # the latest, which may have ended
+    has_ended: bool = False  # the hub has seen it merged or closed
     thread_url: str = ""
     covered_fixes: int = 0  # how many fixes an approval lets the agent push unasked
     is_covered: bool = False  # this run is one of those fixes

@@ -8,10 +8,13 @@ from gateway.store.sql import Sql, to_json
 from gateway.store.turns import IS_OPEN
 
 
-def has_ended(db: Sql, link: PullRequestLink) -> bool:
-    """As last seen."""
-    query = "SELECT 1 FROM pull_requests WHERE url = ? AND state != 'open'"
-    return db.first(query, (link.url,)) is not None
+def ending_of(db: Sql, link: PullRequestLink | None) -> str:
+    """As last seen: `merged`, `closed`, or empty if neither."""
+    if not link:
+        return ""
+    query = "SELECT state FROM pull_requests WHERE url = ? ORDER BY id DESC LIMIT 1"
+    row = db.first(query, (link.url,))
+    return row["state"] if row and row["state"] != "open" else ""
 
 
 def is_taken(db: Sql, link: PullRequestLink, except_by: str) -> bool:

@@ -14,7 +14,7 @@ from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import conversations, ledger, queue
+from gateway.store import conversations, ledger, queue, ties
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 from gateway.text import code, duration, plain
@@ -63,9 +63,9 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     if session and session.context:
         facts["Context"] = _describe_fill(session.context)
     if standing.leaves_files:  # with its next request
-        facts |= _where_it_works(Conversation(key=conversation.key), policy)
+        facts |= _where_it_works(db, Conversation(key=conversation.key), policy)
     else:
-        facts |= _where_it_works(conversation, policy)
+        facts |= _where_it_works(db, conversation, policy)
     if conversation.scope:
         facts["Scope"] = ", ".join(code(glob) for glob in conversation.scope)
     if settings.temporal_address and conversation.host:
@@ -77,7 +77,7 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
 
 
-def _where_it_works(conversation: Conversation, policy: ChannelPolicy) -> dict[str, str]:
+def _where_it_works(db: Sql, conversation: Conversation, policy: ChannelPolicy) -> dict[str, str]:
     facts = {}
     if policy.repository:
         facts["Repository"] = f"{code(policy.repository.name)} {policy.problem}".rstrip()
@@ -89,8 +89,9 @@ def _where_it_works(conversation: Conversation, policy: ChannelPolicy) -> dict[s
         facts["Branch"] = code(conversation.branch)
     if conversation.forge_branch not in ("", conversation.branch):
         facts["Branch on the forge"] = code(conversation.forge_branch)
-    if conversation.pull_request:
-        facts["Pull request"] = conversation.pull_request.url
+    if link := conversation.pull_request:
+        ending = ties.ending_of(db, link)
+        facts["Pull request"] = f"{link.url} ({ending})" if ending else link.url
     return facts
 
 

@@ -6,7 +6,7 @@ from gateway.model.forge import PullRequestLink
 from gateway.model.publishing import Published, Publishing
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
-from gateway.store import conversations, fixes, pull_requests
+from gateway.store import conversations, fixes, pull_requests, ties
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
@@ -20,6 +20,7 @@ def publishing_for(db: Sql, settings: Settings, turn: Turn) -> Publishing:
         branch=conversation.forge_branch,
         base=conversation.base_branch,
         pull_request=conversation.pull_request,
+        has_ended=bool(ties.ending_of(db, conversation.pull_request)),
         covered_fixes=_most_covered_fixes(settings),
         is_covered=_is_covered(db, settings, turn, conversation.pull_request),
     )

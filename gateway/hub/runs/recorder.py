@@ -209,7 +209,7 @@ def _repository_mark(turn: Turn) -> str:
 
 def _has_open_pull_request(db: Sql, conversation: str) -> bool:
     link = conversations.get(db, conversation).pull_request
-    return link is not None and not ties.has_ended(db, link)
+    return link is not None and not ties.ending_of(db, link)
 
 
 def _result_of(outcome: Outcome) -> TurnResult:

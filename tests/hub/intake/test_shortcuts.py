@@ -36,6 +36,8 @@ async def test_open_pr_is_update_pr_while_there_is_an_open_one(hub, chat, clock,
     pull.change(state=PullState.MERGED)
     await clock.advance(120)
     assert (await changing_answer(chat, runner)).buttons == SHORTCUTS
+    assert [run.spec.publishing.has_ended for run in runner.runs] == [False, False, True]
+    assert f"{pull.link.url} (merged)" in await chat.ask("!status")
 
 
 @pytest.mark.parametrize(("label", "job"), [("Diff", Job.DIFF), ("Undo", Job.UNDO)])
