@@ -93,7 +93,8 @@ def _report(checks: list[Check], masker: Masker) -> int:
     if failures:
         print(f"\n{len(failures)} of {len(checks)} checks failed.")
         return 1
-    print("\nNo check failed.")
+    warnings = sum(check.state == "warn" for check in checks)
+    print("\nNo check failed." + (f" Warnings: {warnings}." if warnings else ""))
     return 0
 
 

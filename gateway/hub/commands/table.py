@@ -85,7 +85,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     ),
     InstantCommand(
         "task",
-        "Work in a thread, with its own session and worktree",
+        "Work in a thread of its own; may start with repo:NAME or a pull request's address",
         "TEXT",
         handler=_task_without_thread,
         opens_thread=True,

@@ -30,16 +30,19 @@ def answer(
     seconds: float,
     stop_note: str,
     problems: Sequence[str],
-    names_repository: bool,
+    starts_from: str,
     shortcuts: Sequence[Button],
 ) -> Reply:
-    """The reply for a run that has ended. `problems` are what the agent could not be given."""
+    """The reply for a run that has ended. `problems` are what the agent could not be given.
+
+    `starts_from` is a branch, if the reply is to name that and the repository.
+    """
     text = outcome.text
     if not text.strip() and not outcome.files:
         text = "The agent finished without an answer."
     footer = _footer(turn, outcome, seconds, stop_note)
-    if names_repository:
-        footer = f"{_repository_and_branch(turn, outcome)} · {footer}"
+    if starts_from:
+        footer = f"{_repository_and_branch(turn, starts_from)} · {footer}"
     offered = (*_buttons(turn, job, outcome), *shortcuts)
     return Reply("\n\n".join([*problems, text]), footer, buttons=offered, files=outcome.files)
 
@@ -49,8 +52,8 @@ def can_continue(outcome: Outcome) -> bool:
     return outcome.error_kind is ErrorKind.MAX_TURNS
 
 
-def _repository_and_branch(turn: Turn, outcome: Outcome) -> str:
-    branch = one_line(visible(outcome.base), _SHOWN_NAME_CHARS)
+def _repository_and_branch(turn: Turn, branch: str) -> str:
+    branch = one_line(visible(branch), _SHOWN_NAME_CHARS)
     return f"Repository {one_line(turn.repository, _SHOWN_NAME_CHARS)}, branch {branch}"
 
 

@@ -33,6 +33,10 @@ _FOOTERS = {
     PermissionOption.DENY: "Denied by {name}",
 }
 _NO_SUCH_BUTTON = "This card has no such button."
+_ONE_PULL_REQUEST = (
+    "All that is asked for in this conversation goes to this one branch until its pull request "
+    "ends. For a separate one, use `!task`."
+)
 _NO_APPROVER_SEES_THIS = (
     "**Someone else has to approve this, and cannot see it here.** "
     "Send `!stop`, and ask in a channel that has an approver."
@@ -60,6 +64,8 @@ class Approvals:
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
         approval_id = new_id()
         card = _card(request, turn.requester_name, approval_id)
+        if request.publish and turn.shares_channel and not turn.owner:
+            card = replace(card, text=paragraphs(card.text, _ONE_PULL_REQUEST))
         if await self._is_hidden_from_approvers(turn, request):
             card = replace(card, text=paragraphs(card.text, _NO_APPROVER_SEES_THIS))
         deliveries = posts.for_card(self._context, turn, card)

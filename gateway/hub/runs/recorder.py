@@ -85,7 +85,7 @@ class RunRecorder:
         if step.session and self._job in PROMPT_JOBS and result is TurnResult.ANSWERED:
             # The session has seen this turn. If it had not, its next recap would quote it.
             step = replace(step, session=replace(step.session, seen=turn.started_at))
-        names_repository = await self._is_first_in_repository(outcome)
+        starts_from = await self._branch_to_name(outcome)
         reply = render.answer(
             turn,
             self._job,
@@ -93,7 +93,7 @@ class RunRecorder:
             seconds=elapsed / SECOND,
             stop_note=stop_note,
             problems=self._chat_report.problems,
-            names_repository=names_repository,
+            starts_from=starts_from,
             shortcuts=await self._shortcuts(outcome),
         )
         ending = Ending(
@@ -108,7 +108,7 @@ class RunRecorder:
                 return False
             if for_recaps and outcome.session:
                 self._mark_thread_read(db)
-            if names_repository:
+            if starts_from:
                 marks.add(db, _repository_mark(turn))
             if outcome.published:
                 record_push(db, turn, outcome.published)
@@ -149,10 +149,15 @@ class RunRecorder:
             follow_from(db, self._turn, link)
         return True
 
-    async def _is_first_in_repository(self, outcome: Outcome) -> bool:
-        if not self._turn.repository or not outcome.base:
-            return False
-        return not await self._context.db.read(marks.exists, _repository_mark(self._turn))
+    async def _branch_to_name(self, outcome: Outcome) -> str:
+        """Empty unless this is the first answer in a named repository."""
+        db, turn = self._context.db, self._turn
+        if not turn.repository or not outcome.base:
+            return ""
+        if await db.read(marks.exists, _repository_mark(turn)):
+            return ""
+        conversation = await db.read(conversations.get, turn.conversation)
+        return conversation.forge_branch or outcome.base
 
     async def _shortcuts(self, outcome: Outcome) -> tuple[Button, ...]:
         """Without git, no outcome names a changed file."""

@@ -63,7 +63,9 @@ async def test_a_refused_task_leaves_the_thread_to_its_channel(hub, chat, runner
 async def test_a_task_starts_from_the_pull_requests_branch(hub, chat, runner, written):
     await hub.start(repositories=REPOSITORIES, channels={GENERAL: {"repository": "web"}})
     pull = hub.forge.add(12, branch="feature", base="next", title="Retry", description="Why.")
+    runner.outcome = CHECKED_OUT
     await chat.say(f"!task {written} add a test")
+    assert chat.last.footer.startswith("Repository api, branch feature")
     spec = runner.last.spec
     publishing = spec.publishing
     assert spec.repository.name == "api"

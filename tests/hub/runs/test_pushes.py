@@ -53,6 +53,7 @@ async def test_the_card_for_a_push_outlasts_any_number_of_kills(hub, chat, runne
         await ask_to_push(runner.last)
         await hub.crash_and_restart()
     (card,) = chat.posts()
+    assert card.text.endswith("For a separate one, use `!task`.")
     await ask_to_push(runner.last)
     await chat.press(card, "Allow")
     assert [decision.allowed for decision in runner.last.decisions] == [True]
