@@ -1,4 +1,7 @@
+import logging
+
 import pytest
+import structlog
 from hypothesis import settings
 
 from tests import programs
@@ -11,6 +14,19 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     programs.current_test_is_slow = item.get_closest_marker("slow") is not None
+
+
+@pytest.fixture(autouse=True)
+def restore_logging():
+    """A command that a test runs in this process sets the log's level, for later tests too."""
+    root = logging.getLogger()
+    handlers, level = root.handlers[:], root.level
+    root.handlers.clear()
+    yield
+    structlog.reset_defaults()
+    logging.captureWarnings(False)
+    root.handlers[:] = handlers
+    root.setLevel(level)
 
 
 @pytest.fixture(scope="session")

@@ -89,19 +89,7 @@ def test_a_raw_log_cannot_be_joined_back_into_a_secret(secret, size):
     assert joined.replace(MASK, "") == "key  end"
 
 
-@pytest.fixture
-def restore_logging():
-    root = logging.getLogger()
-    handlers, level = root.handlers[:], root.level
-    root.handlers.clear()
-    yield
-    structlog.reset_defaults()
-    logging.captureWarnings(False)
-    root.handlers[:] = handlers
-    root.setLevel(level)
-
-
-def test_logs_are_masked_json_that_carries_the_context(capsys, restore_logging):
+def test_logs_are_masked_json_that_carries_the_context(capsys):
     configure_logging(Settings(discord_bot_token=SECRET))
     with structlog.contextvars.bound_contextvars(turn="t1"):
         structlog.get_logger().debug("too quiet")

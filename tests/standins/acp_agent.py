@@ -33,6 +33,7 @@ import re
 import shlex
 import sys
 import uuid
+from collections import defaultdict
 from pathlib import Path
 
 COMMAND = shlex.join([sys.executable, "-I", __file__])
@@ -84,7 +85,7 @@ class Agent:
         self.heard = []
         self.wants_login = "--login" in sys.argv
         self.ids = itertools.count()  # these overlap the client's
-        self.cancelled = asyncio.Event()
+        self.cancelled = defaultdict(asyncio.Event)  # by session
 
     async def run(self):
         reader = asyncio.StreamReader(2**28)
@@ -100,7 +101,7 @@ class Agent:
                 tasks.add(task := asyncio.create_task(self.answer(message)))
                 task.add_done_callback(tasks.discard)
             elif message["method"] == "session/cancel":
-                self.cancelled.set()
+                self.cancelled[message["params"]["sessionId"]].set()
 
     async def answer(self, message):
         try:
@@ -150,9 +151,9 @@ class Agent:
             self.mode = params["modeId"]
             return {}
         if method == "session/prompt":
-            self.cancelled.clear()
+            cancelled = self.cancelled[session] = asyncio.Event()
             say(session, await self.follow(session, prompt))
-            return {"stopReason": "cancelled" if self.cancelled.is_set() else "end_turn"}
+            return {"stopReason": "cancelled" if cancelled.is_set() else "end_turn"}
         raise Refusal(-32601, "Method not found")
 
     async def follow(self, session, prompt):
@@ -167,7 +168,7 @@ class Agent:
             case "UNASKED":
                 edit = {"kind": "edit", "status": "completed", "locations": [{"path": "a.txt"}]}
                 update(session, "tool_call", toolCallId="edit", title="Edit", **edit)
-                await self.cancelled.wait()
+                await self.cancelled[session].wait()
                 return ""
             case "LIMIT":
                 raise Refusal(-32603, "You have reached your usage limit. It resets at 5pm UTC.")
