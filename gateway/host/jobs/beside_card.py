@@ -20,11 +20,18 @@ from gateway.model.runner import Outcome, RunSpec
 
 WaitForLock = Callable[[], Awaitable[None]]
 
-_NEEDS_TO_WRITE = "NEEDS-WRITE-ACCESS"
+# A refused edit is no sure sign, since an agent that has no edit tools attempts none. This is a
+# plain sentence, because people see the agent's words as they stream.
+_NEEDS_TO_WRITE = "I will wait for write access"
 _TO_AGENT = (
-    "Another conversation holds this directory, so for now you can only read. If that is enough "
-    f"for the request, answer it. If not, reply with the single line {_NEEDS_TO_WRITE}: you will "
-    "get the request again, with your usual access, once the directory is free."
+    "Another conversation holds this directory, so for this one message you can only read. If "
+    "that is enough for the request, answer it. If not, reply with exactly this sentence, in "
+    f'English: "{_NEEDS_TO_WRITE}." You will then get the request again, with your usual access, '
+    "once the directory is free."
+)
+_IS_FREE = (
+    "The directory is free now, and you have your usual access. Its files may have changed while "
+    "you waited. Carry out the request."
 )
 _TO_PEOPLE = (
     "Another turn in this directory waits for a decision on a card, so this is answered read-only."
@@ -46,12 +53,11 @@ async def answer_beside_card(context: JobContext, wait_for_lock: WaitForLock) ->
     reading = replace(context, spec=replace(spec, access=Access.READ_ONLY))
     driver = reading.driver(backend)
     async with context.progress.stop.scope():
-        assignment = await assignment_for(reading)
+        assignment = await assignment_for(reading, news=(_TO_AGENT,))
     rounds = Rounds()
     try:
         async with context.progress.stop.scope():
-            told = replace(assignment, news=(*assignment.news, _TO_AGENT))
-            rounds.results.append(await driver.ask(told))
+            rounds.results.append(await driver.ask(assignment))
     except Interrupted:
         rounds.stopped = True
 
@@ -60,13 +66,12 @@ async def answer_beside_card(context: JobContext, wait_for_lock: WaitForLock) ->
         return await outcome_of(reading, driver, rounds, ChangeReport())
     await wait_for_lock()
     writing = replace(context, spec=_going_on(context, driver))
-    return await answer(writing, saved_files=assignment.attachments)
+    return await answer(writing, saved_files=assignment.attachments, news=(_IS_FREE,))
 
 
 def _needs_to_write(context: JobContext, rounds: Rounds) -> bool:
     tried_to_edit = any(record.call.kind is ToolKind.EDIT for record in context.progress.tools)
-    lines = [line.strip("`*. ") for line in rounds.answer().splitlines()]
-    return tried_to_edit or _NEEDS_TO_WRITE in lines
+    return tried_to_edit or _NEEDS_TO_WRITE.lower() in rounds.answer().lower()
 
 
 def _going_on(context: JobContext, driver: AgentDriver) -> RunSpec:

@@ -119,8 +119,8 @@ async def _list_commits(repo: Repo, commits: list[str]) -> str:
 
 
 async def _lag(context: JobContext, repo: Repo, head: str, last_work: LastWork | None) -> str:
-    may_be_an_agents = repo.commands.confine and context.layout.unvetted_mark(repo.root).exists()
-    if not head or may_be_an_agents:
+    is_unvetted = repo.commands.confine and context.layout.unvetted_mark(repo.root).exists()
+    if not head or is_unvetted:
         return ""
     is_cold = not context.spec.sessions
     patience = _COLD_PATIENCE_SECONDS if is_cold else 0

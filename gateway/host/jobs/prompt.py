@@ -55,13 +55,18 @@ class Rounds:
         return first
 
 
-async def answer(context: JobContext, saved_files: tuple[Attachment, ...] = ()) -> Outcome:
-    """`saved_files` are attachments that this run has already taken out of the spool."""
+async def answer(
+    context: JobContext, saved_files: tuple[Attachment, ...] = (), news: tuple[str, ...] = ()
+) -> Outcome:
+    """`saved_files` are attachments that this run has already taken out of the spool.
+
+    `news` are paragraphs for the agent, besides the usual ones about its files.
+    """
     context = _read_only_if_uncheckable(context)
     with ExitStack() as while_working:
         async with context.progress.stop.scope():
             driver = context.driver(await context.backends.get(context.spec.backend))
-            assignment = await assignment_for(context, saved_files)
+            assignment = await assignment_for(context, saved_files, news)
             enforcer = await _begin_enforcing(context, while_working)
 
         rounds = Rounds()
@@ -99,13 +104,13 @@ def _read_only_if_uncheckable(context: JobContext) -> JobContext:
 
 
 async def assignment_for(
-    context: JobContext, saved_files: tuple[Attachment, ...] = ()
+    context: JobContext, saved_files: tuple[Attachment, ...] = (), news: tuple[str, ...] = ()
 ) -> Assignment:
     spec = context.spec
     assignment = Assignment(
         text=spec.text,
         author=spec.author,
-        news=await news_for(context),
+        news=(*await news_for(context), *news),
         skill=await invoked_skill(context),
         tickets=spec.tickets,
         attachments=saved_files,

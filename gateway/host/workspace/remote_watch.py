@@ -23,6 +23,8 @@ log = structlog.get_logger()
 
 LOOK_EVERY_SECONDS = 300
 _MAX_CONFIG_BYTES = 2**20
+# Nobody has asked for this look, so it must open no window that wants a password.
+_NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class RemoteWatch:
         self._watched: dict[Path, _Watched] = {}  # by the checkout's top
 
     async def lag(self, repo: Repo, head: str, *, patience_seconds: float = 0) -> Lag | None:
-        """What is known within this time. A new look is begun if the last one is out of date."""
+        """What is known once the latest look has had this long. An old one is begun anew."""
         watched = self._watched.get(repo.root)
         if not watched or _is_out_of_date(watched, head):
             if not _has_remote(repo):
@@ -54,8 +56,9 @@ class RemoteWatch:
             look = asyncio.create_task(self._look(repo, head))
             watched = _Watched(time.monotonic(), look, watched.lag if watched else None)
             self._watched[repo.root] = watched
-        if patience_seconds:
-            await asyncio.wait([watched.look], timeout=patience_seconds)
+        seconds_left = watched.looked_at + patience_seconds - time.monotonic()
+        if seconds_left > 0:
+            await asyncio.wait([watched.look], timeout=seconds_left)
         return watched.lag if watched.lag and watched.lag.head == head else None
 
     async def close(self) -> None:
@@ -94,7 +97,7 @@ async def _find_lag(repo: Repo, head: str) -> Lag | None:
     if not ref:
         remote, ref = await main_remote(repo), own_ref
 
-    listing = await repo.git("ls-remote", "--", remote, ref)
+    listing = await repo.git("ls-remote", "--", remote, ref, env=_NO_PROMPTS)
     for line in listing.decode(errors="replace").splitlines():
         commit, _, name = line.partition("\t")
         if name != ref:

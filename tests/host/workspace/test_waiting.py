@@ -34,6 +34,7 @@ async def check_that_looking_answers(runner):
     assert "`ship`" in skills.text and "main checkout" in skills.text
 
 
+@pytest.mark.slow
 async def test_looking_does_not_wait_for_the_set_up_command(host, repo):
     sh(repo, f"{SKILL}; echo not-this-task >> README")
     runner = await host(Scripted(), worktree_setup_command="sleep 300")
@@ -42,6 +43,7 @@ async def test_looking_does_not_wait_for_the_set_up_command(host, repo):
     await check_that_looking_answers(runner)
 
 
+@pytest.mark.slow
 async def test_looking_starts_no_set_up(host, repo, tmp_path):
     sh(repo, SKILL)
     runner = await host(Scripted(), worktree_setup_command=f"touch {tmp_path}/set-up")
@@ -50,6 +52,7 @@ async def test_looking_starts_no_set_up(host, repo, tmp_path):
     assert "threadhand/" not in sh(repo, "git branch")
 
 
+@pytest.mark.slow
 async def test_looking_sees_a_task_that_is_at_work(host, repo):
     runner = await host(Scripted(then_hang(shell(SKILL))))
     await runner.start(turn := task())
@@ -77,6 +80,7 @@ async def test_an_undo_that_waits_behind_a_card_holds_up_no_other_turn(host, rep
         assert (await finish(runner, spec(conversation="c3"))).text == "served"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("undo_is_stopped", [False, True])
 async def test_a_later_turn_does_not_overtake_an_undo(host, repo, tmp_path, undo_is_stopped):
     runner = await host(Scripted(shell("touch made"), then_hang()))
@@ -121,8 +125,8 @@ async def test_a_question_is_answered_while_a_card_is_open(host, repo, access):
 async def test_a_turn_that_must_write_goes_on_after_the_card(host, repo, tries_to_edit):
     async def find_that_it_must_write(request, on_event, authorize):
         if not tries_to_edit:
-            assert "NEEDS-WRITE-ACCESS" in request.prompt
-            return "NEEDS-WRITE-ACCESS"
+            assert "I will wait for write access" in request.prompt
+            return "That means editing README, so I will wait for write access."
         edit = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("README",))
         assert not (await authorize(edit)).allowed
         return "I could not."
@@ -135,3 +139,4 @@ async def test_a_turn_that_must_write_goes_on_after_the_card(host, repo, tries_t
     outcomes = await asyncio.gather(outcome_of(holder, first, ALLOW), outcome_of(other, second))
     assert [outcome.changed for outcome in outcomes] == [("src/api/new",), ("README",)]
     assert (agent.requests[1].access, agent.requests[1].session_id) == (Access.FULL, "claude-1")
+    assert "The directory is free now" in agent.requests[1].prompt
