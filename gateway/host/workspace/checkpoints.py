@@ -28,7 +28,7 @@ from gateway.host.workspace.changes import (
 )
 from gateway.host.workspace.git import Repo, nul_terminated
 from gateway.host.workspace.git_status import read_status
-from gateway.host.workspace.glance import commits_being_merged
+from gateway.host.workspace.glance import commits_being_merged, reflog_size
 from gateway.host.workspace.object_store import ObjectStore
 from gateway.host.workspace.shared_contents import SharedContents
 from gateway.host.workspace.staging import (
@@ -54,6 +54,7 @@ class Checkpoint:
     ignored: tuple[str, ...] = ()  # what git ignored; folders end in a slash
     taken_ns: int = 0
     merging: tuple[str, ...] = ()  # the commits of a merge that was under way
+    reflog_size: int = 0
 
 
 class Checkpoints:
@@ -83,9 +84,14 @@ class Checkpoints:
         if watch and status.ignored:
             paths.update(await asyncio.to_thread(watch, status.ignored))
         files = await self.read([path for path in paths if not self._is_private(path)])
-        merging = commits_being_merged(self._repo)
         return Checkpoint(
-            status.head, files, status.committed, tuple(status.ignored), taken_ns, merging
+            head=status.head,
+            files=files,
+            committed=status.committed,
+            ignored=tuple(status.ignored),
+            taken_ns=taken_ns,
+            merging=commits_being_merged(self._repo),
+            reflog_size=reflog_size(self._repo),
         )
 
     async def since(self, start: Checkpoint, watch: Watch | None = None) -> list[Change]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from gateway.host.workspace.attribution import Attributed
 from gateway.host.workspace.changes import ABSENT, Change
 from gateway.host.workspace.diffstat import changed_paths, diffstat, list_paths, unclear_remark
 from gateway.host.workspace.footprints import Tracker
+from gateway.host.workspace.made_by_check import MadeByCheck
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.undo_log import TurnChanges
 from gateway.host.workspace.workspace import Workspace
@@ -144,7 +146,8 @@ class Enforcer:
     async def _run_check(self, changes: Sequence[Change]) -> None:
         self._failed_check = None
         # A turn that changed nothing is not blamed for a check that fails anyway.
-        changed_nothing = self._turn is not None and not changes
+        unclear = (await self._look()).unclear
+        changed_nothing = self._turn is not None and not changes and not unclear
         if not self._check_command or changed_nothing:
             return
 
@@ -160,18 +163,30 @@ class Enforcer:
             )
 
         changed_by_agent = {change.path for change in changes}
-        for change in await self._changes():
-            if change.path not in changed_by_agent and self._is_by_product(change):
-                self._by_products.add(change)
+        by_check = [
+            change for change in await self._changes() if change.path not in changed_by_agent
+        ]
+        if by_check:
+            await asyncio.to_thread(self._note_by_products, by_check)
 
-    def _is_by_product(self, change: Change) -> bool:
+    def _note_by_products(self, by_check: Sequence[Change]) -> None:
+        workspace = self._workspace
+        made_by_check = MadeByCheck(workspace.layout.runs_in(workspace.root), workspace.root)
+        made_by_check.add([change.path for change in by_check if change.before == ABSENT])
+        made = made_by_check.paths()
+        self._by_products.update(change for change in by_check if self._is_by_product(change, made))
+
+    def _is_by_product(self, change: Change, made_by_check: Collection[str]) -> bool:
         """Caches and reports that the check leaves behind, or writes anew, are not the agent's."""
         if change.before == ABSENT:
             return True
-        is_untracked = self._turn and self._turn.start.committed.get(change.path) == ABSENT
-        if not is_untracked or self._contract.objection(change.path):
+        assert self._turn
+        start = self._turn.start
+        is_untracked = change.path in start.files and not start.committed.get(change.path)
+        if not is_untracked or change.path in self._changed_by_earlier_turns:
             return False
-        return change.path not in self._changed_by_earlier_turns
+        # The check runs the agent's code, which must not get at a person's file in this way.
+        return change.path in made_by_check or not self._contract.objection(change.path)
 
     @cached_property
     def _changed_by_earlier_turns(self) -> set[str]:
@@ -205,6 +220,11 @@ async def _open_record(
     earlier = workspace.undo_log.get(turn_id)
     if earlier and earlier.was_cut_short:
         turn = replace(earlier, changes=None, shown_to="", reverting=())
+        if await workspace.have_others_worked_since(turn):
+            # Settle the past now, or what the agent does next to their files would be unclear too.
+            turn = await _begin_anew(
+                workspace, turn_id, author, await workspace.changes_since(turn)
+            )
     else:
         await _finish_revert(workspace, reporter)
         if breaches := await workspace.unchecked_breaches():
@@ -213,15 +233,21 @@ async def _open_record(
                 f"have changed against the file contract: {list_paths(breaches)}. They were not "
                 "reverted, since a person may have edited them. `!undo` goes back turn by turn."
             )
-        forbidden = workspace.contract.constraints.forbidden_globs
-        start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
-        carried = tuple(earlier.changes) if earlier and earlier.changes else ()
-        unclear = earlier.unclear if earlier else ()
-        turn = TurnChanges(
-            turn_id, start, forbidden, carried=carried, author=author, unclear=unclear
-        )
+        so_far = Attributed(earlier.changes or [], earlier.unclear) if earlier else Attributed([])
+        turn = await _begin_anew(workspace, turn_id, author, so_far)
     workspace.undo_log.put(turn)
     return turn
+
+
+async def _begin_anew(
+    workspace: Workspace, turn_id: str, author: str, so_far: Attributed
+) -> TurnChanges:
+    """A record that starts now, and carries what the turn's earlier runs have changed."""
+    forbidden = workspace.contract.constraints.forbidden_globs
+    start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
+    return TurnChanges(
+        turn_id, start, forbidden, carried=tuple(so_far.own), author=author, unclear=so_far.unclear
+    )
 
 
 async def _finish_revert(workspace: Workspace, reporter: Reporter) -> None:

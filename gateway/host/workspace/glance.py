@@ -13,6 +13,7 @@ from gateway.host.workspace.clones.view import View
 from gateway.host.workspace.git import Repo, read_short_file
 
 _MAX_LIST_BYTES = 2**20
+_REFLOG = "logs/HEAD"
 
 
 class Move(NamedTuple):
@@ -40,11 +41,20 @@ def commits_being_merged(repo: Repo) -> tuple[str, ...]:
     return tuple(OBJECT_ID.findall(text))
 
 
-def recent_reflog(repo: Repo) -> list[Move]:
-    """The oldest first."""
+def reflog_size(repo: Repo) -> int:
+    """In bytes. It marks a point in time for `moves_since`."""
+    try:
+        return (_as_the_agent_has_it(repo).git_dir / _REFLOG).lstat().st_size
+    except OSError:
+        return 0
+
+
+def moves_since(repo: Repo, size: int) -> list[Move]:
+    """Those since the reflog had this size, the oldest first. All, if git has shortened it."""
+    skip = size if size <= reflog_size(repo) else 0
     repo = _as_the_agent_has_it(repo)
     moves = []
-    for line in _last_lines(repo, repo.git_dir, "logs/HEAD"):
+    for line in _last_lines(repo, repo.git_dir, _REFLOG, skip):
         # OLD_COMMIT NEW_COMMIT PERSON TIME, a tab, and the reason
         description, _, reason = line.partition("\t")
         commits = OBJECT_ID.findall(description)
@@ -61,9 +71,9 @@ def _packed_commit(repo: Repo, ref: str) -> str:
     return ""
 
 
-def _last_lines(repo: Repo, folder: Path, name: str) -> list[str]:
+def _last_lines(repo: Repo, folder: Path, name: str, skip: int = 0) -> list[str]:
     with suppress(OSError), open_beneath(_top(repo, folder), folder / name) as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - _MAX_LIST_BYTES))
+        file.seek(max(skip, os.fstat(file.fileno()).st_size - _MAX_LIST_BYTES))
         return os.fsdecode(file.read(_MAX_LIST_BYTES)).split("\n")
     return []
 

@@ -11,14 +11,13 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
 
 from gateway.host.errors import HostError
 from gateway.host.workspace.branches import FETCH_SECONDS, DefaultBranch, default_branch
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.plumbing import FETCH, as_lines, copy_objects, existing_objects
 from gateway.host.workspace.git import Repo
-from gateway.host.workspace.glance import Move, recent_reflog
+from gateway.host.workspace.glance import Move, moves_since
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.worktree import Worktree
 
@@ -33,6 +32,7 @@ _MAKES_A_COMMIT = re.compile(
 class TrustedCommits:
     repo: Repo  # as in `Workspace`
     own_checkout: OwnCheckout | None
+    reflog_size: int  # when the turn began
     # The rest is for the shared checkout.
     base: str
     may_go_online: bool  # no confined agent can have written the repository's config
@@ -40,8 +40,8 @@ class TrustedCommits:
 
     async def newest_among(self, heads: Sequence[str], known: str) -> list[str]:
         """The newest trusted commits that the `heads` lead to, and the commit `known` does not."""
-        moves = self._moves_since(known)
-        if _are_plain_commits(moves) and list(heads) == [moves[0].commit]:
+        moves = moves_since(self.repo, self.reflog_size)
+        if _are_plain_commits(moves) and list(heads) == [moves[-1].commit]:
             return []  # the usual case, which must start no process
         # Pushing a commit that was made here does not make it someone else's.
         made_here = {move.commit for move in moves if _MAKES_A_COMMIT.search(move.reason)}
@@ -66,11 +66,6 @@ class TrustedCommits:
         listing = await self.repo.git("rev-list", *options, stdin=as_lines(revisions))
         lines = [line.split() for line in listing.decode().splitlines()]
         return {commit: parents for commit, *parents in lines}
-
-    def _moves_since(self, commit: str) -> list[Move]:
-        """Those since HEAD was last at this commit, the newest first."""
-        newest_first = reversed(recent_reflog(self.repo))
-        return list(takewhile(lambda move: move.commit != commit, newest_first))
 
     async def _make_readable(self, commits: Sequence[str]) -> None:
         """A clone's view follows HEAD alone, so it may lack a commit that is being merged."""

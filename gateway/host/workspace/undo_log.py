@@ -25,7 +25,7 @@ class TurnChanges:
     watched: tuple[str, ...]  # the globs under which `start` holds git-ignored files too
     changes: list[Change] | None = None  # None until the turn has ended
     shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
-    carried: tuple[Change, ...] = ()  # by its earlier runs that ended in order, before `start`
+    carried: tuple[Change, ...] = ()  # by its earlier runs, before `start`
     author: str = ""
     unclear: tuple[str, ...] = ()  # files that it or another run may have changed
     reverting: tuple[Change, ...] = ()  # breaches of the contract, while they are being reverted

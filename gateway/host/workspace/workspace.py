@@ -136,9 +136,14 @@ class Workspace:
             found = await asyncio.to_thread(
                 attribute, changes, turn.turn_id, start.taken_ns, self._footprints, self.root
             )
-        unclear = tuple(sorted({*turn.unclear, *found.unclear}))
-        own = combined(turn.carried, found.own)
-        return Attributed([change for change in own if change.path not in unclear], unclear)
+        # A file that was unclear before `start` is still the turn's for what it did to it since.
+        both = combined(turn.carried, found.own)
+        own = [change for change in both if change.path not in found.unclear]
+        return Attributed(own, tuple(sorted({*turn.unclear, *found.unclear})))
+
+    async def have_others_worked_since(self, turn: TurnChanges) -> bool:
+        runs = await asyncio.to_thread(self._footprints.since, turn.start.taken_ns)
+        return any(run.turn_id != turn.turn_id for run in runs)
 
     async def unchecked_breaches(self) -> list[str]:
         """The files that break the contract since a turn that was cut short and not continued."""
@@ -184,6 +189,7 @@ class Workspace:
         return TrustedCommits(
             repo=self.require_repo(),
             own_checkout=self.own_checkout,
+            reflog_size=start.reflog_size,
             base=self.base,
             may_go_online=not is_unvetted,
             first_turn_ns=last_work.first_began_ns if last_work else start.taken_ns,

@@ -112,3 +112,14 @@ async def test_a_turn_that_was_cut_short_is_not_given_what_others_did_since(host
     outcome = await finish(runner, replace(turn, run_id="again", interrupted=()))
     assert (outcome.changed, outcome.is_error) == (("mine",), False)
     assert (repo / "theirs").exists()
+
+
+async def test_a_resumed_turn_cannot_hide_a_breach_in_what_another_changed_meanwhile(host, repo):
+    limits = Constraints(forbidden_globs=("README",))
+    await cut_short(host, "touch mine", turn := spec(constraints=limits))
+    agent = Scripted(shell("echo theirs >> README"), shell("echo breach >> README"))
+    runner = await host(agent, repair_rounds=0)
+    await finish(runner, spec(conversation="c2"))
+    outcome = await finish(runner, replace(turn, run_id="again", interrupted=()))
+    assert (repo / "README").read_text() == "readme\ntheirs\n"
+    assert "Reverted" in outcome.text and outcome.changed == ("mine",)

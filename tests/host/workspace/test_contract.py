@@ -48,6 +48,7 @@ def test_globs(glob, path, expected):
     assert matches(path, [glob]) is expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "breach",
     [
@@ -96,6 +97,7 @@ async def test_a_breach_that_the_agent_mends_is_no_error(host, repo):
         assert words in agent.requests[1].prompt
 
 
+@pytest.mark.slow
 async def test_a_failing_check_is_repaired_in_round_two(host, repo):
     check = "touch by-product; env > ../env; grep good src/api/a.py || { echo no good; exit 3; }"
     agent = Scripted(shell("echo bad > src/api/a.py"), shell("echo good > src/api/a.py", "fixed"))
@@ -116,6 +118,20 @@ async def test_a_report_that_the_check_rewrites_is_not_the_agents(host, repo):
     assert (await finish(runner, spec(check_command=check))).changed == ("README", "new.py")
 
 
+@pytest.mark.slow
+async def test_the_check_may_rewrite_only_its_own_files_outside_the_contract(host, repo):
+    sh(repo, "echo mine > notes")
+    runner = await host(Scripted(*(shell(f"touch src/api/{n}") for n in "123")), repair_rounds=0)
+    check = "echo ran | tee -a report src/db/cache.log"
+    for conversation in "12":
+        turn = spec(conversation=conversation, constraints=API_ONLY, check_command=check)
+        outcome = await finish(runner, turn)
+        assert (outcome.is_error, outcome.changed) == (False, (f"src/api/{conversation}",))
+    outcome = await finish(runner, spec(constraints=API_ONLY, check_command="echo x >> notes"))
+    assert "Reverted" in outcome.text
+
+
+@pytest.mark.slow
 async def test_rounds_are_bounded_and_the_rest_is_reported(host, repo):
     agent = Scripted(shell("seq 100 | tee a b"), "no", "no", "never asked")
     limits = Constraints(max_changed_files=1, max_diff_bytes=100)
@@ -130,6 +146,7 @@ async def test_a_question_is_not_blamed_for_a_failing_check(host, repo):
     assert (outcome.text, outcome.is_error) == ("it is 4", False)
 
 
+@pytest.mark.slow
 async def test_scope_narrows_and_globs_start_at_the_workspace(host, repo):
     agent = Scripted(shell("touch api/x.py api/x.md db/x.py ../top.py"))
     runner = await host(agent, workspace=repo / "src", repair_rounds=0)
@@ -145,6 +162,7 @@ def test_a_repositorys_globs_narrow_its_channels(work):
     assert [path for path in paths if not both.objection(path)] == ["src/a.py"]
 
 
+@pytest.mark.slow
 async def test_a_file_that_stops_being_ignored_is_never_deleted(host, repo):
     sh(repo, "echo precious > mine.log; sleep 0.02")
     runner = await host(Scripted(shell(": > .gitignore")), repair_rounds=0)
@@ -153,12 +171,14 @@ async def test_a_file_that_stops_being_ignored_is_never_deleted(host, repo):
     assert not sh(repo, "git status --porcelain")
 
 
+@pytest.mark.slow
 async def test_a_nested_repository_is_reported_and_left_alone(host, repo):
     runner = await host(Scripted(shell("git init -q vendor; touch vendor/x")), repair_rounds=0)
     outcome = await finish(runner, spec(constraints=API_ONLY))
     assert outcome.is_error and "no copy to put back: `vendor`" in outcome.text
 
 
+@pytest.mark.slow
 async def test_stopped_and_failed_turns_are_held_to_the_contract(host, repo):
     async def fail(request, on_event, authorize):
         sh(repo, "touch src/db/y")
@@ -174,6 +194,7 @@ async def test_stopped_and_failed_turns_are_held_to_the_contract(host, repo):
     assert sh(repo, "ls src/db") == "b.py"
 
 
+@pytest.mark.slow
 async def test_a_resumed_turn_counts_from_its_first_attempt(host, repo):
     await cut_short(host, "touch src/db/x src/api/x", turn := spec(constraints=API_ONLY))
     runner = await host(Scripted("nothing left to do"), repair_rounds=0)
@@ -182,6 +203,7 @@ async def test_a_resumed_turn_counts_from_its_first_attempt(host, repo):
     assert (outcome.changed, sh(repo, "ls src/db")) == (("src/api/x",), "b.py")
 
 
+@pytest.mark.slow
 async def test_a_turn_that_is_never_continued_is_reported_and_can_be_undone(host, repo):
     before = sh(repo, TREE)
     await cut_short(host, "touch src/db/x.log src/api/x", spec(constraints=API_ONLY))
@@ -198,6 +220,7 @@ async def test_a_turn_that_is_never_continued_is_reported_and_can_be_undone(host
     sh(repo, f"git apply {patch_in(undone)}; test -e src/db/x.log")
 
 
+@pytest.mark.slow
 async def test_a_contract_locks_the_directory_against_another_host(host, repo, tmp_path):
     holder = await host(Scripted(then_hang()))
     other = await host(agent := Scripted("my turn"), data_dir=tmp_path / "other")
@@ -233,6 +256,7 @@ async def test_undo_survives_a_restart_and_leaves_git_alone(host, repo):
     sh(repo, f"git apply {patch_in(outcome)}; test -e new")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("turn", "later"),
     [
@@ -251,6 +275,7 @@ async def test_undo_refuses_to_destroy_a_later_edit(host, repo, turn, later):
     assert sh(repo, TREE) == before
 
 
+@pytest.mark.slow
 async def test_each_undo_goes_back_one_turn_even_if_it_is_repeated_after_a_kill(host, work):
     sh(work, "git init -q")
     runner = await host(
@@ -266,12 +291,14 @@ async def test_each_undo_goes_back_one_turn_even_if_it_is_repeated_after_a_kill(
     assert "nothing to undo" in (await finish(runner, spec(job=Job.UNDO))).text
 
 
+@pytest.mark.slow
 async def test_the_gateways_own_files_are_never_part_of_a_change(host, repo):
     agent = Scripted(shell("echo 2 > .env; touch state/threadhand.db a"))
     runner = await host(agent, data_dir=repo / "state", env_file=repo / ".env")
     assert (await finish(runner, spec())).changed == ("a",)
 
 
+@pytest.mark.slow
 async def test_checkpoints_run_no_hook_or_program_that_the_agent_configured(host, repo):
     trap = """printf '#!/bin/sh\\ntouch ../ran' > .git/trap; chmod +x .git/trap; echo x >> README
         git config core.fsmonitor .git/trap; git config diff.external .git/trap
@@ -283,6 +310,7 @@ async def test_checkpoints_run_no_hook_or_program_that_the_agent_configured(host
     assert not (repo / "../ran").exists()
 
 
+@pytest.mark.slow
 async def test_the_answer_survives_an_agent_that_breaks_the_repository(host, repo):
     runner = await host(Scripted(shell("echo junk > .git/index", "the answer")))
     outcome = await finish(runner, spec(constraints=API_ONLY))
@@ -290,6 +318,7 @@ async def test_the_answer_survives_an_agent_that_breaks_the_repository(host, rep
     assert "could not be checked" in outcome.text
 
 
+@pytest.mark.slow
 async def test_a_glob_forbidden_across_a_restart_does_not_make_old_files_new(host, repo):
     sh(repo, "echo mine > src/db/mine.log")
     runner = await host(Scripted(then_hang()))

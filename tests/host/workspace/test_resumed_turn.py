@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import pytest
+
 from gateway.model.runner import Job
 from tests.host.scripted import Scripted, finish, sh, shell, spec
+
+pytestmark = pytest.mark.slow
 
 
 async def test_it_is_not_blamed_for_what_others_did_between_its_runs(host, repo):

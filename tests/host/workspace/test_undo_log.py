@@ -34,7 +34,7 @@ def test_a_released_record_is_read_and_written_as_it_was(tmp_path):
     UndoLog(tmp_path / "new").put(TURN)
     written = json.loads((tmp_path / "new/t1.json").read_text())
     released = json.loads(STORED)
-    released["start"]["merging"] = []
+    released["start"] |= {"merging": [], "reflog_size": 0}
     assert written == released | {"carried": [], "author": "", "unclear": [], "reverting": []}
 
 

@@ -101,6 +101,13 @@ async def test_pushing_or_going_back_launders_nothing(begin):
     assert "Reverted" in (await turn("git reset -q --hard HEAD~", constraints=LIMITS)).text
 
 
+async def test_work_that_goes_to_the_base_by_way_of_a_branch_stays_the_agents(begin):
+    turn, _ = await begin("shared")
+    land = "git switch -q main; git merge -q side; git push -q origin main"
+    outcome = await turn(f"git switch -qc side; {CHANGE_BASE}; {land}")
+    assert outcome.changed == ("deploy.yml", "new")
+
+
 @pytest.mark.parametrize("begun_by_host", [False, True])
 @pytest.mark.parametrize(
     ("then", "is_breach"),
