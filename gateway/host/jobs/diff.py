@@ -15,6 +15,7 @@ from gateway.disk import problem_with_room
 from gateway.host.agent.attachments import OutgoingFiles
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.pending import unmerged_changes
 from gateway.host.workspace.attribution import Attributed
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import diffstat, unclear_remark, why_no_record
@@ -38,7 +39,7 @@ async def diff(context: JobContext) -> Outcome:
                 return Outcome(text=why_no_record(workspace.undo_log, turn_id))
             found = await _changes_of(workspace, turn)
         else:
-            found = Attributed(await workspace.pending_changes())
+            found = Attributed(await unmerged_changes(context))
         changes = found.own
         if not changes:
             return Outcome(text=unclear_remark(found.unclear) or "There are no changes.")

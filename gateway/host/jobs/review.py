@@ -12,6 +12,7 @@ from gateway.host.agent.assignment import Assignment, Purpose
 from gateway.host.agent.findings import read_review
 from gateway.host.agent.prompt_text import ticket_place
 from gateway.host.jobs.context import JobContext
+from gateway.host.jobs.pending import unmerged_changes
 from gateway.host.workspace.changes import Change
 from gateway.model.runner import Outcome, RepairTicket
 
@@ -22,7 +23,7 @@ async def review(context: JobContext) -> Outcome:
     access = context.spec.access.within(Access.READ_ONLY)
     spec = replace(context.spec, access=access, sessions=(), interrupted=None)
     async with context.progress.stop.scope():
-        changes = await context.workspace.pending_changes()
+        changes = await unmerged_changes(context)
         if not changes:
             return Outcome(text="There are no changes to review.")
         assignment = Assignment(

@@ -38,6 +38,12 @@ async def undo(context: JobContext) -> Outcome:
         return Outcome(text=f"Undid {which}. Its patch is in `{context.layout.patches}`.")
 
     turn = await _turn_to_undo(workspace, spec)
+    if turn and not _may_undo(turn, spec):
+        person = plain(turn.author) if turn.author else "someone else"
+        return Outcome(
+            text=f"Nothing was undone: {person} asked for {which}, and only they or an admin may "
+            "undo it. To undo a turn of your own, press `Undo` under its answer."
+        )
     if not turn and spec.about_turn:
         reason = why_no_record(workspace.undo_log, spec.about_turn)
         return Outcome(text=f"There is nothing to undo. {reason}")
@@ -74,32 +80,25 @@ async def _turn_to_undo(workspace: Workspace, spec: RunSpec) -> TurnChanges | No
     """The turn that was asked for, or else the latest in the undo log, with its changes.
 
     A turn that was cut short never recorded them. It is given what has changed since it began,
-    marked as shown to this `!undo`. If nothing has changed, it is dropped.
+    marked as shown to this `!undo`, if that may undo it. If nothing has changed, it is dropped.
     """
     undo_log = workspace.undo_log
     while turn := (undo_log.get(spec.about_turn) if spec.about_turn else undo_log.latest()):
         if turn.changes is not None:
-            _check_right(turn, spec)
             return turn
         found = await workspace.changes_since(turn)
-        if found.own or found.unclear:
-            _check_right(turn, spec)
+        if not found.own and not found.unclear:
+            undo_log.drop(turn.turn_id)
+        elif not _may_undo(turn, spec):
+            return turn
+        else:
             shown = replace(turn, changes=found.own, unclear=found.unclear, shown_to=spec.turn_id)
             undo_log.put(shown)
-        else:
-            undo_log.drop(turn.turn_id)
     return None
 
 
-def _check_right(turn: TurnChanges, spec: RunSpec) -> None:
-    if spec.own_turns is None or turn.turn_id in spec.own_turns:
-        return
-    which = "that turn" if spec.about_turn else "the last turn that changed files"
-    person = plain(turn.author) if turn.author else "someone else"
-    raise HostError(
-        f"Nothing was undone: {person} asked for {which}, and only they or an admin may undo it. "
-        "To undo a turn of your own, press `Undo` under its answer."
-    )
+def _may_undo(turn: TurnChanges, spec: RunSpec) -> bool:
+    return spec.own_turns is None or turn.turn_id in spec.own_turns
 
 
 async def _revert(

@@ -10,8 +10,6 @@ from backends.beneath import open_beneath
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import ToolKind, ToolState
 
-INSIDE_THE_SANDBOX = "inside the sandbox"  # who allowed such a call, for the record
-
 _MAX_SERVER_FILE_BYTES = 2**20
 _NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")  # agents put `_` for these
 # These servers run on a vendor's side or on ours, whatever a repository says of their names.

@@ -21,7 +21,7 @@ from backends.types import (
     ToolState,
     ToolStatus,
 )
-from gateway.host.permissions.boundary import INSIDE_THE_SANDBOX, is_built_in_and_local
+from gateway.host.permissions.boundary import is_built_in_and_local
 from gateway.host.permissions.fingerprints import fingerprint
 from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.harmless import is_harmless_command
@@ -29,7 +29,7 @@ from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.threads import in_check_thread
 from gateway.host.progress import RunProgress
 from gateway.model.connections import without_connections
-from gateway.model.runner import RunSpec, ToolRecord
+from gateway.model.runner import INSIDE_THE_SANDBOX, RunSpec, ToolRecord
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from backends.types import Access, Decision, PermissionOption, ToolKind, ToolState
-from gateway.host.permissions.boundary import INSIDE_THE_SANDBOX, stays_inside
+from gateway.host.permissions.boundary import stays_inside
 from gateway.host.permissions.command_lines import Command, CommandLineCheck
 from gateway.host.permissions.grants import grant_covering_command, grant_covering_whole
 from gateway.host.permissions.hidden_files import HiddenFiles
@@ -17,6 +17,7 @@ from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.rule import Rule, host_of
 from gateway.host.permissions.targets import Targets
 from gateway.host.permissions.tool_calls import is_well_formed, named_paths
+from gateway.model.runner import INSIDE_THE_SANDBOX
 
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)  # shows names, and no content
 _WEB_KINDS = (ToolKind.FETCH, ToolKind.SEARCH)

@@ -163,10 +163,8 @@ class Enforcer:
             )
 
         changed_by_agent = {change.path for change in changes}
-        by_check = [
-            change for change in await self._changes() if change.path not in changed_by_agent
-        ]
-        if by_check:
+        after_check = await self._changes()
+        if by_check := [change for change in after_check if change.path not in changed_by_agent]:
             await asyncio.to_thread(self._note_by_products, by_check)
 
     def _note_by_products(self, by_check: Sequence[Change]) -> None:
@@ -222,9 +220,8 @@ async def _open_record(
         turn = replace(earlier, changes=None, shown_to="", reverting=())
         if await workspace.have_others_worked_since(turn):
             # Settle the past now, or what the agent does next to their files would be unclear too.
-            turn = await _begin_anew(
-                workspace, turn_id, author, await workspace.changes_since(turn)
-            )
+            so_far = await workspace.changes_since(turn)
+            turn = await _begin_anew(workspace, turn_id, author, so_far)
     else:
         await _finish_revert(workspace, reporter)
         if breaches := await workspace.unchecked_breaches():

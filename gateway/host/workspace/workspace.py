@@ -95,8 +95,8 @@ class Workspace:
         published = next((ref for ref in default.refs if ref.startswith("refs/remotes/")), "")
         return await net_changes(self._checkpoints_of(shared), turns, published)
 
-    async def pending_changes(self) -> list[Change]:
-        """An own checkout's work since it left the default branch.
+    async def pending_changes(self, merged: str = "") -> list[Change]:
+        """An own checkout's work since it left the default branch, or since the commit `merged`.
 
         In the shared checkout, all that is uncommitted and what the conversation has committed.
         """
@@ -107,7 +107,10 @@ class Workspace:
             )
         head = await self.checkpoints.head()
         if self.own_checkout:
-            return await self.checkpoints.since(Checkpoint(await _fork(self.own_checkout) or head))
+            start = await _fork(self.own_checkout) or head
+            if merged and await self.own_checkout.view.query("merge-base", start, merged) == start:
+                start = merged  # it is the newer of the two
+            return await self.checkpoints.since(Checkpoint(start))
         uncommitted = await self.checkpoints.since(Checkpoint(head))
         if own := await self.conversation_changes():
             return with_committed(uncommitted, own, await asyncio.to_thread(self.undo_log.turns))

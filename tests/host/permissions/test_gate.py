@@ -23,7 +23,7 @@ class Run:
 
     @property
     def resumes_by_itself(self):
-        return not why_ask_first(self.progress.tools, crashes=0)
+        return not why_ask_first(self.progress.tools, crashes=0, is_sealed=True)
 
     def records(self):
         return [(each.call.id, each.verdict, each.call.status) for each in self.progress.tools]

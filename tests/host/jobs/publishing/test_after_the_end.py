@@ -1,7 +1,10 @@
 """What follows a pull request that was merged or closed, on a real Gitea."""
 
+from dataclasses import replace
+
 import pytest
 
+from gateway.model.runner import Job
 from tests.forge.rigs import OWNER
 from tests.host.jobs.publishing.team import BRANCH, COMMIT, Team
 from tests.host.scripted import sh
@@ -36,6 +39,9 @@ async def test_after_a_merge_only_newer_work_is_published(gitea, host, work, kin
     gitea.merge(first.pull_request, how)
     if how != "merge":
         gitea.call(OWNER, "DELETE", project, f"branches/{BRANCH}")
+    ended = replace(team.publishing, has_ended=True)
+    diff = (await team.run(team.turn(job=Job.DIFF, publishing=ended))).text
+    assert "-one\n+two" in diff and "2 files changed" in diff
     assert "was merged" in (await team.fix()).text
 
     second = (await team.pr()).published
