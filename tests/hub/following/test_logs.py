@@ -30,7 +30,27 @@ Cleaning up container for job test
 TIMED_OUT = (
     "Waiting.\n##[error]The operation was canceled.\nPost job cleanup.\nerror: in clean-up\n"
 )
-COVERAGE = "1 test failed\n" + "".join(f"file {number} 90%\n" for number in range(100))
+REPORT = "1 test failed\n" + "\n".join(map(str, range(100)))
+NOISY = """\
+    sum_test.go:3: got 2, want 3
+--- FAIL: TestSum (0.00s)
+=== RUN   TestOther
+--- PASS: TestOther (0.00s)
+ok  \texample.test/api\t0.01s
+?   \texample.test/cli\t[no test files]
+PASS ./other.test.js
+---------|---------|----------|---------|---------|---
+ sum.js  |   66.66 |      100 |      50 |     100 | 3
+test other ... ok
+  21:     0x55a48ecebdbf - api::sum
+             at /rustc/0123/library/core/src/panicking.rs:394:5
+test_api.py::test_other PASSED   [100%]
+===== warnings summary =====
+  api.py:3: DeprecationWarning: old
+-- Docs: on warnings
+api.py      40      4    90%   3-6
+  12:5  error  'x' is not defined
+"""
 
 
 @pytest.mark.parametrize(
@@ -39,11 +59,12 @@ COVERAGE = "1 test failed\n" + "".join(f"file {number} 90%\n" for number in rang
         (GITHUB, ["Run pytest", "100%", "FAILED test_a.py - the key is [secret]"]),
         (GITEA, ["TypeError: x is undefined"]),
         (TIMED_OUT, ["Waiting.", "Error: The operation was canceled."]),
-        (COVERAGE, ["1 test failed", *(f"file {number} 90%" for number in range(4))]),
+        (REPORT, ["1 test failed", *"0123", "…", *map(str, range(94, 100))]),
+        (NOISY, [*NOISY.splitlines()[:2], NOISY.splitlines()[-1]]),
         ("x" * 1000, ["x" * 299 + "…"]),
         ("", []),
     ],
-    ids=["github", "gitea", "timed out", "a report follows", "a long line", "empty"],
+    ids=["github", "gitea", "timed out", "a report follows", "noise", "a long line", "empty"],
 )
 def test_the_useful_lines(log, expected):
     stamped = "\n".join(f"2030-01-15T12:00:00.1234567Z {line}" for line in log.split("\n"))
