@@ -30,35 +30,42 @@ from tests.standins.github_world import HOST, SERVER
 BUSY_SHARE = 0.1
 REQUESTS_FOR_EACH_GH = 25  # a process for every request would take many minutes
 MINUTES_BETWEEN_MERGES = 10  # each changes the ETag of every pull request in the repository
+MINUTES_BETWEEN_RESTARTS = 4
 MINUTES_WITHOUT_EVENTS = 20  # at the end, so that the last one can be told
 
 
 async def measure(stage):
     count = stage.size(200, 20)
-    for label, just_pushed in (("all just pushed", count), ("a tenth just pushed", count // 10)):
+    hours = (
+        ("all just pushed", count, False),
+        ("a tenth just pushed", count // 10, False),
+        (f"a restart every {MINUTES_BETWEEN_RESTARTS} minutes", count // 10, True),
+    )
+    for label, just_pushed, with_restarts in hours:
         folder = stage.folder("following")
         clock = ManualClock()
         with GitHubStandIn(folder / "github", ACCOUNT, clock) as github, capture_logs():
             team = Team(folder, clock, github)
             try:
                 await team.publish(count, just_pushed)
-                await team.work(minutes=stage.size(60, 25))
+                await team.work(stage.size(60, 25), with_restarts)
             finally:
                 await team.hub.close()
 
         work = f"Following {count} pull requests, {label}"
         used = github.allowance
-        yield _at_most(f"{work}: counted requests an hour", used.most_in_an_hour, REQUESTS_AN_HOUR)
-        yield _at_most(f"{work}: points a minute", used.most_points_in_a_minute, POINTS_A_MINUTE)
-        yield _at_most(f"{work}: requests refused", used.refused, 0)
+        if used.refused:
+            raise RuntimeError(f"{work}: GitHub refused {used.refused} requests")
+        yield _below(f"{work}: counted requests an hour", used.most_in_an_hour, REQUESTS_AN_HOUR)
+        yield _below(f"{work}: points a minute", used.most_points_in_a_minute, POINTS_A_MINUTE)
         yield report.Row(f"{work}: all requests", f"{used.made:,}", f"by `gh`: {team.by_gh:,}")
         delays = team.delays()
         figure = f"{median(delays):.0f} s, and at most {max(delays):.0f} s"
         yield report.Row(f"{work}: until a busy one's thread hears", figure)
 
 
-def _at_most(work, figure, limit):
-    return report.Row(work, f"{figure:,}", target=f"at most {limit:,}", met=figure <= limit)
+def _below(work, figure, limit):
+    return report.Row(work, f"{figure:,}", target=f"below {limit:,}", met=figure < limit)
 
 
 class Team:
@@ -79,7 +86,11 @@ class Team:
         self._requests = itertools.count()
 
         self.hub = Hub(folder, clock, self._chat, self._runner)
-        self.hub.forge = GitHubForge(SERVER, github.environ, clock)
+        self._connect()
+
+    def _connect(self):
+        """A new forge has nothing cached, and has counted nothing."""
+        self.hub.forge = GitHubForge(SERVER, self._github.environ, self._clock)
         gh = self.hub.forge._api._gh
         self._send_through_gh = gh.send
         gh.send = self._send
@@ -114,7 +125,7 @@ class Team:
         repository.pushed_at = repository.world.now()
         return commit
 
-    async def work(self, minutes):
+    async def work(self, minutes, with_restarts):
         """In each minute one busy pull request gets a review, and another a red check."""
         busy = itertools.cycle(self._busy)
         for minute in range(minutes):
@@ -126,6 +137,9 @@ class Team:
             if minute % MINUTES_BETWEEN_MERGES == 0:
                 with self._rig.repository(self._project) as repository:
                     self._commit(repository, "main")
+            if with_restarts and minute % MINUTES_BETWEEN_RESTARTS == 0:
+                self._connect()
+                await self.hub.restart()
             await self._clock.advance(MINUTE / 2)
 
     def _new_event(self):

@@ -59,12 +59,12 @@ class Forges:
         if project.forge is ForgeKind.GITHUB:
             from gateway.forge.github.forge import GitHubForge
 
-            return GitHubForge(project.server, self._gh_environment)
+            return GitHubForge(project.server, self._environment)
         if project.server != self._gitea_server:
             raise ForgeRefused(f"Set GITEA_URL to {project.server}, and GITEA_TOKEN beside it.")
         from gateway.forge.gitea.forge import GiteaForge
 
-        return GiteaForge(project.server, self._settings.gitea_token)
+        return GiteaForge(project.server, self._settings.gitea_token, self._environment)
 
     async def _page_at(self, url: str) -> _Page | None:
         address = Address.parse(url)
@@ -76,11 +76,12 @@ class Forges:
 
         from gateway.forge.github.hosts import github_server
 
-        server = await github_server(address.authority, self._gh_environment)
+        server = await github_server(address.authority, self._environment)
         return _page(ForgeKind.GITHUB, server, address.parts) if server else None
 
     @cached_property
-    def _gh_environment(self) -> dict[str, str]:
+    def _environment(self) -> dict[str, str]:
+        """That of `gh`. It has the variables that name a proxy, too."""
         config = self._settings.backend_config(self._settings.agent_backend)
         return agent_environment(config, GH_VARIABLES)
 

@@ -100,17 +100,30 @@ class RequestCount:
     counted: int = 0  # those of them that use up the server's hourly allowance
 
 
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """The account's counted requests in this hour, whoever has made them, as the server tells."""
+
+    whole: int
+    left: int
+    renewed_at: float  # on the monotonic clock
+
+
 class Forge(Protocol):
     """One server. Methods raise only `ForgeError`, and never wait out a rate limit."""
 
     @property
     def requests(self) -> RequestCount: ...
 
+    @property
+    def allowance(self) -> Allowance | None:
+        """As of the latest answer that told it. None if the server has no hourly limit."""
+
     async def account(self) -> str:
         """The login that we act as. Empty for a token that belongs to no account."""
 
-    async def may_write(self, project: Project, login: str) -> bool:
-        """Whether that account may push to the repository."""
+    async def may_write(self, project: Project, login: str) -> bool | None:
+        """Whether that account may push. None if only the repository's admins are told."""
 
     async def find(self, project: Project, branch: str) -> PullRequest | None:
         """The open pull request from this branch of the repository itself."""

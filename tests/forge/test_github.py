@@ -8,6 +8,7 @@ from gateway.clock import SECOND, Clock
 from gateway.forge.github.forge import GitHubForge
 from gateway.forge.interface import (
     LOG_BYTES,
+    Allowance,
     CheckState,
     ForgeError,
     ForgeRefused,
@@ -82,6 +83,12 @@ async def test_a_repository_without_drafts_gets_an_ordinary_pull_request(team):
     assert (ordinary.is_draft, ordinary.link.number, ordinary.description) == (False, 2, "")
 
 
+async def test_a_pull_request_is_found_however_github_spells_the_owner(team):
+    link = team.open()
+    team.repository.owner = "New-Owner"
+    assert (await team.forge.find(team.project, BRANCH)).link == link
+
+
 async def test_what_has_not_changed_costs_nothing_of_the_allowance(team):
     link = team.open()
     team.rig.comment(link, WRITER, "Hello")
@@ -98,6 +105,9 @@ async def test_what_has_not_changed_costs_nothing_of_the_allowance(team):
     allowance = team.stand_in.allowance
     assert team.forge.requests == RequestCount(made=13, counted=7)
     assert (allowance.made, allowance.counted) == (13, 7)
+    assert team.forge.allowance == Allowance(
+        whole=5_000, left=4_993, renewed_at=team.clock.seconds + 3_600
+    )
 
 
 async def test_a_review_in_the_second_of_the_last_look_changes_the_revision(team):

@@ -11,7 +11,7 @@ import shlex
 import socketserver
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -135,9 +135,10 @@ class _Wire(BaseHTTPRequestHandler):
         self.send_response_only(answer.status)
         for name, value in headers.items():
             self.send_header(name, value)
-        self.end_headers()
-        if content:
-            self.wfile.write(content)
+        with suppress(ConnectionError):  # `gh` ends with the daemon that started it
+            self.end_headers()
+            if content:
+                self.wfile.write(content)
 
     do_POST = do_PATCH = do_GET
 

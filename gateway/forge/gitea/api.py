@@ -10,9 +10,11 @@ from typing import TypeVar
 
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
+from yarl import URL
 
 from gateway.forge.gitea.payloads import Problem
 from gateway.forge.interface import ForgeError, ForgeRefused, NotFound, RateLimited
+from gateway.proxies import UnusableProxy, proxy_for
 from gateway.text import one_line
 
 T = TypeVar("T")
@@ -35,12 +37,17 @@ class NotApplicable(ForgeRefused):
     """The thing that was asked about has no such part."""
 
 
+class Unfamiliar(ForgeError):
+    """The answer is not in the form that we know."""
+
+
 class GiteaApi:
     """Each `path` starts at the server's own address."""
 
-    def __init__(self, server: str, token: str) -> None:
+    def __init__(self, server: str, token: str, environ: Mapping[str, str]) -> None:
         self._server = server
         self._token = token
+        self._environ = environ
         self.requests_made = 0
 
     async def call(
@@ -49,19 +56,27 @@ class GiteaApi:
         async with self._request(method, path, body=body) as response:
             return await self._read(kind, response)
 
-    async def pages(
-        self, kind: type[T], path: str, items_of: Callable[[T], Sequence[Item] | None]
-    ) -> list[Item]:
-        """Not every list says how long it is, so this reads on until a page is empty."""
-        items: list[Item] = []
-        for page in range(1, _MAX_PAGES + 1):
+    async def items(
+        self,
+        kind: type[T],
+        path: str,
+        items_of: Callable[[T], Sequence[Item] | None],
+        most_pages: int = _MAX_PAGES,
+    ) -> AsyncIterator[Item]:
+        """Not every list says how long it is, so this reads on until a page is empty.
+
+        A server that does not split this list gives the same page again, which ends it too.
+        """
+        previous = None
+        for page in range(1, most_pages + 1):
             query = {"page": page, "limit": _PAGE_SIZE}
             async with self._request("GET", path, query=query) as response:
-                more = items_of(await self._read(kind, response))
-            if not more:
-                break
-            items += more
-        return items
+                items = items_of(await self._read(kind, response))
+            if not items or items == previous:
+                return
+            for item in items:
+                yield item
+            previous = items
 
     async def end_of_text(self, path: str, size: int) -> str:
         end = b""
@@ -81,6 +96,17 @@ class GiteaApi:
         """Made on first use, because aiohttp needs a running event loop for it."""
         return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_REQUEST_SECONDS))
 
+    def _proxy(self) -> URL | None:
+        """Not by aiohttp's `trust_env`, which would also take git's login from `.netrc`."""
+        url = URL(self._server)
+        try:
+            return proxy_for(self._environ, url.scheme, url.raw_host or "", url.port or 0)
+        except UnusableProxy as error:
+            raise ForgeRefused(
+                f"{error.variable} is not an http:// or https:// URL. Change it, or list "
+                f"{url.host} in NO_PROXY."
+            ) from None
+
     @asynccontextmanager
     async def _request(
         self,
@@ -97,6 +123,7 @@ class GiteaApi:
                 f"{self._server}{path}",
                 params=query,
                 json=body,
+                proxy=self._proxy(),
                 headers={"Authorization": f"token {self._token}"},
                 allow_redirects=method == "GET",  # any other would be repeated as a GET
             ) as response:
@@ -105,6 +132,10 @@ class GiteaApi:
                 yield response
         except TimeoutError:
             raise ForgeError(f"{self._server} gave no answer in {_REQUEST_SECONDS} s.") from None
+        except aiohttp.ClientHttpProxyError as error:  # its text holds the proxy's password
+            raise ForgeError(
+                f"{self._server} cannot be reached: the proxy answered {error.status}."
+            ) from None
         except aiohttp.ClientError as error:
             raise ForgeError(f"{self._server} cannot be reached: {error}") from None
 
@@ -112,7 +143,7 @@ class GiteaApi:
         try:
             return TypeAdapter(kind).validate_json(await self._body(response))
         except ValidationError:
-            raise ForgeError(
+            raise Unfamiliar(
                 f"{self._server} does not answer as Gitea does. Check GITEA_URL."
             ) from None
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from urllib.parse import quote
 
@@ -12,15 +11,15 @@ from cachetools import LRUCache
 
 from gateway.clock import REAL_CLOCK, SECOND, Clock
 from gateway.forge.gitea import writers
-from gateway.forge.gitea.api import Forbidden, GiteaApi
-from gateway.forge.gitea.payloads import Jobs, Pull, Remark, Review, Status, Statuses, User
+from gateway.forge.gitea.api import GiteaApi
+from gateway.forge.gitea.logs import log_of
+from gateway.forge.gitea.payloads import Pull, Remark, Review, Status, Statuses, User
 from gateway.forge.interface import (
-    LOG_BYTES,
     CheckResult,
     CheckState,
     Comment,
     CommentKind,
-    NotFound,
+    ForgeRefused,
     Proposal,
     PullRequest,
     PullState,
@@ -50,8 +49,11 @@ _VERDICTS = {
 class GiteaForge:
     """It opens no drafts. Here one is only a mark in the title, and it hides any conflict."""
 
-    def __init__(self, server: str, token: str, clock: Clock = REAL_CLOCK) -> None:
-        self._api = GiteaApi(server, token)
+    def __init__(
+        self, server: str, token: str, environ: Mapping[str, str], clock: Clock = REAL_CLOCK
+    ) -> None:
+        """`environ` may name a proxy."""
+        self._api = GiteaApi(server, token, environ)
         self._clock = clock
         self._first_seen: LRUCache[str, float] = LRUCache(_MAX_SIGHTINGS)
 
@@ -59,16 +61,20 @@ class GiteaForge:
     def requests(self) -> RequestCount:
         return RequestCount(made=self._api.requests_made)
 
+    @property
+    def allowance(self) -> None:
+        return None
+
     async def account(self) -> str:
         return (await self._api.call(User, "GET", "/api/v1/user")).login
 
-    async def may_write(self, project: Project, login: str) -> bool:
-        return await writers.may_write(self._api, _path_of(project), login)
+    async def may_write(self, project: Project, login: str) -> bool | None:
+        return await writers.may_write(self._api, project, login)
 
     async def find(self, project: Project, branch: str) -> PullRequest | None:
-        for pull in await self._api.pages(
-            list[Pull], f"{_path_of(project)}/pulls?state=open", list
-        ):
+        """The server has no filter for this. Its list starts with the newest."""
+        path = f"{_path_of(project)}/pulls?state=open"
+        async for pull in self._api.items(list[Pull], path, list):
             if pull.head.label == branch and not _is_from_fork(pull):
                 return self._pull_request(project, pull)
         return None
@@ -80,10 +86,13 @@ class GiteaForge:
     async def open(
         self, project: Project, branch: str, base: str, proposal: Proposal
     ) -> PullRequest:
-        if existing := await self.find(project, branch):
-            return existing
         body = {"head": branch, "base": base, "title": proposal.title, "body": proposal.description}
-        pull = await self._api.call(Pull, "POST", f"{_path_of(project)}/pulls", body)
+        try:
+            pull = await self._api.call(Pull, "POST", f"{_path_of(project)}/pulls", body)
+        except ForgeRefused:
+            if existing := await self.find(project, branch):
+                return existing
+            raise
         return self._pull_request(project, pull)
 
     async def retitle(self, link: PullRequestLink, title: str) -> None:
@@ -95,29 +104,18 @@ class GiteaForge:
 
     async def checks(self, project: Project, ref: str) -> Sequence[CheckResult]:
         path = f"{_path_of(project)}/commits/{quote(ref, safe='')}/status"
-        statuses = await self._api.pages(Statuses, path, lambda page: page.statuses)
-        return [_check_result(project, status) for status in statuses]
+        statuses = self._api.items(Statuses, path, lambda page: page.statuses)
+        return [_check_result(project, status) async for status in statuses]
 
     async def log(self, project: Project, check: CheckResult) -> str:
-        """A status names its job's page, and not its id. Only an owner may list the ids."""
-        if not check.log_id:
-            return ""
-        jobs_path = f"{_path_of(project)}/actions/jobs"
-        with suppress(Forbidden, NotFound):
-            latest = await self._api.call(Jobs, "GET", f"{jobs_path}?status=failure&limit=50")
-            for job in latest.jobs or ():
-                if job.html_url.endswith(check.log_id):
-                    return await self._api.end_of_text(f"{jobs_path}/{job.id}/logs", LOG_BYTES)
-        with suppress(Forbidden, NotFound):  # this is open to all in a public repository
-            return await self._api.end_of_text(f"/{project.path}{check.log_id}/logs", LOG_BYTES)
-        return ""
+        return await log_of(self._api, project, check.log_id) if check.log_id else ""
 
     async def comments(self, link: PullRequestLink) -> Sequence[Comment]:
         on_the_whole = f"{_path_of(link.project)}/issues/{link.number}/comments"
         remarks = await self._api.call(list[Remark], "GET", on_the_whole)
         comments = [_remark(remark, remark.created_at) for remark in remarks]
         reviews_path = f"{_path_of_pull(link)}/reviews"
-        for review in await self._api.pages(list[Review], reviews_path, list):
+        async for review in self._api.items(list[Review], reviews_path, list):
             if review.state not in _VERDICTS:  # it is not submitted, or is only asked for
                 continue
             if review.comments_count:

@@ -15,6 +15,12 @@ class Permission(BaseModel):
     permission: str
 
 
+class Standing(BaseModel):
+    """A person's, in an organization."""
+
+    is_owner: bool
+
+
 class Team(BaseModel):
     id: int
     permission: str
@@ -51,6 +57,15 @@ class Status(BaseModel):
 
 class Statuses(BaseModel):
     statuses: list[Status] | None
+
+
+class Run(BaseModel):
+    id: int
+    html_url: str
+
+
+class Runs(BaseModel):
+    workflow_runs: list[Run] | None
 
 
 class Job(BaseModel):

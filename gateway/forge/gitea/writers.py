@@ -6,16 +6,17 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from gateway.forge.gitea.api import Forbidden, GiteaApi, NotApplicable
-from gateway.forge.gitea.payloads import Permission, Team, User
+from gateway.forge.gitea.payloads import Permission, Standing, Team, User
 from gateway.forge.interface import NotFound
+from gateway.model.forge import Project
 
 T = TypeVar("T")
 
 _WRITING = ("write", "admin", "owner")
 
 
-async def may_write(api: GiteaApi, repository: str, login: str) -> bool:
-    """`repository` is its path in the API. Where we cannot tell, the answer is no."""
+async def may_write(api: GiteaApi, project: Project, login: str) -> bool | None:
+    repository = f"/api/v1/repos/{project.path}"
     # Those who can be assigned are the writers, and the members of teams that only read.
     assignable = await api.call(list[User], "GET", f"{repository}/assignees")
     if login.lower() not in {user.login.lower() for user in assignable}:
@@ -26,11 +27,16 @@ async def may_write(api: GiteaApi, repository: str, login: str) -> bool:
         return True
 
     name = quote(login, safe="")
-    for team in writing_teams:
+    for team in writing_teams:  # a team tells its members only to one of them
         if await _ask_if_allowed(api, User, f"/api/v1/teams/{team.id}/members/{name}"):
             return True
+    organization = project.path.partition("/")[0]
+    path = f"/api/v1/users/{name}/orgs/{organization}/permissions"
+    standing = await _ask_if_allowed(api, Standing, path)
+    if standing and standing.is_owner:
+        return True
     answer = await _ask_if_allowed(api, Permission, f"{repository}/collaborators/{name}/permission")
-    return answer is not None and answer.permission in _WRITING
+    return answer.permission in _WRITING if answer else None
 
 
 async def _teams(api: GiteaApi, repository: str) -> list[Team]:

@@ -56,7 +56,7 @@ class Api:
     def __init__(self, gh: Gh, clock: Clock) -> None:
         self.requests = RequestCount()
         self._gh = gh
-        self._rate_limit = RateLimit(clock)
+        self.rate_limit = RateLimit(clock)
         self._slots = asyncio.Semaphore(_MAX_REQUESTS_AT_ONCE)
         self._cache: LRUCache[tuple[type, str], _Cached] = LRUCache(
             _CACHE_BYTES, getsizeof=lambda cached: cached.size
@@ -110,7 +110,7 @@ class Api:
 
     async def _send(self, request: Request) -> Response:
         async with self._slots:
-            self._rate_limit.check()
+            self.rate_limit.check()
             try:
                 response = await self._gh.send(request)
             except ForgeRefused:
@@ -120,7 +120,7 @@ class Api:
                 raise
             is_unchanged = bool(request.etag) and response.status == _NOT_MODIFIED
             self._count(is_free=is_unchanged)
-            self._rate_limit.note(response)
+            self.rate_limit.note(response)
         if response.status == 404:  # it may only mean that `gh` has been logged out
             await self._gh.require_login()
         if response.status >= 300 and not is_unchanged:

@@ -19,6 +19,7 @@ from gateway.forge.github.gh import Gh
 from gateway.forge.github.logs import log_of
 from gateway.forge.github.payloads import ListedPull, Page, Permission, Pull, User
 from gateway.forge.interface import (
+    Allowance,
     CheckResult,
     Comment,
     NotFound,
@@ -52,6 +53,10 @@ class GitHubForge:
     def requests(self) -> RequestCount:
         return self._api.requests
 
+    @property
+    def allowance(self) -> Allowance | None:
+        return self._api.rate_limit.allowance
+
     async def account(self) -> str:
         if self._is_app:
             return ""
@@ -76,10 +81,16 @@ class GitHubForge:
             return None
 
     async def find(self, project: Project, branch: str) -> PullRequest | None:
-        owner = project.path.partition("/")[0]
-        pulls = await self._api.items(
-            Page[ListedPull], path_in(project, "pulls"), state="open", head=f"{owner}:{branch}"
-        )
+        """The filter takes the owner as GitHub spells it now, which any pull request shows.
+
+        Ours is in lower case, and stays as it was if the repository moves to another owner.
+        """
+        path = path_in(project, "pulls")
+        newest = await self._api.get(Page[ListedPull], f"{path}?state=open&per_page=1")
+        if not newest.items:
+            return None
+        head = f"{newest.items[0].base.repo.owner.login}:{branch}"
+        pulls = await self._api.items(Page[ListedPull], path, state="open", head=head)
         for pull in pulls:
             if pull.head.ref == branch and not pull.is_from_fork:
                 return await self.get(PullRequestLink(project, pull.number))

@@ -55,14 +55,23 @@ class Branch(BaseModel):
     repo: Identified | None  # a fork may have been deleted
 
 
+class Repository(Identified):
+    owner: User
+
+
+class BaseBranch(BaseModel):
+    ref: str
+    repo: Repository
+
+
 class ListedPull(BaseModel):
     number: int
     head: Branch
-    base: Branch
+    base: BaseBranch
 
     @property
     def is_from_fork(self) -> bool:
-        return self.head.repo != self.base.repo
+        return not self.head.repo or self.head.repo.id != self.base.repo.id
 
 
 class Pull(ListedPull):

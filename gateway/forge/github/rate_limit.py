@@ -5,7 +5,7 @@ from __future__ import annotations
 from gateway.clock import SECOND, Clock
 from gateway.forge.github.errors import reason_in
 from gateway.forge.github.gh import Response
-from gateway.forge.interface import RateLimited
+from gateway.forge.interface import Allowance, RateLimited
 
 _FIRST_WAIT_SECONDS = 60  # when GitHub names no time; it doubles with each further refusal
 _LONGEST_WAIT_SECONDS = 3_600
@@ -13,6 +13,7 @@ _LONGEST_WAIT_SECONDS = 3_600
 
 class RateLimit:
     def __init__(self, clock: Clock) -> None:
+        self.allowance: Allowance | None = None
         self._clock = clock
         self._reopens_at = clock.monotonic()
         self._next_wait: float = _FIRST_WAIT_SECONDS
@@ -24,7 +25,13 @@ class RateLimit:
 
     def note(self, response: Response) -> None:
         """Raises `RateLimited` if the response is such a refusal."""
-        if response.headers.get("x-ratelimit-remaining") == "0":
+        whole = _number(response, "x-ratelimit-limit")
+        left = _number(response, "x-ratelimit-remaining")
+        if whole and left is not None:
+            until_reset = min(self._seconds_until_reset(response), _LONGEST_WAIT_SECONDS)
+            renewed_at = self._clock.monotonic() + until_reset
+            self.allowance = Allowance(whole=whole, left=left, renewed_at=renewed_at)
+        if left == 0:
             self._wait(self._seconds_until_reset(response))
         if not _is_refusal(response):
             self._next_wait = _FIRST_WAIT_SECONDS

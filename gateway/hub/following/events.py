@@ -10,7 +10,7 @@ from gateway.model.forge import PullRequestLink
 from gateway.model.runner import RepairTicket
 from gateway.store.blockers import Kind
 from gateway.store.pull_requests import FOLLOWED_DAYS, Follow
-from gateway.text import code, escaped, one_line, visible, visible_prose
+from gateway.text import code, escaped, one_line, plain, visible, visible_prose
 
 _MAX_URL_CHARS = 500
 _MAX_NAME_CHARS = 100
@@ -86,6 +86,17 @@ def expiry(follow: Follow) -> Event:
             "a push from here. The next `!pr` starts it again."
         ),
         notifies=False,
+    )
+
+
+def unknown_rights(link: PullRequestLink, login: str) -> Event:
+    return Event(
+        keys=(f"unknown rights:{login}",),
+        headline=f"**I am ignoring what {plain(login)} writes on {named(link)}.**",
+        details=(
+            "The forge will not tell me whether they may write to the repository. "
+            "It will once the daemon's account is an admin of the repository."
+        ),
     )
 
 

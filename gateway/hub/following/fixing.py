@@ -26,6 +26,11 @@ def why_nobody_can(db: Sql, settings: Settings, follow: Follow, publishing: Turn
     return ""
 
 
+def is_unasked_and_unstarted(turn: Turn) -> bool:
+    """The tickets of such a fix may still change."""
+    return turn.origin.kind is OriginKind.PULL_REQUEST and not turn.started_at
+
+
 def take(
     db: Sql, taken: Sequence[Blocker], earlier: Iterable[RepairTicket] = ()
 ) -> tuple[RepairTicket, ...]:
@@ -34,6 +39,10 @@ def take(
     for blocker in taken:
         blockers.set_state(db, blocker, blockers.State.TAKEN)
         tickets += blocker.tickets
+    return numbered(tickets)
+
+
+def numbered(tickets: Iterable[RepairTicket]) -> tuple[RepairTicket, ...]:
     return tuple(
         replace(ticket, issue_id=f"PR-{number}") for number, ticket in enumerate(tickets, start=1)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ _MOST_COMMENTS_SHOWN = 5
 _MAX_SHOWN_CHARS = 240
 _MOST_TICKETS = 50
 _MAX_TICKET_CHARS = 4000
+_SUGGESTION = re.compile(r"^(`{3,})suggestion\b.*?(^\1|\Z)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass
@@ -49,12 +51,17 @@ async def read(visit: Visit) -> Reviews:
     reviews = Reviews()
     account = await visit.ask(visit.forge.account) if new else ""
     for author, theirs in list(by_author.items())[:_MOST_AUTHORS_A_VISIT]:
-        is_ours = author.casefold() == account.casefold()
-        if is_ours or not await visit.ask(visit.forge.may_write, pull.link.project, author):
+        if author.casefold() == account.casefold():
             reviews.ignored_keys += map(_key, theirs)
-        else:
+            continue
+        may_write = await visit.ask(visit.forge.may_write, pull.link.project, author)
+        if may_write:
             masker = visit.context.masker
             reviews.events += await asyncio.to_thread(_events_of, theirs, pull.link, masker)
+        else:
+            reviews.ignored_keys += map(_key, theirs)
+        if may_write is None:
+            reviews.events.append(events.unknown_rights(pull.link, author))
     if len(by_author) <= _MOST_AUTHORS_A_VISIT:
         reviews.revision = pull.revision
     return reviews
@@ -102,7 +109,8 @@ def _event(comments: Sequence[Comment], link: PullRequestLink, verb: str) -> Eve
 
 
 def _shown(comment: Comment) -> str:
-    quotation = f"> {events.as_prose(comment.text, _MAX_SHOWN_CHARS)}"
+    text = _SUGGESTION.sub("(a suggested change)", comment.text[:_MAX_TICKET_CHARS])
+    quotation = f"> {events.as_prose(text, _MAX_SHOWN_CHARS)}"
     if not comment.file:
         return quotation
     place = f"{comment.file}:{comment.line}" if comment.line else comment.file

@@ -15,7 +15,7 @@ from gateway.hub.following.reviews import Reviews
 from gateway.hub.following.visit import mark_for
 from gateway.hub.output import posts
 from gateway.model.chat import Reply
-from gateway.model.turn import NewTurn, OriginKind, Turn
+from gateway.model.turn import NewTurn, Turn
 from gateway.store import blockers, fixes, marks, outbox, pull_requests
 from gateway.store.blockers import Blocker, Kind, State
 from gateway.store.pull_requests import Follow
@@ -118,7 +118,8 @@ class _Teller:
             self._db, self._follow, event.kind, event.headline, event.tickets, state
         )
         if why_not is None:  # the fix's answer will notify them
-            _post(self._db, self._context, self._publishing, f"{text}\n\nI will fix this.", False)
+            promise = "I will look at this." if event.kind is Kind.REVIEW else "I will fix this."
+            _post(self._db, self._context, self._publishing, paragraphs(text, promise), False)
         else:
             self._offer(paragraphs(text, why_not), blocker)
 
@@ -131,7 +132,7 @@ class _Teller:
         if not pushing:
             return fixing.turn_for(self._db, self._follow, self._publishing, due)
         for turn in pushing:
-            if turn.origin.kind is OriginKind.PULL_REQUEST and not turn.started_at:
+            if fixing.is_unasked_and_unstarted(turn):
                 fixes.set_tickets(self._db, turn, fixing.take(self._db, due, turn.tickets))
                 break
         return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gateway.clock import DAY, MINUTE
 from gateway.forge.interface import ForgeError, ForgeRefused, PullRequest, PullState
 from gateway.hub.context import HubContext
-from gateway.hub.following import events, heads, reviews, telling
+from gateway.hub.following import events, heads, reviews, telling, waiting
 from gateway.hub.following.checks import ChecksReader
 from gateway.hub.following.pace import Pace
 from gateway.hub.following.telling import News
@@ -16,9 +16,9 @@ from gateway.hub.following.visit import Visit
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
-from gateway.model.chat import ChatError, Reply
-from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import blockers, fixes, pull_requests
+from gateway.model.chat import ChatError
+from gateway.model.turn import Turn
+from gateway.store import blockers, pull_requests
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
@@ -89,7 +89,8 @@ class Visitor:
         forge = self._context.forges.of(follow.link.project)
         pull = await self._pace.ask(forge, forge.get, follow.link)
         if pull.state is not PullState.OPEN:
-            await self._drop_waiting_fixes(follow, publishing, pull)
+            turns = await self._db.read(waiting.fixes_of, follow)
+            await waiting.drop_for_ending(self._tools.closer, turns, pull)
             await self._db.write(self._end, follow, pull, is_heard)
         elif is_heard:
             visit = Visit(
@@ -107,6 +108,7 @@ class Visitor:
             except ForgeError as error:
                 errors.append(error)
 
+        await waiting.drop_what_is_outdated(self._tools.closer, visit, news.checks.all_passed)
         may_start_fix = visit.follow.covered_fixes > 0 and bool(
             news.events_of_head
             or news.reviews.events
@@ -145,14 +147,6 @@ class Visitor:
                 return False
             return not rights.why_not_use_repository(person, publishing)
         return True
-
-    async def _drop_waiting_fixes(
-        self, follow: Follow, publishing: Turn, pull: PullRequest
-    ) -> None:
-        reply = Reply(f"That fix is no longer needed, since the pull request was {pull.state}.")
-        for turn in await self._db.read(heads.pushing_turns, publishing):
-            if fixes.is_for(follow, turn) and turn.state is TurnState.WAITING:
-                await self._tools.closer.close(turn, TurnResult.STOPPED, reply)
 
     def _end(self, db: Sql, follow: Follow, pull: PullRequest, is_heard: bool) -> None:
         if is_heard:

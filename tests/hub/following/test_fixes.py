@@ -3,7 +3,7 @@
 import pytest
 
 from tests.hub.harness.chat import BOB
-from tests.hub.harness.seams import PullState
+from tests.hub.harness.seams import CheckState, PullState
 
 
 @pytest.fixture
@@ -14,6 +14,7 @@ def push_fix(runner, pull):
     return push_fix
 
 
+@pytest.mark.slow
 async def test_an_approval_covers_so_many(hub, pull, publish, poll, fixes, push_fix):
     await hub.start(pr_follow="fix", repair_rounds=2)
     await publish()
@@ -92,6 +93,7 @@ async def test_what_comes_meanwhile(hub, chat, runner, pull, publish, poll, fixe
     ] == [[("PR-1", "tests"), ("PR-2", "First.")], [("PR-1", "Second."), ("PR-2", "Third.")]]
 
 
+@pytest.mark.slow
 async def test_a_waiting_fix_ends_with_its_pull_request(
     hub, chat, runner, pull, publish, poll, fixes
 ):
@@ -107,6 +109,29 @@ async def test_a_waiting_fix_ends_with_its_pull_request(
     assert fixes() == []
 
 
+async def test_a_waiting_fix_loses_what_no_longer_holds(
+    hub, chat, runner, pull, publish, poll, fixes
+):
+    await hub.start(pr_follow="fix")
+    await publish()
+    await chat.say("slow")
+    pull.check()
+    await poll()
+    pull.check(state=CheckState.PASSED)  # someone has run it again
+    (dropped,) = await poll()
+    assert "no longer needed" in dropped.text
+
+    pull.change(has_conflict=True)
+    pull.review("Rename it.")
+    await poll()
+    pull.change(head="theirs", has_conflict=False)
+    await poll()
+    await runner.last.finish()
+    (fix,) = fixes()
+    assert [(ticket.issue_id, ticket.kind) for ticket in fix.spec.tickets] == [("PR-1", "review")]
+
+
+@pytest.mark.slow
 async def test_rights_are_those_of_today(hub, chat, pull, publish, poll, fixes):
     await hub.start(pr_follow="fix")
     await publish()
@@ -122,6 +147,7 @@ async def test_rights_are_those_of_today(hub, chat, pull, publish, poll, fixes):
     assert notice.buttons == ["Fix this"] and fixes() == []
 
 
+@pytest.mark.slow
 async def test_a_pause_after_three_failures(hub, chat, runner, pull, publish, poll, fixes):
     await hub.start(pr_follow="fix", repair_rounds=9)
     await publish()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.forge.interface import Allowance
 from gateway.hub.runs.publishing import follow_from
 from gateway.store import turns
 from tests.hub.harness.chat import RANDOM
@@ -37,6 +38,7 @@ async def test_off_asks_nothing_and_keeps_the_record(hub, clock, publish, poll):
     assert hub.sql("SELECT state FROM pull_requests") == [("open",)]
 
 
+@pytest.mark.slow
 async def test_it_ends_two_weeks_after_our_last_push(hub, chat, clock, pull, publish, poll):
     await hub.start(retention_days=1)
     await publish()
@@ -72,6 +74,7 @@ async def test_an_adopted_one_brings_only_news(hub, clock, pull, adopt, poll, fi
     assert hub.sql("SELECT opened_by_us, state FROM pull_requests") == [(0, "merged")]
 
 
+@pytest.mark.slow
 async def test_a_fault_stops_nothing_else(hub, pull, publish, poll):
     refused, buggy = hub.forge.add(13), hub.forge.add(14)
     await hub.start()
@@ -91,6 +94,7 @@ async def test_a_fault_stops_nothing_else(hub, pull, publish, poll):
     assert troubles(hub) == []
 
 
+@pytest.mark.slow
 async def test_a_rate_limit_holds_for_one_server(hub, pull, publish, poll):
     elsewhere = hub.forge.add(1, replace(PROJECT, server="https://other.example"))
     await hub.start()
@@ -106,6 +110,27 @@ async def test_a_rate_limit_holds_for_one_server(hub, pull, publish, poll):
     assert len(await poll()) == 1 and troubles(hub) == []
 
 
+@pytest.mark.slow
+async def test_it_goes_by_what_the_account_has_left(hub, clock, pull, publish, poll):
+    await hub.start()
+    await publish()
+    pull.check(state=CheckState.PASSED)
+    await poll()
+    hub.forge.allowance = Allowance(whole=100, left=25, renewed_at=clock.monotonic() + 1200)
+    hub.forge.asked.clear()
+    await poll(4)
+    assert len(hub.forge.asked) == 1
+
+    hub.forge.allowance = replace(hub.forge.allowance, left=20)
+    await hub.crash_and_restart()
+    pull.review("Rename it.")
+    assert await poll(3) == [] and len(hub.forge.asked) == 1
+    assert troubles(hub) == [(PROJECT.server, "The forge's rate limit is reached.")]
+    await clock.leap(1200)
+    assert len(hub.forge.asked) > 1 and troubles(hub) == []
+
+
+@pytest.mark.slow
 async def test_a_quiet_one_is_asked_about_less(hub, clock, pull, publish, poll):
     async def asked_in(polls):
         hub.forge.asked.clear()
@@ -123,6 +148,7 @@ async def test_a_quiet_one_is_asked_about_less(hub, clock, pull, publish, poll):
     assert await asked_in(2) == ["checks", "checks", "get", "get"]
 
 
+@pytest.mark.slow
 async def test_requests_are_paced_and_shared_fairly(hub, clock, adopt):
     pulls = [hub.forge.add(number) for number in range(1, 6)]
     await hub.start(pr_poll_seconds=0.2)

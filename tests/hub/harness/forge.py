@@ -61,7 +61,9 @@ class MemoryForge:
         self.results = {}  # by ref, and then by name
         self.logs = {}
         self.writers = {OUR_ACCOUNT, REVIEWER}
+        self.unknown = set()  # those whose rights it does not tell
         self.error = None  # if set, every request raises it
+        self.allowance = None
         self.asked = []  # (method, subject) of each request
 
     def add(self, number, project=PROJECT, **fields):
@@ -85,7 +87,7 @@ class MemoryForge:
 
     async def may_write(self, project, login):
         self._ask("may_write", login)
-        return login in self.writers
+        return None if login in self.unknown else login in self.writers
 
     async def get(self, link):
         self._ask("get", link)
