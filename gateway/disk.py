@@ -8,6 +8,10 @@ from pathlib import Path
 FLOOR_MIB = 200
 _LARGEST_SHARE = 0.1  # of the whole disk, so that a small one can be used too
 _FLOORS_FOR_FILES = 1.5  # files stop sooner, so that they cannot keep all other turns from running
+RESERVE_FOR_FILES = (
+    f"{FLOOR_MIB * _FLOORS_FOR_FILES:.0f} MiB, "
+    f"or {_LARGEST_SHARE * _FLOORS_FOR_FILES:.0%} of a small disk"
+)
 
 
 def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:

@@ -15,6 +15,7 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.branches import current_branch, default_branch, main_remote
+from gateway.host.workspace.catching_up import CatchingUp
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.mirror import Mirror
@@ -137,6 +138,8 @@ class WorkspaceLocator:
         self, main: Repo, spec: RunSpec, request: CheckoutRequest, reporter: Reporter
     ) -> OwnCheckout | None:
         wants_clone = self._wants_clone(main, spec)
+        had_one = self.clones.has_one(main, spec.conversation)
+        had_one = had_one or self.worktrees.has_one(main, spec.conversation)
         own: OwnCheckout | None
         if wants_clone:
             own = await self._open_clone(main, spec, request, reporter)
@@ -145,6 +148,9 @@ class WorkspaceLocator:
         if not own:
             kind = "clone" if wants_clone else "worktree"
             reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")
+            return None
+        undo_log = UndoLog(self.layout.undo_log(spec.conversation, own.repo.root))
+        await CatchingUp(own, spec, undo_log, self.forges).run(is_new=not had_one)
         return own
 
     async def _open_clone(

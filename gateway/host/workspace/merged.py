@@ -23,12 +23,12 @@ async def holds_work(worktree: Worktree) -> bool:
     for tip in ("HEAD", f"refs/heads/{worktree.branch}"):
         if not await repo.git("rev-list", "--max-count=1", tip, "--not", *elsewhere, "--"):
             continue
-        if not any([await _has_its_changes(repo, base, tip) for base in default.refs]):
+        if not any([await has_its_changes(repo, base, tip) for base in default.refs]):
             return True
     return False
 
 
-async def _has_its_changes(repo: Repo, base: str, tip: str) -> bool:
+async def has_its_changes(repo: Repo, base: str, tip: str) -> bool:
     """Whether `base` has taken in all of the branch by a squash or a rebase, at any time since."""
     fork = await repo.query("merge-base", base, tip)
     if not fork:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from backends.process.tasks import cancel_and_wait
-from gateway.disk import problem_with_room
+from gateway.disk import RESERVE_FOR_FILES, problem_with_room
 from gateway.host.errors import HostError
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.reporter import Reporter
@@ -22,7 +22,10 @@ REPORT_SECONDS = 2.0
 
 def insist_on_room(folder: Path, needed_bytes: int = 1) -> None:
     if problem := problem_with_room(folder, needed_bytes):
-        raise HostError(f"There is no room for this conversation's checkout: {problem}.")
+        raise HostError(
+            f"There is no room for this conversation's checkout: {problem}. "
+            f"A checkout must leave free, on the disk of DATA_DIR, {RESERVE_FOR_FILES}."
+        )
 
 
 async def insist_on_room_for_files(repo: Repo) -> None:

@@ -12,7 +12,7 @@ from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.model.publishing import Repository
-from gateway.model.runner import Job
+from gateway.model.runner import AgentSession, Job
 from tests.host.scripted import ALLOW, Scripted, cut_short, finish, make_settings, sh, shell, spec
 from tests.host.workspace.test_clones import COMMIT, open_clone, push_from_elsewhere
 from tests.host.workspace.test_worktrees import task
@@ -75,7 +75,7 @@ async def test_a_warm_turn_starts_no_program_to_find_its_checkout(host, own, mon
             return await locate(*arguments)
 
     monkeypatch.setattr(WorkspaceLocator, "locate", locate_without_programs)
-    outcome = await finish(runner, own())
+    outcome = await finish(runner, own(sessions=(AgentSession("claude", "claude-2"),)))
     assert (outcome.text, outcome.base) == ("c", "main")
 
 
