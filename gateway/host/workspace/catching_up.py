@@ -16,7 +16,12 @@ import structlog
 from gateway.forge.forges import Forges
 from gateway.forge.interface import ForgeError, PullState
 from gateway.host.errors import HostError
-from gateway.host.workspace.branches import current_branch, newer_of
+from gateway.host.workspace.branches import (
+    DefaultBranch,
+    current_branch,
+    fetch_branches,
+    newer_of,
+)
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.merged import has_its_changes
@@ -31,9 +36,8 @@ log = structlog.get_logger()
 _LOOK_EVERY_NS = 300 * 10**9
 _RECORD = "catching-up.json"
 _BEHIND = (
-    "Your branch lacks the newest commits of its base branch, and was left as it is, since it "
-    "holds work that is not merged. Where newer code could change your answer, say so. "
-    "Merge the base branch only if you are asked."
+    "Your branch lacks the newest commits of its base branch. Where newer code could change your "
+    "answer, say so. Merge the base branch only if you are asked."
 )
 
 
@@ -102,19 +106,30 @@ class CatchingUp:
 
     async def _compare(self, look: _Look) -> _Look:
         own = self._own
-        has_ended = self._spec.publishing.has_ended
-        is_at_rest = await self._is_at_rest()
-        # Opening a clone has just brought its commits in, unless that was done a moment ago.
-        fetches = is_at_rest and (has_ended or not isinstance(own, Clone))
-        default = await own.fetch_base() if fetches else await own.default_branch()
-        head = await own.view.head()
-        tip = await own.view.commit_of(await newer_of(own.view, default)) if default.refs else ""
-        if not tip or await self._contains(head, tip):
+        default = await own.default_branch()
+        if not default.refs:
             return look
-        if is_at_rest and (await self._contains(tip, head) or await self._was_merged(head, tip)):
-            return replace(look, moving_to=tip)
+        head = await own.view.head()
+        target = await self._trusted_tip(default) if await self._is_at_rest() else ""
+        tip = target or await own.view.commit_of(await newer_of(own.view, default))
+        if await self._contains(head, tip):
+            return look
+        if target and (await self._contains(tip, head) or await self._was_merged(head, tip)):
+            return replace(look, moving_to=target)
         # Work under way is usually behind, which is worth saying once in each session.
-        return replace(look, is_behind=has_ended or not self._spec.sessions)
+        return replace(look, is_behind=self._spec.publishing.has_ended or not self._spec.sessions)
+
+    async def _trusted_tip(self, default: DefaultBranch) -> str:
+        """The base's newest commit. No contract checks a move, so no agent may have chosen it."""
+        own = self._own
+        if isinstance(own, Clone):
+            if self._spec.publishing.has_ended:  # the mirror's last refresh may lack the merge
+                default = await own.fetch_base()
+            return await newer_of(own.view, default)
+        # A worktree's agent can move the operator's refs, so only one that is just fetched counts.
+        if default.remote and await fetch_branches(own.main, default.remote, [default.name]):
+            return await own.main.commit_of(f"refs/remotes/{default.remote}/{default.name}")
+        return ""
 
     async def _is_at_rest(self) -> bool:
         """Whether it is on its own branch, with nothing uncommitted and nothing half done."""

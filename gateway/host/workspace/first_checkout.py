@@ -5,7 +5,7 @@ from __future__ import annotations
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import delete_contents
 from gateway.host.workspace.git import Repo
-from gateway.host.workspace.room import insist_on_room_for_files
+from gateway.host.workspace.room import insist_on_room, insist_on_room_for_files
 
 # This writes their pointers, without starting git-lfs. The host fetches them afterwards.
 SKIP_LARGE_FILES = {
@@ -25,5 +25,8 @@ async def check_out_all_files(repo: Repo, *, is_partial: bool = False) -> None:
     try:
         await repo.git(*checkout, writable=repo.history_paths, env=SKIP_LARGE_FILES)
     except HostError:
-        await delete_contents(repo.root, but=".git")  # or they would keep the disk full
+        try:
+            insist_on_room(repo.root)  # git's own output would bury this cause
+        finally:
+            await delete_contents(repo.root, but=".git")  # or they would keep the disk full
         raise

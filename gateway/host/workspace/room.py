@@ -24,7 +24,8 @@ def insist_on_room(folder: Path, needed_bytes: int = 1) -> None:
     if problem := problem_with_room(folder, needed_bytes):
         raise HostError(
             f"There is no room for this conversation's checkout: {problem}. "
-            f"A checkout must leave free, on the disk of DATA_DIR, {RESERVE_FOR_FILES}."
+            f"A checkout must leave free, on the disk of DATA_DIR, {RESERVE_FOR_FILES}. "
+            "Send your message again once there is room."
         )
 
 
