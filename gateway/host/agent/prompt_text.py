@@ -106,7 +106,6 @@ def compose(
         # What to work from.
         *assignment.news,
         _skill(assignment.skill),
-        _what_was_asked(assignment.tickets) if is_description else "",
         quotation("The changes.", assignment.changes),
         quotation("A summary of the conversation so far.", assignment.summary),
         assignment.preface,
@@ -154,11 +153,6 @@ def _template(template: str | None) -> str:
     if not template:
         return ""
     return paragraphs(_HOW_TO_USE_TEMPLATE, quotation("The repository's template.", template))
-
-
-def _what_was_asked(tickets: Sequence[RepairTicket]) -> str:
-    entries = [clip(ticket.message, _MAX_ENTRY_CHARS) for ticket in tickets]
-    return _quoted_entries("What the changes are meant to fix.", _latest_that_fit(entries))
 
 
 def _contract(constraints: Constraints, scope: Sequence[str]) -> str:

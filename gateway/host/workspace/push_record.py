@@ -47,7 +47,8 @@ class Fix:
 
     turn_id: str
     after_turn: str  # the latest in the undo log when it began
-    found_other_work: bool  # the checkout held unpublished work when it began
+    earlier_work: tuple[str, ...] = ()  # the files that had unpublished changes when it began
+    let_others_run: bool = False  # people's turns ran while it waited to continue
     has_taken_in: bool = False
     has_merged_base: bool = False
     answer: str | None = None  # the agent's, once it has finished

@@ -197,9 +197,7 @@ class ForgeBranch:
         self.pull_request = None
         if not self.name:
             return
-        spec = self.context.spec
-        spec = replace(spec, publishing=replace(spec.publishing, branch=self.name))
-        found = await pull_request.current(replace(self.context, spec=spec), self.checkout)
+        found = await pull_request.current(self.context, self.checkout, self.name)
         if not found or found.branch != self.name:
             return
         if found.state is not PullState.OPEN:

@@ -6,7 +6,6 @@ not. The shared checkout is not written to.
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -16,19 +15,21 @@ from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
+from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.history import stage_paths, write
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.branches import DefaultBranch
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.checkpoints import Checkpoints
 from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo, nul_terminated
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
 
 log = structlog.get_logger()
 
 _CARRIED = (
     "These are this conversation's own changes, copied from the shared checkout, which keeps its "
-    "copy. Once they are pushed, the conversation goes on in a checkout of its own."
+    "copy. After the push, the conversation has a checkout of its own."
 )
 
 # A run after a kill must find the worktree as it was left, since its commit may have been pushed.
@@ -36,15 +37,13 @@ _IS_CARRIED = Memo("carried", bool)
 
 
 @asynccontextmanager
-async def carried_in(context: JobContext) -> AsyncIterator[str]:
-    """Yields a remark for the card, which is empty if nothing had to be carried.
-
-    Unless the work was pushed meanwhile, the worktree is left clean.
-    """
+async def carried_in(branch: ForgeBranch) -> AsyncIterator[None]:
+    """Unless the work is pushed meanwhile, the worktree is left clean."""
+    context = branch.context
+    checkout = branch.checkout
     workspace = context.workspace
-    checkout = workspace.own_checkout
-    if not checkout or not workspace.is_only_for_publishing:
-        yield ""
+    if not workspace.is_only_for_publishing:
+        yield
         return
 
     default = await checkout.default_branch()
@@ -55,15 +54,14 @@ async def carried_in(context: JobContext) -> AsyncIterator[str]:
             await _start_afresh(checkout, default)
             await _carry(checkout.repo, workspace.checkpoints, changes, default)
             _IS_CARRIED.put(context, context.spec.turn_id, True)
-        yield _remark(changes)
+        if changes:
+            branch.remarks.append(_CARRIED)
+        if unsaved := [change.path for change in changes if not change.saved]:
+            branch.remarks.append(f"Left out, because there is no copy: {list_paths(unsaved)}.")
+        yield
     finally:
-        await uninterrupted(_tidy(context, checkout, default))
-
-
-def _remark(changes: Sequence[Change]) -> str:
-    if unsaved := [change.path for change in changes if not change.saved]:
-        return f"{_CARRIED} Left out, because there is no copy: {list_paths(unsaved)}."
-    return _CARRIED if changes else ""
+        if not branch.record.attempt:  # else the push may have arrived, and its commit must stay
+            await uninterrupted(_tidy(context, checkout, default))
 
 
 async def _tidy(context: JobContext, checkout: OwnCheckout, default: DefaultBranch) -> None:
@@ -82,8 +80,8 @@ async def _start_afresh(checkout: OwnCheckout, default: DefaultBranch) -> None:
     is_in_base = not await repo.git("rev-list", "-1", "HEAD", "--not", *default.refs, "--")
     start = base if is_unpushed or is_in_base else "HEAD"
     (repo.git_dir / "index.lock").unlink(missing_ok=True)  # of a git that was killed
-    await _write(repo, "reset", "--quiet", "--hard", start, "--")
-    await _write(repo, "clean", "--quiet", "--force", "-d")
+    await write(repo, "reset", "--quiet", "--hard", start, "--")
+    await write(repo, "clean", "--quiet", "--force", "-d")
 
 
 async def _carry(
@@ -96,7 +94,7 @@ async def _carry(
             "work that is not there yet. Send `!task` here, and ask for the change again: the "
             "agent then makes it on a branch of its own."
         )
-    await _write(repo, "reset", "--quiet")
+    await write(repo, "reset", "--quiet")
 
 
 async def _apply(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]) -> list[str]:
@@ -109,17 +107,17 @@ async def _apply(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]
         await _stage(repo, checkpoints, forwards)
         return []
 
-    ours = (await _write(repo, "write-tree")).strip()
+    ours = await write(repo, "write-tree")
     ancestor = await _stage(repo, checkpoints, changes)
     theirs = await _stage(repo, checkpoints, forwards)
-    await _write(repo, "read-tree", "--reset", "-u", ours)
+    await write(repo, "read-tree", "--reset", "-u", ours)
     merge = await repo.run(
         "merge-recursive", ancestor, "--", ours, theirs, writable=repo.history_paths
     )
     problem = failure(merge)
     if not problem:
         return []
-    unmerged = await _write(repo, "diff-files", "--name-only", "--diff-filter=U", "-z")
+    unmerged = await write(repo, "diff-files", "--name-only", "--diff-filter=U", "-z")
     if not unmerged:
         raise HostError(f"The changes could not be merged:\n{repo.commands.quote(problem)}")
     return sorted(set(filter(None, unmerged.split("\0"))))
@@ -128,11 +126,5 @@ async def _apply(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]
 async def _stage(repo: Repo, checkpoints: Checkpoints, changes: Sequence[Change]) -> str:
     """Give the files and the index the state before these changes, and return it as a tree."""
     await checkpoints.restore(changes)
-    paths = nul_terminated(change.path for change in changes)
-    options = ("--add", "--remove", "--replace", "-z", "--stdin")
-    await repo.git("update-index", *options, stdin=paths, writable=repo.history_paths)
-    return (await _write(repo, "write-tree")).strip()
-
-
-async def _write(repo: Repo, *args: str) -> str:
-    return os.fsdecode(await repo.git(*args, writable=repo.history_paths))
+    await stage_paths(repo, [change.path for change in changes])
+    return await write(repo, "write-tree")

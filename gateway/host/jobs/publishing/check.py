@@ -53,6 +53,20 @@ async def check_result(context: JobContext) -> CheckReport:
     return report
 
 
+async def note_passed(context: JobContext, since_ns: int) -> None:
+    """The turn that began then has ended with a check that passed, which need not run again."""
+    workspace = context.workspace
+    turn = workspace.undo_log.get(context.spec.turn_id)
+    if not context.spec.check_command or not turn or not turn.changes or turn.unclear:
+        return
+    state = await workspace.checkpoints.take()
+    strays = await asyncio.to_thread(_files_that_no_turn_made, workspace, state)
+    written = {path for path, modified_ns in strays.items() if modified_ns >= since_ns}
+    by_products = written - {change.path for change in turn.changes}
+    report = CheckReport(_describe(context, None), by_products=tuple(sorted(by_products)))
+    _REPORT.put(context, _key(context, state), report)
+
+
 def _key(context: JobContext, state: Checkpoint) -> object:
     return context.spec.turn_id, context.spec.check_command, state.head, state.files
 

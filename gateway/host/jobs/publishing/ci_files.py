@@ -39,9 +39,12 @@ _NAMES = (
     ".builds",
     ".ci",
 )
+# These are changed themselves only where a link or a submodule takes the folder's place.
+_PARENTS = (".github", ".gitlab")
 _GLOBS = tuple(f"**/{name}{inside}" for name in _NAMES for inside in ("", "/**"))
 
 
 def ci_files_among(paths: Iterable[str]) -> list[str]:
-    """`.github` itself is one only where a link or a submodule takes the folder's place."""
-    return sorted(path for path in paths if path == ".github" or matches(path.lower(), _GLOBS))
+    return sorted(
+        path for path in paths if path.lower() in _PARENTS or matches(path.lower(), _GLOBS)
+    )

@@ -11,11 +11,12 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
+from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
 from gateway.host.workspace.contract import MAX_FILE_TICKETS
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
 from gateway.interrupt import Interrupted
-from gateway.model.runner import Job, Outcome, RepairTicket, RunSpec
+from gateway.model.runner import Job, Outcome, RepairTicket
 from gateway.text import printable_path
 
 # The labels on the conflict markers.
@@ -80,14 +81,6 @@ def merge_turn_id(turn_id: str) -> str:
     return f"{turn_id}-merge"
 
 
-def with_budget_left(context: JobContext) -> RunSpec:
-    """The spec for another call of an agent in this run, which may have spent some already."""
-    spec = context.spec
-    if spec.budget_usd is None:
-        return spec
-    return replace(spec, budget_usd=spec.budget_usd - context.progress.spent_usd)
-
-
 def _ticket(context: JobContext, number: int, path: str, is_marked: bool) -> RepairTicket:
     return RepairTicket(
         issue_id=f"conflict-{number}",
@@ -101,8 +94,8 @@ def _ticket(context: JobContext, number: int, path: str, is_marked: bool) -> Rep
 async def _ask_agent(context: JobContext, what: str, tickets: Sequence[RepairTicket]) -> Outcome:
     """It is held to the operator's globs. The check comes later, when the merge is complete."""
     spec = with_budget_left(context)
-    if spec.budget_usd is not None and spec.budget_usd <= 0:
-        return Outcome(text="The budget is used up, so the agent was not asked.", is_error=True)
+    if is_used_up(spec):
+        return Outcome(text=USED_UP, is_error=True)
     spec = replace(
         spec,
         turn_id=merge_turn_id(spec.turn_id),

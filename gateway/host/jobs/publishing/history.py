@@ -48,6 +48,24 @@ async def authorship(repo: Repo, commits: Sequence[str]) -> dict[str, bytes]:
     return {commit.decode(): rest for commit, _, rest in entries}
 
 
+async def messages_of(repo: Repo, commits: Sequence[str]) -> list[str]:
+    if not commits:
+        return []
+    options = ("--no-walk=unsorted", "--stdin", "--no-show-signature", "-z", "--format=%B")
+    listing = await repo.git("log", *options, stdin="\n".join(commits).encode())
+    return listing.decode(errors="replace").split("\0")[:-1]
+
+
+async def paths_changed_by(repo: Repo, commits: Sequence[str]) -> list[str]:
+    """For a merge, the files that differ from each of its parents."""
+    if not commits:
+        return []
+    options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
+    listed = "".join(f"{commit}\n" for commit in commits)
+    listing = await repo.git("diff-tree", *options, stdin=listed.encode())
+    return [path for path in os.fsdecode(listing).split("\0") if path]
+
+
 async def changes_between(repo: Repo, old: str, new: str) -> list[Change]:
     if old == new:
         return []
@@ -61,6 +79,12 @@ async def write(repo: Repo, *args: str, stdin: bytes = b"") -> str:
         *args, writable=repo.history_paths, env={"GIT_LFS_SKIP_SMUDGE": "1"}, stdin=stdin
     )
     return os.fsdecode(output).strip()
+
+
+async def stage_paths(repo: Repo, paths: Iterable[str]) -> None:
+    """Give the index what these files hold, even if they are ignored or missing."""
+    options = ("--add", "--remove", "--replace", "-z", "--stdin")
+    await write(repo, "update-index", *options, stdin=nul_terminated(paths))
 
 
 async def stage_entries(repo: Repo, entries: Mapping[str, Entry]) -> None:

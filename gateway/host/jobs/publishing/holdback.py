@@ -63,10 +63,19 @@ async def hold_back(branch: ForgeBranch, work: OwnWork, by_products: Collection[
     return Holdback(paths, onto, tuple(remarks))
 
 
-async def check_exported(
-    repo: Repo, commit: str, work: OwnWork, approved: Sequence[Change], holdback: Holdback
+async def insist_on_approved(
+    repo: Repo,
+    commit: str,
+    work: OwnWork,
+    approved: Sequence[Change],
+    holdback: Holdback,
+    *,
+    hooks_may_edit: bool,
 ) -> None:
-    """Raise `HostError` unless the commit, and each one on the way, has only what was approved."""
+    """Raise `HostError` unless the commit, and each one on the way, has only what was approved.
+
+    With `hooks_may_edit`, a formatter may have changed the approved files, but no others.
+    """
     changes, touched = await work.background.committed(repo, commit)
     by_path = {change.path: change for change in approved}
     may_be_touched = set(by_path)
@@ -75,7 +84,8 @@ async def check_exported(
     surprises = touched - may_be_touched
     for change in changes:
         expected = by_path.get(change.path)
-        if not expected or (expected.saved and expected.after != change.after):
+        is_edited = expected and expected.saved and expected.after != change.after
+        if not expected or (is_edited and not hooks_may_edit):
             surprises.add(change.path)
     if surprises:
         raise HostError(

@@ -1,7 +1,8 @@
-"""A fix for the conversation's pull request, which is pushed if an earlier approval covers it."""
+"""A fix for the conversation's pull request, pushed unasked if an earlier approval covers it."""
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
 from backends.text import paragraphs
@@ -10,13 +11,13 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED, answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.check import check_result
-from gateway.host.jobs.publishing.conflicts import merge_turn_id, with_budget_left
+from gateway.host.jobs.publishing.budget import with_budget_left
+from gateway.host.jobs.publishing.check import check_result, note_passed
+from gateway.host.jobs.publishing.conflicts import merge_turn_id
 from gateway.host.jobs.publishing.history import changes_between, contains
-from gateway.host.jobs.publishing.holdback import hold_back
 from gateway.host.jobs.publishing.own_work import own_work
 from gateway.host.jobs.publishing.plan import NothingNew
-from gateway.host.jobs.publishing.pushing import Cover, Declined, push_work
+from gateway.host.jobs.publishing.pushing import Declined, push_work
 from gateway.host.jobs.publishing.report import report_push
 from gateway.host.jobs.publishing.taking_in import merge_base_branch, take_in
 from gateway.host.workspace.contract import can_write
@@ -48,11 +49,10 @@ async def mend(context: JobContext) -> Outcome:
         outcome = Outcome(text=fix.answer, changed=fix.changed)
     if branch.pushed_by_this_turn:
         return _combined(outcome, await report_push(branch, None))
-    if not context.spec.publishing.is_covered:
-        return replace(outcome, text=paragraphs(outcome.text, " ".join(branch.remarks)))
     if outcome.is_error or outcome.stopped or not (outcome.changed or fix.has_merged_base):
-        return replace(outcome, text=paragraphs(outcome.text, "Nothing was pushed."))
-    return _combined(outcome, await _push(branch, Cover(fix.found_other_work)))
+        remarks = " ".join([*branch.remarks, "Nothing was pushed."])
+        return replace(outcome, text=paragraphs(outcome.text, remarks))
+    return _combined(outcome, await _push(branch, fix))
 
 
 async def _begin(branch: ForgeBranch) -> Fix:
@@ -61,20 +61,18 @@ async def _begin(branch: ForgeBranch) -> Fix:
     latest_turn = latest.turn_id if latest else ""
     fix = branch.record.fix
     if not fix or fix.turn_id != turn_id:
-        found_other_work = await _holds_unpublished_work(branch)
-        fix = Fix(turn_id=turn_id, after_turn=latest_turn, found_other_work=found_other_work)
+        earlier_work = await _unpublished_paths(branch)
+        fix = Fix(turn_id=turn_id, after_turn=latest_turn, earlier_work=earlier_work)
     elif latest_turn not in (fix.after_turn, turn_id, merge_turn_id(turn_id)):
-        fix = replace(fix, found_other_work=True)  # people's turns ran while it waited to continue
+        fix = replace(fix, let_others_run=True)
     return _store(branch, fix)
 
 
-async def _holds_unpublished_work(branch: ForgeBranch) -> bool:
+async def _unpublished_paths(branch: ForgeBranch) -> tuple[str, ...]:
     view = branch.checkout.view
     is_up_to_date = await contains(view, await view.head(), branch.tip)
     work = await own_work(branch, branch.tip if is_up_to_date else await branch.shared())
-    holdback = await hold_back(branch, work, by_products=())
-    paths = work.touched | {change.path for change in work.changes}
-    return bool(paths - set(holdback.paths))
+    return tuple(sorted(work.touched | {change.path for change in work.changes}))
 
 
 async def _take_in(branch: ForgeBranch, fix: Fix) -> Fix:
@@ -105,7 +103,10 @@ async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
         outcome = Outcome(text=f"The work has no conflict with `{branch.default.name}` now.")
     else:
         spec = replace(with_budget_left(context), tickets=tuple(tickets))
+        began_ns = time.time_ns()
         outcome = await answer(replace(context, spec=spec))
+        if not outcome.is_error and not outcome.stopped:
+            await note_passed(context, began_ns)
     outcome = replace(outcome, changed=outcome.changed or fix.changed)
     if not outcome.is_error and not outcome.stopped:
         text = context.masker.mask(outcome.text)
@@ -113,13 +114,13 @@ async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
     return outcome
 
 
-async def _push(branch: ForgeBranch, cover: Cover) -> Outcome:
+async def _push(branch: ForgeBranch, fix: Fix) -> Outcome:
     """Whatever goes wrong here, the agent's answer must still reach the thread."""
     progress = branch.context.progress
     try:
         async with progress.stop.scope():
             await progress.regain_slot()
-        result = await push_work(branch, cover)
+        result = await push_work(branch, fix)
     except Interrupted:
         return Outcome(text=f"{STOPPED} Nothing was pushed.", stopped=True)
     except HostError as error:

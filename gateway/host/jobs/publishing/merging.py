@@ -16,12 +16,13 @@ from gateway.host.jobs.publishing.history import (
     changes_between,
     commit_index,
     stage_entries,
+    stage_paths,
     write,
 )
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import Entry
 from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo, nul_terminated
+from gateway.host.workspace.git import Repo
 from gateway.host.workspace.push_record import Merge
 from gateway.interrupt import Interrupted
 
@@ -126,13 +127,8 @@ async def _merge_files(repo: Repo, before: str, incoming: Incoming) -> tuple[str
             f"{list_paths(not_text)}, which cannot be merged as text. Both versions are as they "
             "were. Have one side take back its change, and send `!pr` again."
         )
-    await _stage_paths(repo, list(stages))
+    await stage_paths(repo, list(stages))
     return tuple(stages)
-
-
-async def _stage_paths(repo: Repo, paths: Sequence[str]) -> None:
-    options = ("--add", "--remove", "--replace", "-z", "--stdin")
-    await write(repo, "update-index", *options, stdin=nul_terminated(paths))
 
 
 async def _without_uncommitted_work(
@@ -185,7 +181,7 @@ async def _conclude(branch: ForgeBranch, begun: Merge) -> None:
     commit = begun.parents[0]
     if begun.message:
         await write(repo, "read-tree", "--reset", begun.tree)
-        await _stage_paths(repo, begun.conflicts)
+        await stage_paths(repo, begun.conflicts)
         await stage_entries(repo, begun.committed)
         commit = await commit_index(repo, begun.parents, begun.message, begun.author)
     moved = await changes_between(repo, begun.head, commit)

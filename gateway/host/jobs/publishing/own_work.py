@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +12,7 @@ from gateway.host.jobs.publishing.history import (
     commits_of,
     contains,
     merge_bases,
+    paths_changed_by,
 )
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.checkpoints import Checkpoint
@@ -38,14 +38,18 @@ class Background:
     async def paths_touched(self, repo: Repo, tip: str) -> set[str]:
         """By any commit of ours up to `tip`, even if a later one has put them back."""
         commits = await self._own_commits(repo, tip, "--no-merges")
-        touched = set(await _paths_of(repo, commits))
+        touched = set(await paths_changed_by(repo, commits))
         for merge in await self._own_commits(repo, tip, "--merges"):
-            for path in await _paths_of(repo, [merge]):
+            for path in await paths_changed_by(repo, [merge]):
                 # Git shows no hunk if the file is just both sides' changes put together.
                 patch = await repo.git("diff-tree", "--cc", "--text", "-U0", merge, "--", path)
                 if b"\n@@@" in patch:
                     touched.add(path)
         return touched
+
+    async def paths_merged(self, repo: Repo, tip: str) -> set[str]:
+        """Those that a merge of ours has made from both sides, with a conflict or without."""
+        return set(await paths_changed_by(repo, await self._own_commits(repo, tip, "--merges")))
 
     async def own_changes(
         self, repo: Repo, since_origin: Sequence[Change], touched: Collection[str]
@@ -123,13 +127,3 @@ async def published_commit(branch: ForgeBranch) -> str:
 
 def _by_path(changes: Sequence[Change]) -> dict[str, Change]:
     return {change.path: change for change in changes}
-
-
-async def _paths_of(repo: Repo, commits: Sequence[str]) -> list[str]:
-    """For a merge, the files that differ from each of its parents."""
-    if not commits:
-        return []
-    options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
-    listed = "".join(f"{commit}\n" for commit in commits)
-    listing = await repo.git("diff-tree", *options, stdin=listed.encode())
-    return [path for path in os.fsdecode(listing).split("\0") if path]

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from gateway.forge.interface import Proposal, PullState
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.check import CheckReport, check_result
-from gateway.host.jobs.publishing.history import contains
+from gateway.host.jobs.publishing.history import commits_of, contains, messages_of
 from gateway.host.jobs.publishing.holdback import Holdback, hold_back
 from gateway.host.jobs.publishing.names import free_branch_name
 from gateway.host.jobs.publishing.own_work import OwnWork, own_work, published_commit
-from gateway.host.jobs.publishing.proposal import chosen_title, plain_title, propose
+from gateway.host.jobs.publishing.proposal import chosen_title, fix_message, plain_title, propose
+from gateway.host.jobs.publishing.proposal_text import as_title
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import diffstat
+from gateway.model.runner import Job
 
 FORCED = (
     "**This is a forced push,** since the agent has rewritten commits that were pushed. "
@@ -92,7 +94,9 @@ async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
 
     is_update = has_pull_request(branch)
     if is_update and not needs_commit:
-        proposal = Proposal(_title_without_commit(branch), "")
+        proposal = Proposal(await _title_without_commit(branch, work), "")
+    elif context.spec.job is Job.MEND:
+        proposal = fix_message(context.spec)
     else:
         proposal = await propose(context, changes if is_update else whole, is_update=is_update)
     paths = [change.path for change in shown]
@@ -128,15 +132,22 @@ def remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
         is_merged = ended.state is PullState.MERGED
         holds = "only the newer work" if is_merged else "all the work"
         remarks.append(f"{ended.link.url} was {ended.state}, so this is a new one, with {holds}.")
-    elif branch.name and not branch.tip:
+    elif branch.name and branch.record.shared and not branch.tip:
         remarks.append(f"`{branch.name}` is no longer on the remote, so this makes it again.")
     return [*remarks, *dict.fromkeys(branch.remarks), *plan.holdback.remarks]
 
 
-def _title_without_commit(branch: ForgeBranch) -> str:
-    if branch.pull_request and not chosen_title(branch.context.spec):
-        return branch.pull_request.title
-    return plain_title(branch.context)
+async def _title_without_commit(branch: ForgeBranch, work: OwnWork) -> str:
+    """The subject of our newest commit. A merge may come while the card waits, so that is last."""
+    context = branch.context
+    if chosen_title(context.spec):
+        return plain_title(context)
+    view = branch.checkout.view
+    ours = await commits_of(
+        view, work.head, "--no-merges", without=[branch.tip, *branch.default.refs]
+    )
+    [message] = await messages_of(view, ours[-1:] or [work.head])
+    return as_title(context.masker.mask(message).partition("\n")[0]) or plain_title(context)
 
 
 def _without(changes: Sequence[Change], paths: Sequence[str]) -> list[Change]:

@@ -14,6 +14,7 @@ from gateway.host.agent.assignment import Assignment, Purpose
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
+from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
 from gateway.host.jobs.publishing.proposal_text import as_description, as_title, read_proposal
 from gateway.host.jobs.publishing.template import pull_request_template
 from gateway.host.workspace.changes import Change
@@ -27,6 +28,8 @@ _FOR_UPDATE = (
     "These changes are added to a pull request that is open already. Write the message of their "
     "commit, and cover only them: its subject as the title, and a few lines as the description."
 )
+# By the kind of a ticket.
+_FIXES = {"check_failed": "fix a failed check", "review": "address a review"}
 
 _PROPOSAL = Memo("proposal", Proposal)
 
@@ -59,6 +62,13 @@ async def propose(
     return proposal
 
 
+def fix_message(spec: RunSpec) -> Proposal:
+    """In our own words: nobody may see it before the push, and a forge acts on some words."""
+    kinds = {ticket.kind for ticket in spec.tickets}
+    done = " and ".join(words for kind, words in _FIXES.items() if kind in kinds)
+    return Proposal(done.capitalize() or "Mend the pull request", "")
+
+
 def chosen_title(spec: RunSpec) -> str:
     """The text after `!pr`."""
     return spec.text.strip() if spec.job is Job.PUBLISH else ""
@@ -75,14 +85,13 @@ def plain_title(context: JobContext) -> str:
 async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: bool) -> Proposal:
     """What it wrote, masked."""
     spec = _writers_spec(context)
-    if spec.budget_usd is not None and spec.budget_usd <= 0:
-        raise _NotWritten("The budget is used up, so the agent was not asked.")
+    if is_used_up(spec):
+        raise _NotWritten(USED_UP)
     context.progress.step("Describing the changes")
     assignment = Assignment(
         text=_FOR_UPDATE if is_update else _FOR_PULL_REQUEST,
         author=spec.author,
         purpose=Purpose.DESCRIBE,
-        tickets=spec.tickets,
         changes=await _diff(context, changes),
         template=None if is_update else await asyncio.to_thread(pull_request_template, context),
     )
@@ -104,18 +113,10 @@ async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: 
 
 
 def _writers_spec(context: JobContext) -> RunSpec:
-    """Also within a fix, the call must stay out of the conversation's session."""
-    spec = context.spec
-    budget = spec.budget_usd
-    return replace(
-        spec,
-        job=Job.PUBLISH,
-        access=spec.access.within(Access.READ_ONLY),
-        sessions=(),
-        interrupted=None,
-        answers=(),
-        budget_usd=None if budget is None else budget - context.progress.spent_usd,
-    )
+    """The call must stay out of the conversation's session."""
+    spec = with_budget_left(context)
+    access = spec.access.within(Access.READ_ONLY)
+    return replace(spec, access=access, sessions=(), interrupted=None, answers=())
 
 
 async def _diff(context: JobContext, changes: Sequence[Change]) -> str:

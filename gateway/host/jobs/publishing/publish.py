@@ -1,4 +1,18 @@
-"""`!pr`: once a person approves, commits and pushes the work, and opens a pull request."""
+"""`!pr`: once a person approves, commits and pushes the work, and opens a pull request.
+
+The way of one `!pr`:
+
+1. `branch` asks the remote and the forge how things stand.
+2. `carry` copies the changes into a worktree, if they were made in the shared checkout.
+3. `pushing` takes these steps, and takes them again if someone else pushes meanwhile:
+   - `taking_in` brings in what others pushed, and hands conflicts to the agent;
+   - `planning` runs the check, works out what would be pushed, and gets a `proposal` for it;
+   - `approval` shows that on a card;
+   - `committing` and `signing` make the commit, which is then pushed.
+4. `report` opens or updates the `pull_request`, and writes the reply.
+
+A fix (`mend`) takes the same way after the agent's work. `cover` says whether it needs the card.
+"""
 
 from __future__ import annotations
 
@@ -29,9 +43,7 @@ async def publish(context: JobContext) -> Outcome:
     if branch.pushed_by_this_turn:  # in a run that was killed
         return await report_push(branch, None)
 
-    async with carried_in(context) as remark:
-        if remark:
-            branch.remarks.append(remark)
+    async with carried_in(branch):
         result = await push_work(branch)
         if isinstance(result, Declined):
             return Outcome(text=result.text)

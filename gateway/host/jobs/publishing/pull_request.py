@@ -36,7 +36,7 @@ class Opened:
     sentence: str  # for the reply
 
 
-async def current(context: JobContext, checkout: OwnCheckout) -> PullRequest | None:
+async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> PullRequest | None:
     """The conversation's latest, which may have ended. None also if the forge cannot be asked."""
     publishing = context.spec.publishing
     try:
@@ -49,7 +49,6 @@ async def current(context: JobContext, checkout: OwnCheckout) -> PullRequest | N
         project = await _project(context, await _remote_urls(checkout))
         if not project:
             return known
-        branch = publishing.branch or checkout.branch
         return await context.forges.of(project).find(project, branch) or known
     except ForgeError as error:
         log.warning("could not look up a pull request", error=str(error))
@@ -65,7 +64,7 @@ async def open_or_update(
     proposal: Proposal,
     diffstat: str = "",
 ) -> Opened:
-    """Call this once `branch` is pushed. The diffstat stands in for a missing description."""
+    """Call this once `branch` is pushed. The diffstat takes a missing description's place."""
     urls = await _remote_urls(checkout)
     key = (context.spec.turn_id, branch)
     try:

@@ -8,18 +8,17 @@ from dataclasses import dataclass, replace
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.approval import Approval
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.ci_files import ci_files_among
 from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
+from gateway.host.jobs.publishing.cover import reasons_in_commits, reasons_to_ask
 from gateway.host.jobs.publishing.history import authorship, commits_of, contains
-from gateway.host.jobs.publishing.holdback import check_exported
+from gateway.host.jobs.publishing.holdback import insist_on_approved
 from gateway.host.jobs.publishing.own_work import own_work
 from gateway.host.jobs.publishing.plan import NothingNew, Plan, make_plan
 from gateway.host.jobs.publishing.signing import signed
 from gateway.host.jobs.publishing.taking_in import take_in
-from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.large_files import upload_large_files
-from gateway.host.workspace.push_record import Push
+from gateway.host.workspace.push_record import Fix, Push
 
 MAX_ROUNDS = 5  # each but the first means that someone else was quicker
 _MAX_REMEMBERED_COMMITS = 1_000
@@ -30,49 +29,30 @@ class Declined:
     text: str
 
 
-@dataclass(frozen=True)
-class Cover:
-    """An earlier approval lets this fix be pushed unasked, unless there is a reason to ask."""
-
-    found_other_work: bool
-
-    async def reasons_to_ask(self, branch: ForgeBranch, plan: Plan) -> list[str]:
-        reasons = []
-        touched = set() if plan.holdback.squash_onto else plan.work.touched
-        if ci_files := ci_files_among(touched | {change.path for change in plan.changes}):
-            reasons.append(f"**This fix touches CI's configuration:** {list_paths(ci_files)}.")
-        if self.found_other_work:
-            reasons.append("This also holds earlier work, which no card has covered.")
-        if not await branch.is_on_remote(plan.work.background.fork):
-            reasons.append(f"This also holds commits of `{plan.base}` that the remote lacks.")
-        if plan.is_forced:
-            reasons.append("No earlier approval covers a forced push.")
-        return reasons
-
-
-async def push_work(
-    branch: ForgeBranch, cover: Cover | None = None
-) -> Plan | NothingNew | Declined:
+async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | NothingNew | Declined:
     """Return the plan once it is pushed. `branch` has just had its `look`."""
     stop = branch.context.progress.stop
     with closing(Approval(branch)) as approval:
         for _ in range(MAX_ROUNDS):
-            if cover and not branch.tip:
+            if fix and not (branch.tip and branch.name == branch.context.spec.publishing.branch):
                 return Declined("Nothing was pushed: the pull request or its branch has ended.")
             await take_in(branch)
             async with stop.scope():
                 plan = await make_plan(branch)
                 if isinstance(plan, NothingNew):
                     return plan
-                if cover and plan.check.failed:
+                if fix and plan.check.failed:
                     return Declined(f"Nothing was pushed. {plan.check.text}")
-                reasons = await cover.reasons_to_ask(branch, plan) if cover else []
-                needs_card = not cover or bool(reasons)
+                reasons = await reasons_to_ask(branch, plan, fix) if fix else []
+                is_covered = fix and branch.context.spec.publishing.is_covered
+                needs_card = not is_covered or plan.is_forced or bool(reasons)
                 if needs_card and not approval.covers(plan):
                     if not await approval.ask(plan, reasons):
                         return Declined("Nothing was published: the request was denied.")
                     await _insist_on_same_files(branch, plan)
                 if await _has_moved(branch, plan):
+                    if branch.pushed_by_this_turn:  # the git of a run that was killed went on
+                        return plan
                     continue
                 push = await _commit(branch, plan, was_approved=needs_card)
             # From here on a stop must wait, or we would not know whether the push had happened.
@@ -105,10 +85,13 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
     commit = await commit_all(branch, plan)
     await run_pre_push_hook(branch, plan.name, commit)
     exported = await checkout.export(commit)
-    if not was_approved and ci_files_among((await background.committed(exported, commit))[1]):
+    if not was_approved and await reasons_in_commits(exported, background, commit):
         return None
-    if exported is not checkout.repo:  # all that we know so far, the agent's repository told us
-        await check_exported(exported, commit, plan.work, plan.changes, plan.holdback)
+    # A hook has run. And all that we know so far of a clone, the agent's repository told us.
+    is_worktree = exported is checkout.repo
+    await insist_on_approved(
+        exported, commit, plan.work, plan.changes, plan.holdback, hooks_may_edit=is_worktree
+    )
     commit = await signed(checkout, exported, commit, [background.published, *background.base_refs])
 
     is_fast_forward = not branch.tip or await contains(exported, commit, branch.tip)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
@@ -19,7 +20,7 @@ from gateway.host.jobs.publishing.pull_request import Opened, open_or_update
 from gateway.host.workspace.diffstat import changed_paths, diffstat
 from gateway.interrupt import Interrupted
 from gateway.model.publishing import Published
-from gateway.model.runner import Outcome
+from gateway.model.runner import Job, Outcome
 from gateway.text import short_commit
 
 log = structlog.get_logger()
@@ -49,8 +50,8 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
         return replace(outcome, text=f"{pushed} {branch.ended.link.url} was {branch.ended.state}.")
     if not push.was_approved:  # a fix that nobody saw opens no pull request
         sentence = f"Updated {published.pull_request.url}" if published.pull_request else ""
-        remarks = [*dict.fromkeys(branch.remarks), *(plan.holdback.remarks if plan else ())]
-        return replace(outcome, text=paragraphs(f"{pushed} {sentence}".strip(), " ".join(remarks)))
+        remarks = _remarks(branch, plan.holdback.remarks if plan else ())
+        return replace(outcome, text=paragraphs(f"{pushed} {sentence}".strip(), remarks))
 
     try:
         async with branch.context.progress.stop.scope():
@@ -64,7 +65,9 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
         return replace(outcome, text=text, is_error=True, error_kind=ErrorKind.FAILED)
     parts = [f"{pushed} {opened.sentence}"]
     if plan:
-        parts += [" ".join([*dict.fromkeys(branch.remarks), *plan.holdback.remarks]), plan.diffstat]
+        parts.append(_remarks(branch, plan.holdback.remarks))
+    if plan and branch.context.spec.job is Job.PUBLISH:  # a fix's answer has its own
+        parts.append(plan.diffstat)
     link = opened.link or published.pull_request
     published = replace(published, pull_request=link, is_new=opened.is_new)
     return replace(outcome, text=paragraphs(*parts), published=published)
@@ -73,7 +76,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
 async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcome:
     """Give the link. Opening the pull request, or a new title for it, needs no push."""
     context = branch.context
-    remarks = " ".join([*dict.fromkeys(branch.remarks), *nothing.remarks])
+    remarks = _remarks(branch, nothing.remarks)
     if not branch.tip:
         ended = f"{branch.ended.link.url} was {branch.ended.state}." if branch.ended else ""
         return Outcome(text=" ".join(filter(None, (NO_CHANGES, ended, remarks))))
@@ -102,6 +105,10 @@ async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcom
         covered_fixes=latest.covered_fixes if latest else 0,
     )
     return Outcome(text=text, commit=branch.tip, published=published)
+
+
+def _remarks(branch: ForgeBranch, further: Sequence[str]) -> str:
+    return " ".join([*dict.fromkeys(branch.remarks), *further])
 
 
 async def _proposal_for_pushed_work(branch: ForgeBranch) -> Proposal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 
 from gateway.forge.interface import PullRequest, PullState
 from gateway.host.errors import HostError
@@ -13,6 +14,7 @@ from gateway.host.jobs.publishing.history import (
     contains,
     independent,
     merge_bases,
+    paths_changed_by,
 )
 from gateway.host.jobs.publishing.merging import Incoming, finish_interrupted_merge, merge
 from gateway.host.workspace.branches import current_branch
@@ -36,7 +38,7 @@ async def take_in(branch: ForgeBranch) -> None:
     head = await view.head()
     shared = await branch.shared()
     if shared and not await contains(view, branch.tip, shared):
-        await _follow_rewritten_remote(branch, shared)
+        await _follow_rewritten_remote(branch, head, shared)
     elif shared and not await contains(view, head, shared):
         await _make_up_for_rewrite(branch, head)
     elif not await contains(view, head, branch.tip):
@@ -88,24 +90,27 @@ async def _move_on_from(branch: ForgeBranch, merged: PullRequest) -> None:
     landed = await branch.shared()
     if not landed or await contains(view, landed, merged.head):  # we may have pushed too late
         landed = await view.commit_of(f"{merged.head}^{{commit}}")
-    base = f"`{branch.default.name}`"
-    await _replay(branch, await branch.base_tip(), landed, what=base)
+    base_tip = await branch.base_tip()
+    bases = await merge_bases(view, await view.head(), base_tip, landed)
+    await _replay(branch, base_tip, bases, what=f"`{branch.default.name}`")
     branch.leave(merged.branch)
 
 
-async def _follow_rewritten_remote(branch: ForgeBranch, shared: str) -> None:
+async def _follow_rewritten_remote(branch: ForgeBranch, head: str, shared: str) -> None:
     """Someone has rebased, amended or dropped commits there, and that stands."""
-    await _replay(branch, branch.tip, shared, what=_OTHERS)
+    bases = await merge_bases(branch.checkout.view, head, branch.tip, shared)
+    if bases != [branch.tip]:
+        bases = await _with_rewritten_commit(branch, head, bases)
+    await _replay(branch, branch.tip, bases, what=_OTHERS)
     branch.remarks.append("Someone rewrote the branch, so the newer work is put on top of theirs.")
 
 
-async def _replay(branch: ForgeBranch, onto: str, published: str, *, what: str) -> None:
-    """Move to `onto`, and keep what was done since `published` as uncommitted work."""
-    view = branch.checkout.view
-    head = await view.head()
-    bases = await merge_bases(view, head, onto, published)
+async def _replay(branch: ForgeBranch, onto: str, bases: list[str], *, what: str) -> None:
+    """Move to `onto`, and keep what was done since `bases` as uncommitted work."""
     if bases == [onto]:
         return
+    view = branch.checkout.view
+    head = await view.head()
     # What has come from the base branch must not turn into changes of ours.
     parents = await independent(view, onto, await branch.fork_of(head))
     incoming = Incoming(
@@ -121,10 +126,11 @@ async def _replay(branch: ForgeBranch, onto: str, published: str, *, what: str) 
 async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
     view = branch.checkout.view
     is_fast_forward = await contains(view, branch.tip, head)
+    bases = await merge_bases(view, head, branch.tip)
     incoming = Incoming(
         what=_OTHERS,
         commit=branch.tip,
-        bases=await merge_bases(view, head, branch.tip),
+        bases=bases if is_fast_forward else await _with_rewritten_commit(branch, head, bases),
         parents=(branch.tip,) if is_fast_forward else (head, branch.tip),
         message="" if is_fast_forward else f"Merge what others pushed to {branch.name}",
     )
@@ -137,7 +143,7 @@ async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
     view = branch.checkout.view
     base_refs = branch.default.refs
     dropped = await commits_of(view, branch.tip, without=[head, *base_refs])
-    lost = await _lost_among(branch, head, dropped)
+    lost = await _lost_commits(branch, head, branch.tip)
     merges = await commits_of(view, branch.tip, "--merges", without=[head, *base_refs])
     # Nothing may need replacing. And a merge cannot be copied, so only another merge keeps it.
     if lost == dropped or set(lost) & set(merges):
@@ -150,21 +156,38 @@ async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
         branch.remarks.append(f"Others' commits are copied onto the rewritten branch: {listed}.")
 
 
-async def _lost_among(branch: ForgeBranch, head: str, dropped: list[str]) -> list[str]:
-    """Those that are not ours, and of which HEAD has no copy."""
+async def _with_rewritten_commit(branch: ForgeBranch, head: str, bases: list[str]) -> list[str]:
+    """Add the commit that both sides last had to a merge's bases, if the agent has rewritten it.
+
+    Git would take all that it held for new work of ours, and bring back what others have deleted.
+    """
+    view = branch.checkout.view
+    shared = await branch.shared()
+    if not shared or not bases or await contains(view, head, shared):
+        return bases
+    # Whatever HEAD lacks of it will count as deleted by us, so that must be only our own work.
+    has_as_much_of_base = await contains(view, head, await branch.fork_of(shared))
+    lost = await _lost_commits(branch, head, shared)
+    if not has_as_much_of_base or await paths_changed_by(view, lost):
+        return bases
+    return list(await independent(view, shared, *bases))
+
+
+async def _lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
+    """Those of others up to `tip`, of which HEAD has no copy. The oldest comes first."""
     view = branch.checkout.view
     base_refs = branch.default.refs
-    without_same_patch = await commits_of(
-        view, f"{head}...{branch.tip}", "--cherry-pick", "--right-only", without=base_refs
-    )
-    rewritten = await commits_of(view, head, without=[branch.tip, *base_refs])
-    copies = set((await authorship(view, rewritten)).values())
+    dropped = await commits_of(view, tip, without=[head, *base_refs])
+    rewritten = await commits_of(view, head, without=[tip, *base_refs])
     originals = await authorship(view, dropped)
-    return [
-        commit
-        for commit in without_same_patch
-        if commit not in branch.record.our_commits and originals[commit] not in copies
-    ]
+    copies = Counter((await authorship(view, rewritten)).values())
+    lost = []
+    for commit in dropped:
+        if copies[originals[commit]]:
+            copies[originals[commit]] -= 1
+        elif commit not in branch.record.our_commits:
+            lost.append(commit)
+    return lost
 
 
 async def _copy(branch: ForgeBranch, commit: str) -> None:

@@ -205,3 +205,35 @@ async def test_a_kill_or_a_stop_during_the_push_loses_nothing(team, monkeypatch)
     go_on.set()
     outcome = await following
     assert outcome.stopped and outcome.published.commit == team.tip()
+
+
+@pytest.mark.parametrize(
+    "deletion",
+    [
+        f"git rm -q leak; {COMMIT} deleted; git merge -q origin/main",
+        "git rm -q leak; git commit -q --amend --no-edit",
+    ],
+    ids=["with a merge", "by amending"],
+)
+async def test_the_agents_rebase_does_not_bring_back_what_a_reviewer_deleted(team, deletion):
+    await team.ship("touch a; echo secret > leak")
+    team.reviewer(f"echo base > README; {COMMIT} base", branch="main")
+    theirs = team.reviewer(deletion)
+    await team.ship("git pull -q --rebase origin main; echo more > b")
+    assert team.files() == ["a", "b"] and theirs in team.remote(f"rev-list {BRANCH}")
+
+
+async def test_a_commit_that_repeats_an_earlier_one_is_copied_too(team):
+    await team.ship("touch a")
+    again = "git revert --no-edit HEAD"
+    team.reviewer(f"echo theirs > x; {COMMIT} theirs; {again}; {again}")
+    rewrite = f"git fetch -q; git commit -q --amend -m amended; git cherry-pick origin/{BRANCH}~2"
+    await team.ship(rewrite)
+    assert team.files() == ["a", "x"] and len(team.log()) == 4
+
+
+async def test_a_hook_cannot_add_a_file_that_the_card_did_not_show(team):
+    await team.work("touch a")
+    script(team.repo / ".git/hooks/pre-commit", "echo tidy > a; touch unseen; git add -A")
+    refused = await team.pr()
+    assert "`unseen` in the commit" in refused.text and remote_branches(team.repo) == ["main"]
