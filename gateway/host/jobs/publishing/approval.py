@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from backends.types import ToolKind, ToolState, ToolStatus
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.plan import Plan, remarks_on
+from gateway.host.jobs.publishing.planning.plan import Plan, remarks_on
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.push_record import Push
 from gateway.model.publishing import PublishRequest

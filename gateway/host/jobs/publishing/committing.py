@@ -15,7 +15,7 @@ from gateway.host.jobs.publishing.history import (
     stage_entries,
     write,
 )
-from gateway.host.jobs.publishing.plan import Plan
+from gateway.host.jobs.publishing.planning.plan import Plan
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import ABSENT
 from gateway.host.workspace.git import Repo, nul_terminated

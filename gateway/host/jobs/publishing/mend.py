@@ -12,14 +12,14 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED, answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.budget import with_budget_left
-from gateway.host.jobs.publishing.check import check_result, note_passed
-from gateway.host.jobs.publishing.conflicts import merge_turn_id
 from gateway.host.jobs.publishing.history import changes_between, contains
-from gateway.host.jobs.publishing.own_work import own_work
-from gateway.host.jobs.publishing.plan import NothingNew
+from gateway.host.jobs.publishing.planning.check import check_result, note_passed
+from gateway.host.jobs.publishing.planning.own_work import own_work
+from gateway.host.jobs.publishing.planning.plan import NothingNew
 from gateway.host.jobs.publishing.pushing import Declined, push_work
 from gateway.host.jobs.publishing.report import report_push
-from gateway.host.jobs.publishing.taking_in import merge_base_branch, take_in
+from gateway.host.jobs.publishing.taking_in.cases import merge_base_branch, take_in
+from gateway.host.jobs.publishing.taking_in.conflicts import merge_turn_id
 from gateway.host.workspace.contract import can_write
 from gateway.host.workspace.diffstat import changed_paths
 from gateway.host.workspace.push_record import Fix

@@ -20,7 +20,7 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing.branch import NO_REMOTE, ForgeBranch
 from gateway.host.jobs.publishing.carry import carried_in
-from gateway.host.jobs.publishing.plan import NothingNew
+from gateway.host.jobs.publishing.planning.plan import NothingNew
 from gateway.host.jobs.publishing.pushing import Declined, push_work
 from gateway.host.jobs.publishing.report import NO_CHANGES, report_nothing_new, report_push
 from gateway.host.workspace.branches import main_remote

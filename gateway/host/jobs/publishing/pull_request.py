@@ -13,8 +13,8 @@ from gateway.forge.interface import Forge, ForgeError, Proposal, PullRequest, Pu
 from gateway.host.agent.prompt_text import plain_name
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
-from gateway.host.jobs.publishing.proposal import chosen_title
-from gateway.host.jobs.publishing.proposal_text import leaves_block_open
+from gateway.host.jobs.publishing.proposal.text import leaves_block_open
+from gateway.host.jobs.publishing.proposal.writer import chosen_title
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.remote_urls import without_credentials
 from gateway.model.forge import Project, PullRequestLink

@@ -11,11 +11,11 @@ from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
 from gateway.host.jobs.publishing.cover import reasons_in_commits, reasons_to_ask
 from gateway.host.jobs.publishing.history import authorship, commits_of, contains
-from gateway.host.jobs.publishing.holdback import insist_on_approved
-from gateway.host.jobs.publishing.own_work import own_work
-from gateway.host.jobs.publishing.plan import NothingNew, Plan, make_plan
+from gateway.host.jobs.publishing.planning.holdback import insist_on_approved
+from gateway.host.jobs.publishing.planning.own_work import own_work
+from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, make_plan
 from gateway.host.jobs.publishing.signing import signed
-from gateway.host.jobs.publishing.taking_in import take_in
+from gateway.host.jobs.publishing.taking_in.cases import take_in
 from gateway.host.workspace.git import Repo
 from gateway.host.workspace.large_files import upload_large_files
 from gateway.host.workspace.push_record import Fix, Push

@@ -14,8 +14,8 @@ from gateway.host.jobs.prompt import STOPPED
 from gateway.host.jobs.publishing.approval import record_covered_push
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import changes_between
-from gateway.host.jobs.publishing.plan import NothingNew, Plan, has_pull_request
-from gateway.host.jobs.publishing.proposal import chosen_title, plain_title, propose
+from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, has_pull_request
+from gateway.host.jobs.publishing.proposal.writer import chosen_title, plain_title, propose
 from gateway.host.jobs.publishing.pull_request import Opened, open_or_update
 from gateway.host.workspace.diffstat import changed_paths, diffstat
 from gateway.interrupt import Interrupted

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.host.jobs.publishing.ci_files import ci_files_among
-from gateway.host.jobs.publishing.names import free_branch_name
+from gateway.host.jobs.publishing.planning.names import free_branch_name
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.forge.interface import Proposal
-from gateway.host.jobs.publishing.proposal_text import (
+from gateway.host.jobs.publishing.proposal.text import (
     MAX_DESCRIPTION_CHARS,
     MAX_TITLE_CHARS,
     as_description,

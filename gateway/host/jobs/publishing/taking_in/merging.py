@@ -11,13 +11,18 @@ from dataclasses import dataclass, replace
 
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.conflicts import OURS, THEIRS, have_resolved, marked_files
 from gateway.host.jobs.publishing.history import (
     changes_between,
     commit_index,
     stage_entries,
     stage_paths,
     write,
+)
+from gateway.host.jobs.publishing.taking_in.conflicts import (
+    OURS,
+    THEIRS,
+    have_resolved,
+    marked_files,
 )
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes import Entry

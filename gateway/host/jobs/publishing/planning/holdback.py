@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import independent
-from gateway.host.jobs.publishing.own_work import OwnWork
+from gateway.host.jobs.publishing.planning.own_work import OwnWork
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import list_paths
 from gateway.host.workspace.git import Repo

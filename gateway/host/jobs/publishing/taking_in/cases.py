@@ -16,7 +16,7 @@ from gateway.host.jobs.publishing.history import (
     merge_bases,
     paths_changed_by,
 )
-from gateway.host.jobs.publishing.merging import Incoming, finish_interrupted_merge, merge
+from gateway.host.jobs.publishing.taking_in.merging import Incoming, finish_interrupted_merge, merge
 from gateway.host.workspace.branches import current_branch
 from gateway.text import short_commit
 

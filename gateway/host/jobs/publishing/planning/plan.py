@@ -8,13 +8,18 @@ from dataclasses import dataclass
 
 from gateway.forge.interface import Proposal, PullState
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.check import CheckReport, check_result
 from gateway.host.jobs.publishing.history import commits_of, contains, messages_of
-from gateway.host.jobs.publishing.holdback import Holdback, hold_back
-from gateway.host.jobs.publishing.names import free_branch_name
-from gateway.host.jobs.publishing.own_work import OwnWork, own_work, published_commit
-from gateway.host.jobs.publishing.proposal import chosen_title, fix_message, plain_title, propose
-from gateway.host.jobs.publishing.proposal_text import as_title
+from gateway.host.jobs.publishing.planning.check import CheckReport, check_result
+from gateway.host.jobs.publishing.planning.holdback import Holdback, hold_back
+from gateway.host.jobs.publishing.planning.names import free_branch_name
+from gateway.host.jobs.publishing.planning.own_work import OwnWork, own_work, published_commit
+from gateway.host.jobs.publishing.proposal.text import as_title
+from gateway.host.jobs.publishing.proposal.writer import (
+    chosen_title,
+    fix_message,
+    plain_title,
+    propose,
+)
 from gateway.host.workspace.changes import Change
 from gateway.host.workspace.diffstat import diffstat
 from gateway.model.runner import Job

@@ -1,0 +1,1 @@
+"""The title and the description of a pull request. Start at `writer`."""

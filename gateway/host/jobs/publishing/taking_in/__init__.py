@@ -1,0 +1,1 @@
+"""Takes in what others pushed. `cases` chooses how, and `merging` does it."""
