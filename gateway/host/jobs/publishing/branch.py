@@ -86,7 +86,8 @@ class ForgeBranch:
                 f"`{self.name}` is the base or the default branch, and those are never pushed."
             )
         tip = self._tips.get(self.name, "")
-        self.tip = await self.remote.fetch(self.name, tip) if tip else ""
+        if tip != self.tip:
+            self.tip = await self.remote.fetch(self.name, tip) if tip else ""
         if self.record.shared:
             await self.checkout.receive(self.record.shared)
         if self._tips.get(self.default.name) not in (None, await self._known_base_tip()):

@@ -15,6 +15,10 @@ async def has_commit(repo: Repo, commit: str) -> bool:
 
 async def contains(repo: Repo, tip: str, commit: str) -> bool:
     """Whether `commit` is `tip`, or is in its history."""
+    if not tip or not commit:
+        return False
+    if tip == commit:
+        return True
     comparison = await repo.run("merge-base", "--is-ancestor", commit, tip)
     return comparison.returncode == 0
 
@@ -27,6 +31,8 @@ async def merge_bases(repo: Repo, tip: str, *others: str) -> list[str]:
 async def independent(repo: Repo, *commits: str) -> tuple[str, ...]:
     """Those that are in the history of none of the others, in the order given."""
     given = list(dict.fromkeys(filter(None, commits)))
+    if len(given) == 1:
+        return tuple(given)
     kept = (await repo.git("merge-base", "--independent", *given)).decode().split()
     return tuple(commit for commit in given if commit in kept)
 

@@ -3,10 +3,10 @@ import pytest
 from tests.host.jobs.publishing.team import Team
 
 
-@pytest.fixture(params=["worktree", "clone"])
-def either(request, host, repo):
-    """A `Team` for each kind of checkout."""
-    return Team(host, repo, request.param)
+@pytest.fixture
+def clone_team(host, repo):
+    """A clone takes every step that a worktree takes, and more, at four times the cost."""
+    return Team(host, repo, "clone")
 
 
 @pytest.fixture

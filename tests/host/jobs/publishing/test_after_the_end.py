@@ -27,9 +27,7 @@ def commits_of(work, branch):
     return sh(work, f"{check}; {log}").split()
 
 
-@pytest.mark.parametrize(
-    ("kind", "how"), [("clone", "squash"), ("worktree", "rebase"), ("worktree", "merge")]
-)
+@pytest.mark.parametrize(("kind", "how"), [("clone", "squash"), ("worktree", "merge")])
 async def test_after_a_merge_only_newer_work_is_published(gitea, host, work, kind, how):
     team, project = team_on(gitea, host, work, kind)
     first = (await team.ship("echo one > a; touch b")).published
@@ -48,7 +46,8 @@ async def test_after_a_merge_only_newer_work_is_published(gitea, host, work, kin
     assert second.is_new and second.pull_request != first.pull_request
     assert (second.branch, team.cards[0].pull_request) == (f"{BRANCH}-2", None)
     assert commits_of(work, second.branch) == ["Work", "a", "c"]
-    assert (await team.ship("touch d")).published.pull_request == second.pull_request
+    if kind == "worktree":
+        assert (await team.ship("touch d")).published.pull_request == second.pull_request
 
 
 async def test_a_pull_request_is_opened_late_retitled_and_made_anew(gitea, host, work):

@@ -15,8 +15,7 @@ pytestmark = pytest.mark.slow
 WORKFLOW = "mkdir -p .github/workflows; echo $$ > .github/workflows/ci.yml"
 
 
-async def test_a_covered_fix_and_a_merge_of_the_base_are_pushed_unasked(either):
-    team = either
+async def test_a_covered_fix_and_a_merge_of_the_base_are_pushed_unasked(team):
     await team.ship("echo ours > README")
     theirs = team.reviewer(f"mkdir .circleci; touch .circleci/config.yml; {COMMIT} theirs")
     outcome = await team.fix("test -d .circleci; touch fix")

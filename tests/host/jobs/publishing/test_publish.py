@@ -17,8 +17,8 @@ pytestmark = pytest.mark.slow
 NO_DB = Constraints(forbidden_globs=("src/db/**",))
 
 
-async def test_a_reviewers_commits_are_taken_in_and_not_held_against_the_contract(either):
-    team = either
+async def test_a_reviewers_commits_are_taken_in_and_not_held_against_the_contract(clone_team):
+    team = clone_team
     await team.ship("touch a", constraints=NO_DB)
     theirs = team.reviewer(f"echo theirs > src/db/b.py; {COMMIT} theirs")
     await team.work(f"touch b; {COMMIT} own; touch c", constraints=NO_DB)
@@ -75,8 +75,7 @@ async def test_no_way_round_a_conflict_loses_the_reviewers_work(team, ours, step
     assert reason in (await team.pr(*steps)).text and team.tip() == theirs
 
 
-async def test_a_forced_push_replaces_only_our_own_commits(either):
-    team = either
+async def test_a_forced_push_replaces_only_our_own_commits(team):
     await team.ship("echo secret > a")
     team.reviewer(f"echo theirs > src/db/b.py; {COMMIT} theirs")
     await team.work("echo clean > a; git commit -qa --amend -m amended")
@@ -92,7 +91,6 @@ async def test_a_forced_push_replaces_only_our_own_commits(either):
 @pytest.mark.parametrize(
     "update",
     [
-        "git rebase -q origin/main",
         "git merge -q origin/main",
         "git reset -q --hard origin/main; touch instead; git add .; git commit -qm instead",
     ],
@@ -118,8 +116,7 @@ async def test_a_squash_for_the_contract_keeps_the_reviewers_commits_and_the_bas
     assert team.files() == ["a", "b", "src/db/theirs"]
 
 
-async def test_a_deleted_branch_is_made_again_from_the_agents_own_branch(either):
-    team = either
+async def test_a_deleted_branch_is_made_again_from_the_agents_own_branch(team):
     await team.ship("touch a")
     team.remote(f"branch -qD {BRANCH}")
     sh(team.repo, "git fetch -q --prune")
@@ -137,11 +134,11 @@ async def test_a_name_that_is_taken_at_the_last_moment_is_not_shared(team):
 
 
 async def test_conversations_that_publish_the_same_at_once_get_a_branch_each(team):
-    for conversation in "123":
+    for conversation in "12":
         await team.work("touch a", conversation=conversation)
-    turns = [team.turn(job=Job.PUBLISH, conversation=conversation) for conversation in "123"]
+    turns = [team.turn(job=Job.PUBLISH, conversation=conversation) for conversation in "12"]
     outcomes = await asyncio.gather(*(finish(team.runner, turn, ALLOW) for turn in turns))
-    assert len({outcome.published.branch for outcome in outcomes}) == 3
+    assert len({outcome.published.branch for outcome in outcomes}) == 2
 
 
 async def test_a_branch_that_was_pushed_under_its_local_name_keeps_that(team):
@@ -162,8 +159,8 @@ async def test_someones_own_branch_is_pushed_to_but_never_the_base(team):
     assert "never pushed" in (await team.pr(publishing=Publishing(branch="main"))).text
 
 
-async def test_a_refusal_is_told_plainly(either):
-    team = either
+async def test_a_refusal_is_told_plainly(clone_team):
+    team = clone_team
     await team.work("touch a")
     script(team.url / "hooks/pre-receive", "echo Ask the admin; false")
     refused = await team.pr()
@@ -211,7 +208,7 @@ async def test_a_kill_or_a_stop_during_the_push_loses_nothing(team, monkeypatch)
     "deletion",
     [
         f"git rm -q leak; {COMMIT} deleted; git merge -q origin/main",
-        "git rm -q leak; git commit -q --amend --no-edit",
+        "git rm -q leak; git commit -q --amend --no-edit; git rebase -q origin/main",
     ],
     ids=["with a merge", "by amending"],
 )

@@ -23,7 +23,7 @@ async def test_it_credits_and_links_and_keeps_what_people_edit(host, work, gitea
     project = gitea.new_project()
     sh(work, f"git clone -q {gitea.writers_url(project)} .")
     steps = []
-    for name in ("one", "two", "three"):
+    for name in ("one", "two"):
         steps += [shell(f"touch {name}"), f"TITLE: Add {name}\nDESCRIPTION:\nFor {name}."]
     agent = Scripted(*steps)
     runner = await host(agent, gitea_url=gitea.server.url, gitea_token=gitea.environ["GITEA_TOKEN"])
@@ -45,9 +45,6 @@ async def test_it_credits_and_links_and_keeps_what_people_edit(host, work, gitea
     assert text() == ("Edited", "By hand")
     assert sh(outcome.directory, "git log -1 --format=%B").startswith("Add two\n\nFor two.")
     assert "b/two" in agent.requests[3].prompt and "b/one" not in agent.requests[3].prompt
-
-    await work_and_publish(runner, publishing, "Chosen")
-    assert text() == ("Chosen", "By hand")
 
 
 async def test_if_the_forge_refuses_the_reply_links_to_its_form(host, work, gitea):

@@ -81,6 +81,8 @@ class Background:
         return changes, touched | {change.path for change in changes}
 
     async def _own_commits(self, repo: Repo, tip: str, kind: str) -> list[str]:
+        if tip in (self.published, self.fork):
+            return []
         if not self.published:
             return await commits_of(repo, tip, kind, without=self.base_refs)
         no_copies = ("--cherry-pick", "--left-only")
@@ -105,7 +107,9 @@ async def own_work(branch: ForgeBranch, published: str) -> OwnWork:
     background = await Background.of(branch, head, published)
     _, touched = await background.committed(view, head)
     uncommitted = await checkpoints.since(Checkpoint(head))
-    since_origin = await checkpoints.since(Checkpoint(background.origin))
+    since_origin = uncommitted
+    if background.origin != head:
+        since_origin = await checkpoints.since(Checkpoint(background.origin))
     edited = touched | {change.path for change in uncommitted}
     return OwnWork(
         head=head,
