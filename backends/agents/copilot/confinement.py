@@ -8,7 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.agents.copilot.environment import cache_folder, user_folder
-from backends.agents.copilot.providers import providers_file, uses_github, way_to_models
+from backends.agents.copilot.providers import (
+    providers_file,
+    token_variable,
+    uses_github,
+    way_to_models,
+)
 from backends.beneath import read_beneath, write_beneath
 from backends.cli.confined.confinement import Confinement, combined, servers_with_credentials
 from backends.cli.confined.moving_in import Move
@@ -53,7 +58,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
             substitutes=substitutes,
         )
     )
-    rest = _closed(context, config) if sandbox.is_closed else _open(context)
+    rest = _closed(context, config) if sandbox.is_closed else _open(context, config)
     return combined(own_state, rest)
 
 
@@ -61,15 +66,23 @@ async def move_in(context: LaunchContext, move: Move) -> None:
     await asyncio.to_thread(move.copy_session, user_folder(context.env), "session-state/{id}/**/*")
 
 
-def _open(context: LaunchContext) -> Confinement:
-    return Confinement(needs=Needs(readable=(providers_file(context.env),)))
+def _open(context: LaunchContext, config: Json) -> Confinement:
+    env = context.env
+    readable = [providers_file(env)]
+    if uses_github(env) and not token_variable(env) and not _has_login(config):
+        # Its only login may be that of `gh`, which a sandbox otherwise hides.
+        readable.append(Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config") / "gh")
+    return Confinement(needs=Needs(readable=tuple(readable)))
+
+
+def _has_login(config: Json) -> bool:
+    return any(config.get(name) for name in _TOKENS)
 
 
 def _closed(context: LaunchContext, config: Json) -> Confinement:
     servers = section(operators_json(user_folder(context.env) / "mcp-config.json"), "mcpServers")
     own_files = Confinement(credentials_inside=servers_with_credentials(servers))
-    has_login = any(config.get(name) for name in _TOKENS)
-    return combined(own_files, way_to_models(context, has_stored_login=has_login))
+    return combined(own_files, way_to_models(context, has_stored_login=_has_login(config)))
 
 
 def _operators_set_up(context: LaunchContext) -> tuple[Path, ...]:

@@ -46,15 +46,25 @@ def uses_github(env: Mapping[str, str]) -> bool:
     return not env.get(_BASE_URL)
 
 
+def forge_tokens_as_login(env: Mapping[str, str]) -> tuple[str, ...]:
+    """The host pushes with these variables, so Copilot gets them only if it may need them."""
+    own, *of_forge = _GITHUB_TOKENS
+    return tuple(of_forge) if uses_github(env) and not env.get(own) else ()
+
+
+def token_variable(env: Mapping[str, str]) -> str | None:
+    return next((name for name in _GITHUB_TOKENS if env.get(name)), None)
+
+
 def way_to_models(context: LaunchContext, *, has_stored_login: bool) -> Confinement:
     listed = _listed_providers(context)
     # Nothing else keeps it from trying GitHub as it starts. It then has no web tools.
     offline = Confinement(env={"COPILOT_OFFLINE": context.env.get("COPILOT_OFFLINE") or "true"})
     if not uses_github(context.env):
         return combined(listed, _provider_in_variables(context.env), offline)
-    token_variable = next((name for name in _GITHUB_TOKENS if context.env.get(name)), None)
-    if token_variable or has_stored_login:
-        return combined(listed, _github(context.env, token_variable))
+    variable = token_variable(context.env)
+    if variable or has_stored_login:
+        return combined(listed, _github(context.env, variable))
     if listed.needs.substitutes:
         return combined(listed, offline)
     raise CallError(
@@ -113,14 +123,14 @@ def _listed_provider(name: str, provider: Json) -> tuple[Confinement, Json]:
     return Confinement(needs=server.needs, credentials_inside=inside), copy
 
 
-def _github(env: Mapping[str, str], token_variable: str | None) -> Confinement:
+def _github(env: Mapping[str, str], variable: str | None) -> Confinement:
     """It asks GitHub's own API about its login, at an address that cannot be changed."""
     host = env.get("COPILOT_GH_HOST") or env.get("GH_HOST") or "github.com"
     host = host.removeprefix("https://").rstrip("/")
     hosts = _GITHUB_HOSTS if host == "github.com" else (f"*.{host}",)
-    source = f"in {token_variable}" if token_variable else "of its login"
+    source = f"in {variable}" if variable else "of its login"
     return Confinement(
         needs=Needs(hosts=hosts),
-        secrets_inside=(token_variable,) if token_variable else (),
+        secrets_inside=(variable,) if variable else (),
         credentials_inside=(f"Copilot's GitHub token {source}",),
     )

@@ -10,6 +10,7 @@ from backends.agents.copilot.confinement import confinement, move_in
 from backends.agents.copilot.environment import state_paths
 from backends.agents.copilot.output import events, parse
 from backends.agents.copilot.permissions import restricted_flags, unrestricted_flags
+from backends.agents.copilot.providers import forge_tokens_as_login
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
@@ -108,7 +109,8 @@ SPEC = CliSpec(
     login_hint="copilot login",
     help_flags=("--available-tools", "--output-format", "--acp"),
     own_env=("COPILOT_*", "GH_HOST"),
-    key_variables=("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"),
+    key_variables=("COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"),
+    config_variables=forge_tokens_as_login,
     state_paths=state_paths,
     confinement=confinement,
     move_in=move_in,
