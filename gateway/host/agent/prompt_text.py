@@ -38,12 +38,13 @@ _HOW_TO_REVIEW = """\
 Review the changes for bugs, security faults and missing tests. Change nothing.
 Give a short verdict. Then give each problem that is worth fixing one line of its own, in this form:
 FINDING: path:line | what is wrong | how to fix it"""
-_HOW_TO_DESCRIBE = """\
+TITLE_FORM = "one line in the imperative"
+_HOW_TO_DESCRIBE = f"""\
 Describe the changes for a reviewer who has not read this conversation. Change nothing, ask nothing.
 Say what changed and why, briefly. Claim no test or check that you do not know to have been run.
 Leave out the chat's small talk, people's names and a list of the files.
 Answer in exactly this form, with nothing before or after it:
-TITLE: one line in the imperative, of at most 70 characters
+TITLE: {TITLE_FORM}, of at most 70 characters
 DESCRIPTION:
 the description, in Markdown"""
 _HOW_TO_USE_TEMPLATE = (

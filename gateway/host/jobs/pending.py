@@ -20,7 +20,8 @@ async def _merged_commit(context: JobContext) -> str:
     checkout = context.workspace.own_checkout
     if not checkout or not context.spec.publishing.has_ended:
         return ""
-    ended = await pull_request.current(context, checkout)
+    branch = context.spec.publishing.branch or checkout.branch
+    ended = await pull_request.current(context, checkout, branch)
     if not ended or ended.state is not PullState.MERGED:
         return ""
     view = checkout.view

@@ -12,7 +12,7 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED, answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.budget import with_budget_left
-from gateway.host.jobs.publishing.history import changes_between, contains
+from gateway.host.jobs.publishing.history import contains
 from gateway.host.jobs.publishing.planning.check import check_result, note_passed
 from gateway.host.jobs.publishing.planning.own_work import own_work
 from gateway.host.jobs.publishing.planning.plan import NothingNew
@@ -21,7 +21,6 @@ from gateway.host.jobs.publishing.report import report_push
 from gateway.host.jobs.publishing.taking_in.cases import merge_base_branch, take_in
 from gateway.host.jobs.publishing.taking_in.conflicts import merge_turn_id
 from gateway.host.workspace.contract import can_write
-from gateway.host.workspace.diffstat import changed_paths
 from gateway.host.workspace.push_record import Fix
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Outcome, RepairTicket
@@ -82,10 +81,7 @@ async def _take_in(branch: ForgeBranch, fix: Fix) -> Fix:
     await take_in(branch)
     if branch.tip and any(ticket.kind == _CONFLICT for ticket in branch.context.spec.tickets):
         await merge_base_branch(branch)
-        view = branch.checkout.view
-        head = await view.head()
-        changed = changed_paths(await changes_between(view, branch.tip, head))
-        fix = replace(fix, has_merged_base=head != branch.tip, changed=changed)
+        fix = replace(fix, has_merged_base=await branch.checkout.view.head() != branch.tip)
     return _store(branch, replace(fix, has_taken_in=True))
 
 
@@ -107,7 +103,6 @@ async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
         outcome = await answer(replace(context, spec=spec))
         if not outcome.is_error and not outcome.stopped:
             await note_passed(context, began_ns)
-    outcome = replace(outcome, changed=outcome.changed or fix.changed)
     if not outcome.is_error and not outcome.stopped:
         text = context.masker.mask(outcome.text)
         _store(branch, replace(fix, answer=text, changed=outcome.changed))

@@ -60,11 +60,14 @@ async def test_the_agent_writes_it_once_apart_from_its_session(host, repo):
 
 async def test_without_a_usable_answer_the_title_is_plain(host, repo):
     failure = BackendEventResult("overloaded", is_error=True, error_kind=ErrorKind.FAILED)
-    runner = await host(Scripted(shell("echo better > README"), failure, WRITTEN), EchoAdapter())
+    echo = "alice: Write the title and the description of a pull request for these changes.\n\n" * 2
+    agent = Scripted(shell("echo better > README"), failure, echo, WRITTEN)
+    runner = await host(agent, EchoAdapter())
     await finish(runner, spec(worktree=True))
     for turn, title, reason in [
         (pr(budget_usd=-1), "please fix the readme", "budget"),
         (pr(), "please fix the readme", "overloaded"),
+        (pr(), "please fix the readme", "no title"),
         (pr(backend="echo"), "please fix the readme", "no title"),
         (pr(backend="nonesuch"), "please fix the readme", "cannot run"),
         (pr("My title"), "My title", ""),

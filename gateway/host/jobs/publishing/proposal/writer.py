@@ -11,6 +11,7 @@ from backends.text import clip
 from backends.types import Access, BackendError
 from gateway.forge.interface import Proposal
 from gateway.host.agent.assignment import Assignment, Purpose
+from gateway.host.agent.prompt_text import TITLE_FORM
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
@@ -105,11 +106,15 @@ async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: 
     if result.is_error:
         raise _NotWritten(f"The agent failed: {result.response_text}")
     answer = await asyncio.to_thread(context.masker.mask, result.response_text)
-    only_repeats = result.response_text.strip() == assignment.text
-    written = None if only_repeats else read_proposal(answer)
-    if not written:
+    written = read_proposal(answer)
+    if not written or _only_repeats(written.title, assignment):
         raise _NotWritten("The agent's answer had no title in it.")
     return written
+
+
+def _only_repeats(title: str, assignment: Assignment) -> bool:
+    """A small model may give back the request, or the form that it was to fill in."""
+    return assignment.text.partition(".")[0] in title or TITLE_FORM in title
 
 
 def _writers_spec(context: JobContext) -> RunSpec:
