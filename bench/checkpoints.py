@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.checkpoints import Checkpoints
+from gateway.host.workspace.git.repo import Repo
 
 FILES, DIRTY, ROUNDS, TARGET = 50_000, 20, 21, 2
 ENV = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}

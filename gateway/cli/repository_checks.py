@@ -12,10 +12,10 @@ from gateway.forge.forges import Forges
 from gateway.forge.interface import ForgeError
 from gateway.host.host import command_runner
 from gateway.host.subprocesses import CommandRunner, failure
-from gateway.host.workspace.branches import default_branch
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.logins import take_login_from
-from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.git.branches import default_branch
+from gateway.host.workspace.git.logins import take_login_from
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Repo
 from gateway.masking import Masker
 from gateway.model.chat import Check
 from gateway.settings import Settings

@@ -35,14 +35,14 @@ from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner, gh_folders
-from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.skeletons import Skeletons
+from gateway.host.workspace.git.branches import current_branch
+from gateway.host.workspace.git.logins import with_forge_logins
+from gateway.host.workspace.git.remote_watch import RemoteWatch
 from gateway.host.workspace.locator import WorkspaceLocator
-from gateway.host.workspace.logins import with_forge_logins
-from gateway.host.workspace.remote_watch import RemoteWatch
 from gateway.host.workspace.workspace import Workspace
-from gateway.host.workspace.worktrees import Worktrees
+from gateway.host.workspace.worktrees.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
 from gateway.model.runner import NEED_AGENT, ONLY_LOOK, HostProblem, Outcome, RunSpec

@@ -6,7 +6,7 @@ import pytest
 
 from backends.types import Access, ToolKind, ToolState
 from gateway.host.permissions.judge import Rules
-from gateway.host.workspace.contract import matches
+from gateway.host.workspace.contracts.contract import matches
 from tests.settings.test_variables import elsewhere, load, problems  # noqa: F401
 
 

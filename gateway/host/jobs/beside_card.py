@@ -13,8 +13,8 @@ from backends.types import Access, ToolKind
 from gateway.host.agent.driver import AgentDriver
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import Rounds, answer, assignment_for, outcome_of
-from gateway.host.workspace.contract import can_write
-from gateway.host.workspace.enforcement import ChangeReport
+from gateway.host.workspace.contracts.contract import can_write
+from gateway.host.workspace.contracts.enforcement import ChangeReport
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Outcome, RunSpec
 

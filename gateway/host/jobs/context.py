@@ -15,7 +15,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
-from gateway.host.workspace.remote_watch import RemoteWatch
+from gateway.host.workspace.git.remote_watch import RemoteWatch
 from gateway.host.workspace.workspace import Workspace
 from gateway.masking import Masker
 from gateway.model.runner import RunSpec

@@ -16,10 +16,10 @@ from gateway.host.agent.attachments import OutgoingFiles
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.pending import unmerged_changes
-from gateway.host.workspace.attribution import Attributed
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.diffstat import diffstat, unclear_remark, why_no_record
-from gateway.host.workspace.undo_log import TurnChanges
+from gateway.host.workspace.changes.attribution import Attributed
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.diffstat import diffstat, unclear_remark, why_no_record
+from gateway.host.workspace.changes.undo_log import TurnChanges
 from gateway.host.workspace.workspace import Workspace
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import Outcome

@@ -14,11 +14,11 @@ from gateway.host.agent.prompt_text import quotation
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.changes.undo_log import LastWork, UndoLog
 from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import read_push_record
-from gateway.host.workspace.undo_log import LastWork, UndoLog
 from gateway.host.workspace.workspace import Workspace
 from gateway.text import one_line, printable_path, short_commit
 

@@ -6,7 +6,7 @@ from gateway.forge.interface import PullState
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing import pull_request
 from gateway.host.jobs.publishing.history import contains
-from gateway.host.workspace.changes import Change
+from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.push_record import read_push_record
 
 

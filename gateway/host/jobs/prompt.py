@@ -17,8 +17,8 @@ from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.news import news_for
 from gateway.host.jobs.skills import invoked_skill
-from gateway.host.workspace.contract import can_write, has_contract, limits_files
-from gateway.host.workspace.enforcement import ChangeReport, Enforcer
+from gateway.host.workspace.contracts.contract import can_write, has_contract, limits_files
+from gateway.host.workspace.contracts.enforcement import ChangeReport, Enforcer
 from gateway.interrupt import Interrupted
 from gateway.model.connections import without_connections
 from gateway.model.runner import Outcome

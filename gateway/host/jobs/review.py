@@ -13,7 +13,7 @@ from gateway.host.agent.findings import read_review
 from gateway.host.agent.prompt_text import ticket_place
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.pending import unmerged_changes
-from gateway.host.workspace.changes import Change
+from gateway.host.workspace.changes.change import Change
 from gateway.model.runner import Outcome, RepairTicket
 
 _MAX_DIFF_CHARS = 200_000

@@ -19,7 +19,7 @@ from gateway.host.jobs.release import release
 from gateway.host.jobs.review import review
 from gateway.host.jobs.skills import list_skills
 from gateway.host.jobs.undo import undo
-from gateway.host.workspace.contract import has_contract
+from gateway.host.workspace.contracts.contract import has_contract
 from gateway.model.runner import Job, Outcome, RunSpec
 
 

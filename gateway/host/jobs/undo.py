@@ -11,16 +11,16 @@ from pathlib import Path
 from backends.text import paragraphs
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.diffstat import (
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.checkpoints import Checkpoints
+from gateway.host.workspace.changes.diffstat import (
     changed_paths,
     diffstat,
     list_paths,
     unclear_remark,
     why_no_record,
 )
-from gateway.host.workspace.undo_log import TurnChanges
+from gateway.host.workspace.changes.undo_log import TurnChanges
 from gateway.host.workspace.workspace import Workspace
 from gateway.model.runner import Outcome, RunSpec
 from gateway.text import plain

@@ -16,19 +16,19 @@ import structlog
 from gateway.forge.forges import Forges
 from gateway.forge.interface import ForgeError, PullState
 from gateway.host.errors import HostError
-from gateway.host.workspace.branches import (
+from gateway.host.workspace.changes.undo_log import LastWork, UndoLog
+from gateway.host.workspace.clones.clone import Clone
+from gateway.host.workspace.git.branches import (
     DefaultBranch,
     current_branch,
     fetch_branches,
     newer_of,
 )
-from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.lock import DirectoryLock
-from gateway.host.workspace.merged import has_its_changes
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.push_record import PushRecord, read_push_record, write_push_record
 from gateway.host.workspace.records import read_record, write_record
-from gateway.host.workspace.undo_log import LastWork, UndoLog
+from gateway.host.workspace.worktrees.merged import has_its_changes
 from gateway.model.runner import Job, RunSpec
 
 log = structlog.get_logger()

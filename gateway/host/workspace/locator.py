@@ -14,23 +14,23 @@ from gateway.forge.forges import Forges
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import current_branch, default_branch, main_remote
 from gateway.host.workspace.catching_up import CatchingUp
+from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.skeletons import Skeletons
-from gateway.host.workspace.contract import Contract, can_write
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.logins import take_login_from
+from gateway.host.workspace.contracts.contract import Contract, can_write
+from gateway.host.workspace.git.branches import current_branch, default_branch, main_remote
+from gateway.host.workspace.git.logins import take_login_from
+from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest, base_of
-from gateway.host.workspace.stale_locks import clear_stale_locks, locks_of
-from gateway.host.workspace.undo_log import UndoLog
 from gateway.host.workspace.workspace import Workspace
-from gateway.host.workspace.worktree import Worktree
-from gateway.host.workspace.worktrees import Worktrees
+from gateway.host.workspace.worktrees.worktree import Worktree
+from gateway.host.workspace.worktrees.worktrees import Worktrees
 from gateway.model.runner import ONLY_LOOK, Job, RunSpec
 
 _CLOCK_SLACK_NS = 10**9  # a file system's clock is coarse

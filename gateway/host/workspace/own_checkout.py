@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Protocol
 
-from gateway.host.workspace.branches import DefaultBranch
-from gateway.host.workspace.git import Connection, Repo
+from gateway.host.workspace.git.branches import DefaultBranch
+from gateway.host.workspace.git.repo import Connection, Repo
 from gateway.host.workspace.reporter import Reporter
 
 BRANCH_PREFIX = "threadhand/"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from gateway.forge.forges import Forges
 from gateway.forge.interface import ForgeError, PullState
 from gateway.host.errors import HostError
-from gateway.host.workspace.branches import main_remote
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.git.branches import main_remote
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.reporter import Reporter
 from gateway.model.forge import PullRequestLink
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from backends.files import write_atomically
-from gateway.host.workspace.changes import Entry
+from gateway.host.workspace.changes.change import Entry
 from gateway.host.workspace.storage import writing
 
 _FILE_NAME = "pushes.json"

@@ -12,21 +12,21 @@ from backends.files import write_atomically
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
-from gateway.host.workspace.attribution import Attributed, attribute
-from gateway.host.workspace.branches import find_default_branch
-from gateway.host.workspace.changes import Change, combined
-from gateway.host.workspace.checkpoints import Checkpoint, Checkpoints
-from gateway.host.workspace.contract import Contract
-from gateway.host.workspace.footprints import Footprints, Tracker
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.glance import commits_being_merged, head_commit
-from gateway.host.workspace.net_changes import net_changes, with_committed
+from gateway.host.workspace.changes.attribution import Attributed, attribute
+from gateway.host.workspace.changes.change import Change, combined
+from gateway.host.workspace.changes.checkpoints import Checkpoint, Checkpoints
+from gateway.host.workspace.changes.footprints import Footprints, Tracker
+from gateway.host.workspace.changes.glance import commits_being_merged, head_commit
+from gateway.host.workspace.changes.net_changes import net_changes, with_committed
+from gateway.host.workspace.changes.shared_contents import SharedContents
+from gateway.host.workspace.changes.trusted_commits import TrustedCommits
+from gateway.host.workspace.changes.undo_log import TurnChanges, UndoLog
+from gateway.host.workspace.changes.upstream import may_have_taken_in, without_upstream
+from gateway.host.workspace.contracts.contract import Contract
+from gateway.host.workspace.git.branches import find_default_branch
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
-from gateway.host.workspace.shared_contents import SharedContents
 from gateway.host.workspace.storage import writing
-from gateway.host.workspace.trusted_commits import TrustedCommits
-from gateway.host.workspace.undo_log import TurnChanges, UndoLog
-from gateway.host.workspace.upstream import may_have_taken_in, without_upstream
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gateway.host.errors import HostError
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git.repo import Repo
 from gateway.model.publishing import Repository
 from gateway.model.runner import AgentSession, Job
 from tests.host.jobs.publishing.team import BRANCH

@@ -16,8 +16,8 @@ from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.clones.clones import Clones
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.request import CheckoutRequest
 from gateway.model.publishing import Publishing
 from gateway.model.runner import Constraints, Job

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gateway.host.workspace.submodules import resolve_url
+from gateway.host.workspace.filling.submodules import resolve_url
 from gateway.model.publishing import Publishing, Repository
 from gateway.model.runner import Job
 from tests.host.scripted import ALLOW, finish, sh, shell, spec

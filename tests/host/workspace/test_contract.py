@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Access, BackendEventResult
-from gateway.host.workspace.contract import Contract, matches
+from gateway.host.workspace.contracts.contract import Contract, matches
 from gateway.model.runner import Constraints, Job
 from tests.host.scripted import (
     Scripted,

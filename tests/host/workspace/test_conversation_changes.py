@@ -6,8 +6,8 @@ import pytest
 
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.contract import Contract
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.contracts.contract import Contract
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.workspace import Workspace
 from gateway.model.runner import Constraints, Job
 from tests.host.scripted import Scripted, finish, sh, shell, spec

@@ -9,8 +9,8 @@ import pytest
 
 from gateway.host.host import Host
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace import room
-from gateway.host.workspace.logins import with_forge_logins
+from gateway.host.workspace.filling import room
+from gateway.host.workspace.git.logins import with_forge_logins
 from gateway.model.forge import PullRequestLink
 from gateway.model.publishing import Publishing, Repository
 from gateway.model.runner import Job

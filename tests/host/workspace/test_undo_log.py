@@ -3,9 +3,9 @@
 import json
 import os
 
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.checkpoints import Checkpoint
-from gateway.host.workspace.undo_log import TurnChanges, UndoLog
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.checkpoints import Checkpoint
+from gateway.host.workspace.changes.undo_log import TurnChanges, UndoLog
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 STORED = (

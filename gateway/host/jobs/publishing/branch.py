@@ -13,7 +13,7 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing import pull_request
 from gateway.host.jobs.publishing.history import commits_of, contains, has_commit, merge_bases
 from gateway.host.jobs.publishing.remote import Remote
-from gateway.host.workspace.branches import DefaultBranch
+from gateway.host.workspace.git.branches import DefaultBranch
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.push_record import (
     Push,

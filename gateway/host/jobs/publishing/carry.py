@@ -18,11 +18,11 @@ from gateway.host.jobs.memo import Memo
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import stage_paths, write
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.branches import DefaultBranch
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.checkpoints import Checkpoints
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.checkpoints import Checkpoints
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.git.branches import DefaultBranch
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
 
 log = structlog.get_logger()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gateway.host.workspace.contract import matches
+from gateway.host.workspace.contracts.contract import matches
 
 # Each at any depth and in any letter case, as a file or as a folder.
 _NAMES = (

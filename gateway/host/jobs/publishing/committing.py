@@ -17,9 +17,9 @@ from gateway.host.jobs.publishing.history import (
 )
 from gateway.host.jobs.publishing.planning.plan import Plan
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.changes import ABSENT
-from gateway.host.workspace.git import Repo, nul_terminated
-from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.changes.change import ABSENT
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Repo, nul_terminated
 
 # Through a shell, since a hook may have no #! line.
 _RUN_IF_EXECUTABLE = 'if [ -f "$0" ] && [ -x "$0" ]; then "$0" "$@"; fi'

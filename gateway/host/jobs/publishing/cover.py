@@ -10,8 +10,8 @@ from gateway.host.jobs.publishing.ci_files import ci_files_among
 from gateway.host.jobs.publishing.history import commits_of, messages_of
 from gateway.host.jobs.publishing.planning.own_work import Background
 from gateway.host.jobs.publishing.planning.plan import Plan
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import Fix
 
 # Words in a commit's message that a forge or a CI service acts on.

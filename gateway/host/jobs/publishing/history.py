@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
-from gateway.host.workspace.changes import ABSENT, Change, Entry, read_raw_diff
-from gateway.host.workspace.git import FALLBACK_IDENTITY, Repo, nul_terminated
+from gateway.host.workspace.changes.change import ABSENT, Change, Entry, read_raw_diff
+from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, Repo, nul_terminated
 
 
 async def has_commit(repo: Repo, commit: str) -> bool:

@@ -20,7 +20,7 @@ from gateway.host.jobs.publishing.pushing import Declined, push_work
 from gateway.host.jobs.publishing.report import report_push
 from gateway.host.jobs.publishing.taking_in.cases import merge_base_branch, take_in
 from gateway.host.jobs.publishing.taking_in.conflicts import merge_turn_id
-from gateway.host.workspace.contract import can_write
+from gateway.host.workspace.contracts.contract import can_write
 from gateway.host.workspace.push_record import Fix
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Outcome, RepairTicket

@@ -23,8 +23,8 @@ from gateway.host.jobs.publishing.carry import carried_in
 from gateway.host.jobs.publishing.planning.plan import NothingNew
 from gateway.host.jobs.publishing.pushing import Declined, push_work
 from gateway.host.jobs.publishing.report import NO_CHANGES, report_nothing_new, report_push
-from gateway.host.workspace.branches import main_remote
-from gateway.host.workspace.contract import can_write
+from gateway.host.workspace.contracts.contract import can_write
+from gateway.host.workspace.git.branches import main_remote
 from gateway.model.runner import Outcome
 
 

@@ -15,8 +15,8 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
 from gateway.host.jobs.publishing.proposal.text import leaves_block_open
 from gateway.host.jobs.publishing.proposal.writer import chosen_title
+from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.own_checkout import OwnCheckout
-from gateway.host.workspace.remote_urls import without_credentials
 from gateway.model.forge import Project, PullRequestLink
 from gateway.text import escaped, one_line
 

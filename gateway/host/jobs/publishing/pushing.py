@@ -16,8 +16,8 @@ from gateway.host.jobs.publishing.planning.own_work import own_work
 from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, make_plan
 from gateway.host.jobs.publishing.signing import signed
 from gateway.host.jobs.publishing.taking_in.cases import take_in
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.large_files import upload_large_files
+from gateway.host.workspace.filling.large_files import upload_large_files
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import Fix, Push
 
 MAX_ROUNDS = 5  # each but the first means that someone else was quicker

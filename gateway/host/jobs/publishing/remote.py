@@ -10,9 +10,9 @@ from backends.process.spawn import Completed
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.history import has_commit
 from gateway.host.workspace.clones.plumbing import FETCH
-from gateway.host.workspace.git import Connection
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Connection
 from gateway.host.workspace.own_checkout import OwnCheckout
-from gateway.host.workspace.remote_urls import without_credentials
 
 _HEADS = "refs/heads/"
 _PUSH_ONE_REF = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")

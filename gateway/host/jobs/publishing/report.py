@@ -17,7 +17,7 @@ from gateway.host.jobs.publishing.history import changes_between
 from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, has_pull_request
 from gateway.host.jobs.publishing.proposal.writer import chosen_title, plain_title, propose
 from gateway.host.jobs.publishing.pull_request import Opened, open_or_update
-from gateway.host.workspace.diffstat import changed_paths, diffstat
+from gateway.host.workspace.changes.diffstat import changed_paths, diffstat
 from gateway.interrupt import Interrupted
 from gateway.model.publishing import Published
 from gateway.model.runner import Job, Outcome

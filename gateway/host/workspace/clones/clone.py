@@ -7,13 +7,13 @@ from pathlib import Path
 
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
-from gateway.host.workspace.branches import DefaultBranch
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.outbox import Outbox
 from gateway.host.workspace.clones.plumbing import TRACKING
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import View
-from gateway.host.workspace.git import ONLINE_SECONDS, Connection, Repo
+from gateway.host.workspace.git.branches import DefaultBranch
+from gateway.host.workspace.git.repo import ONLINE_SECONDS, Connection, Repo
 from gateway.host.workspace.own_checkout import branch_of
 
 

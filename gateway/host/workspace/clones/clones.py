@@ -13,7 +13,6 @@ from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import current_branch
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
 from gateway.host.workspace.clones.incoming import bring_in_commits
@@ -21,13 +20,14 @@ from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.clones.preparation import Preparation
 from gateway.host.workspace.clones.unused import delete_unused_copies
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.filling.room import downloading, insist_on_room
+from gateway.host.workspace.git.branches import current_branch
+from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_clone_record
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
-from gateway.host.workspace.room import downloading, insist_on_room
-from gateway.host.workspace.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.storage import writing
 
 log = structlog.get_logger()

@@ -16,14 +16,14 @@ from pathlib import Path
 
 from backends.beneath import read_beneath, write_beneath
 from backends.process.tasks import uninterrupted
+from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
-from gateway.host.workspace.git import alternates_variable, read_short_file
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import alternates_variable, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
-from gateway.host.workspace.registrations import record_of
-from gateway.host.workspace.remote_urls import without_credentials
-from gateway.host.workspace.undo_log import UndoLog
+from gateway.host.workspace.worktrees.registrations import record_of
 
 # What a worktree's record holds that a repository's own git folder can use as it is.
 _NAMES_COMMITS = (

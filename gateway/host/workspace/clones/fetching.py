@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.branches import (
+from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
+from gateway.host.workspace.clones.source import Source
+from gateway.host.workspace.git.branches import (
     FETCH_SECONDS,
     DefaultBranch,
     find_default_branch,
     missing_base,
 )
-from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
-from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import ONLINE_SECONDS, Repo
+from gateway.host.workspace.git.repo import ONLINE_SECONDS, Repo
 from gateway.host.workspace.own_checkout import BRANCH_PREFIX
 
 WHOLE_HISTORY_SECONDS = 7_200

@@ -18,7 +18,7 @@ from gateway.host.workspace.clones.plumbing import (
     as_lines,
 )
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import FALLBACK_IDENTITY, read_short_file
+from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, read_short_file
 
 OBJECT_ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 # An agent installs afresh in each clone, also in a repository that does not ignore these.

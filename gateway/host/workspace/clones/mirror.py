@@ -22,14 +22,14 @@ from backends.files import write_atomically
 from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.branches import (
-    DefaultBranch,
-    newer_of,
-)
 from gateway.host.workspace.clones.fetching import WHOLE_HISTORY_SECONDS, Fetching
 from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo, as_lines
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git.branches import (
+    DefaultBranch,
+    newer_of,
+)
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_record, write_record
 

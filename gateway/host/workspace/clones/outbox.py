@@ -9,7 +9,6 @@ from pathlib import Path
 from backends.files import write_atomically
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
-from gateway.host.workspace.branches import FETCH_SECONDS
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import (
     FETCH,
@@ -19,7 +18,8 @@ from gateway.host.workspace.clones.plumbing import (
     config_variables,
 )
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.git.branches import FETCH_SECONDS
+from gateway.host.workspace.git.repo import Repo
 
 
 class Outbox:

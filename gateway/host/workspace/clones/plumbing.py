@@ -10,7 +10,7 @@ from typing import Self
 
 from backends.files import write_atomically
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.git import Repo, alternates_variable
+from gateway.host.workspace.git.repo import Repo, alternates_variable
 
 Setting = tuple[str, str]  # a key of git's config, and one of its values
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
+from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones import conversion
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import build_git_folder, is_intact
@@ -24,15 +25,14 @@ from gateway.host.workspace.clones.hooks import copy_generated_hooks
 from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo, copy_objects
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.clones.view import build_view
-from gateway.host.workspace.completion import complete_checkout
-from gateway.host.workspace.first_checkout import check_out_all_files
+from gateway.host.workspace.filling.completion import complete_checkout
+from gateway.host.workspace.filling.first_checkout import check_out_all_files
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import run_setup_command
 from gateway.host.workspace.records import CloneRecord, read_clone_record, write_clone_record
-from gateway.host.workspace.registrations import record_of
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
-from gateway.host.workspace.undo_log import UndoLog
+from gateway.host.workspace.worktrees.registrations import record_of
 
 
 class _Step(StrEnum):

@@ -26,12 +26,12 @@ from gateway.host.workspace.clones.plumbing import (
     as_lines,
 )
 from gateway.host.workspace.clones.source import SKELETON_KEY
-from gateway.host.workspace.first_checkout import SKIP_LARGE_FILES
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.filling.first_checkout import SKIP_LARGE_FILES
+from gateway.host.workspace.filling.room import insist_on_room
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_record, write_record
-from gateway.host.workspace.remote_urls import without_credentials
-from gateway.host.workspace.room import insist_on_room
 from gateway.host.workspace.storage import writing
 
 _RECORD = ".git/skeleton.json"

@@ -16,8 +16,8 @@ from gateway.host.workspace.clones.plumbing import (
     config_variables,
     read_settings,
 )
-from gateway.host.workspace.git import Connection, Repo
-from gateway.host.workspace.remote_urls import without_credentials
+from gateway.host.workspace.git.remote_urls import without_credentials
+from gateway.host.workspace.git.repo import Connection, Repo
 
 # The settings that say where a remote is and how to reach it. Those that say what to transfer,
 # such as `remote.NAME.fetch` and `remote.NAME.mirror`, are left out.

@@ -27,7 +27,7 @@ from gateway.host.workspace.clones.git_folder import (
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git import Repo, read_short_file
+from gateway.host.workspace.git.repo import Repo, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.storage import writing
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from backends.process.tasks import uninterrupted
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
-from gateway.host.workspace.changes import ABSENT, NESTED_REPOSITORY
-from gateway.host.workspace.checkpoints import Checkpoint
+from gateway.host.workspace.changes.change import ABSENT, NESTED_REPOSITORY
+from gateway.host.workspace.changes.checkpoints import Checkpoint
 from gateway.host.workspace.workspace import Workspace
 from gateway.text import code, one_line, visible_line
 

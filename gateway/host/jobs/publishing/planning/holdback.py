@@ -13,10 +13,10 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import independent
 from gateway.host.jobs.publishing.planning.own_work import OwnWork
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
-from gateway.host.workspace.submodules import unmoved_submodules
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.filling.submodules import unmoved_submodules
+from gateway.host.workspace.git.repo import Repo
 from gateway.text import short_commit
 
 

@@ -14,9 +14,9 @@ from gateway.host.jobs.publishing.history import (
     merge_bases,
     paths_changed_by,
 )
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.checkpoints import Checkpoint
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.checkpoints import Checkpoint
+from gateway.host.workspace.git.repo import Repo
 
 
 @dataclass(frozen=True, kw_only=True)

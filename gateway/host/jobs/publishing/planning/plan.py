@@ -20,8 +20,8 @@ from gateway.host.jobs.publishing.proposal.writer import (
     plain_title,
     propose,
 )
-from gateway.host.workspace.changes import Change
-from gateway.host.workspace.diffstat import diffstat
+from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.changes.diffstat import diffstat
 from gateway.model.runner import Job
 
 FORCED = (

@@ -18,7 +18,7 @@ from gateway.host.jobs.memo import Memo
 from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
 from gateway.host.jobs.publishing.proposal.template import pull_request_template
 from gateway.host.jobs.publishing.proposal.text import as_description, as_title, read_proposal
-from gateway.host.workspace.changes import Change
+from gateway.host.workspace.changes.change import Change
 from gateway.model.runner import Job, RunSpec
 from gateway.text import one_line
 

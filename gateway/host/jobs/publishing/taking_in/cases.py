@@ -17,7 +17,7 @@ from gateway.host.jobs.publishing.history import (
     paths_changed_by,
 )
 from gateway.host.jobs.publishing.taking_in.merging import Incoming, finish_interrupted_merge, merge
-from gateway.host.workspace.branches import current_branch
+from gateway.host.workspace.git.branches import current_branch
 from gateway.text import short_commit
 
 _OTHERS = "what others pushed"

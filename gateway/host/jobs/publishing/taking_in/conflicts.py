@@ -12,9 +12,9 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
-from gateway.host.workspace.contract import MAX_FILE_TICKETS
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.contracts.contract import MAX_FILE_TICKETS
+from gateway.host.workspace.git.repo import Repo
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Job, Outcome, RepairTicket
 from gateway.text import printable_path

@@ -25,9 +25,9 @@ from gateway.host.jobs.publishing.taking_in.conflicts import (
     marked_files,
 )
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.changes import Entry
-from gateway.host.workspace.diffstat import list_paths
-from gateway.host.workspace.git import Repo
+from gateway.host.workspace.changes.change import Entry
+from gateway.host.workspace.changes.diffstat import list_paths
+from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import Merge
 from gateway.interrupt import Interrupted
 

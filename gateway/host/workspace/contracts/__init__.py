@@ -1,0 +1,1 @@
+"""Which files a turn may change, and holding it to that."""

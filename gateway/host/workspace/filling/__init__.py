@@ -1,0 +1,1 @@
+"""Writes the files of a new worktree or clone, with its submodules and large files."""

@@ -1,0 +1,32 @@
+"""Writes the files of a new worktree, clone or submodule: all of them, or none."""
+
+from __future__ import annotations
+
+from gateway.host.errors import HostError
+from gateway.host.subprocesses import delete_contents
+from gateway.host.workspace.filling.room import insist_on_room, insist_on_room_for_files
+from gateway.host.workspace.git.repo import Repo
+
+# This writes their pointers, without starting git-lfs. The host fetches them afterwards.
+SKIP_LARGE_FILES = {
+    "GIT_CONFIG_PARAMETERS": (
+        "'filter.lfs.process=' 'filter.lfs.smudge=' 'filter.lfs.clean=' 'filter.lfs.required=false'"
+    )
+}
+
+
+async def check_out_all_files(repo: Repo, *, is_partial: bool = False) -> None:
+    """No agent may have worked there. Git writes its index even if files are missing."""
+    await delete_contents(repo.root, but=".git")
+    (repo.git_dir / "index").unlink(missing_ok=True)
+    if not is_partial:  # where git would download each file to learn its size
+        await insist_on_room_for_files(repo)
+    checkout = ("checkout", "--quiet", "--force", "--no-recurse-submodules")
+    try:
+        await repo.git(*checkout, writable=repo.history_paths, env=SKIP_LARGE_FILES)
+    except HostError:
+        try:
+            insist_on_room(repo.root)  # git's own output would bury this cause
+        finally:
+            await delete_contents(repo.root, but=".git")  # or they would keep the disk full
+        raise

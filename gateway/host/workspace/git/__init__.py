@@ -1,0 +1,1 @@
+"""Running git, and what it says of branches and remotes."""

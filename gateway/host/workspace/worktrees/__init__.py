@@ -1,0 +1,1 @@
+"""A conversation's worktree of the operator's repository."""
