@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gateway.cli.checks import failed_check
 from gateway.forge.forges import Forges
-from gateway.forge.interface import ForgeError
+from gateway.forge.interface import Forge, ForgeError, NotFound
 from gateway.host.host import command_runner
 from gateway.host.subprocesses import CommandRunner, failure
 from gateway.host.workspace.git.branches import default_branch
@@ -18,15 +18,13 @@ from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import Repo
 from gateway.masking import Masker
 from gateway.model.chat import Check
+from gateway.model.forge import Project
 from gateway.settings import Settings
 from gateway.text import one_line
 
 _REMOTE_SECONDS = 30
 _MAX_PROBLEM_CHARS = 300
-_NO_FORGE = (
-    "`!pr` pushes and gives a link, and nothing is followed. For more, set GITEA_URL and "
-    "GITEA_TOKEN, or run `gh auth login`."
-)
+_WITHOUT_FORGE = "`!pr` pushes and gives a link, and nothing is followed."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +45,9 @@ async def check_repositories(settings: Settings, *, runs_agents: bool) -> list[C
     git = commands if runs_agents and has_git else None
     forges = Forges(settings)
     try:
-        checks = (_check_source(source, git, forges) for source in _sources(settings))
+        checks = (
+            _check_source(source, git, forges, settings.gitea_url) for source in _sources(settings)
+        )
         return [check for found in await asyncio.gather(*checks) for check in found]
     finally:
         await forges.close()
@@ -65,7 +65,9 @@ def _sources(settings: Settings) -> list[_Source]:
     return sources
 
 
-async def _check_source(source: _Source, git: CommandRunner | None, forges: Forges) -> list[Check]:
+async def _check_source(
+    source: _Source, git: CommandRunner | None, forges: Forges, gitea_url: str
+) -> list[Check]:
     checks = []
     url = source.url
     if git and url:
@@ -82,7 +84,7 @@ async def _check_source(source: _Source, git: CommandRunner | None, forges: Forg
         url = await repo.query("remote", "get-url", "--", remote)
         checks.append(await _check_remote(source, url, git, repo.root, remote))
     if url:
-        checks.append(await _check_forge(source, url, forges))
+        checks.append(await _check_forge(source, url, forges, gitea_url))
     if source.is_named:
         return checks
     # People can chat and edit in a workspace whose remote does not work.
@@ -109,14 +111,26 @@ async def _check_remote(
     return Check(label, "fail", f"{shown} has no default branch", "Push a first commit to it.")
 
 
-async def _check_forge(source: _Source, url: str, forges: Forges) -> Check:
+async def _check_forge(source: _Source, url: str, forges: Forges, gitea_url: str) -> Check:
     label = f"Forge {source.label}"
     project = await forges.project_of(url)
+    if not project and gitea_url:
+        detail = (
+            f"the remote is not under GITEA_URL ({without_credentials(gitea_url)}), "
+            "nor on a GitHub server that we know"
+        )
+        fix = "If it is on that server, write the host and the port alike in both."
+        return Check(label, "warn", detail, f"{_WITHOUT_FORGE} {fix}")
     if not project:
-        return Check(label, "warn", "the remote is on no forge that we know", _NO_FORGE)
+        fix = "For more, set GITEA_URL and GITEA_TOKEN, or run `gh auth login`."
+        return Check(
+            label, "warn", "the remote is on no forge that we know", f"{_WITHOUT_FORGE} {fix}"
+        )
     try:
         forge = forges.of(project)
-        await forge.find(project, "threadhand/doctor")  # fails unless we may read pull requests
+        if not await _takes_pull_requests(forge, project):
+            fix = "Push a first commit to it, or turn pull requests on in its settings."
+            return Check(label, "fail", f"{project.url} takes no pull requests", fix)
         account = await forge.account()
         if not account:
             return Check(label, "ok", f"{project.url}, as an app")
@@ -126,3 +140,15 @@ async def _check_forge(source: _Source, url: str, forges: Forges) -> Check:
     except ForgeError as error:
         return failed_check(label, str(error))
     return Check(label, "ok", f"{project.url}, as {account}, whose own comments start nothing")
+
+
+async def _takes_pull_requests(forge: Forge, project: Project) -> bool:
+    """Raises `NotFound` if the repository itself is missing, or is hidden from us."""
+    try:
+        await forge.find(project, "threadhand/doctor")
+    except NotFound:
+        account = await forge.account()
+        if account and await forge.may_write(project, account):
+            return False
+        raise
+    return True

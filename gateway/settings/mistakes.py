@@ -20,6 +20,8 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
         yield "GITEA_TOKEN: is needed with GITEA_URL. Make one under Settings, Applications."
     if settings.gitea_token and not settings.gitea_url:
         yield "GITEA_URL: is needed with GITEA_TOKEN. Give the address that a browser opens."
+    if settings.gitea_url.rstrip("/").endswith("/api/v1"):
+        yield "GITEA_URL: should be the address that a browser opens, without /api/v1."
     for name in settings.backend_fallbacks:
         if settings.allowed_backends and name not in settings.allowed_backends:
             yield f"BACKEND_FALLBACKS: {name} is not in ALLOWED_BACKENDS. Add it, or drop it."

@@ -139,11 +139,6 @@ def find(db: Sql, link: PullRequestLink) -> Follow | None:
     return get(db, row["id"]) if row else None
 
 
-def conversation_that_follows(db: Sql, link: PullRequestLink) -> str | None:
-    follow = find(db, link)
-    return publishing_turn(db, follow).conversation if follow else None
-
-
 def was_followed_by(db: Sql, link: PullRequestLink, conversation: str) -> bool:
     """The first conversation is known for good, and any later one until its mark is pruned."""
     query = "SELECT 1 FROM pull_requests WHERE url = ? AND conversation = ?"

@@ -78,7 +78,9 @@ def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_rec
             "tickets": to_json(outcome.tickets or turn.tickets),
         },
     )
-    if outcome.directory:
+    # A command that found nothing to work on leaves a new conversation free to pick a repository.
+    has_worked = outcome.backend or outcome.branch
+    if outcome.directory and (has_worked or conversations.get(db, turn.conversation).directory):
         conversations.update(
             db, turn.conversation, directory=outcome.directory, branch=outcome.branch
         )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from gateway.model.forge import PullRequestLink
-from gateway.store import pull_requests
+from gateway.model.turn import Turn
+from gateway.store import pull_requests, turns
 from gateway.store.sql import Sql, to_json
 from gateway.store.turns import IS_OPEN
 
@@ -17,13 +18,15 @@ def ending_of(db: Sql, link: PullRequestLink | None) -> str:
     return row["state"] if row and row["state"] != "open" else ""
 
 
-def is_taken(db: Sql, link: PullRequestLink, except_by: str) -> bool:
-    """Another conversation follows it, or is at work on it."""
-    if pull_requests.conversation_that_follows(db, link) not in (None, except_by):
-        return True
+def turn_of_holder(db: Sql, link: PullRequestLink, except_in: str) -> Turn | None:
+    """A turn of another conversation that follows it, or is at work on it."""
+    if follow := pull_requests.find(db, link):
+        publishing = pull_requests.publishing_turn(db, follow)
+        if publishing.conversation != except_in:
+            return publishing
     at_work = db.first(
-        "SELECT 1 FROM turns INDEXED BY open_turns JOIN conversations ON key = conversation"
+        "SELECT turns.* FROM turns INDEXED BY open_turns JOIN conversations ON key = conversation"
         f" WHERE {IS_OPEN} AND pull_request = ? AND key != ?",
-        (to_json(link), except_by),
+        (to_json(link), except_in),
     )
-    return at_work is not None
+    return turns.from_row(at_work) if at_work else None

@@ -20,17 +20,29 @@ async def checked(tmp_path, repositories, runs_agents=True, **environ):
 
 @pytest.mark.slow
 async def test_each_remote_and_forge_is_tried(gitea, tmp_path):
-    good, read_only = gitea.new_project(), gitea.new_project()
+    good, read_only, no_pulls = (gitea.new_project() for _ in range(3))
+    gitea.call(OWNER, "PATCH", no_pulls, "", {"has_pull_requests": False})
     gitea.call(OWNER, "PUT", read_only, f"collaborators/{ACCOUNT}", {"permission": "read"})
     repositories = {
         "good": f"url: '{gitea.remote_url(good)}', base: main",
         "branch": f"url: '{gitea.remote_url(good)}', base: trunk",
         "reader": f"url: '{gitea.remote_url(read_only)}'",
         "gone": f"url: '{good.server}/{OWNER}/gone.git'",
+        "no-pulls": f"url: '{gitea.remote_url(no_pulls)}'",
+        "port": f"url: 'http://127.0.0.1:{free_port()}/{good.path}.git'",
     }
     checks = await checked(tmp_path, repositories, **gitea.environ)
+    assert f"not under GITEA_URL ({good.server})" in checks.pop("Forge port").detail
+    assert "takes no pull requests" in checks.pop("Forge no-pulls").detail
     failed = {name: check for name, check in checks.items() if check.state != "ok"}
-    assert set(failed) == {"Remote branch", "Forge reader", "Remote gone", "Forge gone"}
+    assert set(failed) == {
+        "Remote branch",
+        "Forge reader",
+        "Remote gone",
+        "Forge gone",
+        "Remote port",
+    }
+    assert "not found" in failed["Forge gone"].detail
     assert "no branch trunk" in failed["Remote branch"].detail
     assert f"{ACCOUNT} may not push" in failed["Forge reader"].detail
     assert f"as {ACCOUNT}" in checks["Forge good"].detail

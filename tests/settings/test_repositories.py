@@ -142,6 +142,7 @@ def test_a_mistake_in_a_repository_stops_start_up(load, api, problem):
         ({"others": {"copy": {"path": "./api/"}}}, "is the path of api too"),
         ({"GITEA_URL": "https://git.example.com"}, "GITEA_TOKEN: is needed"),
         ({"GITEA_TOKEN": "0123456789"}, "GITEA_URL: is needed"),
+        ({"GITEA_URL": "https://git.example.com/api/v1/"}, "without /api/v1"),
     ],
 )
 def test_a_conflict_stops_start_up(load, more, problem):

@@ -15,7 +15,7 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
 from gateway.host.workspace.changes.diffstat import list_paths
-from gateway.host.workspace.changes.undo_log import LastWork, UndoLog
+from gateway.host.workspace.changes.undo_log import LastWork
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import read_push_record
@@ -65,9 +65,7 @@ def _undone_turns(workspace: Workspace) -> str:
 
 
 def _change_of_checkout(workspace: Workspace) -> str:
-    assert workspace.own_checkout
-    shared = workspace.own_checkout.main.root
-    if not UndoLog(workspace.layout.undo_log(workspace.conversation, shared)).last_work():
+    if not workspace.has_left_shared_checkout:
         return ""
     return (
         f"This conversation has left the shared checkout, and works in `{workspace.directory}` "

@@ -47,6 +47,12 @@ async def undo(context: JobContext) -> Outcome:
     if not turn and spec.about_turn:
         reason = why_no_record(workspace.undo_log, spec.about_turn)
         return Outcome(text=f"There is nothing to undo. {reason}")
+    if not turn and workspace.has_left_shared_checkout:
+        return Outcome(
+            text="There is nothing to undo on this conversation's branch. Its earlier turns worked "
+            "in the shared checkout, which `!undo` no longer reaches. To take back what was "
+            "published, ask the agent."
+        )
     if not turn:
         return Outcome(text="There is nothing to undo: no recent turn here changed a file.")
     if turn.shown_to == spec.turn_id and turn.changes:

@@ -63,7 +63,7 @@ class Workspace:
         if not self.repo:
             raise HostError(
                 f"This needs git, and `{self.directory}` is not in a git repository. "
-                "Run `git init` there, or set WORKSPACE_DIR to a repository."
+                "Pick one with `!repo`, run `git init` there, or set WORKSPACE_DIR to one."
             )
         return self.repo
 
@@ -74,6 +74,14 @@ class Workspace:
     @cached_property
     def undo_log(self) -> UndoLog:
         return UndoLog(self.layout.undo_log(self.conversation, self.require_repo().root))
+
+    @property
+    def has_left_shared_checkout(self) -> bool:
+        """Whether its agent worked there before the conversation got a checkout of its own."""
+        if not self.own_checkout:
+            return False
+        shared = self.own_checkout.main.root
+        return UndoLog(self.layout.undo_log(self.conversation, shared)).last_work() is not None
 
     def head_at_a_glance(self) -> str:
         """HEAD's commit, without starting git. Empty if there is none in plain sight."""

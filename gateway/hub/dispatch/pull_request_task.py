@@ -14,12 +14,14 @@ from gateway.hub.commands.task_address import TaskAddress
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.repositories import Standing, standing_of
+from gateway.hub.runs.thread_url import thread_url
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import Quote
 from gateway.model.turn import Turn
 from gateway.store import conversations, ties, turns
+from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
-from gateway.text import code, one_line
+from gateway.text import code, one_line, plain
 
 _DESCRIPTION_CHARS = 8_000
 _FORGE_ERROR_CHARS = 300
@@ -72,13 +74,19 @@ class PullRequestTask:
                 f"`!task` and its address in a channel. {_TO_ONLY_MENTION}"
             )
         pull = await self._read(link)
-        if refusal := await self._context.db.write(_tie, turn, pull):
-            raise Rejected(f"{refusal} {_TO_ONLY_MENTION}")
+        if holder := await self._context.db.write(_tie, turn, pull):
+            raise Rejected(paragraphs(await self._where_to_go_on(holder), _TO_ONLY_MENTION))
 
         description = clip(pull.description, _DESCRIPTION_CHARS)
         author = f"pull request {link.number}"
         quote = Quote(author, paragraphs(pull.title, description), by_guest=True)
         return Briefing("" if self._address.has_text else _SAY_WHERE_IT_STANDS, (quote,))
+
+    async def _where_to_go_on(self, holder: Turn) -> str:
+        taken = "Another conversation is working on that pull request."
+        if url := await thread_url(self._context, holder):
+            return f"{taken} Go on there: {url}"
+        return f"{taken} Ask {plain(holder.requester_name or 'whoever began it')} to go on there."
 
     async def _standing(self, turn: Turn) -> Standing:
         return await self._context.db.read(standing_of, self._context.settings, turn)
@@ -106,11 +114,20 @@ class PullRequestTask:
             raise failure(problem) from None
 
 
-def _tie(db: Sql, turn: Turn, pull: PullRequest) -> str:
-    """Returns why the conversation cannot have it, or an empty string."""
+def _tie(db: Sql, turn: Turn, pull: PullRequest) -> Turn | None:
+    """If another conversation has the pull request, this only returns a turn of that one."""
     conversation = conversations.get(db, turn.conversation)
     if conversation.pull_request == pull.link:
-        return ""
+        return None
+    if refusal := _why_not_start_from(pull, conversation):
+        raise Rejected(f"{refusal} {_TO_ONLY_MENTION}")
+    if holder := ties.turn_of_holder(db, pull.link, except_in=turn.conversation):
+        return holder
+    conversations.tie_to_branch(db, turn.conversation, pull.branch, pull.base, pull.link)
+    return None
+
+
+def _why_not_start_from(pull: PullRequest, conversation: Conversation) -> str:
     if conversation.directory:
         return "This thread has work of its own. Send `!task` and the address in a channel."
     if pull.state is PullState.MERGED:
@@ -119,7 +136,4 @@ def _tie(db: Sql, turn: Turn, pull: PullRequest) -> str:
         return "That pull request is closed. Reopen it, and send this again."
     if pull.is_from_fork:
         return "That pull request comes from a fork, to which I do not push."
-    if ties.is_taken(db, pull.link, except_by=turn.conversation):
-        return "Another conversation is working on that pull request. Go on in its thread."
-    conversations.tie_to_branch(db, turn.conversation, pull.branch, pull.base, pull.link)
     return ""

@@ -6,13 +6,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-import structlog
-
 from gateway.hub.arguments import as_skill_message
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
+from gateway.hub.runs.thread_url import thread_url
 from gateway.hub.runs.turn_files import TurnFiles
 from gateway.model.chat import ChatError, FileRef, Message, Person, Refused
 from gateway.model.runner import File, Job, Quote, RunSpec
@@ -28,13 +27,11 @@ PROMPT_JOBS = frozenset({Job.PROMPT, Job.MEND})
 PUSHING_JOBS = frozenset({Job.PUBLISH, Job.MEND})
 
 _EARLIER_MESSAGES = 50
-_LINK_SECONDS = 10
 _EARLIER_FILES = 5
 _ATTEMPTS = 3
 _UNKNOWN_AUTHOR = Person("", "someone else")
 
 T = TypeVar("T")
-log = structlog.get_logger()
 
 
 @dataclass
@@ -60,8 +57,8 @@ class ChatContext:
         if spec.job is Job.REVIEW:  # its argument names the reviewer, and the spec has that
             return spec
         if spec.job in PUSHING_JOBS:
-            publishing = replace(spec.publishing, thread_url=await self._thread_url())
-            spec = replace(spec, publishing=publishing)
+            url = await thread_url(self._context, self._turn)
+            spec = replace(spec, publishing=replace(spec.publishing, thread_url=url))
         text = await self.readable(self._turn.text)
         if spec.job not in PROMPT_JOBS:
             return replace(spec, text=text)
@@ -88,18 +85,6 @@ class ChatContext:
             return await self._ask_platform(lambda: self._platform.readable(text, self._turn.place))
         except ChatError:
             return text
-
-    async def _thread_url(self) -> str:
-        """A pull request can do without it, so it is not worth a long wait."""
-        turn = self._turn
-        try:
-            async with self._context.clock.timeout(_LINK_SECONDS):
-                return await self._ask_platform(
-                    lambda: self._platform.link_to(turn.place, turn.reply_to)
-                )
-        except (ChatError, TimeoutError) as error:
-            log.info("no link to the thread", error=repr(error))
-            return ""
 
     async def _with_thread_above(
         self, spec: RunSpec, message: Message, downloads: TurnFiles

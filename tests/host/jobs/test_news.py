@@ -65,6 +65,7 @@ async def test_others_commits_that_a_publish_took_in_are_told(host, repo):
     own = {"worktree": True, "publishing": Publishing(branch=branch)}
     await finish(runner, spec(**own))
     assert "has left the shared checkout" in agent.requests[1].prompt
+    assert "worked in the shared checkout" in (await finish(runner, spec(job=Job.UNDO, **own))).text
 
     agent.steps += [shell("touch more"), "ok"]
     await finish(runner, spec(**own))

@@ -89,7 +89,8 @@ async def test_it_is_followed_only_once_a_host_has_checked_it_out(hub, chat, clo
     second = await chat.say(f"!task {ADDRESS}")
     await clock.advance(120)
     assert chat.last.place == thread_of(second) and "tests" in chat.last.text
-    assert "Another conversation" in await chat.ask(f"!task {ADDRESS}")
+    refusal = await chat.ask(f"!task {ADDRESS}")
+    assert "Another conversation" in refusal and f"/{second.id}" in refusal
 
 
 async def test_a_restart_repeats_the_start(hub, chat, runner):

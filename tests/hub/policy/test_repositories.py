@@ -47,6 +47,14 @@ async def test_a_thread_keeps_the_repository_of_its_first_request(hub, chat, run
     assert len(runner.runs) == 4
 
 
+async def test_a_command_that_finds_no_work_leaves_the_repository_open(hub, chat, runner):
+    await hub.start(repositories=BOTH)
+    runner.outcome = {"backend": "", "directory": "/srv/workspace"}
+    await chat.say("!undo", place=DM)
+    await chat.say("repo:api one", place=DM)
+    assert repositories_of(runner) == ["", "api"]
+
+
 async def test_messages_that_arrive_together_count_in_their_order(hub, chat, runner, clock):
     await hub.start(channels=IN_API, repositories=BOTH)
     await chat.deliver(*(chat.write(text, place=DM) for text in ("repo:web a", "b")))
