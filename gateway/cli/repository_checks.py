@@ -123,9 +123,8 @@ async def _check_forge(source: _Source, url: str, forges: Forges, gitea_url: str
         return Check(label, "warn", detail, f"{_WITHOUT_FORGE} {fix}")
     if not project:
         fix = "For more, set GITEA_URL and GITEA_TOKEN, or run `gh auth login`."
-        return Check(
-            label, "warn", "the remote is on no forge that we know", f"{_WITHOUT_FORGE} {fix}"
-        )
+        detail = "the remote is on no forge that we know"
+        return Check(label, "warn", detail, f"{_WITHOUT_FORGE} {fix}")
     try:
         forge = forges.of(project)
         if not await _takes_pull_requests(forge, project):

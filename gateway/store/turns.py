@@ -104,6 +104,15 @@ def has_earlier_request(db: Sql, command: Turn) -> bool:
     return any(owner in ("", command.owner) or is_alive(owner) for (owner,) in rows)
 
 
+def has_changed_files_for_channel(db: Sql, thread: Place) -> bool:
+    """Whether a request in this thread did, while it was part of its channel's conversation."""
+    query = (
+        "SELECT 1 FROM turns WHERE conversation = ? AND answer IS NOT NULL"
+        " AND thread = ? AND changed != '[]'"
+    )
+    return db.first(query, (thread.parent.key, thread.thread)) is not None
+
+
 def tags_of_requester(db: Sql, turn: Turn) -> tuple[str, ...]:
     """Of their latest turns that have run in its conversation, and are not yet pruned."""
     rows = db.execute(

@@ -83,10 +83,10 @@ class PullRequestTask:
         return Briefing("" if self._address.has_text else _SAY_WHERE_IT_STANDS, (quote,))
 
     async def _where_to_go_on(self, holder: Turn) -> str:
-        taken = "Another conversation is working on that pull request."
-        if url := await thread_url(self._context, holder):
-            return f"{taken} Go on there: {url}"
-        return f"{taken} Ask {plain(holder.requester_name or 'whoever began it')} to go on there."
+        person = plain(holder.requester_name or "someone")
+        url = await thread_url(self._context, holder)
+        advice = f"Go on there: {url}" if url else "Ask them to go on there."
+        return f"Another conversation is working on that pull request, for {person}. {advice}"
 
     async def _standing(self, turn: Turn) -> Standing:
         return await self._context.db.read(standing_of, self._context.settings, turn)

@@ -34,8 +34,8 @@ _FOOTERS = {
 }
 _NO_SUCH_BUTTON = "This card has no such button."
 _ONE_PULL_REQUEST = (
-    "All that is asked for in this conversation goes to this one branch until its pull request "
-    "ends. For a separate one, use `!task`."
+    "This {place} is one conversation, with all its threads but tasks. So all that is asked for in "
+    "it goes to this one branch, until the pull request ends. For a separate one, use `!task`."
 )
 _NO_APPROVER_SEES_THIS = (
     "**Someone else has to approve this, and cannot see it here.** "
@@ -65,7 +65,8 @@ class Approvals:
         approval_id = new_id()
         card = _card(request, turn.requester_name, approval_id)
         if request.publish and turn.shares_channel and not turn.owner:
-            card = replace(card, text=paragraphs(card.text, _ONE_PULL_REQUEST))
+            place = "DM" if turn.message and turn.message.direct else "channel"
+            card = replace(card, text=paragraphs(card.text, _ONE_PULL_REQUEST.format(place=place)))
         if await self._is_hidden_from_approvers(turn, request):
             card = replace(card, text=paragraphs(card.text, _NO_APPROVER_SEES_THIS))
         deliveries = posts.for_card(self._context, turn, card)

@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from backends.text import paragraphs
 from gateway.hub.arguments import as_skill_message
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
+from gateway.hub.policy import limits
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
 from gateway.hub.runs.thread_url import thread_url
@@ -30,6 +32,14 @@ _EARLIER_MESSAGES = 50
 _EARLIER_FILES = 5
 _ATTEMPTS = 3
 _UNKNOWN_AUTHOR = Person("", "someone else")
+_CHANGES_LEFT_BEHIND = (
+    "This task has a checkout of its own. The changes that were made earlier in this thread did "
+    "not come along: they stay with the channel."
+)
+_CHANGES_ARE_NOT_HERE = (
+    "(The changes that were made earlier in this thread are not in your checkout, unless they have "
+    "been merged. Make them again if this request builds on them.)"
+)
 
 T = TypeVar("T")
 
@@ -77,6 +87,9 @@ class ChatContext:
             raise Rejected(
                 "\n\n".join(self.report.problems) or "What shall I do? `!help` lists commands."
             )
+        if await self._leaves_changes_behind(spec):
+            self.report.problems.append(_CHANGES_LEFT_BEHIND)
+            spec = replace(spec, text=paragraphs(spec.text, _CHANGES_ARE_NOT_HERE))
         return spec
 
     async def readable(self, text: str) -> str:
@@ -85,6 +98,17 @@ class ChatContext:
             return await self._ask_platform(lambda: self._platform.readable(text, self._turn.place))
         except ChatError:
             return text
+
+    async def _leaves_changes_behind(self, spec: RunSpec) -> bool:
+        """Whether it is a `!task` that takes its thread away from files that were changed there."""
+        turn, db = self._turn, self._context.db
+        has_url = spec.repository and spec.repository.url
+        has_own_checkout = spec.worktree or spec.within_boundary or has_url
+        if not has_own_checkout or spec.sessions or turn.starts_thread:
+            return False
+        if not await db.read(limits.opens_task, self._context.settings, turn):
+            return False
+        return await db.read(turns.has_changed_files_for_channel, turn.place)
 
     async def _with_thread_above(
         self, spec: RunSpec, message: Message, downloads: TurnFiles

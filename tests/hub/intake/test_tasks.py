@@ -38,6 +38,21 @@ async def test_a_thread_of_the_channel_becomes_a_task_that_knows_all_of_it(hub, 
     assert [quote.text for quote in runner.last.spec.context] == ["lunch?"]
 
 
+@pytest.mark.parametrize(("worktrees", "is_told"), [("threads", True), ("off", False)])
+async def test_a_task_says_that_its_threads_changes_stay_behind(
+    hub, chat, runner, worktrees, is_told
+):
+    await hub.start(worktrees=worktrees)
+    changed, quiet = [thread_of(await chat.say(text, by=OTHER_BOT, mention=False)) for text in "ab"]
+    runner.outcome = {"changed": ("cart.py",)}
+    await chat.say("fix this", place=changed)
+
+    assert "did not come along" not in await chat.ask("!task test it", place=quiet)
+    assert ("did not come along" in await chat.ask("!task test it", place=changed)) is is_told
+    assert ("not in your checkout" in runner.last.spec.text) is is_told
+    assert "did not come along" not in await chat.ask("go on", place=changed)
+
+
 @pytest.mark.parametrize("allowed_users", [ALICE, "*"])
 async def test_a_refused_task_leaves_the_thread_to_its_channel(hub, chat, runner, allowed_users):
     channels = {GENERAL: {"repository": "api"}}
