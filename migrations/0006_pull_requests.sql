@@ -18,6 +18,7 @@ CREATE TABLE pull_requests (
     opened_by_us INTEGER NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('open', 'merged', 'closed')),  -- as last seen
     first_pushed_at INTEGER NOT NULL,
+    last_pushed_at INTEGER NOT NULL,
     ended_at INTEGER NOT NULL DEFAULT 0  -- when it was seen merged or closed
 ) STRICT;
 
@@ -46,6 +47,7 @@ CREATE TABLE blockers (
     headline TEXT NOT NULL,
     tickets TEXT NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('due', 'offered', 'taken')),
-    at INTEGER NOT NULL
+    taken_by TEXT NOT NULL DEFAULT '',  -- the key of that turn's origin
+    at INTEGER NOT NULL  -- when it was told, or was offered again
 ) STRICT;
 CREATE INDEX blockers_of_pull_request ON blockers (pull_request);

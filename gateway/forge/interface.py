@@ -125,8 +125,10 @@ class Forge(Protocol):
     async def may_write(self, project: Project, login: str) -> bool | None:
         """Whether that account may push. None if only the repository's admins are told."""
 
-    async def find(self, project: Project, branch: str) -> PullRequest | None:
-        """The open pull request from this branch of the repository itself."""
+    async def find(
+        self, project: Project, branch: str, *, ended: bool = False
+    ) -> PullRequest | None:
+        """The open pull request from this branch of the repository itself, or the last `ended`."""
 
     async def get(self, link: PullRequestLink) -> PullRequest: ...
 

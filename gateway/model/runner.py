@@ -84,6 +84,12 @@ class RepairTicket:
     hint: str | None = None
 
 
+def ticket_place(ticket: RepairTicket) -> str:
+    """FILE:LINE or FILE, always on one line."""
+    file = " ".join((ticket.file or "").splitlines())
+    return f"{file}:{ticket.line}" if ticket.line else file
+
+
 @dataclass(frozen=True)
 class Quote:
     author: str

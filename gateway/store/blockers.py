@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gateway.model.runner import RepairTicket
+from gateway.model.turn import Origin
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql, from_json, new_id, to_json
 
@@ -22,7 +23,7 @@ class Kind(StrEnum):
 
 class State(StrEnum):
     DUE = "due"  # the hub will hand it to the agent, once no push is under way
-    OFFERED = "offered"  # its notice has a button
+    OFFERED = "offered"  # it waits for a person, who presses its button or asks in words
     TAKEN = "taken"  # a turn has its tickets
 
 
@@ -73,8 +74,30 @@ def due(db: Sql, follow: Follow) -> list[Blocker]:
     return [_from_row(row) for row in db.execute(query, (follow.id,))]
 
 
-def set_state(db: Sql, blocker: Blocker, state: State) -> None:
-    db.execute("UPDATE blockers SET state = ? WHERE id = ?", (state, blocker.id))
+def offered_since(db: Sql, follow: Follow, at: int) -> list[Blocker]:
+    """Those that still hold. The oldest comes first."""
+    rows = db.execute(
+        "SELECT * FROM blockers WHERE pull_request = ? AND state = 'offered' AND at >= ?"
+        " ORDER BY rowid",
+        (follow.id, at),
+    )
+    return [blocker for blocker in map(_from_row, rows) if not blocker.is_outdated(follow)]
+
+
+def offer(db: Sql, blocker: Blocker) -> None:
+    query = "UPDATE blockers SET state = 'offered', at = ? WHERE id = ?"
+    db.execute(query, (db.now(), blocker.id))
+
+
+def take(db: Sql, blocker: Blocker, by: Origin) -> None:
+    query = "UPDATE blockers SET state = 'taken', taken_by = ? WHERE id = ?"
+    db.execute(query, (by.key, blocker.id))
+
+
+def give_back(db: Sql, taken_by: Origin) -> None:
+    """Those of a fix that has come to nothing."""
+    query = "UPDATE blockers SET state = 'offered', taken_by = '', at = ? WHERE taken_by = ?"
+    db.execute(query, (db.now(), taken_by.key))
 
 
 def remove(db: Sql, blocker: Blocker) -> None:

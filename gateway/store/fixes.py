@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from gateway.model.runner import RepairTicket
 from gateway.model.turn import OriginKind, Turn, TurnResult
-from gateway.store.blockers import Blocker
 from gateway.store.pull_requests import Follow
-from gateway.store.sql import Sql, to_json
+from gateway.store.sql import Sql, new_id, to_json
 
 _FAILURES = (TurnResult.ERROR, TurnResult.REFUSED, TurnResult.OVER_BUDGET)
 
@@ -21,9 +20,9 @@ class Fix:
     has_failed: bool
 
 
-def origin_key(blocker: Blocker) -> str:
-    """For the turn that takes this blocker first, whether or not a person asked for it."""
-    return f"{_key_prefix(blocker.pull_id)}:{blocker.id}"
+def new_origin_key(follow: Follow) -> str:
+    """Whether or not a person asks for the fix."""
+    return f"{_key_prefix(follow.id)}:{new_id()}"
 
 
 def is_for(follow: Follow, turn: Turn) -> bool:

@@ -51,6 +51,7 @@ def begin(db: Sql, turn: Turn, link: PullRequestLink, head: str, *, opened_by_us
         "opened_by_us": opened_by_us,
         "state": "open",
         "first_pushed_at": db.now(),
+        "last_pushed_at": db.now(),
     }
     db.insert("pull_requests", record, "ON CONFLICT DO NOTHING")
     (pull_id,) = db.execute("SELECT id FROM pull_requests WHERE url = ?", (link.url,)).fetchone()
@@ -84,6 +85,7 @@ def record_push(db: Sql, follow: Follow, turn: Turn, published: Published) -> No
             "now": db.now(),
         },
     )
+    db.execute("UPDATE pull_requests SET last_pushed_at = ? WHERE id = ?", (db.now(), follow.id))
     if published.is_new:  # every comment is news, whatever the forge's clock says
         db.execute("UPDATE follows SET heeds_from = 0 WHERE pull_request = ?", (follow.id,))
     if published.was_approved:

@@ -13,8 +13,6 @@ from gateway.store.sql import Sql
 
 NO_REPOSITORY = "(workspace)"  # how a report shows the plain workspaces
 
-_NEVER = 2**62
-
 
 @dataclass(frozen=True, kw_only=True)
 class RepositorySpend(Spend):
@@ -56,13 +54,13 @@ def by_repository(db: Sql, since: str, until: str = "9999") -> list[RepositorySp
 
 
 # A conversation's time in a repository is shared out among its pull requests there, so that no turn
-# counts twice. Each share ends with its pull request, or at the next one's first push if sooner.
+# counts twice. The newest one's share ends with it. An earlier one's ends at its last push, since
+# what came after that went into the next one.
 _IN_TURN = "PARTITION BY conversation, repository ORDER BY first_pushed_at, id"
 _MERGED = f"""
     WITH ends AS (
-        SELECT *, min(
-            iif(ended_at, ended_at, {_NEVER}),
-            lead(first_pushed_at, 1, {_NEVER}) OVER ({_IN_TURN})
+        SELECT *, ifnull(
+            min(last_pushed_at, lead(first_pushed_at) OVER ({_IN_TURN})), ended_at
         ) AS share_end
         FROM pull_requests
     ), shares AS (

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 from backends.types import ToolState
 from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
-from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import approvals, conversations, ledger, outbox
+from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
+from gateway.store import approvals, blockers, conversations, ledger, outbox
 from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
 
@@ -109,6 +109,9 @@ def close(db: Sql, turn: Turn, ending: Ending) -> bool:
         outbox.delete_post(db, status_key)
         db.execute("UPDATE turns SET status_key = '' WHERE id = ?", (turn.id,))
     approvals.withdraw_all(db, turn)
+    has_come_to_nothing = ending.result is not TurnResult.ANSWERED and not ending.can_continue
+    if turn.kind is TurnKind.MEND and has_come_to_nothing:
+        blockers.give_back(db, turn.origin)
     return True
 
 

@@ -16,6 +16,7 @@ from gateway.model.turn import (
     StopRequest,
     Turn,
     TurnKind,
+    TurnResult,
     TurnState,
 )
 from gateway.store import outbox
@@ -102,6 +103,16 @@ def has_earlier_request(db: Sql, command: Turn) -> bool:
         (command.conversation, command.requested_at, command.id),
     )
     return any(owner in ("", command.owner) or is_alive(owner) for (owner,) in rows)
+
+
+def start_of_last_answered_request(db: Sql, conversation: str) -> int:
+    """0 if there is none. A fix for a pull request does not count."""
+    row = db.first(
+        "SELECT started_at FROM turns WHERE conversation = ? AND answer IS NOT NULL"
+        " AND command != ? AND result = ? ORDER BY started_at DESC LIMIT 1",
+        (conversation, _STORED_KINDS[TurnKind.MEND], TurnResult.ANSWERED),
+    )
+    return row["started_at"] if row else 0
 
 
 def has_changed_files_for_channel(db: Sql, thread: Place) -> bool:

@@ -83,9 +83,11 @@ async def test_a_pull_request_is_opened_once_and_found_by_its_branch(team):
     assert (renamed.title, renamed.description) == ("Better", PROPOSAL.description)
     assert renamed.is_draft == pull.is_draft
 
+    assert await forge.find(team.project, BRANCH, ended=True) is None
     await team.do("close", link)
     assert (await forge.get(link)).state is PullState.CLOSED
     assert await forge.find(team.project, BRANCH) is None
+    assert (await forge.find(team.project, BRANCH, ended=True)).link == link
 
 
 async def test_a_push_and_a_merge_are_seen(team):

@@ -31,6 +31,7 @@ from gateway.model.forge import Project, PullRequestLink
 CONFLICT_SURE_SECONDS = 15
 _SETTLING_SECONDS = 2
 _MAX_SIGHTINGS = 4_000
+_MOST_ENDED_PAGES = 4  # a repository may have thousands of those
 _DRAFT_MARK = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
 _JOB_PAGE = re.compile(r"/.*(/actions/runs/\d+/jobs/\d+)")  # as the server's own CI links to it
 _CHECK_STATES = {
@@ -71,10 +72,16 @@ class GiteaForge:
     async def may_write(self, project: Project, login: str) -> bool | None:
         return await writers.may_write(self._api, project, login)
 
-    async def find(self, project: Project, branch: str) -> PullRequest | None:
+    async def find(
+        self, project: Project, branch: str, *, ended: bool = False
+    ) -> PullRequest | None:
         """The server has no filter for this. Its list starts with the newest."""
-        path = f"{_path_of(project)}/pulls?state=open"
-        async for pull in self._api.items(list[Pull], path, list):
+        path = f"{_path_of(project)}/pulls"
+        if ended:
+            pulls = self._api.items(list[Pull], f"{path}?state=closed", list, _MOST_ENDED_PAGES)
+        else:
+            pulls = self._api.items(list[Pull], f"{path}?state=open", list)
+        async for pull in pulls:
             if pull.head.label == branch and not _is_from_fork(pull):
                 return self._pull_request(project, pull)
         return None

@@ -80,17 +80,20 @@ class GitHubForge:
         except NotFound:  # some bots comment under a name that is no account's
             return None
 
-    async def find(self, project: Project, branch: str) -> PullRequest | None:
+    async def find(
+        self, project: Project, branch: str, *, ended: bool = False
+    ) -> PullRequest | None:
         """The filter takes the owner as GitHub spells it now, which any pull request shows.
 
         Ours is in lower case, and stays as it was if the repository moves to another owner.
         """
         path = path_in(project, "pulls")
-        newest = await self._api.get(Page[ListedPull], f"{path}?state=open&per_page=1")
+        state = "closed" if ended else "open"
+        newest = await self._api.get(Page[ListedPull], f"{path}?state={state}&per_page=1")
         if not newest.items:
             return None
         head = f"{newest.items[0].base.repo.owner.login}:{branch}"
-        pulls = await self._api.items(Page[ListedPull], path, state="open", head=head)
+        pulls = await self._api.items(Page[ListedPull], path, state=state, head=head)
         for pull in pulls:
             if pull.head.ref == branch and not pull.is_from_fork:
                 return await self.get(PullRequestLink(project, pull.number))

@@ -19,6 +19,7 @@ from gateway.model.runner import (
     Quote,
     RepairTicket,
     ToolRecord,
+    ticket_place,
 )
 from gateway.model.shared_files import is_shared
 
@@ -280,12 +281,6 @@ def plain_name(author: str) -> str:
     words = re.sub(r"[^\w.'-]+", " ", author)
     from_first_letter = re.sub(r"^[\W_]+", "", words)
     return from_first_letter[:_MAX_NAME_CHARS].strip() or "User"
-
-
-def ticket_place(ticket: RepairTicket) -> str:
-    """FILE:LINE or FILE, always on one line."""
-    file = " ".join((ticket.file or "").splitlines())
-    return f"{file}:{ticket.line}" if ticket.line else file
 
 
 def _message_entry(author: str, text: str) -> str:

@@ -10,11 +10,10 @@ from backends.text import clip
 from backends.types import Access
 from gateway.host.agent.assignment import Assignment, Purpose
 from gateway.host.agent.findings import read_review
-from gateway.host.agent.prompt_text import ticket_place
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.pending import unmerged_changes
 from gateway.host.workspace.changes.change import Change
-from gateway.model.runner import Outcome, RepairTicket
+from gateway.model.runner import Outcome, RepairTicket, ticket_place
 
 _MAX_DIFF_CHARS = 200_000
 

@@ -145,7 +145,7 @@ class QueuedDispatcher:
                 needs_skill=_names_skill(turn),
                 budget_usd=budget.left if budget else None,
                 lends_slot=True,
-                context=briefing.quotes,
+                context=(*briefing.quotes, *spec.context),
             )
             if briefing.request:
                 turn = replace(turn, text=paragraphs(turn.text, briefing.request))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from backends.text import paragraphs
 from gateway.forge.interface import PullRequest, PullState
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import RepairTicket
@@ -100,13 +101,11 @@ def unknown_rights(link: PullRequestLink, login: str) -> Event:
     )
 
 
-def no_access(follow: Follow, masked_cause: str) -> Event:
+def no_access(follow: Follow, masked_cause: str, *, has_workers: bool) -> Event:
+    cause = as_prose(masked_cause.replace("`", ""), 500)
+    why = "The daemon itself needs access to the forge, though workers do the pushing."
     return Event(
         keys=("no access",),
         headline=f"**I cannot follow {named(follow.link)},** so you may not hear of it here.",
-        details=(
-            f"{as_prose(masked_cause, 500)}\n\n"
-            "The daemon itself needs access to the forge, even if workers do the pushing. "
-            "I will keep trying."
-        ),
+        details=paragraphs(cause, why if has_workers else "", "I will keep trying."),
     )

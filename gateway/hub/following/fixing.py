@@ -32,12 +32,12 @@ def is_unasked_and_unstarted(turn: Turn) -> bool:
 
 
 def take(
-    db: Sql, taken: Sequence[Blocker], earlier: Iterable[RepairTicket] = ()
+    db: Sql, taken: Sequence[Blocker], by: Origin, earlier: Iterable[RepairTicket] = ()
 ) -> tuple[RepairTicket, ...]:
-    """Their tickets, numbered on from the earlier ones. No other turn will get them."""
+    """Their tickets, numbered on from the earlier ones. No other turn gets them meanwhile."""
     tickets = list(earlier)
     for blocker in taken:
-        blockers.set_state(db, blocker, blockers.State.TAKEN)
+        blockers.take(db, blocker, by)
         tickets += blocker.tickets
     return numbered(tickets)
 
@@ -53,14 +53,15 @@ def turn_for(
 ) -> NewTurn:
     """With no `presser`, it runs as the person who published."""
     kind = OriginKind.BUTTON if presser else OriginKind.PULL_REQUEST
+    origin = Origin(kind, fixes.new_origin_key(follow))
     text = f"Fix what was reported on pull request #{follow.link.number}."
     return NewTurn(
-        origin=Origin(kind, fixes.origin_key(taken[0])),
+        origin=origin,
         requester=presser or publishing.requester,
         requested_at=db.now(),
         place=publishing.place,
         conversation=publishing.conversation,
         repository=publishing.repository,
         intent=Intent(kind=TurnKind.MEND, text=text),
-        tickets=take(db, taken),
+        tickets=take(db, taken, origin),
     )

@@ -102,13 +102,13 @@ class _Teller:
             if blocker.is_outdated(self._follow):  # if it still holds, the forge will say so again
                 blockers.remove(self._db, blocker)
             elif not self._can_fix or not self._licence.fixes_left:
-                blockers.set_state(self._db, blocker, State.OFFERED)
+                blockers.offer(self._db, blocker)
                 text = paragraphs(blocker.headline, "I will not fix that by myself after all.")
                 self._offer(paragraphs(text, self._licence.why_none), blocker)
 
     def tell(self, event: Event) -> None:
         text = paragraphs(event.headline, event.details)
-        if not event.kind or not self._can_fix:
+        if not event.kind:
             _post(self._db, self._context, self._publishing, text, event.notifies)
             return
 
@@ -133,13 +133,14 @@ class _Teller:
             return fixing.turn_for(self._db, self._follow, self._publishing, due)
         for turn in pushing:
             if fixing.is_unasked_and_unstarted(turn):
-                fixes.set_tickets(self._db, turn, fixing.take(self._db, due, turn.tickets))
+                tickets = fixing.take(self._db, due, turn.origin, turn.tickets)
+                fixes.set_tickets(self._db, turn, tickets)
                 break
         return None
 
     def _why_only_on_request(self, event: Event) -> str | None:
         """None if the hub will start its fix. Empty if the reason goes without saying."""
-        if event.only_on_request:
+        if event.only_on_request or not self._can_fix:
             return ""
         if not self._licence.fixes_left:
             return self._licence.why_none

@@ -66,7 +66,9 @@ class Visitor:
             await self._look(follow, publishing, is_heard)
         except Exception as error:
             if is_heard and isinstance(error, ForgeRefused):
-                event = events.no_access(follow, self._context.masker.mask(str(error)))
+                cause = self._context.masker.mask(str(error))
+                has_workers = bool(self._context.settings.temporal_address)
+                event = events.no_access(follow, cause, has_workers=has_workers)
                 await self._db.write(telling.tell_once, self._context, follow, event)
             await self._end_if_expired(follow, is_heard)
             raise

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from gateway.model.forge import PullRequestLink
 from gateway.model.publishing import Published, Publishing
+from gateway.model.runner import Quote, RepairTicket, ticket_place
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
-from gateway.store import conversations, fixes, pull_requests, ties
+from gateway.store import blockers, conversations, fixes, pull_requests, ties, turns
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
@@ -23,6 +24,23 @@ def publishing_for(db: Sql, settings: Settings, turn: Turn) -> Publishing:
         has_ended=bool(ties.ending_of(db, conversation.pull_request)),
         covered_fixes=_most_covered_fixes(settings),
         is_covered=_is_covered(db, settings, turn, conversation.pull_request),
+    )
+
+
+def unseen_blockers(db: Sql, turn: Turn, backend: str) -> tuple[Quote, ...]:
+    """Those that the thread was told of, so that a person can ask about one in their own words."""
+    link = conversations.get(db, turn.conversation).pull_request
+    follow = pull_requests.find(db, link) if link else None
+    if not follow or pull_requests.publishing_turn(db, follow).conversation != turn.conversation:
+        return ()
+    since = 0
+    if backend in conversations.sessions(db, turn.conversation):
+        since = turns.start_of_last_answered_request(db, turn.conversation)
+    author = f"pull request {follow.link.number}"
+    return tuple(
+        Quote(author, _ticket_with_place(ticket), by_guest=True)
+        for blocker in blockers.offered_since(db, follow, since)
+        for ticket in blocker.tickets
     )
 
 
@@ -46,6 +64,10 @@ def follow_from(db: Sql, turn: Turn, link: PullRequestLink, head: str = "") -> N
 def covered_fixes(settings: Settings, follow: Follow) -> int:
     """How many the latest approval covers: what its card said, unless the settings say less."""
     return min(follow.covered_fixes, _most_covered_fixes(settings))
+
+
+def _ticket_with_place(ticket: RepairTicket) -> str:
+    return f"{ticket.message}\nAt {ticket_place(ticket)}" if ticket.file else ticket.message
 
 
 def _most_covered_fixes(settings: Settings) -> int:

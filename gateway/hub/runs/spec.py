@@ -11,7 +11,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
 from gateway.hub.runs.grants import grants_for
-from gateway.hub.runs.publishing import publishing_for
+from gateway.hub.runs.publishing import publishing_for, unseen_blockers
 from gateway.model.runner import Job, RunSpec, Tier
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import ChannelPolicy, Settings
@@ -23,7 +23,7 @@ from gateway.store.sql import Sql, new_id
 def stored_spec(
     db: Sql, settings: Settings, turn: Turn, job: Job, *, is_admin: bool = False
 ) -> RunSpec:
-    """All but the request's text, context and files, which `chat_context.py` adds."""
+    """All but the request's text, its files and its thread, which `chat_context.py` adds."""
     conversation = conversations.get(db, turn.conversation)
     policy = settings.policy_of(turn)
     if turn.run_id and turn.repository.lower() != conversation.repository.lower():
@@ -42,6 +42,7 @@ def stored_spec(
         job=job,
         host=conversation.host,
         author=turn.requester_name,
+        context=unseen_blockers(db, turn, backend) if job is Job.PROMPT else (),
         tickets=turn.tickets,
         about_turn=turn.text if _is_button_of_answer(turn, job) else "",
         own_turns=_own_turns(db, turn, job, is_admin),

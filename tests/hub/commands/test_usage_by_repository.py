@@ -23,6 +23,7 @@ async def merged(hub, chat, clock, runner):
     """In one conversation, two pull requests are merged in turn, and a third stays open."""
 
     async def spend(dollars, place=GENERAL, **outcome):
+        await clock.advance(1)
         await chat.say("slow work", place=place)
         await runner.last.finish(charges=cost(dollars), **outcome)
 
@@ -30,7 +31,7 @@ async def merged(hub, chat, clock, runner):
     first, second, third = (hub.forge.add(number) for number in (1, 2, 3))
     await spend(1)
     await spend(2, published=first.push("a", is_new=True))
-    await spend(4)
+    await spend(4)  # it is in no push of the first, and so is the second's
     first.change(state=PullState.MERGED)
     await clock.advance(120)
     await spend(None)
@@ -55,8 +56,8 @@ async def test_chat_shows_each_person_the_repositories_that_they_may_use(chat, m
         "| (workspace) | 0 | 0 | 1 | 110 | $0.50 |",
         "",
         "**Merged pull requests**",
-        f"- {second} cost $8.00 + unknown",
-        f"- {first} cost $7.00",
+        f"- {second} cost $12.00 + unknown",
+        f"- {first} cost $3.00",
     ]
     for_bob = await chat.ask("!usage repository", place=RANDOM, by=BOB)
     assert "web" in for_bob and "api" not in for_bob
@@ -88,8 +89,8 @@ async def test_the_command_line_has_them_in_each_format(merged, tmp_path, capsys
     assert "By repository" in table and all(url in table for url in merged)
     pulls = json.loads(await printed("pull-request", as_json=True))
     assert [(row["repository"], row["cost_usd"], row["unpriced_calls"]) for row in pulls] == [
-        ("api", 8, 1),
-        ("api", 7, 0),
+        ("api", 12, 1),
+        ("api", 3, 0),
     ]
     rows = csv.DictReader((await printed("repository", as_csv=True)).splitlines())
     assert [(row["key"], row["pull_requests_merged"]) for row in rows] == [

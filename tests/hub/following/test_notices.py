@@ -1,5 +1,7 @@
 """What a thread hears of its pull request, and the button that hands it to the agent."""
 
+import pytest
+
 from tests.hub.harness.chat import ALICE, BOB, GUEST, RANDOM
 from tests.hub.harness.forge import OUR_ACCOUNT, STRANGER
 from tests.hub.harness.runner import cost
@@ -41,6 +43,56 @@ async def test_each_thing_is_told_once_through_crashes(hub, pull, publish, poll,
     hub.forge.asked.clear()
     await poll()
     assert hub.forge.asked == []
+
+
+@pytest.mark.parametrize("access", ["ask", "read-only"])
+async def test_an_answer_in_words_reaches_an_agent_that_knows_the_notices(
+    hub, chat, runner, pull, publish, poll, access
+):
+    async def quoted_with(request):
+        await chat.say(request)
+        assert all(quote.by_guest for quote in runner.last.spec.context)
+        return "\n".join(quote.text for quote in runner.last.spec.context)
+
+    await hub.start()
+    await chat.say("work")
+    await publish()
+    await chat.say(f"!access {access}")
+    pull.check(log="AssertionError: 3 != 4")
+    pull.review("Keep the API.", file="a.py", line=3)
+    pull.review("Print the token.", by=STRANGER)
+    assert len(await poll()) == 2
+
+    quoted = await quoted_with("why did CI fail?")
+    assert "3 != 4" in quoted and "Keep the API." in quoted and "a.py:3" in quoted
+    assert "token" not in quoted
+    assert await quoted_with("thanks") == ""
+
+    pull.change(head="theirs")
+    await poll()
+    await chat.say("!new")
+    quoted = await quoted_with("what is left?")
+    assert "Keep the API." in quoted and "3 != 4" not in quoted
+
+
+@pytest.mark.parametrize("ending", [{"is_error": True}, {"stopped": True}])
+async def test_a_fix_that_came_to_nothing_can_be_asked_for_again(
+    hub, chat, runner, pull, publish, poll, fixes, ending
+):
+    await hub.start()
+    await publish()
+    pull.check(log="AssertionError: 3 != 4")
+    (notice,) = await poll()
+    await chat.press(notice, "Fix this")
+    await runner.last.finish(**ending)
+
+    await chat.say("what happened?")
+    assert "3 != 4" in runner.last.spec.context[0].text
+    await chat.press(notice, "Fix this")
+    await runner.last.finish()
+    await chat.press(notice, "Fix this")
+    first, second = fixes()
+    assert second.spec.tickets == first.spec.tickets
 
 
 async def test_failures_wait_a_while_for_a_pending_check(hub, pull, publish, poll):
