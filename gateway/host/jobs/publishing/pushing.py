@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from gateway.host.errors import HostError
@@ -113,7 +113,7 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
     )
     ours = [*branch.record.our_commits, *await _our_new_commits(branch, exported, plan, commit)]
     remembered = tuple(dict.fromkeys(ours))[-_MAX_REMEMBERED_COMMITS:]
-    branch.store(replace(branch.record, attempt=push, our_commits=remembered))
+    branch.store(replace(branch.record, our_commits=remembered))
     return push
 
 
@@ -131,20 +131,22 @@ async def _our_new_commits(branch: ForgeBranch, repo: Repo, plan: Plan, tip: str
 
 async def _push(branch: ForgeBranch, plan: Plan, push: Push) -> bool:
     """False if someone else was quicker. `branch` then shows what they did."""
+    earlier = branch.record.attempt  # of a run that was killed, and it may still arrive
+    branch.store(replace(branch.record, attempt=push))
     result = await branch.remote.push(push.commit, push.branch, expected=branch.tip)
-    if plan.is_new_name and result.was_there:  # another conversation has made the very same commit
-        branch.store(replace(branch.record, attempt=None))
-        await branch.look()
-        return False
-    if not result.problem:
+    # Two conversations can make the very same commit, and choose the same name for its branch.
+    may_be_anothers = plan.is_new_name and result.was_there
+    if not result.problem and not may_be_anothers:
         await branch.note_pushed(push)
         return True
-    if result.was_declined:
-        branch.store(replace(branch.record, attempt=None))
-    with suppress(HostError):  # the push's own problem says more
+    if result.was_declined or may_be_anothers:
+        branch.store(replace(branch.record, attempt=earlier))
+    try:
         has_moved = await _has_moved(branch, plan)
-        if branch.pushed_by_this_turn:  # only the remote's answer was lost
-            return True
-        if has_moved:
-            return False
-    raise HostError(result.problem)
+    except HostError as error:
+        raise HostError(result.problem or str(error)) from None  # the push's own problem says more
+    if branch.pushed_by_this_turn:  # the remote's answer was lost, or the earlier push has arrived
+        return True
+    if result.problem and not has_moved:
+        raise HostError(result.problem)
+    return False

@@ -204,6 +204,32 @@ async def test_a_kill_or_a_stop_during_the_push_loses_nothing(team, monkeypatch)
     assert outcome.stopped and outcome.published.commit == team.tip()
 
 
+@pytest.mark.parametrize("arrives", ["before the second", "during the second"])
+async def test_a_push_that_arrives_long_after_a_kill_is_known_as_ours(team, monkeypatch, arrives):
+    is_sent = asyncio.Event()
+
+    async def send_and_hang(*args, **options):
+        is_sent.set()
+        await asyncio.Event().wait()
+
+    await team.work("touch a")
+    with monkeypatch.context() as patch:
+        patch.setattr(Remote, "push", send_and_hang)
+        await team.runner.start(turn := team.turn(job=Job.PUBLISH))
+        following = asyncio.create_task(outcome_of(team.runner, turn, ALLOW))
+        await is_sent.wait()
+        following.cancel()
+        await team.restart()
+    if arrives == "before the second":
+        late = f"git push -q --no-verify origin HEAD:refs/heads/{BRANCH}"
+        script(team.repo / ".git/hooks/pre-push", f"rm $0; {late}")
+    else:
+        script(team.url / "hooks/update", "rm $0; git update-ref $1 $3")
+    outcome = await team.run(replace(turn, run_id="again", interrupted=()))
+    assert remote_branches(team.repo) == ["main", BRANCH]
+    assert (outcome.published.branch, outcome.published.commit) == (BRANCH, team.tip())
+
+
 @pytest.mark.parametrize(
     "deletion",
     [
