@@ -41,6 +41,13 @@ class Journey:
         self.project = gitea.new_project()
         self.link = PullRequestLink(self.project, 1)
 
+    async def start(self):
+        url = self.gitea.remote_url(self.project)
+        config = self.site.root / "config.yaml"
+        config.write_text(f"repositories:\n  api:\n    url: {url}\n")
+        under_auto(self.site, "claude", **self.gitea.environ)
+        await self.site.start(CONFIG_FILE=str(config), PR_FOLLOW="fix", PR_POLL_SECONDS="0.3")
+
     def on_gitea(self, path):
         return self.gitea.call(OWNER, "GET", self.project, path)
 
@@ -69,11 +76,8 @@ async def test_a_message_becomes_a_merged_pull_request_through_any_crash(site, g
     chat = site.chat
     journey = Journey(site, gitea)
     project, link = journey.project, journey.link
-    config = site.root / "config.yaml"
-    config.write_text(f"repositories:\n  api:\n    url: {gitea.remote_url(project)}\n")
     site.model.reply = act_as_agent
-    under_auto(site, "claude", **gitea.environ)
-    await site.start(CONFIG_FILE=str(config), PR_FOLLOW="fix", PR_POLL_SECONDS="0.3")
+    await journey.start()
 
     answer = await site.ask(f"!task repo:api {REQUEST}", "total.txt")
     assert "api" in answer.text and "main" in answer.text
@@ -136,3 +140,40 @@ async def test_a_message_becomes_a_merged_pull_request_through_any_crash(site, g
 
     usage = await site.cli("usage")
     assert "api" in usage.out and link.url in usage.out
+
+
+def resolve_conflicts(request):
+    if "Write the title" in request.prompt or "Write the message" in request.prompt:
+        return Reply(f"TITLE: {TITLE}")
+    if "(conflict) total.txt" in request.prompt:
+        return "RUN: sed -i '/^[<=>]/d' total.txt"
+    return None
+
+
+async def test_the_agent_resolves_a_conflict_with_a_reviewer_and_one_with_the_base(site, gitea):
+    journey = Journey(site, gitea)
+    project, branch = journey.project, "threadhand/round-totals-to-cents"
+    site.model.reply = resolve_conflicts
+    await journey.start()
+    answer = await site.ask("!task repo:api RUN: echo round > total.txt", "total.txt")
+    await site.chat.click(answer, "Open PR")
+    await site.chat.click(await site.card(), "Allow")
+    await site.post(journey.link.url)
+
+    gitea.push(project, branch, {"total.txt": "reviewer\n"})
+    await site.ask("RUN: echo ours > total.txt", "total.txt", thread=answer.thread)
+    await site.chat.say("!pr", thread=answer.thread)
+    card = await site.card()
+    assert "The agent resolved conflicts in `total.txt`." in card.text
+    await site.chat.click(card, "Allow")
+    await site.post("Updated")
+
+    base = gitea.push(project, "main", {"total.txt": "base\n"})
+    await site.post("Merged `main` into the branch.")
+    await site.idle()
+
+    pushed = site.root / "pushed"
+    git(site.root, "clone", "--quiet", "-b", branch, gitea.writers_url(project), str(pushed))
+    assert (pushed / "total.txt").read_text() == "ours\nreviewer\nbase\n"
+    assert git(pushed, "rev-parse", "HEAD^2") == base
+    assert cards(site) == 2
