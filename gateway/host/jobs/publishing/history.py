@@ -44,16 +44,6 @@ async def commits_of(repo: Repo, tip: str, *options: str, without: Iterable[str]
     return listing.decode().split()
 
 
-async def authorship(repo: Repo, commits: Sequence[str]) -> dict[str, bytes]:
-    """For each commit its author, date and subject, by which a rebased copy can be recognised."""
-    if not commits:
-        return {}
-    options = ("--no-walk", "--stdin", "--no-show-signature", "-z", "--format=%H %ae %at %s")
-    listing = await repo.git("log", *options, stdin="\n".join(commits).encode())
-    entries = [entry.partition(b" ") for entry in listing.split(b"\0") if entry]
-    return {commit.decode(): rest for commit, _, rest in entries}
-
-
 async def messages_of(repo: Repo, commits: Sequence[str]) -> list[str]:
     if not commits:
         return []

@@ -10,18 +10,17 @@ from gateway.host.jobs.publishing.approval import Approval
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
 from gateway.host.jobs.publishing.cover import reasons_in_commits, reasons_to_ask
-from gateway.host.jobs.publishing.history import authorship, commits_of, contains
+from gateway.host.jobs.publishing.history import contains
+from gateway.host.jobs.publishing.ownership import remember_new_commits
 from gateway.host.jobs.publishing.planning.holdback import insist_on_approved
 from gateway.host.jobs.publishing.planning.own_work import own_work
 from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, make_plan
 from gateway.host.jobs.publishing.signing import signed
 from gateway.host.jobs.publishing.taking_in.cases import take_in
 from gateway.host.workspace.filling.large_files import upload_large_files
-from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import Fix, Push
 
 MAX_ROUNDS = 5  # each but the first means that someone else was quicker
-_MAX_REMEMBERED_COMMITS = 1_000
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,8 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
             "A hook may have done that. Send `!pr` again."
         )
     await upload_large_files(branch.context.layout, checkout, exported, commit)
-    push = Push(
+    await remember_new_commits(branch, exported, commit, background.published)
+    return Push(
         turn_id=branch.context.spec.turn_id,
         branch=plan.name,
         commit=commit,
@@ -111,22 +111,6 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
         was_approved=was_approved,
         covered_fixes=plan.covered_fixes,
     )
-    ours = [*branch.record.our_commits, *await _our_new_commits(branch, exported, plan, commit)]
-    remembered = tuple(dict.fromkeys(ours))[-_MAX_REMEMBERED_COMMITS:]
-    branch.store(replace(branch.record, our_commits=remembered))
-    return push
-
-
-async def _our_new_commits(branch: ForgeBranch, repo: Repo, plan: Plan, tip: str) -> list[str]:
-    """The copy of someone's commit stays theirs."""
-    background = plan.work.background
-    new = await commits_of(repo, tip, without=[background.published, *background.base_refs])
-    if not plan.is_forced:
-        return new
-    replaced = await commits_of(repo, branch.tip, without=[tip, *background.base_refs])
-    of_others = [commit for commit in replaced if commit not in branch.record.our_commits]
-    theirs = set((await authorship(repo, of_others)).values())
-    return [commit for commit, who in (await authorship(repo, new)).items() if who not in theirs]
 
 
 async def _push(branch: ForgeBranch, plan: Plan, push: Push) -> bool:

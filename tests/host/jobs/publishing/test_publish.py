@@ -255,6 +255,31 @@ async def test_a_commit_that_repeats_an_earlier_one_is_copied_too(team):
     assert team.files() == ["a", "x"] and len(team.log()) == 4
 
 
+async def test_a_reviewers_change_outlives_the_commit_that_it_was_squashed_into(team):
+    await team.ship("touch a")
+    team.reviewer(f"echo theirs > x; {COMMIT} theirs")
+    await team.ship(f"git pull -q origin {BRANCH}; git reset -q --soft main; {COMMIT} squashed")
+    await team.ship(f"git reset -q --hard main; touch b; {COMMIT} anew")
+    assert "x" in team.files()
+
+
+async def test_going_back_to_a_commit_that_a_reviewer_has_amended_keeps_the_amendment(team):
+    first = (await team.ship("echo ours > a")).commit
+    team.reviewer("echo theirs >> README; git commit -qa --amend --no-edit")
+    await team.ship("touch b")
+    await team.ship(f"git reset -q --hard {first}; touch c")
+    assert team.files() == ["README", "a", "c"]
+
+
+async def test_our_commits_stay_ours_when_a_reviewer_rebases_them(team):
+    await team.ship("touch a; echo secret > leak")
+    team.reviewer(f"echo base > README; {COMMIT} base", branch="main")
+    team.reviewer("git rebase -q origin/main")
+    await team.pr()
+    await team.ship("git rm -q leak; git commit -q --amend -m amended")
+    assert (team.log(), team.files()) == (["amended"], ["a"])
+
+
 async def test_a_hook_cannot_add_a_file_that_the_card_did_not_show(team):
     await team.work("touch a")
     script(team.repo / ".git/hooks/pre-commit", "echo tidy > a; touch unseen; git add -A")

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 
 from gateway.forge.interface import PullRequest, PullState
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import (
-    authorship,
     commits_of,
     contains,
     independent,
     merge_bases,
     paths_changed_by,
 )
+from gateway.host.jobs.publishing.ownership import lost_commits, remember_rebased_commits
 from gateway.host.jobs.publishing.taking_in.merging import Incoming, finish_interrupted_merge, merge
 from gateway.host.workspace.git.branches import current_branch
 from gateway.text import short_commit
@@ -98,6 +97,7 @@ async def _move_on_from(branch: ForgeBranch, merged: PullRequest) -> None:
 
 async def _follow_rewritten_remote(branch: ForgeBranch, head: str, shared: str) -> None:
     """Someone has rebased, amended or dropped commits there, and that stands."""
+    await remember_rebased_commits(branch, shared)
     bases = await merge_bases(branch.checkout.view, head, branch.tip, shared)
     if bases != [branch.tip]:
         bases = await _with_rewritten_commit(branch, head, bases)
@@ -143,7 +143,7 @@ async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
     view = branch.checkout.view
     base_refs = branch.default.refs
     dropped = await commits_of(view, branch.tip, without=[head, *base_refs])
-    lost = await _lost_commits(branch, head, branch.tip)
+    lost = await lost_commits(branch, head, branch.tip)
     merges = await commits_of(view, branch.tip, "--merges", without=[head, *base_refs])
     # Nothing may need replacing. And a merge cannot be copied, so only another merge keeps it.
     if lost == dropped or set(lost) & set(merges):
@@ -167,27 +167,10 @@ async def _with_rewritten_commit(branch: ForgeBranch, head: str, bases: list[str
         return bases
     # Whatever HEAD lacks of it will count as deleted by us, so that must be only our own work.
     has_as_much_of_base = await contains(view, head, await branch.fork_of(shared))
-    lost = await _lost_commits(branch, head, shared)
+    lost = await lost_commits(branch, head, shared)
     if not has_as_much_of_base or await paths_changed_by(view, lost):
         return bases
     return list(await independent(view, shared, *bases))
-
-
-async def _lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
-    """Those of others up to `tip`, of which HEAD has no copy. The oldest comes first."""
-    view = branch.checkout.view
-    base_refs = branch.default.refs
-    dropped = await commits_of(view, tip, without=[head, *base_refs])
-    rewritten = await commits_of(view, head, without=[tip, *base_refs])
-    originals = await authorship(view, dropped)
-    copies = Counter((await authorship(view, rewritten)).values())
-    lost = []
-    for commit in dropped:
-        if copies[originals[commit]]:
-            copies[originals[commit]] -= 1
-        elif commit not in branch.record.our_commits:
-            lost.append(commit)
-    return lost
 
 
 async def _copy(branch: ForgeBranch, commit: str) -> None:
