@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -61,6 +61,7 @@ class PushRecord:
     ended_branches: tuple[str, ...] = ()  # their pull requests were merged or closed
     shared: str = ""  # the remote branch's newest commit that we have pushed or taken in
     our_commits: tuple[str, ...] = ()  # the only ones that a forced push may simply replace
+    copies: dict[str, str] = field(default_factory=dict)  # from others' commits to unpushed copies
     stale_submodules: tuple[str, ...] = ()  # a merge moved them on, but not their files
     attempt: Push | None = None  # stored before a push, until we know how that ended
     latest: Push | None = None

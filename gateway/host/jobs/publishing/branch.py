@@ -138,6 +138,7 @@ class ForgeBranch:
             branch=push.branch,
             ended_branches=tuple(sorted({*self.record.ended_branches, *earlier})),
             shared=push.commit,
+            copies={},
             attempt=None,
             latest=push,
         )
@@ -148,7 +149,7 @@ class ForgeBranch:
         await self.checkout.note_shared(self.remote.name, push.branch, push.commit)
 
     async def note_taken_in(self) -> None:
-        """The checkout has all that the remote's branch has."""
+        """The checkout has all of the remote's branch, less what a forced push may replace."""
         self.store(replace(self.record, branch=self.name, shared=self.tip))
         await self.checkout.note_shared(self.remote.name, self.name, self.tip)
 

@@ -40,11 +40,18 @@ async def lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
     rewritten = await _read(view, await commits_of(view, head, without=[tip, *base_refs]))
     lost = []
     for original in await _read(view, dropped):
-        if copy := next((commit for commit in rewritten if commit.keeps(original)), None):
-            rewritten.remove(copy)
+        our_copy = branch.record.copies.get(original.id)
+        copies = [commit for commit in rewritten if commit.id == our_copy or commit.keeps(original)]
+        if copies:
+            rewritten.remove(copies[0])
         elif original.id not in branch.record.our_commits:
             lost.append(original.id)
     return lost
+
+
+def remember_copy(branch: ForgeBranch, original: str, copy: str) -> None:
+    """After a conflict or a squash, a copy does not change the lines that would identify it."""
+    branch.store(replace(branch.record, copies={**branch.record.copies, original: copy}))
 
 
 async def remember_rebased_commits(branch: ForgeBranch, shared: str) -> None:

@@ -280,6 +280,23 @@ async def test_our_commits_stay_ours_when_a_reviewer_rebases_them(team):
     assert (team.log(), team.files()) == (["amended"], ["a"])
 
 
+async def test_a_commit_whose_copy_had_a_conflict_is_copied_only_once(team):
+    await team.ship("echo one > a")
+    team.reviewer(f"echo theirs > a; {COMMIT} theirs")
+    await team.work("echo ours > a; git commit -qa --amend -m amended")
+    await team.pr("echo both > a", decision=DENY)
+    outcome = await team.pr()
+    assert team.log() == ["amended", "theirs"], outcome.text
+
+
+async def test_the_copy_of_a_commit_that_a_reviewer_takes_back_is_not_pushed(team):
+    await team.ship("touch a")
+    team.reviewer(f"echo secret > leak; {COMMIT} theirs")
+    await team.work("touch b; git add b; git commit -q --amend -m amended")
+    await team.pr(meanwhile=lambda: team.reviewer("git reset -q --hard HEAD^"))
+    assert team.files() == ["a", "b"] and "theirs" not in team.log()
+
+
 async def test_a_hook_cannot_add_a_file_that_the_card_did_not_show(team):
     await team.work("touch a")
     script(team.repo / ".git/hooks/pre-commit", "echo tidy > a; touch unseen; git add -A")

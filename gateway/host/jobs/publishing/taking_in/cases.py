@@ -14,7 +14,11 @@ from gateway.host.jobs.publishing.history import (
     merge_bases,
     paths_changed_by,
 )
-from gateway.host.jobs.publishing.ownership import lost_commits, remember_rebased_commits
+from gateway.host.jobs.publishing.ownership import (
+    lost_commits,
+    remember_copy,
+    remember_rebased_commits,
+)
 from gateway.host.jobs.publishing.taking_in.merging import Incoming, finish_interrupted_merge, merge
 from gateway.host.workspace.git.branches import current_branch
 from gateway.text import short_commit
@@ -42,8 +46,7 @@ async def take_in(branch: ForgeBranch) -> None:
         await _make_up_for_rewrite(branch, head)
     elif not await contains(view, head, branch.tip):
         await _merge_remote_branch(branch, head)
-    if await contains(view, await view.head(), branch.tip):
-        await branch.note_taken_in()
+    await branch.note_taken_in()
 
 
 async def merge_base_branch(branch: ForgeBranch) -> None:
@@ -187,3 +190,4 @@ async def _copy(branch: ForgeBranch, commit: str) -> None:
         author=(name, address, f"@{date}"),
     )
     await merge(branch, incoming)
+    remember_copy(branch, commit, await view.head())
