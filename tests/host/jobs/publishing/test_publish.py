@@ -246,6 +246,15 @@ async def test_the_agents_rebase_does_not_bring_back_what_a_reviewer_deleted(tea
     assert team.files() == ["a", "b"] and theirs in team.remote(f"rev-list {BRANCH}")
 
 
+async def test_the_agents_squash_does_not_bring_back_what_a_reviewer_deleted(team):
+    await team.ship("touch a; echo secret > leak")
+    team.reviewer(f"echo theirs > x; {COMMIT} theirs")
+    await team.pr()
+    team.reviewer("git rm -q leak; git commit -q --amend --no-edit")
+    await team.ship(f"git reset -q --soft main; touch b; {COMMIT} squashed")
+    assert team.files() == ["a", "b", "x"]
+
+
 async def test_a_commit_that_repeats_an_earlier_one_is_copied_too(team):
     await team.ship("touch a")
     again = "git revert --no-edit HEAD"

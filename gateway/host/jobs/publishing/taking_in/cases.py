@@ -103,7 +103,7 @@ async def _follow_rewritten_remote(branch: ForgeBranch, head: str, shared: str) 
     await remember_rebased_commits(branch, shared)
     bases = await merge_bases(branch.checkout.view, head, branch.tip, shared)
     if bases != [branch.tip]:
-        bases = await _with_rewritten_commit(branch, head, bases)
+        bases = await _settle_bases(branch, head, bases)
     await _replay(branch, branch.tip, bases, what=_OTHERS)
     branch.remarks.append("Someone rewrote the branch, so the newer work is put on top of theirs.")
 
@@ -130,11 +130,13 @@ async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
     view = branch.checkout.view
     is_fast_forward = await contains(view, branch.tip, head)
     bases = await merge_bases(view, head, branch.tip)
+    if not is_fast_forward:
+        bases = await _settle_bases(branch, head, bases)
     incoming = Incoming(
         what=_OTHERS,
         commit=branch.tip,
-        bases=bases if is_fast_forward else await _with_rewritten_commit(branch, head, bases),
-        parents=(branch.tip,) if is_fast_forward else (head, branch.tip),
+        bases=bases,
+        parents=(branch.tip,) if is_fast_forward else (await view.head(), branch.tip),
         message="" if is_fast_forward else f"Merge what others pushed to {branch.name}",
     )
     await merge(branch, incoming)
@@ -159,10 +161,11 @@ async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
         branch.remarks.append(f"Others' commits are copied onto the rewritten branch: {listed}.")
 
 
-async def _with_rewritten_commit(branch: ForgeBranch, head: str, bases: list[str]) -> list[str]:
+async def _settle_bases(branch: ForgeBranch, head: str, bases: list[str]) -> list[str]:
     """Add the commit that both sides last had to a merge's bases, if the agent has rewritten it.
 
     Git would take all that it held for new work of ours, and bring back what others have deleted.
+    HEAD moves if that commit has to be merged first.
     """
     view = branch.checkout.view
     shared = await branch.shared()
@@ -172,7 +175,16 @@ async def _with_rewritten_commit(branch: ForgeBranch, head: str, bases: list[str
     has_as_much_of_base = await contains(view, head, await branch.fork_of(shared))
     lost = await lost_commits(branch, head, shared)
     if not has_as_much_of_base or await paths_changed_by(view, lost):
-        return bases
+        if shared == branch.tip:
+            return bases
+        incoming = Incoming(
+            what=_OTHERS,
+            commit=shared,
+            bases=await merge_bases(view, head, shared),
+            parents=(head, shared),
+            message=f"Merge what others pushed to {branch.name}",
+        )
+        await merge(branch, incoming)
     return list(await independent(view, shared, *bases))
 
 
