@@ -150,7 +150,7 @@ class WorkspaceLocator:
             reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")
             return None
         undo_log = UndoLog(self.layout.undo_log(spec.conversation, own.repo.root))
-        await CatchingUp(own, spec, undo_log, self.forges).run(is_new=not had_one)
+        await CatchingUp(own, spec, undo_log, self.forges, reporter).run(is_new=not had_one)
         return own
 
     async def _open_clone(

@@ -73,9 +73,18 @@ class Clone:
 
     async def fetch_base(self) -> DefaultBranch:
         if snapshot := await self.mirror.refresh(self.main):
-            await self.mirror.pin(self.path.name, snapshot.default.refs)
-            self.snapshot = snapshot
+            await self._adopt(snapshot)
         return self.snapshot.default
+
+    async def fetch_base_quickly(self) -> bool:
+        """Return whether that worked. A remote that has just failed is not asked again."""
+        if self.snapshot.fetch_failed:
+            return False
+        snapshot = await self.mirror.refresh_quickly(self.main)
+        if not snapshot or snapshot.fetch_failed:
+            return False
+        await self._adopt(snapshot)
+        return True
 
     async def connect(self) -> Connection:
         await self.outbox.prepare(self.snapshot)
@@ -93,3 +102,7 @@ class Clone:
     async def note_shared(self, remote: str, forge_branch: str, commit: str) -> None:
         await self.outbox.repo.run("update-ref", self.outbox.pushed_ref, commit)
         await self.repo.run("update-ref", f"{TRACKING}{forge_branch}", commit)  # for the agent
+
+    async def _adopt(self, snapshot: Snapshot) -> None:
+        await self.mirror.pin(self.path.name, snapshot.default.refs)
+        self.snapshot = snapshot

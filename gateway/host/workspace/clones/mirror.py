@@ -38,7 +38,6 @@ log = structlog.get_logger()
 _LOCAL = "refs/bases/"  # the operator's own copies of the base branches
 _PINS = "refs/pins/"
 _USED = "used"
-# After a refresh, later turns go without one for so many times as long as it took.
 PAUSE_FACTOR = 20
 _MAX_PAUSE_SECONDS = 300
 _MAX_LOOSE_OBJECTS = 5_000
@@ -137,14 +136,18 @@ class Mirror:
             return await self.refresh(main)
         if 0 <= time.time() - last.started_at < last.pause_seconds:
             return last
+        return await self.refresh_quickly(main) or last
+
+    async def refresh_quickly(self, main: Repo) -> Snapshot | None:
+        """None if that fails, or if another refresh is under way."""
         with DirectoryLock(self.folder, exclusive=True) as lock:
             if not lock.try_acquire():
-                return last
+                return None
             try:
-                return await self._refresh(main, last, is_in_a_hurry=True) or last
+                return await self._refresh(main, self.snapshot(), is_in_a_hurry=True)
             except HostError as error:
                 log.warning("mirror not refreshed", mirror=str(self.folder), error=str(error))
-                return last
+                return None
 
     async def starting_point(self, snapshot: Snapshot) -> str:
         return await newer_of(self._repo, snapshot.default)
@@ -216,7 +219,7 @@ class Mirror:
         if not fetched:
             return None
 
-        pause = min((time.time() - started_at) * PAUSE_FACTOR, _MAX_PAUSE_SECONDS)
+        pause = pause_after(time.time() - started_at)
         snapshot = Snapshot(
             base=self._base,
             object_format=last.object_format if last else await self._object_format(),
@@ -240,6 +243,11 @@ class Mirror:
             "for-each-ref", "--format=%(refname) %(objectname)", *prefixes
         )
         return dict(line.split(" ") for line in listing.split("\n") if line)
+
+
+def pause_after(seconds: float) -> float:
+    """For how long turns go without a fetch, after one that took so long."""
+    return min(seconds * PAUSE_FACTOR, _MAX_PAUSE_SECONDS)
 
 
 def _link_files(original: Path, copy: Path) -> None:
