@@ -11,6 +11,7 @@ from gateway.model.runner import File
 from tests.backends.harness import plant
 from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, sh, shell, spec
 from tests.programs import program
+from tests.standins.package_index import PackageIndex
 
 CONFINED = replace(CAPABLE, sandbox=True)
 
@@ -163,6 +164,24 @@ async def test_a_repositorys_own_hosts_close_its_sandbox(host, sandboxed):
     assert (without.is_closed, one.is_closed) == (False, True)
     assert one != other and other.outlet.listed == ("other.test",)
     assert "needs a sandbox" in (await finish(await host(Scripted()), turn("one.test"))).text
+
+
+@pytest.mark.slow
+async def test_a_repositorys_hosts_are_reached_from_no_other_repository(sandboxed):
+    runner = await sandboxed(Scripted(*"abcd", capabilities=CONFINED), repair_rounds=0)
+    async with PackageIndex("127.0.0.1") as of_api, PackageIndex("127.0.0.1") as of_web:
+        api = Repository(name="api", network_allow=(of_api.address,))
+        web = Repository(name="web", network_allow=(of_web.address,))
+
+        async def requests_after_turn(**fields):
+            check = f"curl -s {of_api.url}/adder; curl -s {of_web.url}/adder; true"
+            await finish(runner, spec(check_command=check, **fields), DENY)
+            return len(of_api.requests), len(of_web.requests)
+
+        assert await requests_after_turn(repository=api) == (1, 0)
+        assert await requests_after_turn(repository=web, conversation="c2") == (1, 1)
+        assert await requests_after_turn(repository=web) == (1, 2)  # as after `!repo`
+        assert await requests_after_turn(access=Access.AUTO) == (1, 2)
 
 
 @pytest.mark.slow
