@@ -19,6 +19,7 @@ from gateway.forge.interface import ForgeError, PullState
 from gateway.host.errors import HostError
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.changes.glance import commits_being_merged
+from gateway.host.workspace.changes.staging import end_staging
 from gateway.host.workspace.changes.undo_log import LastWork, UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.mirror import pause_after
@@ -246,6 +247,7 @@ class CatchingUp:
             and not await self._is_clean()
         )
         if not is_half_done:
+            await asyncio.to_thread(end_staging, own.repo.root)
             write_record(self._path, _Look(at_ns=0))  # so the next request looks again
             return
         async with open_move(own, look.moving_from, look.moving_to) as move:

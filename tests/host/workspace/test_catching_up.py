@@ -4,10 +4,12 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from gateway.host.errors import HostError
+from gateway.host.workspace.changes import checkpoints
 from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.git.branches import FETCH_SECONDS
 from gateway.host.workspace.git.repo import Repo
@@ -17,7 +19,7 @@ from tests.forge.rigs import OWNER
 from tests.host.jobs.publishing.team import BRANCH
 from tests.host.jobs.publishing.test_after_the_end import commits_of, team_on
 from tests.host.scripted import ALLOW, Scripted, finish, sh, shell, spec
-from tests.host.workspace.test_clones import COMMIT, push_from_elsewhere
+from tests.host.workspace.test_clones import COMMIT, KilledError, push_from_elsewhere
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +105,20 @@ async def test_a_move_that_was_cut_short_is_finished_around_later_work(
     assert sh(directory, "git log -1 --format=%s") == subject
     assert sh(directory, "cat README") == ("new" if meanwhile == "true" else "mine")
     assert ["`README`" in notice for notice in outcome.notices] == [True] * bool(status)
+
+
+async def test_a_move_that_was_killed_before_its_first_file_is_begun_anew(host, repo, monkeypatch):
+    runner = await host(Scripted("a", "b"))
+    directory = (await finish(runner, spec(worktree=True))).directory
+    push_from_elsewhere(repo, f"touch new; {COMMIT} new; git push -q")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "move_into_place", Mock(side_effect=KilledError))
+        patch.setattr(checkpoints, "end_staging", Mock())
+        assert (await finish(runner, spec(worktree=True))).is_error
+    await finish(runner, spec(worktree=True, job=Job.UNDO))
+    assert sh(directory, "git status -s --ignored; git log -1 --format=%s") == "first"
+    await finish(runner, spec(worktree=True))
+    assert sh(directory, "git log -1 --format=%s") == "new"
 
 
 async def test_a_move_that_git_cannot_make_does_not_fail_the_turn(host, repo):
