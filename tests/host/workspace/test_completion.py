@@ -116,3 +116,16 @@ async def test_the_thread_is_told_of_large_files_that_the_server_lacks(host, rep
     repository = Repository(name="api", url=str(repo.parent / "remote.git"))
     outcome = await finish(await host(agent("ok")), spec(repository=repository))
     assert outcome.text == "ok" and "only pointers" in outcome.notices[0]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("with_git_lfs")
+async def test_large_files_come_from_a_remote_on_the_same_disk_and_go_there(host, repo, tmp_path):
+    url = f"file://{tmp_path}/remote.git"
+    track = f"git remote set-url origin {url}; git lfs install --local; git lfs track '*.bin'"
+    sh(repo, f"{track}; echo large > a.bin; {COMMIT} large; git push -q origin main")
+    runner = await host(agent(shell("cat a.bin a.bin > b.bin")))
+    repository = Repository(name="api", url=url)
+    assert not (await finish(runner, spec(repository=repository))).notices
+    pushed = (await finish(runner, spec(repository=repository, job=Job.PUBLISH), ALLOW)).published
+    assert sh(repo, f"git fetch -q; git switch -q {pushed.branch}; cat b.bin") == "large\nlarge"

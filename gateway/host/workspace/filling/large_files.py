@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from backends.beneath import open_beneath
@@ -28,6 +30,7 @@ _WITH_PATTERNS = {"GIT_LITERAL_PATHSPECS": "0"}  # git-lfs needs them too
 _LISTED_ID = re.compile(rb"^([0-9a-f]{64}) ", re.MULTILINE)
 _ADDED_ID = re.compile(rb"^\+oid sha256:([0-9a-f]{64})$", re.MULTILINE)
 _CHUNK_BYTES = 2**20
+_STORE = "lfs"  # within a git folder
 
 
 async def uses_large_files(repo: Repo, commit: str = "HEAD") -> bool:
@@ -56,7 +59,11 @@ async def fill_large_files(repo: Repo, origin: Origin, cache: Path, store: Path)
     store.mkdir(exist_ok=True)
 
     commit = await origin.history.commit_of(f"{await repo.head()}^{{commit}}")
-    online = await _connect(origin, cache)
+    cache.mkdir(exist_ok=True)
+    with suppress(FileExistsError):  # a submodule's history is kept
+        git_dir = origin.history.git_dir
+        (git_dir / _STORE).symlink_to(os.path.relpath(cache, git_dir))
+    online = await _connect(origin)
     fetch = ("lfs", "fetch", REMOTE, commit or origin.trusted_commit)
     problem = failure(await online.repo.run(*fetch, env=online.env))
 
@@ -90,12 +97,12 @@ async def upload_large_files(
     async with open_origin(
         source, default.remote, default.name, lender, scratch, to_push=True
     ) as origin:
-        outgoing = scratch / "lfs"
+        outgoing = scratch / _STORE
         # The others came with someone else's commits, so the server has them.
         ours: set[str] = set()
         for store in {store_of(layout, repo), repo.common_dir / "lfs"}:
             ours.update(await asyncio.to_thread(_copy_from_checkout, ids - ours, store, outgoing))
-        online = await _connect(origin, outgoing)
+        online = await _connect(origin)
         for object_id in sorted(ours):
             push = ("lfs", "push", "--object-id", REMOTE, object_id)
             if problem := failure(await online.repo.run(*push, env=online.env)):
@@ -110,13 +117,15 @@ def _insist_on_git_lfs(repo: Repo) -> None:
         raise HostError("The repository uses Git LFS. Install git-lfs on the host.")
 
 
-async def _connect(origin: Origin, storage: Path) -> Connection:
+async def _connect(origin: Origin) -> Connection:
+    """Git-lfs then keeps contents in `_STORE` of the origin's `history`."""
     settings: list[Setting] = []
     if url := (await origin.trusted_settings(".lfsconfig")).get("lfs.url"):
         settings.append(("lfs.url", url))
     if not origin.is_submodule:
         settings += [each for each in origin.source.settings if each[0].startswith("lfs.")]
-    settings += [("lfs.storage", str(storage)), ("lfs.locksVerify", "false")]
+    # A full path would also be taken for the store of a remote that is on this machine.
+    settings += [("lfs.storage", _STORE), ("lfs.locksVerify", "false")]
     return await origin.connect(*settings, env=_WITH_PATTERNS)
 
 
