@@ -255,6 +255,18 @@ async def test_the_agents_squash_does_not_bring_back_what_a_reviewer_deleted(tea
     assert team.files() == ["a", "b", "x"]
 
 
+@pytest.mark.parametrize("has_merged_again", [False, True])
+async def test_a_forced_push_over_our_merge_of_the_base_reverts_none_of_it(team, has_merged_again):
+    merge = "git pull -q --no-rebase --no-edit origin main"
+    first = (await team.ship("touch a")).commit
+    team.reviewer(f"echo 1 > base; {COMMIT} base", branch="main")
+    await team.ship(merge)
+    team.reviewer(f"git reset -q --hard {first}; touch x; {COMMIT} theirs")
+    team.reviewer(f"echo 2 > later; {COMMIT} later", branch="main")
+    await team.ship(f"{merge if has_merged_again else 'true'}; touch b")
+    assert team.files() == ["a", "b", "x"]
+
+
 async def test_a_commit_that_repeats_an_earlier_one_is_copied_too(team):
     await team.ship("touch a")
     again = "git revert --no-edit HEAD"

@@ -51,19 +51,11 @@ async def take_in(branch: ForgeBranch) -> None:
 
 async def merge_base_branch(branch: ForgeBranch) -> None:
     view = branch.checkout.view
-    head = await view.head()
     base_tip = await branch.base_tip()
-    if await contains(view, head, base_tip):
+    if await contains(view, await view.head(), base_tip):
         return
     base = branch.default.name
-    incoming = Incoming(
-        what=f"`{base}`",
-        commit=base_tip,
-        bases=await merge_bases(view, head, base_tip),
-        parents=(head, base_tip),
-        message=f"Merge branch '{base}' into {branch.name}",
-    )
-    await merge(branch, incoming)
+    await _merge_commit(branch, base_tip, f"`{base}`", f"Merge branch '{base}' into {branch.name}")
     branch.remarks.append(f"Merged `{base}` into the branch.")
 
 
@@ -113,17 +105,36 @@ async def _replay(branch: ForgeBranch, onto: str, bases: list[str], *, what: str
     if bases == [onto]:
         return
     view = branch.checkout.view
-    head = await view.head()
-    # What has come from the base branch must not turn into changes of ours.
-    parents = await independent(view, onto, await branch.fork_of(head))
-    incoming = Incoming(
-        what=what,
-        commit=onto,
-        bases=bases,
-        parents=parents,
-        message=f"Merge branch '{branch.default.name}'" if len(parents) > 1 else "",
+    base = branch.default.name
+    message = f"Merge branch '{base}'"
+    # What has come from the base branch must not turn into changes of ours, so it is a parent.
+    fork = await branch.fork_of(await view.head())
+    parents = await independent(view, onto, fork)
+    earlier_forks = [await branch.fork_of(commit) for commit in bases]
+    if all([await contains(view, onto, earlier) for earlier in earlier_forks]):
+        incoming = Incoming(
+            what=what,
+            commit=onto,
+            bases=bases,
+            parents=parents,
+            message=message if len(parents) > 1 else "",
+        )
+        await merge(branch, incoming)
+        return
+
+    # `onto` has dropped commits of the base branch. A merge with its files would revert them.
+    await merge(branch, Incoming(what=what, commit=onto, bases=bases, parents=(onto,)))
+    if fork not in earlier_forks:
+        await _merge_commit(branch, fork, f"`{base}`", message)
+
+
+async def _merge_commit(branch: ForgeBranch, commit: str, what: str, message: str) -> None:
+    head = await branch.checkout.view.head()
+    bases = await merge_bases(branch.checkout.view, head, commit)
+    await merge(
+        branch,
+        Incoming(what=what, commit=commit, bases=bases, parents=(head, commit), message=message),
     )
-    await merge(branch, incoming)
 
 
 async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
@@ -177,14 +188,7 @@ async def _settle_bases(branch: ForgeBranch, head: str, bases: list[str]) -> lis
     if not has_as_much_of_base or await paths_changed_by(view, lost):
         if shared == branch.tip:
             return bases
-        incoming = Incoming(
-            what=_OTHERS,
-            commit=shared,
-            bases=await merge_bases(view, head, shared),
-            parents=(head, shared),
-            message=f"Merge what others pushed to {branch.name}",
-        )
-        await merge(branch, incoming)
+        await _merge_commit(branch, shared, _OTHERS, f"Merge what others pushed to {branch.name}")
     return list(await independent(view, shared, *bases))
 
 
