@@ -96,7 +96,8 @@ class Trial:
         files, lines = self.on_remote()
         self.team.reviewer(self.command("theirs", move, REVIEWERS_MOVES[move]))
         files_now, lines_now = self.on_remote()
-        self.removed = (self.removed | files) - files_now
+        of_branch = {name for name in files if not name.startswith("base-")}
+        self.removed = (self.removed | of_branch) - files_now
         self.open_to_both |= lines - lines_now
 
     def base_moves(self):
