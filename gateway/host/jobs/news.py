@@ -14,6 +14,7 @@ from gateway.host.agent.prompt_text import quotation
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
+from gateway.host.workspace.catching_up import news_of_lag
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.changes.undo_log import LastWork
 from gateway.host.workspace.clones.plumbing import as_lines
@@ -44,6 +45,7 @@ async def news_for(context: JobContext) -> tuple[str, ...]:
             news.append(_change_of_checkout(workspace))
         elif has_moved:
             news.append(await _commits_taken_in(workspace, last_work.head))
+        news.append(news_of_lag(workspace.own_checkout, last_work))
     else:
         if last_work and has_moved:
             news.append(await _move_of_shared_checkout(workspace.repo, last_work.head, head))

@@ -36,6 +36,7 @@ from gateway.model.runner import Job, RunSpec
 log = structlog.get_logger()
 
 _LOOK_EVERY_SECONDS = 300
+_REMIND_EVERY_NS = 24 * 3_600 * 10**9
 _RECORD = "catching-up.json"
 _BEHIND = (
     "Your branch lacks the newest commits of its base branch. Where newer code could change your "
@@ -62,7 +63,8 @@ class _Look:
     at_ns: int
     facts: str = ""  # when these change, it is worth looking again
     pause_seconds: float = 0  # until a new session is worth another look
-    is_behind: bool = False
+    is_behind: bool = False  # and the agent is to hear of that
+    quiet_since_ns: int = 0  # when it last was to, or last was not behind
     in_the_way: list[str] = field(default_factory=list)  # the thread has been told of these files
     # Both are set from before the first file is written until the branch has moved.
     moving_from: str = ""
@@ -91,7 +93,8 @@ class CatchingUp:
         """Every job finishes a move that was cut short. Only a person's request begins one."""
         last = read_record(self._path, _Look)
         if is_new:
-            write_record(self._path, _Look(at_ns=time.time_ns(), facts=self._facts()))
+            now = time.time_ns()
+            write_record(self._path, _Look(at_ns=now, quiet_since_ns=now, facts=self._facts()))
         elif last and last.moving_to:
             with DirectoryLock(self._own.repo.root, exclusive=True) as lock:
                 await lock.acquire()
@@ -120,13 +123,20 @@ class CatchingUp:
             target, is_behind = await self._compare()
         except (HostError, ForgeError) as error:  # the turn goes on with the files as they are
             log.warning("a checkout was not compared with its base", error=str(error))
-        # Work under way is usually behind, which is worth saying once in each session.
-        is_worth_saying = bool(target) or self._spec.publishing.has_ended or not self._spec.sessions
+        # Work under way is usually behind, which is worth saying once a session, and once a day.
+        quiet_since_ns = last.quiet_since_ns if last and is_behind else started_ns
+        is_worth_saying = (
+            bool(target)
+            or self._spec.publishing.has_ended
+            or not self._spec.sessions
+            or started_ns - quiet_since_ns >= _REMIND_EVERY_NS
+        )
         look = _Look(
             at_ns=started_ns,
             facts=self._facts(),
             pause_seconds=pause_after((time.time_ns() - started_ns) / 10**9),
             is_behind=is_behind and is_worth_saying,
+            quiet_since_ns=started_ns if is_worth_saying else quiet_since_ns,
         )
         if target:
             await uninterrupted(self._begin_move(look, target, last.in_the_way if last else []))

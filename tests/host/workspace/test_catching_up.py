@@ -9,6 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from gateway.host.errors import HostError
+from gateway.host.workspace import catching_up
 from gateway.host.workspace.changes import checkpoints
 from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.git.branches import FETCH_SECONDS
@@ -48,8 +49,29 @@ async def test_a_checkout_follows_its_base_until_it_has_work(host, repo, kind):
     await finish(runner, turn_in(kind, repo))
     assert await turn_after_push("second") == (("own",), "second")
     assert "`README`" in agent.requests[-1].prompt
+    assert "lacks the newest" not in agent.requests[-1].prompt
     assert await turn_after_push("third") == ((), "second")
+    assert "lacks the newest" in agent.requests[-1].prompt
     assert await turn_after_push("fourth") == ((), "second")
+
+
+async def test_a_long_session_hears_once_a_day_that_it_is_behind(host, repo, monkeypatch):
+    monkeypatch.setattr(catching_up, "_LOOK_EVERY_SECONDS", 0)
+    agent = Scripted(shell("touch stray"), "b", "c", "d")
+    runner = await host(agent)
+    directory = (await finish(runner, turn_in("clone", repo))).directory
+    push_from_elsewhere(repo, f"echo new > README; {COMMIT} new; git push -q")
+
+    async def is_told():
+        session = AgentSession("claude", "claude-1")
+        await finish(runner, turn_in("clone", repo, sessions=(session,)))
+        return "lacks the newest" in agent.requests[-1].prompt
+
+    assert not await is_told()
+    record = Path(f"{directory}.host/catching-up.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"quiet_since_ns": 1}))
+    assert await is_told()
+    assert not await is_told()
 
 
 async def test_a_move_overwrites_no_file_that_git_does_not_show(host, repo):

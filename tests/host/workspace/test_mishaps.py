@@ -13,7 +13,17 @@ from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.locator import WorkspaceLocator
 from gateway.model.publishing import Repository
 from gateway.model.runner import AgentSession, Job
-from tests.host.scripted import ALLOW, Scripted, cut_short, finish, make_settings, sh, shell, spec
+from tests.host.scripted import (
+    ALLOW,
+    DENY,
+    Scripted,
+    cut_short,
+    finish,
+    make_settings,
+    sh,
+    shell,
+    spec,
+)
 from tests.host.workspace.test_clones import COMMIT, open_clone, push_from_elsewhere
 from tests.host.workspace.test_worktrees import task
 
@@ -46,6 +56,15 @@ async def test_a_thread_goes_on_after_the_workspace_is_cloned_afresh(host, repo,
     assert state.split("\n") == ["first", " M README", " D src/db/b.py", "?? more", "?? new", "own"]
     assert "theirs" not in (await finish(runner, task(job=Job.DIFF))).text
     assert not (await finish(runner, task())).notices
+
+
+async def test_a_channel_hears_nothing_of_the_worktree_of_a_denied_push(host, repo):
+    runner = await host(Scripted(shell("touch new")))
+    await finish(runner, spec())
+    await finish(runner, spec("Title", job=Job.PUBLISH), DENY)
+    sh(repo.parent, f"rm -rf {repo}; git clone -q remote.git {repo}")
+    outcome = await finish(runner, spec("Title", job=Job.PUBLISH), DENY)
+    assert "no changes" in outcome.text and not outcome.notices
 
 
 @pytest.mark.parametrize("is_clone", [False, True])

@@ -238,7 +238,8 @@ class WorktreePreparation:
         await return_to_nearest_commit(repo, known, tips=["HEAD", *default.refs])
         # It has no copy of its own of what the old repository held.
         await asyncio.to_thread(shutil.rmtree, self._turns, ignore_errors=True)
-        self._reporter.notice(_REATTACHED.format(main=self._main.root))
+        if not self._record.is_only_for_publishing:  # else nobody knows of this worktree
+            self._reporter.notice(_REATTACHED.format(main=self._main.root))
 
     async def _fill(self, repo: Repo) -> None:
         """Check out the files, and run the set-up command."""
