@@ -60,7 +60,7 @@ class Trial:
         self.numbers = itertools.count(1)
         self.story = []  # for the message of a failure
         self.removed = set()  # the files that the reviewer has taken off the branch
-        self.open_to_both = set()  # the reviewer took these off, and the agent may bring them back
+        self.open_to_both = set()  # these may end up on the branch or not
         self.earlier_heads = []
 
     async def run(self, rounds):
@@ -86,7 +86,10 @@ class Trial:
 
     def agent_moves(self):
         move = self.random.choice(list(AGENTS_MOVES))
+        before = self.in_checkout()
         sh(self.team.directory, self.command("ours", move, AGENTS_MOVES[move]))
+        if move == "pull":  # if the host never sees these on the remote, they count as ours
+            self.open_to_both |= self.in_checkout() - before
         if move in ("go back", "pull"):  # its own git may have brought back a file
             self.open_to_both |= self.removed & self.in_checkout()
             self.removed -= self.open_to_both
@@ -97,7 +100,7 @@ class Trial:
         self.team.reviewer(self.command("theirs", move, REVIEWERS_MOVES[move]))
         files_now, lines_now = self.on_remote()
         of_branch = {name for name in files if not name.startswith("base-")}
-        self.removed = (self.removed | of_branch) - files_now
+        self.removed = (self.removed | of_branch) - files_now - self.open_to_both
         self.open_to_both |= lines - lines_now
 
     def base_moves(self):
