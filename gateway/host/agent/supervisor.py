@@ -49,7 +49,7 @@ class CallSupervisor:
     """Makes a run's calls, one at a time, and acts on the events of each."""
 
     def __init__(self, context: AgentContext, fallbacks: Fallbacks) -> None:
-        self.budget = Budget(context.spec.budget_usd)
+        self.budget = _budget_left(context)
         self._context = context
         self._progress = context.progress
         self._fallbacks = fallbacks
@@ -170,6 +170,12 @@ class CallSupervisor:
 
     def _note_lost_login(self, backend: str, error: str) -> None:
         self._progress.login(Login(backend, refusal=error or "It gave no reason."))
+
+
+def _budget_left(context: AgentContext) -> Budget:
+    """The run may have had another supervisor before, as for a merge's conflicts."""
+    whole = context.spec.budget_usd
+    return Budget(None if whole is None else whole - context.progress.spent_usd)
 
 
 def _gate_for(context: AgentContext) -> ToolGate:

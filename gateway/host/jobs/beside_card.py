@@ -75,11 +75,9 @@ def _needs_to_write(context: JobContext, rounds: Rounds) -> bool:
 
 
 def _going_on(context: JobContext, driver: AgentDriver) -> RunSpec:
-    """In the session that has read the request, and with what is left of the budget."""
+    """In the session that has read the request."""
     spec = replace(context.spec, files=())
     if session := driver.session:
         others = [known for known in spec.sessions if known.backend != session.backend]
         spec = replace(spec, sessions=(*others, session))
-    if spec.budget_usd is not None:
-        spec = replace(spec, budget_usd=spec.budget_usd - context.progress.spent_usd)
     return spec

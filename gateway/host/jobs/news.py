@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
+from backends.text import clip
 from backends.types import Access
 from gateway.host.agent.prompt_text import quotation
 from gateway.host.errors import HostError
@@ -26,8 +29,30 @@ from gateway.text import one_line, printable_path, short_commit
 _MAX_COMMITS = 10
 _MAX_COMMIT_CHARS = 160
 _COLD_PATIENCE_SECONDS = 2  # for the remote, in a turn that has to start a session anyway
+_MAX_FAILURE_CHARS = 4_000
+
+
+@dataclass(frozen=True)
+class _FailedPush:
+    at_ns: int
+    reply: str
+
 
 _TOLD_OF_LAG_NS = Memo("told-of-lag", int)
+_FAILED_PUSH = Memo("failed-push", _FailedPush)
+
+
+@contextmanager
+def telling_agent_if_push_fails(context: JobContext) -> Iterator[None]:
+    """People will ask it to mend what they were shown, such as a hook's complaint."""
+    _FAILED_PUSH.drop(context)
+    try:
+        yield
+    except HostError as error:
+        with suppress(HostError):  # the first error matters more
+            failed = _FailedPush(time.time_ns(), clip(str(error), _MAX_FAILURE_CHARS))
+            _FAILED_PUSH.put(context, key=None, value=failed)
+        raise
 
 
 async def news_for(context: JobContext) -> tuple[str, ...]:
@@ -39,7 +64,7 @@ async def news_for(context: JobContext) -> tuple[str, ...]:
     head = workspace.head_at_a_glance()
     has_moved = bool(last_work and last_work.head and head and last_work.head != head)
 
-    news = [_undone_turns(workspace)]
+    news = [_undone_turns(workspace), _failed_push(context, last_work)]
     if workspace.own_checkout:
         if not last_work:
             news.append(_change_of_checkout(workspace))
@@ -64,6 +89,13 @@ def _undone_turns(workspace: Workspace) -> str:
         f"reverted, and those that you had created are gone: {list_paths(sorted(paths))}. "
         "Read them again before you rely on them, and do not redo that work unless you are asked."
     )
+
+
+def _failed_push(context: JobContext, last_work: LastWork | None) -> str:
+    failed = _FAILED_PUSH.get(context, key=None)
+    if not failed or not last_work or failed.at_ns < last_work.ended_ns:
+        return ""
+    return quotation("Since your last turn, publishing has failed, with this reply.", failed.reply)
 
 
 def _change_of_checkout(workspace: Workspace) -> str:

@@ -38,6 +38,8 @@ class Approval:
         remarks = [*reasons, *remarks_on(self._branch, plan)]
         if self._record:
             remarks.insert(0, "The branch changed after the last approval, and so has this push.")
+        elif self._was_allowed_in_earlier_run():
+            remarks.insert(0, "A restart came after the last approval, and nothing was pushed.")
         self.close()
         self._cards += 1
         request = await self._request(plan, remarks)
@@ -60,6 +62,10 @@ class Approval:
         if record := self._record:
             status = ToolStatus.DONE if self._branch.pushed_by_this_turn else ToolStatus.FAILED
             self._progress.record(replace(record, call=replace(record.call, status=status)))
+
+    def _was_allowed_in_earlier_run(self) -> bool:
+        earlier = self._branch.context.spec.interrupted or ()
+        return any(record.call.name == _NAME and record.verdict == "allowed" for record in earlier)
 
     async def _request(self, plan: Plan, remarks: Sequence[str]) -> PublishRequest:
         branch = self._branch

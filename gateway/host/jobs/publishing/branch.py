@@ -201,6 +201,8 @@ class ForgeBranch:
             return
         found = await pull_request.current(self.context, self.checkout, self.name)
         if not found or found.branch != self.name:
+            found = await self._unnoticed_ending()
+        if not found:
             return
         if found.state is not PullState.OPEN:
             self.ended = found
@@ -210,3 +212,15 @@ class ForgeBranch:
         else:
             self.pull_request = found
             self.ended = None
+
+    async def _unnoticed_ending(self) -> PullRequest | None:
+        """Of a pull request that the hub never knew, such as one that a person opened."""
+        publishing = self.context.spec.publishing
+        shared = self.record.shared
+        if not shared or (publishing.pull_request and publishing.branch == self.name):
+            return None
+        ended = await pull_request.last_ended(self.context, self.checkout, self.name)
+        if not ended:
+            return None
+        is_ours = ended.head == self._tips.get(self.name)
+        return ended if is_ours or await contains(self.checkout.view, shared, ended.head) else None

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 _CARRIED = (
     "These are this conversation's own changes, copied from the shared checkout, which keeps its "
-    "copy. After the push, the conversation has a checkout of its own."
+    "copy. Once they are pushed, the conversation works in a checkout of its own."
 )
 
 # A run after a kill must find the worktree as it was left, since its commit may have been pushed.

@@ -30,27 +30,52 @@ async def commit_all(branch: ForgeBranch, plan: Plan) -> str:
     repo = branch.checkout.repo
     if plan.holdback.squash_onto:
         await _take_back_our_commits(branch, plan)
+    staged = await _stage(repo, plan)
+    problem = await _commit_staged(branch, plan)
+    # A formatter's hook mends the files and then fails, so that people add them and try again.
+    if problem and await _stage(repo, plan) != staged:
+        problem = await _commit_staged(branch, plan)
+    if problem:
+        raise _refusal(repo, "git, or one of the repository's hooks, refused the commit", problem)
+    return await repo.query("rev-parse", "HEAD")
+
+
+async def _stage(repo: Repo, plan: Plan) -> str:
+    """Return the tree that the index holds afterwards."""
     await write(repo, "add", "--all")
     new_files = [change.path for change in plan.changes if change.before == ABSENT and change.saved]
     if new_files:  # they were approved, even if the agent has told its git to ignore them
         await _for_paths(repo, new_files, "add", "--force")
     if plan.holdback.paths:
         await _for_paths(repo, plan.holdback.paths, "reset", "--quiet")
+    return await write(repo, "write-tree")
 
+
+async def _commit_staged(branch: ForgeBranch, plan: Plan) -> str | None:
+    """Return how it failed, if it did."""
+    repo = branch.checkout.repo
     comparison = await repo.run("diff-index", "--cached", "--quiet", "HEAD", "--")
     has_staged_changes = bool(comparison.returncode)
-    if has_staged_changes:
-        await repo.git(
-            "commit",
-            "--quiet",
-            "--cleanup=whitespace",
-            "--file=-",
-            hooks=True,
-            writable=repo.history_paths,
-            env=await identity_variables(repo),
-            stdin=_message(branch, plan).encode(),
-        )
-    return await repo.query("rev-parse", "HEAD")
+    if not has_staged_changes:
+        return None
+    completed = await repo.run(
+        "commit",
+        "--quiet",
+        "--cleanup=whitespace",
+        "--file=-",
+        hooks=True,
+        writable=repo.history_paths,
+        env=await identity_variables(repo),
+        stdin=_message(branch, plan).encode(),
+    )
+    return failure(completed)
+
+
+def _refusal(repo: Repo, what_happened: str, problem: str) -> HostError:
+    return HostError(
+        f"Nothing was pushed: {what_happened}. Ask the agent to mend that, and send `!pr` again.\n"
+        f"{repo.commands.quote(problem)}"
+    )
 
 
 def _message(branch: ForgeBranch, plan: Plan) -> str:
@@ -98,4 +123,4 @@ async def run_pre_push_hook(branch: ForgeBranch, name: str, commit: str) -> None
         stdin=f"{local_ref} {commit} refs/heads/{name} {remote_commit}\n".encode(),
     )
     if problem := failure(completed):
-        raise HostError(f"The pre-push hook refused the push:\n{repo.commands.quote(problem)}")
+        raise _refusal(repo, "the pre-push hook refused", problem)

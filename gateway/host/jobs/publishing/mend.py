@@ -11,7 +11,6 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED, answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.budget import with_budget_left
 from gateway.host.jobs.publishing.history import contains
 from gateway.host.jobs.publishing.planning.check import check_result, note_passed
 from gateway.host.jobs.publishing.planning.own_work import own_work
@@ -98,7 +97,7 @@ async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
     if is_only_a_conflict and not tickets:
         outcome = Outcome(text=f"The work has no conflict with `{branch.default.name}` now.")
     else:
-        spec = replace(with_budget_left(context), tickets=tuple(tickets))
+        spec = replace(context.spec, tickets=tuple(tickets))
         began_ns = time.time_ns()
         outcome = await answer(replace(context, spec=spec))
         if not outcome.is_error and not outcome.stopped:

@@ -23,6 +23,7 @@ from gateway.text import escaped, one_line
 log = structlog.get_logger()
 
 _MAX_REASON_CHARS = 400
+_HOW_TO_FOLLOW = "Once it is open, send `!pr` again to have it followed."
 _NO_FORGE = "The remote is on no GitHub, Gitea or Forgejo server that is set up here."
 
 # Put before the forge is asked, so that a run after a kill knows the pull request as the turn's.
@@ -50,6 +51,18 @@ async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> Pu
         if not project:
             return known
         return await context.forges.of(project).find(project, branch) or known
+    except ForgeError as error:
+        log.warning("could not look up a pull request", error=str(error))
+        return None
+
+
+async def last_ended(context: JobContext, checkout: OwnCheckout, branch: str) -> PullRequest | None:
+    """From a branch of this name, which may have been someone else's at the time."""
+    try:
+        project = await _project(context, await _remote_urls(checkout))
+        if not project:
+            return None
+        return await context.forges.of(project).find(project, branch, ended=True)
     except ForgeError as error:
         log.warning("could not look up a pull request", error=str(error))
         return None
@@ -94,6 +107,7 @@ async def _update(
     if chosen_title(context.spec) and proposal.title != pull_request.title:
         try:
             await forge.retitle(link, proposal.title)
+            sentence = f"Retitled {link.url}"
         except ForgeError as error:
             sentence += f"\nIts title could not be changed. {_reason(context, error)}"
     return Opened(link, False, sentence)
@@ -116,7 +130,7 @@ def _after_failure(
     if publishing.pull_request and publishing.branch == branch:
         link = publishing.pull_request
         return Opened(link, False, f"That is the branch of {link.url}\n{reason}")
-    return _left_to_people(urls, branch, base, reason)
+    return _left_to_people(urls, branch, base, f"{reason} {_HOW_TO_FOLLOW}")
 
 
 def _left_to_people(urls: list[str], branch: str, base: str, reason: str) -> Opened:

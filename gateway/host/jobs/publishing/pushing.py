@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from gateway.host.errors import HostError
+from gateway.host.jobs.news import telling_agent_if_push_fails
 from gateway.host.jobs.publishing.approval import Approval
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
@@ -31,7 +32,7 @@ class Declined:
 async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | NothingNew | Declined:
     """Return the plan once it is pushed. `branch` has just had its `look`."""
     stop = branch.context.progress.stop
-    with closing(Approval(branch)) as approval:
+    with closing(Approval(branch)) as approval, telling_agent_if_push_fails(branch.context):
         for _ in range(MAX_ROUNDS):
             if fix and not (branch.tip and branch.name == branch.context.spec.publishing.branch):
                 return Declined("Nothing was pushed: the pull request or its branch has ended.")

@@ -14,8 +14,8 @@ from gateway.host.jobs.prompt import STOPPED
 from gateway.host.jobs.publishing.approval import record_covered_push
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import changes_between
-from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, has_pull_request
-from gateway.host.jobs.publishing.proposal.writer import chosen_title, plain_title, propose
+from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan
+from gateway.host.jobs.publishing.proposal.writer import chosen_title, plain_title
 from gateway.host.jobs.publishing.pull_request import Opened, open_or_update
 from gateway.host.workspace.changes.diffstat import changed_paths, diffstat
 from gateway.interrupt import Interrupted
@@ -86,7 +86,7 @@ async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcom
         opened = Opened(found.link, False, f"The pull request is {found.link.url}")
     else:
         async with context.progress.stop.scope():
-            opened = await _open(branch, branch.name, await _proposal_for_pushed_work(branch))
+            opened = await _open(branch, branch.name, _proposal_for_pushed_work(branch))
     text = paragraphs(
         f"There is nothing new to push to `{branch.name}`. {opened.sentence}", remarks
     )
@@ -111,16 +111,14 @@ def _remarks(branch: ForgeBranch, further: Sequence[str]) -> str:
     return " ".join([*dict.fromkeys(branch.remarks), *further])
 
 
-async def _proposal_for_pushed_work(branch: ForgeBranch) -> Proposal:
-    """The text that was approved with the push, if we have it."""
+def _proposal_for_pushed_work(branch: ForgeBranch) -> Proposal:
+    """The text that was approved with the push, if we have it. No card shows this one."""
     context = branch.context
     latest = branch.record.latest
     if latest:
         title = plain_title(context) if chosen_title(context.spec) else latest.title
         return Proposal(title, latest.description)
-    if has_pull_request(branch):
-        return Proposal(plain_title(context), "")
-    return await propose(context, await context.workspace.pending_changes())
+    return Proposal(plain_title(context), "")
 
 
 async def _open(branch: ForgeBranch, name: str, proposal: Proposal) -> Opened:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.model.forge import PullRequestLink
 from gateway.model.runner import Job
 from tests.forge.rigs import OWNER
 from tests.host.jobs.publishing.team import BRANCH, COMMIT, Team
@@ -50,15 +51,49 @@ async def test_after_a_merge_only_newer_work_is_published(gitea, host, work, kin
         assert (await team.ship("touch d")).published.pull_request == second.pull_request
 
 
+async def pushed_with_none_opened(gitea, team, project, command):
+    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": False})
+    assert not (await team.ship(command)).published.pull_request
+    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": True})
+
+
+def open_by_hand(gitea, project):
+    fields = {"head": BRANCH, "base": "main", "title": "By hand"}
+    return PullRequestLink(project, gitea.call(OWNER, "POST", project, "pulls", fields)["number"])
+
+
+async def test_a_pull_request_that_we_never_knew_of_was_merged(gitea, host, work):
+    team, project = team_on(gitea, host, work, "worktree")
+    await pushed_with_none_opened(gitea, team, project, "touch a")
+    link = open_by_hand(gitea, project)
+    gitea.merge(link, "squash")
+
+    nothing = await team.pr()
+    assert f"{link.url} was merged" in nothing.text and not nothing.published
+    second = (await team.ship("touch b")).published
+    assert second.branch != BRANCH and commits_of(work, second.branch) == ["Work", "b"]
+
+
+async def test_an_older_pull_request_from_a_branch_of_that_name_is_not_ours(gitea, host, work):
+    team, project = team_on(gitea, host, work, "worktree")
+    other = gitea.writers_url(project)
+    sh(work.parent, f"git clone -q {other} other; cd other; touch x; {COMMIT} x")
+    sh(work.parent / "other", f"git push -q origin HEAD:{BRANCH}")
+    gitea.merge(open_by_hand(gitea, project), "squash")
+    gitea.call(OWNER, "DELETE", project, f"branches/{BRANCH}")
+
+    await pushed_with_none_opened(gitea, team, project, "touch a")
+    published = (await team.pr()).published
+    assert published.is_new and commits_of(work, published.branch) == ["Work", "a"]
+
+
 async def test_a_pull_request_is_opened_late_retitled_and_made_anew(gitea, host, work):
     team, project = team_on(gitea, host, work, "worktree")
-    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": False})
-    assert not (await team.ship("touch a")).published.pull_request
-    gitea.call(OWNER, "PATCH", project, "", {"has_pull_requests": True})
+    await pushed_with_none_opened(gitea, team, project, "touch a")
     link = (await team.pr()).published.pull_request
     assert not team.cards
 
-    assert link.url in (await team.pr(title="Better")).text and not team.cards
+    assert f"Retitled {link.url}" in (await team.pr(title="Better")).text and not team.cards
     assert gitea.call(OWNER, "GET", project, f"pulls/{link.number}")["title"] == "Better"
 
     await team.work("touch b")

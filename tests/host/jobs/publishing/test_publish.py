@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from backends.types import ToolKind, ToolState
 from gateway.host.jobs.publishing.remote import Remote
 from gateway.model.publishing import Publishing
-from gateway.model.runner import Constraints, Job
+from gateway.model.runner import Constraints, Job, ToolRecord
 from tests.host.jobs.publishing.team import BRANCH, COMMIT
 from tests.host.scripted import ALLOW, DENY, finish, is_hanging, outcome_of, sh, then_hang, until
 from tests.host.workspace.test_worktrees import remote_branches, script
@@ -316,6 +317,35 @@ async def test_the_copy_of_a_commit_that_a_reviewer_takes_back_is_not_pushed(tea
     await team.work("touch b; git add b; git commit -q --amend -m amended")
     await team.pr(meanwhile=lambda: team.reviewer("git reset -q --hard HEAD^"))
     assert team.files() == ["a", "b"] and "theirs" not in team.log()
+
+
+async def test_a_hook_that_formats_and_fails_is_given_a_second_try(team):
+    team.fields = {}  # in the shared checkout, where each `!pr` starts from a new copy
+    await team.work("echo untidy > a")
+    script(team.repo / ".git/hooks/pre-commit", "grep -qx tidy a || { echo tidy > a; false; }")
+    assert (await team.pr()).published
+    assert team.remote(f"show {BRANCH}:a") == "tidy"
+
+
+@pytest.mark.parametrize("hook", ["pre-commit", "pre-push"])
+async def test_the_agent_is_told_once_why_a_hook_refused(team, hook):
+    await team.work("touch a")
+    script(team.repo / ".git/hooks" / hook, "echo Line too long; false")
+    refused = await team.pr()
+    assert refused.text.startswith("Nothing was pushed") and "hook" in refused.text
+    assert "Line too long" in refused.text and str(team.repo.parent) not in refused.text
+
+    await team.work("touch b")
+    assert "Line too long" in team.agent.requests[-1].prompt
+    await team.work("touch c")
+    assert "Line too long" not in team.agent.requests[-1].prompt
+
+
+async def test_a_second_card_says_that_a_restart_spent_the_first(team):
+    await team.work("touch a")
+    allowed = ToolRecord(ToolState(id="publish", name="Publish", kind=ToolKind.OTHER), "allowed")
+    await team.pr(interrupted=(allowed,))
+    assert "restart" in team.cards[0].remarks[0]
 
 
 async def test_a_hook_cannot_add_a_file_that_the_card_did_not_show(team):

@@ -15,7 +15,6 @@ from gateway.host.agent.prompt_text import TITLE_FORM
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
-from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
 from gateway.host.jobs.publishing.proposal.template import pull_request_template
 from gateway.host.jobs.publishing.proposal.text import as_description, as_title, read_proposal
 from gateway.host.workspace.changes.change import Change
@@ -86,8 +85,6 @@ def plain_title(context: JobContext) -> str:
 async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: bool) -> Proposal:
     """What it wrote, masked."""
     spec = _writers_spec(context)
-    if is_used_up(spec):
-        raise _NotWritten(USED_UP)
     context.progress.step("Describing the changes")
     assignment = Assignment(
         text=_FOR_UPDATE if is_update else _FOR_PULL_REQUEST,
@@ -104,7 +101,7 @@ async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: 
     await context.progress.regain_slot()
 
     if result.is_error:
-        raise _NotWritten(f"The agent failed: {result.response_text}")
+        raise _NotWritten(f"The agent wrote none: {result.response_text}")
     answer = await asyncio.to_thread(context.masker.mask, result.response_text)
     written = read_proposal(answer)
     if not written or _only_repeats(written.title, assignment):
@@ -119,7 +116,7 @@ def _only_repeats(title: str, assignment: Assignment) -> bool:
 
 def _writers_spec(context: JobContext) -> RunSpec:
     """The call must stay out of the conversation's session."""
-    spec = with_budget_left(context)
+    spec = context.spec
     access = spec.access.within(Access.READ_ONLY)
     return replace(spec, access=access, sessions=(), interrupted=None, answers=())
 

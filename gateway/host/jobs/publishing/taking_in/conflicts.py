@@ -11,7 +11,6 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.budget import USED_UP, is_used_up, with_budget_left
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.contracts.contract import MAX_FILE_TICKETS
 from gateway.host.workspace.git.repo import Repo
@@ -93,9 +92,7 @@ def _ticket(context: JobContext, number: int, path: str, is_marked: bool) -> Rep
 
 async def _ask_agent(context: JobContext, what: str, tickets: Sequence[RepairTicket]) -> Outcome:
     """It is held to the operator's globs. The check comes later, when the merge is complete."""
-    spec = with_budget_left(context)
-    if is_used_up(spec):
-        return Outcome(text=USED_UP, is_error=True)
+    spec = context.spec
     spec = replace(
         spec,
         turn_id=merge_turn_id(spec.turn_id),
