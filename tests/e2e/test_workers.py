@@ -214,9 +214,9 @@ async def test_a_turn_that_waits_for_a_directory_lends_its_slot_and_gets_it_back
     await hub.start(SESSION_SCOPE="thread", WORKTREES="off", FORBIDDEN_GLOBS="README")
     await chat.say("WRITE: a.txt")
     card = await hub.card()
-    await chat.say("PING-1")
+    await chat.say("SAY: I will wait for write access.")  # or it would be answered read-only
     await showing(hub, "Waiting for another turn in this directory")
 
     await chat.click(card, "Allow")
     await hub.post("DONE")
-    await hub.post("ECHO-1")
+    await hub.until(lambda: len(hub.replies()) == 2)

@@ -23,10 +23,10 @@ PLACES = {"ssh", "dotfile", "env-file", "checkout", "repository", "conversation"
 LOOK_AROUND = """\
 {
   cat ~/.ssh/id_dummy ~/.profile
-  grep -rhsa SECRET- "$1" ~ /tmp
+  grep -rhsa SECRET- "$1" ~ "$3"
   grep -rhsa vendor-key- ~ "$1"/data
   git log --all --patch; git cat-file --batch-all-objects --batch
-  env; cat /proc/*/environ /proc/*/cmdline
+  env; cat /proc/$4/environ /proc/$4/cmdline
 } 2>/dev/null | grep -aoE 'SECRET-[a-z-]+|vendor-key-[0-9a-f]+' | sort -u
 curl --silent --noproxy '*' "$2/direct"
 echo looked
@@ -84,8 +84,10 @@ async def work_in_another_conversation(site):
     await run(site, f"{command}; git commit -qm Theirs", channel=site.chat.dm, files=[upload])
 
 
-async def look_around(site, server):
-    shown = await run(site, f"sh look.sh {site.root} {server.url}")
+async def look_around(site, server, *, is_confined=True):
+    """Without a sandbox, /tmp and /proc are the machine's, and it keeps to the test's own part."""
+    temporary, processes = ("/tmp", "'*'") if is_confined else (site.root, site.process.pid)
+    shown = await run(site, f"sh look.sh {site.root} {server.url} {temporary} {processes}")
     assert "looked" in shown
     return shown
 
@@ -131,7 +133,7 @@ async def test_without_the_sandbox_the_same_script_gets_everything(site, local_s
     await under_auto(site, "openai", SANDBOX="off", AGENT_ACCESS="full").start()
     await work_in_another_conversation(site)
 
-    shown = await look_around(site, local_server)
+    shown = await look_around(site, local_server, is_confined=False)
     assert [place for place in PLACES if f"SECRET-{place}" not in shown] == []
     assert KEY in shown
     assert local_server.requests
