@@ -1,5 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist worksteal -rfEs
+# One more than there are cores, since the slow tests spend a third of their time waiting.
+SLOW_WORKERS = $(shell $(BIN)/python -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: run test quick-tests test-all lint tools bench lock
 
@@ -14,7 +16,7 @@ quick-tests: .venv/.dev
 	$(PYTEST) -n 3 -m "not slow" $(ARGS)
 
 test-all: test tools
-	$(PYTEST) -n auto --maxprocesses 8 -m slow $(ARGS)
+	$(PYTEST) -n $(SLOW_WORKERS) -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
