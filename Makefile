@@ -1,6 +1,6 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist worksteal -rfEs
-# One more than there are cores, since the slow tests spend a third of their time waiting.
+# One more than there are cores, since the slow tests spend part of their time waiting.
 SLOW_WORKERS = $(shell $(BIN)/python -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: run test quick-tests test-all lint tools bench lock
