@@ -33,6 +33,10 @@ class Publishing:
     covered_fixes: int = 0  # how many fixes an approval lets the agent push unasked
     is_covered: bool = False  # this run is one of those fixes
 
+    def pull_request_of(self, branch: str) -> PullRequestLink | None:
+        """The one that the hub knows for this branch, if any."""
+        return self.pull_request if branch == self.branch else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class PublishRequest:

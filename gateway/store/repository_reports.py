@@ -55,7 +55,7 @@ def by_repository(db: Sql, since: str, until: str = "9999") -> list[RepositorySp
 
 # A conversation's time in a repository is shared out among its pull requests there, so that no turn
 # counts twice. The newest one's share ends with it. An earlier one's ends at its last push, since
-# what came after that went into the next one.
+# what came after that went into the next one. The newest has no `lead`, so there `min` is NULL.
 _IN_TURN = "PARTITION BY conversation, repository ORDER BY first_pushed_at, id"
 _MERGED = f"""
     WITH ends AS (

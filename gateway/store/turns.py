@@ -116,7 +116,7 @@ def start_of_last_answered_request(db: Sql, conversation: str) -> int:
 
 
 def has_changed_files_for_channel(db: Sql, thread: Place) -> bool:
-    """Whether a request in this thread did, while it was part of its channel's conversation."""
+    """Whether a request changed files while this thread was part of its channel's conversation."""
     query = (
         "SELECT 1 FROM turns WHERE conversation = ? AND answer IS NOT NULL"
         " AND thread = ? AND changed != '[]'"

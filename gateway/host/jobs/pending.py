@@ -5,8 +5,8 @@ from __future__ import annotations
 from gateway.forge.interface import PullState
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing import pull_request
-from gateway.host.jobs.publishing.history import contains
 from gateway.host.workspace.changes.change import Change
+from gateway.host.workspace.git.branches import contains
 from gateway.host.workspace.push_record import read_push_record
 
 

@@ -24,7 +24,7 @@ from gateway.host.workspace.changes.undo_log import LastWork, UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.mirror import pause_after
 from gateway.host.workspace.filling.move import Move, open_move
-from gateway.host.workspace.git.branches import current_branch, fetch_branches, newer_of
+from gateway.host.workspace.git.branches import contains, current_branch, fetch_branches, newer_of
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.push_record import PushRecord, read_push_record, write_push_record
@@ -63,8 +63,8 @@ class _Look:
     at_ns: int
     facts: str = ""  # when these change, it is worth looking again
     pause_seconds: float = 0  # until a new session is worth another look
-    is_behind: bool = False  # and the agent is to hear of that
-    quiet_since_ns: int = 0  # when it last was to, or last was not behind
+    is_behind: bool = False  # set only if the agent should be told so
+    quiet_since_ns: int = 0  # the latest look that set `is_behind`, or found the checkout current
     in_the_way: list[str] = field(default_factory=list)  # the thread has been told of these files
     # Both are set from before the first file is written until the branch has moved.
     moving_from: str = ""
@@ -156,11 +156,11 @@ class CatchingUp:
         default = await own.default_branch()
         tip = trusted_tip or await own.view.commit_of(await newer_of(own.view, default))
         head = await own.view.head()
-        if await self._contains(head, tip):
+        if await contains(own.view, head, tip):
             return "", False
         may_move = (
             trusted_tip
-            and (await self._contains(tip, head) or await self._was_merged(head, tip))
+            and (await contains(own.view, tip, head) or await self._was_merged(head, tip))
             # Someone may have worked there while we waited for the remote.
             and await self._is_at_rest()
             and await own.view.head() == head
@@ -210,22 +210,24 @@ class CatchingUp:
 
     async def _was_merged(self, head: str, tip: str) -> bool:
         """Whether the base has all the branch's work under other commit ids, as after a squash."""
+        view = self._own.view
         publishing = self._spec.publishing
         link = publishing.pull_request
         if link and not publishing.has_ended:
             return False
-        if await has_its_changes(self._own.view, tip, head):
+        if await has_its_changes(view, tip, head):
             return True
 
         # A reviewer may have changed the work before it was merged, and then only the forge knows.
         pushes = read_push_record(self._own.host_files)
-        if not link or not pushes.shared or not await self._contains(pushes.shared, head):
+        if not link or not pushes.shared or not await contains(view, pushes.shared, head):
             return False
         default = await self._own.default_branch()
-        if not await self._contains(tip, default.refs[-1]):  # the operator's copy has gone its way
+        # `tip` may be the operator's own copy of the base, which can lack the remote's merge.
+        if not await contains(view, tip, default.refs[-1]):
             return False
         ended = await self._forges.of(link.project).get(link)
-        was_pushed_too_late = head != ended.head and await self._contains(head, ended.head)
+        was_pushed_too_late = head != ended.head and await contains(view, head, ended.head)
         is_ours = (ended.branch, ended.base) == (pushes.branch, default.name)
         return ended.state is PullState.MERGED and is_ours and not was_pushed_too_late
 
@@ -267,7 +269,7 @@ class CatchingUp:
 
     async def _complete(self, move: Move, look: _Look, *, keep: list[str]) -> None:
         await move.write_files(keep=keep)
-        if not await self._contains(look.moving_to, look.moving_from):
+        if not await contains(self._own.view, look.moving_to, look.moving_from):
             self._leave_pushed_branch()
         await move.move_branch()
         self._note(replace(look, is_behind=False, moving_from="", moving_to=""))
@@ -287,7 +289,3 @@ class CatchingUp:
             ended_branches=tuple(sorted(names - {""})), stale_submodules=pushes.stale_submodules
         )
         write_push_record(own.host_files, left)
-
-    async def _contains(self, commit: str, ancestor: str) -> bool:
-        comparison = await self._own.view.run("merge-base", "--is-ancestor", ancestor, commit)
-        return comparison.returncode == 0

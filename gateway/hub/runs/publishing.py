@@ -8,6 +8,7 @@ from gateway.model.runner import Quote, RepairTicket, ticket_place
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
 from gateway.store import blockers, conversations, fixes, pull_requests, ties, turns
+from gateway.store.conversations import Conversation
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
@@ -27,15 +28,15 @@ def publishing_for(db: Sql, settings: Settings, turn: Turn) -> Publishing:
     )
 
 
-def unseen_blockers(db: Sql, turn: Turn, backend: str) -> tuple[Quote, ...]:
+def unseen_blockers(db: Sql, conversation: Conversation, backend: str) -> tuple[Quote, ...]:
     """Those that the thread was told of, so that a person can ask about one in their own words."""
-    link = conversations.get(db, turn.conversation).pull_request
+    link = conversation.pull_request
     follow = pull_requests.find(db, link) if link else None
-    if not follow or pull_requests.publishing_turn(db, follow).conversation != turn.conversation:
+    if not follow or pull_requests.publishing_turn(db, follow).conversation != conversation.key:
         return ()
     since = 0
-    if backend in conversations.sessions(db, turn.conversation):
-        since = turns.start_of_last_answered_request(db, turn.conversation)
+    if backend in conversations.sessions(db, conversation.key):
+        since = turns.start_of_last_answered_request(db, conversation.key)
     author = f"pull request {follow.link.number}"
     return tuple(
         Quote(author, _ticket_with_place(ticket), by_guest=True)

@@ -42,7 +42,7 @@ def stored_spec(
         job=job,
         host=conversation.host,
         author=turn.requester_name,
-        context=unseen_blockers(db, turn, backend) if job is Job.PROMPT else (),
+        context=unseen_blockers(db, conversation, backend) if job is Job.PROMPT else (),
         tickets=turn.tickets,
         about_turn=turn.text if _is_button_of_answer(turn, job) else "",
         own_turns=_own_turns(db, turn, job, is_admin),

@@ -11,9 +11,9 @@ from gateway.forge.interface import PullRequest, PullState
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing import pull_request
-from gateway.host.jobs.publishing.history import commits_of, contains, has_commit, merge_bases
+from gateway.host.jobs.publishing.history import commits_of, has_commit, merge_bases
 from gateway.host.jobs.publishing.remote import Remote
-from gateway.host.workspace.git.branches import DefaultBranch
+from gateway.host.workspace.git.branches import DefaultBranch, contains
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.push_record import (
     Push,
@@ -215,12 +215,14 @@ class ForgeBranch:
 
     async def _unnoticed_ending(self) -> PullRequest | None:
         """Of a pull request that the hub never knew, such as one that a person opened."""
-        publishing = self.context.spec.publishing
         shared = self.record.shared
-        if not shared or (publishing.pull_request and publishing.branch == self.name):
+        if not shared or self.context.spec.publishing.pull_request_of(self.name):
             return None
         ended = await pull_request.last_ended(self.context, self.checkout, self.name)
         if not ended:
             return None
-        is_ours = ended.head == self._tips.get(self.name)
-        return ended if is_ours or await contains(self.checkout.view, shared, ended.head) else None
+        # Someone else's branch may have had this name before, so its commit must be one of ours.
+        is_branch_tip = ended.head == self._tips.get(self.name)
+        if is_branch_tip or await contains(self.checkout.view, shared, ended.head):
+            return ended
+        return None

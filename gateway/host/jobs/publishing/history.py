@@ -6,21 +6,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from gateway.host.workspace.changes.change import ABSENT, Change, Entry, read_raw_diff
+from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, Repo, nul_terminated
 
 
 async def has_commit(repo: Repo, commit: str) -> bool:
     return bool(commit and await repo.commit_of(f"{commit}^{{commit}}"))
-
-
-async def contains(repo: Repo, tip: str, commit: str) -> bool:
-    """Whether `commit` is `tip`, or is in its history."""
-    if not tip or not commit:
-        return False
-    if tip == commit:
-        return True
-    comparison = await repo.run("merge-base", "--is-ancestor", commit, tip)
-    return comparison.returncode == 0
 
 
 async def merge_bases(repo: Repo, tip: str, *others: str) -> list[str]:
@@ -48,7 +39,7 @@ async def messages_of(repo: Repo, commits: Sequence[str]) -> list[str]:
     if not commits:
         return []
     options = ("--no-walk=unsorted", "--stdin", "--no-show-signature", "-z", "--format=%B")
-    listing = await repo.git("log", *options, stdin="\n".join(commits).encode())
+    listing = await repo.git("log", *options, stdin=as_lines(commits))
     return listing.decode(errors="replace").split("\0")[:-1]
 
 
@@ -57,8 +48,7 @@ async def paths_changed_by(repo: Repo, commits: Sequence[str]) -> list[str]:
     if not commits:
         return []
     options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
-    listed = "".join(f"{commit}\n" for commit in commits)
-    listing = await repo.git("diff-tree", *options, stdin=listed.encode())
+    listing = await repo.git("diff-tree", *options, stdin=as_lines(commits))
     return [path for path in os.fsdecode(listing).split("\0") if path]
 
 

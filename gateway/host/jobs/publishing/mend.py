@@ -11,7 +11,6 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED, answer
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.history import contains
 from gateway.host.jobs.publishing.planning.check import check_result, note_passed
 from gateway.host.jobs.publishing.planning.own_work import own_work
 from gateway.host.jobs.publishing.planning.plan import NothingNew
@@ -20,6 +19,7 @@ from gateway.host.jobs.publishing.report import report_push
 from gateway.host.jobs.publishing.taking_in.cases import merge_base_branch, take_in
 from gateway.host.jobs.publishing.taking_in.conflicts import merge_turn_id
 from gateway.host.workspace.contracts.contract import can_write
+from gateway.host.workspace.git.branches import contains
 from gateway.host.workspace.push_record import Fix
 from gateway.interrupt import Interrupted
 from gateway.model.runner import Outcome, RepairTicket

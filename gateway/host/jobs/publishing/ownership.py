@@ -50,7 +50,7 @@ async def lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
 
 
 def remember_copy(branch: ForgeBranch, original: str, copy: str) -> None:
-    """After a conflict or a squash, a copy does not change the lines that would identify it."""
+    """A copy that had a conflict, or was squashed, cannot be recognised by its changed lines."""
     branch.store(replace(branch.record, copies={**branch.record.copies, original: copy}))
 
 

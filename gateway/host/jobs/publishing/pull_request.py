@@ -125,10 +125,8 @@ def _body(context: JobContext, description: str) -> str:
 def _after_failure(
     context: JobContext, urls: list[str], branch: str, base: str, error: ForgeError
 ) -> Opened:
-    publishing = context.spec.publishing
     reason = _reason(context, error)
-    if publishing.pull_request and publishing.branch == branch:
-        link = publishing.pull_request
+    if link := context.spec.publishing.pull_request_of(branch):
         return Opened(link, False, f"That is the branch of {link.url}\n{reason}")
     return _left_to_people(urls, branch, base, f"{reason} {_HOW_TO_FOLLOW}")
 

@@ -11,7 +11,6 @@ from gateway.host.jobs.publishing.approval import Approval
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
 from gateway.host.jobs.publishing.cover import reasons_in_commits, reasons_to_ask
-from gateway.host.jobs.publishing.history import contains
 from gateway.host.jobs.publishing.ownership import remember_new_commits
 from gateway.host.jobs.publishing.planning.holdback import insist_on_approved
 from gateway.host.jobs.publishing.planning.own_work import own_work
@@ -19,6 +18,7 @@ from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, make_pl
 from gateway.host.jobs.publishing.signing import signed
 from gateway.host.jobs.publishing.taking_in.cases import take_in
 from gateway.host.workspace.filling.large_files import upload_large_files
+from gateway.host.workspace.git.branches import contains
 from gateway.host.workspace.push_record import Fix, Push
 
 MAX_ROUNDS = 5  # each but the first means that someone else was quicker

@@ -46,7 +46,7 @@ def store_of(layout: DataLayout, repo: Repo) -> Path:
     is_worktree = repo.git_dir != repo.common_dir
     if is_worktree and repo.commands.confine:
         return layout.large_files_of(repo.root)
-    return repo.common_dir / "lfs"
+    return repo.common_dir / _STORE
 
 
 async def fill_large_files(repo: Repo, origin: Origin, cache: Path, store: Path) -> None:
@@ -54,7 +54,7 @@ async def fill_large_files(repo: Repo, origin: Origin, cache: Path, store: Path)
     _insist_on_git_lfs(repo)
     if not await repo.query("config", "filter.lfs.clean"):
         raise HostError("Git does not know of git-lfs here. Run `git lfs install` on the host.")
-    if store != origin.source.checkout.common_dir / "lfs":
+    if store != origin.source.checkout.common_dir / _STORE:
         await delete_tree(store)  # a hook may have left links in it
     store.mkdir(exist_ok=True)
 
@@ -100,7 +100,7 @@ async def upload_large_files(
         outgoing = scratch / _STORE
         # The others came with someone else's commits, so the server has them.
         ours: set[str] = set()
-        for store in {store_of(layout, repo), repo.common_dir / "lfs"}:
+        for store in {store_of(layout, repo), repo.common_dir / _STORE}:
             ours.update(await asyncio.to_thread(_copy_from_checkout, ids - ours, store, outgoing))
         online = await _connect(origin)
         for object_id in sorted(ours):

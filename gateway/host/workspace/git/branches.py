@@ -66,13 +66,22 @@ def current_branch(repo: Repo) -> str:
     return "" if name in (head, _HEAD_IS_IN_A_REFTABLE) else name
 
 
+async def contains(repo: Repo, tip: str, commit: str) -> bool:
+    """Whether `commit` is `tip`, or is in its history."""
+    if not tip or not commit:
+        return False
+    if tip == commit:
+        return True
+    comparison = await repo.run("merge-base", "--is-ancestor", commit, tip)
+    return comparison.returncode == 0
+
+
 async def newer_of(repo: Repo, default: DefaultBranch) -> str:
     """The remote's default branch, unless the local one has commits that it lacks."""
     # If the default branch exists on one side only, these two are the same.
     local_ref = default.refs[0]
     remote_ref = default.refs[-1]
-    comparison = await repo.run("merge-base", "--is-ancestor", local_ref, remote_ref)
-    local_is_behind = comparison.returncode == 0
+    local_is_behind = await contains(repo, remote_ref, local_ref)
     return remote_ref if local_is_behind else local_ref
 
 

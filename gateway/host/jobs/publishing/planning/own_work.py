@@ -10,12 +10,12 @@ from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import (
     changes_between,
     commits_of,
-    contains,
     merge_bases,
     paths_changed_by,
 )
 from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.changes.checkpoints import Checkpoint
+from gateway.host.workspace.git.branches import contains
 from gateway.host.workspace.git.repo import Repo
 
 

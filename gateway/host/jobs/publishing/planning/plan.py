@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gateway.forge.interface import Proposal, PullState
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.history import commits_of, contains, messages_of
+from gateway.host.jobs.publishing.history import commits_of, messages_of
 from gateway.host.jobs.publishing.planning.check import CheckReport, check_result
 from gateway.host.jobs.publishing.planning.holdback import Holdback, hold_back
 from gateway.host.jobs.publishing.planning.names import free_branch_name
@@ -22,6 +22,7 @@ from gateway.host.jobs.publishing.proposal.writer import (
 )
 from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.changes.diffstat import diffstat
+from gateway.host.workspace.git.branches import contains
 from gateway.model.runner import Job
 
 FORCED = (
@@ -125,9 +126,8 @@ async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
 
 def has_pull_request(branch: ForgeBranch) -> bool:
     """If the forge cannot be asked, the hub's word is taken."""
-    publishing = branch.context.spec.publishing
-    is_known_to_hub = publishing.pull_request and publishing.branch == branch.name
-    return bool(branch.pull_request or (branch.tip and is_known_to_hub))
+    known_to_hub = branch.context.spec.publishing.pull_request_of(branch.name)
+    return bool(branch.pull_request or (branch.tip and known_to_hub))
 
 
 def remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
@@ -143,7 +143,11 @@ def remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
 
 
 async def _title_without_commit(branch: ForgeBranch, work: OwnWork) -> str:
-    """The subject of our newest commit. A merge may come while the card waits, so that is last."""
+    """The subject of our newest commit.
+
+    A merge counts only if there is no other: one that we make while the card waits would change
+    the title, and so need a second card.
+    """
     context = branch.context
     if chosen_title(context.spec):
         return plain_title(context)

@@ -9,7 +9,6 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import (
     commits_of,
-    contains,
     independent,
     merge_bases,
     paths_changed_by,
@@ -20,7 +19,7 @@ from gateway.host.jobs.publishing.ownership import (
     remember_rebased_commits,
 )
 from gateway.host.jobs.publishing.taking_in.merging import Incoming, finish_interrupted_merge, merge
-from gateway.host.workspace.git.branches import current_branch
+from gateway.host.workspace.git.branches import contains, current_branch
 from gateway.text import short_commit
 
 _OTHERS = "what others pushed"
