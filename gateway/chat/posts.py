@@ -36,8 +36,10 @@ def split_reply(reply: Reply, dialect: MarkdownDialect, reserve: int = 0) -> lis
             takes_words=reply.takes_words,
         )
     posts += [Post("", file=file, title=reply.title) for file in reply.files]
-    posts[0] = replace(posts[0], notify=reply.notify, reply_to=reply.reply_to)
-    return posts
+    posts[0] = replace(
+        posts[0], notify=reply.notify, also_notify=reply.also_notify, reply_to=reply.reply_to
+    )
+    return [replace(post, private_to=reply.private_to) for post in posts]
 
 
 def _cut(text: str, limit: int) -> list[str]:

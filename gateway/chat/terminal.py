@@ -17,8 +17,10 @@ from gateway.model.chat import (
     FileRef,
     Listener,
     Message,
+    Named,
     Person,
     Place,
+    PlaceView,
     Post,
     Press,
     Refused,
@@ -40,6 +42,7 @@ class TerminalPlatform(TurnObserver):
     trusts_everyone = True
     edits_per_minute = 6000.0
     history_per_minute = 6000.0
+    working_sign_seconds = 0.0
     ready = True
 
     def __init__(self, conversation: str) -> None:
@@ -112,6 +115,15 @@ class TerminalPlatform(TurnObserver):
     async def person(self, user: str, place: Place) -> Person:
         return Person(user, user)
 
+    async def who_is(self, entry: str, place: Place) -> Named:
+        return Named(entry, (entry,))
+
+    async def view_of(self, place: Place, user: str) -> PlaceView:
+        return PlaceView(name="a terminal", is_open_to_them=True, is_public=False)
+
+    async def dm_with(self, user: str) -> Place:
+        return self.place
+
     async def readable(self, text: str, place: Place) -> str:
         return text
 
@@ -122,6 +134,10 @@ class TerminalPlatform(TurnObserver):
     async def close(self) -> None: ...
 
     async def react(self, message: Message) -> None: ...
+
+    async def show_working(self, place: Place, is_working: bool) -> None: ...
+
+    async def check_posting(self, place: Place) -> None: ...
 
     async def delete(self, place: Place, message_id: str) -> None: ...
 

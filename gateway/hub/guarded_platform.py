@@ -35,11 +35,16 @@ class GuardedPlatform:
         self.trusts_everyone = platform.trusts_everyone
         self.edits_per_minute = platform.edits_per_minute
         self.history_per_minute = platform.history_per_minute
+        self.working_sign_seconds = platform.working_sign_seconds
         self.split = platform.split
         self.close = platform.close
 
         self.checks = self._guarded(platform.checks)
         self.person = self._guarded(platform.person)
+        self.who_is = self._guarded(platform.who_is)
+        self.view_of = self._guarded(platform.view_of)
+        self.dm_with = self._guarded(platform.dm_with)
+        self.check_posting = self._guarded(platform.check_posting)
         self.readable = self._guarded(platform.readable)
         self.download = self._guarded(platform.download)
         self.channels = self._guarded(platform.channels)
@@ -50,6 +55,7 @@ class GuardedPlatform:
         self.edit = self._guarded(platform.edit)
         self.delete = self._guarded(platform.delete)
         self.react = self._guarded(platform.react)
+        self.show_working = self._guarded(platform.show_working)
         self.link_to = self._guarded(platform.link_to)
 
     @property

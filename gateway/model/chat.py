@@ -50,6 +50,25 @@ class Person:
         return self.outsider or self.of_other_server
 
 
+@dataclass(frozen=True)
+class Named:
+    """Whom one entry of a list such as APPROVERS stands for."""
+
+    name: str  # as people see it
+    members: tuple[str, ...]  # the person's own id, or a group's members as far as they are listed
+    is_group: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlaceView:
+    """A place, as one person knows it."""
+
+    name: str  # such as "#general" or "a DM"
+    is_open_to_them: bool  # they can read it
+    is_public: bool  # every full member of its workspace or server can read it
+    space: str = ""  # that workspace or server, where the bot can be in several
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileRef:
     id: str
@@ -76,6 +95,8 @@ class Message:
     files: tuple[FileRef, ...] = ()
     direct: bool = False  # in a DM
     addressed: bool = False  # mentions the bot, or replies to it
+    only_by_thread: bool = False  # `addressed` only since its thread began with a post of ours
+    is_private: bool = False  # a command that only its author sees, as they alone see its answer
     addresses_other: bool = False  # opens by mentioning someone else, or replies to them
     bot_name: str = ""  # set when a bot or a webhook wrote it
     own: bool = False  # this bot wrote it
@@ -103,7 +124,7 @@ class Press:
 
 @dataclass(frozen=True)
 class Reply:
-    """Markdown of any length. Nothing in it may ping anyone but `notify`."""
+    """Markdown of any length. Nothing in it may ping anyone but `notify` and `also_notify`."""
 
     text: str
     footer: str = ""  # plain text, cut at MAX_FOOTER
@@ -113,6 +134,8 @@ class Reply:
     files: tuple[File, ...] = ()
     title: str = ""  # names the thread, if posting has to open it
     takes_words: bool = False  # a card that a message can answer, as well as its buttons
+    also_notify: tuple[str, ...] = ()  # people and groups, as entries of APPROVERS name them
+    private_to: str = ""  # the id of a message that `is_private`: only its author may see this
 
 
 class Form(StrEnum):
@@ -136,6 +159,8 @@ class Post:
     title: str = ""
     takes_words: bool = False
     form: Form = Form.RICH
+    also_notify: tuple[str, ...] = ()
+    private_to: str = ""
 
     def without_buttons(self) -> Post:
         """The footer then begins with what to do instead, unless they were only shortcuts."""
@@ -182,6 +207,22 @@ class Refused(ChatError):
     """Trying again will not help: the place is gone, or a permission is missing."""
 
 
+class Detour(StrEnum):
+    """Where else a post can go. None of them shows it to anyone who could not see its place."""
+
+    THREAD = "thread"  # the channel takes only replies
+    CHANNEL = "channel"  # the thread takes no posts, and has the same readers as its channel
+    DM = "dm"
+
+
+class NotAllowedHere(Refused):
+    """The place takes no post of the bot's, in any form."""
+
+    def __init__(self, reason: str, detour: Detour = Detour.DM) -> None:
+        super().__init__(reason)
+        self.detour = detour
+
+
 class Fatal(Exception):
     """The bot cannot work at all, as with a revoked token. The message names the fix.
 
@@ -215,6 +256,9 @@ class Listener(Protocol):
     async def pressed(self, press: Press) -> str:
         """Return a note that only the presser should see, or an empty string."""
 
+    async def overview(self, user: str, dm: Place) -> Reply:
+        """What waits on whom, for a page that only this person sees. It has text alone."""
+
 
 class ChatPlatform(Protocol):
     """Methods raise only `ChatError` or `Fatal`, and never repeat a post themselves."""
@@ -227,6 +271,7 @@ class ChatPlatform(Protocol):
     trusts_everyone: bool  # whoever can write here has every right, as at the operator's terminal
     edits_per_minute: float  # for all status messages together
     history_per_minute: float  # for catching up in the background
+    working_sign_seconds: float  # how long `show_working` lasts; 0 if there is no such sign
 
     @property
     def ready(self) -> bool:
@@ -245,6 +290,18 @@ class ChatPlatform(Protocol):
 
     async def person(self, user: str, place: Place) -> Person:
         """Cached for a minute at most, since rights depend on it."""
+
+    async def who_is(self, entry: str, place: Place) -> Named | None:
+        """None if the entry names nobody on this platform. Cached like `person`."""
+
+    async def view_of(self, place: Place, user: str) -> PlaceView:
+        """Whatever the platform will not say counts as closed. Cached like `person`."""
+
+    async def dm_with(self, user: str) -> Place:
+        """Where to post so that only this person sees it."""
+
+    async def check_posting(self, place: Place) -> None:
+        """Raise `NotAllowedHere` if that is known without trying. It usually makes no request."""
 
     async def readable(self, text: str, place: Place) -> str:
         """A message's text as people see it: names for mentions, entities decoded."""
@@ -272,7 +329,7 @@ class ChatPlatform(Protocol):
         """
 
     def split(self, reply: Reply) -> list[Post]:
-        """`notify` and `reply_to` go on the first post, footer and buttons on the last text."""
+        """Mentions and `reply_to` go on the first post, footer and buttons on the last text."""
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         """Post, opening the thread if need be, and return the message's id.
@@ -290,6 +347,9 @@ class ChatPlatform(Protocol):
 
     async def react(self, message: Message) -> None:
         """Show that the message was seen."""
+
+    async def show_working(self, place: Place, is_working: bool) -> None:
+        """Show or clear the platform's own sign that the bot is at work, where it has one."""
 
     async def link_to(self, place: Place, message_id: str) -> str:
         """The web address of a thread, or outside one of this message. Empty if there is none."""

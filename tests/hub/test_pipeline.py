@@ -14,7 +14,8 @@ from backends.types import ContextFill, ErrorKind, ToolKind, ToolState, ToolStat
 from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
 from gateway.hub.hub import open_hub
-from gateway.hub.output import cards, render
+from gateway.hub.output import cards
+from gateway.hub.output.activity import activity
 from gateway.model.runner import ApprovalRequest, Progress, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
@@ -138,5 +139,5 @@ def test_the_status_keeps_a_working_subagent_in_sight():
     helper = ToolState(id="a", name="Agent", detail="Find the cause", starts_subagent=True)
     done = ToolState(id="b", name="Read", status=ToolStatus.DONE, by_subagent=helper.detail)
     calls = [helper, *(replace(done, paths=(f"{number}.py",)) for number in range(9))]
-    text = render.activity(Progress(tools=tuple(map(ToolRecord, calls))))
+    text = activity(Progress(tools=tuple(map(ToolRecord, calls))))
     assert "- … Sub-agent `Find the cause`\n- ✓ ↳ `Read 5.py`" in text

@@ -28,9 +28,12 @@ from gateway.model.chat import (
     FileRef,
     Listener,
     Message,
+    Named,
     Person,
     Place,
+    PlaceView,
     Post,
+    Refused,
     Reply,
 )
 from gateway.model.runner import File
@@ -48,6 +51,7 @@ class DiscordPlatform:
     trusts_everyone = False
     edits_per_minute = 48.0  # one channel takes about five in five seconds
     history_per_minute = 600.0
+    working_sign_seconds = 0.0
 
     def __init__(
         self,
@@ -117,6 +121,19 @@ class DiscordPlatform:
         async with requesting():
             channel = await self._directory.info(place.channel)
             return await self._people.person(int(user), channel.guild_id)
+
+    async def who_is(self, entry: str, place: Place) -> Named | None:
+        return None
+
+    async def view_of(self, place: Place, user: str) -> PlaceView:
+        return PlaceView(name="a channel", is_open_to_them=False, is_public=False)
+
+    async def dm_with(self, user: str) -> Place:
+        raise Refused("the bot cannot open a DM")
+
+    async def check_posting(self, place: Place) -> None: ...
+
+    async def show_working(self, place: Place, is_working: bool) -> None: ...
 
     async def readable(self, text: str, place: Place) -> str:
         async with requesting():

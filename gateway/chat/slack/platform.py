@@ -20,9 +20,12 @@ from gateway.model.chat import (
     FileRef,
     Listener,
     Message,
+    Named,
     Person,
     Place,
+    PlaceView,
     Post,
+    Refused,
     Reply,
 )
 from gateway.model.runner import File
@@ -38,6 +41,7 @@ class SlackPlatform:
     # Each method allows 50 a minute. The rest is for cards, and for reading context.
     edits_per_minute = 40.0
     history_per_minute = 35.0
+    working_sign_seconds = 0.0
 
     def __init__(
         self, *, bot_token: str, app_token: str, api_url: str = "", socket_timeout: float = 30.0
@@ -90,6 +94,19 @@ class SlackPlatform:
 
     async def person(self, user: str, place: Place) -> Person:
         return await self._directory.person(user, self._me)
+
+    async def who_is(self, entry: str, place: Place) -> Named | None:
+        return None
+
+    async def view_of(self, place: Place, user: str) -> PlaceView:
+        return PlaceView(name="a channel", is_open_to_them=False, is_public=False)
+
+    async def dm_with(self, user: str) -> Place:
+        raise Refused("the bot cannot open a DM")
+
+    async def check_posting(self, place: Place) -> None: ...
+
+    async def show_working(self, place: Place, is_working: bool) -> None: ...
 
     async def readable(self, text: str, place: Place) -> str:
         return await self._directory.readable(text)

@@ -8,7 +8,7 @@ from gateway.disk import problem_with_room
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.intake.catchup import CatchUp
-from gateway.hub.output.render import WAITING_FOR_ANSWER
+from gateway.hub.output.activity import WAITING_FOR_ANSWER
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.approvals import Approvals

@@ -13,7 +13,7 @@ from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.messages import MessageIntake
-from gateway.model.chat import Message, Place, Press
+from gateway.model.chat import Message, Place, Press, Reply
 from gateway.store.errors import StoreError
 
 T = TypeVar("T")
@@ -53,6 +53,9 @@ class PlatformListener:
 
     async def pressed(self, press: Press) -> str:
         return await self._ending_hub_on_store_error(self._carry_out(press))
+
+    async def overview(self, user: str, dm: Place) -> Reply:
+        return Reply("`!status` says what a conversation is doing.")
 
     async def _carry_out(self, press: Press) -> str:
         with skipped_on_error("a press", press.place):

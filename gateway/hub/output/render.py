@@ -1,25 +1,18 @@
-"""How a run's progress, and its outcome, read in chat."""
+"""How a run's outcome reads in chat."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from backends.text import paragraphs
-from backends.types import ErrorKind, ToolState, ToolStatus
+from backends.types import ErrorKind
 from backends.usage import total_usage
 from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
-from gateway.model.connections import without_connections
-from gateway.model.runner import Job, Outcome, Progress, ToolRecord
+from gateway.model.runner import Job, Outcome
 from gateway.model.turn import OriginKind, Turn
-from gateway.text import code, duration, money, one_line, plain, visible
+from gateway.text import duration, money, one_line, visible
 
-WAITING_FOR_ANSWER = "**Waiting for an answer**"
-
-_SHOWN_TOOL_CALLS = 4
-_SHOWN_TAIL_CHARS = 400
 _SHOWN_NAME_CHARS = 50
-_STATUS_MARKS = {ToolStatus.RUNNING: "…", ToolStatus.DONE: "✓", ToolStatus.FAILED: "✗"}
 
 
 def answer(
@@ -88,49 +81,3 @@ def cause(turn: Turn) -> str:
     if turn.origin.kind is OriginKind.PULL_REQUEST:
         return "This is an automatic fix for the pull request."
     return ""
-
-
-def activity(progress: Progress) -> str:
-    """What a running turn is doing, short enough for one message on any platform."""
-    if progress.blocked:
-        heading = progress.blocked
-    elif progress.requests:
-        heading = WAITING_FOR_ANSWER
-    else:
-        heading = f"**{plain(progress.step or 'Working')}**"
-    return paragraphs(heading, tool_lines(progress.tools), _quoted_tail(progress.text))
-
-
-def _quoted_tail(text: str) -> str:
-    tail = " ".join(text[-_SHOWN_TAIL_CHARS:].split())
-    if not tail:
-        return ""
-    return f"> …{tail}" if len(text) > _SHOWN_TAIL_CHARS else f"> {tail}"
-
-
-def tool_lines(records: Sequence[ToolRecord]) -> str:
-    """The sub-agents that are at work, however long ago they began, and then the latest tools."""
-    subagents = []
-    others = []
-    for record in without_connections(records):
-        if record.call.starts_subagent and record.call.status is ToolStatus.RUNNING:
-            subagents.append(record.call)
-        else:
-            others.append(record.call)
-
-    lines = [tool_line(tool_call) for tool_call in subagents[:_SHOWN_TOOL_CALLS]]
-    if len(subagents) > _SHOWN_TOOL_CALLS:
-        lines.append(f"… and {len(subagents) - _SHOWN_TOOL_CALLS} more")
-    lines += [tool_line(tool_call) for tool_call in others[-_SHOWN_TOOL_CALLS:]]
-    return "\n".join(f"- {line}" for line in lines)
-
-
-def tool_line(tool_call: ToolState) -> str:
-    mark = _STATUS_MARKS[tool_call.status]
-    if tool_call.starts_subagent:
-        return f"{mark} Sub-agent {code(one_line(tool_call.detail, 100) or tool_call.name)}"
-    if tool_call.by_subagent:
-        mark += " ↳"
-    target = tool_call.command or " ".join(tool_call.paths) or tool_call.detail
-    description = visible(one_line(f"{tool_call.name} {target}", 100))
-    return f"{mark} {code(description)}"

@@ -12,6 +12,7 @@ import structlog
 from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.output import buttons, posts, render
+from gateway.hub.output.activity import activity
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.policy.slots import Slots
 from gateway.hub.retry import backoff
@@ -118,7 +119,7 @@ class StatusMessages:
                 continue
             if status.progress and turn.id not in positions:  # a run may queue for its slot again
                 try:
-                    text = render.activity(status.progress)
+                    text = activity(status.progress)
                 except Exception as error:
                     status.shown_at = now
                     _note_failure(status, error)

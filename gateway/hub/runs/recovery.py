@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gateway.hub.output.render import tool_line
+from gateway.hub.output.activity import tool_line
 from gateway.hub.runs.grants import grants_for
 from gateway.model.connections import HostGrant, is_connection
 from gateway.model.runner import INSIDE_THE_SANDBOX, ToolRecord

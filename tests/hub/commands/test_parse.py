@@ -44,5 +44,5 @@ def test_any_text_is_a_command_or_is_passed_on_unchanged(text):
 
 
 def test_the_manual_lists_every_command():
-    page = (ROOT / "docs/chat.md").read_text()
+    page = (ROOT / "docs/commands.md").read_text()
     assert set(re.findall(r"^\| `!(\w+)", page, re.MULTILINE)) == set(COMMANDS)

@@ -10,7 +10,7 @@ from tests.hub.harness.clock import DAY
 from tests.hub.harness.runner import cost
 from tests.hub.harness.seams import AgentSession, ContextFill, Person
 
-CHAT_PAGE = Path(__file__).parents[3] / "docs" / "chat.md"
+CHAT_PAGE = Path(__file__).parents[3] / "docs" / "commands.md"
 
 
 async def status(chat, **details):

@@ -49,6 +49,10 @@ class Posted:
         return self.versions[0].notify
 
     @property
+    def also_notify(self):
+        return self.versions[0].also_notify
+
+    @property
     def reply_to(self):
         return self.versions[0].reply_to
 
@@ -77,6 +81,11 @@ class Chat:
         self.broken_profiles = set()  # people whom the service fails to describe
         self.channels = [Place(name, place.channel) for place in (GENERAL, RANDOM, DM)]
         self.unlisted = set()  # channels that the service does not list for the bot
+        self.private_channels = {}  # the members of each
+        self.closed_places = {}  # those that take no post, each with its `Detour`
+        self.tells_of_closed_places = False  # before a post is tried
+        self.working_sign_seconds = 0
+        self.working_signs = []  # each (place, is_working) that the bot has shown
         self.threads_in_dms = True
         self.edits_per_minute = 60
         self.history_per_minute = 600
@@ -88,6 +97,9 @@ class Chat:
         self.connection = None  # the bot's, while it listens
         self.online = True
         self._ids = itertools.count(first_id)
+
+    def dm_of(self, user):
+        return Place(self.name, "D" + user[1:])
 
     # What people see.
 

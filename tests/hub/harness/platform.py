@@ -5,7 +5,15 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from tests.hub.harness.chat import BOT, Posted
-from tests.hub.harness.seams import ChatError, Post, Refused, TerminalPlatform
+from tests.hub.harness.seams import (
+    ChatError,
+    Named,
+    NotAllowedHere,
+    PlaceView,
+    Post,
+    Refused,
+    TerminalPlatform,
+)
 
 POST_LENGTH = 4000
 
@@ -33,6 +41,7 @@ class MemoryPlatform:
         self.threads_in_dms = chat.threads_in_dms
         self.edits_per_minute = chat.edits_per_minute
         self.history_per_minute = chat.history_per_minute
+        self.working_sign_seconds = chat.working_sign_seconds
 
     @property
     def ready(self):
@@ -69,6 +78,46 @@ class MemoryPlatform:
             if user not in self._chat.people:
                 raise Refused("there is no such user")
             return self._chat.people[user]
+
+    async def who_is(self, entry, place):
+        async with self._call("who_is"):
+            if entry in self._chat.people:
+                return Named(self._chat.people[entry].name, (entry,))
+            people = self._chat.people.values()
+            members = tuple(person.id for person in people if entry in person.groups)
+            return Named(entry[1:].lower(), members, is_group=True) if members else None
+
+    async def view_of(self, place, user):
+        async with self._call("view_of"):
+            channel = place.channel
+            if channel.startswith("D"):
+                is_theirs = self._chat.dm_of(user).channel == channel
+                return PlaceView(name="a DM", is_open_to_them=is_theirs, is_public=False)
+            members = self._chat.private_channels.get(place.parent)
+            return PlaceView(
+                name=f"#{channel[1:].lower()}",
+                is_open_to_them=members is None or user in members,
+                is_public=members is None,
+            )
+
+    async def dm_with(self, user):
+        async with self._call("dm_with"):
+            dm = self._chat.dm_of(user)
+            if dm not in self._chat.channels:
+                self._chat.channels.append(dm)
+            return dm
+
+    async def check_posting(self, place):
+        if place in self._chat.closed_places and self._chat.tells_of_closed_places:
+            self._refuse_if_closed(place)
+
+    def _refuse_if_closed(self, place):
+        if detour := self._chat.closed_places.get(place):
+            raise NotAllowedHere("the bot may not post there", detour)
+
+    async def show_working(self, place, is_working):
+        async with self._call("show_working", place):
+            self._chat.working_signs.append((place, is_working))
 
     async def readable(self, text, place):
         async with self._call("readable"):
@@ -110,14 +159,18 @@ class MemoryPlatform:
     def split(self, reply):
         starts = range(0, len(reply.text) or 1, POST_LENGTH)
         posts = [Post(reply.text[at : at + POST_LENGTH], title=reply.title) for at in starts]
-        posts[0] = replace(posts[0], notify=reply.notify, reply_to=reply.reply_to)
+        posts[0] = replace(
+            posts[0], notify=reply.notify, also_notify=reply.also_notify, reply_to=reply.reply_to
+        )
         posts[-1] = replace(
             posts[-1], footer=reply.footer, buttons=reply.buttons, takes_words=reply.takes_words
         )
-        return posts + [Post("", file=file) for file in reply.files]
+        posts += [Post("", file=file) for file in reply.files]
+        return [replace(post, private_to=reply.private_to) for post in posts]
 
     async def send(self, place, post, key):
         async with self._call("send", place, post):
+            self._refuse_if_closed(place)
             message = self._chat.write(post.text, by=BOT, place=place, mention=False)
             self._chat.posted[message.id] = Posted(message.id, place, key, [post])
             self._chat.announce(message)

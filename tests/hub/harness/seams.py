@@ -35,11 +35,15 @@ from gateway.forge.interface import (
 from gateway.hub.hub import open_hub
 from gateway.model.chat import (
     ChatError,
+    Detour,
     Fatal,
     FileRef,
     Message,
+    Named,
+    NotAllowedHere,
     Person,
     Place,
+    PlaceView,
     Post,
     Press,
     Refused,

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from gateway.hub.output import render
+from gateway.hub.output import status_messages
 from tests.hub.harness.chat import BOB, DM, GENERAL, RANDOM, Chat
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.runner import command
@@ -269,7 +269,7 @@ async def test_an_edit_that_keeps_failing_is_tried_less_and_less_often(chat, clo
 async def test_a_bug_in_one_status_message_spoils_no_other(
     chat, clock, runner, status, monkeypatch
 ):
-    monkeypatch.setattr(render, "activity", lambda progress: {"": "Fine"}[progress.step])
+    monkeypatch.setattr(status_messages, "activity", lambda progress: {"": "Fine"}[progress.step])
     await runner.last.show(step="Odd")
     await chat.say("slow elsewhere", place=RANDOM)
     await clock.advance(5)
