@@ -67,6 +67,8 @@ class PlaceView:
     is_open_to_them: bool  # they can read it
     is_public: bool  # every full member of its workspace or server can read it
     space: str = ""  # that workspace or server, where the bot can be in several
+    has_guests: bool = False  # the platform says that guests or another organisation can read it
+    is_private_thread: bool = False  # not everyone who can read its channel can read it
 
 
 @dataclass(frozen=True, kw_only=True)

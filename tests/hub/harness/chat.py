@@ -82,6 +82,9 @@ class Chat:
         self.channels = [Place(name, place.channel) for place in (GENERAL, RANDOM, DM)]
         self.unlisted = set()  # channels that the service does not list for the bot
         self.private_channels = {}  # the members of each
+        self.private_threads = {}  # the members of each
+        self.channels_with_guests = set()
+        self.spaces = {}  # the server of each channel, if there are several
         self.closed_places = {}  # those that take no post, each with its `Detour`
         self.tells_of_closed_places = False  # before a post is tried
         self.working_sign_seconds = 0

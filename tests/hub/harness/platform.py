@@ -88,16 +88,20 @@ class MemoryPlatform:
             return Named(entry[1:].lower(), members, is_group=True) if members else None
 
     async def view_of(self, place, user):
-        async with self._call("view_of"):
+        async with self._call("view_of", place):
             channel = place.channel
             if channel.startswith("D"):
                 is_theirs = self._chat.dm_of(user).channel == channel
                 return PlaceView(name="a DM", is_open_to_them=is_theirs, is_public=False)
             members = self._chat.private_channels.get(place.parent)
+            members = self._chat.private_threads.get(place, members)
             return PlaceView(
                 name=f"#{channel[1:].lower()}",
                 is_open_to_them=members is None or user in members,
                 is_public=members is None,
+                space=self._chat.spaces.get(place.parent, ""),
+                has_guests=place.parent in self._chat.channels_with_guests,
+                is_private_thread=place in self._chat.private_threads,
             )
 
     async def dm_with(self, user):
