@@ -57,10 +57,7 @@ def create_platforms(settings: Settings, db: Database | None = None) -> list[Cha
                 dm_users=settings.allowed_users,
                 guilds=settings.discord_guilds,
                 first_seen=first_seen,
-                commands=[
-                    (command.name, command.summary, command.argument)
-                    for command in COMMANDS.values()
-                ],
+                commands=[command.for_menu(settings) for command in COMMANDS.values()],
                 socket_timeout=settings.socket_timeout_seconds,
             )
         )

@@ -21,7 +21,7 @@ from gateway.chat.discord.mentions import MentionDecoder
 from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.posting import DiscordPoster
 from gateway.chat.discord.rest import requesting
-from gateway.chat.discord.slash import SlashCommand, register_commands
+from gateway.chat.discord.slash import register_commands
 from gateway.model.chat import (
     Check,
     Fatal,
@@ -36,6 +36,7 @@ from gateway.model.chat import (
     Refused,
     Reply,
 )
+from gateway.model.menu import MenuCommand
 from gateway.model.runner import File
 
 _DEFAULT_API_URL = Route.BASE
@@ -60,7 +61,7 @@ class DiscordPlatform:
         state_dir: Path,
         api_url: str = "",
         gateway_url: str = "",
-        commands: Sequence[SlashCommand] = (),
+        commands: Sequence[MenuCommand] = (),
         dm_users: Sequence[str] = (),
         guilds: Sequence[str] = (),
         first_seen: FirstSeen | None = None,

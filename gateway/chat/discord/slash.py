@@ -8,19 +8,20 @@ import structlog
 
 from gateway.chat.discord.rest import requesting
 from gateway.model.chat import ChatError, Fatal
+from gateway.model.menu import MenuCommand
 
 log = structlog.get_logger()
-
-# A name, a description, and a hint for the argument if the command takes one.
-SlashCommand = tuple[str, str, str]
 
 _MAX_DESCRIPTION = 100
 _MAX_ARGUMENT = 1900  # so that the echo fits one message
 
 
-async def register_commands(client: discord.Client, commands: Sequence[SlashCommand]) -> None:
+async def register_commands(client: discord.Client, commands: Sequence[MenuCommand]) -> None:
     """Register the commands unless Discord has them already; it allows 200 changes a day."""
-    wanted = [_definition(name, description, hint) for name, description, hint in commands]
+    wanted = [
+        _definition(each.name, each.summary, each.options[0].description if each.options else "")
+        for each in commands
+    ]
     application_id = client.application_id or 0
     try:
         async with requesting():

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
-from gateway.hub.commands import choosing, hosts, repo, reports, steering, usage
+from gateway.hub.commands import choosing, hosts, options, repo, reports, steering, usage
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
+from gateway.model.menu import MenuCommand, Option, Privacy
 from gateway.model.runner import Job
 from gateway.model.turn import Priority
+from gateway.settings import Settings
 
 # Returns the reply, or None if it has ended the turn itself or passed it on.
 # It raises `Rejected` to answer with an error.
@@ -22,6 +24,15 @@ class Command:
     name: str
     summary: str
     argument: str = ""  # as `!help` shows it: in brackets if it is optional
+    _: KW_ONLY
+    fields: tuple[options.Field, ...] = ()  # its argument in a menu; without any, one for text
+    privacy: Privacy = Privacy.NEVER
+
+    def for_menu(self, settings: Settings) -> MenuCommand:
+        fields = [each if isinstance(each, Option) else each(settings) for each in self.fields]
+        if self.argument and not fields:
+            fields = [Option("text", self.argument, is_required=not self.argument.startswith("["))]
+        return MenuCommand(self.name, self.summary, tuple(fields), self.privacy)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,17 +67,20 @@ async def _task_without_thread(invocation: Invocation) -> Reply:
 
 
 _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
-    InstantCommand("help", "List the commands", handler=_help),
+    InstantCommand("help", "List the commands", handler=_help, privacy=Privacy.ALWAYS),
     InstantCommand(
         "status",
         "This conversation's agent, model, directory, queue and spend",
         handler=reports.status,
+        fields=(options.EVERYWHERE,),
+        privacy=Privacy.ALWAYS,
     ),
     InstantCommand("new", "Forget the session", handler=steering.new),
     QueuedCommand(
         "compact",
         "Have the agent summarise its session, to make room",
         "[WHAT TO KEEP]",
+        fields=(Option("keep", "What the summary must keep"),),
         job=Job.COMPACT,
         priority=Priority.QUEUE,
     ),
@@ -80,6 +94,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "steer",
         "Interrupt the running turn and go on with this correction",
         "TEXT",
+        fields=(Option("correction", "What to do instead", is_required=True),),
         handler=steering.steer,
         interrupts=True,
     ),
@@ -87,15 +102,32 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "task",
         "Work in a thread of its own; may start with repo:NAME or a pull request's address",
         "TEXT",
+        fields=(Option("request", "What to do; may start with repo:NAME", is_required=True),),
         handler=_task_without_thread,
         opens_thread=True,
     ),
-    InstantCommand("repo", "List the repositories, or pick one", "[NAME]", handler=repo.repo),
-    InstantCommand("skills", "List the repository's skills and commands", handler=reports.skills),
+    InstantCommand(
+        "repo",
+        "List the repositories, or pick one",
+        "[NAME]",
+        fields=(options.repository,),
+        privacy=Privacy.WITHOUT_ARGUMENT,
+        handler=repo.repo,
+    ),
+    InstantCommand(
+        "skills",
+        "List the repository's skills and commands",
+        privacy=Privacy.ALWAYS,
+        handler=reports.skills,
+    ),
     QueuedCommand(
         "skill",
         "Run one of the repository's skills or commands",
         "NAME [TEXT]",
+        fields=(
+            Option("name", "One of those that /skills lists", is_required=True),
+            Option("request", "What to tell it"),
+        ),
         job=Job.PROMPT,
         priority=Priority.QUEUE,
         names_skill=True,
@@ -105,30 +137,40 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "backend",
         "Switch to another agent, keeping the conversation",
         "[NAME]",
+        fields=(options.backend,),
+        privacy=Privacy.WITHOUT_ARGUMENT,
         handler=choosing.backend,
     ),
     InstantCommand(
         "model",
         "Pick a model by name, or cheap, default or strong",
         "[NAME]",
+        fields=(Option("name", "A model's name, or cheap, default or strong"),),
+        privacy=Privacy.WITHOUT_ARGUMENT,
         handler=choosing.model,
     ),
     InstantCommand(
         "access",
         "Narrow what the agent may do: none, read-only, ask, auto or full",
         "[LEVEL]",
+        fields=(options.LEVEL,),
+        privacy=Privacy.WITHOUT_ARGUMENT,
         handler=choosing.access,
     ),
     InstantCommand(
         "scope",
         "Narrow the files that may change; all lifts that again",
         "[GLOB…]",
+        fields=(Option("files", "Globs such as src/api/**, or all"),),
+        privacy=Privacy.WITHOUT_ARGUMENT,
         handler=choosing.scope,
     ),
     InstantCommand(
         "hosts",
         "List the hosts that are always allowed here; an admin can remove one",
         "[remove HOST]",
+        fields=(Option("remove", "Admins: a host to remove", prefix="remove "),),
+        privacy=Privacy.WITHOUT_ARGUMENT,
         handler=hosts.hosts,
     ),
     InstantCommand("diff", "Show the changes", handler=reports.diff),
@@ -137,6 +179,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "review",
         "Have the changes reviewed, read-only",
         "[BACKEND]",
+        fields=(options.backend,),
         job=Job.REVIEW,
         priority=Priority.FRONT,
     ),
@@ -144,16 +187,23 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "pr",
         "Push the changes, and open or update a pull request",
         "[TITLE]",
+        fields=(Option("title", "The pull request's title"),),
         job=Job.PUBLISH,
         priority=Priority.FRONT,
     ),
     InstantCommand(
-        "usage", "What was spent", "[person|channel|backend|day|repository]", handler=usage.usage
+        "usage",
+        "What was spent",
+        "[person|channel|backend|day|repository]",
+        fields=(options.GROUPING,),
+        privacy=Privacy.ALWAYS,
+        handler=usage.usage,
     ),
     InstantCommand(
         "lift",
         "Admins: lift a daily budget for today",
         "install|channel|PERSON",
+        fields=(Option("budget", "install, channel, or a person's @name", is_required=True),),
         handler=choosing.lift,
     ),
     QueuedCommand(

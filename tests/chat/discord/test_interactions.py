@@ -5,11 +5,15 @@ from structlog.testing import capture_logs
 
 from gateway.chat.discord.slash import register_commands
 from gateway.model.chat import Button, Place, Post, Press
+from gateway.model.menu import MenuCommand, Option
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord
 
 CHANNEL = Place("discord", FakeDiscord.channel)
-COMMANDS = [("new", "Forget the session", ""), ("steer", "Correct the turn " * 9, "TEXT")]
+COMMANDS = [
+    MenuCommand("new", "Forget the session"),
+    MenuCommand("steer", "Correct the turn " * 9, (Option("text", "What to do"),)),
+]
 CARD = Post("May I?", buttons=(Button("Allow", "allow:7"), Button("Deny", "deny:7", "danger")))
 
 

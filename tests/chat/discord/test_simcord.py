@@ -8,10 +8,11 @@ import simcord
 
 from gateway.chat.discord import DiscordPlatform
 from gateway.model.chat import Button, Place, Post, Press, Reply
+from gateway.model.menu import MenuCommand, Option
 from gateway.model.runner import File
 from tests.standins.chat import until
 
-COMMANDS = [("steer", "Correct the turn", "TEXT")]
+COMMANDS = [MenuCommand("steer", "Correct the turn", (Option("text", "What to do"),))]
 
 
 @pytest.fixture
