@@ -44,6 +44,9 @@ class FakeSlack(WebApi, FakeChat):
     `lookup_delay`     stalls users.info; `read_back_delay` keeps new messages out of history
     `post_burst`       how many posts a channel takes at once under `limits`
     `errors`           method -> error codes, consumed one per call
+    `refusals`         channel -> the code, such as `is_archived`, that posts and uploads get there
+    `unfurls_edits`    an edited message that holds a link gets a preview
+    `holds_shares`     a completed upload shows in its channel only on `share_uploads()`
     `scopes`, `page_size`, `rejected_blocks` (block types), `users`, `channels`, `stranger`
     """
 

@@ -55,6 +55,10 @@ class WebApi:
         self.lookup_delay = 0.0
         self.read_back_delay = 0.0
         self.rejected_blocks = set()
+        self.refusals = {}
+        self.unfurls_edits = False
+        self.holds_shares = False
+        self._held_shares = []
         self.channels = {self.channel: "general", self.other_channel: "other", self.dm: ""}
         self.members = {self.group: [self.bob]}
         self.users = {}
@@ -156,9 +160,15 @@ class WebApi:
             content["metadata"] = metadata
         return content
 
-    def _as_bot(self, channel, args, content):
-        if thread := args.get("thread_ts") or "":
+    def _check_place(self, channel, args):
+        thread = args.get("thread_ts")
+        if rules.refuses(self.refusals.get(channel), thread):
+            raise SlackError(self.refusals[channel])
+        if thread:
             self._message(channel, thread, "cannot_reply_to_message")
+
+    def _as_bot(self, channel, args, content):
+        thread = args.get("thread_ts") or ""
         author = {"user": self.bot, "bot_id": BOT_ID, "bot_profile": {"name": "threadhand"}}
         return self.store(channel, author | content, thread)
 
@@ -168,6 +178,7 @@ class WebApi:
 
     async def chat_postMessage(self, args):
         channel = self._channel(args)
+        self._check_place(channel, args)
         message = self._as_bot(channel, args, self._content(args))
         return {"channel": channel, "ts": message["ts"], "message": message}
 
@@ -186,7 +197,11 @@ class WebApi:
         if rules.length(args.get("text") or "") > 4000:
             raise SlackError("msg_too_long")
         edited = {"edited": {"user": self.bot, "ts": f"{time.time():.6f}"}}
-        message = self.rewrite(channel, args["ts"], self._content(args) | edited)
+        content = self._content(args)
+        link = re.search(r"https?://[\w./-]+", json.dumps(content))
+        if self.unfurls_edits and link:
+            content["attachments"] = [{"from_url": link[0], "title": "A preview"}]
+        message = self.rewrite(channel, args["ts"], content | edited)
         return {"channel": channel, "ts": args["ts"], "text": message["text"], "message": message}
 
     async def chat_delete(self, args):
@@ -301,15 +316,45 @@ class WebApi:
     async def files_info(self, args):
         if args.get("file") not in self._files:
             raise SlackError("file_not_found")
-        return {"file": self._files[args["file"]][0]}
+        file, _ = self._files[args["file"]]
+        if file.get("mode") == "tombstone":
+            raise SlackError("file_deleted")
+        return {"file": file}
+
+    async def files_delete(self, args):
+        """A message that shared the file stays, with a tombstone in its place."""
+        file, _ = self._files.get(args.get("file"), ({}, b""))
+        if not file:
+            raise SlackError("file_not_found")
+        if file.get("mode") == "tombstone":
+            raise SlackError("file_deleted")
+        if file.get("user") != self.bot:
+            raise SlackError("cant_delete_file")
+        file.clear()
+        file.update(id=args["file"], mode="tombstone")
+        return {}
+
+    async def files_list(self, args):
+        """Lists only completed uploads, and says where each is shared but not in which message."""
+        listed = [
+            {name: value for name, value in file.items() if name != "shares"}
+            for file, _ in self._files.values()
+            if file.get("size")
+            and args.get("user") in (None, file.get("user"))
+            and file.get("created", 0) >= int(args.get("ts_from", 0))
+        ]
+        return {"files": listed[::-1][: int(args.get("count", 100))]}
 
     async def files_getUploadURLExternal(self, args):
         if not args.get("filename") or not int(args.get("length", 0)):
             raise SlackError("missing_argument")
-        file_id = self.add_file(args["filename"], b"", "")["id"]
-        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+        file = self.add_file(args["filename"], b"", "")
+        file.update(user=self.bot, created=int(time.time()), shares={}, channels=[], ims=[])
+        return {"file_id": file["id"], "upload_url": f"{self.url}/upload/{file['id']}"}
 
     async def files_completeUploadExternal(self, args):
+        channel = self._channel(args, "channel_id")
+        self._check_place(channel, args)
         shared = []
         for wanted in structured(args, "files", "invalid_arguments"):
             file, data = self._files.get(wanted["id"], ({}, b""))
@@ -317,9 +362,20 @@ class WebApi:
                 raise SlackError("file_not_found")
             file.update(size=len(data), title=wanted.get("title", file["name"]))
             shared.append(file)
-        channel = self._channel(args, "channel_id")
         content = {"text": args.get("initial_comment", ""), "files": shared}
         if args.get("blocks") and not content["text"]:
             content |= self._content(args)
-        self._as_bot(channel, args, content)
+        self._held_shares.append((channel, args, content))
+        if not self.holds_shares:
+            self.share_uploads()
         return {"files": [{"id": file["id"], "title": file["title"]} for file in shared]}
+
+    def share_uploads(self):
+        """Slack shares a file only once it has scanned it, which is after its answer."""
+        while self._held_shares:
+            channel, args, content = self._held_shares.pop(0)
+            message = self._as_bot(channel, args, content)
+            kind, listed_in = ("private", "ims") if channel[0] == "D" else ("public", "channels")
+            for file in content["files"]:
+                file["shares"] = {kind: {channel: [{"ts": message["ts"]}]}}
+                file[listed_in] = [channel]

@@ -15,8 +15,10 @@ METHODS = {
     "conversations.info": ("channels:read", 50),
     "conversations.replies": ("", 50),
     "files.completeUploadExternal": ("files:write", 100),
+    "files.delete": ("files:write", 50),
     "files.getUploadURLExternal": ("files:write", 100),
     "files.info": ("files:read", 100),
+    "files.list": ("files:read", 50),
     "reactions.add": ("reactions:write", 50),
     "reactions.remove": ("reactions:write", 20),
     "usergroups.list": ("usergroups:read", 20),
@@ -32,6 +34,14 @@ SCOPES = {scope for scope, _ in METHODS.values() if scope} | {
 }
 POST_BURST = 25  # Slack allows "short bursts" above one a second, and gives no number
 
+# The refusals of a place that hold for only some of a channel's posts.
+REFUSALS_OF_REPLIES = {
+    "cannot_reply_to_message",
+    "restricted_action_non_threadable_channel",
+    "restricted_action_thread_locked",
+}
+REFUSAL_OF_TOP_LEVEL = "restricted_action_thread_only_channel"
+
 _MENTION = re.compile(r"<(?:@|!subteam\^|!(?=here|channel|everyone))(\w+)(?:\|[^<>]*)?>")
 _MENTION_AS_LINK = re.compile(r"\]\([@!](\w+)\)")
 _CODE = re.compile(r"(?m)^(`{3,})[^`\n]*\n[\s\S]*?^\1$|\\[\\`]|(`++).*?(?<!`)\2(?!`)")
@@ -41,6 +51,13 @@ _BARE_MENTION = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
 class SlackError(Exception):
     def __init__(self, code, **extra):
         self.body = {"ok": False, "error": code, **extra}
+
+
+def refuses(code, thread):
+    """Whether a channel that is set to this refusal gives it for a post in `thread`."""
+    if code in REFUSALS_OF_REPLIES:
+        return bool(thread)
+    return not thread if code == REFUSAL_OF_TOP_LEVEL else bool(code)
 
 
 def length(text):

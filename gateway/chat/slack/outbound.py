@@ -20,6 +20,10 @@ _KEY_BLOCK_PREFIX = "threadhand:"
 
 _PREVIEW_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
 _MAX_BUTTON_LABEL = 75
+_MAX_MENTIONS = 50  # more would not fit beside the longest text
+
+_PERSON_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
+_GROUP_ID = re.compile(r"S[A-Z0-9]{2,20}")
 
 _ANGLE_OUTSIDE_LINK = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
 _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORECASE)
@@ -76,7 +80,7 @@ def metadata(key: str) -> Json:
 
 def caption(post: Post, file_name: str, key: str) -> list[Json]:
     """The blocks that go with an upload: they name the file, and carry the key."""
-    block = _small_print(post.notify, file_name)
+    block = _small_print(_mentions(post), file_name)
     block["block_id"] = _KEY_BLOCK_PREFIX + key
     return [block]
 
@@ -91,6 +95,17 @@ def key_of(raw: Json) -> str | None:
         if block_id.startswith(_KEY_BLOCK_PREFIX):
             return block_id.removeprefix(_KEY_BLOCK_PREFIX)
     return None
+
+
+def _mentions(post: Post) -> str:
+    """Of those to notify, only Slack's people and user groups can be mentioned."""
+    mentions = [f"<@{post.notify}>"] if post.notify else []
+    for entry in post.also_notify:
+        if _PERSON_ID.fullmatch(entry):
+            mentions.append(f"<@{entry}>")
+        elif _GROUP_ID.fullmatch(entry):
+            mentions.append(f"<!subteam^{entry}>")
+    return " ".join(list(dict.fromkeys(mentions))[:_MAX_MENTIONS])
 
 
 def _preview(post: Post) -> str:
@@ -110,8 +125,8 @@ def _section_blocks(post: Post) -> list[Json]:
 
 def _plain_text(post: Post) -> str:
     last_line = []
-    if post.notify:
-        last_line.append(f"<@{post.notify}>")
+    if mentions := _mentions(post):
+        last_line.append(mentions)
     if post.footer:
         last_line.append(escape(post.footer))
     text = f"{_escape_angles(post.text)}\n{' '.join(last_line)}"
@@ -121,19 +136,20 @@ def _plain_text(post: Post) -> str:
 def _closing_blocks(post: Post) -> list[Json]:
     """What follows the text: the mention and the footer, and then the buttons."""
     blocks = []
-    if post.notify or post.footer:
-        blocks.append(_small_print(post.notify, post.footer))
+    mentions = _mentions(post)
+    if mentions or post.footer:
+        blocks.append(_small_print(mentions, post.footer))
     if post.buttons:
         buttons = [_button(number, button) for number, button in enumerate(post.buttons)]
         blocks.append({"type": "actions", "elements": buttons})
     return blocks
 
 
-def _small_print(notify: str, text: str) -> Json:
+def _small_print(mentions: str, text: str) -> Json:
     """A mention here notifies as well as one in the body, and stays out of the answer."""
     elements = []
-    if notify:
-        elements.append(_mrkdwn(f"<@{notify}>"))
+    if mentions:
+        elements.append(_mrkdwn(mentions))
     if text:
         shown = _defuse(_PING, text[:MAX_FOOTER])
         elements.append({"type": "plain_text", "text": shown, "emoji": False})

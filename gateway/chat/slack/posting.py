@@ -11,12 +11,13 @@ from cachetools import FIFOCache
 from gateway.chat.slack import files, history, outbound
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
 from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
+from gateway.chat.slack.refusals import refusals_of
 from gateway.model.chat import Place, Post, Refused, RetryLater
 from gateway.model.runner import File
 
 log = structlog.get_logger()
 
-_HISTORY_LAG_SECONDS = 1.5  # Slack does not say how soon history shows a post
+HISTORY_LAG_SECONDS = 1.5  # Slack does not say how soon history shows a post
 _MOST_POSTS_REMEMBERED = 100
 _BAD_LAYOUT_CODES = {
     "block_mismatch",
@@ -42,18 +43,8 @@ class SlackPoster:
     async def send(self, place: Place, post: Post, key: str) -> str:
         post = _without_mention_in_dm(place, post)
         try:
-            if post.file:
-                caption = outbound.caption(post, post.file.name, key)
-                return await files.upload(self._api, place, post.file, caption)
-            return await self._write(
-                "chat.postMessage",
-                place,
-                post,
-                metadata=outbound.metadata(key),
-                thread_ts=place.thread or None,
-                unfurl_links=False,
-                unfurl_media=False,
-            )
+            with refusals_of(place):
+                return await self._send(place, post, key)
         except (Refused, RetryLater):
             raise  # nothing was posted, so history has nothing to catch up on
         except Exception:
@@ -67,13 +58,27 @@ class SlackPoster:
         self, me: BotIdentity, place: Place, post: Post, key: str, after: int
     ) -> str | None:
         """Search history for a post. Just after a failure, wait for it and search again."""
-        caught_up_at = self._last_failure + _HISTORY_LAG_SECONDS
+        caught_up_at = self._last_failure + HISTORY_LAG_SECONDS
         history_may_lag = time.monotonic() < caught_up_at
         found = await self._search(me, place, post, key, after)
         if found or not history_may_lag:
             return found
         await asyncio.sleep(caught_up_at - time.monotonic())
         return await self._search(me, place, post, key, after)
+
+    async def _send(self, place: Place, post: Post, key: str) -> str:
+        if post.file:
+            caption = outbound.caption(post, post.file.name, key)
+            return await files.upload(self._api, place, post.file, caption)
+        return await self._write(
+            "chat.postMessage",
+            place,
+            post,
+            metadata=outbound.metadata(key),
+            thread_ts=place.thread or None,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
 
     async def _write(self, method: str, place: Place, post: Post, **arguments: object) -> str:
         """Try the post's layouts in order. A rejected one was not posted, so nothing doubles."""
@@ -131,4 +136,4 @@ def _looks_like(shared: Json, file: File) -> bool:
 
 def _without_mention_in_dm(place: Place, post: Post) -> Post:
     """A DM notifies by itself."""
-    return replace(post, notify="") if is_dm(place.channel) else post
+    return replace(post, notify="", also_notify=()) if is_dm(place.channel) else post

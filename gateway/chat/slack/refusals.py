@@ -1,0 +1,39 @@
+"""Slack's refusals of a place, as opposed to those of one post."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gateway.chat.slack.api import SlackRefused
+from gateway.model.chat import Detour, NotAllowedHere, Place
+
+_NOT_A_MEMBER = "the bot is not in the channel, or the channel is gone"
+_RESTRICTED = "the channel's settings do not let the bot post"
+
+# Slack's code: what it means, and where the post can go instead.
+PLACE_REFUSALS = {
+    "cannot_reply_to_message": ("the message takes no replies", Detour.CHANNEL),
+    "channel_not_found": (_NOT_A_MEMBER, Detour.DM),
+    "invalid_channel": (_NOT_A_MEMBER, Detour.DM),
+    "is_archived": ("the channel is archived", Detour.DM),
+    "not_in_channel": ("the bot is not in the channel", Detour.DM),
+    "posting_to_channel_denied": (_RESTRICTED, Detour.DM),
+    "restricted_action": (_RESTRICTED, Detour.DM),
+    "restricted_action_non_threadable_channel": ("the channel has no threads", Detour.CHANNEL),
+    "restricted_action_read_only_channel": ("the channel is read-only", Detour.DM),
+    "restricted_action_thread_locked": ("the thread is locked", Detour.CHANNEL),
+    "restricted_action_thread_only_channel": ("the channel takes only replies", Detour.THREAD),
+}
+
+
+@contextmanager
+def refusals_of(place: Place) -> Iterator[None]:
+    """Raise `NotAllowedHere` if Slack refuses the place inside the block."""
+    try:
+        yield
+    except SlackRefused as error:
+        if error.code not in PLACE_REFUSALS:
+            raise
+        meaning, detour = PLACE_REFUSALS[error.code]
+        leads_back_here = detour is (Detour.THREAD if place.thread else Detour.CHANNEL)
+        reason = f"{meaning} (Slack says {error.code})"
+        raise NotAllowedHere(reason, Detour.DM if leads_back_here else detour) from error
