@@ -4,6 +4,7 @@ import html
 import os
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from difflib import get_close_matches
 
 # Python calls these printable, yet they draw nothing: fillers, variation selectors and blanks.
@@ -114,6 +115,27 @@ def duration(seconds: float) -> str:
         return f"{minutes} min {whole_seconds} s"
     hours, minutes = divmod(minutes, 60)
     return f"{hours} h {minutes} min"
+
+
+def utc_time(moment: datetime) -> str:
+    """With its day, for a text that may be read much later."""
+    moment = moment.astimezone(UTC)
+    return f"{moment.day} {moment:%b} at {moment:%H:%M} UTC"
+
+
+def time_ahead(moment: datetime, now: datetime) -> str:
+    """Such as "in 2 h 10 min, at 15:00 UTC", which a reader in any zone understands."""
+    moment = moment.astimezone(UTC)
+    hours, minutes = divmod(max(1, round((moment - now).total_seconds() / 60)), 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        parts = [(days, "day" if days == 1 else "days"), (hours, "h")]
+    else:
+        parts = [(hours, "h"), (minutes, "min")]
+    wait = " ".join(f"{number} {unit}" for number, unit in parts if number)
+    if moment.date() == now.astimezone(UTC).date():
+        return f"in {wait}, at {moment:%H:%M} UTC"
+    return f"in {wait}, on {utc_time(moment)}"
 
 
 def money(usd: float | None) -> str:

@@ -123,6 +123,7 @@ class Turn:
 
     state: TurnState
     confirmed_at: int  # when Continue was last pressed
+    not_before: int = 0  # it waits for a usage limit to reset, and does not start before this
     stop_request: StopRequest | None
     status_key: str  # the outbox key of its status message, once it has one
 
@@ -146,6 +147,11 @@ class Turn:
     @property
     def last_wanted_at(self) -> int:
         return max(self.requested_at, self.confirmed_at)
+
+    @property
+    def due_at(self) -> int:
+        """Since when it could have run."""
+        return max(self.last_wanted_at, self.not_before)
 
     @property
     def reply_to(self) -> str:

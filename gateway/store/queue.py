@@ -11,11 +11,6 @@ from gateway.store.locks import is_alive
 from gateway.store.sql import Sql, new_id
 from gateway.store.turns import IS_OPEN
 
-_IN_ORDER = (
-    "ORDER BY state = 'running' DESC, lane = 'instant' DESC, parked DESC, lane = 'front' DESC,"
-    " resumed DESC, at, id"
-)
-
 
 class NotClaimed(Enum):
     NO_LONGER_NEXT = auto()
@@ -27,7 +22,7 @@ def open_turns(db: Sql, owner: str, conversation: str | None = None) -> list[Tur
     query = f"SELECT * FROM turns INDEXED BY open_turns WHERE {IS_OPEN} AND owner = :owner"
     if conversation:
         query += " AND conversation = :conversation"
-    rows = db.execute(f"{query} {_IN_ORDER}", {"owner": owner, "conversation": conversation})
+    rows = db.execute(f"{query} {_in_order(db)}", {"owner": owner, "conversation": conversation})
     return [turns.from_row(row) for row in rows]
 
 
@@ -55,11 +50,19 @@ def current(db: Sql, owner: str, conversation: str) -> Turn | None:
 
 
 def next_to_run(db: Sql, owner: str, conversation: str) -> Turn | None:
-    """As `current`, but None while an instant turn waits, since that may change what runs."""
+    """As `current`, but None while an instant turn waits, since that may change what runs.
+
+    It is None as well if the turn's time has not yet come.
+    """
     turn = _first_open(db, owner, conversation, "true")
-    if turn and turn.priority is Priority.INSTANT:
+    if turn and (turn.priority is Priority.INSTANT or is_postponed(db, turn)):
         return None
     return turn
+
+
+def is_postponed(db: Sql, turn: Turn) -> bool:
+    """It waits for a usage limit to reset."""
+    return turn.state is TurnState.WAITING and turn.not_before > db.now()
 
 
 def is_handed_off(db: Sql, turn: Turn) -> bool:
@@ -92,14 +95,20 @@ def claim(db: Sql, turn: Turn) -> Turn | NotClaimed:
     return turns.from_row(claimed[0])
 
 
-def unpause(db: Sql, turn: Turn) -> Turn | None:
-    """Someone pressed Continue. None if the turn is not paused."""
+def unpause(db: Sql, turn: Turn, not_before: int = 0) -> Turn | None:
+    """Someone pressed Continue, or the like. None if the turn is not paused."""
     return turns.first(
         db,
         "UPDATE turns SET state = 'waiting', crashes = 0, stop_note = '', confirmed_at = ?,"
-        " finished_at = 0 WHERE id = ? AND state = 'paused' RETURNING *",
-        (db.now(), turn.id),
+        " finished_at = 0, not_before = ? WHERE id = ? AND state = 'paused' RETURNING *",
+        (db.now(), not_before, turn.id),
     )
+
+
+def bring_forward(db: Sql, turn: Turn) -> Turn | None:
+    """A postponed turn need wait no longer."""
+    query = "UPDATE turns SET not_before = 0, confirmed_at = ? WHERE id = ? RETURNING *"
+    return turns.first(db, query, (db.now(), turn.id))
 
 
 def target_of(db: Sql, command: Turn) -> Turn | None:
@@ -139,6 +148,14 @@ def abandon_dead_terminals(db: Sql) -> None:
             abandon(db, owner)
 
 
+def _in_order(db: Sql) -> str:
+    """A turn that waits for a usage limit to reset lets all others go first."""
+    return (
+        f"ORDER BY state = 'running' DESC, lane = 'instant' DESC, max(not_before, {db.now():d}),"
+        " parked DESC, lane = 'front' DESC, resumed DESC, at, id"
+    )
+
+
 def _first_open(
     db: Sql, owner: str, conversation: str, condition: str, *values: str
 ) -> Turn | None:
@@ -146,6 +163,6 @@ def _first_open(
     return turns.first(
         db,
         "SELECT * FROM turns WHERE id = (SELECT id FROM turns"
-        f" WHERE {IS_OPEN} AND conversation = ? AND owner = ? AND {condition} {_IN_ORDER})",
+        f" WHERE {IS_OPEN} AND conversation = ? AND owner = ? AND {condition} {_in_order(db)})",
         (conversation, owner, *values),
     )

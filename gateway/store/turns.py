@@ -152,6 +152,12 @@ def get(db: Sql, turn_id: int) -> Turn | None:
     return first(db, f"SELECT * FROM turns WHERE id = ? AND {_IS_WHOLE}", (turn_id,))
 
 
+def was_stopped(db: Sql, turn: Turn) -> bool:
+    """Whether a stop has ended it, or is about to."""
+    query = f"SELECT 1 FROM turns WHERE id = ? AND ({IS_OPEN} OR result = ?)"
+    return db.first(query, (turn.id, TurnResult.STOPPED)) is not None
+
+
 def by_reference(db: Sql, reference: str) -> Turn | None:
     turn_id, _, tag = reference.partition("-")
     query = f"SELECT * FROM turns WHERE id = ? AND tag = ? AND {_IS_WHOLE}"
@@ -207,6 +213,7 @@ def from_row(row: sqlite3.Row) -> Turn:
         priority=Priority(row["lane"]),
         state=TurnState(row["state"]),
         confirmed_at=row["confirmed_at"],
+        not_before=row["not_before"],
         stop_request=_stop_request(row["stop_note"]),
         status_key=row["status_key"],
         run_id=row["run_id"],
