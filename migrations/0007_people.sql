@@ -1,2 +1,19 @@
 -- A turn that waits for a usage limit to reset does not start before this time.
 ALTER TABLE turns ADD COLUMN not_before INTEGER NOT NULL DEFAULT 0;
+
+-- The messages in a thread of the bot's that were not for it, without their text.
+CREATE TABLE remarks (
+    platform TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    is_question INTEGER NOT NULL,
+    UNIQUE (platform, channel, thread, message_id)
+) STRICT;
+CREATE INDEX remarks_by_age ON remarks (at);
+CREATE INDEX turns_of_thread ON turns (platform, channel, thread, at);
+
+-- Where a post can go if its place takes none. It is empty for one that can go nowhere else.
+ALTER TABLE outbox ADD COLUMN route TEXT NOT NULL DEFAULT '';

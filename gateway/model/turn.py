@@ -57,6 +57,7 @@ class TurnResult(StrEnum):
     OVER_BUDGET = "over budget"
     REFUSED = "refused"  # its requester may not use the bot
     DELETED = "deleted"  # its message was deleted while it waited
+    TALK = "talk"  # its message turned out not to be for the bot
     ABANDONED = "abandoned"  # its terminal was closed
 
 

@@ -171,7 +171,7 @@ def exists_for(db: Sql, message: Message) -> bool:
 
 def was_served(db: Sql, message: Message) -> bool:
     """The agent has had this message as a request, or it was a command."""
-    query = f"SELECT 1 FROM turns WHERE {_HAS_KEY} AND result != 'refused'"
+    query = f"SELECT 1 FROM turns WHERE {_HAS_KEY} AND result NOT IN ('refused', 'talk')"
     return db.first(query, _key(message.place, message.id)) is not None
 
 
