@@ -171,6 +171,15 @@ class ToolStatus(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Folders:
+    """The folders whose long names people are spared, when a tool call is shown to them."""
+
+    directory: str  # the request's
+    real_directory: str = ""  # the same with its links followed, if that differs
+    attachments: str = ""  # the turn's, beside those of the conversation's other turns
+
+
+@dataclass(frozen=True, kw_only=True)
 class ToolState:
     """One tool call, the same on every backend. Later states replace earlier ones by id."""
 
@@ -186,6 +195,8 @@ class ToolState:
     # THINK: the tool call is a sub-agent, and is RUNNING until that ends. `detail` names its task.
     starts_subagent: bool = False
     by_subagent: str = ""  # the task of the sub-agent that makes this tool call
+    reason: str = ""  # why, in the model's own words. People see it, and no rule does.
+    folders: Folders | None = field(default=None, compare=False)  # the host fills this in
 
 
 @dataclass(frozen=True)
@@ -195,6 +206,7 @@ class Question:
     text: str
     choices: tuple[str, ...] = ()
     is_plan: bool = False
+    descriptions: tuple[str, ...] = ()  # of the choices, in their order; any may be empty
 
 
 class PermissionOption(StrEnum):

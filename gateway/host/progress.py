@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
 import structlog
 
 from backends.text import clip, well_formed
-from backends.types import Decision, Question, ToolState, ToolStatus
+from backends.types import Decision, Folders, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
 from gateway.interrupt import Interrupt
 from gateway.masking import Masker
@@ -27,6 +27,7 @@ from gateway.model.runner import (
     RunLost,
     ToolRecord,
 )
+from gateway.tool_text.arguments import readable_arguments
 
 log = structlog.get_logger()
 
@@ -39,6 +40,7 @@ _MAX_NOTICE_CHARS = 4_000
 _MAX_RECORDED_COMMAND_CHARS = 8_000
 _MAX_RECORDED_DETAIL_CHARS = 1_000
 _MAX_SUBAGENT_TASK_CHARS = 1_000
+_MAX_REASON_CHARS = 1_000
 _SLOW_STORE_SECONDS = 1
 
 
@@ -46,6 +48,14 @@ _SLOW_STORE_SECONDS = 1
 class _WaitingRequest:
     request: ApprovalRequest
     decision: asyncio.Future[Decision]
+
+
+@dataclass(frozen=True)
+class OwnCommand:
+    """A command of the operator's, which the host runs."""
+
+    name: str  # such as "the set-up command"
+    line: str
 
 
 class RunProgress:
@@ -61,6 +71,9 @@ class RunProgress:
         # at which `waits_for_person` may have changed.
         self.on_tool_call: Callable[[ToolRecord], None] = lambda record: None
         self.on_waiting: Callable[[], None] = lambda: None
+        self.own_command: OwnCommand | None = None  # the one that is running
+        self._project = ""
+        self._folders: Folders | None = None
         self._host = host
         self._masker = masker
         self._feed = ChangeFeed()
@@ -103,6 +116,27 @@ class RunProgress:
         """Say what the run is doing now."""
         self._step = self._mask(text)
         self._feed.publish()
+
+    def work_on(self, project: str) -> None:
+        """Name the repository or the folder, for cards."""
+        self._project = self._mask(project)
+
+    def work_in(self, folders: Folders) -> None:
+        """Tool calls carry these from now on, so that their paths can be shown short."""
+        self._folders = Folders(
+            directory=self._mask(folders.directory),
+            real_directory=self._mask(folders.real_directory),
+            attachments=self._mask(folders.attachments),
+        )
+
+    @contextmanager
+    def running(self, name: str, command: str) -> Iterator[None]:
+        """While a command of the operator's runs, the card for a host names it."""
+        self.own_command = OwnCommand(name, command)
+        try:
+            yield
+        finally:
+            self.own_command = None
 
     def blocked(self, reason: str) -> None:
         """Say why the run waits. Call `regain_slot` before it goes on."""
@@ -192,6 +226,7 @@ class RunProgress:
         fingerprint: str,
         grant: str = "",
         publish: PublishRequest | None = None,
+        outside: tuple[tuple[str, str], ...] = (),
     ) -> Decision:
         """Show a request until a person decides it. Cancelling this withdraws the request."""
         grant_holds_a_secret = self._mask(grant) != grant
@@ -202,6 +237,9 @@ class RunProgress:
             fingerprint=fingerprint,
             grant="" if grant_holds_a_secret else grant,
             publish=self._masked_publish_request(publish) if publish else None,
+            project=self._project,
+            outside=tuple((self._mask(path), self._mask(end)) for path, end in outside),
+            asker=self.own_command.name if self.own_command else "",
         )
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future())
         self._waiting[request.id] = waiting
@@ -317,17 +355,21 @@ class RunProgress:
             subject,
             text=clip(self._mask(subject.text), _MAX_CARD_CHARS),
             choices=tuple(map(self._mask, subject.choices)),
+            descriptions=tuple(map(self._mask, subject.descriptions)),
         )
 
     def _masked_tool_call(self, tool_call: ToolState) -> ToolState:
+        detail = readable_arguments(tool_call.detail, self._mask)  # JSON is unreadable once cut
         return replace(
             tool_call,
             name=self._mask(tool_call.name),
             command=self._mask(tool_call.command),
             directory=self._mask(tool_call.directory),
             paths=tuple(map(self._mask, tool_call.paths)),
-            detail=clip(self._mask(tool_call.detail), _MAX_DETAIL_CHARS),
+            detail=clip(self._mask(detail), _MAX_DETAIL_CHARS),
             by_subagent=clip(self._mask(tool_call.by_subagent), _MAX_SUBAGENT_TASK_CHARS),
+            reason=clip(self._mask(tool_call.reason), _MAX_REASON_CHARS),
+            folders=self._folders,
         )
 
     def _masked_publish_request(self, request: PublishRequest) -> PublishRequest:

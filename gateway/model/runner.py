@@ -198,6 +198,10 @@ class ApprovalRequest:
     fingerprint: str  # equal exactly when the same thing is asked, in any run
     grant: str = ""  # what `Allow for this conversation` would cover; empty: not offered
     publish: PublishRequest | None = None  # what `subject` stands for, if it is a push of ours
+    project: str = ""  # the name of the repository, or else of the workspace's folder
+    # Each of the subject's paths that leads out of `directory`, and where it ends up.
+    outside: tuple[tuple[str, str], ...] = ()
+    asker: str = ""  # such as "the set-up command", if one of ours was running
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,8 @@ async def test_a_skill_is_listed_and_run_however_its_name_is_typed(tmp_path):
 
 def test_the_status_keeps_a_working_subagent_in_sight():
     helper = ToolState(id="a", name="Agent", detail="Find the cause", starts_subagent=True)
-    done = ToolState(id="b", name="Read", status=ToolStatus.DONE, by_subagent=helper.detail)
+    done = ToolState(id="b", name="Read", kind=ToolKind.READ, by_subagent=helper.detail)
+    done = replace(done, status=ToolStatus.DONE)
     calls = [helper, *(replace(done, paths=(f"{number}.py",)) for number in range(9))]
     text = activity(Progress(tools=tuple(map(ToolRecord, calls))))
-    assert "- … Sub-agent `Find the cause`\n- ✓ ↳ `Read 5.py`" in text
+    assert "- … Sub-agent `Find the cause`\n- ✓ ↳ Read `5.py`" in text

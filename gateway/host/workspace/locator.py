@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from backends.types import Folders
 from gateway.forge.forges import Forges
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
@@ -60,6 +61,7 @@ class WorkspaceLocator:
             directory = self._configured_directory(spec)
         repo = Repo.find(directory, commands, below=self.layout.real_root)
         self._insist_on_repository(directory, repo, spec)
+        reporter.work_on(spec.repository.name if spec.repository else directory.name)
         if commands.confine:
             self._mark_if_unguarded(directory, repo, spec)
 
@@ -80,7 +82,7 @@ class WorkspaceLocator:
             repo = own.view
 
         root = repo.root if repo else directory
-        return Workspace(
+        workspace = Workspace(
             directory=await _enter(directory, own.repo, reporter) if own else directory,
             root=root,
             repo=repo,
@@ -93,6 +95,16 @@ class WorkspaceLocator:
             layout=self.layout,
             private=self.private,
             base=base_of(spec),
+        )
+        reporter.work_in(self._folders(workspace.directory, spec))
+        return workspace
+
+    def _folders(self, directory: Path, spec: RunSpec) -> Folders:
+        real_directory = os.path.realpath(directory)
+        return Folders(
+            directory=str(directory),
+            real_directory="" if real_directory == str(directory) else real_directory,
+            attachments=str(self.layout.uploads_for(directory, spec.conversation) / spec.turn_id),
         )
 
     async def _request(self, main: Repo, spec: RunSpec) -> CheckoutRequest | None:

@@ -69,7 +69,9 @@ async def run_setup_command(command: str, repo: Repo, reporter: Reporter) -> Non
     if not command:
         return
     reporter.step("Running the set-up command")
-    if problem := await repo.commands.shell(command, repo.root):
+    with reporter.running("the set-up command", command):
+        problem = await repo.commands.shell(command, repo.root)
+    if problem:
         reporter.notice(
             "The set-up command (WORKTREE_SETUP_COMMAND, or the repository's `setup`) failed:\n"
             f"{repo.commands.quote(problem)}"

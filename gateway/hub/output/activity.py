@@ -8,7 +8,8 @@ from backends.text import paragraphs
 from backends.types import ToolState, ToolStatus
 from gateway.model.connections import without_connections
 from gateway.model.runner import Progress, ToolRecord
-from gateway.text import code, one_line, plain, visible
+from gateway.text import code, escaped, plain
+from gateway.tool_text.steps import step_of
 
 WAITING_FOR_ANSWER = "**Waiting for an answer**"
 
@@ -52,12 +53,10 @@ def tool_lines(records: Sequence[ToolRecord]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def tool_line(tool_call: ToolState) -> str:
+def tool_line(tool_call: ToolState, limit: int = 100) -> str:
+    """Markdown, with a mark for its status. `in_words` gives the same as plain text."""
     mark = _STATUS_MARKS[tool_call.status]
-    if tool_call.starts_subagent:
-        return f"{mark} Sub-agent {code(one_line(tool_call.detail, 100) or tool_call.name)}"
-    if tool_call.by_subagent:
+    if tool_call.by_subagent and not tool_call.starts_subagent:
         mark += " ↳"
-    target = tool_call.command or " ".join(tool_call.paths) or tool_call.detail
-    description = visible(one_line(f"{tool_call.name} {target}", 100))
-    return f"{mark} {code(description)}"
+    step = step_of(tool_call, limit)
+    return f"{mark} {escaped(step.action)} {code(step.target) if step.target else ''}".rstrip()

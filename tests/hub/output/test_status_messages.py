@@ -52,7 +52,7 @@ async def test_it_shows_the_step_the_latest_calls_and_the_end_of_the_text(clock,
     await clock.advance(3)
     assert status.text == (
         "**Round \\*1\\***\n\n"
-        "- ✓ `Bash step 1`\n- ✓ `Bash step 2`\n- ✗ `Bash make`\n- … `Bash make test`\n\n"
+        "- ✓ Run `step 1`\n- ✓ Run `step 2`\n- ✗ Run `make`\n- … Run `make test`\n\n"
         f"> …{'x' * 395} late"
     )
 

@@ -67,9 +67,9 @@ async def test_the_agent_is_told_what_already_ran(hub, chat, agent):
 @pytest.mark.parametrize(
     ("record", "shown"),
     [
-        (ToolRecord(DEPLOY, "allowed"), "Bash deploy"),
-        (ToolRecord(ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("a",))), "Edit a"),
-        (ToolRecord(ToolState(id="1", name="mail", detail="to bob")), "mail to bob"),
+        (ToolRecord(DEPLOY, "allowed"), "Run `deploy`"),
+        (ToolRecord(ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("a",))), "Edit `a`"),
+        (ToolRecord(ToolState(id="1", name="mail", detail="to bob")), "Use mail `to bob`"),
     ],
     ids=["command", "edit", "other"],
 )
@@ -79,7 +79,7 @@ async def test_a_call_that_may_have_acted_waits_for_a_person(hub, chat, runner, 
     await chat.say("next")
     await runner.last.show(tools=(record,))
     await getattr(hub, how)()
-    paused = f"A restart interrupted this. {UNDER_WAY}\n\n- … `{shown}`"
+    paused = f"A restart interrupted this. {UNDER_WAY}\n\n- … {shown}"
     assert chat.texts() == [paused, "Done: next"]
     await chat.press(chat.posts()[0], "Continue")
     assert (runner.last.spec.text, runner.last.spec.interrupted) == ("slow", (record,))
@@ -121,7 +121,7 @@ async def test_a_decision_is_stored_before_the_run_hears_it(hub, chat, runner):
     await runner.last.ask(DEPLOY)
     await chat.press(chat.last, "Allow")
     await hub.crash_and_restart()
-    assert chat.texts()[1:] == [f"A restart interrupted this. {UNDER_WAY}\n\n- … `Bash deploy`"]
+    assert chat.texts()[1:] == [f"A restart interrupted this. {UNDER_WAY}\n\n- … Run `deploy`"]
 
 
 async def test_two_crashes_wait_for_a_person_who_resets_the_count(hub, chat, runner):
@@ -254,7 +254,7 @@ async def test_a_host_that_is_lost_during_a_call_waits_for_a_person(hub, chat, r
     await chat.say("slow")
     await runner.last.show(tools=(ToolRecord(DEPLOY),))
     await runner.last.lose(LOST)
-    assert chat.texts() == [f"{LOST} {UNDER_WAY}\n\n- … `Bash deploy`"]
+    assert chat.texts() == [f"{LOST} {UNDER_WAY}\n\n- … Run `deploy`"]
 
 
 async def test_a_run_that_never_reached_a_host_starts_again_without_a_word(hub, chat, runner):

@@ -1,0 +1,150 @@
+"""One tool call in one line, for status messages, logs and the audit."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from backends.types import ToolKind, ToolState
+from gateway.model.connections import is_connection
+from gateway.model.own_tools import ATTACH_TOOL, is_our_push
+from gateway.text import one_line, visible, visible_line
+from gateway.tool_text.arguments import argument, readable_arguments
+from gateway.tool_text.commands import short_command
+from gateway.tool_text.paths import cut_path, short_path, with_markers
+
+_SERVER_TOOL = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
+_LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)
+_LEAST_PATH_CHARS = 40
+# The agents' own tools, by their names in lower case and without underscores: what each does, and
+# the arguments that may say to what.
+_OWN_TOOLS = {
+    name: (action, about.split())
+    for names, action, about in (
+        ("todowrite writetodos updatetodos taskcreate taskupdate", "Update its to-do list", ""),
+        ("todoread taskget tasklist", "Read its to-do list", ""),
+        ("toolsearch", "Look for a tool", ""),
+        ("enterplanmode planenter", "Start planning", ""),
+        ("exitplanmode planexit", "Propose a plan", ""),
+        ("askuserquestion askuser question", "Ask a question", ""),
+        ("reportintent updatetopic", "Note what it is doing", "intent title"),
+        ("skill activateskill", "Use a skill", "skill name"),
+        ("agent task", "Start a sub-agent", "description"),
+        ("workflow", "Start several sub-agents", "name description"),
+        ("listagents", "List its sub-agents", ""),
+        ("sendmessage writeagent", "Write to another agent", "to"),
+        ("taskoutput readagent readbash readbackgroundoutput", "Check on background work", ""),
+        ("listbash listbackgroundprocesses", "List its background work", ""),
+        ("taskstop stopbash", "Stop background work", ""),
+        ("writestdin writebash", "Type into a running program", ""),
+    )
+    for name in names.split()
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """Both are plain text on one line."""
+
+    action: str  # as an order, such as "Edit"
+    target: str = ""  # the agent's text, such as "src/app.py"
+
+
+def in_words(tool_call: ToolState, limit: int = 100) -> str:
+    """Plain text, in which the command, the paths or the arguments are cut at `limit`."""
+    step = step_of(tool_call, limit)
+    return f"{step.action} {step.target}".rstrip()
+
+
+def target_of(tool_call: ToolState) -> str:
+    """Its command, its paths or its arguments, uncut."""
+    if is_connection(tool_call):
+        (destination,) = tool_call.paths
+        return f"{destination} ({tool_call.detail})" if tool_call.detail else destination
+    if tool_call.command:
+        return short_command(tool_call.command, tool_call.folders, tool_call.directory)
+    return " ".join(_short_paths(tool_call)) or arguments_of(tool_call)
+
+
+def arguments_of(tool_call: ToolState) -> str:
+    return with_markers(readable_arguments(tool_call.detail), tool_call.folders)
+
+
+def server_and_tool(name: str) -> tuple[str, str] | None:
+    """None unless it is the name of an MCP server's tool."""
+    named = _SERVER_TOOL.fullmatch(name)
+    return (named[1], named[2]) if named else None
+
+
+def own_action(name: str) -> str:
+    """What one of the agents' own tools does, as an order. Empty if we do not know the tool."""
+    return _own_tool(name)[0]
+
+
+def step_of(tool_call: ToolState, limit: int = 100) -> Step:
+    def line(text: str) -> str:
+        return visible(one_line(text, limit))
+
+    if is_connection(tool_call):
+        return Step("Connect to", line(target_of(tool_call)))
+    if is_our_push(tool_call):
+        return Step(line(tool_call.detail.partition("\n")[0]) or "Push the changes")
+    if tool_call.starts_subagent:
+        return Step("Sub-agent", line(arguments_of(tool_call)))
+    if tool_call.command:
+        return Step("Run", line(target_of(tool_call)))
+
+    arguments = arguments_of(tool_call)
+    paths = _listed_paths(tool_call, limit)
+    if served := server_and_tool(tool_call.name):
+        server, tool = served
+        return Step(line(f"Use {tool} from {server}"), line(_in_a_row(arguments)))
+    action, about = _own_tool(tool_call.name)
+    if action:
+        return Step(action, line(argument(arguments, *about)))
+    match tool_call.kind:
+        case ToolKind.EDIT:
+            return Step("Edit", paths)
+        case ToolKind.READ:
+            return _reading(tool_call, argument(arguments, "pattern"), limit)
+        case ToolKind.FETCH:
+            return Step("Fetch", line(_in_a_row(arguments)))
+        case ToolKind.SEARCH:
+            return Step("Search the web for", line(argument(arguments, "query") or arguments))
+        case ToolKind.THINK:
+            return Step("Draft a plan" if paths else "Think")
+        case ToolKind.EXECUTE:
+            return Step("Run a command")  # the agent has not yet said which
+    return Step(line(f"Use {tool_call.name}"), paths or line(_in_a_row(arguments)))
+
+
+def _reading(tool_call: ToolState, pattern: str, limit: int) -> Step:
+    if tool_call.name == ATTACH_TOOL:
+        return Step("Attach", _listed_paths(tool_call, limit))
+    only_lists = _LISTING_TOOL.fullmatch(tool_call.name)
+    if not pattern:
+        return Step("List" if only_lists else "Read", _listed_paths(tool_call, limit))
+    sought = visible(one_line(pattern, limit // 2))
+    where = _listed_paths(tool_call, limit // 2)
+    target = sought if where in ("", ".") else f"{sought} in {where}"
+    return Step("Find files" if only_lists else "Search for", target)
+
+
+def _own_tool(name: str) -> tuple[str, list[str]]:
+    return _OWN_TOOLS.get(name.lower().replace("_", ""), ("", []))
+
+
+def _short_paths(tool_call: ToolState) -> list[str]:
+    return list(dict.fromkeys(short_path(path, tool_call.folders) for path in tool_call.paths))
+
+
+def _listed_paths(tool_call: ToolState, limit: int) -> str:
+    """As many as fit, each with its file's name."""
+    paths = _short_paths(tool_call)
+    shown = paths[: max(1, limit // _LEAST_PATH_CHARS)]
+    listed = ", ".join(cut_path(visible_line(path), limit // len(shown)) for path in shown)
+    return f"{listed} and {len(paths) - len(shown)} more" if len(paths) > len(shown) else listed
+
+
+def _in_a_row(arguments: str) -> str:
+    return re.sub(r"\n(?=\S)", ", ", arguments.replace(": |\n", ":\n"))
