@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from http import HTTPStatus
 from pathlib import Path
 
 import aiohttp
 from yarl import URL
 
-from gateway.chat.slack.api import Json, SlackApi, network_errors, retry_later
+from gateway.chat.slack.api import SlackApi, network_errors, retry_later
 from gateway.chat.slack.inbound import to_file_ref
 from gateway.chat.transfers import check_size, open_for_upload, save_download
-from gateway.model.chat import ChatError, FileRef, Place, Refused
+from gateway.model.chat import ChatError, FileRef, Refused
 from gateway.model.runner import File
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
@@ -59,8 +58,8 @@ async def download(api: SlackApi, file: FileRef, path: Path) -> File:
     return saved
 
 
-async def upload(api: SlackApi, place: Place, file: File, caption: list[Json]) -> str:
-    """Share a file, and return its id: Slack does not say which message holds it."""
+async def upload(api: SlackApi, file: File) -> str:
+    """Hand Slack the file's content, and return its id. Nobody sees it until it is shared."""
     if not file.size:
         raise Refused("it is empty, and Slack takes no empty file")
 
@@ -72,15 +71,6 @@ async def upload(api: SlackApi, place: Place, file: File, caption: list[Json]) -
             ) as response:
                 _raise_if_temporary(response)
                 response.raise_for_status()
-
-    share = {
-        "files": json.dumps([{"id": slot["file_id"], "title": file.name}]),
-        "channel_id": place.channel,
-        "blocks": json.dumps(caption),
-    }
-    if place.thread:
-        share["thread_ts"] = place.thread
-    await api.get("files.completeUploadExternal", **share)
     return str(slot["file_id"])
 
 

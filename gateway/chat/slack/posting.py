@@ -8,12 +8,12 @@ from itertools import islice
 import structlog
 from cachetools import FIFOCache
 
-from gateway.chat.slack import files, history, outbound
+from gateway.chat.slack import history, outbound
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
 from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
 from gateway.chat.slack.refusals import refusals_of
+from gateway.chat.slack.uploads import SlackUploads, looks_like
 from gateway.model.chat import Place, Post, Refused, RetryLater
-from gateway.model.runner import File
 
 log = structlog.get_logger()
 
@@ -34,6 +34,7 @@ class SlackPoster:
 
     def __init__(self, api: SlackApi) -> None:
         self._api = api
+        self._uploads = SlackUploads(api)
         # A start counts as a failure, since the process before may have died while sending.
         self._last_failure = time.monotonic()
         # How many layouts of a post were rejected before a rate limit stopped the rest. Starting
@@ -61,15 +62,19 @@ class SlackPoster:
         caught_up_at = self._last_failure + HISTORY_LAG_SECONDS
         history_may_lag = time.monotonic() < caught_up_at
         found = await self._search(me, place, post, key, after)
-        if found or not history_may_lag:
+        if found or self._uploads.is_unconfirmed(place, key):
             return found
+        if post.file and await self._uploads.wait_for_look_alikes(me, post.file):
+            caught_up_at = time.monotonic() + HISTORY_LAG_SECONDS
+        elif not history_may_lag:
+            return None
         await asyncio.sleep(caught_up_at - time.monotonic())
         return await self._search(me, place, post, key, after)
 
     async def _send(self, place: Place, post: Post, key: str) -> str:
         if post.file:
             caption = outbound.caption(post, post.file.name, key)
-            return await files.upload(self._api, place, post.file, caption)
+            return await self._uploads.send(place, post.file, caption, key)
         return await self._write(
             "chat.postMessage",
             place,
@@ -121,17 +126,13 @@ def _is_the_post(raw: Json, post: Post, key: str, after: int) -> bool:
         return found_key == key
     # Should Slack drop the caption's id, the file's name and size are all there is.
     if post.file and to_microseconds(raw["ts"]) > after:
-        return _looks_like(_first_file(raw), post.file)
+        return looks_like(_first_file(raw), post.file)
     return False
 
 
 def _first_file(raw: Json) -> Json:
     shared: list[Json] | None = raw.get("files")
     return shared[0] if shared else {}
-
-
-def _looks_like(shared: Json, file: File) -> bool:
-    return shared.get("title") == file.name and shared.get("size") == file.size
 
 
 def _without_mention_in_dm(place: Place, post: Post) -> Post:
