@@ -39,6 +39,7 @@ def create_platforms(settings: Settings, db: Database | None = None) -> list[Cha
                 bot_token=settings.slack_bot_token,
                 app_token=settings.slack_app_token,
                 api_url=settings.slack_api_url,
+                named_people=settings.named_people(),
                 socket_timeout=settings.socket_timeout_seconds,
             )
         )

@@ -100,6 +100,16 @@ class Settings(Variables):
         """By name, as each holds in a DM. Its `workspace` is its path, or None if it has a URL."""
         return {name: self.policy(repository=name) for name in self._policies.repositories}
 
+    def named_people(self) -> set[str]:
+        """Every person and group that a variable or CONFIG_FILE gives a right to."""
+        named = {*self.allowed_users, *self.approvers, *self.admins}
+        with suppress(SettingsError):  # a file that cannot be used gives no rights
+            for channel in self._config.channels.values():
+                named.update(channel.approvers or ())
+            for repository in self._config.repositories.values():
+                named.update(repository.users or (), repository.approvers or ())
+        return named
+
     def repository_named(self, typed: str) -> str | None:
         """Its name as CONFIG_FILE spells it. Letter case does not count."""
         return self._policies.name_of(typed)

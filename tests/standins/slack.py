@@ -40,13 +40,17 @@ class FakeSlack(WebApi, FakeChat):
     `duplicates`       a mention also comes as `app_mention` and as an unfurl's `message_changed`
     `retry_delays`     seconds from each unacknowledged delivery to the next
     `sent`, `acked`    message id -> `time.monotonic()` of its first delivery and acknowledgement
-    `unacked`          the events that Slack still waits for
+    `unacked`          the events that Slack still waits for; `unacked_clicks` likewise
     `lookup_delay`     stalls users.info; `read_back_delay` keeps new messages out of history
     `post_burst`       how many posts a channel takes at once under `limits`
     `errors`           method -> error codes, consumed one per call
     `refusals`         channel -> the code, such as `is_archived`, that posts and uploads get there
     `unfurls_edits`    an edited message that holds a link gets a preview
     `holds_shares`     a completed upload shows in its channel only on `share_uploads()`
+    `details`          channel -> more fields of conversations.info, such as `is_private`
+    `channel_members`  channel -> who is in it, if not alice, bob and the bot
+    `statuses`         (channel, thread) -> its thinking status; `homes`: user -> their App Home
+    `events`           those that the app subscribes to
     `scopes`, `page_size`, `rejected_blocks` (block types), `users`, `channels`, `stranger`
     """
 
@@ -57,8 +61,10 @@ class FakeSlack(WebApi, FakeChat):
         self.post_burst = rules.POST_BURST
         self.calls, self.errors = [], defaultdict(list)
         self.duplicates = False
+        self.events = set(rules.EVENTS)
         self.retry_delays = (3.0, 60.0, 300.0)
         self.sent, self.acked, self.unacked = {}, {}, {}
+        self.unacked_clicks = set()
         self.sockets, self.pings = [], 0
         self.revoked = False
         self._ids = itertools.count(1)
@@ -129,6 +135,25 @@ class FakeSlack(WebApi, FakeChat):
         edited = {"user": before["user"], "ts": f"{time.time():.6f}"}
         self.rewrite(seen.channel, seen.id, {**fields, "edited": edited})
 
+    async def invite_by_mention(self, text, *, thread=""):
+        """Alice mentions the bot where it is not a member, and then has Slack add it."""
+        subscribed, self.events = self.events, set()
+        seen = await self.say(text, thread=thread)
+        self.events = subscribed
+        joined = {"subtype": "channel_join", "user": self.bot, "inviter": self.alice}
+        self.store(self.channel, {**joined, "text": f"<@{self.bot}> has joined the channel"})
+        self._emit_mention(self.channel, self._message(self.channel, seen.id))
+        return seen
+
+    def open_home(self, user, tab="home"):
+        dm = self._dm_with(user)
+        self.emit({"type": "app_home_opened", "user": user, "channel": dm, "tab": tab})
+
+    def ask_for_refresh(self):
+        """Returns the socket, which works on until `socket.ws.close()`."""
+        self.sockets[0].outbox.put_nowait('{"type": "disconnect", "reason": "refresh_requested"}')
+        return self.sockets[0]
+
     async def delete(self, seen):
         self.remove(seen.channel, seen.id)
 
@@ -145,7 +170,9 @@ class FakeSlack(WebApi, FakeChat):
             "actions": [{**button, "block_id": "b", "action_ts": f"{time.time():.6f}"}],
         }
         # Slack never sends a click twice.
-        self.send({"type": "interactive", "envelope_id": f"e{next(self._ids)}", "payload": payload})
+        envelope_id = f"e{next(self._ids)}"
+        self.unacked_clicks.add(envelope_id)
+        self.send({"type": "interactive", "envelope_id": envelope_id, "payload": payload})
 
     def posts(self):
         return [self._copy(seen) for seen in self._posts.values()]
@@ -219,14 +246,17 @@ class FakeSlack(WebApi, FakeChat):
         ts = (message or before)["ts"]
         if message and before:
             self._edits[ts] += 1
-        if message and message.get("user") == self.bot:
+        if message and message.get("user") == self.bot and "inviter" not in message:
             self._posts[ts] = seen = self._seen(channel, message)
             if seen.buttons:
                 self._buttons[ts, seen.edits] = rules.buttons(message["blocks"])
         else:
             self._posts.pop(ts, None)
 
-        where = {"channel": channel, "channel_type": "im" if channel[0] == "D" else "channel"}
+        word = rules.CHANNEL_TYPES[self.type_of(channel)]
+        if f"message.{word}" not in self.events:
+            return
+        where = {"channel": channel, "channel_type": word.removesuffix("s")}
         hidden = {"type": "message", "hidden": True, "ts": f"{time.time():.6f}", **where}
         if not message:
             gone = {"subtype": "message_deleted", "deleted_ts": ts, "previous_message": before}
@@ -238,12 +268,17 @@ class FakeSlack(WebApi, FakeChat):
             return
         self.emit({**message, **where, "event_ts": ts}, ts)
         if self.duplicates and f"<@{self.bot}>" in message.get("text", ""):
-            self.emit({**message, "type": "app_mention", "channel": channel, "event_ts": ts})
+            self._emit_mention(channel, message)
             preview = {"from_url": "https://example.com/", "title": "Example"}
             self.emit({**hidden, "message": {**message, "attachments": [preview]}})
 
+    def _emit_mention(self, channel, message):
+        self.emit({**message, "type": "app_mention", "channel": channel, "event_ts": message["ts"]})
+
     def emit(self, event, message_id=""):
         """Deliver an event until it is acknowledged, even if no socket is open at first."""
+        if event.get("type") in rules.EVENTS - self.events:
+            return
         number = next(self._ids)
         payload = {
             "type": "event_callback",
@@ -276,6 +311,7 @@ class FakeSlack(WebApi, FakeChat):
         return bool(self.sockets)
 
     def _acknowledge(self, envelope_id):
+        self.unacked_clicks.discard(envelope_id)
         number = envelope_id.partition("-")[0]
         if number.isdigit() and (event := self.unacked.pop(int(number), None)):
             if timer := self._timers.pop(int(number), None):

@@ -60,6 +60,8 @@ class WebApi:
         self.holds_shares = False
         self._held_shares = []
         self.channels = {self.channel: "general", self.other_channel: "other", self.dm: ""}
+        self.details = defaultdict(dict)
+        self.channel_members, self.statuses, self.homes = {}, {}, {}
         self.members = {self.group: [self.bob]}
         self.users = {}
         self.add_user(self.alice, "alice")
@@ -93,7 +95,10 @@ class WebApi:
         if thread:
             message["thread_ts"] = thread
             if root := self.messages.get((channel, micros(thread))):
-                message["parent_user_id"] = root.get("user")
+                if message.get("subtype") == "thread_broadcast":
+                    message["root"] = dict(root)
+                else:
+                    message["parent_user_id"] = root.get("user")
                 root["thread_ts"], root["reply_count"] = thread, root.get("reply_count", 0) + 1
                 root["latest_reply"] = max(root.get("latest_reply", ""), message["ts"])
         self.messages[channel, at] = message
@@ -177,7 +182,9 @@ class WebApi:
         return {"url": self.url, "team": "Example", "team_id": TEAM, **who}
 
     async def chat_postMessage(self, args):
-        channel = self._channel(args)
+        """Only this method takes a person's id for a channel."""
+        is_to_person = args.get("channel") in self.users
+        channel = self._dm_with(args["channel"]) if is_to_person else self._channel(args)
         self._check_place(channel, args)
         message = self._as_bot(channel, args, self._content(args))
         return {"channel": channel, "ts": message["ts"], "message": message}
@@ -247,7 +254,9 @@ class WebApi:
 
     def _page(self, channel, thread, args):
         """A channel's newest first, a thread's oldest first."""
-        self._need("im:history" if channel.startswith("D") else "channels:history")
+        self._need_for(channel, "history")
+        if args.get("oldest") == "0.000000":
+            raise SlackError("invalid_ts_oldest")
         line, edge = self._timelines[channel, thread], flag(args, "inclusive")
         bounds = {"oldest": 0, "latest": 2**62}
         for name in bounds:
@@ -280,23 +289,67 @@ class WebApi:
             return message
         return {**message, "metadata": {"event_type": message["metadata"]["event_type"]}}
 
+    def type_of(self, channel):
+        details = self.details[channel]
+        if channel.startswith("D"):
+            return "im"
+        if details.get("is_mpim"):
+            return "mpim"
+        return "private_channel" if details.get("is_private") else "public_channel"
+
+    def _need_for(self, channel, use):
+        self._need(f"{rules.CHANNEL_TYPES[self.type_of(channel)]}:{use}")
+
     def _describe(self, channel):
         if channel.startswith("D"):
-            return {"id": channel, "is_im": True, "user": self.alice}
-        return {"id": channel, "name": self.channels[channel], "is_channel": True}
+            return {"id": channel, "is_im": True, "user": self.alice, **self.details[channel]}
+        usual = {"name": self.channels[channel], "is_channel": True, "is_private": False}
+        return {"id": channel, **usual, **self.details[channel]}
+
+    def _listing(self, key, items, args):
+        start = position(args) if args.get("cursor") else 0
+        end = start + min(int(args.get("limit") or 100), self.page_size)
+        more = cursor(end) if end < len(items) else {"next_cursor": ""}
+        return {key: items[start:end], "response_metadata": more}
+
+    def _dm_with(self, user):
+        """Opens it, if there is none."""
+        dm = "D" + user[1:]
+        self.channels.setdefault(dm, "")
+        self.details[dm]["user"] = user
+        return dm
 
     async def conversations_info(self, args):
-        return {"channel": self._describe(self._channel(args))}
+        self._need_for(channel := self._channel(args), "read")
+        return {"channel": self._describe(channel)}
+
+    async def conversations_members(self, args):
+        self._need_for(channel := self._channel(args), "read")
+        members = self.channel_members.get(channel, [self.alice, self.bob, self.bot])
+        return self._listing("members", members, args)
 
     async def users_conversations(self, args):
         types = args.get("types", "public_channel").split(",")
-        listed = [c for c in self.channels if ("im" if c[0] == "D" else "public_channel") in types]
-        start = position(args) if args.get("cursor") else 0
-        end = start + min(int(args.get("limit") or 100), self.page_size)
-        return {
-            "channels": [self._describe(channel) for channel in listed[start:end]],
-            "response_metadata": cursor(end) if end < len(listed) else {"next_cursor": ""},
-        }
+        for each in types:
+            self._need(f"{rules.CHANNEL_TYPES[each]}:read")
+        listed = [self._describe(each) for each in self.channels if self.type_of(each) in types]
+        return self._listing("channels", listed, args)
+
+    async def users_list(self, args):
+        ours = [user for user in self.users.values() if user["team_id"] == TEAM]
+        return self._listing("members", ours, args)
+
+    async def assistant_threads_setStatus(self, args):
+        channel = self._channel(args, "channel_id")
+        thread = self._message(channel, args.get("thread_ts"), "invalid_thread_ts")["ts"]
+        self.statuses[channel, thread] = args["status"]
+        return {}
+
+    async def views_publish(self, args):
+        view = structured(args, "view", "invalid_arguments")
+        rules.check_home(view)
+        self.homes[args["user_id"]] = view["blocks"]
+        return {"view": view}
 
     async def users_info(self, args):
         if self.lookup_delay:

@@ -1,10 +1,12 @@
 """What Slack's reference says of each method: scopes, rate tiers, sizes and mentions."""
 
+import json
 import re
 
-# method: (scope, calls a minute). History scopes depend on the kind of channel.
+# method: (scope, calls a minute). The scope for reading a channel depends on its type.
 METHODS = {
     "apps.connections.open": ("", 50),
+    "assistant.threads.setStatus": ("chat:write", 600),
     "auth.test": ("", 600),
     "chat.delete": ("chat:write", 50),
     "chat.getPermalink": ("", 200),  # "hundreds"
@@ -12,7 +14,8 @@ METHODS = {
     "chat.postMessage": ("chat:write", 60),  # in each channel
     "chat.update": ("chat:write", 50),
     "conversations.history": ("", 50),
-    "conversations.info": ("channels:read", 50),
+    "conversations.info": ("", 50),
+    "conversations.members": ("", 100),
     "conversations.replies": ("", 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.delete": ("files:write", 50),
@@ -22,16 +25,25 @@ METHODS = {
     "reactions.add": ("reactions:write", 50),
     "reactions.remove": ("reactions:write", 20),
     "usergroups.list": ("usergroups:read", 20),
-    "users.conversations": ("channels:read", 50),
+    "users.conversations": ("", 50),
     "users.info": ("users:read", 100),
+    "users.list": ("users:read", 20),
+    "views.publish": ("", 100),
 }
-SCOPES = {scope for scope, _ in METHODS.values() if scope} | {
-    "channels:history",
-    "groups:history",
-    "groups:read",
-    "im:history",
-    "im:read",
+# A type of channel, and the word for it in its scopes and its event.
+CHANNEL_TYPES = {
+    "public_channel": "channels",
+    "private_channel": "groups",
+    "im": "im",
+    "mpim": "mpim",
 }
+SCOPES = {
+    *(scope for scope, _ in METHODS.values() if scope),
+    *(f"{word}:{use}" for word in CHANNEL_TYPES.values() for use in ("history", "read")),
+    "app_mentions:read",
+}
+EVENTS = {*(f"message.{word}" for word in CHANNEL_TYPES.values()), "app_mention", "app_home_opened"}
+HOME_BLOCKS = {"actions", "context", "divider", "header", "image", "input", "rich_text", "section"}
 POST_BURST = 25  # Slack allows "short bursts" above one a second, and gives no number
 
 # The refusals of a place that hold for only some of a channel's posts.
@@ -131,3 +143,13 @@ def check_blocks(blocks):
     )
     if any(faults):
         raise SlackError("invalid_blocks")
+
+
+def check_home(view):
+    blocks = view["blocks"]
+    if len(json.dumps(view)) > 250_000:
+        raise SlackError("view_too_large")
+    is_empty = re.search(r'"text": ""|"elements": \[\]', json.dumps(blocks))
+    has_other_types = any(block["type"] not in HOME_BLOCKS for block in blocks)
+    if view["type"] != "home" or len(blocks) > 100 or is_empty or has_other_types:
+        raise SlackError("invalid_arguments")

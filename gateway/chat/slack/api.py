@@ -30,7 +30,6 @@ _DEFAULT_RETRY_SECONDS = 1.0
 _BAD_TOKEN_CODES = {
     "account_inactive",
     "invalid_auth",
-    "not_allowed_token_type",
     "not_authed",
     "token_expired",
     "token_revoked",
@@ -88,6 +87,7 @@ class SlackApi:
     def __init__(self, bot_token: str, app_token: str, url: str) -> None:
         self.bot_token = bot_token
         self.url = url or AsyncWebClient.BASE_URL
+        self.scopes: frozenset[str] = frozenset()  # the bot's, as `auth.test` last listed them
         self._app_token = app_token
         self._first_fatal: asyncio.Queue[Fatal] = asyncio.Queue(maxsize=1)
 
@@ -121,8 +121,8 @@ class SlackApi:
         raise await self._first_fatal.get()
 
     async def get(self, method: str, **params: str | int) -> Json:
-        """Make a request whose arguments go in the query string."""
-        return _body(await self.request(method, params=params))
+        """Make a request whose arguments go in a form."""
+        return _body(await self.request(method, form=params))
 
     async def post(self, method: str, **body: object) -> Json:
         """Make a request whose arguments go in a JSON body. Those that are None are left out."""
@@ -141,17 +141,23 @@ class SlackApi:
 
     async def socket_url(self) -> str:
         """A new address for Socket Mode. Each works only once."""
-        answer = await self.get("apps.connections.open", token=self._app_token)
-        return str(answer["url"])
+        response = await self.request("apps.connections.open", token=self._app_token)
+        return str(_body(response)["url"])
 
     async def request(
-        self, method: str, *, params: Json | None = None, json: Json | None = None
+        self, method: str, *, form: Json | None = None, json: Json | None = None, token: str = ""
     ) -> AsyncSlackResponse:
+        params = {"token": token} if token else None  # the SDK moves it into a header
         try:
             with network_errors(method):
-                return await self.client.api_call(method, params=params, json=json)
+                response = await self.client.api_call(method, params=params, data=form, json=json)
         except SlackApiError as error:
             failure = _our_error(method, error.response)
+        else:
+            if method == "auth.test":
+                listed = response.headers.get("x-oauth-scopes", "")
+                self.scopes = frozenset(listed.replace(",", " ").split())
+            return response
         if isinstance(failure, Fatal) and self._first_fatal.empty():
             self._first_fatal.put_nowait(failure)
         raise failure

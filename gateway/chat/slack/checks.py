@@ -8,18 +8,17 @@ from gateway.model.chat import Check
 async def check_app(api: SlackApi) -> list[Check]:
     response = await api.request("auth.test")
     tokens = Check("Slack tokens", "ok", f"@{response['user']} in {response['team']}")
-    return [tokens, *_check_scopes(response.headers.get("x-oauth-scopes"))]
+    return [tokens, *_check_scopes(api.scopes)]
 
 
-def _check_scopes(header: str | None) -> list[Check]:
-    if header is None:
+def _check_scopes(granted: frozenset[str]) -> list[Check]:
+    if not granted:
         return [Check("Slack scopes", "warn", "Slack did not list them")]
-    granted = header.replace(",", " ").split()
     missing = [
         Check(
             f"Slack scope {scope}",
             "fail" if scope in REQUIRED_SCOPES else "warn",
-            f"needed for {purpose}",
+            f"needed for {purpose}" if scope in REQUIRED_SCOPES else f"optional, for {purpose}",
             f"Add {scope} on the app's OAuth & Permissions page, and reinstall the app.",
         )
         for scope, purpose in (REQUIRED_SCOPES | OPTIONAL_SCOPES).items()

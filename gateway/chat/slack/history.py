@@ -18,6 +18,8 @@ async def pages(
     api: SlackApi, place: Place, page_size: int = MAX_PAGE_SIZE, **params: str
 ) -> AsyncIterator[list[Json]]:
     """A channel's pages come newest first. A thread's all repeat its first message."""
+    if params.get("oldest") == to_timestamp(0):
+        del params["oldest"]  # Slack rejects it as no timestamp
     method = "conversations.history"
     if place.thread:
         method = "conversations.replies"

@@ -36,8 +36,17 @@ def to_timestamp(microseconds: int) -> str:
     return f"{seconds}.{fraction:06}"
 
 
+def is_user(slack_id: str) -> bool:
+    return slack_id.startswith(("U", "W"))
+
+
+def is_user_group(slack_id: str) -> bool:
+    return slack_id.startswith("S")
+
+
 def is_dm(channel: str) -> bool:
-    return channel.startswith("D")
+    """A DM that does not exist yet goes by its person's id. A group DM counts as a channel."""
+    return channel.startswith("D") or is_user(channel)
 
 
 def place_of(channel: str, message: MessagePosition | None) -> Place:

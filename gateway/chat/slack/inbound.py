@@ -60,6 +60,7 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
         files=tuple(files),
         direct=is_dm(channel),
         addressed=mentions_of_bot > 0 or replies_to_bot,
+        only_by_thread=replies_to_bot and not mentions_of_bot,
         addresses_other=addresses_other,
         bot_name=_bot_name(raw) if by_a_bot else "",
         own=own,

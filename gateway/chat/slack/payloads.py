@@ -155,17 +155,25 @@ class Profile(Payload):
 
 class EnterpriseUser(Payload):
     enterprise_id: Id
+    teams: Items[Id] = ()
 
 
 class User(Payload):
+    id: Id = ""
     name: Text = ""
     profile: Profile = Field(default_factory=Profile)
     team_id: Id = ""
     enterprise_user: EnterpriseUser | None = None
     deleted: Flag = False
+    is_bot: Flag = False
+    is_app_user: Flag = False
     is_restricted: Flag = False
     is_ultra_restricted: Flag = False
     is_stranger: Flag = False
+
+    @property
+    def is_guest(self) -> bool:
+        return self.is_restricted or self.is_ultra_restricted or self.is_stranger
 
 
 class UserGroup(Payload):
@@ -175,12 +183,25 @@ class UserGroup(Payload):
 
 
 class Channel(Payload):
+    """A channel, a DM or a group DM."""
+
+    id: Id = ""
     name: Text = ""
+    user: Id = ""  # the person in a DM
+    is_private: Flag = True
+    is_mpim: Flag = False
+    is_ext_shared: Flag = False
+    is_pending_ext_shared: Flag = False
+    is_archived: Flag = False
+    is_read_only: Flag = False
+    is_thread_only: Flag = False
+    is_non_threadable: Flag = False
 
 
 class LookUp(Payload):
-    """The answer of users.info, conversations.info or usergroups.list."""
+    """The answer of users.info, users.list, conversations.info or usergroups.list."""
 
     user: User = Field(default_factory=User)
     channel: Channel = Field(default_factory=Channel)
+    members: Items[User] = ()
     usergroups: Items[UserGroup] = ()

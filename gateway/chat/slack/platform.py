@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from gateway.chat.slack import files, history, outbound
-from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
+from gateway.chat.slack import files, history, outbound, working
+from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.checks import check_app
 from gateway.chat.slack.directory import SlackDirectory
+from gateway.chat.slack.dms import DirectMessages, bots_channels
 from gateway.chat.slack.events import bolt_app
-from gateway.chat.slack.ids import NAME, BotIdentity
+from gateway.chat.slack.ids import NAME, BotIdentity, is_user, is_user_group
 from gateway.chat.slack.posting import SlackPoster
 from gateway.chat.slack.socket_mode import SocketMode
+from gateway.chat.slack.views import PlaceViews
 from gateway.model.chat import (
     Check,
     Fatal,
@@ -25,10 +28,12 @@ from gateway.model.chat import (
     Place,
     PlaceView,
     Post,
-    Refused,
     Reply,
 )
 from gateway.model.runner import File
+
+_GROUP_DM_SCOPES = {"mpim:history", "mpim:read"}
+_NEW_DM_SECONDS = 1.5  # Slack does not say how soon it lists a DM that a post has opened
 
 
 class SlackPlatform:
@@ -41,13 +46,24 @@ class SlackPlatform:
     # Each method allows 50 a minute. The rest is for cards, and for reading context.
     edits_per_minute = 40.0
     history_per_minute = 35.0
-    working_sign_seconds = 0.0
+    working_sign_seconds = working.SIGN_SECONDS
 
     def __init__(
-        self, *, bot_token: str, app_token: str, api_url: str = "", socket_timeout: float = 30.0
+        self,
+        *,
+        bot_token: str,
+        app_token: str,
+        api_url: str = "",
+        socket_timeout: float = 30.0,
+        named_people: Iterable[str] | None = None,
     ) -> None:
+        """`named_people` are all who have rights. If none is a group, no group is looked up."""
+        rights_by_group = named_people is None or any(map(is_user_group, named_people))
         self._api = SlackApi(bot_token, app_token, api_url)
-        self._directory = SlackDirectory(self._api)
+        self._directory = SlackDirectory(self._api, rights_by_group)
+        self._views = PlaceViews(self._api, self._directory)
+        self._dms = DirectMessages(self._api)
+        self._working_sign = working.WorkingSign(self._api)
         self._poster = SlackPoster(self._api)
         self._socket = SocketMode(self._api, socket_timeout)
         self._identity: BotIdentity | None = None
@@ -89,6 +105,7 @@ class SlackPlatform:
             raise failures.exceptions[0] from None
 
     async def close(self) -> None:
+        await self._views.close()
         await self._directory.close()
         await self._api.close()
 
@@ -96,17 +113,19 @@ class SlackPlatform:
         return await self._directory.person(user, self._me)
 
     async def who_is(self, entry: str, place: Place) -> Named | None:
-        return None
+        return await self._directory.who_is(entry)
 
     async def view_of(self, place: Place, user: str) -> PlaceView:
-        return PlaceView(name="a channel", is_open_to_them=False, is_public=False)
+        return await self._views.view_of(self._me, place, user)
 
     async def dm_with(self, user: str) -> Place:
-        raise Refused("the bot cannot open a DM")
+        return await self._dms.with_person(user)
 
-    async def check_posting(self, place: Place) -> None: ...
+    async def check_posting(self, place: Place) -> None:
+        self._views.check_posting(place)
 
-    async def show_working(self, place: Place, is_working: bool) -> None: ...
+    async def show_working(self, place: Place, is_working: bool) -> None:
+        await self._working_sign.show(await self._dms.resolved(place), is_working)
 
     async def readable(self, text: str, place: Place) -> str:
         return await self._directory.readable(text)
@@ -115,17 +134,11 @@ class SlackPlatform:
         return await files.download(self._api, file, path)
 
     async def channels(self) -> list[Place]:
-        pages = self._api.pages(
-            "users.conversations",
-            "channels",
-            types="public_channel,private_channel,im",
-            exclude_archived="true",
-            limit=MAX_PAGE_SIZE,
-        )
-        places = []
-        async for page in pages:
-            places += [Place(NAME, channel["id"]) for channel in page]
-        return places
+        channels = await bots_channels(self._api, "public_channel,private_channel,im")
+        if self._api.scopes >= _GROUP_DM_SCOPES:
+            with suppress(SlackRefused):
+                channels += await bots_channels(self._api, "mpim")
+        return [Place(NAME, channel.id) for channel in channels]
 
     async def active_threads(self, channel: Place, after: int) -> list[Place]:
         return await history.active_threads(self._api, channel, after)
@@ -141,15 +154,22 @@ class SlackPlatform:
         return outbound.split(reply)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        return await self._poster.send(place, post, key)
+        return await self._poster.send(await self._dms.resolved(place), post, key)
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
+        place = await self._dms.resolved(place)
+        if is_user(place.channel):
+            await asyncio.sleep(_NEW_DM_SECONDS)
+            place = await self._dms.resolved(place)
+        if is_user(place.channel):
+            return None  # the post would have opened the DM
         return await self._poster.find(self._me, place, post, key, after)
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
-        await self._poster.edit(place, message_id, post)
+        await self._poster.edit(await self._dms.resolved(place), message_id, post)
 
     async def delete(self, place: Place, message_id: str) -> None:
+        place = await self._dms.resolved(place)
         try:
             await self._api.post("chat.delete", channel=place.channel, ts=message_id)
         except SlackRefused as error:
@@ -169,6 +189,7 @@ class SlackPlatform:
         timestamp = place.thread or message_id
         if not timestamp:
             return ""
+        place = await self._dms.resolved(place)
         answer = await self._api.get(
             "chat.getPermalink", channel=place.channel, message_ts=timestamp
         )

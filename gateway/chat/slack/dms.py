@@ -1,0 +1,43 @@
+"""The bot's DMs. It has no scope to open one, but a post to a person's id does that."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from gateway.chat.payloads import Unreadable
+from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
+from gateway.chat.slack.ids import NAME, is_user
+from gateway.chat.slack.payloads import Channel
+from gateway.model.chat import Place
+
+
+async def bots_channels(api: SlackApi, types: str) -> list[Channel]:
+    """Those of these types that the bot is in."""
+    pages = api.pages(
+        "users.conversations", "channels", types=types, exclude_archived="true", limit=MAX_PAGE_SIZE
+    )
+    channels = []
+    async for page in pages:
+        for raw in page:
+            with suppress(Unreadable):
+                channels.append(Channel.read(raw))
+    return [channel for channel in channels if channel.id]
+
+
+class DirectMessages:
+    """Until a DM exists, its place has the person's id for a channel. Such a place stays valid."""
+
+    def __init__(self, api: SlackApi) -> None:
+        self._api = api
+        self._channels: dict[str, str] = {}  # by person; a DM's id never changes
+
+    async def with_person(self, user: str) -> Place:
+        if user not in self._channels:
+            with suppress(SlackRefused):
+                self._channels |= {dm.user: dm.id for dm in await bots_channels(self._api, "im")}
+        return Place(NAME, self._channels.get(user, user))
+
+    async def resolved(self, place: Place) -> Place:
+        """The place with its DM's own id, which every method but chat.postMessage needs."""
+        if not is_user(place.channel):
+            return place
+        return replace(await self.with_person(place.channel), thread=place.thread)

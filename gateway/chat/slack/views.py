@@ -1,0 +1,97 @@
+"""Who can read a place in Slack, and whether the bot can post there."""
+
+from contextlib import suppress
+
+from async_lru import alru_cache
+
+from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
+from gateway.chat.slack.directory import SlackDirectory
+from gateway.chat.slack.ids import BotIdentity, is_dm, is_user
+from gateway.chat.slack.payloads import Channel, LookUp
+from gateway.chat.slack.refusals import refusals_of
+from gateway.model.chat import ChatError, Place, PlaceView
+
+_FRESH_SECONDS = 55
+_MOST_USER_PAGES = 5  # Slack allows 20 a minute
+
+
+class PlaceViews:
+    def __init__(self, api: SlackApi, directory: SlackDirectory) -> None:
+        self._api = api
+        self._directory = directory
+        self._members = alru_cache(maxsize=None, ttl=_FRESH_SECONDS)(self._fetch_members)
+        self._guests = alru_cache(maxsize=1, ttl=_FRESH_SECONDS)(self._fetch_guests)
+
+    async def close(self) -> None:
+        await self._members.cache_close()
+        await self._guests.cache_close()
+        self._members.cache_clear()
+        self._guests.cache_clear()
+
+    async def view_of(self, me: BotIdentity, place: Place, user: str) -> PlaceView:
+        """A channel that is closed to them is not named, since they may not know of it."""
+        if is_user(place.channel):
+            return PlaceView(name="a DM", is_open_to_them=place.channel == user, is_public=False)
+        channel = await self._directory.channel(place.channel)
+        if is_dm(place.channel):
+            return PlaceView(name="a DM", is_open_to_them=channel.user == user, is_public=False)
+
+        is_public = not (channel.is_private or channel.is_mpim)
+        is_open = is_public and await self._directory.sees_public_channels(user, me)
+        if channel.id and not is_open:
+            with suppress(SlackRefused):
+                is_open = user in await self._members(channel.id)
+
+        if channel.is_mpim:
+            name = "a group DM"
+        elif is_open and channel.name:
+            name = f"#{channel.name}"
+        else:
+            name = "a channel" if is_public else "a private channel"
+        return PlaceView(
+            name=name,
+            is_open_to_them=is_open,
+            is_public=is_public,
+            has_guests=await self._may_have_guests(channel),
+        )
+
+    def check_posting(self, place: Place) -> None:
+        """Goes by a recent look-up, if there was one. Otherwise the post itself finds out."""
+        channel = self._directory.channel_if_known(place.channel)
+        applies = {
+            "is_archived": channel.is_archived,
+            "restricted_action_read_only_channel": channel.is_read_only,
+            "restricted_action_thread_only_channel": channel.is_thread_only and not place.thread,
+            "restricted_action_non_threadable_channel": channel.is_non_threadable and place.thread,
+        }
+        if code := next((code for code in applies if applies[code]), None):
+            with refusals_of(place):
+                raise SlackRefused("chat.postMessage", code)
+
+    async def _may_have_guests(self, channel: Channel) -> bool:
+        """Also true if Slack does not tell, since an answer there may reach them all the same."""
+        if channel.id and not (channel.is_ext_shared or channel.is_pending_ext_shared):
+            with suppress(ChatError):
+                guests = await self._guests()
+                if guests is None:
+                    return True
+                return bool(guests and guests & await self._members(channel.id))
+        return True
+
+    async def _fetch_members(self, channel_id: str) -> frozenset[str]:
+        pages = self._api.pages(
+            "conversations.members", "members", channel=channel_id, limit=MAX_PAGE_SIZE
+        )
+        return frozenset([str(member) async for page in pages for member in page])
+
+    async def _fetch_guests(self) -> frozenset[str] | None:
+        """The workspace's guests, or None if it has too many people to go through."""
+        guests: set[str] = set()
+        pages_read = 0
+        async for page in self._api.pages("users.list", "members", limit=MAX_PAGE_SIZE):
+            pages_read += 1
+            if pages_read > _MOST_USER_PAGES:
+                return None
+            users = LookUp.read({"members": page}).members
+            guests |= {user.id for user in users if user.is_guest and not user.deleted}
+        return frozenset(guests)

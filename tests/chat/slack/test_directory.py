@@ -1,0 +1,161 @@
+"""Who a name is, who sees a place, and how a person is reached."""
+
+import pytest
+
+from gateway.app import create_platforms
+from gateway.model.chat import ChatError, Detour, Named, NotAllowedHere, Place, Post
+from gateway.settings import Settings
+from tests.chat.recording import connected
+from tests.chat.slack.test_slack import calls, platform_for
+from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
+
+
+@pytest.fixture
+async def chat():
+    async with FakeSlack() as chat:
+        yield chat
+
+
+@pytest.fixture
+async def rig(chat):
+    async with connected(chat, platform_for(chat)) as rig:
+        yield rig
+
+
+async def test_an_entry_names_a_person_a_group_or_nobody(chat, rig):
+    chat.add_user("U0LEFT", "left", deleted=True)
+    expected = {
+        chat.alice: Named("alice", (chat.alice,)),
+        chat.group: Named("oncall", (chat.bob,), is_group=True),
+        **dict.fromkeys(["U0LEFT", "U0UNKNOWN", "S0UNKNOWN", "*", "112233445566778899"]),
+    }
+    assert {entry: await rig.platform.who_is(entry, rig.channel) for entry in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("variables", "config", "is_listed"),
+    [
+        ({}, "{}", False),
+        ({"admins": "S0GROUP"}, "{}", True),
+        ({}, "channels: {C0GENERAL: {approvers: [S0GROUP]}}", True),
+        ({}, "repositories: {api: {url: 'https://example.com/a.git', users: [S0GROUP]}}", True),
+    ],
+)
+async def test_groups_are_listed_only_if_one_has_rights(
+    chat, tmp_path, variables, config, is_listed
+):
+    (tmp_path / "config.yaml").write_text(config)
+    settings = Settings(
+        slack_bot_token=BOT_TOKEN,
+        slack_app_token=APP_TOKEN,
+        slack_api_url=chat.env["SLACK_API_URL"],
+        config_file=tmp_path / "config.yaml",
+        allowed_users="*",
+        environ={},
+        **variables,
+    )
+    async with connected(chat, *create_platforms(settings)) as rig:
+        bob = await rig.platform.person(chat.bob, rig.channel)
+    assert bool(bob.groups) == bool(calls(chat, "usergroups.list")) == is_listed
+
+
+async def test_a_bot_is_no_member_of_the_team(chat, rig):
+    assert (await rig.platform.person(chat.other_bot, rig.channel)).outsider
+
+
+@pytest.mark.parametrize(
+    ("details", "user", "is_member", "expected"),
+    [
+        ({}, "U0BOB", False, ("#general", True, True, False)),
+        ({}, "U0GUEST", False, ("a channel", False, True, False)),
+        ({}, "U0GUEST", True, ("#general", True, True, True)),
+        ({"is_private": True}, "U0BOB", False, ("a private channel", False, False, False)),
+        ({"is_private": True}, "U0BOB", True, ("#general", True, False, False)),
+        ({"is_mpim": True}, "U0BOB", False, ("a group DM", False, False, False)),
+        ({"is_mpim": True}, "U0BOB", True, ("a group DM", True, False, False)),
+        ({"is_ext_shared": True}, "U0STRANGER", False, ("a channel", False, True, True)),
+        ({"is_ext_shared": True}, "U0STRANGER", True, ("#general", True, True, True)),
+    ],
+)
+async def test_who_sees_a_channel(chat, rig, details, user, is_member, expected):
+    chat.page_size = 2
+    chat.details[chat.channel] = details
+    chat.channel_members[chat.channel] = [chat.alice, chat.bot] + [user] * is_member
+    view = await rig.platform.view_of(rig.channel, user)
+    assert (view.name, view.is_open_to_them, view.is_public, view.has_guests) == expected
+
+
+async def test_what_slack_does_not_tell_counts_as_closed_and_as_having_guests(chat, rig):
+    view = await rig.platform.view_of(Place("slack", "C0GONE"), chat.alice)
+    assert (view.is_open_to_them, view.is_public) == (False, False)
+    chat.errors["users.list"].append("ratelimited")
+    assert (await rig.platform.view_of(rig.channel, chat.alice)).has_guests
+    chat.errors["conversations.members"].append("fetch_members_failed")
+    assert (await rig.platform.view_of(rig.channel, chat.alice)).has_guests
+
+
+async def test_a_dm_is_open_only_to_its_person(chat, rig):
+    assert await rig.platform.dm_with(chat.alice) == Place("slack", chat.dm)
+    for owner in (chat.alice, chat.bob):  # bob has no DM yet
+        dm = await rig.platform.dm_with(owner)
+        for user in (chat.alice, chat.bob):
+            assert (await rig.platform.view_of(dm, user)).is_open_to_them == (user == owner)
+
+
+async def test_a_first_dm_is_found_edited_and_deleted_after_a_restart(chat):
+    async with connected(chat, platform_for(chat)) as rig:
+        dm = await rig.platform.dm_with(chat.bob)
+        chat.faults.append("commit_then_drop")
+        with pytest.raises(ChatError):
+            await rig.platform.send(dm, Post("a card", notify=chat.bob), "k")
+    (seen,) = chat.posts()
+    async with connected(chat, platform_for(chat)) as rig:
+        assert await rig.platform.find(dm, Post("a card"), "k", 0) == seen.id
+        await rig.platform.edit(dm, seen.id, Post("answered"))
+        assert (seen.channel, chat.look(seen).text) == ("D0BOB", "answered")
+        assert "D0BOB" in await rig.platform.link_to(dm, seen.id)
+        await rig.platform.delete(dm, seen.id)
+        assert chat.posts() == []
+
+
+async def test_nothing_is_found_in_a_dm_that_was_never_opened(chat, rig):
+    assert await rig.platform.find(await rig.platform.dm_with(chat.bob), Post("x"), "k", 0) is None
+
+
+async def test_posting_is_checked_by_what_is_known_and_with_no_request(chat, rig):
+    chat.details[chat.channel] = {"is_thread_only": True}
+    chat.calls.clear()
+    await rig.platform.check_posting(rig.channel)
+    assert chat.calls == []
+    await rig.platform.view_of(rig.channel, chat.alice)
+    await rig.platform.check_posting(Place("slack", chat.channel, "1.000001"))
+    with pytest.raises(NotAllowedHere) as refusal:
+        await rig.platform.check_posting(rig.channel)
+    assert refusal.value.detour is Detour.THREAD
+
+
+async def test_the_thinking_status_is_shown_and_cleared_in_a_thread(chat, rig):
+    root = await chat.say("root")
+    await rig.platform.show_working(rig.channel, True)
+    assert calls(chat, "assistant.threads.setStatus") == []
+    await rig.platform.show_working(Place("slack", chat.channel, "1.000001"), True)  # it is gone
+    await rig.platform.show_working(rig.thread(root), True)
+    assert chat.statuses == {(chat.channel, root.id): "is thinking…"}
+    await rig.platform.show_working(rig.thread(root), False)
+    assert chat.statuses == {(chat.channel, root.id): ""}
+
+
+@pytest.mark.parametrize("code", ["missing_scope", "not_allowed_token_type", "invalid_thread_ts"])
+async def test_a_refused_thinking_status_is_not_asked_for_again(chat, rig, code):
+    thread = rig.thread(await chat.say("root"))
+    chat.errors["assistant.threads.setStatus"].append(code)
+    for is_working in (True, True, False):
+        await rig.platform.show_working(thread, is_working)
+    assert len(calls(chat, "assistant.threads.setStatus")) == 1
+    assert (await rig.hear("still there")).text == "still there"
+
+
+async def test_a_reply_under_the_bots_post_says_whether_it_mentions_the_bot(rig):
+    (own,) = await rig.reply("done")
+    assert (await rig.hear("thanks", thread=own.id, mention=False)).only_by_thread
+    assert not (await rig.hear("more", thread=own.id)).only_by_thread
