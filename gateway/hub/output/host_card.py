@@ -18,7 +18,12 @@ _NO_COMMAND = (
 
 
 def host_card(
-    connection: ToolState, grant: HostGrant | None, requester_name: str, approval_id: str
+    connection: ToolState,
+    grant: HostGrant | None,
+    requester_name: str,
+    approval_id: str,
+    *,
+    can_always_allow: bool = True,
 ) -> Reply:
     """There is no grant if the host's name holds a secret, since a grant is stored as it is."""
     (destination,) = connection.paths
@@ -48,5 +53,8 @@ def host_card(
         deny,
     )
     covered = grant.target if grant.names_port else f"{grant.target} on ports 80 and 443"
-    footer = f"Covers all traffic to {covered}. Admins can always allow it in this workspace."
+    footer = f"Covers all traffic to {covered}."
+    if not can_always_allow:
+        return Reply(paragraphs(*parts), footer, buttons=(buttons[0], deny))
+    footer += " Admins can always allow it in this workspace."
     return Reply(paragraphs(*parts), footer, buttons=buttons)
