@@ -17,3 +17,17 @@ CREATE INDEX turns_of_thread ON turns (platform, channel, thread, at);
 
 -- Where a post can go if its place takes none. It is empty for one that can go nowhere else.
 ALTER TABLE outbox ADD COLUMN route TEXT NOT NULL DEFAULT '';
+
+-- What a running turn's run waits for, other than a person: 'slot', 'host', 'model' or nothing.
+ALTER TABLE turns ADD COLUMN held_up_by TEXT NOT NULL DEFAULT '';
+
+-- For `!log`: an answer that no recap may quote, and what an agent said between its tool calls.
+ALTER TABLE turns ADD COLUMN other_answer TEXT NOT NULL DEFAULT '';
+CREATE TABLE passages (
+    turn INTEGER NOT NULL REFERENCES turns,
+    run_id TEXT NOT NULL,
+    before_tool_call TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (turn, run_id, before_tool_call)
+) STRICT;
+CREATE INDEX turns_with_a_run ON turns (conversation, started_at) WHERE run_id != '';

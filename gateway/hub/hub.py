@@ -88,7 +88,7 @@ class Hub:
         self._supervisors: dict[str, PlatformSupervisor] = {}
         for platform in platforms:
             name = platform.name
-            listener = PlatformListener(context, name, messages, buttons, catch_ups[name])
+            listener = PlatformListener(context, rights, name, messages, buttons, catch_ups[name])
             self._supervisors[name] = PlatformSupervisor(context, platform, listener, platforms)
 
         self._instant = InstantDispatcher(tools, admission)

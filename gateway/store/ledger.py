@@ -130,3 +130,12 @@ def report(db: Sql, by: Grouping, since: str, until: str = "9999") -> list[Spend
 def of_conversation(db: Sql, key: str, since: str) -> Spend:
     query = f"SELECT {TOTALS} FROM ledger WHERE conversation = ? AND day >= ?"
     return Spend(key=key, name=key, **db.execute(query, (key, since)).fetchone())
+
+
+def platform_of(db: Sql, channel: str, since: str) -> str:
+    """Of a channel that has spent something since that day."""
+    query = (
+        "SELECT platform FROM ledger JOIN turns ON turns.id = turn"
+        " WHERE ledger.channel = ? AND day >= ? LIMIT 1"
+    )
+    return str(db.execute(query, (channel, since)).fetchone()[0])

@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from backends.types import ToolState
+from backends.types import ToolState, ToolStatus
 from gateway.clock import REAL_CLOCK, SECOND
 from gateway.model.connections import is_connection
 from gateway.model.trouble import TroubleKind
 from gateway.model.turn import OriginKind, TurnKind
-from gateway.store import troubles, turns
+from gateway.store import runs, troubles, turns
 from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
+from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql, from_json
 
 _REQUEST_CHARS = 200
@@ -86,8 +87,8 @@ def opened_unchanged(path: Path) -> Iterator[Sql | None]:
 
 
 _TURN_COLUMNS = (
-    "tag, conversation, author, author_name, at, started_at, finished_at, host,"
-    f" substr(text, 1, {_REQUEST_CHARS}) AS request"
+    "id, tag, conversation, author, author_name, at, started_at, finished_at, host, command,"
+    f" substr(iif(request = '', text, request), 1, {_REQUEST_CHARS}) AS request"
 )
 _IS_PAUSED = "state = 'paused' AND owner = ''"  # nobody can press Continue in a closed terminal
 
@@ -100,7 +101,15 @@ def open_turns(db: Sql) -> list[OpenTurn]:
         " FROM turns t INDEXED BY open_turns JOIN conversations ON key = conversation"
         f" WHERE {turns.IS_OPEN} ORDER BY state, at"
     )
-    return [_open_turn(row, "asking" if row["is_asking"] else row["state"]) for row in rows]
+    return [_open_turn(row, _state_of(db, row)) for row in rows.fetchall()]
+
+
+def _state_of(db: Sql, row: sqlite3.Row) -> str:
+    if row["is_asking"]:
+        return "asking"
+    if runs.held_up_by(db, row["id"]) in (HeldUpBy.SLOT, HeldUpBy.HOST):
+        return "waiting"
+    return str(row["state"])
 
 
 def paused_turns(db: Sql) -> list[OpenTurn]:
@@ -124,8 +133,13 @@ def _open_turn(row: sqlite3.Row, state: str) -> OpenTurn:
         state=state,
         since=_iso_time(max(row["at"], row["started_at"], row["finished_at"])),
         host=row["host"],
-        request=row["request"],
+        request=_with_command(row["command"], row["request"]),
     )
+
+
+def _with_command(command_column: str, text: str) -> str:
+    is_command = turns.kind_of(command_column) is TurnKind.COMMAND
+    return f"!{command_column} {text}".strip() if is_command else text
 
 
 def oldest_card_seconds(db: Sql) -> float:
@@ -187,14 +201,12 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
         rows.append(turn_row)
         query = "SELECT * FROM tool_calls WHERE turn = ? ORDER BY rowid"
         for tool_call in db.execute(query, (turn["id"],)):
-            rows.append(_tool_call_row(turn_row, tool_call))
+            rows.append(_tool_call_row(turn_row, tool_call, _was_cut_off(turn, tool_call)))
     return rows
 
 
 def _turn_row(turn: sqlite3.Row) -> AuditRow:
-    request = turn["request"] or turn["text"]
-    if turns.kind_of(turn["command"]) is TurnKind.COMMAND:
-        request = f"!{turn['command']} {request}"
+    request = _with_command(turn["command"], turn["request"] or turn["text"])
     if turn["origin"] == OriginKind.PULL_REQUEST:  # its person did not write this
         request = f"(automatic) {request}"
     return AuditRow(
@@ -212,7 +224,16 @@ def _turn_row(turn: sqlite3.Row) -> AuditRow:
     )
 
 
-def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row) -> AuditRow:
+def _was_cut_off(turn: sqlite3.Row, tool_call: sqlite3.Row) -> bool:
+    """Whether its run is over, so that its row will never change. An open card outlasts its run."""
+    if tool_call["run_id"] != turn["run_id"]:
+        return True
+    if turn["state"] == "waiting":
+        return bool(tool_call["verdict"] != "waiting")
+    return bool(turn["state"] != "running")
+
+
+def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row, was_cut_off: bool) -> AuditRow:
     tool_call = from_json(ToolState, row["call"])
     if row["decided_by"]:
         decided_by = row["decided_by"]
@@ -225,7 +246,7 @@ def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row) -> AuditRow:
         time=_iso_time(row["at"]),
         tool=tool_call.name,
         target=_target(tool_call),
-        result=_result(tool_call, row["verdict"]),
+        result=_result(tool_call, row["verdict"], was_cut_off),
         decided_by=decided_by,
         cost_usd=None,
         commit="",
@@ -240,10 +261,14 @@ def _target(tool_call: ToolState) -> str:
     return f"{destination} ({tool_call.detail})" if tool_call.detail else destination
 
 
-def _result(tool_call: ToolState, verdict: str) -> str:
+def _result(tool_call: ToolState, verdict: str, was_cut_off: bool) -> str:
     """Of a connection we know only whether it was let through."""
+    if verdict == "waiting" and was_cut_off:
+        return "withdrawn"
     if verdict == "denied" or is_connection(tool_call):
         return verdict
+    if tool_call.status is ToolStatus.RUNNING and was_cut_off:
+        return "interrupted"
     return tool_call.status.value
 
 

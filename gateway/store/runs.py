@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from backends.types import ToolState
-from gateway.model.runner import AgentSession, Charge, Outcome, ToolRecord
+from gateway.model.runner import AgentSession, Charge, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
 from gateway.store import approvals, blockers, conversations, ledger, outbox
 from gateway.store.outbox import Delivery
@@ -20,6 +21,25 @@ MAX_DETAIL_CHARS = 2000
 MAX_ANSWER_CHARS = 20_000
 
 
+class HeldUpBy(StrEnum):
+    """What a run waits for, other than a person. The values are stored."""
+
+    NOTHING = ""
+    SLOT = "slot"
+    HOST = "host"  # a worker, or the run's directory
+    MODEL = "model"
+
+    @classmethod
+    def of(cls, update: Progress | Outcome) -> HeldUpBy:
+        if isinstance(update, Outcome):
+            return cls.NOTHING
+        if update.blocked:
+            return cls.HOST
+        if update.slot_request:
+            return cls.SLOT
+        return cls.MODEL if update.is_retrying else cls.NOTHING
+
+
 @dataclass(frozen=True, kw_only=True)
 class Step:
     """What a run has done since its last step was stored."""
@@ -27,6 +47,7 @@ class Step:
     host: str = ""
     session: AgentSession | None = None
     changed_tools: Sequence[ToolRecord] = ()
+    held_up_by: HeldUpBy = HeldUpBy.NOTHING
     charges: Sequence[Charge] = ()  # all of the run's, so far
     notice_posts: Sequence[Delivery] = ()
     notices_posted: int = 0  # how many the run has had in all, these included
@@ -45,7 +66,10 @@ class Ending:
 def record_step(db: Sql, turn: Turn, step: Step) -> None:
     if not _is_unchanged(db, turn):
         return
-    db.execute("UPDATE turns SET notices = ? WHERE id = ?", (step.notices_posted, turn.id))
+    db.execute(
+        "UPDATE turns SET notices = ?, held_up_by = ? WHERE id = ?",
+        (step.notices_posted, step.held_up_by, turn.id),
+    )
     if step.request:
         db.execute("UPDATE turns SET request = ? WHERE id = ?", (step.request, turn.id))
     if step.host:
@@ -67,11 +91,12 @@ def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_rec
         conversations.drop_session(db, turn.conversation, backend)
     record_step(db, turn, step)
     db.execute(
-        "UPDATE turns SET answer = :answer, backend = :backend, changed = :changed,"
-        " git_commit = :commit, tickets = :tickets WHERE id = :id",
+        "UPDATE turns SET answer = :answer, other_answer = :other_answer, backend = :backend,"
+        " changed = :changed, git_commit = :commit, tickets = :tickets WHERE id = :id",
         {
             "id": turn.id,
             "answer": outcome.text[:MAX_ANSWER_CHARS] if for_recaps else None,
+            "other_answer": "" if for_recaps else outcome.text[:MAX_ANSWER_CHARS],
             "backend": outcome.backend,
             "changed": to_json(outcome.changed),
             "commit": outcome.commit,
@@ -93,7 +118,8 @@ def close(db: Sql, turn: Turn, ending: Ending) -> bool:
         return False
     closed = db.execute(
         "UPDATE turns SET state = :state, result = :result, finished_at = :now, parked = 0,"
-        " author_name = :name, resumed = resumed OR :interrupted"
+        " author_name = iif(:name = '', author_name, :name), held_up_by = '',"
+        " resumed = resumed OR :interrupted"
         " WHERE id = :id RETURNING status_key",
         {
             "id": turn.id,
@@ -120,7 +146,8 @@ def requeue(db: Sql, turn: Turn, posts: Iterable[Delivery], *, crashed: bool) ->
     if not _is_unchanged(db, turn):
         return
     db.execute(
-        "UPDATE turns SET state = 'waiting', resumed = 1, crashes = crashes + ? WHERE id = ?",
+        "UPDATE turns SET state = 'waiting', resumed = 1, crashes = crashes + ?,"
+        " held_up_by = '' WHERE id = ?",
         (1 if crashed else 0, turn.id),
     )
     outbox.add(db, turn.owner, posts)
@@ -147,6 +174,17 @@ def excuse_running(db: Sql, owner: str) -> None:
     """The next start counts a crash for each running turn. An orderly stop takes one off."""
     query = "UPDATE turns SET crashes = crashes - 1 WHERE state = 'running' AND owner = ?"
     db.execute(query, (owner,))
+
+
+def held_up_by(db: Sql, turn_id: int) -> HeldUpBy:
+    """Of a running turn. A run whose card is answered hears of that only once it has a slot."""
+    row = db.execute(
+        "SELECT held_up_by, EXISTS (SELECT 1 FROM approvals a"
+        "  WHERE a.turn = t.id AND a.run_id = t.run_id AND a.state = 'decided') AS is_answered"
+        " FROM turns t WHERE id = ?",
+        (turn_id,),
+    ).fetchone()
+    return HeldUpBy.SLOT if row["is_answered"] else HeldUpBy(row["held_up_by"])
 
 
 def tool_calls(db: Sql, turn: Turn, run_id: str | None = None) -> tuple[ToolRecord, ...]:

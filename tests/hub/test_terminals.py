@@ -46,7 +46,7 @@ async def test_its_user_has_every_right(open_terminal, runner):
     await runner.last.ask(command("touch a"))
     assert await chat.press(chat.last, "Allow", by=GUEST) == ""
     assert await chat.ask("!lift install", by=GUEST) == (
-        "Lifted until 00:00 UTC: the daily budget of `install`."
+        "Lifted until 00:00 UTC: the daily budget of this install."
     )
 
 

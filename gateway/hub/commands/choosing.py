@@ -9,12 +9,13 @@ from backends.types import Access
 from gateway.hub.arguments import one_of, words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
+from gateway.hub.output.look_ups import name_of_person
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
 from gateway.model.chat import Reply
 from gateway.model.runner import Tier
 from gateway.store import conversations, cursors, limits, queue
-from gateway.text import code
+from gateway.text import code, plain
 
 _MODEL_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}")
 _CHAT_ID = re.compile(r"\b[A-Z0-9]{5,}\b")  # alone, or inside the markup of a mention
@@ -115,7 +116,18 @@ async def lift(invocation: Invocation) -> Reply:
         raise Rejected("Only an admin can lift a budget. The operator names them in `ADMINS`.")
     key = _budget_key(invocation)
     await invocation.db.write(budgets.lift, key, invocation.person.id)
-    return Reply(f"Lifted until 00:00 UTC: the daily budget of {code(key)}.")
+    return Reply(f"Lifted until 00:00 UTC: the daily budget of {await _owner_of(invocation, key)}.")
+
+
+async def _owner_of(invocation: Invocation, budget_key: str) -> str:
+    """An id that names no person is repeated, so that a mistake in it can be seen."""
+    place = invocation.turn.place
+    if budget_key == budgets.INSTALL:
+        return "this install"
+    if budget_key == place.channel:
+        return "this channel"
+    name = await name_of_person(invocation.tools.context, budget_key, place)
+    return plain(name) if name else code(budget_key)
 
 
 def _budget_key(invocation: Invocation) -> str:

@@ -51,6 +51,11 @@ class Invocation:
     def policy(self) -> ChannelPolicy:
         return self.settings.policy_of(self.turn)
 
+    @property
+    def is_at_the_machine(self) -> bool:
+        """As in a terminal, where a path on this machine is of use."""
+        return self.tools.context.platform_of(self.turn.place).trusts_everyone
+
     async def readable_argument(self) -> str:
         """`turn.text` as the person saw it, without the platform's escapes and link markup."""
         chat = ChatContext(self.tools.context, self.tools.rights, self.turn)

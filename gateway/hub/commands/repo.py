@@ -82,7 +82,7 @@ async def _pick(invocation: Invocation, standing: Standing, name: str) -> Reply:
     await invocation.db.write(repositories.switch, turn, name)
     if release.sessions:
         await invocation.run_on_host(release)
-    return Reply(_describe_switch(before, name))
+    return Reply(_describe_switch(before, name, with_path=invocation.is_at_the_machine))
 
 
 def _require_right_to_leave(invocation: Invocation, current: str, wanted: str) -> None:
@@ -99,10 +99,14 @@ def _require_right_to_leave(invocation: Invocation, current: str, wanted: str) -
         )
 
 
-def _describe_switch(before: Conversation, name: str) -> str:
+def _describe_switch(before: Conversation, name: str, *, with_path: bool) -> str:
     parts = [f"Switched to {in_words(name)}. The next message starts a new session."]
-    if before.directory:
+    if before.directory and with_path:
         parts.append(f"The earlier files stay in {code(before.directory)}.")
+    elif before.branch:
+        parts.append(f"The earlier files stay on the branch {code(before.branch)}.")
+    elif before.directory:
+        parts.append("The earlier files stay as they are.")
     if before.pull_request:
         parts.append(f"Nothing more is pushed from here to {before.pull_request.url}")
     if before.scope:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import PurePath
 
 from backends.types import ContextFill
 from gateway.clock import SECOND
+from gateway.hub.arguments import words
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.overview.report import status_all
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.choices import access_of, backend_of
 from gateway.hub.policy.repositories import standing_of
@@ -14,7 +17,8 @@ from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import conversations, ledger, queue, ties
+from gateway.store import approvals, conversations, ledger, queue, ties
+from gateway.store.approvals import ApprovalState
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 from gateway.text import code, duration, plain
@@ -24,7 +28,12 @@ _NEARLY_FULL = 0.7  # of a model's context
 
 
 async def status(invocation: Invocation) -> Reply:
-    return Reply(await invocation.db.read(_status, invocation.settings, invocation.turn))
+    typed = words(invocation.turn.text)
+    if typed and typed[0].lower().rstrip(".!?") == "all":
+        return await status_all(invocation)
+    settings, turn = invocation.settings, invocation.turn
+    text = await invocation.db.read(_status, settings, turn, invocation.is_at_the_machine)
+    return Reply(text, footer="!status all shows other conversations too")
 
 
 async def diff(invocation: Invocation) -> Reply:
@@ -46,7 +55,7 @@ def _as_reply(outcome: Outcome) -> Reply:
     return Reply(outcome.text, files=outcome.files)
 
 
-def _status(db: Sql, settings: Settings, turn: Turn) -> str:
+def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
     conversation = conversations.get(db, turn.conversation)
     standing = standing_of(db, settings, turn)
     policy = settings.policy(turn.place.channel, standing.name)
@@ -58,14 +67,16 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
         "Agent": backend,
         "Model": code(model),
         "Access": access_of(conversation, policy).value,
-        "Session": code(session.id) if session else "none yet",
+        "Session": "in use" if session else "none yet",
     }
+    if session and at_machine:
+        facts["Session"] = code(session.id)
     if session and session.context:
         facts["Context"] = _describe_fill(session.context)
     if standing.leaves_files:  # with its next request
-        facts |= _where_it_works(db, Conversation(key=conversation.key), policy)
+        facts |= _where_it_works(db, Conversation(key=conversation.key), policy, at_machine)
     else:
-        facts |= _where_it_works(db, conversation, policy)
+        facts |= _where_it_works(db, conversation, policy, at_machine)
     if conversation.scope:
         facts["Scope"] = ", ".join(code(glob) for glob in conversation.scope)
     if settings.temporal_address and conversation.host:
@@ -77,14 +88,17 @@ def _status(db: Sql, settings: Settings, turn: Turn) -> str:
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
 
 
-def _where_it_works(db: Sql, conversation: Conversation, policy: ChannelPolicy) -> dict[str, str]:
+def _where_it_works(
+    db: Sql, conversation: Conversation, policy: ChannelPolicy, at_machine: bool
+) -> dict[str, str]:
     facts = {}
     if policy.repository:
         facts["Repository"] = f"{code(policy.repository.name)} {policy.problem}".rstrip()
-    if directory := conversation.directory or policy.workspace:
+    directory = conversation.directory or policy.workspace
+    if directory and at_machine:
         facts["Directory"] = code(str(directory))
-    else:
-        facts["Directory"] = "none yet" if policy.repository else "the default workspace"
+    elif not policy.repository:
+        facts["Directory"] = _name_of_workspace(conversation, policy)
     if conversation.branch:
         facts["Branch"] = code(conversation.branch)
     if conversation.forge_branch not in ("", conversation.branch):
@@ -93,6 +107,13 @@ def _where_it_works(db: Sql, conversation: Conversation, policy: ChannelPolicy) 
         ending = ties.ending_of(db, link)
         facts["Pull request"] = f"{link.url} ({ending})" if ending else link.url
     return facts
+
+
+def _name_of_workspace(conversation: Conversation, policy: ChannelPolicy) -> str:
+    """A checkout of the conversation's own has a name that only we know."""
+    shared = policy.workspace or ("" if conversation.branch else conversation.directory)
+    name = PurePath(shared).name
+    return code(name) if name else "the default workspace"
 
 
 def _describe_fill(fill: ContextFill) -> str:
@@ -109,14 +130,18 @@ def _describe_queue(db: Sql, command: Turn) -> str:
     doing = "nothing running"
     waiting = 0
     for turn in queue.open_turns(db, command.owner, command.conversation):
-        if turn.state is TurnState.RUNNING:
+        if turn.is_parked or _has_open_card(db, turn):
+            doing = f"{plain(turn.requester_name)}'s turn waits for an answer to its card"
+        elif turn.state is TurnState.RUNNING:
             elapsed = duration((db.now() - turn.started_at) / SECOND)
             doing = f"{plain(turn.requester_name)}'s turn has run for {elapsed}"
-        elif turn.is_parked:
-            doing = f"{plain(turn.requester_name)}'s turn waits for an answer to its card"
         elif turn.priority is not Priority.INSTANT:
             waiting += 1
     return f"{doing}, {waiting} waiting"
+
+
+def _has_open_card(db: Sql, turn: Turn) -> bool:
+    return any(card.state is ApprovalState.OPEN for card in approvals.unused(db, turn))
 
 
 def _describe_spend(db: Sql, turn: Turn) -> str:

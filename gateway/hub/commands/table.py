@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass
 
-from gateway.hub.commands import choosing, hosts, options, repo, reports, steering, usage
+from gateway.hub.arguments import words
+from gateway.hub.commands import choosing, help, hosts, options, repo, reports, steering, usage
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
@@ -55,11 +56,11 @@ class QueuedCommand(Command):
 
 
 async def _help(invocation: Invocation) -> Reply:
-    lines = ["Mention me, or write to me directly, and the agent answers.", ""]
-    for command in COMMANDS.values():
-        usage = f"!{command.name} {command.argument}".strip()
-        lines.append(f"- `{usage}`: {command.summary}")
-    return Reply("\n".join(lines))
+    typed = words(await invocation.readable_argument())
+    if not typed:
+        return Reply(help.listing(COMMANDS))
+    command = COMMANDS[help.name_in(typed[0], COMMANDS)]
+    return Reply(help.explanation(command.name, command.argument, command.summary))
 
 
 async def _task_without_thread(invocation: Invocation) -> Reply:
@@ -67,10 +68,18 @@ async def _task_without_thread(invocation: Invocation) -> Reply:
 
 
 _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
-    InstantCommand("help", "List the commands", handler=_help, privacy=Privacy.ALWAYS),
+    InstantCommand(
+        "help",
+        "List the commands, or explain one",
+        "[NAME]",
+        fields=(Option("command", "The command to explain"),),
+        handler=_help,
+        privacy=Privacy.ALWAYS,
+    ),
     InstantCommand(
         "status",
-        "This conversation's agent, model, directory, queue and spend",
+        "This conversation's agent, model, repository, queue and spend",
+        "[all]",
         handler=reports.status,
         fields=(options.EVERYWHERE,),
         privacy=Privacy.ALWAYS,

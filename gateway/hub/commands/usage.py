@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Collection, Sequence
 from typing import cast, get_args
 
 from backends.text import paragraphs
 from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.overview.audience import Audience, audience_of
 from gateway.hub.errors import Rejected
+from gateway.hub.output.look_ups import if_it_answers
 from gateway.hub.policy import budgets
 from gateway.model.chat import Place, Reply
 from gateway.store import ledger, repository_reports
@@ -35,11 +38,38 @@ async def usage(invocation: Invocation) -> Reply:
         tables = await _by_repository(invocation, since)
     else:
         spends = await db.read(ledger.report, cast(ledger.Grouping, by), since)
-        tables = _table([by.title()], [([plain(each.name or each.key)], each) for each in spends])
+        spends = spends[:_ROWS]
+        names = await _names(invocation, by, spends, since)
+        rows = [([plain(name)], spend) for name, spend in zip(names, spends, strict=True)]
+        tables = _table([by.title()], rows)
 
     report = f"The last {_DAYS} days:\n\n{tables}" if tables else "Nothing was spent this week."
     limits = await db.read(budgets.in_force, invocation.settings, turn)
     return Reply(paragraphs(report, *map(str, limits)))
+
+
+async def _names(invocation: Invocation, by: str, spends: Sequence[Spend], since: str) -> list[str]:
+    if by != "channel":
+        return [spend.name or "someone" for spend in spends]
+    if invocation.is_at_the_machine:  # as `threadhand usage` names them
+        return [spend.key for spend in spends]
+    audience = await audience_of(invocation)
+    return await asyncio.gather(
+        *(_name_of_channel(invocation, audience, each.key, since) for each in spends)
+    )
+
+
+async def _name_of_channel(
+    invocation: Invocation, audience: Audience, channel: str, since: str
+) -> str:
+    """Even a name is not for those who cannot read the channel."""
+    context = invocation.tools.context
+    place = Place(await invocation.db.read(ledger.platform_of, channel, since), channel)
+    if place.platform != invocation.turn.place.platform:
+        return f"elsewhere ({place.platform.capitalize()})"
+    look_up = context.platform_of(place).view_of(place, invocation.person.id)
+    view = await if_it_answers(context, look_up)
+    return view.name if view and audience.may_know_of(place, view) else "another channel or DM"
 
 
 async def _by_repository(invocation: Invocation, since: str) -> str:

@@ -64,10 +64,11 @@ class InstantDispatcher:
         if not person:
             return
         turn = replace(turn, requester_name=person.name)
-        handler = _handler_for(turn)
-        reply = await handler(Invocation(self._tools, turn, person))
-        if reply:
-            await self._tools.closer.close(turn, TurnResult.ANSWERED, reply)
+        # Again, so that a command that is rejected is stored with its person's name.
+        async with self._tools.closer.answering_errors(turn):
+            reply = await _handler_for(turn)(Invocation(self._tools, turn, person))
+            if reply:
+                await self._tools.closer.close(turn, TurnResult.ANSWERED, reply)
 
 
 def _handler_for(turn: Turn) -> Handler:

@@ -8,11 +8,14 @@ from typing import TypeVar
 
 import structlog
 
+from backends.text import well_formed
+from gateway.hub.commands.overview.report import private_page
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.messages import MessageIntake
+from gateway.hub.policy.rights import Rights
 from gateway.model.chat import Message, Place, Press, Reply
 from gateway.store.errors import StoreError
 
@@ -26,12 +29,14 @@ class PlatformListener:
     def __init__(
         self,
         context: HubContext,
+        rights: Rights,
         platform_name: str,
         messages: MessageIntake,
         buttons: Buttons,
         catch_up: CatchUp,
     ) -> None:
         self._context = context
+        self._rights = rights
         self._platform_name = platform_name
         self._messages = messages
         self._buttons = buttons
@@ -55,7 +60,13 @@ class PlatformListener:
         return await self._ending_hub_on_store_error(self._carry_out(press))
 
     async def overview(self, user: str, dm: Place) -> Reply:
-        return Reply("`!status` says what a conversation is doing.")
+        return await self._ending_hub_on_store_error(self._private_page(user, dm))
+
+    async def _private_page(self, user: str, dm: Place) -> Reply:
+        with skipped_on_error("an overview", dm):
+            page = await private_page(self._context, self._rights, user, dm)
+            return Reply(self._context.masker.mask(well_formed(page)))
+        return Reply("This page could not be made. Try again in a moment.")
 
     async def _carry_out(self, press: Press) -> str:
         with skipped_on_error("a press", press.place):

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.hub.harness.chat import ALICE, BOB, CAROL, RANDOM
+from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, RANDOM
 from tests.hub.harness.clock import DAY
-from tests.hub.harness.runner import cost
+from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import AgentSession, ContextFill, Person
 
 CHAT_PAGE = Path(__file__).parents[3] / "docs" / "commands.md"
+DOCUMENTED = re.findall(r"^\| `!(\w+)", CHAT_PAGE.read_text(), re.MULTILINE)
 
 
 async def status(chat, **details):
@@ -23,14 +24,25 @@ async def spend(chat, runner, charges, **details):
     await runner.last.finish(charges=charges)
 
 
-async def test_help_lists_the_commands_that_the_docs_list(hub, chat, runner):
+async def test_help_names_every_command_in_one_short_message(hub, chat, runner):
     await hub.start()
-    opening, blank, *lines = (await chat.ask("  !HELP ")).splitlines()
-    assert (opening, blank) == ("Mention me, or write to me directly, and the agent answers.", "")
-    listed = [re.fullmatch(r"- `!(\w+)[^`]*`: .+", line)[1] for line in lines]
-    assert listed == re.findall(r"^\| `!(\w+)", CHAT_PAGE.read_text(), re.MULTILINE)
-    assert "- `!skill NAME [TEXT]`: Run one of the repository's skills or commands" in lines
+    text = await chat.ask("  !HELP ")
+    assert text.startswith("Mention me, or write to me directly, and the agent answers.")
+    assert set(re.findall(r"`!(\w+)", text)) == set(DOCUMENTED)
+    assert len(text) < 1200 and len(text.splitlines()) < 36
     assert runner.runs == []
+
+
+async def test_help_explains_one_command(hub, chat):
+    await hub.start()
+    for name in DOCUMENTED:
+        assert (await chat.ask(f"!help {name}")).startswith(f"`!{name}")
+    assert (await chat.ask("!help `!Steer`")).split("\n\n") == [
+        "`!steer TEXT`",
+        "Interrupt the running turn and go on with this correction.",
+        "For example: `!steer leave the tests alone`",
+    ]
+    assert await chat.ask("!help udno") == "There is no command `!udno`. Did you mean `!help undo`?"
 
 
 async def test_the_status_of_a_new_conversation(hub, chat):
@@ -49,7 +61,7 @@ async def test_the_status_of_a_new_conversation(hub, chat):
 async def test_the_status_shows_the_operators_model_and_workspace(hub, chat):
     await hub.start(backend_model="big-1", workspace_dir=hub.workspace)
     shown = await status(chat)
-    assert (shown["Model"], shown["Directory"]) == ("`big-1`", f"`{hub.workspace}`")
+    assert (shown["Model"], shown["Directory"]) == ("`big-1`", "`workspace`")
 
 
 async def test_the_status_of_a_conversation_at_work(hub, chat, clock, runner):
@@ -65,8 +77,8 @@ async def test_the_status_of_a_conversation_at_work(hub, chat, clock, runner):
         "Agent": "codex",
         "Model": "`big-1`",
         "Access": "none",
-        "Session": "`session-2`",
-        "Directory": "`/work`",
+        "Session": "in use",
+        "Directory": "the default workspace",
         "Branch": "`task-1`",
         "Scope": "`a/**`, `b`",
         "Worker": "`one`",
@@ -117,7 +129,7 @@ async def test_the_status_counts_this_conversations_last_thirty_days(hub, chat, 
         (
             "Channel",
             "Channel",
-            ["CRANDOM | 1 | 110 | $2.00", "CGENERAL | 2 | 220 | $1.00 + unknown"],
+            [r"\#random | 1 | 110 | $2.00", r"\#general | 2 | 220 | $1.00 + unknown"],
         ),
         ("backend", "Backend", ["claude | 2 | 220 | $3.00", "codex | 1 | 110 | unknown"]),
         ("day", "Day", ["2030-01-16 | 1 | 110 | $1.00", "2030-01-22 | 2 | 220 | $2.00 + unknown"]),
@@ -154,6 +166,21 @@ async def test_only_an_admin_sees_which_channels_spend(hub, chat, runner):
     await hub.start(admins=BOB)
     await spend(chat, runner, cost(2), by=BOB, place=RANDOM)
     assert (await chat.ask("!usage channel")).startswith("Only an admin can see")
+
+
+async def test_usage_names_a_private_channel_only_where_its_members_alone_read(hub, chat, runner):
+    chat.private_channels[RANDOM] = {ALICE}
+    await hub.start(admins=ALICE)
+    await spend(chat, runner, cost(2), place=RANDOM)
+    assert "| another channel or DM | 1 |" in await chat.ask("!usage channel")
+    assert "#random | 1 |" in await chat.ask("!usage channel", place=DM)
+
+
+async def test_the_status_says_that_a_running_turn_waits_for_its_card(hub, chat, runner):
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.ask(command("make"))
+    assert (await status(chat))["Queue"].startswith("alice's turn waits for an answer")
 
 
 async def test_usage_names_its_groupings(hub, chat):

@@ -54,7 +54,7 @@ async def test_a_budget_warns_once_then_refuses_until_an_admin_lifts_it(hub, cha
     await chat.press(refusal, "Continue")
     assert chat.last.text == not_started(PERSON, "1.05")
     assert await chat.ask(f"!lift <@{ALICE}>", by=BOB) == (
-        f"Lifted until 00:00 UTC: the daily budget of `{ALICE}`."
+        "Lifted until 00:00 UTC: the daily budget of alice."
     )
     await chat.press(refusal, "Continue")
     assert chat.texts()[9:] == ["Done: held back"]
@@ -122,19 +122,19 @@ async def test_a_budget_and_its_warning_start_afresh_at_midnight(hub, chat, cloc
 
 
 @pytest.mark.parametrize(
-    ("title", "word", "key"),
+    ("title", "word", "whose"),
     [
-        (INSTALL, "Install", "install"),
-        (CHANNEL, "channel", GENERAL.channel),
-        (PERSON, "me", ALICE),
-        (PERSON, ALICE, ALICE),
+        (INSTALL, "Install", "this install"),
+        (CHANNEL, "channel", "this channel"),
+        (PERSON, "me", "alice"),
+        (PERSON, ALICE, "alice"),
     ],
 )
-async def test_a_lift_lasts_for_the_day(hub, chat, clock, runner, title, word, key):
+async def test_a_lift_lasts_for_the_day(hub, chat, clock, runner, title, word, whose):
     await hub.start(admins=ALICE, **ONE_DOLLAR[title])
     await spend(chat, runner, 1)
     assert (
-        await chat.ask(f"!lift {word}") == f"Lifted until 00:00 UTC: the daily budget of `{key}`."
+        await chat.ask(f"!lift {word}") == f"Lifted until 00:00 UTC: the daily budget of {whose}."
     )
     await hub.restart()
     assert (await chat.ask("hello"), runner.last.spec.budget_usd) == ("Done: hello", None)

@@ -78,7 +78,7 @@ async def test_a_channel_switches_with_nothing_carried_over(hub, chat, runner):
     assert "**Branch on the forge:** `threadhand/fix`" in await chat.ask("!status")
     assert "send `!repo web`" in await chat.ask("repo:web hello")
 
-    assert "stay in `/srv/clone`" in await chat.ask("!repo Web.")
+    assert "The earlier files stay as they are." in await chat.ask("!repo Web.")
     assert "- `api`\n- `web` (current)" in await chat.ask("!repo")
     await chat.say("hello")
     spec = runner.last.spec

@@ -1,0 +1,160 @@
+"""The requests that someone still has to attend to: open, paused, or finished and not merged."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gateway.clock import DAY
+from gateway.model.forge import PullRequestLink
+from gateway.model.turn import Turn, TurnResult, TurnState
+from gateway.store import conversations, pull_requests, queue, runs, turns
+from gateway.store.locks import is_alive
+from gateway.store.runs import HeldUpBy
+from gateway.store.sql import Sql
+
+_MOST_TURNS = 1000  # that one query reads
+
+
+class Stage(Enum):
+    """What a request waits for, unless it is `RUNNING`."""
+
+    APPROVAL = auto()
+    QUESTION = auto()
+    BUDGET = auto()
+    CONTINUE = auto()
+    TERMINAL = auto()
+    RUNNING = auto()
+    MODEL = auto()
+    USAGE_LIMIT = auto()
+    HOST = auto()
+    QUEUE = auto()
+    PULL_REQUEST = auto()
+    CHANGES = auto()  # they are in no pull request yet
+
+
+@dataclass(frozen=True)
+class Item:
+    turn: Turn
+    request: str  # as people see it; empty if only the platform's form of it is stored
+    stage: Stage
+    since: int
+    held_by: str = ""  # TERMINAL: the name of whoever has the session
+    pull_request: PullRequestLink | None = None  # PULL_REQUEST
+    changed_files: int = 0  # CHANGES
+
+
+def items(db: Sql, platform: str, owner: str) -> list[Item]:
+    """The latest first. Of another terminal's turns, only those that can still go on."""
+    unfinished = [*_open(db, platform, owner), *_paused(db, platform, owner)]
+    busy = {item.turn.conversation for item in unfinished if item.turn.is_open}
+    found = [*unfinished, *_unmerged(db, platform, except_in=busy)]
+    return sorted(found, key=lambda item: item.since, reverse=True)
+
+
+def _open(db: Sql, platform: str, owner: str) -> Iterator[Item]:
+    rows = db.execute(
+        f"SELECT * FROM turns INDEXED BY open_turns WHERE {turns.IS_OPEN}"
+        " AND platform = ? AND lane != 'instant' ORDER BY state, at LIMIT ?",
+        (platform, _MOST_TURNS),
+    )
+    for row in rows.fetchall():
+        if row["owner"] in ("", owner) or is_alive(row["owner"]):
+            yield _open_item(db, row)
+
+
+def _open_item(db: Sql, row: sqlite3.Row) -> Item:
+    turn, request = turns.from_row(row), row["request"]
+    query = "SELECT * FROM approvals WHERE turn = ? AND state = 'open' ORDER BY created_at"
+    if card := db.first(query, (turn.id,)):
+        stage = Stage.QUESTION if card["is_question"] else Stage.APPROVAL
+        return Item(turn, request, stage, card["created_at"])
+    if turn.state is TurnState.RUNNING:
+        return Item(turn, request, _stage_of_run(db, turn), turn.started_at)
+    if held_by := conversations.get(db, turn.conversation).held_by:
+        return Item(turn, request, Stage.TERMINAL, turn.last_wanted_at, held_by=held_by)
+    if queue.is_postponed(db, turn):
+        return Item(turn, request, Stage.USAGE_LIMIT, turn.last_wanted_at)
+    return Item(turn, request, Stage.QUEUE, turn.due_at)
+
+
+def _stage_of_run(db: Sql, turn: Turn) -> Stage:
+    return {
+        HeldUpBy.NOTHING: Stage.RUNNING,
+        HeldUpBy.SLOT: Stage.QUEUE,
+        HeldUpBy.HOST: Stage.HOST,
+        HeldUpBy.MODEL: Stage.MODEL,
+    }[runs.held_up_by(db, turn.id)]
+
+
+def _paused(db: Sql, platform: str, owner: str) -> Iterator[Item]:
+    rows = db.execute(
+        "SELECT * FROM turns WHERE state = 'paused' AND owner = ? AND platform = ?"
+        " ORDER BY finished_at DESC LIMIT ?",
+        (owner, platform, _MOST_TURNS),
+    )
+    for row in rows:
+        stage = Stage.BUDGET if row["result"] == TurnResult.OVER_BUDGET else Stage.CONTINUE
+        yield Item(turns.from_row(row), row["request"], stage, row["finished_at"])
+
+
+def _unmerged(db: Sql, platform: str, except_in: set[str]) -> Iterator[Item]:
+    """Only for as long as a pull request is followed. After that we would not hear of a merge."""
+    since = db.now() - pull_requests.FOLLOWED_DAYS * DAY
+    changes = _changes_by_conversation(db, platform, since)
+
+    for follow in pull_requests.followed(db):
+        publishing = pull_requests.publishing_turn(db, follow)
+        key = publishing.conversation
+        if publishing.place.platform != platform or key in except_in or follow.pushed_at < since:
+            continue
+        earlier_push = _last_push(db, key, except_to=follow.id)
+        work = _standing_changes(changes.get(key, []), publishing.repository, earlier_push)
+        turn, request = (turns.from_row(work[0]), work[0]["request"]) if work else (publishing, "")
+        yield Item(turn, request, Stage.PULL_REQUEST, follow.pushed_at, pull_request=follow.link)
+
+    for key, rows in changes.items():
+        conversation = conversations.get(db, key)
+        work = _standing_changes(rows, conversation.repository, _last_push(db, key))
+        if work and key not in except_in:
+            files = {path for row in work for path in json.loads(row["changed"])}
+            turn, ended_at = turns.from_row(work[0]), work[-1]["finished_at"]
+            yield Item(turn, work[0]["request"], Stage.CHANGES, ended_at, changed_files=len(files))
+
+
+def _changes_by_conversation(db: Sql, platform: str, since: int) -> dict[str, list[sqlite3.Row]]:
+    """The requests and the undos that have changed files, oldest first."""
+    rows = db.execute(
+        "SELECT * FROM turns INDEXED BY unpruned_turns WHERE message != '' AND finished_at > ?"
+        " AND platform = ? AND changed != '[]' AND (answer IS NOT NULL OR command = 'undo')"
+        " ORDER BY finished_at DESC LIMIT ?",
+        (since, platform, _MOST_TURNS),
+    ).fetchall()
+    grouped: dict[str, list[sqlite3.Row]] = {}
+    for row in reversed(rows):
+        grouped.setdefault(row["conversation"], []).append(row)
+    return grouped
+
+
+def _standing_changes(rows: list[sqlite3.Row], repository: str, after: int) -> list[sqlite3.Row]:
+    """The requests that were not undone. A pressed `Undo` has its target's tag as its text."""
+    standing: list[sqlite3.Row] = []
+    for row in rows:
+        if row["repository"] != repository or row["started_at"] <= after:
+            continue
+        if row["command"] != "undo":
+            standing.append(row)
+        elif row["origin"] == "button":
+            standing = [other for other in standing if other["tag"] != row["text"]]
+        else:
+            standing = standing[:-1]
+    return standing
+
+
+def _last_push(db: Sql, conversation: str, except_to: int = 0) -> int:
+    """When it last pushed to a pull request, or 0."""
+    query = "SELECT max(last_pushed_at) FROM pull_requests WHERE conversation = ? AND id != ?"
+    return int(db.execute(query, (conversation, except_to)).fetchone()[0] or 0)
