@@ -1,9 +1,11 @@
 """A call's time limit, which does not count the time spent waiting for a person."""
 
 import asyncio
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
+from backends.errors import own_error
 from backends.types import Authorize, BackendEventResult, Decision, ErrorKind, Question, ToolState
 
 
@@ -46,13 +48,13 @@ class Deadline:
 
     def result(self, session_id: str | None, raw_log: str = "") -> BackendEventResult:
         """What a call that ran out of time reports."""
+        minutes, seconds = divmod(self._seconds, 60)
+        limit = f"{self._seconds:g} s" if seconds else f"{minutes:g} min"
         text = (
-            f"The agent timed out after {self._seconds:g} s and was stopped. "
-            "Ask it to continue, or raise QUERY_TIMEOUT_MS."
+            f"The agent timed out after {limit} and was stopped. Ask it to continue. "
+            "The bot's operator can allow more time with QUERY_TIMEOUT_MS."
         )
-        return BackendEventResult(
-            text, session_id, is_error=True, error_kind=ErrorKind.TIMEOUT, raw_log=raw_log
-        )
+        return replace(own_error(text, ErrorKind.TIMEOUT, session_id), raw_log=raw_log)
 
     def _reschedule(self) -> None:
         """Stop the clock if a request is open, and otherwise let it run on."""

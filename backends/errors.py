@@ -103,6 +103,13 @@ def error_result(
     return BackendEventResult(text, session_id, is_error=True, error_kind=kind, rejected=rejected)
 
 
+def own_error(
+    message: str, kind: ErrorKind = ErrorKind.FAILED, session_id: str | None = None
+) -> BackendEventResult:
+    """An error result in our own words, which say what happened and what to do."""
+    return BackendEventResult(message, session_id, is_error=True, error_kind=kind, advice=message)
+
+
 def _is_rejection(message: str, status: int | None) -> bool:
     """Whether the model's server would not take what the request held."""
     return status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(message)))

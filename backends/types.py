@@ -288,6 +288,7 @@ class BackendEventResult:
     raw_log: str = ""
     context: ContextFill | None = None
     rejected: bool = False  # the model's server would not take what the request held
+    advice: str = ""  # the end of an error's text that is ours, and not the vendor's
 
 
 class BackendAdapter(Protocol):

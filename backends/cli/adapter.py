@@ -141,12 +141,14 @@ class CliAdapter(ABC):
     def _explain_error(self, result: BackendEventResult) -> BackendEventResult:
         """Tidy the error's text, find its kind if it has none, and say how to log in."""
         tidied = error_result(result.response_text, result.error_kind)
-        text = tidied.response_text
+        text, advice = tidied.response_text, result.advice
         if tidied.error_kind is ErrorKind.AUTH:
-            text += f"\n{self._spec.login_advice}"
+            advice = self._spec.login_advice
+            text += f"\n{advice}"
         return replace(
             result,
             response_text=text,
+            advice=advice,
             error_kind=tidied.error_kind,
             rejected=result.rejected or tidied.rejected,
         )

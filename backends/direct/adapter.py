@@ -152,6 +152,7 @@ def _result_of(error: DirectCallError, session_id: str | None) -> BackendEventRe
         is_error=True,
         error_kind=error.kind,
         rejected=isinstance(error, RequestRejected),
+        advice=error.advice,
     )
 
 

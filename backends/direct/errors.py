@@ -8,8 +8,11 @@ from backends.types import ErrorKind
 class DirectCallError(Exception):
     """Ends a call, unless a retry or a mended history gets past it. The message is for people."""
 
-    def __init__(self, kind: ErrorKind, message: str, *, retry: bool = False) -> None:
-        super().__init__(message)
+    def __init__(
+        self, kind: ErrorKind, message: str, *, advice: str = "", retry: bool = False
+    ) -> None:
+        super().__init__(f"{message}\n{advice}" if advice else message)
+        self.advice = advice
         self.kind = kind
         self.retry = retry  # whether the same request may succeed later
         self.retry_after: float | None = None  # seconds, if the server named a wait
@@ -18,8 +21,8 @@ class DirectCallError(Exception):
 class RequestRejected(DirectCallError):
     """The server will not take the request as it stands."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(ErrorKind.FAILED, message)
+    def __init__(self, message: str, *, advice: str = "") -> None:
+        super().__init__(ErrorKind.FAILED, message, advice=advice)
 
 
 class ModelRefused(RequestRejected):
@@ -31,6 +34,6 @@ class RequestTooLong(RequestRejected):
 
     def __init__(self, detail: str) -> None:
         super().__init__(
-            f"This does not fit the model's context. {detail}\n"
-            "Send less at once, or set BACKEND_CONTEXT_TOKENS to the model's context size."
+            f"This does not fit the model's context. {detail}",
+            advice="Send less at once, or set BACKEND_CONTEXT_TOKENS to the model's context size.",
         )

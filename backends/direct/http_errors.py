@@ -6,6 +6,7 @@ messages use it to name the setting that needs checking.
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import time
@@ -51,7 +52,9 @@ def from_response(
     """Makes the error for a response that reports one, whatever the shape of its body."""
     reported = body.get("error", body) if isinstance(body, dict) else body
     fields = reported if isinstance(reported, dict) else {"message": reported}
-    explanation = str(fields.get("message") or reported or "no details")
+    explanation = fields.get("message") or reported or "no details"
+    if not isinstance(explanation, str):
+        explanation = json.dumps(explanation, ensure_ascii=False, default=str)
     explanation = clip(explanation.strip(), _MAX_QUOTED_CHARS)
     code = fields.get("code")
     error_type = fields.get("type")
@@ -93,16 +96,16 @@ def _classify(status: int, message: str, details: str, prefix: str) -> DirectCal
     """`message` is for people. `details` is all that the server said, to search for signs."""
     if status == 402 or _NO_CREDIT.search(details):
         hint = "Check the account's credit and limits."
-        return DirectCallError(ErrorKind.RATE_LIMIT, f"{message}\n{hint}")
+        return DirectCallError(ErrorKind.RATE_LIMIT, message, advice=hint)
     if status in _CONTENT_OBJECTIONS and _CONTENT_OBJECTIONS[status].search(details):
         return RequestRejected(message)
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(details)):
-        return DirectCallError(ErrorKind.AUTH, f"{message}\nCheck {prefix}_API_KEY.")
+        return DirectCallError(ErrorKind.AUTH, message, advice=f"Check {prefix}_API_KEY.")
     if status == 404:
         hint = f"Check the model's name, and {prefix}_BASE_URL if it is set."
         if prefix == "OPENAI":
             hint += " A server without the Responses API needs OPENAI_API=chat."
-        return DirectCallError(ErrorKind.FAILED, f"{message}\n{hint}")
+        return DirectCallError(ErrorKind.FAILED, message, advice=hint)
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(details)):
         return RequestTooLong(message)
     if status in (400, 422):
@@ -134,8 +137,8 @@ def unreachable(error: BaseException, prefix: str) -> DirectCallError:
     reason = str(cause) or type(cause).__name__
     return DirectCallError(
         ErrorKind.UNAVAILABLE,
-        f"The connection to the model API failed ({reason}). "
-        f"Check the network, and {prefix}_BASE_URL if it is set.",
+        f"The connection to the model API failed ({reason}).",
+        advice=f"Check the network, and {prefix}_BASE_URL if it is set.",
         retry=True,
     )
 
@@ -152,7 +155,8 @@ def ended_early(headers: Mapping[str, str], prefix: str) -> DirectCallError:
 def unreadable(detail: str, prefix: str) -> DirectCallError:
     return DirectCallError(
         ErrorKind.FAILED,
-        f"The server's reply is not this API's event stream ({detail}). Check {prefix}_BASE_URL.",
+        f"The server's reply is not this API's event stream ({detail}).",
+        advice=f"Check {prefix}_BASE_URL.",
     )
 
 

@@ -19,6 +19,7 @@ from gateway.clock import DAY_SECONDS
 from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
+from gateway.host.agent.fallbacks import able_to_take_over
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.checkouts import run_locked
 from gateway.host.errors import HostError
@@ -45,12 +46,15 @@ from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
-from gateway.model.runner import NEED_AGENT, ONLY_LOOK, HostProblem, Outcome, RunSpec
+from gateway.masking.short_paths import ShortPaths
+from gateway.model.runner import NEED_AGENT, ONLY_LOOK, OUTAGES, HostProblem, Outcome, RunSpec
 from gateway.settings import Settings
+from gateway.text import one_line
 
 log = structlog.get_logger()
 
 _MIN_COMMAND_SECONDS = 60  # a short time limit for agents must not cut git short
+_CRASHED = "**threadhand failed on this request.** Send it again, or ask the bot's operator why."
 
 
 class Host:
@@ -66,6 +70,7 @@ class Host:
         confine = sandboxes.confine if sandboxes else None
         self.masker = Masker(settings.secrets())
         self._settings = settings
+        self._default_workspace = default_workspace
         self._layout = DataLayout(settings.data_dir)
         self._sandboxes = sandboxes
         self._backends = Backends(settings, backends, confine)
@@ -146,6 +151,7 @@ class Host:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
         context = None
         try:
+            self._shorten_paths(spec, progress)
             job = JOBS[spec.job]
             if isinstance(job, WithoutWorkspace):
                 return await job.run(spec, self._backends)
@@ -154,13 +160,19 @@ class Host:
                     context = await self._prepare(spec, progress, during_run)
                 async with context.raw_log:
                     outcome = await run_locked(job, context)
+            if outcome.error_kind in OUTAGES:
+                able = await able_to_take_over(
+                    spec.alternatives, self._backends, spec.access, context.settings
+                )
+                outcome = replace(outcome, alternatives=able)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)
         except (HostError, BackendError) as error:
             outcome = _failed(str(error))
         except Exception as error:
             log.exception("run crashed")
-            outcome = _failed(f"The turn failed on its host: {type(error).__name__}: {error}")
+            cause = one_line(self.masker.mask(f"{type(error).__name__}: {error}"), 500)
+            outcome = _failed(f"{_CRASHED}\n\n> {cause}")
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
         if not context:
@@ -191,6 +203,7 @@ class Host:
             hosts = await during_run.enter_async_context(asking)
 
         workspace = await self._locator.locate(spec, progress, commands)
+        self._shorten_paths(spec, progress, workspace.directory)
         denials = await asyncio.to_thread(read_denials, workspace.directory, workspace.cloned_from)
         agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
         if agent_has_tools:
@@ -211,6 +224,13 @@ class Host:
             sandbox=sandbox,
             hosts=hosts,
         )
+
+    def _shorten_paths(
+        self, spec: RunSpec, progress: RunProgress, directory: Path | None = None
+    ) -> None:
+        if spec.shortens_paths:
+            checkout = Path(spec.workspace) if spec.workspace else self._default_workspace
+            progress.short_paths = ShortPaths(self._settings.data_dir, checkout, directory)
 
     async def _enter_sandbox(
         self, spec: RunSpec, settings: Settings, during_run: AsyncExitStack

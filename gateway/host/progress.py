@@ -15,6 +15,7 @@ from backends.types import Decision, Folders, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
 from gateway.interrupt import Interrupt
 from gateway.masking import Masker
+from gateway.masking.short_paths import ShortPaths
 from gateway.model.publishing import PublishRequest
 from gateway.model.runner import (
     AgentSession,
@@ -74,6 +75,7 @@ class RunProgress:
         self.own_command: OwnCommand | None = None  # the one that is running
         self._project = ""
         self._folders: Folders | None = None
+        self.short_paths: ShortPaths | None = None  # if set, all that is said goes through it
         self._host = host
         self._masker = masker
         self._feed = ChangeFeed()
@@ -114,7 +116,7 @@ class RunProgress:
 
     def step(self, text: str) -> None:
         """Say what the run is doing now."""
-        self._step = self._mask(text)
+        self._step = self._for_people(text)
         self._feed.publish()
 
     def work_on(self, project: str) -> None:
@@ -165,12 +167,12 @@ class RunProgress:
 
     def notice(self, text: str) -> None:
         """Post a remark of the host's to the thread."""
-        self._notices.append(clip(self._mask(text), _MAX_NOTICE_CHARS))
+        self._notices.append(clip(self._for_people(text), _MAX_NOTICE_CHARS))
         self._feed.publish()
 
     def note(self, text: str) -> None:
         """Post the agent's own words, which may be as long as an answer."""
-        self._notices.append(clip(self._mask(text), _MAX_CARD_CHARS))
+        self._notices.append(clip(self._for_people(text), _MAX_CARD_CHARS))
         self._feed.publish()
 
     def stream(self, text: str) -> None:
@@ -286,9 +288,10 @@ class RunProgress:
         """Publish the job's outcome, together with all that was gathered here."""
         if self._abandoned:
             return
+        text = self._mask(outcome.text)
         self._outcome = replace(
             outcome,
-            text=self._mask(outcome.text),
+            text=text if outcome.is_verbatim else self._shortened(text),
             host=self._host,
             session=self._session,
             lost_sessions=tuple(self._lost_sessions),
@@ -326,7 +329,7 @@ class RunProgress:
             host=self._host,
             blocked=self._blocked_by,
             step=self._step,
-            text=well_formed(self._masker.mask_tail(self._streamed, TAIL_CHARS)),
+            text=self._shortened(well_formed(self._masker.mask_tail(self._streamed, TAIL_CHARS))),
             session=self._session,
             tools=self._latest_and_running_tools(),
             requests=tuple(waiting.request for waiting in self._waiting.values()),
@@ -347,6 +350,12 @@ class RunProgress:
         if not text:
             return text
         return well_formed(self._masker.mask(text))
+
+    def _for_people(self, text: str) -> str:
+        return self._shortened(self._mask(text))
+
+    def _shortened(self, text: str) -> str:
+        return self.short_paths.in_text(text) if self.short_paths else text
 
     def _masked_subject(self, subject: ToolState | Question) -> ToolState | Question:
         if isinstance(subject, ToolState):

@@ -12,6 +12,10 @@ class Verb(StrEnum):
     STOP = "stop"
     MOVE = "move"
     CONTINUE = "continue"
+    # The argument of these three starts with the run that failed, and a colon.
+    RETRY = "retry"  # then how many seconds to wait first
+    WAIT = "wait"  # then when a usage limit resets, in seconds since the epoch
+    SWITCH = "switch"  # then the name of a backend
     LIFT = "lift"  # the argument is the budget's key
     FIX = "fix"
     RESUME = "resume"

@@ -46,6 +46,8 @@ class Job(StrEnum):
 
 # The jobs that call an agent, and so need its backend and some budget.
 NEED_AGENT = frozenset({Job.PROMPT, Job.MEND, Job.REVIEW, Job.COMPACT})
+# The errors after which another backend may take over, or a later try may work.
+OUTAGES = frozenset({ErrorKind.AUTH, ErrorKind.RATE_LIMIT, ErrorKind.UNAVAILABLE})
 # The jobs that change nothing, and so may run beside a conversation's turn.
 ONLY_LOOK = frozenset({Job.DIFF, Job.SKILLS})
 
@@ -164,6 +166,7 @@ class RunSpec:
     own_turns: tuple[str, ...] | None = None  # the only ones that an undo may revert; None: any
     backend: str
     fallbacks: tuple[str, ...] = ()
+    alternatives: tuple[str, ...] = ()  # other backends, which a person may choose in an outage
     model: str = ""  # wins over `tier`; both apply to `backend` alone
     tier: Tier = "default"
     access: Access = Access.READ_ONLY
@@ -185,6 +188,7 @@ class RunSpec:
     interrupted: tuple[ToolRecord, ...] | None = None  # the tool calls of earlier runs, if any
     budget_usd: float | None = None  # what is left to spend
     answers: tuple[AnsweredQuestion, ...] = ()  # to earlier runs, which did not hear them
+    shortens_paths: bool = False  # in what it says, since that is read on another machine
     lends_slot: bool = False  # while the run waits; it must then ask, by `Progress.slot_request`
 
 
@@ -254,8 +258,11 @@ class Outcome:
     """How a run ended."""
 
     text: str
+    is_verbatim: bool = False  # its paths stay whole: it holds a diff, or a command to paste
     is_error: bool = False
     error_kind: ErrorKind | None = None
+    resets_at: int = 0  # when a usage limit ends, in seconds since the epoch; 0 is unknown
+    alternatives: tuple[str, ...] = ()  # in an outage, those of the spec that could take over
     stopped: bool = False  # by `Runner.cancel`
     rejected: bool = False  # the model's server refused the message, so no recap may quote it
     host: str = ""

@@ -110,7 +110,6 @@ async def test_stop_ends_detached_processes_before_it_says_so(site, chat, backen
     assert alive(detached)
     await site.ask("!stop", "Stopped by alice")
     assert not alive(detached)
-    await site.post("Stopped. The session is kept.")
     assert "setsid" in (await site.ask("RECALL", "SEEN: [")).text
 
 

@@ -79,7 +79,7 @@ def test_the_session_id_is_stored_after_a_turn_and_used_by_the_next(session_id, 
 async def test_a_bug_in_one_turn_is_answered_and_the_next_turn_runs(tmp_path):
     async with talking(tmp_path, Fixed(BackendEventResult("done"))) as (ask, _, runner):
         start, runner.start = runner.start, None
-        assert (await ask("one")).footer.startswith("Error ")
+        assert (await ask("one")).footer.startswith("Reference for the operator: ")
         runner.start = start
         assert (await ask("two")).text == "done"
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from backends.errors import own_error
 from backends.sandbox import Sandbox
 from backends.text import paragraphs
 from backends.types import (
@@ -16,7 +17,6 @@ from backends.types import (
     Authorize,
     BackendAdapter,
     BackendEventResult,
-    ErrorKind,
     Event,
     StreamCallback,
     TurnRequest,
@@ -33,11 +33,7 @@ from gateway.model.runner import Tier
 if TYPE_CHECKING:
     from gateway.settings import Settings
 
-_OVER_BUDGET = BackendEventResult(
-    "Stopped: the budget is used up. `!usage` shows what was spent.",
-    is_error=True,
-    error_kind=ErrorKind.FAILED,
-)
+_OVER_BUDGET = own_error("Stopped: the budget is used up. `!usage` shows what was spent.")
 
 
 @dataclass(frozen=True, kw_only=True)

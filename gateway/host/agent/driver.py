@@ -7,19 +7,19 @@ from pathlib import Path
 
 import structlog
 
-from backends.text import clip
+from backends.text import clip, paragraphs
 from backends.types import Attachment, BackendError, BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment, Background, Purpose
 from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.context import AgentContext
+from gateway.host.agent.failures import explain, notice_of, quoted
 from gateway.host.agent.fallbacks import Fallbacks
 from gateway.host.agent.host_follow_ups import HostFollowUps
 from gateway.host.agent.omissions import Omission, is_repeated, omissions_to_try
-from gateway.host.agent.outage import OUTAGES
 from gateway.host.agent.sessions import CONVERSING_JOBS, SessionTracker, unseen_turns
 from gateway.host.agent.supervisor import CallSupervisor
 from gateway.model.connections import without_connections
-from gateway.model.runner import AgentSession, Job, ToolRecord
+from gateway.model.runner import OUTAGES, AgentSession, Job, ToolRecord
 
 log = structlog.get_logger()
 
@@ -66,6 +66,10 @@ class AgentDriver:
             self._sessions.compacted(result)
         return result
 
+    def explain(self, failure: BackendEventResult) -> str:
+        """An error that `ask` or `compact` has returned, for people."""
+        return explain(failure, self.backend.name, self._context.masker)
+
     def unposted_findings(self) -> str:
         return self._supervisor.unposted_findings()
 
@@ -106,7 +110,7 @@ class AgentDriver:
             if not fallback:
                 return result
             has_replaced_session = False
-            self._fail_over(fallback, f"{OUTAGES[result.error_kind]}: {result.response_text}")
+            self._fail_over(fallback, result)
 
     async def _ask_once(self, assignment: Assignment) -> BackendEventResult:
         if self._omission.images:
@@ -158,10 +162,11 @@ class AgentDriver:
             "with a recap of this conversation."
         )
 
-    def _fail_over(self, fallback: ReadyBackend, reason: str) -> None:
+    def _fail_over(self, fallback: ReadyBackend, failure: BackendEventResult) -> None:
         failed = self.backend
         log.warning("failing over", backend=failed.name, fallback=fallback.name)
-        self._progress.notice(f"{fallback.name} is taking over, because {failed.name} {reason}")
+        what_follows = f"so {fallback.name} is taking over"
+        self._progress.notice(notice_of(failure, failed.name, what_follows, self._context.masker))
         self._progress.use_session(None)
         self._setback = f"was made by {failed.name}, which could not go on"
         self._fallbacks.remove(fallback)
@@ -180,7 +185,7 @@ class AgentDriver:
             result.error_kind is ErrorKind.FAILED
             and self._supervisor.budget.covers()
             and not self._tool_calls
-            and is_repeated(result.response_text, self._spec.history)
+            and is_repeated(self.explain(result), self._spec.history)
         )
 
     async def _ask_with_less(
@@ -192,9 +197,8 @@ class AgentDriver:
         """
         backend = self.backend
         original_session = self._session_before_call
-        error = rejection.response_text
         if self._tool_calls:
-            quoted_error = clip(error, _QUOTED_REJECTION_CHARS)
+            quoted_error = clip(rejection.response_text, _QUOTED_REJECTION_CHARS)
             self._setback = f"was refused by the model's server ({quoted_error})"
 
         for omission in self._omissions_to_try(assignment, original_session):
@@ -208,7 +212,8 @@ class AgentDriver:
             finally:  # also when the run is stopped
                 did_work = len(self._tool_calls) > tool_calls_before
                 if answered or did_work:
-                    self._progress.notice(omission.notice(backend.name, error))
+                    error = quoted(rejection, self._context.masker)
+                    self._progress.notice(paragraphs(omission.notice(backend.name), error))
                 elif self.backend is backend:
                     await self._sessions.switch_to(original_session)
             if self.backend is not backend or not self._is_rejection(result):

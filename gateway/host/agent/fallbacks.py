@@ -2,9 +2,28 @@
 
 from __future__ import annotations
 
-from backends.types import BackendError
-from gateway.host.agent.backends import ReadyBackend
+import asyncio
+from collections.abc import Sequence
+from itertools import compress
+
+from backends.types import Access, BackendError
+from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
+from gateway.settings import Settings
+
+
+async def able_to_take_over(
+    names: Sequence[str], backends: Backends, access: Access, settings: Settings
+) -> tuple[str, ...]:
+    """Those that can run on this host, and be held to this access."""
+
+    async def is_able(name: str) -> bool:
+        try:
+            return not (await backends.get(name)).refusal(access, settings)
+        except BackendError:
+            return False
+
+    return tuple(compress(names, await asyncio.gather(*map(is_able, names))))
 
 
 class Fallbacks:

@@ -10,12 +10,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from backends.text import clip
 from gateway.model.runner import Exchange
 
 _WORD_WITH_DIGIT = re.compile(r"\S*\d\S*")  # such as a request's id, which differs each time
-_COMPARED_CHARS = 300
-_QUOTED_ERROR_CHARS = 500
+_COMPARED_CHARS = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +24,7 @@ class Omission:
     quotations: bool = False  # the recap, and the messages above the request
     session: bool = False
 
-    def notice(self, backend: str, error: str) -> str:
+    def notice(self, backend: str) -> str:
         """Tells the thread that the agent went on without these things."""
         ways = []
         if self.session:
@@ -36,10 +34,7 @@ class Omission:
         if self.quotations:
             ways.append("without the earlier messages that were quoted to it")
         refused = "something in this conversation" if self.session else "part of the request"
-        return (
-            f"The model's server refused {refused}, so {backend} went on {', '.join(ways)}. "
-            f"The error was: {clip(error, _QUOTED_ERROR_CHARS)}"
-        )
+        return f"The model's server refused {refused}, so {backend} went on {', '.join(ways)}."
 
 
 def omissions_to_try(

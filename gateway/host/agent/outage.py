@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import asyncio
+import time
 
 from backends.types import BackendEventResult, ErrorKind, Retrying
+from gateway.host.agent.failures import limit_resets_at
 from gateway.interrupt import Interrupt
 
-# The errors for which another backend takes over. Each text follows the name of a backend.
-OUTAGES = {
-    ErrorKind.AUTH: "is not logged in",
-    ErrorKind.RATE_LIMIT: "is rate limited or out of quota",
-    ErrorKind.UNAVAILABLE: "cannot reach its model",
-}
+_LONGEST_WAIT_SECONDS = 600  # that an agent may sit out by itself
 _DOWN_AFTER_FAILURES = 3
 _DOWN_AFTER_SECONDS = 5
+
+
+def as_failure(retry: Retrying) -> BackendEventResult:
+    return BackendEventResult(retry.message, is_error=True, error_kind=retry.kind)
+
+
+def is_long_limit(retry: Retrying) -> bool:
+    """Some agents would retry, or sleep, for hours. People have better choices than that."""
+    return limit_resets_at(as_failure(retry)) > time.time() + _LONGEST_WAIT_SECONDS
 
 
 class OutageDetector:
@@ -48,6 +54,5 @@ class OutageDetector:
 
     def result(self) -> BackendEventResult:
         """The result of a call that `outage` ended: the error that the agent was retrying."""
-        failure = self._last_failure
-        assert failure
-        return BackendEventResult(failure.message, is_error=True, error_kind=failure.kind)
+        assert self._last_failure
+        return as_failure(self._last_failure)

@@ -10,6 +10,7 @@ import structlog
 
 from backends.access import refusal
 from backends.deadline import Deadline
+from backends.errors import own_error
 from backends.repository.setup import read_setup
 from backends.text import paragraphs
 from backends.types import (
@@ -107,7 +108,7 @@ class AgentRuntime:
             async with backstop:
                 return await backend.execute(await self._with_setup(request), forward, authorize)
         except BackendError as error:
-            problem = str(error)
+            return own_error(str(error), session_id=session_id)
         except Exception as error:
             if backstop.expired:  # report the limit that was set, and not the backstop's
                 return Deadline(self.config.timeout_ms).result(session_id)

@@ -25,14 +25,15 @@ from gateway.host.agent.assignment import Assignment, Background
 from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.call import Call, make_call
 from gateway.host.agent.context import AgentContext
+from gateway.host.agent.failures import notice_of
 from gateway.host.agent.fallbacks import Fallbacks
-from gateway.host.agent.outage import OUTAGES, OutageDetector
+from gateway.host.agent.outage import OutageDetector, as_failure, is_long_limit
 from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
 from gateway.host.network.hosts.fetch_gate import FetchGate
 from gateway.host.permissions.gate import ToolGate
 from gateway.interrupt import Interrupted
-from gateway.model.runner import Charge, Login
+from gateway.model.runner import OUTAGES, Charge, Login
 
 
 @dataclass(frozen=True)
@@ -157,16 +158,16 @@ class CallSupervisor:
                 self._context.raw_log.append(open_call.backend, raw_log)
 
     async def _on_retry(self, open_call: _OpenCall, retry: Retrying) -> None:
-        """With a fallback at hand, count it towards an outage. Else tell the thread, once."""
+        """Count it towards an outage if there is a better way on. Else tell the thread, once."""
         backend = open_call.backend
         if retry.kind is ErrorKind.AUTH:
             self._note_lost_login(backend, retry.message)
-        if retry.kind in OUTAGES and await self._fallbacks.next_usable():
+        if is_long_limit(retry) or (retry.kind in OUTAGES and await self._fallbacks.next_usable()):
             open_call.detector.note_failure(retry)
         elif (backend, retry.kind) not in self._announced_retries:
             self._announced_retries.add((backend, retry.kind))
-            trouble = OUTAGES.get(retry.kind, "met an error")
-            self._progress.notice(f"{backend} {trouble}, and is retrying: {retry.message}")
+            masker = self._context.masker
+            self._progress.notice(notice_of(as_failure(retry), backend, "and is retrying", masker))
 
     def _note_lost_login(self, backend: str, error: str) -> None:
         self._progress.login(Login(backend, refusal=error or "It gave no reason."))

@@ -38,7 +38,7 @@ async def compact(context: JobContext) -> Outcome:
                 context.progress.use_session(driver.session)
                 return Outcome(text="Compacted. The session goes on from a summary of itself.")
             if result.error_kind not in _WORTH_A_SUMMARY:
-                return _failed(result.response_text, result.error_kind)
+                return _failed(driver.explain(result), result.error_kind)
         return await _start_from_summary(context, spec, backend)
 
 
@@ -53,15 +53,17 @@ async def _start_from_summary(context: JobContext, spec: RunSpec, backend: Ready
     summary = await old.ask(Assignment(text=paragraphs(_SUMMARISE, wishes)))
     await old.release()
     if summary.is_error:
-        return _failed(summary.response_text, summary.error_kind)
+        return _failed(old.explain(summary), summary.error_kind)
     if not summary.response_text.strip():
         return _failed(f"{backend.name} wrote no summary.")
 
     new = context.driver(backend, replace(spec, sessions=(), history=()))
     reply = await new.ask(Assignment(text=_CARRY_ON, summary=summary.response_text))
     await new.release()
-    if reply.is_error or not new.session:
-        return _failed(reply.response_text, reply.error_kind)
+    if reply.is_error:
+        return _failed(new.explain(reply), reply.error_kind)
+    if not new.session:
+        return _failed(f"{backend.name} started no new session.")
 
     last_turn = max((turn.number for turn in spec.history), default=0)
     context.progress.use_session(replace(new.session, seen=last_turn))

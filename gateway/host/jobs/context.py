@@ -62,6 +62,7 @@ class JobContext:
             uploads=self.uploads,
             may_read=self.may_read,
             raw_log=self.raw_log,
+            masker=self.masker,
             cloned_from=self.workspace.cloned_from,
             sandbox=self.sandbox,
             hosts=self.hosts,

@@ -23,7 +23,7 @@ async def hand_off(context: JobContext) -> Outcome:
         raise HostError(f"There is no {name} session to hand off yet. Send a message first.")
     argv = adapter.resume_command(session.id) if isinstance(adapter, LocalProgram) else None
     if not argv:
-        raise HostError(f"{name} has no terminal program. The files are in `{directory}`.")
+        raise HostError(f"{name} has no terminal program. `!diff` or `!pr` gets you the changes.")
 
     # Our own process would know nothing of what is said in the terminal.
     await context.backends.release(name, session.id)
@@ -33,7 +33,9 @@ async def hand_off(context: JobContext) -> Outcome:
         command = f"cd {shlex.quote(str(directory))} && {shlex.join(argv)}"
     machine = context.spec.host or "the machine that runs the agents"
     return Outcome(
-        text=f"Continue in a terminal on {machine}:\n{fenced(command, 'sh')}", backend=name
+        text=f"Continue in a terminal on {machine}:\n{fenced(command, 'sh')}",
+        is_verbatim=True,
+        backend=name,
     )
 
 

@@ -12,6 +12,7 @@ from backends.types import Access, Attachment, BackendEventResult, ErrorKind
 from gateway.host.agent.assignment import Assignment
 from gateway.host.agent.attachments import save_uploads
 from gateway.host.agent.driver import AgentDriver
+from gateway.host.agent.failures import limit_resets_at
 from gateway.host.errors import HostError
 from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
@@ -25,7 +26,7 @@ from gateway.model.runner import Outcome
 
 STOPPED = "Stopped."
 _REJECTED = (
-    "The model's server refused this message, so it is left out and the conversation can go on. "
+    "The message is left out, so that the conversation can go on. "
     "If every message is refused, the operator should check the model's settings."
 )
 
@@ -196,7 +197,7 @@ async def outcome_of(
     if stopped:
         parts.append(STOPPED)
     if failure := rounds.failure:
-        parts.append(failure.response_text)
+        parts.append(driver.explain(failure))
         error_kind = failure.error_kind or ErrorKind.FAILED
     if rejected:
         parts.append(_REJECTED)
@@ -209,6 +210,7 @@ async def outcome_of(
         text=paragraphs(*parts),
         is_error=error_kind is not None,
         error_kind=error_kind,
+        resets_at=limit_resets_at(failure) if failure else 0,
         stopped=stopped,
         rejected=rejected,
         backend=driver.backend.name,

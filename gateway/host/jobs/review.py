@@ -9,6 +9,7 @@ from dataclasses import replace
 from backends.text import clip
 from backends.types import Access
 from gateway.host.agent.assignment import Assignment, Purpose
+from gateway.host.agent.failures import limit_resets_at
 from gateway.host.agent.findings import read_review
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.pending import unmerged_changes
@@ -37,13 +38,19 @@ async def review(context: JobContext) -> Outcome:
         finally:
             await driver.release()
 
+    if result.is_error:
+        return Outcome(
+            text=driver.explain(result),
+            is_error=True,
+            error_kind=result.error_kind,
+            resets_at=limit_resets_at(result),
+            backend=driver.backend.name,
+        )
     review = read_review(result)
     lines = [_list_item(number, finding) for number, finding in enumerate(review.findings, 1)]
     findings = "\n".join(lines)
     return Outcome(
         text=f"{review.verdict}\n\n{findings}".strip(),
-        is_error=result.is_error,
-        error_kind=result.error_kind,
         backend=driver.backend.name,
         tickets=review.findings,
     )

@@ -7,8 +7,8 @@ from gateway.hub.errors import Rejected
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.chat import Reply
 from gateway.model.runner import Job
-from gateway.model.turn import Priority, StopRequest, Turn, TurnState
-from gateway.store import conversations, cursors, queue
+from gateway.model.turn import Priority, StopRequest, Turn, TurnResult, TurnState
+from gateway.store import conversations, cursors, queue, turns
 from gateway.text import plain
 
 
@@ -28,12 +28,24 @@ async def new(invocation: Invocation) -> Reply:
     return Reply("Forgotten. The next message starts a new session.")
 
 
-async def stop(invocation: Invocation) -> Reply:
-    target = await invocation.db.write(queue.target_of, invocation.turn)
+async def stop(invocation: Invocation) -> Reply | None:
+    turn = invocation.turn
+    target = await invocation.db.write(queue.target_of, turn)
     if not target:
         return Reply("Nothing is running here.")
     await _interrupt(invocation, target, StopRequest.by(invocation.person))
-    return Reply("Stopped. The session is kept.")
+    if not await invocation.db.read(turns.was_stopped, target):
+        return Reply("That ended before it could be stopped.")
+    if _needs_own_answer(turn, target):
+        return Reply("Stopped. Your next message carries on from there.")
+    await invocation.tools.closer.close(turn, TurnResult.ANSWERED, None)
+    return None
+
+
+def _needs_own_answer(command: Turn, target: Turn) -> bool:
+    """Otherwise the stopped turn's reply, which says who stopped it, is answer enough."""
+    is_awaited = bool(command.owner) or bool(command.message and command.message.is_private)
+    return is_awaited or command.place != target.place
 
 
 async def steer(invocation: Invocation) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.following import fixing
+from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets, queue_limit
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Person, Place
@@ -47,7 +48,7 @@ async def hand_over(tools: CommandTools, person: Person, place: Place, blocker_i
         return fixing.turn_for(db, follow, publishing, [blocker], presser=person.id)
 
     await tools.queue.submit(describe)
-    return note or "Queued."
+    return note or ACCEPTED
 
 
 def _why_theirs_would_not_start(

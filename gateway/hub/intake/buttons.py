@@ -8,8 +8,10 @@ from typing import assert_never
 from gateway.hub.commands import steering
 from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.following.button import hand_over
+from gateway.hub.intake.another_run import press_for_another_run
 from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
+from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.actions import Action, Verb
@@ -19,7 +21,7 @@ from gateway.store import outbox, turns
 
 _TOO_OLD = "That request is too old to act on. Send it again."
 _LOOK_UP_ATTEMPTS = 2  # the presser is waiting
-_ADD_A_TURN = (Verb.FIX, Verb.DIFF, Verb.UNDO, Verb.PUBLISH)
+_FOR_USERS_ONLY = (Verb.FIX, Verb.DIFF, Verb.UNDO, Verb.PUBLISH, Verb.SWITCH)
 
 
 class Buttons:
@@ -56,6 +58,8 @@ class Buttons:
                 return await self._stop(turn, person, StopRequest(to_move=True))
             case Verb.CONTINUE:
                 return await self._continue(turn)
+            case Verb.RETRY | Verb.WAIT | Verb.SWITCH:
+                return await press_for_another_run(self._tools, turn, person, action)
             case Verb.LIFT:
                 return await self._lift(turn, person, budget_key=action.argument)
             case Verb.FIX:
@@ -69,7 +73,7 @@ class Buttons:
 
     def _why_not_press(self, person: Person, turn: Turn, verb: Verb) -> str:
         """An admin who is not among the users may manage turns, but can be no turn's requester."""
-        if verb not in _ADD_A_TURN and self._rights.is_admin(person, turn.place):
+        if verb not in _FOR_USERS_ONLY and self._rights.is_admin(person, turn.place):
             return ""
         if not self._rights.may_use(person, turn.place):
             return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
@@ -119,7 +123,7 @@ class Buttons:
             repository=review.repository,
         )
         if await self._tools.queue.submit(lambda db: fix):
-            return "Queued."
+            return ACCEPTED
         return "Someone has asked for that already."
 
     async def _take_back(self, handoff: Turn, person: Person) -> str:

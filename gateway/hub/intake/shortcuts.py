@@ -7,6 +7,7 @@ from dataclasses import replace
 from gateway.clock import SECOND
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.commands.parse import parse
+from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import queue_limit
 from gateway.model.actions import Verb
 from gateway.model.chat import Person
@@ -33,7 +34,9 @@ async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb
     def describe(db: Sql) -> NewTurn | None:
         nonlocal refusal
         earlier = presses.of_button(db, answer, verb)
-        refusal = _why_not_again(db, verb, earlier)
+        # Those from before the turn's latest run were about other changes.
+        since_run = [press for press in earlier if press.at > answer.started_at]
+        refusal = _why_not_again(db, verb, since_run)
         refusal = refusal or _why_no_room(db, tools.context.settings, person, intent)
         if refusal:
             return None
@@ -52,7 +55,7 @@ async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb
     await tools.queue.submit(describe)
     if refusal or intent.priority is Priority.INSTANT:
         return refusal
-    return "Queued."
+    return ACCEPTED
 
 
 def _why_not_again(db: Sql, verb: Verb, earlier: list[EarlierPress]) -> str:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from backends.types import ErrorKind
 from backends.usage import total_usage
+from gateway.clock import SECOND
 from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
-from gateway.model.runner import Job, Outcome
+from gateway.model.runner import OUTAGES, Job, Outcome
 from gateway.model.turn import OriginKind, Turn
-from gateway.text import duration, money, one_line, visible
+from gateway.text import duration, money, one_line, utc_time, visible
 
 _SHOWN_NAME_CHARS = 50
+_MOST_BACKENDS = 10  # that get a button
+_WORTH_ANOTHER_RUN = (Job.PROMPT, Job.MEND, Job.REVIEW)
 
 
 def answer(
@@ -24,7 +28,7 @@ def answer(
     stop_note: str,
     problems: Sequence[str],
     starts_from: str,
-    shortcuts: Sequence[Button],
+    offers: Sequence[Button],
 ) -> Reply:
     """The reply for a run that has ended. `problems` are what the agent could not be given.
 
@@ -36,13 +40,36 @@ def answer(
     footer = _footer(turn, outcome, seconds, stop_note)
     if starts_from:
         footer = f"{_repository_and_branch(turn, starts_from)} · {footer}"
-    offered = (*_buttons(turn, job, outcome), *shortcuts)
+    offered = (*_buttons(turn, job, outcome), *offers)
     return Reply("\n\n".join([*problems, text]), footer, buttons=offered, files=outcome.files)
 
 
-def can_continue(outcome: Outcome) -> bool:
-    """The agent was cut short by BACKEND_MAX_TURNS, and a person may let it go on."""
-    return outcome.error_kind is ErrorKind.MAX_TURNS
+def ways_on(turn: Turn, job: Job, outcome: Outcome, *, can_wait: bool) -> tuple[Button, ...]:
+    """The buttons that give a turn that has failed another run."""
+    if outcome.error_kind is ErrorKind.MAX_TURNS:
+        return (buttons.continue_turn(turn),)
+    if outcome.stopped or outcome.error_kind not in OUTAGES or job not in _WORTH_ANOTHER_RUN:
+        return ()
+    elsewhere = [buttons.continue_on(turn, name) for name in outcome.alternatives[:_MOST_BACKENDS]]
+    if outcome.error_kind is not ErrorKind.RATE_LIMIT or not can_wait:
+        return (buttons.try_again(turn), *elsewhere)
+    if outcome.resets_at:
+        return (buttons.wait_for_reset(turn, outcome.resets_at), *elsewhere)
+    in_an_hour = buttons.try_again(turn, "Try again in an hour", after_seconds=3600)
+    return (buttons.try_again(turn), in_an_hour, *elsewhere)
+
+
+def error_reference(turn: Turn) -> str:
+    """The operator finds the turn in the log by this."""
+    return f"Reference for the operator: {turn.tag}"
+
+
+def waiting_for_reset(turn: Turn) -> str:
+    moment = datetime.fromtimestamp(turn.not_before / SECOND, UTC)
+    return (
+        f"**Waiting** for the usage limit to reset. This runs again by itself on "
+        f"{utc_time(moment)}. Newer messages here do not wait for it."
+    )
 
 
 def _repository_and_branch(turn: Turn, branch: str) -> str:
@@ -54,14 +81,14 @@ def _footer(turn: Turn, outcome: Outcome, seconds: float, stop_note: str) -> str
     parts = []
     if outcome.stopped:
         parts.append(stop_note)
-    elif outcome.is_error:
-        parts.append(f"Error {turn.tag}")
     parts += [outcome.backend, duration(seconds)]
     if outcome.charges:
         usage = total_usage(charge.usage for charge in outcome.charges)
         about = "~" if usage.is_estimated else ""
         parts.append(f"{about}{usage.total_tokens:,} tokens")
         parts.append("cost unknown" if usage.cost_usd is None else about + money(usage.cost_usd))
+    if outcome.is_error and not outcome.stopped:
+        parts.append(error_reference(turn))
     return " · ".join(part for part in parts if part)
 
 
@@ -71,8 +98,6 @@ def _buttons(turn: Turn, job: Job, outcome: Outcome) -> tuple[Button, ...]:
         return (buttons.fix_findings(turn),)
     if succeeded and job is Job.HANDOFF:
         return (buttons.take_back(turn),)
-    if can_continue(outcome):
-        return (buttons.continue_turn(turn),)
     return ()
 
 

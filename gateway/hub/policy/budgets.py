@@ -24,6 +24,12 @@ class DailyBudget:
     def left(self) -> float:
         return self.limit - self.spent
 
+    @property
+    def warning(self) -> str:
+        if self.left > 0:
+            return f"**Running low.** {self}"
+        return f"**Budget used up.** {self} Until then, new requests need an admin to lift it."
+
     def __str__(self) -> str:
         share = f"${self.spent:.2f} of ${self.limit:.2f}"
         return f"{self.title} is at {share}, and resets at 00:00 UTC."
@@ -53,11 +59,12 @@ def tightest(db: Sql, settings: Settings, turn: Turn) -> DailyBudget | None:
 
 
 def newly_low(db: Sql, settings: Settings, turn: Turn) -> list[DailyBudget]:
-    """The budgets to warn of now. Each is returned once a day."""
+    """The budgets to warn of now. Each is returned once a day as low, and once as used up."""
     low = []
     for budget in in_force(db, settings, turn):
         is_low = budget.spent >= _WARNING_SHARE * budget.limit
-        if is_low and marks.add(db, f"warned:{ledger.today(db)}:{budget.key}"):
+        stage = "warned" if budget.left > 0 else "used up"
+        if is_low and marks.add(db, f"{stage}:{ledger.today(db)}:{budget.key}"):
             low.append(budget)
     return low
 

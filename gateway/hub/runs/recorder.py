@@ -86,6 +86,8 @@ class RunRecorder:
             # The session has seen this turn. If it had not, its next recap would quote it.
             step = replace(step, session=replace(step.session, seen=turn.started_at))
         starts_from = await self._branch_to_name(outcome)
+        can_wait = context.platform_of(turn.place).shows_status  # or it would wait unseen
+        ways_on = render.ways_on(turn, self._job, outcome, can_wait=can_wait)
         reply = render.answer(
             turn,
             self._job,
@@ -94,12 +96,12 @@ class RunRecorder:
             stop_note=stop_note,
             problems=self._chat_report.problems,
             starts_from=starts_from,
-            shortcuts=await self._shortcuts(outcome),
+            offers=(*ways_on, *await self._shortcuts(outcome)),
         )
         ending = Ending(
             result=result,
             posts=posts.for_answer(context, turn, reply),
-            can_continue=render.can_continue(outcome),
+            can_continue=bool(ways_on),
         )
 
         def store(db: Sql) -> bool:
@@ -157,11 +159,19 @@ class RunRecorder:
         if await db.read(marks.exists, _repository_mark(turn)):
             return ""
         conversation = await db.read(conversations.get, turn.conversation)
+        if await db.read(ties.ending_of, conversation.pull_request):  # its branch is done with
+            return outcome.base
         return conversation.forge_branch or outcome.base
 
     async def _shortcuts(self, outcome: Outcome) -> tuple[Button, ...]:
         """Without git, no outcome names a changed file."""
-        if self._job not in PROMPT_JOBS or not outcome.changed or outcome.published:
+        if self._job not in PROMPT_JOBS or outcome.published:
+            return ()
+        if not outcome.changed:
+            # This run may have ended before it could look at what an earlier one changed.
+            has_not_looked = outcome.stopped or (outcome.is_error and not outcome.charges)
+            if self._turn.resumed and has_not_looked:
+                return await self._closer.undo_if_needed(self._turn)
             return ()
         has_one = await self._context.db.read(_has_open_pull_request, self._turn.conversation)
         return buttons.for_changes(self._turn, has_pull_request=has_one)
@@ -203,7 +213,7 @@ class RunRecorder:
 
     def _warn_of_low_budgets(self, db: Sql) -> None:
         for budget in budgets.newly_low(db, self._context.settings, self._turn):
-            warning = posts.for_notice(self._context, self._turn, f"**Running low.** {budget}")
+            warning = posts.for_notice(self._context, self._turn, budget.warning)
             outbox.add(db, self._turn.owner, warning)
 
 

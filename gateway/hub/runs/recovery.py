@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from gateway.hub.output.activity import tool_line
 from gateway.hub.runs.grants import grants_for
 from gateway.model.connections import HostGrant, is_connection
+from gateway.model.own_tools import is_our_push
 from gateway.model.runner import INSIDE_THE_SANDBOX, ToolRecord
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
@@ -38,21 +39,17 @@ def is_sealed_fix(
 def why_ask_first(tool_calls: Sequence[ToolRecord], crashes: int, *, is_sealed: bool) -> str:
     """Empty if running it again is safe. `tool_calls` are the lost run's."""
     # The next run learns from the remote whether a push of ours has happened.
-    acting = [each for each in tool_calls if each.may_be_acting and not _is_our_push(each)]
+    acting = [each for each in tool_calls if each.may_be_acting and not is_our_push(each.call)]
     if is_sealed:  # these changed only its own files, and its agent is told of them
         acting = [each for each in acting if each.by != INSIDE_THE_SANDBOX]
     if acting:
         listed = "".join(f"\n- {tool_line(each.call)}" for each in acting)
         return f"This was under way, and may or may not have taken effect:\n{listed}"
     if crashes >= _MOST_CRASHES:  # the turn itself may be what causes them
-        return "That has now happened twice, so it waits for a person."
+        return "That has now happened twice, so it runs again only if you press `Continue`."
     return ""
 
 
 def only_waited_to_push(tool_calls: Sequence[ToolRecord]) -> bool:
     """Such a run did nothing that could cause a crash, and its card may wait through many."""
-    return any(_is_our_push(record) and record.verdict == "waiting" for record in tool_calls)
-
-
-def _is_our_push(record: ToolRecord) -> bool:
-    return record.call.name == "Publish" and record.call.id.startswith("publish")
+    return any(is_our_push(record.call) and record.verdict == "waiting" for record in tool_calls)

@@ -48,6 +48,8 @@ def stored_spec(
         own_turns=_own_turns(db, turn, job, is_admin),
         backend=backend,
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
+        alternatives=_alternatives(policy, backend) if job in (Job.PROMPT, Job.MEND) else (),
+        shortens_paths=not turn.owner,  # at a terminal, a whole path can be opened
         model=model,
         tier=tier,
         access=access,
@@ -68,6 +70,12 @@ def stored_spec(
         interrupted=runs.tool_calls(db, turn) if turn.resumed else None,
         answers=approvals.unheard_answers(db, turn) if turn.resumed else (),
     )
+
+
+def _alternatives(policy: ChannelPolicy, backend: str) -> tuple[str, ...]:
+    """A fallback is none: the run has tried it by the time that a person is asked."""
+    tried = (backend, *policy.fallbacks)
+    return tuple(name for name in policy.allowed_backends if name not in tried)
 
 
 def _is_button_of_answer(turn: Turn, job: Job) -> bool:

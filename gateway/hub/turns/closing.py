@@ -9,23 +9,24 @@ from dataclasses import replace
 import structlog
 
 from backends.text import paragraphs
+from backends.types import ToolKind
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy import limits
 from gateway.interrupt import Interrupt, Interrupted
-from gateway.model.chat import Reply
+from gateway.model.chat import Button, Reply
 from gateway.model.runner import Outcome, RunLost
 from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
 from gateway.settings import Settings
-from gateway.store import conversations, queue, runs
+from gateway.store import conversations, presses, queue, runs
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
-_CRASHED = "threadhand failed on this message. Its operator can find why in the log."
+_CRASHED = "threadhand failed on this message. Send it again, or ask the bot's operator why."
 _END_OF_RUN_SECONDS = 60
 
 log = structlog.get_logger()
@@ -39,6 +40,16 @@ def store_refusal(db: Sql, settings: Settings, turn: Turn, reply: Sequence[Deliv
     if took_thread and not queue.open_turns(db, turn.owner, turn.conversation):
         conversations.remove_if_unused(db, turn.conversation)
     return True
+
+
+def _may_have_changed_files(db: Sql, turn: Turn) -> bool:
+    """A run that was lost has left only its tool calls."""
+    return presses.has_changed_files(db, turn) or any(
+        record.call.kind in (ToolKind.EDIT, ToolKind.EXECUTE)
+        and record.verdict in ("unasked", "allowed")
+        and not record.harmless
+        for record in runs.tool_calls(db, turn)
+    )
 
 
 class TurnCloser:
@@ -57,12 +68,20 @@ class TurnCloser:
 
     async def pause(self, turn: Turn, why: str) -> None:
         """The turn runs only if someone presses Continue."""
-        reply = Reply(paragraphs(render.cause(turn), why), buttons=(buttons.continue_turn(turn),))
+        offers = (buttons.continue_turn(turn), *await self.undo_if_needed(turn))
+        reply = Reply(paragraphs(render.cause(turn), why), buttons=offers)
         await self.close(turn, TurnResult.PAUSED, reply, can_continue=True)
 
     async def close_stopped(self, turn: Turn, request: StopRequest) -> bool:
         """For a turn that was stopped while it had no run, or whose run was then lost."""
-        return await self.close(turn, TurnResult.STOPPED, Reply("Stopped.", request.note))
+        reply = Reply("Stopped.", request.note, buttons=await self.undo_if_needed(turn))
+        return await self.close(turn, TurnResult.STOPPED, reply)
+
+    async def undo_if_needed(self, turn: Turn) -> tuple[Button, ...]:
+        """For a turn that ends with no word from its host of what it has changed."""
+        if await self._context.db.read(_may_have_changed_files, turn):
+            return (buttons.undo(turn),)
+        return ()
 
     async def close_with(
         self,
@@ -111,7 +130,7 @@ class TurnCloser:
                 log.exception("turn crashed")
                 if turn.state is TurnState.RUNNING:
                     await self._end_run(turn)
-                await self._close_failed(turn, Reply(_CRASHED, f"Error {turn.tag}"))
+                await self._close_failed(turn, Reply(_CRASHED, render.error_reference(turn)))
 
     async def _end_run(self, turn: Turn) -> None:
         """The conversation's next turn must not start beside this one's processes."""

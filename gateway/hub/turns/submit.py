@@ -6,11 +6,13 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
+from gateway.clock import MINUTE, SECOND
 from gateway.hub.context import HubContext
+from gateway.hub.output import render
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy import limits
 from gateway.hub.turns.admission import Admission
-from gateway.model.turn import Intent, NewTurn, OriginKind, Priority, Turn
+from gateway.model.turn import Intent, NewTurn, OriginKind, Priority, Turn, TurnState
 from gateway.store import conversations, queue, turns
 from gateway.store.sql import Sql
 
@@ -66,13 +68,19 @@ class TurnQueue:
         prompt = await self._context.db.write(turns.change_intent, turn, intent, turn.message)
         self._arrived(prompt)
 
-    async def unpause(self, turn: Turn) -> bool:
+    async def unpause(self, turn: Turn, not_before: int = 0) -> bool:
         """False if the turn is not paused."""
-        waiting = await self._context.db.write(queue.unpause, turn)
+        waiting = await self._context.db.write(queue.unpause, turn, not_before)
         if not waiting:
             return False
         self._wake_for(waiting)
         return True
+
+    def start_soon(self, turn: Turn) -> None:
+        """The turn is waiting, and no longer for a usage limit to reset."""
+        self._status.track(turn)
+        self._status.show_waiting(turn)
+        self.queued_wake_ups.put_nowait(turn.conversation)
 
     async def wake_open_turns(self) -> None:
         """Those that an earlier process left, whether waiting or running."""
@@ -96,7 +104,21 @@ class TurnQueue:
             self._wake_instant(turn.conversation)
         else:
             self._status.track(turn)
+            if turn.not_before and turn.not_before > self._context.clock.now():
+                self._status.show_waiting(turn, render.waiting_for_reset(turn))
+                self._context.tasks.create_task(self._wake_when_due(turn))
             self.queued_wake_ups.put_nowait(turn.conversation)
+
+    async def _wake_when_due(self, turn: Turn) -> None:
+        """It looks at the time of day now and then, since a machine that sleeps stops timers."""
+        db, clock = self._context.db, self._context.clock
+        while (left := turn.not_before - clock.now()) > 0:
+            await clock.sleep(min(left, MINUTE) / SECOND)
+            latest = await db.read(turns.get, turn.id)
+            is_waiting = latest and latest.state is TurnState.WAITING
+            if not latest or not is_waiting or latest.not_before != turn.not_before:
+                return
+        self.start_soon(turn)
 
     def _wake_instant(self, conversation: str) -> None:
         self.interruption_wake_ups.put_nowait(conversation)

@@ -31,6 +31,7 @@ from tests.host.scripted import (
 )
 
 HISTORY = (Exchange(1, "alice", "first ask", "first answer"), Exchange(2, "bob", "next", "more"))
+TIMED_OUT = "**claude ran out of time.** Ask it to continue.\n\n> it failed"
 FINDINGS = "1. The lock is never released.\n2. The retry has no limit."
 KNOWN = {"history": HISTORY, "sessions": (AgentSession("claude", "old", 2),)}
 
@@ -91,7 +92,7 @@ async def test_a_lost_session_is_retried_once_only(host):
 @pytest.mark.parametrize("kind", [ErrorKind.UNAVAILABLE, ErrorKind.RATE_LIMIT, ErrorKind.MAX_TURNS])
 async def test_other_errors_keep_the_session(host, kind):
     outcome = await finish(await host(Scripted(failure(kind, "resets at 5pm"))), spec(**KNOWN))
-    assert (outcome.error_kind, outcome.text) == (kind, "resets at 5pm")
+    assert outcome.error_kind is kind and outcome.text.endswith("\n\n> resets at 5pm")
     assert (outcome.session.id, outcome.lost_sessions) == ("old", ())
 
 
@@ -124,7 +125,8 @@ async def test_a_fallback_that_cannot_ask_or_is_missing_is_skipped(host):
     turn = spec(fallbacks=("cursor", "nonesuch", "codex"), access=Access.ASK)
     outcome = await finish(runner, turn)
     assert (outcome.backend, reckless.requests) == ("codex", [])
-    assert [notice.split()[0] for notice in outcome.notices] == ["cursor", "nonesuch", "codex"]
+    assert [notice.split()[0] for notice in outcome.notices] == ["cursor", "nonesuch", "claude"]
+    assert "so codex is taking over" in outcome.notices[-1]
 
 
 async def test_access_that_a_backend_cannot_hold_is_refused_before_any_work(host):
@@ -214,7 +216,7 @@ async def test_findings_outlast_a_turn_that_ends_without_an_answer(host, ending)
     if ending == "stop":
         await until(runner, turn, is_hanging)
         await runner.cancel(turn.run_id)
-    last_words = "Stopped." if ending == "stop" else "it failed"
+    last_words = "Stopped." if ending == "stop" else TIMED_OUT
     assert (await outcome_of(runner, turn)).text == f"{FINDINGS}\n\n{last_words}"
 
 
@@ -223,9 +225,9 @@ async def test_findings_reach_the_fallback_and_outlast_its_failure(host):
     spare = Scripted(failure(ErrorKind.FAILED), name="codex")
     outcome = await finish(await host(main, spare), spec(fallbacks=("codex",)))
     assert "> 1. The lock is never released." in spare.requests[0].prompt
-    assert outcome.text == f"{FINDINGS}\n\nit failed"
+    assert outcome.text.startswith(f"{FINDINGS}\n\n**codex ran into an error.**")
 
 
 async def test_findings_that_were_posted_as_a_note_are_not_posted_again(host):
     work = emitting(TextDelta(FINDINGS), Note(FINDINGS), answer=failure(ErrorKind.TIMEOUT))
-    assert (await finish(await host(Scripted(work)), spec())).text == "it failed"
+    assert (await finish(await host(Scripted(work)), spec())).text == TIMED_OUT

@@ -80,7 +80,7 @@ async def test_a_message_that_is_refused_in_every_form_costs_no_session(host):
     agent = Picky("poison")
     outcome = await finish(await host(agent), spec("poison", **KNOWN))
     assert (outcome.is_error, outcome.rejected, outcome.notices) == (True, True, ())
-    assert outcome.text.startswith("400: not taken") and "left out" in outcome.text
+    assert "> 400: not taken" in outcome.text and "left out" in outcome.text
     assert (outcome.session, outcome.lost_sessions) == (OLD, ())
     assert not any(charge.usage.total_tokens for charge in outcome.charges)
 
@@ -114,7 +114,8 @@ async def test_a_try_that_is_stopped_still_says_what_it_left_out(host):
 async def test_a_try_that_fails_for_another_reason_before_any_work_costs_no_session(host):
     overloaded = BackendEventResult("529", "new", True, ErrorKind.UNAVAILABLE)
     outcome = await finish(await host(Scripted(REJECTED, overloaded)), spec(**KNOWN))
-    assert (outcome.text, outcome.session, outcome.notices) == ("529", OLD, ())
+    assert outcome.text.endswith("> 529")
+    assert (outcome.session, outcome.notices) == (OLD, ())
 
 
 async def test_a_message_that_the_agent_worked_on_is_tried_once_more_and_stays_known(host):

@@ -6,7 +6,6 @@ from tests.hub.harness.chat import BOB, CAROL, RANDOM, thread_of
 from tests.hub.harness.seams import Access, AgentSession, File, Job
 
 FORGOTTEN = "Forgotten. The next message starts a new session."
-KEPT = "Stopped. The session is kept."
 NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
 NO_SCOPE = "Only the operator's contract, if any, limits which files may change."
 HOST_LOST = "The host was lost. Try again."
@@ -87,7 +86,7 @@ async def test_stop_says_so_only_when_the_run_has_ended(chat, runner):
     await chat.say("!stop")
     assert (runner.last.cancelled, chat.texts()) == (True, [])
     await runner.last.finish("Found so far.", stopped=True)
-    assert chat.texts() == ["Found so far.", KEPT, "Done: next"]
+    assert chat.texts() == ["Found so far.", "Done: next"]
     assert chat.posts()[0].footer == "Stopped by alice · claude · 0.0 s"
     assert runner.last.session.id == "session-1"
 
@@ -99,7 +98,7 @@ async def test_stop_is_for_the_requester_and_admins_and_for_this_conversation(ch
     assert await chat.ask("!stop", place=RANDOM) == "Nothing is running here."
     assert not runner.last.cancelled
     await chat.say("!stop", by=CAROL)
-    assert (chat.texts()[3:], runner.texts()) == (["Stopped.", KEPT], ["slow"])
+    assert (chat.texts()[3:], runner.texts()) == (["Stopped."], ["slow"])
 
 
 async def test_stop_ends_a_turn_that_waits_for_a_slot(chat, runner):
@@ -108,7 +107,7 @@ async def test_stop_ends_a_turn_that_waits_for_a_slot(chat, runner):
     await chat.say("waiting")
     await chat.say("!stop")
     await runner.last.finish()
-    assert chat.texts() == ["Stopped.", KEPT, "Done: slow"]
+    assert chat.texts() == ["Stopped.", "Done: slow"]
 
 
 async def test_stop_does_not_wait_for_a_download(chat, runner):
@@ -116,7 +115,7 @@ async def test_stop_does_not_wait_for_a_download(chat, runner):
     await chat.say("see", files=[File("big.bin", b"")])
     await chat.say("!stop")
     await chat.faults.mend()
-    assert (chat.texts(), runner.runs) == (["Stopped.", KEPT], [])
+    assert (chat.texts(), runner.runs) == (["Stopped."], [])
 
 
 async def test_steering_goes_ahead_of_the_queue_in_the_same_session(chat, runner):

@@ -157,7 +157,7 @@ async def test_the_button_works_once_and_as_its_presser(hub, chat, pull, publish
 
     assert "not allowed" in await chat.press(notice, "Fix this", by=GUEST)
     assert "out of date" in await chat.press(notice, "Fix this", place=RANDOM)
-    assert await chat.press(notice, "Fix this", by=BOB) == "Queued."
+    assert await chat.press(notice, "Fix this", by=BOB) == "On it. The answer will appear here."
     assert "already" in await chat.press(notice, "Fix this")
     (fix,) = fixes()
     (ticket,) = fix.spec.tickets

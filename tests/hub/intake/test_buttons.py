@@ -209,7 +209,7 @@ async def test_fix_these_happens_once(hub, chat, runner, crash):
     assert findings.buttons == ["Fix these"]
     if crash:
         await hub.crash_and_restart()
-    assert await chat.press(findings, "Fix these") == "Queued."
+    assert await chat.press(findings, "Fix these") == "On it. The answer will appear here."
     await hub.restart()
     assert await chat.press(findings, "Fix these", by=BOB) == "Someone has asked for that already."
     assert chat.texts() == ["One finding.", f"Done: {FIX}"]
@@ -341,7 +341,7 @@ async def test_an_admin_who_may_not_use_the_bot_does_not_use_up_the_fix(hub, cha
     assert await chat.press(findings, "Fix these", by=BOB) == (
         f"You are not allowed to use this bot. Ask to have {BOB} in ALLOWED_USERS."
     )
-    assert await chat.press(findings, "Fix these") == "Queued."
+    assert await chat.press(findings, "Fix these") == "On it. The answer will appear here."
 
 
 async def test_someone_whose_own_budget_is_spent_does_not_use_up_the_fix(hub, chat, runner):
@@ -350,4 +350,4 @@ async def test_someone_whose_own_budget_is_spent_does_not_use_up_the_fix(hub, ch
     await runner.last.finish(charges=cost(1))
     _, findings = await review(chat, runner)
     assert "Your daily budget is at $1.00" in await chat.press(findings, "Fix these", by=BOB)
-    assert await chat.press(findings, "Fix these") == "Queued."
+    assert await chat.press(findings, "Fix these") == "On it. The answer will appear here."

@@ -61,7 +61,7 @@ async def test_diff_works_again_later_and_undo_only_until_it_has(hub, chat, cloc
     for outcome in ({"is_error": True}, {"changed": ("a.txt",)}):
         runner.outcome = outcome
         await chat.press(answer, "Diff")
-        assert await chat.press(answer, "Undo") == "Queued."
+        assert await chat.press(answer, "Undo") == "On it. The answer will appear here."
         await clock.advance(5)
     assert await chat.press(answer, "Undo") == "That was undone already."
     assert [run.spec.job for run in runner.runs[1:]] == [Job.DIFF, Job.UNDO] * 2
@@ -72,7 +72,9 @@ async def test_open_pr_is_the_pressers_and_works_again_after_a_denial(hub, chat,
     answer = await changing_answer(chat, runner)
     runner.slow_jobs = {Job.PUBLISH}
     for presser in (BOB, CAROL):
-        assert await chat.press(answer, "Open PR", by=presser) == "Queued."
+        assert (
+            await chat.press(answer, "Open PR", by=presser) == "On it. The answer will appear here."
+        )
         spec = runner.last.spec
         assert (spec.job, spec.text) == (Job.PUBLISH, "")
         assert spec.author == chat.people[presser].name

@@ -17,8 +17,15 @@ ONE_DOLLAR = {
 }
 
 
-def running_low(title, spent="1.00"):
+def running_low(title, spent):
     return f"**Running low.** {title} is at ${spent} of $1.00, and resets at 00:00 UTC."
+
+
+def used_up(title, spent="1.00"):
+    return (
+        f"**Budget used up.** {title} is at ${spent} of $1.00, and resets at 00:00 UTC. "
+        "Until then, new requests need an admin to lift it."
+    )
 
 
 def not_started(title, spent="1.00"):
@@ -44,6 +51,7 @@ async def test_a_budget_warns_once_then_refuses_until_an_admin_lifts_it(hub, cha
         "Done: slow",
         running_low(PERSON, "0.80"),
         "Done: slow",
+        used_up(PERSON, "1.05"),
         not_started(PERSON, "1.05"),
     ]
     assert refusal.buttons == ["Lift for today", "Continue"]
@@ -57,7 +65,7 @@ async def test_a_budget_warns_once_then_refuses_until_an_admin_lifts_it(hub, cha
         "Lifted until 00:00 UTC: the daily budget of alice."
     )
     await chat.press(refusal, "Continue")
-    assert chat.texts()[9:] == ["Done: held back"]
+    assert chat.texts()[10:] == ["Done: held back"]
 
 
 @pytest.mark.parametrize(
@@ -149,8 +157,8 @@ async def test_lifting_one_budget_leaves_the_others(hub, chat, runner):
     await chat.say("hello")
     await chat.press(chat.last, "Lift for today", by=BOB)
     assert chat.texts()[1:] == [
-        running_low(INSTALL),
-        running_low(PERSON),
+        used_up(INSTALL),
+        used_up(PERSON),
         not_started(INSTALL),
         not_started(PERSON),
     ]

@@ -16,7 +16,7 @@ from tests.hub.harness.seams import (
     ToolStatus,
 )
 
-TWICE = "A restart interrupted this. That has now happened twice, so it waits for a person."
+TWICE = "A restart interrupted this. That has now happened twice, so it runs again only if you press `Continue`."
 UNDER_WAY = "This was under way, and may or may not have taken effect:"
 LOST = "Worker one stopped responding."
 DEPLOY = command("deploy")
@@ -131,7 +131,7 @@ async def test_two_crashes_wait_for_a_person_who_resets_the_count(hub, chat, run
     await hub.crash_and_restart()
     await hub.crash_and_restart()
     (paused,) = chat.posts()
-    assert (paused.text, paused.buttons, len(runner.runs)) == (TWICE, ["Continue"], 2)
+    assert (paused.text, paused.buttons, len(runner.runs)) == (TWICE, ["Continue", "Undo"], 2)
     assert await chat.ask("next") == "Done: next"
     await chat.press(paused, "Continue")
     await hub.crash_and_restart()
@@ -169,10 +169,9 @@ async def test_a_turn_that_was_being_stopped_is_not_resumed(hub, chat, runner):
     await chat.say("!stop")
     await hub.crash_and_restart()
     replies = {post.text: post.footer for post in chat.posts()}
-    assert (len(chat.posts()), runner.texts()) == (3, ["slow", "next"])
+    assert (len(chat.posts()), runner.texts()) == (2, ["slow", "next"])
     assert replies == {
         "Stopped.": "Stopped by alice",
-        "Stopped. The session is kept.": "",
         "Done: next": "claude · 0.0 s",
     }
 
@@ -245,7 +244,9 @@ async def test_a_lost_host_is_told_and_twice_waits_for_a_person(hub, chat, runne
     await runner.last.lose(LOST)
     assert (chat.texts(), len(runner.runs)) == ([LOST], 2)
     await runner.last.lose(LOST)
-    assert chat.texts()[1:] == [f"{LOST} That has now happened twice, so it waits for a person."]
+    assert chat.texts()[1:] == [
+        f"{LOST} That has now happened twice, so it runs again only if you press `Continue`."
+    ]
 
 
 async def test_a_host_that_is_lost_during_a_call_waits_for_a_person(hub, chat, runner):

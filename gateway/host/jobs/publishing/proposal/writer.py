@@ -101,7 +101,7 @@ async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: 
     await context.progress.regain_slot()
 
     if result.is_error:
-        raise _NotWritten(f"The agent wrote none: {result.response_text}")
+        raise _NotWritten(f"The agent wrote none. {driver.explain(result)}")
     answer = await asyncio.to_thread(context.masker.mask, result.response_text)
     written = read_proposal(answer)
     if not written or _only_repeats(written.title, assignment):
