@@ -168,6 +168,22 @@ class FakeDiscord(FakeChat):
         metadata.update(archived=archived, locked=locked, archive_timestamp=w.iso())
         self.gateway.dispatch("THREAD_UPDATE", self.world.channels[thread])
 
+    def overwrite(self, channel, target, *, allow=0, deny=0):
+        """Set what a person or a role may do in a channel."""
+        kind = 1 if target in w.NAMES else 0
+        overwrite = {"id": target, "type": kind, "allow": str(allow), "deny": str(deny)}
+        self.world.channels[channel]["permission_overwrites"].append(overwrite)
+        self.gateway.dispatch("CHANNEL_UPDATE", self.world.channels[channel])
+
+    def open_private_thread(self, *members):
+        """In `channel`. Returns its id. The bot hears of it only as one of its members."""
+        thread = self.world.open_thread(self.channel, self.world.snowflake(), "secret", members[0])
+        thread["type"] = w.PRIVATE_THREAD
+        self.world.thread_members[thread["id"]] = members
+        if self.bot in members:
+            self.gateway.dispatch("THREAD_CREATE", thread)
+        return thread["id"]
+
     def expire_urls(self):
         self.world.signature += 1
 
@@ -217,7 +233,7 @@ class FakeDiscord(FakeChat):
         return Seen(
             id=message_id,
             channel=channel.get("parent_id", channel["id"]),
-            thread=channel["id"] if channel["type"] == w.THREAD else "",
+            thread=channel["id"] if "thread_metadata" in channel else "",
             text=text,
             buttons=[
                 b["label"]
@@ -242,6 +258,7 @@ class FakeDiscord(FakeChat):
             "attachment_size_limit": self.max_upload,
             "channel_id": channel_id,
             "channel": channel,
+            "app_permissions": str(self.world.bot_permissions(channel_id)),
             "data": data,
         }
         if channel["type"] == w.DIRECT:

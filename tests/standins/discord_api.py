@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from tests.standins import discord_permissions as p
 from tests.standins import discord_world as w
 from tests.standins.discord_world import BOT, ApiError
 
 API = "/api/v10"
 EPHEMERAL = 1 << 6
-ATTACH_FILES = 1 << 15
 GLOBAL_PER_SECOND = 50
 # Requests and seconds, per channel. Discord publishes none of these; they are the commonly seen.
 BUCKETS = {"create_message": (5, 5.0), "edit_message": (5, 5.0), "react": (1, 0.25)}
@@ -36,6 +36,8 @@ ROUTES = {
     "edit_channel": "PATCH /channels/{channel}",
     "archived_threads": "GET /channels/{channel}/threads/archived/public",
     "private_threads": "GET /channels/{channel}/users/@me/threads/archived/private",
+    "thread_member": "GET /channels/{channel}/thread-members/{user}",
+    "typing": "POST /channels/{channel}/typing",
     "history": "GET /channels/{channel}/messages",
     "create_message": "POST /channels/{channel}/messages",
     "message": f"GET {MESSAGE}",
@@ -70,19 +72,21 @@ def rate_limited(seconds, is_global=False):
     return respond(body, 429, Via="1.1 google", **{"Retry-After": str(int(seconds + 0.999))})
 
 
-def pinged(body):
-    """Whom a message notifies, by its `allowed_mentions`."""
+def pinged(body, mentionable):
+    """Whom a message notifies, by its `allowed_mentions` and the roles that can be mentioned."""
     allowed = body.get("allowed_mentions") or {"parse": ["users", "roles", "everyone"]}
     text, parse = body.get("content") or "", allowed.get("parse", ())
     found = re.findall(r"@(everyone|here)", text) if "everyone" in parse else []
     for kind, pattern in (("users", r"<@!?(\d+)>"), ("roles", r"<@&(\d+)>")):
         named = [str(one) for one in allowed.get(kind, ())]
-        found += [one for one in re.findall(pattern, text) if kind in parse or one in named]
+        mentioned = [one for one in re.findall(pattern, text) if kind in parse or one in named]
+        found += [one for one in mentioned if kind == "users" or one in mentionable]
     return list(dict.fromkeys(found))
 
 
 def check(body):
     buttons = [button for row in body.get("components") or () for button in row["components"]]
+    allowed = body.get("allowed_mentions") or {}
     ids = [button["custom_id"] for button in buttons]
     if (
         len((body.get("content") or "").encode("utf-16-le")) > 2 * 2000
@@ -90,6 +94,7 @@ def check(body):
         or len(body.get("components") or ()) > 5
         or any(len(row["components"]) > 5 for row in body.get("components") or ())
         or any(len(b["custom_id"]) > 100 or not 0 < len(b["label"]) <= 80 for b in buttons)
+        or any(len(allowed.get(kind, ())) > 100 for kind in ("users", "roles"))
         or len(set(ids)) < len(ids)
     ):
         raise ApiError(400, 50035, "Invalid Form Body")
@@ -137,7 +142,7 @@ class Api:
             if name in self.chat.refuse:
                 raise ApiError(403, self.chat.refuse[name], "Missing Access")
             if "channel" in ids:
-                self.world.channel(ids["channel"])
+                self._check_access(ids["channel"])
             if name == "create_message":
                 return await self._post(request, body, uploads, headers)
             return respond(getattr(self, name)(body or request.query, **ids), **headers)
@@ -202,6 +207,17 @@ class Api:
             request.transport.abort()
         return respond(self.world.view(message) | {"nonce": nonce}, **headers)
 
+    def _check_access(self, channel_id):
+        if self.world.channel(channel_id)["type"] == w.DIRECT:
+            return
+        is_member = BOT in self.world.thread_members.get(channel_id, [BOT])
+        if not is_member or not self.world.bot_permissions(channel_id) & p.VIEW:
+            raise ApiError(403, 50001, "Missing Access")
+
+    def _require(self, channel_id, permission):
+        if not self.world.bot_permissions(channel_id) & permission:
+            raise ApiError(403, 50013, "Missing Permissions")
+
     def _check_post(self, channel_id, body, uploads):
         check(body)
         channel = self.world.channel(channel_id)
@@ -211,8 +227,12 @@ class Api:
             raise ApiError(403, 160005, "Thread is locked")
         if not ((body.get("content") or "").strip() or body.get("components") or uploads):
             raise ApiError(400, 50006, "Cannot send an empty message")
-        if uploads and not self.world.permissions & ATTACH_FILES:
-            raise ApiError(403, 50013, "Missing Permissions")
+        if channel["type"] != w.DIRECT:
+            self._require(channel_id, p.SEND_IN_THREADS if "parent_id" in channel else p.SEND)
+        elif channel["recipients"][0]["id"] in self.world.closed_dms:
+            raise ApiError(403, 50007, "Cannot send messages to this user")
+        if uploads:
+            self._require(channel_id, p.ATTACH_FILES)
         if any(len(data) > self.chat.max_upload for _, data, _ in uploads):
             raise ApiError(413, 40005, "Request entity too large")
 
@@ -222,7 +242,7 @@ class Api:
             text = "".join(char for char in text if char.isprintable() or char == "\n")
         fields |= {"components": body.get("components") or [], "flags": body.get("flags") or 0}
         message = self.chat.publish(channel, BOT, text, **fields)
-        self.chat.pings[message["id"]] = pinged(body)
+        self.chat.pings[message["id"]] = pinged(body, self.world.mentionable)
         return message
 
     def _changeable(self, channel, message):
@@ -276,7 +296,7 @@ class Api:
         return self.chat.commands
 
     def guild(self, _, guild):
-        return self.world.guild() | {"members": [], "channels": [], "threads": []}
+        return self.world.guilds()[guild] | {"members": [], "channels": [], "threads": []}
 
     def guild_channels(self, _, guild):
         return self.world.guild()["channels"]
@@ -302,12 +322,24 @@ class Api:
 
         before, limit = query.get("before", "9"), int(query.get("limit", 50))
         threads = self.world.threads(archived=True)
-        found = [t for t in threads if t["parent_id"] == channel and when(t) < before]
+        found = [
+            t
+            for t in threads
+            if t["parent_id"] == channel and when(t) < before and t["type"] == w.THREAD
+        ]
         found.sort(key=when, reverse=True)
         return {"threads": found[:limit], "members": [], "has_more": len(found) > limit}
 
     def private_threads(self, _, channel):
         return {"threads": [], "members": [], "has_more": False}
+
+    def thread_member(self, _, channel, user):
+        if user not in self.world.thread_members.get(channel, ()):
+            raise ApiError(404, 10007, "Unknown Member")
+        return {"id": channel, "user_id": user, "join_timestamp": w.iso(), "flags": 0}
+
+    def typing(self, _, channel):
+        pass
 
     def history(self, query, channel):
         ids, limit = self.world.order[channel], int(query.get("limit", 50))
@@ -329,7 +361,7 @@ class Api:
         found = self._changeable(channel, message)
         if found["author"]["id"] != BOT:
             raise ApiError(403, 50005, "Cannot edit a message authored by another user")
-        self.chat.pings[message] = pinged(body)
+        self.chat.pings[message] = pinged(body, self.world.mentionable)
         self.chat.revise(
             found, {k: body[k] for k in ("content", "components", "flags") if k in body}
         )
@@ -341,6 +373,7 @@ class Api:
     def create_thread(self, body, channel, message):
         if self.world.channel(channel)["type"] != w.TEXT:
             raise ApiError(400, 50024, "Cannot execute action on this channel type")
+        self._require(channel, p.OPEN_THREADS)
         self.world.message(channel, message)
         if message in self.world.channels:
             raise ApiError(400, 160004, "A thread has already been created for this message")

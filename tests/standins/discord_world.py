@@ -2,10 +2,13 @@
 
 import base64
 import bisect
+import os
 import re
 import time
 from collections import defaultdict
 from datetime import UTC, datetime
+
+from tests.standins import discord_permissions as p
 
 EPOCH_US = 1_420_070_400_000_000
 GUILD, CHANNEL, BOT, ALICE, BOT_ROLE, BOB, GUEST, OTHER_BOT, STRANGER, GROUP = (
@@ -24,7 +27,7 @@ NAMES = {
 }
 TOKEN = base64.b64encode(BOT.encode()).decode().rstrip("=") + ".dummy.not-a-real-token"
 INVITED_PERMISSIONS = 309237746752
-TEXT, DIRECT, THREAD, FORUM_TYPE = 0, 1, 11, 15
+TEXT, DIRECT, THREAD, PRIVATE_THREAD, FORUM_TYPE = 0, 1, 11, 12, 15
 
 
 class ApiError(Exception):
@@ -64,6 +67,9 @@ class World:
         self.roles = {BOT: [BOT_ROLE], ALICE: [], BOB: [GROUP], GUEST: [], OTHER_BOT: []}
         self.foreign_roles = {}  # as `roles`; empty until the bot is added there
         self.permissions = INVITED_PERMISSIONS
+        self.mentionable = {GROUP}  # the roles that anyone may notify
+        self.closed_dms = set()  # the people who take no DMs
+        self.thread_members = {}  # of each private thread
         self.channels = {
             CHANNEL: _channel(CHANNEL, "dev"),
             OTHER_CHANNEL: _channel(OTHER_CHANNEL, "ops"),
@@ -109,6 +115,15 @@ class World:
             "flags": 1 << 4 if user_id == GUEST else 0,
         }
 
+    def bot_permissions(self, channel_id):
+        """A thread has those of its channel."""
+        channel = self.channel(channel_id)
+        if channel["type"] == DIRECT:
+            return p.ATTACH_FILES | p.MENTION_EVERYONE
+        channel = self.channel(channel.get("parent_id", channel_id))
+        guild = self.guilds()[channel["guild_id"]]
+        return p.permissions_in(channel, guild, BOT, self.roles_in(guild["id"])[BOT])
+
     def dm_of(self, user_id):
         for channel in self.channels.values():
             if channel["type"] == DIRECT and channel["recipients"][0]["id"] == user_id:
@@ -120,13 +135,19 @@ class World:
         return [
             channel
             for channel in self.channels.values()
-            if channel["type"] == THREAD and channel["thread_metadata"]["archived"] == archived
+            if channel.get("thread_metadata", {}).get("archived") == archived
+            and BOT in self.thread_members.get(channel["id"], [BOT])
         ]
 
     def guild(self):
         roles = [
-            {"id": GUILD, "name": "@everyone", "permissions": "0"},
-            {"id": GROUP, "name": "oncall", "permissions": "0"},
+            {"id": GUILD, "name": "@everyone", "permissions": str(p.VIEW | p.READ_HISTORY)},
+            {
+                "id": GROUP,
+                "name": "oncall",
+                "permissions": "0",
+                "mentionable": GROUP in self.mentionable,
+            },
             {
                 "id": BOT_ROLE,
                 "name": NAMES[BOT],
@@ -165,7 +186,14 @@ class World:
                 "id": FOREIGN_GUILD,
                 "name": "elsewhere",
                 "owner_id": STRANGER,
-                "roles": [{"id": FOREIGN_GUILD, "name": "@everyone", "permissions": "0"}],
+                "roles": [
+                    {
+                        "id": FOREIGN_GUILD,
+                        "name": "@everyone",
+                        "permissions": str(INVITED_PERMISSIONS),
+                    },
+                    {"id": FOREIGN_ROLE, "name": "locals", "permissions": "0"},
+                ],
                 "members": [self.member(BOT, FOREIGN_GUILD)],
                 "channels": [self.channels[FOREIGN_CHANNEL]],
                 "threads": [],
@@ -193,6 +221,9 @@ class World:
 
     def attachment(self, name, data, media_type):
         file = {"id": self.snowflake(), "filename": name, "size": len(data)}
+        if not name.isascii():
+            stem, _ = os.path.splitext(name)
+            file |= {"filename": name.encode("ascii", "ignore").decode(), "title": stem}
         self.blobs[file["id"]] = data
         return file | ({"content_type": media_type} if media_type else {})
 

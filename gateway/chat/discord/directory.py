@@ -9,7 +9,8 @@ import discord
 from cachetools import FIFOCache
 
 from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.ids import NAME
+from gateway.chat.discord.ids import NAME, is_id
+from gateway.chat.payloads import Unreadable
 from gateway.model.chat import Place
 
 MAX_CACHED = 2000
@@ -28,6 +29,7 @@ class ChannelInfo:
     place: Place
     guild_id: int  # 0 in a DM
     is_forum: bool = False  # holds only threads, and each thread holds its own first message
+    is_private_thread: bool = False
 
 
 class DiscordDirectory:
@@ -35,7 +37,7 @@ class DiscordDirectory:
 
     def __init__(self, client: DiscordClient, dm_users: Sequence[str]) -> None:
         self._client = client
-        user_ids = [int(user) for user in dm_users if user.isdecimal()]
+        user_ids = [int(user) for user in dm_users if is_id(user)]
         self._dm_users_to_try = user_ids[:_MAX_LISTED_DMS]
         self._dms: list[Place] = []
         self._infos: FIFOCache[int, ChannelInfo] = FIFOCache(MAX_CACHED)
@@ -56,6 +58,39 @@ class DiscordDirectory:
     async def channel_name(self, channel_id: int) -> str:
         channel = self._client.get_channel(channel_id)
         return str(channel or await self._client.fetch_channel(channel_id))
+
+    async def guild_channel(self, guild_id: int, channel_id: int) -> discord.abc.GuildChannel:
+        """With its overwrites and its server's roles, as they are now."""
+        if await self._client.cache_is_live():
+            guild = await self.guild(guild_id)
+        else:
+            guild = await self._client.fetch_guild(guild_id, with_counts=False)
+        channel = guild.get_channel(channel_id) or await guild.fetch_channel(channel_id)
+        if isinstance(channel, discord.Thread):
+            raise Unreadable("Discord calls that channel a thread")
+        return channel
+
+    async def is_public_thread(self, place: Place) -> bool:
+        """Whether it is known to have the same readers as its channel, or will once it is open."""
+        with suppress(discord.NotFound, discord.Forbidden, Unreadable):
+            return not (await self.info(place.thread)).is_private_thread
+        # Only a public thread begins with a message in its channel.
+        with suppress(discord.NotFound, discord.Forbidden, Unreadable):
+            await self.partial_channel(place.parent).fetch_message(int(place.thread))
+            return True
+        return False
+
+    async def role(self, role_id: int) -> discord.Role | None:
+        """From whichever of the bot's servers has it."""
+        for listed in await self.guilds():
+            guild = await self.guild(listed.id)
+            if role := guild.get_role(role_id):
+                return role
+        return None
+
+    async def dm_with(self, user_id: int) -> Place:
+        dm = await self._client.create_dm(discord.Object(user_id))
+        return (await self.info(dm.id, dm)).place
 
     def partial_channel(self, place: Place) -> discord.PartialMessageable:
         """A handle for making requests about a place."""
@@ -112,9 +147,7 @@ class DiscordDirectory:
         """No request lists a bot's DMs, but opening one returns the channel that exists."""
         for user_id in list(self._dm_users_to_try):
             try:
-                dm = await self._client.create_dm(discord.Object(user_id))
-                info = await self.info(dm.id, dm)
-                self._dms.append(info.place)
+                self._dms.append(await self.dm_with(user_id))
             except discord.HTTPException as error:
                 if error.status not in _NO_SUCH_DM:
                     raise
@@ -124,7 +157,8 @@ class DiscordDirectory:
 
 def _describe(channel_id: int, channel: object) -> ChannelInfo:
     if isinstance(channel, discord.Thread):
-        return ChannelInfo(Place(NAME, str(channel.parent_id), str(channel_id)), channel.guild.id)
+        place = Place(NAME, str(channel.parent_id), str(channel_id))
+        return ChannelInfo(place, channel.guild.id, is_private_thread=channel.is_private())
     place = Place(NAME, str(channel_id))
     if isinstance(channel, discord.abc.GuildChannel):
         is_forum = isinstance(channel, discord.ForumChannel)

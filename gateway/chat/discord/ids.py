@@ -6,6 +6,11 @@ _EPOCH_MICROSECONDS = 1_420_070_400_000_000
 _IDS_PER_MILLISECOND = 1 << 22
 
 
+def is_id(entry: str) -> bool:
+    """Whether an entry of a list of people can be Discord's, and is not Slack's or `*`."""
+    return entry.isascii() and entry.isdecimal() and len(entry) <= 19 and 0 < int(entry) < 2**63
+
+
 def time_of(discord_id: int) -> int:
     """When an id was made, in microseconds since 1970.
 

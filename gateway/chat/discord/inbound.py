@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import discord
 
@@ -120,12 +121,20 @@ def command_message(channel: ChannelInfo, echo_id: int, user_id: int, echo: str)
 def _file_ref(file: discord.Attachment) -> FileRef:
     return FileRef(
         id=str(file.id),
-        name=file.filename,
+        name=_full_name(file),
         size=file.size,
         media_type=(file.content_type or "").partition(";")[0],
         url=file.url,
         is_paste=file.filename == _PASTE_NAME,
     )
+
+
+def _full_name(file: discord.Attachment) -> str:
+    """A name that is not ASCII survives only in the title, which lacks its extension."""
+    if not file.title:
+        return file.filename
+    extension = PurePosixPath(f"_{file.filename}").suffix  # the extension may be all that is left
+    return file.title.removesuffix(extension) + extension
 
 
 def _quoted_file_ref(file: discord.Attachment, author: str) -> FileRef:

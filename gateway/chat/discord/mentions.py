@@ -20,6 +20,9 @@ _REFERENCE = re.compile(
     rf"{_CODE}|<(?P<prefix>@[!&]?|#|a?:\w+:|/[\w -]+:|t:)(?P<id>\d{{1,20}})(?::[a-zA-Z])?>",
     re.DOTALL,
 )
+# What is left of a reference in a text that was cut short.
+_CUT_REFERENCE = re.compile(r"<(?:[@#][!&]?\d*|a?:\w*(?::\d*)?|/[\w -]+:\d*|t:[\d:a-zA-Z]*)(?=…$)")
+_STAND_INS = {"#": "#channel", "@": "@someone", "@!": "@someone", "@&": "@role"}
 
 
 def mentioned_ids(text: str) -> set[int]:
@@ -58,6 +61,15 @@ class MentionDecoder:
             except (discord.HTTPException, Unreadable, OverflowError, ValueError, OSError):
                 shown[reference] = reference  # such as a hidden channel, or an impossible date
         return _REFERENCE.sub(lambda match: shown.get(match[0], match[0]), text)
+
+    async def title(self, text: str, channel_id: str) -> str:
+        """For a thread's name, which Discord shows letter for letter. No id is left in it."""
+
+        def stand_in(match: re.Match[str]) -> str:
+            return _STAND_INS.get(match["prefix"], "") if match["id"] else match[0]
+
+        text = await self.readable(_CUT_REFERENCE.sub("", text), channel_id)
+        return _REFERENCE.sub(stand_in, text)
 
     async def _show(self, prefix: str, number: int, channel_id: str) -> str:
         if prefix == "t:":

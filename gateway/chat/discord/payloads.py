@@ -69,6 +69,7 @@ class Member(Membership):
 class Attachment(Identified):
     fillers: ClassVar = {"proxy_url": ""}
     filename: Text = "file"
+    title: Text | None = None
     size: Count = 0
     url: Text = ""
     content_type: Text | None = None
@@ -183,6 +184,7 @@ class Overwrite(Identified):
 class ThreadMetadata(DiscordPayload):
     fillers: ClassVar = {"auto_archive_duration": 1440}
     archived: Flag = False
+    locked: Flag = False
     archive_timestamp: Time = UNKNOWN_TIME.isoformat()
 
 
@@ -234,6 +236,7 @@ class RoleTags(DiscordPayload):
 class Role(Identified):
     name: Text = "unknown-role"
     permissions: Bits = 0
+    mentionable: Flag = False
     tags: RoleTags | None = None
 
 

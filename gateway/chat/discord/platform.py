@@ -14,14 +14,16 @@ from gateway.chat.discord.events import EventRelay
 from gateway.chat.discord.files import DiscordFiles
 from gateway.chat.discord.guilds import AdmittedGuilds, FirstSeen
 from gateway.chat.discord.history import DiscordHistory
-from gateway.chat.discord.ids import NAME
+from gateway.chat.discord.ids import NAME, is_id
 from gateway.chat.discord.inbound import MessageReader
 from gateway.chat.discord.login_limit import LoginBudget
 from gateway.chat.discord.mentions import MentionDecoder
 from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.posting import DiscordPoster
+from gateway.chat.discord.refusals import PostingRights
 from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import register_commands
+from gateway.chat.discord.views import DiscordViews
 from gateway.model.chat import (
     Check,
     Fatal,
@@ -33,7 +35,6 @@ from gateway.model.chat import (
     Place,
     PlaceView,
     Post,
-    Refused,
     Reply,
 )
 from gateway.model.menu import MenuCommand
@@ -52,7 +53,7 @@ class DiscordPlatform:
     trusts_everyone = False
     edits_per_minute = 48.0  # one channel takes about five in five seconds
     history_per_minute = 600.0
-    working_sign_seconds = 0.0
+    working_sign_seconds = 10.0
 
     def __init__(
         self,
@@ -83,7 +84,9 @@ class DiscordPlatform:
         self._reader = MessageReader(self._client, self._directory)
         self._history = DiscordHistory(self._client, self._directory, self._reader)
         self._files = DiscordFiles(self._client, self._directory, self._reader)
-        self._poster = DiscordPoster(self._client, self._directory)
+        self._views = DiscordViews(self._client, self._directory, self._people)
+        self._rights = PostingRights(self._client, self._directory)
+        self._poster = DiscordPoster(self._client, self._directory, self._rights, self._mentions)
 
     @property
     def ready(self) -> bool:
@@ -124,17 +127,28 @@ class DiscordPlatform:
             return await self._people.person(int(user), channel.guild_id)
 
     async def who_is(self, entry: str, place: Place) -> Named | None:
-        return None
+        if not is_id(entry):
+            return None
+        async with requesting():
+            channel = await self._directory.info(place.channel)
+            return await self._people.who_is(int(entry), channel.guild_id)
 
     async def view_of(self, place: Place, user: str) -> PlaceView:
-        return PlaceView(name="a channel", is_open_to_them=False, is_public=False)
+        async with requesting():
+            return await self._views.view_of(place, int(user))
 
     async def dm_with(self, user: str) -> Place:
-        raise Refused("the bot cannot open a DM")
+        async with requesting():
+            return await self._directory.dm_with(int(user))
 
-    async def check_posting(self, place: Place) -> None: ...
+    async def check_posting(self, place: Place) -> None:
+        async with requesting():
+            await self._rights.check(place)
 
-    async def show_working(self, place: Place, is_working: bool) -> None: ...
+    async def show_working(self, place: Place, is_working: bool) -> None:
+        if is_working:  # nothing clears it but time, or the bot's next post
+            async with requesting():
+                await self._poster.show_typing(place)
 
     async def readable(self, text: str, place: Place) -> str:
         async with requesting():

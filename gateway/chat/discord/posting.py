@@ -1,5 +1,6 @@
 """Sends, finds and changes the bot's messages."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -12,6 +13,9 @@ from cachetools import FIFOCache
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import MAX_CACHED, DiscordDirectory
 from gateway.chat.discord.marks import mark_for, mark_in
+from gateway.chat.discord.mentions import MentionDecoder
+from gateway.chat.discord.pings import PingResolver
+from gateway.chat.discord.refusals import PostingRights
 from gateway.chat.discord.render import content
 from gateway.chat.discord.rest import ErrorCode
 from gateway.chat.text import ZERO_WIDTH, clip_utf16
@@ -22,6 +26,7 @@ from gateway.model.runner import File
 _FILE_BYTES_EVERYWHERE = 10 * 2**20  # a server may allow more
 _TOO_LARGE = "it is above Discord's size limit here"
 _MAX_THREAD_NAME = 100
+_MENTION = re.compile(r"<@&?\d+>")
 _MAX_BUTTON_LABEL = 80
 _BUTTON_STYLES = {
     "plain": discord.ButtonStyle.secondary,
@@ -33,9 +38,18 @@ _BUTTON_STYLES = {
 class DiscordPoster:
     """Sends each post with its key's mark, by which it is found if Discord's answer was lost."""
 
-    def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
+    def __init__(
+        self,
+        client: DiscordClient,
+        directory: DiscordDirectory,
+        rights: PostingRights,
+        mentions: MentionDecoder,
+    ) -> None:
         self._client = client
         self._directory = directory
+        self._rights = rights
+        self._mentions = mentions
+        self._pings = PingResolver(directory)
         self._keys_by_message: FIFOCache[int, str] = FIFOCache(MAX_CACHED)
         self._deleted_threads: FIFOCache[str, bool] = FIFOCache(MAX_CACHED)
 
@@ -45,9 +59,20 @@ class DiscordPoster:
             self._deleted_threads[str(subject.thread_id)] = True
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        """A refusal means that nothing was posted. Two kinds are mended, each only once."""
+        """A refusal means that nothing was posted."""
         if post.file:
             await self._check_size(place, post.file)
+        try:
+            return await self._send_mending(place, post, key)
+        except discord.HTTPException as error:
+            if post.file:
+                await self._rights.check(place)  # one code stands for any missing permission
+                _explain_refused_file(error)
+            await self._rights.explain(place, error)
+            raise
+
+    async def _send_mending(self, place: Place, post: Post, key: str) -> str:
+        """Two kinds of refusal are mended, each only once."""
         opened_thread = False
         while True:
             try:
@@ -56,8 +81,6 @@ class DiscordPoster:
                 # Discord limits each thread by itself, and one in slow mode may wait for hours.
                 raise RetryLater(error.seconds, of_place_alone=True) from None
             except discord.HTTPException as error:
-                if post.file:
-                    _explain_refused_file(error)
                 if error.code == ErrorCode.UNKNOWN_CHANNEL and place.thread and not opened_thread:
                     await self._open_thread(place, post.title)
                     opened_thread = True
@@ -93,11 +116,13 @@ class DiscordPoster:
         return lookalike
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
+        pings = await self._pings.of(post, place)
+
         async def apply(message: discord.PartialMessage) -> None:
             await message.edit(
-                content=content(post) or ZERO_WIDTH,
+                content=content(post, pings=pings) or ZERO_WIDTH,
                 view=_buttons(post),
-                allowed_mentions=_allowed_mentions(post),
+                allowed_mentions=pings.allowed,
             )
 
         await self._change(place, message_id, apply)
@@ -108,6 +133,10 @@ class DiscordPoster:
 
     async def react(self, place: Place, message_id: str) -> None:
         await self._change(place, message_id, lambda message: message.add_reaction("\N{EYES}"))
+
+    async def show_typing(self, place: Place) -> None:
+        with suppress(discord.NotFound):  # the thread opens with its first post
+            await self._client.http.send_typing(place.thread or place.channel)
 
     async def _change(
         self,
@@ -135,6 +164,7 @@ class DiscordPoster:
 
     async def _send_once(self, place: Place, post: Post, key: str) -> discord.Message:
         channel = self._directory.partial_channel(place)
+        pings = await self._pings.of(post, place)
         extras: dict[str, Any] = {}
         # A thread's first message is in the parent channel, where no reply can point.
         if post.reply_to and post.reply_to != place.thread:
@@ -148,9 +178,9 @@ class DiscordPoster:
                 upload = stack.enter_context(open_for_upload(post.file))
                 extras["file"] = discord.File(upload, post.file.name)
             return await channel.send(
-                content(post, mark_for(key)),
+                content(post, mark_for(key), pings),
                 nonce=key,
-                allowed_mentions=_allowed_mentions(post),
+                allowed_mentions=pings.allowed,
                 suppress_embeds=True,
                 **extras,
             )
@@ -158,7 +188,9 @@ class DiscordPoster:
     async def _open_thread(self, place: Place, title: str) -> None:
         if place.thread in self._deleted_threads:
             raise Refused("the Discord thread was deleted")
-        name = clip_utf16(" ".join(title.split()), _MAX_THREAD_NAME)
+        name = clip_utf16(
+            " ".join((await self._mentions.title(title, place.channel)).split()), _MAX_THREAD_NAME
+        )
         try:
             await self._client.http.start_thread_with_message(
                 place.channel,
@@ -177,11 +209,6 @@ def _explain_refused_file(error: discord.HTTPException) -> None:
         raise Refused(_TOO_LARGE) from error
     if error.code == ErrorCode.MISSING_PERMISSION:
         raise Refused("the bot lacks the Attach Files permission here") from error
-
-
-def _allowed_mentions(post: Post) -> discord.AllowedMentions:
-    users = [discord.Object(int(post.notify))] if post.notify else []
-    return discord.AllowedMentions(everyone=False, roles=False, users=users, replied_user=False)
 
 
 def _buttons(post: Post) -> discord.ui.View | None:
@@ -208,4 +235,7 @@ def _looks_like(raw: discord.Message, post: Post) -> bool:
 
 
 def _visible(text: str) -> str:
-    return "".join(char for char in text if char.isprintable() and not char.isspace())
+    """Less its mentions, which depend on the roles that there are when it is sent."""
+    return "".join(
+        char for char in _MENTION.sub("", text) if char.isprintable() and not char.isspace()
+    )

@@ -1,8 +1,10 @@
 """Replies in Discord's Markdown, cut to its size."""
 
 import re
+from dataclasses import replace
 
 from gateway.chat.discord.marks import MARK_LENGTH
+from gateway.chat.discord.pings import MAX_PINGS, Pings, ids_among
 from gateway.chat.markdown.dialect import MarkdownDialect
 from gateway.chat.posts import split_reply
 from gateway.chat.text import ZERO_WIDTH, utf16_length
@@ -54,24 +56,34 @@ _MARKDOWN = MarkdownDialect(limit=2000, prose=_escape_prose, code=_escape_code)
 
 def split(reply: Reply) -> list[Post]:
     """Posts that still fit once `content` has added the mention, the footer and the mark."""
+    others = ids_among(reply.also_notify, besides=reply.notify)
+    first, *overflow = [
+        others[start : start + MAX_PINGS] for start in range(0, len(others), MAX_PINGS)
+    ] or [()]
+    longest = Pings(users=ids_among([reply.notify]), roles=first)  # a role's mention is longer
     # The one character of text stands for the white space before the mark.
-    sample = Post(
-        "#", reply.footer, reply.notify, buttons=reply.buttons, takes_words=reply.takes_words
-    )
+    sample = Post("#", reply.footer, buttons=reply.buttons, takes_words=reply.takes_words)
     # Should the buttons be refused, the footer grows.
-    added = max(utf16_length(content(post)) for post in (sample, sample.without_buttons()))
-    return split_reply(reply, _MARKDOWN, reserve=added + MARK_LENGTH)
+    added = max(
+        utf16_length(content(post, pings=longest)) for post in (sample, sample.without_buttons())
+    )
+    posts = split_reply(replace(reply, also_notify=first), _MARKDOWN, reserve=added + MARK_LENGTH)
+    return posts + [Post("", also_notify=ids, private_to=reply.private_to) for ids in overflow]
 
 
-def content(post: Post, mark: str = "") -> str:
-    """All that the message says: the mention, the text, the footer and the key's mark."""
+def content(post: Post, mark: str = "", pings: Pings | None = None) -> str:
+    """All that the message says: the mentions, the text, the footer and the key's mark.
+
+    Without `pings`, it mentions only the asker.
+    """
+    pings = pings or Pings(users=ids_among([post.notify]))
     text = post.text
-    if post.notify:
+    if pings.markup:
         # Headings, lists and fences work only at the start of a line.
         separator = " " if text[:1].isalpha() else "\n"
-        text = f"<@{post.notify}>{separator}{text}".rstrip()
+        text = f"{pings.markup}{separator}{text}".rstrip()
 
-    footer = " ".join(post.footer[:MAX_FOOTER].split())
+    footer = " ".join((post.footer or _name_at_risk(post))[:MAX_FOOTER].split())
     if footer:
         small_print = "-# " + _defuse_mentions(_escape_markup(footer))
         text = f"{text}\n{small_print}".lstrip("\n")
@@ -80,3 +92,8 @@ def content(post: Post, mark: str = "") -> str:
         # The mark stands apart, or it would become part of an address or a fence.
         text += "\n" if text.endswith("```") else " "
     return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text) + mark
+
+
+def _name_at_risk(post: Post) -> str:
+    """Discord drops from a file's name whatever is not ASCII."""
+    return post.file.name if post.file and not post.file.name.isascii() else ""

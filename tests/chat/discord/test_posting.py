@@ -162,3 +162,10 @@ async def test_twenty_status_messages_in_one_channel_stay_inside_the_limits(chat
     await asyncio.gather(*edits, return_exceptions=True)
     assert chat.throttled == 0
     assert bot.edits_per_minute < 60  # or the edits would queue up behind the limit
+
+
+async def test_a_files_name_survives_in_any_script(chat, bot, heard):
+    message = await heard.of(await chat.say("see", files=[("रिपोर्ट.csv", b"1", "text/csv")]))
+    assert [file.name for file in message.files] == ["रिपोर्ट.csv"]
+    await bot.send(message.place, Post("", file=File("रिपोर्ट.csv", b"1")), "a")
+    assert chat.posts()[0].text == "-# रिपोर्ट.csv"

@@ -173,7 +173,7 @@ async def test_people_in_dms(chat, start, heard, connected):
 
 
 async def test_a_lost_role_is_noticed(chat, start, heard, monkeypatch):
-    monkeypatch.setattr("gateway.chat.discord.people._FRESH_SECONDS", 0)
+    monkeypatch.setattr("gateway.chat.discord.people.FRESH_SECONDS", 0)
     bot = await start(heard)
     assert (await bot.person(chat.bob, CHANNEL)).groups
     chat.world.roles[chat.bob] = []
