@@ -3,7 +3,8 @@
 import html
 import os
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from difflib import get_close_matches
 
@@ -21,6 +22,18 @@ _NEEDED_IN_PROSE = re.compile(
     r"|(?<=[^\x00-\x7f])[\ufe0e\ufe0f]|\ufe0f(?=\u20e3)"
     r"|(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])"
 )
+# What a name needs though it draws nothing: after a visible character outside ASCII, one selector
+# of its form and one joiner; the selector in a keycap; and the tags that spell a region's flag.
+_SELECTORS = r"\u180b-\u180d\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_JOINERS = r"\u200c\u200d"
+_NEEDED_IN_A_NAME = re.compile(
+    rf"((?<=[^\x00-\x7f{_SELECTORS}{_JOINERS}])(?:[{_SELECTORS}][{_JOINERS}]?|[{_JOINERS}])"
+    r"|\ufe0f(?=\u20e3)"
+    r"|(?<=\U0001f3f4)[\U000e0061-\U000e007a]{5}\U000e007f)"
+)
+_EMOJI = re.compile(r"[\U0001f000-\U0001faff]")  # with those that are newer than this Python
+# Letters, marks, numbers, symbols and punctuation, less quotation marks and mathematical signs.
+_CATEGORIES_IN_A_NAME = ("L", "M", "N", "So", "Sk", "Sc", "Pc", "Pd", "Ps", "Pe", "Po")
 
 
 def escaped(text: str) -> str:
@@ -90,7 +103,37 @@ def _shown(character: str) -> str:
 def printable_path(path: str) -> str:
     """A file's name as valid text on one line, which can stand between backticks."""
     text = os.fsencode(path).decode(errors="replace").replace("`", "?")
-    return "".join(character if _shown(character) == character else "?" for character in text)
+    return _keep_in_name(text, _is_printable_in_a_path, "?")
+
+
+def safe_name(name: str, *, also: str = "", gap: str = "_") -> str:
+    """The name's writing in any script, with one `gap` for each run of anything else.
+
+    Of ASCII it keeps letters, digits, `_` and the characters of `also`.
+    """
+    kept = _keep_in_name(name, lambda each: each in also or _is_writing(each), "\0")
+    return re.sub("\0+", gap, kept)
+
+
+def _keep_in_name(name: str, is_kept: Callable[[str], bool], replacement: str) -> str:
+    parts = _NEEDED_IN_A_NAME.split(name)  # every second part is a match
+    parts[::2] = [
+        "".join(each if is_kept(each) else replacement for each in part) for part in parts[::2]
+    ]
+    return "".join(parts)
+
+
+def _is_printable_in_a_path(character: str) -> bool:
+    is_space = unicodedata.category(character) == "Zs"  # macOS names screenshots with a narrow one
+    return _shown(character) == character or is_space or bool(_EMOJI.match(character))
+
+
+def _is_writing(character: str) -> bool:
+    # A wide slash, for one, is a true slash to a program that normalises names.
+    if re.search(r"(?!\w)[\x00-\x7f]", unicodedata.normalize("NFKC", character)):
+        return False
+    is_in_names = unicodedata.category(character).startswith(_CATEGORIES_IN_A_NAME)
+    return (is_in_names and _shown(character) == character) or bool(_EMOJI.match(character))
 
 
 def short_commit(commit: str) -> str:

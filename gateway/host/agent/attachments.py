@@ -21,11 +21,11 @@ from gateway.masking import MaskedStream, Masker
 from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB
 from gateway.model.runner import File
 from gateway.spool import CHUNK_BYTES, Spool, SpoolError, SpoolWriter
-from gateway.text import code, printable_path
+from gateway.text import code, printable_path, safe_name
 
 MAX_FILES = 10
 PLAIN_FILE = "application/octet-stream"  # the media type of whatever is not shown as an image
-_MAX_NAME_BYTES = 120
+_MAX_NAME_BYTES = 200  # most file systems allow 255, and a character of many scripts takes three
 _IMAGE_HEAD_BYTES = 12
 _ATTACH_LINE = re.compile(r"`?ATTACH: +`?([^`]+)`?")
 # Masking holds the interpreter's lock. Two threads would be no faster, and would starve the loop.
@@ -80,7 +80,7 @@ def save_uploads(files: Sequence[File], folder: Path) -> Uploads:
     problems = []
     for number, file in enumerate(files, 1):
         try:
-            saved.append(_save_upload(file, folder / f"{number}-{_safe_name(file.name)}"))
+            saved.append(_save_upload(file, folder / f"{number}-{_saved_name(file.name)}"))
         except OSError as error:
             reason = f"it could not be saved in DATA_DIR ({error.strerror})"
             problems.append(f"The agent did not get {code(file.name)}: {reason}.")
@@ -100,8 +100,8 @@ def _save_upload(file: File, path: Path) -> Attachment:
         return Attachment(path, image_type(content.read(_IMAGE_HEAD_BYTES)) or PLAIN_FILE)
 
 
-def _safe_name(name: str) -> str:
-    plain = re.sub(r"[^\w.-]+", "_", name)
+def _saved_name(name: str) -> str:
+    plain = safe_name(name, also=".-")
     ending = plain.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")  # it has the extension
     return ending.strip(".") or "file"
 

@@ -22,6 +22,7 @@ from gateway.model.runner import (
     ticket_place,
 )
 from gateway.model.shared_files import is_shared
+from gateway.text import safe_name
 
 MAX_QUOTED_CHARS = 24_000  # of one recap, or of the messages above a request
 _MAX_ENTRY_CHARS = 6_000  # of one message
@@ -278,7 +279,7 @@ def _attachment_list(attachments: Sequence[Attachment]) -> str:
 
 def plain_name(author: str) -> str:
     """People choose their own names, and a CLI acts on a leading `/`, `!`, `-` or `@`."""
-    words = re.sub(r"[^\w.'-]+", " ", author)
+    words = safe_name(author, also=".'-", gap=" ")
     from_first_letter = re.sub(r"^[\W_]+", "", words)
     return from_first_letter[:_MAX_NAME_CHARS].strip() or "User"
 
