@@ -37,31 +37,45 @@ def escape_prose(text: str, dialect: MarkdownDialect) -> str:
     return "\n".join(lines)
 
 
+def code_spans(line: str) -> Iterator[slice]:
+    """Where a line's code spans are, with their backticks."""
+    for opener, closer in _openers(line):
+        if closer is not None:
+            yield slice(opener.start(), closer + len(opener[0]))
+
+
 def _escaped_parts(line: str, dialect: MarkdownDialect) -> Iterator[str]:
     """A line's prose and its code spans, each escaped in its own way."""
     if "`" not in line:
         yield dialect.prose(line)
         return
 
-    closers = _Closers(line)
     prose_start = 0
+    for opener, closer in _openers(line):
+        backticks = opener[0]
+        if closer is not None:
+            yield dialect.prose(line[prose_start : opener.start()])
+            yield backticks + dialect.code(line[opener.end() : closer]) + backticks
+            prose_start = closer + len(backticks)
+        elif len(backticks) >= 3:  # they close nowhere, and would be read as a fence
+            yield dialect.prose(line[prose_start : opener.start()])
+            yield "\\`" * len(backticks)
+            prose_start = opener.end()
+    yield dialect.prose(line[prose_start:])
+
+
+def _openers(line: str) -> Iterator[tuple[re.Match[str], int | None]]:
+    """Each row of backticks outside code, and where the row that closes it starts, if any does."""
+    closers = _Closers(line)
     position = 0
     while opener := _ESCAPE_OR_BACKTICKS.search(line, position):
         position = opener.end()
         if opener[0].startswith("\\"):
             continue
-        backticks = opener[0]
-        closer = closers.find(len(backticks), position)
+        closer = closers.find(len(opener[0]), position)
+        yield opener, closer
         if closer is not None:
-            yield dialect.prose(line[prose_start : opener.start()])
-            yield backticks + dialect.code(line[position:closer]) + backticks
-            position = closer + len(backticks)
-            prose_start = position
-        elif len(backticks) >= 3:  # they close nowhere, and would be read as a fence
-            yield dialect.prose(line[prose_start : opener.start()])
-            yield "\\`" * len(backticks)
-            prose_start = position
-    yield dialect.prose(line[prose_start:])
+            position = closer + len(opener[0])
 
 
 class _Closers:

@@ -12,6 +12,7 @@ from functools import partial
 from gateway.chat.markdown import tables
 from gateway.chat.markdown.blocks import Block, BlockKind, read_blocks
 from gateway.chat.markdown.dialect import MarkdownDialect, escape_code_block, escape_prose
+from gateway.chat.markdown.links import without_local_links
 from gateway.chat.text import utf16_length
 from gateway.text import fence_for
 
@@ -28,12 +29,14 @@ def split(text: str, dialect: MarkdownDialect, reserve: int = 0) -> list[str]:
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").rstrip()
 
     if _is_simple(text, room):  # most posts are, and they need not load the parser
-        chunk = escape_prose(text.lstrip("\n"), dialect)
+        chunk = escape_prose(without_local_links(text.lstrip("\n")), dialect)
         if utf16_length(chunk) <= room:
             return [chunk] if chunk else []
 
     packer = _Packer(room, dialect.max_parts)
     for block in read_blocks(text):
+        if block.kind is not BlockKind.CODE:
+            block = replace(block, text=without_local_links(block.text))
         if block.kind is BlockKind.TABLE and not _is_native_table(block.text, dialect, room):
             block = replace(block, kind=BlockKind.CODE, text=tables.aligned(block.text))
         _pack_block(block, packer, dialect)

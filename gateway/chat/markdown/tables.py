@@ -1,6 +1,7 @@
 """Markdown tables as monospace text, for where a platform cannot draw them."""
 
 import re
+from collections.abc import Callable
 
 _MAX_COLUMN_WIDTH = 60  # a longer cell sticks out, and does not widen its column
 _MAX_MEASURED_LENGTH = 4 * _MAX_COLUMN_WIDTH
@@ -16,10 +17,14 @@ def cells(row: str) -> list[str]:
     return [part.strip().replace("\\|", "|") for part in parts]
 
 
-def aligned(table: str) -> str:
+def _without_markup(cell: str) -> str:
+    return _CODE_OR_BOLD.sub(r"\1\2", cell)
+
+
+def aligned(table: str, as_text: Callable[[str], str] = _without_markup) -> str:
     """A table as monospace text, with its columns lined up as a terminal would show them."""
     header, rules, *body = [cells(line) for line in table.replace("\t", " ").split("\n")]
-    rows = [_without_markup(row) for row in (header, *body)]
+    rows = [list(map(as_text, row)) for row in (header, *body)]
     widths = _column_widths(rows)
     right_aligned = {
         column
@@ -29,10 +34,6 @@ def aligned(table: str) -> str:
     lines = [_padded_line(row, widths, right_aligned) for row in rows]
     lines.insert(1, "-+-".join("-" * width for width in widths))
     return "\n".join(lines)
-
-
-def _without_markup(row: list[str]) -> list[str]:
-    return [_CODE_OR_BOLD.sub(r"\1\2", cell) for cell in row]
 
 
 def _column_widths(rows: list[list[str]]) -> list[int]:

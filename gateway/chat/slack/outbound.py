@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gateway.chat.markdown import split as markdown
 from gateway.chat.markdown.dialect import MarkdownDialect
 from gateway.chat.posts import split_reply
+from gateway.chat.slack import mrkdwn
 from gateway.chat.slack.api import Json
 from gateway.chat.slack.encoding import escape
-from gateway.chat.text import ZERO_WIDTH
+from gateway.chat.text import ZERO_WIDTH, join_lines
 from gateway.model.chat import MAX_FOOTER, Button, Form, Post, Reply
 
 # A post carries its key in metadata of this type. An upload takes no metadata, so it carries the
@@ -18,13 +18,18 @@ from gateway.model.chat import MAX_FOOTER, Button, Form, Post, Reply
 _KEY_EVENT_TYPE = "threadhand_post"
 _KEY_BLOCK_PREFIX = "threadhand:"
 
-_PREVIEW_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
+_NOTIFICATION_BYTES = 3000  # chat.update refuses more than 4,000, even beside blocks
+_MAX_SECTION = 3000
+_MAX_TEXT = 40_000  # Slack cuts off the rest
 _MAX_BUTTON_LABEL = 75
 _MAX_MENTIONS = 50  # more would not fit beside the longest text
 
 _PERSON_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 _GROUP_ID = re.compile(r"S[A-Z0-9]{2,20}")
 
+# An address matches first and stays as it is, since Slack decodes nothing in a link's target.
+_ADDRESS_OR_ENTITY = re.compile(r"(?P<address>https?://[^\s<>)\]]+)|(?:(?<!\\)\\)?&(?=#?\w+;)")
+_UNFINISHED_ENTITY = re.compile(r"&\w*\Z")
 _ANGLE_OUTSIDE_LINK = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
 _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORECASE)
 _PING_AS_LINK = re.compile(r"\][(:]\s*+(?=[!@])")
@@ -38,6 +43,7 @@ def _defuse(ping: re.Pattern[str], text: str) -> str:
 
 def _escape_prose(text: str) -> str:
     """Without `<` there is no mention, so `>` can stay, and quotations with it."""
+    text = _ADDRESS_OR_ENTITY.sub(lambda match: match["address"] or "&amp;", text)
     text = _ANGLE_OUTSIDE_LINK.sub("&lt;", text)
     text = _defuse(_BARE_PING, text)
     return _defuse(_PING_AS_LINK, text)
@@ -48,16 +54,10 @@ def _escape_code(text: str) -> str:
     return _defuse(_PING, text)
 
 
-def _escape_angles(rendered: str) -> str:
-    """For text that is rendered already: its `&` may begin an entity, and has to stay."""
-    return rendered.replace("<", "&lt;").replace(">", "&gt;")
-
-
 # Slack allows 12,000 characters, and 50 blocks once it has expanded the Markdown.
 MARKDOWN = MarkdownDialect(
     limit=11_500, prose=_escape_prose, code=_escape_code, native_tables=True, max_parts=22
 )
-_SECTION = MarkdownDialect(limit=3000, prose=_escape_angles, code=_escape_angles)
 
 
 def split(reply: Reply) -> list[Post]:
@@ -68,10 +68,10 @@ def bodies(post: Post) -> Iterator[Json]:
     """The layouts that the post's form allows, each for when Slack rejects the one before."""
     is_rich = post.form is Form.RICH
     if is_rich:
-        yield {"text": _preview(post), "blocks": _markdown_blocks(post) + _closing_blocks(post)}
+        yield _with_blocks(post, _markdown_blocks(post))
     if is_rich or post.buttons:  # beside blocks, such as those of buttons, Slack shows no `text`
-        yield {"text": _preview(post), "blocks": _section_blocks(post) + _closing_blocks(post)}
-    yield {"text": _plain_text(post.without_buttons()), "blocks": []}
+        yield _with_blocks(post, _section_blocks(post))
+    yield {"text": _text_alone(post.without_buttons()), "blocks": []}
 
 
 def metadata(key: str) -> Json:
@@ -108,10 +108,17 @@ def _mentions(post: Post) -> str:
     return " ".join(list(dict.fromkeys(mentions))[:_MAX_MENTIONS])
 
 
-def _preview(post: Post) -> str:
-    """What a notification shows. It is never empty."""
-    text = _escape_angles(post.text or post.footer) or ZERO_WIDTH
-    return text.encode(errors="replace")[:_PREVIEW_BYTES].decode(errors="ignore")
+def _with_blocks(post: Post, blocks: list[Json]) -> Json:
+    return {"text": _notification(post), "blocks": blocks + _closing_blocks(post)}
+
+
+def _notification(post: Post) -> str:
+    """What a phone shows, which is never empty. It sees nothing of the blocks."""
+    words = mrkdwn.plain_text(post.text[:_NOTIFICATION_BYTES])
+    words = _defuse(_BARE_PING, escape(words.strip() or post.footer))
+    text = f"{_mentions(post)} {words}".strip() or ZERO_WIDTH
+    clipped = text.encode(errors="replace")[:_NOTIFICATION_BYTES].decode(errors="ignore")
+    return _UNFINISHED_ENTITY.sub("", clipped)
 
 
 def _markdown_blocks(post: Post) -> list[Json]:
@@ -119,18 +126,14 @@ def _markdown_blocks(post: Post) -> list[Json]:
 
 
 def _section_blocks(post: Post) -> list[Json]:
-    chunks = markdown.split(post.text, _SECTION)
-    return [{"type": "section", "text": _mrkdwn(chunk)} for chunk in chunks]
+    parts = mrkdwn.sections(post.text, _MAX_SECTION)
+    return [{"type": "section", "text": _mrkdwn(part)} for part in parts]
 
 
-def _plain_text(post: Post) -> str:
-    last_line = []
-    if mentions := _mentions(post):
-        last_line.append(mentions)
-    if post.footer:
-        last_line.append(escape(post.footer))
-    text = f"{_escape_angles(post.text)}\n{' '.join(last_line)}"
-    return text.strip() or ZERO_WIDTH
+def _text_alone(post: Post) -> str:
+    """This is the notification too, so the mentions come first."""
+    text = "\n".join(mrkdwn.sections(post.text, _MAX_TEXT))
+    return join_lines([_mentions(post), text, escape(post.footer)]) or ZERO_WIDTH
 
 
 def _closing_blocks(post: Post) -> list[Json]:

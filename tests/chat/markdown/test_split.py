@@ -8,8 +8,10 @@ from markdown_it import MarkdownIt
 from gateway.chat.markdown import blocks
 from gateway.chat.markdown.dialect import MarkdownDialect
 from gateway.chat.markdown.split import split
+from gateway.chat.slack import mrkdwn, outbound
 from gateway.chat.slack.outbound import MARKDOWN as SLACK
 from gateway.chat.text import ZERO_WIDTH, utf16_length
+from gateway.model.chat import Post
 from tests.standins import slack_rules
 
 PLAIN = MarkdownDialect(limit=120, prose=str, code=str)
@@ -21,6 +23,7 @@ FRAGMENTS = [
     *["\n```\n", "\n```py\n", "\n~~~\n", "\n> ", "\n- ", "\n1. ", "\n# ", "\n---\n", "**", "|"],
     *["\n| Ж | Я |\n|-|-:|\n", "\\|", "<", ">", "&", "[", "](", "!channel)", "@here", "<!here>"],
     *["<@U1>", "<!subteam^S1>", "<!", "channel>", "<https://e.com/", "😀" * 40, "日本", "Ю" * 130],
+    *["&lt;", "&#60;", "&gt;", "[a](!here)", "[a](@U1)", "![", "[a](https://e.com/|>"],
     *"АБВГД",
 ]
 documents = st.lists(st.sampled_from(FRAGMENTS), max_size=80).map("".join)
@@ -46,6 +49,15 @@ def test_chunks_fit_stand_alone_and_lose_nothing(text, dialect, reserve):
         assert not any("END" in fence.content for fence in fences(chunk + "\n\nEND"))
         if dialect is not PLAIN:
             assert slack_rules.pinged({"blocks": [{"type": "markdown", "text": chunk}]}) == []
+
+
+@given(documents)
+def test_slacks_plainer_layouts_fit_and_ping_nobody_even_if_the_text_was_never_escaped(text):
+    _, in_sections, alone = outbound.bodies(Post(text))
+    assert slack_rules.pinged(in_sections) == slack_rules.pinged(alone) == []
+    for part in mrkdwn.sections(text, 120):
+        assert part.strip() and utf16_length(part) <= 120
+        assert slack_rules.pinged({"text": part}) == []
 
 
 @given(documents, st.integers(2, 6))

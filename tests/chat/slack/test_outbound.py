@@ -1,8 +1,10 @@
 """Whom a post on Slack notifies, what it shows, and where it is refused."""
 
+import html
+
 import pytest
 
-from gateway.chat.slack import SlackPlatform
+from gateway.chat.slack import SlackPlatform, mrkdwn
 from gateway.model.chat import Detour, NotAllowedHere, Place, Post, Refused
 from gateway.model.runner import File
 from tests.chat.recording import connected
@@ -10,6 +12,24 @@ from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
 
 LAYOUTS = {"markdown": set(), "sections": {"markdown"}, "text": {"markdown", "section"}}
 UPLOAD = Post("", file=File("a.txt", b"text"))
+ANSWER = """\
+## The **fix**
+
+**Done**, in `a<b`: see [the docs](https://e.com/?a&b) and __init__.py, *not* ~~this~~ 2 * 3.
+
+> quoted
+- one
+  * two
+
+---
+
+| name | n |
+|---|--:|
+| **a<b** | 1 |
+
+```py
+# keep **kwargs &amp;
+```"""
 
 
 @pytest.fixture
@@ -92,3 +112,72 @@ async def test_what_administrators_have_suspended_gets_no_detour(chat, rig):
     with pytest.raises(Refused) as refusal:
         await rig.reply("hello")
     assert not isinstance(refusal.value, NotAllowedHere)
+
+
+def notification(chat):
+    return next(reversed(chat.messages.values()))["text"]
+
+
+@pytest.mark.usefixtures("every_layout")
+@pytest.mark.parametrize("text", ["&amp;lt;", "&lt;b&gt; is <b>", "&#60; &copy; AT&T && b"])
+async def test_entities_show_as_written(chat, rig, text):
+    (seen,) = await rig.reply(text)
+    assert html.unescape(seen.text) == html.unescape(notification(chat)) == text
+
+
+async def test_an_address_keeps_its_query(rig):
+    text = "[a](https://e.com/?a=1&copy;b) https://e.com/?a&b;c"
+    assert (await rig.reply(text))[0].text == text
+
+
+async def test_a_notification_is_plain_text_with_the_mention(chat, rig):
+    await rig.reply(ANSWER, notify=chat.alice, also_notify=(chat.group,), footer="3 s")
+    assert notification(chat).split("\n") == [
+        f"<@{chat.alice}> <!subteam^{chat.group}> The fix",
+        "Done, in a&lt;b: see the docs and __init__.py, not this 2 * 3.",
+        "quoted",
+        "• one",
+        "  • two",
+        "name · n",
+        "a&lt;b · 1",
+        "# keep **kwargs &amp;amp;",
+    ]
+
+
+@pytest.mark.parametrize("layout", ["sections", "text"])
+async def test_the_plainer_layouts_are_in_slacks_own_markup(chat, rig, layout):
+    chat.rejected_blocks = LAYOUTS[layout]
+    (seen,) = await rig.reply(ANSWER)
+    assert seen.text.split("\n\n") == [
+        "*The fix*",
+        "*Done*, in `a&lt;b`: see <https://e.com/?a&amp;b|the docs> and __init__.py, "
+        "_not_ ~this~ 2 * 3.",
+        "&gt; quoted\n• one\n  • two",
+        "```\nname | n\n-----+--\na&lt;b  | 1\n```",
+        "```\n# keep **kwargs &amp;amp;\n```",
+    ]
+
+
+def test_a_section_is_cut_outside_links_and_entities():
+    link = "<https://e.com|a b>"
+    assert mrkdwn.sections("words [a b](https://e.com)", 24) == ["words ", link]
+    assert mrkdwn.sections("a&&&", 10) == ["a&amp;", "&amp;&amp;"]
+
+
+@pytest.mark.usefixtures("every_layout")
+async def test_no_layout_lets_the_text_ping_anyone(chat, rig):
+    tricks = [
+        *("<!channel>", "`<!here>`", "&lt;!here&gt;", "&#60;@U0BOB&#62;", r"\<@U0BOB\>"),
+        *("<**!here**>", "@**here**", "[a](!channel)", "[a](@U0BOB)", "![a](!here)"),
+        *("[a](<!subteam^S0GROUP>)", "[> <!here](https://e.com)", "\n```\n<!everyone>\n```"),
+    ]
+    (seen,) = await rig.reply(" ".join(tricks), notify=chat.alice, footer="<!here>")
+    assert seen.pinged == [chat.alice]
+
+
+@pytest.mark.parametrize("rejected", [set(), {"markdown"}])
+async def test_a_bug_in_converting_costs_no_text(chat, rig, monkeypatch, rejected):
+    monkeypatch.setattr(mrkdwn, "read_blocks", lambda _: 1 / 0)
+    chat.rejected_blocks = rejected
+    (seen,) = await rig.reply("**Done** <!here>")
+    assert "Done" in seen.text and seen.pinged == []
