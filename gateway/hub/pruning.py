@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gateway.clock import DAY
 from gateway.hub.context import HubContext
-from gateway.store import retention
+from gateway.store import retention, talk
 from gateway.store.sql import Sql
 
 _BETWEEN_BATCHES_SECONDS = 0.2  # leaves the database to the turns
@@ -25,6 +25,7 @@ async def keep_pruning(context: HubContext) -> None:
         await _in_batches(context, retention.prune_blockers, before)
         await _in_batches(context, retention.prune_follows, long_before)
         await _in_batches(context, retention.prune_marks, long_before)
+        await _in_batches(context, talk.prune_remarks, long_before)
         await _in_batches(context, retention.prune_idle_conversations, long_before)
         # Threads are forgotten only after the wait, so that catch-up has swept them first.
         await context.clock.sleep(_BETWEEN_ROUNDS_SECONDS)

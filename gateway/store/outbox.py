@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
-from gateway.model.chat import Place, Post
+from gateway.model.chat import Detour, Place, Post
 from gateway.store.sql import Sql, from_json, new_id, to_json
 
 
@@ -19,6 +19,18 @@ class Operation(StrEnum):
     POST = "post"
     EDIT = "edit"
     DELETE = "delete"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """What a turn's post needs in order to go elsewhere, if its place takes none."""
+
+    turn_id: int
+    requester: str
+    message_id: str  # that of the request, under which a thread could open
+    takes_words: bool = False  # it is part of a card that a message can answer
+    detour: Detour | None = None  # the one that it has taken last
+    is_preface: bool = False  # it only says why the posts behind it are where they are
 
 
 @dataclass(frozen=True)
@@ -31,11 +43,17 @@ class Delivery:
     operation: Operation = Operation.POST
     id: int = 0  # 0 until it is stored
     created_at: int = 0  # 0 until it is stored
+    route: Route | None = None  # without one it takes no detour
 
     @property
     def holds_up_place(self) -> bool:
         """It is in the queue of the place's answers, unlike a status message."""
         return self.queue_key == self.place.key
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Neither a status message nor the preface of a detour is missed if it cannot be sent."""
+        return self.holds_up_place and not (self.route and self.route.is_preface)
 
 
 def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
@@ -72,6 +90,7 @@ def _insert(db: Sql, owner: str, delivery: Delivery, message_id: str | None = No
         "keep": delivery.keep,
         "message_id": message_id,
         "created_at": db.now(),
+        "route": to_json(delivery.route) if delivery.route else "",
     }
     db.insert("outbox", row)
 
@@ -106,6 +125,14 @@ def next_in(db: Sql, owner: str, queue_key: str) -> Delivery | None:
         (owner, queue_key),
     )
     return _from_row(row) if row else None
+
+
+def all_in(db: Sql, owner: str, queue_key: str) -> list[Delivery]:
+    rows = db.execute(
+        "SELECT * FROM outbox WHERE owner = ? AND lane = ? AND message_id IS NULL ORDER BY id",
+        (owner, queue_key),
+    )
+    return [_from_row(row) for row in rows]
 
 
 def end_of_card(db: Sql, owner: str, part: Delivery) -> Delivery | None:
@@ -153,6 +180,7 @@ def _from_row(row: sqlite3.Row) -> Delivery:
         operation=Operation(row["action"]),
         id=row["id"],
         created_at=row["created_at"],
+        route=from_json(Route, row["route"]) if row["route"] else None,
     )
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from gateway.hub.commands.table import COMMANDS, InstantCommand, QueuedCommand
+from gateway.model.chat import Message
 from gateway.model.turn import Intent, Priority, TurnKind
 from gateway.text import nearest
 
@@ -20,6 +22,7 @@ _COMMAND = re.compile(
 )
 # A command that was copied from the help, with its Markdown around it.
 _IN_MARKDOWN = re.compile(r"(?P<marks>[`*_]{1,3})(?P<command>[!！][^\n]*)(?P=marks)\s*")
+_BARE_COMMAND = re.compile(r"(?P<name>stop|help|status)|(?P<all>status\s+all)")
 _INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _CLOSE_LIKENESS = 0.75
 
@@ -39,6 +42,25 @@ def parse(text: str) -> Intent:
     if match["space"] and not nearest(name, COMMANDS, _CLOSE_LIKENESS):
         return Intent(text=text)  # an exclamation, as in "! the build is red"
     return Intent(kind=TurnKind.MISTYPED, text=name, priority=Priority.INSTANT)
+
+
+def as_bare_command(message: Message) -> Intent | None:
+    """For a message to the bot that is just "stop", "help", "status" or "status all"."""
+    match = _BARE_COMMAND.fullmatch(_without_end_punctuation(message.text).lower())
+    if not match:
+        return None
+    if match["all"]:
+        return _command("status", "all")
+    if message.files and match["name"] != "stop":  # "help" with a screenshot is a request
+        return None
+    return _command(match["name"], "")
+
+
+def _without_end_punctuation(text: str) -> str:
+    end = len(text)
+    while end and (text[end - 1] in _INVISIBLE or unicodedata.category(text[end - 1])[0] == "P"):
+        end -= 1
+    return text[:end].lstrip(_INVISIBLE)
 
 
 def asks_for_thread(intent: Intent) -> bool:

@@ -6,7 +6,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass
 
 from gateway.hub.arguments import words
-from gateway.hub.commands import choosing, help, hosts, options, repo, reports, steering, usage
+from gateway.hub.commands import (
+    choosing,
+    help,
+    hosts,
+    muting,
+    options,
+    repo,
+    reports,
+    steering,
+    usage,
+)
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
@@ -219,6 +229,8 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "handoff", "Continue this session in a terminal", job=Job.HANDOFF, priority=Priority.FRONT
     ),
     InstantCommand("resume", "Take the conversation back from a terminal", handler=steering.resume),
+    InstantCommand("mute", "In this thread, answer only mentions", handler=muting.mute),
+    InstantCommand("unmute", "In this thread, answer every message", handler=muting.unmute),
 )
 
 COMMANDS = {command.name: command for command in _TABLE}

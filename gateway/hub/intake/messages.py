@@ -1,17 +1,19 @@
-"""Chat messages as a source of turns: which are for the bot, and what they ask for."""
+"""Chat messages as a source of turns: what each asks for, and where it is answered."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from gateway.clock import DAY
-from gateway.hub.commands.parse import asks_for_thread, parse
+from gateway.hub.commands.parse import as_bare_command, asks_for_thread, parse
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
-from gateway.hub.policy import queue_limit
+from gateway.hub.policy import listening, queue_limit
+from gateway.hub.policy.listening import Heard
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
+from gateway.hub.turns.talk import Talk
 from gateway.model.chat import Message, Place
 from gateway.model.turn import (
     Intent,
@@ -24,7 +26,6 @@ from gateway.model.turn import (
     TurnResult,
 )
 from gateway.store import approvals, conversations, cursors, turns
-from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 
 
@@ -36,6 +37,7 @@ class MessageIntake:
         self._rights = rights
         self._queue = queue
         self._closer = closer
+        self._talk = Talk(context, rights, closer)
 
     async def received(self, message: Message) -> None:
         """Any message, live or from history. If it is a request, it is stored on return."""
@@ -43,8 +45,18 @@ class MessageIntake:
             return
         with skipped_on_error("a message", message.place, message=message.id):
             message = self._with_believable_time(message)
-            if await self._queue.submit(lambda db: self._turn_for(db, message)):
+            is_talk = False
+
+            def describe(db: Sql) -> NewTurn | None:
+                nonlocal is_talk
+                heard = self._hear(db, message)
+                is_talk = heard is Heard.TALK
+                return heard if isinstance(heard, NewTurn) else None
+
+            if await self._queue.submit(describe):
                 self._context.counters.messages.inc()
+            elif is_talk:
+                self._talk.explain_once(message)
 
     async def edited(self, message: Message) -> None:
         with skipped_on_error("an edit", message.place, message=message.id):
@@ -65,17 +77,27 @@ class MessageIntake:
         now = self._context.clock.now()
         return replace(message, at=now) if message.at > now + DAY else message
 
-    def _turn_for(self, db: Sql, message: Message) -> NewTurn | None:
+    def _hear(self, db: Sql, message: Message) -> NewTurn | Heard | None:
+        """None if it has had its turn. One that is not for the bot is noted as talk."""
         if turns.exists_for(db, message):
             return None
-        platform = self._context.platform_of(message.place)
-        by_thread = self._context.settings.session_scope == "thread" and not message.direct
-        conversation = conversations.key_for(db, message.place, by_thread)
+        conversation = conversations.key_for(db, message.place, self._is_by_thread(message))
         intent = parse(message.text)
-        if not _is_for_us(message, intent, conversations.find(db, conversation)):
-            cursors.note_talk(db, message)
-            return None
+        answer = _as_answer(db, message, intent, conversation)
+        heard = Heard.REQUEST if answer else listening.hear(db, message, intent, conversation)
+        if heard is not Heard.REQUEST:
+            self._talk.note(db, message, heard)
+            return heard
+        intent = as_bare_command(message) or answer or intent
+        return self._turn_for(db, message, intent, conversation)
 
+    def _is_by_thread(self, message: Message) -> bool:
+        return self._context.settings.session_scope == "thread" and not message.direct
+
+    def _turn_for(self, db: Sql, message: Message, intent: Intent, conversation: str) -> NewTurn:
+        platform = self._context.platform_of(message.place)
+        stays_in_place = intent.kind is TurnKind.ANSWER or message.is_private
+        by_thread = self._is_by_thread(message) and not stays_in_place
         can_open_thread = message.is_top_level and (platform.threads_in_dms or not message.direct)
         has_thread = can_open_thread or not message.is_top_level
         is_task = has_thread and asks_for_thread(intent) and bool(intent.text)
@@ -84,7 +106,7 @@ class MessageIntake:
         opens_thread = message.is_top_level and (is_task or by_thread)
         place = replace(message.place, thread=message.id) if opens_thread else message.place
 
-        if platform.keeps_history:
+        if platform.keeps_history and not message.is_private:
             cursors.remember(db, place, message)
         if opens_thread:
             conversation = place.key
@@ -99,40 +121,29 @@ class MessageIntake:
             requested_at=message.at,
             place=place,
             conversation=conversation,
-            intent=self._as_answer_or_over_limit(db, intent, conversation, message, is_task),
+            intent=self._within_limit(db, intent, message),
             message=message,
             opens_conversation=opens_thread,
         )
 
-    def _as_answer_or_over_limit(
-        self, db: Sql, intent: Intent, conversation: str, message: Message, is_task: bool
-    ) -> Intent:
-        """Words answer an open question, and a request is turned away if its queue is full."""
-        has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
-        if has_words and not is_task and approvals.open_question(db, conversation, message):
-            return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)
+    def _within_limit(self, db: Sql, intent: Intent, message: Message) -> Intent:
+        """A request is turned away if its author's queue is full."""
         would_wait = intent.priority is not Priority.INSTANT
         if would_wait and not queue_limit.has_room(db, self._context.settings, message.author):
             return Intent(kind=TurnKind.OVER_LIMIT, text=intent.text, priority=Priority.INSTANT)
         return intent
 
 
-def _is_for_us(message: Message, intent: Intent, conversation: Conversation | None) -> bool:
-    if message.bot_name:
-        return False
-    if message.addressed:
-        return True
-    is_empty = not (message.text.strip() or message.files or message.quoted)
-    if is_empty:
-        return False
-    if message.direct:
-        return True
-    if not conversation or message.addresses_other:
-        return False
-    if conversation.opened:
-        return True
-    # A command needs no mention once the bot has been spoken to here.
-    return intent.kind is TurnKind.COMMAND and message.at > conversation.created_at
+def _as_answer(db: Sql, message: Message, intent: Intent, conversation: str) -> Intent | None:
+    """Words answer an open question, whether or not they would be for the bot otherwise."""
+    has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
+    if not has_words or message.bot_name or message.addresses_other:
+        return None
+    if message.is_top_level and not (message.addressed or message.direct):
+        return None
+    if not approvals.open_question(db, conversation, message):
+        return None
+    return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)
 
 
 def _apply_edit(db: Sql, edited: Message) -> Turn | None:
@@ -140,7 +151,7 @@ def _apply_edit(db: Sql, edited: Message) -> Turn | None:
     turn = turns.not_yet_started(db, edited.place, edited.id)
     if not turn or not turn.message:
         return None
-    intent = parse(edited.text)
+    intent = as_bare_command(edited) or parse(edited.text)
     if asks_for_thread(intent) and not turn.shares_channel:  # it has a thread of its own already
         intent = Intent(text=intent.text)
     message = replace(

@@ -13,7 +13,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output.evidence import Others, Probes, Traffic, is_probe
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.retry import backoff
-from gateway.model.chat import ChatError, Form, PlatformDown, Refused
+from gateway.model.chat import ChatError, Form, NotAllowedHere, PlatformDown, Refused
 from gateway.store import outbox
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery, Operation
@@ -189,6 +189,8 @@ class Courier:
                 await clock.sleep(backoff(failures))
 
     async def _how_others_fare(self) -> Others:
+        if self._delivery.post.private_to:  # everyone would see a probe, so it goes to a DM instead
+            raise NotAllowedHere(self._last_failure)
         evidence = self._probes if self._delivery.holds_up_place else self._traffic
         return await evidence.how_others_fare()
 

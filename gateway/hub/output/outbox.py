@@ -10,10 +10,11 @@ from gateway.hub.context import HubContext
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import undelivered
 from gateway.hub.output.courier import Courier, KeepsFailing
+from gateway.hub.output.detours import take_detour
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.output.stuck_places import StuckPlaces
 from gateway.hub.output.substitutes import store_substitute
-from gateway.model.chat import Refused
+from gateway.model.chat import NotAllowedHere, Refused
 from gateway.store import outbox
 from gateway.store.outbox import Delivery, Operation
 
@@ -70,10 +71,10 @@ class Outbox:
         courier = Courier(self._context, self._limits, delivery, may_be_posted=may_be_posted)
         if delivery.operation is Operation.EDIT and delivery.holds_up_place:
             await self._edit_or_set_aside(delivery, courier)
-        else:
-            async with self._stuck_places.watch(delivery, courier.why_it_waits):
-                await self._deliver(delivery, courier)
-        if file:  # only now, since until its row is gone a restart would send it again
+            return True
+        async with self._stuck_places.watch(delivery, courier.why_it_waits):
+            took_detour = await self._deliver(delivery, courier)
+        if file and not took_detour:  # only now: until its row is gone a restart would send it
             await asyncio.to_thread(self._context.spool.discard, file)
         return True
 
@@ -85,16 +86,24 @@ class Outbox:
         except TimeoutError:
             await self._db.write(outbox.set_aside, delivery)
 
-    async def _deliver(self, delivery: Delivery, courier: Courier) -> None:
+    async def _deliver(self, delivery: Delivery, courier: Courier) -> bool:
+        """True if it took a detour, and so waits in another queue."""
         in_a_hurry = self._first_to_fail.get(delivery.queue_key, delivery.id) != delivery.id
         try:
             message_id = await courier.deliver(in_a_hurry=in_a_hurry)
         except Refused as refusal:
+            if isinstance(refusal, NotAllowedHere) and delivery.operation is Operation.POST:
+                if await take_detour(self._context, delivery, refusal):
+                    return True
+                if not delivery.is_worth_keeping:
+                    await self._db.write(outbox.settle, delivery, None)
+                    return False
             if isinstance(refusal, KeepsFailing):
                 self._first_to_fail.setdefault(delivery.queue_key, delivery.id)
             if approval_id := await store_substitute(self._context, delivery, str(refusal)):
                 self._on_card_denied(approval_id)
-            return
+            return False
         if message_id:
             self._context.counters.posts.inc()
         await self._db.write(outbox.settle, delivery, message_id)
+        return False

@@ -12,7 +12,7 @@ from gateway.hub.context import HubContext
 from gateway.model.chat import Place, Reply
 from gateway.model.runner import File
 from gateway.model.turn import OriginKind, Turn
-from gateway.store.outbox import Delivery
+from gateway.store.outbox import Delivery, Route
 from gateway.text import one_line
 
 ANSWER_FILE = "answer.md"
@@ -28,18 +28,18 @@ def for_answer(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
     reply = replace(reply, text=context.masker.mask(reply.text))
     reply = _within_length(context, turn.place, reply)
     reply = replace(_to_requester(turn, reply), reply_to=turn.reply_to)
-    return for_place(context, turn.place, reply)
+    return _for_turn(context, turn, reply)
 
 
 def for_card(context: HubContext, turn: Turn, card: Reply) -> list[Delivery]:
     """A card is never shortened: an approver must see all of it."""
-    return for_place(context, turn.place, _to_requester(turn, card))
+    return _for_turn(context, turn, _to_requester(turn, card))
 
 
 def for_notice(context: HubContext, turn: Turn, text: str) -> list[Delivery]:
     """Something that the thread should know before the answer comes. It notifies nobody."""
     reply = Reply(text, title=thread_title(turn))
-    return for_place(context, turn.place, _within_length(context, turn.place, reply))
+    return _for_turn(context, turn, _within_length(context, turn.place, reply))
 
 
 def for_place(
@@ -56,6 +56,19 @@ def thread_title(turn: Turn) -> str:
     if turn.command and turn.origin.kind is OriginKind.BUTTON:  # its text is another turn's tag
         return ""
     return one_line(turn.text, _TITLE_CHARS)
+
+
+def _for_turn(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
+    """These take a detour if the turn's place takes no posts."""
+    if turn.origin.kind is OriginKind.MESSAGE and turn.message and turn.message.is_private:
+        reply = replace(reply, private_to=turn.message.id)
+    route = Route(
+        turn_id=turn.id,
+        requester=turn.requester,
+        message_id=turn.reply_to,
+        takes_words=reply.takes_words,
+    )
+    return [replace(each, route=route) for each in for_place(context, turn.place, reply)]
 
 
 def _to_requester(turn: Turn, reply: Reply) -> Reply:

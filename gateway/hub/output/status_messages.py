@@ -14,6 +14,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.activity import activity
 from gateway.hub.output.rate_limits import RateLimits
+from gateway.hub.output.working_signs import WorkingSigns
 from gateway.hub.policy.slots import Slots
 from gateway.hub.retry import backoff
 from gateway.model.chat import ChatPlatform, Refused, Reply
@@ -60,6 +61,7 @@ class StatusMessages:
         self._clock = context.clock
         self._slots = slots
         self._limits = limits
+        self._signs = WorkingSigns(context)
         self._statuses: dict[int, _Status] = {}  # by the turn's id
         self._has_statuses = asyncio.Event()
         self._handed_off_conversations: set[str] = set()
@@ -75,11 +77,14 @@ class StatusMessages:
             if status.progress is None:
                 status.running_since = self._clock.monotonic()
             status.progress = progress
+        waits = progress.blocked or (progress.requests and not progress.runs_an_allowed_tool_call)
+        self._signs.set(turn, is_working=not waits)
 
     def show_waiting(self, turn: Turn, reason: str = "") -> None:
         if status := self._statuses.get(turn.id):
             status.progress = None
             status.reason_to_wait = reason
+        self._signs.set(turn, is_working=False)
 
     def set_handed_off(self, conversation: str, is_handed_off: bool) -> None:
         if is_handed_off:
@@ -90,6 +95,7 @@ class StatusMessages:
     def forget(self, turn: Turn) -> None:
         """The transaction that ended the turn has already queued its message's deletion."""
         self._statuses.pop(turn.id, None)
+        self._signs.set(turn, is_working=False)
         if not self._statuses:
             self._has_statuses.clear()
 
@@ -113,7 +119,8 @@ class StatusMessages:
         for status in sorted(self._statuses.values(), key=_queue_order):
             turn = status.turn
             ahead = seen_in_conversation[turn.conversation]
-            seen_in_conversation[turn.conversation] += 1
+            if not (turn.not_before and status.reason_to_wait):  # later turns go past such a one
+                seen_in_conversation[turn.conversation] += 1
             age = now - status.shown_at
             if turn.place.platform != platform.name or not self._may_update(status, age):
                 continue

@@ -70,7 +70,8 @@ async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str)
     if lost.keep:
         text += " It asked for a decision."
     text += _where_to_find(kept_in)
-    (notice,) = posts.for_place(context, lost.place, Reply(text, notify=lost.post.notify))
+    reply = Reply(text, notify=lost.post.notify, private_to=lost.post.private_to)
+    (notice,) = posts.for_place(context, lost.place, reply)
 
     def store(db: Sql) -> str | None:
         post = replace(notice.post, form=Form.NOTICE)
@@ -109,8 +110,11 @@ async def _replace_file(context: HubContext, lost: Delivery, file: File, reason:
             kept_in = await undelivered.keep(context, lost.key, answer)
             text += _where_to_find(kept_in)
     _record_loss(context, lost, reason, kept_in)
-    reply = Reply(text, notify=lost.post.notify, title=lost.post.title)
-    instead = posts.for_place(context, lost.place, reply)
+    post = lost.post
+    reply = Reply(text, notify=post.notify, title=post.title, private_to=post.private_to)
+    instead = [
+        replace(each, route=lost.route) for each in posts.for_place(context, lost.place, reply)
+    ]
     await context.db.write(outbox.substitute, context.owner, lost, instead)
 
 

@@ -15,7 +15,7 @@ from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
 from gateway.hub.runs.thread_url import thread_url
 from gateway.hub.runs.turn_files import TurnFiles
-from gateway.model.chat import ChatError, FileRef, Message, Person, Refused
+from gateway.model.chat import ChatError, FileRef, Message, Person
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.shared_files import shared_name
 from gateway.model.turn import OriginKind, Turn
@@ -49,7 +49,8 @@ class ChatReport:
     """What could not be read."""
 
     problems: list[str] = field(default_factory=list)  # for the top of the answer
-    owes_thread: bool = False  # the fault may pass, so the next turn should read the thread
+    # The next turn must read the thread. That is so too if it is not known whether this one did.
+    owes_thread: bool = True
 
 
 class ChatContext:
@@ -61,7 +62,7 @@ class ChatContext:
         self._rights = rights
         self._turn = turn
         self._people: dict[str, Person] = {}  # by id
-        self.report = ChatReport()
+        self.report = ChatReport(owes_thread=False)
 
     async def add_to(self, spec: RunSpec) -> RunSpec:
         if spec.job is Job.REVIEW:  # its argument names the reviewer, and the spec has that
@@ -158,7 +159,7 @@ class ChatContext:
             )
         except ChatError as error:
             self.report.problems.append(f"The agent could not read the thread above: {error}")
-            self.report.owes_thread = not isinstance(error, Refused)
+            self.report.owes_thread = True
             return []
         return await self._context.db.read(_unseen_among, above, self._turn, read_up_to)
 

@@ -11,6 +11,8 @@ from gateway.hub.policy import limits
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
+from gateway.hub.turns.posting_check import close_if_unanswerable
+from gateway.hub.turns.talk import Talk
 from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
 from gateway.model.turn import OriginKind, Priority, Turn, TurnResult, TurnState
 from gateway.store import marks, queue
@@ -33,6 +35,7 @@ class Admission:
         self._rights = rights
         self._closer = closer
         self._placing = Placing(context, rights, closer)
+        self._talk = Talk(context, rights, closer)
         self._no_reactions_until = dict.fromkeys(context.platforms, 0.0)
 
     async def greet(self, turn: Turn, message: Message) -> None:
@@ -54,8 +57,12 @@ class Admission:
         repository: a queued turn is read again when it is claimed, and an instant one gets None
         and stays open, so that it is taken again.
         """
+        if await self._talk.closes(turn):
+            return None
         requester = await self._look_up(turn)
         if not requester or not await self._allows(turn, requester):
+            return None
+        if await close_if_unanswerable(self._context, self._closer, turn):
             return None
         await self._inherit_limits(turn)
         placed = await self._placing.place(turn, requester)
@@ -65,7 +72,7 @@ class Admission:
         if limits.writes_unaided(turn):
             policy = self._context.settings.policy_of(turn)
             await self._context.db.read(limits.require_write_access, turn, policy)
-        if self._context.clock.now() - turn.last_wanted_at > DAY and not turn.is_parked:
+        if self._context.clock.now() - turn.due_at > DAY and not turn.is_parked:
             await self._closer.pause(turn, _STALE)
             return None
         return requester
@@ -120,10 +127,11 @@ class Admission:
         explanation = posts.for_answer(self._context, turn, Reply(text))
         message = turn.message if turn.origin.kind is OriginKind.MESSAGE else None
         spoke_to_us = message is not None and (message.addressed or message.direct)
+        is_private = message is not None and message.is_private  # its reply disturbs nobody
         mark = f"refused:{turn.place.platform}:{turn.requester}"
 
         def refuse(db: Sql) -> bool:
-            explain = spoke_to_us and marks.add(db, mark)
+            explain = is_private or (spoke_to_us and marks.add(db, mark))
             return store_refusal(db, self._context.settings, turn, explanation if explain else [])
 
         await self._closer.close_with(refuse, turn, TurnResult.REFUSED)

@@ -16,7 +16,7 @@ async def test_threads_run_side_by_side_and_each_in_order(hub, chat, clock, runn
     await clock.advance(4)
     assert [status.place for status in chat.statuses()] == [one]
     await chat.say("slow and failing", place=one, mention=False)
-    await chat.say("last", by=BOB, place=one, mention=False)
+    await chat.say("last", by=BOB, place=one)
     assert chat.texts() == chat.texts(two) == ["Done: beside it"]
     queue = "- **Queue:** alice's turn has run for 4.0 s, 2 waiting"
     assert queue in (await chat.ask("!status", place=one, mention=False)).splitlines()

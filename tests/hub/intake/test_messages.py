@@ -50,7 +50,7 @@ async def test_side_talk_and_bots_start_no_turn(hub, chat):
     await chat.say(f"<@{BOB}> have a look", place=thread, mention=False, addresses_other=True)
     await chat.say("I am a bot", by=OTHER_BOT, place=thread)
     await chat.say("me too", by=OTHER_BOT)
-    await chat.say("go on", by=BOB, place=thread, mention=False)
+    await chat.say("go on", place=thread, mention=False)
     assert chat.texts() == chat.texts(thread) == ["Done: start", "Done: go on"]
     assert hub.sql("SELECT count(*) FROM turns") == [(2,)]
 

@@ -351,21 +351,24 @@ async def test_a_session_chosen_during_a_turn_still_gets_the_thread(hub, chat, r
     assert context(runner) == ["bob: a topic"]
 
 
-@pytest.mark.parametrize(
-    ("error", "later"), [(OUTAGE, ["bob: a topic"]), (Refused("missing scope"), [])]
-)
-async def test_a_thread_that_could_not_be_read_is_tried_again_unless_it_was_refused(
-    hub, chat, clock, runner, error, later
+@pytest.mark.parametrize("error", [OUTAGE, Refused("invalid_ts_oldest")])
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_thread_that_could_not_be_read_is_tried_again(
+    hub, chat, clock, runner, error, restarts
 ):
+    runner.survives_restart = True
     await hub.start()
     thread = await peoples_thread(chat)
     chat.faults.fail("above", error, times=ALWAYS)
-    await chat.say("one", place=thread)
+    await chat.say("slow", place=thread)
     await clock.advance(5)
     assert context(runner) == []
     await chat.faults.mend()
+    if restarts:
+        await hub.restart()
+    await runner.last.finish()
     await chat.say("two", place=thread)
-    assert context(runner) == later
+    assert context(runner) == ["bob: a topic"]
 
 
 async def test_narrower_access_stays_within_the_boundary_of_its_channel(hub, chat, runner):

@@ -99,6 +99,7 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
     await runner.last.finish(charges=cost(0.9), logins=(Login("codex", "expired"),))
     assert "Done: slow" in chat.texts()
     (row,) = hub.sql("SELECT max(id) FROM turns")
+    await chat.say("🎉", place=Place("chat", GENERAL.channel, chat.last.id), only_by_thread=True)
     turn = await hub.database.read(turns.get, *row)
     await hub.database.write(directors.add, turn, BOB)
     await hub.database.write(allowed_hosts.add, "", HostGrant("example.com"), chat.people[BOB])

@@ -1,0 +1,91 @@
+"""Where a turn's posts go when their place takes none from the bot."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import structlog
+
+from gateway.hub.context import HubContext
+from gateway.hub.output import posts
+from gateway.hub.retry import with_retries
+from gateway.model.chat import ChatError, Detour, NotAllowedHere, Place, Reply
+from gateway.store import detours
+from gateway.store.outbox import Delivery
+from gateway.text import one_line, plain
+
+HOW_TO_LET_ME_POST = "Add me to that channel, or ask its admin to let me post there."
+
+_DM_ATTEMPTS = 10  # about two minutes
+_NAME_SECONDS = 5
+_REASON_CHARS = 300
+_ANSWER_THERE = "To answer in your own words, write where you asked."
+
+log = structlog.get_logger()
+
+
+def place_nearby(place: Place, detour: Detour, message_id: str) -> Place | None:
+    """The thread under that message, or the thread's channel. None if the detour has neither."""
+    if detour is Detour.THREAD and not place.thread and message_id:
+        return replace(place, thread=message_id)
+    if detour is Detour.CHANNEL and place.thread:
+        return place.parent
+    return None
+
+
+async def dm_apart_from(context: HubContext, user: str, closed: Place) -> Place | None:
+    """None if they can have no DM, or if that is the closed place itself."""
+    platform = context.platform_of(closed)
+    try:
+        dm = await with_retries(
+            lambda: platform.dm_with(user), attempts=_DM_ATTEMPTS, clock=context.clock
+        )
+    except ChatError as error:
+        log.warning("no DM", user=user, error=str(error))
+        return None
+    return None if dm == closed else dm
+
+
+async def cannot_post_in(context: HubContext, place: Place, user: str, reason: str) -> str:
+    """A sentence for this person's DM, which names the place if the platform will."""
+    try:
+        async with context.clock.timeout(_NAME_SECONDS):
+            view = await context.platform_of(place).view_of(place.parent, user)
+        where = f"in a thread of {view.name}" if place.thread else f"in {view.name}"
+    except (ChatError, TimeoutError):
+        where = "where you asked"
+    return f"I cannot post {plain(where)}: {_in_a_sentence(reason)}"
+
+
+async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowedHere) -> bool:
+    """False if the post has nowhere left to go. A reply tries one place nearby, and then a DM."""
+    route = refused.route
+    if not route or route.detour is Detour.DM:
+        return False
+    place = None
+    if not route.detour and not refused.post.private_to:
+        place = place_nearby(refused.place, refusal.detour, route.message_id)
+
+    if place:
+        detour = refusal.detour
+        closed = "the channel itself" if place.thread else "the thread"
+        why = f"This is here because I cannot post in {closed}: {_in_a_sentence(str(refusal))}"
+    else:
+        detour = Detour.DM
+        place = await dm_apart_from(context, route.requester, refused.place)
+        if not place:
+            return False
+        cause = await cannot_post_in(context, refused.place, route.requester, str(refusal))
+        why = f"{cause} So this comes here.\n\n{HOW_TO_LET_ME_POST}"
+    if route.takes_words:
+        why += f" {_ANSWER_THERE}"
+
+    log.info("detour", place=refused.place.key, to=place.key, reason=str(refusal))
+    preface = posts.for_place(context, place, Reply(why, title=refused.post.title))
+    onward = replace(route, detour=detour, is_preface=False)
+    await context.db.write(detours.take, context.owner, refused, onward, preface)
+    return True
+
+
+def _in_a_sentence(reason: str) -> str:
+    return f"{plain(one_line(reason, _REASON_CHARS).rstrip('.'))}."

@@ -1,0 +1,97 @@
+"""Which messages are for the bot. docs/chat.md states the rule for people."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from gateway.hub.policy import small_talk
+from gateway.model.chat import Message
+from gateway.model.turn import Intent, TurnKind
+from gateway.store import conversations, talk
+from gateway.store.sql import Sql
+
+
+class Heard(Enum):
+    REQUEST = auto()
+    TALK = auto()  # in a thread of the bot's, where its author may have expected an answer
+    ASIDE = auto()  # for a colleague by name, or in a muted thread
+    NOT_OURS = auto()  # where the bot takes no part unasked
+
+
+def hear(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
+    if message.bot_name:
+        return Heard.NOT_OURS
+    if message.addressed and not message.only_by_thread:
+        return Heard.REQUEST
+    if not (message.text.strip() or message.files or message.quoted):
+        return Heard.NOT_OURS
+    if message.direct:
+        return Heard.REQUEST
+
+    conversation = conversations.find(db, conversation_key)
+    is_our_thread = message.only_by_thread or (conversation is not None and conversation.opened)
+    if message.addresses_other:
+        return Heard.ASIDE if is_our_thread else Heard.NOT_OURS
+    # A command needs no mention once the bot has been spoken to here.
+    was_spoken_to = conversation is not None and message.at > conversation.created_at
+    if intent.kind is TurnKind.COMMAND and was_spoken_to:
+        return Heard.REQUEST
+    if intent.kind is not TurnKind.PROMPT and is_our_thread:
+        return Heard.REQUEST
+
+    match _mute_command_in_force(db, message):
+        case "unmute":
+            return Heard.REQUEST
+        case "mute":
+            return Heard.ASIDE
+    if not is_our_thread:
+        return Heard.NOT_OURS
+    return Heard.TALK if _is_talk(db, message) else Heard.REQUEST
+
+
+def _mute_command_in_force(db: Sql, message: Message) -> str:
+    """One that still waits may yet be refused, so until it is done it makes the bot hear more.
+
+    The message's turn waits behind that command, and is heard again before it starts.
+    """
+    if message.is_top_level:
+        return ""
+    for command, is_done in talk.mute_commands(db, message):
+        if is_done or command == "unmute":
+            return command
+    return ""
+
+
+def _is_talk(db: Sql, message: Message) -> bool:
+    speakers = talk.who_spoke_to_bot(db, message)
+    # Under a post of the bot's, the first person to ask for something starts the thread.
+    if speakers and message.author not in speakers:
+        return True
+    if message.files or message.quoted:
+        return False
+
+    text = message.text
+    remark = talk.last_remark_of_others(db, message)
+    answer = talk.last_answer(db, message)
+    if answer and remark and remark.at > answer.at:
+        answer = None  # a colleague has had the last word
+    if answer and answer.requester != message.author:
+        answer = None
+
+    if small_talk.is_only_emoji(text):
+        is_asked = answer is not None and small_talk.asks_or_offers(answer.text)
+        return not (is_asked and small_talk.has_thumbs_up(text))
+    if not remark and speakers == {message.author}:
+        return False  # nobody else is here to talk to
+    if small_talk.is_small_talk(text):
+        if answer:
+            return not (small_talk.agrees(text) or _replies_to_offer(text, answer))
+        return bool(speakers or remark) or not small_talk.agrees(text)
+    if remark and remark.is_question and not answer and small_talk.opens_with_yes_or_no(text):
+        return not talk.has_written_since(db, message, remark.at)
+    return False
+
+
+def _replies_to_offer(text: str, answer: talk.Answer) -> bool:
+    """Even "no", "great" or "all" may be the reply that the agent has asked for."""
+    return small_talk.asks_or_offers(answer.text) and not small_talk.is_question(text)

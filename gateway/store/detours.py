@@ -1,0 +1,56 @@
+"""Moves the unsent posts of one turn to another place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.model.chat import Place, Post
+from gateway.model.turn import Turn
+from gateway.store import marks, outbox
+from gateway.store.outbox import Delivery, Operation, Route
+from gateway.store.sql import Sql
+
+
+def take(db: Sql, owner: str, refused: Delivery, route: Route, preface: Sequence[Delivery]) -> None:
+    """The refused post and its turn's later ones follow the preface, in the preface's place.
+
+    They join the end of that queue, since only a queue's first post may be under way. They keep
+    their keys, so a card's edits go with it, whether they wait already or come later.
+    """
+    place = preface[0].place
+    waiting = outbox.all_in(db, owner, refused.queue_key)
+    keys = {each.key for each in waiting if _is_post_of(each, route.turn_id)}
+    moving = [each for each in waiting if each.key in keys]
+    for delivery in moving:
+        outbox.settle(db, delivery, None)
+
+    # The preface of an earlier detour goes no further.
+    moved = [
+        replace(each, queue_key=place.key, place=place, post=_for(place, each), route=route)
+        for each in moving
+        if not (each.route and each.route.is_preface)
+    ]
+    as_preface = replace(route, is_preface=True)
+    outbox.add(db, owner, [*(replace(each, route=as_preface) for each in preface), *moved])
+    marks.add(db, _mark(route.turn_id, place))
+
+
+def has_led_to(db: Sql, turn: Turn, place: Place) -> bool:
+    """Whether posts of the turn were moved to this channel or DM."""
+    return marks.exists(db, _mark(turn.id, place))
+
+
+def _is_post_of(delivery: Delivery, turn_id: int) -> bool:
+    route = delivery.route
+    return delivery.operation is Operation.POST and route is not None and route.turn_id == turn_id
+
+
+def _for(place: Place, delivery: Delivery) -> Post:
+    """What it replies to stays behind. So do the others whom it notifies, if it goes to a DM."""
+    post = replace(delivery.post, reply_to="", private_to="")
+    return post if place.parent == delivery.place.parent else replace(post, also_notify=())
+
+
+def _mark(turn_id: int, place: Place) -> str:
+    return f"detour:{turn_id}:{place.parent.key}"

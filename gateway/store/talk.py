@@ -1,0 +1,136 @@
+"""Who has said what in a thread: to the bot, or to each other.
+
+Each question is asked as of one message's time. So it has the same answer when catch-up reads
+that message again, whatever was written since.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gateway.model.chat import Message
+from gateway.model.turn import OriginKind, Priority, TurnKind, TurnResult, TurnState
+from gateway.store import turns
+from gateway.store.retention import BATCH
+from gateway.store.sql import Sql, from_json
+
+_EARLIER_IN_THREAD = (
+    "platform = :platform AND channel = :channel AND thread = :thread"
+    " AND at <= :at AND message_id != :id"
+)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A message that was not for the bot. Its text is not stored."""
+
+    author: str
+    at: int
+    is_question: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    requester: str
+    at: int
+    text: str  # empty unless an agent wrote it
+
+
+def add_remark(db: Sql, message: Message, *, is_question: bool) -> None:
+    row = {
+        "platform": message.place.platform,
+        "channel": message.place.channel,
+        "thread": message.place.thread,
+        "message_id": message.id,
+        "author": message.author,
+        "at": message.at,
+        "is_question": is_question,
+    }
+    db.insert("remarks", row, "ON CONFLICT DO NOTHING")
+
+
+def last_remark_of_others(db: Sql, message: Message) -> Remark | None:
+    row = db.first(
+        f"SELECT * FROM remarks WHERE {_EARLIER_IN_THREAD} AND author != :author"
+        " ORDER BY at DESC LIMIT 1",
+        _as_of(message),
+    )
+    return Remark(row["author"], row["at"], bool(row["is_question"])) if row else None
+
+
+def has_written_since(db: Sql, message: Message, since: int) -> bool:
+    """Whether its author wrote anything else here, between that time and this message."""
+    is_theirs = f"{_EARLIER_IN_THREAD} AND author = :author AND at > :since"
+    query = f"SELECT 1 FROM remarks WHERE {is_theirs} UNION SELECT 1 FROM turns WHERE {is_theirs}"
+    return db.first(query, {**_as_of(message), "since": since}) is not None
+
+
+def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
+    """By a request, an answer or a mention. A passing `!status` does not count."""
+    rows = db.execute(
+        f"SELECT author, lane, command, message FROM turns WHERE {_EARLIER_IN_THREAD}"
+        " AND origin != :unasked AND result != :talk",
+        {**_as_of(message), "unasked": OriginKind.PULL_REQUEST, "talk": TurnResult.TALK},
+    )
+    people = set()
+    for author, lane, command, stored_message in rows:
+        is_command = turns.kind_of(command) in (TurnKind.COMMAND, TurnKind.MISTYPED)
+        is_passing = lane == Priority.INSTANT and is_command
+        if not is_passing or _mentions_bot(stored_message):
+            people.add(author)
+    return people
+
+
+def _mentions_bot(stored_message: str) -> bool:
+    if not stored_message.startswith("{"):  # the turn has none, or has been pruned
+        return False
+    message = from_json(Message, stored_message)
+    return message.addressed and not message.only_by_thread
+
+
+def last_answer(db: Sql, message: Message) -> Answer | None:
+    row = db.first(
+        f"SELECT author, finished_at, answer FROM turns WHERE {_EARLIER_IN_THREAD}"
+        " AND finished_at BETWEEN 1 AND :at AND run_id != '' ORDER BY finished_at DESC LIMIT 1",
+        _as_of(message),
+    )
+    return Answer(row["author"], row["finished_at"], row["answer"] or "") if row else None
+
+
+def has_only_refusals(db: Sql, message: Message) -> bool:
+    """Whether all that the bot has done here is to turn people away."""
+    query = f"SELECT DISTINCT result FROM turns WHERE {_EARLIER_IN_THREAD}"
+    results = {result for (result,) in db.execute(query, _as_of(message))}
+    return results - {TurnResult.TALK} == {TurnResult.REFUSED}
+
+
+def mute_commands(db: Sql, message: Message) -> list[tuple[str, bool]]:
+    """Each `!mute` and `!unmute` that was not refused, latest first, and whether it is done."""
+    rows = db.execute(
+        f"SELECT command, state FROM turns WHERE {_EARLIER_IN_THREAD}"
+        " AND command IN ('mute', 'unmute') AND result IN ('', :answered)"
+        " ORDER BY at DESC, id DESC",
+        {**_as_of(message), "answered": TurnResult.ANSWERED},
+    )
+    return [(command, state == TurnState.DONE) for command, state in rows]
+
+
+def prune_remarks(db: Sql, before: int) -> bool:
+    """True if there may be more to prune."""
+    deleted = db.execute(
+        "DELETE FROM remarks WHERE rowid IN (SELECT rowid FROM remarks WHERE at < ? LIMIT ?)",
+        (before, BATCH),
+    )
+    return deleted.rowcount == BATCH
+
+
+def _as_of(message: Message) -> dict[str, object]:
+    place = message.place
+    return {
+        "platform": place.platform,
+        "channel": place.channel,
+        "thread": place.thread,
+        "id": message.id,
+        "at": message.at,
+        "author": message.author,
+    }
