@@ -14,6 +14,7 @@ _GROUPS: dict[str, dict[tuple[str, ...], str]] = {
         ("task",): "work in a thread of its own",
         ("stop", "steer"): "end or correct a turn",
         ("skills", "skill"): "the repository's skills",
+        ("mute", "unmute"): "only mentions here, or everything",
     },
     "See": {
         ("status",): "this conversation",

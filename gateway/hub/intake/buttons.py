@@ -15,9 +15,9 @@ from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets
 from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.actions import Action, Verb
-from gateway.model.chat import ChatError, Person, Press
+from gateway.model.chat import ChatError, Person, Place, Press
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, StopRequest, Turn, TurnState
-from gateway.store import outbox, turns
+from gateway.store import detours, outbox, turns
 
 _TOO_OLD = "That request is too old to act on. Send it again."
 _LOOK_UP_ATTEMPTS = 2  # the presser is waiting
@@ -46,7 +46,7 @@ class Buttons:
             return await hand_over(self._tools, person, press.place, action.target)
 
         turn = await self._context.db.read(turns.by_reference, action.target)
-        if not turn or turn.place.parent != press.place.parent:
+        if not turn or not await self._has_posts_in(turn, press.place):
             return _TOO_OLD
         if refusal := self._why_not_press(person, turn, action.verb):
             return refusal
@@ -70,6 +70,11 @@ class Buttons:
                 return await press_shortcut(self._tools, turn, person, action.verb)
             case _:
                 assert_never(action.verb)
+
+    async def _has_posts_in(self, turn: Turn, place: Place) -> bool:
+        if turn.place.parent == place.parent:
+            return True
+        return await self._context.db.read(detours.has_led_to, turn, place)
 
     def _why_not_press(self, person: Person, turn: Turn, verb: Verb) -> str:
         """An admin who is not among the users may manage turns, but can be no turn's requester."""

@@ -126,7 +126,7 @@ class StatusMessages:
                 continue
             if status.progress and turn.id not in positions:  # a run may queue for its slot again
                 try:
-                    text = activity(status.progress)
+                    text = activity(self._less_answered(turn, status.progress))
                 except Exception as error:
                     status.shown_at = now
                     _note_failure(status, error)
@@ -137,6 +137,11 @@ class StatusMessages:
                 text = self._waiting_text(status, ahead, positions.get(turn.id))
                 if text != status.shown_text:
                     yield _Update(status, text, urgency=age)
+
+    def _less_answered(self, turn: Turn, progress: Progress) -> Progress:
+        """A run keeps a request until it hears the answer, which a full worker holds back."""
+        is_answered = self._slots.is_held_by(turn) and not progress.runs_an_allowed_tool_call
+        return replace(progress, requests=()) if is_answered else progress
 
     def _may_update(self, status: _Status, age: float) -> bool:
         if status.is_being_updated or status.was_refused:

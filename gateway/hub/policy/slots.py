@@ -89,6 +89,9 @@ class Slots:
     def in_use(self) -> int:
         return len(self._doing[Activity.WORKS])
 
+    def is_held_by(self, turn: Turn) -> bool:
+        return any(slot.turn_id == turn.id for slot in self._doing[Activity.WORKS])
+
     @contextmanager
     def share(self, turn: Turn, backend: str) -> Iterator[Slot]:
         """The turn holds no slot until it calls `take`, and none after the block."""

@@ -27,7 +27,7 @@ async def test_threads_run_side_by_side_and_each_in_order(hub, chat, clock, runn
     assert [earlier.request for earlier in runner.last.spec.history] == ["slow", "slow and failing"]
     (tag,) = [entry["turn"] for entry in logs if entry["event"] == "turn failed"]
     assert tag == failing.spec.turn_id
-    assert chat.posts(one)[2].footer == f"Error {tag} · claude · 0.0 s"
+    assert chat.posts(one)[2].footer == f"claude · 0.0 s · Reference for the operator: {tag}"
 
 
 async def test_waiting_turns_run_in_the_order_written_and_not_as_delivered(hub, chat, runner):
@@ -122,9 +122,9 @@ async def test_a_bug_in_one_turn_ends_its_run_and_the_next_turn_runs(hub, chat, 
     await chat.say("next")
     broken = runner.last
     await broken.fail(KeyError("a bug"))
-    failed = "threadhand failed on this message. Its operator can find why in the log."
+    failed = "threadhand failed on this message. Send it again, or ask the bot's operator why."
     assert chat.texts() == [failed, "Done: next"]
-    assert chat.posts()[0].footer == f"Error {broken.spec.turn_id}"
+    assert chat.posts()[0].footer == f"Reference for the operator: {broken.spec.turn_id}"
     assert broken.cancelled
 
 

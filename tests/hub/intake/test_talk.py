@@ -244,7 +244,8 @@ async def test_outside_a_thread_muting_is_explained(hub, chat, runner, command):
 async def test_old_remarks_are_pruned(hub, clock, task):
     await task.runs("lunch?", by=BOB)
     assert hub.sql("SELECT author FROM remarks") == [(BOB,)]
-    await clock.leap(100 * DAY)
+    await clock.leap(100 * DAY)  # catch-up then reads the message once more
+    await clock.leap(HOUR)
     assert hub.sql("SELECT author FROM remarks") == []
 
 

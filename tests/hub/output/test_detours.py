@@ -5,9 +5,9 @@ import pytest
 from gateway.model.chat import Detour
 from tests.hub.harness.chat import BOB, DM, GENERAL, thread_of
 from tests.hub.harness.runner import command
-from tests.hub.harness.seams import ChatError, File, Refused
+from tests.hub.harness.seams import ChatError, File, Job, Refused
 
-CAUSE = "I cannot post in #general: the bot may not post there."
+CAUSE = r"I cannot post in \#general: the bot may not post there."
 LONG = "a" * 4000 + "b"
 
 
@@ -151,3 +151,14 @@ async def test_a_private_answer_goes_only_to_its_authors_dm(hub, chat, clock, fa
     await clock.advance(60)
     assert [post.place for post in chat.posts()] == [chat.dm_of(BOB)] * 2
     assert set(chat.faults.places_of("send")) == {GENERAL, chat.dm_of(BOB)}
+
+
+async def test_an_answers_buttons_work_only_where_it_went(hub, chat, runner):
+    chat.closed_places[GENERAL] = Detour.DM
+    runner.outcome = {"changed": ("a.py",)}
+    await hub.start()
+    await chat.say("hello")
+    answer = chat.last
+    assert "too old" in await chat.press(answer, "Diff", place=chat.dm_of(BOB), by=BOB)
+    assert await chat.press(answer, "Diff") == ""
+    assert (runner.last.spec.job, chat.last.place) == (Job.DIFF, DM)

@@ -274,3 +274,19 @@ async def test_a_bug_in_one_status_message_spoils_no_other(
     await chat.say("slow elsewhere", place=RANDOM)
     await clock.advance(5)
     assert shown(chat) == {"slow": "**Working**", "slow elsewhere": "Fine"}
+
+
+async def test_an_answered_run_that_waits_for_its_worker_no_longer_asks_for_an_answer(
+    hub, chat, clock, runner
+):
+    runner.hears_answers = False
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.ask(command("make"))
+    await clock.advance(4)
+    (status,) = chat.statuses()
+    assert status.text.startswith("**Waiting for an answer")
+    await chat.press(chat.last, "Allow")
+    await runner.last.show(step="Waiting for a free slot on worker one")
+    await clock.advance(4)
+    assert status.text == "**Waiting for a free slot on worker one**"
