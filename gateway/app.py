@@ -47,7 +47,9 @@ def create_platforms(settings: Settings, db: Database | None = None) -> list[Cha
         from gateway.chat.discord import DiscordPlatform
 
         async def first_seen(present: Sequence[str]) -> Sequence[str]:
-            return await db.write(discord_guilds.first_seen, present) if db else present
+            if db:
+                return await db.write(discord_guilds.first_seen, present)
+            return await asyncio.to_thread(discord_guilds.stored_in, settings.database) or present
 
         platforms.append(
             DiscordPlatform(

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from gateway.store.errors import StoreError
+from gateway.store.migrate import open_to_read
 from gateway.store.sql import Sql
 
 
@@ -14,3 +17,12 @@ def first_seen(db: Sql, present: Sequence[str]) -> list[str]:
     for guild_id in present:
         db.insert("discord_guilds", {"id": guild_id, "stored_at": db.now()})
     return list(present)
+
+
+def stored_in(database: Path) -> list[str]:
+    """For `doctor`, which changes nothing, and reports by itself a database that it cannot read."""
+    try:
+        with open_to_read(database) as db:
+            return [row[0] for row in db.execute("SELECT id FROM discord_guilds")]
+    except StoreError:
+        return []

@@ -44,7 +44,7 @@ def open_and_migrate(path: Path, clock: Clock) -> Sql:
 def back_up(path: Path, target: Path) -> None:
     if target.exists():
         raise StoreError(f"{target} exists already. Name a new file.")
-    with _open_to_read(path) as db:
+    with open_to_read(path) as db:
         try:
             _copy(db, target)
         except OSError as error:
@@ -55,7 +55,7 @@ def inspect_database(path: Path) -> str:
     """Check every page, change nothing, and describe the database in a few words."""
     if not path.exists():
         return f"{path} will be created"
-    with _open_to_read(path) as db:
+    with open_to_read(path) as db:
         found_format = _format(db, path)
         verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
         if verdict != "ok":
@@ -110,7 +110,7 @@ def _copy(db: sqlite3.Connection, target: Path) -> None:
 
 
 @contextmanager
-def _open_to_read(path: Path) -> Iterator[sqlite3.Connection]:
+def open_to_read(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         raise StoreError(f"There is no database at {path}. Check DATA_DIR.")
     with explained(path), closing(sqlite3.connect(path, timeout=OTHERWISE.lock_seconds)) as db:

@@ -7,6 +7,7 @@ from aiohttp import web
 from tests.standins import discord_world as w
 from tests.standins.chat import FakeChat, Seen, until
 from tests.standins.discord_api import API, Api
+from tests.standins.discord_commands import filled_in
 from tests.standins.discord_gateway import Gateway
 
 
@@ -16,6 +17,7 @@ class FakeDiscord(FakeChat):
     `nonce_window`      seconds for which a repeated nonce returns the first message
     `strips_invisible`  set it to drop zero-width characters from posts
     `refuse`            route name -> the error code of a 403
+    `is_public`         the Public Bot switch
     `commands`          the registered slash commands
     `answered`          interaction id -> the message that answered it, if any
     """
@@ -29,6 +31,8 @@ class FakeDiscord(FakeChat):
         self.strips_invisible = False
         self.max_upload = 10 * 2**20
         self.faults, self.notes, self.calls, self.commands = [], [], [], []
+        self.ephemeral = []
+        self.is_public = False
         self.retry_after = 0.2
         self.on_post = None
         self.limits = False
@@ -113,15 +117,20 @@ class FakeDiscord(FakeChat):
         data = {"custom_id": custom_id, "component_type": 2}
         return self._interact(3, message["channel_id"], user, data, message=message)
 
-    async def slash(self, name, text="", *, user=None, channel=None, thread=""):
+    async def slash(self, name, text="", *, user=None, channel=None, thread="", values=None):
         """Use a registered slash command, and return the message that answers it."""
         command = await until(lambda: next((c for c in self.commands if c["name"] == name), None))
-        options = (
-            [{"name": command["options"][0]["name"], "type": 3, "value": text}] if text else []
-        )
+        options = filled_in(command, text, values or {})
         data = {"id": command["id"], "name": name, "type": 1, "options": options}
         interaction = self._interact(2, thread or channel or self.channel, user, data)
         return self.seen(await until(lambda: self.answered.get(interaction)))
+
+    def private_posts(self):
+        """Those that only the person who used a command or a button sees."""
+        return [self.seen(message) for message in self.ephemeral]
+
+    def expire_interactions(self):
+        self._api.interactions.clear()
 
     def posts(self):
         return [self.seen(message) for message in self._posts.values()]

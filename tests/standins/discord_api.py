@@ -11,6 +11,7 @@ from aiohttp import web
 
 from tests.standins import discord_permissions as p
 from tests.standins import discord_world as w
+from tests.standins.discord_commands import stored
 from tests.standins.discord_world import BOT, ApiError
 
 API = "/api/v10"
@@ -47,6 +48,7 @@ ROUTES = {
     "react": f"PUT {MESSAGE}/reactions/{{emoji}}/@me",
     "callback": "POST /interactions/{interaction}/{token}/callback",
     "follow_up": "POST /webhooks/{application}/{token}",
+    "edit_response": "PATCH /webhooks/{application}/{token}/messages/@original",
 }
 
 
@@ -145,6 +147,8 @@ class Api:
                 self._check_access(ids["channel"])
             if name == "create_message":
                 return await self._post(request, body, uploads, headers)
+            if name in ("follow_up", "edit_response"):
+                return self._post_by_token(request, getattr(self, name), body, uploads)
             return respond(getattr(self, name)(body or request.query, **ids), **headers)
         except ApiError as error:
             return respond(error.body, error.status, **headers)
@@ -206,6 +210,19 @@ class Api:
         if fault == "commit_then_drop" and request.transport:
             request.transport.abort()
         return respond(self.world.view(message) | {"nonce": nonce}, **headers)
+
+    def _post_by_token(self, request, post, body, uploads):
+        fault = self.chat.faults.pop(0) if self.chat.faults else None
+        if fault == "rate_limit":
+            return rate_limited(self.chat.retry_after)
+        if fault == "server_error":
+            return web.Response(status=500)
+        message = post(body, uploads, request.match_info["token"])
+        if fault == "commit_then_5xx":
+            return web.Response(status=502)
+        if fault == "commit_then_drop" and request.transport:
+            request.transport.abort()
+        return respond(self.world.view(message))
 
     def _check_access(self, channel_id):
         if self.world.channel(channel_id)["type"] == w.DIRECT:
@@ -276,7 +293,7 @@ class Api:
             "name": w.NAMES[BOT],
             "description": "",
             "icon": None,
-            "bot_public": False,
+            "bot_public": self.chat.is_public,
             "bot_require_code_grant": False,
             "owner": w.user(w.ALICE),
             "verify_key": "",
@@ -287,12 +304,7 @@ class Api:
         return self.chat.commands
 
     def set_commands(self, body, application):
-        for part in [*body, *(option for command in body for option in command["options"])]:
-            if not re.fullmatch(r"[a-z0-9_-]{1,32}", part["name"]) or not (
-                0 < len(part["description"]) <= 100
-            ):
-                raise ApiError(400, 50035, "Invalid Form Body")
-        self.chat.commands = [command | {"id": self.world.snowflake()} for command in body]
+        self.chat.commands = [stored(each) | {"id": self.world.snowflake()} for each in body]
         return self.chat.commands
 
     def guild(self, _, guild):
@@ -398,20 +410,33 @@ class Api:
             result["resource"] = {"type": 4, "message": self.world.view(message)}
         return result
 
-    def follow_up(self, body, application, token):
-        event = self.interactions.get(token)
-        if not event or event["id"] not in self.chat.answered:
-            raise ApiError(404, 10015, "Unknown Webhook")
-        return self.world.view(self._answer(event, body))
+    def follow_up(self, body, uploads, token):
+        return self._answer(self._acknowledged(token), body, uploads)
 
-    def _answer(self, event, body):
+    def edit_response(self, body, uploads, token):
+        check(body)
+        message = self.chat.answered[self._acknowledged(token)["id"]]
+        changes = {key: body[key] for key in ("content", "components") if key in body}
+        if "attachments" in body:
+            changes["attachments"] = [self.world.attachment(*file) for file in uploads]
+        self.chat.revise(message, changes)
+        return message
+
+    def _acknowledged(self, token):
+        if token not in self.interactions:
+            raise ApiError(401, 50027, "Invalid Webhook Token")
+        if self.interactions[token]["id"] not in self.chat.answered:
+            raise ApiError(404, 10015, "Unknown Webhook")
+        return self.interactions[token]
+
+    def _answer(self, event, body, uploads=()):
         check(body)
         who = event.get("member", event)["user"]
         metadata = {"id": event["id"], "type": event["type"], "user": who}
-        fields = {"interaction_metadata": metadata, "webhook_id": BOT}
-        if not body.get("flags", 0) & EPHEMERAL:
-            return self._publish(event["channel_id"], body, type=20, **fields)
-        self.chat.notes.append((who["id"], body["content"]))
-        fields["flags"] = EPHEMERAL
-        note = self.chat.publish(event["channel_id"], BOT, body["content"], **fields)
-        return self.world.remove(note["id"])  # the socket shows it to the bot; history does not
+        fields = {"interaction_metadata": metadata, "webhook_id": BOT, "type": 20}
+        message = self._publish(event["channel_id"], body, files=uploads, **fields)
+        if message["flags"] & EPHEMERAL:
+            self.chat.notes.append((who["id"], body["content"]))
+            self.chat.ephemeral.append(message)
+            self.world.remove(message["id"])  # the socket shows it to the bot; history does not
+        return message

@@ -10,8 +10,10 @@ import discord
 import structlog
 import yarl
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
+from discord.http import Route
 
 from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
+from gateway.chat.discord.proxy import proxy_to, route_sockets
 from gateway.chat.discord.rest import BAD_TOKEN, HttpHooks
 from gateway.model.chat import Fatal
 
@@ -56,6 +58,7 @@ class DiscordClient(discord.Client):
             max_ratelimit_timeout=_LONGEST_RATE_LIMIT_WAIT,
             http_trace=HttpHooks().trace_config,
         )
+        route_sockets(self.http)
         self.online = False
         self._subscribers: list[Subscriber] = []
         self._budget = budget
@@ -77,6 +80,7 @@ class DiscordClient(discord.Client):
         """May be repeated. Each time, discord.py opens an HTTP session and forgets the last."""
         await self.http.close()
         self.http.connector = discord.utils.MISSING  # it was closed with the session
+        self.http.proxy, self.http.proxy_auth = proxy_to(Route.BASE)
         await super().login(token)
 
     async def cache_is_live(self) -> bool:

@@ -2,23 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import discord
 import structlog
 
+from gateway.chat.discord.commands import Echo, SlashCommands
 from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader, command_message
 from gateway.chat.discord.people import DiscordPeople
-from gateway.chat.discord.rest import requesting
-from gateway.chat.discord.slash import echo_of
+from gateway.chat.discord.rest import INTERACTION_SECONDS, requesting
 from gateway.chat.payloads import Unreadable
 from gateway.model.chat import Listener, Message, Press, Refused
 
 log = structlog.get_logger()
 
-_ANSWER_SECONDS = 10.0
 _MAX_NOTE_LENGTH = 1000
 
 
@@ -30,12 +30,14 @@ class EventRelay:
         directory: DiscordDirectory,
         people: DiscordPeople,
         reader: MessageReader,
+        commands: SlashCommands,
         listener: Listener,
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._directory = directory
         self._people = people
         self._reader = reader
+        self._commands = commands
         self._listener = listener
         self._tasks = tasks
         self._deliveries: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
@@ -81,7 +83,7 @@ class EventRelay:
             acknowledged = self._tasks.create_task(_acknowledge_press(interaction))
             self._enqueue(self._deliver_press, interaction, acknowledged)
         elif interaction.type is discord.InteractionType.application_command:
-            echoed = self._tasks.create_task(_echo_command(interaction))
+            echoed = self._tasks.create_task(self._commands.respond(interaction))
             self._enqueue(self._deliver_command, interaction, echoed)
 
     async def _deliver_connection(self) -> None:
@@ -106,14 +108,14 @@ class EventRelay:
             await self._listener.deleted(channel.place, str(message_id))
 
     async def _deliver_command(
-        self, interaction: discord.Interaction, echoed: Awaitable[int | None]
+        self, interaction: discord.Interaction, echoed: Awaitable[Echo | None]
     ) -> None:
-        echo_id = await echoed
-        if not echo_id:
+        echo = await echoed
+        if not echo:
             return
         channel = await self._channel_of(interaction)
-        message = command_message(channel, echo_id, interaction.user.id, echo_of(interaction))
-        await self._listener.message(message)
+        message = command_message(channel, echo.id, interaction.user.id, echo.text)
+        await self._listener.message(replace(message, is_private=echo.is_private))
 
     async def _deliver_press(
         self, interaction: discord.Interaction, acknowledged: Awaitable[None]
@@ -141,7 +143,7 @@ def _being_cancelled() -> bool:
 
 async def _acknowledge_press(interaction: discord.Interaction) -> None:
     try:
-        async with requesting(_ANSWER_SECONDS):
+        async with requesting(INTERACTION_SECONDS):
             await interaction.response.defer()
     except Exception as error:
         log.warning("could not acknowledge a Discord button", error=str(error))
@@ -153,27 +155,9 @@ async def _tell_presser(
     """Show a note to the person who pressed a button, and to nobody else."""
     await acknowledged
     try:
-        async with requesting(_ANSWER_SECONDS):
+        async with requesting(INTERACTION_SECONDS):
             await interaction.followup.send(
                 note[:_MAX_NOTE_LENGTH], ephemeral=True, suppress_embeds=True
             )
     except Exception as error:
         log.warning("could not answer a Discord button", error=str(error))
-
-
-async def _echo_command(interaction: discord.Interaction) -> int | None:
-    """Show a slash command as a message, and return that message's id.
-
-    The answer needs a message to reply to, or to open a thread from.
-    """
-    try:
-        async with requesting(_ANSWER_SECONDS):
-            echo = echo_of(interaction)
-            sent = await interaction.response.send_message(echo, suppress_embeds=True)
-            if sent.message_id:
-                return sent.message_id
-            message = await interaction.original_response()
-            return message.id
-    except Exception as error:
-        log.warning("could not answer a Discord slash command", error=str(error))
-        return None

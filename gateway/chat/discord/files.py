@@ -6,9 +6,9 @@ from pathlib import Path
 import aiohttp
 import discord
 
-from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader
+from gateway.chat.discord.proxy import proxy_to
 from gateway.chat.transfers import check_size, save_download
 from gateway.model.chat import FileRef, Message, Refused
 from gateway.model.runner import File
@@ -21,10 +21,7 @@ _EXPIRED = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 class DiscordFiles:
     """Fetches an attachment, even if its address has expired."""
 
-    def __init__(
-        self, client: DiscordClient, directory: DiscordDirectory, reader: MessageReader
-    ) -> None:
-        self._client = client
+    def __init__(self, directory: DiscordDirectory, reader: MessageReader) -> None:
         self._directory = directory
         self._reader = reader
 
@@ -44,9 +41,9 @@ class DiscordFiles:
 
     async def _fetch(self, url: str, file: FileRef, path: Path) -> File:
         """discord.py's own `get_from_cdn` reads a whole file into memory, whatever its size."""
-        http = self._client.http
+        proxy, proxy_auth = proxy_to(url)
         async with (
-            aiohttp.ClientSession(proxy=http.proxy, proxy_auth=http.proxy_auth) as session,
+            aiohttp.ClientSession(proxy=proxy, proxy_auth=proxy_auth) as session,
             session.get(url) as response,
         ):
             if response.status != HTTPStatus.OK:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+import discord
 import structlog
 
 from gateway.chat.discord.directory import DiscordDirectory
@@ -32,6 +33,14 @@ class AdmittedGuilds:
     async def ids(self) -> frozenset[int]:
         return self._named or await self._ids_first_seen()
 
+    async def others(self) -> list[discord.Guild]:
+        """The bot's servers that are left out."""
+        admitted = await self.ids()
+        return [guild for guild in await self._directory.guilds() if guild.id not in admitted]
+
+    async def setting_to_admit(self, guild_id: int) -> str:
+        return "DISCORD_GUILDS=" + ",".join(map(str, [*sorted(await self.ids()), guild_id]))
+
     def on_event(self, event: str, _subject: object) -> None:
         # In a connection's first seconds, discord.py reports a join as `guild_available`.
         if event in ("connect", "guild_join", "guild_available"):
@@ -58,14 +67,12 @@ class AdmittedGuilds:
         return self._first_seen
 
     async def _report_others(self) -> None:
-        admitted = await self.ids()
-        for guild in await self._directory.guilds():
-            if guild.id in admitted or guild.id in self._reported:
+        for guild in await self.others():
+            if guild.id in self._reported:
                 continue
             self._reported.add(guild.id)
-            listed = ",".join(map(str, [*sorted(admitted), guild.id]))
             log.warning(
                 "the bot is in a Discord server whose members `*` does not mean",
                 server=guild.name,
-                to_admit_it=f"set DISCORD_GUILDS={listed} and restart",
+                to_admit_it=f"set {await self.setting_to_admit(guild.id)} and restart",
             )

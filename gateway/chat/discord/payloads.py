@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model
 from gateway.chat.payloads import Count, Flag, Items, Payload, Text, Trees
 
 UNKNOWN_TIME = datetime(2015, 1, 1, tzinfo=UTC)  # before anything on Discord
+_ALL_PERMISSIONS = 2**64 - 1
 
 
 def _with_time_zone(text: str) -> str:
@@ -260,6 +261,7 @@ class Guild(Identified):
 
 
 class Option(DiscordPayload):
+    name: Text = ""
     value: Text
 
 
@@ -275,6 +277,7 @@ class Interaction(Identified):
     type: Literal[2, 3]  # a slash command and a press; we offer nothing else
     application_id: Id
     token: Text
+    app_permissions: Bits = _ALL_PERMISSIONS  # unless Discord says otherwise, posting is tried
     data: InteractionData
     channel: Channel
     guild_id: Id | None = None

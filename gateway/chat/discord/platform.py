@@ -9,6 +9,7 @@ from discord.http import Route
 from gateway.chat.discord import render
 from gateway.chat.discord.checks import check_application
 from gateway.chat.discord.client import DiscordClient
+from gateway.chat.discord.commands import SlashCommands
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.events import EventRelay
 from gateway.chat.discord.files import DiscordFiles
@@ -20,6 +21,7 @@ from gateway.chat.discord.login_limit import LoginBudget
 from gateway.chat.discord.mentions import MentionDecoder
 from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.posting import DiscordPoster
+from gateway.chat.discord.private_answers import PrivateAnswers
 from gateway.chat.discord.refusals import PostingRights
 from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import register_commands
@@ -83,7 +85,8 @@ class DiscordPlatform:
         self._mentions = MentionDecoder(self._directory, self._people)
         self._reader = MessageReader(self._client, self._directory)
         self._history = DiscordHistory(self._client, self._directory, self._reader)
-        self._files = DiscordFiles(self._client, self._directory, self._reader)
+        self._files = DiscordFiles(self._directory, self._reader)
+        self._private_answers = PrivateAnswers()
         self._views = DiscordViews(self._client, self._directory, self._people)
         self._rights = PostingRights(self._client, self._directory)
         self._poster = DiscordPoster(self._client, self._directory, self._rights, self._mentions)
@@ -99,19 +102,25 @@ class DiscordPlatform:
 
     async def checks(self) -> list[Check]:
         async with requesting():
-            return await check_application(self._client, self._budget)
+            return await check_application(self._client, self._budget, self._admitted)
 
     async def listen(self, listener: Listener) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                relay = EventRelay(self._directory, self._people, self._reader, listener, tasks)
+                commands = SlashCommands(self._commands, self._private_answers)
+                relay = EventRelay(
+                    self._directory, self._people, self._reader, commands, listener, tasks
+                )
                 tasks.create_task(relay.deliver_forever())
                 tasks.create_task(self._admitted.watch_forever())
                 if self._commands:
-                    tasks.create_task(register_commands(self._client, self._commands))
+                    tasks.create_task(
+                        register_commands(self._client, self._commands, self._admitted)
+                    )
                 with (
                     self._client.subscribed(self._poster.on_event),
                     self._client.subscribed(self._admitted.on_event),
+                    self._client.subscribed(self._private_answers.on_event),
                     self._client.subscribed(relay.on_event),
                 ):
                     await self._client.stay_connected()
@@ -178,9 +187,14 @@ class DiscordPlatform:
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         async with requesting():
+            if await self._needs_interaction(place, post):
+                return await self._private_answers.send(post, key)
             return await self._poster.send(place, post, key)
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
+        async with requesting():
+            if await self._needs_interaction(place, post):
+                return await self._private_answers.find(post, key)
         return await self._poster.find(post, key, self._history.raw_since(place, after))
 
     async def edit(self, place: Place, message_id: str, post: Post) -> None:
@@ -192,8 +206,9 @@ class DiscordPlatform:
             await self._poster.delete(place, message_id)
 
     async def react(self, message: Message) -> None:
-        async with requesting():
-            await self._poster.react(message.place, message.id)
+        if not message.is_private:
+            async with requesting():
+                await self._poster.react(message.place, message.id)
 
     async def link_to(self, place: Place, message_id: str) -> str:
         if not place.thread and not message_id:
@@ -203,3 +218,7 @@ class DiscordPlatform:
         server = channel.guild_id or "@me"
         path = place.thread or f"{place.channel}/{message_id}"
         return f"https://discord.com/channels/{server}/{path}"
+
+    async def _needs_interaction(self, place: Place, post: Post) -> bool:
+        """A private answer that has taken the detour to a DM is an ordinary post there."""
+        return bool(post.private_to and (await self._directory.info(place.channel)).guild_id)

@@ -10,6 +10,7 @@ from typing import Any
 import discord
 from cachetools import FIFOCache
 
+from gateway.chat.discord.buttons import view_for
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import MAX_CACHED, DiscordDirectory
 from gateway.chat.discord.marks import mark_for, mark_in
@@ -27,12 +28,6 @@ _FILE_BYTES_EVERYWHERE = 10 * 2**20  # a server may allow more
 _TOO_LARGE = "it is above Discord's size limit here"
 _MAX_THREAD_NAME = 100
 _MENTION = re.compile(r"<@&?\d+>")
-_MAX_BUTTON_LABEL = 80
-_BUTTON_STYLES = {
-    "plain": discord.ButtonStyle.secondary,
-    "primary": discord.ButtonStyle.primary,
-    "danger": discord.ButtonStyle.danger,
-}
 
 
 class DiscordPoster:
@@ -121,7 +116,7 @@ class DiscordPoster:
         async def apply(message: discord.PartialMessage) -> None:
             await message.edit(
                 content=content(post, pings=pings) or ZERO_WIDTH,
-                view=_buttons(post),
+                view=view_for(post),
                 allowed_mentions=pings.allowed,
             )
 
@@ -166,13 +161,14 @@ class DiscordPoster:
         channel = self._directory.partial_channel(place)
         pings = await self._pings.of(post, place)
         extras: dict[str, Any] = {}
-        # A thread's first message is in the parent channel, where no reply can point.
-        if post.reply_to and post.reply_to != place.thread:
+        # A thread's first message is in the parent channel, where no reply can point, and a
+        # private command is no message at all.
+        if post.reply_to and post.reply_to not in (place.thread, post.private_to):
             extras["reference"] = discord.MessageReference(
                 message_id=int(post.reply_to), channel_id=channel.id, fail_if_not_exists=False
             )
         if post.buttons:
-            extras["view"] = _buttons(post)
+            extras["view"] = view_for(post)
         with ExitStack() as stack:
             if post.file:
                 upload = stack.enter_context(open_for_upload(post.file))
@@ -209,22 +205,6 @@ def _explain_refused_file(error: discord.HTTPException) -> None:
         raise Refused(_TOO_LARGE) from error
     if error.code == ErrorCode.MISSING_PERMISSION:
         raise Refused("the bot lacks the Attach Files permission here") from error
-
-
-def _buttons(post: Post) -> discord.ui.View | None:
-    if not post.buttons:
-        return None
-    view = discord.ui.View(timeout=None)
-    for number, button in enumerate(post.buttons):
-        view.add_item(
-            discord.ui.Button(
-                label=clip_utf16(button.label, _MAX_BUTTON_LABEL).strip() or "…",
-                style=_BUTTON_STYLES[button.style],
-                custom_id=f"{number}:{button.action}",  # Discord refuses two that are alike
-            )
-        )
-    view.stop()  # presses come back by their id alone, so discord.py need not keep the view
-    return view
 
 
 def _looks_like(raw: discord.Message, post: Post) -> bool:

@@ -15,6 +15,7 @@ from gateway.chat.discord.invite import TOKEN_FIX
 from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
 
 BAD_TOKEN = f"Discord rejected the bot token. {TOKEN_FIX}"
+INTERACTION_SECONDS = 10.0  # for a response to a press or a slash command
 
 # Half of Discord's 50 requests a second: it counts them on arrival, and delays bunch them up.
 _BURST_REQUESTS = 10
@@ -102,13 +103,14 @@ async def _fail_post_at_once(
     _session: object, _context: object, request: aiohttp.TraceRequestEndParams
 ) -> None:
     """discord.py would repeat a post that failed, which is for our caller to decide."""
-    if request.method != "POST" or not request.url.path.endswith("/messages"):
+    is_private = "/webhooks/" in request.url.path
+    if request.method != "POST" or not (is_private or request.url.path.endswith("/messages")):
         return
     response = request.response
     if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         response.close()
         raise ChatError(f"Discord answered {response.status}")
-    if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+    if response.status == HTTPStatus.TOO_MANY_REQUESTS and not is_private:
         try:
             body = await response.json()
             seconds = float(body["retry_after"])

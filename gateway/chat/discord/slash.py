@@ -1,4 +1,4 @@
-"""The chat commands as slash commands."""
+"""Registers the chat commands as slash commands."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -6,60 +6,96 @@ from typing import Any, cast
 import discord
 import structlog
 
+from gateway.chat.discord.guilds import AdmittedGuilds
 from gateway.chat.discord.rest import requesting
 from gateway.model.chat import ChatError, Fatal
-from gateway.model.menu import MenuCommand
+from gateway.model.menu import MenuCommand, Option
 
 log = structlog.get_logger()
 
 _MAX_DESCRIPTION = 100
-_MAX_ARGUMENT = 1900  # so that the echo fits one message
+_MAX_CHOICES = 25
+_MAX_CHOICE_LENGTH = 100
+# So that the echo of a command with two fields fits one message.
+_MAX_LAST_VALUE = 1900
+_MAX_OTHER_VALUE = 64
+_IN_SERVERS_AND_OUR_DMS = [0, 1]
+_INSTALLED_IN_A_SERVER = [0]  # installed for a user, it would be called where the bot is not
 
 
-async def register_commands(client: discord.Client, commands: Sequence[MenuCommand]) -> None:
+async def register_commands(
+    client: discord.Client, commands: Sequence[MenuCommand], admitted: AdmittedGuilds
+) -> None:
     """Register the commands unless Discord has them already; it allows 200 changes a day."""
-    wanted = [
-        _definition(each.name, each.summary, each.options[0].description if each.options else "")
-        for each in commands
-    ]
     application_id = client.application_id or 0
     try:
         async with requesting():
+            options = [option for command in commands for option in command.options]
+            has_secrets = any(each.has_confidential_choices and each.choices for each in options)
+            hides_secrets = has_secrets and await _strangers_see_commands(client, admitted)
+            wanted = [_definition(command, hides_secrets) for command in commands]
             present = await client.http.get_global_commands(application_id)
-            if sorted(map(_wording, present)) != sorted(map(_wording, wanted)):
+            if _by_name(present) != _by_name(wanted):
                 await client.http.bulk_upsert_global_commands(application_id, cast(Any, wanted))
     except (ChatError, Fatal) as error:
         log.warning("slash commands were not registered; `!` commands work", error=str(error))
 
 
-def echo_of(interaction: discord.Interaction) -> str:
-    """A slash command as text, such as "/steer use the cache"."""
-    data = cast(Mapping[str, Any], interaction.data)
-    words = [f"/{data['name']}"]
-    words += [option["value"] for option in data.get("options", ())]
-    return " ".join(words).strip()
+async def _strangers_see_commands(client: discord.Client, admitted: AdmittedGuilds) -> bool:
+    """Every server that the bot is in, or is added to, gets the same commands."""
+    application = client.application or await client.application_info()
+    return application.bot_public or bool(await admitted.others())
 
 
-def _definition(name: str, description: str, hint: str) -> dict[str, object]:
-    argument = {
-        "type": discord.AppCommandOptionType.string.value,
-        "name": "text",
-        "description": hint[:_MAX_DESCRIPTION],
-        "required": False,
-        "max_length": _MAX_ARGUMENT,
-    }
+def _definition(command: MenuCommand, hides_secrets: bool) -> dict[str, object]:
+    options = [
+        _option(each, is_last=each is command.options[-1], hides_secrets=hides_secrets)
+        for each in command.options
+    ]
     return {
         "type": discord.AppCommandType.chat_input.value,
-        "name": name,
-        "description": description[:_MAX_DESCRIPTION] or name,
-        "options": [argument] if hint else [],
+        "name": command.name,
+        "description": command.summary[:_MAX_DESCRIPTION] or command.name,
+        "options": sorted(options, key=lambda option: not option["required"]),  # as Discord demands
+        "contexts": _IN_SERVERS_AND_OUR_DMS,
+        "integration_types": _INSTALLED_IN_A_SERVER,
     }
 
 
-def _wording(command: Mapping[str, Any]) -> list[str]:
-    """The names and descriptions of a command and its options, without what Discord adds."""
-    options = command.get("options") or []
-    texts = []
-    for part in [command, *options]:
-        texts += [part["name"].strip(), part["description"].strip()]
-    return texts
+def _option(option: Option, *, is_last: bool, hides_secrets: bool) -> dict[str, object]:
+    """Choices are all that a person can enter, so they are offered either all or not at all."""
+    definition: dict[str, object] = {
+        "type": discord.AppCommandOptionType.string.value,
+        "name": option.name,
+        "description": option.description[:_MAX_DESCRIPTION],
+        "required": option.is_required,
+    }
+    choices = () if hides_secrets and option.has_confidential_choices else option.choices
+    if 0 < len(choices) <= _MAX_CHOICES and max(map(len, choices)) <= _MAX_CHOICE_LENGTH:
+        definition["choices"] = [{"name": choice, "value": choice} for choice in choices]
+    else:
+        definition["max_length"] = _MAX_LAST_VALUE if is_last else _MAX_OTHER_VALUE
+    return definition
+
+
+def _by_name(commands: Sequence[Mapping[str, Any]]) -> dict[str, object]:
+    """What we set, whatever Discord has added or has left out as the default."""
+    return {
+        command["name"]: (
+            command["description"].strip(),
+            sorted(command.get("contexts") or ()),
+            sorted(command.get("integration_types") or ()),
+            [_essence(option) for option in command.get("options") or ()],
+        )
+        for command in commands
+    }
+
+
+def _essence(option: Mapping[str, Any]) -> object:
+    return (
+        option["name"],
+        option["description"].strip(),
+        bool(option.get("required")),
+        option.get("max_length"),
+        [choice["value"] for choice in option.get("choices") or ()],
+    )

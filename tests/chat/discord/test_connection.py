@@ -1,14 +1,20 @@
 import asyncio
 import base64
 import time
+from contextlib import AsyncExitStack
 
 import pytest
 from structlog.testing import capture_logs
 
+from gateway.app import create_platforms
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
 from gateway.model.chat import Fatal
+from gateway.settings import Settings
+from gateway.store import discord_guilds
+from gateway.store.database import Database
 from tests.standins.chat import until
+from tests.standins.discord_world import FOREIGN_GUILD, GUILD
 
 
 async def test_a_resumed_session_replays_and_a_new_one_asks_for_a_catch_up(chat, bot, heard):
@@ -77,6 +83,35 @@ async def test_checks_name_missing_permissions(chat, start):
     [check] = [check for check in await bot.checks() if check.state != "ok"]
     assert "Send Messages in Threads" in check.detail
     assert invite_link(chat.env["DISCORD_BOT_TOKEN"]) in check.fix
+
+
+async def test_checks_warn_of_a_public_bot(chat, start):
+    chat.is_public = True
+    [check] = [check for check in await (await start()).checks() if check.state != "ok"]
+    assert (check.state, "Public Bot" in check.detail) == ("warn", True)
+    assert check.fix.index("Install Link") < check.fix.index("Public Bot")
+
+
+@pytest.mark.parametrize("database", ["stored", "missing", "without the table"])
+async def test_checks_mark_a_server_that_was_not_admitted(chat, tmp_path, database):
+    variables = {name.lower(): value for name, value in chat.env.items()}
+    settings = Settings(data_dir=tmp_path, allowed_users="*", **variables)
+    if database == "stored":
+        async with Database(settings.database) as db:
+            await db.write(discord_guilds.first_seen, [GUILD])
+    elif database == "without the table":
+        settings.database.touch()
+    chat.add_bot_to_foreign_guild()
+    [bot] = create_platforms(settings)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(bot.close)
+        await bot.login()
+        marked = [check for check in await bot.checks() if "`*`" in check.detail]
+    if database == "stored":
+        assert [check.name for check in marked] == ["Discord server elsewhere"]
+        assert f"DISCORD_GUILDS={GUILD},{FOREIGN_GUILD}" in marked[0].fix
+    else:  # the daemon's first start admits all
+        assert marked == []
 
 
 async def test_a_spent_budget_holds_back_a_restarted_bot(chat, start, heard, tmp_path):

@@ -3,16 +3,20 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import discord
 import pytest
 import simcord
 
 from gateway.chat.discord import DiscordPlatform
-from gateway.model.chat import Button, Place, Post, Press, Reply
-from gateway.model.menu import MenuCommand, Option
+from gateway.model.chat import Button, Detour, NotAllowedHere, Place, Post, Press, Reply
+from gateway.model.menu import MenuCommand, Option, Privacy
 from gateway.model.runner import File
 from tests.standins.chat import until
 
-COMMANDS = [MenuCommand("steer", "Correct the turn", (Option("text", "What to do"),))]
+COMMANDS = [
+    MenuCommand("steer", "Correct the turn", (Option("text", "What to do", is_required=True),)),
+    MenuCommand("status", "What runs", (Option("show", "What", choices=("all",)),), Privacy.ALWAYS),
+]
 
 
 @pytest.fixture
@@ -95,3 +99,32 @@ async def test_a_slash_command(make, heard):
         [message] = await until(lambda: heard.messages)
         assert (message.text, message.author) == ("!steer use the cache", str(alice.id))
         assert message.id == str(channel.last_message.id)
+
+
+async def test_a_private_answer(make, heard):
+    bot = make()
+    async with simcord.run(bot._client) as env, listening(env, bot, heard):
+        channel, alice = populate(env)
+        await until(lambda: alice.available_commands(channel))
+        result = await alice.slash(channel, "status", show="all")
+        [message] = await until(lambda: heard.messages)
+        assert (message.text, message.is_private) == ("!status all", True)
+
+        reply = Reply("Idle.", files=(File("log.md", b"x"),), private_to=message.id)
+        for number, post in enumerate(bot.split(reply)):
+            await bot.send(message.place, post, f"k{number}")
+        assert result.response.content.startswith("Idle.")
+        assert [each.ephemeral for each in (result.response, *result.followups)] == [True, True]
+        assert channel.history(viewer=env.guild.owner) == []
+
+
+async def test_a_channel_that_is_closed_to_the_bot(make, heard):
+    bot = make()
+    async with simcord.run(bot._client) as env, listening(env, bot, heard):
+        populate(env)
+        silenced = discord.PermissionOverwrite(send_messages=False, create_public_threads=False)
+        guild = env.guild
+        channel = guild.create_text_channel("news", overwrites={guild.default_role: silenced})
+        with pytest.raises(NotAllowedHere) as refusal:
+            await bot.send(Place("discord", str(channel.id)), Post("Done."), "a")
+        assert refusal.value.detour is Detour.DM
