@@ -44,14 +44,19 @@ class DiscordViews:
         is_public = _everyone_reads(channel)
         name = f"#{channel.name}" if is_open or is_public else _UNKNOWN.name
 
-        if place.thread and not await self._directory.is_public_thread(place):
+        is_private_thread = bool(place.thread) and not await self._directory.is_public_thread(place)
+        if is_private_thread:
             is_open = is_open and (
                 permissions.manage_threads or await self._has_joined(place.thread, user_id)
             )
             is_public = False
             name = f"a private thread in {name}"
         return PlaceView(
-            name=name, is_open_to_them=is_open, is_public=is_public, space=str(guild_id)
+            name=name,
+            is_open_to_them=is_open,
+            is_public=is_public,
+            space=str(guild_id),
+            is_private_thread=is_private_thread,
         )
 
     async def _recipients_of(self, dm_id: int) -> set[int]:

@@ -65,6 +65,8 @@ async def test_who_reads_a_place(chat, start, heard, is_connected):
     assert await view(chat.forum, chat.other_bot) == ("#help", True, False)
     assert await view(with_bob) == ("a private thread in #dev", True, False)
     assert await view(without_bob) == ("a private thread in #dev", False, False)
+    assert (await bot.view_of(with_bob, chat.bob)).is_private_thread
+    assert not (await bot.view_of(not_open_yet, chat.bob)).is_private_thread
     assert await view(DM, chat.alice) == ("a DM", True, False)
     assert await view(DM) == ("a DM", False, False)
     assert await view("404") == ("a private channel", False, False)
