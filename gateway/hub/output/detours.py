@@ -14,7 +14,7 @@ from gateway.store import detours
 from gateway.store.outbox import Delivery
 from gateway.text import one_line, plain
 
-HOW_TO_LET_ME_POST = "Add me to that channel, or ask its admin to let me post there."
+HOW_TO_LET_ME_POST = "Have the channel's admin add the bot or let it post, or ask somewhere else."
 
 _DM_ATTEMPTS = 10  # about two minutes
 _NAME_SECONDS = 5
@@ -54,7 +54,7 @@ async def cannot_post_in(context: HubContext, place: Place, user: str, reason: s
         where = f"in a thread of {view.name}" if place.thread else f"in {view.name}"
     except (ChatError, TimeoutError):
         where = "where you asked"
-    return f"I cannot post {plain(where)}: {_in_a_sentence(reason)}"
+    return f"Cannot post {plain(where)}: {_in_a_sentence(reason)}"
 
 
 async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowedHere) -> bool:
@@ -69,7 +69,7 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     if place:
         detour = refusal.detour
         closed = "the channel itself" if place.thread else "the thread"
-        why = f"This is here because I cannot post in {closed}: {_in_a_sentence(str(refusal))}"
+        why = f"Cannot post in {closed}: {_in_a_sentence(str(refusal))} So this comes here."
     else:
         detour = Detour.DM
         place = await dm_apart_from(context, route.requester, refused.place)

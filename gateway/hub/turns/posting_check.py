@@ -25,7 +25,7 @@ async def close_if_unanswerable(context: HubContext, closer: TurnCloser, turn: T
         return False
 
     cause = await detours.cannot_post_in(context, turn.place, turn.requester, str(refusal))
-    text = f"**Not started.** {cause}\n\n{detours.HOW_TO_LET_ME_POST} Then ask again."
+    text = f"**Not started.** {cause}\n\n{detours.HOW_TO_LET_ME_POST}"
     dm = await detours.dm_apart_from(context, turn.requester, turn.place)
     # Without a DM the post is refused in its turn, and so is kept for the operator.
     reply = posts.for_place(context, dm or turn.place, Reply(text, notify=turn.requester))

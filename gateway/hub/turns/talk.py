@@ -96,8 +96,9 @@ def _repository_of(db: Sql, thread: Place) -> str:
 
 
 def _may_be_talk(turn: Turn, message: Message) -> bool:
-    """Plain words in a thread, on which no work has begun."""
+    """Plain words in a thread, with no mention, on which no work has begun."""
     if turn.origin.kind is not OriginKind.MESSAGE or turn.run_id or turn.confirmed_at:
         return False
     is_plain = turn.kind is TurnKind.PROMPT and turn.text == message.text
-    return is_plain and not message.is_top_level and not message.direct
+    is_to_bot = message.direct or (message.addressed and not message.only_by_thread)
+    return is_plain and not is_to_bot and not message.is_top_level

@@ -7,7 +7,7 @@ from tests.hub.harness.chat import BOB, DM, GENERAL, thread_of
 from tests.hub.harness.runner import command
 from tests.hub.harness.seams import ChatError, File, Job, Refused
 
-CAUSE = r"I cannot post in \#general: the bot may not post there."
+CAUSE = r"Cannot post in \#general: the bot may not post there."
 LONG = "a" * 4000 + "b"
 
 
@@ -25,7 +25,7 @@ async def test_no_agent_runs_where_nothing_can_be_posted(hub, chat, runner):
     assert chat.texts() == chat.texts(DM)
     assert chat.texts() == [
         f"**Not started.** {CAUSE}\n\n"
-        "Add me to that channel, or ask its admin to let me post there. Then ask again."
+        "Have the channel's admin add the bot or let it post, or ask somewhere else."
     ]
 
 
@@ -66,7 +66,7 @@ async def test_a_whole_answer_takes_the_detour_after_a_line_that_says_why(
 
     goal = {Detour.THREAD: thread_of(message), Detour.CHANNEL: GENERAL, Detour.DM: DM}[detour]
     why, first, second, upload = chat.posts(goal)
-    assert "I cannot post in" in why.text
+    assert "Cannot post in" in why.text
     assert (first.text + second.text, upload.file.data) == (LONG, b"a")
     assert (first.notify, first.reply_to) == (message.author, "")
     assert len(chat.posted) == 4
