@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gateway.chat.slack.encoding import escape
-from gateway.chat.slack.payloads import Block, Style
+from gateway.chat.slack.payloads import Block, Chart, ChartPoint, Style
 from gateway.chat.text import join_lines
 from gateway.text import fence_for
 
@@ -25,13 +25,11 @@ def _block_text(block: Block) -> str:
             return _code_block(block)
         case "rich_text_list":
             return _list(block)
-        case "table":
-            return join_lines(_table_row(row) for row in block.rows)
-        case "markdown" | "raw_text":
-            return escape(_own_text(block))
+        case "markdown" | "raw_text" | "raw_number":
+            return escape(_own_text(block) or block.value)
         case "image":
-            return f"[image: {escape(block.alt_text)}]"
-        case "button":
+            return join_lines([_part_text(block.title), f"[image: {escape(block.alt_text)}]"])
+        case "button" | "url":
             return _button(block)
         case _:
             return _any_text(block)
@@ -61,8 +59,19 @@ def _list(block: Block) -> str:
     return join_lines(lines)
 
 
-def _table_row(cells: Iterable[Block | None]) -> str:
-    return " | ".join(_block_text(cell) if cell else "" for cell in cells)
+def _row(row: tuple[Block | None, ...] | Block) -> str:
+    if isinstance(row, Block):
+        return _block_text(row)
+    return " | ".join(_part_text(cell) for cell in row)
+
+
+def _chart(chart: Chart) -> str:
+    lines = [f"{series.name}: {_points(series.data)}" for series in chart.series]
+    return escape(join_lines([_points(chart.segments), *lines]))
+
+
+def _points(points: Iterable[ChartPoint]) -> str:
+    return ", ".join(f"{point.label}: {point.value}" for point in points)
 
 
 def _button(button: Block) -> str:
@@ -72,10 +81,32 @@ def _button(button: Block) -> str:
 
 def _any_text(block: Block) -> str:
     """Whatever text a block of another type holds, including types that Slack adds later."""
-    children = [*block.fields, *block.elements]
-    if block.accessory:
-        children.append(block.accessory)
-    return join_lines([_own_text(block), blocks_text(children)])
+    title = _part_text(block.rich_text_title or block.title)
+    if block.status:
+        title += f" ({escape(block.status.replace('_', ' '))})"
+    above = (block.title_url, block.label, block.caption, block.subtitle, block.description)
+    below = (
+        *(block.body, block.details, block.output, block.element, block.block),
+        *(*block.fields, *block.elements, *block.child_blocks, *block.items, *block.tasks),
+        *(*block.options, block.accessory, block.hint, block.subtext),
+        *(*block.sources, *block.actions),
+    )
+    return join_lines(
+        [
+            _part_text(block.hero_image),
+            title,
+            *map(_part_text, above),
+            _own_text(block),
+            *map(_row, block.rows),
+            _chart(block.chart) if block.chart else "",
+            *map(_part_text, below),
+        ]
+    )
+
+
+def _part_text(part: str | Block | None) -> str:
+    """A part that is a bare string is plain text."""
+    return _block_text(part) if isinstance(part, Block) else escape(part or "")
 
 
 def _styled(element: Block) -> str:

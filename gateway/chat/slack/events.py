@@ -5,43 +5,64 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable
+from http import HTTPStatus
 
 import structlog
+from cachetools import FIFOCache
+from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from gateway.chat.payloads import skipped_if_unreadable
 from gateway.chat.slack.api import Json, SlackApi, sdk_log
-from gateway.chat.slack.encoding import escape
+from gateway.chat.slack.authors import Authors
+from gateway.chat.slack.home import AppHome
 from gateway.chat.slack.ids import BotIdentity, place_of
-from gateway.chat.slack.inbound import to_message
-from gateway.chat.slack.payloads import BlockActions, Change, Deletion, MessageEvent, SlackMessage
-from gateway.model.chat import ChatError, Fatal, Listener, Press
+from gateway.chat.slack.inbound import mentions_bot, to_message
+from gateway.chat.slack.invitations import hear_invitation, is_own_join
+from gateway.chat.slack.payloads import Change, Deletion, HomeOpened, MessageEvent, SlackMessage
+from gateway.chat.slack.presses import tell_presser, to_press
+from gateway.model.chat import ChatError, Listener, Message
 
 log = structlog.get_logger()
 
+_OTHER_COPY_SECONDS = 0.5
+_MOST_MENTIONS_REMEMBERED = 1000
+
 
 def bolt_app(
-    api: SlackApi, me: BotIdentity, listener: Listener, tasks: asyncio.TaskGroup
+    api: SlackApi, authors: Authors, listener: Listener, tasks: asyncio.TaskGroup
 ) -> AsyncApp:
-    """An app that answers an event with 200 only once the listener has returned."""
-    app = _bare_app(api, me)
+    """An app that answers a message with 200 only once the listener has returned."""
+    app = _bare_app(api, authors.me)
+    messages = _MessageEvents(api, authors, listener, tasks)
+    home = AppHome(api, listener)
 
     @app.event("message")
-    async def on_message(event: Json) -> None:
-        await _on_message_event(event, me, listener)
+    @app.event("app_mention")
+    async def on_message(event: Json) -> BoltResponse | None:
+        try:
+            await messages.handle(event)
+        except ChatError as error:
+            log.warning("cannot tell who wrote a message; Slack will resend it", reason=str(error))
+            return BoltResponse(status=HTTPStatus.SERVICE_UNAVAILABLE)
+        return None
+
+    @app.event("app_home_opened")
+    async def on_home_opened(event: Json) -> None:
+        with skipped_if_unreadable("a visit to the App Home"):
+            tasks.create_task(home.publish(HomeOpened.read(event)))
 
     @app.action(re.compile(r"button-\d+"))
     async def on_press(ack: AsyncAck, body: Json) -> None:
-        press = _to_press(body)
+        press = to_press(body)
         if press and (note := await listener.pressed(press)):
-            tasks.create_task(_tell_presser(api, press, note))
+            tasks.create_task(tell_presser(api, press, note))
         await ack()
 
     @app.event(re.compile(""))
     async def on_other_event() -> None:
-        """Acknowledge and ignore the rest, such as app_mention, which only repeats a message."""
+        """Acknowledge and ignore the rest."""
 
     return app
 
@@ -71,65 +92,88 @@ def _bare_app(api: SlackApi, me: BotIdentity) -> AsyncApp:
     return app
 
 
-async def _on_message_event(event: Json, me: BotIdentity, listener: Listener) -> None:
-    """An unreadable event is acknowledged, since it would be no better the next time."""
-    delivery = None
-    with skipped_if_unreadable("a Slack event"):
-        delivery = _delivery_of(event, me, listener)
-    if delivery:
-        await delivery
+class _MessageEvents:
+    """New, changed and deleted messages."""
 
+    def __init__(
+        self, api: SlackApi, authors: Authors, listener: Listener, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._api = api
+        self._authors = authors
+        self._listener = listener
+        self._tasks = tasks
+        self._heard: FIFOCache[tuple[str, str], bool] = FIFOCache(_MOST_MENTIONS_REMEMBERED)
 
-def _delivery_of(event: Json, me: BotIdentity, listener: Listener) -> Awaitable[None] | None:
-    """The listener's call for this event, not yet awaited."""
-    header = MessageEvent.read(event)
-    match header.subtype:
-        case "message_deleted":
-            deletion = Deletion.read(event)
-            place = place_of(header.channel, deletion.previous_message)
-            return listener.deleted(place, deletion.deleted_ts)
-        case "message_changed":
-            return _delivery_of_change(header.channel, Change.read(event), me, listener)
-        case _:
-            message = to_message(header.channel, SlackMessage.read(event), me)
-            return listener.message(message) if message else None
+    async def handle(self, event: Json) -> None:
+        match _read(event):
+            case channel, Deletion() as deletion:
+                place = place_of(channel, deletion.previous_message)
+                await self._listener.deleted(place, deletion.deleted_ts)
+            case channel, Change() as change:
+                await self._on_change(channel, change)
+            case channel, SlackMessage() as raw if event.get("type") == "app_mention":
+                await self._on_app_mention(channel, raw)
+            case channel, SlackMessage() as raw:
+                await self._on_message_event(channel, raw)
 
+    async def _on_message_event(self, channel: str, raw: SlackMessage) -> None:
+        if is_own_join(raw, self._authors.me):
+            self._tasks.create_task(
+                hear_invitation(self._api, self._authors, self._listener, channel, raw)
+            )
+        elif message := await self._as_ours(channel, raw):
+            self._remember_mention(message)
+            await self._listener.message(message)
 
-def _delivery_of_change(
-    channel: str, change: Change, me: BotIdentity, listener: Listener
-) -> Awaitable[None] | None:
-    current, previous = change.message, change.previous_message
-    if current.subtype == "tombstone":  # what is left of a deleted message with replies
-        return listener.deleted(place_of(channel, current), current.ts)
+    async def _on_app_mention(self, channel: str, raw: SlackMessage) -> None:
+        """This usually repeats a `message` event, which may hold more and may come just after.
 
-    after = to_message(channel, current, me)
-    if after is None:
-        return None
-    before = to_message(channel, previous, me) if previous and previous.author else None
-    if before is None:
-        was_edited = current.edited
-    else:
+        The mention that invites the bot has no such copy. Should both reach the listener, it
+        knows them for one message by their id.
+        """
+        if (channel, raw.ts) not in self._heard:
+            await asyncio.sleep(_OTHER_COPY_SECONDS)
+        if (channel, raw.ts) not in self._heard:
+            await self._on_message_event(channel, raw)
+
+    async def _on_change(self, channel: str, change: Change) -> None:
+        current, previous = change.message, change.previous_message
+        if current.subtype == "tombstone":  # what is left of a deleted message with replies
+            await self._listener.deleted(place_of(channel, current), current.ts)
+            return
+
+        after = await self._as_ours(channel, current)
+        if after is None:
+            return
+        before = await self._as_ours(channel, previous) if previous and previous.author else None
         # A link preview or a new reply also changes a message, but not what it says.
-        was_edited = after.text != before.text or after.files != before.files
-    return listener.edited(after) if was_edited else None
+        was_edited = _what_it_says(after) != _what_it_says(before) if before else current.edited
+        if was_edited:
+            self._remember_mention(after)
+            await self._listener.edited(after)
+
+    async def _as_ours(self, channel: str, raw: SlackMessage) -> Message | None:
+        credited = await self._authors.credited(channel, raw)
+        with skipped_if_unreadable("a Slack event"):
+            return to_message(channel, credited, self._authors.me)
+        return None
+
+    def _remember_mention(self, message: Message) -> None:
+        if mentions_bot(message):
+            self._heard[message.place.channel, message.id] = True
 
 
-def _to_press(body: Json) -> Press | None:
-    with skipped_if_unreadable("a press of a Slack button"):
-        raw = BlockActions.read(body)
-        return Press(place_of(raw.channel.id, raw.message), raw.user.id, raw.actions[0].value)
+def _read(event: Json) -> tuple[str, Deletion | Change | SlackMessage] | None:
+    """Its channel and its content. An unreadable event would be no better the next time."""
+    with skipped_if_unreadable("a Slack event"):
+        header = MessageEvent.read(event)
+        if header.subtype == "message_deleted":
+            return header.channel, Deletion.read(event)
+        if header.subtype == "message_changed":
+            return header.channel, Change.read(event)
+        return header.channel, SlackMessage.read(event)
     return None
 
 
-async def _tell_presser(api: SlackApi, press: Press, note: str) -> None:
-    """Show a note to the person who pressed a button, and to nobody else."""
-    try:
-        await api.post(
-            "chat.postEphemeral",
-            channel=press.place.channel,
-            thread_ts=press.place.thread or None,
-            user=press.user,
-            text=escape(note),
-        )
-    except (ChatError, Fatal) as error:
-        log.warning("cannot answer a button press", reason=str(error))
+def _what_it_says(message: Message) -> object:
+    return message.text, message.files, mentions_bot(message)

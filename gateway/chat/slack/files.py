@@ -8,6 +8,7 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
+from gateway.chat.slack import transcripts
 from gateway.chat.slack.api import SlackApi, network_errors, retry_later
 from gateway.chat.slack.inbound import to_file_ref
 from gateway.chat.transfers import check_size, open_for_upload, save_download
@@ -16,6 +17,8 @@ from gateway.model.runner import File
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
 _SLACK_DOMAINS = (".slack.com", ".slack-gov.com")
+_CANVAS_MARK = b"quip-canvas-content"  # the class of its outermost element
+_CANVAS_MARK_WITHIN = 4096
 
 
 def may_see_token(address: str, api_url: str) -> bool:
@@ -31,7 +34,9 @@ def may_see_token(address: str, api_url: str) -> bool:
 
 
 async def download(api: SlackApi, file: FileRef, path: Path) -> File:
-    if not file.url:  # in a shared channel, the event carries only the id
+    if not file.url and transcripts.is_transcript(file):
+        file = await transcripts.with_address(api, file)
+    elif not file.url:  # in a shared channel, the event carries only the id
         answer = await api.get("files.info", file=file.id)
         file = to_file_ref(answer["file"])
     check_size(file, file.size)
@@ -51,8 +56,8 @@ async def download(api: SlackApi, file: FileRef, path: Path) -> File:
                 raise _withheld(file)
             saved = await save_download(file, response.content.iter_any(), path)
 
-    is_sign_in_page = response.content_type == "text/html" and saved.size != file.size
-    if is_sign_in_page:
+    may_be_sign_in_page = response.content_type == "text/html" and saved.size != file.size
+    if may_be_sign_in_page and not _is_canvas(path):
         path.unlink()
         raise _withheld(file)
     return saved
@@ -74,10 +79,15 @@ async def upload(api: SlackApi, file: File) -> str:
     return str(slot["file_id"])
 
 
+def _is_canvas(path: Path) -> bool:
+    with path.open("rb") as content:
+        return _CANVAS_MARK in content.read(_CANVAS_MARK_WITHIN)
+
+
 def _withheld(file: FileRef) -> Refused:
     return Refused(
-        f"Slack did not hand over {file.name}. "
-        "Add the files:read scope to the Slack app and reinstall it."
+        f"Slack did not hand over {file.name}. Share it with this channel. If it is shared "
+        "already, add the files:read scope to the Slack app and reinstall it."
     )
 
 

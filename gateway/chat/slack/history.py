@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from gateway.chat.payloads import Unreadable, skipped_if_unreadable
 from gateway.chat.slack.api import MAX_PAGE_SIZE, Json, SlackApi
-from gateway.chat.slack.ids import BotIdentity, to_microseconds, to_timestamp
+from gateway.chat.slack.authors import Authors
+from gateway.chat.slack.ids import to_microseconds, to_timestamp
 from gateway.chat.slack.inbound import to_message
 from gateway.chat.slack.payloads import MessagePosition, SlackMessage
 from gateway.model.chat import Message, Place
@@ -53,23 +54,23 @@ async def active_threads(api: SlackApi, channel: Place, after: int) -> list[Plac
     return [replace(channel, thread=thread) for thread in threads]
 
 
-async def since(api: SlackApi, me: BotIdentity, place: Place, after: int) -> list[Message]:
+async def since(api: SlackApi, authors: Authors, place: Place, after: int) -> list[Message]:
     """The place's messages later than `after`, oldest first. A thread's first is the channel's."""
     found: dict[str, Message] = {}
     async for page in pages(api, place, oldest=to_timestamp(after)):
-        found |= _messages_by_id(page, me, place, after)
+        found |= await _messages_by_id(page, authors, place, after)
     return [message for message in _oldest_first(found) if message.place == place]
 
 
 async def above(
-    api: SlackApi, me: BotIdentity, message: Message, after: int, limit: int
+    api: SlackApi, authors: Authors, message: Message, after: int, limit: int
 ) -> list[Message]:
     """The last `limit` messages before this one, and a thread's first message in any case."""
     place = message.place
     page_size = MAX_PAGE_SIZE if place.thread else min(MAX_PAGE_SIZE, limit + _ROOM_FOR_NOTICES)
     found: dict[str, Message] = {}
     async for page in pages(api, place, page_size, oldest=to_timestamp(after), latest=message.id):
-        found |= _messages_by_id(page, me, place, after)
+        found |= await _messages_by_id(page, authors, place, after)
         if not place.thread and len(found) >= limit:
             break  # a channel's further pages are older
 
@@ -80,14 +81,19 @@ async def above(
     return thread_start + rest[surplus:]
 
 
-def _messages_by_id(
-    page: list[Json], me: BotIdentity, place: Place, after: int
+async def _messages_by_id(
+    page: list[Json], authors: Authors, place: Place, after: int
 ) -> dict[str, Message]:
     """A reply that was also sent to the channel stays its thread's."""
-    messages = {}
+    readable = []
     for raw in page:
         with skipped_if_unreadable("a message in history", place=place.key):
-            message = to_message(place.channel, SlackMessage.read(raw), me)
+            readable.append(SlackMessage.read(raw))
+    messages = {}
+    for each in readable:
+        credited = await authors.credited(place.channel, each)  # a failure must not skip it
+        with skipped_if_unreadable("a message in history", place=place.key):
+            message = to_message(place.channel, credited, authors.me)
             if message and message.at > after and (place.thread or message.place == place):
                 messages[message.id] = message
     return messages

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gateway.chat.payloads import Unreadable
+from gateway.chat.slack import transcripts
 from gateway.chat.slack.block_text import blocks_text
 from gateway.chat.slack.encoding import escape
 from gateway.chat.slack.ids import BotIdentity, is_dm, place_of, to_microseconds
@@ -16,7 +17,8 @@ from gateway.model.chat import FileRef, Message
 
 _WRITTEN_SUBTYPES = {"", "bot_message", "file_share", "me_message", "thread_broadcast"}
 _OPENING_MENTION = re.compile(r"\s*<(?:@|!subteam\^)(\w+)")
-_SLACKBOT = "USLACKBOT"
+_SLACK_ITSELF = {"USLACK", "USLACKBOT"}
+_CANVAS_MODES = {"canvas", "quip"}
 
 
 def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | None:
@@ -26,7 +28,7 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     if not raw.author:
         raise Unreadable(f"message {raw.ts} has no readable author")
     own = me.goes_by(raw.user, raw.bot_id)
-    by_a_bot = own or raw.has_bot_id or raw.author == _SLACKBOT
+    by_a_bot = own or raw.has_bot_id or raw.author in _SLACK_ITSELF
 
     mention_of_bot = re.compile(rf"<@{me.user}(?:\|[^<>]*)?>[:,]?[ \xa0]?")
     text = _other_bots_text(raw) if by_a_bot and not own else _shown_text(raw)
@@ -35,8 +37,9 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     opening = _OPENING_MENTION.match(text)
     addresses_other = opening is not None and opening[1] != me.user
     text, mentions_of_bot = mention_of_bot.subn("", text)
-    replies_to_bot = raw.parent_user_id == me.user and not addresses_other
+    replies_to_bot = raw.thread_author == me.user and not addresses_other
 
+    text = join_lines([text, *map(transcripts.as_text, raw.files)])
     forwards = []
     files = _file_refs(raw.files)
     for attachment in raw.attachments:
@@ -67,10 +70,17 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     )
 
 
+def mentions_bot(message: Message) -> bool:
+    return message.addressed and not message.only_by_thread
+
+
 def to_file_ref(payload: object) -> FileRef:
     """Takes a `SlackFile`, or a file as Slack sent it."""
     file = SlackFile.read(payload)
     name = file.name or file.title or file.id
+    if file.mode in _CANVAS_MODES:  # it is served as HTML, whose size Slack does not give
+        name = f"{file.title or name}.html"
+        return FileRef(id=file.id, name=name, media_type="text/html", url=file.url_private)
     return FileRef(
         id=file.id,
         name=name,
@@ -82,7 +92,11 @@ def to_file_ref(payload: object) -> FileRef:
 
 
 def _file_refs(files: Iterable[SlackFile]) -> list[FileRef]:
-    return [to_file_ref(file) for file in files if not _is_deleted(file)]
+    refs = []
+    for file in files:
+        if not _is_deleted(file):
+            refs += [to_file_ref(file), *transcripts.as_files(file)]
+    return refs
 
 
 def _is_deleted(file: SlackFile) -> bool:
@@ -120,7 +134,8 @@ def _forwarded_text(attachment: Attachment) -> str:
     name = attachment.author_name or attachment.author_subname
     author = escape(name) if name else f"<@{attachment.author_id or 'someone'}>"
     text = join_lines(blocks_text(shared.message.blocks) for shared in attachment.message_blocks)
-    return f"{author}: {text or _attachment_text(attachment)}"
+    spoken = map(transcripts.as_text, attachment.files)
+    return f"{author}: {join_lines([text or _attachment_text(attachment), *spoken])}"
 
 
 def _attachment_text(attachment: Attachment) -> str:

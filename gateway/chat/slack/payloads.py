@@ -19,6 +19,21 @@ class Style(Payload):
     strike: Flag = False
 
 
+class ChartPoint(Payload):
+    label: Text = ""
+    value: Text = ""
+
+
+class ChartSeries(Payload):
+    name: Text = ""
+    data: Items[ChartPoint] = ()
+
+
+class Chart(Payload):
+    segments: Items[ChartPoint] = ()
+    series: Items[ChartSeries] = ()
+
+
 class Block(Payload):
     """A block of any type, or an element in one."""
 
@@ -27,8 +42,34 @@ class Block(Payload):
     style: Text | Style = ""  # a list's is a word
     elements: Items[Block] = ()
     fields: Items[Block] = ()
-    rows: Items[Items[Block | None]] = ()  # an empty cell is null
+    rows: Items[Items[Block | None] | Block] = ()  # a table's are lists; an empty cell is null
     accessory: Block | None = None
+
+    # The parts of cards, plans, containers, layouts, videos and forms.
+    title: Text | Block = ""
+    rich_text_title: Text | Block = ""
+    label: Text | Block = ""
+    caption: Text | Block = ""
+    subtitle: Text | Block = ""
+    description: Text | Block = ""
+    body: Text | Block = ""
+    details: Text | Block = ""
+    output: Text | Block = ""
+    subtext: Text | Block = ""
+    hint: Text | Block = ""
+    status: Text = ""
+    title_url: Text = ""
+    hero_image: Block | None = None
+    element: Block | None = None
+    block: Block | None = None
+    chart: Chart | None = None
+    child_blocks: Items[Block] = ()
+    items: Items[Block] = ()
+    tasks: Items[Block] = ()
+    sources: Items[Block] = ()
+    options: Items[Block] = ()
+    actions: Items[Block] = ()
+
     indent: Annotated[int, Field(ge=0, le=16)] = 0
     offset: Count = 0
     url: Text = ""
@@ -42,6 +83,16 @@ class Block(Payload):
     usergroup_id: Id = ""
 
 
+class TranscriptPreview(Payload):
+    content: Text = ""
+    has_more: Flag = True
+
+
+class Transcription(Payload):
+    status: Text = ""
+    preview: TranscriptPreview = Field(default_factory=TranscriptPreview)
+
+
 class SlackFile(Payload):
     id: Id
     name: Text = ""
@@ -50,6 +101,8 @@ class SlackFile(Payload):
     mimetype: Text = ""
     url_private: Text = ""
     mode: Text = ""
+    transcription: Transcription | None = None
+    vtt: Text = ""  # the address of a clip's whole transcript
 
 
 class AttachmentField(Payload):
@@ -99,6 +152,10 @@ class MessagePosition(Payload):
     latest_reply: Timestamp = "0.0"
 
 
+class ThreadRoot(Payload):
+    user: Id = ""
+
+
 class SlackMessage(MessagePosition):
     subtype: Text = ""
     user: Id = ""
@@ -107,6 +164,7 @@ class SlackMessage(MessagePosition):
     username: Text = ""
     bot_profile: BotProfile | None = None
     parent_user_id: Id = ""
+    root: ThreadRoot | None = None  # in its place, in a reply that was also sent to the channel
     edited: Flag = False
     text: Text = ""
     blocks: Trees[Block] = ()
@@ -117,10 +175,20 @@ class SlackMessage(MessagePosition):
     def author(self) -> str:
         return self.user or self.bot_id
 
+    @property
+    def thread_author(self) -> str:
+        return self.root.user if self.root and not self.parent_user_id else self.parent_user_id
+
 
 class MessageEvent(Payload):
     channel: Id
     subtype: Text = ""
+
+
+class HomeOpened(Payload):
+    user: Id
+    channel: Id = ""
+    tab: Text = ""
 
 
 class Deletion(Payload):

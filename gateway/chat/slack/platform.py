@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway.chat.slack import files, history, outbound, working
 from gateway.chat.slack.api import SlackApi, SlackRefused
+from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.checks import check_app
 from gateway.chat.slack.directory import SlackDirectory
 from gateway.chat.slack.dms import DirectMessages, bots_channels
@@ -76,6 +77,10 @@ class SlackPlatform:
         return self._identity
 
     @property
+    def _authors(self) -> Authors:
+        return Authors(self._me, self._directory)
+
+    @property
     def ready(self) -> bool:
         return self._socket.ready
 
@@ -98,7 +103,7 @@ class SlackPlatform:
     async def listen(self, listener: Listener) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                app = bolt_app(self._api, self._me, listener, tasks)
+                app = bolt_app(self._api, self._authors, listener, tasks)
                 tasks.create_task(self._socket.stay_connected(app, listener, tasks))
                 tasks.create_task(self._api.until_revoked())
         except ExceptionGroup as failures:
@@ -144,11 +149,11 @@ class SlackPlatform:
         return await history.active_threads(self._api, channel, after)
 
     async def history(self, place: Place, after: int) -> AsyncIterator[Message]:
-        for message in await history.since(self._api, self._me, place, after):
+        for message in await history.since(self._api, self._authors, place, after):
             yield message
 
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
-        return await history.above(self._api, self._me, message, after, limit)
+        return await history.above(self._api, self._authors, message, after, limit)
 
     def split(self, reply: Reply) -> list[Post]:
         return outbound.split(reply)

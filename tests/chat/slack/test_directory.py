@@ -7,19 +7,7 @@ from gateway.model.chat import ChatError, Detour, Named, NotAllowedHere, Place, 
 from gateway.settings import Settings
 from tests.chat.recording import connected
 from tests.chat.slack.test_slack import calls, platform_for
-from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
-
-
-@pytest.fixture
-async def chat():
-    async with FakeSlack() as chat:
-        yield chat
-
-
-@pytest.fixture
-async def rig(chat):
-    async with connected(chat, platform_for(chat)) as rig:
-        yield rig
+from tests.standins.slack import APP_TOKEN, BOT_TOKEN
 
 
 async def test_an_entry_names_a_person_a_group_or_nobody(chat, rig):

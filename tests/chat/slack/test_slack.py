@@ -32,18 +32,6 @@ def rich(*elements):
     return [{"type": "rich_text", "elements": list(elements)}]
 
 
-@pytest.fixture
-async def chat():
-    async with FakeSlack() as chat:
-        yield chat
-
-
-@pytest.fixture
-async def rig(chat):
-    async with connected(chat, platform_for(chat)) as rig:
-        yield rig
-
-
 async def test_an_event_is_acknowledged_only_after_the_listener_returns(chat, rig):
     chat.retry_delays = (0.05,) * 600
     acknowledged = []
@@ -84,9 +72,9 @@ async def test_oauth_variables_in_the_environment_change_nothing(chat, monkeypat
         assert (await rig.hear("hi")).text == "hi"
 
 
-async def test_a_refresh_reconnects_through_passing_errors(chat, rig):
+async def test_a_lost_socket_is_opened_again_through_passing_errors(chat, rig):
     chat.errors["apps.connections.open"].append("internal_error")
-    chat.send({"type": "disconnect", "reason": "refresh_requested"})
+    await chat.drop()
     await until(lambda: rig.heard.connections == 2 and len(chat.sockets) == 1)
 
 
