@@ -6,7 +6,7 @@ import json
 import re
 
 _MAX_READ_CHARS = 8_000
-_MAX_DEPTH = 5
+_MAX_DEPTH = 12
 _MESSAGE_KEYS = ("message", "error", "detail", "data", "type", "status", "code")
 _JSON_START = re.compile(r'(?:\[\s*)?\{\s*"')
 _CUT_OFF_MESSAGE = re.compile(r'"message":\s*"((?:[^"\\]|\\.)*)')

@@ -63,7 +63,7 @@ class PullRequestTask:
         link = await self._context.forges.link_at(self._address.url)
         if not link:
             raise Rejected(
-                "That pull request is on no forge that I can use. The operator can log `gh` in to "
+                "That pull request is on no server that I can use. The operator can log `gh` in to "
                 f"a GitHub server, or set `GITEA_URL` and `GITEA_TOKEN`. {_TO_ONLY_MENTION}"
             )
         names = await self._repositories_of(link)
@@ -105,7 +105,7 @@ class PullRequestTask:
             return await self._context.forges.of(link.project).get(link)
         except NotFound:
             raise Rejected(
-                "There is no such pull request, or the bot's account on the forge may not see it."
+                "There is no such pull request, or the bot's account may not see it."
             ) from None
         except ForgeError as error:
             cause = code(one_line(str(error), _FORGE_ERROR_CHARS))

@@ -95,15 +95,15 @@ def unknown_rights(link: PullRequestLink, login: str) -> Event:
         keys=(f"unknown rights:{login}",),
         headline=f"**I am ignoring what {plain(login)} writes on {named(link)}.**",
         details=(
-            "The forge will not tell me whether they may write to the repository. "
-            "It will once the daemon's account is an admin of the repository."
+            "I am not allowed to see whether they may write to the repository. "
+            "Make the bot's account an admin of the repository to change that."
         ),
     )
 
 
 def no_access(follow: Follow, masked_cause: str, *, has_workers: bool) -> Event:
     cause = as_prose(masked_cause.replace("`", ""), 500)
-    why = "The daemon itself needs access to the forge, though workers do the pushing."
+    why = "The bot's own machine needs access to the repository, though workers do the pushing."
     return Event(
         keys=("no access",),
         headline=f"**I cannot follow {named(follow.link)},** so you may not hear of it here.",

@@ -22,7 +22,7 @@ def why_nobody_can(db: Sql, settings: Settings, follow: Follow, publishing: Turn
         return "That is out of date: this conversation has gone on to other work."
     access = access_for(db, publishing, settings.policy_of(publishing))
     if access in (Access.NONE, Access.READ_ONLY):
-        return f"Access here is {access}, and a fix changes files."
+        return f"Access here is {access}, and a fix changes files. `!access` can widen it."
     return ""
 
 

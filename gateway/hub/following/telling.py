@@ -21,6 +21,7 @@ from gateway.store.blockers import Blocker, Kind, State
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
 
+_TITLE_CHARS = 100
 _NOT_OUR_COMMIT = "That commit is not my latest push, so I leave it alone unless you ask."
 _NO_RIGHTS = "Whoever published this may no longer have me work on it, so someone has to ask."
 
@@ -30,6 +31,7 @@ class News:
     """Of an open pull request."""
 
     head: str
+    title: str
     checks: Verdict = field(default_factory=Verdict)
     conflict: Event | None = None
     reviews: Reviews = field(default_factory=Reviews)
@@ -39,11 +41,12 @@ class News:
         return [event for event in (self.checks.event, self.conflict) if event]
 
 
-def tell_once(db: Sql, context: HubContext, follow: Follow, event: Event) -> None:
-    """For an event that there is nothing to do about."""
+def tell_once(db: Sql, context: HubContext, follow: Follow, event: Event, title: str = "") -> None:
+    """For an event that there is nothing to do about. `title` is the pull request's, if known."""
     if _mark(db, follow, event.keys):
         text = paragraphs(event.headline, event.details)
-        _post(db, context, pull_requests.publishing_turn(db, follow), text, event.notifies)
+        publishing = pull_requests.publishing_turn(db, follow)
+        _post(db, context, publishing, _with_title(context, title, text), event.notifies)
 
 
 def deal_with(
@@ -65,7 +68,7 @@ def deal_with(
     if news.reviews.revision is not None:
         pull_requests.record_revision(db, follow, news.reviews.revision)
 
-    teller = _Teller(db, context, follow, publisher_has_rights)
+    teller = _Teller(db, context, follow, news.title, publisher_has_rights)
     teller.announce_any_pause()
     teller.reconsider_what_is_due()
     for event in found:
@@ -77,11 +80,12 @@ def deal_with(
 
 class _Teller:
     def __init__(
-        self, db: Sql, context: HubContext, follow: Follow, publisher_has_rights: bool
+        self, db: Sql, context: HubContext, follow: Follow, title: str, publisher_has_rights: bool
     ) -> None:
         self._db = db
         self._context = context
         self._follow = follow
+        self._title = title
         self._publishing = pull_requests.publishing_turn(db, follow)
         self._can_fix = not fixing.why_nobody_can(db, context.settings, follow, self._publishing)
         self._licence = unasked.licence_for(db, context.settings, follow, self._publishing)
@@ -94,7 +98,7 @@ class _Teller:
             pause = Event(
                 keys=(f"paused:{fix.turn_id}",), headline=headline, details=unasked.PAUSED
             )
-            tell_once(self._db, self._context, self._follow, pause)
+            tell_once(self._db, self._context, self._follow, pause, self._title)
 
     def reconsider_what_is_due(self) -> None:
         """Much may have changed while it waited for another fix."""
@@ -109,7 +113,7 @@ class _Teller:
     def tell(self, event: Event) -> None:
         text = paragraphs(event.headline, event.details)
         if not event.kind:
-            _post(self._db, self._context, self._publishing, text, event.notifies)
+            self._say(text, event.notifies)
             return
 
         why_not = self._why_only_on_request(event)
@@ -119,7 +123,7 @@ class _Teller:
         )
         if why_not is None:  # the fix's answer will notify them
             promise = "I will look at this." if event.kind is Kind.REVIEW else "I will fix this."
-            _post(self._db, self._context, self._publishing, paragraphs(text, promise), False)
+            self._say(paragraphs(text, promise), False)
         else:
             self._offer(paragraphs(text, why_not), blocker)
 
@@ -148,9 +152,22 @@ class _Teller:
             return _NOT_OUR_COMMIT
         return None
 
+    def _say(self, text: str, notifies: bool, offered: Blocker | None = None) -> None:
+        text = _with_title(self._context, self._title, text)
+        _post(self._db, self._context, self._publishing, text, notifies, offered)
+
     def _offer(self, text: str, blocker: Blocker) -> None:
         offered = blocker if self._can_fix else None
-        _post(self._db, self._context, self._publishing, text, True, offered)
+        self._say(text, True, offered)
+
+
+def _with_title(context: HubContext, title: str, text: str) -> str:
+    """On a line of its own under the headline, since a number alone tells nobody which it is."""
+    if not title.strip():
+        return text
+    headline, _, rest = text.partition("\n\n")
+    shown = events.as_prose(context.masker.mask(title), _TITLE_CHARS)
+    return paragraphs(f"{headline}\n“{shown}”", rest)
 
 
 def _mark(db: Sql, follow: Follow, keys: Sequence[str]) -> bool:

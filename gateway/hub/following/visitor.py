@@ -102,7 +102,7 @@ class Visitor:
 
     async def _look_closer(self, visit: Visit, publishing: Turn) -> None:
         """A token may be able to read comments and no checks, or the other way round."""
-        news = News(head=visit.pull.head)
+        news = News(head=visit.pull.head, title=visit.pull.title)
         errors = []
         for read in (self._read_head, self._read_reviews):
             try:
@@ -152,7 +152,7 @@ class Visitor:
 
     def _end(self, db: Sql, follow: Follow, pull: PullRequest, is_heard: bool) -> None:
         if is_heard:
-            telling.tell_once(db, self._context, follow, events.ending(pull))
+            telling.tell_once(db, self._context, follow, events.ending(pull), pull.title)
         pull_requests.record_state(db, follow, pull.state.value)
         pull_requests.end(db, follow.id)
 

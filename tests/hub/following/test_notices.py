@@ -16,10 +16,12 @@ async def test_each_thing_is_told_once_through_crashes(hub, pull, publish, poll,
         await hub.crash_and_restart()
         assert await poll() == []
         assert notice.notify == ALICE and pull.link.url in notice.text
+        assert notice.text.splitlines()[1] == "“Mend \\*it\\*”"
         return notice
 
     await hub.start(slack_bot_token=SECRET, slack_app_token="xapp-1")
     await publish()
+    pull.change(title="Mend *it*")
     pull.check("lint", CheckState.PASSED)
     assert await poll() == []
 

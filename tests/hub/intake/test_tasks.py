@@ -138,7 +138,7 @@ async def test_one_that_cannot_be_worked_on_gets_the_reason(hub, chat, runner, f
 async def test_a_wrong_address_can_be_put_right_in_the_same_thread(hub, chat, runner):
     await hub.start()
     pull = hub.forge.add(12)
-    assert "no forge that I can use" in await chat.ask("!task https://else.example/a/b/pull/1")
+    assert "no server that I can use" in await chat.ask("!task https://else.example/a/b/pull/1")
     thread = chat.last.place
     assert "no such pull request" in await chat.ask(f"!task {ADDRESS}3", place=thread)
     await chat.say(f"!task {ADDRESS}", place=thread)
@@ -174,3 +174,15 @@ async def test_other_addresses_are_only_text(hub, chat, runner, text):
     await chat.say(text)
     assert runner.last.spec.publishing.pull_request is None
     assert hub.forge.asked == []
+
+
+async def test_after_a_merge_the_footer_names_the_base(hub, chat, runner):
+    await hub.start(repositories=REPOSITORIES)
+    hub.forge.add(12, branch="feature")
+    runner.outcome = CHECKED_OUT
+    await chat.say(f"!task {ADDRESS} add a test")
+    thread = chat.last.place
+    hub.sql("UPDATE pull_requests SET state = 'merged'")
+    await chat.say("!new", place=thread)
+    await chat.say("more", place=thread)
+    assert chat.last.footer.startswith(f"Repository api, branch {CHECKED_OUT['base']} ")

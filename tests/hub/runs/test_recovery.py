@@ -16,7 +16,7 @@ from tests.hub.harness.seams import (
     ToolStatus,
 )
 
-TWICE = "A restart interrupted this. That has now happened twice, so it runs again only if you press `Continue`."
+TWICE = "A restart interrupted this. That has now happened twice, so it waits for `Continue`."
 UNDER_WAY = "This was under way, and may or may not have taken effect:"
 LOST = "Worker one stopped responding."
 DEPLOY = command("deploy")
@@ -244,9 +244,7 @@ async def test_a_lost_host_is_told_and_twice_waits_for_a_person(hub, chat, runne
     await runner.last.lose(LOST)
     assert (chat.texts(), len(runner.runs)) == ([LOST], 2)
     await runner.last.lose(LOST)
-    assert chat.texts()[1:] == [
-        f"{LOST} That has now happened twice, so it runs again only if you press `Continue`."
-    ]
+    assert chat.texts()[1:] == [f"{LOST} That has now happened twice, so it waits for `Continue`."]
 
 
 async def test_a_host_that_is_lost_during_a_call_waits_for_a_person(hub, chat, runner):

@@ -89,7 +89,7 @@ class RemoteRun:
             return self.task.result()
         if self.was_withdrawn:
             return wire.STOPPED_EARLY
-        raise RunLost("The hub shut down while following this turn.")
+        raise RunLost("A restart interrupted this.")
 
     async def _drive(self) -> Outcome:
         """Take the run to its outcome, through refusals and any outage of Temporal."""
@@ -109,7 +109,7 @@ class RemoteRun:
                 log.exception("could not follow a run; ending it", run_id=self._run_id)
                 await self._end_unreadable_workflow()  # or its agent would work on, unwatched
                 fault = type(error).__name__
-                raise RunLost(f"The hub failed on this turn ({fault}); see its log.") from error
+                raise RunLost(f"threadhand failed on this ({fault}); see its log.") from error
 
     async def _follow_or_send(self) -> Outcome | None:
         """Follow the run's workflow. If there is none, or it came to nothing, start another.
