@@ -13,9 +13,11 @@ import structlog
 from backends.text import clip, well_formed
 from backends.types import Decision, Folders, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
+from gateway.host.passages import Passages
 from gateway.interrupt import Interrupt
 from gateway.masking import Masker
 from gateway.masking.short_paths import ShortPaths
+from gateway.model.connections import is_connection
 from gateway.model.publishing import PublishRequest
 from gateway.model.runner import (
     AgentSession,
@@ -33,6 +35,7 @@ from gateway.tool_text.arguments import readable_arguments
 log = structlog.get_logger()
 
 LATEST_TOOLS = 50  # tool calls in a snapshot, besides older ones that still run
+LATEST_PASSAGES = 5  # in a snapshot
 TAIL_CHARS = 1_500  # of the streaming text, in a snapshot
 _KEPT_STREAM_CHARS = 20_000  # enough to recognise a secret that the tail starts inside
 _MAX_CARD_CHARS = 200_000  # of a plan or a note
@@ -86,6 +89,7 @@ class RunProgress:
         self._slot_request = ""
         self._slot_granted = asyncio.Event()
         self._streamed = ""
+        self._passages = Passages(self._mask)
         self._session: AgentSession | None = None
         self._lost_sessions: list[str] = []
         self._tools: dict[str, ToolRecord] = {}
@@ -148,6 +152,7 @@ class RunProgress:
     def retrying(self) -> None:
         """The agent sits out its model's trouble, until `recovered` or the end of the call."""
         self._is_retrying = True
+        self._passages.drop_unfinished()
         self._feed.publish()
 
     def recovered(self) -> None:
@@ -177,6 +182,7 @@ class RunProgress:
 
     def stream(self, text: str) -> None:
         self._streamed = (self._streamed + text)[-_KEPT_STREAM_CHARS:]
+        self._passages.add(text)
         self._feed.publish_soon()
 
     def use_session(self, session: AgentSession | None) -> None:
@@ -205,6 +211,8 @@ class RunProgress:
             command=clip(masked.command, _MAX_RECORDED_COMMAND_CHARS),
             detail=clip(masked.detail, _MAX_RECORDED_DETAIL_CHARS),
         )
+        if masked.id not in self._tools and not masked.by_subagent and not is_connection(masked):
+            self._passages.end_before(masked.id)
         self._tools[masked.id] = replace(record, call=shortened, by=self._mask(record.by))
         self._feed.publish()
 
@@ -218,6 +226,7 @@ class RunProgress:
         self._charges.append(charge)
         self._open_charge = None
         self._streamed = ""
+        self._passages.drop_unfinished()
         self.recovered()
         self._feed.publish()
 
@@ -296,6 +305,7 @@ class RunProgress:
             session=self._session,
             lost_sessions=tuple(self._lost_sessions),
             tools=self.tools,
+            passages=tuple(self._passages.kept),
             notices=tuple(self._notices),
             charges=tuple(self._charges),
             logins=tuple(self._logins.values()),
@@ -332,6 +342,7 @@ class RunProgress:
             text=self._shortened(well_formed(self._masker.mask_tail(self._streamed, TAIL_CHARS))),
             session=self._session,
             tools=self._latest_and_running_tools(),
+            passages=tuple(self._passages.kept[-LATEST_PASSAGES:]),
             requests=tuple(waiting.request for waiting in self._waiting.values()),
             is_retrying=self._is_retrying,
             slot_request=self._slot_request,

@@ -142,6 +142,14 @@ class ToolRecord:
 
 
 @dataclass(frozen=True)
+class Passage:
+    """What an agent said on its way to a tool call."""
+
+    before_tool_call: str  # that one's id
+    text: str
+
+
+@dataclass(frozen=True)
 class AnsweredQuestion:
     question: Question
     decision: Decision
@@ -235,6 +243,7 @@ class Progress:
     text: str = ""  # the tail of what is streaming
     session: AgentSession | None = None
     tools: tuple[ToolRecord, ...] = ()  # the latest, and all that are unfinished
+    passages: tuple[Passage, ...] = ()  # the latest
     requests: tuple[ApprovalRequest, ...] = ()
     is_retrying: bool = False  # its agent sits out a rate limit or an outage
     slot_request: str = ""  # an id: it has waited, and goes on when `Runner.answer` is given this
@@ -270,6 +279,7 @@ class Outcome:
     session: AgentSession | None = None
     lost_sessions: tuple[str, ...] = ()  # backends whose stored session is gone
     tools: tuple[ToolRecord, ...] = ()
+    passages: tuple[Passage, ...] = ()
     notices: tuple[str, ...] = ()  # those of `Progress`, and any later ones
     charges: tuple[Charge, ...] = ()
     logins: tuple[Login, ...] = ()

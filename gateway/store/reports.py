@@ -20,6 +20,7 @@ from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql, from_json
+from gateway.tool_text.steps import target_of
 
 _REQUEST_CHARS = 200
 
@@ -209,6 +210,7 @@ def _turn_row(turn: sqlite3.Row) -> AuditRow:
     request = _with_command(turn["command"], turn["request"] or turn["text"])
     if turn["origin"] == OriginKind.PULL_REQUEST:  # its person did not write this
         request = f"(automatic) {request}"
+    is_open = turn["state"] in ("waiting", "running")  # as after Continue, despite a result
     return AuditRow(
         time=_iso_time(turn["at"]),
         turn=turn["tag"],
@@ -218,7 +220,7 @@ def _turn_row(turn: sqlite3.Row) -> AuditRow:
         request=request.strip(),
         backend=turn["backend"] if turn["was_charged"] else "",
         target=" ".join(json.loads(turn["changed"])),
-        result=turn["result"] or turn["state"],
+        result=turn["state"] if is_open else turn["result"] or turn["state"],
         cost_usd=turn["cost"],
         commit=turn["git_commit"],
     )
@@ -245,20 +247,13 @@ def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row, was_cut_off: bool) -> A
         turn_row,
         time=_iso_time(row["at"]),
         tool=tool_call.name,
-        target=_target(tool_call),
+        target=target_of(tool_call),
         result=_result(tool_call, row["verdict"], was_cut_off),
         decided_by=decided_by,
         cost_usd=None,
         commit="",
         subagent=tool_call.by_subagent,
     )
-
-
-def _target(tool_call: ToolState) -> str:
-    if not is_connection(tool_call):
-        return tool_call.command or " ".join(tool_call.paths) or tool_call.detail
-    (destination,) = tool_call.paths
-    return f"{destination} ({tool_call.detail})" if tool_call.detail else destination
 
 
 def _result(tool_call: ToolState, verdict: str, was_cut_off: bool) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from backends.types import ToolState
-from gateway.model.runner import AgentSession, Charge, Outcome, Progress, ToolRecord
+from gateway.model.runner import AgentSession, Charge, Outcome, Passage, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
 from gateway.store import approvals, blockers, conversations, ledger, outbox
 from gateway.store.outbox import Delivery
@@ -47,6 +47,7 @@ class Step:
     host: str = ""
     session: AgentSession | None = None
     changed_tools: Sequence[ToolRecord] = ()
+    passages: Sequence[Passage] = ()  # some may be stored already
     held_up_by: HeldUpBy = HeldUpBy.NOTHING
     charges: Sequence[Charge] = ()  # all of the run's, so far
     notice_posts: Sequence[Delivery] = ()
@@ -79,6 +80,9 @@ def record_step(db: Sql, turn: Turn, step: Step) -> None:
         conversations.save_session(db, turn.conversation, step.session)
     for record in step.changed_tools:
         _save_tool_call(db, turn, record)
+    for passage in step.passages:
+        row = {"turn": turn.id, "run_id": turn.run_id, **vars(passage)}
+        db.insert("passages", row, "ON CONFLICT DO NOTHING")
     ledger.charge(db, turn, step.charges)
     outbox.add(db, turn.owner, step.notice_posts)
 

@@ -65,8 +65,8 @@ def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
 
 def change_intent(db: Sql, turn: Turn, intent: Intent, message: Message | None) -> Turn:
     changed = db.execute(
-        "UPDATE turns SET message = :message, lane = :lane, command = :command, text = :text"
-        " WHERE id = :id RETURNING *",
+        "UPDATE turns SET message = :message, lane = :lane, command = :command, text = :text,"
+        " request = '' WHERE id = :id RETURNING *",
         {"id": turn.id, "message": to_json(message), **_intent_columns(intent)},
     ).fetchall()
     return from_row(changed[0])
@@ -77,7 +77,7 @@ def set_repository(db: Sql, turn: Turn, name: str) -> None:
 
 
 def set_text(db: Sql, turn: Turn, text: str) -> None:
-    db.execute("UPDATE turns SET text = ? WHERE id = ?", (text, turn.id))
+    db.execute("UPDATE turns SET text = ?, request = '' WHERE id = ?", (text, turn.id))
 
 
 def redirect_waiting_messages(db: Sql, conversation: str, repository: str) -> None:

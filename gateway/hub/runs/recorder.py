@@ -20,7 +20,7 @@ from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
 from gateway.store import conversations, cursors, marks, outbox, runs, ties
-from gateway.store.runs import Ending, Step
+from gateway.store.runs import Ending, HeldUpBy, Step
 from gateway.store.sql import Sql
 
 _PARKED = (
@@ -59,6 +59,7 @@ class RunRecorder:
         has_news = (
             step.changed_tools
             or step.notice_posts
+            or step.held_up_by != self._last_step.held_up_by
             or step.host != self._last_step.host
             or step.session != self._last_step.session
             or step.charges != self._last_step.charges
@@ -193,6 +194,8 @@ class RunRecorder:
             host=update.host,
             session=update.session,
             changed_tools=changed_tools,
+            passages=update.passages,
+            held_up_by=HeldUpBy.of(update),
             charges=update.charges,
             notice_posts=notice_posts,
             notices_posted=self._last_step.notices_posted + len(new_notices),

@@ -12,6 +12,7 @@ from gateway.hub.output import render
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy import limits
 from gateway.hub.turns.admission import Admission
+from gateway.hub.turns.labels import label_soon
 from gateway.model.turn import Intent, NewTurn, OriginKind, Priority, Turn, TurnState
 from gateway.store import conversations, queue, turns
 from gateway.store.sql import Sql
@@ -93,8 +94,14 @@ class TurnQueue:
         self._wake_instant(conversation)
         self.queued_wake_ups.put_nowait(conversation)
 
+    def edited(self, turn: Turn) -> None:
+        """Its message has changed while it waited."""
+        self.wake(turn.conversation)
+        self._context.tasks.create_task(label_soon(self._context, turn))
+
     def _arrived(self, turn: Turn) -> None:
         self._wake_for(turn)
+        self._context.tasks.create_task(label_soon(self._context, turn))
         may_wait = turn.priority is not Priority.INSTANT
         if may_wait and turn.origin.kind is OriginKind.MESSAGE and turn.message:
             self._context.tasks.create_task(self._admission.greet(turn, turn.message))
