@@ -48,18 +48,22 @@ class PingResolver:
         self._reported: set[int] = set()
 
     async def of(self, post: Post, place: Place) -> Pings:
-        """A role is left out in a DM and in any server but its own, and `@everyone` always."""
         users, roles = list(ids_among([post.notify])), []
         for entry in ids_among(post.also_notify, besides=post.notify)[:MAX_PINGS]:
             role = await self._directory.role(int(entry))
             if not role:
                 users.append(entry)
-                continue
-            channel = await self._directory.info(place.channel)
-            if role.guild.id == channel.guild_id and not role.is_default():
+            elif await self._may_be_mentioned(role, place):
                 roles.append(entry)
                 self._report_if_silent(role)
         return Pings(tuple(users), tuple(roles))
+
+    async def _may_be_mentioned(self, role: discord.Role, place: Place) -> bool:
+        """Only in its own server. In a private thread, a mention would add its members."""
+        channel = await self._directory.info(place.channel)
+        if role.guild.id != channel.guild_id or role.is_default():
+            return False
+        return not place.thread or await self._directory.is_public_thread(place)
 
     def _report_if_silent(self, role: discord.Role) -> None:
         me = role.guild.me

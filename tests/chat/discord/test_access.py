@@ -197,3 +197,10 @@ async def test_a_threads_title_has_names(chat, bot, title, name):
     asked = await chat.say("a task")
     await bot.send(thread_of(asked.id), Post("Done.", title=title), "a")
     assert chat.world.channels[asked.id]["name"] == name
+
+
+async def test_no_role_is_brought_into_a_private_thread(chat, bot):
+    card = Post("May I?", also_notify=(chat.group, chat.alice))
+    await bot.send(thread_of(chat.open_private_thread(chat.bot, chat.alice)), card, "a")
+    await bot.send(thread_of((await chat.say("a task")).id), card, "b")
+    assert [post.pinged for post in chat.posts()] == [[chat.alice], [chat.alice, chat.group]]
