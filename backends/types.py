@@ -220,6 +220,8 @@ class Decision:
     option: PermissionOption
     text: str = ""  # the answer to a question, or the reason for a denial
     by: str = ""  # the person or rule
+    # `text` holds a person's own reason for a denial, so the agent must get it in some way.
+    has_reason: bool = field(default=False, compare=False)
 
     @property
     def allowed(self) -> bool:

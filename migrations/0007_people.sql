@@ -31,3 +31,20 @@ CREATE TABLE passages (
     PRIMARY KEY (turn, run_id, before_tool_call)
 ) STRICT;
 CREATE INDEX turns_with_a_run ON turns (conversation, started_at) WHERE run_id != '';
+
+-- Its requester cannot allow it alone.
+ALTER TABLE approvals ADD COLUMN needs_approver INTEGER NOT NULL DEFAULT 0;
+-- The platform was too slow to say who can, so they have yet to be told.
+ALTER TABLE approvals ADD COLUMN seeks_approvers INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE approvals ADD COLUMN is_reminded INTEGER NOT NULL DEFAULT 0;
+
+-- What is posted about a card besides the card itself.
+CREATE TABLE card_posts (
+    key TEXT PRIMARY KEY,  -- in the outbox
+    approval TEXT NOT NULL REFERENCES approvals,
+    kind TEXT NOT NULL CHECK (kind IN ('copy', 'part of copy', 'lost copy', 'reminder')),
+    person TEXT NOT NULL DEFAULT '',  -- the approver in whose DM a copy is
+    name TEXT NOT NULL DEFAULT ''
+) STRICT;
+CREATE INDEX card_posts_of_approval ON card_posts (approval);
+CREATE INDEX open_approvals ON approvals (created_at) WHERE state = 'open';

@@ -6,7 +6,10 @@ import sys
 
 from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.printing import without_control_characters
+from gateway.hub.commands.parse import parse
+from gateway.hub.policy.card_replies import DENY_COMMAND
 from gateway.model.chat import Button, Post
+from gateway.model.denials import reason_in
 
 # The labels that each may mean. The card for a host has no plain `Allow`.
 _YES = ("allow", "allow for this conversation")
@@ -65,7 +68,7 @@ class Screen:
         return self._answers.pop(message_id)
 
     async def _decide(self, card: Post) -> None:
-        """Ask until the person picks a button or, if the card takes one, types a reply."""
+        """Ask until the person picks a button, denies in words, or replies."""
         menu = "  ".join(
             f"[{number}] {button.label}" for number, button in enumerate(card.buttons, start=1)
         )
@@ -78,7 +81,8 @@ class Screen:
                 await self.terminal.press(button.action)
                 return
             is_command = typed.lstrip().startswith("!")
-            if card.takes_words and typed.strip() and not is_command:
+            denies = reason_in(typed) is not None or parse(typed).command == DENY_COMMAND
+            if denies or (card.takes_words and typed.strip() and not is_command):
                 await self.terminal.say(typed, is_request=False)
                 return
 

@@ -9,16 +9,16 @@ from enum import StrEnum
 from typing import Any
 
 from backends.types import Decision, PermissionOption, Question, ToolState
-from gateway.model.chat import Message
 from gateway.model.connections import is_connection
 from gateway.model.runner import AnsweredQuestion, ApprovalRequest
 from gateway.model.turn import Turn
-from gateway.store import conversations, outbox
+from gateway.store import card_posts, conversations, outbox
 from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
 
 WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
 _HOST_WITHDRAWN = "Withdrawn: the agent no longer asks for this. No connection was made."
+_RECENT_TURNS = 2_000  # of all conversations; it bounds a query that every run makes
 
 
 class ApprovalState(StrEnum):
@@ -37,6 +37,15 @@ class Approval:
     decision: Decision | None
     decided_by: str  # a user's id
     created_at: int
+    needs_approver: bool = False  # its requester cannot allow it alone
+    seeks_approvers: bool = False  # the platform was too slow to say who can
+    is_reminded: bool = False
+
+    @property
+    def is_question(self) -> bool:
+        """Unlike a plan's, its answer permits nothing."""
+        subject = self.request.subject
+        return isinstance(subject, Question) and not subject.is_plan
 
     @property
     def is_for_host(self) -> bool:
@@ -46,26 +55,6 @@ class Approval:
 
 def get(db: Sql, approval_id: str) -> Approval | None:
     return _first(db, "SELECT * FROM approvals WHERE id = ?", (approval_id,))
-
-
-def open_question(db: Sql, conversation: str, message: Message) -> Approval | None:
-    """The oldest question that this message could be the answer to.
-
-    Outside a thread, a colleague's message is a request of their own.
-    """
-    return _first(
-        db,
-        "SELECT a.* FROM turns t JOIN approvals a ON a.turn = t.id"
-        " WHERE t.conversation = :conversation AND t.state IN ('waiting', 'running')"
-        " AND t.thread = :thread AND (t.thread != '' OR t.author = :author)"
-        " AND a.state = 'open' AND a.is_question AND a.created_at < :at ORDER BY a.created_at",
-        {
-            "conversation": conversation,
-            "thread": message.place.thread,
-            "author": message.author,
-            "at": message.at,
-        },
-    )
 
 
 def all_open(db: Sql, approvals: Sequence[Approval]) -> bool:
@@ -84,13 +73,36 @@ def unused(db: Sql, turn: Turn) -> list[Approval]:
 
 
 def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
-    """The questions of earlier runs that were answered too late for them."""
+    """What people said to earlier runs too late for them: answers, and reasons for denials."""
     query = "SELECT * FROM approvals WHERE turn = ? AND state = 'decided' ORDER BY created_at"
     answers = []
     for approval in map(_from_row, db.execute(query, (turn.id,))):
-        if isinstance(approval.request.subject, Question) and approval.decision:
-            answers.append(AnsweredQuestion(approval.request.subject, approval.decision))
+        subject, decision = approval.request.subject, approval.decision
+        if decision and isinstance(subject, Question):
+            answers.append(AnsweredQuestion(subject, decision))
+        elif decision and decision.has_reason and isinstance(subject, ToolState):
+            asked = f"May I use {subject.name}? {subject.command or ', '.join(subject.paths)}"
+            answers.append(AnsweredQuestion(Question(asked.strip()), decision))
     return tuple(answers)
+
+
+def reasons_against_pushing(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
+    """No agent is at work when a push is denied, so the conversation's next one is told why."""
+    rows = db.execute(
+        "SELECT a.* FROM approvals a CROSS JOIN turns t ON t.id = a.turn"
+        " WHERE a.turn > :turn - :lately AND json_extract(a.decision, '$.has_reason')"
+        " AND t.conversation = :conversation"
+        " AND t.epoch = (SELECT epoch FROM conversations WHERE key = :conversation)"
+        " AND t.started_at >= (SELECT coalesce(max(started_at), 0) FROM turns"
+        "  WHERE conversation = :conversation AND answer IS NOT NULL)"
+        " AND a.turn != :turn ORDER BY a.created_at",
+        {"conversation": turn.conversation, "turn": turn.id, "lately": _RECENT_TURNS},
+    )
+    return tuple(
+        AnsweredQuestion(Question("May this work be pushed?"), approval.decision)
+        for approval in map(_from_row, rows)
+        if approval.request.publish and approval.decision
+    )
 
 
 def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:
@@ -103,13 +115,12 @@ def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:
     )
 
 
-def ask(
-    db: Sql, turn: Turn, request: ApprovalRequest, approval_id: str, card: Sequence[Delivery]
-) -> Approval:
-    """Post the card, unless there is one for exactly the same thing."""
-    existing = _asked_by_this_run(db, turn, request) or _adopt_from_earlier_run(db, turn, request)
-    if existing:
-        return existing
+def take_up(db: Sql, turn: Turn, request: ApprovalRequest) -> Approval | None:
+    """The card that there already is for exactly the same thing, if any."""
+    return _asked_by_this_run(db, turn, request) or _adopt_from_earlier_run(db, turn, request)
+
+
+def add(db: Sql, turn: Turn, request: ApprovalRequest, approval_id: str) -> Approval:
     withdraw_all(db, turn, except_run=turn.run_id)
     row = {
         "id": approval_id,
@@ -122,12 +133,14 @@ def ask(
         "state": ApprovalState.OPEN,
         "created_at": db.now(),
     }
-    added = db.insert("approvals", row, "RETURNING *").fetchall()
+    return _from_row(db.insert("approvals", row, "RETURNING *").fetchall()[0])
+
+
+def post_card(db: Sql, turn: Turn, approval: Approval, card: Sequence[Delivery]) -> None:
     for delivery in card:
         if delivery.post.buttons:  # this post is edited when the card is answered
-            delivery = replace(delivery, key=approval_id, keep=True)
+            delivery = replace(delivery, key=approval.id, keep=True)
         outbox.add(db, turn.owner, [delivery])
-    return _from_row(added[0])
 
 
 def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str) -> bool:
@@ -140,7 +153,7 @@ def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str
     )
     if not approval:
         return False
-    outbox.close_card(db, approval_id, footer)
+    card_posts.close(db, approval_id, footer)
     if approval.is_for_host:  # the answer is about the host, whether or not a run asks again
         _apply(db, approval, decision)
     return True
@@ -187,7 +200,7 @@ def withdraw(db: Sql, approval_id: str) -> None:
     is_question = isinstance(approval.request.subject, Question)
     if approval.decision and (is_question or approval.is_for_host or not approval.decision.allowed):
         return
-    outbox.close_card(db, approval_id, _HOST_WITHDRAWN if approval.is_for_host else WITHDRAWN)
+    card_posts.close(db, approval_id, _HOST_WITHDRAWN if approval.is_for_host else WITHDRAWN)
 
 
 def withdraw_all(db: Sql, turn: Turn, except_run: str = "") -> None:
@@ -235,4 +248,7 @@ def _from_row(row: sqlite3.Row) -> Approval:
         decision=from_json(Decision, row["decision"]) if row["decision"] else None,
         decided_by=row["decided_by"],
         created_at=row["created_at"],
+        needs_approver=bool(row["needs_approver"]),
+        seeks_approvers=bool(row["seeks_approvers"]),
+        is_reminded=bool(row["is_reminded"]),
     )

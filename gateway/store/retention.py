@@ -5,7 +5,7 @@ Each public function is one short transaction, and returns True if there may be 
 
 from __future__ import annotations
 
-from gateway.store import pull_requests
+from gateway.store import card_posts, pull_requests
 from gateway.store.sql import Sql
 from gateway.store.turns import IS_OPEN
 
@@ -106,4 +106,5 @@ def _prune_turn(db: Sql, turn_id: int) -> None:
         " AND key IN (SELECT id FROM approvals WHERE turn = ?)",
         (turn_id,),
     )
+    card_posts.prune(db, turn_id)
     db.execute("DELETE FROM approvals WHERE turn = ?", (turn_id,))

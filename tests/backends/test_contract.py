@@ -1,6 +1,7 @@
 """What every backend does, in every mode that it has. The CLIs and SDKs are the real ones."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -128,6 +129,15 @@ async def test_deny_leaves_no_file_and_allow_writes_it(agent):
             assert call.command == f"touch {path}"
         await agent.answer(f"{verb}{path}", session, access=Access.ASK)
         assert path.exists()
+
+
+@on(LIVE)
+async def test_the_model_reads_a_persons_reason_for_a_denial(agent):
+    denial = replace(DENY, text="Denied by bob: use staging", has_reason=True)
+    path = agent.directory / "a.txt"
+    await agent.answer(f"RUN: touch {path}", access=Access.ASK, decide=denial)
+    assert "Denied by bob: use staging" in str(agent.model.requests[-1].body)
+    assert not path.exists()
 
 
 @on(LIVE)

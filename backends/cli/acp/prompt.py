@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from backends.answer import Answer
 from backends.cli.acp.dialect import AcpDialect
@@ -19,6 +20,7 @@ from backends.cli.acp.signals import (
     SubagentStarted,
 )
 from backends.cli.acp.tracker import ToolCallTracker
+from backends.cli.denials import UnheardReasons
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
@@ -66,7 +68,9 @@ class AcpPrompt:
         self._send_cancel = send_cancel
         self._answer = Answer()
         self._tool_calls = ToolCallTracker(callbacks, dialect, self._answer.end_passage)
-        self._permissions = PromptPermissions(callbacks, dialect, self._tool_calls)
+        self._reasons = UnheardReasons(callbacks.authorize)
+        keeping_reasons = replace(callbacks, authorize=self._reasons.authorize)
+        self._permissions = PromptPermissions(keeping_reasons, dialect, self._tool_calls)
         self._message_id: object = None  # of the message that the model is writing
         self._expected_notice = ""
         self._counted_requests: set[str] = set()
@@ -108,6 +112,14 @@ class AcpPrompt:
         """Waits until the agent is idle, since a sub-agent's end makes it answer once more."""
         if self._tool_calls.subagents.any_started and not self.is_stopped:
             await self._idle.wait()
+
+    def follow_up(self, stop_reason: str) -> str:
+        """The reasons for people's denials, for which ACP has no room but another prompt."""
+        if self.is_stopped or self.failure or stop_reason not in ("end_turn", "cancelled"):
+            return ""
+        if text := self._reasons.take():
+            self._answer.end_passage()
+        return text
 
     async def cancel(self) -> None:
         """Asks the agent to stop. It hears that before its open requests are answered."""

@@ -19,6 +19,7 @@ from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.text import paragraphs
 from backends.types import BackendEventResult, ContextFill, ErrorKind, TurnRequest, Usage
+from backends.usage import total_usage
 
 if TYPE_CHECKING:
     from backends.tools.mcp import ToolServer  # slow to import, and most sessions do without
@@ -85,14 +86,18 @@ class AcpSession:
         preamble = self._dialect.preamble(callbacks.context)
         content = await self._content(request, preamble)
 
-        reply: Json = {"stopReason": "cancelled"}
+        replies: list[Json] = []
+        stop_reason = "cancelled"
         try:
             with self._agent.router.routing_to(self.id, prompt):
                 async with self._offering_our_tools(callbacks):
-                    if not prompt.is_stopped:
-                        reply = await self._request("session/prompt", prompt=content)
+                    while content and not prompt.is_stopped:
+                        replies.append(await self._request("session/prompt", prompt=content))
+                        stop_reason = str(replies[-1].get("stopReason"))
                         await prompt.wait_for_subagents()
-            result = prompt.result(str(reply.get("stopReason")))
+                        follow_up = prompt.follow_up(stop_reason)
+                        content = [text_block(as_plain_message(follow_up))] if follow_up else []
+            result = prompt.result(stop_reason)
         except AgentError as error:
             result = prompt.failure or _result_of_error(error)
         finally:
@@ -104,7 +109,7 @@ class AcpSession:
         self._notice_compaction(request, prompt.context_fill)
         # The size that agents report at the end of compacting is the one from before it.
         context_fill = None if request.compact else prompt.context_fill
-        return replace(result, usage=self._usage(prompt, reply), context=context_fill)
+        return replace(result, usage=self._usage(prompt, replies), context=context_fill)
 
     async def cancel(self) -> None:
         if self._running_prompt:
@@ -158,10 +163,11 @@ class AcpSession:
             self._known_preamble = ""
         self._context_tokens = tokens
 
-    def _usage(self, prompt: AcpPrompt, reply: Json) -> Usage | None:
+    def _usage(self, prompt: AcpPrompt, replies: list[Json]) -> Usage | None:
         if self._dialect.usage_from_signals:
             return prompt.signalled_usage
-        usage = _usage_in_reply(reply)
+        usages = [usage for reply in replies if (usage := _usage_in_reply(reply))]
+        usage = total_usage(usages) if usages else None
         if prompt.signalled_usage:  # it includes the sub-agents, which the reply leaves out
             model = usage.model if usage else None
             usage = replace(prompt.signalled_usage, model=model)

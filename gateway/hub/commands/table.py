@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from gateway.hub.arguments import words
 from gateway.hub.commands import (
+    answering,
     choosing,
     help,
     hosts,
@@ -116,6 +117,12 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         fields=(Option("correction", "What to do instead", is_required=True),),
         handler=steering.steer,
         interrupts=True,
+    ),
+    InstantCommand(
+        "deny",
+        "Deny the open card, and tell the agent why",
+        "[REASON]",
+        handler=answering.deny,
     ),
     InstantCommand(
         "task",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gateway.hub.commands.answering import answer_in_words
 from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.commands.table import COMMANDS, Handler, InstantCommand
 from gateway.hub.errors import Rejected
@@ -11,7 +12,7 @@ from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.policy.queue_limit import over_limit_message
 from gateway.hub.turns.admission import Admission
 from gateway.model.turn import Turn, TurnKind, TurnResult
-from gateway.store import approvals, queue
+from gateway.store import queue
 from gateway.text import nearest
 
 _INTERRUPTING = [
@@ -78,21 +79,6 @@ def _handler_for(turn: Turn) -> Handler:
     return _OTHER_HANDLERS[turn.kind]
 
 
-async def _answer_question(invocation: Invocation) -> None:
-    """From someone who may not answer, or if the question has gone, the words are a request."""
-    tools = invocation.tools
-    turn = invocation.turn
-    assert turn.message, "only a message is ever taken for an answer"
-    question = await invocation.db.read(approvals.open_question, turn.conversation, turn.message)
-    if question:
-        words = await invocation.readable_argument()
-        refusal = await tools.approvals.answer(question.id, invocation.person, words=words)
-        if not refusal:
-            await tools.closer.close(turn, TurnResult.ANSWERED, None)  # the card shows the answer
-            return
-    await invocation.queue_as_request()
-
-
 async def _explain_mistyped(invocation: Invocation) -> None:
     typed = invocation.turn.text
     if guess := nearest(typed, COMMANDS):
@@ -107,7 +93,7 @@ async def _explain_limit(invocation: Invocation) -> None:
 
 
 _OTHER_HANDLERS: dict[TurnKind, Handler] = {
-    TurnKind.ANSWER: _answer_question,
+    TurnKind.ANSWER: answer_in_words,
     TurnKind.MISTYPED: _explain_mistyped,
     TurnKind.OVER_LIMIT: _explain_limit,
 }

@@ -8,6 +8,7 @@ from gateway.clock import DAY
 from gateway.hub.commands.parse import as_bare_command, asks_for_thread, parse
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
+from gateway.hub.intake.card_answers import answer_to_card
 from gateway.hub.policy import listening, queue_limit
 from gateway.hub.policy.listening import Heard
 from gateway.hub.policy.rights import Rights
@@ -25,7 +26,7 @@ from gateway.model.turn import (
     TurnKind,
     TurnResult,
 )
-from gateway.store import approvals, conversations, cursors, turns
+from gateway.store import conversations, cursors, turns
 from gateway.store.sql import Sql
 
 
@@ -41,7 +42,7 @@ class MessageIntake:
 
     async def received(self, message: Message) -> None:
         """Any message, live or from history. If it is a request, it is stored on return."""
-        if message.own or not self._rights.serves(message.place):
+        if message.own or not (message.direct or self._rights.serves(message.place)):
             return
         with skipped_on_error("a message", message.place, message=message.id):
             message = self._with_believable_time(message)
@@ -83,7 +84,9 @@ class MessageIntake:
             return None
         conversation = conversations.key_for(db, message.place, self._is_by_thread(message))
         intent = parse(message.text)
-        answer = _as_answer(db, message, intent, conversation)
+        answer = answer_to_card(db, message, intent)
+        if not answer and not self._rights.serves(message.place):
+            return None  # an approver's DM is heard only about the cards that were sent there
         heard = Heard.REQUEST if answer else listening.hear(db, message, intent, conversation)
         if heard is not Heard.REQUEST:
             self._talk.note(db, message, heard)
@@ -132,18 +135,6 @@ class MessageIntake:
         if would_wait and not queue_limit.has_room(db, self._context.settings, message.author):
             return Intent(kind=TurnKind.OVER_LIMIT, text=intent.text, priority=Priority.INSTANT)
         return intent
-
-
-def _as_answer(db: Sql, message: Message, intent: Intent, conversation: str) -> Intent | None:
-    """Words answer an open question, whether or not they would be for the bot otherwise."""
-    has_words = intent.kind is TurnKind.PROMPT and intent.text.strip()
-    if not has_words or message.bot_name or message.addresses_other:
-        return None
-    if message.is_top_level and not (message.addressed or message.direct):
-        return None
-    if not approvals.open_question(db, conversation, message):
-        return None
-    return Intent(kind=TurnKind.ANSWER, text=intent.text, priority=Priority.INSTANT)
 
 
 def _apply_edit(db: Sql, edited: Message) -> Turn | None:

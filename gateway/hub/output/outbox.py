@@ -11,6 +11,7 @@ from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import undelivered
 from gateway.hub.output.courier import Courier, KeepsFailing
 from gateway.hub.output.detours import take_detour
+from gateway.hub.output.lost_copies import give_up_if_copy
 from gateway.hub.output.rate_limits import RateLimits
 from gateway.hub.output.stuck_places import StuckPlaces
 from gateway.hub.output.substitutes import store_substitute
@@ -92,6 +93,8 @@ class Outbox:
         try:
             message_id = await courier.deliver(in_a_hurry=in_a_hurry)
         except Refused as refusal:
+            if await give_up_if_copy(self._context, delivery, refusal):
+                return False
             if isinstance(refusal, NotAllowedHere) and delivery.operation is Operation.POST:
                 if await take_detour(self._context, delivery, refusal):
                     return True

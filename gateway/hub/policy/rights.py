@@ -11,10 +11,9 @@ from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy
 
 NOT_YOURS_TO_STOP = "That is someone else's request. Only they or an admin can stop it."
-_NO_APPROVER = "Only an approver can answer this. The operator names them in APPROVERS."
+_NO_APPROVER = "Only an approver can answer this."
 _ASK_IN_THEIR_CHANNEL = (
-    "A channel that works on these files has approvers of its own, and they hold here too. "
-    "If none of them can see this card, send !stop and ask in that channel."
+    "A channel that works on these files has approvers of its own, and they hold here too."
 )
 
 
@@ -88,16 +87,31 @@ class Rights:
             return "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
         return ""
 
+    def needs_no_approver(self, turn: Turn) -> bool:
+        """Whether its requester may answer its cards, as far as is plain without a look-up."""
+        if not self.why_not_approve(Person(turn.requester, "", outsider=True), turn):
+            return True
+        return self._settings.self_approval and not self._named_approvers(turn)
+
+    def possible_approvers(self, turn: Turn) -> list[str]:
+        """Entries of the settings that include everyone who may answer the turn's cards."""
+        policy = self._settings.policy_of(turn)
+        users = [name for people in policy.people for name in people.users]
+        here = policy.approvers or self._settings.allowed_users
+        return [*self._named_approvers(turn), *here, *(users if "*" in here else ())]
+
+    def _named_approvers(self, turn: Turn) -> list[str]:
+        policy = self._settings.policy_of(turn)
+        of_repositories = [name for people in policy.people for name in people.approvers]
+        return [*of_repositories, *policy.approvers_elsewhere, *policy.approvers]
+
     def _why_no_approver(self, person: Person, turn: Turn) -> str:
         policy = self._settings.policy_of(turn)
         if policy.problem:
             return policy.problem
         for people in policy.people:
             if people.approvers and not _is_among(person, people.approvers):
-                return (
-                    f"Only an approver of the repository {people.repository} can answer this. "
-                    "The operator names them under its approvers."
-                )
+                return f"Only an approver of the repository {people.repository} can answer this."
 
         is_approver_here = _is_among(person, policy.approvers or self._settings.allowed_users)
         if not policy.approvers_elsewhere:
@@ -107,9 +121,7 @@ class Rights:
             return _ASK_IN_THEIR_CHANNEL if is_approver_here else _NO_APPROVER
 
         # To be named an approver is enough. Anyone else must be a user of the repository.
-        named = [*policy.approvers, *policy.approvers_elsewhere]
-        named += [name for people in policy.people for name in people.approvers]
-        if _is_among(person, set(named) - {"*"}):
+        if _is_among(person, set(self._named_approvers(turn)) - {"*"}):
             return ""
         return self.why_not_use_repository(person, turn)
 

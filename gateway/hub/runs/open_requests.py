@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass
 
-from backends.types import Decision, PermissionOption, Question
+from backends.types import Decision, PermissionOption
 from gateway.hub.policy.slots import Activity, Slot
 from gateway.hub.runs.approvals import Approvals
 from gateway.model.runner import Progress, Runner
@@ -94,8 +94,8 @@ class OpenRequests:
 
     async def _relay_decision(self, approval: Approval) -> None:
         await self._approvals.wait_for_decision(self._turn, approval)
-        is_question = isinstance(approval.request.subject, Question)
-        if is_question and await self._approvals.has_lapsed_grants(self._turn):
+        agent_goes_on = not approval.request.publish
+        if agent_goes_on and await self._approvals.has_lapsed_grants(self._turn):
             # A run keeps the grants that it began with, so the answer goes to a new one.
             self._slot.must_park.set()
             return

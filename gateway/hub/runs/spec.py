@@ -68,7 +68,10 @@ def stored_spec(
         sessions=tuple(conversations.sessions(db, turn.conversation).values()),
         history=conversations.recent_exchanges(db, conversation),
         interrupted=runs.tool_calls(db, turn) if turn.resumed else None,
-        answers=approvals.unheard_answers(db, turn) if turn.resumed else (),
+        answers=(
+            *approvals.reasons_against_pushing(db, turn),
+            *(approvals.unheard_answers(db, turn) if turn.resumed else ()),
+        ),
     )
 
 

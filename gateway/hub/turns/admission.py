@@ -8,6 +8,7 @@ from gateway.clock import DAY
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import limits
+from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
@@ -34,6 +35,7 @@ class Admission:
         self._context = context
         self._rights = rights
         self._closer = closer
+        self._approvers = Approvers(context, rights)
         self._placing = Placing(context, rights, closer)
         self._talk = Talk(context, rights, closer)
         self._no_reactions_until = dict.fromkeys(context.platforms, 0.0)
@@ -114,6 +116,8 @@ class Admission:
 
     async def _allows(self, turn: Turn, requester: Person) -> bool:
         if self._rights.may_use(requester, turn.place):
+            return True
+        if await self._approvers.lets_in(requester, turn):
             return True
         await self._refuse(turn)
         return False

@@ -19,7 +19,7 @@ from gateway.store import turns
 from gateway.store.sql import Sql
 
 # These neither touch a repository nor change how others work in it, or they check for themselves.
-_COMMANDS_FOR_EVERYONE = ("help", "status", "stop", "task", "repo", "usage", "lift")
+_COMMANDS_FOR_EVERYONE = ("help", "status", "stop", "deny", "task", "repo", "usage", "lift")
 _KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT)
 _COMMAND = re.compile(r"[!！][a-zA-Z]{2}")
 

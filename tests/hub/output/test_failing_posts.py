@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Question
+from gateway.hub.runs.approval_card import HOW_TO_DENY
 from gateway.model.chat import PlatformDown
 from gateway.spool import Spool, SpoolWriter
 from tests.files import leave_free
@@ -383,7 +384,9 @@ async def test_an_edit_that_fails_holds_up_no_answer_and_is_made_later(chat, clo
 
 
 @pytest.mark.parametrize(
-    ("when", "footer"), [(is_odd_and_rich, "Allowed by alice"), (is_odd, "")], ids=["rich", "all"]
+    ("when", "footer"),
+    [(is_odd_and_rich, "Allowed by alice"), (is_odd, HOW_TO_DENY)],
+    ids=["rich", "all"],
 )
 async def test_an_edit_that_fails_while_others_work_is_made_plainer_and_then_left(
     hub, chat, clock, runner, when, footer

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.hub.runs.approval_card import HOW_TO_DENY
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import POST_LENGTH
@@ -202,7 +203,7 @@ async def test_an_edit_outlives_a_crash(hub, chat, runner):
     assert (card.footer, card.buttons) == ("Denied by alice", [])
 
 
-@pytest.mark.parametrize(("failures", "footer"), [(4, "Allowed by alice"), (ALWAYS, "")])
+@pytest.mark.parametrize(("failures", "footer"), [(4, "Allowed by alice"), (ALWAYS, HOW_TO_DENY)])
 async def test_the_answer_goes_whether_or_not_the_edit_before_it_works(
     chat, clock, runner, failures, footer
 ):

@@ -199,14 +199,6 @@ async def test_a_second_channels_approvers_open_no_way_round(hub, chat, runner, 
     assert "has approvers of its own" in await chat.press(card, "Allow")
 
 
-async def test_a_card_that_no_approver_can_see_says_what_to_do(hub, chat, runner):
-    await hub.start(approvers=BOB)
-    assert "`!stop`" in (await card_for(chat, runner, place=DM)).text
-    assert "`!stop`" not in (await card_for(chat, runner)).text
-    await chat.say("!stop", place=DM)
-    assert "`!stop`" not in (await card_for(chat, runner, place=DM, by=BOB)).text
-
-
 async def test_an_undo_is_told_which_turns_are_the_askers(hub, chat, runner):
     await hub.start()
     await chat.say("mine")

@@ -122,6 +122,6 @@ async def test_without_approvers_the_allowed_users_approve(hub, chat, runner):
     await chat.say("slow")
     await runner.last.ask(command("touch a"))
     assert await chat.press(chat.last, "Allow", by=GUEST) == (
-        "Only an approver can answer this. The operator names them in APPROVERS."
+        "Only an approver can answer this. Ask alice or bob."
     )
     assert await chat.press(chat.last, "Allow", by=BOB) == ""

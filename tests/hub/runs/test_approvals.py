@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.hub.harness.chat import ALICE, BOB, CAROL, GENERAL, OTHER_BOT, RANDOM, thread_of
+from gateway.hub.runs.approval_card import HOW_TO_DENY
+from tests.hub.harness.chat import ALICE, BOB, CAROL, OTHER_BOT, RANDOM, thread_of
 from tests.hub.harness.clock import HOUR
 from tests.hub.harness.runner import command
 from tests.hub.harness.seams import (
@@ -18,8 +19,11 @@ ALLOW, DENY = PermissionOption.ALLOW, PermissionOption.DENY
 ALWAYS_ALLOW = "Allow for this conversation"
 BY_ALICE, BY_BOB = f"alice ({ALICE})", f"bob ({BOB})"
 WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
-NOT_AN_APPROVER = "Only an approver can answer this. The operator names them in APPROVERS."
-NOT_YOURSELF = "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
+NOT_AN_APPROVER = "Only an approver can answer this. Ask {}."
+NOT_YOURSELF = (
+    "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off. "
+    "Ask anyone else on the team."
+)
 TOUCH = command("touch a")
 COLOUR = Question("Which colour?", ("Red", "Blue"))
 PLAN = Question("Paint it all.", is_plan=True)
@@ -87,7 +91,7 @@ async def test_ones_own_grant_is_no_way_round_self_approval(hub, chat, agent):
     await chat.say("one")
     await chat.press(chat.last, ALWAYS_ALLOW, by=BOB)
     assert await chat.ask("two") == "Done: two"
-    assert await chat.ask("three", by=BOB) == asking_to_touch(hub, "bob")
+    assert (await chat.ask("three", by=BOB)).startswith(asking_to_touch(hub, "bob"))
 
 
 async def test_self_approval_can_be_switched_off_and_cards_expire(hub, chat, clock, agent):
@@ -102,18 +106,18 @@ async def test_self_approval_can_be_switched_off_and_cards_expire(hub, chat, clo
     why = "nobody answered within 4 h 0 min"
     assert (card.footer, card.buttons) == (f"Denied: {why}.", [])
     assert (agent.decisions, agent.ran) == ([Decision(DENY, why, "timeout")], [])
-    assert chat.texts()[1:] == ["Done: do it"]
+    assert chat.texts()[2:] == ["Done: do it"]  # after the card and its reminder
     assert await chat.press(card, "Allow", by=BOB) == "This was answered already."
 
 
 async def test_only_approvers_answer_and_a_channel_may_have_its_own(hub, chat, runner):
     await hub.start(approvers=BOB, admins=ALICE, channels={RANDOM: {"approvers": [CAROL]}})
     card = await card_for(chat, runner, TOUCH)
-    for label in ("Allow", "Deny"):
-        assert await chat.press(card, label) == NOT_AN_APPROVER
+    assert await chat.press(card, "Allow") == NOT_AN_APPROVER.format("bob")
+    assert await chat.press(card, "Deny", by=CAROL) == NOT_AN_APPROVER.format("bob")
     assert await chat.press(card, "Allow", by=BOB) == ""
     card = await card_for(chat, runner, TOUCH, place=RANDOM)
-    assert await chat.press(card, "Allow", by=BOB) == NOT_AN_APPROVER
+    assert await chat.press(card, "Allow", by=BOB) == NOT_AN_APPROVER.format("carol")
     assert await chat.press(card, "Allow", by=CAROL) == ""
 
 
@@ -121,8 +125,8 @@ async def test_a_card_offers_the_conversation_only_with_what_that_covers(hub, ch
     await hub.start()
     bare = await card_for(chat, runner, TOUCH)
     await runner.last.ask(command("ls"), grant="Bash(ls)")
-    assert (bare.footer, bare.buttons) == ("", ["Allow", "Deny"])
-    assert chat.last.footer == "For this conversation covers: Bash(ls)"
+    assert (bare.footer, bare.buttons) == (HOW_TO_DENY, ["Allow", "Deny"])
+    assert chat.last.footer == f"For this conversation covers: Bash(ls) · {HOW_TO_DENY}"
 
 
 async def test_cards_that_are_open_together_are_answered_apart(hub, chat, runner):
@@ -223,7 +227,7 @@ async def test_words_answer_the_oldest_open_question_and_start_no_turn(hub, chat
 async def test_the_requester_may_always_answer_a_question(hub, chat, runner):
     await hub.start(approvers=BOB, self_approval=False)
     card = await card_for(chat, runner, COLOUR)
-    assert await chat.press(card, "Red", by=CAROL) == NOT_AN_APPROVER
+    assert await chat.press(card, "Red", by=CAROL) == "Only alice or an approver can answer this."
     await chat.say("Green")
     assert runner.last.decisions == [Decision(ALLOW, "Green", BY_ALICE)]
 
@@ -231,8 +235,8 @@ async def test_the_requester_may_always_answer_a_question(hub, chat, runner):
 async def test_in_a_thread_an_approver_answers_and_anyone_else_makes_a_request(hub, chat, runner):
     await hub.start(session_scope="thread", approvers=BOB)
     card = await card_for(chat, runner, COLOUR)
-    await chat.say("Pink", by=CAROL, place=card.place, mention=False)
-    await chat.say("Green", by=BOB, place=card.place, mention=False)
+    await chat.say("Pink", by=CAROL, place=card.place)
+    await chat.say("Green", by=BOB, place=card.place)
     assert runner.last.decisions == [Decision(ALLOW, "Green", BY_BOB)]
     await runner.last.finish()
     assert chat.texts()[1:] == ["Done: slow", "Done: Pink"]
@@ -247,7 +251,7 @@ async def test_what_is_not_an_answer(hub, chat, runner):
     await asking.ask(COLOUR)
     await chat.deliver(earlier)
     await chat.edit(request, "slow, edited")
-    await chat.say("side talk", mention=False)
+    await chat.say("side talk", by=BOB, mention=False)
     await chat.say("of a bot", by=OTHER_BOT)
     await chat.say("of a stranger", by=CAROL)
     await chat.say("of a colleague, outside a thread", by=BOB)
@@ -314,7 +318,7 @@ async def test_a_secret_in_an_answer_is_not_shown_on_the_card(hub, chat, runner)
 async def test_a_plan_needs_an_approver_and_words_send_it_back(hub, chat, runner):
     await hub.start(session_scope="thread", self_approval=False)
     card = await card_for(chat, runner, PLAN)
-    assert card.text == "**The agent has a plan for alice's request**\n\nPaint it all."
+    assert card.text.startswith("**The agent has a plan for alice's request**\n\nPaint it all.")
     assert (card.footer, card.buttons) == ("Or reply with what to change.", ["Allow", "Deny"])
     assert await chat.press(card, "Allow") == NOT_YOURSELF
     await chat.say("Only the door", by=BOB, place=card.place)
@@ -390,7 +394,7 @@ async def test_a_run_that_outlives_the_hub_keeps_its_card_and_its_deadline(
     await hub.crash()
     await clock.leap(590)
     await hub.start()
-    assert (chat.posts(GENERAL), runner.last.decisions) == ([card], [])
+    assert (cards(chat), runner.last.decisions) == ([card], [])
     await clock.advance(11)
     assert runner.last.decisions == [Decision(DENY, "nobody answered within 10 min 0 s", "timeout")]
 

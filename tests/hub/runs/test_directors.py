@@ -6,7 +6,10 @@ from tests.hub.harness.chat import BOB, CAROL
 from tests.hub.harness.runner import command
 from tests.hub.harness.seams import Question
 
-NOT_YOURSELF = "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
+NOT_YOURSELF = (
+    "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off. "
+    "Ask anyone else on the team."
+)
 TOUCH = command("touch a")
 WHAT_NEXT = Question("What next?", ("Touch a", "Nothing"))
 PLAN = Question("Do nothing.", is_plan=True)

@@ -105,7 +105,7 @@ async def test_one_card_allows_a_host_until_new(hub, chat, clock, agent):
         "**May the agent connect to `index.test:443`?** For alice\n\n"
         "It was running:\n\n```sh\nnpm ci\n```"
     )
-    assert card.buttons == [CONVERSATION, ALWAYS, "Deny"]
+    assert card.buttons == [CONVERSATION, "Deny"]  # there are no admins to always allow it
     assert "npm ci" in chat.statuses()[0].text and "connection" not in chat.statuses()[0].text
 
     await chat.press(card, CONVERSATION, by=BOB)
@@ -205,7 +205,7 @@ async def test_an_admin_allows_a_host_for_the_workspace_and_removes_it(hub, chat
     await hub.start(session_scope="thread", admins=BOB, channels=elsewhere)
     await chat.say("install")
     card = chat.last
-    assert "Only an admin" in await chat.press(card, ALWAYS)
+    assert await chat.press(card, ALWAYS) == "Only an admin can always allow a host. Ask bob."
     assert await chat.press(card, ALWAYS, by=BOB) == ""
     assert card.footer == "Always allowed by bob"
     assert await chat.ask("in another thread") == "Installed."

@@ -134,3 +134,29 @@ async def test_the_first_answer_in_a_repository_names_it(hub, chat, runner):
             footers.append(chat.last.footer.split(" · ")[0])
     api, web = (f"Repository {name}, branch main" for name in urls)
     assert footers == ["claude", api, "claude", web, api]
+
+
+async def test_the_next_turn_is_told_why_a_push_was_denied(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    runner.slow_jobs = {Job.PUBLISH}
+    await chat.say("change it", place=DM)
+    await chat.say("!pr", place=DM)
+    await ask_to_push(runner.last)
+    (copy,) = chat.posts(chat.dm_of(BOB))
+    assert "Retry" in copy.text
+    await chat.say("no, add a test", by=BOB, place=copy.place, direct=True)
+    await runner.last.finish()
+    await chat.say("go on", place=DM)
+    assert [told.decision.text for told in runner.last.spec.answers] == [
+        "Denied by bob: add a test"
+    ]
+    await chat.say("and more", place=DM)
+    assert runner.last.spec.answers == ()
+
+
+async def test_an_automatic_fix_calls_the_approvers(hub, chat, clock, runner):
+    await hub.start(approvers=BOB)
+    runner.slow_jobs = {Job.MEND}
+    await automatic_fix(hub, clock)
+    await ask_to_push(runner.last)
+    assert chat.last.also_notify == (BOB,)

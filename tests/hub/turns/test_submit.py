@@ -82,7 +82,7 @@ async def test_a_source_that_fails_leaves_nothing_behind(hub):
     assert hub.sql("SELECT * FROM marks") == []
 
 
-async def test_every_table_can_gain_a_column(hub, chat, runner):
+async def test_every_table_can_gain_a_column(hub, chat, clock, runner):
     await hub.start(budget_daily_usd=1)
     await hub.stop()
     tables = hub.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sq%'")
@@ -95,7 +95,9 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
     tool_call = command("make")
     await runner.last.show(tools=(ToolRecord(tool_call, "waiting"),))
     await runner.last.ask(tool_call, grant="make")
-    await chat.press(chat.last, "Allow for this conversation")
+    card = chat.last
+    await clock.leap(3 * 3600)  # for its reminder
+    await chat.press(card, "Allow for this conversation")
     await runner.last.finish(charges=cost(0.9), logins=(Login("codex", "expired"),))
     assert "Done: slow" in chat.texts()
     (row,) = hub.sql("SELECT max(id) FROM turns")
@@ -113,4 +115,5 @@ async def test_every_table_can_gain_a_column(hub, chat, runner):
         blockers.add, follow, blockers.Kind.REVIEW, "A review", (), blockers.State.OFFERED
     )
     await hub.stop()
+    hub.sql("INSERT INTO passages SELECT turn, run_id, call_id, 'Hm.', 0 FROM tool_calls")
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []

@@ -22,6 +22,7 @@ from backends.agents.codex.live.turns import CodexTurns
 from backends.agents.codex.live.usage import TokenTally
 from backends.agents.codex.mentions import without_mentions
 from backends.answer import compose_answer
+from backends.cli.denials import explanation
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -29,11 +30,14 @@ from backends.errors import BAD_JSON_ERRORS, CallError
 from backends.types import (
     BackendEventResult,
     ContextFill,
+    Decision,
     ErrorKind,
     Note,
+    Question,
     Retrying,
     Spent,
     TextDelta,
+    ToolState,
     ToolStatus,
 )
 
@@ -71,7 +75,8 @@ class CodexPrompt:
         self._inbox: asyncio.Queue[Json | PeoplesReply | _Ending] = asyncio.Queue()
         self._turns = CodexTurns(client)
         self._subagents = SubagentThreads(main_thread_id)
-        self._tool_calls = CodexToolCalls(callbacks, self._subagents)
+        telling_reasons = replace(callbacks, authorize=self._authorize)
+        self._tool_calls = CodexToolCalls(telling_reasons, self._subagents)
         self._questions = OpenQuestions(callbacks.authorize, on_reply=self._inbox.put_nowait)
         self._backlog = Backlog()
         self._main_is_working = True
@@ -154,14 +159,27 @@ class CodexPrompt:
         self._questions.note_reply_handled()
         if self._turns.stopping:
             return
+        if not await self._steer(reply.text) and reply.has_answers:
+            self._backlog.add_text(reply.text)
+
+    async def _authorize(self, subject: ToolState | Question) -> Decision:
+        """Codex's refusal has no room for a reason, so that is steered in just before it."""
+        decision = await self._callbacks.authorize(subject)
+        if decision.has_reason and not self._turns.stopping:
+            text = explanation(subject, decision)
+            if not await self._steer(text):
+                self._backlog.add_text(text)
+        return decision
+
+    async def _steer(self, text: str) -> bool:
+        """False if the main model has no turn that could take it."""
         if turn_id := self._turns.running_on(self._main_thread_id):
-            inputs = [await text_input(reply.text, self._callbacks.context)]
+            inputs = [await text_input(text, self._callbacks.context)]
             params = {"threadId": self._main_thread_id, "expectedTurnId": turn_id, "input": inputs}
             with suppress(CallError):  # its turn has just ended
                 await self._client.request("turn/steer", params)
-                return
-        if reply.has_answers:
-            self._backlog.add_text(reply.text)
+                return True
+        return False
 
     def _on_request(self, request: Json) -> None:
         turn_id = request["params"].get("turnId")

@@ -1,0 +1,155 @@
+"""Finds the people who may answer a turn's cards. `Rights` has the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gateway.hub.context import HubContext
+from gateway.hub.policy.card_replies import DENY_COMMAND
+from gateway.hub.policy.look_ups import LookUps
+from gateway.hub.policy.rights import Rights
+from gateway.model.chat import Named, Person
+from gateway.model.turn import Turn, TurnKind
+from gateway.store import card_posts, directors, open_cards, people
+from gateway.store.approvals import Approval
+from gateway.text import one_line
+
+_MOST_LOOKED_UP = 30
+_MOST_NAMED = 5
+_ANY_COLLEAGUE = Person("", "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audience:
+    people: tuple[Person, ...] = ()
+    # The names of the groups whose members all may, by their entry. Some members may be unknown.
+    groups: Mapping[str, str] = field(default_factory=dict)
+    is_everyone: bool = False  # `*`: any other member of the team may, so there is nobody to name
+
+    def in_words(self) -> str:
+        """Plain text, such as "bob or carol". Empty if nobody was found."""
+        if self.is_everyone:
+            return "anyone else on the team"
+        names = [person.name for person in self.people]
+        return list_of(names or [f"anyone in {name}" for name in self.groups.values()], "or")
+
+
+def list_of(names: Sequence[str], joiner: str) -> str:
+    shown = [one_line(name, 60) for name in names]
+    if len(shown) > _MOST_NAMED:
+        shown[_MOST_NAMED - 1 :] = [f"{len(shown) - _MOST_NAMED + 1} others"]
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} {joiner} {shown[-1]}"
+
+
+class Approvers:
+    def __init__(self, context: HubContext, rights: Rights) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._rights = rights
+
+    async def why_not_answer(
+        self, person: Person, turn: Turn, approval: Approval, *, denies: bool = False
+    ) -> str:
+        """Empty if they may. Plain text."""
+        turn = _as_seen_by(person, turn, await self._context.db.read(directors.of_turn, turn))
+        permits_nothing = denies or approval.is_question
+        if permits_nothing and person.id == turn.requester:
+            return ""
+        return self._rights.why_not_approve(person, turn)
+
+    async def lets_in(self, person: Person, turn: Turn) -> bool:
+        """Whether the turn only answers a card of theirs, which takes no right to use the bot."""
+        message = turn.message
+        if not message or not (turn.kind is TurnKind.ANSWER or turn.command == DENY_COMMAND):
+            return False
+        db = self._context.db
+        if await db.read(card_posts.has_had_copy, message):
+            return True
+        for card in await db.read(open_cards.above, message):
+            if not await self.why_not_answer(person, card.turn, card.approval, denies=True):
+                return True
+        return False
+
+    async def requester_may_allow(self, turn: Turn, look_ups: LookUps) -> bool | None:
+        """None if the platform would not say who they are."""
+        if self._rights.needs_no_approver(turn):
+            return True
+        if not self._settings.self_approval:
+            return False
+        found = await self._people([turn.requester], turn, look_ups)
+        return not self._rights.why_not_approve(found[0], turn) if found else None
+
+    async def of(self, turn: Turn, look_ups: LookUps | None = None) -> Audience:
+        """Those who may allow what the turn asks for."""
+        directing = await self._context.db.read(directors.of_turn, turn)
+
+        def may_allow(person: Person) -> bool:
+            return not self._rights.why_not_approve(person, _as_seen_by(person, turn, directing))
+
+        entries = self._rights.possible_approvers(turn)
+        return await self._among(entries, may_allow, turn, look_ups)
+
+    async def admins_of(self, turn: Turn) -> Audience:
+        """Those of them who are admins too."""
+        directing = await self._context.db.read(directors.of_turn, turn)
+
+        def is_both(person: Person) -> bool:
+            refusal = self._rights.why_not_approve(person, _as_seen_by(person, turn, directing))
+            return not refusal and self._rights.is_admin(person, turn.place)
+
+        return await self._among(self._settings.admins, is_both, turn, None)
+
+    async def _among(
+        self,
+        entries: Iterable[str],
+        qualifies: Callable[[Person], bool],
+        turn: Turn,
+        look_ups: LookUps | None,
+    ) -> Audience:
+        look_ups = look_ups or LookUps(self._context.clock)
+        platform = self._context.platform_of(turn.place)
+        answers = await look_ups.each(
+            (entry for entry in entries if entry != "*"),
+            lambda entry: platform.who_is(entry, turn.place),
+        )
+        named = {entry: whom for entry, whom in answers.items() if whom}
+        candidates = await self._people(await self._members(named.values(), turn), turn, look_ups)
+
+        def qualifies_whole(group: str) -> bool:
+            members = [each for each in candidates if group in each.groups]
+            others = [each for each in members if each.id != turn.requester]
+            any_member = replace(_ANY_COLLEAGUE, groups=frozenset({group}))
+            is_requester_alone = bool(members) and not others
+            return not is_requester_alone and all(map(qualifies, [any_member, *others]))
+
+        return Audience(
+            people=tuple(filter(qualifies, candidates)),
+            groups={
+                entry: whom.name
+                for entry, whom in named.items()
+                if whom.is_group and qualifies_whole(entry)
+            },
+            is_everyone=qualifies(_ANY_COLLEAGUE),
+        )
+
+    async def _members(self, named: Iterable[Named], turn: Turn) -> list[str]:
+        """A group's list may be incomplete, so whoever we have lately seen is looked at too."""
+        people_first = sorted(named, key=lambda whom: whom.is_group)
+        ids = [member for whom in people_first for member in whom.members]
+        if any(whom.is_group for whom in people_first):
+            read = self._context.db.read
+            ids += await read(people.recently_seen, turn.place.platform, _MOST_LOOKED_UP)
+        return list(dict.fromkeys(ids))[:_MOST_LOOKED_UP]
+
+    async def _people(self, ids: Iterable[str], turn: Turn, look_ups: LookUps) -> list[Person]:
+        platform = self._context.platform_of(turn.place)
+        found = await look_ups.each(ids, lambda user: platform.person(user, turn.place))
+        return list(found.values())
+
+
+def _as_seen_by(person: Person, turn: Turn, directing: Sequence[str]) -> Turn:
+    """Whoever has directed the turn counts as its requester."""
+    return replace(turn, requester=person.id) if person.id in directing else turn

@@ -1,0 +1,58 @@
+"""Picks the card for a request, and adds what depends on who may answer it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from backends.text import paragraphs
+from backends.types import ToolState
+from gateway.hub.output import cards
+from gateway.hub.output.host_card import host_card
+from gateway.hub.output.publish_card import publish_card
+from gateway.model.chat import MAX_FOOTER, Reply
+from gateway.model.connections import HostGrant, is_connection
+from gateway.model.runner import ApprovalRequest
+from gateway.model.turn import Turn
+from gateway.text import plain
+
+HOW_TO_DENY = "To say why not, send !deny and your reason."
+_ONE_PULL_REQUEST = (
+    "This {place} is one conversation, with all its threads but tasks. So all that is asked for in "
+    "it goes to this one branch, until the pull request ends. For a separate one, use `!task`."
+)
+
+
+def card_for(turn: Turn, request: ApprovalRequest, approval_id: str, *, has_admins: bool) -> Reply:
+    card = _bare_card(turn, request, approval_id, has_admins)
+    if request.publish and turn.shares_channel and not turn.owner:
+        place = "DM" if turn.message and turn.message.direct else "channel"
+        card = replace(card, text=paragraphs(card.text, _ONE_PULL_REQUEST.format(place=place)))
+    return card if card.takes_words else _with_how_to_deny(card)
+
+
+def copy_for(turn: Turn, request: ApprovalRequest, approval_id: str, *, has_admins: bool) -> Reply:
+    """For an approver's DM. It tells nothing of the requester's message, or of where that is."""
+    card = _bare_card(turn, request, approval_id, has_admins)
+    if card.takes_words:  # other words in that DM are a request of the approver's own
+        card = replace(card, footer="", takes_words=False)
+    why = f"You get this as an approver: {plain(turn.requester_name)} asked where you cannot see."
+    return _with_how_to_deny(replace(card, text=paragraphs(card.text, why)))
+
+
+def _bare_card(turn: Turn, request: ApprovalRequest, approval_id: str, has_admins: bool) -> Reply:
+    if request.publish:
+        return publish_card(request.publish, turn.requester_name, approval_id)
+    subject = request.subject
+    if isinstance(subject, ToolState) and is_connection(subject):
+        grant = HostGrant.parse(request.grant)
+        return host_card(
+            subject, grant, turn.requester_name, approval_id, can_always_allow=has_admins
+        )
+    return cards.card(request, turn.requester_name, approval_id)
+
+
+def _with_how_to_deny(card: Reply) -> Reply:
+    footer = f"{card.footer} · {HOW_TO_DENY}" if card.footer else HOW_TO_DENY
+    if len(footer) > MAX_FOOTER:  # it would be cut
+        return replace(card, text=paragraphs(card.text, HOW_TO_DENY))
+    return replace(card, footer=footer)

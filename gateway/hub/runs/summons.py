@@ -1,0 +1,92 @@
+"""Works out how a card reaches its approvers: by a mention where it is, or by DM."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gateway.hub.context import HubContext
+from gateway.hub.output.lost_copies import NOBODY_REACHED
+from gateway.hub.policy.approvers import Approvers, Audience, list_of
+from gateway.hub.policy.look_ups import LookUps
+from gateway.model.chat import Person, Place
+from gateway.model.turn import Turn
+from gateway.store import people
+from gateway.text import escaped
+
+MOST_TOLD = 10
+STILL_LOOKING = "**This may need an approver.** I am finding out who can answer it."
+_NEEDS_APPROVER = "**Someone else has to approve this.**"
+_NOBODY_MAY = (
+    "**Someone else has to approve this, and I found nobody who can.** "
+    "Press `Deny` to withdraw it, and ask the operator to check `APPROVERS`."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summons:
+    """Empty if the requester can answer alone."""
+
+    line: str = ""  # for the requester: who was told, or what to do
+    mentions: tuple[str, ...] = ()
+    dms: Mapping[Person, Place] = field(default_factory=dict)
+    is_unsure: bool = False  # nobody is told, and a look-up that failed may be why
+
+    @property
+    def needs_approver(self) -> bool:
+        return bool(self.line)
+
+
+class Summoner:
+    def __init__(self, context: HubContext, approvers: Approvers) -> None:
+        self._context = context
+        self._approvers = approvers
+
+    async def summons_for(
+        self, turn: Turn, look_ups: LookUps, *, has_moved: bool = False
+    ) -> Summons:
+        """A card `has_moved` to its requester's DM if the turn's place would not take it."""
+        may_allow = await self._approvers.requester_may_allow(turn, look_ups)
+        if may_allow:
+            return Summons()
+        if may_allow is None and look_ups.has_gaps:
+            return Summons(line=STILL_LOOKING, is_unsure=True)
+        audience = await self._approvers.of(turn, look_ups)
+        if has_moved or await self._context.db.read(people.is_dm, turn.place):
+            summons = await self._by_dm(audience.people, turn, look_ups)
+        else:
+            summons = await self._in_channel(audience, turn, look_ups)
+        if summons:
+            return summons
+        exists = audience.in_words() or look_ups.has_gaps
+        line = f"{_NEEDS_APPROVER} {NOBODY_REACHED}" if exists else _NOBODY_MAY
+        return Summons(line=line, is_unsure=look_ups.has_gaps)
+
+    async def _in_channel(
+        self, audience: Audience, turn: Turn, look_ups: LookUps
+    ) -> Summons | None:
+        platform = self._context.platform_of(turn.place)
+        views = await look_ups.each(
+            audience.people, lambda person: platform.view_of(turn.place, person.id)
+        )
+        present = tuple(person for person, view in views.items() if view.is_open_to_them)
+        if present or audience.is_everyone or (audience.groups and not audience.people):
+            mentions = (*audience.groups, *(person.id for person in present))
+            whom = escaped(replace(audience, people=present).in_words())
+            line = f"{_NEEDS_APPROVER} It waits for {whom}."
+            if audience.is_everyone:
+                line = f"{_NEEDS_APPROVER} Anyone else on the team can answer."
+            return Summons(line=line, mentions=mentions[:MOST_TOLD])
+        # One whose view did not come in time is asked about again, before they are sent anything.
+        absent = list(views) if look_ups.is_hurried else audience.people
+        return await self._by_dm(absent, turn, look_ups)
+
+    async def _by_dm(
+        self, approvers: Sequence[Person], turn: Turn, look_ups: LookUps
+    ) -> Summons | None:
+        platform = self._context.platform_of(turn.place)
+        dms = await look_ups.each(approvers[:MOST_TOLD], lambda person: platform.dm_with(person.id))
+        if not dms:
+            return None
+        names = escaped(list_of([person.name for person in dms], "and"))
+        return Summons(line=f"{_NEEDS_APPROVER} It goes to {names} by DM.", dms=dms)

@@ -1,0 +1,122 @@
+"""What is posted about a card besides the card itself: copies in approvers' DMs, and reminders."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from gateway.model.chat import Message, Person, Place
+from gateway.store import outbox
+from gateway.store.outbox import Delivery
+from gateway.store.sql import Sql
+
+
+class _Kind(StrEnum):
+    COPY = "copy"  # the post that has the buttons
+    PART = "part of copy"  # more of its text, or a file
+    LOST = "lost copy"  # it could not be shown whole
+    REMINDER = "reminder"
+
+
+@dataclass(frozen=True)
+class Copy:
+    approval_id: str
+    person: Person  # the approver in whose DM it is
+
+
+def add_copy(db: Sql, owner: str, copy: Copy, parts: Sequence[Delivery]) -> None:
+    for part in parts:
+        has_buttons = bool(part.post.buttons)
+        row = {
+            "key": part.key,
+            "approval": copy.approval_id,
+            "kind": _Kind.COPY if has_buttons else _Kind.PART,
+            "person": copy.person.id,
+            "name": copy.person.name,
+        }
+        db.insert("card_posts", row)
+        outbox.add(db, owner, [replace(part, keep=has_buttons)])
+
+
+def add_reminder(db: Sql, owner: str, approval_id: str, parts: Sequence[Delivery]) -> None:
+    """Each has a queue of its own, as a status message has, so that it can be called off."""
+    for part in parts:
+        db.insert("card_posts", {"key": part.key, "approval": approval_id, "kind": _Kind.REMINDER})
+        outbox.add(db, owner, [replace(part, queue_key=f"reminder:{part.key}", keep=True)])
+
+
+def close(db: Sql, approval_id: str, footer: str) -> None:
+    """Put the same last word on the card and on every copy, and call off unsent reminders."""
+    outbox.close_card(db, approval_id, footer)
+    query = "SELECT key, kind FROM card_posts WHERE approval = ?"
+    for key, kind in db.execute(query, (approval_id,)).fetchall():
+        if kind in (_Kind.COPY, _Kind.LOST):
+            outbox.close_card(db, key, footer)
+        elif kind == _Kind.REMINDER and not outbox.message_id_of(db, key):
+            outbox.delete_post(db, key)
+
+
+def copy_with(db: Sql, key: str) -> Copy | None:
+    """The copy that the post with this outbox key belongs to, if any."""
+    row = db.first("SELECT * FROM card_posts WHERE key = ? AND person != ''", (key,))
+    return Copy(row["approval"], Person(row["person"], row["name"])) if row else None
+
+
+def holders(db: Sql, approval_id: str) -> dict[str, bool]:
+    """The ids of those to whom a copy was sent, each with whether it could be shown."""
+    query = "SELECT person, kind FROM card_posts WHERE approval = ? AND kind IN (?, ?)"
+    rows = db.execute(query, (approval_id, _Kind.COPY, _Kind.LOST))
+    return {person: kind == _Kind.COPY for person, kind in rows}
+
+
+def has_had_copy(db: Sql, message: Message) -> bool:
+    """Whether it is written in a DM to which the copy of a card was sent."""
+    query = (
+        "SELECT 1 FROM card_posts p JOIN outbox o ON o.key = p.key AND o.action = 'post'"
+        " WHERE p.person = ? AND o.platform = ? LIMIT 1"
+    )
+    return message.direct and bool(db.first(query, (message.author, message.place.platform)))
+
+
+def lacks_part(db: Sql, approval_id: str, person: str) -> bool:
+    """Whether some of this person's copy is lost, or still on its way."""
+    query = (
+        "SELECT 1 FROM card_posts p WHERE approval = ? AND person = ? AND (kind = ? OR kind = ?"
+        " AND EXISTS (SELECT 1 FROM outbox o WHERE o.key = p.key AND o.action = 'post'))"
+    )
+    return db.first(query, (approval_id, person, _Kind.LOST, _Kind.PART)) is not None
+
+
+def give_up(db: Sql, copy: Copy, footer: str) -> None:
+    """Send no more of it. If its buttons are in chat, a `footer` takes their place."""
+    whose = (copy.approval_id, copy.person.id)
+    db.execute(
+        "DELETE FROM outbox WHERE action = 'post' AND message_id IS NULL"
+        " AND key IN (SELECT key FROM card_posts WHERE approval = ? AND person = ?)",
+        whose,
+    )
+    lost = db.first(
+        "UPDATE card_posts SET kind = ? WHERE approval = ? AND person = ? AND kind = ?"
+        " RETURNING key",
+        (_Kind.LOST, *whose, _Kind.COPY),
+    )
+    if lost and footer:
+        outbox.close_card(db, lost["key"], footer)
+
+
+def place_of_card(db: Sql, approval_id: str) -> Place | None:
+    """Where the card itself is. That is its turn's place, unless it had to take a detour."""
+    query = "SELECT platform, channel, thread FROM outbox WHERE key = ? AND action = 'post'"
+    row = db.first(query, (approval_id,))
+    return Place(*row) if row else None
+
+
+def prune(db: Sql, turn_id: int) -> None:
+    of_turn = "approval IN (SELECT id FROM approvals WHERE turn = ?)"
+    db.execute(
+        "DELETE FROM outbox WHERE action = 'post' AND message_id IS NOT NULL"
+        f" AND key IN (SELECT key FROM card_posts WHERE {of_turn})",
+        (turn_id,),
+    )
+    db.execute(f"DELETE FROM card_posts WHERE {of_turn}", (turn_id,))

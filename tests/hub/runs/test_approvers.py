@@ -1,0 +1,251 @@
+"""A card reaches those who can answer it, wherever it was asked for."""
+
+from dataclasses import replace
+
+import pytest
+
+from gateway.model.chat import Detour
+from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, GROUP, GUEST, RANDOM
+from tests.hub.harness.clock import HOUR
+from tests.hub.harness.platform import MemoryPlatform
+from tests.hub.harness.runner import command
+from tests.hub.harness.seams import Person, Question, Refused, ToolKind, ToolState
+
+TOUCH = command("touch a")
+PLAN = Question("Paint it all.", is_plan=True)
+LONG_EDIT = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, detail="+" * 3001)
+BOTH = f"{BOB},{CAROL}"
+NOBODY_REACHED = "No approver could be reached from here. Press `Deny` to withdraw it"
+
+
+async def card_for(chat, runner, subject=TOUCH, place=GENERAL):
+    await chat.say("slow, and personal", place=place)
+    await runner.last.ask(subject)
+    return next(post for post in reversed(chat.posts(place)) if post.buttons)
+
+
+def copies(chat):
+    return [post for user in (BOB, CAROL) for post in chat.posts(chat.dm_of(user))]
+
+
+@pytest.mark.parametrize("subject", [TOUCH, PLAN], ids=["tool call", "plan"])
+@pytest.mark.parametrize(
+    ("settings", "told", "line"),
+    [
+        ({"approvers": BOTH}, (BOB, CAROL), "It waits for bob or carol."),
+        ({"approvers": f"{ALICE},{BOB}", "self_approval": False}, (BOB,), "It waits for bob."),
+        ({"allowed_users": f"{ALICE},{BOB}", "self_approval": False}, (BOB,), "It waits for bob."),
+        ({"approvers": GROUP}, (BOB,), "It waits for bob."),  # not the guest who is in it
+        ({"approvers": BOB, "channels": {GENERAL: {"approvers": [CAROL]}}}, (CAROL,), "carol."),
+        ({"self_approval": False}, (), "Anyone else on the team can answer."),
+        ({"approvers": "UGONE"}, (), "ask the operator to check `APPROVERS`."),
+    ],
+)
+async def test_exactly_those_who_may_answer_are_told(
+    hub, chat, runner, subject, settings, told, line
+):
+    await hub.start(**settings)
+    card = await card_for(chat, runner, subject)
+    assert (card.notify, card.also_notify, copies(chat)) == (ALICE, told, [])
+    assert card.text.endswith(line)
+
+
+async def test_a_repositorys_approvers_narrow_who_is_told(hub, chat, runner):
+    await hub.start(
+        channels={GENERAL: {"repository": "api", "approvers": [BOB, CAROL]}},
+        repositories={"api": {"path": str(hub.workspace), "approvers": [CAROL, GUEST]}},
+    )
+    assert (await card_for(chat, runner)).also_notify == (CAROL,)
+
+
+@pytest.mark.parametrize(
+    ("subject", "approvers"), [(TOUCH, f"{ALICE},{BOB}"), (Question("Which?"), BOB)]
+)
+async def test_nobody_else_hears_of_a_card_that_its_requester_may_answer(
+    hub, chat, runner, subject, approvers
+):
+    await hub.start(approvers=approvers)
+    card = await card_for(chat, runner, subject, DM)
+    assert (card.also_notify, copies(chat)) == ((), [])
+    assert "approve" not in card.text
+
+
+async def test_a_group_is_called_whole_and_at_most_ten_are_called(hub, chat, runner):
+    for number in range(40):
+        chat.people[f"UOPS{number}"] = Person(f"UOPS{number}", f"op{number}", frozenset({"SOPS"}))
+    await hub.start(approvers="SOPS")
+    card = await card_for(chat, runner)
+    assert card.also_notify == ("SOPS", *(f"UOPS{number}" for number in range(9)))
+    await card_for(chat, runner, place=DM)
+    assert len({post.place for post in chat.posts()} - {GENERAL, DM}) == 10
+
+
+async def test_who_has_directed_the_turn_is_not_called_to_approve_it(hub, chat, runner):
+    await hub.start(approvers=BOTH, self_approval=False)
+    await chat.press(await card_for(chat, runner, Question("Which?", ("a",))), "a", by=BOB)
+    await runner.last.ask(TOUCH)
+    assert chat.last.also_notify == (CAROL,)
+
+
+async def test_many_open_cards_call_the_approvers_once(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    await card_for(chat, runner)
+    for number in range(4):
+        await runner.last.ask(command(f"touch {number}"))
+    assert [card.also_notify for card in chat.posts()] == [(BOB,), (), (), (), ()]
+    for card in chat.posts():
+        await chat.press(card, "Allow", by=BOB)
+    await runner.last.ask(command("ls"))
+    assert chat.last.also_notify == (BOB,)
+
+
+@pytest.mark.parametrize("place", [DM, RANDOM], ids=["a DM", "a private channel"])
+async def test_a_card_that_no_approver_sees_goes_to_them(hub, chat, runner, place):
+    chat.private_channels[RANDOM] = {ALICE}
+    await hub.start(approvers=BOTH)
+    card = await card_for(chat, runner, place=place)
+    assert card.text.endswith("It goes to bob and carol by DM.")
+    bobs, carols = copies(chat)
+    assert (bobs.notify, bobs.buttons, card.also_notify) == (BOB, ["Allow", "Deny"], ())
+    assert "touch a" in bobs.text
+    assert "alice" in bobs.text
+    assert "personal" not in repr(bobs)
+    assert place.channel not in repr(bobs)
+
+    assert await chat.press(carols, "Allow", by=CAROL) == ""
+    assert await chat.press(bobs, "Deny", by=BOB) == "This was answered already."
+    assert [decision.allowed for decision in runner.last.decisions] == [True]
+    for post in (card, bobs, carols):
+        assert (post.footer, post.buttons) == ("Allowed by carol", [])
+
+
+async def test_a_card_that_takes_a_detour_to_a_dm_goes_to_the_approvers(hub, chat, clock, runner):
+    await hub.start(approvers=BOB)
+    await chat.say("slow")
+    chat.closed_places[GENERAL] = Detour.DM
+    await runner.last.ask(TOUCH)
+    await clock.advance(6)
+    await hub.crash_and_restart()
+    await runner.last.ask(TOUCH)
+    await clock.advance(6)
+    assert [copy.buttons for copy in copies(chat)] == [["Allow", "Deny"]]
+    assert sum(text.endswith("It goes to bob by DM.") for text in chat.texts(DM)) == 1
+
+
+async def test_one_approver_who_sees_the_card_is_enough(hub, chat, runner):
+    chat.private_channels[RANDOM] = {ALICE, CAROL}
+    await hub.start(approvers=BOTH)
+    card = await card_for(chat, runner, place=RANDOM)
+    assert (card.also_notify, copies(chat)) == ((CAROL,), [])
+
+
+async def test_a_member_whom_the_platform_does_not_list_is_known_from_before(
+    hub, chat, runner, monkeypatch
+):
+    who_is = MemoryPlatform.who_is
+
+    async def without_members(*arguments):
+        return replace(await who_is(*arguments), members=())
+
+    monkeypatch.setattr(MemoryPlatform, "who_is", without_members)
+    await hub.start(approvers=GROUP)
+    assert (await card_for(chat, runner)).also_notify == (GROUP,)
+    await chat.say("hello", by=BOB, place=RANDOM)
+    assert (await card_for(chat, runner, place=DM)).text.endswith("It goes to bob by DM.")
+
+
+@pytest.mark.parametrize("how", ["expiry", "withdrawal", "the requester's Deny"])
+async def test_every_copy_is_posted_once_and_ends_as_the_card_does(hub, chat, clock, runner, how):
+    await hub.start(approvers=BOTH)
+    card = await card_for(chat, runner, place=DM)
+    await hub.crash_and_restart()
+    await runner.last.ask(TOUCH)
+    sent = copies(chat)
+    if how == "expiry":
+        await clock.leap(4 * HOUR + 1)
+    elif how == "withdrawal":
+        await runner.last.finish()
+    else:
+        assert await chat.press(card, "Deny") == ""
+    assert card.footer.startswith(("Denied", "Withdrawn"))
+    assert [(post.footer, post.buttons) for post in sent] == [(card.footer, [])] * 2
+
+
+async def test_with_a_wildcard_nobody_can_be_reached_from_a_dm(hub, chat, runner):
+    await hub.start(self_approval=False)
+    assert NOBODY_REACHED in (await card_for(chat, runner, place=DM)).text
+
+
+async def test_a_dm_that_takes_no_post_neither_denies_the_card_nor_goes_elsewhere(
+    hub, chat, runner
+):
+    chat.closed_places[chat.dm_of(BOB)] = Detour.DM
+    await hub.start(approvers=BOTH)
+    card = await card_for(chat, runner, place=DM)
+    assert chat.texts(DM)[1:] == ["The card could not be sent to bob."]
+    (carols,) = [post for post in chat.posts() if post.place != DM]
+    assert await chat.press(carols, "Allow", by=CAROL) == ""
+    assert card.footer == "Allowed by carol"
+
+
+async def test_the_requester_hears_when_the_last_copy_is_lost(hub, chat, runner):
+    chat.closed_places[chat.dm_of(BOB)] = Detour.DM
+    await hub.start(approvers=BOB)
+    card = await card_for(chat, runner, place=DM)
+    assert (chat.last.notify, card.buttons) == (ALICE, ["Allow", "Deny"])
+    assert NOBODY_REACHED in chat.last.text
+
+
+@pytest.mark.parametrize("lost", ["a file", "some text"])
+async def test_nobody_allows_a_copy_that_is_not_whole(hub, chat, runner, monkeypatch, lost):
+    send = MemoryPlatform.send
+
+    async def refusing(platform, place, post, key):
+        if place == chat.dm_of(BOB) and (post.file or ("xxx" in post.text and not post.buttons)):
+            raise Refused("not that")
+        return await send(platform, place, post, key)
+
+    monkeypatch.setattr(MemoryPlatform, "send", refusing)
+    await hub.start(approvers=BOTH)
+    subject = LONG_EDIT if lost == "a file" else command("x" * 5000)
+    card = await card_for(chat, runner, subject, DM)
+    assert not any(post.buttons for post in chat.posts(chat.dm_of(BOB)))
+    assert "Not all of this card has reached you" in await chat.press(card, "Allow", by=BOB)
+    assert await chat.press(card, "Allow", by=CAROL) == ""
+
+
+@pytest.mark.parametrize("slow", ["who_is", "person", "view_of", "dm_with"])
+async def test_a_slow_look_up_does_not_hold_the_card_up(hub, chat, clock, runner, slow):
+    chat.private_channels[RANDOM] = {ALICE}
+    await hub.start(approvers=BOB)
+    await chat.say("slow", place=RANDOM)
+    await clock.advance(1)
+    chat.faults.hang(slow)
+    await runner.last.ask(TOUCH)
+    await runner.last.ask(command("ls"))
+    await clock.advance(2)
+    assert len(chat.posts()) == 2
+    assert chat.last.text.endswith("I am finding out who can answer it.")
+    await chat.faults.mend()
+    await clock.advance(10)
+    assert len(copies(chat)) == 2
+    assert chat.texts(RANDOM)[2:] == ["**Someone else has to approve this.** It goes to bob by DM."]
+
+
+async def test_a_refusal_names_who_may_answer(hub, chat, runner):
+    await hub.start(approvers=BOTH)
+    card = await card_for(chat, runner)
+    assert await chat.press(card, "Allow") == "Only an approver can answer this. Ask bob or carol."
+
+
+async def test_copies_and_reminders_are_pruned_with_their_turn(hub, chat, clock, runner):
+    await hub.start(approvers=BOB)
+    await card_for(chat, runner, place=DM)
+    await clock.leap(3 * HOUR)
+    await runner.last.finish()
+    assert len(hub.sql("SELECT * FROM card_posts")) == 2
+    await hub.stop()
+    await clock.leap(400 * 24 * HOUR)
+    await hub.start()
+    await clock.leap(2 * HOUR)
+    assert hub.sql("SELECT key FROM card_posts UNION SELECT key FROM outbox") == []

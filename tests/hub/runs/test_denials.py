@@ -1,0 +1,175 @@
+"""A denial can carry a reason, and words answer a card only when they are meant for it."""
+
+import pytest
+
+from gateway.model.denials import reason_in
+from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, OTHER_BOT, thread_of
+from tests.hub.harness.clock import HOUR
+from tests.hub.harness.runner import command
+from tests.hub.harness.seams import File, Place, Question
+
+TOUCH = command("touch a")
+COLOUR = Question("Which colour?", ("Red", "Blue"))
+
+
+async def card_for(chat, runner, subject=TOUCH, place=GENERAL):
+    await chat.say("slow", place=place)
+    await runner.last.ask(subject)
+    return [post for post in chat.posts() if post.place.channel == place.channel][-1]
+
+
+def heard(runner):
+    return [decision.text for decision in runner.runs[0].decisions]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("no, use staging", "use staging"),
+        ("Deny: too risky", "too risky"),
+        ("No. Use staging.", "Use staging."),
+        ("nope - later", "later"),
+        ("no\nuse staging", "use staging"),
+        ("No", ""),
+        ("no idea", None),
+        ("no-op commits are fine", None),
+        ("no.1 on the list", None),
+        ("now, do this", None),
+        ("deny rules are odd", None),
+        ("I say no, really", None),
+    ],
+)
+def test_what_plainly_starts_as_a_denial(text, reason):
+    assert reason_in(text) == reason
+
+
+@pytest.mark.parametrize("text", ["no, use staging", "!deny use staging"])
+@pytest.mark.parametrize("by", [ALICE, BOB], ids=["the requester", "an approver"])
+async def test_the_agent_and_the_card_get_the_reason(hub, chat, runner, text, by):
+    await hub.start(approvers=BOB, session_scope="thread")
+    card = await card_for(chat, runner)
+    assert "!deny" in card.footer
+    await chat.say(text, by=by, place=card.place, mention=False)
+    said = f"Denied by {chat.people[by].name}: use staging"
+    assert (card.footer, heard(runner)) == (said, [said])
+    assert runner.last.decisions[0].has_reason
+    await runner.last.finish()
+    assert runner.texts() == ["slow"]
+
+
+@pytest.mark.parametrize("text", ["no, use staging", "!deny use staging"])
+async def test_an_approver_who_may_not_use_the_bot_denies_from_their_dm(hub, chat, runner, text):
+    await hub.start(approvers=BOB, allowed_users=ALICE, allowed_channels=DM.channel)
+    card = await card_for(chat, runner, place=DM)
+    in_dm = {"by": BOB, "place": chat.dm_of(BOB), "direct": True, "mention": False}
+    await chat.say("run something for me", **in_dm)
+    await chat.say(text, **in_dm)
+    assert card.footer == "Denied by bob: use staging"
+    assert (await chat.ask("!deny", **in_dm)).startswith("No card is open here.")
+    await runner.last.finish()
+    assert runner.texts() == ["slow"]
+
+
+async def test_an_approvers_own_conversation_does_not_answer_a_copy(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    await card_for(chat, runner, Question("Paint it all.", is_plan=True), DM)
+    in_dm = {"by": BOB, "place": chat.dm_of(BOB), "direct": True}
+    await chat.say("explain a.py", **in_dm)
+    await chat.say("no, the other file", **in_dm)
+    assert (heard(runner), runner.texts()[1:]) == ([], ["explain a.py", "no, the other file"])
+
+
+async def test_someone_who_may_not_deny_is_told_who_may(hub, chat, runner):
+    await hub.start(approvers=BOB, session_scope="thread")
+    card = await card_for(chat, runner)
+    await chat.say("no, I have eaten", by=CAROL, place=card.place, mention=False)
+    refusal = await chat.ask("!deny", by=CAROL, place=card.place)
+    assert (refusal, heard(runner)) == ("Only an approver can answer this. Ask bob.", [])
+    await runner.last.finish()
+    assert runner.texts() == ["slow"]
+
+
+@pytest.mark.parametrize("text", ["no, use staging", "!deny use staging"])
+async def test_with_two_cards_open_it_does_not_guess(hub, chat, runner, text):
+    await hub.start()
+    first = await card_for(chat, runner)
+    await runner.last.ask(COLOUR)
+    assert (await chat.ask(text)).startswith("**Nothing was denied:** 2 cards are open here")
+    assert heard(runner) == []
+    await chat.say(text, place=Place("chat", GENERAL.channel, first.id), mention=False)
+    assert heard(runner) == ["Denied by alice: use staging"]
+
+
+async def test_no_is_an_answer_to_a_question_and_the_command_denies_it(hub, chat, runner):
+    await hub.start()
+    await card_for(chat, runner, COLOUR)
+    await chat.say("no, green")
+    await runner.last.ask(Question("And the door?"))
+    await chat.say("!deny ask bob")
+    assert [decision.allowed for decision in runner.last.decisions] == [True, False]
+    assert heard(runner) == ["no, green", "Denied by alice: ask bob"]
+
+
+async def test_a_secret_in_a_reason_is_not_shown(hub, chat, runner):
+    await hub.start(openai_api_key="a-configured-key")
+    card = await card_for(chat, runner)
+    await chat.say("no, use a-configured-key")
+    assert card.footer == "Denied by alice: use [secret]"
+
+
+@pytest.mark.parametrize(("text", "may_approve"), [("no", True), ("no, touch b", False)])
+async def test_a_reason_directs_the_turn(hub, chat, runner, text, may_approve):
+    await hub.start(self_approval=False)
+    await card_for(chat, runner)
+    await chat.say(text, by=BOB)
+    await runner.last.ask(command("touch b"))
+    assert (await chat.press(chat.last, "Allow", by=BOB) == "") is may_approve
+
+
+async def test_a_reason_ends_the_grants_of_whoever_gave_it(hub, chat, runner):
+    await hub.start(self_approval=False)
+    await chat.say("slow")
+    await runner.last.ask(command("ls"), grant="Bash(ls)")
+    await chat.press(chat.last, "Allow for this conversation", by=BOB)
+    await runner.last.finish()
+    await card_for(chat, runner)
+    assert runner.last.spec.grants == ("Bash(ls)",)
+    await chat.say("no, list the files", by=BOB)
+    (told,) = runner.last.spec.answers
+    assert (runner.last.spec.grants, told.decision.text) == ((), "Denied by bob: list the files")
+
+
+async def test_under_an_alert_only_the_askers_reply_is_the_answer(hub, chat, runner):
+    await hub.start()
+    thread = thread_of(await chat.say("FIRING", by=OTHER_BOT, mention=False))
+    await card_for(chat, runner, COLOUR, thread)
+    await chat.say("lunch?", by=BOB, place=thread, mention=False)
+    await chat.say("@bob yes", place=thread, mention=False, addresses_other=True)
+    await chat.say("Green", place=thread, mention=False)
+    await runner.last.finish()
+    assert (heard(runner), runner.texts()) == (["Green"], ["slow"])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text", "counts"),
+    [(60, "Green", True), (HOUR, "lunch?", False), (HOUR, "red", True)],
+)
+async def test_in_a_channel_the_asker_needs_no_mention_for_a_while(
+    hub, chat, clock, runner, seconds, text, counts
+):
+    await hub.start()
+    await card_for(chat, runner, COLOUR)
+    await clock.leap(seconds)
+    await chat.say(text, mention=False)
+    assert heard(runner) == ([text] if counts else [])
+
+
+async def test_the_files_of_an_answer_follow_it(hub, chat, runner):
+    await hub.start()
+    card = await card_for(chat, runner, COLOUR)
+    notice = await chat.ask("Like this", files=[File("a.png", b"a")])
+    assert notice == "The agent has your words. It gets the files next, when this turn ends."
+    assert card.footer == "alice answered: Like this"
+    assert "Files came with this answer" in heard(runner)[0]
+    await runner.last.finish()
+    assert [file.name for file in runner.last.spec.files] == ["a.png"]
