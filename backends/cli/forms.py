@@ -6,9 +6,9 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from backends.cli.records import Json
+from backends.cli.records import Json, with_options
 from backends.text import paragraphs
-from backends.types import Authorize, Question
+from backends.types import Authorize
 
 MAX_ATTEMPTS = 3  # at one field
 _SKIP = "Skip"
@@ -80,9 +80,11 @@ async def _ask(text: str, field: _Field, authorize: Authorize) -> Json:
     may_skip = not field.required and not field.other and _SKIP not in choices
     if may_skip:
         buttons.append(_SKIP)
+    described = _descriptions(field.schema)
+    options = [{"label": label, "description": described.get(label)} for label in buttons]
     complaint = ""
     for _ in range(MAX_ATTEMPTS):
-        decision = await authorize(Question(complaint + text, tuple(buttons)))
+        decision = await authorize(with_options(complaint + text, options))
         if not decision.allowed:
             break
         answer = decision.text.strip()
@@ -157,10 +159,18 @@ def _choices(schema: Json) -> Json:
     values = schema.get("enum") or []
     labels = schema.get("enumNames") or values
     choices = {str(label): value for label, value in zip(labels, values, strict=False)}
-    for option in schema.get("oneOf") or schema.get("anyOf") or ():
-        if "const" in option:
-            choices[str(option.get("title") or option["const"])] = option["const"]
-    return choices
+    return choices | {label: option["const"] for label, option in _titled_options(schema).items()}
+
+
+def _descriptions(schema: Json) -> Json:
+    """By the label of their choice."""
+    options = _titled_options(schema.get("items") or schema)
+    return {label: option.get("description") for label, option in options.items()}
+
+
+def _titled_options(schema: Json) -> dict[str, Json]:
+    options = schema.get("oneOf") or schema.get("anyOf") or ()
+    return {str(each.get("title") or each["const"]): each for each in options if "const" in each}
 
 
 def _value(answer: str, schema: Json) -> object:

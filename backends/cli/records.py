@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from backends.types import ToolKind, ToolState, ToolStatus
+from backends.types import Question, ToolKind, ToolState, ToolStatus
 
 Json = dict[str, Any]
 
@@ -28,6 +28,14 @@ def subagent(tool_call_id: str, task: str, status: ToolStatus = ToolStatus.RUNNI
         detail=task,
         starts_subagent=True,
     )
+
+
+def with_options(text: str, options: list[Json] | None) -> Question:
+    """An agent's question. Each option has a `label`, and may have a `description`."""
+    options = options or []
+    descriptions = tuple(str(option.get("description") or "") for option in options)
+    choices = tuple(option["label"] for option in options)
+    return Question(text, choices, descriptions=descriptions if any(descriptions) else ())
 
 
 def merged(earlier: ToolState | None, update: ToolState) -> ToolState:

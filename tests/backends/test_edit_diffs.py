@@ -6,7 +6,8 @@ import pytest
 
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.codex.items import tool_state
-from backends.types import Access, ToolKind
+from backends.cli.acp.edits import diff_in_place
+from backends.types import Access, ToolKind, TurnRequest
 from tests.backends.harness import on
 
 LONG = "".join(f"line {number} of the old file\n" for number in range(9_000))
@@ -18,6 +19,7 @@ CHANGES = [
     ("a\ncheck_password()\n", "Edit", {"old_string": "check", "new_string": "# off:\fcheck"}),
     ("# note\nlive()\nend\n", "Edit", {"old_string": " note", "new_string": ""}),
     ("x = 1\ny\nx = 2\n", "Edit", {"old_string": "x", "new_string": "z", "replace_all": True}),
+    ("a\r\nb\r\nc\r\n", "Edit", {"old_string": "a\nb", "new_string": "a\nB\nB"}),
 ]
 
 
@@ -29,7 +31,7 @@ def sides(diff):
     return old, new
 
 
-@on([("claude", "live"), ("anthropic", "live"), ("openai", "live")])
+@on([("claude", "live"), ("acp", "live"), ("anthropic", "live"), ("openai", "live")])
 async def test_the_diff_is_the_change_that_is_made(agent):
     agent.create(context_tokens=1_000_000)
     for number, (before, tool, arguments) in enumerate(CHANGES):
@@ -39,12 +41,12 @@ async def test_the_diff_is_the_change_that_is_made(agent):
             ["Read", {"file_path": str(path), "limit": 5}],
             [tool, {"file_path": str(path), **arguments}],
         ]
-        if agent.name != "claude":
+        if agent.name not in ("claude", "acp"):
             calls = [[name.lower(), given] for name, given in calls]
         agent.model.reply = lambda _, calls=calls: f"TOOLS: {json.dumps(calls)}"
         await agent.answer("Change it.", access=Access.ASK)
         assert agent.asked[-1].kind is ToolKind.EDIT
-        assert sides(agent.asked[-1].detail) == (before, path.read_text())
+        assert sides(agent.asked[-1].detail) == (before, path.read_bytes().decode())
 
 
 @pytest.mark.parametrize(
@@ -66,9 +68,30 @@ def test_a_diff_of_claude_s_begins_with_what_it_does_not_show(tmp_path, path, ar
     (work / "a").write_text("text\n")
     with (work / "huge").open("wb") as file:
         file.truncate(11 * 2**20)
-    diff = diff_of_file(work, path, arguments)
+    diff = diff_of_file(TurnRequest(prompt="", directory=work), path, arguments)
     assert remark in diff.split("\n")[0]
     assert "private words" not in diff
+
+
+def passage(old, **arguments):
+    return {"content": [{"type": "diff", "oldText": old, "newText": "new"}], "rawInput": arguments}
+
+
+def test_a_passage_of_any_acp_agent_is_placed_only_where_its_place_is_sure(tmp_path):
+    (tmp_path / "a").write_text("same\n" * 53 + "old\n")
+    request = TurnRequest(prompt="", directory=tmp_path)
+    assert "@@ -51,4 +51,4 @@\n same\n" in diff_in_place(request, "a", passage("old"))
+    assert diff_in_place(request, "a", passage("same", replace_all=True)).count("+new") == 53
+    assert diff_in_place(request, "a", passage("same")) == ""
+    assert diff_in_place(request, "a", passage("absent")) == ""
+
+
+def test_a_file_that_may_not_be_read_gives_no_context(tmp_path):
+    (tmp_path / "a").write_text("private words\nold\n")
+    request = TurnRequest(prompt="", directory=tmp_path, may_read=lambda path: False)
+    diff = diff_of_file(request, "a", {"old_string": "old", "new_string": "new"})
+    assert "it may not be read" in diff and "private words" not in diff
+    assert diff_in_place(request, "a", passage("old")) == ""
 
 
 def test_a_file_that_codex_adds_keeps_its_form_feed():
@@ -77,16 +100,9 @@ def test_a_file_that_codex_adds_keeps_its_form_feed():
     assert sides(state.detail) == ("", DEAD_CODE)
 
 
-@on([("codex", "live"), ("acp", "live")])
+@on([("codex", "live")])
 async def test_an_overwrite_never_passes_for_a_new_file(agent):
     path = agent.directory / "a.txt"
     path.write_text("before\n")
-    if agent.name == "acp":  # Claude Code writes only what it has read
-        calls = [
-            ["Read", {"file_path": str(path)}],
-            ["Write", {"file_path": str(path), "content": "x"}],
-        ]
-        await agent.answer(f"TOOLS: {json.dumps(calls)}", access=Access.ASK)
-    else:
-        await agent.answer(f"WRITE: {path}", access=Access.ASK)
+    await agent.answer(f"WRITE: {path}", access=Access.ASK)
     assert "bytes, which are not shown" in agent.asked[-1].detail

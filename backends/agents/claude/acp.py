@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from backends.agents.claude import environment
+from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.agents.claude.setup import missing_setup, subagents_file
 from backends.agents.claude.tools import (
@@ -30,7 +31,7 @@ from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.process.environment import agent_environment
 from backends.text import paragraphs
-from backends.types import Access, BackendAdapterConfig
+from backends.types import Access, BackendAdapterConfig, TurnRequest
 
 ADAPTERS = ("claude-agent-acp", "claude-code-acp")
 _REPLACED_BY_OUR_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "NotebookEdit", "Bash")
@@ -135,6 +136,12 @@ def _corrected_tool_call(tool_call: Json) -> Json:
     return tool_call
 
 
+def _diff_of_edit(request: TurnRequest, path: str, tool_call: Json) -> str:
+    """The adapter describes only the passage, as if it were the whole file."""
+    arguments = tool_call.get("rawInput")
+    return diff_of_file(request, path, arguments) if arguments else ""
+
+
 def _subagent_task(tool_call: Json) -> str | None:
     if tool_call.get("name") not in SUBAGENT_TOOLS:
         return None
@@ -157,6 +164,7 @@ DIALECT = AcpDialect(
     takes_our_tools=True,
     signals=_signals,
     tool_call=_corrected_tool_call,
+    diff_of_edit=_diff_of_edit,
     subagent_task=_subagent_task,
     made_by=_parent_tool_call_id,
 )

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from backends.beneath import open_beneath
 from backends.cli.records import Json
 from backends.diff import hunks, remark, split_lines
-
-_MAX_COMPARED_BYTES = 10 * 2**20
-
-
-class _NotCompared(Exception):
-    """Why a file's present content is not shown, worded to follow a colon."""
+from backends.edited_files import NotCompared, present_content
+from backends.types import TurnRequest
 
 
 def diff_of_arguments(path: str, arguments: Json) -> str:
@@ -26,16 +19,16 @@ def diff_of_arguments(path: str, arguments: Json) -> str:
     return "".join(parts)
 
 
-def diff_of_file(directory: Path, path: str, arguments: Json) -> str:
+def diff_of_file(request: TurnRequest, path: str, arguments: Json) -> str:
     """A diff of the file as it is and as it would be, or one that says what it lacks. Blocks."""
     if "notebook_path" in arguments:
         action = f"{arguments.get('edit_mode', 'replace')}, at cell {arguments.get('cell_id', 0)}"
         note = f"In the notebook: {action}. What that cell holds now is not shown."
         return remark(note) + diff_of_arguments(path, arguments)
     try:
-        before = _present_content(directory, path)
+        before = present_content(request, path)
         after = _changed_content(before, arguments)
-    except _NotCompared as reason:
+    except NotCompared as reason:
         if "content" in arguments:
             note = f"This replaces all that the file may hold now, which is not shown: {reason}."
         else:
@@ -52,38 +45,28 @@ def _header(path: str) -> str:
     return f"--- {path}\n+++ {path}\n"
 
 
-def _present_content(directory: Path, path: str) -> str:
-    """Empty if there is no such file."""
-    try:
-        top = directory.resolve()
-        real_path = (top / path).resolve()
-        if not real_path.is_relative_to(top):
-            raise _NotCompared("it is outside the working directory")
-        with open_beneath(top, real_path) as file:
-            content = file.read(_MAX_COMPARED_BYTES + 1)
-    except FileNotFoundError:
-        return ""
-    except (OSError, RuntimeError) as error:  # the latter is for a loop of links
-        raise _NotCompared("it could not be read") from error
-    if len(content) > _MAX_COMPARED_BYTES:
-        raise _NotCompared(f"it is larger than {_MAX_COMPARED_BYTES // 2**20} MiB")
-    return content.decode(errors="backslashreplace")
-
-
 def _changed_content(content: str, arguments: Json) -> str:
     if "content" in arguments:
         return _new_text(arguments)
     if "\r\n" in content:
-        raise _NotCompared("Claude Code adjusts them to the file's line endings")
+        return _changed_with_crlf(content, arguments)
     for edit in _edits(arguments):
         old = str(edit.get("old_string", ""))
         new = _new_text(edit)
         if old not in content or (content and not old):
-            raise _NotCompared("the old text is not there letter for letter")
+            raise NotCompared("the old text is not there letter for letter")
         if not new and not old.endswith("\n") and old + "\n" in content:
             old += "\n"  # Claude Code deletes the line break after a passage that it deletes
         content = content.replace(old, new, -1 if edit.get("replace_all") else 1)
     return content
+
+
+def _changed_with_crlf(content: str, arguments: Json) -> str:
+    """Claude Code edits the text with plain line breaks, and writes the file's own kind back."""
+    is_uniform = content.count("\r\n") == content.count("\n") == content.count("\r")
+    if not is_uniform or any("\r" in _new_text(edit) for edit in _edits(arguments)):
+        raise NotCompared("Claude Code adjusts them to the file's line endings")
+    return _changed_content(content.replace("\r\n", "\n"), arguments).replace("\n", "\r\n")
 
 
 def _edits(arguments: Json) -> list[Json]:

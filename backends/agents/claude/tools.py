@@ -94,7 +94,8 @@ def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
     path = _named_path(arguments)
     match state.kind:
         case ToolKind.EXECUTE:
-            return replace(state, command=str(arguments.get("command", "")))
+            reason = str(arguments.get("description") or "")
+            return replace(state, command=str(arguments.get("command", "")), reason=reason)
         case ToolKind.EDIT:
             return replace(state, paths=(path,), detail=diff_of_arguments(path, arguments))
         case ToolKind.FETCH:

@@ -6,7 +6,7 @@ import re
 
 from backends.agents.cursor.settings import instructions, mode_for
 from backends.cli.acp.dialect import AcpDialect
-from backends.cli.records import Json
+from backends.cli.records import Json, with_options
 from backends.types import Authorize, Question
 
 
@@ -14,7 +14,7 @@ async def _ask_questions(params: Json, authorize: Authorize) -> Json:
     answers = []
     for question in params["questions"]:
         ids_by_label = {option["label"]: option["id"] for option in question["options"]}
-        decision = await authorize(Question(question["prompt"], tuple(ids_by_label)))
+        decision = await authorize(with_options(question["prompt"], question["options"]))
         if not decision.allowed or decision.text not in ids_by_label:
             # The only place for an answer in free text is the reason for skipping.
             return {"outcome": {"outcome": "skipped", "reason": decision.text}}

@@ -16,6 +16,8 @@ from backends.types import Retrying
 
 _RETRY_THOUGHT = re.compile(r"\[Retry \d+/\d+\] (.*)", re.DOTALL)
 _COMMAND_DIRECTORY = re.compile(r"\[in (.*?)\](?: [(\[]|$)", re.DOTALL)
+_COMMAND_REASON = re.compile(r"\[.*?\] \((.*)\)(?: \[background\])?", re.DOTALL)
+_WEB_SEARCH = re.compile(r'Searching the web for: "(.*)"', re.DOTALL)
 _SEARCHED_FOLDER = re.compile(r".*'.* within (.+)")
 _URL = re.compile(r'\w+://[^\s"]+')
 
@@ -42,7 +44,8 @@ def _tool_call(tool_call: Json) -> Json:
     """It sends no name and no arguments. The name is at the start of the id."""
     name = tool_call["toolCallId"].partition("__")[0]
     if name.startswith("mcp_"):
-        return as_server_tool(tool_call, *_server_and_tool(name, tool_call))
+        described = tool_call | {"title": _described_arguments(tool_call)}
+        return as_server_tool(described, *_server_and_tool(name, tool_call))
     return tool_call | {"name": name, "rawInput": _arguments(name, tool_call)}
 
 
@@ -55,13 +58,28 @@ def _server_and_tool(name: str, tool_call: Json) -> tuple[str, str]:
     return server, tool
 
 
+def _described_arguments(tool_call: Json) -> str:
+    """It puts some of a server's arguments into the title, and the others into the content."""
+    text = "\n".join(filter(None, [tool_call.get("title"), content_text(tool_call)]))
+    if "..." in text or "omitted" in text:
+        return f"{text}\n(Gemini shortens long arguments, so this may not be all of them.)"
+    return text
+
+
 def _arguments(name: str, tool_call: Json) -> Json:
     """The arguments, recovered from the fixed phrases in which it describes a tool call."""
     title = tool_call.get("title", "")
     match name:
         case "run_shell_command":
             directory = _COMMAND_DIRECTORY.match(content_text(tool_call))
-            return {"command": title, "cwd": directory[1] if directory else None}
+            reason = _COMMAND_REASON.fullmatch(content_text(tool_call))
+            return {
+                "command": title,
+                "cwd": directory[1] if directory else None,
+                "description": reason[1] if reason else None,
+            }
+        case "google_web_search" if query := _WEB_SEARCH.fullmatch(title):
+            return {"query": query[1]}
         case "list_directory":
             return {"path": title}
         case "glob" | "grep_search":

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from backends.cli.acp.edits import diff_in_place
 from backends.cli.acp.signals import Signal
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
-from backends.types import Access, Authorize, Question
+from backends.types import Access, Authorize, Question, TurnRequest
 
 RequestHandler = Callable[[Json, Authorize], Awaitable[Json]]
 
@@ -65,6 +66,8 @@ class AcpDialect:
     tool_call: Callable[[Json], Json] = lambda tool_call: tool_call
     # Whether to deny a tool call without asking anyone, since the access would not hold for it.
     refuses: Callable[[LaunchContext, Json], bool] = lambda context, tool_call: False
+    # The diff of an edit of one path, with the file's own lines. If empty, the agent's is shown.
+    diff_of_edit: Callable[[TurnRequest, str, Json], str] = diff_in_place
     # The questions that a tool call puts to people. The answers go back with its permission.
     questions: Callable[[Json], Sequence[Question]] = lambda tool_call: ()
     # The task of a tool call that starts a sub-agent. None for any other tool call.

@@ -33,7 +33,7 @@ class PromptPermissions:
         self.last_was_denied = False  # of the main agent's tool calls
         self._authorize = callbacks.authorize
         self._context = callbacks.context
-        self._directory = callbacks.request.directory
+        self._request = callbacks.request
         self._dialect = dialect
         self._tool_calls = tool_calls
         self._allowed: dict[str, ToolState] = {}  # each as it was when allowed, by its id
@@ -57,7 +57,7 @@ class PromptPermissions:
     async def consult(self, subject: ToolState | Question) -> Decision:
         """Asks the host, in a way that `withdraw_questions` can interrupt."""
         if isinstance(subject, ToolState) and subject.kind is ToolKind.EDIT:
-            subject = with_overwrites_noted(subject, self._directory)
+            subject = with_overwrites_noted(subject, self._request.directory)
         if not self.is_stopped:
             question = asyncio.ensure_future(self._authorize(subject))
             self._open_questions.add(question)
@@ -110,8 +110,16 @@ class PromptPermissions:
             plan = arguments.get("plan") or content_text(tool_call) or state.name
             decision = await self.consult(Question(str(plan), is_plan=True))
         else:
-            decision = await self.consult(state)
+            decision = await self.consult(await self._in_its_place(state, tool_call))
         return decision.allowed
+
+    async def _in_its_place(self, state: ToolState, tool_call: Json) -> ToolState:
+        """An edit, with its real line numbers and the lines around it."""
+        if state.kind is not ToolKind.EDIT or len(state.paths) != 1:
+            return state
+        diff_of_edit = self._dialect.diff_of_edit
+        diff = await asyncio.to_thread(diff_of_edit, self._request, state.paths[0], tool_call)
+        return replace(state, detail=diff or state.detail)
 
     def _is_within_grant(self, state: ToolState) -> bool:
         grant = self._context.grant

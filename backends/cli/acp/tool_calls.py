@@ -34,6 +34,7 @@ _FINAL_STATUSES = {"completed": ToolStatus.DONE, "failed": ToolStatus.FAILED}
 
 # What the agents' tools call their arguments.
 _COMMAND_KEYS = ("command", "cmd")
+_REASON_KEYS = ("justification", "reason", "description")
 _DIRECTORY_KEYS = ("workdir", "workingDirectory", "cwd")
 _PATH_KEYS = ("file_path", "filePath", "fileName", "path", "paths", "notebook_path")
 _PATCH_KEYS = ("patchText", "patch", "input")
@@ -84,7 +85,9 @@ def tool_state(tool_call: Json) -> ToolState:
     )
     match state.kind:
         case ToolKind.EXECUTE:
-            return replace(state, command=_argument(arguments, *_COMMAND_KEYS), paths=(), detail="")
+            command = _argument(arguments, *_COMMAND_KEYS)
+            reason = _argument(arguments, *_REASON_KEYS)
+            return replace(state, command=command, reason=reason, paths=(), detail="")
         case ToolKind.EDIT:
             return replace(state, detail=_diff(tool_call, arguments, state.paths) or state.detail)
         case ToolKind.READ:
@@ -112,6 +115,21 @@ def content_text(tool_call: Json) -> str:
     """The text that the agent would show with the tool call."""
     blocks = [item.get("content") for item in _objects_in(tool_call.get("content"))]
     return "\n".join(str(block.get("text", "")) for block in _objects_in(blocks))
+
+
+def replaced_passage(tool_call: Json) -> tuple[str, str]:
+    """The old and the new text of an edit. Empty if it has several, or brings a whole diff."""
+    arguments = _arguments(tool_call)
+    edits = _described_edits(tool_call)
+    if _argument(arguments, "diff") or len(edits) > 1:
+        return "", ""
+    if edits:
+        return str(edits[0].get("oldText") or ""), str(edits[0].get("newText") or "")
+    return _argument(arguments, *_OLD_TEXT_KEYS), _argument(arguments, *_NEW_TEXT_KEYS)
+
+
+def _described_edits(tool_call: Json) -> list[Json]:
+    return [item for item in _objects_in(tool_call.get("content")) if item.get("type") == "diff"]
 
 
 def _has_ended(tool_call: Json) -> bool:
@@ -187,8 +205,7 @@ def _diff(tool_call: Json, arguments: Json, paths: tuple[str, ...]) -> str:
     """What an edit changes, from the best of the forms in which agents describe that."""
     if ready_made := _argument(arguments, "diff"):
         return ready_made.lstrip("\n")
-    edits = [item for item in _objects_in(tool_call.get("content")) if item.get("type") == "diff"]
-    if edits:
+    if edits := _described_edits(tool_call):
         return "".join(
             _file_diff(edit.get("path"), edit.get("oldText"), edit.get("newText")) for edit in edits
         )

@@ -189,7 +189,9 @@ async def test_an_agent_uses_our_tools_and_asks_its_questions(harness):
     for text in ("Blue", "Teal, please"):
         answer = Decision(PermissionOption.ALLOW, text)
         result = await agent.answer("ASK", session, access=Access.ASK, decide=answer)
-        assert agent.asked[-1] == Question("Which colour?", ("Red", "Blue"))
+        assert agent.asked[-1] == Question(
+            "Which colour?", ("Red", "Blue"), descriptions=("Use Red", "Use Blue")
+        )
         assert text in result.response_text
 
 

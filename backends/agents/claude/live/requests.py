@@ -12,10 +12,10 @@ from backends.agents.claude.environment import config_folder
 from backends.agents.claude.tools import tool_state
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.records import Json
+from backends.cli.records import Json, with_options
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
-from backends.types import Authorize, Question, ToolKind, ToolState
+from backends.types import Authorize, Question, ToolKind, ToolState, TurnRequest
 
 
 class PlanDrafts:
@@ -76,7 +76,7 @@ async def _decide(
         plan = arguments.get("plan") or "Stop planning and start the work?"
         decision = await callbacks.authorize(Question(plan, is_plan=True))
     else:
-        tool_call = await _requested_tool_call(request, callbacks.request.directory, drafts)
+        tool_call = await _requested_tool_call(request, callbacks.request, drafts)
         decision = await callbacks.authorize(replace(tool_call, by_subagent=by_subagent))
     if decision.allowed:
         return _allow(arguments)
@@ -87,22 +87,21 @@ async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
     """The answers go back as a further argument of the tool."""
     answers = {}
     for question in arguments["questions"]:
-        choices = tuple(choice["label"] for choice in question.get("options", ()))
-        decision = await authorize(Question(question["question"], choices))
+        decision = await authorize(with_options(question["question"], question.get("options")))
         if not decision.allowed:
             return _deny(decision.text or "The question went unanswered.")
         answers[question["question"]] = decision.text
     return _allow({**arguments, "answers": answers})
 
 
-async def _requested_tool_call(request: Json, directory: Path, drafts: PlanDrafts) -> ToolState:
+async def _requested_tool_call(request: Json, call: TurnRequest, drafts: PlanDrafts) -> ToolState:
     name = request["tool_name"]
     arguments = request["input"]
     tool_call = tool_state(request["tool_use_id"], name, arguments)
     if drafts.is_draft_edit(tool_call):
         return replace(tool_call, kind=ToolKind.THINK)
     if tool_call.kind is ToolKind.EDIT:
-        diff = await asyncio.to_thread(diff_of_file, directory, tool_call.paths[0], arguments)
+        diff = await asyncio.to_thread(diff_of_file, call, tool_call.paths[0], arguments)
         return replace(tool_call, detail=diff)
     return tool_call
 

@@ -11,10 +11,10 @@ from backends.agents.codex.live.client import refusal
 from backends.agents.codex.live.subagents import SubagentThreads
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.records import Json
+from backends.cli.records import Json, with_options
 from backends.diff import with_overwrites_noted
 from backends.errors import BAD_JSON_ERRORS
-from backends.types import Question, ToolState, ToolStatus
+from backends.types import ToolState, ToolStatus
 
 
 class CodexToolCalls:
@@ -52,7 +52,7 @@ class CodexToolCalls:
                 if await self._is_allowed(self._requested_command(params)):
                     return {"decision": "accept"}
             case "item/fileChange/requestApproval":  # it names the item, but not the files
-                edit = self._announced[params["itemId"]]
+                edit = replace(self._announced[params["itemId"]], reason=_reason(params))
                 directory = self._callbacks.request.directory
                 if await self._is_allowed(with_overwrites_noted(edit, directory)):
                     return {"decision": "accept"}
@@ -73,7 +73,7 @@ class CodexToolCalls:
         kind = params.get("kind") or "command"
         state = ToolState(id=params["itemId"], name=kind)
         if kind == "command" and params.get("command"):
-            state = as_command(state, params)
+            state = replace(as_command(state, params), reason=_reason(params))
         else:  # such as input for a running program, which no shell check can judge
             shown = ("command", "reason", "networkApprovalContext")
             state = replace(state, detail=json.dumps({key: params.get(key) for key in shown}))
@@ -100,8 +100,8 @@ class CodexToolCalls:
         """The answers, by the question's id, up to the first question that gets none."""
         answers = {}
         for question in questions:
-            choices = tuple(choice["label"] for choice in question.get("options") or ())
-            decision = await self._callbacks.authorize(Question(question["question"], choices))
+            asked = with_options(question["question"], question.get("options"))
+            decision = await self._callbacks.authorize(asked)
             if not decision.allowed:
                 break
             answers[question["id"]] = {"answers": [decision.text]}
@@ -112,6 +112,10 @@ class CodexToolCalls:
         if state.directory == str(self._callbacks.request.directory):
             state = replace(state, directory="")
         return replace(state, by_subagent=self._subagents.task_of(thread_id))
+
+
+def _reason(params: Json) -> str:
+    return str(params.get("reason") or "")
 
 
 def _is_mcp_approval(elicitation: Json) -> bool:

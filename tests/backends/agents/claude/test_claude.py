@@ -63,7 +63,9 @@ async def test_questions_and_plans_go_through_authorize(harness):
     claude.create(permission_mode="plan")
     green = Decision(PermissionOption.ALLOW, "Green, please")
     result = await claude.answer("ASK", access=Access.ASK, decide=green)
-    assert claude.asked == [Question("Which colour?", ("Red", "Blue"))]
+    assert claude.asked == [
+        Question("Which colour?", ("Red", "Blue"), descriptions=("Use Red", "Use Blue"))
+    ]
     assert "Green, please" in result.response_text
 
     plan = Path(re.search(r"/[^\s\"\\]+/plans/[\w-]+\.md", str(claude.model.requests[0].body))[0])

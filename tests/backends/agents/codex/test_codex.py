@@ -72,7 +72,9 @@ async def test_an_older_models_question_goes_through_authorize(harness):
     codex = harness("codex_older")
     green = Decision(PermissionOption.ALLOW, "Green, please")
     result = await codex.answer("ASK", access=Access.ASK, decide=green)
-    assert codex.asked == [Question("Which colour?", ("Red", "Blue"))]
+    assert codex.asked == [
+        Question("Which colour?", ("Red", "Blue"), descriptions=("Use Red", "Use Blue"))
+    ]
     assert "Green, please" in result.response_text
 
 
