@@ -11,7 +11,8 @@ from enum import Enum, auto
 from gateway.clock import DAY
 from gateway.model.forge import PullRequestLink
 from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import conversations, pull_requests, queue, runs, turns
+from gateway.store import card_posts, conversations, open_cards, pull_requests, queue, runs, turns
+from gateway.store.approvals import Approval
 from gateway.store.locks import is_alive
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql
@@ -42,6 +43,8 @@ class Item:
     request: str  # as people see it; empty if only the platform's form of it is stored
     stage: Stage
     since: int
+    card: Approval | None = None  # APPROVAL and QUESTION: the oldest that is open
+    copied_to: frozenset[str] = frozenset()  # the ids of those who have that card in their DM
     held_by: str = ""  # TERMINAL: the name of whoever has the session
     pull_request: PullRequestLink | None = None  # PULL_REQUEST
     changed_files: int = 0  # CHANGES
@@ -68,10 +71,12 @@ def _open(db: Sql, platform: str, owner: str) -> Iterator[Item]:
 
 def _open_item(db: Sql, row: sqlite3.Row) -> Item:
     turn, request = turns.from_row(row), row["request"]
-    query = "SELECT * FROM approvals WHERE turn = ? AND state = 'open' ORDER BY created_at"
-    if card := db.first(query, (turn.id,)):
-        stage = Stage.QUESTION if card["is_question"] else Stage.APPROVAL
-        return Item(turn, request, stage, card["created_at"])
+    if cards := open_cards.of_turn(db, turn):
+        card = cards[0]
+        stage = Stage.QUESTION if card.is_question else Stage.APPROVAL
+        holders = card_posts.holders(db, card.id)
+        copied_to = frozenset(person for person, was_shown in holders.items() if was_shown)
+        return Item(turn, request, stage, card.created_at, card=card, copied_to=copied_to)
     if turn.state is TurnState.RUNNING:
         return Item(turn, request, _stage_of_run(db, turn), turn.started_at)
     if held_by := conversations.get(db, turn.conversation).held_by:

@@ -95,7 +95,7 @@ def _prune_conversation(db: Sql, key: str) -> None:
 def _prune_turn(db: Sql, turn_id: int) -> None:
     db.execute(
         "UPDATE turns SET message = '', text = '', request = '', answer = NULL,"
-        " tickets = '[]', state = 'done' WHERE id = ?",
+        " other_answer = '', tickets = '[]', state = 'done' WHERE id = ?",
         (turn_id,),
     )
     db.execute(
@@ -106,5 +106,6 @@ def _prune_turn(db: Sql, turn_id: int) -> None:
         " AND key IN (SELECT id FROM approvals WHERE turn = ?)",
         (turn_id,),
     )
+    db.execute("DELETE FROM passages WHERE turn = ?", (turn_id,))
     card_posts.prune(db, turn_id)
     db.execute("DELETE FROM approvals WHERE turn = ?", (turn_id,))

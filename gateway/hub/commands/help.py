@@ -13,12 +13,14 @@ _GROUPS: dict[str, dict[tuple[str, ...], str]] = {
     "Start and steer": {
         ("task",): "work in a thread of its own",
         ("stop", "steer"): "end or correct a turn",
+        ("deny",): "refuse a card, and say why",
         ("skills", "skill"): "the repository's skills",
         ("mute", "unmute"): "only mentions here, or everything",
     },
     "See": {
         ("status",): "this conversation",
         ("status all",): "what waits on whom",
+        ("log",): "the last turn's steps",
         ("usage", "lift"): "spend and budgets",
     },
     "Changes": {
@@ -43,11 +45,12 @@ _DETAILS = {
         "`!status all` lists what runs, what waits on whom, and what is finished and not merged. "
         "It shows most in a DM."
     ),
-    "log": "It has what the agent said, each step, and who allowed it. A running turn's is so far.",
+    "log": "It has what the agent said, each step, and who allowed it. It works during a turn too.",
     "new": "It also forgets what was allowed for this conversation. The files stay as they are.",
     "compact": "For example: `!compact keep the list of failing tests`",
     "stop": "For whoever asked, or an admin. Files that were changed stay changed.",
     "steer": "For example: `!steer leave the tests alone`",
+    "deny": "For example: `!deny use the staging database`",
     "task": "For example: `!task fix the flaky login test`",
     "repo": "In a channel or a DM, picking another starts a new session. A thread keeps its own.",
     "skill": "A message that starts with `/NAME` does the same. `!skills` lists the names.",

@@ -16,6 +16,7 @@ from gateway.hub.commands import (
     repo,
     reports,
     steering,
+    turn_log,
     usage,
 )
 from gateway.hub.commands.invocation import Invocation
@@ -93,6 +94,12 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "[all]",
         handler=reports.status,
         fields=(options.EVERYWHERE,),
+        privacy=Privacy.ALWAYS,
+    ),
+    InstantCommand(
+        "log",
+        "The last turn's steps and words, as a file",
+        handler=turn_log.log,
         privacy=Privacy.ALWAYS,
     ),
     InstantCommand("new", "Forget the session", handler=steering.new),

@@ -63,7 +63,7 @@ class MessageIntake:
         with skipped_on_error("an edit", message.place, message=message.id):
             turn = await self._context.db.write(_apply_edit, message)
             if turn:
-                self._queue.wake(turn.conversation)
+                self._queue.edited(turn)
             elif message.addressed:  # the edit may have added a forgotten mention
                 await self.received(message)
 

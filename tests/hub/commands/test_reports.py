@@ -29,6 +29,7 @@ async def test_help_names_every_command_in_one_short_message(hub, chat, runner):
     text = await chat.ask("  !HELP ")
     assert text.startswith("Mention me, or write to me directly, and the agent answers.")
     assert set(re.findall(r"`!(\w+)", text)) == set(DOCUMENTED)
+    assert "Also:" not in text  # each is in a group
     assert len(text) < 1200 and len(text.splitlines()) < 36
     assert runner.runs == []
 

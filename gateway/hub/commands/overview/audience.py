@@ -104,19 +104,10 @@ class Audience:
 async def audience_of(invocation: Invocation) -> Audience:
     """Those who will read the command's answer."""
     context, place, asker = invocation.tools.context, invocation.turn.place, invocation.person
+    message = invocation.turn.message
+    is_private = message is not None and (message.direct or message.is_private)
     shared = None
-    if not await _only_asker_reads(invocation):
+    if not is_private and not invocation.is_at_the_machine:
         view = await if_it_answers(context, context.platform_of(place).view_of(place, asker.id))
         shared = SharedPlace(place, view)
     return Audience(context, invocation.tools.rights, asker, shared)
-
-
-async def _only_asker_reads(invocation: Invocation) -> bool:
-    context, turn = invocation.tools.context, invocation.turn
-    platform = context.platform_of(turn.place)
-    if platform.trusts_everyone or (turn.message and turn.message.is_private):
-        return True
-    if not turn.message or not turn.message.direct:
-        return False
-    own_dm = await if_it_answers(context, platform.dm_with(turn.requester))  # and not a group's
-    return own_dm is not None and own_dm.parent == turn.place.parent

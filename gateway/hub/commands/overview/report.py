@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 
 from backends.text import paragraphs
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import Audience, Channel, audience_of
-from gateway.hub.commands.overview.rows import row
+from gateway.hub.commands.overview.rows import Rows
 from gateway.hub.context import HubContext
+from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
 from gateway.model.chat import ChatError, Person, Place, Reply
 from gateway.store import overview
@@ -25,6 +27,9 @@ _NOTHING_HERE = "Nothing that can be shown here is running, waiting or unmerged.
 _DM_SHOWS_MORE = "This is what everyone here may see. In a DM with me, `!status all` shows more."
 _UNKNOWN_PERSON = "I could not check who you are just now. Try again in a moment."
 
+_FOR_A_PERSON = (Stage.APPROVAL, Stage.QUESTION, Stage.BUDGET, Stage.CONTINUE, Stage.TERMINAL)
+_FINISHED = (Stage.PULL_REQUEST, Stage.CHANGES)
+
 
 class _Section(Enum):
     ASKER = "Waiting for you"
@@ -33,15 +38,16 @@ class _Section(Enum):
     UNMERGED = "Finished, not merged"
 
 
-_FOR_A_PERSON = (Stage.APPROVAL, Stage.QUESTION, Stage.BUDGET, Stage.CONTINUE, Stage.TERMINAL)
-_FINISHED = (Stage.PULL_REQUEST, Stage.CHANGES)
+@dataclass(frozen=True)
+class _Entry:
+    item: Item
+    channel: Channel | None  # None: the asker knows of it only from the copy of its card
 
 
 async def status_all(invocation: Invocation) -> Reply:
-    context, rights = invocation.tools.context, invocation.tools.rights
-    place, asker = invocation.turn.place, invocation.person
-    audience = await audience_of(invocation)
-    return Reply(await _report(context, rights, audience, asker, place.platform))
+    tools = invocation.tools
+    report = _Report(tools.context, tools.rights, await audience_of(invocation), invocation.person)
+    return Reply(await report.text(invocation.turn.place.platform))
 
 
 async def private_page(context: HubContext, rights: Rights, user: str, dm: Place) -> str:
@@ -56,80 +62,84 @@ async def private_page(context: HubContext, rights: Rights, user: str, dm: Place
             f"`{user}` to `ALLOWED_USERS`."
         )
     audience = Audience(context, rights, asker, shared=None)
-    return await _report(context, rights, audience, asker, dm.platform)
+    return await _Report(context, rights, audience, asker).text(dm.platform)
 
 
-async def _report(
-    context: HubContext, rights: Rights, audience: Audience, asker: Person, platform: str
-) -> str:
-    stored = await context.db.read(overview.items, platform, context.owner)
-    items = [item for item in stored if audience.could_see(item.turn.place)]
-    items.sort(key=lambda item: item.stage.value)
-    channels = await _look_at_channels(audience, items, asker)
+class _Report:
+    def __init__(
+        self, context: HubContext, rights: Rights, audience: Audience, asker: Person
+    ) -> None:
+        self._context = context
+        self._rights = rights
+        self._audience = audience
+        self._asker = asker
+        self._approvers = Approvers(context, rights)
+        self._rows = Rows(context, self._approvers)
 
-    sections: dict[_Section, list[tuple[Item, Channel]]] = {section: [] for section in _Section}
-    unchecked = 0
-    for item in items:
-        channel = channels.get(item.turn.place.parent)
-        if not channel:
-            unchecked += 1
-        elif audience.may_see(item.turn, channel):
-            sections[_section_of(item, channel.asker, rights)].append((item, channel))
+    async def text(self, platform: str) -> str:
+        stored = await self._context.db.read(overview.items, platform, self._context.owner)
+        items = [item for item in stored if self._audience.could_see(item.turn.place)]
+        items.sort(key=lambda item: item.stage.value)
+        channels = await self._look_at_channels(items)
 
-    parts = await asyncio.gather(
-        *(_section_text(context, rights, audience, *section) for section in sections.items())
-    )
-    text = paragraphs(*parts)
-    if unchecked:
-        text = paragraphs(text, f"Left out: {unchecked} in channels that I could not check.")
-    if audience.is_asker_alone:
-        return text or _NOTHING
-    return paragraphs(text or _NOTHING_HERE, _DM_SHOWS_MORE)
+        sections: dict[_Section, list[_Entry]] = {section: [] for section in _Section}
+        unchecked = 0
+        for item in items:
+            channel = channels.get(item.turn.place.parent)
+            if channel and self._audience.may_see(item.turn, channel):
+                sections[await self._section_of(item, channel.asker)].append(_Entry(item, channel))
+            elif self._has_copy(item):
+                sections[_Section.ASKER].append(_Entry(item, None))
+            elif not channel:
+                unchecked += 1
 
+        parts = await asyncio.gather(*(self._section_text(*each) for each in sections.items()))
+        if unchecked:
+            parts.append(f"Left out: {unchecked} in channels that I could not check.")
+        if self._audience.is_asker_alone:
+            return paragraphs(*parts) or _NOTHING
+        return paragraphs(paragraphs(*parts) or _NOTHING_HERE, _DM_SHOWS_MORE)
 
-async def _look_at_channels(
-    audience: Audience, items: Sequence[Item], asker: Person
-) -> dict[Place, Channel | None]:
-    """If there are too many, those of the asker's own requests come first."""
-    own_first = sorted(items, key=lambda item: item.turn.requester != asker.id)
-    places = list(dict.fromkeys(item.turn.place.parent for item in own_first))[:_MOST_CHANNELS]
-    return dict(zip(places, await asyncio.gather(*map(audience.look_at, places)), strict=True))
+    async def _look_at_channels(self, items: Sequence[Item]) -> dict[Place, Channel | None]:
+        """If there are too many, those of the asker's own requests come first."""
+        own_first = sorted(items, key=lambda item: item.turn.requester != self._asker.id)
+        places = list(dict.fromkeys(item.turn.place.parent for item in own_first))[:_MOST_CHANNELS]
+        channels = await asyncio.gather(*map(self._audience.look_at, places))
+        return dict(zip(places, channels, strict=True))
 
+    def _has_copy(self, item: Item) -> bool:
+        return self._audience.is_asker_alone and self._asker.id in item.copied_to
 
-def _section_of(item: Item, asker: Person, rights: Rights) -> _Section:
-    if item.stage in _FINISHED:
-        return _Section.UNMERGED
-    if item.stage not in _FOR_A_PERSON:
-        return _Section.UNDER_WAY
-    return _Section.ASKER if _waits_for(item, asker, rights) else _Section.OTHERS
+    async def _section_of(self, item: Item, asker: Person) -> _Section:
+        if item.stage in _FINISHED:
+            return _Section.UNMERGED
+        if item.stage not in _FOR_A_PERSON:
+            return _Section.UNDER_WAY
+        return _Section.ASKER if await self._waits_for(item, asker) else _Section.OTHERS
 
+    async def _waits_for(self, item: Item, person: Person) -> bool:
+        match item.stage:
+            case Stage.APPROVAL:
+                assert item.card
+                return not await self._approvers.why_not_answer(person, item.turn, item.card)
+            case Stage.BUDGET:
+                return self._rights.is_admin(person, item.turn.place)
+            case Stage.TERMINAL:
+                return item.held_by == person.name
+        return item.turn.requester == person.id
 
-def _waits_for(item: Item, person: Person, rights: Rights) -> bool:
-    match item.stage:
-        case Stage.APPROVAL:
-            return not rights.why_not_approve(person, item.turn)
-        case Stage.BUDGET:
-            return rights.is_admin(person, item.turn.place)
-        case Stage.TERMINAL:
-            return item.held_by == person.name
-    return item.turn.requester == person.id
+    async def _section_text(self, section: _Section, entries: Sequence[_Entry]) -> str:
+        most = _ROWS_FOR_ASKER if section is _Section.ASKER else _ROWS
+        rows = await asyncio.gather(*(self._row(section, entry) for entry in entries[:most]))
+        lines = [f"- {row}" for row in rows if row]
+        if len(entries) > most:
+            lines.append(f"- and {len(entries) - most} more")
+        return "\n".join([f"**{section.value}**", *lines]) if lines else ""
 
-
-async def _section_text(
-    context: HubContext,
-    rights: Rights,
-    audience: Audience,
-    section: _Section,
-    entries: Sequence[tuple[Item, Channel]],
-) -> str:
-    async def row_if_visible(item: Item, channel: Channel) -> str:
-        if not await audience.may_see_thread(item.turn.place):
-            return ""
-        return await row(context, rights, item, channel, is_for_asker=section is _Section.ASKER)
-
-    most = _ROWS_FOR_ASKER if section is _Section.ASKER else _ROWS
-    found = await asyncio.gather(*(row_if_visible(*entry) for entry in entries[:most]))
-    lines = [f"- {text}" for text in found if text]
-    if len(entries) > most:
-        lines.append(f"- and {len(entries) - most} more")
-    return "\n".join([f"**{section.value}**", *lines]) if lines else ""
+    async def _row(self, section: _Section, entry: _Entry) -> str:
+        """Empty if it turns out to be in a thread that is closed to a reader."""
+        item, channel = entry.item, entry.channel
+        if channel and await self._audience.may_see_thread(item.turn.place):
+            is_for_asker = section is _Section.ASKER
+            return await self._rows.whole(item, channel.view.name, is_for_asker=is_for_asker)
+        return await self._rows.of_copied_card(item) if self._has_copy(item) else ""

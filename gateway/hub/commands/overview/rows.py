@@ -6,52 +6,62 @@ import asyncio
 from typing import assert_never
 
 from gateway.clock import SECOND
-from gateway.hub.commands.overview.audience import Channel
 from gateway.hub.context import HubContext
 from gateway.hub.output.look_ups import if_it_answers, name_of_person, request_of
-from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.approvers import Approvers
 from gateway.store.overview import Item, Stage
-from gateway.text import one_line, plain
+from gateway.text import escaped, one_line, plain, visible_prose
 
 _REQUEST_CHARS = 60
 
 
-async def row(
-    context: HubContext, rights: Rights, item: Item, channel: Channel, *, is_for_asker: bool
-) -> str:
-    turn = item.turn
-    request, link, requester = await asyncio.gather(
-        request_of(context, turn, item.request),
-        if_it_answers(context, context.platform_of(turn.place).link_to(turn.place, turn.reply_to)),
-        _requester(context, item),
-    )
-    # Masked first, since half of a secret would not be recognised.
-    title = plain(one_line(context.masker.mask(request), _REQUEST_CHARS))
-    whom = "you" if is_for_asker else await _who_is_waited_for(context, rights, item, requester)
-    age = _roughly((context.clock.now() - item.since) / SECOND)
-    return (
-        f"{f'[{title}]({link})' if link else title} · {requester} in {plain(channel.view.name)}"
-        f" · {_standing(item, whom, age)}"
-    )
+class Rows:
+    def __init__(self, context: HubContext, approvers: Approvers) -> None:
+        self._context = context
+        self._approvers = approvers
 
+    async def whole(self, item: Item, place_name: str, *, is_for_asker: bool) -> str:
+        context, turn = self._context, item.turn
+        request, link, requester = await asyncio.gather(
+            request_of(context, turn, item.request),
+            if_it_answers(
+                context, context.platform_of(turn.place).link_to(turn.place, turn.reply_to)
+            ),
+            self._requester(item),
+        )
+        # Masked first, since half of a secret would not be recognised.
+        title = plain(one_line(context.masker.mask(request), _REQUEST_CHARS))
+        if link:
+            title = f"[{title}]({link})"
+        whom = "you" if is_for_asker else await self._who_is_waited_for(item, requester)
+        standing = _standing(item, whom, self._age(item))
+        return f"{title} · {requester} in {plain(place_name)} · {standing}"
 
-async def _requester(context: HubContext, item: Item) -> str:
-    turn = item.turn
-    name = turn.requester_name or await name_of_person(context, turn.requester, turn.place)
-    return plain(name or "someone")
+    async def of_copied_card(self, item: Item) -> str:
+        """For an approver who may not see the request or its place."""
+        standing = _standing(item, "you", self._age(item))
+        return f"A request by {await self._requester(item)} · {standing}, on the card in your DM"
 
+    def _age(self, item: Item) -> str:
+        return _roughly((self._context.clock.now() - item.since) / SECOND)
 
-async def _who_is_waited_for(
-    context: HubContext, rights: Rights, item: Item, requester: str
-) -> str:
-    match item.stage:
-        case Stage.APPROVAL:
-            return "an approver"
-        case Stage.BUDGET:
-            return "an admin"
-        case Stage.TERMINAL:
-            return plain(item.held_by)
-    return requester
+    async def _requester(self, item: Item) -> str:
+        turn = item.turn
+        name = turn.requester_name or await name_of_person(
+            self._context, turn.requester, turn.place
+        )
+        return plain(name or "someone")
+
+    async def _who_is_waited_for(self, item: Item, requester: str) -> str:
+        match item.stage:
+            case Stage.APPROVAL:
+                approvers = await self._approvers.of(item.turn)
+                return escaped(visible_prose(approvers.in_words())) or "an approver"
+            case Stage.BUDGET:
+                return "an admin"
+            case Stage.TERMINAL:
+                return plain(item.held_by)
+        return requester
 
 
 def _standing(item: Item, whom: str, age: str) -> str:
