@@ -67,7 +67,7 @@ async def test_waiting_for_a_person_takes_no_slot_and_no_time(site, chat):
     await site.use("openai", MAX_CONCURRENT_TURNS="1", QUERY_TIMEOUT_MS="3000").start()
     await chat.say("WRITE: a.txt")
     card = await site.card()
-    timed_out = await site.ask("HOLD: forever", "Error", channel=chat.other_channel)
+    timed_out = await site.ask("HOLD: forever", "timed out", channel=chat.other_channel)
     assert "QUERY_TIMEOUT_MS" in timed_out.text
     await chat.click(card, "Allow")
     await site.post("DONE")

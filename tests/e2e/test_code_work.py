@@ -68,7 +68,8 @@ async def test_a_failing_check_is_repaired_in_round_two(site, chat, model):
     site.make_repository({"a.txt": ""})
     await site.use("claude", AGENT_ACCESS="full", CHECK_COMMAND="grep right a.txt").start()
     answer = await site.ask("do it", "After repair:")
-    assert "Error" not in answer.text and (site.workspace / "a.txt").read_text() == "right\n"
+    assert "for the operator" not in answer.text
+    assert (site.workspace / "a.txt").read_text() == "right\n"
     assert site.sql("SELECT iteration, prompt_tokens FROM ledger") == [(1, 200), (2, 200)]
 
 

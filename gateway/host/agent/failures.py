@@ -43,11 +43,12 @@ def explain(failure: BackendEventResult, backend: str, masker: Masker) -> str:
         return failure.advice
     kind = failure.error_kind or ErrorKind.FAILED
     if failure.rejected:
-        ours = "**The model's server refused this message.** Reword it, or send less at once."
+        what_to_do = failure.advice or "Reword it, or send less at once."
+        ours = f"**The model's server refused this message.** {what_to_do}"
     else:
         what_to_do = _WHAT_TO_DO.get(kind) or _when_to_try_again(failure)
-        ours = f"**{backend} {_WHAT_HAPPENED[kind]}.** {what_to_do}"
-    return paragraphs(f"{ours} {failure.advice}".strip(), quoted(failure, masker))
+        ours = f"**{backend} {_WHAT_HAPPENED[kind]}.** {what_to_do} {failure.advice}"
+    return paragraphs(ours.strip(), quoted(failure, masker))
 
 
 def notice_of(failure: BackendEventResult, backend: str, what_follows: str, masker: Masker) -> str:
