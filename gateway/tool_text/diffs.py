@@ -6,15 +6,22 @@ import re
 
 from backends.types import ToolState
 from gateway.tool_text.paths import short_path
+from gateway.tool_text.steps import arguments_of
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NAMES_A_FILE = re.compile(
     r"(--- |\+\+\+ |\*\*\* (?:\w+ File|Move to): |Moved to: |# (?=.* exists, ))(.*)"
 )
-_REPEATS_THE_NAME = re.compile(r"Index: .*|={20,}|diff --git .*")
+_SAYS_NOTHING = re.compile(
+    r"Index: .*|={20,}|diff --git .*|index 0+\.\.0+(?: 100644)?|create file mode 100644"
+)
+_LINE_OF_A_DIFF = re.compile(r"^(?:\+|--- |\*\*\* |@@)", re.MULTILINE)
 
 
 def short_diff(edit: ToolState) -> str:
+    """An edit that its agent does not describe as a diff gives its arguments."""
+    if edit.detail.startswith("{") or not _LINE_OF_A_DIFF.search(edit.detail):
+        return arguments_of(edit)
     names = _short_names(edit)
     lines = []
     old_left = new_left = 0  # lines of the hunk that we are in
@@ -24,7 +31,7 @@ def short_diff(edit: ToolState) -> str:
             new_left -= not line.startswith(("-", "\\"))
         elif hunk := _HUNK.match(line):
             old_left, new_left = int(hunk[1] or 1), int(hunk[2] or 1)
-        elif _REPEATS_THE_NAME.fullmatch(line) and "\n+++ " in edit.detail:
+        elif _SAYS_NOTHING.fullmatch(line):
             continue
         elif header := _NAMES_A_FILE.fullmatch(line):
             line = header[1] + _with_short_name(header[2], names)
@@ -34,7 +41,7 @@ def short_diff(edit: ToolState) -> str:
 
 def _short_names(edit: ToolState) -> dict[str, str]:
     """By each way in which a header may spell one of the edit's paths."""
-    spelled = {}
+    spelled = {"a/dev/null": "/dev/null"}
     for path in edit.paths:
         for side in ("a/", "b/"):
             spelled[side + path] = spelled[side + path.lstrip("/")] = path

@@ -70,6 +70,11 @@ def arguments_of(tool_call: ToolState) -> str:
     return with_markers(readable_arguments(tool_call.detail), tool_call.folders)
 
 
+def search_pattern(arguments: str) -> str:
+    """What a tool call that reads is looking for. Empty if it simply reads."""
+    return argument(arguments, "pattern", "search")
+
+
 def server_and_tool(name: str) -> tuple[str, str] | None:
     """None unless it is the name of an MCP server's tool."""
     named = _SERVER_TOOL.fullmatch(name)
@@ -98,15 +103,16 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
     paths = _listed_paths(tool_call, limit)
     if served := server_and_tool(tool_call.name):
         server, tool = served
-        return Step(line(f"Use {tool} from {server}"), line(_in_a_row(arguments)))
+        return _using(line(f"{tool} from {server}"), line(_in_a_row(arguments)))
     action, about = _own_tool(tool_call.name)
     if action:
-        return Step(action, line(argument(arguments, *about)))
+        target = line(argument(arguments, *about))
+        return Step(f"{action}:" if target else action, target)
     match tool_call.kind:
         case ToolKind.EDIT:
             return Step("Edit", paths)
         case ToolKind.READ:
-            return _reading(tool_call, argument(arguments, "pattern"), limit)
+            return _reading(tool_call, search_pattern(arguments), limit)
         case ToolKind.FETCH:
             return Step("Fetch", line(_in_a_row(arguments)))
         case ToolKind.SEARCH:
@@ -115,7 +121,11 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
             return Step("Draft a plan" if paths else "Think")
         case ToolKind.EXECUTE:
             return Step("Run a command")  # the agent has not yet said which
-    return Step(line(f"Use {tool_call.name}"), paths or line(_in_a_row(arguments)))
+    return _using(line(tool_call.name), paths or line(_in_a_row(arguments)))
+
+
+def _using(tool: str, given: str) -> Step:
+    return Step(f"Use {tool} with" if given else f"Use {tool}", given)
 
 
 def _reading(tool_call: ToolState, pattern: str, limit: int) -> Step:

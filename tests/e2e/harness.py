@@ -146,7 +146,7 @@ class Site:
     def replies(self):
         """Final replies. They notify the asker, as notices do not, and Slack does not in a DM."""
         addressed = [post for post in self.posts() if post.pinged or post.channel == self.chat.dm]
-        is_card = re.compile(r"\W*May the agent connect").match  # it has no buttons once decided
+        is_card = re.compile(r"\W*May the [\w -]+ connect").match  # it has no buttons once decided
         return [p for p in addressed if "Deny" not in p.buttons and not is_card(p.text)]
 
     async def ask(self, text, expect, **where):

@@ -26,7 +26,7 @@ async def test_deny_leaves_no_file_and_allow_writes_it(site, chat, backend):
     await chat.say(f"WRITE: {target}")
     card = await site.card()
     assert card.buttons == ["Allow", "Allow for this conversation", "Deny"]
-    assert all(text in card.text for text in ("alice", str(site.workspace), "written"))
+    assert all(text in card.text for text in ("alice", site.workspace.name, "written"))
     await chat.click(card, "Allow")
     await site.until(lambda: any("approver" in note for _, note in chat.notes))
     await chat.click(card, "Deny", user=chat.bob)

@@ -22,15 +22,15 @@ from gateway.host.jobs.context import JobContext
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.workspace import Workspace
 from gateway.interrupt import Interrupted
+from gateway.model.own_tools import ATTACH_TOOL
 from gateway.model.runner import ToolRecord
 from gateway.spool import open_file
 
 # Made for people to look at. Settings, logs and data are not among them.
 _REPORT_SUFFIXES = (".html", ".htm", ".pdf", ".md", ".svg", ".mp4", ".webm")
 _FILE_CLOCK_LAG_SECONDS = 0.02  # the kernel stamps files by a clock that moves in ticks
-_TOOL_NAME = "ATTACH"  # an agent whose turn runs again is told to repeat this
 _WHY_WE_ASK = (
-    "Send this to the chat with the answer, where all its readers can open it.\n"
+    "It would go to the chat with the answer, where all its readers can open it. "
     "Files that {are_set_apart} often hold passwords or private data, and only known secrets "
     "are masked."
 )
@@ -133,7 +133,7 @@ async def _ask(context: JobContext, files: Sequence[AttachedFile]) -> Decision:
 
 def _tool_call(tool_call_id: str, files: Sequence[AttachedFile]) -> ToolState:
     paths = tuple(str(file.path) for file in files)
-    return ToolState(id=tool_call_id, name=_TOOL_NAME, kind=ToolKind.READ, paths=paths)
+    return ToolState(id=tool_call_id, name=ATTACH_TOOL, kind=ToolKind.READ, paths=paths)
 
 
 def _fingerprint(directory: str, files: Sequence[AttachedFile]) -> str:
@@ -142,4 +142,4 @@ def _fingerprint(directory: str, files: Sequence[AttachedFile]) -> str:
     for file in files:
         with open_file(file.copy) as copy:
             contents.append((str(file.path), hashlib.file_digest(copy, "sha256").hexdigest()))
-    return hashlib.sha256(repr((_TOOL_NAME, directory, sorted(contents))).encode()).hexdigest()
+    return hashlib.sha256(repr((ATTACH_TOOL, directory, sorted(contents))).encode()).hexdigest()

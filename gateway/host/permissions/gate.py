@@ -26,6 +26,7 @@ from gateway.host.permissions.fingerprints import fingerprint
 from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.harmless import is_harmless_command
 from gateway.host.permissions.judge import Rules
+from gateway.host.permissions.outside import paths_outside
 from gateway.host.permissions.threads import in_check_thread
 from gateway.host.progress import RunProgress
 from gateway.model.connections import without_connections
@@ -43,9 +44,10 @@ class Assessment:
 
     decision: Decision | None  # None: a person must decide
     harmless: bool
-    # These two are for the person's card.
+    # These three are for the person's card.
     fingerprint: str = ""
     grant: str = ""
+    outside: tuple[tuple[str, str], ...] = ()
 
 
 class ToolGate:
@@ -156,7 +158,11 @@ class ToolGate:
     async def decide_by_person(self, tool_call: ToolState, assessment: Assessment) -> Decision:
         self.record(ToolRecord(tool_call, "waiting", harmless=assessment.harmless))
         decision = await self._progress.ask(
-            tool_call, str(self._directory), assessment.fingerprint, assessment.grant
+            tool_call,
+            str(self._directory),
+            assessment.fingerprint,
+            assessment.grant,
+            outside=assessment.outside,
         )
         if decision.option is not PermissionOption.ALLOW_CONVERSATION:
             return decision
@@ -176,7 +182,8 @@ class ToolGate:
         if decision := self.decide_by_rule(tool_call):
             return Assessment(decision, harmless)
         grant = grant_for(tool_call, directory)
-        return Assessment(None, harmless, fingerprint(tool_call, directory), grant)
+        outside = paths_outside(tool_call, directory, [self._uploads])
+        return Assessment(None, harmless, fingerprint(tool_call, directory), grant, outside)
 
     def decide_by_rule(self, tool_call: ToolState) -> Decision | None:
         """None means that a person must decide."""

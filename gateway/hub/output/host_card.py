@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import re
+
 from backends.text import paragraphs
 from backends.types import PermissionOption, ToolState
-from gateway.hub.output.cards import caveats
-from gateway.model.actions import ALWAYS_ALLOW, Action, Verb
+from gateway.hub.output.card_parts import (
+    as_name,
+    caveats,
+    decision,
+    deny_button,
+    heading,
+    meanings_of_markers,
+)
+from gateway.model.actions import ALWAYS_ALLOW
 from gateway.model.chat import Button, Reply
 from gateway.model.connections import HostGrant
-from gateway.text import code, escaped, fenced, plain, visible, visible_line
+from gateway.text import escaped, fenced, visible
 
 _NO_COMMAND = (
-    "We know of no command that the agent was running. This may come from a set-up or check "
-    "command, a process in the background or the agent's own program, and in one-shot mode from "
-    "any command."
+    "We know of no command that the agent was running. This may come from a process in the "
+    "background or the agent's own program, and in one-shot mode from any command."
 )
+_ADDRESS = re.compile(r"https?://\S+")
 
 
 def host_card(
@@ -24,37 +33,39 @@ def host_card(
     approval_id: str,
     *,
     can_always_allow: bool = True,
+    project: str = "",
+    asker: str = "",
 ) -> Reply:
-    """There is no grant if the host's name holds a secret, since a grant is stored as it is."""
+    """There is no grant if the host's name holds a secret, since a grant is stored as it is.
+
+    `project` and `asker` are those of the `ApprovalRequest`.
+    """
     (destination,) = connection.paths
-    host = code(visible_line(destination))
-    parts = [f"**May the agent connect to {host}?** For {plain(requester_name)}"]
+    question = f"May {asker or 'the agent'} connect to {as_name(destination)}"
+    parts = [heading(question, requester_name, project)]
     if connection.detail:
         parts.append(f"**This is not a public host.** It points to {escaped(connection.detail)}.")
-    if connection.command:
-        parts += ["It was running:", fenced(visible(connection.command), "sh")]
-        parts += caveats([connection.command])
-    else:
-        parts.append(_NO_COMMAND)
+    parts += _cause(connection.command)
 
-    def decide(choice: str) -> str:
-        return Action(Verb.DECIDE, approval_id, choice).encode()
-
-    deny = Button("Deny", decide(PermissionOption.DENY), "danger")
+    deny = deny_button(approval_id)
     if not grant:
-        allow = Button("Allow", decide(PermissionOption.ALLOW))
+        allow = Button("Allow", decision(approval_id, PermissionOption.ALLOW))
         return Reply(paragraphs(*parts), "Part of its name is masked.", buttons=(allow, deny))
 
-    buttons = (
-        Button(
-            "Allow for this conversation", decide(PermissionOption.ALLOW_CONVERSATION), "primary"
-        ),
-        Button("Always allow", decide(ALWAYS_ALLOW)),
-        deny,
-    )
+    for_conversation = decision(approval_id, PermissionOption.ALLOW_CONVERSATION)
+    buttons = [Button("Allow for this conversation", for_conversation, "primary")]
     covered = grant.target if grant.names_port else f"{grant.target} on ports 80 and 443"
     footer = f"Covers all traffic to {covered}."
-    if not can_always_allow:
-        return Reply(paragraphs(*parts), footer, buttons=(buttons[0], deny))
-    footer += " Admins can always allow it in this workspace."
-    return Reply(paragraphs(*parts), footer, buttons=buttons)
+    if can_always_allow:
+        buttons.append(Button("Always allow", decision(approval_id, ALWAYS_ALLOW)))
+        footer += " Admins can always allow it in this workspace."
+    return Reply(paragraphs(*parts), footer, buttons=(*buttons, deny))
+
+
+def _cause(command: str) -> list[str]:
+    if not command:
+        return [_NO_COMMAND]
+    if _ADDRESS.fullmatch(command):
+        return ["It wants to fetch:", fenced(visible(command)), *caveats([command])]
+    shown = fenced(visible(command), "sh")
+    return ["It was running:", shown, meanings_of_markers(command), *caveats([command])]

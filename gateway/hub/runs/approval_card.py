@@ -41,12 +41,20 @@ def copy_for(turn: Turn, request: ApprovalRequest, approval_id: str, *, has_admi
 
 def _bare_card(turn: Turn, request: ApprovalRequest, approval_id: str, has_admins: bool) -> Reply:
     if request.publish:
-        return publish_card(request.publish, turn.requester_name, approval_id)
+        return publish_card(
+            request.publish, turn.requester_name, approval_id, project=request.project
+        )
     subject = request.subject
     if isinstance(subject, ToolState) and is_connection(subject):
         grant = HostGrant.parse(request.grant)
         return host_card(
-            subject, grant, turn.requester_name, approval_id, can_always_allow=has_admins
+            subject,
+            grant,
+            turn.requester_name,
+            approval_id,
+            can_always_allow=has_admins,
+            project=request.project,
+            asker=request.asker,
         )
     return cards.card(request, turn.requester_name, approval_id)
 

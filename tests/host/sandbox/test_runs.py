@@ -2,14 +2,17 @@
 
 import json
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from backends.types import Access, BackendError, ToolState
+from gateway.hub.runs.approval_card import card_for
 from gateway.model.publishing import Repository
 from gateway.model.runner import File
 from tests.backends.harness import plant
-from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, sh, shell, spec
+from tests.host.scripted import CAPABLE, DENY, Scripted, bash, finish, sh, shell, spec, until
 from tests.programs import program
 from tests.standins.package_index import PackageIndex
 
@@ -206,3 +209,24 @@ async def test_an_open_sandbox_shows_the_login_of_gh_only_if_told_to(sandboxed, 
     runner = await sandboxed(Scripted("a"), sandbox_read=shown, repair_rounds=0)
     check = "test -e ~/.config/other && ! grep -r dummy-token ~/.config"
     assert (await finish(runner, spec(check_command=check))).is_error == is_shown
+
+
+@pytest.mark.slow
+async def test_a_host_s_card_names_the_set_up_command_and_the_check(sandboxed, repo):
+    runner = await sandboxed(Scripted(shell("touch new"), capabilities=CONFINED))
+    async with PackageIndex("127.0.0.1") as first, PackageIndex("127.0.0.1") as second:
+        setup, check = (f"curl --noproxy '' {each.url}; true" for each in (first, second))
+        api = Repository(name="api", setup=setup)
+        turn = spec(access=Access.AUTO, repository=api, check_command=check)
+        await runner.start(turn)
+        for name, command in (("set-up", setup), ("check", check)):
+            progress = await until(runner, turn, partial(asks_about, command))
+            (request,) = progress.requests
+            card = card_for(SimpleNamespace(requester_name="alice"), request, "1", has_admins=True)
+            assert card.text.startswith(f"**May the {name} command connect to ")
+            assert "in `api`" in card.text and command in card.text
+            await runner.answer(turn.run_id, request.id, DENY)
+
+
+def asks_about(command, progress):
+    return any(request.subject.command == command for request in progress.requests)

@@ -1,6 +1,7 @@
 """A card shows all that is asked, or says what it does not show."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -43,6 +44,9 @@ PARTS = {
     "question": lambda text: card_for(Question(text)),
     "choice": lambda text: card_for(Question("?", (text,))),
     "long choice": lambda text: card_for(Question("?", ("word " * 20 + text,))),
+    "description": lambda text: card_for(Question("?", ("a",), descriptions=(text,))),
+    "reason": lambda text: card_for(call(reason=text)),
+    "argument": lambda text: card_for(call(detail=json.dumps({"a": text}))),
     "plan": lambda text: card_for(Question(text, is_plan=True)),
     "grant": lambda text: card_for(call(), grant=text),
     "long grant": lambda text: card_for(call(), grant="word " * 50 + text),
@@ -52,7 +56,8 @@ PARTS = {
 @pytest.mark.parametrize("part", PARTS)
 async def test_hidden_characters_are_shown(part):
     reply = await PARTS[part]("a\u202eb\u3164c\fd\ufe0fe\u2800f\u200dg\U000e0100")
-    assert r"a\u202eb\u3164c\x0cd\ufe0fe\u2800f\u200dg\U000e0100" in all_of(reply)
+    shown = all_of(reply).replace("\\\\", "\\")  # Markdown doubles a backslash in prose
+    assert r"a\u202eb\u3164c\x0cd\ufe0fe\u2800f\u200dg\U000e0100" in shown
     assert "written as escapes" in reply.text
 
 
@@ -78,6 +83,18 @@ async def test_a_line_break_in_a_path_is_shown():
 async def test_choices_without_a_button_are_listed():
     reply = await card_for(Question("?", tuple(f"choice {number}" for number in range(30))))
     assert len(reply.buttons) == 25 and "- choice 29" in reply.text
+
+
+async def test_choices_keep_their_descriptions():
+    question = Question("?", ("Red", "Blue", "Skip"), descriptions=("Warm\n- Green", "Cool"))
+    reply = await card_for(question)
+    assert reply.text.endswith("- **Red**: Warm - Green\n- **Blue**: Cool\n- Skip")
+    assert [button.label for button in reply.buttons] == ["Red", "Blue", "Skip", "Deny"]
+
+
+async def test_a_plan_says_what_allow_does_before_the_agent_can_swallow_it():
+    text = (await card_for(Question("```", is_plan=True))).text
+    assert text.index("**Allow** lets it start") < text.index("```")
 
 
 async def test_a_large_diff_is_whole_and_a_huge_one_says_what_it_lacks():

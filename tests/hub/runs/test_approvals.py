@@ -40,8 +40,8 @@ def cards(chat):
 
 
 def asking_to_touch(hub, requester="alice"):
-    where = f"For {requester}, in `{hub.workspace}`"
-    return f"**May the agent run a command?** {where}\n\n```sh\ntouch a\n```"
+    where = f"For {requester}, in `{hub.workspace.name}`"
+    return f"**May the agent run `touch a`?** {where}\n\n```sh\ntouch a\n```"
 
 
 async def test_allow_runs_the_call_once_and_the_card_says_who_allowed_it(hub, chat, agent):
@@ -143,17 +143,17 @@ async def test_cards_that_are_open_together_are_answered_apart(hub, chat, runner
     [
         (
             command("ls", directory="/repo/src", by_subagent="Find the cause"),
-            "**May the agent run a command?** For alice, in `/repo/src`\n\n"
+            "**May the agent run `ls`?** For alice, in `/repo/src`\n\n"
             "Asked by its sub-agent `Find the cause`\n\n```sh\nls\n```",
         ),
         (
             ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("a", "b"), detail="+new"),
-            "**May the agent change files?** For alice, in `/repo`\n\n"
+            "**May the agent change 2 files?** For alice, in `/repo`\n\n"
             "`a`, `b`\n\n```diff\n+new\n```",
         ),
         (
             ToolState(id="1", name="deploy", detail='{"to": "staging"}'),
-            '**May the agent use `deploy`?** For alice, in `/repo`\n\n```\n{"to": "staging"}\n```',
+            "**May the agent use `deploy`?** For alice, in `/repo`\n\n```\nto: staging\n```",
         ),
     ],
     ids=["command", "edit", "other"],
@@ -318,7 +318,8 @@ async def test_a_secret_in_an_answer_is_not_shown_on_the_card(hub, chat, runner)
 async def test_a_plan_needs_an_approver_and_words_send_it_back(hub, chat, runner):
     await hub.start(session_scope="thread", self_approval=False)
     card = await card_for(chat, runner, PLAN)
-    assert card.text.startswith("**The agent has a plan for alice's request**\n\nPaint it all.")
+    assert card.text.startswith("**The agent has a plan for alice's request**\n\n**Allow** lets")
+    assert "Paint it all." in card.text
     assert (card.footer, card.buttons) == ("Or reply with what to change.", ["Allow", "Deny"])
     assert await chat.press(card, "Allow") == NOT_YOURSELF
     await chat.say("Only the door", by=BOB, place=card.place)

@@ -102,7 +102,7 @@ async def test_one_card_allows_a_host_until_new(hub, chat, clock, agent):
     await clock.advance(4)
     (card,) = chat.posts()
     assert card.text == (
-        "**May the agent connect to `index.test:443`?** For alice\n\n"
+        "**May the agent connect to `index.test:443`?** For alice, in `workspace`\n\n"
         "It was running:\n\n```sh\nnpm ci\n```"
     )
     assert card.buttons == [CONVERSATION, "Deny"]  # there are no admins to always allow it
@@ -209,7 +209,9 @@ async def test_an_admin_allows_a_host_for_the_workspace_and_removes_it(hub, chat
     assert await chat.press(card, ALWAYS, by=BOB) == ""
     assert card.footer == "Always allowed by bob"
     assert await chat.ask("in another thread") == "Installed."
-    assert await chat.ask("in another workspace", place=RANDOM) == card.text
+    assert await chat.ask("in another workspace", place=RANDOM) == card.text.replace(
+        "`workspace`", "`other`"
+    )
 
     assert "- `index.test`, by bob on " in await chat.ask("!hosts")
     assert "index.test" not in await chat.ask("!hosts", place=RANDOM)
@@ -264,7 +266,7 @@ async def test_a_fetch_shares_the_card_of_its_host(hub, chat, agent, access):
     agent.wants = [fetch(url) for url in urls]
     await hub.start(agent_access=access, deny_rules="WebFetch(domain:denied.test)")
     await chat.say("read")
-    assert "WebFetch https://index.test/a" in chat.last.text
+    assert "It wants to fetch:\n\n```\nhttps://index.test/a\n" in chat.last.text
     await chat.press(chat.last, CONVERSATION)
     assert [decision.allowed for decision in agent.decisions] == [True, True, False]
     agent.wants = []

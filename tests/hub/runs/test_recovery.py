@@ -69,7 +69,7 @@ async def test_the_agent_is_told_what_already_ran(hub, chat, agent):
     [
         (ToolRecord(DEPLOY, "allowed"), "Run `deploy`"),
         (ToolRecord(ToolState(id="1", name="Edit", kind=ToolKind.EDIT, paths=("a",))), "Edit `a`"),
-        (ToolRecord(ToolState(id="1", name="mail", detail="to bob")), "Use mail `to bob`"),
+        (ToolRecord(ToolState(id="1", name="mail", detail="to bob")), "Use mail with `to bob`"),
     ],
     ids=["command", "edit", "other"],
 )

@@ -10,13 +10,11 @@ from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.planning.plan import Plan, remarks_on
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.push_record import Push
+from gateway.model.own_tools import PUSH_ID, PUSH_TOOL
 from gateway.model.publishing import PublishRequest
 from gateway.model.runner import ToolRecord
 from gateway.text import short_commit
 
-# By these the hub knows a push of ours, whose run it may repeat unasked after a kill.
-_ID = "publish"
-_NAME = "Publish"
 _COVERED = "covered"  # stands where the audit has the name of who decided
 
 
@@ -65,7 +63,9 @@ class Approval:
 
     def _was_allowed_in_earlier_run(self) -> bool:
         earlier = self._branch.context.spec.interrupted or ()
-        return any(record.call.name == _NAME and record.verdict == "allowed" for record in earlier)
+        return any(
+            record.call.name == PUSH_TOOL and record.verdict == "allowed" for record in earlier
+        )
 
     async def _request(self, plan: Plan, remarks: Sequence[str]) -> PublishRequest:
         branch = self._branch
@@ -91,15 +91,15 @@ class Approval:
         )
         lines = [headline, *request.remarks, request.check, request.diffstat]
         detail = "\n".join(filter(None, lines)).replace("```\n", "").replace("```", "").rstrip()
-        tool_call_id = _ID if self._cards == 1 else f"{_ID}-{self._cards}"
-        return ToolState(id=tool_call_id, name=_NAME, kind=ToolKind.OTHER, detail=detail)
+        tool_call_id = PUSH_ID if self._cards == 1 else f"{PUSH_ID}-{self._cards}"
+        return ToolState(id=tool_call_id, name=PUSH_TOOL, kind=ToolKind.OTHER, detail=detail)
 
 
 def record_covered_push(branch: ForgeBranch, push: Push) -> None:
     """Only once it is done, so that a kill never leaves it looking like something under way."""
     tool_call = ToolState(
-        id=f"{_ID}-{_COVERED}",
-        name=_NAME,
+        id=f"{PUSH_ID}-{_COVERED}",
+        name=PUSH_TOOL,
         kind=ToolKind.OTHER,
         status=ToolStatus.DONE,
         detail=f"Push {short_commit(push.commit)} to {push.branch}, as an earlier card allowed.",

@@ -63,7 +63,7 @@ class FetchGate(ToolGate):
     async def _decide_by_host(self, tool_call: ToolState, destination: Destination) -> Decision:
         self.record(ToolRecord(tool_call, "waiting"))
         verdict = await self._hosts.decide_fetch(
-            destination, partial(_addresses, destination), f"{tool_call.name} {tool_call.detail}"
+            destination, partial(_addresses, destination), tool_call.detail
         )
         if refusal := verdict.refusal(destination):
             return Decision(PermissionOption.DENY, refusal.reason, verdict.by)

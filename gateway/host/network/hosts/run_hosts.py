@@ -16,6 +16,7 @@ from gateway.host.network.hosts.verdicts import WITHDRAWN, Unpermitted, Verdict,
 from gateway.host.progress import RunProgress
 from gateway.model.connections import HostGrant, Reach, connection, is_connection, target_of
 from gateway.model.runner import Job, RunSpec, ToolRecord
+from gateway.tool_text.commands import short_command
 
 HOLD_SECONDS = 100.0  # most clients, and most agents' shells, give up soon after
 MAX_UNKNOWN_HOSTS = 10  # that one run looks up, and also the number of its cards
@@ -83,9 +84,9 @@ class RunHosts:
             self.news.refused(target, verdict.reason)
         return verdict
 
-    async def decide_fetch(self, destination: Destination, resolve: Resolve, tool: str) -> Verdict:
+    async def decide_fetch(self, destination: Destination, resolve: Resolve, url: str) -> Verdict:
         """For a tool call, which waits as long as its card does, and hears the reason itself."""
-        return await self._decide(destination, resolve, clip(tool, _MAX_COMMAND_CHARS))
+        return await self._decide(destination, resolve, clip(url, _MAX_COMMAND_CHARS))
 
     async def wait_for_cards(self) -> None:
         """Until none is open. The agent has stopped trying, so each answer is news to it."""
@@ -191,9 +192,11 @@ class RunHosts:
         self._progress.record(record)
 
     def _running_commands(self) -> str:
-        """We cannot tell which process connects, so this is all that the agent runs just now."""
+        """We cannot tell which process connects, so this is all that is being run just now."""
+        if own := self._progress.own_command:
+            return clip(own.line, _MAX_COMMAND_CHARS)
         commands = [
-            record.call.command
+            short_command(record.call.command, record.call.folders, record.call.directory)
             for record in self._progress.tools
             if record.call.kind is ToolKind.EXECUTE
             and record.call.status is ToolStatus.RUNNING

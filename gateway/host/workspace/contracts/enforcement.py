@@ -159,7 +159,9 @@ class Enforcer:
         self._reporter.step("Running the check")
         self.expect_changes()
         commands = self._workspace.commands
-        if problem := await commands.shell(self._check_command, self._workspace.directory):
+        with self._reporter.running("the check command", self._check_command):
+            problem = await commands.shell(self._check_command, self._workspace.directory)
+        if problem:
             problem = clip(commands.masker.mask(problem), _CHECK_CHARS_FOR_AGENT)
             self._failed_check = RepairTicket(
                 issue_id="check",

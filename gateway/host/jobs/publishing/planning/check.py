@@ -43,7 +43,8 @@ async def check_result(context: JobContext) -> CheckReport:
     strays = await asyncio.to_thread(_files_that_no_turn_made, workspace, start)
     _BEFORE_CHECK.put(context, spec.turn_id, start)
     try:
-        problem = await workspace.commands.shell(spec.check_command, workspace.directory)
+        with context.progress.running("the check command", spec.check_command):
+            problem = await workspace.commands.shell(spec.check_command, workspace.directory)
         rewritten = [path for path in strays if _modified_ns(workspace, path) != strays[path]]
     finally:
         unreverted = await uninterrupted(_put_back(context, start))
