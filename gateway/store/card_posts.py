@@ -70,6 +70,24 @@ def holders(db: Sql, approval_id: str) -> dict[str, bool]:
     return {person: kind == _Kind.COPY for person, kind in rows}
 
 
+def places_of_copies(db: Sql, approval_id: str) -> dict[str, Place]:
+    """By the id of their approver, less those that were lost."""
+    rows = db.execute(
+        "SELECT person, platform, channel, thread FROM card_posts p"
+        " JOIN outbox o ON o.key = p.key AND o.action = 'post' WHERE approval = ? AND kind = ?",
+        (approval_id, _Kind.COPY),
+    )
+    return {person: Place(*place) for person, *place in rows}
+
+
+def any_copies(db: Sql, turn_id: int) -> bool:
+    query = (
+        "SELECT 1 FROM approvals a JOIN card_posts p ON p.approval = a.id"
+        " WHERE a.turn = ? AND p.person != '' LIMIT 1"
+    )
+    return db.first(query, (turn_id,)) is not None
+
+
 def has_had_copy(db: Sql, message: Message) -> bool:
     """Whether it is written in a DM to which the copy of a card was sent."""
     query = (
@@ -110,6 +128,12 @@ def place_of_card(db: Sql, approval_id: str) -> Place | None:
     query = "SELECT platform, channel, thread FROM outbox WHERE key = ? AND action = 'post'"
     row = db.first(query, (approval_id,))
     return Place(*row) if row else None
+
+
+def has_moved(db: Sql, approval_id: str, asked_in: Place) -> bool:
+    """Whether the card went to its requester's DM, since the channel would not take it."""
+    place = place_of_card(db, approval_id)
+    return place is not None and place.channel != asked_in.channel
 
 
 def prune(db: Sql, turn_id: int) -> None:

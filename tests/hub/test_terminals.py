@@ -123,3 +123,13 @@ async def test_the_daemon_clears_away_the_turns_of_dead_terminals_alone(
     await terminal.crash()
     await hub.start()
     assert (hub.sql("SELECT state FROM turns"), len(runner.runs)) == ([(state,)], 1)
+
+
+async def test_a_denial_is_for_the_card_that_the_terminal_asks_about(open_terminal, runner):
+    _, chat = await open_terminal()
+    await chat.say("slow")
+    await runner.last.ask(command("touch a"))
+    await runner.last.ask(command("touch b"))
+    first, second = chat.posts()
+    await chat.say("no, use staging")
+    assert (first.footer, second.buttons) == ("Denied by alice: use staging", ["Allow", "Deny"])

@@ -130,6 +130,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "Deny the open card, and tell the agent why",
         "[REASON]",
         handler=answering.deny,
+        fields=(Option("reason", "Why not; the agent is told"),),
     ),
     InstantCommand(
         "task",

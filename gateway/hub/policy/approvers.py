@@ -44,6 +44,10 @@ def list_of(names: Sequence[str], joiner: str) -> str:
     return f"{', '.join(shown[:-1])} {joiner} {shown[-1]}"
 
 
+def has_admins(context: HubContext, turn: Turn) -> bool:
+    return context.platform_of(turn.place).trusts_everyone or bool(context.settings.admins)
+
+
 class Approvers:
     def __init__(self, context: HubContext, rights: Rights) -> None:
         self._context = context

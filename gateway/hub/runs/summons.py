@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.lost_copies import NOBODY_REACHED
@@ -11,7 +12,8 @@ from gateway.hub.policy.approvers import Approvers, Audience, list_of
 from gateway.hub.policy.look_ups import LookUps
 from gateway.model.chat import Person, Place
 from gateway.model.turn import Turn
-from gateway.store import people
+from gateway.store import card_posts, people
+from gateway.store.approvals import Approval
 from gateway.text import escaped
 
 MOST_TOLD = 10
@@ -42,10 +44,17 @@ class Summoner:
         self._context = context
         self._approvers = approvers
 
-    async def summons_for(
-        self, turn: Turn, look_ups: LookUps, *, has_moved: bool = False
-    ) -> Summons:
-        """A card `has_moved` to its requester's DM if the turn's place would not take it."""
+    async def in_a_hurry(self, turn: Turn) -> Summons:
+        """For a card that waits to be posted."""
+        return await self._summons(turn, LookUps(self._context.clock), has_moved=False)
+
+    async def patiently(self, turn: Turn, card: Approval) -> Summons:
+        """For a card that is out already."""
+        look_ups = LookUps(self._context.clock, is_hurried=False)
+        has_moved = await self._context.db.read(card_posts.has_moved, card.id, turn.place)
+        return await self._summons(turn, look_ups, has_moved=has_moved)
+
+    async def _summons(self, turn: Turn, look_ups: LookUps, *, has_moved: bool) -> Summons:
         may_allow = await self._approvers.requester_may_allow(turn, look_ups)
         if may_allow:
             return Summons()
@@ -70,7 +79,7 @@ class Summoner:
             audience.people, lambda person: platform.view_of(turn.place, person.id)
         )
         present = tuple(person for person, view in views.items() if view.is_open_to_them)
-        if present or audience.is_everyone or (audience.groups and not audience.people):
+        if present or audience.is_everyone or await self._group_can_see(audience, turn, look_ups):
             mentions = (*audience.groups, *(person.id for person in present))
             whom = escaped(replace(audience, people=present).in_words())
             line = f"{_NEEDS_APPROVER} It waits for {whom}."
@@ -80,6 +89,14 @@ class Summoner:
         # One whose view did not come in time is asked about again, before they are sent anything.
         absent = list(views) if look_ups.is_hurried else audience.people
         return await self._by_dm(absent, turn, look_ups)
+
+    async def _group_can_see(self, audience: Audience, turn: Turn, look_ups: LookUps) -> bool:
+        """With none of its members known, a mention still works outside a private thread."""
+        if audience.people or not audience.groups:
+            return False
+        platform = self._context.platform_of(turn.place)
+        views = await look_ups.each([turn.requester], partial(platform.view_of, turn.place))
+        return not any(view.is_private_thread for view in views.values())
 
     async def _by_dm(
         self, approvers: Sequence[Person], turn: Turn, look_ups: LookUps

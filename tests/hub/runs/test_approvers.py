@@ -132,6 +132,20 @@ async def test_a_card_that_takes_a_detour_to_a_dm_goes_to_the_approvers(hub, cha
     assert sum(text.endswith("It goes to bob by DM.") for text in chat.texts(DM)) == 1
 
 
+async def test_many_cards_from_a_dm_reach_an_approver_three_at_a_time(hub, chat, clock, runner):
+    await hub.start(approvers=BOB)
+    await chat.say("slow", place=DM)
+    for number in range(5):
+        await runner.last.ask(command(f"touch {number}"))
+    await clock.advance(20)
+    assert chat.texts(DM)[-1].endswith("They get it when they have answered an earlier card.")
+    for answered, expected in enumerate([3, 4, 5, 5, 5]):
+        assert len(copies(chat)) == expected
+        assert await chat.press(copies(chat)[answered], "Allow", by=BOB) == ""
+        await clock.advance(6)
+    assert len(runner.last.decisions) == 5
+
+
 async def test_one_approver_who_sees_the_card_is_enough(hub, chat, runner):
     chat.private_channels[RANDOM] = {ALICE, CAROL}
     await hub.start(approvers=BOTH)
