@@ -119,7 +119,7 @@ def _audit_table_row(row: dict[str, Any]) -> Row:
     """A tool call stands below its turn, and does not repeat what the turn's row shows."""
     if row["tool"]:
         arrow = "↳ sub-agent:" if row["subagent"] else "↳"
-        request = f"{arrow} {row['tool']} {row['target']}"
+        request = f"{arrow} {row['step']}"
         turn = person = turn_cost = ""
     else:
         request = row["request"]

@@ -20,9 +20,11 @@ from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql, from_json
-from gateway.tool_text.steps import target_of
+from gateway.tool_text.steps import in_words, target_of
 
 _REQUEST_CHARS = 200
+_STEP_PATH_CHARS = 70  # so that a table, which cuts a line's end, keeps the file's name
+_STEP_CHARS = 10_000  # other text is cut only after it is masked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,7 @@ class AuditRow:
     cost_usd: float | None
     commit: str
     subagent: str = ""  # the task of the sub-agent that made the tool call
+    step: str = ""  # the tool call in one line, for people
 
 
 @dataclass(frozen=True)
@@ -253,6 +256,7 @@ def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row, was_cut_off: bool) -> A
         cost_usd=None,
         commit="",
         subagent=tool_call.by_subagent,
+        step=in_words(tool_call, _STEP_PATH_CHARS if tool_call.paths else _STEP_CHARS),
     )
 
 

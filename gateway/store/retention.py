@@ -99,7 +99,9 @@ def _prune_turn(db: Sql, turn_id: int) -> None:
         (turn_id,),
     )
     db.execute(
-        "UPDATE tool_calls SET call = json_set(call, '$.detail', '') WHERE turn = ?", (turn_id,)
+        "UPDATE tool_calls SET call = json_set(call, '$.detail', '', '$.reason', '')"
+        " WHERE turn = ?",
+        (turn_id,),
     )
     db.execute(
         "DELETE FROM outbox WHERE action = 'post' AND message_id IS NOT NULL"

@@ -18,7 +18,8 @@ def short_grant(grant: str, tool_call: ToolState) -> str:
         return where + _EXACTLY + short_command(command, folders, tool_call.directory)
     verb, _, subject = grant.partition(" ")
     if verb == "read":
-        return f"read {short_path(subject, folders)}"
+        path = short_path(subject, folders)
+        return "read the whole workspace" if path == "." else f"read {path}"
     if verb == "use" and (served := server_and_tool(subject)):
         server, tool = served
         return f"use the tool {tool} from {server}, with any arguments"

@@ -19,7 +19,7 @@ _MARKERS = (WORKSPACE, ATTACHMENTS, ALL_ATTACHMENTS)
 
 _BEFORE_A_PATH = r"""(?<![^\s"'`=:,;&|<>(\[])"""
 _AFTER_A_FOLDER = r"""(?=/|["'`]?(?:$|[\s:,;&|<>)\]])|["']/)"""
-_CLIMBS = r"""\S{0,4096}?/\.\.(?![\w.-])"""
+_CLIMBS = r"""\S{0,255}?/\.\.(?![\w.-])"""
 
 
 def short_path(path: str, folders: Folders | None) -> str:

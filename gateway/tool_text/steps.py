@@ -97,7 +97,7 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
     if tool_call.starts_subagent:
         return Step("Sub-agent", line(arguments_of(tool_call)))
     if tool_call.command:
-        return Step("Run", line(target_of(tool_call)))
+        return Step("Run", line(target_of(tool_call).strip().replace("\n", " ⏎ ")))
 
     arguments = arguments_of(tool_call)
     paths = _listed_paths(tool_call, limit)
@@ -105,7 +105,7 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
         server, tool = served
         return _using(line(f"{tool} from {server}"), line(_in_a_row(arguments)))
     action, about = _own_tool(tool_call.name)
-    if action:
+    if action and tool_call.kind in (ToolKind.THINK, ToolKind.OTHER):
         target = line(argument(arguments, *about))
         return Step(f"{action}:" if target else action, target)
     match tool_call.kind:

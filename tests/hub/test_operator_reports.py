@@ -82,3 +82,13 @@ async def test_the_audit_has_short_paths(hub, chat, runner):
     await hub.start()
     await chat.say("work")
     assert (await audit(hub, "target"))[-1] == ("src/app.py",)
+
+
+async def test_the_audit_words_each_step(hub, chat, runner):
+    push = ToolState(id="publish", name="Publish", detail="Push fix to origin.")
+    order = ToolState(id="1", name="mcp__shop__order", detail='{"item": "tea"}')
+    runner.outcome = {"tools": (ToolRecord(push), ToolRecord(order))}
+    await hub.start()
+    await chat.say("work")
+    steps = [("Push fix to origin.",), ("Use order from shop with item: tea",)]
+    assert (await audit(hub, "step"))[1:] == steps

@@ -1,6 +1,7 @@
 """Tool calls as the real CLIs send them, each in a line."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -22,6 +23,8 @@ def call(name, kind="other", *paths, detail="", **arguments):
     ("tool_call", "words"),
     [
         (call("replace", "edit", f"{TOP}/src/app.py"), "Edit src/app.py"),
+        (call("question", "edit", "a"), "Edit a"),
+        (replace(call("Bash", "execute"), command="echo\nreboot\n"), "Run echo ⏎ reboot"),
         (call("Edit", "edit", *"abcde"), "Edit a, b and 3 more"),
         (call("Read", "read", f"{FOLDERS.attachments}/a.png"), "Read ‹attachments›/a.png"),
         (call("Read", "read", f"{TOP}/~/a"), "Read ./~/a"),
