@@ -25,6 +25,7 @@ from gateway.model.chat import (
     Press,
     Refused,
     Reply,
+    TrialReport,
 )
 from gateway.model.observer import TurnObserver
 from gateway.model.runner import File, Outcome, Progress
@@ -148,6 +149,9 @@ class TerminalPlatform(TurnObserver):
 
     async def checks(self) -> list[Check]:
         return []
+
+    async def try_channel(self, channel: str) -> TrialReport:
+        return TrialReport([])
 
     async def channels(self) -> list[Place]:
         return []

@@ -172,12 +172,19 @@ def init(context: typer.Context, env_file: EnvFile = None) -> None:
 
 
 @app.command()
-def doctor(context: typer.Context, env_file: EnvFile = None) -> None:
+def doctor(
+    context: typer.Context,
+    channel: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Also try this channel, and remove what was posted."),
+    ] = None,
+    env_file: EnvFile = None,
+) -> None:
     """Check the whole set-up, and say how to mend it."""
     from gateway.cli.doctor import doctor
 
     env_file = _chosen_env_file(context, env_file)
-    _run_and_exit(lambda: doctor(env_file))
+    _run_and_exit(lambda: doctor(env_file, channel))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`threadhand doctor`: runs every check and prints its fix. It changes nothing."""
+"""`threadhand doctor`: runs every check and prints its fix. It leaves nothing behind."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from backends.types import BackendError
 from gateway.app import create_platforms
+from gateway.cli.channel_trial import channel_named, circumstances, try_channel
 from gateway.cli.checks import (
     check_backend,
     check_channels,
@@ -29,7 +30,7 @@ from gateway.cli.sandbox_checks import check_sandbox
 from gateway.cli.troubles import check_troubles
 from gateway.logs import configure_logging
 from gateway.masking import Masker
-from gateway.model.chat import ChatError, Check, Fatal
+from gateway.model.chat import ChatError, Check, Fatal, Place
 from gateway.settings import Settings, SettingsError, load_settings
 
 _TIMEOUT_SECONDS = 200  # a CLI may unpack itself the first time that it starts
@@ -37,8 +38,8 @@ _WIDTH_WHEN_PIPED = 10_000  # so that each check stays on one line, for grep
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
-def doctor(env_file: Path | None) -> int:
-    """Print the table of checks, and return the exit code."""
+def doctor(env_file: Path | None, channel: str | None = None) -> int:
+    """Print the table of checks, and return the exit code. `channel` is one to try, as typed."""
     try:
         settings = load_settings(env_file)
     except SettingsError as error:
@@ -46,9 +47,30 @@ def doctor(env_file: Path | None) -> int:
         fix = "Correct the settings and run this again."
         checks.append(Check("Other checks", "warn", "not run", fix))
         return _report(checks, Masker())
+    place = None if channel is None else channel_named(channel, settings)
+    _silence_log(settings)
+    exit_code = _report(asyncio.run(_run_checks(settings)), Masker(settings.secrets()))
+    if place:
+        exit_code = max(exit_code, report_on_channel(settings, place))
+    return exit_code
+
+
+def report_on_channel(settings: Settings, channel: Place) -> int:
+    """Try the channel, print a report that can go into a bug report, and return the exit code."""
+    _silence_log(settings)
+    print(f"\nTrying the channel {channel.channel}, which takes less than a minute.", flush=True)
+    report = asyncio.run(try_channel(settings, channel))
+    print(f"\n{circumstances(channel)}\n")
+    exit_code = _report(report.checks, Masker(settings.secrets()))
+    if report.left_to_people:
+        print("\nOnly a person can check:")
+        for point in report.left_to_people:
+            print(f"- {point}")
+    return exit_code
+
+
+def _silence_log(settings: Settings) -> None:
     configure_logging(settings.model_copy(update={"log_level": "critical"}))
-    checks = asyncio.run(_run_checks(settings))
-    return _report(checks, Masker(settings.secrets()))
 
 
 async def _run_checks(settings: Settings) -> list[Check]:

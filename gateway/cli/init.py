@@ -9,8 +9,11 @@ from pathlib import Path
 
 from backends.files import write_atomically
 from gateway.chat.discord.invite import invite_link
+from gateway.cli.channel_trial import channel_named
+from gateway.cli.doctor import report_on_channel
 from gateway.cli.interview import Interview
-from gateway.settings import SettingsError, load_settings
+from gateway.cli.questions import read_answer
+from gateway.settings import Settings, SettingsError, load_settings
 from gateway.settings.env_file import read_env_file, updated_env_file
 
 DEFAULT_ENV_FILE = Path(".env")
@@ -29,7 +32,7 @@ def init(env_file: Path) -> int:
         return 1
     _save(env_file, updated_env_file(env_file, answers))
     print(f"\nWrote {env_file}, which only you can read.")
-    _say_what_is_next(env_file)
+    _finish(env_file)
     return 0
 
 
@@ -44,7 +47,7 @@ def _save(env_file: Path, text: str) -> None:
     write_atomically(target, text.encode(), mode=0o600)
 
 
-def _say_what_is_next(env_file: Path) -> None:
+def _finish(env_file: Path) -> None:
     # Go by the whole file and not the answers, since a token may have been there before.
     values = read_env_file(env_file, os.environ).values
     with suppress(ValueError):  # no token, or a bad one that `doctor` will name
@@ -53,12 +56,33 @@ def _say_what_is_next(env_file: Path) -> None:
 
     has_bot_token = any(values.get(name) for name in ("SLACK_BOT_TOKEN", "DISCORD_BOT_TOKEN"))
     try:
-        load_settings(env_file, serving=has_bot_token)
+        settings = load_settings(env_file, serving=has_bot_token)
     except SettingsError as error:
         print("Still to be put right:")
         for problem in error.problems:
             print(f"- {problem}")
+    else:
+        if has_bot_token:
+            with suppress(EOFError, KeyboardInterrupt):  # the file is written already
+                _offer_trial(settings)
+            print()
 
     option = "" if env_file == DEFAULT_ENV_FILE else f" --env-file {env_file}"
     command = "serve" if has_bot_token else "chat"
     print(f"Next: `threadhand doctor{option}`, and then `threadhand {command}{option}`.")
+
+
+def _offer_trial(settings: Settings) -> None:
+    print(
+        "\nThe bot can try a real channel now. It posts a few messages there, and removes them.\n"
+        "In Slack, first type `/invite @threadhand` in that channel. "
+        "`threadhand doctor --channel ID` does the same later."
+    )
+    while typed := read_answer("The channel's id, or a link to it"):
+        try:
+            channel = channel_named(typed, settings)
+        except SettingsError as error:
+            print(error)
+        else:
+            report_on_channel(settings, channel)
+            return

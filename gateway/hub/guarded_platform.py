@@ -40,6 +40,7 @@ class GuardedPlatform:
         self.close = platform.close
 
         self.checks = self._guarded(platform.checks)
+        self.try_channel = self._guarded(platform.try_channel)
         self.person = self._guarded(platform.person)
         self.who_is = self._guarded(platform.who_is)
         self.view_of = self._guarded(platform.view_of)

@@ -242,6 +242,14 @@ class Check:
     fix: str = ""
 
 
+@dataclass(frozen=True)
+class TrialReport:
+    """What `doctor --channel` has found."""
+
+    checks: list[Check]
+    left_to_people: tuple[str, ...] = ()  # what no program can check
+
+
 class Listener(Protocol):
     """A platform begins these calls in the order of its events, and acknowledges on return."""
 
@@ -284,6 +292,9 @@ class ChatPlatform(Protocol):
 
     async def checks(self) -> list[Check]:
         """Scopes, intents and the like. Opens no socket."""
+
+    async def try_channel(self, channel: str) -> TrialReport:
+        """Post there in every way, and remove it again, within a minute. Opens no socket."""
 
     async def listen(self, listener: Listener) -> None:
         """Stay connected until cancelled, or raise `Fatal`."""

@@ -21,12 +21,12 @@ def modified(folder):
 
 @pytest.fixture
 def doctor(tmp_path):
-    async def doctor(**settings):
+    async def doctor(*options, **settings):
         """The exit code, and each check as `name | state | detail | fix`."""
         path = f"{TOOLS}/agents/node_modules/.bin:{os.environ['PATH']}"
         env = {"PATH": path, "HOME": str(tmp_path), "DATA_DIR": "data", "AGENT_BACKEND": "echo"}
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-c", "from gateway.cli import main; main()", "doctor"),
+            *(sys.executable, "-c", "from gateway.cli import main; main()", "doctor", *options),
             cwd=tmp_path,
             env=env | settings,
             stdout=asyncio.subprocess.PIPE,
@@ -69,6 +69,20 @@ async def test_each_fault_has_its_own_row_and_fix(doctor, tmp_path):
     assert code == 1 and slack.env["SLACK_BOT_TOKEN"] not in table
     for row in ("Serving", "Database", "Backend claude", "Sandbox", "Slack"):
         assert re.search(rf"^{row} \| fail \| .+ \| .+", table, re.MULTILINE), table
+
+
+@pytest.mark.parametrize("service", [FakeSlack, FakeDiscord])
+async def test_a_channel_is_tried_and_reported_without_secrets(doctor, service):
+    async with service() as chat:
+        code, report = await doctor("--channel", chat.channel, **chat.env, ALLOWED_USERS="*")
+        assert code == 0 and chat.posts() == [], report
+        assert re.search(r"threadhand \d.+, Python 3", report) and "Upload | ok" in report
+        assert "Only a person can check" in report
+        assert not any(value in report for name, value in chat.env.items() if "TOKEN" in name)
+
+        chat.remove_channel(chat.channel)
+        code, report = await doctor("--channel", chat.channel, **chat.env, ALLOWED_USERS="*")
+    assert code == 1 and "1 of 1 checks failed" in report
 
 
 async def test_bad_settings(doctor):

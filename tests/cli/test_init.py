@@ -1,16 +1,21 @@
+import asyncio
 import base64
 import io
 import json
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from gateway.chat.slack.manifest import MANIFEST
+from gateway.chat.slack.manifest import MANIFEST, creation_link
+from gateway.chat.slack.trial import SlackTrial
 from gateway.cli import team_setup
 from gateway.cli.init import init
 from gateway.cli.registries import registry_hosts
 from gateway.settings import load_settings
+from tests.programs import ROOT
+from tests.standins.slack import FakeSlack
 
 DISCORD = base64.b64encode(b"112233445566778899").decode() + ".abcdef.token"
 ENV = Path(".env")
@@ -49,8 +54,41 @@ def test_the_answers_are_enough_to_serve(answer, tmp_path, capsys):
     assert settings.workspace_dir == tmp_path / "bob's #1 repo"
     assert ENV.stat().st_mode & 0o777 == 0o600
     shown = capsys.readouterr().out
-    assert json.dumps(MANIFEST, indent=2) in shown and "client_id=112233445566778899" in shown
-    assert DISCORD not in shown
+    assert "client_id=112233445566778899" in shown and DISCORD not in shown
+
+
+@pytest.mark.parametrize(
+    ("answers", "has_slack", "has_discord"),
+    [
+        (["Slack", "xoxb-1", "xapp-1"], True, False),
+        (["teams", "discord", DISCORD], False, True),
+        (["both", "xoxb-1", "xapp-1", DISCORD], True, True),
+        (["", DISCORD], False, True),
+    ],
+)
+def test_only_the_chosen_platform_is_set_up(answer, capsys, answers, has_slack, has_discord):
+    assert answer("echo", "", "*", *answers, "n") == 0
+    settings = load_settings(ENV, {}, serving=True)
+    shown = capsys.readouterr().out
+    assert bool(settings.slack_app_token) == (creation_link() in shown) == has_slack
+    assert bool(settings.discord_bot_token) == ("switch off Public Bot" in shown) == has_discord
+    assert "team set-up?" in shown
+
+
+def test_the_manual_has_the_manifest_that_the_link_holds():
+    assert json.loads((ROOT / "docs/slack-manifest.json").read_text()) == MANIFEST
+
+
+async def test_it_ends_by_offering_to_try_a_channel(answer, capsys, monkeypatch):
+    monkeypatch.setattr(SlackTrial, "preview_seconds", 0)
+    doctor = import_module("gateway.cli.doctor")  # the package has a function of that name
+    monkeypatch.setattr(doctor, "configure_logging", lambda settings: None)
+    async with FakeSlack() as slack:
+        ENV.write_text("".join(f"{name}={value}\n" for name, value in slack.env.items()))
+        answers = ("y", *UP_TO_THE_TEAM, "n", "#general", slack.channel)
+        assert await asyncio.to_thread(answer, *answers) == 0
+    shown = capsys.readouterr().out
+    assert "not a channel's id" in shown and "all that was posted is removed" in shown
 
 
 def test_a_bad_answer_is_explained_and_asked_again(answer, capsys):

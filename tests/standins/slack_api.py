@@ -406,8 +406,9 @@ class WebApi:
         return {"file_id": file["id"], "upload_url": f"{self.url}/upload/{file['id']}"}
 
     async def files_completeUploadExternal(self, args):
-        channel = self._channel(args, "channel_id")
-        self._check_place(channel, args)
+        channel = args.get("channel_id")  # without one, the file stays private
+        if channel:
+            self._check_place(self._channel(args, "channel_id"), args)
         shared = []
         for wanted in structured(args, "files", "invalid_arguments"):
             file, data = self._files.get(wanted["id"], ({}, b""))
@@ -418,7 +419,8 @@ class WebApi:
         content = {"text": args.get("initial_comment", ""), "files": shared}
         if args.get("blocks") and not content["text"]:
             content |= self._content(args)
-        self._held_shares.append((channel, args, content))
+        if channel:
+            self._held_shares.append((channel, args, content))
         if not self.holds_shares:
             self.share_uploads()
         return {"files": [{"id": file["id"], "title": file["title"]} for file in shared]}

@@ -50,13 +50,14 @@ class DiscordClient(discord.Client):
         # The bot has no use for voice, so the libraries for it may be missing.
         discord.VoiceClient.warn_nacl = False
         discord.VoiceClient.warn_dave = False
+        self.http_hooks = HttpHooks()
         super().__init__(
             intents=discord.Intents(guilds=True, messages=True, message_content=True),
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             heartbeat_timeout=socket_timeout,
             max_ratelimit_timeout=_LONGEST_RATE_LIMIT_WAIT,
-            http_trace=HttpHooks().trace_config,
+            http_trace=self.http_hooks.trace_config,
         )
         route_sockets(self.http)
         self.online = False

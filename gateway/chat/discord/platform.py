@@ -38,6 +38,7 @@ from gateway.model.chat import (
     PlaceView,
     Post,
     Reply,
+    TrialReport,
 )
 from gateway.model.menu import MenuCommand
 from gateway.model.runner import File
@@ -103,6 +104,13 @@ class DiscordPlatform:
     async def checks(self) -> list[Check]:
         async with requesting():
             return await check_application(self._client, self._budget, self._admitted)
+
+    async def try_channel(self, channel: str) -> TrialReport:
+        from gateway.chat.discord.trial import run_trial  # the daemon has no use for it
+
+        async with requesting():
+            info = await self._directory.info(channel)
+        return await run_trial(self, info, self._client)
 
     async def listen(self, listener: Listener) -> None:
         try:

@@ -1,10 +1,12 @@
 """What every request to Discord passes through: a pace, a deadline and our own errors."""
 
 import asyncio
+import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from enum import IntEnum
 from http import HTTPStatus
 
@@ -22,6 +24,7 @@ _BURST_REQUESTS = 10
 _BURST_SECONDS = 0.4
 _DEFAULT_RETRY_SECONDS = 5.0
 _MAX_ERROR_LENGTH = 300
+_MESSAGE_PATH = re.compile(r"/channels/\d+/messages(/\d+)?$")
 
 
 class ErrorCode(IntEnum):
@@ -67,13 +70,20 @@ async def requesting(seconds: float = 120.0) -> AsyncIterator[None]:
         raise ChatError(f"unreadable answer from Discord: {error!r}") from error
 
 
+@dataclass(frozen=True)
+class Limit:
+    requests: int
+    seconds: int
+
+
 class HttpHooks:
-    """Hooks on discord.py's HTTP session, for two things that it has no setting for."""
+    """Hooks on discord.py's HTTP session, for what it has no setting for."""
 
     def __init__(self) -> None:
         self._recent_starts: deque[float] = deque(maxlen=_BURST_REQUESTS)
         self._pacing = asyncio.Lock()
         self._limits_announced = False
+        self.limits_on_messages: dict[str, Limit] = {}  # for `doctor`; by POST or PATCH
         self.trace_config = aiohttp.TraceConfig()
         self.trace_config.on_request_start.append(self._pace)
         self.trace_config.on_request_end.append(self._note_limits)
@@ -95,8 +105,16 @@ class HttpHooks:
     async def _note_limits(
         self, _session: object, _context: object, request: aiohttp.TraceRequestEndParams
     ) -> None:
-        if "X-RateLimit-Limit" in request.response.headers:
-            self._limits_announced = True
+        headers = request.response.headers
+        if "X-RateLimit-Limit" not in headers:
+            return
+        self._limits_announced = True
+        if request.method in ("POST", "PATCH") and _MESSAGE_PATH.search(request.url.path):
+            with suppress(KeyError, ValueError, OverflowError):
+                seconds = round(float(headers["X-RateLimit-Reset-After"]))
+                limit = Limit(int(headers["X-RateLimit-Limit"]), seconds)
+                # Only the first request of a window is told that window's whole length.
+                self.limits_on_messages.setdefault(request.method, limit)
 
 
 async def _fail_post_at_once(

@@ -30,6 +30,7 @@ from gateway.model.chat import (
     PlaceView,
     Post,
     Reply,
+    TrialReport,
 )
 from gateway.model.runner import File
 
@@ -99,6 +100,11 @@ class SlackPlatform:
 
     async def checks(self) -> list[Check]:
         return await check_app(self._api)
+
+    async def try_channel(self, channel: str) -> TrialReport:
+        from gateway.chat.slack.trial import SlackTrial  # the daemon has no use for it
+
+        return await SlackTrial(self, Place(NAME, channel), self._api, self._me).run()
 
     async def listen(self, listener: Listener) -> None:
         try:

@@ -13,6 +13,7 @@ import pytest
 
 from gateway.chat.slack import SlackPlatform, posting
 from gateway.chat.slack.api import SlackApi
+from gateway.chat.slack.trial import SlackTrial
 from gateway.model.chat import (
     Button,
     ChatError,
@@ -146,6 +147,14 @@ async def test_closed_places_are_refused_with_a_detour(slack_emulator, platform,
             with pytest.raises(NotAllowedHere) as refusal:
                 await platform.send(Place("slack", closed), post, "k")
             assert refusal.value.detour is Detour.DM
+
+
+async def test_doctor_tries_a_channel_and_leaves_it_as_it_was(platform, channel, monkeypatch):
+    monkeypatch.setattr(SlackTrial, "preview_seconds", 0)
+    before = await history(platform, channel)
+    report = await platform.try_channel(channel.channel)
+    assert [check for check in report.checks if check.state == "fail"] == []
+    assert await history(platform, channel) == before
 
 
 async def test_another_persons_message_cannot_be_changed(platform, channel, thread):

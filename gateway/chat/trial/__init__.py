@@ -1,0 +1,1 @@
+"""Tries a real channel with the code that the daemon uses, for `doctor --channel`."""

@@ -1,0 +1,67 @@
+"""`doctor --channel`: finds the platform that a channel is on, and has it try that channel."""
+
+from __future__ import annotations
+
+import re
+import sys
+from datetime import UTC, datetime
+from importlib import metadata
+from platform import python_version
+
+from gateway.app import create_platforms
+from gateway.cli.checks import failed_check
+from gateway.model.chat import ChatError, Check, Fatal, Place, Refused, TrialReport
+from gateway.settings import Settings, SettingsError
+
+# An id alone, in a mention, or in the link that a client copies.
+_CHANNEL_IDS = {
+    "slack": re.compile(
+        r"(?:<?#|https://\S+?/)?(?P<id>[CGD](?=[A-Z]*\d)[A-Z\d]{3,})(?:[/?|>]\S*)?"
+    ),
+    "discord": re.compile(r"(?:<?#|https://\S+?/channels/[^/]+/)?(?P<id>\d{3,20})(?:[/>]\S*)?"),
+}
+_LIBRARIES = {"slack": "slack-sdk", "discord": "discord.py"}
+_WHERE_IDS_ARE = (
+    "In Slack it is at the bottom of the channel's details. In Discord, switch on Developer Mode "
+    "and use Copy Channel ID. A link to the channel will do too."
+)
+
+
+def channel_named(typed: str, settings: Settings) -> Place:
+    """Raises `SettingsError` if it is no channel's id, or the bot is not on its platform."""
+    tokens = {"slack": settings.slack_bot_token, "discord": settings.discord_bot_token}
+    for platform, pattern in _CHANNEL_IDS.items():
+        if match := pattern.fullmatch(typed.strip()):
+            if not tokens[platform]:
+                raise SettingsError(
+                    f"{match['id']} is a {platform.capitalize()} channel, and "
+                    f"{platform.upper()}_BOT_TOKEN is not set. Run `threadhand init`."
+                )
+            return Place(platform, match["id"])
+    raise SettingsError(f"That is not a channel's id. {_WHERE_IDS_ARE}")
+
+
+async def try_channel(settings: Settings, channel: Place) -> TrialReport:
+    """Opens no socket, so a running daemon goes on hearing every event."""
+    (platform,) = (each for each in create_platforms(settings) if each.name == channel.platform)
+    try:
+        await platform.login()
+        return await platform.try_channel(channel.channel)
+    except Refused as refusal:
+        fix = "Check the id, and see that the bot is in this channel."
+        return TrialReport([Check("Find the channel", "fail", str(refusal), fix)])
+    except (ChatError, Fatal) as error:
+        return TrialReport([failed_check("Connect", str(error))])
+    finally:
+        await platform.close()
+
+
+def circumstances(channel: Place) -> str:
+    """What the reader of a bug report needs to know first."""
+    library = _LIBRARIES[channel.platform]
+    return (
+        f"{channel.platform.capitalize()} channel {channel.channel}, "
+        f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC\n"
+        f"threadhand {metadata.version('threadhand')}, {library} {metadata.version(library)}, "
+        f"Python {python_version()} on {sys.platform}"
+    )
