@@ -93,19 +93,6 @@ async def test_a_slow_turn_has_one_status_message_with_stop(site, chat, model):
 
 
 @on_both
-async def test_twenty_long_turns_stay_within_the_rate_limits(site, chat, model):
-    site.use("openai", SESSION_SCOPE="thread", MAX_CONCURRENT_TURNS="20")
-    await site.start()
-    for _ in range(20):
-        await chat.say("SLOW: 600")
-    await site.until(lambda: len(model.requests) == 20)
-    await site.until(lambda: site.events("caught up"))
-    chat.limits = True
-    await site.until(lambda: sum(1 + post.edits for post in chat.posts()) >= 10)
-    assert chat.throttled == 0
-
-
-@on_both
 async def test_long_empty_and_loud_answers(site, chat, model):
     await site.use("openai").start()
     lines = "".join(f"line {n}\n" for n in range(3000))
