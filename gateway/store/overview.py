@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -110,20 +111,23 @@ def _unmerged(db: Sql, platform: str, except_in: set[str]) -> Iterator[Item]:
     """Only for as long as a pull request is followed. After that we would not hear of a merge."""
     since = db.now() - pull_requests.FOLLOWED_DAYS * DAY
     changes = _changes_by_conversation(db, platform, since)
+    pushes = _pushes_by_conversation(db, since)
 
     for follow in pull_requests.followed(db):
         publishing = pull_requests.publishing_turn(db, follow)
         key = publishing.conversation
         if publishing.place.platform != platform or key in except_in or follow.pushed_at < since:
             continue
-        earlier_push = _last_push(db, key, except_to=follow.id)
+        to_others = [at for url, at in pushes[key].items() if url != follow.link.url]
+        earlier_push = max(to_others, default=0)
         work = _standing_changes(changes.get(key, []), publishing.repository, earlier_push)
         turn, request = (turns.from_row(work[0]), work[0]["request"]) if work else (publishing, "")
         yield Item(turn, request, Stage.PULL_REQUEST, follow.pushed_at, pull_request=follow.link)
 
     for key, rows in changes.items():
         conversation = conversations.get(db, key)
-        work = _standing_changes(rows, conversation.repository, _last_push(db, key))
+        last_push = max([_last_push_to(db, conversation.pull_request), *pushes[key].values()])
+        work = _standing_changes(rows, conversation.repository, last_push)
         if work and key not in except_in:
             files = {path for row in work for path in json.loads(row["changed"])}
             turn, ended_at = turns.from_row(work[0]), work[-1]["finished_at"]
@@ -159,7 +163,17 @@ def _standing_changes(rows: list[sqlite3.Row], repository: str, after: int) -> l
     return standing
 
 
-def _last_push(db: Sql, conversation: str, except_to: int = 0) -> int:
-    """When it last pushed to a pull request, or 0."""
-    query = "SELECT max(last_pushed_at) FROM pull_requests WHERE conversation = ? AND id != ?"
-    return int(db.execute(query, (conversation, except_to)).fetchone()[0] or 0)
+def _pushes_by_conversation(db: Sql, since: int) -> dict[str, dict[str, int]]:
+    """When each of its pull requests was last pushed to, by its address."""
+    pushes: dict[str, dict[str, int]] = defaultdict(dict)
+    query = "SELECT conversation, url, last_pushed_at FROM pull_requests WHERE last_pushed_at > ?"
+    for key, url, pushed_at in db.execute(query, (since,)):
+        pushes[key][url] = pushed_at
+    return pushes
+
+
+def _last_push_to(db: Sql, link: PullRequestLink | None) -> int:
+    """0 if there was none. Another conversation may have opened it."""
+    query = "SELECT last_pushed_at FROM pull_requests WHERE url = ?"
+    row = db.first(query, (link.url,)) if link else None
+    return row["last_pushed_at"] if row else 0

@@ -121,6 +121,20 @@ async def test_work_is_unmerged_until_it_is_undone_merged_or_old(hub, chat, cloc
     assert await overview(chat) == NOTHING
 
 
+async def test_a_push_to_a_pull_request_of_another_conversation_counts(hub, chat, clock, runner):
+    await hub.start()
+    pull = hub.forge.add(12)
+    for place in (GENERAL, RANDOM):
+        runner.outcome = {"changed": ("a.py",)}
+        await chat.say(f"see https://example.com/{place.channel}", place=place)
+        await clock.advance(1)
+        runner.outcome = {"published": pull.push(place.channel)}
+        await chat.say("!pr", place=place)
+        await clock.advance(1)
+    (row,) = (await overview(chat)).splitlines()[1:]
+    assert row.startswith("- see example.com/CRANDOM · alice in #random · [pull request 12]")
+
+
 @pytest.fixture
 async def everywhere(hub, chat):
     """A request runs in two public channels, in alice's private one, and in two DMs."""

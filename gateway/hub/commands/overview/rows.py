@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from typing import assert_never
 
 from gateway.clock import SECOND
@@ -13,6 +14,7 @@ from gateway.store.overview import Item, Stage
 from gateway.text import escaped, one_line, plain, visible_prose
 
 _REQUEST_CHARS = 60
+_SCHEME = re.compile(r"https?://")  # an address within a link's text would become a link of its own
 
 
 class Rows:
@@ -30,7 +32,8 @@ class Rows:
             self._requester(item),
         )
         # Masked first, since half of a secret would not be recognised.
-        title = plain(one_line(context.masker.mask(request), _REQUEST_CHARS))
+        request = _SCHEME.sub("", context.masker.mask(request))
+        title = plain(one_line(request, _REQUEST_CHARS))
         if link:
             title = f"[{title}]({link})"
         whom = "you" if is_for_asker else await self._who_is_waited_for(item, requester)
