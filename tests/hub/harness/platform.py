@@ -54,6 +54,9 @@ class MemoryPlatform:
     async def checks(self):
         return []
 
+    async def try_channel(self, channel):
+        raise AssertionError("only `doctor` tries a channel, and never the hub")
+
     async def listen(self, listener):
         async with self._call("listen"), asyncio.TaskGroup() as tasks:
             self._chat.connection = Connection(listener, tasks)
