@@ -56,6 +56,7 @@ class OpenQuestions:
             decision = await self._authorize(question)
             if not decision.allowed:
                 parts.append(f"You asked: {question.text}\nIt was not answered. {decision.text}")
+                has_answers = has_answers or decision.has_reason
                 break
             parts.append(f"You asked: {question.text}\nThe answer: {decision.text}")
             has_answers = True
