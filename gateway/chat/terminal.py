@@ -122,6 +122,9 @@ class TerminalPlatform(TurnObserver):
     async def view_of(self, place: Place, user: str) -> PlaceView:
         return PlaceView(name="a terminal", is_open_to_them=True, is_public=False)
 
+    async def has_guests(self, place: Place) -> bool:
+        return False
+
     async def dm_with(self, user: str) -> Place:
         return self.place
 

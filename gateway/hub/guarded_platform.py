@@ -44,6 +44,7 @@ class GuardedPlatform:
         self.person = self._guarded(platform.person)
         self.who_is = self._guarded(platform.who_is)
         self.view_of = self._guarded(platform.view_of)
+        self.has_guests = self._guarded(platform.has_guests)
         self.dm_with = self._guarded(platform.dm_with)
         self.check_posting = self._guarded(platform.check_posting)
         self.readable = self._guarded(platform.readable)

@@ -67,7 +67,6 @@ class PlaceView:
     is_open_to_them: bool  # they can read it
     is_public: bool  # every full member of its workspace or server can read it
     space: str = ""  # that workspace or server, where the bot can be in several
-    has_guests: bool = False  # the platform says that guests or another organisation can read it
     is_private_thread: bool = False  # not everyone who can read its channel can read it
 
 
@@ -309,6 +308,9 @@ class ChatPlatform(Protocol):
 
     async def view_of(self, place: Place, user: str) -> PlaceView:
         """Whatever the platform will not say counts as closed. Cached like `person`."""
+
+    async def has_guests(self, place: Place) -> bool:
+        """Whether guests or another organisation may read its channel. It can be slow."""
 
     async def dm_with(self, user: str) -> Place:
         """Where to post so that only this person sees it."""

@@ -154,6 +154,9 @@ class DiscordPlatform:
         async with requesting():
             return await self._views.view_of(place, int(user))
 
+    async def has_guests(self, place: Place) -> bool:
+        return False
+
     async def dm_with(self, user: str) -> Place:
         async with requesting():
             return await self._directory.dm_with(int(user))

@@ -129,6 +129,9 @@ class SlackPlatform:
     async def view_of(self, place: Place, user: str) -> PlaceView:
         return await self._views.view_of(self._me, place, user)
 
+    async def has_guests(self, place: Place) -> bool:
+        return await self._views.has_guests(place)
+
     async def dm_with(self, user: str) -> Place:
         return await self._dms.with_person(user)
 

@@ -7,7 +7,7 @@ from async_lru import alru_cache
 from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
 from gateway.chat.slack.directory import SlackDirectory
 from gateway.chat.slack.ids import BotIdentity, is_dm, is_user
-from gateway.chat.slack.payloads import Channel, LookUp
+from gateway.chat.slack.payloads import LookUp
 from gateway.chat.slack.refusals import refusals_of
 from gateway.model.chat import ChatError, Place, PlaceView
 
@@ -19,6 +19,7 @@ class PlaceViews:
     def __init__(self, api: SlackApi, directory: SlackDirectory) -> None:
         self._api = api
         self._directory = directory
+        self._has_too_many_people = False
         self._members = alru_cache(maxsize=None, ttl=_FRESH_SECONDS)(self._fetch_members)
         self._guests = alru_cache(maxsize=1, ttl=_FRESH_SECONDS)(self._fetch_guests)
 
@@ -48,12 +49,16 @@ class PlaceViews:
             name = f"#{channel.name}"
         else:
             name = "a channel" if is_public else "a private channel"
-        return PlaceView(
-            name=name,
-            is_open_to_them=is_open,
-            is_public=is_public,
-            has_guests=await self._may_have_guests(channel),
-        )
+        return PlaceView(name=name, is_open_to_them=is_open, is_public=is_public)
+
+    async def has_guests(self, place: Place) -> bool:
+        """Also true if Slack does not tell, since an answer there may reach them all the same."""
+        with suppress(ChatError):
+            channel = await self._directory.channel(place.channel)
+            is_shared = channel.is_ext_shared or channel.is_pending_ext_shared
+            if channel.id and not is_shared and (guests := await self._guests()) is not None:
+                return bool(guests and guests & await self._members(channel.id))
+        return True
 
     def check_posting(self, place: Place) -> None:
         """Goes by a recent look-up, if there was one. Otherwise the post itself finds out."""
@@ -68,16 +73,6 @@ class PlaceViews:
             with refusals_of(place):
                 raise SlackRefused("chat.postMessage", code)
 
-    async def _may_have_guests(self, channel: Channel) -> bool:
-        """Also true if Slack does not tell, since an answer there may reach them all the same."""
-        if channel.id and not (channel.is_ext_shared or channel.is_pending_ext_shared):
-            with suppress(ChatError):
-                guests = await self._guests()
-                if guests is None:
-                    return True
-                return bool(guests and guests & await self._members(channel.id))
-        return True
-
     async def _fetch_members(self, channel_id: str) -> frozenset[str]:
         pages = self._api.pages(
             "conversations.members", "members", channel=channel_id, limit=MAX_PAGE_SIZE
@@ -86,11 +81,14 @@ class PlaceViews:
 
     async def _fetch_guests(self) -> frozenset[str] | None:
         """The workspace's guests, or None if it has too many people to go through."""
+        if self._has_too_many_people:
+            return None
         guests: set[str] = set()
         pages_read = 0
         async for page in self._api.pages("users.list", "members", limit=MAX_PAGE_SIZE):
             pages_read += 1
             if pages_read > _MOST_USER_PAGES:
+                self._has_too_many_people = True
                 return None
             users = LookUp.read({"members": page}).members
             guests |= {user.id for user in users if user.is_guest and not user.deleted}

@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.app import create_platforms
+from gateway.chat.slack import views
 from gateway.model.chat import ChatError, Detour, Named, NotAllowedHere, Place, Post
 from gateway.settings import Settings
 from tests.chat.recording import connected
@@ -70,16 +71,17 @@ async def test_who_sees_a_channel(chat, rig, details, user, is_member, expected)
     chat.details[chat.channel] = details
     chat.channel_members[chat.channel] = [chat.alice, chat.bot] + [user] * is_member
     view = await rig.platform.view_of(rig.channel, user)
-    assert (view.name, view.is_open_to_them, view.is_public, view.has_guests) == expected
+    has_guests = await rig.platform.has_guests(rig.channel)
+    assert (view.name, view.is_open_to_them, view.is_public, has_guests) == expected
 
 
 async def test_what_slack_does_not_tell_counts_as_closed_and_as_having_guests(chat, rig):
     view = await rig.platform.view_of(Place("slack", "C0GONE"), chat.alice)
     assert (view.is_open_to_them, view.is_public) == (False, False)
     chat.errors["users.list"].append("ratelimited")
-    assert (await rig.platform.view_of(rig.channel, chat.alice)).has_guests
+    assert await rig.platform.has_guests(rig.channel)
     chat.errors["conversations.members"].append("fetch_members_failed")
-    assert (await rig.platform.view_of(rig.channel, chat.alice)).has_guests
+    assert await rig.platform.has_guests(rig.channel)
 
 
 async def test_a_dm_is_open_only_to_its_person(chat, rig):
@@ -147,3 +149,21 @@ async def test_a_reply_under_the_bots_post_says_whether_it_mentions_the_bot(rig)
     (own,) = await rig.reply("done")
     assert (await rig.hear("thanks", thread=own.id, mention=False)).only_by_thread
     assert not (await rig.hear("more", thread=own.id)).only_by_thread
+
+
+async def test_a_view_of_a_public_channel_lists_nobody(chat, rig):
+    """A card waits for its approvers' views, and a workspace may have thousands of people."""
+    chat.calls.clear()
+    await rig.platform.view_of(rig.channel, chat.alice)
+    assert {method for method, _ in chat.calls} == {"conversations.info", "users.info"}
+
+
+async def test_a_workspace_too_large_to_go_through_is_tried_once(chat, monkeypatch):
+    monkeypatch.setattr(views, "_FRESH_SECONDS", 0)
+    chat.page_size = 1
+    for number in range(10):
+        chat.add_user(f"U0MORE{number}", "more")
+    async with connected(chat, platform_for(chat)) as rig:
+        for _ in range(3):
+            assert await rig.platform.has_guests(rig.channel)
+    assert len(calls(chat, "users.list")) == 6

@@ -103,9 +103,12 @@ class MemoryPlatform:
                 is_open_to_them=members is None or user in members,
                 is_public=members is None,
                 space=self._chat.spaces.get(place.parent, ""),
-                has_guests=place.parent in self._chat.channels_with_guests,
                 is_private_thread=place in self._chat.private_threads,
             )
+
+    async def has_guests(self, place):
+        async with self._call("has_guests", place):
+            return place.parent in self._chat.channels_with_guests
 
     async def dm_with(self, user):
         async with self._call("dm_with"):

@@ -27,6 +27,7 @@ class SharedPlace:
 
     place: Place
     view: PlaceView | None  # None if the platform would not say
+    may_have_guests: bool
 
 
 class Audience:
@@ -92,8 +93,8 @@ class Audience:
         """A public channel is closed to guests, so none of its requests is shown to them."""
         if not self._shared:
             return True
-        here = self._shared.view
-        return here is not None and not here.has_guests and not self._asker.is_guest
+        here = self._shared
+        return here.view is not None and not here.may_have_guests and not self._asker.is_guest
 
     def _is_for_some_people(self, turn: Turn) -> bool:
         """Nothing says whether all who read here are among its repository's users."""
@@ -108,6 +109,10 @@ async def audience_of(invocation: Invocation) -> Audience:
     is_private = message is not None and (message.direct or message.is_private)
     shared = None
     if not is_private and not invocation.is_at_the_machine:
-        view = await if_it_answers(context, context.platform_of(place).view_of(place, asker.id))
-        shared = SharedPlace(place, view)
+        platform = context.platform_of(place)
+        view, has_guests = await asyncio.gather(
+            if_it_answers(context, platform.view_of(place, asker.id)),
+            if_it_answers(context, platform.has_guests(place)),
+        )
+        shared = SharedPlace(place, view, may_have_guests=has_guests is not False)
     return Audience(context, invocation.tools.rights, asker, shared)
