@@ -10,6 +10,7 @@ CREATE TABLE remarks (
     author TEXT NOT NULL,
     at INTEGER NOT NULL,
     is_question INTEGER NOT NULL,
+    last_turn INTEGER NOT NULL,  -- the highest id of any turn when it was skipped
     UNIQUE (platform, channel, thread, message_id)
 ) STRICT;
 CREATE INDEX remarks_by_age ON remarks (at);

@@ -1,7 +1,6 @@
 """Who has said what in a thread: to the bot, or to each other.
 
-Each question is asked as of one message's time. So it has the same answer when catch-up reads
-that message again, whatever was written since.
+Each question is asked as of one message's time, since catch-up may read that message late.
 """
 
 from __future__ import annotations
@@ -14,19 +13,8 @@ from gateway.store import turns
 from gateway.store.retention import BATCH
 from gateway.store.sql import Sql, from_json
 
-_EARLIER_IN_THREAD = (
-    "platform = :platform AND channel = :channel AND thread = :thread"
-    " AND at <= :at AND message_id != :id"
-)
-
-
-@dataclass(frozen=True)
-class Remark:
-    """A message that was not for the bot. Its text is not stored."""
-
-    author: str
-    at: int
-    is_question: bool
+_IN_THREAD = "platform = :platform AND channel = :channel AND thread = :thread"
+_EARLIER_IN_THREAD = f"{_IN_THREAD} AND at <= :at AND message_id != :id"
 
 
 @dataclass(frozen=True)
@@ -37,6 +25,7 @@ class Answer:
 
 
 def add_remark(db: Sql, message: Message, *, is_question: bool) -> None:
+    """A remark is a message that was not for the bot. Its text is not stored."""
     row = {
         "platform": message.place.platform,
         "channel": message.place.channel,
@@ -45,38 +34,47 @@ def add_remark(db: Sql, message: Message, *, is_question: bool) -> None:
         "author": message.author,
         "at": message.at,
         "is_question": is_question,
+        "last_turn": db.execute("SELECT coalesce(max(id), 0) FROM turns").fetchone()[0],
     }
-    db.insert("remarks", row, "ON CONFLICT DO NOTHING")
+    db.insert("remarks", row, "ON CONFLICT DO UPDATE SET last_turn = excluded.last_turn")
 
 
-def last_remark_of_others(db: Sql, message: Message) -> Remark | None:
-    row = db.first(
-        f"SELECT * FROM remarks WHERE {_EARLIER_IN_THREAD} AND author != :author"
-        " ORDER BY at DESC LIMIT 1",
-        _as_of(message),
+def stays_skipped(db: Sql, message: Message) -> bool:
+    """It is a remark, and no missed mention or `!unmute` from before it has turned up since."""
+    query = (
+        f"SELECT 1 FROM remarks WHERE {_IN_THREAD} AND message_id = :id AND NOT EXISTS ("
+        f" SELECT 1 FROM turns WHERE {_EARLIER_IN_THREAD} AND id > last_turn)"
     )
-    return Remark(row["author"], row["at"], bool(row["is_question"])) if row else None
+    return db.first(query, _as_of(message)) is not None
 
 
-def has_written_since(db: Sql, message: Message, since: int) -> bool:
-    """Whether its author wrote anything else here, between that time and this message."""
-    is_theirs = f"{_EARLIER_IN_THREAD} AND author = :author AND at > :since"
-    query = f"SELECT 1 FROM remarks WHERE {is_theirs} UNION SELECT 1 FROM turns WHERE {is_theirs}"
+def have_others_talked(
+    db: Sql, message: Message, *, since: int = 0, only_questions: bool = False
+) -> bool:
+    query = (
+        f"SELECT 1 FROM remarks WHERE {_EARLIER_IN_THREAD} AND author != :author AND at > :since"
+    )
+    if only_questions:
+        query += " AND is_question"
     return db.first(query, {**_as_of(message), "since": since}) is not None
 
 
 def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
-    """By a request, an answer or a mention. A passing `!status` does not count."""
+    """By a request, an answer or a mention.
+
+    A passing `!status` does not count, and nor does the remark of someone who may not use the bot.
+    """
     rows = db.execute(
-        f"SELECT author, lane, command, message FROM turns WHERE {_EARLIER_IN_THREAD}"
-        " AND origin != :unasked AND result != :talk",
+        f"SELECT author, lane, command, result, message_id, message FROM turns"
+        f" WHERE {_EARLIER_IN_THREAD} AND origin != :unasked AND result != :talk",
         {**_as_of(message), "unasked": OriginKind.PULL_REQUEST, "talk": TurnResult.TALK},
     )
     people = set()
-    for author, lane, command, stored_message in rows:
+    for author, lane, command, result, message_id, stored_message in rows:
         is_command = turns.kind_of(command) in (TurnKind.COMMAND, TurnKind.MISTYPED)
-        is_passing = lane == Priority.INSTANT and is_command
-        if not is_passing or _mentions_bot(stored_message):
+        is_passing = result == TurnResult.REFUSED or (lane == Priority.INSTANT and is_command)
+        opened_thread = message_id == message.place.thread
+        if not is_passing or opened_thread or _mentions_bot(stored_message):
             people.add(author)
     return people
 

@@ -46,17 +46,18 @@ class MessageIntake:
             return
         with skipped_on_error("a message", message.place, message=message.id):
             message = self._with_believable_time(message)
-            is_talk = False
+            heard = None
 
             def describe(db: Sql) -> NewTurn | None:
-                nonlocal is_talk
-                heard = self._hear(db, message)
-                is_talk = heard is Heard.TALK
-                return heard if isinstance(heard, NewTurn) else None
+                nonlocal heard
+                if turns.exists_for(db, message):
+                    return None
+                heard, intent = self._hear(db, message)
+                return self._turn_for(db, message, intent) if heard is Heard.REQUEST else None
 
             if await self._queue.submit(describe):
                 self._context.counters.messages.inc()
-            elif is_talk:
+            elif heard is Heard.TALK:
                 self._talk.explain_once(message)
 
     async def edited(self, message: Message) -> None:
@@ -78,26 +79,26 @@ class MessageIntake:
         now = self._context.clock.now()
         return replace(message, at=now) if message.at > now + DAY else message
 
-    def _hear(self, db: Sql, message: Message) -> NewTurn | Heard | None:
-        """None if it has had its turn. One that is not for the bot is noted as talk."""
-        if turns.exists_for(db, message):
-            return None
-        conversation = conversations.key_for(db, message.place, self._is_by_thread(message))
+    def _hear(self, db: Sql, message: Message) -> tuple[Heard, Intent]:
+        """Whether it is for the bot, and what it asks for. One that is not is noted as talk."""
         intent = parse(message.text)
-        answer = answer_to_card(db, message, intent)
-        if not answer and not self._rights.serves(message.place):
-            return None  # an approver's DM is heard only about the cards that were sent there
-        heard = Heard.REQUEST if answer else listening.hear(db, message, intent, conversation)
+        if answer := answer_to_card(db, message, intent):
+            return Heard.REQUEST, as_bare_command(message) or answer
+        if not self._rights.serves(message.place):  # an approver's DM, which is for cards alone
+            return Heard.NOT_OURS, intent
+        heard = listening.hear(db, message, intent, self._conversation_of(db, message))
         if heard is not Heard.REQUEST:
             self._talk.note(db, message, heard)
-            return heard
-        intent = as_bare_command(message) or answer or intent
-        return self._turn_for(db, message, intent, conversation)
+        return heard, as_bare_command(message) or intent
+
+    def _conversation_of(self, db: Sql, message: Message) -> str:
+        return conversations.key_for(db, message.place, self._is_by_thread(message))
 
     def _is_by_thread(self, message: Message) -> bool:
         return self._context.settings.session_scope == "thread" and not message.direct
 
-    def _turn_for(self, db: Sql, message: Message, intent: Intent, conversation: str) -> NewTurn:
+    def _turn_for(self, db: Sql, message: Message, intent: Intent) -> NewTurn:
+        conversation = self._conversation_of(db, message)
         platform = self._context.platform_of(message.place)
         stays_in_place = intent.kind is TurnKind.ANSWER or message.is_private
         by_thread = self._is_by_thread(message) and not stays_in_place

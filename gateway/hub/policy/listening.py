@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from gateway.hub.policy import small_talk
+from gateway.hub.policy.card_replies import is_to_bot
 from gateway.model.chat import Message
 from gateway.model.turn import Intent, TurnKind
 from gateway.store import conversations, talk
@@ -14,11 +15,19 @@ from gateway.store.sql import Sql
 class Heard(Enum):
     REQUEST = auto()
     TALK = auto()  # in a thread of the bot's, where its author may have expected an answer
-    ASIDE = auto()  # for a colleague by name, or in a muted thread
+    ASIDE = auto()  # for a colleague by name, in a muted thread, or skipped before
     NOT_OURS = auto()  # where the bot takes no part unasked
 
 
 def hear(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
+    heard = _hear_afresh(db, message, intent, conversation_key)
+    # Catch-up reads a skipped message again, maybe hours later and after an edit.
+    if heard is Heard.REQUEST and not is_to_bot(message) and talk.stays_skipped(db, message):
+        return Heard.ASIDE
+    return heard
+
+
+def _hear_afresh(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
     if message.bot_name:
         return Heard.NOT_OURS
     if message.addressed and not message.only_by_thread:
@@ -63,33 +72,42 @@ def _mute_command_in_force(db: Sql, message: Message) -> str:
 
 
 def _is_talk(db: Sql, message: Message) -> bool:
+    text = message.text
     speakers = talk.who_spoke_to_bot(db, message)
     # Under a post of the bot's, the first person to ask for something starts the thread.
     if speakers and message.author not in speakers:
-        return True
+        return not small_talk.is_order(text) or talk.has_only_refusals(db, message)
     if message.files or message.quoted:
         return False
 
-    text = message.text
-    remark = talk.last_remark_of_others(db, message)
-    answer = talk.last_answer(db, message)
-    if answer and remark and remark.at > answer.at:
-        answer = None  # a colleague has had the last word
-    if answer and answer.requester != message.author:
-        answer = None
-
     if small_talk.is_only_emoji(text):
+        answer = _answer_it_follows(db, message)
         is_asked = answer is not None and small_talk.asks_or_offers(answer.text)
         return not (is_asked and small_talk.has_thumbs_up(text))
-    if not remark and speakers == {message.author}:
+    if not small_talk.is_small_talk(text):
+        return False
+
+    others_talk = talk.have_others_talked(db, message)
+    if not others_talk and speakers == {message.author}:
         return False  # nobody else is here to talk to
-    if small_talk.is_small_talk(text):
-        if answer:
-            return not (small_talk.agrees(text) or _replies_to_offer(text, answer))
-        return bool(speakers or remark) or not small_talk.agrees(text)
-    if remark and remark.is_question and not answer and small_talk.opens_with_yes_or_no(text):
-        return not talk.has_written_since(db, message, remark.at)
-    return False
+    if answer := _answer_it_follows(db, message):
+        return not (small_talk.agrees(text) or _replies_to_offer(text, answer))
+    starts_thread = not speakers and not others_talk
+    return not (starts_thread and small_talk.agrees(text))
+
+
+def _answer_it_follows(db: Sql, message: Message) -> talk.Answer | None:
+    """The thread's latest answer, if it was for this author and no colleague came between.
+
+    After an agent's question, only a colleague's question comes between.
+    """
+    answer = talk.last_answer(db, message)
+    if not answer or answer.requester != message.author:
+        return None
+    only_questions = small_talk.asks_or_offers(answer.text)
+    if talk.have_others_talked(db, message, since=answer.at, only_questions=only_questions):
+        return None
+    return answer
 
 
 def _replies_to_offer(text: str, answer: talk.Answer) -> bool:

@@ -1,7 +1,4 @@
-"""Tells from its words alone that a message asks nothing of an agent.
-
-The words are English. Whatever is not recognised counts as a request, which is the cheaper mistake.
-"""
+"""Tells from its words alone what kind of message something is. The words are English."""
 
 from __future__ import annotations
 
@@ -30,7 +27,14 @@ _PLEASANTRY = (
 )
 _SMALL_TALK = re.compile(rf"(({_YES}|{_NO}|{_APPROVAL}|{_PLEASANTRY}) )+")
 _AGREES = re.compile(rf"(^| )({_YES}|{_APPROVAL}) ")
-_OPENS_WITH_YES_OR_NO = re.compile(rf"\s*(yes|yeah|yep|yup|sure|{_NO})\s*([,.!]|$)", re.IGNORECASE)
+_LEAD_IN = "also|and|but|now|then|just|please|(can|could|would|will) you"
+_WORK = (
+    "add|build|bump|change|check|commit|convert|cover|create|debug|delete|document|drop|explain"
+    "|find|fix|handle|implement|include|keep|list|make|merge|move|push|rebase|refactor|remove"
+    "|rename|replace|rerun|revert|review|rewrite|run|set|show|split|summari[sz]e|switch|test|try"
+    "|undo|update|upgrade|use|write"
+)
+_ORDER = re.compile(rf"(({_YES}|{_NO}|{_APPROVAL}|{_PLEASANTRY}|{_LEAD_IN}) )*({_WORK}) \S")
 _ASKS_OR_OFFERS = re.compile(r"[?？]|let me know|if you|say the word|I can\b", re.IGNORECASE)
 _LONGEST_SMALL_TALK_CHARS = 200
 _END_OF_ANSWER_CHARS = 400
@@ -54,8 +58,9 @@ def has_thumbs_up(text: str) -> bool:
     return bool(_AGREEING_EMOJI.search(text))
 
 
-def opens_with_yes_or_no(text: str) -> bool:
-    return bool(_OPENS_WITH_YES_OR_NO.match(text))
+def is_order(text: str) -> bool:
+    """Such as "also add tests", or "nice, can you make it faster?"."""
+    return bool(_ORDER.match(_words(text[:_LONGEST_SMALL_TALK_CHARS])))
 
 
 def is_question(text: str) -> bool:

@@ -44,16 +44,32 @@ async def test_a_bystander_is_told_once_how_to_address_the_bot(hub, chat, task):
     (hint,) = task.hints
     assert not hint.notify
     await hub.crash_and_restart()
-    assert not await task.runs("also add tests", by=CAROL)
+    assert not await task.runs("I had that too", by=CAROL)
     assert task.hints == [hint]
     assert hub.sql("SELECT count(*) FROM turns") == [(1,)]
 
 
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        ("also add tests", True),
+        ("Nice! Can you make it faster?", True),
+        ("please use a queue", True),
+        ("I would add tests", False),
+        ("fixed it yesterday", False),
+        ("can you come at noon?", False),
+        ("fix", False),
+    ],
+)
+async def test_a_bystanders_order_is_for_the_bot(task, text, runs):
+    assert await task.runs(text, by=BOB) == runs
+
+
 async def test_what_was_skipped_is_context_once_with_its_author_and_files(task, runner):
-    await task.runs("also add tests", by=BOB, files=[File("cases.txt", b"a")])
+    await task.runs("these fail too", by=BOB, files=[File("cases.txt", b"a")])
     assert await task.runs("do as he says")
     (quote,) = runner.last.spec.context
-    assert (quote.author, quote.text) == ("bob", "also add tests\n[file: cases.txt]")
+    assert (quote.author, quote.text) == ("bob", "these fail too\n[file: cases.txt]")
     assert [file.data for file in runner.last.spec.files] == [b"a"]
     assert await task.runs("go on")
     assert runner.last.spec.context == ()
@@ -88,7 +104,7 @@ async def test_alone_with_the_bot_all_words_are_for_it(task, text):
     [
         ("sure!", False),
         ("Ok, thanks 🙂", False),
-        ("yes, see you at noon", False),
+        ("yes, and cover Windows too", True),
         ("coffee anyone?", False),
         ("run the tests", True),
         ("ok, now add tests", True),
@@ -101,10 +117,31 @@ async def test_after_a_colleagues_question_the_starter_may_answer_them_or_go_on(
     assert await task.runs(text) == runs
 
 
-async def test_only_the_next_message_is_taken_for_a_reply_to_a_colleague(task):
-    await task.runs("lunch?", by=BOB)
-    assert not await task.runs("sure")
-    assert await task.runs("no, use the other library")
+@pytest.mark.parametrize(
+    ("remarks", "runs"), [(["nice"], True), (["lunch?"], False), (["lunch?", "brb"], False)]
+)
+async def test_only_a_colleagues_question_takes_the_place_of_the_agents(
+    task, runner, remarks, runs
+):
+    await task.runs("slow")
+    await runner.last.finish("Shall I go on?")
+    for remark in remarks:
+        await task.runs(remark, by=BOB)
+    assert await task.runs("yes") == runs
+
+
+@pytest.mark.parametrize("change", [{"text": "lunch at noon?"}, {"addresses_other": False}])
+async def test_what_was_skipped_stays_so_though_history_shows_it_otherwise(
+    hub, chat, task, runner, change
+):
+    """It was edited, or the colleague's message that it replied to was deleted."""
+    await task.runs("hello", by=BOB)
+    is_reply = "addresses_other" in change
+    message = task.write("well spotted" if is_reply else "lunch?", addresses_other=is_reply)
+    await chat.deliver(message)
+    chat.messages[message.id] = replace(message, **change)
+    await hub.restart()
+    assert runner.texts() == ["mend it"]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +202,24 @@ async def test_a_remark_under_a_refused_mention_gets_nothing(hub, chat, runner):
     await hub.start(session_scope="thread", allowed_users=ALICE)
     thread = Thread(chat, runner, thread_of(await chat.say("help me out", by=CAROL)))
     assert not await thread.runs("I will get you added")
+    assert not await thread.runs("check with ops")
     assert len(chat.posts()) == 1
+
+
+async def test_a_strangers_remark_does_not_take_the_thread_under_a_post(hub, chat, runner):
+    await hub.start(allowed_users=ALICE)
+    await chat.say("explain it")
+    place = replace(GENERAL, thread=chat.last.id)
+    thread = Thread(chat, runner, place, mention=True, only_by_thread=True)
+    assert not await thread.runs("I wondered too", by=CAROL)
+    assert await thread.runs("and in short?")
+
+
+async def test_a_thread_is_still_its_starters_after_retention(hub, clock, task):
+    await clock.leap(200 * DAY)
+    assert hub.sql("SELECT message FROM turns") == [("",)]
+    assert not await task.runs("I had that too", by=BOB)
+    assert await task.runs("and the other one?")
 
 
 async def test_under_a_post_of_the_bots_the_first_request_starts_the_thread(hub, chat, runner):
