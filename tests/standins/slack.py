@@ -37,7 +37,7 @@ class Socket:
 class FakeSlack(WebApi, FakeChat):
     """Beyond `FakeChat`, whose `calls` are (method, arguments) here:
 
-    `duplicates`       a mention also comes as `app_mention` and as an unfurl's `message_changed`
+    `duplicates`       a mention also comes as `app_mention`, edited or not, and with an unfurl
     `retry_delays`     seconds from each unacknowledged delivery to the next
     `sent`, `acked`    message id -> `time.monotonic()` of its first delivery and acknowledgement
     `unacked`          the events that Slack still waits for; `unacked_clicks` likewise
@@ -265,6 +265,8 @@ class FakeSlack(WebApi, FakeChat):
         hidden |= {"subtype": "message_changed", "previous_message": before or message}
         if before:
             self.emit({**hidden, "message": message})
+            if self.duplicates and f"<@{self.bot}>" in message.get("text", ""):
+                self._emit_mention(channel, message)
             return
         self.emit({**message, **where, "event_ts": ts}, ts)
         if self.duplicates and f"<@{self.bot}>" in message.get("text", ""):

@@ -182,7 +182,7 @@ class WebApi:
         return {"url": self.url, "team": "Example", "team_id": TEAM, **who}
 
     async def chat_postMessage(self, args):
-        """Only this method takes a person's id for a channel."""
+        """It takes a person's id for a channel, as few methods do."""
         is_to_person = args.get("channel") in self.users
         channel = self._dm_with(args["channel"]) if is_to_person else self._channel(args)
         self._check_place(channel, args)
@@ -406,9 +406,15 @@ class WebApi:
         return {"file_id": file["id"], "upload_url": f"{self.url}/upload/{file['id']}"}
 
     async def files_completeUploadExternal(self, args):
-        channel = args.get("channel_id")  # without one, the file stays private
-        if channel:
-            self._check_place(self._channel(args, "channel_id"), args)
+        """With no channel, the file stays private. Only `channels` takes a person's id."""
+        name = "channels" if args.get("channels") else "channel_id"
+        channel = args.get(name)
+        is_to_person = name == "channels" and channel in self.users
+        if channel and not is_to_person:
+            self._check_place(self._channel(args, name), args)
+        content = {"text": args.get("initial_comment", "")}
+        if args.get("blocks") and not content["text"]:
+            content |= self._content(args)
         shared = []
         for wanted in structured(args, "files", "invalid_arguments"):
             file, data = self._files.get(wanted["id"], ({}, b""))
@@ -416,11 +422,10 @@ class WebApi:
                 raise SlackError("file_not_found")
             file.update(size=len(data), title=wanted.get("title", file["name"]))
             shared.append(file)
-        content = {"text": args.get("initial_comment", ""), "files": shared}
-        if args.get("blocks") and not content["text"]:
-            content |= self._content(args)
+        if is_to_person:
+            channel = self._dm_with(channel)
         if channel:
-            self._held_shares.append((channel, args, content))
+            self._held_shares.append((channel, args, content | {"files": shared}))
         if not self.holds_shares:
             self.share_uploads()
         return {"files": [{"id": file["id"], "title": file["title"]} for file in shared]}

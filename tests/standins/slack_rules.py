@@ -55,7 +55,7 @@ REFUSALS_OF_REPLIES = {
 REFUSAL_OF_TOP_LEVEL = "restricted_action_thread_only_channel"
 
 _MENTION = re.compile(r"<(?:@|!subteam\^|!(?=here|channel|everyone))(\w+)(?:\|[^<>]*)?>")
-_MENTION_AS_LINK = re.compile(r"\]\([@!](\w+)\)")
+_MENTION_AS_LINK = re.compile(r"\]\(\s*\\?[@!](\w+)\s*\)")
 _CODE = re.compile(r"(?m)^(`{3,})[^`\n]*\n[\s\S]*?^\1$|\\[\\`]|(`++).*?(?<!`)\2(?!`)")
 _BARE_MENTION = re.compile(r"(?<![\w/])@(here|channel|everyone)\b")
 

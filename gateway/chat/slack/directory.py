@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 _FRESH_SECONDS = 55  # from Slack's answer; with the request's own time, under a minute
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
-_GROUP_NAME_SECONDS = 2  # a group that takes longer to name keeps its id too
+_GROUP_NAME_SECONDS = 2  # a group that takes longer to name shows as "@group"
 _MOST_CHANNELS_REMEMBERED = 1000
 
 # Slack writes a mention, a date or a link as <target> or <target|label>.
@@ -103,7 +103,7 @@ class SlackDirectory:
                 return _display_name(await self._user(target.removeprefix("@")))
             if target.startswith("#"):
                 return (await self.channel(target.removeprefix("#"))).name
-            if target.startswith("!subteam^"):
+            if target.startswith("!subteam^") and self._rights_by_group:
                 async with asyncio.timeout(_GROUP_NAME_SECONDS):
                     group = await self._group(target.removeprefix("!subteam^"))
                 return group.handle if group else ""
@@ -166,9 +166,10 @@ def _as_shown(target: str, label: str) -> str:
         return target[0] + (label or target[1:])
     if target.startswith("!date^"):
         return label
-    if target.startswith("!"):  # such as !here, or !subteam^ID
-        name_or_id = target.removeprefix("!").rpartition("^")[2]
-        return "@" + (label.removeprefix("@") or name_or_id)
+    if target.startswith("!subteam^"):
+        return "@" + (label.removeprefix("@") or "group")
+    if target.startswith("!"):  # such as !here
+        return "@" + (label.removeprefix("@") or target[1:])
     if not label:
         return target
     # Slack makes a link of anything like main.py or an e-mail address.

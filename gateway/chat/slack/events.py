@@ -153,7 +153,7 @@ class _MessageEvents:
             await self._listener.edited(after)
 
     async def _as_ours(self, channel: str, raw: SlackMessage) -> Message | None:
-        credited = await self._authors.credited(channel, raw)
+        credited = await self._authors.credited(raw)
         with skipped_if_unreadable("a Slack event"):
             return to_message(channel, credited, self._authors.me)
         return None

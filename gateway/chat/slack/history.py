@@ -91,7 +91,7 @@ async def _messages_by_id(
             readable.append(SlackMessage.read(raw))
     messages = {}
     for each in readable:
-        credited = await authors.credited(place.channel, each)  # a failure must not skip it
+        credited = await authors.credited(each)  # a failure must not skip it
         with skipped_if_unreadable("a message in history", place=place.key):
             message = to_message(place.channel, credited, authors.me)
             if message and message.at > after and (place.thread or message.place == place):

@@ -1,16 +1,20 @@
 """The App Home, which shows each person the overview that is meant for them."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import structlog
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
 
 from gateway.chat.slack.api import Json, SlackApi
 from gateway.chat.slack.ids import NAME
 from gateway.chat.slack.payloads import HomeOpened
 from gateway.model.chat import ChatError, Fatal, Listener, Place
+
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
 
 log = structlog.get_logger()
 
@@ -53,6 +57,9 @@ class AppHome:
 
 def home_view(markdown: str) -> Json:
     """A Home view takes no Markdown block. In rich text, no text can turn into a mention."""
+    from markdown_it import MarkdownIt  # slow to import
+    from markdown_it.tree import SyntaxTreeNode
+
     tree = SyntaxTreeNode(MarkdownIt("commonmark", {"html": False}).parse(markdown))
     parts: list[Json] = []
     size = 0

@@ -17,6 +17,7 @@ from gateway.model.chat import FileRef, Message
 
 _WRITTEN_SUBTYPES = {"", "bot_message", "file_share", "me_message", "thread_broadcast"}
 _OPENING_MENTION = re.compile(r"\s*<(?:@|!subteam\^)(\w+)")
+_NAMED_GROUP = re.compile(r"<!subteam\^(\w+)\|[^<>]+>")
 _SLACK_ITSELF = {"USLACK", "USLACKBOT"}
 _CANVAS_MODES = {"canvas", "quip"}
 
@@ -109,8 +110,14 @@ def _bot_name(raw: SlackMessage) -> str:
 
 
 def _shown_text(raw: SlackMessage) -> str:
-    """Blocks are what people see, and only they hold code exactly as it was typed."""
-    return blocks_text(raw.blocks) or raw.text
+    """Blocks are what people see, and only they hold code exactly as it was typed.
+
+    Only `text` may hold the name of a user group.
+    """
+    shown = blocks_text(raw.blocks) or raw.text
+    for group in _NAMED_GROUP.finditer(raw.text):
+        shown = shown.replace(f"<!subteam^{group[1]}>", group[0])
+    return shown
 
 
 def _other_bots_text(raw: SlackMessage) -> str:

@@ -32,7 +32,11 @@ _ADDRESS_OR_ENTITY = re.compile(r"(?P<address>https?://[^\s<>)\]]+)|(?:(?<!\\)\\
 _UNFINISHED_ENTITY = re.compile(r"&\w*\Z")
 _ANGLE_OUTSIDE_LINK = re.compile(r"(?:(?<!\\)\\)?<(?!https?://[^\s<>|]+>)")
 _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORECASE)
-_PING_AS_LINK = re.compile(r"\][(:]\s*+(?=[!@])")
+_PING_AS_LINK = re.compile(r"\][(:]\s*+(?=\\?[!@])")
+# A link's target may also stand on the line after its label.
+_PING_AS_TARGET = re.compile(
+    r"^[\s>]*+(?=\\?(?:!(?:here|channel|everyone|group|subteam)\b|@[UW][A-Z0-9]{2,20}\b))"
+)
 _PING = re.compile(r"<(?=@[\w.-]++[>|]|!(?:here|channel|everyone|group|subteam))", re.IGNORECASE)
 
 
@@ -45,8 +49,9 @@ def _escape_prose(text: str) -> str:
     """Without `<` there is no mention, so `>` can stay, and quotations with it."""
     text = _ADDRESS_OR_ENTITY.sub(lambda match: match["address"] or "&amp;", text)
     text = _ANGLE_OUTSIDE_LINK.sub("&lt;", text)
-    text = _defuse(_BARE_PING, text)
-    return _defuse(_PING_AS_LINK, text)
+    for ping in (_BARE_PING, _PING_AS_LINK, _PING_AS_TARGET):
+        text = _defuse(ping, text)
+    return text
 
 
 def _escape_code(text: str) -> str:

@@ -12,7 +12,7 @@ from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.checks import check_app
 from gateway.chat.slack.directory import SlackDirectory
-from gateway.chat.slack.dms import DirectMessages, bots_channels
+from gateway.chat.slack.dms import NEW_DM_SECONDS, DirectMessages, bots_channels
 from gateway.chat.slack.events import bolt_app
 from gateway.chat.slack.ids import NAME, BotIdentity, is_user, is_user_group
 from gateway.chat.slack.posting import SlackPoster
@@ -35,7 +35,6 @@ from gateway.model.chat import (
 from gateway.model.runner import File
 
 _GROUP_DM_SCOPES = {"mpim:history", "mpim:read"}
-_NEW_DM_SECONDS = 1.5  # Slack does not say how soon it lists a DM that a post has opened
 
 
 class SlackPlatform:
@@ -66,7 +65,7 @@ class SlackPlatform:
         self._views = PlaceViews(self._api, self._directory)
         self._dms = DirectMessages(self._api)
         self._working_sign = working.WorkingSign(self._api)
-        self._poster = SlackPoster(self._api)
+        self._poster = SlackPoster(self._api, self._dms)
         self._socket = SocketMode(self._api, socket_timeout)
         self._identity: BotIdentity | None = None
 
@@ -116,6 +115,7 @@ class SlackPlatform:
             raise failures.exceptions[0] from None
 
     async def close(self) -> None:
+        await self._dms.close()
         await self._views.close()
         await self._directory.close()
         await self._api.close()
@@ -168,12 +168,14 @@ class SlackPlatform:
         return outbound.split(reply)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
-        return await self._poster.send(await self._dms.resolved(place), post, key)
+        if post.file:
+            place = await self._dms.resolved(place)
+        return await self._poster.send(place, post, key)
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> str | None:
         place = await self._dms.resolved(place)
         if is_user(place.channel):
-            await asyncio.sleep(_NEW_DM_SECONDS)
+            await asyncio.sleep(NEW_DM_SECONDS)
             place = await self._dms.resolved(place)
         if is_user(place.channel):
             return None  # the post would have opened the DM

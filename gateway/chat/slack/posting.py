@@ -10,6 +10,7 @@ from cachetools import FIFOCache
 
 from gateway.chat.slack import history, outbound
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
+from gateway.chat.slack.dms import DirectMessages
 from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
 from gateway.chat.slack.refusals import refusals_of
 from gateway.chat.slack.uploads import SlackUploads, looks_like
@@ -32,8 +33,9 @@ _BAD_LAYOUT_CODES = {
 class SlackPoster:
     """Sends each post with its key, by which it is found again if Slack's answer was lost."""
 
-    def __init__(self, api: SlackApi) -> None:
+    def __init__(self, api: SlackApi, dms: DirectMessages) -> None:
         self._api = api
+        self._dms = dms
         self._uploads = SlackUploads(api)
         # A start counts as a failure, since the process before may have died while sending.
         self._last_failure = time.monotonic()
@@ -62,7 +64,7 @@ class SlackPoster:
         caught_up_at = self._last_failure + HISTORY_LAG_SECONDS
         history_may_lag = time.monotonic() < caught_up_at
         found = await self._search(me, place, post, key, after)
-        if found or self._uploads.is_unconfirmed(place, key):
+        if found or self._uploads.is_unconfirmed(key):
             return found
         if post.file and await self._uploads.wait_for_look_alikes(me, post.file):
             caught_up_at = time.monotonic() + HISTORY_LAG_SECONDS
@@ -93,6 +95,7 @@ class SlackPoster:
                 sent = await self._api.post(
                     method, channel=place.channel, parse="none", **body, **arguments
                 )
+                self._dms.note_post(place, str(sent.get("channel", "")))
                 return str(sent["ts"])
             except RetryLater:
                 if rejected:

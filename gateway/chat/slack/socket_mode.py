@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from contextlib import suppress
+from enum import Enum, auto
 from http import HTTPStatus
 
 import aiohttp
@@ -24,6 +25,14 @@ _CLICK_SECONDS = 2.0  # after three, Slack tells the presser that the click fail
 _REFRESH_REASONS = ("refresh_requested", "warning")
 
 Socket = aiohttp.ClientWebSocketResponse
+
+
+class _Ending(Enum):
+    """Why another socket is needed."""
+
+    NO_HELLO = auto()
+    CLOSED = auto()
+    REFRESH = auto()
 
 
 class SocketMode:
@@ -48,11 +57,11 @@ class SocketMode:
         pause = _FIRST_PAUSE
         while True:
             try:
-                was_greeted = await self._use_one_socket(app, listener, tasks)
-                if was_greeted:
+                ending = await self._use_one_socket(app, listener, tasks)
+                if ending is not _Ending.NO_HELLO:
                     pause = _FIRST_PAUSE
-                if was_greeted and self._open_sockets() == 1:
-                    continue  # a refresh, and the old socket will not stay open for long
+                if ending is _Ending.REFRESH and self._open_sockets() == 1:
+                    continue  # the old socket will not stay open for long
                 log.info("Slack's socket closed; reconnecting")
                 await self._api.get("auth.test")  # the app token can outlive the bot's
             except RetryLater as error:
@@ -67,8 +76,8 @@ class SocketMode:
 
     async def _use_one_socket(
         self, app: AsyncApp, listener: Listener, tasks: asyncio.TaskGroup
-    ) -> bool:
-        """Read a new socket until another is needed. Return whether Slack said hello on it."""
+    ) -> _Ending:
+        """Read a new socket until another is needed."""
         url = await self._api.socket_url()
         with network_errors("socket"):
             socket = await self._api.session.ws_connect(
@@ -80,7 +89,9 @@ class SocketMode:
             is_refresh = False
             try:
                 is_refresh = await self._read(socket, app, listener, tasks)
-                return socket in self._greeted_sockets
+                if socket not in self._greeted_sockets:
+                    return _Ending.NO_HELLO
+                return _Ending.REFRESH if is_refresh else _Ending.CLOSED
             finally:
                 if is_refresh:
                     tasks.create_task(self._read_to_its_end(socket, app, listener, tasks))

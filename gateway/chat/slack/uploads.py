@@ -13,7 +13,7 @@ from cachetools import TTLCache
 
 from gateway.chat.slack import files
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
-from gateway.chat.slack.ids import BotIdentity
+from gateway.chat.slack.ids import BotIdentity, is_user
 from gateway.chat.slack.refusals import PLACE_REFUSALS
 from gateway.model.chat import Place, Refused, RetryLater
 from gateway.model.runner import File
@@ -23,6 +23,7 @@ _USUAL_SCAN_SECONDS = 10.0  # waited for where Slack cannot be asked
 _FIRST_POLL_SECONDS = 0.25
 _LONGEST_POLL_SECONDS = 5.0
 _MOST_UPLOADS_REMEMBERED = 100
+_COMPLETE = "files.completeUploadExternal"
 _COMPLETED_BEFORE_CODES = {"file_not_found", "file_update_failed"}
 
 
@@ -37,20 +38,20 @@ class SlackUploads:
     def __init__(self, api: SlackApi) -> None:
         self._api = api
         self._started_at = time.monotonic()
-        # The uploads whose last request got no clear answer, by their place and key.
-        self._unconfirmed: TTLCache[tuple[Place, str], _Upload] = TTLCache(
+        # The uploads whose last request got no clear answer, by their post's key.
+        self._unconfirmed: TTLCache[str, _Upload] = TTLCache(
             _MOST_UPLOADS_REMEMBERED, ttl=_LONGEST_SCAN_SECONDS
         )
 
-    def is_unconfirmed(self, place: Place, key: str) -> bool:
+    def is_unconfirmed(self, key: str) -> bool:
         """If so, `send` finds out what became of it, and does not share it twice."""
-        return (place, key) in self._unconfirmed
+        return key in self._unconfirmed
 
     async def send(self, place: Place, file: File, caption: list[Json], key: str) -> str:
         """Share a file, and return its id: Slack does not say which message holds it."""
-        if earlier := self._unconfirmed.get((place, key)):
+        if earlier := self._unconfirmed.get(key):
             is_shared = await self._finish(earlier, place, file, caption)
-            self._unconfirmed.pop((place, key), None)
+            self._unconfirmed.pop(key, None)
             if is_shared:
                 return earlier.file_id
 
@@ -61,7 +62,7 @@ class SlackUploads:
             raise
         except BaseException:
             given_up_at = time.monotonic() + _LONGEST_SCAN_SECONDS
-            self._unconfirmed[place, key] = _Upload(file_id, given_up_at)
+            self._unconfirmed[key] = _Upload(file_id, given_up_at)
             raise
         return file_id
 
@@ -96,14 +97,17 @@ class SlackUploads:
         return True
 
     async def _complete(self, file_id: str, place: Place, file: File, caption: list[Json]) -> None:
-        share = {
-            "files": json.dumps([{"id": file_id, "title": file.name}]),
-            "channel_id": place.channel,
-            "blocks": json.dumps(caption),
-        }
+        share = {"files": json.dumps([{"id": file_id, "title": file.name}])}
+        # Only `channels` takes the id of a person, who may have no DM yet.
+        share["channels" if is_user(place.channel) else "channel_id"] = place.channel
         if place.thread:
             share["thread_ts"] = place.thread
-        await self._api.get("files.completeUploadExternal", **share)
+        try:
+            await self._api.get(_COMPLETE, blocks=json.dumps(caption), **share)
+        except SlackRefused as error:
+            if error.code != "invalid_blocks":
+                raise
+            await self._api.get(_COMPLETE, **share)  # the file matters more than its caption
 
     async def _becomes_shared(self, upload: _Upload, *, if_slack_will_not_say: bool) -> bool:
         pause = _FIRST_POLL_SECONDS

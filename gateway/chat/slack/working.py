@@ -6,6 +6,7 @@ import structlog
 from cachetools import FIFOCache
 
 from gateway.chat.slack.api import SlackApi, SlackRefused
+from gateway.chat.slack.refusals import PLACE_REFUSALS
 from gateway.model.chat import Place
 
 log = structlog.get_logger()
@@ -16,7 +17,7 @@ warnings.filterwarnings("ignore", message=r"assistant\.threads\.setStatus is dep
 SIGN_SECONDS = 120.0
 
 _MOST_THREADS_REMEMBERED = 1000
-_CODES_ABOUT_ONE_THREAD = {"channel_not_found", "invalid_thread_ts"}
+_CODES_ABOUT_ONE_THREAD = {"invalid_thread_ts", "no_permission", *PLACE_REFUSALS}
 
 
 class WorkingSign:

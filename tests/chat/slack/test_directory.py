@@ -1,5 +1,7 @@
 """Who a name is, who sees a place, and how a person is reached."""
 
+import asyncio
+
 import pytest
 
 from gateway.app import create_platforms
@@ -167,3 +169,41 @@ async def test_a_workspace_too_large_to_go_through_is_tried_once(chat, monkeypat
         for _ in range(3):
             assert await rig.platform.has_guests(rig.channel)
     assert len(calls(chat, "users.list")) == 6
+
+
+async def test_a_card_to_twenty_new_dms_lists_the_dms_once(chat, rig):
+    """Slack allows fifty listings a minute."""
+    people = [f"U0APPROVER{number}" for number in range(20)]
+    for person in people:
+        chat.add_user(person, "approver")
+    for dm in await asyncio.gather(*map(rig.platform.dm_with, people)):
+        sent = await rig.platform.send(dm, Post("a card"), f"key-{dm.channel}")
+        await rig.platform.edit(dm, sent, Post("answered"))
+    assert [post.text for post in chat.posts()] == ["answered"] * 20
+    assert len(calls(chat, "users.conversations")) == 1
+
+
+@pytest.mark.parametrize(
+    ("named_people", "label", "shown"),
+    [([], "|@oncall", "@oncall"), ([], "", "@group"), (["S0GROUP"], "", "@oncall")],
+)
+async def test_a_mention_of_a_group_lists_none_unless_one_has_rights(
+    chat, named_people, label, shown
+):
+    elements = [{"type": "usergroup", "usergroup_id": chat.group}]
+    section = {"type": "rich_text_section", "elements": elements}
+    fields = {"user": chat.alice, "text": f"<!subteam^{chat.group}{label}>"}
+    fields["blocks"] = [{"type": "rich_text", "elements": [section]}]
+    async with connected(chat, platform_for(chat, named_people=named_people)) as rig:
+        message = await rig.arrival(await chat.say_raw(fields))
+        assert await rig.platform.readable(message.text, rig.channel) == shown
+    assert bool(calls(chat, "usergroups.list")) == bool(named_people)
+
+
+@pytest.mark.parametrize("code", ["no_permission", "is_archived"])
+async def test_one_closed_channel_does_not_end_the_thinking_status_elsewhere(chat, rig, code):
+    closed, other = rig.thread(await chat.say("one")), rig.thread(await chat.say("two"))
+    chat.errors["assistant.threads.setStatus"].append(code)
+    for thread in (closed, other):
+        await rig.platform.show_working(thread, True)
+    assert list(chat.statuses) == [(other.channel, other.thread)]

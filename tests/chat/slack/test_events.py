@@ -1,6 +1,7 @@
 """Which of Slack's events reach the listener, and how soon."""
 
 import asyncio
+import time
 
 import pytest
 from structlog.testing import capture_logs
@@ -43,6 +44,7 @@ async def test_of_two_copies_of_a_mention_the_whole_one_counts_though_it_is_seco
 
 @pytest.mark.parametrize("under_the_bot", [False, True])
 async def test_a_mention_that_is_edited_in_is_an_edit(chat, rig, under_the_bot):
+    chat.duplicates = True
     thread = (await rig.reply("done"))[0].id if under_the_bot else ""
     seen = await chat.say("fix it", mention=False, thread=thread)
     await chat.edit(seen, f"<@{chat.bot}> fix it")
@@ -50,6 +52,7 @@ async def test_a_mention_that_is_edited_in_is_an_edit(chat, rig, under_the_bot):
     assert [(m.text, m.addressed, m.only_by_thread) for m in rig.heard.edits] == [
         ("fix it", True, False)
     ]
+    assert [message.id for message in rig.heard.messages].count(seen.id) == 1
 
 
 async def test_a_person_who_writes_through_an_app_is_a_person_and_a_bot_is_not(chat, rig):
@@ -59,9 +62,9 @@ async def test_a_person_who_writes_through_an_app_is_a_person_and_a_bot_is_not(c
         await chat.say_raw(through_an_app(chat.other_bot, mention)),
         await chat.say_raw(through_an_app("U0UNKNOWN", mention)),
         await chat.say_raw(through_an_app(chat.alice, mention) | {"subtype": "bot_message"}),
-        await chat.say_raw(through_an_app(chat.alice, "an automatic reply")),
+        await chat.say_raw(through_an_app(chat.alice, "with no mention")),
     ]
-    expected = ["", "relay", "relay", "relay", "relay"]
+    expected = ["", "relay", "relay", "relay", ""]
     assert [(await rig.arrival(seen)).bot_name for seen in said] == expected
     assert [message.bot_name for message in await rig.history(rig.channel)] == expected
     in_dm = await chat.say_raw(through_an_app(chat.alice, "go"), channel=chat.dm)
@@ -142,3 +145,17 @@ async def test_a_refresh_that_leaves_a_gap_counts_as_a_new_connection(chat, rig)
     await until(lambda: len(calls(chat, "apps.connections.open")) > opened)
     await old.ws.close()
     await until(lambda: rig.heard.connections == 2)
+
+
+async def test_new_sockets_that_fail_during_a_refresh_are_not_opened_in_a_rush(chat, rig):
+    old = chat.ask_for_refresh()
+    closed_at = []
+    while len(closed_at) < 3:
+        await until(lambda: len(chat.sockets) == 2)
+        (new,) = set(chat.sockets) - {old}
+        chat.sockets.remove(new)
+        new.outbox.put_nowait('{"type": "disconnect", "reason": "too_many_websockets"}')
+        closed_at.append(time.monotonic())
+    assert closed_at[-1] - closed_at[0] >= 2 * socket_mode._FIRST_PAUSE
+    await rig.hear("still heard")
+    assert rig.heard.connections == 1

@@ -170,6 +170,7 @@ async def test_no_layout_lets_the_text_ping_anyone(chat, rig):
         *("<!channel>", "`<!here>`", "&lt;!here&gt;", "&#60;@U0BOB&#62;", r"\<@U0BOB\>"),
         *("<**!here**>", "@**here**", "[a](!channel)", "[a](@U0BOB)", "![a](!here)"),
         *("[a](<!subteam^S0GROUP>)", "[> <!here](https://e.com)", "\n```\n<!everyone>\n```"),
+        *("\n\n[a](\\!channel)", "[a](\n!here)", "[a](\n  @U0BOB)"),
     ]
     (seen,) = await rig.reply(" ".join(tricks), notify=chat.alice, footer="<!here>")
     assert seen.pinged == [chat.alice]

@@ -126,3 +126,27 @@ async def test_an_equal_file_of_another_post_is_not_taken_for_this_one(chat, sta
     await (await start()).send(CHANNEL, POST, "another")
     await try_again(await start())
     assert len(shared(chat)) == 2
+
+
+@pytest.mark.parametrize("fault", [None, "commit_then_drop"])
+async def test_a_file_can_open_a_dm(chat, start, fault):
+    platform = await start()
+    dm = await platform.dm_with(chat.bob)
+    chat.holds_shares = True
+    chat.scopes.remove("files:read")
+    if fault:
+        chat.faults.append(fault)
+        with pytest.raises(ChatError):
+            await platform.send(dm, POST, "k")
+        assert await platform.find(dm, POST, "k", 0) is None
+    await platform.send(dm, POST, "k")
+    assert shared(chat) == [{"रिपोर्ट.csv": b"a,b"}]
+    assert chat.posts()[0].channel == "D0BOB"
+
+
+async def test_a_rejected_caption_does_not_cost_the_file(chat, start):
+    chat.rejected_blocks = {"context"}
+    platform = await start()
+    file_id = await platform.send(CHANNEL, POST, "k")
+    assert shared(chat) == [{"रिपोर्ट.csv": b"a,b"}]
+    assert await platform.find(CHANNEL, POST, "k", 0) == file_id
