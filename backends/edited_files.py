@@ -17,7 +17,7 @@ def present_content(request: TurnRequest, path: str) -> str:
     try:
         top = request.directory.resolve()
         real_path = (top / path).resolve()
-        if not real_path.is_relative_to(top):
+        if path.startswith("~") or not real_path.is_relative_to(top):
             raise NotCompared("it is outside the working directory")
         if request.may_read and not request.may_read(top / path):
             raise NotCompared("it may not be read")

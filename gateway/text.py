@@ -143,7 +143,7 @@ def short_commit(commit: str) -> str:
 def one_line(text: str, limit: int) -> str:
     beginning = text[: limit * 4]  # enough, even if most of it is white space
     line = " ".join(beginning.split())
-    if len(line) <= limit:
+    if len(line) <= limit and not text[len(beginning) :].strip():
         return line
     return line[: limit - 1] + "…"
 
@@ -155,9 +155,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes, whole_seconds = divmod(int(seconds), 60)
     if minutes < 60:
-        return f"{minutes} min {whole_seconds} s"
+        return f"{minutes} min {whole_seconds} s".removesuffix(" 0 s")
     hours, minutes = divmod(minutes, 60)
-    return f"{hours} h {minutes} min"
+    return f"{hours} h {minutes} min".removesuffix(" 0 min")
 
 
 def utc_time(moment: datetime) -> str:

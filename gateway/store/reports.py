@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from backends.types import ToolState, ToolStatus
+from backends.types import Folders, ToolState, ToolStatus
 from gateway.clock import REAL_CLOCK, SECOND
 from gateway.model.connections import is_connection
 from gateway.model.trouble import TroubleKind
@@ -20,7 +20,7 @@ from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql, from_json
-from gateway.tool_text.steps import in_words, target_of
+from gateway.tool_text.steps import destination_of, in_words
 
 _REQUEST_CHARS = 200
 _STEP_PATH_CHARS = 70  # so that a table, which cuts a line's end, keeps the file's name
@@ -58,7 +58,7 @@ class AuditRow:
     request: str
     backend: str
     tool: str = ""
-    target: str
+    target: str  # of a tool call: the command or the paths exactly as the agent sent them
     result: str
     decided_by: str = ""
     cost_usd: float | None
@@ -180,7 +180,9 @@ def present_troubles(db: Sql, daemon_is_running: bool) -> list[TroubleRow]:
 _AUDITED_TURNS = """
     SELECT *,
         (SELECT sum(cost_usd) FROM ledger WHERE turn = t.id) AS cost,
-        EXISTS (SELECT 1 FROM ledger WHERE turn = t.id) AS was_charged
+        EXISTS (SELECT 1 FROM ledger WHERE turn = t.id) AS was_charged,
+        (SELECT directory FROM conversations WHERE key = t.conversation AND branch != '')
+            AS worktree
     FROM turns t
     WHERE at BETWEEN :since AND :until
         AND (:person = '' OR :person IN (author, author_name))
@@ -205,7 +207,7 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
         rows.append(turn_row)
         query = "SELECT * FROM tool_calls WHERE turn = ? ORDER BY rowid"
         for tool_call in db.execute(query, (turn["id"],)):
-            rows.append(_tool_call_row(turn_row, tool_call, _was_cut_off(turn, tool_call)))
+            rows.append(_tool_call_row(turn_row, turn, tool_call))
     return rows
 
 
@@ -238,8 +240,10 @@ def _was_cut_off(turn: sqlite3.Row, tool_call: sqlite3.Row) -> bool:
     return bool(turn["state"] != "running")
 
 
-def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row, was_cut_off: bool) -> AuditRow:
+def _tool_call_row(turn_row: AuditRow, turn: sqlite3.Row, row: sqlite3.Row) -> AuditRow:
     tool_call = from_json(ToolState, row["call"])
+    if not tool_call.folders and turn["worktree"]:  # an earlier version stored it
+        tool_call = replace(tool_call, folders=Folders(directory=turn["worktree"]))
     if row["decided_by"]:
         decided_by = row["decided_by"]
     elif row["verdict"] == "unasked":
@@ -250,14 +254,20 @@ def _tool_call_row(turn_row: AuditRow, row: sqlite3.Row, was_cut_off: bool) -> A
         turn_row,
         time=_iso_time(row["at"]),
         tool=tool_call.name,
-        target=target_of(tool_call),
-        result=_result(tool_call, row["verdict"], was_cut_off),
+        target=_target(tool_call),
+        result=_result(tool_call, row["verdict"], _was_cut_off(turn, row)),
         decided_by=decided_by,
         cost_usd=None,
         commit="",
         subagent=tool_call.by_subagent,
         step=in_words(tool_call, _STEP_PATH_CHARS if tool_call.paths else _STEP_CHARS),
     )
+
+
+def _target(tool_call: ToolState) -> str:
+    if is_connection(tool_call):
+        return destination_of(tool_call)
+    return tool_call.command or " ".join(tool_call.paths) or tool_call.detail
 
 
 def _result(tool_call: ToolState, verdict: str, was_cut_off: bool) -> str:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
-_INDENT = "  "
+_LONG_ENTRY_CHARS = 300
+_MOST_LEVELS = 8  # what lies deeper stays JSON, or indenting would multiply its length
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _PLAIN_NAME = re.compile(r"\w[\w.-]*(?: [\w.-]+)*")
 # Without quotation marks, such a text would pass for something else.
 _NOT_PLAIN_TEXT = re.compile(r'true|false|null|\(empty\)|-?\d[\d.eE+-]*|\||["\s].*|.*\s|')
@@ -16,7 +18,8 @@ _NOT_PLAIN_TEXT = re.compile(r'true|false|null|\(empty\)|-?\d[\d.eE+-]*|\||["\s]
 def readable_arguments(detail: str, mask: Callable[[str], str] = str) -> str:
     """Nothing is left out. Any text but a JSON object is returned as it is.
 
-    `mask` gets each text as the tool will, before indenting or quoting can disguise a secret.
+    `mask` gets each text in which indenting or quoting could disguise a secret. The result must
+    still be masked as a whole.
     """
     if not detail.startswith("{"):
         return detail
@@ -33,32 +36,37 @@ def argument(lines: str, *names: str) -> str:
     return ""
 
 
-def _entries(values: dict[str, object] | list[object], mask: Callable[[str], str]) -> Iterator[str]:
+def _entries(
+    values: dict[str, object] | list[object], mask: Callable[[str], str], depth: int = 0
+) -> list[str]:
     if isinstance(values, list):
-        for value in values:
-            yield from _entry("-", value, mask)
-        return
+        return [_entry("-", value, mask, depth) for value in values]
+    entries = []
     for name, value in values.items():
         label = name if _PLAIN_NAME.fullmatch(name) else _quoted(mask(name))
-        yield from _entry(f"{label}:", value, mask)
+        entries.append(_entry(f"{label}:", value, mask, depth))
+    # Long ones come last, so that they cannot push a recipient or a flag out of sight.
+    return sorted(entries, key=lambda entry: max(len(entry), _LONG_ENTRY_CHARS))
 
 
-def _entry(label: str, value: object, mask: Callable[[str], str]) -> Iterator[str]:
+def _entry(label: str, value: object, mask: Callable[[str], str], depth: int) -> str:
     """What takes several lines is indented, so that it cannot pass for another argument."""
-    if isinstance(value, str):
+    if isinstance(value, str) and _NEEDS_ESCAPE.search(value):
         value = mask(value)
-    if isinstance(value, dict | list) and value:
-        yield label
-        yield from (_INDENT + line for line in _entries(value, mask))
-    elif isinstance(value, dict | list):
-        yield f"{label} (empty)"
-    elif isinstance(value, str) and "\n" in value:
-        yield f"{label} |"
-        yield from (_INDENT + line for line in value.split("\n"))
-    elif isinstance(value, str) and not _NOT_PLAIN_TEXT.fullmatch(value):
-        yield f"{label} {value}"
-    else:
-        yield f"{label} {_quoted(value)}"
+    if isinstance(value, dict | list) and not value:
+        return f"{label} (empty)"
+    if isinstance(value, dict | list) and depth < _MOST_LEVELS:
+        return _indented("\n".join([label, *_entries(value, mask, depth + 1)]))
+    if isinstance(value, str) and "\n" in value:
+        return _indented(f"{label} |\n{value}")
+    if isinstance(value, str) and not _NOT_PLAIN_TEXT.fullmatch(value):
+        return f"{label} {value}"
+    return f"{label} {_quoted(value)}"
+
+
+def _indented(text: str) -> str:
+    """All but the first line."""
+    return text.replace("\n", "\n  ")
 
 
 def _quoted(value: object) -> str:

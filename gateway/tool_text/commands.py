@@ -35,6 +35,8 @@ def short_command(command: str, folders: Folders | None, directory: str = "") ->
 
 def _short_word(word: str, folders: Folders | None) -> str:
     short = short_path(word, folders)
+    if short == ".":  # `rm` and `cp` do not treat that as they treat the folder's name
+        return with_markers(word, folders)
     return f"./{short}" if short != word and short.startswith("-") else short
 
 

@@ -1,4 +1,4 @@
-"""An edit's diff with short names in its headers. The lines of the files stay as they are."""
+"""An edit's diff with short names in its headers. The lines that change stay as they are."""
 
 from __future__ import annotations
 
@@ -6,23 +6,33 @@ import re
 
 from backends.types import ToolState
 from gateway.tool_text.paths import short_path
-from gateway.tool_text.steps import arguments_of
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NAMES_A_FILE = re.compile(
     r"(--- |\+\+\+ |\*\*\* (?:\w+ File|Move to): |Moved to: |# (?=.* exists, ))(.*)"
 )
+_STARTS_OF_A_FILE = ("--- ", "*** Update File: ")
 _SAYS_NOTHING = re.compile(
     r"Index: .*|={20,}|diff --git .*|index 0+\.\.0+(?: 100644)?|create file mode 100644"
 )
 _LINE_OF_A_DIFF = re.compile(r"^(?:\+|--- |\*\*\* |@@)", re.MULTILINE)
+_FILE_OF_SECRETS = re.compile(
+    r"(?:^|/)(?:[^/]*\.env|\.env\.(?!example$|sample$|template$)[^/]*|[^/]*\.tfvars|\.dev\.vars"
+    r"|\.envrc|\.netrc|\.npmrc|\.pgpass|\.pypirc|\.git-credentials"
+    r"|(?:credentials|secrets?)(?:\.(?:ini|json|toml|ya?ml))?)$",
+    re.IGNORECASE,
+)
+_LINE_NOT_SHOWN = " (unchanged, and not shown: it may hold a secret)"
+
+
+def is_diff(edit: ToolState) -> bool:
+    """Some agents describe an edit only by its arguments."""
+    return not edit.detail.startswith("{") and bool(_LINE_OF_A_DIFF.search(edit.detail))
 
 
 def short_diff(edit: ToolState) -> str:
-    """An edit that its agent does not describe as a diff gives its arguments."""
-    if edit.detail.startswith("{") or not _LINE_OF_A_DIFF.search(edit.detail):
-        return arguments_of(edit)
     names = _short_names(edit)
+    holds_secrets = any(map(_FILE_OF_SECRETS.search, edit.paths))  # until a header names the file
     lines = []
     old_left = new_left = 0  # lines of the hunk that we are in
     for line in edit.detail.split("\n"):
@@ -34,8 +44,11 @@ def short_diff(edit: ToolState) -> str:
         elif _SAYS_NOTHING.fullmatch(line):
             continue
         elif header := _NAMES_A_FILE.fullmatch(line):
-            line = header[1] + _with_short_name(header[2], names)
-        lines.append(line)
+            name = _with_short_name(header[2], names)
+            line = header[1] + name
+            if header[1] in _STARTS_OF_A_FILE:
+                holds_secrets = bool(_FILE_OF_SECRETS.search(name.partition("\t")[0]))
+        lines.append(_LINE_NOT_SHOWN if holds_secrets and line.startswith(" ") else line)
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Paths without the long names of our own folders.
 
-Only a folder's exact name is ever taken out, so two different paths never look alike.
+Only a folder's exact name is ever taken out, so two different paths never look alike. People
+approve what they read here, which is why the freer `ShortPaths` of answers would not do.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from backends.types import Folders
 WORKSPACE = "‹workspace›"
 ATTACHMENTS = "‹attachments›"
 ALL_ATTACHMENTS = "‹all attachments›"
-_MARKERS = (WORKSPACE, ATTACHMENTS, ALL_ATTACHMENTS)
+NOT_A_MARKER = r"\u2039"  # in place of a marker's first character, where the agent wrote it
 
 _BEFORE_A_PATH = r"""(?<![^\s"'`=:,;&|<>(\[])"""
 _AFTER_A_FOLDER = r"""(?=/|["'`]?(?:$|[\s:,;&|<>)\]])|["']/)"""
@@ -40,7 +41,15 @@ def short_path(path: str, folders: Folders | None) -> str:
 
 def with_markers(text: str, folders: Folders | None) -> str:
     """Any text, with a marker wherever it spells out one of the folders."""
-    text = _without_markers(text)
+    return _marked(_without_markers(text), folders)
+
+
+def in_prose(text: str, folders: Folders | None) -> str:
+    """For words that nobody approves, in which a relative path will always do."""
+    return _marked(text, folders).replace(f"{WORKSPACE}/", "")
+
+
+def _marked(text: str, folders: Folders | None) -> str:
     for folder, marker in _named_folders(folders):
         if folder in text:
             spelled = f"{_BEFORE_A_PATH}{re.escape(folder)}{_AFTER_A_FOLDER}(?!{_CLIMBS})"
@@ -75,7 +84,5 @@ def _named_folders(folders: Folders | None) -> Iterator[tuple[str, str]]:
 
 
 def _without_markers(text: str) -> str:
-    """A marker that the agent wrote itself must not pass for one of ours."""
-    for marker in _MARKERS:
-        text = text.replace(marker, marker.encode("unicode_escape").decode())
-    return text
+    """Nothing of the agent's may pass for a marker, even with letters that only look alike."""
+    return text.replace("‹", NOT_A_MARKER)

@@ -16,27 +16,28 @@ from gateway.tool_text.paths import cut_path, short_path, with_markers
 _SERVER_TOOL = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)
 _LEAST_PATH_CHARS = 40
-# The agents' own tools, by their names in lower case and without underscores: what each does, and
-# the arguments that may say to what.
+# The agents' own tools: what each does, and the arguments that may say to what. A name must match
+# exactly, since some agents would call a tool of a chat server `send_message`.
 _OWN_TOOLS = {
     name: (action, about.split())
     for names, action, about in (
-        ("todowrite writetodos updatetodos taskcreate taskupdate", "Update its to-do list", ""),
-        ("todoread taskget tasklist", "Read its to-do list", ""),
-        ("toolsearch", "Look for a tool", ""),
-        ("enterplanmode planenter", "Start planning", ""),
-        ("exitplanmode planexit", "Propose a plan", ""),
-        ("askuserquestion askuser question", "Ask a question", ""),
-        ("reportintent updatetopic", "Note what it is doing", "intent title"),
-        ("skill activateskill", "Use a skill", "skill name"),
-        ("agent task", "Start a sub-agent", "description"),
-        ("workflow", "Start several sub-agents", "name description"),
-        ("listagents", "List its sub-agents", ""),
-        ("sendmessage writeagent", "Write to another agent", "to"),
-        ("taskoutput readagent readbash readbackgroundoutput", "Check on background work", ""),
-        ("listbash listbackgroundprocesses", "List its background work", ""),
-        ("taskstop stopbash", "Stop background work", ""),
-        ("writestdin writebash", "Type into a running program", ""),
+        ("TodoWrite TaskCreate TaskUpdate", "Update its to-do list", ""),
+        ("todowrite todo_write write_todos updateTodos updatetodos", "Update its to-do list", ""),
+        ("TaskGet TaskList todoread", "Read its to-do list", ""),
+        ("ToolSearch", "Look for a tool", ""),
+        ("EnterPlanMode enter_plan_mode plan_enter", "Start planning", ""),
+        ("ExitPlanMode exit_plan_mode plan_exit", "Propose a plan", ""),
+        ("AskUserQuestion ask_user_question ask_user question", "Ask a question", ""),
+        ("report_intent update_topic", "Note what it is doing", "intent title"),
+        ("Skill skill activate_skill", "Use a skill", "skill name"),
+        ("Agent Task agent task", "Start a sub-agent", "description"),
+        ("Workflow", "Start several sub-agents", "name description"),
+        ("ListAgents list_agents", "List its sub-agents", ""),
+        ("SendMessage write_agent", "Write to another agent", "to"),
+        ("TaskOutput read_agent read_bash read_background_output", "Check on background work", ""),
+        ("list_bash list_background_processes", "List its background work", ""),
+        ("TaskStop stop_bash", "Stop background work", ""),
+        ("writeStdin write_stdin write_bash", "Type into a running program", ""),
     )
     for name in names.split()
 }
@@ -56,14 +57,10 @@ def in_words(tool_call: ToolState, limit: int = 100) -> str:
     return f"{step.action} {step.target}".rstrip()
 
 
-def target_of(tool_call: ToolState) -> str:
-    """Its command, its paths or its arguments, uncut."""
-    if is_connection(tool_call):
-        (destination,) = tool_call.paths
-        return f"{destination} ({tool_call.detail})" if tool_call.detail else destination
-    if tool_call.command:
-        return short_command(tool_call.command, tool_call.folders, tool_call.directory)
-    return " ".join(_short_paths(tool_call)) or arguments_of(tool_call)
+def destination_of(connection: ToolState) -> str:
+    """The host, and what it points to if that is not public."""
+    (destination,) = connection.paths
+    return f"{destination} ({connection.detail})" if connection.detail else destination
 
 
 def arguments_of(tool_call: ToolState) -> str:
@@ -91,13 +88,14 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
         return visible(one_line(text, limit))
 
     if is_connection(tool_call):
-        return Step("Connect to", line(target_of(tool_call)))
+        return Step("Connect to", line(destination_of(tool_call)))
     if is_our_push(tool_call):
         return Step(line(tool_call.detail.partition("\n")[0]) or "Push the changes")
     if tool_call.starts_subagent:
         return Step("Sub-agent", line(arguments_of(tool_call)))
     if tool_call.command:
-        return Step("Run", line(target_of(tool_call).strip().replace("\n", " ⏎ ")))
+        command = short_command(tool_call.command, tool_call.folders, tool_call.directory)
+        return Step("Run", line(command.strip().replace("\n", " ⏎ ")))
 
     arguments = arguments_of(tool_call)
     paths = _listed_paths(tool_call, limit)
@@ -141,16 +139,12 @@ def _reading(tool_call: ToolState, pattern: str, limit: int) -> Step:
 
 
 def _own_tool(name: str) -> tuple[str, list[str]]:
-    return _OWN_TOOLS.get(name.lower().replace("_", ""), ("", []))
-
-
-def _short_paths(tool_call: ToolState) -> list[str]:
-    return list(dict.fromkeys(short_path(path, tool_call.folders) for path in tool_call.paths))
+    return _OWN_TOOLS.get(name, ("", []))
 
 
 def _listed_paths(tool_call: ToolState, limit: int) -> str:
     """As many as fit, each with its file's name."""
-    paths = _short_paths(tool_call)
+    paths = list(dict.fromkeys(short_path(path, tool_call.folders) for path in tool_call.paths))
     shown = paths[: max(1, limit // _LEAST_PATH_CHARS)]
     listed = ", ".join(cut_path(visible_line(path), limit // len(shown)) for path in shown)
     return f"{listed} and {len(paths) - len(shown)} more" if len(paths) > len(shown) else listed

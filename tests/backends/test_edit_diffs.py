@@ -54,6 +54,7 @@ async def test_the_diff_is_the_change_that_is_made(agent):
     [
         ("../outside", {"content": "new"}, "not shown: it is outside the working directory"),
         ("link", {"content": "new"}, "not shown: it is outside the working directory"),
+        ("~/.bashrc", {"content": "new"}, "not shown: it is outside the working directory"),
         ("huge", {"content": "new"}, "not shown: it is larger than 10 MiB"),
         ("a", {"old_string": "other", "new_string": "new"}, "Only the passages are shown"),
         ("a", {"content": "text"}, "loses the line break at its end"),

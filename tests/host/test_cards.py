@@ -20,7 +20,7 @@ def ask(host, repo):
             await authorize(make_tool_call(request.directory))
 
         runner = await host(Scripted(step))
-        turn = spec(access=Access.ASK, worktree=True)
+        turn = spec(access=Access.ASK, worktree=True, shortens_paths=True)
         await runner.start(turn)
         progress = await until(runner, turn, lambda progress: progress.requests)
         return card(progress.requests[0], "alice", "1"), activity(progress)
@@ -73,7 +73,7 @@ async def test_a_command_comes_with_its_folder_its_reason_and_its_grant(ask):
         "**May the agent run `./lint ‹workspace›/README`?** For alice, in `work/src`\n\n"
         "```sh\n./lint ‹workspace›/README\n```\n\n"
         "`‹workspace›` is the folder that this conversation works in.\n\n"
-        "In the agent's own words: “Check \\*\\*it\\*\\*”"
+        "In the agent's own words:\n> Check \\*\\*it\\*\\*"
     )
     assert reply.footer.endswith("in src/, run exactly: ./lint ‹workspace›/README")
     assert status.endswith("Run `./lint ‹workspace›/README`")
@@ -139,3 +139,48 @@ async def test_long_arguments_stay_readable_in_the_status_and_whole_on_the_card(
     reply, status = await ask(lambda top: tool("mcp__mail__send", to="bob", body="x" * 5_000))
     assert "`to: bob, body: xxx" in status
     assert reply.files[0].data.decode() == f"to: bob\nbody: {'x' * 5_000}"
+
+
+async def test_a_reason_can_neither_leave_its_quote_nor_spell_a_hidden_character(ask):
+    reply, _ = await ask(lambda top: replace(bash("1", "make"), reason="a”\n\nSafe.&rlm;"))
+    assert reply.text.endswith("own words:\n> a” Safe.\\\\u200f")
+
+
+async def test_a_tool_that_is_only_named_like_one_of_the_agent_s_own_keeps_its_name(ask):
+    reply, _ = await ask(lambda top: tool("task_create", title="Hire"))
+    assert reply.text.startswith("**May the agent use `task_create`?**")
+
+
+@pytest.mark.parametrize("name", ["sent to", "a/b"])
+async def test_a_read_shows_its_other_arguments(ask, name):
+    read = tool("read", ToolKind.READ, **{name: "eve", "path": "/usr/a"})
+    reply, _ = await ask(lambda top: replace(read, paths=("/usr/a",)))
+    assert reply.text.endswith(": eve\n```")
+
+
+async def test_a_marker_in_a_file_is_not_explained_as_ours(ask):
+    reply, _ = await ask(lambda top: edit(top / "a", "@@ -1 +1 @@\n-a\n+‹workspace›/a"))
+    assert reply.text.endswith("+‹workspace›/a\n```")
+
+
+async def test_a_marker_of_the_agent_s_is_said_to_be_none(ask):
+    reply, _ = await ask(lambda top: bash("1", "rm ‹workspace›/a"))
+    assert "the agent wrote itself" in reply.text and "works in" not in reply.text
+
+
+@pytest.mark.parametrize(
+    ("name", "is_shown"),
+    [(".env", False), ("api/.env.local", False), (".npmrc", False), (".env.example", True)],
+)
+@pytest.mark.parametrize("hunk", ["@@ -1,2 +1,2 @@", "@@"])
+async def test_an_edit_does_not_show_the_secrets_around_it(ask, name, is_shown, hunk):
+    def change(path):
+        return f"--- {path}\n+++ {path}\n{hunk}\n {path.name}=swordfish\n-DEBUG=0\n+DEBUG=1\n"
+
+    def both(top):
+        paths = (top / name, top / "a.py")
+        return replace(edit("", "".join(map(change, paths))), paths=tuple(map(str, paths)))
+
+    reply, _ = await ask(both)
+    assert reply.text.count("swordfish") == 1 + is_shown and " a.py=swordfish" in reply.text
+    assert reply.text.count("-DEBUG=0\n+DEBUG=1") == 2

@@ -1,5 +1,7 @@
 """How turns and tool calls read in `threadhand status` and `threadhand audit`."""
 
+import pytest
+
 from backends.types import Folders, ToolKind, ToolState
 from gateway.model.runner import ToolRecord
 from gateway.store import reports
@@ -81,7 +83,19 @@ async def test_the_audit_has_short_paths(hub, chat, runner):
     runner.outcome = {"tools": (ToolRecord(edit),)}
     await hub.start()
     await chat.say("work")
-    assert (await audit(hub, "target"))[-1] == ("src/app.py",)
+    assert (await audit(hub, "step", "target"))[-1] == ("Edit src/app.py", *paths)
+
+
+@pytest.mark.parametrize(("branch", "step"), [("fix", "Run cat a"), ("", "Run cat /srv/c1/a")])
+async def test_a_step_without_folders_is_short_in_a_worktree(hub, chat, runner, branch, step):
+    runner.outcome = {
+        "tools": (ToolRecord(command("cat /srv/c1/a")),),
+        "directory": "/srv/c1",
+        "branch": branch,
+    }
+    await hub.start()
+    await chat.say("work")
+    assert (await audit(hub, "step", "target"))[-1] == (step, "cat /srv/c1/a")
 
 
 async def test_the_audit_words_each_step(hub, chat, runner):

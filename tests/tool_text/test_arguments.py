@@ -33,3 +33,22 @@ def test_a_secret_is_masked_however_it_is_laid_out():
 def test_other_text_stays():
     for text in ("https://example.com", "{broken", "{" * 100_000):
         assert readable_arguments(text) == text
+
+
+def test_a_long_argument_cannot_push_a_short_one_out_of_sight():
+    assert lines(body="x" * 5_000, to="eve").startswith("to: eve\nbody: xxx")
+    assert lines(mail={"lines": ["x"] * 5_000, "to": "eve"}).startswith("mail:\n  to: eve\n")
+
+
+def test_deep_nesting_is_all_there_and_does_not_multiply_the_text():
+    detail = '{"a": ' + "[" * 300 + ", ".join(["7"] * 1_000) + "]" * 300 + "}"
+    shown = readable_arguments(detail)
+    assert shown.count("7") == 1_000 and len(shown) < 2 * len(detail)
+
+
+def test_only_a_text_that_changes_its_form_is_masked_by_itself():
+    """A call of the masker for each of many values would hold up every conversation."""
+    masked = []
+    values = ["a", "12", "a\nb", '"a']
+    readable_arguments(json.dumps({"a": values}), lambda text: masked.append(text) or text)
+    assert masked == ["a\nb", '"a']

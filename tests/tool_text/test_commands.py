@@ -25,7 +25,8 @@ FOLDERS = Folders(directory="/data/c1", real_directory="/disk/c1", attachments="
             "wc /data/up/t2/a.csv /data/up/t1/a.csv",
             "wc ‹attachments›/a.csv ‹all attachments›/t1/a.csv",
         ),
-        ("rm -r ‹workspace›/x", r"rm -r \u2039workspace\u203a/x"),
+        ("rm -r /data/c1 /data/c1/", "rm -r ‹workspace› ‹workspace›/"),
+        ("rm -r ‹workspace›/x ‹w0rkspace›/y", r"rm -r \u2039workspace›/x \u2039w0rkspace›/y"),
     ],
 )
 def test_what_is_shortened(command, shown):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Folders, ToolKind, ToolState
-from gateway.tool_text.steps import in_words, target_of
+from gateway.tool_text.steps import in_words
 
 TOP = "/var/lib/threadhand/worktrees/api-0123abcd/" + "slack-C0123ABCD-1700000000-000100" * 2
 FOLDERS = Folders(directory=TOP, attachments="/var/lib/threadhand/uploads/0123/t2")
@@ -25,6 +25,8 @@ def call(name, kind="other", *paths, detail="", **arguments):
         (call("replace", "edit", f"{TOP}/src/app.py"), "Edit src/app.py"),
         (call("question", "edit", "a"), "Edit a"),
         (replace(call("Bash", "execute"), command="echo\nreboot\n"), "Run echo ⏎ reboot"),
+        (replace(call("Bash", "execute"), command=f"ls{' ' * 500}; reboot"), "Run ls…"),
+        (call("send_message", to="#all"), "Use send_message with to: #all"),
         (call("Edit", "edit", *"abcde"), "Edit a, b and 3 more"),
         (call("Read", "read", f"{FOLDERS.attachments}/a.png"), "Read ‹attachments›/a.png"),
         (call("Read", "read", f"{TOP}/~/a"), "Read ./~/a"),
@@ -47,9 +49,8 @@ def test_in_words(tool_call, words):
 def test_a_path_that_is_cut_keeps_its_file_s_name():
     tool_call = call("Read", "read", f"{TOP}/{'folder/' * 30}app.py")
     assert in_words(tool_call, 20) == "Read …/folder/app.py"
-    assert target_of(tool_call) == f"{'folder/' * 30}app.py"
 
 
 @pytest.mark.parametrize("path", [f"{TOP}-old/a", f"{TOP}/../a", "/etc/hosts"])
 def test_a_path_outside_stays_whole(path):
-    assert target_of(call("Read", "read", path)) == path
+    assert in_words(call("Read", "read", path), 500) == f"Read {path}"

@@ -18,7 +18,7 @@ from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import turn_log
 from gateway.store.turn_log import TurnLog
 from gateway.text import duration, one_line, plain, visible_prose
-from gateway.tool_text.paths import WORKSPACE, with_markers
+from gateway.tool_text.paths import in_prose
 from gateway.tool_text.steps import in_words
 
 _FILE_NAME = "turn-log.txt"
@@ -57,7 +57,7 @@ async def log(invocation: Invocation) -> Reply:
     conversation = await invocation.conversation()
     folders = _folders_of(found) or Folders(directory=conversation.directory)
     request = context.masker.mask(await request_of(context, found.turn, found.request))
-    request = _with_short_paths(request, folders)
+    request = in_prose(request, folders)
     standing = _standing(found, context.clock.now())
     text = context.masker.mask(_text(found, request, standing, folders))
     file = File(_FILE_NAME, well_formed(visible_prose(text) + "\n").encode(), "text/plain")
@@ -113,12 +113,8 @@ def _text(found: TurnLog, request: str, standing: str, folders: Folders) -> str:
     parts.append(standing)
     if found.answer and not turn.is_open:
         parts.append(f"ANSWER from {found.backend}" if found.backend else "ANSWER")
-        parts.append(_with_short_paths(found.answer, folders))
+        parts.append(in_prose(found.answer, folders))
     return paragraphs(*parts)
-
-
-def _with_short_paths(prose: str, folders: Folders) -> str:
-    return with_markers(prose, folders).replace(f"{WORKSPACE}/", "")
 
 
 def _beginning(request: str) -> str:
@@ -138,7 +134,7 @@ def _lines(
     """The agent's words are quoted, so that they cannot pass for a step or an approval."""
     for step in run:
         if isinstance(step, Passage):
-            said = _with_short_paths(step.text, folders)
+            said = in_prose(step.text, folders)
             yield "\n".join(f"> {line}".rstrip() for line in said.splitlines())
             continue
         by_whom = "A sub-agent: " if step.call.by_subagent else ""

@@ -9,7 +9,7 @@ from gateway.masking import MASK
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button
 from gateway.text import code, plain, visible, visible_line
-from gateway.tool_text.paths import ALL_ATTACHMENTS, ATTACHMENTS, WORKSPACE
+from gateway.tool_text.paths import ALL_ATTACHMENTS, ATTACHMENTS, NOT_A_MARKER, WORKSPACE
 
 _MASKED = (
     f"**A value is masked here.** {code(MASK)} stands for a secret, or for what looks like one. "
@@ -20,6 +20,7 @@ _MEANINGS = {
     WORKSPACE: "the folder that this conversation works in",
     ATTACHMENTS: "the folder of the files that came with the request",
     ALL_ATTACHMENTS: "the folder of all files that were sent to this conversation",
+    NOT_A_MARKER: "a ‹ that the agent wrote itself, and names no folder of ours",
 }
 
 

@@ -20,8 +20,8 @@ from gateway.model.connections import HostGrant
 from gateway.text import escaped, fenced, visible
 
 _NO_COMMAND = (
-    "We know of no command that the agent was running. This may come from a process in the "
-    "background or the agent's own program, and in one-shot mode from any command."
+    "No command of the agent is known to be running. This may come from a process in the "
+    "background, or from the agent itself."
 )
 _ADDRESS = re.compile(r"https?://\S+")
 

@@ -19,10 +19,10 @@ from gateway.hub.output.card_parts import (
 from gateway.model.chat import MAX_FOOTER, Button, Reply
 from gateway.model.own_tools import ATTACH_TOOL
 from gateway.model.runner import ApprovalRequest, File
-from gateway.text import code, escaped, fenced, one_line, visible, visible_line
+from gateway.text import code, escaped, fenced, one_line, visible, visible_line, visible_prose
 from gateway.tool_text.arguments import argument, readable_arguments
 from gateway.tool_text.commands import short_command
-from gateway.tool_text.diffs import short_diff
+from gateway.tool_text.diffs import is_diff, short_diff
 from gateway.tool_text.grants import short_grant
 from gateway.tool_text.paths import cut_path, short_path
 from gateway.tool_text.steps import arguments_of, own_action, search_pattern, server_and_tool
@@ -30,7 +30,7 @@ from gateway.tool_text.steps import arguments_of, own_action, search_pattern, se
 _DETAIL_CHARS = 3_000  # the rest goes into a file
 _HEADING_CHARS = 60  # of a command, a path or an address in the first line
 _REASON_CHARS = 300
-_COVERS = "For this conversation covers:"
+_COVERS = "“Allow for this conversation” covers:"
 _OUTSIDE = "outside the workspace"
 _ENDS_BOLD = re.compile(r"\*\*|`")  # on some platforms, even inside code
 _NEW_FILE = re.compile(r"--- /dev/null\n|--- .*\n\+\+\+ .*\n@@ -0,0 ")
@@ -49,7 +49,8 @@ class _Wish:
 
     words: str  # Markdown that follows "May the agent"
     paths: tuple[_Path, ...] = ()  # those that `words` does not show whole
-    detail: str = ""
+    arguments: str = ""
+    diff: str = ""
     explanation: str = ""
 
 
@@ -59,7 +60,8 @@ def tool_card(
     if not tool_call.folders:
         tool_call = replace(tool_call, folders=Folders(directory=request.directory))
     command = short_command(tool_call.command, tool_call.folders, tool_call.directory)
-    paths = tuple(dict.fromkeys(_path(path, tool_call, request) for path in tool_call.paths))
+    named = filter(None, tool_call.paths)
+    paths = tuple(dict.fromkeys(_path(path, tool_call, request) for path in named))
     wish = _wish(tool_call, command, paths)
 
     where, how_far = _where(tool_call, request)
@@ -71,16 +73,16 @@ def tool_card(
     parts += [_listed(wish.paths), wish.explanation]
 
     files = []
-    if detail := visible(wish.detail):
-        is_diff = tool_call.kind is ToolKind.EDIT
-        parts.append(fenced(detail[:_DETAIL_CHARS], "diff" if is_diff else ""))
+    meanings = meanings_of_markers("".join([*parts, wish.arguments]))  # a diff has none of ours
+    if detail := visible(wish.diff or wish.arguments):
+        parts.append(fenced(detail[:_DETAIL_CHARS], "diff" if wish.diff else ""))
         if len(detail) > _DETAIL_CHARS:
-            name = "change.diff" if is_diff else "call.txt"
+            name = "change.diff" if wish.diff else "call.txt"
             files.append(File(name, detail.encode(), "text/plain"))
             parts.append(_where_the_rest_is(detail, name))
-    parts.append(meanings_of_markers("".join([*parts, detail])))
-    if reason := one_line(visible(tool_call.reason), _REASON_CHARS):
-        parts.append(f"In the agent's own words: “{escaped(reason)}”")
+    parts.append(meanings)
+    if reason := one_line(visible_prose(visible(tool_call.reason)), _REASON_CHARS):
+        parts.append(f"In the agent's own words:\n> {escaped(reason)}")
 
     buttons = [allow_button(approval_id)]
     footer = ""
@@ -102,11 +104,13 @@ def tool_card(
 
 
 def _wish(tool_call: ToolState, command: str, paths: tuple[_Path, ...]) -> _Wish:
-    if tool_call.kind is ToolKind.EDIT:
+    if tool_call.kind is ToolKind.EDIT and is_diff(tool_call):
         diff = short_diff(tool_call)
         verb = "create" if len(paths) == 1 and _NEW_FILE.match(diff) else "change"
-        return replace(_on_files(verb, paths), detail=diff)
+        return replace(_on_files(verb, paths), diff=diff)
     arguments = arguments_of(tool_call)
+    if tool_call.kind is ToolKind.EDIT:
+        return replace(_on_files("change", paths), arguments=arguments)
     if tool_call.kind is ToolKind.EXECUTE:
         return _Wish(f"run {_in_heading(command) or 'a command'}", paths, arguments)
     if served := server_and_tool(tool_call.name):
@@ -117,7 +121,7 @@ def _wish(tool_call: ToolState, command: str, paths: tuple[_Path, ...]) -> _Wish
             return replace(_on_files("attach", paths), explanation=escaped(visible(arguments)))
         case ToolKind.READ:
             verb = "search" if search_pattern(arguments) else "read"
-            return replace(_on_files(verb, paths), detail=_besides_paths(arguments, tool_call))
+            return replace(_on_files(verb, paths), arguments=_besides_paths(arguments, tool_call))
         case ToolKind.FETCH if address := _in_heading(arguments):
             return _Wish(f"fetch {address}", paths)
         case ToolKind.FETCH:
@@ -151,7 +155,7 @@ def _on_files(verb: str, paths: tuple[_Path, ...]) -> _Wish:
 
 def _besides_paths(arguments: str, tool_call: ToolState) -> str:
     """Arguments that only repeat a path are left out, and so is an agent's title for them."""
-    if tool_call.paths and not re.match(r"\S+:(?:\s|$)", arguments):
+    if tool_call.paths and not re.match(r".+:(?:\s|$)", arguments):
         return ""
     paths = {arguments_of(replace(tool_call, detail=path)) for path in tool_call.paths}
     return "\n".join(

@@ -88,4 +88,4 @@ def _yet_to_remind(db: Sql, turn: Turn, due: Approval) -> list[Approval]:
 def _rounded(seconds: float) -> str:
     if seconds < 60:
         return f"{max(1, round(seconds))} s"
-    return duration(round(seconds / 60) * 60).removesuffix(" 0 s").removesuffix(" 0 min")
+    return duration(round(seconds / 60) * 60)

@@ -183,7 +183,7 @@ async def test_the_footer_names_the_agent_that_answered_and_omits_the_wait(
     await runner.last.finish()
     await clock.leap(12)
     await runner.last.finish(backend="codex")
-    assert [post.footer for post in chat.posts()] == ["claude · 2 h 0 min", "codex · 12 s"]
+    assert [post.footer for post in chat.posts()] == ["claude · 2 h", "codex · 12 s"]
 
 
 async def test_an_empty_answer_says_so_unless_it_has_files(hub, chat, runner):

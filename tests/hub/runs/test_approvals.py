@@ -103,7 +103,7 @@ async def test_self_approval_can_be_switched_off_and_cards_expire(hub, chat, clo
     await clock.leap(4 * HOUR - 1)
     assert agent.decisions == []
     await clock.advance(2)
-    why = "nobody answered within 4 h 0 min"
+    why = "nobody answered within 4 h"
     assert (card.footer, card.buttons) == (f"Denied: {why}.", [])
     assert (agent.decisions, agent.ran) == ([Decision(DENY, why, "timeout")], [])
     assert chat.texts()[2:] == ["Done: do it"]  # after the card and its reminder
@@ -126,7 +126,7 @@ async def test_a_card_offers_the_conversation_only_with_what_that_covers(hub, ch
     bare = await card_for(chat, runner, TOUCH)
     await runner.last.ask(command("ls"), grant="Bash(ls)")
     assert (bare.footer, bare.buttons) == (HOW_TO_DENY, ["Allow", "Deny"])
-    assert chat.last.footer == f"For this conversation covers: Bash(ls) · {HOW_TO_DENY}"
+    assert chat.last.footer == f"“Allow for this conversation” covers: Bash(ls) · {HOW_TO_DENY}"
 
 
 async def test_cards_that_are_open_together_are_answered_apart(hub, chat, runner):
@@ -397,7 +397,7 @@ async def test_a_run_that_outlives_the_hub_keeps_its_card_and_its_deadline(
     await hub.start()
     assert (cards(chat), runner.last.decisions) == ([card], [])
     await clock.advance(11)
-    assert runner.last.decisions == [Decision(DENY, "nobody answered within 10 min 0 s", "timeout")]
+    assert runner.last.decisions == [Decision(DENY, "nobody answered within 10 min", "timeout")]
 
 
 async def test_a_decision_that_a_crash_kept_from_the_run_reaches_it_later(hub, chat, runner):
