@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import sys
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from importlib import metadata
 from platform import python_version
 
 from gateway.app import create_platforms
+from gateway.chat.trial.steps import CHECK_NETWORK, ChannelTrial
 from gateway.cli.checks import failed_check
 from gateway.model.chat import ChatError, Check, Fatal, Place, Refused, TrialReport
 from gateway.settings import Settings, SettingsError
@@ -45,12 +47,15 @@ async def try_channel(settings: Settings, channel: Place) -> TrialReport:
     """Opens no socket, so a running daemon goes on hearing every event."""
     (platform,) = (each for each in create_platforms(settings) if each.name == channel.platform)
     try:
-        await platform.login()
+        await asyncio.wait_for(platform.login(), ChannelTrial.preparing_seconds)
         return await platform.try_channel(channel.channel)
     except Refused as refusal:
         fix = "Check the id, and see that the bot is in this channel."
         return TrialReport([Check("Find the channel", "fail", str(refusal), fix)])
-    except (ChatError, Fatal) as error:
+    except (ChatError, TimeoutError) as error:
+        detail = str(error) or "no answer in time"
+        return TrialReport([Check("Connect", "fail", detail, CHECK_NETWORK)])
+    except Fatal as error:
         return TrialReport([failed_check("Connect", str(error))])
     finally:
         await platform.close()

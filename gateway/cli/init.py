@@ -73,11 +73,12 @@ def _finish(env_file: Path) -> None:
 
 
 def _offer_trial(settings: Settings) -> None:
-    print(
-        "\nThe bot can try a real channel now. It posts a few messages there, and removes them.\n"
-        "In Slack, first type `/invite @threadhand` in that channel. "
-        "`threadhand doctor --channel ID` does the same later."
-    )
+    print("\nThe bot can try a real channel now. It posts a few messages there, and removes them.")
+    if settings.slack_bot_token:
+        print("In Slack, first type `/invite @threadhand` in that channel.")
+    if settings.discord_bot_token:
+        print("In Discord, first open the invite link above, and choose your server.")
+    print("Enter skips this. `threadhand doctor --channel ID` does the same later.")
     while typed := read_answer("The channel's id, or a link to it"):
         try:
             channel = channel_named(typed, settings)

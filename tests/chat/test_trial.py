@@ -5,14 +5,17 @@ import html
 
 import pytest
 
+from gateway.chat.discord import DiscordPlatform
+from gateway.chat.slack.platform import SlackPlatform
 from gateway.chat.slack.trial import SlackTrial
-from gateway.chat.trial.steps import ChannelTrial
+from gateway.chat.trial.steps import REPORT_IT, ChannelTrial
 from gateway.cli.channel_trial import channel_named, try_channel
-from gateway.model.chat import Place
+from gateway.model.chat import ChatError, Place, Refused
 from gateway.settings import SettingsError, load_settings
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord
 from tests.standins.discord_api import BUCKETS
+from tests.standins.discord_permissions import READ_HISTORY
 from tests.standins.slack import FakeSlack
 from tests.standins.slack_api import micros
 
@@ -95,6 +98,96 @@ async def test_it_tidies_up_when_it_is_interrupted(chat, trial):
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running
+    assert chat.posts() == []
+
+
+async def test_an_interruption_does_not_cut_the_tidying_short(chat, trial, monkeypatch):
+    tidy_up = ChannelTrial._tidy_up
+
+    async def interrupted(self):
+        running.cancel()
+        return await tidy_up(self)
+
+    monkeypatch.setattr(ChannelTrial, "_tidy_up", interrupted)
+    running = asyncio.create_task(trial())
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert chat.posts() == []
+
+
+@on_slack
+async def test_a_post_that_arrives_after_the_interruption_is_removed(chat, trial, monkeypatch):
+    post_message, find = chat.chat_postMessage, SlackPlatform.find
+    was_sought = asyncio.Event()
+
+    async def arrive_late(args):
+        running.cancel()
+        await was_sought.wait()
+        return await post_message(args)
+
+    async def find_and_note(*arguments):
+        try:
+            return await find(*arguments)
+        finally:
+            was_sought.set()
+
+    monkeypatch.setattr("gateway.chat.slack.posting.HISTORY_LAG_SECONDS", 0)
+    monkeypatch.setattr(SlackPlatform, "find", find_and_note)
+    chat.chat_postMessage = arrive_late
+    running = asyncio.create_task(trial())
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert "chat.delete" in [call[0] for call in chat.calls] and chat.posts() == []
+
+
+@on_discord
+@pytest.mark.parametrize(("error", "left"), [(ChatError("502"), 0), (Refused("403"), 1)])
+async def test_a_deletion_that_fails_once(chat, trial, monkeypatch, error, left):
+    delete, errors = DiscordPlatform.delete, [error]
+
+    async def fail_once(*arguments):
+        if errors:
+            raise errors.pop()
+        await delete(*arguments)
+
+    monkeypatch.setattr(DiscordPlatform, "delete", fail_once)
+    assert not_ok(await trial()) == ({"Delete": "fail"} if left else {})
+    assert len(chat.posts()) == left and chat.world.threads(archived=False) == []
+
+
+@on_discord
+async def test_an_answer_of_an_unforeseen_shape_fails_only_its_step(chat, trial):
+    async def drop_labels(post):
+        for row in chat.world.messages[post.id]["components"]:
+            row["components"][0].pop("label")
+
+    chat.on_post = drop_labels
+    checks = await trial()
+    assert not_ok(checks) == {"Buttons": "fail"} and "KeyError" in checks["Buttons"].detail
+
+
+@pytest.mark.parametrize(
+    ("chat", "hangs"),
+    [
+        ("slack", "gateway.chat.slack.platform.SlackPlatform.login"),
+        ("discord", "gateway.chat.discord.directory.DiscordDirectory.info"),
+    ],
+    indirect=["chat"],
+)
+async def test_a_service_that_hangs_before_the_first_post(trial, monkeypatch, hangs):
+    monkeypatch.setattr(hangs, lambda *arguments: asyncio.Future())
+    monkeypatch.setattr(ChannelTrial, "preparing_seconds", 0.5)
+    (check,) = (await asyncio.wait_for(trial(), 5)).values()
+    assert (check.name, check.state) == ("Connect", "fail") and check.fix
+
+
+@on_discord
+async def test_discord_withholding_history_is_no_matter_for_a_bug_report(chat, trial, monkeypatch):
+    monkeypatch.setattr(ChannelTrial, "patience_seconds", 0)
+    chat.overwrite(chat.channel, chat.bot, deny=READ_HISTORY)
+    checks = await trial()
+    assert "Read Message History" in checks["Read back our mark"].detail
+    assert [name for name, check in checks.items() if check.fix == REPORT_IT] == []
     assert chat.posts() == []
 
 

@@ -73,6 +73,7 @@ def test_only_the_chosen_platform_is_set_up(answer, capsys, answers, has_slack, 
     assert bool(settings.slack_app_token) == (creation_link() in shown) == has_slack
     assert bool(settings.discord_bot_token) == ("switch off Public Bot" in shown) == has_discord
     assert "team set-up?" in shown
+    assert ("/invite" in shown, "first open the invite link" in shown) == (has_slack, has_discord)
 
 
 def test_the_manual_has_the_manifest_that_the_link_holds():

@@ -357,6 +357,9 @@ class Api:
         ids, limit = self.world.order[channel], int(query.get("limit", 50))
         if not 1 <= limit <= 100:
             raise ApiError(400, 50035, "Invalid Form Body")
+        is_direct = self.world.channel(channel)["type"] == w.DIRECT
+        if not is_direct and not self.world.bot_permissions(channel) & p.READ_HISTORY:
+            return []
         if "after" in query:
             start = bisect.bisect_right(ids, int(query["after"]))
             page = ids[start : start + limit]

@@ -108,9 +108,7 @@ class DiscordPlatform:
     async def try_channel(self, channel: str) -> TrialReport:
         from gateway.chat.discord.trial import run_trial  # the daemon has no use for it
 
-        async with requesting():
-            info = await self._directory.info(channel)
-        return await run_trial(self, info, self._client)
+        return await run_trial(self, channel, self._directory, self._client)
 
     async def listen(self, listener: Listener) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import discord
 
 from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.directory import ChannelInfo
+from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.rest import requesting
 from gateway.chat.trial.posts import TrialPost, within_limits
@@ -22,8 +22,10 @@ T = TypeVar("T")
 
 
 async def run_trial(
-    platform: ChatPlatform, channel: ChannelInfo, client: DiscordClient
+    platform: ChatPlatform, channel_id: str, directory: DiscordDirectory, client: DiscordClient
 ) -> TrialReport:
+    async with requesting(ChannelTrial.preparing_seconds):
+        channel = await directory.info(channel_id)
     if channel.is_forum:
         fix = "Give the id of one of its posts."
         return TrialReport([Check("Post", "fail", "a forum takes no message itself", fix)])

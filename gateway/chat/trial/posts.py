@@ -10,10 +10,21 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from gateway.clock import MINUTE, REAL_CLOCK
-from gateway.model.chat import ChatPlatform, Message, Place, Post, Refused, Reply, RetryLater
+from gateway.model.chat import (
+    ChatError,
+    ChatPlatform,
+    Message,
+    Place,
+    Post,
+    Refused,
+    Reply,
+    RetryLater,
+)
 
 _CLOCK_SKEW = 5 * MINUTE  # between us and the platform
 _FIRST_POLL_SECONDS = 0.25
+_LATE_ARRIVAL_SECONDS = 3.0  # a request that we gave up on may still be on its way
+_REMOVAL_ATTEMPTS = 3
 
 T = TypeVar("T")
 
@@ -24,7 +35,7 @@ class TrialPost:
     post: Post
     key: str = field(default_factory=lambda: secrets.token_hex(8))
     id: str = ""  # empty while it is not known whether it was posted
-    sent_at: float = 0  # on the monotonic clock
+    sent_at: float = 0  # when its request ended, on the monotonic clock
 
     @property
     def age(self) -> float:
@@ -57,12 +68,36 @@ class TrialPosts:
         except Refused:
             self.in_chat.remove(trial_post)
             raise
-        trial_post.sent_at = time.monotonic()
+        finally:
+            trial_post.sent_at = time.monotonic()
 
-    async def find(self, sent: TrialPost) -> str | None:
+    async def remove_all(self, remove: Callable[[TrialPost], Awaitable[None]]) -> ChatError | None:
+        """What is left stays `in_chat`, and one of the errors is returned.
+
+        The newest goes first, so that a thread is empty before its first message goes.
+        """
+        failure = None
+        for sent in self.in_chat[::-1]:
+            for attempt in range(_REMOVAL_ATTEMPTS):
+                await asyncio.sleep(attempt * _FIRST_POLL_SECONDS)
+                try:
+                    sent.id = sent.id or await self._find(sent) or ""
+                    if sent.id:
+                        await remove(sent)
+                except ChatError as error:
+                    failure = error
+                    if isinstance(error, Refused):
+                        break
+                else:
+                    self.in_chat.remove(sent)
+                    break
+        return failure if self.in_chat else None
+
+    async def _find(self, sent: TrialPost) -> str | None:
         """Look for it as the daemon does after a send that may have failed."""
-        return await within_limits(
-            lambda: self._platform.find(sent.place, sent.post, sent.key, self.since)
+        return await poll(
+            lambda: self._platform.find(sent.place, sent.post, sent.key, self.since),
+            _LATE_ARRIVAL_SECONDS - sent.age,
         )
 
     async def history(self, place: Place) -> list[Message]:

@@ -25,6 +25,7 @@ from gateway.model.chat import (
 from gateway.model.runner import File
 
 REPORT_IT = "Please send this report to threadhand's maintainers."
+CHECK_NETWORK = "Check the network, and run this again."
 CODE = 'if a < b && name != "&amp;":'
 BUTTONS = (Button("Allow", "trial:allow", "primary"), Button("Deny", "trial:deny", "danger"))
 
@@ -50,8 +51,11 @@ Step = Callable[[], Awaitable[Finding]]
 class ChannelTrial(ABC):
     """A step that fails does not keep the others from running, unless nothing can be posted."""
 
-    steps_seconds = 38.0  # with the two below, and the login, this stays under a minute
+    # These add up to less than a minute.
+    preparing_seconds = 5.0  # for the login, and again for looking the channel up
+    steps_seconds = 35.0
     tidying_seconds = 14.0
+
     patience_seconds = 8.0  # for history to show a change
     left_to_people: tuple[str, ...] = ()
 
@@ -77,7 +81,8 @@ class ChannelTrial(ABC):
                     checks.append(await _attempt(name, step, deadline))
         finally:
             if self._posts.in_chat:
-                checks.append(await _attempt("Delete", self._tidy_up, now() + self.tidying_seconds))
+                tidying = _attempt("Delete", self._tidy_up, now() + self.tidying_seconds)
+                checks.append(await _to_its_end(asyncio.create_task(tidying)))
         return TrialReport(checks, self.left_to_people if could_post else ())
 
     def _steps(self) -> dict[str, Step]:
@@ -128,7 +133,7 @@ class ChannelTrial(ABC):
         await within_limits(lambda: self._platform.edit(first.place, first.id, post))
         if await self._wait_for(first.place, lambda message: _EDITED in message.text):
             return Finding("history shows the new text")
-        return Finding("history does not show the new text", "fail", REPORT_IT)
+        return Finding("history does not show the new text", "fail", _DEFAULT_FIX)
 
     async def _react(self) -> Finding:
         message = Message(place=self._channel, id=self._first.id, at=0, author="", text="")
@@ -166,7 +171,7 @@ class ChannelTrial(ABC):
             return Finding(str(refusal), "warn", "Without it, no diff or log can be attached.")
         message = await self._wait_for(sent.place, lambda message: bool(message.files))
         if not message:
-            return Finding(f"not in history after {sent.age:.1f} s", "fail", REPORT_IT)
+            return Finding(f"not in history after {sent.age:.1f} s", "fail", _DEFAULT_FIX)
         shared_after = sent.age
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "copy")
@@ -196,19 +201,11 @@ class ChannelTrial(ABC):
         return Finding("shows these posts, and what stands above the last")
 
     async def _tidy_up(self) -> Finding:
-        """The newest goes first, so that a thread is empty before its first message goes."""
-        errors = []
-        for sent in reversed(self._posts.in_chat):
-            try:
-                sent.id = sent.id or await self._posts.find(sent) or ""
-                if sent.id:
-                    await self._remove(sent)
-            except ChatError as error:
-                errors.append(error)
-        if errors:
-            detail = f"{len(errors)} of {len(self._posts.in_chat)} posts are left: {errors[0]}"
-            return Finding(detail, "fail", "Delete them by hand.")
+        error = await self._posts.remove_all(self._remove)
         of_thread = await self._close_thread(self._thread) if self._thread else ""
+        if error:
+            detail = f"could not remove {len(self._posts.in_chat)} of its posts: {error}"
+            return Finding(detail, "fail", "Delete them by hand.")
         return Finding(f"all that was posted is removed{of_thread}")
 
     async def _wait_for(self, place: Place, matches: Callable[[Message], bool]) -> Message | None:
@@ -221,6 +218,15 @@ class ChannelTrial(ABC):
         return await poll(look, self.patience_seconds)
 
 
+async def _to_its_end(task: asyncio.Task[Check]) -> Check:
+    """A cancellation takes effect only once the task has ended. A second one ends it at once."""
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise
+
+
 async def _attempt(name: str, step: Step, deadline: float) -> Check:
     if asyncio.get_running_loop().time() >= deadline:
         return Check(name, "warn", "not tried, since the time was up", "Run this again.")
@@ -228,10 +234,12 @@ async def _attempt(name: str, step: Step, deadline: float) -> Check:
         async with asyncio.timeout_at(deadline):
             finding = await step()
     except TimeoutError:
-        fix = "Check the network, and run this again. Delete any post that is left."
+        fix = f"{CHECK_NETWORK} Delete any post that is left."
         return Check(name, "fail", "no answer in time", fix)
     except Refused as refusal:
         return Check(name, "fail", str(refusal), _DEFAULT_FIX)
     except ChatError as error:
-        return Check(name, "fail", str(error), "Check the network, and run this again.")
+        return Check(name, "fail", str(error), CHECK_NETWORK)
+    except Exception as error:  # the platform may answer in a shape that we have never met
+        return Check(name, "fail", f"unexpected {type(error).__name__}: {error}", REPORT_IT)
     return Check(name, finding.state, finding.detail, finding.fix)
