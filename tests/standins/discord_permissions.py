@@ -1,6 +1,7 @@
 """Discord's rules for what a member may do in a channel."""
 
 VIEW, SEND, ATTACH_FILES, READ_HISTORY = 1 << 10, 1 << 11, 1 << 15, 1 << 16
+CONNECT = 1 << 20
 MENTION_EVERYONE, MANAGE_THREADS, OPEN_THREADS, SEND_IN_THREADS = 1 << 17, 1 << 34, 1 << 35, 1 << 38
 
 

@@ -27,7 +27,7 @@ NAMES = {
 }
 TOKEN = base64.b64encode(BOT.encode()).decode().rstrip("=") + ".dummy.not-a-real-token"
 INVITED_PERMISSIONS = 309237746752
-TEXT, DIRECT, THREAD, PRIVATE_THREAD, FORUM_TYPE = 0, 1, 11, 12, 15
+TEXT, DIRECT, VOICE, THREAD, PRIVATE_THREAD, FORUM_TYPE = 0, 1, 2, 11, 12, 15
 
 
 class ApiError(Exception):
@@ -168,7 +168,7 @@ class World:
             "channels": [
                 channel
                 for channel in self.channels.values()
-                if channel["type"] in (TEXT, FORUM_TYPE) and channel["guild_id"] == GUILD
+                if channel["type"] in (TEXT, VOICE, FORUM_TYPE) and channel["guild_id"] == GUILD
             ],
             "threads": self.threads(archived=False),
         }

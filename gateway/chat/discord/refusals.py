@@ -67,7 +67,7 @@ class PostingRights:
                 return LOCKED if thread.locked and not permissions.manage_threads else ""
             if not permissions.create_public_threads and await self._is_not_open_yet(place):
                 missing = "Create Public Threads"
-        return f"the bot lacks the {missing} permission in #{channel.name}" if missing else ""
+        return f"the bot lacks the {missing} permission" if missing else ""
 
     async def _is_not_open_yet(self, place: Place) -> bool:
         """An archived thread is not in the cache either."""

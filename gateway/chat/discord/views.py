@@ -9,7 +9,6 @@ from gateway.chat.discord.people import FRESH_SECONDS, DiscordPeople
 from gateway.chat.payloads import Unreadable
 from gateway.model.chat import Place, PlaceView
 
-_READING = discord.Permissions(view_channel=True, read_message_history=True)
 _UNKNOWN = PlaceView(name="a private channel", is_open_to_them=False, is_public=False)
 _WITHHELD = (discord.Forbidden, discord.NotFound, Unreadable)
 
@@ -40,7 +39,7 @@ class DiscordViews:
         channel = await self._directory.guild_channel(guild_id, int(place.channel))
         member = await self._people.full_member(user_id, guild_id)
         permissions = channel.permissions_for(member) if member else discord.Permissions.none()
-        is_open = permissions >= _READING
+        is_open = permissions >= _needed_to_read(channel)
         is_public = _everyone_reads(channel)
         name = f"#{channel.name}" if is_open or is_public else _UNKNOWN.name
 
@@ -79,10 +78,16 @@ class DiscordViews:
         return has_joined
 
 
+def _needed_to_read(channel: discord.abc.GuildChannel) -> discord.Permissions:
+    """The chat of a voice channel is closed to whoever may not join the call."""
+    is_voice = isinstance(channel, discord.VoiceChannel | discord.StageChannel)
+    return discord.Permissions(view_channel=True, read_message_history=True, connect=is_voice)
+
+
 def _everyone_reads(channel: discord.abc.GuildChannel) -> bool:
     """`@everyone` may, and no role or person is shut out."""
-    everyone = channel.guild.get_role(channel.guild.id)
-    if not everyone or not channel.permissions_for(everyone) >= _READING:
+    everyone, needed = channel.guild.get_role(channel.guild.id), _needed_to_read(channel)
+    if not everyone or not channel.permissions_for(everyone) >= needed:
         return False
     denials = [overwrite.pair()[1] for overwrite in channel.overwrites.values()]
-    return not any(denied.value & _READING.value for denied in denials)
+    return not any(denied.value & needed.value for denied in denials)

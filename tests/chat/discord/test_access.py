@@ -74,6 +74,14 @@ async def test_who_reads_a_place(chat, start, heard, is_connected):
     assert (foreign.is_open_to_them, foreign.space) == (False, w.FOREIGN_GUILD)
 
 
+async def test_a_voice_channels_chat_is_only_for_those_who_may_connect(chat, start, heard):
+    chat.world.channels[chat.channel] |= {"type": w.VOICE, "bitrate": 64000, "user_limit": 0}
+    chat.overwrite(chat.channel, chat.group, allow=p.CONNECT)
+    bot = await start(heard)
+    views = [await bot.view_of(CHANNEL, user) for user in (chat.bob, chat.other_bot)]
+    assert [(v.is_open_to_them, v.is_public) for v in views] == [(True, False), (False, False)]
+
+
 async def test_someone_who_takes_no_dms(chat, bot):
     assert await bot.dm_with(chat.alice) == DM
     chat.world.closed_dms.add(chat.bob)
@@ -95,7 +103,7 @@ async def test_an_ordinary_place_is_checked_without_a_request(chat, bot, heard):
     ("denied", "where", "reason", "detour"),
     [
         (p.VIEW, "channel", "View Channel", Detour.DM),
-        (p.SEND, "channel", "Send Messages permission in #dev", Detour.THREAD),
+        (p.SEND, "channel", "Send Messages permission$", Detour.THREAD),
         (p.SEND | p.OPEN_THREADS, "channel", "Send Messages", Detour.DM),
         (p.OPEN_THREADS, "new thread", "Create Public Threads", Detour.CHANNEL),
         (p.SEND_IN_THREADS, "new thread", "in Threads", Detour.CHANNEL),
