@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.model.chat import Place, Post
-from gateway.model.turn import Turn
 from gateway.store import marks, outbox
 from gateway.store.outbox import Delivery, Operation, Route
 from gateway.store.sql import Sql
 
 
-def take(db: Sql, owner: str, refused: Delivery, route: Route, preface: Sequence[Delivery]) -> None:
-    """The refused post and its turn's later ones follow the preface, in the preface's place.
+def take(
+    db: Sql, owner: str, refused: Delivery, place: Place, route: Route, preface: Sequence[Delivery]
+) -> None:
+    """The refused post and its turn's later ones go to that place, behind the preface.
 
     They join the end of that queue, since only a queue's first post may be under way. They keep
     their keys, so a card's edits go with it, whether they wait already or come later.
     """
-    place = preface[0].place
     waiting = outbox.all_in(db, owner, refused.queue_key)
     keys = {each.key for each in waiting if _is_post_of(each, route.turn_id)}
     moving = [each for each in waiting if each.key in keys]
@@ -36,9 +36,9 @@ def take(db: Sql, owner: str, refused: Delivery, route: Route, preface: Sequence
     marks.add(db, _mark(route.turn_id, place))
 
 
-def has_led_to(db: Sql, turn: Turn, place: Place) -> bool:
+def has_led_to(db: Sql, turn_id: int, place: Place) -> bool:
     """Whether posts of the turn were moved to this channel or DM."""
-    return marks.exists(db, _mark(turn.id, place))
+    return marks.exists(db, _mark(turn_id, place))
 
 
 def _is_post_of(delivery: Delivery, turn_id: int) -> bool:

@@ -74,7 +74,7 @@ class Buttons:
     async def _has_posts_in(self, turn: Turn, place: Place) -> bool:
         if turn.place.parent == place.parent:
             return True
-        return await self._context.db.read(detours.has_led_to, turn, place)
+        return await self._context.db.read(detours.has_led_to, turn.id, place)
 
     def _why_not_press(self, person: Person, turn: Turn, verb: Verb) -> str:
         """An admin who is not among the users may manage turns, but can be no turn's requester."""

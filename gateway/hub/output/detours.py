@@ -12,7 +12,7 @@ from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, Detour, NotAllowedHere, Place, Reply
 from gateway.store import detours
 from gateway.store.outbox import Delivery
-from gateway.text import one_line, plain
+from gateway.text import escaped, one_line, plain
 
 HOW_TO_LET_ME_POST = "Have the channel's admin add the bot or let it post, or ask somewhere else."
 
@@ -47,14 +47,8 @@ async def dm_apart_from(context: HubContext, user: str, closed: Place) -> Place 
 
 
 async def cannot_post_in(context: HubContext, place: Place, user: str, reason: str) -> str:
-    """A sentence for this person's DM, which names the place if the platform will."""
-    try:
-        async with context.clock.timeout(_NAME_SECONDS):
-            view = await context.platform_of(place).view_of(place.parent, user)
-        where = f"in a thread of {view.name}" if place.thread else f"in {view.name}"
-    except (ChatError, TimeoutError):
-        where = "where you asked"
-    return f"Cannot post {plain(where)}: {_in_a_sentence(reason)}"
+    """A sentence for this person's DM."""
+    return f"Cannot post {await _where(context, place, user)}: {_in_a_sentence(reason)}"
 
 
 async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowedHere) -> bool:
@@ -68,24 +62,41 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
 
     if place:
         detour = refusal.detour
-        closed = "the channel itself" if place.thread else "the thread"
-        why = f"Cannot post in {closed}: {_in_a_sentence(str(refusal))} So this comes here."
+        was_explained = await context.db.read(detours.has_led_to, route.turn_id, place)
+        why = "" if was_explained else f"This comes here, since {_in_a_sentence(str(refusal))}"
     else:
         detour = Detour.DM
         place = await dm_apart_from(context, route.requester, refused.place)
         if not place:
             return False
-        cause = await cannot_post_in(context, refused.place, route.requester, str(refusal))
-        why = f"{cause} So this comes here.\n\n{HOW_TO_LET_ME_POST}"
+        why = await _why_by_dm(context, refused, route.requester, str(refusal))
     if route.takes_words:
-        why += f" {_ANSWER_THERE}"
+        why = f"{why} {_ANSWER_THERE}".lstrip()
 
     log.info("detour", place=refused.place.key, to=place.key, reason=str(refusal))
-    preface = posts.for_place(context, place, Reply(why, title=refused.post.title))
+    preface = posts.for_place(context, place, Reply(why, title=refused.post.title)) if why else []
     onward = replace(route, detour=detour, is_preface=False)
-    await context.db.write(detours.take, context.owner, refused, onward, preface)
+    await context.db.write(detours.take, context.owner, refused, place, onward, preface)
     return True
 
 
+async def _why_by_dm(context: HubContext, refused: Delivery, user: str, reason: str) -> str:
+    if refused.post.private_to:
+        where = await _where(context, refused.place, user)
+        return f"The answer to your command could not be shown privately {where}, so it comes here."
+    cause = await cannot_post_in(context, refused.place, user, reason)
+    return f"{cause} So this comes here.\n\n{HOW_TO_LET_ME_POST}"
+
+
+async def _where(context: HubContext, place: Place, user: str) -> str:
+    """It names the place, if the platform will."""
+    try:
+        async with context.clock.timeout(_NAME_SECONDS):
+            view = await context.platform_of(place).view_of(place.parent, user)
+    except (ChatError, TimeoutError):
+        return "where you asked"
+    return plain(f"in a thread of {view.name}" if place.thread else f"in {view.name}")
+
+
 def _in_a_sentence(reason: str) -> str:
-    return f"{plain(one_line(reason, _REASON_CHARS).rstrip('.'))}."
+    return f"{escaped(one_line(reason, _REASON_CHARS).rstrip('.'))}."

@@ -66,11 +66,22 @@ async def test_a_whole_answer_takes_the_detour_after_a_line_that_says_why(
 
     goal = {Detour.THREAD: thread_of(message), Detour.CHANNEL: GENERAL, Detour.DM: DM}[detour]
     why, first, second, upload = chat.posts(goal)
-    assert "Cannot post in" in why.text
+    assert "the bot may not post there." in why.text
     assert (first.text + second.text, upload.file.data) == (LONG, b"a")
     assert (first.notify, first.reply_to) == (message.author, "")
     assert len(chat.posted) == 4
     assert hub.sql("SELECT * FROM outbox") == []
+
+
+async def test_a_detour_nearby_is_explained_once_for_a_turn(hub, chat, runner):
+    chat.closed_places[GENERAL] = Detour.THREAD
+    await hub.start()
+    message = await chat.say("slow")
+    await runner.last.ask(command("make"))
+    await chat.press(chat.last, "Allow")
+    await runner.last.finish()
+    why, _card, answer = chat.texts(thread_of(message))
+    assert (why, answer) == ("This comes here, since the bot may not post there.", "Done: slow")
 
 
 async def test_places_that_point_at_each_other_end_in_the_dm(hub, chat):
@@ -151,6 +162,8 @@ async def test_a_private_answer_goes_only_to_its_authors_dm(hub, chat, clock, fa
     await clock.advance(60)
     assert [post.place for post in chat.posts()] == [chat.dm_of(BOB)] * 2
     assert set(chat.faults.places_of("send")) == {GENERAL, chat.dm_of(BOB)}
+    preface = chat.posts()[0].text
+    assert "privately" in preface and "admin" not in preface
 
 
 async def test_an_answers_buttons_work_only_where_it_went(hub, chat, runner):
