@@ -35,7 +35,7 @@ _BARE_PING = re.compile(r"(?<![\w/])@(?=(?:here|channel|everyone)\b)", re.IGNORE
 _PING_AS_LINK = re.compile(r"\][(:]\s*+(?=\\?[!@])")
 # A link's target may also stand on the line after its label.
 _PING_AS_TARGET = re.compile(
-    r"^[\s>]*+(?=\\?(?:!(?:here|channel|everyone|group|subteam)\b|@[UW][A-Z0-9]{2,20}\b))"
+    r"^[\s>]*+(?=\\?(?:!(?:here|channel|everyone|group|subteam)\b|@[UW][A-Z]*+\d))"
 )
 _PING = re.compile(r"<(?=@[\w.-]++[>|]|!(?:here|channel|everyone|group|subteam))", re.IGNORECASE)
 

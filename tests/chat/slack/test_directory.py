@@ -207,3 +207,18 @@ async def test_one_closed_channel_does_not_end_the_thinking_status_elsewhere(cha
     for thread in (closed, other):
         await rig.platform.show_working(thread, True)
     assert list(chat.statuses) == [(other.channel, other.thread)]
+
+
+@pytest.mark.parametrize(("teams", "is_open"), [(["T0SISTER"], False), (["T0TEAM"], True)])
+async def test_on_a_grid_a_public_channel_is_open_to_its_own_workspace(chat, teams, is_open):
+    in_grid = {"enterprise_id": "E0GRID", "teams": teams}
+    chat.add_user("W0CAROL", "carol", team_id="T0SISTER", enterprise_user=in_grid)
+    on_its_own = await chat.auth_test({})
+
+    async def on_a_grid(args):
+        return on_its_own | {"enterprise_id": "E0GRID"}
+
+    chat.auth_test = on_a_grid
+    async with connected(chat, platform_for(chat)) as rig:
+        assert not (await rig.platform.person("W0CAROL", rig.channel)).outsider
+        assert (await rig.platform.view_of(rig.channel, "W0CAROL")).is_open_to_them == is_open

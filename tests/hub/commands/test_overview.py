@@ -165,6 +165,10 @@ class TestWhoSeesWhat:
         chat.channels_with_guests.add(GENERAL)
         assert await shown(chat, place=GENERAL) == {"general"}
 
+    async def test_a_channel_that_may_have_guests_sees_only_itself(self, chat):
+        chat.faults.fail("has_guests", ChatError("internal_error"), times=ALWAYS)
+        assert await shown(chat, place=GENERAL) == {"general"}
+
     async def test_one_server_sees_nothing_of_another(self, chat):
         chat.spaces = {GENERAL: "one", RANDOM: "two"}
         assert await shown(chat, place=GENERAL) == {"general"}
