@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+from importlib import import_module
 
 import pytest
 
@@ -209,6 +210,22 @@ async def test_a_revoked_token_is_named(chat, trial):
     await chat.revoke()
     (check,) = (await trial()).values()
     assert check.state == "fail" and "token" in check.detail.lower()
+
+
+@on_discord
+async def test_the_report_shows_no_token_that_an_error_quotes(chat, settings, monkeypatch, capsys):
+    token = chat.env["DISCORD_BOT_TOKEN"]
+
+    async def quote_the_token(*arguments):
+        raise ValueError(f"bad header: Bot {token}")
+
+    doctor = import_module("gateway.cli.doctor")  # the package has a function of that name
+    monkeypatch.setattr(doctor, "configure_logging", lambda settings: None)
+    monkeypatch.setattr(DiscordPlatform, "edit", quote_the_token)
+    channel = Place("discord", chat.channel)
+    assert await asyncio.to_thread(doctor.report_on_channel, settings, channel) == 1
+    report = capsys.readouterr().out
+    assert "bad header" in report and token not in report
 
 
 @on_slack

@@ -240,7 +240,8 @@ class Api:
         channel = self.world.channel(channel_id)
         if channel["type"] == w.FORUM_TYPE:
             raise ApiError(400, 50008, "Cannot send messages in a non-text channel")
-        if channel.get("thread_metadata", {}).get("locked"):
+        is_locked = channel.get("thread_metadata", {}).get("locked")
+        if is_locked and not self.world.bot_permissions(channel_id) & p.MANAGE_THREADS:
             raise ApiError(403, 160005, "Thread is locked")
         if not ((body.get("content") or "").strip() or body.get("components") or uploads):
             raise ApiError(400, 50006, "Cannot send an empty message")

@@ -82,6 +82,17 @@ async def test_a_voice_channels_chat_is_only_for_those_who_may_connect(chat, sta
     assert [(v.is_open_to_them, v.is_public) for v in views] == [(True, False), (False, False)]
 
 
+async def test_manage_threads_opens_private_and_locked_threads(chat, bot, settle):
+    place = thread_of(chat.open_private_thread(chat.bot, chat.alice))
+    chat.archive(place.thread, archived=False, locked=True)
+    for role in (chat.group, chat.bot_role):
+        chat.overwrite(chat.channel, role, allow=p.MANAGE_THREADS)
+    await settle()
+    assert (await bot.view_of(place, chat.bob)).is_open_to_them
+    await bot.check_posting(place)
+    assert await bot.send(place, Post("Done."), "a")
+
+
 async def test_someone_who_takes_no_dms(chat, bot):
     assert await bot.dm_with(chat.alice) == DM
     chat.world.closed_dms.add(chat.bob)

@@ -10,6 +10,7 @@ from gateway.model.runner import File
 from gateway.settings import Settings
 from tests.standins import discord_permissions as p
 from tests.standins.chat import until
+from tests.standins.discord_commands import stored
 
 
 @pytest.fixture
@@ -78,6 +79,12 @@ async def test_a_change_to_a_field_alone_is_registered(register):
     assert (await registered(is_required=True))[0]["required"]
     assert choices_of(await registered(is_required=True, choices=("e",))) == ["e"]
     assert choices_of(await registered(choices=tuple(map(str, range(26))))) == []
+
+
+async def test_a_command_that_an_earlier_release_registered_gets_its_contexts(chat, register):
+    chat.commands = [stored({"type": 1, "name": "a", "description": "b", "options": []})]
+    await register([MenuCommand("a", "b")])
+    assert [(c["contexts"], c["integration_types"]) for c in chat.commands] == [([0, 1], [0])]
 
 
 async def test_repositories_are_listed_only_where_that_tells_nobody_anything(chat, register, menu):
