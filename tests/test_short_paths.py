@@ -29,6 +29,32 @@ def test_only_our_own_folders_are_shortened(text, shown):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```ini\nExecStart=/src/api/bin/run\n```",
+        "1. Run:\n   ~~~\n   cd /src/api\n   ~~~",
+        "````\n```\nln -s /src/api/a b\n",
+        "Set `ROOT=/src/api`, or run `rm -r /src/api/build`.",
+    ],
+)
+@pytest.mark.parametrize("directory", ["/src/api", TREE])
+def test_code_keeps_the_path_of_the_operators_checkout(text, directory):
+    paths = ShortPaths(Path("/srv/data"), Path("/src/api"), Path(directory))
+    assert paths.in_text(text) == text
+
+
+def test_a_worktree_is_shortened_in_code_and_the_checkout_after_it():
+    paths = ShortPaths(Path("/srv/data"), Path("/src/api"), Path(TREE))
+    text = f"```\n{TREE}/a.py:3 /src/api\n```\n`a` in /src/api and `b`"
+    assert paths.in_text(text) == "```\na.py:3 /src/api\n```\n`a` in …/api and `b`"
+
+
+def test_a_folder_at_the_root_may_mean_something_else():
+    text = "GET /data/users is served from `/app/main.py`."
+    assert ShortPaths(Path("/data"), Path("/app"), Path("/app")).in_text(text) == text
+
+
 def test_the_data_may_lie_in_the_directory_and_behind_a_link(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
