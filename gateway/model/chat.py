@@ -103,6 +103,15 @@ class Message:
     own: bool = False  # this bot wrote it
 
     @property
+    def mentions_bot(self) -> bool:
+        """Or replies to it. To be in a thread under one of its posts is not enough."""
+        return self.addressed and not self.only_by_thread
+
+    @property
+    def is_to_bot(self) -> bool:
+        return self.direct or self.mentions_bot
+
+    @property
     def is_top_level(self) -> bool:
         """It is in no thread, or is the first message of one."""
         return self.place.thread in ("", self.id)

@@ -82,8 +82,7 @@ def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
 def _mentions_bot(stored_message: str) -> bool:
     if not stored_message.startswith("{"):  # the turn has none, or has been pruned
         return False
-    message = from_json(Message, stored_message)
-    return message.addressed and not message.only_by_thread
+    return from_json(Message, stored_message).mentions_bot
 
 
 def last_answer(db: Sql, message: Message) -> Answer | None:

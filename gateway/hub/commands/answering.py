@@ -8,7 +8,7 @@ from backends.types import Question
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
-from gateway.hub.policy.card_replies import cards_meant_by, is_to_bot
+from gateway.hub.policy.card_replies import cards_meant_by
 from gateway.model.chat import Message, Reply
 from gateway.model.denials import reason_in
 from gateway.model.turn import TurnResult
@@ -60,7 +60,7 @@ async def answer_in_words(invocation: Invocation) -> Reply | None:
             return None
         if _has_files(message):
             return Reply(_FILES_LEFT_OUT)
-    elif is_to_bot(message) or not cards or cards[0].turn.requester == message.author:
+    elif message.is_to_bot or not cards or cards[0].turn.requester == message.author:
         await invocation.queue_as_request()
         return None
     else:

@@ -17,13 +17,9 @@ _WITHOUT_MENTION_FOR = 15 * MINUTE
 
 def cards_meant_by(db: Sql, message: Message, words: str) -> list[OpenCard]:
     """Oldest first."""
-    if not words.strip() or (message.addresses_other and not is_to_bot(message)):
+    if not words.strip() or (message.addresses_other and not message.is_to_bot):
         return []
     return [card for card in open_cards.above(db, message) if _is_meant(db, card, message, words)]
-
-
-def is_to_bot(message: Message) -> bool:
-    return message.direct or (message.addressed and not message.only_by_thread)
 
 
 def _is_meant(db: Sql, card: OpenCard, message: Message, words: str) -> bool:
@@ -40,8 +36,8 @@ def _is_meant(db: Sql, card: OpenCard, message: Message, words: str) -> bool:
         is_soon = message.at - approval.created_at < _WITHOUT_MENTION_FOR
         choices = subject.choices if isinstance(subject, Question) else ()
         is_choice = words.strip().lower() in (choice.lower() for choice in choices)
-        return is_to_bot(message) or is_in_thread or is_soon or is_choice
+        return message.is_to_bot or is_in_thread or is_soon or is_choice
     if denies:
-        return is_to_bot(message) or (is_in_thread and approval.needs_approver)
+        return message.is_to_bot or (is_in_thread and approval.needs_approver)
     # Outside a thread, what a colleague writes to the bot is a request of their own.
-    return is_to_bot(message) and is_in_thread
+    return message.is_to_bot and is_in_thread

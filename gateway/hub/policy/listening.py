@@ -5,7 +5,6 @@ from __future__ import annotations
 from enum import Enum, auto
 
 from gateway.hub.policy import small_talk
-from gateway.hub.policy.card_replies import is_to_bot
 from gateway.model.chat import Message
 from gateway.model.turn import Intent, TurnKind
 from gateway.store import conversations, talk
@@ -22,7 +21,7 @@ class Heard(Enum):
 def hear(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
     heard = _hear_afresh(db, message, intent, conversation_key)
     # Catch-up reads a skipped message again, maybe hours later and after an edit.
-    if heard is Heard.REQUEST and not is_to_bot(message) and talk.stays_skipped(db, message):
+    if heard is Heard.REQUEST and not message.is_to_bot and talk.stays_skipped(db, message):
         return Heard.ASIDE
     return heard
 
@@ -30,7 +29,7 @@ def hear(db: Sql, message: Message, intent: Intent, conversation_key: str) -> He
 def _hear_afresh(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
     if message.bot_name:
         return Heard.NOT_OURS
-    if message.addressed and not message.only_by_thread:
+    if message.mentions_bot:
         return Heard.REQUEST
     if not (message.text.strip() or message.files or message.quoted):
         return Heard.NOT_OURS

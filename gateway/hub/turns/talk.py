@@ -8,7 +8,6 @@ from gateway.clock import MINUTE
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import listening, small_talk
-from gateway.hub.policy.card_replies import is_to_bot
 from gateway.hub.policy.listening import Heard
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
@@ -101,4 +100,4 @@ def _may_be_talk(turn: Turn, message: Message) -> bool:
     if turn.origin.kind is not OriginKind.MESSAGE or turn.run_id or turn.confirmed_at:
         return False
     is_plain = turn.kind is TurnKind.PROMPT and turn.text == message.text
-    return is_plain and not is_to_bot(message) and not message.is_top_level
+    return is_plain and not message.is_to_bot and not message.is_top_level
