@@ -98,7 +98,7 @@ def _stage_of_run(db: Sql, turn: Turn) -> Stage:
 
 def _paused(db: Sql, platform: str, owner: str) -> Iterator[Item]:
     rows = db.execute(
-        "SELECT * FROM turns WHERE state = 'paused' AND owner = ? AND platform = ?"
+        f"SELECT * FROM turns WHERE {queue.WAITS_FOR_A_PRESS} AND owner = ? AND platform = ?"
         " ORDER BY finished_at DESC LIMIT ?",
         (owner, platform, _MOST_TURNS),
     )

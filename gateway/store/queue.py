@@ -11,6 +11,14 @@ from gateway.store.locks import is_alive
 from gateway.store.sql import Sql, new_id
 from gateway.store.turns import IS_OPEN
 
+# A turn that has failed keeps its buttons, but nobody owes it a press once its requester goes on.
+WAITS_FOR_A_PRESS = (
+    "state = 'paused' AND NOT (result = 'error' AND EXISTS (SELECT 1 FROM turns later"
+    " WHERE later.conversation = turns.conversation AND later.run_id != ''"
+    " AND later.started_at > turns.started_at AND later.author = turns.author"
+    " AND later.command = turns.command))"
+)
+
 
 class NotClaimed(Enum):
     NO_LONGER_NEXT = auto()

@@ -18,6 +18,7 @@ from gateway.model.turn import OriginKind, TurnKind
 from gateway.store import runs, troubles, turns
 from gateway.store.errors import explained
 from gateway.store.migrate import migration_scripts
+from gateway.store.queue import WAITS_FOR_A_PRESS
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql, from_json
 from gateway.tool_text.steps import destination_of, in_words
@@ -94,7 +95,7 @@ _TURN_COLUMNS = (
     "id, tag, conversation, author, author_name, at, started_at, finished_at, host, command,"
     f" substr(iif(request = '', text, request), 1, {_REQUEST_CHARS}) AS request"
 )
-_IS_PAUSED = "state = 'paused' AND owner = ''"  # nobody can press Continue in a closed terminal
+_IS_PAUSED = f"{WAITS_FOR_A_PRESS} AND owner = ''"  # a closed terminal has no buttons
 
 
 def open_turns(db: Sql) -> list[OpenTurn]:

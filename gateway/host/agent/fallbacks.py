@@ -15,7 +15,8 @@ from gateway.settings import Settings
 async def able_to_take_over(
     names: Sequence[str], backends: Backends, access: Access, settings: Settings
 ) -> tuple[str, ...]:
-    """Those that can run on this host, and be held to this access."""
+    """Those that this host offers, that can run on it, and can be held to this access."""
+    names = [name for name in names if name in settings.backends_of_all_channels()]
 
     async def is_able(name: str) -> bool:
         try:

@@ -9,7 +9,6 @@ from backends.types import BackendEventResult, ErrorKind, Retrying
 from gateway.host.agent.failures import limit_resets_at
 from gateway.interrupt import Interrupt
 
-_LONGEST_WAIT_SECONDS = 600  # that an agent may sit out by itself
 _DOWN_AFTER_FAILURES = 3
 _DOWN_AFTER_SECONDS = 5
 
@@ -18,9 +17,9 @@ def as_failure(retry: Retrying) -> BackendEventResult:
     return BackendEventResult(retry.message, is_error=True, error_kind=retry.kind)
 
 
-def is_long_limit(retry: Retrying) -> bool:
-    """Some agents would retry, or sleep, for hours. People have better choices than that."""
-    return limit_resets_at(as_failure(retry)) > time.time() + _LONGEST_WAIT_SECONDS
+def outlasts(retry: Retrying, seconds: float) -> bool:
+    """Whether it is about a usage limit that resets only after so many seconds."""
+    return limit_resets_at(as_failure(retry)) > time.time() + seconds
 
 
 class OutageDetector:

@@ -27,7 +27,7 @@ from gateway.host.agent.call import Call, make_call
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.failures import notice_of
 from gateway.host.agent.fallbacks import Fallbacks
-from gateway.host.agent.outage import OutageDetector, as_failure, is_long_limit
+from gateway.host.agent.outage import OutageDetector, as_failure, outlasts
 from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
 from gateway.host.network.hosts.fetch_gate import FetchGate
@@ -66,7 +66,7 @@ class CallSupervisor:
         assignment: Assignment,
         background: Background,
     ) -> BackendEventResult:
-        """Make one call. It is cut short in an outage, if a fallback could take over."""
+        """Make one call. It is cut short in an outage that is not worth sitting out."""
         await self._progress.regain_slot()  # the call before may have ended with it lent out
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
@@ -162,7 +162,9 @@ class CallSupervisor:
         backend = open_call.backend
         if retry.kind is ErrorKind.AUTH:
             self._note_lost_login(backend, retry.message)
-        if is_long_limit(retry) or (retry.kind in OUTAGES and await self._fallbacks.next_usable()):
+        # Some agents would sleep until their time runs out.
+        is_futile = outlasts(retry, self._context.settings.query_timeout_ms / 1000)
+        if is_futile or (retry.kind in OUTAGES and await self._fallbacks.next_usable()):
             open_call.detector.note_failure(retry)
         elif (backend, retry.kind) not in self._announced_retries:
             self._announced_retries.add((backend, retry.kind))

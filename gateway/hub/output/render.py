@@ -16,7 +16,8 @@ from gateway.text import duration, money, one_line, utc_time, visible
 
 _SHOWN_NAME_CHARS = 50
 _MOST_BACKENDS = 10  # that get a button
-_WORTH_ANOTHER_RUN = (Job.PROMPT, Job.MEND, Job.REVIEW)
+# A fix that fails gives its blockers back instead, since they may be outdated by the next run.
+_WORTH_ANOTHER_RUN = (Job.PROMPT, Job.REVIEW)
 
 
 def answer(

@@ -1,5 +1,6 @@
 """What people read when an agent fails, and what they are offered."""
 
+import asyncio
 import json
 import time
 from dataclasses import replace
@@ -8,7 +9,7 @@ import pytest
 
 from backends.types import Access, BackendEventResult, ErrorKind, Note, Retrying
 from gateway.host.agent.failures import explain, limit_resets_at
-from gateway.host.agent.outage import as_failure, is_long_limit
+from gateway.host.agent.outage import as_failure, outlasts
 from gateway.masking import Masker
 from gateway.model.runner import Job
 from tests.backends.conftest import agent, harness, model  # noqa: F401
@@ -18,7 +19,11 @@ from tests.standins.model import DIALECTS
 
 SECRET = "a-secret-of-the-operator"
 QUOTA = "Your quota will reset after 2h10m0s."
-WITH_A_MODEL = [case for case in EVERY if case[0] not in ("acp", "codex_older")]
+# These take seconds to start, and report a limit in the same words as when they are live.
+SAME_AS_LIVE = [(name, "oneshot") for name in ("copilot", "gemini", "opencode")]
+WITH_A_MODEL = [
+    case for case in EVERY if case[0] not in ("acp", "codex_older") and case not in SAME_AS_LIVE
+]
 
 
 def failure(text, kind=ErrorKind.FAILED, **fields):
@@ -66,12 +71,26 @@ async def test_a_long_limit_ends_the_call_and_names_who_could_go_on(host):
         await until(lambda: False)
 
     reckless = Scripted(name="cursor", capabilities=replace(CAPABLE, approvals=False))
-    runner = await host(Scripted(sleep_for_hours), reckless, Scripted(name="codex"))
-    turn = spec(access=Access.ASK, alternatives=("cursor", "nonesuch", "codex"))
+    others = [reckless, Scripted(name="codex"), Scripted(name="gemini")]
+    # A worker may allow fewer than its hub does, and takes no run for the others.
+    runner = await host(Scripted(sleep_for_hours), *others, allowed_backends="claude,cursor,codex")
+    turn = spec(access=Access.ASK, alternatives=("cursor", "gemini", "codex"))
     outcome = await finish(runner, turn)
     assert "The limit resets in 2 h 10 min, " in outcome.text
     assert outcome.resets_at == pytest.approx(time.time() + 7800, abs=30)
     assert outcome.alternatives == ("codex",)
+
+
+async def test_an_agent_may_sit_out_a_limit_that_ends_within_its_time(host):
+    async def sit_it_out(request, on_event, authorize):
+        await on_event(Retrying(ErrorKind.RATE_LIMIT, QUOTA))
+        await asyncio.sleep(0)
+        return "Done."
+
+    runner = await host(Scripted(sit_it_out), query_timeout_ms=3 * 3_600_000)
+    outcome = await finish(runner, spec())
+    assert outcome.text == "Done."
+    assert "The limit resets in 2 h 10 min, " in outcome.notices[0]
 
 
 @on(WITH_A_MODEL)
@@ -81,7 +100,7 @@ async def test_each_backend_says_when_its_limit_resets(agent):  # noqa: F811
         error = {"type": "usage_limit_reached", "resets_at": resets_at, "message": QUOTA}
         agent.model.fail(dialect, 429, retry_after=7800, **error)
     turn = agent.start("PING-1")
-    await until(lambda: turn.done() or any(map(is_long_limit, agent.seen(Retrying))))
+    await until(lambda: turn.done() or any(outlasts(each, 600) for each in agent.seen(Retrying)))
     if turn.done():
         result = turn.result()
     else:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.hub.harness.chat import BOB
-from tests.hub.harness.seams import CheckState, PullState
+from tests.hub.harness.seams import CheckState, ErrorKind, PullState
 
 
 @pytest.fixture
@@ -68,6 +68,20 @@ async def test_whose_commit_it_is(hub, runner, pull, publish, poll, fixes):
     pull.check()
     (notice,) = await poll()
     assert notice.buttons == ["Fix this"] and len(fixes()) == 2
+
+
+async def test_a_fix_that_meets_an_outage_can_be_asked_for_again(
+    hub, chat, runner, pull, publish, poll, fixes
+):
+    await hub.start()
+    await publish()
+    pull.check()
+    (notice,) = await poll()
+    await chat.press(notice, "Fix this")
+    await runner.last.finish("No.", is_error=True, error_kind=ErrorKind.RATE_LIMIT)
+    assert chat.last.buttons == []
+    await chat.press(notice, "Fix this")
+    assert len(fixes()) == 2
 
 
 async def test_what_comes_meanwhile(hub, chat, runner, pull, publish, poll, fixes, push_fix):

@@ -134,6 +134,14 @@ async def test_buttons_are_old_after_another_failure_or_a_new_session(chat, runn
     assert runner.texts().count("slow") == 2
 
 
+async def test_a_failed_turn_waits_for_nobody_once_its_requester_has_gone_on(chat, runner):
+    await limited(chat, runner)
+    await chat.say("meanwhile", by=BOB)
+    assert "slow" in await chat.ask("!status all")
+    await chat.say("once more")
+    assert "slow" not in await chat.ask("!status all")
+
+
 async def test_rights_settings_and_budgets_hold_at_the_press(hub, chat, runner):
     reply = await limited(chat, runner, charges=cost(2))
     await hub.restart(allowed_users=ALICE, allowed_backends="claude", budget_user_daily_usd=1)
