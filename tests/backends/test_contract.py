@@ -113,11 +113,15 @@ async def test_a_message_is_only_ever_text(agent):
 
 
 @on(LIVE)
-async def test_deny_leaves_no_file_and_allow_writes_it(agent):
+async def test_deny_leaves_no_file_and_says_why_and_allow_writes_it(agent):
     session = None
-    for verb, kind in (("WRITE: ", ToolKind.EDIT), ("RUN: touch ", ToolKind.EXECUTE)):
+    with_reason = replace(DENY, text="Denied by bob: use staging", has_reason=True)
+    for verb, kind, denial in (
+        ("WRITE: ", ToolKind.EDIT, DENY),
+        ("RUN: touch ", ToolKind.EXECUTE, with_reason),
+    ):
         path = agent.directory / f"{kind}.txt"
-        denied = await agent.turn(f"{verb}{path}", session, access=Access.ASK, decide=DENY)
+        denied = await agent.turn(f"{verb}{path}", session, access=Access.ASK, decide=denial)
         session, call = denied.session_id, agent.asked[-1]
         assert not path.exists()
         assert call.kind is kind
@@ -127,17 +131,10 @@ async def test_deny_leaves_no_file_and_allow_writes_it(agent):
             assert "+written" in call.detail
         else:
             assert call.command == f"touch {path}"
+            assert not denied.is_error
+            assert with_reason.text in str(agent.model.requests[-1].body)
         await agent.answer(f"{verb}{path}", session, access=Access.ASK)
         assert path.exists()
-
-
-@on(LIVE)
-async def test_the_model_reads_a_persons_reason_for_a_denial(agent):
-    denial = replace(DENY, text="Denied by bob: use staging", has_reason=True)
-    path = agent.directory / "a.txt"
-    await agent.answer(f"RUN: touch {path}", access=Access.ASK, decide=denial)
-    assert "Denied by bob: use staging" in str(agent.model.requests[-1].body)
-    assert not path.exists()
 
 
 @on(LIVE)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 
 from backends.agents.claude.live.events import EventTranslator
 from backends.agents.claude.live.message import user_message
-from backends.agents.claude.live.requests import PlanDrafts, respond
+from backends.agents.claude.live.requests import PlanDrafts, is_form, respond
 from backends.agents.claude.result import ResultBuilder
+from backends.cli.denials import UnheardReasons
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.records import Json
@@ -33,6 +35,8 @@ class ClaudeProcess:
         self._callbacks: PromptCallbacks | None = None  # None between calls
         self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()  # None: the process has ended
         self._responses: dict[str, asyncio.Task[None]] = {}  # to its requests, by their id
+        # A declined form has no room for a reason, so that follows as one more prompt.
+        self._form_reasons: UnheardReasons | None = None
         self._was_prompted = False
         self._was_interrupted = False
         self._channel = JsonLines(started.process, self._on_record, self._on_process_ended)
@@ -50,40 +54,48 @@ class ClaudeProcess:
 
     async def prompt(self, callbacks: PromptCallbacks) -> BackendEventResult:
         message = await user_message(callbacks.request)
+        self._form_reasons = UnheardReasons(callbacks.authorize)
         translator = EventTranslator()
         builder = ResultBuilder()
         self._callbacks = callbacks
         self._was_prompted = True
         try:
-            with suppress(ConnectionError):  # the records in the inbox may say why it ended
-                self._channel.send(message)
-            last_result = await self._follow(message["uuid"], callbacks, translator, builder)
+            last_result = await self._exchange(message, callbacks, translator, builder)
+            while not (self._was_interrupted or last_result.get("is_error")):
+                if not (reasons := self._form_reasons.take()):
+                    break
+                follow_up = replace(callbacks.request, prompt=reasons, attachments=())
+                message = await user_message(follow_up)
+                last_result = await self._exchange(message, callbacks, translator, builder)
             # No result follows a sub-agent that was stopped, so its cost has to be asked for.
             if self._was_interrupted and translator.has_delegated:
                 last_result |= await self._ask_for_totals()
         finally:
             self._callbacks = None
+            self._was_interrupted = False
             self._responses.clear()
         result = builder.build(last_result, self.id, self._share)
         return with_reset_notice(result, translator.reset_notice)
 
-    async def _follow(
+    async def _exchange(
         self,
-        message_id: str,
+        message: Json,
         callbacks: PromptCallbacks,
         translator: EventTranslator,
         builder: ResultBuilder,
     ) -> Json:
-        """Handles records until the call is over, and returns its last `result` record.
+        """Sends a message, handles records until it is answered, and returns the last `result`.
 
         A sub-agent may work on after the first result. Its end wakes the main agent, which gives
         another. So a call that has delegated is over only when Claude Code says that it is idle.
         """
+        with suppress(ConnectionError):  # the records in the inbox may say why it ended
+            self._channel.send(message)
         result: Json | None = None
         while True:
             record = await self._next_record()
             match record:
-                case {"type": "result"} if result or _is_answer_to(message_id, record):
+                case {"type": "result"} if result or _is_answer_to(message["uuid"], record):
                     result = record
                     if not translator.has_delegated:
                         return result
@@ -131,6 +143,8 @@ class ClaudeProcess:
     ) -> None:
         """Responds in a task of its own, since a person may take long to decide."""
         if "request_id" in request:
+            if callbacks and self._form_reasons and is_form(request):
+                callbacks = replace(callbacks, authorize=self._form_reasons.authorize)
             response = respond(request, callbacks, self._plan_drafts, by_subagent)
             self._responses[str(request["request_id"])] = self._channel.answer(response)
 

@@ -45,6 +45,13 @@ class PlanDrafts:
         return path in self._drafts
 
 
+def is_form(record: Json) -> bool:
+    match record:
+        case {"request": {"subtype": "elicitation"}}:
+            return True
+    return False
+
+
 async def respond(
     record: Json, callbacks: PromptCallbacks | None, drafts: PlanDrafts, by_subagent: str
 ) -> Json:

@@ -229,6 +229,15 @@ async def test_a_servers_form_is_put_to_people(harness):
     assert claude.asked[-1].choices == ("small", "large")
     assert '"size": "large"' in result.response_text
 
+    async def decide(subject):
+        denial = Decision(PermissionOption.DENY, "Denied by bob: we have one", has_reason=True)
+        return denial if isinstance(subject, Question) else large
+
+    requests = len(claude.model.requests)
+    result = await claude.answer("TOOL: mcp__shop__order {}", access=Access.ASK, decide=decide)
+    assert "Denied by bob: we have one" in claude.model.requests[-1].prompt
+    assert result.usage.prompt_tokens == 100 * (len(claude.model.requests) - requests)
+
 
 async def test_a_one_shot_session_is_compacted_too(harness):
     claude = harness("claude", "oneshot")

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 WARNING = "TOOL: send_message_to_user_async " + json.dumps({"message": "The tests are red."})
 GREEN = Decision(PermissionOption.ALLOW, "Green, please")
+DENY_WITH_REASON = Decision(PermissionOption.DENY, "Denied by bob: any", has_reason=True)
 MEANWHILE = "I will wait to hear."
 
 
@@ -69,6 +70,14 @@ async def test_a_reply_after_the_models_last_word_wakes_it(harness):
     asking(codex, Reply(MEANWHILE))
     result = await codex.answer("ASK", decide=late(codex, GREEN))
     assert result.response_text == "HEARD: You asked: Which colour?\nThe answer: Green, please"
+
+
+async def test_the_reason_for_a_denial_after_the_models_last_word_wakes_it(harness):
+    codex = harness("codex")
+    asking(codex, Reply(MEANWHILE))
+    result = await codex.answer("ASK", decide=late(codex, DENY_WITH_REASON))
+    assert result.response_text.startswith("HEARD: You asked: Which colour?")
+    assert result.response_text.endswith(DENY_WITH_REASON.text)
 
 
 async def test_a_last_word_is_not_held_back_or_repeated_for_a_question_that_nobody_answers(harness):
