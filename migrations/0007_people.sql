@@ -43,7 +43,7 @@ ALTER TABLE approvals ADD COLUMN is_reminded INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE card_posts (
     key TEXT PRIMARY KEY,  -- in the outbox
     approval TEXT NOT NULL REFERENCES approvals,
-    kind TEXT NOT NULL CHECK (kind IN ('copy', 'part of copy', 'lost copy', 'reminder')),
+    kind TEXT NOT NULL CHECK (kind IN ('copy', 'part', 'lost copy', 'reminder')),
     person TEXT NOT NULL DEFAULT '',  -- the approver in whose DM a copy is
     name TEXT NOT NULL DEFAULT ''
 ) STRICT;

@@ -1,4 +1,4 @@
-"""What is posted about a card besides the card itself: copies in approvers' DMs, and reminders."""
+"""What is posted about a card besides the card itself: its files, its copies, and reminders."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gateway.store.sql import Sql
 
 class _Kind(StrEnum):
     COPY = "copy"  # the post that has the buttons
-    PART = "part of copy"  # more of its text, or a file
+    PART = "part"  # a file, or more of the text. With no person, it is the card's own.
     LOST = "lost copy"  # it could not be shown whole
     REMINDER = "reminder"
 
@@ -37,6 +37,29 @@ def add_copy(db: Sql, owner: str, copy: Copy, parts: Sequence[Delivery]) -> None
         }
         db.insert("card_posts", row)
         outbox.add(db, owner, [replace(part, keep=has_buttons)])
+
+
+def note_files(db: Sql, approval_id: str, card: Sequence[Delivery]) -> None:
+    """They are posted after the card's buttons."""
+    for part in card:
+        if part.post.file:
+            db.insert("card_posts", {"key": part.key, "approval": approval_id, "kind": _Kind.PART})
+
+
+def note_substitutes(db: Sql, key: str, others: Sequence[Delivery]) -> None:
+    """If that post is part of a card or of a copy, so are those that go out in its place."""
+    for other in others:
+        db.execute(
+            "INSERT INTO card_posts (key, approval, kind, person, name)"
+            " SELECT ?, approval, kind, person, name FROM card_posts WHERE key = ?",
+            (other.key, key),
+        )
+
+
+def card_with_part(db: Sql, key: str) -> str | None:
+    """The id of the approval, if the post with this outbox key is such a part."""
+    row = db.first("SELECT approval FROM card_posts WHERE key = ? AND kind = ?", (key, _Kind.PART))
+    return row["approval"] if row else None
 
 
 def add_reminder(db: Sql, owner: str, approval_id: str, parts: Sequence[Delivery]) -> None:
@@ -98,12 +121,13 @@ def has_had_copy(db: Sql, message: Message) -> bool:
 
 
 def lacks_part(db: Sql, approval_id: str, person: str) -> bool:
-    """Whether some of this person's copy is lost, or still on its way."""
+    """Whether some of their copy, or without one of the card, is lost or still on its way."""
+    whose = person if person in holders(db, approval_id) else ""
     query = (
         "SELECT 1 FROM card_posts p WHERE approval = ? AND person = ? AND (kind = ? OR kind = ?"
         " AND EXISTS (SELECT 1 FROM outbox o WHERE o.key = p.key AND o.action = 'post'))"
     )
-    return db.first(query, (approval_id, person, _Kind.LOST, _Kind.PART)) is not None
+    return db.first(query, (approval_id, whose, _Kind.LOST, _Kind.PART)) is not None
 
 
 def give_up(db: Sql, copy: Copy, footer: str) -> None:

@@ -6,6 +6,7 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
+from gateway.hub.output.substitutes import fits_on_card
 from gateway.model.chat import Form, NotAllowedHere, Refused, Reply
 from gateway.store import approvals, card_posts, outbox, turns
 from gateway.store.approvals import ApprovalState
@@ -25,7 +26,8 @@ log = structlog.get_logger()
 
 async def give_up_if_copy(context: HubContext, refused: Delivery, refusal: Refused) -> bool:
     """False if it is no part of a copy, or has yet to be tried in a plainer form."""
-    has_plainer_form = refused.post.form is Form.RICH and not refused.post.file
+    file = refused.post.file
+    has_plainer_form = fits_on_card(file) if file else refused.post.form is Form.RICH
     may_work = has_plainer_form and not isinstance(refusal, NotAllowedHere)
     if refused.operation is not Operation.POST or may_work:
         return False

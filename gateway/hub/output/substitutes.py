@@ -11,12 +11,13 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts, undelivered
 from gateway.model.chat import Form, Post, Reply
 from gateway.model.runner import File
-from gateway.store import approvals, outbox
+from gateway.store import approvals, card_posts, outbox
 from gateway.store.outbox import Delivery, Operation
 from gateway.store.sql import Sql
-from gateway.text import code, one_line
+from gateway.text import code, fenced, one_line
 
 _LARGEST_FILE_AS_TEXT = 200_000  # in bytes
+_LARGEST_CARD_FILE_AS_TEXT = 20_000
 _REASON_CHARS = 300
 _NOT_SHOWN = "the chat service would not show this request whole"
 
@@ -30,11 +31,11 @@ async def store_substitute(context: HubContext, refused: Delivery, reason: str) 
     """
     place = refused.place.key
     if refused.post.file:
-        await _replace_file(context, refused, refused.post.file, reason)
-    elif plainer := _plainer_form(refused):
+        return await _replace_file(context, refused, refused.post.file, reason)
+    if plainer := _plainer_form(refused):
         log.info("trying a plainer form", place=place, reason=reason)
         return await context.db.write(_replace_with_plainer, refused, plainer)
-    elif refused.operation is not Operation.POST:
+    if refused.operation is not Operation.POST:
         log.info("message left as it was", place=place, error=reason)
         await context.db.write(outbox.settle, refused, None)
     elif refused.holds_up_place and refused.post.form is not Form.NOTICE:
@@ -43,6 +44,11 @@ async def store_substitute(context: HubContext, refused: Delivery, reason: str) 
         log.warning("delivery ended", place=place, reason=reason)
         await context.db.write(outbox.settle, refused, None)
     return None
+
+
+def fits_on_card(file: File) -> bool:
+    """Whether a card's file is short enough to be posted as text."""
+    return 0 < len(file.data) <= _LARGEST_CARD_FILE_AS_TEXT
 
 
 def _plainer_form(delivery: Delivery) -> Post | None:
@@ -59,7 +65,7 @@ def _plainer_form(delivery: Delivery) -> Post | None:
 def _replace_with_plainer(db: Sql, delivery: Delivery, plainer: Post) -> str | None:
     outbox.replace_post(db, delivery, plainer)
     has_lost_buttons = delivery.post.buttons and not plainer.buttons
-    return _deny(db, delivery) if has_lost_buttons and not plainer.takes_words else None
+    return _deny(db, delivery.key) if has_lost_buttons and not plainer.takes_words else None
 
 
 async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str) -> str | None:
@@ -79,30 +85,35 @@ async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str)
         for change in outbox.changes_of(db, context.owner, lost):  # it has the lost text too
             outbox.replace_post(db, change, replace(post, footer=change.post.footer))
         if lost.keep:
-            return _deny(db, lost)
+            return _deny(db, lost.key)
+        if approval_id := card_posts.card_with_part(db, lost.key):
+            return _deny(db, approval_id)
         if end := outbox.end_of_card(db, context.owner, lost):
             outbox.replace_post(db, end, end.post.without_buttons())
-            return _deny(db, end)
+            return _deny(db, end.key)
         return None
 
     return await context.db.write(store)
 
 
-def _deny(db: Sql, card: Delivery) -> str | None:
+def _deny(db: Sql, approval_id: str) -> str | None:
     """Deny a card that nobody can answer, so that its turn does not wait until it expires.
 
     Returns the approval's id, which is the key of the card's post, if it was still open.
     """
     denial = Decision(PermissionOption.DENY, _NOT_SHOWN, by="threadhand")
-    was_open = approvals.decide(db, card.key, denial, "", f"Denied: {_NOT_SHOWN}.")
-    return card.key if was_open else None
+    was_open = approvals.decide(db, approval_id, denial, "", f"Denied: {_NOT_SHOWN}.")
+    return approval_id if was_open else None
 
 
-async def _replace_file(context: HubContext, lost: Delivery, file: File, reason: str) -> None:
-    """A long answer still has to arrive when files may not be uploaded."""
+async def _replace_file(context: HubContext, lost: Delivery, file: File, reason: str) -> str | None:
+    """Long answers and cards still have to arrive when files may not be uploaded."""
     text = f"Could not attach {code(file.name)}: {reason}"
     kept_in = ""
-    if file.name == posts.ANSWER_FILE and file.data:
+    approval_id = await context.db.read(card_posts.card_with_part, lost.key)
+    if approval_id and fits_on_card(file):
+        text += f"\n\n{fenced(file.data.decode(errors='replace'))}"
+    elif file.name == posts.ANSWER_FILE and file.data:
         answer = file.data.decode(errors="replace")
         if len(file.data) <= _LARGEST_FILE_AS_TEXT:
             text += f"\n\n{answer}"
@@ -115,7 +126,13 @@ async def _replace_file(context: HubContext, lost: Delivery, file: File, reason:
     instead = [
         replace(each, route=lost.route) for each in posts.for_place(context, lost.place, reply)
     ]
-    await context.db.write(outbox.substitute, context.owner, lost, instead)
+
+    def store(db: Sql) -> str | None:
+        outbox.substitute(db, context.owner, lost, instead)
+        card_posts.note_substitutes(db, lost.key, instead[1:])  # the first takes its key
+        return _deny(db, approval_id) if approval_id and not fits_on_card(file) else None
+
+    return await context.db.write(store)
 
 
 def _where_to_find(kept_in: str) -> str:

@@ -14,7 +14,7 @@ from gateway.hub.policy.approvers import Approvers, has_admins
 from gateway.hub.runs import card_copies
 from gateway.hub.runs.approval_card import card_for
 from gateway.hub.runs.reminders import Reminders
-from gateway.hub.runs.summons import STILL_LOOKING, Summoner, Summons
+from gateway.hub.runs.summons import UNSURE, Summoner, Summons
 from gateway.model.chat import Reply
 from gateway.model.runner import ApprovalRequest
 from gateway.model.turn import Turn
@@ -23,6 +23,11 @@ from gateway.store.approvals import Approval
 from gateway.store.sql import Sql, new_id
 
 _LOOK_AGAIN_SECONDS = 5
+_SEARCH_PAUSES_SECONDS = (5, 15, 30, 60, 120)  # before each search for a card's approvers
+_NOBODY_TOLD = (
+    "**No approver was told:** the chat service would not say who can answer the card above. "
+    "Ask one yourself, or press `Deny` to withdraw it."
+)
 _AFTER_EARLIER_CARDS = "They get it when they have answered an earlier card."
 
 
@@ -37,7 +42,7 @@ class CardTeller:
         """Unless there is a card for exactly the same thing."""
         approval_id = new_id()
         summons = await self._first_summons(turn, request)
-        line = STILL_LOOKING if summons.is_unsure else summons.line
+        line = summons.line
         if summons.dms and not await self._db.read(card_copies.has_room, turn):
             line += f" {_AFTER_EARLIER_CARDS}"
         card = card_for(turn, request, approval_id, has_admins=has_admins(self._context, turn))
@@ -49,7 +54,9 @@ class CardTeller:
                 return existing
             approval = approvals.add(db, turn, request, approval_id)
             told = replace(card, also_notify=_mentions(db, turn, summons))
-            approvals.post_card(db, turn, approval, posts.for_card(self._context, turn, told))
+            parts = posts.for_card(self._context, turn, told)
+            approvals.post_card(db, turn, approval, parts)
+            card_posts.note_files(db, approval.id, parts)
             card_copies.send(db, self._context, turn, approval, summons)
             open_cards.note_search(
                 db, approval.id, needs_approver=summons.needs_approver, goes_on=summons.is_unsure
@@ -73,23 +80,31 @@ class CardTeller:
         if isinstance(subject, Question) and not subject.is_plan:
             return Summons()
         if any(card.seeks_approvers for card in await self._db.read(open_cards.of_turn, turn)):
-            return Summons(line=STILL_LOOKING, is_unsure=True)  # so only one card is held up
+            return UNSURE  # so only one card is held up
         return await self._summoner.in_a_hurry(turn)
 
     async def _reach_late(self, turn: Turn, card: Approval) -> None:
         """For a card that went out without its approvers, or whose copies had to wait."""
-        clock = self._context.clock
-        await clock.sleep(_LOOK_AGAIN_SECONDS)
-        if any(each.id == card.id for each in await self._db.read(_unreached, turn)):
-            await self._db.write(self._tell_late, turn, await self._summoner.patiently(turn, card))
-
+        await self._search(turn, card)
         while await self._db.read(card_copies.is_held_back, turn, card):
             if await self._db.read(card_copies.has_room, turn):
                 summons = await self._summoner.patiently(turn, card)
                 if not summons.dms and not summons.is_unsure:
                     return
                 await self._db.write(self._send_if_still_held_back, turn, card, summons)
-            await clock.sleep(_LOOK_AGAIN_SECONDS)
+            await self._context.clock.sleep(_LOOK_AGAIN_SECONDS)
+
+    async def _search(self, turn: Turn, card: Approval) -> None:
+        """If this fails too, the card's reminder looks for them once more."""
+        for pause in _SEARCH_PAUSES_SECONDS:
+            await self._context.clock.sleep(pause)
+            if not any(each.id == card.id for each in await self._db.read(_unreached, turn)):
+                return
+            summons = await self._summoner.patiently(turn, card)
+            if not summons.is_unsure:
+                await self._db.write(self._tell_late, turn, summons)
+                return
+        await self._db.write(self._tell_late, turn, Summons(line=_NOBODY_TOLD))
 
     def _send_if_still_held_back(
         self, db: Sql, turn: Turn, card: Approval, summons: Summons

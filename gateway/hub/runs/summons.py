@@ -17,7 +17,6 @@ from gateway.store.approvals import Approval
 from gateway.text import escaped
 
 MOST_TOLD = 10
-STILL_LOOKING = "**This may need an approver.** I am finding out who can answer it."
 _NEEDS_APPROVER = "**Someone else has to approve this.**"
 _NOBODY_MAY = (
     "**Someone else has to approve this, and I found nobody who can.** "
@@ -37,6 +36,11 @@ class Summons:
     @property
     def needs_approver(self) -> bool:
         return bool(self.line)
+
+
+UNSURE = Summons(
+    line="**This may need an approver.** I am finding out who can answer it.", is_unsure=True
+)
 
 
 class Summoner:
@@ -59,7 +63,7 @@ class Summoner:
         if may_allow:
             return Summons()
         if may_allow is None and look_ups.has_gaps:
-            return Summons(line=STILL_LOOKING, is_unsure=True)
+            return UNSURE
         audience = await self._approvers.of(turn, look_ups)
         if has_moved or await self._context.db.read(people.is_dm, turn.place):
             summons = await self._by_dm(audience.people, turn, look_ups)
@@ -67,9 +71,11 @@ class Summoner:
             summons = await self._in_channel(audience, turn, look_ups)
         if summons:
             return summons
-        exists = audience.in_words() or look_ups.has_gaps
-        line = f"{_NEEDS_APPROVER} {NOBODY_REACHED}" if exists else _NOBODY_MAY
-        return Summons(line=line, is_unsure=look_ups.has_gaps)
+        if look_ups.has_gaps:
+            return UNSURE
+        if audience.in_words():
+            return Summons(line=f"{_NEEDS_APPROVER} {NOBODY_REACHED}")
+        return Summons(line=_NOBODY_MAY)
 
     async def _in_channel(
         self, audience: Audience, turn: Turn, look_ups: LookUps

@@ -7,13 +7,15 @@ import pytest
 from gateway.model.chat import Detour
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, GROUP, GUEST, RANDOM
 from tests.hub.harness.clock import HOUR
+from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import MemoryPlatform
 from tests.hub.harness.runner import command
-from tests.hub.harness.seams import Person, Question, Refused, ToolKind, ToolState
+from tests.hub.harness.seams import ChatError, Person, Question, Refused, ToolKind, ToolState
 
 TOUCH = command("touch a")
 PLAN = Question("Paint it all.", is_plan=True)
-LONG_EDIT = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, detail="+" * 3001)
+LONG_EDIT = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, detail="+" * 3000 + "END")
+HUGE_EDIT = replace(LONG_EDIT, detail="+" * 30_000)
 BOTH = f"{BOB},{CAROL}"
 NOBODY_REACHED = "No approver could be reached from here. Press `Deny` to withdraw it"
 
@@ -221,11 +223,71 @@ async def test_nobody_allows_a_copy_that_is_not_whole(hub, chat, runner, monkeyp
 
     monkeypatch.setattr(MemoryPlatform, "send", refusing)
     await hub.start(approvers=BOTH)
-    subject = LONG_EDIT if lost == "a file" else command("x" * 5000)
+    subject = HUGE_EDIT if lost == "a file" else command("x" * 5000)
     card = await card_for(chat, runner, subject, DM)
     assert not any(post.buttons for post in chat.posts(chat.dm_of(BOB)))
     assert "Not all of this card has reached you" in await chat.press(card, "Allow", by=BOB)
     assert await chat.press(card, "Allow", by=CAROL) == ""
+
+
+@pytest.mark.parametrize("place", [GENERAL, DM], ids=["the card", "a copy"])
+async def test_a_cards_file_that_is_refused_comes_as_text(hub, chat, runner, place):
+    chat.faults.spoil("send", Refused("no uploads here"), lambda post: post.file)
+    await hub.start(approvers=BOB)
+    card = await card_for(chat, runner, LONG_EDIT, place)
+    read_in = chat.dm_of(BOB) if place == DM else place
+    assert "END" in chat.texts(read_in)[-1]
+    assert await chat.press(card, "Allow", by=BOB) == ""
+
+
+@pytest.mark.parametrize("subject", [HUGE_EDIT, LONG_EDIT], ids=["too long", "refused as text"])
+async def test_a_card_whose_file_is_lost_is_denied(hub, chat, runner, subject):
+    chat.faults.spoil("send", Refused("not that"), lambda post: post.file or "END" in post.text)
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.ask(subject)
+    assert chat.posts()[0].footer == "Denied: the chat service would not show this request whole."
+    assert [decision.allowed for decision in runner.last.decisions] == [False]
+
+
+async def test_nobody_allows_a_card_before_its_file_has_come(hub, chat, runner):
+    await hub.start()
+    await chat.say("slow")
+    chat.faults.hang("send", skip=1)
+    await runner.last.ask(LONG_EDIT)
+    (card,) = chat.posts()
+    assert "Not all of this card has reached you" in await chat.press(card, "Allow")
+    await chat.faults.mend()
+    assert await chat.press(card, "Allow") == ""
+
+
+@pytest.mark.parametrize("fails", ["who_is", "person", "dm_with"])
+async def test_approvers_are_found_after_a_look_up_has_failed_for_a_minute(
+    hub, chat, clock, runner, fails
+):
+    await hub.start(approvers=BOB)
+    await chat.say("slow", place=DM)
+    chat.faults.fail(fails, ChatError("down"), times=ALWAYS)
+    await runner.last.ask(TOUCH)
+    await clock.advance(60)
+    await chat.faults.mend()
+    await clock.advance(60)
+    assert len(copies(chat)) == 1
+    assert chat.texts(DM)[1:] == ["**Someone else has to approve this.** It goes to bob by DM."]
+
+
+@pytest.mark.parametrize("fails", ["who_is", "person"])
+async def test_the_requester_hears_when_the_search_is_given_up(hub, chat, clock, runner, fails):
+    await hub.start(approvers=BOB)
+    await chat.say("slow", place=DM)
+    chat.faults.fail(fails, ChatError("down"), times=ALWAYS)
+    await runner.last.ask(TOUCH)
+    await clock.advance(600)
+    (notice,) = chat.texts(DM)[1:]
+    assert notice.startswith("**No approver was told:** the chat service would not say")
+    await chat.faults.mend()
+    await clock.leap(2 * HOUR)
+    assert [copy.buttons for copy in copies(chat)] == [["Allow", "Deny"]]
 
 
 @pytest.mark.parametrize("slow", ["who_is", "person", "view_of", "dm_with"])
