@@ -58,6 +58,8 @@ class Hub:
         self.chats = [chat]
         self.forge = MemoryForge(clock)
         self.agent = None  # if set, the real `LocalRunner` runs it, in place of `runner`
+        self.other_agents = []  # further backends beside `agent`
+        self.platform_class = MemoryPlatform
         self.console = None  # if set, this is a terminal's hub
         self._root, self._clock, self._runner = root, clock, runner
         self._variables = {"data_dir": root / "data", "allowed_users": "*", "environ": {}}
@@ -92,9 +94,9 @@ class Hub:
     async def _serve(self):
         settings, runner = self._settings, self._runner
         if self.agent:
-            backends = {self.agent.name: self.agent}
+            backends = {agent.name: agent for agent in (self.agent, *self.other_agents)}
             runner = LocalRunner(settings, default_workspace=self.workspace, backends=backends)
-        platform_class = MemoryTerminal if self.console else MemoryPlatform
+        platform_class = MemoryTerminal if self.console else self.platform_class
         platforms = [platform_class(chat) for chat in self.chats]
         owner = self.console.owner if self.console else ""
         await runner.open()

@@ -1,0 +1,1 @@
+"""Plays a scene on the real hub and host, and writes down what people get."""
