@@ -26,7 +26,7 @@ class RateLimited(ForgeError):
     """Nothing may be asked of this server for so long."""
 
     def __init__(self, seconds: float) -> None:
-        super().__init__(f"The forge's rate limit is reached, for another {seconds:.0f} s.")
+        super().__init__(f"The git server's rate limit is reached, for another {seconds:.0f} s.")
         self.seconds = seconds
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 _MAX_COLUMN_WIDTH = 60  # a longer cell sticks out, and does not widen its column
 _MAX_MEASURED_LENGTH = 4 * _MAX_COLUMN_WIDTH
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
-_CODE_OR_BOLD = re.compile(r"`([^`]+)`|(?<![^\s(])\*\*([^*`]+)\*\*(?!\w)")
+# Only escapes that stand for markup, so that a path or a pattern keeps its other backslashes.
+_ESCAPE_CODE_OR_BOLD = re.compile(r"\\([\\`*_~\[\]#<])|`([^`]+)`|(?<![^\s(])\*\*([^*`]+)\*\*(?!\w)")
 
 
 def cells(row: str) -> list[str]:
@@ -18,7 +19,7 @@ def cells(row: str) -> list[str]:
 
 
 def _without_markup(cell: str) -> str:
-    return _CODE_OR_BOLD.sub(r"\1\2", cell)
+    return _ESCAPE_CODE_OR_BOLD.sub(r"\1\2\3", cell)
 
 
 def aligned(table: str, as_text: Callable[[str], str] = _without_markup) -> str:

@@ -16,6 +16,8 @@ _MAX_QUOTED_LINES = 6
 _MAX_QUOTED_CHARS = 600
 # Adapters add these sentences. The time in them is said in our own part.
 _RESET_NOTICE = re.compile(r"(?:The limit resets at|It asks for a wait of) [^\n]* UTC\.")
+# How the runtime reports a bug in an adapter. The exception's class is left to the log.
+_CRASH = re.compile(r"\AThe \S+ backend failed: \w+: ")
 
 # Each follows the name of a backend.
 _WHAT_HAPPENED = {
@@ -68,6 +70,7 @@ def limit_resets_at(failure: BackendEventResult) -> int:
 def quoted(failure: BackendEventResult, masker: Masker) -> str:
     """The vendor's words. Secrets go first, since half of one would not be recognised."""
     theirs = _RESET_NOTICE.sub("", failure.response_text.removesuffix(failure.advice))
+    theirs = _CRASH.sub("It crashed: ", theirs)
     lines = lines_for_people(masker.mask(theirs))
     lines = masker.mask("\n".join(lines)).splitlines()  # JSON's escapes may have hidden one
     if len(lines) > _MAX_QUOTED_LINES:  # a program's last words often say the most

@@ -25,6 +25,7 @@ from gateway.model.connections import without_connections
 from gateway.model.runner import Outcome
 
 STOPPED = "Stopped."
+_SEE_UNRESOLVED = "**Something is unresolved.** See the end of this answer."
 _REJECTED = (
     "The message is left out, so that the conversation can go on. "
     "If every message is refused, the operator should check the model's settings."
@@ -98,8 +99,8 @@ def _read_only_if_uncheckable(context: JobContext) -> JobContext:
     if context.workspace.repo or not (can_write(spec) and limits_files(spec)):
         return context
     context.progress.notice(
-        f"A file contract is checked with git, and `{context.workspace.directory}` is not in a "
-        "repository, so this turn is read-only. Run `git init` there."
+        "This turn is read-only: the limits on which files may change are checked with git, and "
+        f"`{context.workspace.directory}` is not in a repository. Run `git init` there."
     )
     return replace(context, spec=replace(spec, access=Access.READ_ONLY))
 
@@ -139,7 +140,7 @@ async def _begin_enforcing(context: JobContext, while_working: ExitStack) -> Enf
     except HostError as error:
         if has_contract(spec):
             raise
-        context.progress.notice(f"This turn will have no diffstat and no `!undo`. {error}")
+        context.progress.notice(f"I cannot list or undo what this turn changes. {error}")
         return None
     return enforcer
 
@@ -203,6 +204,8 @@ async def outcome_of(
         parts.append(_REJECTED)
     if report.unresolved:
         parts += ["**Unresolved**", *report.unresolved]
+        if reply.text and not stopped and not failure:  # its first words would promise success
+            parts.insert(0, _SEE_UNRESOLVED)
         error_kind = error_kind or ErrorKind.FAILED
     parts.append(report.diffstat)
 

@@ -218,7 +218,7 @@ class WorkspaceLocator:
                 if spec.repository:
                     setting = f"the `path` of the repository `{spec.repository.name}`"
                 raise HostError(
-                    f"The workspace `{directory}` is not a directory on this host. "
+                    f"The workspace `{directory}` is not a directory. "
                     f"Create it, or correct {setting}."
                 )
             directory.mkdir(parents=True, exist_ok=True)

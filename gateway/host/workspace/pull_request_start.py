@@ -34,13 +34,13 @@ class PullRequestStart:
         raise HostError(
             f"{self.link.url} belongs to {self.link.project.url}, and the remote here is "
             f"`{without_credentials(written)}`. Start a new conversation with `repo:NAME` of the "
-            "right repository. If this is the right one, give its host a login for that forge."
+            "right repository. If this is the right one, give the bot a login for that server."
         )
 
     def unreachable(self) -> HostError:
         return HostError(
             f"The branch `{self.branch}` of {self.link.url} could not be fetched. Check the "
-            "remote and the host's credentials with `threadhand doctor`, and try again."
+            "remote and the bot's credentials with `threadhand doctor`, and try again."
         )
 
     async def go_without_branch(self, reporter: Reporter) -> None:

@@ -19,6 +19,7 @@ from gateway.text import code, plain
 
 _MODEL_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}")
 _CHAT_ID = re.compile(r"\b[A-Z0-9]{5,}\b")  # alone, or inside the markup of a mention
+_HOW_TO_PICK_A_MODEL = "To change it, send `!model cheap`, `!model strong` or `!model NAME`."
 _OVERTAKEN = "This reached me after a later `{command}`, which stands."
 
 
@@ -27,17 +28,18 @@ async def backend(invocation: Invocation) -> Reply:
     policy = invocation.policy
     current = backend_of(await invocation.conversation(), policy)
     if not turn.text:
-        return Reply(f"This is {current}. Allowed here: {', '.join(policy.allowed_backends)}.")
+        allowed = ", ".join(policy.allowed_backends)
+        return Reply(f"The agent is {current}. Allowed here: {allowed}.")
     name = allowed_backend(turn.text, policy)
     if name == current:
-        return Reply(f"This is {name} already.")
+        return Reply(f"The agent is {name} already.")
 
     await invocation.update_conversation(backend=name, model="")
     if name in await invocation.db.read(conversations.sessions, turn.conversation):
         what_follows = "resumes its session and is told what it missed"
     else:
         await invocation.db.write(cursors.mark_unread, turn.place)
-        what_follows = "gets a recap"
+        what_follows = "gets a recap of this conversation"
     return Reply(f"Switched to {name}. With the next message it {what_follows}.")
 
 
@@ -46,7 +48,7 @@ async def model(invocation: Invocation) -> Reply:
     if not names:
         conversation = await invocation.conversation()
         current = code(conversation.model or "default")
-        return Reply(f"The model is {current}. Name another, or cheap or strong.")
+        return Reply(f"The model is {current}. {_HOW_TO_PICK_A_MODEL}")
     name = names[0]
     if len(names) > 1 or not _MODEL_NAME.fullmatch(name):
         raise Rejected("That is no model's name. Give one word, or cheap, default or strong.")
@@ -83,7 +85,7 @@ async def access(invocation: Invocation) -> Reply:
 async def scope(invocation: Invocation) -> Reply:
     globs = tuple(words(await invocation.readable_argument()))
     if any(glob.startswith(("/", "!")) or ".." in glob.split("/") for glob in globs):
-        raise Rejected("Give globs from the repository's root, such as `src/api/**`.")
+        raise Rejected("Give patterns from the repository's root, such as `src/api/**`.")
     if not globs:
         conversation = await invocation.conversation()
         return Reply(_describe_scope(conversation.scope))
@@ -96,9 +98,9 @@ async def scope(invocation: Invocation) -> Reply:
 
 def _describe_scope(globs: tuple[str, ...]) -> str:
     if not globs:
-        return "Only the operator's contract, if any, limits which files may change."
+        return "Any file may change, within the operator's limits."
     listed = ", ".join(code(glob) for glob in globs)
-    return f"Only files matching {listed} may change, within the operator's contract."
+    return f"Only files matching {listed} may change, within the operator's limits."
 
 
 async def _reach_of_limit(invocation: Invocation) -> str:

@@ -12,27 +12,27 @@ from gateway.text import code, nearest, one_line
 _GROUPS: dict[str, dict[tuple[str, ...], str]] = {
     "Start and steer": {
         ("task",): "work in a thread of its own",
-        ("stop", "steer"): "end or correct a turn",
-        ("deny",): "refuse a card, and say why",
+        ("stop", "steer"): "end or correct what runs",
+        ("deny",): "refuse a step, and say why",
         ("skills", "skill"): "the repository's skills",
         ("mute", "unmute"): "only mentions here, or everything",
     },
     "See": {
         ("status",): "this conversation",
         ("status all",): "what waits on whom",
-        ("log",): "the last turn's steps",
+        ("log",): "the steps behind the last answer",
         ("usage", "lift"): "spend and budgets",
     },
     "Changes": {
         ("diff", "review"): "show or check them",
-        ("undo",): "revert the last turn's",
+        ("undo",): "take back the latest",
         ("pr",): "open or update a pull request",
     },
     "Choose": {
         ("repo", "backend", "model"): "where, and which agent",
-        ("access", "scope", "hosts"): "what it may do",
+        ("access", "scope", "hosts"): "what the agent may do",
     },
-    "Session": {
+    "Session (the agent's memory)": {
         ("new", "compact"): "forget or shorten it",
         ("handoff", "resume"): "to a terminal and back",
     },
@@ -45,8 +45,14 @@ _DETAILS = {
         "`!status all` lists what runs, what waits on whom, and what is finished and not merged. "
         "It shows most in a DM."
     ),
-    "log": "It has what the agent said, each step, and who allowed it. It works during a turn too.",
-    "new": "It also forgets what was allowed for this conversation. The files stay as they are.",
+    "log": (
+        "A turn is the work on one request. The file has what the agent said, each step, and who "
+        "allowed it. It works during a turn too."
+    ),
+    "new": (
+        "The session is what the agent remembers of this conversation. What was allowed for the "
+        "conversation is forgotten too. The files stay as they are."
+    ),
     "compact": "For example: `!compact keep the list of failing tests`",
     "stop": "For whoever asked, or an admin. Files that were changed stay changed.",
     "steer": "For example: `!steer leave the tests alone`",

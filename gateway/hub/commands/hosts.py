@@ -18,6 +18,10 @@ from gateway.store.allowed_hosts import AllowedHost
 from gateway.text import code, one_line, plain
 
 _USAGE = "Write `!hosts` to list them, or `!hosts remove HOST`."
+_NONE_ALLOWED = (
+    "No admin has allowed a host here. A host is a server that an agent connects to, and an admin "
+    "can press `Always allow` when an agent asks for one."
+)
 
 
 async def hosts(invocation: Invocation) -> Reply:
@@ -39,7 +43,7 @@ async def _list(invocation: Invocation) -> Reply:
             "An admin can remove one with `!hosts remove HOST`.",
         ]
     else:
-        parts = ["No admin has pressed `Always allow` for a host here."]
+        parts = [_NONE_ALLOWED]
     if listed := invocation.settings.network_allow:
         parts.append(f"The operator lists {', '.join(map(code, listed))} in `NETWORK_ALLOW`.")
     if (repository := invocation.policy.repository) and repository.network_allow:

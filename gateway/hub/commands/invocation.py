@@ -81,7 +81,7 @@ class Invocation:
         """For a short job beside the running turn. It does not wait for a host that is away."""
         runner = self.tools.context.runner
         give_up = asyncio.Event()
-        problem = "The host was lost. Try again."
+        problem = "The machine that runs the agents did not answer. Try again."
 
         async def give_up_if_blocked(progress: Progress) -> None:
             nonlocal problem

@@ -102,7 +102,7 @@ def _where_it_works(
     if conversation.branch:
         facts["Branch"] = code(conversation.branch)
     if conversation.forge_branch not in ("", conversation.branch):
-        facts["Branch on the forge"] = code(conversation.forge_branch)
+        facts["Pushed as"] = code(conversation.forge_branch)
     if link := conversation.pull_request:
         ending = ties.ending_of(db, link)
         facts["Pull request"] = f"{link.url} ({ending})" if ending else link.url
@@ -137,7 +137,7 @@ def _describe_queue(db: Sql, command: Turn) -> str:
             doing = f"{plain(turn.requester_name)}'s turn has run for {elapsed}"
         elif turn.priority is not Priority.INSTANT:
             waiting += 1
-    return f"{doing}, {waiting} waiting"
+    return f"{doing}, {waiting} waiting" if waiting else doing
 
 
 def _has_open_card(db: Sql, turn: Turn) -> bool:

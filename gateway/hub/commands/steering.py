@@ -70,7 +70,9 @@ async def resume(invocation: Invocation) -> Reply:
     await invocation.update_conversation(held_by="")
     invocation.tools.queue.wake(conversation.key)
     name = plain(invocation.person.name)
-    return Reply(f"Taken back by {name}. Close the terminal's session first.")
+    return Reply(
+        f"Taken back by {name}. If the agent is still open in the terminal, close it there."
+    )
 
 
 async def _interrupt(invocation: Invocation, target: Turn, request: StopRequest) -> None:

@@ -91,7 +91,7 @@ class _Server:
         except StoreError:
             raise
         except RateLimited:
-            self._faults[follow.id] = "The forge's rate limit is reached."
+            self._faults[follow.id] = "The git server's rate limit is reached."
         except Exception as error:
             if not isinstance(error, ForgeError):
                 log.exception("pull request could not be followed", pull_request=follow.link.url)

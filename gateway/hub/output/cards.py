@@ -62,7 +62,7 @@ def _question_card(question: Question, requester: str, approval_id: str) -> Repl
     ]
     return Reply(
         text,
-        footer="Or reply in your own words.",
+        footer="Or reply in your own words." if choices else "Reply to answer.",
         buttons=(*buttons, deny_button(approval_id)),
         takes_words=True,
     )

@@ -156,7 +156,8 @@ class StatusMessages:
         if status.turn.conversation in self._handed_off_conversations:
             return f"**Waiting.** {HANDED_OFF}"
         if ahead:
-            return f"**Waiting:** {ahead} ahead in this conversation."
+            requests = "1 request is" if ahead == 1 else f"{ahead} requests are"
+            return f"**Waiting:** {requests} ahead in this conversation."
         if position:
             return f"**Waiting:** number {position} in the queue."
         return "**Waiting** to start."

@@ -53,4 +53,4 @@ async def test_an_undo_log_that_cannot_be_written(host, repo, tmp_path):
         return "The answer."
 
     outcome = await finish(await host(Scripted(change_and_spoil)), spec())
-    assert outcome.text.startswith("The answer.") and "undo log" in outcome.text
+    assert "\n\nThe answer.\n\n" in outcome.text and "undo log" in outcome.text

@@ -7,8 +7,9 @@ from tests.hub.harness.seams import Access, AgentSession, File, Job
 
 FORGOTTEN = "Forgotten. The next message starts a new session."
 NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
-NO_SCOPE = "Only the operator's contract, if any, limits which files may change."
-HOST_LOST = "The host was lost. Try again."
+NO_SCOPE = "Any file may change, within the operator's limits."
+HOST_LOST = "The machine that runs the agents did not answer. Try again."
+HOW_TO_PICK = "To change it, send `!model cheap`, `!model strong` or `!model NAME`."
 
 
 @pytest.fixture(autouse=True)
@@ -144,12 +145,12 @@ async def test_steering_needs_a_correction(chat, runner):
 
 
 async def test_backend_switches_and_back_and_forgets_the_model(chat, runner):
-    assert await chat.ask("!backend") == "This is claude. Allowed here: claude, codex."
+    assert await chat.ask("!backend") == "The agent is claude. Allowed here: claude, codex."
     await chat.say("one")
     await chat.say("!model big-1")
-    assert await chat.ask("!backend Claude Code") == "This is claude already."
+    assert await chat.ask("!backend Claude Code") == "The agent is claude already."
     assert await chat.ask("!backend “Codex”") == (
-        "Switched to codex. With the next message it gets a recap."
+        "Switched to codex. With the next message it gets a recap of this conversation."
     )
     spec = await next_spec(chat, runner)
     assert (spec.backend, spec.model, len(spec.history)) == ("codex", "", 1)
@@ -184,7 +185,7 @@ async def test_a_backend_that_is_not_allowed_is_refused(chat, runner, command):
 async def test_model_takes_a_name_or_a_tier(chat, runner, typed, shown, model, tier):
     await chat.say("!model other")
     assert await chat.ask(f"!model {typed}") == f"The model is `{shown}` from the next turn."
-    assert await chat.ask("!model") == f"The model is `{shown}`. Name another, or cheap or strong."
+    assert await chat.ask("!model") == f"The model is `{shown}`. {HOW_TO_PICK}"
     assert runner.runs == []
     spec = await next_spec(chat, runner)
     assert (spec.model, spec.tier) == (model, tier)
@@ -194,7 +195,7 @@ async def test_model_refuses_what_is_no_name(chat):
     refusal = "That is no model's name. Give one word, or cheap, default or strong."
     for typed in ("two words", "--flag", "x" * 201):
         assert await chat.ask(f"!model {typed}") == refusal
-    assert await chat.ask("!model") == "The model is `default`. Name another, or cheap or strong."
+    assert await chat.ask("!model") == f"The model is `default`. {HOW_TO_PICK}"
 
 
 async def test_access_narrows_and_widens_within_what_the_operator_allows(chat, runner):
@@ -214,7 +215,7 @@ async def test_access_narrows_and_widens_within_what_the_operator_allows(chat, r
 async def test_scope_narrows_the_files_until_it_is_lifted(chat, runner):
     narrowed = (
         "Only files matching `src/api/**`, `docs/*.{md,txt}` may change, within the operator's "
-        "contract."
+        "limits."
     )
     assert await chat.ask("!scope “src/api/**”, docs/*.{md,txt}") == narrowed
     assert await chat.ask("!scope") == narrowed
@@ -225,7 +226,7 @@ async def test_scope_narrows_the_files_until_it_is_lifted(chat, runner):
 
 
 async def test_scope_refuses_globs_that_leave_the_repository_or_negate(chat):
-    refusal = "Give globs from the repository's root, such as `src/api/**`."
+    refusal = "Give patterns from the repository's root, such as `src/api/**`."
     for glob in ("/srv/**", "src/../../a", "!src/**"):
         assert await chat.ask(f"!scope docs/** {glob}") == refusal
     assert await chat.ask("!scope") == NO_SCOPE
@@ -273,7 +274,7 @@ async def test_a_handoff_holds_messages_but_not_commands_until_resume(chat, runn
     await next_spec(chat, runner, place=RANDOM)
     await chat.say("!resume", by=BOB)
     assert chat.texts()[4:] == [
-        "Taken back by bob. Close the terminal's session first.",
+        "Taken back by bob. If the agent is still open in the terminal, close it there.",
         "Done: one",
         "Done: two",
     ]

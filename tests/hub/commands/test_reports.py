@@ -54,7 +54,7 @@ async def test_the_status_of_a_new_conversation(hub, chat):
         "- **Access:** ask\n"
         "- **Session:** none yet\n"
         "- **Directory:** the default workspace\n"
-        "- **Queue:** nothing running, 0 waiting\n"
+        "- **Queue:** nothing running\n"
         "- **Spend in 30 days:** nothing"
     )
 

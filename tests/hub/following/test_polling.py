@@ -106,7 +106,7 @@ async def test_a_rate_limit_holds_for_one_server(hub, pull, publish, poll):
     pull.review("Here.")
     elsewhere.review("There.")
     assert [post.place for post in await poll(2)] == [RANDOM]
-    assert troubles(hub) == [(PROJECT.server, "The forge's rate limit is reached.")]
+    assert troubles(hub) == [(PROJECT.server, "The git server's rate limit is reached.")]
     assert len(await poll()) == 1 and troubles(hub) == []
 
 
@@ -125,7 +125,7 @@ async def test_it_goes_by_what_the_account_has_left(hub, clock, pull, publish, p
     await hub.crash_and_restart()
     pull.review("Rename it.")
     assert await poll(3) == [] and len(hub.forge.asked) == 1
-    assert troubles(hub) == [(PROJECT.server, "The forge's rate limit is reached.")]
+    assert troubles(hub) == [(PROJECT.server, "The git server's rate limit is reached.")]
     await clock.leap(1200)
     assert len(hub.forge.asked) > 1 and troubles(hub) == []
 

@@ -195,7 +195,7 @@ async def test_take_it_back_ends_a_handoff(hub, chat, crash):
     assert await chat.press(handoff, "Take it back", by=BOB) == ""
     assert await chat.press(handoff, "Take it back") == ""
     assert chat.texts()[1:] == [
-        "Taken back by bob. Close the terminal's session first.",
+        "Taken back by bob. If the agent is still open in the terminal, close it there.",
         "Done: waiting",
         "Nobody has this conversation in a terminal.",
     ]

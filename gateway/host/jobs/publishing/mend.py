@@ -42,6 +42,7 @@ async def mend(context: JobContext) -> Outcome:
 
     if fix.answer is None:
         fix = await _take_in(branch, fix)
+        context.progress.step("")
         outcome = await _work(branch, fix)
     else:
         outcome = Outcome(text=fix.answer, changed=fix.changed)

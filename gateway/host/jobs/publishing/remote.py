@@ -87,7 +87,7 @@ class Remote:
             return PushResult(was_there=b"\n=\t" in completed.stdout)
         problem = (
             f"Nothing was pushed: `{self.name}` did not accept `{branch}`. The work is committed "
-            "in this conversation's checkout. Check that the daemon may push there, and the "
+            "in this conversation's checkout. Check that the bot may push there, and the "
             f"branch's protection rules. Then send `!pr` again.{self._reason(completed)}"
         )
         return PushResult(problem, was_declined=b"rejected]" in completed.stdout)

@@ -51,7 +51,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
     if not push.was_approved:  # a fix that nobody saw opens no pull request
         sentence = f"Updated {published.pull_request.url}" if published.pull_request else ""
         remarks = _remarks(branch, plan.holdback.remarks if plan else ())
-        return replace(outcome, text=paragraphs(f"{pushed} {sentence}".strip(), remarks))
+        return replace(outcome, text=paragraphs(sentence, pushed, remarks))
 
     try:
         async with branch.context.progress.stop.scope():
@@ -63,7 +63,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
         log.exception("no pull request after a push")
         text = paragraphs(f"{pushed} Send `!pr` again for the pull request.", str(error))
         return replace(outcome, text=text, is_error=True, error_kind=ErrorKind.FAILED)
-    parts = [f"{pushed} {opened.sentence}"]
+    parts = [opened.sentence, pushed] if opened.link else [f"{pushed} {opened.sentence}"]
     if plan:
         parts.append(_remarks(branch, plan.holdback.remarks))
     if plan and branch.context.spec.job is Job.PUBLISH:  # a fix's answer has its own

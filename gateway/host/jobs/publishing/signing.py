@@ -99,7 +99,7 @@ class _Signer:
         )
         if problem := failure(completed):
             raise HostError(
-                "Nothing was pushed: `commit.gpgSign` is set, and git could not sign. The daemon "
+                "Nothing was pushed: `commit.gpgSign` is set, and git could not sign. The bot "
                 "needs the key unlocked, in the agent that SSH_AUTH_SOCK names or in gpg's. Then "
                 f"send `!pr` again.\n{self.operators.commands.quote(problem)}"
             )

@@ -63,7 +63,7 @@ class Fetching:
         if problem and not is_there:
             raise HostError(
                 f"Could not clone {await self._address()}. Check the repository's `url`, and the "
-                f"host's credentials for it:\n{self.mirror.commands.quote(problem)}"
+                f"bot's credentials for it:\n{self.mirror.commands.quote(problem)}"
             )
         if not await self.mirror.commit_of(f"{TRACKING}{name}"):
             raise self._missing(name, await self._address())

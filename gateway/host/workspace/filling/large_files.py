@@ -53,7 +53,9 @@ async def fill_large_files(repo: Repo, origin: Origin, cache: Path, store: Path)
     """Replace the pointers in a new checkout. Raises `HostError` if any may be left."""
     _insist_on_git_lfs(repo)
     if not await repo.query("config", "filter.lfs.clean"):
-        raise HostError("Git does not know of git-lfs here. Run `git lfs install` on the host.")
+        raise HostError(
+            "Git does not know of git-lfs here. The operator must run `git lfs install`."
+        )
     if store != origin.source.checkout.common_dir / _STORE:
         await delete_tree(store)  # a hook may have left links in it
     store.mkdir(exist_ok=True)
@@ -114,7 +116,7 @@ async def upload_large_files(
 
 def _insist_on_git_lfs(repo: Repo) -> None:
     if not shutil.which("git-lfs", path=repo.commands.env.get("PATH")):
-        raise HostError("The repository uses Git LFS. Install git-lfs on the host.")
+        raise HostError("The repository uses Git LFS. The operator must install git-lfs.")
 
 
 async def _connect(origin: Origin) -> Connection:
