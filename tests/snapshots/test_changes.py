@@ -72,7 +72,7 @@ async def test_the_check(team):
 
 @scene
 async def test_two_conversations_in_one_directory(team):
-    await team.start(git=True, agent_access="full")
+    await team.start(git=True, agent_access="full", allowed_globs="src/**")
     with team.unprinted():
         await team.say("round the total", run("make format"), ROUND, HANG)
         await team.wait()
