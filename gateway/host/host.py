@@ -171,8 +171,8 @@ class Host:
             outcome = _failed(str(error))
         except Exception as error:
             log.exception("run crashed")
-            cause = one_line(self.masker.mask(f"{type(error).__name__}: {error}"), 500)
-            outcome = _failed(f"{_CRASHED}\n\n> {cause}")
+            cause = one_line(self.masker.mask(str(error)), 500)
+            outcome = _failed(f"{_CRASHED}\n\n> {cause}" if cause else _CRASHED)
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
         if not context:

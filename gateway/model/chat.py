@@ -188,6 +188,11 @@ class Post:
 class ChatError(Exception):
     """A request failed. Unless a subclass says otherwise, it may have taken effect."""
 
+    @property
+    def for_people(self) -> str:
+        """The reason as chat shows it, after a colon. The log gets the error's own text."""
+        return str(self)
+
 
 class RetryLater(ChatError):
     """The platform did not act, and says how long to wait.

@@ -10,6 +10,7 @@ from backends.types import (
     ToolStatus,
     Usage,
 )
+from gateway.chat.slack.api import SlackRefused
 from gateway.model.chat import Refused
 from gateway.model.runner import File
 from tests.hub.harness.chat import BOB, CAROL, DM, RANDOM, thread_of
@@ -74,7 +75,9 @@ async def test_what_the_agent_did_not_get(team):
     await team.start()
     team.chat.faults.fail("download", Refused("it is larger than 25 MB"))
     await team.say("look at this", files=[File("film.mp4", b"\0")])
-    team.chat.faults.fail("above", Refused("the bot may not read the history here"))
+    team.chat.faults.fail(
+        "above", SlackRefused("conversations.replies", "missing_scope", "channels:history")
+    )
     await team.say("sum this up", place=thread_of(team.chat.write("Lunch?", by=BOB, mention=False)))
 
 

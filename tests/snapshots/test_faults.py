@@ -8,11 +8,11 @@ from backends.types import (
     Retrying,
     ToolStatus,
 )
-from gateway.model.chat import Refused
+from gateway.host.host import Host
+from gateway.hub.commands import reports
 from gateway.model.runner import ToolRecord
 from tests.hub.harness.chat import ALICE, BOB, CAROL, GROUP, RANDOM
 from tests.hub.harness.clock import DAY
-from tests.hub.harness.faults import ALWAYS
 from tests.snapshots.harness.agent import HANG, fails, run
 from tests.snapshots.harness.scene import scene
 
@@ -37,8 +37,9 @@ async def test_refusals(team):
     await team.press("Allow", by=CAROL)
     team.chat.broken_profiles.add(BOB)
     await team.press("Allow", by=BOB)
-    team.chat.faults.fail("person", Refused("there is no such user"), times=ALWAYS)
     await team.say("hello", by=BOB, place=RANDOM)
+    await team.say("hello", place=RANDOM)
+    await team.wait(30, "the chat service keeps failing to say who bob is")
 
 
 @scene
@@ -49,7 +50,6 @@ async def test_each_kind_of_error(team):
         if kind is ErrorKind.SESSION_LOST:  # the first is mended with a new session
             team.claude.will(failure)
         await team.say(f"meet {kind.name}", failure)
-    await team.say("!status all")
     await team.press("Continue")
     await team.press("Continue")
     await team.press("Try again")
@@ -139,3 +139,15 @@ async def test_a_fallback_that_cannot_run(team):
     await team.say("fix the total", QUOTA)
     await team.say("!backend codex")
     await team.say("fix the total")
+
+
+@scene
+async def test_a_bug_of_ours(team):
+    def bug(*arguments):
+        raise KeyError("bug")
+
+    await team.start()
+    team.monkeypatch.setattr(Host, "_prepare", bug)
+    await team.say("fix the total")
+    team.monkeypatch.setattr(reports, "_describe_queue", bug)
+    await team.say("!status")

@@ -50,6 +50,14 @@ _APP_TOKEN_FIX = (
     "Make an app-level token (xapp-) with connections:write on the app's Basic Information page."
 )
 
+_MEANINGS = {
+    "file_uploads_disabled": "this workspace does not allow uploads.",
+    "file_uploads_except_images_disabled": "this workspace allows only images to be uploaded.",
+    "file_type_not_allowed": "this workspace does not allow files of that type.",
+    "storage_limit_reached": "this workspace has no room for more files.",
+    "not_in_channel": "the bot is not in the channel.",
+}
+
 
 class SlackRefused(Refused):
     """A refusal that keeps Slack's error code, for callers that expect certain ones."""
@@ -60,6 +68,16 @@ class SlackRefused(Refused):
             message += f". Add the {needed_scope} scope to the Slack app and reinstall it."
         super().__init__(message)
         self.code = code
+        self._needed_scope = needed_scope
+
+    @property
+    def for_people(self) -> str:
+        if self._needed_scope:
+            return (
+                "the Slack app lacks a permission. The operator must add the "
+                f"{self._needed_scope} scope, and reinstall the app."
+            )
+        return _MEANINGS.get(self.code, "Slack refused it, for a reason that is in the bot's log.")
 
 
 @contextmanager

@@ -25,6 +25,18 @@ PLACE_REFUSALS = {
 }
 
 
+class _PlaceRefused(NotAllowedHere):
+    """Slack's code is for the log and for `doctor`."""
+
+    def __init__(self, meaning: str, code: str, detour: Detour) -> None:
+        super().__init__(f"{meaning} (Slack says {code})", detour)
+        self._meaning = meaning
+
+    @property
+    def for_people(self) -> str:
+        return self._meaning
+
+
 @contextmanager
 def refusals_of(place: Place) -> Iterator[None]:
     """Raise `NotAllowedHere` if Slack refuses the place inside the block."""
@@ -35,5 +47,6 @@ def refusals_of(place: Place) -> Iterator[None]:
             raise
         meaning, detour = PLACE_REFUSALS[error.code]
         leads_back_here = detour is (Detour.THREAD if place.thread else Detour.CHANNEL)
-        reason = f"{meaning} (Slack says {error.code})"
-        raise NotAllowedHere(reason, Detour.DM if leads_back_here else detour) from error
+        raise _PlaceRefused(
+            meaning, error.code, Detour.DM if leads_back_here else detour
+        ) from error

@@ -63,13 +63,15 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     if place:
         detour = refusal.detour
         was_explained = await context.db.read(detours.has_led_to, route.turn_id, place)
-        why = "" if was_explained else f"This comes here, since {_in_a_sentence(str(refusal))}"
+        why = (
+            "" if was_explained else f"This comes here, since {_in_a_sentence(refusal.for_people)}"
+        )
     else:
         detour = Detour.DM
         place = await dm_apart_from(context, route.requester, refused.place)
         if not place:
             return False
-        why = await _why_by_dm(context, refused, route.requester, str(refusal))
+        why = await _why_by_dm(context, refused, route.requester, refusal.for_people)
     if route.takes_words:
         why = f"{why} {_ANSWER_THERE}".lstrip()
 

@@ -103,7 +103,7 @@ class Outbox:
                     return False
             if isinstance(refusal, KeepsFailing):
                 self._first_to_fail.setdefault(delivery.queue_key, delivery.id)
-            if approval_id := await store_substitute(self._context, delivery, str(refusal)):
+            if approval_id := await store_substitute(self._context, delivery, refusal):
                 self._on_card_denied(approval_id)
             return False
         if message_id:

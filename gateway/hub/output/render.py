@@ -10,7 +10,7 @@ from backends.usage import total_usage
 from gateway.clock import SECOND
 from gateway.hub.output import buttons
 from gateway.model.chat import Button, Reply
-from gateway.model.runner import OUTAGES, Job, Outcome
+from gateway.model.runner import NEED_AGENT, OUTAGES, Job, Outcome
 from gateway.model.turn import OriginKind, Turn
 from gateway.text import duration, money, one_line, utc_time, visible
 
@@ -38,9 +38,9 @@ def answer(
     text = outcome.text
     if not text.strip() and not outcome.files:
         text = "The agent finished without an answer."
-    footer = _footer(turn, outcome, seconds, stop_note)
+    footer = _footer(turn, job, outcome, seconds, stop_note)
     if starts_from:
-        footer = f"{_repository_and_branch(turn, starts_from)} · {footer}"
+        footer = " · ".join(filter(None, [_repository_and_branch(turn, starts_from), footer]))
     offered = (*_buttons(turn, job, outcome), *offers)
     return Reply("\n\n".join([*problems, text]), footer, buttons=offered, files=outcome.files)
 
@@ -78,11 +78,12 @@ def _repository_and_branch(turn: Turn, branch: str) -> str:
     return f"Repository {one_line(turn.repository, _SHOWN_NAME_CHARS)}, branch {branch}"
 
 
-def _footer(turn: Turn, outcome: Outcome, seconds: float, stop_note: str) -> str:
+def _footer(turn: Turn, job: Job, outcome: Outcome, seconds: float, stop_note: str) -> str:
     parts = []
     if outcome.stopped:
         parts.append(stop_note)
-    parts += [outcome.backend, duration(seconds)]
+    if job in NEED_AGENT or outcome.charges:  # else it would read as the work of an agent
+        parts += [outcome.backend, duration(seconds)]
     if outcome.charges:
         usage = total_usage(charge.usage for charge in outcome.charges)
         about = "~" if usage.is_estimated else ""

@@ -9,12 +9,12 @@ import structlog
 from backends.types import Decision, PermissionOption
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts, undelivered
-from gateway.model.chat import Form, Post, Reply
+from gateway.model.chat import Form, Post, Refused, Reply
 from gateway.model.runner import File
 from gateway.store import approvals, card_posts, outbox
 from gateway.store.outbox import Delivery, Operation
 from gateway.store.sql import Sql
-from gateway.text import code, fenced, one_line
+from gateway.text import code, escaped, fenced, one_line
 
 _LARGEST_FILE_AS_TEXT = 200_000  # in bytes
 _LARGEST_CARD_FILE_AS_TEXT = 20_000
@@ -24,14 +24,14 @@ _NOT_SHOWN = "the chat service would not show this request whole"
 log = structlog.get_logger()
 
 
-async def store_substitute(context: HubContext, refused: Delivery, reason: str) -> str | None:
+async def store_substitute(context: HubContext, refused: Delivery, refusal: Refused) -> str | None:
     """A plainer form, or else a notice, or else nothing. It keeps the key and the position.
 
     A card that nobody can answer any more is denied, and its approval's id is returned.
     """
-    place = refused.place.key
+    place, reason = refused.place.key, str(refusal)
     if refused.post.file:
-        return await _replace_file(context, refused, refused.post.file, reason)
+        return await _replace_file(context, refused, refused.post.file, refusal)
     if plainer := _plainer_form(refused):
         log.info("trying a plainer form", place=place, reason=reason)
         return await context.db.write(_replace_with_plainer, refused, plainer)
@@ -39,7 +39,7 @@ async def store_substitute(context: HubContext, refused: Delivery, reason: str) 
         log.info("message left as it was", place=place, error=reason)
         await context.db.write(outbox.settle, refused, None)
     elif refused.holds_up_place and refused.post.form is not Form.NOTICE:
-        return await _replace_with_notice(context, refused, reason)
+        return await _replace_with_notice(context, refused, refusal)
     else:
         log.warning("delivery ended", place=place, reason=reason)
         await context.db.write(outbox.settle, refused, None)
@@ -68,11 +68,12 @@ def _replace_with_plainer(db: Sql, delivery: Delivery, plainer: Post) -> str | N
     return _deny(db, delivery.key) if has_lost_buttons and not plainer.takes_words else None
 
 
-async def _replace_with_notice(context: HubContext, lost: Delivery, reason: str) -> str | None:
+async def _replace_with_notice(context: HubContext, lost: Delivery, refusal: Refused) -> str | None:
     """A card loses its buttons with any of its text: nobody may allow what they cannot see."""
     kept_in = await undelivered.keep(context, lost.key, lost.post.text)
-    _record_loss(context, lost, reason, kept_in)
-    text = f"A message could not be posted here: {code(one_line(reason, _REASON_CHARS))}."
+    _record_loss(context, lost, str(refusal), kept_in)
+    reason = escaped(one_line(refusal.for_people, _REASON_CHARS).rstrip("."))
+    text = f"A message could not be posted here: {reason}."
     if lost.keep:
         text += " It asked for a decision."
     text += _where_to_find(kept_in)
@@ -106,9 +107,11 @@ def _deny(db: Sql, approval_id: str) -> str | None:
     return approval_id if was_open else None
 
 
-async def _replace_file(context: HubContext, lost: Delivery, file: File, reason: str) -> str | None:
+async def _replace_file(
+    context: HubContext, lost: Delivery, file: File, refusal: Refused
+) -> str | None:
     """Long answers and cards still have to arrive when files may not be uploaded."""
-    text = f"Could not attach {code(file.name)}: {reason}"
+    text = f"Could not attach {code(file.name)}: {refusal.for_people}"
     kept_in = ""
     approval_id = await context.db.read(card_posts.card_with_part, lost.key)
     if approval_id and fits_on_card(file):
@@ -120,7 +123,7 @@ async def _replace_file(context: HubContext, lost: Delivery, file: File, reason:
         else:
             kept_in = await undelivered.keep(context, lost.key, answer)
             text += _where_to_find(kept_in)
-    _record_loss(context, lost, reason, kept_in)
+    _record_loss(context, lost, str(refusal), kept_in)
     post = lost.post
     reply = Reply(text, notify=post.notify, title=post.title, private_to=post.private_to)
     instead = [

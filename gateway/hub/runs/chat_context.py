@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import structlog
+
 from backends.text import paragraphs
 from gateway.hub.arguments import as_skill_message
 from gateway.hub.context import HubContext
@@ -42,6 +44,8 @@ _CHANGES_ARE_NOT_HERE = (
 )
 
 T = TypeVar("T")
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -158,7 +162,7 @@ class ChatContext:
                 lambda: self._platform.above(message, read_up_to, _EARLIER_MESSAGES)
             )
         except ChatError as error:
-            self.report.problems.append(f"The agent could not read the thread above: {error}")
+            self._report_problem("The agent could not read the thread above", error)
             self.report.owes_thread = True
             return []
         return await self._context.db.read(_unseen_among, above, self._turn, read_up_to)
@@ -197,13 +201,17 @@ class ChatContext:
                 self._people[user] = Person(user, user, outsider=True)
         return self._people[user]
 
+    def _report_problem(self, what: str, error: ChatError) -> None:
+        log.info("part of a request is left out", error=str(error))
+        self.report.problems.append(f"{what}: {error.for_people}")
+
     async def _download(
         self, downloads: TurnFiles, message: Message, reference: FileRef
     ) -> File | None:
         try:
             file = await downloads.download(message, reference)
         except ChatError as error:
-            self.report.problems.append(f"The agent did not get {code(reference.name)}: {error}")
+            self._report_problem(f"The agent did not get {code(reference.name)}", error)
             return None
         sharer = await self._sharer_of(message, reference)
         if not sharer:

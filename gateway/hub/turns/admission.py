@@ -99,7 +99,7 @@ class Admission:
                 return await self._rights.person(turn.requester, turn.place, attempts)
             except ChatError as error:
                 if only_this_one_fails:
-                    await self._closer.pause(turn, _UNKNOWN_PERSON.format(error=error))
+                    await self._closer.pause(turn, _UNKNOWN_PERSON.format(error=error.for_people))
                     return None
                 only_this_one_fails = await self._holds_up_someone_known(turn)
 

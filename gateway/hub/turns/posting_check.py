@@ -24,7 +24,7 @@ async def close_if_unanswerable(context: HubContext, closer: TurnCloser, turn: T
     if nearby and not await _refusal_of(context, nearby):
         return False
 
-    cause = await detours.cannot_post_in(context, turn.place, turn.requester, str(refusal))
+    cause = await detours.cannot_post_in(context, turn.place, turn.requester, refusal.for_people)
     text = f"**Not started.** {cause}\n\n{detours.HOW_TO_LET_ME_POST}"
     dm = await detours.dm_apart_from(context, turn.requester, turn.place)
     # Without a DM the post is refused in its turn, and so is kept for the operator.
