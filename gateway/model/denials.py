@@ -7,14 +7,42 @@ import re
 # The mark tells "no, use staging" from "no idea", and "deny: too risky" from "deny rules are odd".
 _OPENING = re.compile(
     r"""
-    \s* (?: no | nope | deny | denied )
+    \s* (?: (?P<no> no | nope ) | deny | denied )
     (?: [,:;] | [.!]+ (?= \s | $ ) | \s+ -+ (?= \s ) | \s* [–—] | [ \t]* (?: \n | $ ) )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_CONSENT = re.compile(
+    r"""
+    (?: (?: please | just | yes | ok | okay | sure | no ) \s )*
+    (?: (?: (?: that | this | it | all ) (?: 's | s | \s is | \s looks )? \s | looks \s )?
+        (?: fine | good | ok | okay | safe | alright | all \s right ) (?: \s (?: to | by ) \s me )?
+      | no \s (?: problem | worries | objections? )
+      | go \s (?: ahead | on | for \s it ) | carry \s on | continue | proceed
+      | (?: do | run | ship | allow | approve ) \s it | allow | approved? | lgtm
+    ) (?: \s (?: please | thanks ) )?
+    """,
+    re.VERBOSE,
+)
+_EMOJI_NAME = re.compile(r":[\w+-]+:")
+_END_OF_CLAUSE = re.compile(r"[,.;!\n–—-]|\b(?:so|and)\b")
+_LONGEST_CONSENT_CHARS = 200
 
 
 def reason_in(text: str) -> str | None:
     """The reason that it gives, which may be empty. None unless it plainly starts as a denial."""
     opening = _OPENING.match(text)
-    return text[opening.end() :].strip() if opening else None
+    if not opening:
+        return None
+    reason = text[opening.end() :].strip()
+    return None if opening["no"] and _only_consents(reason) else reason
+
+
+def _only_consents(reason: str) -> bool:
+    """As after the "no" of "no, that's fine, go ahead". Any other clause makes it a reason."""
+    if len(reason) > _LONGEST_CONSENT_CHARS:
+        return False
+    plain = _EMOJI_NAME.sub("", reason).lower().replace("’", "'")
+    clauses = [" ".join(re.findall(r"[\w']+", each)) for each in _END_OF_CLAUSE.split(plain)]
+    worded = [clause for clause in clauses if clause]
+    return bool(worded) and all(map(_CONSENT.fullmatch, worded))

@@ -56,11 +56,12 @@ def above(db: Sql, message: Message) -> list[OpenCard]:
 
 
 def has_asked_since(db: Sql, message: Message, since: int) -> bool:
-    """Whether its author has lately made a request of their own in the same place."""
+    """Whether a request of its author's own, in the same place, was open at or after that time."""
     place = message.place
     query = (
         "SELECT 1 FROM turns WHERE platform = ? AND channel = ? AND thread = ? AND author = ?"
-        " AND at > ? AND at < ? AND lane != 'instant'"
+        " AND (state IN ('waiting', 'running') OR max(at, finished_at) > ?)"
+        " AND at < ? AND lane != 'instant'"
     )
     where = (place.platform, place.channel, place.thread)
     return db.first(query, (*where, message.author, since, message.at)) is not None

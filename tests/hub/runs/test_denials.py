@@ -31,6 +31,18 @@ def heard(runner):
         ("nope - later", "later"),
         ("no\nuse staging", "use staging"),
         ("No", ""),
+        ("no, staging is fine", "staging is fine"),
+        ("no, go ahead with staging only", "go ahead with staging only"),
+        ("no, don't do it", "don't do it"),
+        ("no, I'm good", "I'm good"),
+        ("no, thanks", "thanks"),
+        ("deny: go ahead", "go ahead"),
+        ("no, that's fine, go ahead", None),
+        ("No no, it’s OK!", None),
+        ("nope, looks good to me :+1:", None),
+        ("no, no problem", None),
+        ("No, please just do it.", None),
+        ("no problem", None),
         ("no idea", None),
         ("no-op commits are fine", None),
         ("no.1 on the list", None),
@@ -77,6 +89,57 @@ async def test_an_approvers_own_conversation_does_not_answer_a_copy(hub, chat, r
     await chat.say("explain a.py", **in_dm)
     await chat.say("no, the other file", **in_dm)
     assert (heard(runner), runner.texts()[1:]) == ([], ["explain a.py", "no, the other file"])
+
+
+@pytest.mark.parametrize("answer_comes", ["before the copy", "after it", "not yet"])
+async def test_an_approvers_reply_to_their_own_answer_stays_private(
+    hub, chat, runner, answer_comes
+):
+    await hub.start(approvers=BOB)
+    in_dm = {"by": BOB, "place": chat.dm_of(BOB), "direct": True}
+    chat.channels.append(chat.dm_of(BOB))
+    await chat.say("slow, draft my review", **in_dm)
+    bobs_run = runner.last
+    if answer_comes == "before the copy":
+        await bobs_run.finish()
+    card = await card_for(chat, runner, place=DM)
+    if answer_comes == "after it":
+        await bobs_run.finish()
+    await chat.say("no, be harsher on alice", **in_dm)
+    assert card.buttons == ["Allow", "Deny"]
+    await chat.say("!deny use staging", **in_dm)
+    assert card.footer == "Denied by bob: use staging"
+
+
+async def test_an_old_conversation_of_an_approvers_is_no_reason_to_doubt(hub, chat, clock, runner):
+    await hub.start(approvers=BOB)
+    in_dm = {"by": BOB, "place": chat.dm_of(BOB), "direct": True}
+    chat.channels.append(chat.dm_of(BOB))
+    await chat.say("hello", **in_dm)
+    await clock.leap(HOUR)
+    card = await card_for(chat, runner, place=DM)
+    await chat.say("no, use staging", **in_dm)
+    assert card.footer == "Denied by bob: use staging"
+
+
+@pytest.mark.parametrize(("asks", "replies"), [(ALICE, BOB), (BOB, ALICE)])
+async def test_no_to_a_colleagues_question_denies_nothing(hub, chat, runner, asks, replies):
+    await hub.start(approvers=BOB, session_scope="thread")
+    card = await card_for(chat, runner)
+    under_card = {"place": card.place, "mention": False}
+    await chat.say("@you is it risky?", by=asks, addresses_other=True, **under_card)
+    await chat.say("no, it only touches staging", by=replies, **under_card)
+    assert heard(runner) == []
+    await chat.say("no, use staging", by=replies, place=card.place)
+    assert card.footer.endswith(": use staging")
+
+
+async def test_in_a_channel_a_denial_takes_a_mention(hub, chat, runner):
+    await hub.start()
+    await card_for(chat, runner)
+    await chat.say("lunch?", by=BOB, mention=False)
+    await chat.say("no, I have eaten", mention=False)
+    assert heard(runner) == []
 
 
 async def test_someone_who_may_not_deny_is_told_who_may(hub, chat, runner):
