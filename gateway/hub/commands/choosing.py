@@ -9,9 +9,9 @@ from backends.types import Access
 from gateway.hub.arguments import one_of, words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.output.look_ups import name_of_person
 from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
+from gateway.hub.policy.look_ups import name_of_person
 from gateway.model.chat import Reply
 from gateway.model.runner import Tier
 from gateway.store import conversations, cursors, limits, queue
@@ -114,8 +114,7 @@ async def _reach_of_limit(invocation: Invocation) -> str:
 
 
 async def lift(invocation: Invocation) -> Reply:
-    if not invocation.tools.rights.is_admin(invocation.person, invocation.turn.place):
-        raise Rejected("Only an admin can lift a budget. The operator names them in `ADMINS`.")
+    await invocation.require_admin("lift a budget")
     key = _budget_key(invocation)
     await invocation.db.write(budgets.lift, key, invocation.person.id)
     return Reply(f"Lifted until 00:00 UTC: the daily budget of {await _owner_of(invocation, key)}.")

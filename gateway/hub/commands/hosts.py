@@ -59,8 +59,7 @@ def _line(host: AllowedHost) -> str:
 
 
 async def _remove(invocation: Invocation, typed: str) -> Reply:
-    if not invocation.tools.rights.is_admin(invocation.person, invocation.turn.place):
-        raise Rejected("Only an admin can remove a host. The operator names them in `ADMINS`.")
+    await invocation.require_admin("remove a host")
     target = _as_target(typed)
     workspace = workspace_of(invocation.settings, invocation.turn)
     if not await invocation.db.write(allowed_hosts.remove, workspace, target):

@@ -23,6 +23,7 @@ from gateway.model.turn import Priority, Turn
 from gateway.settings import ChannelPolicy
 from gateway.store import conversations
 from gateway.store.conversations import Changes, Conversation
+from gateway.text import escaped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,11 @@ class Invocation:
     def is_at_the_machine(self) -> bool:
         """As in a terminal, where a path on this machine is of use."""
         return self.tools.context.platform_of(self.turn.place).trusts_everyone
+
+    async def require_admin(self, in_order_to: str) -> None:
+        if not self.tools.rights.is_admin(self.person, self.turn.place):
+            whom = await self.tools.approvals.approvers.whom_to_ask_as_admin(self.turn)
+            raise Rejected(f"Only an admin can {in_order_to}. {escaped(whom)}")
 
     async def readable_argument(self) -> str:
         """`turn.text` as the person saw it, without the platform's escapes and link markup."""

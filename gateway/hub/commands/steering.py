@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.chat import Reply
 from gateway.model.runner import Job
 from gateway.model.turn import Priority, StopRequest, Turn, TurnResult, TurnState
 from gateway.store import conversations, cursors, queue, turns
-from gateway.text import plain
+from gateway.text import escaped, plain
 
 
 async def new(invocation: Invocation) -> Reply:
@@ -77,5 +76,6 @@ async def resume(invocation: Invocation) -> Reply:
 
 async def _interrupt(invocation: Invocation, target: Turn, request: StopRequest) -> None:
     if not invocation.tools.rights.may_stop(invocation.person, target):
-        raise Rejected(NOT_YOURS_TO_STOP)
+        approvers = invocation.tools.approvals.approvers
+        raise Rejected(escaped(await approvers.not_theirs_to("stop", target)))
     await invocation.tools.active_runs.stop_and_wait(target, request)

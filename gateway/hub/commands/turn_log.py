@@ -9,8 +9,9 @@ from backends.text import paragraphs, well_formed
 from backends.types import Folders, ToolStatus
 from gateway.clock import SECOND
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.request_text import request_of
 from gateway.hub.errors import Rejected
-from gateway.hub.output.look_ups import if_it_answers, request_of
+from gateway.hub.policy.look_ups import if_it_answers
 from gateway.model.chat import Reply
 from gateway.model.connections import is_connection
 from gateway.model.runner import INSIDE_THE_SANDBOX, File, Passage, ToolRecord

@@ -10,9 +10,8 @@ from backends.text import paragraphs
 from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import Audience, audience_of
-from gateway.hub.errors import Rejected
-from gateway.hub.output.look_ups import if_it_answers
 from gateway.hub.policy import budgets
+from gateway.hub.policy.look_ups import if_it_answers
 from gateway.model.chat import Place, Reply
 from gateway.store import ledger, repository_reports
 from gateway.store.ledger import Spend
@@ -27,11 +26,9 @@ async def usage(invocation: Invocation) -> Reply:
     turn = invocation.turn
     db = invocation.db
     by = one_of(turn.text or "person", [*get_args(ledger.Grouping), "repository"])
-    is_admin = invocation.tools.rights.is_admin(invocation.person, turn.place)
-    if by == "channel" and not is_admin:
-        raise Rejected(
-            "Only an admin can see the spend by channel, since it lists private channels and DMs. "
-            "The operator names them in `ADMINS`."
+    if by == "channel":
+        await invocation.require_admin(
+            "see the spend by channel, since it lists private channels and DMs"
         )
     since = await db.read(ledger.today, _DAYS - 1)
     if by == "repository":

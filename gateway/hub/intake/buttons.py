@@ -13,7 +13,6 @@ from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
 from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets
-from gateway.hub.policy.rights import NOT_YOURS_TO_STOP
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import ChatError, Person, Place, Press
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, StopRequest, Turn, TurnState
@@ -31,6 +30,7 @@ class Buttons:
         self._tools = tools
         self._context = tools.context
         self._rights = tools.rights
+        self._approvers = tools.approvals.approvers
 
     async def pressed(self, press: Press) -> str:
         try:
@@ -90,7 +90,7 @@ class Buttons:
         if not turn.is_open:
             return "That has ended already."
         if not self._rights.may_stop(person, turn):
-            return NOT_YOURS_TO_STOP
+            return await self._approvers.not_theirs_to("stop", turn)
         if request.to_move and turn.state is not TurnState.RUNNING:
             return "It is about to start again. Press it again in a moment."
         await self._tools.active_runs.stop(turn, request)
@@ -103,7 +103,8 @@ class Buttons:
 
     async def _lift(self, turn: Turn, person: Person, budget_key: str) -> str:
         if not self._rights.is_admin(person, turn.place):
-            return "Only an admin can lift a budget. The operator names them in ADMINS."
+            whom = await self._approvers.whom_to_ask_as_admin(turn)
+            return f"Only an admin can lift a budget. {whom}"
         await self._context.db.write(budgets.lift, budget_key, person.id)
         await self._tools.queue.unpause(turn)
         return "Lifted until 00:00 UTC."

@@ -19,13 +19,12 @@ from gateway.store.sql import Sql
 
 _COMMANDS = {Verb.DIFF: "!diff", Verb.UNDO: "!undo", Verb.PUBLISH: "!pr"}
 _DOUBLE_PRESS = 3 * SECOND
-_NOT_YOURS_TO_UNDO = "That was someone else's request. Only they or an admin can undo it."
 
 
 async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb: Verb) -> str:
     """Returns a note that only the presser sees, or an empty string."""
     if verb is Verb.UNDO and not tools.rights.may_stop(person, answer):
-        return _NOT_YOURS_TO_UNDO
+        return await tools.approvals.approvers.not_theirs_to("undo", answer)
     intent = parse(_COMMANDS[verb])
     if verb is not Verb.PUBLISH:  # that is of the whole conversation, and its text would be a title
         intent = replace(intent, text=answer.tag)

@@ -1,9 +1,10 @@
-"""Finds the people who may answer a turn's cards. `Rights` has the rules."""
+"""Finds the people who may answer a turn's cards, or act as its admins. `Rights` has the rules."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gateway.hub.context import HubContext
 from gateway.hub.policy.card_replies import DENY_COMMAND
@@ -33,6 +34,11 @@ class Audience:
             return "anyone else on the team"
         names = [person.name for person in self.people]
         return list_of(names or [f"anyone in {name}" for name in self.groups.values()], "or")
+
+    def to_ask(self, setting: str) -> str:
+        """A sentence in plain text."""
+        names = self.in_words()
+        return f"Ask {names}." if names else f"The operator names them in {setting}."
 
 
 def list_of(names: Sequence[str], joiner: str) -> str:
@@ -106,6 +112,19 @@ class Approvers:
 
         return await self._among(self._settings.admins, is_both, turn, None)
 
+    async def whom_to_ask_as_admin(self, turn: Turn) -> str:
+        """A sentence in plain text, to follow a refusal of what only admins may do."""
+        is_admin = partial(self._rights.is_admin, place=turn.place)
+        return (await self._among(self._settings.admins, is_admin, turn, None)).to_ask("ADMINS")
+
+    async def not_theirs_to(self, verb: str, turn: Turn) -> str:
+        """The refusal for someone who may not stop or undo the turn. Plain text."""
+        entries = [turn.requester, *self._settings.admins]
+        may_stop = partial(self._rights.may_stop, turn=turn)
+        names = (await self._among(entries, may_stop, turn, None)).in_words()
+        refusal = f"That is someone else's request. Only they or an admin can {verb} it."
+        return f"{refusal} Ask {names}." if names else refusal
+
     async def _among(
         self,
         entries: Iterable[str],
@@ -115,11 +134,10 @@ class Approvers:
     ) -> Audience:
         look_ups = look_ups or LookUps(self._context.clock)
         platform = self._context.platform_of(turn.place)
-        answers = await look_ups.each(
+        named = await look_ups.each(
             (entry for entry in entries if entry != "*"),
             lambda entry: platform.who_is(entry, turn.place),
         )
-        named = {entry: whom for entry, whom in answers.items() if whom}
         candidates = await self._people(await self._members(named.values(), turn), turn, look_ups)
 
         def qualifies_whole(group: str) -> bool:

@@ -1,43 +1,65 @@
-"""Asks a platform many things at once, and goes on without the answers that are slow."""
+"""Asks a platform for what we can do without: one try, and a limited wait."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from enum import Enum
 from typing import TypeVar
 
-from gateway.clock import Clock
-from gateway.model.chat import ChatError, Refused
+import structlog
 
-# For each call of `each`.
-_HURRIED_SECONDS = 1.0
-_PATIENT_SECONDS = 30.0
+from gateway.clock import Clock
+from gateway.hub.context import HubContext
+from gateway.model.chat import ChatError, Place, Refused
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+log = structlog.get_logger()
+
+
+class Patience(Enum):
+    """In seconds, for each look-up."""
+
+    HURRIED = 1  # a card or a press waits for it
+    BRIEF = 5  # a report does
+    PATIENT = 30
+
 
 class LookUps:
-    def __init__(self, clock: Clock, *, is_hurried: bool = True) -> None:
-        """They are hurried while a card or a person waits for them."""
-        self.is_hurried = is_hurried
-        self._clock = clock
-        self._seconds = _HURRIED_SECONDS if is_hurried else _PATIENT_SECONDS
+    def __init__(self, clock: Clock, patience: Patience = Patience.HURRIED) -> None:
+        self.patience = patience
         self.has_gaps = False  # something was slow or failed, and might work later
+        self._clock = clock
 
-    async def each(self, keys: Iterable[K], look_up: Callable[[K], Awaitable[V]]) -> dict[K, V]:
-        """The answers that came, in the order of their keys."""
+    async def one(self, look_up: Awaitable[V]) -> V | None:
+        try:
+            async with self._clock.timeout(self.patience.value):
+                return await look_up
+        except (ChatError, TimeoutError) as error:
+            log.info("look-up failed", error=repr(error))
+            self.has_gaps |= not isinstance(error, Refused)
+            return None
+
+    async def each(
+        self, keys: Iterable[K], look_up: Callable[[K], Awaitable[V | None]]
+    ) -> dict[K, V]:
+        """All at once. The answers that came, in the order of their keys."""
         wanted = list(dict.fromkeys(keys))
-        found: dict[K, V] = {}
 
-        async def one(key: K) -> None:
-            try:
-                async with self._clock.timeout(self._seconds):
-                    found[key] = await look_up(key)
-            except Refused:
-                pass
-            except (ChatError, TimeoutError):
-                self.has_gaps = True
+        async def ask(key: K) -> V | None:
+            return await self.one(look_up(key))
 
-        await asyncio.gather(*map(one, wanted))
-        return {key: found[key] for key in wanted if key in found}
+        answers = zip(wanted, await asyncio.gather(*map(ask, wanted)), strict=True)
+        return {key: answer for key, answer in answers if answer is not None}
+
+
+async def if_it_answers(context: HubContext, look_up: Awaitable[V]) -> V | None:
+    return await LookUps(context.clock, Patience.BRIEF).one(look_up)
+
+
+async def name_of_person(context: HubContext, user: str, place: Place) -> str:
+    """Empty if the platform does not say."""
+    named = await if_it_answers(context, context.platform_of(place).who_is(user, place))
+    return named.name if named else ""

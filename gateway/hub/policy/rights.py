@@ -10,7 +10,6 @@ from gateway.model.chat import Person, Place, Refused
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy
 
-NOT_YOURS_TO_STOP = "That is someone else's request. Only they or an admin can stop it."
 _NO_APPROVER = "Only an approver can answer this."
 _ASK_IN_THEIR_CHANNEL = (
     "A channel that works on these files has approvers of its own, and they hold here too."

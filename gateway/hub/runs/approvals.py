@@ -12,7 +12,7 @@ from backends.text import paragraphs
 from backends.types import PermissionOption, Question
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
-from gateway.hub.policy.approvers import Approvers, Audience
+from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs import answers
 from gateway.hub.runs.answers import Answer
@@ -128,9 +128,9 @@ class Approvals:
         if refusal := await self.approvers.why_not_answer(person, turn, approval, denies=denies):
             if approval.is_question:
                 return f"Only {turn.requester_name} or an approver can answer this."
-            return f"{refusal} {_whom_to_ask(await self.approvers.of(turn), 'APPROVERS')}"
+            return f"{refusal} {(await self.approvers.of(turn)).to_ask('APPROVERS')}"
         if answer.always_allows and not self._rights.is_admin(person, turn.place):
-            return f"{_ONLY_ADMINS} {_whom_to_ask(await self.approvers.admins_of(turn), 'ADMINS')}"
+            return f"{_ONLY_ADMINS} {(await self.approvers.admins_of(turn)).to_ask('ADMINS')}"
         if not denies and await self._db.read(card_posts.lacks_part, approval.id, person.id):
             return _NOT_WHOLE
         return "" if await self._record(turn, approval, answer) else _ANSWERED
@@ -184,8 +184,3 @@ def _with_aside(answer: Answer, aside: str) -> Answer:
         return answer
     told = replace(answer.decision, text=paragraphs(answer.decision.text, aside))
     return replace(answer, decision=told)
-
-
-def _whom_to_ask(audience: Audience, setting: str) -> str:
-    names = audience.in_words()
-    return f"Ask {names}." if names else f"The operator names them in {setting}."

@@ -9,7 +9,7 @@ from functools import partial
 from gateway.hub.context import HubContext
 from gateway.hub.output.lost_copies import NOBODY_REACHED
 from gateway.hub.policy.approvers import Approvers, Audience, list_of
-from gateway.hub.policy.look_ups import LookUps
+from gateway.hub.policy.look_ups import LookUps, Patience
 from gateway.model.chat import Person, Place
 from gateway.model.turn import Turn
 from gateway.store import card_posts, people
@@ -54,7 +54,7 @@ class Summoner:
 
     async def patiently(self, turn: Turn, card: Approval) -> Summons:
         """For a card that is out already."""
-        look_ups = LookUps(self._context.clock, is_hurried=False)
+        look_ups = LookUps(self._context.clock, Patience.PATIENT)
         has_moved = await self._context.db.read(card_posts.has_moved, card.id, turn.place)
         return await self._summons(turn, look_ups, has_moved=has_moved)
 
@@ -93,7 +93,7 @@ class Summoner:
                 line = f"{_NEEDS_APPROVER} Anyone else on the team can answer."
             return Summons(line=line, mentions=mentions[:MOST_TOLD])
         # One whose view did not come in time is asked about again, before they are sent anything.
-        absent = list(views) if look_ups.is_hurried else audience.people
+        absent = list(views) if look_ups.patience is Patience.HURRIED else audience.people
         return await self._by_dm(absent, turn, look_ups)
 
     async def _group_can_see(self, audience: Audience, turn: Turn, look_ups: LookUps) -> bool:

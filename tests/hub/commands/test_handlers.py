@@ -6,7 +6,7 @@ from tests.hub.harness.chat import BOB, CAROL, RANDOM, thread_of
 from tests.hub.harness.seams import Access, AgentSession, File, Job
 
 FORGOTTEN = "Forgotten. The next message starts a new session."
-NOT_YOURS = "That is someone else's request. Only they or an admin can stop it."
+NOT_YOURS = "That is someone else's request. Only they or an admin can stop it. Ask alice or carol."
 NO_SCOPE = "Any file may change, within the operator's limits."
 HOST_LOST = "The machine that runs the agents did not answer. Try again."
 HOW_TO_PICK = "To change it, send `!model cheap`, `!model strong` or `!model NAME`."

@@ -82,7 +82,7 @@ async def test_stop_on_a_waiting_turn_ends_that_turn_alone(hub, chat, clock, run
 async def test_stop_is_for_the_requester_and_admins(hub, chat, clock, runner):
     await hub.start(allowed_users=f"{ALICE},{BOB}", admins=CAROL)
     status = await running_turn(chat, clock)
-    assert await chat.press(status, "Stop", by=BOB) == NOT_YOURS
+    assert await chat.press(status, "Stop", by=BOB) == f"{NOT_YOURS} Ask alice or carol."
     assert not runner.last.cancelled
     assert await chat.press(status, "Stop", by=CAROL) == ""
     assert chat.last.footer == "Stopped by carol · claude · 4.0 s"
@@ -96,7 +96,7 @@ async def test_move_runs_the_turn_again_with_no_host_and_no_session(
     status = await blocked_turn(chat, clock, runner)
     if crash:
         await hub.crash_and_restart()
-    assert await chat.press(status, MOVE, by=BOB) == NOT_YOURS
+    assert await chat.press(status, MOVE, by=BOB) == f"{NOT_YOURS} Ask alice."
     assert await chat.press(status, MOVE) == ""
     _, before, after = (run.spec for run in runner.runs)
     assert (before.host, len(before.sessions)) == ("one", 1)
@@ -174,7 +174,7 @@ async def test_lift_is_for_admins_and_runs_the_turn(hub, chat, runner, crash):
     refusal = chat.last
     if crash:
         await hub.crash_and_restart()
-    only_admins = "Only an admin can lift a budget. The operator names them in ADMINS."
+    only_admins = "Only an admin can lift a budget. Ask bob."
     assert await chat.press(refusal, "Lift for today") == only_admins
     assert runner.texts() == ["one"]
     for _ in range(2):

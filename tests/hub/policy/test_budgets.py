@@ -56,9 +56,7 @@ async def test_a_budget_warns_once_then_refuses_until_an_admin_lifts_it(hub, cha
     ]
     assert refusal.buttons == ["Lift for today", "Continue"]
     assert await chat.ask("of bob", by=BOB) == "Done: of bob"
-    assert await chat.ask("!lift me") == (
-        "Only an admin can lift a budget. The operator names them in `ADMINS`."
-    )
+    assert await chat.ask("!lift me") == ("Only an admin can lift a budget. Ask bob.")
     await chat.press(refusal, "Continue")
     assert chat.last.text == not_started(PERSON, "1.05")
     assert await chat.ask(f"!lift <@{ALICE}>", by=BOB) == (

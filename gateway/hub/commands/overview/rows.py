@@ -7,9 +7,10 @@ import re
 from typing import assert_never
 
 from gateway.clock import SECOND
+from gateway.hub.commands.request_text import request_of
 from gateway.hub.context import HubContext
-from gateway.hub.output.look_ups import if_it_answers, name_of_person, request_of
 from gateway.hub.policy.approvers import Approvers
+from gateway.hub.policy.look_ups import if_it_answers, name_of_person
 from gateway.store.overview import Item, Stage
 from gateway.text import escaped, one_line, plain, visible_prose
 
