@@ -6,7 +6,7 @@ from tests.hub.harness.chat import GUEST, Chat
 from tests.hub.harness.console import Console
 from tests.hub.harness.hub import Hub
 from tests.hub.harness.runner import command
-from tests.hub.harness.seams import PullState
+from tests.hub.harness.seams import ErrorKind, PullState
 
 ENDED_LONG_AGO = -1000
 
@@ -38,6 +38,13 @@ async def test_the_daemon_counts_its_pull_request_in_silence(open_terminal, hub,
     await hub.start()
     assert hub.sql("SELECT state FROM pull_requests") == [("merged",)]
     assert (chat.posts(), terminal.forge.asked) == ([], [])
+
+
+async def test_it_offers_no_wait_that_nobody_would_see(open_terminal, runner):
+    _, chat = await open_terminal()
+    await chat.say("slow")
+    await runner.last.finish(is_error=True, error_kind=ErrorKind.RATE_LIMIT, resets_at=2**31)
+    assert chat.last.buttons == ["Try again"]
 
 
 async def test_its_user_has_every_right(open_terminal, runner):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.hub.harness.chat import ALICE, BOB, GUEST
+from gateway.model.runner import AgentSession
+from tests.hub.harness.chat import ALICE, BOB, GUEST, thread_of
 from tests.hub.harness.clock import DAY, HOUR, MINUTE, START
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import ErrorKind, ToolRecord, ToolStatus
@@ -122,6 +123,20 @@ async def test_another_backend_goes_on_with_the_request(chat, runner, clock, wai
     await clock.leap(DAY)
     await chat.say("next")
     assert [run.spec.backend for run in runner.runs] == ["claude", "claude", "codex", "codex"]
+
+
+async def test_the_other_backend_reads_the_thread_too(chat, runner):
+    thread = thread_of(await chat.say("the disk is full", by=BOB, mention=False))
+    await chat.say("slow", place=thread)
+    await chat.press(await fail(chat, runner, session=AgentSession("claude", "s1")), SWITCH)
+    assert [quote.text for quote in runner.last.spec.context] == ["the disk is full"]
+
+
+async def test_an_admin_who_is_no_user_may_not_choose_the_backend(hub, chat, runner):
+    await hub.restart(allowed_users=ALICE, admins=BOB)
+    reply = await limited(chat, runner)
+    assert "not allowed to use" in await chat.press(reply, SWITCH, by=BOB)
+    assert "by itself" in await chat.press(reply, WAIT, by=BOB)
 
 
 async def test_buttons_are_old_after_another_failure_or_a_new_session(chat, runner):

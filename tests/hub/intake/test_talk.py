@@ -75,6 +75,13 @@ async def test_what_was_skipped_is_context_once_with_its_author_and_files(task, 
     assert runner.last.spec.context == ()
 
 
+async def test_a_skipped_message_runs_when_a_mention_is_edited_in(chat, task, runner):
+    message = task.write("what about Windows?", by=BOB)
+    await chat.deliver(message)
+    await chat.edit(message, message.text, addressed=True)
+    assert runner.texts() == ["mend it", message.text]
+
+
 async def test_a_mention_holds_from_then_on_and_not_for_what_came_before(hub, task, runner):
     await task.runs("I would use a queue", by=BOB)
     await task.runs("!status", by=BOB)
@@ -198,9 +205,11 @@ async def test_talk_is_acknowledged_before_its_author_is_looked_up(chat, task):
     assert len(task.hints) == 1
 
 
-async def test_a_remark_under_a_refused_mention_gets_nothing(hub, chat, runner):
+@pytest.mark.parametrize("days", [0, 60], ids=["new", "pruned"])
+async def test_a_remark_under_a_refused_mention_gets_nothing(hub, chat, clock, runner, days):
     await hub.start(session_scope="thread", allowed_users=ALICE)
     thread = Thread(chat, runner, thread_of(await chat.say("help me out", by=CAROL)))
+    await clock.leap(days * DAY)
     assert not await thread.runs("I will get you added")
     assert not await thread.runs("check with ops")
     assert len(chat.posts()) == 1

@@ -131,6 +131,17 @@ async def test_a_card_is_answered_and_closed_where_it_went(hub, chat, runner):
     assert chat.faults.places_of("edit") == [DM]
 
 
+@pytest.mark.parametrize(("detour", "told"), [(Detour.THREAD, (BOB,)), (Detour.DM, ())])
+async def test_a_card_mentions_its_approvers_only_where_they_can_see_it(
+    hub, chat, runner, detour, told
+):
+    chat.closed_places[GENERAL] = detour
+    await hub.start(approvers=BOB)
+    await chat.say("slow")
+    await runner.last.ask(command("make"))
+    assert (chat.last.buttons, chat.last.also_notify) == (["Allow", "Deny"], told)
+
+
 async def test_an_edit_that_waits_goes_with_its_card(hub, chat, runner):
     chat.closed_places[GENERAL] = Detour.DM
     await hub.start()
