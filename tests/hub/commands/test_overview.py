@@ -68,7 +68,7 @@ async def test_each_kind_of_wait_has_its_row_and_the_askers_come_first(hub, chat
         "**Waiting for someone else**",
         "- slow deploy · alice in #room0 · has waited 5 min for bob or carol to approve a step",
         "- one more · alice in #room3 · has waited 5 min for an admin to lift a budget",
-        "- slow marathon · bob in #room2 · has waited 5 min for bob to press Continue",
+        "- slow marathon · bob in #room2 · has waited 5 min for bob to let it go on",
         "- after the terminal · alice in #room4 · has waited 5 min for bob to `!resume` from a "
         "terminal",
         "",

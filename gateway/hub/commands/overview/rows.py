@@ -77,7 +77,7 @@ def _standing(item: Item, whom: str, age: str) -> str:
         case Stage.BUDGET:
             return f"has waited {age} for {whom} to lift a budget"
         case Stage.CONTINUE:
-            return f"has waited {age} for {whom} to press Continue"
+            return f"has waited {age} for {whom} to let it go on"
         case Stage.TERMINAL:
             return f"has waited {age} for {whom} to `!resume` from a terminal"
         case Stage.RUNNING:
