@@ -214,6 +214,8 @@ class ApprovalRequest:
     # Each of the subject's paths that leads out of `directory`, and where it ends up.
     outside: tuple[tuple[str, str], ...] = ()
     asker: str = ""  # such as "the set-up command", if one of ours was running
+    # Those under which an earlier version may have stored a card for the same thing.
+    former_fingerprints: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

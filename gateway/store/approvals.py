@@ -216,12 +216,18 @@ def _asked_by_this_run(db: Sql, turn: Turn, request: ApprovalRequest) -> Approva
 
 
 def _adopt_from_earlier_run(db: Sql, turn: Turn, request: ApprovalRequest) -> Approval | None:
-    """An interrupted run may have asked the same. Its card, and any unused answer, carry over."""
+    """An interrupted run may have asked the same. Its card, and any unused answer, carry over.
+
+    A former fingerprint ignores the file's content, so it finds only an earlier version's card.
+    """
     return _first(
         db,
-        "UPDATE approvals SET run_id = :run_id, request_id = :request_id, request = :request"
+        "UPDATE approvals SET run_id = :run_id, request_id = :request_id, request = :request,"
+        " fingerprint = :fingerprint"
         " WHERE id = (SELECT id FROM approvals"
-        "  WHERE turn = :turn AND run_id != :run_id AND fingerprint = :fingerprint"
+        "  WHERE turn = :turn AND run_id != :run_id AND (fingerprint = :fingerprint"
+        "   OR fingerprint IN (SELECT value FROM json_each(:request, '$.former_fingerprints'))"
+        "   AND json_type(request, '$.former_fingerprints') IS NULL)"
         "  AND state IN ('open', 'decided') ORDER BY created_at)"
         " RETURNING *",
         {

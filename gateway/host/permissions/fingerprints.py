@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from backends.types import Question, ToolKind, ToolState
 from gateway.host.permissions.paths import real_path
+
+_HUNK_HEADER = re.compile(r"^@@ \S+ \S+ @@", re.MULTILINE)
 
 
 def fingerprint(subject: ToolState | Question, directory: Path) -> str:
@@ -23,3 +27,13 @@ def fingerprint(subject: ToolState | Question, directory: Path) -> str:
         parts = [subject.kind, subject.name, subject.command, paths, subject.detail]
     described = json.dumps([str(root), *parts])
     return hashlib.sha256(described.encode()).hexdigest()[:32]
+
+
+def former_fingerprints(announced: ToolState, directory: Path) -> tuple[str, ...]:
+    """The first release showed an edit as it was announced, and not in its place in the file.
+
+    For Claude Code it also left out the length of a range of one line.
+    """
+    without_lengths = _HUNK_HEADER.sub(lambda hunk: hunk[0].replace(",1 ", " "), announced.detail)
+    diffs = dict.fromkeys([announced.detail, without_lengths])
+    return tuple(fingerprint(replace(announced, detail=diff), directory) for diff in diffs)

@@ -22,7 +22,7 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.host.permissions.boundary import is_built_in_and_local
-from gateway.host.permissions.fingerprints import fingerprint
+from gateway.host.permissions.fingerprints import fingerprint, former_fingerprints
 from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.harmless import is_harmless_command
 from gateway.host.permissions.judge import Rules
@@ -44,10 +44,11 @@ class Assessment:
 
     decision: Decision | None  # None: a person must decide
     harmless: bool
-    # These three are for the person's card.
+    # These are for the person's card.
     fingerprint: str = ""
     grant: str = ""
     outside: tuple[tuple[str, str], ...] = ()
+    former_fingerprints: tuple[str, ...] = ()
 
 
 class ToolGate:
@@ -149,6 +150,9 @@ class ToolGate:
 
         decision = assessment.decision
         if decision is None:
+            if tool_call.kind is ToolKind.EDIT and after.call.paths == tool_call.paths:
+                former = await self._check(former_fingerprints, after.call, self._directory)
+                assessment = replace(assessment, former_fingerprints=former)
             decision = await self.decide_by_person(tool_call, assessment)
         elif decision.allowed:
             await self._progress.regain_slot()  # it may be lent, as while another call has a card
@@ -163,6 +167,7 @@ class ToolGate:
             assessment.fingerprint,
             assessment.grant,
             outside=assessment.outside,
+            former_fingerprints=assessment.former_fingerprints,
         )
         if decision.option is not PermissionOption.ALLOW_CONVERSATION:
             return decision
