@@ -238,6 +238,7 @@ class RunProgress:
         grant: str = "",
         publish: PublishRequest | None = None,
         outside: tuple[tuple[str, str], ...] = (),
+        former_fingerprints: tuple[str, ...] = (),
     ) -> Decision:
         """Show a request until a person decides it. Cancelling this withdraws the request."""
         grant_holds_a_secret = self._mask(grant) != grant
@@ -251,6 +252,7 @@ class RunProgress:
             project=self._project,
             outside=tuple((self._mask(path), self._mask(end)) for path, end in outside),
             asker=self.own_command.name if self.own_command else "",
+            former_fingerprints=former_fingerprints,
         )
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future())
         self._waiting[request.id] = waiting

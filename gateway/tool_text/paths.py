@@ -45,7 +45,7 @@ def with_markers(text: str, folders: Folders | None) -> str:
 
 
 def in_prose(text: str, folders: Folders | None) -> str:
-    """For words that nobody approves, in which a relative path will always do."""
+    """For words that nothing runs, in which a relative path will always do."""
     return _marked(text, folders).replace(f"{WORKSPACE}/", "")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from backends.types import Access, ToolKind, ToolState
+from backends.types import Access, Question, ToolKind, ToolState
 from gateway.hub.output.activity import activity
 from gateway.hub.output.cards import card
 from tests.host.scripted import Scripted, bash, spec, until
@@ -20,7 +20,7 @@ def ask(host, repo):
             await authorize(make_tool_call(request.directory))
 
         runner = await host(Scripted(step))
-        turn = spec(access=Access.ASK, worktree=True, shortens_paths=True)
+        turn = spec(access=Access.ASK, worktree=True)
         await runner.start(turn)
         progress = await until(runner, turn, lambda progress: progress.requests)
         return card(progress.requests[0], "alice", "1"), activity(progress)
@@ -184,3 +184,13 @@ async def test_an_edit_does_not_show_the_secrets_around_it(ask, name, is_shown, 
     reply, _ = await ask(both)
     assert reply.text.count("swordfish") == 1 + is_shown and " a.py=swordfish" in reply.text
     assert reply.text.count("-DEBUG=0\n+DEBUG=1") == 2
+
+
+async def test_a_plan_has_short_paths(ask):
+    plan, _ = await ask(lambda top: Question(f"Edit {top}/a.py", is_plan=True))
+    assert plan.text.endswith("Edit a.py")
+
+
+async def test_a_reason_has_short_paths(ask):
+    reply, _ = await ask(lambda top: replace(bash("1", "make"), reason=f"Build {top}/a.c"))
+    assert reply.text.endswith("> Build a.c")

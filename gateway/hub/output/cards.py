@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import zip_longest
 
 from backends.text import paragraphs
-from backends.types import Question, ToolState
+from backends.types import Folders, Question, ToolState
 from gateway.hub.output.card_parts import allow_button, as_name, caveats, decision, deny_button
 from gateway.hub.output.tool_card import tool_card
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import ApprovalRequest
 from gateway.text import escaped, one_line, plain, visible_prose
+from gateway.tool_text.paths import in_prose
 
 _LABEL_CHARS = 70
 _MOST_CHOICES = 24  # a reply may have 25 buttons, and Deny is one
@@ -23,6 +25,12 @@ def card(request: ApprovalRequest, requester_name: str, approval_id: str) -> Rep
     subject = request.subject
     if isinstance(subject, ToolState):
         return tool_card(subject, request, requester_name, approval_id)
+    folders = Folders(directory=request.directory)
+    subject = replace(
+        subject,
+        text=in_prose(subject.text, folders),
+        descriptions=tuple(in_prose(each, folders) for each in subject.descriptions),
+    )
     if subject.is_plan:
         return _plan_card(subject, plain(requester_name), request.project, approval_id)
     return _question_card(subject, plain(requester_name), approval_id)

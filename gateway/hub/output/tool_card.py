@@ -24,7 +24,7 @@ from gateway.tool_text.arguments import argument, readable_arguments
 from gateway.tool_text.commands import short_command
 from gateway.tool_text.diffs import is_diff, short_diff
 from gateway.tool_text.grants import short_grant
-from gateway.tool_text.paths import cut_path, short_path
+from gateway.tool_text.paths import cut_path, in_prose, short_path
 from gateway.tool_text.steps import arguments_of, own_action, search_pattern, server_and_tool
 
 _DETAIL_CHARS = 3_000  # the rest goes into a file
@@ -81,7 +81,8 @@ def tool_card(
             files.append(File(name, detail.encode(), "text/plain"))
             parts.append(_where_the_rest_is(detail, name))
     parts.append(meanings)
-    if reason := one_line(visible_prose(visible(tool_call.reason)), _REASON_CHARS):
+    reason = visible_prose(visible(in_prose(tool_call.reason, tool_call.folders)))
+    if reason := one_line(reason, _REASON_CHARS):
         parts.append(f"In the agent's own words:\n> {escaped(reason)}")
 
     buttons = [allow_button(approval_id)]
