@@ -11,7 +11,6 @@ from gateway.host.permissions import threads
 from tests.hub.harness.clock import START, ManualClock
 from tests.hub.harness.forge import MemoryForges
 from tests.hub.harness.hub import InlineExecutor
-from tests.snapshots.harness.forge import ForgeWithRemote
 from tests.snapshots.harness.team import Team
 
 
@@ -46,10 +45,8 @@ def clock(monkeypatch):
 
 @pytest.fixture
 async def team(tmp_path, clock, monkeypatch):
-    team = Team(tmp_path, clock)
-    team.monkeypatch = monkeypatch
-    forge = team.forge = team.hub.forge = ForgeWithRemote(clock, tmp_path / "remote.git")
-    monkeypatch.setattr(host, "Forges", lambda settings: MemoryForges(forge))
+    team = Team(tmp_path, clock, monkeypatch)
+    monkeypatch.setattr(host, "Forges", lambda settings: MemoryForges(team.forge))
     with capture_logs():
         yield team
         await team.hub.close()

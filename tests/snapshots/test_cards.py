@@ -192,3 +192,13 @@ async def test_hosts(team):
     await team.say("!hosts remove packages.test")
     for rest in ("remove packages.test", "remove other.test", "remove ???", "add"):
         await team.say(f"!hosts {rest}", by=BOB)
+
+
+@scene
+async def test_several_cards_at_once(team):
+    await team.start(approval_timeout_seconds=HOUR)
+    with team.unprinted():
+        await team.say("deploy", [DEPLOY, run("make docs")])
+        await team.wait()
+    await team.say("!deny not yet")
+    await team.wait(HOUR / 2, "half an hour passes")

@@ -1,5 +1,6 @@
 """Changes to files: tasks, diffs, undo, reviews, the file contract and checks."""
 
+from backends.types import ToolStatus
 from tests.hub.harness.chat import BOB, RANDOM, thread_of
 from tests.snapshots.harness.agent import HANG, changes, run
 from tests.snapshots.harness.scene import scene
@@ -87,3 +88,14 @@ async def test_a_task_in_a_thread_with_changes(team):
         thread = thread_of(team.chat.write("The total is wrong.", by=BOB, mention=False))
         await team.say("round the total", ROUND, place=thread)
     await team.say("!task add the tax", place=thread)
+
+
+@scene
+async def test_undo_after_a_crash(team):
+    await team.start(git=True, agent_access="full")
+    with team.unprinted():
+        await team.say("reword the readme", changes("echo new > README.md"))
+        await team.say("round the total", ROUND, run("make", status=ToolStatus.RUNNING), HANG)
+    await team.happens("the bot crashes, and starts again", team.hub.crash_and_restart())
+    await team.press("Undo")
+    await team.say("!undo")

@@ -32,6 +32,7 @@ async def test_choosing(team):
     for rest in ("", "full", "some", "read-only"):
         await team.say(f"!access {rest}")
     await team.say("!undo")
+    await team.say("!pr")
     for rest in ("", "src/** tests/**", "/etc", "all"):
         await team.say(f"!scope {rest}")
 

@@ -12,7 +12,7 @@ from gateway.host.host import Host
 from gateway.hub.commands import reports
 from gateway.model.runner import ToolRecord
 from tests.hub.harness.chat import ALICE, BOB, CAROL, GROUP, RANDOM
-from tests.hub.harness.clock import DAY
+from tests.hub.harness.clock import DAY, MINUTE
 from tests.snapshots.harness.agent import HANG, fails, run
 from tests.snapshots.harness.scene import scene
 
@@ -34,12 +34,18 @@ async def test_refusals(team):
     await team.say("hello", by=CAROL)
     with team.unprinted():
         await team.say("deploy", run("make deploy"))
+        await team.wait()
     await team.press("Allow", by=CAROL)
+    await team.press("Stop", by=CAROL)
     team.chat.broken_profiles.add(BOB)
     await team.press("Allow", by=BOB)
+    with team.unprinted():
+        await team.say("!stop")
     await team.say("hello", by=BOB, place=RANDOM)
-    await team.say("hello", place=RANDOM)
-    await team.wait(30, "the chat service keeps failing to say who bob is")
+    with team.unprinted():
+        await team.say("hello", place=RANDOM)
+        await team.wait()
+    await team.happens("the chat service keeps failing on bob", team.clock.advance(2 * MINUTE))
 
 
 @scene

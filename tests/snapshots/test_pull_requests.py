@@ -170,3 +170,13 @@ async def test_a_failing_check(team):
     with team.unprinted():
         thread = thread_of(await team.say("!task round the total", ROUND))
     await team.say("!pr", place=thread)
+
+
+@scene
+async def test_what_a_push_card_warns_of(team):
+    thread = await published(team)
+    with team.unprinted():
+        amend = changes("git commit -q --amend -m 'Round the total'")
+        await team.say("amend the commit", TAX, amend, place=thread)
+    await team.say("!pr", place=thread)
+    await team.say("!deny not yet", place=thread)

@@ -38,8 +38,8 @@ class Agent:
     def will(self, *steps):
         """Script one call. A text or a result ends it; without one it answers `Done.`
 
-        A tool call or a question is asked for, a function gets the request, and any other step is
-        an event.
+        A tool call or a question is asked for, and a list of tool calls all at once. A function
+        gets the request and returns a step, if any. Any other step is an event.
         """
         self._calls.append(steps)
 
@@ -66,6 +66,8 @@ class Agent:
                 await authorize(step)
             elif isinstance(step, ToolState):
                 await _use(step, on_event, authorize)
+            elif isinstance(step, list):
+                await asyncio.gather(*(_use(call, on_event, authorize) for call in step))
             elif step:
                 await on_event(step)
         return done

@@ -5,9 +5,10 @@ import re
 from gateway.model.chat import MAX_FOOTER
 
 _OUR_IDS = r"U(?:ALICE|BOB1|CAROL|GUEST|BOT1)|SDEVELOPERS|C(?:GENERAL|RANDOM)|D(?:ALICE|BOB1|CAROL)"
+_OTHER_IDS = r"session-\d+|[0-9a-f]{32}|[0-9a-f]{8}-[0-9a-f]{4}-\S+"
 _IN_ANY_TEXT = {
     "raw JSON": r"""[{\[]\s*["'][\w-]+["']\s*:""",
-    "a raw id": rf"\b(?:{_OUR_IDS}|session-\d+|[0-9a-f]{{32}}|[0-9a-f]{{8}}-[0-9a-f]{{4}}-\S+)\b",
+    "a raw id": rf"(?i)\b(?:{_OUR_IDS}|{_OTHER_IDS})\b",
     "an internal name": (
         r"\b(?:[A-Z]\w+(?:Error|Exception)|Traceback|None|[A-Z][a-z]+[A-Z]\w+\.[A-Z_]+)\b"
         r"|\bmcp__\w+|\b(?:gateway|backends)[./]\w+|<\w+ object"
@@ -19,7 +20,8 @@ _MARKDOWN = re.compile(r"(?<![/\w])\*\*\w|`|\\[^\w\s]|\]\(|^#{1,6} |\|\s*-{3}", 
 
 _CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
 _LINK_TARGET = re.compile(r"https://[^\s)]+")
-_ID_TO_COPY = re.compile(rf"add `?(?:{_OUR_IDS})`? to")
+# An id goes into a setting. A branch that is not pushed yet is named after its channel's.
+_ID_TO_COPY = re.compile(rf"add `?(?:{_OUR_IDS})`? to|Branch:\W+threadhand/\S+")
 _COMMAND_TO_PASTE = re.compile(r"\A(?:@\w+ )?Continue in a terminal on .*", re.DOTALL)
 
 

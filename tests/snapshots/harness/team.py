@@ -14,6 +14,7 @@ from tests.hub.harness.platform import MemoryPlatform
 from tests.hub.harness.runner import ScriptedRunner
 from tests.hub.harness.seams import Post
 from tests.snapshots.harness.agent import Agent
+from tests.snapshots.harness.forge import ForgeWithRemote
 from tests.snapshots.harness.screens import NAMES, app_home
 from tests.snapshots.harness.transcript import Transcript, name_of
 
@@ -57,11 +58,12 @@ class UnsplitPlatform(MemoryPlatform):
 
 
 class Team:
-    def __init__(self, root, clock):
-        self.root, self.clock = root, clock
+    def __init__(self, root, clock, monkeypatch):
+        self.root, self.clock, self.monkeypatch = root, clock, monkeypatch
         self.chat = Chat(clock)
         self.workers = ScriptedRunner(clock)  # they serve a hub that has no agent
         self.hub = Hub(root, clock, self.chat, self.workers)
+        self.hub.forge = self.forge = ForgeWithRemote(clock, root / "remote.git")
         self.hub.platform_class = UnsplitPlatform
         self.hub.workspace = root / "shop"
         self.hub.workspace.mkdir()
@@ -105,16 +107,16 @@ class Team:
         self._look()
         return message
 
-    async def press(self, label, *, by=ALICE, on=None):
-        """By default on the newest post that has had such a button."""
-        post = on or self.post_with(label)
+    async def press(self, label, *, by=ALICE):
+        """On the newest post that has had such a button."""
+        post = self._post_with(label)
         self.transcript.event(f"{NAMES[by]} presses [{label}]")
         self._place = post.place
         if note := await self.chat.press(post, label, by=by):
             self.transcript.note(f"only {NAMES[by]} sees", note)
         self._look()
 
-    def post_with(self, label):
+    def _post_with(self, label):
         return next(
             post
             for post in reversed(self.chat.posted.values())

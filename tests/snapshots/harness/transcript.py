@@ -23,8 +23,10 @@ class Transcript:
         self._lines = []
 
     def __str__(self):
-        text = "\n".join(self._lines).strip().replace(str(self._our_folder), "/srv")
-        return _HASH.sub(lambda match: "abc1234", text)
+        return self._repeatable("\n".join(self._lines).strip())
+
+    def _repeatable(self, text):
+        return _HASH.sub("abc1234", text.replace(str(self._our_folder), "/srv"))
 
     def event(self, words):
         self._write(["", words])
@@ -42,6 +44,8 @@ class Transcript:
         slack, discord = on_slack(post, place), on_discord(post)
         for screen in (slack, discord):
             self._check(post.text, faults_of_post(post, screen, self._our_folder))
+        # Before it is cut, or part of a path or a hash would stay.
+        slack = [replace(each, notification=self._repeatable(each.notification)) for each in slack]
         is_same_text = earlier is not None and earlier.text == post.text
         if earlier:  # an edit notifies nobody
             slack, discord = ([replace(each, notifies=()) for each in s] for s in (slack, discord))
