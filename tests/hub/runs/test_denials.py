@@ -82,6 +82,22 @@ async def test_an_approver_who_may_not_use_the_bot_denies_from_their_dm(hub, cha
     assert runner.texts() == ["slow"]
 
 
+@pytest.mark.parametrize("text", ["run this", "!status all", "no, run this"])
+async def test_a_copy_gives_its_approver_no_other_use_of_the_bot(hub, chat, runner, text):
+    await hub.start(approvers=BOB, allowed_users=ALICE)
+    await chat.press(await card_for(chat, runner, place=DM), "Deny")
+    reply = await chat.ask(text, by=BOB, place=chat.dm_of(BOB), direct=True)
+    assert reply.startswith("You are not allowed to use this bot.")
+
+
+async def test_someone_elses_copy_is_not_open_in_ones_own_dm(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    await card_for(chat, runner, place=DM)
+    chat.channels.append(chat.dm_of(CAROL))
+    reply = await chat.ask("!deny", by=CAROL, place=chat.dm_of(CAROL), direct=True)
+    assert reply.startswith("No card is open here.")
+
+
 async def test_an_approvers_own_conversation_does_not_answer_a_copy(hub, chat, runner):
     await hub.start(approvers=BOB)
     await card_for(chat, runner, Question("Paint it all.", is_plan=True), DM)
