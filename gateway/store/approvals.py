@@ -10,6 +10,7 @@ from typing import Any
 
 from backends.types import Decision, PermissionOption, Question, ToolState
 from gateway.model.connections import is_connection
+from gateway.model.own_tools import ATTACH_TOOL
 from gateway.model.runner import AnsweredQuestion, ApprovalRequest
 from gateway.model.turn import Turn
 from gateway.store import card_posts, conversations, outbox
@@ -86,8 +87,8 @@ def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
     return tuple(answers)
 
 
-def reasons_against_pushing(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
-    """No agent is at work when a push is denied, so the conversation's next one is told why."""
+def reasons_given_since(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
+    """Why a push or an answer's files were denied. No agent was at work then, to be told."""
     rows = db.execute(
         "SELECT a.* FROM approvals a CROSS JOIN turns t ON t.id = a.turn"
         " WHERE a.turn > :turn - :lately AND json_extract(a.decision, '$.has_reason')"
@@ -99,10 +100,20 @@ def reasons_against_pushing(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]
         {"conversation": turn.conversation, "turn": turn.id, "lately": _RECENT_TURNS},
     )
     return tuple(
-        AnsweredQuestion(Question("May this work be pushed?"), approval.decision)
+        AnsweredQuestion(Question(asked), approval.decision)
         for approval in map(_from_row, rows)
-        if approval.request.publish and approval.decision
+        if approval.decision and (asked := _asked_after_the_agent(approval.request))
     )
+
+
+def _asked_after_the_agent(request: ApprovalRequest) -> str:
+    """Empty if an agent waited for the answer."""
+    subject = request.subject
+    if request.publish:
+        return "May this work be pushed?"
+    if isinstance(subject, ToolState) and subject.name == ATTACH_TOOL:
+        return f"May I attach {', '.join(subject.paths)}?"
+    return ""
 
 
 def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ def stored_spec(
         history=conversations.recent_exchanges(db, conversation),
         interrupted=runs.tool_calls(db, turn) if turn.resumed else None,
         answers=(
-            *approvals.reasons_against_pushing(db, turn),
+            *approvals.reasons_given_since(db, turn),
             *(approvals.unheard_answers(db, turn) if turn.resumed else ()),
         ),
     )

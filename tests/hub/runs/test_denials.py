@@ -3,10 +3,11 @@
 import pytest
 
 from gateway.model.denials import reason_in
+from gateway.model.own_tools import ATTACH_TOOL
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, OTHER_BOT, thread_of
 from tests.hub.harness.clock import HOUR
 from tests.hub.harness.runner import command
-from tests.hub.harness.seams import File, Place, Question
+from tests.hub.harness.seams import File, Place, Question, ToolKind, ToolState
 
 TOUCH = command("touch a")
 COLOUR = Question("Which colour?", ("Red", "Blue"))
@@ -216,6 +217,18 @@ async def test_a_reason_ends_the_grants_of_whoever_gave_it(hub, chat, runner):
     await chat.say("no, list the files", by=BOB)
     (told,) = runner.last.spec.answers
     assert (runner.last.spec.grants, told.decision.text) == ((), "Denied by bob: list the files")
+
+
+async def test_the_next_turn_is_told_why_an_answers_files_were_denied(hub, chat, runner):
+    await hub.start()
+    attach = ToolState(id="attach", name=ATTACH_TOOL, kind=ToolKind.READ, paths=("run.log",))
+    await card_for(chat, runner, attach)
+    await chat.say("no, only its last line")
+    await runner.last.finish()
+    await chat.say("go on")
+    (told,) = runner.last.spec.answers
+    assert told.question.text == "May I attach run.log?"
+    assert told.decision.text == "Denied by alice: only its last line"
 
 
 async def test_under_an_alert_only_the_askers_reply_is_the_answer(hub, chat, runner):
