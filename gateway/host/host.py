@@ -230,7 +230,7 @@ class Host:
     ) -> None:
         if spec.shortens_paths:
             checkout = Path(spec.workspace) if spec.workspace else self._default_workspace
-            progress.short_paths = ShortPaths(self._settings.data_dir, checkout, directory)
+            progress.shorten_paths(ShortPaths(self._settings.data_dir, checkout, directory))
 
     async def _enter_sandbox(
         self, spec: RunSpec, settings: Settings, during_run: AsyncExitStack

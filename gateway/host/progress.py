@@ -10,9 +10,10 @@ from itertools import count
 
 import structlog
 
-from backends.text import clip, well_formed
+from backends.text import clip
 from backends.types import Decision, Folders, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
+from gateway.host.outgoing import MAX_CARD_CHARS, Outgoing
 from gateway.host.passages import Passages
 from gateway.interrupt import Interrupt
 from gateway.masking import Masker
@@ -26,11 +27,9 @@ from gateway.model.runner import (
     Login,
     Outcome,
     Progress,
-    RepairTicket,
     RunLost,
     ToolRecord,
 )
-from gateway.tool_text.arguments import readable_arguments
 
 log = structlog.get_logger()
 
@@ -38,13 +37,9 @@ LATEST_TOOLS = 50  # tool calls in a snapshot, besides older ones that still run
 LATEST_PASSAGES = 5  # in a snapshot
 TAIL_CHARS = 1_500  # of the streaming text, in a snapshot
 _KEPT_STREAM_CHARS = 20_000  # enough to recognise a secret that the tail starts inside
-_MAX_CARD_CHARS = 200_000  # of a plan or a note
-_MAX_DETAIL_CHARS = 1_000_000  # of a diff or of arguments, which a card carries as a file
 _MAX_NOTICE_CHARS = 4_000
 _MAX_RECORDED_COMMAND_CHARS = 8_000
 _MAX_RECORDED_DETAIL_CHARS = 1_000
-_MAX_SUBAGENT_TASK_CHARS = 1_000
-_MAX_REASON_CHARS = 1_000
 _SLOW_STORE_SECONDS = 1
 
 
@@ -77,10 +72,8 @@ class RunProgress:
         self.on_waiting: Callable[[], None] = lambda: None
         self.own_command: OwnCommand | None = None  # the one that is running
         self._project = ""
-        self._folders: Folders | None = None
-        self.short_paths: ShortPaths | None = None  # if set, all that is said goes through it
         self._host = host
-        self._masker = masker
+        self._outgoing = Outgoing(masker)
         self._feed = ChangeFeed()
         self._step = ""
         self._blocked_by = ""
@@ -89,7 +82,7 @@ class RunProgress:
         self._slot_request = ""
         self._slot_granted = asyncio.Event()
         self._streamed = ""
-        self._passages = Passages(self._mask)
+        self._passages = Passages(self._outgoing.piece)
         self._session: AgentSession | None = None
         self._lost_sessions: list[str] = []
         self._tools: dict[str, ToolRecord] = {}
@@ -120,20 +113,24 @@ class RunProgress:
 
     def step(self, text: str) -> None:
         """Say what the run is doing now."""
-        self._step = self._for_people(text)
+        self._step = self._outgoing.for_people(text)
         self._feed.publish()
 
     def work_on(self, project: str) -> None:
         """Name the repository or the folder, for cards."""
-        self._project = self._mask(project)
+        self._project = self._outgoing.masked(project)
 
     def work_in(self, folders: Folders) -> None:
         """Tool calls carry these from now on, so that their paths can be shown short."""
-        self._folders = Folders(
-            directory=self._mask(folders.directory),
-            real_directory=self._mask(folders.real_directory),
-            attachments=self._mask(folders.attachments),
+        self._outgoing.folders = Folders(
+            directory=self._outgoing.masked(folders.directory),
+            real_directory=self._outgoing.masked(folders.real_directory),
+            attachments=self._outgoing.masked(folders.attachments),
         )
+
+    def shorten_paths(self, short_paths: ShortPaths) -> None:
+        """In all that is said to people from now on."""
+        self._outgoing.short_paths = short_paths
 
     @contextmanager
     def running(self, name: str, command: str) -> Iterator[None]:
@@ -172,12 +169,12 @@ class RunProgress:
 
     def notice(self, text: str) -> None:
         """Post a remark of the host's to the thread."""
-        self._notices.append(clip(self._for_people(text), _MAX_NOTICE_CHARS))
+        self._notices.append(clip(self._outgoing.for_people(text), _MAX_NOTICE_CHARS))
         self._feed.publish()
 
     def note(self, text: str) -> None:
         """Post the agent's own words, which may be as long as an answer."""
-        self._notices.append(clip(self._for_people(text), _MAX_CARD_CHARS))
+        self._notices.append(clip(self._outgoing.for_people(text), MAX_CARD_CHARS))
         self._feed.publish()
 
     def stream(self, text: str) -> None:
@@ -197,7 +194,7 @@ class RunProgress:
 
     def login(self, login: Login) -> None:
         """Say that a backend's login was refused, or that it worked."""
-        refusal = clip(self._mask(login.refusal), _MAX_RECORDED_DETAIL_CHARS)
+        refusal = clip(self._outgoing.masked(login.refusal), _MAX_RECORDED_DETAIL_CHARS)
         self._logins[login.backend] = replace(login, refusal=refusal)
         if refusal:  # the agent may go on retrying for long
             self._feed.publish()
@@ -205,7 +202,7 @@ class RunProgress:
     def record(self, record: ToolRecord) -> None:
         """Add a tool call, or replace its earlier state."""
         self.on_tool_call(record)
-        masked = self._masked_tool_call(record.call)
+        masked = self._outgoing.tool_call(record.call)
         shortened = replace(
             masked,
             command=clip(masked.command, _MAX_RECORDED_COMMAND_CHARS),
@@ -213,7 +210,9 @@ class RunProgress:
         )
         if masked.id not in self._tools and not masked.by_subagent and not is_connection(masked):
             self._passages.end_before(masked.id)
-        self._tools[masked.id] = replace(record, call=shortened, by=self._mask(record.by))
+        self._tools[masked.id] = replace(
+            record, call=shortened, by=self._outgoing.masked(record.by)
+        )
         self._feed.publish()
 
     def spending(self, charge: Charge) -> None:
@@ -241,16 +240,18 @@ class RunProgress:
         former_fingerprints: tuple[str, ...] = (),
     ) -> Decision:
         """Show a request until a person decides it. Cancelling this withdraws the request."""
-        grant_holds_a_secret = self._mask(grant) != grant
+        grant_holds_a_secret = self._outgoing.masked(grant) != grant
         request = ApprovalRequest(
             id=str(next(self._request_numbers)),
-            subject=self._masked_subject(subject),
+            subject=self._outgoing.subject(subject),
             directory=directory,
             fingerprint=fingerprint,
             grant="" if grant_holds_a_secret else grant,
-            publish=self._masked_publish_request(publish) if publish else None,
+            publish=self._outgoing.publish_request(publish) if publish else None,
             project=self._project,
-            outside=tuple((self._mask(path), self._mask(end)) for path, end in outside),
+            outside=tuple(
+                (self._outgoing.masked(path), self._outgoing.masked(end)) for path, end in outside
+            ),
             asker=self.own_command.name if self.own_command else "",
             former_fingerprints=former_fingerprints,
         )
@@ -299,10 +300,10 @@ class RunProgress:
         """Publish the job's outcome, together with all that was gathered here."""
         if self._abandoned:
             return
-        text = self._mask(outcome.text)
+        text = self._outgoing.masked(outcome.text)
         self._outcome = replace(
             outcome,
-            text=text if outcome.is_verbatim else self._shortened(text),
+            text=text if outcome.is_verbatim else self._outgoing.shortened(text),
             host=self._host,
             session=self._session,
             lost_sessions=tuple(self._lost_sessions),
@@ -311,8 +312,8 @@ class RunProgress:
             notices=tuple(self._notices),
             charges=tuple(self._charges),
             logins=tuple(self._logins.values()),
-            changed=tuple(map(self._mask, outcome.changed)),
-            tickets=tuple(map(self._masked_ticket, outcome.tickets)),
+            changed=tuple(map(self._outgoing.masked, outcome.changed)),
+            tickets=tuple(map(self._outgoing.ticket, outcome.tickets)),
         )
         self._feed.publish()
 
@@ -341,7 +342,7 @@ class RunProgress:
             host=self._host,
             blocked=self._blocked_by,
             step=self._step,
-            text=self._shortened(well_formed(self._masker.mask_tail(self._streamed, TAIL_CHARS))),
+            text=self._outgoing.tail(self._streamed, TAIL_CHARS),
             session=self._session,
             tools=self._latest_and_running_tools(),
             passages=tuple(self._passages.kept[-LATEST_PASSAGES:]),
@@ -358,62 +359,6 @@ class RunProgress:
         older = records[:-LATEST_TOOLS]
         running = [record for record in older if record.call.status is ToolStatus.RUNNING]
         return (*running, *records[-LATEST_TOOLS:])
-
-    def _mask(self, text: str) -> str:
-        if not text:
-            return text
-        return well_formed(self._masker.mask(text))
-
-    def _for_people(self, text: str) -> str:
-        return self._shortened(self._mask(text))
-
-    def _shortened(self, text: str) -> str:
-        return self.short_paths.in_text(text) if self.short_paths else text
-
-    def _masked_subject(self, subject: ToolState | Question) -> ToolState | Question:
-        if isinstance(subject, ToolState):
-            return self._masked_tool_call(subject)
-        return replace(
-            subject,
-            text=clip(self._mask(subject.text), _MAX_CARD_CHARS),
-            choices=tuple(map(self._mask, subject.choices)),
-            descriptions=tuple(map(self._mask, subject.descriptions)),
-        )
-
-    def _masked_tool_call(self, tool_call: ToolState) -> ToolState:
-        detail = readable_arguments(tool_call.detail, self._mask)  # JSON is unreadable once cut
-        return replace(
-            tool_call,
-            name=self._mask(tool_call.name),
-            command=self._mask(tool_call.command),
-            directory=self._mask(tool_call.directory),
-            paths=tuple(map(self._mask, tool_call.paths)),
-            detail=clip(self._mask(detail), _MAX_DETAIL_CHARS),
-            by_subagent=clip(self._mask(tool_call.by_subagent), _MAX_SUBAGENT_TASK_CHARS),
-            reason=clip(self._mask(tool_call.reason), _MAX_REASON_CHARS),
-            folders=self._folders,
-        )
-
-    def _masked_publish_request(self, request: PublishRequest) -> PublishRequest:
-        return replace(
-            request,
-            title=self._mask(request.title),
-            description=self._mask(request.description),
-            branch=self._mask(request.branch),
-            base=self._mask(request.base),
-            remote=self._mask(request.remote),
-            check=self._mask(request.check),
-            diffstat=self._mask(request.diffstat),
-            remarks=tuple(map(self._mask, request.remarks)),
-        )
-
-    def _masked_ticket(self, ticket: RepairTicket) -> RepairTicket:
-        return replace(
-            ticket,
-            message=self._mask(ticket.message),
-            file=None if ticket.file is None else self._mask(ticket.file),
-            hint=None if ticket.hint is None else self._mask(ticket.hint),
-        )
 
 
 def _warn_of_slow_store() -> None:

@@ -60,6 +60,10 @@ class Masker:
         tail_start = max(0, len(window) - limit)
         return _masked(window, spans, start=tail_start)[-limit:]
 
+    def mask_piece(self, text: str) -> str:
+        """For a piece of a stream, either end of which may go through a secret."""
+        return _masked(text, [*self._find_secrets(text), *self._find_fragments_at_ends(text)])
+
     def mask_log(self, text: str) -> str:
         """Mask an agent's raw output, where a secret may be spread over several JSON records."""
         return _masked(text, [*self._find_secrets(text), *self._find_streamed_secrets(text)])
