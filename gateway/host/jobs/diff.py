@@ -72,7 +72,7 @@ async def _with_patch(context: JobContext, summary: str, patch: BinaryIO) -> Out
     size = os.fstat(patch.fileno()).st_size
     if size <= _MAX_BYTES_IN_MESSAGE:
         code_block = fenced(patch.read(size).decode(errors="replace"), "diff") if size else ""
-        return Outcome(text=f"{code_block}\n\n{summary}".strip(), is_verbatim=True)
+        return Outcome(text=f"{summary}\n\n{code_block}".strip(), is_verbatim=True)
     if size > MAX_FILE_BYTES:
         too_large = f"The patch is larger than {MAX_FILE_MIB} MB. `!pr` can publish it for review."
         return Outcome(text=f"{summary}\n\n{too_large}")

@@ -24,12 +24,12 @@ def publish_card(
     is_cut = len(description) > _DESCRIPTION_CHARS
     text = paragraphs(
         _heading(request, requester_name, project),
+        *request.remarks,  # such as a forced push, which a long description must not bury
         f"**{'Commit' if request.pull_request else 'Title'}:** {as_name(request.title)}",
         fenced(description[:_DESCRIPTION_CHARS]) if description else "",
         f"That is only the start: all of it is in {code(_DESCRIPTION_FILE)}." if is_cut else "",
         request.check,
         request.diffstat,
-        *request.remarks,
         _covered_fixes(request.covered_fixes),
     )
     files = (File(_DESCRIPTION_FILE, description.encode(), "text/plain"),) if is_cut else ()

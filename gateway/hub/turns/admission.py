@@ -21,7 +21,9 @@ from gateway.store.errors import StoreError
 from gateway.store.sql import Sql
 
 _STALE = "This was written more than a day ago, so it runs only if you still want it."
-_UNKNOWN_PERSON = "**Not started.** The chat service would not say who asked for this: {error}"
+_UNKNOWN_PERSON = (
+    "**Not started.** The chat service would not say who asked for this. `Continue` tries again."
+)
 _LOOK_UP_ATTEMPTS = 8  # about a minute, which also outlasts a cached profile
 # The reaction's request would otherwise delay the start of the run, by about 2 ms.
 _REACTION_DELAY_SECONDS = 0.05
@@ -99,7 +101,8 @@ class Admission:
                 return await self._rights.person(turn.requester, turn.place, attempts)
             except ChatError as error:
                 if only_this_one_fails:
-                    await self._closer.pause(turn, _UNKNOWN_PERSON.format(error=error.for_people))
+                    log.warning("cannot look up a requester", turn=turn.tag, error=str(error))
+                    await self._closer.pause(turn, _UNKNOWN_PERSON)
                     return None
                 only_this_one_fails = await self._holds_up_someone_known(turn)
 
