@@ -57,7 +57,7 @@ def _why_theirs_would_not_start(
     """Only one press counts, so it must not be one whose turn would come to nothing."""
     settings = tools.context.settings
     if not tools.rights.may_use(person, publishing.place):
-        return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+        return f"You are not allowed to use this bot. Ask to add {person.id} to ALLOWED_USERS."
     if refusal := tools.rights.why_not_use_repository(person, publishing):
         return refusal
     if not queue_limit.has_room(db, settings, person.id):

@@ -81,7 +81,7 @@ class Buttons:
         if verb not in _FOR_USERS_ONLY and self._rights.is_admin(person, turn.place):
             return ""
         if not self._rights.may_use(person, turn.place):
-            return f"You are not allowed to use this bot. Ask to have {person.id} in ALLOWED_USERS."
+            return f"You are not allowed to use this bot. Ask to add {person.id} to ALLOWED_USERS."
         if verb is Verb.STOP:  # whoever asked for a turn can end it, whatever rights they have lost
             return ""
         return self._rights.why_not_use_repository(person, turn)

@@ -287,7 +287,7 @@ async def test_the_fix_of_an_old_review_is_not_stale(hub, chat, clock, runner):
 async def test_a_press_by_someone_who_may_not_use_the_bot_does_nothing(hub, chat, runner):
     await hub.start(allowed_users=ALICE)
     reply = await paused_turn(chat, runner)
-    refusal = f"You are not allowed to use this bot. Ask to have {BOB} in ALLOWED_USERS."
+    refusal = f"You are not allowed to use this bot. Ask to add {BOB} to ALLOWED_USERS."
     assert await chat.press(reply, "Continue", by=BOB) == refusal
     assert len(runner.runs) == 1
 
@@ -339,7 +339,7 @@ async def test_an_admin_who_may_not_use_the_bot_does_not_use_up_the_fix(hub, cha
     await hub.start(allowed_users=ALICE, admins=BOB)
     _, findings = await review(chat, runner)
     assert await chat.press(findings, "Fix these", by=BOB) == (
-        f"You are not allowed to use this bot. Ask to have {BOB} in ALLOWED_USERS."
+        f"You are not allowed to use this bot. Ask to add {BOB} to ALLOWED_USERS."
     )
     assert await chat.press(findings, "Fix these") == "On it. The answer will appear here."
 
