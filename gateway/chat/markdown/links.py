@@ -15,6 +15,16 @@ _LINK = re.compile(
     """,
     re.VERBOSE,
 )
+_AUTOLINK = re.compile(r"(?<!\\)<((?:file:|vscode://file|sandbox:)[^\s<>]*+)>", re.IGNORECASE)
+_DEFINITION = re.compile(  # of a reference, such as the `r` in `[the app][r]`
+    r"""
+    (?P<start> [> ]*+ \[ [^\[\]]++ \] ) : [ \t]*+
+    (?: < (?P<angled> [^<>]++ ) > | (?P<bare> \S++ ) )
+    (?: [ \t]++ ["'(] .* )? [ \t]*+
+    """,
+    re.VERBOSE,
+)
+_MAY_HOLD_LINK = re.compile(r"\][(:]|<[fvs]", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"file:|vscode://file|sandbox:|~?/(?!/)|[a-z]:[\\/]", re.IGNORECASE)
 _RELATIVE = re.compile(r"(?!//|tel:|sms:|[!@])[^:#!]*+(?::\d[\d:-]*+)?(?:#.*)?", re.IGNORECASE)
 _LINES = re.compile(r"(?::|#L)(?P<first>\d++)(?:[:C]\d++)?(?:-L?(?P<last>\d++)(?:[:C]\d++)?)?$")
@@ -23,14 +33,31 @@ _END_OF_AN_EXPRESSION = re.compile(r"[\w\])]", re.ASCII)
 
 def without_local_links(text: str) -> str:
     """For text that holds no code block. `[app.py](/srv/app.py#L12)` becomes `app.py:12`."""
-    if "](" not in text:
+    if not _MAY_HOLD_LINK.search(text):
         return text
     return "\n".join(map(_line_without_local_links, text.split("\n")))
 
 
 def _line_without_local_links(line: str) -> str:
-    if "](" not in line:
+    if not _MAY_HOLD_LINK.search(line):
         return line
+    if definition := _DEFINITION.fullmatch(line):
+        target = definition["angled"] or definition["bare"]
+        if _ABSOLUTE.match(target):  # without the colon it is text, and reads as a footnote
+            return f"{definition['start']} {_as_name('', target)}"
+    return _without_autolinks(_without_inline_links(line))
+
+
+def _without_autolinks(line: str) -> str:
+    parts = []
+    position = 0
+    for link in _AUTOLINK.finditer(_with_code_blanked(line)):
+        parts += [line[position : link.start()], _as_name("", line[slice(*link.span(1))])]
+        position = link.end()
+    return "".join(parts) + line[position:]
+
+
+def _without_inline_links(line: str) -> str:
     parts = []
     position = 0
     for link in _LINK.finditer(_with_code_blanked(line)):

@@ -64,3 +64,18 @@ def test_no_path_is_left_in_a_table_or_where_a_long_line_is_cut(rendered):
 def test_a_name_cannot_spell_a_mention():
     (post,) = slack.split(Reply("[x](/a/%3C!channel%3E) [<](#a)!here>"))
     assert "<!" not in post.text
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("See [it][r].\n\n[r]: /srv/x/app.py#L3", "See [it][r].\n\n[r] `app.py:3`"),
+        ('> [r]: <file:///srv/my x/app.py> "The app"', "> [r] `app.py`"),
+        ("See <file:///srv/x/app.py:3>.", "See `app.py:3`."),
+        ("[r]: https://example.com/x", "[r]: https://example.com/x"),
+        ("`<file:///srv/x>` and </div>", "`<file:///srv/x>` and </div>"),
+    ],
+)
+@pytest.mark.parametrize("after", ["", "\n\n```\ncode\n```"], ids=["simple", "parsed"])
+def test_a_reference_or_a_bare_address_becomes_a_name(text, shown, after):
+    assert discord.split(Reply(text + after))[0].text == shown + after
