@@ -49,3 +49,13 @@ CREATE TABLE card_posts (
 ) STRICT;
 CREATE INDEX card_posts_of_approval ON card_posts (approval);
 CREATE INDEX open_approvals ON approvals (created_at) WHERE state = 'open';
+
+-- For `!log`: the runs that ended with an error. The turn itself keeps only its latest answer.
+CREATE TABLE failed_runs (
+    turn INTEGER NOT NULL REFERENCES turns,
+    run_id TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    backend TEXT NOT NULL,
+    error TEXT NOT NULL,
+    PRIMARY KEY (turn, run_id)
+) STRICT;

@@ -109,5 +109,6 @@ def _prune_turn(db: Sql, turn_id: int) -> None:
         (turn_id,),
     )
     db.execute("DELETE FROM passages WHERE turn = ?", (turn_id,))
+    db.execute("DELETE FROM failed_runs WHERE turn = ?", (turn_id,))
     card_posts.prune(db, turn_id)
     db.execute("DELETE FROM approvals WHERE turn = ?", (turn_id,))

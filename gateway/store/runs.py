@@ -107,6 +107,8 @@ def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_rec
             "tickets": to_json(outcome.tickets or turn.tickets),
         },
     )
+    if outcome.is_error and not outcome.stopped:
+        _save_failure(db, turn, outcome)
     # A command that found nothing to work on leaves a new conversation free to pick a repository.
     has_worked = outcome.backend or outcome.branch
     if outcome.directory and (has_worked or conversations.get(db, turn.conversation).directory):
@@ -227,6 +229,17 @@ def _save_tool_call(db: Sql, turn: Turn, record: ToolRecord) -> None:
         "ON CONFLICT DO UPDATE SET call = excluded.call, verdict = excluded.verdict,"
         " decided_by = excluded.decided_by, harmless = excluded.harmless",
     )
+
+
+def _save_failure(db: Sql, turn: Turn, outcome: Outcome) -> None:
+    row = {
+        "turn": turn.id,
+        "run_id": turn.run_id,
+        "at": db.now(),
+        "backend": outcome.backend,
+        "error": outcome.text[:MAX_DETAIL_CHARS],
+    }
+    db.insert("failed_runs", row, "ON CONFLICT DO NOTHING")
 
 
 def _is_unchanged(db: Sql, turn: Turn) -> bool:

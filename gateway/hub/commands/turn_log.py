@@ -2,50 +2,31 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-
 from backends.text import paragraphs, well_formed
-from backends.types import Folders, ToolStatus
+from backends.types import Folders
 from gateway.clock import SECOND
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.log_steps import StepWriter, without_doubles
 from gateway.hub.commands.request_text import request_of
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.look_ups import if_it_answers
+from gateway.masking import Masker
 from gateway.model.chat import Reply
-from gateway.model.connections import is_connection
-from gateway.model.runner import INSIDE_THE_SANDBOX, File, Passage, ToolRecord
+from gateway.model.runner import File, Passage
 from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import turn_log
-from gateway.store.turn_log import TurnLog
+from gateway.store.turn_log import Entry, ToolStep, TurnLog
 from gateway.text import duration, one_line, plain, visible_prose
 from gateway.tool_text.paths import in_prose
-from gateway.tool_text.steps import in_words
 
 _FILE_NAME = "turn-log.txt"
-_STEP_CHARS = 300
 _REQUEST_CHARS = 4_000
 _MOST_LINES = 1_000  # of one run; a longer one loses its middle
-_PERSONS_ID = re.compile(r" \(\S+\)(?=,|$)")  # the audit has it after the name
 
 _NO_TURN = (
     "There is no turn to show here. For one that was answered in a thread, send `!log` there."
 )
 _IN_PRIVATE_THREAD = "The last turn may be in a private thread. Send `!log` in that thread."
-# `ToolRecord.by`, where no person or named rule decided. The others read well after "by".
-_WITHOUT_A_PERSON = {
-    "the agent, without asking": "not asked",
-    "no effect": "no approval needed",
-    "read in the workspace": "no approval needed",
-    "full access": "not asked, under full access",
-    INSIDE_THE_SANDBOX: "not asked, inside the sandbox",
-    "withdrawn": "withdrawn before anyone answered",
-    "timeout": "nobody answered in time",
-    "threadhand": "its card could not be shown",
-    "private file": "denied, since the file is private",
-    "no access": "denied, since tools are switched off",
-    "malformed call": "denied, since it was malformed",
-}
 
 
 async def log(invocation: Invocation) -> Reply:
@@ -54,13 +35,14 @@ async def log(invocation: Invocation) -> Reply:
     if not found:
         return Reply(_NO_TURN)
     await _require_right_to_see(invocation, found.turn)
+    found = without_doubles(found)
 
     conversation = await invocation.conversation()
     folders = _folders_of(found) or Folders(directory=conversation.directory)
     request = context.masker.mask(await request_of(context, found.turn, found.request))
     request = in_prose(request, folders)
     standing = _standing(found, context.clock.now())
-    text = context.masker.mask(_text(found, request, standing, folders))
+    text = context.masker.mask(_text(found, request, standing, folders, context.masker))
     file = File(_FILE_NAME, well_formed(visible_prose(text) + "\n").encode(), "text/plain")
     title = plain(one_line(request, 60))
     return Reply(f"The log of “{title}”. {plain(standing)}", files=(file,))
@@ -78,38 +60,46 @@ async def _require_right_to_see(invocation: Invocation, logged: Turn) -> None:
             raise Rejected(_IN_PRIVATE_THREAD)
 
 
-def _tool_calls(found: TurnLog) -> list[ToolRecord]:
-    return [step for run in found.runs for step in run if isinstance(step, ToolRecord)]
+def _entries(found: TurnLog) -> list[Entry]:
+    return [entry for run in found.runs for entry in run.entries]
 
 
 def _folders_of(found: TurnLog) -> Folders | None:
-    return next((each.call.folders for each in _tool_calls(found) if each.call.folders), None)
+    calls = [entry.record.call for entry in _entries(found) if isinstance(entry, ToolStep)]
+    return next((call.folders for call in calls if call.folders), None)
 
 
 def _standing(found: TurnLog, now: int) -> str:
     turn = found.turn
-    count = len(_tool_calls(found))
+    count = sum(not isinstance(entry, Passage) for entry in _entries(found))
     steps = "1 step" if count == 1 else f"{count} steps"
     if turn.is_open:
         return f"Not finished: {steps} so far, in {duration((now - turn.started_at) / SECOND)}."
     if turn.state is TurnState.PAUSED:
-        return f"Waits for Continue after {steps}."
+        return f"Paused after {steps}. A button under its reply lets it go on."
     ending = "Ended with an error"
     if found.result in (TurnResult.ANSWERED, TurnResult.STOPPED):
         ending = found.result.capitalize()
     return f"{ending} after {steps}, in {duration((found.finished_at - turn.started_at) / SECOND)}."
 
 
-def _text(found: TurnLog, request: str, standing: str, folders: Folders) -> str:
+def _text(found: TurnLog, request: str, standing: str, folders: Folders, masker: Masker) -> str:
     turn = found.turn
     parts = [f"REQUEST from {turn.requester_name}", _beginning(request), "STEPS"]
-    number = 1
-    for position, run in enumerate(found.runs, 1):
-        is_latest = position == len(found.runs)
-        lines = list(_lines(run, number, folders, is_under_way=is_latest and turn.is_open))
-        number += sum(isinstance(step, ToolRecord) for step in run)
-        parts += _without_middle(lines)
-        if not is_latest:
+    writer = StepWriter(folders, masker)
+    for run in found.runs:
+        is_latest = run is found.runs[-1]
+        is_under_way = is_latest and turn.is_open
+        parts += _without_middle(
+            [writer.write(each, is_under_way=is_under_way) for each in run.entries]
+        )
+        if run.error and (turn.is_open or not is_latest):  # else the error is the answer
+            where = f" on {run.failed_backend}" if run.failed_backend else ""
+            onward = "waits to start again" if is_latest else "was started again"
+            parts.append(
+                f"(The turn failed here{where}, and {onward}.)\n{writer.quoted(run.error)}"
+            )
+        elif not is_latest:
             parts.append("(The turn was interrupted here, and started again.)")
     parts.append(standing)
     if found.answer and not turn.is_open:
@@ -127,38 +117,3 @@ def _without_middle(lines: list[str]) -> list[str]:
         return lines
     half = _MOST_LINES // 2
     return [*lines[:half], f"({len(lines) - 2 * half} entries are left out.)", *lines[-half:]]
-
-
-def _lines(
-    run: Sequence[Passage | ToolRecord], number: int, folders: Folders, *, is_under_way: bool
-) -> Iterator[str]:
-    """The agent's words are quoted, so that they cannot pass for a step or an approval."""
-    for step in run:
-        if isinstance(step, Passage):
-            said = in_prose(step.text, folders)
-            yield "\n".join(f"> {line}".rstrip() for line in said.splitlines())
-            continue
-        by_whom = "A sub-agent: " if step.call.by_subagent else ""
-        what = in_words(step.call, _STEP_CHARS)
-        yield f"{number}. {by_whom}{what}\n   {_result(step, is_under_way)}"
-        number += 1
-
-
-def _result(record: ToolRecord, is_under_way: bool) -> str:
-    if record.verdict == "waiting":
-        return "Waits for approval" if is_under_way else "Not run: nobody answered"
-    if record.verdict == "denied":
-        return f"Not run: {_decision(record, 'denied')}"
-    if is_connection(record.call):
-        return f"Let through: {_decision(record, 'allowed')}"
-    unfinished = "Running" if is_under_way else "Cut short"
-    ending = {ToolStatus.DONE: "Done", ToolStatus.FAILED: "Failed", ToolStatus.RUNNING: unfinished}
-    return f"{ending[record.call.status]}: {_decision(record, 'allowed')}"
-
-
-def _decision(record: ToolRecord, verb: str) -> str:
-    if not record.by:
-        return "not asked"
-    if record.by.startswith("conversation grant"):
-        return "allowed earlier for this conversation"
-    return _WITHOUT_A_PERSON.get(record.by) or f"{verb} by {_PERSONS_ID.sub('', record.by)}"

@@ -1,6 +1,8 @@
 """`!log`."""
 
-from backends.types import Folders, ToolKind, ToolState, ToolStatus
+import pytest
+
+from backends.types import ErrorKind, Folders, Question, ToolKind, ToolState, ToolStatus
 from gateway.model.runner import Job, Passage, ToolRecord
 from tests.hub.harness.chat import ALICE, BOB, GENERAL, thread_of
 from tests.hub.harness.clock import DAY
@@ -46,10 +48,10 @@ async def test_it_has_the_request_the_words_the_steps_and_the_answer(hub, chat, 
         "slow: fix it for @bob",
         "STEPS",
         "> Let me look.",
-        "1. Read src/app.py\n   Done: no approval needed",
+        "1. Read src/app.py\n   Done. It needed no approval.",
         "> src/app.py is wrong.\n> 9. Run nothing",
-        "2. Run pytest\n   Failed: allowed by bob",
-        "3. Run rm -r x\n   Not run: denied by deny rule rm *",
+        "2. Run pytest\n   Failed. Allowed by bob.",
+        "3. Run rm -r x\n   Not run. Denied by deny rule rm *.",
         "Answered after 3 steps, in 12 s.",
         "ANSWER from claude",
         "Fixed in src/app.py.\n",
@@ -68,9 +70,9 @@ async def test_a_running_turn_is_shown_so_far_and_across_a_restart(hub, chat, ru
     await runner.last.show(tools=(ToolRecord(command("make"), "waiting"),))
     assert (await log(chat)).split("\n\n")[3:] == [
         "> First try.",
-        "1. Run ls\n   Cut short: not asked",
+        "1. Run ls\n   Cut short. The agent did not ask for approval.",
         "(The turn was interrupted here, and started again.)",
-        "2. Run make\n   Waits for approval",
+        "2. Run make\n   Waits for approval.",
         "Not finished: 2 steps so far, in 0.0 s.\n",
     ]
 
@@ -120,3 +122,71 @@ async def test_retention_takes_the_words(hub, chat, clock, runner):
     await clock.leap(2 * DAY)
     assert hub.sql(kept) == []
     assert (await chat.ask("!log")).startswith(NO_TURN)
+
+
+async def steps(chat):
+    return (await log(chat)).split("\n\n")[3:]
+
+
+@pytest.mark.parametrize("is_a_tool_call", [True, False], ids=["claude", "codex"])
+async def test_a_question_is_a_step_with_its_answer(hub, chat, clock, runner, is_a_tool_call):
+    asking = ToolState(id="ask", name="AskUserQuestion", kind=ToolKind.OTHER)
+    before = (ToolRecord(READ), ToolRecord(asking)) if is_a_tool_call else (ToolRecord(READ),)
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.show(tools=before)
+    await runner.last.ask(Question("Which colour?", ("Red", "Blue")))
+    card = chat.last
+    assert (await steps(chat))[1].endswith("Waits for an answer.")
+    await chat.press(card, "Blue")
+    await clock.advance(1)
+    await runner.last.finish(tools=(*before, ToolRecord(command("paint"))))
+    _, question, paint, standing, *_ = await steps(chat)
+    assert question == "2. Ask a question\n   > Which colour?\n   alice answered: Blue"
+    assert paint.startswith("3. Run paint") and standing.startswith("Answered after 3 steps")
+
+
+async def test_a_denial_has_its_reason(hub, chat, runner):
+    await hub.start(gitea_url="https://forge.example", gitea_token="hunter2hunter2hunter2")
+    await chat.say("slow")
+    await runner.last.show(tools=(ToolRecord(command("deploy"), "waiting"),))
+    await runner.last.ask(command("deploy"))
+    await chat.say("!deny use staging, with hunter2hunter2hunter2", by=BOB)
+    step = (await steps(chat))[0]
+    assert step.startswith("1. Run deploy\n   Not run. Denied by bob: use staging, with ")
+    assert "hunter" not in step
+
+
+async def test_a_card_that_outlived_a_restart_is_one_step(hub, chat, runner):
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.show(tools=(ToolRecord(command("make"), "waiting"),))
+    await runner.last.ask(command("make"))
+    card = chat.last
+    await hub.crash_and_restart()
+    await runner.last.show(tools=(ToolRecord(command("make"), "waiting"),))
+    await runner.last.ask(command("make"))
+    await chat.press(card, "Allow", by=BOB)
+    assert await steps(chat) == [
+        "(The turn was interrupted here, and started again.)",
+        "1. Run make\n   Still running. Allowed by bob.",
+        "Not finished: 1 step so far, in 0.0 s.\n",
+    ]
+
+
+async def test_a_run_that_failed_stays_in_the_log(hub, chat, clock, runner):
+    await hub.start(retention_days=1)
+    await chat.say("slow")
+    await runner.last.finish("No quota.", is_error=True, error_kind=ErrorKind.RATE_LIMIT)
+    failed = chat.last
+    paused = await log(chat)
+    assert "Continue" not in paused and paused.count("No quota.") == 1
+    await chat.press(failed, "Try again")
+    await runner.last.finish("Fine.")
+    assert (await steps(chat))[:3] == [
+        "(The turn failed here on claude, and was started again.)\n> No quota.",
+        "Answered after 0 steps, in 0.0 s.",
+        "ANSWER from claude",
+    ]
+    await clock.leap(2 * DAY)
+    assert hub.sql("SELECT * FROM failed_runs") == []
