@@ -275,6 +275,7 @@ class Outcome:
     resets_at: int = 0  # when a usage limit ends, in seconds since the epoch; 0 is unknown
     alternatives: tuple[str, ...] = ()  # in an outage, those of the spec that could take over
     stopped: bool = False  # by `Runner.cancel`
+    needs_confirming: bool = False  # an undo has only shown what it would revert
     rejected: bool = False  # the model's server refused the message, so no recap may quote it
     host: str = ""
     backend: str = ""  # the one that answered

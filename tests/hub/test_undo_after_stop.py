@@ -47,7 +47,7 @@ async def assert_undoes(hub, chat, reply):
     await chat.press(reply, "Undo")
     undone = await post_with(chat, "Undid that turn")
     assert not is_edited(hub)
-    assert "`DATA_DIR/patches/" in undone.text
+    assert "operator for the patch `undo-" in undone.text
 
 
 @pytest.mark.parametrize("how", ["command", "button"])
@@ -77,9 +77,10 @@ async def test_after_a_stop_of_a_turn_whose_run_was_lost(hub, chat, clock, start
     await hub.start()
     stopped = await post_with(chat, "Stopped.")
     await chat.press(stopped, "Undo")
-    await post_with(chat, "Press `Undo` again")
-    await clock.advance(5)
-    await assert_undoes(hub, chat, stopped)
+    warning = await post_with(chat, "Nothing is undone yet.")
+    assert "already" in await chat.press(stopped, "Undo")  # half of a double press confirms nothing
+    await assert_undoes(hub, chat, warning)
+    assert await chat.press(warning, "Undo") == "That was undone already."
 
 
 async def test_after_a_stop_of_a_parked_turn(hub, chat, start):

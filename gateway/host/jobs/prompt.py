@@ -132,7 +132,9 @@ async def _begin_enforcing(context: JobContext, while_working: ExitStack) -> Enf
     spec = context.spec
     if not can_write(spec):
         return None
-    enforcer = Enforcer(context.workspace, spec.check_command, context.progress)
+    enforcer = Enforcer(
+        context.workspace, spec.check_command, context.progress, for_chat=spec.shortens_paths
+    )
     while_working.callback(enforcer.close)
     context.progress.on_tool_call = enforcer.note_tool_call
     try:

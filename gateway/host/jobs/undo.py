@@ -17,6 +17,7 @@ from gateway.host.workspace.changes.diffstat import (
     changed_paths,
     diffstat,
     list_paths,
+    patch_remark,
     unclear_remark,
     why_no_record,
 )
@@ -33,9 +34,11 @@ async def undo(context: JobContext) -> Outcome:
     """
     workspace = context.workspace
     spec = context.spec
+    for_chat = spec.shortens_paths
     which = "that turn" if spec.about_turn else "the last turn that changed files"
     if workspace.undo_log.has_undone(spec.turn_id):  # this very request, repeated after a restart
-        return Outcome(text=f"Undid {which}. Its patch is in `{context.layout.patches}`.")
+        where = "with the bot's operator" if for_chat else f"in `{context.layout.patches}`"
+        return Outcome(text=f"Undid {which}. Its patch is {where}.")
 
     turn = await _turn_to_undo(workspace, spec)
     if turn and not _may_undo(turn, spec):
@@ -56,13 +59,14 @@ async def undo(context: JobContext) -> Outcome:
     if not turn:
         return Outcome(text="There is nothing to undo: no recent turn here changed a file.")
     if turn.shown_to == spec.turn_id and turn.changes:
-        again = "Press `Undo`" if spec.about_turn else "Send `!undo`"
+        again = "Press `Undo` below" if spec.about_turn else "Send `!undo` again"
         warning = (
             "Nothing is undone yet. The turn was cut short, so its changes cannot be told from "
-            f"later edits by hand. {again} again to revert all of this; a patch is saved."
+            f"later edits by hand. {again} to revert all of this; a patch is saved."
         )
         summary = await diffstat(workspace.checkpoints, turn.changes)
-        return Outcome(text=paragraphs(warning, summary, unclear_remark(turn.unclear)))
+        text = paragraphs(warning, summary, unclear_remark(turn.unclear))
+        return Outcome(text=text, needs_confirming=True)
     if not turn.changes:
         workspace.undo_log.mark_undone(turn.turn_id, by_turn=spec.turn_id)
         onward = "" if spec.about_turn else "Another `!undo` goes on to the turn before it."
@@ -72,7 +76,7 @@ async def undo(context: JobContext) -> Outcome:
     unsaved = [change.path for change in turn.changes if not change.saved]
     patch = await _revert(workspace, turn, saved, spec.turn_id)
 
-    parts = [f"Undid {which}. What was reverted is saved in `{patch}`."]
+    parts = [f"Undid {which}. {patch_remark(patch, for_chat=for_chat)}"]
     if await workspace.checkpoints.head() != turn.start.head:
         parts.append("Commits made since then stay; the revert is not committed.")
     if unsaved:

@@ -26,7 +26,9 @@ async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb
     if verb is Verb.UNDO and not tools.rights.may_stop(person, answer):
         return await tools.approvals.approvers.not_theirs_to("undo", answer)
     intent = parse(_COMMANDS[verb])
-    if verb is not Verb.PUBLISH:  # that is of the whole conversation, and its text would be a title
+    if verb is Verb.UNDO and answer.command == intent.command:
+        intent = replace(intent, text=answer.text)  # it confirms an undo, of the same turn
+    elif verb is not Verb.PUBLISH:  # that is of the whole conversation, and its text is a title
         intent = replace(intent, text=answer.tag)
     refusal = ""
 

@@ -100,6 +100,8 @@ def _buttons(turn: Turn, job: Job, outcome: Outcome) -> tuple[Button, ...]:
         return (buttons.fix_findings(turn),)
     if succeeded and job is Job.HANDOFF:
         return (buttons.take_back(turn),)
+    if outcome.needs_confirming and turn.origin.kind is OriginKind.BUTTON:
+        return (buttons.undo(turn),)
     return ()
 
 

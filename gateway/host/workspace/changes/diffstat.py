@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from backends.text import paragraphs
 from gateway.host.workspace.changes.change import Change
@@ -54,3 +55,10 @@ def list_paths(paths: Sequence[str]) -> str:
 def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
     """For `Outcome.changed`."""
     return tuple(printable_path(change.path) for change in changes)
+
+
+def patch_remark(patch: Path, *, for_chat: bool) -> str:
+    """People in chat cannot open a file of ours."""
+    if for_chat:
+        return f"To get it back, ask the bot's operator for the patch `{patch.name}`."
+    return f"What was reverted is saved in `{patch}`."

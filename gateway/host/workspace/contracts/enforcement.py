@@ -14,6 +14,7 @@ from gateway.host.workspace.changes.diffstat import (
     changed_paths,
     diffstat,
     list_paths,
+    patch_remark,
     unclear_remark,
 )
 from gateway.host.workspace.changes.footprints import Tracker
@@ -46,11 +47,19 @@ class Enforcer:
     see, and only the check command is left.
     """
 
-    def __init__(self, workspace: Workspace, check_command: str, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        check_command: str,
+        reporter: Reporter,
+        *,
+        for_chat: bool = False,
+    ) -> None:
         self._workspace = workspace
         self._contract = workspace.contract
         self._check_command = check_command
         self._reporter = reporter
+        self._for_chat = for_chat
         self._turn: TurnChanges | None = None  # None outside git
         self._tracker: Tracker | None = None
         self._last_look: Attributed | None = None
@@ -61,7 +70,9 @@ class Enforcer:
         """Record how the directory looks before the agent works."""
         if self._workspace.repo:
             self._tracker = self._workspace.track(turn_id)
-            self._turn = await _open_record(self._workspace, turn_id, author, self._reporter)
+            self._turn = await _open_record(
+                self._workspace, turn_id, author, self._reporter, self._for_chat
+            )
 
     def note_tool_call(self, record: ToolRecord) -> None:
         if self._tracker:
@@ -204,7 +215,7 @@ class Enforcer:
         patch = await self._workspace.revert(breaches, patch_name=turn.turn_id)
         remark = (
             "Reverted, because the file contract does not allow changing them: "
-            f"{self._list(breaches)}. What was reverted is saved in `{patch}`."
+            f"{self._list(breaches)}. {patch_remark(patch, for_chat=self._for_chat)}"
         )
         if await self._workspace.checkpoints.head() != turn.start.head:
             remark += " The agent's commits may still hold it; `!pr` does not push those."
@@ -215,7 +226,7 @@ class Enforcer:
 
 
 async def _open_record(
-    workspace: Workspace, turn_id: str, author: str, reporter: Reporter
+    workspace: Workspace, turn_id: str, author: str, reporter: Reporter, for_chat: bool
 ) -> TurnChanges:
     """Put the turn into the undo log as unfinished.
 
@@ -230,7 +241,7 @@ async def _open_record(
             so_far = await workspace.changes_since(turn)
             turn = await _begin_anew(workspace, turn_id, author, so_far)
     else:
-        await _finish_revert(workspace, reporter)
+        await _finish_revert(workspace, reporter, for_chat)
         if breaches := await workspace.unchecked_breaches():
             reporter.notice(
                 "An earlier turn was cut short before its check, and since it began these "
@@ -254,7 +265,7 @@ async def _begin_anew(
     )
 
 
-async def _finish_revert(workspace: Workspace, reporter: Reporter) -> None:
+async def _finish_revert(workspace: Workspace, reporter: Reporter, for_chat: bool) -> None:
     """Go on where a kill or a full disk stopped an earlier turn's. Later edits are left alone."""
     turn = workspace.undo_log.latest() if workspace.contract.has_globs else None
     if not turn or not turn.reverting:
@@ -264,8 +275,8 @@ async def _finish_revert(workspace: Workspace, reporter: Reporter) -> None:
         patch = await workspace.revert(left, patch_name=turn.turn_id)
         reporter.notice(
             "An earlier turn was cut short while its breaches of the file contract were reverted. "
-            f"Now reverted: {list_paths([change.path for change in left])}. What was reverted is "
-            f"saved in `{patch}`."
+            f"Now reverted: {list_paths([change.path for change in left])}. "
+            f"{patch_remark(patch, for_chat=for_chat)}"
         )
     workspace.undo_log.put(replace(turn, reverting=()))
 
