@@ -47,3 +47,8 @@ def as_skill_message(argument: str) -> str:
     name, *text = argument.split(maxsplit=1)
     name = name.strip(_QUOTES).lstrip("/")
     return " ".join([f"/{name}", *text])
+
+
+def says_all(argument: str) -> bool:
+    typed = words(argument)
+    return bool(typed) and typed[0].lower().rstrip(".!?") == "all"

@@ -49,7 +49,7 @@ class Spend:
     @property
     def cost_in_words(self) -> str:
         if self.cost_usd is not None and self.unpriced_calls:
-            return f"{money(self.cost_usd)} + unknown"
+            return f"at least {money(self.cost_usd)}"
         return money(self.cost_usd)
 
 

@@ -5,14 +5,24 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from gateway.clock import DAY
+from gateway.model.chat import Place
 from gateway.model.forge import PullRequestLink
 from gateway.model.turn import Turn, TurnResult, TurnState
-from gateway.store import card_posts, conversations, open_cards, pull_requests, queue, runs, turns
+from gateway.store import (
+    card_posts,
+    conversations,
+    open_cards,
+    outbox,
+    pull_requests,
+    queue,
+    runs,
+    turns,
+)
 from gateway.store.approvals import Approval
 from gateway.store.locks import is_alive
 from gateway.store.runs import HeldUpBy
@@ -39,13 +49,20 @@ class Stage(Enum):
 
 
 @dataclass(frozen=True)
+class Posted:
+    place: Place
+    message_id: str  # empty until it has been delivered
+
+
+@dataclass(frozen=True)
 class Item:
     turn: Turn
     request: str  # as people see it; empty if only the platform's form of it is stored
     stage: Stage
     since: int
-    card: Approval | None = None  # APPROVAL and QUESTION: the oldest that is open
-    copied_to: frozenset[str] = frozenset()  # the ids of those who have that card in their DM
+    card: Approval | None = None  # APPROVAL and QUESTION. A turn has an item for each open card.
+    card_post: Posted | None = None
+    copies: Mapping[str, Posted] = field(default_factory=dict)  # by the id of their approver
     held_by: str = ""  # TERMINAL: the name of whoever has the session
     pull_request: PullRequestLink | None = None  # PULL_REQUEST
     changed_files: int = 0  # CHANGES
@@ -67,17 +84,33 @@ def _open(db: Sql, platform: str, owner: str) -> Iterator[Item]:
     )
     for row in rows.fetchall():
         if row["owner"] in ("", owner) or is_alive(row["owner"]):
-            yield _open_item(db, row)
+            yield from _card_items(db, row) or [_open_item(db, row)]
+
+
+def _card_items(db: Sql, row: sqlite3.Row) -> list[Item]:
+    turn = turns.from_row(row)
+    found = []
+    for card in open_cards.of_turn(db, turn):
+        stage = Stage.QUESTION if card.is_question else Stage.APPROVAL
+        place = card_posts.place_of_card(db, card.id) or turn.place
+        post = Posted(place, outbox.message_id_of(db, card.id) or "")
+        copies = _copies(db, card)
+        found.append(Item(turn, row["request"], stage, card.created_at, card, post, copies))
+    return found
+
+
+def _copies(db: Sql, card: Approval) -> dict[str, Posted]:
+    rows = db.execute(
+        "SELECT person, message_id, platform, channel, thread FROM card_posts p"
+        " JOIN outbox o ON o.key = p.key AND o.action = 'post'"
+        " WHERE approval = ? AND kind = 'copy'",
+        (card.id,),
+    )
+    return {person: Posted(Place(*place), message_id or "") for person, message_id, *place in rows}
 
 
 def _open_item(db: Sql, row: sqlite3.Row) -> Item:
     turn, request = turns.from_row(row), row["request"]
-    if cards := open_cards.of_turn(db, turn):
-        card = cards[0]
-        stage = Stage.QUESTION if card.is_question else Stage.APPROVAL
-        holders = card_posts.holders(db, card.id)
-        copied_to = frozenset(person for person, was_shown in holders.items() if was_shown)
-        return Item(turn, request, stage, card.created_at, card=card, copied_to=copied_to)
     if turn.state is TurnState.RUNNING:
         return Item(turn, request, _stage_of_run(db, turn), turn.started_at)
     if held_by := conversations.get(db, turn.conversation).held_by:

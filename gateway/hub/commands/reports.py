@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from backends.types import ContextFill
 from gateway.clock import SECOND
-from gateway.hub.arguments import words
+from gateway.hub.arguments import says_all
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.report import status_all
 from gateway.hub.errors import Rejected
@@ -28,8 +28,7 @@ _NEARLY_FULL = 0.7  # of a model's context
 
 
 async def status(invocation: Invocation) -> Reply:
-    typed = words(invocation.turn.text)
-    if typed and typed[0].lower().rstrip(".!?") == "all":
+    if says_all(invocation.turn.text):
         return await status_all(invocation)
     settings, turn = invocation.settings, invocation.turn
     text = await invocation.db.read(_status, settings, turn, invocation.is_at_the_machine)
@@ -99,9 +98,11 @@ def _where_it_works(
         facts["Directory"] = code(str(directory))
     elif not policy.repository:
         facts["Directory"] = _name_of_workspace(conversation, policy)
-    if conversation.branch:
-        facts["Branch"] = code(conversation.branch)
-    if conversation.forge_branch not in ("", conversation.branch):
+    # A branch that is not pushed is named after ids, and is of use only on this machine.
+    branch = conversation.branch if at_machine else conversation.forge_branch
+    if branch:
+        facts["Branch"] = code(branch)
+    if conversation.forge_branch not in ("", branch):
         facts["Pushed as"] = code(conversation.forge_branch)
     if link := conversation.pull_request:
         ending = ties.ending_of(db, link)
@@ -149,4 +150,5 @@ def _describe_spend(db: Sql, turn: Turn) -> str:
     spend = ledger.of_conversation(db, turn.conversation, since)
     if not spend.turns:
         return "nothing"
-    return f"{spend.cost_in_words}, {spend.total_tokens:,} tokens"
+    cost = "cost unknown" if spend.cost_usd is None else spend.cost_in_words
+    return f"{spend.total_tokens:,} tokens, {cost}"

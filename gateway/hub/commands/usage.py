@@ -20,6 +20,7 @@ from gateway.text import plain
 
 _DAYS = 7
 _ROWS = 20
+_UNPRICED = "Some costs are unknown: the model has no known price, or its turn was cut short."
 
 
 async def usage(invocation: Invocation) -> Reply:
@@ -106,7 +107,8 @@ def _table(headings: Sequence[str], rows: Sequence[tuple[Sequence[str], Spend]])
     for cells, spend in rows[:_ROWS]:
         amounts = [str(spend.turns), f"{spend.total_tokens:,}", spend.cost_in_words]
         lines.append(_line([*cells, *amounts]))
-    return "\n".join(lines)
+    has_unpriced_calls = any(spend.unpriced_calls for _, spend in rows[:_ROWS])
+    return paragraphs("\n".join(lines), _UNPRICED if has_unpriced_calls else "")
 
 
 def _line(cells: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.following import fixing
 from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets, queue_limit
+from gateway.hub.policy.rights import not_a_user
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Person, Place
 from gateway.model.turn import NewTurn, Turn
@@ -57,7 +58,7 @@ def _why_theirs_would_not_start(
     """Only one press counts, so it must not be one whose turn would come to nothing."""
     settings = tools.context.settings
     if not tools.rights.may_use(person, publishing.place):
-        return f"You are not allowed to use this bot. Ask to add {person.id} to ALLOWED_USERS."
+        return not_a_user(person.id)
     if refusal := tools.rights.why_not_use_repository(person, publishing):
         return refusal
     if not queue_limit.has_room(db, settings, person.id):

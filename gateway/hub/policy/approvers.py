@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gateway.hub.arguments import says_all
 from gateway.hub.context import HubContext
 from gateway.hub.policy.card_replies import DENY_COMMAND
 from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.model.chat import Named, Person
 from gateway.model.turn import Turn, TurnKind
-from gateway.store import card_posts, directors, open_cards, people
+from gateway.store import card_posts, directors, open_cards, overview, people
 from gateway.store.approvals import Approval
 from gateway.text import one_line
 
@@ -71,8 +72,11 @@ class Approvers:
         return self._rights.why_not_approve(person, turn)
 
     async def lets_in(self, person: Person, turn: Turn) -> bool:
-        """Whether the turn only answers a card of theirs, which takes no right to use the bot."""
+        """Whether the turn only answers or lists their cards. That takes no right to the bot."""
         message = turn.message
+        is_private = message is not None and (message.direct or message.is_private)
+        if is_private and turn.command == "status" and says_all(turn.text):
+            return await self._has_a_card_waiting(person, turn.place.platform)
         if not message or not (turn.kind is TurnKind.ANSWER or turn.command == DENY_COMMAND):
             return False
         db = self._context.db
@@ -80,6 +84,14 @@ class Approvers:
             return True
         for card in await db.read(open_cards.above, message):
             if not await self.why_not_answer(person, card.turn, card.approval, denies=True):
+                return True
+        return False
+
+    async def _has_a_card_waiting(self, person: Person, platform: str) -> bool:
+        for item in await self._context.db.read(overview.items, platform, self._context.owner):
+            if person.id in item.copies:
+                return True
+            if item.card and not await self.why_not_answer(person, item.turn, item.card):
                 return True
         return False
 

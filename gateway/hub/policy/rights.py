@@ -16,6 +16,15 @@ _ASK_IN_THEIR_CHANNEL = (
 )
 
 
+def not_a_user(user: str, *, as_markdown: bool = False) -> str:
+    """For someone whom `Rights.may_use` refuses."""
+    mark = "`" if as_markdown else ""
+    return (
+        "You are not allowed to use this bot. To get access, ask its operator to add "
+        f"{mark}{user}{mark} to {mark}ALLOWED_USERS{mark}."
+    )
+
+
 class Rights:
     def __init__(self, context: HubContext) -> None:
         self._context = context

@@ -207,9 +207,11 @@ async def test_an_approver_is_reminded_of_a_card_from_a_dm_without_its_request(h
     await hub.start(approvers=BOB)
     await chat.say("slow and confidential", place=DM)
     await runner.last.ask(command("make"))
+    copy = chat.posts(chat.dm_of(BOB))[-1]
+    link = f"https://chat.example.com/{copy.place.channel}/{copy.id}"
     assert (await page(chat, BOB)).splitlines() == [
         "**Waiting for you**",
-        "- A request by alice · has waited 0 s for you to approve a step, on the card in your DM",
+        f"- [Run make]({link}) · for alice · has waited 0 s for you to approve it",
     ]
     assert "alice" not in await overview(chat, GENERAL, by=BOB)
     assert await page(chat, CAROL) == NOTHING
@@ -268,3 +270,64 @@ async def test_a_run_that_is_held_up_says_by_what(hub, chat, runner, progress, s
     assert standing in await overview(chat)
     await runner.last.show(blocked="", is_retrying=False)
     assert "running for 0 s" in await overview(chat)
+
+
+API_FOR_ALICE = {
+    "repositories": {"api": {"url": "https://forge.example/team/api.git", "users": [ALICE]}},
+    "channels": {GENERAL: {"repository": "api"}},
+}
+
+
+@pytest.mark.parametrize("closed", [API_FOR_ALICE, {"allowed_users": ALICE}], ids=["repo", "bot"])
+async def test_an_approver_who_is_no_user_sees_each_card_and_no_more(hub, chat, runner, closed):
+    chat.channels.append(BOBS_DM)
+    await hub.start(approvers=BOB, **closed)
+    await chat.say("slow and confidential")
+    await runner.last.ask(command("make"))
+    await runner.last.ask(command("make deploy"))
+    expected = [
+        "**Waiting for you**",
+        "- Run make deploy · for alice · has waited 0 s for you to approve it",
+        "- Run make · for alice · has waited 0 s for you to approve it",
+    ]
+    assert without_links(await page(chat, BOB)).splitlines() == expected
+    assert (await overview(chat, BOBS_DM, by=BOB, direct=True)).splitlines() == expected
+    assert "make" not in await page(chat, CAROL)
+
+
+async def test_an_approver_who_is_no_user_gets_no_other_status(hub, chat, runner):
+    chat.channels.append(BOBS_DM)
+    await hub.start(approvers=BOB, allowed_users=ALICE)
+    await chat.say("slow")
+    await runner.last.ask(command("make"))
+    assert "not allowed" in await chat.ask("!status", place=BOBS_DM, by=BOB, direct=True)
+
+
+async def test_a_card_in_a_thread_that_is_closed_to_an_approver_is_not_listed(hub, chat, runner):
+    await hub.start(approvers=BOB, **API_FOR_ALICE)
+    thread = thread_of(await chat.say("!task slow hidden"))
+    await runner.last.ask(command("make"))
+    chat.private_threads[thread] = {ALICE}
+    assert await page(chat, BOB) == NOTHING
+
+
+async def test_the_cards_of_one_request_can_be_told_apart(hub, chat, runner):
+    await hub.start(approvers=BOB)
+    await chat.say("slow work")
+    await runner.last.ask(command("make"))
+    await runner.last.ask(Question("Rename it", is_plan=True))
+    start = "- slow work · alice in #general · has waited 0 s for"
+    assert without_links(await page(chat, BOB)).splitlines()[1:] == [
+        f"{start} you to approve: Plan: Rename it",
+        f"{start} you to approve: Run make",
+    ]
+    assert (await overview(chat)).splitlines()[1:] == [f"{start} bob to approve a step"]
+
+
+async def test_the_askers_own_requests_are_the_last_to_be_left_out(hub, chat, clock):
+    await hub.start()
+    await chat.say("slow mine")
+    for room in channels(chat, 4):
+        await clock.advance(1)
+        await chat.say("slow theirs", place=room, by=BOB)
+    assert "mine" in await shown(chat)

@@ -80,11 +80,10 @@ async def test_the_status_of_a_conversation_at_work(hub, chat, clock, runner):
         "Access": "none",
         "Session": "in use",
         "Directory": "the default workspace",
-        "Branch": "`task-1`",
         "Scope": "`a/**`, `b`",
         "Worker": "`one`",
         "Queue": "bob's turn has run for 1 min 30 s, 2 waiting",
-        "Spend in 30 days": "$0.50, 110 tokens",
+        "Spend in 30 days": "110 tokens, $0.50",
     }
 
 
@@ -120,20 +119,20 @@ async def test_the_status_counts_this_conversations_last_thirty_days(hub, chat, 
     await spend(chat, runner, cost(1) + cost(None))
     await spend(chat, runner, cost(2), place=RANDOM)
     await clock.leap(29 * DAY)
-    assert (await status(chat))["Spend in 30 days"] == "$1.00 + unknown, 220 tokens"
+    assert (await status(chat))["Spend in 30 days"] == "220 tokens, at least $1.00"
 
 
 @pytest.mark.parametrize(
     ("by", "title", "rows"),
     [
-        ("", "Person", ["bob | 1 | 110 | $2.00", "alice | 2 | 220 | $1.00 + unknown"]),
+        ("", "Person", ["bob | 1 | 110 | $2.00", "alice | 2 | 220 | at least $1.00"]),
         (
             "Channel",
             "Channel",
-            [r"\#random | 1 | 110 | $2.00", r"\#general | 2 | 220 | $1.00 + unknown"],
+            [r"\#random | 1 | 110 | $2.00", r"\#general | 2 | 220 | at least $1.00"],
         ),
         ("backend", "Backend", ["claude | 2 | 220 | $3.00", "codex | 1 | 110 | unknown"]),
-        ("day", "Day", ["2030-01-16 | 1 | 110 | $1.00", "2030-01-22 | 2 | 220 | $2.00 + unknown"]),
+        ("day", "Day", ["2030-01-16 | 1 | 110 | $1.00", "2030-01-22 | 2 | 220 | at least $2.00"]),
     ],
 )
 async def test_usage_adds_up_seven_days(hub, chat, clock, runner, by, title, rows):
@@ -150,6 +149,8 @@ async def test_usage_adds_up_seven_days(hub, chat, clock, runner, by, title, row
         f"| {title} | Turns | Tokens | Cost |",
         "|---|--:|--:|--:|",
         *(f"| {row} |" for row in rows),
+        "",
+        "Some costs are unknown: the model has no known price, or its turn was cut short.",
     ]
 
 
@@ -189,3 +190,21 @@ async def test_usage_names_its_groupings(hub, chat):
     assert (
         await chat.ask("!usage week") == "Choose one of: person, channel, backend, day, repository."
     )
+
+
+async def test_a_cost_that_is_unknown_is_explained(hub, chat, runner):
+    await hub.start()
+    await spend(chat, runner, cost(1), place=RANDOM)
+    assert "price" not in await chat.ask("!usage")
+    await spend(chat, runner, cost(None))
+    assert (await status(chat))["Spend in 30 days"] == "110 tokens, cost unknown"
+    assert "has no known price" in await chat.ask("!usage")
+
+
+async def test_the_status_names_a_branch_once_it_is_pushed(hub, chat, runner):
+    runner.outcome = {"directory": "/work", "branch": "threadhand/c1"}
+    await hub.start()
+    await chat.say("one")
+    assert "Branch" not in await status(chat)
+    hub.sql("UPDATE conversations SET forge_branch = 'fix-cart'")
+    assert (await status(chat))["Branch"] == "`fix-cart`"

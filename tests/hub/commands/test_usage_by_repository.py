@@ -52,11 +52,13 @@ async def test_chat_shows_each_person_the_repositories_that_they_may_use(chat, m
         "| Repository | PRs opened | Merged | Turns | Tokens | Cost |",
         "|---|--:|--:|--:|--:|--:|",
         "| web | 0 | 0 | 1 | 110 | $32.00 |",
-        "| api | 3 | 2 | 6 | 660 | $31.00 + unknown |",
+        "| api | 3 | 2 | 6 | 660 | at least $31.00 |",
         "| (workspace) | 0 | 0 | 1 | 110 | $0.50 |",
         "",
+        "Some costs are unknown: the model has no known price, or its turn was cut short.",
+        "",
         "**Merged pull requests**",
-        f"- {second} cost $12.00 + unknown",
+        f"- {second} cost at least $12.00",
         f"- {first} cost $3.00",
     ]
     for_bob = await chat.ask("!usage repository", place=RANDOM, by=BOB)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from backends.text import paragraphs
@@ -13,13 +13,13 @@ from gateway.hub.commands.overview.audience import Audience, Channel, audience_o
 from gateway.hub.commands.overview.rows import Rows
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
-from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.rights import Rights, not_a_user
 from gateway.model.chat import ChatError, Person, Place, Reply
 from gateway.store import overview
-from gateway.store.overview import Item, Stage
+from gateway.store.overview import Item, Posted, Stage
 
 _MOST_CHANNELS = 30  # that are looked up
-_ROWS_FOR_ASKER = 8
+_ROWS_FOR_ASKER = 20
 _ROWS = 4  # under each other heading
 
 _NOTHING = "Nothing is running, waiting or unmerged."
@@ -38,16 +38,20 @@ class _Section(Enum):
     UNMERGED = "Finished, not merged"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Entry:
     item: Item
-    channel: Channel | None  # None: the asker knows of it only from the copy of its card
+    channel: Channel | None  # None if the platform did not answer
+    shows_request: bool = True  # or else only its card, to an approver
 
 
 async def status_all(invocation: Invocation) -> Reply:
     tools = invocation.tools
     report = _Report(tools.context, tools.rights, await audience_of(invocation), invocation.person)
-    return Reply(await report.text(invocation.turn.place.platform))
+    place = invocation.turn.place
+    if not tools.rights.may_use(invocation.person, place):  # let in as an approver
+        return Reply(await report.cards_only(place.platform))
+    return Reply(await report.text(place.platform))
 
 
 async def private_page(context: HubContext, rights: Rights, user: str, dm: Place) -> str:
@@ -56,13 +60,10 @@ async def private_page(context: HubContext, rights: Rights, user: str, dm: Place
     except ChatError:
         return _UNKNOWN_PERSON
     served = context.settings.allowed_channels  # the DM need not be among them
+    report = _Report(context, rights, Audience(context, rights, asker, shared=None), asker)
     if not rights.may_use(asker, Place(dm.platform, min(served, default=dm.channel))):
-        return (
-            "You are not allowed to use this bot. To get access, ask its operator to add "
-            f"`{user}` to `ALLOWED_USERS`."
-        )
-    audience = Audience(context, rights, asker, shared=None)
-    return await _Report(context, rights, audience, asker).text(dm.platform)
+        return await report.cards_only(dm.platform)
+    return await report.text(dm.platform)
 
 
 class _Report:
@@ -77,9 +78,7 @@ class _Report:
         self._rows = Rows(context, self._approvers)
 
     async def text(self, platform: str) -> str:
-        stored = await self._context.db.read(overview.items, platform, self._context.owner)
-        items = [item for item in stored if self._audience.could_see(item.turn.place)]
-        items.sort(key=lambda item: item.stage.value)
+        items = await self._items(platform)
         channels = await self._look_at_channels(items)
 
         sections: dict[_Section, list[_Entry]] = {section: [] for section in _Section}
@@ -88,8 +87,8 @@ class _Report:
             channel = channels.get(item.turn.place.parent)
             if channel and self._audience.may_see(item.turn, channel):
                 sections[await self._section_of(item, channel.asker)].append(_Entry(item, channel))
-            elif self._has_copy(item):
-                sections[_Section.ASKER].append(_Entry(item, None))
+            elif await self._was_shown_card(item, channel):
+                sections[_Section.ASKER].append(_Entry(item, channel, shows_request=False))
             elif not channel:
                 unchecked += 1
 
@@ -100,15 +99,47 @@ class _Report:
             return paragraphs(*parts) or _NOTHING
         return paragraphs(paragraphs(*parts) or _NOTHING_HERE, _DM_SHOWS_MORE)
 
+    async def cards_only(self, platform: str) -> str:
+        """For someone who may not use the bot, but may be an approver."""
+        items = [item for item in await self._items(platform) if item.stage is Stage.APPROVAL]
+        channels = await self._look_at_channels(items)
+        entries = []
+        for item in items:
+            channel = channels.get(item.turn.place.parent)
+            if await self._was_shown_card(item, channel):
+                entries.append(_Entry(item, channel, shows_request=False))
+        text = await self._section_text(_Section.ASKER, entries)
+        return text or not_a_user(self._asker.id, as_markdown=True)
+
+    async def _items(self, platform: str) -> list[Item]:
+        """In the order of their rows."""
+        stored = await self._context.db.read(overview.items, platform, self._context.owner)
+        items = [item for item in stored if self._audience.could_see(item.turn.place)]
+        return sorted(items, key=lambda item: item.stage.value)
+
     async def _look_at_channels(self, items: Sequence[Item]) -> dict[Place, Channel | None]:
-        """If there are too many, those of the asker's own requests come first."""
-        own_first = sorted(items, key=lambda item: item.turn.requester != self._asker.id)
-        places = list(dict.fromkeys(item.turn.place.parent for item in own_first))[:_MOST_CHANNELS]
+        """If there are too many, those of cards and of the asker's own requests come first."""
+        ranked = sorted(items, key=lambda item: not (item.card or self._is_own(item)))
+        places = list(dict.fromkeys(item.turn.place.parent for item in ranked))[:_MOST_CHANNELS]
         channels = await asyncio.gather(*map(self._audience.look_at, places))
         return dict(zip(places, channels, strict=True))
 
-    def _has_copy(self, item: Item) -> bool:
-        return self._audience.is_asker_alone and self._asker.id in item.copied_to
+    def _is_own(self, item: Item) -> bool:
+        return item.turn.requester == self._asker.id
+
+    def _copy_of(self, item: Item) -> Posted | None:
+        return item.copies.get(self._asker.id) if self._audience.is_asker_alone else None
+
+    async def _was_shown_card(self, item: Item, channel: Channel | None) -> bool:
+        """As its approver: they have a copy, or can read the channel that it is in."""
+        if self._copy_of(item):
+            return True
+        if item.stage is not Stage.APPROVAL or not self._audience.is_asker_alone:
+            return False
+        has_moved = not item.card_post or item.card_post.place.parent != item.turn.place.parent
+        if has_moved or not channel or not channel.view.is_open_to_them:
+            return False
+        return await self._waits_for(item, channel.asker)
 
     async def _section_of(self, item: Item, asker: Person) -> _Section:
         if item.stage in _FINISHED:
@@ -129,8 +160,13 @@ class _Report:
         return item.turn.requester == person.id
 
     async def _section_text(self, section: _Section, entries: Sequence[_Entry]) -> str:
-        most = _ROWS_FOR_ASKER if section is _Section.ASKER else _ROWS
-        rows = await asyncio.gather(*(self._row(section, entry) for entry in entries[:most]))
+        most = _ROWS_FOR_ASKER
+        if section is not _Section.ASKER:
+            most = _ROWS
+            entries = _one_card_of_each_request(entries)
+        own_first = sorted(entries, key=lambda entry: not self._is_own(entry.item))
+        kept = [entry for entry in entries if entry in own_first[:most]]
+        rows = await asyncio.gather(*(self._row(section, entry) for entry in kept))
         lines = [f"- {row}" for row in rows if row]
         if len(entries) > most:
             lines.append(f"- and {len(entries) - most} more")
@@ -139,7 +175,17 @@ class _Report:
     async def _row(self, section: _Section, entry: _Entry) -> str:
         """Empty if it turns out to be in a thread that is closed to a reader."""
         item, channel = entry.item, entry.channel
-        if channel and await self._audience.may_see_thread(item.turn.place):
+        is_in_sight = channel and await self._audience.may_see_thread(item.turn.place)
+        copy = self._copy_of(item)
+        if channel and is_in_sight and entry.shows_request:
+            item = replace(item, card_post=copy or item.card_post)
             is_for_asker = section is _Section.ASKER
             return await self._rows.whole(item, channel.view.name, is_for_asker=is_for_asker)
-        return await self._rows.of_copied_card(item) if self._has_copy(item) else ""
+        post = copy or (item.card_post if is_in_sight else None)
+        return await self._rows.of_card(item, post) if post else ""
+
+
+def _one_card_of_each_request(entries: Sequence[_Entry]) -> list[_Entry]:
+    """The oldest. Their rows would read alike."""
+    oldest = {entry.item.turn.id: entry for entry in entries if entry.item.card}
+    return [each for each in entries if not each.item.card or each is oldest[each.item.turn.id]]

@@ -6,15 +6,19 @@ import asyncio
 import re
 from typing import assert_never
 
+from backends.types import Folders, Question
 from gateway.clock import SECOND
 from gateway.hub.commands.request_text import request_of
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.look_ups import if_it_answers, name_of_person
-from gateway.store.overview import Item, Stage
+from gateway.store.overview import Item, Posted, Stage
 from gateway.text import escaped, one_line, plain, visible_prose
+from gateway.tool_text.paths import in_prose
+from gateway.tool_text.steps import in_words
 
-_REQUEST_CHARS = 60
+_TITLE_CHARS = 60
+_UNCUT_CHARS = 1_000  # of a step; it is masked before it is cut further
 _SCHEME = re.compile(r"https?://")  # an address within a link's text would become a link of its own
 
 
@@ -24,27 +28,35 @@ class Rows:
         self._approvers = approvers
 
     async def whole(self, item: Item, place_name: str, *, is_for_asker: bool) -> str:
-        context, turn = self._context, item.turn
+        turn = item.turn
         request, link, requester = await asyncio.gather(
-            request_of(context, turn, item.request),
-            if_it_answers(
-                context, context.platform_of(turn.place).link_to(turn.place, turn.reply_to)
-            ),
+            request_of(self._context, turn, item.request),
+            self._link(Posted(turn.place, turn.reply_to)),
             self._requester(item),
         )
-        # Masked first, since half of a secret would not be recognised.
-        request = _SCHEME.sub("", context.masker.mask(request))
-        title = plain(one_line(request, _REQUEST_CHARS))
-        if link:
-            title = f"[{title}]({link})"
         whom = "you" if is_for_asker else await self._who_is_waited_for(item, requester)
         standing = _standing(item, whom, self._age(item))
-        return f"{title} · {requester} in {plain(place_name)} · {standing}"
+        if is_for_asker and item.stage is Stage.APPROVAL:
+            step = self._title(_subject(item), await self._link(item.card_post))
+            standing = f"has waited {self._age(item)} for you to approve: {step}"
+        return f"{self._title(request, link)} · {requester} in {plain(place_name)} · {standing}"
 
-    async def of_copied_card(self, item: Item) -> str:
-        """For an approver who may not see the request or its place."""
-        standing = _standing(item, "you", self._age(item))
-        return f"A request by {await self._requester(item)} · {standing}, on the card in your DM"
+    async def of_card(self, item: Item, post: Posted) -> str:
+        """For an approver who may not see the request. It says nothing that the card does not."""
+        link, requester = await asyncio.gather(self._link(post), self._requester(item))
+        standing = f"has waited {self._age(item)} for you to approve it"
+        return f"{self._title(_subject(item), link)} · for {requester} · {standing}"
+
+    async def _link(self, post: Posted | None) -> str:
+        if not post or not (post.place.thread or post.message_id):
+            return ""
+        look_up = self._context.platform_of(post.place).link_to(post.place, post.message_id)
+        return await if_it_answers(self._context, look_up) or ""
+
+    def _title(self, text: str, link: str) -> str:
+        # Masked first, since half of a secret would not be recognised.
+        title = plain(one_line(_SCHEME.sub("", self._context.masker.mask(text)), _TITLE_CHARS))
+        return f"[{title}]({link})" if link else title
 
     def _age(self, item: Item) -> str:
         return _roughly((self._context.clock.now() - item.since) / SECOND)
@@ -66,6 +78,14 @@ class Rows:
             case Stage.TERMINAL:
                 return plain(item.held_by)
         return requester
+
+
+def _subject(item: Item) -> str:
+    assert item.card
+    request = item.card.request
+    if isinstance(request.subject, Question):
+        return f"Plan: {in_prose(request.subject.text, Folders(directory=request.directory))}"
+    return in_words(request.subject, _UNCUT_CHARS)
 
 
 def _standing(item: Item, whom: str, age: str) -> str:
