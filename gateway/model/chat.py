@@ -276,6 +276,9 @@ class Listener(Protocol):
 
     async def deleted(self, place: Place, message_id: str) -> None: ...
 
+    async def may_use(self, user: str, place: Place) -> bool:
+        """For a platform that would repeat their words in the bot's name. May raise `ChatError`."""
+
     async def pressed(self, press: Press) -> str:
         """Return a note that only the presser should see, or an empty string."""
 

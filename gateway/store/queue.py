@@ -11,12 +11,23 @@ from gateway.store.locks import is_alive
 from gateway.store.sql import Sql, new_id
 from gateway.store.turns import IS_OPEN
 
-# A turn that has failed keeps its buttons, but nobody owes it a press once its requester goes on.
+_A_LATER_RUN = (
+    "SELECT 1 FROM turns later WHERE later.conversation = turns.conversation"
+    " AND later.run_id != '' AND later.started_at > turns.started_at"
+)
+# What was queued behind an interrupted turn does not replace it.
+_REQUESTER_WENT_ON = (
+    "later.author = turns.author AND later.command = turns.command"
+    " AND (turns.result = 'error' OR later.at > turns.finished_at)"
+)
+# A pressed `Undo` has its target's tag as its text.
+_WAS_UNDONE = (
+    "later.command = 'undo' AND later.changed != '[]' AND turns.run_id != ''"
+    " AND iif(later.origin = 'button', later.text = turns.tag, later.author = turns.author)"
+)
+# A paused turn keeps its buttons in any case, but then nobody owes it a press.
 WAITS_FOR_A_PRESS = (
-    "state = 'paused' AND NOT (result = 'error' AND EXISTS (SELECT 1 FROM turns later"
-    " WHERE later.conversation = turns.conversation AND later.run_id != ''"
-    " AND later.started_at > turns.started_at AND later.author = turns.author"
-    " AND later.command = turns.command))"
+    f"state = 'paused' AND NOT EXISTS ({_A_LATER_RUN} AND ({_REQUESTER_WENT_ON} OR {_WAS_UNDONE}))"
 )
 
 
@@ -119,8 +130,23 @@ def bring_forward(db: Sql, turn: Turn) -> Turn | None:
     return turns.first(db, query, (db.now(), turn.id))
 
 
+def waiting_for_a_press(db: Sql, command: Turn) -> list[Turn]:
+    """In the command's conversation, and asked for before it. The latest comes first."""
+    rows = db.execute(
+        f"SELECT * FROM turns WHERE {WAITS_FOR_A_PRESS} AND owner = ? AND conversation = ?"
+        " AND at <= ? ORDER BY finished_at DESC",
+        (command.owner, command.conversation, command.requested_at),
+    )
+    return [turns.from_row(row) for row in rows]
+
+
 def target_of(db: Sql, command: Turn) -> Turn | None:
-    """The turn that a `!stop` or a `!steer` is aimed at.
+    """The turn of its own conversation that a `!stop` or a `!steer` is aimed at."""
+    return aim(db, command, current(db, command.owner, command.conversation))
+
+
+def aim(db: Sql, command: Turn, turn: Turn | None) -> Turn | None:
+    """Returns the command's target: this turn, unless it has one already.
 
     The choice is stored, so that a command that is repeated after a restart cannot hit the
     turn that was next in line.
@@ -128,7 +154,6 @@ def target_of(db: Sql, command: Turn) -> Turn | None:
     chosen = db.execute("SELECT target FROM turns WHERE id = ?", (command.id,)).fetchone()[0]
     if chosen:
         return turns.get(db, chosen)
-    turn = current(db, command.owner, command.conversation)
     # A command that catch-up found late must not stop a turn that was asked for after it.
     if not turn or turn.requested_at > command.requested_at:
         return None

@@ -59,6 +59,28 @@ def have_others_talked(
     return db.first(query, {**_as_of(message), "since": since}) is not None
 
 
+def follows_question(db: Sql, message: Message) -> bool:
+    """Whether a colleague's question is the last thing in the thread, answers included."""
+    query = (
+        f"SELECT author != :author AND is_question, at FROM remarks WHERE {_EARLIER_IN_THREAD}"
+        f" UNION ALL SELECT 0, iif(finished_at <= :at, max(at, finished_at), at) FROM turns"
+        f" WHERE {_EARLIER_IN_THREAD} ORDER BY 2 DESC LIMIT 1"
+    )
+    row = db.first(query, _as_of(message))
+    return bool(row and row[0])
+
+
+def colleagues(db: Sql, message: Message, limit: int) -> list[str]:
+    """The others who have written in the thread, the latest first."""
+    rows = db.execute(
+        f"SELECT author FROM (SELECT author, at FROM remarks WHERE {_EARLIER_IN_THREAD}"
+        f" UNION ALL SELECT author, at FROM turns WHERE {_EARLIER_IN_THREAD})"
+        " WHERE author != :author GROUP BY author ORDER BY max(at) DESC LIMIT :limit",
+        {**_as_of(message), "limit": limit},
+    )
+    return [author for (author,) in rows]
+
+
 def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
     """By a request, an answer or a mention.
 

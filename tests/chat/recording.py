@@ -28,6 +28,9 @@ class Recorder:
     async def deleted(self, place, message_id):
         self.deletions.append((place, message_id))
 
+    async def may_use(self, user, place):
+        return True
+
     async def pressed(self, press):
         self.presses.append(press)
         return self.note

@@ -53,3 +53,12 @@ async def test_a_private_answer_comes_by_dm_after_a_kill(site, chat):
     await site.idle()
     assert [post.channel for post in chat.posts()] == [chat.dm] * 2
     assert len(site.posts("Nothing was spent")) == 1
+
+
+@pytest.mark.parametrize("chat", ["discord"], indirect=True)
+async def test_a_refused_command_leaves_no_trace_in_its_channel(site, chat):
+    await site.start(ALLOWED_USERS=chat.alice)
+    await chat.slash("task", "any words", user=chat.bob)
+    await site.until(lambda: any("not allowed" in post.text for post in chat.private_posts()))
+    await site.idle()
+    assert (chat.posts(), chat.world.threads(archived=False)) == ([], [])

@@ -1,6 +1,7 @@
 """Gives a slash command its first response, and makes a message of it."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ import structlog
 from gateway.chat.discord.private_answers import PrivateAnswers
 from gateway.chat.discord.refusals import can_open_threads, missing_permission
 from gateway.chat.discord.rest import INTERACTION_SECONDS, requesting
+from gateway.model.chat import ChatError
 from gateway.model.menu import MenuCommand, Privacy
 
 log = structlog.get_logger()
@@ -23,6 +25,10 @@ _NOT_A_MEMBER = (
     "I cannot post here, so nothing was started. I am not in this private thread: "
     "mention me to add me, and then try again."
 )
+_UNKNOWN_PERSON = "I could not check who you are just now, so nothing was started. Send it again."
+_LOOK_UP_SECONDS = 1.5  # of the three that Discord waits for a response
+
+MayUse = Callable[[discord.Interaction], Awaitable[bool]]
 
 
 @dataclass(frozen=True)
@@ -39,20 +45,29 @@ class SlashCommands:
         self._commands = {command.name: command for command in commands}
         self._private_answers = private_answers
 
-    async def respond(self, interaction: discord.Interaction) -> Echo | None:
+    async def respond(self, interaction: discord.Interaction, may_use: MayUse) -> Echo | None:
         """None if the command is to start no turn."""
         try:
             async with requesting(INTERACTION_SECONDS):
                 if obstacle := _why_we_cannot_post(interaction):
                     await interaction.response.send_message(obstacle, ephemeral=True)
                     return None
-                return await self._echo(interaction)
+                try:
+                    async with asyncio.timeout(_LOOK_UP_SECONDS):
+                        is_refused = bool(interaction.guild_id) and not await may_use(interaction)
+                except (ChatError, TimeoutError):
+                    await interaction.response.send_message(_UNKNOWN_PERSON, ephemeral=True)
+                    return None
+                return await self._echo(interaction, is_refused)
         except Exception as error:
             log.warning("could not answer a Discord slash command", error=str(error))
             return None
 
-    async def _echo(self, interaction: discord.Interaction) -> Echo:
-        """A public answer needs a message to reply to, or to open a thread from."""
+    async def _echo(self, interaction: discord.Interaction, is_refused: bool) -> Echo:
+        """A public answer needs a message to reply to, or to open a thread from.
+
+        That message is the bot's, so it never has the words of someone who may not use the bot.
+        """
         data = cast(Mapping[str, Any], interaction.data)
         command = self._commands.get(data["name"]) or MenuCommand(data["name"], "")
         values = {option["name"]: option["value"] for option in data.get("options", ())}
@@ -61,7 +76,7 @@ class SlashCommands:
 
         only_looks = command.privacy is Privacy.WITHOUT_ARGUMENT and not argument
         # In a DM there is nobody to hide it from, and a private answer would not last.
-        if interaction.guild_id and (only_looks or command.privacy is Privacy.ALWAYS):
+        if interaction.guild_id and (is_refused or only_looks or command.privacy is Privacy.ALWAYS):
             await interaction.response.send_message(text, ephemeral=True, suppress_embeds=True)
             self._private_answers.expect(interaction)
             return Echo(interaction.id, text, is_private=True)

@@ -83,7 +83,7 @@ class EventRelay:
             acknowledged = self._tasks.create_task(_acknowledge_press(interaction))
             self._enqueue(self._deliver_press, interaction, acknowledged)
         elif interaction.type is discord.InteractionType.application_command:
-            echoed = self._tasks.create_task(self._commands.respond(interaction))
+            echoed = self._tasks.create_task(self._commands.respond(interaction, self._may_use))
             self._enqueue(self._deliver_command, interaction, echoed)
 
     async def _deliver_connection(self) -> None:
@@ -130,6 +130,10 @@ class EventRelay:
         finally:
             if note and not _being_cancelled():  # a group that is stopping takes no new task
                 self._tasks.create_task(_tell_presser(interaction, acknowledged, note))
+
+    async def _may_use(self, interaction: discord.Interaction) -> bool:
+        channel = await self._channel_of(interaction)
+        return await self._listener.may_use(str(interaction.user.id), channel.place)
 
     async def _channel_of(self, interaction: discord.Interaction) -> ChannelInfo:
         async with requesting():

@@ -23,6 +23,9 @@ _COMMAND = re.compile(
 # A command that was copied from the help, with its Markdown around it.
 _IN_MARKDOWN = re.compile(r"(?P<marks>[`*_]{1,3})(?P<command>[!！][^\n]*)(?P=marks)\s*")
 _BARE_COMMAND = re.compile(r"(?P<name>stop|help|status)|(?P<all>status\s+all)")
+_WORDS_FOR_STOP = re.compile(
+    r"[*_`/]*(please,? )?(stop|cancel)( it| that| this)?( now)?(,? please)?`*", re.IGNORECASE
+)
 _INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _CLOSE_LIKENESS = 0.75
 
@@ -54,6 +57,11 @@ def as_bare_command(message: Message) -> Intent | None:
     if message.files and match["name"] != "stop":  # "help" with a screenshot is a request
         return None
     return _command(match["name"], "")
+
+
+def may_mean_stop(message: Message) -> bool:
+    """Such as "please stop" or "cancel". With nothing to stop, these are requests."""
+    return bool(_WORDS_FOR_STOP.fullmatch(_without_end_punctuation(message.text)))
 
 
 def _without_end_punctuation(text: str) -> str:

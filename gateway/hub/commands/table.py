@@ -16,6 +16,7 @@ from gateway.hub.commands import (
     repo,
     reports,
     steering,
+    stopping,
     turn_log,
     usage,
 )
@@ -76,6 +77,11 @@ async def _help(invocation: Invocation) -> Reply:
 
 
 async def _task_without_thread(invocation: Invocation) -> Reply:
+    if invocation.turn.text:
+        raise Rejected(
+            "**Not started.** A task needs a thread, and this DM has none. Send your request "
+            "without `!task` to have it done here, or send it in a channel."
+        )
     raise Rejected("Write `!task` and what to do, in a channel or a thread.")
 
 
@@ -114,7 +120,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     InstantCommand(
         "stop",
         "End the running turn and its processes; keep the session",
-        handler=steering.stop,
+        handler=stopping.stop,
         interrupts=True,
     ),
     InstantCommand(
@@ -122,7 +128,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         "Interrupt the running turn and go on with this correction",
         "TEXT",
         fields=(Option("correction", "What to do instead", is_required=True),),
-        handler=steering.steer,
+        handler=stopping.steer,
         interrupts=True,
     ),
     InstantCommand(

@@ -99,6 +99,8 @@ class Buttons:
     async def _continue(self, turn: Turn) -> str:
         if await self._tools.queue.unpause(turn):
             return "Continuing."
+        if not turn.is_open and await self._context.db.read(turns.was_stopped, turn):
+            return "That request was stopped. Send it again if you still need it."
         return "That was continued already."
 
     async def _lift(self, turn: Turn, person: Person, budget_key: str) -> str:

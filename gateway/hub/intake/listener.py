@@ -56,6 +56,9 @@ class PlatformListener:
     async def deleted(self, place: Place, message_id: str) -> None:
         await self._ending_hub_on_store_error(self._messages.deleted(place, message_id))
 
+    async def may_use(self, user: str, place: Place) -> bool:
+        return self._rights.may_use(await self._rights.person(user, place, attempts=1), place)
+
     async def pressed(self, press: Press) -> str:
         return await self._ending_hub_on_store_error(self._carry_out(press))
 

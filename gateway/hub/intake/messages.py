@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gateway.clock import DAY
-from gateway.hub.commands.parse import as_bare_command, asks_for_thread, parse
+from gateway.hub.commands.parse import as_bare_command, asks_for_thread, may_mean_stop, parse
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.intake.card_answers import answer_to_card
 from gateway.hub.policy import listening, queue_limit
 from gateway.hub.policy.listening import Heard
 from gateway.hub.policy.rights import Rights
+from gateway.hub.turns.channel_top import is_at_top
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
 from gateway.hub.turns.talk import Talk
@@ -26,7 +27,7 @@ from gateway.model.turn import (
     TurnKind,
     TurnResult,
 )
-from gateway.store import conversations, cursors, turns
+from gateway.store import conversations, cursors, own_turns, turns
 from gateway.store.sql import Sql
 
 
@@ -46,13 +47,14 @@ class MessageIntake:
             return
         with skipped_on_error("a message", message.place, message=message.id):
             message = self._with_believable_time(message)
+            calls_colleague = await self._talk.calls_colleague(message)
             heard = None
 
             def describe(db: Sql) -> NewTurn | None:
                 nonlocal heard
                 if turns.exists_for(db, message):
                     return None
-                heard, intent = self._hear(db, message)
+                heard, intent = self._hear(db, message, calls_colleague)
                 return self._turn_for(db, message, intent) if heard is Heard.REQUEST else None
 
             if await self._queue.submit(describe):
@@ -79,17 +81,30 @@ class MessageIntake:
         now = self._context.clock.now()
         return replace(message, at=now) if message.at > now + DAY else message
 
-    def _hear(self, db: Sql, message: Message) -> tuple[Heard, Intent]:
+    def _hear(self, db: Sql, message: Message, calls_colleague: bool) -> tuple[Heard, Intent]:
         """Whether it is for the bot, and what it asks for. One that is not is noted as talk."""
         intent = parse(message.text)
         if answer := answer_to_card(db, message, intent):
             return Heard.REQUEST, as_bare_command(message) or answer
         if not self._rights.serves(message.place):  # an approver's DM, which is for cards alone
             return Heard.NOT_OURS, intent
-        heard = listening.hear(db, message, intent, self._conversation_of(db, message))
+        conversation = self._conversation_of(db, message)
+        heard = listening.hear(db, message, intent, conversation, calls_colleague=calls_colleague)
+        if self._stops_own_turn(db, message, heard, conversation):
+            return Heard.REQUEST, parse("!stop")
         if heard is not Heard.REQUEST:
             self._talk.note(db, message, heard)
         return heard, as_bare_command(message) or intent
+
+    def _stops_own_turn(self, db: Sql, message: Message, heard: Heard, conversation: str) -> bool:
+        """Also in a muted thread."""
+        is_for_colleague = message.addresses_other and not message.is_to_bot
+        if heard is Heard.NOT_OURS or is_for_colleague or not may_mean_stop(message):
+            return False
+        theirs = own_turns.still_open(db, message.author, message.place, message.at)
+        if is_at_top(self._context.settings, message):
+            return bool(theirs)
+        return any(turn.conversation == conversation for turn in theirs)
 
     def _conversation_of(self, db: Sql, message: Message) -> str:
         return conversations.key_for(db, message.place, self._is_by_thread(message))

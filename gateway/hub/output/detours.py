@@ -10,7 +10,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, Detour, NotAllowedHere, Place, Reply
-from gateway.store import detours
+from gateway.store import detours, turns
 from gateway.store.outbox import Delivery
 from gateway.text import escaped, one_line, plain
 
@@ -19,6 +19,10 @@ HOW_TO_LET_ME_POST = "Have the channel's admin add the bot or let it post, or as
 _DM_ATTEMPTS = 10  # about two minutes
 _NAME_SECONDS = 5
 _REASON_CHARS = 300
+_HOW_TO_GO_ON = (
+    "I will not remember this request when you next write here. For a conversation that goes on, "
+    "write to me in a DM, or in a channel where I can use threads."
+)
 _ANSWER_THERE = "To answer in your own words, write where you asked."
 
 log = structlog.get_logger()
@@ -63,9 +67,7 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     if place:
         detour = refusal.detour
         was_explained = await context.db.read(detours.has_led_to, route.turn_id, place)
-        why = (
-            "" if was_explained else f"This comes here, since {_in_a_sentence(refusal.for_people)}"
-        )
+        why = "" if was_explained else await _why_nearby(context, route.turn_id, refusal)
     else:
         detour = Detour.DM
         place = await dm_apart_from(context, route.requester, refused.place)
@@ -80,6 +82,14 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     onward = replace(route, detour=detour, is_preface=False)
     await context.db.write(detours.take, context.owner, refused, place, onward, preface)
     return True
+
+
+async def _why_nearby(context: HubContext, turn_id: int, refusal: NotAllowedHere) -> str:
+    why = f"This comes here, since {_in_a_sentence(refusal.for_people)}"
+    turn = await context.db.read(turns.get, turn_id)
+    if refusal.detour is Detour.CHANNEL and turn and not (turn.shares_channel or turn.command):
+        return f"{why}\n\n{_HOW_TO_GO_ON}"
+    return why
 
 
 async def _why_by_dm(context: HubContext, refused: Delivery, user: str, reason: str) -> str:

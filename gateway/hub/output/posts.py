@@ -53,9 +53,10 @@ def for_place(
 
 
 def thread_title(turn: Turn) -> str:
-    if turn.command and turn.origin.kind is OriginKind.BUTTON:  # its text is another turn's tag
-        return ""
-    return one_line(turn.text, _TITLE_CHARS)
+    if not turn.command:
+        return one_line(turn.text, _TITLE_CHARS)
+    is_pressed = turn.origin.kind is OriginKind.BUTTON  # its text is then another turn's tag
+    return one_line(f"!{turn.command} {'' if is_pressed else turn.text}", _TITLE_CHARS)
 
 
 def _for_turn(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
@@ -72,10 +73,7 @@ def _for_turn(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
 
 
 def _to_requester(turn: Turn, reply: Reply) -> Reply:
-    title = thread_title(turn)
-    if not title and turn.command:
-        title = f"!{turn.command}"
-    return replace(reply, notify=turn.requester, title=title)
+    return replace(reply, notify=turn.requester, title=thread_title(turn))
 
 
 def _within_length(context: HubContext, place: Place, reply: Reply) -> Reply:

@@ -14,19 +14,28 @@ from gateway.store.sql import Sql
 class Heard(Enum):
     REQUEST = auto()
     TALK = auto()  # in a thread of the bot's, where its author may have expected an answer
-    ASIDE = auto()  # for a colleague by name, in a muted thread, or skipped before
+    ASIDE = auto()  # it needs no hint, as in a muted thread or if it opens with a mention
     NOT_OURS = auto()  # where the bot takes no part unasked
 
 
-def hear(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
-    heard = _hear_afresh(db, message, intent, conversation_key)
+def hear(
+    db: Sql,
+    message: Message,
+    intent: Intent,
+    conversation_key: str,
+    *,
+    calls_colleague: bool = False,
+) -> Heard:
+    heard = _hear_afresh(db, message, intent, conversation_key, calls_colleague)
     # Catch-up reads a skipped message again, maybe hours later and after an edit.
     if heard is Heard.REQUEST and not message.is_to_bot and talk.stays_skipped(db, message):
         return Heard.ASIDE
     return heard
 
 
-def _hear_afresh(db: Sql, message: Message, intent: Intent, conversation_key: str) -> Heard:
+def _hear_afresh(
+    db: Sql, message: Message, intent: Intent, conversation_key: str, calls_colleague: bool
+) -> Heard:
     if message.bot_name:
         return Heard.NOT_OURS
     if message.mentions_bot:
@@ -54,7 +63,9 @@ def _hear_afresh(db: Sql, message: Message, intent: Intent, conversation_key: st
             return Heard.ASIDE
     if not is_our_thread:
         return Heard.NOT_OURS
-    return Heard.TALK if _is_talk(db, message) else Heard.REQUEST
+    if _only_thanks_for_answer(db, message):
+        return Heard.ASIDE
+    return Heard.TALK if calls_colleague or _is_talk(db, message) else Heard.REQUEST
 
 
 def _mute_command_in_force(db: Sql, message: Message) -> str:
@@ -68,6 +79,14 @@ def _mute_command_in_force(db: Sql, message: Message) -> str:
         if is_done or command == "unmute":
             return command
     return ""
+
+
+def _only_thanks_for_answer(db: Sql, message: Message) -> bool:
+    """After the agent's question, "great, thanks" may be the reply to it."""
+    if message.files or message.quoted or not small_talk.is_only_thanks(message.text):
+        return False
+    answer = talk.last_answer(db, message)
+    return answer is not None and not small_talk.asks(answer.text)
 
 
 def _is_talk(db: Sql, message: Message) -> bool:
@@ -84,7 +103,7 @@ def _is_talk(db: Sql, message: Message) -> bool:
         is_asked = answer is not None and small_talk.asks_or_offers(answer.text)
         return not (is_asked and small_talk.has_thumbs_up(text))
     if not small_talk.is_small_talk(text):
-        return False
+        return small_talk.is_yes_or_no_with_more(text) and talk.follows_question(db, message)
 
     others_talk = talk.have_others_talked(db, message)
     if not others_talk and speakers == {message.author}:

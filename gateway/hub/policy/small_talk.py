@@ -19,13 +19,22 @@ _WORD = re.compile(r"[\w+']+")
 _YES = "yes|yeah|yep|yup|sure|ok|okay"
 _NO = "no|nope|nah"
 _APPROVAL = r"lgtm|agreed|sounds good|looks good|works for me|\+1"
+_THANKS = "(many )?(thanks|thank you|thx|ty|cheers)( a lot| so much| very much)?"
+_PRAISE = "nice|cool|great|awesome|neat|wow|perfect|well done|(nice|good|great) (one|job|work)"
 _PLEASANTRY = (
-    "thanks|thank you|thx|ty|cheers|nice|cool|great|awesome|neat|wow|perfect|well done"
-    "|(nice|good|great) (one|job|work)|lol|(ha){2,}|me too|same|sorry|no worries|np"
+    f"{_THANKS}|{_PRAISE}|lol|(ha){(2,)}|me too|same|sorry|no worries|np"
     "|hi|hello|hey|(good )?(morning|night)|bye|see you|brb|omw|on my way"
     "|lunch|coffee|dinner|beer|drinks|anyone|all|everyone|folks"
 )
 _SMALL_TALK = re.compile(rf"(({_YES}|{_NO}|{_APPROVAL}|{_PLEASANTRY}) )+")
+_ONLY_THANKS = re.compile(rf"(({_PRAISE}) )*({_THANKS}) (({_PRAISE}) )*")
+_OPENS_WITH_YES_OR_NO = re.compile(rf"({_YES}|{_NO})[,.!]", re.IGNORECASE)
+_HANDS_OVER = re.compile(
+    r"(cc|fyi|ping|over to you|thoughts|any (ideas|thoughts)|wdyt|what do you think|do you agree) "
+)
+_MENTION = r"<(?:@|!subteam\^)[^<>]+>"  # of a person or a group, on either platform
+_NAME_FIRST = re.compile(r"(?:(?:hi|hey|hello) )?@?(\w+),", re.IGNORECASE)
+_NAME_LAST = re.compile(rf"(?P<before>.*?)(?P<name>(?:{_MENTION}[ ,]*)+|\b\w+)[ .!?]*", re.DOTALL)
 _AGREES = re.compile(rf"(^| )({_YES}|{_APPROVAL}) ")
 _LEAD_IN = "also|and|but|now|then|just|please|(can|could|would|will) you"
 _WORK = (
@@ -50,6 +59,37 @@ def is_small_talk(text: str) -> bool:
     return len(text) <= _LONGEST_SMALL_TALK_CHARS and bool(_SMALL_TALK.fullmatch(_words(text)))
 
 
+def is_only_thanks(text: str) -> bool:
+    return is_small_talk(text) and bool(_ONLY_THANKS.fullmatch(_words(text)))
+
+
+def is_yes_or_no_with_more(text: str) -> bool:
+    """Such as "sure, at noon", but not "yes, and add tests"."""
+    return bool(_OPENS_WITH_YES_OR_NO.match(text)) and not is_order(text)
+
+
+def names_called(text: str) -> set[str]:
+    """The mentions, and the words in lower case, that stand where one calls a person by name."""
+    names = {first[1].lower()} if (first := _NAME_FIRST.match(text)) else set()
+    is_short = len(text) <= _LONGEST_SMALL_TALK_CHARS
+    if is_short and (last := _NAME_LAST.fullmatch(_EMOJI.sub("", text))):
+        before, name = last["before"], last["name"]
+        is_set_off = is_mention(name) and before.rstrip().endswith(",")
+        ends_a_list = bool(re.search(_MENTION, before))
+        says_nothing_else = is_small_talk(before) or _HANDS_OVER.fullmatch(_words(before))
+        if says_nothing_else or (is_set_off and not ends_a_list):
+            names.add(name.lower())
+    return names
+
+
+def is_mention(name: str) -> bool:
+    return name.startswith("<")
+
+
+def first_name(name: str) -> str:
+    return _words(name).partition(" ")[0]
+
+
 def agrees(small_talk: str) -> bool:
     return bool(_AGREES.search(_words(small_talk)))
 
@@ -70,6 +110,10 @@ def is_question(text: str) -> bool:
 def asks_or_offers(answer: str) -> bool:
     """Whether an agent's answer ends with something to say yes to."""
     return bool(_ASKS_OR_OFFERS.search(answer[-_END_OF_ANSWER_CHARS:]))
+
+
+def asks(answer: str) -> bool:
+    return any(mark in answer[-_END_OF_ANSWER_CHARS:] for mark in "?？")
 
 
 def _words(text: str) -> str:

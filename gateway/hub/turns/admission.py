@@ -10,6 +10,7 @@ from gateway.hub.output import posts
 from gateway.hub.policy import limits
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
+from gateway.hub.turns.channel_top import reject_if_meant_for_a_thread
 from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
 from gateway.hub.turns.posting_check import close_if_unanswerable
@@ -68,6 +69,7 @@ class Admission:
             return None
         if await close_if_unanswerable(self._context, self._closer, turn):
             return None
+        await reject_if_meant_for_a_thread(self._context, turn)
         await self._inherit_limits(turn)
         placed = await self._placing.place(turn, requester)
         if not placed or (placed != turn and turn.priority is Priority.INSTANT):

@@ -9,6 +9,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import listening, small_talk
 from gateway.hub.policy.listening import Heard
+from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Message, Place, Reply
@@ -24,6 +25,7 @@ _HOW_TO_ADDRESS = (
 )
 _OLDEST_TO_EXPLAIN = 60 * MINUTE  # so that a long outage does not end with a post in every thread
 _LOOK_UP_ATTEMPTS = 3
+_MOST_COLLEAGUES = 10  # whose names are looked up for one message
 
 log = structlog.get_logger()
 
@@ -39,6 +41,21 @@ class Talk:
         cursors.note_talk(db, message)
         if heard is not Heard.NOT_OURS:
             talk.add_remark(db, message, is_question=small_talk.is_question(message.text))
+
+    async def calls_colleague(self, message: Message) -> bool:
+        """As "cc @bob" does, or "bob, can you look?" if bob has written in the thread."""
+        if message.is_to_bot or message.is_top_level or message.bot_name:
+            return False
+        names = small_talk.names_called(message.text)
+        if not names or any(map(small_talk.is_mention, names)):
+            return bool(names)
+        context, place = self._context, message.place
+        colleagues = await context.db.read(talk.colleagues, message, _MOST_COLLEAGUES)
+        platform = context.platform_of(place)
+        people = await LookUps(context.clock).each(
+            colleagues, lambda user: platform.person(user, place)
+        )
+        return any(small_talk.first_name(person.name) in names for person in people.values())
 
     def explain_once(self, message: Message) -> None:
         """Say how to address the bot. It needs a look-up, for which the caller does not wait."""

@@ -28,6 +28,9 @@ class Heard:
     async def deleted(self, place, message_id):
         self.deletions.append((place, message_id))
 
+    async def may_use(self, user, place):
+        return True
+
     async def pressed(self, press):
         await self._take(press.action)
         self.presses.append(press)

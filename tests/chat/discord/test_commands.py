@@ -122,6 +122,25 @@ async def test_fields_become_the_argument(chat, bot, heard, name, values, text, 
     assert in_history == ([] if is_private else [message])
 
 
+async def test_the_command_of_someone_who_is_refused_is_not_repeated_in_public(chat, bot, heard):
+    async def refuse(user, place):
+        return False
+
+    heard.may_use = refuse
+    await chat.slash("task", "any words")
+    [message] = await until(lambda: heard.messages)
+    assert (message.is_private, chat.posts()) == (True, [])
+
+
+async def test_nor_is_that_of_someone_who_cannot_be_looked_up(chat, bot, heard):
+    async def fail(user, place):
+        raise ChatError("server error")
+
+    heard.may_use = fail
+    assert "Send it again" in (await chat.slash("task", "any words")).text
+    assert (heard.messages, chat.posts()) == ([], [])
+
+
 async def test_a_command_in_a_dm_is_an_ordinary_message(chat, bot, heard):
     assert not (await heard.of(await chat.slash("help", channel=chat.dm))).is_private
 

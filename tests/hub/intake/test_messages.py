@@ -135,7 +135,9 @@ async def test_a_task_needs_words_and_a_place_where_a_thread_can_open(hub, chat,
     await chat.say("!task")
     await chat.say("!task", place=thread)
     await chat.say("!task mend it", place=DM)
-    assert [text.startswith("Write `!task` and what to do") for text in chat.texts()] == [True] * 3
+    *without_words, in_dm = chat.texts()
+    assert [text.startswith("Write `!task` and what to do") for text in without_words] == [True] * 2
+    assert "needs a thread" in in_dm and "without `!task`" in in_dm
     assert runner.runs == []
 
 

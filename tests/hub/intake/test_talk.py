@@ -101,9 +101,63 @@ async def test_only_emoji_cost_no_turn(task, text):
     assert await task.runs(text, mention=True)
 
 
-@pytest.mark.parametrize("text", ["thanks", "no", "?", "2", "1️⃣", "12:30:45", "🎉 ship it"])
-async def test_alone_with_the_bot_all_words_are_for_it(task, text):
+@pytest.mark.parametrize("text", ["no thanks", "no", "?", "2", "1️⃣", "12:30:45", "🎉 ship it"])
+async def test_alone_with_the_bot_words_are_for_it(task, text):
     assert await task.runs(text)
+
+
+@pytest.mark.parametrize(
+    ("answer", "text", "runs"),
+    [
+        ("Done.", "thanks!", False),
+        ("Done. Let me know if you need more.", "Perfect, thank you so much 🙏", False),
+        ("Done.", "thanks, and on Windows?", True),
+        ("Shall I push?", "great, thanks", True),
+    ],
+)
+async def test_thanks_alone_costs_no_turn_and_needs_no_hint(task, runner, answer, text, runs):
+    await task.runs("slow")
+    await runner.last.finish(answer)
+    assert await task.runs(text) == runs
+    assert task.hints == []
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        (f"what do you think <@{BOB}>?", False),
+        (f"cc <@{BOB}> <@{CAROL}>", False),
+        (f"is that the bug from May, <@{BOB}>?", False),
+        ("thanks bob", False),
+        ("bob, can you look?", False),
+        ("Hey Bob, run it on your machine", False),
+        (f"add <@{BOB}> as a reviewer", True),
+        (f"can you assign it to <@{BOB}>?", True),
+        (f"reviewers are <@{CAROL}>, <@{BOB}>", True),
+        (f"fix the test, cc <@{BOB}>", True),
+        ("thanks bob, now add tests", True),
+        ("bob is right about the lock", True),
+        ("max, min and mean are wrong", True),
+        ("what do you think now?", True),
+    ],
+)
+async def test_talk_that_calls_on_a_colleague(task, text, runs):
+    await task.runs("I had that too", by=BOB)
+    assert await task.runs(text) == runs
+    assert await task.runs(text, mention=True)
+
+
+async def test_a_name_that_cannot_be_looked_up_loses_no_request(hub, chat, task):
+    await task.runs("I had that too", by=BOB)
+    chat.broken_profiles.add(BOB)
+    await task.runs("bob, can you look?")
+    assert hub.sql("SELECT text FROM turns") == [("mend it",), ("bob, can you look?",)]
+
+
+async def test_only_the_next_message_is_taken_for_a_reply_to_a_colleague(task):
+    await task.runs("lunch?", by=BOB)
+    assert not await task.runs("sure, 12:30 at the thai place")
+    assert await task.runs("no, the other file")
 
 
 @pytest.mark.parametrize(

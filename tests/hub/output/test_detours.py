@@ -84,6 +84,16 @@ async def test_a_detour_nearby_is_explained_once_for_a_turn(hub, chat, runner):
     assert (why, answer) == ("This comes here, since the bot may not post there.", "Done: slow")
 
 
+@pytest.mark.parametrize("scope", ["thread", "channel"])
+async def test_a_conversation_that_loses_its_thread_says_how_to_go_on(hub, chat, scope):
+    await hub.start(session_scope=scope)
+    thread = thread_of(await chat.say("a topic", mention=False))
+    chat.closed_places[thread] = Detour.CHANNEL
+    await chat.say("hello", place=thread)
+    why, _answer = chat.texts(GENERAL)
+    assert ("write to me in a DM" in why) == (scope == "thread")
+
+
 async def test_places_that_point_at_each_other_end_in_the_dm(hub, chat):
     await hub.start()
     message = chat.write("hello")

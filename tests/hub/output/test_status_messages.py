@@ -96,7 +96,7 @@ async def test_waiting_turns_show_their_place(hub, chat, clock, runner):
     await clock.advance(10)
     assert shown(chat) == {
         "slow": "**Working**",
-        "": "**Waiting:** 1 request is ahead in this conversation.",
+        "!undo": "**Waiting:** 1 request is ahead in this conversation.",
         "behind it": "**Waiting:** 2 requests are ahead in this conversation.",
         "slow of bob": "**Waiting:** number 1 in the queue.",
         "slow of alice": "**Waiting:** number 2 in the queue.",

@@ -86,7 +86,7 @@ async def test_a_new_workers_slots_are_used_within_a_second(chat, clock, runner)
 
 async def test_a_command_that_acts_at_once_needs_no_slot(chat):
     await chat.say("slow")
-    assert await chat.ask("!diff") == "Done: diff"
+    assert await chat.ask("!skills") == "Done: skills"
 
 
 async def test_a_turn_that_fails_or_is_rejected_gives_its_slot_back(chat, runner):

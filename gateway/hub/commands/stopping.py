@@ -1,0 +1,125 @@
+"""`!stop` and `!steer`, which end a turn."""
+
+from __future__ import annotations
+
+import asyncio
+
+from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.request_text import request_of
+from gateway.hub.context import HubContext
+from gateway.hub.errors import Rejected
+from gateway.hub.output import posts
+from gateway.hub.turns import channel_top
+from gateway.model.chat import Reply
+from gateway.model.turn import Priority, StopRequest, Turn, TurnResult
+from gateway.store import own_turns, queue, runs, turns
+from gateway.store.runs import Ending
+from gateway.store.sql import Sql
+from gateway.text import escaped, one_line, plain
+
+_DISMISSED = "Dismissed the request that waited for a button. What it has changed stays as it is."
+_MOST_LINKS = 8
+_REQUEST_CHARS = 60
+
+
+async def stop(invocation: Invocation) -> Reply | None:
+    turn = invocation.turn
+    is_at_top = channel_top.was_sent_at_top(invocation.settings, turn)
+    target = await invocation.db.write(_only_own_turn if is_at_top else queue.target_of, turn)
+    if not target:
+        return await (_say_where_to_stop if is_at_top else _dismiss_paused_turn)(invocation)
+
+    await _interrupt(invocation, target, StopRequest.by(invocation.person))
+    if not await invocation.db.read(turns.was_stopped, target):
+        return Reply("That ended before it could be stopped.")
+    if is_at_top:
+        thread = await channel_top.linked(invocation.tools.context, target, "its thread")
+        return Reply(f"Stopped your request. To carry on, write in {thread}.")
+    if _needs_own_answer(turn, target):
+        return Reply("Stopped. Your next message carries on from there.")
+    await invocation.tools.closer.close(turn, TurnResult.ANSWERED, None)
+    return None
+
+
+async def steer(invocation: Invocation) -> None:
+    """The command's own turn becomes the correction, so the agent's answer is its reply."""
+    turn = invocation.turn
+    if not turn.text:
+        raise Rejected("Write the correction after `!steer`.")
+    target = await invocation.db.write(queue.target_of, turn)
+    if target and target.run_id:
+        note = f"Interrupted by {invocation.person.name}'s correction"
+        await _interrupt(invocation, target, StopRequest(note))
+        await invocation.tools.queue.requeue_as_prompt(turn, Priority.FRONT)
+        return
+
+    await invocation.queue_as_request()  # nothing has started that it could correct
+
+
+def _needs_own_answer(command: Turn, target: Turn) -> bool:
+    """Otherwise the stopped turn's reply, which says who stopped it, is answer enough."""
+    is_awaited = bool(command.owner) or bool(command.message and command.message.is_private)
+    return is_awaited or command.place != target.place
+
+
+def _own_turns(db: Sql, command: Turn) -> list[Turn]:
+    return own_turns.still_open(db, command.requester, command.place, command.requested_at)
+
+
+def _only_own_turn(db: Sql, command: Turn) -> Turn | None:
+    theirs = _own_turns(db, command)
+    return queue.aim(db, command, theirs[0] if len(theirs) == 1 else None)
+
+
+async def _say_where_to_stop(invocation: Invocation) -> Reply:
+    context, command = invocation.tools.context, invocation.turn
+    theirs = await invocation.db.read(_own_turns, command)
+    if not theirs:
+        where = await channel_top.where_to_send(context, command)
+        return Reply(f"Nothing of yours is running in this channel. {where}")
+    rows = await asyncio.gather(*(_row(context, turn) for turn in theirs[:_MOST_LINKS]))
+    return Reply(
+        f"**Nothing was stopped:** you have requests open in {len(theirs)} threads. "
+        "Send `!stop` in the one that you mean:\n\n" + "\n".join(rows)
+    )
+
+
+async def _row(context: HubContext, turn: Turn) -> str:
+    """Only a request that was written in the channel is quoted, since a thread may be private."""
+    words = "A request in a thread"
+    if turn.starts_thread:
+        request = context.masker.mask(await request_of(context, turn, ""))
+        # An address within a link's text would become a link of its own.
+        words = plain(one_line(request.replace("://", " "), _REQUEST_CHARS))
+    return f"- {await channel_top.linked(context, turn, words)}"
+
+
+async def _dismiss_paused_turn(invocation: Invocation) -> Reply | None:
+    command = invocation.turn
+    waiting = await invocation.db.read(queue.waiting_for_a_press, command)
+    if not waiting:
+        return Reply("Nothing is running here.")
+    paused = next((turn for turn in waiting if turn.requester == command.requester), waiting[0])
+    await _require_right_to_stop(invocation, paused)
+    reply = posts.for_answer(invocation.tools.context, command, Reply(_DISMISSED))
+
+    def dismiss(db: Sql) -> bool:
+        """In one transaction, so that a restart cannot make the command dismiss a second turn."""
+        if not runs.close(db, paused, Ending(result=TurnResult.STOPPED)):
+            return False
+        return runs.close(db, command, Ending(result=TurnResult.ANSWERED, posts=reply))
+
+    if await invocation.tools.closer.close_with(dismiss, command, TurnResult.ANSWERED):
+        return None
+    return await stop(invocation)  # someone has pressed its button just now
+
+
+async def _interrupt(invocation: Invocation, target: Turn, request: StopRequest) -> None:
+    await _require_right_to_stop(invocation, target)
+    await invocation.tools.active_runs.stop_and_wait(target, request)
+
+
+async def _require_right_to_stop(invocation: Invocation, target: Turn) -> None:
+    if not invocation.tools.rights.may_stop(invocation.person, target):
+        approvers = invocation.tools.approvals.approvers
+        raise Rejected(escaped(await approvers.not_theirs_to("stop", target)))
