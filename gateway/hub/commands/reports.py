@@ -13,6 +13,7 @@ from gateway.hub.commands.overview.report import status_all
 from gateway.hub.errors import Rejected
 from gateway.hub.policy.choices import access_of, backend_of
 from gateway.hub.policy.repositories import standing_of
+from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
@@ -32,6 +33,9 @@ async def status(invocation: Invocation) -> Reply:
         return await status_all(invocation)
     settings, turn = invocation.settings, invocation.turn
     text = await invocation.db.read(_status, settings, turn, invocation.is_at_the_machine)
+    if channel_top.was_sent_at_top(settings, turn):
+        where = await channel_top.where_to_send(invocation.tools.context, turn)
+        text = f"{where} A new thread starts with:\n\n{text}"
     return Reply(text, footer="!status all shows other conversations too")
 
 
@@ -138,7 +142,17 @@ def _describe_queue(db: Sql, command: Turn) -> str:
             doing = f"{plain(turn.requester_name)}'s turn has run for {elapsed}"
         elif turn.priority is not Priority.INSTANT:
             waiting += 1
-    return f"{doing}, {waiting} waiting" if waiting else doing
+    parts = [doing, f"{waiting} waiting"] if waiting else [doing]
+    if paused := queue.waiting_for_a_press(db, command):
+        parts.append(_describe_paused(paused))
+    return ", ".join(parts)
+
+
+def _describe_paused(paused: list[Turn]) -> str:
+    if len(paused) > 1:
+        return f"{len(paused)} requests wait for a button (`!stop` dismisses one)"
+    whose = plain(paused[0].requester_name or "someone")
+    return f"{whose}'s request waits for a button (`!stop` dismisses it)"
 
 
 def _has_open_card(db: Sql, turn: Turn) -> bool:

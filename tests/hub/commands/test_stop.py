@@ -60,7 +60,9 @@ async def test_stop_dismisses_a_turn_that_waits_for_a_button(hub, chat, runner):
     reply = await interrupted(hub, chat, runner)
     assert "alice" in await chat.ask("!stop", by=BOB)
     assert await is_listed(chat)
+    assert "alice's request waits for a button" in await chat.ask("!status")
     assert (await chat.ask("stop")).startswith("Dismissed")
+    assert "waits for a button" not in await chat.ask("!status")
     assert not await is_listed(chat)
     assert "was stopped" in await chat.press(reply, "Continue")
     assert await chat.ask("stop") == "Nothing is running here."

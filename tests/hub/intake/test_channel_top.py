@@ -66,6 +66,13 @@ async def test_a_command_for_a_thread_links_to_the_askers_latest(chat, runner, n
     assert len(runner.runs) == 3
 
 
+async def test_status_says_that_it_describes_a_new_thread(chat):
+    asked = await chat.say("slow")
+    reply = await chat.ask("status")
+    assert link(asked) in reply and "A new thread starts with" in reply
+    assert "new thread" not in await chat.ask("status", place=thread_of(asked))
+
+
 async def test_without_a_thread_there_is_no_link(chat):
     assert (await chat.ask("!new")).endswith("Send it in the thread that you mean.")
 
