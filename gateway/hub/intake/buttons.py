@@ -13,6 +13,7 @@ from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
 from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets
+from gateway.hub.policy.rights import not_a_user
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import ChatError, Person, Place, Press
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, StopRequest, Turn, TurnState
@@ -81,7 +82,7 @@ class Buttons:
         if verb not in _FOR_USERS_ONLY and self._rights.is_admin(person, turn.place):
             return ""
         if not self._rights.may_use(person, turn.place):
-            return f"You are not allowed to use this bot. Ask to add {person.id} to ALLOWED_USERS."
+            return not_a_user(person.id)
         if verb is Verb.STOP:  # whoever asked for a turn can end it, whatever rights they have lost
             return ""
         return self._rights.why_not_use_repository(person, turn)

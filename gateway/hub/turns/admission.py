@@ -9,7 +9,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import limits
 from gateway.hub.policy.approvers import Approvers
-from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.rights import Rights, not_a_user
 from gateway.hub.turns.channel_top import reject_if_meant_for_a_thread
 from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
@@ -129,10 +129,7 @@ class Admission:
 
     async def _refuse(self, turn: Turn) -> None:
         """Say how to get access: once for each person, and only to someone who spoke to us."""
-        text = (
-            "You are not allowed to use this bot. To get access, ask its operator to add "
-            f"`{turn.requester}` to `ALLOWED_USERS`."
-        )
+        text = not_a_user(turn.requester, as_markdown=True)
         explanation = posts.for_answer(self._context, turn, Reply(text))
         message = turn.message if turn.origin.kind is OriginKind.MESSAGE else None
         spoke_to_us = message is not None and (message.addressed or message.direct)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.hub.policy.rights import not_a_user
 from tests.hub.harness.chat import ALICE, BOB, CAROL, GENERAL, RANDOM, thread_of
 from tests.hub.harness.clock import DAY
 from tests.hub.harness.faults import ALWAYS
@@ -287,7 +288,7 @@ async def test_the_fix_of_an_old_review_is_not_stale(hub, chat, clock, runner):
 async def test_a_press_by_someone_who_may_not_use_the_bot_does_nothing(hub, chat, runner):
     await hub.start(allowed_users=ALICE)
     reply = await paused_turn(chat, runner)
-    refusal = f"You are not allowed to use this bot. Ask to add {BOB} to ALLOWED_USERS."
+    refusal = not_a_user(BOB)
     assert await chat.press(reply, "Continue", by=BOB) == refusal
     assert len(runner.runs) == 1
 
@@ -338,9 +339,7 @@ async def test_what_is_said_between_a_review_and_its_fix_reaches_the_next_reques
 async def test_an_admin_who_may_not_use_the_bot_does_not_use_up_the_fix(hub, chat, runner):
     await hub.start(allowed_users=ALICE, admins=BOB)
     _, findings = await review(chat, runner)
-    assert await chat.press(findings, "Fix these", by=BOB) == (
-        f"You are not allowed to use this bot. Ask to add {BOB} to ALLOWED_USERS."
-    )
+    assert await chat.press(findings, "Fix these", by=BOB) == (not_a_user(BOB))
     assert await chat.press(findings, "Fix these") == "On it. The answer will appear here."
 
 
