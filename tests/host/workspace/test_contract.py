@@ -314,7 +314,7 @@ async def test_checkpoints_run_no_hook_or_program_that_the_agent_configured(host
 async def test_the_answer_survives_an_agent_that_breaks_the_repository(host, repo):
     runner = await host(Scripted(shell("echo junk > .git/index", "the answer")))
     outcome = await finish(runner, spec(constraints=API_ONLY))
-    assert outcome.is_error and outcome.text.startswith("the answer")
+    assert outcome.is_error and "\n\nthe answer\n\n" in outcome.text
     assert "could not be checked" in outcome.text
 
 

@@ -75,7 +75,7 @@ async def test_a_channel_switches_with_nothing_carried_over(hub, chat, runner):
     assert "A request runs or waits here" in await chat.ask("!repo web")
     pushed = Published(branch="threadhand/fix", base="main", commit="abc")
     await runner.last.finish(directory="/srv/clone", published=pushed)
-    assert "**Pushed as:** `threadhand/fix`" in await chat.ask("!status")
+    assert "**Branch:** `threadhand/fix`" in await chat.ask("!status")
     assert "send `!repo web`" in await chat.ask("repo:web hello")
 
     assert "The earlier files stay as they are." in await chat.ask("!repo Web.")
