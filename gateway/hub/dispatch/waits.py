@@ -15,8 +15,10 @@ from gateway.hub.runs.approvals import Approvals
 from gateway.hub.turns.admission import Admission
 from gateway.model.chat import Person
 from gateway.model.turn import Turn
+from gateway.store import queue
 
 _DISK_POLL_SECONDS = 5
+_MUTING = ("mute", "unmute")
 
 
 class Waits:
@@ -36,13 +38,15 @@ class Waits:
         self._catch_ups = catch_ups
 
     async def until_admitted(self, turn: Turn, slot: Slot) -> Person | None:
-        """Returns the turn's requester once it holds its slot, or None if it was turned away."""
+        """Returns the turn's requester once it holds its slot, or None if it may not start now."""
         if turn.is_parked:
             self._status.show_waiting(turn, WAITING_FOR_ANSWER)
             await self._approvals.wait_while_parked(turn)
             self._status.show_waiting(turn)
         await self._for_catch_up(turn)
         await slot.take()
+        if await self._may_be_muted_soon(turn):
+            return None  # it is taken again after that command
         async with slot.lent_if_slow():
             await self._for_disk(turn)
             return await self._admission.admit(turn)
@@ -53,6 +57,13 @@ class Waits:
             return
         catch_up = self._catch_ups[turn.place.platform]
         await catch_up.wait_until_read(turn.place, whole_channel=turn.shares_channel)
+
+    async def _may_be_muted_soon(self, turn: Turn) -> bool:
+        """Catch-up may have found such a command. Whether the turn is talk depends on its end."""
+        if not turn.message or turn.message.is_to_bot:
+            return False
+        db = self._context.db
+        return bool(await db.read(queue.next_instant, turn.owner, turn.conversation, _MUTING))
 
     async def _for_disk(self, turn: Turn) -> None:
         context = self._context

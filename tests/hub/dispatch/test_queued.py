@@ -249,3 +249,23 @@ async def test_more_old_turns_than_one_transaction_takes_are_all_forgotten(hub, 
     await clock.leap(3 * DAY)
     await clock.advance(5)
     assert hub.sql("SELECT text, count(*) FROM turns GROUP BY text") == [("", 501)]
+
+
+async def test_a_missed_mute_holds_though_it_ends_while_the_next_turn_is_admitted(
+    hub, chat, clock, runner, monkeypatch
+):
+    async def slow_person(self, user, place):
+        await clock.sleep(1 if user == BOB else 2)
+        return chat.people[user]
+
+    await hub.start()
+    here = {"place": thread_of(await chat.say("!task mend it")), "mention": False}
+    await hub.stop()
+    chat.write("!mute", by=BOB, **here)
+    monkeypatch.setattr("tests.hub.harness.platform.MemoryPlatform.person", slow_person)
+    chat.faults.hang("history")
+    await hub.start()
+    await chat.say("go on", **here)
+    await chat.faults.mend()
+    await clock.advance(30)
+    assert runner.texts() == ["mend it"]
