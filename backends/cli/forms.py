@@ -11,6 +11,7 @@ from backends.text import paragraphs
 from backends.types import Authorize
 
 MAX_ATTEMPTS = 3  # at one field
+SEVERAL_HINT = "To give several, reply with commas between them."
 _SKIP = "Skip"
 _YES_OR_NO = {"Yes": True, "No": False}
 _TYPES = ("string", "boolean", "integer", "number", "array")
@@ -139,7 +140,7 @@ def _wording(message: str, field: _Field, *, is_alone: bool) -> str:
     else:
         about = str(title)
     is_list = _type(field.schema) == "array"
-    hint = "To give several, reply with commas between them." if is_list else ""
+    hint = SEVERAL_HINT if is_list else ""
     return paragraphs(message, about, hint)
 
 

@@ -101,6 +101,7 @@ class Message:
     addresses_other: bool = False  # opens by mentioning someone else, or replies to them
     bot_name: str = ""  # set when a bot or a webhook wrote it
     own: bool = False  # this bot wrote it
+    replies_to: str = ""  # a message's id, where a platform has replies besides threads
 
     @property
     def mentions_bot(self) -> bool:

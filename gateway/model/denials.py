@@ -1,4 +1,4 @@
-"""Recognises a denial that is written in words."""
+"""Recognises a denial that is written in words, and consent, which is none."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CONSENT = re.compile(
     (?: (?: please | just | yes | ok | okay | sure | no ) \s )*
     (?: (?: (?: that | this | it | all ) (?: 's | s | \s is | \s looks )? \s | looks \s )?
         (?: fine | good | ok | okay | safe | alright | all \s right ) (?: \s (?: to | by ) \s me )?
-      | no \s (?: problem | worries | objections? )
+      | yes | yep | yeah | sure | no \s (?: problem | worries | objections? )
       | go \s (?: ahead | on | for \s it ) | carry \s on | continue | proceed
       | (?: do | run | ship | allow | approve ) \s it | allow | approved? | lgtm
     ) (?: \s (?: please | thanks ) )?
@@ -38,11 +38,17 @@ def reason_in(text: str) -> str | None:
     return None if opening["no"] and _only_consents(reason) else reason
 
 
-def _only_consents(reason: str) -> bool:
-    """As after the "no" of "no, that's fine, go ahead". Any other clause makes it a reason."""
-    if len(reason) > _LONGEST_CONSENT_CHARS:
+def consents(text: str) -> bool:
+    """Whether it only says to go ahead."""
+    opening = _OPENING.match(text)
+    return _only_consents(text[opening.end() :] if opening and opening["no"] else text)
+
+
+def _only_consents(text: str) -> bool:
+    """As in "that's fine, go ahead". Every clause must."""
+    if len(text) > _LONGEST_CONSENT_CHARS:
         return False
-    plain = _EMOJI_NAME.sub("", reason).lower().replace("’", "'")
+    plain = _EMOJI_NAME.sub("", text).lower().replace("’", "'")
     clauses = [" ".join(re.findall(r"[\w']+", each)) for each in _END_OF_CLAUSE.split(plain)]
     worded = [clause for clause in clauses if clause]
     return bool(worded) and all(map(_CONSENT.fullmatch, worded))

@@ -17,8 +17,6 @@ from gateway.store import card_posts, conversations, outbox
 from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
 
-WITHDRAWN = "Withdrawn: the agent no longer asks for this. Nothing was run."
-_HOST_WITHDRAWN = "Withdrawn: the agent no longer asks for this. No connection was made."
 _RECENT_TURNS = 2_000  # of all conversations; it bounds a query that every run makes
 
 
@@ -211,7 +209,12 @@ def withdraw(db: Sql, approval_id: str) -> None:
     is_question = isinstance(approval.request.subject, Question)
     if approval.decision and (is_question or approval.is_for_host or not approval.decision.allowed):
         return
-    card_posts.close(db, approval_id, _HOST_WITHDRAWN if approval.is_for_host else WITHDRAWN)
+    is_stopped = db.first(
+        "SELECT 1 FROM turns WHERE id = ? AND stop_note != ''", (approval.turn_id,)
+    )
+    why = "the turn was stopped" if is_stopped else "the agent no longer asks for this"
+    outcome = "No connection was made" if approval.is_for_host else "Nothing was run"
+    card_posts.close(db, approval_id, f"Withdrawn: {why}. {outcome}.")
 
 
 def withdraw_all(db: Sql, turn: Turn, except_run: str = "") -> None:

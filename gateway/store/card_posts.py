@@ -154,6 +154,11 @@ def place_of_card(db: Sql, approval_id: str) -> Place | None:
     return Place(*row) if row else None
 
 
+def is_on_its_way(db: Sql, approval_id: str) -> bool:
+    query = "SELECT 1 FROM outbox WHERE key = ? AND action = 'post' AND message_id IS NULL"
+    return db.first(query, (approval_id,)) is not None
+
+
 def has_moved(db: Sql, approval_id: str, asked_in: Place) -> bool:
     """Whether the card went to its requester's DM, since the channel would not take it."""
     place = place_of_card(db, approval_id)

@@ -146,7 +146,7 @@ async def test_the_gateways_secrets_stay_out_of_reach(site, chat):
 async def test_a_card_from_a_dm_reaches_an_approver_who_says_why_not(site, chat, model):
     await site.use("openai", APPROVERS=chat.bob, ALLOWED_USERS=chat.alice).start()
     await chat.say("RUN: touch a.txt", channel=chat.dm)
-    card, copy = await site.post("It goes to bob by DM"), await site.post("as an approver")
+    card, copy = await site.post("For bob to approve, by DM"), await site.post("as an approver")
     assert card.channel != copy.channel
     await chat.say("no, use staging", user=chat.bob, channel=copy.channel, mention=False)
     for post in (card, copy):

@@ -81,6 +81,7 @@ class MessageReader:
             addresses_other=opens_with_other or replies_to_other,
             bot_name=_bot_name(raw),
             own=raw.author.id == me,
+            replies_to=str(replied.id) if replied else "",
         )
 
     def files(self, raw: discord.Message) -> tuple[FileRef, ...]:

@@ -10,7 +10,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
 from gateway.hub.policy.card_replies import cards_meant_by
 from gateway.model.chat import Message, Reply
-from gateway.model.denials import reason_in
+from gateway.model.denials import consents, reason_in
 from gateway.model.turn import TurnResult
 from gateway.store import cursors, open_cards, outbox
 from gateway.store.open_cards import OpenCard
@@ -18,8 +18,9 @@ from gateway.text import escaped
 
 _WHICH_CARD = (
     "**Nothing was denied:** {count} cards are open here, and I cannot tell which you mean. "
-    "Answer the others with their buttons, and then send this again."
+    "Send this again as a reply to that card, or answer the others with their buttons first."
 )
+_PRESS_ALLOW = "**Nothing was allowed:** words cannot do that. Press `Allow` on the card."
 _FILES_FOLLOW = (
     "(Files came with this answer. You get them with the next message, so end your turn now if "
     "you need them.)"
@@ -28,7 +29,7 @@ _FILES_QUEUED = "The agent has your words. It gets the files next, when this tur
 _FILES_LEFT_OUT = "The agent has your words, but files cannot go with them from here."
 
 
-async def deny(invocation: Invocation) -> Reply:
+async def deny(invocation: Invocation) -> Reply | None:
     message = invocation.turn.message
     cards = await invocation.db.read(open_cards.above, message) if message else []
     if not message or not cards:
@@ -41,7 +42,12 @@ async def deny(invocation: Invocation) -> Reply:
     approvals = invocation.tools.approvals
     if refusal := await approvals.deny(card.approval.id, invocation.person, reason):
         raise Rejected(escaped(refusal))
-    return Reply(f"Denied. {_FILES_LEFT_OUT}" if _has_files(message) else "Denied.")
+    if _has_files(message):
+        return Reply(f"Denied. {_FILES_LEFT_OUT}")
+    if invocation.turn.owner or message.is_private:  # a terminal or the platform waits for a reply
+        return Reply("Denied.")
+    await invocation.tools.closer.close(invocation.turn, TurnResult.ANSWERED, None)  # the card says
+    return None
 
 
 async def answer_in_words(invocation: Invocation) -> Reply | None:
@@ -51,6 +57,12 @@ async def answer_in_words(invocation: Invocation) -> Reply | None:
     assert message, "only a message is ever taken for an answer"
     cards = await invocation.db.read(cards_meant_by, message, turn.text)
     theirs = await _theirs_to_answer(invocation, cards)
+    # A terminal has its own "yes", and waits until the card is answered.
+    if consents(turn.text) and not turn.owner:
+        questions = [card for card in theirs if card.approval.is_question]
+        if theirs and not questions:
+            raise Rejected(_PRESS_ALLOW)
+        theirs = questions
     if len(theirs) > 1 and not all(map(_takes_any_words, theirs)):
         raise Rejected(_WHICH_CARD.format(count=len(theirs)))
 

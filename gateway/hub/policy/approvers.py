@@ -10,7 +10,7 @@ from gateway.hub.arguments import says_all
 from gateway.hub.context import HubContext
 from gateway.hub.policy.card_replies import DENY_COMMAND
 from gateway.hub.policy.look_ups import LookUps
-from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.rights import OWN_REQUEST, Rights
 from gateway.model.chat import Named, Person
 from gateway.model.turn import Turn, TurnKind
 from gateway.store import card_posts, directors, open_cards, overview, people
@@ -19,6 +19,9 @@ from gateway.text import one_line
 
 _MOST_LOOKED_UP = 30
 _MOST_NAMED = 5
+_HAS_DIRECTED = (
+    "Someone else has to approve this: you told the agent what to do, and SELF_APPROVAL is off."
+)
 _ANY_COLLEAGUE = Person("", "")
 
 
@@ -65,11 +68,24 @@ class Approvers:
         self, person: Person, turn: Turn, approval: Approval, *, denies: bool = False
     ) -> str:
         """Empty if they may. Plain text."""
-        turn = _as_seen_by(person, turn, await self._context.db.read(directors.of_turn, turn))
+        seen = _as_seen_by(person, turn, await self._context.db.read(directors.of_turn, turn))
         permits_nothing = denies or approval.is_question
-        if permits_nothing and person.id == turn.requester:
+        if permits_nothing and person.id == seen.requester:
             return ""
-        return self._rights.why_not_approve(person, turn)
+        refusal = self._rights.why_not_approve(person, seen)
+        return _HAS_DIRECTED if refusal == OWN_REQUEST and seen != turn else refusal
+
+    async def whom_to_ask(self, turn: Turn) -> str:
+        """A sentence in plain text, to follow the refusal of an answer."""
+        audience = await self.of(turn)
+        if not audience.in_words() and await self.were_ruled_out_by_directing(turn):
+            return f"Nobody else can, so {turn.requester_name} has to stop this turn and ask again."
+        return audience.to_ask("APPROVERS")
+
+    async def were_ruled_out_by_directing(self, turn: Turn) -> bool:
+        """Whether some approvers count as its requesters, and so may not allow."""
+        directing = await self._context.db.read(directors.of_turn, turn)
+        return bool(directing) and not self._settings.self_approval
 
     async def lets_in(self, person: Person, turn: Turn) -> bool:
         """Whether the turn only answers or lists their cards. That takes no right to the bot."""

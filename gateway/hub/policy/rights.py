@@ -10,6 +10,7 @@ from gateway.model.chat import Person, Place, Refused
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy
 
+OWN_REQUEST = "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
 _NO_APPROVER = "Only an approver can answer this."
 _ASK_IN_THEIR_CHANNEL = (
     "A channel that works on these files has approvers of its own, and they hold here too."
@@ -92,7 +93,7 @@ class Rights:
         if refusal := self._why_no_approver(person, turn):
             return refusal
         if person.id == turn.requester and not self._settings.self_approval:
-            return "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off."
+            return OWN_REQUEST
         return ""
 
     def needs_no_approver(self, turn: Turn) -> bool:

@@ -128,7 +128,7 @@ class Approvals:
         if refusal := await self.approvers.why_not_answer(person, turn, approval, denies=denies):
             if approval.is_question:
                 return f"Only {turn.requester_name} or an approver can answer this."
-            return f"{refusal} {(await self.approvers.of(turn)).to_ask('APPROVERS')}"
+            return f"{refusal} {await self.approvers.whom_to_ask(turn)}"
         if answer.always_allows and not self._rights.is_admin(person, turn.place):
             return f"{_ONLY_ADMINS} {(await self.approvers.admins_of(turn)).to_ask('ADMINS')}"
         if not denies and await self._db.read(card_posts.lacks_part, approval.id, person.id):

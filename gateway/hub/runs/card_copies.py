@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
-from gateway.hub.policy.approvers import has_admins
 from gateway.hub.runs.approval_card import copy_for
 from gateway.hub.runs.summons import Summons
 from gateway.model.turn import Turn
@@ -25,7 +24,7 @@ def send(db: Sql, context: HubContext, turn: Turn, card: Approval, summons: Summ
         return
     for person, dm in summons.dms.items():
         if person.id not in holders:
-            copy = copy_for(turn, card.request, card.id, has_admins=has_admins(context, turn))
+            copy = copy_for(context, turn, card.request, card.id)
             parts = posts.for_place(context, dm, replace(copy, notify=person.id))
             card_posts.add_copy(db, turn.owner, Copy(card.id, person), parts)
 

@@ -10,7 +10,7 @@ from backends.text import paragraphs
 from backends.types import Question
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
-from gateway.hub.policy.approvers import Approvers, has_admins
+from gateway.hub.policy.approvers import Approvers
 from gateway.hub.runs import card_copies
 from gateway.hub.runs.approval_card import card_for
 from gateway.hub.runs.reminders import Reminders
@@ -23,9 +23,10 @@ from gateway.store.approvals import Approval
 from gateway.store.sql import Sql, new_id
 
 _LOOK_AGAIN_SECONDS = 5
-_SEARCH_PAUSES_SECONDS = (5, 15, 30, 60, 120)  # before each search for a card's approvers
+_POSTED_YET_SECONDS = 1
+_SEARCH_PAUSES_SECONDS = (0, 5, 15, 30, 60, 120)  # before each search for a card's approvers
 _NOBODY_TOLD = (
-    "**No approver was told:** the chat service would not say who can answer the card above. "
+    "**No approver was told:** the chat service would not say who can answer it. "
     "Ask one yourself, or press `Deny` to withdraw it."
 )
 _AFTER_EARLIER_CARDS = "They get it when they have answered an earlier card."
@@ -45,7 +46,7 @@ class CardTeller:
         line = summons.line
         if summons.dms and not await self._db.read(card_copies.has_room, turn):
             line += f" {_AFTER_EARLIER_CARDS}"
-        card = card_for(turn, request, approval_id, has_admins=has_admins(self._context, turn))
+        card = card_for(self._context, turn, request, approval_id)
         if line:
             card = replace(card, text=paragraphs(card.text, line))
 
@@ -96,6 +97,8 @@ class CardTeller:
 
     async def _search(self, turn: Turn, card: Approval) -> None:
         """If this fails too, the card's reminder looks for them once more."""
+        while await self._db.read(card_posts.is_on_its_way, card.id):  # it may yet take a detour
+            await self._context.clock.sleep(_POSTED_YET_SECONDS)
         for pause in _SEARCH_PAUSES_SECONDS:
             await self._context.clock.sleep(pause)
             if not any(each.id == card.id for each in await self._db.read(_unreached, turn)):
@@ -123,7 +126,7 @@ class CardTeller:
             open_cards.note_search(
                 db, card.id, needs_approver=summons.needs_approver, goes_on=False
             )
-        text = summons.line or "You can answer the card above yourself."
+        text = f"About the card above: {summons.line or 'You can answer it yourself.'}"
         place = card_posts.place_of_card(db, cards[0].id) or turn.place
         notice = posts.for_place(self._context, place, Reply(text, also_notify=summons.mentions))
         outbox.add(db, turn.owner, notice)

@@ -10,6 +10,7 @@ from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.runs import card_copies
+from gateway.hub.runs.approval_card import heading_of
 from gateway.hub.runs.summons import Summoner, Summons
 from gateway.model.chat import Place, Reply
 from gateway.model.turn import Turn
@@ -18,6 +19,7 @@ from gateway.store.approvals import Approval
 from gateway.store.sql import Sql
 from gateway.text import duration, plain
 
+_MOST_LISTED = 3
 _SHARE_LEFT = 0.5  # of the time that a card stays open
 
 
@@ -70,7 +72,8 @@ class Reminders:
         text = f"a card above, for {whose}. It expires in {within}."
         if len(cards) > 1:
             text = f"{len(cards)} cards above, for {whose}. The first expires in {within}."
-        reply = replace(to_whom, text=f"**Still waiting:** {text}")
+        listed = "\n".join(f"- {heading_of(turn, card.request)}" for card in cards[:_MOST_LISTED])
+        reply = replace(to_whom, text=f"**Still waiting:** {text}\n\n{listed}")
         parts = posts.for_place(self._context, place, reply)
         card_posts.add_reminder(db, turn.owner, cards[0].id, parts)
 

@@ -48,7 +48,7 @@ def stored_spec(
         own_turns=_own_turns(db, turn, job, is_admin),
         backend=backend,
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
-        alternatives=_alternatives(policy, backend) if job in (Job.PROMPT, Job.MEND) else (),
+        alternatives=_alternatives(policy, backend) if job is Job.PROMPT else (),
         shortens_paths=not turn.owner,  # at a terminal, a whole path can be opened
         model=model,
         tier=tier,

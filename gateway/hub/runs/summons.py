@@ -22,13 +22,17 @@ _NOBODY_MAY = (
     "**Someone else has to approve this, and I found nobody who can.** "
     "Press `Deny` to withdraw it, and ask the operator to check `APPROVERS`."
 )
+_ALL_HAVE_DIRECTED = (
+    "**Nobody can allow this:** its approvers have told the agent what to do, and `SELF_APPROVAL` "
+    "is off. Send `!stop`, and ask again with what they said."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summons:
     """Empty if the requester can answer alone."""
 
-    line: str = ""  # for the requester: who was told, or what to do
+    line: str = ""  # who was told, or what to do. It stays on the card after the answer.
     mentions: tuple[str, ...] = ()
     dms: Mapping[Person, Place] = field(default_factory=dict)
     is_unsure: bool = False  # nobody is told, and a look-up that failed may be why
@@ -75,6 +79,8 @@ class Summoner:
             return UNSURE
         if audience.in_words():
             return Summons(line=f"{_NEEDS_APPROVER} {NOBODY_REACHED}")
+        if await self._approvers.were_ruled_out_by_directing(turn):
+            return Summons(line=_ALL_HAVE_DIRECTED)
         return Summons(line=_NOBODY_MAY)
 
     async def _in_channel(
@@ -88,10 +94,7 @@ class Summoner:
         if present or audience.is_everyone or await self._group_can_see(audience, turn, look_ups):
             mentions = (*audience.groups, *(person.id for person in present))
             whom = escaped(replace(audience, people=present).in_words())
-            line = f"{_NEEDS_APPROVER} It waits for {whom}."
-            if audience.is_everyone:
-                line = f"{_NEEDS_APPROVER} Anyone else on the team can answer."
-            return Summons(line=line, mentions=mentions[:MOST_TOLD])
+            return Summons(line=f"For {whom} to approve.", mentions=mentions[:MOST_TOLD])
         # One whose view did not come in time is asked about again, before they are sent anything.
         absent = list(views) if look_ups.patience is Patience.HURRIED else audience.people
         return await self._by_dm(absent, turn, look_ups)
@@ -111,5 +114,5 @@ class Summoner:
         dms = await look_ups.each(approvers[:MOST_TOLD], lambda person: platform.dm_with(person.id))
         if not dms:
             return None
-        names = escaped(list_of([person.name for person in dms], "and"))
-        return Summons(line=f"{_NEEDS_APPROVER} It goes to {names} by DM.", dms=dms)
+        names = escaped(list_of([person.name for person in dms], "or"))
+        return Summons(line=f"For {names} to approve, by DM.", dms=dms)

@@ -46,6 +46,7 @@ async def test_an_event_and_its_author_need_no_request(chat, bot, heard):
 async def test_replies(chat, bot, heard):
     await bot.send(CHANNEL, Post("the answer"), "a")
     to_bot = await heard.of(await chat.say("why?", mention=False, reply_to=chat.posts()[0]))
+    assert to_bot.replies_to == chat.posts()[0].id
     assert (to_bot.addressed, to_bot.quoted) == (True, "threadhand: the answer")
 
     files = [("shot.png", b"png", "image/png")]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from backends.types import Access, BackendError, ToolState
-from gateway.hub.runs.approval_card import card_for
+from gateway.hub.runs.approval_card import bare_card
 from gateway.model.publishing import Repository
 from gateway.model.runner import File
 from tests.backends.harness import plant
@@ -222,7 +222,8 @@ async def test_a_host_s_card_names_the_set_up_command_and_the_check(sandboxed, r
         for name, command in (("set-up", setup), ("check", check)):
             progress = await until(runner, turn, partial(asks_about, command))
             (request,) = progress.requests
-            card = card_for(SimpleNamespace(requester_name="alice"), request, "1", has_admins=True)
+            alices = SimpleNamespace(requester_name="alice")
+            card = bare_card(alices, request, "1", can_always_allow=True)
             assert card.text.startswith(f"**May the {name} command connect to ")
             assert "in `api`" in card.text and command in card.text
             await runner.answer(turn.run_id, request.id, DENY)

@@ -189,7 +189,9 @@ async def test_a_card_that_nothing_waits_for_is_withdrawn(hub, chat, clock, runn
         await chat.say("!stop")
     assert await chat.press(card, "Allow") == "This request was withdrawn."
     await clock.leap(5 * HOUR)
-    assert (card.footer, card.buttons, runner.last.decisions) == (WITHDRAWN, [], [])
+    stopped = "Withdrawn: the turn was stopped. Nothing was run."
+    footer = stopped if how == "the turn is stopped" else WITHDRAWN
+    assert (card.footer, card.buttons, runner.last.decisions) == (footer, [], [])
 
 
 async def test_a_question_is_answered_with_a_button(hub, chat, runner):
@@ -274,7 +276,7 @@ async def test_words_never_answer_a_call(hub, chat, runner):
     await chat.say("yes")
     assert runner.last.decisions == []
     await runner.last.finish()
-    assert runner.texts() == ["slow", "yes"]
+    assert runner.texts() == ["slow"]
 
 
 async def test_words_that_come_second_to_a_button_are_a_request(hub, chat, runner):

@@ -17,6 +17,7 @@ PLAN = Question("Paint it all.", is_plan=True)
 LONG_EDIT = ToolState(id="1", name="Edit", kind=ToolKind.EDIT, detail="+" * 3000 + "END")
 HUGE_EDIT = replace(LONG_EDIT, detail="+" * 30_000)
 BOTH = f"{BOB},{CAROL}"
+TOLD_LATE = "About the card above: For bob to approve, by DM."
 NOBODY_REACHED = "No approver could be reached from here. Press `Deny` to withdraw it"
 
 
@@ -34,12 +35,20 @@ def copies(chat):
 @pytest.mark.parametrize(
     ("settings", "told", "line"),
     [
-        ({"approvers": BOTH}, (BOB, CAROL), "It waits for bob or carol."),
-        ({"approvers": f"{ALICE},{BOB}", "self_approval": False}, (BOB,), "It waits for bob."),
-        ({"allowed_users": f"{ALICE},{BOB}", "self_approval": False}, (BOB,), "It waits for bob."),
-        ({"approvers": GROUP}, (BOB,), "It waits for bob."),  # not the guest who is in it
-        ({"approvers": BOB, "channels": {GENERAL: {"approvers": [CAROL]}}}, (CAROL,), "carol."),
-        ({"self_approval": False}, (), "Anyone else on the team can answer."),
+        ({"approvers": BOTH}, (BOB, CAROL), "For bob or carol to approve."),
+        ({"approvers": f"{ALICE},{BOB}", "self_approval": False}, (BOB,), "For bob to approve."),
+        (
+            {"allowed_users": f"{ALICE},{BOB}", "self_approval": False},
+            (BOB,),
+            "For bob to approve.",
+        ),
+        ({"approvers": GROUP}, (BOB,), "For bob to approve."),  # not the guest who is in it
+        (
+            {"approvers": BOB, "channels": {GENERAL: {"approvers": [CAROL]}}},
+            (CAROL,),
+            "For carol to approve.",
+        ),
+        ({"self_approval": False}, (), "For anyone else on the team to approve."),
         ({"approvers": "UGONE"}, (), "ask the operator to check `APPROVERS`."),
     ],
 )
@@ -106,7 +115,7 @@ async def test_a_card_that_no_approver_sees_goes_to_them(hub, chat, runner, plac
     chat.private_channels[RANDOM] = {ALICE}
     await hub.start(approvers=BOTH)
     card = await card_for(chat, runner, place=place)
-    assert card.text.endswith("It goes to bob and carol by DM.")
+    assert card.text.endswith("For bob or carol to approve, by DM.")
     bobs, carols = copies(chat)
     assert (bobs.notify, bobs.buttons, card.also_notify) == (BOB, ["Allow", "Deny"], ())
     assert "touch a" in bobs.text
@@ -131,7 +140,21 @@ async def test_a_card_that_takes_a_detour_to_a_dm_goes_to_the_approvers(hub, cha
     await runner.last.ask(TOUCH)
     await clock.advance(6)
     assert [copy.buttons for copy in copies(chat)] == [["Allow", "Deny"]]
-    assert sum(text.endswith("It goes to bob by DM.") for text in chat.texts(DM)) == 1
+    assert sum(text.endswith("For bob to approve, by DM.") for text in chat.texts(DM)) == 1
+
+
+@pytest.mark.parametrize("seconds", [0, 20])
+async def test_the_copy_follows_a_detour_whenever_that_is(hub, chat, clock, runner, seconds):
+    await hub.start(approvers=BOB)
+    await chat.say("slow")
+    await clock.advance(5)
+    chat.closed_places[GENERAL] = Detour.DM
+    chat.faults.hang("send")
+    await runner.last.ask(TOUCH)
+    await clock.advance(seconds)
+    await chat.faults.mend()
+    await clock.advance(1.5)
+    assert len(copies(chat)) == 1
 
 
 async def test_many_cards_from_a_dm_reach_an_approver_three_at_a_time(hub, chat, clock, runner):
@@ -167,7 +190,7 @@ async def test_a_member_whom_the_platform_does_not_list_is_known_from_before(
     await hub.start(approvers=GROUP)
     assert (await card_for(chat, runner)).also_notify == (GROUP,)
     await chat.say("hello", by=BOB, place=RANDOM)
-    assert (await card_for(chat, runner, place=DM)).text.endswith("It goes to bob by DM.")
+    assert (await card_for(chat, runner, place=DM)).text.endswith("For bob to approve, by DM.")
 
 
 @pytest.mark.parametrize("how", ["expiry", "withdrawal", "the requester's Deny"])
@@ -273,7 +296,7 @@ async def test_approvers_are_found_after_a_look_up_has_failed_for_a_minute(
     await chat.faults.mend()
     await clock.advance(60)
     assert len(copies(chat)) == 1
-    assert chat.texts(DM)[1:] == ["**Someone else has to approve this.** It goes to bob by DM."]
+    assert chat.texts(DM)[1:] == [TOLD_LATE]
 
 
 @pytest.mark.parametrize("fails", ["who_is", "person"])
@@ -284,7 +307,7 @@ async def test_the_requester_hears_when_the_search_is_given_up(hub, chat, clock,
     await runner.last.ask(TOUCH)
     await clock.advance(600)
     (notice,) = chat.texts(DM)[1:]
-    assert notice.startswith("**No approver was told:** the chat service would not say")
+    assert "**No approver was told:** the chat service would not say" in notice
     await chat.faults.mend()
     await clock.leap(2 * HOUR)
     assert [copy.buttons for copy in copies(chat)] == [["Allow", "Deny"]]
@@ -305,7 +328,7 @@ async def test_a_slow_look_up_does_not_hold_the_card_up(hub, chat, clock, runner
     await chat.faults.mend()
     await clock.advance(10)
     assert len(copies(chat)) == 2
-    assert chat.texts(RANDOM)[2:] == ["**Someone else has to approve this.** It goes to bob by DM."]
+    assert chat.texts(RANDOM)[2:] == [TOLD_LATE]
 
 
 async def test_a_refusal_names_who_may_answer(hub, chat, runner):

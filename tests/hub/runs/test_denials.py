@@ -159,6 +159,39 @@ async def test_in_a_channel_a_denial_takes_a_mention(hub, chat, runner):
     assert heard(runner) == []
 
 
+@pytest.mark.parametrize("text", ["no, use staging", "!deny use staging"])
+async def test_a_reply_to_one_of_several_copies_denies_that_one(hub, chat, runner, text):
+    await hub.start(approvers=BOB)
+    await card_for(chat, runner, place=DM)
+    await runner.last.ask(command("touch b"))
+    first, second = chat.posts(chat.dm_of(BOB))
+    await chat.say(text, by=BOB, place=second.place, direct=True, replies_to=second.id)
+    assert (first.buttons, second.footer) == (["Allow", "Deny"], "Denied by bob: use staging")
+    assert chat.posts(second.place) == [first, second]  # the card itself is the answer
+
+
+@pytest.mark.parametrize("text", ["yes", "OK, go ahead!", "no, that's fine"])
+@pytest.mark.parametrize("place", [GENERAL, DM], ids=["the card", "a copy"])
+@pytest.mark.parametrize("subject", [TOUCH, Question("Paint it.", is_plan=True)])
+async def test_consent_in_words_is_told_to_press_allow(hub, chat, runner, subject, place, text):
+    await hub.start(approvers=BOB, allowed_users=ALICE, session_scope="thread")
+    card = await card_for(chat, runner, subject, place)
+    where = {"place": chat.dm_of(BOB), "direct": True} if place == DM else {"place": card.place}
+    assert "Press `Allow`" in await chat.ask(text, by=BOB, **where)
+    assert (heard(runner), runner.texts()) == ([], ["slow"])
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"), [("sure, at noon", False), ("ok", False), ("Green", True), ("yes", True)]
+)
+async def test_the_askers_reply_to_a_colleague_is_no_answer(hub, chat, runner, text, counts):
+    await hub.start(session_scope="thread")
+    card = await card_for(chat, runner, Question("Paint it?", ("Yes", "Later")))
+    await chat.say("lunch?", by=CAROL, place=card.place, mention=False)
+    await chat.say(text, place=card.place, mention=False)
+    assert heard(runner) == ([text] if counts else [])
+
+
 async def test_someone_who_may_not_deny_is_told_who_may(hub, chat, runner):
     await hub.start(approvers=BOB, session_scope="thread")
     card = await card_for(chat, runner)

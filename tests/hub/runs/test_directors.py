@@ -7,7 +7,7 @@ from tests.hub.harness.runner import command
 from tests.hub.harness.seams import Question
 
 NOT_YOURSELF = (
-    "Someone else has to approve this: you asked for it, and SELF_APPROVAL is off. "
+    "Someone else has to approve this: you told the agent what to do, and SELF_APPROVAL is off. "
     "Ask anyone else on the team."
 )
 TOUCH = command("touch a")
@@ -70,3 +70,16 @@ async def test_a_directors_own_grant_stops_covering_the_turn(hub, chat, agent, s
     agent.wants = [TOUCH]
     assert await chat.ask("three", place=thread) == "Done: three"
     assert chat.texts().count("Done: two") == 1
+
+
+async def test_when_the_only_approver_has_directed_the_turn_it_says_so(hub, chat, runner):
+    await hub.start(approvers=BOB, self_approval=False)
+    await chat.say("slow")
+    await runner.last.ask(TOUCH)
+    assert chat.last.footer.endswith("you can allow nothing more in this turn.")
+    await chat.say("no, touch b", by=BOB)
+    await runner.last.ask(command("touch b"))
+    card = chat.last
+    assert "its approvers have told the agent what to do" in card.text
+    refusal = await chat.press(card, "Allow", by=BOB)
+    assert refusal.endswith("Nobody else can, so alice has to stop this turn and ask again.")

@@ -36,9 +36,9 @@ async def test_whoever_was_told_is_reminded_once_through_restarts(
     await runner.last.ask(subject)
     assert reminders(chat) == []
     await clock.advance(61)
-    assert chat.last.text == (
-        "**Still waiting:** a card above, for alice's request. It expires in 2 h."
-    )
+    first_line, *_, heading = chat.last.text.splitlines()
+    assert first_line == "**Still waiting:** a card above, for alice's request. It expires in 2 h."
+    assert heading == f"- {chat.texts()[0].splitlines()[0]}"
     await hub.crash_and_restart()
     await runner.last.ask(subject)
     await clock.leap(HOUR)
@@ -54,7 +54,7 @@ async def test_one_reminder_stands_for_all_of_a_turns_cards(hub, chat, clock, ru
     await clock.advance(400)
     assert reminders(chat) == [(GENERAL, "", (BOB,))]
     assert "3 cards above" in chat.last.text
-    assert chat.last.text.endswith("The first expires in 5 min.")
+    assert "The first expires in 5 min." in chat.last.text
 
 
 async def test_a_parked_turns_card_is_reminded_of(hub, chat, clock, runner):

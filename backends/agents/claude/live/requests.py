@@ -10,11 +10,12 @@ from pathlib import Path
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.environment import config_folder
 from backends.agents.claude.tools import tool_state
-from backends.cli.forms import fill_form
+from backends.cli.forms import SEVERAL_HINT, fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json, with_options
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
+from backends.text import paragraphs
 from backends.types import Authorize, Question, ToolKind, ToolState, TurnRequest
 
 
@@ -94,7 +95,9 @@ async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
     """The answers go back as a further argument of the tool."""
     answers = {}
     for question in arguments["questions"]:
-        decision = await authorize(with_options(question["question"], question.get("options")))
+        hint = SEVERAL_HINT if question.get("multiSelect") else ""
+        text = paragraphs(question["question"], hint)
+        decision = await authorize(with_options(text, question.get("options")))
         if not decision.allowed:
             return _deny(decision.text or "The question went unanswered.")
         answers[question["question"]] = decision.text
