@@ -22,7 +22,7 @@ _APPROVAL = r"lgtm|agreed|sounds good|looks good|works for me|\+1"
 _THANKS = "(many )?(thanks|thank you|thx|ty|cheers)( a lot| so much| very much)?"
 _PRAISE = "nice|cool|great|awesome|neat|wow|perfect|well done|(nice|good|great) (one|job|work)"
 _PLEASANTRY = (
-    f"{_THANKS}|{_PRAISE}|lol|(ha){(2,)}|me too|same|sorry|no worries|np"
+    f"{_THANKS}|{_PRAISE}|lol|(ha){{2,}}|me too|same|sorry|no worries|np"
     "|hi|hello|hey|(good )?(morning|night)|bye|see you|brb|omw|on my way"
     "|lunch|coffee|dinner|beer|drinks|anyone|all|everyone|folks"
 )

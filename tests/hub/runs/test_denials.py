@@ -182,7 +182,8 @@ async def test_consent_in_words_is_told_to_press_allow(hub, chat, runner, subjec
 
 
 @pytest.mark.parametrize(
-    ("text", "counts"), [("sure, at noon", False), ("ok", False), ("Green", True), ("yes", True)]
+    ("text", "counts"),
+    [("sure, at noon", False), ("ok", False), ("haha", False), ("Green", True), ("yes", True)],
 )
 async def test_the_askers_reply_to_a_colleague_is_no_answer(hub, chat, runner, text, counts):
     await hub.start(session_scope="thread")
