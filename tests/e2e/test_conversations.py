@@ -84,7 +84,7 @@ async def test_commands_forgive_typing_and_never_reach_the_agent(site, chat, mod
     await site.ask("!diff", "This needs git")
     await site.ask("!stop", "Nothing is running", mention=False)
     assert not model.requests
-    await site.ask("!scope all", "Only the operator")
+    await site.ask("!scope all", "Any file may change")
     await site.ask("!!! PING-1", "ECHO-1")
     assert model.requests[-1].model == "big-1" and "write" not in model.requests[-1].tools
 

@@ -104,5 +104,5 @@ async def test_a_conversation_outlives_a_refused_image_and_message(site, chat, m
     await site.ask("PING-1", "ECHO-1")
     await site.ask("PING-2", "ECHO-2", files=[("shot.png", PIXEL, "image/png")])
     assert "{" not in (await site.post("without the attached images")).text
-    await site.ask("poison", "refused this message, so it is left out")
+    await site.ask("poison", "The message is left out")
     assert "PING-1" in (await site.ask("RECALL", "SEEN")).text

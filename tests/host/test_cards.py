@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Access, Question, ToolKind, ToolState
 from gateway.hub.output.activity import activity
-from gateway.hub.output.cards import card
+from gateway.hub.output.cards.agent_cards import card
 from tests.host.scripted import Scripted, bash, spec, until
 
 

@@ -14,8 +14,8 @@ from backends.types import ContextFill, ErrorKind, ToolKind, ToolState, ToolStat
 from gateway import SessionManager
 from gateway.chat.terminal import TerminalPlatform
 from gateway.hub.hub import open_hub
-from gateway.hub.output import cards
 from gateway.hub.output.activity import activity
+from gateway.hub.output.cards import agent_cards
 from gateway.model.runner import ApprovalRequest, Progress, ToolRecord
 from gateway.runners.local import LocalRunner
 from gateway.settings import Settings
@@ -87,7 +87,7 @@ async def test_a_bug_in_one_turn_is_answered_and_the_next_turn_runs(tmp_path):
 def test_a_card_hides_nothing_of_a_command():
     command = "echo ```\nrm \u202efdp.exe\x1b[2K"
     call = ToolState(id="1", name="Bash", kind=ToolKind.EXECUTE, command=command)
-    card = cards.card(
+    card = agent_cards.card(
         ApprovalRequest(id="1", subject=call, directory="/w", fingerprint=""), "*a*", "c"
     )
     assert "````sh\necho ```\nrm \\u202efdp.exe\\x1b[2K\n````" in card.text

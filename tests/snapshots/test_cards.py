@@ -199,6 +199,7 @@ async def test_several_cards_at_once(team):
     await team.start(approval_timeout_seconds=HOUR)
     with team.unprinted():
         await team.say("deploy", [DEPLOY, run("make docs")])
+        await team.finish()
         await team.wait()
     await team.say("!deny not yet")
     await team.wait(HOUR / 2, "half an hour passes")

@@ -3,6 +3,7 @@
 from gateway.hub.commands.table import COMMANDS
 from tests.host.scripted import sh
 from tests.hub.harness.chat import BOB, RANDOM, thread_of
+from tests.hub.harness.clock import DAY
 from tests.snapshots.harness.agent import HANG
 from tests.snapshots.harness.scene import scene
 
@@ -115,3 +116,29 @@ async def test_repositories(team):
     await team.say("!repo", place=thread_of(await team.say("!task repo:docs hello")))
     await team.finish()
     await team.say("!repo default")
+
+
+@scene
+async def test_commands_outside_a_thread(team):
+    await team.start(session_scope="thread")
+    await team.say("stop")
+    await team.say("fix the total", HANG)
+    await team.say("!log")
+    await team.say("!status")
+    await team.say("stop")
+    await team.say("fix the tax", HANG)
+    await team.say("and the docs", HANG)
+    await team.say("stop")
+
+
+@scene
+async def test_dismissing_a_request_that_waits(team):
+    await team.start()
+    with team.unprinted():
+        await team.say("think", HANG)
+        await team.happens("it crashes", team.hub.crash())
+        await team.clock.leap(2 * DAY)
+        await team.happens("it starts again", team.hub.start())
+    await team.say("!status")
+    await team.say("stop")
+    await team.press("Continue")

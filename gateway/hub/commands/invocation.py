@@ -11,7 +11,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.policy import queue_limit
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs.active import ActiveRuns
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
 from gateway.hub.runs.watching import watch_run

@@ -15,7 +15,7 @@ from gateway.hub.commands import (
     options,
     repo,
     reports,
-    steering,
+    session,
     stopping,
     turn_log,
     usage,
@@ -108,7 +108,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         handler=turn_log.log,
         privacy=Privacy.ALWAYS,
     ),
-    InstantCommand("new", "Forget the session", handler=steering.new),
+    InstantCommand("new", "Forget the session", handler=session.new),
     QueuedCommand(
         "compact",
         "Have the agent summarise its session, to make room",
@@ -249,7 +249,7 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
     QueuedCommand(
         "handoff", "Continue this session in a terminal", job=Job.HANDOFF, priority=Priority.FRONT
     ),
-    InstantCommand("resume", "Take the conversation back from a terminal", handler=steering.resume),
+    InstantCommand("resume", "Take the conversation back from a terminal", handler=session.resume),
     InstantCommand("mute", "In this thread, answer only mentions", handler=muting.mute),
     InstantCommand("unmute", "In this thread, answer every message", handler=muting.unmute),
 )

@@ -11,7 +11,7 @@ from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.output.activity import WAITING_FOR_ANSWER
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.slots import Slot
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.turns.admission import Admission
 from gateway.model.chat import Person
 from gateway.model.turn import Turn

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import assert_never
 
-from gateway.hub.commands import steering
+from gateway.hub.commands import session
 from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.following.button import hand_over
 from gateway.hub.intake.another_run import press_for_another_run
@@ -137,7 +137,7 @@ class Buttons:
 
     async def _take_back(self, handoff: Turn, person: Person) -> str:
         """Does what `!resume` does, and tells the whole thread."""
-        reply = await steering.resume(Invocation(self._tools, handoff, person))
+        reply = await session.resume(Invocation(self._tools, handoff, person))
         reply = replace(reply, reply_to=handoff.reply_to)
         deliveries = posts.for_place(self._context, handoff.place, reply)
         await self._context.db.write(outbox.add, self._context.owner, deliveries)

@@ -13,7 +13,7 @@ from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.output import buttons, posts, render
 from gateway.hub.output.activity import activity
-from gateway.hub.output.rate_limits import RateLimits
+from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.working_signs import WorkingSigns
 from gateway.hub.policy.slots import Slots
 from gateway.hub.retry import backoff

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from gateway.hub.context import HubContext
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.slots import Slot
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.follower import RunFollower
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.runner import Job

@@ -10,7 +10,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.policy.slots import Slot
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.open_requests import OpenRequests
 from gateway.hub.runs.recorder import RunRecorder

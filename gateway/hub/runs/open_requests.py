@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from backends.types import Decision, PermissionOption
 from gateway.hub.policy.slots import Activity, Slot
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from gateway.model.runner import Progress, Runner
 from gateway.model.turn import Turn
 from gateway.store.approvals import Approval

@@ -44,7 +44,7 @@ def why_ask_first(tool_calls: Sequence[ToolRecord], crashes: int, *, is_sealed: 
         acting = [each for each in acting if each.by != INSIDE_THE_SANDBOX]
     if acting:
         listed = "".join(f"\n- {tool_line(each.call)}" for each in acting)
-        return f"This was under way, and may or may not have taken effect:\n{listed}"
+        return f"What was under way may or may not have taken effect:\n{listed}"
     if crashes >= _MOST_CRASHES:  # the turn itself may be what causes them
         return "That has now happened twice, so it waits for `Continue`."
     return ""

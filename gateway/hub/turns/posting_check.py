@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from gateway.hub.context import HubContext
-from gateway.hub.output import detours, posts
+from gateway.hub.output import posts
+from gateway.hub.output.delivery import detours
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import ChatError, NotAllowedHere, Place, Reply
 from gateway.model.turn import Priority, Turn, TurnResult

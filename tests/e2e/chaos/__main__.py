@@ -22,7 +22,7 @@ from tests.temporal import TemporalServer
 
 _WITHOUT_LOOKING = """
 from gateway.cli import main
-from gateway.hub.output.courier import Courier
+from gateway.hub.output.delivery.courier import Courier
 async def never_found(self): return None
 assert Courier._look
 Courier._look = never_found

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from backends.types import Access, BackendError, ToolState
-from gateway.hub.runs.approval_card import bare_card
+from gateway.hub.runs.asking.approval_card import bare_card
 from gateway.model.publishing import Repository
 from gateway.model.runner import File
 from tests.backends.harness import plant

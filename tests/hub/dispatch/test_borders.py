@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.hub.runs.approvals import Approvals
+from gateway.hub.runs.asking.approvals import Approvals
 from tests.files import leave_free
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import MemoryPlatform

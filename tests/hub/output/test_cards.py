@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Question, ToolKind, ToolState
 from gateway.host.progress import RunProgress
-from gateway.hub.output.cards import card
+from gateway.hub.output.cards.agent_cards import card
 from gateway.masking import Masker
 
 SECRET = "hunter2-hunter2"

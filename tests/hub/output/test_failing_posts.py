@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from backends.types import Question
-from gateway.hub.runs.approval_card import HOW_TO_DENY
+from gateway.hub.runs.asking.approval_card import HOW_TO_DENY
 from gateway.model.chat import PlatformDown
 from gateway.spool import Spool, SpoolWriter
 from tests.files import leave_free

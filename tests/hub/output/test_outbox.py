@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.hub.runs.approval_card import HOW_TO_DENY
+from gateway.hub.runs.asking.approval_card import HOW_TO_DENY
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import POST_LENGTH

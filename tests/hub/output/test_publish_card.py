@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
-from gateway.hub.output.publish_card import publish_card
+from gateway.hub.output.cards.publish_card import publish_card
 from gateway.model.forge import ForgeKind, Project, PullRequestLink
 from gateway.model.publishing import PublishRequest
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.hub.runs.approval_card import HOW_TO_DENY
+from gateway.hub.runs.asking.approval_card import HOW_TO_DENY
 from tests.hub.harness.chat import ALICE, BOB, CAROL, OTHER_BOT, RANDOM, thread_of
 from tests.hub.harness.clock import HOUR
 from tests.hub.harness.runner import command

@@ -17,7 +17,7 @@ from tests.hub.harness.seams import (
 )
 
 TWICE = "A restart interrupted this. That has now happened twice, so it waits for `Continue`."
-UNDER_WAY = "This was under way, and may or may not have taken effect:"
+UNDER_WAY = "What was under way may or may not have taken effect:"
 LOST = "Worker one stopped responding."
 DEPLOY = command("deploy")
 DEPLOYED = ToolRecord(replace(DEPLOY, status=ToolStatus.DONE), "allowed", "bob")

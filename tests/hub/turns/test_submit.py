@@ -6,7 +6,16 @@ from gateway.model.connections import HostGrant
 from gateway.store import allowed_hosts, blockers, directors, discord_guilds, pull_requests, turns
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
-from tests.hub.harness.seams import Intent, Login, NewTurn, Origin, OriginKind, Place, ToolRecord
+from tests.hub.harness.seams import (
+    ErrorKind,
+    Intent,
+    Login,
+    NewTurn,
+    Origin,
+    OriginKind,
+    Place,
+    ToolRecord,
+)
 
 
 @pytest.fixture
@@ -114,6 +123,9 @@ async def test_every_table_can_gain_a_column(hub, chat, clock, runner):
     await hub.database.write(
         blockers.add, follow, blockers.Kind.REVIEW, "A review", (), blockers.State.OFFERED
     )
+    runner.outcome = {"is_error": True, "error_kind": ErrorKind.UNAVAILABLE}
+    await chat.say("meet an outage")
+    await chat.press(chat.last, "Try again")
     await hub.stop()
     hub.sql("INSERT INTO passages SELECT turn, run_id, call_id, 'Hm.', 0 FROM tool_calls")
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []

@@ -38,7 +38,7 @@ class Agent:
     def will(self, *steps):
         """Script one call. A text or a result ends it; without one it answers `Done.`
 
-        A tool call or a question is asked for, and a list of tool calls all at once. A function
+        A tool call or a question is asked for, and a list of tool calls side by side. A function
         gets the request and returns a step, if any. Any other step is an event.
         """
         self._calls.append(steps)
@@ -67,10 +67,18 @@ class Agent:
             elif isinstance(step, ToolState):
                 await _use(step, on_event, authorize)
             elif isinstance(step, list):
-                await asyncio.gather(*(_use(call, on_event, authorize) for call in step))
+                await self._use_side_by_side(step, on_event, authorize)
             elif step:
                 await on_event(step)
         return done
+
+    async def _use_side_by_side(self, calls, on_event, authorize):
+        """Each but the first waits for `go_on`, or chance would decide the order of their cards."""
+        async with asyncio.TaskGroup() as tasks:
+            for position, call in enumerate(calls):
+                if position:
+                    await self._released.wait()
+                tasks.create_task(_use(call, on_event, authorize))
 
     async def validate(self): ...
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
-from gateway.hub.runs import card_copies
-from gateway.hub.runs.approval_card import heading_of
-from gateway.hub.runs.summons import Summoner, Summons
+from gateway.hub.runs.asking import card_copies
+from gateway.hub.runs.asking.approval_card import heading_of
+from gateway.hub.runs.asking.summons import Summoner, Summons
 from gateway.model.chat import Place, Reply
 from gateway.model.turn import Turn
 from gateway.store import card_posts, open_cards

@@ -7,8 +7,14 @@ from itertools import zip_longest
 
 from backends.text import paragraphs
 from backends.types import Folders, Question, ToolState
-from gateway.hub.output.card_parts import allow_button, as_name, caveats, decision, deny_button
-from gateway.hub.output.tool_card import tool_card
+from gateway.hub.output.cards.card_parts import (
+    allow_button,
+    as_name,
+    caveats,
+    decision,
+    deny_button,
+)
+from gateway.hub.output.cards.tool_card import tool_card
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import ApprovalRequest
 from gateway.text import escaped, one_line, plain, visible_prose

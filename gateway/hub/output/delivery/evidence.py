@@ -11,7 +11,7 @@ from enum import Enum, auto
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.output.rate_limits import RateLimits
+from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.model.chat import Form, Place, Post
 from gateway.store import outbox
 from gateway.store.outbox import Delivery, Operation

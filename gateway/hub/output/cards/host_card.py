@@ -6,7 +6,7 @@ import re
 
 from backends.text import paragraphs
 from backends.types import PermissionOption, ToolState
-from gateway.hub.output.card_parts import (
+from gateway.hub.output.cards.card_parts import (
     as_name,
     caveats,
     decision,

@@ -10,8 +10,8 @@ import structlog
 
 from gateway.clock import MINUTE
 from gateway.hub.context import HubContext
-from gateway.hub.output.evidence import Others, Probes, Traffic, is_probe
-from gateway.hub.output.rate_limits import RateLimits
+from gateway.hub.output.delivery.evidence import Others, Probes, Traffic, is_probe
+from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.retry import backoff
 from gateway.model.chat import ChatError, Form, NotAllowedHere, PlatformDown, Refused
 from gateway.store import outbox

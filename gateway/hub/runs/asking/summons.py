@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gateway.hub.context import HubContext
-from gateway.hub.output.lost_copies import NOBODY_REACHED
+from gateway.hub.output.delivery.lost_copies import NOBODY_REACHED
 from gateway.hub.policy.approvers import Approvers, Audience, list_of
 from gateway.hub.policy.look_ups import LookUps, Patience
 from gateway.model.chat import Person, Place

@@ -7,7 +7,7 @@ they can neither pass for the card's own words nor hide anything.
 from __future__ import annotations
 
 from backends.text import paragraphs
-from gateway.hub.output.card_parts import allow_button, as_name, deny_button, heading
+from gateway.hub.output.cards.card_parts import allow_button, as_name, deny_button, heading
 from gateway.model.chat import Reply
 from gateway.model.publishing import PublishRequest
 from gateway.model.runner import File

@@ -7,9 +7,9 @@ from dataclasses import replace
 from backends.text import paragraphs
 from backends.types import ToolState
 from gateway.hub.context import HubContext
-from gateway.hub.output import cards
-from gateway.hub.output.host_card import host_card
-from gateway.hub.output.publish_card import publish_card
+from gateway.hub.output.cards import agent_cards
+from gateway.hub.output.cards.host_card import host_card
+from gateway.hub.output.cards.publish_card import publish_card
 from gateway.hub.policy.approvers import has_admins
 from gateway.model.chat import MAX_FOOTER, Reply
 from gateway.model.connections import HostGrant, is_connection
@@ -66,7 +66,7 @@ def bare_card(
             project=request.project,
             asker=request.asker,
         )
-    return cards.card(request, turn.requester_name, approval_id)
+    return agent_cards.card(request, turn.requester_name, approval_id)
 
 
 def _with_how_to_deny(context: HubContext, turn: Turn, card: Reply) -> Reply:

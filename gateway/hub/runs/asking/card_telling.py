@@ -11,10 +11,10 @@ from backends.types import Question
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy.approvers import Approvers
-from gateway.hub.runs import card_copies
-from gateway.hub.runs.approval_card import card_for
-from gateway.hub.runs.reminders import Reminders
-from gateway.hub.runs.summons import UNSURE, Summoner, Summons
+from gateway.hub.runs.asking import card_copies
+from gateway.hub.runs.asking.approval_card import card_for
+from gateway.hub.runs.asking.reminders import Reminders
+from gateway.hub.runs.asking.summons import UNSURE, Summoner, Summons
 from gateway.model.chat import Reply
 from gateway.model.runner import ApprovalRequest
 from gateway.model.turn import Turn

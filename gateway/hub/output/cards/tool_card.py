@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from backends.text import OMISSION_NOTE_PATTERN, paragraphs
 from backends.types import Folders, PermissionOption, ToolKind, ToolState
-from gateway.hub.output.card_parts import (
+from gateway.hub.output.cards.card_parts import (
     allow_button,
     as_name,
     caveats,

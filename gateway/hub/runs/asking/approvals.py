@@ -14,9 +14,9 @@ from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
-from gateway.hub.runs import answers
-from gateway.hub.runs.answers import Answer
-from gateway.hub.runs.card_telling import CardTeller
+from gateway.hub.runs.asking import answers
+from gateway.hub.runs.asking.answers import Answer
+from gateway.hub.runs.asking.card_telling import CardTeller
 from gateway.hub.runs.grants import run_has_lapsed_grants, workspace_of
 from gateway.model.actions import ALWAYS_ALLOW
 from gateway.model.chat import Person

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.keyed_tasks import KeyedTasks
-from gateway.hub.output import undelivered
-from gateway.hub.output.courier import Courier, KeepsFailing
-from gateway.hub.output.detours import take_detour
-from gateway.hub.output.lost_copies import give_up_if_copy
-from gateway.hub.output.rate_limits import RateLimits
-from gateway.hub.output.stuck_places import StuckPlaces
-from gateway.hub.output.substitutes import store_substitute
+from gateway.hub.output.delivery import undelivered
+from gateway.hub.output.delivery.courier import Courier, KeepsFailing
+from gateway.hub.output.delivery.detours import take_detour
+from gateway.hub.output.delivery.lost_copies import give_up_if_copy
+from gateway.hub.output.delivery.rate_limits import RateLimits
+from gateway.hub.output.delivery.stuck_places import StuckPlaces
+from gateway.hub.output.delivery.substitutes import store_substitute
 from gateway.model.chat import NotAllowedHere, Refused
 from gateway.store import outbox
 from gateway.store.outbox import Delivery, Operation

@@ -8,7 +8,8 @@ import structlog
 
 from backends.types import Decision, PermissionOption
 from gateway.hub.context import HubContext
-from gateway.hub.output import posts, undelivered
+from gateway.hub.output import posts
+from gateway.hub.output.delivery import undelivered
 from gateway.model.chat import Form, Post, Refused, Reply
 from gateway.model.runner import File
 from gateway.store import approvals, card_posts, outbox

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
-from gateway.hub.runs.approval_card import copy_for
-from gateway.hub.runs.summons import Summons
+from gateway.hub.runs.asking.approval_card import copy_for
+from gateway.hub.runs.asking.summons import Summons
 from gateway.model.turn import Turn
 from gateway.store import card_posts, open_cards
 from gateway.store.approvals import Approval

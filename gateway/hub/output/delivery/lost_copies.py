@@ -6,7 +6,7 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
-from gateway.hub.output.substitutes import fits_on_card
+from gateway.hub.output.delivery.substitutes import fits_on_card
 from gateway.model.chat import Form, NotAllowedHere, Refused, Reply
 from gateway.store import approvals, card_posts, outbox, turns
 from gateway.store.approvals import ApprovalState
