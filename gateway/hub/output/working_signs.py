@@ -13,6 +13,7 @@ from gateway.hub.retry import backoff
 from gateway.model.chat import Place, Refused, RetryLater
 from gateway.model.turn import Turn
 
+_QUIET_SECONDS = 0.3  # an answer that comes sooner needs no sign, and is not slowed by its requests
 _RENEW_AFTER = 0.75  # of the time that a sign lasts
 _REQUEST_SECONDS = 10.0
 
@@ -51,6 +52,7 @@ class WorkingSigns:
 
     async def _serve(self, place: Place, sign: _Sign) -> None:
         """One request at a time, so that a late renewal cannot overtake the clearing."""
+        await self._wait_unless_idle(sign, _QUIET_SECONDS)
         while sign.turns:
             try:
                 while sign.turns:
