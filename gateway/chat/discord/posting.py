@@ -1,11 +1,13 @@
 """Sends, finds and changes the bot's messages."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
+from weakref import WeakValueDictionary
 
 import discord
 from cachetools import FIFOCache
@@ -47,6 +49,7 @@ class DiscordPoster:
         self._pings = PingResolver(directory)
         self._keys_by_message: FIFOCache[int, str] = FIFOCache(MAX_CACHED)
         self._deleted_threads: FIFOCache[str, bool] = FIFOCache(MAX_CACHED)
+        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def on_event(self, event: str, subject: Any) -> None:
         """Note a thread that someone deletes, so that a later post does not open it again."""
@@ -127,11 +130,22 @@ class DiscordPoster:
             await self._change(place, message_id, lambda message: message.delete())
 
     async def react(self, place: Place, message_id: str) -> None:
-        await self._change(place, message_id, lambda message: message.add_reaction("\N{EYES}"))
+        async def apply(message: discord.PartialMessage) -> None:
+            async with self._one_at_a_time("reaction", str(message.channel.id)):
+                await message.add_reaction("\N{EYES}")
+
+        await self._change(place, message_id, apply)
 
     async def show_typing(self, place: Place) -> None:
         with suppress(discord.NotFound):  # the thread opens with its first post
             await self._client.http.send_typing(place.thread or place.channel)
+
+    def _one_at_a_time(self, request: str, channel: str) -> asyncio.Lock:
+        """For a request of which all threads of a channel share one rate limit.
+
+        discord.py's own queue lets too many through when several wait in it.
+        """
+        return self._queues.setdefault((request, channel), asyncio.Lock())
 
     async def _change(
         self,
@@ -188,12 +202,13 @@ class DiscordPoster:
             " ".join((await self._mentions.title(title, place.channel)).split()), _MAX_THREAD_NAME
         )
         try:
-            await self._client.http.start_thread_with_message(
-                place.channel,
-                place.thread,
-                name=name or "Conversation",
-                auto_archive_duration=1440,  # minutes
-            )
+            async with self._one_at_a_time("new thread", place.channel):
+                await self._client.http.start_thread_with_message(
+                    place.channel,
+                    place.thread,
+                    name=name or "Conversation",
+                    auto_archive_duration=1440,  # minutes
+                )
         except discord.HTTPException as error:
             if error.code != ErrorCode.THREAD_EXISTS:
                 raise

@@ -152,6 +152,30 @@ async def test_a_burst_over_many_threads_stays_inside_the_limits(chat, bot, hear
     assert (len(chat.posts()), chat.throttled) == (61, 0)
 
 
+async def test_threads_that_open_at_once_stay_inside_their_channels_limit(chat, bot):
+    async def open_thread(root):
+        await bot.send(place(chat, root.id), Post("on it"), root.id)
+
+    first, *others = [await chat.say("go") for _ in range(14)]
+    chat.limits = True
+    await open_thread(first)
+    await asyncio.gather(*map(open_thread, others))
+    assert (len(chat.posts()), chat.throttled) == (14, 0)
+
+
+async def test_reactions_to_a_run_of_mentions_stay_inside_their_channels_limit(chat, bot, heard):
+    async def react(mention, after_seconds):
+        await asyncio.sleep(after_seconds)
+        await bot.react(mention)
+
+    first, *others = [await heard.of(await chat.say("go")) for _ in range(14)]
+    chat.limits = True
+    await bot.react(first)
+    await asyncio.gather(*(react(mention, 0.03 * index) for index, mention in enumerate(others)))
+    assert sum(call.name == "react" for call in chat.calls) == 14
+    assert chat.throttled == 0
+
+
 async def test_twenty_status_messages_in_one_channel_stay_inside_the_limits(chat, bot):
     ids = [await bot.send(place(chat), Post("working"), f"k{n}") for n in range(20)]
     chat.limits = True
