@@ -26,7 +26,8 @@ UNION ALL SELECT 'slack', '', '', :cursor, 0, 0;
 
 WITH RECURSIVE steps (step) AS (SELECT 0 UNION ALL SELECT step + 1 FROM steps LIMIT :each),
 said AS (
-    SELECT *, first + step * :gap AS at, printf('U%07d', (number + step) % 50) AS author,
+    SELECT *, first + step * :gap AS at,
+        iif(step = 0, :asker, printf('U%07d', (number + step) % 50)) AS author,
         'Why does the nightly job fail since build ' || step || '? Look, and fix it.' AS text
     FROM threads CROSS JOIN steps
 ),
@@ -74,6 +75,7 @@ def invent(bot, conversations, turns_each):
 
     values = {
         "directory": str(bot.workspace),
+        "asker": chat.alice,
         "cursor": left,
         "each": turns_each,
         "gap": gap,

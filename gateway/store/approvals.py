@@ -13,11 +13,9 @@ from gateway.model.connections import is_connection
 from gateway.model.own_tools import ATTACH_TOOL
 from gateway.model.runner import AnsweredQuestion, ApprovalRequest
 from gateway.model.turn import Turn
-from gateway.store import card_posts, conversations, outbox
+from gateway.store import card_posts, conversations, outbox, turns
 from gateway.store.outbox import Delivery
 from gateway.store.sql import Sql, from_json, to_json
-
-_RECENT_TURNS = 2_000  # of all conversations; it bounds a query that every run makes
 
 
 class ApprovalState(StrEnum):
@@ -95,7 +93,7 @@ def reasons_given_since(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
         " AND t.started_at >= (SELECT coalesce(max(started_at), 0) FROM turns"
         "  WHERE conversation = :conversation AND answer IS NOT NULL)"
         " AND a.turn != :turn ORDER BY a.created_at",
-        {"conversation": turn.conversation, "turn": turn.id, "lately": _RECENT_TURNS},
+        {"conversation": turn.conversation, "turn": turn.id, "lately": turns.RECENT_COUNT},
     )
     return tuple(
         AnsweredQuestion(Question(asked), approval.decision)

@@ -114,7 +114,7 @@ def any_copies(db: Sql, turn_id: int) -> bool:
 def has_had_copy(db: Sql, message: Message) -> bool:
     """Whether it is written in a DM to which the copy of a card was sent."""
     query = (
-        "SELECT 1 FROM card_posts p JOIN outbox o ON o.key = p.key AND o.action = 'post'"
+        "SELECT 1 FROM card_posts p CROSS JOIN outbox o ON o.key = p.key AND o.action = 'post'"
         " WHERE p.person = ? AND o.platform = ? LIMIT 1"
     )
     return message.direct and bool(db.first(query, (message.author, message.place.platform)))

@@ -14,7 +14,7 @@ from gateway.store.sql import Sql
 # A DM may have been posted to under its person's id, and its messages then name another channel.
 _CARDS_AND_COPIES = """
     SELECT a.id, a.created_at, 0 AS is_copy, o.message_id IN (:thread, :reply) AS is_replied_to
-    FROM approvals a JOIN turns t ON t.id = a.turn
+    FROM approvals a CROSS JOIN turns t ON t.id = a.turn
     LEFT JOIN outbox o ON o.key = a.id AND o.action = 'post'
     WHERE a.state = 'open' AND a.created_at < :at AND t.platform = :platform
     AND (t.channel = :channel AND t.thread = :thread

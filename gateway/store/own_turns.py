@@ -29,7 +29,7 @@ def still_open(db: Sql, author: str, place: Place, asked_by: int) -> list[Turn]:
 def latest_in_a_thread(db: Sql, author: str, place: Place, asked_by: int) -> Turn | None:
     return turns.first(
         db,
-        f"SELECT * FROM turns WHERE {_THEIRS} AND thread != '' AND message != ''"
+        f"SELECT * FROM {turns.RECENT} WHERE {_THEIRS} AND thread != '' AND message != ''"
         " AND command = '' AND result NOT IN ('refused', 'deleted', 'talk')"
         " ORDER BY at DESC LIMIT 1",
         _parameters(author, place, asked_by),

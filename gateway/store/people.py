@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from gateway.model.chat import Place
+from gateway.store import turns
 from gateway.store.sql import Sql
-
-_RECENT_TURNS = 2_000
 
 
 def recently_seen(db: Sql, platform: str, limit: int) -> list[str]:
     """The ids of those who have answered a card, and then of those who have asked for something."""
     rows = db.execute(
-        "WITH recent AS (SELECT id, author FROM turns WHERE platform = :platform"
-        "  AND id > (SELECT max(id) FROM turns) - :turns)"
+        f"WITH recent AS (SELECT id, author FROM {turns.RECENT} WHERE platform = :platform)"
         " SELECT person FROM ("
         "  SELECT author AS person, 0 AS has_answered, id FROM recent"
         "  UNION ALL SELECT a.decided_by, 1, recent.id"
         "  FROM recent JOIN approvals a ON a.turn = recent.id WHERE a.decided_by != '')"
         " GROUP BY person ORDER BY max(has_answered) DESC, max(id) DESC LIMIT :limit",
-        {"platform": platform, "turns": _RECENT_TURNS, "limit": limit},
+        {"platform": platform, "limit": limit},
     )
     return [row["person"] for row in rows]
 
@@ -27,7 +25,8 @@ def is_dm(db: Sql, place: Place) -> bool:
     """As a message from there has said."""
     row = db.first(
         "SELECT json_extract(message, '$.direct') AS direct FROM turns"
-        " WHERE platform = ? AND channel = ? AND message LIKE '{%' LIMIT 1",
+        " WHERE platform = ? AND channel = ? AND message LIKE '{%'"
+        " ORDER BY thread DESC, at DESC LIMIT 1",
         (place.platform, place.channel),
     )
     return bool(row and row["direct"])

@@ -23,6 +23,12 @@ from gateway.store import outbox
 from gateway.store.locks import is_alive
 from gateway.store.sql import Sql, from_json, new_id, to_json
 
+# The latest turns of all conversations, for a question that no index answers.
+RECENT_COUNT = 2_000
+RECENT = (
+    f"(SELECT * FROM turns NOT INDEXED WHERE id > (SELECT max(id) FROM turns) - {RECENT_COUNT})"
+)
+
 IS_OPEN = "state IN ('waiting', 'running')"
 _IS_WHOLE = "message != ''"  # pruning empties the column
 _HAS_KEY = "platform = :platform AND channel = :channel AND message_id = :key"
@@ -91,7 +97,10 @@ def redirect_waiting_messages(db: Sql, conversation: str, repository: str) -> No
 
 def has_begun_request(db: Sql, conversation: str) -> bool:
     """Whether one of its turns runs, or has had a run and waits for another."""
-    query = f"SELECT 1 FROM turns WHERE conversation = ? AND {IS_OPEN} AND run_id != ''"
+    query = (
+        "SELECT 1 FROM turns INDEXED BY open_turns"
+        f" WHERE conversation = ? AND {IS_OPEN} AND run_id != ''"
+    )
     return db.first(query, (conversation,)) is not None
 
 
