@@ -113,6 +113,11 @@ class Message:
         return self.direct or self.mentions_bot
 
     @property
+    def is_answered_privately(self) -> bool:
+        """Nobody but its author reads the reply."""
+        return self.direct or self.is_private
+
+    @property
     def is_top_level(self) -> bool:
         """It is in no thread, or is the first message of one."""
         return self.place.thread in ("", self.id)

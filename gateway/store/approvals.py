@@ -66,14 +66,14 @@ def unused(db: Sql, turn: Turn) -> list[Approval]:
         " ORDER BY created_at",
         (turn.id, turn.run_id),
     )
-    return [_from_row(row) for row in rows]
+    return [from_row(row) for row in rows]
 
 
 def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
     """What people said to earlier runs too late for them: answers, and reasons for denials."""
     query = "SELECT * FROM approvals WHERE turn = ? AND state = 'decided' ORDER BY created_at"
     answers = []
-    for approval in map(_from_row, db.execute(query, (turn.id,))):
+    for approval in map(from_row, db.execute(query, (turn.id,))):
         subject, decision = approval.request.subject, approval.decision
         if decision and isinstance(subject, Question):
             answers.append(AnsweredQuestion(subject, decision))
@@ -97,7 +97,7 @@ def reasons_given_since(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
     )
     return tuple(
         AnsweredQuestion(Question(asked), approval.decision)
-        for approval in map(_from_row, rows)
+        for approval in map(from_row, rows)
         if approval.decision and (asked := _asked_after_the_agent(approval.request))
     )
 
@@ -117,7 +117,7 @@ def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:
     query = "SELECT * FROM approvals WHERE turn = ? AND decision IS NOT NULL ORDER BY created_at"
     return tuple(
         approval.request.grant
-        for approval in map(_from_row, db.execute(query, (turn.id,)))
+        for approval in map(from_row, db.execute(query, (turn.id,)))
         if approval.is_for_host and approval.decision and not approval.decision.allowed
     )
 
@@ -140,7 +140,7 @@ def add(db: Sql, turn: Turn, request: ApprovalRequest, approval_id: str) -> Appr
         "state": ApprovalState.OPEN,
         "created_at": db.now(),
     }
-    return _from_row(db.insert("approvals", row, "RETURNING *").fetchall()[0])
+    return from_row(db.insert("approvals", row, "RETURNING *").fetchall()[0])
 
 
 def post_card(db: Sql, turn: Turn, approval: Approval, card: Sequence[Delivery]) -> None:
@@ -254,10 +254,10 @@ def _adopt_from_earlier_run(db: Sql, turn: Turn, request: ApprovalRequest) -> Ap
 
 def _first(db: Sql, query: str, parameters: Any) -> Approval | None:
     row = db.first(query, parameters)
-    return _from_row(row) if row else None
+    return from_row(row) if row else None
 
 
-def _from_row(row: sqlite3.Row) -> Approval:
+def from_row(row: sqlite3.Row) -> Approval:
     return Approval(
         id=row["id"],
         turn_id=row["turn"],

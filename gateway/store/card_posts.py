@@ -25,6 +25,12 @@ class Copy:
     person: Person  # the approver in whose DM it is
 
 
+@dataclass(frozen=True)
+class Posted:
+    place: Place
+    message_id: str  # empty until it has been delivered
+
+
 def add_copy(db: Sql, owner: str, copy: Copy, parts: Sequence[Delivery]) -> None:
     for part in parts:
         has_buttons = bool(part.post.buttons)
@@ -93,14 +99,14 @@ def holders(db: Sql, approval_id: str) -> dict[str, bool]:
     return {person: kind == _Kind.COPY for person, kind in rows}
 
 
-def places_of_copies(db: Sql, approval_id: str) -> dict[str, Place]:
+def copies(db: Sql, approval_id: str) -> dict[str, Posted]:
     """By the id of their approver, less those that were lost."""
     rows = db.execute(
-        "SELECT person, platform, channel, thread FROM card_posts p"
+        "SELECT person, message_id, platform, channel, thread FROM card_posts p"
         " JOIN outbox o ON o.key = p.key AND o.action = 'post' WHERE approval = ? AND kind = ?",
         (approval_id, _Kind.COPY),
     )
-    return {person: Place(*place) for person, *place in rows}
+    return {person: Posted(Place(*place), message_id or "") for person, message_id, *place in rows}
 
 
 def any_copies(db: Sql, turn_id: int) -> bool:

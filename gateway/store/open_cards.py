@@ -75,9 +75,8 @@ def has_asked_since(db: Sql, message: Message, since: int) -> bool:
 
 def of_turn(db: Sql, turn: Turn) -> list[Approval]:
     """Oldest first, whichever of its runs asked."""
-    query = "SELECT id FROM approvals WHERE turn = ? AND state = 'open' ORDER BY created_at, rowid"
-    found = (approvals.get(db, row["id"]) for row in db.execute(query, (turn.id,)).fetchall())
-    return [approval for approval in found if approval]
+    query = "SELECT * FROM approvals WHERE turn = ? AND state = 'open' ORDER BY created_at, rowid"
+    return [approvals.from_row(row) for row in db.execute(query, (turn.id,))]
 
 
 def note_search(db: Sql, approval_id: str, *, needs_approver: bool, goes_on: bool) -> None:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from gateway.clock import DAY
-from gateway.model.chat import Place
 from gateway.model.forge import PullRequestLink
 from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import (
@@ -24,6 +23,7 @@ from gateway.store import (
     turns,
 )
 from gateway.store.approvals import Approval
+from gateway.store.card_posts import Posted
 from gateway.store.locks import is_alive
 from gateway.store.runs import HeldUpBy
 from gateway.store.sql import Sql
@@ -46,12 +46,6 @@ class Stage(Enum):
     QUEUE = auto()
     PULL_REQUEST = auto()
     CHANGES = auto()  # they are in no pull request yet
-
-
-@dataclass(frozen=True)
-class Posted:
-    place: Place
-    message_id: str  # empty until it has been delivered
 
 
 @dataclass(frozen=True)
@@ -94,19 +88,9 @@ def _card_items(db: Sql, row: sqlite3.Row) -> list[Item]:
         stage = Stage.QUESTION if card.is_question else Stage.APPROVAL
         place = card_posts.place_of_card(db, card.id) or turn.place
         post = Posted(place, outbox.message_id_of(db, card.id) or "")
-        copies = _copies(db, card)
+        copies = card_posts.copies(db, card.id)
         found.append(Item(turn, row["request"], stage, card.created_at, card, post, copies))
     return found
-
-
-def _copies(db: Sql, card: Approval) -> dict[str, Posted]:
-    rows = db.execute(
-        "SELECT person, message_id, platform, channel, thread FROM card_posts p"
-        " JOIN outbox o ON o.key = p.key AND o.action = 'post'"
-        " WHERE approval = ? AND kind = 'copy'",
-        (card.id,),
-    )
-    return {person: Posted(Place(*place), message_id or "") for person, message_id, *place in rows}
 
 
 def _open_item(db: Sql, row: sqlite3.Row) -> Item:

@@ -81,7 +81,11 @@ def _run_ids(db: Sql, turn: Turn) -> list[str]:
 
 def _run_log(db: Sql, turn: Turn, run_id: str) -> RunLog:
     query = "SELECT error, backend FROM failed_runs WHERE turn = ? AND run_id = ?"
-    return RunLog(_entries(db, turn, run_id), *(db.first(query, (turn.id, run_id)) or ()))
+    failure = db.first(query, (turn.id, run_id))
+    entries = _entries(db, turn, run_id)
+    if not failure:
+        return RunLog(entries)
+    return RunLog(entries, error=failure["error"], failed_backend=failure["backend"])
 
 
 def _entries(db: Sql, turn: Turn, run_id: str) -> tuple[Entry, ...]:
@@ -110,6 +114,5 @@ def _entries(db: Sql, turn: Turn, run_id: str) -> tuple[Entry, ...]:
 
 
 def _cards(db: Sql, turn: Turn, run_id: str) -> list[Approval]:
-    query = "SELECT id FROM approvals WHERE turn = ? AND run_id = ? ORDER BY created_at, rowid"
-    rows = db.execute(query, (turn.id, run_id)).fetchall()
-    return [card for row in rows if (card := approvals.get(db, row["id"]))]
+    query = "SELECT * FROM approvals WHERE turn = ? AND run_id = ? ORDER BY created_at, rowid"
+    return [approvals.from_row(row) for row in db.execute(query, (turn.id, run_id))]

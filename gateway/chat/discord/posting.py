@@ -49,7 +49,7 @@ class DiscordPoster:
         self._pings = PingResolver(directory)
         self._keys_by_message: FIFOCache[int, str] = FIFOCache(MAX_CACHED)
         self._deleted_threads: FIFOCache[str, bool] = FIFOCache(MAX_CACHED)
-        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def on_event(self, event: str, subject: Any) -> None:
         """Note a thread that someone deletes, so that a later post does not open it again."""
@@ -145,7 +145,7 @@ class DiscordPoster:
 
         discord.py's own queue lets too many through when several wait in it.
         """
-        return self._queues.setdefault((request, channel), asyncio.Lock())
+        return self._locks.setdefault((request, channel), asyncio.Lock())
 
     async def _change(
         self,
@@ -198,9 +198,8 @@ class DiscordPoster:
     async def _open_thread(self, place: Place, title: str) -> None:
         if place.thread in self._deleted_threads:
             raise Refused("the Discord thread was deleted")
-        name = clip_utf16(
-            " ".join((await self._mentions.title(title, place.channel)).split()), _MAX_THREAD_NAME
-        )
+        readable = await self._mentions.title(title, place.channel)
+        name = clip_utf16(" ".join(readable.split()), _MAX_THREAD_NAME)
         try:
             async with self._one_at_a_time("new thread", place.channel):
                 await self._client.http.start_thread_with_message(

@@ -57,9 +57,10 @@ _MARKDOWN = MarkdownDialect(limit=2000, prose=_escape_prose, code=_escape_code)
 def split(reply: Reply) -> list[Post]:
     """Posts that still fit once `content` has added the mention, the footer and the mark."""
     others = ids_among(reply.also_notify, besides=reply.notify)
-    first, *overflow = [
-        others[start : start + MAX_PINGS] for start in range(0, len(others), MAX_PINGS)
-    ] or [()]
+    first = others[:MAX_PINGS]
+    overflow = [
+        others[start : start + MAX_PINGS] for start in range(MAX_PINGS, len(others), MAX_PINGS)
+    ]
     longest = Pings(users=ids_among([reply.notify]), roles=first)  # a role's mention is longer
     # The one character of text stands for the white space before the mark.
     sample = Post("#", reply.footer, buttons=reply.buttons, takes_words=reply.takes_words)

@@ -18,7 +18,7 @@ from gateway.chat.slack.api import Json, SlackApi, sdk_log
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.home import AppHome
 from gateway.chat.slack.ids import BotIdentity, place_of
-from gateway.chat.slack.inbound import mentions_bot, to_message
+from gateway.chat.slack.inbound import to_message
 from gateway.chat.slack.invitations import hear_invitation, is_own_join
 from gateway.chat.slack.payloads import Change, Deletion, HomeOpened, MessageEvent, SlackMessage
 from gateway.chat.slack.presses import tell_presser, to_press
@@ -159,7 +159,7 @@ class _MessageEvents:
         return None
 
     def _remember_mention(self, message: Message) -> None:
-        if mentions_bot(message):
+        if message.mentions_bot:
             self._heard[message.place.channel, message.id] = True
 
 
@@ -176,4 +176,4 @@ def _read(event: Json) -> tuple[str, Deletion | Change | SlackMessage] | None:
 
 
 def _what_it_says(message: Message) -> object:
-    return message.text, message.files, mentions_bot(message)
+    return message.text, message.files, message.mentions_bot

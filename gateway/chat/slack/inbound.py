@@ -71,10 +71,6 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     )
 
 
-def mentions_bot(message: Message) -> bool:
-    return message.addressed and not message.only_by_thread
-
-
 def to_file_ref(payload: object) -> FileRef:
     """Takes a `SlackFile`, or a file as Slack sent it."""
     file = SlackFile.read(payload)

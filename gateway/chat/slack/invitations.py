@@ -9,7 +9,6 @@ from gateway.chat.slack import history
 from gateway.chat.slack.api import SlackApi
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.ids import NAME, BotIdentity, to_microseconds
-from gateway.chat.slack.inbound import mentions_bot
 from gateway.chat.slack.payloads import SlackMessage
 from gateway.model.chat import ChatError, Fatal, Listener, Place
 
@@ -31,8 +30,9 @@ async def hear_invitation(
     after = to_microseconds(join.ts) - _LOOK_BACK_MICROSECONDS
 
     async def hear(place: Place) -> None:
-        for message in filter(mentions_bot, await history.since(api, authors, place, after)):
-            await listener.message(message)
+        for message in await history.since(api, authors, place, after):
+            if message.mentions_bot:
+                await listener.message(message)
 
     try:
         await hear(channel)

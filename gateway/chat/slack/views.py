@@ -69,9 +69,10 @@ class PlaceViews:
             "restricted_action_thread_only_channel": channel.is_thread_only and not place.thread,
             "restricted_action_non_threadable_channel": channel.is_non_threadable and place.thread,
         }
-        if code := next((code for code in applies if applies[code]), None):
-            with refusals_of(place):
-                raise SlackRefused("chat.postMessage", code)
+        for code, does_apply in applies.items():
+            if does_apply:
+                with refusals_of(place):  # it is worded as Slack's own refusal would be
+                    raise SlackRefused("chat.postMessage", code)
 
     async def _fetch_members(self, channel_id: str) -> frozenset[str]:
         pages = self._api.pages(

@@ -41,7 +41,7 @@ _WHAT_TO_DO = {
 
 def explain(failure: BackendEventResult, backend: str, masker: Masker) -> str:
     """For the reply of a turn that this error has ended."""
-    if failure.advice == failure.response_text != "":  # the words are all ours
+    if failure.advice and failure.advice == failure.response_text:  # the words are all ours
         return failure.advice
     kind = failure.error_kind or ErrorKind.FAILED
     if failure.rejected:

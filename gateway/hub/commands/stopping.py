@@ -26,8 +26,10 @@ async def stop(invocation: Invocation) -> Reply | None:
     turn = invocation.turn
     is_at_top = channel_top.was_sent_at_top(invocation.settings, turn)
     target = await invocation.db.write(_only_own_turn if is_at_top else queue.target_of, turn)
+    if not target and is_at_top:
+        return await _say_where_to_stop(invocation)
     if not target:
-        return await (_say_where_to_stop if is_at_top else _dismiss_paused_turn)(invocation)
+        return await _dismiss_paused_turn(invocation)
 
     await _interrupt(invocation, target, StopRequest.by(invocation.person))
     if not await invocation.db.read(turns.was_stopped, target):

@@ -56,14 +56,15 @@ class WorkingSigns:
         while sign.turns:
             try:
                 while sign.turns:
-                    await self._wait_unless_idle(sign, await self._show(place, sign, True))
-                await self._show(place, sign, False)
+                    renew_in = await self._show(place, sign, is_working=True)
+                    await self._wait_unless_idle(sign, renew_in)
+                await self._show(place, sign, is_working=False)
             except Refused as error:
                 log.info("no working sign", place=place.key, error=str(error))
                 await sign.is_idle.wait()
         del self._signs[place]
 
-    async def _show(self, place: Place, sign: _Sign, is_working: bool) -> float:
+    async def _show(self, place: Place, sign: _Sign, *, is_working: bool) -> float:
         """Returns the seconds until it should be shown again. Raises only `Refused`."""
         platform = self._context.platform_of(place)
         started = self._clock.monotonic()

@@ -26,7 +26,9 @@ _ANY_COLLEAGUE = Person("", "")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Audience:
+class Eligible:
+    """The people who may do something, as far as they could be found."""
+
     people: tuple[Person, ...] = ()
     # The names of the groups whose members all may, by their entry. Some members may be unknown.
     groups: Mapping[str, str] = field(default_factory=dict)
@@ -77,10 +79,10 @@ class Approvers:
 
     async def whom_to_ask(self, turn: Turn) -> str:
         """A sentence in plain text, to follow the refusal of an answer."""
-        audience = await self.of(turn)
-        if not audience.in_words() and await self.were_ruled_out_by_directing(turn):
+        eligible = await self.of(turn)
+        if not eligible.in_words() and await self.were_ruled_out_by_directing(turn):
             return f"Nobody else can, so {turn.requester_name} has to stop this turn and ask again."
-        return audience.to_ask("APPROVERS")
+        return eligible.to_ask("APPROVERS")
 
     async def were_ruled_out_by_directing(self, turn: Turn) -> bool:
         """Whether some approvers count as its requesters, and so may not allow."""
@@ -90,7 +92,7 @@ class Approvers:
     async def lets_in(self, person: Person, turn: Turn) -> bool:
         """Whether the turn only answers or lists their cards. That takes no right to the bot."""
         message = turn.message
-        is_private = message is not None and (message.direct or message.is_private)
+        is_private = message is not None and message.is_answered_privately
         if is_private and turn.command == "status" and says_all(turn.text):
             return await self._has_a_card_waiting(person, turn.place.platform)
         if not message or not (turn.kind is TurnKind.ANSWER or turn.command == DENY_COMMAND):
@@ -120,23 +122,20 @@ class Approvers:
         found = await self._people([turn.requester], turn, look_ups)
         return not self._rights.why_not_approve(found[0], turn) if found else None
 
-    async def of(self, turn: Turn, look_ups: LookUps | None = None) -> Audience:
+    async def of(self, turn: Turn, look_ups: LookUps | None = None) -> Eligible:
         """Those who may allow what the turn asks for."""
         directing = await self._context.db.read(directors.of_turn, turn)
-
-        def may_allow(person: Person) -> bool:
-            return not self._rights.why_not_approve(person, _as_seen_by(person, turn, directing))
-
+        may_allow = partial(self._may_allow, turn=turn, directing=directing)
         entries = self._rights.possible_approvers(turn)
         return await self._among(entries, may_allow, turn, look_ups)
 
-    async def admins_of(self, turn: Turn) -> Audience:
+    async def admins_of(self, turn: Turn) -> Eligible:
         """Those of them who are admins too."""
         directing = await self._context.db.read(directors.of_turn, turn)
 
         def is_both(person: Person) -> bool:
-            refusal = self._rights.why_not_approve(person, _as_seen_by(person, turn, directing))
-            return not refusal and self._rights.is_admin(person, turn.place)
+            may_allow = self._may_allow(person, turn, directing)
+            return may_allow and self._rights.is_admin(person, turn.place)
 
         return await self._among(self._settings.admins, is_both, turn, None)
 
@@ -153,13 +152,16 @@ class Approvers:
         refusal = f"That is someone else's request. Only they or an admin can {verb} it."
         return f"{refusal} Ask {names}." if names else refusal
 
+    def _may_allow(self, person: Person, turn: Turn, directing: Sequence[str]) -> bool:
+        return not self._rights.why_not_approve(person, _as_seen_by(person, turn, directing))
+
     async def _among(
         self,
         entries: Iterable[str],
         qualifies: Callable[[Person], bool],
         turn: Turn,
         look_ups: LookUps | None,
-    ) -> Audience:
+    ) -> Eligible:
         look_ups = look_ups or LookUps(self._context.clock)
         platform = self._context.platform_of(turn.place)
         named = await look_ups.each(
@@ -175,7 +177,7 @@ class Approvers:
             is_requester_alone = bool(members) and not others
             return not is_requester_alone and all(map(qualifies, [any_member, *others]))
 
-        return Audience(
+        return Eligible(
             people=tuple(filter(qualifies, candidates)),
             groups={
                 entry: whom.name

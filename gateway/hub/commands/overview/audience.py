@@ -106,7 +106,7 @@ async def audience_of(invocation: Invocation) -> Audience:
     """Those who will read the command's answer."""
     context, place, asker = invocation.tools.context, invocation.turn.place, invocation.person
     message = invocation.turn.message
-    is_private = message is not None and (message.direct or message.is_private)
+    is_private = message is not None and message.is_answered_privately
     shared = None
     if not is_private and not invocation.is_at_the_machine:
         platform = context.platform_of(place)

@@ -16,7 +16,8 @@ from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights, not_a_user
 from gateway.model.chat import ChatError, Person, Place, Reply
 from gateway.store import overview
-from gateway.store.overview import Item, Posted, Stage
+from gateway.store.card_posts import Posted
+from gateway.store.overview import Item, Stage
 
 _MOST_CHANNELS = 30  # that are looked up
 _ROWS_FOR_ASKER = 20

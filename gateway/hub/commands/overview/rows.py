@@ -12,7 +12,8 @@ from gateway.hub.commands.request_text import request_of
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.look_ups import if_it_answers, name_of_person
-from gateway.store.overview import Item, Posted, Stage
+from gateway.store.card_posts import Posted
+from gateway.store.overview import Item, Stage
 from gateway.text import escaped, one_line, plain, visible_prose
 from gateway.tool_text.paths import in_prose
 from gateway.tool_text.steps import in_words

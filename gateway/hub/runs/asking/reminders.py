@@ -48,8 +48,8 @@ class Reminders:
         copies: dict[tuple[str, Place], list[Approval]] = defaultdict(list)
         for card in cards:
             open_cards.note_reminder(db, card.id)
-            for person, dm in card_posts.places_of_copies(db, card.id).items():
-                copies[person, dm].append(card)
+            for person, posted in card_posts.copies(db, card.id).items():
+                copies[person, posted.place].append(card)
         for (person, dm), theirs in copies.items():
             self._post(db, turn, dm, theirs, Reply("", notify=person))
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.delivery.lost_copies import NOBODY_REACHED
-from gateway.hub.policy.approvers import Approvers, Audience, list_of
+from gateway.hub.policy.approvers import Approvers, Eligible, list_of
 from gateway.hub.policy.look_ups import LookUps, Patience
 from gateway.model.chat import Person, Place
 from gateway.model.turn import Turn
@@ -68,40 +68,40 @@ class Summoner:
             return Summons()
         if may_allow is None and look_ups.has_gaps:
             return UNSURE
-        audience = await self._approvers.of(turn, look_ups)
+        eligible = await self._approvers.of(turn, look_ups)
         if has_moved or await self._context.db.read(people.is_dm, turn.place):
-            summons = await self._by_dm(audience.people, turn, look_ups)
+            summons = await self._by_dm(eligible.people, turn, look_ups)
         else:
-            summons = await self._in_channel(audience, turn, look_ups)
+            summons = await self._in_channel(eligible, turn, look_ups)
         if summons:
             return summons
         if look_ups.has_gaps:
             return UNSURE
-        if audience.in_words():
+        if eligible.in_words():
             return Summons(line=f"{_NEEDS_APPROVER} {NOBODY_REACHED}")
         if await self._approvers.were_ruled_out_by_directing(turn):
             return Summons(line=_ALL_HAVE_DIRECTED)
         return Summons(line=_NOBODY_MAY)
 
     async def _in_channel(
-        self, audience: Audience, turn: Turn, look_ups: LookUps
+        self, eligible: Eligible, turn: Turn, look_ups: LookUps
     ) -> Summons | None:
         platform = self._context.platform_of(turn.place)
         views = await look_ups.each(
-            audience.people, lambda person: platform.view_of(turn.place, person.id)
+            eligible.people, lambda person: platform.view_of(turn.place, person.id)
         )
         present = tuple(person for person, view in views.items() if view.is_open_to_them)
-        if present or audience.is_everyone or await self._group_can_see(audience, turn, look_ups):
-            mentions = (*audience.groups, *(person.id for person in present))
-            whom = escaped(replace(audience, people=present).in_words())
+        if present or eligible.is_everyone or await self._group_can_see(eligible, turn, look_ups):
+            mentions = (*eligible.groups, *(person.id for person in present))
+            whom = escaped(replace(eligible, people=present).in_words())
             return Summons(line=f"For {whom} to approve.", mentions=mentions[:MOST_TOLD])
         # One whose view did not come in time is asked about again, before they are sent anything.
-        absent = list(views) if look_ups.patience is Patience.HURRIED else audience.people
+        absent = list(views) if look_ups.patience is Patience.HURRIED else eligible.people
         return await self._by_dm(absent, turn, look_ups)
 
-    async def _group_can_see(self, audience: Audience, turn: Turn, look_ups: LookUps) -> bool:
+    async def _group_can_see(self, eligible: Eligible, turn: Turn, look_ups: LookUps) -> bool:
         """With none of its members known, a mention still works outside a private thread."""
-        if audience.people or not audience.groups:
+        if eligible.people or not eligible.groups:
             return False
         platform = self._context.platform_of(turn.place)
         views = await look_ups.each([turn.requester], partial(platform.view_of, turn.place))
