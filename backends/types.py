@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from backends.sandbox import Command, Sandbox
+from backends.toolbox import SuppliedTool
 
 
 class BackendName(StrEnum):
@@ -74,6 +75,7 @@ class Capabilities:
     repository_setup: bool = False  # gives its agent the repository's instructions and skills
     filters_searches: bool = False  # its searches leave out what the repository's settings deny
     sandbox: bool = False  # starts every process through `TurnRequest.sandbox`
+    supplied_tools: bool = False  # offers its agent `TurnRequest.tools`
     cheap_model: str | None = None
     strong_model: str | None = None
 
@@ -136,6 +138,7 @@ class TurnRequest:
     sandbox: Sandbox | None = None  # the conversation's; it takes the place of `config.confine`
     # The repository's hooks, plug-ins and MCP servers may start, since a closed sandbox holds them.
     runs_repository_code: bool = False
+    tools: tuple[SuppliedTool, ...] = ()  # besides its own, and under read-only access too
 
 
 @dataclass(frozen=True, kw_only=True)

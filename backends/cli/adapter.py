@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
 
+from backends.cli.door import Door
 from backends.cli.program import Program
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.deadline import Deadline
@@ -50,6 +51,8 @@ class CliAdapter(ABC):
         self._spec = spec
         self._config = config
         self._program = Program(spec, config, self.capabilities)
+        offers_built_in_tools = config.mcp_tools and spec.takes_built_in_tools
+        self._door = Door(config, offers_built_in_tools=offers_built_in_tools)
 
     @abstractmethod
     async def execute(
@@ -87,6 +90,7 @@ class CliAdapter(ABC):
             yield command
 
     async def close(self) -> None:
+        await self._door.close()
         self._program.close()
 
     async def _supervise(
@@ -102,8 +106,9 @@ class CliAdapter(ABC):
         The host checks access and time as well, since a plug-in might not. An adapter does not
         rely on that, because it is public and may be called directly.
         """
+        door = await self._door.pass_for(request) if self.capabilities.supplied_tools else None
         try:
-            context = await self._program.context(request)
+            context = await self._program.context(request, door)
             began = datetime.now(UTC)
             async with deadline:
                 result = await call(context)
@@ -119,6 +124,8 @@ class CliAdapter(ABC):
         except asyncio.CancelledError:
             await on_event(Cancelled(so_far.log.text()))
             raise
+        finally:
+            self._door.note_session(door, so_far.session_id)
         return result
 
     async def _retract(self, context: LaunchContext, began: datetime) -> None:

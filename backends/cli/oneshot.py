@@ -10,6 +10,7 @@ from functools import partial
 
 from backends.beneath import read_beneath
 from backends.cli.adapter import CliAdapter
+from backends.cli.door import Callbacks
 from backends.cli.records import json_records, merged
 from backends.cli.spec import CliSpec, LaunchContext, OneShot, Output, PromptDelivery
 from backends.cli.validation import unreadable_result, validated, validated_result
@@ -51,7 +52,7 @@ class OneShotAdapter(CliAdapter):
     ) -> BackendEventResult:
         deadline = Deadline(self._config.timeout_ms)
         reader = _OutputReader(self._oneshot, on_event, request.session_id)
-        call = partial(self._call, reader)
+        call = partial(self._call, reader, Callbacks(on_event, deadline.pausing(authorize)))
         result = await self._supervise(call, request, on_event, deadline, reader)
         if result.usage and not result.usage.model:
             model = request.model or self._config.model
@@ -61,9 +62,13 @@ class OneShotAdapter(CliAdapter):
             await on_event(SessionStarted(result.session_id))
         return result
 
-    async def _call(self, reader: _OutputReader, context: LaunchContext) -> BackendEventResult:
+    async def _call(
+        self, reader: _OutputReader, callers: Callbacks, context: LaunchContext
+    ) -> BackendEventResult:
         try:
-            returncode = await self._run_process(context, reader)
+            async with self._door.during_prompt(context.door, context.request, callers) as for_cli:
+                reader.on_event = for_cli.on_event
+                returncode = await self._run_process(context, reader)
             output = await self._gather_output(context, reader, returncode)
             return await asyncio.to_thread(self._parse, output)  # it may also read transcripts
         finally:
@@ -146,7 +151,7 @@ class _OutputReader:
         self.stderr = Capture()
         self.log = Capture()  # both streams, as they came
         self._oneshot = oneshot
-        self._on_event = on_event
+        self.on_event = on_event
         self._resumed_id = session_id
         self._announced_id: str | None = None
         self._tool_calls: dict[str, ToolState] = {}
@@ -172,7 +177,7 @@ class _OutputReader:
             elif isinstance(event, ToolState):
                 event = merged(self._tool_calls.get(event.id), event)
                 self._tool_calls[event.id] = event
-            await self._on_event(event)
+            await self.on_event(event)
 
     def _adopt_session(self, session_id: str) -> None:
         # Asked to resume a session that they do not know, some CLIs silently start a new one.

@@ -17,6 +17,7 @@ from backends.access import refusal
 from backends.cli.confined.logins import sharing_logins
 from backends.cli.confined.moving_in import Move, is_inside, mark_as_inside
 from backends.cli.confined.planning import plan_confinement
+from backends.cli.door import DoorPass
 from backends.cli.executable import MAX_QUOTED_CHARS, PROBE_SECONDS, Executable
 from backends.cli.running_totals import RunningTotals
 from backends.cli.spec import CliSpec, Launch, LaunchContext
@@ -68,7 +69,7 @@ class Program:
                 "Add the files that it lacks to SANDBOX_READ."
             )
 
-    async def context(self, request: TurnRequest) -> LaunchContext:
+    async def context(self, request: TurnRequest, door: DoorPass | None = None) -> LaunchContext:
         """Gather what a launch depends on. Raises `CallError` for a call that must not start."""
         self._check_request(request)
         sandbox = request.sandbox if self._spec.confinement else None
@@ -85,9 +86,9 @@ class Program:
         setup = await read_setup(request, self._config)
         if sandbox:
             folder = sandbox.handed_files / self._spec.name
-            context = LaunchContext(self._config, request, folder, self._env, setup)
+            context = LaunchContext(self._config, request, folder, self._env, setup, door=door)
             return await self._confined(context, sandbox)
-        return LaunchContext(self._config, request, self._files_folder, self._env, setup)
+        return LaunchContext(self._config, request, self._files_folder, self._env, setup, door=door)
 
     @asynccontextmanager
     async def command_for(self, launch: Launch, context: LaunchContext) -> AsyncIterator[Command]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from backends.access import ReadOnlyTools, read_only_tools
 from backends.cli.confined.confinement import Confinement
 from backends.cli.confined.moving_in import Move
+from backends.cli.door import DoorPass
 from backends.cli.records import Json, json_records
 from backends.files import write_atomically
 from backends.repository.setup import Setup
@@ -51,6 +52,7 @@ class LaunchContext:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # what the CLI inherits
     setup: Setup = field(default_factory=Setup, repr=False)
     confinement: Confinement | None = None  # set when it runs in the request's sandbox
+    door: DoorPass | None = None  # set when it is to be given our MCP server
 
     def own_folder(self, state: Path) -> Path:
         """Where we find what the CLI writes to one of its state folders.
@@ -190,6 +192,7 @@ class CliSpec:
     live: Live
     install_hint: str
     login_hint: str
+    takes_built_in_tools: bool = False  # our file and shell tools, under `config.mcp_tools`
     help_args: tuple[str, ...] = ("--help",)
     help_flags: tuple[str, ...] = ()  # its help must show these; with none, help is not run
     own_env: tuple[str, ...] = ()  # variables to pass on: names, or prefixes ending in `*`

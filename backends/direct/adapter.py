@@ -57,6 +57,7 @@ class DirectAdapter:
             compact=True,
             repository_setup=True,
             sandbox=True,
+            supplied_tools=True,
             cheap_model=cheap_model,
             strong_model=strong_model,
         )

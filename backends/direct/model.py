@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from backends.direct.entries import Assistant, Entry
-from backends.tools.catalog import Tool
+from backends.toolbox import ToolListing
 from backends.types import Usage
 
 OnText = Callable[[str], Awaitable[None]]
@@ -22,7 +22,7 @@ class Query:
     effort: str | None
     system: str
     entries: Sequence[Entry]
-    tools: Sequence[Tool] = ()
+    tools: Sequence[ToolListing] = ()
     cache_key: str | None = None  # None if no later request will begin as this one does
 
 

@@ -9,42 +9,42 @@ _SearchPath = Annotated[str, Field(description="Where to look. Default: the work
 _Switch = Annotated[bool, Field(description="Default: false.")]
 
 
-class _Arguments(BaseModel):
+class Arguments(BaseModel):
     # Strict, so that `true` is not taken for 1, nor "2" for 2.
     model_config = ConfigDict(strict=True, frozen=True)
 
 
-class ReadArguments(_Arguments):
+class ReadArguments(Arguments):
     file_path: _FilePath
     offset: int = Field(default=1, ge=1, description="The first line to read, from 1.")
     limit: int = Field(default=2_000, ge=1, description="How many lines. Default: 2000.")
 
 
-class GlobArguments(_Arguments):
+class GlobArguments(Arguments):
     pattern: str = Field(description="Such as `src/**/*.{ts,tsx}`. `*` is one folder deep.")
     path: _SearchPath = "."
 
 
-class GrepArguments(_Arguments):
+class GrepArguments(Arguments):
     pattern: str = Field(description="A Python regular expression.")
     path: _SearchPath = "."
     glob: str = Field(default="", description="Only these files, such as `*.py`.")
     ignore_case: _Switch = False
 
 
-class WriteArguments(_Arguments):
+class WriteArguments(Arguments):
     file_path: _FilePath
     content: str = Field(description="The file's full text.")
 
 
-class EditArguments(_Arguments):
+class EditArguments(Arguments):
     file_path: _FilePath
     old_string: str = Field(description="Must occur once, unless `replace_all` is set.")
     new_string: str = Field(description="What takes its place.")
     replace_all: _Switch = False
 
 
-class BashArguments(_Arguments):
+class BashArguments(Arguments):
     command: str = Field(description="The command line.")
     timeout_seconds: int = Field(default=600, ge=1, description="Default: 600. At most 3600.")
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
+from backends.toolbox import ToolListing
 from backends.tools.arguments import (
+    Arguments,
     BashArguments,
     EditArguments,
     GlobArguments,
@@ -21,13 +23,15 @@ from backends.tools.arguments import (
 from backends.tools.calls import ToolError
 from backends.types import Access, ToolKind
 
+_Arguments = TypeVar("_Arguments", bound=Arguments, covariant=True)
+
 
 @dataclass(frozen=True)
-class Tool:
+class Tool(Generic[_Arguments]):
     name: str
     kind: ToolKind
     description: str
-    arguments: type[ToolArguments]
+    arguments: type[_Arguments]
 
     @property
     def title(self) -> str:
@@ -42,16 +46,20 @@ class Tool:
             name: {"type": field["type"], "description": field["description"]}
             for name, field in full["properties"].items()
         }
-        return {"type": "object", "properties": properties, "required": full["required"]}
+        return {"type": "object", "properties": properties, "required": full.get("required", [])}
 
-    def parse(self, written: str) -> ToolArguments:
+    @cached_property
+    def listing(self) -> ToolListing:
+        return ToolListing(
+            name=self.name,
+            description=self.description,
+            schema=self.schema,
+            only_reads=self.kind is ToolKind.READ,
+        )
+
+    def parse(self, written: str) -> _Arguments:
         """Checks the arguments that a model wrote. Null and unknown ones count as absent."""
-        try:
-            given = json.loads(written or "{}")
-        except (ValueError, RecursionError) as error:
-            raise ToolError(f"The arguments are not valid JSON ({error}). Call again.") from None
-        if not isinstance(given, dict):
-            raise ToolError("The arguments must be a JSON object. Call again.")
+        given = as_object(written)
         present = {name: value for name, value in given.items() if value is not None}
         try:
             return self.arguments.model_validate(present)
@@ -67,9 +75,23 @@ class Tool:
         return f"`{name}` must be given as a JSON {json_type}."
 
 
+BuiltInTool = Tool[ToolArguments]
+
+
+def as_object(written: str) -> dict[str, Any]:
+    """The arguments that a model wrote. Raises `ToolError` unless they are a JSON object."""
+    try:
+        given = json.loads(written or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments are not valid JSON ({error}). Call again.") from None
+    if not isinstance(given, dict):
+        raise ToolError("The arguments must be a JSON object. Call again.")
+    return given
+
+
 _SKIPS = "Skips .git, node_modules, virtual environments and caches unless `path` is inside one."
 
-TOOLS = (
+TOOLS: tuple[BuiltInTool, ...] = (
     Tool(
         name="read",
         kind=ToolKind.READ,
@@ -112,7 +134,7 @@ TOOLS = (
 )
 
 
-def offered_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> tuple[Tool, ...]:
+def offered_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> tuple[BuiltInTool, ...]:
     if access is Access.NONE:
         return ()
     tools = list(TOOLS)

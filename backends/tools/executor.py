@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from backends.text import clip, well_formed
+from backends.toolbox import SuppliedTool, ToolListing, ToolOutput
 from backends.tools.calls import MAX_OUTPUT, Image, ToolCall, ToolError, ToolResult
-from backends.tools.catalog import Tool, offered_tools
+from backends.tools.catalog import BuiltInTool, as_object, offered_tools
 from backends.tools.planner import ToolPlanner
 from backends.types import (
     Authorize,
@@ -30,15 +34,21 @@ class ToolExecutor:
         request: TurnRequest,
         on_event: StreamCallback,
         authorize: Authorize,
+        *,
+        built_in: Sequence[BuiltInTool] | None = None,
     ) -> None:
-        self.tools = offered_tools(request.access, config.allowed_tools)
-        self._tools_by_name = {tool.name: tool for tool in self.tools}
+        """Without `built_in`, it has all of our file and shell tools that the access allows."""
+        if built_in is None:
+            built_in = offered_tools(request.access, config.allowed_tools)
+        self.tools = listings(built_in, request.tools)
+        self._built_in = {tool.name: tool for tool in built_in}
+        self._supplied = {tool.listing.name: tool for tool in request.tools}
         self._planner = ToolPlanner(config, request, authorize)
         self._on_event = on_event
         self._authorize = authorize
 
     def only_reads(self, tool_call: ToolCall) -> bool:
-        tool = self._tools_by_name.get(tool_call.name.lower())
+        tool = self._built_in.get(tool_call.name.lower())
         return tool is not None and tool.kind is ToolKind.READ
 
     async def run(self, tool_call: ToolCall) -> ToolResult:
@@ -49,27 +59,32 @@ class ToolExecutor:
             name=tool_call.name,
             detail=clip(tool_call.arguments, _MAX_SHOWN_ARGUMENTS),
         )
+        perform: Callable[[], Awaitable[str | Image | ToolOutput]]
         try:
-            tool = self._offered_tool(tool_call.name)
-            state = replace(state, name=tool.title, kind=tool.kind)
-            plan = await self._planner.plan(state, tool.parse(tool_call.arguments))
-            state = plan.state
+            if supplied := self._supplied.get(tool_call.name):
+                state = replace(state, name=supplied.full_name)
+                arguments = as_object(tool_call.arguments)
+                state = replace(state, detail=json.dumps(arguments))  # a person may approve these
+                perform = partial(supplied.run, arguments)
+            else:
+                tool = self._built_in_tool(tool_call.name)
+                state = replace(state, name=tool.title, kind=tool.kind)
+                plan = await self._planner.plan(state, tool.parse(tool_call.arguments))
+                state, perform = plan.state, plan.perform
             await self._on_event(state)
             await self._require_permission(state)
-            output = await plan.perform()
+            output = await perform()
         # A NUL or half a surrogate pair in an argument raises ValueError.
         except (ToolError, OSError, ValueError) as error:
             await self._on_event(replace(state, status=ToolStatus.FAILED))
             return ToolResult(tool_call.id, _sendable(str(error)), failed=True)
         await self._on_event(replace(state, status=ToolStatus.DONE))
-        if isinstance(output, Image):
-            return ToolResult(tool_call.id, "The image is attached.", images=(output,))
-        return ToolResult(tool_call.id, _sendable(output))
+        return _result(tool_call, output)
 
-    def _offered_tool(self, name: str) -> Tool:
-        tool = self._tools_by_name.get(name.lower())
+    def _built_in_tool(self, name: str) -> BuiltInTool:
+        tool = self._built_in.get(name.lower())
         if tool is None:
-            available = ", ".join(self._tools_by_name) or "none"
+            available = ", ".join(each.name for each in self.tools) or "none"
             raise ToolError(f"There is no tool `{name}` here. Available: {available}.")
         return tool
 
@@ -77,6 +92,20 @@ class ToolExecutor:
         decision = await self._authorize(state)
         if not decision.allowed:
             raise ToolError(f"Permission denied. {decision.text}".strip())
+
+
+def listings(
+    built_in: Sequence[BuiltInTool], supplied: Sequence[SuppliedTool]
+) -> tuple[ToolListing, ...]:
+    return (*(tool.listing for tool in built_in), *(tool.listing for tool in supplied))
+
+
+def _result(tool_call: ToolCall, output: str | Image | ToolOutput) -> ToolResult:
+    if isinstance(output, Image):
+        return ToolResult(tool_call.id, "The image is attached.", images=(output,))
+    if isinstance(output, ToolOutput):
+        return ToolResult(tool_call.id, _sendable(output.text), images=output.images)
+    return ToolResult(tool_call.id, _sendable(output))
 
 
 def _sendable(output: str) -> str:

@@ -1,11 +1,11 @@
-"""Offers our tools to an agent as an MCP server, over HTTP on loopback."""
+"""Offers tools to agents as an MCP server, over HTTP on loopback."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -14,44 +14,32 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from backends.process.tasks import cancel_and_wait, uninterrupted
+from backends.process.tasks import uninterrupted
+from backends.toolbox import SERVER_NAME, ToolListing
 from backends.tools.calls import ToolCall, ToolResult
-from backends.tools.catalog import Tool, offered_tools
-from backends.tools.door import Door
-from backends.tools.executor import ToolExecutor
-from backends.types import (
-    Access,
-    Authorize,
-    BackendAdapterConfig,
-    StreamCallback,
-    ToolKind,
-    TurnRequest,
-)
+from backends.tools.port import SharedPort
+from backends.tools.visitor import Visitor
 
-SERVER_NAME = "threadhand"
 PROGRESS_SECONDS = 15  # clients give up on a silent tool call, and an approval can take hours
-_DOOR = Door()
+_PORT = SharedPort()
+
+FindVisitor = Callable[[str], Visitor | None]  # by a request's Authorization header
 
 
 @asynccontextmanager
-async def serve_tools(config: BackendAdapterConfig, access: Access) -> AsyncIterator[ToolServer]:
-    """Serves the tools that `access` allows, for as long as one agent session lives.
-
-    Give the agent the server's `name`, `url` and `headers`, and wrap each prompt in
-    `async with server.during_call(request, on_event, authorize)`. One task may enter this context
-    and another leave it.
-    """
-    server = ToolServer(config, access, port=tools_port())
+async def serve_tools(find_visitor: FindVisitor) -> AsyncIterator[int]:
+    """Yields the port. One task may enter this context, and another leave it."""
+    handlers = _Handlers(find_visitor)
     mcp_sessions = StreamableHTTPSessionManager(
-        Server(SERVER_NAME, on_list_tools=server.list_tools, on_call_tool=server.call_tool),
+        Server(SERVER_NAME, on_list_tools=handlers.list_tools, on_call_tool=handlers.call_tool),
         session_idle_timeout=None,
     )
     is_ready = asyncio.Event()
     has_ended = asyncio.Event()
 
     async def serve() -> None:
-        authorization = server.headers["Authorization"]
-        async with mcp_sessions.run(), _DOOR.leading_to(mcp_sessions.handle_request, authorization):
+        leading = _PORT.leading_to(mcp_sessions.handle_request, admits=find_visitor)
+        async with mcp_sessions.run(), leading:
             is_ready.set()
             await has_ended.wait()
 
@@ -59,44 +47,20 @@ async def serve_tools(config: BackendAdapterConfig, access: Access) -> AsyncIter
     serving.add_done_callback(lambda _: is_ready.set())  # if it fails, we must not wait for ever
     try:
         await is_ready.wait()
-        yield server
+        yield _PORT.number
     finally:
         has_ended.set()
         await uninterrupted(serving)
 
 
-def tools_port() -> int:
-    """All sessions share one, since a closed sandbox must know it before its agent starts."""
-    return _DOOR.port
+class _Handlers:
+    def __init__(self, find_visitor: FindVisitor) -> None:
+        self._find_visitor = find_visitor
 
-
-class ToolServer:
-    """Answers the MCP requests of one agent session. Tools run only while a prompt is open."""
-
-    name = SERVER_NAME
-
-    def __init__(self, config: BackendAdapterConfig, access: Access, port: int) -> None:
-        self.url = f"http://127.0.0.1:{port}/mcp"
-        self.headers = {"Authorization": f"Bearer {secrets.token_urlsafe(32)}"}
-        self.tools = offered_tools(access, config.allowed_tools)
-        self._config = config
-        self._executor: ToolExecutor | None = None  # None between prompts
-        self._running: set[asyncio.Task[ToolResult]] = set()
-
-    @asynccontextmanager
-    async def during_call(
-        self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
-    ) -> AsyncIterator[None]:
-        """Lets tools run for one prompt. Leaving ends those that still run, and their processes."""
-        self._executor = ToolExecutor(self._config, request, on_event, authorize)
-        try:
-            yield
-        finally:
-            self._executor = None
-            await cancel_and_wait(*self._running)
-
-    async def list_tools(self, context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_mcp_tool(tool) for tool in self.tools])
+    async def list_tools(
+        self, context: ServerRequestContext[Any, Any], params: object
+    ) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(map(_mcp_tool, self._visitor(context).tools)))
 
     async def call_tool(
         self, context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
@@ -106,11 +70,9 @@ class ToolServer:
             name=params.name,
             arguments=json.dumps(params.arguments or {}),
         )
-        if self._executor is None:
+        task = self._visitor(context).start(tool_call)
+        if task is None:
             return _mcp_result(ToolResult(tool_call.id, "No turn is running.", failed=True))
-        task = asyncio.create_task(self._executor.run(tool_call))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
         try:
             await _report_progress_until_done(task, context)
         finally:
@@ -118,6 +80,10 @@ class ToolServer:
         if task.cancelled():
             return _mcp_result(ToolResult(tool_call.id, "The turn was stopped.", failed=True))
         return _mcp_result(task.result())
+
+    def _visitor(self, context: ServerRequestContext[Any, Any]) -> Visitor:
+        assert context.request, "every request comes over HTTP"
+        return self._find_visitor(context.request.headers["authorization"]) or Visitor(())
 
 
 async def _report_progress_until_done(
@@ -132,13 +98,13 @@ async def _report_progress_until_done(
         await context.session.report_progress(reports)
 
 
-def _mcp_tool(tool: Tool) -> types.Tool:
+def _mcp_tool(tool: ToolListing) -> types.Tool:
     return types.Tool(
         name=tool.name,
         description=tool.description,
         input_schema=tool.schema,
         _meta={"anthropic/alwaysLoad": True},  # or Claude hides the tool behind a search
-        annotations=types.ToolAnnotations(read_only_hint=tool.kind is ToolKind.READ),
+        annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
     )
 
 

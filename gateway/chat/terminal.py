@@ -125,6 +125,9 @@ class TerminalPlatform(TurnObserver):
     async def has_guests(self, place: Place) -> bool:
         return False
 
+    def could_have_channel(self, channel_id: str) -> bool:
+        return False
+
     async def dm_with(self, user: str) -> Place:
         return self.place
 

@@ -36,6 +36,7 @@ from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner, gh_folders
+from gateway.host.tools.servers import TeamServers
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.skeletons import Skeletons
 from gateway.host.workspace.git.branches import current_branch
@@ -74,6 +75,7 @@ class Host:
         self._layout = DataLayout(settings.data_dir)
         self._sandboxes = sandboxes
         self._backends = Backends(settings, backends, confine)
+        self._servers = TeamServers(settings, self.masker)
         self._forges = Forges(settings)
         self._remote_watch = RemoteWatch()
         self._rules = _rules_of(settings)
@@ -113,6 +115,7 @@ class Host:
     async def close(self) -> None:
         await self._remote_watch.close()
         await self._backends.close()
+        await self._servers.close()
         await self._forges.close()
         if self._sandboxes:
             await self._sandboxes.close()
@@ -219,6 +222,7 @@ class Host:
             settings=settings,
             layout=self._layout,
             masker=self.masker,
+            servers=self._servers,
             raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
             remote_watch=self._remote_watch,
             sandbox=sandbox,

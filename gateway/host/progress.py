@@ -24,6 +24,7 @@ from gateway.model.runner import (
     AgentSession,
     ApprovalRequest,
     Charge,
+    ChatToolRequest,
     Login,
     Outcome,
     Progress,
@@ -87,6 +88,7 @@ class RunProgress:
         self._lost_sessions: list[str] = []
         self._tools: dict[str, ToolRecord] = {}
         self._waiting: dict[str, _WaitingRequest] = {}
+        self._chat_requests: dict[ChatToolRequest, asyncio.Future[Decision]] = {}
         self._request_numbers = count(1)
         self._notices: list[str] = []
         self._charges: list[Charge] = []
@@ -266,6 +268,19 @@ class RunProgress:
             self.on_waiting()
             self._feed.publish()
 
+    async def ask_hub(self, tool: str, arguments: str) -> Decision:
+        """Have the hub carry out a tool call that needs the chat."""
+        request = ChatToolRequest(
+            f"chat-{next(self._request_numbers)}", tool, self._outgoing.masked(arguments)
+        )
+        self._chat_requests[request] = asyncio.get_running_loop().create_future()
+        self._feed.publish()
+        try:
+            return await self._chat_requests[request]
+        finally:
+            del self._chat_requests[request]
+            self._feed.publish()
+
     async def flush(self) -> None:
         """Wait until the watcher has stored all so far, before a tool call changes anything."""
         warning = asyncio.get_running_loop().call_later(_SLOW_STORE_SECONDS, _warn_of_slow_store)
@@ -295,6 +310,9 @@ class RunProgress:
         waiting = self._waiting.get(request_id)
         if waiting and not waiting.decision.done():
             waiting.decision.set_result(decision)
+        for request, result in self._chat_requests.items():
+            if request.id == request_id and not result.done():
+                result.set_result(decision)
 
     def finish(self, outcome: Outcome) -> None:
         """Publish the job's outcome, together with all that was gathered here."""
@@ -347,6 +365,7 @@ class RunProgress:
             tools=self._latest_and_running_tools(),
             passages=tuple(self._passages.kept[-LATEST_PASSAGES:]),
             requests=tuple(waiting.request for waiting in self._waiting.values()),
+            chat_requests=tuple(self._chat_requests),
             is_retrying=self._is_retrying,
             slot_request=self._slot_request,
             notices=tuple(self._notices),

@@ -46,5 +46,12 @@ class HubContext:
         """False for the hub of a terminal, which may run beside the daemon."""
         return not self.owner
 
+    def channel_named(self, channel_id: str) -> Place | None:
+        """The place that the settings mean. None if its platform has no token."""
+        for name, platform in self.platforms.items():
+            if platform.could_have_channel(channel_id):
+                return Place(name, channel_id)
+        return None
+
     def platform_of(self, place: Place) -> ChatPlatform:
         return self.platforms[place.platform]

@@ -36,6 +36,7 @@ class GuardedPlatform:
         self.edits_per_minute = platform.edits_per_minute
         self.history_per_minute = platform.history_per_minute
         self.working_sign_seconds = platform.working_sign_seconds
+        self.could_have_channel = platform.could_have_channel
         self.split = platform.split
         self.close = platform.close
 

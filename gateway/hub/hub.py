@@ -65,7 +65,7 @@ class Hub:
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)
 
-        active_runs = ActiveRuns(context, self._status, closer, approvals)
+        active_runs = ActiveRuns(context, self._status, closer, approvals, rights)
         tools = CommandTools(
             context=context,
             rights=rights,

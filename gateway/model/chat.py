@@ -335,6 +335,9 @@ class ChatPlatform(Protocol):
     async def has_guests(self, place: Place) -> bool:
         """Whether guests or another organisation may read its channel. It can be slow."""
 
+    def could_have_channel(self, channel_id: str) -> bool:
+        """Going by the form of the id alone."""
+
     async def dm_with(self, user: str) -> Place:
         """Where to post so that only this person sees it."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
 
+from backends.toolbox import ToolListing
 from backends.types import (
     Access,
     ContextFill,
@@ -156,6 +157,28 @@ class AnsweredQuestion:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ToolOffer:
+    """The tools that a run's agent gets from us."""
+
+    servers: tuple[str, ...] | None = ()  # by their names in MCP_CONFIG_FILE; None: all of them
+    chat_tools: tuple[ToolListing, ...] = ()  # the hub carries these out
+    # If set, no MCP tool runs unless one of these rules names it, not even one of the agent's own.
+    only: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class ChatToolRequest:
+    """A call to one of `ToolOffer.chat_tools`, which the rules have allowed.
+
+    `Runner.answer` brings its result as the text of a `Decision`, or its error as a denial's.
+    """
+
+    id: str  # unique within the run
+    tool: str
+    arguments: str  # a JSON object
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunSpec:
     """All that a host needs for one run, which is one attempt at a turn."""
 
@@ -198,6 +221,9 @@ class RunSpec:
     answers: tuple[AnsweredQuestion, ...] = ()  # to earlier runs, which did not hear them
     shortens_paths: bool = False  # in what it says, since that is read on another machine
     lends_slot: bool = False  # while the run waits; it must then ask, by `Progress.slot_request`
+    tools: ToolOffer = ToolOffer()
+    may_stay_silent: bool = False  # no person waits for its answer
+    led_by_outsiders: bool = False  # anyone may have written what it acts on, as with an alert
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,6 +273,7 @@ class Progress:
     tools: tuple[ToolRecord, ...] = ()  # the latest, and all that are unfinished
     passages: tuple[Passage, ...] = ()  # the latest
     requests: tuple[ApprovalRequest, ...] = ()
+    chat_requests: tuple[ChatToolRequest, ...] = ()
     is_retrying: bool = False  # its agent sits out a rate limit or an outage
     slot_request: str = ""  # an id: it has waited, and goes on when `Runner.answer` is given this
     notices: tuple[str, ...] = ()  # for the thread at once; only ever appended to

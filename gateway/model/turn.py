@@ -5,14 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
+from backends.types import Access
 from gateway.model.chat import Message, Person, Place
-from gateway.model.runner import RepairTicket
+from gateway.model.runner import Quote, RepairTicket
 
 
 class OriginKind(StrEnum):
     MESSAGE = "message"
     BUTTON = "button"
-    PULL_REQUEST = "pull request"  # no person started it
+    PULL_REQUEST = "pull request"
+    ALERT = "alert"
+    SCHEDULE = "schedule"
+    BACKGROUND = "background"  # a command that an agent had left running has ended
+
+    @property
+    def is_a_person(self) -> bool:
+        return self in (OriginKind.MESSAGE, OriginKind.BUTTON)
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,11 @@ class NewTurn:
     # The one that it must run in, by name; empty for a plain workspace. None: its conversation's.
     repository: str | None = None
     opens_conversation: bool = False  # in a thread of the bot's own, where no mention is needed
+    access_limit: Access | None = None  # it gets no more, whatever its conversation has
+    quotes: tuple[Quote, ...] = ()  # what caused it, for the agent to read as a quotation
+    # If set, its place is a channel and its conversation is new. Before its first post this is
+    # posted there, and its posts go into a thread under it. If it stays silent, nothing is posted.
+    heading: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +129,8 @@ class Turn:
     repository: str  # its name in CONFIG_FILE; empty for a plain workspace
     message: Message | None
     tickets: tuple[RepairTicket, ...]
+    access_limit: Access | None = None
+    quotes: tuple[Quote, ...] = ()
 
     kind: TurnKind
     command: str

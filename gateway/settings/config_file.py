@@ -9,20 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from gateway.settings import types
 from gateway.settings.errors import SettingsError, invalid_values
+from gateway.settings.schedules import ScheduleSection
+from gateway.settings.section import Section
 from gateway.settings.text_files import read_tidied_text
+from gateway.settings.watch import WatchSection
 
 _LOOKS_LIKE_URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-
-class Price(_Section):
+class Price(Section):
     """USD per million tokens."""
 
     input: types.Rate
@@ -37,7 +36,7 @@ class Price(_Section):
         return {"cached_input": data.get("input", 0), **data}
 
 
-class ModelTier(_Section):
+class ModelTier(Section):
     """Names a model, or hints at which of the backend's own models to take."""
 
     model: str | None = None
@@ -50,19 +49,19 @@ class ModelTier(_Section):
         return self
 
 
-class ModelTiers(_Section):
+class ModelTiers(Section):
     default: ModelTier = Field(default_factory=ModelTier)
     cheap: ModelTier = Field(default_factory=lambda: ModelTier(hint="cheap"))
     strong: ModelTier = Field(default_factory=lambda: ModelTier(hint="strong"))
 
 
-class BackendSection(_Section):
+class BackendSection(Section):
     command: str | None = None
     tiers: ModelTiers = Field(default_factory=ModelTiers, alias="modelTiers")
-    prices: dict[str, Price] = {}
+    prices: dict[str, Price] = Field(default_factory=dict)
 
 
-class ContractSection(_Section):
+class ContractSection(Section):
     # An empty list would allow every file, the opposite of what someone who writes [] means.
     allowed_globs: Annotated[types.Globs, Field(min_length=1)] | None = None
     forbidden_globs: types.Globs = ()
@@ -71,7 +70,7 @@ class ContractSection(_Section):
     check_command: str | None = None
 
 
-class RepositorySection(_Section):
+class RepositorySection(Section):
     """None leaves a choice to the channel and the variables."""
 
     url: types.RemoteUrl | None = Field(default=None, repr=False)
@@ -87,6 +86,7 @@ class RepositorySection(_Section):
     allow_rules: types.AllowRules = ()
     deny_rules: types.DenyRules = ()
     network_allow: types.Hosts = ()
+    mcp: types.ServerNames | None = None
 
     @field_validator("path", mode="before")
     @classmethod
@@ -106,7 +106,7 @@ class RepositorySection(_Section):
         return self
 
 
-class ChannelSection(_Section):
+class ChannelSection(Section):
     """What one channel does differently. None leaves a choice to the variables."""
 
     workspace: Path | None = None
@@ -120,6 +120,8 @@ class ChannelSection(_Section):
     system_prompt_file: Path | None = None
     approvers: Annotated[types.Ids, Field(min_length=1)] | None = None
     budget: types.Dollars | None = None
+    mcp: types.ServerNames | None = None
+    watch: WatchSection | None = None
 
     @model_validator(mode="after")
     def _workspace_or_repository(self) -> Self:
@@ -131,10 +133,11 @@ class ChannelSection(_Section):
         return self
 
 
-class ConfigFile(_Section):
-    backends: dict[types.Backend, BackendSection] = {}
-    repositories: dict[types.RepositoryName, RepositorySection] = {}
-    channels: dict[types.ChannelId, ChannelSection] = {}
+class ConfigFile(Section):
+    backends: dict[types.Backend, BackendSection] = Field(default_factory=dict)
+    repositories: dict[types.RepositoryName, RepositorySection] = Field(default_factory=dict)
+    channels: dict[types.ChannelId, ChannelSection] = Field(default_factory=dict)
+    schedules: dict[str, ScheduleSection] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

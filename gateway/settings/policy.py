@@ -50,6 +50,7 @@ class ChannelPolicy:
     # repository names its approvers.
     approvers_elsewhere: tuple[str, ...] = ()
     budget_daily_usd: float | None  # the channel's own, beside the install's
+    servers: tuple[str, ...] | None = None  # of MCP_CONFIG_FILE; None: all of them
     problem: str = ""  # why no turn can run under it, for chat
 
     @property
@@ -89,6 +90,7 @@ def channel_policy(
         system_prompt=paragraphs(shared_prompt, _channel_prompt(variables, section)),
         approvers=section.approvers or variables.approvers,
         budget_daily_usd=section.budget,
+        servers=section.mcp,
     )
 
 
@@ -115,13 +117,14 @@ def in_repository(
 
 
 def with_rights_of(policy: ChannelPolicy, named: NamedRepository) -> ChannelPolicy:
-    """Held to the people, the access and the backends of a repository whose files it reaches."""
+    """Held to the people, access, backends and servers of a repository whose files it reaches."""
     own = named.section
     people = RepositoryPeople(named.name, own.users or (), own.approvers or ())
     policy = replace(
         policy,
         access=policy.access.within(own.access or policy.access),
         people=(*policy.people, people),
+        servers=_in_both(policy.servers, own.mcp),
     )
     if not own.allowed_backends:
         return policy
@@ -165,6 +168,15 @@ def _constraints(variables: Variables, contracts: Sequence[ContractSection]) -> 
         max_changed_files=_lowest(most_files, variables.max_changed_files),
         max_diff_bytes=_lowest(most_bytes, variables.max_diff_bytes),
     )
+
+
+def _in_both(
+    names: tuple[str, ...] | None, others: tuple[str, ...] | None
+) -> tuple[str, ...] | None:
+    """None stands for every name."""
+    if names is None or others is None:
+        return _unless_unset(names, others)
+    return tuple(name for name in names if name in others)
 
 
 def _lowest(limits: Sequence[int | None], general: int | None) -> int | None:

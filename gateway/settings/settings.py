@@ -29,9 +29,11 @@ from gateway.settings.errors import SettingsError
 from gateway.settings.git_names import secrets_in
 from gateway.settings.policies import ANY_OTHER_CHANNEL, Policies
 from gateway.settings.policy import ChannelPolicy
+from gateway.settings.schedules import ScheduleSection
 from gateway.settings.text_files import read_text
 from gateway.settings.types import absolute
 from gateway.settings.variables import Variables
+from gateway.settings.watch import WatchSection
 
 _CHAT_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
 _KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY", "GITEA_TOKEN")
@@ -108,7 +110,18 @@ class Settings(Variables):
                 named.update(channel.approvers or ())
             for repository in self._config.repositories.values():
                 named.update(repository.users or (), repository.approvers or ())
+            named.update(watch.run_as for watch in self.watches().values())
+            named.update(schedule.run_as for schedule in self.schedules().values())
         return named
+
+    def watches(self) -> dict[str, WatchSection]:
+        """By channel id."""
+        sections = self._config.channels.items()
+        return {channel: section.watch for channel, section in sections if section.watch}
+
+    def schedules(self) -> dict[str, ScheduleSection]:
+        """Those of CONFIG_FILE, by name."""
+        return self._config.schedules
 
     def repository_named(self, typed: str) -> str | None:
         """Its name as CONFIG_FILE spells it. Letter case does not count."""

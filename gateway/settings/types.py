@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from backends.registry import backend_names, resolve_backend_name
 from backends.types import Access
 from gateway.model.hosts import HostPattern
+from gateway.model.timing import zone_named
 from gateway.settings import git_names, globs, lists, rules
 from gateway.settings.errors import suggest
 from gateway.text import nearest
@@ -129,6 +130,10 @@ def _tool(value: str) -> str:
     return known + bracket + rest
 
 
+def _time_zone(name: str) -> str:
+    return zone_named(name).key
+
+
 def _empty_if_any(ids: tuple[str, ...]) -> tuple[str, ...]:
     """`*` allows every channel, which is what an empty list means."""
     return () if "*" in ids else ids
@@ -156,6 +161,7 @@ SocketUrl = Annotated[str, _url_with_scheme("wss", "ws"), Field(repr=False)]
 Location = Annotated[Path, AfterValidator(absolute)]
 RepositoryName = Annotated[str, _matching(r"[^\W_](?:[\w.-]{0,62}[^\W_])?", _NOT_A_REPOSITORY_NAME)]
 RemoteUrl = Annotated[str, AfterValidator(git_names.remote_url)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 BranchName = Annotated[str, AfterValidator(git_names.branch_name)]
 
 # Numbers.
@@ -196,6 +202,7 @@ _VariableName = Annotated[str, _matching(r"\w+\*?", "is not a variable name.")]
 _Tool = Annotated[str, AfterValidator(_tool)]
 Backends = Annotated[tuple[Backend, ...], _split_by(_backend_words)]
 Ids = Annotated[tuple[_Id, ...], _LIST_OF_WORDS]
+ServerNames = Annotated[tuple[str, ...], _LIST_OF_WORDS]
 Channels = Annotated[Ids, AfterValidator(_empty_if_any)]
 GuildIds = Annotated[tuple[_GuildId, ...], _LIST_OF_WORDS]
 VariableNames = Annotated[tuple[_VariableName, ...], _LIST_OF_WORDS]

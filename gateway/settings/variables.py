@@ -42,6 +42,8 @@ class Variables(BaseSettings):
     worktree_idle_days: types.Amount = 7
     retention_days: types.Duration = 30
     config_file: types.Location | None = None
+    mcp_config_file: types.Location | None = None
+    timezone: types.TimeZone = "UTC"
 
     agent_backend: types.Backend = "claude"
     backend_cli_path: str | None = None
@@ -92,6 +94,7 @@ class Variables(BaseSettings):
     budget_daily_usd: types.Dollars | None = None
     budget_user_daily_usd: types.Dollars | None = None
 
+    ops_channel: types.ChannelId | None = None
     health_port: types.Port | None = None
     health_host: str = "127.0.0.1"
     shutdown_grace_seconds: types.Amount = 8

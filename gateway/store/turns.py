@@ -5,8 +5,9 @@ from __future__ import annotations
 import sqlite3
 from typing import Any
 
+from backends.types import Access
 from gateway.model.chat import Message, Place
-from gateway.model.runner import RepairTicket
+from gateway.model.runner import Quote, RepairTicket
 from gateway.model.turn import (
     Intent,
     NewTurn,
@@ -62,6 +63,8 @@ def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
         "repository": new.repository or "",
         "message": to_json(new.message),
         "tickets": to_json(new.tickets),
+        "access_limit": new.access_limit or "",
+        "quotes": to_json(new.quotes),
         "state": TurnState.WAITING,
         **_intent_columns(new.intent),
     }
@@ -216,6 +219,8 @@ def from_row(row: sqlite3.Row) -> Turn:
         repository=row["repository"],
         message=from_json(Message, row["message"]) if has_message else None,
         tickets=from_json(tuple[RepairTicket, ...], row["tickets"]),
+        access_limit=Access(row["access_limit"]) if row["access_limit"] else None,
+        quotes=from_json(tuple[Quote, ...], row["quotes"]),
         kind=kind,
         command=row["command"] if kind is TurnKind.COMMAND else "",
         text=row["text"],

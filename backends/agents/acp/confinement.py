@@ -22,14 +22,8 @@ from backends.sandbox import Needs, Sandbox
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     if starts_claudes_adapter(command_line(context.config)):
-        agents = _of_claudes_adapter(context, sandbox)
-    else:
-        agents = _of_unknown_agent(context, sandbox)
-    if not context.config.mcp_tools:
-        return agents
-    from backends.tools.mcp import tools_port  # slow to import, and most agents do without
-
-    return combined(agents, Confinement(needs=Needs(ports=(tools_port(),))))
+        return _of_claudes_adapter(context, sandbox)
+    return _of_unknown_agent(context, sandbox)
 
 
 def _of_claudes_adapter(context: LaunchContext, sandbox: Sandbox) -> Confinement:

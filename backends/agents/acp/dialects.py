@@ -28,7 +28,6 @@ def dialect_for(agent_name: str) -> AcpDialect:
         mode=asking_mode,
         # Logging Gemini in would delete the login that it has.
         logins=() if _own_backend(agent_name) == "gemini" else None,
-        takes_our_tools=True,
     )
     return qwen.dialect(plain) if agent_name == qwen.NAME else plain
 

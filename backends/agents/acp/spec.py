@@ -25,7 +25,7 @@ def launch(context: LaunchContext) -> Launch:
     env: dict[str, str] = {}
     if starts_claudes_adapter(words) and not context.confinement:  # which has them, less the key
         env |= claude_acp.variables(context.config)
-    if context.config.mcp_tools:
+    if context.door:
         env |= _no_proxy_for_loopback(context)
     env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
     env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between calls
@@ -60,6 +60,7 @@ _CAPABILITIES = Capabilities(
     effort=True,
     max_turns=True,
     compact=True,  # the call fails if the agent cannot
+    supplied_tools=True,
     reads_anywhere=True,  # for all we know
 )
 
@@ -75,6 +76,7 @@ SPEC = CliSpec(
         capabilities=_CAPABILITIES,
         shared=False,  # an unknown agent may keep tools, servers or state for the whole process
     ),
+    takes_built_in_tools=True,
     install_hint="Check ACP_COMMAND",
     login_hint="Log in with the agent's own command, and name its key's variable in AGENT_ENV",
     state_paths=claude_environment.state_paths,

@@ -161,7 +161,6 @@ DIALECT = AcpDialect(
     session_params=_session_params,
     mode=asking_mode,
     preamble=lambda context: "",
-    takes_our_tools=True,
     signals=_signals,
     tool_call=_corrected_tool_call,
     diff_of_edit=_diff_of_edit,

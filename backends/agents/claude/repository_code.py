@@ -13,11 +13,11 @@ from pathlib import Path
 
 from backends.agents.claude.environment import config_folder
 from backends.beneath import read_beneath
-from backends.cli.acp.tracker import OUR_TOOLS_PREFIX
 from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext
 from backends.repository.denials import LOCAL_SETTINGS, SHARED_SETTINGS
+from backends.toolbox import OUR_TOOLS_PREFIX
 
 # Only a hook for this event can answer in our place. Our ask rule outranks any other's approval.
 _APPROVING_EVENT = "PermissionRequest"

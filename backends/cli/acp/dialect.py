@@ -44,8 +44,6 @@ class AcpDialect:
     model_at_launch: bool = False
     # A resumed session works in the directory where it began, whichever one we name.
     keeps_directory: bool = False
-    # The agent can be given our own tools, as an MCP server.
-    takes_our_tools: bool = False
 
     # Prompting
 

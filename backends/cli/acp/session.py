@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from backends.cli.acp.agent import AcpAgent
 from backends.cli.acp.content import as_plain_message, image_blocks, is_latest_preamble, text_block
@@ -18,11 +17,9 @@ from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.text import paragraphs
+from backends.toolbox import SERVER_NAME
 from backends.types import BackendEventResult, ContextFill, ErrorKind, TurnRequest, Usage
 from backends.usage import total_usage
-
-if TYPE_CHECKING:
-    from backends.tools.mcp import ToolServer  # slow to import, and most sessions do without
 
 _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IGNORECASE)
 
@@ -35,14 +32,12 @@ class AcpSession:
         agent: AcpAgent,
         context: LaunchContext,
         opened: OpenedSession,
-        tool_server: ToolServer | None,
         resources: AsyncExitStack,
     ) -> None:
         self.id = opened.id
         self._agent = agent
         self._dialect = agent.dialect
         self._directory = context.request.directory
-        self._tool_server = tool_server
         self._resources = resources
         self._settings = SessionSettings(agent, opened)
         self._running_prompt: AcpPrompt | None = None
@@ -60,8 +55,7 @@ class AcpSession:
         """Resumes the request's session, or starts one. What it holds goes into `resources`."""
         params: Json = {"cwd": str(context.request.directory)}
         params |= agent.dialect.session_params(context)
-        tool_server = await _serve_our_tools(agent, context, resources)
-        params["mcpServers"] = [_describe_server(tool_server)] if tool_server else []
+        params["mcpServers"] = _our_servers(agent, context)
 
         if session_id := context.request.session_id:
             resources.callback(agent.router.forget_commands, session_id)
@@ -70,7 +64,7 @@ class AcpSession:
             opened = await new_session(agent, params)
             resources.callback(agent.router.forget_commands, opened.id)
 
-        session = cls(agent, context, opened, tool_server, resources)
+        session = cls(agent, context, opened, resources)
         await session._settings.apply_dialect(context)
         return session
 
@@ -90,13 +84,12 @@ class AcpSession:
         stop_reason = "cancelled"
         try:
             with self._agent.router.routing_to(self.id, prompt):
-                async with self._offering_our_tools(callbacks):
-                    while content and not prompt.is_stopped:
-                        replies.append(await self._request("session/prompt", prompt=content))
-                        stop_reason = str(replies[-1].get("stopReason"))
-                        await prompt.wait_for_subagents()
-                        follow_up = prompt.follow_up(stop_reason)
-                        content = [text_block(as_plain_message(follow_up))] if follow_up else []
+                while content and not prompt.is_stopped:
+                    replies.append(await self._request("session/prompt", prompt=content))
+                    stop_reason = str(replies[-1].get("stopReason"))
+                    await prompt.wait_for_subagents()
+                    follow_up = prompt.follow_up(stop_reason)
+                    content = [text_block(as_plain_message(follow_up))] if follow_up else []
             result = prompt.result(stop_reason)
         except AgentError as error:
             result = prompt.failure or _result_of_error(error)
@@ -127,13 +120,6 @@ class AcpSession:
 
     async def _send_cancel(self) -> None:
         await self._agent.channel.notify("session/cancel", {"sessionId": self.id})
-
-    def _offering_our_tools(
-        self, callbacks: PromptCallbacks
-    ) -> AbstractAsyncContextManager[object]:
-        if self._tool_server is None:
-            return nullcontext()
-        return self._tool_server.during_call(callbacks.request, callbacks.emit, callbacks.authorize)
 
     async def _content(self, request: TurnRequest, preamble: str) -> list[Json]:
         if request.compact:
@@ -178,23 +164,16 @@ class AcpSession:
         return replace(usage or Usage(), cost_usd=share.cost_usd)
 
 
-async def _serve_our_tools(
-    agent: AcpAgent, context: LaunchContext, resources: AsyncExitStack
-) -> ToolServer | None:
-    """Starts an MCP server with our own tools, if the operator wants the agent to use those."""
-    if not (context.config.mcp_tools and agent.dialect.takes_our_tools):
-        return None
+def _our_servers(agent: AcpAgent, context: LaunchContext) -> list[Json]:
+    if not context.door:
+        return []
     if not agent.supports("mcpCapabilities", "http"):
-        problem = "The agent cannot use an MCP server over HTTP. Set ACP_MCP_TOOLS=false."
-        raise CallError(problem, ErrorKind.FAILED)
-    from backends.tools.mcp import serve_tools
-
-    return await resources.enter_async_context(serve_tools(context.config, context.request.access))
-
-
-def _describe_server(server: ToolServer) -> Json:
-    headers = [{"name": name, "value": value} for name, value in server.headers.items()]
-    return {"type": "http", "name": server.name, "url": server.url, "headers": headers}
+        if context.config.mcp_tools:
+            problem = "The agent cannot use an MCP server over HTTP. Set ACP_MCP_TOOLS=false."
+            raise CallError(problem, ErrorKind.FAILED)
+        return []
+    headers = [{"name": name, "value": value} for name, value in context.door.headers.items()]
+    return [{"type": "http", "name": SERVER_NAME, "url": context.door.url, "headers": headers}]
 
 
 def _result_of_error(error: AgentError) -> BackendEventResult:

@@ -12,8 +12,6 @@ from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.types import ToolState, ToolStatus
 
-OUR_TOOLS_PREFIX = "mcp__threadhand__"
-
 
 class ToolCallTracker:
     """Puts each tool call together from its updates, reports its changes, and counts steps."""
@@ -27,7 +25,7 @@ class ToolCallTracker:
         self._emit = callbacks.emit
         self._dialect = dialect
         self._on_new_tool_call = on_new_tool_call
-        self._has_our_tools = callbacks.context.config.mcp_tools and dialect.takes_our_tools
+        self._door = callbacks.context.door
         # Both are by the tool call's id.
         self._descriptions: dict[str, Json] = {}
         self._states: dict[str, ToolState] = {}
@@ -41,8 +39,7 @@ class ToolCallTracker:
         return self._descriptions[tool_call_id]
 
     def uses_our_tool(self, tool_call_id: str) -> bool:
-        name = str(self._descriptions[tool_call_id].get("name"))
-        return self._has_our_tools and name.startswith(OUR_TOOLS_PREFIX)
+        return self._door is not None and self._door.leads_to(self._states[tool_call_id])
 
     async def track(self, update: Json) -> ToolState:
         """Takes in an update, and returns the state of the tool call that it is about."""
@@ -60,8 +57,7 @@ class ToolCallTracker:
                 self.steps += 1
         if state != self._states.get(tool_call_id):
             self._states[tool_call_id] = state
-            if not self.uses_our_tool(state.id):  # those report their own states
-                await self._emit(state)
+            await self._emit(state)
         return state
 
     async def track_subagent(self, signal: SubagentStarted | SubagentEnded) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from backends.cli.confined.confinement import Confinement, combined
 from backends.cli.confined.logins import exchange_logins
 from backends.cli.spec import CliSpec, LaunchContext
-from backends.sandbox import Sandbox
+from backends.sandbox import Needs, Sandbox
 
 
 def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
@@ -16,6 +17,8 @@ def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) ->
     # that was made for an open sandbox may hold a key, and the conversation may be closed in later.
     unseen = sandbox.own_folder(outside.folder)
     confinement = spec.confinement(replace(outside, folder=unseen), sandbox)
+    if outside.door:
+        confinement = combined(confinement, Confinement(needs=Needs(ports=(outside.door.port,))))
     exchange_logins(sandbox, confinement.logins, mends=True)
     env = confinement.variables(outside.env)
     if sandbox.is_closed:

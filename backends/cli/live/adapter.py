@@ -10,10 +10,11 @@ from functools import partial
 import psutil
 
 from backends.cli.adapter import CliAdapter
+from backends.cli.door import Callbacks
 from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.pool import ProcessPool
 from backends.cli.live.process import AgentProcess, best_effort
-from backends.cli.live.protocol import Session
+from backends.cli.live.protocol import PromptCallbacks, Session
 from backends.cli.live.relay import Relay
 from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable_result, validated, validated_result
@@ -103,7 +104,7 @@ class LiveAdapter(CliAdapter):
     ) -> BackendEventResult:
         if self._spec.live.shared:
             clues.older_pids.update(psutil.pids())
-        prompting = asyncio.create_task(session.prompt(relay.begin(context, clues.commands)))
+        prompting = asyncio.create_task(self._send(session, relay.begin(context, clues.commands)))
         try:
             result = await relay.follow(process.wait_for(prompting))
         except CallError as error:
@@ -116,6 +117,13 @@ class LiveAdapter(CliAdapter):
         if result.error_kind is ErrorKind.SESSION_LOST:
             process.sessions.pop(session.id, None)
         return result
+
+    async def _send(self, session: Session, callbacks: PromptCallbacks) -> BackendEventResult:
+        callers = Callbacks(callbacks.emit, callbacks.authorize)
+        door_pass = callbacks.context.door
+        async with self._door.during_prompt(door_pass, callbacks.request, callers) as for_cli:
+            callbacks = replace(callbacks, emit=for_cli.on_event, authorize=for_cli.authorize)
+            return await session.prompt(callbacks)
 
     async def _interrupt(
         self,

@@ -88,7 +88,7 @@ class ProcessPool:
 
         if session_id := context.request.session_id:
             for process in self._usable_with(key):
-                if session_id in process.sessions:
+                if session_id in process.sessions and process.doors[session_id] == context.door:
                     return process
             # It may be open in a process that no longer fits. If two processes had it open,
             # each would miss what was said to the other.

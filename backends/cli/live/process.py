@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from backends.cli.door import DoorPass
 from backends.cli.live.call_processes import ProcessClues, end_strays
 from backends.cli.live.protocol import Connection, Session, StartedProcess
 from backends.cli.program import Program
@@ -31,6 +32,7 @@ class AgentProcess:
     ) -> None:
         self.key = key  # says to the pool which calls it can serve
         self.sessions: dict[str, Session] = {}
+        self.doors: dict[str, DoorPass | None] = {}  # that each session was opened with
         self.sessions_opened = 0  # closed ones included
         self.idle_since: dict[str, float] = {}  # the sessions with no call, longest idle first
         self.calls: dict[ProcessClues, Capture] = {}  # those under way, with their raw logs
@@ -96,6 +98,7 @@ class AgentProcess:
         session = await self._while_alive(self._connection.open(context))
         self.sessions_opened += 1
         self.sessions[session.id] = session
+        self.doors[session.id] = context.door
         return session
 
     async def wait_for(self, task: asyncio.Task[_T]) -> _T:

@@ -14,7 +14,7 @@ from backends.direct.anthropic.draft import MessagesDraft
 from backends.direct.model import ModelReply, OnText, Query
 from backends.direct.optional import OptionalParts
 from backends.direct.vendor_json import Json
-from backends.tools.catalog import Tool
+from backends.toolbox import ToolListing
 
 PREFIX = "ANTHROPIC"
 DEFAULT_URL = "https://api.anthropic.com"
@@ -141,5 +141,5 @@ def _mark_for_caching(system: Json, messages: list[Json]) -> None:
         block["cache_control"] = {"type": "ephemeral"}
 
 
-def _tool_definition(tool: Tool) -> Json:
+def _tool_definition(tool: ToolListing) -> Json:
     return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}

@@ -11,8 +11,8 @@ from backends.direct.openai.chat_draft import API_NAME, ChatDraft
 from backends.direct.openai.server import OpenAIServer
 from backends.direct.optional import OptionalParts
 from backends.direct.vendor_json import Json, sendable_arguments_text
+from backends.toolbox import ToolListing
 from backends.tools.calls import Image, ToolCall, ToolResult
-from backends.tools.catalog import Tool
 
 # How a server declines each optional part of a request.
 _COMPLAINTS = {"usage": r"stream_options"}
@@ -47,7 +47,7 @@ class ChatCompletionsApi:
         return body
 
 
-def _tool_definition(tool: Tool) -> Json:
+def _tool_definition(tool: ToolListing) -> Json:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
     return {"type": "function", "function": function}
 

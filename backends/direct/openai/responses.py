@@ -10,8 +10,8 @@ from backends.direct.openai.responses_draft import API_NAME, ResponsesDraft
 from backends.direct.openai.server import OpenAIServer
 from backends.direct.optional import OptionalParts
 from backends.direct.vendor_json import Json, sendable_arguments_text, with_tool_calls
+from backends.toolbox import ToolListing
 from backends.tools.calls import Image, ToolCall
-from backends.tools.catalog import Tool
 
 # How a server declines each optional part of a request.
 _COMPLAINTS = {"include": r"encrypted content is not supported|\Winclude['\"`:]"}
@@ -51,7 +51,7 @@ class ResponsesApi:
         return body
 
 
-def _tool_definition(tool: Tool) -> Json:
+def _tool_definition(tool: ToolListing) -> Json:
     return {
         "type": "function",
         "name": tool.name,

@@ -155,6 +155,9 @@ class DiscordPlatform:
     async def has_guests(self, place: Place) -> bool:
         return False
 
+    def could_have_channel(self, channel_id: str) -> bool:
+        return channel_id.isdigit()
+
     async def dm_with(self, user: str) -> Place:
         async with requesting():
             return await self._directory.dm_with(int(user))

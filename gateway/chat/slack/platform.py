@@ -132,6 +132,9 @@ class SlackPlatform:
     async def has_guests(self, place: Place) -> bool:
         return await self._views.has_guests(place)
 
+    def could_have_channel(self, channel_id: str) -> bool:
+        return not channel_id.isdigit()
+
     async def dm_with(self, user: str) -> Place:
         return await self._dms.with_person(user)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from backends.errors import own_error
 from backends.sandbox import Sandbox
 from backends.text import paragraphs
+from backends.toolbox import SuppliedTool
 from backends.types import (
     Access,
     Attachment,
@@ -58,6 +59,7 @@ class Call:
     may_read: Callable[[Path], bool] | None = None
     cloned_from: Path | None = None
     sandbox: Sandbox | None = None
+    tools: tuple[SuppliedTool, ...] = ()
 
     # Who follows the call, and who decides its tool calls.
     on_event: StreamCallback | None = None
@@ -122,6 +124,7 @@ def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> 
         cloned_from=call.cloned_from,
         sandbox=call.sandbox,
         runs_repository_code=runs_repository_code,
+        tools=call.tools,
     )
 
 

@@ -12,6 +12,7 @@ from gateway.host.agent.raw_log import RawLog
 from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
+from gateway.host.tools.servers import TeamServers
 from gateway.masking import Masker
 from gateway.model.runner import RunSpec
 from gateway.settings import Settings
@@ -29,6 +30,7 @@ class AgentContext:
     may_read: Callable[[Path], bool]  # as in `TurnRequest`
     raw_log: RawLog
     masker: Masker
+    servers: TeamServers
     cloned_from: Path | None = None  # as in `TurnRequest`
     sandbox: Sandbox | None = None
     hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect

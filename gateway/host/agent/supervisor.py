@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from backends.answer import Answer
@@ -32,6 +32,7 @@ from gateway.host.agent.sessions import SessionTracker
 from gateway.host.agent.spending import Account, Budget
 from gateway.host.network.hosts.fetch_gate import FetchGate
 from gateway.host.permissions.gate import ToolGate
+from gateway.host.tools.toolbox import Toolbox
 from gateway.interrupt import Interrupted
 from gateway.model.runner import OUTAGES, Charge, Login
 
@@ -55,6 +56,7 @@ class CallSupervisor:
         self._progress = context.progress
         self._fallbacks = fallbacks
         self._gate = _gate_for(context)
+        self._toolbox = Toolbox(context.spec, context.progress, context.rules, context.servers)
         self._announced_retries: set[tuple[str, ErrorKind]] = set()  # by backend and kind
         self._text_since_answer = Answer()
         self._posted_notes: list[str] = []
@@ -71,6 +73,8 @@ class CallSupervisor:
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
         call = self._build_call(open_call, assignment, background)
+        if not assignment.purpose.only_reads:
+            call = replace(call, tools=await self._toolbox.tools_for(backend.adapter))
         account = Account(
             backend=backend.adapter.name,
             budget=self.budget,

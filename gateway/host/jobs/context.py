@@ -15,6 +15,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
+from gateway.host.tools.servers import TeamServers
 from gateway.host.workspace.git.remote_watch import RemoteWatch
 from gateway.host.workspace.workspace import Workspace
 from gateway.masking import Masker
@@ -35,6 +36,7 @@ class JobContext:
     settings: Settings
     layout: DataLayout
     masker: Masker
+    servers: TeamServers
     raw_log: RawLog
     remote_watch: RemoteWatch
     sandbox: Sandbox | None = None
@@ -63,6 +65,7 @@ class JobContext:
             may_read=self.may_read,
             raw_log=self.raw_log,
             masker=self.masker,
+            servers=self.servers,
             cloned_from=self.workspace.cloned_from,
             sandbox=self.sandbox,
             hosts=self.hosts,

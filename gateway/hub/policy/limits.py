@@ -16,7 +16,7 @@ _NO_WRITING = (Access.NONE, Access.READ_ONLY)
 
 
 def access_for(db: Sql, turn: Turn, policy: ChannelPolicy) -> Access:
-    access = policy.access
+    access = policy.access.within(turn.access_limit or policy.access)
     for chosen in limits.access_levels(db, turn):
         access = access.within(chosen)
     return access

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gateway.hub.context import HubContext
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.follower import RunFollower
@@ -26,12 +27,18 @@ class _ActiveRun:
 
 class ActiveRuns:
     def __init__(
-        self, context: HubContext, status: StatusMessages, closer: TurnCloser, approvals: Approvals
+        self,
+        context: HubContext,
+        status: StatusMessages,
+        closer: TurnCloser,
+        approvals: Approvals,
+        rights: Rights,
     ) -> None:
         self._context = context
         self._status = status
         self._closer = closer
         self._approvals = approvals
+        self._rights = rights
         self._runs: dict[int, _ActiveRun] = {}  # by the turn's id
 
     @asynccontextmanager
@@ -42,6 +49,7 @@ class ActiveRuns:
             status=self._status,
             closer=self._closer,
             approvals=self._approvals,
+            rights=self._rights,
             turn=turn,
             job=job,
             slot=slot,

@@ -9,6 +9,7 @@ import structlog
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.status_messages import StatusMessages
+from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.slots import Slot
 from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
@@ -16,6 +17,7 @@ from gateway.hub.runs.open_requests import OpenRequests
 from gateway.hub.runs.recorder import RunRecorder
 from gateway.hub.runs.recovery import is_sealed_fix, only_waited_to_push, why_ask_first
 from gateway.hub.runs.watching import watch_run
+from gateway.hub.tools.calls import ChatToolCalls
 from gateway.hub.turns.closing import TurnCloser
 from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.runner import NEED_AGENT, Job, Outcome, Progress, RunLost, RunSpec
@@ -34,6 +36,7 @@ class RunFollower:
         status: StatusMessages,
         closer: TurnCloser,
         approvals: Approvals,
+        rights: Rights,
         turn: Turn,
         job: Job,
         slot: Slot,
@@ -42,6 +45,7 @@ class RunFollower:
         self._status = status
         self._closer = closer
         self._approvals = approvals
+        self._rights = rights
         self._turn = turn
         self._job = job
         self._slot = slot
@@ -101,6 +105,7 @@ class RunFollower:
                 has_agent=self._job in NEED_AGENT or self._job is Job.PUBLISH,
                 tasks=tasks,
             )
+            chat_tools = ChatToolCalls(self._context, self._rights, self._turn, tasks)
 
             async def on_progress(progress: Progress) -> None:
                 if self._is_being_parked:  # it withdraws its requests as it ends, but they stand
@@ -108,11 +113,13 @@ class RunFollower:
                 self._show(progress)
                 await recorder.record(progress)
                 await requests.match(progress)
+                chat_tools.match(progress)
 
             parking = tasks.create_task(self._end_run_to_park())
             end = await watch_run(runner, self._turn.run_id, on_progress, self._end_run)
             parking.cancel()
             requests.stop_waiting()
+            chat_tools.cancel()
         if isinstance(end, RunLost):
             await self._recover(reason=str(end))
         else:

@@ -12,6 +12,7 @@ from gateway.hub.policy.choices import allowed_backend, backend_of
 from gateway.hub.policy.limits import access_for, scope_for
 from gateway.hub.runs.grants import grants_for
 from gateway.hub.runs.publishing import publishing_for, unseen_blockers
+from gateway.hub.tools.offer import tool_offer
 from gateway.model.runner import Job, RunSpec, Tier
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import ChannelPolicy, Settings
@@ -35,6 +36,7 @@ def stored_spec(
     model, tier = _model_and_tier(conversation, policy, backend)
     access = access_for(db, turn, policy)
     grants = grants_for(db, settings, turn)
+    blockers = unseen_blockers(db, conversation, backend) if job is Job.PROMPT else ()
     return RunSpec(
         run_id=turn.run_id or new_id(),  # an instant turn is never claimed, so it has none
         turn_id=turn.tag,
@@ -42,7 +44,7 @@ def stored_spec(
         job=job,
         host=conversation.host,
         author=turn.requester_name,
-        context=unseen_blockers(db, conversation, backend) if job is Job.PROMPT else (),
+        context=(*blockers, *turn.quotes),
         tickets=turn.tickets,
         about_turn=turn.text if _is_button_of_answer(turn, job) else "",
         own_turns=_own_turns(db, turn, job, is_admin),
@@ -54,6 +56,8 @@ def stored_spec(
         tier=tier,
         access=access,
         within_boundary=Access.AUTO in (access, policy.access),
+        tools=tool_offer(settings, turn),
+        led_by_outsiders=turn.origin.kind is OriginKind.ALERT,
         grants=grants.of_conversation,
         always_allowed=grants.of_workspace,
         denied_hosts=approvals.denied_hosts(db, turn) if turn.resumed else (),

@@ -110,6 +110,9 @@ class MemoryPlatform:
         async with self._call("has_guests", place):
             return place.parent in self._chat.channels_with_guests
 
+    def could_have_channel(self, channel_id):
+        return True
+
     async def dm_with(self, user):
         async with self._call("dm_with"):
             dm = self._chat.dm_of(user)

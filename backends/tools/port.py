@@ -1,13 +1,12 @@
-"""One port on loopback for every session's MCP server. A request's token says whose it is."""
+"""One port on loopback for every adapter's MCP server. A request's token says whose it is."""
 
 from __future__ import annotations
 
 import asyncio
 import atexit
-import secrets
 import socket
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
@@ -15,32 +14,34 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+Admits = Callable[[str], object]  # truthy for an Authorization header that it knows
 
-class Door:
-    """It keeps its port for good, but answers there only while it leads to a server."""
+
+class SharedPort:
+    """It keeps its number for good, but answers there only while it leads to a server."""
 
     def __init__(self) -> None:
         self._listener: socket.socket | None = None
         self._binding = threading.Lock()
-        self._apps: dict[bytes, ASGIApp] = {}  # by their Authorization header
+        self._apps: dict[ASGIApp, Admits] = {}
         self._answering: tuple[_HttpServer, asyncio.Task[None]] | None = None
 
     @property
-    def port(self) -> int:
+    def number(self) -> int:
         return int(self._listening().getsockname()[1])
 
     @asynccontextmanager
-    async def leading_to(self, app: ASGIApp, authorization: str) -> AsyncIterator[None]:
-        """Lets the requests that have this Authorization header through to `app`."""
+    async def leading_to(self, app: ASGIApp, admits: Admits) -> AsyncIterator[None]:
+        """Lets the requests that it admits through to `app`."""
         if not self._answering:
             http = _HttpServer(self._answer)
             # It is given a duplicate, since it closes its socket when it ends.
             self._answering = (http, asyncio.create_task(http.serve([self._listening().dup()])))
-        self._apps[authorization.encode()] = app
+        self._apps[app] = admits
         try:
             yield
         finally:
-            del self._apps[authorization.encode()]
+            del self._apps[app]
             if not self._apps and self._answering:
                 http, serving = self._answering
                 self._answering = None
@@ -55,8 +56,8 @@ class Door:
             return self._listener
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        given = Headers(scope=scope).get("authorization", "").encode()
-        apps = [app for header, app in self._apps.items() if secrets.compare_digest(given, header)]
+        given = Headers(scope=scope).get("authorization", "")
+        apps = [app for app, admits in self._apps.items() if admits(given)]
         if not apps:
             await Response(status_code=401)(scope, receive, send)
         elif scope["method"] == "GET":  # it opens a stream for messages that we never send

@@ -1,0 +1,1 @@
+"""A source of turns: the commands that agents have left running."""

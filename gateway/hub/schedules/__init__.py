@@ -1,0 +1,1 @@
+"""A source of turns: schedules and reminders."""
