@@ -17,6 +17,8 @@ class TroubleKind(StrEnum):
     BACKEND = "backend"  # the name of one that cannot run
     LOGIN = "login"  # the name of a backend whose model's server refuses its login
     FORGE = "forge"  # the address of a server on which pull requests cannot be read
+    TOOL_SERVER = "tool_server"  # the name of an MCP server that does not answer
+    SOURCE = "source"  # a watch or a schedule that is paused, or cannot work
     DISK = "disk"  # the folder that has too little room
 
 

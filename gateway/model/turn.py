@@ -61,6 +61,7 @@ class TurnResult(StrEnum):
     ANSWERED = "answered"
     ERROR = "error"
     STOPPED = "stopped"
+    SILENT = "silent"  # no person started it, and it had nothing to say
     PAUSED = "paused"
     OVER_BUDGET = "over budget"
     REFUSED = "refused"  # its requester may not use the bot
