@@ -132,6 +132,7 @@ class Turn:
     tickets: tuple[RepairTicket, ...]
     access_limit: Access | None = None
     quotes: tuple[Quote, ...] = ()
+    heading: str = ""  # until it is posted; its place then becomes the thread below it
 
     kind: TurnKind
     command: str
@@ -179,6 +180,10 @@ class Turn:
     def shares_channel(self) -> bool:
         """Its conversation is a whole channel, and not one thread."""
         return self.conversation == self.place.parent.key
+
+    @property
+    def may_stay_silent(self) -> bool:
+        return self.kind is TurnKind.PROMPT and not self.origin.kind.is_a_person
 
     @property
     def starts_thread(self) -> bool:

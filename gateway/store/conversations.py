@@ -87,9 +87,13 @@ def key_for(db: Sql, place: Place, by_thread: bool) -> str:
 
     A thread that has a conversation keeps it, whatever `by_thread` says.
     """
-    if by_thread or (place.thread and find(db, place.key)):
-        return place.key
-    return place.parent.key
+    if place.thread:
+        if find(db, place.key):
+            return place.key
+        query = "SELECT key FROM conversations WHERE place = ? AND place != ''"
+        if under_heading := db.first(query, (place.key,)):
+            return str(under_heading["key"])
+    return place.key if by_thread else place.parent.key
 
 
 def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:

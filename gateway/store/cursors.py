@@ -65,6 +65,12 @@ def remember(db: Sql, place: Place, message: Message) -> None:
         _add(db, place, cursor=cursor(db, place), active_at=message.at, talk_at=message.at)
 
 
+def remember_own_thread(db: Sql, thread: Place) -> None:
+    """It is below a post that the bot has made unasked, and people may reply there."""
+    _add(db, thread.parent, cursor=cursor(db, thread.parent), active_at=db.now())
+    _add(db, thread, cursor=cursor(db, thread), active_at=db.now())
+
+
 def advance(db: Sql, place: Place, *, to: int, sweep_started: int, found: Iterable[Place]) -> None:
     """A sweep of `place` has finished.
 

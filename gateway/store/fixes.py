@@ -46,16 +46,6 @@ def unasked(db: Sql, follow: Follow, publishing: Turn) -> list[Fix]:
     return [Fix(row["id"], row["started_at"], row["result"] in _FAILURES) for row in rows]
 
 
-def has_person_spoken_since(db: Sql, conversation: str, fix: Fix) -> bool:
-    """By a message, or by a button that makes a turn."""
-    query = (
-        "SELECT 1 FROM turns WHERE id > ? AND conversation = ? AND origin IN (?, ?)"
-        " AND result != 'refused' LIMIT 1"
-    )
-    values = (fix.turn_id, conversation, OriginKind.MESSAGE, OriginKind.BUTTON)
-    return db.first(query, values) is not None
-
-
 def set_tickets(db: Sql, waiting: Turn, tickets: Sequence[RepairTicket]) -> None:
     db.execute("UPDATE turns SET tickets = ? WHERE id = ?", (to_json(tickets), waiting.id))
 

@@ -214,8 +214,9 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
 
 def _turn_row(turn: sqlite3.Row) -> AuditRow:
     request = _with_command(turn["command"], turn["request"] or turn["text"])
-    if turn["origin"] == OriginKind.PULL_REQUEST:  # its person did not write this
-        request = f"(automatic) {request}"
+    origin = OriginKind(turn["origin"])
+    if not origin.is_a_person:  # its person did not write this
+        request = f"({'automatic' if origin is OriginKind.PULL_REQUEST else origin}) {request}"
     is_open = turn["state"] in ("waiting", "running")  # as after Continue, despite a result
     return AuditRow(
         time=_iso_time(turn["at"]),

@@ -95,7 +95,8 @@ def _prune_conversation(db: Sql, key: str) -> None:
 def _prune_turn(db: Sql, turn_id: int) -> None:
     db.execute(
         "UPDATE turns SET message = '', text = '', request = '', answer = NULL,"
-        " other_answer = '', tickets = '[]', state = 'done' WHERE id = ?",
+        " other_answer = '', tickets = '[]', quotes = '[]', heading = '', state = 'done'"
+        " WHERE id = ?",
         (turn_id,),
     )
     db.execute(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gateway.model.chat import Message
-from gateway.model.turn import OriginKind, Priority, TurnKind, TurnResult, TurnState
+from gateway.model.turn import Priority, TurnKind, TurnResult, TurnState
 from gateway.store import turns
 from gateway.store.retention import BATCH
 from gateway.store.sql import Sql, from_json
@@ -88,8 +88,8 @@ def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
     """
     rows = db.execute(
         f"SELECT author, lane, command, result, message_id, message FROM turns"
-        f" WHERE {_EARLIER_IN_THREAD} AND origin != :unasked AND result != :talk",
-        {**_as_of(message), "unasked": OriginKind.PULL_REQUEST, "talk": TurnResult.TALK},
+        f" WHERE {_EARLIER_IN_THREAD} AND origin IN ('message', 'button') AND result != :talk",
+        {**_as_of(message), "talk": TurnResult.TALK},
     )
     people = set()
     for author, lane, command, result, message_id, stored_message in rows:

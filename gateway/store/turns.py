@@ -65,6 +65,7 @@ def add(db: Sql, new: NewTurn, owner: str) -> Turn | None:
         "tickets": to_json(new.tickets),
         "access_limit": new.access_limit or "",
         "quotes": to_json(new.quotes),
+        "heading": new.heading,
         "state": TurnState.WAITING,
         **_intent_columns(new.intent),
     }
@@ -221,6 +222,7 @@ def from_row(row: sqlite3.Row) -> Turn:
         tickets=from_json(tuple[RepairTicket, ...], row["tickets"]),
         access_limit=Access(row["access_limit"]) if row["access_limit"] else None,
         quotes=from_json(tuple[Quote, ...], row["quotes"]),
+        heading=row["heading"],
         kind=kind,
         command=row["command"] if kind is TurnKind.COMMAND else "",
         text=row["text"],

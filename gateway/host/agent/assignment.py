@@ -77,3 +77,4 @@ class Background:
     unposted_findings: str = ""
     images_left_out: bool = False
     mends_pull_request: bool = False  # the first round's tickets hold words from the forge
+    may_stay_silent: bool = False  # no person has asked

@@ -129,6 +129,7 @@ class AgentDriver:
             unposted_findings=self.unposted_findings(),
             images_left_out=self._omission.images,
             mends_pull_request=self._spec.job is Job.MEND,
+            may_stay_silent=self._spec.may_stay_silent,
         )
         if self._sessions.is_briefed:
             return always_told

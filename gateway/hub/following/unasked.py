@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gateway.hub.policy import wakes
+from gateway.hub.policy.wakes import MOST_FAILURES, MOST_WAKES
 from gateway.hub.runs.publishing import covered_fixes
 from gateway.model.turn import Turn
 from gateway.settings import Settings
@@ -11,9 +13,7 @@ from gateway.store import fixes
 from gateway.store.fixes import Fix
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
-
-_MOST_WAKES = 20  # of one conversation, between people's messages
-_MOST_FAILURES = 3
+from gateway.store.wakes import has_person_spoken_since
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,13 +32,13 @@ def licence_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -
     def has_run_unattended(count: int) -> bool:
         if len(earlier) < count:
             return False
-        return not fixes.has_person_spoken_since(db, publishing.conversation, earlier[-count])
+        return not has_person_spoken_since(db, publishing.conversation, earlier[-count].turn_id)
 
-    have_failed = all(fix.has_failed for fix in earlier[-_MOST_FAILURES:])
-    if have_failed and has_run_unattended(_MOST_FAILURES):
+    have_failed = all(fix.has_failed for fix in earlier[-MOST_FAILURES:])
+    if have_failed and has_run_unattended(MOST_FAILURES):
         return Licence(paused_by=earlier[-1])
-    if has_run_unattended(_MOST_WAKES):
-        why = f"I have started {_MOST_WAKES} fixes since anyone wrote here, so this one waits."
+    if has_run_unattended(MOST_WAKES) or wakes.are_used_up(db, publishing.conversation):
+        why = f"I have started {MOST_WAKES} turns since anyone wrote here, so this fix waits."
         return Licence(why_none=why)
     used = sum(fix.started_at > follow.approved_at for fix in earlier)
     if used >= allowed:
@@ -48,6 +48,6 @@ def licence_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -
 
 
 PAUSED = (
-    f"The last {_MOST_FAILURES} of them failed. Until someone writes here, "
+    f"The last {MOST_FAILURES} of them failed. Until someone writes here, "
     "I will ask before I start another."
 )

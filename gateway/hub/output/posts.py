@@ -12,6 +12,7 @@ from gateway.hub.context import HubContext
 from gateway.model.chat import Place, Reply
 from gateway.model.runner import File
 from gateway.model.turn import OriginKind, Turn
+from gateway.store import headings
 from gateway.store.outbox import Delivery, Route
 from gateway.text import one_line
 
@@ -28,6 +29,8 @@ def for_answer(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
     reply = replace(reply, text=context.masker.mask(reply.text))
     reply = _within_length(context, turn.place, reply)
     reply = replace(_to_requester(turn, reply), reply_to=turn.reply_to)
+    if turn.origin.kind is OriginKind.ALERT:  # it only borrows their rights, at any hour
+        reply = replace(reply, notify="")
     return _for_turn(context, turn, reply)
 
 
@@ -69,7 +72,8 @@ def _for_turn(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
         message_id=turn.reply_to,
         takes_words=reply.takes_words,
     )
-    return [replace(each, route=route) for each in for_place(context, turn.place, reply)]
+    queue_key = headings.queue_key_for(turn) if turn.heading else None
+    return [replace(each, route=route) for each in for_place(context, turn.place, reply, queue_key)]
 
 
 def _to_requester(turn: Turn, reply: Reply) -> Reply:

@@ -9,6 +9,7 @@ from backends.types import ErrorKind
 from backends.usage import total_usage
 from gateway.clock import SECOND
 from gateway.hub.output import buttons
+from gateway.model import silence
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import NEED_AGENT, OUTAGES, Job, Outcome
 from gateway.model.turn import OriginKind, Turn
@@ -18,6 +19,12 @@ _SHOWN_NAME_CHARS = 50
 _MOST_BACKENDS = 10  # that get a button
 # A fix that fails gives its blockers back instead, since they may be outdated by the next run.
 _WORTH_ANOTHER_RUN = (Job.PROMPT, Job.REVIEW)
+_CAUSES = {
+    OriginKind.PULL_REQUEST: "This is an automatic fix for the pull request.",
+    OriginKind.ALERT: "This channel's watch has taken up the alert.",
+    OriginKind.SCHEDULE: "This is a scheduled run.",
+    OriginKind.BACKGROUND: "This follows up on a command that ran in the background.",
+}
 
 
 def answer(
@@ -35,7 +42,7 @@ def answer(
 
     `starts_from` is a branch, if the reply is to name that and the repository.
     """
-    text = outcome.text
+    text = silence.in_plain_words(outcome.text) if turn.may_stay_silent else outcome.text
     if not text.strip() and not outcome.files:
         text = "The agent finished without an answer."
     footer = _footer(turn, job, outcome, seconds, stop_note)
@@ -107,6 +114,4 @@ def _buttons(turn: Turn, job: Job, outcome: Outcome) -> tuple[Button, ...]:
 
 def cause(turn: Turn) -> str:
     """Why a turn is there, if nobody in its thread has asked for it."""
-    if turn.origin.kind is OriginKind.PULL_REQUEST:
-        return "This is an automatic fix for the pull request."
-    return ""
+    return _CAUSES.get(turn.origin.kind, "")

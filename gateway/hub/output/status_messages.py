@@ -67,6 +67,8 @@ class StatusMessages:
         self._handed_off_conversations: set[str] = set()
 
     def track(self, turn: Turn) -> None:
+        if turn.heading:  # it has no thread yet, and may never need one
+            return
         if turn.id not in self._statuses:
             now = self._clock.monotonic()
             self._statuses[turn.id] = _Status(turn=turn, key=turn.status_key, shown_at=now)
@@ -78,7 +80,7 @@ class StatusMessages:
                 status.running_since = self._clock.monotonic()
             status.progress = progress
         waits = progress.blocked or (progress.requests and not progress.runs_an_allowed_tool_call)
-        self._signs.set(turn, is_working=not waits)
+        self._signs.set(turn, is_working=not (waits or turn.heading))
 
     def show_waiting(self, turn: Turn, reason: str = "") -> None:
         if status := self._statuses.get(turn.id):

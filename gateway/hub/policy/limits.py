@@ -60,6 +60,13 @@ def opens_task(db: Sql, settings: Settings, turn: Turn) -> bool:
     return conversations.get(db, turn.conversation).created_at == turn.requested_at
 
 
+def starts_with_channels_limits(db: Sql, settings: Settings, turn: Turn) -> bool:
+    """A task does, and so does a conversation that no person has begun."""
+    if turn.origin.kind.is_a_person or turn.shares_channel:
+        return opens_task(db, settings, turn)
+    return conversations.get(db, turn.conversation).created_at == turn.requested_at
+
+
 def inherit_from_channel(db: Sql, task: Turn) -> None:
     limits.inherit(db, task.conversation, task.place.parent.key, task.requested_at)
 

@@ -16,10 +16,11 @@ from gateway.hub.runs.chat_context import PROMPT_JOBS, ChatReport
 from gateway.hub.runs.logins import LoginReporter
 from gateway.hub.runs.publishing import follow_from, record_push
 from gateway.hub.turns.closing import TurnCloser
+from gateway.model import silence
 from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
-from gateway.store import conversations, cursors, marks, outbox, runs, ties
+from gateway.store import conversations, cursors, headings, marks, outbox, runs, ties
 from gateway.store.runs import Ending, HeldUpBy, Step
 from gateway.store.sql import Sql
 
@@ -99,11 +100,11 @@ class RunRecorder:
             starts_from=starts_from,
             offers=(*ways_on, *await self._shortcuts(outcome)),
         )
-        ending = Ending(
-            result=result,
-            posts=posts.for_answer(context, turn, reply),
-            can_continue=bool(ways_on),
-        )
+        if await self._stays_silent(outcome, step):
+            ending = Ending(result=TurnResult.SILENT)
+        else:
+            answer = posts.for_answer(context, turn, reply)
+            ending = Ending(result=result, posts=answer, can_continue=bool(ways_on))
 
         def store(db: Sql) -> bool:
             for_recaps = self._job in PROMPT_JOBS and not outcome.rejected
@@ -111,7 +112,7 @@ class RunRecorder:
                 return False
             if for_recaps and outcome.session:
                 self._mark_thread_read(db)
-            if starts_from:
+            if starts_from and ending.posts:
                 marks.add(db, _repository_mark(turn))
             if outcome.published:
                 record_push(db, turn, outcome.published)
@@ -123,7 +124,7 @@ class RunRecorder:
 
         if outcome.is_error and context.is_daemon:  # a terminal shows the error as the answer
             log.warning("turn failed", kind=outcome.error_kind, error=outcome.text[:500])
-        if await self._closer.close_with(store, turn, result, outcome):
+        if await self._closer.close_with(store, turn, ending.result, outcome):
             context.counters.turn_milliseconds.inc(max(0, elapsed // MILLISECOND))
 
     async def park(self, outcome: Outcome) -> None:
@@ -151,6 +152,17 @@ class RunRecorder:
         if link and outcome.branch:
             follow_from(db, self._turn, link)
         return True
+
+    async def _stays_silent(self, outcome: Outcome, step: Step) -> bool:
+        """Not if it has changed or attached a file, nor if its heading would stand unanswered."""
+        turn = self._turn
+        if not turn.may_stay_silent or _result_of(outcome) is not TurnResult.ANSWERED:
+            return False
+        if outcome.files or outcome.changed or not silence.ends_with_signal(outcome.text):
+            return False
+        if not turn.heading:
+            return True
+        return not (step.notice_posts or await self._context.db.read(headings.has_posted, turn))
 
     async def _branch_to_name(self, outcome: Outcome) -> str:
         """Empty unless this is the first answer in a named repository."""

@@ -54,7 +54,7 @@ class TurnQueue:
             if new.repository is None:  # if it has none yet, admission finds one
                 new = replace(new, repository=conversations.get(db, new.conversation).repository)
             turn = turns.add(db, new, self._context.owner)
-            if turn and limits.opens_task(db, self._context.settings, turn):
+            if turn and limits.starts_with_channels_limits(db, self._context.settings, turn):
                 limits.inherit_from_channel(db, turn)
             return turn
 

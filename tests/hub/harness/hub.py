@@ -66,12 +66,12 @@ class Hub:
         self._serving = None
         asyncio.get_running_loop().set_default_executor(InlineExecutor())
 
-    async def start(self, channels=None, repositories=None, **variables):
-        """Settings stay for later starts. The first two are those sections of CONFIG_FILE."""
-        if channels or repositories:
+    async def start(self, channels=None, repositories=None, schedules=None, **variables):
+        """Settings stay for later starts. The first three are those sections of CONFIG_FILE."""
+        if channels or repositories or schedules:
             config = variables["config_file"] = self._root / "team.yaml"
             by_id = {place.channel: section for place, section in (channels or {}).items()}
-            sections = {"channels": by_id, "repositories": repositories}
+            sections = {"channels": by_id, "repositories": repositories, "schedules": schedules}
             config.write_text(json.dumps({name: each for name, each in sections.items() if each}))
         self._variables |= variables
         self._settings = Settings(**self._variables)

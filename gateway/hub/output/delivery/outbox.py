@@ -11,12 +11,13 @@ from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output.delivery import undelivered
 from gateway.hub.output.delivery.courier import Courier, KeepsFailing
 from gateway.hub.output.delivery.detours import take_detour
+from gateway.hub.output.delivery.headings import Headings
 from gateway.hub.output.delivery.lost_copies import give_up_if_copy
 from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.delivery.stuck_places import StuckPlaces
 from gateway.hub.output.delivery.substitutes import store_substitute
 from gateway.model.chat import NotAllowedHere, Refused
-from gateway.store import outbox
+from gateway.store import headings, outbox
 from gateway.store.outbox import Delivery, Operation
 
 _EDIT_SECONDS = 2.0  # how long an edit may hold up the posts behind it
@@ -33,6 +34,7 @@ class Outbox:
         self._limits = limits
         self._on_card_denied = on_card_denied
         self._stuck_places = StuckPlaces(context)
+        self._headings = Headings(context, limits, self._stuck_places)
         self._queues = KeyedTasks(context.db.outbox_wake_ups, self._deliver_next)
         self._left_by_earlier_process: set[str] = set()
         # For each queue until it is empty, the id of the first delivery that kept failing. Those
@@ -68,6 +70,9 @@ class Outbox:
             delivery = replace(delivery, post=post)
         may_be_posted = queue_key in self._left_by_earlier_process
         self._left_by_earlier_process.discard(queue_key)
+        if headings.waits_for_heading(delivery):
+            await self._headings.open_thread_for(delivery, may_be_posted=may_be_posted)
+            return True
 
         courier = Courier(self._context, self._limits, delivery, may_be_posted=may_be_posted)
         if delivery.operation is Operation.EDIT and delivery.holds_up_place:
