@@ -78,7 +78,7 @@ def _standing(found: TurnLog, now: int) -> str:
     if turn.state is TurnState.PAUSED:
         return f"Paused after {steps}. A button under its reply lets it go on."
     ending = "Ended with an error"
-    if found.result in (TurnResult.ANSWERED, TurnResult.STOPPED):
+    if found.result in (TurnResult.ANSWERED, TurnResult.SILENT, TurnResult.STOPPED):
         ending = found.result.capitalize()
     return f"{ending} after {steps}, in {duration((found.finished_at - turn.started_at) / SECOND)}."
 

@@ -162,7 +162,8 @@ class RunRecorder:
             return False
         if not turn.heading:
             return True
-        return not (step.notice_posts or await self._context.db.read(headings.has_posted, turn))
+        has_posted = await self._context.db.read(headings.has_posted, turn)
+        return not (has_posted or step.notice_posts)
 
     async def _branch_to_name(self, outcome: Outcome) -> str:
         """Empty unless this is the first answer in a named repository."""
