@@ -43,6 +43,7 @@ class Person:
     outsider: bool = False  # a guest, or not of this organisation
     # Only in Discord servers that `*` does not mean. Their roles there count, if they are named.
     of_other_server: bool = False
+    timezone: str = ""  # such as Europe/Berlin, if the platform says; it has not been checked
 
     @property
     def is_guest(self) -> bool:

@@ -53,6 +53,7 @@ class SlackDirectory:
             name=_display_name(user) or user_id,
             groups=frozenset(group.id for group in groups if user_id in group.users),
             outsider=not _is_member(user, me),
+            timezone=user.tz,
         )
 
     async def who_is(self, entry: str) -> Named | None:

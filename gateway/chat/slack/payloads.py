@@ -230,6 +230,7 @@ class User(Payload):
     id: Id = ""
     name: Text = ""
     profile: Profile = Field(default_factory=Profile)
+    tz: Text = ""
     team_id: Id = ""
     enterprise_user: EnterpriseUser | None = None
     deleted: Flag = False

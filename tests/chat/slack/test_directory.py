@@ -50,6 +50,13 @@ async def test_groups_are_listed_only_if_one_has_rights(
     assert bool(bob.groups) == bool(calls(chat, "usergroups.list")) == is_listed
 
 
+@pytest.mark.parametrize(("tz", "expected"), [("Asia/Tokyo", "Asia/Tokyo"), (None, "")])
+async def test_a_person_has_the_time_zone_of_their_profile(chat, rig, tz, expected):
+    chat.add_user("U0FAR", "far", tz=tz)
+    person = await rig.platform.person("U0FAR", rig.channel)
+    assert (person.name, person.timezone) == ("far", expected)
+
+
 async def test_a_bot_is_no_member_of_the_team(chat, rig):
     assert (await rig.platform.person(chat.other_bot, rig.channel)).outsider
 
