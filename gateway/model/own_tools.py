@@ -1,12 +1,18 @@
-"""What the host itself does, and records as a tool call. These names are stored."""
+"""What the gateway itself does, and records as a tool call. These names are stored."""
 
 from __future__ import annotations
 
+from backends.toolbox import OUR_TOOLS_PREFIX
 from backends.types import ToolState
 
 ATTACH_TOOL = "ATTACH"  # an agent whose turn runs again is told to repeat this
 PUSH_TOOL = "Publish"
 PUSH_ID = "publish"  # how the id of each push begins
+
+# The hub carries these out for an agent. Neither changes anything: a person confirms a schedule.
+READ_CHAT_TOOL = f"{OUR_TOOLS_PREFIX}read_chat"
+SCHEDULE_TOOL = f"{OUR_TOOLS_PREFIX}schedule"
+CHAT_TOOLS = (READ_CHAT_TOOL, SCHEDULE_TOOL)
 
 
 def is_our_push(tool_call: ToolState) -> bool:

@@ -83,7 +83,7 @@ class CallSupervisor:
         )
 
         self._text_since_answer.end_passage()
-        self._gate.begin_call(backend.capabilities)
+        self._gate.begin_call(backend.capabilities, call.tools)
         answered = False
         try:
             async with detector.outage.scope():

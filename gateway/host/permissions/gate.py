@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+from backends.toolbox import SuppliedTool
 from backends.tools.calls import READ_CHECK_SUFFIX
 from backends.types import (
     Access,
@@ -27,6 +28,7 @@ from gateway.host.permissions.grants import grant_for
 from gateway.host.permissions.harmless import is_harmless_command
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.outside import paths_outside
+from gateway.host.permissions.supply import Supply
 from gateway.host.permissions.threads import in_check_thread
 from gateway.host.progress import RunProgress
 from gateway.model.connections import without_connections
@@ -65,13 +67,15 @@ class ToolGate:
         self._uploads = uploads
         # So that cards come in the order of the requests, and a run takes only one thread.
         self._one_check_at_a_time = asyncio.Lock()
-        # These three are about the call to the agent that is under way.
+        # These four are about the call to the agent that is under way.
         self._call_number = _first_free_call_number(progress)
         self._records: dict[str, ToolRecord] = {}
         self._filters_searches = False
+        self._supply = Supply.of_run(spec)
 
-    def begin_call(self, capabilities: Capabilities) -> None:
+    def begin_call(self, capabilities: Capabilities, tools: Iterable[SuppliedTool] = ()) -> None:
         self._filters_searches = capabilities.filters_searches
+        self._supply = replace(self._supply, names=frozenset(tool.full_name for tool in tools))
 
     def end_call(self, *, completed: bool) -> None:
         """The agent has returned, so none of its tool calls is running or waiting any more."""
@@ -93,7 +97,7 @@ class ToolGate:
             return
         # It may be running already, so it is recorded before we look at what it does.
         record = known or ToolRecord(tool_call, by=self._who_let_it_run(tool_call))
-        self.record(replace(record, call=tool_call, harmless=False))
+        self.record(replace(record, call=tool_call, harmless=self._supply.is_chat_tool(tool_call)))
         if tool_call.status is ToolStatus.RUNNING and tool_call.kind is ToolKind.EXECUTE:
             await self._mark_if_harmless(tool_call)
         await self._wait_until_stored(tool_call)
@@ -183,7 +187,7 @@ class ToolGate:
     def _assess(self, tool_call: ToolState) -> Assessment:
         """Blocks."""
         directory = self._directory
-        harmless = is_harmless_command(tool_call, directory)
+        harmless = self._supply.is_chat_tool(tool_call) or is_harmless_command(tool_call, directory)
         if decision := self.decide_by_rule(tool_call):
             return Assessment(decision, harmless)
         grant = grant_for(tool_call, directory)
@@ -199,6 +203,7 @@ class ToolGate:
             self._grants,
             [self._uploads],
             filters_searches=self._filters_searches,
+            supply=self._supply,
         )
 
     def _with_unique_id(self, tool_call: ToolState) -> ToolState:
@@ -225,6 +230,8 @@ def withdrawn(tool_call: ToolState) -> ToolRecord:
 
 def _does_the_same(one: ToolState, other: ToolState) -> bool:
     """An agent may fill in or change a tool call after it has announced it."""
+    if one.kind is ToolKind.OTHER and one.name != other.name:
+        return False
     return (one.kind, one.command, one.directory) == (other.kind, other.command, other.directory)
 
 

@@ -15,12 +15,14 @@ from gateway.host.permissions.hidden_files import HiddenFiles
 from gateway.host.permissions.paths import both_forms, is_configuration, real_path, stays_within
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.permissions.rule import Rule, host_of
+from gateway.host.permissions.supply import Supply
 from gateway.host.permissions.targets import Targets
 from gateway.host.permissions.tool_calls import is_well_formed, named_paths
 from gateway.model.runner import INSIDE_THE_SANDBOX
 
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)  # shows names, and no content
 _WEB_KINDS = (ToolKind.FETCH, ToolKind.SEARCH)
+_NO_SUPPLY = Supply()
 
 
 class Rules:
@@ -51,6 +53,21 @@ class Rules:
         """Whether the file is private, or a deny rule keeps it from being read."""
         return self._hidden_files(real_path(directory)).any_among(both_forms([path]))
 
+    def may_run(self, name: str, access: Access, supply: Supply) -> bool:
+        """False if every call to this tool of the supply would be refused."""
+        tool_call = ToolState(id="", name=name)
+        return not (self._refusal_of_tool(tool_call, access, supply) or self._denies(tool_call))
+
+    def may_use_server(self, server: str, access: Access, supply: Supply) -> bool:
+        """False if every call to this team server would be refused, whichever tools it has."""
+        required: list[Sequence[Rule] | None] = [self._allowed_tools, supply.only]
+        if access is Access.READ_ONLY and supply.only is None:
+            required.append(self._allow)
+        for rules in required:
+            if rules is not None and not any(rule.may_name_a_tool_of(server) for rule in rules):
+                return False
+        return not self._denies(ToolState(id="", name=f"mcp__{server}__"))
+
     def judge(
         self,
         tool_call: ToolState,
@@ -60,6 +77,7 @@ class Rules:
         readable: Sequence[Path] = (),
         *,
         filters_searches: bool = False,
+        supply: Supply = _NO_SUPPLY,
     ) -> Decision | None:
         """Allow or deny the tool call. None means that a person must decide.
 
@@ -71,7 +89,7 @@ class Rules:
         # 1. What is forbidden stays so, whatever else would allow it.
         if not is_well_formed(tool_call):
             return _deny("malformed call", "The call holds a character that no path can have.")
-        if refusal := self._refusal_of_tool(tool_call, access):
+        if refusal := self._refusal_of_tool(tool_call, access, supply):
             return refusal
         if refusal := self._refusal_of_targets(tool_call, root):
             return refusal
@@ -86,7 +104,10 @@ class Rules:
         roots = [root, *map(real_path, readable)]
         if tool_call.kind is ToolKind.THINK:
             return _allow("no effect")
-        if access is Access.AUTO and stays_inside(tool_call, root, self.repository.original):
+        if supply.is_chat_tool(tool_call):
+            return _allow("the gateway's own tool")
+        may_stay_inside = access is Access.AUTO and not supply.has(tool_call)
+        if may_stay_inside and stays_inside(tool_call, root, self.repository.original):
             return _allow(INSIDE_THE_SANDBOX)
         if _only_reads_within(tool_call, root, roots):
             return _allow("read in the workspace")
@@ -97,32 +118,50 @@ class Rules:
         if allowed_by := self._allowed_by(tool_call, root, roots, grants):
             return _allow(allowed_by)
 
-        # 5. Under read-only access nobody is asked. Step 1 let through only reads, and the web
-        # tools that ALLOWED_TOOLS lists.
+        # 5. Under read-only access nobody is asked. Step 1 let through only reads, the web tools
+        # that ALLOWED_TOOLS lists, and the team's tools that an allow rule or a watch names.
         if access is Access.READ_ONLY:
             if tool_call.kind is ToolKind.READ:
                 return _deny("read-only access", "Only the workspace may be read.")
-            return _allow("ALLOWED_TOOLS")
+            return _allow("the watch's tools" if supply.has(tool_call) else "ALLOWED_TOOLS")
 
         # 6. What else a person has already allowed for this conversation.
         if grants and (grant := grant_covering_whole(tool_call, root, grants)):
             return _allow(f"conversation grant: {grant}")
         return None
 
-    def _refusal_of_tool(self, tool_call: ToolState, access: Access) -> Decision | None:
-        """Refuse a tool that the access or ALLOWED_TOOLS rules out, whatever its arguments."""
+    def _refusal_of_tool(
+        self, tool_call: ToolState, access: Access, supply: Supply
+    ) -> Decision | None:
+        """Refuse what the access, ALLOWED_TOOLS or a watch rules out, whatever its arguments."""
         if access is Access.NONE:
             return _deny("no access", "Tools are switched off here.")
+        if supply.leaves_out(tool_call):
+            return _deny("the watch's tools", f"{tool_call.name} is not among this alert's tools.")
         if tool_call.kind is ToolKind.THINK:
             return None
         is_listed = any(rule.names(tool_call) for rule in self._allowed_tools or ())
         if self._allowed_tools is not None and not is_listed:
             return _deny("ALLOWED_TOOLS", f"{tool_call.name} is not among the allowed tools.")
-        is_listed_web_tool = is_listed and tool_call.kind in _WEB_KINDS
-        only_looks = tool_call.kind is ToolKind.READ or is_listed_web_tool
-        if access is Access.READ_ONLY and not only_looks:
+        if access is Access.READ_ONLY and not self._suits_read_only(tool_call, supply):
             return _deny("read-only access", "Access is read-only here.")
         return None
+
+    def _suits_read_only(self, tool_call: ToolState, supply: Supply) -> bool:
+        """For a tool that ALLOWED_TOOLS does not rule out."""
+        if tool_call.kind in _WEB_KINDS:
+            # An outsider's text could have the agent put what it has read into a URL or a query.
+            return self._allowed_tools is not None and not supply.led_by_outsiders
+        if not supply.has(tool_call):
+            return tool_call.kind is ToolKind.READ
+        if supply.is_chat_tool(tool_call) or supply.singles_out(tool_call):
+            return True
+        return any(rule.names(tool_call) and not rule.pattern for rule in self._allow)
+
+    def _denies(self, tool_call: ToolState) -> bool:
+        """Whether a deny rule is about the whole tool."""
+        rules = (*self._deny, *self.repository.deny)
+        return any(not rule.pattern and rule.names(tool_call, any_case=True) for rule in rules)
 
     def _refusal_of_targets(self, tool_call: ToolState, root: Path) -> Decision | None:
         """Refuse a tool call that might touch a private file, or that a deny rule matches."""

@@ -24,6 +24,7 @@ _KINDS = {
     "WebFetch": ToolKind.FETCH,
     "WebSearch": ToolKind.SEARCH,
 }
+_WILDCARD = re.compile(r"[*?\[]")
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z]+")
 _FROM_FIRST_WILDCARD_PART = re.compile(r"[^/]*[*?\[{].*")
 _ALL_THAT_IS_IN_IT = re.compile(r"(?<=[^*])(?:/\*\*?)+$")
@@ -64,6 +65,13 @@ class Rule:
         if any_case:
             called, named = called.lower(), named.lower()
         return fnmatchcase(called, named) or called.startswith(f"{named}__")
+
+    def may_name_a_tool_of(self, server: str) -> bool:
+        """Going by the rule up to its first wildcard, since the server's tools are not known."""
+        fixed, *rest = _WILDCARD.split(self.tool)
+        start = fixed if rest else f"{fixed}__"
+        of_server = f"mcp__{server}__"
+        return start.startswith(of_server) or of_server.startswith(start)
 
     def matches_command(self, argv: Sequence[str]) -> bool:
         """Compares word for word. A last `*` stands for any further arguments."""
