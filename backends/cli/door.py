@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -26,6 +26,9 @@ from backends.types import (
     TurnRequest,
 )
 
+URL_VARIABLE = "THREADHAND_DOOR_URL"
+TOKEN_VARIABLE = "THREADHAND_DOOR_PASS"
+CALL_SECONDS = 7 * 24 * 60 * 60  # how long a CLI must wait for a tool, whose card may be open
 _MAX_VISITORS = 2_000  # a session that is forgotten is opened again at its next call
 
 
@@ -44,6 +47,11 @@ class DoorPass:
     @property
     def headers(self) -> dict[str, str]:
         return {"Authorization": _authorization(self.token)}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For a process that serves one session, and whose settings can name variables."""
+        return {URL_VARIABLE: self.url, TOKEN_VARIABLE: self.token}
 
     def leads_to(self, subject: Event | Question) -> bool:
         """Whether it is the CLI's own word of a call to one of these tools."""
@@ -138,6 +146,15 @@ class Door:
             from backends.tools.mcp import serve_tools
 
             self._port = await self._while_open.enter_async_context(serve_tools(self._visitors.get))
+
+
+def no_proxy_for_door(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that keep a CLI from asking a proxy for our port on loopback."""
+    inherited = env.get("NO_PROXY") or env.get("no_proxy")
+    if inherited == "*":  # as one entry of several, some programs ignore it
+        return {}
+    hosts = f"{inherited},127.0.0.1" if inherited else "127.0.0.1"
+    return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 
 def _authorization(token: str) -> str:

@@ -17,7 +17,7 @@ from backends.access import refusal
 from backends.cli.confined.logins import sharing_logins
 from backends.cli.confined.moving_in import Move, is_inside, mark_as_inside
 from backends.cli.confined.planning import plan_confinement
-from backends.cli.door import DoorPass
+from backends.cli.door import DoorPass, no_proxy_for_door
 from backends.cli.executable import MAX_QUOTED_CHARS, PROBE_SECONDS, Executable
 from backends.cli.running_totals import RunningTotals
 from backends.cli.spec import CliSpec, Launch, LaunchContext
@@ -199,6 +199,8 @@ class Program:
         request = context.request
         argv = [self.executable.locate(), *launch.args]
         env = {**context.env, **launch.env}
+        if self._capabilities.supplied_tools:  # a later call of this process may have tools
+            env |= no_proxy_for_door(env)
         if request.sandbox and context.confinement:
             needs = context.confinement.needs
             return await asyncio.to_thread(

@@ -10,6 +10,7 @@ The newest directive in the last user text picks the reply:
     WRITE: path               a call that writes "written\\n", then DONE
     READ: path                a call that reads the file, then DONE
     TOOL: name {json}         a call of any tool, then DONE
+    USE: name {json}          the same for an MCP tool, whatever prefix the CLI gives its name
     TOOLS: [[name, {}], ...]  those calls, one a step, then DONE
     PARALLEL: [[name, {}]]    those calls in one step, then DONE
     CODE: js                  a call of the JavaScript tool (Codex), then DONE
@@ -34,7 +35,7 @@ from tests.standins import codex
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10  # of every reply
 DIRECTIVE = re.compile(
     r"\bPING-\w+|\b(?:RECALL|ASK|LOOP|EMPTY)\b"
-    r"|\b(?:SAY|RUN|ESCALATE|WRITE|READ|TOOLS?|PARALLEL|CODE|FAIL|SLOW|HOLD|BIG): [^\n]+"
+    r"|\b(?:SAY|RUN|ESCALATE|WRITE|READ|TOOLS?|USE|PARALLEL|CODE|FAIL|SLOW|HOLD|BIG): [^\n]+"
 )
 # Context that CLIs add in the user's role.
 INJECTED = (
@@ -153,11 +154,20 @@ def _call(request, verb, argument):
         return Call(name, arguments or {})
     if codex.sent(request):
         return Call(*codex.call(request, verb, argument))
+    if verb == "USE":
+        name, _, arguments = argument.partition(" ")
+        return Call(listed_as(request, name), arguments or {})
     if verb == "ASK":
         options = [{"label": colour, "description": f"Use {colour}"} for colour in ("Red", "Blue")]
         question = {"question": "Which colour?", "header": "Colour", "options": options}
         return Call("AskUserQuestion", {"questions": [{**question, "multiSelect": False}]})
     return _named_call(request, verb if verb in _TOOLS else "RUN", argument)
+
+
+def listed_as(request, name):
+    """The name under which the request offers an MCP tool, or else the name as it is."""
+    prefixed = re.compile(rf"threadhand[\W_]+{re.escape(name)}$")
+    return next(filter(prefixed.search, request.tools), name)
 
 
 # Each family's name for the tool: Claude Code, Gemini, Copilot, and OpenCode with our own.

@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.access import ReadOnlyTools
-from backends.agents.claude.repository_code import hook_settings, servers_file
+from backends.agents.claude.door import our_server
+from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.agents.claude.result import COMPACT_COMMAND
 from backends.agents.claude.setup import missing_setup, subagents_file
 from backends.agents.claude.tools import FILE_READING_TOOLS, NOT_OFFERED, web_tools
 from backends.cli.records import Json
 from backends.cli.spec import Launch, LaunchContext, option
 from backends.text import paragraphs
-from backends.types import Access, BackendAdapterConfig, TurnRequest
+from backends.toolbox import OUR_TOOLS_PREFIX
+from backends.types import Access, TurnRequest
 
 _USUAL_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch")
 _MODES_THAT_ASK = ("default", "manual", "plan")
@@ -25,7 +27,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
     args = ["-p", "--output-format", "json", "--verbose"]
     if request.access is Access.FULL:
-        args += _unattended_flags(context.config)
+        args += _unattended_flags(context)
     args += _settings_flags(context, consults_us=False)
     # Retries are silent in this mode, and the usual ten take three minutes.
     env = {"CLAUDE_CODE_MAX_RETRIES": context.env.get("CLAUDE_CODE_MAX_RETRIES", "3")}
@@ -46,7 +48,6 @@ def launch_live(context: LaunchContext) -> Launch:
     elif access is Access.ASK:
         args += option("--permission-mode", mode if mode in _MODES_THAT_ASK else "default")
         args += ["--setting-sources", "user"]  # a workspace's settings can name programs to run
-        args += option("--mcp-config", servers_file(context))
     # It consults us under `full` too, so that deny rules hold, unless the operator chose a mode.
     args += _settings_flags(context, consults_us=access is not Access.FULL or not mode)
     env = {
@@ -67,6 +68,7 @@ def _launch(mode_args: list[str], env: dict[str, str], context: LaunchContext) -
     args = [
         *mode_args,
         *_tool_flags(context),
+        *option("--mcp-config", _servers_file(context)),
         *option("--disallowedTools", ",".join(NOT_OFFERED)),
         *option("--agents", subagents_file(context)),
         *_system_prompt_flags(context, sends_attachments=sends_attachments),
@@ -76,7 +78,16 @@ def _launch(mode_args: list[str], env: dict[str, str], context: LaunchContext) -
         *option("--resume", request.session_id),
         *option("--session-id", new_session_id),
     ]
+    if context.door:
+        env = env | context.door.variables
     return Launch(args, env, session_id=new_session_id)
+
+
+def _servers_file(context: LaunchContext) -> Path | None:
+    """The MCP servers that it would not find by itself. Ours outranks any of the same name."""
+    servers = repositorys_servers(context) if context.request.access is Access.ASK else {}
+    servers |= our_server(context)
+    return context.file("mcp.json", json.dumps({"mcpServers": servers})) if servers else None
 
 
 def _replacement_prompt(request: TurnRequest) -> str | None:
@@ -88,15 +99,22 @@ def _replacement_prompt(request: TurnRequest) -> str | None:
     return None
 
 
-def _unattended_flags(config: BackendAdapterConfig) -> list[str]:
+def _unattended_flags(context: LaunchContext) -> list[str]:
     """Approves tools beforehand, for full access in one-shot mode, where nobody can be asked."""
+    config = context.config
     if config.permission_mode:
         args = ["--permission-mode", config.permission_mode]
         approved = config.allowed_tools or ()
     else:
         args = ["--dangerously-skip-permissions"]
         approved = config.allowed_tools or _USUAL_TOOLS
-    return args + option("--allowedTools", ",".join(approved))
+    return args + option("--allowedTools", ",".join([*approved, *_our_tools(context)]))
+
+
+def _our_tools(context: LaunchContext) -> list[str]:
+    """Claude Code need not ask about these, since the door does."""
+    names = context.door.tool_names if context.door else ()
+    return [OUR_TOOLS_PREFIX + name for name in names]
 
 
 def _settings_flags(context: LaunchContext, *, consults_us: bool) -> list[str]:
@@ -156,7 +174,7 @@ def _read_only_flags(granted: ReadOnlyTools, context: LaunchContext) -> list[str
         args += ["--permission-mode", "default"]
     else:
         args += ["--permission-mode", "dontAsk"]
-        args += option("--allowedTools", ",".join(web_tools(granted)))
+        args += option("--allowedTools", ",".join([*web_tools(granted), *_our_tools(context)]))
     for folder in _attachment_folders(context):
         args += ["--add-dir", str(folder)]
     return args

@@ -6,7 +6,6 @@ reading none of the repository's settings, and we hand it these two parts.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -56,11 +55,6 @@ def repositorys_servers(context: LaunchContext) -> Json:
         for name, server in servers.items()
         if not f"mcp__{_NOT_IN_A_TOOLS_NAME.sub('_', name)}__".startswith(OUR_TOOLS_PREFIX)
     }
-
-
-def servers_file(context: LaunchContext) -> Path | None:
-    servers = repositorys_servers(context)
-    return context.file("mcp.json", json.dumps({"mcpServers": servers})) if servers else None
 
 
 def _repositorys_file(context: LaunchContext, name: str) -> Json:

@@ -26,6 +26,7 @@ _CAPABILITIES = Capabilities(
     max_turns=True,
     compact=True,
     filters_searches=True,
+    supplied_tools=True,
     cheap_model="haiku",
     strong_model="opus",
 )

@@ -8,6 +8,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 
+from backends.agents.codex.door import mcp_tool_name
 from backends.cli.records import Json
 from backends.diff import hunks, split_lines
 from backends.types import ToolKind, ToolState, ToolStatus
@@ -55,7 +56,8 @@ def tool_state(item: Json) -> ToolState | None:
 
 
 def as_mcp_tool_call(state: ToolState, server: str, tool: str, arguments: object) -> ToolState:
-    return replace(state, name=f"mcp__{server}__{tool}", detail=json.dumps(arguments or {}))
+    detail = json.dumps(arguments or {}, ensure_ascii=False)
+    return replace(state, name=mcp_tool_name(server, tool), detail=detail)
 
 
 def as_command(state: ToolState, fields: Json) -> ToolState:

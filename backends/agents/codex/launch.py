@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from backends.agents.codex.door import with_our_server
 from backends.agents.codex.inputs import checked_thread_id, image_paths
 from backends.agents.codex.instructions import developer_instructions
 from backends.agents.codex.mentions import without_mentions
@@ -27,7 +28,7 @@ _WAIT_FOR_SUBAGENTS = "If you start sub-agents, wait for their results before yo
 def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
     args = ["exec", "--json", "--skip-git-repo-check", "--cd", str(request.directory)]
-    settings = our_settings(context)
+    settings = with_our_server(our_settings(context), context)
     if request.access is not Access.FULL:
         args += ["--sandbox", "read-only", "--ignore-rules"]
         settings["approval_policy"] = "never"
@@ -49,7 +50,8 @@ def launch_oneshot(context: LaunchContext) -> Launch:
         args.append("--")  # or the next argument would be taken for another image
     args.append("-")  # the prompt is on stdin
     note_start(context)
-    return Launch(args, prompt=without_mentions(request.prompt, context))
+    env = context.door.variables if context.door else {}
+    return Launch(args, env, prompt=without_mentions(request.prompt, context))
 
 
 def launch_live(context: LaunchContext) -> Launch:

@@ -20,6 +20,7 @@ _CAPABILITIES = Capabilities(
     search=True,
     images=True,
     effort=True,
+    supplied_tools=True,
     reads_anywhere=True,
     cheap_model="gpt-6-luna",
     strong_model="gpt-6.3-astra",

@@ -9,6 +9,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
+from backends.agents.codex.door import with_our_server
 from backends.agents.codex.inputs import checked_thread_id
 from backends.agents.codex.instructions import developer_instructions
 from backends.agents.codex.live.client import AppServerClient
@@ -159,7 +160,7 @@ def _thread_params(context: LaunchContext, config: _EffectiveConfig) -> Json:
         "sandbox": sandbox_mode(context),
         "approvalPolicy": approval_policy,
         "approvalsReviewer": "user",
-        "config": settings,
+        "config": with_our_server(settings, context),
         "developerInstructions": developer_instructions(context) or None,
         "model": request.model or config.model,
     }

@@ -1,0 +1,39 @@
+"""Tells Codex of our MCP server, and tells that server's tool calls from any other's."""
+
+from __future__ import annotations
+
+from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
+from backends.cli.records import Json
+from backends.cli.spec import LaunchContext
+from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME
+
+# Codex merges two servers of one name and cannot start the result, so ours has an unlikely name.
+_OUR_SERVER = f"{SERVER_NAME}_door"
+
+
+def with_our_server(settings: dict[str, object], context: LaunchContext) -> dict[str, object]:
+    if not context.door:
+        return settings
+    server: Json = {
+        "url": context.door.url,
+        "enabled": True,
+        "required": True,  # or the model's first request may go out without its tools
+        "default_tools_approval_mode": "approve",  # the door asks about each call
+        "supports_parallel_tool_calls": True,
+        "tool_timeout_sec": CALL_SECONDS,
+    }
+    if context.config.mode == "oneshot":  # these settings are arguments, which anyone can read
+        server["bearer_token_env_var"] = TOKEN_VARIABLE
+    else:  # all threads of a process have the same variables
+        server["http_headers"] = context.door.headers
+    others = settings.get("mcp_servers", {})
+    assert isinstance(others, dict)
+    return settings | {"mcp_servers": others | {_OUR_SERVER: server}}
+
+
+def mcp_tool_name(server: str, tool: str) -> str:
+    """The name that rules and cards know. Only our own server's tools get our prefix."""
+    if server == _OUR_SERVER:
+        return OUR_TOOLS_PREFIX + tool
+    name = f"mcp__{server}__{tool}"
+    return f"mcp__other_{server}__{tool}" if name.startswith(OUR_TOOLS_PREFIX) else name
