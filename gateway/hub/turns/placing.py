@@ -19,7 +19,17 @@ from gateway.store import turns
 from gateway.store.sql import Sql
 
 # These neither touch a repository nor change how others work in it, or they check for themselves.
-_COMMANDS_FOR_EVERYONE = ("help", "status", "stop", "deny", "task", "repo", "usage", "lift")
+_COMMANDS_FOR_EVERYONE = (
+    "help",
+    "status",
+    "stop",
+    "deny",
+    "task",
+    "repo",
+    "usage",
+    "lift",
+    "schedules",
+)
 _KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT)
 _COMMAND = re.compile(r"[!！][a-zA-Z]{2}")
 
@@ -70,7 +80,7 @@ class Placing:
         )
 
     def _picks_in(self, turn: Turn) -> Picks:
-        is_request = turn.kind is TurnKind.PROMPT or turn.command == "skill"
+        is_request = turn.kind is TurnKind.PROMPT or turn.command in ("skill", "schedule")
         if is_request and turn.origin.kind is OriginKind.MESSAGE and not turn.run_id:
             return find_picks(turn.text, self._settings.repository_named)
         return Picks((), turn.text)
