@@ -32,6 +32,8 @@ class HubContext:
     observer: TurnObserver
     troubles: Troubles
     counters: Counters = field(default_factory=Counters)
+    # Whoever adds or resumes a schedule, or asks for a run, sets it once that is stored.
+    schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def clock(self) -> Clock:

@@ -1,0 +1,73 @@
+"""A schedule: a task or a reminder that starts itself. The enums' values are stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from backends.types import Access
+from gateway.model.chat import Place
+from gateway.model.timing import Timing
+from gateway.text import one_line
+
+MAX_PROMPT_CHARS = 20_000
+MAX_SCHEDULES = 10_000  # in CONFIG_FILE, and as many again from chat
+MAX_SCHEDULES_OF_PERSON = 200  # from chat
+
+_TITLE_CHARS = 80
+
+
+class ScheduleKind(StrEnum):
+    TASK = "task"  # the agent runs, in a new conversation each time
+    REMINDER = "reminder"  # its words are posted to its owner, with no agent
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewSchedule:
+    kind: ScheduleKind = ScheduleKind.TASK
+    name: str = ""  # its name in CONFIG_FILE; empty if it was made in chat
+    owner: str  # the id of the person whose rights and budget it runs under
+    place: Place  # a reminder is posted just here, and a task in a new thread of this channel
+    repository: str = ""  # by name; empty for whichever a new thread there would get
+    prompt: str
+    timing: Timing
+    access: Access = Access.READ_ONLY  # a run gets no more, whatever its channel allows
+
+    @property
+    def is_from_file(self) -> bool:
+        return bool(self.name)
+
+    @property
+    def title(self) -> str:
+        """Names it to people. Plain text."""
+        return self.name or one_line(self.prompt, _TITLE_CHARS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule(NewSchedule):
+    """As it stood when it was read from the database."""
+
+    id: str  # 20 hexadecimal digits, never used again
+    created_at: int
+    next_at: int  # 0 if it has no time left; it means nothing during a pause
+    paused_because: str  # a sentence of plain text; empty unless it is paused
+    run_asked_at: int  # someone wants one run now, beside those that are due
+    open_turn: int  # the id of its latest run's turn, until the end of that was counted
+    failures: int  # of its latest runs, in a row
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self.paused_because)
+
+
+def checked_prompt(text: str) -> str:
+    """Raises `ValueError`, with the fix."""
+    prompt = text.strip()
+    if not prompt:
+        raise ValueError("The prompt is empty. Say what is to be done.")
+    if len(prompt) > MAX_PROMPT_CHARS:
+        raise ValueError(
+            f"The prompt has {len(prompt):,} characters, and the limit is {MAX_PROMPT_CHARS:,}. "
+            "Put the rest into a file of the repository, and name that."
+        )
+    return prompt
