@@ -139,6 +139,7 @@ class TurnRequest:
     # The repository's hooks, plug-ins and MCP servers may start, since a closed sandbox holds them.
     runs_repository_code: bool = False
     tools: tuple[SuppliedTool, ...] = ()  # besides its own, and under read-only access too
+    withholds_web: bool = False  # read-only access has no web tool, whatever `allowed_tools` says
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -190,6 +190,7 @@ class RunSpec:
     author: str = ""
     text: str = ""
     needs_skill: bool = False  # it is an error if `text` does not start with `/NAME` of one
+    only_proposes: bool = False  # `text` describes a schedule, and is not to be done now
     context: tuple[Quote, ...] = ()
     files: tuple[File, ...] = ()
     tickets: tuple[RepairTicket, ...] = ()  # from a review or a pull request, to be fixed
