@@ -28,6 +28,7 @@ from gateway.model.chat import (
     TrialReport,
 )
 from gateway.model.observer import TurnObserver
+from gateway.model.excerpt import Excerpt
 from gateway.model.runner import File, Outcome, Progress
 from gateway.model.turn import Turn, TurnResult
 
@@ -149,6 +150,11 @@ class TerminalPlatform(TurnObserver):
     async def delete(self, place: Place, message_id: str) -> None: ...
 
     async def find(self, place: Place, post: Post, key: str, after: int) -> None: ...
+
+    async def thread_at(self, reference: str, here: Place) -> None: ...
+
+    async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
+        return Excerpt()
 
     async def link_to(self, place: Place, message_id: str) -> str:
         return ""

@@ -28,6 +28,7 @@ NAMES = {
 TOKEN = base64.b64encode(BOT.encode()).decode().rstrip("=") + ".dummy.not-a-real-token"
 INVITED_PERMISSIONS = 309237746752
 TEXT, DIRECT, VOICE, THREAD, PRIVATE_THREAD, FORUM_TYPE = 0, 1, 2, 11, 12, 15
+HAS_THREAD = 1 << 5  # among the flags of a message
 
 
 class ApiError(Exception):
@@ -217,6 +218,8 @@ class World:
                 "archive_timestamp": iso(),
             },
         }
+        if thread_id in self.messages:
+            self.messages[thread_id]["flags"] |= HAS_THREAD
         return self.channels[thread_id]
 
     def attachment(self, name, data, media_type):

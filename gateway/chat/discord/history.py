@@ -14,6 +14,7 @@ from gateway.chat.discord.payloads import UNKNOWN_TIME, DiscordMessage, Identifi
 from gateway.chat.discord.rest import requesting
 from gateway.chat.payloads import Unreadable, skipped_if_unreadable
 from gateway.model.chat import Message, Place
+from gateway.model.excerpt import Excerpt
 
 _PAGE_SIZE = 100
 
@@ -59,11 +60,31 @@ class DiscordHistory:
         place = message.place
         if message.id == place.thread:
             return []
-        newest_first = await self._raw_above(message, after, limit)
+        newest_first = await self._raw_above(place, int(message.id), after, limit)
         if place.thread and time_of(int(place.thread)) > after:
             await self._add_thread_start(newest_first, place)
         messages = [await self._to_message(raw, place) for raw in reversed(newest_first)]
         return [each for each in messages if each]
+
+    async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
+        if not place.thread and (await self._directory.info(place.channel)).is_forum:
+            return Excerpt()  # it holds only threads
+        try:
+            found = await self._raw_above(place, last_id_by(before - 1) + 1, after, limit + 1)
+        except discord.NotFound:
+            if not place.thread:
+                raise
+            found = []  # its first message has no replies
+        newest_first = found[:limit]
+        if place.thread and after < time_of(int(place.thread)) < before:
+            await self._add_thread_start(newest_first, place)
+        messages = [await self._to_message(raw, place) for raw in reversed(newest_first)]
+        with_replies = [] if place.thread else [raw for raw in found if raw.flags.has_thread]
+        return Excerpt(
+            messages=tuple(each for each in messages if each),
+            with_replies=frozenset(str(raw.id) for raw in with_replies),
+            omits_earlier=len(found) > limit,
+        )
 
     async def active_threads(self, place: Place, after: int) -> list[Place]:
         """The channel's threads with a message later than `after`, the latest first."""
@@ -92,10 +113,10 @@ class DiscordHistory:
                 return []  # it is not open yet
             raise
 
-    async def _raw_above(self, message: Message, after: int, limit: int) -> list[discord.Message]:
-        place = message.place
+    async def _raw_above(
+        self, place: Place, cursor: int, after: int, limit: int
+    ) -> list[discord.Message]:
         newest_first: list[discord.Message] = []
-        cursor = int(message.id)
         while wanted := min(limit - len(newest_first), _PAGE_SIZE):
             page = await self._page(place, before=cursor, limit=wanted)
             earlier = reversed(self._oldest_first(page, place))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from discord.http import Route
 
-from gateway.chat.discord import render
+from gateway.chat.discord import links, render
 from gateway.chat.discord.checks import check_application
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.commands import SlashCommands
@@ -40,6 +40,7 @@ from gateway.model.chat import (
     Reply,
     TrialReport,
 )
+from gateway.model.excerpt import Excerpt
 from gateway.model.menu import MenuCommand
 from gateway.model.runner import File
 
@@ -193,6 +194,14 @@ class DiscordPlatform:
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
         async with requesting():
             return await self._history.above(message, after, limit)
+
+    async def thread_at(self, reference: str, here: Place) -> Place | None:
+        async with requesting():
+            return await links.thread_at(self._directory, reference, here)
+
+    async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
+        async with requesting():
+            return await self._history.excerpt(place, after, before, limit)
 
     def split(self, reply: Reply) -> list[Post]:
         return render.split(reply)

@@ -58,8 +58,8 @@ async def since(api: SlackApi, authors: Authors, place: Place, after: int) -> li
     """The place's messages later than `after`, oldest first. A thread's first is the channel's."""
     found: dict[str, Message] = {}
     async for page in pages(api, place, oldest=to_timestamp(after)):
-        found |= await _messages_by_id(page, authors, place, after)
-    return [message for message in _oldest_first(found) if message.place == place]
+        found |= await messages_by_id(page, authors, place, after)
+    return [message for message in oldest_first(found) if message.place == place]
 
 
 async def above(
@@ -70,18 +70,18 @@ async def above(
     page_size = MAX_PAGE_SIZE if place.thread else min(MAX_PAGE_SIZE, limit + _ROOM_FOR_NOTICES)
     found: dict[str, Message] = {}
     async for page in pages(api, place, page_size, oldest=to_timestamp(after), latest=message.id):
-        found |= await _messages_by_id(page, authors, place, after)
+        found |= await messages_by_id(page, authors, place, after)
         if not place.thread and len(found) >= limit:
             break  # a channel's further pages are older
 
-    earlier = [each for each in _oldest_first(found) if each.at < message.at]
+    earlier = [each for each in oldest_first(found) if each.at < message.at]
     thread_start = [each for each in earlier if each.id == place.thread]
     rest = earlier[len(thread_start) :]
     surplus = max(0, len(rest) - limit)
     return thread_start + rest[surplus:]
 
 
-async def _messages_by_id(
+async def messages_by_id(
     page: list[Json], authors: Authors, place: Place, after: int
 ) -> dict[str, Message]:
     """A reply that was also sent to the channel stays its thread's."""
@@ -99,5 +99,5 @@ async def _messages_by_id(
     return messages
 
 
-def _oldest_first(messages: dict[str, Message]) -> list[Message]:
+def oldest_first(messages: dict[str, Message]) -> list[Message]:
     return sorted(messages.values(), key=lambda message: message.at)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.chat.slack import files, history, outbound, working
+from gateway.chat.slack import excerpts, files, history, outbound, working
 from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.checks import check_app
@@ -32,6 +32,7 @@ from gateway.model.chat import (
     Reply,
     TrialReport,
 )
+from gateway.model.excerpt import Excerpt
 from gateway.model.runner import File
 
 _GROUP_DM_SCOPES = {"mpim:history", "mpim:read"}
@@ -44,7 +45,7 @@ class SlackPlatform:
     shows_status = True
     limits_length = True
     trusts_everyone = False
-    # Each method allows 50 a minute. The rest is for cards, and for reading context.
+    # Each method allows 50 a minute. The rest is for cards, for context, and for `read_chat`.
     edits_per_minute = 40.0
     history_per_minute = 35.0
     working_sign_seconds = working.SIGN_SECONDS
@@ -64,6 +65,7 @@ class SlackPlatform:
         self._directory = SlackDirectory(self._api, rights_by_group)
         self._views = PlaceViews(self._api, self._directory)
         self._dms = DirectMessages(self._api)
+        self._excerpts = excerpts.Excerpts(self._api)
         self._working_sign = working.WorkingSign(self._api)
         self._poster = SlackPoster(self._api, self._dms)
         self._socket = SocketMode(self._api, socket_timeout)
@@ -166,6 +168,13 @@ class SlackPlatform:
 
     async def above(self, message: Message, after: int, limit: int) -> list[Message]:
         return await history.above(self._api, self._authors, message, after, limit)
+
+    async def thread_at(self, reference: str, here: Place) -> Place | None:
+        return excerpts.thread_at(reference, here)
+
+    async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
+        place = await self._dms.resolved(place)
+        return await self._excerpts.read(self._authors, place, after, before, limit)
 
     def split(self, reply: Reply) -> list[Post]:
         return outbound.split(reply)
