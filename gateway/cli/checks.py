@@ -14,7 +14,7 @@ from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.types import BackendAdapterConfig, Capabilities, Installation, LocalProgram
 from gateway.cli.workers import survey_workers
-from gateway.host.agent.boundary import refusal_on_host
+from gateway.host.agent.boundary import refusal_of_alerts, refusal_on_host
 from gateway.model.chat import ChatPlatform, Check
 from gateway.settings import Settings
 from gateway.store.errors import StoreError
@@ -115,6 +115,7 @@ async def check_backend(settings: Settings, name: str) -> list[Check]:
     for warning in unsupported_options(name, capabilities, config):
         checks.append(Check(label, "warn", warning))
     checks += _check_access_levels(settings, name, capabilities, config)
+    checks += _check_watches(settings, name, capabilities)
     if capabilities.reads_anywhere and settings.sandbox == "off":
         detail = "reads any file without asking, the env file and the database too"
         checks.append(Check(label, "warn", detail, "Set SANDBOX=bubblewrap."))
@@ -140,6 +141,18 @@ def _check_access_levels(
         if problem and backend in policy.allowed_backends:
             label = f"Channel {channel}" if channel else "Access"
             checks.append(failed_check(label, problem))
+    return checks
+
+
+def _check_watches(settings: Settings, backend: str, capabilities: Capabilities) -> list[Check]:
+    """The watched channels whose alerts this backend would be refused."""
+    problem = refusal_of_alerts(backend, capabilities, settings)
+    checks = []
+    for channel in settings.watches():
+        policy = settings.policy(channel)
+        if problem and backend in (policy.backend, *policy.fallbacks):
+            check = failed_check(f"Watch {channel}", problem)
+            checks.append(check if backend == policy.backend else replace(check, state="warn"))
     return checks
 
 

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
 from backends.types import Access
 from gateway.settings import types
 from gateway.settings.section import Section
+
+_SENDER_ID = re.compile(r"[UWBA][A-Z0-9_]+|[0-9]+")
+_PERSON_ID = re.compile(r"[UW][A-Z0-9_]+|[0-9]+")
+_SCHEDULE_TOOL = "mcp__threadhand__schedule"
 
 
 class WatchSection(Section):
@@ -14,3 +23,55 @@ class WatchSection(Section):
     run_as: str
     access: types.AccessLevel = Access.READ_ONLY
     tools: types.AllowRules = ()
+    cooldown_minutes: Annotated[types.Count, Field(le=24 * 60)] = 10  # for the same text
+    runs_per_hour: Annotated[types.Positive, Field(le=600)] = 12
+
+    @field_validator("senders")
+    @classmethod
+    def _senders_are_ids(cls, senders: tuple[str, ...]) -> tuple[str, ...]:
+        how = "List the user, bot, app or webhook ids whose messages start work."
+        if not senders:
+            raise ValueError(f"is empty. {how}")
+        if "*" in senders:
+            raise ValueError(f"* would let anyone start work with the rights of run_as. {how}")
+        for sender in senders:
+            if not _SENDER_ID.fullmatch(sender):
+                raise ValueError(f"{sender!r} is not the id of a sender. {how}")
+        return senders
+
+    @field_validator("prompt")
+    @classmethod
+    def _prompt_says_something(cls, prompt: str) -> str:
+        if not prompt.strip():
+            raise ValueError("is empty. Say what the agent should do about an alert.")
+        return prompt.strip()
+
+    @field_validator("run_as")
+    @classmethod
+    def _run_as_is_one_person(cls, run_as: str) -> str:
+        if not _PERSON_ID.fullmatch(run_as):
+            raise ValueError(
+                f"{run_as!r} is not one person's id. A turn uses one person's rights and budget, "
+                "so a group, a name or * will not do."
+            )
+        return run_as
+
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _tools_do_not_schedule(cls, tools: object) -> object:
+        """Before the rules are read, since to them a bare `schedule` is only an unknown tool."""
+        written = tools if isinstance(tools, list | tuple) else str(tools).split(",")
+        if any(str(tool).strip() in ("schedule", _SCHEDULE_TOOL) for tool in written):
+            raise ValueError("an alert never gets schedule, as outsiders can write it. Remove it.")
+        return tools
+
+    @field_validator("tools")
+    @classmethod
+    def _tools_are_mcp_tools(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
+        for tool in tools:
+            if not tool.startswith("mcp__"):
+                raise ValueError(
+                    f"{tool!r} is not an MCP tool, such as mcp__sentry__get_*. "
+                    "What the agent's own tools may do is set by access."
+                )
+        return tools

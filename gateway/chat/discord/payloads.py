@@ -151,6 +151,7 @@ class RepliedMessage(Content):
     channel_id: Id
     author: User
     webhook_id: Id | None = None
+    application_id: Id | None = None
     edited_timestamp: Time | None = None
     poll: Poll | None = None
     message_snapshots: Items[Forward] = ()

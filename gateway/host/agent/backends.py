@@ -12,9 +12,10 @@ import structlog
 from backends.access import unconsulted, unsupported_options
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
-from gateway.host.agent.boundary import refusal_on_host
+from gateway.host.agent.boundary import refusal_of_alerts, refusal_on_host
 from gateway.host.agent.runtime import AgentRuntime
 from gateway.host.agent.unsigned import with_unsigned_commits
+from gateway.model.runner import RunSpec
 from gateway.settings import Settings
 
 log = structlog.get_logger()
@@ -39,6 +40,13 @@ class ReadyBackend:
         """Why it cannot be held to this access and these rules, with the fix. None if it can."""
         config = self.runtime.config
         return refusal_on_host(self.name, self.capabilities, access, config, settings)
+
+    def refusal_of(self, spec: RunSpec, settings: Settings) -> str | None:
+        """Why it cannot take this run, with the fix. None if it can."""
+        problem = self.refusal(spec.access, settings)
+        if spec.led_by_outsiders and not problem:
+            return refusal_of_alerts(self.name, self.capabilities, settings)
+        return problem
 
 
 class Backends:

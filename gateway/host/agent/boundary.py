@@ -49,6 +49,15 @@ def refusal_of_closed_sandbox(name: str, capabilities: Capabilities) -> str | No
     )
 
 
+def refusal_of_alerts(name: str, capabilities: Capabilities, settings: Settings) -> str | None:
+    if not capabilities.reads_anywhere or settings.sandbox != "off":
+        return None
+    return (
+        f"{name} reads any file without asking, and outsiders can write an alert. "
+        "Set SANDBOX=bubblewrap, or give the watched channel another backend."
+    )
+
+
 def refusal_on_host(
     name: str,
     capabilities: Capabilities,

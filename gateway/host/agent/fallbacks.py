@@ -9,7 +9,23 @@ from itertools import compress
 from backends.types import Access, BackendError
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
+from gateway.model.runner import RunSpec
 from gateway.settings import Settings
+
+
+async def usable_alternatives(
+    spec: RunSpec, backends: Backends, settings: Settings
+) -> tuple[str, ...]:
+    """Those of the run's alternatives that this host offers, and that could take the run."""
+    names = [name for name in spec.alternatives if name in settings.backends_of_all_channels()]
+
+    async def is_able(name: str) -> bool:
+        try:
+            return not (await backends.get(name)).refusal_of(spec, settings)
+        except BackendError:
+            return False
+
+    return tuple(compress(names, await asyncio.gather(*map(is_able, names))))
 
 
 async def able_to_take_over(
@@ -41,7 +57,7 @@ class Fallbacks:
             except BackendError as error:
                 problem: str | None = str(error)
             else:
-                problem = backend.refusal(self._context.spec.access, self._context.settings)
+                problem = backend.refusal_of(self._context.spec, self._context.settings)
                 if not problem:
                     return backend
             self._context.progress.notice(f"{name} cannot take over: {problem}")

@@ -14,6 +14,7 @@ from gateway.hub.following.events import Event
 from gateway.hub.following.reviews import Reviews
 from gateway.hub.following.visit import mark_for
 from gateway.hub.output import posts
+from gateway.hub.output.ops import tell_operators
 from gateway.model.chat import Reply
 from gateway.model.turn import NewTurn, Turn
 from gateway.store import blockers, fixes, marks, outbox, pull_requests
@@ -99,6 +100,13 @@ class _Teller:
                 keys=(f"paused:{fix.turn_id}",), headline=headline, details=unasked.PAUSED
             )
             tell_once(self._db, self._context, self._follow, pause, self._title)
+            # Not by its title or address, which may be private.
+            text = (
+                f"**Automatic fixes of a pull request are paused** in channel "
+                f"`{self._publishing.place.channel}`, since they kept failing. "
+                "They go on when someone writes in its thread."
+            )
+            tell_operators(self._db, self._context, f"fixes:{fix.turn_id}", text)
 
     def reconsider_what_is_due(self) -> None:
         """Much may have changed while it waited for another fix."""

@@ -80,6 +80,9 @@ class ChatContext:
         if spec.needs_skill:
             text = as_skill_message(text)
         spec = replace(spec, text=text)
+        if self._turn.origin.kind is OriginKind.ALERT:  # it is stored as its platform sent it
+            quotes = [replace(each, text=await self.readable(each.text)) for each in spec.context]
+            spec = replace(spec, context=tuple(quotes))
 
         if message := self._turn.message:
             downloads = TurnFiles(self._context, spec.run_id)
@@ -246,8 +249,7 @@ def _unseen_among(db: Sql, above: list[Message], turn: Turn, read_up_to: int) ->
 
 
 def _is_unseen(db: Sql, message: Message, read_up_to: int) -> bool:
-    if message.own:
-        # The agent knows its own words. But a thread under one of them is about that one.
-        is_first_reading = read_up_to == 0
-        return is_first_reading and message.id == message.place.thread
-    return not turns.was_served(db, message)
+    if message.bot_name and message.id == message.place.thread:
+        # The thread is about it, and no recap quotes it: an alert, or a post of our own.
+        return read_up_to == 0
+    return not message.own and not turns.was_served(db, message)

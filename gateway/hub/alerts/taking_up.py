@@ -1,0 +1,113 @@
+"""Whether a message is an alert, and whether it gets a turn."""
+
+from __future__ import annotations
+
+import hashlib
+import html
+from dataclasses import replace
+
+import structlog
+
+from backends.text import clip, paragraphs
+from gateway.clock import DAY, MINUTE
+from gateway.hub.context import HubContext
+from gateway.hub.output import posts
+from gateway.model.chat import Message, Reply
+from gateway.model.runner import Quote
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
+from gateway.settings.watch import WatchSection
+from gateway.store import cursors, outbox, watches
+from gateway.store.sql import Sql
+
+_HOUR = 60 * MINUTE
+_QUOTED_CHARS = 5_000
+
+log = structlog.get_logger()
+
+
+def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | None:
+    """For `TurnQueue.submit`, whose transaction so holds the decision, the count and the turn."""
+    channel = message.place.channel
+    watch = context.settings.watches().get(channel)
+    if not watch or not _is_alert(message, watch):
+        return None
+    state = watches.state_of(db, channel)
+    if message.at <= state.since or watches.has_seen(db, message):
+        return None
+
+    why_not = "the watch is paused" if state.pause else _why_skip(db, message, watch)
+    if not why_not:
+        watches.take_up(db, message, _digest_of(message))
+        return _turn_for(db, message, watch)
+    log.info("alert skipped", channel=channel, message=message.id, why=why_not)
+    watches.skip(db, message)
+    if not state.pause and db.now() - state.skipped_at > _HOUR:
+        notice = Reply(_notice(why_not))
+        outbox.add(db, context.owner, posts.for_place(context, message.place.parent, notice))
+    return None
+
+
+def _is_alert(message: Message, watch: WatchSection) -> bool:
+    is_from_sender = not {message.author, *message.sender_ids}.isdisjoint(watch.senders)
+    if not is_from_sender or not message.is_top_level:
+        return False
+    # Slack writes <, > and & as entities.
+    text, wanted = _text_of(message), _plain(watch.match)
+    return wanted in _plain(text) or wanted in _plain(html.unescape(text))
+
+
+def _why_skip(db: Sql, alert: Message, watch: WatchSection) -> str:
+    """The limits count by our own clock, so that catching up costs no more than a live storm."""
+    channel, now = alert.place.channel, db.now()
+    age = now - alert.at
+    if age > DAY:
+        return "it is more than a day old"
+    cooldown = watch.cooldown_minutes
+    if _digest_of(alert) in watches.digests_taken_up(db, channel, now - cooldown * MINUTE):
+        return f"I took up the same text less than {cooldown} min ago"
+    taken_up = len(watches.digests_taken_up(db, channel, now - _HOUR))
+    if taken_up >= watch.runs_per_hour:
+        return f"I have taken up {taken_up} within an hour, which is the limit"
+    if age > _HOUR and taken_up >= watch.runs_per_hour / 2:
+        return "it came while I was away, and the rest of this hour's runs are kept for new ones"
+    return ""
+
+
+def _notice(why: str) -> str:
+    return (
+        f"**I am skipping some alerts here.** I skipped one because {why}.\n\n"
+        "I will not come back to those, nor say this again while it goes on. To have one looked "
+        "at, mention me in its thread."
+    )
+
+
+def _turn_for(db: Sql, alert: Message, watch: WatchSection) -> NewTurn:
+    thread = replace(alert.place, thread=alert.id)
+    cursors.remember(db, thread, alert)
+    # If this turn leaves no session, the thread's next one has to read the alert itself.
+    cursors.note_talk(db, replace(alert, place=thread))
+    author = f"Alert from {alert.bot_name}" if alert.bot_name else "Alert"
+    return NewTurn(
+        origin=Origin(OriginKind.ALERT, alert.id),
+        requester=watch.run_as,
+        requested_at=alert.at,
+        place=thread,
+        conversation=thread.key,
+        opens_conversation=True,
+        intent=Intent(text=watch.prompt),
+        message=replace(alert, text="", quoted="", files=(), addressed=False),
+        quotes=(Quote(author, clip(_text_of(alert), _QUOTED_CHARS)),),
+        access_limit=watch.access,
+    )
+
+
+def _text_of(alert: Message) -> str:
+    return paragraphs(alert.text, alert.quoted, *(f"[file: {file.name}]" for file in alert.files))
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _digest_of(alert: Message) -> str:
+    return hashlib.sha256(_plain(_text_of(alert)).encode(errors="replace")).hexdigest()[:16]

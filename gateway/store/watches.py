@@ -1,0 +1,87 @@
+"""What each channel's watch has taken up and skipped, and whether it is paused."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.clock import DAY
+from gateway.model.chat import Message
+from gateway.store.sql import Sql, to_json
+
+SKIPS_KEPT = 200  # for each watch
+
+
+@dataclass(frozen=True)
+class WatchState:
+    since: int  # no message up to this time is taken for an alert
+    skipped_at: int  # when it last skipped one
+    failures: int  # in a row
+    pause: str  # why it is paused, if it is
+
+
+def match_settings(db: Sql, sections: Mapping[str, str]) -> None:
+    """Takes a digest of each watch, by channel. One that has changed is no longer paused."""
+    for table in ("watches", "alerts"):
+        query = f"DELETE FROM {table} WHERE channel NOT IN (SELECT value FROM json_each(?))"
+        db.execute(query, (to_json(list(sections)),))
+    for channel, section in sections.items():
+        db.insert(
+            "watches",
+            {"channel": channel, "section": section, "since": db.now()},
+            "ON CONFLICT DO UPDATE SET section = excluded.section, failures = 0, pause = ''"
+            " WHERE section != excluded.section",
+        )
+
+
+def state_of(db: Sql, channel: str) -> WatchState:
+    query = "SELECT since, skipped_at, failures, pause FROM watches WHERE channel = ?"
+    return WatchState(**db.execute(query, (channel,)).fetchone())
+
+
+def has_seen(db: Sql, alert: Message) -> bool:
+    query = "SELECT 1 FROM alerts WHERE channel = ? AND message_id = ?"
+    return db.first(query, (alert.place.channel, alert.id)) is not None
+
+
+def digests_taken_up(db: Sql, channel: str, after: int) -> list[str]:
+    """One for each alert that got a turn. They are kept for a day."""
+    query = "SELECT digest FROM alerts WHERE channel = ? AND digest != '' AND at > ?"
+    return [digest for (digest,) in db.execute(query, (channel, after))]
+
+
+def take_up(db: Sql, alert: Message, digest: str) -> None:
+    channel, now = alert.place.channel, db.now()
+    db.insert("alerts", {"channel": channel, "message_id": alert.id, "at": now, "digest": digest})
+    query = "DELETE FROM alerts WHERE channel = ? AND digest != '' AND at < ?"
+    db.execute(query, (channel, now - DAY))
+
+
+def skip(db: Sql, alert: Message) -> None:
+    """It is remembered, or the next sweep would find it again. `since` covers the oldest ones."""
+    channel = alert.place.channel
+    db.insert("alerts", {"channel": channel, "message_id": alert.id, "at": alert.at, "digest": ""})
+    db.execute("UPDATE watches SET skipped_at = ? WHERE channel = ?", (db.now(), channel))
+    skipped = "FROM alerts WHERE channel = :channel AND digest = ''"
+    query = f"SELECT at {skipped} ORDER BY at DESC LIMIT 1 OFFSET {SKIPS_KEPT}"
+    if surplus := db.first(query, {"channel": channel}):
+        values = {"channel": channel, "at": surplus["at"]}
+        db.execute(f"DELETE {skipped} AND at <= :at", values)
+        db.execute("UPDATE watches SET since = max(since, :at) WHERE channel = :channel", values)
+
+
+def set_failures(db: Sql, channel: str, failures: int) -> None:
+    db.execute("UPDATE watches SET failures = ? WHERE channel = ?", (failures, channel))
+
+
+def pause(db: Sql, channel: str, why: str) -> None:
+    db.execute("UPDATE watches SET pause = ? WHERE channel = ?", (why, channel))
+
+
+def resume(db: Sql, channel: str) -> bool:
+    """False if it was not paused."""
+    query = (
+        "UPDATE watches SET pause = '', failures = 0, skipped_at = 0"
+        " WHERE channel = ? AND pause != ''"
+    )
+    return db.execute(query, (channel,)).rowcount > 0
