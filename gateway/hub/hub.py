@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 
 from gateway.forge.forges import Forges
+from gateway.hub.alerts.pausing import count_ending, start_watches
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
@@ -24,6 +25,7 @@ from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.lookout import keep_looking_for_troubles
 from gateway.hub.output.delivery.outbox import Outbox
 from gateway.hub.output.delivery.rate_limits import RateLimits
+from gateway.hub.output.ops_reports import report_ending, start_reporting
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.platform_supervisor import PlatformSupervisor
 from gateway.hub.policy.rights import Rights
@@ -61,7 +63,7 @@ class Hub:
         self._outbox = Outbox(context, rate_limits, on_card_denied=approvals.wake)
         self._status = StatusMessages(context, self._slots, rate_limits)
 
-        closer = TurnCloser(context, self._status)
+        closer = TurnCloser(context, self._status, listeners=(count_ending, report_ending))
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)
 
@@ -116,6 +118,9 @@ class Hub:
         await context.db.write(queue.abandon_dead_terminals)
         for name in context.platforms:
             await context.db.write(cursors.begin, name)
+        if context.is_daemon:
+            await start_watches(context)
+            await start_reporting(context)
         await self._outbox.wake_unsent_queues()
         await self.queue.wake_open_turns()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from gateway.settings.errors import SettingsError
 from gateway.settings.settings import Settings
 from gateway.settings.text_files import read_text
+from gateway.settings.watch_conflicts import watch_conflicts
 
 
 def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
@@ -48,6 +49,7 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
     # A hub with workers runs no agent, so it needs no sandbox.
     if not settings.temporal_address:
         yield from settings.sandbox_problems()
+    yield from watch_conflicts(settings, serving=serving)
     if serving:
         yield from settings.serve_problems()
 

@@ -71,6 +71,11 @@ def remember_own_thread(db: Sql, thread: Place) -> None:
     _add(db, thread, cursor=cursor(db, thread), active_at=db.now())
 
 
+def add_channel(db: Sql, channel: Place) -> None:
+    """Catch-up must read it, even if its platform does not list it."""
+    _add(db, channel, cursor=cursor(db, channel), active_at=0)
+
+
 def advance(db: Sql, place: Place, *, to: int, sweep_started: int, found: Iterable[Place]) -> None:
     """A sweep of `place` has finished.
 

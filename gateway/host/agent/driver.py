@@ -31,7 +31,7 @@ class AgentDriver:
 
     def __init__(self, context: AgentContext, backend: ReadyBackend) -> None:
         """Raise `BackendError` if the backend cannot be held to the run's access."""
-        if problem := backend.refusal(context.spec.access, context.settings):
+        if problem := backend.refusal_of(context.spec, context.settings):
             raise BackendError(problem)
         self.backend = backend  # changes when a fallback takes over
         self._spec = context.spec

@@ -29,6 +29,9 @@ from gateway.store.sql import Sql
 _CRASHED = "threadhand failed on this message. Send it again, or ask the bot's operator why."
 _END_OF_RUN_SECONDS = 60
 
+# Hears of a turn's end once that is stored. It must neither wait nor raise.
+EndListener = Callable[[HubContext, Turn, TurnResult, Outcome | None], None]
+
 log = structlog.get_logger()
 
 
@@ -53,7 +56,10 @@ def _may_have_changed_files(db: Sql, turn: Turn) -> bool:
 
 
 class TurnCloser:
-    def __init__(self, context: HubContext, status: StatusMessages) -> None:
+    def __init__(
+        self, context: HubContext, status: StatusMessages, listeners: Sequence[EndListener] = ()
+    ) -> None:
+        self._listeners = listeners
         self._context = context
         self._status = status
         self._on_close: dict[int, Interrupt] = {}  # by the turn's id
@@ -96,6 +102,8 @@ class TurnCloser:
         if interrupt := self._on_close.get(turn.id):
             interrupt.fire()
         self._context.observer.ended(turn, result, outcome)
+        for listener in self._listeners:
+            listener(self._context, turn, result, outcome)
         self._status.forget(turn)
         self._context.counters.turns.labels(result).inc()
         log.info("turn ended", conversation=turn.conversation, turn=turn.tag, result=result.value)

@@ -10,6 +10,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.retry import with_retries
 from gateway.model.chat import ChatError, Detour, NotAllowedHere, Place, Reply
+from gateway.model.turn import OriginKind
 from gateway.store import detours, turns
 from gateway.store.outbox import Delivery
 from gateway.text import escaped, one_line, plain
@@ -63,6 +64,8 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     place = None
     if not route.detour and not refused.post.private_to:
         place = place_nearby(refused.place, refusal.detour, route.message_id)
+    if place and await _answers_an_alert(context, route.turn_id):
+        place = None  # at the top of the channel, another bot's watch would answer it in turn
 
     if place:
         detour = refusal.detour
@@ -82,6 +85,11 @@ async def take_detour(context: HubContext, refused: Delivery, refusal: NotAllowe
     onward = replace(route, detour=detour, is_preface=False)
     await context.db.write(detours.take, context.owner, refused, place, onward, preface)
     return True
+
+
+async def _answers_an_alert(context: HubContext, turn_id: int) -> bool:
+    turn = await context.db.read(turns.get, turn_id)
+    return turn is not None and turn.origin.kind is OriginKind.ALERT
 
 
 async def _why_nearby(context: HubContext, turn_id: int, refusal: NotAllowedHere) -> str:
