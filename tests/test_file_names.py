@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from gateway.host.agent.attachments import save_uploads
-from gateway.host.agent.prompt_text import plain_name
+from gateway.model.quotation import plain_name
 from gateway.model.runner import File
 from gateway.model.shared_files import shared_name
 from gateway.text import printable_path

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 from backends.text import clip
 from backends.types import Access
-from gateway.host.agent.prompt_text import quotation
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
@@ -24,6 +23,7 @@ from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import read_push_record
 from gateway.host.workspace.workspace import Workspace
+from gateway.model.quotation import quotation
 from gateway.text import one_line, printable_path, short_commit
 
 _MAX_COMMITS = 10

@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 
 from backends.text import paragraphs
-from gateway.host.agent.prompt_text import plain_name
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import CREDIT, ForgeBranch
 from gateway.host.jobs.publishing.history import (
@@ -20,6 +19,7 @@ from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes.change import ABSENT
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import Repo, nul_terminated
+from gateway.model.quotation import plain_name
 
 # Through a shell, since a hook may have no #! line.
 _RUN_IF_EXECUTABLE = 'if [ -f "$0" ] && [ -x "$0" ]; then "$0" "$@"; fi'

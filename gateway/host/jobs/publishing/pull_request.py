@@ -10,7 +10,6 @@ import structlog
 from backends.text import paragraphs
 from gateway.forge.addresses import new_request_url
 from gateway.forge.interface import Forge, ForgeError, Proposal, PullRequest, PullState
-from gateway.host.agent.prompt_text import plain_name
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
 from gateway.host.jobs.publishing.proposal.text import leaves_block_open
@@ -18,6 +17,7 @@ from gateway.host.jobs.publishing.proposal.writer import chosen_title
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.model.forge import Project, PullRequestLink
+from gateway.model.quotation import plain_name
 from gateway.text import escaped, one_line
 
 log = structlog.get_logger()
