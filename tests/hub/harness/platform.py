@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from gateway.model.excerpt import Excerpt
 from tests.hub.harness.chat import BOT, Posted
 from tests.hub.harness.seams import (
     ChatError,
@@ -164,6 +165,22 @@ class MemoryPlatform:
             earlier = [m for m in self._later_than(after) if m.at < end]
             first = [replace(m, place=place) for m in earlier if m.id == place.thread]
             return first + [m for m in earlier if m.place == place][-limit:]
+
+    async def thread_at(self, reference, here):
+        channel, _, thread = reference.removeprefix("https://chat.example.com/").rpartition("/")
+        return replace(here, channel=channel or here.channel, thread=thread)
+
+    async def excerpt(self, place, after, before, limit):
+        async with self._call("excerpt", place):
+            in_time = [m for m in self._later_than(after) if m.at < before]
+            first = [m for m in in_time if (m.place, m.id) == (place.parent, place.thread)]
+            rest = [m for m in in_time if m.place == place]
+            threads = {m.place.thread for m in self._chat.messages.values()}
+            return Excerpt(
+                messages=(*first, *rest[-limit:]),
+                with_replies=frozenset(m.id for m in rest if m.id in threads),
+                omits_earlier=len(rest) > limit,
+            )
 
     def _later_than(self, after):
         later = [message for message in self._chat.messages.values() if message.at > after]
