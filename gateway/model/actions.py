@@ -19,6 +19,7 @@ class Verb(StrEnum):
     LIFT = "lift"  # the argument is the budget's key
     FIX = "fix"
     RESUME = "resume"
+    RESUME_WATCH = "watch"  # the target is the watched channel's id
     DIFF = "diff"
     UNDO = "undo"
     PUBLISH = "publish"

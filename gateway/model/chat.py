@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
+from gateway.model.excerpt import Excerpt
 from gateway.model.runner import File
 
 MAX_FILE_MIB = 25
@@ -101,6 +102,7 @@ class Message:
     is_private: bool = False  # a command that only its author sees, as they alone see its answer
     addresses_other: bool = False  # opens by mentioning someone else, or replies to them
     bot_name: str = ""  # set when a bot or a webhook wrote it
+    sender_ids: tuple[str, ...] = ()  # of the bot, app or webhook that it came through
     own: bool = False  # this bot wrote it
     replies_to: str = ""  # a message's id, where a platform has replies besides threads
 
@@ -368,6 +370,18 @@ class ChatPlatform(Protocol):
         """The messages before this one in its place that are later than `after`, oldest first.
 
         Only the last `limit` of them, but always with the first message of a thread.
+        """
+
+    async def thread_at(self, reference: str, here: Place) -> Place | None:
+        """The thread that a link means, or the id of a message in the channel of `here`.
+
+        None if it is neither. The thread is in the channel that the result names, or nowhere.
+        """
+
+    async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
+        """The last `limit` messages between these times, and a thread's first if it is between.
+
+        It takes a few requests at most. A channel's omits thread replies.
         """
 
     def split(self, reply: Reply) -> list[Post]:

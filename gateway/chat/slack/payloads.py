@@ -141,6 +141,7 @@ class Attachment(Payload):
 
 
 class BotProfile(Payload):
+    app_id: Id = ""
     name: Text = ""
 
 
@@ -160,6 +161,7 @@ class SlackMessage(MessagePosition):
     subtype: Text = ""
     user: Id = ""
     bot_id: Id = ""
+    app_id: Id = ""
     has_bot_id: Flag = Field(default=False, validation_alias="bot_id")
     username: Text = ""
     bot_profile: BotProfile | None = None

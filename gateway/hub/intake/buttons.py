@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import assert_never
 
+from gateway.hub.alerts.pausing import press_resume
 from gateway.hub.commands import session
 from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.following.button import hand_over
@@ -43,6 +44,8 @@ class Buttons:
             return _TOO_OLD
         if action.verb is Verb.DECIDE:
             return await self._tools.approvals.answer(action.target, person, choice=action.argument)
+        if action.verb is Verb.RESUME_WATCH:
+            return await press_resume(self._context, self._rights, person, press.place)
         if action.verb is Verb.MEND:
             return await hand_over(self._tools, person, press.place, action.target)
 

@@ -1,118 +1,15 @@
-"""Which requests an overview may show: those that all of its readers could see for themselves."""
+"""Who reads the answer to a command."""
 
 from __future__ import annotations
 
-import asyncio
-from dataclasses import dataclass
-
 from gateway.hub.commands.invocation import Invocation
-from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import if_it_answers
-from gateway.hub.policy.rights import Rights
-from gateway.model.chat import Person, Place, PlaceView
-from gateway.model.turn import Turn
-
-
-@dataclass(frozen=True)
-class Channel:
-    """A channel or a DM, and the asker as they are there. Roles differ from server to server."""
-
-    view: PlaceView
-    asker: Person
-
-
-@dataclass(frozen=True)
-class SharedPlace:
-    """Where the overview is posted, if others read there too."""
-
-    place: Place
-    view: PlaceView | None  # None if the platform would not say
-    may_have_guests: bool
-
-
-class Audience:
-    def __init__(
-        self, context: HubContext, rights: Rights, asker: Person, shared: SharedPlace | None
-    ) -> None:
-        self._context = context
-        self._rights = rights
-        self._asker = asker
-        self._shared = shared
-
-    @property
-    def is_asker_alone(self) -> bool:
-        return self._shared is None
-
-    def could_see(self, place: Place) -> bool:
-        """All that can be told without asking the platform."""
-        return self._rights.serves(place) and (self._is_here(place) or self._may_look_elsewhere)
-
-    async def look_at(self, channel: Place) -> Channel | None:
-        """None if the platform does not answer."""
-        platform = self._context.platform_of(channel)
-        view, asker = await asyncio.gather(
-            if_it_answers(self._context, platform.view_of(channel, self._asker.id)),
-            if_it_answers(self._context, platform.person(self._asker.id, channel)),
-        )
-        return Channel(view, asker) if view and asker else None
-
-    def may_see(self, turn: Turn, channel: Channel) -> bool:
-        """As far as its channel and its repository go. `may_see_thread` must hold as well."""
-        if not channel.view.is_open_to_them or not self._rights.may_use(channel.asker, turn.place):
-            return False
-        if self._rights.why_not_use_repository(channel.asker, turn):
-            return False
-        if not self._shared or self._is_here(turn.place):
-            return True
-        return self.may_know_of(turn.place, channel.view) and not self._is_for_some_people(turn)
-
-    def may_know_of(self, place: Place, view: PlaceView) -> bool:
-        """Whether all of them can read its channel."""
-        if not self._shared or self._is_here(place):
-            return view.is_open_to_them
-        here = self._shared.view
-        is_same_space = here is not None and here.space == view.space
-        return (
-            view.is_open_to_them and view.is_public and is_same_space and self._may_look_elsewhere
-        )
-
-    async def may_see_thread(self, place: Place) -> bool:
-        if not place.thread or (self._shared and place == self._shared.place):
-            return True
-        look_up = self._context.platform_of(place).view_of(place, self._asker.id)
-        view = await if_it_answers(self._context, look_up)
-        if not view or not view.is_open_to_them:
-            return False
-        return self.is_asker_alone or not view.is_private_thread
-
-    def _is_here(self, place: Place) -> bool:
-        return self._shared is not None and place.parent == self._shared.place.parent
-
-    @property
-    def _may_look_elsewhere(self) -> bool:
-        """A public channel is closed to guests, so none of its requests is shown to them."""
-        if not self._shared:
-            return True
-        here = self._shared
-        return here.view is not None and not here.may_have_guests and not self._asker.is_guest
-
-    def _is_for_some_people(self, turn: Turn) -> bool:
-        """Nothing says whether all who read here are among its repository's users."""
-        people = self._context.settings.policy_of(turn).people
-        return any(each.users and "*" not in each.users for each in people)
+from gateway.hub.policy.audience import Audience, audience_in
 
 
 async def audience_of(invocation: Invocation) -> Audience:
-    """Those who will read the command's answer."""
-    context, place, asker = invocation.tools.context, invocation.turn.place, invocation.person
-    message = invocation.turn.message
-    is_private = message is not None and message.is_answered_privately
-    shared = None
-    if not is_private and not invocation.is_at_the_machine:
-        platform = context.platform_of(place)
-        view, has_guests = await asyncio.gather(
-            if_it_answers(context, platform.view_of(place, asker.id)),
-            if_it_answers(context, platform.has_guests(place)),
-        )
-        shared = SharedPlace(place, view, may_have_guests=has_guests is not False)
-    return Audience(context, invocation.tools.rights, asker, shared)
+    tools, turn = invocation.tools, invocation.turn
+    is_answered_privately = turn.message is not None and turn.message.is_answered_privately
+    is_private = is_answered_privately or invocation.is_at_the_machine
+    return await audience_in(
+        tools.context, tools.rights, turn.place, invocation.person, is_private=is_private
+    )

@@ -9,10 +9,11 @@ from enum import Enum
 
 from backends.text import paragraphs
 from gateway.hub.commands.invocation import Invocation
-from gateway.hub.commands.overview.audience import Audience, Channel, audience_of
+from gateway.hub.commands.overview.audience import audience_of
 from gateway.hub.commands.overview.rows import Rows
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
+from gateway.hub.policy.audience import Audience, Channel
 from gateway.hub.policy.rights import Rights, not_a_user
 from gateway.model.chat import ChatError, Person, Place, Reply
 from gateway.store import overview
