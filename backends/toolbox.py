@@ -16,6 +16,13 @@ OUR_TOOLS_PREFIX = f"mcp__{SERVER_NAME}__"
 MAX_NAME_CHARS = 64 - len(OUR_TOOLS_PREFIX)
 
 
+def unlike_ours(name: str) -> str:
+    """The name of another MCP server's tool, changed if it could pass for one of ours."""
+    if name.startswith(OUR_TOOLS_PREFIX):
+        return name.replace("mcp__", "mcp__other_", 1)
+    return name
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolListing:
     """A tool as a model sees it."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
 
-from backends.cli.door import Door
+from backends.cli.door import Door, without_tokens
 from backends.cli.program import Program
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.deadline import Deadline
@@ -106,13 +106,17 @@ class CliAdapter(ABC):
         The host checks access and time as well, since a plug-in might not. An adapter does not
         rely on that, because it is public and may be called directly.
         """
-        door = await self._door.pass_for(request) if self.capabilities.supplied_tools else None
+        door = None
+        session_id = None  # a one-shot CLI may name it only in its result
         try:
+            if self.capabilities.supplied_tools:
+                door = await self._door.pass_for(request)
             context = await self._program.context(request, door)
             began = datetime.now(UTC)
             async with deadline:
                 result = await call(context)
-            self._program.note_session(context, result.session_id or so_far.session_id)
+            session_id = result.session_id or so_far.session_id
+            self._program.note_session(context, session_id)
             if result.rejected:
                 await self._retract(context, began)
         except TimeoutError:
@@ -122,10 +126,10 @@ class CliAdapter(ABC):
         except CallError as error:
             return error_result(str(error), error.kind)
         except asyncio.CancelledError:
-            await on_event(Cancelled(so_far.log.text()))
+            await on_event(Cancelled(without_tokens(so_far.log.text())))
             raise
         finally:
-            self._door.note_session(door, so_far.session_id)
+            self._door.note_session(door, session_id or so_far.session_id)
         return result
 
     async def _retract(self, context: LaunchContext, began: datetime) -> None:
@@ -143,7 +147,7 @@ class CliAdapter(ABC):
             session_id = None
         else:
             session_id = result.session_id or so_far.session_id
-        return replace(result, session_id=session_id, raw_log=so_far.log.text())
+        return replace(result, session_id=session_id, raw_log=without_tokens(so_far.log.text()))
 
     def _explain_error(self, result: BackendEventResult) -> BackendEventResult:
         """Tidy the error's text, find its kind if it has none, and say how to log in."""

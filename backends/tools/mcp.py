@@ -1,117 +1,172 @@
-"""Offers tools to agents as an MCP server, over HTTP on loopback."""
+"""Offers tools to agents as an MCP server, over HTTP on loopback.
+
+It keeps no MCP sessions, so a CLI that is killed leaves nothing behind. It does without the `mcp`
+package, which every daemon would pay for with 59 MB and a second of its first turn.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import itertools
 import json
+import logging
 import secrets
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
 
-from mcp import types
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from aiohttp import web
 
-from backends.process.tasks import uninterrupted
+from backends.cli.records import Json, json_record
 from backends.toolbox import SERVER_NAME, ToolListing
 from backends.tools.calls import ToolCall, ToolResult
-from backends.tools.port import SharedPort
 from backends.tools.visitor import Visitor
 
-PROGRESS_SECONDS = 15  # clients give up on a silent tool call, and an approval can take hours
-_PORT = SharedPort()
+log = logging.getLogger(__name__)
 
-FindVisitor = Callable[[str], Visitor | None]  # by a request's Authorization header
+PROGRESS_SECONDS = 15.0  # clients give up on a silent tool call, and an approval can take hours
+MAX_REQUEST_BYTES = 16 * 2**20
+# Newest first. A client of a later revision goes back to these when `server/discover` fails.
+_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
+_INVALID_REQUEST = -32600
+_METHOD_NOT_FOUND = -32601
+_INVALID_PARAMS = -32602
 
-
-@asynccontextmanager
-async def serve_tools(find_visitor: FindVisitor) -> AsyncIterator[int]:
-    """Yields the port. One task may enter this context, and another leave it."""
-    handlers = _Handlers(find_visitor)
-    mcp_sessions = StreamableHTTPSessionManager(
-        Server(SERVER_NAME, on_list_tools=handlers.list_tools, on_call_tool=handlers.call_tool),
-        session_idle_timeout=None,
-    )
-    is_ready = asyncio.Event()
-    has_ended = asyncio.Event()
-
-    async def serve() -> None:
-        leading = _PORT.leading_to(mcp_sessions.handle_request, admits=find_visitor)
-        async with mcp_sessions.run(), leading:
-            is_ready.set()
-            await has_ended.wait()
-
-    serving = asyncio.create_task(serve())
-    serving.add_done_callback(lambda _: is_ready.set())  # if it fails, we must not wait for ever
-    try:
-        await is_ready.wait()
-        yield _PORT.number
-    finally:
-        has_ended.set()
-        await uninterrupted(serving)
+FindVisitor = Callable[[str], Visitor | None]  # by its token
 
 
-class _Handlers:
+class ToolServer:
     def __init__(self, find_visitor: FindVisitor) -> None:
         self._find_visitor = find_visitor
-
-    async def list_tools(
-        self, context: ServerRequestContext[Any, Any], params: object
-    ) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_mcp_tool, self._visitor(context).tools)))
-
-    async def call_tool(
-        self, context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        tool_call = ToolCall(
-            id=f"mcp_{secrets.token_hex(8)}",
-            name=params.name,
-            arguments=json.dumps(params.arguments or {}),
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.router.add_post("/mcp", self._answer)
+        # A handler is cancelled when its client hangs up, which withdraws its tool call.
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=1
         )
-        task = self._visitor(context).start(tool_call)
-        if task is None:
-            return _mcp_result(ToolResult(tool_call.id, "No turn is running.", failed=True))
-        try:
-            await _report_progress_until_done(task, context)
-        finally:
-            task.cancel()  # if the agent gave up, a late approval must not run the tool
-        if task.cancelled():
-            return _mcp_result(ToolResult(tool_call.id, "The turn was stopped.", failed=True))
-        return _mcp_result(task.result())
 
-    def _visitor(self, context: ServerRequestContext[Any, Any]) -> Visitor:
-        assert context.request, "every request comes over HTTP"
-        return self._find_visitor(context.request.headers["authorization"]) or Visitor(())
+    async def start(self) -> int:
+        """Returns the port."""
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        return int(self._runner.addresses[0][1])
 
+    async def close(self) -> None:
+        await self._runner.cleanup()
 
-async def _report_progress_until_done(
-    task: asyncio.Task[ToolResult], context: ServerRequestContext[Any, Any]
-) -> None:
-    reports = 0
-    while True:
-        done, _ = await asyncio.wait([task], timeout=PROGRESS_SECONDS)
-        if done:
-            return
-        reports += 1
-        await context.session.report_progress(reports)
-
-
-def _mcp_tool(tool: ToolListing) -> types.Tool:
-    return types.Tool(
-        name=tool.name,
-        description=tool.description,
-        input_schema=tool.schema,
-        _meta={"anthropic/alwaysLoad": True},  # or Claude hides the tool behind a search
-        annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
-    )
+    async def _answer(self, http: web.Request) -> web.StreamResponse:
+        token = http.headers.get("Authorization", "").removeprefix("Bearer ")
+        visitor = self._find_visitor(token)
+        if visitor is None:
+            return web.Response(status=401)
+        match json_record(await http.read()):
+            case {"id": int() | str(), "method": str()} as request:
+                return await _answer_request(http, visitor, request)
+            case {
+                "method": "notifications/cancelled",
+                "params": {"requestId": int() | str() as id_},
+            }:
+                visitor.withdraw(id_)
+            case {"method": str()}:
+                pass  # no other notification concerns us
+            case _:
+                problem = _error(None, _INVALID_REQUEST, "Send one JSON-RPC request.")
+                return web.json_response(problem, status=400)
+        return web.Response(status=202)
 
 
-def _mcp_result(result: ToolResult) -> types.CallToolResult:
+async def _answer_request(http: web.Request, visitor: Visitor, request: Json) -> web.StreamResponse:
+    match request:
+        case {"method": "tools/call", "params": {"name": str()}}:
+            return await _stream_tool_call(http, visitor, request)
+        case {"method": "tools/list"}:
+            reply = _reply(request["id"], {"tools": list(map(_mcp_tool, visitor.tools))})
+        case {"method": "initialize", "params": {"protocolVersion": wanted}}:
+            reply = _reply(request["id"], _introduction(wanted))
+        case {"method": "ping"}:
+            reply = _reply(request["id"], {})
+        case {"method": "tools/call" | "initialize"}:
+            reply = _error(request["id"], _INVALID_PARAMS, "A required parameter is missing.")
+        case _:
+            reply = _error(request["id"], _METHOD_NOT_FOUND, "This server has only tools.")
+    return web.json_response(reply)
+
+
+async def _stream_tool_call(
+    http: web.Request, visitor: Visitor, request: Json
+) -> web.StreamResponse:
+    """Sends signs of life until the result is there."""
+    params = request["params"]
+    arguments = json.dumps(params.get("arguments") or {})
+    tool_call = ToolCall(f"mcp_{secrets.token_hex(8)}", params["name"], arguments)
+    stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    running = visitor.start(request["id"], tool_call)
+    try:
+        with suppress(ConnectionError):
+            await stream.prepare(http)
+            for count in itertools.count(1):
+                await asyncio.wait([running], timeout=PROGRESS_SECONDS)
+                if running.done():
+                    break
+                await stream.write(_sign_of_life(params, count))
+            result = _mcp_result(_outcome(tool_call, running))
+            await stream.write(_event(_reply(request["id"], result)))
+    finally:
+        running.cancel()  # if the agent has hung up, a late approval must not run the tool
+    return stream
+
+
+def _outcome(tool_call: ToolCall, ended: asyncio.Task[ToolResult]) -> ToolResult:
+    if ended.cancelled():
+        return ToolResult(tool_call.id, "The call was stopped.", failed=True)
+    if error := ended.exception():
+        log.error("the tool %s failed", tool_call.name, exc_info=error)
+        return ToolResult(tool_call.id, "The tool failed. The bot's log says why.", failed=True)
+    return ended.result()
+
+
+def _introduction(wanted_revision: object) -> Json:
+    return {
+        "protocolVersion": wanted_revision if wanted_revision in _REVISIONS else _REVISIONS[0],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": SERVER_NAME, "version": "1"},
+    }
+
+
+def _mcp_tool(tool: ToolListing) -> Json:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.schema,
+        "annotations": {"readOnlyHint": tool.only_reads},
+        "_meta": {"anthropic/alwaysLoad": True},  # or Claude hides the tool behind a search
+    }
+
+
+def _mcp_result(result: ToolResult) -> Json:
     images = [
-        types.ImageContent(data=image.base64, mime_type=image.media_type) for image in result.images
+        {"type": "image", "data": image.base64, "mimeType": image.media_type}
+        for image in result.images
     ]
-    return types.CallToolResult(
-        content=[types.TextContent(text=result.text), *images], is_error=result.failed
-    )
+    return {"content": [{"type": "text", "text": result.text}, *images], "isError": result.failed}
+
+
+def _sign_of_life(params: Json, count: int) -> bytes:
+    match params:
+        case {"_meta": {"progressToken": token}}:
+            progress = {"progressToken": token, "progress": count}
+            return _event(
+                {"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}
+            )
+    return b": waiting\n\n"  # a comment, which keeps the connection from being taken for dead
+
+
+def _reply(request_id: object, result: Json) -> Json:
+    return {"jsonrpc": "2.0", "id": request_id, "result": result}
+
+
+def _error(request_id: object, code: int, message: str) -> Json:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
+def _event(message: Json) -> bytes:
+    return f"event: message\ndata: {json.dumps(message)}\n\n".encode()

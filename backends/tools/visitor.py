@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 
 from backends.process.tasks import cancel_and_wait
 from backends.toolbox import ToolListing
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import ToolExecutor
+
+RequestId = int | str  # chosen by the agent
 
 
 class Visitor:
@@ -18,25 +20,39 @@ class Visitor:
 
     def __init__(self, tools: tuple[ToolListing, ...]) -> None:
         self.tools = tools
-        self.token = secrets.token_urlsafe(32)
         self._executor: ToolExecutor | None = None  # None between prompts
-        self._running: set[asyncio.Task[ToolResult]] = set()
+        self._context = copy_context()
+        self._running: dict[asyncio.Task[ToolResult], RequestId] = {}
 
     @asynccontextmanager
     async def during_prompt(self, executor: ToolExecutor) -> AsyncIterator[None]:
         """Leaving ends the tools that still run, and their processes."""
         self._executor = executor
+        self._context = copy_context()  # the tools see the caller's context variables
         try:
             yield
         finally:
             self._executor = None
             await cancel_and_wait(*self._running)
 
-    def start(self, tool_call: ToolCall) -> asyncio.Task[ToolResult] | None:
-        """None between prompts."""
-        if self._executor is None:
-            return None
-        task = asyncio.create_task(self._executor.run(tool_call))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+    def start(self, request_id: RequestId, tool_call: ToolCall) -> asyncio.Task[ToolResult]:
+        """Cancelling the task withdraws the tool call."""
+        task = asyncio.create_task(self._run(tool_call), context=self._context.copy())
+        self._running[task] = request_id
+        task.add_done_callback(self._running.pop)
         return task
+
+    def withdraw(self, request_id: RequestId) -> None:
+        for task, its_id in self._running.items():
+            if its_id == request_id:
+                task.cancel()
+
+    async def _run(self, tool_call: ToolCall) -> ToolResult:
+        executor = self._executor
+        if executor is None:
+            return ToolResult(tool_call.id, "No turn is running.", failed=True)
+        try:
+            return await executor.run(tool_call)
+        finally:
+            if self._executor is executor:  # the prompt goes on, and must not show it as running
+                await executor.fail_if_unfinished(tool_call)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE, URL_VARIABLE
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.toolbox import SERVER_NAME
+from backends.toolbox import SERVER_NAME, unlike_ours
+
+# With this file an organisation forbids all other servers, and Claude Code may refuse to start.
+_MANAGED_SERVERS = Path("/etc/claude-code/managed-mcp.json")
+# After two minutes it would go on without a tool's result, and end the turn under an open card.
+WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0"}
 
 
 def our_server(context: LaunchContext) -> Json:
-    """Our entry of `mcpServers`, if any. Claude Code fills it in from `DoorPass.variables`."""
-    if not context.door:
+    """Our entry of `mcpServers`, if any. Claude Code fills it in from `door_variables`."""
+    if not context.door or _MANAGED_SERVERS.exists():
         return {}
     server = {
         "type": "http",
@@ -20,3 +27,16 @@ def our_server(context: LaunchContext) -> Json:
         "alwaysLoad": True,  # the first request to the model waits for its tools
     }
     return {SERVER_NAME: server}
+
+
+def door_variables(context: LaunchContext) -> dict[str, str]:
+    return context.door.variables | WAITS_FOR_TOOLS if context.door else {}
+
+
+def requested_tool_name(request: Json) -> str:
+    """Of a request for permission. Only our own server's tools keep our prefix."""
+    name: str = request["tool_name"]
+    match request.get("mcp_server"):
+        case {"name": server, "source": source} if (server, source) != (SERVER_NAME, "dynamic"):
+            return unlike_ours(name)
+    return name

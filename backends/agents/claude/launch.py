@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.access import ReadOnlyTools
-from backends.agents.claude.door import our_server
+from backends.agents.claude.door import door_variables, our_server
 from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.agents.claude.result import COMPACT_COMMAND
 from backends.agents.claude.setup import missing_setup, subagents_file
@@ -78,9 +78,7 @@ def _launch(mode_args: list[str], env: dict[str, str], context: LaunchContext) -
         *option("--resume", request.session_id),
         *option("--session-id", new_session_id),
     ]
-    if context.door:
-        env = env | context.door.variables
-    return Launch(args, env, session_id=new_session_id)
+    return Launch(args, env | door_variables(context), session_id=new_session_id)
 
 
 def _servers_file(context: LaunchContext) -> Path | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME
+from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
 
 # Codex merges two servers of one name and cannot start the result, so ours has an unlikely name.
 _OUR_SERVER = f"{SERVER_NAME}_door"
@@ -19,6 +19,7 @@ def with_our_server(settings: dict[str, object], context: LaunchContext) -> dict
         "enabled": True,
         "required": True,  # or the model's first request may go out without its tools
         "default_tools_approval_mode": "approve",  # the door asks about each call
+        "omit_tools_from": ["deferred"],  # or the model would have to search for them
         "supports_parallel_tool_calls": True,
         "tool_timeout_sec": CALL_SECONDS,
     }
@@ -35,5 +36,4 @@ def mcp_tool_name(server: str, tool: str) -> str:
     """The name that rules and cards know. Only our own server's tools get our prefix."""
     if server == _OUR_SERVER:
         return OUR_TOOLS_PREFIX + tool
-    name = f"mcp__{server}__{tool}"
-    return f"mcp__other_{server}__{tool}" if name.startswith(OUR_TOOLS_PREFIX) else name
+    return unlike_ours(f"mcp__{server}__{tool}")
