@@ -107,6 +107,7 @@ class BackendAdapterConfig:
     max_warm: int = 8
     idle_seconds: float = 600
     confine: Confine | None = None
+    follows_tasks: bool = False  # the caller acts on what `FollowsTasks` lists
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import psutil
 
+from backends.background import BackgroundTask
 from backends.cli.adapter import CliAdapter
 from backends.cli.door import Callbacks
 from backends.cli.live.call_processes import ProcessClues
@@ -16,6 +18,7 @@ from backends.cli.live.pool import ProcessPool
 from backends.cli.live.process import AgentProcess, best_effort
 from backends.cli.live.protocol import PromptCallbacks, Session
 from backends.cli.live.relay import Relay
+from backends.cli.live.task_list import CALL_INTERRUPTED
 from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable_result, validated, validated_result
 from backends.deadline import Deadline
@@ -48,6 +51,12 @@ class LiveAdapter(CliAdapter):
 
     async def release(self, session_id: str) -> None:
         await self._pool.release(session_id)
+
+    def background_tasks(self) -> list[BackgroundTask]:
+        return self._pool.tasks.all()
+
+    async def drop_tasks(self, keys: Collection[str]) -> None:
+        await self._pool.tasks.drop(keys)
 
     async def close(self) -> None:
         self._closed = True
@@ -135,7 +144,13 @@ class LiveAdapter(CliAdapter):
     ) -> None:
         """End a call, and what it started. An agent that will not stop gets no further call."""
         if not prompting.done() and not process.has_ended:
-            stopping = asyncio.gather(session.cancel(), relay.end(), asyncio.wait([prompting]))
+            tasks = self._pool.tasks
+            stopping = asyncio.gather(
+                tasks.stop(tasks.running_in({session.id}), CALL_INTERRUPTED),
+                session.cancel(),
+                relay.end(),
+                asyncio.wait([prompting]),
+            )
             await best_effort(stopping, _CANCEL_SECONDS)
         obeyed = prompting.done() and not prompting.cancelled() and not prompting.exception()
         await cancel_and_wait(prompting)

@@ -1,4 +1,7 @@
-"""The agent processes that are kept running, bounded in number and in idle time."""
+"""The agent processes that are kept running, bounded in number and in idle time.
+
+One whose agent has left a command running is kept beyond both, within the bounds of `TaskList`.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from backends.background import BackgroundTask
 from backends.cli.adapter import CallSoFar
 from backends.cli.confined.confinement import Confinement
 from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.process import AgentProcess
+from backends.cli.live.task_list import SESSION_CLOSED, SETTINGS_CHANGED, TaskList
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.tasks import cancel_and_wait, uninterrupted
@@ -40,6 +45,7 @@ class _ProcessKey:
 
 class ProcessPool:
     def __init__(self, program: Program, live: Live, config: BackendAdapterConfig) -> None:
+        self.tasks = TaskList(self._on_task_finished)
         self._program = program
         self._live = live
         self._config = config
@@ -64,8 +70,9 @@ class ProcessPool:
         if not process.calls and not process.sessions:
             await process.end()
 
-    async def release(self, session_id: str) -> None:
+    async def release(self, session_id: str, reason: str = SESSION_CLOSED) -> None:
         """Close the session wherever it is open, and end a process that has no other use."""
+        self.tasks.note_cut_short(self.tasks.running_in({session_id}), reason)
         for process in list(self._processes):
             if not process.holds(session_id):
                 continue
@@ -92,14 +99,14 @@ class ProcessPool:
                     return process
             # It may be open in a process that no longer fits. If two processes had it open,
             # each would miss what was said to the other.
-            await self.release(session_id)
+            await self.release(session_id, SETTINGS_CHANGED)
 
         if self._live.shared:
             shareable = self._usable_with(key)
             if shareable:
                 return shareable[0]
 
-        process = AgentProcess(key, self._program, self._live, launch, context)
+        process = AgentProcess(key, self._program, self._live, launch, context, self.tasks)
         self._processes.append(process)
         if self._janitor is None or self._janitor.done():
             self._janitor = asyncio.create_task(self._keep_tidy())
@@ -130,6 +137,13 @@ class ProcessPool:
     def _usable_with(self, key: _ProcessKey) -> list[AgentProcess]:
         return [each for each in self._processes if each.key == key and each.is_usable]
 
+    def _on_task_finished(self, task: BackgroundTask) -> None:
+        """A call about it is likely to follow, and should find its agent warm."""
+        for process in self._processes:
+            if task.session_id in process.idle_since:
+                process.begin_idle_time(task.session_id)
+        self._look_again.set()
+
     async def _keep_tidy(self) -> None:
         """Evict in the background, so that no call waits for it."""
         while self._processes:
@@ -137,29 +151,32 @@ class ProcessPool:
                 async with asyncio.timeout(self._seconds_until_next_expiry()):
                     await self._look_again.wait()
             self._look_again.clear()
+            idle = {each for process in self._processes for each in process.idle_since}
+            await self.tasks.enforce_bounds(idle)
             await self._evict()
 
     def _seconds_until_next_expiry(self) -> float | None:
-        """None if no process and no session is idle."""
+        """None if nothing is idle and no task runs."""
         idle_since = []
         for process in self._processes:
-            if not process.calls:
+            if not process.calls and not process.is_kept_for_tasks:
                 idle_since.append(process.last_used)
-            idle_since += process.idle_since.values()
-        if not idle_since:
-            return None
-        return min(idle_since) + self._config.idle_seconds - time.monotonic()
+            idle_since += process.idle_without_tasks().values()
+        expiries = [since + self._config.idle_seconds for since in idle_since]
+        if deadline := self.tasks.next_deadline:
+            expiries.append(deadline)
+        return min(expiries) - time.monotonic() if expiries else None
 
     async def _evict(self) -> None:
         """End what is worn out, idle for too long or over the limit. No call is disturbed."""
         cutoff = time.monotonic() - self._config.idle_seconds
-        excess = len(self._processes) - self._config.max_warm
+        excess = sum(not each.is_kept_for_tasks for each in self._processes) - self._config.max_warm
         # Those that are of no use go first, and then those that have been idle longest.
         for process in sorted(self._processes, key=lambda each: (each.is_usable, each.last_used)):
             is_worn_out = not process.is_usable or process.sessions_opened >= MAX_OPENED
             should_go = is_worn_out or excess > 0 or process.last_used <= cutoff
             try:
-                if should_go and not process.calls:
+                if should_go and not process.calls and not process.is_kept_for_tasks:
                     excess -= 1
                     await process.end()
                     self._processes.remove(process)
@@ -173,8 +190,8 @@ class ProcessPool:
 
 async def _close_idle_sessions(process: AgentProcess, cutoff: float) -> None:
     """Close those that have been idle since `cutoff` or are too many, longest idle first."""
-    while process.idle_since:
-        session_id, since = next(iter(process.idle_since.items()))
-        if since > cutoff and len(process.idle_since) <= MAX_IDLE_SESSIONS:
+    while idle_since := process.idle_without_tasks():
+        session_id, since = next(iter(idle_since.items()))
+        if since > cutoff and len(idle_since) <= MAX_IDLE_SESSIONS:
             return
         await process.close_session(session_id)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from backends.cli.door import DoorPass
 from backends.cli.live.call_processes import ProcessClues, end_strays
 from backends.cli.live.protocol import Connection, Session, StartedProcess
+from backends.cli.live.task_list import PROCESS_ENDED, TaskList
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.capture import Capture
@@ -28,7 +29,13 @@ class AgentProcess:
     """Starts its process in the background, so that calls can queue up for it at once."""
 
     def __init__(
-        self, key: object, program: Program, live: Live, launch: Launch, context: LaunchContext
+        self,
+        key: object,
+        program: Program,
+        live: Live,
+        launch: Launch,
+        context: LaunchContext,
+        tasks: TaskList,
     ) -> None:
         self.key = key  # says to the pool which calls it can serve
         self.sessions: dict[str, Session] = {}
@@ -38,6 +45,7 @@ class AgentProcess:
         self.calls: dict[ProcessClues, Capture] = {}  # those under way, with their raw logs
         self.last_used = time.monotonic()
         self.is_retired = False
+        self._tasks = tasks
         self._directory = context.request.directory
         self._session_variable = live.session_variable
         self._closing: dict[str, asyncio.Task[None]] = {}  # by session id
@@ -68,6 +76,10 @@ class AgentProcess:
             return False
         return self._directory.is_dir()  # it may have started in a worktree that is now pruned
 
+    @property
+    def is_kept_for_tasks(self) -> bool:
+        return bool(self._tasks.running_in(self.sessions)) and self.is_usable
+
     def last_words(self) -> str:
         """The end of what it wrote to stderr."""
         return b"".join(self._stderr_tail).decode(errors="replace").strip()
@@ -84,9 +96,18 @@ class AgentProcess:
 
     def end_call(self, clues: ProcessClues, session_id: str | None) -> None:
         del self.calls[clues]
+        self.begin_idle_time(session_id)
+
+    def begin_idle_time(self, session_id: str | None) -> None:
         self.last_used = time.monotonic()
         if session_id in self.sessions:
+            self.idle_since.pop(session_id, None)
             self.idle_since[session_id] = self.last_used
+
+    def idle_without_tasks(self) -> dict[str, float]:
+        """Those of `idle_since` that can be closed without ending a background task."""
+        busy = {task.session_id for task in self._tasks.running()}
+        return {each: since for each, since in self.idle_since.items() if each not in busy}
 
     async def session_for(self, context: LaunchContext) -> Session:
         """The request's session, which is started or resumed if it is not open here yet."""
@@ -156,7 +177,13 @@ class AgentProcess:
     ) -> None:
         async with program.running(launch, context) as process:
             self._process = process
-            started = StartedProcess(process, context, launch.session_id, program.totals.share)
+            started = StartedProcess(
+                process,
+                context,
+                launch.session_id,
+                program.totals.share,
+                tasks=self._tasks if context.config.follows_tasks else None,
+            )
             await self._attend(process, live, started)
 
     async def _attend(self, process: Process, live: Live, started: StartedProcess) -> None:
@@ -175,6 +202,7 @@ class AgentProcess:
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self.retire()
+            self._tasks.note_cut_short(self._tasks.running_in(self.sessions), PROCESS_ENDED)
             await cancel_and_wait(handshake, *endings)
             await process.end()
             await asyncio.gather(reading_stderr, return_exceptions=True)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from backends.cli.live.task_list import TaskList
 from backends.cli.spec import LaunchContext, Share, whole_total
 from backends.process.spawn import Process
 from backends.types import Authorize, BackendEventResult, StreamCallback, TurnRequest
@@ -23,6 +24,7 @@ class StartedProcess:
     context: LaunchContext  # of the call that started it
     new_session_id: str | None = None  # `Launch.session_id`
     share: Share = whole_total
+    tasks: TaskList | None = None  # for commands that outlive a call; None if nobody follows them
 
 
 @dataclass(frozen=True)

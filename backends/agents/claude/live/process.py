@@ -10,6 +10,7 @@ from dataclasses import replace
 from backends.agents.claude.live.events import EventTranslator
 from backends.agents.claude.live.message import user_message
 from backends.agents.claude.live.requests import PlanDrafts, is_form, respond
+from backends.agents.claude.live.shells import BackgroundShells
 from backends.agents.claude.result import ResultBuilder
 from backends.cli.denials import UnheardReasons
 from backends.cli.live.json_lines import JsonLines
@@ -40,6 +41,10 @@ class ClaudeProcess:
         self._was_prompted = False
         self._was_interrupted = False
         self._channel = JsonLines(started.process, self._on_record, self._on_process_ended)
+        self._shells: BackgroundShells | None = None
+        if started.tasks:
+            self._shells = BackgroundShells(self.id, started.tasks, self._send_if_alive)
+            self._shells.register_hook()
 
     async def open(self, context: LaunchContext) -> ClaudeProcess:
         return self
@@ -74,6 +79,8 @@ class ClaudeProcess:
             self._callbacks = None
             self._was_interrupted = False
             self._responses.clear()
+            if self._shells:
+                self._shells.end_call()
         result = builder.build(last_result, self.id, self._share)
         return with_reset_notice(result, translator.reset_notice)
 
@@ -89,8 +96,9 @@ class ClaudeProcess:
         A sub-agent may work on after the first result. Its end wakes the main agent, which gives
         another. So a call that has delegated is over only when Claude Code says that it is idle.
         """
-        with suppress(ConnectionError):  # the records in the inbox may say why it ended
-            self._channel.send(message)
+        if self._shells:
+            self._shells.expect(callbacks.request.prompt)
+        self._send_if_alive(message)
         result: Json | None = None
         while True:
             record = await self._next_record()
@@ -130,6 +138,10 @@ class ClaudeProcess:
             raise ConnectionError("the process ended")
         return record
 
+    def _send_if_alive(self, record: Json) -> None:
+        with suppress(ConnectionError):  # the records in the inbox may say why it ended
+            self._channel.send(record)
+
     def _send_control_request(self, subtype: str) -> str:
         """Returns the request's id."""
         request_id = uuid.uuid4().hex
@@ -153,6 +165,8 @@ class ClaudeProcess:
             response.cancel()
 
     def _on_record(self, record: Json, line: bytes) -> None:
+        if self._shells and self._shells.take(record):
+            return
         if self._callbacks:
             if record.get("type") != "stream_event":
                 self._callbacks.log(line)

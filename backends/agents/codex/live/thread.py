@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from backends.agents.codex.inputs import image_paths
 from backends.agents.codex.live.client import AppServerClient
+from backends.agents.codex.live.commands import BackgroundCommands
 from backends.agents.codex.live.prompt import CodexPrompt, text_input
 from backends.agents.codex.live.setup import SetupUpdates
 from backends.agents.codex.live.usage import AccountLimits, TokenTally
 from backends.cli.live.protocol import PromptCallbacks
+from backends.cli.live.task_list import TaskList
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, Share
 from backends.errors import CallError, with_reset_notice
@@ -31,6 +33,7 @@ class MainThread:
         routes: dict[str, MainThread],
         limits: AccountLimits,
         share: Share,
+        tasks: TaskList | None = None,
     ) -> None:
         """`routes` is the server's table of threads, which this one leaves as it closes."""
         self.id = thread_id
@@ -43,12 +46,17 @@ class MainThread:
         self._share = share
         self._setup_updates = SetupUpdates(thread_id, context)
         self._current_prompt: CodexPrompt | None = None  # None between calls
+        self._was_cancelled = False
+        self._commands = BackgroundCommands(thread_id, tasks, client) if tasks else None
         self._unloaded = asyncio.Event()
 
     async def prompt(self, callbacks: PromptCallbacks) -> BackendEventResult:
         model = callbacks.request.model or self._default_model
         prompt = CodexPrompt(self._client, self.id, callbacks, TokenTally(model, self._share))
         self._current_prompt = prompt
+        self._was_cancelled = False
+        if self._commands:
+            self._commands.begin_call()
         try:
             if callbacks.request.compact:
                 await self._client.request("thread/compact/start", {"threadId": self.id})
@@ -57,10 +65,13 @@ class MainThread:
                 result = await self._converse(prompt, callbacks.context, model)
         finally:
             self._current_prompt = None
+        if self._commands and not self._was_cancelled:
+            self._commands.keep_unfinished()
         return with_reset_notice(result, self._limits.reset_notice)
 
     async def cancel(self) -> None:
         """This leaves the main thread's shell commands running, for the adapter to end."""
+        self._was_cancelled = True
         if self._current_prompt:
             self._current_prompt.stop()
 
@@ -86,6 +97,8 @@ class MainThread:
                 self._unloaded.set()
             elif message["method"] == "turn/started":
                 self.latest_turn_id = message["params"]["turn"]["id"]
+        if self._commands:
+            self._commands.read(message)
         if self._current_prompt:
             self._current_prompt.receive(message, line)
         elif "id" in message:

@@ -1,0 +1,174 @@
+"""Follows Claude Code's background shells, and keeps them from waking its model between calls.
+
+When a shell ends or a monitor sees a line, Claude Code prompts its own model with a notification.
+Like any prompt, that first passes a hook that we register. During a call we let it through, and
+the model deals with it there. At other times we block it, which costs no request to the model.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+from backends.agents.claude.tools import SUBAGENT_TASK_TYPES
+from backends.background import BackgroundTask
+from backends.cli.live.task_list import TaskList, with_exit_code
+from backends.cli.records import Json
+
+_HOOK_ID = "threadhand-prompt"
+_BLOCK = {"decision": "block", "reason": "No turn is under way."}
+_NOTIFICATION = "<task-notification>"
+_TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
+_EXIT_CODE = re.compile(r"exit code (-?\d+)\)?$")  # as a summary ends
+
+
+class BackgroundShells:
+    """Reads each record as it arrives, so that the end of a call cannot overtake a hook."""
+
+    def __init__(self, session_id: str, tasks: TaskList, send: Callable[[Json], None]) -> None:
+        self._session_id = session_id
+        self._tasks = tasks
+        self._send = send
+        self._on_responses: dict[str, Callable[[Json], None]] = {}  # by our request's id
+
+        self._expected_prompt: str | None = None  # ours, until it has passed the hook
+        self._is_in_call = False  # from then until the call's last result
+        self._has_delegated = False
+        self._commands: dict[str, str] = {}  # of this call, by the tool call's id
+
+        # Each shell is in one of these, by its id, until the task list has been told of its end.
+        self._in_foreground: dict[str, BackgroundTask] = {}
+        self._in_background: dict[str, BackgroundTask] = {}
+        self._may_be_heard: dict[str, tuple[BackgroundTask, str]] = {}  # with how it ended
+
+    def register_hook(self) -> None:
+        hooks = {"UserPromptSubmit": [{"hookCallbackIds": [_HOOK_ID]}]}
+        self._request({"subtype": "initialize", "hooks": hooks}, lambda _: None)
+
+    def expect(self, prompt: str) -> None:
+        """We are about to send it."""
+        self._expected_prompt = prompt
+
+    def end_call(self) -> None:
+        self._expected_prompt = None
+        self._is_in_call = False
+        self._has_delegated = False
+        self._commands.clear()
+
+    def take(self, record: Json) -> bool:
+        """True if the record is for this class alone."""
+        match record:
+            case {"type": "control_request", "request": {"callback_id": hook}} if hook == _HOOK_ID:
+                self._answer_hook(record)
+                return True
+            case {"type": "control_response", "response": {"request_id": request_id}}:
+                if on_response := self._on_responses.pop(request_id, None):
+                    on_response(record["response"].get("response") or {})
+                    return True
+            case {"type": "assistant", "message": {"content": [*blocks]}}:
+                self._note_commands(blocks)
+            case {"subtype": "task_started", "task_type": kind} if kind in SUBAGENT_TASK_TYPES:
+                self._has_delegated = True
+            case {"subtype": "task_started", "task_id": str()}:
+                self._on_started(record)
+            case {"subtype": "task_updated", "task_id": str(), "patch": {"is_backgrounded": True}}:
+                self._move_to_background(record["task_id"])
+            case {"subtype": "task_notification", "task_id": str()}:
+                self._on_ended(record)
+            case {"type": "result"} if not self._has_delegated:
+                self._is_in_call = False
+            case {"subtype": "session_state_changed", "state": "idle"}:
+                self._on_idle()
+        return False
+
+    def _answer_hook(self, record: Json) -> None:
+        prompt = str(record["request"].get("input", {}).get("prompt", "")).strip()
+        if self._is_ours(prompt):
+            self._expected_prompt = None
+            self._is_in_call = True
+        else:
+            self._note_notification(prompt)
+        verdict = {} if self._is_in_call else _BLOCK
+        response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
+        self._send({"type": "control_response", "response": response})
+
+    def _is_ours(self, prompt: str) -> bool:
+        if self._expected_prompt is None:
+            return False
+        return prompt == self._expected_prompt.strip() or not prompt.startswith(_NOTIFICATION)
+
+    def _note_notification(self, prompt: str) -> None:
+        for task_id in self._may_be_heard.keys() & set(_TASK_ID.findall(prompt)):
+            task, ending = self._may_be_heard.pop(task_id)
+            if self._is_in_call:
+                self._tasks.note_heard(task)
+            else:
+                self._report_unheard(task, ending)
+
+    def _note_commands(self, blocks: list[Json]) -> None:
+        for block in blocks:
+            match block:
+                case {"type": "tool_use", "id": str(call_id), "input": {"command": str(command)}}:
+                    self._commands[call_id] = command
+
+    def _on_started(self, record: Json) -> None:
+        task_id = record["task_id"]
+        command = self._commands.get(str(record.get("tool_use_id"))) or record.get("description")
+        self._in_foreground[task_id] = BackgroundTask(
+            session_id=self._session_id, id=task_id, command=str(command or "a task")
+        )
+        if record.get("is_backgrounded"):
+            self._move_to_background(task_id)
+
+    def _move_to_background(self, task_id: str) -> None:
+        if task := self._in_foreground.pop(task_id, None):
+            self._in_background[task_id] = task
+            self._tasks.add(task, partial(self._stop, task_id))
+
+    def _on_ended(self, record: Json) -> None:
+        self._in_foreground.pop(record["task_id"], None)
+        task = self._in_background.pop(record["task_id"], None)
+        if not task:
+            return
+        if self._is_in_call or self._expected_prompt is not None:
+            self._may_be_heard[task.id] = (task, _ending_of(record))
+        else:
+            self._report_unheard(task, _ending_of(record))
+
+    def _on_idle(self) -> None:
+        """No notification is left to come. There is none for a shell that the model stopped."""
+        if self._expected_prompt is not None:
+            return  # this ends a blocked wake, and our prompt comes next
+        self._is_in_call = False
+        for task, _ in self._may_be_heard.values():
+            self._tasks.note_heard(task)
+        self._may_be_heard.clear()
+
+    def _report_unheard(self, task: BackgroundTask, ending: str) -> None:
+        """Claude Code reads the output for us, since its file may be inside a sandbox."""
+
+        def on_response(response: Json) -> None:
+            self._tasks.note_end(task, ending, str(response.get("output") or ""))
+
+        self._request({"subtype": "get_task_output", "task_id": task.id}, on_response)
+
+    async def _stop(self, task_id: str) -> None:
+        answered = asyncio.Event()
+        self._request({"subtype": "stop_task", "task_id": task_id}, lambda _: answered.set())
+        await answered.wait()
+
+    def _request(self, request: Json, on_response: Callable[[Json], None]) -> None:
+        """If Claude Code refuses, `on_response` is given an empty response."""
+        request_id = uuid.uuid4().hex
+        self._on_responses[request_id] = on_response
+        self._send({"type": "control_request", "request_id": request_id, "request": request})
+
+
+def _ending_of(notification: Json) -> str:
+    if notification.get("status") == "stopped":
+        return "was stopped by Claude Code, as when its time runs out"
+    exit_code = _EXIT_CODE.search(str(notification.get("summary")))
+    return with_exit_code(exit_code[1] if exit_code else None)
