@@ -27,8 +27,8 @@ from gateway.model.chat import (
     Reply,
     TrialReport,
 )
-from gateway.model.observer import TurnObserver
 from gateway.model.excerpt import Excerpt
+from gateway.model.observer import TurnObserver
 from gateway.model.runner import File, Outcome, Progress
 from gateway.model.turn import Turn, TurnResult
 

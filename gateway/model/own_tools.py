@@ -13,6 +13,7 @@ PUSH_ID = "publish"  # how the id of each push begins
 READ_CHAT_TOOL = f"{OUR_TOOLS_PREFIX}read_chat"
 SCHEDULE_TOOL = f"{OUR_TOOLS_PREFIX}schedule"
 CHAT_TOOLS = (READ_CHAT_TOOL, SCHEDULE_TOOL)
+OWN_TOOL = "the gateway's own tool"  # what lets them run, as `ToolRecord.by`
 
 
 def is_our_push(tool_call: ToolState) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from backends.types import ToolKind, ToolState
 from gateway.model.connections import is_connection
-from gateway.model.own_tools import ATTACH_TOOL, is_our_push
+from gateway.model.own_tools import ATTACH_TOOL, READ_CHAT_TOOL, SCHEDULE_TOOL, is_our_push
 from gateway.text import one_line, visible, visible_line
 from gateway.tool_text.arguments import argument, readable_arguments
 from gateway.tool_text.commands import short_command
@@ -99,6 +99,12 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
 
     arguments = arguments_of(tool_call)
     paths = _listed_paths(tool_call, limit)
+    if tool_call.name == READ_CHAT_TOOL:
+        action, target = _reading_chat(arguments)
+        return Step(action, line(target))
+    if tool_call.name == SCHEDULE_TOOL:
+        prompt = line(argument(arguments, "prompt"))
+        return Step("Propose a schedule:" if prompt else "Propose a schedule", prompt)
     if served := server_and_tool(tool_call.name):
         server, tool = served
         return _using(line(f"{tool} from {server}"), line(_in_a_row(arguments)))
@@ -136,6 +142,17 @@ def _reading(tool_call: ToolState, pattern: str, limit: int) -> Step:
     where = _listed_paths(tool_call, limit // 2)
     target = sought if where in ("", ".") else f"{sought} in {where}"
     return Step("Find files" if only_lists else "Search for", target)
+
+
+def _reading_chat(arguments: str) -> tuple[str, str]:
+    def given(name: str) -> str:
+        return argument(arguments, name).strip('"')  # an id has these, since it looks like a number
+
+    if thread := given("thread"):
+        return "Read the thread", thread
+    if since := given("since"):
+        return "Read this channel since", since
+    return "Read this channel", ""
 
 
 def _own_tool(name: str) -> tuple[str, list[str]]:

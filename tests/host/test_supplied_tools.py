@@ -229,12 +229,12 @@ async def test_an_alerts_turn_runs_no_mcp_tool_that_its_watch_does_not_name(host
     runner = await host(agent, allow_rules="mcp__own,mcp__threadhand")
     offer = replace(EVERYTHING, only=("mcp__sentry",))
     outcome = await finish(runner, spec(access=access, tools=offer, grants=("use mcp__own__get",)))
-    assert verdicts(outcome) == [("denied", "the watch's tools")] * 3
+    assert verdicts(outcome) == [("denied", "the channel's watch")] * 3
 
 
 @pytest.mark.parametrize(
     ("access", "verdict"),
-    [(Access.READ_ONLY, ("allowed", "the watch's tools")), (Access.ASK, ("denied", "bob"))],
+    [(Access.READ_ONLY, ("allowed", "the channel's watch")), (Access.ASK, ("denied", "bob"))],
 )
 async def test_what_a_watch_names_runs_unasked_only_under_read_only(host, access, verdict):
     turn = spec(access=access, tools=replace(EVERYTHING, only=("mcp__sentry__get_*",)))
@@ -250,6 +250,7 @@ async def test_outsiders_cannot_lead_a_read_only_turn_to_the_web(host, led_by_ou
     runner = await host(agent, allowed_tools="Read,WebFetch,WebSearch", allow_rules="WebSearch")
     outcome = await finish(runner, spec(access=Access.READ_ONLY, led_by_outsiders=led_by_outsiders))
     assert [record.verdict for record in outcome.tools] == [verdict] * 2
+    assert agent.requests[0].withholds_web is led_by_outsiders
 
 
 async def test_a_backend_that_takes_no_tools_says_so_when_a_conversation_first_uses_it(host):

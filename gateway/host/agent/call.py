@@ -60,6 +60,7 @@ class Call:
     cloned_from: Path | None = None
     sandbox: Sandbox | None = None
     tools: tuple[SuppliedTool, ...] = ()
+    withholds_web: bool = False  # as in `TurnRequest`
 
     # Who follows the call, and who decides its tool calls.
     on_event: StreamCallback | None = None
@@ -125,6 +126,7 @@ def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> 
         sandbox=call.sandbox,
         runs_repository_code=runs_repository_code,
         tools=call.tools,
+        withholds_web=call.withholds_web,
     )
 
 

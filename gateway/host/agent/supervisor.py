@@ -130,6 +130,7 @@ class CallSupervisor:
             may_read=context.may_read,
             cloned_from=context.cloned_from,
             sandbox=context.sandbox,
+            withholds_web=spec.led_by_outsiders,
             on_event=partial(self._on_event, open_call),
             authorize=self._gate.authorize,
         )

@@ -18,6 +18,7 @@ from gateway.host.permissions.rule import Rule, host_of
 from gateway.host.permissions.supply import Supply
 from gateway.host.permissions.targets import Targets
 from gateway.host.permissions.tool_calls import is_well_formed, named_paths
+from gateway.model.own_tools import OWN_TOOL
 from gateway.model.runner import INSIDE_THE_SANDBOX
 
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)  # shows names, and no content
@@ -105,7 +106,7 @@ class Rules:
         if tool_call.kind is ToolKind.THINK:
             return _allow("no effect")
         if supply.is_chat_tool(tool_call):
-            return _allow("the gateway's own tool")
+            return _allow(OWN_TOOL)
         may_stay_inside = access is Access.AUTO and not supply.has(tool_call)
         if may_stay_inside and stays_inside(tool_call, root, self.repository.original):
             return _allow(INSIDE_THE_SANDBOX)
@@ -123,7 +124,7 @@ class Rules:
         if access is Access.READ_ONLY:
             if tool_call.kind is ToolKind.READ:
                 return _deny("read-only access", "Only the workspace may be read.")
-            return _allow("the watch's tools" if supply.has(tool_call) else "ALLOWED_TOOLS")
+            return _allow("the channel's watch" if supply.has(tool_call) else "ALLOWED_TOOLS")
 
         # 6. What else a person has already allowed for this conversation.
         if grants and (grant := grant_covering_whole(tool_call, root, grants)):
@@ -137,7 +138,7 @@ class Rules:
         if access is Access.NONE:
             return _deny("no access", "Tools are switched off here.")
         if supply.leaves_out(tool_call):
-            return _deny("the watch's tools", f"{tool_call.name} is not among this alert's tools.")
+            return _deny("the channel's watch", f"{tool_call.name} is not among this alert's tools.")
         if tool_call.kind is ToolKind.THINK:
             return None
         is_listed = any(rule.names(tool_call) for rule in self._allowed_tools or ())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from backends.types import Decision, Folders, ToolStatus
 from gateway.masking import Masker
 from gateway.model.connections import is_connection
+from gateway.model.own_tools import OWN_TOOL
 from gateway.model.runner import INSIDE_THE_SANDBOX, Passage, ToolRecord
 from gateway.store.approvals import ApprovalState
 from gateway.store.turn_log import Entry, QuestionStep, RunLog, ToolStep, TurnLog
@@ -26,6 +27,7 @@ _WITHOUT_A_PERSON = {
     "": _NOT_ASKED,
     "the agent, without asking": _NOT_ASKED,
     "no effect": "It needed no approval.",
+    OWN_TOOL: "It needed no approval.",
     "read in the workspace": "It needed no approval.",
     "full access": "Under full access it needed no approval.",
     INSIDE_THE_SANDBOX: "Inside the sandbox it needed no approval.",
