@@ -56,14 +56,18 @@ class Audience:
         return Channel(view, asker) if view and asker else None
 
     def may_see(self, turn: Turn, channel: Channel) -> bool:
+        return self.may_see_work(turn.place, turn.repository, channel)
+
+    def may_see_work(self, place: Place, repository: str, channel: Channel) -> bool:
         """As far as its channel and its repository go. `may_see_thread` must hold as well."""
-        if not channel.view.is_open_to_them or not self._rights.may_use(channel.asker, turn.place):
+        if not channel.view.is_open_to_them or not self._rights.may_use(channel.asker, place):
             return False
-        if self._rights.why_not_use_repository(channel.asker, turn):
+        if not self._rights.may_use_repository(channel.asker, place, repository):
             return False
-        if not self._shared or self._is_here(turn.place):
+        if not self._shared or self._is_here(place):
             return True
-        return self.may_know_of(turn.place, channel.view) and not self._is_for_some_people(turn)
+        is_for_some_people = self._is_for_some_people(place, repository)
+        return self.may_know_of(place, channel.view) and not is_for_some_people
 
     def may_know_of(self, place: Place, view: PlaceView) -> bool:
         """Whether all of them can read its channel."""
@@ -102,9 +106,9 @@ class Audience:
         here = self._shared
         return here.view is not None and not here.may_have_guests and not self._asker.is_guest
 
-    def _is_for_some_people(self, turn: Turn) -> bool:
+    def _is_for_some_people(self, place: Place, repository: str) -> bool:
         """Nothing says whether all who read here are among its repository's users."""
-        people = self._context.settings.policy_of(turn).people
+        people = self._context.settings.policy(place.channel, repository).people
         return any(each.users and "*" not in each.users for each in people)
 
 
