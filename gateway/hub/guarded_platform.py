@@ -53,6 +53,8 @@ class GuardedPlatform:
         self.channels = self._guarded(platform.channels)
         self.active_threads = self._guarded(platform.active_threads)
         self.above = self._guarded(platform.above)
+        self.thread_at = self._guarded(platform.thread_at)
+        self.excerpt = self._guarded(platform.excerpt)
         self.send = self._guarded(platform.send)
         self.find = self._guarded(platform.find)
         self.edit = self._guarded(platform.edit)
