@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from backends.agents.claude import environment
+from backends.agents.claude.door import door_variables, name_by_origin, our_server
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.repository_code import hook_settings, repositorys_servers
 from backends.agents.claude.setup import missing_setup, subagents_file
@@ -55,16 +56,20 @@ def variables(config: BackendAdapterConfig) -> dict[str, str]:
 
 def _session_params(context: LaunchContext) -> Json:
     setup = missing_setup(context, sends_attachments=False)
-    options = {
+    options: Json = {
         "promptSuggestions": False,
         "extraArgs": _extra_flags(context, setup),
         **_permission_options(context),
         **_tool_options(context),
     }
+    if context.door:
+        options["env"] = door_variables(context)
+        options["mcpServers"] = options.get("mcpServers", {}) | our_server(context)
     meta: Json = {"claudeCode": {"options": options, "emitRawSDKMessages": _FORWARDED_RECORDS}}
     if instructions := paragraphs(context.request.system_prompt, setup):
         meta["systemPrompt"] = {"append": instructions}
-    return {"_meta": meta}
+    # The adapter would put a server of ACP's own list, with its token, on a command line.
+    return {"_meta": meta, "mcpServers": []}
 
 
 def _extra_flags(context: LaunchContext, setup: str) -> dict[str, str]:
@@ -128,6 +133,9 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 
 def _corrected_tool_call(tool_call: Json) -> Json:
     name = tool_call.get("name", "")
+    match tool_call:
+        case {"_meta": {"claudeCode": {"mcpServer": origin}}}:
+            return tool_call | {"name": name_by_origin(name, origin)}
     if runs_a_command(name, tool_call.get("rawInput") or {}):  # the adapter knows only `Bash`
         return tool_call | {"kind": "execute"}
     # The adapter takes any sub-agent for harmless, even one that makes a worktree.

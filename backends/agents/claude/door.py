@@ -12,7 +12,7 @@ from backends.toolbox import SERVER_NAME, unlike_ours
 # With this file an organisation forbids all other servers, and Claude Code may refuse to start.
 _MANAGED_SERVERS = Path("/etc/claude-code/managed-mcp.json")
 # After two minutes it would go on without a tool's result, and end the turn under an open card.
-WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0"}
+_WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0"}
 
 
 def our_server(context: LaunchContext) -> Json:
@@ -30,13 +30,12 @@ def our_server(context: LaunchContext) -> Json:
 
 
 def door_variables(context: LaunchContext) -> dict[str, str]:
-    return context.door.variables | WAITS_FOR_TOOLS if context.door else {}
+    return context.door.variables | _WAITS_FOR_TOOLS if context.door else {}
 
 
-def requested_tool_name(request: Json) -> str:
-    """Of a request for permission. Only our own server's tools keep our prefix."""
-    name: str = request["tool_name"]
-    match request.get("mcp_server"):
+def name_by_origin(name: str, origin: object) -> str:
+    """Only our own server's tools keep our prefix. A request for permission names the origin."""
+    match origin:
         case {"name": server, "source": source} if (server, source) != (SERVER_NAME, "dynamic"):
             return unlike_ours(name)
     return name

@@ -7,7 +7,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from backends.agents.claude.door import requested_tool_name
+from backends.agents.claude.door import name_by_origin
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.environment import config_folder
 from backends.agents.claude.tools import tool_state
@@ -106,8 +106,9 @@ async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
 
 
 async def _requested_tool_call(request: Json, call: TurnRequest, drafts: PlanDrafts) -> ToolState:
+    name = name_by_origin(request["tool_name"], request.get("mcp_server"))
     arguments = request["input"]
-    tool_call = tool_state(request["tool_use_id"], requested_tool_name(request), arguments)
+    tool_call = tool_state(request["tool_use_id"], name, arguments)
     if drafts.is_draft_edit(tool_call):
         return replace(tool_call, kind=ToolKind.THINK)
     if tool_call.kind is ToolKind.EDIT:
