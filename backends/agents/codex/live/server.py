@@ -53,6 +53,7 @@ class AppServer:
 
     def __init__(self, started: StartedProcess) -> None:
         self._share = started.share
+        self._tasks = started.tasks
         self._routes: dict[str, MainThread] = {}  # by its own id, and by those of its sub-agents
         self._limits = AccountLimits()
         self._client = AppServerClient(started.process, self._route, self._on_process_ended)
@@ -112,6 +113,7 @@ class AppServer:
             routes=self._routes,
             limits=self._limits,
             share=self._share,
+            tasks=self._tasks,
         )
         self._routes[thread.id] = thread
         return thread
