@@ -78,7 +78,10 @@ class LaunchContext:
 
         With no tool at all it is falsy too, so compare with `is None`.
         """
-        return read_only_tools(self.request.access, self.config.allowed_tools)
+        tools = read_only_tools(self.request.access, self.config.allowed_tools)
+        if tools and self.request.withholds_web:
+            return ReadOnlyTools(files=tools.files)
+        return tools
 
     def readable(self, *, images: bool = True) -> list[Path]:
         """The folders that hold attachments.
