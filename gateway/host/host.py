@@ -19,7 +19,7 @@ from gateway.clock import DAY_SECONDS
 from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
-from gateway.host.agent.fallbacks import able_to_take_over
+from gateway.host.agent.fallbacks import usable_alternatives
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.checkouts import run_locked
 from gateway.host.errors import HostError
@@ -164,9 +164,7 @@ class Host:
                 async with context.raw_log:
                     outcome = await run_locked(job, context)
             if outcome.error_kind in OUTAGES:
-                able = await able_to_take_over(
-                    spec.alternatives, self._backends, spec.access, context.settings
-                )
+                able = await usable_alternatives(spec, self._backends, context.settings)
                 outcome = replace(outcome, alternatives=able)
         except Interrupted:
             outcome = Outcome(text=STOPPED, stopped=True)

@@ -260,6 +260,7 @@ class Login:
 
     backend: str
     refusal: str = ""  # in the words of the model's server; empty if it has answered since
+    is_rate_limited: bool = False  # the login holds, but has hit a usage limit
 
 
 @dataclass(frozen=True, kw_only=True)
