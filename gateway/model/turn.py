@@ -42,6 +42,7 @@ class TurnKind(Enum):
     ANSWER = auto()  # a person's own words for a question that the agent has asked
     MISTYPED = auto()  # it looks like a command, and there is no such command
     OVER_LIMIT = auto()  # its requester has too many turns waiting
+    REMINDER = auto()  # its text is its answer
 
 
 class Priority(StrEnum):

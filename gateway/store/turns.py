@@ -41,6 +41,7 @@ _STORED_KINDS = {
     TurnKind.ANSWER: "?answer",
     TurnKind.MISTYPED: "?mistyped",
     TurnKind.OVER_LIMIT: "?too-many",
+    TurnKind.REMINDER: "?reminder",
 }
 _STORED_MOVE = "?move"  # in the `stop_note` column, in place of a note
 _NO_MESSAGE = to_json(None)

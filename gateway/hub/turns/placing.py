@@ -30,7 +30,7 @@ _COMMANDS_FOR_EVERYONE = (
     "lift",
     "schedules",
 )
-_KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT)
+_KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT, TurnKind.REMINDER)
 _COMMAND = re.compile(r"[!！][a-zA-Z]{2}")
 
 
