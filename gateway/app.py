@@ -171,7 +171,7 @@ async def work(settings: Settings) -> None:
     """A Temporal worker."""
     if not settings.temporal_address:
         raise SettingsError("TEMPORAL_ADDRESS: a worker needs it, such as localhost:7233.")
-    if problems := settings.sandbox_problems():
+    if problems := settings.sandbox_problems() + settings.server_file.problems:
         raise SettingsError(*problems)
     _need_temporal()
     from gateway.runners.local import LocalRunner

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,12 +15,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import pytest
+from tests.programs import agent_cli, free_port
 
 Entry = dict[str, Any]
 
 _TESTS = Path(__file__).parent
-_EVERYTHING = _TESTS.parent / ".tools/agents/node_modules/.bin/mcp-server-everything"
+_EVERYTHING = "mcp-server-everything"
 
 
 def write_config(folder: Path, **servers: Entry) -> Path:
@@ -39,7 +38,7 @@ def scripted(*arguments: str, **env: str) -> Entry:
 
 def everything(**env: str) -> Entry:
     """The real reference server, over stdio. `echo` takes `message`, and `get-sum` `a` and `b`."""
-    return {"command": _everything_program(), "args": ["stdio"], "env": env}
+    return {"command": agent_cli(_EVERYTHING), "args": ["stdio"], "env": env}
 
 
 @contextmanager
@@ -48,7 +47,7 @@ def everything_over_http(kind: str = "http") -> Iterator[Entry]:
     transport, path = {"http": ("streamableHttp", "mcp"), "sse": ("sse", "sse")}[kind]
     port = free_port()
     with subprocess.Popen(
-        [_everything_program(), transport],
+        [agent_cli(_EVERYTHING), transport],
         env={"PATH": os.environ["PATH"], "PORT": str(port)},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -60,15 +59,3 @@ def everything_over_http(kind: str = "http") -> Iterator[Entry]:
             yield {"type": kind, "url": f"http://127.0.0.1:{port}/{path}"}
         finally:
             process.kill()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port: int = listener.getsockname()[1]
-    return port
-
-
-def _everything_program() -> str:
-    if not _EVERYTHING.exists():
-        pytest.skip("mcp-server-everything is not installed")
-    return str(_EVERYTHING)

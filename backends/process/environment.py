@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from backends.types import BackendAdapterConfig
 
@@ -15,7 +15,7 @@ CERTIFICATE_PATH_VARIABLES = (
     "GIT_SSL_CAINFO",
     "GIT_SSL_CAPATH",
 )
-_BASICS = (
+BASICS = (
     # The user and the locale.
     "PATH",
     "HOME",
@@ -51,14 +51,16 @@ _BASICS = (
     # Where a login that is kept in a keyring is found.
     "DBUS_SESSION_BUS_ADDRESS",
 )
-# Withheld even when named, or matched by a prefix.
-_NEVER = (
-    # Our own secrets.
+OUR_SECRETS = (
     "SLACK_BOT_TOKEN",
     "SLACK_APP_TOKEN",
     "DISCORD_BOT_TOKEN",
     "TEMPORAL_API_KEY",
     "GITEA_TOKEN",
+)
+# Withheld even when named, or matched by a prefix.
+_NEVER = (
+    *OUR_SECRETS,
     # These describe an agent that started us, and would make ours take itself for its child.
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",
@@ -75,12 +77,17 @@ _SECRET_NAME = re.compile(
 def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> dict[str, str]:
     """The basics, `config.pass_env` and `own`, which are names or prefixes ending in `*`."""
     source = os.environ if config.env is None else config.env
-    wanted = [*_BASICS, *own, *config.pass_env]
+    wanted = [*BASICS, *own, *config.pass_env]
     return {
         name: source[name]
         for name in sorted(source)
         if is_among(name, wanted) and not is_among(name, _NEVER)
     }
+
+
+def basic_environment(source: Mapping[str, str]) -> dict[str, str]:
+    """For a program that is not an agent, and gets nothing of AGENT_ENV."""
+    return {name: value for name, value in source.items() if is_among(name, BASICS)}
 
 
 def names_a_secret(name: str) -> bool:

@@ -27,6 +27,7 @@ from gateway.cli.checks import (
 from gateway.cli.printing import without_control_characters
 from gateway.cli.repository_checks import check_repositories
 from gateway.cli.sandbox_checks import check_sandbox
+from gateway.cli.server_checks import check_servers
 from gateway.cli.troubles import check_troubles
 from gateway.logs import configure_logging
 from gateway.masking import Masker
@@ -85,6 +86,7 @@ async def _run_checks(settings: Settings) -> list[Check]:
             groups[f"Backend {name}"] = check_backend(settings, name)
         groups["Workspace"] = check_workspaces(settings)
         groups["Sandbox"] = check_sandbox(settings)
+        groups["Tool servers"] = check_servers(settings)
     groups["Repositories"] = check_repositories(settings, runs_agents=not is_hub_with_workers)
     if settings.temporal_address:
         groups["Temporal"] = check_workers(settings)

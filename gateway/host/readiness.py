@@ -1,4 +1,4 @@
-"""Finds the channels, repositories and backends that cannot work here. The others are served."""
+"""Finds the channels, repositories, backends and servers that cannot work here."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gateway.host.agent.backends import Backends
 from gateway.host.layout import DataLayout
+from gateway.host.tools.servers import TeamServers, cause_in_one_line
 from gateway.model.runner import HostProblem
 from gateway.model.trouble import TroubleKind
 from gateway.settings import ChannelPolicy, Settings
@@ -30,6 +31,15 @@ async def find_problems(settings: Settings, backends: Backends) -> tuple[HostPro
         if problem:
             by_subject[problem.kind, problem.subject] = problem
     return tuple(by_subject.values())
+
+
+async def find_server_problems(servers: TeamServers) -> tuple[HostProblem, ...]:
+    """One for each of the team's servers that is down. The first look starts them all."""
+    return tuple(
+        HostProblem(TroubleKind.TOOL_SERVER, server.name, cause_in_one_line(server))
+        for server in await servers.survey()
+        if server.problem
+    )
 
 
 async def _check_channel(

@@ -16,6 +16,7 @@ from gateway.settings.env_file import EnvFile, read_env_file
 from gateway.settings.errors import InvalidValue, SettingsError, invalid_values
 from gateway.settings.mistakes import conflicts
 from gateway.settings.names import ignored_names, misspelt_names
+from gateway.settings.servers.checks import server_problems, server_warnings
 from gateway.settings.settings import Settings
 from gateway.settings.types import absolute
 from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
@@ -45,6 +46,7 @@ def load_settings(
         raise SettingsError(*map(masker.mask, problems))
 
     warnings = [*file.warnings, *ignored_names(settings, file.values), *doubts(settings)]
+    warnings += server_warnings(settings)
     settings = settings.model_copy(update={"warnings": tuple(map(masker.mask, warnings))})
     return _with_deprecated_cli_path(settings)
 
@@ -117,6 +119,7 @@ def _problems(
         # A conflict with a default that the person did not choose would only mislead.
         if not any(name in problem for name in left_at_default):
             problems.append(problem)
+    problems += server_problems(settings)
     return list(dict.fromkeys(problems))
 
 

@@ -84,7 +84,8 @@ def ignored_names(settings: Settings, in_file: Collection[str]) -> Iterator[str]
 
 
 def _strangers(settings: Settings) -> list[str]:
-    return [name for name in settings.environ if name not in (*_KNOWN_NAMES, *settings.agent_env)]
+    known = {*_KNOWN_NAMES, *settings.agent_env, *settings.server_file.variables}
+    return [name for name in settings.environ if name not in known]
 
 
 def _is_harmless(name: str, settings: Settings) -> bool:

@@ -30,6 +30,9 @@ from gateway.settings.git_names import secrets_in
 from gateway.settings.policies import ANY_OTHER_CHANNEL, Policies
 from gateway.settings.policy import ChannelPolicy
 from gateway.settings.schedules import ScheduleSection
+from gateway.settings.servers.definitions import ServerDefinition
+from gateway.settings.servers.file import ServerFile, read_server_file
+from gateway.settings.servers.withheld import withheld_variables
 from gateway.settings.text_files import read_text
 from gateway.settings.types import absolute
 from gateway.settings.variables import Variables
@@ -63,9 +66,9 @@ class Settings(Variables):
         return bool(self._values_of(_CHAT_TOKENS))
 
     def secrets(self) -> list[str]:
-        """The values to mask: those whose names suggest a secret, and the passwords in URLs."""
+        """The values to mask: those named as secrets, the passwords in URLs, and the servers'."""
         own_values = self._values_of(_KEPT_FROM_AGENTS + _VENDOR_VARIABLES)
-        found: set[str] = set()
+        found = set(self.server_file.secrets)
         for name, value in [*self.environ.items(), *own_values.items()]:
             if names_a_secret(name) and value.strip():
                 found.add(value.strip())
@@ -77,7 +80,7 @@ class Settings(Variables):
 
     def private_paths(self) -> list[Path]:
         """The files that no agent may read or change."""
-        paths = [path for path in (self.env_file, self.config_file) if path]
+        paths = [path for path in (self.env_file, self.config_file, self.mcp_config_file) if path]
         paths += [Path(f"{self.database}{suffix}") for suffix in _SQLITE_SUFFIXES]
         paths += sorted(self.data_dir.glob("threadhand*.db*"))  # the database's backups too
         return list(dict.fromkeys(paths))
@@ -122,6 +125,12 @@ class Settings(Variables):
     def schedules(self) -> dict[str, ScheduleSection]:
         """Those of CONFIG_FILE, by name."""
         return self._config.schedules
+
+    def servers(self) -> dict[str, ServerDefinition]:
+        """Those of MCP_CONFIG_FILE, by name. Raises `SettingsError` if it has a problem."""
+        if self.server_file.problems:
+            raise SettingsError(*self.server_file.problems)
+        return self.server_file.servers
 
     def repository_named(self, typed: str) -> str | None:
         """Its name as CONFIG_FILE spells it. Letter case does not count."""
@@ -245,6 +254,8 @@ class Settings(Variables):
         private_files = {self.database: "the database"}
         if self.env_file and _holds_chat_token(self.env_file):
             private_files[self.env_file] = "the env file with the chat tokens"
+        if self.mcp_config_file and self.server_file.has_written_secrets:
+            private_files[self.mcp_config_file] = "MCP_CONFIG_FILE with secrets written in it"
         problems = []
         for label, workspace in self.workspaces().items():
             for path, description in private_files.items():
@@ -268,6 +279,10 @@ class Settings(Variables):
                 found[key] = path_in_config(self.config_file, repository.path)
         return found
 
+    def workspaces_holding(self, file: Path) -> list[str]:
+        """The variables or keys that set them."""
+        return [label for label, folder in self.workspaces().items() if _contains(folder, file)]
+
     def _values_of(self, names: tuple[str, ...]) -> dict[str, str]:
         """Those of the named variables that are set."""
         values = {name: getattr(self, name.lower()) for name in names}
@@ -290,8 +305,11 @@ class Settings(Variables):
 
     def _environ_for_backends(self) -> dict[str, str]:
         environ = self.environ | self._values_of(_VENDOR_VARIABLES)
+        of_servers = withheld_variables(self.server_file.secret_variables, self.agent_env)
         return {
-            name: value for name, value in environ.items() if name.upper() not in _KEPT_FROM_AGENTS
+            name: value
+            for name, value in environ.items()
+            if name.upper() not in _KEPT_FROM_AGENTS and name not in of_servers
         }
 
     @property
@@ -307,6 +325,12 @@ class Settings(Variables):
         except SettingsError as error:
             problems = [f"CONFIG_FILE: {problem}" for problem in error.problems]
             raise SettingsError(*problems) from None
+
+    @cached_property
+    def server_file(self) -> ServerFile:
+        if not self.mcp_config_file:
+            return ServerFile()
+        return read_server_file(self.mcp_config_file, self.environ)
 
     @cached_property
     def _policies(self) -> Policies:

@@ -2,12 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import asyncio
+import json
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
+from cachetools import TTLCache
+
+from backends.process.environment import basic_environment
 from backends.toolbox import SuppliedTool
+from gateway.host.layout import DataLayout
+from gateway.host.tools.server import TeamServer, Timing
 from gateway.masking import Masker
 from gateway.settings import Settings
+from gateway.text import code, escaped, one_line, visible_prose
+
+# For one agent. With its own tools they stay below 128, which is the most that some APIs take.
+MAX_TOOLS = 100
+MAX_LISTING_CHARS = 200_000
+_REMINDER_SECONDS = 3600  # until a conversation is told the same again
+_REMEMBERED_NOTICES = 10_000
+_MAX_CAUSE_CHARS = 900
+_USUAL_TIMING = Timing()
 
 
 @dataclass(frozen=True)
@@ -17,12 +34,103 @@ class ServerTools:
 
 
 class TeamServers:
-    def __init__(self, settings: Settings, masker: Masker) -> None:
-        self.names: tuple[str, ...] = ()
+    """A server is started when it is first asked about, and is then kept connected."""
 
-    async def tools_of(self, names: Collection[str]) -> ServerTools:
-        """A server that is down or slow does not hold this up for long."""
-        return ServerTools()
+    def __init__(
+        self,
+        settings: Settings,
+        masker: Masker,
+        *,
+        timing: Timing = _USUAL_TIMING,
+        keeps_records: bool = True,
+    ) -> None:
+        """With `keeps_records`, a later start ends the processes that a killed daemon left."""
+        state_dir = DataLayout(settings.data_dir).agent_state if keeps_records else None
+        self._servers = {
+            name: TeamServer(
+                name,
+                definition,
+                basics=basic_environment(settings.environ),
+                state_dir=state_dir,
+                masker=masker,
+                timing=timing,
+            )
+            for name, definition in settings.servers().items()
+        }
+        self.names = tuple(self._servers)
+        self._switched_off = settings.server_file.switched_off
+        self._told: TTLCache[object, bool] = TTLCache(_REMEMBERED_NOTICES, _REMINDER_SECONDS)
+
+    async def tools_of(
+        self,
+        names: Collection[str],
+        *,
+        may_run: Callable[[SuppliedTool], bool] = lambda _: True,
+        conversation: str = "",
+    ) -> ServerTools:
+        """A server that is down or slow does not hold this up for long.
+
+        Only the tools that `may_run` count towards the limits. A `conversation` hears of each
+        outage once an hour.
+        """
+        servers = await self._settled(names)
+        usable = [list(filter(may_run, server.tools)) for server in servers]
+        tools = _within_limits(usable)
+
+        problems: dict[object, str] = {}  # by what makes each the same as one that was told
+        for server in servers:
+            if server.problem:
+                problems[server.name, server.outages] = _is_down(server)
+        for name in names:
+            if name not in self._servers and name not in self._switched_off:
+                problems[name] = f"The tool server {code(name)} is not in MCP_CONFIG_FILE here."
+        if left_out := sum(map(len, usable)) - len(tools):
+            problems[left_out] = (
+                f"The tool servers have more tools than a model can take, so {left_out} are left "
+                "out. The operator can choose among them with `mcp:` or DENY_RULES."
+            )
+        news = [text for key, text in problems.items() if self._is_news(conversation, key)]
+        return ServerTools(tools, tuple(news))
+
+    async def survey(self) -> list[TeamServer]:
+        """Every server, once it is known whether each works."""
+        return await self._settled(self.names)
 
     async def close(self) -> None:
-        pass
+        await asyncio.gather(*(server.close() for server in self._servers.values()))
+
+    async def _settled(self, names: Collection[str]) -> list[TeamServer]:
+        servers = [server for name, server in self._servers.items() if name in names]
+        for server in servers:
+            server.start()
+        for server in servers:
+            await server.settle()
+        return servers
+
+    def _is_news(self, conversation: str, problem: object) -> bool:
+        if (conversation, problem) in self._told:
+            return False
+        if conversation:
+            self._told[conversation, problem] = True
+        return True
+
+
+def cause_in_one_line(server: TeamServer) -> str:
+    return one_line(server.problem, _MAX_CAUSE_CHARS)
+
+
+def _is_down(server: TeamServer) -> str:
+    cause = escaped(visible_prose(cause_in_one_line(server)))
+    return f"The tool server {code(server.name)} is down, so its tools do not work. {cause}"
+
+
+def _within_limits(by_server: Sequence[Sequence[SuppliedTool]]) -> tuple[SuppliedTool, ...]:
+    """The servers take turns, so that one with many tools does not crowd out the others."""
+    chosen: set[str] = set()
+    size = 0
+    for tool in filter(None, chain.from_iterable(zip_longest(*by_server))):
+        size += len(tool.listing.description) + len(json.dumps(tool.listing.schema))
+        if len(chosen) == MAX_TOOLS or size > MAX_LISTING_CHARS:
+            break
+        chosen.add(tool.full_name)
+    return tuple(tool for tool in chain.from_iterable(by_server) if tool.full_name in chosen)

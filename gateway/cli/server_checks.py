@@ -1,0 +1,34 @@
+"""What `doctor` says about the team's MCP servers. It starts each, and asks for its tools."""
+
+from __future__ import annotations
+
+from gateway.cli.checks import failed_check
+from gateway.host.tools.server import TeamServer, Timing
+from gateway.host.tools.servers import TeamServers, cause_in_one_line
+from gateway.masking import Masker
+from gateway.model.chat import Check
+from gateway.settings import Settings
+
+_TIMING = Timing(patience=120)  # long enough to hear why a server fails
+
+
+async def check_servers(settings: Settings) -> list[Check]:
+    servers = TeamServers(settings, Masker(settings.secrets()), timing=_TIMING, keeps_records=False)
+    try:
+        checks = list(map(_check, await servers.survey()))
+        if all(check.state != "fail" for check in checks):
+            together = await servers.tools_of(servers.names)
+            checks += [Check("Tool servers", "warn", problem) for problem in together.problems]
+        return checks
+    finally:
+        await servers.close()
+
+
+def _check(server: TeamServer) -> Check:
+    name = f"Tool server {server.name}"
+    if server.problem:
+        return failed_check(name, cause_in_one_line(server))
+    if not server.tools:
+        return Check(name, "warn", "no tools", "Its prompts and resources are not used.")
+    count = "1 tool" if len(server.tools) == 1 else f"{len(server.tools)} tools"
+    return Check(name, "ok", f"{count}, such as {server.tools[0].full_name}")

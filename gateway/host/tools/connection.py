@@ -1,0 +1,166 @@
+"""One connection to a server, through the `mcp` library. It is slow to import.
+
+The library declines what a server asks of us: a model's answer, a person's, or our folders.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
+
+from backends.text import clip
+from backends.toolbox import SERVER_NAME
+from gateway.host.tools.errors import CallFailed, ServerDown
+from gateway.host.tools.http import HttpLink
+from gateway.host.tools.stdio import StdioLink
+from gateway.settings.servers.definitions import HttpServer, ServerDefinition
+from gateway.text import duration
+
+MAX_LISTED_TOOLS = 500
+_MAX_PAGES = 100
+_MAX_ERROR_CHARS = 2_000
+_UNSURE = "The call may have taken effect all the same."
+
+Link = StdioLink | HttpLink
+Json = dict[str, Any]  # as it is on the wire
+
+
+class Connection:
+    def __init__(self, client: Client, link: Link) -> None:
+        self._client = client
+        self._link = link
+
+    async def list_tools(self, seconds: float) -> list[Json]:
+        """Raises `ServerDown`, or `TimeoutError`."""
+        tools: list[types.Tool] = []
+        cursor = None
+        try:
+            async with asyncio.timeout(seconds):
+                for _ in range(_MAX_PAGES):
+                    page = await self._client.list_tools(cursor=cursor)
+                    tools += page.tools
+                    cursor = page.next_cursor
+                    if not cursor or len(tools) >= MAX_LISTED_TOOLS:
+                        break
+        except (MCPError, ValidationError) as error:
+            has_tools = self._client.server_capabilities.tools is not None
+            if not has_tools and getattr(error, "code", None) == types.METHOD_NOT_FOUND:
+                return []  # it has only prompts or resources
+            raise ServerDown(self._link.explain(_symptom(error))) from None
+        return [_as_json(tool) for tool in tools[:MAX_LISTED_TOOLS]]
+
+    async def call(self, tool: str, arguments: Json, seconds: float) -> Json:
+        """Raises `CallFailed`. If this is cancelled, the library tells the server."""
+        try:
+            async with asyncio.timeout(seconds):
+                # The session sends it once. The client would repeat it after some refusals.
+                result = await self._client.session.call_tool(tool, arguments)
+        except TimeoutError:
+            cause = f"It did not answer in {duration(seconds)}, and was told to stop."
+            raise CallFailed(f"{cause} {_UNSURE}") from None
+        except SessionNotFoundError:
+            cause = "It had ended our session, and did nothing. Call again."
+            raise CallFailed(cause, lost_connection=True) from None
+        except ConnectionClosedError as error:
+            cause = self._link.explain(_symptom(error))
+            raise CallFailed(f"{cause}\n{_UNSURE}", lost_connection=True) from None
+        except Exception as error:  # whatever a server sends, it fails only this call
+            raise CallFailed(_symptom(error)) from None
+        return _as_json(result)
+
+
+@asynccontextmanager
+async def connect(
+    server: ServerDefinition,
+    *,
+    basics: Mapping[str, str],
+    state_dir: Path | None,
+    seconds: float,
+    on_change: Callable[[], None],
+) -> AsyncIterator[Connection]:
+    """Every failure, within the block too, is raised as `ServerDown`.
+
+    `on_change` is called when its tools have changed, or its process has ended.
+    """
+
+    def new_link() -> Link:
+        if isinstance(server, HttpServer):
+            return HttpLink(server)
+        return StdioLink(server, basics, state_dir, on_end=on_change)
+
+    async def on_message(message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            on_change()
+
+    async def enter(mode: str) -> Client:
+        client = Client(
+            link.streams(),
+            mode=mode,
+            client_info=types.Implementation(name=SERVER_NAME, version="1"),
+            message_handler=on_message,
+            validate_tool_results=False,
+            cache=None,
+        )
+        return await stack.enter_async_context(client)
+
+    link = new_link()
+    try:
+        async with asyncio.timeout(seconds) as limit, AsyncExitStack() as stack:
+            try:
+                # The handshake comes first, since some servers exit at any other first message.
+                client = await enter("legacy")
+            except Exception as error:
+                if not _wants_newer_protocol(_first_cause(error)):
+                    raise
+                link = new_link()
+                client = await enter("auto")
+            limit.reschedule(None)
+            yield Connection(client, link)
+    except Exception as group:
+        cause = _first_cause(group)
+        if isinstance(cause, ServerDown):
+            raise cause from None
+        symptom = _symptom(cause)
+        if isinstance(cause, TimeoutError):
+            symptom = f"It did not answer in {duration(seconds)}."
+        raise ServerDown(link.explain(symptom)) from None
+
+
+def _wants_newer_protocol(error: BaseException) -> bool:
+    refusals = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+    return isinstance(error, MCPError) and error.code in refusals
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _symptom(error: BaseException) -> str:
+    if isinstance(error, ConnectionClosedError) and error.__cause__:
+        error = error.__cause__
+    said = clip(str(error), _MAX_ERROR_CHARS).rstrip(".")
+    match error:
+        case httpx2.ConnectError() | httpx2.ConnectTimeout():
+            return f"It cannot be reached: {said or 'no answer'}. Check its url, and that it runs."
+        case ConnectionClosedError() | httpx2.TransportError():
+            return "The connection to it was lost."
+        case ValidationError():
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            return f"Its answer does not follow the MCP protocol, at {place or 'its start'}."
+        case MCPError():
+            return f"It answered with an error: {said}."
+    return f"It failed: {said or type(error).__name__}."
+
+
+def _as_json(model: types.Tool | types.CallToolResult) -> Json:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)

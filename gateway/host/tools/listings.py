@@ -1,0 +1,81 @@
+"""From the tools that a server lists to those that a model is shown: named, bounded and masked."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from backends.text import clip, paragraphs
+from backends.toolbox import MAX_NAME_CHARS, ToolListing
+from gateway.host.tools.schemas import portable_schema
+from gateway.masking import Masker
+
+MAX_DESCRIPTION_CHARS = 2_000
+_MAX_QUOTED_SCHEMA_CHARS = 4_000
+_MAX_TOOL_NAME_CHARS = 128
+_DIGEST_CHARS = 6
+_SHORTEST_SERVER_PART = 10
+_ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
+
+
+@dataclass(frozen=True)
+class OfferedTool:
+    name: str  # as its server knows it
+    full_name: str
+    listing: ToolListing
+
+
+def offered_tools(
+    server: str, listed: Sequence[dict[str, Any]], masker: Masker
+) -> list[OfferedTool]:
+    """Sorted, since a server's order may change, and an agent's process would restart for it."""
+    by_full_name: dict[str, OfferedTool] = {}
+    for tool in sorted(listed, key=lambda tool: tool["name"]):
+        # A rule must be able to name it, and a card to show it.
+        name = re.sub(r"[^\w./:-]", "_", masker.mask(tool["name"]))[:_MAX_TOOL_NAME_CHARS]
+        full_name = f"mcp__{server}__{name}"
+        if name and full_name not in by_full_name:
+            listing = _listing(_name_for_models(server, name), tool, masker)
+            by_full_name[full_name] = OfferedTool(tool["name"], full_name, listing)
+    return list(by_full_name.values())
+
+
+def _name_for_models(server: str, tool: str) -> str:
+    """A name that has to be changed ends in a digest of the whole, so that it stays unique."""
+    whole = f"{server}__{tool}"
+    if len(whole) <= MAX_NAME_CHARS and re.fullmatch(r"[A-Za-z0-9_-]+", whole):
+        return whole
+    room = MAX_NAME_CHARS - _DIGEST_CHARS - len("_")
+    server_part = server[: max(_SHORTEST_SERVER_PART, room - len("__") - len(tool))]
+    start = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server_part}__{tool}")[:room]
+    return f"{start}_{hashlib.sha256(whole.encode()).hexdigest()[:_DIGEST_CHARS]}"
+
+
+def _listing(name: str, tool: dict[str, Any], masker: Masker) -> ToolListing:
+    written = tool.get("description") or tool.get("title") or tool["name"]
+    description = masker.mask(clip(written, MAX_DESCRIPTION_CHARS))
+    schema = portable_schema(tool["inputSchema"])
+    if schema is None:
+        quoted = clip(json.dumps(tool["inputSchema"]), _MAX_QUOTED_SCHEMA_CHARS)
+        description = paragraphs(description, f"Its arguments: {masker.mask(quoted)}")
+    return ToolListing(
+        name=name,
+        description=description,
+        schema=_masked(schema or _ANY_ARGUMENTS, masker),
+        only_reads=tool.get("annotations", {}).get("readOnlyHint", False),
+    )
+
+
+def _masked(value: Any, masker: Masker) -> Any:
+    match value:
+        case str():
+            return masker.mask(value)
+        case list():
+            return [_masked(item, masker) for item in value]
+        case dict():
+            return {key: _masked(item, masker) for key, item in value.items()}
+    return value

@@ -1,0 +1,197 @@
+"""One of the team's servers: keeps it connected, knows its tools, and passes calls to it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from backends.process.tasks import cancel_and_wait
+from backends.toolbox import SuppliedTool, ToolOutput
+from backends.tools.calls import ToolError
+from gateway.host.tools.errors import CallFailed, ServerDown
+from gateway.masking import Masker
+from gateway.settings.servers.definitions import ServerDefinition
+from gateway.text import duration
+
+if TYPE_CHECKING:
+    from gateway.host.tools.connection import Connection
+
+log = structlog.get_logger()
+
+_SECONDS_BETWEEN_LISTS = 0.05  # a server may say "changed" each time that it is asked
+_STILL_STARTING = "It has not answered since it was started."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """In seconds."""
+
+    patience: float = 10  # from the start of a connection, for as long as turns wait for it
+    answer: float = 30  # for the handshake, and for the list of tools
+    between_checks: float = 60
+    first_pause: float = 1  # after a failure. It doubles with each that follows.
+    longest_pause: float = 30
+
+
+class TeamServer:
+    def __init__(
+        self,
+        name: str,
+        definition: ServerDefinition,
+        *,
+        basics: Mapping[str, str],
+        state_dir: Path | None,
+        masker: Masker,
+        timing: Timing,
+    ) -> None:
+        self.name = name
+        # They stay while it is down, since an agent's process restarts when its tools change.
+        self.tools: tuple[SuppliedTool, ...] = ()
+        self.problem = ""  # why it cannot be used just now; masked
+        self.outages = 0  # how often it has gone from having no problem to having one
+        self._definition = definition
+        self._basics = basics
+        self._state_dir = state_dir
+        self._masker = masker
+        self._timing = timing
+        self._connection: Connection | None = None
+        self._listed: list[dict[str, Any]] = []
+        self._open_calls = 0
+        self._is_settled = asyncio.Event()  # it is connected, or has a problem
+        self._needs_check = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self._task = self._task or asyncio.create_task(self._keep_connected())
+
+    async def settle(self) -> None:
+        """Wait until it is connected or has a problem. Once it has one, nobody waits."""
+        self.start()
+        await self._is_settled.wait()
+
+    async def close(self) -> None:
+        if self._task:
+            await cancel_and_wait(self._task)
+        self.problem = "The daemon is stopping."
+        self._is_settled.set()
+
+    async def _keep_connected(self) -> None:
+        structlog.contextvars.clear_contextvars()  # of the turn that happened to start it
+        await asyncio.to_thread(_import_libraries)
+        pause = 0.0
+        while True:
+            started = time.monotonic()
+            had_worked, cause = await self._serve_until_failure()
+            if had_worked and time.monotonic() - started > self._timing.longest_pause:
+                pause = 0
+            if had_worked and not pause:  # one loss is mended at once, and is no outage
+                log.info("reconnecting to a tool server", server=self.name, cause=cause)
+            else:
+                self._report(cause)
+                await asyncio.sleep(pause)
+            pause = min(2 * pause or self._timing.first_pause, self._timing.longest_pause)
+
+    async def _serve_until_failure(self) -> tuple[bool, str]:
+        """Whether it was working up to the end, and why that came."""
+        from gateway.host.tools.connection import connect
+
+        loop = asyncio.get_running_loop()
+        patience = loop.call_later(self._timing.patience, self._stop_waiting)
+        try:
+            async with connect(
+                self._definition,
+                basics=self._basics,
+                state_dir=self._state_dir,
+                seconds=self._timing.answer,
+                on_change=self._needs_check.set,
+            ) as connection:
+                await self._serve(connection)
+        except ServerDown as error:
+            had_worked = self._connection is not None and not self.problem
+            if had_worked:
+                self._is_settled.clear()
+            return had_worked, str(error)
+        finally:
+            patience.cancel()
+            self._connection = None
+        raise AssertionError("serving ends only with a failure")
+
+    async def _serve(self, connection: Connection) -> None:
+        """Asking for its tools is also the check that it still answers."""
+        while True:
+            self._needs_check.clear()
+            try:
+                await self._take_tools(await connection.list_tools(self._timing.answer))
+            except TimeoutError:
+                self._report(f"It did not answer in {duration(self._timing.answer)}.")
+                if self._open_calls:  # it may only be busy with one, which must not be cut short
+                    continue
+                raise
+            if self.problem:
+                log.info("a tool server answers again", server=self.name)
+            self._connection = connection
+            self.problem = ""
+            self._is_settled.set()
+            await asyncio.sleep(_SECONDS_BETWEEN_LISTS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._timing.between_checks):
+                    await self._needs_check.wait()
+
+    async def _take_tools(self, listed: list[dict[str, Any]]) -> None:
+        from gateway.host.tools.listings import offered_tools
+
+        if listed == self._listed:
+            return
+        offered = await asyncio.to_thread(offered_tools, self.name, listed, self._masker)
+        self._listed = listed
+        self.tools = tuple(
+            SuppliedTool(
+                listing=tool.listing, full_name=tool.full_name, run=partial(self._call, tool.name)
+            )
+            for tool in offered
+        )
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> ToolOutput:
+        from gateway.host.tools.results import output_of
+
+        await self.settle()
+        connection = self._connection
+        if self.problem or not connection:
+            raise ToolError(f"The server {self.name} is down, and was not called. {self.problem}")
+        self._open_calls += 1
+        try:
+            result = await connection.call(tool, arguments, self._definition.call_seconds)
+        except CallFailed as error:
+            self._needs_check.set()
+            if error.lost_connection and connection is self._connection and not self.problem:
+                self._is_settled.clear()  # so that the next call waits for the check
+            cause = self._masker.mask(str(error))
+            raise ToolError(f"The server {self.name} gave no result. {cause}") from None
+        finally:
+            self._open_calls -= 1
+        return await asyncio.to_thread(output_of, result, self._masker)
+
+    def _stop_waiting(self) -> None:
+        if not self._is_settled.is_set():
+            self._report(_STILL_STARTING)
+
+    def _report(self, cause: str) -> None:
+        if not self.problem:
+            self.outages += 1
+            log.warning("a tool server is down", server=self.name, cause=cause)
+        self.problem = self._masker.mask(cause)
+        self._is_settled.set()
+
+
+def _import_libraries() -> None:
+    for module in ("connection", "listings", "results"):
+        import_module(f"gateway.host.tools.{module}")

@@ -1,0 +1,1 @@
+"""MCP_CONFIG_FILE, which lists the team's MCP servers."""
