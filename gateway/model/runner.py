@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
 
+from backends.background import BackgroundTask
 from backends.toolbox import ToolListing
 from backends.types import (
     Access,
@@ -43,6 +44,7 @@ class Job(StrEnum):
     MEND = "mend"  # a prompt whose tickets come from the conversation's pull request
     HANDOFF = "handoff"
     RELEASE = "release"  # end the agent processes that are kept running for `sessions`
+    DROP_TASKS = "drop tasks"  # end and forget the background tasks in `tasks`
 
 
 # The jobs that call an agent, and so need its backend and some budget.
@@ -216,6 +218,7 @@ class RunSpec:
     scope: tuple[str, ...] = ()  # a changed file must match these as well
     check_command: str = ""
     sessions: tuple[AgentSession, ...] = ()
+    tasks: tuple[str, ...] = ()  # each a `BackgroundTask.key`
     history: tuple[Exchange, ...] = ()  # the latest, oldest first
     interrupted: tuple[ToolRecord, ...] | None = None  # the tool calls of earlier runs, if any
     budget_usd: float | None = None  # what is left to spend
@@ -323,6 +326,8 @@ class Outcome:
     changed: tuple[str, ...] = ()
     commit: str = ""
     published: Published | None = None
+    left_running: tuple[BackgroundTask, ...] = ()  # `HostInfo.tasks` lists them from now on
+    access: Access = Access.NONE  # the run's, if it has left any
 
 
 class RunLost(Exception):
@@ -344,6 +349,7 @@ class HostInfo:
     slots: int
     backends: tuple[str, ...]
     problems: tuple[HostProblem, ...] = ()
+    tasks: tuple[BackgroundTask, ...] = ()  # that outcomes have named, until they are dropped
 
 
 class Runner(Protocol):

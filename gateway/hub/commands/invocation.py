@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import dataclass, replace
 from typing import Unpack
 
@@ -14,11 +13,11 @@ from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
-from gateway.hub.runs.watching import watch_run
+from gateway.hub.runs.watching import run_briefly
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.chat import Person
-from gateway.model.runner import Job, Outcome, Progress, RunLost, RunSpec
+from gateway.model.runner import Job, Outcome, RunSpec
 from gateway.model.turn import Priority, Turn
 from gateway.settings import ChannelPolicy
 from gateway.store import conversations
@@ -85,18 +84,4 @@ class Invocation:
 
     async def run_on_host(self, spec: RunSpec) -> Outcome:
         """For a short job beside the running turn. It does not wait for a host that is away."""
-        runner = self.tools.context.runner
-        give_up = asyncio.Event()
-        problem = "The machine that runs the agents did not answer. Try again."
-
-        async def give_up_if_blocked(progress: Progress) -> None:
-            nonlocal problem
-            if progress.blocked:
-                problem = progress.blocked
-                give_up.set()
-
-        await runner.start(spec)
-        end = await watch_run(runner, spec.run_id, give_up_if_blocked, give_up)
-        if isinstance(end, RunLost) or end.stopped:
-            return Outcome(text=problem, is_error=True)
-        return end
+        return await run_briefly(self.tools.context.runner, spec)

@@ -11,6 +11,7 @@ from gateway.hub.arguments import says_all
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.report import status_all
 from gateway.hub.errors import Rejected
+from gateway.hub.output.background import named
 from gateway.hub.policy.choices import access_of, backend_of
 from gateway.hub.policy.repositories import standing_of
 from gateway.hub.turns import channel_top
@@ -18,8 +19,9 @@ from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import approvals, conversations, ledger, queue, ties
+from gateway.store import approvals, background, conversations, ledger, queue, ties
 from gateway.store.approvals import ApprovalState
+from gateway.store.background import StoredTask
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 from gateway.text import code, duration, plain
@@ -87,6 +89,8 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
     if conversation.held_by:
         facts["In the terminal of"] = plain(conversation.held_by)
     facts["Queue"] = _describe_queue(db, turn)
+    if tasks := background.unsettled_in(db, turn.conversation):
+        facts["In the background"] = _describe_tasks(db, tasks)
     facts[f"Spend in {_STATUS_DAYS} days"] = _describe_spend(db, turn)
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
 
@@ -153,6 +157,14 @@ def _describe_paused(paused: list[Turn]) -> str:
         return f"{len(paused)} requests wait for a button (`!stop` dismisses one)"
     whose = plain(paused[0].requester_name or "someone")
     return f"{whose}'s request waits for a button (`!stop` dismisses it)"
+
+
+def _describe_tasks(db: Sql, tasks: list[StoredTask]) -> str:
+    described = [
+        f"{named([task.command])} for {duration((db.now() - task.left_at) / SECOND)}"
+        for task in tasks
+    ]
+    return f"{', '.join(described)} (`!stop` ends {'it' if len(tasks) == 1 else 'them'})"
 
 
 def _has_open_card(db: Sql, turn: Turn) -> bool:

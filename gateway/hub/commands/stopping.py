@@ -1,4 +1,4 @@
-"""`!stop` and `!steer`, which end a turn."""
+"""`!stop` and `!steer`, which end a turn, or what turns have left running."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from gateway.hub.commands.request_text import request_of
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
+from gateway.hub.output.background import named
 from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
 from gateway.model.turn import Priority, StopRequest, Turn, TurnResult
-from gateway.store import own_turns, queue, runs, turns
+from gateway.store import background, own_turns, queue, runs, turns
+from gateway.store.background import StoredTask
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 from gateway.text import escaped, one_line, plain
@@ -29,7 +31,7 @@ async def stop(invocation: Invocation) -> Reply | None:
     if not target and is_at_top:
         return await _say_where_to_stop(invocation)
     if not target:
-        return await _dismiss_paused_turn(invocation)
+        return await _stop_between_turns(invocation)
 
     await _interrupt(invocation, target, StopRequest.by(invocation.person))
     if not await invocation.db.read(turns.was_stopped, target):
@@ -96,11 +98,46 @@ async def _row(context: HubContext, turn: Turn) -> str:
     return f"- {await channel_top.linked(context, turn, words)}"
 
 
-async def _dismiss_paused_turn(invocation: Invocation) -> Reply | None:
+async def _stop_between_turns(invocation: Invocation) -> Reply | None:
+    """Background commands come first, if the person may stop any."""
+    command, rights = invocation.turn, invocation.tools.rights
+    starters = await invocation.db.read(_starters_of_tasks, command.conversation)
+    theirs = [task for task, turn in starters.items() if rights.may_stop(invocation.person, turn)]
+    if theirs:
+        return await _stop_tasks(invocation, theirs, others=len(starters) - len(theirs))
+    if waiting := await invocation.db.read(queue.waiting_for_a_press, command):
+        return await _dismiss_paused_turn(invocation, waiting)
+    for turn in starters.values():
+        await _require_right_to_stop(invocation, turn)
+    return Reply("Nothing is running here.")
+
+
+def _starters_of_tasks(db: Sql, conversation: str) -> dict[StoredTask, Turn]:
+    tasks = background.unsettled_in(db, conversation)
+    return {task: turn for task in tasks if (turn := turns.get(db, task.turn_id))}
+
+
+async def _stop_tasks(invocation: Invocation, tasks: list[StoredTask], others: int) -> Reply | None:
+    """Once they are settled, `gateway/hub/background/poller.py` has their host end them."""
     command = invocation.turn
-    waiting = await invocation.db.read(queue.waiting_for_a_press, command)
-    if not waiting:
-        return Reply("Nothing is running here.")
+    text = f"Stopping what ran in the background: {named([task.command for task in tasks])}."
+    if others:
+        text += " What other people's requests have left running goes on."
+    reply = posts.for_answer(invocation.tools.context, command, Reply(text))
+
+    def settle(db: Sql) -> bool:
+        settled = [task for task in tasks if background.settle(db, task)]
+        if not settled:
+            return False
+        return runs.close(db, command, Ending(result=TurnResult.ANSWERED, posts=reply))
+
+    if await invocation.tools.closer.close_with(settle, command, TurnResult.ANSWERED):
+        return None
+    return Reply("That ended before it could be stopped.")
+
+
+async def _dismiss_paused_turn(invocation: Invocation, waiting: list[Turn]) -> Reply | None:
+    command = invocation.turn
     paused = next((turn for turn in waiting if turn.requester == command.requester), waiting[0])
     await _require_right_to_stop(invocation, paused)
     reply = posts.for_answer(invocation.tools.context, command, Reply(_DISMISSED))

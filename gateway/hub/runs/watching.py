@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.model.runner import Outcome, Progress, RunLost, Runner
+from gateway.model.runner import Outcome, Progress, RunLost, Runner, RunSpec
 
 
 async def watch_run(
@@ -32,4 +32,22 @@ async def watch_run(
         except RunLost as lost:
             end = lost
         canceller.cancel()
+    return end
+
+
+async def run_briefly(runner: Runner, spec: RunSpec) -> Outcome:
+    """For a short job that is no turn's run. It does not wait for a host that is away."""
+    give_up = asyncio.Event()
+    problem = "The machine that runs the agents did not answer. Try again."
+
+    async def give_up_if_blocked(progress: Progress) -> None:
+        nonlocal problem
+        if progress.blocked:
+            problem = progress.blocked
+            give_up.set()
+
+    await runner.start(spec)
+    end = await watch_run(runner, spec.run_id, give_up_if_blocked, give_up)
+    if isinstance(end, RunLost) or end.stopped:
+        return Outcome(text=problem, is_error=True)
     return end

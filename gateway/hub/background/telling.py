@@ -1,0 +1,116 @@
+"""Gives a background task's conversation its one follow-up turn, or else its one notice."""
+
+from __future__ import annotations
+
+from backends.background import BackgroundTask, TaskState
+from backends.text import paragraphs
+from gateway.hub.context import HubContext
+from gateway.hub.output import posts
+from gateway.hub.policy import wakes
+from gateway.hub.turns.submit import TurnQueue
+from gateway.model.runner import Quote
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn
+from gateway.store import background, conversations, outbox, queue, turns
+from gateway.store.background import StoredTask
+from gateway.store.sql import Sql
+from gateway.text import code
+
+_REQUEST = (
+    "A command that was left running in the background has ended. Its outcome is quoted above. "
+    "Say what came of it, and carry on with any work that was waiting for it."
+)
+_FORGOTTEN = "was ended, because the conversation was started anew"
+_LOST = "was lost, because the bot or its worker was restarted or went away. Ask for it again"
+
+
+class Teller:
+    """A task is settled in the transaction that tells of it, so no crash makes that twice."""
+
+    def __init__(self, context: HubContext, turn_queue: TurnQueue) -> None:
+        self._context = context
+        self._queue = turn_queue
+
+    async def consider(self, task: StoredTask, news: BackgroundTask) -> None:
+        """Does nothing while it is running and wanted, or while its thread is not ready."""
+        if await self._context.db.read(self._is_due, task, news):
+            await self._queue.submit(lambda db: self._tell(db, task, news))
+
+    async def tell_of_loss(self, task: StoredTask) -> None:
+        def store(db: Sql) -> None:
+            if background.settle(db, task) and (starter := self._starter(db, task)):
+                self._post(db, starter, task, _LOST)
+            background.delete(db, task)
+
+        await self._context.db.write(store)
+
+    def _is_due(self, db: Sql, task: StoredTask, news: BackgroundTask) -> bool:
+        starter = self._starter(db, task)
+        if not starter or _was_forgotten(db, starter):
+            return True
+        if news.state is not TaskState.ENDED:
+            return news.state is TaskState.CUT_SHORT
+        # One follow-up at a time, since the limit on wakes counts only those that have run.
+        open_turns = queue.open_turns(db, starter.owner, starter.conversation)
+        is_following_up = any(turn.origin.kind is OriginKind.BACKGROUND for turn in open_turns)
+        return not is_following_up and not starter.heading  # or its thread is yet to be opened
+
+    def _tell(self, db: Sql, task: StoredTask, news: BackgroundTask) -> NewTurn | None:
+        starter = self._starter(db, task)
+        if not background.settle(db, task) or not starter:
+            return None
+        if _was_forgotten(db, starter):
+            has_ended_itself = news.state is TaskState.ENDED
+            self._post(db, starter, task, news.ending if has_ended_itself else _FORGOTTEN)
+        elif news.state is TaskState.CUT_SHORT:
+            self._post(db, starter, task, news.ending)
+        elif why_not := _why_no_follow_up(db, starter):
+            self._post(db, starter, task, f"{news.ending}. {why_not}")
+        else:
+            return _follow_up(db, starter, task, news)
+        return None
+
+    def _starter(self, db: Sql, task: StoredTask) -> Turn | None:
+        """None if there is nowhere to tell: the turn was pruned, or its platform is not served."""
+        turn = turns.get(db, task.turn_id)
+        return turn if turn and turn.place.platform in self._context.platforms else None
+
+    def _post(self, db: Sql, starter: Turn, task: StoredTask, ending: str) -> None:
+        text = f"The background command {code(task.command)} {ending}."
+        outbox.add(db, starter.owner, posts.for_notice(self._context, starter, text))
+
+
+def _was_forgotten(db: Sql, starter: Turn) -> bool:
+    """As by `!new` or `!repo`."""
+    return conversations.get(db, starter.conversation).epoch != starter.epoch
+
+
+def _why_no_follow_up(db: Sql, starter: Turn) -> str:
+    if starter.origin.kind is OriginKind.ALERT:  # a follow-up would have more tools than it had
+        return "An alert started it, so the agent looks at that only if someone asks"
+    if wakes.are_used_up(db, starter.conversation):
+        cause = f"I have started {wakes.MOST_WAKES} turns since anyone wrote here"
+    elif wakes.keep_failing(db, starter.conversation, OriginKind.BACKGROUND):
+        cause = f"The last {wakes.MOST_FAILURES} follow-ups failed"
+    else:
+        return ""
+    return f"{cause}, so the agent looks at that only if someone asks"
+
+
+def _follow_up(db: Sql, starter: Turn, task: StoredTask, news: BackgroundTask) -> NewTurn:
+    output = news.output.strip()
+    outcome = paragraphs(
+        f"$ {task.command}",
+        f"The command {news.ending}.",
+        f"The end of its output:\n{output}" if output else "",
+    )
+    return NewTurn(
+        origin=Origin(OriginKind.BACKGROUND, f"background:{task.key}"),
+        requester=starter.requester,
+        requested_at=db.now(),
+        place=starter.place,
+        conversation=starter.conversation,
+        repository=starter.repository,
+        intent=Intent(text=_REQUEST),
+        access_limit=task.access,
+        quotes=(Quote("background command", outcome),),
+    )

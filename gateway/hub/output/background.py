@@ -1,0 +1,26 @@
+"""How commands that run in the background are named to people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from backends.background import TaskState
+from gateway.model.runner import Outcome
+from gateway.text import code, one_line
+
+_MOST_NAMED = 3
+_COMMAND_CHARS = 80
+
+
+def named(commands: Sequence[str]) -> str:
+    names = ", ".join(code(one_line(each, _COMMAND_CHARS)) for each in commands[:_MOST_NAMED])
+    more = len(commands) - _MOST_NAMED
+    return f"{names} and {more} more" if more > 0 else names
+
+
+def for_footer(outcome: Outcome) -> str:
+    """Empty unless the run has left any running."""
+    count = sum(task.state is not TaskState.CUT_SHORT for task in outcome.left_running)
+    if count > 1:
+        return f"{count} commands are still running in the background"
+    return "a command is still running in the background" if count else ""

@@ -1,0 +1,70 @@
+"""The commands that agents have left running."""
+
+from __future__ import annotations
+
+import sqlite3
+from dataclasses import dataclass
+
+from backends.types import Access
+from gateway.model.runner import Outcome
+from gateway.model.turn import Turn
+from gateway.store.sql import Sql
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredTask:
+    key: str  # `BackgroundTask.key`
+    turn_id: int  # of the turn that started it
+    host: str
+    access: Access  # that the turn had
+    command: str
+    left_at: int
+    is_settled: bool  # its thread is owed nothing more, and its host is to drop it
+
+
+def add(db: Sql, turn: Turn, outcome: Outcome) -> None:
+    for task in outcome.left_running:
+        row = {
+            "key": task.key,
+            "turn": turn.id,
+            "conversation": turn.conversation,
+            "host": outcome.host,
+            "access": outcome.access,
+            "command": task.command,
+            "left_at": db.now(),
+        }
+        db.insert("background_tasks", row, "ON CONFLICT DO NOTHING")
+
+
+def every(db: Sql) -> list[StoredTask]:
+    """The oldest first."""
+    return [_task(row) for row in db.execute("SELECT * FROM background_tasks ORDER BY rowid")]
+
+
+def unsettled_in(db: Sql, conversation: str) -> list[StoredTask]:
+    query = (
+        "SELECT * FROM background_tasks WHERE conversation = ? AND NOT is_settled ORDER BY rowid"
+    )
+    return [_task(row) for row in db.execute(query, (conversation,))]
+
+
+def settle(db: Sql, task: StoredTask) -> bool:
+    """True the first time."""
+    query = "UPDATE background_tasks SET is_settled = 1 WHERE key = ? AND NOT is_settled"
+    return db.execute(query, (task.key,)).rowcount > 0
+
+
+def delete(db: Sql, task: StoredTask) -> None:
+    db.execute("DELETE FROM background_tasks WHERE key = ?", (task.key,))
+
+
+def _task(row: sqlite3.Row) -> StoredTask:
+    return StoredTask(
+        key=row["key"],
+        turn_id=row["turn"],
+        host=row["host"],
+        access=Access(row["access"]),
+        command=row["command"],
+        left_at=row["left_at"],
+        is_settled=bool(row["is_settled"]),
+    )
