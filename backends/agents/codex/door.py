@@ -11,14 +11,17 @@ from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
 _OUR_SERVER = f"{SERVER_NAME}_door"
 
 
-def with_our_server(settings: dict[str, object], context: LaunchContext) -> dict[str, object]:
+def with_our_server(
+    settings: dict[str, object], context: LaunchContext, *, can_ask: bool = False
+) -> dict[str, object]:
     if not context.door:
         return settings
     server: Json = {
         "url": context.door.url,
         "enabled": True,
         "required": True,  # or the model's first request may go out without its tools
-        "default_tools_approval_mode": "approve",  # the door asks about each call
+        # The door lets its request through unseen. By then we know which sub-agent is calling.
+        "default_tools_approval_mode": "prompt" if can_ask else "approve",
         "omit_tools_from": ["deferred"],  # or the model would have to search for them
         "supports_parallel_tool_calls": True,
         "tool_timeout_sec": CALL_SECONDS,

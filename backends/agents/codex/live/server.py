@@ -162,7 +162,7 @@ def _thread_params(context: LaunchContext, config: _EffectiveConfig) -> Json:
         "sandbox": sandbox_mode(context),
         "approvalPolicy": approval_policy,
         "approvalsReviewer": "user",
-        "config": with_our_server(settings, context),
+        "config": with_our_server(settings, context, can_ask=approval_policy != "never"),
         "developerInstructions": developer_instructions(context) or None,
         "model": request.model or config.model,
     }
