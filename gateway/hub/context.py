@@ -34,6 +34,8 @@ class HubContext:
     counters: Counters = field(default_factory=Counters)
     # Whoever adds or resumes a schedule, or asks for a run, sets it once that is stored.
     schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
+    # Set once an answer is stored whose agent has left a command running.
+    task_stored: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def clock(self) -> Clock:
