@@ -17,10 +17,14 @@ CREATE TABLE schedules (
     planned_at INTEGER NOT NULL,  -- what the clock said when `next_at` was worked out
     paused_because TEXT NOT NULL DEFAULT '',
     run_asked_at INTEGER NOT NULL DEFAULT 0,
-    open_turn INTEGER NOT NULL DEFAULT 0,
+    last_run TEXT NOT NULL DEFAULT '',  -- the key of that turn's origin
+    last_run_at INTEGER NOT NULL DEFAULT 0,
+    last_result TEXT NOT NULL DEFAULT '',  -- in words
+    is_running INTEGER NOT NULL DEFAULT 0,  -- until the end of that turn has been counted
     failures INTEGER NOT NULL DEFAULT 0,
     prompt TEXT NOT NULL
 ) STRICT;
-CREATE INDEX schedules_due ON schedules (next_at) WHERE next_at > 0 AND paused_because = '';
-CREATE INDEX schedules_asked ON schedules (run_asked_at) WHERE run_asked_at > 0;
-CREATE INDEX schedules_running ON schedules (open_turn) WHERE open_turn > 0;
+CREATE INDEX schedules_due ON schedules (next_at, platform)
+    WHERE next_at > 0 AND paused_because = '';
+CREATE INDEX schedules_asked ON schedules (run_asked_at, platform) WHERE run_asked_at > 0;
+CREATE INDEX schedules_running ON schedules (platform) WHERE is_running;

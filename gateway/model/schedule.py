@@ -52,7 +52,9 @@ class Schedule(NewSchedule):
     next_at: int  # 0 if it has no time left; it means nothing during a pause
     paused_because: str  # a sentence of plain text; empty unless it is paused
     run_asked_at: int  # someone wants one run now, beside those that are due
-    open_turn: int  # the id of its latest run's turn, until the end of that was counted
+    last_run_at: int  # 0 if it has had no run
+    last_result: str  # of that run, such as "answered"; empty until it has ended
+    is_running: bool  # until the end of its latest run has been counted
     failures: int  # of its latest runs, in a row
 
     @property

@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, available_timezones
 
-from gateway.clock import SECOND
+from gateway.clock import MINUTE, SECOND
 from gateway.text import nearest
 
 if TYPE_CHECKING:
@@ -76,6 +76,18 @@ class Timing:
         while len(times) < count and (due := self.next_after(times[-1] if times else after)):
             times.append(due)
         return times
+
+    def latest_time(self, since: int, until: int) -> int:
+        """The last of its times up to `until`. `since` is one of them, however long ago."""
+        reach = MINUTE
+        while (start := max(since, until - reach)) > since:
+            due = self.next_after(start)
+            if due and due <= until:
+                break
+            reach *= 2
+        while (due := self.next_after(start)) and due <= until:
+            start = due
+        return start
 
     def shortest_interval(self) -> timedelta | None:
         """As far as its minutes and hours say, so at most a day. None if it does not repeat."""

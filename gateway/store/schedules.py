@@ -1,4 +1,4 @@
-"""Schedules, as people add and change them.
+"""Schedules, as people and CONFIG_FILE add and change them. `schedule_runs.py` has their runs.
 
 After `add`, `resume` or `ask_for_run` has been committed, set `HubContext.schedules_changed`.
 """
@@ -6,6 +6,7 @@ After `add`, `resume` or `ask_for_run` has been committed, set `HubContext.sched
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Sequence
 
 from backends.types import Access
 from gateway.model.chat import Place
@@ -71,22 +72,53 @@ def resume(db: Sql, schedule_id: str) -> Schedule | None:
     schedule = get(db, schedule_id)
     if not schedule or not schedule.is_paused:
         return None
-    _update(db, schedule_id, _plan(db, schedule.timing) | {"paused_because": "", "failures": 0})
+    _update(db, schedule_id, {"paused_because": "", "failures": 0})
+    if schedule.timing.repeats:
+        advance(db, schedule)
     return get(db, schedule_id)
 
 
 def ask_for_run(db: Sql, schedule_id: str) -> bool:
     """One more run, now, even in a pause. False if it is gone, or a run of it is under way."""
-    query = (
-        "UPDATE schedules SET run_asked_at = ? WHERE id = ? AND run_asked_at = 0 AND NOT EXISTS ("
-        " SELECT 1 FROM turns WHERE id = open_turn AND state IN ('waiting', 'running'))"
-    )
+    query = "UPDATE schedules SET run_asked_at = ? WHERE id = ? AND NOT (run_asked_at OR is_running)"
     return db.execute(query, (db.now(), schedule_id)).rowcount > 0
 
 
 def delete(db: Sql, schedule_id: str) -> bool:
     """One from CONFIG_FILE would come back at the next start. A run that is under way goes on."""
     return db.execute("DELETE FROM schedules WHERE id = ?", (schedule_id,)).rowcount > 0
+
+
+def follow_file(db: Sql, written: Sequence[NewSchedule]) -> None:
+    """Add, change and delete the stored ones of CONFIG_FILE, so that they are as it says.
+
+    One that has another owner or channel is a new schedule. Any other change keeps a pause.
+    """
+    rows = db.execute("SELECT * FROM schedules WHERE name != ''").fetchall()
+    stored = {(each.name, each.owner, each.place): each for each in map(from_row, rows)}
+    for new in written:
+        old = stored.pop((new.name, new.owner, new.place), None)
+        if not old:
+            add(db, new)
+        elif old.timing != new.timing:
+            _update(db, old.id, _columns(new) | _plan(db, new.timing))
+        elif _columns(old) != _columns(new):
+            _update(db, old.id, _columns(new))
+    for removed in stored.values():
+        delete(db, removed.id)
+
+
+def advance(db: Sql, schedule: Schedule) -> None:
+    """All of its times until now are dealt with."""
+    now = db.now()
+    _update(db, schedule.id, {"next_at": schedule.timing.next_after(now) or 0, "planned_at": now})
+
+
+def plan_again(db: Sql) -> None:
+    """For a clock that was set back: no next time may rest on what it said before."""
+    query = "SELECT * FROM schedules WHERE planned_at > ? AND cron != ''"
+    for row in db.execute(query, (db.now(),)).fetchall():
+        advance(db, from_row(row))
 
 
 def from_row(row: sqlite3.Row) -> Schedule:
@@ -104,7 +136,9 @@ def from_row(row: sqlite3.Row) -> Schedule:
         next_at=row["next_at"],
         paused_because=row["paused_because"],
         run_asked_at=row["run_asked_at"],
-        open_turn=row["open_turn"],
+        last_run_at=row["last_run_at"],
+        last_result=row["last_result"],
+        is_running=bool(row["is_running"]),
         failures=row["failures"],
     )
 

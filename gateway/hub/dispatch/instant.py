@@ -1,4 +1,4 @@
-"""Carries out the turns that need no slot: most commands, answers to questions, and mistakes."""
+"""Carries out the turns that need no slot: most commands, answers, reminders and mistakes."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from gateway.hub.errors import Rejected
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.policy.queue_limit import over_limit_message
 from gateway.hub.turns.admission import Admission
+from gateway.model.chat import Reply
 from gateway.model.turn import Turn, TurnKind, TurnResult
 from gateway.store import queue
 from gateway.text import nearest
@@ -92,8 +93,13 @@ async def _explain_limit(invocation: Invocation) -> None:
     raise Rejected(over_limit_message(invocation.settings))
 
 
+async def _remind(invocation: Invocation) -> Reply:
+    return Reply(invocation.turn.text)
+
+
 _OTHER_HANDLERS: dict[TurnKind, Handler] = {
     TurnKind.ANSWER: answer_in_words,
     TurnKind.MISTYPED: _explain_mistyped,
     TurnKind.OVER_LIMIT: _explain_limit,
+    TurnKind.REMINDER: _remind,
 }
