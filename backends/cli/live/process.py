@@ -135,6 +135,7 @@ class AgentProcess:
     async def close_session(self, session_id: str) -> None:
         """Close a session and end what it left running. If that is under way, wait for it."""
         self.idle_since.pop(session_id, None)
+        self.doors.pop(session_id, None)
         if session := self.sessions.pop(session_id, None):
             self._closing[session_id] = asyncio.create_task(self._close(session))
         if closing := self._closing.get(session_id):
