@@ -13,6 +13,7 @@ from rich.text import Text
 
 from backends.types import BackendError
 from gateway.app import create_platforms
+from gateway.cli.channel_roles import check_channel_roles
 from gateway.cli.channel_trial import channel_named, circumstances, try_channel
 from gateway.cli.checks import (
     check_backend,
@@ -90,6 +91,7 @@ async def _run_checks(settings: Settings) -> list[Check]:
     groups["Repositories"] = check_repositories(settings, runs_agents=not is_hub_with_workers)
     if settings.temporal_address:
         groups["Temporal"] = check_workers(settings)
+    groups["Watches and OPS_CHANNEL"] = check_channel_roles(settings)
     joined_channels: set[str] = set()
     for platform in create_platforms(settings):
         groups[platform.name.capitalize()] = check_platform(platform, joined_channels)
