@@ -45,6 +45,7 @@ class Person:
     # Only in Discord servers that `*` does not mean. Their roles there count, if they are named.
     of_other_server: bool = False
     timezone: str = ""  # such as Europe/Berlin, if the platform says; it has not been checked
+    has_left: bool = False  # deactivated, or gone from the server; such a one is an outsider too
 
     @property
     def is_guest(self) -> bool:

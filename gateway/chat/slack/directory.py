@@ -54,6 +54,7 @@ class SlackDirectory:
             groups=frozenset(group.id for group in groups if user_id in group.users),
             outsider=not _is_member(user, me),
             timezone=user.tz,
+            has_left=user.deleted,
         )
 
     async def who_is(self, entry: str) -> Named | None:
