@@ -70,6 +70,11 @@ def skip(db: Sql, alert: Message) -> None:
         db.execute("UPDATE watches SET since = max(since, :at) WHERE channel = :channel", values)
 
 
+def leave_thread(db: Sql, conversation: str) -> None:
+    """The bot has said nothing under this alert, so it hears only mentions there."""
+    db.execute("UPDATE conversations SET opened = 0 WHERE key = ?", (conversation,))
+
+
 def set_failures(db: Sql, channel: str, failures: int) -> None:
     db.execute("UPDATE watches SET failures = ? WHERE channel = ?", (failures, channel))
 

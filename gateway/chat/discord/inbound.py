@@ -65,7 +65,7 @@ class MessageReader:
 
         typed = without_mark(without_mentions(raw.content, my_ids)).strip()
         # A person's embeds are only previews of their links.
-        embeds = _embeds_text(raw) if raw.author.bot else ""
+        embeds = _embeds_text(raw) if _bot_name(raw) else ""
 
         return Message(
             place=channel.place,
@@ -80,6 +80,7 @@ class MessageReader:
             addressed=mentions_me or replies_to_me,
             addresses_other=opens_with_other or replies_to_other,
             bot_name=_bot_name(raw),
+            sender_ids=tuple(str(each) for each in (raw.webhook_id, raw.application_id) if each),
             own=raw.author.id == me,
             replies_to=str(replied.id) if replied else "",
         )

@@ -67,6 +67,7 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
         only_by_thread=replies_to_bot and not mentions_of_bot,
         addresses_other=addresses_other,
         bot_name=_bot_name(raw) if by_a_bot else "",
+        sender_ids=_sender_ids(raw),
         own=own,
     )
 
@@ -103,6 +104,11 @@ def _is_deleted(file: SlackFile) -> bool:
 def _bot_name(raw: SlackMessage) -> str:
     profile_name = raw.bot_profile.name if raw.bot_profile else ""
     return raw.username or profile_name or "bot"
+
+
+def _sender_ids(raw: SlackMessage) -> tuple[str, ...]:
+    app_id = raw.app_id or (raw.bot_profile.app_id if raw.bot_profile else "")
+    return tuple(each for each in (raw.bot_id, app_id) if each)
 
 
 def _shown_text(raw: SlackMessage) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from itertools import compress
 
-from backends.types import Access, BackendError
+from backends.types import BackendError
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.model.runner import RunSpec
@@ -22,21 +21,6 @@ async def usable_alternatives(
     async def is_able(name: str) -> bool:
         try:
             return not (await backends.get(name)).refusal_of(spec, settings)
-        except BackendError:
-            return False
-
-    return tuple(compress(names, await asyncio.gather(*map(is_able, names))))
-
-
-async def able_to_take_over(
-    names: Sequence[str], backends: Backends, access: Access, settings: Settings
-) -> tuple[str, ...]:
-    """Those that this host offers, that can run on it, and can be held to this access."""
-    names = [name for name in names if name in settings.backends_of_all_channels()]
-
-    async def is_able(name: str) -> bool:
-        try:
-            return not (await backends.get(name)).refusal(access, settings)
         except BackendError:
             return False
 

@@ -17,9 +17,11 @@ from gateway.model.turn import OriginKind, Turn, TurnResult
 from gateway.settings.watch import WatchSection
 from gateway.store import cursors, outbox, watches
 from gateway.store.sql import Sql
+from gateway.store.wakes import has_person_spoken_since
 from gateway.text import plain
 
 _SUCCESSES = (TurnResult.ANSWERED, TurnResult.SILENT)
+_WITHOUT_A_POST = (TurnResult.SILENT, TurnResult.REFUSED)
 _FAILURES = {
     TurnResult.ERROR: "ended in an error",
     TurnResult.OVER_BUDGET: "was over budget",
@@ -76,6 +78,8 @@ async def press_resume(context: HubContext, rights: Rights, person: Person, plac
 def _count(db: Sql, context: HubContext, turn: Turn, result: TurnResult) -> None:
     channel = turn.place.channel
     state = watches.state_of(db, channel)
+    if result in _WITHOUT_A_POST and not has_person_spoken_since(db, turn.conversation, turn.id):
+        watches.leave_thread(db, turn.conversation)
     if result in _SUCCESSES:
         watches.set_failures(db, channel, 0)
     elif result in _FAILURES and not state.pause:

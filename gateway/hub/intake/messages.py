@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gateway.clock import DAY
+from gateway.hub.alerts.taking_up import turn_for_alert
 from gateway.hub.commands.parse import as_bare_command, asks_for_thread, may_mean_stop, parse
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
@@ -42,7 +43,7 @@ class MessageIntake:
         self._talk = Talk(context, rights, closer)
 
     async def received(self, message: Message) -> None:
-        """Any message, live or from history. If it is a request, it is stored on return."""
+        """Any message, live or from history. A request or an alert is stored on return."""
         if message.own or not (message.direct or self._rights.serves(message.place)):
             return
         with skipped_on_error("a message", message.place, message=message.id):
@@ -55,7 +56,9 @@ class MessageIntake:
                 if turns.exists_for(db, message):
                     return None
                 heard, intent = self._hear(db, message, calls_colleague)
-                return self._turn_for(db, message, intent) if heard is Heard.REQUEST else None
+                if heard is Heard.REQUEST:
+                    return self._turn_for(db, message, intent)
+                return turn_for_alert(db, self._context, message)
 
             if await self._queue.submit(describe):
                 self._context.counters.messages.inc()
@@ -154,9 +157,9 @@ class MessageIntake:
 
 
 def _apply_edit(db: Sql, edited: Message) -> Turn | None:
-    """Returns the turn that the edit has changed, if any."""
+    """Returns the turn that the edit has changed, if any. An alert's text is never a request."""
     turn = turns.not_yet_started(db, edited.place, edited.id)
-    if not turn or not turn.message:
+    if not turn or not turn.message or turn.origin.kind is not OriginKind.MESSAGE:
         return None
     intent = as_bare_command(edited) or parse(edited.text)
     if asks_for_thread(intent) and not turn.shares_channel:  # it has a thread of its own already
