@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import structlog
 
 from backends.access import unconsulted, unsupported_options
+from backends.background import FollowsTasks
 from backends.registry import create_backend
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
 from gateway.host.agent.boundary import refusal_of_alerts, refusal_on_host
@@ -53,11 +54,18 @@ class Backends:
     """Makes each backend once, and keeps it. An `injected` adapter takes the place of ours."""
 
     def __init__(
-        self, settings: Settings, injected: Mapping[str, BackendAdapter], confine: Confine | None
+        self,
+        settings: Settings,
+        injected: Mapping[str, BackendAdapter],
+        confine: Confine | None,
+        *,
+        follows_tasks: bool = False,
     ) -> None:
         self._settings = settings
         self._injected = injected
         self._confine = confine
+        self._follows_tasks = follows_tasks
+        self._task_followers: list[FollowsTasks] = []
         self._ready: dict[str, ReadyBackend] = {}
         self._have_failed: set[str] = set()  # so that repeated checks do not fill the log
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -86,6 +94,9 @@ class Backends:
         if backend and isinstance(backend.adapter, LocalProgram):
             await backend.adapter.release(session_id)
 
+    def that_follow_tasks(self) -> list[FollowsTasks]:
+        return list(self._task_followers)
+
     async def close(self) -> None:
         backends = list(self._ready.values())
         self._ready.clear()
@@ -96,7 +107,8 @@ class Backends:
                 log.error("backend did not close", backend=backend.name, exc_info=error)
 
     async def _make(self, name: str) -> ReadyBackend:
-        config = replace(self._settings.backend_config(name), confine=self._confine)
+        config = self._settings.backend_config(name)
+        config = replace(config, confine=self._confine, follows_tasks=self._follows_tasks)
         try:
             config = await with_unsigned_commits(config, self._settings)
             adapter = self._injected.get(name) or create_backend(name, config)
@@ -107,6 +119,8 @@ class Backends:
                 log.error("backend cannot run", backend=name, path=config.cli_path, why=str(error))
             where = f" at {config.cli_path}" if config.cli_path else ""
             raise BackendError(f"The {name} backend{where} cannot run: {error}") from error
+        if isinstance(adapter, FollowsTasks):
+            self._task_followers.append(adapter)
         backend = ReadyBackend(name, AgentRuntime(adapter, config))
         for warning in self._ignored_settings(backend):
             log.warning(warning, backend=name)
