@@ -34,6 +34,7 @@ from gateway.hub.pruning import keep_pruning
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.asking.approvals import Approvals
 from gateway.hub.runs.leftover_files import keep_deleting_leftover_files
+from gateway.hub.schedules.timer import Timer, wake_timer
 from gateway.hub.troubles import Troubles
 from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
@@ -63,9 +64,10 @@ class Hub:
         self._outbox = Outbox(context, rate_limits, on_card_denied=approvals.wake)
         self._status = StatusMessages(context, self._slots, rate_limits)
 
-        closer = TurnCloser(context, self._status, listeners=(count_ending, report_ending))
+        closer = TurnCloser(context, self._status, listeners=(count_ending, report_ending, wake_timer))
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)
+        self._timer = Timer(context, rights, self.queue)
 
         active_runs = ActiveRuns(context, self._status, closer, approvals, rights)
         tools = CommandTools(
@@ -129,6 +131,7 @@ class Hub:
         context.tasks.create_task(self._queued.serve())
         context.tasks.create_task(self._slots.follow_capacity())
         if context.is_daemon:
+            await self._timer.start()
             context.tasks.create_task(keep_looking_for_troubles(context))
             if context.settings.pr_follow != "off":
                 context.tasks.create_task(keep_following(self._following))

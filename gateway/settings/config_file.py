@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from gateway.settings import types
 from gateway.settings.errors import SettingsError, invalid_values
-from gateway.settings.schedules import ScheduleSection
+from gateway.settings.schedules import Schedules
 from gateway.settings.section import Section
 from gateway.settings.text_files import read_tidied_text
 from gateway.settings.watch import WatchSection
@@ -137,7 +137,7 @@ class ConfigFile(Section):
     backends: dict[types.Backend, BackendSection] = Field(default_factory=dict)
     repositories: dict[types.RepositoryName, RepositorySection] = Field(default_factory=dict)
     channels: dict[types.ChannelId, ChannelSection] = Field(default_factory=dict)
-    schedules: dict[str, ScheduleSection] = Field(default_factory=dict)
+    schedules: Schedules = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from gateway.settings.errors import SettingsError
+from gateway.settings.schedule_conflicts import schedule_conflicts
 from gateway.settings.settings import Settings
 from gateway.settings.text_files import read_text
 from gateway.settings.watch_conflicts import watch_conflicts
@@ -50,6 +51,7 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
     if not settings.temporal_address:
         yield from settings.sandbox_problems()
     yield from watch_conflicts(settings, serving=serving)
+    yield from schedule_conflicts(settings, serving=serving)
     if serving:
         yield from settings.serve_problems()
 

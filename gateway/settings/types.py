@@ -24,6 +24,10 @@ _MISSPELT_TOOL_SIMILARITY = 0.75
 _PRINTABLE_ASCII_WITHOUT_SPACES = re.compile(r"[!-~]*")
 # 600.000 and 1,500. Nobody writes a third decimal only to make it 0.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:\.\d\d0|,\d{3})")
+_NOT_ONE_PERSON = (
+    "is not one person's id. A turn uses one person's rights and budget, so a group, a name or * "
+    "will not do."
+)
 _NOT_AN_ID = "is not an id. Copy the id from Slack or Discord: names do not work."
 _NOT_A_REPOSITORY_NAME = (
     "is not a name that can be typed in chat. Use up to 64 letters, digits, dots, hyphens and "
@@ -155,6 +159,7 @@ def _with_one_reading(value: object) -> object:
 # Single values. Tokens and URLs, which can hold a password, are kept out of `repr`.
 Backend = Annotated[str, AfterValidator(_backend_name)]
 ChannelId = Annotated[str, _matching(r"[CDG][A-Z0-9_]+|[0-9]+", _NOT_AN_ID)]
+PersonId = Annotated[str, _matching(r"[UW][A-Z0-9_]+|[0-9]+", _NOT_ONE_PERSON)]
 Token = Annotated[str, AfterValidator(_token), Field(repr=False)]
 HttpUrl = Annotated[str, _url_with_scheme("https", "http"), Field(repr=False)]
 SocketUrl = Annotated[str, _url_with_scheme("wss", "ws"), Field(repr=False)]
