@@ -120,6 +120,9 @@ class Admission:
         return False
 
     async def _allows(self, turn: Turn, requester: Person) -> bool:
+        if requester.has_left and not turn.origin.kind.is_a_person:  # their id may still be listed
+            await self._refuse(turn)
+            return False
         if self._rights.may_use(requester, turn.place):
             return True
         if await self._approvers.lets_in(requester, turn):
