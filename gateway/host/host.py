@@ -30,7 +30,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
-from gateway.host.readiness import find_problems
+from gateway.host.readiness import find_problems, find_server_problems
 from gateway.host.retention import prune_files
 from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
@@ -121,9 +121,12 @@ class Host:
             await self._sandboxes.close()
 
     async def find_problems(self) -> tuple[HostProblem, ...]:
-        problems = await find_problems(self._settings, self._backends)
+        of_servers, others = await asyncio.gather(
+            find_server_problems(self._servers), find_problems(self._settings, self._backends)
+        )
         return tuple(
-            replace(problem, detail=self.masker.mask(problem.detail)) for problem in problems
+            replace(problem, detail=self.masker.mask(problem.detail))
+            for problem in (*others, *of_servers)
         )
 
     async def can_run(self, backend: str) -> bool:
