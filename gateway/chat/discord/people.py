@@ -118,8 +118,9 @@ class DiscordPeople:
         try:
             user = await self._client.fetch_user(user_id)
         except (discord.NotFound, Unreadable):
-            return _Profile(Person(str(user_id), str(user_id), outsider=True), exists=False)
-        return _Profile(Person(str(user_id), user.display_name, outsider=True))
+            unknown = Person(str(user_id), str(user_id), outsider=True, has_left=True)
+            return _Profile(unknown, exists=False)
+        return _Profile(Person(str(user_id), user.display_name, outsider=True, has_left=True))
 
 
 def _to_profile(memberships: Sequence[discord.Member]) -> _Profile:
