@@ -21,6 +21,7 @@ from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.fallbacks import usable_alternatives
 from gateway.host.agent.raw_log import RawLog
+from gateway.host.background import HostTasks
 from gateway.host.checkouts import run_locked
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
@@ -67,6 +68,8 @@ class Host:
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter],
         sandboxes: Sandboxes | None,
+        *,
+        follows_tasks: bool = True,
     ) -> None:
         confine = sandboxes.confine if sandboxes else None
         self.masker = Masker(settings.secrets())
@@ -74,7 +77,8 @@ class Host:
         self._default_workspace = default_workspace
         self._layout = DataLayout(settings.data_dir)
         self._sandboxes = sandboxes
-        self._backends = Backends(settings, backends, confine)
+        self._backends = Backends(settings, backends, confine, follows_tasks=follows_tasks)
+        self.tasks = HostTasks(self._backends, self.masker)
         self._servers = TeamServers(settings, self.masker)
         self._forges = Forges(settings)
         self._remote_watch = RemoteWatch()
@@ -95,13 +99,18 @@ class Host:
 
     @classmethod
     async def open(
-        cls, settings: Settings, default_workspace: Path, backends: Mapping[str, BackendAdapter]
+        cls,
+        settings: Settings,
+        default_workspace: Path,
+        backends: Mapping[str, BackendAdapter],
+        *,
+        follows_tasks: bool = True,
     ) -> Self:
         """A host whose sandbox and main backend are known to work. Else raise `BackendError`."""
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         await _end_orphans(DataLayout(settings.data_dir))
         sandboxes = await Sandboxes.open(settings, default_workspace)
-        host = cls(settings, default_workspace, backends, sandboxes)
+        host = cls(settings, default_workspace, backends, sandboxes, follows_tasks=follows_tasks)
         try:
             await host._worktrees.clear_up_after_kill(host._commands)
             problem = await host._backends.problem(settings.agent_backend, settings.agent_access)
@@ -156,6 +165,7 @@ class Host:
     async def run(self, spec: RunSpec, progress: RunProgress) -> Outcome:
         """Do the spec's job. Whatever goes wrong becomes the outcome."""
         context = None
+        older_tasks = self.tasks.keys()
         try:
             self._shorten_paths(spec, progress)
             job = JOBS[spec.job]
@@ -179,6 +189,9 @@ class Host:
             outcome = _failed(f"{_CRASHED}\n\n> {cause}" if cause else _CRASHED)
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
+        left = self.tasks.name_new(progress.session_ids, older_tasks, was_stopped=outcome.stopped)
+        if left:
+            outcome = replace(outcome, left_running=left, access=spec.access)
         if not context:
             return outcome
         return _with_place(

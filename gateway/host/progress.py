@@ -85,6 +85,7 @@ class RunProgress:
         self._streamed = ""
         self._passages = Passages(self._outgoing.piece)
         self._session: AgentSession | None = None
+        self.session_ids: set[str] = set()  # all that the conversation has used in this run
         self._lost_sessions: list[str] = []
         self._tools: dict[str, ToolRecord] = {}
         self._waiting: dict[str, _WaitingRequest] = {}
@@ -186,6 +187,8 @@ class RunProgress:
 
     def use_session(self, session: AgentSession | None) -> None:
         """Name the session in which the conversation goes on."""
+        if session:
+            self.session_ids.add(session.id)
         if session != self._session:
             self._session = session
             self._feed.publish_soon()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import structlog
 
+from backends.background import BackgroundTask
 from backends.types import BackendAdapter, Decision
 from gateway.host.host import Host
 from gateway.host.progress import RunProgress
@@ -34,11 +35,14 @@ class LocalRunner:
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter] | None = None,
         prunes: bool = True,
+        follows_tasks: bool = True,
     ) -> None:
+        """Unless it `follows_tasks`, agents deal with their background commands by themselves."""
         self._settings = settings
         self._default_workspace = default_workspace
         self._backends = backends or {}
         self._prunes = prunes
+        self._follows_tasks = follows_tasks
         self._host: Host | None = None  # there is one from `open` until `close`
         self._runs: dict[str, RunProgress] = {}  # by run id, until the outcome has been read
         self._problems: tuple[HostProblem, ...] = ()
@@ -49,7 +53,12 @@ class LocalRunner:
         return self._settings.max_concurrent_turns
 
     async def open(self) -> None:
-        self._host = await Host.open(self._settings, self._default_workspace, self._backends)
+        self._host = await Host.open(
+            self._settings,
+            self._default_workspace,
+            self._backends,
+            follows_tasks=self._follows_tasks,
+        )
         self._tasks.add(asyncio.create_task(_keep_tidy(self._host, self._prunes)))
         self._tasks.add(asyncio.create_task(self._keep_checking(self._host)))
 
@@ -84,7 +93,11 @@ class LocalRunner:
 
     async def hosts(self) -> list[HostInfo]:
         backends = self._settings.backends_of_all_channels()
-        return [HostInfo(self._settings.worker_name, self.slots, backends, self._problems)]
+        name = self._settings.worker_name
+        return [HostInfo(name, self.slots, backends, self._problems, self.background_tasks())]
+
+    def background_tasks(self) -> tuple[BackgroundTask, ...]:
+        return self._host.tasks.report() if self._host else ()
 
     async def can_run(self, backend: str) -> bool:
         return self._host is not None and await self._host.can_run(backend)

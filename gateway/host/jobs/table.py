@@ -11,6 +11,7 @@ from gateway.host.jobs.beside_card import WaitForLock, answer_beside_card
 from gateway.host.jobs.compact import compact
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.diff import diff
+from gateway.host.jobs.drop_tasks import drop_tasks
 from gateway.host.jobs.handoff import hand_off
 from gateway.host.jobs.prompt import answer
 from gateway.host.jobs.publishing.mend import mend
@@ -67,4 +68,5 @@ JOBS: Mapping[Job, InWorkspace | WithoutWorkspace] = {
     Job.PUBLISH: InWorkspace(publish, Locking.EXCLUSIVE),
     Job.HANDOFF: InWorkspace(hand_off, Locking.NONE),
     Job.RELEASE: WithoutWorkspace(release),
+    Job.DROP_TASKS: WithoutWorkspace(drop_tasks),
 }

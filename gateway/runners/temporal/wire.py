@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from backends.background import BackgroundTask
 from backends.types import Decision, ErrorKind
 from gateway.model.runner import ONLY_LOOK, File, HostProblem, Job, Outcome, Progress, RunSpec
 
@@ -30,7 +31,8 @@ HEARTBEAT_SECONDS = 1.0
 # Temporal ends a workflow after these times, which clears away what dead workers leave.
 RUN_LIMIT = timedelta(days=30)
 PRESENCE_LIMIT = timedelta(hours=6)
-JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE}  # short ones, which even a full worker takes
+# Short ones, which even a full worker takes.
+JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE, Job.DROP_TASKS}
 
 STOPPED_EARLY = Outcome(text="", stopped=True)  # of a run stopped before it did any work
 
@@ -55,6 +57,7 @@ class Presence:
     backends: tuple[str, ...]
     draining: bool = False
     problems: tuple[HostProblem, ...] = ()
+    tasks: tuple[BackgroundTask, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

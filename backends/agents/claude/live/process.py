@@ -44,7 +44,7 @@ class ClaudeProcess:
         self._shells: BackgroundShells | None = None
         if started.tasks:
             self._shells = BackgroundShells(self.id, started.tasks, self._send_if_alive)
-            self._shells.register_hook()
+            self._shells.register_hooks()
 
     async def open(self, context: LaunchContext) -> ClaudeProcess:
         return self

@@ -3,6 +3,7 @@
 When a shell ends or a monitor sees a line, Claude Code prompts its own model with a notification.
 Like any prompt, that first passes a hook that we register. During a call we let it through, and
 the model deals with it there. At other times we block it, which costs no request to the model.
+A sub-agent's shell wakes that sub-agent instead, which is then held at a second hook and stopped.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from backends.background import BackgroundTask
 from backends.cli.live.task_list import TaskList, with_exit_code
 from backends.cli.records import Json
 
-_HOOK_ID = "threadhand-prompt"
+_PROMPT_HOOK = "UserPromptSubmit"  # each event's name is also its callback's id
+_SUBAGENT_HOOK = "SubagentStart"
 _BLOCK = {"decision": "block", "reason": "No turn is under way."}
 _NOTIFICATION = "<task-notification>"
 _TASK_ID = re.compile(r"<task-id>([^<]+)</task-id>")
@@ -44,8 +46,8 @@ class BackgroundShells:
         self._in_background: dict[str, BackgroundTask] = {}
         self._may_be_heard: dict[str, tuple[BackgroundTask, str]] = {}  # with how it ended
 
-    def register_hook(self) -> None:
-        hooks = {"UserPromptSubmit": [{"hookCallbackIds": [_HOOK_ID]}]}
+    def register_hooks(self) -> None:
+        hooks = {event: [{"hookCallbackIds": [event]}] for event in (_PROMPT_HOOK, _SUBAGENT_HOOK)}
         self._request({"subtype": "initialize", "hooks": hooks}, lambda _: None)
 
     def expect(self, prompt: str) -> None:
@@ -61,8 +63,8 @@ class BackgroundShells:
     def take(self, record: Json) -> bool:
         """True if the record is for this class alone."""
         match record:
-            case {"type": "control_request", "request": {"callback_id": hook}} if hook == _HOOK_ID:
-                self._answer_hook(record)
+            case {"type": "control_request", "request": {"subtype": "hook_callback"}}:
+                self._on_hook(record)
                 return True
             case {"type": "control_response", "response": {"request_id": request_id}}:
                 if on_response := self._on_responses.pop(request_id, None):
@@ -71,6 +73,8 @@ class BackgroundShells:
             case {"type": "assistant", "message": {"content": [*blocks]}}:
                 self._note_commands(blocks)
             case {"subtype": "task_started", "task_type": kind} if kind in SUBAGENT_TASK_TYPES:
+                if self._is_between_calls:
+                    return True
                 self._has_delegated = True
             case {"subtype": "task_started", "task_id": str()}:
                 self._on_started(record)
@@ -84,16 +88,30 @@ class BackgroundShells:
                 self._on_idle()
         return False
 
-    def _answer_hook(self, record: Json) -> None:
-        prompt = str(record["request"].get("input", {}).get("prompt", "")).strip()
+    @property
+    def _is_between_calls(self) -> bool:
+        return not self._is_in_call and self._expected_prompt is None
+
+    def _on_hook(self, record: Json) -> None:
+        def answer(verdict: Json) -> None:
+            reply = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
+            self._send({"type": "control_response", "response": reply})
+
+        match record["request"].get("input"):
+            case {"prompt": str(prompt)} if record["request"]["callback_id"] == _PROMPT_HOOK:
+                answer({} if self._admits(prompt.strip()) else _BLOCK)
+            case {"agent_id": str(agent_id)} if self._is_between_calls:
+                self._request({"subtype": "stop_task", "task_id": agent_id}, lambda _: answer({}))
+            case _:
+                answer({})
+
+    def _admits(self, prompt: str) -> bool:
         if self._is_ours(prompt):
             self._expected_prompt = None
             self._is_in_call = True
         else:
             self._note_notification(prompt)
-        verdict = {} if self._is_in_call else _BLOCK
-        response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
-        self._send({"type": "control_response", "response": response})
+        return self._is_in_call
 
     def _is_ours(self, prompt: str) -> bool:
         if self._expected_prompt is None:
@@ -133,10 +151,10 @@ class BackgroundShells:
         task = self._in_background.pop(record["task_id"], None)
         if not task:
             return
-        if self._is_in_call or self._expected_prompt is not None:
-            self._may_be_heard[task.id] = (task, _ending_of(record))
-        else:
+        if self._is_between_calls:
             self._report_unheard(task, _ending_of(record))
+        else:
+            self._may_be_heard[task.id] = (task, _ending_of(record))
 
     def _on_idle(self) -> None:
         """No notification is left to come. There is none for a shell that the model stopped."""

@@ -81,6 +81,7 @@ class TemporalRunner:
                 slots=0 if worker.draining else worker.slots,
                 backends=worker.backends,
                 problems=worker.problems,
+                tasks=worker.tasks,
             )
             for worker in self._roster.workers.values()
         ]

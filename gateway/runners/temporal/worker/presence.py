@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import structlog
 from temporalio import activity
 
+from backends.background import BackgroundTask
 from backends.types import BackendError
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import Execution, TemporalClient
@@ -25,9 +27,15 @@ _SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS  # after so long, a namesake count
 class Announcer:
     """Keeps a workflow running under the worker's name, whose heartbeats carry its `Presence`."""
 
-    def __init__(self, client: TemporalClient, presence: wire.Presence) -> None:
+    def __init__(
+        self,
+        client: TemporalClient,
+        presence: wire.Presence,
+        list_tasks: Callable[[], tuple[BackgroundTask, ...]],
+    ) -> None:
         self._client = client
         self._presence = presence
+        self._list_tasks = list_tasks
         self._workflow_id = client.presence_workflow_id(presence.name)
         self._task_tokens: asyncio.Queue[bytes] = asyncio.Queue()
 
@@ -96,7 +104,7 @@ class Announcer:
         was_reachable = True
         while True:
             try:
-                packed = await self._client.pack(self._presence)
+                packed = await self._client.pack(replace(self._presence, tasks=self._list_tasks()))
                 await self._client.heartbeat(task_token, packed)
             except Unreachable as error:
                 if was_reachable:

@@ -51,7 +51,7 @@ class WorkerService:
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Serve until `stop` is set or polling fails, and then drain."""
-        announcer = Announcer(self._client, self._presence)
+        announcer = Announcer(self._client, self._presence, self._local.background_tasks)
         sdk_worker = Worker(
             self._client.sdk_client,
             task_queue=self._presence.queue,
