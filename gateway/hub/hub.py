@@ -10,6 +10,7 @@ import structlog
 
 from gateway.forge.forges import Forges
 from gateway.hub.alerts.pausing import count_ending, start_watches
+from gateway.hub.background.poller import keep_following_tasks
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.instant import InstantDispatcher
@@ -133,6 +134,7 @@ class Hub:
         if context.is_daemon:
             await self._timer.start()
             context.tasks.create_task(keep_looking_for_troubles(context))
+            context.tasks.create_task(keep_following_tasks(context, self.queue))
             if context.settings.pr_follow != "off":
                 context.tasks.create_task(keep_following(self._following))
         for name, platform in context.platforms.items():

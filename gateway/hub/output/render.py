@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from backends.types import ErrorKind
 from backends.usage import total_usage
 from gateway.clock import SECOND
-from gateway.hub.output import buttons
+from gateway.hub.output import background, buttons
 from gateway.model import silence
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import NEED_AGENT, OUTAGES, Job, Outcome
@@ -96,6 +96,7 @@ def _footer(turn: Turn, job: Job, outcome: Outcome, seconds: float, stop_note: s
         about = "~" if usage.is_estimated else ""
         parts.append(f"{about}{usage.total_tokens:,} tokens")
         parts.append("cost unknown" if usage.cost_usd is None else about + money(usage.cost_usd))
+    parts.append(background.for_footer(outcome))
     if outcome.is_error and not outcome.stopped:
         parts.append(error_reference(turn))
     return " · ".join(part for part in parts if part)

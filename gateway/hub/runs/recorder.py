@@ -20,7 +20,7 @@ from gateway.model import silence
 from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import Turn, TurnResult
-from gateway.store import conversations, cursors, headings, marks, outbox, runs, ties
+from gateway.store import background, conversations, cursors, headings, marks, outbox, runs, ties
 from gateway.store.runs import Ending, HeldUpBy, Step
 from gateway.store.sql import Sql
 
@@ -118,6 +118,8 @@ class RunRecorder:
                 record_push(db, turn, outcome.published)
             if self._job is Job.HANDOFF and result is TurnResult.ANSWERED:
                 conversations.update(db, turn.conversation, held_by=turn.requester_name)
+            if context.is_daemon:
+                background.add(db, turn, outcome)
             runs.close(db, turn, ending)
             self._warn_of_low_budgets(db)
             return True
@@ -126,6 +128,8 @@ class RunRecorder:
             log.warning("turn failed", kind=outcome.error_kind, error=outcome.text[:500])
         if await self._closer.close_with(store, turn, ending.result, outcome):
             context.counters.turn_milliseconds.inc(max(0, elapsed // MILLISECOND))
+            if outcome.left_running:
+                context.task_stored.set()
 
     async def park(self, outcome: Outcome) -> None:
         """The run was stopped to make room. Its cards stay open, and its turn waits for them."""
@@ -159,6 +163,8 @@ class RunRecorder:
         if not turn.may_stay_silent or _result_of(outcome) is not TurnResult.ANSWERED:
             return False
         if outcome.files or outcome.changed or not silence.ends_with_signal(outcome.text):
+            return False
+        if outcome.left_running:  # their follow-ups need a thread, and people a way to stop them
             return False
         if not turn.heading:
             return True
