@@ -44,9 +44,10 @@ class Servers:
     def __init__(self):
         self.started, self.ran = set(), []
 
-    async def tools_of(self, names):
+    async def tools_of(self, names, *, may_run, conversation):
         self.started.update(names)
-        return ServerTools(tuple(self._tool(n) for n in TEAMS if n.partition("__")[0] in names))
+        tools = [self._tool(name) for name in TEAMS if name.partition("__")[0] in names]
+        return ServerTools(tuple(filter(may_run, tools)))
 
     async def close(self):
         pass

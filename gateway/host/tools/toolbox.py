@@ -43,11 +43,13 @@ class Toolbox:
             if servers and self._is_new_to(adapter):
                 self._tell_once(_goes_without(adapter.name, servers))
             return ()
-        of_servers = await self._servers.tools_of(servers)
+        of_servers = await self._servers.tools_of(
+            servers, may_run=self._may_run, conversation=self._spec.conversation
+        )
         for problem in of_servers.problems:
             self._tell_once(problem)
-        tools = (*map(self._chat_tool, self._spec.tools.chat_tools), *of_servers.tools)
-        return tuple(filter(self._may_run, tools))
+        chat_tools = map(self._chat_tool, self._spec.tools.chat_tools)
+        return (*filter(self._may_run, chat_tools), *of_servers.tools)
 
     def _usable_servers(self) -> list[str]:
         offered = self._spec.tools.servers
