@@ -100,6 +100,8 @@ class CallSupervisor:
             self._progress.login(Login(backend.name))
         elif result.error_kind is ErrorKind.AUTH:
             self._note_lost_login(backend.name, result.response_text)
+        elif result.error_kind is ErrorKind.RATE_LIMIT:
+            self._progress.login(Login(backend.name, is_rate_limited=True))
         self._context.raw_log.append(backend.name, result.raw_log)
         return result
 
