@@ -25,7 +25,14 @@ _UNITS = {
     for name in names.split()
 }
 _AMOUNT = re.compile(rf"([0-9]{{1,6}}(?:\.[0-9]{{1,3}})?) ?({'|'.join(_UNITS)})s?(?![a-z]) ?")
-_DURATION = re.compile(rf"(?:{_AMOUNT.pattern}){{1,5}}(?:ago)?")
+_DURATION = re.compile(rf"(?:{_AMOUNT.pattern}){{1,5}}")
+
+
+def length_of(text: str) -> int | None:
+    """Of a duration in lower case, such as `90m` or `1 day 2 hours`. None if it is none."""
+    if not _DURATION.fullmatch(text):
+        return None
+    return sum(int(float(number) * _UNITS[unit]) for number, unit in _AMOUNT.findall(text))
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,8 @@ class Moments:
     def parse(self, argument: str, text: str) -> int:
         """A duration means that long ago. A time before 1970 counts as 0. Raises `ToolError`."""
         text = text.strip()
-        if _DURATION.fullmatch(text.lower()):
-            amounts = _AMOUNT.findall(text.lower())
-            at = self.now - sum(int(float(number) * _UNITS[unit]) for number, unit in amounts)
+        if (length := length_of(text.lower().removesuffix("ago"))) is not None:
+            at = self.now - length
         elif text.lower() == "now":
             at = self.now
         else:
