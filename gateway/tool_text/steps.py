@@ -103,8 +103,8 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
         action, target = _reading_chat(arguments)
         return Step(action, line(target))
     if tool_call.name == SCHEDULE_TOOL:
-        prompt = line(argument(arguments, "prompt"))
-        return Step("Propose a schedule:" if prompt else "Propose a schedule", prompt)
+        text = line(argument(arguments, "text"))
+        return Step("Propose a schedule:" if text else "Propose a schedule", text)
     if served := server_and_tool(tool_call.name):
         server, tool = served
         return _using(line(f"{tool} from {server}"), line(_in_a_row(arguments)))

@@ -40,7 +40,7 @@ def call(name, kind="other", *paths, detail="", **arguments):
         (call("mcp__threadhand__read_chat", detail="{}"), "Read this channel"),
         (call("mcp__threadhand__read_chat", since="2h", thread=""), "Read this channel since 2h"),
         (call("mcp__threadhand__read_chat", thread="17.01"), "Read the thread 17.01"),
-        (call("mcp__threadhand__schedule", prompt="Check CI"), "Propose a schedule: Check CI"),
+        (call("mcp__threadhand__schedule", text="Check CI"), "Propose a schedule: Check CI"),
         (call("Skill", skill="release"), "Use a skill: release"),
         (call("mcp__shop__order", item="tea", n=2), "Use order from shop with item: tea, n: 2"),
         (call("Publish", detail="Push fix to origin.\n a.py | 1 +"), "Push fix to origin."),

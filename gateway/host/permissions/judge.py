@@ -138,7 +138,9 @@ class Rules:
         if access is Access.NONE:
             return _deny("no access", "Tools are switched off here.")
         if supply.leaves_out(tool_call):
-            return _deny("the channel's watch", f"{tool_call.name} is not among this alert's tools.")
+            return _deny(
+                "the channel's watch", f"{tool_call.name} is not among this alert's tools."
+            )
         if tool_call.kind is ToolKind.THINK:
             return None
         is_listed = any(rule.names(tool_call) for rule in self._allowed_tools or ())
