@@ -127,7 +127,7 @@ class ToolRecord:
     call: ToolState
     verdict: Literal["unasked", "waiting", "allowed", "denied"] = "unasked"
     by: str = ""  # `Decision.by`
-    harmless: bool = False  # it is a command that surely only reads
+    harmless: bool = False  # a command that surely only reads, or one of the chat's tools
 
     @property
     def may_be_acting(self) -> bool:
