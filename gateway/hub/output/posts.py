@@ -56,6 +56,8 @@ def for_place(
 
 
 def thread_title(turn: Turn) -> str:
+    if turn.origin.kind is OriginKind.ALERT and turn.quotes:  # all alerts have the same text
+        return one_line(turn.quotes[0].text, _TITLE_CHARS)
     if not turn.command:
         return one_line(turn.text, _TITLE_CHARS)
     is_pressed = turn.origin.kind is OriginKind.BUTTON  # its text is then another turn's tag
