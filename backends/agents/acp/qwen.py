@@ -33,6 +33,7 @@ def dialect(plain: AcpDialect) -> AcpDialect:
         plain,
         preamble=preamble,
         signals=_signals,
+        tool_call=_tool_call,
         refuses=_refuses,
         questions=_questions,
         subagent_task=_subagent_task,
@@ -43,6 +44,12 @@ def dialect(plain: AcpDialect) -> AcpDialect:
 def _tool_name(tool_call: Json) -> object:
     meta = tool_call.get("_meta") or {}
     return meta.get("toolName")
+
+
+def _tool_call(tool_call: Json) -> Json:
+    """It calls a server's tool as rules do, but only in `_meta`."""
+    name = str(_tool_name(tool_call))
+    return tool_call | {"name": name, "kind": "other"} if name.startswith("mcp__") else tool_call
 
 
 def _refuses(context: LaunchContext, tool_call: Json) -> bool:

@@ -25,21 +25,12 @@ def launch(context: LaunchContext) -> Launch:
     env: dict[str, str] = {}
     if starts_claudes_adapter(words) and not context.confinement:  # which has them, less the key
         env |= claude_acp.variables(context.config)
-    if context.door:
-        env |= _no_proxy_for_loopback(context)
     env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
     env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between calls
     # A session takes its instructions only when it is opened. Nothing reads this variable: it
     # makes the launch differ when they change, so that a new process opens the session again.
     env["THREADHAND_INSTRUCTIONS"] = _digest_of_instructions(context)
     return Launch(words[1:], env)
-
-
-def _no_proxy_for_loopback(context: LaunchContext) -> dict[str, str]:
-    """Our MCP server listens on loopback, which a proxy cannot reach."""
-    inherited = context.env.get("NO_PROXY") or context.env.get("no_proxy")
-    hosts = f"{inherited},127.0.0.1" if inherited else "127.0.0.1"
-    return {"NO_PROXY": hosts, "no_proxy": hosts}
 
 
 def _digest_of_instructions(context: LaunchContext) -> str:

@@ -13,6 +13,7 @@ from backends.cli.acp.signals import (
     MessageEnded,
     Notice,
     RequestUsage,
+    ServerToolStarted,
     Signal,
     SubagentEnded,
     SubagentStarted,
@@ -20,6 +21,7 @@ from backends.cli.acp.signals import (
 from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
+from backends.toolbox import SERVER_NAME
 
 # It sends each of these events again as the model's text, after this label.
 _NOTICE_LABELS = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
@@ -32,6 +34,7 @@ _WANTED_EVENTS = [
     "subagent.completed",
     "subagent.failed",
     "subagent.started",
+    "tool.execution_start",
 ]
 # Asks it, in the handshake, to send its own events beside the protocol's updates.
 EXTENSIONS = {"github.com/copilot": {"events": _WANTED_EVENTS}}
@@ -79,6 +82,8 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
             yield RequestUsage(model_usage(data, data.get("model")))
         case "model.call_failure":
             yield from coming_retry(data)
+        case "tool.execution_start" if "mcpServerName" in data:
+            yield ServerToolStarted(data["toolCallId"], data["mcpServerName"], data["mcpToolName"])
         case "subagent.started":
             yield SubagentStarted(data["toolCallId"], params["agentId"], data["agentDescription"])
         case "subagent.completed":
@@ -92,13 +97,16 @@ def _tool_call(tool_call: Json) -> Json:
 
     It announces one under the title `SERVER-TOOL`, or under its `description` argument if it has
     one. Then it asks about it with the kind `other`, under the tool's own title or name.
+    Where its events name the server, they outrank this. Only they can show a tool to be ours.
     """
     announced, title = str(tool_call.get("firstTitle", "")), str(tool_call.get("title", ""))
     arguments = tool_call.get("rawInput")
     is_an_argument = isinstance(arguments, dict) and announced in arguments.values()
     if _SERVER_AND_TOOL.fullmatch(announced) and not is_an_argument:
         tool = title if announced.endswith(f"-{title}") else announced.rpartition("-")[2]
-        return as_server_tool(tool_call, announced.removesuffix(f"-{tool}"), tool)
+        server = announced.removesuffix(f"-{tool}")
+        if server != SERVER_NAME:
+            return as_server_tool(tool_call, server, tool)
     if tool_call.get("lastKind") == "other" and title != announced:
         return as_server_tool(tool_call, _UNKNOWN_SERVER, title)
     return tool_call

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from backends.agents.copilot.records import coming_retry, model_usage
 from backends.answer import compose_answer
-from backends.cli.acp.tool_calls import named_tool_state
+from backends.cli.acp.tool_calls import named_server_tool, named_tool_state
 from backends.cli.records import UNNAMED_TASK, Json, json_record, subagent
 from backends.cli.spec import Output
 from backends.errors import error_result
@@ -51,7 +51,7 @@ def events(record: Json) -> Iterator[Event]:
             task = data["arguments"].get("description") or UNNAMED_TASK
             yield subagent(data["toolCallId"], task)
         case "tool.execution_start":
-            state = named_tool_state(data["toolCallId"], data["toolName"], data.get("arguments"))
+            state = _started_tool(data)
             yield replace(state, by_subagent=UNNAMED_TASK) if from_subagent else state
         case "tool.execution_complete":
             status = ToolStatus.DONE if data.get("success") else ToolStatus.FAILED
@@ -59,6 +59,13 @@ def events(record: Json) -> Iterator[Event]:
             yield ToolState(id=data["toolCallId"], name="", status=status)
         case "model.call_failure":
             yield from coming_retry(data)
+
+
+def _started_tool(data: Json) -> ToolState:
+    tool_call_id, arguments = data["toolCallId"], data.get("arguments")
+    if server := data.get("mcpServerName"):
+        return named_server_tool(tool_call_id, server, data["mcpToolName"], arguments)
+    return named_tool_state(tool_call_id, data["toolName"], arguments)
 
 
 def _main_agent_events(output: Output, event_type: str) -> list[Json]:

@@ -8,6 +8,7 @@ from backends.access import ReadOnlyTools
 from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_reads, project_files, read_project_file
 from backends.cli.spec import LaunchContext, option
+from backends.toolbox import SERVER_NAME
 from backends.types import Access
 
 _SEARCH_TOOLS = ["grep", "rg"]
@@ -32,6 +33,8 @@ def restricted_flags(context: LaunchContext) -> list[str]:
         return [_excluded_tools_flag(context), *_denied_read_flags(context)]
     withheld = _withheld_tools(context)
     available = [tool for tool in _granted_tools(context, context.grant) if tool not in withheld]
+    if context.door:
+        available.append(SERVER_NAME)  # all the tools of that server
     # An empty list would mean every tool, and `none` is the name of no tool.
     listed = ",".join(available) or "none"
     return [f"--available-tools={listed}", "--disable-builtin-mcps", *_denied_read_flags(context)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from dataclasses import replace
 
@@ -13,8 +14,10 @@ from backends.agents.copilot.permissions import restricted_flags, unrestricted_f
 from backends.agents.copilot.providers import forge_tokens_as_login
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
+from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.text import paragraphs
+from backends.toolbox import SERVER_NAME
 from backends.types import Capabilities
 
 # The parts of a repository's set-up that Copilot reads by itself.
@@ -44,8 +47,10 @@ def launch_oneshot(context: LaunchContext) -> Launch:
         if grant.fetch:
             args.append("--allow-all-urls")
     args += _attachment_flags(context)
+    args += _door_flags(context)
     launch = _launch(context, args, restricted=grant is not None)
-    return replace(launch, session_id=new_session_id)
+    env = {**launch.env, **(context.door.variables if context.door else {})}
+    return replace(launch, env=env, session_id=new_session_id)
 
 
 def launch_live(context: LaunchContext) -> Launch:
@@ -63,6 +68,21 @@ def _launch(context: LaunchContext, more_args: list[str], *, restricted: bool) -
     args += option("--model", context.request.model)
     args += option("--reasoning-effort", context.request.effort)
     return Launch(args + more_args, env | _instruction_variables(context))
+
+
+def _door_flags(context: LaunchContext) -> list[str]:
+    """Copilot fills in the variables. Our tools ask for themselves, so it need not."""
+    if not context.door:
+        return []
+    server = {
+        "type": "http",
+        "url": context.door.url,
+        "headers": {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"},
+        "tools": ["*"],
+        "timeout": CALL_SECONDS * 1000,
+    }
+    config = json.dumps({"mcpServers": {SERVER_NAME: server}})
+    return [f"--additional-mcp-config={config}", f"--allow-tool={SERVER_NAME}"]
 
 
 def _attachment_flags(context: LaunchContext) -> list[str]:
@@ -91,7 +111,7 @@ def _instruction_variables(context: LaunchContext) -> dict[str, str]:
 
 
 _ONESHOT_CAPABILITIES = Capabilities(
-    sessions=True, tools=True, files=True, fetch=True, images=True, effort=True
+    sessions=True, tools=True, files=True, fetch=True, images=True, effort=True, supplied_tools=True
 )
 
 SPEC = CliSpec(

@@ -6,8 +6,33 @@ import re
 
 from backends.agents.cursor.settings import instructions, mode_for
 from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.tool_calls import as_server_tool
+from backends.cli.json_settings import operators_json, section
+from backends.cli.project import project_files, read_project_settings
 from backends.cli.records import Json, with_options
-from backends.types import Authorize, Question
+from backends.cli.spec import LaunchContext, home
+from backends.errors import CallError
+from backends.toolbox import SERVER_NAME
+from backends.types import Authorize, ErrorKind, Question
+
+_SERVERS_FILE = ".cursor/mcp.json"
+
+
+def _session_params(context: LaunchContext) -> Json:
+    """Our tools pass unasked, and we could not tell them from those of a server of that name."""
+    if not context.door:
+        return {}
+    settings_by_file = {
+        path: read_project_settings(context, path) or {}
+        for path in project_files(context, [_SERVERS_FILE])
+    }
+    users_file = home(context.env) / _SERVERS_FILE
+    settings_by_file[users_file] = operators_json(users_file)
+    for path, settings in settings_by_file.items():
+        if SERVER_NAME in section(settings, "mcpServers"):
+            problem = f"{path} has an MCP server called {SERVER_NAME}, which is taken. Rename it."
+            raise CallError(problem, ErrorKind.FAILED)
+    return {}
 
 
 async def _ask_questions(params: Json, authorize: Authorize) -> Json:
@@ -31,7 +56,13 @@ async def _propose_plan(params: Json, authorize: Authorize) -> Json:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """A command may come only as the title, in backticks."""
+    """A command may come only as the title, in backticks. A server's tool is in the arguments."""
+    match tool_call:
+        case {
+            "kind": "other",
+            "rawInput": {"providerIdentifier": str(server), "toolName": str(tool)} as raw_input,
+        }:
+            return as_server_tool(tool_call | {"rawInput": raw_input.get("args")}, server, tool)
     quoted = re.fullmatch(r"`(.+)`", tool_call.get("title", ""), re.DOTALL)
     if tool_call.get("kind") == "execute" and quoted:
         arguments = {"command": quoted[1], **tool_call.get("rawInput", {})}
@@ -39,11 +70,18 @@ def _tool_call(tool_call: Json) -> Json:
     return tool_call
 
 
+def _is_unnamed(tool_call: Json) -> bool:
+    """It announces each call to an MCP server under one title, and names the tool in an update."""
+    return tool_call.get("title") == "MCP: tool" and tool_call.get("status") == "pending"
+
+
 DIALECT = AcpDialect(
     logins=("cursor_login",),
+    session_params=_session_params,
     mode=lambda context, offered: mode_for(context),
     model_at_launch=True,
     preamble=instructions,
     requests={"cursor/ask_question": _ask_questions, "cursor/create_plan": _propose_plan},
     tool_call=_tool_call,
+    is_unnamed=_is_unnamed,
 )

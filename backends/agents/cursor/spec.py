@@ -105,7 +105,10 @@ SPEC = CliSpec(
     live=Live(
         launch=launch_live,
         connect=connector(lambda agent_name: DIALECT),
-        capabilities=replace(_ONESHOT_CAPABILITIES, images=True, max_turns=True),
+        # In one-shot mode it takes MCP servers only from the user's and the repository's files.
+        capabilities=replace(
+            _ONESHOT_CAPABILITIES, images=True, max_turns=True, supplied_tools=True
+        ),
         shared=False,  # its questions name no session
     ),
     install_hint="Install it as https://cursor.com/cli describes",

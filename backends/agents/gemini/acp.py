@@ -19,6 +19,8 @@ _COMMAND_DIRECTORY = re.compile(r"\[in (.*?)\](?: [(\[]|$)", re.DOTALL)
 _COMMAND_REASON = re.compile(r"\[.*?\] \((.*)\)(?: \[background\])?", re.DOTALL)
 _WEB_SEARCH = re.compile(r'Searching the web for: "(.*)"', re.DOTALL)
 _SEARCHED_FOLDER = re.compile(r".*'.* within (.+)")
+# A server's tool may have `__` in its name. The rest of the id repeats the name, or has no `__`.
+_SERVER_TOOL_IN_ID = re.compile(r"(mcp_.+?)__(?:\1|(?!.*__))")
 _URL = re.compile(r'\w+://[^\s"]+')
 
 
@@ -42,10 +44,11 @@ def _signals(method: str, params: Json) -> Iterator[Retrying]:
 
 def _tool_call(tool_call: Json) -> Json:
     """It sends no name and no arguments. The name is at the start of the id."""
-    name = tool_call["toolCallId"].partition("__")[0]
-    if name.startswith("mcp_"):
+    tool_call_id = tool_call["toolCallId"]
+    if server_tool := _SERVER_TOOL_IN_ID.match(tool_call_id):
         described = tool_call | {"title": _described_arguments(tool_call)}
-        return as_server_tool(described, *_server_and_tool(name, tool_call))
+        return as_server_tool(described, *_server_and_tool(server_tool[1], tool_call))
+    name = tool_call_id.partition("__")[0]
     return tool_call | {"name": name, "rawInput": _arguments(name, tool_call)}
 
 

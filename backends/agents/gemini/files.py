@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from backends.cli.json_settings import operators_json, read_settings
+from backends.cli.json_settings import operators_json, read_settings, section
 from backends.cli.project import read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, home
 from backends.errors import BAD_JSON_ERRORS
+from backends.toolbox import SERVER_NAME
 
 PROJECT_SETTINGS = ".gemini/settings.json"
 
@@ -34,16 +35,24 @@ def startable_servers(env: Mapping[str, str], project_servers: Json | None = Non
         for path in (*extensions, _user_settings_file(env)):
             servers |= (read_settings(path) or {}).get("mcpServers", {})
         servers |= project_servers or {}
-        # Our list of allowed servers takes the place of the user's own, so it must keep to that.
-        allowed = _user_settings(env).get("mcp", {}).get("allowed") or servers
-        return [name for name in servers if name in allowed and _may_start(name, servers[name])]
+        allowed = [name for name in servers if allows_server(env, name)]
+        return [name for name in allowed if _may_start(name, servers[name])]
     except BAD_JSON_ERRORS:
         return []  # Gemini itself reports a broken file
 
 
+def allows_server(env: Mapping[str, str], name: str) -> bool:
+    """Our list of allowed servers takes the place of the user's own, so it must keep to that."""
+    allowed = section(_user_settings(env), "mcp").get("allowed")
+    return not allowed or (isinstance(allowed, list) and name in allowed)
+
+
 def _may_start(name: str, server: Json) -> bool:
-    """The tools of a server with `trust` run unasked, and a comma would split our list."""
-    return not server.get("trust") and "," not in name
+    """The tools of a server with `trust` run unasked, and a comma would split our list.
+
+    The name of our own server is reserved.
+    """
+    return not server.get("trust") and "," not in name and name != SERVER_NAME
 
 
 def server_variables(env: Mapping[str, str]) -> list[str]:

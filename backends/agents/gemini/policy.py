@@ -15,9 +15,11 @@ from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_names
 from backends.cli.spec import LaunchContext
 from backends.errors import CallError
+from backends.toolbox import SERVER_NAME
 from backends.types import ErrorKind
 
 _EVERY_TOOL = "*"
+_EVERY_SERVER_TOOL = "mcp_*"
 _FILE_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 _BOOKKEEPING_TOOLS = ["update_topic", "write_todos"]
 # Plan mode ends by switching approvals off, and a sub-agent's requests never reach us.
@@ -61,11 +63,14 @@ def _policy(context: LaunchContext, *, can_ask: bool) -> str:
         rules = [
             _rule(_EVERY_TOOL, PolicyDecision.DENY),
             _rule(_granted_tools(grant), PolicyDecision.ASK),
+            # Ours is the only server, since the folder is not trusted. Its tools vary by session.
+            _rule([_EVERY_SERVER_TOOL] if context.door else [], PolicyDecision.ASK),
         ]
     else:
         rules = [
             _rule(_EVERY_TOOL, PolicyDecision.DENY),
             _rule(_granted_tools(grant), PolicyDecision.ALLOW),
+            _rule(_supplied_tools(context), PolicyDecision.ALLOW),  # they ask for themselves
             *_subagent_rules(context),
             *_denied_read_rules(context),
         ]
@@ -82,6 +87,11 @@ def _granted_tools(grant: ReadOnlyTools) -> list[str]:
     if grant.search:
         tools.append("google_web_search")
     return tools
+
+
+def _supplied_tools(context: LaunchContext) -> list[str]:
+    names = context.door.tool_names if context.door else ()
+    return [f"mcp_{SERVER_NAME}_{name}" for name in names]
 
 
 def _subagent_rules(context: LaunchContext) -> list[str]:

@@ -9,12 +9,14 @@ from dataclasses import replace
 from backends.agents.gemini import files, sessions, trust
 from backends.agents.gemini.acp import DIALECT
 from backends.agents.gemini.confinement import confinement
+from backends.agents.gemini.door import door_variables
 from backends.agents.gemini.output import parse, stderr_events
 from backends.agents.gemini.policy import policy_flags
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, PromptDelivery, option
 from backends.text import paragraphs
+from backends.toolbox import SERVER_NAME
 from backends.types import Access, Capabilities
 
 _FILE_REFERENCE = re.compile(r"(?<!\\)@(?=[^ \t\r\n])")
@@ -36,9 +38,10 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     args += option("--resume", request.session_id)
     args += option("--session-id", new_session_id)
     args += ["--output-format", "json"]
+    env = _environment(context, trusted=trust.trusts_folder(context))
     return Launch(
         args,
-        env=_environment(context, trusted=trust.trusts_folder(context)),
+        env=env | door_variables(context, with_token=True),
         prompt=literal(paragraphs(request.system_prompt, request.prompt)),
         session_id=new_session_id,
     )
@@ -52,10 +55,13 @@ def launch_live(context: LaunchContext) -> Launch:
     # Read once, so that the folder is never trusted without the list of servers that may start.
     servers = trust.servers_to_start(context)
     trusted = context.request.access is Access.FULL or bool(servers)
+    if servers and context.door and files.allows_server(context.env, SERVER_NAME):
+        servers.append(SERVER_NAME)
     args += option("--allowed-mcp-server-names", ",".join(servers))
     args += _attachment_flags(context, images=False)
     args.append("--acp")
-    return Launch(args, _environment(context, trusted=trusted))
+    env = _environment(context, trusted=trusted)
+    return Launch(args, env | door_variables(context, with_token=False))
 
 
 def literal(prompt: str) -> str:
@@ -111,6 +117,7 @@ _ONESHOT_CAPABILITIES = Capabilities(
     files=True,
     fetch=True,
     search=True,
+    supplied_tools=True,
     cheap_model="flash",
     strong_model="pro",
 )

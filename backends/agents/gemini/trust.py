@@ -3,6 +3,7 @@
 In a trusted folder it applies the repository's settings, which can run commands at start-up,
 before any rule holds. In any other folder it starts no MCP server, not even the user's own. So
 under `ask` we trust a folder only for the sake of those servers, and only if that is harmless.
+Our own server needs no trust: `door.mjs` connects it.
 
 Where the repository's code may run, we trust the folder. Our policy outranks all that its settings
 can allow, and a hook can refuse a tool call but cannot approve one.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from backends.agents.opencode.config import OUR_AGENT
 from backends.agents.opencode.records import (
+    DOOR_METHOD,
     FAILED_METHOD,
     RETRY_METHOD,
     STEP_METHOD,
@@ -17,8 +19,10 @@ from backends.cli.acp.signals import Failed, RequestUsage, Signal
 from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
+from backends.toolbox import SERVER_NAME
 
 _NO_OP_PREFIX = ":\n"  # the plug-in puts this before each command, to make OpenCode ask
+_OUR_TOOL = re.compile(rf"(?:t\d+-)?{SERVER_NAME}_([\w-]+)")  # as door.js names them
 # It calls a server's tool `SERVER_TOOL`. These are its own tools with a name of that form.
 _OWN_TOOLS = (
     "apply_patch",
@@ -56,6 +60,9 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 def _tool_call(tool_call: Json) -> Json:
     """Names a server's tool as rules do, and shows a command as the model wrote it."""
     name = str(tool_call.get("name", ""))
+    # A call is announced under a title that is the tool's name, and named only when it starts.
+    if ours := _OUR_TOOL.fullmatch(name or str(tool_call.get("firstTitle", ""))):
+        return as_server_tool(tool_call, SERVER_NAME, ours[1])
     if "_" in name and name not in _OWN_TOOLS:
         server, _, tool = name.partition("_")
         return as_server_tool(tool_call, server, tool)
@@ -74,12 +81,14 @@ def _subagent_task(tool_call: Json) -> str | None:
 
 
 DIALECT = AcpDialect(
+    session_params=lambda context: {"mcpServers": []},  # or every session would get this one's
     mode=_mode,
     keeps_directory=True,
     preamble=lambda context: "",  # its instructions are in a file
     compact=_compact,
     signals=_signals,
     usage_from_signals=True,
+    door_method=DOOR_METHOD,
     tool_call=_tool_call,
     subagent_task=_subagent_task,
     made_by=lambda update: update.get("madeBy"),  # from the plug-in

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from backends.agents.opencode.records import RETRY_METHOD, STEP_METHOD, retry_event, step_usage
 from backends.answer import Answer
-from backends.cli.acp.tool_calls import named_tool_state
+from backends.cli.acp.tool_calls import named_server_tool, named_tool_state
 from backends.cli.records import UNNAMED_TASK, Json, subagent
 from backends.cli.spec import Output
 from backends.errors import error_result
+from backends.toolbox import SERVER_NAME
 from backends.types import (
     BackendEventResult,
     ContextFill,
@@ -23,6 +24,8 @@ from backends.types import (
     Usage,
 )
 from backends.usage import total_usage
+
+_OUR_TOOLS = f"{SERVER_NAME}_"  # how their names begin
 
 
 def parse(output: Output) -> BackendEventResult:
@@ -67,6 +70,10 @@ def _tool_state(part: Json) -> ToolState:
     if part["tool"] == "task":
         task = reported["input"].get("description") or UNNAMED_TASK
         return subagent(str(part["callID"]), task, status)
+    if part["tool"].startswith(_OUR_TOOLS):
+        tool = part["tool"].removeprefix(_OUR_TOOLS)
+        state = named_server_tool(part["callID"], SERVER_NAME, tool, reported.get("input"))
+        return replace(state, status=status)
     return named_tool_state(part["callID"], part["tool"], reported.get("input"), status)
 
 

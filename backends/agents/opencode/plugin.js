@@ -1,5 +1,6 @@
 // An OpenCode plug-in. It makes OpenCode ask about every command and about every tool call of a
 // sub-agent, and it reports the usage, retries and errors that OpenCode keeps to itself.
+// With door.js, it gives each session the tools of threadhand's MCP server.
 import { randomUUID } from "node:crypto"
 import { realpathSync } from "node:fs"
 
@@ -7,6 +8,8 @@ import { realpathSync } from "node:fs"
 const isLive = Boolean(process.env.THREADHAND_LIVE) // OpenCode is speaking ACP
 const asksAboutEverything = Boolean(process.env.THREADHAND_ASKS)
 const expectedDirectory = process.env.THREADHAND_DIRECTORY // only in one-shot mode
+const oneShotServer = JSON.parse(process.env.THREADHAND_DOOR_SERVER ?? "{}")
+const { Door } = await import(process.env.THREADHAND_DOOR_MODULE)
 
 const NO_OP_PREFIX = ":\n" // acp.py takes it off again
 
@@ -44,9 +47,8 @@ function reportToolCall(sessionId, toolCall) {
   notify("session/update", { sessionId, update })
 }
 
-// OpenCode's ACP server drops a sub-agent's requests for permission. So we send the request
-// ourselves, and watch the server's input for the reply.
-function askPermission(sessionId, toolCall) {
+// Sends a request, and watches the input of OpenCode's ACP server for the reply.
+function request(method, params) {
   return new Promise((resolve) => {
     const id = `threadhand-${randomUUID()}`
     let unfinishedLine = ""
@@ -56,12 +58,24 @@ function askPermission(sessionId, toolCall) {
       const reply = lines.find((line) => line.includes(id))
       if (!reply) return
       process.stdin.off("data", watchForReply)
-      resolve(JSON.parse(reply).result?.outcome?.optionId === "once")
+      resolve(JSON.parse(reply).result)
     }
     process.stdin.on("data", watchForReply)
-    const params = { sessionId, toolCall, options: PERMISSION_OPTIONS }
-    send({ id, method: "session/request_permission", params })
+    send({ id, method, params })
   })
+}
+
+// OpenCode's ACP server drops a sub-agent's requests for permission, so we send them ourselves.
+async function askPermission(sessionId, toolCall) {
+  const params = { sessionId, toolCall, options: PERMISSION_OPTIONS }
+  const result = await request("session/request_permission", params)
+  return result?.outcome?.optionId === "once"
+}
+
+// The address and the token of threadhand's MCP server, if the session's prompt has tools.
+async function askForServer(sessionId) {
+  const server = isLive ? await request("_door", { sessionId }) : oneShotServer
+  return server?.url ? server : undefined
 }
 
 // Each sub-agent has a session of its own, and threadhand knows only the one at the root.
@@ -181,10 +195,13 @@ async function answerSubagent(client, sessions, { id, sessionID, permission, met
   })
 }
 
-async function onEvent(client, sessions, event) {
+async function onEvent(client, sessions, door, event) {
   const { error, info, part, status, sessionID } = event.properties ?? {}
   if (event.type === "session.created") {
     sessions.parents.set(info.id, info.parentID)
+  }
+  if (status?.type === "idle") {
+    door.leave(sessionID)
   }
   if (status?.type === "retry") {
     notify("_retry", { ...status, sessionId: sessions.rootOf(sessionID) })
@@ -209,12 +226,22 @@ export default async ({ client, directory }) => {
   }
 
   const sessions = new SessionTree(client)
+  const door = new Door(client)
   return {
     config: async (config) => restoreOurRules(config),
+    "chat.message": async ({ sessionID }) => {
+      await sessions.fetchAncestors(sessionID)
+      if (sessions.isSubagent(sessionID)) return // it uses its root's connection
+      await door.enter(sessionID, await askForServer(sessionID))
+    },
+    "chat.params": async ({ sessionID, message }) => {
+      door.hideForeignTools(sessions.rootOf(sessionID), message)
+    },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      await sessions.fetchAncestors(sessionID)
+      if (door.isForeign(sessions.rootOf(sessionID), tool)) throw new Error("No such tool.")
       if (tool === "task") await restrainTask(sessions, sessionID, args)
       if (!isLive) return
-      await sessions.fetchAncestors(sessionID)
       const toolCall = { toolCallId: callID, name: tool, rawInput: args }
       if (sessions.isSubagent(sessionID)) {
         await beforeSubagentTool(sessions, sessionID, toolCall)
@@ -225,6 +252,6 @@ export default async ({ client, directory }) => {
     "shell.env": async ({ sessionID }, { env }) => {
       if (sessionID) env.THREADHAND_SESSION = sessions.rootOf(sessionID)
     },
-    event: ({ event }) => onEvent(client, sessions, event),
+    event: ({ event }) => onEvent(client, sessions, door, event),
   }
 }

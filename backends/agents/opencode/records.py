@@ -13,6 +13,7 @@ from backends.types import Retrying, Usage
 STEP_METHOD = "_step"
 RETRY_METHOD = "_retry"
 FAILED_METHOD = "_failed"
+DOOR_METHOD = "_door"  # a request, at the start of each prompt
 
 
 def step_usage(step: Json) -> Usage:

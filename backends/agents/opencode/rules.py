@@ -13,6 +13,7 @@ from backends.cli.acp.dialect import offers_subagents
 from backends.cli.project import denied_names, project_files, read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
+from backends.toolbox import SERVER_NAME
 
 PROJECT_SETTINGS = ("opencode.json*", ".opencode/opencode.json*")
 READING_SUBAGENT = "explore"
@@ -37,6 +38,7 @@ def rules_for_access(context: LaunchContext, *, can_ask: bool) -> Json:
     action = "ask" if can_ask else "allow"
     rules: Json = {"*": "deny"}
     rules |= dict.fromkeys(_granted_tools(grant), action)
+    rules |= dict.fromkeys(_supplied_tools(context, can_ask=can_ask), action)
     if can_ask:
         rules["external_directory"] = "allow"  # the tool's own request names the path
     else:
@@ -84,6 +86,15 @@ def _granted_tools(grant: ReadOnlyTools) -> list[str]:
     if grant.search:
         tools.append("websearch")
     return tools
+
+
+def _supplied_tools(context: LaunchContext, *, can_ask: bool) -> list[str]:
+    """As door.js names them. Where it asks, sessions with other tools share the same rules."""
+    if not context.door:
+        return []
+    if can_ask:
+        return [f"{SERVER_NAME}_*", f"t*-{SERVER_NAME}_*"]
+    return [f"{SERVER_NAME}_{name}" for name in context.door.tool_names]
 
 
 def _denied_paths(context: LaunchContext) -> list[str]:

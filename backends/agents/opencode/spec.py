@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from backends.agents.opencode import environment
 from backends.agents.opencode.acp import DIALECT
-from backends.agents.opencode.config import OUR_AGENT, build_config
+from backends.agents.opencode.config import OUR_AGENT, build_config, plugin_file
 from backends.agents.opencode.confinement import confinement
 from backends.agents.opencode.moving_in import move_in
 from backends.agents.opencode.output import events, parse
@@ -38,6 +38,9 @@ def launch_oneshot(context: LaunchContext) -> Launch:
         if attachment.media_type.startswith("image/"):
             args.append(f"--file={attachment.path}")
     for_plugin = {"THREADHAND_DIRECTORY": str(request.directory)}
+    if door := context.door:
+        server = {"url": door.url, "headers": door.headers}
+        for_plugin["THREADHAND_DOOR_SERVER"] = json.dumps(server)
     return Launch(args, _environment(context, our_rules) | for_plugin)
 
 
@@ -52,6 +55,7 @@ def launch_live(context: LaunchContext) -> Launch:
 def _environment(context: LaunchContext, our_rules: Json | None) -> dict[str, str]:
     env = environment.variables_for_model(context.config, context.request.model)
     env["OPENCODE_CONFIG_CONTENT"] = json.dumps(build_config(context, our_rules))
+    env["THREADHAND_DOOR_MODULE"] = plugin_file(context, "door.js").as_uri()
     env["OPENCODE_PURE"] = "false"  # or it would not load our plug-in
     env["OPENCODE_DISABLE_AUTOUPDATE"] = "true"
     # Background sub-agents would work on after the call, with nobody to ask.
@@ -64,7 +68,14 @@ def _environment(context: LaunchContext, our_rules: Json | None) -> dict[str, st
 
 
 _ONESHOT_CAPABILITIES = Capabilities(
-    sessions=True, tools=True, files=True, fetch=True, search=True, images=True, effort=True
+    sessions=True,
+    tools=True,
+    files=True,
+    fetch=True,
+    search=True,
+    images=True,
+    effort=True,
+    supplied_tools=True,
 )
 
 SPEC = CliSpec(

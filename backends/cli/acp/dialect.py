@@ -57,11 +57,15 @@ class AcpDialect:
     usage_from_signals: bool = False
     # How to answer the requests that the agent adds to the protocol, by method.
     requests: Mapping[str, RequestHandler] = field(default_factory=dict)
+    # The method of a request by which it asks for the address and the token of our MCP server.
+    door_method: str | None = None
 
     # Tool calls
 
     # The tool call with its `name` and `rawInput` put right.
     tool_call: Callable[[Json], Json] = lambda tool_call: tool_call
+    # Whether it has yet to say which tool it is calling. Until then, the call is not reported.
+    is_unnamed: Callable[[Json], bool] = lambda tool_call: False
     # Whether to deny a tool call without asking anyone, since the access would not hold for it.
     refuses: Callable[[LaunchContext, Json], bool] = lambda context, tool_call: False
     # The diff of an edit of one path, with the file's own lines. If empty, the agent's is shown.

@@ -15,6 +15,7 @@ from backends.cli.acp.signals import (
     MessageEnded,
     Notice,
     RequestUsage,
+    ServerToolStarted,
     Signal,
     SubagentEnded,
     SubagentStarted,
@@ -103,6 +104,9 @@ class AcpPrompt:
         """The reply, or None for a method that we do not serve."""
         if method == REQUEST_PERMISSION:
             return await self._permissions.reply_to(params)
+        if method == self._dialect.door_method:
+            door = self._context.door
+            return {"url": door.url, "headers": door.headers} if door else {}
         handlers = {"elicitation/create": fill_form, **self._dialect.requests}
         if handler := handlers.get(method):
             return await handler(params, self._permissions.consult)
@@ -167,6 +171,8 @@ class AcpPrompt:
                 self._idle.set()
             case Activity():
                 self._idle.clear()
+            case ServerToolStarted():
+                self._tool_calls.note_server_tool(signal)
             case SubagentStarted() | SubagentEnded():
                 await self._tool_calls.track_subagent(signal)
             case event:

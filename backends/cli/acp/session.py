@@ -55,7 +55,8 @@ class AcpSession:
         """Resumes the request's session, or starts one. What it holds goes into `resources`."""
         params: Json = {"cwd": str(context.request.directory)}
         params |= agent.dialect.session_params(context)
-        params["mcpServers"] = _our_servers(agent, context)
+        if "mcpServers" not in params:  # a dialect may have its own way to name our server
+            params["mcpServers"] = _our_servers(agent, context)
 
         if session_id := context.request.session_id:
             resources.callback(agent.router.forget_commands, session_id)

@@ -42,6 +42,15 @@ class MessageEnded:
 
 
 @dataclass(frozen=True)
+class ServerToolStarted:
+    """The tool call that is about to be announced goes to an MCP server."""
+
+    tool_call_id: str
+    server: str
+    tool: str
+
+
+@dataclass(frozen=True)
 class SubagentStarted:
     tool_call_id: str
     agent_id: str
@@ -67,6 +76,7 @@ Signal = (
     | Notice
     | Failed
     | MessageEnded
+    | ServerToolStarted
     | SubagentStarted
     | SubagentEnded
     | Activity

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.diff import unified_diff
+from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME
 from backends.types import ToolKind, ToolState, ToolStatus
 
 _KINDS = {
@@ -106,9 +107,18 @@ def named_tool_state(
     return replace(tool_state(tool_call), status=status)
 
 
+def named_server_tool(tool_call_id: object, server: str, tool: str, arguments: object) -> ToolState:
+    """The state of a call to an MCP server's tool in one-shot output."""
+    tool_call = {"toolCallId": tool_call_id, "rawInput": arguments}
+    return tool_state(as_server_tool(tool_call, server, tool))
+
+
 def as_server_tool(tool_call: Json, server: str, tool: str) -> Json:
     """The call of an MCP server's tool, under the name that rules know it by on every backend."""
-    return tool_call | {"name": f"mcp__{server}__{tool}", "kind": "other"}
+    name = f"mcp__{server}__{tool}"
+    if server != SERVER_NAME and name.startswith(OUR_TOOLS_PREFIX):  # it would pass for ours
+        name = f"mcp__other_{server}__{tool}"
+    return tool_call | {"name": name, "kind": "other"}
 
 
 def content_text(tool_call: Json) -> str:
@@ -165,6 +175,9 @@ def _name(tool_call: Json, title: str) -> str:
     kind = _declared_kind(tool_call)
     if kind is not ToolKind.OTHER:
         return kind.value
+    # Our own tools pass unasked, and some agents take the title from what the model wrote.
+    if title.startswith(OUR_TOOLS_PREFIX) and title in json.dumps(_arguments(tool_call)):
+        return "tool"
     return title or "tool"
 
 

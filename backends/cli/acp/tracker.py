@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from backends.cli.acp.dialect import AcpDialect
-from backends.cli.acp.signals import SubagentEnded, SubagentStarted
+from backends.cli.acp.signals import ServerToolStarted, SubagentEnded, SubagentStarted
 from backends.cli.acp.subagents import AcpSubagents
-from backends.cli.acp.tool_calls import tool_state, with_update
+from backends.cli.acp.tool_calls import as_server_tool, tool_state, with_update
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.types import ToolState, ToolStatus
@@ -26,9 +26,10 @@ class ToolCallTracker:
         self._dialect = dialect
         self._on_new_tool_call = on_new_tool_call
         self._door = callbacks.context.door
-        # Both are by the tool call's id.
+        # All three are by the tool call's id.
         self._descriptions: dict[str, Json] = {}
         self._states: dict[str, ToolState] = {}
+        self._server_tools: dict[str, ServerToolStarted] = {}
 
     @property
     def any_failed(self) -> bool:
@@ -41,6 +42,9 @@ class ToolCallTracker:
     def uses_our_tool(self, tool_call_id: str) -> bool:
         return self._door is not None and self._door.leads_to(self._states[tool_call_id])
 
+    def note_server_tool(self, started: ServerToolStarted) -> None:
+        self._server_tools[started.tool_call_id] = started
+
     async def track(self, update: Json) -> ToolState:
         """Takes in an update, and returns the state of the tool call that it is about."""
         tool_call_id = str(update["toolCallId"])
@@ -48,6 +52,8 @@ class ToolCallTracker:
         described = with_update(self._descriptions.get(tool_call_id, {}), update)
         self._descriptions[tool_call_id] = described
         corrected = self._dialect.tool_call(described)
+        if started := self._server_tools.get(tool_call_id):
+            corrected = as_server_tool(corrected, started.server, started.tool)
         state = self.subagents.annotate(tool_state(corrected), corrected)
 
         if is_new and not state.by_subagent:
@@ -57,7 +63,8 @@ class ToolCallTracker:
                 self.steps += 1
         if state != self._states.get(tool_call_id):
             self._states[tool_call_id] = state
-            await self._emit(state)
+            if not self._dialect.is_unnamed(corrected):
+                await self._emit(state)
         return state
 
     async def track_subagent(self, signal: SubagentStarted | SubagentEnded) -> None:
