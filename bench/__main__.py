@@ -19,7 +19,7 @@ from bench.stage import Stage
 MEASUREMENTS = (
     *("latency", "burst", "startup", "clis", "history"),
     *("soak", "catchup", "rate_limit", "resume", "render", "files", "workers"),
-    *("cards", "loop_lag", "sandbox", "following"),
+    *("cards", "loop_lag", "sandbox", "following", "schedules"),
 )
 PROGRAMS = ("checkpoints", "chaos")  # these print their own reports
 

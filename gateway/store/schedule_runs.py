@@ -140,7 +140,9 @@ def reuse_silent_conversation(db: Sql, schedule: Schedule, now: int) -> str | No
 
 def ended(db: Sql) -> list[EndedRun]:
     """The runs whose end is still to be counted. A paused turn has ended too."""
-    rows = db.execute(f"SELECT s.*, result FROM {_WITH_LAST_RUN} WHERE is_running AND NOT {IS_OPEN}")
+    rows = db.execute(
+        f"SELECT s.*, result FROM {_WITH_LAST_RUN} WHERE is_running AND NOT {IS_OPEN}"
+    )
     return [EndedRun(schedules.from_row(row), TurnResult(row["result"])) for row in rows]
 
 

@@ -80,7 +80,9 @@ def resume(db: Sql, schedule_id: str) -> Schedule | None:
 
 def ask_for_run(db: Sql, schedule_id: str) -> bool:
     """One more run, now, even in a pause. False if it is gone, or a run of it is under way."""
-    query = "UPDATE schedules SET run_asked_at = ? WHERE id = ? AND NOT (run_asked_at OR is_running)"
+    query = (
+        "UPDATE schedules SET run_asked_at = ? WHERE id = ? AND NOT (run_asked_at OR is_running)"
+    )
     return db.execute(query, (db.now(), schedule_id)).rowcount > 0
 
 

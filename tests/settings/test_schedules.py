@@ -54,5 +54,5 @@ def test_a_mistake_is_named_with_its_key(load, changes, complaint):
 def test_its_name_is_one_word_and_its_channel_is_served(load):
     with pytest.raises(SettingsError, match="'two words' is not a schedule's name"):
         load({}, name="two words")
-    with pytest.raises(SettingsError, match="C1 is not served. Add it to ALLOWED_CHANNELS"):
+    with pytest.raises(SettingsError, match=r"C1 is not served. Add it to ALLOWED_CHANNELS"):
         load({}, ALLOWED_CHANNELS="C2")

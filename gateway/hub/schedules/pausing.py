@@ -23,7 +23,6 @@ _RESULTS_IN_WORDS = {
 }
 
 
-
 def count_ended_runs(db: Sql, context: HubContext) -> None:
     for run in schedule_runs.ended(db):
         schedule = run.schedule

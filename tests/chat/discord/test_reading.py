@@ -170,7 +170,8 @@ async def test_people_in_dms(chat, start, heard, connected):
     bob, stranger = await bot.person(chat.bob, dm), await bot.person(chat.stranger, dm)
     assert (bob.name, bob.groups, bob.outsider) == ("bob", {chat.group}, False)
     assert (stranger.name, stranger.outsider) == ("stranger", True)
-    assert (await bot.person(chat.guest, dm)).outsider
+    guest = await bot.person(chat.guest, dm)
+    assert (guest.outsider, guest.has_left, stranger.has_left) == (True, False, True)
 
 
 async def test_a_lost_role_is_noticed(chat, start, heard, monkeypatch):
