@@ -16,7 +16,7 @@ from gateway.model.chat import Message, Reply
 from gateway.model.runner import Quote
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from gateway.settings.watch import WatchSection
-from gateway.store import cursors, outbox, watches
+from gateway.store import outbox, watches
 from gateway.store.sql import Sql
 
 _HOUR = 60 * MINUTE
@@ -38,7 +38,7 @@ def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | 
     why_not = "the watch is paused" if state.pause else _why_skip(db, message, watch)
     if not why_not:
         watches.take_up(db, message, _digest_of(message))
-        return _turn_for(db, message, watch)
+        return _turn_for(message, watch)
     log.info("alert skipped", channel=channel, message=message.id, why=why_not)
     watches.skip(db, message)
     if not state.pause and db.now() - state.skipped_at > _HOUR:
@@ -81,11 +81,9 @@ def _notice(why: str) -> str:
     )
 
 
-def _turn_for(db: Sql, alert: Message, watch: WatchSection) -> NewTurn:
+def _turn_for(alert: Message, watch: WatchSection) -> NewTurn:
+    """Its thread gets no cursor, as most get no reply. The channel's sweep finds any that do."""
     thread = replace(alert.place, thread=alert.id)
-    cursors.remember(db, thread, alert)
-    # If this turn leaves no session, the thread's next one has to read the alert itself.
-    cursors.note_talk(db, replace(alert, place=thread))
     author = f"Alert from {alert.bot_name}" if alert.bot_name else "Alert"
     return NewTurn(
         origin=Origin(OriginKind.ALERT, alert.id),

@@ -25,7 +25,7 @@ _RECOVERY_SECONDS = 5  # by then each interrupted turn runs again, or waits for 
 _MOST_RESTARTS_TOLD = 3  # in one episode
 _MOST_TURNS_NAMED = 10
 _KEEPS_RESTARTING = (
-    "The daemon keeps restarting. I will not report that again until an hour has passed without "
+    "threadhand keeps restarting. I will not report that again until an hour has passed without "
     "a restart that interrupts a turn."
 )
 
@@ -91,7 +91,7 @@ def _report_quotas(db: Sql, context: HubContext, outcome: Outcome) -> None:
     for login in outcome.logins:
         episode = f"quota:{login.backend}"
         if login.is_rate_limited:
-            text = f"**{login.backend} has hit its usage limit.**"
+            text = f"**{login.backend} has reached a usage limit.**"
             if outcome.resets_at and outcome.backend == login.backend:
                 text += f" That resets on {_time_in_words(outcome.resets_at)}."
             _begin(db, context, episode, text)

@@ -20,8 +20,8 @@ _MARKDOWN = re.compile(r"(?<![/\w])\*\*\w|`|\\[^\w\s]|\]\(|^#{1,6} |\|\s*-{3}", 
 
 _CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
 _LINK_TARGET = re.compile(r"https://[^\s)]+")
-# An id goes into a setting.
-_ID_TO_COPY = re.compile(rf"add `?(?:{_OUR_IDS})`? to")
+# An id goes into a setting, or names for the operators what they will look for in the settings.
+_ID_TO_COPY = re.compile(rf"add `?(?:{_OUR_IDS})`? to|(?:channel|user) `?(?:{_OUR_IDS})`?")
 _COMMAND_TO_PASTE = re.compile(r"\A(?:@\w+ )?Continue in a terminal on .*", re.DOTALL)
 
 

@@ -1,0 +1,38 @@
+"""A channel's watch, and OPS_CHANNEL."""
+
+from backends.types import ErrorKind
+from tests.hub.harness.chat import ALICE, BOB, GENERAL, OTHER_BOT, RANDOM
+from tests.snapshots.harness.agent import HANG, fails, run
+from tests.snapshots.harness.scene import scene
+
+WATCH = {"senders": [OTHER_BOT], "prompt": "Find the likely cause.", "run_as": ALICE}
+
+
+async def alert(team, text, *steps):
+    if steps:
+        team.claude.will(*steps)
+    await team.happens(f"a monitor posts: {text}", team.chat.say(text, by=OTHER_BOT, mention=False))
+
+
+@scene
+async def test_a_watch(team):
+    await team.start(channels={GENERAL: {"watch": WATCH}}, ops_channel=RANDOM.channel)
+    await alert(team, "db1 is full", "The nightly export fills it.")
+    await alert(team, "db1 is full")
+    for number in (2, 3, 4):
+        await alert(team, f"db{number} is full", fails(ErrorKind.FAILED, "It exited with code 1."))
+    await team.press("Resume", by=BOB)
+
+
+@scene
+async def test_the_operators_channel(team):
+    await team.start(ops_channel=RANDOM.channel, budget_daily_usd=0.25)
+    await team.say("hello", fails(ErrorKind.AUTH, "Bad key"))
+    await team.wait()
+    await team.say("hello", fails(ErrorKind.RATE_LIMIT, "Too many requests."))
+    with team.unprinted():
+        await team.say("look around", run("ls"), HANG)
+    await team.happens("the daemon is killed, and starts again", team.hub.crash_and_restart())
+    await team.wait(6)
+    team.chat.disconnect()
+    await team.happens("the socket stays down", team.clock.advance(40))
