@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gateway.clock import DAY
 from gateway.hub.context import HubContext
-from gateway.store import retention, talk
+from gateway.store import proposals, retention, talk
 from gateway.store.sql import Sql
 
 _BETWEEN_BATCHES_SECONDS = 0.2  # leaves the database to the turns
@@ -23,6 +23,8 @@ async def keep_pruning(context: HubContext) -> None:
         long_before = now - int(max(days, _LEAST_DAYS_FOR_SMALL_ROWS) * DAY)
         await _in_batches(context, retention.prune_some, before)
         await _in_batches(context, retention.prune_blockers, before)
+        await _in_batches(context, proposals.close_unconfirmed, now - proposals.LIFETIME)
+        await _in_batches(context, proposals.prune, min(before, now - proposals.LIFETIME))
         await _in_batches(context, retention.prune_follows, long_before)
         await _in_batches(context, retention.prune_marks, long_before)
         await _in_batches(context, talk.prune_remarks, long_before)

@@ -25,12 +25,20 @@ class Verb(StrEnum):
     PUBLISH = "publish"
     MEND = "mend"  # the target names an event of a pull request
     DECIDE = "decide"  # the argument is a `PermissionOption`, a choice's number or `ALWAYS_ALLOW`
+    # The target of these two is a proposal's id.
+    CONFIRM_PROPOSAL = "proposal-confirm"
+    CANCEL_PROPOSAL = "proposal-cancel"
+    # The target of these four is a schedule's id, which is never used again.
+    RUN_SCHEDULE = "schedule-run"
+    PAUSE_SCHEDULE = "schedule-pause"
+    RESUME_SCHEDULE = "schedule-resume"
+    DELETE_SCHEDULE = "schedule-delete"
 
 
 @dataclass(frozen=True)
 class Action:
     verb: Verb
-    target: str  # a `Turn.reference`, but for DECIDE an approval's id, and for MEND see above
+    target: str  # a `Turn.reference`, but for DECIDE an approval's id, and for others see above
     argument: str = ""
 
     def encode(self) -> str:

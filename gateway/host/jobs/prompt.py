@@ -17,6 +17,7 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.news import news_for
+from gateway.host.jobs.proposing import HOW_TO_PROPOSE, require_schedule_tool
 from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contracts.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.contracts.enforcement import ChangeReport, Enforcer
@@ -67,7 +68,11 @@ async def answer(
     context = _read_only_if_uncheckable(context)
     with ExitStack() as while_working:
         async with context.progress.stop.scope():
-            driver = context.driver(await context.backends.get(context.spec.backend))
+            backend = await context.backends.get(context.spec.backend)
+            if context.spec.only_proposes:
+                require_schedule_tool(context, backend)
+                news = (*news, HOW_TO_PROPOSE)
+            driver = context.driver(backend)
             assignment = await assignment_for(context, saved_files, news)
             enforcer = await _begin_enforcing(context, while_working)
 

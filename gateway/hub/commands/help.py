@@ -15,6 +15,7 @@ _GROUPS: dict[str, dict[tuple[str, ...], str]] = {
         ("stop", "steer"): "end or correct what runs",
         ("deny",): "refuse a step, and say why",
         ("skills", "skill"): "the repository's skills",
+        ("schedule", "schedules"): "reminders, and work for later",
         ("mute", "unmute"): "only mentions here, or everything",
     },
     "See": {
@@ -60,6 +61,11 @@ _DETAILS = {
     "task": "For example: `!task fix the flaky login test`",
     "repo": "In a channel or a DM, picking another starts a new session. A thread keeps its own.",
     "skill": "A message that starts with `/NAME` does the same. `!skills` lists the names.",
+    "schedule": (
+        "For example: `!schedule every weekday at 8, check for outdated dependencies`. Nothing is "
+        "scheduled until you confirm its card. Asking in plain words works too."
+    ),
+    "schedules": "The buttons are for a schedule's owner and admins. It shows most in a DM.",
     "backend": "Alone, it lists those that are allowed here. The new agent gets a recap.",
     "model": "It holds from the next turn. For example: `!model cheap`",
     "access": (

@@ -21,6 +21,7 @@ from gateway.hub.commands import (
     usage,
 )
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.commands.schedules.listing import list_schedules
 from gateway.hub.errors import Rejected
 from gateway.model.chat import Reply
 from gateway.model.menu import MenuCommand, Option, Privacy
@@ -65,6 +66,7 @@ class QueuedCommand(Command):
     job: Job
     priority: Priority
     names_skill: bool = False  # its argument starts with the name of a skill
+    only_proposes: bool = False  # its argument describes a schedule, and is not to be done now
     without_argument: str = ""  # the command that it stands for when nothing follows it
 
 
@@ -172,6 +174,24 @@ _TABLE: tuple[InstantCommand | QueuedCommand, ...] = (
         priority=Priority.QUEUE,
         names_skill=True,
         without_argument="skills",
+    ),
+    QueuedCommand(
+        "schedule",
+        "Propose a reminder, or a task that runs later or regularly",
+        "TEXT",
+        fields=(Option("request", "What, and when", is_required=True),),
+        job=Job.PROMPT,
+        priority=Priority.QUEUE,
+        only_proposes=True,
+        without_argument="schedules",
+    ),
+    InstantCommand(
+        "schedules",
+        "List the schedules and reminders, with buttons to run, pause and delete them",
+        "[WORDS] [PAGE]",
+        fields=(Option("words", "Only those that hold these words"), Option("page", "A number")),
+        privacy=Privacy.ALWAYS,
+        handler=list_schedules,
     ),
     InstantCommand(
         "backend",

@@ -6,11 +6,13 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from backends.text import paragraphs
+from gateway.hub.commands.schedules.listing import NOT_IN_A_TERMINAL
 from gateway.hub.commands.table import COMMANDS, QueuedCommand
 from gateway.hub.commands.task_address import task_address
 from gateway.hub.context import HubContext
 from gateway.hub.dispatch.pull_request_task import Briefing, ForgeIsAway, PullRequestTask
 from gateway.hub.dispatch.waits import Waits
+from gateway.hub.errors import Rejected
 from gateway.hub.keyed_tasks import KeyedTasks
 from gateway.hub.output import buttons, render
 from gateway.hub.output.status_messages import HANDED_OFF, StatusMessages
@@ -114,6 +116,8 @@ class QueuedDispatcher:
 
     async def _admit(self, turn: Turn, slot: Slot) -> _Admitted | None:
         """None if the turn was turned away, or has changed and must be read again."""
+        if _only_proposes(turn) and not self._context.is_daemon:
+            raise Rejected(NOT_IN_A_TERMINAL)
         address = task_address(self._context.settings, turn)
         task = PullRequestTask(self._context, address) if address else None
         if task and await task.choose_repository(turn):
@@ -143,6 +147,7 @@ class QueuedDispatcher:
             spec = replace(
                 spec,
                 needs_skill=_names_skill(turn),
+                only_proposes=_only_proposes(turn),
                 budget_usd=budget.left if budget else None,
                 lends_slot=True,
                 context=(*briefing.quotes, *spec.context),
@@ -193,3 +198,8 @@ def _job_of(turn: Turn) -> Job:
 def _names_skill(turn: Turn) -> bool:
     command = COMMANDS.get(turn.command)
     return isinstance(command, QueuedCommand) and command.names_skill
+
+
+def _only_proposes(turn: Turn) -> bool:
+    command = COMMANDS.get(turn.command)
+    return isinstance(command, QueuedCommand) and command.only_proposes

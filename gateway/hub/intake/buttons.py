@@ -10,6 +10,8 @@ from gateway.hub.commands import session
 from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.following.button import hand_over
 from gateway.hub.intake.another_run import press_for_another_run
+from gateway.hub.intake.proposal_presses import press_on_proposal
+from gateway.hub.intake.schedule_presses import press_on_schedule
 from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
 from gateway.hub.output.buttons import ACCEPTED
@@ -42,12 +44,24 @@ class Buttons:
         action = Action.decode(press.action)
         if not action:
             return _TOO_OLD
-        if action.verb is Verb.DECIDE:
-            return await self._tools.approvals.answer(action.target, person, choice=action.argument)
-        if action.verb is Verb.RESUME_WATCH:
-            return await press_resume(self._context, self._rights, person, press.place)
-        if action.verb is Verb.MEND:
-            return await hand_over(self._tools, person, press.place, action.target)
+        context, rights, place = self._context, self._rights, press.place
+        match action.verb:
+            case Verb.DECIDE:
+                approvals = self._tools.approvals
+                return await approvals.answer(action.target, person, choice=action.argument)
+            case Verb.RESUME_WATCH:
+                return await press_resume(context, rights, person, place)
+            case Verb.MEND:
+                return await hand_over(self._tools, person, place, action.target)
+            case Verb.CONFIRM_PROPOSAL | Verb.CANCEL_PROPOSAL:
+                return await press_on_proposal(context, rights, person, place, action)
+            case (
+                Verb.RUN_SCHEDULE
+                | Verb.PAUSE_SCHEDULE
+                | Verb.RESUME_SCHEDULE
+                | Verb.DELETE_SCHEDULE
+            ):
+                return await press_on_schedule(context, rights, person, place, action)
 
         turn = await self._context.db.read(turns.by_reference, action.target)
         if not turn or not await self._has_posts_in(turn, press.place):

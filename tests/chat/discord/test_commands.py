@@ -61,7 +61,7 @@ async def test_the_commands_have_required_fields_and_choices(chat, register, men
     options = await register(menu())
     assert set(options) == set(COMMANDS)
     required = {name for name, each in options.items() if each and each[0].get("required")}
-    assert required == {"task", "steer", "skill", "lift"}
+    assert required == {"task", "steer", "skill", "schedule", "lift"}
     assert choices_of(options["access"]) == ["none", "read-only", "ask", "auto", "full"]
     assert choices_of(options["backend"]) == choices_of(options["review"]) == ["claude", "codex"]
     assert choices_of(options["status"]) == ["all"]

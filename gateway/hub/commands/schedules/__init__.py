@@ -1,0 +1,1 @@
+"""`!schedules`: the list of schedules, with their buttons."""

@@ -1,0 +1,96 @@
+"""The buttons that run, pause, resume and delete a schedule."""
+
+from __future__ import annotations
+
+import structlog
+
+from gateway.hub.context import HubContext
+from gateway.hub.output.cards.schedule_card import as_read_by
+from gateway.hub.policy.look_ups import LookUps
+from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.schedule_rights import why_not_start
+from gateway.model.actions import Action, Verb
+from gateway.model.chat import Person, Place
+from gateway.model.schedule import Schedule
+from gateway.store import schedules
+from gateway.store.sql import Sql
+
+_GONE = "That schedule has ended, or was deleted."
+_UNCHECKED = "Could not check your rights in that schedule's channel just now. Press it again."
+
+log = structlog.get_logger()
+
+
+async def press_on_schedule(
+    context: HubContext, rights: Rights, person: Person, place: Place, action: Action
+) -> str:
+    """Returns a note that only the presser sees."""
+    schedule = await context.db.read(schedules.get, action.target)
+    if not schedule or schedule.place.platform != place.platform:
+        return _GONE
+    if person.id != schedule.owner and not rights.is_admin(person, place):
+        return "Only the schedule's owner or an admin can do that."
+    starts_it = action.verb in (Verb.RUN_SCHEDULE, Verb.RESUME_SCHEDULE)
+    if starts_it and (refusal := await _why_not_start(context, rights, person.id, schedule)):
+        return refusal
+
+    note = await context.db.write(_carry_out, action, person)
+    context.schedules_changed.set()
+    log.info("schedule button pressed", schedule=schedule.id, verb=action.verb, by=person.id)
+    return note
+
+
+async def _why_not_start(context: HubContext, rights: Rights, user: str, schedule: Schedule) -> str:
+    """It runs with its owner's rights. So the presser needs them too, in the schedule's place."""
+    platform, look_ups = context.platform_of(schedule.place), LookUps(context.clock)
+    person = await look_ups.one(platform.person(user, schedule.place))
+    view = await look_ups.one(platform.view_of(schedule.place, user))
+    if not person or not view:
+        return _UNCHECKED
+    if not view.is_open_to_them:
+        return "You cannot read the place where that schedule posts."
+    return why_not_start(context.settings, rights, person, schedule)
+
+
+def _carry_out(db: Sql, action: Action, person: Person) -> str:
+    schedule = schedules.get(db, action.target)
+    if not schedule:
+        return _GONE
+    match action.verb:
+        case Verb.RUN_SCHEDULE:
+            return _run(db, schedule)
+        case Verb.PAUSE_SCHEDULE:
+            return _pause(db, schedule, person)
+        case Verb.RESUME_SCHEDULE:
+            return _resume(db, schedule, person)
+    return _delete(db, schedule)
+
+
+def _run(db: Sql, schedule: Schedule) -> str:
+    if not schedules.ask_for_run(db, schedule.id):
+        return "A run of it is under way already."
+    return "It runs now, in its own channel. Its times stay as they are."
+
+
+def _pause(db: Sql, schedule: Schedule, person: Person) -> str:
+    if not schedules.pause(db, schedule.id, f"{person.name} paused it."):
+        return "It is paused already. Send !schedules for a button to resume it."
+    return "Paused. Send !schedules for a button to resume it."
+
+
+def _resume(db: Sql, schedule: Schedule, person: Person) -> str:
+    resumed = schedules.resume(db, schedule.id)
+    if not resumed:
+        return "It is not paused."
+    if resumed.next_at <= db.now():
+        return "Resumed. Its time passed during the pause, so it runs now."
+    return f"Resumed. Next: {as_read_by(person, resumed.timing).local_time(resumed.next_at)}."
+
+
+def _delete(db: Sql, schedule: Schedule) -> str:
+    if schedule.is_from_file:
+        return (
+            "That schedule is in CONFIG_FILE, so only the operator can remove it. You can pause it."
+        )
+    schedules.delete(db, schedule.id)
+    return f"Deleted: {schedule.title}"
