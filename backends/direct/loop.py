@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from backends.answer import Answer, without_thinking
+from backends.direct import team_tools
 from backends.direct.call_log import MAX_EXCERPT_CHARS, CallLog
 from backends.direct.client import ModelClient
 from backends.direct.compaction import Summariser
@@ -30,6 +31,7 @@ from backends.types import (
     BackendEventResult,
     ContextFill,
     ErrorKind,
+    Note,
     StreamCallback,
     TurnRequest,
 )
@@ -66,6 +68,7 @@ class AgentLoop:
     ) -> BackendEventResult:
         """Raises `DirectCallError` if there is no answer."""
         self._history.close_interrupted_call()
+        request = await self._with_tools_that_fit(request)
         if not request.compact:
             self._history.append(await user_message(request, self._on_event))
         # The tools may read the attachments of the whole session, and not only this call's.
@@ -77,6 +80,7 @@ class AgentLoop:
             system=await system_prompt(request, self._config, authorize),
             entries=(),  # each request gets the history as it is then
             tools=executor.tools,
+            team_tools=team_tools.names_among(request.tools),
             cache_key=self._history.id,
         )
         if request.compact:
@@ -84,9 +88,16 @@ class AgentLoop:
             text = ""
         else:
             text = await self._work_until_answered(query, executor)
-        used_tokens = context_size(query.system, self._history.entries)
+        used_tokens = context_size(query, self._history.entries)
         fill = ContextFill(used_tokens, self._config.context_tokens)
         return BackendEventResult(text, self._history.id, context=fill)
+
+    async def _with_tools_that_fit(self, request: TurnRequest) -> TurnRequest:
+        """People hear of those that are left out once, at the start of the session."""
+        tools = team_tools.that_fit(request.tools, self._config.context_tokens)
+        if len(tools) < len(request.tools) and not self._history.entries:
+            await self._on_event(Note(team_tools.left_out_note(len(request.tools) - len(tools))))
+        return replace(request, tools=tools)
 
     async def _compact(self, model: str) -> None:
         """Puts a summary in place of the whole history."""

@@ -23,6 +23,7 @@ class Query:
     system: str
     entries: Sequence[Entry]
     tools: Sequence[ToolListing] = ()
+    team_tools: frozenset[str] = frozenset()  # the names of those among them that are the team's
     cache_key: str | None = None  # None if no later request will begin as this one does
 
 

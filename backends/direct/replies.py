@@ -18,6 +18,7 @@ from backends.direct.errors import ModelRefused, RequestRejected, RequestTooLong
 from backends.direct.history import History
 from backends.direct.mending import MendedHistory
 from backends.direct.model import ModelReply, Query, StopReason
+from backends.direct.team_tools import blames_a_schema, with_schemas_as_text
 from backends.direct.tokens import context_size, guess_total_tokens
 from backends.types import Note, StreamCallback
 
@@ -48,6 +49,7 @@ class ReplyFetcher:
         self._history = history
         self._context_tokens = context_tokens
         self._on_event = on_event
+        self._rejects_schemas = False  # the server does, those of the team's tools
 
     async def next_reply(self, query: Query) -> ModelReply:
         """Sends `query` with the history as its entries.
@@ -94,19 +96,29 @@ class ReplyFetcher:
     async def _entries_that_fit(self, query: Query) -> list[Entry]:
         """Returns the history's own list, or a summarised one if the context is nearly full."""
         entries = self._history.entries
-        if context_size(query.system, entries) <= self._context_tokens * _FULL_SHARE:
+        if context_size(query, entries) <= self._context_tokens * _FULL_SHARE:
             return entries
         shorter = await self._summariser.summarise_older(query.model, entries, self._context_tokens)
         return shorter or entries
 
     async def _ask(self, query: Query, entries: Sequence[Entry]) -> ModelReply:
-        reply = await self._client.ask(replace(query, entries=entries))
+        reply = await self._ask_with_tools_it_takes(replace(query, entries=entries))
         if reply.stop_reason is StopReason.REFUSED:
             reason = without_thinking(reply.message.text)
             raise ModelRefused(f"The model refused. {reason}".strip())
         if reply.stop_reason is StopReason.CUT_OFF and self._fills_the_context(reply.message):
             return replace(reply, stop_reason=StopReason.CONTEXT_FULL)
         return reply
+
+    async def _ask_with_tools_it_takes(self, query: Query) -> ModelReply:
+        if not self._rejects_schemas:
+            try:
+                return await self._client.ask(query)
+            except RequestRejected as rejection:
+                if not query.team_tools or not blames_a_schema(str(rejection)):
+                    raise
+            self._rejects_schemas = True
+        return await self._client.ask(with_schemas_as_text(query))
 
     def _fills_the_context(self, message: Assistant) -> bool:
         """llama.cpp reports a full context as an output limit, so we go by the count.

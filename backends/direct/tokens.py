@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from math import ceil
 
 from backends.direct.entries import Assistant, Entry, User
 from backends.direct.model import Query
+from backends.toolbox import ToolListing
 from backends.types import Usage
 
 USUAL_CHARS_PER_TOKEN = 4  # in English prose
@@ -32,14 +34,18 @@ def guess_text_tokens(text: str) -> int:
     return guess_tokens(User(text))
 
 
+def guess_tool_tokens(tool: ToolListing) -> int:
+    return guess_text_tokens(_tool_text(tool))
+
+
 def low_estimate(guessed_tokens: int) -> int:
     """Returns what a guess would come to if the text were all prose."""
     return guessed_tokens * _DENSE_CHARS_PER_TOKEN // USUAL_CHARS_PER_TOKEN
 
 
-def context_size(system: str, entries: Sequence[Entry]) -> int:
+def context_size(query: Query, entries: Sequence[Entry]) -> int:
     """Returns the server's last count, where there is one, plus a guess for what came after."""
-    only_guessed = guess_text_tokens(system)
+    only_guessed = guess_text_tokens(query.system) + sum(map(guess_tool_tokens, _team_tools(query)))
     partly_counted = only_guessed
     for entry in entries:
         guess = guess_tokens(entry)
@@ -55,11 +61,21 @@ def context_size(system: str, entries: Sequence[Entry]) -> int:
 def estimate_usage(query: Query, reply: Assistant) -> Usage:
     """Stands in for the usage of a request when the server reports none."""
     sent = len(query.system) + sum(_characters(entry) for entry in query.entries)
+    sent += sum(len(_tool_text(tool)) for tool in _team_tools(query))
     return Usage(
         prompt_tokens=ceil(sent / USUAL_CHARS_PER_TOKEN),
         completion_tokens=ceil(_characters(reply) / USUAL_CHARS_PER_TOKEN),
         is_estimated=True,
     )
+
+
+def _team_tools(query: Query) -> list[ToolListing]:
+    """They can take much of the context. Our own are few and short."""
+    return [tool for tool in query.tools if tool.name in query.team_tools]
+
+
+def _tool_text(tool: ToolListing) -> str:
+    return tool.name + tool.description + json.dumps(tool.schema)
 
 
 def _characters(entry: Entry) -> int:

@@ -6,7 +6,9 @@ The library declines what a server asks of us: a model's answer, a person's, or 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,11 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from backends.text import clip
+from backends.text import clip, well_formed
 from backends.toolbox import SERVER_NAME
-from gateway.host.tools.errors import CallFailed, ServerDown
+from gateway.host.tools.errors import CallFailed, CallUnanswered, ServerDown
 from gateway.host.tools.http import HttpLink
+from gateway.host.tools.listings import well_formed_tool
 from gateway.host.tools.stdio import StdioLink
 from gateway.settings.servers.definitions import HttpServer, ServerDefinition
 from gateway.text import duration
@@ -28,6 +31,9 @@ MAX_LISTED_TOOLS = 500
 _MAX_PAGES = 100
 _MAX_ERROR_CHARS = 2_000
 _UNSURE = "The call may have taken effect all the same."
+
+# It logs a traceback for each lost connection, whose cause we report in words.
+logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 Link = StdioLink | HttpLink
 Json = dict[str, Any]  # as it is on the wire
@@ -59,20 +65,23 @@ class Connection:
 
     async def call(self, tool: str, arguments: Json, seconds: float) -> Json:
         """Raises `CallFailed`. If this is cancelled, the library tells the server."""
+        # A model may write half an emoji, which no transport could send.
+        arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
         try:
             async with asyncio.timeout(seconds):
                 # The session sends it once. The client would repeat it after some refusals.
                 result = await self._client.session.call_tool(tool, arguments)
         except TimeoutError:
             cause = f"It did not answer in {duration(seconds)}, and was told to stop."
-            raise CallFailed(f"{cause} {_UNSURE}") from None
+            raise CallUnanswered(f"{cause} {_UNSURE}") from None
         except SessionNotFoundError:
-            cause = "It had ended our session, and did nothing. Call again."
-            raise CallFailed(cause, lost_connection=True) from None
+            raise CallUnanswered("It had ended our session, and did nothing.") from None
         except ConnectionClosedError as error:
             cause = self._link.explain(_symptom(error))
-            raise CallFailed(f"{cause}\n{_UNSURE}", lost_connection=True) from None
+            raise CallUnanswered(f"{cause}\n{_UNSURE}") from None
         except Exception as error:  # whatever a server sends, it fails only this call
+            if isinstance(self._link, HttpLink) and self._link.refusal:
+                raise CallUnanswered(f"{self._link.refusal} {_symptom(error)}") from None
             raise CallFailed(_symptom(error)) from None
         return _as_json(result)
 
@@ -108,6 +117,7 @@ async def connect(
             message_handler=on_message,
             validate_tool_results=False,
             cache=None,
+            middleware=[_mend_listings],
         )
         return await stack.enter_async_context(client)
 
@@ -132,6 +142,14 @@ async def connect(
         if isinstance(cause, TimeoutError):
             symptom = f"It did not answer in {duration(seconds)}."
         raise ServerDown(link.explain(symptom)) from None
+
+
+async def _mend_listings(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
+    """The library would refuse a whole list for one tool that is written wrongly."""
+    result = await send(message)
+    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+    return {**result, "tools": list(filter(None, map(well_formed_tool, result["tools"])))}
 
 
 def _wants_newer_protocol(error: BaseException) -> bool:

@@ -1,4 +1,6 @@
-"""How a server fails. Each message is one or more whole sentences, and is not yet masked."""
+"""How a server fails. Each cause is one or more whole sentences."""
+
+from backends.tools.calls import ToolError
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 TOO_LARGE = f"It sent a message of more than {MAX_MESSAGE_BYTES // 2**20} MiB."
@@ -9,8 +11,17 @@ class ServerDown(Exception):
 
 
 class CallFailed(Exception):
-    """One call got no result. The connection may still work."""
+    """One call got no result."""
 
-    def __init__(self, message: str, *, lost_connection: bool = False) -> None:
-        super().__init__(message)
-        self.lost_connection = lost_connection
+
+class CallUnanswered(CallFailed):
+    """It timed out, or the connection failed. The whole server may be down."""
+
+
+class ServerUnavailable(ToolError):
+    """An unanswered call, as the model hears of it. Unlike the others, its cause is masked."""
+
+    def __init__(self, server: str, cause: str) -> None:
+        super().__init__(f"The server {server} gave no result. {cause}")
+        self.server = server
+        self.cause = cause

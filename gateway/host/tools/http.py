@@ -25,10 +25,10 @@ _NO_OAUTH = (
 class HttpLink:
     def __init__(self, server: HttpServer) -> None:
         self._server = server
-        self._refusal = ""  # of the latest request
+        self.refusal = ""  # of the latest request
 
     def explain(self, symptom: str) -> str:
-        return self._refusal or symptom
+        return self.refusal or symptom
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
@@ -61,12 +61,12 @@ class HttpLink:
 
     async def _forget_refusal(self, request: httpx2.Request) -> None:
         if request.method == "POST":
-            self._refusal = ""
+            self.refusal = ""
 
     async def _look_at(self, response: httpx2.Response) -> None:
         # Streamable HTTP also tries a GET and a DELETE, which a server may refuse.
         if response.is_error and (response.request.method == "POST" or self._server.uses_sse):
-            self._refusal = self._meaning_of(response)
+            self.refusal = self._meaning_of(response)
         if not response.headers.get("content-type", "").startswith("text/event-stream"):
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             response.stream = _BoundedBody(response.stream)

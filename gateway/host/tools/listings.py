@@ -29,6 +29,30 @@ class OfferedTool:
     listing: ToolListing
 
 
+def well_formed_tool(tool: object) -> dict[str, Any] | None:
+    """What we use of a listed tool, with the types that the protocol demands."""
+    if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
+        return None
+    schema = _object(tool.get("inputSchema"))
+    properties = {name: _object(part) for name, part in _object(schema.get("properties")).items()}
+    required = schema.get("required")
+    required = (
+        [name for name in required if isinstance(name, str)] if isinstance(required, list) else []
+    )
+    return {
+        "name": tool["name"],
+        "description": str(tool.get("description") or tool.get("title") or tool["name"]),
+        "inputSchema": schema | {"type": "object", "properties": properties, "required": required},
+        "annotations": {
+            "readOnlyHint": _object(tool.get("annotations")).get("readOnlyHint") is True
+        },
+    }
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def offered_tools(
     server: str, listed: Sequence[dict[str, Any]], masker: Masker
 ) -> list[OfferedTool]:
@@ -56,8 +80,7 @@ def _name_for_models(server: str, tool: str) -> str:
 
 
 def _listing(name: str, tool: dict[str, Any], masker: Masker) -> ToolListing:
-    written = tool.get("description") or tool.get("title") or tool["name"]
-    description = masker.mask(clip(written, MAX_DESCRIPTION_CHARS))
+    description = masker.mask(clip(tool["description"], MAX_DESCRIPTION_CHARS))
     schema = portable_schema(tool["inputSchema"])
     if schema is None:
         quoted = clip(json.dumps(tool["inputSchema"]), _MAX_QUOTED_SCHEMA_CHARS)
@@ -66,7 +89,7 @@ def _listing(name: str, tool: dict[str, Any], masker: Masker) -> ToolListing:
         name=name,
         description=description,
         schema=_masked(schema or _ANY_ARGUMENTS, masker),
-        only_reads=tool.get("annotations", {}).get("readOnlyHint", False),
+        only_reads=tool["annotations"]["readOnlyHint"],
     )
 
 

@@ -17,7 +17,7 @@ import structlog
 from backends.process.tasks import cancel_and_wait
 from backends.toolbox import SuppliedTool, ToolOutput
 from backends.tools.calls import ToolError
-from gateway.host.tools.errors import CallFailed, ServerDown
+from gateway.host.tools.errors import CallFailed, CallUnanswered, ServerDown, ServerUnavailable
 from gateway.masking import Masker
 from gateway.settings.servers.definitions import ServerDefinition
 from gateway.text import duration
@@ -28,14 +28,13 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _SECONDS_BETWEEN_LISTS = 0.05  # a server may say "changed" each time that it is asked
-_STILL_STARTING = "It has not answered since it was started."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
     """In seconds."""
 
-    patience: float = 10  # from the start of a connection, for as long as turns wait for it
+    patience: float = 10  # for which turns wait, to learn whether it works
     answer: float = 30  # for the handshake, and for the list of tools
     between_checks: float = 60
     first_pause: float = 1  # after a failure. It doubles with each that follows.
@@ -68,6 +67,7 @@ class TeamServer:
         self._open_calls = 0
         self._is_settled = asyncio.Event()  # it is connected, or has a problem
         self._needs_check = asyncio.Event()
+        self._patience: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -81,12 +81,16 @@ class TeamServer:
     async def close(self) -> None:
         if self._task:
             await cancel_and_wait(self._task)
-        self.problem = "The daemon is stopping."
-        self._is_settled.set()
+        self._settle_with("The daemon is stopping.")
 
     async def _keep_connected(self) -> None:
         structlog.contextvars.clear_contextvars()  # of the turn that happened to start it
-        await asyncio.to_thread(_import_libraries)
+        try:
+            await asyncio.to_thread(_import_libraries)
+        except ImportError as error:
+            self._report(f"A library is missing: {error}. Install threadhand again.")
+            return
+        self._become_unsure()
         pause = 0.0
         while True:
             started = time.monotonic()
@@ -104,8 +108,6 @@ class TeamServer:
         """Whether it was working up to the end, and why that came."""
         from gateway.host.tools.connection import connect
 
-        loop = asyncio.get_running_loop()
-        patience = loop.call_later(self._timing.patience, self._stop_waiting)
         try:
             async with connect(
                 self._definition,
@@ -116,12 +118,9 @@ class TeamServer:
             ) as connection:
                 await self._serve(connection)
         except ServerDown as error:
-            had_worked = self._connection is not None and not self.problem
-            if had_worked:
-                self._is_settled.clear()
-            return had_worked, str(error)
+            self._become_unsure()
+            return self._connection is not None and not self.problem, str(error)
         finally:
-            patience.cancel()
             self._connection = None
         raise AssertionError("serving ends only with a failure")
 
@@ -139,8 +138,7 @@ class TeamServer:
             if self.problem:
                 log.info("a tool server answers again", server=self.name)
             self._connection = connection
-            self.problem = ""
-            self._is_settled.set()
+            self._settle_with(problem="")
             await asyncio.sleep(_SECONDS_BETWEEN_LISTS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._timing.between_checks):
@@ -171,24 +169,37 @@ class TeamServer:
         try:
             result = await connection.call(tool, arguments, self._definition.call_seconds)
         except CallFailed as error:
-            self._needs_check.set()
-            if error.lost_connection and connection is self._connection and not self.problem:
-                self._is_settled.clear()  # so that the next call waits for the check
             cause = self._masker.mask(str(error))
-            raise ToolError(f"The server {self.name} gave no result. {cause}") from None
+            if not isinstance(error, CallUnanswered):
+                raise ToolError(f"The server {self.name} gave no result. {cause}") from None
+            if connection is self._connection:
+                self._become_unsure()
+                self._needs_check.set()
+            raise ServerUnavailable(self.name, cause) from None
         finally:
             self._open_calls -= 1
         return await asyncio.to_thread(output_of, result, self._masker)
 
-    def _stop_waiting(self) -> None:
-        if not self._is_settled.is_set():
-            self._report(_STILL_STARTING)
+    def _become_unsure(self) -> None:
+        """Turns and calls wait for the next check or connection, but not for long."""
+        if self.problem or self._patience:
+            return
+        self._is_settled.clear()
+        seconds = self._timing.patience
+        cause = f"It has not answered in {duration(seconds)}."
+        self._patience = asyncio.get_running_loop().call_later(seconds, self._report, cause)
 
     def _report(self, cause: str) -> None:
         if not self.problem:
             self.outages += 1
             log.warning("a tool server is down", server=self.name, cause=cause)
-        self.problem = self._masker.mask(cause)
+        self._settle_with(self._masker.mask(cause))
+
+    def _settle_with(self, problem: str) -> None:
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
+        self.problem = problem
         self._is_settled.set()
 
 

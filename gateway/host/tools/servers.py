@@ -5,14 +5,16 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
+from typing import Any
 
 from cachetools import TTLCache
 
 from backends.process.environment import basic_environment
-from backends.toolbox import SuppliedTool
+from backends.toolbox import SuppliedTool, ToolOutput
 from gateway.host.layout import DataLayout
+from gateway.host.tools.errors import ServerUnavailable
 from gateway.host.tools.server import TeamServer, Timing
 from gateway.masking import Masker
 from gateway.settings import Settings
@@ -67,11 +69,12 @@ class TeamServers:
         *,
         may_run: Callable[[SuppliedTool], bool] = lambda _: True,
         conversation: str = "",
+        tell: Callable[[str], None] = lambda _: None,
     ) -> ServerTools:
         """A server that is down or slow does not hold this up for long.
 
         Only the tools that `may_run` count towards the limits. A `conversation` hears of each
-        outage once an hour.
+        outage once an hour. `tell` is given a sentence for the thread when a call goes unanswered.
         """
         servers = await self._settled(names)
         usable = [list(filter(may_run, server.tools)) for server in servers]
@@ -90,7 +93,7 @@ class TeamServers:
                 "out. The operator can choose among them with `mcp:` or DENY_RULES."
             )
         news = [text for key, text in problems.items() if self._is_news(conversation, key)]
-        return ServerTools(tools, tuple(news))
+        return ServerTools(tuple(_telling(tool, tell) for tool in tools), tuple(news))
 
     async def survey(self) -> list[TeamServer]:
         """Every server, once it is known whether each works."""
@@ -120,8 +123,24 @@ def cause_in_one_line(server: TeamServer) -> str:
 
 
 def _is_down(server: TeamServer) -> str:
-    cause = escaped(visible_prose(cause_in_one_line(server)))
+    cause = _for_chat(server.problem)
     return f"The tool server {code(server.name)} is down, so its tools do not work. {cause}"
+
+
+def _for_chat(cause: str) -> str:
+    """It can quote what the server wrote."""
+    return escaped(visible_prose(one_line(cause, _MAX_CAUSE_CHARS)))
+
+
+def _telling(tool: SuppliedTool, tell: Callable[[str], None]) -> SuppliedTool:
+    async def run(arguments: dict[str, Any]) -> ToolOutput:
+        try:
+            return await tool.run(arguments)
+        except ServerUnavailable as error:
+            tell(f"The tool server {code(error.server)} gave no result. {_for_chat(error.cause)}")
+            raise
+
+    return replace(tool, run=run)
 
 
 def _within_limits(by_server: Sequence[Sequence[SuppliedTool]]) -> tuple[SuppliedTool, ...]:

@@ -14,7 +14,7 @@ from backends.process.environment import names_a_secret
 from gateway.settings.git_names import secrets_in
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#\s]*(?P<path>[^?#\s]*)(?P<query>\S*)", re.IGNORECASE)
-_AFTER_SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key)\s+(\S+)", re.IGNORECASE)
+_AFTER_SCHEME = re.compile(r"\b(?:bearer|basic|token|bot|api-?key)\s+([^\s\"']+)", re.IGNORECASE)
 _NAME_AND_VALUE = re.compile(r"-{0,2}(?P<name>[\w-]+)(?:=|:(?!//)\s*)(?P<value>.+)", re.DOTALL)
 _QUOTED_NAME_AND_VALUE = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"')
 _ALSO_SECRET_NAME = re.compile(r"AUTHORIZATION|COOKIE|(?:^|_)(?:AUTH|PWD|SIG|SIGNATURE)$")
@@ -31,7 +31,7 @@ _HARMLESS_VALUE = re.compile(
     r"|(?:[a-z0-9-]{1,20}\.)+[a-z]{2,8}(?::[0-9]+)?"  # a host
     r"|(?:~|\.\.?)/.*|(?:/[a-z0-9_.-]{1,20}){2,}/?"  # a path
 )
-# A part of a URL that is long, and mixes letters with digits.
+# A part of a URL or of a value that is long, and mixes letters with digits.
 _RANDOM_PART = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w=+%~-]{20,}")
 
 
@@ -42,7 +42,7 @@ def secrets_of_value(name: str, value: str) -> set[str]:
         return secrets_of_url(value)
     found = set(_AFTER_SCHEME.findall(value))
     for inner_name, inner_value in _pairs_within(value):
-        if _names_a_secret(inner_name):
+        if _names_a_secret(inner_name) or _RANDOM_PART.fullmatch(inner_value):
             found.add(inner_value)
     if value and (_names_a_secret(name) or not _is_harmless(name, value)):
         found.add(value)

@@ -1,0 +1,60 @@
+"""Keeps the team's tools from failing every request: by their size, or by their schemas."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backends.direct.model import Query
+from backends.direct.tokens import guess_tool_tokens
+from backends.text import paragraphs
+from backends.toolbox import OUR_TOOLS_PREFIX, SuppliedTool, ToolListing
+
+_TOOLS_PERCENT = 40  # of the context. With more, no summary of the history would make room.
+_BLAMES_A_SCHEMA = re.compile(r"schema|parameters|grammar", re.IGNORECASE)
+_ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
+
+
+def names_among(tools: Sequence[SuppliedTool]) -> frozenset[str]:
+    """Of the team's tools, as the model knows them."""
+    return frozenset(tool.listing.name for tool in tools if _is_the_teams(tool))
+
+
+def that_fit(tools: Sequence[SuppliedTool], context_tokens: int) -> tuple[SuppliedTool, ...]:
+    """Our own, and as many of the team's as the context has room for."""
+    room = context_tokens * _TOOLS_PERCENT // 100
+    kept = []
+    for tool in tools:
+        size = guess_tool_tokens(tool.listing) if _is_the_teams(tool) else 0
+        if size <= room:
+            room -= size
+            kept.append(tool)
+    return tuple(kept)
+
+
+def left_out_note(count: int) -> str:
+    return (
+        f"The model's context has no room for {count} of the team's tools. The operator can raise "
+        "BACKEND_CONTEXT_TOKENS, or choose among them with `mcp:` or DENY_RULES."
+    )
+
+
+def blames_a_schema(rejection: str) -> bool:
+    return bool(_BLAMES_A_SCHEMA.search(rejection))
+
+
+def with_schemas_as_text(query: Query) -> Query:
+    """For a server that rejects the schema of one of the team's tools. The model still reads it."""
+    tools = (_as_text(tool) if tool.name in query.team_tools else tool for tool in query.tools)
+    return replace(query, tools=tuple(tools))
+
+
+def _is_the_teams(tool: SuppliedTool) -> bool:
+    return not tool.full_name.startswith(OUR_TOOLS_PREFIX)
+
+
+def _as_text(listing: ToolListing) -> ToolListing:
+    description = paragraphs(listing.description, f"Its arguments: {json.dumps(listing.schema)}")
+    return replace(listing, description=description, schema=_ANY_ARGUMENTS)
