@@ -44,7 +44,7 @@ class Servers:
     def __init__(self):
         self.started, self.ran = set(), []
 
-    async def tools_of(self, names, *, may_run, conversation):
+    async def tools_of(self, names, *, may_run, conversation, tell):
         self.started.update(names)
         tools = [self._tool(name) for name in TEAMS if name.partition("__")[0] in names]
         return ServerTools(tuple(filter(may_run, tools)))

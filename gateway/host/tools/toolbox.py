@@ -44,7 +44,10 @@ class Toolbox:
                 self._tell_once(_goes_without(adapter.name, servers))
             return ()
         of_servers = await self._servers.tools_of(
-            servers, may_run=self._may_run, conversation=self._spec.conversation
+            servers,
+            may_run=self._may_run,
+            conversation=self._spec.conversation,
+            tell=self._tell_once,
         )
         for problem in of_servers.problems:
             self._tell_once(problem)
