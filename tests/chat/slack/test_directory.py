@@ -229,3 +229,9 @@ async def test_on_a_grid_a_public_channel_is_open_to_its_own_workspace(chat, tea
     async with connected(chat, platform_for(chat)) as rig:
         assert not (await rig.platform.person("W0CAROL", rig.channel)).outsider
         assert (await rig.platform.view_of(rig.channel, "W0CAROL")).is_open_to_them == is_open
+
+
+async def test_a_deactivated_person_has_left_and_a_guest_has_not(chat, rig):
+    chat.add_user("U0LEFT", "left", deleted=True)
+    assert (await rig.platform.person("U0LEFT", rig.channel)).has_left
+    assert not (await rig.platform.person(chat.guest, rig.channel)).has_left

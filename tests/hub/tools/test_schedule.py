@@ -161,6 +161,14 @@ async def test_rights_are_checked_again_at_the_press(hub, chat, proposer):
     assert stored(hub, "repository") == [("api",)]
 
 
+async def test_the_command_can_pick_the_tasks_repository(hub, chat, runner, proposer):
+    await hub.start(repositories={"api": API, "web": API})
+    await chat.say("!schedule repo:web slow, daily")
+    await proposer.call(TASK)
+    await chat.press(chat.last, "Confirm")
+    assert runner.last.spec.only_proposes and stored(hub, "repository") == [("web",)]
+
+
 async def test_a_time_that_has_passed_meanwhile_is_refused(hub, chat, clock, proposer):
     await hub.start()
     card = await proposer.propose(REMINDER)
