@@ -7,7 +7,7 @@ models call them directly. A tool in a namespace is named `namespace.tool` here.
 import json
 import re
 
-_DOOR = "mcp__threadhand_door"  # the namespace of the tools that a host supplies
+DOOR = "mcp__threadhand_door"  # the namespace of the tools that a host supplies
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _FREEFORM_TOOLS = ("exec", "apply_patch")
 _STILL_RUNNING = re.compile(r"Script running with cell ID (\w+)")
@@ -59,8 +59,8 @@ def call(request, verb, argument):
         return _question(request)
     if verb == "USE":
         tool, _, text = argument.partition(" ")
-        name, arguments = f"{_DOOR}.{tool.replace('-', '_')}", json.loads(text or "{}")
-    elif verb == "WRITE":
+        return f"{DOOR}.{tool.replace('-', '_')}", text or {}
+    if verb == "WRITE":
         name = "apply_patch"
         arguments = f"*** Begin Patch\n*** Add File: {argument}\n+written\n*** End Patch\n"
     else:
@@ -70,7 +70,7 @@ def call(request, verb, argument):
         arguments |= {"sandbox_permissions": "require_escalated", "justification": "May I?"}
     if "exec" not in request.tools:
         return name, arguments
-    script = f"const result = await tools.{name.replace('.', '__')}({json.dumps(arguments)});"
+    script = f"const result = await tools.{name}({json.dumps(arguments)});"
     return "exec", f"{script} text(result.output ?? result);"
 
 

@@ -22,7 +22,9 @@ def with_our_server(
         "required": True,  # or the model's first request may go out without its tools
         # The door lets its request through unseen. By then we know which sub-agent is calling.
         "default_tools_approval_mode": "prompt" if can_ask else "approve",
-        "omit_tools_from": ["deferred"],  # or the model would have to search for them
+        # The model calls them directly. It would have to search for a deferred tool, and it polls
+        # a script every ten seconds, at the price of a request, for as long as a card is open.
+        "omit_tools_from": ["deferred", "code_mode"],
         "supports_parallel_tool_calls": True,
         "tool_timeout_sec": CALL_SECONDS,
     }

@@ -12,6 +12,7 @@ from tests.backends.agents.codex.test_mcp import SERVER, server_settings
 from tests.backends.harness import ALLOW, DENY, children, on, plant, stop, until
 from tests.backends.rigs.codex import add_settings
 from tests.backends.supplied import Notebook
+from tests.standins.codex import DOOR
 from tests.standins.model import Reply
 
 CLAUDE = [("claude", "live"), ("claude", "oneshot"), ("acp", "live")]
@@ -100,10 +101,8 @@ async def test_threads_of_one_process_keep_their_own_tools_and_call_two_at_once(
         return DENY if "unwanted" in call.detail else ALLOW
 
     def save_twice(text):
-        tool = "tools.mcp__threadhand_door__notes__save"
-        return (
-            f"CODE: await Promise.all([{tool}({{text: '{text}'}}), {tool}({{text: 'unwanted'}})])"
-        )
+        calls = [[f"{DOOR}.notes__save", {"text": each}] for each in (text, "unwanted")]
+        return f"PARALLEL: {json.dumps(calls)}"
 
     notebooks = {"first": Notebook(), "second": Notebook()}
     turns = [
@@ -112,6 +111,7 @@ async def test_threads_of_one_process_keep_their_own_tools_and_call_two_at_once(
     ]
     await asyncio.gather(*turns)
     assert [notebook.saved for notebook in notebooks.values()] == [["first"], ["second"]]
+    assert f"{DOOR}.notes__save" in agent.model.requests[0].tools
 
 
 @on([("claude", "live"), ("acp", "live"), ("codex", "live")])
