@@ -10,13 +10,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
 
-from backends.cli.door import Door, without_tokens
+from backends.cli.door import Door, DoorPass, without_tokens
 from backends.cli.program import Program
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.deadline import Deadline
 from backends.errors import CallError, error_result
 from backends.process.capture import Capture
 from backends.sandbox import Command
+from backends.toolbox import OUR_TOOLS_PREFIX
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -26,6 +27,7 @@ from backends.types import (
     Capabilities,
     ErrorKind,
     Installation,
+    Note,
     StreamCallback,
     TurnRequest,
 )
@@ -117,6 +119,8 @@ class CliAdapter(ABC):
                 result = await call(context)
             session_id = result.session_id or so_far.session_id
             self._program.note_session(context, session_id)
+            if door and not result.is_error:
+                await self._tell_of_missed_tools(door, request, on_event)
             if result.rejected:
                 await self._retract(context, began)
         except TimeoutError:
@@ -131,6 +135,19 @@ class CliAdapter(ABC):
         finally:
             self._door.note_session(door, session_id or so_far.session_id)
         return result
+
+    async def _tell_of_missed_tools(
+        self, door: DoorPass, request: TurnRequest, on_event: StreamCallback
+    ) -> None:
+        """A CLI that cannot or will not use our server says nothing. People hear of it once."""
+        visitor = door.visitor
+        has_team_tools = any(
+            not tool.full_name.startswith(OUR_TOOLS_PREFIX) for tool in request.tools
+        )
+        if has_team_tools and not (visitor.has_listed or visitor.is_reported_absent):
+            visitor.is_reported_absent = True
+            problem = f"{self.name} did not connect to the team's tools, so it works without them."
+            await on_event(Note(f"{problem} `!backend` chooses another."))
 
     async def _retract(self, context: LaunchContext, began: datetime) -> None:
         """Take a rejected message out of a resumed session, for a CLI that would keep it."""

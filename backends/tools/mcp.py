@@ -79,6 +79,7 @@ async def _answer_request(http: web.Request, visitor: Visitor, request: Json) ->
         case {"method": "tools/call", "params": {"name": str()}}:
             return await _stream_tool_call(http, visitor, request)
         case {"method": "tools/list"}:
+            visitor.has_listed = True
             reply = _reply(request["id"], {"tools": list(map(_mcp_tool, visitor.tools))})
         case {"method": "initialize", "params": {"protocolVersion": wanted}}:
             reply = _reply(request["id"], _introduction(wanted))

@@ -20,6 +20,8 @@ class Visitor:
 
     def __init__(self, tools: tuple[ToolListing, ...]) -> None:
         self.tools = tools
+        self.has_listed = False  # whether the agent has ever asked for the tools
+        self.is_reported_absent = False  # whether people were told that it has not
         self._executor: ToolExecutor | None = None  # None between prompts
         self._context = copy_context()
         self._running: dict[asyncio.Task[ToolResult], RequestId] = {}
