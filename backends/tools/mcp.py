@@ -58,9 +58,10 @@ class ToolServer:
         visitor = self._find_visitor(token)
         if visitor is None:
             return web.Response(status=401)
-        match json_record(await http.read()):
-            case {"id": int() | str(), "method": str()} as request:
-                return await _answer_request(http, visitor, request)
+        message = json_record(await http.read()) or {}
+        match message:
+            case {"id": int() | str(), "method": str()}:
+                return await _answer_request(http, visitor, message)
             case {
                 "method": "notifications/cancelled",
                 "params": {"requestId": int() | str() as id_},
