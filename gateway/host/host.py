@@ -20,8 +20,8 @@ from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.fallbacks import usable_alternatives
+from gateway.host.agent.host_tasks import HostTasks
 from gateway.host.agent.raw_log import RawLog
-from gateway.host.background import HostTasks
 from gateway.host.checkouts import run_locked
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext

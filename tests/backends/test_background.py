@@ -110,6 +110,7 @@ async def test_other_access_or_a_crash_cuts_it_short(following):
     process.kill()
     assert "process ended" in (await finished(claude)).ending
     await until(lambda: not sleeper.processes())
+    assert (await claude.answer("PING-1", session_id)).response_text == "ECHO-1"
 
 
 async def test_claude_hears_of_an_end_during_a_call(following):
@@ -136,6 +137,16 @@ async def test_an_end_during_claudes_last_words_is_not_heard(following):
     assert (await finished(claude)).state is TaskState.ENDED
     assert (await claude.answer("PING-1", session_id)).response_text == "ECHO-1"
     assert not any(map(notifications, claude.model.requests))
+
+
+async def test_compacting_passes_the_hook_and_leaves_it_running(following):
+    claude = following("claude")
+    session_id = (await claude.answer(leave("claude", WAITS))).session_id
+    requests = len(claude.model.requests)
+    await claude.answer("", session_id, compact=True)
+    assert len(claude.model.requests) > requests
+    let_it_end(claude)
+    assert (await finished(claude)).state is TaskState.ENDED
 
 
 async def test_a_shell_that_claude_stops_itself_needs_no_follow_up(following):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+
+import structlog
 
 from backends.background import MAX_TASK_HOURS, BackgroundTask, TaskState
 from gateway.clock import MINUTE, SECOND
@@ -11,12 +12,16 @@ from gateway.hub.background.telling import Teller
 from gateway.hub.context import HubContext
 from gateway.hub.runs.watching import run_briefly
 from gateway.hub.turns.submit import TurnQueue
-from gateway.model.runner import HostInfo, Job, RunLost, RunSpec
+from gateway.model.runner import HostInfo, Job, RunSpec
 from gateway.store import background
 from gateway.store.background import StoredTask
 from gateway.store.sql import new_id
 
+log = structlog.get_logger()
+
 _POLL_SECONDS = 1
+_DROP_SECONDS = 10
+_DROP_PAUSE = 30 * SECOND  # after a host has failed to drop a task
 # A worker's list is a heartbeat or two behind its outcomes, and further just after an outage.
 _MISSING_LIMIT = 15 * SECOND
 _ABSENCE_LIMIT = (MAX_TASK_HOURS + 1) * 60 * MINUTE  # since the task was left; it is over by then
@@ -38,6 +43,7 @@ class _Poller:
         self._context = context
         self._teller = teller
         self._missing_since: dict[str, int] = {}  # by key, for those that their host does not list
+        self._no_drop_before: dict[str, int] = {}  # by host
 
     async def look_at(self, stored: Sequence[StoredTask]) -> None:
         hosts = await self._context.runner.hosts()
@@ -75,7 +81,15 @@ class _Poller:
         return now - self._missing_since[task.key] > _MISSING_LIMIT
 
     async def _drop(self, task: StoredTask) -> None:
-        """If its host does not answer, the next look tries again."""
+        context = self._context
+        if context.clock.now() < self._no_drop_before.get(task.host, 0):
+            return
+        if await self._ask_to_drop(task):
+            await context.db.write(background.delete, task)
+        else:
+            self._no_drop_before[task.host] = context.clock.now() + _DROP_PAUSE
+
+    async def _ask_to_drop(self, task: StoredTask) -> bool:
         spec = RunSpec(
             run_id=new_id(),
             turn_id="background",
@@ -85,7 +99,10 @@ class _Poller:
             backend="",
             tasks=(task.key,),
         )
-        with suppress(RunLost):
-            outcome = await run_briefly(self._context.runner, spec)
-            if not outcome.is_error:
-                await self._context.db.write(background.delete, task)
+        try:
+            async with self._context.clock.timeout(_DROP_SECONDS):
+                outcome = await run_briefly(self._context.runner, spec)
+        except Exception as error:
+            log.warning("a host did not drop a background task", host=task.host, error=repr(error))
+            return False
+        return not outcome.is_error
