@@ -12,7 +12,6 @@ from gateway.settings import types
 from gateway.settings.section import Section
 
 _SENDER_ID = re.compile(r"[UWBA][A-Z0-9_]+|[0-9]+")
-_PERSON_ID = re.compile(r"[UW][A-Z0-9_]+|[0-9]+")
 _SCHEDULE_TOOL = "mcp__threadhand__schedule"
 
 
@@ -20,7 +19,7 @@ class WatchSection(Section):
     senders: types.Ids
     match: str = ""
     prompt: str
-    run_as: str
+    run_as: types.PersonId
     access: types.AccessLevel = Access.READ_ONLY
     tools: types.AllowRules = ()
     cooldown_minutes: Annotated[types.Count, Field(le=24 * 60)] = 10  # for the same text
@@ -45,16 +44,6 @@ class WatchSection(Section):
         if not prompt.strip():
             raise ValueError("is empty. Say what the agent should do about an alert.")
         return prompt.strip()
-
-    @field_validator("run_as")
-    @classmethod
-    def _run_as_is_one_person(cls, run_as: str) -> str:
-        if not _PERSON_ID.fullmatch(run_as):
-            raise ValueError(
-                f"{run_as!r} is not one person's id. A turn uses one person's rights and budget, "
-                "so a group, a name or * will not do."
-            )
-        return run_as
 
     @field_validator("tools", mode="before")
     @classmethod
