@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_SECONDS_BETWEEN_LISTS = 0.05  # a server may say "changed" each time that it is asked
-
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
@@ -56,7 +54,7 @@ class TeamServer:
         # They stay while it is down, since an agent's process restarts when its tools change.
         self.tools: tuple[SuppliedTool, ...] = ()
         self.problem = ""  # why it cannot be used just now; masked
-        self.outages = 0  # how often it has gone from having no problem to having one
+        self.outages = 0  # how many have begun, which tells one from the next
         self._definition = definition
         self._basics = basics
         self._state_dir = state_dir
@@ -65,6 +63,7 @@ class TeamServer:
         self._connection: Connection | None = None
         self._listed: list[dict[str, Any]] = []
         self._open_calls = 0
+        self._is_closed = False
         self._is_settled = asyncio.Event()  # it is connected, or has a problem
         self._needs_check = asyncio.Event()
         self._patience: asyncio.TimerHandle | None = None
@@ -79,6 +78,7 @@ class TeamServer:
         await self._is_settled.wait()
 
     async def close(self) -> None:
+        self._is_closed = True
         if self._task:
             await cancel_and_wait(self._task)
         self._settle_with("The daemon is stopping.")
@@ -95,6 +95,8 @@ class TeamServer:
         while True:
             started = time.monotonic()
             had_worked, cause = await self._serve_until_failure()
+            if self._is_closed:  # an error in closing the connection took the cancellation's place
+                return
             if had_worked and time.monotonic() - started > self._timing.longest_pause:
                 pause = 0
             if had_worked and not pause:  # one loss is mended at once, and is no outage
@@ -139,7 +141,8 @@ class TeamServer:
                 log.info("a tool server answers again", server=self.name)
             self._connection = connection
             self._settle_with(problem="")
-            await asyncio.sleep(_SECONDS_BETWEEN_LISTS)
+            if self._needs_check.is_set():  # a server may say "changed" each time that it is asked
+                await asyncio.sleep(self._timing.first_pause)
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._timing.between_checks):
                     await self._needs_check.wait()

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ _URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
 _VARIABLE_NAME = re.compile(r"[^=\0\s]+")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MISSPELT_KEY_SIMILARITY = 0.8
-_TIMEOUT_MILLISECONDS = range(1_000, 3_600_001)
+_MAX_CALL_SECONDS = 3600
 
 
 class Entry:
@@ -130,13 +131,13 @@ class Entry:
 
     def _call_seconds(self) -> float:
         written = self._written.get("timeout", DEFAULT_CALL_SECONDS * 1000)
-        if (
-            not re.fullmatch("[0-9]{1,9}", str(written))
-            or int(written) not in _TIMEOUT_MILLISECONDS
-        ):
-            self._problems.append("timeout: is in milliseconds, from 1000 to 3600000.")
-            return DEFAULT_CALL_SECONDS
-        return int(written) / 1000
+        with suppress(TypeError, ValueError, OverflowError):
+            seconds = float(written) / 1000
+            if 1 <= seconds <= _MAX_CALL_SECONDS:
+                return seconds
+        limit = _MAX_CALL_SECONDS * 1000
+        self._problems.append(f"timeout: should be a number of milliseconds, from 1000 to {limit}.")
+        return DEFAULT_CALL_SECONDS
 
     def _mapping(self, key: str, name_pattern: re.Pattern[str]) -> dict[str, str]:
         written = self._written.get(key) or {}

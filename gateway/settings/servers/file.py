@@ -52,7 +52,8 @@ def read_server_file(path: Path, environ: Mapping[str, str]) -> ServerFile:
 
     for name, value in references.filled.items():
         file.variables.add(name)
-        if secrets := secrets_of_value(name, value):
+        secrets = secrets_of_value(name, value)
+        if secrets or value in file.secrets:  # by what it is, or by where it is used
             file.secrets |= secrets
             file.secret_variables.add(name)
     file.has_written_secrets = any(secret in text for secret in file.secrets)

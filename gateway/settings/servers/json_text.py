@@ -11,6 +11,7 @@ from gateway.settings.errors import SettingsError
 _STRING = r'(?P<string>"(?:[^"\\\n]|\\.)*+")'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*[\s\S]*?\*/")
 _STRING_OR_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+_CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # copied with a README's example
 _ADVICE = {
     "Invalid \\escape": "Write each backslash twice.",
     "Expecting ',' delimiter": "Look for a missing comma or bracket before that.",
@@ -21,6 +22,7 @@ _ADVICE = {
 
 def parse_json(text: str) -> object:
     """Raises `SettingsError`, which never quotes a value, since that may be a secret."""
+    text = _CODE_FENCE.sub("", text)
     for pattern in (_STRING_OR_COMMENT, _STRING_OR_TRAILING_COMMA):
         text = pattern.sub(_blank_unless_string, text)
     if not text.strip():
