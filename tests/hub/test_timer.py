@@ -183,12 +183,12 @@ async def test_three_failures_in_a_row_pause_it_and_a_paused_turn_blocks_nothing
     await hub.restart()
     await pass_time(clock, HOUR, times=2)
     assert len(runner.runs) == 6
-    (notice,) = [text for text in chat.texts(GENERAL) if text.startswith("**Paused")]
+    (notice,) = [post for post in chat.posts(GENERAL) if post.text.startswith("**Paused")]
     (report,) = chat.texts(RANDOM)
-    assert "last 3 runs have failed" in notice
+    assert "last 3 runs have failed" in notice.text
     assert "`look`" in report
 
-    await store(hub, schedules.resume, (await stored(hub))[0].id)
+    await chat.press(notice, "Resume", by=BOB)
     assert len(runner.runs) == 6
     await pass_time(clock, HOUR)
     assert len(runner.runs) == 7
@@ -246,7 +246,7 @@ async def test_a_leavers_schedule_stops_and_says_so_once(hub, chat, runner, cloc
     assert said in report
 
     await store(hub, schedules.ask_for_run, (await stored(hub))[0].id)
-    assert chat.last.text.startswith("**Not run:** look.")
+    assert chat.last.text.startswith("**Not run:** look")
     assert len(runner.runs) == 1
 
 

@@ -179,6 +179,13 @@ class CatchingUp:
                 return ""
             return await newer_of(own.view, own.snapshot.default)
 
+        if self._spec.may_stay_silent and not self._spec.sessions:
+            # A scheduled run takes over a silent one's worktree, and starts where a new one would.
+            default = await own.default_branch()
+            if default.remote:
+                default = await own.fetch_base()
+            return await own.main.commit_of(await newer_of(own.main, default))
+
         # A worktree's agent can move the operator's refs, so only one that is just fetched counts.
         default = await own.default_branch()
         if not default.remote or not default.name:

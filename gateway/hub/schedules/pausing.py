@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.ops import tell_operators
 from gateway.hub.policy.wakes import MOST_FAILURES
-from gateway.model.chat import Reply
+from gateway.model.actions import Action, Verb
+from gateway.model.chat import Button, Reply
 from gateway.model.schedule import Schedule, ScheduleKind
 from gateway.model.turn import TurnResult
 from gateway.store import outbox, schedule_runs, schedules
@@ -44,18 +46,23 @@ def _result_in_words(run: EndedRun) -> str:
 
 
 def pause_and_tell(db: Sql, context: HubContext, schedule: Schedule, because: str) -> None:
-    """In its own place and in OPS_CHANNEL. Of one that is paused already, only in its place."""
-    place = schedule.place
+    """One that is paused already was asked for a run, and only that request is answered."""
+    place, title = schedule.place, plain(schedule.title)
     if schedules.pause(db, schedule.id, because):
-        # What was asked for in chat is not for all who read OPS_CHANNEL.
-        which = f"The schedule {code(schedule.name)}" if schedule.name else "A schedule"
-        whose = f"of user `{schedule.owner}` in channel `{place.channel}`"
-        report = f"**{which} {whose} is paused.** {escaped(because)}"
+        report = f"**{_for_operators(schedule)} is paused.** {escaped(because)}"
         tell_operators(db, context, f"schedule:{schedule.id}:{db.now()}", report)
-        text = f"**Paused:** {plain(schedule.title)}. {escaped(because)} `!schedules` resumes it."
+        resume = Button("Resume", Action(Verb.RESUME_SCHEDULE, schedule.id).encode(), "primary")
+        notice = Reply(paragraphs(f"**Paused:** {title}", escaped(because)), buttons=(resume,))
     elif schedule_runs.withdraw_request(db, schedule):
-        text = f"**Not run:** {plain(schedule.title)}. {escaped(because)}"
+        notice = Reply(paragraphs(f"**Not run:** {title}", escaped(because)))
     else:
         return
-    if place.platform in context.platforms:
-        outbox.add(db, context.owner, posts.for_place(context, place, Reply(text)))
+    if place.platform in context.platforms:  # its token may have been taken away during a run
+        outbox.add(db, context.owner, posts.for_place(context, place, notice))
+
+
+def _for_operators(schedule: Schedule) -> str:
+    """What someone has asked for in chat is not for all who read OPS_CHANNEL."""
+    if schedule.is_from_file:
+        return f"The schedule {code(schedule.name)}"
+    return f"A schedule of user `{schedule.owner}` in channel `{schedule.place.channel}`"

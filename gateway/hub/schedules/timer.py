@@ -12,7 +12,7 @@ from gateway.hub.policy.rights import Rights
 from gateway.hub.schedules.from_file import schedules_in_file
 from gateway.hub.schedules.owners import why_not_run
 from gateway.hub.schedules.pausing import count_ended_runs, pause_and_tell
-from gateway.hub.schedules.room import room_for_runs
+from gateway.hub.schedules.room import Room, room_for_runs
 from gateway.hub.schedules.runs import begin_run
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.chat import ChatError, PlatformDown, RetryLater
@@ -89,11 +89,12 @@ class Timer:
     async def _start_what_is_due(self) -> None:
         waiting = await self._db.read(schedule_runs.due, self._context.platforms)
         await self._forget_faults_of_all_but(waiting)
-        room = None
+        room: Room | None = None  # read again after each start
         for due in waiting:
             if self._is_set_aside(due.id) or self._is_set_aside(due.channel.platform):
                 continue
-            room = room or await self._db.read(room_for_runs, self._context)
+            if room is None:
+                room = await self._db.read(room_for_runs, self._context)
             if room.takes(due):
                 await self._start(due)
                 await self._clock.sleep(_BETWEEN_STARTS_SECONDS)

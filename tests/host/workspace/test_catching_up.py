@@ -265,3 +265,17 @@ async def test_after_a_merge_the_conversation_goes_on_from_the_base(gitea, host,
     assert sh(team.directory, "cat a other") == "the reviewer's\nwork"
     second = (await team.pr()).published
     assert second.is_new and commits_of(work, second.branch) == ["Work", "b"]
+
+
+@pytest.mark.parametrize("has_remote", [True, False])
+async def test_a_silent_runs_worktree_moves_to_where_a_new_one_would_start(host, repo, has_remote):
+    runner = await host(Scripted("a", "b", "c"))
+    if not has_remote:
+        sh(repo, "git remote remove origin")
+    directory = (await finish(runner, turn_in("worktree", repo, may_stay_silent=True))).directory
+    sh(repo, f"echo local > README; {COMMIT} local")
+
+    await finish(runner, turn_in("worktree", repo))
+    assert sh(directory, "cat README") != "local"
+    await finish(runner, turn_in("worktree", repo, may_stay_silent=True))
+    assert sh(directory, "cat README") == "local"
