@@ -294,6 +294,7 @@ async def test_a_clock_that_is_set_back_doubles_no_run(hub, runner, clock, set_c
     await set_clock(-seconds)
     await pass_time(clock, 10 * MINUTE, times=seconds // (10 * MINUTE) + 4)
     assert len(runner.runs) == 3
+    assert hub.sql("SELECT count(*) FROM conversations") == [(3,)]
     await pass_time(clock, 20 * MINUTE)
     assert len(runner.runs) == 4
 
