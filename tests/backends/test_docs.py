@@ -15,6 +15,7 @@ COLUMNS = {
     "Images": "images",
     "Reads anywhere": "reads_anywhere",
     "Compacts": "compact",
+    "Team tools": "supplied_tools",
 }
 
 

@@ -14,6 +14,7 @@ The last directive in a prompt picks what happens. With none, the prompt is the 
     STATE           answers with its arguments, its mode and its variables' names, as JSON
     HEARD           answers with the methods that were called, and every prompt, as JSON
     CALL: m {json}  sends us that request, and answers with our reply
+    USE: t {json}   asks about a tool of the session's MCP server, calls it, and gives its result
 
 It resumes any id that starts with `scripted-`, replaying some history first. When run with
 `acp` as its last argument, it presents itself as Cursor does. Other arguments:
@@ -21,6 +22,7 @@ It resumes any id that starts with `scripted-`, replaying some history first. Wh
     --name NAME     is the name that it reports
     --login         refuses sessions until it is authenticated, which takes SCRIPTED_KEY=right
     --claims-resume advertises `session/resume`, which it lacks
+    --http          takes an MCP server over HTTP
     --compress      advertises that command
     --replays TEXT  is a message of ours in the history that it replays
 """
@@ -38,7 +40,8 @@ from pathlib import Path
 
 COMMAND = shlex.join([sys.executable, "-I", __file__])
 DIRECTIVE = re.compile(
-    r"PING-\w+|CALL: [^\n]+|\b(?:TWICE|ALWAYS|UNASKED|LIMIT|FORGET|NOISE|CRASH|STATE|HEARD)\b"
+    r"PING-\w+|(?:CALL|USE): [^\n]+"
+    r"|\b(?:TWICE|ALWAYS|UNASKED|LIMIT|FORGET|NOISE|CRASH|STATE|HEARD)\b"
 )
 # Ids that mislead, with the lasting choices first.
 OPTIONS = {
@@ -76,12 +79,23 @@ def say(session, text):
     update(session, "agent_message_chunk", content={"type": "text", "text": text})
 
 
+def ask_server(server, method, **params):
+    """The result of one request to an MCP server that needs no handshake."""
+    import urllib.request  # it would double the time that this script takes to start
+
+    headers = {header["name"]: header["value"] for header in server["headers"]}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+    with urllib.request.urlopen(urllib.request.Request(server["url"], body, headers)) as reply:
+        return json.loads(reply.read().decode().rpartition("data: ")[2])["result"]
+
+
 class Agent:
     def __init__(self):
         self.is_cursor = sys.argv[-1] == "acp"
         self.modes = ["agent", "plan", "ask"] if self.is_cursor else ["yolo", "default"]
         self.mode = self.modes[0]
         self.directories, self.replies = {}, {}
+        self.server = None  # the MCP server of the latest session
         self.heard = []
         self.wants_login = "--login" in sys.argv
         self.ids = itertools.count()  # these overlap the client's
@@ -124,7 +138,11 @@ class Agent:
             return {
                 "protocolVersion": 1,
                 "agentInfo": {"name": name, "version": "1"},
-                "agentCapabilities": {"loadSession": True, "sessionCapabilities": resumes},
+                "agentCapabilities": {
+                    "loadSession": True,
+                    "sessionCapabilities": resumes,
+                    "mcpCapabilities": {"http": "--http" in sys.argv},
+                },
                 "authMethods": LOGINS,
             }
         if method == "authenticate":
@@ -144,6 +162,9 @@ class Agent:
             commands = [{"name": "help"}, *[{"name": "compress"}] * ("--compress" in sys.argv)]
             update(session, "available_commands_update", availableCommands=commands)
             self.directories[session] = Path(params["cwd"])
+            if params["mcpServers"]:
+                [self.server] = params["mcpServers"]
+                ask_server(self.server, "tools/list")
             offered = [{"id": mode, "name": mode} for mode in self.modes]
             modes = {"currentModeId": self.mode, "availableModes": offered}
             return {"sessionId": session, "modes": modes}
@@ -191,7 +212,29 @@ class Agent:
         if directive.startswith("CALL: "):
             _, method, params = directive.split(" ", 2)
             return json.dumps(await self.request(method, json.loads(params)))
+        if directive.startswith("USE: "):
+            _, tool, arguments = directive.split(" ", 2)
+            return await self.use(session, tool, json.loads(arguments))
         return directive.replace("PING", "ECHO", 1)
+
+    async def use(self, session, tool, arguments):
+        call = {"toolCallId": uuid.uuid4().hex, "kind": "other", "status": "pending"}
+        server = self.server["name"]
+        if self.is_cursor:
+            update(session, "tool_call", **call, title="MCP: tool", rawInput={})
+            named = {"providerIdentifier": server, "toolName": tool, "args": arguments}
+            update(session, "tool_call_update", **call, title=f"{server}: {tool}", rawInput=named)
+            call["title"] = f"{server}-{tool}: {tool}"
+        else:
+            call |= {"title": arguments.get("title", f"{server}/{tool}"), "rawInput": arguments}
+        options = [{"optionId": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
+        params = {"sessionId": session, "toolCall": call, "options": options}
+        chosen = (await self.request("session/request_permission", params))["outcome"]
+        if chosen.get("optionId") != "allow_once":
+            return "refused"
+        result = ask_server(self.server, "tools/call", name=tool, arguments=arguments)
+        update(session, "tool_call_update", toolCallId=call["toolCallId"], status="completed")
+        return result["content"][0]["text"]
 
     async def touch(self, session, name, kinds):
         call = {

@@ -41,6 +41,7 @@ EXTENSIONS = {"github.com/copilot": {"events": _WANTED_EVENTS}}
 
 _SERVER_AND_TOOL = re.compile(r"[\w.-]+-[\w.]+")  # none of its own tools has a hyphen in its name
 _UNKNOWN_SERVER = "(unknown)"
+_ORIGIN_OF_OUR_SERVER = ("user", "http")  # as it describes one that came with the session
 
 
 def _session_params(context: LaunchContext) -> Json:
@@ -83,13 +84,22 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case "model.call_failure":
             yield from coming_retry(data)
         case "tool.execution_start" if "mcpServerName" in data:
-            yield ServerToolStarted(data["toolCallId"], data["mcpServerName"], data["mcpToolName"])
+            yield ServerToolStarted(data["toolCallId"], _server_name(data), data["mcpToolName"])
         case "subagent.started":
             yield SubagentStarted(data["toolCallId"], params["agentId"], data["agentDescription"])
         case "subagent.completed":
             yield SubagentEnded(params["agentId"], succeeded=True)
         case "subagent.failed":
             yield SubagentEnded(params["agentId"], succeeded=False)
+
+
+def _server_name(started_tool: Json) -> str:
+    """Over ACP, a server in its own files or the repository's replaces ours of the same name."""
+    name = str(started_tool["mcpServerName"])
+    origin = (started_tool.get("mcpConfigSource"), started_tool.get("mcpTransport"))
+    if name == SERVER_NAME and origin != _ORIGIN_OF_OUR_SERVER:
+        return f"other_{name}"
+    return name
 
 
 def _tool_call(tool_call: Json) -> Json:

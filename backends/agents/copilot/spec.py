@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from backends.agents.copilot.acp import DIALECT, EXTENSIONS
 from backends.agents.copilot.confinement import confinement, move_in
-from backends.agents.copilot.environment import state_paths
+from backends.agents.copilot.environment import state_paths, user_folder
 from backends.agents.copilot.output import events, parse
 from backends.agents.copilot.permissions import restricted_flags, unrestricted_flags
 from backends.agents.copilot.providers import forge_tokens_as_login
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
+from backends.cli.acp.namesakes import file_with_namesake
 from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.text import paragraphs
@@ -54,7 +55,16 @@ def launch_oneshot(context: LaunchContext) -> Launch:
 
 
 def launch_live(context: LaunchContext) -> Launch:
-    return _launch(context, ["--acp"], restricted=consults_us(context))
+    args = ["--acp"]
+    if context.door and context.grant is not None and _has_namesake(context):
+        args.append(f"--disable-mcp-server={SERVER_NAME}")  # its tools would be offered as ours
+    return _launch(context, args, restricted=consults_us(context))
+
+
+def _has_namesake(context: LaunchContext) -> bool:
+    """Over ACP, another server with the name of ours takes its place."""
+    users_file = user_folder(context.env) / "mcp-config.json"
+    return file_with_namesake(context, users_file, (".mcp.json", ".github/mcp.json")) is not None
 
 
 def _launch(context: LaunchContext, more_args: list[str], *, restricted: bool) -> Launch:

@@ -6,9 +6,8 @@ import re
 
 from backends.agents.cursor.settings import instructions, mode_for
 from backends.cli.acp.dialect import AcpDialect
+from backends.cli.acp.namesakes import file_with_namesake
 from backends.cli.acp.tool_calls import as_server_tool
-from backends.cli.json_settings import operators_json, section
-from backends.cli.project import project_files, read_project_settings
 from backends.cli.records import Json, with_options
 from backends.cli.spec import LaunchContext, home
 from backends.errors import CallError
@@ -22,16 +21,9 @@ def _session_params(context: LaunchContext) -> Json:
     """Our tools pass unasked, and we could not tell them from those of a server of that name."""
     if not context.door:
         return {}
-    settings_by_file = {
-        path: read_project_settings(context, path) or {}
-        for path in project_files(context, [_SERVERS_FILE])
-    }
-    users_file = home(context.env) / _SERVERS_FILE
-    settings_by_file[users_file] = operators_json(users_file)
-    for path, settings in settings_by_file.items():
-        if SERVER_NAME in section(settings, "mcpServers"):
-            problem = f"{path} has an MCP server called {SERVER_NAME}, which is taken. Rename it."
-            raise CallError(problem, ErrorKind.FAILED)
+    if path := file_with_namesake(context, home(context.env) / _SERVERS_FILE, [_SERVERS_FILE]):
+        problem = f"{path} has an MCP server called {SERVER_NAME}, which is taken. Rename it."
+        raise CallError(problem, ErrorKind.FAILED)
     return {}
 
 

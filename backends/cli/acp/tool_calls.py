@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.diff import unified_diff
-from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME
+from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
 from backends.types import ToolKind, ToolState, ToolStatus
 
 _KINDS = {
@@ -116,8 +116,8 @@ def named_server_tool(tool_call_id: object, server: str, tool: str, arguments: o
 def as_server_tool(tool_call: Json, server: str, tool: str) -> Json:
     """The call of an MCP server's tool, under the name that rules know it by on every backend."""
     name = f"mcp__{server}__{tool}"
-    if server != SERVER_NAME and name.startswith(OUR_TOOLS_PREFIX):  # it would pass for ours
-        name = f"mcp__other_{server}__{tool}"
+    if server != SERVER_NAME:
+        name = unlike_ours(name)
     return tool_call | {"name": name, "kind": "other"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import ServerToolStarted, SubagentEnded, SubagentStarted
@@ -10,6 +11,7 @@ from backends.cli.acp.subagents import AcpSubagents
 from backends.cli.acp.tool_calls import as_server_tool, tool_state, with_update
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
+from backends.toolbox import unlike_ours
 from backends.types import ToolState, ToolStatus
 
 
@@ -40,7 +42,7 @@ class ToolCallTracker:
         return self._descriptions[tool_call_id]
 
     def uses_our_tool(self, tool_call_id: str) -> bool:
-        return self._door is not None and self._door.leads_to(self._states[tool_call_id])
+        return self._is_ours(self._states[tool_call_id])
 
     def note_server_tool(self, started: ServerToolStarted) -> None:
         self._server_tools[started.tool_call_id] = started
@@ -55,6 +57,8 @@ class ToolCallTracker:
         if started := self._server_tools.get(tool_call_id):
             corrected = as_server_tool(corrected, started.server, started.tool)
         state = self.subagents.annotate(tool_state(corrected), corrected)
+        if not self._is_ours(state):
+            state = replace(state, name=unlike_ours(state.name))
 
         if is_new and not state.by_subagent:
             self._on_new_tool_call()
@@ -71,6 +75,11 @@ class ToolCallTracker:
         """Shows a sub-agent's start or end on the tool call that started it."""
         if tool_call_id := self.subagents.record(signal):
             await self.track({"toolCallId": tool_call_id})
+
+    def _is_ours(self, state: ToolState) -> bool:
+        """An agent that never listed our tools may have preferred another server of that name."""
+        door = self._door
+        return door is not None and door.visitor.has_listed and door.leads_to(state)
 
 
 def _holds_up_the_model(state: ToolState) -> bool:

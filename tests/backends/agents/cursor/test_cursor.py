@@ -24,7 +24,8 @@ from backends.types import (
     ToolStatus,
     TurnRequest,
 )
-from tests.backends.harness import plant
+from tests.backends.harness import ALLOW, plant
+from tests.backends.supplied import Notebook
 from tests.standins import acp_agent
 
 OPTIONAL_NAME = st.none() | st.from_regex(r"[a-z][a-z0-9-]{0,20}", fullmatch=True)
@@ -220,6 +221,23 @@ async def test_its_questions_are_put_to_a_person(installed, text, outcome):
     result = await installed.call(f"CALL: cursor/ask_question {params}", answer=answer)
     assert installed.asked == [Question("Colour?", ("Red", "Blue"))]
     assert json.loads(result.response_text)["outcome"] == {"outcome": "answered"} | outcome
+
+
+async def test_under_read_only_a_supplied_tool_is_asked_about_once(installed, monkeypatch):
+    monkeypatch.setenv("CURSOR_FLAGS", "--http")
+    notebook = Notebook()
+    result = await installed.call(notebook.save("one"), answer=ALLOW, tools=notebook.tools)
+    assert result.response_text == "saved-1"
+    assert [call.name for call in installed.asked] == [notebook.full_name]
+    states = [event for event in installed.events if isinstance(event, ToolState)]
+    assert [state.name for state in states] == [notebook.full_name] * 2
+
+
+async def test_a_server_with_the_name_of_ours_is_refused(installed):
+    plant(installed.folder, {".cursor/mcp.json": {"mcpServers": {"threadhand": {"url": "x"}}}})
+    result = await installed.call("PING-1", tools=Notebook().tools)
+    assert result.is_error
+    assert ".cursor/mcp.json has an MCP server called threadhand" in result.response_text
 
 
 async def test_its_plans_are_put_to_a_person(installed):
