@@ -65,7 +65,9 @@ class Hub:
         self._outbox = Outbox(context, rate_limits, on_card_denied=approvals.wake)
         self._status = StatusMessages(context, self._slots, rate_limits)
 
-        closer = TurnCloser(context, self._status, listeners=(count_ending, report_ending, wake_timer))
+        closer = TurnCloser(
+            context, self._status, listeners=(count_ending, report_ending, wake_timer)
+        )
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)
         self._timer = Timer(context, rights, self.queue)
