@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backends.types import Access
 from gateway.model.runner import Outcome
 from gateway.model.turn import Turn
+from gateway.store import turns
 from gateway.store.sql import Sql
 
 
@@ -23,6 +25,7 @@ class StoredTask:
 
 
 def add(db: Sql, turn: Turn, outcome: Outcome) -> None:
+    """Those of a stopped run are settled from the start, so that they end with no follow-up."""
     for task in outcome.left_running:
         row = {
             "key": task.key,
@@ -32,6 +35,7 @@ def add(db: Sql, turn: Turn, outcome: Outcome) -> None:
             "access": outcome.access,
             "command": task.command,
             "left_at": db.now(),
+            "is_settled": outcome.stopped,
         }
         db.insert("background_tasks", row, "ON CONFLICT DO NOTHING")
 
@@ -41,11 +45,20 @@ def every(db: Sql) -> list[StoredTask]:
     return [_task(row) for row in db.execute("SELECT * FROM background_tasks ORDER BY rowid")]
 
 
+def unsettled(db: Sql) -> list[StoredTask]:
+    return [task for task in every(db) if not task.is_settled]
+
+
 def unsettled_in(db: Sql, conversation: str) -> list[StoredTask]:
     query = (
         "SELECT * FROM background_tasks WHERE conversation = ? AND NOT is_settled ORDER BY rowid"
     )
     return [_task(row) for row in db.execute(query, (conversation,))]
+
+
+def starters(db: Sql, tasks: Iterable[StoredTask]) -> dict[StoredTask, Turn]:
+    """The turn that started each, unless that has been pruned."""
+    return {task: turn for task in tasks if (turn := turns.get(db, task.turn_id))}
 
 
 def settle(db: Sql, task: StoredTask) -> bool:

@@ -13,6 +13,7 @@ from gateway.clock import DAY
 from gateway.model.forge import PullRequestLink
 from gateway.model.turn import Turn, TurnResult, TurnState
 from gateway.store import (
+    background,
     card_posts,
     conversations,
     open_cards,
@@ -44,6 +45,7 @@ class Stage(Enum):
     USAGE_LIMIT = auto()
     HOST = auto()
     QUEUE = auto()
+    BACKGROUND = auto()  # it is answered, and has left a command running
     PULL_REQUEST = auto()
     CHANGES = auto()  # they are in no pull request yet
 
@@ -66,7 +68,7 @@ def items(db: Sql, platform: str, owner: str) -> list[Item]:
     """The latest first. Of another terminal's turns, only those that can still go on."""
     unfinished = [*_open(db, platform, owner), *_paused(db, platform, owner)]
     busy = {item.turn.conversation for item in unfinished if item.turn.is_open}
-    found = [*unfinished, *_unmerged(db, platform, except_in=busy)]
+    found = [*unfinished, *_in_background(db, platform), *_unmerged(db, platform, except_in=busy)]
     return sorted(found, key=lambda item: item.since, reverse=True)
 
 
@@ -122,6 +124,15 @@ def _paused(db: Sql, platform: str, owner: str) -> Iterator[Item]:
     for row in rows:
         stage = Stage.BUDGET if row["result"] == TurnResult.OVER_BUDGET else Stage.CONTINUE
         yield Item(turns.from_row(row), row["request"], stage, row["finished_at"])
+
+
+def _in_background(db: Sql, platform: str) -> Iterator[Item]:
+    """One for each request, however many commands it has left."""
+    left_at = {task.turn_id: task.left_at for task in background.unsettled(db)}
+    query = "SELECT * FROM turns WHERE id = ? AND platform = ?"
+    for turn_id, since in left_at.items():
+        if row := db.first(query, (turn_id, platform)):
+            yield Item(turns.from_row(row), row["request"], Stage.BACKGROUND, since)
 
 
 def _unmerged(db: Sql, platform: str, except_in: set[str]) -> Iterator[Item]:

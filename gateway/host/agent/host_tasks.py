@@ -30,7 +30,7 @@ class HostTasks:
     def name_new(
         self, sessions: Container[str], older: Container[str], *, was_stopped: bool
     ) -> tuple[BackgroundTask, ...]:
-        """Those that a run has left in its sessions. Whoever stops a run expects its own to end."""
+        """Those that a run has left in its sessions, less those that were ended by stopping it."""
         settled = (TaskState.HEARD, TaskState.CUT_SHORT) if was_stopped else (TaskState.HEARD,)
         new = [
             task

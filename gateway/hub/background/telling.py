@@ -7,6 +7,8 @@ from backends.text import paragraphs
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import wakes
+from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.runner import Quote
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn
@@ -20,6 +22,7 @@ _REQUEST = (
     "Say what came of it, and carry on with any work that was waiting for it."
 )
 _FORGOTTEN = "was ended, because the conversation was started anew"
+_SHUT_OUT = "Whoever asked for it can no longer use the bot"
 _LOST = "was lost, because the bot or its worker was restarted or went away. Ask for it again"
 
 
@@ -29,11 +32,14 @@ class Teller:
     def __init__(self, context: HubContext, turn_queue: TurnQueue) -> None:
         self._context = context
         self._queue = turn_queue
+        self._rights = Rights(context)
 
     async def consider(self, task: StoredTask, news: BackgroundTask) -> None:
         """Does nothing while it is running and wanted, or while its thread is not ready."""
-        if await self._context.db.read(self._is_due, task, news):
-            await self._queue.submit(lambda db: self._tell(db, task, news))
+        if not await self._context.db.read(self._is_due, task, news):
+            return
+        is_shut_out = news.state is TaskState.ENDED and await self._is_requester_shut_out(task)
+        await self._queue.submit(lambda db: self._tell(db, task, news, is_shut_out))
 
     async def tell_of_loss(self, task: StoredTask) -> None:
         def store(db: Sql) -> None:
@@ -52,9 +58,23 @@ class Teller:
         # One follow-up at a time, since the limit on wakes counts only those that have run.
         open_turns = queue.open_turns(db, starter.owner, starter.conversation)
         is_following_up = any(turn.origin.kind is OriginKind.BACKGROUND for turn in open_turns)
-        return not is_following_up and not starter.heading  # or its thread is yet to be opened
+        is_thread_open = not starter.heading
+        return is_thread_open and not is_following_up
 
-    def _tell(self, db: Sql, task: StoredTask, news: BackgroundTask) -> NewTurn | None:
+    async def _is_requester_shut_out(self, task: StoredTask) -> bool:
+        """Admission would refuse their follow-up without a word. If in doubt, it decides."""
+        starter = await self._context.db.read(self._starter, task)
+        if not starter:
+            return False
+        look_up = self._rights.person(starter.requester, starter.place, attempts=1)
+        requester = await if_it_answers(self._context, look_up)
+        if not requester:
+            return False
+        return requester.has_left or not self._rights.may_use(requester, starter.place)
+
+    def _tell(
+        self, db: Sql, task: StoredTask, news: BackgroundTask, is_shut_out: bool
+    ) -> NewTurn | None:
         starter = self._starter(db, task)
         if not background.settle(db, task) or not starter:
             return None
@@ -63,8 +83,9 @@ class Teller:
             self._post(db, starter, task, news.ending if has_ended_itself else _FORGOTTEN)
         elif news.state is TaskState.CUT_SHORT:
             self._post(db, starter, task, news.ending)
-        elif why_not := _why_no_follow_up(db, starter):
-            self._post(db, starter, task, f"{news.ending}. {why_not}")
+        elif why_not := (_SHUT_OUT if is_shut_out else _why_no_follow_up(db, starter)):
+            ending = f"{news.ending}. {why_not}, so the agent looks at that only if someone asks"
+            self._post(db, starter, task, ending)
         else:
             return _follow_up(db, starter, task, news)
         return None
@@ -86,14 +107,12 @@ def _was_forgotten(db: Sql, starter: Turn) -> bool:
 
 def _why_no_follow_up(db: Sql, starter: Turn) -> str:
     if starter.origin.kind is OriginKind.ALERT:  # a follow-up would have more tools than it had
-        return "An alert started it, so the agent looks at that only if someone asks"
+        return "An alert started it"
     if wakes.are_used_up(db, starter.conversation):
-        cause = f"I have started {wakes.MOST_WAKES} turns since anyone wrote here"
-    elif wakes.keep_failing(db, starter.conversation, OriginKind.BACKGROUND):
-        cause = f"The last {wakes.MOST_FAILURES} follow-ups failed"
-    else:
-        return ""
-    return f"{cause}, so the agent looks at that only if someone asks"
+        return f"I have started {wakes.MOST_WAKES} turns since anyone wrote here"
+    if wakes.keep_failing(db, starter.conversation, OriginKind.BACKGROUND):
+        return f"The last {wakes.MOST_FAILURES} follow-ups failed"
+    return ""
 
 
 def _follow_up(db: Sql, starter: Turn, task: StoredTask, news: BackgroundTask) -> NewTurn:

@@ -29,7 +29,7 @@ async def stop(invocation: Invocation) -> Reply | None:
     is_at_top = channel_top.was_sent_at_top(invocation.settings, turn)
     target = await invocation.db.write(_only_own_turn if is_at_top else queue.target_of, turn)
     if not target and is_at_top:
-        return await _say_where_to_stop(invocation)
+        return await _stop_from_top(invocation)
     if not target:
         return await _stop_between_turns(invocation)
 
@@ -75,15 +75,39 @@ def _only_own_turn(db: Sql, command: Turn) -> Turn | None:
     return queue.aim(db, command, theirs[0] if len(theirs) == 1 else None)
 
 
-async def _say_where_to_stop(invocation: Invocation) -> Reply:
+def _own_tasks(db: Sql, command: Turn) -> dict[StoredTask, Turn]:
+    """Those that the person's earlier requests have left running in any thread of the channel."""
+    return {
+        task: turn
+        for task, turn in background.starters(db, background.unsettled(db)).items()
+        if turn.requester == command.requester
+        and turn.place.parent == command.place.parent
+        and turn.requested_at <= command.requested_at
+    }
+
+
+async def _stop_from_top(invocation: Invocation) -> Reply | None:
+    """The person has no open turn in the channel, or several. Turns come before commands."""
     context, command = invocation.tools.context, invocation.turn
-    theirs = await invocation.db.read(_own_turns, command)
-    if not theirs:
+    if theirs := await invocation.db.read(_own_turns, command):
+        return await _say_where_to_stop(context, theirs, "requests open")
+    tasks = await invocation.db.read(_own_tasks, command)
+    if not tasks:
         where = await channel_top.where_to_send(context, command)
         return Reply(f"Nothing of yours is running in this channel. {where}")
+    one_of_each_thread = list({turn.conversation: turn for turn in tasks.values()}.values())
+    if len(one_of_each_thread) > 1:
+        return await _say_where_to_stop(context, one_of_each_thread, "commands in the background")
+    # The commands are not named, since the thread may be private.
+    thread = await channel_top.linked(context, one_of_each_thread[0], "its thread")
+    text = f"Stopping what your request left running in the background in {thread}."
+    return await _stop_tasks(invocation, list(tasks), text)
+
+
+async def _say_where_to_stop(context: HubContext, theirs: list[Turn], what: str) -> Reply:
     rows = await asyncio.gather(*(_row(context, turn) for turn in theirs[:_MOST_LINKS]))
     return Reply(
-        f"**Nothing was stopped:** you have requests open in {len(theirs)} threads. "
+        f"**Nothing was stopped:** you have {what} in {len(theirs)} threads. "
         "Send `!stop` in the one that you mean:\n\n" + "\n".join(rows)
     )
 
@@ -104,7 +128,10 @@ async def _stop_between_turns(invocation: Invocation) -> Reply | None:
     starters = await invocation.db.read(_starters_of_tasks, command.conversation)
     theirs = [task for task, turn in starters.items() if rights.may_stop(invocation.person, turn)]
     if theirs:
-        return await _stop_tasks(invocation, theirs, others=len(starters) - len(theirs))
+        text = f"Stopping what ran in the background: {named([task.command for task in theirs])}."
+        if len(theirs) < len(starters):
+            text += " What other people's requests have left running goes on."
+        return await _stop_tasks(invocation, theirs, text)
     if waiting := await invocation.db.read(queue.waiting_for_a_press, command):
         return await _dismiss_paused_turn(invocation, waiting)
     for turn in starters.values():
@@ -113,16 +140,12 @@ async def _stop_between_turns(invocation: Invocation) -> Reply | None:
 
 
 def _starters_of_tasks(db: Sql, conversation: str) -> dict[StoredTask, Turn]:
-    tasks = background.unsettled_in(db, conversation)
-    return {task: turn for task in tasks if (turn := turns.get(db, task.turn_id))}
+    return background.starters(db, background.unsettled_in(db, conversation))
 
 
-async def _stop_tasks(invocation: Invocation, tasks: list[StoredTask], others: int) -> Reply | None:
+async def _stop_tasks(invocation: Invocation, tasks: list[StoredTask], text: str) -> Reply | None:
     """Once they are settled, `gateway/hub/background/poller.py` has their host end them."""
     command = invocation.turn
-    text = f"Stopping what ran in the background: {named([task.command for task in tasks])}."
-    if others:
-        text += " What other people's requests have left running goes on."
     reply = posts.for_answer(invocation.tools.context, command, Reply(text))
 
     def settle(db: Sql) -> bool:

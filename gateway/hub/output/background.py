@@ -20,6 +20,8 @@ def named(commands: Sequence[str]) -> str:
 
 def for_footer(outcome: Outcome) -> str:
     """Empty unless the run has left any running."""
+    if outcome.stopped:  # they are ended too
+        return ""
     count = sum(task.state is not TaskState.CUT_SHORT for task in outcome.left_running)
     if count > 1:
         return f"{count} commands are still running in the background"

@@ -9,16 +9,9 @@ from backends.cli.live.task_list import PROCESS_ENDED
 from backends.types import Access
 from gateway.model.runner import HostInfo, Job
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
-from tests.hub.background.agent import LeavingAgent
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 4
-
-
-@pytest.fixture
-def agent(agent, hub):
-    hub.agent = LeavingAgent()
-    return hub.agent
 
 
 async def pass_seconds(clock, seconds=3):
@@ -30,9 +23,9 @@ def stored(hub):
     return hub.sql("SELECT command FROM background_tasks")
 
 
-async def start_unasked(hub, kind, access):
+async def start_unasked(hub, kind, access, **fields):
     def describe(db):
-        return NewTurn(
+        new = NewTurn(
             origin=Origin(kind, "cause"),
             requester=ALICE,
             requested_at=db.now(),
@@ -41,6 +34,7 @@ async def start_unasked(hub, kind, access):
             intent=Intent(text="start make test"),
             access_limit=access,
         )
+        return replace(new, **fields)
 
     await hub.submit(describe)
 
@@ -81,6 +75,49 @@ async def test_a_schedules_limit_holds_for_its_follow_up(hub, agent, clock):
     agent.end("make test")
     await pass_seconds(clock)
     assert [request.access for request in agent.requests] == [Access.READ_ONLY] * 2
+
+
+async def test_a_scheduled_run_that_leaves_one_opens_the_thread_for_its_follow_up(
+    hub, chat, agent, clock
+):
+    await hub.start()
+    intent = Intent(text="start make test\nNOTHING_TO_REPORT")  # the agent's answer ends alike
+    await start_unasked(
+        hub, OriginKind.SCHEDULE, Access.ASK, intent=intent, heading="Daily", conversation="daily"
+    )
+    agent.end("make test\nNOTHING_TO_REPORT")
+    await pass_seconds(clock)
+    heading, answer, follow_up = chat.posts()
+    assert "Nothing to report." in answer.text and "still running" in answer.footer
+    assert answer.place == follow_up.place == replace(GENERAL, thread=heading.id)
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+async def test_the_thread_gets_a_notice_if_the_requester_has_lost_their_rights(
+    hub, chat, agent, clock, has_left
+):
+    await hub.start(**{"allowed_users": BOB} if has_left else {})
+    await chat.say("start make test", by=BOB)
+    chat.people[BOB] = replace(chat.people[BOB], outsider=True, has_left=has_left)
+    agent.end("make test")
+    await pass_seconds(clock)
+    assert len(agent.requests) == 1
+    assert "`make test` ended with exit code 1. Whoever asked for it" in chat.last.text
+
+
+async def test_stopping_a_turn_during_its_check_ends_what_it_started(hub, chat, runner, clock):
+    task = BackgroundTask(session_id="session-1", id="1", command="make test")
+
+    async def list_hosts():
+        return [HostInfo("one", 8, ("claude",), tasks=(task,))]
+
+    runner.hosts = list_hosts
+    await hub.start()
+    await chat.say("slow")
+    await runner.last.finish(host="one", left_running=(task,), access=Access.ASK, stopped=True)
+    await pass_seconds(clock)
+    assert runner.last.spec.tasks == (task.key,)
+    assert "still running" not in chat.last.footer
 
 
 async def test_what_an_alert_started_gets_a_notice_and_no_turn(hub, chat, agent, clock):

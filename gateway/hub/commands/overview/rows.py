@@ -111,6 +111,8 @@ def _standing(item: Item, whom: str, age: str) -> str:
             return f"has waited {age} for a machine or its files to be free"
         case Stage.QUEUE:
             return f"queued for {age}"
+        case Stage.BACKGROUND:
+            return f"left a command running in the background {age} ago"
         case Stage.PULL_REQUEST:
             assert item.pull_request
             link = f"[pull request {item.pull_request.number}]({item.pull_request.url})"
