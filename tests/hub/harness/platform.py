@@ -96,7 +96,9 @@ class MemoryPlatform:
             channel = place.channel
             if channel.startswith("D"):
                 is_theirs = self._chat.dm_of(user).channel == channel
-                return PlaceView(name="a DM", is_open_to_them=is_theirs, is_public=False)
+                return PlaceView(
+                    name="a DM", is_open_to_them=is_theirs, is_public=False, is_dm=True
+                )
             members = self._chat.private_channels.get(place.parent)
             members = self._chat.private_threads.get(place, members)
             return PlaceView(
