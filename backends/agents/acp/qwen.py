@@ -47,7 +47,7 @@ def _tool_name(tool_call: Json) -> object:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """It calls a server's tool as rules do, but only in `_meta`."""
+    """Only `_meta` names a server's tool as rules know it."""
     name = str(_tool_name(tool_call))
     return tool_call | {"name": name, "kind": "other"} if name.startswith("mcp__") else tool_call
 

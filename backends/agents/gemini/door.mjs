@@ -10,7 +10,7 @@ const LOOPBACK = "http://127.0.0.1:"
 const CORE_IMPORT = /import\("(\.\/dist-\w+\.js)"\)/
 
 // door.py sets this. The commands that Gemini runs must inherit neither it nor this file.
-const ours = JSON.parse(process.env.THREADHAND_DOOR)
+const ours = JSON.parse(process.env.THREADHAND_DOOR ?? "null")
 
 function restoreEnvironment() {
   delete process.env.THREADHAND_DOOR
@@ -65,14 +65,16 @@ function connectEachSession(core) {
 function coreLibraryUrl() {
   try {
     const program = realpathSync(process.argv[1])
-    const [, path] = readFileSync(program, "utf8").match(CORE_IMPORT)
+    const source = readFileSync(program, "utf8")
+    if (!source.includes("GEMINI_CLI")) return undefined // a launcher, such as npx
+    const [, path] = source.match(CORE_IMPORT)
     return new URL(path, pathToFileURL(program))
   } catch {
-    return undefined // a launcher such as npx, or a Gemini that is laid out otherwise
+    return undefined // a Gemini that is laid out otherwise
   }
 }
 
-const url = coreLibraryUrl()
+const url = ours && coreLibraryUrl()
 if (url) {
   restoreEnvironment()
   const core = await import(url)

@@ -60,8 +60,7 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 def _tool_call(tool_call: Json) -> Json:
     """Names a server's tool as rules do, and shows a command as the model wrote it."""
     name = str(tool_call.get("name", ""))
-    # A call is announced under a title that is the tool's name, and named only when it starts.
-    if ours := _OUR_TOOL.fullmatch(name or str(tool_call.get("firstTitle", ""))):
+    if ours := _OUR_TOOL.fullmatch(name):
         return as_server_tool(tool_call, SERVER_NAME, ours[1])
     if "_" in name and name not in _OWN_TOOLS:
         server, _, tool = name.partition("_")
