@@ -8,19 +8,13 @@ from backends.background import TaskState
 from backends.cli.live import task_list
 from backends.types import Access
 from tests.backends.harness import Sleeper, children, stop, until
+from tests.backends.leaving import leave
 from tests.standins.model import Call, Reply
 
 pytestmark = pytest.mark.slow
 on_both = pytest.mark.parametrize("name", ["claude", "codex"])
 
 WAITS = "until [ -e go ]; do sleep 0.05; done; echo all-done; exit 3"
-
-
-def leave(name, command):
-    if name == "claude":
-        return "TOOL: Bash " + json.dumps({"command": command, "run_in_background": True})
-    arguments = json.dumps({"cmd": command, "yield_time_ms": 250})
-    return f"CODE: text(await tools.exec_command({arguments}))"
 
 
 @pytest.fixture

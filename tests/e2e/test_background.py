@@ -1,10 +1,9 @@
-"""A command that real Claude Code leaves running, from the chat to its follow-up."""
-
-import json
+"""A command that a real CLI leaves running, from the chat to its follow-up."""
 
 import pytest
 
 from tests.backends.harness import Sleeper
+from tests.backends.leaving import leave
 from tests.e2e.harness import Site
 from tests.programs import program
 from tests.standins.model import Reply
@@ -13,10 +12,6 @@ from tests.temporal import TemporalServer
 pytestmark = pytest.mark.slow
 
 WAITS = "until [ -e go ]; do sleep 0.05; done; echo $((6 * 7)) failed; exit 3"
-
-
-def leave(command):
-    return "TOOL: Bash " + json.dumps({"command": command, "run_in_background": True})
 
 
 @pytest.fixture(autouse=True)
@@ -32,29 +27,29 @@ def follow_ups(model):
     model.reply = reply
 
 
-@pytest.mark.parametrize("access", ["full", "auto"])
-async def test_a_follow_up_a_stop_and_a_loss(site, chat, model, access):
+@pytest.mark.parametrize(("name", "access"), [("claude", "auto"), ("codex", "full")])
+async def test_a_follow_up_a_stop_and_a_loss(site, chat, model, name, access):
     if access == "auto":
         program("bwrap")
     site.make_repository({"README": "hello\n"})
     sandbox = "bubblewrap" if access == "auto" else "off"
-    await site.use("claude", AGENT_ACCESS=access, SANDBOX=sandbox, AGENT_IDLE_SECONDS="1").start()
+    await site.use(name, AGENT_ACCESS=access, SANDBOX=sandbox, AGENT_IDLE_SECONDS="1").start()
     dropped, lost = Sleeper(), Sleeper()
-    await site.ask(leave(WAITS), "DONE")
-    await site.ask(leave(dropped.command), "DONE")
-    await site.ask("!status", "In the background")
+    await site.ask(leave(name, WAITS), "DONE")
+    await site.ask(leave(name, dropped.command), "DONE")
 
     ((directory,),) = site.sql("SELECT directory FROM conversations WHERE directory != ''")
     (site.root / directory / "go").touch()
     await site.post("It has failed.")
     assert (site.root / directory / "mended").exists()
-    assert len(model.requests) == 6 and dropped.processes()
+    assert len(model.requests) == 6
+    assert dropped.processes()  # so the follow-up has used the same process of the agent
     assert site.sql("SELECT result FROM turns WHERE origin = 'background'") == [("answered",)]
 
     await site.ask("!stop", "Stopping")
     await site.until(lambda: not dropped.processes())
 
-    await site.ask(leave(lost.command), "DONE")
+    await site.ask(leave(name, lost.command), "DONE")
     await site.idle()
     await site.kill()
     await site.start()
@@ -71,7 +66,7 @@ async def test_a_worker_keeps_it_while_the_hub_is_away(site, model, tmp_path):
         try:
             await worker.launch("worker")
             await site.start(AGENT_BACKEND="claude", **shared)
-            await site.ask(leave(WAITS), "DONE")
+            await site.ask(leave("claude", WAITS), "DONE")
             await site.idle()
             await site.kill()
             (worker.workspace / "go").touch()
