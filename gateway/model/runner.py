@@ -227,6 +227,7 @@ class RunSpec:
     lends_slot: bool = False  # while the run waits; it must then ask, by `Progress.slot_request`
     tools: ToolOffer = ToolOffer()
     may_stay_silent: bool = False  # no person waits for its answer
+    starts_afresh: bool = False  # if it finds a checkout, only runs that stayed silent used that
     led_by_outsiders: bool = False  # anyone may have written what it acts on, as with an alert
 
 
