@@ -15,10 +15,16 @@ def main():
     parser.add_argument("--messages", type=int, default=3000)
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument(
+        "--aimed-kills", type=int, help="at alerts and scheduled runs; a fifth as many as --kills"
+    )
+    parser.add_argument(
         "--no-look", dest="look", action="store_false", help="resend without looking first"
     )
     parser.add_argument("--workers", action="store_true", help="a hub and two Temporal workers")
-    plan = chaos.Plan(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    if options.aimed_kills is None:
+        options.aimed_kills = options.kills // 5
+    plan = chaos.Plan(**vars(options))
     root = Path(tempfile.mkdtemp(prefix="threadhand-chaos-")).resolve()
     print(f"Logs and data are kept in {root}", flush=True)
     tally = asyncio.run(chaos.run(root, plan))

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e import chaos
+from tests.e2e.chaos.aimed_kills import AIMS, occasion
 from tests.e2e.chaos.platforms import Outage, Poison
 
 # The product takes a minute to give up on a poisoned post, and a busy machine slows every start.
@@ -25,6 +26,7 @@ OTHER_FAULTS = {
     *(poison.value for poison in Poison),
 }
 DISK_FAULTS = {"full disks", "kills on a full disk"}
+DOWNTIMES = {"alerts while the hub was down", "one-off schedules due while the hub was down"}
 WORK = {"turns on Claude Code with a tool call", "cards allowed", "probes of the healthy platform"}
 
 
@@ -43,6 +45,12 @@ async def test_every_kind_of_fault_leaves_each_message_one_answer_in_order(tmp_p
 async def test_a_hub_and_two_workers_are_killed_in_every_way(tmp_path):
     plan = chaos.Plan(seed=2, messages=20, kills=5, workers=True, quick=True)
     assert_survived(await chaos.run(tmp_path, plan), KILLS)
+
+
+async def test_alerts_and_schedules_fire_once_through_a_kill_at_each_moment(tmp_path):
+    plan = chaos.Plan(seed=3, messages=2, kills=1, aimed_kills=10, quick=True)
+    moments = {occasion(source, moment) for source, moment in AIMS}
+    assert_survived(await chaos.run(tmp_path, plan), moments | DOWNTIMES)
 
 
 async def test_the_run_notices_when_nothing_looks_before_resending(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from random import Random
 
-from tests.e2e.chaos import verdict
+from tests.e2e.chaos import tripwire, verdict
 from tests.e2e.chaos.agent import ALLOW_RULE, Agent
 from tests.e2e.chaos.daemons import Hub, Worker
 from tests.e2e.chaos.disk import Disk
@@ -17,17 +17,10 @@ from tests.e2e.chaos.platforms import Discord, Slack
 from tests.e2e.chaos.schedule import Schedule
 from tests.e2e.chaos.tally import Tally
 from tests.e2e.chaos.team import Team
+from tests.e2e.chaos.unattended import Unattended
+from tests.e2e.chaos.unattended_verdict import judge_starts
 from tests.standins.model import FakeModel
 from tests.temporal import TemporalServer
-
-_WITHOUT_LOOKING = """
-from gateway.cli import main
-from gateway.hub.output.delivery.courier import Courier
-async def never_found(self): return None
-assert Courier._look
-Courier._look = never_found
-main()
-"""
 
 
 async def play(root, plan):
@@ -43,13 +36,15 @@ async def play(root, plan):
         model = await stack.enter_async_context(FakeModel(reply))
         chats = [await stack.enter_async_context(chat) for chat in (Slack(), Discord())]
         team = Team(random, chats, agent)
-        settings = _settings(root, chats)
 
         hub, workers = Hub(root / "hub", disk, model), []
         agent.equip(hub.workspace)  # the workers use the one that the hub names
         hub.env |= chats[0].env | chats[1].env
+        hub.command = [sys.executable, "-P", tripwire.__file__]
         if not plan.look:
-            hub.command = [sys.executable, "-P", "-c", _WITHOUT_LOOKING]
+            hub.command.append("--no-look")
+        unattended = Unattended(random, chats, hub, disk, agent, tally)
+        settings = _settings(root, chats, unattended.config())
         if plan.workers:
             temporal = await stack.enter_async_context(TemporalServer(root / "temporal"))
             settings["TEMPORAL_ADDRESS"] = temporal.address
@@ -62,7 +57,7 @@ async def play(root, plan):
         for daemon in daemons:
             assert await daemon.becomes_ready(), daemon.output
 
-        schedule = Schedule(plan, random, hub, workers, disk, team, agent, tally)
+        schedule = Schedule(plan, random, hub, workers, disk, team, unattended, agent, tally)
         async with asyncio.TaskGroup() as tasks:
             allowing = tasks.create_task(team.keep_allowing())
             await schedule.play()
@@ -72,17 +67,19 @@ async def play(root, plan):
             await daemon.stop()
 
         continued = {row[0] for row in hub.sql("SELECT message_id FROM turns WHERE confirmed_at")}
-        verdict.judge_answers(tally, team, continued)
-        verdict.end_orphans(tally, schedule.killer.descendants, hub.workspace)
+        requests = [*team.requests.values(), *judge_starts(tally, hub, unattended)]
+        verdict.judge_answers(tally, chats, requests, continued)
+        descendants = schedule.killer.descendants | schedule.aimed_killer.descendants
+        verdict.end_orphans(tally, descendants, hub.workspace)
         tally.note("turns that waited for Continue", len(continued))
         _note_what_the_product_met(tally, hub, team, agent)
     return tally
 
 
-def _settings(root, chats):
-    channels = {chat.other_channel: {"backend": "claude"} for chat in chats}
+def _settings(root, chats, sections):
+    sections["channels"] |= {chat.other_channel: {"backend": "claude"} for chat in chats}
     config = root / "config.yaml"
-    config.write_text(json.dumps({"channels": channels}))
+    config.write_text(json.dumps(sections))
     return {
         "CONFIG_FILE": str(config),
         "ALLOWED_USERS": ",".join(user for chat in chats for user in (chat.alice, chat.bob)),

@@ -48,6 +48,11 @@ class Agent:
         self._marks = marks
         marks.mkdir()
 
+    def new_task(self, **fields):
+        task = Task(len(self.tasks) + 1, **fields)
+        self.tasks[task.number] = task
+        return task
+
     def equip(self, workspace):
         for name in ("allowed.sh", "asks.sh"):
             (workspace / name).write_text(_PROGRAM.format(marks=self._marks))

@@ -10,12 +10,13 @@ from tests.e2e.chaos.agent import Tool
 
 
 class Killer:
-    def __init__(self, random, hub, workers, team, agent, tally):
+    def __init__(self, random, hub, workers, team, unattended, agent, tally):
         self.descendants = set()  # that any daemon had when it was killed
         self._random = random
         self._hub = hub
         self._daemons = [hub, *workers]
         self._team = team
+        self._unattended = unattended
         self._agent = agent
         self._tally = tally
         self._victims = itertools.cycle([*workers, hub])
@@ -48,6 +49,8 @@ class Killer:
         """And start it again. One that has ended by itself is not counted."""
         if victim.runs:
             await self._end(victim, occasion)
+            if victim is self._hub:
+                await self._unattended.while_hub_is_down()
             await victim.launch()
 
     async def _while_starting(self):

@@ -41,7 +41,10 @@ class Poison(Enum):
 
 
 class Unreliable:
-    """What both have beyond `FakeChat`."""
+    """What both have beyond `FakeChat`.
+
+    Nobody writes in `quiet_channel`, so no poisoned post holds back a schedule there.
+    """
 
     def __init__(self):
         super().__init__()
@@ -105,6 +108,11 @@ async def _unavailable(request):
 
 class Slack(Unreliable, OddSlack):
     name = "slack"
+    quiet_channel = "C0QUIET"
+
+    def __init__(self):
+        super().__init__()
+        self.channels[self.quiet_channel] = "quiet"
 
     def say_something_odd(self, random):
         """Another bot's damaged message goes to any open socket, and stays in history."""
@@ -135,9 +143,12 @@ class Slack(Unreliable, OddSlack):
 
 class Discord(Unreliable, OddDiscord):
     name = "discord"
+    quiet_channel = "100000000000000099"
 
     def __init__(self):
         super().__init__()
+        channels = self.world.channels
+        channels[self.quiet_channel] = channels[self.channel] | {"id": self.quiet_channel}
         self.nonce_window = 0  # so that only history can tell whether a post arrived
         self._check_sound_post = self._api._check_post
         self._api._check_post = self._check_post

@@ -7,9 +7,11 @@ import time
 from functools import partial
 
 from tests.e2e.chaos.agent import Tool
+from tests.e2e.chaos.aimed_kills import AimedKiller
 from tests.e2e.chaos.daemons import SLOTS
 from tests.e2e.chaos.kills import Killer
 from tests.e2e.chaos.platforms import Outage, Poison
+from tests.e2e.chaos.unattended import RECURRING
 
 _POST_FAULTS = ("rate_limit", "server_error", "commit_then_5xx", "commit_then_drop")
 _ROUNDS_PER_LONG_FAULT = 12
@@ -20,20 +22,23 @@ _PROGRESS_SECONDS = 30
 _SILENT_SECONDS = 60
 _STANDSTILL_SECONDS = 150  # the product needs under two minutes to give up on a post
 _OPEN_WORK = (
-    "SELECT count(*), count(*) FILTER (WHERE state != 'done'),"
+    f"SELECT count(*) FILTER (WHERE message_id NOT GLOB 'schedule:{RECURRING}*'),"
+    " count(*) FILTER (WHERE state != 'done'),"
     " (SELECT count(*) FROM outbox WHERE message_id IS NULL) FROM turns"
 )
 
 
 class Schedule:
-    def __init__(self, plan, random, hub, workers, disk, team, agent, tally):
-        self.killer = Killer(random, hub, workers, team, agent, tally)
+    def __init__(self, plan, random, hub, workers, disk, team, unattended, agent, tally):
+        self.killer = Killer(random, hub, workers, team, unattended, agent, tally)
+        self.aimed_killer = AimedKiller(hub, team, unattended, agent, tally)
         self._plan = plan
         self._random = random
         self._hub = hub
         self._workers = workers
         self._disk = disk
         self._team = team
+        self._unattended = unattended
         self._tally = tally
         self._to_go_away = itertools.cycle(itertools.permutations(team.chats))
         self._short_faults = itertools.cycle((*_POST_FAULTS * 5, "drop", "drop", "deaf"))
@@ -44,12 +49,14 @@ class Schedule:
     async def play(self):
         kills = self._plan.kills
         await self._hub.until(lambda: all(chat.connected for chat in self._team.chats))
+        self._unattended.begin()
         long_faults = self._long_faults()
         for done, long_fault in enumerate(long_faults, start=1):
             until_kills = kills * done // len(long_faults)
             await long_fault(rounds=self._random.randint(1, max(1, kills // len(long_faults) // 3)))
             await self._rounds(until_kills - self._tally.kills)
         await self._rounds(kills - self._tally.kills)
+        await self.aimed_killer.kill_until(self._plan.aimed_kills)
         await self._talk()
         await self._settle()
 
@@ -67,20 +74,26 @@ class Schedule:
         while self._tally.kills < enough:
             await self._start_what_has_ended()
             await asyncio.gather(self._talk_in_round(), self.killer.at_next_moment())
+            await self.aimed_killer.kill_until(int(self._plan.aimed_kills * self._progress()))
             if time.monotonic() > self._shown_at + _PROGRESS_SECONDS:
                 self._show_progress()
+
+    def _progress(self):
+        """The share of the run that is over at the next kill."""
+        return min(1, (self._tally.kills + 1) / self._plan.kills)
 
     async def _talk_in_round(self):
         """A round begins with a start, so without the wait nearly all would come by catch-up."""
         if self._random.random() < _SHARE_OF_LIVE_ROUNDS:
             await self._hub.becomes_ready()
+        await self._unattended.in_round()
         await self._talk()
         self._say_something_odd(self._random.choice(self._team.chats))
 
     async def _talk(self):
         """This round's share of the messages and of the poisoned posts."""
         plan, team = self._plan, self._team
-        progress = min(1, (self._tally.kills + 1) / plan.kills)
+        progress = self._progress()
         poisoned = max(len(Poison) * len(team.chats), plan.messages // _MESSAGES_PER_POISONED_POST)
         while not plan.quick and self._poisoned_posts < math.ceil(poisoned * progress):
             self._poisoned_posts += 1
@@ -113,6 +126,7 @@ class Schedule:
         away, healthy = next(self._to_go_away)
         await self._hub.lives_to_see(lambda: away.connected)
         await self._talk()
+        began = time.time()
         async with away.away(outage):
             self._tally.note(outage.value)
             await self._expect_answer(healthy)
@@ -120,6 +134,7 @@ class Schedule:
             await self._expect_answer(healthy)
         if outage is Outage.REVOKED:  # the daemon has said that a new token needs a restart
             await self.killer.kill(self._hub)
+        self._unattended.note_hindrance([away], since=began)
 
     async def _expect_answer(self, chat):
         """From the process that runs now: nothing is killed meanwhile."""
@@ -141,6 +156,7 @@ class Schedule:
         chat = self._random.choice(team.chats)
         await self._expect_answer(chat)
         await self._talk()
+        began = time.time()
         self._disk.fill()
         self._tally.note("full disks")
         await team.ask(chat)
@@ -154,6 +170,7 @@ class Schedule:
         await team.ask(chat)
         await hub.lives_to_see(self._has_met_full_disk)
         self._disk.empty()
+        self._unattended.note_hindrance(team.chats, since=began)
         await self._start_what_has_ended()
 
     def _has_met_full_disk(self):
@@ -192,11 +209,13 @@ class Schedule:
         hub, team = self._hub, self._team
         await self._start_what_has_ended()
         await hub.becomes_ready()
+        self._unattended.end()
+        expected = len(team.requests) + len(self._unattended.alerts + self._unattended.one_offs)
         self._show_progress()
         latest, moved_at = None, time.monotonic()
         while hub.runs and time.monotonic() < moved_at + _STANDSTILL_SECONDS:
             [(turns, unfinished, unsent)] = hub.sql(_OPEN_WORK)
-            if turns >= len(team.requests) and not unfinished and not unsent:
+            if turns >= expected and not unfinished and not unsent:
                 break
             if latest != (state := (turns, unfinished, len(team.answered))):
                 latest, moved_at = state, time.monotonic()
@@ -208,5 +227,7 @@ class Schedule:
     def _show_progress(self):
         self._shown_at = time.monotonic()
         seconds, team = self._shown_at - self._started, self._team
-        counts = f"{len(team.requests)} messages, {len(team.answered)} answered"
+        counts = (
+            f"{len(team.requests)} messages, {len(team.answered & team.requests.keys())} answered"
+        )
         print(f"{seconds:5.0f} s: {self._tally.kills} kills, {counts}", flush=True)

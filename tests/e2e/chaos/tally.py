@@ -13,6 +13,7 @@ class Tally:
 
     messages: int = 0
     kills: int = 0
+    aimed_kills: int = 0  # beside those
     is_isolated: bool = False  # it had a small disk and a network of its own
     slowest_probe_seconds: float = 0
     happened: dict = field(default_factory=dict)  # kind -> how often
@@ -27,9 +28,8 @@ class Tally:
 
     def __str__(self):
         lines = [f"{kind}: {detail}" for kind, all_ in self.failures.items() for detail in all_]
-        counts = {"messages": self.messages, "kills": self.kills} | dict(
-            sorted(self.happened.items())
-        )
+        counts = {"messages": self.messages, "kills": self.kills, "aimed kills": self.aimed_kills}
+        counts |= sorted(self.happened.items())
         lines += [f"{count:6}  {kind}" for kind, count in counts.items()]
         lines.append(f"The slowest probe was answered in {self.slowest_probe_seconds} s.")
         if not self.is_isolated:

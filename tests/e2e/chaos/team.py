@@ -49,8 +49,7 @@ class Team:
         return [chat for chat in self.chats if not chat.is_away]
 
     async def ask(self, chat, *, channel=None, thread="", user=None, poison=None, **task_fields):
-        task = Task(len(self._agent.tasks) + 1, **task_fields)
-        self._agent.tasks[task.number] = task
+        task = self._agent.new_task(**task_fields)
         if poison:
             chat.poisons[task.number] = poison
         mention = not thread and channel != chat.dm

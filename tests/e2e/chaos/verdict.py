@@ -12,12 +12,12 @@ from tests.e2e.harness import alive
 _NOTICE = "could not be posted"
 
 
-def judge_answers(tally, team, continued):
+def judge_answers(tally, chats, requests, continued):
     """`continued` has the ids of the messages that waited for a person: later ones may pass."""
     asked, posted = defaultdict(list), defaultdict(list)
-    for request in team.requests.values():
+    for request in requests:
         asked[request.place].append(request)
-    for chat in team.chats:
+    for chat in chats:
         for post in chat.posts():
             posted[chat.name, post.channel, post.thread].append(post.text)
     for place in asked.keys() | posted.keys():
