@@ -129,6 +129,28 @@ def test_a_channel_must_name_a_server_unless_only_workers_have_the_file(load, tm
         hub.servers()
 
 
+@pytest.mark.parametrize(
+    ("channel", "repository", "left"),
+    [
+        ({}, {}, None),
+        ({"mcp": ["a"]}, {}, ("a",)),
+        ({}, {"mcp": ["b"]}, ("b",)),
+        ({"mcp": ["a", "b"]}, {"mcp": ["b", "c"]}, ("b",)),
+        ({"mcp": ["a"]}, {"mcp": ["b"]}, ()),
+        ({"mcp": []}, {"mcp": ["b"]}, ()),
+    ],
+)
+def test_a_channel_and_its_repository_both_narrow(load, tmp_path, channel, repository, left):
+    path = str(tmp_path / "shop")
+    config = {
+        "repositories": {"shop": {"path": path, **repository}},
+        "channels": {"C01": channel, "C02": {"workspace": path, **channel}},
+    }
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    settings = load({name: {"url": URL} for name in "abc"}, CONFIG_FILE="c.yaml")
+    assert settings.policy("C01", "shop").servers == settings.policy("C02").servers == left
+
+
 def test_a_file_in_a_workspace_warns_and_is_refused_if_secrets_are_written_in_it(load, tmp_path):
     environ = {"WORKSPACE_DIR": str(tmp_path), "DATA_DIR": str(tmp_path.parent / "data")}
     settings = load({"a": {"command": "x", "env": {"KEY": "${K}"}}}, K=KEY, **environ)
@@ -147,6 +169,15 @@ def test_a_file_in_a_workspace_warns_and_is_refused_if_secrets_are_written_in_it
         {"command": "x", "args": ["--api-key", KEY]},
         {"command": "x", "args": [f"--access-token={KEY}"]},
         {"command": "x", "args": ["--header", f"Authorization: Bearer {KEY}"]},
+        {"command": "x", "args": [f"--header=X-Login: Bearer {KEY}"]},
+        {"command": "x", "args": ["--config", json.dumps({"apiKey": KEY})]},
+        {"command": "x", "args": [f"Server=db;User Id=me;Password={KEY};"]},
+        {"command": "x", "args": [f"jdbc:postgresql://db/shop?password={KEY}&ssl=true"]},
+        {"command": "sh", "args": ["-c", f"cd /srv && A_TOKEN={KEY} exec x"]},
+        {"command": "sh", "args": ["-c", f"x --api-secret '{KEY}' postgres://me@db"]},
+        {"command": "sh", "args": ["-c", f"x postgres://me:{KEY}@db"]},
+        {"command": "docker", "args": ["run", f"--env=A_TOKEN={KEY}"]},
+        {"command": "x", "env": {"DB": f"host=db password={KEY}"}},
         {"command": "x", "args": ["${FILLED}"]},
         {"url": URL, "headers": {"Authorization": f"Bearer {KEY}"}},
         {"url": URL, "headers": {"Cookie": f"session={KEY}; theme=dark"}},
@@ -159,6 +190,19 @@ def test_a_secret_is_masked_wherever_it_is_written(load, entry):
     assert masker.mask(f"It is {KEY}.") == "It is [secret]."
 
 
+@pytest.mark.parametrize(
+    "key", ["Zx81kQ9fLm27TbV04nRs.55Wd", "3f2b8c1e-7a4d-4e0b-9c55-d1a2b3c4e5f6"]
+)
+def test_a_key_that_nothing_names_is_known_by_its_look(load, key):
+    for entry in (
+        {"command": "x", "args": [key]},
+        {"command": "x", "args": ["-k", key]},
+        {"url": f"{URL}?k={key}"},
+        {"url": f"{URL}/{key}/mcp"},
+    ):
+        assert load({"a": entry}).secrets() == [key]
+
+
 def test_harmless_values_are_not_masked(load, tmp_path):
     env = {
         "STAGE": "production",
@@ -169,7 +213,9 @@ def test_harmless_values_are_not_masked(load, tmp_path):
         "SINCE": "2026-01-31",
         "KIND": "application/json",
     }
-    entry = {"command": "x", "args": ["-y", "@acme/server", "${HOME}"], "env": env}
+    arguments = ["-y", "@acme/server", "${HOME}", "mcp-server-sqlite3-tools", "x --token $T"]
+    arguments += ["--project-id", "3f2b8c1e7a4d4e0b9c55d1a2", "acme/x@sha256:3f2b8c1e7a4d4e0b9c55"]
+    entry = {"command": "x", "args": arguments, "env": env}
     assert load({"a": entry}, HOME=str(tmp_path)).secrets() == []
 
 

@@ -14,7 +14,16 @@ from backends.process.environment import names_a_secret
 from gateway.settings.git_names import secrets_in
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#\s]*(?P<path>[^?#\s]*)(?P<query>\S*)", re.IGNORECASE)
-_AFTER_SCHEME = re.compile(r"\b(?:bearer|basic|token|bot|api-?key)\s+([^\s\"']+)", re.IGNORECASE)
+_URL_WITHIN = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://[^\s\"']+", re.IGNORECASE)
+_SCHEME = r"(?:bearer|basic|token|bot|api-?key)\s+"
+_WORD = r"[^\s\"'$][^\s\"']*"  # one that starts with `$` is a shell's variable
+_AFTER_SCHEME = re.compile(rf"\b{_SCHEME}({_WORD})", re.IGNORECASE)
+# `name=value`, `name: value` or `--name value`. The value may be such a pair itself.
+_PAIR_WITHIN = re.compile(
+    r"(?<![\w-])(?P<name>[\w-]+(?=[=:])|--[\w-]+(?=\s))[=:\s]\s*[\"']?"
+    rf"(?!{_SCHEME}|--|//)(?=(?P<value>[^\s\"';&$][^\s\"';&]*))",
+    re.IGNORECASE,
+)
 _NAME_AND_VALUE = re.compile(r"-{0,2}(?P<name>[\w-]+)(?:=|:(?!//)\s*)(?P<value>.+)", re.DOTALL)
 _QUOTED_NAME_AND_VALUE = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"')
 _ALSO_SECRET_NAME = re.compile(r"AUTHORIZATION|COOKIE|(?:^|_)(?:AUTH|PWD|SIG|SIGNATURE)$")
@@ -33,6 +42,11 @@ _HARMLESS_VALUE = re.compile(
 )
 # A part of a URL or of a value that is long, and mixes letters with digits.
 _RANDOM_PART = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[\w=+%~-]{20,}")
+# Stricter, since an argument or a part with dots may as well be the name of a package or a file.
+_LOOKS_LIKE_A_KEY = re.compile(
+    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"  # a UUID
+    r"|(?=.*[0-9])(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{20})\w[\w=+%~./-]*"
+)
 
 
 def secrets_of_value(name: str, value: str) -> set[str]:
@@ -40,10 +54,7 @@ def secrets_of_value(name: str, value: str) -> set[str]:
     value = value.strip()
     if _URL.fullmatch(value) and not _names_a_secret(name):
         return secrets_of_url(value)
-    found = set(_AFTER_SCHEME.findall(value))
-    for inner_name, inner_value in _pairs_within(value):
-        if _names_a_secret(inner_name) or _RANDOM_PART.fullmatch(inner_value):
-            found.add(inner_value)
+    found = _secrets_within(value)
     if value and (_names_a_secret(name) or not _is_harmless(name, value)):
         found.add(value)
     return found
@@ -54,32 +65,52 @@ def secrets_of_url(url: str) -> set[str]:
     parts = _URL.fullmatch(url)
     if not parts:
         return set()
-    found = set(filter(_RANDOM_PART.fullmatch, parts["path"].split("/")))
+    found = set(filter(_is_random, parts["path"].split("/")))
     for pair in re.split("[?&#]", parts["query"]):
         name, _, value = pair.partition("=")
-        if value and (_names_a_secret(name) or _RANDOM_PART.fullmatch(value)):
+        if value and (_names_a_secret(name) or _is_random(value)):
             found.add(value)
     return found | set(map(unquote, found)) | secrets_in(url)
 
 
 def secrets_of_arguments(arguments: Sequence[str]) -> set[str]:
-    """Those in URLs, and as in `--token x`, `--token=x` and `Authorization: Bearer x`."""
+    """Most are harmless, so one is masked only if its name or its look says so."""
     found: set[str] = set()
     for before, argument in zip(["", *arguments], arguments, strict=False):
         name, value = before if before.startswith("-") else "", argument
         if pair := _NAME_AND_VALUE.fullmatch(argument):
             name, value = pair["name"], pair["value"]
-        is_secret = _names_a_secret(name) and not value.startswith("--")
-        found |= secrets_of_value(name, value) if is_secret else secrets_of_url(value)
+        is_named = _names_a_secret(name) and not value.startswith("--")
+        if is_named or _LOOKS_LIKE_A_KEY.fullmatch(value):
+            found |= secrets_of_value(name, value)
+        found |= _secrets_within(argument)
     return found
 
 
-def _pairs_within(value: str) -> Iterator[tuple[str, str]]:
-    """A value may be JSON, or a list such as `user=me; password=x`."""
-    yield from _QUOTED_NAME_AND_VALUE.findall(value)
-    for part in value.split(";"):
+def _secrets_within(text: str) -> set[str]:
+    """It may be JSON, a header, a command line, or a list such as `user=me; password=x`."""
+    found = set(_AFTER_SCHEME.findall(text))
+    for url in _URL_WITHIN.findall(text):
+        found |= secrets_of_url(url)
+    for name, value in _PAIR_WITHIN.findall(text):
+        if _names_a_secret(name):
+            found.add(value)
+    for name, value in _fields_of(text):
+        if _names_a_secret(name) or (_is_random(value) and not _is_harmless(name, value)):
+            found.add(value)
+    return found
+
+
+def _fields_of(text: str) -> Iterator[tuple[str, str]]:
+    """Those of JSON, or of a list with semicolons. Their values may hold spaces."""
+    yield from _QUOTED_NAME_AND_VALUE.findall(text)
+    for part in text.split(";"):
         if pair := _NAME_AND_VALUE.fullmatch(part.strip()):
             yield pair["name"], pair["value"]
+
+
+def _is_random(part: str) -> bool:
+    return bool(_RANDOM_PART.fullmatch(part) or _LOOKS_LIKE_A_KEY.fullmatch(part))
 
 
 def _names_a_secret(name: str) -> bool:
