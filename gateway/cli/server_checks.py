@@ -9,7 +9,7 @@ from gateway.masking import Masker
 from gateway.model.chat import Check
 from gateway.settings import Settings
 
-_TIMING = Timing(patience=120)  # long enough to hear why a server fails
+_TIMING = Timing(patience=120, program_start=60)  # it waits to hear why a server fails
 
 
 async def check_servers(settings: Settings) -> list[Check]:

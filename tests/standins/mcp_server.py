@@ -82,11 +82,13 @@ def main():
     parser.add_argument("--record", help="a file that gets each message, and this process's id")
     parser.add_argument("--tools", type=json.loads, help="the tools to list instead")
     parser.add_argument("--fail-if", help="it exits at its start while this file exists")
-    parser.add_argument("--hang", action="store_true", help="it answers nothing")
+    parser.add_argument("--wait-for", help="it answers nothing until this file exists")
     options = parser.parse_args()
     if options.fail_if and os.path.exists(options.fail_if):
         with open(options.fail_if) as reason:
             sys.exit(reason.read())
+    while options.wait_for and not os.path.exists(options.wait_for):
+        time.sleep(0.02)
     tools = list(map(listing, NAMES)) if options.tools is None else options.tools
     print("A banner, which is not JSON", flush=True)
     for line in sys.stdin:
@@ -94,7 +96,7 @@ def main():
         if options.record:
             with open(options.record, "a") as record:
                 print(json.dumps({"pid": os.getpid(), **message}), file=record)
-        if "id" in message and not options.hang:
+        if "id" in message:
             result = answer(tools, message["method"], message.get("params") or {})
             if result is not None:
                 send(id=message["id"], result=result)

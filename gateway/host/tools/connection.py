@@ -45,7 +45,7 @@ class Connection:
         self._link = link
 
     async def list_tools(self, seconds: float) -> list[Json]:
-        """Raises `ServerDown`, or `TimeoutError`."""
+        """Raises `ServerDown`."""
         tools: list[types.Tool] = []
         cursor = None
         try:
@@ -56,6 +56,8 @@ class Connection:
                     cursor = page.next_cursor
                     if not cursor or len(tools) >= MAX_LISTED_TOOLS:
                         break
+        except TimeoutError:
+            raise ServerDown(self._link.explain(_silent_for(seconds))) from None
         except (MCPError, ValidationError) as error:
             has_tools = self._client.server_capabilities.tools is not None
             if not has_tools and getattr(error, "code", None) == types.METHOD_NOT_FOUND:
@@ -138,9 +140,7 @@ async def connect(
         cause = _first_cause(group)
         if isinstance(cause, ServerDown):
             raise cause from None
-        symptom = _symptom(cause)
-        if isinstance(cause, TimeoutError):
-            symptom = f"It did not answer in {duration(seconds)}."
+        symptom = _silent_for(seconds) if isinstance(cause, TimeoutError) else _symptom(cause)
         raise ServerDown(link.explain(symptom)) from None
 
 
@@ -161,6 +161,10 @@ def _first_cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def _silent_for(seconds: float) -> str:
+    return f"It did not answer in {duration(seconds)}."
 
 
 def _symptom(error: BaseException) -> str:

@@ -19,8 +19,7 @@ from backends.toolbox import SuppliedTool, ToolOutput
 from backends.tools.calls import ToolError
 from gateway.host.tools.errors import CallFailed, CallUnanswered, ServerDown, ServerUnavailable
 from gateway.masking import Masker
-from gateway.settings.servers.definitions import ServerDefinition
-from gateway.text import duration
+from gateway.settings.servers.definitions import ServerDefinition, StdioServer
 
 if TYPE_CHECKING:
     from gateway.host.tools.connection import Connection
@@ -32,8 +31,9 @@ log = structlog.get_logger()
 class Timing:
     """In seconds."""
 
-    patience: float = 10  # for which turns wait, to learn whether it works
-    answer: float = 30  # for the handshake, and for the list of tools
+    patience: float = 10  # for which the first turns, and calls, wait to learn whether it works
+    program_start: float = 300  # up to its handshake. `npx` and `uvx` may have to download it.
+    answer: float = 30  # for the list of tools, and for the handshake at a URL
     between_checks: float = 60
     first_pause: float = 1  # after a failure. It doubles with each that follows.
     longest_pause: float = 30
@@ -65,6 +65,7 @@ class TeamServer:
         self._open_calls = 0
         self._is_closed = False
         self._is_settled = asyncio.Event()  # it is connected, or has a problem
+        self._has_been_settled = asyncio.Event()
         self._needs_check = asyncio.Event()
         self._patience: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
@@ -72,10 +73,10 @@ class TeamServer:
     def start(self) -> None:
         self._task = self._task or asyncio.create_task(self._keep_connected())
 
-    async def settle(self) -> None:
-        """Wait until it is connected or has a problem. Once it has one, nobody waits."""
+    async def wait_for_start(self) -> None:
+        """Until it has first connected or had a problem. After that, nobody waits here again."""
         self.start()
-        await self._is_settled.wait()
+        await self._has_been_settled.wait()
 
     async def close(self) -> None:
         self._is_closed = True
@@ -90,7 +91,7 @@ class TeamServer:
         except ImportError as error:
             self._report(f"A library is missing: {error}. Install threadhand again.")
             return
-        self._become_unsure()
+        self._become_unsure("It is still starting, and joins as soon as it answers.")
         pause = 0.0
         while True:
             started = time.monotonic()
@@ -110,18 +111,19 @@ class TeamServer:
         """Whether it was working up to the end, and why that came."""
         from gateway.host.tools.connection import connect
 
+        is_program = isinstance(self._definition, StdioServer)
         try:
             async with connect(
                 self._definition,
                 basics=self._basics,
                 state_dir=self._state_dir,
-                seconds=self._timing.answer,
+                seconds=self._timing.program_start if is_program else self._timing.answer,
                 on_change=self._needs_check.set,
             ) as connection:
                 await self._serve(connection)
         except ServerDown as error:
             self._become_unsure()
-            return self._connection is not None and not self.problem, str(error)
+            return self._connection is not None and not self.problem, self._masked(error)
         finally:
             self._connection = None
         raise AssertionError("serving ends only with a failure")
@@ -132,11 +134,12 @@ class TeamServer:
             self._needs_check.clear()
             try:
                 await self._take_tools(await connection.list_tools(self._timing.answer))
-            except TimeoutError:
-                self._report(f"It did not answer in {duration(self._timing.answer)}.")
-                if self._open_calls:  # it may only be busy with one, which must not be cut short
-                    continue
-                raise
+            except ServerDown as error:
+                if not await self._has_lasting_calls():
+                    raise
+                # To close the connection would cut them short, and they may yet be answered.
+                self._report(self._masked(error))
+                continue
             if self.problem:
                 log.info("a tool server answers again", server=self.name)
             self._connection = connection
@@ -146,6 +149,13 @@ class TeamServer:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._timing.between_checks):
                     await self._needs_check.wait()
+
+    async def _has_lasting_calls(self) -> bool:
+        """Calls that fail together with the connection get a moment to do so."""
+        if self._open_calls:
+            self._become_unsure()
+            await asyncio.sleep(self._timing.first_pause)
+        return self._open_calls > 0
 
     async def _take_tools(self, listed: list[dict[str, Any]]) -> None:
         from gateway.host.tools.listings import offered_tools
@@ -164,7 +174,7 @@ class TeamServer:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> ToolOutput:
         from gateway.host.tools.results import output_of
 
-        await self.settle()
+        await self._is_settled.wait()
         connection = self._connection
         if self.problem or not connection:
             raise ToolError(f"The server {self.name} is down, and was not called. {self.problem}")
@@ -172,7 +182,7 @@ class TeamServer:
         try:
             result = await connection.call(tool, arguments, self._definition.call_seconds)
         except CallFailed as error:
-            cause = self._masker.mask(str(error))
+            cause = self._masked(error)
             if not isinstance(error, CallUnanswered):
                 raise ToolError(f"The server {self.name} gave no result. {cause}") from None
             if connection is self._connection:
@@ -183,20 +193,22 @@ class TeamServer:
             self._open_calls -= 1
         return await asyncio.to_thread(output_of, result, self._masker)
 
-    def _become_unsure(self) -> None:
-        """Turns and calls wait for the next check or connection, but not for long."""
+    def _masked(self, error: Exception) -> str:
+        return self._masker.mask(str(error))
+
+    def _become_unsure(self, cause: str = "It has stopped answering.") -> None:
+        """Calls wait for the next check or connection. If that takes long, `cause` is reported."""
         if self.problem or self._patience:
             return
         self._is_settled.clear()
-        seconds = self._timing.patience
-        cause = f"It has not answered in {duration(seconds)}."
-        self._patience = asyncio.get_running_loop().call_later(seconds, self._report, cause)
+        loop = asyncio.get_running_loop()
+        self._patience = loop.call_later(self._timing.patience, self._report, cause)
 
     def _report(self, cause: str) -> None:
         if not self.problem:
             self.outages += 1
             log.warning("a tool server is down", server=self.name, cause=cause)
-        self._settle_with(self._masker.mask(cause))
+        self._settle_with(cause)
 
     def _settle_with(self, problem: str) -> None:
         if self._patience:
@@ -204,6 +216,7 @@ class TeamServer:
             self._patience = None
         self.problem = problem
         self._is_settled.set()
+        self._has_been_settled.set()
 
 
 def _import_libraries() -> None:

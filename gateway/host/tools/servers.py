@@ -71,12 +71,12 @@ class TeamServers:
         conversation: str = "",
         tell: Callable[[str], None] = lambda _: None,
     ) -> ServerTools:
-        """A server that is down or slow does not hold this up for long.
+        """This waits only while a server starts for the first time, and then not for long.
 
         Only the tools that `may_run` count towards the limits. A `conversation` hears of each
         outage once an hour. `tell` is given a sentence for the thread when a call goes unanswered.
         """
-        servers = await self._settled(names)
+        servers = await self._started(names)
         usable = [list(filter(may_run, server.tools)) for server in servers]
         tools = _within_limits(usable)
 
@@ -96,18 +96,18 @@ class TeamServers:
         return ServerTools(tuple(_telling(tool, tell) for tool in tools), tuple(news))
 
     async def survey(self) -> list[TeamServer]:
-        """Every server, once it is known whether each works."""
-        return await self._settled(self.names)
+        """Every server, once each has started or had a problem."""
+        return await self._started(self.names)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))
 
-    async def _settled(self, names: Collection[str]) -> list[TeamServer]:
+    async def _started(self, names: Collection[str]) -> list[TeamServer]:
         servers = [server for name, server in self._servers.items() if name in names]
         for server in servers:
             server.start()
         for server in servers:
-            await server.settle()
+            await server.wait_for_start()
         return servers
 
     def _is_news(self, conversation: str, problem: object) -> bool:

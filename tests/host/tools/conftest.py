@@ -8,6 +8,7 @@ from gateway.host.tools.servers import TeamServers
 from gateway.masking import Masker
 from tests.host.scripted import make_settings
 from tests.mcp_servers import write_config
+from tests.standins.chat import until
 
 QUICK = Timing(patience=60, answer=60, first_pause=0.02, longest_pause=0.1)
 
@@ -39,6 +40,10 @@ class Team:
     async def server(self):
         (server,) = await self.servers.survey()
         return server
+
+    async def problem(self):
+        server = await self.server()
+        return await until(lambda: server.problem)
 
     def received(self, method):
         lines = self.record.read_text().split("\n")[:-1] if self.record.exists() else []

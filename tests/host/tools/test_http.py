@@ -11,7 +11,7 @@ from gateway.host.tools import http
 from tests.mcp_servers import everything_over_http
 from tests.programs import free_port
 from tests.standins.chat import until
-from tests.standins.mcp_server import NAMES, answer, listing
+from tests.standins.mcp_server import NAMES, answer, listing, text
 
 TOKEN = "t0ken-of-the-wiki-552"
 
@@ -23,7 +23,7 @@ class Remote:
         self.session = "first"
         self.status = None  # of every answer, if set
         self.takes_handshake = True
-        self.has_ended = asyncio.Event()
+        self.may_answer = asyncio.Event()
         self.requests = []  # the headers and the message of each
 
     async def handle(self, request):
@@ -39,7 +39,8 @@ class Remote:
             return web.Response(status=202)
         response = {"jsonrpc": "2.0", "id": message["id"], **self._response_to(message)}
         if response.get("result", {}) is None:
-            await self.has_ended.wait()
+            await self.may_answer.wait()
+            response["result"] = text("At last.")
         return web.json_response(response, headers={"Mcp-Session-Id": self.session})
 
     def _response_to(self, message):
@@ -65,7 +66,7 @@ async def remote():
     async with TestServer(app) as server:
         remote.url = str(server.make_url("/mcp"))
         yield remote
-        remote.has_ended.set()
+        remote.may_answer.set()
 
 
 async def test_the_token_goes_to_the_server_and_not_to_the_model(team, remote):
@@ -109,7 +110,7 @@ async def test_a_token_that_is_revoked_later_takes_the_server_down(team, remote)
     remote.status = 401
     with pytest.raises(ToolError, match="Check the token"):
         await team.call("wiki__echo")
-    assert "Check the token" in (await team.offer()).problems[0]
+    assert "Check the token" in await team.problem()
 
 
 async def test_after_the_server_restarts_one_call_fails_and_the_next_works(team, remote):
@@ -131,6 +132,16 @@ async def test_a_call_that_hangs_holds_up_no_other_and_can_be_cancelled(team, re
     assert await until(lambda: remote.received("notifications/cancelled"))
 
 
+async def test_a_check_that_fails_does_not_cut_an_open_call_short(team, remote):
+    team.open(timing={"between_checks": 0.05}, wiki={"url": remote.url})
+    waiting = asyncio.create_task(team.call("wiki__wait"))
+    await until(lambda: remote.received("tools/call"))
+    remote.status = 503
+    assert "HTTP 503" in await team.problem()
+    remote.may_answer.set()
+    assert (await waiting).text == "At last."
+
+
 async def test_an_answer_past_the_limit_is_not_read(team, remote, monkeypatch):
     monkeypatch.setattr(http, "MAX_MESSAGE_BYTES", 100_000)
     team.open(wiki={"url": remote.url})
@@ -148,4 +159,4 @@ async def test_the_real_server_answers_and_is_missed_when_it_has_gone(team, kind
         assert len((await team.call("all__get-tiny-image")).images) == 1
     with pytest.raises(ToolError, match="The server all"):
         await team.call("all__echo", message="hi")
-    assert "cannot be reached" in (await team.offer()).problems[0]
+    assert "cannot be reached" in await team.problem()

@@ -7,6 +7,7 @@ import sys
 
 import psutil
 import pytest
+from structlog.testing import capture_logs
 
 from backends.process.descendants import running
 from backends.tools.calls import ToolError
@@ -88,6 +89,7 @@ async def test_a_server_that_is_down_keeps_its_tools_is_told_once_and_comes_back
     broken.write_text("*no* database " + "x" * 50_000)
     with pytest.raises(ToolError):
         await team.call("tracker__crash", message="")
+    await team.problem()
 
     offer = await team.offer(conversation="a")
     assert offer.tools == before.tools
@@ -107,16 +109,42 @@ async def test_a_server_that_is_down_keeps_its_tools_is_told_once_and_comes_back
     assert not await find_server_problems(team.servers)
 
 
-async def test_one_that_hangs_at_its_start_holds_up_only_the_first_turn(team):
-    team.open(timing={"patience": 0.2}, stuck=scripted("--hang"), tracker=scripted())
-    stuck, tracker = await team.servers.survey()
-    await until(lambda: tracker.tools)
+def offer_without_waiting(team):
     with pytest.raises(StopIteration) as finished:
-        team.servers.tools_of(["stuck", "tracker"]).send(None)  # it never has to wait
-    offer = finished.value.value
+        team.servers.tools_of(team.servers.names).send(None)
+    return finished.value.value
+
+
+async def test_one_that_is_slow_to_start_holds_up_only_the_first_turn_and_joins_later(team):
+    downloaded = team.folder / "downloaded"
+    team.open(timing={"patience": 0.2}, slow=scripted("--wait-for", str(downloaded)), a=scripted())
+    slow, other = await team.servers.survey()
+    await until(lambda: other.tools)
+    offer = offer_without_waiting(team)
     assert len(offer.tools) == len(NAMES)
-    assert len(offer.problems) == 1 and "`stuck` is down" in offer.problems[0]
-    assert stuck.problem == "It has not answered in 0.2 s."
+    (problem,) = offer.problems
+    assert "`slow` is down" in problem and "still starting" in problem
+
+    downloaded.touch()
+    await until(lambda: not slow.problem)
+    assert len(offer_without_waiting(team).tools) == 2 * len(NAMES)
+
+
+async def test_a_program_has_longer_to_start_than_to_answer(team):
+    entry = scripted()
+    slow = {"command": "sh", "args": ["-c", 'sleep 0.7; exec "$@"', "sh", entry["command"]]}
+    slow["args"] += entry["args"]
+    team.open(timing={"answer": 0.5}, slow=slow)
+    assert not (await team.server()).problem
+
+
+async def test_a_secret_that_a_cut_of_stderr_goes_through_is_not_logged(team):
+    broken = team.folder / "broken"
+    broken.write_text(SECRET * 100)
+    with capture_logs() as logged:
+        team.open(tracker=scripted("--fail-if", str(broken), API_KEY=SECRET))
+        await team.server()
+    assert "[secret]" in logged[0]["cause"] and "tracker" not in logged[0]["cause"]
 
 
 async def test_a_cancelled_call_is_cancelled_on_the_server(team):
@@ -134,6 +162,7 @@ async def test_a_call_has_a_time_limit_and_a_frozen_server_is_replaced(team):
     team.open(timing={"answer": 2}, tracker=recorded(team, timeout=1000))
     with pytest.raises(ToolError, match=r"tracker gave no result. It did not answer in 1.0 s"):
         await team.call("tracker__freeze")
+    assert len(offer_without_waiting(team).tools) == len(NAMES)
     frozen = psutil.Process(team.received("tools/call")[0]["pid"])
     server = await team.server()
     await until(lambda: not running(frozen) and not server.problem)
