@@ -71,6 +71,8 @@ class PlaceView:
     is_public: bool  # every full member of its workspace or server can read it
     space: str = ""  # that workspace or server, where the bot can be in several
     is_private_thread: bool = False  # not everyone who can read its channel can read it
+    is_dm: bool = False  # between one person and the bot
+    hides_history: bool = False  # someone may see its new messages, but not the earlier ones
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -263,6 +263,7 @@ class Channel(Payload):
     is_mpim: Flag = False
     is_ext_shared: Flag = False
     is_pending_ext_shared: Flag = False
+    is_org_shared: Flag = False  # with other workspaces of an Enterprise Grid
     is_archived: Flag = False
     is_read_only: Flag = False
     is_thread_only: Flag = False
