@@ -11,7 +11,7 @@ from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.runner import Quote
-from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn, TurnKind
 from gateway.store import background, conversations, outbox, queue, turns
 from gateway.store.background import StoredTask
 from gateway.store.sql import Sql
@@ -108,6 +108,8 @@ def _was_forgotten(db: Sql, starter: Turn) -> bool:
 def _why_no_follow_up(db: Sql, starter: Turn) -> str:
     if starter.origin.kind is OriginKind.ALERT:  # a follow-up would have more tools than it had
         return "An alert started it"
+    if starter.kind is TurnKind.MEND:  # likewise
+        return "A pull request's fix started it"
     if wakes.are_used_up(db, starter.conversation):
         return f"I have started {wakes.MOST_WAKES} turns since anyone wrote here"
     if wakes.keep_failing(db, starter.conversation, OriginKind.BACKGROUND):
