@@ -131,6 +131,11 @@ def _read_rule(text: str) -> str:
             return tool
         if name.startswith("mcp__") and name != "mcp__":
             return name.removesuffix("__")
+    if name.startswith("mcp__") and match["pattern"]:
+        raise ValueError(
+            f"{text!r} has a pattern, but a rule for an MCP tool cannot look at its arguments. "
+            f"Write {name}."
+        )
     if not tool:
         raise ValueError(f"{name!r} is not a tool. {suggest(name, [*TOOLS, 'mcp__SERVER__TOOL'])}")
     pattern = _without_quotes(tool, match["pattern"].strip())

@@ -8,6 +8,8 @@ from gateway.chat.slack import excerpts
 from gateway.model.chat import Place, Refused, RetryLater
 from tests.chat.recording import connected
 from tests.chat.test_platform_contract import discord, slack
+from tests.standins.discord_permissions import READ_HISTORY, VIEW
+from tests.standins.discord_world import GUILD
 
 HOUR = 3600 * 10**6
 on_slack = pytest.mark.parametrize("rig", [slack], indirect=True)
@@ -150,3 +152,38 @@ async def test_slacks_history_limit_is_left_to_catching_up(rig):
         await read(rig, rig.channel)
     assert len(rig.chat.calls) == requests
     assert len(await rig.history(rig.channel)) == 1
+
+
+async def test_a_dm_is_told_from_a_channel(rig):
+    dm = Place(rig.platform.name, rig.chat.dm)
+    views = [await rig.platform.view_of(place, rig.chat.alice) for place in (dm, rig.channel)]
+    assert [view.is_dm for view in views] == [True, False]
+
+
+@on_slack
+async def test_those_of_other_workspaces_count_as_guests(rig):
+    rig.chat.details[rig.chat.channel] = {"is_org_shared": True}
+    rig.chat.channel_members[rig.chat.channel] = [rig.chat.alice, rig.chat.bot]
+    assert await rig.platform.has_guests(rig.channel)
+
+
+@pytest.mark.parametrize(
+    ("for_everyone", "for_a_role", "hides_history"),
+    [
+        ({}, {}, False),
+        ({"deny": VIEW}, {"allow": VIEW}, False),
+        ({"deny": VIEW | READ_HISTORY}, {"allow": VIEW | READ_HISTORY}, False),
+        ({"deny": VIEW | READ_HISTORY}, {"allow": VIEW}, True),
+        ({"deny": READ_HISTORY}, {"allow": READ_HISTORY}, True),
+        ({}, {"deny": READ_HISTORY}, True),
+    ],
+)
+async def test_discord_can_show_a_channel_without_its_history(
+    tmp_path, for_everyone, for_a_role, hides_history
+):
+    standin, build = discord()
+    standin.overwrite(standin.channel, GUILD, **for_everyone)
+    standin.overwrite(standin.channel, standin.group, **for_a_role)
+    standin.overwrite(standin.channel, standin.bot, allow=VIEW | READ_HISTORY)
+    async with standin as chat, connected(chat, build(chat.env, tmp_path, 30.0)) as rig:
+        assert (await rig.platform.view_of(rig.channel, chat.bob)).hides_history is hides_history

@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.boundary.team import under_auto
 from tests.e2e.harness import Site, on_both
 from tests.mcp_servers import everything, write_config
-from tests.standins.discord_permissions import VIEW
+from tests.standins.discord_permissions import READ_HISTORY, VIEW
 from tests.temporal import TemporalServer
 
 pytestmark = pytest.mark.slow
@@ -41,6 +41,10 @@ async def test_an_agent_reads_this_channel_and_a_private_one_only_in_a_dm(site, 
     await site.ask(read_thread, "cannot be read from here", channel=chat.other_channel)
     await site.ask(read_thread, "bob: since Tuesday", channel=chat.dm)
 
+    if hasattr(chat, "overwrite"):  # on Discord, Bob could follow it live but not scroll back
+        chat.overwrite(chat.other_channel, chat.bob, deny=READ_HISTORY)
+        await site.ask(use("read_chat"), "history is closed", channel=chat.other_channel)
+
 
 async def test_in_one_shot_mode_a_team_tool_gets_a_card_whatever_the_repository_declares(
     site, chat
@@ -53,6 +57,26 @@ async def test_in_one_shot_mode_a_team_tool_gets_a_card_whatever_the_repository_
     await site.post("Echo: one")
     await site.ask(use("everything__echo", message="two"), "Echo: two")
     assert len(site.posts("May the agent")) == 1
+
+
+async def test_a_team_tools_card_outlives_a_parked_run_and_a_kill(site, chat):
+    servers = str(write_config(site.root, everything=everything()))
+    site.use("openai", MAX_CONCURRENT_TURNS="1", SESSION_SCOPE="thread", MCP_CONFIG_FILE=servers)
+    await site.start()
+    for message in ("first", "second"):
+        await chat.say(use("everything__echo", message=message))
+    await site.until(lambda: site.events("turn parked"))
+    await site.until(lambda: len(site.posts("May the agent")) == 2)
+    await site.kill()
+    await site.start()
+
+    for card in site.posts("May the agent"):
+        await chat.click(card, "Allow")
+    await site.post("Echo: first")
+    await site.post("Echo: second")
+    await site.idle()
+    assert len(site.posts()) == 4
+    assert site.sql("SELECT count(*) FROM tool_calls WHERE verdict = 'allowed'") == [(2,)]
 
 
 @pytest.fixture

@@ -30,7 +30,9 @@ class DiscordViews:
             info = await self._directory.info(place.channel)
             if not info.guild_id:
                 is_theirs = user_id in await self._recipients_of(int(place.channel))
-                return PlaceView(name="a DM", is_open_to_them=is_theirs, is_public=False)
+                return PlaceView(
+                    name="a DM", is_open_to_them=is_theirs, is_public=False, is_dm=True
+                )
             return await self._view_in_guild(place, info.guild_id, user_id)
         except _WITHHELD:
             return _UNKNOWN
@@ -56,6 +58,7 @@ class DiscordViews:
             is_public=is_public,
             space=str(guild_id),
             is_private_thread=is_private_thread,
+            hides_history=_hides_history(channel),
         )
 
     async def _recipients_of(self, dm_id: int) -> set[int]:
@@ -91,3 +94,23 @@ def _everyone_reads(channel: discord.abc.GuildChannel) -> bool:
         return False
     denials = [overwrite.pair()[1] for overwrite in channel.overwrites.values()]
     return not any(denied.value & needed.value for denied in denials)
+
+
+def _hides_history(channel: discord.abc.GuildChannel) -> bool:
+    """We cannot list its members, so it is enough that its settings allow for such a reader."""
+    guild = channel.guild
+    overwrites = {target.id: overwrite for target, overwrite in channel.overwrites.items()}
+    for_everyone = overwrites.pop(guild.id, discord.PermissionOverwrite())
+    if any(overwrite.read_message_history is False for overwrite in overwrites.values()):
+        return True
+
+    everyone = guild.get_role(guild.id)
+    is_granted_by_server = everyone is not None and everyone.permissions.read_message_history
+    if is_granted_by_server and for_everyone.read_message_history is not False:
+        return False
+
+    # Whoever is let in must then be given the history as well.
+    of_roles = map(channel.permissions_for, guild.roles)
+    of_people = [each for target, each in overwrites.items() if not guild.get_role(target)]
+    grants: list[discord.Permissions | discord.PermissionOverwrite] = [*of_roles, *of_people]
+    return any(each.view_channel and not each.read_message_history for each in grants)

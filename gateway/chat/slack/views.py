@@ -32,10 +32,10 @@ class PlaceViews:
     async def view_of(self, me: BotIdentity, place: Place, user: str) -> PlaceView:
         """A channel that is closed to them is not named, since they may not know of it."""
         if is_user(place.channel):
-            return PlaceView(name="a DM", is_open_to_them=place.channel == user, is_public=False)
+            return _view_of_dm(place.channel == user)
         channel = await self._directory.channel(place.channel)
         if is_dm(place.channel):
-            return PlaceView(name="a DM", is_open_to_them=channel.user == user, is_public=False)
+            return _view_of_dm(channel.user == user)
 
         is_public = not (channel.is_private or channel.is_mpim)
         is_open = is_public and await self._directory.sees_public_channels(user, me)
@@ -52,10 +52,14 @@ class PlaceViews:
         return PlaceView(name=name, is_open_to_them=is_open, is_public=is_public)
 
     async def has_guests(self, place: Place) -> bool:
-        """Also true if Slack does not tell, since an answer there may reach them all the same."""
+        """Readers from other workspaces count, since this one's channels are closed to them too.
+
+        Also true if Slack does not tell, since an answer there may reach them all the same.
+        """
         with suppress(ChatError):
             channel = await self._directory.channel(place.channel)
-            is_shared = channel.is_ext_shared or channel.is_pending_ext_shared
+            is_connected = channel.is_ext_shared or channel.is_pending_ext_shared
+            is_shared = is_connected or channel.is_org_shared
             if channel.id and not is_shared and (guests := await self._guests()) is not None:
                 return bool(guests and guests & await self._members(channel.id))
         return True
@@ -94,3 +98,7 @@ class PlaceViews:
             users = LookUp.read({"members": page}).members
             guests |= {user.id for user in users if user.is_guest and not user.deleted}
         return frozenset(guests)
+
+
+def _view_of_dm(is_theirs: bool) -> PlaceView:
+    return PlaceView(name="a DM", is_open_to_them=is_theirs, is_public=False, is_dm=True)

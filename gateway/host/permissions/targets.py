@@ -16,6 +16,7 @@ from gateway.host.permissions.tool_calls import (
     MAX_ARGUMENTS,
     command_line_of,
     named_paths,
+    path_arguments_of,
     paths_meant_by,
     possible_directories,
 )
@@ -35,8 +36,9 @@ class Targets:
         line = command_line_of(tool_call)
         self.commands = list(possible_commands(line)) if line else []
         self._is_edit = tool_call.kind is ToolKind.EDIT
-        self._named = both_forms(named_paths(tool_call, root))
         self._start = root / tool_call.directory
+        in_arguments = paths_meant_by(path_arguments_of(tool_call), [self._start])
+        self._named = both_forms([*named_paths(tool_call, root), *in_arguments])
 
     @cached_property
     def mentioned(self) -> set[Path]:

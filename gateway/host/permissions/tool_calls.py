@@ -21,6 +21,9 @@ _MAX_WILDCARD_LEVELS = 2  # more could walk the whole disk
 _IMPOSSIBLE_IN_A_PATH = re.compile(r"[\0\ud800-\udfff]")
 _EMBEDDED_PATH = re.compile(r"(?<=[=:@'\"])[^=:@'\"\s]+")  # as in `if=x`, `@x` or `open('x')`
 _OPTION_WITH_PATH = re.compile(r"-\w[./]")  # as in `-f./x`
+_NAME_OF_A_PATH = re.compile(
+    r"(?:path|file|file_?name|dir|directory|folder|source|destination|uri|url)s?$", re.IGNORECASE
+)
 _WORKING_DIRECTORY = re.compile(r"^\$(?:PWD\b|\{PWD\}|\(pwd\))")
 
 
@@ -40,6 +43,22 @@ def command_line_of(tool_call: ToolState) -> str:
         return command if isinstance(command, str) else shlex.join(command)
     except BAD_JSON_ERRORS:
         return ""
+
+
+def path_arguments_of(tool_call: ToolState) -> list[str]:
+    """The arguments of an MCP tool, or another of no known kind, that are named like a path."""
+    if tool_call.kind is not ToolKind.OTHER:
+        return []
+    try:
+        arguments = json.loads(tool_call.detail).items()
+    except BAD_JSON_ERRORS:
+        return []
+    values = []
+    for name, value in arguments:
+        if _NAME_OF_A_PATH.search(name):
+            values += value if isinstance(value, list) else [value]
+    texts = [value for value in values if isinstance(value, str)]
+    return [text for text in texts if not _IMPOSSIBLE_IN_A_PATH.search(text)]
 
 
 def named_paths(tool_call: ToolState, root: Path) -> list[Path]:

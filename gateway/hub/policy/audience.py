@@ -84,6 +84,8 @@ class Audience:
         channel = await self.look_at(place.parent) if self.could_see(place) else None
         if not channel or not self._rights.may_use(channel.asker, place):
             return False
+        if channel.view.hides_history and not self.is_asker_alone:
+            return False
         return self.may_know_of(place, channel.view) and await self.may_see_thread(place)
 
     async def may_see_thread(self, place: Place) -> bool:
@@ -115,7 +117,7 @@ class Audience:
 async def audience_in(
     context: HubContext, rights: Rights, place: Place, asker: Person, *, is_private: bool
 ) -> Audience:
-    """Those who read what is posted there. If it `is_private`, that is only the asker."""
+    """Those who read what is posted there. In their DM, or if it `is_private`, only the asker."""
     if is_private:
         return Audience(context, rights, asker, None)
     platform = context.platform_of(place)
@@ -123,5 +125,7 @@ async def audience_in(
         if_it_answers(context, platform.view_of(place, asker.id)),
         if_it_answers(context, platform.has_guests(place)),
     )
+    if view and view.is_dm and view.is_open_to_them:
+        return Audience(context, rights, asker, None)
     shared = SharedPlace(place, view, may_have_guests=has_guests is not False)
     return Audience(context, rights, asker, shared)

@@ -6,7 +6,7 @@ from gateway.hub.tools.chat_tool import ChatTool
 from gateway.hub.tools.read_chat import READ_CHAT
 from gateway.hub.tools.schedule import SCHEDULE
 from gateway.model.runner import ToolOffer
-from gateway.model.turn import OriginKind, Turn
+from gateway.model.turn import OriginKind, Turn, TurnKind
 from gateway.settings import Settings
 
 
@@ -26,6 +26,8 @@ def chat_tools_of(turn: Turn) -> tuple[ChatTool, ...]:
     """A conversation's turns get the same where they can, or its agent would be started again."""
     is_in_terminal = bool(turn.owner)
     if is_in_terminal:
+        return ()
+    if turn.kind is TurnKind.MEND:  # its text comes from the forge, and its work is pushed there
         return ()
     if turn.origin.kind is OriginKind.ALERT:
         return (READ_CHAT,)

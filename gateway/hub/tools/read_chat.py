@@ -34,7 +34,10 @@ CLOSED_THREAD = (
     "the link of a message or a thread, or an id that this tool gave. The person can paste what "
     "matters, or ask in a DM with the bot."
 )
-_CLOSED_CHANNEL = "This channel's history is closed to the bot, or to the person who asked."
+_CLOSED_CHANNEL = (
+    "This channel's history is closed to the bot, to the person who asked, or to someone who "
+    "reads here. The person can paste what matters."
+)
 
 _DESCRIPTION = (
     "Read the team's chat. Without `thread`, it gives the latest messages of the channel that you "
@@ -115,7 +118,9 @@ async def _may_read(use: ToolUse, requester: Person, place: Place) -> bool:
     """Only a DM is private. Any other session goes on with whoever writes there next."""
     turn = use.turn
     in_dm = turn.message is not None and turn.message.direct
-    audience = await audience_in(use.context, use.rights, turn.place, requester, is_private=in_dm)
+    # A private thread may share its channel's session, and then has the channel's readers too.
+    here = turn.place.parent if turn.shares_channel else turn.place
+    audience = await audience_in(use.context, use.rights, here, requester, is_private=in_dm)
     return await audience.may_read(place)
 
 

@@ -7,6 +7,7 @@ import pytest
 from backends.types import Access, ToolKind, ToolState
 from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.repository_rules import RepositoryRules
+from gateway.settings.rules import read_deny_rules
 from tests.backends.harness import plant
 from tests.host.scripted import bash
 
@@ -169,3 +170,28 @@ def test_a_search_runs_unless_a_denied_file_is_really_there(root, rules):
     assert "narrower" in rules.judge(SEARCH, root, Access.AUTO).text
     assert rules.judge(bash("1", "rg a src"), root, Access.ASK).allowed
     assert rules.judge(bash("1", "git diff -- docs"), root, Access.ASK) is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "by"),
+    [
+        ({"path": "secrets/key"}, "deny rule Read(secrets/**)"),
+        ({"directory": "secrets"}, "deny rule Read(secrets/**)"),
+        ({"filePaths": ["docs/a.md", 7, "\0", "./secrets/key"]}, "deny rule Read(secrets/**)"),
+        ({"source": "~/bot.env", "destination": "docs"}, "private file"),
+        ({"url": "file://HOME/bot.env"}, "private file"),
+        ({"path": "docs/a.md", "comment": "secrets/key"}, "full access"),
+        (["secrets/key"], "full access"),
+    ],
+)
+def test_an_mcp_tool_may_not_name_a_hidden_file(root, arguments, by):
+    home = root.parent / "home"
+    rules = Rules(deny=FILES, private=[home / "bot.env"])
+    detail = json.dumps(arguments).replace("HOME", str(home))
+    tool_call = ToolState(id="1", name="mcp__files__read", detail=detail)
+    assert rules.judge(tool_call, root, Access.FULL).by == by
+
+
+def test_a_rule_about_an_mcp_tools_arguments_is_refused_with_the_fix():
+    with pytest.raises(ValueError, match=r"cannot look at its arguments\. Write mcp__jira__delete"):
+        list(read_deny_rules("mcp__jira__delete(PROD-*)"))

@@ -12,9 +12,11 @@ from backends.tools.executor import ToolExecutor
 from backends.types import BackendAdapterConfig, BackendEventResult
 from gateway.clock import MINUTE, SECOND
 from gateway.hub.tools.moments import Moments
+from gateway.hub.tools.offer import chat_tools_of
 from gateway.hub.tools.read_chat import CLOSED_THREAD
 from gateway.model.chat import ChatError, Place, Refused, RetryLater
 from gateway.model.runner import ChatToolRequest, File
+from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, TurnKind
 from tests.hub.harness.chat import ALICE, BOB, BOT, DM, GENERAL, GUEST, OTHER_BOT, RANDOM, thread_of
 
 HOUR = 60 * MINUTE
@@ -35,11 +37,30 @@ class Reader:
         await self._chat.say("catch up", by=by, place=place)
         return self.result
 
+    async def read_unasked(self, hub, place, **arguments):
+        self._arguments, self.result = arguments, None
+        await submit(hub, place, OriginKind.SCHEDULE)
+        return self.result
+
     async def _execute(self, request, on_event, authorize):
         executor = ToolExecutor(BackendAdapterConfig(), request, on_event, authorize, built_in=())
         call = ToolCall("1", "read_chat", json.dumps(self._arguments))
         self.result = (await executor.run(call)).text
         return BackendEventResult("Read it.", "session")
+
+
+async def submit(hub, place, origin, kind=TurnKind.PROMPT):
+    """A turn of Alice's that has no message."""
+    return await hub.submit(
+        lambda db: NewTurn(
+            origin=Origin(origin, f"unasked:{place.key}"),
+            requester=ALICE,
+            requested_at=db.now(),
+            place=place,
+            conversation=place.key,
+            intent=Intent(kind=kind, text="go on"),
+        )
+    )
 
 
 @pytest.fixture
@@ -159,6 +180,34 @@ async def test_what_not_all_who_read_here_may_see_is_read_only_in_a_dm(hub, chat
     close(chat, thread)
     assert await reader.read(thread=link(thread)) == CLOSED_THREAD
     assert "is secret" in await reader.read(thread=f"<{link(thread)}>", place=DM)
+
+
+async def test_a_turn_without_a_message_is_private_in_its_requesters_dm_alone(hub, chat, reader):
+    bobs_dm = chat.dm_of(BOB)
+    chat.channels.append(bobs_dm)
+    await hub.start()
+    thread = thread_in(chat, RANDOM)
+    private_channel(chat, thread)
+    assert "is secret" in await reader.read_unasked(hub, DM, thread=link(thread))
+    for place in (GENERAL, bobs_dm):
+        assert await reader.read_unasked(hub, place, thread=link(thread)) == CLOSED_THREAD
+
+
+@pytest.mark.parametrize(("scope", "is_read"), [("thread", True), ("channel", False)])
+async def test_a_private_thread_is_not_read_into_its_channels_session(
+    hub, chat, reader, scope, is_read
+):
+    await hub.start(session_scope=scope)
+    thread = thread_in(chat, GENERAL)
+    private_thread(chat, thread)
+    assert ("is secret" in await reader.read(thread=link(thread), place=thread)) is is_read
+
+
+@pytest.mark.parametrize("origin", [OriginKind.PULL_REQUEST, OriginKind.BUTTON])
+async def test_a_fix_for_a_pull_request_gets_none_of_the_chats_tools(hub, origin):
+    await hub.start()
+    turn = await submit(hub, GENERAL, origin, TurnKind.MEND)
+    assert chat_tools_of(turn) == ()
 
 
 async def test_every_refusal_has_the_same_words_and_reads_nothing(hub, chat, reader):
