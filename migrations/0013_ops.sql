@@ -3,4 +3,4 @@ CREATE TABLE episodes (
     name TEXT PRIMARY KEY,
     flare_ups INTEGER NOT NULL,
     ended_at INTEGER NOT NULL  -- 0 while it lasts
-);
+) STRICT;

@@ -46,12 +46,16 @@ def open_turns(db: Sql, owner: str, conversation: str | None = None) -> list[Tur
 
 
 def waiting_count(db: Sql, requester: str) -> int:
-    query = "SELECT count(*) FROM turns WHERE state = 'waiting' AND author = ?"
-    return int(db.execute(query, (requester,)).fetchone()[0])
+    return _count(db, requester, "state = 'waiting'")
 
 
 def running_count(db: Sql, requester: str) -> int:
-    query = "SELECT count(*) FROM turns WHERE state = 'running' AND author = ?"
+    return _count(db, requester, "state = 'running'")
+
+
+def _count(db: Sql, requester: str, condition: str) -> int:
+    """Alerts only borrow the person's rights, so a storm must not use up their queue."""
+    query = f"SELECT count(*) FROM turns WHERE {condition} AND author = ? AND origin != 'alert'"
     return int(db.execute(query, (requester,)).fetchone()[0])
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gateway.clock import DAY
 from gateway.model.chat import Message
+from gateway.store import turns
 from gateway.store.sql import Sql, to_json
 
 SKIPS_KEPT = 200  # for each watch
@@ -68,6 +69,30 @@ def skip(db: Sql, alert: Message) -> None:
         values = {"channel": channel, "at": surplus["at"]}
         db.execute(f"DELETE {skipped} AND at <= :at", values)
         db.execute("UPDATE watches SET since = max(since, :at) WHERE channel = :channel", values)
+
+
+def note_post(db: Sql, channel: str) -> None:
+    db.execute("UPDATE watches SET posted_at = ? WHERE channel = ?", (db.now(), channel))
+
+
+def count_echo(db: Sql, channel: str, posted_after: int) -> int:
+    """An alert has come. Returns how many in a row have each been the first after a recent post."""
+    query = (
+        "UPDATE watches SET echoes = CASE WHEN posted_at > ? THEN echoes + 1 ELSE 0 END,"
+        " posted_at = 0 WHERE channel = ? RETURNING echoes"
+    )
+    (row,) = db.execute(query, (posted_after, channel)).fetchall()
+    return int(row["echoes"])
+
+
+def open_alert_turn(db: Sql, conversation: str) -> int | None:
+    """The id of the alert's turn that began this conversation, until that turn ends."""
+    query = (
+        f"SELECT id FROM turns INDEXED BY open_turns WHERE {turns.IS_OPEN} AND owner = ''"
+        " AND conversation = ? AND origin = 'alert'"
+    )
+    row = db.first(query, (conversation,))
+    return row["id"] if row else None
 
 
 def leave_thread(db: Sql, conversation: str) -> None:

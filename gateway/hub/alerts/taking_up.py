@@ -12,6 +12,7 @@ from backends.text import clip, paragraphs
 from gateway.clock import DAY, MINUTE
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
+from gateway.hub.policy.wakes import MOST_WAKES
 from gateway.model.chat import Message, Reply
 from gateway.model.runner import Quote
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
@@ -21,6 +22,7 @@ from gateway.store.sql import Sql
 
 _HOUR = 60 * MINUTE
 _QUOTED_CHARS = 5_000
+_ECHO_TIME = 15 * MINUTE  # an alert this soon after a post of ours may be a bot's reply to it
 
 log = structlog.get_logger()
 
@@ -35,7 +37,8 @@ def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | 
     if message.at <= state.since or watches.has_seen(db, message):
         return None
 
-    why_not = "the watch is paused" if state.pause else _why_skip(db, message, watch)
+    echoes = watches.count_echo(db, channel, posted_after=db.now() - _ECHO_TIME)
+    why_not = "the watch is paused" if state.pause else _why_skip(db, message, watch, echoes)
     if not why_not:
         watches.take_up(db, message, _digest_of(message))
         return _turn_for(message, watch)
@@ -44,6 +47,7 @@ def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | 
     if not state.pause and db.now() - state.skipped_at > _HOUR:
         notice = Reply(_notice(why_not))
         outbox.add(db, context.owner, posts.for_place(context, message.place.parent, notice))
+        watches.note_post(db, channel)
     return None
 
 
@@ -51,17 +55,21 @@ def _is_alert(message: Message, watch: WatchSection) -> bool:
     is_from_sender = not {message.author, *message.sender_ids}.isdisjoint(watch.senders)
     if not is_from_sender or not message.is_top_level:
         return False
-    # Slack writes <, > and & as entities.
     text, wanted = _text_of(message), _plain(watch.match)
+    if not text:  # an edit may yet fill it in
+        return False
+    # Slack writes <, > and & as entities.
     return wanted in _plain(text) or wanted in _plain(html.unescape(text))
 
 
-def _why_skip(db: Sql, alert: Message, watch: WatchSection) -> str:
+def _why_skip(db: Sql, alert: Message, watch: WatchSection, echoes: int) -> str:
     """The limits count by our own clock, so that catching up costs no more than a live storm."""
     channel, now = alert.place.channel, db.now()
     age = now - alert.at
     if age > DAY:
         return "it is more than a day old"
+    if echoes > MOST_WAKES:  # with no answer to reply to, a loop ends
+        return f"{MOST_WAKES} in a row came soon after a post of mine, which may be a loop"
     cooldown = watch.cooldown_minutes
     if _digest_of(alert) in watches.digests_taken_up(db, channel, now - cooldown * MINUTE):
         return f"I took up the same text less than {cooldown} min ago"

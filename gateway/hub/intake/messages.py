@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateway.clock import DAY
 from gateway.hub.alerts.taking_up import turn_for_alert
+from gateway.hub.alerts.threads import is_talk_before_answer
 from gateway.hub.commands.parse import as_bare_command, asks_for_thread, may_mean_stop, parse
 from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
@@ -72,12 +73,25 @@ class MessageIntake:
                 self._queue.edited(turn)
             elif message.addressed:  # the edit may have added a forgotten mention
                 await self.received(message)
+            elif message.place.channel in self._context.settings.watches():
+                await self._take_up_edited_alert(message)
 
     async def deleted(self, place: Place, message_id: str) -> None:
         with skipped_on_error("a deletion", place, message=message_id):
             turn = await self._context.db.read(turns.not_yet_started, place, message_id)
             if turn:
                 await self._closer.close(turn, TurnResult.DELETED, None)
+
+    async def _take_up_edited_alert(self, message: Message) -> None:
+        """Some bots post first, and fill in the text later."""
+
+        def describe(db: Sql) -> NewTurn | None:
+            if turns.exists_for(db, message):
+                return None
+            return turn_for_alert(db, self._context, self._with_believable_time(message))
+
+        if not message.own:
+            await self._queue.submit(describe)
 
     def _with_believable_time(self, message: Message) -> Message:
         """Our clock may be hours behind. A time further ahead would upset all later messages."""
@@ -93,6 +107,8 @@ class MessageIntake:
             return Heard.NOT_OURS, intent
         conversation = self._conversation_of(db, message)
         heard = listening.hear(db, message, intent, conversation, calls_colleague=calls_colleague)
+        if heard is not Heard.NOT_OURS and is_talk_before_answer(db, message, intent, conversation):
+            heard = Heard.ASIDE
         if self._stops_own_turn(db, message, heard, conversation):
             return Heard.REQUEST, parse("!stop")
         if heard is not Heard.REQUEST:

@@ -99,6 +99,36 @@ async def test_talk_under_an_unanswered_alert_is_left_alone(watch, alert, chat, 
     assert len(runner.runs) == 1 and not chat.posts()
 
 
+async def test_talk_before_the_answer_is_only_read_later(watch, alert, chat, runner):
+    await watch(prompt="slow")
+    thread = thread_of(await alert("db1 is down"))
+    await chat.say("restart the replica please", by=BOB, place=thread, mention=False)
+    await runner.last.finish("The disk is full.")
+    await chat.reconnect()
+    assert len(runner.runs) == 1 and chat.texts() == ["The disk is full."]
+
+    await chat.say("find what filled it", place=thread, mention=False)
+    assert Quote("bob", "restart the replica please") in runner.last.spec.context
+
+
+async def test_after_a_mention_nobody_waits_for_the_answer(watch, alert, chat, runner):
+    await watch(prompt="slow")
+    thread = thread_of(await alert("db1 is down"))
+    await chat.say("check the disk", by=BOB, place=thread)
+    await chat.say("check the replica too", by=BOB, place=thread, mention=False)
+    await runner.last.finish("NOTHING_TO_REPORT")
+    assert chat.texts()[-1] == "Done: check the replica too"
+
+
+@pytest.mark.parametrize(("match", "at_first"), [("", ""), ("firing", "Loading")])
+async def test_an_edit_can_make_an_alert_but_only_once(watch, alert, chat, runner, match, at_first):
+    await watch(match=match)
+    message = await alert(at_first)
+    for text in ("FIRING: db1", "FIRING: db1, acknowledged"):
+        await chat.edit(message, text)
+    assert [run.spec.context[0].text for run in runner.runs] == ["FIRING: db1"]
+
+
 @pytest.mark.parametrize(
     ("kind", "label"), [(ErrorKind.MAX_TURNS, "Continue"), (ErrorKind.UNAVAILABLE, "Try again")]
 )
