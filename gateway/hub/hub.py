@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 
 from gateway.forge.forges import Forges
-from gateway.hub.alerts.pausing import count_ending, start_watches
+from gateway.hub.alerts.pausing import count_ending, show_pause, start_watches
 from gateway.hub.background.poller import keep_following_tasks
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.context import HubContext
@@ -66,7 +66,10 @@ class Hub:
         self._status = StatusMessages(context, self._slots, rate_limits)
 
         closer = TurnCloser(
-            context, self._status, listeners=(count_ending, report_ending, wake_timer)
+            context,
+            self._status,
+            writers=(count_ending, report_ending),
+            listeners=(show_pause, wake_timer),
         )
         admission = Admission(context, rights, closer)
         self.queue = TurnQueue(context, admission, self._status)

@@ -29,6 +29,8 @@ from gateway.store.sql import Sql
 _CRASHED = "threadhand failed on this message. Send it again, or ask the bot's operator why."
 _END_OF_RUN_SECONDS = 60
 
+# Stores what follows from a turn's end, in the same transaction. It must not raise.
+EndWriter = Callable[[Sql, HubContext, Turn, TurnResult, Outcome | None], None]
 # Hears of a turn's end once that is stored. It must neither wait nor raise.
 EndListener = Callable[[HubContext, Turn, TurnResult, Outcome | None], None]
 
@@ -57,8 +59,13 @@ def _may_have_changed_files(db: Sql, turn: Turn) -> bool:
 
 class TurnCloser:
     def __init__(
-        self, context: HubContext, status: StatusMessages, listeners: Sequence[EndListener] = ()
+        self,
+        context: HubContext,
+        status: StatusMessages,
+        writers: Sequence[EndWriter],
+        listeners: Sequence[EndListener],
     ) -> None:
+        self._writers = writers
         self._listeners = listeners
         self._context = context
         self._status = status
@@ -97,7 +104,15 @@ class TurnCloser:
         outcome: Outcome | None = None,
     ) -> bool:
         """For an ending that stores more. `transaction` calls `runs.close`, and returns that."""
-        if not await self._context.db.write(transaction):
+
+        def end(db: Sql) -> bool:
+            if not transaction(db):
+                return False
+            for write in self._writers:
+                write(db, self._context, turn, result, outcome)
+            return True
+
+        if not await self._context.db.write(end):
             return False
         if interrupt := self._on_close.get(turn.id):
             interrupt.fire()
