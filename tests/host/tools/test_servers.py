@@ -135,7 +135,8 @@ async def test_a_program_has_longer_to_start_than_to_answer(team):
     slow = {"command": "sh", "args": ["-c", 'sleep 0.7; exec "$@"', "sh", entry["command"]]}
     slow["args"] += entry["args"]
     team.open(timing={"answer": 0.5}, slow=slow)
-    assert not (await team.server()).problem
+    server = await team.server()
+    assert await until(lambda: server.tools)
 
 
 async def test_a_secret_that_a_cut_of_stderr_goes_through_is_not_logged(team):
