@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from backends.access import ReadOnlyTools
 from backends.background import BackgroundTask
 from backends.cli.adapter import CallSoFar
 from backends.cli.confined.confinement import Confinement
@@ -38,6 +39,7 @@ class _ProcessKey:
     args: list[str]
     env: dict[str, str]
     access: Access
+    grant: ReadOnlyTools | None  # some agents are given their tools only when a session opens
     directory: Path | None  # None: the process can work in any
     sandbox: Sandbox | None
     confinement: Confinement | None
@@ -129,6 +131,7 @@ class ProcessPool:
             args=list(args),
             env=dict(launch.env),
             access=request.access,
+            grant=context.grant,
             directory=directory,
             sandbox=request.sandbox,
             confinement=context.confinement,
