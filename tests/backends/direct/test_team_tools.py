@@ -33,7 +33,9 @@ async def test_tools_that_would_fill_the_context_are_left_out_and_the_rest_are_c
     assert sum(name.startswith("jira__") for name in agent.sent.tools) == 3
     (note,) = [event for event in agent.events if isinstance(event, Note)]
     assert "no room for 7 of the team's tools" in note.text
-    assert min(first.context.tokens, first.usage.prompt_tokens) > 2_000
+    assert first.context.tokens > 2_000
+    if first.usage.is_estimated:  # Anthropic's API always reports its own count
+        assert first.usage.prompt_tokens > 2_000
 
 
 async def test_a_schema_that_the_server_rejects_is_sent_as_text(agent):
