@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 
+from gateway.hub.alerts.threads import leave_unanswered
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.ops import tell_operators
@@ -17,7 +18,6 @@ from gateway.model.turn import OriginKind, Turn, TurnResult
 from gateway.settings.watch import WatchSection
 from gateway.store import cursors, outbox, watches
 from gateway.store.sql import Sql
-from gateway.store.wakes import has_person_spoken_since
 from gateway.text import plain
 
 _SUCCESSES = (TurnResult.ANSWERED, TurnResult.SILENT)
@@ -45,16 +45,31 @@ async def start_watches(context: HubContext) -> None:
         await _update_trouble(context, channel)
 
 
-def count_ending(context: HubContext, turn: Turn, result: TurnResult, _: Outcome | None) -> None:
-    """Hears of the end of every turn."""
+def count_ending(
+    db: Sql, context: HubContext, turn: Turn, result: TurnResult, _: Outcome | None
+) -> None:
+    """In the transaction that ends any turn."""
+    if not _is_of_a_watch(context, turn):
+        return
     channel = turn.place.channel
+    if result in _WITHOUT_A_POST:
+        leave_unanswered(db, turn)
+    else:
+        watches.note_post(db, channel)
 
-    async def count() -> None:
-        await context.db.write(_count, context, turn, result)
-        await _update_trouble(context, channel)
+    state = watches.state_of(db, channel)
+    if result in _SUCCESSES:
+        watches.set_failures(db, channel, 0)
+    elif result in _FAILURES and not state.pause:
+        watches.set_failures(db, channel, state.failures + 1)
+        if state.failures + 1 >= MOST_FAILURES:
+            _pause(db, context, turn, _FAILURES[result])
 
-    if turn.origin.kind is OriginKind.ALERT and channel in context.settings.watches():
-        context.tasks.create_task(count())
+
+def show_pause(context: HubContext, turn: Turn, result: TurnResult, _: Outcome | None) -> None:
+    """Hears of the end of every turn, which may have paused its watch."""
+    if result in _FAILURES and _is_of_a_watch(context, turn):
+        context.tasks.create_task(_update_trouble(context, turn.place.channel))
 
 
 async def press_resume(context: HubContext, rights: Rights, person: Person, place: Place) -> str:
@@ -75,17 +90,9 @@ async def press_resume(context: HubContext, rights: Rights, person: Person, plac
     return ""
 
 
-def _count(db: Sql, context: HubContext, turn: Turn, result: TurnResult) -> None:
-    channel = turn.place.channel
-    state = watches.state_of(db, channel)
-    if result in _WITHOUT_A_POST and not has_person_spoken_since(db, turn.conversation, turn.id):
-        watches.leave_thread(db, turn.conversation)
-    if result in _SUCCESSES:
-        watches.set_failures(db, channel, 0)
-    elif result in _FAILURES and not state.pause:
-        watches.set_failures(db, channel, state.failures + 1)
-        if state.failures + 1 >= MOST_FAILURES:
-            _pause(db, context, turn, _FAILURES[result])
+def _is_of_a_watch(context: HubContext, turn: Turn) -> bool:
+    """An alert's turn may outlast its watch, through a restart."""
+    return turn.origin.kind is OriginKind.ALERT and turn.place.channel in context.settings.watches()
 
 
 def _pause(db: Sql, context: HubContext, last: Turn, how_it_failed: str) -> None:

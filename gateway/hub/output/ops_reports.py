@@ -40,16 +40,16 @@ async def start_reporting(context: HubContext) -> None:
         context.tasks.create_task(_report_restart(context, interrupted))
 
 
-def report_ending(context: HubContext, turn: Turn, result: TurnResult, end: Outcome | None) -> None:
-    """Hears of the end of every turn."""
-
-    def report(db: Sql) -> None:
+def report_ending(
+    db: Sql, context: HubContext, turn: Turn, result: TurnResult, outcome: Outcome | None
+) -> None:
+    """In the transaction that ends any turn."""
+    if not ops_channel(context):
+        return
+    if outcome or result is TurnResult.OVER_BUDGET:
         _report_budgets(db, context, turn)
-        if end:
-            _report_quotas(db, context, end)
-
-    if (end or result is TurnResult.OVER_BUDGET) and ops_channel(context):
-        context.tasks.create_task(context.db.write(report))
+    if outcome:
+        _report_quotas(db, context, outcome)
 
 
 def _begin(db: Sql, context: HubContext, episode: str, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.hub.policy.wakes import MOST_WAKES
 from gateway.model.chat import Detour, Person
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from gateway.store.watches import SKIPS_KEPT
@@ -83,6 +84,39 @@ async def test_late_alerts_leave_room_for_new_ones(hub, watch, alert, chat, cloc
     await hub.start()
     await alert("new")
     assert [run.spec.context[0].text for run in runner.runs] == ["a", "b", "new"]
+
+
+async def test_waiting_alerts_do_not_fill_the_queue_of_run_as(watch, alert, chat, runner):
+    runner.slots = 1
+    await watch({"max_queued_per_user": 2}, prompt="slow")
+    for text in "abcdef":
+        await alert(text)
+    await chat.say("hello", by=ALICE, place=RANDOM)
+    assert not [text for text in chat.texts(RANDOM) if "MAX_QUEUED_PER_USER" in text]
+
+
+async def test_a_bot_that_alerts_on_each_of_our_posts(watch, alert, chat, clock, runner):
+    """It is slow enough to stay under `runs_per_hour`."""
+    await watch()
+    for number in range(2 * MOST_WAKES):
+        posts = len(chat.posts())
+        await alert(f"the bot has posted, time {number}")
+        await clock.leap(6 * MINUTE)
+        if len(chat.posts()) == posts:
+            break
+    (notice,) = chat.texts(GENERAL)
+    assert len(runner.runs) == 1 + MOST_WAKES and "loop" in notice
+
+    await alert("db1 is down")
+    assert runner.last.spec.context[0].text == "db1 is down"
+
+
+async def test_alerts_that_come_well_after_our_posts_are_no_loop(watch, alert, clock, runner):
+    await watch()
+    for number in range(MOST_WAKES + 2):
+        await alert(f"db{number} is down")
+        await clock.leap(16 * MINUTE)
+    assert len(runner.runs) == MOST_WAKES + 2
 
 
 @pytest.mark.parametrize(
