@@ -21,7 +21,7 @@ from gateway.host.permissions.judge import Rules
 from gateway.host.permissions.supply import Supply
 from gateway.host.tools.servers import ServerTools
 from gateway.host.tools.toolbox import MAX_CHAT_CALLS
-from gateway.model.runner import AgentSession, Outcome, ToolOffer
+from gateway.model.runner import AgentSession, Job, Outcome, ToolOffer
 from tests.host.scripted import ALLOW, CAPABLE, DENY, Scripted, finish, outcome_of, spec, until
 
 TAKES_TOOLS = replace(CAPABLE, supplied_tools=True, fetch=True, search=True)
@@ -263,6 +263,18 @@ async def test_a_backend_that_takes_no_tools_says_so_when_a_conversation_first_u
     assert isinstance(session, AgentSession)
     assert not (await finish(runner, spec(tools=EVERYTHING, sessions=(session,)))).notices
     assert not (await finish(runner, spec(tools=EVERYTHING, access=Access.READ_ONLY))).notices
+
+
+async def test_a_review_and_a_description_are_written_without_them(host, repo):
+    async def edit(request, on_event, authorize):
+        (request.directory / "a.py").write_text("1/0")
+        return "done"
+
+    agent = Scripted(edit, "No faults.", "A title\n\nA description.", capabilities=TAKES_TOOLS)
+    runner = await host(agent)
+    for job in (Job.PROMPT, Job.REVIEW, Job.PUBLISH):
+        await finish(runner, spec("", job=job, worktree=True, tools=EVERYTHING), DENY)
+    assert [bool(request.tools) for request in agent.requests] == [True, False, False]
 
 
 async def test_the_hub_is_asked_only_so_often_in_one_run(host):

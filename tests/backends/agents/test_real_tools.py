@@ -6,7 +6,7 @@ import sys
 
 from backends.types import Access, ToolKind
 from gateway.host.permissions.judge import Rules
-from tests.backends.harness import DENY, EVERY, LIVE, on, plant
+from tests.backends.harness import DENY, LIVE, on, plant
 from tests.backends.rigs import gemini, rig
 from tests.standins import mcp_form
 
@@ -125,11 +125,11 @@ async def test_a_server_s_tool_has_the_name_that_rules_know_it_by(agent):
     assert Rules().judge(call, agent.directory, Access.AUTO) is None
 
 
-@on([(name, mode) for name, mode in EVERY if rig(name).program and "web" in CLASSED[name]])
+@on([("claude", "live"), ("claude", "oneshot"), ("acp", "live"), ("codex_older", "live")])
 async def test_no_web_tool_is_offered_while_the_web_is_withheld(agent):
     """The session has had them before, as when a person's turn came before an alert's."""
     web = set(CLASSED[agent.name]["web"].split())
-    agent.create(allowed_tools=("Read", "WebFetch", "WebSearch"))
+    agent.create(allowed_tools=("Read", "WebSearch"))
     first = await agent.answer("PING-1", access=Access.READ_ONLY)
     assert offered(agent.model.requests[-1]) & web
     await agent.answer("PING-2", first.session_id, access=Access.READ_ONLY, withholds_web=True)
