@@ -19,7 +19,7 @@ from gateway.hub.turns.closing import TurnCloser
 from gateway.model import silence
 from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
-from gateway.model.turn import Turn, TurnResult
+from gateway.model.turn import OriginKind, Turn, TurnResult
 from gateway.store import background, conversations, cursors, headings, marks, outbox, runs, ties
 from gateway.store.runs import Ending, HeldUpBy, Step
 from gateway.store.sql import Sql
@@ -166,8 +166,8 @@ class RunRecorder:
             return False
         if outcome.left_running:  # their follow-ups need a thread, and people a way to stop them
             return False
-        if not turn.heading:
-            return True
+        if not turn.heading:  # a scheduled run has lost its heading by posting it
+            return turn.origin.kind is not OriginKind.SCHEDULE
         has_posted = await self._context.db.read(headings.has_posted, turn)
         return not (has_posted or step.notice_posts)
 
