@@ -60,7 +60,7 @@ async def news_for(context: JobContext) -> tuple[str, ...]:
     workspace = context.workspace
     if not workspace.repo or context.spec.access is Access.NONE:
         return ()
-    last_work = workspace.undo_log.last_work()
+    last_work = None if context.spec.starts_afresh else workspace.undo_log.last_work()
     head = workspace.head_at_a_glance()
     has_moved = bool(last_work and last_work.head and head and last_work.head != head)
 
