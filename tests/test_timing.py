@@ -168,13 +168,8 @@ def test_a_bad_zone_is_explained(name, fix):
         zone_named(name)
 
 
-def test_an_instant_is_in_its_zone_unless_it_has_an_offset():
-    now = int(datetime(2030, 1, 15, tzinfo=UTC).timestamp()) * SECOND
-    local = Timing.once("2030-01-16T09:00", "Asia/Kolkata", now)
-    assert local == Timing.once("2030-01-16T03:30Z", "Asia/Kolkata", now)
-    assert local.next_times(now, 3) == [now + DAY + 3 * HOUR + 30 * MINUTE]
-    assert local.in_words() == "Once, on Wednesday 16 January 2030, 09:00 (Asia/Kolkata)"
-    complaints = {"2029-01-01T09:00": "has passed", "soon": "not a date", "9999-01-01": "too far"}
-    for moment, complaint in complaints.items():
-        with pytest.raises(ValueError, match=complaint):
-            Timing.once(moment, "UTC", now)
+def test_an_instant_is_due_once_and_is_shown_in_its_zone():
+    now = at("2030-01-15T00:00Z")
+    timing = Timing.once(datetime(2030, 1, 16, 3, 30, tzinfo=UTC), "Asia/Kolkata", now)
+    assert timing.next_times(now, 3) == [now + DAY + 3 * HOUR + 30 * MINUTE]
+    assert timing.in_words() == "Once, on Wednesday 16 January 2030, 09:00 (Asia/Kolkata)"

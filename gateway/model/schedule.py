@@ -11,6 +11,7 @@ from gateway.model.timing import Timing
 from gateway.text import one_line
 
 MAX_PROMPT_CHARS = 20_000
+MAX_PROMPT_CHARS_FROM_CHAT = 4_000  # a person has to read all of it on the card
 MAX_SCHEDULES = 10_000  # in CONFIG_FILE, and as many again from chat
 MAX_SCHEDULES_OF_PERSON = 200  # from chat
 
@@ -62,14 +63,14 @@ class Schedule(NewSchedule):
         return bool(self.paused_because)
 
 
-def checked_prompt(text: str) -> str:
+def checked_prompt(text: str, limit: int = MAX_PROMPT_CHARS) -> str:
     """Raises `ValueError`, with the fix."""
     prompt = text.strip()
     if not prompt:
-        raise ValueError("The prompt is empty. Say what is to be done.")
-    if len(prompt) > MAX_PROMPT_CHARS:
+        raise ValueError("The text is empty. Say what is to be done.")
+    if len(prompt) > limit:
         raise ValueError(
-            f"The prompt has {len(prompt):,} characters, and the limit is {MAX_PROMPT_CHARS:,}. "
-            "Put the rest into a file of the repository, and name that."
+            f"The text has {len(prompt):,} characters, and the limit is {limit:,}. "
+            "Shorten it, or have it name a file of the repository that holds the rest."
         )
     return prompt

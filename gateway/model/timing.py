@@ -44,22 +44,13 @@ class Timing:
         return cls(zone=zone_named(zone).key, cron=checked_cron(cron))
 
     @classmethod
-    def once(cls, moment: str, zone: str, now: int) -> Timing:
-        """`moment` is in ISO 8601, and in the zone unless it has an offset. Raises `ValueError`."""
-        local = zone_named(zone)
-        try:
-            parsed = datetime.fromisoformat(moment.strip())
-        except ValueError:
-            raise ValueError(
-                f"{moment!r} is not a date and time. Write one such as 2030-01-31T09:00."
-            ) from None
-        if parsed.year > _LAST_YEAR:
-            raise ValueError(f"{moment} is too far ahead. The last year is {_LAST_YEAR}.")
-        instant = _instant(parsed if parsed.tzinfo else parsed.replace(tzinfo=local))
-        timing = cls(zone=local.key, instant=instant)
-        if instant <= now:
-            raise ValueError(f"{moment} has passed. It is now {timing.local_time(now)}.")
-        return timing
+    def once(cls, moment: datetime, zone: str, now: int) -> Timing:
+        """`moment` has an offset. Raises `ValueError`."""
+        if moment.year > _LAST_YEAR:
+            raise ValueError(f"That time is too far ahead. The last year is {_LAST_YEAR}.")
+        if _instant(moment) <= now:
+            raise ValueError("That time has passed.")
+        return cls(zone=zone_named(zone).key, instant=_instant(moment))
 
     @property
     def repeats(self) -> bool:

@@ -40,7 +40,7 @@ def test_a_schedule_is_read_only_and_takes_a_zone_in_any_letter_case(load):
         ({"channel": "#general"}, "channel: .* is not an id"),
         ({"channel": "12", "run_as": "34"}, "channel: .* Set DISCORD_BOT_TOKEN"),
         ({"access": "auto"}, "access: auto needs a sandbox"),
-        ({"prompt": " "}, "prompt: The prompt is empty"),
+        ({"prompt": " "}, "prompt: The text is empty"),
         ({"prompt": "x" * 20_001}, "prompt: .* the limit is 20,000"),
         ({"repository": "api"}, "repository: there is no repository 'api'"),
         ({"promt": "x"}, "promt .*Did you mean prompt"),

@@ -13,11 +13,15 @@ from backends.tools.arguments import Arguments
 from backends.types import Access
 from gateway.clock import SECOND
 from gateway.hub.tools.local_times import FORMS, moment_of
-from gateway.model.schedule import NewSchedule, ScheduleKind
+from gateway.model.schedule import (
+    MAX_PROMPT_CHARS_FROM_CHAT,
+    NewSchedule,
+    ScheduleKind,
+    checked_prompt,
+)
 from gateway.model.timing import Timing, zone_named
 from gateway.model.turn import Turn
 
-MAX_TEXT_CHARS = 4_000  # a person has to read all of it on the card
 SHORTEST_INTERVAL_MINUTES = 5
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -41,11 +45,12 @@ def read_schedule(arguments: ScheduleArguments, turn: Turn, zone: str, now: int)
     """As the agent wants it, before any limit of the place. Raises `ValueError`, with the fix."""
     kind = _one_of(ScheduleKind, "kind", arguments.kind)
     is_task = kind is ScheduleKind.TASK
+    text = well_formed(arguments.text).replace("\r\n", "\n")
     return NewSchedule(
         kind=kind,
         owner=turn.requester,
         place=turn.place.parent if is_task else turn.place,
-        prompt=_text(arguments.text),
+        prompt=checked_prompt(text, MAX_PROMPT_CHARS_FROM_CHAT),
         timing=_timing(arguments.at.strip(), arguments.cron.strip(), zone, now),
         access=access_asked_for(arguments) if is_task else Access.READ_ONLY,
     )
@@ -62,24 +67,12 @@ def _one_of(choices: type[_Choice], name: str, written: str) -> _Choice:
         raise ValueError(f"`{name}` must be one of: {', '.join(choices)}.") from None
 
 
-def _text(written: str) -> str:
-    text = well_formed(written).replace("\r\n", "\n").strip()
-    if not text:
-        raise ValueError("`text` is empty.")
-    if len(text) > MAX_TEXT_CHARS:
-        raise ValueError(f"`text` is longer than {MAX_TEXT_CHARS:,} characters. Shorten it.")
-    return text
-
-
 def _timing(at: str, cron: str, zone: str, now: int) -> Timing:
     if bool(at) == bool(cron):
         raise ValueError("Give either `at`, for once, or `cron`, to repeat.")
     if at:
         local_now = datetime.fromtimestamp(now // SECOND, zone_named(zone))
-        moment = moment_of(at, local_now)
-        if moment <= local_now:
-            raise ValueError("The time in `at` has passed.")
-        return Timing.once(moment.isoformat(), zone, now)
+        return Timing.once(moment_of(at, local_now), zone, now)
     timing = Timing.repeating(cron, zone)
     interval = timing.shortest_interval()
     if interval and interval < timedelta(minutes=SHORTEST_INTERVAL_MINUTES):
