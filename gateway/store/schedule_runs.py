@@ -36,6 +36,7 @@ class Due:
 class EndedRun:
     schedule: Schedule
     result: TurnResult
+    owner_name: str
 
 
 def earliest(db: Sql, platforms: Collection[str]) -> int | None:
@@ -122,13 +123,15 @@ def reuse_silent_conversation(db: Sql, schedule: Schedule, now: int) -> str | No
     A checkout is named after its conversation, so all runs that stay silent share one.
     """
     row = db.first(
-        f"SELECT conversation FROM {_WITH_LAST_RUN} WHERE s.id = ? AND result = ?",
+        f"SELECT conversation FROM {_WITH_LAST_RUN} WHERE s.id = ? AND result = ?"
+        " AND heading != ''",  # it is emptied when it is posted
         (schedule.id, TurnResult.SILENT),
     )
     if not row:
         return None
     key: str = row["conversation"]
     conversations.leave_repository(db, key)
+    conversations.leave_host(db, key)  # that worker may be gone, and any other will do
     db.execute("DELETE FROM limits WHERE conversation = ?", (key,))
     db.execute(
         "UPDATE conversations SET created_at = ?, repository = '', access = '', scope = '[]'"
@@ -141,9 +144,12 @@ def reuse_silent_conversation(db: Sql, schedule: Schedule, now: int) -> str | No
 def ended(db: Sql) -> list[EndedRun]:
     """The runs whose end is still to be counted. A paused turn has ended too."""
     rows = db.execute(
-        f"SELECT s.*, result FROM {_WITH_LAST_RUN} WHERE is_running AND NOT {IS_OPEN}"
+        f"SELECT s.*, result, author_name FROM {_WITH_LAST_RUN} WHERE is_running AND NOT {IS_OPEN}"
     )
-    return [EndedRun(schedules.from_row(row), TurnResult(row["result"])) for row in rows]
+    return [
+        EndedRun(schedules.from_row(row), TurnResult(row["result"]), row["author_name"])
+        for row in rows
+    ]
 
 
 def end(db: Sql, schedule: Schedule, result: str, failures: int) -> None:

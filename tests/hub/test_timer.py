@@ -254,7 +254,7 @@ async def test_operators_do_not_read_the_words_of_a_leavers_reminder(hub, chat, 
     await hub.start(allowed_users=BOB, ops_channel=RANDOM.channel)
     await store(hub, schedules.add, reminder(clock, 0, DM))
     (report,) = chat.texts(RANDOM)
-    assert ALICE in report
+    assert f"alice (`{ALICE}`)" in report
     assert "Stretch" not in report
 
 
@@ -372,3 +372,40 @@ async def test_an_idle_loop_reads_no_schedule(hub, clock):
     await hub.database.set_trace_callback(statements.append)
     await clock.advance(5 * MINUTE)
     assert not [each for each in statements if "schedules" in each]
+
+
+async def test_a_thread_that_people_have_seen_is_not_taken_over_by_the_next_run(
+    hub, chat, runner, clock
+):
+    await hub.start(schedules={"look": hourly()})
+    runner.outcome = {"is_error": True, "error_kind": ErrorKind.UNAVAILABLE}
+    await pass_time(clock, HOUR)
+    paused = chat.last
+    runner.outcome = SILENCE
+    await chat.press(paused, paused.buttons[0], by=BOB)
+    await pass_time(clock, HOUR)
+    first, continued, following = (run.spec for run in runner.runs)
+    assert first.conversation == continued.conversation != following.conversation
+    assert [first.starts_afresh, continued.starts_afresh] == [True, False]
+
+
+async def test_people_go_on_below_a_run_that_spoke_and_the_next_does_not_wait_for_them(
+    hub, chat, runner, clock
+):
+    await hub.start(schedules={"look": hourly()})
+    for runner.outcome in (SILENCE, {}):
+        await pass_time(clock, HOUR)
+    await chat.say("slow", place=chat.last.place, mention=False)
+    await pass_time(clock, HOUR)
+    _silent, spoke, asked, following = (run.spec for run in runner.runs)
+    assert spoke.conversation == asked.conversation != following.conversation
+    assert len(asked.history) == 1 and not asked.starts_afresh
+
+
+async def test_a_run_does_not_wait_for_the_worker_of_the_silent_one_before(hub, runner, clock):
+    runner.outcome = SILENCE
+    await hub.start(schedules={"look": hourly()})
+    await pass_time(clock, HOUR)
+    hub.sql("UPDATE conversations SET host = 'a worker that has gone'")
+    await pass_time(clock, HOUR)
+    assert runner.last.spec.host == ""

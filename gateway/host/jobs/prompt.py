@@ -22,6 +22,7 @@ from gateway.host.jobs.skills import invoked_skill
 from gateway.host.workspace.contracts.contract import can_write, has_contract, limits_files
 from gateway.host.workspace.contracts.enforcement import ChangeReport, Enforcer
 from gateway.interrupt import Interrupted
+from gateway.model import silence
 from gateway.model.connections import without_connections
 from gateway.model.runner import Outcome
 
@@ -87,7 +88,22 @@ async def answer(
             report = await _enforce(context, enforcer) if enforcer else ChangeReport()
         except HostError as error:
             report = ChangeReport(unresolved=[f"The changes could not be checked. {error}"])
+    if _is_its_sessions_end(context, driver, rounds):
+        await driver.release()  # or it would take the place of a person's among the warm ones
     return await outcome_of(context, driver, rounds, report)
+
+
+def _is_its_sessions_end(context: JobContext, driver: AgentDriver, rounds: Rounds) -> bool:
+    """Whether it was begun for a turn that stays silent, and has left no command running."""
+    spec, session = context.spec, driver.session
+    if not session or spec.sessions or not spec.may_stay_silent:
+        return False
+    has_tasks = any(
+        task.session_id == session.id
+        for adapter in context.backends.that_follow_tasks()
+        for task in adapter.background_tasks()
+    )
+    return silence.ends_with_signal(rounds.answer()) and not has_tasks
 
 
 def _note_work(context: JobContext, rounds: Rounds) -> None:

@@ -160,12 +160,17 @@ class CatchingUp:
             return "", False
         may_move = (
             trusted_tip
-            and (await contains(own.view, tip, head) or await self._was_merged(head, tip))
+            and await self._has_no_work_beyond(tip, head)
             # Someone may have worked there while we waited for the remote.
             and await self._is_at_rest()
             and await own.view.head() == head
         )
         return (tip if may_move else ""), True
+
+    async def _has_no_work_beyond(self, tip: str, head: str) -> bool:
+        if self._spec.starts_afresh:  # a run that changes a file does not stay silent
+            return True
+        return await contains(self._own.view, tip, head) or await self._was_merged(head, tip)
 
     async def _trusted_tip(self) -> str:
         """The base's newest commit. No contract checks a move, so no agent may have chosen it."""
@@ -179,8 +184,8 @@ class CatchingUp:
                 return ""
             return await newer_of(own.view, own.snapshot.default)
 
-        if self._spec.may_stay_silent and not self._spec.sessions:
-            # A scheduled run takes over a silent one's worktree, and starts where a new one would.
+        if self._spec.starts_afresh:
+            # It goes where a new worktree would start. No earlier work is moved past a contract.
             default = await own.default_branch()
             if default.remote:
                 default = await own.fetch_base()

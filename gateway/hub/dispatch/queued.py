@@ -6,6 +6,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from backends.text import paragraphs
+from backends.types import Access
 from gateway.hub.commands.schedules.listing import NOT_IN_A_TERMINAL
 from gateway.hub.commands.table import COMMANDS, QueuedCommand
 from gateway.hub.commands.task_address import task_address
@@ -26,7 +27,7 @@ from gateway.hub.runs.chat_context import ChatContext
 from gateway.hub.runs.spec import stored_spec
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Person, Reply
-from gateway.model.runner import NEED_AGENT, Job
+from gateway.model.runner import NEED_AGENT, Job, RunSpec
 from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
 from gateway.store import conversations, queue
 from gateway.store.queue import NotClaimed
@@ -147,11 +148,13 @@ class QueuedDispatcher:
             spec = replace(
                 spec,
                 needs_skill=_names_skill(turn),
-                only_proposes=_only_proposes(turn),
+                starts_afresh=_starts_afresh(turn),
                 budget_usd=budget.left if budget else None,
                 lends_slot=True,
                 context=(*briefing.quotes, *spec.context),
             )
+            if _only_proposes(turn):
+                spec = _for_proposing(spec)
             if briefing.request:
                 turn = replace(turn, text=paragraphs(turn.text, briefing.request))
             await follower.start_and_follow(spec, ChatContext(self._context, self._rights, turn))
@@ -203,3 +206,15 @@ def _names_skill(turn: Turn) -> bool:
 def _only_proposes(turn: Turn) -> bool:
     command = COMMANDS.get(turn.command)
     return isinstance(command, QueuedCommand) and command.only_proposes
+
+
+def _starts_afresh(turn: Turn) -> bool:
+    """A turn with a heading has a conversation that is as new, until a run of it has worked."""
+    return bool(turn.heading) and not turn.resumed and not turn.confirmed_at
+
+
+def _for_proposing(spec: RunSpec) -> RunSpec:
+    """An agent may do the work now, whatever it is told. Under `ask`, a card would stop it."""
+    acts_unasked = spec.access in (Access.AUTO, Access.FULL)
+    access = Access.READ_ONLY if acts_unasked else spec.access
+    return replace(spec, only_proposes=True, access=access)

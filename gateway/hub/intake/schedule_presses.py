@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import structlog
 
 from gateway.hub.context import HubContext
@@ -9,8 +11,9 @@ from gateway.hub.output.cards.schedule_card import as_read_by
 from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_start
+from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice
 from gateway.model.actions import Action, Verb
-from gateway.model.chat import Person, Place
+from gateway.model.chat import Person, Place, Reply
 from gateway.model.schedule import Schedule
 from gateway.store import schedules
 from gateway.store.sql import Sql
@@ -34,7 +37,7 @@ async def press_on_schedule(
     if starts_it and (refusal := await _why_not_start(context, rights, person.id, schedule)):
         return refusal
 
-    note = await context.db.write(_carry_out, action, person)
+    note = await context.db.write(_carry_out, context, action, person)
     context.schedules_changed.set()
     log.info("schedule button pressed", schedule=schedule.id, verb=action.verb, by=person.id)
     return note
@@ -52,7 +55,7 @@ async def _why_not_start(context: HubContext, rights: Rights, user: str, schedul
     return why_not_start(context.settings, rights, person, schedule)
 
 
-def _carry_out(db: Sql, action: Action, person: Person) -> str:
+def _carry_out(db: Sql, context: HubContext, action: Action, person: Person) -> str:
     schedule = schedules.get(db, action.target)
     if not schedule:
         return _GONE
@@ -60,10 +63,10 @@ def _carry_out(db: Sql, action: Action, person: Person) -> str:
         case Verb.RUN_SCHEDULE:
             return _run(db, schedule)
         case Verb.PAUSE_SCHEDULE:
-            return _pause(db, schedule, person)
+            return _pause(db, context, schedule, person)
         case Verb.RESUME_SCHEDULE:
             return _resume(db, schedule, person)
-    return _delete(db, schedule)
+    return _delete(db, context, schedule, person)
 
 
 def _run(db: Sql, schedule: Schedule) -> str:
@@ -72,9 +75,12 @@ def _run(db: Sql, schedule: Schedule) -> str:
     return "It runs now, in its own channel. Its times stay as they are."
 
 
-def _pause(db: Sql, schedule: Schedule, person: Person) -> str:
-    if not schedules.pause(db, schedule.id, f"{person.name} paused it."):
+def _pause(db: Sql, context: HubContext, schedule: Schedule, person: Person) -> str:
+    because = f"{person.name} paused it."
+    if not schedules.pause(db, schedule.id, because):
         return "It is paused already. Send !schedules for a button to resume it."
+    if person.id != schedule.owner:
+        _tell_owner(db, context, schedule, notice_of_pause(schedule, because))
     return "Paused. Send !schedules for a button to resume it."
 
 
@@ -87,10 +93,17 @@ def _resume(db: Sql, schedule: Schedule, person: Person) -> str:
     return f"Resumed. Next: {as_read_by(person, resumed.timing).local_time(resumed.next_at)}."
 
 
-def _delete(db: Sql, schedule: Schedule) -> str:
+def _delete(db: Sql, context: HubContext, schedule: Schedule, person: Person) -> str:
     if schedule.is_from_file:
         return (
             "That schedule is in CONFIG_FILE, so only the operator can remove it. You can pause it."
         )
     schedules.delete(db, schedule.id)
+    if person.id != schedule.owner:
+        deleted = notice("Deleted", schedule, f"{person.name} deleted it.")
+        _tell_owner(db, context, schedule, deleted)
     return f"Deleted: {schedule.title}"
+
+
+def _tell_owner(db: Sql, context: HubContext, schedule: Schedule, reply: Reply) -> None:
+    post_notice(db, context, schedule, replace(reply, notify=schedule.owner))

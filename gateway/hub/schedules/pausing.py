@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from backends.text import paragraphs
 from gateway.hub.context import HubContext
-from gateway.hub.output import posts
 from gateway.hub.output.ops import tell_operators
 from gateway.hub.policy.wakes import MOST_FAILURES
-from gateway.model.actions import Action, Verb
-from gateway.model.chat import Button, Reply
+from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice
 from gateway.model.schedule import Schedule, ScheduleKind
 from gateway.model.turn import TurnResult
-from gateway.store import outbox, schedule_runs, schedules
+from gateway.store import schedule_runs, schedules
 from gateway.store.schedule_runs import EndedRun
 from gateway.store.sql import Sql
 from gateway.text import code, escaped, plain
@@ -36,7 +33,8 @@ def count_ended_runs(db: Sql, context: HubContext) -> None:
             failures = schedule.failures
         schedule_runs.end(db, schedule, _result_in_words(run), failures)
         if failures >= MOST_FAILURES and not schedule.is_paused:
-            pause_and_tell(db, context, schedule, f"Its last {MOST_FAILURES} runs have failed.")
+            because = f"Its last {MOST_FAILURES} runs have failed."
+            pause_and_tell(db, context, schedule, run.owner_name, because)
 
 
 def _result_in_words(run: EndedRun) -> str:
@@ -45,24 +43,21 @@ def _result_in_words(run: EndedRun) -> str:
     return _RESULTS_IN_WORDS.get(run.result, "failed")
 
 
-def pause_and_tell(db: Sql, context: HubContext, schedule: Schedule, because: str) -> None:
+def pause_and_tell(
+    db: Sql, context: HubContext, schedule: Schedule, owner_name: str, because: str
+) -> None:
     """One that is paused already was asked for a run, and only that request is answered."""
-    place, title = schedule.place, plain(schedule.title)
     if schedules.pause(db, schedule.id, because):
-        report = f"**{_for_operators(schedule)} is paused.** {escaped(because)}"
+        report = f"**{_for_operators(schedule, owner_name)} is paused.** {escaped(because)}"
         tell_operators(db, context, f"schedule:{schedule.id}:{db.now()}", report)
-        resume = Button("Resume", Action(Verb.RESUME_SCHEDULE, schedule.id).encode(), "primary")
-        notice = Reply(paragraphs(f"**Paused:** {title}", escaped(because)), buttons=(resume,))
+        post_notice(db, context, schedule, notice_of_pause(schedule, because))
     elif schedule_runs.withdraw_request(db, schedule):
-        notice = Reply(paragraphs(f"**Not run:** {title}", escaped(because)))
-    else:
-        return
-    if place.platform in context.platforms:  # its token may have been taken away during a run
-        outbox.add(db, context.owner, posts.for_place(context, place, notice))
+        post_notice(db, context, schedule, notice("Not run", schedule, because))
 
 
-def _for_operators(schedule: Schedule) -> str:
-    """What someone has asked for in chat is not for all who read OPS_CHANNEL."""
+def _for_operators(schedule: Schedule, owner_name: str) -> str:
+    """Neither words from chat nor a channel's name are for all who read OPS_CHANNEL."""
     if schedule.is_from_file:
         return f"The schedule {code(schedule.name)}"
-    return f"A schedule of user `{schedule.owner}` in channel `{schedule.place.channel}`"
+    owner = f"{plain(owner_name or 'someone unknown')} (`{schedule.owner}`)"
+    return f"A {schedule.kind} of {owner} in channel `{schedule.place.channel}`"

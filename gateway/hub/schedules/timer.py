@@ -8,9 +8,10 @@ import structlog
 
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
+from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
+from gateway.hub.policy.schedule_rights import why_not_run
 from gateway.hub.schedules.from_file import schedules_in_file
-from gateway.hub.schedules.owners import why_not_run
 from gateway.hub.schedules.pausing import count_ended_runs, pause_and_tell
 from gateway.hub.schedules.room import Room, room_for_runs
 from gateway.hub.schedules.runs import begin_run
@@ -115,9 +116,16 @@ class Timer:
             refusal = await why_not_run(self._context, self._rights, schedule)
         if refusal:
             log.warning("schedule may not run", schedule=schedule.name or schedule.id, why=refusal)
-            await self._db.write(pause_and_tell, self._context, schedule, refusal)
+            owner = await self._name_of_owner(schedule)
+            await self._db.write(pause_and_tell, self._context, schedule, owner, refusal)
         else:
             await self._queue.submit(lambda db: begin_run(db, schedule))
+
+    async def _name_of_owner(self, schedule: Schedule) -> str:
+        """From their profile, which outlasts their leaving. Empty if the platform does not say."""
+        look_up = self._context.platform_of(schedule.place).person(schedule.owner, schedule.place)
+        owner = await if_it_answers(self._context, look_up)
+        return owner.name if owner else ""
 
     async def _put_off(self, due: Due, error: Exception) -> None:
         if not isinstance(error, ChatError | TimeoutError):

@@ -272,10 +272,24 @@ async def test_a_silent_runs_worktree_moves_to_where_a_new_one_would_start(host,
     runner = await host(Scripted("a", "b", "c"))
     if not has_remote:
         sh(repo, "git remote remove origin")
-    directory = (await finish(runner, turn_in("worktree", repo, may_stay_silent=True))).directory
+    directory = (await finish(runner, turn_in("worktree", repo, starts_afresh=True))).directory
     sh(repo, f"echo local > README; {COMMIT} local")
 
-    await finish(runner, turn_in("worktree", repo))
-    assert sh(directory, "cat README") != "local"
+    # As a follow-up in a person's conversation, on a backend that keeps no sessions.
     await finish(runner, turn_in("worktree", repo, may_stay_silent=True))
+    assert sh(directory, "cat README") != "local"
+    await finish(runner, turn_in("worktree", repo, starts_afresh=True))
     assert sh(directory, "cat README") == "local"
+
+
+@pytest.mark.parametrize("kind", ["worktree", "clone"])
+async def test_a_silent_runs_checkout_follows_a_base_that_was_rewritten(host, repo, kind):
+    agent = Scripted("a", "b")
+    runner = await host(agent)
+    push_from_elsewhere(repo, f"echo first > README; {COMMIT} first; git push -q")
+    directory = (await finish(runner, turn_in(kind, repo, starts_afresh=True))).directory
+    push_from_elsewhere(repo, "echo second > README; git commit -qa --amend -m x; git push -qf")
+    sh(repo, "git fetch -q")
+    await finish(runner, turn_in(kind, repo, starts_afresh=True))
+    assert sh(directory, "cat README") == "second"
+    assert "Since your last turn" not in agent.requests[-1].prompt

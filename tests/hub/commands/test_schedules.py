@@ -117,6 +117,19 @@ async def test_its_owner_or_an_admin_pauses_resumes_and_deletes(hub, chat, clock
     assert hub.sql("SELECT paused_because FROM schedules") == [("",)]
 
 
+@pytest.mark.parametrize(("label", "done"), [("Pause 1", "paused"), ("Delete 1", "deleted")])
+async def test_its_owner_hears_if_someone_else_stops_it(hub, chat, proposer, label, done):
+    await hub.start(admins=BOB)
+    for place in (RANDOM, GENERAL):
+        await proposer.add(REMINDER, place=place)
+    post = await listing(chat)
+    await chat.press(post, label)
+    assert chat.last is post
+    await chat.press(post, label.replace("1", "2"), by=BOB)
+    assert (chat.last.place, chat.last.notify) == (RANDOM, ALICE)
+    assert chat.last.text == f"**{done.capitalize()}:** Call Sam\n\nbob {done} it."
+
+
 async def test_run_lends_no_rights_to_an_admin_who_lacks_them(hub, chat, runner):
     def config(*users):
         repositories = {"api": API | {"users": [ALICE, *users]}}

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from backends.types import Access
 from gateway.host.jobs.proposing import HOW_TO_PROPOSE
 from gateway.hub.tools.schedule import MAX_PROPOSALS_OF_TURN, SCHEDULE
 from gateway.model.chat import Detour
@@ -112,7 +113,7 @@ async def test_a_mistake_is_an_error_from_which_the_model_can_correct_it(hub, ch
         "such as `20m`": REMINDER | {"at": "soon"},
         "`kind` must be one of": REMINDER | {"kind": "alarm"},
         "is empty": REMINDER | {"text": " "},
-        "4,000 characters": REMINDER | {"text": "x" * 4_001},
+        "the limit is 4,000": REMINDER | {"text": "x" * 4_001},
     }
     for expected, arguments in mistakes.items():
         result = await proposer.call(arguments)
@@ -257,6 +258,16 @@ async def test_the_command_has_the_agent_propose_and_not_work(hub, chat, agent):
     assert "schedule" in [tool.listing.name for tool in agent.requests[-1].tools]
     await chat.say("tidy up")
     assert HOW_TO_PROPOSE not in agent.prompt
+
+
+async def test_the_command_changes_nothing_unasked_and_can_still_propose_full_access(
+    hub, chat, runner, proposer
+):
+    await hub.start(agent_access="full")
+    await chat.say("!schedule slow: on Fridays, delete the old branches")
+    assert runner.last.spec.access is Access.READ_ONLY
+    await proposer.call(TASK | {"access": "full"})
+    assert "Access: `full`" in proposer.cards()[0].text
 
 
 @pytest.mark.parametrize(
