@@ -16,15 +16,19 @@ from gateway.model.chat import Place
 from gateway.model.turn import OriginKind
 from gateway.store import (
     approvals,
+    background,
     conversations,
     cursors,
     ledger,
     outbox,
+    proposals,
     pull_requests,
     queue,
     reports,
     runs,
+    schedules,
     turns,
+    watches,
 )
 from gateway.store.database import Database
 from gateway.store.migrate import migration_scripts
@@ -74,6 +78,8 @@ async def test_it_opens_whole(path):
         await db.read(check_unfinished_work)
         [session] = (await db.read(conversations.sessions, CHANNEL.key)).values()
         fix = await db.read(turns.get, 10)
+        if format_number >= 8:
+            await db.read(check_sources)
     if format_number >= 3:
         assert (fix.origin.kind, fix.message) == (OriginKind.BUTTON, None)
     assert session.context == (None if format_number == 1 else ContextFill(1_200, 128_000))
@@ -97,6 +103,14 @@ def check_conversation(db):
     assert (call.target, call.decided_by) == ("touch a.txt", "bob (U0BOB)")
     stored = [turns.get(db, number) for (number,) in db.execute("SELECT id FROM turns").fetchall()]
     assert [ticket.file for turn in stored for ticket in turn.tickets] == ["a.txt"]
+
+
+def check_sources(db):
+    (schedule,) = schedules.listed(db)
+    assert (schedule.timing.cron, schedule.timing.zone) == ("0 8 * * 1-5", "Europe/Berlin")
+    assert proposals.get(db, "0123456789abcdef0123").schedule.prompt == "Check the dependencies"
+    assert watches.state_of(db, CHANNEL.channel).failures == 1
+    assert [task.command for task in background.every(db)] == ["make test"]
 
 
 def check_unfinished_work(db):
