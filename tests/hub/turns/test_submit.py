@@ -2,8 +2,27 @@
 
 import pytest
 
+from backends.background import BackgroundTask
+from gateway.model.chat import Post
 from gateway.model.connections import HostGrant
-from gateway.store import allowed_hosts, blockers, directors, discord_guilds, pull_requests, turns
+from gateway.model.runner import Outcome
+from gateway.model.schedule import NewSchedule
+from gateway.model.timing import Timing
+from gateway.store import (
+    allowed_hosts,
+    background,
+    blockers,
+    directors,
+    discord_guilds,
+    episodes,
+    proposals,
+    pull_requests,
+    schedules,
+    turns,
+    watches,
+)
+from gateway.store.database import Database
+from gateway.store.outbox import Delivery
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import (
@@ -91,6 +110,20 @@ async def test_a_source_that_fails_leaves_nothing_behind(hub):
     assert hub.sql("SELECT * FROM marks") == []
 
 
+def store_what_sources_do(db, turn):
+    timing = Timing(zone="UTC", cron="0 8 1 1 *")
+    schedule = NewSchedule(owner=ALICE, place=GENERAL, prompt="Look.", timing=timing)
+    schedules.add(db, schedule)
+    card = Delivery(GENERAL.key, GENERAL, Post("Shall I?"))
+    proposal = proposals.Proposal(id="proposal", schedule=schedule, created_at=db.now())
+    proposals.add(db, proposal, turn, "call", [card])
+    watches.match_settings(db, {GENERAL.channel: "digest"})
+    watches.take_up(db, turn.message, "digest")
+    left = BackgroundTask(session_id="session", id="task")
+    background.add(db, turn, Outcome(text="", left_running=(left,)))
+    episodes.flare_up(db, "restart")
+
+
 async def test_every_table_can_gain_a_column(hub, chat, clock, runner):
     await hub.start(budget_daily_usd=1)
     await hub.stop()
@@ -127,5 +160,7 @@ async def test_every_table_can_gain_a_column(hub, chat, clock, runner):
     await chat.say("meet an outage")
     await chat.press(chat.last, "Try again")
     await hub.stop()
+    async with Database(hub.database.path) as db:
+        await db.write(store_what_sources_do, turn)
     hub.sql("INSERT INTO passages SELECT turn, run_id, call_id, 'Hm.', 0 FROM tool_calls")
     assert [table for (table,) in tables if not hub.sql(f"SELECT 1 FROM {table}")] == []
