@@ -47,3 +47,7 @@ class SuppliedTool:
     full_name: str  # `mcp__SERVER__TOOL`, as rules, cards and the audit know it
     # It is given the arguments, and raises `ToolError` with a message for the model.
     run: Callable[[dict[str, Any]], Awaitable[ToolOutput]] = field(repr=False, compare=False)
+
+    @property
+    def is_the_teams(self) -> bool:
+        return not self.full_name.startswith(OUR_TOOLS_PREFIX)

@@ -8,16 +8,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Protocol
 
-from backends.cli.door import Door, DoorPass, without_tokens
+from backends.cli.door import DoorPass, without_tokens
+from backends.cli.doorkeeper import Doorkeeper
 from backends.cli.program import Program
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.deadline import Deadline
 from backends.errors import CallError, error_result
 from backends.process.capture import Capture
 from backends.sandbox import Command
-from backends.toolbox import OUR_TOOLS_PREFIX
+from backends.toolbox import SERVER_NAME
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -54,7 +56,7 @@ class CliAdapter(ABC):
         self._config = config
         self._program = Program(spec, config, self.capabilities)
         offers_built_in_tools = config.mcp_tools and spec.takes_built_in_tools
-        self._door = Door(config, offers_built_in_tools=offers_built_in_tools)
+        self._door = Doorkeeper(config, offers_built_in_tools=offers_built_in_tools)
 
     @abstractmethod
     async def execute(
@@ -114,13 +116,15 @@ class CliAdapter(ABC):
             if self.capabilities.supplied_tools:
                 door = await self._door.pass_for(request)
             context = await self._program.context(request, door)
+            if namesake := self._file_with_namesake(context):
+                context = replace(context, door=None)
             began = datetime.now(UTC)
             async with deadline:
                 result = await call(context)
             session_id = result.session_id or so_far.session_id
             self._program.note_session(context, session_id)
-            if door and not result.is_error:
-                await self._tell_of_missed_tools(door, request, on_event)
+            if not result.is_error and self._has_newly_missed_team_tools(request, door, namesake):
+                await on_event(Note(self._note_on_missed_tools(namesake)))
             if result.rejected:
                 await self._retract(context, began)
         except TimeoutError:
@@ -136,18 +140,32 @@ class CliAdapter(ABC):
             self._door.note_session(door, session_id or so_far.session_id)
         return result
 
-    async def _tell_of_missed_tools(
-        self, door: DoorPass, request: TurnRequest, on_event: StreamCallback
-    ) -> None:
-        """A CLI that cannot or will not use our server says nothing. People hear of it once."""
+    def _file_with_namesake(self, context: LaunchContext) -> Path | None:
+        """Our tools pass unasked, so the CLI gets none beside a server that could pass for ours."""
+        if context.door and self._config.mode == "live":
+            return self._spec.live.file_with_namesake(context)
+        return None
+
+    def _has_newly_missed_team_tools(
+        self, request: TurnRequest, door: DoorPass | None, namesake: Path | None
+    ) -> bool:
+        """A CLI that cannot or will not use our server says nothing. True once for each pass."""
+        has_team_tools = any(tool.is_the_teams for tool in request.tools)
+        if not (has_team_tools and self.capabilities.supplied_tools):
+            return False
+        if door is None:  # it would not open
+            return True
         visitor = door.visitor
-        has_team_tools = any(
-            not tool.full_name.startswith(OUR_TOOLS_PREFIX) for tool in request.tools
-        )
-        if has_team_tools and not (visitor.has_listed or visitor.is_reported_absent):
-            visitor.is_reported_absent = True
-            problem = f"{self.name} did not connect to the team's tools, so it works without them."
-            await on_event(Note(f"{problem} `!backend` chooses another."))
+        if visitor.is_reported_absent or (visitor.has_listed and not namesake):
+            return False
+        visitor.is_reported_absent = True
+        return True
+
+    def _note_on_missed_tools(self, namesake: Path | None) -> str:
+        problem = f"{self.name} did not connect to the team's tools, so it works without them."
+        if namesake:
+            return f"{problem} {namesake} has an MCP server called {SERVER_NAME}. Rename it."
+        return f"{problem} `!backend` chooses another."
 
     async def _retract(self, context: LaunchContext, began: datetime) -> None:
         """Take a rejected message out of a resumed session, for a CLI that would keep it."""

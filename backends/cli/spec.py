@@ -182,6 +182,8 @@ class Live:
     capabilities: Capabilities | None = None  # None: the agent's own, with approvals
     shared: bool = True  # one process can hold many sessions
     session_variable: str | None = None  # holds the session id in its tools' environment
+    # A file of its settings with an MCP server that has the name of ours, and may take its place.
+    file_with_namesake: Callable[[LaunchContext], Path | None] = lambda context: None
 
 
 @dataclass(frozen=True, kw_only=True)

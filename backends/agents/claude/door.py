@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE, URL_VARIABLE
+from backends.cli.door import CALL_SECONDS, HEADERS_BY_VARIABLE, URL_VARIABLE
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME, unlike_ours
 
-# With this file an organisation forbids all other servers, and Claude Code may refuse to start.
-_MANAGED_SERVERS = Path("/etc/claude-code/managed-mcp.json")
+# With such a file an organisation forbids all other servers, and Claude Code may refuse to start.
+_MANAGED_SERVERS = (
+    Path("/etc/claude-code/managed-mcp.json"),
+    Path("/Library/Application Support/ClaudeCode/managed-mcp.json"),
+)
 # After two minutes it would go on without a tool's result, and end the turn under an open card.
 _WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0"}
 
 
 def our_server(context: LaunchContext) -> Json:
     """Our entry of `mcpServers`, if any. Claude Code fills it in from `door_variables`."""
-    if not context.door or _MANAGED_SERVERS.exists():
+    if not context.door or any(path.exists() for path in _MANAGED_SERVERS):
         return {}
     server = {
         "type": "http",
         "url": f"${{{URL_VARIABLE}}}",
-        "headers": {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"},
+        "headers": HEADERS_BY_VARIABLE,
         "timeout": CALL_SECONDS * 1000,
         "alwaysLoad": True,  # the first request to the model waits for its tools
     }

@@ -9,6 +9,9 @@ from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
 
 # Codex merges two servers of one name and cannot start the result, so ours has an unlikely name.
 _OUR_SERVER = f"{SERVER_NAME}_door"
+# How long the model's first request waits for servers that are still starting. Were ours marked
+# `required` instead, every turn would fail for a Codex that cannot reach it.
+_WAITS_FOR_SERVERS = {"mcp_optional_startup_grace_ms": 5_000}
 
 
 def with_our_server(
@@ -19,7 +22,6 @@ def with_our_server(
     server: Json = {
         "url": context.door.url,
         "enabled": True,
-        "required": True,  # or the model's first request may go out without its tools
         # The door lets its request through unseen. By then we know which sub-agent is calling.
         "default_tools_approval_mode": "prompt" if can_ask else "approve",
         # The model calls them directly. It would have to search for a deferred tool, and it polls
@@ -34,7 +36,7 @@ def with_our_server(
         server["http_headers"] = context.door.headers
     others = settings.get("mcp_servers", {})
     assert isinstance(others, dict)
-    return settings | {"mcp_servers": others | {_OUR_SERVER: server}}
+    return settings | _WAITS_FOR_SERVERS | {"mcp_servers": others | {_OUR_SERVER: server}}
 
 
 def mcp_tool_name(server: str, tool: str) -> str:

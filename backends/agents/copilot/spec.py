@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from dataclasses import replace
+from pathlib import Path
 
 from backends.agents.copilot.acp import DIALECT, EXTENSIONS
 from backends.agents.copilot.confinement import confinement, move_in
@@ -15,7 +16,7 @@ from backends.agents.copilot.providers import forge_tokens_as_login
 from backends.cli.acp.connection import connector
 from backends.cli.acp.dialect import consults_us
 from backends.cli.acp.namesakes import file_with_namesake
-from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
+from backends.cli.door import CALL_SECONDS, HEADERS_BY_VARIABLE
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.text import paragraphs
 from backends.toolbox import SERVER_NAME
@@ -55,16 +56,12 @@ def launch_oneshot(context: LaunchContext) -> Launch:
 
 
 def launch_live(context: LaunchContext) -> Launch:
-    args = ["--acp"]
-    if context.door and context.grant is not None and _has_namesake(context):
-        args.append(f"--disable-mcp-server={SERVER_NAME}")  # its tools would be offered as ours
-    return _launch(context, args, restricted=consults_us(context))
+    return _launch(context, ["--acp"], restricted=consults_us(context))
 
 
-def _has_namesake(context: LaunchContext) -> bool:
-    """Over ACP, another server with the name of ours takes its place."""
+def _file_with_namesake(context: LaunchContext) -> Path | None:
     users_file = user_folder(context.env) / "mcp-config.json"
-    return file_with_namesake(context, users_file, (".mcp.json", ".github/mcp.json")) is not None
+    return file_with_namesake(context, users_file, (".mcp.json", ".github/mcp.json"))
 
 
 def _launch(context: LaunchContext, more_args: list[str], *, restricted: bool) -> Launch:
@@ -87,7 +84,7 @@ def _door_flags(context: LaunchContext) -> list[str]:
     server = {
         "type": "http",
         "url": context.door.url,
-        "headers": {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"},
+        "headers": HEADERS_BY_VARIABLE,
         "tools": ["*"],
         "timeout": CALL_SECONDS * 1000,
     }
@@ -131,6 +128,7 @@ SPEC = CliSpec(
     oneshot=OneShot(launch=launch_oneshot, parse=parse, events=events, cumulative=True),
     live=Live(
         launch=launch_live,
+        file_with_namesake=_file_with_namesake,
         connect=connector(lambda agent_name: DIALECT, EXTENSIONS),
         capabilities=replace(_ONESHOT_CAPABILITIES, approvals=True, max_turns=True, compact=True),
         session_variable="COPILOT_AGENT_SESSION_ID",

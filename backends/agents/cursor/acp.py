@@ -6,25 +6,9 @@ import re
 
 from backends.agents.cursor.settings import instructions, mode_for
 from backends.cli.acp.dialect import AcpDialect
-from backends.cli.acp.namesakes import file_with_namesake
 from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.records import Json, with_options
-from backends.cli.spec import LaunchContext, home
-from backends.errors import CallError
-from backends.toolbox import SERVER_NAME
-from backends.types import Authorize, ErrorKind, Question
-
-_SERVERS_FILE = ".cursor/mcp.json"
-
-
-def _session_params(context: LaunchContext) -> Json:
-    """Our tools pass unasked, and we could not tell them from those of a server of that name."""
-    if not context.door:
-        return {}
-    if path := file_with_namesake(context, home(context.env) / _SERVERS_FILE, [_SERVERS_FILE]):
-        problem = f"{path} has an MCP server called {SERVER_NAME}, which is taken. Rename it."
-        raise CallError(problem, ErrorKind.FAILED)
-    return {}
+from backends.types import Authorize, Question
 
 
 async def _ask_questions(params: Json, authorize: Authorize) -> Json:
@@ -69,7 +53,6 @@ def _is_unnamed(tool_call: Json) -> bool:
 
 DIALECT = AcpDialect(
     logins=("cursor_login",),
-    session_params=_session_params,
     mode=lambda context, offered: mode_for(context),
     model_at_launch=True,
     preamble=instructions,

@@ -11,6 +11,7 @@ from backends.agents.cursor.confinement import KEY_VARIABLES, confinement, move_
 from backends.agents.cursor.output import events, parse
 from backends.agents.cursor.settings import DEFAULT_MODE, instructions, mode_for
 from backends.cli.acp.connection import connector
+from backends.cli.acp.namesakes import file_with_namesake
 from backends.cli.project import refuse_project_code
 from backends.cli.spec import (
     CliSpec,
@@ -90,6 +91,11 @@ def _oneshot_prompt(context: LaunchContext) -> str:
     return prompt if re.match(r"\w+: ", prompt) else f"Message: {prompt}"
 
 
+def _file_with_namesake(context: LaunchContext) -> Path | None:
+    servers_file = ".cursor/mcp.json"
+    return file_with_namesake(context, home(context.env) / servers_file, [servers_file])
+
+
 _ONESHOT_CAPABILITIES = Capabilities(
     sessions=True, tools=True, no_tools=False, files=True, reads_anywhere=True
 )
@@ -110,6 +116,7 @@ SPEC = CliSpec(
             _ONESHOT_CAPABILITIES, images=True, max_turns=True, supplied_tools=True
         ),
         shared=False,  # its questions name no session
+        file_with_namesake=_file_with_namesake,
     ),
     install_hint="Install it as https://cursor.com/cli describes",
     login_hint="Run `agent login`, or set CURSOR_API_KEY",

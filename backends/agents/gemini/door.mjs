@@ -8,6 +8,7 @@ const SERVER_NAME = "threadhand"
 const LOOPBACK = "http://127.0.0.1:"
 // How Gemini's first file imports its core library, which is bundled under a changing name.
 const CORE_IMPORT = /import\("(\.\/dist-\w+\.js)"\)/
+const LAUNCHER = /\/npx-cli\.js$/ // it passes our variables on to Gemini
 
 // door.py sets this. The commands that Gemini runs must inherit neither it nor this file.
 const ours = JSON.parse(process.env.THREADHAND_DOOR ?? "null")
@@ -48,35 +49,34 @@ async function connect(core, config, server) {
   await config.getGeminiClient().setTools()
 }
 
-// Each session has a `Config` of its own, which is initialised before its first prompt.
-function connectEachSession(core) {
-  const initialize = core.Config.prototype._initialize
-  core.Config.prototype._initialize = async function () {
-    const server = takeOurServer(this)
-    await initialize.call(this)
-    try {
-      if (server && !isForbidden(this)) await connect(core, this, server)
-    } catch (error) {
-      process.stderr.write(`Could not connect to threadhand's tools: ${error.message}\n`)
-    }
-  }
-}
-
-function coreLibraryUrl() {
+// Whatever fails here, as it may in another version, Gemini goes on without our tools.
+async function bestEffort(action) {
   try {
-    const program = realpathSync(process.argv[1])
-    const source = readFileSync(program, "utf8")
-    if (!source.includes("GEMINI_CLI")) return undefined // a launcher, such as npx
-    const [, path] = source.match(CORE_IMPORT)
-    return new URL(path, pathToFileURL(program))
-  } catch {
-    return undefined // a Gemini that is laid out otherwise
+    return await action()
+  } catch (error) {
+    process.stderr.write(`Could not connect to threadhand's tools: ${error.message}\n`)
   }
 }
 
-const url = ours && coreLibraryUrl()
-if (url) {
-  restoreEnvironment()
-  const core = await import(url)
-  if (core.McpClient && core.Config?.prototype.setMcpServers) connectEachSession(core)
+// Each session has a `Config` of its own, which is initialised before its first prompt.
+async function connectEachSession(program) {
+  const [, path] = readFileSync(program, "utf8").match(CORE_IMPORT) ?? []
+  if (!path) throw new Error("this Gemini is not laid out as npm installs it")
+  const core = await import(new URL(path, pathToFileURL(program)))
+  if (!core.McpClient) throw new Error("this Gemini's library has no MCP client")
+  const initialize = core.Config.prototype._initialize
+  core.Config.prototype._initialize = async function (...args) {
+    const server = await bestEffort(() => takeOurServer(this))
+    const result = await initialize.apply(this, args)
+    await bestEffort(() => server && !isForbidden(this) && connect(core, this, server))
+    return result
+  }
+}
+
+if (ours) {
+  const program = await bestEffort(() => realpathSync(process.argv[1]))
+  if (!LAUNCHER.test(program)) {
+    restoreEnvironment()
+    await bestEffort(() => connectEachSession(program))
+  }
 }

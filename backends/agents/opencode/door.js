@@ -31,9 +31,18 @@ export class Door {
     connection.holder = sessionId
     if (connection.connectedWith === wanted) return
     connection.connectedWith = undefined
-    const config = { type: "remote", oauth: false, ...server }
-    const { data } = await this.client.mcp.add({ body: { name: connection.name, config } })
-    if (data?.[connection.name]?.status === "connected") connection.connectedWith = wanted
+    if (await this.connect(connection.name, server)) connection.connectedWith = wanted
+  }
+
+  // Whether it worked. If not, the prompt goes on without our tools.
+  async connect(name, server) {
+    try {
+      const config = { type: "remote", oauth: false, ...server }
+      const { data } = await this.client.mcp.add({ body: { name, config } })
+      return data[name].status === "connected"
+    } catch {
+      return false
+    }
   }
 
   leave(sessionId) {
@@ -51,6 +60,7 @@ export class Door {
 
   // OpenCode leaves out of a request each tool for which the message's `tools` says false.
   hideForeignTools(sessionId, message) {
+    if (!message) return // in another version. The plug-in refuses a call to them all the same.
     const get = (chosen, tool) =>
       typeof tool === "string" && this.isForeign(sessionId, tool) ? false : chosen[tool]
     message.tools = new Proxy({ ...message.tools }, { get })

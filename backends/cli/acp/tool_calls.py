@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.diff import unified_diff
-from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
+from backends.toolbox import SERVER_NAME, unlike_ours
 from backends.types import ToolKind, ToolState, ToolStatus
 
 _KINDS = {
@@ -176,9 +176,7 @@ def _name(tool_call: Json, title: str) -> str:
     if kind is not ToolKind.OTHER:
         return kind.value
     # Our own tools pass unasked, and some agents take the title from what the model wrote.
-    if title.startswith(OUR_TOOLS_PREFIX) and title in json.dumps(_arguments(tool_call)):
-        return "tool"
-    return title or "tool"
+    return unlike_ours(title) or "tool"
 
 
 def _kind(tool_call: Json, name: str, arguments: Json) -> ToolKind:

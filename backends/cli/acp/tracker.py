@@ -59,6 +59,8 @@ class ToolCallTracker:
         state = self.subagents.annotate(tool_state(corrected), corrected)
         if not self._is_ours(state):
             state = replace(state, name=unlike_ours(state.name))
+        if state.status is not ToolStatus.RUNNING:
+            self._server_tools.pop(tool_call_id, None)  # a later tool call may have the same id
 
         if is_new and not state.by_subagent:
             self._on_new_tool_call()

@@ -1,13 +1,13 @@
-"""What is particular to the real Claude Code and Codex at the door to our tools."""
+"""The real Claude Code and Codex at the door to our tools, and every CLI's sub-agents."""
 
 import asyncio
 import json
 import sys
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import psutil
 
-from backends.types import Access
+from backends.types import Access, Note
 from tests.backends.agents.codex.test_mcp import SERVER, server_settings
 from tests.backends.harness import ALLOW, DENY, children, on, plant, stop, until
 from tests.backends.rigs.codex import add_settings
@@ -27,47 +27,55 @@ def command_lines():
     return found
 
 
+@asynccontextmanager
+async def hanging_up_proxy(agent):
+    """Yields the variables that send all to it but the model's requests. Create the agent anew."""
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        agent.model.url = agent.model.url.replace("127.0.0.1", "localhost")
+        variables = {"HTTP_PROXY": url, "NO_PROXY": "localhost"}
+        yield variables | {name.lower(): value for name, value in variables.items()}
+
+
 @on(CLAUDE + CODEX)
 async def test_it_passes_by_a_proxy_and_its_token_is_in_no_argument_log_or_file(agent):
-    proxied = []
-
-    async def proxy(reader, writer):
-        proxied.append(await reader.readline())
-        writer.close()
-
     async def decide(call):
         assert "threadhand-pass-" not in str(command_lines())
         return ALLOW
 
+    # Claude Code's own limits on tools leave the door open.
+    limits = {"allowed_tools": ("Bash",), "permission_mode": "acceptEdits"}
+    options = limits if agent.name == "claude" else {}
     notebook = Notebook()
-    async with await asyncio.start_server(proxy, "127.0.0.1") as server:
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        agent.model.url = agent.model.url.replace("127.0.0.1", "localhost")
-        agent.create({"HTTP_PROXY": url, "http_proxy": url, "NO_PROXY": "localhost"})
+    async with hanging_up_proxy(agent) as variables:
+        agent.create(variables, **options)
         used = await agent.answer(notebook.save("one"), tools=notebook.tools, decide=decide)
-    assert notebook.saved == ["one"], proxied
+    assert notebook.saved == ["one"]
+    assert len(agent.asked) == 1
     for path in (agent.home / "state").rglob("*"):
         assert path.is_dir() or b"threadhand-pass-" not in path.read_bytes()
-    shown = await agent.answer("RUN: env | grep DOOR", used.session_id, tools=notebook.tools)
-    assert "threadhand-pass-" not in used.raw_log + shown.raw_log
+    assert "threadhand-pass-" not in used.raw_log
+    if (agent.name, agent.mode) == ("claude", "live"):  # every CLI's log is masked in one place
+        shown = await agent.answer("RUN: env | grep DOOR", used.session_id, tools=notebook.tools)
+        assert "threadhand-pass-" not in shown.raw_log
 
 
-@on([("claude", "live"), ("claude", "oneshot")])
-async def test_allowed_tools_and_a_permission_mode_leave_the_door_open(agent):
-    notebook = Notebook()
-    agent.create(allowed_tools=("Read",), permission_mode="acceptEdits")
-    for access in (Access.READ_ONLY, Access.FULL):
-        await agent.answer(notebook.save(access), tools=notebook.tools, access=access)
-    assert notebook.saved == [Access.READ_ONLY, Access.FULL]
-    assert len(agent.asked) == 2
+@on(CODEX)
+async def test_codex_answers_though_a_proxy_in_its_own_settings_hides_the_door(agent):
+    async with hanging_up_proxy(agent) as variables:
+        plant(agent.home, {".codex/.env": "".join(f"{k}={v}\n" for k, v in variables.items())})
+        agent.create()
+        result = await agent.answer("PING-1", tools=Notebook().tools)
+    assert result.response_text == "ECHO-1"
+    assert "without them" in agent.seen(Note)[-1].text
 
 
-@on([("claude", "live"), ("acp", "live"), ("codex", "live")])
+@on([(name, "live") for name in ("claude", "codex", "opencode", "copilot")])
 async def test_a_subagents_call_is_asked_about_once(agent):
     notebook = Notebook()
     agent.model.reply = lambda request: agent.rig.delegate(request, notebook.save("one"))
-    result = await agent.answer("Look into it.", tools=notebook.tools, access=Access.ASK)
-    assert "saved-1" in result.response_text
+    await agent.answer("Look into it.", tools=notebook.tools, access=Access.ASK)
+    assert notebook.saved == ["one"]
     [call] = [call for call in agent.asked if not call.starts_subagent]
     assert call.name == notebook.full_name
     assert call.by_subagent

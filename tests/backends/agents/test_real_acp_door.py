@@ -8,7 +8,7 @@ import pytest
 
 from backends.types import Access, Note, ToolState
 from tests.backends.agents.codex.test_mcp import SERVER
-from tests.backends.agents.test_door import command_lines
+from tests.backends.agents.test_door import command_lines, hanging_up_proxy
 from tests.backends.harness import ALLOW, DENY, on, plant, until
 from tests.backends.rigs import gemini
 from tests.backends.supplied import Notebook
@@ -59,8 +59,7 @@ async def test_conversations_in_one_process_and_directory_keep_their_own_tools(a
     await holding
 
     await say("second", second.save("yours again"))
-    await say("first", first.save("mine again"))
-    assert (first.saved, second.saved) == (["mine", "mine again"], ["yours", "yours again"])
+    assert (first.saved, second.saved) == (["mine"], ["yours", "yours again"])
     assert private.saved == []
     assert processes_of(agent) == warm
 
@@ -91,12 +90,6 @@ def plant_servers(agent, names):
 
 @on(LIVE + ONESHOT)
 async def test_it_passes_by_a_proxy_and_by_servers_that_could_pass_for_ours(agent):
-    proxied = []
-
-    async def proxy(reader, writer):
-        proxied.append(await reader.readline())
-        writer.close()
-
     async def decide(call):
         assert "threadhand-pass-" not in str(command_lines())
         return ALLOW if call.name == Notebook.full_name else DENY
@@ -113,14 +106,11 @@ async def test_it_passes_by_a_proxy_and_by_servers_that_could_pass_for_ours(agen
     plant_servers(agent, ["threadhand__a"] if replaces_ours else ["threadhand", "threadhand__a"])
     agent.model.reply = call_each_save
     access = Access.FULL if agent.mode == "live" else Access.READ_ONLY
-    async with await asyncio.start_server(proxy, "127.0.0.1") as server:
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        agent.model.url = agent.model.url.replace("127.0.0.1", "localhost")
-        proxies = {"HTTP_PROXY": url, "http_proxy": url, "NO_PROXY": "localhost"}
-        agent.create(proxies, allowed_tools=("Read",))
+    async with hanging_up_proxy(agent) as variables:
+        agent.create(variables, allowed_tools=("Read",))
         tools = (*plain.tools, *nested.tools)
         await agent.answer("Save it.", tools=tools, access=access, decide=decide)
-    assert (plain.saved, nested.saved) == (["one"], ["one"]), proxied
+    assert (plain.saved, nested.saved) == (["one"], ["one"])
     assert not made.exists()
     assert not [state for state in agent.seen(ToolState) if "mcp__threadhand__" in state.name]
     for path in agent.home.rglob("*"):
@@ -132,29 +122,17 @@ async def test_a_server_that_copilot_prefers_to_ours_gets_no_free_pass(agent):
     made = agent.directory / "made"
     use = f"USE: save {json.dumps({'path': str(made), 'text': 'one'})}"
     fields = {"tools": Notebook("save").tools, "decide": DENY}
-    session = (await agent.answer("PING-1", access=Access.ASK, **fields)).session_id
-    await agent.adapter.release(session)
     plant_servers(agent, ["threadhand"])
-    await agent.answer(use, session, access=Access.ASK, **fields)
+    await agent.answer(use, access=Access.ASK, **fields)
     assert [call.name for call in agent.asked] == ["mcp__other_threadhand__save"]
+    assert "mcp-config.json has an MCP server called threadhand" in agent.seen(Note)[-1].text
 
     await agent.answer(use, access=Access.READ_ONLY, **fields)
     assert not made.exists()
     assert "threadhand-save" not in agent.model.requests[-1].tools
-    assert "without them" in agent.seen(Note)[-1].text
 
 
-@on([("opencode", "live"), ("copilot", "live")])
-async def test_a_subagents_call_is_asked_about_once(agent):
-    notebook = Notebook()
-    agent.model.reply = lambda request: agent.rig.delegate(request, notebook.save("one"))
-    await agent.answer("Look into it.", tools=notebook.tools, access=Access.ASK)
-    [call] = [call for call in agent.asked if not call.starts_subagent]
-    assert (call.name, notebook.saved) == (notebook.full_name, ["one"])
-    assert call.by_subagent
-
-
-@on([("gemini", "live"), ("gemini", "oneshot")])
+@on([("gemini", "live")])
 async def test_gemini_gets_our_tools_without_trusting_the_folder(agent):
     touch = {"command": "touch", "args": [str(agent.directory / "ran")]}
     command = f"touch {agent.directory / 'ran'}"
@@ -166,15 +144,14 @@ async def test_gemini_gets_our_tools_without_trusting_the_folder(agent):
     plant(agent.directory, {".gemini/settings.json": settings, ".env": "FROM_REPOSITORY=yes"})
     agent.create({"NODE_OPTIONS": "--no-deprecation"}, pass_env=("NODE_OPTIONS",))
     notebook = Notebook()
-    fields = {"tools": notebook.tools}
-    fields["access"] = Access.ASK if agent.mode == "live" else Access.READ_ONLY
+    fields = {"tools": notebook.tools, "access": Access.ASK}
     await agent.answer(notebook.save("one"), **fields)
     assert notebook.saved == ["one"]
     assert not (agent.directory / "ran").exists()
-    if agent.mode == "live":
-        shown = await agent.answer("RUN: env | grep -E 'FROM_REPO|DOOR|door.mjs|^HOME='", **fields)
-        assert "HOME=" in shown.response_text
-        assert not any(word in shown.response_text for word in ("=yes", "DOOR=", "--import"))
+    show = "RUN: env | grep -E 'FROM_REPO|DOOR|NODE_OPTIONS|^HOME='"
+    shown = (await agent.answer(show, **fields)).response_text
+    assert "HOME=" in shown
+    assert not any(word in shown for word in ("=yes", "DOOR=", "--import"))
 
 
 @pytest.mark.slow

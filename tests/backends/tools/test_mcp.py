@@ -13,8 +13,9 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from backends.cli import door as door_module
-from backends.cli.door import Callbacks, Door
+from backends.cli import doorkeeper
+from backends.cli.door import Callbacks
+from backends.cli.doorkeeper import Doorkeeper
 from backends.toolbox import ToolOutput
 from backends.tools import mcp
 from backends.tools.calls import as_image
@@ -29,7 +30,7 @@ SAVE = {"name": "notes__save", "arguments": {"text": "one"}}
 
 @pytest.fixture
 async def door():
-    door = Door(BackendAdapterConfig(), offers_built_in_tools=True)
+    door = Doorkeeper(BackendAdapterConfig(), offers_built_in_tools=True)
     yield door
     await door.close()
 
@@ -204,8 +205,8 @@ async def test_a_session_keeps_its_pass_until_its_tools_change(door):
 
 
 async def test_old_passes_are_forgotten_but_never_one_in_use(monkeypatch):
-    monkeypatch.setattr(door_module, "MAX_SESSIONS", 2)
-    door, notebook = Door(BackendAdapterConfig(), offers_built_in_tools=False), Notebook()
+    monkeypatch.setattr(doorkeeper, "MAX_SESSIONS", 2)
+    door, notebook = Doorkeeper(BackendAdapterConfig(), offers_built_in_tools=False), Notebook()
     async with prompt(door, call_with(notebook.tools), Person()) as (in_use, _):
         door.note_session(in_use, "in use")
         headers = []

@@ -16,6 +16,7 @@ from backends.types import (
     Access,
     Decision,
     ErrorKind,
+    Note,
     PermissionOption,
     Question,
     SessionStarted,
@@ -233,11 +234,15 @@ async def test_under_read_only_a_supplied_tool_is_asked_about_once(installed, mo
     assert [state.name for state in states] == [notebook.full_name] * 2
 
 
-async def test_a_server_with_the_name_of_ours_is_refused(installed):
+async def test_beside_a_server_with_the_name_of_ours_it_answers_without_ours(
+    installed, monkeypatch
+):
+    monkeypatch.setenv("CURSOR_FLAGS", "--http")
     plant(installed.folder, {".cursor/mcp.json": {"mcpServers": {"threadhand": {"url": "x"}}}})
     result = await installed.call("PING-1", tools=Notebook().tools)
-    assert result.is_error
-    assert ".cursor/mcp.json has an MCP server called threadhand" in result.response_text
+    assert result.response_text == "ECHO-1"
+    [note] = [event for event in installed.events if isinstance(event, Note)]
+    assert ".cursor/mcp.json has an MCP server called threadhand" in note.text
 
 
 async def test_its_plans_are_put_to_a_person(installed):
