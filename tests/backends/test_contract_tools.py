@@ -5,7 +5,7 @@ import json
 import pytest
 
 from backends.types import Access, ToolState, ToolStatus
-from tests.backends.harness import DENY, EVERY, on
+from tests.backends.harness import EVERY, on
 from tests.backends.supplied import Notebook
 
 
@@ -26,22 +26,15 @@ async def use(agent, notebook, text, session=None, **fields):
     assert call.detail == json.dumps({"text": text}, ensure_ascii=False)
     first, last = agent.seen(ToolState)
     assert (first, last.id) == (call, call.id)
-    assert last.status is (ToolStatus.DONE if text in notebook.saved else ToolStatus.FAILED)
+    assert last.status is ToolStatus.DONE
     return result
 
 
 @on(EVERY)
-async def test_a_supplied_tool_is_asked_about_once_at_each_access(agent, notebook):
+async def test_a_supplied_tool_is_asked_about_once_under_read_only_and_full(agent, notebook):
+    """`tests/host/test_real_tools.py` has `ask`, denials, and a session that is opened again."""
     first = await use(agent, notebook, "one", access=Access.READ_ONLY)
     assert "saved-1" in first.response_text
-    session = first.session_id
-
-    if agent.mode == "live":
-        denied = await use(agent, notebook, "unwanted", session, access=Access.ASK, decide=DENY)
-        assert "Not today." in denied.response_text
-
-    await agent.adapter.close()
-    agent.create()  # as after a restart, which changes the token
-    last = await use(agent, notebook, "two", session, access=Access.FULL)
+    last = await use(agent, notebook, "two", first.session_id, access=Access.FULL)
     assert "saved-2" in last.response_text
-    assert (notebook.saved, last.session_id) == (["one", "two"], session)
+    assert (notebook.saved, last.session_id) == (["one", "two"], first.session_id)
