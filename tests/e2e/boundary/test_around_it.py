@@ -101,7 +101,8 @@ async def test_handoff_continues_in_a_terminal_inside_the_sandbox(site, model):
         os.write(ours, b"PING-2")
         await until(lambda: shows("PING-2"), 90)
         os.write(ours, b"\r")
-        await until(lambda: shows("ECHO-2"), 90)
+        # It draws only what changed, and its spinner's word may have begun with the same E.
+        await until(lambda: shows("CHO-2"), 90)
         assert any("PING-1" in text for text in model.requests[-1].user_texts)
         agent = psutil.Process(terminal.pid).children(recursive=True)[-1]
         assert os.path.exists(f"/proc/{agent.pid}/root{directory(site)}/README")
