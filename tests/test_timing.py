@@ -157,8 +157,8 @@ def test_people_are_told_of_it_in_words():
     [
         ("Europe/Berln", "Did you mean Europe/Berlin"),
         ("new york", "Did you mean America/New_York"),
-        ("PST", "Write one such as"),
-        ("UTC+2", "Write one such as"),
+        ("rome", "Did you mean Europe/Rome"),
+        *((name, "nearest large city") for name in ("PST", "CEST", "aest", "WEST", "UTC+2")),
         ("Europe", "not a time zone"),
         ("../../etc/passwd", "not a time zone"),
     ],

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 _MAX_CRON_CHARS = 200
 _LAST_YEAR = 2200
-_ZONE_SIMILARITY = 0.75  # any less, and PST is taken for MST
+_ZONE_SIMILARITY = 0.75
+_ABBREVIATION_CHARS = 5  # at most, as in CHADT
+_NAME_A_CITY = "Name the nearest large city that has your time, as in Europe/Berlin."
 _FIELDS = "minute, hour, day of month, month and day of week"
 _EXAMPLE = "`0 8 * * 1-5` is 08:00 from Monday to Friday"
 _NICKNAMES = {
@@ -110,12 +112,23 @@ def zone_named(name: str) -> ZoneInfo:
     zones = _zones_by_lower_case()
     if typed in zones:
         return ZoneInfo(zones[typed])
-    cities = {lower.rpartition("/")[2]: zone for lower, zone in zones.items() if "/" in lower}
-    # The sign in a name such as Etc/GMT+2 is the opposite of what people mean by GMT+2.
-    known = {key: zone for key, zone in (cities | zones).items() if "GMT" not in zone}
-    guess = None if any(map(str.isdigit, typed)) else nearest(typed, known, _ZONE_SIMILARITY)
-    fix = f"Did you mean {known[guess]}?" if guess else "Write one such as Europe/Berlin."
+    meant = _zone_meant_by(typed)
+    fix = f"Did you mean {meant}?" if meant else _NAME_A_CITY
     raise ValueError(f"{name!r} is not a time zone. {fix}")
+
+
+def _zone_meant_by(typed: str) -> str | None:
+    """None for an offset or an abbreviation, where a name that looks alike can be hours away."""
+    if any(map(str.isdigit, typed)):  # the sign in Etc/GMT+2 is the opposite of that in GMT+2
+        return None
+    zones = _zones_by_lower_case()
+    cities = {lower.rpartition("/")[2]: zone for lower, zone in zones.items() if "/" in lower}
+    if len(typed) <= _ABBREVIATION_CHARS:
+        # Rome is a city, but WEST is not Australia/West. The T is for "time".
+        return None if typed.endswith("t") else cities.get(typed)
+    known = {key: zone for key, zone in (cities | zones).items() if "GMT" not in zone}
+    guess = nearest(typed, known, _ZONE_SIMILARITY)
+    return known[guess] if guess else None
 
 
 @cache
