@@ -4,7 +4,7 @@ import pytest
 
 from gateway.chat.discord.slash import register_commands
 from gateway.hub.commands.table import COMMANDS
-from gateway.model.chat import Button, ChatError, Detour, NotAllowedHere, Post, Reply
+from gateway.model.chat import Button, ChatError, Detour, NotAllowedHere, Post, Press, Reply
 from gateway.model.menu import MenuCommand, Option
 from gateway.model.runner import File
 from gateway.settings import Settings
@@ -218,3 +218,14 @@ async def test_a_private_answer_without_its_interaction_goes_to_a_dm(
     sent = await bot.send(dm, post, "a")
     assert await bot.find(dm, post, "a", 0) == sent
     assert [(each.channel, each.text) for each in chat.posts()] == [(chat.dm, "Idle.")]
+
+
+async def test_a_button_on_a_private_answer_is_answered_privately(chat, bot, heard, status):
+    heard.note = "Noted."
+    post = Post("One schedule.", buttons=(Button("Pause 1", "pause:1"),), private_to=status.id)
+    await bot.send(status.place, post, "a")
+    await chat.click(chat.private_posts()[0], "Pause 1")
+    await until(lambda: len(chat.private_posts()) == 2)
+    assert heard.presses == [Press(status.place, chat.alice, "pause:1")]
+    assert [each.text for each in chat.private_posts()] == ["One schedule.", "Noted."]
+    assert chat.posts() == []

@@ -118,6 +118,23 @@ async def test_a_private_answer(make, heard):
         assert channel.history(viewer=env.guild.owner) == []
 
 
+async def test_a_button_on_a_private_answer(make, heard):
+    bot = make()
+    async with simcord.run(bot._client) as env, listening(env, bot, heard):
+        channel, alice = populate(env)
+        await until(lambda: alice.available_commands(channel))
+        listed = await alice.slash(channel, "status", show="all")
+        [message] = await until(lambda: heard.messages)
+        post = Post("One.", buttons=(Button("Pause 1", "pause:1"),), private_to=message.id)
+        await bot.send(message.place, post, "a")
+
+        heard.note = "Noted."
+        result = await alice.click(listed.response, label="Pause 1")
+        [note] = await until(lambda: result.followups)
+        assert heard.presses == [Press(message.place, str(alice.id), "pause:1")]
+        assert (note.content, note.ephemeral) == ("Noted.", True)
+
+
 async def test_a_channel_that_is_closed_to_the_bot(make, heard):
     bot = make()
     async with simcord.run(bot._client) as env, listening(env, bot, heard):
