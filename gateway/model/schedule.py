@@ -14,6 +14,7 @@ MAX_PROMPT_CHARS = 20_000
 MAX_PROMPT_CHARS_FROM_CHAT = 4_000  # a person has to read all of it on the card
 MAX_SCHEDULES = 10_000  # in CONFIG_FILE, and as many again from chat
 MAX_SCHEDULES_OF_PERSON = 200  # from chat
+PAUSED_BY_PERSON = "{name} paused it."  # with any other cause, a schedule has paused itself
 
 _TITLE_CHARS = 80
 

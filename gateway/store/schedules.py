@@ -13,6 +13,7 @@ from gateway.model.chat import Place
 from gateway.model.schedule import (
     MAX_SCHEDULES,
     MAX_SCHEDULES_OF_PERSON,
+    PAUSED_BY_PERSON,
     NewSchedule,
     Schedule,
     ScheduleKind,
@@ -65,6 +66,19 @@ def pause(db: Sql, schedule_id: str, because: str) -> bool:
         " WHERE id = ? AND paused_because = ''"
     )
     return db.execute(query, (because, schedule_id)).rowcount > 0
+
+
+def in_need_of_mending(db: Sql, most_failures: int) -> tuple[Schedule | None, int]:
+    """The oldest of those that have paused themselves, and how many there are.
+
+    One from chat whose owner has lost their rights is left out. Nobody may be able to delete it.
+    """
+    row = db.first(
+        "SELECT *, min(rowid), count(*) AS in_all FROM schedules WHERE paused_because != ''"
+        " AND paused_because NOT LIKE ? AND (name != '' OR failures >= ?)",
+        (PAUSED_BY_PERSON.format(name="%"), most_failures),
+    )
+    return (from_row(row), row["in_all"]) if row and row["in_all"] else (None, 0)
 
 
 def resume(db: Sql, schedule_id: str) -> Schedule | None:

@@ -14,7 +14,7 @@ from gateway.store import schedules, turns
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, GROUP, RANDOM, Chat, thread_of
 from tests.hub.harness.clock import DAY, HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS
-from tests.hub.harness.runner import command
+from tests.hub.harness.runner import command, cost
 
 SILENCE = {"text": "NOTHING_TO_REPORT"}
 
@@ -185,7 +185,7 @@ async def test_three_failures_in_a_row_pause_it_and_a_paused_turn_blocks_nothing
     assert len(runner.runs) == 6
     (notice,) = [post for post in chat.posts(GENERAL) if post.text.startswith("**Paused")]
     (report,) = chat.texts(RANDOM)
-    assert "last 3 runs have failed" in notice.text
+    assert "3 of its runs in a row failed, and the last ended in an error" in notice.text
     assert "`look`" in report
 
     await chat.press(notice, "Resume", by=BOB)
@@ -409,3 +409,37 @@ async def test_a_run_does_not_wait_for_the_worker_of_the_silent_one_before(hub, 
     hub.sql("UPDATE conversations SET host = 'a worker that has gone'")
     await pass_time(clock, HOUR)
     assert runner.last.spec.host == ""
+
+
+async def test_a_pause_for_budget_says_so(hub, chat, runner, clock):
+    await hub.start(schedules={"look": hourly()}, budget_daily_usd=1)
+    runner.outcome = {"charges": cost(2)}
+    await pass_time(clock, HOUR, times=4)
+    assert "the last was over budget" in (await stored(hub))[0].paused_because
+
+
+async def test_those_that_paused_themselves_are_one_trouble(hub, chat, clock):
+    in_file = {"one": hourly(), "two": hourly(), "held": hourly(run_as=ALICE)}
+    await hub.start(schedules=in_file, allowed_users=ALICE)
+    await chat.ask("!schedules held")
+    await chat.press(chat.last, "Pause 1")
+    await store(hub, schedules.add, reminder(clock, 0, DM, owner=BOB))  # nobody could mend this
+    assert not hub.sql("SELECT 1 FROM troubles")
+    await pass_time(clock, HOUR)
+    await hub.restart(allowed_users="*")
+    await clock.advance(1)
+    ((kind, detail),) = hub.sql("SELECT kind, detail FROM troubles")
+    assert kind == "source"
+    assert detail.startswith("The schedule one is paused. Its owner is not allowed")
+    assert "one of 2." in detail
+
+    for notice in [post for post in chat.posts(GENERAL) if post.text.startswith("**Paused")]:
+        await chat.press(notice, "Resume", by=BOB)
+    await clock.advance(1)
+    assert not hub.sql("SELECT 1 FROM troubles")
+
+
+async def test_the_audit_has_a_reminders_words_without_markup(hub, clock):
+    await hub.start()
+    await store(hub, schedules.add, reminder(clock, 0))
+    assert hub.sql("SELECT coalesce(nullif(request, ''), text) FROM turns") == [("Stretch.",)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.table import COMMANDS, InstantCommand, QueuedCommand
 from gateway.model.chat import Message
 from gateway.model.turn import Intent, Priority, TurnKind
@@ -82,5 +83,7 @@ def _command(name: str, argument: str) -> Intent:
     if isinstance(command, QueuedCommand):
         if command.without_argument and not argument:
             return _command(command.without_argument, "")
+        if command.only_proposes and (asks_for_list(argument) or names_a_button(argument)):
+            return _command(command.without_argument, argument)
         priority = command.priority
     return Intent(kind=TurnKind.COMMAND, command=name, text=argument, priority=priority)

@@ -21,6 +21,12 @@ _INTERRUPTING = [
     for command in COMMANDS.values()
     if isinstance(command, InstantCommand) and command.interrupts
 ]
+_KNOWN_FROM_OTHER_BOTS = {
+    "remind": "schedule",
+    "remindme": "schedule",
+    "reminder": "schedule",
+    "reminders": "schedules",
+}
 
 
 class InstantDispatcher:
@@ -82,7 +88,7 @@ def _handler_for(turn: Turn) -> Handler:
 
 async def _explain_mistyped(invocation: Invocation) -> None:
     typed = invocation.turn.text
-    if guess := nearest(typed, COMMANDS):
+    if guess := _KNOWN_FROM_OTHER_BOTS.get(typed) or nearest(typed, COMMANDS):
         hint = f"Did you mean `!{guess}`?"
     else:
         hint = "`!help` lists them, and `!skills` the skills."
@@ -94,7 +100,7 @@ async def _explain_limit(invocation: Invocation) -> None:
 
 
 async def _remind(invocation: Invocation) -> Reply:
-    return Reply(invocation.turn.text)
+    return Reply(f"**Reminder:** {invocation.turn.text}")
 
 
 _OTHER_HANDLERS: dict[TurnKind, Handler] = {

@@ -14,12 +14,13 @@ from gateway.hub.policy.schedule_rights import why_not_start
 from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Person, Place, Reply
-from gateway.model.schedule import Schedule
+from gateway.model.schedule import PAUSED_BY_PERSON, Schedule
 from gateway.store import schedules
 from gateway.store.sql import Sql
 
 _GONE = "That schedule has ended, or was deleted."
 _UNCHECKED = "Could not check your rights in that schedule's channel just now. Press it again."
+_HOW_TO_RESUME = "Send !schedules for a button to resume it."
 
 log = structlog.get_logger()
 
@@ -59,6 +60,8 @@ def _carry_out(db: Sql, context: HubContext, action: Action, person: Person) -> 
     schedule = schedules.get(db, action.target)
     if not schedule:
         return _GONE
+    if not schedule.next_at and action.verb is not Verb.DELETE_SCHEDULE:
+        return "Its only run has begun, and no other will follow."
     match action.verb:
         case Verb.RUN_SCHEDULE:
             return _run(db, schedule)
@@ -72,25 +75,34 @@ def _carry_out(db: Sql, context: HubContext, action: Action, person: Person) -> 
 def _run(db: Sql, schedule: Schedule) -> str:
     if not schedules.ask_for_run(db, schedule.id):
         return "A run of it is under way already."
-    return "It runs now, in its own channel. Its times stay as they are."
+    afterwards = "It stays paused." if schedule.is_paused else "Its times stay as they are."
+    return f"It runs now, in its own channel. {afterwards}"
 
 
 def _pause(db: Sql, context: HubContext, schedule: Schedule, person: Person) -> str:
-    because = f"{person.name} paused it."
+    because = PAUSED_BY_PERSON.format(name=person.name)
     if not schedules.pause(db, schedule.id, because):
-        return "It is paused already. Send !schedules for a button to resume it."
+        return f"It is paused already: {schedule.paused_because} {_HOW_TO_RESUME}"
     if person.id != schedule.owner:
         _tell_owner(db, context, schedule, notice_of_pause(schedule, because))
-    return "Paused. Send !schedules for a button to resume it."
+    return f"Paused. {_about_open_run(schedule)}{_HOW_TO_RESUME}"
 
 
 def _resume(db: Sql, schedule: Schedule, person: Person) -> str:
     resumed = schedules.resume(db, schedule.id)
     if not resumed:
-        return "It is not paused."
+        return f"It is not paused. {_next_time(schedule, person)}"
     if resumed.next_at <= db.now():
         return "Resumed. Its time passed during the pause, so it runs now."
-    return f"Resumed. Next: {as_read_by(person, resumed.timing).local_time(resumed.next_at)}."
+    return f"Resumed. {_next_time(resumed, person)}"
+
+
+def _next_time(schedule: Schedule, person: Person) -> str:
+    return f"Next: {as_read_by(person, schedule.timing).local_time(schedule.next_at)}."
+
+
+def _about_open_run(schedule: Schedule) -> str:
+    return "The run that is under way goes on. " if schedule.is_running else ""
 
 
 def _delete(db: Sql, context: HubContext, schedule: Schedule, person: Person) -> str:
@@ -102,7 +114,7 @@ def _delete(db: Sql, context: HubContext, schedule: Schedule, person: Person) ->
     if person.id != schedule.owner:
         deleted = notice("Deleted", schedule, f"{person.name} deleted it.")
         _tell_owner(db, context, schedule, deleted)
-    return f"Deleted: {schedule.title}"
+    return f"{_about_open_run(schedule)}Deleted: {schedule.title}"
 
 
 def _tell_owner(db: Sql, context: HubContext, schedule: Schedule, reply: Reply) -> None:

@@ -7,6 +7,7 @@ from gateway.hub.output.ops import tell_operators
 from gateway.hub.policy.wakes import MOST_FAILURES
 from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice
 from gateway.model.schedule import Schedule, ScheduleKind
+from gateway.model.trouble import TroubleKind
 from gateway.model.turn import TurnResult
 from gateway.store import schedule_runs, schedules
 from gateway.store.schedule_runs import EndedRun
@@ -20,6 +21,11 @@ _RESULTS_IN_WORDS = {
     TurnResult.STOPPED: "stopped",
     TurnResult.OVER_BUDGET: "over budget",
 }
+_FAILURES_IN_WORDS = {
+    TurnResult.OVER_BUDGET: "was over budget",
+    TurnResult.REFUSED: "was refused, since its owner may not use the bot or the repository",
+}
+_TROUBLE = (TroubleKind.SOURCE, "paused schedules")
 
 
 def count_ended_runs(db: Sql, context: HubContext) -> None:
@@ -33,7 +39,8 @@ def count_ended_runs(db: Sql, context: HubContext) -> None:
             failures = schedule.failures
         schedule_runs.end(db, schedule, _result_in_words(run), failures)
         if failures >= MOST_FAILURES and not schedule.is_paused:
-            because = f"Its last {MOST_FAILURES} runs have failed."
+            how = _FAILURES_IN_WORDS.get(run.result, "ended in an error")
+            because = f"{MOST_FAILURES} of its runs in a row failed, and the last {how}."
             pause_and_tell(db, context, schedule, run.owner_name, because)
 
 
@@ -61,3 +68,17 @@ def _for_operators(schedule: Schedule, owner_name: str) -> str:
         return f"The schedule {code(schedule.name)}"
     owner = f"{plain(owner_name or 'someone unknown')} (`{schedule.owner}`)"
     return f"A {schedule.kind} of {owner} in channel `{schedule.place.channel}`"
+
+
+async def update_trouble(context: HubContext) -> None:
+    """One trouble stands for all that have paused themselves."""
+    first, count = await context.db.read(schedules.in_need_of_mending, MOST_FAILURES)
+    if not first:
+        await context.troubles.clear(*_TROUBLE)
+        return
+    from_chat = f"A {first.kind} of {first.owner} in channel {first.place.channel}"
+    which = f"The schedule {first.name}" if first.is_from_file else from_chat
+    others = f" This pause is one of {count:,}." if count > 1 else ""
+    fix = "Mend the cause and press `Resume` in `!schedules`, or remove the schedule."
+    detail = f"{which} is paused. {first.paused_because}{others} {fix}"
+    await context.troubles.report(*_TROUBLE, detail)

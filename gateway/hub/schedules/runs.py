@@ -39,7 +39,7 @@ def begin_run(db: Sql, checked: Schedule) -> NewTurn | None:
 
 
 def _reminder(db: Sql, schedule: Schedule, origin: Origin, due: int, now: int) -> NewTurn:
-    text = paragraphs(f"**Reminder:** {schedule.prompt}", escaped(_lateness(schedule, due, now)))
+    text = paragraphs(schedule.prompt, escaped(_lateness(schedule, due, now)))
     return NewTurn(
         origin=origin,
         requester=schedule.owner,

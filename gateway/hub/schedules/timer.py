@@ -12,7 +12,7 @@ from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_run
 from gateway.hub.schedules.from_file import schedules_in_file
-from gateway.hub.schedules.pausing import count_ended_runs, pause_and_tell
+from gateway.hub.schedules.pausing import count_ended_runs, pause_and_tell, update_trouble
 from gateway.hub.schedules.room import Room, room_for_runs
 from gateway.hub.schedules.runs import begin_run
 from gateway.hub.turns.submit import TurnQueue
@@ -66,6 +66,7 @@ class Timer:
                 await self._db.write(schedules.plan_again)
             await self._db.write(_review_runs, context)
             await self._start_what_is_due()
+            await update_trouble(context)
             await self._sleep_until(await self._db.read(schedule_runs.earliest, context.platforms))
 
     async def _sleep_until(self, due: int | None) -> None:

@@ -160,3 +160,54 @@ async def test_one_from_the_file_cannot_be_deleted(hub, chat):
     press = Press(GENERAL, ALICE, f"schedule-delete:{schedule_id}")
     assert "only the operator" in await chat.connection.listener.pressed(press)
     assert hub.sql("SELECT id FROM schedules") == [(schedule_id,)]
+
+
+async def test_a_channel_that_its_owner_cannot_read_is_not_called_private(hub, chat):
+    chat.private_channels[RANDOM] = {BOB}
+    await hub.start(schedules={"one": in_file("Look", RANDOM)})
+    text = (await listing(chat, place=DM)).text
+    assert f"in channel {RANDOM.channel}, which you or I cannot read" in text
+
+
+@pytest.mark.parametrize("command", ["!schedule", "!schedules"])
+@pytest.mark.parametrize("argument", ["list", "List all", "delete 1", "pause #7", "cancel"])
+async def test_a_guessed_subcommand_shows_the_list(hub, chat, runner, command, argument):
+    await hub.start(schedules={"one": in_file("Look")})
+    await chat.ask(f"{command} {argument}")
+    assert chat.last.buttons == ["Run 1", "Pause 1"] and not runner.runs
+    assert ("press its button" in chat.last.text) == ("list" not in argument.lower())
+
+
+async def test_a_request_or_a_search_may_begin_with_such_a_word(hub, chat, runner):
+    await hub.start(schedules={"one": in_file("Look"), "two": in_file("Delete old branches")})
+    assert await shown(chat, "delete") == ["Delete old branches"]
+    await chat.ask("!schedule list the open issues every Monday")
+    assert len(runner.runs) == 1
+
+
+async def test_remind_points_to_schedule(hub, chat):
+    await hub.start()
+    assert "Did you mean `!schedule`?" in await chat.ask("!remind me at 9 to call Sam")
+    assert "Did you mean `!schedules`?" in await chat.ask("!reminders")
+
+
+async def test_the_buttons_of_an_old_list_say_how_it_stands_now(hub, chat, clock):
+    await hub.start(schedules={"one": in_file("slow look")})
+    before = await listing(chat)
+    await chat.press(before, "Pause 1")
+    paused = await listing(chat)
+    assert "paused already: alice paused it." in await chat.press(before, "Pause 1")
+    assert "stays paused" in await chat.press(before, "Run 1")
+    await chat.press(paused, "Resume 1")
+    assert "not paused. Next: Wednesday 16 January" in await chat.press(paused, "Resume 1")
+    assert "under way goes on" in await chat.press(before, "Pause 1")
+
+
+async def test_one_whose_only_run_has_begun_is_past_pausing(hub, chat, clock, proposer):
+    await hub.start()
+    await proposer.add({"kind": "task", "text": "slow look", "at": "1h"})
+    post = await listing(chat)
+    await clock.leap(DAY)
+    await clock.advance(1)
+    assert "only run has begun" in await chat.press(post, "Pause 1")
+    assert "under way goes on" in await chat.press(post, "Delete 1")

@@ -8,6 +8,7 @@ import math
 from backends.text import paragraphs
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import audience_of
+from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.schedules.sight import Entry, schedules_in_sight
 from gateway.hub.errors import Rejected
 from gateway.hub.output.cards.schedule_card import as_read_by
@@ -25,17 +26,23 @@ NOT_IN_A_TERMINAL = (
 
 _PAGE = 5  # schedules; each has up to three buttons, and a post up to 25
 _TEXT_CHARS = 120
-_HOW_TO_ADD = "To add one, write such as `!schedule remind me tomorrow at 9 to call Sam`."
+_HOW_TO_ADD = "To add one, send something like `!schedule remind me tomorrow at 9 to call Sam`."
+_USE_BUTTONS = "To run, pause, resume or delete a schedule, press its button."
 _DM_SHOWS_MORE = "This is what everyone here may see. In a DM with me, `!schedules` shows more."
 
 
 async def list_schedules(invocation: Invocation) -> Reply:
     if not invocation.tools.context.is_daemon:
         raise Rejected(NOT_IN_A_TERMINAL)
-    search, page = _search_and_page(await invocation.readable_argument())
+    argument = await invocation.readable_argument()
+    search, page = _search_and_page("" if asks_for_list(argument) else argument)
     audience = await audience_of(invocation)
     sight = await schedules_in_sight(invocation, audience)
     found = [each for each in sight.entries if _matches(invocation, each.schedule, search)]
+    # "delete 2" can also be the second page of a search.
+    means_a_button = names_a_button(argument) and not found[(page - 1) * _PAGE :]
+    if means_a_button:
+        found, search, page = sight.entries, "", 1
 
     pages = max(1, math.ceil(len(found) / _PAGE))
     if not 1 <= page <= pages:
@@ -45,6 +52,7 @@ async def list_schedules(invocation: Invocation) -> Reply:
     nothing = "No schedule has those words." if search else f"No schedules. {_HOW_TO_ADD}"
     next_page = code(" ".join(filter(None, ["!schedules", search, str(page + 1)])))
     text = paragraphs(
+        _USE_BUTTONS if means_a_button and rows else "",
         paragraphs(*rows) or nothing,
         f"Page {page} of {pages}. {next_page} shows the next." if page < pages else "",
         f"Left out: {sight.unchecked} in places that I could not check." if sight.unchecked else "",
@@ -78,7 +86,7 @@ async def _row(invocation: Invocation, number: int, entry: Entry) -> str:
     text = one_line(context.masker.mask(schedule.prompt), _TEXT_CHARS)
     facts = [
         f"for {plain(owner or 'someone unknown')}",
-        f"in {plain(entry.channel_name or 'a channel that I could not check')}",
+        f"in {plain(_where(entry))}",
         *_how_it_runs(invocation, schedule),
     ]
     lines = [
@@ -88,6 +96,14 @@ async def _row(invocation: Invocation, number: int, entry: Entry) -> str:
         f"- {escaped(visible_prose(_standing(invocation, schedule)))}",
     ]
     return "\n".join(lines)
+
+
+def _where(entry: Entry) -> str:
+    if not entry.channel:
+        return "a channel that I could not check"
+    if not entry.channel.is_open_to_them:  # or it does not exist, which a platform does not tell
+        return f"channel {entry.schedule.place.channel}, which you or I cannot read"
+    return entry.channel.name
 
 
 def _how_it_runs(invocation: Invocation, schedule: Schedule) -> list[str]:

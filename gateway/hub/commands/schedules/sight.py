@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.policy.audience import Audience, Channel
 from gateway.hub.policy.schedule_rights import repository_of
-from gateway.model.chat import Place
+from gateway.model.chat import Place, PlaceView
 from gateway.model.schedule import Schedule, ScheduleKind
 from gateway.store import schedules
 
@@ -19,7 +19,7 @@ _MOST_LOOK_UPS = 30  # of channels, and as many of threads
 @dataclass(frozen=True)
 class Entry:
     schedule: Schedule
-    channel_name: str  # empty if the platform did not say
+    channel: PlaceView | None  # None if the platform did not say
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ async def schedules_in_sight(invocation: Invocation, audience: Audience) -> Sigh
     entries, unchecked = [], 0
     for each in candidates:
         channel = channels.get(each.place.parent)
-        entry = Entry(each, channel.view.name if channel else "")
+        entry = Entry(each, channel.view if channel else None)
         if is_own_and_private(each):
             entries.append(entry)
         elif not channel:
