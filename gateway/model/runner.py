@@ -100,6 +100,7 @@ class Quote:
     author: str
     text: str
     by_guest: bool = False
+    is_cause: bool = False  # the turn is about this, and makes no sense without it
 
 
 @dataclass(frozen=True)

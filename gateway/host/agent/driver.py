@@ -143,7 +143,7 @@ class AgentDriver:
             unseen_turns=unseen,
             is_resumed=self.session is not None,
             earlier_uploads=self._earlier_uploads() if unseen else None,
-            messages_above=self._spec.context if may_quote else (),
+            messages_above=[quote for quote in self._spec.context if may_quote or quote.is_cause],
             answer_so_far=self._latest_answer,
         )
 
@@ -235,12 +235,13 @@ class AgentDriver:
             # The request itself was taken. What was rejected came later, and is in the session.
             return [Omission(session=True)]
         spec = self._spec
-        has_news = bool(spec.context or unseen_turns(spec.history, session))
+        has_spare_quotes = any(not quote.is_cause for quote in spec.context)
+        has_news = bool(has_spare_quotes or unseen_turns(spec.history, session))
         omissions = omissions_to_try(
             has_images=any(map(self._is_shown_as_image, assignment.attachments)),
             has_session=session is not None,
             quotes_to_same_session=has_news and not self._sessions.is_briefed,
-            quotes_to_new_session=bool(spec.context or spec.history),
+            quotes_to_new_session=bool(has_spare_quotes or spec.history),
         )
         if spec.job is Job.COMPACT:  # a summary must cover the whole conversation
             return [omission for omission in omissions if not omission.quotations]

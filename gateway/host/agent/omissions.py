@@ -1,7 +1,8 @@
 """What to leave out of a request that the model's server will not take.
 
 A server does not say which part it objects to, and a CLI may keep that part in its session.
-So the request is tried with less and less, until only the person's own words are left.
+So the request is tried with less and less, until only the person's own words are left, or what
+caused a turn that no person started.
 """
 
 from __future__ import annotations

@@ -102,7 +102,7 @@ def _turn_for(alert: Message, watch: WatchSection) -> NewTurn:
         opens_conversation=True,
         intent=Intent(text=watch.prompt),
         message=replace(alert, text="", quoted="", files=(), addressed=False),
-        quotes=(Quote(author, clip(_text_of(alert), _QUOTED_CHARS)),),
+        quotes=(Quote(author, clip(_text_of(alert), _QUOTED_CHARS), is_cause=True),),
         access_limit=watch.access,
     )
 

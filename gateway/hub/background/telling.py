@@ -120,7 +120,6 @@ def _why_no_follow_up(db: Sql, starter: Turn) -> str:
 def _follow_up(db: Sql, starter: Turn, task: StoredTask, news: BackgroundTask) -> NewTurn:
     output = news.output.strip()
     outcome = paragraphs(
-        f"$ {task.command}",
         f"The command {news.ending}.",
         f"The end of its output:\n{output}" if output else "",
     )
@@ -133,5 +132,8 @@ def _follow_up(db: Sql, starter: Turn, task: StoredTask, news: BackgroundTask) -
         repository=starter.repository,
         intent=Intent(text=_REQUEST),
         access_limit=task.access,
-        quotes=(Quote("background command", outcome),),
+        quotes=(
+            Quote("background command", task.command, is_cause=True),
+            Quote("its outcome", outcome, is_cause=True),
+        ),
     )

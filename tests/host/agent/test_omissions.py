@@ -141,3 +141,17 @@ async def test_any_error_that_comes_twice_running_tries_a_new_session(host):
     history = (*HISTORY, Exchange(2, "alice", "go", first.text))
     second = await finish(runner, spec(history=history, sessions=(replace(OLD, seen=2),)))
     assert (second.text, agent.requests[-1].session_id) == ("ok", None)
+
+
+async def test_a_turn_fails_rather_than_go_on_without_its_cause(host):
+    agent = Picky("poison")
+    turn = spec(context=(Quote("Alert", "poison", is_cause=True),), **KNOWN)
+    assert (await finish(await host(agent), turn)).is_error
+    assert all("poison" in request.prompt for request in agent.requests)
+
+
+async def test_the_cause_stays_when_other_quotations_are_left_out(host):
+    agent = Picky("poison")
+    quotes = (Quote("bob", "poison"), Quote("Alert", "db1 is down", is_cause=True))
+    assert (await finish(await host(agent), spec(context=quotes))).text == "ok"
+    assert "db1 is down" in agent.requests[-1].prompt

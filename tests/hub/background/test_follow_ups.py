@@ -6,7 +6,7 @@ import pytest
 
 from backends.background import BackgroundTask, TaskState
 from backends.cli.live.task_list import PROCESS_ENDED
-from backends.types import Access
+from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.model.runner import HostInfo, Job
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
@@ -127,6 +127,31 @@ async def test_what_an_alert_started_gets_a_notice_and_no_turn(hub, chat, agent,
     await pass_seconds(clock)
     assert len(agent.requests) == 1
     assert "`make test` ended with exit code 1. An alert started it" in chat.last.text
+
+
+async def test_what_a_pull_requests_fix_started_gets_a_notice_and_no_turn(hub, chat, agent, clock):
+    await hub.start()
+    await start_unasked(hub, OriginKind.PULL_REQUEST, Access.ASK)
+    hub.sql("UPDATE turns SET command = '?mend'")  # a real fix would need a forge
+    agent.end("make test")
+    await pass_seconds(clock)
+    assert len(agent.requests) == 1
+    assert "A pull request's fix started it" in chat.last.text
+
+
+async def test_a_follow_up_fails_rather_than_go_on_without_the_outcome(hub, chat, agent, clock):
+    await hub.start()
+    await chat.say("start make test")
+    prompts = []
+
+    async def reject(request, on_event, authorize):
+        prompts.append(request.prompt)
+        return BackendEventResult("400", None, True, ErrorKind.FAILED, rejected=True)
+
+    agent.execute = reject
+    agent.end("make test", "3 failed")
+    await pass_seconds(clock)
+    assert len(prompts) > 1 and all("3 failed" in prompt for prompt in prompts)
 
 
 async def test_an_end_that_the_agent_has_heard_of_needs_nothing_more(hub, chat, agent, clock):
