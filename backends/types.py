@@ -248,6 +248,7 @@ class Note:
     """Something for people to read at once. It is not repeated in the answer."""
 
     text: str
+    is_about_tools: bool = False  # it says that the agent lacks some, so it can wait for the answer
 
 
 @dataclass(frozen=True)

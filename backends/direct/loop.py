@@ -96,7 +96,8 @@ class AgentLoop:
         """People hear of those that are left out once, at the start of the session."""
         tools = team_tools.that_fit(request.tools, self._config.context_tokens)
         if len(tools) < len(request.tools) and not self._history.entries:
-            await self._on_event(Note(team_tools.left_out_note(len(request.tools) - len(tools))))
+            note = team_tools.left_out_note(len(request.tools) - len(tools))
+            await self._on_event(Note(note, is_about_tools=True))
         return replace(request, tools=tools)
 
     async def _compact(self, model: str) -> None:

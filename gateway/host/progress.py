@@ -10,7 +10,7 @@ from itertools import count
 
 import structlog
 
-from backends.text import clip
+from backends.text import clip, paragraphs
 from backends.types import Decision, Folders, Question, ToolState, ToolStatus
 from gateway.host.feed import ChangeFeed
 from gateway.host.outgoing import MAX_CARD_CHARS, Outgoing
@@ -92,6 +92,7 @@ class RunProgress:
         self._chat_requests: dict[ChatToolRequest, asyncio.Future[Decision]] = {}
         self._request_numbers = count(1)
         self._notices: list[str] = []
+        self._held_notices: list[str] = []
         self._charges: list[Charge] = []
         self._open_charge: Charge | None = None  # of the call that is under way
         self._logins: dict[str, Login] = {}  # by backend
@@ -174,6 +175,11 @@ class RunProgress:
         """Post a remark of the host's to the thread."""
         self._notices.append(clip(self._outgoing.for_people(text), _MAX_NOTICE_CHARS))
         self._feed.publish()
+
+    def notice_with_answer(self, text: str) -> None:
+        """Put a remark at the start of the answer, so that it is not posted unless that is."""
+        if text not in self._held_notices:
+            self._held_notices.append(text)
 
     def note(self, text: str) -> None:
         """Post the agent's own words, which may be as long as an answer."""
@@ -322,6 +328,8 @@ class RunProgress:
         if self._abandoned:
             return
         text = self._outgoing.masked(outcome.text)
+        if self._held_notices:
+            text = paragraphs(*map(self._outgoing.masked, self._held_notices), text)
         self._outcome = replace(
             outcome,
             text=text if outcome.is_verbatim else self._outgoing.shortened(text),

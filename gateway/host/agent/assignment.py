@@ -76,5 +76,6 @@ class Background:
     answer_so_far: str = ""  # for a repair round in a session that did not give that answer
     unposted_findings: str = ""
     images_left_out: bool = False
+    servers_down: Sequence[str] = ()  # of the team's tool servers
     mends_pull_request: bool = False  # the first round's tickets hold words from the forge
     may_stay_silent: bool = False  # no person has asked

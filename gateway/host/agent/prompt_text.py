@@ -68,7 +68,8 @@ _HOW_TO_MEND = (
 _HOW_TO_STAY_SILENT = (
     "The request below was started automatically, and nobody is waiting for its answer. If you "
     "find nothing that the team would want to read, end your answer with a line that holds only "
-    f"{silence.SIGNAL}. None of the answer is posted then."
+    f"{silence.SIGNAL}. None of the answer is posted then. If something kept you from checking, "
+    "such as a tool that is missing or does not work, do not write that line, and say so instead."
 )
 _IMAGES_LEFT_OUT = "The request came with an image, which is left out: the server refused it."
 
@@ -116,6 +117,7 @@ def compose(
         _answer_so_far(background.answer_so_far),
         _unposted_findings(background.unposted_findings),
         _IMAGES_LEFT_OUT if background.images_left_out else "",
+        _servers_down(background.servers_down) if is_work else "",
         # What to work from.
         *assignment.news,
         _skill(assignment.skill),
@@ -257,6 +259,10 @@ def _unposted_findings(findings: str) -> str:
         return ""
     title = "What an earlier attempt found. Nobody has seen it, so repeat what still holds."
     return quotation(title, clip(findings, MAX_QUOTED_CHARS))
+
+
+def _servers_down(names: Sequence[str]) -> str:
+    return f"The tools of these MCP servers do not work now: {', '.join(names)}." if names else ""
 
 
 def _skill(invoked: InvokedSkill | None) -> str:

@@ -74,7 +74,9 @@ class CallSupervisor:
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
         call = self._build_call(open_call, assignment, background)
         if not assignment.purpose.only_reads:
-            call = replace(call, tools=await self._toolbox.tools_for(backend.adapter))
+            tools = await self._toolbox.tools_for(backend.adapter)
+            background = replace(background, servers_down=self._toolbox.servers_down)
+            call = replace(call, tools=tools, background=background)
         account = Account(
             backend=backend.adapter.name,
             budget=self.budget,
@@ -144,6 +146,8 @@ class CallSupervisor:
                 self._text_since_answer.add(text)
                 self._progress.stream(text)
                 self._progress.recovered()
+            case Note(text, is_about_tools=True) if self._context.spec.may_stay_silent:
+                self._progress.notice_with_answer(text)
             case Note(text):
                 self._posted_notes.append(text)
                 self._progress.note(text)

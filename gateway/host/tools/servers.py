@@ -33,6 +33,7 @@ _USUAL_TIMING = Timing()
 class ServerTools:
     tools: tuple[SuppliedTool, ...] = ()
     problems: tuple[str, ...] = ()  # for the thread: a sentence for each server that is down
+    down: tuple[str, ...] = ()  # their names, whether or not the thread has been told before
 
 
 class TeamServers:
@@ -81,11 +82,14 @@ class TeamServers:
         tools = _within_limits(usable)
 
         problems: dict[object, str] = {}  # by what makes each the same as one that was told
+        down = []
         for server in servers:
             if server.problem:
+                down.append(server.name)
                 problems[server.name, server.outages] = _is_down(server)
         for name in names:
             if name not in self._servers and name not in self._switched_off:
+                down.append(name)
                 problems[name] = f"The tool server {code(name)} is not in MCP_CONFIG_FILE here."
         if left_out := sum(map(len, usable)) - len(tools):
             problems[left_out] = (
@@ -93,7 +97,7 @@ class TeamServers:
                 "out. The operator can choose among them with `mcp:` or DENY_RULES."
             )
         news = [text for key, text in problems.items() if self._is_news(conversation, key)]
-        return ServerTools(tuple(_telling(tool, tell) for tool in tools), tuple(news))
+        return ServerTools(tuple(_telling(tool, tell) for tool in tools), tuple(news), tuple(down))
 
     async def survey(self) -> list[TeamServer]:
         """Every server, once each has started or had a problem."""

@@ -27,6 +27,7 @@ class Toolbox:
     def __init__(
         self, spec: RunSpec, progress: RunProgress, rules: Rules, servers: TeamServers
     ) -> None:
+        self.servers_down: tuple[str, ...] = ()  # as `tools_for` last found them
         self._spec = spec
         self._progress = progress
         self._rules = rules
@@ -46,9 +47,11 @@ class Toolbox:
         of_servers = await self._servers.tools_of(
             servers,
             may_run=self._may_run,
-            conversation=self._spec.conversation,
+            # Silence may swallow what is told, so that must not count as heard.
+            conversation="" if self._spec.may_stay_silent else self._spec.conversation,
             tell=self._tell_once,
         )
+        self.servers_down = of_servers.down
         for problem in of_servers.problems:
             self._tell_once(problem)
         chat_tools = map(self._chat_tool, self._spec.tools.chat_tools)
@@ -76,7 +79,9 @@ class Toolbox:
         return all(session.backend != adapter.name for session in spec.sessions)
 
     def _tell_once(self, problem: str) -> None:
-        if problem not in self._told_problems:
+        if self._spec.may_stay_silent:
+            self._progress.notice_with_answer(problem)
+        elif problem not in self._told_problems:
             self._told_problems.add(problem)
             self._progress.notice(problem)
 

@@ -32,6 +32,7 @@ async def test_tools_that_would_fill_the_context_are_left_out_and_the_rest_are_c
     await agent.say("again", tools=tools)
     assert sum(name.startswith("jira__") for name in agent.sent.tools) == 3
     (note,) = [event for event in agent.events if isinstance(event, Note)]
+    assert note.is_about_tools
     assert "no room for 7 of the team's tools" in note.text
     assert first.context.tokens > 2_000
     if first.usage.is_estimated:  # Anthropic's API always reports its own count
