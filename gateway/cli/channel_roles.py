@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gateway.app import create_platforms
+from gateway.hub.policy.rights import is_among
 from gateway.model.chat import ChatError, ChatPlatform, Check, Fatal, Place, Refused
 from gateway.settings import Settings
 from gateway.settings.watch import WatchSection
@@ -39,7 +40,7 @@ async def _check_on(
             watch = None if label == "OPS_CHANNEL" else settings.watches()[channel]
             failure = await _check_posting(platform, label, place, joined)
             if watch and not failure:
-                failure = await _check_run_as(platform, label, place, watch)
+                failure = await _check_run_as(platform, label, place, watch, settings)
             checks.append(failure or Check(label, "ok", f"the bot is in {channel}"))
     except (ChatError, Fatal) as error:
         checks.append(Check(", ".join(labels), "warn", f"not checked: {error}"))
@@ -62,11 +63,17 @@ async def _check_posting(
 
 
 async def _check_run_as(
-    platform: ChatPlatform, label: str, place: Place, watch: WatchSection
+    platform: ChatPlatform, label: str, place: Place, watch: WatchSection, settings: Settings
 ) -> Check | None:
     """On Discord, a role's id looks like a person's."""
     named = await platform.who_is(watch.run_as, place)
-    if named and not named.is_group:
-        return None
-    detail = f"run_as names {'a group' if named else 'nobody'}"
-    return Check(label, "fail", detail, "Give the id of one person who may use the bot.")
+    fix = "Give the id of one person who may use the bot."
+    if not named or named.is_group:
+        return Check(label, "fail", f"run_as names {'a group' if named else 'nobody'}", fix)
+    person = await platform.person(watch.run_as, place)
+    if person.has_left:
+        return Check(label, "fail", "run_as names someone who has left", fix)
+    if not is_among(person, settings.allowed_users):
+        fix = f"Add {person.id} to ALLOWED_USERS, or name someone else."
+        return Check(label, "fail", "run_as may not use the bot", fix)
+    return None

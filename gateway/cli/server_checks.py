@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gateway.cli.checks import failed_check
+from gateway.cli.rule_checks import check_rules
 from gateway.host.tools.server import TeamServer, Timing
 from gateway.host.tools.servers import TeamServers, cause_in_one_line
 from gateway.masking import Masker
@@ -15,11 +16,12 @@ _TIMING = Timing(patience=120, program_start=60)  # it waits to hear why a serve
 async def check_servers(settings: Settings) -> list[Check]:
     servers = TeamServers(settings, Masker(settings.secrets()), timing=_TIMING, keeps_records=False)
     try:
-        checks = list(map(_check, await servers.survey()))
+        surveyed = await servers.survey()
+        checks = list(map(_check, surveyed))
         if all(check.state != "fail" for check in checks):
             together = await servers.tools_of(servers.names)
             checks += [Check("Tool servers", "warn", problem) for problem in together.problems]
-        return checks
+        return checks + check_rules(settings, surveyed)
     finally:
         await servers.close()
 

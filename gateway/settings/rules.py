@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from backends.toolbox import OUR_TOOLS_PREFIX
+from gateway.model.own_tools import CHAT_TOOLS
 from gateway.settings import globs
 from gateway.settings.errors import suggest
 from gateway.settings.lists import split_outside_brackets
@@ -136,6 +138,8 @@ def _read_rule(text: str) -> str:
             f"{text!r} has a pattern, but a rule for an MCP tool cannot look at its arguments. "
             f"Write {name}."
         )
+    if (chat_tool := OUR_TOOLS_PREFIX + name.lower()) in CHAT_TOOLS:
+        raise ValueError(f"{name!r} is not a tool. Did you mean {chat_tool}?")
     if not tool:
         raise ValueError(f"{name!r} is not a tool. {suggest(name, [*TOOLS, 'mcp__SERVER__TOOL'])}")
     pattern = _without_quotes(tool, match["pattern"].strip())

@@ -77,3 +77,9 @@ async def test_doctor_names_what_cannot_work(site, chat):
     assert "OPS_CHANNEL fail the bot is not in" in failed
     assert f"Watch {chat.channel} fail codex reads any file" in failed
     assert ("run_as names a group" in failed) == is_discord
+
+
+async def test_doctor_names_a_run_as_who_may_not_use_the_bot(site, chat):
+    watch(site)
+    doctor = await site.use("anthropic", ALLOWED_USERS=chat.bob).cli("doctor")
+    assert f"Watch {chat.channel} fail run_as may not use the bot" in " ".join(doctor.out.split())

@@ -40,6 +40,10 @@ def test_the_defaults(load):
         ({"run_as": "*"}, "run_as: '*' is not one person's id"),
         ({"access": "auto"}, "access: auto needs a sandbox"),
         ({"tools": ["Bash(ls)"]}, "tools: 'Bash(ls)' is not an MCP tool"),
+        (
+            {"tools": ["read_chat"]},
+            "tools: 'read_chat' is not a tool. Did you mean mcp__threadhand__read_chat?",
+        ),
         ({"tools": ["schedule"]}, "tools: an alert never gets schedule"),
         ({"tools": ["mcp__threadhand__schedule"]}, "tools: an alert never gets schedule"),
         ({"runs_per_hour": 0}, "runs_per_hour: "),

@@ -48,10 +48,10 @@ class Rights:
     def may_use(self, person: Person, place: Place) -> bool:
         if self._is_trusted(place):
             return True
-        return self.serves(place) and _is_among(person, self._settings.allowed_users)
+        return self.serves(place) and is_among(person, self._settings.allowed_users)
 
     def is_admin(self, person: Person, place: Place) -> bool:
-        return self._is_trusted(place) or _is_among(person, self._settings.admins)
+        return self._is_trusted(place) or is_among(person, self._settings.admins)
 
     def may_stop(self, person: Person, turn: Turn) -> bool:
         return person.id == turn.requester or self.is_admin(person, turn.place)
@@ -119,10 +119,10 @@ class Rights:
         if policy.problem:
             return policy.problem
         for people in policy.people:
-            if people.approvers and not _is_among(person, people.approvers):
+            if people.approvers and not is_among(person, people.approvers):
                 return f"Only an approver of the repository {people.repository} can answer this."
 
-        is_approver_here = _is_among(person, policy.approvers or self._settings.allowed_users)
+        is_approver_here = is_among(person, policy.approvers or self._settings.allowed_users)
         if not policy.approvers_elsewhere:
             if not is_approver_here:
                 return _NO_APPROVER
@@ -130,7 +130,7 @@ class Rights:
             return _ASK_IN_THEIR_CHANNEL if is_approver_here else _NO_APPROVER
 
         # To be named an approver is enough. Anyone else must be a user of the repository.
-        if _is_among(person, set(self._named_approvers(turn)) - {"*"}):
+        if is_among(person, set(self._named_approvers(turn)) - {"*"}):
             return ""
         return self.why_not_use_repository(person, turn)
 
@@ -138,10 +138,10 @@ class Rights:
         self, person: Person, turn: Turn, policy: ChannelPolicy, is_approver_here: bool
     ) -> bool:
         """Another channel's approvers narrow what may be done here, and never widen it."""
-        if _is_among(person, policy.approvers_elsewhere):
+        if is_among(person, policy.approvers_elsewhere):
             return is_approver_here or self._would_need_nobody_else(turn, policy.approvers)
         # Those whom APPROVERS names still answer for others, as the operator has chosen.
-        is_named = _is_among(person, set(self._settings.approvers) - {"*"})
+        is_named = is_among(person, set(self._settings.approvers) - {"*"})
         return is_approver_here and is_named and person.id != turn.requester
 
     def _would_need_nobody_else(self, turn: Turn, approvers: Collection[str]) -> bool:
@@ -154,7 +154,7 @@ class Rights:
         if self._is_trusted(place):
             return ""
         for people in policy.people:
-            if people.users and not _is_among(person, people.users):
+            if people.users and not is_among(person, people.users):
                 return people.repository
         return ""
 
@@ -162,7 +162,7 @@ class Rights:
         return self._context.platform_of(place).trusts_everyone
 
 
-def _is_among(person: Person, names: Collection[str]) -> bool:
+def is_among(person: Person, names: Collection[str]) -> bool:
     """An outsider counts only when named by their own id, and never through `*` or a group."""
     if person.id in names:
         return True
