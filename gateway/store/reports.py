@@ -91,9 +91,11 @@ def opened_unchanged(path: Path) -> Iterator[Sql | None]:
         yield db if found_format == len(migration_scripts()) else None
 
 
+# All alerts of a watch have the same text, as have all follow-ups. Their first quotation differs.
+_REQUEST = "coalesce(nullif(json_extract(quotes, '$[0].text'), ''), nullif(request, ''), text)"
 _TURN_COLUMNS = (
     "id, tag, conversation, author, author_name, at, started_at, finished_at, host, command,"
-    f" substr(iif(request = '', text, request), 1, {_REQUEST_CHARS}) AS request"
+    f" substr({_REQUEST}, 1, {_REQUEST_CHARS}) AS request"
 )
 _IS_PAUSED = f"{WAITS_FOR_A_PRESS} AND owner = ''"  # a closed terminal has no buttons
 
@@ -178,8 +180,8 @@ def present_troubles(db: Sql, daemon_is_running: bool) -> list[TroubleRow]:
     ]
 
 
-_AUDITED_TURNS = """
-    SELECT *,
+_AUDITED_TURNS = f"""
+    SELECT *, {_REQUEST} AS shown_request,
         (SELECT sum(cost_usd) FROM ledger WHERE turn = t.id) AS cost,
         EXISTS (SELECT 1 FROM ledger WHERE turn = t.id) AS was_charged,
         (SELECT directory FROM conversations WHERE key = t.conversation AND branch != '')
@@ -213,7 +215,7 @@ def audit(db: Sql, only: AuditFilter) -> list[AuditRow]:
 
 
 def _turn_row(turn: sqlite3.Row) -> AuditRow:
-    request = _with_command(turn["command"], turn["request"] or turn["text"])
+    request = _with_command(turn["command"], turn["shown_request"])
     origin = OriginKind(turn["origin"])
     if not origin.is_a_person:  # its person did not write this
         request = f"({'automatic' if origin is OriginKind.PULL_REQUEST else origin}) {request}"

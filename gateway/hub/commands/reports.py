@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import PurePath
 
-from backends.types import ContextFill
+from backends.types import Access, ContextFill
 from gateway.clock import SECOND
 from gateway.hub.arguments import says_all
 from gateway.hub.commands.invocation import Invocation
@@ -84,6 +84,9 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
         facts |= _where_it_works(db, conversation, policy, at_machine)
     if conversation.scope:
         facts["Scope"] = ", ".join(code(glob) for glob in conversation.scope)
+    servers = _tool_servers(settings, policy)
+    if servers and access_of(conversation, policy) is not Access.NONE:
+        facts["Tool servers"] = ", ".join(map(code, servers))
     if settings.temporal_address and conversation.host:
         facts["Worker"] = code(conversation.host)
     if conversation.held_by:
@@ -93,6 +96,12 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
         facts["In the background"] = _describe_tasks(db, tasks)
     facts[f"Spend in {_STATUS_DAYS} days"] = _describe_spend(db, turn)
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
+
+
+def _tool_servers(settings: Settings, policy: ChannelPolicy) -> list[str]:
+    if settings.temporal_address:  # each worker has its own MCP_CONFIG_FILE
+        return []
+    return [name for name in settings.servers() if policy.servers is None or name in policy.servers]
 
 
 def _where_it_works(

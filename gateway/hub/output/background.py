@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 from backends.background import TaskState
 from gateway.model.runner import Outcome
-from gateway.text import code, one_line
+from gateway.model.turn import OriginKind, Turn
+from gateway.text import code, one_line, visible
 
 _MOST_NAMED = 3
 _COMMAND_CHARS = 80
+_FOOTER_COMMAND_CHARS = 40
 
 
 def named(commands: Sequence[str]) -> str:
@@ -26,3 +28,11 @@ def for_footer(outcome: Outcome) -> str:
     if count > 1:
         return f"{count} commands are still running in the background"
     return "a command is still running in the background" if count else ""
+
+
+def follow_up_for_footer(turn: Turn) -> str:
+    """Empty unless the turn is a follow-up, whose first quotation is its command."""
+    if turn.origin.kind is not OriginKind.BACKGROUND or not turn.quotes:
+        return ""
+    command = one_line(visible(turn.quotes[0].text), _FOOTER_COMMAND_CHARS)
+    return f"automatic follow-up on “{command}”"

@@ -119,9 +119,9 @@ async def _report_restart(context: HubContext, interrupted: list[Turn]) -> None:
     await context.clock.sleep(_RECOVERY_SECONDS)
     waiting = [turn for turn in interrupted if await context.db.read(_waits_for_continue, turn)]
     lines = [
-        "**A restart interrupted work.**",
-        f"- Turns resumed: {len(interrupted) - len(waiting)}",
-        f"- Turns that wait for `Continue`: {len(waiting)}",
+        "**A restart interrupted work.** Of the turns that it interrupted:",
+        f"- resumed: {len(interrupted) - len(waiting)}",
+        f"- waiting for `Continue`: {len(waiting)}",
     ]
     named = ", ".join([await _linked(context, turn) for turn in waiting[:_MOST_TURNS_NAMED]])
     text = paragraphs("\n".join(lines), named and f"Waiting: {named}")

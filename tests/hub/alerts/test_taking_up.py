@@ -7,6 +7,7 @@ import pytest
 
 from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.model.runner import Quote
+from gateway.store import reports
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import ALICE, BOB, BOT, GENERAL, OTHER_BOT, RANDOM, thread_of
 from tests.hub.harness.clock import DAY, HOUR
@@ -26,7 +27,7 @@ async def test_each_alert_is_a_conversation_in_its_thread(watch, alert, chat, ru
     assert chat.texts(thread_of(first)) == chat.texts(thread_of(second)) == [ANSWER]
     one, two = (run.spec for run in runner.runs)
     assert one.conversation != two.conversation and not two.sessions
-    assert one.context == (Quote("Alert from monitor", "db1 is down, @bob"),)
+    assert one.context == (Quote("Alert from monitor", "db1 is down, @bob", is_cause=True),)
     assert (one.author, one.access, one.led_by_outsiders) == ("alice", Access.READ_ONLY, True)
     assert one.tools.only == ("mcp__sentry__get_*",)
 
@@ -239,3 +240,12 @@ async def test_nor_does_one_take_over(hub, watch, alert, chat, agent, setting):
 
     await chat.say("hello", by=ALICE, place=RANDOM)
     assert codex.requests or "Continue on codex" in chat.last.buttons
+
+
+async def test_reports_tell_alerts_apart_by_their_text(watch, alert, hub, chat):
+    await watch(prompt="slow: find the cause.")
+    await alert("db1 is down")
+    (row,) = await hub.database.read(reports.audit, reports.AuditFilter())
+    (running,) = await hub.database.read(reports.open_turns)
+    assert (row.request, running.request) == ("(alert) db1 is down", "db1 is down")
+    assert "[db1 is down]" in await chat.ask("!status all")

@@ -110,7 +110,8 @@ async def test_a_restart_gets_one_message_or_none(hub, chat, clock, runner, star
     await hub.crash_and_restart()
     await clock.advance(10)
     (told,) = chat.texts(OPS)
-    assert "resumed: 2" in told and "`Continue`: 1" in told and DM.channel in told
+    assert "resumed: 2" in told and "Of the turns that it interrupted:" in told
+    assert "`Continue`: 1" in told and DM.channel in told
     assert "secret" not in told
 
 
