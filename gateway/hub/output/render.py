@@ -86,7 +86,7 @@ def _repository_and_branch(turn: Turn, branch: str) -> str:
 
 
 def _footer(turn: Turn, job: Job, outcome: Outcome, seconds: float, stop_note: str) -> str:
-    parts = []
+    parts = [background.follow_up_for_footer(turn)]
     if outcome.stopped:
         parts.append(stop_note)
     if job in NEED_AGENT or outcome.charges:  # else it would read as the work of an agent
