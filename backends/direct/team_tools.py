@@ -10,7 +10,7 @@ from dataclasses import replace
 from backends.direct.model import Query
 from backends.direct.tokens import guess_tool_tokens
 from backends.text import paragraphs
-from backends.toolbox import OUR_TOOLS_PREFIX, SuppliedTool, ToolListing
+from backends.toolbox import SuppliedTool, ToolListing
 
 _TOOLS_PERCENT = 40  # of the context. With more, no summary of the history would make room.
 _BLAMES_A_SCHEMA = re.compile(r"schema|parameters|grammar", re.IGNORECASE)
@@ -19,7 +19,7 @@ _ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": Tr
 
 def names_among(tools: Sequence[SuppliedTool]) -> frozenset[str]:
     """Of the team's tools, as the model knows them."""
-    return frozenset(tool.listing.name for tool in tools if _is_the_teams(tool))
+    return frozenset(tool.listing.name for tool in tools if tool.is_the_teams)
 
 
 def that_fit(tools: Sequence[SuppliedTool], context_tokens: int) -> tuple[SuppliedTool, ...]:
@@ -27,7 +27,7 @@ def that_fit(tools: Sequence[SuppliedTool], context_tokens: int) -> tuple[Suppli
     room = context_tokens * _TOOLS_PERCENT // 100
     kept = []
     for tool in tools:
-        size = guess_tool_tokens(tool.listing) if _is_the_teams(tool) else 0
+        size = guess_tool_tokens(tool.listing) if tool.is_the_teams else 0
         if size <= room:
             room -= size
             kept.append(tool)
@@ -49,10 +49,6 @@ def with_schemas_as_text(query: Query) -> Query:
     """For a server that rejects the schema of one of the team's tools. The model still reads it."""
     tools = (_as_text(tool) if tool.name in query.team_tools else tool for tool in query.tools)
     return replace(query, tools=tuple(tools))
-
-
-def _is_the_teams(tool: SuppliedTool) -> bool:
-    return not tool.full_name.startswith(OUR_TOOLS_PREFIX)
 
 
 def _as_text(listing: ToolListing) -> ToolListing:
