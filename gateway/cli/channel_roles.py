@@ -1,49 +1,81 @@
-"""What `doctor` says about OPS_CHANNEL, and about the channels that have a watch."""
+"""What `doctor` says about OPS_CHANNEL, the watches, and the schedules of CONFIG_FILE."""
 
 from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
 
 from gateway.app import create_platforms
 from gateway.hub.policy.rights import is_among
 from gateway.model.chat import ChatError, ChatPlatform, Check, Fatal, Place, Refused
 from gateway.settings import Settings
-from gateway.settings.watch import WatchSection
 from gateway.settings.watch_conflicts import missing_token
+
+_MOST_SCHEDULE_ROWS = 50  # each costs requests to the platform
+
+
+@dataclass(frozen=True)
+class _Role:
+    channel: str
+    run_as: str = ""  # empty if nothing runs there
 
 
 async def check_channel_roles(settings: Settings) -> list[Check]:
     if not settings.has_chat_token:
         return []
-    labels = {f"Watch {channel}": channel for channel in settings.watches()}
+    roles = {
+        f"Watch {channel}": _Role(channel, watch.run_as)
+        for channel, watch in settings.watches().items()
+    }
     if settings.ops_channel:
-        labels["OPS_CHANNEL"] = settings.ops_channel
+        roles["OPS_CHANNEL"] = _Role(settings.ops_channel)
+    of_schedules = _roles_of_schedules(settings)
+    roles.update(of_schedules[:_MOST_SCHEDULE_ROWS])
     checks = [
         Check(label, "fail", problem)
-        for label, channel in labels.items()
-        if (problem := missing_token(settings, channel))
+        for label, role in roles.items()
+        if (problem := missing_token(settings, role.channel))
     ]
     for platform in create_platforms(settings):
-        here = {label: each for label, each in labels.items() if platform.could_have_channel(each)}
+        here = {
+            label: role
+            for label, role in roles.items()
+            if platform.could_have_channel(role.channel)
+        }
         if here:
             checks += await _check_on(platform, here, settings)
+    if left_out := len(of_schedules[_MOST_SCHEDULE_ROWS:]):
+        detail = f"not checked: {left_out:,} more pairs of channel and run_as"
+        checks.append(Check("Schedules", "warn", detail, "Each is checked before it runs."))
     return checks
 
 
+def _roles_of_schedules(settings: Settings) -> list[tuple[str, _Role]]:
+    """With their labels. Those that have the same channel and owner share one."""
+    names_by_role = defaultdict(list)
+    for name, schedule in settings.schedules().items():
+        names_by_role[_Role(schedule.channel, schedule.run_as)].append(name)
+    return [
+        (f"Schedule {first} and {len(others):,} more" if others else f"Schedule {first}", role)
+        for role, (first, *others) in names_by_role.items()
+    ]
+
+
 async def _check_on(
-    platform: ChatPlatform, labels: dict[str, str], settings: Settings
+    platform: ChatPlatform, roles: dict[str, _Role], settings: Settings
 ) -> list[Check]:
     checks = []
     try:
         await platform.login()
         joined = await platform.channels()
-        for label, channel in labels.items():
-            place = Place(platform.name, channel)
-            watch = None if label == "OPS_CHANNEL" else settings.watches()[channel]
+        for label, role in roles.items():
+            place = Place(platform.name, role.channel)
             failure = await _check_posting(platform, label, place, joined)
-            if watch and not failure:
-                failure = await _check_run_as(platform, label, place, watch, settings)
-            checks.append(failure or Check(label, "ok", f"the bot is in {channel}"))
+            if role.run_as and not failure:
+                failure = await _check_run_as(platform, label, place, role.run_as, settings)
+            checks.append(failure or Check(label, "ok", f"the bot is in {role.channel}"))
     except (ChatError, Fatal) as error:
-        checks.append(Check(", ".join(labels), "warn", f"not checked: {error}"))
+        checks.append(Check(", ".join(roles), "warn", f"not checked: {error}"))
     finally:
         await platform.close()
     return checks
@@ -63,14 +95,14 @@ async def _check_posting(
 
 
 async def _check_run_as(
-    platform: ChatPlatform, label: str, place: Place, watch: WatchSection, settings: Settings
+    platform: ChatPlatform, label: str, place: Place, run_as: str, settings: Settings
 ) -> Check | None:
     """On Discord, a role's id looks like a person's."""
-    named = await platform.who_is(watch.run_as, place)
+    named = await platform.who_is(run_as, place)
     fix = "Give the id of one person who may use the bot."
     if not named or named.is_group:
         return Check(label, "fail", f"run_as names {'a group' if named else 'nobody'}", fix)
-    person = await platform.person(watch.run_as, place)
+    person = await platform.person(run_as, place)
     if person.has_left:
         return Check(label, "fail", "run_as names someone who has left", fix)
     if not is_among(person, settings.allowed_users):

@@ -91,7 +91,7 @@ async def _run_checks(settings: Settings) -> list[Check]:
     groups["Repositories"] = check_repositories(settings, runs_agents=not is_hub_with_workers)
     if settings.temporal_address:
         groups["Temporal"] = check_workers(settings)
-    groups["Watches and OPS_CHANNEL"] = check_channel_roles(settings)
+    groups["Watches, schedules and OPS_CHANNEL"] = check_channel_roles(settings)
     joined_channels: set[str] = set()
     for platform in create_platforms(settings):
         groups[platform.name.capitalize()] = check_platform(platform, joined_channels)
