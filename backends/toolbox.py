@@ -14,6 +14,8 @@ SERVER_NAME = "threadhand"
 OUR_TOOLS_PREFIX = f"mcp__{SERVER_NAME}__"
 # With the prefix, it is as long as every model's API takes.
 MAX_NAME_CHARS = 64 - len(OUR_TOOLS_PREFIX)
+# The schema of a tool whose own cannot be given to a model.
+ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
 def unlike_ours(name: str) -> str:

@@ -10,11 +10,10 @@ from dataclasses import replace
 from backends.direct.model import Query
 from backends.direct.tokens import guess_tool_tokens
 from backends.text import paragraphs
-from backends.toolbox import SuppliedTool, ToolListing
+from backends.toolbox import ANY_ARGUMENTS, SuppliedTool, ToolListing
 
 _TOOLS_PERCENT = 40  # of the context. With more, no summary of the history would make room.
 _BLAMES_A_SCHEMA = re.compile(r"schema|parameters|grammar", re.IGNORECASE)
-_ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
 def names_among(tools: Sequence[SuppliedTool]) -> frozenset[str]:
@@ -53,4 +52,4 @@ def with_schemas_as_text(query: Query) -> Query:
 
 def _as_text(listing: ToolListing) -> ToolListing:
     description = paragraphs(listing.description, f"Its arguments: {json.dumps(listing.schema)}")
-    return replace(listing, description=description, schema=_ANY_ARGUMENTS)
+    return replace(listing, description=description, schema=ANY_ARGUMENTS)

@@ -29,3 +29,10 @@ async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
     for task in tasks:
         if not task.cancelled():
             task.exception()  # or asyncio would log it as never retrieved
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The first that a task group has gathered, through any groups within it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

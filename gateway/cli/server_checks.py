@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from gateway.cli.checks import failed_check
 from gateway.cli.rule_checks import check_rules
-from gateway.host.tools.server import TeamServer, Timing
+from gateway.host.tools.server import TeamServer, TimeLimits
 from gateway.host.tools.servers import TeamServers, cause_in_one_line
 from gateway.masking import Masker
 from gateway.model.chat import Check
 from gateway.settings import Settings
 
-_TIMING = Timing(patience=120, program_start=60)  # it waits to hear why a server fails
+_TIME_LIMITS = TimeLimits(patience=120, program_start=60)  # it waits to hear why a server fails
 
 
 async def check_servers(settings: Settings) -> list[Check]:
-    servers = TeamServers(settings, Masker(settings.secrets()), timing=_TIMING, keeps_records=False)
+    servers = TeamServers(
+        settings, Masker(settings.secrets()), time_limits=_TIME_LIMITS, keeps_records=False
+    )
     try:
         surveyed = await servers.survey()
         checks = list(map(_check, surveyed))

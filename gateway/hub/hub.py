@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
+from backends.process.tasks import first_error
 from gateway.forge.forges import Forges
 from gateway.hub.alerts.pausing import count_ending, show_pause, start_watches
 from gateway.hub.background.poller import keep_following_tasks
@@ -225,7 +226,7 @@ async def open_hub(
                 db.stalls.patience = stalls.WHILE_STOPPING
             raise _BlockEnded
     except ExceptionGroup as group:
-        error = _first_error(group)
+        error = first_error(group)
         if not isinstance(error, _BlockEnded):
             raise error from error.__cause__
     finally:
@@ -248,9 +249,3 @@ async def _abandon_turns(db: Database, runner: Runner, owner: str) -> None:
         await runner.cancel(turn.run_id)
     with suppress(Stalled):  # the next hub abandons the turns of a terminal that has gone
         await db.write(queue.abandon, owner)
-
-
-def _first_error(error: Exception) -> Exception:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -8,11 +8,11 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from backends.types import Access
+from gateway.model.own_tools import SCHEDULE_TOOL
 from gateway.settings import types
 from gateway.settings.section import Section
 
 _SENDER_ID = re.compile(r"[UWBA][A-Z0-9_]+|[0-9]+")
-_SCHEDULE_TOOL = "mcp__threadhand__schedule"
 
 
 class WatchSection(Section):
@@ -50,7 +50,7 @@ class WatchSection(Section):
     def _tools_do_not_schedule(cls, tools: object) -> object:
         """Before the rules are read, since to them a bare `schedule` is only an unknown tool."""
         written = tools if isinstance(tools, list | tuple) else str(tools).split(",")
-        if any(str(tool).strip() in ("schedule", _SCHEDULE_TOOL) for tool in written):
+        if any(str(tool).strip() in ("schedule", SCHEDULE_TOOL) for tool in written):
             raise ValueError("an alert never gets schedule, as outsiders can write it. Remove it.")
         return tools
 

@@ -18,6 +18,7 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
+from backends.process.tasks import first_error
 from backends.text import clip, well_formed
 from backends.toolbox import SERVER_NAME
 from gateway.host.tools.errors import CallFailed, CallUnanswered, ServerDown
@@ -130,14 +131,14 @@ async def connect(
                 # The handshake comes first, since some servers exit at any other first message.
                 client = await enter("legacy")
             except Exception as error:
-                if not _wants_newer_protocol(_first_cause(error)):
+                if not _wants_newer_protocol(first_error(error)):
                     raise
                 link = new_link()
                 client = await enter("auto")
             limit.reschedule(None)
             yield Connection(client, link)
     except Exception as group:
-        cause = _first_cause(group)
+        cause = first_error(group)
         if isinstance(cause, ServerDown):
             raise cause from None
         symptom = _silent_for(seconds) if isinstance(cause, TimeoutError) else _symptom(cause)
@@ -155,12 +156,6 @@ async def _mend_listings(message: Any, send: Callable[[Any], Awaitable[Json]]) -
 def _wants_newer_protocol(error: BaseException) -> bool:
     refusals = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
     return isinstance(error, MCPError) and error.code in refusals
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 def _silent_for(seconds: float) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from backends.text import clip, paragraphs
-from backends.toolbox import MAX_NAME_CHARS, ToolListing
+from backends.toolbox import ANY_ARGUMENTS, MAX_NAME_CHARS, ToolListing
 from gateway.host.tools.schemas import portable_schema
 from gateway.masking import Masker
 
@@ -19,7 +19,6 @@ _MAX_QUOTED_SCHEMA_CHARS = 4_000
 _MAX_TOOL_NAME_CHARS = 128
 _DIGEST_CHARS = 6
 _SHORTEST_SERVER_PART = 10
-_ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def _listing(name: str, tool: dict[str, Any], masker: Masker) -> ToolListing:
     return ToolListing(
         name=name,
         description=description,
-        schema=_masked(schema or _ANY_ARGUMENTS, masker),
+        schema=_masked(schema or ANY_ARGUMENTS, masker),
         only_reads=tool["annotations"]["readOnlyHint"],
     )
 

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timing:
+class TimeLimits:
     """In seconds."""
 
     patience: float = 10  # for which the first turns, and calls, wait to learn whether it works
@@ -48,7 +48,7 @@ class TeamServer:
         basics: Mapping[str, str],
         state_dir: Path | None,
         masker: Masker,
-        timing: Timing,
+        time_limits: TimeLimits,
     ) -> None:
         self.name = name
         # They stay while it is down, since an agent's process restarts when its tools change.
@@ -59,7 +59,7 @@ class TeamServer:
         self._basics = basics
         self._state_dir = state_dir
         self._masker = masker
-        self._timing = timing
+        self._time_limits = time_limits
         self._connection: Connection | None = None
         self._listed: list[dict[str, Any]] = []
         self._open_calls = 0
@@ -98,14 +98,14 @@ class TeamServer:
             had_worked, cause = await self._serve_until_failure()
             if self._is_closed:  # an error in closing the connection took the cancellation's place
                 return
-            if had_worked and time.monotonic() - started > self._timing.longest_pause:
+            if had_worked and time.monotonic() - started > self._time_limits.longest_pause:
                 pause = 0
             if had_worked and not pause:  # one loss is mended at once, and is no outage
                 log.info("reconnecting to a tool server", server=self.name, cause=cause)
             else:
                 self._report(cause)
                 await asyncio.sleep(pause)
-            pause = min(2 * pause or self._timing.first_pause, self._timing.longest_pause)
+            pause = min(2 * pause or self._time_limits.first_pause, self._time_limits.longest_pause)
 
     async def _serve_until_failure(self) -> tuple[bool, str]:
         """Whether it was working up to the end, and why that came."""
@@ -117,7 +117,7 @@ class TeamServer:
                 self._definition,
                 basics=self._basics,
                 state_dir=self._state_dir,
-                seconds=self._timing.program_start if is_program else self._timing.answer,
+                seconds=self._time_limits.program_start if is_program else self._time_limits.answer,
                 on_change=self._needs_check.set,
             ) as connection:
                 await self._serve(connection)
@@ -133,7 +133,7 @@ class TeamServer:
         while True:
             self._needs_check.clear()
             try:
-                await self._take_tools(await connection.list_tools(self._timing.answer))
+                await self._take_tools(await connection.list_tools(self._time_limits.answer))
             except ServerDown as error:
                 if not await self._has_lasting_calls():
                     raise
@@ -145,16 +145,16 @@ class TeamServer:
             self._connection = connection
             self._settle_with(problem="")
             if self._needs_check.is_set():  # a server may say "changed" each time that it is asked
-                await asyncio.sleep(self._timing.first_pause)
+                await asyncio.sleep(self._time_limits.first_pause)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._timing.between_checks):
+                async with asyncio.timeout(self._time_limits.between_checks):
                     await self._needs_check.wait()
 
     async def _has_lasting_calls(self) -> bool:
         """Calls that fail together with the connection get a moment to do so."""
         if self._open_calls:
             self._become_unsure()
-            await asyncio.sleep(self._timing.first_pause)
+            await asyncio.sleep(self._time_limits.first_pause)
         return self._open_calls > 0
 
     async def _take_tools(self, listed: list[dict[str, Any]]) -> None:
@@ -202,7 +202,7 @@ class TeamServer:
             return
         self._is_settled.clear()
         loop = asyncio.get_running_loop()
-        self._patience = loop.call_later(self._timing.patience, self._report, cause)
+        self._patience = loop.call_later(self._time_limits.patience, self._report, cause)
 
     def _report(self, cause: str) -> None:
         if not self.problem:

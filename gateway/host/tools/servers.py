@@ -15,7 +15,7 @@ from backends.process.environment import basic_environment
 from backends.toolbox import SuppliedTool, ToolOutput
 from gateway.host.layout import DataLayout
 from gateway.host.tools.errors import ServerUnavailable
-from gateway.host.tools.server import TeamServer, Timing
+from gateway.host.tools.server import TeamServer, TimeLimits
 from gateway.masking import Masker
 from gateway.settings import Settings
 from gateway.text import code, escaped, one_line, visible_prose
@@ -26,7 +26,7 @@ MAX_LISTING_CHARS = 200_000
 _REMINDER_SECONDS = 3600  # until a conversation is told the same again
 _REMEMBERED_NOTICES = 10_000
 _MAX_CAUSE_CHARS = 900
-_USUAL_TIMING = Timing()
+_USUAL_TIME_LIMITS = TimeLimits()
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class TeamServers:
         settings: Settings,
         masker: Masker,
         *,
-        timing: Timing = _USUAL_TIMING,
+        time_limits: TimeLimits = _USUAL_TIME_LIMITS,
         keeps_records: bool = True,
     ) -> None:
         """With `keeps_records`, a later start ends the processes that a killed daemon left."""
@@ -56,7 +56,7 @@ class TeamServers:
                 basics=basic_environment(settings.environ),
                 state_dir=state_dir,
                 masker=masker,
-                timing=timing,
+                time_limits=time_limits,
             )
             for name, definition in settings.servers().items()
         }

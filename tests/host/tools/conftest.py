@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.host.tools.server import Timing
+from gateway.host.tools.server import TimeLimits
 from gateway.host.tools.servers import TeamServers
 from gateway.masking import Masker
 from tests.host.scripted import make_settings
 from tests.mcp_servers import write_config
 from tests.standins.chat import until
 
-QUICK = Timing(patience=60, answer=60, first_pause=0.02, longest_pause=0.1)
+QUICK = TimeLimits(patience=60, answer=60, first_pause=0.02, longest_pause=0.1)
 
 
 class Team:
@@ -21,11 +21,13 @@ class Team:
         self.record = folder / "record.jsonl"
         self.servers = None
 
-    def open(self, *, environ=None, timing=None, **entries):
+    def open(self, *, environ=None, time_limits=None, **entries):
         config = write_config(self.folder, **entries)
         self.settings = make_settings(self.folder, environ, mcp_config_file=config)
         masker = Masker(self.settings.secrets())
-        self.servers = TeamServers(self.settings, masker, timing=replace(QUICK, **timing or {}))
+        self.servers = TeamServers(
+            self.settings, masker, time_limits=replace(QUICK, **time_limits or {})
+        )
 
     async def offer(self, **options):
         return await self.servers.tools_of(self.servers.names, **options)

@@ -133,7 +133,7 @@ async def test_a_call_that_hangs_holds_up_no_other_and_can_be_cancelled(team, re
 
 
 async def test_a_check_that_fails_does_not_cut_an_open_call_short(team, remote):
-    team.open(timing={"between_checks": 0.05}, wiki={"url": remote.url})
+    team.open(time_limits={"between_checks": 0.05}, wiki={"url": remote.url})
     waiting = asyncio.create_task(team.call("wiki__wait"))
     await until(lambda: remote.received("tools/call"))
     remote.status = 503

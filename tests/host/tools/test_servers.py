@@ -117,7 +117,9 @@ def offer_without_waiting(team):
 
 async def test_one_that_is_slow_to_start_holds_up_only_the_first_turn_and_joins_later(team):
     downloaded = team.folder / "downloaded"
-    team.open(timing={"patience": 0.2}, slow=scripted("--wait-for", str(downloaded)), a=scripted())
+    team.open(
+        time_limits={"patience": 0.2}, slow=scripted("--wait-for", str(downloaded)), a=scripted()
+    )
     slow, other = await team.servers.survey()
     await until(lambda: other.tools)
     offer = offer_without_waiting(team)
@@ -134,7 +136,7 @@ async def test_a_program_has_longer_to_start_than_to_answer(team):
     entry = scripted()
     slow = {"command": "sh", "args": ["-c", 'sleep 0.7; exec "$@"', "sh", entry["command"]]}
     slow["args"] += entry["args"]
-    team.open(timing={"answer": 0.5}, slow=slow)
+    team.open(time_limits={"answer": 0.5}, slow=slow)
     server = await team.server()
     assert await until(lambda: server.tools)
 
@@ -160,7 +162,7 @@ async def test_a_cancelled_call_is_cancelled_on_the_server(team):
 
 @pytest.mark.slow
 async def test_a_call_has_a_time_limit_and_a_frozen_server_is_replaced(team):
-    team.open(timing={"answer": 2}, tracker=recorded(team, timeout=1000))
+    team.open(time_limits={"answer": 2}, tracker=recorded(team, timeout=1000))
     with pytest.raises(ToolError, match=r"tracker gave no result. It did not answer in 1.0 s"):
         await team.call("tracker__freeze")
     assert len(offer_without_waiting(team).tools) == len(NAMES)
