@@ -136,9 +136,11 @@ class Hub:
         context.tasks.create_task(self._outbox.serve())
         context.tasks.create_task(self._instant.serve())
         context.tasks.create_task(self._queued.serve())
-        context.tasks.create_task(self._slots.follow_capacity())
         if context.is_daemon:
             await self._timer.start()
+        # The loops that look every second start together, so that they wake the process only once.
+        context.tasks.create_task(self._slots.follow_capacity())
+        if context.is_daemon:
             context.tasks.create_task(keep_looking_for_troubles(context))
             context.tasks.create_task(keep_following_tasks(context, self.queue))
             if context.settings.pr_follow != "off":
