@@ -4,11 +4,25 @@ import pytest
 import structlog
 from hypothesis import settings
 
-from tests import programs
+from tests import programs, sampling
 from tests.forge.gitea_rig import gitea_rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sample", action="store_true", help="run each slow test on a third of its backends"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("sample"):
+        return
+    omitted = sampling.left_out(item.nodeid for item in items if item.get_closest_marker("slow"))
+    config.hook.pytest_deselected(items=[item for item in items if item.nodeid in omitted])
+    items[:] = [item for item in items if item.nodeid not in omitted]
 
 
 @pytest.hookimpl(tryfirst=True)
