@@ -17,6 +17,7 @@ async def uninterrupted(work: Awaitable[_T]) -> _T:
         except asyncio.CancelledError as error:
             cancelled = error
     if cancelled:
+        _discard_outcome(task)
         raise cancelled
     return task.result()
 
@@ -27,8 +28,12 @@ async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
     if pending:
         await uninterrupted(asyncio.wait(pending))
     for task in tasks:
-        if not task.cancelled():
-            task.exception()  # or asyncio would log it as never retrieved
+        _discard_outcome(task)
+
+
+def _discard_outcome(ended: asyncio.Future[Any]) -> None:
+    if not ended.cancelled():
+        ended.exception()  # or asyncio would log it as never retrieved
 
 
 def first_error(error: BaseException) -> BaseException:

@@ -130,12 +130,12 @@ class Host:
             await self._sandboxes.close()
 
     async def find_problems(self) -> tuple[HostProblem, ...]:
-        of_servers, others = await asyncio.gather(
-            find_server_problems(self._servers), find_problems(self._settings, self._backends)
-        )
+        async with asyncio.TaskGroup() as group:
+            of_servers = group.create_task(find_server_problems(self._servers))
+            others = group.create_task(find_problems(self._settings, self._backends))
         return tuple(
             replace(problem, detail=self.masker.mask(problem.detail))
-            for problem in (*others, *of_servers)
+            for problem in (*others.result(), *of_servers.result())
         )
 
     async def can_run(self, backend: str) -> bool:

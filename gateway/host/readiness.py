@@ -25,10 +25,14 @@ async def find_problems(settings: Settings, backends: Backends) -> tuple[HostPro
     for policy in settings.repositories().values():
         checks.append(_check_repository(policy, settings))
 
+    # Unlike `gather`, a group that is cancelled waits until each check has ended its process.
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(check) for check in checks]
+
     # Several channels may have the same fallback, which is reported once.
     by_subject = {}
-    for problem in await asyncio.gather(*checks):
-        if problem:
+    for task in tasks:
+        if problem := task.result():
             by_subject[problem.kind, problem.subject] = problem
     return tuple(by_subject.values())
 

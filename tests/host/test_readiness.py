@@ -97,3 +97,33 @@ async def test_a_repository_whose_path_is_missing_is_reported(host, tmp_path):
     assert (problem.kind, problem.subject) == ("repository", "api")
     (tmp_path / "api").mkdir()
     assert await problems(runner, 0) == ()
+
+
+async def test_closing_waits_for_a_check_that_is_under_way(host):
+    began, may_end = asyncio.Event(), asyncio.Event()
+    has_ended = False
+
+    class SlowToEnd(Scripted):
+        async def validate(self):
+            nonlocal has_ended
+            began.set()
+            try:
+                await asyncio.Future()
+            finally:
+                await may_end.wait()
+                has_ended = True
+
+    class EndsAtOnce(Scripted):
+        async def validate(self):
+            await asyncio.Future()
+
+    adapters = (Scripted(), SlowToEnd(name="codex"), EndsAtOnce(name="gemini"))
+    runner = await host(*adapters, backend_fallbacks="codex, gemini")
+    await began.wait()
+    closing = asyncio.create_task(runner.close())
+    for _ in range(100):
+        await asyncio.sleep(0)
+    is_closed_early = closing.done()
+    may_end.set()
+    await closing
+    assert has_ended and not is_closed_early
