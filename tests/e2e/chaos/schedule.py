@@ -171,6 +171,7 @@ class Schedule:
         await hub.lives_to_see(self._has_met_full_disk)
         self._disk.empty()
         self._unattended.note_hindrance(team.chats, since=began)
+        await hub.becomes_ready()  # or ends, if it has just refused to start
         await self._start_what_has_ended()
 
     def _has_met_full_disk(self):
