@@ -14,8 +14,8 @@ import structlog
 from gateway import systemd
 from gateway.hub.commands.table import COMMANDS
 from gateway.hub.hub import Hub, open_hub
-from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
+from gateway.model.platform import ChatPlatform
 from gateway.model.runner import Runner
 from gateway.settings import Settings, SettingsError
 from gateway.store import discord_guilds

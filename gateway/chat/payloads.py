@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from backends.text import well_formed
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 
 _MAX_DEPTH = 24  # of lists and objects; a table of styled text needs about ten
 

@@ -12,23 +12,12 @@ from pathlib import Path
 
 from gateway.chat.transfers import open_for_upload
 from gateway.clock import REAL_CLOCK
-from gateway.model.chat import (
-    Check,
-    FileRef,
-    Listener,
-    Message,
-    Named,
-    Person,
-    Place,
-    PlaceView,
-    Post,
-    Press,
-    Refused,
-    Reply,
-    TrialReport,
-)
+from gateway.model.chat import FileRef, Message, Named, Person, Place, PlaceView, Post, Press, Reply
+from gateway.model.chat_errors import Refused
+from gateway.model.checks import Check, TrialReport
 from gateway.model.excerpt import Excerpt
 from gateway.model.observer import TurnObserver
+from gateway.model.platform import Listener
 from gateway.model.runner import File, Outcome, Progress
 from gateway.model.turn import Turn, TurnResult
 

@@ -7,7 +7,8 @@ import io
 from collections.abc import AsyncIterable
 from pathlib import Path
 
-from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB, FileRef, Refused
+from gateway.model.chat import MAX_FILE_BYTES, MAX_FILE_MIB, FileRef
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from gateway.spool import SpoolError, SpoolWriter, open_file
 

@@ -66,7 +66,7 @@ def _run_and_exit(action: Callable[[], Coroutine[Any, Any, int | None] | int | N
     A failure that has a known cause becomes one message and exit code 1, never a traceback.
     """
     from backends.types import BackendError
-    from gateway.model.chat import ChatError, Fatal
+    from gateway.model.chat_errors import ChatError, Fatal
     from gateway.settings import SettingsError
     from gateway.store.errors import StoreError
     from gateway.store.locks import AlreadyRunning

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 from gateway.app import create_platforms
 from gateway.hub.policy.rights import is_among
-from gateway.model.chat import ChatError, ChatPlatform, Check, Fatal, Place, Refused
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Fatal, Refused
+from gateway.model.checks import Check
+from gateway.model.platform import ChatPlatform
 from gateway.settings import Settings
 from gateway.settings.watch_conflicts import missing_token
 

@@ -12,7 +12,9 @@ from platform import python_version
 from gateway.app import create_platforms
 from gateway.chat.trial.steps import CHECK_NETWORK, ChannelTrial
 from gateway.cli.checks import failed_check
-from gateway.model.chat import ChatError, Check, Fatal, Place, Refused, TrialReport
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Fatal, Refused
+from gateway.model.checks import Check, TrialReport
 from gateway.settings import Settings, SettingsError
 
 # An id alone, in a mention, or in the link that a client copies.

@@ -15,7 +15,8 @@ from backends.registry import create_backend
 from backends.types import BackendAdapterConfig, Capabilities, Installation, LocalProgram
 from gateway.cli.workers import survey_workers
 from gateway.host.agent.boundary import refusal_of_alerts, refusal_on_host
-from gateway.model.chat import ChatPlatform, Check
+from gateway.model.checks import Check
+from gateway.model.platform import ChatPlatform
 from gateway.settings import Settings
 from gateway.store.errors import StoreError
 from gateway.store.locks import daemon_holding

@@ -32,7 +32,9 @@ from gateway.cli.server_checks import check_servers
 from gateway.cli.troubles import check_troubles
 from gateway.logs import configure_logging
 from gateway.masking import Masker
-from gateway.model.chat import ChatError, Check, Fatal, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Fatal
+from gateway.model.checks import Check
 from gateway.settings import Settings, SettingsError, load_settings
 
 _TIMEOUT_SECONDS = 200  # a CLI may unpack itself the first time that it starts

@@ -17,7 +17,7 @@ from gateway.host.workspace.git.logins import take_login_from
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import Repo
 from gateway.masking import Masker
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 from gateway.model.forge import Project
 from gateway.settings import Settings
 from gateway.text import one_line

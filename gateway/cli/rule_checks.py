@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from backends.types import ToolState
 from gateway.host.permissions.rule import Rule
 from gateway.host.tools.server import TeamServer
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 from gateway.model.own_tools import CHAT_TOOLS
 from gateway.settings import Settings
 from gateway.text import nearest

@@ -20,7 +20,7 @@ from backends.types import Access, BackendError, SandboxedProgram, TurnRequest
 from gateway.cli import sandbox_probe
 from gateway.cli.checks import failed_check
 from gateway.host.sandbox.sandboxes import Sandboxes
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 from gateway.settings import Settings
 
 _PROBE_SECONDS = 60

@@ -7,7 +7,7 @@ from gateway.cli.rule_checks import check_rules
 from gateway.host.tools.server import TeamServer, TimeLimits
 from gateway.host.tools.servers import TeamServers, cause_in_one_line
 from gateway.masking import Masker
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 from gateway.settings import Settings
 
 _TIME_LIMITS = TimeLimits(patience=120, program_start=60)  # it waits to hear why a server fails

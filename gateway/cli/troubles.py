@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 from gateway.settings import Settings
 from gateway.store import reports
 from gateway.store.errors import StoreError

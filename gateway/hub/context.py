@@ -11,8 +11,9 @@ from gateway.forge.forges import Forges
 from gateway.hub.metrics import Counters
 from gateway.hub.troubles import Troubles
 from gateway.masking import Masker
-from gateway.model.chat import ChatPlatform, Place
+from gateway.model.chat import Place
 from gateway.model.observer import TurnObserver
+from gateway.model.platform import ChatPlatform
 from gateway.model.runner import Runner
 from gateway.settings import Settings
 from gateway.spool import Spool

@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, ParamSpec, TypeVar
 
-from gateway.model.chat import ChatPlatform, Fatal, Listener, Message, Place, PlatformDown
+from gateway.model.chat import Message, Place
+from gateway.model.chat_errors import Fatal, PlatformDown
+from gateway.model.platform import ChatPlatform, Listener
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -42,8 +42,8 @@ from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
 from gateway.masking import Masker
-from gateway.model.chat import ChatPlatform
 from gateway.model.observer import TurnObserver
+from gateway.model.platform import ChatPlatform
 from gateway.model.runner import Runner
 from gateway.settings import Settings
 from gateway.store import cursors, outbox, queue, runs, stalls

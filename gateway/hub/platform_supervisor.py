@@ -8,7 +8,8 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.guarded_platform import GuardedPlatform
-from gateway.model.chat import ChatError, Fatal, Listener, RetryLater
+from gateway.model.chat_errors import ChatError, Fatal, RetryLater
+from gateway.model.platform import Listener
 from gateway.model.trouble import TroubleKind
 
 # All in seconds.

@@ -8,7 +8,7 @@ from typing import TypeVar
 import structlog
 
 from gateway.clock import REAL_CLOCK, Clock
-from gateway.model.chat import ChatError, PlatformDown, Refused, RetryLater
+from gateway.model.chat_errors import ChatError, PlatformDown, Refused, RetryLater
 
 _BASE_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30.0

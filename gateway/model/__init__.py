@@ -1,1 +1,1 @@
-"""Plain types that the parts share, and the two seams: `chat` (platforms) and `runner` (hosts)."""
+"""Plain types that all parts share, and two of the seams: `platform.py` and `runner.py`."""

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from gateway.model.chat import Message
+from gateway.model.chat import Message
 
 
 @dataclass(frozen=True, kw_only=True)

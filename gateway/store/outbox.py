@@ -11,7 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
-from gateway.model.chat import Detour, Place, Post
+from gateway.model.chat import Place, Post
+from gateway.model.chat_errors import Detour
 from gateway.store.sql import Sql, from_json, new_id, to_json
 
 

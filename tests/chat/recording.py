@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from gateway.model.chat import Fatal, Place, Reply
+from gateway.model.chat import Place, Reply
+from gateway.model.chat_errors import Fatal
 from tests.standins.chat import until
 
 

@@ -5,7 +5,8 @@ import time
 import pytest
 
 from gateway.chat.slack import excerpts
-from gateway.model.chat import Place, Refused, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Refused, RetryLater
 from tests.chat.recording import connected
 from tests.chat.test_platform_contract import discord, slack
 from tests.standins.discord_permissions import READ_HISTORY, VIEW

@@ -5,17 +5,8 @@ import re
 
 import pytest
 
-from gateway.model.chat import (
-    MAX_FILE_BYTES,
-    Button,
-    ChatError,
-    Fatal,
-    Place,
-    Press,
-    Refused,
-    Reply,
-    RetryLater,
-)
+from gateway.model.chat import MAX_FILE_BYTES, Button, Place, Press, Reply
+from gateway.model.chat_errors import ChatError, Fatal, Refused, RetryLater
 from gateway.model.runner import File
 from gateway.spool import Spool
 from tests.chat.recording import connected

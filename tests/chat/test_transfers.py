@@ -1,7 +1,8 @@
 import pytest
 
 from gateway.chat.transfers import save_download
-from gateway.model.chat import ChatError, FileRef, Refused
+from gateway.model.chat import FileRef
+from gateway.model.chat_errors import ChatError, Refused
 
 SMALL = FileRef(id="1", name="small.bin", size=1)
 

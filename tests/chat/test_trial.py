@@ -11,7 +11,8 @@ from gateway.chat.slack.platform import SlackPlatform
 from gateway.chat.slack.trial import SlackTrial
 from gateway.chat.trial.steps import REPORT_IT, ChannelTrial
 from gateway.cli.channel_trial import channel_named, try_channel
-from gateway.model.chat import ChatError, Place, Refused
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Refused
 from gateway.settings import SettingsError, load_settings
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord

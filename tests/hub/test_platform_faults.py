@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
+from gateway.model.chat_errors import ChatError, Fatal, Refused, RetryLater
 from tests.hub.harness.chat import Chat
 from tests.hub.harness.clock import HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS

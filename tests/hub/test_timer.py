@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Access, ErrorKind
 from gateway.clock import SECOND
-from gateway.model.chat import ChatError, RetryLater
+from gateway.model.chat_errors import ChatError, RetryLater
 from gateway.model.schedule import NewSchedule, ScheduleKind
 from gateway.model.timing import Timing
 from gateway.store import schedules, turns

@@ -11,7 +11,7 @@ from backends.types import (
     Usage,
 )
 from gateway.chat.slack.api import SlackRefused
-from gateway.model.chat import Refused
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from tests.hub.harness.chat import BOB, CAROL, DM, RANDOM, thread_of
 from tests.snapshots.harness.agent import HANG, changes, on_files, run, tool

@@ -6,7 +6,7 @@ from backends.types import Question, ToolKind, ToolStatus
 from gateway.host.host import Host
 from gateway.host.network.admission import Destination
 from gateway.host.network.hosts.conversation_hosts import ConversationHosts
-from gateway.model.chat import Detour
+from gateway.model.chat_errors import Detour
 from gateway.model.runner import File
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GROUP, GUEST, RANDOM
 from tests.hub.harness.clock import HOUR

@@ -5,7 +5,7 @@ from backends.types import (
 )
 from gateway.chat.slack.api import SlackRefused
 from gateway.chat.slack.refusals import refusals_of
-from gateway.model.chat import Detour, NotAllowedHere
+from gateway.model.chat_errors import Detour, NotAllowedHere
 from tests.hub.harness.chat import BOB, GENERAL, RANDOM, thread_of
 from tests.snapshots.harness.agent import run
 from tests.snapshots.harness.scene import scene

@@ -6,7 +6,7 @@ from gateway.chat.discord.client import INTENT_FIX, DiscordClient
 from gateway.chat.discord.guilds import AdmittedGuilds
 from gateway.chat.discord.invite import PERMISSIONS, link_for
 from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 
 _ADMINISTRATOR = 1 << 3
 _MAX_GUILDS = 200  # one page

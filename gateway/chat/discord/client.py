@@ -15,7 +15,7 @@ from discord.http import Route
 from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
 from gateway.chat.discord.proxy import proxy_to, route_sockets
 from gateway.chat.discord.rest import BAD_TOKEN, HttpHooks
-from gateway.model.chat import Fatal
+from gateway.model.chat_errors import Fatal
 
 log = structlog.get_logger()
 

@@ -11,7 +11,7 @@ import structlog
 from gateway.chat.discord.private_answers import PrivateAnswers
 from gateway.chat.discord.refusals import can_open_threads, missing_permission
 from gateway.chat.discord.rest import INTERACTION_SECONDS, requesting
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 from gateway.model.menu import MenuCommand, Privacy
 
 log = structlog.get_logger()

@@ -15,7 +15,9 @@ from gateway.chat.discord.inbound import MessageReader, command_message
 from gateway.chat.discord.people import DiscordPeople
 from gateway.chat.discord.rest import INTERACTION_SECONDS, requesting
 from gateway.chat.payloads import Unreadable
-from gateway.model.chat import Listener, Message, Press, Refused
+from gateway.model.chat import Message, Press
+from gateway.model.chat_errors import Refused
+from gateway.model.platform import Listener
 
 log = structlog.get_logger()
 

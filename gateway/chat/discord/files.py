@@ -10,7 +10,8 @@ from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader
 from gateway.chat.discord.proxy import proxy_to
 from gateway.chat.transfers import check_size, save_download
-from gateway.model.chat import FileRef, Message, Refused
+from gateway.model.chat import FileRef, Message
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from gateway.spool import open_file
 

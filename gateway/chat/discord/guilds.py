@@ -8,7 +8,7 @@ import structlog
 
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.rest import requesting
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 
 log = structlog.get_logger()
 

@@ -26,22 +26,12 @@ from gateway.chat.discord.refusals import PostingRights
 from gateway.chat.discord.rest import requesting
 from gateway.chat.discord.slash import register_commands
 from gateway.chat.discord.views import DiscordViews
-from gateway.model.chat import (
-    Check,
-    Fatal,
-    FileRef,
-    Listener,
-    Message,
-    Named,
-    Person,
-    Place,
-    PlaceView,
-    Post,
-    Reply,
-    TrialReport,
-)
+from gateway.model.chat import FileRef, Message, Named, Person, Place, PlaceView, Post, Reply
+from gateway.model.chat_errors import Fatal
+from gateway.model.checks import Check, TrialReport
 from gateway.model.excerpt import Excerpt
 from gateway.model.menu import MenuCommand
+from gateway.model.platform import Listener
 from gateway.model.runner import File
 
 _DEFAULT_API_URL = Route.BASE

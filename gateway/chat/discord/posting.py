@@ -23,7 +23,8 @@ from gateway.chat.discord.render import content
 from gateway.chat.discord.rest import ErrorCode
 from gateway.chat.text import ZERO_WIDTH, clip_utf16
 from gateway.chat.transfers import open_for_upload
-from gateway.model.chat import Place, Post, Refused, RetryLater
+from gateway.model.chat import Place, Post
+from gateway.model.chat_errors import Refused, RetryLater
 from gateway.model.runner import File
 
 _FILE_BYTES_EVERYWHERE = 10 * 2**20  # a server may allow more

@@ -15,7 +15,8 @@ from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.pings import Pings
 from gateway.chat.discord.render import content
 from gateway.chat.transfers import open_for_upload
-from gateway.model.chat import Detour, NotAllowedHere, Post
+from gateway.model.chat import Post
+from gateway.model.chat_errors import Detour, NotAllowedHere
 
 _TOKEN_SECONDS = 15 * 60 - 10  # Discord counts from the command, and a request takes time
 _SOCKET_DELAY_SECONDS = 3.0

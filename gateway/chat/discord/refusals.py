@@ -5,7 +5,8 @@ import discord
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.rest import ErrorCode
-from gateway.model.chat import Detour, NotAllowedHere, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Detour, NotAllowedHere
 
 LOCKED = "the thread is locked"
 _CLOSED_DM = "that person takes no DMs from the bot"

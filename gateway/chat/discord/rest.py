@@ -14,7 +14,7 @@ import aiohttp
 import discord
 
 from gateway.chat.discord.invite import TOKEN_FIX
-from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
+from gateway.model.chat_errors import ChatError, Fatal, Refused, RetryLater
 
 BAD_TOKEN = f"Discord rejected the bot token. {TOKEN_FIX}"
 INTERACTION_SECONDS = 10.0  # for a response to a press or a slash command

@@ -9,7 +9,7 @@ from discord.http import Route
 
 from gateway.chat.discord import payloads
 from gateway.chat.payloads import skipped_if_unreadable
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 
 _EVENTS: dict[str, type[payloads.DiscordPayload]] = {
     "MESSAGE_CREATE": payloads.DiscordMessage,

@@ -8,7 +8,7 @@ import structlog
 
 from gateway.chat.discord.guilds import AdmittedGuilds
 from gateway.chat.discord.rest import requesting
-from gateway.model.chat import ChatError, Fatal
+from gateway.model.chat_errors import ChatError, Fatal
 from gateway.model.menu import MenuCommand, Option
 
 log = structlog.get_logger()

@@ -14,7 +14,10 @@ from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.rest import requesting
 from gateway.chat.trial.posts import TrialPost, within_limits
 from gateway.chat.trial.steps import CODE, REPORT_IT, ChannelTrial, Finding, Step
-from gateway.model.chat import ChatPlatform, Check, Place, Refused, TrialReport
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Refused
+from gateway.model.checks import Check, TrialReport
+from gateway.model.platform import ChatPlatform
 
 _REQUEST_NAMES = {"POST": "posts", "PATCH": "edits"}
 

@@ -15,7 +15,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from gateway.model.chat import ChatError, Fatal, Refused, RetryLater
+from gateway.model.chat_errors import ChatError, Fatal, Refused, RetryLater
 
 Json = dict[str, Any]
 

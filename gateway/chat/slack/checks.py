@@ -2,7 +2,7 @@
 
 from gateway.chat.slack.api import SlackApi
 from gateway.chat.slack.manifest import OPTIONAL_SCOPES, REQUIRED_SCOPES
-from gateway.model.chat import Check
+from gateway.model.checks import Check
 
 
 async def check_app(api: SlackApi) -> list[Check]:

@@ -13,7 +13,8 @@ from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.encoding import unescape
 from gateway.chat.slack.ids import BotIdentity, is_user, is_user_group
 from gateway.chat.slack.payloads import Channel, LookUp, User, UserGroup
-from gateway.model.chat import ChatError, Fatal, Named, Person
+from gateway.model.chat import Named, Person
+from gateway.model.chat_errors import ChatError, Fatal
 
 log = structlog.get_logger()
 

@@ -22,7 +22,9 @@ from gateway.chat.slack.inbound import to_message
 from gateway.chat.slack.invitations import hear_invitation, is_own_join
 from gateway.chat.slack.payloads import Change, Deletion, HomeOpened, MessageEvent, SlackMessage
 from gateway.chat.slack.presses import tell_presser, to_press
-from gateway.model.chat import ChatError, Listener, Message
+from gateway.model.chat import Message
+from gateway.model.chat_errors import ChatError
+from gateway.model.platform import Listener
 
 log = structlog.get_logger()
 

@@ -14,7 +14,8 @@ from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.history import messages_by_id, oldest_first
 from gateway.chat.slack.ids import NAME, to_microseconds, to_timestamp
 from gateway.chat.slack.payloads import MessagePosition
-from gateway.model.chat import Place, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import RetryLater
 from gateway.model.excerpt import Excerpt
 
 # Each of the two methods allows 50 a minute, and catching up may take 35 of them.

@@ -12,7 +12,8 @@ from gateway.chat.slack import transcripts
 from gateway.chat.slack.api import SlackApi, network_errors, retry_later
 from gateway.chat.slack.inbound import to_file_ref
 from gateway.chat.transfers import check_size, open_for_upload, save_download
-from gateway.model.chat import ChatError, FileRef, Refused
+from gateway.model.chat import FileRef
+from gateway.model.chat_errors import ChatError, Refused
 from gateway.model.runner import File
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)

@@ -11,7 +11,9 @@ import structlog
 from gateway.chat.slack.api import Json, SlackApi
 from gateway.chat.slack.ids import NAME
 from gateway.chat.slack.payloads import HomeOpened
-from gateway.model.chat import ChatError, Fatal, Listener, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Fatal
+from gateway.model.platform import Listener
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode

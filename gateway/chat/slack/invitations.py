@@ -10,7 +10,9 @@ from gateway.chat.slack.api import SlackApi
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.ids import NAME, BotIdentity, to_microseconds
 from gateway.chat.slack.payloads import SlackMessage
-from gateway.model.chat import ChatError, Fatal, Listener, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Fatal
+from gateway.model.platform import Listener
 
 log = structlog.get_logger()
 

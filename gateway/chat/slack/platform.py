@@ -18,21 +18,11 @@ from gateway.chat.slack.ids import NAME, BotIdentity, is_user, is_user_group
 from gateway.chat.slack.posting import SlackPoster
 from gateway.chat.slack.socket_mode import SocketMode
 from gateway.chat.slack.views import PlaceViews
-from gateway.model.chat import (
-    Check,
-    Fatal,
-    FileRef,
-    Listener,
-    Message,
-    Named,
-    Person,
-    Place,
-    PlaceView,
-    Post,
-    Reply,
-    TrialReport,
-)
+from gateway.model.chat import FileRef, Message, Named, Person, Place, PlaceView, Post, Reply
+from gateway.model.chat_errors import Fatal
+from gateway.model.checks import Check, TrialReport
 from gateway.model.excerpt import Excerpt
+from gateway.model.platform import Listener
 from gateway.model.runner import File
 
 _GROUP_DM_SCOPES = {"mpim:history", "mpim:read"}

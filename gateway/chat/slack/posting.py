@@ -14,7 +14,8 @@ from gateway.chat.slack.dms import DirectMessages
 from gateway.chat.slack.ids import BotIdentity, is_dm, to_microseconds, to_timestamp
 from gateway.chat.slack.refusals import refusals_of
 from gateway.chat.slack.uploads import SlackUploads, looks_like
-from gateway.model.chat import Place, Post, Refused, RetryLater
+from gateway.model.chat import Place, Post
+from gateway.model.chat_errors import Refused, RetryLater
 
 log = structlog.get_logger()
 

@@ -7,7 +7,8 @@ from gateway.chat.slack.api import Json, SlackApi
 from gateway.chat.slack.encoding import escape
 from gateway.chat.slack.ids import place_of
 from gateway.chat.slack.payloads import BlockActions
-from gateway.model.chat import ChatError, Fatal, Press
+from gateway.model.chat import Press
+from gateway.model.chat_errors import ChatError, Fatal
 
 log = structlog.get_logger()
 

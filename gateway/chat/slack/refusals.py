@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gateway.chat.slack.api import SlackRefused
-from gateway.model.chat import Detour, NotAllowedHere, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Detour, NotAllowedHere
 
 _NOT_A_MEMBER = "the bot is not in the channel, or the channel is gone"
 _RESTRICTED = "the channel's settings do not let the bot post"

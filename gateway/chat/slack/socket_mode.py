@@ -14,7 +14,8 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.request.async_request import AsyncBoltRequest
 
 from gateway.chat.slack.api import Json, SlackApi, network_errors
-from gateway.model.chat import ChatError, Fatal, Listener, RetryLater
+from gateway.model.chat_errors import ChatError, Fatal, RetryLater
+from gateway.model.platform import Listener
 
 log = structlog.get_logger()
 

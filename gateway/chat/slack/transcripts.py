@@ -6,7 +6,8 @@ from dataclasses import replace
 from gateway.chat.slack.api import SlackApi
 from gateway.chat.slack.encoding import escape
 from gateway.chat.slack.payloads import SlackFile
-from gateway.model.chat import FileRef, Refused
+from gateway.model.chat import FileRef
+from gateway.model.chat_errors import Refused
 
 _ID_SUFFIX = "-transcript"
 _ATTEMPTS = 6

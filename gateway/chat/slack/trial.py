@@ -13,7 +13,9 @@ from gateway.chat.slack.payloads import SlackMessage
 from gateway.chat.slack.posting import HISTORY_LAG_SECONDS
 from gateway.chat.trial.posts import TrialPost, poll, within_limits
 from gateway.chat.trial.steps import CODE, REPORT_IT, ChannelTrial, Finding, Step
-from gateway.model.chat import ChatError, ChatPlatform, Place, Reply
+from gateway.model.chat import Place, Reply
+from gateway.model.chat_errors import ChatError
+from gateway.model.platform import ChatPlatform
 
 _TABLE = "| Name | Note |\n|---|---|\n| a | |\n| | b |"
 _HARD_LAYOUT = f"# {'A long heading. ' * 12}\n\n{_TABLE}\n\nBetween two tables.\n\n{_TABLE}"

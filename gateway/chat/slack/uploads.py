@@ -15,7 +15,8 @@ from gateway.chat.slack import files
 from gateway.chat.slack.api import Json, SlackApi, SlackRefused
 from gateway.chat.slack.ids import BotIdentity, is_user
 from gateway.chat.slack.refusals import PLACE_REFUSALS
-from gateway.model.chat import Place, Refused, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Refused, RetryLater
 from gateway.model.runner import File
 
 _LONGEST_SCAN_SECONDS = 120.0  # Slack gives no figure, and is reported to drop some files

@@ -9,7 +9,8 @@ from gateway.chat.slack.directory import SlackDirectory
 from gateway.chat.slack.ids import BotIdentity, is_dm, is_user
 from gateway.chat.slack.payloads import LookUp
 from gateway.chat.slack.refusals import refusals_of
-from gateway.model.chat import ChatError, Place, PlaceView
+from gateway.model.chat import Place, PlaceView
+from gateway.model.chat_errors import ChatError
 
 _FRESH_SECONDS = 55
 _MOST_USER_PAGES = 5  # Slack allows 20 a minute

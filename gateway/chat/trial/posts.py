@@ -10,16 +10,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from gateway.clock import MINUTE, REAL_CLOCK
-from gateway.model.chat import (
-    ChatError,
-    ChatPlatform,
-    Message,
-    Place,
-    Post,
-    Refused,
-    Reply,
-    RetryLater,
-)
+from gateway.model.chat import Message, Place, Post, Reply
+from gateway.model.chat_errors import ChatError, Refused, RetryLater
+from gateway.model.platform import ChatPlatform
 
 _CLOCK_SKEW = 5 * MINUTE  # between us and the platform
 _FIRST_POLL_SECONDS = 0.25

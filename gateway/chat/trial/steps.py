@@ -11,17 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from gateway.chat.trial.posts import TrialPost, TrialPosts, poll, within_limits
-from gateway.model.chat import (
-    Button,
-    ChatError,
-    ChatPlatform,
-    Check,
-    Message,
-    Place,
-    Refused,
-    Reply,
-    TrialReport,
-)
+from gateway.model.chat import Button, Message, Place, Reply
+from gateway.model.chat_errors import ChatError, Refused
+from gateway.model.checks import Check, TrialReport
+from gateway.model.platform import ChatPlatform
 from gateway.model.runner import File
 
 REPORT_IT = "Please send this report to threadhand's maintainers."

@@ -16,7 +16,7 @@ from gateway.hub.following.visit import Visit
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 from gateway.model.turn import Turn
 from gateway.store import blockers, pull_requests
 from gateway.store.pull_requests import Follow

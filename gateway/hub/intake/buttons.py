@@ -18,7 +18,8 @@ from gateway.hub.output.buttons import ACCEPTED
 from gateway.hub.policy import budgets
 from gateway.hub.policy.rights import not_a_user
 from gateway.model.actions import Action, Verb
-from gateway.model.chat import ChatError, Person, Place, Press
+from gateway.model.chat import Person, Place, Press
+from gateway.model.chat_errors import ChatError
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, StopRequest, Turn, TurnState
 from gateway.store import detours, outbox, turns
 

@@ -13,7 +13,8 @@ from gateway.hub.intake.history import HistoryReader
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.intake.sweeps import SweepRound
 from gateway.hub.policy.rights import Rights
-from gateway.model.chat import ChatPlatform, Place
+from gateway.model.chat import Place
+from gateway.model.platform import ChatPlatform
 from gateway.model.trouble import TroubleKind
 
 _ROUTINE_SECONDS = 6 * 3600  # keeps the cursors recent on a connection that never drops

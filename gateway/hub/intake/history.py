@@ -11,7 +11,8 @@ from gateway.hub.context import HubContext
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
-from gateway.model.chat import ChatPlatform, Place
+from gateway.model.chat import Place
+from gateway.model.platform import ChatPlatform
 from gateway.store import cursors
 
 _OVERLAP = 5 * MINUTE  # the next sweep reads this much again, in case our clock is ahead

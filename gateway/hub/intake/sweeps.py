@@ -12,7 +12,8 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.intake.history import HistoryReader, SweepPace
-from gateway.model.chat import ChatError, Place, Refused
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Refused
 from gateway.model.trouble import TroubleKind
 from gateway.store import cursors
 from gateway.store.errors import StoreError

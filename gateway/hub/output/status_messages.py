@@ -17,7 +17,9 @@ from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.working_signs import WorkingSigns
 from gateway.hub.policy.slots import Slots
 from gateway.hub.retry import backoff
-from gateway.model.chat import ChatPlatform, Refused, Reply
+from gateway.model.chat import Reply
+from gateway.model.chat_errors import Refused
+from gateway.model.platform import ChatPlatform
 from gateway.model.runner import Progress
 from gateway.model.turn import Priority, Turn
 from gateway.store import outbox, turns

@@ -10,7 +10,8 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.retry import backoff
-from gateway.model.chat import Place, Refused, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import Refused, RetryLater
 from gateway.model.turn import Turn
 
 _QUIET_SECONDS = 0.3  # an answer that comes sooner needs no sign, and is not slowed by its requests

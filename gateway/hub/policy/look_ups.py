@@ -11,7 +11,8 @@ import structlog
 
 from gateway.clock import Clock
 from gateway.hub.context import HubContext
-from gateway.model.chat import ChatError, Place, Refused
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Refused
 
 K = TypeVar("K")
 V = TypeVar("V")

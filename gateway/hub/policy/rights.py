@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from gateway.hub.context import HubContext
 from gateway.hub.retry import with_retries
-from gateway.model.chat import Person, Place, Refused
+from gateway.model.chat import Person, Place
+from gateway.model.chat_errors import Refused
 from gateway.model.turn import Turn
 from gateway.settings import ChannelPolicy
 

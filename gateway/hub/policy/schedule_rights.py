@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from gateway.hub.context import HubContext
 from gateway.hub.policy.rights import Rights, not_a_user
-from gateway.model.chat import Person, Refused
+from gateway.model.chat import Person
+from gateway.model.chat_errors import Refused
 from gateway.model.schedule import NewSchedule, ScheduleKind
 from gateway.settings import Settings
 

@@ -17,7 +17,8 @@ from gateway.hub.policy.rights import Rights
 from gateway.hub.retry import with_retries
 from gateway.hub.runs.thread_url import thread_url
 from gateway.hub.runs.turn_files import TurnFiles
-from gateway.model.chat import ChatError, FileRef, Message, Person
+from gateway.model.chat import FileRef, Message, Person
+from gateway.model.chat_errors import ChatError
 from gateway.model.runner import File, Job, Quote, RunSpec
 from gateway.model.shared_files import shared_name
 from gateway.model.turn import OriginKind, Turn

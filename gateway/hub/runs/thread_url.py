@@ -6,7 +6,7 @@ import structlog
 
 from gateway.hub.context import HubContext
 from gateway.hub.retry import with_retries
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 from gateway.model.turn import Turn
 
 _ATTEMPTS = 3

@@ -6,7 +6,8 @@ import asyncio
 
 from gateway.hub.context import HubContext
 from gateway.hub.retry import with_retries
-from gateway.model.chat import MAX_FILE_BYTES, FileRef, Message, Refused
+from gateway.model.chat import MAX_FILE_BYTES, FileRef, Message
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from gateway.spool import open_file
 

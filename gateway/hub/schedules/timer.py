@@ -16,7 +16,7 @@ from gateway.hub.schedules.pausing import count_ended_runs, pause_and_tell, upda
 from gateway.hub.schedules.room import Room, room_for_runs
 from gateway.hub.schedules.runs import begin_run
 from gateway.hub.turns.submit import TurnQueue
-from gateway.model.chat import ChatError, PlatformDown, RetryLater
+from gateway.model.chat_errors import ChatError, PlatformDown, RetryLater
 from gateway.model.runner import Outcome
 from gateway.model.schedule import Schedule
 from gateway.model.trouble import TroubleKind

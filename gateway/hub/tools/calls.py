@@ -13,7 +13,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.policy.rights import Rights
 from gateway.hub.tools.chat_tool import ToolUse
 from gateway.hub.tools.offer import chat_tools_of
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 from gateway.model.runner import ChatToolRequest, Progress
 from gateway.model.turn import Turn
 from gateway.store.errors import StoreError

@@ -18,7 +18,8 @@ from gateway.hub.retry import with_retries
 from gateway.hub.tools.chat_tool import ChatTool, ToolUse
 from gateway.hub.tools.moments import Moments
 from gateway.hub.tools.transcript import Transcript, transcript_of
-from gateway.model.chat import Person, Place, Refused
+from gateway.model.chat import Person, Place
+from gateway.model.chat_errors import Refused
 from gateway.model.excerpt import Excerpt
 from gateway.model.quotation import quotation
 from gateway.model.timing import zone_named

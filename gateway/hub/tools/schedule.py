@@ -20,7 +20,8 @@ from gateway.hub.tools.schedule_arguments import (
     access_asked_for,
     read_schedule,
 )
-from gateway.model.chat import NotAllowedHere, Person
+from gateway.model.chat import Person
+from gateway.model.chat_errors import NotAllowedHere
 from gateway.model.schedule import NewSchedule, ScheduleKind
 from gateway.model.timing import Timing, zone_named
 from gateway.store import proposals, schedules

@@ -15,7 +15,8 @@ from gateway.hub.turns.closing import TurnCloser, store_refusal
 from gateway.hub.turns.placing import Placing
 from gateway.hub.turns.posting_check import close_if_unanswerable
 from gateway.hub.turns.talk import Talk
-from gateway.model.chat import ChatError, Message, Person, Reply, RetryLater
+from gateway.model.chat import Message, Person, Reply
+from gateway.model.chat_errors import ChatError, RetryLater
 from gateway.model.turn import OriginKind, Priority, Turn, TurnResult, TurnState
 from gateway.store import marks, queue
 from gateway.store.errors import StoreError

@@ -6,7 +6,8 @@ from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.delivery import detours
 from gateway.hub.turns.closing import TurnCloser
-from gateway.model.chat import ChatError, NotAllowedHere, Place, Reply
+from gateway.model.chat import Place, Reply
+from gateway.model.chat_errors import ChatError, NotAllowedHere
 from gateway.model.turn import Priority, Turn, TurnResult
 from gateway.store import runs
 from gateway.store.runs import Ending

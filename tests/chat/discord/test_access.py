@@ -3,7 +3,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from gateway.model.chat import Button, Detour, Named, NotAllowedHere, Place, Post, Refused, Reply
+from gateway.model.chat import Button, Named, Place, Post, Reply
+from gateway.model.chat_errors import Detour, NotAllowedHere, Refused
 from gateway.model.runner import File
 from gateway.text import one_line
 from tests.standins import discord_permissions as p

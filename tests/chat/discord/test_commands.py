@@ -4,7 +4,8 @@ import pytest
 
 from gateway.chat.discord.slash import register_commands
 from gateway.hub.commands.table import COMMANDS
-from gateway.model.chat import Button, ChatError, Detour, NotAllowedHere, Post, Press, Reply
+from gateway.model.chat import Button, Post, Press, Reply
+from gateway.model.chat_errors import ChatError, Detour, NotAllowedHere
 from gateway.model.menu import MenuCommand, Option
 from gateway.model.runner import File
 from gateway.settings import Settings

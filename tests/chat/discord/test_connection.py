@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from gateway.app import create_platforms
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.discord.login_limit import BURST, INTERVAL, LoginBudget
-from gateway.model.chat import Fatal
+from gateway.model.chat_errors import Fatal
 from gateway.settings import Settings
 from gateway.store import discord_guilds
 from gateway.store.database import Database

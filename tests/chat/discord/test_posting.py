@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from gateway.model.chat import Button, ChatError, Place, Post, Refused, Reply, RetryLater
+from gateway.model.chat import Button, Place, Post, Reply
+from gateway.model.chat_errors import ChatError, Refused, RetryLater
 from gateway.model.runner import File
 from tests.standins.chat import until
 

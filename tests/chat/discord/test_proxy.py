@@ -9,7 +9,7 @@ import pytest
 from yarl import URL
 
 from gateway.chat.discord.proxy import proxy_to
-from gateway.model.chat import ChatError
+from gateway.model.chat_errors import ChatError
 
 # discord.py has no other way to give a proxy its password.
 pytestmark = pytest.mark.filterwarnings("ignore:The 'proxy_auth' parameter is deprecated")

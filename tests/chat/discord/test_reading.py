@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.chat.discord.ids import last_id_by, time_of
-from gateway.model.chat import MAX_FILE_BYTES, Place, Post, Refused
+from gateway.model.chat import MAX_FILE_BYTES, Place, Post
+from gateway.model.chat_errors import Refused
 from tests.files import downloaded
 from tests.standins.chat import until
 from tests.standins.discord import FakeDiscord as Ids

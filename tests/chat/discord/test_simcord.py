@@ -8,7 +8,8 @@ import pytest
 import simcord
 
 from gateway.chat.discord import DiscordPlatform
-from gateway.model.chat import Button, Detour, NotAllowedHere, Place, Post, Press, Reply
+from gateway.model.chat import Button, Place, Post, Press, Reply
+from gateway.model.chat_errors import Detour, NotAllowedHere
 from gateway.model.menu import MenuCommand, Option, Privacy
 from gateway.model.runner import File
 from tests.standins.chat import until

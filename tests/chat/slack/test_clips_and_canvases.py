@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.chat.slack import transcripts
-from gateway.model.chat import Refused
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from tests.files import downloaded
 

@@ -6,7 +6,8 @@ import pytest
 
 from gateway.app import create_platforms
 from gateway.chat.slack import views
-from gateway.model.chat import ChatError, Detour, Named, NotAllowedHere, Place, Post
+from gateway.model.chat import Named, Place, Post
+from gateway.model.chat_errors import ChatError, Detour, NotAllowedHere
 from gateway.settings import Settings
 from tests.chat.recording import connected
 from tests.chat.slack.test_slack import calls, platform_for

@@ -14,16 +14,8 @@ import pytest
 from gateway.chat.slack import SlackPlatform, posting
 from gateway.chat.slack.api import SlackApi
 from gateway.chat.slack.trial import SlackTrial
-from gateway.model.chat import (
-    Button,
-    ChatError,
-    Detour,
-    NotAllowedHere,
-    Place,
-    Post,
-    Refused,
-    Reply,
-)
+from gateway.model.chat import Button, Place, Post, Reply
+from gateway.model.chat_errors import ChatError, Detour, NotAllowedHere, Refused
 from gateway.model.runner import File
 from tests.files import downloaded
 from tests.slack_emulator import APP_TOKEN, BOT_TOKEN

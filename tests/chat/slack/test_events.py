@@ -7,7 +7,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from gateway.chat.slack import socket_mode
-from gateway.model.chat import Button, ChatError, Place
+from gateway.model.chat import Button, Place
+from gateway.model.chat_errors import ChatError
 from tests.chat.slack.test_slack import calls
 from tests.standins.chat import until
 

@@ -6,7 +6,8 @@ import pytest
 
 from gateway.chat import posts
 from gateway.chat.slack import SlackPlatform
-from gateway.model.chat import Button, Form, Post, RetryLater
+from gateway.model.chat import Button, Form, Post
+from gateway.model.chat_errors import RetryLater
 from tests.chat.recording import connected
 from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
 

@@ -5,7 +5,8 @@ import html
 import pytest
 
 from gateway.chat.slack import SlackPlatform, mrkdwn
-from gateway.model.chat import Detour, NotAllowedHere, Place, Post, Refused
+from gateway.model.chat import Place, Post
+from gateway.model.chat_errors import Detour, NotAllowedHere, Refused
 from gateway.model.runner import File
 from tests.chat.recording import connected
 from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack

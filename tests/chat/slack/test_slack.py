@@ -10,7 +10,8 @@ from structlog.testing import capture_logs
 
 from gateway.chat.slack import SlackPlatform, directory
 from gateway.chat.slack.files import may_see_token
-from gateway.model.chat import Button, ChatError, Fatal, Place, Post, Refused, RetryLater
+from gateway.model.chat import Button, Place, Post
+from gateway.model.chat_errors import ChatError, Fatal, Refused, RetryLater
 from gateway.model.runner import File
 from tests.chat.recording import connected
 from tests.files import downloaded

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from gateway.chat.slack import SlackPlatform, posting, uploads
-from gateway.model.chat import ChatError, Place, Post, Refused
+from gateway.model.chat import Place, Post
+from gateway.model.chat_errors import ChatError, Refused
 from gateway.model.runner import File
 from tests.standins.chat import until
 from tests.standins.slack import APP_TOKEN, BOT_TOKEN, FakeSlack

@@ -3,7 +3,8 @@
 import pytest
 
 from gateway.hub.policy.wakes import MOST_WAKES
-from gateway.model.chat import Detour, Person
+from gateway.model.chat import Person
+from gateway.model.chat_errors import Detour
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from gateway.store.watches import SKIPS_KEPT
 from tests.hub.harness.chat import (

@@ -33,22 +33,8 @@ from gateway.forge.interface import (
     RequestCount,
 )
 from gateway.hub.hub import open_hub
-from gateway.model.chat import (
-    ChatError,
-    Detour,
-    Fatal,
-    FileRef,
-    Message,
-    Named,
-    NotAllowedHere,
-    Person,
-    Place,
-    PlaceView,
-    Post,
-    Press,
-    Refused,
-    RetryLater,
-)
+from gateway.model.chat import FileRef, Message, Named, Person, Place, PlaceView, Post, Press
+from gateway.model.chat_errors import ChatError, Detour, Fatal, NotAllowedHere, Refused, RetryLater
 from gateway.model.forge import ForgeKind, Project, PullRequestLink
 from gateway.model.publishing import Published
 from gateway.model.runner import (

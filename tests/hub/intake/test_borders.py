@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.model.chat import PlatformDown
+from gateway.model.chat_errors import PlatformDown
 from tests.hub.harness.chat import GENERAL, RANDOM, thread_of
 from tests.hub.harness.clock import DAY, HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS

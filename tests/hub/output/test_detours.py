@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.model.chat import Detour
+from gateway.model.chat_errors import Detour
 from tests.hub.harness.chat import BOB, DM, GENERAL, thread_of
 from tests.hub.harness.runner import command
 from tests.hub.harness.seams import ChatError, File, Job, Refused

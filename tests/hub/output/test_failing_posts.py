@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Question
 from gateway.hub.runs.asking.approval_card import HOW_TO_DENY
-from gateway.model.chat import PlatformDown
+from gateway.model.chat_errors import PlatformDown
 from gateway.spool import Spool, SpoolWriter
 from tests.files import leave_free
 from tests.hub.harness.chat import GENERAL, RANDOM

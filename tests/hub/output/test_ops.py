@@ -3,7 +3,8 @@
 import pytest
 
 from backends.types import BackendEventResult, ErrorKind, ToolStatus
-from gateway.model.chat import ChatError, Detour, Place
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Detour
 from gateway.model.runner import Login, ToolRecord
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import BOB, DM, GENERAL, RANDOM, Chat

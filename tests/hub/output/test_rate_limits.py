@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.hub.retry import with_retries
-from gateway.model.chat import PlatformDown
+from gateway.model.chat_errors import PlatformDown
 from tests.hub.harness.chat import GENERAL, RANDOM
 from tests.hub.harness.clock import HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.model.chat import Detour
+from gateway.model.chat_errors import Detour
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, GROUP, GUEST, RANDOM
 from tests.hub.harness.clock import HOUR
 from tests.hub.harness.faults import ALWAYS

@@ -14,7 +14,8 @@ from gateway.clock import MINUTE, SECOND
 from gateway.hub.tools.moments import Moments
 from gateway.hub.tools.offer import chat_tools_of
 from gateway.hub.tools.read_chat import CLOSED_THREAD
-from gateway.model.chat import ChatError, Place, Refused, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import ChatError, Refused, RetryLater
 from gateway.model.runner import ChatToolRequest, File
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, TurnKind
 from tests.hub.harness.chat import ALICE, BOB, BOT, DM, GENERAL, GUEST, OTHER_BOT, RANDOM, thread_of

@@ -8,7 +8,7 @@ import pytest
 from backends.types import Access
 from gateway.host.jobs.proposing import HOW_TO_PROPOSE
 from gateway.hub.tools.schedule import MAX_PROPOSALS_OF_TURN, SCHEDULE
-from gateway.model.chat import Detour
+from gateway.model.chat_errors import Detour
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
 from gateway.store import schedules
 from tests.hub.harness.chat import ALICE, BOB, CAROL, GENERAL, RANDOM, Chat, thread_of

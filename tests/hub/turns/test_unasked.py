@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.hub.policy import wakes
-from gateway.model.chat import Detour
+from gateway.model.chat_errors import Detour
 from gateway.model.runner import File, Quote
 from tests.hub.harness.chat import ALICE, BOB, DM, GENERAL
 from tests.hub.harness.runner import command

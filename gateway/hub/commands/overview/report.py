@@ -15,7 +15,8 @@ from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.audience import Audience, Channel
 from gateway.hub.policy.rights import Rights, not_a_user
-from gateway.model.chat import ChatError, Person, Place, Reply
+from gateway.model.chat import Person, Place, Reply
+from gateway.model.chat_errors import ChatError
 from gateway.store import overview
 from gateway.store.card_posts import Posted
 from gateway.store.overview import Item, Stage

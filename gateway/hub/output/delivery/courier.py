@@ -13,7 +13,8 @@ from gateway.hub.context import HubContext
 from gateway.hub.output.delivery.evidence import Others, Probes, Traffic, is_probe
 from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.retry import backoff
-from gateway.model.chat import ChatError, Form, NotAllowedHere, PlatformDown, Refused
+from gateway.model.chat import Form
+from gateway.model.chat_errors import ChatError, NotAllowedHere, PlatformDown, Refused
 from gateway.store import outbox
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery, Operation

@@ -9,7 +9,8 @@ import structlog
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.retry import with_retries
-from gateway.model.chat import ChatError, Detour, NotAllowedHere, Place, Reply
+from gateway.model.chat import Place, Reply
+from gateway.model.chat_errors import ChatError, Detour, NotAllowedHere
 from gateway.model.turn import OriginKind
 from gateway.store import detours, turns
 from gateway.store.outbox import Delivery

@@ -11,7 +11,8 @@ from gateway.hub.output import posts
 from gateway.hub.output.delivery.courier import Courier
 from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.delivery.stuck_places import StuckPlaces
-from gateway.model.chat import Place, Refused, Reply
+from gateway.model.chat import Place, Reply
+from gateway.model.chat_errors import Refused
 from gateway.model.turn import Turn
 from gateway.store import headings, people
 from gateway.store.outbox import Delivery

@@ -7,7 +7,8 @@ import structlog
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.delivery.substitutes import fits_on_card
-from gateway.model.chat import Form, NotAllowedHere, Refused, Reply
+from gateway.model.chat import Form, Reply
+from gateway.model.chat_errors import NotAllowedHere, Refused
 from gateway.store import approvals, card_posts, outbox, turns
 from gateway.store.approvals import ApprovalState
 from gateway.store.card_posts import Copy

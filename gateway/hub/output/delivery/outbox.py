@@ -16,7 +16,7 @@ from gateway.hub.output.delivery.lost_copies import give_up_if_copy
 from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.delivery.stuck_places import StuckPlaces
 from gateway.hub.output.delivery.substitutes import store_substitute
-from gateway.model.chat import NotAllowedHere, Refused
+from gateway.model.chat_errors import NotAllowedHere, Refused
 from gateway.store import headings, outbox
 from gateway.store.outbox import Delivery, Operation
 

@@ -15,7 +15,8 @@ from typing import TypeVar
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.model.chat import Place, RetryLater
+from gateway.model.chat import Place
+from gateway.model.chat_errors import RetryLater
 
 _LONGEST_GAP_SECONDS = 1.2  # Slack allows edits, deletions and reads 50 times a minute each
 _SLOW_REQUEST_SECONDS = 5.0  # after this the line goes on without waiting for its answer

@@ -10,7 +10,8 @@ from backends.types import Decision, PermissionOption
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.output.delivery import undelivered
-from gateway.model.chat import Form, Post, Refused, Reply
+from gateway.model.chat import Form, Post, Reply
+from gateway.model.chat_errors import Refused
 from gateway.model.runner import File
 from gateway.store import approvals, card_posts, outbox
 from gateway.store.outbox import Delivery, Operation
