@@ -19,9 +19,10 @@ from bench.stage import Stage
 MEASUREMENTS = (
     *("latency", "burst", "startup", "clis", "history"),
     *("soak", "catchup", "rate_limit", "resume", "render", "files", "workers"),
-    *("cards", "loop_lag", "sandbox", "following", "schedules"),
+    *("cards", "loop_lag", "sandbox", "following", "schedules", "peers"),
 )
 PROGRAMS = ("checkpoints", "chaos")  # these print their own reports
+PEERS = ("nanobot", "takopi", "chicane")
 
 
 def parse():
@@ -30,7 +31,8 @@ def parse():
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"{', '.join(known)}; by default all but chaos"
     )
-    parser.add_argument("--nanobot", metavar="COMMAND", help="such as /tmp/nanobot/bin/nanobot")
+    for peer in PEERS:
+        parser.add_argument(f"--{peer}", metavar="COMMAND", help=f"such as /tmp/{peer}/bin/{peer}")
     parser.add_argument("--quick", action="store_true", help="small sizes, to check the set-up")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in known]:
@@ -41,7 +43,7 @@ def parse():
 
 async def collect(name, options, rows):
     with tempfile.TemporaryDirectory(prefix="threadhand-bench-") as root:
-        stage = Stage(Path(root), options.quick, options.nanobot)
+        stage = Stage(Path(root), options.quick, options.nanobot, options.takopi, options.chicane)
         async for row in import_module(f"bench.{name}").measure(stage):
             rows.append(row)
             print(f"  {row.work}: {row.figure}  {row.comparison}", file=sys.stderr, flush=True)
@@ -63,8 +65,9 @@ def run(name, options, rows):
 
 def main():
     options = parse()
-    if not isolation.enter() and options.nanobot:
-        sys.exit("--nanobot needs a network namespace, and `unshare -rn true` fails here.")
+    peers = [peer for peer in PEERS if getattr(options, peer)]
+    if not isolation.enter() and peers:
+        sys.exit(f"--{peers[0]} needs a network namespace, and `unshare -rn true` fails here.")
     machine, rows, failed = report.machine(), [], False
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends the daemons too
     gc.freeze()  # keeps our own collections short

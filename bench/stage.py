@@ -7,7 +7,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +16,7 @@ from tests.standins.model import FakeModel, Reply
 
 SETTLE = 0.03  # lets one contender finish its bookkeeping before the next is timed
 
-# nanobot has no setting for Slack's address.
+# No peer has a setting for Slack's address. This is for those that use slack_sdk.
 REDIRECT_SLACK = """\
 import os
 from slack_sdk.web.async_base_client import AsyncBaseClient
@@ -27,6 +27,38 @@ for client in (AsyncBaseClient, BaseClient):
         os.environ["SLACK_API_URL"] if value == client.BASE_URL else value
         for value in client.__init__.__defaults__
     )
+"""
+
+# Both space their posts on purpose, which would be timed as slowness.
+PREPARE_TAKOPI = """\
+import os
+from takopi_slack_plugin import client, outbox
+
+for function in (client.SlackClient.__init__, client.open_socket_url):
+    function.__kwdefaults__["base_url"] = os.environ["SLACK_API_URL"]
+outbox.DEFAULT_CHANNEL_INTERVAL = 0
+"""
+PREPARE_CHICANE = """\
+from chicane.slack_queue import SlackMessageQueue
+from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
+
+SlackMessageQueue.__init__.__defaults__ = (0,)
+# Without the copy of Claude Code that its SDK bundles, it runs the same one as the others.
+SubprocessCLITransport._find_bundled_cli = lambda self: None
+"""
+
+TAKOPI_SETTINGS = """\
+transport = "slack"
+default_engine = "claude"
+
+[transports.slack]
+bot_token = "{bot_token}"
+app_token = "{app_token}"
+channel_id = "{channel}"
+
+[claude]
+dangerously_skip_permissions = true
+use_api_billing = true
 """
 
 
@@ -56,7 +88,9 @@ class Stage:
 
     root: Path
     quick: bool
-    nanobot_command: str | None
+    nanobot_command: str | None = None
+    takopi_command: str | None = None
+    chicane_command: str | None = None
 
     def size(self, full, quick):
         return quick if self.quick else full
@@ -109,6 +143,39 @@ class Stage:
             yield bot
 
     @asynccontextmanager
+    async def takopi(self):
+        async with self._bot("takopi", "claude") as bot:
+            # It works in the folder that it is started in.
+            bot.command = ["env", "-C", str(bot.workspace), *shlex.split(self.takopi_command)]
+            bot.subcommand = "claude"
+            bot.chat.app_mentions = True
+            bot.preload(PREPARE_TAKOPI)
+            settings = TAKOPI_SETTINGS.format(
+                bot_token=bot.env["SLACK_BOT_TOKEN"],
+                app_token=bot.env["SLACK_APP_TOKEN"],
+                channel=bot.chat.channel,
+            )
+            (bot.home / ".takopi").mkdir()
+            (bot.home / ".takopi/takopi.toml").write_text(settings)
+            look_for_answer = bot.chat.on_post
+            bot.chat.on_post = lambda post: look_for_answer(_without_heading(post))
+            yield bot
+
+    @asynccontextmanager
+    async def chicane(self):
+        async with self._bot("chicane", "claude") as bot:
+            bot.command, bot.subcommand = shlex.split(self.chicane_command), "run"
+            bot.chat.app_mentions = True
+            bot.preload(REDIRECT_SLACK + PREPARE_CHICANE)
+            bot.env |= {
+                "ALLOWED_USERS": bot.chat.alice,
+                "CHANNEL_DIRS": f"{bot.chat.channels[bot.chat.channel]}={bot.workspace}",
+                "CLAUDE_PERMISSION_MODE": "bypassPermissions",
+                "RATE_LIMIT": "1000",
+            }
+            yield bot
+
+    @asynccontextmanager
     async def with_peers(self, **ours):
         """These contenders by name, with the floor, and nanobot if we have its command."""
         peers = {"floor": self.floor()}
@@ -116,6 +183,11 @@ class Stage:
             peers["nanobot"] = self.nanobot()
         async with AsyncExitStack() as stack:
             yield {name: await stack.enter_async_context(c) for name, c in (ours | peers).items()}
+
+
+def _without_heading(post):
+    """takopi opens each answer with a paragraph such as `done · claude · 1s`."""
+    return replace(post, text=post.text.partition("\n\n")[2])
 
 
 async def interleave(contenders, rounds, warm_up=0):
