@@ -13,7 +13,7 @@ from backends.errors import CallError
 from backends.registry import create_backend
 from backends.sandbox import Command
 from backends.types import Access, BackendError, SandboxedProgram, TurnRequest
-from gateway.cli.loading import load
+from gateway.cli.loading import load_and_start_log
 from gateway.host.layout import DataLayout
 from gateway.host.sandbox.handoff import Handoff
 from gateway.host.sandbox.sandboxes import Sandboxes
@@ -23,7 +23,7 @@ from gateway.settings import Settings
 async def enter(env_file: Path | None, conversation: str) -> int:
     """Returns the agent's exit code."""
     # The terminal may lack the daemon's variables, and that must not leave the agent unconfined.
-    settings = load(env_file, quiet=True, overrides={"SANDBOX": "bubblewrap"})
+    settings = load_and_start_log(env_file, quiet=True, overrides={"SANDBOX": "bubblewrap"})
     handoff = _find_handoff(settings, conversation)
     settings = settings.model_copy(update={"network_allow": handoff.network_allow})
     # The conversation may have come under `auto` since it was handed off.
@@ -81,9 +81,12 @@ async def _run_in_this_terminal(command: Command, directory: Path) -> int:
             await process.wait()
 
 
-def _pass_on_resize(pid: int) -> None:
-    """The terminal does not tell them. They are cut off from it, so that they cannot type in it."""
+def _pass_on_resize(sandbox_pid: int) -> None:
+    """Tell the sandbox's processes that the window's size has changed.
+
+    The terminal cannot: they are detached from it, so that they cannot type commands into it.
+    """
     with suppress(psutil.Error):
-        for process in psutil.Process(pid).children(recursive=True):
+        for process in psutil.Process(sandbox_pid).children(recursive=True):
             with suppress(psutil.Error):
                 process.send_signal(signal.SIGWINCH)

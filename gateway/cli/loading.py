@@ -12,7 +12,7 @@ from gateway.logs import configure_logging
 from gateway.settings import Settings, SettingsError, load_settings
 
 
-def load(
+def load_and_start_log(
     env_file: Path | None,
     *,
     serving: bool = False,
@@ -32,6 +32,11 @@ def load(
     for warning in settings.warnings:
         structlog.get_logger().warning(warning)
     return settings
+
+
+def silence_log(settings: Settings) -> None:
+    """For a command that reports every failure itself."""
+    configure_logging(settings.model_copy(update={"log_level": "critical"}))
 
 
 def has_chat_token(env_file: Path | None) -> bool:

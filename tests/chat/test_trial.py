@@ -2,7 +2,6 @@
 
 import asyncio
 import html
-from importlib import import_module
 
 import pytest
 
@@ -10,7 +9,7 @@ from gateway.chat.discord import DiscordPlatform
 from gateway.chat.slack.platform import SlackPlatform
 from gateway.chat.slack.trial import SlackTrial
 from gateway.chat.trial.steps import REPORT_IT, ChannelTrial
-from gateway.cli.channel_trial import channel_named, try_channel
+from gateway.cli.doctor.channel_trial import channel_named, report_on_channel, try_channel
 from gateway.model.chat import Place
 from gateway.model.chat_errors import ChatError, Refused
 from gateway.settings import SettingsError, load_settings
@@ -220,11 +219,10 @@ async def test_the_report_shows_no_token_that_an_error_quotes(chat, settings, mo
     async def quote_the_token(*arguments):
         raise ValueError(f"bad header: Bot {token}")
 
-    doctor = import_module("gateway.cli.doctor")  # the package has a function of that name
-    monkeypatch.setattr(doctor, "configure_logging", lambda settings: None)
+    monkeypatch.setattr("gateway.cli.loading.configure_logging", lambda settings: None)
     monkeypatch.setattr(DiscordPlatform, "edit", quote_the_token)
     channel = Place("discord", chat.channel)
-    assert await asyncio.to_thread(doctor.report_on_channel, settings, channel) == 1
+    assert await asyncio.to_thread(report_on_channel, settings, channel) == 1
     report = capsys.readouterr().out
     assert "bad header" in report and token not in report
 

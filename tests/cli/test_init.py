@@ -2,7 +2,6 @@ import asyncio
 import base64
 import io
 import json
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +9,9 @@ import pytest
 
 from gateway.chat.slack.manifest import MANIFEST, creation_link
 from gateway.chat.slack.trial import SlackTrial
-from gateway.cli import team_setup
-from gateway.cli.init import init
-from gateway.cli.registries import registry_hosts
+from gateway.cli.init import team_setup
+from gateway.cli.init.command import init
+from gateway.cli.init.registries import registry_hosts
 from gateway.settings import load_settings
 from tests.programs import ROOT
 from tests.standins.slack import FakeSlack
@@ -82,8 +81,7 @@ def test_the_manual_has_the_manifest_that_the_link_holds():
 
 async def test_it_ends_by_offering_to_try_a_channel(answer, capsys, monkeypatch):
     monkeypatch.setattr(SlackTrial, "preview_seconds", 0)
-    doctor = import_module("gateway.cli.doctor")  # the package has a function of that name
-    monkeypatch.setattr(doctor, "configure_logging", lambda settings: None)
+    monkeypatch.setattr("gateway.cli.loading.configure_logging", lambda settings: None)
     async with FakeSlack() as slack:
         ENV.write_text("".join(f"{name}={value}\n" for name, value in slack.env.items()))
         answers = ("y", *UP_TO_THE_TEAM, "n", "#general", slack.channel)

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.cli.repository_checks import check_repositories
+from gateway.cli.doctor.repository_checks import check_repositories
 from gateway.settings import load_settings
 from tests.forge.rigs import ACCOUNT, OWNER, git
 from tests.programs import free_port

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.cli.server_checks import check_servers
+from gateway.cli.doctor.server_checks import check_servers
 from gateway.settings import load_settings
 from tests.mcp_servers import scripted, write_config
 

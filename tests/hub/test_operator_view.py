@@ -9,7 +9,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from backends.types import ErrorKind
-from gateway.cli import reports, troubles
+from gateway.cli.doctor import trouble_checks
+from gateway.cli.reports import status as status_report
 from gateway.health import serve_health
 from gateway.model.runner import HostProblem
 from gateway.model.trouble import TroubleKind
@@ -43,8 +44,8 @@ def with_daemon(troubled, monkeypatch):
     """Has the commands find the hub's settings, and this holder of the daemon's lock."""
 
     def arrange(daemon):
-        monkeypatch.setattr(reports, "load", lambda *_, **__: troubled.settings)
-        for module in (reports, troubles):
+        monkeypatch.setattr(status_report, "load_and_start_log", lambda *_, **__: troubled.settings)
+        for module in (status_report, trouble_checks):
             monkeypatch.setattr(module, "daemon_holding", lambda _: daemon)
 
     return arrange
@@ -100,7 +101,7 @@ async def test_the_alert_rules_name_only_what_is_served(troubled):
 @pytest.mark.parametrize(("daemon", "subjects"), [(DAEMON, ["claude", "C1"]), (None, ["claude"])])
 async def test_status_as_json(with_daemon, capsys, daemon, subjects):
     with_daemon(daemon)
-    await reports.status(None, as_json=True)
+    await status_report.status(None, as_json=True)
     status = json.loads(capsys.readouterr().out)
     assert [trouble["subject"] for trouble in status["troubles"]] == subjects
     assert [turn["state"] for turn in status["turns"]] == ["asking"]
@@ -109,13 +110,13 @@ async def test_status_as_json(with_daemon, capsys, daemon, subjects):
 
 async def test_status_as_text(with_daemon, capsys):
     with_daemon(DAEMON)
-    await reports.status(None, as_json=False)
+    await status_report.status(None, as_json=False)
     text = capsys.readouterr().out
     assert re.search(r"channel +C1 +2030-01-15T12:00:05Z +Create its workspace\.", text)
     assert re.search(r"Waiting for Continue.*paused.*slow and long", text, re.DOTALL)
 
     with_daemon(None)
-    await reports.status(None, as_json=False)
+    await status_report.status(None, as_json=False)
     text = capsys.readouterr().out
     assert "Degraded when it last ran" in text and "C1" not in text
 
@@ -123,7 +124,7 @@ async def test_status_as_text(with_daemon, capsys):
 async def test_a_waiting_turn_with_an_open_card_is_asking(hub, with_daemon, capsys):
     with_daemon(DAEMON)
     hub.sql("UPDATE turns SET state = 'waiting' WHERE state = 'running'")
-    await reports.status(None, as_json=True)
+    await status_report.status(None, as_json=True)
     assert [turn["state"] for turn in json.loads(capsys.readouterr().out)["turns"]] == ["asking"]
 
 
@@ -136,14 +137,14 @@ async def test_a_waiting_turn_with_an_open_card_is_asking(hub, with_daemon, caps
 )
 async def test_doctor(troubled, with_daemon, daemon, expected):
     with_daemon(daemon)
-    *degraded, cards, paused = troubles.check_troubles(troubled.settings)
+    *degraded, cards, paused = trouble_checks.check_troubles(troubled.settings)
     assert {check.name: check.state for check in degraded} == expected
     assert (cards.detail, paused.detail) == ("1 waiting on a card", "1 waiting for Continue")
 
 
 async def test_doctor_leaves_an_older_database_alone(hub, troubled):
     hub.sql("PRAGMA user_version = 3")
-    assert troubles.check_troubles(troubled.settings) == []
+    assert trouble_checks.check_troubles(troubled.settings) == []
     assert hub.sql("PRAGMA user_version") == [(3,)]
 
 

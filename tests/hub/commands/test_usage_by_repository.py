@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from gateway.cli.usage import usage
+from gateway.cli.reports.grouping import Grouping
+from gateway.cli.reports.usage import usage
 from gateway.clock import DAY, SECOND
 from tests.hub.harness.chat import ALICE, BOB, DM, GENERAL, RANDOM
 from tests.hub.harness.runner import cost
@@ -84,7 +85,8 @@ async def test_the_command_line_has_them_in_each_format(merged, tmp_path, capsys
     env_file.write_text(f"DATA_DIR={tmp_path / 'data'}\n")
 
     async def printed(by, *, until="", as_json=False, as_csv=False):
-        await usage(env_file, by, since="", until=until, as_json=as_json, as_csv=as_csv)
+        grouping = Grouping(by) if by else None
+        await usage(env_file, grouping, since="", until=until, as_json=as_json, as_csv=as_csv)
         return capsys.readouterr().out
 
     table = await printed(None)

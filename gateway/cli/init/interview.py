@@ -9,9 +9,9 @@ from pathlib import Path
 from backends.access import refusal
 from backends.registry import backend_names, create_backend
 from backends.types import BackendName
-from gateway.cli.bot_setup import set_up_bot
-from gateway.cli.questions import Questions
-from gateway.cli.team_setup import offer_team_setup
+from gateway.cli.init.bot_setup import set_up_bot
+from gateway.cli.init.questions import Questions
+from gateway.cli.init.team_setup import offer_team_setup
 from gateway.settings.env_file import read_env_file
 
 _QUESTIONS_BY_BACKEND: dict[str, dict[str, str]] = {
@@ -23,6 +23,9 @@ _QUESTIONS_BY_BACKEND: dict[str, dict[str, str]] = {
         "OPENAI_API_KEY": "API key",
     },
 }
+_WHERE_USER_IDS_ARE = """
+To find a person's id in Slack, open their profile and choose Copy member ID.
+In Discord, switch on Developer Mode and choose Copy User ID. Put commas between ids."""
 
 
 class Interview:
@@ -43,7 +46,7 @@ class Interview:
             # Last, because scripts give the answers above by their position.
             self._ask_about_team_setup()
         except EOFError:
-            print()  # piped answers may end anywhere after the users
+            print()  # a script's answers may end anywhere after ALLOWED_USERS
         return self._answers
 
     def _ask_for_backend(self) -> None:
@@ -65,7 +68,7 @@ class Interview:
             self._answers["AGENT_ACCESS"] = "read-only"
 
     def _ask_for_workspace(self) -> None:
-        question = "Workspace: the repository that it works in"
+        question = "The folder of the repository that the agent works in"
         if self._questions.ask("WORKSPACE_DIR", question, check=self._check_env_file_is_outside):
             absolute_path = self._questions.settings().workspace_dir
             self._answers["WORKSPACE_DIR"] = str(absolute_path)
@@ -73,14 +76,13 @@ class Interview:
     def _check_env_file_is_outside(self, workspace: str) -> None:
         if self._env_file.resolve().is_relative_to(Path(workspace).expanduser().resolve()):
             raise ValueError(
-                f"That holds {self._env_file}, whose tokens agents could read. Pick another."
+                f"That folder holds {self._env_file}, so agents could read your tokens. "
+                "Pick another folder."
             )
 
     def _ask_for_users(self) -> None:
-        print(
-            "Ids: Slack has Copy member ID in a profile; Discord, Copy User ID in Developer Mode."
-        )
-        question = "Who may use it: user, group or role ids, or * for every member"
+        print(_WHERE_USER_IDS_ARE)
+        question = "Who may use the bot (ids of people, groups or roles, or * for every member)"
         if self._questions.ask("ALLOWED_USERS", question):
             # Without spaces the value needs no quotes, which `docker --env-file` would keep.
             users = self._questions.settings().allowed_users

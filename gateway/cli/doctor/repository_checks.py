@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gateway.cli.checks import failed_check
+from gateway.cli.doctor.checks import failed_check
 from gateway.forge.forges import Forges
 from gateway.forge.interface import Forge, ForgeError, NotFound
 from gateway.host.host import command_runner
@@ -24,7 +24,7 @@ from gateway.text import one_line
 
 _REMOTE_SECONDS = 30
 _MAX_PROBLEM_CHARS = 300
-_WITHOUT_FORGE = "`!pr` pushes and gives a link, and nothing is followed."
+_WITHOUT_FORGE = "`!pr` will only push, and give a link where you can open the pull request."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class _Source:
 
 
 async def check_repositories(settings: Settings, *, runs_agents: bool) -> list[Check]:
-    """A hub that has workers uses no git, and asks only the forges."""
+    """Without `runs_agents`, as on a hub that has workers, only the forges are checked."""
     has_git = bool(shutil.which("git", path=settings.environ.get("PATH")))
     commands = command_runner(settings, Masker(settings.secrets()), confine=None)
     git = commands if runs_agents and has_git else None
@@ -117,13 +117,13 @@ async def _check_forge(source: _Source, url: str, forges: Forges, gitea_url: str
     if not project and gitea_url:
         detail = (
             f"the remote is not under GITEA_URL ({without_credentials(gitea_url)}), "
-            "nor on a GitHub server that we know"
+            "nor on a known GitHub server"
         )
         fix = "If it is on that server, write the host and the port alike in both."
         return Check(label, "warn", detail, f"{_WITHOUT_FORGE} {fix}")
     if not project:
-        fix = "For more, set GITEA_URL and GITEA_TOKEN, or run `gh auth login`."
-        detail = "the remote is on no forge that we know"
+        fix = "To have it opened for you, run `gh auth login`, or set GITEA_URL and GITEA_TOKEN."
+        detail = "the remote is on no known GitHub, Gitea or Forgejo server"
         return Check(label, "warn", detail, f"{_WITHOUT_FORGE} {fix}")
     try:
         forge = forges.of(project)
@@ -138,7 +138,7 @@ async def _check_forge(source: _Source, url: str, forges: Forges, gitea_url: str
             return Check(label, "fail", detail, "Give that account write access.")
     except ForgeError as error:
         return failed_check(label, str(error))
-    return Check(label, "ok", f"{project.url}, as {account}, whose own comments start nothing")
+    return Check(label, "ok", f"{project.url}, as {account}, whose comments the bot ignores")
 
 
 async def _takes_pull_requests(forge: Forge, project: Project) -> bool:

@@ -1,4 +1,4 @@
-"""What `doctor` says about OPS_CHANNEL, the watches, and the schedules of CONFIG_FILE."""
+"""Checks the channels in which the bot posts unasked: OPS_CHANNEL, watches and schedules."""
 
 from __future__ import annotations
 
@@ -18,32 +18,32 @@ _MOST_SCHEDULE_ROWS = 50  # each costs requests to the platform
 
 
 @dataclass(frozen=True)
-class _Role:
+class _Use:
+    """A channel that the settings have the bot post in, and the person whom it works for there."""
+
     channel: str
     run_as: str = ""  # empty if nothing runs there
 
 
-async def check_channel_roles(settings: Settings) -> list[Check]:
+async def check_posting_channels(settings: Settings) -> list[Check]:
     if not settings.has_chat_token:
         return []
-    roles = {
-        f"Watch {channel}": _Role(channel, watch.run_as)
+    uses = {
+        f"Watch {channel}": _Use(channel, watch.run_as)
         for channel, watch in settings.watches().items()
     }
     if settings.ops_channel:
-        roles["OPS_CHANNEL"] = _Role(settings.ops_channel)
-    of_schedules = _roles_of_schedules(settings)
-    roles.update(of_schedules[:_MOST_SCHEDULE_ROWS])
+        uses["OPS_CHANNEL"] = _Use(settings.ops_channel)
+    of_schedules = _uses_of_schedules(settings)
+    uses.update(of_schedules[:_MOST_SCHEDULE_ROWS])
     checks = [
         Check(label, "fail", problem)
-        for label, role in roles.items()
-        if (problem := missing_token(settings, role.channel))
+        for label, use in uses.items()
+        if (problem := missing_token(settings, use.channel))
     ]
     for platform in create_platforms(settings):
         here = {
-            label: role
-            for label, role in roles.items()
-            if platform.could_have_channel(role.channel)
+            label: use for label, use in uses.items() if platform.could_have_channel(use.channel)
         }
         if here:
             checks += await _check_on(platform, here, settings)
@@ -53,32 +53,32 @@ async def check_channel_roles(settings: Settings) -> list[Check]:
     return checks
 
 
-def _roles_of_schedules(settings: Settings) -> list[tuple[str, _Role]]:
-    """With their labels. Those that have the same channel and owner share one."""
-    names_by_role = defaultdict(list)
+def _uses_of_schedules(settings: Settings) -> list[tuple[str, _Use]]:
+    """Each with its label. Schedules that have the same channel and `run_as` share one."""
+    names_by_use = defaultdict(list)
     for name, schedule in settings.schedules().items():
-        names_by_role[_Role(schedule.channel, schedule.run_as)].append(name)
+        names_by_use[_Use(schedule.channel, schedule.run_as)].append(name)
     return [
-        (f"Schedule {first} and {len(others):,} more" if others else f"Schedule {first}", role)
-        for role, (first, *others) in names_by_role.items()
+        (f"Schedule {first} and {len(others):,} more" if others else f"Schedule {first}", use)
+        for use, (first, *others) in names_by_use.items()
     ]
 
 
 async def _check_on(
-    platform: ChatPlatform, roles: dict[str, _Role], settings: Settings
+    platform: ChatPlatform, uses: dict[str, _Use], settings: Settings
 ) -> list[Check]:
     checks = []
     try:
         await platform.login()
         joined = await platform.channels()
-        for label, role in roles.items():
-            place = Place(platform.name, role.channel)
+        for label, use in uses.items():
+            place = Place(platform.name, use.channel)
             failure = await _check_posting(platform, label, place, joined)
-            if role.run_as and not failure:
-                failure = await _check_run_as(platform, label, place, role.run_as, settings)
-            checks.append(failure or Check(label, "ok", f"the bot is in {role.channel}"))
+            if use.run_as and not failure:
+                failure = await _check_run_as(platform, label, place, use.run_as, settings)
+            checks.append(failure or Check(label, "ok", f"the bot is in {use.channel}"))
     except (ChatError, Fatal) as error:
-        checks.append(Check(", ".join(roles), "warn", f"not checked: {error}"))
+        checks.append(Check(", ".join(uses), "warn", f"not checked: {error}"))
     finally:
         await platform.close()
     return checks
@@ -100,7 +100,7 @@ async def _check_posting(
 async def _check_run_as(
     platform: ChatPlatform, label: str, place: Place, run_as: str, settings: Settings
 ) -> Check | None:
-    """On Discord, a role's id looks like a person's."""
+    """The platform is asked, since on Discord a role's id looks like a person's."""
     named = await platform.who_is(run_as, place)
     fix = "Give the id of one person who may use the bot."
     if not named or named.is_group:

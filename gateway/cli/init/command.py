@@ -9,10 +9,9 @@ from pathlib import Path
 
 from backends.files import write_atomically
 from gateway.chat.discord.invite import invite_link
-from gateway.cli.channel_trial import channel_named
-from gateway.cli.doctor import report_on_channel
-from gateway.cli.interview import Interview
-from gateway.cli.questions import read_answer
+from gateway.cli.doctor.channel_trial import channel_named, report_on_channel
+from gateway.cli.init.interview import Interview
+from gateway.cli.init.questions import read_answer
 from gateway.settings import Settings, SettingsError, load_settings
 from gateway.settings.env_file import read_env_file, updated_env_file
 
@@ -25,7 +24,7 @@ def init(env_file: Path) -> int:
         if env_file.exists() and not _may_change(env_file):
             print("Nothing was changed.")
             return 1
-        print("Enter takes the value in brackets, or skips the question.\n")
+        print("Press Enter to take the value in [brackets], or to skip a question.\n")
         answers = Interview(env_file).conduct()
     except (EOFError, KeyboardInterrupt):
         print("\nStopped. Nothing was written.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""What `doctor` says about allow rules for MCP tools that match none."""
+"""Warns of allow rules that name an MCP tool which does not exist."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gateway.model.own_tools import CHAT_TOOLS
 from gateway.settings import Settings
 from gateway.text import nearest
 
-_MISSPELT_SERVER_SIMILARITY = 0.75  # github and gitlab are below it
+_MISSPELT_SERVER_SIMILARITY = 0.75  # "github" and "gitlab" are less alike than this
 
 
 def check_rules(settings: Settings, servers: Sequence[TeamServer]) -> list[Check]:
@@ -33,7 +33,7 @@ def check_rules(settings: Settings, servers: Sequence[TeamServer]) -> list[Check
 def _doubt_about(
     rule: Rule, servers: Sequence[TeamServer], *, is_of_watch: bool
 ) -> tuple[str, str] | None:
-    """What is wrong, and the fix."""
+    """What seems wrong with the rule, and the fix. None if nothing does."""
     tools = [*CHAT_TOOLS, *(tool.full_name for server in servers for tool in server.tools)]
     if rule.kind or any(rule.names(ToolState(id="", name=tool)) for tool in tools):
         return None

@@ -1,4 +1,4 @@
-"""The checks by which `doctor` tries the sandbox from inside, in a temporary folder."""
+"""Starts a sandbox in a temporary folder, and checks from inside what it keeps out of reach."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.sandbox import Sandbox
 from backends.types import Access, BackendError, SandboxedProgram, TurnRequest
-from gateway.cli import sandbox_probe
-from gateway.cli.checks import failed_check
+from gateway.cli.doctor import sandbox_probe
+from gateway.cli.doctor.checks import failed_check
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.model.checks import Check
 from gateway.settings import Settings
 
 _PROBE_SECONDS = 60
 _SECRETS_AT_HOME = (".ssh", ".aws", ".gnupg", ".kube", ".netrc", ".git-credentials", ".config/gh")
-_SHOWN_BY = "Take it out of SANDBOX_READ, SANDBOX_WRITE and the installs on PATH."
+_HOW_TO_HIDE = "Take it out of SANDBOX_READ, SANDBOX_WRITE and the installs on PATH."
 
 
 async def check_sandbox(settings: Settings) -> list[Check]:
@@ -78,11 +78,11 @@ async def _check_boundary(settings: Settings, sandbox: Sandbox, directory: Path)
 
     found = json.loads(probe.stdout)
     checks = [
-        Check("Boundary", "warn", f"agents can read {path}", _SHOWN_BY)
+        Check("Boundary", "warn", f"agents can read {path}", _HOW_TO_HIDE)
         for path in found["readable"]
     ]
     if found["home"] == sandbox_probe.identity(str(home)):
-        checks.append(Check("Boundary", "warn", f"agents are shown all of {home}", _SHOWN_BY))
+        checks.append(Check("Boundary", "warn", f"agents are shown all of {home}", _HOW_TO_HIDE))
     elif not found["can_work"]:
         checks.append(Check("Boundary", "fail", "cannot write inside", "Check SANDBOX_READ."))
     if not found["can_use_git"]:
@@ -94,7 +94,7 @@ async def _check_boundary(settings: Settings, sandbox: Sandbox, directory: Path)
     if not found["proxy_refuses"]:
         fix = "In NETWORK_ALLOW, give 127.0.0.1 only with a port."
         checks.append(Check("Boundary", "warn", "the proxy did not refuse a local port", fix))
-    detail = "closed: tried from inside, the home folder, our data and the network are out of reach"
+    detail = "closed: agents cannot reach your home folder, the bot's data or the network"
     return checks or [Check("Boundary", "ok", detail)]
 
 

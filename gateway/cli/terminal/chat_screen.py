@@ -19,7 +19,7 @@ from rich.text import Text
 
 from gateway.chat.terminal import TerminalPlatform
 from gateway.cli.printing import without_control_characters
-from gateway.cli.screen import Screen
+from gateway.cli.terminal.screen import Screen
 from gateway.hub.output.activity import tool_lines
 from gateway.model.chat import Post
 from gateway.model.runner import Progress

@@ -11,12 +11,12 @@ from gateway.hub.policy.card_replies import DENY_COMMAND
 from gateway.model.chat import Button, Post
 from gateway.model.denials import reason_in
 
-# The labels that each may mean. The card for a host has no plain `Allow`.
+# The buttons that y and n stand for. The card for a network host has no plain `Allow`.
 _YES = ("allow", "allow for this conversation")
 _SHORT_ANSWERS = {"y": _YES, "yes": _YES, "n": ("deny",), "no": ("deny",)}
 _NO_TERMINAL = (
-    "There is no terminal to ask, so this is denied. "
-    "Use one, or set ALLOW_RULES, or for a host NETWORK_ALLOW."
+    "There is no terminal in which to ask you, so this is denied. Run it in a terminal, "
+    "or allow it beforehand: a tool in ALLOW_RULES, a host in NETWORK_ALLOW."
 )
 
 

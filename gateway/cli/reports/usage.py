@@ -6,24 +6,23 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Literal, get_args
+from typing import cast
 
-from gateway.cli.loading import load
-from gateway.cli.report_options import Period, ReportFormat
-from gateway.cli.reports import open_database
-from gateway.cli.tables import Row, print_csv, print_table
+from gateway.cli.loading import load_and_start_log
+from gateway.cli.reports.grouping import Grouping
+from gateway.cli.reports.options import Period, ReportFormat
+from gateway.cli.reports.reading import open_database
+from gateway.cli.reports.tables import Row, print_csv, print_table
 from gateway.store import ledger, repository_reports
 from gateway.store.ledger import Spend
 from gateway.store.repository_reports import NO_REPOSITORY, PullRequestSpend, RepositorySpend
 from gateway.store.sql import Sql
 
-Grouping = ledger.Grouping | Literal["repository", "pull-request"]
-
 _LONGEST_BAR = 24
 # These have more columns than the others, so a script gets them only when it asks for one.
 _WIDER_RECORDS: dict[Grouping, type[Spend]] = {
-    "repository": RepositorySpend,
-    "pull-request": PullRequestSpend,
+    Grouping.REPOSITORY: RepositorySpend,
+    Grouping.PULL_REQUEST: PullRequestSpend,
 }
 
 
@@ -41,7 +40,7 @@ async def usage(
     first_day = period.start.date().isoformat()
     last_day = period.end.date().isoformat()
     groupings = [by] if by else _default_groupings(report_format)
-    settings = load(env_file, quiet=True)
+    settings = load_and_start_log(env_file, quiet=True)
     async with open_database(settings) as db:
         spends_by_grouping = {
             grouping: await db.read(_report, grouping, first_day, last_day)
@@ -61,29 +60,28 @@ async def usage(
         for grouping, spends in spends_by_grouping.items():
             if spends:
                 print_table(f"{_title(grouping)}, since {first_day}", _table(grouping, spends))
-    elif by == "pull-request":
+    elif by is Grouping.PULL_REQUEST:
         print(f"No pull request was merged since {first_day}.")
     else:
         print(f"Nothing was spent since {first_day}.")
 
 
 def _default_groupings(report_format: ReportFormat) -> list[Grouping]:
-    groupings: list[Grouping] = list(get_args(ledger.Grouping))
     if report_format is ReportFormat.TABLE:
-        groupings += _WIDER_RECORDS
-    return groupings
+        return list(Grouping)
+    return [grouping for grouping in Grouping if grouping not in _WIDER_RECORDS]
 
 
 def _report(db: Sql, by: Grouping, since: str, until: str) -> Sequence[Spend]:
-    if by == "repository":
+    if by is Grouping.REPOSITORY:
         return repository_reports.by_repository(db, since, until)
-    if by == "pull-request":
+    if by is Grouping.PULL_REQUEST:
         return repository_reports.merged_pull_requests(db, since, until)
-    return ledger.report(db, by, since, until)
+    return ledger.report(db, cast(ledger.Grouping, by.value), since, until)
 
 
 def _title(grouping: Grouping) -> str:
-    return "Merged pull requests" if grouping == "pull-request" else f"By {grouping}"
+    return "Merged pull requests" if grouping is Grouping.PULL_REQUEST else f"By {grouping}"
 
 
 def _table(grouping: Grouping, spends: Sequence[Spend]) -> list[Row]:

@@ -23,7 +23,7 @@ async def open_terminal(settings: Settings, conversation: str) -> AsyncIterator[
     if not _CONVERSATION_NAME.fullmatch(conversation):
         raise SettingsError("--conversation: give a name of up to 200 characters, with no colon.")
     app.make_data_dir(settings)
-    # A daemon prunes its folder by its own settings, which may not be ours.
+    # Old data in a daemon's folder is left for it to prune, since its settings may not be ours.
     prunes = not has_had_daemon(settings.data_dir)
     _cancel_this_task_on(signal.SIGTERM, signal.SIGHUP)
     terminal = TerminalPlatform(conversation)

@@ -1,4 +1,4 @@
-"""`doctor --channel`: finds the platform that a channel is on, and has it try that channel."""
+"""`doctor --channel`: has Slack or Discord try one channel, and prints what came of it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from platform import python_version
 
 from gateway.app import create_platforms
 from gateway.chat.trial.steps import CHECK_NETWORK, ChannelTrial
-from gateway.cli.checks import failed_check
+from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.table import print_checks
+from gateway.cli.loading import silence_log
+from gateway.masking import Masker
 from gateway.model.chat import Place
 from gateway.model.chat_errors import ChatError, Fatal, Refused
 from gateway.model.checks import Check, TrialReport
@@ -45,6 +48,20 @@ def channel_named(typed: str, settings: Settings) -> Place:
     raise SettingsError(f"That is not a channel's id. {_WHERE_IDS_ARE}")
 
 
+def report_on_channel(settings: Settings, channel: Place) -> int:
+    """Try the channel, print a report that can go into a bug report, and return the exit code."""
+    silence_log(settings)
+    print(f"\nTrying the channel {channel.channel}, which takes less than a minute.", flush=True)
+    report = asyncio.run(try_channel(settings, channel))
+    print(f"\n{_heading(channel)}\n")
+    exit_code = print_checks(report.checks, Masker(settings.secrets()))
+    if report.left_to_people:
+        print("\nOnly a person can check:")
+        for point in report.left_to_people:
+            print(f"- {point}")
+    return exit_code
+
+
 async def try_channel(settings: Settings, channel: Place) -> TrialReport:
     """Opens no socket, so a running daemon goes on hearing every event."""
     (platform,) = (each for each in create_platforms(settings) if each.name == channel.platform)
@@ -63,7 +80,7 @@ async def try_channel(settings: Settings, channel: Place) -> TrialReport:
         await platform.close()
 
 
-def circumstances(channel: Place) -> str:
+def _heading(channel: Place) -> str:
     """What the reader of a bug report needs to know first."""
     library = _LIBRARIES[channel.platform]
     return (

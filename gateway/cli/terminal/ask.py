@@ -9,10 +9,10 @@ from pathlib import Path
 
 from backends.text import well_formed
 from backends.usage import total_usage
-from gateway.cli.loading import load
+from gateway.cli.loading import load_and_start_log
 from gateway.cli.printing import without_control_characters
-from gateway.cli.screen import Screen
-from gateway.cli.terminal_io import open_terminal
+from gateway.cli.terminal.hub import open_terminal
+from gateway.cli.terminal.screen import Screen
 from gateway.model.runner import Outcome
 from gateway.model.turn import TurnResult
 from gateway.settings import SettingsError
@@ -23,7 +23,7 @@ _MAX_REQUEST_BYTES = 4 * _MAX_REQUEST_CHARACTERS  # UTF-8 takes up to four bytes
 
 async def ask(env_file: Path | None, text: str, conversation: str | None, as_json: bool) -> int:
     """Print the answer to one request, and return the exit code."""
-    settings = load(env_file, quiet=True)
+    settings = load_and_start_log(env_file, quiet=True)
     request = _read_request(text)
     if conversation is None:
         conversation = f"ask-{secrets.token_hex(6)}"

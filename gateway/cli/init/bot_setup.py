@@ -6,11 +6,11 @@ import sys
 
 from gateway.chat.discord.invite import invite_link
 from gateway.chat.slack.manifest import creation_link
-from gateway.cli.questions import Questions, read_answer
+from gateway.cli.init.questions import Questions, read_answer
 
 _SLACK_STEPS = """
 Slack
-1. Open this link, pick your workspace, and choose Create. It holds the app's whole set-up.
+1. Open this link, pick your workspace, and choose Create. The link fills in the app's settings.
 
 {link}
 
@@ -28,9 +28,13 @@ Discord
 
 
 def set_up_bot(questions: Questions) -> None:
-    """A script may give the tokens alone: Slack's two or an empty line, and then Discord's."""
+    """Ask which platforms to use, and then for their tokens.
+
+    In place of a platform's name, a script may give the tokens alone: Slack's two or an empty
+    line, and then Discord's.
+    """
     while True:
-        answer = read_answer("\nWhere will people talk to it (slack, discord, both)")
+        answer = read_answer("\nWhere will people talk to the bot (slack, discord, both)")
         match answer.lower():
             case "slack":
                 _set_up_slack(questions)

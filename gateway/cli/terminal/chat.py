@@ -10,11 +10,11 @@ from rich.markdown import Markdown
 
 from backends.files import git_top
 from backends.types import Access
-from gateway.cli.chat_screen import ChatScreen
-from gateway.cli.loading import load
-from gateway.cli.screen import chosen_button
-from gateway.cli.substitute import find_substitute
-from gateway.cli.terminal_io import open_terminal
+from gateway.cli.loading import load_and_start_log
+from gateway.cli.terminal.chat_screen import ChatScreen
+from gateway.cli.terminal.hub import open_terminal
+from gateway.cli.terminal.screen import chosen_button
+from gateway.cli.terminal.substitute import find_substitute
 from gateway.model.chat import Post
 from gateway.settings import load_settings
 
@@ -29,7 +29,8 @@ _NO_ANSWER_YET = Post("")
 
 async def chat(env_file: Path | None, conversation: str | None) -> None:
     substitute = find_substitute(load_settings(env_file))
-    settings = load(env_file, quiet=True, overrides=substitute.variables if substitute else None)
+    overrides = substitute.variables if substitute else None
+    settings = load_and_start_log(env_file, quiet=True, overrides=overrides)
     directory = settings.workspace_dir or Path.cwd()
     if conversation is None:
         conversation = _conversation_of(directory)

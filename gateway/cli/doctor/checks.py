@@ -55,7 +55,7 @@ def check_data(settings: Settings) -> list[Check]:
     """DATA_DIR need not exist yet, as long as it can be created."""
     existing = _nearest_existing(settings.data_dir)
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        fix = "Set DATA_DIR to your own folder."
+        fix = "Set DATA_DIR to a folder that this user owns."
         return [Check("Data", "fail", f"cannot write in {existing}", fix)]
     return [
         _check_free_space(settings.data_dir, shutil.disk_usage(existing).free),
@@ -126,7 +126,7 @@ async def check_backend(settings: Settings, name: str) -> list[Check]:
 def _check_login(backend: str, program: Installation) -> Check:
     label = f"Login {backend}"
     if program.logged_in is None:
-        return Check(label, "warn", "the CLI cannot tell", program.login_hint)
+        return Check(label, "warn", "cannot tell whether it is logged in", program.login_hint)
     if program.logged_in:
         return Check(label, "ok", "has a login or a key")
     return Check(label, "fail", "not logged in", program.login_hint)
@@ -230,10 +230,10 @@ def check_channels(
             continue
         if causes := failed & {f"channels.{channel}.workspace", f"Backend {policy.backend}"}:
             fix = f"Mend {' and '.join(sorted(causes))}, above."
-            checks.append(Check(label, "fail", "no turn can run in it", fix))
+            checks.append(Check(label, "fail", "the bot cannot work in it", fix))
         elif settings.allowed_channels and channel not in settings.allowed_channels:
             fix = "Add it to ALLOWED_CHANNELS."
-            checks.append(Check(label, "warn", "mapped, but not served", fix))
+            checks.append(Check(label, "warn", "in CONFIG_FILE, but the bot ignores it", fix))
         elif joined_channels and channel not in joined_channels:
             fix = "Check the id, and invite the bot."
             checks.append(Check(label, "warn", "the bot is not in it", fix))

@@ -6,18 +6,21 @@ import asyncio
 import os
 from collections.abc import Iterator, Mapping
 
-from gateway.cli.registries import registry_hosts
+from gateway.cli.init.registries import registry_hosts
 from gateway.host.sandbox import why_unavailable
 
-_THREADS = "- each mention opens a thread with a session of its own (SESSION_SCOPE=thread)"
+_THREADS = "- each mention opens a thread that is a separate conversation (SESSION_SCOPE=thread)"
 _SANDBOX = (
-    "- agents edit and run commands unasked inside a sandbox, and only what leaves it asks\n"
-    "  (SANDBOX=bubblewrap, AGENT_ACCESS=auto)"
+    "- the agent edits files and runs commands in a sandbox, and needs approval only to reach\n"
+    "  outside it (SANDBOX=bubblewrap, AGENT_ACCESS=auto)"
 )
 
 
 def offer_team_setup(present: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Gives each variable that the person accepts. `present` is what the env file has now."""
+    """Yields each variable as it is accepted, so that it is kept if the input then ends.
+
+    `present` is what the env file has now.
+    """
     no_sandbox = asyncio.run(why_unavailable(os.environ))
     print(f"\nIn a team set-up:\n{_THREADS}")
     if no_sandbox:
@@ -33,10 +36,10 @@ def offer_team_setup(present: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     yield "SANDBOX", "bubblewrap"
     yield "AGENT_ACCESS", "auto"
 
-    print("\nAn agent's first connection to a host asks, and an admin can allow it for good.")
+    print("\nWhen an agent first connects to a host, the bot asks for approval in chat.")
     if not present.get("NETWORK_ALLOW") and (hosts := registry_hosts(os.environ)):
         print(f"This machine's pip, uv and npm settings name {', '.join(hosts)}.")
-        if _agrees("Let agents reach these unasked (NETWORK_ALLOW)?"):
+        if _agrees("Let agents reach these without approval (NETWORK_ALLOW)?"):
             yield "NETWORK_ALLOW", ",".join(hosts)
 
 

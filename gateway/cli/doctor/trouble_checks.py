@@ -1,4 +1,4 @@
-"""What `doctor` says about the daemon's troubles, and about turns that need someone."""
+"""Reports what the daemon has found not to work, and the turns that wait for a person."""
 
 from __future__ import annotations
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from gateway.cli.checks import failed_check
-from gateway.cli.rule_checks import check_rules
+from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.rule_checks import check_rules
 from gateway.host.tools.server import TeamServer, TimeLimits
 from gateway.host.tools.servers import TeamServers, cause_in_one_line
 from gateway.masking import Masker
 from gateway.model.checks import Check
 from gateway.settings import Settings
 
-_TIME_LIMITS = TimeLimits(patience=120, program_start=60)  # it waits to hear why a server fails
+# Long enough to hear why a slow server fails, which a turn would not wait for.
+_TIME_LIMITS = TimeLimits(patience=120, program_start=60)
 
 
 async def check_servers(settings: Settings) -> list[Check]:

@@ -1,0 +1,1 @@
+"""`threadhand doctor`: checks the set-up, without disturbing a running daemon."""

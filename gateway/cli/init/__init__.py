@@ -1,0 +1,1 @@
+"""`threadhand init`: asks a few questions, and writes the env file."""

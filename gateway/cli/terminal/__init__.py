@@ -1,0 +1,1 @@
+"""`threadhand chat` and `threadhand ask`: talking to an agent in this terminal."""
