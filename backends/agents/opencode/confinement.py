@@ -65,7 +65,7 @@ def _installed(context: LaunchContext) -> tuple[Path, ...]:
         *with_link_targets(home(context.env) / name for name in _SHARED_WITH_OTHER_AGENTS),
         *entries_of(cache / "bin"),
         *entries_of(cache / "packages"),
-        xdg_folder(context.env, "STATE") / "model.json",  # the model last chosen in a terminal
+        user_settings.chosen_models_file(context.env),
     )
 
 

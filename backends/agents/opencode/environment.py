@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.spec import LaunchContext, home
@@ -69,35 +67,15 @@ def has_database(context: LaunchContext) -> bool:
     return bool(context.env.get("OPENCODE_DB")) or any(data_folder.glob("opencode*.db"))
 
 
-def config_variables(env: Mapping[str, str]) -> list[str]:
-    """The variables that the user's configuration needs: as `{env:NAME}`, or for its clouds."""
-    text = _user_configuration_text(env)
-    referred_to = re.findall(r"\{env:(\w+)\}", text)
-    # Any string may name a provider: alone, or before the slash in a model's name.
-    providers = re.findall(r'"([\w-]+)["/]', text)
-    return referred_to + _cloud_variables(providers)
-
-
 def variables_for_model(config: BackendAdapterConfig, model: str | None) -> dict[str, str]:
     """The variables of the cloud that serves a model, such as `amazon-bedrock/nova`."""
-    names = _cloud_variables([model or ""])
+    names = cloud_variables([model or ""])
     variables = agent_environment(config, names) if names else {}
     return {name: value for name, value in variables.items() if is_among(name, names)}
 
 
-def _user_configuration_text(env: Mapping[str, str]) -> str:
-    paths = list(xdg_folder(env, "CONFIG").glob("opencode.json*"))
-    paths.append(xdg_folder(env, "STATE") / "model.json")  # the models last chosen in a terminal
-    if named_file := env.get("OPENCODE_CONFIG"):
-        paths.append(Path(named_file))
-    texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
-    for path in paths:
-        with suppress(OSError):
-            texts.append(path.read_text(errors="replace"))
-    return "\n".join(texts)
-
-
-def _cloud_variables(providers: Sequence[str]) -> list[str]:
+def cloud_variables(providers: Sequence[str]) -> list[str]:
+    """The variables of each cloud that is among these providers, or serves one of these models."""
     names: list[str] = []
     for cloud, variables in _VARIABLES_BY_CLOUD.items():
         if any(provider.startswith(cloud) for provider in providers):

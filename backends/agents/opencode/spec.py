@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 
-from backends.agents.opencode import environment
+from backends.agents.opencode import environment, user_settings
 from backends.agents.opencode.acp import DIALECT
 from backends.agents.opencode.config import OUR_AGENT, build_config, plugin_file
 from backends.agents.opencode.confinement import confinement
@@ -54,7 +54,7 @@ def launch_live(context: LaunchContext) -> Launch:
 
 def _environment(context: LaunchContext, our_rules: Json | None) -> dict[str, str]:
     env = environment.variables_for_model(context.config, context.request.model)
-    env["OPENCODE_CONFIG_CONTENT"] = json.dumps(build_config(context, our_rules))
+    env[user_settings.CONTENT_VARIABLE] = json.dumps(build_config(context, our_rules))
     env["THREADHAND_DOOR_MODULE"] = plugin_file(context, "door.js").as_uri()
     env["OPENCODE_PURE"] = "false"  # or it would not load our plug-in
     env["OPENCODE_DISABLE_AUTOUPDATE"] = "true"
@@ -94,7 +94,7 @@ SPEC = CliSpec(
     help_args=("run", "--help"),
     help_flags=("--format", "--session", "--agent", "--dir"),
     own_env=environment.OWN_VARIABLES,
-    config_variables=environment.config_variables,
+    config_variables=user_settings.config_variables,
     setup_args=environment.setup_args,
     state_paths=environment.state_paths,
     confinement=confinement,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from backends.agents.opencode.environment import xdg_folder
+from backends.agents.opencode.environment import cloud_variables, xdg_folder
 from backends.cli.json_settings import merged, operators_json
 from backends.cli.records import Json, json_record
 from backends.cli.spec import home
@@ -34,6 +34,24 @@ def config_files(env: Mapping[str, str]) -> list[Path]:
     if (named := env.get("OPENCODE_CONFIG")) and Path(named).is_file():
         files.append(Path(named))
     return files + [folder / name for folder in others for name in _FILE_NAMES[1:]]
+
+
+def config_variables(env: Mapping[str, str]) -> list[str]:
+    """The variables that the configuration needs: as `{env:NAME}`, or for its clouds."""
+    texts = [env.get(CONTENT_VARIABLE, "")]
+    for path in (*config_files(env), chosen_models_file(env)):
+        with suppress(OSError):
+            texts.append(path.read_text(errors="replace"))
+    text = "\n".join(texts)
+    referred_to = re.findall(r"\{env:(\w+)\}", text)
+    # Any string may name a provider: alone, or before the slash in a model's name.
+    providers = re.findall(r'"([\w-]+)["/]', text)
+    return referred_to + cloud_variables(providers)
+
+
+def chosen_models_file(env: Mapping[str, str]) -> Path:
+    """Where OpenCode keeps the models that were last chosen in a terminal."""
+    return xdg_folder(env, "STATE") / "model.json"
 
 
 def inherited_content(env: Mapping[str, str]) -> Json:

@@ -67,11 +67,19 @@ def test_a_configuration_that_we_cannot_add_to_is_refused(make_context):
         spec.launch_live(make_context(Access.ASK, env={"OPENCODE_CONFIG_CONTENT": "{oops"}))
 
 
-def test_opencode_gets_the_variables_that_its_configuration_names(tmp_path):
-    folder = tmp_path / ".config/opencode"
-    folder.mkdir(parents=True)
-    (folder / "opencode.jsonc").write_text('{"apiKey": "{env:ACME_KEY}"}')
-    assert spec.SPEC.config_variables({"HOME": str(tmp_path)}) == ["ACME_KEY"]
+@pytest.mark.parametrize(
+    "file",
+    [
+        ".config/opencode/opencode.jsonc",
+        ".config/opencode/config.json",
+        ".opencode/opencode.json",
+        "chosen/opencode.json",
+    ],
+)
+def test_opencode_gets_the_variables_that_its_configuration_names(tmp_path, file):
+    plant(tmp_path, {file: {"apiKey": "{env:ACME_KEY}"}})
+    env = {"HOME": str(tmp_path), "OPENCODE_CONFIG_DIR": str(tmp_path / "chosen")}
+    assert spec.SPEC.config_variables(env) == ["ACME_KEY"]
 
 
 @pytest.mark.parametrize(
