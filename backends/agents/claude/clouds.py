@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from backends.agents.claude.environment import uses_cloud
 from backends.cli.confined.clouds import (
     aws_login,
     aws_region,
@@ -19,14 +20,10 @@ _FOR_FOUNDRY = Confinement(
     needs=Needs(hosts=("login.microsoftonline.com",)), secrets_inside=("ANTHROPIC_FOUNDRY_*",)
 )
 _GOOGLE_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com")
-_OFF = ("", "0", "false", "no", "off")
 
 
 def find_cloud(variables: Mapping[str, str]) -> Confinement | None:
     """The login to the cloud that is switched on, and the way to the model there."""
-
-    def uses(name: str) -> bool:
-        return variables.get(f"CLAUDE_CODE_USE_{name}", "").lower() not in _OFF
 
     def reaching(service: str, usual_host: str, login: Confinement) -> Confinement:
         url = variables.get(f"ANTHROPIC_{service}_BASE_URL") or f"https://{usual_host}"
@@ -35,18 +32,18 @@ def find_cloud(variables: Mapping[str, str]) -> Confinement | None:
     region = aws_region(variables)
     aws = combined(aws_login(variables), Confinement(secrets_inside=("ANTHROPIC_AWS_*",)))
     google = google_login(variables, _GOOGLE_TOKEN_HOSTS)
-    if uses("BEDROCK"):
+    if uses_cloud(variables, "BEDROCK"):
         return reaching("BEDROCK", f"bedrock-runtime.{region}.amazonaws.com", aws)
-    if uses("MANTLE"):
+    if uses_cloud(variables, "MANTLE"):
         return reaching("BEDROCK_MANTLE", f"bedrock-mantle.{region}.api.aws", aws)
-    if uses("ANTHROPIC_AWS"):
+    if uses_cloud(variables, "ANTHROPIC_AWS"):
         return reaching("AWS", f"aws-external-anthropic.{region}.api.aws", aws)
-    if uses("VERTEX"):
+    if uses_cloud(variables, "VERTEX"):
         host = vertex_host(variables.get("CLOUD_ML_REGION") or "us-east5")
         return reaching("VERTEX", host, google)
-    if uses("ANTHROPIC_GOOGLE_CLOUD"):
+    if uses_cloud(variables, "ANTHROPIC_GOOGLE_CLOUD"):
         return reaching("GOOGLE_CLOUD", "claude.googleapis.com", google)
-    if uses("FOUNDRY"):
+    if uses_cloud(variables, "FOUNDRY"):
         resource = variables.get("ANTHROPIC_FOUNDRY_RESOURCE", "")
         login = combined(azure_login(), _FOR_FOUNDRY)
         return reaching("FOUNDRY", f"{resource}.services.ai.azure.com", login)

@@ -36,14 +36,15 @@ _GOOGLE_VARIABLES = (
     "VERTEX_*",
 )
 # Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
-_VARIABLES_BY_CLOUD_SWITCH = {
-    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
-    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
-    "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
-    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
-    "CLAUDE_CODE_USE_VERTEX": _GOOGLE_VARIABLES,
-    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": _GOOGLE_VARIABLES,
+_VARIABLES_BY_CLOUD = {
+    "BEDROCK": ("AWS_*",),
+    "ANTHROPIC_AWS": ("AWS_*",),
+    "MANTLE": ("AWS_*",),
+    "FOUNDRY": ("AZURE_*",),
+    "VERTEX": _GOOGLE_VARIABLES,
+    "ANTHROPIC_GOOGLE_CLOUD": _GOOGLE_VARIABLES,
 }
+_OFF = ("", "0", "false", "no", "off")  # the values of a cloud's switch that mean no
 
 
 def config_folder(env: Mapping[str, str]) -> Path:
@@ -64,6 +65,11 @@ def state_paths(env: Mapping[str, str]) -> list[Path]:
     return [config_folder(env), home(env) / ".claude.json"]
 
 
+def uses_cloud(variables: Mapping[str, object], cloud: str) -> bool:
+    """Whether the switch for that cloud, such as CLAUDE_CODE_USE_BEDROCK, is on."""
+    return str(variables.get(f"CLAUDE_CODE_USE_{cloud}") or "").lower() not in _OFF
+
+
 def cloud_variables(env: Mapping[str, str]) -> list[str]:
     """The variables of each cloud that the environment or the user's own settings switch on."""
     switches: dict[str, object] = dict(env)
@@ -71,7 +77,7 @@ def cloud_variables(env: Mapping[str, str]) -> list[str]:
         settings = json_record((config_folder(env) / "settings.json").read_bytes()) or {}
         switches.update(settings["env"])
     names: list[str] = []
-    for switch, variables in _VARIABLES_BY_CLOUD_SWITCH.items():
-        if switches.get(switch):
+    for cloud, variables in _VARIABLES_BY_CLOUD.items():
+        if uses_cloud(switches, cloud):
             names += variables
     return names
