@@ -18,7 +18,7 @@ from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
 from backends.process.capture import Capture
 from backends.process.spawn import Process, lines
-from backends.process.tasks import cancel_and_wait
+from backends.process.tasks import run_together
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -158,15 +158,9 @@ class _OutputReader:
 
     async def follow(self, process: Process) -> None:
         """Read until the process has ended and both of its pipes are empty."""
-        tasks = [
-            asyncio.create_task(self._read_stdout(process)),
-            asyncio.create_task(self._read_stderr(process)),
-            asyncio.create_task(self._end_after_exit(process)),
-        ]
-        try:
-            await asyncio.gather(*tasks)
-        finally:
-            await cancel_and_wait(*tasks)
+        await run_together(
+            self._read_stdout(process), self._read_stderr(process), self._end_after_exit(process)
+        )
 
     async def emit(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import uuid
 from collections import deque
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from backends.direct.model import ModelApi, Query, StopReason
 from backends.direct.prompt import system_prompt, user_message
 from backends.direct.replies import ReplyFetcher
 from backends.direct.tokens import context_size
-from backends.process.tasks import cancel_and_wait
+from backends.process.tasks import run_together
 from backends.text import clip
 from backends.tools.calls import ToolCall, ToolResult
 from backends.tools.executor import ToolExecutor
@@ -141,14 +140,7 @@ class AgentLoop:
             while waiting:
                 await self._run_tool_call(executor, waiting.popleft())
 
-        # Not a TaskGroup, which would wrap a callback's exception in an exception group.
-        workers = [asyncio.create_task(work()) for _ in range(min(len(waiting), at_once))]
-        try:
-            done, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
-        finally:
-            await cancel_and_wait(*workers)
-        for worker in done:
-            worker.result()  # raises what the worker raised
+        await run_together(*(work() for _ in range(min(len(waiting), at_once))))
 
     async def _run_tool_call(self, executor: ToolExecutor, tool_call: ToolCall) -> None:
         self._log.add(f"call {tool_call.name} {clip(tool_call.arguments, MAX_EXCERPT_CHARS)}")

@@ -22,6 +22,23 @@ async def uninterrupted(work: Awaitable[_T]) -> _T:
     return task.result()
 
 
+async def run_together(*work: Awaitable[object]) -> None:
+    """Run all of it at once. After a failure or a cancellation, end the rest and wait for that.
+
+    `asyncio.gather` would return before the rest has cleaned up, and a `TaskGroup` would wrap the
+    failure in an exception group.
+    """
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        pending = set(tasks)
+        while pending:
+            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()  # raises what the task raised
+    finally:
+        await cancel_and_wait(*tasks)
+
+
 async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
     """Cancel the tasks and wait for them, whatever their outcome."""
     pending = [task for task in tasks if task.cancel()]  # false for one that is already done

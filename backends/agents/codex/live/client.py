@@ -13,6 +13,7 @@ from backends.cli.live.json_lines import JsonLines
 from backends.cli.records import Json
 from backends.errors import CallError
 from backends.process.spawn import Process
+from backends.process.tasks import uninterrupted
 from backends.types import ErrorKind
 
 THREAD_VARIABLE = "CODEX_THREAD_ID"  # in a command's environment, the thread that ran it
@@ -75,7 +76,8 @@ class AppServerClient:
         """Ends what these sub-agents left running. The adapter does so only for main threads."""
         if subagent_thread_ids:
             owners = dict.fromkeys(subagent_thread_ids, True)
-            await asyncio.to_thread(end_strays, self._process, None, THREAD_VARIABLE, owners)
+            ending = asyncio.to_thread(end_strays, self._process, None, THREAD_VARIABLE, owners)
+            await uninterrupted(ending)
 
     async def close(self) -> None:
         await self._channel.close()

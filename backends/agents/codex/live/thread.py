@@ -16,6 +16,7 @@ from backends.cli.live.task_list import TaskList
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext, Share
 from backends.errors import CallError, with_reset_notice
+from backends.process.tasks import run_together
 from backends.types import BackendEventResult
 
 
@@ -84,7 +85,7 @@ class MainThread:
                 self._client.request("thread/unsubscribe", {"threadId": thread_id})
                 for thread_id in family
             ]
-            await asyncio.gather(*unsubscribing, self._client.end_commands_of(subagent_thread_ids))
+            await run_together(*unsubscribing, self._client.end_commands_of(subagent_thread_ids))
             await self._unloaded.wait()
         finally:
             for thread_id in self._family():  # it may have grown meanwhile

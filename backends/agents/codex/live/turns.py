@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 
 from backends.agents.codex.live.client import AppServerClient
 from backends.errors import CallError
+from backends.process.tasks import run_together
 
 
 class CodexTurns:
@@ -41,7 +41,7 @@ class CodexTurns:
         interruptions = [
             self.interrupt(thread_id, turn_id) for thread_id, turn_id in self._running.items()
         ]
-        await asyncio.gather(*interruptions)
+        await run_together(*interruptions)
 
     async def interrupt(self, thread_id: str, turn_id: str) -> None:
         with suppress(CallError):  # it has just finished
