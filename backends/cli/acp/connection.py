@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
 
 from backends.cli.acp.agent import AcpAgent, DialectChooser, greet
 from backends.cli.acp.session import AcpSession
@@ -25,22 +23,11 @@ def connector(
 
 
 class AcpConnection:
-    """Opens sessions, and releases whatever they still hold when the process ends."""
-
     def __init__(self, agent: AcpAgent) -> None:
         self._agent = agent
-        self._session_resources: set[AsyncExitStack] = set()
 
     async def open(self, context: LaunchContext) -> AcpSession:
-        resources = AsyncExitStack()
-        self._session_resources.add(resources)
-        resources.callback(self._session_resources.discard, resources)
-        try:
-            return await AcpSession.open(self._agent, context, resources)
-        except BaseException:
-            await resources.aclose()
-            raise
+        return await AcpSession.open(self._agent, context)
 
     async def close(self) -> None:
         await self._agent.channel.close()
-        await asyncio.gather(*[resources.aclose() for resources in self._session_resources])

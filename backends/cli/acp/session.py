@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from backends.cli.acp.agent import AcpAgent
@@ -27,18 +26,11 @@ _UNKNOWN_SESSION = re.compile(r"session (\S+ )?not found|unknown session", re.IG
 class AcpSession:
     """Sends prompts to one session. Make one with `open`."""
 
-    def __init__(
-        self,
-        agent: AcpAgent,
-        context: LaunchContext,
-        opened: OpenedSession,
-        resources: AsyncExitStack,
-    ) -> None:
+    def __init__(self, agent: AcpAgent, context: LaunchContext, opened: OpenedSession) -> None:
         self.id = opened.id
         self._agent = agent
         self._dialect = agent.dialect
         self._directory = context.request.directory
-        self._resources = resources
         self._settings = SessionSettings(agent, opened)
         self._running_prompt: AcpPrompt | None = None
         self._context_tokens = 0  # as the agent last reported them
@@ -49,24 +41,26 @@ class AcpSession:
                 self._known_preamble = preamble
 
     @classmethod
-    async def open(
-        cls, agent: AcpAgent, context: LaunchContext, resources: AsyncExitStack
-    ) -> AcpSession:
-        """Resumes the request's session, or starts one. What it holds goes into `resources`."""
+    async def open(cls, agent: AcpAgent, context: LaunchContext) -> AcpSession:
+        """Resumes the request's session, or starts one."""
         params: Json = {"cwd": str(context.request.directory)}
         params |= agent.dialect.session_params(context)
         if "mcpServers" not in params:  # a dialect may have its own way to name our server
             params["mcpServers"] = _our_servers(agent, context)
 
-        if session_id := context.request.session_id:
-            resources.callback(agent.router.forget_commands, session_id)
-            opened = await resume_session(agent, session_id, params)
-        else:
-            opened = await new_session(agent, params)
-            resources.callback(agent.router.forget_commands, opened.id)
-
-        session = cls(agent, context, opened, resources)
-        await session._settings.apply_dialect(context)
+        session_id = context.request.session_id
+        try:
+            if session_id:
+                opened = await resume_session(agent, session_id, params)
+            else:
+                opened = await new_session(agent, params)
+                session_id = opened.id
+            session = cls(agent, context, opened)
+            await session._settings.apply_dialect(context)
+        except BaseException:
+            if session_id:
+                agent.router.forget_commands(session_id)
+            raise
         return session
 
     async def prompt(self, callbacks: PromptCallbacks) -> BackendEventResult:
@@ -114,7 +108,7 @@ class AcpSession:
             if self._agent.supports("sessionCapabilities", "close"):
                 await self._request("session/close")
         finally:
-            await self._resources.aclose()
+            self._agent.router.forget_commands(self.id)
 
     async def _request(self, method: str, **params: object) -> Json:
         return await self._agent.channel.request(method, {"sessionId": self.id, **params})
