@@ -10,10 +10,11 @@ from pathlib import Path
 from backends.beneath import read_beneath
 from backends.cli.json_settings import parse_settings
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.files import git_top
 from backends.types import Access, ErrorKind
+from backends.user_folders import home
 
 _ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
 _SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.cli.records import json_record
-from backends.cli.spec import home
 from backends.errors import BAD_JSON_ERRORS
+from backends.user_folders import home
 
 OWN_VARIABLES = (
     "ANTHROPIC_*",

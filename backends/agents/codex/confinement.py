@@ -30,11 +30,12 @@ from backends.cli.confined.shown_files import (
 )
 from backends.cli.json_settings import merged, section
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.files import git_top
 from backends.sandbox import Needs, Sandbox
 from backends.types import Access, ErrorKind
+from backends.user_folders import home, path_in_settings
 
 _OPERATORS_FILES = (
     "AGENTS.md",
@@ -189,7 +190,7 @@ def _readable(context: LaunchContext, codex_home: Path, config: Json) -> Iterato
     named += [role.get("config_file") for role in settings.tables_in(config, "agents").values()]
     for name in named:
         if isinstance(name, str):
-            yield home(context.env) / name[2:] if name.startswith("~/") else codex_home / name
+            yield path_in_settings(name, codex_home, context.env)
 
 
 def _login_key(context: LaunchContext, stored_login: Json) -> str:

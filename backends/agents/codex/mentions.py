@@ -8,7 +8,8 @@ from pathlib import Path
 
 from backends.agents.codex.instructions import SKILL_FOLDERS
 from backends.agents.codex.settings import codex_home
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
+from backends.user_folders import home
 
 _WORD_JOINER = "\u2060"  # invisible, and no part of a name to Codex
 _MENTION = re.compile(r"\$([\w:-]+)", re.ASCII)

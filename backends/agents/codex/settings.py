@@ -10,10 +10,11 @@ from pathlib import Path
 
 from backends.beneath import read_beneath
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 from backends.files import git_top
 from backends.types import Access
+from backends.user_folders import home
 
 _FEATURES_THAT_ACT_UNASKED = (
     "hooks",

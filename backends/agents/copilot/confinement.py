@@ -20,8 +20,9 @@ from backends.cli.confined.moving_in import Move
 from backends.cli.confined.shown_files import kept_empty, with_link_targets
 from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.sandbox import Needs, Sandbox
+from backends.user_folders import home, xdg_home
 
 # Of its folder, only these are shown. The rest is sessions, history, logs and logins.
 _SHARED = (
@@ -71,7 +72,7 @@ def _open(context: LaunchContext, config: Json) -> Confinement:
     readable = [providers_file(env)]
     if uses_github(env) and not token_variable(env) and not _has_login(config):
         # Its only login may be that of `gh`, which a sandbox otherwise hides.
-        readable.append(Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config") / "gh")
+        readable.append(xdg_home(env, "CONFIG") / "gh")
     return Confinement(needs=Needs(readable=tuple(readable)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from backends.cli.spec import home
+from backends.user_folders import home, xdg_home
 
 
 def user_folder(env: Mapping[str, str]) -> Path:
@@ -15,7 +15,7 @@ def user_folder(env: Mapping[str, str]) -> Path:
 def cache_folder(env: Mapping[str, str]) -> Path:
     """On its first start it unpacks itself there."""
     chosen = env.get("COPILOT_PKG_CACHE_HOME") or env.get("COPILOT_CACHE_HOME")
-    return Path(chosen or Path(env.get("XDG_CACHE_HOME") or home(env) / ".cache") / "copilot")
+    return Path(chosen or xdg_home(env, "CACHE") / "copilot")
 
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:

@@ -14,8 +14,9 @@ from backends.cli.confined.logins import with_fields
 from backends.cli.confined.moving_in import Move
 from backends.cli.confined.shown_files import with_link_targets
 from backends.cli.json_settings import operators_json, section
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.sandbox import Needs, Sandbox
+from backends.user_folders import home, xdg_home
 
 KEY_VARIABLES = ("CURSOR_API_KEY", "CURSOR_AUTH_TOKEN")
 _SHARED = ("agents", "commands", "hooks", "hooks.json", "mcp.json", "rules", "skills")
@@ -63,7 +64,7 @@ def _state_folders(env: Mapping[str, str]) -> tuple[Path, ...]:
 
 
 def _login_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config") / "cursor"
+    return xdg_home(env, "CONFIG") / "cursor"
 
 
 def _copy_of(folder: Path, name: str) -> LoginFile:

@@ -13,18 +13,10 @@ from backends.agents.cursor.settings import DEFAULT_MODE, instructions, mode_for
 from backends.cli.acp.connection import connector
 from backends.cli.acp.namesakes import file_with_namesake
 from backends.cli.project import refuse_project_code
-from backends.cli.spec import (
-    CliSpec,
-    Launch,
-    LaunchContext,
-    Live,
-    OneShot,
-    PromptDelivery,
-    home,
-    option,
-)
+from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, PromptDelivery, option
 from backends.text import paragraphs
 from backends.types import Access, BackendAdapterConfig, Capabilities
+from backends.user_folders import home
 
 _COMMANDS = ("cursor-agent", "agent")
 _STATE_FOLDERS = (".cursor", ".config/cursor", ".local/share/cursor-agent")

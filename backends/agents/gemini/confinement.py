@@ -24,10 +24,11 @@ from backends.cli.confined.shown_files import (
 )
 from backends.cli.json_settings import merged, operators_json, read_settings, section
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import ErrorKind
+from backends.user_folders import path_in_settings
 
 # Gemini would run, or allow, whatever an agent put into these.
 _GUARDED_FOLDERS = ("extensions", "policies", "agents")
@@ -117,7 +118,7 @@ def _readable(context: LaunchContext, user_folder: Path) -> tuple[Path, ...]:
     paths.append(user_folder.parent / ".agents/skills")
     system_prompt = context.env.get("GEMINI_SYSTEM_MD", "")
     if system_prompt.startswith(("/", "~/")):
-        paths.append(home(context.env) / system_prompt.removeprefix("~/"))
+        paths.append(path_in_settings(system_prompt, user_folder, context.env))
     return with_link_targets(paths)
 
 

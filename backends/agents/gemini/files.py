@@ -10,9 +10,10 @@ from pathlib import Path
 from backends.cli.json_settings import operators_json, read_settings, section
 from backends.cli.project import read_project_settings
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 from backends.toolbox import SERVER_NAME
+from backends.user_folders import home
 
 PROJECT_SETTINGS = ".gemini/settings.json"
 

@@ -21,10 +21,11 @@ from backends.cli.confined.confinement import (
 from backends.cli.confined.shown_files import entries_of, kept_empty, with_link_targets
 from backends.cli.json_settings import merged, operators_json, read_settings, section
 from backends.cli.records import Json
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.sandbox import Needs, Sandbox
 from backends.types import Access, ErrorKind
+from backends.user_folders import home, path_in_settings
 
 # In a folder of configuration. OpenCode would run whatever an agent put into these.
 _GUARDED_FOLDERS = ("plugin", "plugins", "tool", "tools", "node_modules")
@@ -185,7 +186,7 @@ def _named_in(config: Json, file: Path, context: LaunchContext) -> Iterator[Path
     written += _paths_among(config.get("instructions"), _FULL_PATH)
     written += _paths_among(section(config, "skills").get("paths"), _FULL_PATH)
     written += _paths_among(config.get("plugin"), (*_FULL_PATH, "."))  # or it names a package
-    return (user_settings.referenced_path(path, file.parent, context.env) for path in written)
+    return (path_in_settings(path, file.parent, context.env) for path in written)
 
 
 def _paths_among(entries: object, starts: tuple[str, ...]) -> list[str]:

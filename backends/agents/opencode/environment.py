@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from backends.cli.spec import LaunchContext, home
+from backends.cli.spec import LaunchContext
 from backends.process.environment import agent_environment, is_among
 from backends.types import BackendAdapterConfig
+from backends.user_folders import XDG_DEFAULTS, xdg_home
 
 # It works with any vendor's models. Each key is passed with the address of its server.
 OWN_VARIABLES = (
@@ -40,18 +41,11 @@ _VARIABLES_BY_CLOUD = {
         "VERTEX_*",
     ),
 }
-# Where each kind of XDG folder is by default, below the home folder.
-_XDG_DEFAULTS = {
-    "DATA": ".local/share",
-    "STATE": ".local/state",
-    "CACHE": ".cache",
-    "CONFIG": ".config",
-}
 
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:
     """It writes to its configuration's folder too, to install its plug-in library."""
-    return [xdg_folder(env, kind) for kind in _XDG_DEFAULTS]
+    return [xdg_folder(env, kind) for kind in XDG_DEFAULTS]
 
 
 def setup_args(context: LaunchContext) -> list[str]:
@@ -84,5 +78,4 @@ def cloud_variables(providers: Sequence[str]) -> list[str]:
 
 
 def xdg_folder(env: Mapping[str, str], kind: str) -> Path:
-    base = env.get(f"XDG_{kind}_HOME") or home(env) / _XDG_DEFAULTS[kind]
-    return Path(base) / "opencode"
+    return xdg_home(env, kind) / "opencode"

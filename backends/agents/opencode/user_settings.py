@@ -10,9 +10,9 @@ from pathlib import Path
 from backends.agents.opencode.environment import cloud_variables, xdg_folder
 from backends.cli.json_settings import merged, operators_json
 from backends.cli.records import Json, json_record
-from backends.cli.spec import home
 from backends.errors import CallError
 from backends.types import ErrorKind
+from backends.user_folders import home, path_in_settings
 
 CONTENT_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
@@ -78,18 +78,13 @@ def effective_section(env: Mapping[str, str], name: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def referenced_path(written: str, folder: Path, env: Mapping[str, str]) -> Path:
-    """`folder` is that of the file in which the path is written."""
-    return home(env) / written[2:] if written.startswith("~/") else folder / written
-
-
 def _filled(value: object, folder: Path, env: Mapping[str, str]) -> object:
     def fill(reference: re.Match[str]) -> str:
         kind, name = reference.groups()
         if kind == "env":
             return env.get(name, "")
         with suppress(OSError):
-            return referenced_path(name, folder, env).read_text(errors="replace").strip()
+            return path_in_settings(name, folder, env).read_text(errors="replace").strip()
         return ""
 
     if isinstance(value, dict):

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from backends.cli.confined.confinement import Confinement
-from backends.cli.spec import home
 from backends.sandbox import Needs
+from backends.user_folders import home
 
 _AWS_FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 _GOOGLE_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com", "www.googleapis.com")
