@@ -18,6 +18,15 @@ COLUMNS = {
     "Team tools": "supplied_tools",
 }
 
+HEADINGS = [
+    "## Install and log in",
+    "## Settings",
+    "## What it can do",
+    "## What it does without asking",
+    "## In the sandbox",
+    "## Limits",
+]
+
 
 def declared(name):
     live = create_backend(name, BackendAdapterConfig(mode="live")).capabilities
@@ -35,3 +44,9 @@ def test_the_table_of_backends_matches_their_declarations(name):
     lines = (ROOT / "docs/backends.md").read_text().splitlines()
     assert f"| Backend | {' | '.join(COLUMNS)} | Strong model |" in lines
     assert declared(name) in lines
+
+
+@pytest.mark.parametrize("name", [name.value for name in BackendName])
+def test_each_backend_has_a_page_in_the_same_form(name):
+    lines = (ROOT / f"docs/backends/{name}.md").read_text().splitlines()
+    assert [line for line in lines if line.startswith("## ")] == HEADINGS

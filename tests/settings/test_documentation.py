@@ -17,8 +17,8 @@ from tests.programs import ROOT
 READ_BY_BACKENDS = ("ANTHROPIC_MODEL", "OPENAI_API", "OPENAI_MODEL")
 
 
-def block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_every_variable_is_listed_once_with_its_default(file, entry):
 
 def test_the_example_env_files_load(tmp_path):
     assert load_settings(ROOT / ".env.example", {}).warnings == ()
-    (tmp_path / "env").write_text(block("docs/security.md", "sh"))
+    (tmp_path / "env").write_text(blocks("docs/security.md", "sh")[0])
     assert load_settings(tmp_path / "env", {}).network_allow
 
 
 def test_the_example_config_file_loads_and_shows_every_key(tmp_path):
-    example = block("docs/settings.md", "yaml")
+    example = blocks("docs/config-file.md", "yaml")[-1]
     (tmp_path / "api").mkdir()
     for name, text in {"config.yaml": example, "api/STYLE.md": "Style.", "env": ""}.items():
         (tmp_path / name).write_text(text)
