@@ -1,6 +1,8 @@
 """What a CLI is told of the door: the MCP server on loopback through which it gets our tools.
 
-`doorkeeper.py` gives each session its pass, and `open_door.py` runs the tools.
+Each session gets a *pass*, whose token tells the server who is calling. `doorkeeper.py` decides
+which pass a call gets, `open_door.py` connects a prompt to its tools, `door_server.py` speaks MCP,
+and `door_visitor.py` is what the server knows of one session.
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from backends.toolbox import OUR_TOOLS_PREFIX
 from backends.types import Authorize, Event, Question, StreamCallback, ToolState
 
 if TYPE_CHECKING:
-    from backends.tools.visitor import Visitor
+    from backends.cli.door_visitor import Visitor
 
 URL_VARIABLE = "THREADHAND_DOOR_URL"
 TOKEN_VARIABLE = "THREADHAND_DOOR_PASS"

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from backends.cli.door import Callbacks, DoorPass, new_token
+from backends.cli.door_server import ToolServer
+from backends.cli.door_visitor import Visitor
 from backends.toolbox import OUR_TOOLS_PREFIX, ToolListing
 from backends.tools.catalog import BuiltInTool, offered_tools
 from backends.tools.executor import ToolExecutor, listings
-from backends.tools.mcp import ToolServer
-from backends.tools.visitor import Visitor
 from backends.types import (
     BackendAdapterConfig,
     Decision,

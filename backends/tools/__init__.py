@@ -1,1 +1,1 @@
-"""Our own tools: for the direct backends, and for ACP agents over MCP."""
+"""Our own file and shell tools, and the executor that runs these and the supplied tools."""

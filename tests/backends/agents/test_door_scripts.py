@@ -11,8 +11,8 @@ from backends import BackendAdapterConfig
 from backends.agents import opencode
 from backends.agents.gemini.door import door_variables
 from backends.cli.door import DoorPass
+from backends.cli.door_visitor import Visitor
 from backends.cli.spec import LaunchContext
-from backends.tools.visitor import Visitor
 from backends.types import TurnRequest
 from tests.backends.harness import plant
 from tests.programs import program

@@ -9,9 +9,9 @@ from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import ServerToolStarted
 from backends.cli.acp.tracker import ToolCallTracker
 from backends.cli.door import DoorPass
+from backends.cli.door_server import ToolServer
+from backends.cli.door_visitor import Visitor
 from backends.cli.spec import LaunchContext
-from backends.tools.mcp import ToolServer
-from backends.tools.visitor import Visitor
 from backends.types import Access, BackendAdapterConfig, Note, TurnRequest
 from tests.backends.supplied import Notebook
 from tests.standins import acp_agent

@@ -13,11 +13,10 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from backends.cli import doorkeeper
+from backends.cli import door_server, doorkeeper
 from backends.cli.door import Callbacks
 from backends.cli.doorkeeper import Doorkeeper
 from backends.toolbox import ToolOutput
-from backends.tools import mcp
 from backends.tools.calls import as_image
 from backends.types import Access, BackendAdapterConfig, ToolState, ToolStatus, TurnRequest
 from tests.backends.harness import until
@@ -118,7 +117,7 @@ async def test_a_message_that_makes_no_sense_gets_an_error(door):
 
 
 async def test_a_waiting_call_shows_progress_and_ends_with_its_turn(door, monkeypatch):
-    monkeypatch.setattr(mcp, "PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(door_server, "PROGRESS_SECONDS", 0.01)
     notebook, progressed = Notebook(), asyncio.Event()
 
     async def progress(*_):

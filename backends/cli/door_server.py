@@ -16,10 +16,10 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from backends.cli.door_visitor import Visitor
 from backends.cli.records import Json, json_record
 from backends.toolbox import SERVER_NAME, ToolListing
 from backends.tools.calls import ToolCall, ToolResult
-from backends.tools.visitor import Visitor
 
 log = logging.getLogger(__name__)
 
