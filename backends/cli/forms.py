@@ -1,4 +1,4 @@
-"""A form from an MCP server or an ACP agent, put to people as one question for each field."""
+"""Puts an agent's questions to people. A form becomes one question for each of its fields."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import math
 import re
 from dataclasses import dataclass, replace
 
-from backends.cli.records import Json, with_options
+from backends.cli.records import Json
 from backends.text import paragraphs
-from backends.types import Authorize
+from backends.types import Authorize, Question
 
 MAX_ATTEMPTS = 3  # at one field
 SEVERAL_HINT = "To give several, reply with commas between them."
@@ -40,6 +40,14 @@ class _Field:
     schema: Json
     required: bool = True
     other: str = ""  # the field that takes an answer which is none of this one's choices
+
+
+def question_with_options(text: str, options: list[Json] | None) -> Question:
+    """An agent's question. Each option has a `label`, and may have a `description`."""
+    options = options or []
+    descriptions = tuple(str(option.get("description") or "") for option in options)
+    choices = tuple(option["label"] for option in options)
+    return Question(text, choices, descriptions=descriptions if any(descriptions) else ())
 
 
 async def fill_form(params: Json, authorize: Authorize) -> Json:
@@ -85,7 +93,7 @@ async def _ask(text: str, field: _Field, authorize: Authorize) -> Json:
     options = [{"label": label, "description": described.get(label)} for label in buttons]
     complaint = ""
     for _ in range(MAX_ATTEMPTS):
-        decision = await authorize(with_options(complaint + text, options))
+        decision = await authorize(question_with_options(complaint + text, options))
         if not decision.allowed:
             break
         answer = decision.text.strip()

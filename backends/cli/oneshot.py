@@ -11,8 +11,9 @@ from functools import partial
 from backends.beneath import read_beneath
 from backends.cli.adapter import CliAdapter
 from backends.cli.door import Callbacks
-from backends.cli.records import json_records, merged
+from backends.cli.records import json_records
 from backends.cli.spec import CliSpec, LaunchContext, OneShot, Output, PromptDelivery
+from backends.cli.tool_states import updated_state
 from backends.cli.validation import unreadable_result, validated, validated_result
 from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
@@ -169,7 +170,7 @@ class _OutputReader:
                     continue
                 self._adopt_session(event.session_id)
             elif isinstance(event, ToolState):
-                event = merged(self._tool_calls.get(event.id), event)
+                event = updated_state(self._tool_calls.get(event.id), event)
                 self._tool_calls[event.id] = event
             await self.on_event(event)
 

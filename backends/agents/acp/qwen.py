@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import Notice, RequestUsage, Signal
-from backends.cli.records import Json, with_options
+from backends.cli.forms import question_with_options
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
 from backends.types import Access, Question, Usage
@@ -61,7 +62,7 @@ def _questions(tool_call: Json) -> list[Question]:
     if _tool_name(tool_call) != "ask_user_question":
         return []
     questions = tool_call["rawInput"]["questions"]
-    return [with_options(asked["question"], asked.get("options")) for asked in questions]
+    return [question_with_options(asked["question"], asked.get("options")) for asked in questions]
 
 
 def _subagent_task(tool_call: Json) -> str | None:

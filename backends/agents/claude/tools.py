@@ -10,7 +10,8 @@ from pathlib import PurePosixPath
 
 from backends.access import ReadOnlyTools
 from backends.agents.claude.edits import diff_of_arguments
-from backends.cli.records import UNNAMED_TASK, Json, subagent
+from backends.cli.records import Json
+from backends.cli.tool_states import UNNAMED_TASK, status_update, subagent_state
 from backends.types import ToolKind, ToolState, ToolStatus
 
 FILE_READING_TOOLS = ("Read", "Glob", "Grep")
@@ -67,7 +68,7 @@ def web_tools(granted: ReadOnlyTools) -> list[str]:
 
 
 def tool_states(record: Json) -> Iterator[ToolState]:
-    """The tool calls that a record announces, and a nameless state for each that it ends."""
+    """The tool calls that a record announces, and a `status_update` for each that it ends."""
     if record.get("type") not in ("assistant", "user"):
         return
     content = record["message"]["content"]
@@ -81,14 +82,14 @@ def tool_states(record: Json) -> Iterator[ToolState]:
             yield state
         elif block["type"] == "tool_result":
             status = ToolStatus.FAILED if block.get("is_error") else ToolStatus.DONE
-            yield ToolState(id=block["tool_use_id"], name="", status=status)
+            yield status_update(block["tool_use_id"], status)
 
 
 def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
     """Describes a tool call that is about to run, for people and for the permission rules."""
     # With `isolation` it would make a worktree or send the work to the cloud, which must ask.
     if name in SUBAGENT_TOOLS and not arguments.get("isolation"):
-        return subagent(tool_call_id, str(arguments.get("description") or UNNAMED_TASK))
+        return subagent_state(tool_call_id, str(arguments.get("description") or ""))
     kind = ToolKind.EXECUTE if runs_a_command(name, arguments) else _KINDS.get(name, ToolKind.OTHER)
     state = ToolState(id=tool_call_id, name=name, kind=kind)
     path = _named_path(arguments)

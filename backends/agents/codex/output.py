@@ -9,8 +9,9 @@ from backends.agents.codex import transcripts
 from backends.agents.codex.errors import SESSION_LOST, failure_result
 from backends.agents.codex.items import SUBAGENT_ENDINGS, task_title, tool_state
 from backends.answer import compose_answer
-from backends.cli.records import Json, subagent
+from backends.cli.records import Json
 from backends.cli.spec import Output, Share
+from backends.cli.tool_states import status_update, subagent_state
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
@@ -103,9 +104,9 @@ def _subagent_states(item: Json) -> Iterator[ToolState]:
     for thread_id in item["receiver_thread_ids"]:
         status = item["agents_states"].get(thread_id, {}).get("status")
         if status in SUBAGENT_ENDINGS:
-            yield ToolState(id=thread_id, name="", status=SUBAGENT_ENDINGS[status])
+            yield status_update(thread_id, SUBAGENT_ENDINGS[status])
         elif item["tool"] in _TOOLS_THAT_GIVE_WORK:
-            yield subagent(thread_id, task_title(item.get("prompt")))
+            yield subagent_state(thread_id, task_title(item.get("prompt")))
 
 
 def _with_subagent(

@@ -8,8 +8,9 @@ from dataclasses import replace
 from backends.agents.copilot.records import coming_retry, model_usage
 from backends.answer import compose_answer
 from backends.cli.acp.tool_calls import named_server_tool, named_tool_state
-from backends.cli.records import UNNAMED_TASK, Json, json_record, subagent
+from backends.cli.records import Json, json_record
 from backends.cli.spec import Output
+from backends.cli.tool_states import UNNAMED_TASK, status_update, subagent_state
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
@@ -48,15 +49,13 @@ def events(record: Json) -> Iterator[Event]:
         case "assistant.message_delta" if not from_subagent:
             yield TextDelta(data["deltaContent"])
         case "tool.execution_start" if data["toolName"] == "task":
-            task = data["arguments"].get("description") or UNNAMED_TASK
-            yield subagent(data["toolCallId"], task)
+            yield subagent_state(data["toolCallId"], data["arguments"].get("description"))
         case "tool.execution_start":
             state = _started_tool(data)
             yield replace(state, by_subagent=UNNAMED_TASK) if from_subagent else state
         case "tool.execution_complete":
             status = ToolStatus.DONE if data.get("success") else ToolStatus.FAILED
-            # A state without a name changes only the status of the earlier one.
-            yield ToolState(id=data["toolCallId"], name="", status=status)
+            yield status_update(data["toolCallId"], status)
         case "model.call_failure":
             yield from coming_retry(data)
 

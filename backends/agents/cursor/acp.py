@@ -7,7 +7,8 @@ import re
 from backends.agents.cursor.settings import instructions, mode_for
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.tool_calls import as_server_tool
-from backends.cli.records import Json, with_options
+from backends.cli.forms import question_with_options
+from backends.cli.records import Json
 from backends.types import Authorize, Question
 
 
@@ -15,7 +16,7 @@ async def _ask_questions(params: Json, authorize: Authorize) -> Json:
     answers = []
     for question in params["questions"]:
         ids_by_label = {option["label"]: option["id"] for option in question["options"]}
-        decision = await authorize(with_options(question["prompt"], question["options"]))
+        decision = await authorize(question_with_options(question["prompt"], question["options"]))
         if not decision.allowed or decision.text not in ids_by_label:
             # The only place for an answer in free text is the reason for skipping.
             return {"outcome": {"outcome": "skipped", "reason": decision.text}}

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from backends.answer import Answer
 from backends.cli.acp.tool_calls import named_tool_state
-from backends.cli.records import UNNAMED_TASK, Json, subagent
+from backends.cli.records import Json
 from backends.cli.spec import Output
+from backends.cli.tool_states import subagent_state
 from backends.errors import error_result
 from backends.types import (
     BackendEventResult,
@@ -55,8 +56,7 @@ def _tool_states(record: Json) -> Iterator[ToolState]:
         name = tool_call.get("name") or key.removesuffix("ToolCall")
         state = named_tool_state(record["call_id"], name, tool_call.get("args"), status)
         if key == "taskToolCall":
-            task = tool_call["args"].get("description") or UNNAMED_TASK
-            state = subagent(state.id, task, status)
+            state = subagent_state(state.id, tool_call["args"].get("description"), status)
         yield state
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from backends.agents.opencode.records import RETRY_METHOD, STEP_METHOD, retry_event, step_usage
 from backends.answer import Answer
 from backends.cli.acp.tool_calls import named_server_tool, named_tool_state
-from backends.cli.records import UNNAMED_TASK, Json, subagent
+from backends.cli.records import Json
 from backends.cli.spec import Output
+from backends.cli.tool_states import subagent_state
 from backends.errors import error_result
 from backends.toolbox import SERVER_NAME
 from backends.types import (
@@ -68,8 +69,7 @@ def _tool_state(part: Json) -> ToolState:
     reported = part["state"]
     status = ToolStatus.DONE if reported["status"] == "completed" else ToolStatus.FAILED
     if part["tool"] == "task":
-        task = reported["input"].get("description") or UNNAMED_TASK
-        return subagent(str(part["callID"]), task, status)
+        return subagent_state(str(part["callID"]), reported["input"].get("description"), status)
     if part["tool"].startswith(_OUR_TOOLS):
         tool = part["tool"].removeprefix(_OUR_TOOLS)
         state = named_server_tool(part["callID"], SERVER_NAME, tool, reported.get("input"))

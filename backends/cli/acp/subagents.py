@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import SubagentEnded, SubagentStarted
-from backends.cli.records import UNNAMED_TASK, Json, subagent
+from backends.cli.records import Json
+from backends.cli.tool_states import UNNAMED_TASK, subagent_state
 from backends.types import ToolState, ToolStatus
 
 
@@ -55,7 +56,7 @@ class AcpSubagents:
         if state.id not in self._task_by_starter:
             return state
         status = self._status_by_starter.get(state.id, state.status)
-        return subagent(state.id, self._task_by_starter[state.id], status)
+        return subagent_state(state.id, self._task_by_starter[state.id], status)
 
     def _mark_maker(self, state: ToolState, tool_call: Json) -> ToolState:
         maker = self._dialect.made_by(tool_call) or self._maker_by_tool_call.get(state.id)

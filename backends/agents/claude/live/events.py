@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from backends.agents.claude.tools import SUBAGENT_TASK_TYPES, WORKFLOW_TASK_TYPE, tool_states
 from backends.agents.claude.usage import token_usage
-from backends.cli.records import UNNAMED_TASK, Json, merged, subagent
+from backends.cli.records import Json
+from backends.cli.tool_states import UNNAMED_TASK, subagent_state, updated_state
 from backends.errors import BAD_JSON_ERRORS, classify, reset_notice
 from backends.types import (
     ErrorKind,
@@ -107,7 +108,7 @@ class EventTranslator:
             return []  # its tool call lasts as long as it does
         state = self._tool_states.get(record.get("tool_use_id", ""))
         if not state or not state.starts_subagent:  # a workflow, or new work for an earlier one
-            state = subagent(agent_id, task)
+            state = subagent_state(agent_id, task)
         self._background_tool_calls[agent_id] = state.id
         return [self._track(replace(state, status=ToolStatus.RUNNING))]
 
@@ -133,7 +134,7 @@ class EventTranslator:
 
     def _track(self, update: ToolState) -> ToolState:
         """Takes in news of a tool call, and returns its whole state."""
-        state = merged(self._tool_states.get(update.id), update)
+        state = updated_state(self._tool_states.get(update.id), update)
         self._tool_states[state.id] = state
         return state
 

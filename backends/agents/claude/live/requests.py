@@ -11,9 +11,9 @@ from backends.agents.claude.door import name_by_origin
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.environment import config_folder
 from backends.agents.claude.tools import tool_state
-from backends.cli.forms import SEVERAL_HINT, fill_form
+from backends.cli.forms import SEVERAL_HINT, fill_form, question_with_options
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.records import Json, with_options
+from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.errors import BAD_JSON_ERRORS
 from backends.text import paragraphs
@@ -98,7 +98,7 @@ async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
     for question in arguments["questions"]:
         hint = SEVERAL_HINT if question.get("multiSelect") else ""
         text = paragraphs(question["question"], hint)
-        decision = await authorize(with_options(text, question.get("options")))
+        decision = await authorize(question_with_options(text, question.get("options")))
         if not decision.allowed:
             return _deny(decision.text or "The question went unanswered.")
         answers[question["question"]] = decision.text

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from backends.agents.codex.items import SUBAGENT_ENDINGS, UNTITLED_TASK, task_title
-from backends.cli.records import Json, subagent
+from backends.cli.records import Json
+from backends.cli.tool_states import subagent_state
 from backends.types import ToolState, ToolStatus
 
 
@@ -29,7 +30,7 @@ class SubagentThread:
 
     def tool_state(self) -> ToolState:
         """People see a sub-agent as a tool call that runs for as long as it works."""
-        return subagent(self.id, self.task, self.status or ToolStatus.RUNNING)
+        return subagent_state(self.id, self.task, self.status or ToolStatus.RUNNING)
 
 
 class SubagentThreads:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from backends.agents.codex.items import as_command, as_mcp_tool_call, tool_state
 from backends.agents.codex.live.client import refusal
 from backends.agents.codex.live.subagents import SubagentThreads
-from backends.cli.forms import fill_form
+from backends.cli.forms import fill_form, question_with_options
 from backends.cli.live.protocol import PromptCallbacks
-from backends.cli.records import Json, with_options
+from backends.cli.records import Json
 from backends.diff import with_overwrites_noted
 from backends.errors import BAD_JSON_ERRORS
 from backends.types import ToolState, ToolStatus
@@ -100,7 +100,7 @@ class CodexToolCalls:
         """The answers, by the question's id, up to the first question that gets none."""
         answers = {}
         for question in questions:
-            asked = with_options(question["question"], question.get("options"))
+            asked = question_with_options(question["question"], question.get("options"))
             decision = await self._callbacks.authorize(asked)
             if not decision.allowed:
                 break
