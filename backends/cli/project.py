@@ -1,4 +1,4 @@
-"""What in a workspace an agent would run unasked, or read against the repository's wishes."""
+"""Finds and reads a CLI's settings in a workspace, and refuses code that it would run unasked."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from backends.types import Access, ErrorKind
 from backends.user_folders import home
 
 _ESCAPED_LETTER = r"\\u00[67]"  # with these, JSON can spell a key so that a search misses it
-_SPECIAL_IN_A_GLOB = re.compile(r"(?:\[.*?\]|[^\w ./@+-])+")
 _MAX_PROJECT_BYTES = 2**18
 
 
@@ -33,7 +32,7 @@ def refuse_project_code(
         return
     found = project_files(context, code)
     for path in project_files(context, settings):
-        if may_say(context, path, f'"{key}"|{_ESCAPED_LETTER}'):
+        if may_contain(context, path, f'"{key}"|{_ESCAPED_LETTER}'):
             found.append(path)
     if found:
         raise CallError(
@@ -44,14 +43,14 @@ def refuse_project_code(
 
 
 def project_files(context: LaunchContext, patterns: Sequence[str]) -> list[Path]:
-    """What matches the globs in each of `folders`, the nearest first.
+    """What matches the globs in each of `project_folders`, the nearest first.
 
     A folder that is a link out of a closed sandbox's repository is not searched. It stands for its
     files, and cannot be read.
     """
     top = _closed_top(context)
     found: list[Path] = []
-    for folder in folders(context):
+    for folder in project_folders(context):
         if top and not folder.is_relative_to(top):
             break
         for pattern in patterns:
@@ -83,7 +82,7 @@ def read_project_file(context: LaunchContext, path: Path) -> str | None:
     return data.decode(errors="replace")
 
 
-def may_say(context: LaunchContext, path: Path, pattern: str) -> bool:
+def may_contain(context: LaunchContext, path: Path, pattern: str) -> bool:
     """Whether the regular expression is found in the file, or the file cannot be read."""
     text = read_project_file(context, path)
     return text is None or bool(re.search(pattern, text))
@@ -104,49 +103,7 @@ def _closed_top(context: LaunchContext) -> Path | None:
     return git_top(directory) or directory
 
 
-def denied_reads(context: LaunchContext) -> list[str]:
-    """The globs that the repository's rules keep from being read. `*` is every file.
-
-    One that starts with a slash is absolute. Any other holds in every folder.
-    """
-    globs = []
-    for rule in context.setup.denials.rules:
-        tool, _, pattern = rule.removesuffix(")").partition("(")
-        if tool != "Read":
-            continue
-        if pattern.startswith("./"):
-            pattern = f"{context.request.directory.resolve()}{pattern[1:]}"
-        elif pattern.startswith("~/"):
-            pattern = f"{home(context.env)}{pattern[1:]}"
-        elif pattern.startswith("//"):
-            pattern = pattern[1:]
-        globs.append(pattern.rstrip("/") or "*")
-    return globs
-
-
-def denied_names(context: LaunchContext) -> list[list[str]]:
-    """For an agent that matches paths as the model wrote them: each glob's parts, in order.
-
-    They leave out the way to the repository, since a path may be written from inside it.
-    Whatever could mean something in an agent's own settings becomes `*`.
-    """
-    roots = [f"{folder}/" for folder in folders(context)]
-    denied = []
-    for glob in denied_reads(context):
-        plain = _SPECIAL_IN_A_GLOB.sub("*", _without_root(glob, roots))
-        parts = [part for part in plain.split("/") if part.strip("*")]
-        denied.append(parts or ["*"])
-    return denied
-
-
-def _without_root(glob: str, roots: Sequence[str]) -> str:
-    for root in roots:
-        if glob.startswith(root):
-            return glob.removeprefix(root)
-    return glob
-
-
-def folders(context: LaunchContext) -> list[Path]:
+def project_folders(context: LaunchContext) -> list[Path]:
     """The working directory and the folders above it, up to the top of its repository.
 
     The home folder is left out, since what is in it is the operator's own.

@@ -19,7 +19,7 @@ from backends.agents.claude.tools import (
     web_tools,
 )
 from backends.agents.claude.usage import token_usage
-from backends.cli.acp.dialect import AcpDialect, asking_mode, consults_us, offers_subagents
+from backends.cli.acp.dialect import AcpDialect, asking_mode
 from backends.cli.acp.signals import (
     Activity,
     RequestUsage,
@@ -28,6 +28,7 @@ from backends.cli.acp.signals import (
     SubagentStarted,
     retrying,
 )
+from backends.cli.call_access import consults_us, offers_subagents
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.process.environment import agent_environment

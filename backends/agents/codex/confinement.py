@@ -8,11 +8,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from backends.agents.codex import login, settings
+from backends.agents.codex import login
 from backends.agents.codex.inputs import checked_thread_id
 from backends.agents.codex.providers import Providers, reach_providers, subscription_servers
+from backends.agents.codex.settings import is_distrusted
 from backends.agents.codex.toml_text import toml_file
 from backends.agents.codex.transcripts import TRANSCRIPTS
+from backends.agents.codex.user_settings import (
+    codex_home,
+    mcp_server_variables,
+    read_user_config,
+    tables_in,
+)
 from backends.cli.confined.clouds import aws_login
 from backends.cli.confined.confinement import (
     MCP_LOGINS,
@@ -66,17 +73,17 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
 
     Otherwise an agent could write its own, with MCP servers or allow rules that never ask.
     """
-    codex_home = settings.codex_home(context.env)
+    folder = codex_home(context.env)
     config = _settings_inside(context)
-    rules = codex_home / "rules"
+    rules = folder / "rules"
     shows_rules = context.request.access is Access.FULL and rules.is_dir()
     needs = Needs(
-        state=(codex_home,),
-        readable=tuple(_readable(context, codex_home, config)),
+        state=(folder,),
+        readable=tuple(_readable(context, folder, config)),
         substitutes={rules: rules if shows_rules else empty_folder(context)},
     )
     basis = Confinement(
-        needs=needs, env={"CODEX_SQLITE_HOME": None}, logins=(login.mcp_logins(codex_home),)
+        needs=needs, env={"CODEX_SQLITE_HOME": None}, logins=(login.mcp_logins(folder),)
     )
     return combined(
         basis, _closed(context, config) if sandbox.is_closed else _open(context, config)
@@ -86,27 +93,27 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
 async def move_in(context: LaunchContext, move: Move) -> None:
     """A thread that was reverted has several transcripts. A resumed one takes any directory."""
     pattern = f"sessions/{TRANSCRIPTS}{checked_thread_id(move.session_id)}*"
-    await asyncio.to_thread(move.copy, settings.codex_home(context.env), pattern)
+    await asyncio.to_thread(move.copy, codex_home(context.env), pattern)
 
 
 def _open(context: LaunchContext, config: Json) -> Confinement:
-    codex_home = settings.codex_home(context.env)
-    env_file = codex_home / ".env"
+    folder = codex_home(context.env)
+    env_file = folder / ".env"
     files = {
         "config.toml": context.file("config.toml", toml_file(config)),
         ".env": env_file if env_file.is_file() else write_env_file(context, {}),
     }
     # A key is not copied to its home, where it would remain when the sandbox is closed later.
-    if login.stored_key(login.read_login(codex_home)):
-        return _showing(context, files | {login.AUTH_FILE: codex_home / login.AUTH_FILE})
-    return replace(_showing(context, files), logins=(login.subscription_login(codex_home),))
+    if login.stored_key(login.read_login(folder)):
+        return _showing(context, files | {login.AUTH_FILE: folder / login.AUTH_FILE})
+    return replace(_showing(context, files), logins=(login.subscription_login(folder),))
 
 
 def _closed(context: LaunchContext, config: Json) -> Confinement:
-    codex_home = settings.codex_home(context.env)
-    file_variables = read_env_file(codex_home / ".env")
+    folder = codex_home(context.env)
+    file_variables = read_env_file(folder / ".env")
     variables = {**context.env, **file_variables}
-    stored_login = login.read_login(codex_home)
+    stored_login = login.read_login(folder)
     providers = reach_providers(config, variables, _login_key(context, stored_login))
     parts = [
         Confinement(
@@ -118,11 +125,11 @@ def _closed(context: LaunchContext, config: Json) -> Confinement:
     ]
     chosen = str(config.get("model_provider"))
     if chosen.startswith("amazon-bedrock"):
-        table = settings.tables_in(config, "model_providers").get(chosen, {})
+        table = tables_in(config, "model_providers").get(chosen, {})
         parts.append(aws_login(variables, section(table, "aws").get("region")))
     closed = combined(*parts)
 
-    passed = [*context.config.pass_env, *settings.mcp_server_variables(context.env)]
+    passed = [*context.config.pass_env, *mcp_server_variables(context.env)]
     kept = {name: value for name, value in file_variables.items() if name not in closed.env}
     config = _without_start_up_traffic(config) | providers.settings
     # The system's profile would reset PATH, and the operator's is not there to restore it.
@@ -141,7 +148,7 @@ def _login_inside(
     context: LaunchContext, config: Json, providers: Providers, stored_login: Json
 ) -> Confinement:
     """A subscription's tokens go in, if a provider takes them. A key never does."""
-    shared = Confinement(logins=(login.subscription_login(settings.codex_home(context.env)),))
+    shared = Confinement(logins=(login.subscription_login(codex_home(context.env)),))
     has_key = bool(_login_key(context, stored_login))
     has_tokens = bool(stored_login or context.env.get("CODEX_ACCESS_TOKEN")) and not has_key
     if has_tokens and providers.uses_login:
@@ -159,38 +166,38 @@ def _login_inside(
 
 
 def _mcp_credentials(context: LaunchContext, config: Json) -> tuple[str, ...]:
-    servers = settings.tables_in(config, "mcp_servers")
-    has_logins = (settings.codex_home(context.env) / login.MCP_LOGINS_FILE).exists()
+    servers = tables_in(config, "mcp_servers")
+    has_logins = (codex_home(context.env) / login.MCP_LOGINS_FILE).exists()
     logins = (MCP_LOGINS,) if has_logins else ()
     return (*servers_with_credentials(servers, *_MCP_SETTINGS_WITH_CREDENTIALS), *logins)
 
 
 def _settings_inside(context: LaunchContext) -> Json:
     """The user's settings, with all state in Codex's home."""
-    config = settings.read_user_config(context.env)
+    config = read_user_config(context.env)
     if config is None:
-        path = settings.codex_home(context.env) / "config.toml"
+        path = codex_home(context.env) / "config.toml"
         raise CallError(f"{path} is not valid TOML. Run `codex` to see why.", ErrorKind.FAILED)
     config = {key: value for key, value in config.items() if key not in _SETTINGS_THAT_MOVE_STATE}
     config["cli_auth_credentials_store"] = "file"  # the keyring is out of reach
     # Codex would note this itself, and only then tell us of the project's MCP servers.
-    if context.request.access is Access.FULL and not settings.is_distrusted(context):
+    if context.request.access is Access.FULL and not is_distrusted(context):
         directory = context.request.directory.resolve()
         trusted = {str(git_top(directory) or directory): {"trust_level": "trusted"}}
-        config["projects"] = settings.tables_in(config, "projects") | trusted
+        config["projects"] = tables_in(config, "projects") | trusted
     return config
 
 
-def _readable(context: LaunchContext, codex_home: Path, config: Json) -> Iterator[Path]:
-    yield from (codex_home / name for name in _OPERATORS_FILES)
-    yield from entries_of(codex_home / "skills")  # not the folder, into which it unpacks its own
+def _readable(context: LaunchContext, folder: Path, config: Json) -> Iterator[Path]:
+    yield from (folder / name for name in _OPERATORS_FILES)
+    yield from entries_of(folder / "skills")  # not the folder, into which it unpacks its own
     yield from with_link_targets([home(context.env) / ".agents/skills"])
     yield home(context.env) / ".agents/plugins"
     named = [config.get(setting) for setting in _SETTINGS_THAT_NAME_A_FILE]
-    named += [role.get("config_file") for role in settings.tables_in(config, "agents").values()]
+    named += [role.get("config_file") for role in tables_in(config, "agents").values()]
     for name in named:
         if isinstance(name, str):
-            yield path_in_settings(name, codex_home, context.env)
+            yield path_in_settings(name, folder, context.env)
 
 
 def _login_key(context: LaunchContext, stored_login: Json) -> str:
@@ -215,6 +222,6 @@ def _without_start_up_traffic(config: Json) -> Json:
 
 def _showing(context: LaunchContext, files: Mapping[str, Path]) -> Confinement:
     """These files, under their names in Codex's home."""
-    codex_home = settings.codex_home(context.env)
-    substitutes = {codex_home / name: source for name, source in files.items()}
+    folder = codex_home(context.env)
+    substitutes = {folder / name: source for name, source in files.items()}
     return Confinement(needs=Needs(substitutes=substitutes))

@@ -11,9 +11,10 @@ from backends.agents.codex.door import with_our_server
 from backends.agents.codex.inputs import checked_thread_id, image_paths
 from backends.agents.codex.instructions import developer_instructions
 from backends.agents.codex.mentions import without_mentions
-from backends.agents.codex.settings import codex_home, our_settings, sandbox_mode
+from backends.agents.codex.settings import our_settings, sandbox_mode
 from backends.agents.codex.toml_text import toml_value
 from backends.agents.codex.transcripts import note_start
+from backends.agents.codex.user_settings import codex_home
 from backends.cli.spec import Launch, LaunchContext, option
 from backends.errors import CallError
 from backends.repository.setup import MAX_CHARS

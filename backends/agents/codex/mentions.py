@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.agents.codex.instructions import SKILL_FOLDERS
-from backends.agents.codex.settings import codex_home
+from backends.agents.codex.user_settings import codex_home
 from backends.cli.spec import LaunchContext
 from backends.user_folders import home
 

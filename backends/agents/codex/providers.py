@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from backends.agents.codex.settings import tables_in
+from backends.agents.codex.user_settings import tables_in
 from backends.cli.confined.model_server import ModelServer, may_hold_a_key, model_server
 from backends.cli.records import Json
 from backends.errors import BAD_JSON_ERRORS, CallError

@@ -1,13 +1,18 @@
-"""Codex's settings: those that the user wrote, and those that we lay over them."""
+"""The settings that we lay over the operator's, to hold Codex to a call's access."""
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
+from backends.agents.codex.user_settings import (
+    codex_home,
+    parse_config,
+    tables_in,
+    user_config,
+    user_mcp_servers,
+)
 from backends.beneath import read_beneath
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -26,41 +31,6 @@ _FEATURES_THAT_ACT_UNASKED = (
     "skill_mcp_dependency_install",  # a skill of the repository's could name a server to run
 )
 _MAX_PROJECT_BYTES = 2**16
-
-
-def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or home(env) / ".codex")
-
-
-def state_paths(env: Mapping[str, str]) -> list[Path]:
-    database_folder = Path(env.get("CODEX_SQLITE_HOME") or codex_home(env))
-    return [database_folder, codex_home(env)]
-
-
-def read_user_config(env: Mapping[str, str]) -> Json | None:
-    """Empty if there is no such file, and None if it is broken."""
-    try:
-        return _parsed((codex_home(env) / "config.toml").read_text())
-    except OSError:
-        return {}
-    except BAD_JSON_ERRORS:
-        return None
-
-
-def provider_variables(env: Mapping[str, str]) -> list[str]:
-    """The variables that the user's own model providers take their credentials from."""
-    config = _user_config(env)
-    names = _variables_named_in(tables_in(config, "model_providers"))
-    profiles = [config, *tables_in(config, "profiles").values()]
-    providers = [str(profile.get("model_provider")) for profile in profiles]
-    if any(provider.startswith("amazon-bedrock") for provider in providers):
-        names.append("AWS_*")
-    return names
-
-
-def mcp_server_variables(env: Mapping[str, str]) -> list[str]:
-    """The variables that the user's own MCP servers need. A repository's settings have no say."""
-    return _variables_named_in(_user_mcp_servers(env))
 
 
 def sandbox_mode(context: LaunchContext) -> str:
@@ -98,7 +68,7 @@ def is_distrusted(context: LaunchContext) -> bool:
     """Whether Codex takes the project for untrusted, by our settings or by the user's."""
     if _folders_we_distrust(context):
         return True
-    projects = tables_in(_user_config(context.env), "projects")
+    projects = tables_in(user_config(context.env), "projects")
     directory = context.request.directory.resolve()
     repository_top = git_top(directory)
     for folder in (directory, *directory.parents):  # the nearest with a trust level decides
@@ -109,19 +79,11 @@ def is_distrusted(context: LaunchContext) -> bool:
     return False
 
 
-def tables_in(config: Json, section: str) -> dict[str, Json]:
-    """The `[section.NAME]` tables, by name. Anything else in the section is passed over."""
-    tables = config.get(section)
-    if not isinstance(tables, dict):
-        return {}
-    return {name: table for name, table in tables.items() if isinstance(table, dict)}
-
-
 def _restrictions(context: LaunchContext) -> dict[str, object]:
     """Switches off whatever could act or approve without us."""
     settings: dict[str, object] = {f"features.{name}": False for name in _FEATURES_THAT_ACT_UNASKED}
     settings["approvals_reviewer"] = "user"
-    if servers := _user_mcp_servers(context.env):
+    if servers := user_mcp_servers(context.env):
         if context.request.access is Access.ASK:
             settings["mcp_servers"] = always_asking(servers)
         else:  # they run outside its sandbox
@@ -166,30 +128,5 @@ def _project_mcp_servers(directory: Path) -> dict[str, Json]:
         if folder.is_relative_to(top):
             with suppress(OSError, *BAD_JSON_ERRORS):
                 text = read_beneath(top, folder / ".codex/config.toml", _MAX_PROJECT_BYTES).decode()
-                servers |= tables_in(_parsed(text), "mcp_servers")
+                servers |= tables_in(parse_config(text), "mcp_servers")
     return servers
-
-
-def _user_config(env: Mapping[str, str]) -> Json:
-    return read_user_config(env) or {}  # Codex itself reports a broken file
-
-
-@lru_cache(maxsize=16)
-def _parsed(text: str) -> Json:
-    """Kept, since each call reads the settings several times. Callers must not change it."""
-    return tomllib.loads(text)
-
-
-def _user_mcp_servers(env: Mapping[str, str]) -> dict[str, Json]:
-    return tables_in(_user_config(env), "mcp_servers")
-
-
-def _variables_named_in(tables: Mapping[str, Json]) -> list[str]:
-    names: list[object] = []
-    for table in tables.values():
-        with suppress(*BAD_JSON_ERRORS):  # Codex itself reports a broken setting
-            names += [table.get("env_key"), table.get("bearer_token_env_var")]
-            names += table.get("env_http_headers", {}).values()
-            for variable in table.get("env_vars", ()):
-                names.append(variable["name"] if isinstance(variable, dict) else variable)
-    return [name for name in names if isinstance(name, str)]

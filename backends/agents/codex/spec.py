@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from backends.agents.codex import output, settings, transcripts
+from backends.agents.codex import output, transcripts, user_settings
 from backends.agents.codex.confinement import confinement, move_in
 from backends.agents.codex.launch import launch_live, launch_oneshot
 from backends.agents.codex.live.client import THREAD_VARIABLE
@@ -47,12 +47,12 @@ SPEC = CliSpec(
     help_args=("exec", "--help"),
     help_flags=("--json", "--dangerously-bypass-approvals-and-sandbox", "--ignore-rules"),
     own_env=("CODEX_*", "OPENAI_*", "AZURE_OPENAI_*"),
-    state_paths=settings.state_paths,
+    state_paths=user_settings.state_paths,
     confinement=confinement,
     move_in=move_in,
     resume_args=lambda session_id: ["resume", session_id],
     login_args=("login", "status"),
     key_variables=("CODEX_API_KEY",),
-    config_variables=settings.provider_variables,
-    tool_variables=settings.mcp_server_variables,
+    config_variables=user_settings.provider_variables,
+    tool_variables=user_settings.mcp_server_variables,
 )

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from backends.agents.codex.settings import codex_home
+from backends.agents.codex.user_settings import codex_home
 from backends.beneath import open_beneath, read_beneath, write_beneath
 from backends.cli.records import Json, json_record
 from backends.cli.spec import LaunchContext

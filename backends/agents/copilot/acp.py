@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from backends.agents.copilot.hooks import refuse_hooks
 from backends.agents.copilot.records import coming_retry, model_usage
-from backends.cli.acp.dialect import AcpDialect, consults_us
+from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import (
     Failed,
     MessageEnded,
@@ -19,6 +19,7 @@ from backends.cli.acp.signals import (
     SubagentStarted,
 )
 from backends.cli.acp.tool_calls import as_server_tool
+from backends.cli.call_access import consults_us
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from backends.agents.copilot.environment import user_folder
-from backends.cli.project import may_say, project_files, refuse_project_code
+from backends.cli.project import may_contain, project_files, refuse_project_code
 from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.types import ErrorKind
@@ -37,7 +37,7 @@ def _trusts_some_folder(context: LaunchContext) -> bool:
 
 def _refuse_approving_hooks(context: LaunchContext, patterns: list[str]) -> None:
     for path in project_files(context, patterns):
-        if may_say(context, path, _MAY_APPROVE):
+        if may_contain(context, path, _MAY_APPROVE):
             raise CallError(
                 f"{path} has a preToolUse or permissionRequest hook, or is too large to check, or "
                 "leads out of the repository. Such a hook could approve Copilot's tool calls, so "

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from backends.access import ReadOnlyTools
-from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_reads, project_files, read_project_file
+from backends.cli.call_access import offers_subagents
+from backends.cli.denied_reads import denied_reads
+from backends.cli.project import project_files, read_project_file
 from backends.cli.spec import LaunchContext, option
 from backends.toolbox import SERVER_NAME
 from backends.types import Access

@@ -14,8 +14,8 @@ from backends.agents.copilot.output import events, parse
 from backends.agents.copilot.permissions import restricted_flags, unrestricted_flags
 from backends.agents.copilot.providers import forge_tokens_as_login
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import consults_us
 from backends.cli.acp.namesakes import file_with_namesake
+from backends.cli.call_access import consults_us
 from backends.cli.door import CALL_SECONDS, HEADERS_BY_VARIABLE
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.text import paragraphs

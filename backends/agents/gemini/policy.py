@@ -11,8 +11,8 @@ from enum import StrEnum
 
 from backends.access import ReadOnlyTools
 from backends.agents.gemini import files
-from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_names
+from backends.cli.call_access import offers_subagents
+from backends.cli.denied_reads import denied_names
 from backends.cli.spec import LaunchContext
 from backends.errors import CallError
 from backends.toolbox import SERVER_NAME

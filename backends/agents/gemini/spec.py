@@ -13,7 +13,7 @@ from backends.agents.gemini.door import door_variables
 from backends.agents.gemini.output import parse, stderr_events
 from backends.agents.gemini.policy import policy_flags
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import consults_us
+from backends.cli.call_access import consults_us
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, PromptDelivery, option
 from backends.text import paragraphs
 from backends.toolbox import SERVER_NAME

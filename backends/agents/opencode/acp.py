@@ -14,9 +14,10 @@ from backends.agents.opencode.records import (
     retry_event,
     step_usage,
 )
-from backends.cli.acp.dialect import AcpDialect, consults_us
+from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import Failed, RequestUsage, Signal
 from backends.cli.acp.tool_calls import as_server_tool
+from backends.cli.call_access import consults_us
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME

@@ -8,7 +8,7 @@ from pathlib import Path
 from backends.agents.opencode.project_code import repositorys_servers
 from backends.agents.opencode.rules import READING_SUBAGENT, with_project_denials
 from backends.agents.opencode.user_settings import inherited_content
-from backends.cli.acp.dialect import offers_subagents
+from backends.cli.call_access import offers_subagents
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from backends.access import ReadOnlyTools
-from backends.cli.acp.dialect import offers_subagents
-from backends.cli.project import denied_names, project_files, read_project_settings
+from backends.cli.call_access import offers_subagents
+from backends.cli.denied_reads import denied_names
+from backends.cli.project import project_files, read_project_settings
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME

@@ -14,7 +14,7 @@ from backends.agents.opencode.output import events, parse
 from backends.agents.opencode.project_code import refuse_plugins
 from backends.agents.opencode.rules import rules_for_access
 from backends.cli.acp.connection import connector
-from backends.cli.acp.dialect import consults_us
+from backends.cli.call_access import consults_us
 from backends.cli.records import Json
 from backends.cli.spec import CliSpec, Launch, LaunchContext, Live, OneShot, option
 from backends.types import Access, Capabilities

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from backends.cli.acp.edits import diff_in_place
 from backends.cli.acp.signals import Signal
+from backends.cli.call_access import consults_us
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.text import paragraphs
-from backends.types import Access, Authorize, Question, TurnRequest
+from backends.types import Authorize, Question, TurnRequest
 
 RequestHandler = Callable[[Json, Authorize], Awaitable[Json]]
 
@@ -79,24 +80,8 @@ class AcpDialect:
     made_by: Callable[[Json], str | None] = lambda update: None
 
 
-def consults_us(context: LaunchContext) -> bool:
-    """Whether the agent must ask us before its tool calls.
-
-    It must even under `full`, so that deny rules hold, unless the operator chose its mode.
-    """
-    return context.request.access is not Access.FULL or not context.config.permission_mode
-
-
 def asking_mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
     """The mode in which most agents ask, or else the one that the operator chose."""
     if not consults_us(context):
         return context.config.permission_mode
     return "default" if "default" in offered else None
-
-
-def offers_subagents(context: LaunchContext) -> bool:
-    """Whether a read-only agent may start sub-agents. They are held to the same tools."""
-    if context.grant is None or not context.grant.files:
-        return False
-    allowed_tools = context.config.allowed_tools
-    return allowed_tools is None or "Agent" in allowed_tools

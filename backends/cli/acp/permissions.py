@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backends.cli.acp.dialect import AcpDialect, offers_subagents
+from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.tool_calls import content_text
 from backends.cli.acp.tracker import ToolCallTracker
+from backends.cli.call_access import offers_subagents
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.diff import with_overwrites_noted

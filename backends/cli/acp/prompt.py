@@ -21,7 +21,7 @@ from backends.cli.acp.signals import (
     SubagentStarted,
 )
 from backends.cli.acp.tracker import ToolCallTracker
-from backends.cli.denials import UnheardReasons
+from backends.cli.denial_reasons import UnheardReasons
 from backends.cli.forms import fill_form
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json

@@ -12,7 +12,7 @@ from backends.agents.claude.live.message import user_message
 from backends.agents.claude.live.requests import PlanDrafts, is_form, respond
 from backends.agents.claude.live.shells import BackgroundShells
 from backends.agents.claude.result import ResultBuilder
-from backends.cli.denials import UnheardReasons
+from backends.cli.denial_reasons import UnheardReasons
 from backends.cli.live.json_lines import JsonLines
 from backends.cli.live.protocol import PromptCallbacks, StartedProcess
 from backends.cli.records import Json

@@ -22,7 +22,7 @@ from backends.agents.codex.live.turns import CodexTurns
 from backends.agents.codex.live.usage import TokenTally
 from backends.agents.codex.mentions import without_mentions
 from backends.answer import compose_answer
-from backends.cli.denials import explanation
+from backends.cli.denial_reasons import explain_denial
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -166,7 +166,7 @@ class CodexPrompt:
         """Codex's refusal has no room for a reason, so that is steered in just before it."""
         decision = await self._callbacks.authorize(subject)
         if decision.has_reason and not self._turns.stopping:
-            text = explanation(subject, decision)
+            text = explain_denial(subject, decision)
             if not await self._steer(text):
                 self._backlog.add_text(text)
         return decision

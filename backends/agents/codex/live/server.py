@@ -16,7 +16,8 @@ from backends.agents.codex.live.client import AppServerClient
 from backends.agents.codex.live.subagents import threads_named_in
 from backends.agents.codex.live.thread import MainThread
 from backends.agents.codex.live.usage import AccountLimits
-from backends.agents.codex.settings import always_asking, our_settings, sandbox_mode, tables_in
+from backends.agents.codex.settings import always_asking, our_settings, sandbox_mode
+from backends.agents.codex.user_settings import tables_in
 from backends.cli.live.protocol import StartedProcess
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext

@@ -12,7 +12,7 @@ _PUT_OFF = (
 )
 
 
-def explanation(subject: ToolState | Question, decision: Decision) -> str:
+def explain_denial(subject: ToolState | Question, decision: Decision) -> str:
     if isinstance(subject, ToolState):
         asked = subject.command or f"{subject.name} {', '.join(subject.paths)}".strip()
     else:
@@ -38,7 +38,7 @@ class UnheardReasons:
             return Decision(PermissionOption.DENY)
         decision = await self._authorize(subject)
         if decision.has_reason:
-            self._explanations.append(explanation(subject, decision))
+            self._explanations.append(explain_denial(subject, decision))
         return decision
 
     def take(self) -> str:
