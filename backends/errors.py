@@ -44,7 +44,7 @@ _SIGNS = {
     ErrorKind.UNAVAILABLE: r"\b5(?:0[0234]|29)\b|overloaded|high demand|ECONN|unable to connect"
     r"|connection (?:refused|error|failed|reset)|waiting for network|stream disconnected",
 }
-_REJECTING_STATUSES = (400, 413, 422)
+REJECTING_STATUSES = (400, 413, 422)
 _REJECTION = re.compile(
     r"(?:error|status|code|http|answered)\W{0,4}(?:400|413|422)\b|bad request"
     r"|invalid_(?:request|argument|prompt|image)"
@@ -112,7 +112,7 @@ def own_error(
 
 def _is_rejection(message: str, status: int | None) -> bool:
     """Whether the model's server would not take what the request held."""
-    return status in _REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(message)))
+    return status in REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(message)))
 
 
 def _server_message(body: str) -> str:

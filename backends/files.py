@@ -1,5 +1,6 @@
 """Small jobs on files and folders that several packages need."""
 
+import errno
 import os
 import secrets
 from contextlib import suppress
@@ -35,6 +36,10 @@ def write_atomically(
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft, dir_fd=folder)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def git_top(directory: Path) -> Path | None:

@@ -6,7 +6,6 @@ Each session is one file of JSON lines: a header with the version, then a line f
 from __future__ import annotations
 
 import asyncio
-import errno
 import json
 import logging
 import os
@@ -21,7 +20,7 @@ from pydantic import TypeAdapter
 
 from backends.direct.entries import NO_ANSWER, Assistant, Entry, User
 from backends.direct.errors import DirectCallError
-from backends.files import write_atomically
+from backends.files import is_disk_full, write_atomically
 from backends.tools.calls import ToolCall, ToolResult
 from backends.types import ErrorKind
 
@@ -110,7 +109,7 @@ class History:
         try:
             yield
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if not is_disk_full(error):
                 raise
             if not self._is_file_behind:
                 log.warning("the disk is full, so session %s waits to be stored", self.id)

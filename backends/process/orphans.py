@@ -5,7 +5,6 @@ The file is named after the tree's tag. It identifies the tree's owner, and the 
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from backends.files import write_atomically
+from backends.files import is_disk_full, write_atomically
 from backends.process.descendants import end_all, find_tree, running
 
 _FOLDER = "processes"
@@ -38,7 +37,7 @@ def write_record(path: Path, child: psutil.Process | None) -> None:
     try:
         write_atomically(path, json.dumps(record).encode(), sync=False)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
         # A short link is kept in its inode, so it needs no room on the disk.
         path.symlink_to(json.dumps(record | {"child": None}, separators=(",", ":")))

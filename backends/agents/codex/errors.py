@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 
 from backends.cli.records import Json
-from backends.errors import error_result
+from backends.errors import REJECTING_STATUSES, error_result
 from backends.types import BackendEventResult, ErrorKind
 
 SESSION_LOST = re.compile(
     r"no rollout found|thread not found|failed to (read|load) (session metadata|thread)"
 )
 _STATED_STATUS = re.compile(r"unexpected status (\d{3})\b")
-_REJECTING_STATUSES = (400, 413, 422)
 _REJECTING_CODES = (
     "badRequest",
     "contextWindowExceeded",
@@ -35,7 +34,7 @@ def failure_result(error: Json) -> BackendEventResult:
     if kind := _kind_named_by(code):
         return error_result(message, kind)
     status = _http_status(message, code)
-    if status in _REJECTING_STATUSES:  # whatever the message's words suggest
+    if status in REJECTING_STATUSES:  # whatever the message's words suggest
         return error_result(message, ErrorKind.FAILED, status=status)
     result = error_result(message, status=status)
     connection_failed = isinstance(code, dict)

@@ -13,6 +13,7 @@ from backends.direct.anthropic.blocks import as_messages, text_block
 from backends.direct.anthropic.draft import MessagesDraft
 from backends.direct.model import ModelReply, OnText, Query
 from backends.direct.optional import OptionalParts
+from backends.direct.streaming import read_reply
 from backends.direct.vendor_json import Json
 from backends.toolbox import ToolListing
 
@@ -75,11 +76,7 @@ class MessagesApi:
                 stream_cls=anthropic.AsyncStream[object],
             )
             async with stream:
-                async for event in stream:
-                    with http_errors.reading_server_json(PREFIX):
-                        text = draft.add(event)
-                    if text:
-                        await on_text(text)
+                return await read_reply(stream, stream.response.headers, draft, on_text, PREFIX)
         except anthropic.APIStatusError as error:
             response = error.response
             raise http_errors.from_response(
@@ -89,10 +86,6 @@ class MessagesApi:
             raise http_errors.unreachable(error, PREFIX) from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise http_errors.unreadable(str(error), PREFIX) from error
-        if not draft.finished:
-            raise http_errors.ended_early(stream.response.headers, PREFIX)
-        with http_errors.reading_server_json(PREFIX):
-            return draft.reply()
 
     def _body(self, query: Query, declined: Collection[str]) -> Json:
         system = text_block(query.system)

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Protocol
 
 import openai
 
 from backends.direct import http_errors
 from backends.direct.model import ModelReply, OnText
+from backends.direct.streaming import ReplyDraft, read_reply
 from backends.direct.vendor_json import Json
 
 PREFIX = "OPENAI"
 DEFAULT_URL = "https://api.openai.com/v1"
 _READ_SECONDS = 600
 _CONNECT_SECONDS = 10
-
-
-class ReplyDraft(Protocol):
-    """A reply as its events arrive."""
-
-    finished: bool
-
-    def add(self, event: Any) -> str:
-        """Takes the next event, and returns the text that it adds."""
-
-    def reply(self) -> ModelReply: ...
 
 
 class OpenAIServer:
@@ -59,11 +48,7 @@ class OpenAIServer:
                 stream_cls=openai.AsyncStream[object],
             )
             async with stream:
-                async for event in stream:
-                    with http_errors.reading_server_json(PREFIX):
-                        text = draft.add(event)
-                    if text:
-                        await on_text(text)
+                return await read_reply(stream, stream.response.headers, draft, on_text, PREFIX)
         except openai.APIStatusError as error:
             response = error.response
             raise http_errors.from_response(
@@ -75,10 +60,6 @@ class OpenAIServer:
             raise http_errors.from_stream(error.body, PREFIX) from error
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise http_errors.unreadable(str(error), PREFIX) from error
-        if not draft.finished:
-            raise http_errors.ended_early(stream.response.headers, PREFIX)
-        with http_errors.reading_server_json(PREFIX):
-            return draft.reply()
 
     async def close(self) -> None:
         await self._client.close()

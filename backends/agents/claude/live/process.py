@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 
+from backends.agents.claude.live.control import control_request
 from backends.agents.claude.live.events import EventTranslator
 from backends.agents.claude.live.message import user_message
 from backends.agents.claude.live.requests import PlanDrafts, is_form, respond
@@ -144,11 +144,9 @@ class ClaudeProcess:
 
     def _send_control_request(self, subtype: str) -> str:
         """Returns the request's id."""
-        request_id = uuid.uuid4().hex
-        self._channel.send(
-            {"type": "control_request", "request_id": request_id, "request": {"subtype": subtype}}
-        )
-        return request_id
+        record = control_request({"subtype": subtype})
+        self._channel.send(record)
+        return str(record["request_id"])
 
     def _start_response(
         self, request: Json, callbacks: PromptCallbacks | None, by_subagent: str = ""

@@ -10,6 +10,7 @@ from pathlib import Path
 from backends.agents.claude.door import name_by_origin
 from backends.agents.claude.edits import diff_of_file
 from backends.agents.claude.environment import config_folder
+from backends.agents.claude.live.control import control_response
 from backends.agents.claude.tools import tool_state
 from backends.cli.forms import SEVERAL_HINT, fill_form, question_with_options
 from backends.cli.live.protocol import PromptCallbacks
@@ -62,8 +63,7 @@ async def respond(
         verdict = await _decide(record["request"], callbacks, drafts, by_subagent)
     except BAD_JSON_ERRORS:
         verdict = _deny("The request could not be read.")
-    response = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
-    return {"type": "control_response", "response": response}
+    return control_response(record, verdict)
 
 
 async def _decide(

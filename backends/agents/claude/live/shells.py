@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import asyncio
 import re
-import uuid
 from collections.abc import Callable
 from functools import partial
 
+from backends.agents.claude.live.control import control_request, control_response
 from backends.agents.claude.tools import SUBAGENT_TASK_TYPES
 from backends.background import BackgroundTask
 from backends.cli.live.task_list import TaskList, with_exit_code
@@ -94,8 +94,7 @@ class BackgroundShells:
 
     def _on_hook(self, record: Json) -> None:
         def answer(verdict: Json) -> None:
-            reply = {"subtype": "success", "request_id": record["request_id"], "response": verdict}
-            self._send({"type": "control_response", "response": reply})
+            self._send(control_response(record, verdict))
 
         match record["request"].get("input"):
             case {"prompt": str(prompt)} if record["request"]["callback_id"] == _PROMPT_HOOK:
@@ -180,9 +179,9 @@ class BackgroundShells:
 
     def _request(self, request: Json, on_response: Callable[[Json], None]) -> None:
         """If Claude Code refuses, `on_response` is given an empty response."""
-        request_id = uuid.uuid4().hex
-        self._on_responses[request_id] = on_response
-        self._send({"type": "control_request", "request_id": request_id, "request": request})
+        record = control_request(request)
+        self._on_responses[record["request_id"]] = on_response
+        self._send(record)
 
 
 def _ending_of(notification: Json) -> str:
