@@ -71,14 +71,14 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
         return ErrorKind.RATE_LIMIT
     if status and status >= 500:
         return ErrorKind.UNAVAILABLE
-    said = _meaningful(message)
+    said = _without_incidentals(message)
     for kind, signs in _SIGNS.items():
         if re.search(signs, said, re.IGNORECASE):
             return kind
     return ErrorKind.FAILED
 
 
-def _meaningful(message: str) -> str:
+def _without_incidentals(message: str) -> str:
     """The message without its stack trace, paths and figures."""
     message = _LABELLED_STATUS.sub(r"\1 ", message)  # or `status:429` would pass for a figure
     words = _WORD.findall(_INCIDENTAL.sub("", message))
@@ -112,7 +112,7 @@ def own_error(
 
 def _is_rejection(message: str, status: int | None) -> bool:
     """Whether the model's server would not take what the request held."""
-    return status in REJECTING_STATUSES or bool(_REJECTION.search(_meaningful(message)))
+    return status in REJECTING_STATUSES or bool(_REJECTION.search(_without_incidentals(message)))
 
 
 def _server_message(body: str) -> str:

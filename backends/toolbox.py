@@ -18,7 +18,7 @@ MAX_NAME_CHARS = 64 - len(OUR_TOOLS_PREFIX)
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
-def unlike_ours(name: str) -> str:
+def without_our_prefix(name: str) -> str:
     """The name of another MCP server's tool, changed if it could pass for one of ours."""
     if name.startswith(OUR_TOOLS_PREFIX):
         return name.replace("mcp__", "mcp__other_", 1)

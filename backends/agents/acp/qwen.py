@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backends.cli.acp.dialect import AcpDialect
-from backends.cli.acp.signals import Notice, RequestUsage, Signal
+from backends.cli.acp.signals import RequestUsage, Signal, TextToSkip
 from backends.cli.forms import question_with_options
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -91,4 +91,4 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
             )
             yield RequestUsage(usage)
         case {"_meta": {"source": "background_task_completed"}, "content": {"text": text}}:
-            yield Notice(text)
+            yield TextToSkip(text)

@@ -29,7 +29,7 @@ from backends.cli.confined.confinement import (
 )
 from backends.cli.confined.model_server import model_server
 from backends.cli.confined.moving_in import Move
-from backends.cli.confined.shown_files import kept_empty
+from backends.cli.confined.shown_files import empty_if_missing
 from backends.cli.json_settings import section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -48,7 +48,7 @@ _QUIET_START = {
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
 }
-_WITH_HOOKS = ("agents", "commands", "skills")
+_FOLDERS_THAT_MAY_HOLD_HOOKS = ("agents", "commands", "skills")
 _KEY_SUFFIX_CHARS = 20
 _SESSION_FILES = (
     "projects/*/{id}.jsonl",
@@ -67,7 +67,10 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
         "IS_SANDBOX": "1",  # lets root skip permissions
         "DISABLE_AUTOUPDATER": "1",
     }
-    rest = _closed(context, files) if sandbox.is_closed else _open(context, files)
+    if sandbox.is_closed:
+        rest = _in_closed_sandbox(context, files)
+    else:
+        rest = _in_open_sandbox(context, files)
     return combined(replace(own_state(context.env, files), env=env), rest)
 
 
@@ -85,7 +88,7 @@ async def move_in(context: LaunchContext, move: Move) -> None:
     await asyncio.to_thread(move.copy_session, config_folder(context.env), *_SESSION_FILES)
 
 
-def _open(context: LaunchContext, files: UserFiles) -> Confinement:
+def _in_open_sandbox(context: LaunchContext, files: UserFiles) -> Confinement:
     """The config's copy has no key here either: its backups remain when the sandbox is closed."""
     directory = context.request.directory
     projects = [directory, *directory.parents]
@@ -106,7 +109,7 @@ def _open(context: LaunchContext, files: UserFiles) -> Confinement:
     )
 
 
-def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
+def _in_closed_sandbox(context: LaunchContext, files: UserFiles) -> Confinement:
     if cloud := find_cloud(files.variables):
         model = replace(cloud, env=dict.fromkeys(keys.KEY_VARIABLES))
     else:
@@ -118,7 +121,9 @@ def _closed(context: LaunchContext, files: UserFiles) -> Confinement:
     if placeholder := model.env.get(keys.API_KEY):
         config |= _accepting(placeholder)
     # A skill or an agent can have hooks, and one that an agent wrote could approve its own calls.
-    substitutes = kept_empty(context, [config_folder(context.env) / name for name in _WITH_HOOKS])
+    substitutes = empty_if_missing(
+        context, [config_folder(context.env) / name for name in _FOLDERS_THAT_MAY_HOLD_HOOKS]
+    )
     substitutes[_config_path(context)] = _config_file(context, files, config)
     for path, settings in files.settings.items():
         copy = _without_keys(_settings_copy(settings, context), files)

@@ -7,7 +7,7 @@ from pathlib import Path
 from backends.cli.door import CALL_SECONDS, HEADERS_BY_VARIABLE, URL_VARIABLE
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.toolbox import SERVER_NAME, unlike_ours
+from backends.toolbox import SERVER_NAME, without_our_prefix
 
 # With such a file an organisation forbids all other servers, and Claude Code may refuse to start.
 _MANAGED_SERVERS = (
@@ -40,5 +40,5 @@ def name_by_origin(name: str, origin: object) -> str:
     """Only our own server's tools keep our prefix. A request for permission names the origin."""
     match origin:
         case {"name": server, "source": source} if (server, source) != (SERVER_NAME, "dynamic"):
-            return unlike_ours(name)
+            return without_our_prefix(name)
     return name

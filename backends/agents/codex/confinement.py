@@ -85,9 +85,9 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     basis = Confinement(
         needs=needs, env={"CODEX_SQLITE_HOME": None}, logins=(login.mcp_logins(folder),)
     )
-    return combined(
-        basis, _closed(context, config) if sandbox.is_closed else _open(context, config)
-    )
+    if sandbox.is_closed:
+        return combined(basis, _in_closed_sandbox(context, config))
+    return combined(basis, _in_open_sandbox(context, config))
 
 
 async def move_in(context: LaunchContext, move: Move) -> None:
@@ -96,7 +96,7 @@ async def move_in(context: LaunchContext, move: Move) -> None:
     await asyncio.to_thread(move.copy, codex_home(context.env), pattern)
 
 
-def _open(context: LaunchContext, config: Json) -> Confinement:
+def _in_open_sandbox(context: LaunchContext, config: Json) -> Confinement:
     folder = codex_home(context.env)
     env_file = folder / ".env"
     files = {
@@ -109,7 +109,7 @@ def _open(context: LaunchContext, config: Json) -> Confinement:
     return replace(_showing(context, files), logins=(login.subscription_login(folder),))
 
 
-def _closed(context: LaunchContext, config: Json) -> Confinement:
+def _in_closed_sandbox(context: LaunchContext, config: Json) -> Confinement:
     folder = codex_home(context.env)
     file_variables = read_env_file(folder / ".env")
     variables = {**context.env, **file_variables}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from backends.cli.door import CALL_SECONDS, TOKEN_VARIABLE
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
-from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, unlike_ours
+from backends.toolbox import OUR_TOOLS_PREFIX, SERVER_NAME, without_our_prefix
 
 # Codex merges two servers of one name and cannot start the result, so ours has an unlikely name.
 _OUR_SERVER = f"{SERVER_NAME}_door"
@@ -43,4 +43,4 @@ def mcp_tool_name(server: str, tool: str) -> str:
     """The name that rules and cards know. Only our own server's tools get our prefix."""
     if server == _OUR_SERVER:
         return OUR_TOOLS_PREFIX + tool
-    return unlike_ours(f"mcp__{server}__{tool}")
+    return without_our_prefix(f"mcp__{server}__{tool}")

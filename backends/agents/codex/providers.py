@@ -49,7 +49,7 @@ def reach_providers(config: Json, env: Mapping[str, str], login_key: str) -> Pro
     tables_inside = {}
     for number, (name, table) in enumerate(tables.items()):
         try:
-            tables_inside[name] = _custom(providers, f"codex-{number}", table, env, login_key)
+            tables_inside[name] = _reach_custom(providers, f"codex-{number}", table, env, login_key)
         except (CallError, *BAD_JSON_ERRORS) as error:
             if name == chosen:
                 problem = f"Codex's config.toml has a faulty [model_providers.{name}]: {error}"
@@ -57,7 +57,7 @@ def reach_providers(config: Json, env: Mapping[str, str], login_key: str) -> Pro
     providers.settings["model_providers"] = tables_inside
 
     if chosen == "openai":
-        _openai(providers, config.get("openai_base_url"), login_key)
+        _reach_openai(providers, config.get("openai_base_url"), login_key)
     elif chosen in _LOCAL_PORTS:
         port = env.get("CODEX_OSS_PORT") or _LOCAL_PORTS[chosen]
         url = env.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
@@ -75,7 +75,7 @@ def subscription_servers(config: Json, env: Mapping[str, str]) -> list[ModelServ
     return [model_server("chatgpt", url, "", ()) for url in urls]
 
 
-def _openai(providers: Providers, base_url: str | None, login_key: str) -> None:
+def _reach_openai(providers: Providers, base_url: str | None, login_key: str) -> None:
     if base_url or login_key:
         server = _reach(providers, "openai", base_url or _OPENAI_URL, login_key)
         providers.settings["openai_base_url"] = server.url
@@ -84,7 +84,7 @@ def _openai(providers: Providers, base_url: str | None, login_key: str) -> None:
         _reach_by_login(providers)
 
 
-def _custom(
+def _reach_custom(
     providers: Providers, route_name: str, table: Json, env: Mapping[str, str], login_key: str
 ) -> Json:
     """The provider's table as it is inside. It names no variable that is set."""
@@ -99,7 +99,12 @@ def _custom(
     if "base_url" not in table and _takes_login(table):
         _reach_by_login(providers)
         return table
+    _keep_key_outside(providers, route_name, table)
+    return table
 
+
+def _keep_key_outside(providers: Providers, route_name: str, table: Json) -> None:
+    """Puts the relay's URL and placeholder into the table. A second key has to stay inside."""
     headers = table["http_headers"]
     secrets = [table.get("experimental_bearer_token")]
     secrets += [value for name, value in headers.items() if may_hold_a_key(name)]
@@ -116,7 +121,6 @@ def _custom(
     more_keys += filter(may_hold_a_key, table.get("query_params", ()))
     if any(not key or key not in other for other in more_keys):
         providers.credentials_inside.append("a model provider's second key, or one in its URL")
-    return table
 
 
 def _with_values_of_variables(table: Json, env: Mapping[str, str], providers: Providers) -> Json:

@@ -11,12 +11,12 @@ from backends.cli.acp.dialect import AcpDialect
 from backends.cli.acp.signals import (
     Failed,
     MessageEnded,
-    Notice,
     RequestUsage,
     ServerToolStarted,
     Signal,
     SubagentEnded,
     SubagentStarted,
+    TextToSkip,
 )
 from backends.cli.acp.tool_calls import as_server_tool
 from backends.cli.call_access import consults_us
@@ -25,9 +25,9 @@ from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME
 
 # It sends each of these events again as the model's text, after this label.
-_NOTICE_LABELS = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
+_REMARK_LABELS = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
 _WANTED_EVENTS = [
-    *_NOTICE_LABELS,
+    *_REMARK_LABELS,
     "assistant.message",
     "assistant.message_delta",
     "assistant.usage",
@@ -69,17 +69,17 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
     event_type = params["type"]
     data = params["data"]
     from_subagent = bool(params.get("agentId"))
-    if event_type in _NOTICE_LABELS:
-        yield Notice(f"{_NOTICE_LABELS[event_type]}: {data['message']}")
+    if event_type in _REMARK_LABELS:
+        yield TextToSkip(f"{_REMARK_LABELS[event_type]}: {data['message']}")
     match event_type:
         case "session.error" if not from_subagent:
             yield Failed(data["message"], data.get("statusCode"))
         case "assistant.message" if not from_subagent:
             yield MessageEnded()
         case "assistant.message_delta":
-            # The same text follows as an update, with no sign of whose it is. An empty notice
-            # takes back an earlier one, so that the main agent's text always gets through.
-            yield Notice(data["deltaContent"] if from_subagent else "")
+            # The same text follows as an update, with no sign of whose it is. An empty text takes
+            # back an earlier signal, so that the main agent's text always gets through.
+            yield TextToSkip(data["deltaContent"] if from_subagent else "")
         case "assistant.usage":
             yield RequestUsage(model_usage(data, data.get("model")))
         case "model.call_failure":

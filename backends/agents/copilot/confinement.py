@@ -17,7 +17,7 @@ from backends.agents.copilot.providers import (
 from backends.beneath import read_beneath, write_beneath
 from backends.cli.confined.confinement import Confinement, combined, servers_with_credentials
 from backends.cli.confined.moving_in import Move
-from backends.cli.confined.shown_files import kept_empty, with_link_targets
+from backends.cli.confined.shown_files import empty_if_missing, with_link_targets
 from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -36,7 +36,7 @@ _SHARED = (
     "mcp-config.json",
     "skills",
 )
-_MAY_APPROVE = ("extensions", "hooks")  # so an agent must not make these itself
+_FOLDERS_THAT_MAY_APPROVE = ("extensions", "hooks")  # so an agent must not make these itself
 _SHARED_CONFIG = ("askedSetupTerminals", "firstLaunchAt", "installedPlugins", "installed_plugins")
 _ACCOUNTS = ("lastLoggedInUser", "loggedInUsers", "last_logged_in_user", "logged_in_users")
 _TOKENS = ("authTokens", "copilotTokens", "copilot_tokens")
@@ -50,7 +50,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
 
     # An update would be downloaded again for each conversation.
     settings = operators_json(folder / "settings.json") | {"autoUpdate": False}
-    substitutes = kept_empty(context, [folder / name for name in _MAY_APPROVE])
+    substitutes = empty_if_missing(context, [folder / name for name in _FOLDERS_THAT_MAY_APPROVE])
     substitutes[folder / "settings.json"] = context.file("settings.json", json.dumps(settings))
     own_state = Confinement(
         needs=Needs(
@@ -59,7 +59,10 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
             substitutes=substitutes,
         )
     )
-    rest = _closed(context, config) if sandbox.is_closed else _open(context, config)
+    if sandbox.is_closed:
+        rest = _in_closed_sandbox(context, config)
+    else:
+        rest = _in_open_sandbox(context, config)
     return combined(own_state, rest)
 
 
@@ -67,7 +70,7 @@ async def move_in(context: LaunchContext, move: Move) -> None:
     await asyncio.to_thread(move.copy_session, user_folder(context.env), "session-state/{id}/**/*")
 
 
-def _open(context: LaunchContext, config: Json) -> Confinement:
+def _in_open_sandbox(context: LaunchContext, config: Json) -> Confinement:
     env = context.env
     readable = [providers_file(env)]
     if uses_github(env) and not token_variable(env) and not _has_login(config):
@@ -80,7 +83,7 @@ def _has_login(config: Json) -> bool:
     return any(config.get(name) for name in _TOKENS)
 
 
-def _closed(context: LaunchContext, config: Json) -> Confinement:
+def _in_closed_sandbox(context: LaunchContext, config: Json) -> Confinement:
     servers = section(operators_json(user_folder(context.env) / "mcp-config.json"), "mcpServers")
     own_files = Confinement(credentials_inside=servers_with_credentials(servers))
     return combined(own_files, way_to_models(context, has_stored_login=_has_login(config)))

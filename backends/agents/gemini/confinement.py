@@ -16,8 +16,8 @@ from backends.cli.confined.confinement import (
     servers_with_credentials,
 )
 from backends.cli.confined.shown_files import (
+    empty_if_missing,
     entries_of,
-    kept_empty,
     read_env_file,
     with_link_targets,
     write_env_file,
@@ -67,9 +67,9 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
         settings = merged(settings, {"security": {"auth": {"selectedType": kind}}})
     if sandbox.is_closed:
         settings = merged(settings, _WITHOUT_START_UP_TRAFFIC)
-        particular = _closed(context, kind, from_files)
+        particular = _in_closed_sandbox(context, kind, from_files)
     else:
-        particular = _open(context)
+        particular = _in_open_sandbox(context)
 
     text = particular.with_placeholders(json.dumps(settings))  # an MCP server may have the same key
     needs = Needs(
@@ -77,7 +77,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
         readable=_readable(context, user_folder),
         substitutes={
             settings_file: context.file("settings.json", text),
-            **kept_empty(context, [user_folder / name for name in _GUARDED_FOLDERS]),
+            **empty_if_missing(context, [user_folder / name for name in _GUARDED_FOLDERS]),
         },
     )
     # Its own sandbox is a container, which cannot start in ours.
@@ -89,7 +89,9 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     return combined(basis, particular)
 
 
-def _closed(context: LaunchContext, kind: str | None, from_files: Mapping[str, str]) -> Confinement:
+def _in_closed_sandbox(
+    context: LaunchContext, kind: str | None, from_files: Mapping[str, str]
+) -> Confinement:
     """Its own variables leave the file, since a repository's `.env` would be read in its place."""
     own = {name: value for name, value in from_files.items() if name.startswith(_OWN_PREFIXES)}
     others = {name: value for name, value in from_files.items() if name not in own}
@@ -100,7 +102,7 @@ def _closed(context: LaunchContext, kind: str | None, from_files: Mapping[str, s
     return combined(Confinement(needs=needs, env=own), login)
 
 
-def _open(context: LaunchContext) -> Confinement:
+def _in_open_sandbox(context: LaunchContext) -> Confinement:
     user_folder = files.user_folder(context.env)
     env_files = [path for path in _env_files(context.env) if path.is_file()]
     needs = Needs(

@@ -42,7 +42,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     return Launch(
         args,
         env=env | door_variables(context, with_token=True),
-        prompt=literal(paragraphs(request.system_prompt, request.prompt)),
+        prompt=as_literal_text(paragraphs(request.system_prompt, request.prompt)),
         session_id=new_session_id,
     )
 
@@ -64,7 +64,7 @@ def launch_live(context: LaunchContext) -> Launch:
     return Launch(args, env | door_variables(context, with_token=False))
 
 
-def literal(prompt: str) -> str:
+def as_literal_text(prompt: str) -> str:
     """The prompt, changed so that Gemini reads all of it as text.
 
     `@name` would inline a file, `/` would run a command, and a lone word may be a subcommand.

@@ -18,7 +18,7 @@ from backends.cli.confined.confinement import (
     combined,
     servers_with_credentials,
 )
-from backends.cli.confined.shown_files import entries_of, kept_empty, with_link_targets
+from backends.cli.confined.shown_files import empty_if_missing, entries_of, with_link_targets
 from backends.cli.json_settings import merged, operators_json, read_settings, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
@@ -55,7 +55,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
     return combined(
         Confinement(needs=Needs(state=tuple(state), readable=_installed(context)), env=env),
         *(_config_folder(context, folder, sandbox) for folder in folders),
-        _closed(context, env) if sandbox.is_closed else _open(context),
+        _in_closed_sandbox(context, env) if sandbox.is_closed else _in_open_sandbox(context),
     )
 
 
@@ -79,17 +79,17 @@ def _config_folder(context: LaunchContext, folder: Path, sandbox: Sandbox) -> Co
         if path.name in names or path.suffix == ".md" or not sandbox.is_closed
     ]
     substitutes = {folder / name: context.file(name, text) for name, text in _PACKAGE_FILES.items()}
-    substitutes |= kept_empty(context, [folder / name for name in _GUARDED_FOLDERS])
+    substitutes |= empty_if_missing(context, [folder / name for name in _GUARDED_FOLDERS])
     return Confinement(needs=Needs(readable=with_link_targets(shown), substitutes=substitutes))
 
 
-def _open(context: LaunchContext) -> Confinement:
+def _in_open_sandbox(context: LaunchContext) -> Confinement:
     """A stored key is given as a setting, so that no copy is left when the sandbox is closed."""
     logins = login.stored_logins(context.env)
     keys = {
         name: login.key_in(logins[name])
         for name in logins
-        if section(logins, name).keys() == {"type", "key"}
+        if login.is_only_a_key(section(logins, name))
     }
     configured = user_settings.effective_section(context.env, "provider")
     options = {
@@ -108,11 +108,11 @@ def _open(context: LaunchContext) -> Confinement:
             needs=Needs(readable=tuple(readable), substitutes=substitutes),
             env={CONTENT_VARIABLE: json.dumps(content)},
         ),
-        login.sharing(context.env, logins.keys() - keys.keys()),
+        login.shared_logins(context.env, logins.keys() - keys.keys()),
     )
 
 
-def _closed(context: LaunchContext, added: Mapping[str, str | None]) -> Confinement:
+def _in_closed_sandbox(context: LaunchContext, added: Mapping[str, str | None]) -> Confinement:
     variables = {**context.env, **{name: value for name, value in added.items() if value}}
     reaches = reach_providers(variables, context.request.model)
     as_written = [name for name, reach in reaches.items() if reach.options is None]
@@ -122,7 +122,7 @@ def _closed(context: LaunchContext, added: Mapping[str, str | None]) -> Confinem
     ]
     parts += [
         _settings_variable(context, reaches, as_written),
-        login.sharing(variables, as_written),
+        login.shared_logins(variables, as_written),
         Confinement(
             needs=Needs(readable=(catalogue_file(variables),)),
             env={"OPENCODE_DISABLE_MODELS_FETCH": "true", "OPENCODE_DISABLE_LSP_DOWNLOAD": "true"},

@@ -26,7 +26,12 @@ def key_in(login: Json) -> str:
     return str(login.get("key", "")) if login.get("type") == "api" else ""
 
 
-def sharing(env: Mapping[str, str], providers: Collection[str]) -> Confinement:
+def is_only_a_key(login: Json) -> bool:
+    """Whether the login holds nothing that a setting could not give OpenCode as well."""
+    return login.keys() == {"type", "key"}
+
+
+def shared_logins(env: Mapping[str, str], providers: Collection[str]) -> Confinement:
     """Shows the logins to these providers, and those to MCP servers."""
 
     def for_sandbox(logins: Json) -> Json:

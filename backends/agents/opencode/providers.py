@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from backends.agents.opencode.catalogue import Listing, catalogue, listing_in, providers_with_key
-from backends.agents.opencode.login import key_in, stored_logins
+from backends.agents.opencode.login import is_only_a_key, key_in, stored_logins
 from backends.agents.opencode.user_settings import effective_section, effective_setting
 from backends.cli.confined.clouds import aws_login, azure_login, google_login, vertex_host
 from backends.cli.confined.confinement import Confinement, combined
@@ -99,7 +99,7 @@ def _urls(name: str, settings: Json, listing: Listing, env: Mapping[str, str]) -
 
 def _reach(provider: _Provider, route_name: str, env: Mapping[str, str]) -> Reach:
     base_url = _shared_start(provider.urls)
-    is_plain_login = not provider.login or provider.login.keys() == {"type", "key"}
+    is_plain_login = not provider.login or is_only_a_key(provider.login)
     if not (base_url and is_plain_login):
         return _with_credentials_inside(provider, env)
 

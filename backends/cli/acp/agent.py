@@ -52,7 +52,7 @@ class AcpAgent:
         return await self.channel.request(method, params)
 
 
-async def greet(started: StartedProcess, dialect_for: DialectChooser, meta: Json) -> AcpAgent:
+async def shake_hands(started: StartedProcess, dialect_for: DialectChooser, meta: Json) -> AcpAgent:
     """Does the handshake with a process that has just been started."""
     # The library is slow to import. A thread does that while the agent is starting anyway.
     await asyncio.to_thread(import_module, "acp")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from backends.cli.acp.agent import AcpAgent, DialectChooser, greet
+from backends.cli.acp.agent import AcpAgent, DialectChooser, shake_hands
 from backends.cli.acp.session import AcpSession
 from backends.cli.live.protocol import Connection, StartedProcess
 from backends.cli.records import Json
@@ -17,7 +17,7 @@ def connector(
     """Makes the `connect` of a CLI's spec. `meta` asks the agent for its vendor's extensions."""
 
     async def connect(started: StartedProcess) -> Connection:
-        return AcpConnection(await greet(started, dialect_for, meta or {}))
+        return AcpConnection(await shake_hands(started, dialect_for, meta or {}))
 
     return connect
 

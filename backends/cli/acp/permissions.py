@@ -38,7 +38,7 @@ class PromptPermissions:
         self._dialect = dialect
         self._tool_calls = tool_calls
         self._allowed: dict[str, ToolState] = {}  # each as it was when allowed, by its id
-        self._open_questions: set[asyncio.Task[Decision]] = set()
+        self._open_requests: set[asyncio.Task[Decision]] = set()
 
     def has_allowed(self, tool_call_id: str) -> bool:
         return tool_call_id in self._allowed
@@ -56,26 +56,26 @@ class PromptPermissions:
         return self._select(options, allowed=allowed)
 
     async def consult(self, subject: ToolState | Question) -> Decision:
-        """Asks the host, in a way that `withdraw_questions` can interrupt."""
+        """Asks the host, in a way that `withdraw_requests` can interrupt."""
         if isinstance(subject, ToolState) and subject.kind is ToolKind.EDIT:
             subject = with_overwrites_noted(subject, self._request.directory)
         if not self.is_stopped:
-            question = asyncio.ensure_future(self._authorize(subject))
-            self._open_questions.add(question)
-            question.add_done_callback(self._open_questions.discard)
+            asking = asyncio.ensure_future(self._authorize(subject))
+            self._open_requests.add(asking)
+            asking.add_done_callback(self._open_requests.discard)
             try:
-                await asyncio.wait([question])
+                await asyncio.wait([asking])
             finally:
-                question.cancel()  # the agent may have withdrawn its request
-            if not question.cancelled():
-                return question.result()
+                asking.cancel()  # the agent may have withdrawn its request
+            if not asking.cancelled():
+                return asking.result()
         return Decision(PermissionOption.DENY, "The turn was stopped.")
 
     def deny_from_now_on(self) -> None:
         self.is_stopped = True
 
-    async def withdraw_questions(self) -> None:
-        await cancel_and_wait(*self._open_questions)
+    async def withdraw_requests(self) -> None:
+        await cancel_and_wait(*self._open_requests)
 
     async def _collect_answers(self, questions: Sequence[Question]) -> dict[str, str] | None:
         """The answers by the number of their question. None if one goes unanswered."""
@@ -111,10 +111,10 @@ class PromptPermissions:
             plan = arguments.get("plan") or content_text(tool_call) or state.name
             decision = await self.consult(Question(str(plan), is_plan=True))
         else:
-            decision = await self.consult(await self._in_its_place(state, tool_call))
+            decision = await self.consult(await self._with_diff_in_place(state, tool_call))
         return decision.allowed
 
-    async def _in_its_place(self, state: ToolState, tool_call: Json) -> ToolState:
+    async def _with_diff_in_place(self, state: ToolState, tool_call: Json) -> ToolState:
         """An edit, with its real line numbers and the lines around it."""
         if state.kind is not ToolKind.EDIT or len(state.paths) != 1:
             return state

@@ -13,12 +13,12 @@ from backends.cli.acp.signals import (
     Activity,
     Failed,
     MessageEnded,
-    Notice,
     RequestUsage,
     ServerToolStarted,
     Signal,
     SubagentEnded,
     SubagentStarted,
+    TextToSkip,
 )
 from backends.cli.acp.tracker import ToolCallTracker
 from backends.cli.denial_reasons import UnheardReasons
@@ -73,7 +73,7 @@ class AcpPrompt:
         keeping_reasons = replace(callbacks, authorize=self._reasons.authorize)
         self._permissions = PromptPermissions(keeping_reasons, dialect, self._tool_calls)
         self._message_id: object = None  # of the message that the model is writing
-        self._expected_notice = ""
+        self._text_to_skip = ""
         self._counted_requests: set[str] = set()
         self._idle = asyncio.Event()
         self._idle.set()
@@ -135,7 +135,7 @@ class AcpPrompt:
         """Withdraws what waits for a person, and denies whatever is asked from now on."""
         self._permissions.deny_from_now_on()
         self._idle.set()
-        await self._permissions.withdraw_questions()
+        await self._permissions.withdraw_requests()
 
     def result(self, stop_reason: str) -> BackendEventResult:
         if self.failure:
@@ -160,8 +160,8 @@ class AcpPrompt:
         match signal:
             case RequestUsage():
                 await self._count(signal)
-            case Notice(text):
-                self._expected_notice = text
+            case TextToSkip(text):
+                self._text_to_skip = text
             case Failed(message, status):
                 if self.failure is None:
                     self.failure = error_result(message, status=status)
@@ -198,8 +198,8 @@ class AcpPrompt:
             return
         if self._dialect.made_by(update):
             return  # a sub-agent's text is not for people
-        if text == self._expected_notice:
-            self._expected_notice = ""
+        if text == self._text_to_skip:
+            self._text_to_skip = ""
             return
         if update.get("messageId") != self._message_id:
             self._message_id = update.get("messageId")

@@ -19,7 +19,7 @@ class RequestUsage:
 
 
 @dataclass(frozen=True)
-class Notice:
+class TextToSkip:
     """Text that is about to arrive as if the model had written it, but is no part of the answer.
 
     It is a remark of the agent's program, or a sub-agent's text.
@@ -73,7 +73,7 @@ class Activity:
 Signal = (
     Event
     | RequestUsage
-    | Notice
+    | TextToSkip
     | Failed
     | MessageEnded
     | ServerToolStarted

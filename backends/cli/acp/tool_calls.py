@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from backends.cli.records import Json
 from backends.diff import unified_diff
-from backends.toolbox import SERVER_NAME, unlike_ours
+from backends.toolbox import SERVER_NAME, without_our_prefix
 from backends.types import ToolKind, ToolState, ToolStatus
 
 _KINDS = {
@@ -117,7 +117,7 @@ def as_server_tool(tool_call: Json, server: str, tool: str) -> Json:
     """The call of an MCP server's tool, under the name that rules know it by on every backend."""
     name = f"mcp__{server}__{tool}"
     if server != SERVER_NAME:
-        name = unlike_ours(name)
+        name = without_our_prefix(name)
     return tool_call | {"name": name, "kind": "other"}
 
 
@@ -176,7 +176,7 @@ def _name(tool_call: Json, title: str) -> str:
     if kind is not ToolKind.OTHER:
         return kind.value
     # Our own tools pass unasked, and some agents take the title from what the model wrote.
-    return unlike_ours(title) or "tool"
+    return without_our_prefix(title) or "tool"
 
 
 def _kind(tool_call: Json, name: str, arguments: Json) -> ToolKind:

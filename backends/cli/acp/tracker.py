@@ -11,7 +11,7 @@ from backends.cli.acp.subagents import AcpSubagents
 from backends.cli.acp.tool_calls import as_server_tool, tool_state, with_update
 from backends.cli.live.protocol import PromptCallbacks
 from backends.cli.records import Json
-from backends.toolbox import unlike_ours
+from backends.toolbox import without_our_prefix
 from backends.types import ToolState, ToolStatus
 
 
@@ -58,7 +58,7 @@ class ToolCallTracker:
             corrected = as_server_tool(corrected, started.server, started.tool)
         state = self.subagents.annotate(tool_state(corrected), corrected)
         if not self._is_ours(state):
-            state = replace(state, name=unlike_ours(state.name))
+            state = replace(state, name=without_our_prefix(state.name))
         if state.status is not ToolStatus.RUNNING:
             self._server_tools.pop(tool_call_id, None)  # a later tool call may have the same id
 

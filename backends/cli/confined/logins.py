@@ -48,17 +48,20 @@ async def sharing_logins(sandbox: Sandbox, logins: Sequence[LoginFile]) -> Async
         await uninterrupted(asyncio.to_thread(exchange_logins, sandbox, logins))
 
 
-def exchange_logins(sandbox: Sandbox, logins: Sequence[LoginFile], *, mends: bool = False) -> None:
+def exchange_logins(
+    sandbox: Sandbox, logins: Sequence[LoginFile], *, before_call: bool = False
+) -> None:
     """Bring refreshed tokens out, and the operator's in. Blocks.
 
-    A copy that cannot be read may be half written, so it is replaced only if this `mends`.
+    While a CLI runs, a copy that looks wrong may be half written, and is left alone. Before a call
+    it is replaced.
     """
     with _one_exchange_at_a_time:
         for login in logins:
             try:
-                _exchange(sandbox, login, mends)
+                _exchange(sandbox, login, before_call)
             except (OSError, *BAD_JSON_ERRORS) as error:
-                if mends:  # or the polling would fill the log
+                if before_call:  # or the polling would fill the log
                     log.warning("could not share the login in %s: %r", login.name, error)
 
 
@@ -85,37 +88,37 @@ def _is_number(value: object) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
-def _exchange(sandbox: Sandbox, login: LoginFile, mends: bool) -> None:
+def _exchange(sandbox: Sandbox, login: LoginFile, before_call: bool) -> None:
     original_path = (login.state / login.name).resolve()
     own_folder = sandbox.own_folder(login.state)
     copy_path = own_folder / login.name
     # A digest of what we last put into the copy, which tells which side has changed since.
-    handed_path = sandbox.handed_files / "logins" / own_folder.name / login.name
+    digest_path = sandbox.handed_files / "logins" / own_folder.name / login.name
 
     if not original_path.exists():  # the operator has logged out, or never in
-        if handed_path.exists():
+        if digest_path.exists():
             copy_path.unlink(missing_ok=True)
-            handed_path.unlink()
+            digest_path.unlink()
         return
     original = json_record(original_path.read_bytes())
     copy = _read_copy(own_folder, copy_path)
-    if original is None or (copy is None and not mends):
+    if original is None or (copy is None and not before_call):
         return
 
-    handed = handed_path.read_bytes() if handed_path.exists() else None
-    original_is_unchanged = _digest(login.for_sandbox(original)) == handed
-    if copy is not None and _digest(copy) != handed and original_is_unchanged:
+    last_digest = digest_path.read_bytes() if digest_path.exists() else None
+    original_is_unchanged = _digest(login.for_sandbox(original)) == last_digest
+    if copy is not None and _digest(copy) != last_digest and original_is_unchanged:
         refreshed = _with_refreshed_tokens(login, original, copy)
         if refreshed != original:
             write_atomically(original_path, _encoded(refreshed), 0o600)
             original = refreshed
 
     wanted = login.for_sandbox(original)
-    is_new = _digest(wanted) != handed
-    if wanted != copy and (is_new or mends):
+    is_new = _digest(wanted) != last_digest
+    if wanted != copy and (is_new or before_call):
         write_beneath(own_folder, copy_path, _encoded(wanted))
     if is_new:
-        write_beneath(sandbox.handed_files, handed_path, _digest(wanted))
+        write_beneath(sandbox.handed_files, digest_path, _digest(wanted))
 
 
 def _with_refreshed_tokens(login: LoginFile, original: Json, copy: Json) -> Json:

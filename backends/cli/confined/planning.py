@@ -19,7 +19,7 @@ def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) ->
     confinement = spec.confinement(replace(outside, folder=unseen), sandbox)
     if outside.door:
         confinement = combined(confinement, Confinement(needs=Needs(ports=(outside.door.port,))))
-    exchange_logins(sandbox, confinement.logins, mends=True)
+    exchange_logins(sandbox, confinement.logins, before_call=True)
     env = confinement.variables(outside.env)
     if sandbox.is_closed:
         passed = [*outside.config.pass_env, *spec.tool_variables(outside.env)]

@@ -51,7 +51,7 @@ def empty_folder(context: LaunchContext) -> Path:
     return empty
 
 
-def kept_empty(context: LaunchContext, folders: Iterable[Path]) -> dict[Path, Path]:
+def empty_if_missing(context: LaunchContext, folders: Iterable[Path]) -> dict[Path, Path]:
     """Substitutes for the folders that the operator lacks, so that no agent can make them."""
     return {folder: empty_folder(context) for folder in folders if not folder.exists()}
 

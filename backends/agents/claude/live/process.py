@@ -97,7 +97,7 @@ class ClaudeProcess:
         another. So a call that has delegated is over only when Claude Code says that it is idle.
         """
         if self._shells:
-            self._shells.expect(callbacks.request.prompt)
+            self._shells.expect_prompt(callbacks.request.prompt)
         self._send_if_alive(message)
         result: Json | None = None
         while True:
@@ -163,7 +163,7 @@ class ClaudeProcess:
             response.cancel()
 
     def _on_record(self, record: Json, line: bytes) -> None:
-        if self._shells and self._shells.take(record):
+        if self._shells and self._shells.intercept(record):
             return
         if self._callbacks:
             if record.get("type") != "stream_event":

@@ -44,13 +44,13 @@ class BackgroundShells:
         # Each shell is in one of these, by its id, until the task list has been told of its end.
         self._in_foreground: dict[str, BackgroundTask] = {}
         self._in_background: dict[str, BackgroundTask] = {}
-        self._may_be_heard: dict[str, tuple[BackgroundTask, str]] = {}  # with how it ended
+        self._ended_in_call: dict[str, tuple[BackgroundTask, str]] = {}  # with how it ended
 
     def register_hooks(self) -> None:
         hooks = {event: [{"hookCallbackIds": [event]}] for event in (_PROMPT_HOOK, _SUBAGENT_HOOK)}
         self._request({"subtype": "initialize", "hooks": hooks}, lambda _: None)
 
-    def expect(self, prompt: str) -> None:
+    def expect_prompt(self, prompt: str) -> None:
         """We are about to send it."""
         self._expected_prompt = prompt
 
@@ -60,7 +60,7 @@ class BackgroundShells:
         self._has_delegated = False
         self._commands.clear()
 
-    def take(self, record: Json) -> bool:
+    def intercept(self, record: Json) -> bool:
         """True if the record is for this class alone."""
         match record:
             case {"type": "control_request", "request": {"subtype": "hook_callback"}}:
@@ -118,8 +118,8 @@ class BackgroundShells:
         return prompt == self._expected_prompt.strip() or not prompt.startswith(_NOTIFICATION)
 
     def _note_notification(self, prompt: str) -> None:
-        for task_id in self._may_be_heard.keys() & set(_TASK_ID.findall(prompt)):
-            task, ending = self._may_be_heard.pop(task_id)
+        for task_id in self._ended_in_call.keys() & set(_TASK_ID.findall(prompt)):
+            task, ending = self._ended_in_call.pop(task_id)
             if self._is_in_call:
                 self._tasks.note_heard(task)
             else:
@@ -153,16 +153,16 @@ class BackgroundShells:
         if self._is_between_calls:
             self._report_unheard(task, _ending_of(record))
         else:
-            self._may_be_heard[task.id] = (task, _ending_of(record))
+            self._ended_in_call[task.id] = (task, _ending_of(record))
 
     def _on_idle(self) -> None:
         """No notification is left to come. There is none for a shell that the model stopped."""
         if self._expected_prompt is not None:
             return  # this ends a blocked wake, and our prompt comes next
         self._is_in_call = False
-        for task, _ in self._may_be_heard.values():
+        for task, _ in self._ended_in_call.values():
             self._tasks.note_heard(task)
-        self._may_be_heard.clear()
+        self._ended_in_call.clear()
 
     def _report_unheard(self, task: BackgroundTask, ending: str) -> None:
         """Claude Code reads the output for us, since its file may be inside a sandbox."""

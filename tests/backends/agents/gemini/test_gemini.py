@@ -65,7 +65,7 @@ def test_narrow_access_offers_only_what_was_granted(make_context, access, tools,
 
 @given(st.text() | st.sampled_from(["mcp", "/init", "--yolo", "@alice", "a@b @c", "skills\n"]))
 def test_gemini_is_given_no_option_command_or_file_reference(text):
-    sent = spec.literal(text)
+    sent = spec.as_literal_text(text)
     assert not sent.startswith(("-", "/"))
     assert not re.fullmatch(r"\w+", sent)
     assert not re.search(r"(?<!\\)@[^ \t\r\n]", sent)

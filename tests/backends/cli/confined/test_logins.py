@@ -11,10 +11,10 @@ class Conversation:
     def __init__(self, root, login):
         self._sandbox, self._login = SandboxFolders(root), login
         self.copy = self._sandbox.own_folder(login.state) / login.name
-        self.exchange(mends=True)
+        self.exchange(before_call=True)
 
-    def exchange(self, mends=False):
-        exchange_logins(self._sandbox, [self._login], mends=mends)
+    def exchange(self, before_call=False):
+        exchange_logins(self._sandbox, [self._login], before_call=before_call)
 
 
 def read(path):
@@ -67,7 +67,7 @@ def test_a_damaged_copy_harms_nobody_and_is_mended_for_the_next_call(
     first.copy.write_text(damage)
     first.exchange()
     assert read(original)["token"] == "old"
-    first.exchange(mends=True)
+    first.exchange(before_call=True)
     assert read(first.copy) == {"token": "old"}
 
 
@@ -77,7 +77,7 @@ def test_a_link_in_the_copys_place_is_neither_read_nor_written(tmp_path, origina
     other.write_text('{"token": "other"}')
     first.copy.unlink()
     first.copy.symlink_to(other)
-    first.exchange(mends=True)
+    first.exchange(before_call=True)
     assert (read(original)["token"], read(other)["token"]) == ("old", "other")
     assert not first.copy.is_symlink()
 
