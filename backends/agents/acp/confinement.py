@@ -1,7 +1,7 @@
 """How an ACP agent runs in a conversation's sandbox.
 
-Of an agent that we do not know, the operator names the variables in AGENT_ENV, the folders in
-SANDBOX_READ and SANDBOX_WRITE, and the model's host in NETWORK_ALLOW.
+For an agent that we do not know, the operator must name what it needs: variables in AGENT_ENV,
+folders in SANDBOX_READ and SANDBOX_WRITE, and the model's host in NETWORK_ALLOW.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The ways of qwen-code, which runs under the `acp` backend."""
+"""The ACP dialect of qwen-code, which runs under the `acp` backend."""
 
 from __future__ import annotations
 
@@ -48,13 +48,13 @@ def _tool_name(tool_call: Json) -> object:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """Only `_meta` names a server's tool as rules know it."""
+    """Gives an MCP server's tool the name that rules know it by, which only `_meta` has."""
     name = str(_tool_name(tool_call))
     return tool_call | {"name": name, "kind": "other"} if name.startswith("mcp__") else tool_call
 
 
 def _refuses(context: LaunchContext, tool_call: Json) -> bool:
-    """Its sub-agents edit files without asking, whatever the session's mode."""
+    """Refuses sub-agents below `full` access: they edit without asking, whatever the mode."""
     return context.request.access is not Access.FULL and _tool_name(tool_call) in _SUBAGENT_TOOLS
 
 

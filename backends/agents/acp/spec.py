@@ -23,7 +23,8 @@ def launch(context: LaunchContext) -> Launch:
     except BackendError as error:
         raise CallError(str(error), ErrorKind.UNAVAILABLE) from error
     env: dict[str, str] = {}
-    if starts_claudes_adapter(words) and not context.confinement:  # which has them, less the key
+    # In a sandbox, the confinement has set these variables already, without the key.
+    if starts_claudes_adapter(words) and not context.confinement:
         env |= claude_acp.variables(context.config)
     env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` sends any file to the model
     env["QWEN_CODE_DISABLE_CRON"] = "1"  # its timers would fire between calls

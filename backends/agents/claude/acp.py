@@ -127,9 +127,11 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
         case {"subtype": "task_notification", "task_id": task_id, "status": status}:
             yield SubagentEnded(task_id, succeeded=status == "completed")
         case {"type": "assistant", "parent_tool_use_id": str(), "message": message}:
-            yield RequestUsage(token_usage(message["usage"]), message["id"])  # a sub-agent's
+            # One request of a sub-agent.
+            yield RequestUsage(token_usage(message["usage"]), message["id"])
         case {"type": "result", "usage": counts}:
-            yield RequestUsage(token_usage(counts))  # the main agent's, since it last woke
+            # The main agent's requests since its last result.
+            yield RequestUsage(token_usage(counts))
 
 
 def _corrected_tool_call(tool_call: Json) -> Json:
@@ -146,7 +148,7 @@ def _corrected_tool_call(tool_call: Json) -> Json:
 
 
 def _diff_of_edit(request: TurnRequest, path: str, tool_call: Json) -> str:
-    """The adapter describes only the passage, as if it were the whole file."""
+    """A diff of the real file. The adapter describes the changed text as if that were all of it."""
     arguments = tool_call.get("rawInput")
     return diff_of_file(request, path, arguments) if arguments else ""
 

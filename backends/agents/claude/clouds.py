@@ -23,7 +23,7 @@ _GOOGLE_TOKEN_HOSTS = ("oauth2.googleapis.com", "sts.googleapis.com")
 
 
 def find_cloud(variables: Mapping[str, str]) -> Confinement | None:
-    """The login to the cloud that is switched on, and the way to the model there."""
+    """The credentials and hosts for the cloud that is switched on. None if there is none."""
 
     def reaching(service: str, usual_host: str, login: Confinement) -> Confinement:
         url = variables.get(f"ANTHROPIC_{service}_BASE_URL") or f"https://{usual_host}"

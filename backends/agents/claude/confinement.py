@@ -42,7 +42,7 @@ _USUAL_URL = "https://api.anthropic.com"
 _MODEL_PATHS = ("/v1/messages", "/v1/messages/count_tokens", "/v1/models")
 _ACCOUNT_HOST = "api.anthropic.com:443"  # with a subscription, it asks there about the account
 _REFRESH_HOST = "platform.claude.com:443"
-# Or it would try hosts that nobody has asked for, and each would be a card.
+# Without these it contacts further hosts as it starts, and people would get a card for each.
 _QUIET_START = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
@@ -84,12 +84,15 @@ def own_state(env: Mapping[str, str], files: UserFiles) -> Confinement:
 
 
 async def move_in(context: LaunchContext, move: Move) -> None:
-    """It finds a session under any project, so the working directory may have changed."""
+    """Copies a session's files. Claude Code then finds it from any working directory."""
     await asyncio.to_thread(move.copy_session, config_folder(context.env), *_SESSION_FILES)
 
 
 def _in_open_sandbox(context: LaunchContext, files: UserFiles) -> Confinement:
-    """The config's copy has no key here either: its backups remain when the sandbox is closed."""
+    """Shows a copy of `.claude.json` without its key, which is given as a variable.
+
+    Claude Code keeps backups of that file, and they remain if the sandbox is closed later.
+    """
     directory = context.request.directory
     projects = [directory, *directory.parents]
     if main_checkout := context.request.cloned_from or Repository(directory).main_checkout():
@@ -138,6 +141,7 @@ def _in_closed_sandbox(context: LaunchContext, files: UserFiles) -> Confinement:
 
 
 def _on_anthropics_api(files: UserFiles) -> Confinement:
+    """The way to Anthropic's API, or to a server in its place, with any key kept outside."""
     key = keys.find_key(files)
     url = files.variables.get(_BASE_URL) or _USUAL_URL
     server = model_server("claude", url, key.value if key else "", _MODEL_PATHS)
@@ -159,7 +163,7 @@ def _on_anthropics_api(files: UserFiles) -> Confinement:
 
 
 def _settings_copy(settings: Json, context: LaunchContext) -> Json:
-    """Without what says where the model is and what its key is: our variables say that."""
+    """The settings for a closed sandbox. The model's address and key come as variables instead."""
     copy = {name: value for name, value in settings.items() if name != "apiKeyHelper"}
     copy["env"] = {
         name: value
@@ -173,7 +177,7 @@ def _settings_copy(settings: Json, context: LaunchContext) -> Json:
 
 
 def _accepting(key: str) -> Json:
-    """Without this part of the config, it asks in a terminal whether to use the key."""
+    """The part of `.claude.json` that keeps it from asking, in a terminal, about using the key."""
     return {"customApiKeyResponses": {"approved": [key[-_KEY_SUFFIX_CHARS:]]}}
 
 
@@ -186,7 +190,7 @@ def _config_file(context: LaunchContext, files: UserFiles, config: Json) -> Path
 
 
 def _without_keys(content: Json, files: UserFiles) -> str:
-    """As JSON. A key that is repeated, as for an MCP server, becomes its variable's name."""
+    """The content as JSON, with `${VARIABLE}` wherever it held a key, such as for an MCP server."""
     text = json.dumps(content, indent=2)
     known = [(name, files.variables.get(name)) for name in keys.KEY_VARIABLES]
     for name, value in (*known, (keys.API_KEY, files.config.get("primaryApiKey"))):
@@ -196,6 +200,7 @@ def _without_keys(content: Json, files: UserFiles) -> str:
 
 
 def _other_credentials(files: UserFiles, config: Json) -> Iterator[str]:
+    """Describes the credentials, beside the model's, that an agent can read inside."""
     for path, settings in files.settings.items():
         for name in section(settings, "env"):
             if names_a_secret(name) and name not in keys.KEY_VARIABLES:

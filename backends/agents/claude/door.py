@@ -14,7 +14,8 @@ _MANAGED_SERVERS = (
     Path("/etc/claude-code/managed-mcp.json"),
     Path("/Library/Application Support/ClaudeCode/managed-mcp.json"),
 )
-# After two minutes it would go on without a tool's result, and end the turn under an open card.
+# Without this it stops waiting for a tool after two minutes, and ends the call while the tool's
+# card is still open.
 _WAITS_FOR_TOOLS = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0"}
 
 
@@ -37,7 +38,10 @@ def door_variables(context: LaunchContext) -> dict[str, str]:
 
 
 def name_by_origin(name: str, origin: object) -> str:
-    """Only our own server's tools keep our prefix. A request for permission names the origin."""
+    """A tool's name, changed if it has our prefix but comes from another server.
+
+    `origin` is the server as a request for permission describes it.
+    """
     match origin:
         case {"name": server, "source": source} if (server, source) != (SERVER_NAME, "dynamic"):
             return without_our_prefix(name)

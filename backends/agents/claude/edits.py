@@ -20,7 +20,10 @@ def diff_of_arguments(path: str, arguments: Json) -> str:
 
 
 def diff_of_file(request: TurnRequest, path: str, arguments: Json) -> str:
-    """A diff of the file as it is and as it would be, or one that says what it lacks. Blocks."""
+    """A diff of the whole file, before and after. Blocks.
+
+    If the file cannot be compared, it is a diff of the arguments, with a remark that says why.
+    """
     if "notebook_path" in arguments:
         action = f"{arguments.get('edit_mode', 'replace')}, at cell {arguments.get('cell_id', 0)}"
         note = f"In the notebook: {action}. What that cell holds now is not shown."
@@ -62,7 +65,7 @@ def _changed_content(content: str, arguments: Json) -> str:
 
 
 def _changed_with_crlf(content: str, arguments: Json) -> str:
-    """Claude Code edits the text with plain line breaks, and writes the file's own kind back."""
+    """Edits a CRLF file as Claude Code does: with plain line breaks, which it converts back."""
     is_uniform = content.count("\r\n") == content.count("\n") == content.count("\r")
     if not is_uniform or any("\r" in _new_text(edit) for edit in _edits(arguments)):
         raise NotCompared("Claude Code adjusts them to the file's line endings")

@@ -35,7 +35,7 @@ _GOOGLE_VARIABLES = (
     "GOOGLE_CLOUD_QUOTA_PROJECT",
     "VERTEX_*",
 )
-# Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
+# The commands that it runs inherit its variables, so it gets a cloud's only while it uses that.
 _VARIABLES_BY_CLOUD = {
     "BEDROCK": ("AWS_*",),
     "ANTHROPIC_AWS": ("AWS_*",),

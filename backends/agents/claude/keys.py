@@ -21,7 +21,7 @@ class Key:
 
 
 def find_key(files: UserFiles) -> Key | None:
-    """None if it has no key, or would rather use its stored login. May run `apiKeyHelper`."""
+    """The key. None if there is none, or if its stored login counts. May run `apiKeyHelper`."""
     for name in (AUTH_TOKEN, API_KEY):
         if value := files.variables.get(name):
             holders = [each for each in (AUTH_TOKEN, API_KEY) if files.variables.get(each) == value]
@@ -43,6 +43,6 @@ def stored_key(files: UserFiles) -> Key | None:
 
 
 def names_a_key(files: UserFiles) -> bool:
-    """Whether a variable or a setting outranks any stored login."""
+    """Whether a variable or a setting gives a key, which then outranks any stored login."""
     in_variables = any(files.variables.get(name) for name in KEY_VARIABLES)
     return in_variables or bool(files.setting("apiKeyHelper"))

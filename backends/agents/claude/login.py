@@ -43,7 +43,7 @@ def _with_refreshed_tokens(sections: tuple[str, ...], login: Json, copy: Json) -
 
 
 def _refreshed(entry: Json, copy: Json) -> Json:
-    """After a refresh that failed, or a logout, the copy has no tokens. That is not passed on."""
+    """The entry with the copy's tokens, unless a logout or a failed refresh has removed those."""
     if not all(copy.get(name) for name in _TOKENS):
         return entry
     return with_fields(entry, copy, *_TOKENS, "expiresAt")

@@ -23,7 +23,7 @@ def parse(output: Output) -> BackendEventResult:
 
 
 def _first_session_id(records: list[Json]) -> str | None:
-    """That of the `init` record, which comes first if it is there."""
+    """The first session id in the output, which is the `init` record's if there is one."""
     for record in records:
         session_id = record.get("session_id")
         if isinstance(session_id, str):

@@ -43,7 +43,7 @@ class ResultBuilder:
         self._answer = Answer()
 
     def build(self, last_result: Json, session_id: str | None, share: Share) -> BackendEventResult:
-        """`last_result` is the call's last record of the type `result`."""
+        """The call's result. `last_result` is its last record of the type `result`."""
         usage = call_usage(last_result, session_id, share)
         text = str(last_result.get("result") or "\n".join(last_result.get("errors") or ()))
         if self._has_failed(last_result):

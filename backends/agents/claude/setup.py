@@ -1,6 +1,6 @@
 """Gives Claude Code the part of a repository's set-up that it does not load by itself.
 
-Below `full` it loads none, because it would take the hooks and allow rules along.
+Below `full` access we let it load none, because the hooks and allow rules would come too.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def missing_setup(context: LaunchContext, *, sends_attachments: bool) -> str:
 
 
 def subagents_file(context: LaunchContext) -> Path | None:
-    """A file that defines the repository's sub-agents, unless it needs none."""
+    """A file that defines the repository's sub-agents. None if there are none, or it loads them."""
     if context.request.access is Access.FULL or not context.setup.subagents:
         return None
     definitions = {subagent.name: _definition(subagent) for subagent in context.setup.subagents}

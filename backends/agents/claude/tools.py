@@ -109,7 +109,7 @@ def tool_state(tool_call_id: str, name: str, arguments: Json) -> ToolState:
 
 
 def runs_a_command(name: str, arguments: Json) -> bool:
-    """`Monitor` follows either the output of a command, or a web socket."""
+    """Whether the tool call runs a command. `Monitor` may follow a web socket instead."""
     return name == "Bash" or (name == "Monitor" and bool(arguments.get("command")))
 
 

@@ -30,7 +30,8 @@ _SHARED = (
     "workflows",
 )
 _SHARED_CONFIG = ("mcpServers", "oauthAccount", "theme", "editorMode", "autoCompactEnabled")
-# It cannot write down that it has shown these, so a terminal would open on them every time.
+# Marks its introductions as seen. It cannot do so itself, since the copy is read-only, and so would
+# show them each time in a terminal.
 _NO_INTRODUCTIONS = {"hasCompletedOnboarding": True, "fullscreenUpsellSeenCount": 99}
 _SHARED_PROJECT_CONFIG = (
     "mcpServers",
@@ -43,6 +44,8 @@ _SHARED_PROJECT_CONFIG = (
 
 @dataclass(frozen=True, repr=False)
 class UserFiles:
+    """What the operator's files for Claude Code hold."""
+
     settings: Mapping[Path, Json]  # of two files, the later one counts
     config: Json  # `.claude.json`
     login: Json

@@ -69,9 +69,10 @@ _MCP_SETTINGS_WITH_CREDENTIALS = (
 
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
-    """The settings, `.env` and rules are shown even if the operator has none.
+    """What Codex gets in a sandbox.
 
-    Otherwise an agent could write its own, with MCP servers or allow rules that never ask.
+    Its settings, `.env` and rules are shown read-only even if the operator has none. Otherwise an
+    agent could write its own, with MCP servers or allow rules that never ask.
     """
     folder = codex_home(context.env)
     config = _settings_inside(context)
@@ -91,7 +92,7 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
 
 
 async def move_in(context: LaunchContext, move: Move) -> None:
-    """A thread that was reverted has several transcripts. A resumed one takes any directory."""
+    """Copies a thread's transcripts, of which a revert makes several. It resumes anywhere."""
     pattern = f"sessions/{TRANSCRIPTS}{checked_thread_id(move.session_id)}*"
     await asyncio.to_thread(move.copy, codex_home(context.env), pattern)
 
@@ -103,7 +104,7 @@ def _in_open_sandbox(context: LaunchContext, config: Json) -> Confinement:
         "config.toml": context.file("config.toml", toml_file(config)),
         ".env": env_file if env_file.is_file() else write_env_file(context, {}),
     }
-    # A key is not copied to its home, where it would remain when the sandbox is closed later.
+    # A file with a key is shown read-only. A copy would remain if the sandbox were closed later.
     if login.stored_key(login.read_login(folder)):
         return _showing(context, files | {login.AUTH_FILE: folder / login.AUTH_FILE})
     return replace(_showing(context, files), logins=(login.subscription_login(folder),))
@@ -147,7 +148,7 @@ def _in_closed_sandbox(context: LaunchContext, config: Json) -> Confinement:
 def _login_inside(
     context: LaunchContext, config: Json, providers: Providers, stored_login: Json
 ) -> Confinement:
-    """A subscription's tokens go in, if a provider takes them. A key never does."""
+    """The login for a closed sandbox: a subscription's tokens if they are used, but never a key."""
     shared = Confinement(logins=(login.subscription_login(codex_home(context.env)),))
     has_key = bool(_login_key(context, stored_login))
     has_tokens = bool(stored_login or context.env.get("CODEX_ACCESS_TOKEN")) and not has_key
@@ -190,7 +191,8 @@ def _settings_inside(context: LaunchContext) -> Json:
 
 def _readable(context: LaunchContext, folder: Path, config: Json) -> Iterator[Path]:
     yield from (folder / name for name in _OPERATORS_FILES)
-    yield from entries_of(folder / "skills")  # not the folder, into which it unpacks its own
+    # Each skill is shown by itself, since Codex must unpack its own into that folder.
+    yield from entries_of(folder / "skills")
     yield from with_link_targets([home(context.env) / ".agents/skills"])
     yield home(context.env) / ".agents/plugins"
     named = [config.get(setting) for setting in _SETTINGS_THAT_NAME_A_FILE]
@@ -201,7 +203,10 @@ def _readable(context: LaunchContext, folder: Path, config: Json) -> Iterator[Pa
 
 
 def _login_key(context: LaunchContext, stored_login: Json) -> str:
-    """`codex exec` prefers the variable to a stored login. The app server never reads it."""
+    """The API key that Codex would use, or "".
+
+    `codex exec` prefers CODEX_API_KEY to a stored login. The app server never reads that variable.
+    """
     variable = context.env.get("CODEX_API_KEY", "")
     if variable and (context.config.mode == "oneshot" or not stored_login):
         return variable
@@ -221,7 +226,7 @@ def _without_start_up_traffic(config: Json) -> Json:
 
 
 def _showing(context: LaunchContext, files: Mapping[str, Path]) -> Confinement:
-    """These files, under their names in Codex's home."""
+    """Shows each of these files under its name in Codex's home."""
     folder = codex_home(context.env)
     substitutes = {folder / name: source for name, source in files.items()}
     return Confinement(needs=Needs(substitutes=substitutes))

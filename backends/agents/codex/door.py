@@ -17,15 +17,18 @@ _WAITS_FOR_SERVERS = {"mcp_optional_startup_grace_ms": 5_000}
 def with_our_server(
     settings: dict[str, object], context: LaunchContext, *, can_ask: bool = False
 ) -> dict[str, object]:
+    """The settings, with our MCP server added if the call has one."""
     if not context.door:
         return settings
     server: Json = {
         "url": context.door.url,
         "enabled": True,
-        # The door lets its request through unseen. By then we know which sub-agent is calling.
+        # If Codex asks, the door allows that at once and shows nobody. Its request is of use all
+        # the same, since it tells us which sub-agent is calling.
         "default_tools_approval_mode": "prompt" if can_ask else "approve",
-        # The model calls them directly. It would have to search for a deferred tool, and it polls
-        # a script every ten seconds, at the price of a request, for as long as a card is open.
+        # This makes the model call our tools directly. It would have to search for a deferred tool.
+        # In code mode it would poll every ten seconds while a card is open, and each poll costs a
+        # request.
         "omit_tools_from": ["deferred", "code_mode"],
         "supports_parallel_tool_calls": True,
         "tool_timeout_sec": CALL_SECONDS,

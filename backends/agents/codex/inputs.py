@@ -10,7 +10,7 @@ from backends.types import ErrorKind, TurnRequest
 
 
 def checked_thread_id(session_id: str) -> str:
-    """Given anything but a UUID, Codex would start a new thread and say nothing."""
+    """The id, if it is a UUID. Given anything else, Codex would silently start a new thread."""
     try:
         return str(uuid.UUID(session_id))
     except ValueError:

@@ -36,7 +36,7 @@ def task_title(prompt: str | None) -> str:
 
 
 def tool_state(item: Json) -> ToolState | None:
-    """None if the item is not a tool call."""
+    """The state of the tool call that an item stands for. None for any other item."""
     status = _TOOL_CALL_ENDINGS.get(item.get("status", ""), ToolStatus.RUNNING)
     state = ToolState(id=item["id"], name="", status=status)
     # `codex exec` spells the types with underscores, and the app server in camel case.
@@ -61,14 +61,14 @@ def as_mcp_tool_call(state: ToolState, server: str, tool: str, arguments: object
 
 
 def as_command(state: ToolState, fields: Json) -> ToolState:
-    """`fields` is an item, or a request to approve one."""
+    """The state as a shell command. `fields` is an item, or a request to approve one."""
     command = _without_shell(fields["command"])
     directory = fields.get("cwd") or ""
     return replace(state, name="Bash", kind=ToolKind.EXECUTE, command=command, directory=directory)
 
 
 def _without_shell(command: str) -> str:
-    """Codex wraps each script in a system shell, as in `/bin/bash -lc 'ls'`."""
+    """The script without the shell that Codex wraps it in, as in `/bin/bash -lc 'ls'`."""
     with suppress(ValueError):  # it is not three words
         shell, flag, script = shlex.split(command)
         if flag in ("-c", "-lc") and _SYSTEM_SHELL.fullmatch(shell):

@@ -15,7 +15,7 @@ _KEY = "OPENAI_API_KEY"
 
 
 def read_login(home: Path) -> Json:
-    """Empty if nobody has logged in."""
+    """The content of `auth.json`. Empty if nobody has logged in."""
     with suppress(OSError):
         return json_record((home / AUTH_FILE).read_bytes()) or {}
     return {}
@@ -50,7 +50,7 @@ def mcp_logins(home: Path) -> LoginFile:
 
 
 def _with_refreshed_subscription(original: Json, copy: Json) -> Json:
-    """The account's id stays the operator's, so the tokens of another account are of no use."""
+    """Takes only the tokens. The account's id stays, so another account's tokens are useless."""
     tokens = with_fields(
         original["tokens"], copy["tokens"], "id_token", "access_token", "refresh_token"
     )

@@ -28,7 +28,7 @@ _PATHS = (
 
 @dataclass
 class Providers:
-    """What must change inside, and what stays readable there."""
+    """What `reach_providers` has worked out for a closed sandbox."""
 
     servers: list[ModelServer] = field(default_factory=list)
     settings: Json = field(default_factory=dict)  # laid over the top level of the user's
@@ -39,7 +39,7 @@ class Providers:
 
 
 def reach_providers(config: Json, env: Mapping[str, str], login_key: str) -> Providers:
-    """`login_key` is the API key that Codex is logged in with. Empty if there is none."""
+    """Works out the way to each provider. `login_key` is the key of Codex's login, or ""."""
     providers = Providers()
     chosen = config.get("model_provider", "openai")
     tables = tables_in(config, "model_providers")
@@ -87,7 +87,7 @@ def _reach_openai(providers: Providers, base_url: str | None, login_key: str) ->
 def _reach_custom(
     providers: Providers, route_name: str, table: Json, env: Mapping[str, str], login_key: str
 ) -> Json:
-    """The provider's table as it is inside. It names no variable that is set."""
+    """Adds the way to one of the operator's providers, and returns its table for the sandbox."""
     table = _with_values_of_variables(table, env, providers)
     if "aws" in table or ("base_url" not in table and "name" not in table):
         return table  # settings for a built-in provider
@@ -124,7 +124,10 @@ def _keep_key_outside(providers: Providers, route_name: str, table: Json) -> Non
 
 
 def _with_values_of_variables(table: Json, env: Mapping[str, str], providers: Providers) -> Json:
-    """A variable that is not set stays named, so that Codex can say which is missing."""
+    """The table with the values of the variables that it names. Those are then unset inside.
+
+    A key's variable that is not set stays named, so that Codex can say which is missing.
+    """
     table = dict(table)
     if key := env.get(table.get("env_key", "")):
         providers.env[table.pop("env_key")] = None
@@ -143,7 +146,7 @@ def _takes_login(table: Json) -> bool:
 
 
 def _reach_by_login(providers: Providers) -> None:
-    """With no base URL, it chooses the server by the kind of its login."""
+    """Allows both of OpenAI's servers. With no base URL, Codex picks one by its kind of login."""
     for url in (_OPENAI_URL, _CHATGPT_URL):
         _reach(providers, "openai", url, "")
 

@@ -120,7 +120,7 @@ def _folders_we_distrust(context: LaunchContext) -> list[Path]:
 
 
 def _project_mcp_servers(directory: Path) -> dict[str, Json]:
-    """Those in the repository's own settings. The nearest file's come last."""
+    """The MCP servers in the repository's own settings. The nearest file's count."""
     directory = directory.resolve()
     top = git_top(directory) or directory
     servers: dict[str, Json] = {}

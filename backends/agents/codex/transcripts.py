@@ -33,7 +33,7 @@ class SubagentRecord:
 
 
 def note_start(context: LaunchContext) -> None:
-    """Tells `summary` since when to look for sub-agents."""
+    """Writes down when the call began, so that `summary` finds only this call's sub-agents."""
     write_beneath(context.scratch.parent, context.scratch, str(time.time()).encode())
 
 
@@ -81,7 +81,7 @@ def _subagents(top: Path, paths: list[Path], thread_id: str, since: float) -> li
 
 
 def _read_subagent(top: Path, path: Path, main_thread_id: str) -> SubagentRecord | None:
-    """None unless the transcript is that of one of the main thread's sub-agents."""
+    """What the transcript says. None unless it is that of one of the main thread's sub-agents."""
     with open_beneath(top, path) as file:
         header = _payload(file.readline(_MAX_HEADER_BYTES))
     thread_id = header["id"]

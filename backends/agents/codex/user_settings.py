@@ -23,7 +23,7 @@ def state_paths(env: Mapping[str, str]) -> list[Path]:
 
 
 def read_user_config(env: Mapping[str, str]) -> Json | None:
-    """Empty if there is no such file, and None if it is broken."""
+    """The content of `config.toml`. Empty if there is no such file, and None if it is broken."""
     try:
         return parse_config((codex_home(env) / "config.toml").read_text())
     except OSError:
@@ -57,6 +57,7 @@ def tables_in(config: Json, section: str) -> dict[str, Json]:
 
 
 def user_config(env: Mapping[str, str]) -> Json:
+    """As `read_user_config`, but empty for a broken file too."""
     return read_user_config(env) or {}  # Codex itself reports a broken file
 
 
@@ -66,7 +67,7 @@ def user_mcp_servers(env: Mapping[str, str]) -> dict[str, Json]:
 
 @lru_cache(maxsize=16)
 def parse_config(text: str) -> Json:
-    """Kept, since each call reads the settings several times. Callers must not change it."""
+    """Parses TOML. The result is cached, since a call reads it several times: never change it."""
     return tomllib.loads(text)
 
 

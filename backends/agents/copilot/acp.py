@@ -24,7 +24,7 @@ from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.toolbox import SERVER_NAME
 
-# It sends each of these events again as the model's text, after this label.
+# Copilot also sends each of these events as if it were the model's text, after this label.
 _REMARK_LABELS = {"session.info": "Info", "session.warning": "Warning", "session.error": "Error"}
 _WANTED_EVENTS = [
     *_REMARK_LABELS,
@@ -95,7 +95,10 @@ def _signals(method: str, params: Json) -> Iterator[Signal]:
 
 
 def _server_name(started_tool: Json) -> str:
-    """Over ACP, a server in its own files or the repository's replaces ours of the same name."""
+    """The name of a tool's MCP server, changed if it only has the name of ours.
+
+    Over ACP, a server in Copilot's own files or the repository's replaces ours of the same name.
+    """
     name = str(started_tool["mcpServerName"])
     origin = (started_tool.get("mcpConfigSource"), started_tool.get("mcpTransport"))
     if name == SERVER_NAME and origin != _ORIGIN_OF_OUR_SERVER:

@@ -98,7 +98,7 @@ def _operators_set_up(context: LaunchContext) -> tuple[Path, ...]:
 
 
 def _unpacked_versions(context: LaunchContext) -> list[Path]:
-    """It unpacked these when we checked it at start-up, and each is hundreds of megabytes."""
+    """The copies of itself that it has unpacked. They are too large to make per conversation."""
     marks = cache_folder(context.env).glob("pkg/*/*/.extraction-complete")
     return sorted(mark.parent for mark in marks)
 
@@ -115,7 +115,10 @@ def _config_copy(context: LaunchContext, config: Json) -> Json:
 
 
 def _hand_over_config(own_folder: Path, config: Json) -> None:
-    """It does not start with a read-only one. Whatever an agent has added is dropped here."""
+    """Writes the conversation's own `config.json`, since it cannot start with a read-only one.
+
+    Whatever an agent has added to that file is lost here.
+    """
     path = own_folder / "config.json"
     data = json.dumps(config, indent=2).encode()
     with suppress(OSError):

@@ -13,7 +13,7 @@ def user_folder(env: Mapping[str, str]) -> Path:
 
 
 def cache_folder(env: Mapping[str, str]) -> Path:
-    """On its first start it unpacks itself there."""
+    """The folder into which Copilot unpacks itself on its first start."""
     chosen = env.get("COPILOT_PKG_CACHE_HOME") or env.get("COPILOT_CACHE_HOME")
     return Path(chosen or xdg_home(env, "CACHE") / "copilot")
 

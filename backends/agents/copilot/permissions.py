@@ -23,13 +23,13 @@ _MAY_NAME_SERVERS = re.compile(r"mcp.?servers|\\[xu\r\n]", re.IGNORECASE)
 
 
 def unrestricted_flags(context: LaunchContext) -> list[str]:
-    """Lets it do anything without asking."""
+    """The flags that let Copilot do anything without asking."""
     mode = option("--mode", context.config.permission_mode)
     return [_excluded_tools_flag(context), "--allow-all", *mode]
 
 
 def restricted_flags(context: LaunchContext) -> list[str]:
-    """Leaves it asking, and with only the granted tools if the access is narrow."""
+    """The flags under which it asks, and under read-only access has only the granted tools."""
     if context.grant is None:
         return [_excluded_tools_flag(context), *_denied_read_flags(context)]
     withheld = _withheld_tools(context)
@@ -53,7 +53,7 @@ def _granted_tools(context: LaunchContext, grant: ReadOnlyTools) -> list[str]:
 
 
 def _denied_read_flags(context: LaunchContext) -> list[str]:
-    """It reads the workspace without asking, so our own rules never see those tool calls."""
+    """The flags that deny reads. It reads the workspace unasked, so our rules never see those."""
     flags = []
     for glob in denied_reads(context):
         all_below = f"{glob}/**" if glob.startswith("/") else f"**/{glob}/**"

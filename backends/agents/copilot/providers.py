@@ -21,7 +21,7 @@ _BASE_URL = "COPILOT_PROVIDER_BASE_URL"
 _API_KEY = "COPILOT_PROVIDER_API_KEY"
 _KEY_COMMAND = "COPILOT_PROVIDER_API_KEY_COMMAND"
 _BEARER_TOKEN = "COPILOT_PROVIDER_BEARER_TOKEN"
-# Of each of these two, the first that is set counts.
+# In both of these lists, the first that is set counts.
 _GITHUB_TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 _KEY_FIELDS = ("bearerToken", "apiKey")
 _GITHUB_HOSTS = ("api.github.com:443", "*.githubcopilot.com")
@@ -47,7 +47,10 @@ def uses_github(env: Mapping[str, str]) -> bool:
 
 
 def forge_tokens_as_login(env: Mapping[str, str]) -> tuple[str, ...]:
-    """The host pushes with these variables, so Copilot gets them only if it may need them."""
+    """Names GH_TOKEN and GITHUB_TOKEN, if Copilot may need them to log in.
+
+    The host pushes with these variables, so otherwise Copilot does not get them.
+    """
     own, *of_forge = _GITHUB_TOKENS
     return tuple(of_forge) if uses_github(env) and not env.get(own) else ()
 
@@ -57,6 +60,7 @@ def token_variable(env: Mapping[str, str]) -> str | None:
 
 
 def way_to_models(context: LaunchContext, *, has_stored_login: bool) -> Confinement:
+    """What Copilot needs to reach its models. Raises `CallError` if it has no usable login."""
     listed = _listed_providers(context)
     # Nothing else keeps it from trying GitHub as it starts. It then has no web tools.
     offline = Confinement(env={"COPILOT_OFFLINE": context.env.get("COPILOT_OFFLINE") or "true"})
@@ -93,7 +97,7 @@ def _provider_in_variables(env: Mapping[str, str]) -> Confinement:
 
 
 def _listed_providers(context: LaunchContext) -> Confinement:
-    """Those of `providers.json`, of which the sandbox shows a copy without the keys."""
+    """The way to the providers in `providers.json`, and a copy of that file without keys."""
     path = providers_file(context.env)
     listing = operators_json(path)
     providers = listing.get("providers")
@@ -124,7 +128,7 @@ def _listed_provider(name: str, provider: Json) -> tuple[Confinement, Json]:
 
 
 def _github(env: Mapping[str, str], variable: str | None) -> Confinement:
-    """It asks GitHub's own API about its login, at an address that cannot be changed."""
+    """The way to GitHub's models. The token must be inside, since no relay can be named for it."""
     host = env.get("COPILOT_GH_HOST") or env.get("GH_HOST") or "github.com"
     host = host.removeprefix("https://").rstrip("/")
     hosts = _GITHUB_HOSTS if host == "github.com" else (f"*.{host}",)

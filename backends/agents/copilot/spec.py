@@ -78,7 +78,7 @@ def _launch(context: LaunchContext, more_args: list[str], *, restricted: bool) -
 
 
 def _door_flags(context: LaunchContext) -> list[str]:
-    """Copilot fills in the variables. Our tools ask for themselves, so it need not."""
+    """The flags that add our MCP server. Copilot need not ask about its tools: the door does."""
     if not context.door:
         return []
     server = {

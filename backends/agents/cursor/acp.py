@@ -33,7 +33,7 @@ async def _propose_plan(params: Json, authorize: Authorize) -> Json:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """A command may come only as the title, in backticks. A server's tool is in the arguments."""
+    """Finds an MCP server's tool in the arguments, or a command in backticks in the title."""
     match tool_call:
         case {
             "kind": "other",
@@ -48,7 +48,7 @@ def _tool_call(tool_call: Json) -> Json:
 
 
 def _is_unnamed(tool_call: Json) -> bool:
-    """It announces each call to an MCP server under one title, and names the tool in an update."""
+    """Whether it is a call to an MCP server whose tool only a later update will name."""
     return tool_call.get("title") == "MCP: tool" and tool_call.get("status") == "pending"
 
 

@@ -1,6 +1,6 @@
 """How Cursor runs in a conversation's sandbox.
 
-It cannot be given another server, so its key cannot stay behind the relay.
+Cursor cannot be pointed at another server, such as the key relay. So its key must be inside.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ async def move_in(context: LaunchContext, move: Move) -> None:
 
 
 def _state_folders(env: Mapping[str, str]) -> tuple[Path, ...]:
-    """Not `~/.local/share/cursor-agent`, which holds the program itself."""
+    """The folders that it writes. Not `~/.local/share/cursor-agent`, which holds the program."""
     folders = [home(env) / ".cursor", _login_folder(env)]
     if chosen := env.get("CURSOR_CONFIG_DIR"):
         folders.append(Path(chosen))

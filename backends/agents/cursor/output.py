@@ -48,7 +48,7 @@ def events(record: Json) -> Iterator[Event]:
 
 
 def _tool_states(record: Json) -> Iterator[ToolState]:
-    """A tool call lies under a key that names its tool, such as `shellToolCall`."""
+    """Reads the tool call, which lies under a key that names its tool, such as `shellToolCall`."""
     for key, tool_call in record["tool_call"].items():
         if not (key.endswith("ToolCall") or key == "function"):
             continue

@@ -12,7 +12,7 @@ _LOADED = ("AGENTS.md", "CLAUDE.md")  # the parts of a repository's set-up that 
 
 
 def mode_for(context: LaunchContext) -> str:
-    """Cursor never asks before it edits, so below `full` it needs the mode that has no edits."""
+    """Cursor's mode. It never asks before it edits, so below `full` it gets one without edits."""
     if context.request.access is Access.FULL:
         return context.config.permission_mode or DEFAULT_MODE
     return _READ_ONLY_MODE

@@ -60,7 +60,7 @@ def launch_live(context: LaunchContext) -> Launch:
 
 
 def _refuse_hooks(context: LaunchContext) -> None:
-    """It runs Claude Code's hooks as well as its own."""
+    """Refuses a workspace with hooks, of its own kind or of Claude Code's: it runs both."""
     refuse_project_code(
         context,
         "Cursor",

@@ -34,7 +34,7 @@ def _preamble(context: LaunchContext) -> str:
 
 
 def _signals(method: str, params: Json) -> Iterator[Retrying]:
-    """It tells of a retry as if that were a thought of the model's."""
+    """Finds the retries, which Gemini reports as if they were thoughts of the model's."""
     update = params.get("update") or {}
     if update.get("sessionUpdate") != "agent_thought_chunk":
         return
@@ -43,7 +43,7 @@ def _signals(method: str, params: Json) -> Iterator[Retrying]:
 
 
 def _tool_call(tool_call: Json) -> Json:
-    """It sends no name and no arguments. The name is at the start of the id."""
+    """Adds the name and the arguments, which Gemini does not send. The id starts with the name."""
     tool_call_id = tool_call["toolCallId"]
     if server_tool := _SERVER_TOOL_IN_ID.match(tool_call_id):
         described = tool_call | {"title": _described_arguments(tool_call)}
@@ -53,7 +53,7 @@ def _tool_call(tool_call: Json) -> Json:
 
 
 def _server_and_tool(name: str, tool_call: Json) -> tuple[str, str]:
-    """Only a request for permission names them apart. The tool's name is `mcp_SERVER_TOOL`."""
+    """Splits `mcp_SERVER_TOOL`. That is a guess, unless a request for permission names both."""
     match tool_call:
         case {"_meta": {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}}:
             return str(server), str(tool)
@@ -62,7 +62,7 @@ def _server_and_tool(name: str, tool_call: Json) -> tuple[str, str]:
 
 
 def _described_arguments(tool_call: Json) -> str:
-    """It puts some of a server's arguments into the title, and the others into the content."""
+    """The arguments of an MCP server's tool, which Gemini spreads over the title and content."""
     text = "\n".join(filter(None, [tool_call.get("title"), content_text(tool_call)]))
     if "..." in text or "omitted" in text:
         return f"{text}\n(Gemini shortens long arguments, so this may not be all of them.)"
@@ -95,7 +95,7 @@ def _arguments(name: str, tool_call: Json) -> Json:
 
 
 def _shows_one_whole_url(title: str) -> bool:
-    """A title that was cut short may hide a second URL, or the end of the first."""
+    """Whether the title has just one URL and is whole. A shortened one may hide another."""
     return title.count("://") == 1 and not title.endswith('..."')
 
 

@@ -53,7 +53,11 @@ _WITHOUT_START_UP_TRAFFIC = {
 
 
 def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
-    """The settings and `.env` are shown even if the operator has none, so no agent writes them."""
+    """What Gemini gets in a sandbox.
+
+    Its settings and `.env` are shown read-only even if the operator has none, so that no agent can
+    write them.
+    """
     user_folder = files.user_folder(context.env)
     settings_file = user_folder / "settings.json"
     settings = operators_json(settings_file)
@@ -92,7 +96,11 @@ def confinement(context: LaunchContext, sandbox: Sandbox) -> Confinement:
 def _in_closed_sandbox(
     context: LaunchContext, kind: str | None, from_files: Mapping[str, str]
 ) -> Confinement:
-    """Its own variables leave the file, since a repository's `.env` would be read in its place."""
+    """The login, and a `.env` without keys.
+
+    Gemini's own variables move from that file to the environment, since it would read a
+    repository's `.env` in place of the file.
+    """
     own = {name: value for name, value in from_files.items() if name.startswith(_OWN_PREFIXES)}
     others = {name: value for name, value in from_files.items() if name not in own}
     login = closed_login(kind, {**context.env, **own})
@@ -131,7 +139,10 @@ def _env_files(env: Mapping[str, str]) -> tuple[Path, Path]:
 
 
 def _variables_in_files(env: Mapping[str, str]) -> dict[str, str]:
-    """Those that are not set already. Of the file in the home folder, only what is Gemini's."""
+    """The variables that Gemini's `.env` files add to the environment.
+
+    Of the file in the home folder, only those of Gemini and of its MCP servers are taken.
+    """
     own_file, general_file = _env_files(env)
     wanted = files.server_variables(env)
     found = {

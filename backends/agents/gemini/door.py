@@ -14,7 +14,10 @@ _SCRIPT = "door.mjs"
 
 
 def door_variables(context: LaunchContext, *, with_token: bool) -> dict[str, str]:
-    """The token is for a process that makes one call. Over ACP, each session brings its own."""
+    """The variables that load the script.
+
+    `with_token` is for a process that makes one call. Over ACP, each session brings its own token.
+    """
     door = context.door
     if door is None:
         return {}

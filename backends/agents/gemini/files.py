@@ -43,15 +43,16 @@ def startable_servers(env: Mapping[str, str], project_servers: Json | None = Non
 
 
 def allows_server(env: Mapping[str, str], name: str) -> bool:
-    """Our list of allowed servers takes the place of the user's own, so it must keep to that."""
+    """Whether the user's list of allowed servers admits it. Our own list replaces that one."""
     allowed = section(_user_settings(env), "mcp").get("allowed")
     return not allowed or (isinstance(allowed, list) and name in allowed)
 
 
 def _may_start(name: str, server: Json) -> bool:
-    """The tools of a server with `trust` run unasked, and a comma would split our list.
+    """Whether the server may be on our list of allowed servers.
 
-    The name of our own server is reserved.
+    The tools of one with `trust` would run unasked, a comma in its name would split the list, and
+    the name of our own server is reserved.
     """
     return not server.get("trust") and "," not in name and name != SERVER_NAME
 

@@ -42,9 +42,10 @@ def login_type(settings: Json, variables: Mapping[str, str]) -> str | None:
 
 
 def account_files(user_folder: Path, *, shown: bool) -> tuple[LoginFile, ...]:
-    """Google's refresh token works again and again, so each copy refreshes by itself.
+    """The files of a Google account's login. Unless they are `shown`, their copies are empty.
 
-    Nothing comes back, and so no agent can log the operator in to another account.
+    Google's refresh token can be used many times, so each copy refreshes by itself. Nothing is
+    copied back, and so no agent can log the operator in to another account.
     """
     return tuple(
         LoginFile(
@@ -58,6 +59,7 @@ def account_files(user_folder: Path, *, shown: bool) -> tuple[LoginFile, ...]:
 
 
 def closed_login(kind: str | None, variables: Mapping[str, str]) -> Confinement:
+    """What a closed sandbox needs for this way to log in. `kind` is from `login_type`."""
     user_folder = files.user_folder(variables)
     logins = account_files(user_folder, shown=kind == _BY_ACCOUNT)
     if kind == _BY_ACCOUNT or kind in _BY_MACHINE:

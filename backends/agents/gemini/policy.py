@@ -95,7 +95,7 @@ def _supplied_tools(context: LaunchContext) -> list[str]:
 
 
 def _subagent_rules(context: LaunchContext) -> list[str]:
-    """Where nothing asks, sub-agents are safe to offer: they are held to the same policy."""
+    """The rules that allow its built-in sub-agents in one-shot mode. The policy binds them too."""
     if not offers_subagents(context):
         return []
     return [
@@ -105,7 +105,7 @@ def _subagent_rules(context: LaunchContext) -> list[str]:
 
 
 def _denied_read_rules(context: LaunchContext) -> list[str]:
-    """Where nothing asks, our own rules see no read, so the policy holds the repository's."""
+    """The repository's denied reads as rules, for one-shot mode, where we see no read."""
     rules = []
     for parts in denied_names(context):
         path_pattern = "/.*".join(re.escape(part).replace(r"\*", "[^/]*") for part in parts)

@@ -41,7 +41,10 @@ async def move_in(context: LaunchContext, move: Move) -> None:
 
 
 def _move_in(context: LaunchContext, session_id: str) -> None:
-    """A session that is inside already, under another directory, is newer than the operator's."""
+    """Copies the session's records to the folder for the working directory.
+
+    Records that are inside already, for another directory, are newer than the operator's.
+    """
     operators = user_folder(context.env)
     own = context.own_folder(operators)
     top = own if _records_of(own, session_id) else operators
@@ -55,7 +58,7 @@ def _move_in(context: LaunchContext, session_id: str) -> None:
 
 
 def _records_of(top: Path, session_id: str) -> list[Path]:
-    """The newest is last. A file's name has only the start of the id."""
+    """The files that may hold the session, newest last. Their names have only the id's start."""
     if not PLAIN_ID.fullmatch(session_id):
         return []
     paths = top.glob(f"tmp/*/chats/session-*-{session_id[:8]}.json*")
@@ -63,7 +66,7 @@ def _records_of(top: Path, session_id: str) -> list[Path]:
 
 
 def _folder_for(own: Path, directory: Path) -> Path:
-    """Gemini takes any folder whose marker names the directory."""
+    """The folder for a directory's sessions, made if need be. Gemini finds it by its marker."""
     wanted = bytes(directory.resolve())
     for marker in own.glob(f"tmp/*/{_MARKER}"):
         with suppress(OSError):

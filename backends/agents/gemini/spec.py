@@ -81,7 +81,7 @@ def _approval_mode_flags(context: LaunchContext) -> list[str]:
 
 
 def _attachment_flags(context: LaunchContext, *, images: bool) -> list[str]:
-    """Gemini reads only inside the folders that it was started with."""
+    """The flags that add the attachments' folders. Gemini reads only in those it is given."""
     flags = []
     for folder in context.readable(images=images):
         flags += ["--include-directories", str(folder)]

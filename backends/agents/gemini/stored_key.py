@@ -16,7 +16,7 @@ CREDENTIALS_FILE = "gemini-credentials.json"
 
 
 def stored_key(user_folder: Path) -> str:
-    """Empty if there is none."""
+    """The stored key, or "" if there is none."""
     try:
         return _key_in((user_folder / CREDENTIALS_FILE).read_text(errors="replace"))
     except OSError:
@@ -25,7 +25,7 @@ def stored_key(user_folder: Path) -> str:
 
 @lru_cache(maxsize=4)  # deriving the cipher's key is slow on purpose
 def _key_in(text: str) -> str:
-    """The file is encrypted with nothing more secret than the names of the machine and the user."""
+    """Decrypts the file. Its cipher's key comes only from the names of the machine and the user."""
     from cryptography.exceptions import InvalidTag  # here, since few ever need it
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 

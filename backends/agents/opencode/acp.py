@@ -40,9 +40,10 @@ def _mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
 
 
 def _compact(advertised: Sequence[str]) -> str | None:
-    """Its own `compact` is never advertised, so one that is must be a skill of that name.
+    """The command that compacts, or None if a skill might have its name.
 
-    That skill would run instead, inline shell and all. With no list, we cannot rule one out.
+    OpenCode never advertises its own `compact`, so one that is advertised must be a skill. That
+    would run instead, with any shell commands in it. With no list, we cannot rule one out.
     """
     if not advertised or "compact" in advertised:
         return None

@@ -25,7 +25,8 @@ def _on_opencodes_server(prefix: str) -> Listing:
 
 
 _GOOGLE_KEYS = ("GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
-# Its catalogue gives no URL where the vendor's library knows it, and may never have been fetched.
+# Needed because OpenCode's catalogue may never have been fetched, and has no URL for a provider
+# whose own library knows it.
 _WELL_KNOWN = {
     "anthropic": Listing(("https://api.anthropic.com/v1",), ("ANTHROPIC_API_KEY",)),
     "cerebras": Listing(("https://api.cerebras.ai/v1",), ("CEREBRAS_API_KEY",)),
@@ -49,7 +50,7 @@ def catalogue_file(env: Mapping[str, str]) -> Path:
 
 
 def catalogue(env: Mapping[str, str]) -> Mapping[str, Listing]:
-    """By the provider's id."""
+    """What is known of each provider, by its id."""
     path = catalogue_file(env)
     try:
         return _with_fetched(path, path.stat().st_mtime_ns)
@@ -58,12 +59,15 @@ def catalogue(env: Mapping[str, str]) -> Mapping[str, Listing]:
 
 
 def providers_with_key(env: Mapping[str, str]) -> list[str]:
-    """Only well-known ones, since others take variables such as GITHUB_TOKEN that commands need."""
+    """The well-known providers whose key is in a variable.
+
+    Others are left out, since they take variables such as GITHUB_TOKEN, which commands need.
+    """
     return [name for name, listing in _WELL_KNOWN.items() if any(map(env.get, listing.variables))]
 
 
 def listing_in(provider: Json) -> Listing:
-    """A provider has the same form in the catalogue and in a configuration."""
+    """Reads a provider's entry, which has the same form in the catalogue and in a configuration."""
     models = section(provider, "models")
     urls = [provider.get("api")]
     urls += [section(section(models, name), "provider").get("api") for name in models]

@@ -20,7 +20,7 @@ OUR_AGENT = "threadhand"
 
 
 def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
-    """The operator's own configuration, with ours added. Without `our_rules`, its own apply."""
+    """The operator's configuration, with ours added. Without `our_rules`, their rules apply."""
     config = inherited_content(context.env)
     config["plugin"] = [*config.get("plugin", ()), plugin_file(context, "plugin.js").as_uri()]
     if servers := repositorys_servers(context):
@@ -43,7 +43,7 @@ def build_config(context: LaunchContext, our_rules: Json | None) -> Json:
 
 
 def plugin_file(context: LaunchContext, name: str) -> Path:
-    """Hands over one of our plug-ins."""
+    """Writes one of our plug-ins where OpenCode can read it, and returns the path."""
     return context.file(name, _plugin_source(name))
 
 

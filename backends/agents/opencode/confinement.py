@@ -41,7 +41,7 @@ _PACKAGE_FILES = {
     "package.json": json.dumps(_DEPENDENCIES),
     "package-lock.json": json.dumps({"packages": {"": _DEPENDENCIES}}),
 }
-_FULL_PATH = ("/", "~/")  # how one starts
+_FULL_PATH = ("/", "~/")  # how a path starts that is not relative
 _OPTIONS_WITH_KEYS = ("apiKey", "baseURL", "headers")
 
 
@@ -71,7 +71,7 @@ def _installed(context: LaunchContext) -> tuple[Path, ...]:
 
 
 def _config_folder(context: LaunchContext, folder: Path, sandbox: Sandbox) -> Confinement:
-    """A closed sandbox is shown only known names, since any other file there may hold a key."""
+    """Shows a folder of configuration. If closed, only known names: other files may hold keys."""
     names = (*_GUARDED_FOLDERS, *_OTHER_ENTRIES)
     shown = [
         path
@@ -84,7 +84,11 @@ def _config_folder(context: LaunchContext, folder: Path, sandbox: Sandbox) -> Co
 
 
 def _in_open_sandbox(context: LaunchContext) -> Confinement:
-    """A stored key is given as a setting, so that no copy is left when the sandbox is closed."""
+    """Shows the operator's configuration and logins.
+
+    A stored key is given as a setting, so that no copy of it remains if the sandbox is closed
+    later.
+    """
     logins = login.stored_logins(context.env)
     keys = {
         name: login.key_in(logins[name])
@@ -137,6 +141,7 @@ def _in_closed_sandbox(context: LaunchContext, added: Mapping[str, str | None]) 
 
 
 def _settings_file(context: LaunchContext, file: Path, as_written: list[str]) -> Confinement:
+    """Shows a copy of the file, with keys only for the providers in `as_written`."""
     config = operators_json(file)
     if not config and read_settings(file) is None and file.stat().st_size:
         problem = f"{file} must be JSON, comments aside, so that its keys can be kept outside."
@@ -171,7 +176,7 @@ def _settings_variable(
 
 
 def _without_keys(config: Json, as_written: list[str]) -> Json:
-    """Less all that may hold a key, for each provider but those named."""
+    """The configuration without the options that may hold a key, but for those `as_written`."""
     providers = dict(section(config, "provider"))
     for name in providers.keys() - set(as_written):
         if options := section(section(providers, name), "options"):

@@ -27,7 +27,7 @@ OWN_VARIABLES = (
     "OPENCODE_*",
     "OPENROUTER_API_KEY",
 )
-# Its commands inherit whatever it has, so a cloud's credentials pass only when it uses that cloud.
+# The commands that it runs inherit its variables, so it gets a cloud's only while it uses that.
 _VARIABLES_BY_CLOUD = {
     "amazon-bedrock": ("AWS_*",),
     "azure": ("AZURE_*",),
@@ -44,7 +44,7 @@ _VARIABLES_BY_CLOUD = {
 
 
 def state_paths(env: Mapping[str, str]) -> list[Path]:
-    """It writes to its configuration's folder too, to install its plug-in library."""
+    """The folders that it writes. That of its configuration is one: it installs a library there."""
     return [xdg_folder(env, kind) for kind in XDG_DEFAULTS]
 
 

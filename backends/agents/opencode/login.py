@@ -22,7 +22,7 @@ def stored_logins(env: Mapping[str, str]) -> Json:
 
 
 def key_in(login: Json) -> str:
-    """Empty unless the login is an API key."""
+    """The login's API key. Empty for any other kind of login."""
     return str(login.get("key", "")) if login.get("type") == "api" else ""
 
 

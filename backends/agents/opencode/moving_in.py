@@ -15,7 +15,10 @@ _SESSION_ID = re.compile(r"ses_\w+")
 
 
 async def move_in(context: LaunchContext, move: Move) -> None:
-    """Importing gives it the working directory. If a step fails, the session is reported lost."""
+    """Exports the session, and imports it inside, which ties it to the working directory.
+
+    If a step fails, the call then reports the session as lost.
+    """
     if not _SESSION_ID.fullmatch(move.session_id):
         return
     refuse_plugins(context)

@@ -65,7 +65,7 @@ def events(record: Json) -> Iterator[Event]:
 
 
 def _tool_state(part: Json) -> ToolState:
-    """It tells of a tool call only once that has ended."""
+    """The final state of a tool call. OpenCode reports one only once it has ended."""
     reported = part["state"]
     status = ToolStatus.DONE if reported["status"] == "completed" else ToolStatus.FAILED
     if part["tool"] == "task":
@@ -86,7 +86,7 @@ def _result_of_error(error: Json, session_id: str) -> BackendEventResult:
 
 
 def _answer(records: list[Json]) -> str:
-    """The texts of one step are the paragraphs of one passage."""
+    """The answer. The texts of one step are the paragraphs of one passage."""
     answer = Answer()
     for record in records:
         if record["type"] == "text":
@@ -98,7 +98,7 @@ def _answer(records: list[Json]) -> str:
 
 
 def _usage(main_steps: list[Json], records: list[Json]) -> Usage | None:
-    """The plug-in reports the sub-agents' steps, and the main agent's again. Each counts once."""
+    """The sum over all steps. The plug-in repeats the main agent's, so each id counts once."""
     plugin_steps = [record["params"] for record in records if record.get("method") == STEP_METHOD]
     steps_by_id = {
         step.get("id", position): step for position, step in enumerate(main_steps + plugin_steps)

@@ -1,4 +1,4 @@
-"""The code of a repository's that OpenCode would run: its plug-ins and MCP servers."""
+"""The code in a repository that OpenCode would run: plug-ins and MCP servers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from backends.types import Access
 
 
 def refuse_plugins(context: LaunchContext) -> None:
-    """It imports a project's plug-ins even with the project's configuration switched off."""
+    """Refuses a project's plug-ins, which it imports even with the project's configuration off."""
     if not _may_run(context):
         refuse_project_code(
             context,
@@ -24,7 +24,7 @@ def refuse_plugins(context: LaunchContext) -> None:
 
 
 def repositorys_servers(context: LaunchContext) -> Json:
-    """Those that are to start. The rest of its configuration stays off, since that can allow."""
+    """The project's MCP servers that are to start. Its other settings could allow tool calls."""
     if not _may_run(context):
         return {}
     servers: Json = {}
@@ -35,5 +35,5 @@ def repositorys_servers(context: LaunchContext) -> Json:
 
 
 def _may_run(context: LaunchContext) -> bool:
-    """Under `full` it loads the project's configuration by itself."""
+    """Whether we let the project's code run. Under `full`, OpenCode loads it without us."""
     return context.request.runs_repository_code and context.request.access is Access.ASK

@@ -98,6 +98,7 @@ def _urls(name: str, settings: Json, listing: Listing, env: Mapping[str, str]) -
 
 
 def _reach(provider: _Provider, route_name: str, env: Mapping[str, str]) -> Reach:
+    """The way to one provider: through the relay, if it has one server and a plain key or none."""
     base_url = _shared_start(provider.urls)
     is_plain_login = not provider.login or is_only_a_key(provider.login)
     if not (base_url and is_plain_login):
@@ -130,7 +131,7 @@ def _reach(provider: _Provider, route_name: str, env: Mapping[str, str]) -> Reac
 
 
 def _shared_start(urls: tuple[str, ...]) -> str | None:
-    """None unless they are on one server, and have no variable that OpenCode fills in."""
+    """What all the URLs start with. None if their servers differ, or one holds a variable."""
     origins = {urlsplit(url)[:2] for url in urls}
     if len(origins) != 1 or any("${" in url for url in urls):
         return None
@@ -142,7 +143,7 @@ def _shared_start(urls: tuple[str, ...]) -> str | None:
 
 
 def _with_credentials_inside(provider: _Provider, env: Mapping[str, str]) -> Reach:
-    """For a subscription, and for a provider whose server we do not know."""
+    """The way without the relay, for a subscription or a provider whose server is unknown."""
     servers = [
         model_server(provider.name, url, "", _PATHS) for url in provider.urls if "${" not in url
     ]
@@ -167,7 +168,7 @@ def _with_credentials_inside(provider: _Provider, env: Mapping[str, str]) -> Rea
 
 
 def _on_cloud(provider: _Provider, env: Mapping[str, str]) -> Reach | None:
-    """None for a provider that is not one of the three clouds."""
+    """The way to a provider on AWS, Google Cloud or Azure. None for any other."""
     options = provider.options
     hosts: list[str] = []
     if provider.name.startswith("amazon-bedrock"):

@@ -90,7 +90,10 @@ def _granted_tools(grant: ReadOnlyTools) -> list[str]:
 
 
 def _supplied_tools(context: LaunchContext, *, can_ask: bool) -> list[str]:
-    """As door.js names them. Where it asks, sessions with other tools share the same rules."""
+    """The names of our tools, as door.js gives them.
+
+    In live mode they are patterns, since sessions with different tools share the same rules.
+    """
     if not context.door:
         return []
     if can_ask:

@@ -20,7 +20,7 @@ _FILE_NAMES = ("config.json", "opencode.json", "opencode.jsonc")
 
 
 def config_folders(env: Mapping[str, str]) -> list[Path]:
-    """The usual one, and those of the others that exist."""
+    """The usual folder of configuration, and then any others that exist."""
     others = [home(env) / ".opencode"]
     if named := env.get("OPENCODE_CONFIG_DIR"):
         others.append(Path(named))
@@ -28,7 +28,7 @@ def config_folders(env: Mapping[str, str]) -> list[Path]:
 
 
 def config_files(env: Mapping[str, str]) -> list[Path]:
-    """Those in its folders count even if they do not exist. A later one outranks an earlier."""
+    """The files of configuration, some of which may not exist. A later one outranks an earlier."""
     usual, *others = config_folders(env)
     files = [usual / name for name in _FILE_NAMES]
     if (named := env.get("OPENCODE_CONFIG")) and Path(named).is_file():

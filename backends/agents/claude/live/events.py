@@ -33,13 +33,13 @@ class EventTranslator:
         # The id of the tool call that stands for each sub-agent at work in the background.
         self._background_tool_calls: dict[str, str] = {}  # by the sub-agent's id
         self._subagent_tasks: dict[str, str] = {}  # by the sub-agent's id
-        self._latest_workflow = UNNAMED_TASK  # its task
+        self._latest_workflow = UNNAMED_TASK  # the task of the workflow that started last
         self._usage_by_request: dict[str, Usage] = {}
         self._streaming_message: Json = {}  # the main agent's
         self._has_spoken = False
 
     def translate(self, record: Json) -> list[Event]:
-        """A record that cannot be read gives no events."""
+        """The events that a record stands for. One that cannot be read gives none."""
         with suppress(*BAD_JSON_ERRORS):
             match record:
                 case {"type": "stream_event"} if not record.get("parent_tool_use_id"):
@@ -107,7 +107,8 @@ class EventTranslator:
         if record.get("is_backgrounded") is False:
             return []  # its tool call lasts as long as it does
         state = self._tool_states.get(record.get("tool_use_id", ""))
-        if not state or not state.starts_subagent:  # a workflow, or new work for an earlier one
+        # It is a workflow, or an earlier sub-agent that has been given new work.
+        if not state or not state.starts_subagent:
             state = subagent_state(agent_id, task)
         self._background_tool_calls[agent_id] = state.id
         return [self._track(replace(state, status=ToolStatus.RUNNING))]

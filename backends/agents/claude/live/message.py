@@ -16,7 +16,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 async def user_message(request: TurnRequest) -> Json:
-    """Its `uuid` comes back in the result that answers it."""
+    """The record to send. Its `uuid` comes back in the result that answers it."""
     envelope = {"type": "user", "uuid": str(uuid.uuid4())}
     if request.compact:
         return {**envelope, "message": {"role": "user", "content": COMPACT_COMMAND}}
@@ -29,7 +29,7 @@ async def user_message(request: TurnRequest) -> Json:
 
 
 def _image_blocks(attachments: Iterable[Attachment]) -> list[Json]:
-    """An image that cannot be read is left out."""
+    """A block for each image. One that cannot be read is left out."""
     blocks = []
     for attachment in attachments:
         if attachment.media_type not in _IMAGE_TYPES:

@@ -22,7 +22,7 @@ from backends.types import BackendEventResult
 
 
 async def connect(started: StartedProcess) -> ClaudeProcess:
-    """There is no handshake."""
+    """Returns at once, since Claude Code has no handshake."""
     return ClaudeProcess(started)
 
 
@@ -53,7 +53,7 @@ class ClaudeProcess:
         await self._channel.close()
 
     async def cancel(self) -> None:
-        """This stops its sub-agents as well."""
+        """Interrupts the main agent, and with it all sub-agents."""
         self._was_interrupted = True
         self._send_control_request("interrupt")
 
@@ -143,7 +143,7 @@ class ClaudeProcess:
             self._channel.send(record)
 
     def _send_control_request(self, subtype: str) -> str:
-        """Returns the request's id."""
+        """Sends a request, and returns its id."""
         record = control_request({"subtype": subtype})
         self._channel.send(record)
         return str(record["request_id"])
@@ -179,9 +179,9 @@ class ClaudeProcess:
 
 
 def _is_answer_to(message_id: str, result: Json) -> bool:
-    """When a background shell of an earlier call ends, it brings a result that nobody asked for.
+    """Whether a `result` record answers our message.
 
-    Such a result has an `origin`.
+    The end of an earlier call's background shell brings a result too. Such a one has an `origin`.
     """
     if answered_ids := result.get("user_message_uuids"):
         return message_id in answered_ids

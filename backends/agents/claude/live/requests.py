@@ -34,7 +34,7 @@ class PlanDrafts:
         self._drafts: set[Path] = set()
 
     def is_draft_edit(self, tool_call: ToolState) -> bool:
-        """Only a file that this process began counts: the folder also holds people's plans."""
+        """Whether it edits a plan that this process began. The folder also holds people's plans."""
         if tool_call.kind is not ToolKind.EDIT:
             return False
         path = Path(tool_call.paths[0])
@@ -93,7 +93,7 @@ async def _decide(
 
 
 async def _ask_questions(arguments: Json, authorize: Authorize) -> Json:
-    """The answers go back as a further argument of the tool."""
+    """Puts each question to people. The answers go back as a further argument of the tool."""
     answers = {}
     for question in arguments["questions"]:
         hint = SEVERAL_HINT if question.get("multiSelect") else ""

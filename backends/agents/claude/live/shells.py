@@ -28,7 +28,11 @@ _EXIT_CODE = re.compile(r"exit code (-?\d+)\)?$")  # as a summary ends
 
 
 class BackgroundShells:
-    """Reads each record as it arrives, so that the end of a call cannot overtake a hook."""
+    """Reports one session's background shells to the task list.
+
+    It reads each record as it arrives, and not from the call's queue. Otherwise a hook could be
+    judged after the end of the call that it came in.
+    """
 
     def __init__(self, session_id: str, tasks: TaskList, send: Callable[[Json], None]) -> None:
         self._session_id = session_id
@@ -51,7 +55,7 @@ class BackgroundShells:
         self._request({"subtype": "initialize", "hooks": hooks}, lambda _: None)
 
     def expect_prompt(self, prompt: str) -> None:
-        """We are about to send it."""
+        """Notes a prompt that we are about to send, so that the hook lets it through."""
         self._expected_prompt = prompt
 
     def end_call(self) -> None:
@@ -61,7 +65,7 @@ class BackgroundShells:
         self._commands.clear()
 
     def intercept(self, record: Json) -> bool:
-        """True if the record is for this class alone."""
+        """Reads a record. True if it is dealt with, and the call must not see it."""
         match record:
             case {"type": "control_request", "request": {"subtype": "hook_callback"}}:
                 self._on_hook(record)
@@ -105,6 +109,7 @@ class BackgroundShells:
                 answer({})
 
     def _admits(self, prompt: str) -> bool:
+        """Whether a prompt may reach the model: ours may, and a notification during a call."""
         if self._is_ours(prompt):
             self._expected_prompt = None
             self._is_in_call = True
@@ -156,16 +161,22 @@ class BackgroundShells:
             self._ended_in_call[task.id] = (task, _ending_of(record))
 
     def _on_idle(self) -> None:
-        """No notification is left to come. There is none for a shell that the model stopped."""
+        """Counts the shells that ended in the call without a notification as heard.
+
+        None can come any more. Claude Code sends none for a shell that the model itself stopped.
+        """
         if self._expected_prompt is not None:
-            return  # this ends a blocked wake, and our prompt comes next
+            return  # it is idle after a notification that we blocked, and our prompt comes next
         self._is_in_call = False
         for task, _ in self._ended_in_call.values():
             self._tasks.note_heard(task)
         self._ended_in_call.clear()
 
     def _report_unheard(self, task: BackgroundTask, ending: str) -> None:
-        """Claude Code reads the output for us, since its file may be inside a sandbox."""
+        """Reports a shell's end with its output.
+
+        We ask Claude Code for the output, since its file may be inside a sandbox.
+        """
 
         def on_response(response: Json) -> None:
             self._tasks.note_end(task, ending, str(response.get("output") or ""))
@@ -178,7 +189,7 @@ class BackgroundShells:
         await answered.wait()
 
     def _request(self, request: Json, on_response: Callable[[Json], None]) -> None:
-        """If Claude Code refuses, `on_response` is given an empty response."""
+        """Sends a request. If Claude Code refuses it, `on_response` is given an empty response."""
         record = control_request(request)
         self._on_responses[record["request_id"]] = on_response
         self._send(record)

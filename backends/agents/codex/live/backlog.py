@@ -4,10 +4,10 @@ from __future__ import annotations
 
 
 class Backlog:
-    """Some of it is text that we hold. The rest Codex holds, and gives the model at its next step.
+    """What is waiting for the main model: texts that we hold, and news that Codex holds.
 
-    A step is one model request. Codex does not say when the model has seen what it holds, so we
-    count the steps that the model finishes.
+    Codex gives its part to the model at the next step, which is one model request. It does not say
+    when that has happened, so we count the steps that the model finishes.
     """
 
     def __init__(self) -> None:
@@ -21,11 +21,14 @@ class Backlog:
         self._texts.append(text)
 
     def note_subagent_result(self) -> None:
-        """The step under way began without the result, so only the one after it will see it."""
+        """A sub-agent's result has come. The step under way began without it, so it needs two."""
         self._steps_to_catch_up = 2
 
     def note_steered_message(self) -> None:
-        """The next step will see it. If the turn ends first, Codex only stores the message."""
+        """A message has joined the running turn, and needs one more step to be seen.
+
+        If the turn ends first, Codex only stores the message.
+        """
         self._steps_to_catch_up = max(1, self._steps_to_catch_up)
 
     def note_finished_step(self) -> None:

@@ -66,7 +66,7 @@ class AppServerClient:
         self._channel.send({"method": method})
 
     def respond_when_ready(self, response: Coroutine[Any, Any, Json]) -> None:
-        """Returns at once, since a person may take long to decide."""
+        """Sends the response in the background, since a person may take long to decide."""
         self._channel.answer(response)
 
     def refuse(self, request: Json) -> None:

@@ -1,4 +1,7 @@
-"""Follows the commands that outlive a call to Codex. It reports their end, and wakes nobody."""
+"""Follows the commands that outlive a call to Codex.
+
+Codex reports the end of each. Unlike Claude Code, it does not wake its model for that.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ class BackgroundCommands:
         self._of_this_call.clear()  # those of a call that was stopped were ended with it
 
     def keep_unfinished(self) -> None:
-        """The call has come to its end by itself."""
+        """Adds the commands that still run to the task list, after a call that was not stopped."""
         for command in self._of_this_call.values():
             self._left_running[command.task.id] = command.task
             self._tasks.add(command.task, partial(self._stop, command))

@@ -57,7 +57,7 @@ async def text_input(text: str, context: LaunchContext) -> Json:
 
 
 class CodexPrompt:
-    """Whatever happens during the call enters one inbox, which `follow` works through in order."""
+    """One call. All that happens in it enters one inbox, which `follow` works through in order."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class CodexPrompt:
         self._inbox.put_nowait(_Ending.PROCESS_ENDED)
 
     async def follow(self) -> BackendEventResult:
-        """Once Codex has been given its work, follows that to the end."""
+        """Handles what arrives until the call is over. Codex must have been given its work."""
         try:
             while not self._is_over():
                 if self._is_idle():
@@ -120,7 +120,7 @@ class CodexPrompt:
         return self._backlog.is_empty() and not self._questions.any_open()
 
     async def _keep_going(self) -> None:
-        """Nothing is at work, yet the main model has a backlog or a question is open."""
+        """While nothing works: wakes the main model for its backlog, or shows its answer early."""
         if not self._backlog.is_empty():
             context = self._callbacks.context
             inputs = [await text_input(text, context) for text in self._backlog.take()]
@@ -163,7 +163,7 @@ class CodexPrompt:
             self._backlog.add_text(reply.text)
 
     async def _authorize(self, subject: ToolState | Question) -> Decision:
-        """Codex's refusal has no room for a reason, so that is steered in just before it."""
+        """Asks, and sends the model any reason for a denial. Codex's refusal cannot carry one."""
         decision = await self._callbacks.authorize(subject)
         if decision.has_reason and not self._turns.stopping:
             text = explain_denial(subject, decision)
@@ -172,7 +172,7 @@ class CodexPrompt:
         return decision
 
     async def _steer(self, text: str) -> bool:
-        """False if the main model has no turn that could take it."""
+        """Adds a message to the main model's running turn. False if it has none."""
         if turn_id := self._turns.running_on(self._main_thread_id):
             inputs = [await text_input(text, self._callbacks.context)]
             params = {"threadId": self._main_thread_id, "expectedTurnId": turn_id, "input": inputs}
@@ -268,7 +268,7 @@ class CodexPrompt:
                     await self._callbacks.emit(state)
 
     async def _on_message_for_people(self, item: Json) -> None:
-        """A note or some questions, which the model sends while it goes on working."""
+        """Passes on a note or some questions, which the model sends while it goes on working."""
         if questions := item.get("questions"):
             self._questions.ask(questions)
         else:
@@ -292,7 +292,7 @@ class CodexPrompt:
             await self._callbacks.emit(agent.tool_state())
 
     def _note_subagent_report(self, agent: SubagentThread) -> None:
-        """Codex sends a sub-agent's result to its parent, whose turn may have ended by then."""
+        """Sees to it that a sub-agent's result is read, even if its parent's turn has ended."""
         if agent.has_reported:
             return
         agent.has_reported = True

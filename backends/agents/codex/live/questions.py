@@ -32,11 +32,11 @@ class OpenQuestions:
         return bool(self._asking)
 
     def any_open(self) -> bool:
-        """Questions stay open until `note_reply_handled`, so that a reply in a queue counts."""
+        """Whether a reply is still to come, or has come and awaits `note_reply_handled`."""
         return self._replies_handled < len(self._asking)
 
     def ask(self, listed: list[Json]) -> None:
-        """`listed` is the `questions` of one of the model's messages."""
+        """Starts asking. `listed` is the `questions` of one of the model's messages."""
         questions = [
             Question(entry["title"], tuple(entry.get("options") or ())) for entry in listed
         ]
@@ -49,7 +49,7 @@ class OpenQuestions:
         await cancel_and_wait(*self._asking)
 
     async def _ask_in_order(self, questions: list[Question]) -> None:
-        """Stops at the first that goes unanswered."""
+        """Asks one question after another, up to the first that goes unanswered."""
         parts: list[str] = []
         has_answers = False
         for question in questions:

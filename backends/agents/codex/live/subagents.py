@@ -41,11 +41,11 @@ class SubagentThreads:
         self._by_id: dict[str, SubagentThread] = {}
 
     def get(self, thread_id: str) -> SubagentThread:
-        """Adds one that is unknown, since its own messages can precede the item announcing it."""
+        """The sub-agent, which is added if unknown: its messages can precede its announcement."""
         return self._by_id.setdefault(thread_id, SubagentThread(thread_id))
 
     def task_of(self, thread_id: str) -> str:
-        """Empty for the main thread."""
+        """The task of a sub-agent's thread. Empty for the main thread."""
         return "" if thread_id == self._main_thread_id else self.get(thread_id).task
 
     def any_working(self) -> bool:
@@ -75,7 +75,7 @@ class SubagentThreads:
 
 
 def threads_named_in(item: Json) -> list[str]:
-    """The default model's items name one thread, and those of older models a list."""
+    """The threads that an item is about. The default model names one, and older ones a list."""
     if thread_id := item.get("agentThreadId"):
         return [thread_id]
     return list(item.get("receiverThreadIds") or ())

@@ -71,13 +71,13 @@ class MainThread:
         return with_reset_notice(result, self._limits.reset_notice)
 
     async def cancel(self) -> None:
-        """This leaves the main thread's shell commands running, for the adapter to end."""
+        """Stops the call. The main thread's shell commands are left for the adapter to end."""
         self._was_cancelled = True
         if self._current_prompt:
             self._current_prompt.stop()
 
     async def close(self) -> None:
-        """Waits until Codex unloads the thread. Until then, no other process may write to it."""
+        """Has Codex unload the thread, and waits: until then no other process may write to it."""
         family = self._family()
         subagent_thread_ids = [thread_id for thread_id in family if thread_id != self.id]
         try:

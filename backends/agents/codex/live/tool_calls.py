@@ -38,7 +38,7 @@ class CodexToolCalls:
         return state
 
     async def respond(self, request: Json) -> Json:
-        """A request that is denied, unknown or unreadable is refused."""
+        """The response to a request. One that is denied, unknown or unreadable is refused."""
         with suppress(*BAD_JSON_ERRORS):
             if result := await self._decide(request):
                 return {"id": request["id"], "result": result}
@@ -80,7 +80,7 @@ class CodexToolCalls:
         return self._with_origin(state, params["threadId"])
 
     def _requested_mcp_tool_call(self, request: Json) -> ToolState:
-        """Such a request names no item, so we look for an announced tool call that is the same."""
+        """The tool call that a request is about. It names no item, so we look for an equal one."""
         params = request["params"]
         requested = as_mcp_tool_call(
             ToolState(id=f"mcp-approval-{request['id']}", name=""),
@@ -119,6 +119,6 @@ def _reason(params: Json) -> str:
 
 
 def _is_mcp_approval(elicitation: Json) -> bool:
-    """Codex asks whether an MCP tool may run by the method that MCP servers use for their forms."""
+    """Whether it asks to run an MCP tool. Codex uses the method for MCP servers' forms for that."""
     meta = elicitation.get("_meta") or {}
     return bool(meta.get("codex_approval_kind") == "mcp_tool_call")

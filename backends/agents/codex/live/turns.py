@@ -20,7 +20,7 @@ class CodexTurns:
         self._running: dict[str, str] = {}  # the id of the turn under way, by thread
 
     def includes(self, turn_id: object) -> bool:
-        """`turn_id` may be any value from the server's JSON."""
+        """Whether the turn belongs to this call. `turn_id` may be any value from the server."""
         return isinstance(turn_id, Hashable) and turn_id in self._turn_ids
 
     def running_on(self, thread_id: str) -> str | None:
