@@ -7,7 +7,8 @@ from backends.types import Access
 def consults_us(context: LaunchContext) -> bool:
     """Whether the agent must ask us before its tool calls.
 
-    It must even under `full`, so that deny rules hold, unless the operator chose its mode.
+    That holds under `full` too, so that deny rules apply, unless the operator has chosen one of the
+    CLI's own permission modes.
     """
     return context.request.access is not Access.FULL or not context.config.permission_mode
 

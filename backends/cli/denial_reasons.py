@@ -1,4 +1,4 @@
-"""Words a person's reason for a denial, for protocols whose refusals have no room for one."""
+"""Tells an agent a person's reason for a denial, where its protocol has no field for one."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _PUT_OFF = (
 
 
 def explain_denial(subject: ToolState | Question, decision: Decision) -> str:
+    """A message for the agent, which says what was denied and why."""
     if isinstance(subject, ToolState):
         asked = subject.command or f"{subject.name} {', '.join(subject.paths)}".strip()
     else:
@@ -32,7 +33,7 @@ class UnheardReasons:
         self._has_put_off = False
 
     async def authorize(self, subject: ToolState | Question) -> Decision:
-        """While a reason waits, the agent is refused all else, so that its prompt ends soon."""
+        """Asks, and keeps any reason. While one is kept, all is denied, so the prompt ends soon."""
         if self._explanations:
             self._has_put_off = True
             return Decision(PermissionOption.DENY)
@@ -42,7 +43,7 @@ class UnheardReasons:
         return decision
 
     def take(self) -> str:
-        """The text of that next prompt. Empty if none is needed."""
+        """The text for the next prompt, after which the reasons are forgotten. Empty if none."""
         text = paragraphs(*self._explanations, _PUT_OFF if self._has_put_off else "")
         self._explanations.clear()
         self._has_put_off = False

@@ -34,10 +34,10 @@ def denied_reads(context: LaunchContext) -> list[str]:
 
 
 def denied_names(context: LaunchContext) -> list[list[str]]:
-    """For an agent that matches paths as the model wrote them: each glob's parts, in order.
+    """Each denied glob as a list of its parts, for a CLI that matches paths as they were written.
 
-    They leave out the way to the repository, since a path may be written from inside it.
-    Whatever could mean something in an agent's own settings becomes `*`.
+    The path to the repository is left off, since the model may write a relative path. A character
+    that could have a meaning in the CLI's settings becomes `*`.
     """
     roots = [f"{folder}/" for folder in project_folders(context)]
     denied = []

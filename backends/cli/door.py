@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 URL_VARIABLE = "THREADHAND_DOOR_URL"
 TOKEN_VARIABLE = "THREADHAND_DOOR_PASS"
-# For settings that others can read. The CLI fills in the variable.
+# The headers without the token, for settings that others can read. The CLI fills in the variable.
 HEADERS_BY_VARIABLE = {"Authorization": f"Bearer ${{{TOKEN_VARIABLE}}}"}
 CALL_SECONDS = 7 * 24 * 60 * 60  # how long a CLI must wait for a tool, whose card may be open
 _TOKEN_PREFIX = "threadhand-pass-"
@@ -30,7 +30,7 @@ _TOKEN = re.compile(rf"{_TOKEN_PREFIX}[0-9a-f]+")
 
 @dataclass(frozen=True)
 class DoorPass:
-    """What a CLI must be told. It stays equal for a session, for as long as its tools do."""
+    """The address and token that a CLI needs. A session keeps its pass until its tools change."""
 
     port: int
     token: str = field(repr=False)
@@ -50,11 +50,11 @@ class DoorPass:
 
     @property
     def variables(self) -> dict[str, str]:
-        """For a process that serves one session, and whose settings can name variables."""
+        """The address and token as variables, for a process that serves only this session."""
         return {URL_VARIABLE: self.url, TOKEN_VARIABLE: self.token}
 
     def leads_to(self, subject: Event | Question) -> bool:
-        """Whether it is the CLI's own word of a call to one of these tools."""
+        """Whether this is the CLI's report of, or request for, a call to one of these tools."""
         if not (isinstance(subject, ToolState) and subject.name.startswith(OUR_TOOLS_PREFIX)):
             return False
         return subject.name.removeprefix(OUR_TOOLS_PREFIX) in self.tool_names
@@ -62,6 +62,8 @@ class DoorPass:
 
 @dataclass(frozen=True)
 class Callbacks:
+    """The two callbacks of `BackendAdapter.execute`."""
+
     on_event: StreamCallback
     authorize: Authorize
 
@@ -83,5 +85,5 @@ def new_token() -> str:
 
 
 def without_tokens(log: str) -> str:
-    """An agent can print the variables and files in which its CLI was given a token."""
+    """The log with the door's tokens masked. An agent can print its own variables and files."""
     return _TOKEN.sub("[the door's token]", log)

@@ -96,7 +96,7 @@ async def _answer_request(http: web.Request, visitor: Visitor, request: Json) ->
 async def _stream_tool_call(
     http: web.Request, visitor: Visitor, request: Json
 ) -> web.StreamResponse:
-    """Sends signs of life until the result is there."""
+    """Runs a tool call, and keeps the connection alive until it can send the result."""
     params = request["params"]
     arguments = json.dumps(params.get("arguments") or {})
     tool_call = ToolCall(f"mcp_{secrets.token_hex(8)}", params["name"], arguments)

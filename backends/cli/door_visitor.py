@@ -16,7 +16,7 @@ RequestId = int | str  # chosen by the agent
 
 
 class Visitor:
-    """It can list its tools at any time, but they run only while a prompt is open."""
+    """The session behind one pass. It can always list its tools, but run them only in a prompt."""
 
     def __init__(self, tools: tuple[ToolListing, ...]) -> None:
         self.tools = tools
@@ -28,7 +28,7 @@ class Visitor:
 
     @asynccontextmanager
     async def during_prompt(self, executor: ToolExecutor) -> AsyncIterator[None]:
-        """Leaving ends the tools that still run, and their processes."""
+        """Lets tools run. At the end of the block, any that still run are ended."""
         self._executor = executor
         self._context = copy_context()  # the tools see the caller's context variables
         try:
@@ -38,7 +38,7 @@ class Visitor:
             await cancel_and_wait(*self._running)
 
     def start(self, request_id: RequestId, tool_call: ToolCall) -> asyncio.Task[ToolResult]:
-        """Cancelling the task withdraws the tool call."""
+        """Starts a tool call. Cancelling the task that this returns withdraws it."""
         task = asyncio.create_task(self._run(tool_call), context=self._context.copy())
         self._running[task] = request_id
         task.add_done_callback(self._running.pop)

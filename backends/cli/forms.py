@@ -132,13 +132,17 @@ def _fields(form: Json) -> list[_Field]:
 
 
 def _is_for_other_answers(field: _Field) -> bool:
-    """Agents follow a question's choices with such a field. A card takes both kinds of answer."""
+    """Whether it is the "Other" field that agents put after a question's choices.
+
+    It needs no question of its own, since a card takes a typed answer as well as a choice.
+    """
     label = str(field.schema.get("title") or field.name)
     is_text = _type(field.schema) == "string" and not _choices(field.schema)
     return is_text and not field.required and label.casefold() == "other"
 
 
 def _wording(message: str, field: _Field, *, is_alone: bool) -> str:
+    """The text of the question for one field."""
     title = field.schema.get("title") or field.name
     description = field.schema.get("description")
     if is_alone and field.other:  # an agent's question, which is the message
@@ -172,7 +176,7 @@ def _choices(schema: Json) -> Json:
 
 
 def _descriptions(schema: Json) -> Json:
-    """By the label of their choice."""
+    """The description of each choice, by its label."""
     options = _titled_options(schema.get("items") or schema)
     return {label: option.get("description") for label, option in options.items()}
 

@@ -32,7 +32,10 @@ def parse_settings(text: str) -> Json | None:
 
 
 def operators_json(path: Path) -> Json:
-    """Empty if the file is missing or broken. Callers share the result, so never change it."""
+    """A settings file of the operator's, or `{}` if it is missing or broken.
+
+    It is read again only when it has changed. Callers share the result, so never change it.
+    """
     try:
         status = path.stat()
     except OSError:
@@ -42,6 +45,7 @@ def operators_json(path: Path) -> Json:
 
 @lru_cache(_REMEMBERED_FILES)
 def _parsed(path: Path, version: tuple[int, ...]) -> Json:
+    """`version` is there only to make the cache miss when the file has changed."""
     return read_settings(path) or {}
 
 

@@ -1,4 +1,4 @@
-"""The door once it listens: it hands out passes, and runs the tools of each prompt."""
+"""The door while its server listens. It makes passes, and runs the tools of each prompt."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class OpenDoor:
     def __init__(self, config: BackendAdapterConfig, offers_built_in_tools: bool) -> None:
         self._config = config
         self._offers_built_in_tools = offers_built_in_tools
-        # A token is good for as long as anything holds its pass, as a call under way does.
+        # A token stays valid for as long as its pass is referred to, such as by a call under way.
         self._visitors: WeakValueDictionary[str, Visitor] = WeakValueDictionary()  # by token
         self._server = ToolServer(self._visitors.get)
         self._port = 0
@@ -51,6 +51,7 @@ class OpenDoor:
     async def during_prompt(
         self, door_pass: DoorPass, request: TurnRequest, callers: Callbacks
     ) -> AsyncIterator[Callbacks]:
+        """Lets the pass's tools run, and yields the callbacks to give the CLI."""
         cli_calls = _CliCalls(door_pass, callers)
         executor = ToolExecutor(
             self._config,
@@ -70,9 +71,9 @@ class OpenDoor:
 
 
 class _CliCalls:
-    """Keeps from the caller what a CLI says or asks about a call to one of our tools.
+    """Filters out a CLI's own events and requests about calls to our tools.
 
-    The door itself reports that tool call, and asks about it.
+    The door reports each such tool call and asks about it, so the caller would get it twice.
     """
 
     def __init__(self, door_pass: DoorPass, callers: Callbacks) -> None:

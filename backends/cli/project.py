@@ -43,10 +43,10 @@ def refuse_project_code(
 
 
 def project_files(context: LaunchContext, patterns: Sequence[str]) -> list[Path]:
-    """What matches the globs in each of `project_folders`, the nearest first.
+    """The files that match the globs in each of `project_folders`, the nearest first.
 
-    A folder that is a link out of a closed sandbox's repository is not searched. It stands for its
-    files, and cannot be read.
+    In a closed sandbox, a folder that is a link out of the repository is not searched. It is listed
+    itself, and `read_project_file` reports it as unreadable.
     """
     top = _closed_top(context)
     found: list[Path] = []
@@ -63,10 +63,10 @@ def project_files(context: LaunchContext, patterns: Sequence[str]) -> list[Path]
 
 
 def read_project_file(context: LaunchContext, path: Path) -> str | None:
-    """For a file that an agent may have written. Empty if there is none, None if it is unreadable.
+    """The text of a file that an agent may have written: "" if missing, and None if unreadable.
 
-    A closed sandbox shows nothing beyond the repository, so there no link out of it is followed,
-    and the size is bounded.
+    A closed sandbox shows nothing beyond the repository. So under one, no link out of that is
+    followed, and the size is limited.
     """
     top = _closed_top(context)
     try:

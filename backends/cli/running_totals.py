@@ -11,7 +11,7 @@ from backends.types import Usage
 
 
 class RunningTotals:
-    """A small file per session, so that restarts and both modes see the same last total."""
+    """Keeps each session's last total in a file, so that it outlives a restart."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -37,7 +37,7 @@ class RunningTotals:
 
 
 def difference(total: Usage, before: Usage, own_count: Usage | None = None) -> Usage:
-    """What one call added to the total, or the best guess if the total has lost ground."""
+    """What one call added to the total, or the best guess if the total has fallen."""
     added = _subtract(total, before)
     if _is_plausible(added, total, own_count):
         return added

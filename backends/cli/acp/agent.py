@@ -34,12 +34,15 @@ class AcpAgent:
     login_methods: list[Json]
 
     def supports(self, group: str, feature: str) -> bool:
-        """An agent advertises a feature with `true`, or with an object that may be empty."""
+        """Whether the agent advertises the feature: with `true`, or with any object, even `{}`."""
         features = self.capabilities.get(group) or {}
         return features.get(feature) not in (None, False)
 
     async def request_logged_in(self, method: str, params: Json) -> Json:
-        """Logs in only if the agent asks for it, since that can replace a login that it has."""
+        """Sends a request. If the agent demands a login, it logs in and sends it again.
+
+        It never logs in beforehand, since that can replace a login that the agent has.
+        """
         try:
             return await self.channel.request(method, params)
         except AgentError as error:

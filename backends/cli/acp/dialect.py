@@ -29,7 +29,7 @@ def _usual_compact_command(advertised: Sequence[str]) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class AcpDialect:
-    """One agent's ways. The defaults describe an agent that speaks the plain protocol."""
+    """How one vendor's agent differs from the protocol. The defaults fit one that does not."""
 
     # Opening a session
 
@@ -48,13 +48,13 @@ class AcpDialect:
 
     # Prompting
 
-    # Instructions that the agent has no other way to take. They are put before the prompt.
+    # The text to put before a prompt: the instructions that the agent can take in no other way.
     preamble: Callable[[LaunchContext], str] = _all_instructions
     # The command that compacts a session, given the commands that the agent advertises.
     compact: Callable[[Sequence[str]], str | None] = _usual_compact_command
     # What a notification says beyond the protocol, given its method and parameters.
     signals: Callable[[str, Json], Iterable[Signal]] = lambda method, params: ()
-    # Only `RequestUsage` signals count, since the usage in its reply is not that of one prompt.
+    # Count only `RequestUsage` signals, for an agent whose reply does not give one prompt's usage.
     usage_from_signals: bool = False
     # How to answer the requests that the agent adds to the protocol, by method.
     requests: Mapping[str, RequestHandler] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class AcpDialect:
 
     # Tool calls
 
-    # The tool call with its `name` and `rawInput` put right.
+    # Corrects the `name` and the `rawInput` of a tool call, where the agent gives them wrongly.
     tool_call: Callable[[Json], Json] = lambda tool_call: tool_call
     # Whether it has yet to say which tool it is calling. Until then, the call is not reported.
     is_unnamed: Callable[[Json], bool] = lambda tool_call: False
@@ -81,7 +81,7 @@ class AcpDialect:
 
 
 def asking_mode(context: LaunchContext, offered: Sequence[str]) -> str | None:
-    """The mode in which most agents ask, or else the one that the operator chose."""
+    """The mode to work in: `default`, in which most agents ask, or the operator's choice."""
     if not consults_us(context):
         return context.config.permission_mode
     return "default" if "default" in offered else None

@@ -1,4 +1,4 @@
-"""Shows an edit in its place in the file, for an agent that describes only the passage."""
+"""Shows an edit with the lines around it, for an agent that describes only the changed text."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from backends.types import TurnRequest
 
 
 def diff_in_place(request: TurnRequest, path: str, tool_call: Json) -> str:
-    """Empty unless we can be sure of the place. Blocks."""
+    """A diff of the whole file. Empty if it is unsure where the edit would be made. Blocks."""
     old, new = replaced_passage(tool_call)
     if not old:
         return ""

@@ -1,4 +1,4 @@
-"""Finds another MCP server that has the name of ours."""
+"""Finds a *namesake*: another MCP server with the name of ours, which could pass for it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from backends.toolbox import SERVER_NAME
 def file_with_namesake(
     context: LaunchContext, users_file: Path, project_patterns: Sequence[str]
 ) -> Path | None:
-    """The first of these lists of MCP servers that has one."""
+    """The first settings file, the user's or the project's, that defines such a server."""
     settings_by_file = {users_file: operators_json(users_file)}
     for path in project_files(context, project_patterns):
         settings_by_file[path] = read_project_settings(context, path) or {}

@@ -30,7 +30,7 @@ async def new_session(agent: AcpAgent, params: Json) -> OpenedSession:
 
 
 async def resume_session(agent: AcpAgent, session_id: str, params: Json) -> OpenedSession:
-    """Raises a `CallError` of kind `SESSION_LOST` if the agent cannot go on with it here."""
+    """Brings a session back. Raises a `CallError` of kind `SESSION_LOST` if the agent cannot."""
     if agent.dialect.keeps_directory:
         await _check_directory(agent, session_id, params["cwd"])
     try:
@@ -52,7 +52,7 @@ async def _check_directory(agent: AcpAgent, session_id: str, directory: str) -> 
 
 
 async def _resume_or_load(agent: AcpAgent, session_id: str, params: Json) -> OpenedSession:
-    """Resuming is quicker than loading, which replays the history."""
+    """Resumes the session if the agent can. Otherwise loads it, which replays its history."""
     if agent.supports("sessionCapabilities", "resume"):
         try:
             reply = await agent.request_logged_in("session/resume", params)

@@ -115,7 +115,7 @@ class PromptPermissions:
         return decision.allowed
 
     async def _with_diff_in_place(self, state: ToolState, tool_call: Json) -> ToolState:
-        """An edit, with its real line numbers and the lines around it."""
+        """For an edit of one file, the state with real line numbers and context in its diff."""
         if state.kind is not ToolKind.EDIT or len(state.paths) != 1:
             return state
         diff_of_edit = self._dialect.diff_of_edit
@@ -138,7 +138,7 @@ class PromptPermissions:
     def _select(self, options: list[Json], *, allowed: bool) -> Json:
         """The reply that picks one of the agent's options.
 
-        We only ever pick "once", since an agent no longer asks about what it may always do.
+        We only ever pick "once", since an agent that was told "always" would stop asking us.
         """
         kind = "allow_once" if allowed else "reject_once"
         # Some agents file a switch to approving everything under this kind as well.

@@ -58,7 +58,7 @@ class AcpPrompt:
         dialect: AcpDialect,
         send_cancel: Callable[[], Awaitable[None]],
     ) -> None:
-        self.failure: BackendEventResult | None = None  # outranks whatever the agent replies
+        self.failure: BackendEventResult | None = None  # if set, it replaces the agent's own reply
         self.signalled_usage: Usage | None = None  # the sum of the `RequestUsage` signals
         self.session_cost: float | None = None  # the session's running total, in dollars
         self.context_fill: ContextFill | None = None
@@ -118,7 +118,10 @@ class AcpPrompt:
             await self._idle.wait()
 
     def follow_up(self, stop_reason: str) -> str:
-        """The reasons for people's denials, for which ACP has no room but another prompt."""
+        """The text of one more prompt, with people's reasons for their denials. Empty if none.
+
+        ACP's reply to a request for permission has no field for a reason.
+        """
         if self.is_stopped or self.failure or stop_reason not in ("end_turn", "cancelled"):
             return ""
         if text := self._reasons.take():
@@ -126,7 +129,7 @@ class AcpPrompt:
         return text
 
     async def cancel(self) -> None:
-        """Asks the agent to stop. It hears that before its open requests are answered."""
+        """Tells the agent to stop, and only then denies its open requests."""
         self._permissions.deny_from_now_on()
         await self._send_cancel()
         await self.stop()
@@ -153,7 +156,7 @@ class AcpPrompt:
         return BackendEventResult(text)
 
     def _compacting_failed(self, text: str) -> bool:
-        """Agents tell of that in words, or in a tool call of their own, and then end well."""
+        """Whether compacting failed. Agents say so only in text, or with a failed tool call."""
         return self._tool_calls.any_failed or text.startswith("Failed to ")
 
     async def _on_signal(self, signal: Signal) -> None:

@@ -128,16 +128,19 @@ class AcpSession:
         return blocks
 
     async def _compact_command(self) -> str:
-        """A command that the agent does not know would go to the model, and seem to work."""
+        """The agent's command for compacting. Raises `CallError` if it has none.
+
+        A command that the agent does not know would go to the model, and seem to have worked.
+        """
         advertised = await self._agent.router.advertised_commands(self.id)
         if command := self._dialect.compact(advertised):
             return f"/{command}"
         raise CallError("The agent has no command that compacts a session.", ErrorKind.FAILED)
 
     def _notice_compaction(self, request: TurnRequest, context_fill: ContextFill | None) -> None:
-        """A summary may have lost the preamble, so the next prompt must send it again.
+        """After a compaction, has the next prompt send the preamble again: it may have been lost.
 
-        Agents also compact by themselves. The sign of that is a context of under half the size.
+        Agents also compact by themselves. We assume that when the context shrinks to under half.
         """
         tokens = context_fill.tokens if context_fill else self._context_tokens
         if request.compact or tokens < self._context_tokens // 2:

@@ -43,7 +43,7 @@ class SessionSettings:
                 await self._set_option(option_id, value)
 
     async def choose_model(self, model: str | None, effort: str | None) -> None:
-        """None goes back to the value that the session was opened with."""
+        """Sets the model and the effort. None restores the value that the session opened with."""
         await self._choose(_MODEL, model)
         await self._choose(_EFFORT, effort)
 

@@ -65,7 +65,7 @@ class SubagentEnded:
 
 @dataclass(frozen=True)
 class Activity:
-    """Whether the agent is idle. Some agents reply to a prompt while they are still at work."""
+    """Says whether the agent is idle. Some agents reply to a prompt while they still work."""
 
     is_idle: bool
 

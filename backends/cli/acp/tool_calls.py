@@ -56,7 +56,8 @@ def with_update(tool_call: Json, update: Json) -> Json:
     for key in ("rawInput", "_meta"):
         if isinstance(tool_call.get(key), dict) and isinstance(update.get(key), dict):
             changes[key] = tool_call[key] | update[key]
-    # These two are kept for the dialects, since some agents tell nowhere else which tool it is.
+    # `firstTitle` and `lastKind` are our own fields. For some agents, only these tell a dialect
+    # which tool is being called.
     if "title" in changes and "firstTitle" not in tool_call:
         changes["firstTitle"] = changes["title"]
     if "kind" in changes:
@@ -128,7 +129,7 @@ def content_text(tool_call: Json) -> str:
 
 
 def replaced_passage(tool_call: Json) -> tuple[str, str]:
-    """The old and the new text of an edit. Empty if it has several, or brings a whole diff."""
+    """The old and the new text of an edit. Both are empty for several edits, or a ready diff."""
     arguments = _arguments(tool_call)
     edits = _described_edits(tool_call)
     if _argument(arguments, "diff") or len(edits) > 1:
@@ -175,7 +176,8 @@ def _name(tool_call: Json, title: str) -> str:
     kind = _declared_kind(tool_call)
     if kind is not ToolKind.OTHER:
         return kind.value
-    # Our own tools pass unasked, and some agents take the title from what the model wrote.
+    # A title must not pass for the name of one of our tools, which are allowed at this point
+    # without asking. Some agents take the title from what the model wrote.
     return without_our_prefix(title) or "tool"
 
 
@@ -202,7 +204,10 @@ def _paths(tool_call: Json, arguments: Json) -> tuple[str, ...]:
 
 
 def _paths_read(state: ToolState, pattern: str) -> tuple[str, ...]:
-    """A search that names no path looks in the working directory. A glob may lead out of it."""
+    """The paths that a read may reach.
+
+    A search that names none looks in the working directory, and a glob may lead out of that.
+    """
     if not pattern:
         return state.paths
     paths = state.paths or (".",)

@@ -79,13 +79,16 @@ class ToolCallTracker:
             await self.track({"toolCallId": tool_call_id})
 
     def _is_ours(self, state: ToolState) -> bool:
-        """An agent that never listed our tools may have preferred another server of that name."""
+        """Whether the tool call goes to our MCP server.
+
+        An agent that has never listed our tools may be using another server of the same name.
+        """
         door = self._door
         return door is not None and door.visitor.has_listed and door.leads_to(state)
 
 
 def _holds_up_the_model(state: ToolState) -> bool:
-    """A sub-agent may work in the background, while the main agent takes further steps."""
+    """Whether the main model waits for this tool call. A sub-agent may work in the background."""
     if state.starts_subagent or state.by_subagent:
         return False
     return state.status is ToolStatus.RUNNING

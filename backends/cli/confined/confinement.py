@@ -26,16 +26,19 @@ class LoginFile:
 
     state: Path  # one of `Needs.state`
     name: str
-    # From the operator's content to the copy's, which should lack whatever can stay outside.
+    # Makes the copy's content from the operator's. It should leave out whatever can stay outside.
     for_sandbox: Callable[[Json], Json]
-    # From the operator's content and a changed copy, to the operator's new content. An agent may
-    # have written the copy, so this takes the tokens from it and nothing else.
+    # Makes the operator's new content from the present one and a changed copy. An agent may have
+    # written the copy, so this must take the tokens from it and nothing else.
     with_refreshed_tokens: Callable[[Json, Json], Json]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Confinement:
-    """Calls may use the same process only if their confinements are equal."""
+    """The files, network and variables that a CLI gets in a sandbox.
+
+    Calls may use the same process only if their confinements are equal.
+    """
 
     needs: Needs = field(default_factory=Needs)
     # Laid over the inherited variables, and the launch sees the result. None removes one.
@@ -53,9 +56,10 @@ class Confinement:
         return {name: value for name, value in merged.items() if value is not None}
 
     def without_keys(self, inherited: Mapping[str, str], passed: Sequence[str]) -> dict[str, str]:
-        """The variables with a placeholder for each relayed key, and no other secret.
+        """The variables for a closed sandbox: relayed keys become placeholders, and secrets go.
 
-        The operator has asked for those in `passed`, so they stay unless they hold such a key.
+        A secret stays if `secrets_inside` names it, or `passed`, which lists those that the
+        operator has asked for.
         """
         placeholders = {route.key: route.placeholder for route in self.needs.routes if route.key}
         wanted = [*passed, *self.secrets_inside]
@@ -70,7 +74,7 @@ class Confinement:
         return variables
 
     def with_placeholders(self, text: str) -> str:
-        """A relayed key may be part of a longer text, such as settings or a list of headers."""
+        """The text, such as settings or headers, with a placeholder for each relayed key."""
         for route in self.needs.routes:
             if len(route.key) >= MIN_KEY_CHARS:
                 text = text.replace(route.key, route.placeholder)
@@ -78,9 +82,10 @@ class Confinement:
 
 
 def servers_with_credentials(servers: Json, *fields: str) -> tuple[str, ...]:
-    """For `Confinement.credentials_inside`: MCP servers are started inside, with their keys.
+    """Names the MCP servers whose keys an agent can read, for `Confinement.credentials_inside`.
 
-    `fields` are those of a server's settings that may hold one, beside `env` and `headers`.
+    They are started inside the sandbox, so their keys must be there. `fields` are the settings of a
+    server that may hold a key, beside `env` and `headers`.
     """
     return tuple(
         f"the variables and headers of the MCP server {name}"

@@ -1,4 +1,4 @@
-"""Runs a command of the operator's that prints a key, in the place of a CLI that is closed in."""
+"""Runs an operator's command that prints a key, which a CLI in a closed sandbox cannot do."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ _one_at_a_time = threading.Lock()
 
 
 def key_from_command(setting: str, command: str, env: Mapping[str, str]) -> str:
-    """Blocks. Raises `CallError`, whose text starts with `setting`.
+    """The key that the command prints, which is remembered for a few minutes. Blocks.
 
-    The command runs outside the sandbox, since it needs the operator's own files.
+    The command runs outside the sandbox, since it needs the operator's own files. If it fails, this
+    raises a `CallError` whose text starts with `setting`.
     """
     question = (command, frozenset(env.items()))
     with _one_at_a_time:

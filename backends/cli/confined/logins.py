@@ -66,9 +66,9 @@ def exchange_logins(
 
 
 def with_fields(original: Json, copy: Json, *fields: str) -> Json:
-    """For `with_refreshed_tokens`: the original, with these fields as the copy has them.
+    """The original, with these fields taken from the copy. For `with_refreshed_tokens`.
 
-    Only a field that both have is taken, and only with the same sort of value.
+    A field is taken only if both have it, and both values are text or both are numbers.
     """
     return original | {
         field: copy[field]
@@ -84,7 +84,7 @@ def _is_same_sort(original: object, value: object) -> bool:
 
 
 def _is_number(value: object) -> bool:
-    """Python reads and writes `NaN` and `Infinity`, with which a CLI cannot read its file."""
+    """Whether it is a finite number. Python would write `NaN`, which a CLI cannot read back."""
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 

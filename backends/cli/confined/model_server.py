@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(r"auth|key|token|secret", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class ModelServer:
-    """What to tell the CLI, and what to put into its `Needs`."""
+    """A model's server as seen from inside: the URL and key to give the CLI, and what it needs."""
 
     url: str
     key: str = field(default="", repr=False)  # the placeholder, or empty if there is no key
@@ -33,9 +33,10 @@ class ModelServer:
 
 
 def model_server(name: str, url: str, key: str, paths: tuple[str, ...]) -> ModelServer:
-    """A server with a key is reached through the relay, and one without it directly.
+    """Decide how the server is reached: through the relay if it has a key, and else directly.
 
-    The arguments are those of `ModelRoute`. Raises `CallError` if `url` is no HTTP URL.
+    One on this machine also goes through the relay, unless its port can be forwarded. The arguments
+    are those of `ModelRoute`. Raises `CallError` if `url` is not an HTTP URL.
     """
     host, port = _address(name, url)
     has_secret = bool(key or urlsplit(url).password)
@@ -54,7 +55,7 @@ def host_of(name: str, url: str) -> str:
 
 
 def may_hold_a_key(name: str) -> bool:
-    """By the name of a header, or of a parameter in a URL."""
+    """Whether the name of a header, or of a URL's parameter, suggests that it holds a key."""
     return bool(_SECRET_NAME.search(name))
 
 

@@ -18,7 +18,7 @@ PLAIN_ID = re.compile(r"[\w-]+")  # of a session; it cannot name other files
 
 @dataclass(frozen=True, kw_only=True)
 class Move:
-    """One session on its way in. The operator's own files stay as they are."""
+    """What a CLI's `move_in` gets, to bring one session in. The operator's files are only read."""
 
     session_id: str
     sandbox: Sandbox
@@ -37,7 +37,7 @@ class Move:
     def copy_session(self, state: Path, *patterns: str) -> None:
         """As `copy`, for globs in which `{id}` stands for the session's id.
 
-        An agent may have chosen the id, so one that could name other files brings none.
+        An agent may have chosen the id. Nothing is copied for an id that could match other files.
         """
         if PLAIN_ID.fullmatch(self.session_id):
             for pattern in patterns:

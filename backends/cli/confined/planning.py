@@ -1,4 +1,4 @@
-"""From a call's context outside a conversation's sandbox, to its context inside."""
+"""Turns the context of a call into the one that its CLI has inside a sandbox."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from backends.sandbox import Needs, Sandbox
 
 
 def plan_confinement(spec: CliSpec, outside: LaunchContext, sandbox: Sandbox) -> LaunchContext:
-    """The logins are brought in too. Blocks, and may raise `CallError`."""
+    """The context inside. This also copies the logins in. Blocks, and may raise `CallError`."""
     assert spec.confinement
-    # Copies of settings go to a folder that no sandbox shows, and each is shown only by name. One
-    # that was made for an open sandbox may hold a key, and the conversation may be closed in later.
+    # Copies of settings are written to a folder that the sandbox does not show, and `Needs` names
+    # each file that is to be seen. A copy that was made for an open sandbox may hold a key, which
+    # must stay hidden if the conversation's sandbox is closed later.
     unseen = sandbox.own_folder(outside.folder)
     confinement = spec.confinement(replace(outside, folder=unseen), sandbox)
     if outside.door:

@@ -1,4 +1,4 @@
-"""Finds the operator's files that a sandbox shows, and makes those shown in their place."""
+"""Finds the operator's files that a sandbox is to show, and makes substitutes for others."""
 
 from __future__ import annotations
 
@@ -35,7 +35,11 @@ def with_link_targets(paths: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def _direct_target(link: Path) -> Path | None:
-    """None if the way has a further link, which an agent may have made, or leads to a parent."""
+    """Where the link leads, if that is safe to show.
+
+    It is not if the way has a further link, which an agent may have made, or if the target is a
+    folder above the link.
+    """
     written = os.readlink(link)
     direct = os.path.normpath(link.parent.resolve() / written)
     target = Path(os.path.normpath(link.parent / written))
@@ -45,14 +49,14 @@ def _direct_target(link: Path) -> Path | None:
 
 
 def empty_folder(context: LaunchContext) -> Path:
-    """Shown in the place of a folder, this keeps an agent from putting anything there."""
+    """An empty folder of ours. As a substitute it is read-only, so an agent cannot fill it."""
     empty = context.folder / "empty"
     empty.mkdir(mode=0o700, parents=True, exist_ok=True)
     return empty
 
 
 def empty_if_missing(context: LaunchContext, folders: Iterable[Path]) -> dict[Path, Path]:
-    """Substitutes for the folders that the operator lacks, so that no agent can make them."""
+    """An empty substitute for each of these folders that is missing, so that no agent makes it."""
     return {folder: empty_folder(context) for folder in folders if not folder.exists()}
 
 

@@ -42,10 +42,10 @@ def end_strays(
     session_variable: str | None,
     is_ours: Mapping[str, bool],
 ) -> None:
-    """End a call's processes, or without `clues` all of a session's. Blocks.
+    """End the processes that a call left running, or without `clues` all of a session's. Blocks.
 
-    An agent may give each process its session's id in `session_variable`, and `is_ours` says of
-    each known id whether its processes are to end. The clues decide about all other processes,
+    An agent may give each process its session's id in `session_variable`. For each known id,
+    `is_ours` says whether its processes are to end. The clues decide about all other processes,
     such as those of a sub-agent, which has an id of its own.
     """
 
@@ -68,11 +68,14 @@ def end_strays(
 
 
 def _seems_ours(process: psutil.Process, clues: ProcessClues) -> bool:
-    """In doubt a process is spared. It then ends with the agent's own."""
+    """Whether the process seems to belong to the call.
+
+    In doubt it does not, and is left running until the agent's own process ends.
+    """
     if not clues.neighbours:
         return True
 
-    # Where it runs may settle it: in our directory, where only we have run commands.
+    # It is ours if it runs in our directory, and no other call has run a command there.
     cwd = Path(process.cwd())
     if cwd.is_relative_to(clues.directory.resolve()):
         rivals = [each for each in clues.neighbours if cwd.is_relative_to(each.directory.resolve())]

@@ -1,4 +1,4 @@
-"""Holds one call's events until its caller takes them, so that the agent's output is read on.
+"""Holds one call's events until its caller takes them, so that a slow caller blocks nobody.
 
 Sessions may share a process, and so one pipe. To stop reading it for one would stop them all.
 """
@@ -31,7 +31,7 @@ class EventQueue:
         self._is_closed = False
 
     async def put(self, event: Event) -> None:
-        """Never waits for the caller."""
+        """Add an event. This never waits for the caller."""
         if not self._is_crowded and len(self._waiting) >= MAX_UNMERGED:
             await asyncio.sleep(0)  # in a burst, even a quick caller has not yet had its turn
             self._is_crowded = len(self._waiting) >= MAX_UNMERGED
@@ -47,12 +47,12 @@ class EventQueue:
         await reached.wait()
 
     def close(self) -> None:
-        """No more events will come."""
+        """Say that no more events will come, so that `deliver` can return."""
         self._is_closed = True
         self._changed.set()
 
     async def deliver(self, on_event: StreamCallback) -> None:
-        """Returns once the queue is closed and empty."""
+        """Pass each event to `on_event`, until the queue is closed and empty."""
         while self._waiting or not self._is_closed:
             if not self._waiting:
                 self._is_crowded = False

@@ -1,4 +1,7 @@
-"""Stands between a live session and the caller, so that a call that is over reaches nobody."""
+"""Passes a live session's events and requests to the caller, but only while the call lasts.
+
+This is unrelated to the key relay of a sandbox.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,7 @@ _UNREADABLE = Decision(PermissionOption.DENY, "The request could not be read.")
 
 
 class Relay:
-    """Passes one call's events and requests on to the caller, and notes what they tell of it."""
+    """Stands between one call and its caller, and keeps its session id, usage and log."""
 
     def __init__(
         self, on_event: StreamCallback, authorize: Authorize, session_id: str | None
@@ -43,7 +46,7 @@ class Relay:
         self.agent_has_acted = False  # once it has, the prompt is not safe to send again
         self._on_event = on_event
         self._authorize = authorize
-        self._current: PromptCallbacks | None = None  # any earlier ones are dead
+        self._current: PromptCallbacks | None = None  # only these callbacks still reach the caller
         self._events = EventQueue()  # of the current prompt
         self._open_requests: set[asyncio.Future[Decision]] = set()
 
@@ -143,7 +146,10 @@ class Relay:
 
 
 def _can_be_shown_as_it_is(subject: ToolState | Question) -> bool:
-    """What a person approves must be what will run, so a request is never mended."""
+    """Whether the request is valid as it stands.
+
+    A faulty one is denied and not corrected, since what a person approves must be what will run.
+    """
     try:
         return validated(subject) == subject
     except BAD_JSON_ERRORS:

@@ -1,4 +1,7 @@
-"""The commands that one backend's agents have left running, and the bounds on them."""
+"""The commands that one backend's agents have left running, and the limits on them.
+
+A *task* here is always a `BackgroundTask`.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ class _Running:
 
 
 class TaskList:
-    """A task finishes once. Whatever is said of it after that is ignored."""
+    """The running tasks, and the latest finished ones. Only a task's first ending counts."""
 
     def __init__(self, on_finished: Callable[[BackgroundTask], None]) -> None:
         self._on_finished = on_finished
@@ -65,21 +68,25 @@ class TaskList:
         self._running[task.key] = _Running(task, stop, time.monotonic() + MAX_TASK_SECONDS)
 
     def note_end(self, task: BackgroundTask, ending: str, output: str) -> None:
-        """The agent has not been told."""
+        """Record that a task has ended by itself, and that its agent does not know."""
         tail = output[-_MAX_OUTPUT_CHARS:]
         self._finish(replace(task, state=TaskState.ENDED, ending=ending, output=tail))
 
     def note_heard(self, task: BackgroundTask) -> None:
+        """Record that a task has ended, and that its agent knows."""
         self._finish(replace(task, state=TaskState.HEARD))
 
     def note_cut_short(self, tasks: Iterable[BackgroundTask], reason: str) -> None:
-        """For tasks that end with their session or their process."""
+        """Record that we are ending these tasks. This does not itself stop them."""
         ending = f"was ended, because {reason}"
         for task in tasks:
             self._finish(replace(task, state=TaskState.CUT_SHORT, ending=ending))
 
     async def stop(self, tasks: Iterable[BackgroundTask], reason: str) -> None:
-        """If an agent does not obey, the command ends with its process, which is no longer kept."""
+        """Ask the agents to end these tasks.
+
+        One that an agent fails to end no longer keeps the agent's process alive, and ends with it.
+        """
         running = [self._running[task.key] for task in tasks if task.key in self._running]
         self.note_cut_short([each.task for each in running], reason)
         stops = [asyncio.wait_for(each.stop(), _STOP_SECONDS) for each in running]
@@ -88,12 +95,16 @@ class TaskList:
                 log.warning("an agent did not stop a background command: %r", result)
 
     async def drop(self, keys: Collection[str]) -> None:
+        """Stop the tasks with these keys, and forget them."""
         await self.stop([task for task in self.running() if task.key in keys], _DROPPED)
         for key in keys:
             self._finished.pop(key, None)
 
     async def enforce_bounds(self, idle_sessions: Container[str]) -> None:
-        """The oldest tasks give way. During a call, a session may run as many as it likes."""
+        """Stop the tasks that have run too long, and the oldest where there are too many.
+
+        Only idle sessions are counted. During a call, a session may run as many as it likes.
+        """
         now = time.monotonic()
         overdue = [each.task for each in self._running.values() if each.deadline <= now]
         too_many, without_room = [], []
