@@ -1,4 +1,4 @@
-"""What a level of access means on any backend, and what a backend cannot honour."""
+"""What a level of access means on any backend, and which settings a backend cannot honour."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class ReadOnlyTools:
 
 
 def read_only_tools(access: Access, allowed_tools: tuple[str, ...] | None) -> ReadOnlyTools | None:
-    """None under `ask` and wider access, which is not limited to reading."""
+    """The tools that `read-only` or `none` leaves an agent. None under any wider access."""
     if access in (Access.ASK, Access.AUTO, Access.FULL):
         return None
     if access is Access.NONE:
@@ -82,7 +82,8 @@ def _read_only_refusal(
             f"Leave {tool_names} out of ALLOWED_TOOLS, or choose another backend."
         )
 
-    # Reading files is on by default, and that alone asks nothing of a backend with no tools.
+    # Reading files is on by default. A backend that has no tools is refused for it only if the
+    # operator has asked for it.
     needs_files = tools.files and (capabilities.tools or config.allowed_tools is not None)
     if needs_files and not capabilities.files:
         return cannot("read files", "Read, Glob and Grep")
@@ -96,9 +97,9 @@ def _read_only_refusal(
 def unconsulted(
     capabilities: Capabilities, access: Access, config: BackendAdapterConfig
 ) -> str | None:
-    """When a CLI's tool calls bypass `Authorize` under this access; None if they never do.
+    """Says in which cases a CLI uses tools without asking `Authorize`. None if it always asks.
 
-    The text says when and gives the fix, as the end of a sentence that the caller begins.
+    The text names the case and the fix. It is the end of a sentence that the caller begins.
     """
     if not capabilities.tools or access is Access.NONE:
         return None

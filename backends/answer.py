@@ -1,7 +1,7 @@
-"""The answer, chosen from all that an agent wrote during one call.
+"""Chooses the answer from all that an agent wrote during one call.
 
 An agent writes a passage, calls a tool, and writes again. The last passage is its answer. An
-earlier one may be narration ("Let me look"), or findings that the last only points back to.
+earlier one is dropped if it is narration ("Let me look"), and kept if it holds findings.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from backends.text import paragraphs
 
 _MIN_STATEMENT = 25  # characters; below this it is a remark such as "Tests pass."
-_MIN_ACCOUNT = 200  # characters; below this it is no account of findings or of work
+_MIN_ACCOUNT = 200  # characters; a shorter text is not taken for a report on the work
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
 _LAYOUT = re.compile(r"^\s*(?:[-*•] |\d+[.)] |\||```|~~~)", re.MULTILINE)
@@ -47,25 +47,25 @@ class Answer:
         self._passages[-1].append(text)
 
     def end_passage(self) -> None:
-        """The agent makes a tool call, or its message is complete."""
+        """Call this when the agent makes a tool call, or has completed a message."""
         if self._passages[-1]:
             self._passages.append([])
 
     def restart_passage(self) -> None:
-        """The stream broke, and the same passage is coming again."""
+        """Forget the current passage, because the stream broke and it is coming again."""
         self._passages[-1].clear()
 
     def text(self) -> str:
         return compose_answer(["".join(pieces) for pieces in self._passages])
 
     def findings(self) -> list[str]:
-        """What is of substance so far, for a call that ends before its answer."""
+        """The passages so far, without their narration, for a call that ends before its answer."""
         found = [_substance(without_thinking("".join(pieces))) for pieces in self._passages]
         return [passage for passage in dict.fromkeys(found) if passage]
 
 
 def compose_answer(passages: Sequence[str]) -> str:
-    """The last passage, after whatever of substance came before it."""
+    """The last passage, preceded by any earlier ones that say more than what comes next."""
     written = [without_thinking(passage) for passage in passages]
     with_text = [passage for passage in written if passage.strip()]
     if not with_text:
@@ -81,7 +81,7 @@ def compose_answer(passages: Sequence[str]) -> str:
 
 
 def without_thinking(text: str) -> str:
-    """Some servers leave a model's reasoning at the start of its text."""
+    """The text without the `<think>` block that some servers leave at its start."""
     return _THINKING.sub("", text)
 
 

@@ -1,4 +1,8 @@
-"""Commands that an agent leaves running when its call is over."""
+"""Commands that an agent leaves running when its call is over.
+
+The code calls such a command a *background task*, as Claude Code does. It has nothing to do with a
+`!task`, with an asyncio task, or with the task that a sub-agent is given.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ class BackgroundTask:
     command: str = ""
     state: TaskState = TaskState.RUNNING
     ending: str = ""  # completes "The command …", as in "ended with exit code 1"
-    output: str = ""  # the end of it, if the state is ENDED
+    output: str = ""  # the last part of what it printed, if the state is ENDED
 
     @property
     def key(self) -> str:
@@ -33,13 +37,13 @@ class BackgroundTask:
 
 @runtime_checkable
 class FollowsTasks(Protocol):
-    """What an adapter offers whose agent says when a command that it left running has ended.
+    """An adapter whose agent reports the end of a command that it left running.
 
-    It lists none unless `BackendAdapterConfig.follows_tasks` is set.
+    It lists no tasks unless `BackendAdapterConfig.follows_tasks` is set.
     """
 
     def background_tasks(self) -> Sequence[BackgroundTask]:
-        """All that are running, and the latest that are not, in the order of their last change."""
+        """The running tasks and the latest finished ones, in the order of their last change."""
 
     async def drop_tasks(self, keys: Collection[str]) -> None:
-        """End those of them that are running, and list none of them again."""
+        """Forget the tasks with these keys, and end any of them that is still running."""

@@ -74,7 +74,7 @@ def move_beneath(top: Path, source: Path, target: Path) -> None:
 
 
 def remove_beneath(top: Path, path: Path, *, is_folder: bool = False) -> None:
-    """A folder must be empty."""
+    """Remove a file, a link or an empty folder below `top`."""
     remove = os.rmdir if is_folder else os.unlink
     with _folder_beneath(top, path.parent) as folder:
         remove(path.name, dir_fd=folder)
@@ -88,6 +88,7 @@ def remove_empty_beneath(top: Path, path: Path) -> None:
 
 
 def _move_aside_unless(file_type: int, name: str, folder: int) -> None:
+    """Rename the folder's entry of that name, if there is one and it has another file type."""
     with suppress(FileNotFoundError):
         if stat.S_IFMT(os.lstat(name, dir_fd=folder).st_mode) != file_type:
             aside = f"{name}.moved-{secrets.token_hex(3)}"

@@ -33,7 +33,7 @@ class Deadline:
             await timeout.__aexit__(kind, error, None)
 
     def pausing(self, authorize: Authorize) -> Authorize:
-        """`authorize`, with the clock stopped while it has any request open."""
+        """Wrap `authorize`, so that the clock stops while any request waits for a decision."""
 
         async def paused(subject: ToolState | Question) -> Decision:
             self._open_requests += 1

@@ -20,12 +20,15 @@ def unified_diff(name: str, before: bytes | None, after: bytes) -> str:
 
 
 def remark(text: str) -> str:
-    """A line to put before a diff, to say what it does not show."""
+    """A line to put before a diff, which tells the reader what the diff does not show."""
     return f"# {text}\n"
 
 
 def with_overwrites_noted(edit: ToolState, directory: Path) -> ToolState:
-    """Some agents describe a file that they replace as a new one. Call this before the edit."""
+    """The edit, with a remark for each existing file that its diff shows as a new one.
+
+    Some agents describe a file that they replace in that way. Call this before the edit is made.
+    """
     remarks = ""
     for path in edit.paths:
         is_shown_as_new = f"{path.lstrip('/')}\n@@ -0,0 " in edit.detail
@@ -36,9 +39,10 @@ def with_overwrites_noted(edit: ToolState, directory: Path) -> ToolState:
 
 
 def split_lines(text: str) -> list[str]:
-    """Each line with a line break at its end.
+    """The lines of the text, each with a line break at its end.
 
-    `str.splitlines` also splits at a form feed, where a comment goes on, and drops the character.
+    `str.splitlines` would also split at a form feed, and drop it. The rest of a comment would then
+    look like a line of code.
     """
     if not text:
         return []

@@ -1,4 +1,4 @@
-"""What a file holds before an edit, so that a card can show the edit in its place."""
+"""Reads what a file holds before an edit, so that a card can show the lines around the edit."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class NotCompared(Exception):
 
 
 def present_content(request: TurnRequest, path: str) -> str:
-    """Empty if there is no such file. Blocks."""
+    """The file's text, or "" if there is no such file. Blocks, and may raise `NotCompared`."""
     try:
         top = request.directory.resolve()
         real_path = (top / path).resolve()

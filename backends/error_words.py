@@ -29,7 +29,7 @@ _NOT_FOR_PEOPLE = re.compile(
 
 
 def lines_for_people(error: str) -> list[str]:
-    """Each comes once, though a CLI may print the same thing in several places."""
+    """The readable lines of an error. A line that a CLI has printed twice is given once."""
     text = _PAGE.sub(_title_of_page, error[:_MAX_READ_CHARS])
     text = _without_json(_NOT_FOR_PEOPLE.sub("", text))
     lines = (line.strip() for line in text.splitlines())
@@ -42,7 +42,7 @@ def _title_of_page(page: re.Match[str]) -> str:
 
 
 def _without_json(text: str, depth: int = 0) -> str:
-    """Each JSON object gives way to the message in it."""
+    """The text, with each JSON object in it replaced by that object's message."""
     words = ""
     while start := _JSON_START.search(text):
         words += text[: start.start()]

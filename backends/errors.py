@@ -21,7 +21,7 @@ BAD_JSON_ERRORS = (
     RecursionError,
 )
 _ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# What a crash prints. Its numbers and names are the program's own, and say nothing of a server.
+# What a crash prints. A number in it, such as line 429, is not a server's status.
 _INCIDENTAL = re.compile(
     r"""
       ^[ \t]+at[ ].* | ^at[ ].*:\d+\)?$       # a stack frame
@@ -64,7 +64,10 @@ class CallError(Exception):
 
 
 def classify(message: str, status: int | None = None) -> ErrorKind:
-    """Only for text known to be an error: a good answer may well mention a rate limit."""
+    """The kind of an error, from its HTTP status or else from its words.
+
+    Use it only on text that is known to be an error: a good answer may mention a rate limit too.
+    """
     if status in (401, 403):
         return ErrorKind.AUTH
     if status in (402, 429):
@@ -79,7 +82,7 @@ def classify(message: str, status: int | None = None) -> ErrorKind:
 
 
 def _without_incidentals(message: str) -> str:
-    """The message without its stack trace, paths and figures."""
+    """The message without its stack trace, paths and figures, which could pass for a status."""
     message = _LABELLED_STATUS.sub(r"\1 ", message)  # or `status:429` would pass for a figure
     words = _WORD.findall(_INCIDENTAL.sub("", message))
     return " ".join(word for word in words if not _PATH_OR_FIGURE.search(word))
@@ -111,7 +114,7 @@ def own_error(
 
 
 def _is_rejection(message: str, status: int | None) -> bool:
-    """Whether the model's server would not take what the request held."""
+    """Whether the model's server refused the request because of its content or size."""
     return status in REJECTING_STATUSES or bool(_REJECTION.search(_without_incidentals(message)))
 
 

@@ -15,7 +15,7 @@ def write_atomically(
     sync: bool = True,
     folder: int | None = None,
 ) -> None:
-    """A reader, or a crash, finds the old content or the new.
+    """Write a file so that any reader, even after a crash, finds all the old content or the new.
 
     Without `sync` it does not wait for the disk, so a power cut may leave the file empty. `folder`
     is the descriptor of the folder that a relative path starts from.

@@ -41,7 +41,10 @@ def canonical_name(typed: str) -> str:
 
 
 def resolve_backend_name(value: str | None = None) -> str:
-    """Unset is `claude`. Raises `ValueError`, listing the valid names, for an unknown one."""
+    """The backend's canonical name, which is `claude` if none is given.
+
+    An unknown name raises a `ValueError` that lists the valid ones.
+    """
     name = canonical_name(value or "") or BackendName.CLAUDE
     if name in list(BackendName) or name in _plugins():
         return str(name)
@@ -53,7 +56,7 @@ def resolve_backend_name(value: str | None = None) -> str:
 def create_backend(
     name: str | None = None, config: BackendAdapterConfig | None = None
 ) -> BackendAdapter:
-    """Starts nothing: `validate()` says whether the backend can run."""
+    """Make a backend's adapter. This starts nothing: `validate()` says whether it can run."""
     name = resolve_backend_name(name)
     config = config or BackendAdapterConfig()
     if name in _FACTORY_MODULES:

@@ -11,7 +11,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 _JUST_PASSED = timedelta(minutes=2)  # a time is given to the minute, and takes a while to reach us
 
-# `reset_notice`, the wait that a model's API asks for, and Anthropic's monthly limit.
+# As written by `reset_notice`, by the direct backends for the wait that an API asks for, and by
+# Anthropic for a monthly limit.
 _IN_UTC = re.compile(
     r"(?:resets at|until|regain access on) (\d{4}-\d\d-\d\d)(?: at)? (\d\d:\d\d(?::\d\d)?) UTC"
 )
@@ -21,7 +22,7 @@ _DAY = rf"(?:(?P<month>{'|'.join(_MONTHS)}) (?P<day>\d\d?)\w*,?(?: (?P<year>\d{{
 _HOUR = r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)"
 # Claude Code names the zone: "resets Mar 3, 1am (Europe/Paris)".
 _WITH_ZONE = re.compile(rf"resets (?:at )?{_DAY}{_HOUR} \(?(?P<zone>UTC|\w+/[\w/+-]+)", re.I)
-# Codex uses this machine's: "try again at Sep 6th, 2026 12:28 AM".
+# Codex uses this machine's time zone: "try again at Sep 6th, 2026 12:28 AM".
 _LOCAL = re.compile(rf"try again at {_DAY}{_HOUR}", re.I)
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(days?|hours?|minutes?|min|seconds?|[dhms])(?![a-z])"
 _WAIT = re.compile(
@@ -31,7 +32,7 @@ _WAIT = re.compile(
 
 
 def reset_time(error: str, now: datetime) -> datetime | None:
-    """None if the text does not say, or names a time that has passed."""
+    """When the limit resets. None if the text does not say, or names a time that has passed."""
     for read in (_in_utc, _unix_time, _on_the_clock, _after_a_wait):
         with suppress(ValueError, LookupError, OverflowError, OSError):  # no such day, or zone
             moment = read(error, now)
@@ -51,7 +52,7 @@ def _unix_time(error: str, now: datetime) -> datetime | None:
 
 
 def _on_the_clock(error: str, now: datetime) -> datetime | None:
-    """Without a day or a year, it is the next such time."""
+    """Reads a time of day. If the text gives no day or no year, the next such time is meant."""
     if found := _WITH_ZONE.search(error):
         today = now.astimezone(ZoneInfo(found["zone"]))
     elif found := _LOCAL.search(error):

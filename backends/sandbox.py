@@ -36,13 +36,13 @@ class ModelRoute:
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
-    """What one program needs, beyond what every program in the sandbox has."""
+    """What one program needs in a sandbox, beyond what every program there gets."""
 
     # Folders that it writes. The conversation has its own of each, at the same path.
     state: tuple[Path, ...] = ()
     # The operator's files and folders that it may read, such as settings. Missing ones are skipped.
     readable: tuple[Path, ...] = ()
-    # A path inside, and the file or folder of ours that is shown there, read-only.
+    # Maps a path inside to the file or folder of ours that is shown there, read-only.
     substitutes: Mapping[Path, Path] = field(default_factory=dict)
 
     # These matter only in a closed sandbox.
@@ -58,7 +58,7 @@ class Command:
 
 
 class Sandbox(Protocol):
-    """The sandbox of one conversation. Processes that are started in equal ones may be shared."""
+    """The sandbox of one conversation. Calls whose sandboxes are equal may share a process."""
 
     @property
     def is_closed(self) -> bool:
@@ -84,4 +84,4 @@ class Sandbox(Protocol):
         """The command that runs an agent's program inside. Blocks, and may raise `OSError`."""
 
     def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
-        """The same for a command that an agent wants run. If closed, it gets no vendor's key."""
+        """As `enclose`, for a command that an agent runs. If closed, it gets no vendor's key."""

@@ -6,20 +6,20 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _NOTE_START = "[… "
 _NOTE_END = " left out …]\n"
 
-# Finds what `omission_note` wrote. A secret may have been cut in two there. The first line break
-# is gone if the text before it was blank, and has been stripped.
+# Finds what `omission_note` wrote, so that masking can look for a secret that was cut in two there.
+# The first line break is optional, since a text that began with it may have been stripped.
 OMISSION_NOTE_PATTERN = re.compile(
     rf"\n?{re.escape(_NOTE_START)}[\w, ]{{1,40}}{re.escape(_NOTE_END)}"
 )
 
 
 def omission_note(count: int, unit: str) -> str:
-    """Stands where the middle of a long text was taken out."""
+    """The note that marks where the middle of a long text was taken out."""
     return f"\n{_NOTE_START}{count:,} {unit}{_NOTE_END}"
 
 
 def clip(text: str, limit: int) -> str:
-    """Keep both ends: one says what began, the other how it ended."""
+    """Cut a long text down to about `limit` characters, by replacing its middle with a note."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -33,7 +33,7 @@ def paragraphs(*parts: str) -> str:
 
 
 def decode_text(data: bytes) -> str | None:
-    """A file as any editor saves it. None if it is not text."""
+    """Decode a file in any of the encodings that editors use. None if it is not text."""
     # Not charset-normalizer, which takes some valid UTF-8 for Windows-1252.
     import chardet  # slow to import, and not every start reads a file
 
@@ -45,14 +45,20 @@ def decode_text(data: bytes) -> str | None:
 
 
 def well_formed(text: str) -> str:
-    """JSON and file names can both yield half a surrogate pair, which UTF-8 cannot carry."""
+    """The text with any half of a surrogate pair replaced, since UTF-8 cannot encode one.
+
+    Both JSON and file names can yield such a half.
+    """
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def image_type(head: bytes) -> str | None:
-    """Go by content: vendors reject an image whose declared type is wrong."""
+    """The media type of an image, from its first bytes. None if it is not a known kind.
+
+    A declared type is not trusted, since vendors reject an image whose type is wrong.
+    """
     if head.startswith(b"\x89PNG\r\n\x1a\n"):
         return "image/png"
     if head.startswith(b"\xff\xd8\xff"):

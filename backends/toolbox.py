@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 # The MCP server through which a CLI gets them. Most CLIs put this prefix before their names.
 SERVER_NAME = "threadhand"
 OUR_TOOLS_PREFIX = f"mcp__{SERVER_NAME}__"
-# With the prefix, it is as long as every model's API takes.
+# Every model's API takes a name of 64 characters, which must include the prefix.
 MAX_NAME_CHARS = 64 - len(OUR_TOOLS_PREFIX)
-# The schema of a tool whose own cannot be given to a model.
+# Replaces a tool's own schema where that cannot be given to a model.
 ANY_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
@@ -43,7 +43,10 @@ class ToolOutput:
 
 @dataclass(frozen=True, kw_only=True)
 class SuppliedTool:
-    """An adapter puts each call to `Authorize` once, as `full_name`, and only then runs it."""
+    """A tool that the host gives an agent.
+
+    An adapter puts each tool call to `Authorize` once, under `full_name`, and only then runs it.
+    """
 
     listing: ToolListing
     full_name: str  # `mcp__SERVER__TOOL`, as rules, cards and the audit know it

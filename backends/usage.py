@@ -6,7 +6,7 @@ from backends.types import Usage
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
-    """The cost is that of the parts that have one. The model is the first that is named."""
+    """The sum. Parts of unknown cost add no cost, and the model is the first that is named."""
     parts = list(usages)
     costs = [part.cost_usd for part in parts if part.cost_usd is not None]
     models = [part.model for part in parts if part.model]

@@ -58,7 +58,7 @@ class Assistant:
     original: OriginalReply | None = None
 
     def original_parts(self, api: str) -> list[dict[str, Any]]:
-        """Returns nothing unless that API gave this reply: no other would understand the parts."""
+        """Returns the reply's original parts if that API gave them. No other would take them."""
         if self.original and self.original.api == api:
             return self.original.parts
         return []

@@ -29,8 +29,8 @@ VERSION = 1
 
 _HEADER = json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n"
 _ROLES = {User: "user", Assistant: "assistant", ToolResult: "tool"}
-# They work on Python values, with `json` for the text: pydantic's own JSON refuses half a
-# surrogate pair, which a file name or a server's id may hold.
+# These convert to and from Python values, and `json` makes the text. Pydantic's own JSON refuses
+# half a surrogate pair, which a file name or a server's id may hold.
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {
     role: TypeAdapter(entry_type) for entry_type, role in _ROLES.items()
 }
@@ -116,7 +116,7 @@ class History:
             self._is_file_behind = True
 
     def _tool_calls_without_result(self) -> list[ToolCall]:
-        """Only the last message can have any."""
+        """Returns them from the model's last message. No earlier message can have any."""
         have_result = set()
         for entry in reversed(self.entries):
             if isinstance(entry, User):

@@ -65,7 +65,7 @@ class AgentLoop:
     async def run(
         self, request: TurnRequest, model: str, authorize: Authorize
     ) -> BackendEventResult:
-        """Raises `DirectCallError` if there is no answer."""
+        """Answers the request, or compacts the session. Raises `DirectCallError` if it cannot."""
         self._history.close_interrupted_call()
         request = await self._with_tools_that_fit(request)
         if not request.compact:
@@ -92,7 +92,7 @@ class AgentLoop:
         return BackendEventResult(text, self._history.id, context=fill)
 
     async def _with_tools_that_fit(self, request: TurnRequest) -> TurnRequest:
-        """People hear of those that are left out once, at the start of the session."""
+        """Leaves out the team's tools that have no room. People are told as a session starts."""
         tools = team_tools.that_fit(request.tools, self._config.context_tokens)
         if len(tools) < len(request.tools) and not self._history.entries:
             note = team_tools.left_out_note(len(request.tools) - len(tools))
@@ -120,7 +120,9 @@ class AgentLoop:
             if reply.stop_reason is not StopReason.FINISHED:
                 unfinished = tool_calls.pop()
                 self._history.append(ToolResult(unfinished.id, _TOOL_CALL_CUT_OFF, failed=True))
-            await self._history.wait_until_stored()  # or a kill could hide that they ran
+            # Stored first, so that after a kill the history shows that these tool calls may have
+            # run.
+            await self._history.wait_until_stored()
             await self._run_tool_calls(executor, tool_calls)
         raise DirectCallError(
             ErrorKind.MAX_TURNS,

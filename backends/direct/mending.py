@@ -1,4 +1,4 @@
-"""Histories with less in them, for a server that will not take the whole."""
+"""Makes reduced copies of a history, to try on a server that has rejected the whole."""
 
 from __future__ import annotations
 
@@ -58,14 +58,17 @@ def up_to_last_reply(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _without_reasoning(entries: Sequence[Entry]) -> list[Entry]:
-    """Reasoning is signed for the prompt, tools and messages before it, and those can change."""
+    """Drops the model's reasoning.
+
+    It is signed for the prompt, tools and messages before it, so it is rejected if those change.
+    """
     return [
         entry.without_reasoning() if isinstance(entry, Assistant) else entry for entry in entries
     ]
 
 
 def _without_images(entries: Sequence[Entry]) -> MendedHistory:
-    """A model without sight, or one bad image, would otherwise fail every later call."""
+    """Drops all images. A bad one, or a model that takes none, would fail every later call."""
     mended: list[Entry] = []
     for entry in entries:
         if not isinstance(entry, Assistant) and entry.images:

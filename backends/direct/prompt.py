@@ -47,7 +47,7 @@ _ABOUT_TEAM_TOOLS = (
 async def system_prompt(
     request: TurnRequest, config: BackendAdapterConfig, authorize: Authorize
 ) -> str:
-    """Nothing in it changes from call to call unless it must, so that the server can cache it."""
+    """Builds the system prompt. It changes only when it must, so that the server can cache it."""
     request = await _hiding_an_unsafe_guide(request, authorize)
     if reads_files(request.access, config.allowed_tools):
         setup = await read_setup(request, config)

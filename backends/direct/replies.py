@@ -49,7 +49,7 @@ class ReplyFetcher:
         self._history = history
         self._context_tokens = context_tokens
         self._on_event = on_event
-        self._rejects_schemas = False  # the server does, those of the team's tools
+        self._rejects_schemas = False  # true once the server has rejected a team tool's schema
 
     async def next_reply(self, query: Query) -> ModelReply:
         """Sends `query` with the history as its entries.
@@ -111,6 +111,7 @@ class ReplyFetcher:
         return reply
 
     async def _ask_with_tools_it_takes(self, query: Query) -> ModelReply:
+        """Asks, and if the server rejects a team tool's schema, gives the schemas as text."""
         if not self._rejects_schemas:
             try:
                 return await self._client.ask(query)
@@ -121,9 +122,10 @@ class ReplyFetcher:
         return await self._client.ask(with_schemas_as_text(query))
 
     def _fills_the_context(self, message: Assistant) -> bool:
-        """llama.cpp reports a full context as an output limit, so we go by the count.
+        """Says from the token count whether a reply was cut off by a full context.
 
-        Its context may be smaller than we were told. A count that is a round size gives it away.
+        llama.cpp reports that as an output limit. Its context may also be smaller than we were
+        told, so a count that is exactly a usual size of context is taken for a full one too.
         """
         used = message.context_tokens
         is_a_context_size = used > 0 and used % _CONTEXT_STEP == 0

@@ -1,4 +1,4 @@
-"""Keeps the team's tools from failing every request: by their size, or by their schemas."""
+"""Fits the team's tools to a model, since too many or one bad schema would fail each request."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _BLAMES_A_SCHEMA = re.compile(r"schema|parameters|grammar", re.IGNORECASE)
 
 
 def names_among(tools: Sequence[SuppliedTool]) -> frozenset[str]:
-    """Of the team's tools, as the model knows them."""
+    """Returns the names of the team's tools among these, as the model knows them."""
     return frozenset(tool.listing.name for tool in tools if tool.is_the_teams)
 
 
 def that_fit(tools: Sequence[SuppliedTool], context_tokens: int) -> tuple[SuppliedTool, ...]:
-    """Our own, and as many of the team's as the context has room for."""
+    """Returns our own tools, and as many of the team's as the context has room for."""
     room = context_tokens * _TOOLS_PERCENT // 100
     kept = []
     for tool in tools:
@@ -45,7 +45,7 @@ def blames_a_schema(rejection: str) -> bool:
 
 
 def with_schemas_as_text(query: Query) -> Query:
-    """For a server that rejects the schema of one of the team's tools. The model still reads it."""
+    """Moves each team tool's schema into its description, for a server that rejects one."""
     tools = (_as_text(tool) if tool.name in query.team_tools else tool for tool in query.tools)
     return replace(query, tools=tuple(tools))
 

@@ -70,7 +70,7 @@ def estimate_usage(query: Query, reply: Assistant) -> Usage:
 
 
 def _team_tools(query: Query) -> list[ToolListing]:
-    """They can take much of the context. Our own are few and short."""
+    """Returns the only tools that are worth counting. Our own are few and short."""
     return [tool for tool in query.tools if tool.name in query.team_tools]
 
 

@@ -76,7 +76,7 @@ def find_tree(
 
 
 def end_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
-    """End what `find` finds. It is asked again until it finds nothing, as the dying may fork."""
+    """End the processes that `find` returns, and ask again, since a dying process may fork."""
     for round_number in range(_MAX_ROUNDS):
         processes = list(find())
         if not processes:

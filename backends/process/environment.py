@@ -1,4 +1,4 @@
-"""What an agent inherits: an allow-list, so that a new secret is private by default."""
+"""The variables that an agent inherits. It is an allow-list, so a new secret stays private."""
 
 import os
 import re
@@ -61,7 +61,7 @@ OUR_SECRETS = (
 # Withheld even when named, or matched by a prefix.
 _NEVER = (
     *OUR_SECRETS,
-    # These describe an agent that started us, and would make ours take itself for its child.
+    # These are set if an agent started us. With them, our own agent would behave as its child.
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_SESSION_ID",
@@ -75,7 +75,7 @@ _SECRET_NAME = re.compile(
 
 
 def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> dict[str, str]:
-    """The basics, `config.pass_env` and `own`, which are names or prefixes ending in `*`."""
+    """The variables that `BASICS`, `config.pass_env` or `own` name, as patterns for `is_among`."""
     source = os.environ if config.env is None else config.env
     wanted = [*BASICS, *own, *config.pass_env]
     return {
@@ -86,7 +86,7 @@ def agent_environment(config: BackendAdapterConfig, own: Sequence[str] = ()) -> 
 
 
 def basic_environment(source: Mapping[str, str]) -> dict[str, str]:
-    """For a program that is not an agent, and gets nothing of AGENT_ENV."""
+    """Only the variables of `BASICS`, for a program that is not an agent."""
     return {name: value for name, value in source.items() if is_among(name, BASICS)}
 
 
@@ -95,6 +95,6 @@ def names_a_secret(name: str) -> bool:
 
 
 def is_among(name: str, patterns: Sequence[str]) -> bool:
-    """The patterns are names, or prefixes ending in `*`."""
+    """Whether the name matches one of the patterns: a whole name, or a prefix ending in `*`."""
     prefixes = tuple(pattern.removesuffix("*") for pattern in patterns if pattern.endswith("*"))
     return name in patterns or name.startswith(prefixes)

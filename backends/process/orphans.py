@@ -20,7 +20,7 @@ _START_TOLERANCE_SECONDS = 0.005
 
 
 class _Identity(NamedTuple):
-    """A pid alone may have been given to another process since."""
+    """Identifies a process. Its pid alone would not, since pids are used again."""
 
     pid: int
     started: float
@@ -39,7 +39,7 @@ def write_record(path: Path, child: psutil.Process | None) -> None:
     except OSError as error:
         if not is_disk_full(error):
             raise
-        # A short link is kept in its inode, so it needs no room on the disk.
+        # On a full disk, the record becomes the target of a link. A short one needs no data block.
         path.symlink_to(json.dumps(record | {"child": None}, separators=(",", ":")))
 
 

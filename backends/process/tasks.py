@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 async def uninterrupted(work: Awaitable[_T]) -> _T:
-    """See clean-up through: a cancellation is raised only once `work` is done."""
+    """Await `work` to its end. If we are cancelled meanwhile, that is raised only afterwards."""
     task = asyncio.ensure_future(work)
     cancelled: asyncio.CancelledError | None = None
     while not task.done():
@@ -54,7 +54,7 @@ def _discard_outcome(ended: asyncio.Future[Any]) -> None:
 
 
 def first_error(error: BaseException) -> BaseException:
-    """The first that a task group has gathered, through any groups within it."""
+    """The first exception in an exception group, at any depth. Any other error is returned."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

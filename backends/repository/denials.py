@@ -30,7 +30,7 @@ class Denials:
 class _SettingsFile:
     path: Path
     checkout: Repository  # the one that holds the file
-    project_folder: Path  # the folder that its rules speak of
+    project_folder: Path  # the folder that the paths in its rules start from
 
     @property
     def name(self) -> str:
@@ -50,7 +50,7 @@ class _SettingsFile:
 
 
 def read_denials(directory: Path, cloned_from: Path | None = None) -> Denials:
-    """`cloned_from` is as in `TurnRequest`."""
+    """The deny rules that hold in the directory. `cloned_from` is as in `TurnRequest`."""
     repository = Repository(directory)  # without `may_read`, which must not hide a deny rule
     rules: list[str] = []
     problems: list[str] = []
@@ -70,9 +70,10 @@ def read_denials(directory: Path, cloned_from: Path | None = None) -> Denials:
 
 
 def _settings_files(repository: Repository, cloned_from: Path | None) -> list[_SettingsFile]:
-    """Finds them from the top down. A worktree also gets its main checkout's local settings.
+    """The settings files that apply, from the top of the repository down.
 
-    In a clone an agent can change the shared ones unasked, so it gets the main checkout's too.
+    A worktree also gets its main checkout's local settings. A clone gets the main checkout's shared
+    settings as well, since an agent can change the clone's own copy without asking.
     """
     main_top = cloned_from or repository.main_checkout()
     from_main = [SHARED_SETTINGS, LOCAL_SETTINGS] if cloned_from else [LOCAL_SETTINGS]
@@ -104,7 +105,10 @@ def _as_seen_from(directory: Path, rule: re.Match[str], project_folder: Path) ->
 
 
 def _starts_from_the_project(pattern: str) -> bool:
-    """`/src` and `src/a` do. `//src` is absolute, and a bare name matches in any folder."""
+    """Whether a pattern is relative to the project's folder, as `/src` and `src/a` are.
+
+    `//src` is absolute, and a bare name matches in any folder.
+    """
     is_bare_name = "/" not in pattern.rstrip("/")
     return not is_bare_name and not pattern.startswith(("//", "~"))
 

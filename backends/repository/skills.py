@@ -43,7 +43,7 @@ class Skill:
     is_standard: bool  # written so that any CLI that looks there would load it
 
     def instructions(self, arguments: str) -> str:
-        """Returns the body with the arguments in their places. A place without one stays."""
+        """Returns the body with its placeholders filled in. One that has no argument stays."""
         words = _split_arguments(arguments)
         # Claude Code counts from $0. Older commands, and OpenCode's, count from $1.
         first_number = 0 if _PLACEHOLDER_ZERO.search(self.body) else 1
@@ -110,7 +110,7 @@ def _skills_in(folder: Path, source: str) -> Iterator[_Candidate]:
 
 
 def _commands_in(repository: Repository, folder: Path, source: str) -> Iterator[_Candidate]:
-    """The command in `build/docker.md` is named `build:docker`."""
+    """Yields a folder's commands. The one in `build/docker.md` is named `build:docker`."""
     for path in repository.markdown_below(folder):
         parts = path.relative_to(folder).with_suffix("").parts
         yield _Candidate(path, source, name_from_path=":".join(parts))

@@ -25,7 +25,7 @@ class Subagent:
 
 
 def read_subagents(repository: Repository) -> list[Subagent]:
-    """Of two with one name, the one nearer the working directory counts."""
+    """Returns the sub-agents. Of two with one name, the one nearer the working directory counts."""
     found: dict[str, Subagent] = {}
     for folder in repository.folders:
         if not folder.may_have([SUBAGENT_FOLDER]):

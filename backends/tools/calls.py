@@ -12,7 +12,8 @@ from pydantic import with_config
 
 from backends.text import image_type
 
-# A tool call may have to ask whether it can read a file. It asks under its own id plus this.
+# A search or an edit also asks whether a file may be read. That request has the tool call's id with
+# this after it.
 READ_CHECK_SUFFIX = ":read"
 
 MAX_OUTPUT = 30_000  # characters in one result

@@ -58,7 +58,7 @@ class ToolExecutor:
         return tool is not None and tool.kind is ToolKind.READ
 
     async def run(self, tool_call: ToolCall) -> ToolResult:
-        """A tool call that fails or is denied gives a result like any other."""
+        """Runs one tool call. A failure or a denial is returned as a result, for the model."""
         # The state is filled in step by step, so that a failure is reported with all that is known.
         state = ToolState(
             id=tool_call.id,
@@ -120,7 +120,7 @@ def listings(
 
 
 def _readable(arguments: object) -> str:
-    """A person may approve these, so they are whole, and only what is invisible is escaped."""
+    """The arguments as a card shows them: in full, and with only invisible characters escaped."""
     text = json.dumps(arguments, ensure_ascii=False)
     if text.isprintable():
         return text

@@ -141,7 +141,7 @@ def _content(path: Path) -> bytes | None:
 
 
 def _open_regular(path: Path) -> BinaryIO:
-    """Follows no link, since one may have taken the place of any part of the path."""
+    """Opens a file without following links, since any part of the path may have become one."""
     if path.exists() and not path.is_file():
         raise ToolError(f"{path} is not a regular file. Use glob to list a folder.")
     try:

@@ -20,7 +20,8 @@ class ToolPaths:
     @cached_property
     def root(self) -> Path:
         """The working directory, with its links followed."""
-        if self._request.sandbox:  # it came with none, and an agent may have made it one since
+        # The request's path had no link in it. One that is there now is an agent's.
+        if self._request.sandbox:
             return self._request.directory
         return self._request.directory.resolve()
 
@@ -39,7 +40,10 @@ class ToolPaths:
         return path
 
     def require_same_target(self, written: str, path: Path) -> None:
-        """An approval can take hours, and a folder can become a link in that time."""
+        """Raises `ToolError` if the written path no longer leads to `path`.
+
+        An approval can take hours, and a folder can become a link in that time.
+        """
         if self.resolve_for_reading(written) != path:
             raise ToolError(f"{written} now leads somewhere else. Call again.")
 
@@ -53,7 +57,7 @@ class ToolPaths:
         return name
 
     def names_to_judge(self, written: str, path: Path) -> tuple[str, ...]:
-        """The real file, and then the link to it if one was written: a rule may cover either."""
+        """The names that rules are matched against: the real file's, and any link's to it."""
         link = Path(os.path.normpath(self.root / written))
         if link != path and link.is_relative_to(self.root):
             return (self.name(path), self.name(link))

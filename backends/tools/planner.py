@@ -45,7 +45,7 @@ class ToolPlanner:
         self._authorize = authorize
 
     async def plan(self, state: ToolState, arguments: ToolArguments) -> ToolPlan:
-        """Changes nothing. The plan's state is `state` with the paths, the diff or the command."""
+        """Fills in the state's paths, diff or command. This changes no file and runs nothing."""
         match arguments:
             case ReadArguments():
                 return self._plan_read(state, arguments)

@@ -1,7 +1,8 @@
-"""glob and grep, as a program: a slow regular expression can be ended only with its process.
+"""The program behind the glob and grep tools.
 
-It reads a `SearchQuery` as JSON on stdin, and prints a JSON line for each file that it finds:
-`[path, [line, ...]]`. It runs as a script, so it imports nothing of threadhand.
+It is a process of its own, because that is the only way to end a slow regular expression. It reads
+a `SearchQuery` as JSON on stdin, and prints a JSON line for each file that it finds: `[path, [line,
+...]]`. It runs as a script, so it imports nothing of threadhand.
 """
 
 from __future__ import annotations
@@ -32,7 +33,10 @@ class SearchQuery:
 
 
 def matching_files(top: Path, pattern: str, *, at_any_depth: bool) -> Iterator[Path]:
-    """Links are not followed: what they lead to is outside, or is found under its own name."""
+    """Yields the files that match a glob.
+
+    Links are not followed: what they lead to is outside, or is found under its own name.
+    """
     from wcmatch import glob  # the daemon imports this module too, but only for `SearchQuery`
 
     if top.is_file():
@@ -61,7 +65,7 @@ def is_skipped(folder_name: str) -> bool:
 
 
 def lines_of(path: Path) -> list[str]:
-    """A file that is binary, too large or unreadable has no lines."""
+    """The lines of a text file. A file that is binary, too large or unreadable has none."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             descriptor = file.fileno()
@@ -77,7 +81,10 @@ def lines_of(path: Path) -> list[str]:
 
 
 def was_redirected(descriptor: int, path: Path) -> bool:
-    """Whether a link has replaced a part of the path. Sandboxes exist only where /proc does."""
+    """Whether the file was opened through a link that has replaced a part of its path.
+
+    Without /proc this cannot tell. It matters only with a sandbox, and those need /proc too.
+    """
     opened = Path(f"/proc/self/fd/{descriptor}")
     return opened.is_symlink() and opened.readlink() != path
 

@@ -14,7 +14,7 @@ _NOT_ALLOWED_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def as_messages(entries: Sequence[Entry]) -> list[Json]:
-    """Neighbouring entries of one role, such as several tool results, share one message."""
+    """Returns the entries as messages. Neighbouring entries of one role share a message."""
     messages: list[Json] = []
     for entry in entries:
         role = "assistant" if isinstance(entry, Assistant) else "user"
@@ -50,7 +50,7 @@ def _assistant_blocks(entry: Assistant) -> list[Json]:
 
 
 def _text_blocks(text: str) -> list[Json]:
-    """The API rejects a block of blank text."""
+    """Returns a block for the text, or none for blank text, which the API rejects."""
     return [text_block(text)] if text.strip() else []
 
 
@@ -87,5 +87,5 @@ def _tool_result_block(result: ToolResult) -> Json:
 
 
 def _acceptable_id(tool_call_id: str) -> str:
-    """The history may hold another vendor's ids, with characters that this API rejects."""
+    """Replaces the characters that this API rejects, which another vendor's id may hold."""
     return _NOT_ALLOWED_IN_AN_ID.sub("_", tool_call_id)

@@ -70,7 +70,7 @@ class MessagesDraft:
         return ModelReply(message, stop_reason, self._usage())
 
     def _update_counts(self, usage: Json | None) -> None:
-        """Each count is a running total. One that is null or 0 does not replace an earlier one."""
+        """Keeps the latest token counts. One that is null or 0 does not replace an earlier one."""
         for name, count in (usage or {}).items():
             if isinstance(count, int) and count:
                 self._token_counts[name] = count
@@ -140,7 +140,7 @@ class _BlockDraft:
 
 
 def _may_be_sent_back(part: Json) -> bool:
-    """The API rejects blank text, and thinking that was cut off before its signature."""
+    """Returns false for blank text, and for thinking with no signature: the API rejects both."""
     if part["type"] == "thinking":
         return bool(part.get("signature"))
     if part["type"] == "text":

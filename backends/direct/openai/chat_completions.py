@@ -53,7 +53,10 @@ def _tool_definition(tool: ToolListing) -> Json:
 
 
 def _as_messages(entries: Sequence[Entry]) -> list[Json]:
-    """A tool message cannot hold images, so they follow the last of the results as a user's."""
+    """Returns the entries as messages.
+
+    A tool's message cannot hold images, so those follow the last result, in a user's message.
+    """
     messages = []
     images_from_tools: list[Image] = []
     for entry, next_entry in zip_longest(entries, entries[1:]):

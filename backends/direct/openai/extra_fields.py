@@ -43,7 +43,10 @@ def _merge_items(items: list[Any], pieces: list[Any]) -> None:
 
 
 def _continues(item: object, piece: object) -> bool:
-    """Prose comes in pieces that share a type and an index. An encrypted item comes whole."""
+    """Says whether the piece belongs to the item.
+
+    Prose comes in pieces that share a type and an index. An encrypted item comes whole.
+    """
     if not isinstance(item, dict) or not isinstance(piece, dict):
         return False
     is_prose = any(name in item for name in _PROSE_FIELDS_OF_AN_ITEM)

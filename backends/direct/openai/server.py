@@ -31,7 +31,7 @@ class OpenAIServer:
         self._options: openai.RequestOptions = {}
         if not key:
             self._options["headers"] = {"Authorization": openai.omit}
-        # Only OpenAI itself is sent one, since other servers may reject a field they do not know.
+        # Only OpenAI itself is sent a cache key. Other servers may reject a field they do not know.
         self.takes_cache_key = (base_url or DEFAULT_URL).rstrip("/") == DEFAULT_URL
 
     async def stream(self, path: str, body: Json, draft: ReplyDraft, on_text: OnText) -> ModelReply:
