@@ -17,10 +17,9 @@ _Details = dict[tuple[TroubleKind, str], str]  # by kind and subject
 
 
 async def keep_looking_for_troubles(context: HubContext) -> None:
-    has_workers = bool(context.settings.temporal_address)
     reported: _Details = {}
     while True:
-        present = _of_hosts(await context.runner.hosts(), has_workers)
+        present = _of_hosts(await context.runner.hosts(), context.settings.has_workers)
         present |= await _of_disk(context.settings.data_dir)
         for kind, subject in reported.keys() - present.keys():
             await context.troubles.clear(kind, subject)

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from backends.types import Access
 from gateway.settings.errors import suggest
 from gateway.settings.settings import Settings
-from gateway.settings.watch_conflicts import missing_token
+from gateway.settings.watch_conflicts import missing_sandbox, missing_token, platform_of_id
 
 
 def schedule_conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
-    has_no_sandbox = settings.sandbox == "off" and not settings.temporal_address
     for name, schedule in settings.schedules().items():
         key = f"CONFIG_FILE: schedules.{name}"
         channel, repository = schedule.channel, schedule.repository
-        if schedule.access is Access.AUTO and has_no_sandbox:
-            yield f"{key}.access: auto needs a sandbox. Set SANDBOX=bubblewrap, or choose ask."
+        if problem := missing_sandbox(settings, schedule.access):
+            yield f"{key}.access: {problem}"
         if settings.allowed_channels and channel not in settings.allowed_channels:
             yield f"{key}.channel: {channel} is not served. Add it to ALLOWED_CHANNELS."
         if serving and (problem := missing_token(settings, channel)):
             yield f"{key}.channel: {problem}"
-        if schedule.run_as.isdigit() != channel.isdigit():  # only Discord's ids are digits alone
+        if platform_of_id(schedule.run_as) != platform_of_id(channel):
             yield f"{key}.run_as: {schedule.run_as!r} is not an id on the channel's platform."
         if repository and not settings.repository_named(repository):
             names = settings.repositories()

@@ -65,6 +65,16 @@ class Settings(Variables):
     def has_chat_token(self) -> bool:
         return bool(self._values_of(_CHAT_TOKENS))
 
+    @property
+    def has_workers(self) -> bool:
+        """Whether agents run on Temporal workers, and not in the hub's own process."""
+        return bool(self.temporal_address)
+
+    @property
+    def may_have_sandbox(self) -> bool:
+        """Workers set up their own sandboxes, so with workers the hub cannot rule one out."""
+        return self.sandbox != "off" or self.has_workers
+
     def secrets(self) -> list[str]:
         """The values to mask: those named as secrets, the passwords in URLs, and the servers'."""
         own_values = self._values_of(_KEPT_FROM_AGENTS + _VENDOR_VARIABLES)

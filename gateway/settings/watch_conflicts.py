@@ -12,9 +12,8 @@ from gateway.settings.watch import WatchSection
 def watch_conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
     for channel, watch in settings.watches().items():
         key = f"CONFIG_FILE: channels.{channel}.watch"
-        has_no_sandbox = settings.sandbox == "off" and not settings.temporal_address
-        if watch.access is Access.AUTO and has_no_sandbox:
-            yield f"{key}.access: auto needs a sandbox. Set SANDBOX=bubblewrap, or choose ask."
+        if problem := missing_sandbox(settings, watch.access):
+            yield f"{key}.access: {problem}"
         if settings.allowed_channels and channel not in settings.allowed_channels:
             yield f"{key}: the channel is not served. Add it to ALLOWED_CHANNELS."
         yield from _ids_of_other_platform(key, channel, watch)
@@ -22,9 +21,16 @@ def watch_conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
             yield f"{key}: {problem}"
 
 
+def missing_sandbox(settings: Settings, access: Access) -> str:
+    """Empty unless this access needs a sandbox, and there is none."""
+    if access is Access.AUTO and not settings.may_have_sandbox:
+        return "auto needs a sandbox. Set SANDBOX=bubblewrap, or choose ask."
+    return ""
+
+
 def missing_token(settings: Settings, channel: str) -> str:
     """Empty if the bot is on the channel's platform."""
-    platform = _platform_of(channel)
+    platform = platform_of_id(channel)
     token = settings.discord_bot_token if platform == "Discord" else settings.slack_bot_token
     if token:
         return ""
@@ -32,12 +38,13 @@ def missing_token(settings: Settings, channel: str) -> str:
 
 
 def _ids_of_other_platform(key: str, channel: str, watch: WatchSection) -> Iterator[str]:
-    platform = _platform_of(channel)
+    platform = platform_of_id(channel)
     for field, ids in {"senders": watch.senders, "run_as": (watch.run_as,)}.items():
         for each in ids:
-            if _platform_of(each) != platform:
+            if platform_of_id(each) != platform:
                 yield f"{key}.{field}: {each!r} is not an id on {platform}, where the channel is."
 
 
-def _platform_of(any_id: str) -> str:
+def platform_of_id(any_id: str) -> str:
+    """For the id of a channel, a person or a bot. Only Discord's ids are all digits."""
     return "Discord" if any_id.isdigit() else "Slack"

@@ -10,7 +10,7 @@ from gateway.hub.arguments import one_of, words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.hub.policy import budgets
-from gateway.hub.policy.choices import access_of, allowed_backend, backend_of, may_have_sandbox
+from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
 from gateway.hub.policy.look_ups import name_of_person
 from gateway.model.chat import Reply
 from gateway.model.runner import Tier
@@ -69,7 +69,7 @@ async def access(invocation: Invocation) -> Reply:
             "`access` in `CONFIG_FILE`, or `AGENT_ACCESS`" if policy.people else "`AGENT_ACCESS`"
         )
         raise Rejected(f"The operator allows at most `{policy.access}` here ({setting}).")
-    if wanted is Access.AUTO and not may_have_sandbox(invocation.settings):
+    if wanted is Access.AUTO and not invocation.settings.may_have_sandbox:
         raise Rejected(
             "`auto` needs a sandbox, and there is none here. Choose `ask`, or have the operator "
             "set `SANDBOX=bubblewrap`."

@@ -87,7 +87,7 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
     servers = _tool_servers(settings, policy)
     if servers and access_of(conversation, policy) is not Access.NONE:
         facts["Tool servers"] = ", ".join(map(code, servers))
-    if settings.temporal_address and conversation.host:
+    if settings.has_workers and conversation.host:
         facts["Worker"] = code(conversation.host)
     if conversation.held_by:
         facts["In the terminal of"] = plain(conversation.held_by)
@@ -99,7 +99,7 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
 
 
 def _tool_servers(settings: Settings, policy: ChannelPolicy) -> list[str]:
-    if settings.temporal_address:  # each worker has its own MCP_CONFIG_FILE
+    if settings.has_workers:  # each worker has its own MCP_CONFIG_FILE
         return []
     return [name for name in settings.servers() if policy.servers is None or name in policy.servers]
 

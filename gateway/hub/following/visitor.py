@@ -67,7 +67,7 @@ class Visitor:
         except Exception as error:
             if is_heard and isinstance(error, ForgeRefused):
                 cause = self._context.masker.mask(str(error))
-                has_workers = bool(self._context.settings.temporal_address)
+                has_workers = self._context.settings.has_workers
                 event = events.no_access(follow, cause, has_workers=has_workers)
                 await self._db.write(telling.tell_once, self._context, follow, event)
             await self._end_if_expired(follow, is_heard)

@@ -6,7 +6,7 @@ from backends.registry import canonical_name
 from backends.types import Access
 from gateway.hub.arguments import words
 from gateway.hub.errors import Rejected
-from gateway.settings import ChannelPolicy, Settings
+from gateway.settings import ChannelPolicy
 from gateway.store.conversations import Conversation
 from gateway.text import code, one_line
 
@@ -20,11 +20,6 @@ def backend_of(conversation: Conversation, policy: ChannelPolicy) -> str:
 def access_of(conversation: Conversation, policy: ChannelPolicy) -> Access:
     chosen = conversation.access or policy.access
     return chosen.within(policy.access)
-
-
-def may_have_sandbox(settings: Settings) -> bool:
-    """Workers have sandboxes of their own, and each refuses a run that it cannot confine."""
-    return settings.sandbox != "off" or bool(settings.temporal_address)
 
 
 def allowed_backend(argument: str, policy: ChannelPolicy) -> str:

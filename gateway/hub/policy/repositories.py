@@ -127,7 +127,7 @@ def _standing_without_name(
     if default and turn.shares_channel and not turns.has_begun_request(db, conversation.key):
         return Standing(default, is_stored=False, leaves_files=default != home)
     # Only a worker can tell where its own paths lead.
-    if home is None and default and not settings.temporal_address:
+    if home is None and default and not settings.has_workers:
         problem = (
             f"This conversation's files are in {code(conversation.directory)}, and CONFIG_FILE no "
             "longer names the workspace that they belong to. They are kept, and it goes on once "

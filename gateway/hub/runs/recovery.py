@@ -22,7 +22,7 @@ def is_sealed_fix(
     """Whether it is an automatic fix whose sandbox, if closed, had no way out."""
     if turn.origin.kind is not OriginKind.PULL_REQUEST:
         return False
-    if settings.temporal_address:  # only the worker knows what its sandboxes reach
+    if settings.has_workers:  # only the worker knows what its sandboxes reach
         return False
     listed = settings.in_repository(settings.policy_of(turn).repository).network_allow
     grants = grants_for(db, settings, turn)

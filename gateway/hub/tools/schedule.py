@@ -12,7 +12,6 @@ from backends.types import Access, ToolKind
 from gateway.hub.output import posts
 from gateway.hub.output.cards.schedule_card import card_for, own_zone
 from gateway.hub.policy import limits
-from gateway.hub.policy.choices import may_have_sandbox
 from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.tools.chat_tool import ChatTool, ToolUse
 from gateway.hub.tools.schedule_arguments import (
@@ -80,7 +79,7 @@ async def _within_limits(use: ToolUse, task: NewSchedule) -> NewSchedule:
     turn, settings = use.turn, use.context.settings
     policy = settings.policy(turn.place.channel, turn.repository or None)
     access = task.access.within(await use.context.db.read(limits.access_for, turn, policy))
-    if access is Access.AUTO and not may_have_sandbox(settings):
+    if access is Access.AUTO and not settings.may_have_sandbox:
         access = Access.ASK
     return replace(task, repository=policy.repository_name, access=access)
 
