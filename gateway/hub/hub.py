@@ -25,6 +25,7 @@ from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.listener import PlatformListener
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.lookout import keep_looking_for_troubles
+from gateway.hub.output.delivery import undelivered
 from gateway.hub.output.delivery.outbox import Outbox
 from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.ops_reports import report_ending, start_reporting
@@ -127,28 +128,32 @@ class Hub:
         await context.db.write(queue.abandon_dead_terminals)
         for name in context.platforms:
             await context.db.write(cursors.begin, name)
-        if context.is_daemon:
-            await start_watches(context)
-            await start_reporting(context)
         await self._outbox.wake_unsent_queues()
         await self.queue.wake_open_turns()
+        if context.is_daemon:
+            await self._start_daemon_loops()
 
         context.tasks.create_task(self._outbox.serve())
         context.tasks.create_task(self._instant.serve())
         context.tasks.create_task(self._queued.serve())
-        if context.is_daemon:
-            await self._timer.start()
-        # The loops that look every second start together, so that they wake the process only once.
-        context.tasks.create_task(self._slots.follow_capacity())
-        if context.is_daemon:
-            context.tasks.create_task(keep_looking_for_troubles(context))
-            context.tasks.create_task(keep_following_tasks(context, self.queue))
-            if context.settings.pr_follow != "off":
-                context.tasks.create_task(keep_following(self._following))
+        if context.settings.has_workers:
+            context.tasks.create_task(self._slots.follow_capacity())
         for name, platform in context.platforms.items():
             self._supervisors[name].start()
             if platform.shows_status:
                 context.tasks.create_task(self._status.keep_showing(platform))
+
+    async def _start_daemon_loops(self) -> None:
+        """Start all that happens without a message from a person. A terminal does none of it."""
+        context = self.context
+        await start_watches(context)
+        await start_reporting(context)
+        await self._timer.start()
+        context.tasks.create_task(keep_looking_for_troubles(context))
+        context.tasks.create_task(keep_following_tasks(context, self.queue))
+        context.tasks.create_task(undelivered.keep_pruning(context))
+        if context.settings.pr_follow != "off":
+            context.tasks.create_task(keep_following(self._following))
 
     async def drain(self, seconds: float) -> None:
         """Start no more runs, and give what is under way some time. The rest is stored."""

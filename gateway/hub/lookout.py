@@ -1,4 +1,4 @@
-"""Looks for the troubles that no part meets by itself: those of the hosts, and of the disk."""
+"""Polls for the troubles that no other part would report: the hosts' problems, and a full disk."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gateway.hub.context import HubContext
 from gateway.model.runner import HostInfo
 from gateway.model.trouble import TroubleKind
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 5
 
 _Details = dict[tuple[TroubleKind, str], str]  # by kind and subject
 
@@ -35,7 +35,7 @@ async def _of_disk(folder: Path) -> _Details:
 
 
 def _of_hosts(hosts: Sequence[HostInfo], has_workers: bool) -> _Details:
-    """If several workers have the same problem, the first by name speaks for them."""
+    """If several workers have the same problem, only the first by name is mentioned."""
     details: _Details = {}
     for host in sorted(hosts, key=lambda host: host.name):
         where = f"On worker {host.name}: " if has_workers else ""

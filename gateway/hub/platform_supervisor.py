@@ -19,7 +19,8 @@ _LONGEST_PAUSE = 30.0
 _PAUSE_AFTER_REJECTION = 300.0
 _HOLD_REQUESTS = 5.0  # at most, for the first login
 _LONGEST_UNREPORTED_GAP = 30.0  # a platform closes its sockets now and then, as a routine
-_WATCH_INTERVAL = 1.0
+_CHECK_WHILE_READY = 5.0
+_CHECK_WHILE_NOT_READY = 1.0
 
 log = structlog.get_logger()
 
@@ -83,7 +84,8 @@ class PlatformSupervisor:
         """A platform reconnects by itself, so only `ready` shows an outage after the login."""
         last_ready = self._clock.monotonic()
         while True:
-            await self._clock.sleep(_WATCH_INTERVAL)
+            is_ready = self._platform.ready
+            await self._clock.sleep(_CHECK_WHILE_READY if is_ready else _CHECK_WHILE_NOT_READY)
             gap = self._clock.monotonic() - last_ready
             if self._platform.ready:
                 last_ready = self._clock.monotonic()

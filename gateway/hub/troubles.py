@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Collection
 from typing import Self
 
@@ -26,6 +27,7 @@ class Troubles:
         self._masker = masker
         self._stored = stored
         self._current = {(trouble.kind, trouble.subject): trouble for trouble in known}
+        self.changed = asyncio.Event()  # set on each change, and cleared by its one reader
 
     @classmethod
     async def open(
@@ -47,6 +49,7 @@ class Troubles:
             return
         trouble = Trouble(kind, subject, detail, known.since if known else self._db.clock.now())
         self._current[kind, subject] = trouble
+        self.changed.set()
         log.warning("degraded", kind=kind.value, subject=subject, detail=detail)
         if self._stored:
             await self._db.write(troubles.save, trouble)
@@ -54,6 +57,7 @@ class Troubles:
     async def clear(self, kind: TroubleKind, subject: str) -> None:
         if not self._current.pop((kind, subject), None):
             return
+        self.changed.set()
         log.info("recovered", kind=kind.value, subject=subject)
         if self._stored:
             await self._db.write(troubles.remove, kind, subject)

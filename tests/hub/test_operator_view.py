@@ -151,8 +151,8 @@ async def test_doctor_leaves_an_older_database_alone(hub, troubled):
 async def test_a_hosts_problem_is_a_trouble_while_it_lasts(hub, clock, runner):
     await hub.start()
     runner.problems = (HostProblem(TroubleKind.CHANNEL, "C1", "Create its workspace."),)
-    await clock.advance(1)
+    await clock.advance(5)
     assert hub.sql("SELECT subject, detail FROM troubles") == [("C1", "Create its workspace.")]
     runner.problems = ()
-    await clock.advance(1)
+    await clock.advance(5)
     assert hub.sql("SELECT * FROM troubles") == []

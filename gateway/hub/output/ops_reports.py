@@ -20,7 +20,7 @@ from gateway.store import episodes, ledger, queue, turns
 from gateway.store.sql import Sql
 from gateway.text import escaped, utc_time
 
-_POLL_SECONDS = 2
+_SHORTEST_TROUBLE_SECONDS = 2  # a trouble that passes sooner is not worth a post
 _RECOVERY_SECONDS = 5  # by then each interrupted turn runs again, or waits for a person
 _MOST_RESTARTS_TOLD = 3  # in one episode
 _MOST_TURNS_NAMED = 10
@@ -63,6 +63,7 @@ async def _keep_reporting_troubles(context: HubContext) -> None:
     earlier |= {f"{TroubleKind.LOGIN}:{n}" for n in context.settings.backends_of_all_channels()}
     reported: set[str] = set()
     while True:
+        context.troubles.changed.clear()
         present = {
             f"{trouble.kind}:{trouble.subject}": trouble
             for trouble in context.troubles.current()
@@ -73,7 +74,8 @@ async def _keep_reporting_troubles(context: HubContext) -> None:
         for episode in earlier - present.keys():
             await context.db.write(episodes.subside, episode)
         earlier = reported = set(present)
-        await context.clock.sleep(_POLL_SECONDS)
+        await context.troubles.changed.wait()
+        await context.clock.sleep(_SHORTEST_TROUBLE_SECONDS)
 
 
 def _in_words(trouble: Trouble) -> str:

@@ -76,7 +76,8 @@ async def test_a_blocked_turn_lends_its_slot(chat, runner):
     assert await chat.ask("hello") == "Done: hello"
 
 
-async def test_a_new_workers_slots_are_used_within_a_second(chat, clock, runner):
+async def test_a_new_workers_slots_are_used_within_a_second(hub, chat, clock, runner):
+    await hub.restart(temporal_address="localhost:7233")
     await chat.say("slow")
     await chat.say("waiting")
     runner.slots = 2

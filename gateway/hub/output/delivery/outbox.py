@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gateway.hub.context import HubContext
 from gateway.hub.keyed_tasks import KeyedTasks
-from gateway.hub.output.delivery import undelivered
 from gateway.hub.output.delivery.courier import Courier, KeepsFailing
 from gateway.hub.output.delivery.detours import take_detour
 from gateway.hub.output.delivery.headings import Headings
@@ -56,8 +55,6 @@ class Outbox:
                 self._db.outbox_wake_ups.put_nowait(key)
 
     async def serve(self) -> None:
-        if self._context.is_daemon:
-            self._context.tasks.create_task(undelivered.keep_pruning(self._context))
         await self._queues.serve(self._context.tasks)
 
     async def _deliver_next(self, queue_key: str) -> bool:
