@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.request_text import request_of
+from gateway.hub.concurrency import all_of
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
@@ -105,7 +104,7 @@ async def _stop_from_top(invocation: Invocation) -> Reply | None:
 
 
 async def _say_where_to_stop(context: HubContext, theirs: list[Turn], what: str) -> Reply:
-    rows = await asyncio.gather(*(_row(context, turn) for turn in theirs[:_MOST_LINKS]))
+    rows = await all_of(_row(context, turn) for turn in theirs[:_MOST_LINKS])
     return Reply(
         f"**Nothing was stopped:** you have {what} in {len(theirs)} threads. "
         "Send `!stop` in the one that you mean:\n\n" + "\n".join(rows)

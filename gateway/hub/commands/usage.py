@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Collection, Sequence
 from typing import cast, get_args
 
@@ -10,6 +9,7 @@ from backends.text import paragraphs
 from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import audience_of
+from gateway.hub.concurrency import all_of
 from gateway.hub.policy import budgets
 from gateway.hub.policy.audience import Audience
 from gateway.hub.policy.look_ups import if_it_answers
@@ -53,9 +53,7 @@ async def _names(invocation: Invocation, by: str, spends: Sequence[Spend], since
     if invocation.is_at_the_machine:  # as `threadhand usage` names them
         return [spend.key for spend in spends]
     audience = await audience_of(invocation)
-    return await asyncio.gather(
-        *(_name_of_channel(invocation, audience, each.key, since) for each in spends)
-    )
+    return await all_of(_name_of_channel(invocation, audience, each.key, since) for each in spends)
 
 
 async def _name_of_channel(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import dataclass
 
+from gateway.hub.concurrency import both
 from gateway.hub.context import HubContext
 from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
@@ -49,7 +49,7 @@ class Audience:
     async def look_at(self, channel: Place) -> Channel | None:
         """None if the platform does not answer."""
         platform = self._context.platform_of(channel)
-        view, asker = await asyncio.gather(
+        view, asker = await both(
             if_it_answers(self._context, platform.view_of(channel, self._asker.id)),
             if_it_answers(self._context, platform.person(self._asker.id, channel)),
         )
@@ -121,7 +121,7 @@ async def audience_in(
     if is_private:
         return Audience(context, rights, asker, None)
     platform = context.platform_of(place)
-    view, has_guests = await asyncio.gather(
+    view, has_guests = await both(
         if_it_answers(context, platform.view_of(place, asker.id)),
         if_it_answers(context, platform.has_guests(place)),
     )

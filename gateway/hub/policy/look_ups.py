@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from enum import Enum
 from typing import TypeVar
@@ -10,6 +9,7 @@ from typing import TypeVar
 import structlog
 
 from gateway.clock import Clock
+from gateway.hub.concurrency import all_of
 from gateway.hub.context import HubContext
 from gateway.model.chat import Place
 from gateway.model.chat_errors import ChatError, Refused
@@ -52,7 +52,7 @@ class LookUps:
         async def ask(key: K) -> V | None:
             return await self.one(look_up(key))
 
-        answers = zip(wanted, await asyncio.gather(*map(ask, wanted)), strict=True)
+        answers = zip(wanted, await all_of(map(ask, wanted)), strict=True)
         return {key: answer for key, answer in answers if answer is not None}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -11,6 +10,7 @@ from backends.text import paragraphs
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import audience_of
 from gateway.hub.commands.overview.rows import Rows
+from gateway.hub.concurrency import all_of
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.audience import Audience, Channel
@@ -95,7 +95,7 @@ class _Report:
             elif not channel:
                 unchecked += 1
 
-        parts = await asyncio.gather(*(self._section_text(*each) for each in sections.items()))
+        parts = await all_of(self._section_text(*each) for each in sections.items())
         if unchecked:
             parts.append(f"Left out: {unchecked} in channels that I could not check.")
         if self._audience.is_asker_alone:
@@ -124,7 +124,7 @@ class _Report:
         """If there are too many, those of cards and of the asker's own requests come first."""
         ranked = sorted(items, key=lambda item: not (item.card or self._is_own(item)))
         places = list(dict.fromkeys(item.turn.place.parent for item in ranked))[:_MOST_CHANNELS]
-        channels = await asyncio.gather(*map(self._audience.look_at, places))
+        channels = await all_of(map(self._audience.look_at, places))
         return dict(zip(places, channels, strict=True))
 
     def _is_own(self, item: Item) -> bool:
@@ -169,7 +169,7 @@ class _Report:
             entries = _one_card_of_each_request(entries)
         own_first = sorted(entries, key=lambda entry: not self._is_own(entry.item))
         kept = [entry for entry in entries if entry in own_first[:most]]
-        rows = await asyncio.gather(*(self._row(section, entry) for entry in kept))
+        rows = await all_of(self._row(section, entry) for entry in kept)
         lines = [f"- {row}" for row in rows if row]
         if len(entries) > most:
             lines.append(f"- and {len(entries) - most} more")

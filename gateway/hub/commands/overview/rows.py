@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from typing import assert_never
 
 from backends.types import Folders, Question
 from gateway.clock import SECOND
 from gateway.hub.commands.request_text import request_of
+from gateway.hub.concurrency import all_of, both
 from gateway.hub.context import HubContext
 from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.look_ups import if_it_answers, name_of_person
@@ -30,10 +30,12 @@ class Rows:
 
     async def whole(self, item: Item, place_name: str, *, is_for_asker: bool) -> str:
         turn = item.turn
-        request, link, requester = await asyncio.gather(
-            request_of(self._context, turn, item.request),
-            self._link(Posted(turn.place, turn.reply_to)),
-            self._requester(item),
+        request, link, requester = await all_of(
+            [
+                request_of(self._context, turn, item.request),
+                self._link(Posted(turn.place, turn.reply_to)),
+                self._requester(item),
+            ]
         )
         whom = "you" if is_for_asker else await self._who_is_waited_for(item, requester)
         standing = _standing(item, whom, self._age(item))
@@ -44,7 +46,7 @@ class Rows:
 
     async def of_card(self, item: Item, post: Posted) -> str:
         """For an approver who may not see the request. It says nothing that the card does not."""
-        link, requester = await asyncio.gather(self._link(post), self._requester(item))
+        link, requester = await both(self._link(post), self._requester(item))
         standing = f"has waited {self._age(item)} for you to approve it"
         return f"{self._title(_subject(item), link)} · for {requester} · {standing}"
 

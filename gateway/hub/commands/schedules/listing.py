@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 
 from backends.text import paragraphs
@@ -10,6 +9,7 @@ from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.audience import audience_of
 from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.schedules.sight import Entry, schedules_in_sight
+from gateway.hub.concurrency import all_of
 from gateway.hub.errors import Rejected
 from gateway.hub.output.cards.schedule_card import as_read_by
 from gateway.hub.policy.look_ups import name_of_person
@@ -48,7 +48,7 @@ async def list_schedules(invocation: Invocation) -> Reply:
     if not 1 <= page <= pages:
         raise Rejected(f"There is no page {page}. The last is {pages}.")
     numbered = list(enumerate(found, 1))[(page - 1) * _PAGE : page * _PAGE]
-    rows = await asyncio.gather(*(_row(invocation, *each) for each in numbered))
+    rows = await all_of(_row(invocation, *each) for each in numbered)
     nothing = "No schedule has those words." if search else f"No schedules. {_HOW_TO_ADD}"
     next_page = code(" ".join(filter(None, ["!schedules", search, str(page + 1)])))
     text = paragraphs(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gateway.hub.commands.invocation import Invocation
+from gateway.hub.concurrency import all_of
 from gateway.hub.policy.audience import Audience, Channel
 from gateway.hub.policy.schedule_rights import repository_of
 from gateway.model.chat import Place, PlaceView
@@ -44,7 +44,7 @@ async def schedules_in_sight(invocation: Invocation, audience: Audience) -> Sigh
     ]
     candidates.sort(key=lambda each: (each.owner != asker, each.place.parent != here.parent))
     places = _first_few(each.place.parent for each in candidates)
-    channels = dict(zip(places, await asyncio.gather(*map(audience.look_at, places)), strict=True))
+    channels = dict(zip(places, await all_of(map(audience.look_at, places)), strict=True))
 
     in_open_channels = {
         each.id: each
@@ -54,7 +54,7 @@ async def schedules_in_sight(invocation: Invocation, audience: Audience) -> Sigh
         and _may_see(invocation, audience, each, channel)
     }
     threads = _first_few(each.place for each in in_open_channels.values() if each.place.thread)
-    answers = await asyncio.gather(*map(audience.may_see_thread, threads))
+    answers = await all_of(map(audience.may_see_thread, threads))
     is_thread_open = dict(zip(threads, answers, strict=True))
 
     entries, unchecked = [], 0
