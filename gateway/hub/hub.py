@@ -31,6 +31,7 @@ from gateway.hub.output.delivery.rate_limits import RateLimits
 from gateway.hub.output.ops_reports import report_ending, start_reporting
 from gateway.hub.output.status_messages import StatusMessages
 from gateway.hub.platform_supervisor import PlatformSupervisor
+from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.slots import Slots
 from gateway.hub.pruning import keep_pruning
@@ -42,6 +43,7 @@ from gateway.hub.troubles import Troubles
 from gateway.hub.turns.admission import Admission
 from gateway.hub.turns.closing import TurnCloser
 from gateway.hub.turns.submit import TurnQueue
+from gateway.hub.turns.talk import Talk
 from gateway.masking import Masker
 from gateway.model.observer import TurnObserver
 from gateway.model.platform import ChatPlatform
@@ -58,11 +60,12 @@ log = structlog.get_logger()
 
 class Hub:
     def __init__(self, context: HubContext, platforms: Sequence[GuardedPlatform]) -> None:
-        """Each part is given only parts that stand above it here."""
+        """Each part is built once, and is given only parts that were built before it."""
         self.context = context
         rights = Rights(context)
         self._slots = Slots(lambda: context.runner.slots, context.clock)
-        approvals = Approvals(context, rights)
+        approvers = Approvers(context, rights)
+        approvals = Approvals(context, rights, approvers)
         rate_limits = RateLimits(context)
         self._outbox = Outbox(context, rate_limits, on_card_denied=approvals.wake)
         self._status = StatusMessages(context, self._slots, rate_limits)
@@ -73,7 +76,8 @@ class Hub:
             writers=(count_ending, report_ending),
             listeners=(show_pause, wake_timer),
         )
-        admission = Admission(context, rights, closer)
+        talk = Talk(context, rights, closer)
+        admission = Admission(context, rights, approvers, closer, talk)
         self.queue = TurnQueue(context, admission, self._status)
         self._timer = Timer(context, rights, self.queue)
 
@@ -81,6 +85,7 @@ class Hub:
         tools = CommandTools(
             context=context,
             rights=rights,
+            approvers=approvers,
             queue=self.queue,
             closer=closer,
             approvals=approvals,
@@ -91,7 +96,7 @@ class Hub:
             context=context, rights=rights, queue=self.queue, closer=closer
         )
 
-        messages = MessageIntake(context, rights, self.queue, closer)
+        messages = MessageIntake(context, rights, self.queue, closer, talk)
         buttons = Buttons(tools)
         catch_ups = {
             name: CatchUp(context, platform, rights, messages)
@@ -100,7 +105,7 @@ class Hub:
         self._supervisors: dict[str, PlatformSupervisor] = {}
         for platform in platforms:
             name = platform.name
-            listener = PlatformListener(context, rights, name, messages, buttons, catch_ups[name])
+            listener = PlatformListener(tools, name, messages, buttons, catch_ups[name])
             self._supervisors[name] = PlatformSupervisor(context, platform, listener, platforms)
 
         self._instant = InstantDispatcher(tools, admission)

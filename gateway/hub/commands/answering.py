@@ -85,7 +85,7 @@ async def _theirs_to_answer(invocation: Invocation, cards: Sequence[OpenCard]) -
     """Words never allow anything, so they take no more right than a denial does."""
     if invocation.turn.owner:  # a terminal puts its cards to the person one by one, oldest first
         return list(cards[:1])
-    why_not = invocation.tools.approvals.approvers.why_not_answer
+    why_not = invocation.tools.approvers.why_not_answer
     return [
         card
         for card in cards

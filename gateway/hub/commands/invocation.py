@@ -8,6 +8,8 @@ from typing import Unpack
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.policy import queue_limit
+from gateway.hub.policy.approvers import Approvers
+from gateway.hub.policy.audience import Audience, audience_in
 from gateway.hub.policy.rights import Rights
 from gateway.hub.runs.active import ActiveRuns
 from gateway.hub.runs.asking.approvals import Approvals
@@ -31,6 +33,7 @@ class CommandTools:
 
     context: HubContext
     rights: Rights
+    approvers: Approvers
     queue: TurnQueue
     closer: TurnCloser
     approvals: Approvals
@@ -58,13 +61,22 @@ class Invocation:
 
     async def require_admin(self, in_order_to: str) -> None:
         if not self.tools.rights.is_admin(self.person, self.turn.place):
-            whom = await self.tools.approvals.approvers.whom_to_ask_as_admin(self.turn)
+            whom = await self.tools.approvers.whom_to_ask_as_admin(self.turn)
             raise Rejected(f"Only an admin can {in_order_to}. {escaped(whom)}")
 
     async def readable_argument(self) -> str:
         """`turn.text` as the person saw it, without the platform's escapes and link markup."""
         chat = ChatContext(self.tools.context, self.tools.rights, self.turn)
         return await chat.readable(self.turn.text)
+
+    async def audience(self) -> Audience:
+        """The people who will read the command's answer."""
+        tools, turn = self.tools, self.turn
+        is_answered_privately = turn.message is not None and turn.message.is_answered_privately
+        is_private = is_answered_privately or self.is_at_the_machine
+        return await audience_in(
+            tools.context, tools.rights, turn.place, self.person, is_private=is_private
+        )
 
     async def conversation(self) -> Conversation:
         return await self.db.read(conversations.get, self.turn.conversation)

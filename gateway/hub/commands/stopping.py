@@ -182,5 +182,5 @@ async def _interrupt(invocation: Invocation, target: Turn, request: StopRequest)
 
 async def _require_right_to_stop(invocation: Invocation, target: Turn) -> None:
     if not invocation.tools.rights.may_stop(invocation.person, target):
-        approvers = invocation.tools.approvals.approvers
+        approvers = invocation.tools.approvers
         raise Rejected(escaped(await approvers.not_theirs_to("stop", target)))

@@ -8,7 +8,6 @@ from typing import cast, get_args
 from backends.text import paragraphs
 from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
-from gateway.hub.commands.overview.audience import audience_of
 from gateway.hub.concurrency import all_of
 from gateway.hub.policy import budgets
 from gateway.hub.policy.audience import Audience
@@ -52,7 +51,7 @@ async def _names(invocation: Invocation, by: str, spends: Sequence[Spend], since
         return [spend.name or "someone" for spend in spends]
     if invocation.is_at_the_machine:  # as `threadhand usage` names them
         return [spend.key for spend in spends]
-    audience = await audience_of(invocation)
+    audience = await invocation.audience()
     return await all_of(_name_of_channel(invocation, audience, each.key, since) for each in spends)
 
 

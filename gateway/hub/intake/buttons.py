@@ -35,7 +35,7 @@ class Buttons:
         self._tools = tools
         self._context = tools.context
         self._rights = tools.rights
-        self._approvers = tools.approvals.approvers
+        self._approvers = tools.approvers
 
     async def pressed(self, press: Press) -> str:
         try:

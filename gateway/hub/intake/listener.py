@@ -9,13 +9,12 @@ from typing import TypeVar
 import structlog
 
 from backends.text import well_formed
+from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.commands.overview.report import private_page
-from gateway.hub.context import HubContext
 from gateway.hub.intake.border import skipped_on_error
 from gateway.hub.intake.buttons import Buttons
 from gateway.hub.intake.catchup import CatchUp
 from gateway.hub.intake.messages import MessageIntake
-from gateway.hub.policy.rights import Rights
 from gateway.model.chat import Message, Place, Press, Reply
 from gateway.store.errors import StoreError
 
@@ -28,15 +27,15 @@ class PlatformListener:
 
     def __init__(
         self,
-        context: HubContext,
-        rights: Rights,
+        tools: CommandTools,
         platform_name: str,
         messages: MessageIntake,
         buttons: Buttons,
         catch_up: CatchUp,
     ) -> None:
-        self._context = context
-        self._rights = rights
+        self._tools = tools
+        self._context = tools.context
+        self._rights = tools.rights
         self._platform_name = platform_name
         self._messages = messages
         self._buttons = buttons
@@ -67,7 +66,7 @@ class PlatformListener:
 
     async def _private_page(self, user: str, dm: Place) -> Reply:
         with skipped_on_error("an overview", dm):
-            page = await private_page(self._context, self._rights, user, dm)
+            page = await private_page(self._tools, user, dm)
             return Reply(self._context.masker.mask(well_formed(page)))
         return Reply("This page could not be made. Try again in a moment.")
 

@@ -35,13 +35,13 @@ from gateway.store.sql import Sql
 
 class MessageIntake:
     def __init__(
-        self, context: HubContext, rights: Rights, queue: TurnQueue, closer: TurnCloser
+        self, context: HubContext, rights: Rights, queue: TurnQueue, closer: TurnCloser, talk: Talk
     ) -> None:
         self._context = context
         self._rights = rights
         self._queue = queue
         self._closer = closer
-        self._talk = Talk(context, rights, closer)
+        self._talk = talk
 
     async def received(self, message: Message) -> None:
         """Any message, live or from history. A request or an alert is stored on return."""

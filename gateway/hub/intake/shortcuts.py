@@ -24,7 +24,7 @@ _DOUBLE_PRESS = 3 * SECOND
 async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb: Verb) -> str:
     """Returns a note that only the presser sees, or an empty string."""
     if verb is Verb.UNDO and not tools.rights.may_stop(person, answer):
-        return await tools.approvals.approvers.not_theirs_to("undo", answer)
+        return await tools.approvers.not_theirs_to("undo", answer)
     intent = parse(_COMMANDS[verb])
     if verb is Verb.UNDO and answer.command == intent.command:
         intent = replace(intent, text=answer.text)  # it confirms an undo, of the same turn

@@ -35,13 +35,20 @@ log = structlog.get_logger()
 
 
 class Admission:
-    def __init__(self, context: HubContext, rights: Rights, closer: TurnCloser) -> None:
+    def __init__(
+        self,
+        context: HubContext,
+        rights: Rights,
+        approvers: Approvers,
+        closer: TurnCloser,
+        talk: Talk,
+    ) -> None:
         self._context = context
         self._rights = rights
         self._closer = closer
-        self._approvers = Approvers(context, rights)
+        self._approvers = approvers
         self._placing = Placing(context, rights, closer)
-        self._talk = Talk(context, rights, closer)
+        self._talk = talk
         self._no_reactions_until = dict.fromkeys(context.platforms, 0.0)
 
     async def greet(self, turn: Turn, message: Message) -> None:

@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from backends.text import paragraphs
-from gateway.hub.commands.invocation import Invocation
-from gateway.hub.commands.overview.audience import audience_of
+from gateway.hub.commands.invocation import CommandTools, Invocation
 from gateway.hub.commands.overview.rows import Rows
 from gateway.hub.concurrency import all_of
-from gateway.hub.context import HubContext
-from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.audience import Audience, Channel
-from gateway.hub.policy.rights import Rights, not_a_user
+from gateway.hub.policy.rights import not_a_user
 from gateway.model.chat import Person, Place, Reply
 from gateway.model.chat_errors import ChatError
 from gateway.store import overview
@@ -50,35 +47,35 @@ class _Entry:
 
 async def status_all(invocation: Invocation) -> Reply:
     tools = invocation.tools
-    report = _Report(tools.context, tools.rights, await audience_of(invocation), invocation.person)
+    report = _Report(tools, await invocation.audience(), invocation.person)
     place = invocation.turn.place
     if not tools.rights.may_use(invocation.person, place):  # let in as an approver
         return Reply(await report.cards_only(place.platform))
     return Reply(await report.text(place.platform))
 
 
-async def private_page(context: HubContext, rights: Rights, user: str, dm: Place) -> str:
+async def private_page(tools: CommandTools, user: str, dm: Place) -> str:
+    """The overview for a page that only this person sees, such as Slack's Home tab."""
+    context, rights = tools.context, tools.rights
     try:
         asker = await rights.person(user, dm, attempts=1)
     except ChatError:
         return _UNKNOWN_PERSON
     served = context.settings.allowed_channels  # the DM need not be among them
-    report = _Report(context, rights, Audience(context, rights, asker, shared=None), asker)
+    report = _Report(tools, Audience(context, rights, asker, shared=None), asker)
     if not rights.may_use(asker, Place(dm.platform, min(served, default=dm.channel))):
         return await report.cards_only(dm.platform)
     return await report.text(dm.platform)
 
 
 class _Report:
-    def __init__(
-        self, context: HubContext, rights: Rights, audience: Audience, asker: Person
-    ) -> None:
-        self._context = context
-        self._rights = rights
+    def __init__(self, tools: CommandTools, audience: Audience, asker: Person) -> None:
+        self._context = tools.context
+        self._rights = tools.rights
         self._audience = audience
         self._asker = asker
-        self._approvers = Approvers(context, rights)
-        self._rows = Rows(context, self._approvers)
+        self._approvers = tools.approvers
+        self._rows = Rows(tools.context, tools.approvers)
 
     async def text(self, platform: str) -> str:
         items = await self._items(platform)

@@ -6,7 +6,6 @@ import math
 
 from backends.text import paragraphs
 from gateway.hub.commands.invocation import Invocation
-from gateway.hub.commands.overview.audience import audience_of
 from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.schedules.sight import Entry, schedules_in_sight
 from gateway.hub.concurrency import all_of
@@ -36,7 +35,7 @@ async def list_schedules(invocation: Invocation) -> Reply:
         raise Rejected(NOT_IN_A_TERMINAL)
     argument = await invocation.readable_argument()
     search, page = _search_and_page("" if asks_for_list(argument) else argument)
-    audience = await audience_of(invocation)
+    audience = await invocation.audience()
     sight = await schedules_in_sight(invocation, audience)
     found = [each for each in sight.entries if _matches(invocation, each.schedule, search)]
     # "delete 2" can also be the second page of a search.

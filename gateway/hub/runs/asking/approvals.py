@@ -37,12 +37,12 @@ log = structlog.get_logger()
 
 
 class Approvals:
-    def __init__(self, context: HubContext, rights: Rights) -> None:
+    def __init__(self, context: HubContext, rights: Rights, approvers: Approvers) -> None:
         self._context = context
         self._db = context.db
         self._rights = rights
-        self.approvers = Approvers(context, rights)
-        self._teller = CardTeller(context, self.approvers)
+        self._approvers = approvers
+        self._teller = CardTeller(context, approvers)
         self._answered: dict[str, asyncio.Event] = {}  # by the approval's id
 
     async def ask(self, turn: Turn, request: ApprovalRequest) -> Approval:
@@ -125,12 +125,12 @@ class Approvals:
         if approval.state is not ApprovalState.OPEN:
             return _ANSWERED
         denies = not answer.decision.allowed
-        if refusal := await self.approvers.why_not_answer(person, turn, approval, denies=denies):
+        if refusal := await self._approvers.why_not_answer(person, turn, approval, denies=denies):
             if approval.is_question:
                 return f"Only {turn.requester_name} or an approver can answer this."
-            return f"{refusal} {await self.approvers.whom_to_ask(turn)}"
+            return f"{refusal} {await self._approvers.whom_to_ask(turn)}"
         if answer.always_allows and not self._rights.is_admin(person, turn.place):
-            return f"{_ONLY_ADMINS} {(await self.approvers.admins_of(turn)).to_ask('ADMINS')}"
+            return f"{_ONLY_ADMINS} {(await self._approvers.admins_of(turn)).to_ask('ADMINS')}"
         if not denies and await self._db.read(card_posts.lacks_part, approval.id, person.id):
             return _NOT_WHOLE
         return "" if await self._record(turn, approval, answer) else _ANSWERED
