@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Access, ErrorKind
 from gateway.clock import SECOND
-from gateway.model.chat_errors import ChatError, RetryLater
+from gateway.model.chat_errors import ChatError, Refused, RetryLater
 from gateway.model.schedule import NewSchedule, ScheduleKind
 from gateway.model.timing import Timing
 from gateway.store import schedules, turns
@@ -443,3 +443,17 @@ async def test_the_audit_has_a_reminders_words_without_markup(hub, clock):
     await hub.start()
     await store(hub, schedules.add, reminder(clock, 0))
     assert hub.sql("SELECT coalesce(nullif(request, ''), text) FROM turns") == [("Stretch.",)]
+
+
+async def test_a_heading_that_was_stuck_and_is_then_refused_leaves_no_trouble(hub, chat, clock):
+    await hub.start(schedules={"look": hourly()})
+    chat.faults.fail("send", ChatError("503"), times=ALWAYS)
+    await pass_time(clock, HOUR)
+    await clock.advance(2 * MINUTE)
+    assert hub.sql("SELECT kind FROM troubles") == [("delivery",)]
+
+    await chat.faults.mend()
+    chat.faults.spoil("send", Refused("invalid_blocks"), lambda post: "Scheduled:" in post.text)
+    await clock.advance(MINUTE)
+    assert chat.last.text.startswith("Done: Look around.")
+    assert hub.sql("SELECT kind FROM troubles") == []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -20,12 +21,16 @@ class StuckPlaces:
 
     @asynccontextmanager
     async def watch(self, delivery: Delivery, why: Callable[[], str]) -> AsyncIterator[None]:
-        """The delivery is stuck if the block takes too long."""
+        """The delivery counts as stuck from a minute into the block, until the block ends."""
         reporting = self._context.tasks.create_task(self._keep_reporting(delivery, why))
         try:
             yield
         finally:
             reporting.cancel()
+            if not _is_being_cancelled():  # as when the hub stops; its next start clears troubles
+                await self._clear(delivery)
+
+    async def _clear(self, delivery: Delivery) -> None:
         place = delivery.place.key
         if delivery.id in self._stuck.get(place, ()):
             self._stuck[place].remove(delivery.id)
@@ -39,7 +44,12 @@ class StuckPlaces:
         stuck = self._stuck.setdefault(place, [])
         stuck.append(delivery.id)
         while True:
-            if stuck[0] == delivery.id:  # one speaks for all, so that the detail stays steady
+            if stuck[0] == delivery.id:  # only the first is reported, so that the text is steady
                 detail = f"{_SUBJECTS[delivery.operation]} is stuck, and is being retried: {why()}"
                 await self._context.troubles.report(TroubleKind.DELIVERY, place, detail)
             await self._context.clock.sleep(_STUCK_SECONDS)
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
