@@ -150,6 +150,16 @@ def post_card(db: Sql, turn: Turn, approval: Approval, card: Sequence[Delivery])
         outbox.add(db, turn.owner, [delivery])
 
 
+def note_search(db: Sql, approval_id: str, *, needs_approver: bool, seeks_approvers: bool) -> None:
+    """Store the result of looking for a card's approvers. `Approval` explains the two flags."""
+    query = "UPDATE approvals SET needs_approver = ?, seeks_approvers = ? WHERE id = ?"
+    db.execute(query, (needs_approver, seeks_approvers, approval_id))
+
+
+def note_reminder(db: Sql, approval_id: str) -> None:
+    db.execute("UPDATE approvals SET is_reminded = 1 WHERE id = ?", (approval_id,))
+
+
 def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str) -> bool:
     """False if it was not open: the first answer wins."""
     approval = _first(

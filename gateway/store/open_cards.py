@@ -1,4 +1,4 @@
-"""Finds the open cards that a message is written under, and notes who was told of a card."""
+"""Finds open cards: those of a turn, and those that a message is written under."""
 
 from __future__ import annotations
 
@@ -77,13 +77,3 @@ def of_turn(db: Sql, turn: Turn) -> list[Approval]:
     """Oldest first, whichever of its runs asked."""
     query = "SELECT * FROM approvals WHERE turn = ? AND state = 'open' ORDER BY created_at, rowid"
     return [approvals.from_row(row) for row in db.execute(query, (turn.id,))]
-
-
-def note_search(db: Sql, approval_id: str, *, needs_approver: bool, goes_on: bool) -> None:
-    """What has come of looking for those who can answer it."""
-    query = "UPDATE approvals SET needs_approver = ?, seeks_approvers = ? WHERE id = ?"
-    db.execute(query, (needs_approver, goes_on, approval_id))
-
-
-def note_reminder(db: Sql, approval_id: str) -> None:
-    db.execute("UPDATE approvals SET is_reminded = 1 WHERE id = ?", (approval_id,))

@@ -41,10 +41,5 @@ def of_button(db: Sql, answer: Turn, verb: Verb) -> list[EarlierPress]:
     ]
 
 
-def has_changed_files(db: Sql, turn: Turn) -> bool:
-    """As its latest outcome said."""
-    return db.first("SELECT 1 FROM turns WHERE id = ? AND changed != '[]'", (turn.id,)) is not None
-
-
 def _prefix(answer: Turn, verb: Verb) -> str:
     return f"{answer.reference}+{verb}+"

@@ -167,6 +167,29 @@ def publishing_turn(db: Sql, follow: Follow) -> Turn:
     return replace(turn, requested_at=db.now())
 
 
+def ending_of(db: Sql, link: PullRequestLink | None) -> str:
+    """As last seen: `merged`, `closed`, or empty if neither."""
+    if not link:
+        return ""
+    query = "SELECT state FROM pull_requests WHERE url = ? ORDER BY id DESC LIMIT 1"
+    row = db.first(query, (link.url,))
+    return row["state"] if row and row["state"] != "open" else ""
+
+
+def turn_of_other_conversation(db: Sql, link: PullRequestLink, except_in: str) -> Turn | None:
+    """A turn of another conversation that follows it, or is at work on it."""
+    if follow := find(db, link):
+        publishing = publishing_turn(db, follow)
+        if publishing.conversation != except_in:
+            return publishing
+    at_work = db.first(
+        "SELECT turns.* FROM turns INDEXED BY open_turns JOIN conversations ON key = conversation"
+        f" WHERE {turns.IS_OPEN} AND pull_request = ? AND key != ?",
+        (to_json(link), except_in),
+    )
+    return turns.from_row(at_work) if at_work else None
+
+
 def _followed_mark(link: PullRequestLink, conversation: str) -> str:
     return f"followed:{link.url}:{conversation}"
 

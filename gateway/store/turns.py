@@ -166,6 +166,11 @@ def get(db: Sql, turn_id: int) -> Turn | None:
     return first(db, f"SELECT * FROM turns WHERE id = ? AND {_IS_WHOLE}", (turn_id,))
 
 
+def has_changed_files(db: Sql, turn: Turn) -> bool:
+    """As its latest outcome said."""
+    return db.first("SELECT 1 FROM turns WHERE id = ? AND changed != '[]'", (turn.id,)) is not None
+
+
 def was_stopped(db: Sql, turn: Turn) -> bool:
     """Whether a stop has ended it, or is about to."""
     query = f"SELECT 1 FROM turns WHERE id = ? AND ({IS_OPEN} OR result = ?)"

@@ -4,7 +4,7 @@ import pytest
 
 from backends.types import Folders, ToolKind, ToolState
 from gateway.model.runner import ToolRecord
-from gateway.store import reports
+from gateway.store import audit, reports
 from tests.hub.harness.chat import ALICE, BOB, CAROL, RANDOM
 from tests.hub.harness.runner import command
 
@@ -15,7 +15,7 @@ async def open_turns(hub):
 
 
 async def audit(hub, *fields):
-    rows = await hub.database.read(reports.audit, reports.AuditFilter())
+    rows = await hub.database.read(audit.rows, audit.AuditFilter())
     return [tuple(getattr(row, field) for field in fields) for row in rows]
 
 

@@ -7,7 +7,7 @@ import pytest
 from backends.types import Usage
 from gateway.clock import DAY, SECOND, Clock
 from gateway.model.runner import Charge
-from gateway.store import conversations, ledger, queue, reports
+from gateway.store import audit, conversations, ledger, queue
 from gateway.store.database import Database
 from tests.store.test_turns import PLACE, add
 
@@ -75,7 +75,7 @@ async def test_each_part_is_on_its_day(db, days, spent):
     assert budgets == pytest.approx([dollars or 0 for _, dollars in spent])
 
     last_report = [dollars for _, dollars in days[-1][-1]]
-    [audited] = await db.read(reports.audit, reports.AuditFilter())
+    [audited] = await db.read(audit.rows, audit.AuditFilter())
     assert audited.cost_usd == (None if None in last_report else pytest.approx(sum(last_report)))
 
 

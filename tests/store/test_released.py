@@ -16,6 +16,7 @@ from gateway.model.chat import Place
 from gateway.model.turn import OriginKind
 from gateway.store import (
     approvals,
+    audit,
     background,
     conversations,
     cursors,
@@ -24,7 +25,6 @@ from gateway.store import (
     proposals,
     pull_requests,
     queue,
-    reports,
     runs,
     schedules,
     turns,
@@ -99,7 +99,7 @@ def check_conversation(db):
     assert CHANNEL in cursors.known_places(db, "slack")
     (spend,) = ledger.report(db, "backend", "2000-01-01")
     assert (spend.key, spend.prompt_tokens, spend.cost_usd) == ("openai", 600, pytest.approx(0.6))
-    call = next(row for row in reports.audit(db, reports.AuditFilter()) if row.tool)
+    call = next(row for row in audit.rows(db, audit.AuditFilter()) if row.tool)
     assert (call.target, call.decided_by) == ("touch a.txt", "bob (U0BOB)")
     stored = [turns.get(db, number) for (number,) in db.execute("SELECT id FROM turns").fetchall()]
     assert [ticket.file for turn in stored for ticket in turn.tickets] == ["a.txt"]

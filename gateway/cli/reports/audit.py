@@ -12,7 +12,8 @@ from gateway.cli.loading import load_and_start_log
 from gateway.cli.reports.options import Period, ReportFormat
 from gateway.cli.reports.reading import masked_rows, open_database
 from gateway.cli.reports.tables import Row, print_csv, print_table
-from gateway.store import reports
+from gateway.store import audit as stored_audit
+from gateway.store.audit import AuditFilter, AuditRow
 from gateway.text import money, one_line, short_commit
 
 _REQUEST_WIDTH = 100
@@ -31,7 +32,7 @@ async def audit(
 ) -> None:
     report_format = ReportFormat.from_flags(as_json, as_csv)
     period = Period.from_options(since, until)
-    wanted = reports.AuditFilter(
+    wanted = AuditFilter(
         person=person,
         channel=channel,
         file=file,
@@ -40,12 +41,12 @@ async def audit(
     )
     settings = load_and_start_log(env_file, quiet=True)
     async with open_database(settings) as db:
-        rows = masked_rows(settings, await db.read(reports.audit, wanted))
+        rows = masked_rows(settings, await db.read(stored_audit.rows, wanted))
 
     if report_format is ReportFormat.JSON:
         print(json.dumps(rows))
     elif report_format is ReportFormat.CSV:
-        print_csv([field.name for field in fields(reports.AuditRow)], rows)
+        print_csv([field.name for field in fields(AuditRow)], rows)
     elif not rows:
         print("No turn matches.")
     else:

@@ -19,7 +19,7 @@ from gateway.model.chat import Reply
 from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import ChannelPolicy, Settings
-from gateway.store import approvals, background, conversations, ledger, queue, ties
+from gateway.store import approvals, background, conversations, ledger, pull_requests, queue
 from gateway.store.approvals import ApprovalState
 from gateway.store.background import StoredTask
 from gateway.store.conversations import Conversation
@@ -122,7 +122,7 @@ def _where_it_works(
     if conversation.forge_branch not in ("", branch):
         facts["Pushed as"] = code(conversation.forge_branch)
     if link := conversation.pull_request:
-        ending = ties.ending_of(db, link)
+        ending = pull_requests.ending_of(db, link)
         facts["Pull request"] = f"{link.url} ({ending})" if ending else link.url
     return facts
 

@@ -18,7 +18,7 @@ from gateway.hub.runs.thread_url import thread_url
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import Quote
 from gateway.model.turn import Turn
-from gateway.store import conversations, ties, turns
+from gateway.store import conversations, pull_requests, turns
 from gateway.store.conversations import Conversation
 from gateway.store.sql import Sql
 from gateway.text import code, one_line, plain
@@ -121,7 +121,9 @@ def _tie(db: Sql, turn: Turn, pull: PullRequest) -> Turn | None:
         return None
     if refusal := _why_not_start_from(pull, conversation):
         raise Rejected(f"{refusal} {_TO_ONLY_MENTION}")
-    if holder := ties.turn_of_holder(db, pull.link, except_in=turn.conversation):
+    if holder := pull_requests.turn_of_other_conversation(
+        db, pull.link, except_in=turn.conversation
+    ):
         return holder
     conversations.tie_to_branch(db, turn.conversation, pull.branch, pull.base, pull.link)
     return None

@@ -7,7 +7,7 @@ from gateway.model.publishing import Published, Publishing
 from gateway.model.runner import Quote, RepairTicket, ticket_place
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
-from gateway.store import blockers, conversations, fixes, pull_requests, ties, turns
+from gateway.store import blockers, conversations, fixes, pull_requests, turns
 from gateway.store.conversations import Conversation
 from gateway.store.pull_requests import Follow
 from gateway.store.sql import Sql
@@ -22,7 +22,7 @@ def publishing_for(db: Sql, settings: Settings, turn: Turn) -> Publishing:
         branch=conversation.forge_branch,
         base=conversation.base_branch,
         pull_request=conversation.pull_request,
-        has_ended=bool(ties.ending_of(db, conversation.pull_request)),
+        has_ended=bool(pull_requests.ending_of(db, conversation.pull_request)),
         covered_fixes=_most_covered_fixes(settings),
         is_covered=_is_covered(db, settings, turn, conversation.pull_request),
     )

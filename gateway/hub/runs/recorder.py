@@ -20,7 +20,16 @@ from gateway.model import silence
 from gateway.model.chat import Button
 from gateway.model.runner import Job, Outcome, Progress, ToolRecord
 from gateway.model.turn import OriginKind, Turn, TurnResult
-from gateway.store import background, conversations, cursors, headings, marks, outbox, runs, ties
+from gateway.store import (
+    background,
+    conversations,
+    cursors,
+    headings,
+    marks,
+    outbox,
+    pull_requests,
+    runs,
+)
 from gateway.store.runs import Ending, HeldUpBy, Step
 from gateway.store.sql import Sql
 
@@ -179,7 +188,9 @@ class RunRecorder:
         if await db.read(marks.exists, _repository_mark(turn)):
             return ""
         conversation = await db.read(conversations.get, turn.conversation)
-        if await db.read(ties.ending_of, conversation.pull_request):  # its branch is done with
+        if await db.read(
+            pull_requests.ending_of, conversation.pull_request
+        ):  # its branch is done with
             return outcome.base
         return conversation.forge_branch or outcome.base
 
@@ -246,7 +257,7 @@ def _repository_mark(turn: Turn) -> str:
 
 def _has_open_pull_request(db: Sql, conversation: str) -> bool:
     link = conversations.get(db, conversation).pull_request
-    return link is not None and not ties.ending_of(db, link)
+    return link is not None and not pull_requests.ending_of(db, link)
 
 
 def _result_of(outcome: Outcome) -> TurnResult:

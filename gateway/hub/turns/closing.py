@@ -20,7 +20,7 @@ from gateway.model.chat import Button, Reply
 from gateway.model.runner import Outcome, RunLost
 from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
 from gateway.settings import Settings
-from gateway.store import conversations, presses, queue, runs
+from gateway.store import conversations, queue, runs, turns
 from gateway.store.errors import StoreError
 from gateway.store.outbox import Delivery
 from gateway.store.runs import Ending
@@ -49,7 +49,7 @@ def store_refusal(db: Sql, settings: Settings, turn: Turn, reply: Sequence[Deliv
 
 def _may_have_changed_files(db: Sql, turn: Turn) -> bool:
     """A run that was lost has left only its tool calls."""
-    return presses.has_changed_files(db, turn) or any(
+    return turns.has_changed_files(db, turn) or any(
         record.call.kind in (ToolKind.EDIT, ToolKind.EXECUTE)
         and record.verdict in ("unasked", "allowed")
         and not record.harmless

@@ -7,7 +7,7 @@ import pytest
 
 from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.model.runner import Quote
-from gateway.store import reports
+from gateway.store import audit, reports
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import ALICE, BOB, BOT, GENERAL, OTHER_BOT, RANDOM, thread_of
 from tests.hub.harness.clock import DAY, HOUR
@@ -245,7 +245,7 @@ async def test_nor_does_one_take_over(hub, watch, alert, chat, agent, setting):
 async def test_reports_tell_alerts_apart_by_their_text(watch, alert, hub, chat):
     await watch(prompt="slow: find the cause.")
     await alert("db1 is down")
-    (row,) = await hub.database.read(reports.audit, reports.AuditFilter())
+    (row,) = await hub.database.read(audit.rows, audit.AuditFilter())
     (running,) = await hub.database.read(reports.open_turns)
     assert (row.request, running.request) == ("(alert) db1 is down", "db1 is down")
     assert "[db1 is down]" in await chat.ask("!status all")

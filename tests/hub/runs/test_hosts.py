@@ -10,7 +10,7 @@ from gateway.host.host import Host
 from gateway.host.network.admission import Destination
 from gateway.host.network.hosts import fetch_gate
 from gateway.host.network.hosts.conversation_hosts import ConversationHosts
-from gateway.store import reports
+from gateway.store import audit
 from tests.hub.harness.agent import ScriptedAgent
 from tests.hub.harness.chat import ALICE, BOB, CAROL, RANDOM
 from tests.hub.harness.clock import HOUR
@@ -88,7 +88,7 @@ def cards(chat):
 
 
 async def audit(hub):
-    rows = await hub.database.read(reports.audit, reports.AuditFilter())
+    rows = await hub.database.read(audit.rows, audit.AuditFilter())
     return [(r.target, r.result, r.decided_by) for r in rows if r.tool == "network connection"]
 
 

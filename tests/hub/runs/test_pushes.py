@@ -5,7 +5,7 @@ import pytest
 from gateway.model.publishing import PublishRequest
 from gateway.model.runner import INSIDE_THE_SANDBOX, ApprovalRequest, RepairTicket
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, TurnKind
-from gateway.store import reports
+from gateway.store import audit
 from tests.hub.harness.chat import ALICE, BOB, DM, GENERAL, RANDOM
 from tests.hub.harness.runner import command, cost
 from tests.hub.harness.seams import ChatError, Job, ToolKind, ToolRecord, ToolState
@@ -88,8 +88,8 @@ async def test_an_automatic_fix_says_so_and_goes_on_after_a_kill(hub, chat, cloc
     assert [record.call.command for record in runner.last.spec.interrupted] == ["make test"]
     await runner.last.finish("Fixed.")
     assert chat.texts() == ["Fixed."]
-    audit = await hub.database.read(reports.audit, reports.AuditFilter())
-    assert audit[0].request == "(automatic) Fix the check."
+    audited = await hub.database.read(audit.rows, audit.AuditFilter())
+    assert audited[0].request == "(automatic) Fix the check."
 
     await chat.say("what did you do?")
     (session,) = runner.last.spec.sessions

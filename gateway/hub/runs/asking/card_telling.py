@@ -59,8 +59,11 @@ class CardTeller:
             approvals.post_card(db, turn, approval, parts)
             card_posts.note_files(db, approval.id, parts)
             card_copies.send(db, self._context, turn, approval, summons)
-            open_cards.note_search(
-                db, approval.id, needs_approver=summons.needs_approver, goes_on=summons.is_unsure
+            approvals.note_search(
+                db,
+                approval.id,
+                needs_approver=summons.needs_approver,
+                seeks_approvers=summons.is_unsure,
             )
             return approvals.get(db, approval.id) or approval
 
@@ -123,8 +126,8 @@ class CardTeller:
         for card in cards:
             marks.add(db, _told_late(card))
             card_copies.send(db, self._context, turn, card, summons)
-            open_cards.note_search(
-                db, card.id, needs_approver=summons.needs_approver, goes_on=False
+            approvals.note_search(
+                db, card.id, needs_approver=summons.needs_approver, seeks_approvers=False
             )
         text = f"About the card above: {summons.line or 'You can answer it yourself.'}"
         place = card_posts.place_of_card(db, cards[0].id) or turn.place

@@ -14,7 +14,7 @@ from gateway.hub.runs.asking.approval_card import heading_of
 from gateway.hub.runs.asking.summons import Summoner, Summons
 from gateway.model.chat import Place, Reply
 from gateway.model.turn import Turn
-from gateway.store import card_posts, open_cards
+from gateway.store import approvals, card_posts, open_cards
 from gateway.store.approvals import Approval
 from gateway.store.sql import Sql
 from gateway.text import duration, plain
@@ -47,7 +47,7 @@ class Reminders:
             return
         copies: dict[tuple[str, Place], list[Approval]] = defaultdict(list)
         for card in cards:
-            open_cards.note_reminder(db, card.id)
+            approvals.note_reminder(db, card.id)
             for person, posted in card_posts.copies(db, card.id).items():
                 copies[person, posted.place].append(card)
         for (person, dm), theirs in copies.items():
