@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from backends.types import Access
-from gateway.model.chat import Place
-from gateway.model.timing import Timing
+from gateway.model.chat import Person, Place
+from gateway.model.timing import Timing, zone_named
 from gateway.text import one_line
 
 MAX_PROMPT_CHARS = 20_000
@@ -75,3 +75,16 @@ def checked_prompt(text: str, limit: int = MAX_PROMPT_CHARS) -> str:
             "Shorten it, or have it name a file of the repository that holds the rest."
         )
     return prompt
+
+
+def zone_of(person: Person) -> str:
+    """Empty if their platform names none that we know."""
+    try:
+        return zone_named(person.timezone).key if person.timezone else ""
+    except ValueError:
+        return ""
+
+
+def in_zone_of(person: Person, timing: Timing) -> Timing:
+    """For showing times to this person. Never compute a due time from the result."""
+    return replace(timing, zone=zone_of(person) or timing.zone)

@@ -9,7 +9,7 @@ from backends.types import (
     ToolStatus,
 )
 from gateway.host.host import Host
-from gateway.hub.commands import reports
+from gateway.hub.commands import status
 from gateway.model.runner import ToolRecord
 from tests.hub.harness.chat import ALICE, BOB, CAROL, GROUP, RANDOM
 from tests.hub.harness.clock import DAY, MINUTE
@@ -155,5 +155,5 @@ async def test_a_bug_of_ours(team):
     await team.start()
     team.monkeypatch.setattr(Host, "_prepare", bug)
     await team.say("fix the total")
-    team.monkeypatch.setattr(reports, "_describe_queue", bug)
+    team.monkeypatch.setattr(status, "_describe_queue", bug)
     await team.say("!status")

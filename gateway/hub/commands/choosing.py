@@ -1,4 +1,4 @@
-"""The commands that change a choice or a limit. Most show it when they have no argument."""
+"""`!backend`, `!model`, `!access` and `!scope`. With no argument, each shows its value."""
 
 from __future__ import annotations
 
@@ -9,16 +9,13 @@ from backends.types import Access
 from gateway.hub.arguments import one_of, words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
-from gateway.hub.policy import budgets
 from gateway.hub.policy.choices import access_of, allowed_backend, backend_of
-from gateway.hub.policy.look_ups import name_of_person
 from gateway.model.chat import Reply
 from gateway.model.runner import Tier
 from gateway.store import conversations, cursors, limits, queue
-from gateway.text import code, plain
+from gateway.text import code
 
 _MODEL_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}")
-_CHAT_ID = re.compile(r"\b[A-Z0-9]{5,}\b")  # alone, or inside the markup of a mention
 _HOW_TO_PICK_A_MODEL = "To change it, send `!model cheap`, `!model strong` or `!model NAME`."
 _OVERTAKEN = "This reached me after a later `{command}`, which stands."
 
@@ -109,36 +106,3 @@ async def _reach_of_limit(invocation: Invocation) -> str:
     if not current or current.requested_at > turn.requested_at:
         return ""
     return " A running turn keeps what it has, and an earlier request gets no more than it had."
-
-
-async def lift(invocation: Invocation) -> Reply:
-    await invocation.require_admin("lift a budget")
-    key = _budget_key(invocation)
-    await invocation.db.write(budgets.lift, key, invocation.person.id)
-    return Reply(f"Lifted until 00:00 UTC: the daily budget of {await _owner_of(invocation, key)}.")
-
-
-async def _owner_of(invocation: Invocation, budget_key: str) -> str:
-    """An id that names no person is repeated, so that a mistake in it can be seen."""
-    place = invocation.turn.place
-    if budget_key == budgets.INSTALL:
-        return "this install"
-    if budget_key == place.channel:
-        return "this channel"
-    name = await name_of_person(invocation.tools.context, budget_key, place)
-    return plain(name) if name else code(budget_key)
-
-
-def _budget_key(invocation: Invocation) -> str:
-    typed = words(invocation.turn.text)
-    word = typed[0] if typed else ""
-    keys = {
-        "install": budgets.INSTALL,
-        "channel": invocation.turn.place.channel,
-        "me": invocation.person.id,
-    }
-    if word.lower() in keys:
-        return keys[word.lower()]
-    if chat_id := _CHAT_ID.search(word):
-        return chat_id[0]
-    raise Rejected("Say which: `!lift install`, `!lift channel`, or mention a person.")

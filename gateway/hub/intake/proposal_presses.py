@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from gateway.hub.context import HubContext
-from gateway.hub.output.cards.schedule_card import as_read_by
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_start
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Person, Place
+from gateway.model.schedule import in_zone_of
 from gateway.store import proposals, schedules
 from gateway.store.proposals import Proposal
 from gateway.store.sql import Sql
@@ -53,7 +53,7 @@ def _confirm(db: Sql, proposal: Proposal, owner: Person) -> str:
     if refusal := schedules.why_no_room(db, owner.id):
         return f"{refusal} Send !schedules to list them."
     schedule = schedules.add(db, proposal.schedule)
-    when = as_read_by(owner, schedule.timing).local_time(schedule.next_at)
+    when = in_zone_of(owner, schedule.timing).local_time(schedule.next_at)
     outcome = (
         f"Scheduled, starting {when}." if schedule.timing.repeats else f"Scheduled for {when}."
     )

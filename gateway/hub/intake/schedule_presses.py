@@ -7,14 +7,13 @@ from dataclasses import replace
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.output.cards.schedule_card import as_read_by
 from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_start
 from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Person, Place, Reply
-from gateway.model.schedule import PAUSED_BY_PERSON, Schedule
+from gateway.model.schedule import PAUSED_BY_PERSON, Schedule, in_zone_of
 from gateway.store import schedules
 from gateway.store.sql import Sql
 
@@ -98,7 +97,7 @@ def _resume(db: Sql, schedule: Schedule, person: Person) -> str:
 
 
 def _next_time(schedule: Schedule, person: Person) -> str:
-    return f"Next: {as_read_by(person, schedule.timing).local_time(schedule.next_at)}."
+    return f"Next: {in_zone_of(person, schedule.timing).local_time(schedule.next_at)}."
 
 
 def _about_open_run(schedule: Schedule) -> str:

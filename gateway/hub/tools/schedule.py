@@ -10,7 +10,7 @@ from backends.tools.calls import ToolError
 from backends.tools.catalog import Tool
 from backends.types import Access, ToolKind
 from gateway.hub.output import posts
-from gateway.hub.output.cards.schedule_card import card_for, own_zone
+from gateway.hub.output.cards.schedule_card import card_for
 from gateway.hub.policy import limits
 from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.tools.chat_tool import ChatTool, ToolUse
@@ -21,7 +21,7 @@ from gateway.hub.tools.schedule_arguments import (
 )
 from gateway.model.chat import Person
 from gateway.model.chat_errors import NotAllowedHere
-from gateway.model.schedule import NewSchedule, ScheduleKind
+from gateway.model.schedule import NewSchedule, ScheduleKind, zone_of
 from gateway.model.timing import Timing, zone_named
 from gateway.store import proposals, schedules
 from gateway.store.outbox import Delivery
@@ -69,7 +69,7 @@ async def _propose(use: ToolUse, arguments: ScheduleArguments) -> Proposal:
 
 def _known_zone(arguments: ScheduleArguments, owner: Person) -> str:
     try:
-        return zone_named(arguments.timezone).key if arguments.timezone else own_zone(owner)
+        return zone_named(arguments.timezone).key if arguments.timezone else zone_of(owner)
     except ValueError as error:
         raise ToolError(f"{error} Or leave `timezone` out.") from None
 

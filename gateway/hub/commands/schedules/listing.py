@@ -10,12 +10,11 @@ from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.schedules.sight import Entry, schedules_in_sight
 from gateway.hub.concurrency import all_of
 from gateway.hub.errors import Rejected
-from gateway.hub.output.cards.schedule_card import as_read_by
 from gateway.hub.policy.look_ups import name_of_person
 from gateway.hub.policy.schedule_rights import repository_of
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Reply
-from gateway.model.schedule import Schedule, ScheduleKind
+from gateway.model.schedule import Schedule, ScheduleKind, in_zone_of
 from gateway.text import code, escaped, one_line, plain, visible_prose
 
 NOT_IN_A_TERMINAL = (
@@ -118,7 +117,7 @@ def _how_it_runs(invocation: Invocation, schedule: Schedule) -> list[str]:
 
 def _standing(invocation: Invocation, schedule: Schedule) -> str:
     """Plain text."""
-    local_time = as_read_by(invocation.person, schedule.timing).local_time
+    local_time = in_zone_of(invocation.person, schedule.timing).local_time
     if schedule.is_paused:
         state = f"Paused: {schedule.paused_because}"
     else:

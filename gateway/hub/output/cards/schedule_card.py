@@ -1,8 +1,6 @@
-"""The card on which a person confirms a proposed schedule, and times as that person reads them."""
+"""The card on which a person confirms a proposed schedule."""
 
 from __future__ import annotations
-
-from dataclasses import replace
 
 from backends.text import paragraphs
 from backends.types import Access
@@ -10,8 +8,8 @@ from gateway.hub.output.cards.card_parts import caveats, heading
 from gateway.hub.policy.repositories import in_words
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Person, Reply
-from gateway.model.schedule import NewSchedule, ScheduleKind
-from gateway.model.timing import Timing, zone_named
+from gateway.model.schedule import NewSchedule, ScheduleKind, in_zone_of
+from gateway.model.timing import Timing
 from gateway.store.proposals import Proposal
 from gateway.text import escaped, fenced, plain, visible_prose
 
@@ -23,19 +21,6 @@ _ACCESS_MEANS = {
     Access.AUTO: "**it changes files and runs commands unasked**, inside its sandbox",
     Access.FULL: "**it changes files and runs commands unasked**",
 }
-
-
-def own_zone(person: Person) -> str:
-    """Empty if their platform names none that we know."""
-    try:
-        return zone_named(person.timezone).key if person.timezone else ""
-    except ValueError:
-        return ""
-
-
-def as_read_by(person: Person, timing: Timing) -> Timing:
-    """Only for `local_time` and `zone`: in another zone, a cron line would mean other times."""
-    return replace(timing, zone=own_zone(person) or timing.zone)
 
 
 def card_for(proposal: Proposal, owner: Person, channel: str, *, is_zone_assumed: bool) -> Reply:
@@ -70,7 +55,7 @@ def card_for(proposal: Proposal, owner: Person, channel: str, *, is_zone_assumed
 
 def _when(timing: Timing, reader: Person, now: int) -> list[str]:
     facts = [f"When: {escaped(timing.in_words())}"]
-    theirs = as_read_by(reader, timing)
+    theirs = in_zone_of(reader, timing)
     if timing.repeats or theirs.zone != timing.zone:
         times = timing.next_times(now, _TIMES_SHOWN)
         lines = [f"  - {theirs.local_time(each, with_zone=False)}" for each in times]

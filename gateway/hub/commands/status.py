@@ -1,8 +1,7 @@
-"""The commands that only show something: `!status`, `!diff` and `!skills`."""
+"""`!status`: how one conversation stands. `overview/` has `!status all`."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import PurePath
 
 from backends.types import Access, ContextFill
@@ -10,13 +9,11 @@ from gateway.clock import SECOND
 from gateway.hub.arguments import says_all
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.report import status_all
-from gateway.hub.errors import Rejected
 from gateway.hub.output.background import named
 from gateway.hub.policy.choices import access_of, backend_of
 from gateway.hub.policy.repositories import standing_of
 from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
-from gateway.model.runner import Job, Outcome
 from gateway.model.turn import Priority, Turn, TurnState
 from gateway.settings import ChannelPolicy, Settings
 from gateway.store import approvals, background, conversations, ledger, pull_requests, queue
@@ -39,25 +36,6 @@ async def status(invocation: Invocation) -> Reply:
         where = await channel_top.where_to_send(invocation.tools.context, turn)
         text = f"{where} A new thread starts with:\n\n{text}"
     return Reply(text, footer="!status all shows other conversations too")
-
-
-async def diff(invocation: Invocation) -> Reply:
-    spec = await invocation.spec_for(Job.DIFF)
-    return _as_reply(await invocation.run_on_host(spec))
-
-
-async def skills(invocation: Invocation) -> Reply:
-    spec = await invocation.spec_for(Job.SKILLS)
-    conversation = await invocation.conversation()
-    if not conversation.branch:  # a list is not worth making a worktree for
-        spec = replace(spec, worktree=False)
-    return _as_reply(await invocation.run_on_host(spec))
-
-
-def _as_reply(outcome: Outcome) -> Reply:
-    if outcome.is_error and not outcome.files:
-        raise Rejected(outcome.text)
-    return Reply(outcome.text, files=outcome.files)
 
 
 def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
