@@ -21,7 +21,7 @@ async def keep_pruning(context: HubContext) -> None:
         now = context.clock.now()
         before = now - int(days * DAY)
         long_before = now - int(max(days, _LEAST_DAYS_FOR_SMALL_ROWS) * DAY)
-        await _in_batches(context, retention.prune_some, before)
+        await _in_batches(context, retention.prune_turns, before)
         await _in_batches(context, retention.prune_blockers, before)
         await _in_batches(context, proposals.close_unconfirmed, now - proposals.LIFETIME)
         await _in_batches(context, proposals.prune, min(before, now - proposals.LIFETIME))

@@ -8,7 +8,7 @@ from gateway.store.sql import Sql
 CALM = 60 * MINUTE  # what comes back sooner than this belongs to the same episode
 
 
-def flare_up(db: Sql, name: str) -> int:
+def record_occurrence(db: Sql, name: str) -> int:
     """The thing is wrong now. Returns how often that was said in this episode, from 1."""
     query = "DELETE FROM episodes WHERE ended_at BETWEEN 1 AND ?"
     db.execute(query, (db.now() - CALM,))
@@ -20,5 +20,5 @@ def flare_up(db: Sql, name: str) -> int:
     return int(counted[0]["flare_ups"])
 
 
-def subside(db: Sql, name: str) -> None:
+def record_recovery(db: Sql, name: str) -> None:
     db.execute("UPDATE episodes SET ended_at = ? WHERE name = ? AND ended_at = 0", (db.now(), name))

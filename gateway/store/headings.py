@@ -36,7 +36,7 @@ def has_posted(db: Sql, turn: Turn) -> bool:
     return outbox.next_in(db, turn.owner, queue_key_for(turn)) is not None
 
 
-def settle(db: Sql, turn: Turn, place: Place) -> None:
+def record_posted(db: Sql, turn: Turn, place: Place) -> None:
     """From now on the turn is answered there. In a thread, replies go to its conversation."""
     db.execute("UPDATE turns SET heading = '', thread = ? WHERE id = ?", (place.thread, turn.id))
     if place.thread:

@@ -146,10 +146,10 @@ def waiting_for_a_press(db: Sql, command: Turn) -> list[Turn]:
 
 def target_of(db: Sql, command: Turn) -> Turn | None:
     """The turn of its own conversation that a `!stop` or a `!steer` is aimed at."""
-    return aim(db, command, current(db, command.owner, command.conversation))
+    return pin_target(db, command, current(db, command.owner, command.conversation))
 
 
-def aim(db: Sql, command: Turn, turn: Turn | None) -> Turn | None:
+def pin_target(db: Sql, command: Turn, turn: Turn | None) -> Turn | None:
     """Returns the command's target: this turn, unless it has one already.
 
     The choice is stored, so that a command that is repeated after a restart cannot hit the

@@ -16,13 +16,13 @@ BATCH = 200
 _IS_SHORT_LIVED = f"(key GLOB '*:*:*' OR key GLOB 'terminal:ask-{'[0-9a-f]' * 12}')"
 # A row is needed while it says that the bot hears without a mention, what people have chosen or
 # narrowed, or where a worker, a worktree or a forge has the conversation's files.
-_SAYS_NOTHING = (
+_HOLDS_NOTHING = (
     "NOT opened AND backend = '' AND model = '' AND access = '' AND scope = '[]'"
     " AND host = '' AND branch = '' AND repository = '' AND forge_branch = ''"
 )
 
 
-def prune_some(db: Sql, before: int) -> bool:
+def prune_turns(db: Sql, before: int) -> bool:
     """Blanks the text of turns."""
     rows = db.execute(
         "SELECT id FROM turns WHERE message != '' AND finished_at BETWEEN 1 AND ? LIMIT ?",
@@ -89,7 +89,7 @@ def _prune_conversation(db: Sql, key: str) -> None:
     query = f"SELECT 1 FROM conversations WHERE key = ? AND {_IS_SHORT_LIVED} AND held_by = ''"
     if db.first(query, (key,)):
         db.execute("DELETE FROM sessions WHERE conversation = ?", (key,))
-        db.execute(f"DELETE FROM conversations WHERE key = ? AND {_SAYS_NOTHING}", (key,))
+        db.execute(f"DELETE FROM conversations WHERE key = ? AND {_HOLDS_NOTHING}", (key,))
 
 
 def _prune_turn(db: Sql, turn_id: int) -> None:

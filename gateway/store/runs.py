@@ -41,8 +41,8 @@ class HeldUpBy(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
-    """What a run has done since its last step was stored."""
+class RunDelta:
+    """What a run has done since its progress was last stored."""
 
     host: str = ""
     session: AgentSession | None = None
@@ -64,36 +64,38 @@ class Ending:
     can_continue: bool = False  # it is paused, and its reply has a Continue button
 
 
-def record_step(db: Sql, turn: Turn, step: Step) -> None:
+def record_delta(db: Sql, turn: Turn, delta: RunDelta) -> None:
     if not _is_unchanged(db, turn):
         return
     db.execute(
         "UPDATE turns SET notices = ?, held_up_by = ? WHERE id = ?",
-        (step.notices_posted, step.held_up_by, turn.id),
+        (delta.notices_posted, delta.held_up_by, turn.id),
     )
-    if step.request:
-        db.execute("UPDATE turns SET request = ? WHERE id = ?", (step.request, turn.id))
-    if step.host:
-        conversations.update(db, turn.conversation, host=step.host)
+    if delta.request:
+        db.execute("UPDATE turns SET request = ? WHERE id = ?", (delta.request, turn.id))
+    if delta.host:
+        conversations.update(db, turn.conversation, host=delta.host)
     # After a `!new` the epoch has moved on, and the forgotten session must not come back.
-    if step.session and conversations.get(db, turn.conversation).epoch == turn.epoch:
-        conversations.save_session(db, turn.conversation, step.session)
-    for record in step.changed_tools:
+    if delta.session and conversations.get(db, turn.conversation).epoch == turn.epoch:
+        conversations.save_session(db, turn.conversation, delta.session)
+    for record in delta.changed_tools:
         _save_tool_call(db, turn, record)
-    for passage in step.passages:
+    for passage in delta.passages:
         row = {"turn": turn.id, "run_id": turn.run_id, **vars(passage)}
         db.insert("passages", row, "ON CONFLICT DO NOTHING")
-    ledger.charge(db, turn, step.charges)
-    outbox.add(db, turn.owner, step.notice_posts)
+    ledger.charge(db, turn, delta.charges)
+    outbox.add(db, turn.owner, delta.notice_posts)
 
 
-def record_outcome(db: Sql, turn: Turn, outcome: Outcome, step: Step, *, for_recaps: bool) -> bool:
-    """Store a run's last step and its outcome. False if the turn has moved on."""
+def record_outcome(
+    db: Sql, turn: Turn, outcome: Outcome, delta: RunDelta, *, for_recaps: bool
+) -> bool:
+    """Store a run's last delta and its outcome. False if the turn has moved on."""
     if not _is_unchanged(db, turn):
         return False
     for backend in outcome.lost_sessions:
         conversations.drop_session(db, turn.conversation, backend)
-    record_step(db, turn, step)
+    record_delta(db, turn, delta)
     db.execute(
         "UPDATE turns SET answer = :answer, other_answer = :other_answer, backend = :backend,"
         " changed = :changed, git_commit = :commit, tickets = :tickets WHERE id = :id",

@@ -68,7 +68,7 @@ def pause(db: Sql, schedule_id: str, because: str) -> bool:
     return db.execute(query, (because, schedule_id)).rowcount > 0
 
 
-def in_need_of_mending(db: Sql, most_failures: int) -> tuple[Schedule | None, int]:
+def paused_by_faults(db: Sql, most_failures: int) -> tuple[Schedule | None, int]:
     """The oldest of those that have paused themselves, and how many there are.
 
     One from chat whose owner has lost their rights is left out. Nobody may be able to delete it.

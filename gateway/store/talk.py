@@ -18,7 +18,7 @@ _EARLIER_IN_THREAD = f"{_IN_THREAD} AND at <= :at AND message_id != :id"
 
 
 @dataclass(frozen=True)
-class Answer:
+class LastAnswer:
     requester: str
     at: int
     text: str  # empty unless an agent wrote it
@@ -107,13 +107,13 @@ def _mentions_bot(stored_message: str) -> bool:
     return from_json(Message, stored_message).mentions_bot
 
 
-def last_answer(db: Sql, message: Message) -> Answer | None:
+def last_answer(db: Sql, message: Message) -> LastAnswer | None:
     row = db.first(
         f"SELECT author, finished_at, answer FROM turns WHERE {_EARLIER_IN_THREAD}"
         " AND finished_at BETWEEN 1 AND :at AND run_id != '' ORDER BY finished_at DESC LIMIT 1",
         _as_of(message),
     )
-    return Answer(row["author"], row["finished_at"], row["answer"] or "") if row else None
+    return LastAnswer(row["author"], row["finished_at"], row["answer"] or "") if row else None
 
 
 def has_only_refusals(db: Sql, message: Message) -> bool:

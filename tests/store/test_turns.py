@@ -69,7 +69,7 @@ async def test_pruning_forgets_the_text_but_not_the_message(db):
     cutoff = db.clock.now()
     await db.write(runs.close, await add(db, 2), ANSWERED)
     await add(db, 3)
-    await db.write(retention.prune_some, cutoff)
+    await db.write(retention.prune_turns, cutoff)
     rows = await db.execute_fetchall("SELECT * FROM turns ORDER BY at")
     assert ["private" in repr(tuple(row)) for row in rows] == [False, True, True]
     assert await add(db, 1) is None

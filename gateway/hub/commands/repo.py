@@ -9,7 +9,7 @@ from gateway.hub.arguments import words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
 from gateway.hub.policy import repositories
-from gateway.hub.policy.repositories import Standing, in_words
+from gateway.hub.policy.repositories import RepositoryChoice, in_words
 from gateway.model.chat import Reply
 from gateway.model.runner import Job
 from gateway.store.conversations import Conversation
@@ -23,32 +23,32 @@ _NONE_NAMED = (
 
 
 async def repo(invocation: Invocation) -> Reply:
-    standing = await invocation.db.read(
-        repositories.standing_of, invocation.settings, invocation.turn
+    choice = await invocation.db.read(
+        repositories.repository_choice_of, invocation.settings, invocation.turn
     )
     match words(await invocation.readable_argument()):
         case []:
-            return _list(invocation, standing)
+            return _list(invocation, choice)
         case [typed]:
-            return await _pick(invocation, standing, _name_for(invocation, typed))
+            return await _pick(invocation, choice, _name_for(invocation, typed))
         case [typed, link] if link.startswith("(http"):  # chat took the name for an address
-            return await _pick(invocation, standing, _name_for(invocation, typed))
+            return await _pick(invocation, choice, _name_for(invocation, typed))
     raise Rejected("Write `!repo NAME` alone, or start a request with `repo:NAME`.")
 
 
-def _list(invocation: Invocation, standing: Standing) -> Reply:
-    if not invocation.settings.repositories() and not standing.name:
+def _list(invocation: Invocation, choice: RepositoryChoice) -> Reply:
+    if not invocation.settings.repositories() and not choice.name:
         return Reply(_NONE_NAMED)
     turn = invocation.turn
     names = invocation.tools.rights.repositories_for(invocation.person, turn.place)
-    lines = [f"- {code(name)}{' (current)' if name == standing.name else ''}" for name in names]
+    lines = [f"- {code(name)}{' (current)' if name == choice.name else ''}" for name in names]
     if not names:
         advice = "No repository is open to you here."
-    elif turn.shares_channel or not standing.is_settled:
+    elif turn.shares_channel or not choice.is_final:
         advice = "`!repo NAME` picks one here, and `!task repo:NAME …` for a new thread."
     else:
         advice = "A thread keeps its own. `!task repo:NAME …` picks one for a new thread."
-    current = f"This conversation works in {in_words(standing.name)}."
+    current = f"This conversation works in {in_words(choice.name)}."
     return Reply(paragraphs(current, "\n".join(lines), advice))
 
 
@@ -63,19 +63,19 @@ def _name_for(invocation: Invocation, typed: str) -> str:
     return repositories.picked_name(settings, rights, typed, invocation.person, turn)
 
 
-async def _pick(invocation: Invocation, standing: Standing, name: str) -> Reply:
+async def _pick(invocation: Invocation, choice: RepositoryChoice, name: str) -> Reply:
     turn = invocation.turn
     rights = invocation.tools.rights
     if refusal := rights.why_not_use_repository(invocation.person, replace(turn, repository=name)):
         raise Rejected(refusal)
-    if not standing.is_settled:
+    if not choice.is_final:
         await invocation.db.write(repositories.pick_first, turn, name)
         return Reply(f"This conversation works in {in_words(name)}.")
-    if name == standing.name and not standing.problem:
+    if name == choice.name and not choice.problem:
         return Reply(f"This conversation works in {in_words(name)} already.")
     if not turn.shares_channel:
-        raise repositories.refusal_to_change(turn, standing.name, name)
-    _require_right_to_leave(invocation, standing.name, name)
+        raise repositories.refusal_to_change(turn, choice.name, name)
+    _require_right_to_leave(invocation, choice.name, name)
 
     before = await invocation.conversation()
     release = await invocation.spec_for(Job.RELEASE)  # names the sessions, so it is read first

@@ -11,7 +11,7 @@ from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.overview.report import status_all
 from gateway.hub.output.background import named
 from gateway.hub.policy.choices import access_of, backend_of
-from gateway.hub.policy.repositories import standing_of
+from gateway.hub.policy.repositories import repository_choice_of
 from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
 from gateway.model.turn import Priority, Turn, TurnState
@@ -40,8 +40,8 @@ async def status(invocation: Invocation) -> Reply:
 
 def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
     conversation = conversations.get(db, turn.conversation)
-    standing = standing_of(db, settings, turn)
-    policy = settings.policy(turn.place.channel, standing.name)
+    choice = repository_choice_of(db, settings, turn)
+    policy = settings.policy(turn.place.channel, choice.name)
     backend = backend_of(conversation, policy)
     session = conversations.sessions(db, turn.conversation).get(backend)
     model = conversation.model or settings.backend_config(backend).model or "default"
@@ -56,7 +56,7 @@ def _status(db: Sql, settings: Settings, turn: Turn, at_machine: bool) -> str:
         facts["Session"] = code(session.id)
     if session and session.context:
         facts["Context"] = _describe_fill(session.context)
-    if standing.leaves_files:  # with its next request
+    if choice.leaves_files:  # with its next request
         facts |= _where_it_works(db, Conversation(key=conversation.key), policy, at_machine)
     else:
         facts |= _where_it_works(db, conversation, policy, at_machine)

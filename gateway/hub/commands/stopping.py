@@ -71,7 +71,7 @@ def _own_turns(db: Sql, command: Turn) -> list[Turn]:
 
 def _only_own_turn(db: Sql, command: Turn) -> Turn | None:
     theirs = _own_turns(db, command)
-    return queue.aim(db, command, theirs[0] if len(theirs) == 1 else None)
+    return queue.pin_target(db, command, theirs[0] if len(theirs) == 1 else None)
 
 
 def _own_tasks(db: Sql, command: Turn) -> dict[StoredTask, Turn]:

@@ -13,7 +13,7 @@ from gateway.forge.interface import ForgeError, ForgeRefused, NotFound, PullRequ
 from gateway.hub.commands.task_address import TaskAddress
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.repositories import Standing, standing_of
+from gateway.hub.policy.repositories import RepositoryChoice, repository_choice_of
 from gateway.hub.runs.thread_url import thread_url
 from gateway.model.forge import PullRequestLink
 from gateway.model.runner import Quote
@@ -52,8 +52,8 @@ class PullRequestTask:
             return False
         link = await self._context.forges.link_at(self._address.url)
         names = await self._repositories_of(link) if link else []
-        standing = await self._standing(turn)
-        if not names or standing.name in names or standing.is_settled:
+        choice = await self._repository_choice(turn)
+        if not names or choice.name in names or choice.is_final:
             return False
         await self._context.db.write(turns.set_repository, turn, names[0])
         return True
@@ -67,8 +67,8 @@ class PullRequestTask:
                 f"a GitHub server, or set `GITEA_URL` and `GITEA_TOKEN`. {_TO_ONLY_MENTION}"
             )
         names = await self._repositories_of(link)
-        standing = await self._standing(turn)
-        if names and standing.name not in names:
+        choice = await self._repository_choice(turn)
+        if names and choice.name not in names:
             raise Rejected(
                 "That pull request is of another repository than this conversation's. Send "
                 f"`!task` and its address in a channel. {_TO_ONLY_MENTION}"
@@ -88,8 +88,8 @@ class PullRequestTask:
         advice = f"Go on there: {url}" if url else "Ask them to go on there."
         return f"Another conversation is working on that pull request, for {person}. {advice}"
 
-    async def _standing(self, turn: Turn) -> Standing:
-        return await self._context.db.read(standing_of, self._context.settings, turn)
+    async def _repository_choice(self, turn: Turn) -> RepositoryChoice:
+        return await self._context.db.read(repository_choice_of, self._context.settings, turn)
 
     async def _repositories_of(self, link: PullRequestLink) -> list[str]:
         """Those that are named by its project's URL. Only a host knows the remote of a path."""

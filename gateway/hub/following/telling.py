@@ -89,12 +89,12 @@ class _Teller:
         self._title = title
         self._publishing = pull_requests.publishing_turn(db, follow)
         self._can_fix = not fixing.why_nobody_can(db, context.settings, follow, self._publishing)
-        self._licence = unasked.licence_for(db, context.settings, follow, self._publishing)
-        if self._licence.fixes_left and not publisher_has_rights:
-            self._licence = unasked.Licence(why_none=_NO_RIGHTS)
+        self._allowance = unasked.allowance_for(db, context.settings, follow, self._publishing)
+        if self._allowance.fixes_left and not publisher_has_rights:
+            self._allowance = unasked.FixAllowance(why_none=_NO_RIGHTS)
 
     def announce_any_pause(self) -> None:
-        if fix := self._licence.paused_by:
+        if fix := self._allowance.paused_by:
             headline = f"**Automatic fixes of {events.named(self._follow.link)} are paused.**"
             pause = Event(
                 keys=(f"paused:{fix.turn_id}",), headline=headline, details=unasked.PAUSED
@@ -113,10 +113,10 @@ class _Teller:
         for blocker in blockers.due(self._db, self._follow):
             if blocker.is_outdated(self._follow):  # if it still holds, the forge will say so again
                 blockers.remove(self._db, blocker)
-            elif not self._can_fix or not self._licence.fixes_left:
+            elif not self._can_fix or not self._allowance.fixes_left:
                 blockers.offer(self._db, blocker)
                 text = paragraphs(blocker.headline, "I will not fix that by myself after all.")
-                self._offer(paragraphs(text, self._licence.why_none), blocker)
+                self._offer(paragraphs(text, self._allowance.why_none), blocker)
 
     def tell(self, event: Event) -> None:
         text = paragraphs(event.headline, event.details)
@@ -154,8 +154,8 @@ class _Teller:
         """None if the hub will start its fix. Empty if the reason goes without saying."""
         if event.only_on_request or not self._can_fix:
             return ""
-        if not self._licence.fixes_left:
-            return self._licence.why_none
+        if not self._allowance.fixes_left:
+            return self._allowance.why_none
         if event.kind is not Kind.REVIEW and self._follow.head != self._follow.pushed_commit:
             return _NOT_OUR_COMMIT
         return None

@@ -17,16 +17,16 @@ from gateway.store.wakes import has_person_spoken_since
 
 
 @dataclass(frozen=True, kw_only=True)
-class Licence:
+class FixAllowance:
     fixes_left: int = 0
     why_none: str = ""  # empty if it goes without saying, as under `notify`
     paused_by: Fix | None = None  # the last of too many that failed
 
 
-def licence_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -> Licence:
+def allowance_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -> FixAllowance:
     allowed = covered_fixes(settings, follow)
     if not allowed:
-        return Licence()
+        return FixAllowance()
     earlier = fixes.unasked(db, follow, publishing)
 
     def has_run_unattended(count: int) -> bool:
@@ -36,15 +36,15 @@ def licence_for(db: Sql, settings: Settings, follow: Follow, publishing: Turn) -
 
     have_failed = all(fix.has_failed for fix in earlier[-MOST_FAILURES:])
     if have_failed and has_run_unattended(MOST_FAILURES):
-        return Licence(paused_by=earlier[-1])
+        return FixAllowance(paused_by=earlier[-1])
     if has_run_unattended(MOST_WAKES) or wakes.are_used_up(db, publishing.conversation):
         why = f"I have started {MOST_WAKES} turns since anyone wrote here, so this fix waits."
-        return Licence(why_none=why)
+        return FixAllowance(why_none=why)
     used = sum(fix.started_at > follow.approved_at for fix in earlier)
     if used >= allowed:
         why = f"The automatic fixes that the last approval covered ({allowed}) are used up."
-        return Licence(why_none=why)
-    return Licence(fixes_left=allowed - used)
+        return FixAllowance(why_none=why)
+    return FixAllowance(fixes_left=allowed - used)
 
 
 PAUSED = (

@@ -61,25 +61,25 @@ class Visitor:
         if not stored:
             return
         follow, publishing = stored
-        is_heard = self._is_heard(follow, publishing)
+        tells_thread = self._can_tell_thread(follow, publishing)
         try:
-            await self._look(follow, publishing, is_heard)
+            await self._look(follow, publishing, tells_thread)
         except Exception as error:
-            if is_heard and isinstance(error, ForgeRefused):
+            if tells_thread and isinstance(error, ForgeRefused):
                 cause = self._context.masker.mask(str(error))
                 has_workers = self._context.settings.has_workers
                 event = events.no_access(follow, cause, has_workers=has_workers)
                 await self._db.write(telling.tell_once, self._context, follow, event)
-            await self._end_if_expired(follow, is_heard)
+            await self._end_if_expired(follow, tells_thread)
             raise
-        await self._end_if_expired(follow, is_heard)
+        await self._end_if_expired(follow, tells_thread)
 
-    async def _end_if_expired(self, follow: Follow, is_heard: bool) -> None:
+    async def _end_if_expired(self, follow: Follow, tells_thread: bool) -> None:
         """After a last look, whether or not that has worked."""
         if self._context.clock.now() >= follow.expires_at:
-            await self._db.write(self._expire, follow, is_heard)
+            await self._db.write(self._expire, follow, tells_thread)
 
-    def _is_heard(self, follow: Follow, publishing: Turn) -> bool:
+    def _can_tell_thread(self, follow: Follow, publishing: Turn) -> bool:
         """If not, only a merge or a closing is noted, for `threadhand usage`."""
         place = publishing.place
         if publishing.owner or place.platform not in self._context.platforms:
@@ -87,14 +87,14 @@ class Visitor:
         is_long_over = self._context.clock.now() > follow.expires_at + DAY
         return self._tools.rights.serves(place) and not is_long_over
 
-    async def _look(self, follow: Follow, publishing: Turn, is_heard: bool) -> None:
+    async def _look(self, follow: Follow, publishing: Turn, tells_thread: bool) -> None:
         forge = self._context.forges.of(follow.link.project)
         pull = await self._pace.ask(forge, forge.get, follow.link)
         if pull.state is not PullState.OPEN:
             turns = await self._db.read(waiting.fixes_of, follow)
             await waiting.drop_for_ending(self._tools.closer, turns, pull)
-            await self._db.write(self._end, follow, pull, is_heard)
-        elif is_heard:
+            await self._db.write(self._end, follow, pull, tells_thread)
+        elif tells_thread:
             visit = Visit(
                 context=self._context, forge=forge, pace=self._pace, follow=follow, pull=pull
             )
@@ -150,17 +150,17 @@ class Visitor:
             return not rights.why_not_use_repository(person, publishing)
         return True
 
-    def _end(self, db: Sql, follow: Follow, pull: PullRequest, is_heard: bool) -> None:
-        if is_heard:
+    def _end(self, db: Sql, follow: Follow, pull: PullRequest, tells_thread: bool) -> None:
+        if tells_thread:
             telling.tell_once(db, self._context, follow, events.ending(pull), pull.title)
         pull_requests.record_state(db, follow, pull.state.value)
         pull_requests.end(db, follow.id)
 
-    def _expire(self, db: Sql, visited: Follow, is_heard: bool) -> None:
+    def _expire(self, db: Sql, visited: Follow, tells_thread: bool) -> None:
         follow = pull_requests.get(db, visited.id)
         if not follow or db.now() < follow.expires_at:
             return
-        if is_heard:
+        if tells_thread:
             telling.tell_once(db, self._context, follow, events.expiry(follow))
         pull_requests.end(db, follow.id)
 

@@ -53,7 +53,7 @@ def report_ending(
 
 
 def _begin(db: Sql, context: HubContext, episode: str, text: str) -> None:
-    if episodes.flare_up(db, episode) == 1:
+    if episodes.record_occurrence(db, episode) == 1:
         post_to_operators(db, context, text)
 
 
@@ -72,7 +72,7 @@ async def _keep_reporting_troubles(context: HubContext) -> None:
         for episode in present.keys() - reported:
             await context.db.write(_begin, context, episode, _in_words(present[episode]))
         for episode in earlier - present.keys():
-            await context.db.write(episodes.subside, episode)
+            await context.db.write(episodes.record_recovery, episode)
         earlier = reported = set(present)
         await context.troubles.changed.wait()
         await context.clock.sleep(_SHORTEST_TROUBLE_SECONDS)
@@ -98,7 +98,7 @@ def _report_quotas(db: Sql, context: HubContext, outcome: Outcome) -> None:
                 text += f" That resets on {_time_in_words(outcome.resets_at)}."
             _begin(db, context, episode, text)
         elif not login.refusal:
-            episodes.subside(db, episode)
+            episodes.record_recovery(db, episode)
 
 
 def _report_budgets(db: Sql, context: HubContext, turn: Turn) -> None:
@@ -129,8 +129,8 @@ async def _report_restart(context: HubContext, interrupted: list[Turn]) -> None:
     text = paragraphs("\n".join(lines), named and f"Waiting: {named}")
 
     def tell(db: Sql) -> None:
-        restarts = episodes.flare_up(db, "restart")
-        episodes.subside(db, "restart")
+        restarts = episodes.record_occurrence(db, "restart")
+        episodes.record_recovery(db, "restart")
         if restarts <= _MOST_RESTARTS_TOLD:
             is_last = restarts == _MOST_RESTARTS_TOLD
             post_to_operators(db, context, paragraphs(text, _KEEPS_RESTARTING if is_last else ""))

@@ -52,7 +52,7 @@ def answer(
     return Reply("\n\n".join([*problems, text]), footer, buttons=offered, files=outcome.files)
 
 
-def ways_on(turn: Turn, job: Job, outcome: Outcome, *, can_wait: bool) -> tuple[Button, ...]:
+def rerun_buttons(turn: Turn, job: Job, outcome: Outcome, *, can_wait: bool) -> tuple[Button, ...]:
     """The buttons that give a turn that has failed another run."""
     if outcome.error_kind is ErrorKind.MAX_TURNS:
         return (buttons.continue_turn(turn),)

@@ -30,7 +30,7 @@ def scope_for(db: Sql, turn: Turn) -> Scope:
     return scope
 
 
-def writes_unaided(turn: Turn) -> bool:
+def writes_without_agent(turn: Turn) -> bool:
     """Whether it is a command that changes files with no agent, and so passes no gate."""
     return turn.command in _COMMANDS_THAT_WRITE
 
@@ -46,7 +46,7 @@ def require_write_access(db: Sql, turn: Turn, policy: ChannelPolicy) -> None:
     raise Rejected(f"Access here is `{access}`, and `!{turn.command}` writes. {fix}")
 
 
-def is_beside_channel(settings: Settings, turn: Turn) -> bool:
+def is_task_thread(settings: Settings, turn: Turn) -> bool:
     """Whether its conversation is a thread off a channel that is a conversation too."""
     if turn.shares_channel:
         return False
@@ -55,7 +55,7 @@ def is_beside_channel(settings: Settings, turn: Turn) -> bool:
 
 def opens_task(db: Sql, settings: Settings, turn: Turn) -> bool:
     """Whether its message makes such a conversation, as `!task` does."""
-    if turn.origin.kind is not OriginKind.MESSAGE or not is_beside_channel(settings, turn):
+    if turn.origin.kind is not OriginKind.MESSAGE or not is_task_thread(settings, turn):
         return False
     return conversations.get(db, turn.conversation).created_at == turn.requested_at
 

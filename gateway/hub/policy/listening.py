@@ -114,7 +114,7 @@ def _is_talk(db: Sql, message: Message) -> bool:
     return not (starts_thread and small_talk.agrees(text))
 
 
-def _answer_it_follows(db: Sql, message: Message) -> talk.Answer | None:
+def _answer_it_follows(db: Sql, message: Message) -> talk.LastAnswer | None:
     """The thread's latest answer, if it was for this author and no colleague came between.
 
     After an agent's question, only a colleague's question comes between.
@@ -128,6 +128,6 @@ def _answer_it_follows(db: Sql, message: Message) -> talk.Answer | None:
     return answer
 
 
-def _replies_to_offer(text: str, answer: talk.Answer) -> bool:
+def _replies_to_offer(text: str, answer: talk.LastAnswer) -> bool:
     """Even "no", "great" or "all" may be the reply that the agent has asked for."""
     return small_talk.asks_or_offers(answer.text) and not small_talk.is_question(text)

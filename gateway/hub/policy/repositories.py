@@ -25,26 +25,26 @@ _LEAVES_AS_IT_IS = "Nothing was sent to the agent."
 
 
 @dataclass(frozen=True)
-class Standing:
+class RepositoryChoice:
     """Where a conversation's next request would run."""
 
     name: str  # empty for a plain workspace
-    is_settled: bool = True  # False: nothing has happened yet, so any repository can be picked
-    is_stored: bool = True  # False: `settle` has yet to write it down
+    is_final: bool = True  # False: nothing has happened yet, so any repository can be picked
+    is_stored: bool = True  # False: `store_choice` has yet to write it down
     leaves_files: bool = False  # it follows its channel's new default to other files
     problem: str = ""  # why no request can run
 
 
-def standing_of(db: Sql, settings: Settings, turn: Turn) -> Standing:
+def repository_choice_of(db: Sql, settings: Settings, turn: Turn) -> RepositoryChoice:
     conversation = conversations.get(db, turn.conversation)
     if conversation.repository:
-        return Standing(name_in_settings(settings, turn, conversation.repository))
+        return RepositoryChoice(name_in_settings(settings, turn, conversation.repository))
     if conversation.directory or conversations.sessions(db, conversation.key):
-        return _standing_without_name(db, settings, turn, conversation)
+        return _choice_without_name(db, settings, turn, conversation)
     # In a thread, a turn's own repository is a pick. In a channel it may be from before a switch.
     picked = None if turn.shares_channel else turn.repository
     name = name_in_settings(settings, turn, picked or _inherited(db, settings, turn))
-    return Standing(name, is_settled=False, is_stored=not name)
+    return RepositoryChoice(name, is_final=False, is_stored=not name)
 
 
 def name_in_settings(settings: Settings, turn: Turn, stored: str | None) -> str:
@@ -52,11 +52,11 @@ def name_in_settings(settings: Settings, turn: Turn, stored: str | None) -> str:
     return settings.policy(turn.place.channel, stored).repository_name
 
 
-def settle(db: Sql, turn: Turn, standing: Standing) -> None:
+def store_choice(db: Sql, turn: Turn, choice: RepositoryChoice) -> None:
     """From here on the conversation keeps this repository."""
-    if standing.leaves_files:
+    if choice.leaves_files:
         _start_afresh(db, turn)
-    stored_limits.set_repository(db, turn, standing.name)
+    stored_limits.set_repository(db, turn, choice.name)
 
 
 def pick_first(db: Sql, command: Turn, name: str) -> None:
@@ -108,16 +108,16 @@ def in_words(name: str) -> str:
 
 def _inherited(db: Sql, settings: Settings, turn: Turn) -> str | None:
     """That of its channel's conversation, when the turn was asked for. None if that had none."""
-    if not limits.is_beside_channel(settings, turn):
+    if not limits.is_task_thread(settings, turn):
         return None
     if stored_limits.repository_set_at(db, turn.conversation):  # as by `!repo default`
         return None
     return stored_limits.repository_at(db, turn.place.parent.key, turn.requested_at) or None
 
 
-def _standing_without_name(
+def _choice_without_name(
     db: Sql, settings: Settings, turn: Turn, conversation: Conversation
-) -> Standing:
+) -> RepositoryChoice:
     """It has worked in a plain workspace, which may since have been given a name."""
     home: str | None = name_in_settings(settings, turn, "")
     if conversation.directory:
@@ -125,7 +125,7 @@ def _standing_without_name(
     default = name_in_settings(settings, turn, None)
 
     if default and turn.shares_channel and not turns.has_begun_request(db, conversation.key):
-        return Standing(default, is_stored=False, leaves_files=default != home)
+        return RepositoryChoice(default, is_stored=False, leaves_files=default != home)
     # Only a worker can tell where its own paths lead.
     if home is None and default and not settings.has_workers:
         problem = (
@@ -133,9 +133,9 @@ def _standing_without_name(
             "longer names the workspace that they belong to. They are kept, and it goes on once "
             "the operator has made that folder the `path` of a repository."
         )
-        return Standing("", problem=problem)
+        return RepositoryChoice("", problem=problem)
     name = name_in_settings(settings, turn, home or "")
-    return Standing(name, is_stored=not name)
+    return RepositoryChoice(name, is_stored=not name)
 
 
 def _start_afresh(db: Sql, turn: Turn) -> None:

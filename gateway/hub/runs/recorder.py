@@ -30,7 +30,7 @@ from gateway.store import (
     pull_requests,
     runs,
 )
-from gateway.store.runs import Ending, HeldUpBy, Step
+from gateway.store.runs import Ending, HeldUpBy, RunDelta
 from gateway.store.sql import Sql
 
 _PARKED = (
@@ -58,27 +58,27 @@ class RunRecorder:
         self._job = job
         self._request = request
         self._chat_report = chat_report or ChatReport()
-        self._last_step = Step(notices_posted=turn.notices_posted)
+        self._last_delta = RunDelta(notices_posted=turn.notices_posted)
         self._stored_tools: dict[str, ToolRecord] = {}
         self._logins = LoginReporter(context.troubles)
 
     async def record(self, progress: Progress) -> None:
         """Commits only if there is something new that a recovery or the audit would need."""
         await self._logins.report(progress)
-        step = self._step_to(progress)
+        delta = self._delta_to(progress)
         has_news = (
-            step.changed_tools
-            or step.notice_posts
-            or step.held_up_by != self._last_step.held_up_by
-            or step.host != self._last_step.host
-            or step.session != self._last_step.session
-            or step.charges != self._last_step.charges
+            delta.changed_tools
+            or delta.notice_posts
+            or delta.held_up_by != self._last_delta.held_up_by
+            or delta.host != self._last_delta.host
+            or delta.session != self._last_delta.session
+            or delta.charges != self._last_delta.charges
         )
         if not has_news:
             return
-        await self._context.db.write(runs.record_step, self._turn, step)
-        self._last_step = step
-        for record in step.changed_tools:
+        await self._context.db.write(runs.record_delta, self._turn, delta)
+        self._last_delta = delta
+        for record in delta.changed_tools:
             self._stored_tools[record.call.id] = record
 
     async def finish(self, outcome: Outcome, stop_note: str) -> None:
@@ -92,13 +92,13 @@ class RunRecorder:
         result = _result_of(outcome)
         elapsed = context.clock.now() - turn.started_at
 
-        step = self._step_to(outcome)
-        if step.session and self._job in PROMPT_JOBS and result is TurnResult.ANSWERED:
+        delta = self._delta_to(outcome)
+        if delta.session and self._job in PROMPT_JOBS and result is TurnResult.ANSWERED:
             # The session has seen this turn. If it had not, its next recap would quote it.
-            step = replace(step, session=replace(step.session, seen=turn.started_at))
+            delta = replace(delta, session=replace(delta.session, seen=turn.started_at))
         starts_from = await self._branch_to_name(outcome)
         can_wait = context.platform_of(turn.place).shows_status  # or it would wait unseen
-        ways_on = render.ways_on(turn, self._job, outcome, can_wait=can_wait)
+        rerun_buttons = render.rerun_buttons(turn, self._job, outcome, can_wait=can_wait)
         reply = render.answer(
             turn,
             self._job,
@@ -107,17 +107,17 @@ class RunRecorder:
             stop_note=stop_note,
             problems=self._chat_report.problems,
             starts_from=starts_from,
-            offers=(*ways_on, *await self._shortcuts(outcome)),
+            offers=(*rerun_buttons, *await self._shortcuts(outcome)),
         )
-        if await self._stays_silent(outcome, step):
+        if await self._stays_silent(outcome, delta):
             ending = Ending(result=TurnResult.SILENT)
         else:
             answer = posts.for_answer(context, turn, reply)
-            ending = Ending(result=result, posts=answer, can_continue=bool(ways_on))
+            ending = Ending(result=result, posts=answer, can_continue=bool(rerun_buttons))
 
         def store(db: Sql) -> bool:
             for_recaps = self._job in PROMPT_JOBS and not outcome.rejected
-            if not self._record_outcome(db, outcome, step, for_recaps=for_recaps):
+            if not self._record_outcome(db, outcome, delta, for_recaps=for_recaps):
                 return False
             if for_recaps and outcome.session:
                 self._mark_thread_read(db)
@@ -142,22 +142,24 @@ class RunRecorder:
 
     async def park(self, outcome: Outcome) -> None:
         """The run was stopped to make room. Its cards stay open, and its turn waits for them."""
-        step = self._step_to(outcome)
-        tools = [record for record in step.changed_tools if not self._was_waiting(record)]
-        step = replace(step, changed_tools=tools)
+        delta = self._delta_to(outcome)
+        tools = [record for record in delta.changed_tools if not self._was_waiting(record)]
+        delta = replace(delta, changed_tools=tools)
         notice = []
         if outcome.is_error:  # as when the file contract has reverted something
             notice = posts.for_notice(self._context, self._turn, paragraphs(_PARKED, outcome.text))
 
         def store(db: Sql) -> None:
-            if self._record_outcome(db, outcome, step, for_recaps=False):
+            if self._record_outcome(db, outcome, delta, for_recaps=False):
                 runs.park(db, self._turn, notice)
 
         await self._context.db.write(store)
         log.info("turn parked")
 
-    def _record_outcome(self, db: Sql, outcome: Outcome, step: Step, *, for_recaps: bool) -> bool:
-        if not runs.record_outcome(db, self._turn, outcome, step, for_recaps=for_recaps):
+    def _record_outcome(
+        self, db: Sql, outcome: Outcome, delta: RunDelta, *, for_recaps: bool
+    ) -> bool:
+        if not runs.record_outcome(db, self._turn, outcome, delta, for_recaps=for_recaps):
             return False
         # A host makes the checkout of a `!task ADDRESS` only in that pull request's own
         # repository. Until it has, the thread may have no right to hear of it.
@@ -166,7 +168,7 @@ class RunRecorder:
             follow_from(db, self._turn, link)
         return True
 
-    async def _stays_silent(self, outcome: Outcome, step: Step) -> bool:
+    async def _stays_silent(self, outcome: Outcome, delta: RunDelta) -> bool:
         """Not if it has changed or attached a file, nor if its heading would stand unanswered."""
         turn = self._turn
         if not turn.may_stay_silent or _result_of(outcome) is not TurnResult.ANSWERED:
@@ -178,7 +180,7 @@ class RunRecorder:
         if not turn.heading:  # a scheduled run has lost its heading by posting it
             return turn.origin.kind is not OriginKind.SCHEDULE
         has_posted = await self._context.db.read(headings.has_posted, turn)
-        return not (has_posted or step.notice_posts)
+        return not (has_posted or delta.notice_posts)
 
     async def _branch_to_name(self, outcome: Outcome) -> str:
         """Empty unless this is the first answer in a named repository."""
@@ -211,16 +213,16 @@ class RunRecorder:
         stored = self._stored_tools.get(record.call.id)
         return stored is not None and stored.verdict == "waiting"
 
-    def _step_to(self, update: Progress | Outcome) -> Step:
-        """What is new in this update since the last step that was stored."""
-        new_notices = update.notices[self._last_step.notices_posted :]
+    def _delta_to(self, update: Progress | Outcome) -> RunDelta:
+        """What is new in this update since the last one that was stored."""
+        new_notices = update.notices[self._last_delta.notices_posted :]
         notice_posts = []
         for notice in new_notices:
             notice_posts += posts.for_notice(self._context, self._turn, notice)
         changed_tools = [
             record for record in update.tools if record != self._stored_tools.get(record.call.id)
         ]
-        return Step(
+        return RunDelta(
             host=update.host,
             session=update.session,
             changed_tools=changed_tools,
@@ -228,7 +230,7 @@ class RunRecorder:
             held_up_by=HeldUpBy.of(update),
             charges=update.charges,
             notice_posts=notice_posts,
-            notices_posted=self._last_step.notices_posted + len(new_notices),
+            notices_posted=self._last_delta.notices_posted + len(new_notices),
             request=self._request,
         )
 

@@ -72,7 +72,7 @@ def _for_operators(schedule: Schedule, owner_name: str) -> str:
 
 async def update_trouble(context: HubContext) -> None:
     """One trouble stands for all that have paused themselves."""
-    first, count = await context.db.read(schedules.in_need_of_mending, MOST_FAILURES)
+    first, count = await context.db.read(schedules.paused_by_faults, MOST_FAILURES)
     if not first:
         await context.troubles.clear(*_TROUBLE)
         return

@@ -12,8 +12,8 @@ from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.rights import Rights, not_a_user
 from gateway.hub.turns.channel_top import reject_if_meant_for_a_thread
 from gateway.hub.turns.closing import TurnCloser, store_refusal
-from gateway.hub.turns.placing import Placing
 from gateway.hub.turns.posting_check import close_if_unanswerable
+from gateway.hub.turns.repository_check import RepositoryCheck
 from gateway.hub.turns.talk import Talk
 from gateway.model.chat import Message, Person, Reply
 from gateway.model.chat_errors import ChatError, RetryLater
@@ -47,7 +47,7 @@ class Admission:
         self._rights = rights
         self._closer = closer
         self._approvers = approvers
-        self._placing = Placing(context, rights, closer)
+        self._repository_check = RepositoryCheck(context, rights, closer)
         self._talk = talk
         self._no_reactions_until = dict.fromkeys(context.platforms, 0.0)
 
@@ -70,7 +70,7 @@ class Admission:
         repository: a queued turn is read again when it is claimed, and an instant one gets None
         and stays open, so that it is taken again.
         """
-        if await self._talk.closes(turn):
+        if await self._talk.close_if_talk(turn):
             return None
         requester = await self._look_up(turn)
         if not requester or not await self._allows(turn, requester):
@@ -79,11 +79,11 @@ class Admission:
             return None
         await reject_if_meant_for_a_thread(self._context, turn)
         await self._inherit_limits(turn)
-        placed = await self._placing.place(turn, requester)
-        if not placed or (placed != turn and turn.priority is Priority.INSTANT):
+        assigned = await self._repository_check.assign(turn, requester)
+        if not assigned or (assigned != turn and turn.priority is Priority.INSTANT):
             return None
-        turn = placed
-        if limits.writes_unaided(turn):
+        turn = assigned
+        if limits.writes_without_agent(turn):
             policy = self._context.settings.policy_of(turn)
             await self._context.db.read(limits.require_write_access, turn, policy)
         if self._context.clock.now() - turn.due_at > DAY and not turn.is_parked:
@@ -94,7 +94,7 @@ class Admission:
     async def _inherit_limits(self, task: Turn) -> None:
         """For a `!task`, again: an `!access` or the like may still have waited when it came."""
         db, settings = self._context.db, self._context.settings
-        if task.resumed or not limits.is_beside_channel(settings, task):
+        if task.resumed or not limits.is_task_thread(settings, task):
             return
         if not await db.read(limits.opens_task, settings, task):
             return
@@ -114,9 +114,9 @@ class Admission:
                     log.warning("cannot look up a requester", turn=turn.tag, error=str(error))
                     await self._closer.pause(turn, _UNKNOWN_PERSON)
                     return None
-                only_this_one_fails = await self._holds_up_someone_known(turn)
+                only_this_one_fails = await self._is_another_requester_waiting(turn)
 
-    async def _holds_up_someone_known(self, turn: Turn) -> bool:
+    async def _is_another_requester_waiting(self, turn: Turn) -> bool:
         """Whether another person waits in this conversation, and can be looked up."""
         for other in await self._context.db.read(queue.open_turns, turn.owner, turn.conversation):
             if other.requester != turn.requester and other.state is TurnState.WAITING:

@@ -62,7 +62,7 @@ class Talk:
         if self._context.clock.now() - message.at < _OLDEST_TO_EXPLAIN:
             self._context.tasks.create_task(self._explain(message))
 
-    async def closes(self, turn: Turn) -> bool:
+    async def close_if_talk(self, turn: Turn) -> bool:
         """Close a turn if its message has turned out to be talk.
 
         A `!mute` before it may have been missed, or not yet carried out, when it was stored.

@@ -121,7 +121,7 @@ def store_what_sources_do(db, turn):
     watches.take_up(db, turn.message, "digest")
     left = BackgroundTask(session_id="session", id="task")
     background.add(db, turn, Outcome(text="", left_running=(left,)))
-    episodes.flare_up(db, "restart")
+    episodes.record_occurrence(db, "restart")
 
 
 async def test_every_table_can_gain_a_column(hub, chat, clock, runner):

@@ -36,7 +36,7 @@ class Headings:
 
         def store(db: Sql) -> None:
             if turn and turn.heading:
-                headings.settle(db, turn, place)
+                headings.record_posted(db, turn, place)
             headings.release_posts(db, context.owner, waiting.queue_key, place)
 
         await context.db.write(store)

@@ -18,7 +18,7 @@ from gateway.model.turn import Turn
 from gateway.text import plain
 
 HOW_TO_DENY = "To say why not, send !deny and your reason."
-_REASON_ENDS_SAY = "After that, you can allow nothing more in this turn."
+_A_REASON_ENDS_YOUR_APPROVALS = "After that, you can allow nothing more in this turn."
 _ONE_PULL_REQUEST = (
     "This {place} is one conversation, with all its threads but tasks. So all that is asked for in "
     "it goes to this one branch, until the pull request ends. For a separate one, use `!task`."
@@ -71,7 +71,7 @@ def bare_card(
 
 def _with_how_to_deny(context: HubContext, turn: Turn, card: Reply) -> Reply:
     needs_two = not (context.settings.self_approval or turn.owner)
-    how = f"{HOW_TO_DENY} {_REASON_ENDS_SAY}" if needs_two else HOW_TO_DENY
+    how = f"{HOW_TO_DENY} {_A_REASON_ENDS_YOUR_APPROVALS}" if needs_two else HOW_TO_DENY
     footer = f"{card.footer} · {how}" if card.footer else how
     if len(footer) > MAX_FOOTER:  # it would be cut
         return replace(card, text=paragraphs(card.text, how))

@@ -9,7 +9,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
 from gateway.hub.policy import repositories
-from gateway.hub.policy.repositories import Standing, in_words
+from gateway.hub.policy.repositories import RepositoryChoice, in_words
 from gateway.hub.policy.repository_picks import Picks, find_picks
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser, store_refusal
@@ -34,14 +34,14 @@ _KINDS_FOR_EVERYONE = (TurnKind.ANSWER, TurnKind.MISTYPED, TurnKind.OVER_LIMIT, 
 _COMMAND = re.compile(r"[!！][a-zA-Z]{2}")
 
 
-class Placing:
+class RepositoryCheck:
     def __init__(self, context: HubContext, rights: Rights, closer: TurnCloser) -> None:
         self._context = context
         self._settings = context.settings
         self._rights = rights
         self._closer = closer
 
-    async def place(self, turn: Turn, requester: Person) -> Turn | None:
+    async def assign(self, turn: Turn, requester: Person) -> Turn | None:
         """Returns the turn as it is now stored, or None if it was closed. May raise `Rejected`.
 
         Nothing is stored until the requester is known to have the right.
@@ -51,27 +51,29 @@ class Placing:
         if turn.command in _COMMANDS_FOR_EVERYONE or turn.kind in _KINDS_FOR_EVERYONE:
             return turn
 
-        standing = await self._context.db.read(repositories.standing_of, self._settings, turn)
+        choice = await self._context.db.read(
+            repositories.repository_choice_of, self._settings, turn
+        )
         picks = self._picks_in(turn)
         if picks.names:
-            standing = self._with_pick(standing, picks, turn, requester)
-        if standing.problem:
-            raise Rejected(standing.problem)
-        self._refuse_if_left_behind(turn, standing)
-        placed = replace(turn, repository=standing.name, text=picks.request)
-        if problem := self._settings.policy_of(placed).problem:
+            choice = self._with_pick(choice, picks, turn, requester)
+        if choice.problem:
+            raise Rejected(choice.problem)
+        self._refuse_if_left_behind(turn, choice)
+        assigned = replace(turn, repository=choice.name, text=picks.request)
+        if problem := self._settings.policy_of(assigned).problem:
             raise Rejected(f"{problem} `!repo` lists the others.")
-        if refusal := self._rights.why_not_use_repository(requester, placed):
+        if refusal := self._rights.why_not_use_repository(requester, assigned):
             reply = Reply(refusal) if _expects_a_reply(turn) else None
             await self._refuse(turn, reply)
             return None
 
-        await self._store(turn, placed, standing)
-        if picks.names and _is_empty(placed):
-            reply = Reply(f"This conversation works in {in_words(standing.name)}. What shall I do?")
+        await self._store(turn, assigned, choice)
+        if picks.names and _is_empty(assigned):
+            reply = Reply(f"This conversation works in {in_words(choice.name)}. What shall I do?")
             await self._closer.close(turn, TurnResult.ANSWERED, reply)
             return None
-        return placed
+        return assigned
 
     async def _refuse(self, turn: Turn, reply: Reply | None) -> None:
         deliveries = posts.for_answer(self._context, turn, reply) if reply else []
@@ -85,7 +87,9 @@ class Placing:
             return find_picks(turn.text, self._settings.repository_named)
         return Picks((), turn.text)
 
-    def _with_pick(self, standing: Standing, picks: Picks, turn: Turn, person: Person) -> Standing:
+    def _with_pick(
+        self, choice: RepositoryChoice, picks: Picks, turn: Turn, person: Person
+    ) -> RepositoryChoice:
         name, *others = (
             repositories.picked_name(self._settings, self._rights, typed, person, turn)
             for typed in picks.names
@@ -100,47 +104,47 @@ class Placing:
                 f"A command comes first, as in `!task repo:{name} …`. "
                 f"Before any other, send `!repo {name}`."
             )
-        if not standing.is_settled:
-            return Standing(name, is_settled=False, is_stored=False)
-        if name != standing.name:
-            raise repositories.refusal_to_change(turn, standing.name, name)
-        return standing
+        if not choice.is_final:
+            return RepositoryChoice(name, is_final=False, is_stored=False)
+        if name != choice.name:
+            raise repositories.refusal_to_change(turn, choice.name, name)
+        return choice
 
-    def _refuse_if_left_behind(self, turn: Turn, standing: Standing) -> None:
+    def _refuse_if_left_behind(self, turn: Turn, choice: RepositoryChoice) -> None:
         """As when Continue or an old answer's button is pressed after `!repo` has switched."""
-        if _belongs_anywhere(turn, standing):
+        if _belongs_anywhere(turn, choice):
             return
         own = repositories.name_in_settings(self._settings, turn, turn.repository)
-        if own != standing.name:
+        if own != choice.name:
             raise Rejected(
                 f"That belongs to {in_words(own)}, and this conversation now works in "
-                f"{in_words(standing.name)}. Nothing was done."
+                f"{in_words(choice.name)}. Nothing was done."
             )
 
-    async def _store(self, turn: Turn, placed: Turn, standing: Standing) -> None:
+    async def _store(self, turn: Turn, assigned: Turn, choice: RepositoryChoice) -> None:
         # A look at the files, or a choice of model, leaves a new conversation free to pick.
-        may_settle = standing.is_settled or turn.priority is not Priority.INSTANT
-        settles = may_settle and not standing.is_stored
+        may_store_choice = choice.is_final or turn.priority is not Priority.INSTANT
+        stores_choice = may_store_choice and not choice.is_stored
 
         def store(db: Sql) -> None:
-            if settles:
-                repositories.settle(db, turn, standing)
-            turns.set_repository(db, turn, placed.repository)
-            if placed.text != turn.text:
-                turns.set_text(db, turn, placed.text)
+            if stores_choice:
+                repositories.store_choice(db, turn, choice)
+            turns.set_repository(db, turn, assigned.repository)
+            if assigned.text != turn.text:
+                turns.set_text(db, turn, assigned.text)
 
-        if settles or placed != turn:
+        if stores_choice or assigned != turn:
             await self._context.db.write(store)
 
 
-def _belongs_anywhere(turn: Turn, standing: Standing) -> bool:
+def _belongs_anywhere(turn: Turn, choice: RepositoryChoice) -> bool:
     """Whether it cannot have been meant for files that were left since."""
-    if not standing.is_settled:
+    if not choice.is_final:
         return not (turn.shares_channel and turn.repository)
     if turn.repository:
         return False
     is_new_message = turn.origin.kind is OriginKind.MESSAGE and not turn.confirmed_at
-    workspace_gets_its_name = not standing.is_stored and not standing.leaves_files
+    workspace_gets_its_name = not choice.is_stored and not choice.leaves_files
     return is_new_message or workspace_gets_its_name or not turn.shares_channel
 
 
