@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime
 
 DAY_SECONDS = 24 * 60 * 60
 
@@ -12,7 +13,13 @@ DAY_SECONDS = 24 * 60 * 60
 MILLISECOND = 1000
 SECOND = 1000 * MILLISECOND
 MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = DAY_SECONDS * SECOND
+
+
+def as_datetime(moment: int) -> datetime:
+    """A time of `Clock.now`, in UTC and to the second."""
+    return datetime.fromtimestamp(moment // SECOND, UTC)
 
 
 class Clock:

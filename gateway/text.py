@@ -160,6 +160,16 @@ def duration(seconds: float) -> str:
     return f"{hours} h {minutes} min".removesuffix(" 0 min")
 
 
+def rough_duration(seconds: float) -> str:
+    """Rounded to one unit, such as "5 min" or "3 days"."""
+    minutes, hours = round(seconds / 60), round(seconds / 3600)
+    if round(seconds) < 60:
+        return f"{max(0, round(seconds))} s"
+    if minutes < 120:
+        return f"{minutes} min"
+    return f"{hours} h" if hours < 48 else f"{round(hours / 24)} days"
+
+
 def utc_time(moment: datetime) -> str:
     """With its day, for a text that may be read much later."""
     moment = moment.astimezone(UTC)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from gateway.hub.errors import Rejected
 
+BLANKS = " \t\r\n\xa0\u200b\u2060\ufeff"  # white space, and what phones insert unseen
 _QUOTES = "\"'`“”‘’„«»"
 _WORD = re.compile(
     rf"""

@@ -41,6 +41,11 @@ class Person:
     timezone: str = ""  # such as Europe/Berlin, if the platform says; it has not been checked
     has_left: bool = False  # deactivated, or gone from the server; such a one is an outsider too
 
+    @classmethod
+    def unknown(cls, user: str) -> Person:
+        """Someone whose profile could not be read. To be safe, they count as an outsider."""
+        return cls(user, user, outsider=True)
+
     @property
     def is_guest(self) -> bool:
         """Anyone but a full member of the team."""

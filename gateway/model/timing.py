@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, available_timezones
 
-from gateway.clock import MINUTE, SECOND
+from gateway.clock import MINUTE, SECOND, as_datetime
 from gateway.text import nearest
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ def _next_of_cron(line: str, zone: ZoneInfo, after: int) -> int | None:
     the clocks jump over is late by the length of the jump. One that they show twice counts the
     first time, and both times if the line is for every hour.
     """
-    start = datetime.fromtimestamp(after // SECOND, UTC)
+    start = as_datetime(after)
     readings = _parse(line, start.replace(tzinfo=None) + min(_offsets_around(start, zone)))
     is_hourly = len(readings.hours) == 24
     earliest: int | None = None
@@ -189,7 +189,7 @@ def _next_of_cron(line: str, zone: ZoneInfo, after: int) -> int | None:
         for due in (first, second) if is_hourly and second > first else (first,):
             if due > after and (earliest is None or due < earliest):
                 earliest = due
-                moment = datetime.fromtimestamp(due // SECOND, UTC)
+                moment = as_datetime(due)
                 last_reading = moment.replace(tzinfo=None) + max(_offsets_around(moment, zone))
     return earliest
 

@@ -9,6 +9,9 @@ from backends.types import Access
 from gateway.model.chat import Message, Person, Place
 from gateway.model.runner import Quote, RepairTicket
 
+# The answer to a turn that has met a bug of ours, in the hub or on its host.
+CRASHED = "**threadhand failed on this request.** Send it again, or ask the bot's operator why."
+
 
 class OriginKind(StrEnum):
     MESSAGE = "message"
@@ -164,7 +167,17 @@ class Turn:
         return self.state in (TurnState.WAITING, TurnState.RUNNING)
 
     @property
+    def is_in_terminal(self) -> bool:
+        """It comes from `threadhand chat` or `ask`, and not from the daemon."""
+        return bool(self.owner)
+
+    @property
+    def is_in_dm(self) -> bool:
+        return self.message is not None and self.message.direct
+
+    @property
     def last_wanted_at(self) -> int:
+        """When someone last asked for it, by the request itself or by Continue."""
         return max(self.requested_at, self.confirmed_at)
 
     @property

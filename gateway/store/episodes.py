@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gateway.clock import MINUTE
+from gateway.clock import HOUR
 from gateway.store.sql import Sql
 
-CALM = 60 * MINUTE  # what comes back sooner than this belongs to the same episode
+CALM = HOUR  # what comes back sooner than this belongs to the same episode
 
 
 def record_occurrence(db: Sql, name: str) -> int:

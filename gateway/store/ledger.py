@@ -5,11 +5,11 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, Literal
 
 from backends.types import Usage
-from gateway.clock import SECOND
+from gateway.clock import as_datetime
 from gateway.model.runner import Charge
 from gateway.model.turn import Turn
 from gateway.store.sql import Sql
@@ -54,7 +54,7 @@ class Spend:
 
 
 def today(db: Sql, less_days: int = 0) -> str:
-    now = datetime.fromtimestamp(db.now() // SECOND, UTC)
+    now = as_datetime(db.now())
     return (now - timedelta(days=less_days)).date().isoformat()
 
 

@@ -6,10 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway.clock import REAL_CLOCK, SECOND
+from gateway.clock import REAL_CLOCK, SECOND, as_datetime
 from gateway.model.trouble import TroubleKind
 from gateway.model.turn import TurnKind
 from gateway.store import runs, troubles, turns
@@ -144,4 +143,4 @@ def present_troubles(db: Sql, daemon_is_running: bool) -> list[TroubleRow]:
 
 
 def iso_time(microseconds: int) -> str:
-    return datetime.fromtimestamp(microseconds / SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return as_datetime(microseconds).strftime("%Y-%m-%dT%H:%M:%SZ")

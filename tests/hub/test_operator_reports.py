@@ -14,7 +14,7 @@ async def open_turns(hub):
     return [(turn.person, turn.state, turn.request) for turn in turns]
 
 
-async def audit(hub, *fields):
+async def audit_rows(hub, *fields):
     rows = await hub.database.read(audit.rows, audit.AuditFilter())
     return [tuple(getattr(row, field) for field in fields) for row in rows]
 
@@ -58,10 +58,10 @@ async def test_the_audit_names_whoever_was_turned_away(hub, chat, clock):
     await hub.start(allowed_users=f"{ALICE},{BOB}")
     await chat.say("!lift install")
     await chat.say("!stauts", by=BOB)
-    assert await audit(hub, "name", "result") == [("alice", "error"), ("bob", "error")]
+    assert await audit_rows(hub, "name", "result") == [("alice", "error"), ("bob", "error")]
     await chat.say("!status", by=CAROL)
     await clock.advance(2)
-    assert (await audit(hub, "name", "result"))[-1] == ("carol", "refused")
+    assert (await audit_rows(hub, "name", "result"))[-1] == ("carol", "refused")
 
 
 async def test_after_a_kill_no_tool_call_runs_or_waits_for_ever(hub, chat, runner):
@@ -69,11 +69,11 @@ async def test_after_a_kill_no_tool_call_runs_or_waits_for_ever(hub, chat, runne
     await chat.say("slow")
     tools = (ToolRecord(command("make"), "allowed"), ToolRecord(command("rm x"), "waiting"))
     await runner.last.show(tools=tools)
-    assert await audit(hub, "result") == [("running",)] * 3
+    assert await audit_rows(hub, "result") == [("running",)] * 3
     await hub.crash_and_restart()
-    assert await audit(hub, "result") == [("paused",), ("interrupted",), ("withdrawn",)]
+    assert await audit_rows(hub, "result") == [("paused",), ("interrupted",), ("withdrawn",)]
     await chat.press(chat.last, "Continue")
-    assert await audit(hub, "result") == [("running",), ("interrupted",), ("withdrawn",)]
+    assert await audit_rows(hub, "result") == [("running",), ("interrupted",), ("withdrawn",)]
 
 
 async def test_the_audit_has_short_paths(hub, chat, runner):
@@ -83,7 +83,7 @@ async def test_the_audit_has_short_paths(hub, chat, runner):
     runner.outcome = {"tools": (ToolRecord(edit),)}
     await hub.start()
     await chat.say("work")
-    assert (await audit(hub, "step", "target"))[-1] == ("Edit src/app.py", *paths)
+    assert (await audit_rows(hub, "step", "target"))[-1] == ("Edit src/app.py", *paths)
 
 
 @pytest.mark.parametrize(("branch", "step"), [("fix", "Run cat a"), ("", "Run cat /srv/c1/a")])
@@ -95,7 +95,7 @@ async def test_a_step_without_folders_is_short_in_a_worktree(hub, chat, runner, 
     }
     await hub.start()
     await chat.say("work")
-    assert (await audit(hub, "step", "target"))[-1] == (step, "cat /srv/c1/a")
+    assert (await audit_rows(hub, "step", "target"))[-1] == (step, "cat /srv/c1/a")
 
 
 async def test_the_audit_words_each_step(hub, chat, runner):
@@ -105,4 +105,4 @@ async def test_the_audit_words_each_step(hub, chat, runner):
     await hub.start()
     await chat.say("work")
     steps = [("Push fix to origin.",), ("Use order from shop with item: tea",)]
-    assert (await audit(hub, "step"))[1:] == steps
+    assert (await audit_rows(hub, "step"))[1:] == steps

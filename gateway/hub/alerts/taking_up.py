@@ -9,7 +9,7 @@ from dataclasses import replace
 import structlog
 
 from backends.text import clip, paragraphs
-from gateway.clock import DAY, MINUTE
+from gateway.clock import DAY, HOUR, MINUTE
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy.wakes import MOST_WAKES
@@ -20,7 +20,6 @@ from gateway.settings.watch import WatchSection
 from gateway.store import outbox, watches
 from gateway.store.sql import Sql
 
-_HOUR = 60 * MINUTE
 _QUOTED_CHARS = 5_000
 _ECHO_TIME = 15 * MINUTE  # an alert this soon after a post of ours may be a bot's reply to it
 
@@ -44,7 +43,7 @@ def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | 
         return _turn_for(message, watch)
     log.info("alert skipped", channel=channel, message=message.id, why=why_not)
     watches.skip(db, message)
-    if not state.pause and db.now() - state.skipped_at > _HOUR:
+    if not state.pause and db.now() - state.skipped_at > HOUR:
         notice = Reply(_notice(why_not))
         outbox.add(db, context.owner, posts.for_place(context, message.place.parent, notice))
         watches.note_post(db, channel)
@@ -73,10 +72,10 @@ def _why_skip(db: Sql, alert: Message, watch: WatchSection, echoes: int) -> str:
     cooldown = watch.cooldown_minutes
     if _digest_of(alert) in watches.digests_taken_up(db, channel, now - cooldown * MINUTE):
         return f"I took up the same text less than {cooldown} min ago"
-    taken_up = len(watches.digests_taken_up(db, channel, now - _HOUR))
+    taken_up = len(watches.digests_taken_up(db, channel, now - HOUR))
     if taken_up >= watch.runs_per_hour:
         return f"I have taken up {taken_up} within an hour, which is the limit"
-    if age > _HOUR and taken_up >= watch.runs_per_hour / 2:
+    if age > HOUR and taken_up >= watch.runs_per_hour / 2:
         return "it came while I was away, and the rest of this hour's runs are kept for new ones"
     return ""
 

@@ -44,7 +44,7 @@ async def deny(invocation: Invocation) -> Reply | None:
         raise Rejected(escaped(refusal))
     if _has_files(message):
         return Reply(f"Denied. {_FILES_LEFT_OUT}")
-    if invocation.turn.owner or message.is_private:  # a terminal or the platform waits for a reply
+    if invocation.turn.is_in_terminal or message.is_private:  # these wait for a reply
         return Reply("Denied.")
     await invocation.tools.closer.close(invocation.turn, TurnResult.ANSWERED, None)  # the card says
     return None
@@ -58,7 +58,7 @@ async def answer_in_words(invocation: Invocation) -> Reply | None:
     cards = await invocation.db.read(cards_meant_by, message, turn.text)
     theirs = await _theirs_to_answer(invocation, cards)
     # A terminal has its own "yes", and waits until the card is answered.
-    if consents(turn.text) and not turn.owner:
+    if consents(turn.text) and not turn.is_in_terminal:
         questions = [card for card in theirs if card.approval.is_question]
         if theirs and not questions:
             raise Rejected(_PRESS_ALLOW)
@@ -83,7 +83,7 @@ async def answer_in_words(invocation: Invocation) -> Reply | None:
 
 async def _theirs_to_answer(invocation: Invocation, cards: Sequence[OpenCard]) -> list[OpenCard]:
     """Words never allow anything, so they take no more right than a denial does."""
-    if invocation.turn.owner:  # a terminal puts its cards to the person one by one, oldest first
+    if invocation.turn.is_in_terminal:  # it shows one card at a time, oldest first
         return list(cards[:1])
     why_not = invocation.tools.approvers.why_not_answer
     return [

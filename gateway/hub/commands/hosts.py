@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
-
 from backends.text import paragraphs
-from gateway.clock import SECOND
+from gateway.clock import as_datetime
 from gateway.hub.arguments import words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
@@ -54,7 +52,7 @@ async def _list(invocation: Invocation) -> Reply:
 
 def _line(host: AllowedHost) -> str:
     what = f"{code(host.grant.target)} {host.grant.reach.in_words}".rstrip()
-    day = datetime.fromtimestamp(host.granted_at / SECOND, UTC).date()
+    day = as_datetime(host.granted_at).date()
     return f"- {what}, by {plain(host.granted_by_name)} on {day}"
 
 

@@ -22,7 +22,7 @@ async def unmute(invocation: Invocation) -> Reply:
 
 def _require_thread(invocation: Invocation) -> None:
     turn = invocation.turn
-    if turn.message and turn.message.direct:
+    if turn.is_in_dm:
         raise Rejected(
             f"In a DM I answer every message. `!{turn.command}` is for a thread in a channel."
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from gateway.hub.arguments import BLANKS
 from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.table import COMMANDS, InstantCommand, QueuedCommand
 from gateway.model.chat import Message
@@ -27,12 +28,11 @@ _BARE_COMMAND = re.compile(r"(?P<name>stop|help|status)|(?P<all>status\s+all)")
 _WORDS_FOR_STOP = re.compile(
     r"[*_`/]*(please,? )?(stop|cancel)( it| that| this)?( now)?(,? please)?`*", re.IGNORECASE
 )
-_INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _CLOSE_LIKENESS = 0.75
 
 
 def parse(text: str) -> Intent:
-    typed = text.lstrip(_INVISIBLE)
+    typed = text.lstrip(BLANKS)
     if wrapped := _IN_MARKDOWN.fullmatch(typed):
         typed = wrapped["command"]
     match = _COMMAND.match(typed)
@@ -40,7 +40,7 @@ def parse(text: str) -> Intent:
         return Intent(text=text)
 
     name = match["name"].lower()
-    argument = typed[match.end() :].rstrip(_INVISIBLE)
+    argument = typed[match.end() :].rstrip(BLANKS)
     if name in COMMANDS:
         return _command(name, argument)
     if match["space"] and not nearest(name, COMMANDS, _CLOSE_LIKENESS):
@@ -67,9 +67,9 @@ def may_mean_stop(message: Message) -> bool:
 
 def _without_end_punctuation(text: str) -> str:
     end = len(text)
-    while end and (text[end - 1] in _INVISIBLE or unicodedata.category(text[end - 1])[0] == "P"):
+    while end and (text[end - 1] in BLANKS or unicodedata.category(text[end - 1])[0] == "P"):
         end -= 1
-    return text[:end].lstrip(_INVISIBLE)
+    return text[:end].lstrip(BLANKS)
 
 
 def asks_for_thread(intent: Intent) -> bool:

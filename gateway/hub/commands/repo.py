@@ -88,9 +88,8 @@ async def _pick(invocation: Invocation, choice: RepositoryChoice, name: str) -> 
 def _require_right_to_leave(invocation: Invocation, current: str, wanted: str) -> None:
     """A switch ends the session of those who work in this channel."""
     turn, person, rights = invocation.turn, invocation.person, invocation.tools.rights
-    is_alone = turn.message is not None and turn.message.direct
     is_unusable = bool(invocation.settings.policy(turn.place.channel, current).problem)
-    if is_alone or is_unusable or rights.is_admin(person, turn.place):
+    if turn.is_in_dm or is_unusable or rights.is_admin(person, turn.place):
         return
     if not rights.may_use_repository(person, turn.place, current):
         raise Rejected(

@@ -9,6 +9,7 @@ from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
 from gateway.hub.output import posts
 from gateway.hub.output.background import named
+from gateway.hub.policy.look_ups import link_to_thread
 from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
 from gateway.model.turn import Priority, StopRequest, Turn, TurnResult
@@ -36,7 +37,7 @@ async def stop(invocation: Invocation) -> Reply | None:
     if not await invocation.db.read(turns.was_stopped, target):
         return Reply("That ended before it could be stopped.")
     if is_at_top:
-        thread = await channel_top.linked(invocation.tools.context, target, "its thread")
+        thread = await link_to_thread(invocation.tools.context, target, "its thread")
         return Reply(f"Stopped your request. To carry on, write in {thread}.")
     if _needs_own_answer(turn, target):
         return Reply("Stopped. Your next message carries on from there.")
@@ -61,7 +62,7 @@ async def steer(invocation: Invocation) -> None:
 
 def _needs_own_answer(command: Turn, target: Turn) -> bool:
     """Otherwise the stopped turn's reply, which says who stopped it, is answer enough."""
-    is_awaited = bool(command.owner) or bool(command.message and command.message.is_private)
+    is_awaited = command.is_in_terminal or bool(command.message and command.message.is_private)
     return is_awaited or command.place != target.place
 
 
@@ -98,7 +99,7 @@ async def _stop_from_top(invocation: Invocation) -> Reply | None:
     if len(one_of_each_thread) > 1:
         return await _say_where_to_stop(context, one_of_each_thread, "commands in the background")
     # The commands are not named, since the thread may be private.
-    thread = await channel_top.linked(context, one_of_each_thread[0], "its thread")
+    thread = await link_to_thread(context, one_of_each_thread[0], "its thread")
     text = f"Stopping what your request left running in the background in {thread}."
     return await _stop_tasks(invocation, list(tasks), text)
 
@@ -118,7 +119,7 @@ async def _row(context: HubContext, turn: Turn) -> str:
         request = context.masker.mask(await request_of(context, turn, ""))
         # An address within a link's text would become a link of its own.
         words = plain(one_line(request.replace("://", " "), _REQUEST_CHARS))
-    return f"- {await channel_top.linked(context, turn, words)}"
+    return f"- {await link_to_thread(context, turn, words)}"
 
 
 async def _stop_between_turns(invocation: Invocation) -> Reply | None:

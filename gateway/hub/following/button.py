@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.following import fixing
-from gateway.hub.output.buttons import ACCEPTED
+from gateway.hub.output.buttons import ACCEPTED, ASKED_ALREADY
 from gateway.hub.policy import budgets, queue_limit
 from gateway.hub.policy.rights import not_a_user
 from gateway.model.actions import Action, Verb
@@ -38,7 +36,7 @@ async def hand_over(tools: CommandTools, person: Person, place: Place, blocker_i
         if publishing.place.parent != place.parent:
             note = _OUT_OF_DATE
         elif blocker.state is blockers.State.TAKEN:
-            note = "Someone has asked for that already."
+            note = ASKED_ALREADY
         elif blocker.is_outdated(follow):
             note = "That is out of date: the pull request has a newer commit."
         else:
@@ -63,7 +61,4 @@ def _why_theirs_would_not_start(
         return refusal
     if not queue_limit.has_room(db, settings, person.id):
         return "You have too many requests waiting. Press it again when some have run."
-    for budget in budgets.in_force(db, settings, replace(publishing, requester=person.id)):
-        if budget.key == person.id and budget.left <= 0:
-            return f"{budget} Someone else can press this, or an admin can `!lift` it."
-    return ""
+    return budgets.why_presser_cannot_pay(db, settings, publishing, person.id)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from backends.types import Access
-from gateway.hub.policy.limits import access_for
+from gateway.hub.policy.limits import NO_WRITING, access_for
 from gateway.model.runner import RepairTicket
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind, Turn, TurnKind
 from gateway.settings import Settings
@@ -21,7 +20,7 @@ def why_nobody_can(db: Sql, settings: Settings, follow: Follow, publishing: Turn
     if conversations.get(db, publishing.conversation).pull_request != follow.link:
         return "That is out of date: this conversation has gone on to other work."
     access = access_for(db, publishing, settings.policy_of(publishing))
-    if access in (Access.NONE, Access.READ_ONLY):
+    if access in NO_WRITING:
         return f"Access here is {access}, and a fix changes files. `!access` can widen it."
     return ""
 

@@ -82,7 +82,7 @@ class Visitor:
     def _can_tell_thread(self, follow: Follow, publishing: Turn) -> bool:
         """If not, only a merge or a closing is noted, for `threadhand usage`."""
         place = publishing.place
-        if publishing.owner or place.platform not in self._context.platforms:
+        if publishing.is_in_terminal or place.platform not in self._context.platforms:
             return False
         is_long_over = self._context.clock.now() > follow.expires_at + DAY
         return self._tools.rights.serves(place) and not is_long_over

@@ -14,7 +14,7 @@ from gateway.hub.intake.proposal_presses import press_on_proposal
 from gateway.hub.intake.schedule_presses import press_on_schedule
 from gateway.hub.intake.shortcuts import press_shortcut
 from gateway.hub.output import posts
-from gateway.hub.output.buttons import ACCEPTED
+from gateway.hub.output.buttons import ACCEPTED, ASKED_ALREADY
 from gateway.hub.policy import budgets
 from gateway.hub.policy.rights import not_a_user
 from gateway.model.actions import Action, Verb
@@ -133,11 +133,9 @@ class Buttons:
     async def _fix(self, review: Turn, person: Person) -> str:
         """A new turn of the presser's, with the review's findings."""
         # Only one press counts, so it must not be one whose turn could not start.
-        as_theirs = replace(review, requester=person.id)
-        settings = self._context.settings
-        for budget in await self._context.db.read(budgets.in_force, settings, as_theirs):
-            if budget.key == person.id and budget.left <= 0:
-                return f"{budget} Someone else can press this, or an admin can `!lift` it."
+        db, settings = self._context.db, self._context.settings
+        if refusal := await db.read(budgets.why_presser_cannot_pay, settings, review, person.id):
+            return refusal
         fix = NewTurn(
             origin=Origin(OriginKind.BUTTON, f"{review.origin.key}+fix"),
             requester=person.id,
@@ -151,7 +149,7 @@ class Buttons:
         )
         if await self._tools.queue.submit(lambda db: fix):
             return ACCEPTED
-        return "Someone has asked for that already."
+        return ASKED_ALREADY
 
     async def _take_back(self, handoff: Turn, person: Person) -> str:
         """Does what `!resume` does, and tells the whole thread."""

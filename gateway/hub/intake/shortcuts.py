@@ -7,7 +7,7 @@ from dataclasses import replace
 from gateway.clock import SECOND
 from gateway.hub.commands.invocation import CommandTools
 from gateway.hub.commands.parse import parse
-from gateway.hub.output.buttons import ACCEPTED
+from gateway.hub.output.buttons import ACCEPTED, ASKED_ALREADY
 from gateway.hub.policy import queue_limit
 from gateway.model.actions import Verb
 from gateway.model.chat import Person
@@ -66,7 +66,7 @@ def _why_not_again(db: Sql, verb: Verb, earlier: list[EarlierPress]) -> str:
         # A turn may end between the two halves of a double press, but not if it needs a person.
         is_double_press = db.now() - press.at < _DOUBLE_PRESS and not press.had_card
         if press.is_open or is_double_press:
-            return "Someone has asked for that already."
+            return ASKED_ALREADY
     return ""
 
 

@@ -6,7 +6,9 @@ from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button
 from gateway.model.turn import Turn
 
-ACCEPTED = "On it. The answer will appear here."  # for whoever adds a turn by a press
+# Notes for someone who presses a button that adds a turn.
+ACCEPTED = "On it. The answer will appear here."
+ASKED_ALREADY = "Someone has asked for that already."
 
 
 def stop(turn: Turn) -> Button:

@@ -12,7 +12,7 @@ from gateway.clock import SECOND
 from gateway.hub.context import HubContext
 from gateway.hub.output.ops import ops_channel, post_to_operators, tell_operators
 from gateway.hub.policy import budgets
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.policy.look_ups import link_to_thread
 from gateway.model.runner import Outcome
 from gateway.model.trouble import Trouble, TroubleKind
 from gateway.model.turn import Turn, TurnResult, TurnState
@@ -125,7 +125,8 @@ async def _report_restart(context: HubContext, interrupted: list[Turn]) -> None:
         f"- resumed: {len(interrupted) - len(waiting)}",
         f"- waiting for `Continue`: {len(waiting)}",
     ]
-    named = ", ".join([await _linked(context, turn) for turn in waiting[:_MOST_TURNS_NAMED]])
+    links = [await link_to_thread(context, turn, turn.tag) for turn in waiting[:_MOST_TURNS_NAMED]]
+    named = ", ".join(links)
     text = paragraphs("\n".join(lines), named and f"Waiting: {named}")
 
     def tell(db: Sql) -> None:
@@ -142,15 +143,6 @@ def _waits_for_continue(db: Sql, turn: Turn) -> bool:
     """One that was paused under a later run has been resumed first."""
     latest = turns.get(db, turn.id)
     return latest is not None and latest.state is TurnState.PAUSED and latest.run_id == turn.run_id
-
-
-async def _linked(context: HubContext, turn: Turn) -> str:
-    """Only those who can read its place can follow the link."""
-    platform = context.platforms.get(turn.place.platform)
-    if not platform:
-        return turn.tag
-    link = await if_it_answers(context, platform.link_to(turn.place, turn.reply_to))
-    return f"[{turn.tag}]({link})" if link else turn.tag
 
 
 def _time_in_words(seconds: float) -> str:

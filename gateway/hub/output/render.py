@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from backends.types import ErrorKind
 from backends.usage import total_usage
-from gateway.clock import SECOND
+from gateway.clock import as_datetime
 from gateway.hub.output import background, buttons
 from gateway.model import silence
 from gateway.model.chat import Button, Reply
@@ -73,7 +72,7 @@ def error_reference(turn: Turn) -> str:
 
 
 def waiting_for_reset(turn: Turn) -> str:
-    moment = datetime.fromtimestamp(turn.not_before / SECOND, UTC)
+    moment = as_datetime(turn.not_before)
     return (
         f"**Waiting** for the usage limit to reset. This runs again by itself on "
         f"{utc_time(moment)}. Newer messages here do not wait for it."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.model.turn import Turn
 from gateway.settings import Settings
@@ -56,6 +56,14 @@ def in_force(db: Sql, settings: Settings, turn: Turn) -> list[DailyBudget]:
 
 def tightest(db: Sql, settings: Settings, turn: Turn) -> DailyBudget | None:
     return min(in_force(db, settings, turn), key=lambda budget: budget.left, default=None)
+
+
+def why_presser_cannot_pay(db: Sql, settings: Settings, turn: Turn, presser: str) -> str:
+    """For a button that starts work in this turn's place. Empty if they have budget left."""
+    for budget in in_force(db, settings, replace(turn, requester=presser)):
+        if budget.key == presser and budget.left <= 0:
+            return f"{budget} Someone else can press this, or an admin can `!lift` it."
+    return ""
 
 
 def newly_low(db: Sql, settings: Settings, turn: Turn) -> list[DailyBudget]:

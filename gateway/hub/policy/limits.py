@@ -12,7 +12,7 @@ from gateway.store.sql import Sql
 
 _COMMANDS_THAT_LIMIT = ("access", "scope", "repo")
 _COMMANDS_THAT_WRITE = ("undo", "pr")
-_NO_WRITING = (Access.NONE, Access.READ_ONLY)
+NO_WRITING = (Access.NONE, Access.READ_ONLY)
 
 
 def access_for(db: Sql, turn: Turn, policy: ChannelPolicy) -> Access:
@@ -37,9 +37,9 @@ def writes_without_agent(turn: Turn) -> bool:
 
 def require_write_access(db: Sql, turn: Turn, policy: ChannelPolicy) -> None:
     access = access_for(db, turn, policy)
-    if access not in _NO_WRITING:
+    if access not in NO_WRITING:
         return
-    if policy.access in _NO_WRITING:
+    if policy.access in NO_WRITING:
         fix = "The operator allows no more (`AGENT_ACCESS`)."
     else:
         fix = "Send `!access ask` first."
@@ -50,7 +50,7 @@ def is_task_thread(settings: Settings, turn: Turn) -> bool:
     """Whether its conversation is a thread off a channel that is a conversation too."""
     if turn.shares_channel:
         return False
-    return settings.session_scope == "channel" or bool(turn.message and turn.message.direct)
+    return settings.session_scope == "channel" or turn.is_in_dm
 
 
 def opens_task(db: Sql, settings: Settings, turn: Turn) -> bool:

@@ -13,6 +13,7 @@ from gateway.hub.concurrency import all_of
 from gateway.hub.context import HubContext
 from gateway.model.chat import Place
 from gateway.model.chat_errors import ChatError, Refused
+from gateway.model.turn import Turn
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -64,3 +65,12 @@ async def name_of_person(context: HubContext, user: str, place: Place) -> str:
     """Empty if the platform does not say."""
     named = await if_it_answers(context, context.platform_of(place).who_is(user, place))
     return named.name if named else ""
+
+
+async def link_to_thread(context: HubContext, turn: Turn, words: str) -> str:
+    """The words as a Markdown link to the turn's thread, or alone if the platform gives none."""
+    platform = context.platforms.get(turn.place.platform)
+    if not platform:
+        return words
+    link = await if_it_answers(context, platform.link_to(turn.place, turn.reply_to))
+    return f"[{words}]({link})" if link else words

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gateway.hub.arguments import BLANKS
+
 # What is not the writer's own prose: code, quoted lines, and links other than those of a pick.
 _NOT_PROSE = re.compile(
     r"""
@@ -32,7 +34,6 @@ _PICK = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_INVISIBLE = " \t\r\n\xa0\u200b\u2060\ufeff"
 _HIDDEN = "\0"
 
 
@@ -45,7 +46,7 @@ class Picks:
 def find_picks(text: str, is_repository: Callable[[str], object]) -> Picks:
     """A space after the colon, which phones add, counts only at the start and with a known name."""
     prose = _NOT_PROSE.sub(lambda match: _HIDDEN * len(match[0]), text)
-    start = len(text) - len(text.lstrip(_INVISIBLE))
+    start = len(text) - len(text.lstrip(BLANKS))
     names: dict[str, str] = {}
     request = text
     for match in _PICK.finditer(prose):

@@ -40,7 +40,7 @@ class Rights:
                 lambda: platform.person(user, place), attempts=attempts, clock=self._context.clock
             )
         except Refused:
-            return Person(user, user, outsider=True)
+            return Person.unknown(user)
 
     def serves(self, place: Place) -> bool:
         allowed = self._settings.allowed_channels

@@ -202,7 +202,7 @@ class ChatContext:
             try:
                 self._people[user] = await self._rights.person(user, self._turn.place, _ATTEMPTS)
             except ChatError:
-                self._people[user] = Person(user, user, outsider=True)
+                self._people[user] = Person.unknown(user)
         return self._people[user]
 
     def _report_problem(self, what: str, error: ChatError) -> None:

@@ -43,7 +43,7 @@ def workspace_of(settings: Settings, turn: Turn) -> str:
     if policy.repository:
         return f"repository:{policy.repository.name.lower()}"
     # A terminal works in the directory that it was started in, and not in the daemon's.
-    return turn.place.parent.key if turn.owner else ""
+    return turn.place.parent.key if turn.is_in_terminal else ""
 
 
 def _grants(db: Sql, settings: Settings, turn: Turn, except_those_by: Collection[str]) -> Grants:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from backends.tools.calls import ToolError
-from gateway.clock import DAY, MINUTE, SECOND
+from gateway.clock import DAY, HOUR, MINUTE, SECOND
 from gateway.text import one_line
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -18,7 +18,7 @@ _UNITS = {
     for names, length in (
         ("s sec second", SECOND),
         ("m min minute", MINUTE),
-        ("h hr hour", 60 * MINUTE),
+        ("h hr hour", HOUR),
         ("d day", DAY),
         ("w week", 7 * DAY),
     )

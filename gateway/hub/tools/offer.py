@@ -24,8 +24,7 @@ def tool_offer(settings: Settings, turn: Turn) -> ToolOffer:
 
 def chat_tools_of(turn: Turn) -> tuple[ChatTool, ...]:
     """A conversation's turns get the same where they can, or its agent would be started again."""
-    is_in_terminal = bool(turn.owner)
-    if is_in_terminal:
+    if turn.is_in_terminal:
         return ()
     if turn.kind is TurnKind.MEND:  # its text comes from the forge, and its work is pushed there
         return ()

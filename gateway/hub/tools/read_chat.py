@@ -118,10 +118,9 @@ def _span(arguments: ReadChatArguments, moments: Moments) -> tuple[int, int]:
 async def _may_read(use: ToolUse, requester: Person, place: Place) -> bool:
     """Only a DM is private. Any other session goes on with whoever writes there next."""
     turn = use.turn
-    in_dm = turn.message is not None and turn.message.direct
     # A private thread may share its channel's session, and then has the channel's readers too.
     here = turn.place.parent if turn.shares_channel else turn.place
-    audience = await audience_in(use.context, use.rights, here, requester, is_private=in_dm)
+    audience = await audience_in(use.context, use.rights, here, requester, is_private=turn.is_in_dm)
     return await audience.may_read(place)
 
 

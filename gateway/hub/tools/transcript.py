@@ -66,10 +66,10 @@ def _entry(
         author = Person(message.author, message.bot_name)
         notes.append("by you" if message.own else "by a bot")
     else:
-        author = people.get(message.author) or _unknown(message.author)
+        author = people.get(message.author) or Person.unknown(message.author)
     if message.mentions_bot:
         notes.append("to you")
-    if any((people.get(each) or _unknown(each)).is_guest for each in message.quoted_authors):
+    if any((people.get(each) or Person.unknown(each)).is_guest for each in message.quoted_authors):
         notes.append("quotes a guest")
     if message.id in excerpt.with_replies:
         notes.append(f"thread {message.id}")
@@ -85,11 +85,6 @@ def _cut(text: str) -> str:
 
 def _size(entry: str) -> int:
     return sum(len(line) + 1 for line in marked_lines(entry))
-
-
-def _unknown(user: str) -> Person:
-    """Someone whose profile was not read is taken for a guest."""
-    return Person(user, user, outsider=True)
 
 
 async def _people_in(

@@ -114,9 +114,9 @@ class Admission:
                     log.warning("cannot look up a requester", turn=turn.tag, error=str(error))
                     await self._closer.pause(turn, _UNKNOWN_PERSON)
                     return None
-                only_this_one_fails = await self._is_another_requester_waiting(turn)
+                only_this_one_fails = await self._holds_up_someone_known(turn)
 
-    async def _is_another_requester_waiting(self, turn: Turn) -> bool:
+    async def _holds_up_someone_known(self, turn: Turn) -> bool:
         """Whether another person waits in this conversation, and can be looked up."""
         for other in await self._context.db.read(queue.open_turns, turn.owner, turn.conversation):
             if other.requester != turn.requester and other.state is TurnState.WAITING:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.policy.look_ups import link_to_thread
 from gateway.model.chat import Message
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings
@@ -23,7 +23,7 @@ def is_at_top(settings: Settings, message: Message) -> bool:
 
 
 def was_sent_at_top(settings: Settings, command: Turn) -> bool:
-    is_typed_in_chat = command.origin.kind is OriginKind.MESSAGE and not command.owner
+    is_typed_in_chat = command.origin.kind is OriginKind.MESSAGE and not command.is_in_terminal
     return is_typed_in_chat and command.message is not None and is_at_top(settings, command.message)
 
 
@@ -39,15 +39,8 @@ async def where_to_send(context: HubContext, command: Turn) -> str:
     rule = f"`!{command.command}` acts on the thread that it is sent in."
     if not latest:
         return f"{rule} Send it in the thread that you mean."
-    thread = await linked(context, latest, "your latest thread")
+    thread = await link_to_thread(context, latest, "your latest thread")
     return f"{rule} Send it in {thread}, or in the one that you mean."
-
-
-async def linked(context: HubContext, turn: Turn, words: str) -> str:
-    """The words as a link to the turn's thread, or alone if the platform gives none."""
-    look_up = context.platform_of(turn.place).link_to(turn.place, turn.reply_to)
-    link = await if_it_answers(context, look_up)
-    return f"[{words}]({link})" if link else words
 
 
 def _is_meant_for_a_thread(db: Sql, settings: Settings, command: Turn) -> bool:

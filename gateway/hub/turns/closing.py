@@ -18,7 +18,7 @@ from gateway.hub.policy import limits
 from gateway.interrupt import Interrupt, Interrupted
 from gateway.model.chat import Button, Reply
 from gateway.model.runner import Outcome, RunLost
-from gateway.model.turn import StopRequest, Turn, TurnResult, TurnState
+from gateway.model.turn import CRASHED, StopRequest, Turn, TurnResult, TurnState
 from gateway.settings import Settings
 from gateway.store import conversations, queue, runs, turns
 from gateway.store.errors import StoreError
@@ -26,7 +26,6 @@ from gateway.store.outbox import Delivery
 from gateway.store.runs import Ending
 from gateway.store.sql import Sql
 
-_CRASHED = "threadhand failed on this message. Send it again, or ask the bot's operator why."
 _END_OF_RUN_SECONDS = 60
 
 # Stores what follows from a turn's end, in the same transaction. It must not raise.
@@ -153,7 +152,7 @@ class TurnCloser:
                 log.exception("turn crashed")
                 if turn.state is TurnState.RUNNING:
                     await self._end_run(turn)
-                await self._close_failed(turn, Reply(_CRASHED, render.error_reference(turn)))
+                await self._close_failed(turn, Reply(CRASHED, render.error_reference(turn)))
 
     async def _end_run(self, turn: Turn) -> None:
         """The conversation's next turn must not start beside this one's processes."""
@@ -176,4 +175,4 @@ class TurnCloser:
             raise
         except Exception:
             log.exception("reply could not be made")
-            await self.close(replace(turn, text=""), TurnResult.ERROR, Reply(_CRASHED))
+            await self.close(replace(turn, text=""), TurnResult.ERROR, Reply(CRASHED))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import structlog
 
-from gateway.clock import MINUTE
+from gateway.clock import HOUR
 from gateway.hub.context import HubContext
 from gateway.hub.output import posts
 from gateway.hub.policy import listening, small_talk
@@ -23,7 +23,7 @@ _HOW_TO_ADDRESS = (
     "I stay out of talk here. **If that was for me, mention me**, and I will read it.\n\n"
     "In this thread, `!unmute` makes me answer everything, and `!mute` only mentions."
 )
-_OLDEST_TO_EXPLAIN = 60 * MINUTE  # so that a long outage does not end with a post in every thread
+_OLDEST_TO_EXPLAIN = HOUR  # so that a long outage does not end with a post in every thread
 _LOOK_UP_ATTEMPTS = 3
 _MOST_COLLEAGUES = 10  # whose names are looked up for one message
 

@@ -8,7 +8,7 @@ from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.platform import MemoryPlatform
 from tests.hub.harness.runner import command
 
-FAILED = "threadhand failed on this message"
+FAILED = "threadhand failed on this request"
 
 
 async def test_a_bug_while_a_turn_is_admitted_is_that_turns_answer(hub, chat):

@@ -122,7 +122,7 @@ async def test_a_bug_in_one_turn_ends_its_run_and_the_next_turn_runs(hub, chat, 
     await chat.say("next")
     broken = runner.last
     await broken.fail(KeyError("a bug"))
-    failed = "threadhand failed on this message. Send it again, or ask the bot's operator why."
+    failed = "**threadhand failed on this request.** Send it again, or ask the bot's operator why."
     assert chat.texts() == [failed, "Done: next"]
     assert chat.posts()[0].footer == f"Reference for the operator: {broken.spec.turn_id}"
     assert broken.cancelled

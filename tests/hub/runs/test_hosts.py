@@ -87,7 +87,7 @@ def cards(chat):
     return [post for post in chat.posts() if post.text.startswith("**May the agent")]
 
 
-async def audit(hub):
+async def audit_rows(hub):
     rows = await hub.database.read(audit.rows, audit.AuditFilter())
     return [(r.target, r.result, r.decided_by) for r in rows if r.tool == "network connection"]
 
@@ -112,7 +112,7 @@ async def test_one_card_allows_a_host_until_new(hub, chat, clock, agent):
     assert (chat.texts()[1:], len(agent.requests)) == (["Installed."], 1)
     await hub.restart()
     assert await chat.ask("again") == "Installed."
-    assert await audit(hub) == [
+    assert await audit_rows(hub) == [
         ("index.test:443", "allowed", f"bob ({BOB})"),
         ("index.test:443", "allowed", "allowed for this conversation"),
     ]

@@ -14,7 +14,7 @@ from gateway.hub.policy.approvers import Approvers
 from gateway.hub.policy.look_ups import if_it_answers, name_of_person
 from gateway.store.card_posts import Posted
 from gateway.store.overview import Item, Stage
-from gateway.text import escaped, one_line, plain, visible_prose
+from gateway.text import escaped, one_line, plain, rough_duration, visible_prose
 from gateway.tool_text.paths import in_prose
 from gateway.tool_text.steps import in_words
 
@@ -62,7 +62,7 @@ class Rows:
         return f"[{title}]({link})" if link else title
 
     def _age(self, item: Item) -> str:
-        return _roughly((self._context.clock.now() - item.since) / SECOND)
+        return rough_duration((self._context.clock.now() - item.since) / SECOND)
 
     async def _requester(self, item: Item) -> str:
         turn = item.turn
@@ -124,13 +124,3 @@ def _standing(item: Item, whom: str, age: str) -> str:
             return f"changed {files} {age} ago, in no pull request yet"
         case _:
             assert_never(item.stage)
-
-
-def _roughly(seconds: float) -> str:
-    minutes = int(seconds // 60)
-    if minutes < 1:
-        return f"{max(0, int(seconds))} s"
-    if minutes < 120:
-        return f"{minutes} min"
-    hours = minutes // 60
-    return f"{hours} h" if hours < 48 else f"{hours // 24} days"

@@ -27,8 +27,8 @@ _ONE_PULL_REQUEST = (
 
 def card_for(context: HubContext, turn: Turn, request: ApprovalRequest, approval_id: str) -> Reply:
     card = bare_card(turn, request, approval_id, has_admins(context, turn))
-    if request.publish and turn.shares_channel and not turn.owner:
-        place = "DM" if turn.message and turn.message.direct else "channel"
+    if request.publish and turn.shares_channel and not turn.is_in_terminal:
+        place = "DM" if turn.is_in_dm else "channel"
         card = replace(card, text=paragraphs(card.text, _ONE_PULL_REQUEST.format(place=place)))
     return card if card.takes_words else _with_how_to_deny(context, turn, card)
 
@@ -70,7 +70,7 @@ def bare_card(
 
 
 def _with_how_to_deny(context: HubContext, turn: Turn, card: Reply) -> Reply:
-    needs_two = not (context.settings.self_approval or turn.owner)
+    needs_two = not (context.settings.self_approval or turn.is_in_terminal)
     how = f"{HOW_TO_DENY} {_A_REASON_ENDS_YOUR_APPROVALS}" if needs_two else HOW_TO_DENY
     footer = f"{card.footer} · {how}" if card.footer else how
     if len(footer) > MAX_FOOTER:  # it would be cut

@@ -17,7 +17,7 @@ from gateway.model.turn import Turn
 from gateway.store import approvals, card_posts, open_cards
 from gateway.store.approvals import Approval
 from gateway.store.sql import Sql
-from gateway.text import duration, plain
+from gateway.text import plain, rough_duration
 
 _MOST_LISTED = 3
 _SHARE_LEFT = 0.5  # of the time that a card stays open
@@ -68,7 +68,7 @@ class Reminders:
         self, db: Sql, turn: Turn, place: Place, cards: Sequence[Approval], to_whom: Reply
     ) -> None:
         whose = f"{plain(turn.requester_name)}'s request"
-        within = _rounded(self._left(cards[0]))
+        within = rough_duration(self._left(cards[0]))
         text = f"a card above, for {whose}. It expires in {within}."
         if len(cards) > 1:
             text = f"{len(cards)} cards above, for {whose}. The first expires in {within}."
@@ -86,9 +86,3 @@ def _yet_to_remind(db: Sql, turn: Turn, due: Approval) -> list[Approval]:
     """Empty unless the card that is due is among them."""
     cards = [card for card in open_cards.of_turn(db, turn) if not card.is_reminded]
     return cards if any(card.id == due.id for card in cards) else []
-
-
-def _rounded(seconds: float) -> str:
-    if seconds < 60:
-        return f"{max(1, round(seconds))} s"
-    return duration(round(seconds / 60) * 60)
