@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from backends.cli.fingerprint import fingerprint
+from backends.cli.passed_checks import PassedChecks
 from backends.cli.spec import CliSpec
 from backends.process.spawn import Completed, run_command
 from backends.types import BackendAdapterConfig, BackendError, Installation
@@ -51,12 +54,23 @@ class Executable:
         logged_in = await self._is_logged_in()
         return Installation(self.locate(), version, logged_in, self._spec.login_hint)
 
-    async def check(self) -> None:
+    async def check(self, passed: PassedChecks) -> None:
         """Raise `BackendError` unless the program is there, and is the one that we expect."""
         spec = self._spec
         path = self.locate()
         if not spec.help_flags:
             return
+        # Taken first, so that a program that is replaced during its check is checked again.
+        question = [spec.help_args, spec.help_flags]
+        known_as = await asyncio.to_thread(fingerprint, Path(path), self._env, question)
+        if known_as is None:
+            await self._check_help(path)
+        elif not await asyncio.to_thread(passed.has, known_as):
+            await self._check_help(path)
+            await asyncio.to_thread(passed.add, known_as, spec.state_paths(self._env))
+
+    async def _check_help(self, path: str) -> None:
+        spec = self._spec
         done = await self.probe(spec.help_args)
         shown = (done.stdout + done.stderr).decode(errors="replace")
         missing = [flag for flag in spec.help_flags if flag not in shown]

@@ -19,6 +19,7 @@ from backends.cli.confined.moving_in import Move, is_inside, mark_as_inside
 from backends.cli.confined.planning import plan_confinement
 from backends.cli.door import DoorPass, no_proxy_for_door
 from backends.cli.executable import MAX_QUOTED_CHARS, PROBE_SECONDS, Executable
+from backends.cli.passed_checks import PassedChecks
 from backends.cli.running_totals import RunningTotals
 from backends.cli.spec import CliSpec, Launch, LaunchContext
 from backends.errors import CallError
@@ -35,7 +36,7 @@ from backends.types import (
     TurnRequest,
 )
 
-_KEEP_SECONDS = 180 * 24 * 60 * 60  # for running totals, and the files that we hand a CLI
+_KEEP_SECONDS = 180 * 24 * 60 * 60  # for totals, passed checks, and the files that we hand a CLI
 
 
 class Program:
@@ -56,7 +57,7 @@ class Program:
         return RunningTotals(self._totals_folder)
 
     async def validate(self) -> None:
-        await self.executable.check()
+        await self.executable.check(PassedChecks(self._checks_folder))
         await asyncio.to_thread(self._prune_old_state)
 
     async def check_start_in_sandbox(self, context: LaunchContext) -> None:
@@ -137,6 +138,11 @@ class Program:
         return self._state_dir / "totals" / self._spec.name
 
     @property
+    def _checks_folder(self) -> Path:
+        """Apart from the files that we hand the CLI, which it may write even when confined."""
+        return self._state_dir / "checks" / self._spec.name
+
+    @property
     def _files_folder(self) -> Path:
         return self._state_dir / "files" / self._spec.name
 
@@ -214,7 +220,8 @@ class Program:
 
     def _prune_old_state(self) -> None:
         cutoff = time.time() - _KEEP_SECONDS
-        for path in (*self._totals_folder.glob("*"), *self._files_folder.glob("*")):
+        folders = (self._totals_folder, self._checks_folder, self._files_folder)
+        for path in (path for folder in folders for path in folder.glob("*")):
             with suppress(OSError):
                 if path.stat().st_mtime >= cutoff:
                     continue

@@ -16,7 +16,7 @@ from backends.process.environment import agent_environment
 from backends.process.spawn import run_command
 from backends.registry import create_backend
 from backends.sandbox import Sandbox
-from backends.types import Access, BackendError, SandboxedProgram, TurnRequest
+from backends.types import Access, BackendAdapter, BackendError, SandboxedProgram, TurnRequest
 from gateway.cli.doctor import sandbox_probe
 from gateway.cli.doctor.checks import failed_check
 from gateway.host.sandbox.sandboxes import Sandboxes
@@ -104,7 +104,6 @@ async def _check_backend_inside(
     config = replace(settings.backend_config(name), state_dir=directory.with_name("state"))
     try:
         adapter = create_backend(name, config)
-        await adapter.validate()
     except BackendError:
         return []  # the backend's own check reports it
 
@@ -115,7 +114,8 @@ async def _check_backend_inside(
             return []
         credentials = await adapter.try_in_sandbox(request)
     except (BackendError, CallError) as error:
-        return [failed_check(label, str(error))]
+        # The backend's own check reports a CLI that does not work outside either.
+        return [failed_check(label, str(error))] if await _works_outside(adapter) else []
     finally:
         await adapter.close()
 
@@ -125,3 +125,11 @@ async def _check_backend_inside(
         detail = f"starts inside, where agents can read {' and '.join(credentials)}"
         return [Check(label, "warn", detail, "An API key would stay outside.")]
     return [Check(label, "ok", "starts inside, and no credential goes in")]
+
+
+async def _works_outside(adapter: BackendAdapter) -> bool:
+    try:
+        await adapter.validate()
+    except BackendError:
+        return False
+    return True
