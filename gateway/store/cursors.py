@@ -2,18 +2,28 @@
 
 Catch-up reads a place from its `cursor`. The agent has seen a thread up to `read_at`, and
 `talk_at` is the time of the latest message there that was not a request. `swept_at` is the start of
-the last round that swept the place, or tried to. A thread is *stirred* from `stirred_at`, when its
-channel's sweep saw new messages there, until its own sweep has read them.
+the last round that swept the place, or tried to. A place is *stirred* from `stirred_at`, when a
+round left work to be done there, until its sweep has finished: a thread that was seen to have new
+messages, or a channel that was read but is still to be searched for such threads.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from gateway.model.chat import Message, Place
 from gateway.store.sql import Sql
 
 _IS_PLACE = "platform = :platform AND channel = :channel AND thread = :thread"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A thread's sweep reads its messages. A channel's does that, and then searches for threads."""
+
+    place: Place
+    is_search: bool = False
 
 
 def unknown_channels(platform: str) -> Place:
@@ -45,11 +55,27 @@ def known_places(db: Sql, platform: str) -> list[Place]:
     return [Place(platform, row["channel"], row["thread"]) for row in rows]
 
 
+def channel_steps(db: Sql, platform: str) -> list[Step]:
+    """The least recently taken come first.
+
+    After a whole round they all tie. Then every channel is read before any is searched, and the
+    most recently active leads.
+    """
+    rows = db.execute(
+        "SELECT channel, is_search FROM places, (SELECT 0 AS is_search UNION ALL SELECT 1)"
+        " WHERE platform = ? AND channel != '' AND thread = ''"
+        " ORDER BY iif(is_search, swept_at, max(swept_at, stirred_at)), is_search, active_at DESC",
+        (platform,),
+    )
+    return [Step(Place(platform, row["channel"]), bool(row["is_search"])) for row in rows]
+
+
 def stirred_threads(db: Sql, platform: str, channel: str | None = None) -> list[Place]:
     """Of one channel or of all. The one that has waited longest comes first."""
     rows = db.execute(
         "SELECT channel, thread FROM places"
-        " WHERE platform = ? AND channel = coalesce(?, channel) AND stirred_at ORDER BY stirred_at",
+        " WHERE platform = ? AND channel = coalesce(?, channel) AND thread != '' AND stirred_at"
+        " ORDER BY stirred_at",
         (platform, channel),
     )
     return [Place(platform, row["channel"], row["thread"]) for row in rows]
@@ -96,6 +122,11 @@ def advance(db: Sql, place: Place, *, to: int, sweep_started: int, found: Iterab
     db.execute(f"DELETE FROM places WHERE {is_quiet} AND passing", columns)
     db.execute(f"UPDATE places SET stirred_at = 0 WHERE {is_quiet}", columns)
     db.execute(f"UPDATE places SET cursor = max(cursor, :to) WHERE {_IS_PLACE}", columns)
+
+
+def mark_unsearched(db: Sql, channel: Place, round_started: int) -> None:
+    query = f"UPDATE places SET stirred_at = :at WHERE {_IS_PLACE}"
+    db.execute(query, _columns(channel, at=round_started))
 
 
 def mark_swept(db: Sql, place: Place, round_started: int) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable, Sequence, Set
+from dataclasses import dataclass
 from typing import TypeVar
 
-from gateway.clock import MINUTE, Clock
+from gateway.clock import MINUTE, SECOND, Clock
 from gateway.hub.context import HubContext
 from gateway.hub.intake.messages import MessageIntake
 from gateway.hub.policy.rights import Rights
@@ -14,15 +15,27 @@ from gateway.hub.retry import with_retries
 from gateway.model.chat import Place
 from gateway.model.platform import ChatPlatform
 from gateway.store import cursors
+from gateway.store.cursors import Step
 
 _OVERLAP = 5 * MINUTE  # the next sweep reads this much again, in case our clock is ahead
 _ATTEMPTS = 5
+_STALE_READING = 5 * SECOND  # enough for someone to open a thread and write on in it
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A place's messages have been taken in, but its cursor has not moved yet."""
+
+    place: Place
+    started: int
+    old_cursor: int
+    new_cursor: int
+
+
 class SweepPace:
-    """Allows a number of sweeps in any one minute."""
+    """Allows a number of steps in any one minute."""
 
     def __init__(self, per_minute: float, clock: Clock) -> None:
         self._clock = clock
@@ -52,11 +65,15 @@ class HistoryReader:
         self.unknown_channels = cursors.unknown_channels(platform.name)
         # Platforms limit the reading of threads and of channels apart.
         self.thread_pace = SweepPace(platform.history_per_minute, context.clock)
-        # A channel takes two requests: for its messages, and for its active threads.
-        self.channel_pace = SweepPace(platform.history_per_minute / 2, context.clock)
+        self.channel_pace = SweepPace(platform.history_per_minute, context.clock)
 
-    async def known_places(self) -> list[Place]:
-        return self._served(await self._db.read(cursors.known_places, self._platform.name))
+    async def known_threads(self) -> list[Place]:
+        places = await self._db.read(cursors.known_places, self._platform.name)
+        return self._served([place for place in places if place.thread])
+
+    async def channel_steps(self) -> list[Step]:
+        steps = await self._db.read(cursors.channel_steps, self._platform.name)
+        return [step for step in steps if self._rights.serves(step.place)]
 
     async def stirred_threads(self, channel: str | None = None) -> list[Place]:
         threads = await self._db.read(cursors.stirred_threads, self._platform.name, channel)
@@ -76,23 +93,39 @@ class HistoryReader:
         )
         return new
 
-    async def sweep(self, place: Place) -> list[Place]:
-        """Take in a place's messages since its cursor. Returns a channel's stirred threads."""
+    async def read(self, place: Place) -> Reading:
+        """Take in a place's messages since its cursor."""
+        pace = self.thread_pace if place.thread else self.channel_pace
+        pace.count_one()
         started = self._clock.now()
         cursor = await self._db.read(cursors.cursor, place)
         reached = await self._take_in_messages(place, cursor)
-        threads = []
-        if not place.thread:
-            threads = await self._ask_platform(lambda: self._platform.active_threads(place, cursor))
-
         # The cursor stays just before the last message, since another may share its time.
         before_last_message = min(reached - 1, started)
-        new_cursor = max(before_last_message, started - _OVERLAP)
-        await self._db.write(
-            cursors.advance, place, to=new_cursor, sweep_started=started, found=threads
+        return Reading(place, started, cursor, max(before_last_message, started - _OVERLAP))
+
+    async def search(self, reading: Reading) -> list[Place]:
+        """The threads of the channel that have messages since its old cursor."""
+        channel = reading.place
+        self.channel_pace.count_one()
+        threads = await self._ask_platform(
+            lambda: self._platform.active_threads(channel, reading.old_cursor)
         )
-        # Not only those just found: an earlier sweep may have moved the cursor past others.
-        return [] if place.thread else await self.stirred_threads(place.channel)
+        if threads and self._clock.now() - reading.started > _STALE_READING:
+            # A thread may have been opened since, unheard. Its first message must come in before
+            # the others, since that decides whether they are for the bot.
+            await self.read(channel)
+        return threads
+
+    async def move_cursor(self, reading: Reading, found: Sequence[Place] = ()) -> None:
+        """A channel's moves only with the threads that its search has `found`."""
+        await self._db.write(
+            cursors.advance,
+            reading.place,
+            to=reading.new_cursor,
+            sweep_started=reading.started,
+            found=found,
+        )
 
     async def _take_in_messages(self, place: Place, cursor: int) -> int:
         """Returns the time of the last message, or the cursor if there was none.

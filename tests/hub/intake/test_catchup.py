@@ -196,7 +196,7 @@ async def test_threads_are_read_at_the_platforms_pace_and_the_latest_first(hub, 
     chat.faults.calls.clear()
     await hub.restart()
     assert threads_read(chat) == threads[::-1][:4]
-    assert len(chat.faults.places_of("active_threads")) == 2  # a channel takes two calls
+    assert len(chat.faults.places_of("active_threads")) == 1  # after reading all three channels
     await clock.leap(59)
     assert len(threads_read(chat)) == 4
     await clock.advance(1)

@@ -7,7 +7,12 @@ from tests.hub.harness.clock import HOUR, MINUTE
 from tests.hub.harness.faults import ALWAYS
 from tests.hub.harness.seams import Place, Refused
 
-SLACKS_PACE = 35  # so 17 channels a minute
+SLACKS_PACE = 35  # requests a minute
+
+
+async def pass_minutes(clock, count):
+    for _ in range(count):
+        await clock.leap(MINUTE)
 
 
 async def start_with_53_channels(hub, chat, clock):
@@ -15,9 +20,9 @@ async def start_with_53_channels(hub, chat, clock):
     chat.history_per_minute = SLACKS_PACE
     chat.channels = [Place("chat", f"C{number:02}") for number in range(53)]
     await hub.start()
-    await clock.advance(10 * MINUTE)
+    await pass_minutes(clock, 4)
     await chat.reconnect()
-    await clock.advance(10 * MINUTE)
+    await pass_minutes(clock, 4)
     return chat.faults.places_of("history")[-1]
 
 
@@ -27,19 +32,78 @@ async def seconds_until_answered(chat, clock, interrupt, every):
             await interrupt()
         if chat.texts():
             return second
-        await clock.advance(10)
+        await clock.leap(10)
     return None
 
 
 @pytest.mark.parametrize("every", [HOUR, 90, 10])
 async def test_reconnects_do_not_delay_the_last_of_53_channels(hub, chat, clock, every):
     chat.write("missed", place=await start_with_53_channels(hub, chat, clock))
-    assert await seconds_until_answered(chat, clock, chat.reconnect, every) == 180
+    assert await seconds_until_answered(chat, clock, chat.reconnect, every) == 60
 
 
 async def test_restarts_do_not_keep_catch_up_from_the_last_channel(hub, chat, clock):
     chat.write("missed", place=await start_with_53_channels(hub, chat, clock))
-    assert await seconds_until_answered(chat, clock, hub.crash_and_restart, 90) == 150
+    assert await seconds_until_answered(chat, clock, hub.crash_and_restart, 30) == 30
+
+
+@pytest.mark.parametrize(
+    ("interruption", "every", "seconds"),
+    [("reconnect", HOUR, 180), ("reconnect", 10, 240), ("restart", 30, 120)],
+)
+async def test_the_last_channel_is_searched_for_threads_though_each_round_begins_with_readings(
+    hub, chat, clock, interruption, every, seconds
+):
+    last = await start_with_53_channels(hub, chat, clock)
+    chat.write("missed", place=thread_of(chat.write("a topic", place=last, mention=False)))
+    interrupt = chat.reconnect if interruption == "reconnect" else hub.crash_and_restart
+    assert await seconds_until_answered(chat, clock, interrupt, every) == seconds
+
+
+async def test_a_crash_between_reading_a_channel_and_searching_it_loses_no_thread(hub, chat, clock):
+    chat.history_per_minute = 1
+    chat.channels = [GENERAL]
+    await hub.start(session_scope="thread")
+    await hub.stop()
+    chat.write("missed", place=thread_of(chat.write("a topic", mention=False)))
+    await clock.leap(HOUR)
+    await hub.start()
+    await hub.crash_and_restart()
+    assert chat.texts() == []
+    await pass_minutes(clock, 1)
+    assert chat.texts() == ["Done: missed"]
+
+
+async def test_a_thread_opened_between_a_reading_and_its_search_is_heard_from_its_start(
+    hub, chat, clock
+):
+    chat.history_per_minute = 1
+    chat.channels = [GENERAL]
+    await hub.start(session_scope="thread")
+    thread = thread_of(chat.write("first"))
+    chat.write("second", place=thread, mention=False)
+    chat.write("third", place=thread)
+    await pass_minutes(clock, 1)
+    assert chat.texts() == ["Done: first", "Done: second", "Done: third"]
+
+
+async def test_a_channel_that_is_refused_is_not_searched(hub, chat):
+    chat.faults.fail("history", Refused("no access"), times=ALWAYS, place=RANDOM)
+    await hub.start()
+    assert set(chat.faults.places_of("active_threads")) == set(chat.channels) - {RANDOM}
+
+
+async def test_a_waiting_turn_has_its_channel_searched_at_once_and_that_counts(hub, chat, clock):
+    last = await start_with_53_channels(hub, chat, clock)
+    chat.write("older", place=thread_of(chat.write("a topic", place=last, mention=False)))
+    await chat.reconnect()
+    await clock.leap(30)
+    await chat.say("newer", place=last)
+    assert chat.texts() == ["Done: older", "Done: newer"]
+    await clock.leap(30)
+    chat.faults.calls.clear()
+    await clock.leap(30)
+    assert len(chat.faults.places_of("active_threads")) == 2  # in place of those it took
 
 
 async def test_channels_that_are_refused_do_not_stay_at_the_front(hub, chat, clock):
@@ -47,7 +111,7 @@ async def test_channels_that_are_refused_do_not_stay_at_the_front(hub, chat, clo
     for channel in set(chat.channels) - {last}:
         chat.faults.fail("history", Refused("no access"), times=ALWAYS, place=channel)
     chat.write("missed", place=last)
-    assert await seconds_until_answered(chat, clock, chat.reconnect, 90) == 180
+    assert await seconds_until_answered(chat, clock, chat.reconnect, 90) == 60
 
 
 async def test_after_a_whole_round_the_most_recently_active_channel_comes_first(hub, chat, clock):
