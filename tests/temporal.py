@@ -10,8 +10,9 @@ from tests.programs import free_port, program
 class TemporalServer:
     """`async with TemporalServer(folder) as server`. Its state outlasts `kill` and `start`."""
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, *more_options):
         self._folder = folder
+        self._more_options = more_options
         self._process = None
         self.port = free_port()
 
@@ -45,6 +46,7 @@ class TemporalServer:
                 *("server", "start-dev", "--headless", "--ip", "127.0.0.1"),
                 *("--port", str(self.port), "--db-filename", str(self._folder / "temporal.db")),
                 *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"),
+                *self._more_options,
                 env={"HOME": str(self._folder)},
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,

@@ -410,7 +410,8 @@ async def test_a_job_from_a_newer_hub_ends_in_an_error_that_names_the_fix(site):
     assert "same version" in failed.text
 
 
-async def test_a_second_worker_of_the_same_name_is_refused(site):
+async def test_a_second_worker_of_the_same_name_is_refused(site, monkeypatch):
+    monkeypatch.setattr(wire, "PRESENCE_HEARTBEAT_SECONDS", 3600)  # so it must be challenged
     first = site.worker("a")
     hub = await site.hub("a")
     with pytest.raises(BackendError, match="WORKER_NAME"):

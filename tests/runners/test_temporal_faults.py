@@ -51,7 +51,7 @@ class Deployer:
 
 @pytest.fixture
 def client(monkeypatch):
-    monkeypatch.setattr(wire, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(wire, "RUN_HEARTBEAT_SECONDS", 0.01)
     return Client()
 
 

@@ -22,8 +22,9 @@ log = structlog.get_logger()
 _POLL_SECONDS = 1
 _DROP_SECONDS = 10
 _DROP_PAUSE = 30 * SECOND  # after a host has failed to drop a task
-# A worker's list is a heartbeat or two behind its outcomes, and further just after an outage.
-_MISSING_LIMIT = 15 * SECOND
+# A worker's list is a second or two behind its outcomes. If it is cut off, its old list stands
+# until it drops out of sight, and this must be longer than that takes.
+_MISSING_LIMIT = 20 * SECOND
 _ABSENCE_LIMIT = (MAX_TASK_HOURS + 1) * 60 * MINUTE  # since the task was left; it is over by then
 
 

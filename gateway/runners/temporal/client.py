@@ -164,6 +164,11 @@ class TemporalClient:
         with contextlib.suppress(Gone), translated_errors(self._settings):
             await self._handle(execution).signal(wire.ORDER, packed, rpc_timeout=_TIMEOUT)
 
+    async def challenge(self, presence: Execution) -> None:
+        """Ask the worker for a heartbeat now."""
+        with contextlib.suppress(Gone), translated_errors(self._settings):
+            await self._handle(presence).signal(wire.CHALLENGE, rpc_timeout=_TIMEOUT)
+
     async def terminate(self, execution: Execution, reason: str) -> None:
         with contextlib.suppress(Gone), translated_errors(self._settings):
             await self._handle(execution).terminate(reason=reason, rpc_timeout=_TIMEOUT)

@@ -7,12 +7,11 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from gateway.runners.temporal import wire
 from gateway.runners.temporal.errors import Unreachable
 
 T = TypeVar("T")
 
-RETRY_SECONDS = wire.HEARTBEAT_SECONDS / 2
+RETRY_SECONDS = 0.5
 
 
 async def until_answered(request: Callable[[], Awaitable[T]]) -> T:

@@ -25,13 +25,18 @@ T = TypeVar("T")
 RUN = "threadhand-run"  # a run's workflow, and its activity
 PRESENCE = "threadhand-worker"  # a worker's workflow, and its activity
 ORDER = "threadhand-control"  # the signal that carries a `RunOrder`, and the activity behind it
+CHALLENGE = "threadhand-challenge"  # the signal that asks for a heartbeat, and its activity
 PART = "threadhand-part"  # a workflow that only stores a part of a large message
 
-HEARTBEAT_SECONDS = 1.0
+RUN_HEARTBEAT_SECONDS = 1.0
+# Temporal Cloud bills each heartbeat. A worker that has news sends one sooner.
+PRESENCE_HEARTBEAT_SECONDS = 6.0
+# After so long, a worker drops off the hubs' rosters. It allows for one request that times out.
+PRESENCE_SILENCE = timedelta(seconds=13)
 # Temporal ends a workflow after these times, which clears away what dead workers leave.
 RUN_LIMIT = timedelta(days=30)
 PRESENCE_LIMIT = timedelta(hours=6)
-# Short ones, which even a full worker takes.
+# Short jobs, which even a full worker takes.
 JOBS_WITHOUT_SLOT = ONLY_LOOK | {Job.RELEASE, Job.DROP_TASKS}
 
 STOPPED_EARLY = Outcome(text="", stopped=True)  # of a run stopped before it did any work

@@ -9,6 +9,7 @@ from backends.cli.live.task_list import PROCESS_ENDED
 from backends.types import Access, BackendEventResult, ErrorKind
 from gateway.model.runner import HostInfo, Job
 from gateway.model.turn import Intent, NewTurn, Origin, OriginKind
+from gateway.runners.temporal.wire import PRESENCE_SILENCE
 from tests.hub.harness.chat import ALICE, BOB, GENERAL
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 4
@@ -278,8 +279,15 @@ class TestOnWorkers:
 
     async def test_a_worker_that_no_longer_lists_it_has_lost_it(self, chat, clock, hosts):
         hosts[0] = replace(hosts[0], tasks=())
-        await pass_seconds(clock, 20)
+        await pass_seconds(clock, 25)
         assert "`make test` was lost" in chat.last.text
+
+    async def test_a_worker_that_was_cut_off_before_listing_it_has_not(self, chat, clock, hosts):
+        hosts[0] = replace(hosts[0], tasks=())
+        await pass_seconds(clock, PRESENCE_SILENCE.seconds + 4)  # and the hub's next refreshes
+        hosts.clear()
+        await pass_seconds(clock, 30)
+        assert not any("lost" in text for text in chat.texts())
 
     async def test_a_worker_that_stays_away_has_lost_it_in_the_end(self, hub, chat, clock, hosts):
         hosts.clear()

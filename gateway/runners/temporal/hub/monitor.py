@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 
+from backends.process.tasks import cancel_and_wait
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import Execution, TemporalClient
 from gateway.runners.temporal.errors import Unreachable
@@ -12,7 +13,7 @@ from gateway.runners.temporal.hub.roster import Roster
 from gateway.runners.temporal.hub.run_state import RemoteRunState
 from gateway.runners.temporal.waiting import until_answered, wait_at_most
 
-SILENCE_SECONDS = 10.0  # after so long without a heartbeat, a worker counts as dead
+SILENCE_SECONDS = 10.0  # after so long without the run's heartbeat, its worker counts as dead
 _RECONNECT_SECONDS = 15.0  # added after an outage, while workers find their way back
 
 # Polls come quickly at the start and after an order, when news is likely, and then slow down.
@@ -55,8 +56,7 @@ class ExecutionMonitor:
                 self._slow_down()
             return report.result()
         finally:
-            report.cancel()
-            await asyncio.wait([report])
+            await cancel_and_wait(report)
 
     async def _poll(self) -> bool:
         """Exchange news with the worker once. Returns whether it is worth waiting on."""
@@ -88,5 +88,5 @@ class ExecutionMonitor:
     def _slow_down(self) -> None:
         progress = self._state.progress
         waits_for_person = progress is not None and bool(progress.requests)
-        longest = wire.HEARTBEAT_SECONDS if waits_for_person else _USUAL_PAUSE_SECONDS
+        longest = wire.RUN_HEARTBEAT_SECONDS if waits_for_person else _USUAL_PAUSE_SECONDS
         self._pause = min(self._pause * _SLOWDOWN, longest)

@@ -24,6 +24,8 @@ from gateway.runners.temporal.waiting import (
 
 log = structlog.get_logger()
 
+_FIRST_NEWS_SECONDS = 2.0
+
 
 class RemoteRun:
     """Sends a run to a worker and follows it, in a task of its own.
@@ -71,7 +73,7 @@ class RemoteRun:
     async def wait_for_first_news(self) -> None:
         """Wait a moment for the run to begin, or to say why it cannot."""
         if self._state.progress is None and not self.task.done():
-            await wait_at_most(2 * wire.HEARTBEAT_SECONDS, self._state.changed)
+            await wait_at_most(_FIRST_NEWS_SECONDS, self._state.changed)
 
     def answer(self, request_id: str, decision: Decision) -> None:
         order = wire.RunOrder(run_id=self._run_id, request_id=request_id, decision=decision)
@@ -101,13 +103,14 @@ class RemoteRun:
                 self._state.show_outage()
                 await asyncio.sleep(RETRY_SECONDS)
             except wire.WireError as error:
-                await self._end_unreadable_workflow()
+                await self._end_workflow("the hub cannot read it")
                 return error.as_outcome()
             except RunLost:
                 raise
             except Exception as error:
                 log.exception("could not follow a run; ending it", run_id=self._run_id)
-                await self._end_unreadable_workflow()  # or its agent would work on, unwatched
+                # Its agent would otherwise work on, unwatched.
+                await self._end_workflow("the hub could not follow it")
                 fault = type(error).__name__
                 raise RunLost(f"threadhand failed on this ({fault}); see its log.") from error
 
@@ -187,12 +190,10 @@ class RemoteRun:
         worker = self._client.worker_of(execution.queue)
         raise RunLost(f"Worker {worker} stopped responding during this turn.")
 
-    async def _end_unreadable_workflow(self) -> None:
+    async def _end_workflow(self, reason: str) -> None:
         execution = await until_answered(lambda: self._client.describe(self._workflow_id))
         if execution:
-            await until_answered(
-                lambda: self._client.terminate(execution, "the hub cannot read it")
-            )
+            await until_answered(lambda: self._client.terminate(execution, reason))
 
     def _on_end(self, task: asyncio.Task[Outcome]) -> None:
         if not task.cancelled():

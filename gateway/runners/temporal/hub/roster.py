@@ -19,9 +19,11 @@ log = structlog.get_logger()
 
 TEMPORAL_DOWN = "Waiting: Temporal, which connects me to the workers, is not answering."
 
+_REFRESH_SECONDS = 1.0  # a refresh only reads, and Temporal Cloud bills no reading
 # A hub and its workers often start together, so the first refreshes come quickly.
 _FIRST_REFRESH_SECONDS = 0.05
 _REFRESH_SLOWDOWN = 1.3
+_AVOID_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Roster:
     async def keep_fresh(self) -> None:
         pause = _FIRST_REFRESH_SECONDS
         while True:
-            pause = min(pause * _REFRESH_SLOWDOWN, wire.HEARTBEAT_SECONDS)
+            pause = min(pause * _REFRESH_SLOWDOWN, _REFRESH_SECONDS)
             await asyncio.sleep(pause)
             await self.refresh()
 
@@ -114,7 +116,7 @@ class Roster:
 
     def avoid_briefly(self, queue: str) -> None:
         """For a worker that did not take a run: another hub has filled it, or it is leaving."""
-        self._avoided_until[queue] = time.monotonic() + wire.HEARTBEAT_SECONDS
+        self._avoided_until[queue] = time.monotonic() + _AVOID_SECONDS
 
     def has_no_worker_on(self, queue: str) -> bool:
         """False during an outage, when we cannot tell."""

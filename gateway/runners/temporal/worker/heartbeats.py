@@ -49,7 +49,7 @@ class Heartbeats:
     async def keep_sending(self) -> None:
         while True:
             await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
-            await wait_at_most(wire.HEARTBEAT_SECONDS, self._has_news)
+            await wait_at_most(wire.RUN_HEARTBEAT_SECONDS, self._has_news)
             self._has_news.clear()
             try:
                 await self._send()

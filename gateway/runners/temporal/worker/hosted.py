@@ -34,6 +34,7 @@ class HostedRun:
     ) -> None:
         self.spec = spec
         self.ended = asyncio.Event()  # nothing executes any more; the report may still be unsent
+        self.was_given_up = False  # by the hub, or by a Temporal that lost its database
         self._client = client
         self._local = local
         self._slots = slots
@@ -45,7 +46,6 @@ class HostedRun:
         self._answered: set[str] = set()  # the ids of the requests whose answers were passed on
         self._has_started = False
         self._is_stopping = False
-        self._hub_gave_up = False
         self._interruption = ""  # why the worker itself stopped the run, if it did
 
     def try_take_slot(self) -> bool:
@@ -64,7 +64,7 @@ class HostedRun:
                 report = await self._execute(after)
                 answering.cancel()
                 self._end()
-                if not self._hub_gave_up:
+                if not self.was_given_up:
                     await deliver_report(self._client, self._task_token, report)
                 reporting.cancel()
         except Gone:
@@ -172,7 +172,7 @@ class HostedRun:
         try:
             await self._heartbeats.keep_sending()
         except Gone:
-            self._hub_gave_up = True
+            self.was_given_up = True
             if not self.ended.is_set():
                 log.warning("the hub gave up on this run; ending it", run_id=self.spec.run_id)
                 await self.stop()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,13 +16,15 @@ from backends.types import BackendError
 from gateway.runners.temporal import wire
 from gateway.runners.temporal.client import Execution, TemporalClient
 from gateway.runners.temporal.errors import Gone, Unreachable
-from gateway.runners.temporal.waiting import until_answered
+from gateway.runners.temporal.waiting import RETRY_SECONDS, until_answered, wait_at_most
 from gateway.runners.temporal.worker.offer import Offer
 
 log = structlog.get_logger()
 
 _ACTIVITY_ARRIVAL_SECONDS = 15  # after so long without the workflow's activity, register again
-_SILENCE_SECONDS = 3 * wire.HEARTBEAT_SECONDS  # after so long, a namesake counts as dead
+_CHALLENGE_SECONDS = 3  # a namesake that takes longer to answer counts as dead
+_ANSWER_POLL_SECONDS = 0.1
+_LOOK_SECONDS = 1  # between looks for news; background tasks do not say when they change
 
 
 class Announcer:
@@ -38,12 +41,18 @@ class Announcer:
         self._list_tasks = list_tasks
         self._workflow_id = client.presence_workflow_id(presence.name)
         self._task_tokens: asyncio.Queue[bytes] = asyncio.Queue()
+        self._send_now = asyncio.Event()
 
     @activity.defn(name=wire.PRESENCE)
     async def accept(self) -> None:
         """Leaves the activity open, and hands it to `run` to send its heartbeats."""
         self._task_tokens.put_nowait(activity.info().task_token)
         activity.raise_complete_async()
+
+    @activity.defn(name=wire.CHALLENGE)
+    async def answer_challenge(self) -> None:
+        """A new process of our name wants to know whether we are alive."""
+        self.announce_now()
 
     async def run(self) -> None:
         """Announce the worker until cancelled. Raises `BackendError` if its name is taken."""
@@ -66,6 +75,11 @@ class Announcer:
 
     def announce_draining(self) -> None:
         self._presence = replace(self._presence, draining=True)
+        self.announce_now()
+
+    def announce_now(self) -> None:
+        """Send a heartbeat early, which also shows whether Temporal still has our workflow."""
+        self._send_now.set()
 
     async def withdraw(self) -> None:
         """End the workflow, unless a successor with our name has already replaced it."""
@@ -85,31 +99,54 @@ class Announcer:
 
     async def _wait_until_namesake_is_silent(self, namesake: Execution) -> None:
         """Another process has our name. Wait if it is draining, and give up if it is at work."""
-        while namesake.heartbeat:
-            await asyncio.sleep(_SILENCE_SECONDS)
-            later = await self._client.describe_again(namesake)
-            if later is None or not later.is_running or not later.heartbeat:
-                return
-            if later.heartbeat_at == namesake.heartbeat_at:
-                return
-            presence = await self._client.unpack(wire.Presence, later.heartbeat)
+        while answer := await self._challenge(namesake):
+            presence = await self._client.unpack(wire.Presence, answer.heartbeat)
             if not presence.draining:
                 raise BackendError(
                     f"A worker named {self._presence.name!r} is already running. "
                     "Give each worker its own WORKER_NAME."
                 )
-            namesake = later
+            await asyncio.sleep(_CHALLENGE_SECONDS)
+
+    async def _challenge(self, namesake: Execution) -> Execution | None:
+        """The namesake with a heartbeat that is newer than this call. None if it sends none."""
+        before = await self._client.describe_again(namesake)
+        if before is None or not before.is_running or not before.heartbeat:
+            return None
+        await self._client.challenge(namesake)
+        give_up_at = time.monotonic() + _CHALLENGE_SECONDS
+        while time.monotonic() < give_up_at:
+            await asyncio.sleep(_ANSWER_POLL_SECONDS)
+            later = await self._client.describe_again(namesake)
+            if later is None or not later.is_running or not later.heartbeat:
+                return None
+            if later.heartbeat_at != before.heartbeat_at:
+                return later
+        return None
 
     async def _send_heartbeats(self, task_token: bytes) -> None:
-        was_reachable = True
         while True:
+            self._send_now.clear()
+            due_at = time.monotonic() + wire.PRESENCE_HEARTBEAT_SECONDS
+            sent = await self._send_until_stored(task_token)
+            while self._current_presence() == sent and not self._send_now.is_set():
+                seconds_left = due_at - time.monotonic()
+                if seconds_left <= 0:
+                    break
+                await wait_at_most(min(seconds_left, _LOOK_SECONDS), self._send_now)
+
+    async def _send_until_stored(self, task_token: bytes) -> wire.Presence:
+        has_warned = False
+        while True:
+            presence = self._current_presence()
             try:
-                packed = await self._client.pack(replace(self._presence, tasks=self._list_tasks()))
-                await self._client.heartbeat(task_token, packed)
+                await self._client.heartbeat(task_token, await self._client.pack(presence))
+                return presence
             except Unreachable as error:
-                if was_reachable:
+                if not has_warned:
                     log.warning("lost Temporal; running turns go on", error=str(error))
-                was_reachable = False
-            else:
-                was_reachable = True
-            await asyncio.sleep(wire.HEARTBEAT_SECONDS)
+                has_warned = True
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _current_presence(self) -> wire.Presence:
+        return replace(self._presence, tasks=self._list_tasks())

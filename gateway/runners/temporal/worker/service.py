@@ -9,6 +9,7 @@ import structlog
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from backends.process.tasks import cancel_and_wait
 from gateway.model.runner import ONLY_LOOK, RunSpec
 from gateway.runners.local import LocalRunner
 from gateway.runners.temporal import wire
@@ -36,14 +37,16 @@ class WorkerService:
         self._local = local
         self._grace_seconds = settings.shutdown_grace_seconds
         self._name = settings.worker_name
-        self._presence = wire.Presence(
+        self._queue = client.new_queue(self._name)
+        presence = wire.Presence(
             name=self._name,
-            queue=client.new_queue(self._name),
+            queue=self._queue,
             slots=settings.max_concurrent_turns,
             backends=offer.backends,
             problems=offer.problems,
         )
-        self._slots = WorkerSlots(self._presence.slots)
+        self._announcer = Announcer(client, presence, local.background_tasks)
+        self._slots = WorkerSlots(presence.slots)
         self._task_group = asyncio.TaskGroup()
         self._run_tasks: set[asyncio.Task[None]] = set()
         self._runs: dict[str, HostedRun] = {}
@@ -51,12 +54,17 @@ class WorkerService:
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Serve until `stop` is set or polling fails, and then drain."""
-        announcer = Announcer(self._client, self._presence, self._local.background_tasks)
+        announcer = self._announcer
         sdk_worker = Worker(
             self._client.sdk_client,
-            task_queue=self._presence.queue,
+            task_queue=self._queue,
             workflows=[RunWorkflow, PresenceWorkflow],
-            activities=[self.accept_run, self.carry_out_order, announcer.accept],
+            activities=[
+                self.accept_run,
+                self.carry_out_order,
+                announcer.accept,
+                announcer.answer_challenge,
+            ],
             workflow_runner=UnsandboxedWorkflowRunner(),
         )
         polling = asyncio.create_task(sdk_worker.run())
@@ -89,7 +97,8 @@ class WorkerService:
 
         The SDK executes only so many activities at once, and runs must never crowd out an order.
         """
-        task = self._task_group.create_task(self._host_alone(activity.info().task_token, packed))
+        task_token = activity.info().task_token
+        task = self._task_group.create_task(self._host_or_report_fault(task_token, packed))
         self._run_tasks.add(task)
         task.add_done_callback(self._run_tasks.discard)
         activity.raise_complete_async()
@@ -105,7 +114,7 @@ class WorkerService:
         elif order.decision:
             run.answer(order.request_id, order.decision)
 
-    async def _host_alone(self, task_token: bytes, packed: bytes) -> None:
+    async def _host_or_report_fault(self, task_token: bytes, packed: bytes) -> None:
         """Whatever left this task would end the worker, and all its other runs."""
         try:
             await self._host_run(task_token, packed)
@@ -139,6 +148,8 @@ class WorkerService:
         finally:
             if self._runs.get(spec.run_id) is run:  # the hub may have sent the same run again
                 del self._runs[spec.run_id]
+        if run.was_given_up:  # what took its workflow may have taken ours
+            self._announcer.announce_now()
 
     async def _receive_spec(self, task_token: bytes, packed: bytes) -> RunSpec:
         """Fetching large attachments takes a while.
@@ -148,14 +159,13 @@ class WorkerService:
         fetching = asyncio.create_task(until_answered(lambda: self._client.unpack(RunSpec, packed)))
         try:
             while True:
-                await asyncio.wait([fetching], timeout=wire.HEARTBEAT_SECONDS)
+                await asyncio.wait([fetching], timeout=wire.RUN_HEARTBEAT_SECONDS)
                 if fetching.done():
                     return fetching.result()
                 with contextlib.suppress(Unreachable):
                     await self._client.heartbeat(task_token, b"")
         finally:
-            fetching.cancel()
-            await asyncio.wait([fetching])
+            await cancel_and_wait(fetching)
 
     async def _drain(self) -> None:
         """Give runs the grace period to finish, then interrupt them, and at last cancel them."""

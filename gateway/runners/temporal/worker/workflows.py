@@ -10,8 +10,8 @@ from temporalio.common import RetryPolicy
 from gateway.runners.temporal import wire
 
 _NO_RETRY = RetryPolicy(maximum_attempts=1)
-_ORDER_TIMEOUT = timedelta(seconds=10)
-_PRESENCE_SILENCE = timedelta(seconds=8)  # after so long, a worker drops off the hubs' rosters
+_SIGNAL_TIMEOUT = timedelta(seconds=10)  # for the activity that brings a signal to the worker
+_ABANDON = workflow.HandlerUnfinishedPolicy.ABANDON
 
 
 @workflow.defn(name=wire.RUN)
@@ -24,9 +24,9 @@ class RunWorkflow:
             wire.RUN, spec, start_to_close_timeout=wire.RUN_LIMIT, retry_policy=_NO_RETRY
         )
 
-    @workflow.signal(name=wire.ORDER, unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    @workflow.signal(name=wire.ORDER, unfinished_policy=_ABANDON)
     async def pass_on_order(self, order: bytes) -> None:
-        await workflow.execute_activity(wire.ORDER, order, start_to_close_timeout=_ORDER_TIMEOUT)
+        await workflow.execute_activity(wire.ORDER, order, start_to_close_timeout=_SIGNAL_TIMEOUT)
 
 
 @workflow.defn(name=wire.PRESENCE)
@@ -36,6 +36,10 @@ class PresenceWorkflow:
         await workflow.execute_activity(
             wire.PRESENCE,
             start_to_close_timeout=wire.PRESENCE_LIMIT,
-            heartbeat_timeout=_PRESENCE_SILENCE,
+            heartbeat_timeout=wire.PRESENCE_SILENCE,
             retry_policy=_NO_RETRY,
         )
+
+    @workflow.signal(name=wire.CHALLENGE, unfinished_policy=_ABANDON)
+    async def pass_on_challenge(self) -> None:
+        await workflow.execute_activity(wire.CHALLENGE, start_to_close_timeout=_SIGNAL_TIMEOUT)
