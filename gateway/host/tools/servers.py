@@ -12,6 +12,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from backends.process.environment import basic_environment
+from backends.process.tasks import uninterrupted
 from backends.toolbox import SuppliedTool, ToolOutput
 from gateway.host.layout import DataLayout
 from gateway.host.tools.errors import ServerUnavailable
@@ -104,7 +105,8 @@ class TeamServers:
         return await self._started(self.names)
 
     async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers.values()))
+        """Ends every server, even if this is cancelled meanwhile."""
+        await uninterrupted(asyncio.gather(*(server.close() for server in self._servers.values())))
 
     async def _started(self, names: Collection[str]) -> list[TeamServer]:
         servers = [server for name, server in self._servers.items() if name in names]

@@ -37,6 +37,19 @@ async def test_every_page_of_tools_is_listed_and_one_process_serves_all_calls(te
     assert not running(process)
 
 
+async def test_a_closing_that_is_cancelled_still_ends_every_server(team):
+    team.open(tracker=recorded(team), missing={"command": "no-such-program"})
+    await team.tools()
+    (started,) = team.received("initialize")
+    process = psutil.Process(started["pid"])
+    closing = asyncio.create_task(team.servers.close())
+    await asyncio.sleep(0)  # lets it begin
+    closing.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await closing
+    assert not running(process)
+
+
 async def test_a_server_gets_only_the_basics_and_its_own_variables(team):
     environ = {"KEY": SECRET, "SLACK_BOT_TOKEN": "xoxb-1", "ANTHROPIC_API_KEY": "sk-1"}
     team.open(environ=environ, tracker=scripted(LOGIN="${KEY}", MODE="production"))
