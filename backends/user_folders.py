@@ -21,6 +21,11 @@ def xdg_home(env: Mapping[str, str], kind: str) -> Path:
     return Path(env.get(f"XDG_{kind}_HOME") or home(env) / XDG_DEFAULTS[kind])
 
 
+def gh_folder(env: Mapping[str, str]) -> Path:
+    """Where the GitHub CLI keeps its logins."""
+    return Path(env.get("GH_CONFIG_DIR") or xdg_home(env, "CONFIG") / "gh")
+
+
 def path_in_settings(written: str, folder: Path, env: Mapping[str, str]) -> Path:
     """A path as a settings file has it: absolute, after `~/`, or relative to `folder`."""
     if written.startswith("~/"):

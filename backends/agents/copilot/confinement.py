@@ -22,7 +22,7 @@ from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 from backends.cli.spec import LaunchContext
 from backends.sandbox import Needs, Sandbox
-from backends.user_folders import home, xdg_home
+from backends.user_folders import gh_folder, home
 
 # Of its folder, only these are shown. The rest is sessions, history, logs and logins.
 _SHARED = (
@@ -75,7 +75,7 @@ def _in_open_sandbox(context: LaunchContext, config: Json) -> Confinement:
     readable = [providers_file(env)]
     if uses_github(env) and not token_variable(env) and not _has_login(config):
         # Its only login may be that of `gh`, which a sandbox otherwise hides.
-        readable.append(xdg_home(env, "CONFIG") / "gh")
+        readable.append(gh_folder(env))
     return Confinement(needs=Needs(readable=tuple(readable)))
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import yaml
 
 from backends.process.spawn import run_command
+from backends.user_folders import gh_folder
 
 _PUBLIC_HOST = "github.com"
 _HOST_NAME = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
@@ -44,24 +45,11 @@ def _server_among(known: set[str], host: str) -> str | None:
 
 def _hosts_with_login(env: Mapping[str, str]) -> list[str]:
     """`gh auth status` would tell too, but it asks every server."""
-    folder = _config_folder(env)
-    if folder is None:
-        return []
     try:
-        logins = yaml.safe_load((folder / "hosts.yml").read_bytes())
+        logins = yaml.safe_load((gh_folder(env) / "hosts.yml").read_bytes())
     except (OSError, yaml.YAMLError):
         return []
     return [str(host) for host in logins] if isinstance(logins, dict) else []
-
-
-def _config_folder(env: Mapping[str, str]) -> Path | None:
-    if folder := env.get("GH_CONFIG_DIR"):
-        return Path(folder)
-    if folder := env.get("XDG_CONFIG_HOME"):
-        return Path(folder, "gh")
-    if folder := env.get("HOME"):
-        return Path(folder, ".config", "gh")
-    return None
 
 
 async def _behind_ssh_alias(host: str, env: Mapping[str, str]) -> str:

@@ -261,6 +261,17 @@ def test_geminis_account_is_inside_only_if_it_is_used(confine, login):
     assert KEY not in inside
 
 
+@pytest.mark.parametrize(
+    ("variable", "folder"), [("XDG_CONFIG_HOME", "chosen/gh"), ("GH_CONFIG_DIR", "chosen")]
+)
+def test_copilot_without_a_login_is_shown_the_folder_that_gh_reads(
+    confine, tmp_path, variable, folder
+):
+    context = confine(COPILOT, {}, {variable: str(tmp_path / "chosen")}, closed=False)
+    assert tmp_path / folder in context.confinement.needs.readable
+    assert tmp_path / "home/.config/gh" not in context.confinement.needs.readable
+
+
 def test_nothing_comes_back_to_a_login_that_opencode_was_not_shown(confine):
     logins = {"openai": SUBSCRIPTION}
     files = {
