@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote, urlencode, urlsplit
 
-_WEB_PORTS = {"http": 80, "https": 443}
-_SCHEMES = (*_WEB_PORTS, "ssh", "git", "git+ssh", "ssh+git")
+from backends.ports import DEFAULT_PORTS
+
+_SCHEMES = (*DEFAULT_PORTS, "ssh", "git", "git+ssh", "ssh+git")
 _SCP_STYLE = re.compile(r"(?:[^/@]+@)?(?P<host>[^/:@]+):(?!//|:)(?P<path>.+)")
 
 
@@ -32,13 +33,13 @@ class Address:
         if split.scheme not in _SCHEMES or not split.hostname:
             return None
         parts = _parts_of(split.path)
-        if split.scheme not in _WEB_PORTS:
+        if split.scheme not in DEFAULT_PORTS:
             return cls(split.hostname, parts)
-        return cls(split.hostname, parts, split.scheme, port or _WEB_PORTS[split.scheme])
+        return cls(split.hostname, parts, split.scheme, port or DEFAULT_PORTS[split.scheme])
 
     @property
     def has_own_port(self) -> bool:
-        return self.web_port not in (0, *_WEB_PORTS.values())
+        return self.web_port not in (0, *DEFAULT_PORTS.values())
 
     @property
     def authority(self) -> str:

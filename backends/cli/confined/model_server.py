@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from backends.errors import CallError
+from backends.ports import DEFAULT_PORTS
 from backends.sandbox import ModelRoute, Needs
 from backends.types import ErrorKind
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 _FORWARDED = ("localhost", "127.0.0.1")  # where `Needs.ports` answer inside
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -67,6 +67,6 @@ def _address(name: str, url: str) -> tuple[str, int]:
         port = parts.port
     except ValueError:
         raise CallError(problem, ErrorKind.FAILED) from None
-    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname:
+    if parts.scheme not in DEFAULT_PORTS or not parts.hostname:
         raise CallError(problem, ErrorKind.FAILED)
-    return parts.hostname, port or _DEFAULT_PORTS[parts.scheme]
+    return parts.hostname, port or DEFAULT_PORTS[parts.scheme]

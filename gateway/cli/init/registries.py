@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from backends.ports import DEFAULT_PORTS
 from gateway.model.hosts import HostPattern
 
 _VARIABLES = (
@@ -25,7 +26,6 @@ _VARIABLES = (
 _INDEX_KEYS = ("index-url", "extra-index-url")  # pip's and uv's alike
 _NPM_REGISTRY_LINE = re.compile(r"^[ \t]*(?:@[^\s:]+:)?registry[ \t]*=(.*)", re.MULTILINE)
 _URL = re.compile(r"https?://\S+", re.IGNORECASE)
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 # Takes a file's text, and gives the values in it that may hold registries' URLs.
 _Reader = Callable[[str], Iterator[str]]
@@ -111,7 +111,7 @@ def _host_of(url: str) -> str | None:
         if url.count("@") != parts.netloc.count("@"):
             return None
         host = parts.hostname or ""
-        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+        port = parts.port or DEFAULT_PORTS[parts.scheme]
         pattern = HostPattern.parse(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
     except ValueError:
         return None

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from backends.ports import DEFAULT_PORTS
 from backends.types import Decision, PermissionOption, ToolKind, ToolState
 from gateway.host.network.admission import Destination
 from gateway.host.network.hosts.run_hosts import RunHosts
@@ -22,7 +23,6 @@ from gateway.host.permissions.rule import host_of
 from gateway.host.progress import RunProgress
 from gateway.model.runner import RunSpec, ToolRecord
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _SANDBOX_ITSELF = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # never sent to the proxy
 _NO_HOST = Decision(
     PermissionOption.DENY, "Give one plain http or https URL, so that its host is known.", "no host"
@@ -82,7 +82,7 @@ def _destination_of(url: str) -> Destination | None:
         return None
     try:
         parts = urlsplit(url)
-        port = _DEFAULT_PORTS[parts.scheme] if parts.port is None else parts.port
+        port = DEFAULT_PORTS[parts.scheme] if parts.port is None else parts.port
         return tunnel_target(str(Destination(host, port)))
     except (ValueError, RequestFailed):
         return None

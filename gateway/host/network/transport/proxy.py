@@ -10,6 +10,7 @@ from http import HTTPStatus
 import h11
 from yarl import URL
 
+from backends.ports import DEFAULT_PORTS
 from gateway.host.network.admission import Admission, Destination
 from gateway.host.network.transport.dialer import CONNECT_SECONDS, Dialer, why
 from gateway.host.network.transport.messages import (
@@ -42,7 +43,7 @@ class Proxy:
         destination = tunnel_target(request.target.decode())
         if has_body(request):
             raise RequestFailed(HTTPStatus.BAD_REQUEST, "A CONNECT cannot have a body.")
-        scheme = "http" if destination.port == 80 else "https"
+        scheme = "http" if destination.port == DEFAULT_PORTS["http"] else "https"
         upstream = upstream_proxy(self._environ, scheme, destination)
 
         with contextlib.ExitStack() as cleanup:

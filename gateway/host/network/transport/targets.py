@@ -6,10 +6,10 @@ import ipaddress
 import re
 from http import HTTPStatus
 
+from backends.ports import DEFAULT_PORTS
 from gateway.host.network.admission import Destination
 from gateway.host.network.transport.messages import RequestFailed
 
-_HTTP_PORT = 80
 _MAX_PORT = 65535
 _MAX_NAME_CHARS = 253
 
@@ -31,11 +31,11 @@ def url_target(target: str) -> tuple[Destination, str]:
     if not url:
         raise _bad("This is a proxy. Send it a whole http:// URL, or CONNECT for anything else.")
     path = url["path"] if url["path"].startswith("/") else f"/{url['path']}"
-    return _destination(url["authority"], _HTTP_PORT), path
+    return _destination(url["authority"], DEFAULT_PORTS["http"]), path
 
 
 def host_header(destination: Destination) -> str:
-    return str(destination).removesuffix(f":{_HTTP_PORT}")
+    return str(destination).removesuffix(f":{DEFAULT_PORTS['http']}")
 
 
 def plain_address(text: str) -> str:
