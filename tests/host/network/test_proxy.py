@@ -33,7 +33,7 @@ def looked_up(monkeypatch):
             raise socket.gaierror
         return (OUTSIDE,)
 
-    monkeypatch.setattr(dialer, "_addresses", addresses)
+    monkeypatch.setattr(dialer, "addresses_of", addresses)
     return names
 
 

@@ -79,7 +79,7 @@ def agent(agent, hub, monkeypatch):
         return replace(context, hosts=await during_run.enter_async_context(asking))
 
     monkeypatch.setattr(Host, "_prepare", prepare_with_hosts)
-    monkeypatch.setattr(fetch_gate, "_addresses", installer.resolve)
+    monkeypatch.setattr(fetch_gate, "_addresses_if_any", installer.resolve)
     return installer
 
 

@@ -6,7 +6,6 @@ Some agents have their vendor fetch the page, so the proxy would never see it.
 from __future__ import annotations
 
 import asyncio
-import socket
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ from backends.ports import DEFAULT_PORTS
 from backends.types import Decision, PermissionOption, ToolKind, ToolState
 from gateway.host.network.admission import Destination
 from gateway.host.network.hosts.run_hosts import RunHosts
+from gateway.host.network.transport.lookup import addresses_of
 from gateway.host.network.transport.messages import RequestFailed
 from gateway.host.network.transport.targets import tunnel_target
 from gateway.host.permissions.gate import Assessment, ToolGate
@@ -63,7 +63,7 @@ class FetchGate(ToolGate):
     async def _decide_by_host(self, tool_call: ToolState, destination: Destination) -> Decision:
         self.record(ToolRecord(tool_call, "waiting"))
         verdict = await self._hosts.decide_fetch(
-            destination, partial(_addresses, destination), tool_call.detail
+            destination, partial(_addresses_if_any, destination), tool_call.detail
         )
         if refusal := verdict.refusal(destination):
             return Decision(PermissionOption.DENY, refusal.reason, verdict.by)
@@ -88,11 +88,12 @@ def _destination_of(url: str) -> Destination | None:
         return None
 
 
-async def _addresses(destination: Destination) -> tuple[str, ...]:
-    """For the card, in case the agent connects by itself. A vendor may find what we cannot."""
-    loop = asyncio.get_running_loop()
+async def _addresses_if_any(destination: Destination) -> tuple[str, ...]:
+    """The addresses matter if the agent connects by itself.
+
+    A name that has none here is no error, since the agent's vendor may be able to resolve it.
+    """
     try:
-        found = await loop.getaddrinfo(destination.host, None, type=socket.SOCK_STREAM)
+        return await asyncio.to_thread(addresses_of, destination.host)
     except OSError:
         return ()
-    return tuple(dict.fromkeys(str(address[0]) for *_, address in found))

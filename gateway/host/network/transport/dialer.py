@@ -14,21 +14,19 @@ import aiohappyeyeballs
 import structlog
 from yarl import URL
 
+from backends.process.environment import CERTIFICATE_PATH_VARIABLES
+from gateway.host.network.transport.lookup import addresses_of, plain_address
 from gateway.host.network.transport.streams import Stream
-from gateway.host.network.transport.targets import plain_address
 
 log = structlog.get_logger()
 
 CONNECT_SECONDS = 30
 _NEXT_ADDRESS_SECONDS = 0.25
 _LOOKUP_THREADS = 8
-_CERTIFICATE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-)
+# Git's own variables name authorities that the operator trusts for git alone.
+_CERTIFICATE_VARIABLES = [
+    name for name in CERTIFICATE_PATH_VARIABLES if not name.startswith("GIT_")
+]
 
 
 class Dialer:
@@ -42,7 +40,7 @@ class Dialer:
     async def look_up(self, host: str) -> tuple[str, ...]:
         with contextlib.suppress(ValueError):
             return (plain_address(host),)
-        return await asyncio.get_running_loop().run_in_executor(self._lookups, _addresses, host)
+        return await asyncio.get_running_loop().run_in_executor(self._lookups, addresses_of, host)
 
     async def connect(self, addresses: Sequence[str], port: int) -> Stream:
         """To the first of these addresses that answers."""
@@ -88,11 +86,6 @@ def why(error: OSError) -> str:
     if error.errno and not isinstance(error, ssl.SSLError):
         return os.strerror(error.errno).lower()
     return str(error) or "the connection was lost"
-
-
-def _addresses(name: str) -> tuple[str, ...]:
-    found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    return tuple(dict.fromkeys(plain_address(str(address[0])) for *_, address in found))
 
 
 async def _connected_socket(addresses: Sequence[str], port: int) -> socket.socket:

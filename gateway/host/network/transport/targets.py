@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from http import HTTPStatus
 
 from backends.ports import DEFAULT_PORTS
 from gateway.host.network.admission import Destination
+from gateway.host.network.transport.lookup import plain_address
 from gateway.host.network.transport.messages import RequestFailed
 
 _MAX_PORT = 65535
@@ -36,14 +36,6 @@ def url_target(target: str) -> tuple[Destination, str]:
 
 def host_header(destination: Destination) -> str:
     return str(destination).removesuffix(f":{DEFAULT_PORTS['http']}")
-
-
-def plain_address(text: str) -> str:
-    """An address in its usual spelling. Raises `ValueError` if it is none."""
-    address = ipaddress.ip_address(text)
-    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
-        return str(address.ipv4_mapped)
-    return str(address)
 
 
 def _destination(authority: str, default_port: int) -> Destination:
