@@ -12,6 +12,7 @@ import yarl
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import Route
 
+from backends.process.tasks import cancel_and_wait
 from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
 from gateway.chat.discord.proxy import proxy_to, route_sockets
 from gateway.chat.discord.rest import BAD_TOKEN, HttpHooks
@@ -198,8 +199,7 @@ class DiscordClient(discord.Client):
                 if self._loading_guilds and not any(guild.unavailable for guild in self.guilds):
                     self._guilds_loaded.set()
         finally:
-            heartbeats.cancel()
-            await asyncio.gather(heartbeats, return_exceptions=True)
+            await cancel_and_wait(heartbeats)
 
     async def _send_extra_heartbeats(self, socket: DiscordWebSocket) -> None:
         """The usual heartbeat, every 41 s, is too rare to tell a quiet socket from a deaf one."""

@@ -11,6 +11,7 @@ import h11
 from yarl import URL
 
 from backends.ports import DEFAULT_PORTS
+from backends.process.tasks import cancel_and_wait
 from gateway.host.network.admission import Admission, Destination
 from gateway.host.network.transport.dialer import CONNECT_SECONDS, Dialer, why
 from gateway.host.network.transport.messages import (
@@ -78,7 +79,7 @@ class Proxy:
                     await client.invite_body()
                     # A server may answer before it has read the whole body.
                     upload = asyncio.create_task(_upload(client, server))
-                    cleanup.callback(upload.cancel)
+                    cleanup.push_async_callback(cancel_and_wait, upload)
                 response = await server.response()
             if upstream and response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
                 raise refused_upstream(response.status_code, destination)
