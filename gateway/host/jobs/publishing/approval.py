@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from backends.types import ToolKind, ToolState, ToolStatus
+from gateway.forge.interface import PullState
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.planning.plan import Plan, remarks_on
+from gateway.host.jobs.publishing.planning.plan import Plan
 from gateway.host.permissions.gate import decided, withdrawn
 from gateway.host.workspace.push_record import Push
 from gateway.model.own_tools import PUSH_ID, PUSH_TOOL
@@ -15,6 +16,10 @@ from gateway.model.publishing import PublishRequest
 from gateway.model.runner import ToolRecord
 from gateway.text import short_commit
 
+_FORCED = (
+    "**This is a forced push,** since the agent has rewritten commits that were pushed. "
+    "What others committed is kept."
+)
 _COVERED = "covered"  # stands where the audit has the name of who decided
 
 
@@ -33,7 +38,7 @@ class Approval:
 
     async def ask(self, plan: Plan, reasons: Sequence[str]) -> bool:
         """`reasons` say why a fix needs a card of its own."""
-        remarks = [*reasons, *remarks_on(self._branch, plan)]
+        remarks = [*reasons, *_remarks_on(self._branch, plan)]
         if self._record:
             remarks.insert(0, "The branch changed after the last approval, and so has this push.")
         elif self._was_allowed_in_earlier_run():
@@ -107,3 +112,15 @@ def record_covered_push(branch: ForgeBranch, push: Push) -> None:
     earlier_runs = branch.context.spec.interrupted or ()
     if not any(record.call.id == tool_call.id for record in earlier_runs):
         branch.context.progress.record(ToolRecord(tool_call, "allowed", _COVERED))
+
+
+def _remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
+    """What an approver should know besides the changes."""
+    remarks = [_FORCED] if plan.is_forced else []
+    if ended := branch.ended:
+        is_merged = ended.state is PullState.MERGED
+        holds = "only the newer work" if is_merged else "all the work"
+        remarks.append(f"{ended.link.url} was {ended.state}, so this is a new one, with {holds}.")
+    elif branch.name and branch.record.shared and not branch.tip:
+        remarks.append(f"`{branch.name}` is no longer on the remote, so this makes it again.")
+    return [*remarks, *dict.fromkeys(branch.remarks), *plan.holdback.remarks]

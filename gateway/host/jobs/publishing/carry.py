@@ -16,7 +16,7 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.history import stage_paths, write
+from gateway.host.jobs.publishing.staging import stage_paths, write
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.changes.checkpoints import Checkpoints

@@ -1,4 +1,4 @@
-"""The steps before a push that run the repository's hooks: the commit, and `pre-push`."""
+"""Makes the commit for a push, runs the repository's hooks, and checks what they have left."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from backends.text import paragraphs
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import CREDIT, ForgeBranch
-from gateway.host.jobs.publishing.history import (
+from gateway.host.jobs.publishing.planning.plan import Plan
+from gateway.host.jobs.publishing.staging import (
     commit_index,
     identity_variables,
     stage_entries,
     write,
 )
-from gateway.host.jobs.publishing.planning.plan import Plan
 from gateway.host.subprocesses import failure
 from gateway.host.workspace.changes.change import ABSENT
+from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import Repo, nul_terminated
 from gateway.model.quotation import plain_name
@@ -101,6 +102,29 @@ async def _take_back_our_commits(branch: ForgeBranch, plan: Plan) -> None:
 async def _for_paths(repo: Repo, paths: Sequence[str], *args: str) -> None:
     from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
     await write(repo, *args, *from_input, stdin=nul_terminated(paths))
+
+
+async def insist_on_approved(repo: Repo, commit: str, plan: Plan, *, hooks_may_edit: bool) -> None:
+    """Raise `HostError` unless the commit, and each one on the way, has only what was approved.
+
+    With `hooks_may_edit`, a formatter may have changed the approved files, but no others.
+    """
+    changes, touched = await plan.work.background.committed(repo, commit)
+    approved = {change.path: change for change in plan.changes}
+    may_be_touched = set(approved)
+    if not plan.holdback.squash_onto:
+        may_be_touched |= plan.work.touched
+    surprises = touched - may_be_touched
+    for change in changes:
+        expected = approved.get(change.path)
+        is_edited = expected and expected.saved and expected.after != change.after
+        if not expected or (is_edited and not hooks_may_edit):
+            surprises.add(change.path)
+    if surprises:
+        raise HostError(
+            f"Nothing was pushed: {list_paths(sorted(surprises))} in the commit differ from what "
+            "was approved. A hook may have changed them. Send `!pr` again to see them as they are."
+        )
 
 
 async def run_pre_push_hook(branch: ForgeBranch, name: str, commit: str) -> None:

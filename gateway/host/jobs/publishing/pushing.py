@@ -9,10 +9,13 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.news import telling_agent_if_push_fails
 from gateway.host.jobs.publishing.approval import Approval
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.committing import commit_all, run_pre_push_hook
+from gateway.host.jobs.publishing.committing import (
+    commit_all,
+    insist_on_approved,
+    run_pre_push_hook,
+)
 from gateway.host.jobs.publishing.cover import reasons_in_commits, reasons_to_ask
 from gateway.host.jobs.publishing.ownership import remember_new_commits
-from gateway.host.jobs.publishing.planning.holdback import insist_on_approved
 from gateway.host.jobs.publishing.planning.own_work import own_work
 from gateway.host.jobs.publishing.planning.plan import NothingNew, Plan, make_plan
 from gateway.host.jobs.publishing.signing import signed
@@ -89,9 +92,7 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
         return None
     # A hook has run. And all that we know so far of a clone, the agent's repository told us.
     is_worktree = exported is checkout.repo
-    await insist_on_approved(
-        exported, commit, plan.work, plan.changes, plan.holdback, hooks_may_edit=is_worktree
-    )
+    await insist_on_approved(exported, commit, plan, hooks_may_edit=is_worktree)
     commit = await signed(checkout, exported, commit, [background.published, *background.base_refs])
 
     is_fast_forward = not branch.tip or await contains(exported, commit, branch.tip)

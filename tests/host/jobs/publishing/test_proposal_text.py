@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.forge.interface import Proposal
+from gateway.host.jobs.publishing.proposal.reading import read_proposal
 from gateway.host.jobs.publishing.proposal.text import (
     MAX_DESCRIPTION_CHARS,
     MAX_TITLE_CHARS,
     as_description,
     as_title,
-    read_proposal,
 )
 
 TITLE = "Retry `fetch` on a 503"

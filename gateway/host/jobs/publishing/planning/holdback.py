@@ -6,17 +6,14 @@ write after it, and a revert leaves the agent's commits as they were.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import independent
 from gateway.host.jobs.publishing.planning.own_work import OwnWork
-from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.filling.submodules import unmoved_submodules
-from gateway.host.workspace.git.repo import Repo
 from gateway.text import short_commit
 
 
@@ -61,34 +58,3 @@ async def hold_back(branch: ForgeBranch, work: OwnWork, by_products: Collection[
         "contract, so one commit replaces them."
     )
     return Holdback(paths, onto, tuple(remarks))
-
-
-async def insist_on_approved(
-    repo: Repo,
-    commit: str,
-    work: OwnWork,
-    approved: Sequence[Change],
-    holdback: Holdback,
-    *,
-    hooks_may_edit: bool,
-) -> None:
-    """Raise `HostError` unless the commit, and each one on the way, has only what was approved.
-
-    With `hooks_may_edit`, a formatter may have changed the approved files, but no others.
-    """
-    changes, touched = await work.background.committed(repo, commit)
-    by_path = {change.path: change for change in approved}
-    may_be_touched = set(by_path)
-    if not holdback.squash_onto:
-        may_be_touched |= work.touched
-    surprises = touched - may_be_touched
-    for change in changes:
-        expected = by_path.get(change.path)
-        is_edited = expected and expected.saved and expected.after != change.after
-        if not expected or (is_edited and not hooks_may_edit):
-            surprises.add(change.path)
-    if surprises:
-        raise HostError(
-            f"Nothing was pushed: {list_paths(sorted(surprises))} in the commit differ from what "
-            "was approved. A hook may have changed them. Send `!pr` again to see them as they are."
-        )

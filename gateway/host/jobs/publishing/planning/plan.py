@@ -1,4 +1,4 @@
-"""Works out what a push would publish, and how its card describes that."""
+"""Works out what a push would publish."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gateway.forge.interface import Proposal, PullState
+from gateway.forge.interface import Proposal
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import commits_of, messages_of
 from gateway.host.jobs.publishing.planning.check import CheckReport, check_result
@@ -24,11 +24,6 @@ from gateway.host.workspace.changes.change import Change
 from gateway.host.workspace.changes.diffstat import diffstat
 from gateway.host.workspace.git.branches import contains
 from gateway.model.runner import Job
-
-FORCED = (
-    "**This is a forced push,** since the agent has rewritten commits that were pushed. "
-    "What others committed is kept."
-)
 
 
 @dataclass(frozen=True)
@@ -128,18 +123,6 @@ def has_pull_request(branch: ForgeBranch) -> bool:
     """If the forge cannot be asked, the hub's word is taken."""
     known_to_hub = branch.context.spec.publishing.pull_request_of(branch.name)
     return bool(branch.pull_request or (branch.tip and known_to_hub))
-
-
-def remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
-    """What an approver should know besides the changes."""
-    remarks = [FORCED] if plan.is_forced else []
-    if ended := branch.ended:
-        is_merged = ended.state is PullState.MERGED
-        holds = "only the newer work" if is_merged else "all the work"
-        remarks.append(f"{ended.link.url} was {ended.state}, so this is a new one, with {holds}.")
-    elif branch.name and branch.record.shared and not branch.tip:
-        remarks.append(f"`{branch.name}` is no longer on the remote, so this makes it again.")
-    return [*remarks, *dict.fromkeys(branch.remarks), *plan.holdback.remarks]
 
 
 async def _title_without_commit(branch: ForgeBranch, work: OwnWork) -> str:

@@ -15,8 +15,9 @@ from gateway.host.agent.prompt_text import TITLE_FORM
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
+from gateway.host.jobs.publishing.proposal.reading import read_proposal
 from gateway.host.jobs.publishing.proposal.template import pull_request_template
-from gateway.host.jobs.publishing.proposal.text import as_description, as_title, read_proposal
+from gateway.host.jobs.publishing.proposal.text import as_description, as_title
 from gateway.host.workspace.changes.change import Change
 from gateway.model.runner import Job, RunSpec
 from gateway.text import one_line

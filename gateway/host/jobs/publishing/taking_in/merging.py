@@ -11,13 +11,8 @@ from dataclasses import dataclass, replace
 
 from gateway.host.errors import HostError
 from gateway.host.jobs.publishing.branch import ForgeBranch
-from gateway.host.jobs.publishing.history import (
-    changes_between,
-    commit_index,
-    stage_entries,
-    stage_paths,
-    write,
-)
+from gateway.host.jobs.publishing.history import changes_between
+from gateway.host.jobs.publishing.staging import commit_index, stage_entries, stage_paths, write
 from gateway.host.jobs.publishing.taking_in.conflicts import (
     OURS,
     THEIRS,
