@@ -117,10 +117,10 @@ def record_covered_push(branch: ForgeBranch, push: Push) -> None:
 def _remarks_on(branch: ForgeBranch, plan: Plan) -> list[str]:
     """What an approver should know besides the changes."""
     remarks = [_FORCED] if plan.is_forced else []
-    if ended := branch.ended:
-        is_merged = ended.state is PullState.MERGED
+    if branch.ended:
+        is_merged = branch.ended.state is PullState.MERGED
         holds = "only the newer work" if is_merged else "all the work"
-        remarks.append(f"{ended.link.url} was {ended.state}, so this is a new one, with {holds}.")
+        remarks.append(f"{branch.how_it_ended}, so this is a new one, with {holds}.")
     elif branch.name and branch.record.shared and not branch.tip:
         remarks.append(f"`{branch.name}` is no longer on the remote, so this makes it again.")
     return [*remarks, *dict.fromkeys(branch.remarks), *plan.holdback.remarks]

@@ -12,6 +12,7 @@ from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.publishing import pull_request
 from gateway.host.jobs.publishing.history import commits_of, has_commit, merge_bases
+from gateway.host.jobs.publishing.proposal.text import CREDIT
 from gateway.host.jobs.publishing.remote import Remote
 from gateway.host.workspace.git.branches import DefaultBranch, contains
 from gateway.host.workspace.own_checkout import OwnCheckout
@@ -23,7 +24,6 @@ from gateway.host.workspace.push_record import (
     write_push_record,
 )
 
-CREDIT = "Requested-by:"
 NO_REMOTE = "There is no remote to push to. The operator adds one with `git remote add origin URL`."
 
 
@@ -68,6 +68,11 @@ class ForgeBranch:
     def pushed_by_this_turn(self) -> Push | None:
         latest = self.record.latest
         return latest if latest and latest.turn_id == self.context.spec.turn_id else None
+
+    @property
+    def how_it_ended(self) -> str:
+        """Such as "URL was merged", for a sentence. Empty if no pull request has ended."""
+        return f"{self.ended.link.url} was {self.ended.state}" if self.ended else ""
 
     def store(self, record: PushRecord) -> None:
         if record != self.record:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from backends.text import paragraphs
 from gateway.host.errors import HostError
-from gateway.host.jobs.publishing.branch import CREDIT, ForgeBranch
+from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.planning.plan import Plan
+from gateway.host.jobs.publishing.proposal.text import CREDIT
+from gateway.host.jobs.publishing.remote import push_url
 from gateway.host.jobs.publishing.staging import (
     commit_index,
     identity_variables,
@@ -137,7 +139,7 @@ async def run_pre_push_hook(branch: ForgeBranch, name: str, commit: str) -> None
     remote = branch.remote.name
     located = await repo.run("rev-parse", "--git-path", "hooks/pre-push", hooks=True)
     hook = repo.root / os.fsdecode(located.stdout).strip()
-    url = await checkout.main.query("remote", "get-url", "--push", remote)
+    url = await push_url(checkout, remote)
     local_ref = await repo.query("symbolic-ref", "--quiet", "HEAD") or "HEAD"
     remote_commit = branch.tip or "0" * len(commit)  # git's way to say that the branch is new
     completed = await repo.commands.run(

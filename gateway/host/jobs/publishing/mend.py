@@ -37,7 +37,7 @@ async def mend(context: JobContext) -> Outcome:
         branch = await ForgeBranch.open(context, checkout)
         fix = await _begin(branch)
     if branch.ended and not branch.pushed_by_this_turn:
-        ended = f"{branch.ended.link.url} was {branch.ended.state}, so nothing was pushed."
+        ended = f"{branch.how_it_ended}, so nothing was pushed."
         return Outcome(text=paragraphs(fix.answer or "", ended), changed=fix.changed)
 
     if fix.answer is None:

@@ -12,8 +12,9 @@ from gateway.forge.addresses import new_request_url
 from gateway.forge.interface import Forge, ForgeError, Proposal, PullRequest, PullState
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
-from gateway.host.jobs.publishing.proposal.text import leaves_block_open
+from gateway.host.jobs.publishing.proposal.text import CREDIT, leaves_block_open
 from gateway.host.jobs.publishing.proposal.writer import chosen_title
+from gateway.host.jobs.publishing.remote import push_url
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.model.forge import Project, PullRequestLink
@@ -47,10 +48,7 @@ async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> Pu
             if known.state is PullState.OPEN:
                 return known
         # A person may have opened one, or we did before the hub kept their links.
-        project = await _project(context, await _remote_urls(checkout))
-        if not project:
-            return known
-        return await context.forges.of(project).find(project, branch) or known
+        return await _find(context, checkout, branch) or known
     except ForgeError as error:
         log.warning("could not look up a pull request", error=str(error))
         return None
@@ -59,10 +57,7 @@ async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> Pu
 async def last_ended(context: JobContext, checkout: OwnCheckout, branch: str) -> PullRequest | None:
     """From a branch of this name, which may have been someone else's at the time."""
     try:
-        project = await _project(context, await _remote_urls(checkout))
-        if not project:
-            return None
-        return await context.forges.of(project).find(project, branch, ended=True)
+        return await _find(context, checkout, branch, ended=True)
     except ForgeError as error:
         log.warning("could not look up a pull request", error=str(error))
         return None
@@ -98,6 +93,16 @@ async def open_or_update(
     return Opened(found.link, True, f"Opened {kind}: {found.link.url}")
 
 
+async def _find(
+    context: JobContext, checkout: OwnCheckout, branch: str, *, ended: bool = False
+) -> PullRequest | None:
+    """None also if the remote is on no forge. Raises `ForgeError`."""
+    project = await _project(context, await _remote_urls(checkout))
+    if not project:
+        return None
+    return await context.forges.of(project).find(project, branch, ended=ended)
+
+
 async def _update(
     context: JobContext, forge: Forge, pull_request: PullRequest, proposal: Proposal
 ) -> Opened:
@@ -114,7 +119,7 @@ async def _update(
 
 
 def _body(context: JobContext, description: str) -> str:
-    credit = f"Requested-by: {escaped(plain_name(context.spec.author))}"
+    credit = f"{CREDIT} {escaped(plain_name(context.spec.author))}"
     if url := context.spec.publishing.thread_url:
         credit += f", in [this thread]({quote(url, safe=':/?&=%@#')})"
     if leaves_block_open(description):
@@ -153,7 +158,7 @@ async def _remote_urls(checkout: OwnCheckout) -> list[str]:
     """Where a push goes, and the address before any `insteadOf`. Either may name the forge."""
     remote = (await checkout.default_branch()).remote
     urls = [
-        await checkout.main.query("remote", "get-url", "--push", "--", remote),
+        await push_url(checkout, remote),
         await checkout.main.query("config", f"remote.{remote}.url"),
     ]
     return list(dict.fromkeys(without_credentials(url) for url in urls if url))

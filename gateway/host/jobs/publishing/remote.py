@@ -42,7 +42,7 @@ class Remote:
 
     async def address(self) -> str:
         """For people. One on this machine goes by its name, since its path is the operator's."""
-        url = await self.checkout.main.query("remote", "get-url", "--push", "--", self.name)
+        url = await push_url(self.checkout, self.name)
         is_local = url.startswith("file:") or ":" not in url.partition("/")[0]
         return self.name if is_local else without_credentials(url)
 
@@ -116,3 +116,8 @@ class Remote:
         text = "\n".join(filter(None, said)).replace(str(main.root), "…")
         text = _URL.sub(lambda url: without_credentials(url[0]), text)
         return f"\n{main.commands.quote(text)}" if text else ""
+
+
+async def push_url(checkout: OwnCheckout, remote: str) -> str:
+    """Where a push to the remote goes. It may hold credentials."""
+    return await checkout.main.query("remote", "get-url", "--push", "--", remote)

@@ -47,7 +47,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
     changed = changed_paths(plan.shown) if plan else ()
     outcome = Outcome(text="", changed=changed, commit=push.commit, published=published)
     if branch.ended and branch.ended.branch == push.branch:
-        return replace(outcome, text=f"{pushed} {branch.ended.link.url} was {branch.ended.state}.")
+        return replace(outcome, text=f"{pushed} {branch.how_it_ended}.")
     if not push.was_approved:  # a fix that nobody saw opens no pull request
         sentence = f"Updated {published.pull_request.url}" if published.pull_request else ""
         remarks = _remarks(branch, plan.holdback.remarks if plan else ())
@@ -78,7 +78,7 @@ async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcom
     context = branch.context
     remarks = _remarks(branch, nothing.remarks)
     if not branch.tip:
-        ended = f"{branch.ended.link.url} was {branch.ended.state}." if branch.ended else ""
+        ended = f"{branch.how_it_ended}." if branch.ended else ""
         return Outcome(text=" ".join(filter(None, (NO_CHANGES, ended, remarks))))
 
     found = branch.pull_request

@@ -84,22 +84,23 @@ async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
         pending = await workspace.pending_changes()
     holdback = await hold_back(branch, work, check.by_products)
     changes = _without(work.changes, holdback.paths)
-    whole = _without(pending, holdback.paths)
-    shown = changes if branch.tip else whole
+    since_base = _without(pending, holdback.paths)
+    shown = changes if branch.tip else since_base
     needs_commit = bool(
         changes if holdback.squash_onto else _without(work.uncommitted, holdback.paths)
     )
     parents = holdback.squash_onto or (work.head,)
-    if not (needs_commit or parents != (branch.tip,)) or not (whole or shown):
+    is_on_remote_already = not needs_commit and parents == (branch.tip,)
+    if is_on_remote_already or not (since_base or shown):
         return NothingNew(holdback.remarks)
 
-    is_update = has_pull_request(branch)
+    is_update = _has_pull_request(branch)
     if is_update and not needs_commit:
         proposal = Proposal(await _title_without_commit(branch, work), "")
     elif context.spec.job is Job.MEND:
         proposal = fix_message(context.spec)
     else:
-        proposal = await propose(context, changes if is_update else whole, is_update=is_update)
+        proposal = await propose(context, changes if is_update else since_base, is_update=is_update)
     paths = [change.path for change in shown]
     keeps_tip = holdback.squash_onto or await contains(branch.checkout.view, work.head, branch.tip)
     return Plan(
@@ -119,7 +120,7 @@ async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
     )
 
 
-def has_pull_request(branch: ForgeBranch) -> bool:
+def _has_pull_request(branch: ForgeBranch) -> bool:
     """If the forge cannot be asked, the hub's word is taken."""
     known_to_hub = branch.context.spec.publishing.pull_request_of(branch.name)
     return bool(branch.pull_request or (branch.tip and known_to_hub))

@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 
 from gateway.text import printable_path
 
+CREDIT = "Requested-by:"  # before the requester's name, in our commits and pull requests
 MAX_TITLE_CHARS = 72
 MAX_DESCRIPTION_CHARS = 10_000
 
