@@ -28,7 +28,7 @@ NO_REMOTE = "There is no remote to push to. The operator adds one with `git remo
 
 
 class ForgeBranch:
-    """Lasts for one run, which has the checkout to itself. `look` brings it up to date."""
+    """Lasts for one run, which has the checkout to itself. `refresh` brings it up to date."""
 
     def __init__(
         self, context: JobContext, checkout: OwnCheckout, default: DefaultBranch, remote: Remote
@@ -54,7 +54,7 @@ class ForgeBranch:
         branch = cls(context, checkout, default, remote)
         await branch._adopt_earlier_pushes()
         try:
-            await branch.look()
+            await branch.refresh()
         except HostError:
             if not branch.pushed_by_this_turn:  # the hub must hear of that in any case
                 raise
@@ -79,11 +79,11 @@ class ForgeBranch:
             write_push_record(self.checkout.host_files, record)
             self.record = record
 
-    async def look(self) -> None:
+    async def refresh(self) -> None:
         """Ask the remote and the forge how things stand, and fetch what is new."""
         listing = await self.remote.listing()
         self._tips = listing.tips
-        await self._settle_attempt()
+        await self._check_last_attempt()
         self.name = self._known_name()
         await self._look_at_pull_request()
         if self.name and self.name in (self.base, self.default.name, listing.default):
@@ -116,15 +116,15 @@ class ForgeBranch:
                 return True
         return False
 
-    async def fork_of(self, commit: str) -> str:
+    async def fork_point_of(self, commit: str) -> str:
         """The newest commit of the base branch that this one has."""
-        forks = await merge_bases(self.checkout.view, commit, *self.default.refs)
-        if not forks:
+        bases = await merge_bases(self.checkout.view, commit, *self.default.refs)
+        if not bases:
             raise HostError(
                 "Nothing was pushed: the branch has no history in common with the default branch. "
                 "Ask the agent to put its work on top of that, and send `!pr` again."
             )
-        return forks[0]
+        return bases[0]
 
     async def shared(self) -> str:
         """As in `PushRecord`, but empty if git no longer has that commit."""
@@ -182,7 +182,7 @@ class ForgeBranch:
             )
         self.store(PushRecord(branch=name, shared=shared, our_commits=tuple(ours)))
 
-    async def _settle_attempt(self) -> None:
+    async def _check_last_attempt(self) -> None:
         """A push may have arrived, although its run was killed or its connection broke."""
         attempt = self.record.attempt
         if not attempt or attempt.branch not in self._tips:

@@ -94,7 +94,7 @@ async def _take_back_our_commits(branch: ForgeBranch, plan: Plan) -> None:
     start = parents[0]
     if len(parents) > 1:
         work = plan.work
-        committed, _ = await work.background.committed(branch.checkout.view, work.head)
+        committed, _ = await work.baseline.committed(branch.checkout.view, work.head)
         await write(repo, "read-tree", "--reset", work.head)
         await stage_entries(repo, {change.path: change.before for change in committed})
         start = await commit_index(repo, parents, f"Merge branch '{plan.base}' into {plan.name}")
@@ -111,7 +111,7 @@ async def insist_on_approved(repo: Repo, commit: str, plan: Plan, *, hooks_may_e
 
     With `hooks_may_edit`, a formatter may have changed the approved files, but no others.
     """
-    changes, touched = await plan.work.background.committed(repo, commit)
+    changes, touched = await plan.work.baseline.committed(repo, commit)
     approved = {change.path: change for change in plan.changes}
     may_be_touched = set(approved)
     if not plan.holdback.squash_onto:

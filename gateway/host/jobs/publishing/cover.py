@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.ci_files import ci_files_among
 from gateway.host.jobs.publishing.history import commits_of, messages_of
-from gateway.host.jobs.publishing.planning.own_work import Background
+from gateway.host.jobs.publishing.planning.own_work import Baseline
 from gateway.host.jobs.publishing.planning.plan import Plan
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.git.repo import Repo
@@ -30,24 +30,24 @@ async def reasons_to_ask(branch: ForgeBranch, plan: Plan, fix: Fix) -> list[str]
     work = plan.work
     paths = {change.path for change in plan.changes}
     if plan.holdback.squash_onto:  # the agent's commits are not pushed
-        paths |= await work.background.paths_merged(branch.checkout.view, work.head)
+        paths |= await work.baseline.paths_merged(branch.checkout.view, work.head)
         reasons = _about_paths(paths)
     else:
-        reasons = await reasons_in_commits(branch.checkout.view, work.background, work.head, paths)
+        reasons = await reasons_in_commits(branch.checkout.view, work.baseline, work.head, paths)
     if fix.let_others_run or set(fix.earlier_work) - set(plan.holdback.paths):
         reasons.append("This also holds earlier work, which no card has covered.")
-    if not await branch.is_on_remote(work.background.fork):
+    if not await branch.is_on_remote(work.baseline.fork_point):
         reasons.append(f"This also holds commits of `{plan.base}` that the remote lacks.")
     return reasons
 
 
 async def reasons_in_commits(
-    repo: Repo, background: Background, tip: str, uncommitted: Iterable[str] = ()
+    repo: Repo, baseline: Baseline, tip: str, uncommitted: Iterable[str] = ()
 ) -> list[str]:
     """Those that lie in our unpushed commits up to `tip`."""
-    _, touched = await background.committed(repo, tip)
-    reasons = _about_paths({*touched, *await background.paths_merged(repo, tip), *uncommitted})
-    commits = await commits_of(repo, tip, without=[background.published, *background.base_refs])
+    _, touched = await baseline.committed(repo, tip)
+    reasons = _about_paths({*touched, *await baseline.paths_merged(repo, tip), *uncommitted})
+    commits = await commits_of(repo, tip, without=[baseline.published, *baseline.base_refs])
     messages = await messages_of(repo, commits)
     if any(map(_SKIPS_CI.search, messages)):
         reasons.append("**A commit's message tells CI not to run.**")

@@ -66,18 +66,18 @@ async def remember_rebased_commits(branch: ForgeBranch, shared: str) -> None:
 
 
 async def remember_new_commits(branch: ForgeBranch, repo: Repo, tip: str, published: str) -> None:
-    """Call this before `tip` is pushed. `published` is as in `Background`."""
+    """Call this before `tip` is pushed. `published` is as in `Baseline`."""
     base_refs = branch.default.refs
     new = await commits_of(repo, tip, without=[published, *base_refs])
     if branch.tip:
         replaced = await commits_of(repo, branch.tip, without=[tip, *base_refs])
         theirs = [commit for commit in replaced if commit not in branch.record.our_commits]
         if theirs:
-            new = _free_of(await _read(repo, theirs), await _read(repo, new))
+            new = _without_their_work(await _read(repo, theirs), await _read(repo, new))
     _remember(branch, new)
 
 
-def _free_of(theirs: Sequence[_Commit], new: Sequence[_Commit]) -> list[str]:
+def _without_their_work(theirs: Sequence[_Commit], new: Sequence[_Commit]) -> list[str]:
     """The new commits that are no copy of one of theirs, and have none squashed into them."""
     authorships = {commit.authorship for commit in theirs}
     squashed: Counter[bytes] = Counter()

@@ -33,7 +33,7 @@ class Declined:
 
 
 async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | NothingNew | Declined:
-    """Return the plan once it is pushed. `branch` has just had its `look`."""
+    """Return the plan once it is pushed. `branch` has just had its `refresh`."""
     stop = branch.context.progress.stop
     with closing(Approval(branch)) as approval, telling_agent_if_push_fails(branch.context):
         for _ in range(MAX_ROUNDS):
@@ -68,14 +68,14 @@ async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | Nothi
 
 
 async def _insist_on_same_files(branch: ForgeBranch, plan: Plan) -> None:
-    if await own_work(branch, plan.work.background.published) != plan.work:
+    if await own_work(branch, plan.work.baseline.published) != plan.work:
         raise HostError("The files changed while the request waited. Send `!pr` again.")
 
 
 async def _has_moved(branch: ForgeBranch, plan: Plan) -> bool:
     """Look again, and return whether the plan is out of date."""
     before = (branch.name, branch.tip)
-    await branch.look()
+    await branch.refresh()
     is_taken = plan.is_new_name and plan.name in await branch.taken_names()
     return is_taken or (branch.name, branch.tip) != before
 
@@ -84,16 +84,16 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
     """Make all ready for the push. None if a hook has made a fix into one that needs a card."""
     branch.context.progress.step("Committing and pushing")
     checkout = branch.checkout
-    background = plan.work.background
+    baseline = plan.work.baseline
     commit = await commit_all(branch, plan)
     await run_pre_push_hook(branch, plan.name, commit)
     exported = await checkout.export(commit)
-    if not was_approved and await reasons_in_commits(exported, background, commit):
+    if not was_approved and await reasons_in_commits(exported, baseline, commit):
         return None
     # A hook has run. And all that we know so far of a clone, the agent's repository told us.
     is_worktree = exported is checkout.repo
     await insist_on_approved(exported, commit, plan, hooks_may_edit=is_worktree)
-    commit = await signed(checkout, exported, commit, [background.published, *background.base_refs])
+    commit = await signed(checkout, exported, commit, [baseline.published, *baseline.base_refs])
 
     is_fast_forward = not branch.tip or await contains(exported, commit, branch.tip)
     if not is_fast_forward and not plan.is_forced:
@@ -102,7 +102,7 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
             "A hook may have done that. Send `!pr` again."
         )
     await upload_large_files(branch.context.layout, checkout, exported, commit)
-    await remember_new_commits(branch, exported, commit, background.published)
+    await remember_new_commits(branch, exported, commit, baseline.published)
     return Push(
         turn_id=branch.context.spec.turn_id,
         branch=plan.name,

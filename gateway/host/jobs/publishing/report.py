@@ -127,7 +127,7 @@ async def _open(branch: ForgeBranch, name: str, proposal: Proposal) -> Opened:
     if not proposal.description and not branch.pull_request:
         view = branch.checkout.view
         head = await view.head()
-        changes = await changes_between(view, await branch.fork_of(head), head)
+        changes = await changes_between(view, await branch.fork_point_of(head), head)
         summary = await diffstat(context.workspace.checkpoints, changes)
     return await open_or_update(
         context, branch.checkout, branch=name, base=branch.base, proposal=proposal, diffstat=summary

@@ -40,12 +40,12 @@ async def check_result(context: JobContext) -> CheckReport:
 
     context.progress.step("Running the check")
     workspace = context.workspace
-    strays = await asyncio.to_thread(_files_that_no_turn_made, workspace, start)
+    leftovers = await asyncio.to_thread(_files_that_no_turn_made, workspace, start)
     _BEFORE_CHECK.put(context, spec.turn_id, start)
     try:
         with context.progress.running("the check command", spec.check_command):
             problem = await workspace.commands.shell(spec.check_command, workspace.directory)
-        rewritten = [path for path in strays if _modified_ns(workspace, path) != strays[path]]
+        rewritten = [path for path in leftovers if _modified_ns(workspace, path) != leftovers[path]]
     finally:
         unreverted = await uninterrupted(_put_back(context, start))
     by_products = tuple(sorted({*rewritten, *unreverted}))
@@ -61,8 +61,8 @@ async def note_passed(context: JobContext, since_ns: int) -> None:
     if not context.spec.check_command or not turn or not turn.changes or turn.unclear:
         return
     state = await workspace.checkpoints.take()
-    strays = await asyncio.to_thread(_files_that_no_turn_made, workspace, state)
-    written = {path for path, modified_ns in strays.items() if modified_ns >= since_ns}
+    leftovers = await asyncio.to_thread(_files_that_no_turn_made, workspace, state)
+    written = {path for path, modified_ns in leftovers.items() if modified_ns >= since_ns}
     by_products = written - {change.path for change in turn.changes}
     report = CheckReport(_describe(context, None), by_products=tuple(sorted(by_products)))
     _REPORT.put(context, _key(context, state), report)

@@ -51,8 +51,8 @@ async def hold_back(branch: ForgeBranch, work: OwnWork, by_products: Collection[
         return Holdback(paths, remarks=tuple(remarks))
 
     # Building on what the remote has keeps others' commits, and makes the push a fast-forward.
-    background = work.background
-    onto = await independent(branch.checkout.view, background.published, background.fork)
+    baseline = work.baseline
+    onto = await independent(branch.checkout.view, baseline.published, baseline.fork_point)
     remarks.append(
         f"The unpushed commits up to `{short_commit(work.head)}` touch files outside the "
         "contract, so one commit replaces them."

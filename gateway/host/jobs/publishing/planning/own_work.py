@@ -20,20 +20,25 @@ from gateway.host.workspace.git.repo import Repo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Background:
+class Baseline:
     """What is not the agent's to answer for."""
 
     published: str  # on the remote's branch, now or before it ended; empty if nothing is
-    fork: str  # the newest commit of the base branch that the checkout has
-    origin: str  # the newest commit that those two have in common
+    fork_point: str  # the newest commit of the base branch that the checkout has
+    ancestor: str  # the newest commit that those two have in common
     base_refs: tuple[str, ...]
 
     @classmethod
     async def of(cls, branch: ForgeBranch, head: str, published: str) -> Self:
-        fork = await branch.fork_of(head)
-        common = await merge_bases(branch.checkout.view, fork, published) if published else []
-        origin = common[0] if common else fork
-        return cls(published=published, fork=fork, origin=origin, base_refs=branch.default.refs)
+        fork_point = await branch.fork_point_of(head)
+        common = await merge_bases(branch.checkout.view, fork_point, published) if published else []
+        ancestor = common[0] if common else fork_point
+        return cls(
+            published=published,
+            fork_point=fork_point,
+            ancestor=ancestor,
+            base_refs=branch.default.refs,
+        )
 
     async def paths_touched(self, repo: Repo, tip: str) -> set[str]:
         """By any commit of ours up to `tip`, even if a later one has put them back."""
@@ -52,23 +57,23 @@ class Background:
         return set(await paths_changed_by(repo, await self._own_commits(repo, tip, "--merges")))
 
     async def own_changes(
-        self, repo: Repo, since_origin: Sequence[Change], touched: Collection[str]
+        self, repo: Repo, since_ancestor: Sequence[Change], touched: Collection[str]
     ) -> list[Change]:
         """Each goes from what the file would be without us, to what it is."""
-        present = _by_path(since_origin)
+        present = _by_path(since_ancestor)
         on_branch = _by_path(
-            await changes_between(repo, self.origin, self.published or self.origin)
+            await changes_between(repo, self.ancestor, self.published or self.ancestor)
         )
-        on_base = _by_path(await changes_between(repo, self.origin, self.fork))
+        on_base = _by_path(await changes_between(repo, self.ancestor, self.fork_point))
         changes = []
         for path, any_change in sorted((present | on_base | on_branch).items()):
-            at_origin = any_change.before
-            actual = present[path].after if path in present else at_origin
+            at_ancestor = any_change.before
+            actual = present[path].after if path in present else at_ancestor
             sides = [side[path].after for side in (on_branch, on_base) if path in side]
-            is_both_merged = len(set(sides)) > 1 and actual not in (at_origin, *sides)
+            is_both_merged = len(set(sides)) > 1 and actual not in (at_ancestor, *sides)
             if is_both_merged and path not in touched:
                 continue
-            expected = sides[0] if sides else at_origin
+            expected = sides[0] if sides else at_ancestor
             if actual != expected:
                 changes.append(Change(path, expected, actual))
         return changes
@@ -76,12 +81,12 @@ class Background:
     async def committed(self, repo: Repo, tip: str) -> tuple[list[Change], set[str]]:
         """Our changes up to `tip`, and every path that they or the commits on the way touch."""
         touched = await self.paths_touched(repo, tip)
-        since_origin = await changes_between(repo, self.origin, tip)
-        changes = await self.own_changes(repo, since_origin, touched)
+        since_ancestor = await changes_between(repo, self.ancestor, tip)
+        changes = await self.own_changes(repo, since_ancestor, touched)
         return changes, touched | {change.path for change in changes}
 
     async def _own_commits(self, repo: Repo, tip: str, kind: str) -> list[str]:
-        if tip in (self.published, self.fork):
+        if tip in (self.published, self.fork_point):
             return []
         if not self.published:
             return await commits_of(repo, tip, kind, without=self.base_refs)
@@ -93,7 +98,7 @@ class Background:
 @dataclass(frozen=True, kw_only=True)
 class OwnWork:
     head: str
-    background: Background
+    baseline: Baseline
     changes: list[Change]  # committed or not
     uncommitted: list[Change]
     touched: set[str]  # by our unpushed commits
@@ -104,17 +109,17 @@ async def own_work(branch: ForgeBranch, published: str) -> OwnWork:
     view = branch.checkout.view
     checkpoints = branch.context.workspace.checkpoints
     head = await view.head()
-    background = await Background.of(branch, head, published)
-    _, touched = await background.committed(view, head)
+    baseline = await Baseline.of(branch, head, published)
+    _, touched = await baseline.committed(view, head)
     uncommitted = await checkpoints.since(Checkpoint(head))
-    since_origin = uncommitted
-    if background.origin != head:
-        since_origin = await checkpoints.since(Checkpoint(background.origin))
+    since_ancestor = uncommitted
+    if baseline.ancestor != head:
+        since_ancestor = await checkpoints.since(Checkpoint(baseline.ancestor))
     edited = touched | {change.path for change in uncommitted}
     return OwnWork(
         head=head,
-        background=background,
-        changes=await background.own_changes(view, since_origin, edited),
+        baseline=baseline,
+        changes=await baseline.own_changes(view, since_ancestor, edited),
         uncommitted=uncommitted,
         touched=touched,
     )

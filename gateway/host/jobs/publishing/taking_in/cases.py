@@ -29,7 +29,7 @@ _UNDER_WAY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", 
 
 async def take_in(branch: ForgeBranch) -> None:
     """Afterwards HEAD has the remote's branch, or lacks only what a forced push may replace."""
-    _insist_on_settled_checkout(branch)
+    _insist_on_usable_checkout(branch)
     await finish_interrupted_merge(branch)
     if branch.ended and branch.ended.state is PullState.MERGED:
         await _move_on_from(branch, branch.ended)
@@ -42,7 +42,7 @@ async def take_in(branch: ForgeBranch) -> None:
     if shared and not await contains(view, branch.tip, shared):
         await _follow_rewritten_remote(branch, head, shared)
     elif shared and not await contains(view, head, shared):
-        await _make_up_for_rewrite(branch, head)
+        await _restore_dropped_commits(branch, head)
     elif not await contains(view, head, branch.tip):
         await _merge_remote_branch(branch, head)
     await branch.note_taken_in()
@@ -58,7 +58,7 @@ async def merge_base_branch(branch: ForgeBranch) -> None:
     branch.remarks.append(f"Merged `{base}` into the branch.")
 
 
-def _insist_on_settled_checkout(branch: ForgeBranch) -> None:
+def _insist_on_usable_checkout(branch: ForgeBranch) -> None:
     checkout = branch.checkout
     repo = checkout.repo
     if any(os.path.lexists(repo.git_dir / name) for name in _UNDER_WAY):
@@ -94,7 +94,7 @@ async def _follow_rewritten_remote(branch: ForgeBranch, head: str, shared: str) 
     await remember_rebased_commits(branch, shared)
     bases = await merge_bases(branch.checkout.view, head, branch.tip, shared)
     if bases != [branch.tip]:
-        bases = await _settle_bases(branch, head, bases)
+        bases = await _bases_after_rewrite(branch, head, bases)
     await _replay(branch, branch.tip, bases, what=_OTHERS)
     branch.remarks.append("Someone rewrote the branch, so the newer work is put on top of theirs.")
 
@@ -107,10 +107,10 @@ async def _replay(branch: ForgeBranch, onto: str, bases: list[str], *, what: str
     base = branch.default.name
     message = f"Merge branch '{base}'"
     # What has come from the base branch must not turn into changes of ours, so it is a parent.
-    fork = await branch.fork_of(await view.head())
-    parents = await independent(view, onto, fork)
-    earlier_forks = [await branch.fork_of(commit) for commit in bases]
-    if all([await contains(view, onto, earlier) for earlier in earlier_forks]):
+    fork_point = await branch.fork_point_of(await view.head())
+    parents = await independent(view, onto, fork_point)
+    earlier_fork_points = [await branch.fork_point_of(commit) for commit in bases]
+    if all([await contains(view, onto, earlier) for earlier in earlier_fork_points]):
         incoming = Incoming(
             what=what,
             commit=onto,
@@ -123,8 +123,8 @@ async def _replay(branch: ForgeBranch, onto: str, bases: list[str], *, what: str
 
     # `onto` has dropped commits of the base branch. A merge with its files would revert them.
     await merge(branch, Incoming(what=what, commit=onto, bases=bases, parents=(onto,)))
-    if fork not in earlier_forks:
-        await _merge_commit(branch, fork, f"`{base}`", message)
+    if fork_point not in earlier_fork_points:
+        await _merge_commit(branch, fork_point, f"`{base}`", message)
 
 
 async def _merge_commit(branch: ForgeBranch, commit: str, what: str, message: str) -> None:
@@ -141,7 +141,7 @@ async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
     is_fast_forward = await contains(view, branch.tip, head)
     bases = await merge_bases(view, head, branch.tip)
     if not is_fast_forward:
-        bases = await _settle_bases(branch, head, bases)
+        bases = await _bases_after_rewrite(branch, head, bases)
     incoming = Incoming(
         what=_OTHERS,
         commit=branch.tip,
@@ -153,7 +153,7 @@ async def _merge_remote_branch(branch: ForgeBranch, head: str) -> None:
     branch.remarks.append(f"Took in {_OTHERS}, up to `{short_commit(branch.tip)}`.")
 
 
-async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
+async def _restore_dropped_commits(branch: ForgeBranch, head: str) -> None:
     """The agent has rebased, amended or reset. Bring back the commits of others that it dropped."""
     view = branch.checkout.view
     base_refs = branch.default.refs
@@ -171,7 +171,7 @@ async def _make_up_for_rewrite(branch: ForgeBranch, head: str) -> None:
         branch.remarks.append(f"Others' commits are copied onto the rewritten branch: {listed}.")
 
 
-async def _settle_bases(branch: ForgeBranch, head: str, bases: list[str]) -> list[str]:
+async def _bases_after_rewrite(branch: ForgeBranch, head: str, bases: list[str]) -> list[str]:
     """Add the commit that both sides last had to a merge's bases, if the agent has rewritten it.
 
     Git would take all that it held for new work of ours, and bring back what others have deleted.
@@ -182,7 +182,7 @@ async def _settle_bases(branch: ForgeBranch, head: str, bases: list[str]) -> lis
     if not shared or not bases or await contains(view, head, shared):
         return bases
     # Whatever HEAD lacks of it will count as deleted by us, so that must be only our own work.
-    has_as_much_of_base = await contains(view, head, await branch.fork_of(shared))
+    has_as_much_of_base = await contains(view, head, await branch.fork_point_of(shared))
     lost = await lost_commits(branch, head, shared)
     if not has_as_much_of_base or await paths_changed_by(view, lost):
         if shared == branch.tip:

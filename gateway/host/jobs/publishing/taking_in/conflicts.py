@@ -42,7 +42,7 @@ async def marked_files(repo: Repo, paths: Sequence[str]) -> list[str]:
     return [path for path in os.fsdecode(completed.stdout).split("\0") if path]
 
 
-async def have_resolved(
+async def ask_to_resolve(
     branch: ForgeBranch, conflicts: Sequence[str], what: str, *, only_marked: bool = False
 ) -> list[str]:
     """Return the files that the agent has left in conflict. Raise `Interrupted` on a stop."""

@@ -16,7 +16,7 @@ from gateway.host.jobs.publishing.staging import commit_index, stage_entries, st
 from gateway.host.jobs.publishing.taking_in.conflicts import (
     OURS,
     THEIRS,
-    have_resolved,
+    ask_to_resolve,
     marked_files,
 )
 from gateway.host.subprocesses import failure
@@ -80,7 +80,7 @@ async def finish_interrupted_merge(branch: ForgeBranch) -> None:
     if not begun:
         return
     has_moved = await branch.checkout.repo.head() != begun.head
-    if left := await have_resolved(branch, begun.conflicts, begun.what, only_marked=True):
+    if left := await ask_to_resolve(branch, begun.conflicts, begun.what, only_marked=True):
         raise HostError(
             f"Nothing was pushed: a merge with {begun.what} was cut short, and has left conflict "
             f"markers in {list_paths(left)}. Tell the agent what to keep, and send `!pr` again."
@@ -152,13 +152,13 @@ async def _without_uncommitted_work(
 
 async def _resolve(branch: ForgeBranch, begun: Merge, before: str) -> None:
     repo = branch.checkout.repo
-    left = await have_resolved(branch, begun.conflicts, begun.what)
+    left = await ask_to_resolve(branch, begun.conflicts, begun.what)
     merged_cleanly = [
         change.path
         for change in await changes_between(repo, before, begun.tree)
         if change.path not in begun.conflicts
     ]
-    if not left and merged_cleanly and await _is_thrown_away(repo, before, merged_cleanly):
+    if not left and merged_cleanly and await _was_merge_discarded(repo, before, merged_cleanly):
         left = list(begun.conflicts)
     if left:
         raise HostError(
@@ -169,7 +169,7 @@ async def _resolve(branch: ForgeBranch, begun: Merge, before: str) -> None:
     branch.remarks.append(f"The agent resolved conflicts in {list_paths(begun.conflicts)}.")
 
 
-async def _is_thrown_away(repo: Repo, before: str, merged: Sequence[str]) -> bool:
+async def _was_merge_discarded(repo: Repo, before: str, merged: Sequence[str]) -> bool:
     """An agent that resets the checkout gets rid of the markers, and of the other side's work."""
     await write(repo, "add", "--all")
     differing = await changes_between(repo, before, await write(repo, "write-tree"))
