@@ -16,8 +16,8 @@ LONGEST_KEY = 16_384  # as it is printed
 _SHORTEST_FULL_LINE = 32
 _SHORTEST_BARE_LINE = 16  # with nothing but a line break before it
 _LONGEST_GAP = 300  # between two lines: enough for a path, a log's prefix or a key's headers
-_MOST_CANDIDATES = 8  # for a short last line, since each costs a pass over the gap
-_MOST_SHARE_OF_WORDS = 0.7  # in random base64 it is about a fifth
+_MAX_CANDIDATES = 8  # for a short last line, since each costs a pass over the gap
+_MAX_SHARE_OF_WORDS = 0.7  # in random base64 it is about a fifth
 
 _MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 # The `n` of an escaped line break is no part of a line. Nor is a `+` in front, which may be a
@@ -88,7 +88,7 @@ def _short_last_line(text: str, start: int) -> Iterator[Span]:
         return
     runs = _base64_runs(text, start, end)
     candidates = (run for run in runs if _may_end_a_key(text[run.start : run.end]))
-    for run in islice(candidates, _MOST_CANDIDATES):
+    for run in islice(candidates, _MAX_CANDIDATES):
         if _letters(text[start : run.start]) == _letters(text[run.end : end]):
             yield run
 
@@ -122,7 +122,7 @@ def _looks_random(line: str) -> bool:
     """A path or a program's name is written in the same alphabet, but mostly in words."""
     has_capitals = line != line.lower()
     in_words = sum(map(len, _WORD_OR_SLASH.findall(line)))
-    return has_capitals and in_words <= _MOST_SHARE_OF_WORDS * len(line)
+    return has_capitals and in_words <= _MAX_SHARE_OF_WORDS * len(line)
 
 
 def _letters(text: str) -> str:

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from backends.types import BackendName
 from gateway.masking import Masker
+from gateway.settings.conflicts import conflicts
 from gateway.settings.doubts import doubts
 from gateway.settings.env_file import EnvFile, read_env_file
 from gateway.settings.errors import InvalidValue, SettingsError, invalid_values
-from gateway.settings.mistakes import conflicts
-from gateway.settings.names import ignored_names, misspelt_names
+from gateway.settings.misspellings import ignored_names, misspelt_names
 from gateway.settings.servers.checks import server_problems, server_warnings
 from gateway.settings.settings import Settings
 from gateway.settings.types import absolute

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _LONG_ENTRY_CHARS = 300
-_MOST_LEVELS = 8  # what lies deeper stays JSON, or indenting would multiply its length
+_MAX_LEVELS = 8  # what lies deeper stays JSON, or indenting would multiply its length
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _PLAIN_NAME = re.compile(r"\w[\w.-]*(?: [\w.-]+)*")
 # Without quotation marks, such a text would pass for something else.
@@ -55,7 +55,7 @@ def _entry(label: str, value: object, mask: Callable[[str], str], depth: int) ->
         value = mask(value)
     if isinstance(value, dict | list) and not value:
         return f"{label} (empty)"
-    if isinstance(value, dict | list) and depth < _MOST_LEVELS:
+    if isinstance(value, dict | list) and depth < _MAX_LEVELS:
         return _indented("\n".join([label, *_entries(value, mask, depth + 1)]))
     if isinstance(value, str) and "\n" in value:
         return _indented(f"{label} |\n{value}")

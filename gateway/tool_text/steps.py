@@ -15,10 +15,10 @@ from gateway.tool_text.paths import cut_path, short_path, with_markers
 
 _SERVER_TOOL = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)
-_LEAST_PATH_CHARS = 40
+_MIN_PATH_CHARS = 40
 # The agents' own tools: what each does, and the arguments that may say to what. A name must match
 # exactly, since some agents would call a tool of a chat server `send_message`.
-_OWN_TOOLS = {
+_BUILT_IN_TOOLS = {
     name: (action, about.split())
     for names, action, about in (
         ("TodoWrite TaskCreate TaskUpdate", "Update its to-do list", ""),
@@ -80,7 +80,7 @@ def server_and_tool(name: str) -> tuple[str, str] | None:
 
 def own_action(name: str) -> str:
     """What one of the agents' own tools does, as an order. Empty if we do not know the tool."""
-    return _own_tool(name)[0]
+    return _built_in_tool(name)[0]
 
 
 def step_of(tool_call: ToolState, limit: int = 100) -> Step:
@@ -108,7 +108,7 @@ def step_of(tool_call: ToolState, limit: int = 100) -> Step:
     if served := server_and_tool(tool_call.name):
         server, tool = served
         return _using(line(f"{tool} from {server}"), line(_in_a_row(arguments)))
-    action, about = _own_tool(tool_call.name)
+    action, about = _built_in_tool(tool_call.name)
     if action and tool_call.kind in (ToolKind.THINK, ToolKind.OTHER):
         target = line(argument(arguments, *about))
         return Step(f"{action}:" if target else action, target)
@@ -155,14 +155,14 @@ def _reading_chat(arguments: str) -> tuple[str, str]:
     return "Read this channel", ""
 
 
-def _own_tool(name: str) -> tuple[str, list[str]]:
-    return _OWN_TOOLS.get(name, ("", []))
+def _built_in_tool(name: str) -> tuple[str, list[str]]:
+    return _BUILT_IN_TOOLS.get(name, ("", []))
 
 
 def _listed_paths(tool_call: ToolState, limit: int) -> str:
     """As many as fit, each with its file's name."""
     paths = list(dict.fromkeys(short_path(path, tool_call.folders) for path in tool_call.paths))
-    shown = paths[: max(1, limit // _LEAST_PATH_CHARS)]
+    shown = paths[: max(1, limit // _MIN_PATH_CHARS)]
     listed = ", ".join(cut_path(visible_line(path), limit // len(shown)) for path in shown)
     return f"{listed} and {len(paths) - len(shown)} more" if len(paths) > len(shown) else listed
 

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 _MAX_NOTE_LENGTH = 1000
 
 
-class EventRelay:
+class EventQueue:
     """A queue between discord.py, which does not wait, and the listener, which may."""
 
     def __init__(

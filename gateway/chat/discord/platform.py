@@ -11,7 +11,7 @@ from gateway.chat.discord.checks import check_application
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.commands import SlashCommands
 from gateway.chat.discord.directory import DiscordDirectory
-from gateway.chat.discord.events import EventRelay
+from gateway.chat.discord.events import EventQueue
 from gateway.chat.discord.files import DiscordFiles
 from gateway.chat.discord.guilds import AdmittedGuilds, FirstSeen
 from gateway.chat.discord.history import DiscordHistory
@@ -105,10 +105,10 @@ class DiscordPlatform:
         try:
             async with asyncio.TaskGroup() as tasks:
                 commands = SlashCommands(self._commands, self._private_answers)
-                relay = EventRelay(
+                events = EventQueue(
                     self._directory, self._people, self._reader, commands, listener, tasks
                 )
-                tasks.create_task(relay.deliver_forever())
+                tasks.create_task(events.deliver_forever())
                 tasks.create_task(self._admitted.watch_forever())
                 if self._commands:
                     tasks.create_task(
@@ -118,7 +118,7 @@ class DiscordPlatform:
                     self._client.subscribed(self._poster.on_event),
                     self._client.subscribed(self._admitted.on_event),
                     self._client.subscribed(self._private_answers.on_event),
-                    self._client.subscribed(relay.on_event),
+                    self._client.subscribed(events.on_event),
                 ):
                     await self._client.stay_connected()
         except* Fatal as failures:

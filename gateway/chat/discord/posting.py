@@ -62,7 +62,7 @@ class DiscordPoster:
         if post.file:
             await self._check_size(place, post.file)
         try:
-            return await self._send_mending(place, post, key)
+            return await self._send_with_remedies(place, post, key)
         except discord.HTTPException as error:
             if post.file:
                 await self._rights.check(place)  # one code stands for any missing permission
@@ -70,7 +70,7 @@ class DiscordPoster:
             await self._rights.explain(place, error)
             raise
 
-    async def _send_mending(self, place: Place, post: Post, key: str) -> str:
+    async def _send_with_remedies(self, place: Place, post: Post, key: str) -> str:
         """Two kinds of refusal are mended, each only once."""
         opened_thread = False
         while True:

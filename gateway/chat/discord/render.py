@@ -84,7 +84,7 @@ def content(post: Post, mark: str = "", pings: Pings | None = None) -> str:
         separator = " " if text[:1].isalpha() else "\n"
         text = f"{pings.markup}{separator}{text}".rstrip()
 
-    footer = " ".join((post.footer or _name_at_risk(post))[:MAX_FOOTER].split())
+    footer = " ".join((post.footer or _non_ascii_file_name(post))[:MAX_FOOTER].split())
     if footer:
         small_print = "-# " + _defuse_mentions(_escape_markup(footer))
         text = f"{text}\n{small_print}".lstrip("\n")
@@ -95,6 +95,6 @@ def content(post: Post, mark: str = "", pings: Pings | None = None) -> str:
     return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text) + mark
 
 
-def _name_at_risk(post: Post) -> str:
+def _non_ascii_file_name(post: Post) -> str:
     """Discord drops from a file's name whatever is not ASCII."""
     return post.file.name if post.file and not post.file.name.isascii() else ""

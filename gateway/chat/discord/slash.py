@@ -31,9 +31,13 @@ async def register_commands(
     try:
         async with requesting():
             options = [option for command in commands for option in command.options]
-            has_secrets = any(each.has_confidential_choices and each.choices for each in options)
-            hides_secrets = has_secrets and await _strangers_see_commands(client, admitted)
-            wanted = [_definition(command, hides_secrets) for command in commands]
+            has_confidential = any(
+                each.has_confidential_choices and each.choices for each in options
+            )
+            hides_confidential = has_confidential and await _strangers_see_commands(
+                client, admitted
+            )
+            wanted = [_definition(command, hides_confidential) for command in commands]
             present = await client.http.get_global_commands(application_id)
             if _by_name(present) != _by_name(wanted):
                 await client.http.bulk_upsert_global_commands(application_id, cast(Any, wanted))
@@ -47,9 +51,9 @@ async def _strangers_see_commands(client: discord.Client, admitted: AdmittedGuil
     return application.bot_public or bool(await admitted.others())
 
 
-def _definition(command: MenuCommand, hides_secrets: bool) -> dict[str, object]:
+def _definition(command: MenuCommand, hides_confidential: bool) -> dict[str, object]:
     options = [
-        _option(each, is_last=each is command.options[-1], hides_secrets=hides_secrets)
+        _option(each, is_last=each is command.options[-1], hides_confidential=hides_confidential)
         for each in command.options
     ]
     return {
@@ -62,7 +66,7 @@ def _definition(command: MenuCommand, hides_secrets: bool) -> dict[str, object]:
     }
 
 
-def _option(option: Option, *, is_last: bool, hides_secrets: bool) -> dict[str, object]:
+def _option(option: Option, *, is_last: bool, hides_confidential: bool) -> dict[str, object]:
     """Choices are all that a person can enter, so they are offered either all or not at all."""
     definition: dict[str, object] = {
         "type": discord.AppCommandOptionType.string.value,
@@ -70,7 +74,7 @@ def _option(option: Option, *, is_last: bool, hides_secrets: bool) -> dict[str, 
         "description": option.description[:_MAX_DESCRIPTION],
         "required": option.is_required,
     }
-    choices = () if hides_secrets and option.has_confidential_choices else option.choices
+    choices = () if hides_confidential and option.has_confidential_choices else option.choices
     if 0 < len(choices) <= _MAX_CHOICES and max(map(len, choices)) <= _MAX_CHOICE_LENGTH:
         definition["choices"] = [{"name": choice, "value": choice} for choice in choices]
     else:

@@ -21,7 +21,7 @@ log = structlog.get_logger()
 _FRESH_SECONDS = 55  # from Slack's answer; with the request's own time, under a minute
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
 _GROUP_NAME_SECONDS = 2  # a group that takes longer to name shows as "@group"
-_MOST_CHANNELS_REMEMBERED = 1000
+_MAX_CHANNELS_REMEMBERED = 1000
 
 # Slack writes a mention, a date or a link as <target> or <target|label>.
 _REFERENCE = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
@@ -36,7 +36,7 @@ class SlackDirectory:
         # One request serves everyone who asks while its answer is fresh. A failure is not kept.
         self._lookup = alru_cache(maxsize=None, ttl=_FRESH_SECONDS)(self._fetch)
         self._recent_channels: TTLCache[str, Channel] = TTLCache(
-            _MOST_CHANNELS_REMEMBERED, _FRESH_SECONDS
+            _MAX_CHANNELS_REMEMBERED, _FRESH_SECONDS
         )
 
     async def close(self) -> None:

@@ -29,7 +29,7 @@ from gateway.model.platform import Listener
 log = structlog.get_logger()
 
 _OTHER_COPY_SECONDS = 0.5
-_MOST_MENTIONS_REMEMBERED = 1000
+_MAX_MENTIONS_REMEMBERED = 1000
 
 
 def bolt_app(
@@ -104,7 +104,7 @@ class _MessageEvents:
         self._authors = authors
         self._listener = listener
         self._tasks = tasks
-        self._heard: FIFOCache[tuple[str, str], bool] = FIFOCache(_MOST_MENTIONS_REMEMBERED)
+        self._mentions_seen: FIFOCache[tuple[str, str], bool] = FIFOCache(_MAX_MENTIONS_REMEMBERED)
 
     async def handle(self, event: Json) -> None:
         match _read(event):
@@ -133,9 +133,9 @@ class _MessageEvents:
         The mention that invites the bot has no such copy. Should both reach the listener, it
         knows them for one message by their id.
         """
-        if (channel, raw.ts) not in self._heard:
+        if (channel, raw.ts) not in self._mentions_seen:
             await asyncio.sleep(_OTHER_COPY_SECONDS)
-        if (channel, raw.ts) not in self._heard:
+        if (channel, raw.ts) not in self._mentions_seen:
             await self._on_message_event(channel, raw)
 
     async def _on_change(self, channel: str, change: Change) -> None:
@@ -162,7 +162,7 @@ class _MessageEvents:
 
     def _remember_mention(self, message: Message) -> None:
         if message.mentions_bot:
-            self._heard[message.place.channel, message.id] = True
+            self._mentions_seen[message.place.channel, message.id] = True
 
 
 def _read(event: Json) -> tuple[str, Deletion | Change | SlackMessage] | None:

@@ -20,7 +20,7 @@ from gateway.model.excerpt import Excerpt
 
 # Each of the two methods allows 50 a minute, and catching up may take 35 of them.
 REQUESTS_PER_MINUTE = 10
-_MOST_THREAD_PAGES = 3
+_MAX_THREAD_PAGES = 3
 
 _CHANNEL = r"(?P<channel>[CDG][A-Z0-9]{2,20})"
 _TIMESTAMP = r"[0-9]{10}\.[0-9]{6}"
@@ -85,7 +85,7 @@ class Excerpts:
         """Its messages, and whether it has more. Slack gives a thread's oldest first."""
         params = params | {"limit": MAX_PAGE_SIZE}
         found: list[Json] = []
-        for _ in range(_MOST_THREAD_PAGES):
+        for _ in range(_MAX_THREAD_PAGES):
             page, cursor = await self._page("conversations.replies", params)
             found += page
             if not cursor:

@@ -17,7 +17,7 @@ from gateway.model.platform import Listener
 log = structlog.get_logger()
 
 _LOOK_BACK_MICROSECONDS = 10 * 60 * 10**6
-_MOST_THREADS = 5
+_MAX_THREADS = 5
 
 
 def is_own_join(raw: SlackMessage, me: BotIdentity) -> bool:
@@ -38,7 +38,7 @@ async def hear_invitation(
 
     try:
         await hear(channel)
-        for thread in (await history.active_threads(api, channel, after))[:_MOST_THREADS]:
+        for thread in (await history.active_threads(api, channel, after))[:_MAX_THREADS]:
             await hear(thread)
     except (ChatError, Fatal) as error:
         log.warning("cannot read a channel just joined", place=channel.key, reason=str(error))

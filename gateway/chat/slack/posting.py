@@ -20,7 +20,7 @@ from gateway.model.chat_errors import Refused, RetryLater
 log = structlog.get_logger()
 
 HISTORY_LAG_SECONDS = 1.5  # Slack does not say how soon history shows a post
-_MOST_POSTS_REMEMBERED = 100
+_MAX_POSTS_REMEMBERED = 100
 _BAD_LAYOUT_CODES = {
     "block_mismatch",
     "invalid_arguments",
@@ -42,7 +42,7 @@ class SlackPoster:
         self._last_failure = time.monotonic()
         # How many layouts of a post were rejected before a rate limit stopped the rest. Starting
         # afresh would spend each new allowance on a rejected one, for ever.
-        self._rejected: FIFOCache[tuple[Place, Post], int] = FIFOCache(_MOST_POSTS_REMEMBERED)
+        self._rejected: FIFOCache[tuple[Place, Post], int] = FIFOCache(_MAX_POSTS_REMEMBERED)
 
     async def send(self, place: Place, post: Post, key: str) -> str:
         post = _without_mention_in_dm(place, post)

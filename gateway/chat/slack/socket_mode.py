@@ -22,7 +22,7 @@ log = structlog.get_logger()
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 30.0
 _CLOSE_SECONDS = 1.0
-_CLICK_SECONDS = 2.0  # after three, Slack tells the presser that the click failed
+_PRESS_SECONDS = 2.0  # after three, Slack tells the presser that the press failed
 _REFRESH_REASONS = ("refresh_requested", "warning")
 
 Socket = aiohttp.ClientWebSocketResponse
@@ -102,7 +102,7 @@ class SocketMode:
     async def _read_to_its_end(
         self, socket: Socket, app: AsyncApp, listener: Listener, tasks: asyncio.TaskGroup
     ) -> None:
-        """Slack may use the old socket until it closes it, and never sends a click twice."""
+        """Slack may use the old socket until it closes it, and never sends a press twice."""
         try:
             with suppress(aiohttp.ClientError, OSError):  # a TimeoutError is an OSError
                 async with asyncio.timeout(self._timeout):
@@ -161,11 +161,11 @@ async def _dispatch_and_acknowledge(
 ) -> None:
     """If the listener fails, the event is not acknowledged, so Slack sends it again.
 
-    Slack never sends a click again, so a slow one is acknowledged before it is carried out. A
+    Slack never sends a press again, so a slow one is acknowledged before it is carried out. A
     crash in between leaves its button as it was, to be pressed again.
     """
     if frame.get("type") == "interactive":
-        in_time = tasks.create_task(_acknowledge(socket, frame, after=_CLICK_SECONDS))
+        in_time = tasks.create_task(_acknowledge(socket, frame, after=_PRESS_SECONDS))
         is_taken = await _dispatch(app, frame)
         if in_time.cancel() and is_taken:
             await _acknowledge(socket, frame)

@@ -23,7 +23,7 @@ _LONGEST_SCAN_SECONDS = 120.0  # Slack gives no figure, and is reported to drop 
 _USUAL_SCAN_SECONDS = 10.0  # waited for where Slack cannot be asked
 _FIRST_POLL_SECONDS = 0.25
 _LONGEST_POLL_SECONDS = 5.0
-_MOST_UPLOADS_REMEMBERED = 100
+_MAX_UPLOADS_REMEMBERED = 100
 _COMPLETE = "files.completeUploadExternal"
 _COMPLETED_BEFORE_CODES = {"file_not_found", "file_update_failed"}
 
@@ -41,7 +41,7 @@ class SlackUploads:
         self._started_at = time.monotonic()
         # The uploads whose last request got no clear answer, by their post's key.
         self._unconfirmed: TTLCache[str, _Upload] = TTLCache(
-            _MOST_UPLOADS_REMEMBERED, ttl=_LONGEST_SCAN_SECONDS
+            _MAX_UPLOADS_REMEMBERED, ttl=_LONGEST_SCAN_SECONDS
         )
 
     def is_unconfirmed(self, key: str) -> bool:

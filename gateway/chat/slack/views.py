@@ -13,7 +13,7 @@ from gateway.model.chat import Place, PlaceView
 from gateway.model.chat_errors import ChatError
 
 _FRESH_SECONDS = 55
-_MOST_USER_PAGES = 5  # Slack allows 20 a minute
+_MAX_USER_PAGES = 5  # Slack allows 20 a minute
 
 
 class PlaceViews:
@@ -93,7 +93,7 @@ class PlaceViews:
         pages_read = 0
         async for page in self._api.pages("users.list", "members", limit=MAX_PAGE_SIZE):
             pages_read += 1
-            if pages_read > _MOST_USER_PAGES:
+            if pages_read > _MAX_USER_PAGES:
                 self._has_too_many_people = True
                 return None
             users = LookUp.read({"members": page}).members

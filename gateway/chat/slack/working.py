@@ -16,7 +16,7 @@ warnings.filterwarnings("ignore", message=r"assistant\.threads\.setStatus is dep
 
 SIGN_SECONDS = 120.0
 
-_MOST_THREADS_REMEMBERED = 1000
+_MAX_THREADS_REMEMBERED = 1000
 _CODES_ABOUT_ONE_THREAD = {"invalid_thread_ts", "no_permission", *PLACE_REFUSALS}
 
 
@@ -26,7 +26,7 @@ class WorkingSign:
     def __init__(self, api: SlackApi) -> None:
         self._api = api
         self._is_refused_everywhere = False
-        self._refused_in: FIFOCache[Place, bool] = FIFOCache(_MOST_THREADS_REMEMBERED)
+        self._refused_in: FIFOCache[Place, bool] = FIFOCache(_MAX_THREADS_REMEMBERED)
 
     async def show(self, place: Place, is_working: bool) -> None:
         if not place.thread or self._is_refused_everywhere or place in self._refused_in:

@@ -61,14 +61,14 @@ class GiteaApi:
         kind: type[T],
         path: str,
         items_of: Callable[[T], Sequence[Item] | None],
-        most_pages: int = _MAX_PAGES,
+        max_pages: int = _MAX_PAGES,
     ) -> AsyncIterator[Item]:
         """Not every list says how long it is, so this reads on until a page is empty.
 
         A server that does not split this list gives the same page again, which ends it too.
         """
         previous = None
-        for page in range(1, most_pages + 1):
+        for page in range(1, max_pages + 1):
             query = {"page": page, "limit": _PAGE_SIZE}
             async with self._request("GET", path, query=query) as response:
                 items = items_of(await self._read(kind, response))

@@ -31,7 +31,7 @@ from gateway.model.forge import Project, PullRequestLink
 CONFLICT_SURE_SECONDS = 15
 _SETTLING_SECONDS = 2
 _MAX_SIGHTINGS = 4_000
-_MOST_ENDED_PAGES = 4  # a repository may have thousands of those
+_MAX_ENDED_PAGES = 4  # a repository may have thousands of those
 _DRAFT_MARK = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
 _JOB_PAGE = re.compile(r"/.*(/actions/runs/\d+/jobs/\d+)")  # as the server's own CI links to it
 _CHECK_STATES = {
@@ -78,7 +78,7 @@ class GiteaForge:
         """The server has no filter for this. Its list starts with the newest."""
         path = f"{_path_of(project)}/pulls"
         if ended:
-            pulls = self._api.items(list[Pull], f"{path}?state=closed", list, _MOST_ENDED_PAGES)
+            pulls = self._api.items(list[Pull], f"{path}?state=closed", list, _MAX_ENDED_PAGES)
         else:
             pulls = self._api.items(list[Pull], f"{path}?state=open", list)
         async for pull in pulls:

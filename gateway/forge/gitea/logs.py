@@ -9,7 +9,7 @@ from gateway.forge.gitea.payloads import Jobs, Runs
 from gateway.forge.interface import LOG_BYTES, NotFound
 from gateway.model.forge import Project
 
-_MOST_PAGES_OF_RUNS = 4
+_MAX_PAGES_OF_RUNS = 4
 
 
 async def log_of(api: GiteaApi, project: Project, job_page: str) -> str:
@@ -29,7 +29,7 @@ async def log_of(api: GiteaApi, project: Project, job_page: str) -> str:
 async def _job_id(api: GiteaApi, actions: str, job_page: str) -> int | None:
     """Only an owner may list the runs. They come newest first, unlike the repository's jobs."""
     run_page = job_page.partition("/jobs/")[0]
-    runs = api.items(Runs, f"{actions}/runs", lambda page: page.workflow_runs, _MOST_PAGES_OF_RUNS)
+    runs = api.items(Runs, f"{actions}/runs", lambda page: page.workflow_runs, _MAX_PAGES_OF_RUNS)
     async for run in runs:
         if run.html_url.endswith(run_page):
             jobs = api.items(Jobs, f"{actions}/runs/{run.id}/jobs", lambda page: page.jobs)

@@ -102,11 +102,11 @@ class CommandLineCheck:
                 return False
             expansions.append(expansion)
         argv = list(chain.from_iterable(expansions))
-        reach = paths_read_by(argv[harmless_prefix_length(argv) :], cwd)
-        if reach is None:
+        read = paths_read_by(argv[harmless_prefix_length(argv) :], cwd)
+        if read is None:
             return False
 
-        paths = {*reach.paths, *reach.trees}
+        paths = {*read.paths, *read.trees}
         if not all(stays_within(path, self.readable) for path in paths):
             return False
         # The locale decides the order of a glob's matches, so we cannot tell which one would
@@ -116,8 +116,8 @@ class CommandLineCheck:
             return False
         if self.hidden.any_among({real_path(path) for path in paths}):
             return False
-        trees = [real_path(tree) for tree in reach.trees]
-        if reach.follows_links and any(map(_may_lead_out, trees)):
+        trees = [real_path(tree) for tree in read.trees]
+        if read.follows_links and any(map(_may_lead_out, trees)):
             return False
         return not any(map(self.hidden.any_below, trees))
 

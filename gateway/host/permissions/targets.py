@@ -60,10 +60,10 @@ class Targets:
 
 
 def _words_opened(argv: list[str], start: Path) -> list[str]:
-    reach = paths_read_by(argv, start) if len(argv) <= MAX_ARGUMENTS else None
-    if reach is None:
+    read = paths_read_by(argv, start) if len(argv) <= MAX_ARGUMENTS else None
+    if read is None:
         return argv[1:]
-    return [os.path.relpath(path, start) for path in (*reach.paths, *reach.trees)]
+    return [os.path.relpath(path, start) for path in (*read.paths, *read.trees)]
 
 
 def _words_written(commands: Sequence[list[str]]) -> list[str]:

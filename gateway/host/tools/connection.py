@@ -93,7 +93,7 @@ class Connection:
 async def connect(
     server: ServerDefinition,
     *,
-    basics: Mapping[str, str],
+    base_env: Mapping[str, str],
     state_dir: Path | None,
     seconds: float,
     on_change: Callable[[], None],
@@ -106,7 +106,7 @@ async def connect(
     def new_link() -> Link:
         if isinstance(server, HttpServer):
             return HttpLink(server)
-        return StdioLink(server, basics, state_dir, on_end=on_change)
+        return StdioLink(server, base_env, state_dir, on_end=on_change)
 
     async def on_message(message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):

@@ -45,7 +45,7 @@ class TeamServer:
         name: str,
         definition: ServerDefinition,
         *,
-        basics: Mapping[str, str],
+        base_env: Mapping[str, str],
         state_dir: Path | None,
         masker: Masker,
         time_limits: TimeLimits,
@@ -56,7 +56,7 @@ class TeamServer:
         self.problem = ""  # why it cannot be used just now; masked
         self.outages = 0  # how many have begun, which tells one from the next
         self._definition = definition
-        self._basics = basics
+        self._base_env = base_env
         self._state_dir = state_dir
         self._masker = masker
         self._time_limits = time_limits
@@ -115,7 +115,7 @@ class TeamServer:
         try:
             async with connect(
                 self._definition,
-                basics=self._basics,
+                base_env=self._base_env,
                 state_dir=self._state_dir,
                 seconds=self._time_limits.program_start if is_program else self._time_limits.answer,
                 on_change=self._needs_check.set,

@@ -54,7 +54,7 @@ class TeamServers:
             name: TeamServer(
                 name,
                 definition,
-                basics=basic_environment(settings.environ),
+                base_env=basic_environment(settings.environ),
                 state_dir=state_dir,
                 masker=masker,
                 time_limits=time_limits,

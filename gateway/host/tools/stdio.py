@@ -35,13 +35,13 @@ class StdioLink:
     def __init__(
         self,
         server: StdioServer,
-        basics: Mapping[str, str],
+        base_env: Mapping[str, str],
         state_dir: Path | None,
         on_end: Callable[[], None],
     ) -> None:
         self._on_end = on_end
         self._server = server
-        self._env = {**basics, **server.env}
+        self._env = {**base_env, **server.env}
         self._state_dir = state_dir
         self._stderr = Capture(_KEPT_STDERR_BYTES)
         self._ending = ""

@@ -109,7 +109,7 @@ async def test_a_group_dm_is_heard_and_listed_like_a_channel(chat, rig):
 
 
 async def test_a_slow_click_is_acknowledged_and_then_carried_out(chat, rig, monkeypatch):
-    monkeypatch.setattr(socket_mode, "_CLICK_SECONDS", 0.05)
+    monkeypatch.setattr(socket_mode, "_PRESS_SECONDS", 0.05)
     may_finish = asyncio.Event()
 
     async def slowly(press):

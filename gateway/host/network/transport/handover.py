@@ -34,11 +34,11 @@ class Handover:
         self._token = secrets.token_hex(16)
         self._path = folder / secrets.token_hex(8)
         self._program: psutil.Process | None = None
-        self._door = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         try:
-            self._door.setblocking(False)
-            self._door.bind(str(self._path))
-            self._door.listen(1)
+            self._socket.setblocking(False)
+            self._socket.bind(str(self._path))
+            self._socket.listen(1)
         except OSError:
             self.close()
             raise
@@ -56,10 +56,10 @@ class Handover:
 
     async def receive(self) -> None:
         """Wait for the listeners, and let the program start. Raises `OSError` if that fails."""
-        await readable(self._door.fileno())
-        caller, _ = self._door.accept()
+        await readable(self._socket.fileno())
+        caller, _ = self._socket.accept()
         with caller:
-            self._close_door()
+            self._close_socket()
             caller.setblocking(False)
             await readable(caller.fileno())
             token, descriptors, _, _ = socket.recv_fds(caller, len(self._token), len(self._ports))
@@ -90,12 +90,12 @@ class Handover:
             os.close(descriptor)
 
     def close(self) -> None:
-        self._close_door()
+        self._close_socket()
         for listener in self.listeners.values():
             listener.close()
 
-    def _close_door(self) -> None:
-        self._door.close()
+    def _close_socket(self) -> None:
+        self._socket.close()
         with contextlib.suppress(OSError):
             self._path.unlink()
 

@@ -9,8 +9,8 @@ from gateway.host.permissions.read_only import languages
 from gateway.host.permissions.read_only.files import read_by_file_tool
 from gateway.host.permissions.read_only.find import read_by_find
 from gateway.host.permissions.read_only.git import read_by_git
+from gateway.host.permissions.read_only.paths_read import PathsRead
 from gateway.host.permissions.read_only.queries import is_query
-from gateway.host.permissions.read_only.reach import Reach
 
 _READERS = {
     "awk": languages.read_by_awk,
@@ -22,11 +22,11 @@ _READERS = {
 }
 
 
-def paths_read_by(argv: Sequence[str], cwd: Path) -> Reach | None:
+def paths_read_by(argv: Sequence[str], cwd: Path) -> PathsRead | None:
     """None if the command might write, run something else, or read what it does not name."""
     program, *arguments = argv
     if is_query(program, arguments, cwd):
-        return Reach()
+        return PathsRead()
     if program in _READERS:
         return _READERS[program](arguments, cwd)
     return read_by_file_tool(program, arguments, cwd)

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from gateway.host.permissions.read_only.options import ParsedArguments, SafeOptions
-from gateway.host.permissions.read_only.reach import Reach, paths_in
+from gateway.host.permissions.read_only.paths_read import PathsRead, paths_in
 
 SEARCH_OPTIONS = (
     "line-number ignore-case count files-with-matches files-without-match fixed-strings "
@@ -95,14 +95,14 @@ _TESTS_OF_A_FILE = re.compile(r"-[defhLrswx]")  # others, such as -v, can run co
 _TAR_LISTS = re.compile(r"-?[vzjJ]*t[vzjJ]*f")
 
 
-def read_by_file_tool(program: str, arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_file_tool(program: str, arguments: list[str], cwd: Path) -> PathsRead | None:
     match [program, *arguments]:
         case ["test", "!", test, name] | ["test", test, name] if _TESTS_OF_A_FILE.fullmatch(test):
-            return Reach((cwd / name,))
+            return PathsRead((cwd / name,))
         case ["tar", options, name] if _TAR_LISTS.fullmatch(options) and ":" not in name:
-            return Reach((cwd / name,))  # with a colon, the archive would be on another host
+            return PathsRead((cwd / name,))  # with a colon, the archive would be on another host
         case ["unzip", "-l", name] if not name.startswith("-") and not glob.has_magic(name):
-            return Reach(paths_in(cwd, [name, f"{name}.zip", f"{name}.ZIP"]))  # it tries each
+            return PathsRead(paths_in(cwd, [name, f"{name}.zip", f"{name}.ZIP"]))  # it tries each
 
     parsed = _PROGRAMS[program].parse(arguments) if program in _PROGRAMS else None
     if parsed is None:
@@ -120,11 +120,11 @@ def read_by_file_tool(program: str, arguments: list[str], cwd: Path) -> Reach | 
         return None  # it would try that name with several endings
     paths = paths_in(cwd, names)
     if program == "diff":
-        return Reach(paths, trees=tuple(filter(os.path.isdir, paths)), follows_links=True)
-    return Reach(paths)
+        return PathsRead(paths, trees=tuple(filter(os.path.isdir, paths)), follows_links=True)
+    return PathsRead(paths)
 
 
-def _search(program: str, parsed: ParsedArguments, cwd: Path) -> Reach:
+def _search(program: str, parsed: ParsedArguments, cwd: Path) -> PathsRead:
     first_operand_is_pattern = parsed.options.isdisjoint({"e", "regexp", "files"})
     files = parsed.operands[1:] if first_operand_is_pattern else parsed.operands
     paths = paths_in(cwd, files + parsed.doubtful_values)
@@ -133,6 +133,6 @@ def _search(program: str, parsed: ParsedArguments, cwd: Path) -> Reach:
     else:
         reads_below = not parsed.options.isdisjoint({"r", "R", "recursive"})
     if not reads_below:
-        return Reach(paths)
+        return PathsRead(paths)
     trees = paths_in(cwd, (files or ["."]) + parsed.doubtful_values)
-    return Reach(paths, trees, follows_links="R" in parsed.options)
+    return PathsRead(paths, trees, follows_links="R" in parsed.options)

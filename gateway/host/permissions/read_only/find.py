@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from gateway.host.permissions.read_only.files import read_by_file_tool
-from gateway.host.permissions.read_only.reach import Reach, paths_in
+from gateway.host.permissions.read_only.paths_read import PathsRead, paths_in
 
 # The word after -newer is checked as a path, like those where the search starts.
 _ALONE = (
@@ -19,13 +19,13 @@ _VALUED = (
 _MAY_RUN = ("cat", "du", "file", "grep", "head", "ls", "stat", "tail", "wc")
 
 
-def read_by_find(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_find(arguments: list[str], cwd: Path) -> PathsRead | None:
     match arguments:
         case [*rest, "{}", "+" | ";"] if "-exec" in rest:
             position = rest.index("-exec")
             return _with_command(rest[:position], rest[position + 1 :], cwd)
     starts = _starts(arguments)
-    return None if starts is None else Reach(paths_in(cwd, starts))
+    return None if starts is None else PathsRead(paths_in(cwd, starts))
 
 
 def _starts(arguments: list[str]) -> list[str] | None:
@@ -45,19 +45,21 @@ def _starts(arguments: list[str]) -> list[str] | None:
     return starts
 
 
-def _with_command(search: list[str], command: list[str], cwd: Path) -> Reach | None:
+def _with_command(search: list[str], command: list[str], cwd: Path) -> PathsRead | None:
     """A search that ends in `-exec COMMAND {} +` may give the command any file that it passes."""
     starts = _starts(search)
     if starts is None or not command or command[0] not in _MAY_RUN:
         return None
     if any("{}" in word or word in (";", "+") for word in command):
         return None
-    reach = read_by_file_tool(command[0], [*command[1:], "."], cwd)
-    if reach is None or reach.trees:
+    read = read_by_file_tool(command[0], [*command[1:], "."], cwd)
+    if read is None or read.trees:
         return None
     if not starts or search[0] != starts[0]:  # it names no folder, and so starts in this one
         starts.append(".")
-    return Reach(reach.paths, paths_in(cwd, starts), follows_links=not _passes_only_files(search))
+    return PathsRead(
+        read.paths, paths_in(cwd, starts), follows_links=not _passes_only_files(search)
+    )
 
 
 def _passes_only_files(search: list[str]) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gateway.host.permissions.paths import real_path
 from gateway.host.permissions.read_only.files import SEARCH_OPTIONS
 from gateway.host.permissions.read_only.options import ParsedArguments, SafeOptions
-from gateway.host.permissions.read_only.reach import Reach, paths_in
+from gateway.host.permissions.read_only.paths_read import PathsRead, paths_in
 
 _HISTORY = SafeOptions(
     "0123456789abgiprsuwzCEFMRUW",
@@ -81,7 +81,7 @@ _SIGNATURE_IN_FORMAT = re.compile(r"%[-+ ]?G")
 _PLAIN_SETTING = re.compile(r"(?:user|core|branch|init|pull|push)\.[\w./-]+|remote\.[\w-]+\.url")
 
 
-def read_by_git(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_git(arguments: list[str], cwd: Path) -> PathsRead | None:
     # The guards take each of git's own options only once, which also bounds the recursion.
     match arguments:
         case ["--no-pager", *rest] if "--no-pager" not in rest:
@@ -89,7 +89,7 @@ def read_by_git(arguments: list[str], cwd: Path) -> Reach | None:
         case ["-C", directory, *rest] if "-C" not in rest[:2]:
             return read_by_git(rest, cwd / directory)
         case ["config", name] | ["config", "--get", name] if _PLAIN_SETTING.fullmatch(name):
-            return Reach((cwd,))
+            return PathsRead((cwd,))
         case [command, action, *rest] if f"{command} {action}" in _COMMANDS:
             return _read_by_command(f"{command} {action}", rest, cwd)
         case [command, *rest] if command in _COMMANDS:
@@ -97,7 +97,7 @@ def read_by_git(arguments: list[str], cwd: Path) -> Reach | None:
     return None
 
 
-def _read_by_command(command: str, arguments: list[str], cwd: Path) -> Reach | None:
+def _read_by_command(command: str, arguments: list[str], cwd: Path) -> PathsRead | None:
     parsed = _COMMANDS[command].parse(arguments)
     if parsed is None or _changes_something(command, parsed):
         return None
@@ -115,12 +115,12 @@ def _read_by_command(command: str, arguments: list[str], cwd: Path) -> Reach | N
         paths += [cwd / word, cwd / word.partition(":")[2], cwd / word.rpartition(":")[2]]
 
     if command == "grep":
-        return Reach(tuple(paths), trees=(top,))
+        return PathsRead(tuple(paths), trees=(top,))
     if not _shows_content(command, parsed):
-        return Reach(tuple(paths))
+        return PathsRead(tuple(paths))
     # The files may be from anywhere in the repository, which may reach above the workspace. Given
     # two folders, `git diff` compares them whether or not they are tracked.
-    return Reach((*paths, top), trees=paths_in(cwd, parsed.operands))
+    return PathsRead((*paths, top), trees=paths_in(cwd, parsed.operands))
 
 
 def _changes_something(command: str, parsed: ParsedArguments) -> bool:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from gateway.host.permissions.read_only.options import ParsedArguments, SafeOptions
-from gateway.host.permissions.read_only.reach import Reach, paths_in
+from gateway.host.permissions.read_only.paths_read import PathsRead, paths_in
 
 
 def _sed_expression(delimiter: str) -> str:
@@ -55,7 +55,7 @@ _YQ_OPTIONS = SafeOptions("r")
 _YQ_PLAIN_PATH = re.compile(r"\.(?:[\w.-]|\[\d*\])*")
 
 
-def read_by_sed(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_sed(arguments: list[str], cwd: Path) -> PathsRead | None:
     parsed = _SED_OPTIONS.parse(arguments)
     if parsed is None:
         return None
@@ -65,10 +65,10 @@ def read_by_sed(arguments: list[str], cwd: Path) -> Reach | None:
     files = parsed.operands if parsed.values else parsed.operands[1:]
     if not all(map(_SED_ONLY_PRINTS.fullmatch, scripts)):
         return None
-    return Reach(paths_in(cwd, files))
+    return PathsRead(paths_in(cwd, files))
 
 
-def read_by_awk(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_awk(arguments: list[str], cwd: Path) -> PathsRead | None:
     parsed = _AWK_OPTIONS.parse(arguments)
     if parsed is None or not parsed.operands:
         return None
@@ -80,7 +80,7 @@ def read_by_awk(arguments: list[str], cwd: Path) -> Reach | None:
     return _files_after_program(parsed, cwd)
 
 
-def read_by_jq(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_jq(arguments: list[str], cwd: Path) -> PathsRead | None:
     if "--" in arguments:
         return None
     parsed = _JQ_OPTIONS.parse(_without_jq_variables(arguments))
@@ -89,12 +89,14 @@ def read_by_jq(arguments: list[str], cwd: Path) -> Reach | None:
     return _files_after_program(parsed, cwd)
 
 
-def read_by_yq(arguments: list[str], cwd: Path) -> Reach | None:
+def read_by_yq(arguments: list[str], cwd: Path) -> PathsRead | None:
     """Two programs have this name, and they agree only on plain paths such as `.a.b[0]`."""
     parsed = _YQ_OPTIONS.parse(arguments)
     if parsed is None or not parsed.operands or not _YQ_PLAIN_PATH.fullmatch(parsed.operands[0]):
         return None
-    return Reach(paths_in(cwd, parsed.operands))  # one takes the first for a file, if there is one
+    return PathsRead(
+        paths_in(cwd, parsed.operands)
+    )  # one takes the first for a file, if there is one
 
 
 def _without_jq_variables(arguments: list[str]) -> list[str]:
@@ -109,5 +111,5 @@ def _without_jq_variables(arguments: list[str]) -> list[str]:
     return kept
 
 
-def _files_after_program(parsed: ParsedArguments, cwd: Path) -> Reach:
-    return Reach(paths_in(cwd, parsed.operands[1:] + parsed.doubtful_values))
+def _files_after_program(parsed: ParsedArguments, cwd: Path) -> PathsRead:
+    return PathsRead(paths_in(cwd, parsed.operands[1:] + parsed.doubtful_values))

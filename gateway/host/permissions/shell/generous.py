@@ -47,7 +47,7 @@ def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
     found = _Findings(tree)
     if not tree.is_sound or depth == _MAX_NESTING:
         found.add_rough_reading(line)
-    yield from found.redirections
+    yield from found.pseudo_commands
 
     inner_lines = set(found.in_backticks)
     for command in filter(None, found.commands):
@@ -68,7 +68,7 @@ class _Findings:
     def __init__(self, tree: SyntaxTree) -> None:
         self._tree = tree
         self.commands: list[list[str]] = []
-        self.redirections: list[list[str]] = []
+        self.pseudo_commands: list[list[str]] = []
         self.in_backticks: list[str] = []
         self.texts: list[str] = []  # mere data, unless something on the line runs text
         pending = [tree.root]
@@ -82,7 +82,7 @@ class _Findings:
         for part in _COMMAND_SEPARATOR.split(line):
             self.commands.append(_QUOTING_CHARACTER.sub("", part).split())
         for target in _REDIRECTION_TARGET.findall(line):
-            self.redirections.append([OUTPUT, _unquoted(target)])
+            self.pseudo_commands.append([OUTPUT, _unquoted(target)])
 
     def _add(self, node: Node) -> None:
         if node.type == "command":
@@ -92,7 +92,7 @@ class _Findings:
         elif node.type == "file_redirect":
             self._add_redirection(node)
         elif node.type == "variable_assignment":
-            self.redirections.append([ASSIGNMENT, *self._words(node.named_children[1:])])
+            self.pseudo_commands.append([ASSIGNMENT, *self._words(node.named_children[1:])])
         elif node.type in ("heredoc_body", "expansion"):  # the grammar misses backticks in these
             text = self._tree.text(node)
             self.texts.append(text)
@@ -105,9 +105,9 @@ class _Findings:
         text = self._tree.text(node)
         target, *misplaced = self._words(node.children_by_field_name("destination")) or [""]
         if not _COPIES_A_DESCRIPTOR.match(text):
-            self.redirections.append([INPUT if _ONLY_READS.match(text) else OUTPUT, target])
+            self.pseudo_commands.append([INPUT if _ONLY_READS.match(text) else OUTPUT, target])
         if misplaced:  # the command's own arguments
-            self.redirections.append([INPUT, *misplaced])
+            self.pseudo_commands.append([INPUT, *misplaced])
 
     def _is_quoted_here_document(self, body: Node) -> bool:
         """After `<<'EOF'`, the shell runs nothing that is in the text."""

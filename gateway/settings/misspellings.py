@@ -59,7 +59,7 @@ def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, st
     limit counts. In the env file, a near miss of any setting does.
     """
     found = {}
-    for name in _strangers(settings):
+    for name in _unknown_names(settings):
         meant = nearest(name, _OURS_ALONE, _TYPO_SIMILARITY_IN_FILE) if name in in_file else None
         meant = meant or nearest(name, _LIMITS, _TYPO_SIMILARITY_IN_ENVIRONMENT)
         if meant:
@@ -72,7 +72,7 @@ def misspelt_names(settings: Settings, in_file: Collection[str]) -> dict[str, st
 
 def ignored_names(settings: Settings, in_file: Collection[str]) -> Iterator[str]:
     """A warning for each name that could be meant for us, or for another program."""
-    for name in _strangers(settings):
+    for name in _unknown_names(settings):
         if _is_harmless(name, settings):
             continue
         where = f" in {settings.env_file}" if name in in_file else ""
@@ -83,7 +83,7 @@ def ignored_names(settings: Settings, in_file: Collection[str]) -> Iterator[str]
             yield ignored
 
 
-def _strangers(settings: Settings) -> list[str]:
+def _unknown_names(settings: Settings) -> list[str]:
     known = {*_KNOWN_NAMES, *settings.agent_env, *settings.server_file.variables}
     return [name for name in settings.environ if name not in known]
 

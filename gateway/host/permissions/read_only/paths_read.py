@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Reach:
+class PathsRead:
     paths: tuple[Path, ...] = ()
     trees: tuple[Path, ...] = ()  # it reads every file below these
     follows_links: bool = False  # those that it meets below the trees
