@@ -27,3 +27,9 @@ def view_for(post: Post) -> discord.ui.View | None:
         )
     view.stop()  # presses come back by their id alone, so discord.py need not keep the view
     return view
+
+
+def action_of(custom_id: str) -> str:
+    """The action of a button that `view_for` has made."""
+    _button_number, _, action = custom_id.partition(":")
+    return action

@@ -13,9 +13,11 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import Route
 
 from backends.process.tasks import cancel_and_wait
+from gateway.chat.discord.http_hooks import HttpHooks
 from gateway.chat.discord.login_limit import INTERVAL, LoginBudget
 from gateway.chat.discord.proxy import proxy_to, route_sockets
-from gateway.chat.discord.rest import BAD_TOKEN, HttpHooks
+from gateway.chat.discord.rest import BAD_TOKEN
+from gateway.chat.discord.screen import screen_payloads
 from gateway.model.chat_errors import Fatal
 
 log = structlog.get_logger()
@@ -61,6 +63,7 @@ class DiscordClient(discord.Client):
             http_trace=self.http_hooks.trace_config,
         )
         route_sockets(self.http)
+        screen_payloads(self)
         self.online = False
         self._subscribers: list[Subscriber] = []
         self._budget = budget

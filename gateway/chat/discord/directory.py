@@ -9,7 +9,7 @@ import discord
 from cachetools import FIFOCache
 
 from gateway.chat.discord.client import DiscordClient
-from gateway.chat.discord.ids import NAME, is_id
+from gateway.chat.discord.ids import NAME, id_of, is_id
 from gateway.chat.payloads import Unreadable
 from gateway.model.chat import Place
 
@@ -94,7 +94,7 @@ class DiscordDirectory:
 
     def partial_channel(self, place: Place) -> discord.PartialMessageable:
         """A handle for making requests about a place."""
-        return self._client.get_partial_messageable(int(place.thread or place.channel))
+        return self._client.get_partial_messageable(int(id_of(place)))
 
     async def partial_message(self, place: Place, message_id: str) -> discord.PartialMessage:
         """A handle for making requests about a message."""

@@ -9,6 +9,7 @@ from typing import Any, cast
 import discord
 import structlog
 
+from gateway.chat.discord.buttons import action_of
 from gateway.chat.discord.commands import Echo, SlashCommands
 from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.inbound import MessageReader, command_message
@@ -122,8 +123,7 @@ class EventQueue:
     async def _deliver_press(
         self, interaction: discord.Interaction, acknowledged: Awaitable[None]
     ) -> None:
-        custom_id = cast(Mapping[str, str], interaction.data)["custom_id"]
-        _button_number, _, action = custom_id.partition(":")
+        action = action_of(cast(Mapping[str, str], interaction.data)["custom_id"])
         note = "That press was not recorded. Please try again."  # unless the listener takes it
         try:
             channel = await self._channel_of(interaction)

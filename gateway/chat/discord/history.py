@@ -8,7 +8,7 @@ import discord
 
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import CHANNELS_WITH_THREADS, ChannelInfo, DiscordDirectory
-from gateway.chat.discord.ids import NAME, last_id_by, time_of
+from gateway.chat.discord.ids import NAME, id_of, last_id_by, time_of
 from gateway.chat.discord.inbound import MessageReader
 from gateway.chat.discord.payloads import UNKNOWN_TIME, DiscordMessage, Identified
 from gateway.chat.discord.rest import requesting
@@ -129,7 +129,7 @@ class DiscordHistory:
 
     async def _page(self, place: Place, limit: int = _PAGE_SIZE, **bound: int) -> Sequence[object]:
         """As Discord sent it. discord.py's own `history` gives up at a message it cannot parse."""
-        page = await self._client.http.logs_from(place.thread or place.channel, limit, **bound)
+        page = await self._client.http.logs_from(id_of(place), limit, **bound)
         if not isinstance(page, list):
             raise Unreadable("Discord's answer is not a list of messages")
         return page

@@ -11,7 +11,6 @@ from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
 from gateway.chat.discord.ids import time_of
 from gateway.chat.discord.marks import without_mark
 from gateway.chat.discord.mentions import mentioned_ids, opening_mention, without_mentions
-from gateway.chat.discord.screen import screen_payloads
 from gateway.chat.payloads import skipped_if_unreadable
 from gateway.chat.text import join_lines
 from gateway.model.chat import FileRef, Message
@@ -33,7 +32,6 @@ class MessageReader:
     def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client
         self._directory = directory
-        screen_payloads(client)
 
     def is_echo(self, raw: discord.Message) -> bool:
         """Whether this is the bot's visible copy of a slash command."""

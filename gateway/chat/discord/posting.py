@@ -15,6 +15,7 @@ from cachetools import FIFOCache
 from gateway.chat.discord.buttons import view_for
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import MAX_CACHED, DiscordDirectory
+from gateway.chat.discord.ids import id_of
 from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.mentions import MentionDecoder
 from gateway.chat.discord.pings import PingResolver
@@ -139,7 +140,7 @@ class DiscordPoster:
 
     async def show_typing(self, place: Place) -> None:
         with suppress(discord.NotFound):  # the thread opens with its first post
-            await self._client.http.send_typing(place.thread or place.channel)
+            await self._client.http.send_typing(id_of(place))
 
     def _one_at_a_time(self, request: str, channel: str) -> asyncio.Lock:
         """For a request of which all threads of a channel share one rate limit.

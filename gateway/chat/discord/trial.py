@@ -10,6 +10,7 @@ import discord
 
 from gateway.chat.discord.client import DiscordClient
 from gateway.chat.discord.directory import ChannelInfo, DiscordDirectory
+from gateway.chat.discord.ids import id_of
 from gateway.chat.discord.marks import mark_for, mark_in
 from gateway.chat.discord.rest import requesting
 from gateway.chat.trial.posts import TrialPost, within_limits
@@ -73,7 +74,7 @@ class _DiscordTrial(ChannelTrial):
         return [button["label"] for row in rows for button in row["components"]]
 
     async def _typing(self) -> Finding:
-        await _request(lambda: self._client.http.send_typing(_id_of(self._place)))
+        await _request(lambda: self._client.http.send_typing(id_of(self._place)))
         return Finding("shown")
 
     async def _rate_limits(self) -> Finding:
@@ -118,7 +119,7 @@ class _DiscordTrial(ChannelTrial):
     async def _read_back(self, sent: TrialPost) -> Mapping[str, Any]:
         """From history, where the daemon looks too. Without the permission, that is empty."""
         http, just_before = self._client.http, int(sent.id) - 1
-        page = await _request(lambda: http.logs_from(_id_of(sent.place), 1, after=just_before))
+        page = await _request(lambda: http.logs_from(id_of(sent.place), 1, after=just_before))
         if not page:
             raise Refused("history does not show the post; the bot may lack Read Message History")
         return page[0]
@@ -130,7 +131,3 @@ async def _request(request: Callable[[], Awaitable[T]]) -> T:
             return await request()
 
     return await within_limits(with_our_errors)
-
-
-def _id_of(place: Place) -> str:
-    return place.thread or place.channel
