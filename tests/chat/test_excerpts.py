@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gateway.chat.slack import excerpts
+from gateway.chat.slack import excerpts, links
 from gateway.model.chat import Place
 from gateway.model.chat_errors import Refused, RetryLater
 from tests.chat.recording import connected
@@ -105,7 +105,7 @@ async def test_a_thread_is_not_read_through_another_channels_link(rig):
 )
 def test_slacks_links_as_people_paste_them(link):
     here = Place("slack", "C0GENERAL")
-    assert excerpts.thread_at(link, here) == Place("slack", "C0OTHER", "1700000000.000100")
+    assert links.thread_at(link, here) == Place("slack", "C0OTHER", "1700000000.000100")
 
 
 @on_discord

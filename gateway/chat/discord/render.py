@@ -7,7 +7,7 @@ from gateway.chat.discord.marks import MARK_LENGTH
 from gateway.chat.discord.pings import MAX_PINGS, Pings, ids_among
 from gateway.chat.markdown.dialect import MarkdownDialect
 from gateway.chat.posts import split_reply
-from gateway.chat.text import ZERO_WIDTH, utf16_length
+from gateway.chat.text import ZERO_WIDTH, utf16_length, without_fences
 from gateway.model.chat import MAX_FOOTER, Post, Reply
 
 _MENTION = re.compile(r"@(?=everyone|here)|(?<=<)@(?=[!&]?\d)")
@@ -17,7 +17,6 @@ _MISREAD = re.compile(r"https?://\S+|\\.|(?P<misread>\|\||\b__[a-z]\w{0,40}?__\b
 _DEEP_HEADING = re.compile(r"^#{4,6} ")
 _RULE = re.compile(r"-{3,}|\*{3,}|_{3,}")
 _IMAGE_SIGN = re.compile(r"!(?=\[[^\[\]]+\]\(https?://)")
-_TWO_OF_THREE_BACKTICKS = re.compile(r"``(?=`)")
 _MARKUP = re.compile(r"[\\*_~`|<\[]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -46,12 +45,8 @@ def _escape_prose(text: str) -> str:
     return _defuse_mentions(text)
 
 
-def _escape_code(text: str) -> str:
-    """Discord ends a block at any three backticks, however long the fence was."""
-    return _TWO_OF_THREE_BACKTICKS.sub("``" + ZERO_WIDTH, text)
-
-
-_MARKDOWN = MarkdownDialect(limit=2000, prose=_escape_prose, code=_escape_code)
+# Discord ends a code block at any three backticks, however long its fence was.
+_MARKDOWN = MarkdownDialect(limit=2000, prose=_escape_prose, code=without_fences)
 
 
 def split(reply: Reply) -> list[Post]:

@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import re
 
 import structlog
 from async_lru import alru_cache
 from cachetools import TTLCache
 
 from gateway.chat.slack.api import SlackApi, SlackRefused
-from gateway.chat.slack.encoding import unescape
 from gateway.chat.slack.ids import BotIdentity, is_user, is_user_group
 from gateway.chat.slack.payloads import Channel, LookUp, User, UserGroup
 from gateway.model.chat import Named, Person
-from gateway.model.chat_errors import ChatError, Fatal
 
 log = structlog.get_logger()
 
 _FRESH_SECONDS = 55  # from Slack's answer; with the request's own time, under a minute
-_MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
-_GROUP_NAME_SECONDS = 2  # a group that takes longer to name shows as "@group"
 _MAX_CHANNELS_REMEMBERED = 1000
-
-# Slack writes a mention, a date or a link as <target> or <target|label>.
-_REFERENCE = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
 
 
 class SlackDirectory:
@@ -87,32 +79,14 @@ class SlackDirectory:
         """The same without a request, so only if it was looked up within the last minute."""
         return self._recent_channels.get(channel_id) or Channel()
 
-    async def readable(self, text: str) -> str:
-        """The text with names in place of ids, links as Markdown, and entities decoded."""
-        targets = _unlabelled_mentions(text)[:_MAX_LOOKUPS]
-        found = await asyncio.gather(*(self._name_of(target) for target in targets))
-        names = dict(zip(targets, found, strict=True))
+    async def user_name(self, user_id: str) -> str:
+        """Empty if Slack will not describe them."""
+        return _display_name(await self._user(user_id))
 
-        def show(reference: re.Match[str]) -> str:
-            target, label = reference.groups()
-            return _as_shown(target, label or names.get(target, ""))
-
-        return unescape(_REFERENCE.sub(show, text))
-
-    async def _name_of(self, target: str) -> str:
-        """The name of a mentioned person, channel or group, or "" if it cannot be had."""
-        try:
-            if target.startswith("@"):
-                return _display_name(await self._user(target.removeprefix("@")))
-            if target.startswith("#"):
-                return (await self.channel(target.removeprefix("#"))).name
-            if target.startswith("!subteam^") and self._rights_by_group:
-                async with asyncio.timeout(_GROUP_NAME_SECONDS):
-                    group = await self._group(target.removeprefix("!subteam^"))
-                return group.handle if group else ""
-        except (ChatError, Fatal, TimeoutError):
-            pass  # an id in place of a name is no reason to hold up a turn
-        return ""
+    async def group_handle(self, group_id: str) -> str:
+        """Empty if it is not known. Groups are listed only if some right depends on one."""
+        group = await self._group(group_id) if self._rights_by_group else None
+        return group.handle if group else ""
 
     async def _user(self, user_id: str) -> User:
         answer = await self._lookup("users.info", user=user_id)
@@ -151,31 +125,3 @@ def _is_member(user: User, me: BotIdentity) -> bool:
     if user.team_id == me.team:
         return True
     return user.enterprise_user is not None and user.enterprise_user.enterprise_id == me.enterprise
-
-
-def _unlabelled_mentions(text: str) -> list[str]:
-    """The targets that need a look-up, in order and once each."""
-    targets = [
-        target
-        for target, label in _REFERENCE.findall(text)
-        if target.startswith(("@", "#", "!")) and not label
-    ]
-    return list(dict.fromkeys(targets))
-
-
-def _as_shown(target: str, label: str) -> str:
-    """A reference as Slack shows it to people."""
-    if target.startswith(("@", "#")):
-        return target[0] + (label or target[1:])
-    if target.startswith("!date^"):
-        return label
-    if target.startswith("!subteam^"):
-        return "@" + (label.removeprefix("@") or "group")
-    if target.startswith("!"):  # such as !here
-        return "@" + (label.removeprefix("@") or target[1:])
-    if not label:
-        return target
-    # Slack makes a link of anything like main.py or an e-mail address.
-    if target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
-        return label
-    return f"[{label}]({target})"

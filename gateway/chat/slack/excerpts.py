@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections import defaultdict, deque
 from contextlib import suppress
-from urllib.parse import parse_qs
 
 from gateway.chat.payloads import Unreadable
 from gateway.chat.slack.api import MAX_PAGE_SIZE, Json, SlackApi
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.history import messages_by_id, oldest_first
-from gateway.chat.slack.ids import NAME, to_microseconds, to_timestamp
+from gateway.chat.slack.ids import to_microseconds, to_timestamp
 from gateway.chat.slack.payloads import MessagePosition
 from gateway.model.chat import Place
 from gateway.model.chat_errors import RetryLater
@@ -21,30 +19,6 @@ from gateway.model.excerpt import Excerpt
 # Each of the two methods allows 50 a minute, and catching up may take 35 of them.
 REQUESTS_PER_MINUTE = 10
 _MAX_THREAD_PAGES = 3
-
-_CHANNEL = r"(?P<channel>[CDG][A-Z0-9]{2,20})"
-_TIMESTAMP = r"[0-9]{10}\.[0-9]{6}"
-_SITE = r"https://(?:[a-z0-9-]+\.)+slack(?:-gov)?\.com"
-_COPIED_LINK = re.compile(
-    rf"{_SITE}/archives/{_CHANNEL}/p(?P<microseconds>[0-9]{{16}})/?(?:\?(?P<query>[^#]*))?(?:#.*)?"
-)
-_ADDRESS_IN_A_BROWSER = re.compile(
-    rf"{_SITE}/client/\w+/\w+/thread/{_CHANNEL}-(?P<thread>{_TIMESTAMP})/?(?:[?#].*)?"
-)
-
-
-def thread_at(reference: str, here: Place) -> Place | None:
-    if re.fullmatch(_TIMESTAMP, reference):
-        return Place(NAME, here.channel, reference)
-    if link := _ADDRESS_IN_A_BROWSER.fullmatch(reference):
-        return Place(NAME, link["channel"], link["thread"])
-    if link := _COPIED_LINK.fullmatch(reference):
-        # A reply's link names its thread. Any other message is the first of its own.
-        thread, *_ = parse_qs(link["query"] or "").get("thread_ts", [""])
-        if not re.fullmatch(_TIMESTAMP, thread):
-            thread = to_timestamp(int(link["microseconds"]))
-        return Place(NAME, link["channel"], thread)
-    return None
 
 
 class Excerpts:

@@ -11,6 +11,7 @@ from yarl import URL
 from gateway.chat.slack import transcripts
 from gateway.chat.slack.api import SlackApi, network_errors, retry_later
 from gateway.chat.slack.inbound import to_file_ref
+from gateway.chat.slack.payloads import SlackFile
 from gateway.chat.transfers import check_size, open_for_upload, save_download
 from gateway.model.chat import FileRef
 from gateway.model.chat_errors import ChatError, Refused
@@ -39,7 +40,7 @@ async def download(api: SlackApi, file: FileRef, path: Path) -> File:
         file = await transcripts.with_address(api, file)
     elif not file.url:  # in a shared channel, the event carries only the id
         answer = await api.get("files.info", file=file.id)
-        file = to_file_ref(answer["file"])
+        file = to_file_ref(SlackFile.read(answer["file"]))
     check_size(file, file.size)
     if not may_see_token(file.url, api.url):
         raise Refused(f"{file.name} is not stored in Slack. Upload the file itself.")

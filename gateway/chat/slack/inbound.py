@@ -72,9 +72,7 @@ def to_message(channel: str, raw: SlackMessage, me: BotIdentity) -> Message | No
     )
 
 
-def to_file_ref(payload: object) -> FileRef:
-    """Takes a `SlackFile`, or a file as Slack sent it."""
-    file = SlackFile.read(payload)
+def to_file_ref(file: SlackFile) -> FileRef:
     name = file.name or file.title or file.id
     if file.mode in _CANVAS_MODES:  # it is served as HTML, whose size Slack does not give
         name = f"{file.title or name}.html"

@@ -16,7 +16,7 @@ import structlog
 from gateway.chat.markdown import tables
 from gateway.chat.markdown.blocks import Block, BlockKind, read_blocks
 from gateway.chat.slack.encoding import escape
-from gateway.chat.text import ZERO_WIDTH, clip_utf16, utf16_length
+from gateway.chat.text import ZERO_WIDTH, clip_utf16, utf16_length, without_fences
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -31,7 +31,6 @@ _HEADING = re.compile(r"\s*+#{1,6}(?: +|$)")
 _RULE = re.compile(r"\s*+([-*_=])(?: ?\1){2,}+\s*")
 _WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _UNFINISHED_LINK_OR_ENTITY = re.compile(r"(?<=.)(?:<[^<>]*|&\w*)\Z", re.DOTALL)
-_TWO_OF_THREE_BACKTICKS = re.compile(r"``(?=`)")
 
 _STYLES = {"strong": "*", "em": "_", "s": "~"}
 _FENCED = "```\n{}\n```"
@@ -168,8 +167,7 @@ def _words(token: Token) -> str:
 
 
 def _code(code: str) -> str:
-    """Any three backticks would end it."""
-    return _TWO_OF_THREE_BACKTICKS.sub("``" + ZERO_WIDTH, escape(code))
+    return without_fences(escape(code))
 
 
 def _tokens(markdown: str) -> list[Token]:

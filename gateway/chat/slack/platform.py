@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.chat.slack import excerpts, files, history, outbound, working
+from gateway.chat.slack import excerpts, files, history, links, mentions, outbound, working
 from gateway.chat.slack.api import SlackApi, SlackRefused
 from gateway.chat.slack.authors import Authors
 from gateway.chat.slack.checks import check_app
@@ -137,7 +137,7 @@ class SlackPlatform:
         await self._working_sign.show(await self._dms.resolved(place), is_working)
 
     async def readable(self, text: str, place: Place) -> str:
-        return await self._directory.readable(text)
+        return await mentions.readable(self._directory, text)
 
     async def download(self, message: Message, file: FileRef, path: Path) -> File:
         return await files.download(self._api, file, path)
@@ -160,7 +160,7 @@ class SlackPlatform:
         return await history.above(self._api, self._authors, message, after, limit)
 
     async def thread_at(self, reference: str, here: Place) -> Place | None:
-        return excerpts.thread_at(reference, here)
+        return links.thread_at(reference, here)
 
     async def excerpt(self, place: Place, after: int, before: int, limit: int) -> Excerpt:
         place = await self._dms.resolved(place)

@@ -38,6 +38,13 @@ class _PlaceRefused(NotAllowedHere):
         return self._meaning
 
 
+def place_refusal(place: Place, code: str) -> NotAllowedHere:
+    """The error for one of the codes in `PLACE_REFUSALS`."""
+    meaning, detour = PLACE_REFUSALS[code]
+    leads_back_here = detour is (Detour.THREAD if place.thread else Detour.CHANNEL)
+    return _PlaceRefused(meaning, code, Detour.DM if leads_back_here else detour)
+
+
 @contextmanager
 def refusals_of(place: Place) -> Iterator[None]:
     """Raise `NotAllowedHere` if Slack refuses the place inside the block."""
@@ -46,8 +53,4 @@ def refusals_of(place: Place) -> Iterator[None]:
     except SlackRefused as error:
         if error.code not in PLACE_REFUSALS:
             raise
-        meaning, detour = PLACE_REFUSALS[error.code]
-        leads_back_here = detour is (Detour.THREAD if place.thread else Detour.CHANNEL)
-        raise _PlaceRefused(
-            meaning, error.code, Detour.DM if leads_back_here else detour
-        ) from error
+        raise place_refusal(place, error.code) from error

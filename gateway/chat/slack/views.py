@@ -8,7 +8,7 @@ from gateway.chat.slack.api import MAX_PAGE_SIZE, SlackApi, SlackRefused
 from gateway.chat.slack.directory import SlackDirectory
 from gateway.chat.slack.ids import BotIdentity, is_dm, is_user
 from gateway.chat.slack.payloads import LookUp
-from gateway.chat.slack.refusals import refusals_of
+from gateway.chat.slack.refusals import place_refusal
 from gateway.model.chat import Place, PlaceView
 from gateway.model.chat_errors import ChatError
 
@@ -76,8 +76,7 @@ class PlaceViews:
         }
         for code, does_apply in applies.items():
             if does_apply:
-                with refusals_of(place):  # it is worded as Slack's own refusal would be
-                    raise SlackRefused("chat.postMessage", code)
+                raise place_refusal(place, code)  # as Slack would refuse the post
 
     async def _fetch_members(self, channel_id: str) -> frozenset[str]:
         pages = self._api.pages(
