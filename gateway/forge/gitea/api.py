@@ -14,6 +14,7 @@ from yarl import URL
 
 from gateway.forge.gitea.payloads import Problem
 from gateway.forge.interface import ForgeError, ForgeRefused, NotFound, RateLimited
+from gateway.model.forge import Project
 from gateway.proxies import UnusableProxy, proxy_for
 from gateway.text import one_line
 
@@ -39,6 +40,10 @@ class NotApplicable(ForgeRefused):
 
 class Unfamiliar(ForgeError):
     """The answer is not in the form that we know."""
+
+
+def path_of(project: Project) -> str:
+    return f"/api/v1/repos/{project.path}"
 
 
 class GiteaApi:

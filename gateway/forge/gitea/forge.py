@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from gateway.clock import REAL_CLOCK, SECOND, Clock
 from gateway.forge.gitea import writers
-from gateway.forge.gitea.api import GiteaApi
+from gateway.forge.gitea.api import GiteaApi, path_of
 from gateway.forge.gitea.logs import log_of
 from gateway.forge.gitea.payloads import Pull, Remark, Review, Status, Statuses, User
 from gateway.forge.interface import (
@@ -30,7 +30,7 @@ from gateway.model.forge import Project, PullRequestLink
 # A pull request is "not mergeable" while the server is still trying to merge it, too.
 CONFLICT_SURE_SECONDS = 15
 _SETTLING_SECONDS = 2
-_MAX_SIGHTINGS = 4_000
+_MAX_REMEMBERED_FACTS = 4_000
 _MAX_ENDED_PAGES = 4  # a repository may have thousands of those
 _DRAFT_MARK = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
 _JOB_PAGE = re.compile(r"/.*(/actions/runs/\d+/jobs/\d+)")  # as the server's own CI links to it
@@ -56,7 +56,7 @@ class GiteaForge:
         """`environ` may name a proxy."""
         self._api = GiteaApi(server, token, environ)
         self._clock = clock
-        self._first_seen: LRUCache[str, float] = LRUCache(_MAX_SIGHTINGS)
+        self._first_seen: LRUCache[str, float] = LRUCache(_MAX_REMEMBERED_FACTS)
 
     @property
     def requests(self) -> RequestCount:
@@ -76,7 +76,7 @@ class GiteaForge:
         self, project: Project, branch: str, *, ended: bool = False
     ) -> PullRequest | None:
         """The server has no filter for this. Its list starts with the newest."""
-        path = f"{_path_of(project)}/pulls"
+        path = f"{path_of(project)}/pulls"
         if ended:
             pulls = self._api.items(list[Pull], f"{path}?state=closed", list, _MAX_ENDED_PAGES)
         else:
@@ -95,7 +95,7 @@ class GiteaForge:
     ) -> PullRequest:
         body = {"head": branch, "base": base, "title": proposal.title, "body": proposal.description}
         try:
-            pull = await self._api.call(Pull, "POST", f"{_path_of(project)}/pulls", body)
+            pull = await self._api.call(Pull, "POST", f"{path_of(project)}/pulls", body)
         except ForgeRefused:
             if existing := await self.find(project, branch):
                 return existing
@@ -110,7 +110,7 @@ class GiteaForge:
         await self._api.call(Pull, "PATCH", _path_of_pull(link), {"title": title})
 
     async def checks(self, project: Project, ref: str) -> Sequence[CheckResult]:
-        path = f"{_path_of(project)}/commits/{quote(ref, safe='')}/status"
+        path = f"{path_of(project)}/commits/{quote(ref, safe='')}/status"
         statuses = self._api.items(Statuses, path, lambda page: page.statuses)
         return [_check_result(project, status) async for status in statuses]
 
@@ -118,7 +118,7 @@ class GiteaForge:
         return await log_of(self._api, project, check.log_id) if check.log_id else ""
 
     async def comments(self, link: PullRequestLink) -> Sequence[Comment]:
-        on_the_whole = f"{_path_of(link.project)}/issues/{link.number}/comments"
+        on_the_whole = f"{path_of(link.project)}/issues/{link.number}/comments"
         remarks = await self._api.call(list[Remark], "GET", on_the_whole)
         comments = [_remark(remark, remark.created_at) for remark in remarks]
         reviews_path = f"{_path_of_pull(link)}/reviews"
@@ -152,12 +152,12 @@ class GiteaForge:
         )
 
     def _has_conflict(self, pull: Pull) -> bool:
-        sighting = f"{pull.head.sha} does not merge into {pull.base.sha}"
+        fact = f"{pull.head.sha} does not merge into {pull.base.sha}"
         is_draft = pull.draft or _DRAFT_MARK.match(pull.title)  # older servers lack the field
         if pull.mergeable or is_draft or _state_of(pull) is not PullState.OPEN:
-            self._first_seen.pop(sighting, None)
+            self._first_seen.pop(fact, None)
             return False
-        return self._age_of(sighting) >= CONFLICT_SURE_SECONDS
+        return self._age_of(fact) >= CONFLICT_SURE_SECONDS
 
     def _revision(self, pull: Pull) -> str:
         """A reply on a line shows only in `updated_at`, which counts whole seconds.
@@ -168,18 +168,14 @@ class GiteaForge:
         age = self._age_of(f"{pull.base.repo_id} {pull.number} is at {revision}")
         return revision if age >= _SETTLING_SECONDS else f"{revision} just now"
 
-    def _age_of(self, sighting: str) -> float:
+    def _age_of(self, fact: str) -> float:
         """The seconds since we first saw this."""
         now = self._clock.monotonic()
-        return now - self._first_seen.setdefault(sighting, now)
-
-
-def _path_of(project: Project) -> str:
-    return f"/api/v1/repos/{project.path}"
+        return now - self._first_seen.setdefault(fact, now)
 
 
 def _path_of_pull(link: PullRequestLink) -> str:
-    return f"{_path_of(link.project)}/pulls/{link.number}"
+    return f"{path_of(link.project)}/pulls/{link.number}"
 
 
 def _state_of(pull: Pull) -> PullState:

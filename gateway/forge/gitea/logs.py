@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from gateway.forge.gitea.api import Forbidden, GiteaApi, Unfamiliar
+from gateway.forge.gitea.api import Forbidden, GiteaApi, Unfamiliar, path_of
 from gateway.forge.gitea.payloads import Jobs, Runs
 from gateway.forge.interface import LOG_BYTES, NotFound
 from gateway.model.forge import Project
@@ -14,7 +14,7 @@ _MAX_PAGES_OF_RUNS = 4
 
 async def log_of(api: GiteaApi, project: Project, job_page: str) -> str:
     """`job_page` starts at the repository's own address."""
-    actions = f"/api/v1/repos/{project.path}/actions"
+    actions = f"{path_of(project)}/actions"
     with suppress(Forbidden, NotFound, Unfamiliar):  # Forgejo lists its jobs in another form
         if job_id := await _job_id(api, actions, job_page):
             return await api.end_of_text(f"{actions}/jobs/{job_id}/logs", LOG_BYTES)

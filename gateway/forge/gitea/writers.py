@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeVar
 from urllib.parse import quote
 
-from gateway.forge.gitea.api import Forbidden, GiteaApi, NotApplicable
+from gateway.forge.gitea.api import Forbidden, GiteaApi, NotApplicable, path_of
 from gateway.forge.gitea.payloads import Permission, Standing, Team, User
 from gateway.forge.interface import NotFound
 from gateway.model.forge import Project
@@ -16,7 +16,7 @@ _WRITING = ("write", "admin", "owner")
 
 
 async def may_write(api: GiteaApi, project: Project, login: str) -> bool | None:
-    repository = f"/api/v1/repos/{project.path}"
+    repository = path_of(project)
     # Those who can be assigned are the writers, and the members of teams that only read.
     assignable = await api.call(list[User], "GET", f"{repository}/assignees")
     if login.lower() not in {user.login.lower() for user in assignable}:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from http import HTTPStatus
 from typing import Generic, TypeVar, cast
 from urllib.parse import quote, urlencode
 
@@ -28,7 +29,6 @@ _MAX_PAGES = 30
 _MAX_REQUESTS_AT_ONCE = 4
 _CACHE_BYTES = 32 * 2**20
 _CACHE_ENTRY_BYTES = 1_000  # an allowance for the path, the ETag and the objects
-_NOT_MODIFIED = 304
 _PROJECT_PATH = re.compile(r"[\w-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
 
 
@@ -70,7 +70,7 @@ class Api:
         cached = self._cache.get((model, path))
         request = Request("GET", path, etag=cached.etag if cached else None)
         response = await self._send(request)
-        if cached and response.status == _NOT_MODIFIED:
+        if cached and response.status == HTTPStatus.NOT_MODIFIED:
             return Dated(cast(Model, cached.value), response.date)
         value = self._parse(model, request, response)
         size = len(value.model_dump_json()) + _CACHE_ENTRY_BYTES
@@ -118,12 +118,14 @@ class Api:
             except ForgeError:  # it may have arrived all the same
                 self._count(is_free=False)
                 raise
-            is_unchanged = bool(request.etag) and response.status == _NOT_MODIFIED
+            is_unchanged = bool(request.etag) and response.status == HTTPStatus.NOT_MODIFIED
             self._count(is_free=is_unchanged)
             self.rate_limit.note(response)
-        if response.status == 404:  # it may only mean that `gh` has been logged out
+        if (
+            response.status == HTTPStatus.NOT_FOUND
+        ):  # it may only mean that `gh` has been logged out
             await self._gh.require_login()
-        if response.status >= 300 and not is_unchanged:
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES and not is_unchanged:
             raise error_for(request, response, self._gh)
         return response
 
@@ -138,6 +140,6 @@ class Api:
             problem = error.errors()[0]
             place = ".".join(map(str, problem["loc"])) or "the body"
             raise ForgeError(
-                f"{self._gh.host} answered `{request.path.partition('?')[0]}` in a form that "
+                f"{self._gh.host} answered {request.subject} in a form that "
                 f"threadhand does not know ({place}: {problem['msg']})."
             ) from None

@@ -34,7 +34,7 @@ def reason_in(response: Response) -> str:
 def error_for(request: Request, response: Response, gh: Gh) -> ForgeError:
     """For any failure but a rate limit."""
     status = response.status
-    subject = f"`{request.path.partition('?')[0]}`"
+    subject = request.subject
     reason = gh.quote(reason_in(response)).rstrip(".") or f"HTTP {status}"
     if status == 401:
         return ForgeRefused(f"{gh.host} does not accept the token ({reason}). {gh.how_to_log_in}")

@@ -41,6 +41,11 @@ class Request:
     etag: str | None = None
     is_for_log: bool = False  # only the last `LOG_BYTES` of the response are wanted
 
+    @property
+    def subject(self) -> str:
+        """What was asked for, in Markdown, for an error's message."""
+        return f"`{self.path.partition('?')[0]}`"
+
 
 @dataclass(frozen=True)
 class Response:
