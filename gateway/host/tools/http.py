@@ -16,10 +16,7 @@ from gateway.host.tools.errors import MAX_MESSAGE_BYTES, TOO_LARGE
 from gateway.settings.servers.definitions import HttpServer
 
 _CONNECT_SECONDS = 10
-_NO_OAUTH = (
-    "Servers that take only an OAuth login are not served. If it also takes a token or an API "
-    "key, put that in its headers in MCP_CONFIG_FILE."
-)
+_NO_OAUTH = "Servers that take only an OAuth login are not served."
 
 
 class HttpLink:
@@ -56,14 +53,14 @@ class HttpLink:
             # A compressed answer could not be held to the limit on its size.
             headers={"Accept-Encoding": "identity", **self._server.headers},
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # each request has its own
-            event_hooks={"request": [self._forget_refusal], "response": [self._look_at]},
+            event_hooks={"request": [self._forget_refusal], "response": [self._inspect_response]},
         )
 
     async def _forget_refusal(self, request: httpx2.Request) -> None:
         if request.method == "POST":
             self.refusal = ""
 
-    async def _look_at(self, response: httpx2.Response) -> None:
+    async def _inspect_response(self, response: httpx2.Response) -> None:
         # Streamable HTTP also tries a GET and a DELETE, which a server may refuse.
         if response.is_error and (response.request.method == "POST" or self._server.uses_sse):
             self.refusal = self._meaning_of(response)
@@ -75,12 +72,12 @@ class HttpLink:
         answered = f"It answered HTTP {response.status_code} {response.reason_phrase}".strip() + "."
         match response.status_code:
             case HTTPStatus.UNAUTHORIZED if not self._server.headers:
-                return f"{answered} {_NO_OAUTH}"
-            case HTTPStatus.UNAUTHORIZED:
                 return (
-                    f"{answered} Check the token in its headers. "
-                    "Servers that take only an OAuth login are not served."
+                    f"{answered} {_NO_OAUTH} If it also takes a token or an API key, put that in "
+                    "its headers in MCP_CONFIG_FILE."
                 )
+            case HTTPStatus.UNAUTHORIZED:
+                return f"{answered} Check the token in its headers. {_NO_OAUTH}"
             case HTTPStatus.FORBIDDEN:
                 return f"{answered} Check what its token may do."
             case HTTPStatus.NOT_FOUND | HTTPStatus.METHOD_NOT_ALLOWED:

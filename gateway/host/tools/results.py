@@ -71,12 +71,13 @@ def _attach(data: str, images: list[Image]) -> str:
 def _unless_repeated(structured: object, blocks: list[dict[str, Any]]) -> str:
     """Most servers give the same data as text too. Some give only a summary there."""
     texts = [block["text"] for block in blocks if block["type"] == "text"]
+    # A value that is no object comes wrapped in one, as in {"result": 3}.
+    wrapped = list(structured.values()) if isinstance(structured, dict) else None
     for text in texts:
         try:
             value = json.loads(text)
         except (ValueError, RecursionError):
             value = text
-        wrapped = list(structured.values()) if isinstance(structured, dict) else None
         if structured == value or wrapped in ([value], [text]):
             return ""
     return json.dumps(structured, ensure_ascii=False)

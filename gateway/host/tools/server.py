@@ -64,10 +64,10 @@ class TeamServer:
         self._listed: list[dict[str, Any]] = []
         self._open_calls = 0
         self._is_closed = False
-        self._is_settled = asyncio.Event()  # it is connected, or has a problem
-        self._has_been_settled = asyncio.Event()
+        self._state_is_known = asyncio.Event()  # it is connected, or has a problem
+        self._state_was_ever_known = asyncio.Event()
         self._needs_check = asyncio.Event()
-        self._patience: asyncio.TimerHandle | None = None
+        self._doubt_timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -76,22 +76,22 @@ class TeamServer:
     async def wait_for_start(self) -> None:
         """Until it has first connected or had a problem. After that, nobody waits here again."""
         self.start()
-        await self._has_been_settled.wait()
+        await self._state_was_ever_known.wait()
 
     async def close(self) -> None:
         self._is_closed = True
         if self._task:
             await cancel_and_wait(self._task)
-        self._settle_with("The daemon is stopping.")
+        self._set_state("The daemon is stopping.")
 
     async def _keep_connected(self) -> None:
         structlog.contextvars.clear_contextvars()  # of the turn that happened to start it
         try:
             await asyncio.to_thread(_import_libraries)
         except ImportError as error:
-            self._report(f"A library is missing: {error}. Install threadhand again.")
+            self._report_outage(f"A library is missing: {error}. Install threadhand again.")
             return
-        self._become_unsure("It is still starting, and joins as soon as it answers.")
+        self._doubt_state("It is still starting, and joins as soon as it answers.")
         pause = 0.0
         while True:
             started = time.monotonic()
@@ -103,7 +103,7 @@ class TeamServer:
             if had_worked and not pause:  # one loss is mended at once, and is no outage
                 log.info("reconnecting to a tool server", server=self.name, cause=cause)
             else:
-                self._report(cause)
+                self._report_outage(cause)
                 await asyncio.sleep(pause)
             pause = min(2 * pause or self._time_limits.first_pause, self._time_limits.longest_pause)
 
@@ -122,7 +122,7 @@ class TeamServer:
             ) as connection:
                 await self._serve(connection)
         except ServerDown as error:
-            self._become_unsure()
+            self._doubt_state()
             return self._connection is not None and not self.problem, self._masked(error)
         finally:
             self._connection = None
@@ -135,25 +135,25 @@ class TeamServer:
             try:
                 await self._take_tools(await connection.list_tools(self._time_limits.answer))
             except ServerDown as error:
-                if not await self._has_lasting_calls():
+                if not await self._calls_are_still_open():
                     raise
                 # To close the connection would cut them short, and they may yet be answered.
-                self._report(self._masked(error))
+                self._report_outage(self._masked(error))
                 continue
             if self.problem:
                 log.info("a tool server answers again", server=self.name)
             self._connection = connection
-            self._settle_with(problem="")
+            self._set_state(problem="")
             if self._needs_check.is_set():  # a server may say "changed" each time that it is asked
                 await asyncio.sleep(self._time_limits.first_pause)
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._time_limits.between_checks):
                     await self._needs_check.wait()
 
-    async def _has_lasting_calls(self) -> bool:
+    async def _calls_are_still_open(self) -> bool:
         """Calls that fail together with the connection get a moment to do so."""
         if self._open_calls:
-            self._become_unsure()
+            self._doubt_state()
             await asyncio.sleep(self._time_limits.first_pause)
         return self._open_calls > 0
 
@@ -174,7 +174,7 @@ class TeamServer:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> ToolOutput:
         from gateway.host.tools.results import output_of
 
-        await self._is_settled.wait()
+        await self._state_is_known.wait()
         connection = self._connection
         if self.problem or not connection:
             raise ToolError(f"The server {self.name} is down, and was not called. {self.problem}")
@@ -186,7 +186,7 @@ class TeamServer:
             if not isinstance(error, CallUnanswered):
                 raise ToolError(f"The server {self.name} gave no result. {cause}") from None
             if connection is self._connection:
-                self._become_unsure()
+                self._doubt_state()
                 self._needs_check.set()
             raise ServerUnavailable(self.name, cause) from None
         finally:
@@ -196,27 +196,27 @@ class TeamServer:
     def _masked(self, error: Exception) -> str:
         return self._masker.mask(str(error))
 
-    def _become_unsure(self, cause: str = "It has stopped answering.") -> None:
+    def _doubt_state(self, cause: str = "It has stopped answering.") -> None:
         """Calls wait for the next check or connection. If that takes long, `cause` is reported."""
-        if self.problem or self._patience:
+        if self.problem or self._doubt_timer:
             return
-        self._is_settled.clear()
+        self._state_is_known.clear()
         loop = asyncio.get_running_loop()
-        self._patience = loop.call_later(self._time_limits.patience, self._report, cause)
+        self._doubt_timer = loop.call_later(self._time_limits.patience, self._report_outage, cause)
 
-    def _report(self, cause: str) -> None:
+    def _report_outage(self, cause: str) -> None:
         if not self.problem:
             self.outages += 1
             log.warning("a tool server is down", server=self.name, cause=cause)
-        self._settle_with(cause)
+        self._set_state(cause)
 
-    def _settle_with(self, problem: str) -> None:
-        if self._patience:
-            self._patience.cancel()
-            self._patience = None
+    def _set_state(self, problem: str) -> None:
+        if self._doubt_timer:
+            self._doubt_timer.cancel()
+            self._doubt_timer = None
         self.problem = problem
-        self._is_settled.set()
-        self._has_been_settled.set()
+        self._state_is_known.set()
+        self._state_was_ever_known.set()
 
 
 def _import_libraries() -> None:

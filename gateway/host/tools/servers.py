@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import Any
@@ -82,23 +82,29 @@ class TeamServers:
         usable = [list(filter(may_run, server.tools)) for server in servers]
         tools = _within_limits(usable)
 
-        problems: dict[object, str] = {}  # by what makes each the same as one that was told
-        down = []
-        for server in servers:
-            if server.problem:
-                down.append(server.name)
-                problems[server.name, server.outages] = _is_down(server)
-        for name in names:
-            if name not in self._servers and name not in self._switched_off:
-                down.append(name)
-                problems[name] = f"The tool server {code(name)} is not in MCP_CONFIG_FILE here."
+        failing = [server for server in servers if server.problem]
+        known = {*self._servers, *self._switched_off}
+        unknown = [name for name in names if name not in known]
+
+        # A problem's key stays the same for as long as it is the same problem.
+        problems: dict[Hashable, str] = {}
+        for server in failing:
+            problems["down", server.name, server.outages] = _outage_notice(server)
+        for name in unknown:
+            problems["unknown", name] = (
+                f"The tool server {code(name)} is not in MCP_CONFIG_FILE here."
+            )
         if left_out := sum(map(len, usable)) - len(tools):
-            problems[left_out] = (
+            problems["too many", left_out] = (
                 f"The tool servers have more tools than a model can take, so {left_out} are left "
                 "out. The operator can choose among them with `mcp:` or DENY_RULES."
             )
         news = [text for key, text in problems.items() if self._is_news(conversation, key)]
-        return ServerTools(tuple(_telling(tool, tell) for tool in tools), tuple(news), tuple(down))
+        return ServerTools(
+            tools=tuple(_telling_of_failures(tool, tell) for tool in tools),
+            problems=tuple(news),
+            down=(*(server.name for server in failing), *unknown),
+        )
 
     async def survey(self) -> list[TeamServer]:
         """Every server, once each has started or had a problem."""
@@ -116,7 +122,7 @@ class TeamServers:
             await server.wait_for_start()
         return servers
 
-    def _is_news(self, conversation: str, problem: object) -> bool:
+    def _is_news(self, conversation: str, problem: Hashable) -> bool:
         if (conversation, problem) in self._told:
             return False
         if conversation:
@@ -128,7 +134,7 @@ def cause_in_one_line(server: TeamServer) -> str:
     return one_line(server.problem, _MAX_CAUSE_CHARS)
 
 
-def _is_down(server: TeamServer) -> str:
+def _outage_notice(server: TeamServer) -> str:
     cause = _for_chat(server.problem)
     return f"The tool server {code(server.name)} is down, so its tools do not work. {cause}"
 
@@ -138,7 +144,7 @@ def _for_chat(cause: str) -> str:
     return escaped(visible_prose(one_line(cause, _MAX_CAUSE_CHARS)))
 
 
-def _telling(tool: SuppliedTool, tell: Callable[[str], None]) -> SuppliedTool:
+def _telling_of_failures(tool: SuppliedTool, tell: Callable[[str], None]) -> SuppliedTool:
     async def run(arguments: dict[str, Any]) -> ToolOutput:
         try:
             return await tool.run(arguments)
