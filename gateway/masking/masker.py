@@ -16,7 +16,7 @@ from gateway.masking.spans import Span, is_part_of_name, merged
 from gateway.masking.tokens import find_tokens, find_unfinished_token
 
 MASK = "[secret]"
-_SHORTEST_SECRET = 8  # a shorter value is a placeholder such as "none", and masking garbles prose
+SHORTEST_SECRET = 8  # a shorter value is a placeholder such as "none", and masking garbles prose
 _SHORTEST_FRAGMENT = 4  # of a secret that was cut through
 _LONGEST_FRAGMENT = 1024  # how far from a cut we look for one
 # A password such as `postgres` also occurs in ordinary names, where it is no secret.
@@ -35,7 +35,7 @@ class Masker:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._spellings: set[str] = set()
         for value in values:
-            if len(value) >= _SHORTEST_SECRET:
+            if len(value) >= SHORTEST_SECRET:
                 as_in_json = json.dumps(value)[1:-1]
                 as_in_url = quote(value, safe="", errors="replace")
                 self._spellings.update((value, as_in_json, as_in_url))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote, urlsplit
 
+from gateway.masking.masker import SHORTEST_SECRET
+
 _SCHEMES = ("https", "http", "ssh", "git", "file")
 _EXAMPLES = "Write it as in git@example.com:team/api.git or https://example.com/team/api.git."
 _REMOTE_HELPER = re.compile(r"[\w+.-]*::")  # git runs a program for it, as for `ext::`
@@ -14,7 +16,6 @@ _AUTHORITY = re.compile(rf"(?:[^-@].*@)?{_HOST}(?::[0-9]+)?")
 _WEB_USER_AND_PASSWORD = re.compile(r"https?://(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@", re.I)
 _ANY_PASSWORD = re.compile(r"://[^/:]*:(?P<password>[^/]+)@")
 _SHORTEST_TOKEN = 20  # what stands before a password and is shorter is a user's name
-_SHORTEST_MASKED_ALONE = 8  # a shorter password is masked only with what stands around it
 
 # The rules of `git check-ref-format --branch`.
 _NOT_IN_A_BRANCH = re.compile(
@@ -51,8 +52,8 @@ def secrets_in(url: str) -> set[str]:
     web = _WEB_USER_AND_PASSWORD.match(url)
     if web and len(web["user"]) >= _SHORTEST_TOKEN:
         found.add(web["user"])
-    if web and web["password"] and len(web["password"]) < _SHORTEST_MASKED_ALONE:
-        found.add(web[0])
+    if web and web["password"] and len(web["password"]) < SHORTEST_SECRET:
+        found.add(web[0])  # too short to be masked alone, so the scheme and the user go with it
     return found | set(map(unquote, found))
 
 
