@@ -59,13 +59,13 @@ def set_up_bot(questions: Questions) -> None:
 
 def _set_up_slack(questions: Questions) -> None:
     print(_SLACK_STEPS.format(link=creation_link()))
-    if questions.ask("SLACK_BOT_TOKEN", "Slack bot token (xoxb-…)"):
+    if questions.ask("SLACK_BOT_TOKEN", "Slack bot token, which starts with xoxb-"):
         _ask_for_app_token(questions)
 
 
 def _ask_for_app_token(questions: Questions) -> None:
     print(_SLACK_LAST_STEP)
-    questions.ask("SLACK_APP_TOKEN", "Slack app-level token (xapp-…)")
+    questions.ask("SLACK_APP_TOKEN", "Slack app-level token, which starts with xapp-")
 
 
 def _set_up_discord(questions: Questions) -> None:
