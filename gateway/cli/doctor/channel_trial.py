@@ -11,7 +11,7 @@ from platform import python_version
 
 from gateway.app import create_platforms
 from gateway.chat.trial.steps import CHECK_NETWORK, ChannelTrial
-from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.failures import failed_check
 from gateway.cli.doctor.table import print_checks
 from gateway.cli.loading import silence_log
 from gateway.masking import Masker

@@ -8,23 +8,20 @@ from pathlib import Path
 
 from backends.types import BackendError
 from gateway.app import create_platforms
+from gateway.cli.doctor.backend_checks import check_backend
 from gateway.cli.doctor.channel_trial import channel_named, report_on_channel
-from gateway.cli.doctor.checks import (
-    check_backend,
-    check_channels,
-    check_data,
-    check_platform,
-    check_settings,
-    check_workers,
-    check_workspaces,
-    failed_check,
-)
+from gateway.cli.doctor.chat_checks import check_channels, check_platform
+from gateway.cli.doctor.data_checks import check_data
+from gateway.cli.doctor.failures import failed_check
 from gateway.cli.doctor.posting_checks import check_posting_channels
 from gateway.cli.doctor.repository_checks import check_repositories
 from gateway.cli.doctor.sandbox_checks import check_sandbox
 from gateway.cli.doctor.server_checks import check_servers
+from gateway.cli.doctor.settings_checks import check_settings
 from gateway.cli.doctor.table import print_checks
 from gateway.cli.doctor.trouble_checks import check_troubles
+from gateway.cli.doctor.worker_checks import check_workers
+from gateway.cli.doctor.workspace_checks import check_workspaces
 from gateway.cli.loading import silence_log
 from gateway.masking import Masker
 from gateway.model.chat_errors import ChatError, Fatal

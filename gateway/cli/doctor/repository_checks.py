@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.failures import failed_check
 from gateway.forge.forges import Forges
 from gateway.forge.interface import Forge, ForgeError, NotFound
 from gateway.host.host import command_runner

@@ -18,7 +18,7 @@ from backends.registry import create_backend
 from backends.sandbox import Sandbox
 from backends.types import Access, BackendAdapter, BackendError, SandboxedProgram, TurnRequest
 from gateway.cli.doctor import sandbox_probe
-from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.failures import failed_check
 from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.model.checks import Check
 from gateway.settings import Settings

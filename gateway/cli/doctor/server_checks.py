@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gateway.cli.doctor.checks import failed_check
+from gateway.cli.doctor.failures import failed_check
 from gateway.cli.doctor.rule_checks import check_rules
 from gateway.host.tools.server import TeamServer, TimeLimits
 from gateway.host.tools.servers import TeamServers, cause_in_one_line
