@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--sample", action="store_true", help="run each slow test on a third of its backends"
+        "--sample", action="store_true", help="run each slow test on a sample of its backends"
     )
 
 
