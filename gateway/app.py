@@ -129,9 +129,10 @@ async def running(
     observer: TurnObserver | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Checks the database and the main backend, and then serves. See `open_hub`.
+    """Open the database and the runner, and serve while the block runs.
 
-    `db` is for a caller that needs it too. It is opened and closed here.
+    Pass `db` if the platforms need the database too; it is opened and closed here all the same.
+    `open_hub` explains `owner`.
     """
     async with AsyncExitStack() as stack:
         for platform in platforms:

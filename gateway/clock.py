@@ -1,4 +1,4 @@
-"""The units of time, and the clock by which the hub and the store go."""
+"""The units of time, and the clock that the hub and the store read."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def as_datetime(moment: int) -> datetime:
 
 
 class Clock:
-    """The real one. A test puts its own in its place, so that a day can pass at no cost."""
+    """The real clock. Tests replace it, so that they can let a day pass at once."""
 
     def now(self) -> int:
         """Microseconds since the epoch. Also called on the database's thread."""

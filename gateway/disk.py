@@ -7,7 +7,7 @@ from pathlib import Path
 
 FLOOR_MIB = 200
 _LARGEST_SHARE = 0.1  # of the whole disk, so that a small one can be used too
-_FLOORS_FOR_FILES = 1.5  # files stop sooner, so that they cannot keep all other turns from running
+_FLOORS_FOR_FILES = 1.5  # files are refused earlier than turns, so that turns can still run
 RESERVE_FOR_FILES = (
     f"{FLOOR_MIB * _FLOORS_FOR_FILES:.0f} MiB, "
     f"or {_LARGEST_SHARE * _FLOORS_FOR_FILES:.0%} of a small disk"
@@ -15,10 +15,10 @@ RESERVE_FOR_FILES = (
 
 
 def problem_with_room(folder: Path, needed_bytes: int = 0) -> str:
-    """Why so many bytes may not be written in this folder, or an empty string if they may.
+    """Why this many bytes may not be written in this folder, or an empty string if they may.
 
-    With no bytes, it says whether a turn may start. The text names no figure that changes, and is
-    worded to follow a colon.
+    With no bytes, it says whether a turn may start. The text follows a colon in messages. It gives
+    no free space, so that a reported trouble does not change at every look.
     """
     try:
         disk = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists()))

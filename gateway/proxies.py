@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from yarl import URL
 
-# The proxy's machine has a loopback of its own, which is not the one that is meant.
+# Through a proxy, these would reach the proxy's own machine.
 _ALWAYS_DIRECT = ("localhost", "127.0.0.0/8", "::1")
 
 
@@ -45,7 +45,7 @@ def _proxy_url(name: str, value: str) -> URL:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """Whether an entry of NO_PROXY, which is a domain, a network or `*`, takes a host in."""
+    """Whether an entry of NO_PROXY, which is a domain, a network or `*`, matches this host."""
     if entry in ("*", f"{host}:{port}", f"[{host}]:{port}"):
         return True
     try:

@@ -94,7 +94,7 @@ class SpoolWriter:
         self.size += len(chunk)
 
     def make_durable(self) -> None:
-        """Call this before the database refers to the file, so that no power cut parts them."""
+        """Call this before the database refers to the file, so that a power cut cannot lose it."""
         with _explained():
             os.fsync(self._target.fileno())
             _sync_folder(self._path.parent)
@@ -127,7 +127,7 @@ def _explained() -> Iterator[None]:
 
 
 def _prefix_of(run_id: str) -> str:
-    """A hash, since a worker takes the id from the wire."""
+    """The id is hashed, since a worker gets it over the network and cannot trust it as a name."""
     return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()[:16] + "-"
 
 

@@ -45,7 +45,7 @@ async def keep_reporting(context: HubContext) -> None:
 
 
 def _has_started(context: HubContext) -> bool:
-    """One platform is served, or all are known to be down, which a restart would not mend."""
+    """Whether a platform is connected, or all are down, which a restart would not fix."""
     troubles = context.troubles.current()
     down = {trouble.subject for trouble in troubles if trouble.kind is TroubleKind.PLATFORM}
     is_serving = any(platform.ready for platform in context.platforms.values())

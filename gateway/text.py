@@ -76,12 +76,12 @@ def visible(text: str) -> str:
 
 
 def visible_line(text: str) -> str:
-    """The same, for a name: its line breaks and tabs are escapes too."""
+    """As `visible`, but line breaks and tabs are escaped too."""
     return visible(text).replace("\n", r"\n").replace("\t", r"\t")
 
 
 def visible_prose(markdown: str) -> str:
-    """The same for Markdown, in which an entity may spell a character. Emoji stay whole."""
+    """As `visible`, for Markdown: it checks HTML entities too, and leaves emoji whole."""
 
     def show_character(match: re.Match[str]) -> str:
         return match[0] if _NEEDED_IN_PROSE.match(match.string, match.start()) else _shown(match[0])
@@ -107,9 +107,10 @@ def printable_path(path: str) -> str:
 
 
 def safe_name(name: str, *, also: str = "", gap: str = "_") -> str:
-    """The name's writing in any script, with one `gap` for each run of anything else.
+    """Keep a name's letters, digits and symbols in any script, and replace the rest with `gap`.
 
-    Of ASCII it keeps letters, digits, `_` and the characters of `also`.
+    A run of several unsafe characters becomes one `gap`. Of ASCII, only letters, digits, `_` and
+    the characters of `also` are kept.
     """
     kept = _keep_in_name(name, lambda each: each in also or _is_writing(each), "\0")
     return re.sub("\0+", gap, kept)

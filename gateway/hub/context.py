@@ -29,7 +29,7 @@ class HubContext:
     forges: Forges
     masker: Masker
     tasks: asyncio.TaskGroup  # an error in any of its tasks ends the hub
-    owner: str  # this hub serves only the turns that have this `Turn.owner`
+    owner: str  # empty for the daemon; a hub serves only turns with the same `Turn.owner`
     observer: TurnObserver
     troubles: Troubles
     counters: Counters = field(default_factory=Counters)

@@ -70,7 +70,7 @@ class GuardedPlatform:
         return self.logged_in and self._platform.ready
 
     def stop_holding_requests(self) -> None:
-        """Until this, requests wait for the first login, so that a good start fails none."""
+        """Until this is called, requests wait for the first login and do not fail."""
         self._start_is_over.set()
 
     async def login(self) -> None:

@@ -199,11 +199,13 @@ async def open_hub(
     forges: Forges | None = None,
     prunes: bool = True,
 ) -> AsyncIterator[Hub]:
-    """Logs the platforms in, and serves while the block runs.
+    """Log the platforms in, and serve while the block runs.
 
-    A fault of the database ends the block with its error, as does `Fatal` from every platform.
-    But once it has started, the daemon waits out a lock or a full disk.
-    A terminal names itself as `owner`, so that it and the daemon leave each other's turns alone.
+    A fault of the database ends the block with its error, as does `Fatal` from every platform. But
+    once it has started, the daemon waits out a lock or a full disk.
+
+    A terminal passes the name of its process as `owner`, so that it and the daemon leave each
+    other's turns alone.
     """
     masker = Masker(settings.secrets())
     troubles = await Troubles.open(

@@ -15,7 +15,8 @@ from gateway.model.trouble import TroubleKind
 # All in seconds.
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 30.0
-# A setting of the app can be mended while we run. This spends under a third of Discord's logins.
+# The operator can fix the app's settings while we run, so even a rejected login is tried again. At
+# this pace that uses under a third of the logins that Discord allows in a day.
 _PAUSE_AFTER_REJECTION = 300.0
 _HOLD_REQUESTS = 5.0  # at most, for the first login
 _LONGEST_UNREPORTED_GAP = 30.0  # a platform closes its sockets now and then, as a routine
@@ -26,7 +27,7 @@ log = structlog.get_logger()
 
 
 class PlatformSupervisor:
-    """No fault of its platform ends the hub, unless all the others have been rejected as well."""
+    """A fault of its platform ends the hub only if every platform's login has been rejected."""
 
     def __init__(
         self,

@@ -36,10 +36,11 @@ class Person:
     name: str
     groups: frozenset[str] = frozenset()  # Slack user groups, Discord roles
     outsider: bool = False  # a guest, or not of this organisation
-    # Only in Discord servers that `*` does not mean. Their roles there count, if they are named.
+    # They are only in Discord servers that `*` does not cover. A role of theirs counts if the
+    # settings name it.
     of_other_server: bool = False
     timezone: str = ""  # such as Europe/Berlin, if the platform says; it has not been checked
-    has_left: bool = False  # deactivated, or gone from the server; such a one is an outsider too
+    has_left: bool = False  # deactivated, or gone from the server; `outsider` is then set too
 
     @classmethod
     def unknown(cls, user: str) -> Person:
@@ -63,7 +64,7 @@ class Named:
 
 @dataclass(frozen=True, kw_only=True)
 class PlaceView:
-    """A place, as one person knows it."""
+    """What a platform says about a place, and about one person's access to it."""
 
     name: str  # such as "#general" or "a DM"
     is_open_to_them: bool  # they can read it
@@ -110,7 +111,7 @@ class Message:
 
     @property
     def mentions_bot(self) -> bool:
-        """Or replies to it. To be in a thread under one of its posts is not enough."""
+        """Whether it mentions the bot or replies to it. Being in the bot's thread is not enough."""
         return self.addressed and not self.only_by_thread
 
     @property
@@ -133,7 +134,7 @@ class Button:
     label: str
     action: str  # at most 80 ASCII characters; comes back in `Press`
     style: Literal["plain", "primary", "danger"] = "plain"
-    is_shortcut: bool = False  # a command does as much, so nothing is lost without the button
+    is_shortcut: bool = False  # a command does the same, so the button may be left out
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ class Post:
     private_to: str = ""
 
     def without_buttons(self) -> Post:
-        """The footer then begins with what to do instead, unless they were only shortcuts."""
+        """The post with no buttons, and a footer that says what to do instead."""
         if all(button.is_shortcut for button in self.buttons):
             return replace(self, buttons=())
         if self.takes_words:  # a question's choices may be written nowhere else

@@ -31,7 +31,7 @@ class RetryLater(ChatError):
 
 
 def _sensible_wait(seconds: float) -> float:
-    """No header may cause a busy loop, or silence for days. To ask too early costs one request."""
+    """Bound the wait, so that an odd header causes neither a busy loop nor days of silence."""
     if seconds > 0:  # not so for NaN
         return min(seconds, _LONGEST_WAIT_SECONDS)
     return _DEFAULT_WAIT_SECONDS

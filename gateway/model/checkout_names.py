@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def checkouts_folder_name(main_checkout: Path) -> str:
-    """The folder that holds one repository's, each under its conversation's name."""
+    """The folder that holds a repository's worktrees and clones, one for each conversation."""
     digest = hashlib.sha256(os.fsencode(main_checkout)).hexdigest()[:8]
     return f"{main_checkout.name}-{digest}"
 

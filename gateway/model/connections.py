@@ -16,7 +16,7 @@ _WEB_PORTS = (80, 443)  # one grant covers both, since clients move between them
 
 
 class Reach(IntEnum):
-    """How far inward an address lies. What is allowed for one is allowed for those before it."""
+    """How private an address is. Allowing one level allows the lower ones too."""
 
     PUBLIC = 0
     PRIVATE = 1

@@ -1,10 +1,11 @@
-"""Recognises a denial that is written in words, and consent, which is none."""
+"""Recognises whether a person's words under a card deny it, or only agree."""
 
 from __future__ import annotations
 
 import re
 
-# The mark tells "no, use staging" from "no idea", and "deny: too risky" from "deny rules are odd".
+# The punctuation tells "no, use staging" from "no idea", and "deny: too risky" from "deny rules are
+# odd".
 _OPENING = re.compile(
     r"""
     \s* (?: (?P<no> no | nope ) | deny | denied )
@@ -45,7 +46,7 @@ def consents(text: str) -> bool:
 
 
 def _only_consents(text: str) -> bool:
-    """As in "that's fine, go ahead". Every clause must."""
+    """Whether every clause agrees, as in "that's fine, go ahead"."""
     if len(text) > _LONGEST_CONSENT_CHARS:
         return False
     plain = _EMOJI_NAME.sub("", text).lower().replace("’", "'")

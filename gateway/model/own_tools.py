@@ -5,7 +5,7 @@ from __future__ import annotations
 from backends.toolbox import OUR_TOOLS_PREFIX
 from backends.types import ToolState
 
-ATTACH_TOOL = "ATTACH"  # an agent whose turn runs again is told to repeat this
+ATTACH_TOOL = "ATTACH"  # attaching a file to an answer
 PUSH_TOOL = "Publish"
 PUSH_ID = "publish"  # how the id of each push begins
 

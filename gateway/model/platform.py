@@ -13,7 +13,11 @@ from gateway.model.runner import File
 
 
 class Listener(Protocol):
-    """A platform begins these calls in the order of its events, and acknowledges on return."""
+    """What a platform calls when something happens in chat.
+
+    It starts these calls in the order of its events, and acknowledges an event once the call has
+    returned.
+    """
 
     def connected(self) -> None:
         """A connection has opened, and events may have been missed. Call it before any other."""
@@ -26,7 +30,10 @@ class Listener(Protocol):
     async def deleted(self, place: Place, message_id: str) -> None: ...
 
     async def may_use(self, user: str, place: Place) -> bool:
-        """For a platform that would repeat their words in the bot's name. May raise `ChatError`."""
+        """Whether this person may use the bot. May raise `ChatError`.
+
+        A platform asks before it repeats a person's words in the bot's name.
+        """
 
     async def pressed(self, press: Press) -> str:
         """Return a note that only the presser should see, or an empty string."""
@@ -73,13 +80,13 @@ class ChatPlatform(Protocol):
         """None if the entry names nobody on this platform. Cached like `person`."""
 
     async def view_of(self, place: Place, user: str) -> PlaceView:
-        """Whatever the platform will not say counts as closed. Cached like `person`."""
+        """If the platform does not say, the place counts as closed. Cached like `person`."""
 
     async def has_guests(self, place: Place) -> bool:
         """Whether guests or another organisation may read its channel. It can be slow."""
 
     def could_have_channel(self, channel_id: str) -> bool:
-        """Going by the form of the id alone."""
+        """Whether the id has the form of this platform's ids. It makes no request."""
 
     async def dm_with(self, user: str) -> Place:
         """Where to post so that only this person sees it."""

@@ -51,9 +51,9 @@ class Schedule(NewSchedule):
 
     id: str  # 20 hexadecimal digits, never used again
     created_at: int
-    next_at: int  # 0 if it has no time left; it means nothing during a pause
+    next_at: int  # 0 if no run is left; ignored while it is paused
     paused_because: str  # a sentence of plain text; empty unless it is paused
-    run_asked_at: int  # someone wants one run now, beside those that are due
+    run_asked_at: int  # when someone pressed `Run`; 0 if no such run is waiting
     last_run_at: int  # 0 if it has had no run
     last_result: str  # of that run, such as "answered"; empty until it has ended
     is_running: bool  # until the end of its latest run has been counted

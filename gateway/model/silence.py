@@ -11,11 +11,11 @@ _LINE = re.compile(rf"^[ \t*`_]*{SIGNAL}[ \t*`_.]*$", re.MULTILINE)
 
 
 def ends_with_signal(answer: str) -> bool:
-    """Models often say what they have looked at first."""
+    """Only the last line counts, since models often say first what they have looked at."""
     last_line = answer.strip().rpartition("\n")[2]
     return bool(_LINE.match(last_line))
 
 
 def in_plain_words(answer: str) -> str:
-    """For an answer that is posted all the same."""
+    """Replace the signal with a sentence, for an answer that is posted in spite of it."""
     return _LINE.sub("Nothing to report.", answer)

@@ -71,7 +71,10 @@ class Timing:
         return times
 
     def latest_time(self, since: int, until: int) -> int:
-        """The last of its times up to `until`. `since` is one of them, however long ago."""
+        """Its last due time up to `until`. `since` must be one of its due times.
+
+        The search widens backwards from `until`, so it is quick however long ago `since` was.
+        """
         reach = MINUTE
         while (start := max(since, until - reach)) > since:
             due = self.next_after(start)
@@ -83,7 +86,7 @@ class Timing:
         return start
 
     def shortest_interval(self) -> timedelta | None:
-        """As far as its minutes and hours say, so at most a day. None if it does not repeat."""
+        """The least time between two runs on one day, or a day. None if it does not repeat."""
         if not self.repeats:
             return None
         line = _parse(self.cron, datetime.min)
@@ -171,11 +174,11 @@ def _parse(line: str, after: datetime) -> CronSim:
 
 
 def _next_of_cron(line: str, zone: ZoneInfo, after: int) -> int | None:
-    """cronsim is asked only for readings of a wall clock, with no zone.
+    """The next due time, with changes of daylight saving time handled here.
 
-    Given a zone, it skips some runs when the clocks change and doubles others. Here a reading that
-    the clocks jump over is late by the length of the jump. One that they show twice counts the
-    first time, and both times if the line is for every hour.
+    Given a zone, cronsim skips some runs when the clocks change and doubles others, so it is asked
+    only for wall-clock times. A time that the clocks jump over runs late by the length of the jump.
+    A time that they show twice runs the first time, or both times if the line is for every hour.
     """
     start = as_datetime(after)
     readings = _parse(line, start.replace(tzinfo=None) + min(_offsets_around(start, zone)))

@@ -102,19 +102,21 @@ class NewTurn:
 
     origin: Origin
     requester: str  # the id of the person whose rights and budget it runs under
-    requested_at: int  # its place in the conversation's order, in microseconds since the epoch
+    requested_at: int  # microseconds since the epoch; a conversation's turns run in this order
     place: Place  # where it is answered
     conversation: str  # its key; `conversations.key_for` gives a place's
     intent: Intent
     message: Message | None = None  # the message that its answer replies to, if any
     tickets: tuple[RepairTicket, ...] = ()  # findings for the agent to fix
-    # The one that it must run in, by name; empty for a plain workspace. None: its conversation's.
+    # The name of the repository that it must run in, or empty for a plain workspace. None means its
+    # conversation's.
     repository: str | None = None
     opens_conversation: bool = False  # in a thread of the bot's own, where no mention is needed
     access_limit: Access | None = None  # it gets no more, whatever its conversation has
     quotes: tuple[Quote, ...] = ()  # what caused it, for the agent to read as a quotation
-    # If set, its place is a channel and its conversation is new. Before its first post this is
-    # posted there, and its posts go into a thread under it. If it stays silent, nothing is posted.
+    # For a scheduled run, whose place is a channel and whose conversation is new. This text is
+    # posted just before the turn's first post, and starts the thread that the turn is answered in.
+    # If the turn stays silent, neither is posted.
     heading: str = ""
 
 
@@ -151,7 +153,7 @@ class Turn:
 
     run_id: str  # of its latest run
     started_at: int  # of its latest run
-    epoch: int  # the conversation's, when that run started
+    epoch: int  # `Conversation.epoch` when that run started
     notices_posted: int  # how many of that run's notices are in the outbox
     resumed: bool  # an earlier run was interrupted
     crashes: int  # how many runs were lost since a person last let it go on

@@ -1,1 +1,1 @@
-"""All SQL. Each function is one step of a transaction, run by `Database.write` or `read`."""
+"""All SQL. `Database.read` or `write` runs these functions, alone or several in a transaction."""

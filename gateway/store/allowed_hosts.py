@@ -38,7 +38,7 @@ def in_workspace(db: Sql, workspace: str) -> list[AllowedHost]:
 
 
 def remove(db: Sql, workspace: str, target: str) -> bool:
-    """Whoever allowed it, and wherever it pointed. False if it was not there."""
+    """Remove every grant for this host. False if there was none."""
     found = {host.grant for host in in_workspace(db, workspace) if host.grant.target == target}
     for grant in found:
         query = "DELETE FROM allowed_hosts WHERE workspace = ? AND covers = ?"

@@ -40,7 +40,7 @@ class Approval:
 
     @property
     def is_question(self) -> bool:
-        """Unlike a plan's, its answer permits nothing."""
+        """Whether it is a plain question. A plan is not, since its answer permits something."""
         subject = self.request.subject
         return isinstance(subject, Question) and not subject.is_plan
 
@@ -84,7 +84,10 @@ def unheard_answers(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
 
 
 def reasons_given_since(db: Sql, turn: Turn) -> tuple[AnsweredQuestion, ...]:
-    """Why a push or an answer's files were denied. No agent was at work then, to be told."""
+    """The reasons for which people denied a push or an attachment since the last answer.
+
+    Those cards came after the agent had finished, so it is told with this turn.
+    """
     rows = db.execute(
         "SELECT a.* FROM approvals a CROSS JOIN turns t ON t.id = a.turn"
         " WHERE a.turn > :turn - :lately AND json_extract(a.decision, '$.has_reason')"
@@ -123,7 +126,7 @@ def denied_hosts(db: Sql, turn: Turn) -> tuple[str, ...]:
 
 
 def take_up(db: Sql, turn: Turn, request: ApprovalRequest) -> Approval | None:
-    """The card that there already is for exactly the same thing, if any."""
+    """The existing card for exactly this request, from this run or an earlier one, if any."""
     return _asked_by_this_run(db, turn, request) or _adopt_from_earlier_run(db, turn, request)
 
 
@@ -177,7 +180,7 @@ def decide(db: Sql, approval_id: str, decision: Decision, user: str, footer: str
 
 
 def use(db: Sql, approval_id: str) -> Decision | None:
-    """Spend a decision before the agent hears it, so that no later run can adopt it as well."""
+    """Mark a decision as used before the agent hears it, so that no later run gets it too."""
     approval = _first(
         db,
         "UPDATE approvals SET state = 'used' WHERE id = ? AND state IN ('decided', 'used')"
@@ -212,8 +215,8 @@ def withdraw(db: Sql, approval_id: str) -> None:
     if not approval or approval.state not in (ApprovalState.OPEN, ApprovalState.DECIDED):
         return
     db.execute("UPDATE approvals SET state = 'withdrawn' WHERE id = ?", (approval_id,))
-    # A card that says "Denied" is still right. So is an answer, which the next run is told, and
-    # a host that was allowed.
+    # Some cards keep their text, since it is still true: a denial, an answer to a question (which
+    # the next run is told), and a host that was allowed.
     is_question = isinstance(approval.request.subject, Question)
     if approval.decision and (is_question or approval.is_for_host or not approval.decision.allowed):
         return

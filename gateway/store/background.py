@@ -21,11 +21,11 @@ class StoredTask:
     access: Access  # that the turn had
     command: str
     left_at: int
-    is_settled: bool  # its thread is owed nothing more, and its host is to drop it
+    is_settled: bool  # it needs no follow-up any more, and its host should end it
 
 
 def add(db: Sql, turn: Turn, outcome: Outcome) -> None:
-    """Those of a stopped run are settled from the start, so that they end with no follow-up."""
+    """Store the commands that a run has left. A stopped run's are ended with no follow-up."""
     for task in outcome.left_running:
         row = {
             "key": task.key,
@@ -62,7 +62,7 @@ def starters(db: Sql, tasks: Iterable[StoredTask]) -> dict[StoredTask, Turn]:
 
 
 def settle(db: Sql, task: StoredTask) -> bool:
-    """True the first time."""
+    """Mark it as needing no follow-up. False if it was marked already."""
     query = "UPDATE background_tasks SET is_settled = 1 WHERE key = ? AND NOT is_settled"
     return db.execute(query, (task.key,)).rowcount > 0
 

@@ -38,7 +38,7 @@ class Blocker:
     state: State
 
     def is_outdated(self, follow: Follow) -> bool:
-        """A check or a conflict is about one commit. What a reviewer wrote stands."""
+        """Whether it is about an older commit. A review holds whatever was pushed since."""
         return self.kind is not Kind.REVIEW and self.head != follow.head
 
 
@@ -75,7 +75,7 @@ def due(db: Sql, follow: Follow) -> list[Blocker]:
 
 
 def offered_since(db: Sql, follow: Follow, at: int) -> list[Blocker]:
-    """Those that still hold. The oldest comes first."""
+    """Those offered since that time and not outdated. The oldest comes first."""
     rows = db.execute(
         "SELECT * FROM blockers WHERE pull_request = ? AND state = 'offered' AND at >= ?"
         " ORDER BY rowid",
@@ -95,7 +95,7 @@ def take(db: Sql, blocker: Blocker, by: Origin) -> None:
 
 
 def give_back(db: Sql, taken_by: Origin) -> None:
-    """Those of a fix that has come to nothing."""
+    """Offer the blockers of a fix again, after that fix has failed or was stopped."""
     query = "UPDATE blockers SET state = 'offered', taken_by = '', at = ? WHERE taken_by = ?"
     db.execute(query, (db.now(), taken_by.key))
 

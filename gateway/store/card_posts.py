@@ -46,7 +46,7 @@ def add_copy(db: Sql, owner: str, copy: Copy, parts: Sequence[Delivery]) -> None
 
 
 def note_files(db: Sql, approval_id: str, card: Sequence[Delivery]) -> None:
-    """They are posted after the card's buttons."""
+    """Note the card's files, which are posted after its buttons and so may arrive later."""
     for part in card:
         if part.post.file:
             db.insert("card_posts", {"key": part.key, "approval": approval_id, "kind": _Kind.PART})
@@ -69,14 +69,14 @@ def card_with_part(db: Sql, key: str) -> str | None:
 
 
 def add_reminder(db: Sql, owner: str, approval_id: str, parts: Sequence[Delivery]) -> None:
-    """Each has a queue of its own, as a status message has, so that it can be called off."""
+    """Each part gets its own outbox queue, so that it can be cancelled before it is sent."""
     for part in parts:
         db.insert("card_posts", {"key": part.key, "approval": approval_id, "kind": _Kind.REMINDER})
         outbox.add(db, owner, [replace(part, queue_key=f"reminder:{part.key}", keep=True)])
 
 
 def close(db: Sql, approval_id: str, footer: str) -> None:
-    """Put the same last word on the card and on every copy, and call off unsent reminders."""
+    """Replace the buttons of the card and its copies with a footer, and cancel unsent reminders."""
     outbox.close_card(db, approval_id, footer)
     query = "SELECT key, kind FROM card_posts WHERE approval = ?"
     for key, kind in db.execute(query, (approval_id,)).fetchall():
@@ -127,7 +127,10 @@ def has_had_copy(db: Sql, message: Message) -> bool:
 
 
 def lacks_part(db: Sql, approval_id: str, person: str) -> bool:
-    """Whether some of their copy, or without one of the card, is lost or still on its way."""
+    """Whether part of what this person reads is lost or not yet posted.
+
+    That is their copy if they were sent one, and otherwise the card itself.
+    """
     whose = person if person in holders(db, approval_id) else ""
     query = (
         "SELECT 1 FROM card_posts p WHERE approval = ? AND person = ? AND (kind = ? OR kind = ?"
@@ -137,7 +140,7 @@ def lacks_part(db: Sql, approval_id: str, person: str) -> bool:
 
 
 def give_up(db: Sql, copy: Copy, footer: str) -> None:
-    """Send no more of it. If its buttons are in chat, a `footer` takes their place."""
+    """Stop sending a copy. If its buttons are in chat already, `footer` replaces them."""
     whose = (copy.approval_id, copy.person.id)
     db.execute(
         "DELETE FROM outbox WHERE action = 'post' AND message_id IS NULL"

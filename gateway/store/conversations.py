@@ -78,7 +78,7 @@ def find(db: Sql, key: str) -> Conversation | None:
 
 
 def get(db: Sql, key: str) -> Conversation:
-    """One that is not stored is a conversation in which nothing has happened."""
+    """If it is not stored, an empty conversation with that key."""
     return find(db, key) or Conversation(key=key)
 
 
@@ -102,7 +102,7 @@ def create_if_new(db: Sql, key: str, created_at: int, opened: bool) -> None:
 
 
 def remove_if_unused(db: Sql, key: str) -> None:
-    """With the limits that it has inherited."""
+    """Delete it, and the limits that it inherited, unless it has files or a session."""
     if not get(db, key).directory and not sessions(db, key):
         db.execute("DELETE FROM limits WHERE conversation = ?", (key,))
         db.execute("DELETE FROM conversations WHERE key = ?", (key,))

@@ -49,7 +49,8 @@ class Database(aiosqlite.Connection):
         self.stalls = Stalls()
         # After each commit, the outbox queues that it added to. The hub's `Outbox` reads this.
         self.outbox_wake_ups: asyncio.Queue[str] = asyncio.Queue()
-        # The loop only appends to the writes. All else about these two is the thread's.
+        # The event loop only appends to `_waiting_writes`. Everything else that touches these two
+        # runs on the database's thread.
         self._waiting_writes: deque[_Write] = deque()
         self._writes_are_stalled = False
 
@@ -98,10 +99,10 @@ class Database(aiosqlite.Connection):
     def _commit_stalled_writes(
         self, db: Sql, loop: asyncio.AbstractEventLoop, wanted: _Write
     ) -> None:
-        """Raises `Stalled` if `wanted` still has to wait.
+        """Store the waiting writes in order, up to `wanted`. Raises `Stalled` if that still fails.
 
-        Writes are tried one by one until that is stored, so that an attempt costs little however
-        many wait. One that nobody awaits any more is dropped, since nobody would act on it.
+        They are tried one by one, so that an attempt costs little however many wait. A write whose
+        caller has given up is dropped.
         """
         while not wanted.result.done() and self._waiting_writes:
             if self._waiting_writes[0].is_awaited:

@@ -14,10 +14,10 @@ from gateway.store.sql import Sql
 def take(
     db: Sql, owner: str, refused: Delivery, place: Place, route: Route, preface: Sequence[Delivery]
 ) -> None:
-    """The refused post and its turn's later ones go to that place, behind the preface.
+    """Move the refused post, and its turn's later ones, to `place`, behind the preface.
 
-    They join the end of that queue, since only a queue's first post may be under way. They keep
-    their keys, so a card's edits go with it, whether they wait already or come later.
+    They join the end of that place's queue, whose first post may be on its way already. They keep
+    their keys, so edits of a card follow it there.
     """
     waiting = outbox.all_in(db, owner, refused.queue_key)
     keys = {each.key for each in waiting if _is_post_of(each, route.turn_id)}
@@ -47,7 +47,7 @@ def _is_post_of(delivery: Delivery, turn_id: int) -> bool:
 
 
 def _for(place: Place, delivery: Delivery) -> Post:
-    """What it replies to stays behind. So do the others whom it notifies, if it goes to a DM."""
+    """The post for its new place: it replies to nothing, and in a DM it notifies nobody else."""
     post = replace(delivery.post, reply_to="", private_to="")
     return post if place.parent == delivery.place.parent else replace(post, also_notify=())
 

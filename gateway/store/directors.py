@@ -1,4 +1,8 @@
-"""Who has told a turn's agent what to do, besides its requester."""
+"""A turn's directors: those who told its agent what to do, besides its requester.
+
+A person directs a turn by answering its question, or by giving a reason with a denial. Without
+SELF_APPROVAL they can then allow nothing more in that turn.
+"""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from gateway.store.sql import Sql
 
 
 def first_seen(db: Sql, present: Sequence[str]) -> list[str]:
-    """Those that are stored. If none are, `present` become them."""
+    """The stored ids. If there are none yet, `present` is stored and returned."""
     if stored := [row["id"] for row in db.execute("SELECT id FROM discord_guilds")]:
         return stored
     for guild_id in present:
@@ -20,7 +20,7 @@ def first_seen(db: Sql, present: Sequence[str]) -> list[str]:
 
 
 def stored_in(database: Path) -> list[str]:
-    """For `doctor`, which changes nothing, and reports by itself a database that it cannot read."""
+    """The stored ids, read without changing the file. Empty if it cannot be read."""
     try:
         with open_to_read(database) as db:
             return [row[0] for row in db.execute("SELECT id FROM discord_guilds")]

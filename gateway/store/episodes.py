@@ -1,15 +1,15 @@
-"""Episodes: the spans in which one thing is wrong, however often it comes and goes."""
+"""Groups the recurrences of one problem into an episode, so that operators hear of it once."""
 
 from __future__ import annotations
 
 from gateway.clock import HOUR
 from gateway.store.sql import Sql
 
-CALM = HOUR  # what comes back sooner than this belongs to the same episode
+CALM = HOUR  # a problem that returns within this time continues its episode
 
 
 def record_occurrence(db: Sql, name: str) -> int:
-    """The thing is wrong now. Returns how often that was said in this episode, from 1."""
+    """The problem has occurred. Returns how often it has in this episode, counting from 1."""
     query = "DELETE FROM episodes WHERE ended_at BETWEEN 1 AND ?"
     db.execute(query, (db.now() - CALM,))
     counted = db.insert(

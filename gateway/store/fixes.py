@@ -21,7 +21,7 @@ class Fix:
 
 
 def new_origin_key(follow: Follow) -> str:
-    """Whether or not a person asks for the fix."""
+    """A key for the origin of a new fix, whether a person or the hub starts it."""
     return f"{_key_prefix(follow.id)}:{new_id()}"
 
 

@@ -37,7 +37,7 @@ def has_posted(db: Sql, turn: Turn) -> bool:
 
 
 def record_posted(db: Sql, turn: Turn, place: Place) -> None:
-    """From now on the turn is answered there. In a thread, replies go to its conversation."""
+    """The heading is posted, so the turn is answered in `place`, and replies there reach it."""
     db.execute("UPDATE turns SET heading = '', thread = ? WHERE id = ?", (place.thread, turn.id))
     if place.thread:
         db.execute(
@@ -48,7 +48,7 @@ def record_posted(db: Sql, turn: Turn, place: Place) -> None:
 
 
 def release_posts(db: Sql, owner: str, queue_key: str, place: Place) -> None:
-    """They join the end of the place's queue, since only a queue's first post may be under way."""
+    """Move the posts that waited for the heading to the end of the place's queue."""
     waiting = outbox.all_in(db, owner, queue_key)
     for delivery in waiting:
         outbox.settle(db, delivery, None)

@@ -1,4 +1,4 @@
-"""A turn's person and text as people see them, where no run has stored these."""
+"""The requester's name and the readable text of a turn, for turns where no run stores them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Lacking:
 
 
 def lacking(db: Sql, turn: Turn) -> Lacking:
-    """The text of someone who may not use the bot is not worth any look-up."""
+    """What is not stored yet. A refused turn's text is not worth a look-up."""
     row = db.execute("SELECT * FROM turns WHERE id = ?", (turn.id,)).fetchone()
     needs_no_text = row["request"] or row["result"] == TurnResult.REFUSED
     return Lacking(name=not row["author_name"], text="" if needs_no_text else row["text"])

@@ -27,7 +27,7 @@ TOTALS = (
     " AS unpriced_calls"
 )
 _AMOUNTS = ("prompt_tokens", "completion_tokens", "cost_usd")  # columns, and fields of `Usage`
-_DOLLAR_DIGITS = 10  # so that the error of a subtraction does not pass for spending
+_DOLLAR_DIGITS = 10  # rounding to this keeps floating-point error from counting as spend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ def today(db: Sql, less_days: int = 0) -> str:
 
 
 def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
-    """A run's charges so far replace its earlier ones. What they add to those is today's."""
+    """Store all of a run's charges so far. What is new since the last time counts for today."""
     if not charges:
         return
     day = today(db)
@@ -88,9 +88,10 @@ def charge(db: Sql, turn: Turn, charges: Sequence[Charge]) -> None:
 
 
 def _parts_by_day(usage: Usage, earlier: list[sqlite3.Row], day: str) -> Iterator[dict[str, Any]]:
-    """Each earlier day keeps its part of a call's usage, and `day` gets what is left.
+    """Split one call's usage over the days that it has run on.
 
-    So a correction downwards comes off the latest days first, and no part is negative.
+    Each earlier day keeps what was stored for it, and `day` gets the rest. If the total has shrunk,
+    the latest days lose first, so that no part is negative.
     """
     left = {amount: getattr(usage, amount) for amount in _AMOUNTS}
     for stored in earlier:
@@ -133,7 +134,7 @@ def of_conversation(db: Sql, key: str, since: str) -> Spend:
 
 
 def platform_of(db: Sql, channel: str, since: str) -> str:
-    """Of a channel that has spent something since that day."""
+    """The platform of a channel that has spent something since that day."""
     query = (
         "SELECT platform FROM ledger JOIN turns ON turns.id = turn"
         " WHERE ledger.channel = ? AND day >= ? LIMIT 1"

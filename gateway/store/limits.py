@@ -1,4 +1,7 @@
-"""What `!access`, `!scope` and `!repo` have set, and when. Each counts by when it was written."""
+"""The history of what `!access`, `!scope` and `!repo` have set in each conversation.
+
+A value holds from the time when its command was written, even if the command reached us later.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ _START = 0  # the time of the value that held before any command
 
 
 def set_access(db: Sql, command: Turn, access: Access) -> bool:
-    """False if a later command has set it already, and so stands."""
+    """False if a command that was written later has set it already, and so wins."""
     return _set(db, command.conversation, "access", access, command.requested_at)
 
 
@@ -43,7 +46,10 @@ def repository_at(db: Sql, conversation: str, at: int) -> str:
 
 
 def inherit(db: Sql, heir: str, source: str, at: int) -> None:
-    """A conversation starts with what held in another at that time. Its own commands stand."""
+    """Start `heir` with the access and scope that `source` had at that time.
+
+    Commands sent in `heir` itself still win.
+    """
     if not conversations.find(db, source):
         return
     for name in _INHERITED:

@@ -53,7 +53,7 @@ class Delivery:
 
     @property
     def is_worth_keeping(self) -> bool:
-        """Neither a status message nor the preface of a detour is missed if it cannot be sent."""
+        """Whether its loss matters. That of a status message or a detour's preface does not."""
         return self.holds_up_place and not (self.route and self.route.is_preface)
 
 
@@ -64,12 +64,15 @@ def add(db: Sql, owner: str, deliveries: Iterable[Delivery]) -> None:
 
 
 def hold_deletion(db: Sql, owner: str, deletion: Delivery) -> None:
-    """Store a deletion and wake nothing, for a post that the caller is about to send itself."""
+    """Store the deletion of a post that the caller is about to send itself.
+
+    The outbox is not woken, so the deletion waits for the caller, or for a restart.
+    """
     _insert(db, owner, deletion)
 
 
 def add_as_posted(db: Sql, owner: str, deletion: Delivery, message_id: str) -> None:
-    """The post of a held deletion is in chat."""
+    """Record that the post of a `hold_deletion` is now in chat."""
     _insert(db, owner, replace(deletion, operation=Operation.POST, keep=True), message_id)
 
 
@@ -97,7 +100,7 @@ def _insert(db: Sql, owner: str, delivery: Delivery, message_id: str | None = No
 
 
 def close_card(db: Sql, key: str, footer: str) -> None:
-    """Put a last word in place of a kept post's buttons."""
+    """Replace the buttons of a kept post with a footer."""
     _add_change(db, key, Operation.EDIT, footer)
 
 
@@ -192,7 +195,7 @@ def message_id_of(db: Sql, key: str) -> str | None:
 
 
 def settle(db: Sql, delivery: Delivery, message_id: str | None) -> None:
-    """It was delivered, or never can be."""
+    """Take a delivery out of its queue. A kept post that was delivered keeps its row."""
     if delivery.keep and message_id:
         db.execute("UPDATE outbox SET message_id = ? WHERE id = ?", (message_id, delivery.id))
         return

@@ -65,7 +65,7 @@ class Item:
 
 
 def items(db: Sql, platform: str, owner: str) -> list[Item]:
-    """The latest first. Of another terminal's turns, only those that can still go on."""
+    """The latest first. The open turns of a terminal that has died are left out."""
     unfinished = [*_open(db, platform, owner), *_paused(db, platform, owner)]
     busy = {item.turn.conversation for item in unfinished if item.turn.is_open}
     found = [*unfinished, *_in_background(db, platform), *_unmerged(db, platform, except_in=busy)]
@@ -136,7 +136,11 @@ def _in_background(db: Sql, platform: str) -> Iterator[Item]:
 
 
 def _unmerged(db: Sql, platform: str, except_in: set[str]) -> Iterator[Item]:
-    """Only for as long as a pull request is followed. After that we would not hear of a merge."""
+    """Open pull requests, and changes that are in no pull request yet.
+
+    Both are listed only for as long as a pull request is followed, since a later merge would go
+    unnoticed.
+    """
     since = db.now() - pull_requests.FOLLOWED_DAYS * DAY
     changes = _changes_by_conversation(db, platform, since)
     pushes = _pushes_by_conversation(db, since)

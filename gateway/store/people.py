@@ -22,7 +22,7 @@ def recently_seen(db: Sql, platform: str, limit: int) -> list[str]:
 
 
 def is_dm(db: Sql, place: Place) -> bool:
-    """As a message from there has said."""
+    """Whether it is a DM, going by a stored message from there."""
     row = db.first(
         "SELECT json_extract(message, '$.direct') AS direct FROM turns"
         " WHERE platform = ? AND channel = ? AND message LIKE '{%'"

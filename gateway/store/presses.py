@@ -19,7 +19,7 @@ class EarlierPress:
 
 
 def key(answer: Turn, verb: Verb, number: int) -> str:
-    """The key of the origin, for the press with this number."""
+    """The key for the origin of a turn that comes from this press of the button."""
     return f"{_prefix(answer, verb)}{number}"
 
 

@@ -22,20 +22,20 @@ _MOST_REPLACED_HEADS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Follow:
-    """A followed pull request. The migration explains the fields."""
+    """A pull request that is being followed."""
 
     id: int
     link: PullRequestLink
-    turn_id: int
-    heeds_from: int
-    pushed_at: int
+    turn_id: int  # of the turn that published it, whose thread and requester hear of it
+    heeds_from: int  # comments from before this time are ignored
+    pushed_at: int  # our latest push, or when following began
     pushed_commit: str
-    approved_at: int
-    covered_fixes: int
+    approved_at: int  # when a person last approved a push
+    covered_fixes: int  # how many fixes that approval lets the agent push unasked
     head: str
-    replaced_heads: tuple[str, ...]
-    revision: str
-    changed_at: int
+    replaced_heads: tuple[str, ...]  # heads that we pushed over, which the forge may still show
+    revision: str  # the `PullRequest.revision` at which all comments had been dealt with
+    changed_at: int  # when something last happened on it
 
     @property
     def expires_at(self) -> int:
@@ -43,7 +43,7 @@ class Follow:
 
 
 def begin(db: Sql, turn: Turn, link: PullRequestLink, head: str, *, opened_by_us: bool) -> Follow:
-    """Follow it for this turn's conversation. If that does so already, nothing changes."""
+    """Start to follow it for this turn's conversation, unless that follows it already."""
     record = {
         "url": link.url,
         "conversation": turn.conversation,
@@ -97,7 +97,7 @@ def record_push(db: Sql, follow: Follow, turn: Turn, published: Published) -> No
 
 
 def record_head(db: Sql, follow: Follow, head: str) -> Follow:
-    """The forge shows this head, and has caught up with our pushes."""
+    """Store the head that the forge shows, which by now includes our own pushes."""
     if head != follow.head or follow.replaced_heads:
         db.execute(
             "UPDATE follows SET head = ?, replaced_heads = '[]', changed_at = ?"
@@ -142,7 +142,10 @@ def find(db: Sql, link: PullRequestLink) -> Follow | None:
 
 
 def was_followed_by(db: Sql, link: PullRequestLink, conversation: str) -> bool:
-    """The first conversation is known for good, and any later one until its mark is pruned."""
+    """Whether this conversation has ever followed it.
+
+    That is known for good of the first one to do so. Later ones are forgotten with their marks.
+    """
     query = "SELECT 1 FROM pull_requests WHERE url = ? AND conversation = ?"
     was_first = db.first(query, (link.url, conversation)) is not None
     return was_first or marks.exists(db, _followed_mark(link, conversation))
@@ -157,9 +160,9 @@ def followed_count(db: Sql) -> int:
 
 
 def publishing_turn(db: Sql, follow: Follow) -> Turn:
-    """The turn that published it, as if it were asked for now, so that today's limits hold.
+    """The turn that published it. Its request time is set to now, so today's limits apply.
 
-    It has no message, which retention may have taken.
+    It has no message, since pruning may have removed that.
     """
     # Of two columns with one name, a row gives the first.
     query = "SELECT 'null' AS message, * FROM turns WHERE id = ?"
@@ -177,7 +180,7 @@ def ending_of(db: Sql, link: PullRequestLink | None) -> str:
 
 
 def turn_of_other_conversation(db: Sql, link: PullRequestLink, except_in: str) -> Turn | None:
-    """A turn of another conversation that follows it, or is at work on it."""
+    """A turn of another conversation that follows this pull request, or is working on it."""
     if follow := find(db, link):
         publishing = publishing_turn(db, follow)
         if publishing.conversation != except_in:

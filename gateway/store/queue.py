@@ -15,7 +15,8 @@ _A_LATER_RUN = (
     "SELECT 1 FROM turns later WHERE later.conversation = turns.conversation"
     " AND later.run_id != '' AND later.started_at > turns.started_at"
 )
-# What was queued behind an interrupted turn does not replace it.
+# The requester has sent the same kind of request since. One that was already queued behind an
+# interrupted turn does not count.
 _REQUESTER_WENT_ON = (
     "later.author = turns.author AND later.command = turns.command"
     " AND (turns.result = 'error' OR later.at > turns.finished_at)"
@@ -25,7 +26,8 @@ _WAS_UNDONE = (
     "later.command = 'undo' AND later.changed != '[]' AND turns.run_id != ''"
     " AND iif(later.origin = 'button', later.text = turns.tag, later.author = turns.author)"
 )
-# A paused turn keeps its buttons in any case, but then nobody owes it a press.
+# A paused turn that reports should list. Once its requester has moved on or undone it, it is not
+# listed, though its buttons still work.
 WAITS_FOR_A_PRESS = (
     f"state = 'paused' AND NOT EXISTS ({_A_LATER_RUN} AND ({_REQUESTER_WENT_ON} OR {_WAS_UNDONE}))"
 )
@@ -54,7 +56,7 @@ def running_count(db: Sql, requester: str) -> int:
 
 
 def _count(db: Sql, requester: str, condition: str) -> int:
-    """Alerts only borrow the person's rights, so a storm must not use up their queue."""
+    """Alerts do not count: they run in a person's name, but must not fill that person's queue."""
     query = f"SELECT count(*) FROM turns WHERE {condition} AND author = ? AND origin != 'alert'"
     return int(db.execute(query, (requester,)).fetchone()[0])
 
@@ -150,10 +152,9 @@ def target_of(db: Sql, command: Turn) -> Turn | None:
 
 
 def pin_target(db: Sql, command: Turn, turn: Turn | None) -> Turn | None:
-    """Returns the command's target: this turn, unless it has one already.
+    """Store `turn` as the command's target and return it, unless a target is stored already.
 
-    The choice is stored, so that a command that is repeated after a restart cannot hit the
-    turn that was next in line.
+    So a command that is carried out again after a restart cannot hit the next turn in line.
     """
     chosen = db.execute("SELECT target FROM turns WHERE id = ?", (command.id,)).fetchone()[0]
     if chosen:
@@ -166,7 +167,7 @@ def pin_target(db: Sql, command: Turn, turn: Turn | None) -> Turn | None:
 
 
 def abandon(db: Sql, owner: str) -> None:
-    """A terminal has gone, and with it the place where its answers would appear."""
+    """End a closed terminal's turns and drop its posts, since nobody could read them."""
     db.execute(
         "UPDATE turns INDEXED BY open_turns SET state = 'done', result = 'abandoned',"
         f" finished_at = ? WHERE {IS_OPEN} AND owner = ?",

@@ -134,7 +134,7 @@ def _seconds_since(db: Sql, moment: int | None) -> float:
 
 
 def present_troubles(db: Sql, daemon_is_running: bool) -> list[TroubleRow]:
-    """Of the troubles that a daemon has left behind, only a lost login outlasts it."""
+    """If no daemon runs, only refused logins are listed: the other troubles ended with it."""
     return [
         TroubleRow(trouble.kind.value, trouble.subject, iso_time(trouble.since), trouble.detail)
         for trouble in troubles.current(db)

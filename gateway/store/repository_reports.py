@@ -53,9 +53,10 @@ def by_repository(db: Sql, since: str, until: str = "9999") -> list[RepositorySp
     ]
 
 
-# A conversation's time in a repository is shared out among its pull requests there, so that no turn
-# counts twice. The newest one's share ends with it. An earlier one's ends at its last push, since
-# what came after that went into the next one. The newest has no `lead`, so there `min` is NULL.
+# A conversation's turns in a repository are divided by time among its pull requests there, so that
+# no turn counts twice. The newest pull request gets the turns up to its merge. An earlier one gets
+# those up to its last push, since later work went into the next one. For the newest, `lead` and
+# therefore `min` are NULL.
 _IN_TURN = "PARTITION BY conversation, repository ORDER BY first_pushed_at, id"
 _MERGED = f"""
     WITH ends AS (

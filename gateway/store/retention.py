@@ -14,8 +14,8 @@ BATCH = 200
 # Conversations that come and go: threads, and those of `ask` that were given no name. Channels,
 # DMs and named terminals are few, and people expect the agent to remember them.
 _IS_SHORT_LIVED = f"(key GLOB '*:*:*' OR key GLOB 'terminal:ask-{'[0-9a-f]' * 12}')"
-# A row is needed while it says that the bot hears without a mention, what people have chosen or
-# narrowed, or where a worker, a worktree or a forge has the conversation's files.
+# A conversation's row can go only if it holds nothing that is still needed: that the bot listens
+# there without a mention, a choice or a limit, or where its files are.
 _HOLDS_NOTHING = (
     "NOT opened AND backend = '' AND model = '' AND access = '' AND scope = '[]'"
     " AND host = '' AND branch = '' AND repository = '' AND forge_branch = ''"
@@ -23,7 +23,7 @@ _HOLDS_NOTHING = (
 
 
 def prune_turns(db: Sql, before: int) -> bool:
-    """Blanks the text of turns."""
+    """Remove the text of old turns, with their passages and cards."""
     rows = db.execute(
         "SELECT id FROM turns WHERE message != '' AND finished_at BETWEEN 1 AND ? LIMIT ?",
         (before, BATCH),
@@ -34,7 +34,7 @@ def prune_turns(db: Sql, before: int) -> bool:
 
 
 def forget_idle_threads(db: Sql, before: int) -> bool:
-    """Catch-up stops sweeping them. It finds one again when someone writes there."""
+    """Catch-up stops reading these threads, until someone writes in one again."""
     deleted = db.execute(
         "DELETE FROM places WHERE (platform, channel, thread) IN ("
         " SELECT platform, channel, thread FROM places"
@@ -53,7 +53,7 @@ def prune_marks(db: Sql, before: int) -> bool:
 
 
 def prune_blockers(db: Sql, before: int) -> bool:
-    """They hold what reviewers wrote, and the logs of checks."""
+    """Old blockers go, since they hold reviewers' words and the logs of checks."""
     deleted = db.execute(
         "DELETE FROM blockers WHERE id IN (SELECT id FROM blockers WHERE at < ? LIMIT ?)",
         (before, BATCH),
@@ -62,7 +62,7 @@ def prune_blockers(db: Sql, before: int) -> bool:
 
 
 def prune_follows(db: Sql, before: int) -> bool:
-    """Those that nothing has ended, as under PR_FOLLOW=off. What `usage` reads of them stays."""
+    """Stop following old pull requests that no visit has ended, as under PR_FOLLOW=off."""
     query = "SELECT pull_request FROM follows WHERE pushed_at < ? LIMIT ?"
     rows = db.execute(query, (before, BATCH)).fetchall()
     for (pull_id,) in rows:

@@ -179,13 +179,16 @@ def move(db: Sql, turn: Turn, posts: Iterable[Delivery]) -> None:
 
 
 def excuse_running(db: Sql, owner: str) -> None:
-    """The next start counts a crash for each running turn. An orderly stop takes one off."""
+    """Keep an orderly stop from counting as a crash.
+
+    The next start adds one crash to each turn that it finds running, so one is taken off here.
+    """
     query = "UPDATE turns SET crashes = crashes - 1 WHERE state = 'running' AND owner = ?"
     db.execute(query, (owner,))
 
 
 def held_up_by(db: Sql, turn_id: int) -> HeldUpBy:
-    """Of a running turn. A run whose card is answered hears of that only once it has a slot."""
+    """What a running turn waits for. Once its card is answered, it waits for a slot."""
     row = db.execute(
         "SELECT held_up_by, EXISTS (SELECT 1 FROM approvals a"
         "  WHERE a.turn = t.id AND a.run_id = t.run_id AND a.state = 'decided') AS is_answered"

@@ -76,7 +76,8 @@ def overlapping(db: Sql) -> list[Schedule]:
     """Those that repeat, and are due again while their last run is still open."""
     rows = db.execute(
         f"SELECT s.* FROM {_WITH_LAST_RUN} WHERE is_running AND {IS_OPEN}"
-        " AND cron != '' AND paused_because = '' AND +next_at BETWEEN 1 AND ?",  # + spares an index
+        # The + keeps SQLite from using the index on `next_at`.
+        " AND cron != '' AND paused_because = '' AND +next_at BETWEEN 1 AND ?",
         (db.now(),),
     )
     return [schedules.from_row(row) for row in rows]
@@ -118,9 +119,9 @@ def begin(db: Sql, schedule: Schedule, key: str) -> None:
 
 
 def reuse_silent_conversation(db: Sql, schedule: Schedule, now: int) -> str | None:
-    """The key of its last run's conversation, made as new, if no one has ever seen that.
+    """If the last run stayed silent, reset its conversation and return the key.
 
-    A checkout is named after its conversation, so all runs that stay silent share one.
+    Each conversation has a checkout, so this keeps silent runs from leaving one each.
     """
     row = db.first(
         f"SELECT conversation FROM {_WITH_LAST_RUN} WHERE s.id = ? AND result = ?"

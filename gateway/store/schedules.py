@@ -69,9 +69,10 @@ def pause(db: Sql, schedule_id: str, because: str) -> bool:
 
 
 def paused_by_faults(db: Sql, most_failures: int) -> tuple[Schedule | None, int]:
-    """The oldest of those that have paused themselves, and how many there are.
+    """The oldest schedule that was paused by a fault and not by a person, and their number.
 
-    One from chat whose owner has lost their rights is left out. Nobody may be able to delete it.
+    One from chat whose owner has lost their rights is left out, since there may be nobody who could
+    delete it.
     """
     row = db.first(
         "SELECT *, min(rowid), count(*) AS in_all FROM schedules WHERE paused_because != ''"
@@ -125,13 +126,13 @@ def follow_file(db: Sql, written: Sequence[NewSchedule]) -> None:
 
 
 def advance(db: Sql, schedule: Schedule) -> None:
-    """All of its times until now are dealt with."""
+    """Set its next time to the first one after now."""
     now = db.now()
     _update(db, schedule.id, {"next_at": schedule.timing.next_after(now) or 0, "planned_at": now})
 
 
 def plan_again(db: Sql) -> None:
-    """For a clock that was set back: no next time may rest on what it said before."""
+    """After the clock was set back, work out again the next times that were planned "later"."""
     query = "SELECT * FROM schedules WHERE planned_at > ? AND cron != ''"
     for row in db.execute(query, (db.now(),)).fetchall():
         advance(db, from_row(row))

@@ -15,6 +15,6 @@ class InUse:
 
 
 def in_use(db: Sql) -> InUse:
-    """One transaction ends a run and stores its posts, so no file is ever between the two."""
+    """A run ends and its posts are stored in one transaction, so no needed file is missed."""
     running = db.execute("SELECT run_id FROM turns WHERE state = 'running'")
     return InUse([row["run_id"] for row in running], outbox.spooled_paths(db))

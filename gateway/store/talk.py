@@ -1,6 +1,7 @@
 """Who has said what in a thread: to the bot, or to each other.
 
-Each question is asked as of one message's time, since catch-up may read that message late.
+Each function looks only at what came before the given message, since catch-up may read that message
+long after it was written.
 """
 
 from __future__ import annotations
@@ -40,7 +41,10 @@ def add_remark(db: Sql, message: Message, *, is_question: bool) -> None:
 
 
 def stays_skipped(db: Sql, message: Message) -> bool:
-    """It is a remark, and no missed mention or `!unmute` from before it has turned up since."""
+    """Whether it was taken for a remark before, and nothing has changed since.
+
+    A missed mention or `!unmute` from before it would be such a change.
+    """
     query = (
         f"SELECT 1 FROM remarks WHERE {_IN_THREAD} AND message_id = :id AND NOT EXISTS ("
         f" SELECT 1 FROM turns WHERE {_EARLIER_IN_THREAD} AND id > last_turn)"
@@ -82,9 +86,9 @@ def colleagues(db: Sql, message: Message, limit: int) -> list[str]:
 
 
 def who_spoke_to_bot(db: Sql, message: Message) -> set[str]:
-    """By a request, an answer or a mention.
+    """Those who have made a request, answered a card or mentioned the bot in the thread.
 
-    A passing `!status` does not count, and nor does the remark of someone who may not use the bot.
+    A quick command such as `!status` does not count, and nor does a refused message.
     """
     rows = db.execute(
         f"SELECT author, lane, command, result, message_id, message FROM turns"

@@ -92,7 +92,7 @@ def set_text(db: Sql, turn: Turn, text: str) -> None:
 
 
 def redirect_waiting_messages(db: Sql, conversation: str, repository: str) -> None:
-    """Those that were written after a `!repo`, but stored before it was carried out."""
+    """Give the repository to the waiting messages that were written after a `!repo`."""
     db.execute(
         f"UPDATE turns SET repository = ? WHERE conversation = ? AND {IS_OPEN}"
         " AND origin = 'message' AND confirmed_at = 0",
@@ -139,7 +139,7 @@ def has_changed_files_for_channel(db: Sql, thread: Place) -> bool:
 
 
 def tags_of_requester(db: Sql, turn: Turn) -> tuple[str, ...]:
-    """Of their latest turns that have run in its conversation, and are not yet pruned."""
+    """The tags of the requester's latest turns that have run in this conversation."""
     rows = db.execute(
         f"SELECT tag FROM turns INDEXED BY unpruned_turns WHERE {_IS_WHOLE}"
         " AND conversation = ? AND author = ? AND run_id != '' ORDER BY id DESC LIMIT ?",
@@ -167,7 +167,7 @@ def get(db: Sql, turn_id: int) -> Turn | None:
 
 
 def has_changed_files(db: Sql, turn: Turn) -> bool:
-    """As its latest outcome said."""
+    """Whether its latest outcome names a changed file."""
     return db.first("SELECT 1 FROM turns WHERE id = ? AND changed != '[]'", (turn.id,)) is not None
 
 

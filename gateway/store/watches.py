@@ -22,7 +22,10 @@ class WatchState:
 
 
 def match_settings(db: Sql, sections: Mapping[str, str]) -> None:
-    """Takes a digest of each watch, by channel. One that has changed is no longer paused."""
+    """Bring the stored watches in line with the settings. A changed watch is resumed.
+
+    `sections` has a digest of each watch's settings, by channel.
+    """
     for table in ("watches", "alerts"):
         query = f"DELETE FROM {table} WHERE channel NOT IN (SELECT value FROM json_each(?))"
         db.execute(query, (to_json(list(sections)),))
@@ -59,7 +62,10 @@ def take_up(db: Sql, alert: Message, digest: str) -> None:
 
 
 def skip(db: Sql, alert: Message) -> None:
-    """It is remembered, or the next sweep would find it again. `since` covers the oldest ones."""
+    """Remember a skipped alert, so that catch-up does not take it up later.
+
+    Only the latest are kept. For older ones, the watch's `since` moves past them.
+    """
     channel = alert.place.channel
     db.insert("alerts", {"channel": channel, "message_id": alert.id, "at": alert.at, "digest": ""})
     db.execute("UPDATE watches SET skipped_at = ? WHERE channel = ?", (db.now(), channel))
@@ -76,7 +82,10 @@ def note_post(db: Sql, channel: str) -> None:
 
 
 def count_echo(db: Sql, channel: str, posted_after: int) -> int:
-    """An alert has come. Returns how many in a row have each been the first after a recent post."""
+    """Count an alert that may be another bot's reply to us, and return how many came in a row.
+
+    That is the first alert after a post of ours that is later than `posted_after`.
+    """
     query = (
         "UPDATE watches SET echoes = CASE WHEN posted_at > ? THEN echoes + 1 ELSE 0 END,"
         " posted_at = 0 WHERE channel = ? RETURNING echoes"

@@ -48,7 +48,7 @@ async def start_watches(context: HubContext) -> None:
 def count_ending(
     db: Sql, context: HubContext, turn: Turn, result: TurnResult, _: Outcome | None
 ) -> None:
-    """In the transaction that ends any turn."""
+    """Count an alert's turn for its watch, and pause the watch if too many have failed."""
     if not _is_of_a_watch(context, turn):
         return
     channel = turn.place.channel
@@ -67,7 +67,7 @@ def count_ending(
 
 
 def show_pause(context: HubContext, turn: Turn, result: TurnResult, _: Outcome | None) -> None:
-    """Hears of the end of every turn, which may have paused its watch."""
+    """Report a watch as a trouble, if the end of this turn has paused it."""
     if result in _FAILURES and _is_of_a_watch(context, turn):
         context.tasks.create_task(_update_trouble(context, turn.place.channel))
 

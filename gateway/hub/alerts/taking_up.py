@@ -27,7 +27,11 @@ log = structlog.get_logger()
 
 
 def turn_for_alert(db: Sql, context: HubContext, message: Message) -> NewTurn | None:
-    """For `TurnQueue.submit`, whose transaction so holds the decision, the count and the turn."""
+    """The turn for this message, if it is an alert and is not skipped.
+
+    This runs in the transaction of `TurnQueue.submit`, so a crash cannot count an alert and lose
+    its turn.
+    """
     channel = message.place.channel
     watch = context.settings.watches().get(channel)
     if not watch or not _is_alert(message, watch):
@@ -62,12 +66,15 @@ def _is_alert(message: Message, watch: WatchSection) -> bool:
 
 
 def _why_skip(db: Sql, alert: Message, watch: WatchSection, echoes: int) -> str:
-    """The limits count by our own clock, so that catching up costs no more than a live storm."""
+    """Empty if the alert gets a turn.
+
+    The limits go by when alerts are taken up, not written, so they hold during catch-up too.
+    """
     channel, now = alert.place.channel, db.now()
     age = now - alert.at
     if age > DAY:
         return "it is more than a day old"
-    if echoes > MOST_WAKES:  # with no answer to reply to, a loop ends
+    if echoes > MOST_WAKES:  # skipping one ends a loop between two bots
         return f"{MOST_WAKES} in a row came soon after a post of mine, which may be a loop"
     cooldown = watch.cooldown_minutes
     if _digest_of(alert) in watches.digests_taken_up(db, channel, now - cooldown * MINUTE):
@@ -89,7 +96,7 @@ def _notice(why: str) -> str:
 
 
 def _turn_for(alert: Message, watch: WatchSection) -> NewTurn:
-    """Its thread gets no cursor, as most get no reply. The channel's sweep finds any that do."""
+    """Its thread gets no catch-up cursor: few get a reply, and the channel's sweep finds those."""
     thread = replace(alert.place, thread=alert.id)
     author = f"Alert from {alert.bot_name}" if alert.bot_name else "Alert"
     return NewTurn(

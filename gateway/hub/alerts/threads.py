@@ -1,4 +1,4 @@
-"""An alert's thread is the team's own until the bot has answered there."""
+"""In an alert's thread, the bot hears only mentions until it has answered there."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gateway.store.wakes import has_person_spoken_since
 
 
 def is_talk_before_answer(db: Sql, message: Message, intent: Intent, conversation: str) -> bool:
-    """Its author may not even know that an agent is looking at the alert."""
+    """Whether it is written under an alert that the agent is still silently working on."""
     if message.is_top_level or message.is_to_bot or intent.kind is not TurnKind.PROMPT:
         return False
     turn_id = watches.open_alert_turn(db, conversation)
@@ -18,6 +18,6 @@ def is_talk_before_answer(db: Sql, message: Message, intent: Intent, conversatio
 
 
 def leave_unanswered(db: Sql, turn: Turn) -> None:
-    """The alert's turn has posted nothing. Whoever has spoken to the bot there may still go on."""
+    """The alert got no answer. Stop listening there, unless someone has spoken to the bot."""
     if not has_person_spoken_since(db, turn.conversation, turn.id):
         watches.leave_thread(db, turn.conversation)

@@ -27,7 +27,7 @@ _LOST = "was lost, because the bot or its worker was restarted or went away. Ask
 
 
 class Teller:
-    """A task is settled in the transaction that tells of it, so no crash makes that twice."""
+    """Marks a task as settled in the transaction that tells its thread, so it is told only once."""
 
     def __init__(self, context: HubContext, turn_queue: TurnQueue) -> None:
         self._context = context
@@ -62,7 +62,7 @@ class Teller:
         return is_thread_open and not is_following_up
 
     async def _is_requester_shut_out(self, task: StoredTask) -> bool:
-        """Admission would refuse their follow-up without a word. If in doubt, it decides."""
+        """Whether they have lost their rights, so that a follow-up would be refused in silence."""
         starter = await self._context.db.read(self._starter, task)
         if not starter:
             return False
@@ -101,7 +101,7 @@ class Teller:
 
 
 def _was_forgotten(db: Sql, starter: Turn) -> bool:
-    """As by `!new` or `!repo`."""
+    """Whether the conversation has started afresh since that turn, as by `!new` or `!repo`."""
     return conversations.get(db, starter.conversation).epoch != starter.epoch
 
 

@@ -51,7 +51,10 @@ async def deny(invocation: Invocation) -> Reply | None:
 
 
 async def answer_in_words(invocation: Invocation) -> Reply | None:
-    """From someone who may not answer, or if the card has gone, the words are any other message."""
+    """Take a plain message as the answer to an open card.
+
+    If its author may not answer, or the card has closed, it is treated like any other message.
+    """
     turn = invocation.turn
     message = turn.message
     assert message, "only a message is ever taken for an answer"
@@ -82,7 +85,7 @@ async def answer_in_words(invocation: Invocation) -> Reply | None:
 
 
 async def _theirs_to_answer(invocation: Invocation, cards: Sequence[OpenCard]) -> list[OpenCard]:
-    """Words never allow anything, so they take no more right than a denial does."""
+    """The cards that this person may deny. Words never allow anything, so that right is enough."""
     if invocation.turn.is_in_terminal:  # it shows one card at a time, oldest first
         return list(cards[:1])
     why_not = invocation.tools.approvers.why_not_answer
@@ -113,7 +116,7 @@ def _has_files(message: Message) -> bool:
 
 
 def _files_can_follow(invocation: Invocation, card: OpenCard, message: Message) -> bool:
-    """An answer has room for words only. So the message also becomes a request, with its files."""
+    """Whether the message can also be queued as a request, since an answer cannot carry files."""
     turn = invocation.turn
     may_ask = invocation.tools.rights.may_use(invocation.person, turn.place)
     return _has_files(message) and may_ask and card.turn.conversation == turn.conversation

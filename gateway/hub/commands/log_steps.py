@@ -41,7 +41,7 @@ _WITHOUT_A_PERSON = {
 
 
 def without_doubles(found: TurnLog) -> TurnLog:
-    """Leaves out the tool calls that a card stands for elsewhere in the log."""
+    """Leave out each tool call that the log shows elsewhere, as a question or on a card."""
     entries = [entry for run in found.runs for entry in run.entries]
     has_questions = any(isinstance(entry, QuestionStep) for entry in entries)
     on_cards = {

@@ -61,7 +61,7 @@ async def steer(invocation: Invocation) -> None:
 
 
 def _needs_own_answer(command: Turn, target: Turn) -> bool:
-    """Otherwise the stopped turn's reply, which says who stopped it, is answer enough."""
+    """Whether `!stop` needs a reply. Usually the stopped turn's own, "Stopped by …", is enough."""
     is_awaited = command.is_in_terminal or bool(command.message and command.message.is_private)
     return is_awaited or command.place != target.place
 
@@ -87,7 +87,7 @@ def _own_tasks(db: Sql, command: Turn) -> dict[StoredTask, Turn]:
 
 
 async def _stop_from_top(invocation: Invocation) -> Reply | None:
-    """The person has no open turn in the channel, or several. Turns come before commands."""
+    """`!stop` at the top of a channel, from someone who has no open turn there, or several."""
     context, command = invocation.tools.context, invocation.turn
     if theirs := await invocation.db.read(_own_turns, command):
         return await _say_where_to_stop(context, theirs, "requests open")
@@ -123,7 +123,7 @@ async def _row(context: HubContext, turn: Turn) -> str:
 
 
 async def _stop_between_turns(invocation: Invocation) -> Reply | None:
-    """Background commands come first, if the person may stop any."""
+    """With no open turn, stop background commands, or else dismiss a paused turn."""
     command, rights = invocation.turn, invocation.tools.rights
     starters = await invocation.db.read(_starters_of_tasks, command.conversation)
     theirs = [task for task, turn in starters.items() if rights.may_stop(invocation.person, turn)]
@@ -144,7 +144,7 @@ def _starters_of_tasks(db: Sql, conversation: str) -> dict[StoredTask, Turn]:
 
 
 async def _stop_tasks(invocation: Invocation, tasks: list[StoredTask], text: str) -> Reply | None:
-    """Once they are settled, `gateway/hub/background/poller.py` has their host end them."""
+    """Mark them as settled, on which `background/poller.py` has their host end them."""
     command = invocation.turn
     reply = posts.for_answer(invocation.tools.context, command, Reply(text))
 

@@ -49,7 +49,7 @@ async def log(invocation: Invocation) -> Reply:
 
 
 async def _require_right_to_see(invocation: Invocation, logged: Turn) -> None:
-    """A channel's conversation may since have left that repository, and may span its threads."""
+    """The logged turn may have run in another repository, or in a private thread."""
     context = invocation.tools.context
     if refusal := invocation.tools.rights.why_not_use_repository(invocation.person, logged):
         raise Rejected(refusal)

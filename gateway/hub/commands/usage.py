@@ -58,7 +58,7 @@ async def _names(invocation: Invocation, by: str, spends: Sequence[Spend], since
 async def _name_of_channel(
     invocation: Invocation, audience: Audience, channel: str, since: str
 ) -> str:
-    """Even a name is not for those who cannot read the channel."""
+    """The channel's name, unless a reader of this answer cannot read that channel."""
     context = invocation.tools.context
     place = Place(await invocation.db.read(ledger.platform_of, channel, since), channel)
     if place.platform != invocation.turn.place.platform:

@@ -32,8 +32,8 @@ _KNOWN_FROM_OTHER_BOTS = {
 class InstantDispatcher:
     """Takes each conversation's instant turns in order, beside whatever runs there.
 
-    Interruptions, such as `!stop`, have a line of their own. They overtake the others, which
-    never overtake them.
+    Commands that interrupt, such as `!stop`, are taken by a second loop, so they never wait for a
+    slow command. Other commands do wait for an earlier interruption.
     """
 
     def __init__(self, tools: CommandTools, admission: Admission) -> None:

@@ -92,7 +92,7 @@ class PullRequestTask:
         return await self._context.db.read(repository_choice_of, self._context.settings, turn)
 
     async def _repositories_of(self, link: PullRequestLink) -> list[str]:
-        """Those that are named by its project's URL. Only a host knows the remote of a path."""
+        """The repositories whose `url` is this project's. We do not know a `path`'s remote."""
         names = []
         for name, policy in self._context.settings.repositories().items():
             url = policy.repository.url if policy.repository else ""
@@ -115,7 +115,7 @@ class PullRequestTask:
 
 
 def _tie(db: Sql, turn: Turn, pull: PullRequest) -> Turn | None:
-    """If another conversation has the pull request, this only returns a turn of that one."""
+    """Tie the conversation to the pull request. If another one has it, return a turn of that."""
     conversation = conversations.get(db, turn.conversation)
     if conversation.pull_request == pull.link:
         return None

@@ -160,7 +160,7 @@ class QueuedDispatcher:
             await follower.start_and_follow(spec, ChatContext(self._context, self._rights, turn))
 
     async def _reattach(self, turn: Turn, slot: Slot) -> None:
-        """The last process left this turn running. It may still be at work, so it cannot queue."""
+        """Follow a turn that the last process left running. It takes a slot without waiting."""
         slot.turn_to(Activity.WORKS)
         async with self._active_runs.following(turn, _job_of(turn), slot) as follower:
             await follower.reattach()
@@ -175,7 +175,7 @@ class QueuedDispatcher:
         await self._closer.close(turn, TurnResult.OVER_BUDGET, reply, can_continue=True)
 
     async def _refuse_if_it_would_wait_unseen(self, first: Turn) -> None:
-        """After `!handoff` a turn waits, and only a status message would say why."""
+        """After `!handoff`, refuse turns where no status message could say why they wait."""
         if self._context.platform_of(first.place).shows_status:
             return
         for turn in await self._db.read(queue.open_turns, first.owner, first.conversation):
@@ -209,12 +209,12 @@ def _only_proposes(turn: Turn) -> bool:
 
 
 def _starts_afresh(turn: Turn) -> bool:
-    """A turn with a heading has a conversation that is as new, until a run of it has worked."""
+    """Whether it is the first run of a scheduled turn, which may reuse a silent run's checkout."""
     return bool(turn.heading) and not turn.resumed and not turn.confirmed_at
 
 
 def _for_proposing(spec: RunSpec) -> RunSpec:
-    """An agent may do the work now, whatever it is told. Under `ask`, a card would stop it."""
+    """For `!schedule`: take away unasked access, since an agent might do the work at once."""
     acts_unasked = spec.access in (Access.AUTO, Access.FULL)
     access = Access.READ_ONLY if acts_unasked else spec.access
     return replace(spec, only_proposes=True, access=access)

@@ -59,7 +59,7 @@ class Waits:
         await catch_up.wait_until_read(turn.place, whole_channel=turn.shares_channel)
 
     async def _may_be_muted_soon(self, turn: Turn) -> bool:
-        """Catch-up may have found such a command. Whether the turn is talk depends on its end."""
+        """Whether a `!mute` or `!unmute` still waits, which decides if this message is for us."""
         if not turn.message or turn.message.is_to_bot:
             return False
         db = self._context.db

@@ -53,7 +53,7 @@ async def hand_over(tools: CommandTools, person: Person, place: Place, blocker_i
 def _why_theirs_would_not_start(
     db: Sql, tools: CommandTools, person: Person, publishing: Turn
 ) -> str:
-    """Only one press counts, so it must not be one whose turn would come to nothing."""
+    """Only the first press counts, so refuse one whose turn could not start."""
     settings = tools.context.settings
     if not tools.rights.may_use(person, publishing.place):
         return not_a_user(person.id)

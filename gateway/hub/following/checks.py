@@ -18,7 +18,8 @@ from gateway.model.runner import RepairTicket
 from gateway.store.blockers import Kind
 from gateway.text import fenced, one_line, plain, short_commit, visible
 
-# Each ends between two visits, so that it does not matter how promptly those come.
+# The halves make each wait end between two visits, so a visit that is a little early or late makes
+# no difference.
 _POLLS_TO_WAIT_FOR_PENDING = 2.5  # so that one commit's failures are told, and fixed, together
 _INTERVALS_BETWEEN_SETTLED_READS = 2.5  # a check can still be added, or run again
 _MOST_LOGS_READ = 5
@@ -83,7 +84,7 @@ class ChecksReader:
 
 
 async def _look_into(visit: Visit, failed: Sequence[CheckResult]) -> list[_Failure]:
-    """Those that the base branch has too come last."""
+    """Read the logs of failed checks. Those that fail on the base branch too come last."""
     on_base = await _failed_on_base(visit)
     mask = visit.context.masker.mask
     failures: list[_Failure] = []

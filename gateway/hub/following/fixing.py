@@ -33,7 +33,7 @@ def is_unasked_and_unstarted(turn: Turn) -> bool:
 def take(
     db: Sql, taken: Sequence[Blocker], by: Origin, earlier: Iterable[RepairTicket] = ()
 ) -> tuple[RepairTicket, ...]:
-    """Their tickets, numbered on from the earlier ones. No other turn gets them meanwhile."""
+    """Reserve these blockers for one turn, and return `earlier` with their tickets, numbered."""
     tickets = list(earlier)
     for blocker in taken:
         blockers.take(db, blocker, by)

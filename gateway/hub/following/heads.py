@@ -15,7 +15,11 @@ def pushing_turns(db: Sql, publishing: Turn) -> list[Turn]:
 
 
 def is_settled(db: Sql, follow: Follow, head: str) -> bool:
-    """False while it may be one that we have replaced, or a push of ours that is not stored yet."""
+    """Whether the head that the forge shows is current.
+
+    It is not if we have pushed over it since, or if it may be a push of ours that is not stored
+    yet.
+    """
     if head == follow.head:
         return True
     if head in follow.replaced_heads:

@@ -21,7 +21,7 @@ _RESERVE = 0.2  # following leaves this much, so that people can still publish
 
 
 class _Bucket:
-    """No more than `burst + steady` in any `seconds`, but for the last call's own requests.
+    """A token bucket that allows about `burst + steady` requests in any `seconds`.
 
     What a call costs is known only afterwards, so the balance can fall below zero.
     """
@@ -60,7 +60,7 @@ class Pace:
     async def ask(
         self, forge: Forge, method: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Calls a method of the forge, once the earlier calls are paid for."""
+        """Call a method of the forge, after waiting as long as the earlier calls require."""
         requests = forge.requests
         self._hourly.spend(requests.counted - self._paid_for.counted)
         self._minutely.spend(requests.made - self._paid_for.made)

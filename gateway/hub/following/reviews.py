@@ -72,7 +72,7 @@ def _key(comment: Comment) -> str:
 
 
 def _events_of(comments: Sequence[Comment], link: PullRequestLink, masker: Masker) -> list[Event]:
-    """One author's. What they wrote up to an approval belongs to it, and asks for nothing."""
+    """The events for one author's comments. Those up to an approval start no fix by themselves."""
     comments = [
         replace(each, text=masker.mask(each.text), file=each.file and masker.mask(each.file))
         for each in comments

@@ -1,4 +1,4 @@
-"""Deals with what a visit has found. The keys, the posts and any turn are one transaction."""
+"""Posts what a visit has found, marks it as told and starts any fix, in one transaction."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _NO_RIGHTS = "Whoever published this may no longer have me work on it, so someon
 
 @dataclass(kw_only=True)
 class News:
-    """Of an open pull request."""
+    """What one visit to an open pull request has found."""
 
     head: str
     title: str
@@ -109,7 +109,7 @@ class _Teller:
             tell_operators(self._db, self._context, f"fixes:{fix.turn_id}", text)
 
     def reconsider_what_is_due(self) -> None:
-        """Much may have changed while it waited for another fix."""
+        """Check the blockers that have waited for another fix: much may have changed since."""
         for blocker in blockers.due(self._db, self._follow):
             if blocker.is_outdated(self._follow):  # if it still holds, the forge will say so again
                 blockers.remove(self._db, blocker)
@@ -136,7 +136,10 @@ class _Teller:
             self._offer(paragraphs(text, why_not), blocker)
 
     def hand_over_what_is_due(self) -> NewTurn | None:
-        """It joins a fix that has not started, and waits for any other turn that may push."""
+        """Start a fix for the due blockers, or add them to one that has not started.
+
+        While any other turn that may push is open, they stay due.
+        """
         due = blockers.due(self._db, self._follow)
         if not due:
             return None

@@ -30,7 +30,7 @@ class Visit:
         return await self.pace.ask(self.forge, method, *args, **kwargs)
 
     async def unheard(self, by_key: dict[str, T]) -> dict[str, T]:
-        """Those whose key has not been dealt with."""
+        """Those of these events that the thread has not been told of yet."""
 
         def select(db: Sql) -> dict[str, T]:
             return {

@@ -75,12 +75,12 @@ class Visitor:
         await self._end_if_expired(follow, tells_thread)
 
     async def _end_if_expired(self, follow: Follow, tells_thread: bool) -> None:
-        """After a last look, whether or not that has worked."""
+        """Stop following after the last visit, whether or not that visit has worked."""
         if self._context.clock.now() >= follow.expires_at:
             await self._db.write(self._expire, follow, tells_thread)
 
     def _can_tell_thread(self, follow: Follow, publishing: Turn) -> bool:
-        """If not, only a merge or a closing is noted, for `threadhand usage`."""
+        """If not, visits only note a merge or a closing, for `threadhand usage`."""
         place = publishing.place
         if publishing.is_in_terminal or place.platform not in self._context.platforms:
             return False

@@ -27,7 +27,7 @@ async def drop_for_ending(closer: TurnCloser, turns: list[Turn], ended: PullRequ
 
 
 async def drop_what_is_outdated(closer: TurnCloser, visit: Visit, all_passed: bool) -> None:
-    """An automatic fix that has not started loses such tickets, and ends if it has no others."""
+    """Take outdated tickets from automatic fixes that have not started, and end any left empty."""
     db = visit.context.db
     follow, head = visit.follow, visit.pull.head
     if head != follow.pushed_commit:

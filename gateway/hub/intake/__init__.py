@@ -1,1 +1,1 @@
-"""How a turn comes to exist: one file for each source."""
+"""Where messages and button presses enter the hub, live or by catching up."""

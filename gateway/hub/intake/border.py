@@ -1,4 +1,4 @@
-"""The border around one message or event in the hub."""
+"""Keeps an error in one message or event from affecting any other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

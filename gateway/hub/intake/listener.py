@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 
 class PlatformListener:
-    """The `Listener` of one platform. That acknowledges an event when our method returns."""
+    """The `Listener` of one platform, which acknowledges an event when our method returns."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class PlatformListener:
         return "That press was not recorded. Please try again."
 
     async def _ending_hub_on_store_error(self, work: Awaitable[T]) -> T:
-        """The chat SDKs would only log the error, and the bot would go on losing every message."""
+        """End the hub on a fault of the database. The SDKs would log it, and lose every message."""
         try:
             return await work
         except StoreError as error:

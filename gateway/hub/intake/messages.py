@@ -94,7 +94,7 @@ class MessageIntake:
             await self._queue.submit(describe)
 
     def _with_believable_time(self, message: Message) -> Message:
-        """Our clock may be hours behind. A time further ahead would upset all later messages."""
+        """Replace a time that is over a day ahead, which would put later messages out of order."""
         now = self._context.clock.now()
         return replace(message, at=now) if message.at > now + DAY else message
 
@@ -116,7 +116,7 @@ class MessageIntake:
         return heard, as_bare_command(message) or intent
 
     def _stops_own_turn(self, db: Sql, message: Message, heard: Heard, conversation: str) -> bool:
-        """Also in a muted thread."""
+        """Whether words such as "please stop" mean the author's open turn, even if muted."""
         is_for_colleague = message.addresses_other and not message.is_to_bot
         if heard is Heard.NOT_OURS or is_for_colleague or not may_mean_stop(message):
             return False

@@ -28,7 +28,7 @@ async def press_shortcut(tools: CommandTools, answer: Turn, person: Person, verb
     intent = parse(_COMMANDS[verb])
     if verb is Verb.UNDO and answer.command == intent.command:
         intent = replace(intent, text=answer.text)  # it confirms an undo, of the same turn
-    elif verb is not Verb.PUBLISH:  # that is of the whole conversation, and its text is a title
+    elif verb is not Verb.PUBLISH:  # `!pr` is about no single turn, and its text is a title
         intent = replace(intent, text=answer.tag)
     refusal = ""
 

@@ -21,6 +21,6 @@ def tell_operators(db: Sql, context: HubContext, key: str, text: str) -> None:
 
 
 def post_to_operators(db: Sql, context: HubContext, text: str) -> None:
-    """If the channel takes no posts, the text takes no detour."""
+    """If that channel takes no posts, the text is not sent anywhere else."""
     if place := ops_channel(context):
         outbox.add(db, context.owner, posts.for_place(context, place, Reply(text)))

@@ -1,6 +1,6 @@
 """Tells OPS_CHANNEL of logins, platforms, quotas, budgets and restarts, once for each episode.
 
-A source of turns tells it of its own pause.
+Watches, schedules and automatic fixes report their own pauses, through `ops.py`.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _KEEPS_RESTARTING = (
 
 
 async def start_reporting(context: HubContext) -> None:
-    """Before any turn is taken up again."""
+    """Call this before any turn is dispatched, while the interrupted ones still show as running."""
     if not ops_channel(context):
         return
     context.tasks.create_task(_keep_reporting_troubles(context))
@@ -43,7 +43,7 @@ async def start_reporting(context: HubContext) -> None:
 def report_ending(
     db: Sql, context: HubContext, turn: Turn, result: TurnResult, outcome: Outcome | None
 ) -> None:
-    """In the transaction that ends any turn."""
+    """Report a budget or a usage limit that this turn has run into."""
     if not ops_channel(context):
         return
     if outcome or result is TurnResult.OVER_BUDGET:
@@ -140,7 +140,7 @@ async def _report_restart(context: HubContext, interrupted: list[Turn]) -> None:
 
 
 def _waits_for_continue(db: Sql, turn: Turn) -> bool:
-    """One that was paused under a later run has been resumed first."""
+    """Whether the restart itself has paused it, and not some later run."""
     latest = turns.get(db, turn.id)
     return latest is not None and latest.state is TurnState.PAUSED and latest.run_id == turn.run_id
 

@@ -29,7 +29,7 @@ def for_answer(context: HubContext, turn: Turn, reply: Reply) -> list[Delivery]:
     reply = replace(reply, text=context.masker.mask(reply.text))
     reply = _within_length(context, turn.place, reply)
     reply = replace(_to_requester(turn, reply), reply_to=turn.reply_to)
-    if turn.origin.kind is OriginKind.ALERT:  # it only borrows their rights, at any hour
+    if turn.origin.kind is OriginKind.ALERT:  # its requester did not ask for it
         reply = replace(reply, notify="")
     return _for_turn(context, turn, reply)
 

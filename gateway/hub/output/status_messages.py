@@ -143,7 +143,7 @@ class StatusMessages:
                     yield _Update(status, text, urgency=age)
 
     def _less_answered(self, turn: Turn, progress: Progress) -> Progress:
-        """A run keeps a request until it hears the answer, which a full worker holds back."""
+        """Leave out answered requests. A run still lists one while its worker has no free slot."""
         is_answered = self._slots.is_held_by(turn) and not progress.runs_an_allowed_tool_call
         return replace(progress, requests=()) if is_answered else progress
 

@@ -90,7 +90,7 @@ class Approvers:
         return bool(directing) and not self._settings.self_approval
 
     async def lets_in(self, person: Person, turn: Turn) -> bool:
-        """Whether the turn only answers or lists their cards. That takes no right to the bot."""
+        """Whether the turn only answers or lists their cards, which any approver may do."""
         message = turn.message
         is_private = message is not None and message.is_answered_privately
         if is_private and turn.command == "status" and says_all(turn.text):
@@ -130,7 +130,7 @@ class Approvers:
         return await self._among(entries, may_allow, turn, look_ups)
 
     async def admins_of(self, turn: Turn) -> Eligible:
-        """Those of them who are admins too."""
+        """The admins among those who may allow what the turn asks for."""
         directing = await self._context.db.read(directors.of_turn, turn)
 
         def is_both(person: Person) -> bool:

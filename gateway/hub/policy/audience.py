@@ -1,4 +1,4 @@
-"""What may be shown from other places: only what all its readers could see for themselves."""
+"""What an answer may show of other places: only what all its readers could see themselves."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class SharedPlace:
-    """Where it would be shown, if others read there too."""
+    """The place of the answer, when others than the asker read there too."""
 
     place: Place
     view: PlaceView | None  # None if the platform would not say
@@ -43,7 +43,7 @@ class Audience:
         return self._shared is None
 
     def could_see(self, place: Place) -> bool:
-        """All that can be told without asking the platform."""
+        """A first filter that asks the platform nothing. False means that it must not be shown."""
         return self._rights.serves(place) and (self._is_here(place) or self._may_look_elsewhere)
 
     async def look_at(self, channel: Place) -> Channel | None:
@@ -59,7 +59,7 @@ class Audience:
         return self.may_see_work(turn.place, turn.repository, channel)
 
     def may_see_work(self, place: Place, repository: str, channel: Channel) -> bool:
-        """As far as its channel and its repository go. `may_see_thread` must hold as well."""
+        """Whether its channel and its repository allow showing it. Check `may_see_thread` too."""
         if not channel.view.is_open_to_them or not self._rights.may_use(channel.asker, place):
             return False
         if not self._rights.may_use_repository(channel.asker, place, repository):
@@ -109,7 +109,7 @@ class Audience:
         return here.view is not None and not here.may_have_guests and not self._asker.is_guest
 
     def _is_for_some_people(self, place: Place, repository: str) -> bool:
-        """Nothing says whether all who read here are among its repository's users."""
+        """Whether its repository is limited to some users. Other people may be reading here."""
         people = self._context.settings.policy(place.channel, repository).people
         return any(each.users and "*" not in each.users for each in people)
 

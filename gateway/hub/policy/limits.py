@@ -1,4 +1,8 @@
-"""The access and the scope of one turn. Narrowing acts at once, and widening in its turn."""
+"""The access and the scope of one turn.
+
+A command that narrows either applies to waiting turns too. One that widens it applies only to
+requests that come after it.
+"""
 
 from __future__ import annotations
 
@@ -47,21 +51,21 @@ def require_write_access(db: Sql, turn: Turn, policy: ChannelPolicy) -> None:
 
 
 def is_task_thread(settings: Settings, turn: Turn) -> bool:
-    """Whether its conversation is a thread off a channel that is a conversation too."""
+    """Whether it is in a thread with its own conversation, though its channel or DM has one too."""
     if turn.shares_channel:
         return False
     return settings.session_scope == "channel" or turn.is_in_dm
 
 
 def opens_task(db: Sql, settings: Settings, turn: Turn) -> bool:
-    """Whether its message makes such a conversation, as `!task` does."""
+    """Whether its message has started such a thread, as `!task` does."""
     if turn.origin.kind is not OriginKind.MESSAGE or not is_task_thread(settings, turn):
         return False
     return conversations.get(db, turn.conversation).created_at == turn.requested_at
 
 
 def starts_with_channels_limits(db: Sql, settings: Settings, turn: Turn) -> bool:
-    """A task does, and so does a conversation that no person has begun."""
+    """Whether it starts a task, or a conversation that no person has begun. Both inherit limits."""
     if turn.origin.kind.is_a_person or turn.shares_channel:
         return opens_task(db, settings, turn)
     return conversations.get(db, turn.conversation).created_at == turn.requested_at

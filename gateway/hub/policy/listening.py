@@ -14,7 +14,7 @@ from gateway.store.sql import Sql
 class Heard(Enum):
     REQUEST = auto()
     TALK = auto()  # in a thread of the bot's, where its author may have expected an answer
-    ASIDE = auto()  # it needs no hint, as in a muted thread or if it opens with a mention
+    ASIDE = auto()  # talk that needs no hint on how to address the bot, as in a muted thread
     NOT_OURS = auto()  # where the bot takes no part unasked
 
 
@@ -69,9 +69,10 @@ def _hear_afresh(
 
 
 def _mute_command_in_force(db: Sql, message: Message) -> str:
-    """One that still waits may yet be refused, so until it is done it makes the bot hear more.
+    """The latest `!mute` or `!unmute` that counts, or an empty string.
 
-    The message's turn waits behind that command, and is heard again before it starts.
+    A command that is not carried out yet may still be refused, so it counts only if it is
+    `!unmute`. The message's turn waits behind it, and is checked again before it starts.
     """
     if message.is_top_level:
         return ""

@@ -1,4 +1,4 @@
-"""Asks a platform for what we can do without: one try, and a limited wait."""
+"""Look-ups on a platform that we can do without: each gets one try, and a limited wait."""
 
 from __future__ import annotations
 

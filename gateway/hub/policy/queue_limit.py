@@ -25,7 +25,7 @@ def over_limit_message(settings: Settings) -> str:
 
 
 def _count(db: Sql, settings: Settings, requester: str) -> int:
-    """A run that waits for its directory or a worker is stored as running, but has no agent."""
+    """Their waiting turns, and those stored as running that only wait for a directory or worker."""
     most_with_agents = 2 * settings.max_concurrent_turns  # at work, and waiting on cards
     without_agents = max(0, queue.running_count(db, requester) - most_with_agents)
     return queue.waiting_count(db, requester) + without_agents

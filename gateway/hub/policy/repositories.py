@@ -107,7 +107,7 @@ def in_words(name: str) -> str:
 
 
 def _inherited(db: Sql, settings: Settings, turn: Turn) -> str | None:
-    """That of its channel's conversation, when the turn was asked for. None if that had none."""
+    """The repository that its channel had when the turn was asked for, or None."""
     if not limits.is_task_thread(settings, turn):
         return None
     if stored_limits.repository_set_at(db, turn.conversation):  # as by `!repo default`
@@ -118,7 +118,7 @@ def _inherited(db: Sql, settings: Settings, turn: Turn) -> str | None:
 def _choice_without_name(
     db: Sql, settings: Settings, turn: Turn, conversation: Conversation
 ) -> RepositoryChoice:
-    """It has worked in a plain workspace, which may since have been given a name."""
+    """For a conversation that has worked in a plain workspace, which may have a name by now."""
     home: str | None = name_in_settings(settings, turn, "")
     if conversation.directory:
         home = settings.repository_at(turn.place.channel, Path(conversation.directory))

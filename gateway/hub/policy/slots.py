@@ -24,7 +24,7 @@ class Activity(Enum):
 
 
 class Slot:
-    """One turn's share. It lends the slot while it waits, and queues to take it back."""
+    """One turn's claim to a slot. A turn that waits gives the slot up, and queues for it again."""
 
     def __init__(self, slots: Slots, turn: Turn, backend: str, clock: Clock) -> None:
         self.person = turn.requester
@@ -50,7 +50,10 @@ class Slot:
 
     @asynccontextmanager
     async def lent_if_slow(self) -> AsyncIterator[None]:
-        """For requests to chat, which mostly take a moment, but can be retried for hours."""
+        """Give the slot up if the block is slow, and take it back afterwards.
+
+        This is for requests to chat, which mostly take a moment, but can be retried for hours.
+        """
 
         async def lend_soon() -> None:
             await self._clock.sleep(_PATIENCE_SECONDS)

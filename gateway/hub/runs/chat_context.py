@@ -54,7 +54,8 @@ class ChatReport:
     """What could not be read."""
 
     problems: list[str] = field(default_factory=list)  # for the top of the answer
-    # The next turn must read the thread. That is so too if it is not known whether this one did.
+    # The next turn must read the thread, because this one could not or, after a restart, may not
+    # have.
     owes_thread: bool = True
 
 

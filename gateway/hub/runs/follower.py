@@ -131,7 +131,7 @@ class RunFollower:
 
     @property
     def _was_stopped_to_park(self) -> bool:
-        """A person's stop is stored. An earlier process's parking is not, so it is inferred."""
+        """A person's stop is stored, so after a restart any other stop was for parking."""
         return self._is_being_parked or (self._is_reattached and not self._stop_request)
 
     async def _end_run_to_park(self) -> None:

@@ -8,7 +8,7 @@ from gateway.model.trouble import TroubleKind
 
 
 class LoginReporter:
-    """For one run. It acts only on news, so an old snapshot cannot undo what another run saw."""
+    """Reports only changes within one run, so that an old snapshot cannot undo a newer report."""
 
     def __init__(self, troubles: Troubles) -> None:
         self._troubles = troubles

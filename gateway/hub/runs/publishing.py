@@ -29,7 +29,7 @@ def publishing_for(db: Sql, settings: Settings, turn: Turn) -> Publishing:
 
 
 def unseen_blockers(db: Sql, conversation: Conversation, backend: str) -> tuple[Quote, ...]:
-    """Those that the thread was told of, so that a person can ask about one in their own words."""
+    """Blockers that the thread has heard of and the agent has not. People may ask about them."""
     link = conversation.pull_request
     follow = pull_requests.find(db, link) if link else None
     if not follow or pull_requests.publishing_turn(db, follow).conversation != conversation.key:
@@ -46,7 +46,7 @@ def unseen_blockers(db: Sql, conversation: Conversation, backend: str) -> tuple[
 
 
 def record_push(db: Sql, turn: Turn, published: Published) -> None:
-    """Also starts to follow its pull request, or renews that."""
+    """Tie the conversation to the pushed branch, and follow its pull request."""
     link = published.pull_request or _followed_link(db, turn, published.branch)
     conversations.tie_to_branch(db, turn.conversation, published.branch, published.base, link)
     if link:

@@ -169,7 +169,10 @@ class RunRecorder:
         return True
 
     async def _stays_silent(self, outcome: Outcome, delta: RunDelta) -> bool:
-        """Not if it has changed or attached a file, nor if its heading would stand unanswered."""
+        """Whether a turn that no person started ends with no post, as its agent has asked.
+
+        It does not if it changed or attached a file, or if its heading is posted already.
+        """
         turn = self._turn
         if not turn.may_stay_silent or _result_of(outcome) is not TurnResult.ANSWERED:
             return False
@@ -197,7 +200,7 @@ class RunRecorder:
         return conversation.forge_branch or outcome.base
 
     async def _shortcuts(self, outcome: Outcome) -> tuple[Button, ...]:
-        """Without git, no outcome names a changed file."""
+        """The buttons `Diff`, `Undo` and `Open PR`, if the outcome names a changed file."""
         if self._job not in PROMPT_JOBS or outcome.published:
             return ()
         if not outcome.changed:

@@ -51,5 +51,5 @@ def why_ask_first(tool_calls: Sequence[ToolRecord], crashes: int, *, is_sealed: 
 
 
 def only_waited_to_push(tool_calls: Sequence[ToolRecord]) -> bool:
-    """Such a run did nothing that could cause a crash, and its card may wait through many."""
+    """Whether it only waited on the card for a push. Such a run cannot have caused the crash."""
     return any(is_our_push(record.call) and record.verdict == "waiting" for record in tool_calls)

@@ -53,7 +53,10 @@ def _result_in_words(run: EndedRun) -> str:
 def pause_and_tell(
     db: Sql, context: HubContext, schedule: Schedule, owner_name: str, because: str
 ) -> None:
-    """One that is paused already was asked for a run, and only that request is answered."""
+    """Pause the schedule, and tell its channel and the operators.
+
+    If it is paused already, then someone has pressed `Run`, and only that is refused.
+    """
     if schedules.pause(db, schedule.id, because):
         report = f"**{_for_operators(schedule, owner_name)} is paused.** {escaped(because)}"
         tell_operators(db, context, f"schedule:{schedule.id}:{db.now()}", report)

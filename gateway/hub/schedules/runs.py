@@ -14,7 +14,7 @@ _LATE = 2 * MINUTE
 
 
 def begin_run(db: Sql, checked: Schedule) -> NewTurn | None:
-    """For `TurnQueue.submit`, so that the schedule moves on just when its turn is stored."""
+    """The turn for a due run. This runs in `TurnQueue.submit`, so no crash loses or repeats it."""
     schedule = schedules.get(db, checked.id)
     if schedule != checked:  # it changed while its owner was looked up
         return None

@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 def wake_timer(context: HubContext, turn: Turn, result: TurnResult, end: Outcome | None) -> None:
-    """Hears of the end of every turn."""
+    """Have the timer count a scheduled run that has ended."""
     if turn.origin.kind is OriginKind.SCHEDULE:
         context.schedules_changed.set()
 
@@ -70,7 +70,7 @@ class Timer:
             await self._sleep_until(await self._db.read(schedule_runs.earliest, context.platforms))
 
     async def _sleep_until(self, due: int | None) -> None:
-        """Or until something changes. It reads nothing meanwhile but the clock."""
+        """Sleep until `due`, a change of the schedules, or the clock being set back."""
         changed = self._context.schedules_changed
         if due is None:
             await changed.wait()

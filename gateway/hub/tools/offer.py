@@ -23,7 +23,7 @@ def tool_offer(settings: Settings, turn: Turn) -> ToolOffer:
 
 
 def chat_tools_of(turn: Turn) -> tuple[ChatTool, ...]:
-    """A conversation's turns get the same where they can, or its agent would be started again."""
+    """Most turns get the same tools, since a change of tools restarts a conversation's agent."""
     if turn.is_in_terminal:
         return ()
     if turn.kind is TurnKind.MEND:  # its text comes from the forge, and its work is pushed there

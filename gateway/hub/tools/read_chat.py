@@ -116,7 +116,7 @@ def _span(arguments: ReadChatArguments, moments: Moments) -> tuple[int, int]:
 
 
 async def _may_read(use: ToolUse, requester: Person, place: Place) -> bool:
-    """Only a DM is private. Any other session goes on with whoever writes there next."""
+    """Outside a DM, all who read here must be allowed to, since they share the agent's session."""
     turn = use.turn
     # A private thread may share its channel's session, and then has the channel's readers too.
     here = turn.place.parent if turn.shares_channel else turn.place

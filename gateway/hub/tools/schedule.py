@@ -102,7 +102,10 @@ async def _require_posting(use: ToolUse) -> None:
 
 
 def _store(db: Sql, use: ToolUse, proposal: Proposal, card: list[Delivery]) -> Proposal | str:
-    """Or why not. What the turn has proposed already, as before a crash, gets no second card."""
+    """Store the proposal with its card, or return why not.
+
+    A run that is repeated after a crash gets its earlier proposal back, and no second card.
+    """
     earlier = proposals.of_turn(db, use.turn)
     if same := next((each for each in earlier if each.schedule == proposal.schedule), None):
         return same

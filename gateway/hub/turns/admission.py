@@ -92,7 +92,7 @@ class Admission:
         return requester
 
     async def _inherit_limits(self, task: Turn) -> None:
-        """For a `!task`, again: an `!access` or the like may still have waited when it came."""
+        """Copy the channel's limits to a `!task` again, once earlier commands there are done."""
         db, settings = self._context.db, self._context.settings
         if task.resumed or not limits.is_task_thread(settings, task):
             return
@@ -103,7 +103,11 @@ class Admission:
         await db.write(limits.inherit_from_channel, task)
 
     async def _look_up(self, turn: Turn) -> Person | None:
-        """Waits out any outage. But a fault of this one profile must not hold up other people."""
+        """Look the requester up, waiting out any outage.
+
+        If only this profile fails while someone else waits behind it, pause the turn and return
+        None.
+        """
         only_this_one_fails = False
         while True:
             attempts = 1 if only_this_one_fails else _LOOK_UP_ATTEMPTS

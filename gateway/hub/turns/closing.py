@@ -90,7 +90,7 @@ class TurnCloser:
         return await self.close(turn, TurnResult.STOPPED, reply)
 
     async def undo_if_needed(self, turn: Turn) -> tuple[Button, ...]:
-        """For a turn that ends with no word from its host of what it has changed."""
+        """An `Undo` button, for a turn that may have changed files but has no outcome to say so."""
         if await self._context.db.read(_may_have_changed_files, turn):
             return (buttons.undo(turn),)
         return ()
@@ -139,7 +139,7 @@ class TurnCloser:
     async def answering_errors(self, turn: Turn) -> AsyncIterator[None]:
         """Whatever goes wrong in the block, the turn gets a reply and the next one runs.
 
-        Only a fault of the database or a revoked token gets through, and ends the hub.
+        Only a fault of the database gets through, and ends the hub.
         """
         with structlog.contextvars.bound_contextvars(conversation=turn.conversation, turn=turn.tag):
             try:

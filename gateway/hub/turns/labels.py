@@ -1,6 +1,7 @@
-"""Stores a turn's person and text as people see them, for `threadhand status` and the audit.
+"""Stores a turn's requester's name and its readable text, for `threadhand status` and the audit.
 
-Those reports ask no platform. A turn that starts at once stores both by itself.
+Those reports cannot ask a platform. A run stores both by itself, so this matters only for a turn
+that waits, is refused, or needs no run.
 """
 
 from __future__ import annotations

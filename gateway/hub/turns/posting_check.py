@@ -16,7 +16,7 @@ _CHECK_SECONDS = 5
 
 
 async def close_if_unanswerable(context: HubContext, closer: TurnCloser, turn: Turn) -> bool:
-    """Its requester is told by DM. A turn that costs nothing, or has begun, goes on."""
+    """End the turn, and tell its requester by DM. An instant or a resumed turn always goes on."""
     if turn.priority is Priority.INSTANT or turn.run_id:
         return False
     refusal = await _refusal_of(context, turn.place)

@@ -138,7 +138,7 @@ class RepositoryCheck:
 
 
 def _belongs_anywhere(turn: Turn, choice: RepositoryChoice) -> bool:
-    """Whether it cannot have been meant for files that were left since."""
+    """Whether it may run in the current repository, whichever one it was stored with."""
     if not choice.is_final:
         return not (turn.shares_channel and turn.repository)
     if turn.repository:

@@ -131,7 +131,7 @@ class _Report:
         return item.copies.get(self._asker.id) if self._audience.is_asker_alone else None
 
     async def _was_shown_card(self, item: Item, channel: Channel | None) -> bool:
-        """As its approver: they have a copy, or can read the channel that it is in."""
+        """Whether the asker is an approver who has a copy of the card, or can read its channel."""
         if self._copy_of(item):
             return True
         if item.stage is not Stage.APPROVAL or not self._audience.is_asker_alone:
@@ -186,6 +186,6 @@ class _Report:
 
 
 def _one_card_of_each_request(entries: Sequence[_Entry]) -> list[_Entry]:
-    """The oldest. Their rows would read alike."""
+    """Keep only the oldest card of each request, since their rows would read alike."""
     oldest = {entry.item.turn.id: entry for entry in entries if entry.item.card}
     return [each for each in entries if not each.item.card or each is oldest[each.item.turn.id]]

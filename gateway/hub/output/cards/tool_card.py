@@ -45,7 +45,7 @@ class _Path:
 
 @dataclass(frozen=True)
 class _Wish:
-    """What the agent wants, divided between the first line and the rest. Nothing is in neither."""
+    """What the agent wants to do. Whatever `words` cannot show is in the other fields."""
 
     words: str  # Markdown that follows "May the agent"
     paths: tuple[_Path, ...] = ()  # those that `words` does not show whole

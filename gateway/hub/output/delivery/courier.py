@@ -48,7 +48,7 @@ class KeepsFailing(Refused):
 
 
 class Courier:
-    """An outage is waited out, however long it lasts."""
+    """Retries one delivery. It waits out any outage, and gives up only if other requests work."""
 
     def __init__(
         self, context: HubContext, limits: RateLimits, delivery: Delivery, *, may_be_posted: bool
@@ -155,9 +155,12 @@ class Courier:
         return await self._limits.call(method, self._delivery.place, request, self._delivery.id)
 
     async def _keep_trying(self, request: Callable[[], Awaitable[T]], pace: _Pace) -> T:
-        """A bug of ours counts as any other failure, since an outage's odd answers may cause it."""
+        """Repeat the request until it works, or raise `KeepsFailing`.
+
+        Any exception counts as a failure, since the odd responses of an outage can raise anything.
+        """
         clock = self._context.clock
-        # A later form needs no patience: the one before has used it up.
+        # A plainer form gets no patience, since we have waited for the rich form already.
         patience = pace.patience_seconds if self._delivery.post.form is Form.RICH else 0
         patient_until = clock.monotonic() + patience
         failures = rounds = 0

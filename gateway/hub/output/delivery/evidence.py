@@ -30,10 +30,11 @@ class Others(Enum):
 
 
 class Probes:
-    """For a post that holds up its place, so that no other goes there: we send one of our own.
+    """Finds out whether a place takes posts, by sending a short one and deleting it again.
 
-    A probe follows a failure at once, so in an outage it fails too, and nobody sees it. Its
-    deletion is stored before it is sent, and is carried out after `release` or a restart.
+    This is for a post that holds up its place's queue, so that no other post would tell. In an
+    outage the probe fails too, and nobody sees it. Its deletion is stored before it is sent, and is
+    carried out after `release` or a restart.
     """
 
     def __init__(self, context: HubContext, limits: RateLimits, stuck: Delivery) -> None:
@@ -69,7 +70,7 @@ class Probes:
 
 
 class Traffic:
-    """For a request that holds up nothing, and so can wait until others happen to be made."""
+    """Watches whether other requests work, for a request that holds up nothing and so can wait."""
 
     def __init__(self, limits: RateLimits, method: str, place: Place) -> None:
         self._limits = limits

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 async def give_up_if_copy(context: HubContext, refused: Delivery, refusal: Refused) -> bool:
-    """False if it is no part of a copy, or has yet to be tried in a plainer form."""
+    """Give up on a card's copy. False if this is no copy, or a plainer form can still be tried."""
     file = refused.post.file
     has_plainer_form = fits_on_card(file) if file else refused.post.form is Form.RICH
     may_work = has_plainer_form and not isinstance(refusal, NotAllowedHere)
@@ -42,7 +42,7 @@ async def give_up_if_copy(context: HubContext, refused: Delivery, refusal: Refus
 
 
 def _give_up(db: Sql, context: HubContext, copy: Copy) -> None:
-    """The requester's card says that it goes to this approver, so they are told otherwise."""
+    """Stop sending the copy, and tell the requester, whose card says that it went out."""
     approval = approvals.get(db, copy.approval_id)
     is_open = approval is not None and approval.state is ApprovalState.OPEN
     card_posts.give_up(db, copy, _NOT_WHOLE if is_open else "")

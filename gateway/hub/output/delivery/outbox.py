@@ -82,7 +82,7 @@ class Outbox:
         return True
 
     async def _edit_or_set_aside(self, delivery: Delivery, courier: Courier) -> None:
-        """An edit is safe to repeat, and has no position to keep."""
+        """Move a slow edit to a queue of its own. It is safe to repeat, and may come late."""
         try:
             async with self._context.clock.timeout(_EDIT_SECONDS):
                 await self._deliver(delivery, courier)

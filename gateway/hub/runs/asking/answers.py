@@ -34,7 +34,7 @@ def by_button(person: Person, option: PermissionOption) -> Answer:
 
 
 def always(admin: Person, grant: HostGrant) -> Answer:
-    """It is no grant of the conversation's, so removing it from the workspace ends it here too."""
+    """`Always allow`. The conversation gets no grant of its own, so `!hosts remove` ends it."""
     decision = Decision(PermissionOption.ALLOW, by=f"{_name_in_audit(admin)}, always")
     footer = f"Always allowed by {_name_on_card(admin)}"
     return Answer(decision, footer, admin, always_allows=grant)

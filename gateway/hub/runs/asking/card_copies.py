@@ -18,7 +18,7 @@ _MOST_CARDS_AT_ONCE = 3  # of one turn
 
 
 def send(db: Sql, context: HubContext, turn: Turn, card: Approval, summons: Summons) -> None:
-    """To those who have had none, unless it must wait for earlier cards to be answered."""
+    """Send a copy to each approver who has none, unless too many earlier cards are still open."""
     holders = card_posts.holders(db, card.id)
     if not holders and not has_room(db, turn):
         return

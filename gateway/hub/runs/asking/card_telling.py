@@ -40,7 +40,7 @@ class CardTeller:
         self._reminders = Reminders(context, self._summoner)
 
     async def post(self, turn: Turn, request: ApprovalRequest) -> Approval:
-        """Unless there is a card for exactly the same thing."""
+        """Post a card for the request, or return the one that exists for exactly the same thing."""
         approval_id = new_id()
         summons = await self._first_summons(turn, request)
         line = summons.line
@@ -70,7 +70,7 @@ class CardTeller:
         return await self._db.write(store)
 
     async def follow_up(self, turn: Turn, cards: Sequence[Approval]) -> None:
-        """For as long as these are waited for. What is done is stored, so it happens once."""
+        """Send reminders, and reach approvers who were not told at first. Each happens once."""
         if self._context.platform_of(turn.place).trusts_everyone:  # they are at the terminal
             return
         async with asyncio.TaskGroup() as tasks:
@@ -84,7 +84,7 @@ class CardTeller:
         if isinstance(subject, Question) and not subject.is_plan:
             return Summons()
         if any(card.seeks_approvers for card in await self._db.read(open_cards.of_turn, turn)):
-            return UNSURE  # so only one card is held up
+            return UNSURE  # look-ups are slow just now, so do not delay this card too
         return await self._summoner.in_a_hurry(turn)
 
     async def _reach_late(self, turn: Turn, card: Approval) -> None:
@@ -136,7 +136,7 @@ class CardTeller:
 
 
 def _mentions(db: Sql, turn: Turn, summons: Summons) -> tuple[str, ...]:
-    """Nobody is called to a turn again while a card that called them is open."""
+    """Whom to mention on a new card: nobody, if an open card of the turn has mentioned them."""
     has_called = any(card.needs_approver for card in open_cards.of_turn(db, turn))
     return () if has_called else summons.mentions
 

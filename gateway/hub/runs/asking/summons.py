@@ -30,7 +30,7 @@ _ALL_HAVE_DIRECTED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Summons:
-    """Empty if the requester can answer alone."""
+    """How a card's approvers are told of it. All is empty if the requester can answer alone."""
 
     line: str = ""  # who was told, or what to do. It stays on the card after the answer.
     mentions: tuple[str, ...] = ()
