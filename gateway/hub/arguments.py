@@ -45,7 +45,7 @@ def one_of(argument: str, choices: Sequence[Choice]) -> Choice:
 
 def as_skill_message(argument: str) -> str:
     """Turns `NAME TEXT` into `/NAME TEXT`, the message that runs that skill."""
-    name, *text = argument.split(maxsplit=1)
+    name, *text = argument.split(maxsplit=1) or [""]  # the host says that there is no such skill
     name = name.strip(_QUOTES).lstrip("/")
     return " ".join([f"/{name}", *text])
 

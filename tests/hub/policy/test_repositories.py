@@ -6,7 +6,7 @@ from gateway.model.checkout_names import checkouts_folder_name
 from gateway.model.publishing import Published
 from tests.hub.harness.chat import ALICE, BOB, CAROL, DM, GENERAL, GROUP, RANDOM, thread_of
 from tests.hub.harness.runner import command
-from tests.hub.harness.seams import Job
+from tests.hub.harness.seams import File, Job
 
 API = {"url": "git@example.com:team/api.git"}
 WEB = {"url": "git@example.com:team/web.git"}
@@ -223,3 +223,9 @@ async def test_a_repositorys_rules_hold_on_the_host_and_only_there(hub, chat, ag
     assert await chat.ask("repo:api go") == "Done: go"
     assert (await chat.ask("go", place=RANDOM)).startswith("**May the agent")
     assert agent.ran == ["make test"]
+
+
+async def test_a_skill_command_with_only_a_pick_and_a_file_does_not_crash(hub, chat, runner):
+    await hub.start(repositories=BOTH)
+    await chat.say("!skill repo:api", files=[File("a.txt", b"a")])
+    assert [(run.spec.text, run.spec.needs_skill) for run in runner.runs] == [("/", True)]
