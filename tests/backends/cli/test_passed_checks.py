@@ -13,7 +13,7 @@ from backends import BackendAdapterConfig, BackendError
 from backends.agents.claude.spec import SPEC
 from backends.cli.fingerprint import fingerprint
 from backends.cli.program import Program
-from gateway.cli.doctor.checks import check_backend
+from gateway.cli.doctor.backend_checks import check_backend
 from gateway.settings import Settings
 from tests.programs import agent_cli
 
