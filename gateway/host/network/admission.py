@@ -32,7 +32,7 @@ class Admission(Protocol):
     """Decides where one conversation's programs may connect."""
 
     async def admit(self, destination: Destination, resolve: Resolve) -> Refusal | None:
-        """None lets it through, to the addresses that `resolve` gave. This may wait for a person.
+        """Return None to let the program connect to the addresses that `resolve` gave.
 
-        It is cancelled if the program hangs up meanwhile.
+        This may wait for a person. It is cancelled if the program hangs up meanwhile.
         """

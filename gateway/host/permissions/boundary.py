@@ -14,8 +14,9 @@ _MAX_SERVER_FILE_BYTES = 2**20
 _NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")  # agents put `_` for these
 # These servers run on a vendor's side or on ours, whatever a repository says of their names.
 _SERVERS_ELSEWHERE = ("claude_ai_", "codex_apps", "threadhand")
-# A sub-agent has this name only if it would work in the cloud or in another checkout, where rules
-# about paths would miss it. The others keep things on the vendor's servers.
+# Agent and Task have no known kind only if their sub-agent would work in the cloud or in another
+# checkout, where rules about paths would miss it. The other two keep things on the vendor's
+# servers.
 _TOOLS_THAT_WORK_ELSEWHERE = ("Agent", "Task", "Artifact", "Projects")
 
 
@@ -27,7 +28,11 @@ def is_built_in_and_local(tool_call: ToolState) -> bool:
 
 
 def stays_inside(tool_call: ToolState, root: Path, original: Path | None) -> bool:
-    """Blocks. In a clone an agent can declare any server, so the `original` must declare it too."""
+    """Whether the tool call does its work inside the sandbox. This reads files, so it blocks.
+
+    An MCP tool does if its server is a local program. An agent can declare any server in its clone,
+    so the operator's checkout, `original`, must declare the server too.
+    """
     if tool_call.kind is not ToolKind.FETCH and tool_call.name.startswith("mcp__"):
         folders = [root, original] if original else [root]
         return all(_belongs_to_local_server(tool_call.name, folder) for folder in folders)

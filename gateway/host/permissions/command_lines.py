@@ -35,7 +35,7 @@ class Command:
     """One command of a line that does more than look."""
 
     argv: list[str]
-    bare: list[str]  # without the settings and limits before it that leave it the same command
+    bare: list[str]  # `argv` without a prefix such as `CI=1` or `timeout 60`
     directories: frozenset[Path]  # wherever it could run
 
 
@@ -46,7 +46,11 @@ class CommandLineCheck:
     hidden: HiddenFiles
 
     def commands_that_act(self, line: str, start: Path) -> list[Command] | None:
-        """Empty if the whole line is harmless. None if no rule for commands can vouch for it."""
+        """The line's commands that do more than look, so none for a harmless line.
+
+        None if the line is too complex to judge, writes to a file, or may leave the workspace. No
+        rule about commands can allow such a line.
+        """
         script = parse_script(line)
         if script is None or script.outputs or not stays_within(start, [self.workspace]):
             return None
@@ -72,7 +76,7 @@ class CommandLineCheck:
     def _directories_after_cd(
         self, words: Sequence[Word], before: set[Path], *, is_first: bool
     ) -> set[Path] | None:
-        """Wherever the shell could be afterwards. None if it might leave the workspace."""
+        """Every directory that the shell could be in after the `cd`. None if one may be outside."""
         if len(words) != 2:
             return None
         target = words[1]

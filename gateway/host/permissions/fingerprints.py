@@ -30,9 +30,10 @@ def fingerprint(subject: ToolState | Question, directory: Path) -> str:
 
 
 def former_fingerprints(announced: ToolState, directory: Path) -> tuple[str, ...]:
-    """The first release showed an edit as it was announced, and not in its place in the file.
+    """The fingerprints that an edit had in the first release, whose cards may still be open.
 
-    For Claude Code it also left out the length of a range of one line.
+    That release took the diff as the agent announced it, and not placed in its file. For Claude
+    Code it also left out the length of a one-line range in a hunk's header.
     """
     without_lengths = _HUNK_HEADER.sub(lambda hunk: hunk[0].replace(",1 ", " "), announced.detail)
     diffs = dict.fromkeys([announced.detail, without_lengths])

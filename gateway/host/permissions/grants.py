@@ -59,7 +59,7 @@ def grant_for(tool_call: ToolState, directory: Path) -> str:
 
 
 def grant_covering_whole(tool_call: ToolState, root: Path, grants: Collection[str]) -> str | None:
-    """The grant, among those given, that is for just such a tool call."""
+    """The grant, among those given, that covers the tool call as a whole."""
     if tool_call.kind is ToolKind.EXECUTE:
         grant = _exact_grant(tool_call, root)
     else:
@@ -78,7 +78,7 @@ def grant_covering_command(command: Command, root: Path, grants: Collection[str]
 
 
 def _grant_for_families(tool_call: ToolState, root: Path) -> str:
-    """Only if each command of the line is harmless or has a family."""
+    """A grant for the line's families. Empty unless each command is harmless or has a family."""
     check = CommandLineCheck(root, [root], HiddenFiles(root))
     commands = check.commands_that_act(tool_call.command, root / tool_call.directory) or []
     families = list(dict.fromkeys(_grantable_family(command, root) for command in commands))
@@ -122,4 +122,5 @@ def _exact_grant(tool_call: ToolState, root: Path) -> str:
 
 
 def _is_ordinary(path: Path, root: Path) -> bool:
+    """Whether the path is in the workspace, and is no configuration of git or of an agent."""
     return stays_within(path, [root]) and not is_configuration(path, root)

@@ -12,7 +12,7 @@ from gateway.host.permissions.tool_calls import is_well_formed
 
 
 def is_harmless_command(tool_call: ToolState, directory: Path) -> bool:
-    """This allows nothing. What the command may read is for `Rules.judge` to say."""
+    """Whether it is a command that changes nothing. Only `Rules.judge` says whether it may run."""
     if tool_call.kind is not ToolKind.EXECUTE or not is_well_formed(tool_call):
         return False
     root = real_path(directory)

@@ -51,7 +51,11 @@ class HiddenFiles:
         return any(self._covers_a_file_below(rule, tree) for rule in rules)
 
     def _covers_a_file_below(self, rule: Rule, tree: Path) -> bool:
-        """Many deny a pattern such as `*.pem` and have no such file, so we look. Blocks."""
+        """Whether a file in the tree matches the rule. This walks the tree, so it blocks.
+
+        Many teams deny a pattern such as `*.pem` and have no such file. Their searches need no
+        card.
+        """
         if not rule.may_match_below(tree, self.root):
             return False
         if not tree.is_relative_to(self.root):

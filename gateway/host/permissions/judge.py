@@ -151,7 +151,7 @@ class Rules:
         return None
 
     def _suits_read_only(self, tool_call: ToolState, supply: Supply) -> bool:
-        """For a tool that ALLOWED_TOOLS does not rule out."""
+        """Whether a tool that ALLOWED_TOOLS does not rule out may run under read-only access."""
         if tool_call.kind in _WEB_KINDS:
             # An outsider's text could have the agent put what it has read into a URL or a query.
             return self._allowed_tools is not None and not supply.led_by_outsiders
@@ -241,7 +241,7 @@ def _only_reads_within(tool_call: ToolState, root: Path, roots: list[Path]) -> b
 def _all_allowed_by(
     commands: list[Command], rules: list[Rule], grants: Collection[str], root: Path
 ) -> str | None:
-    """Each command needs a rule or a grant. A line without any is harmless."""
+    """The rules and grants that allow the commands, for the record. None if one has neither."""
     rules_used = []
     grants_used = []
     for command in commands:
@@ -268,7 +268,10 @@ def _rule_for_command(rules: list[Rule], command: Command) -> Rule | None:
 
 
 def _rule_for_paths(rules: list[Rule], tool_call: ToolState, root: Path) -> Rule | None:
-    """Every path needs a rule, and that of the last is returned. None may edit configuration."""
+    """The rule that allows the last path, if every path has one.
+
+    No rule allows an edit of configuration.
+    """
     last_rule = None
     for path in named_paths(tool_call, root):
         matching = [rule for rule in rules if rule.matches_path(real_path(path), root)]

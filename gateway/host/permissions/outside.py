@@ -12,7 +12,10 @@ from gateway.host.permissions.paths import expand_home, real_path, stays_within
 def paths_outside(
     tool_call: ToolState, directory: Path, readable: Sequence[Path]
 ) -> tuple[tuple[str, str], ...]:
-    """As `ApprovalRequest.outside`. A command's own directory counts as a path. Blocks."""
+    """Each such path as it was named, and where it really leads. This blocks.
+
+    A command's own directory counts as a path.
+    """
     roots = [real_path(folder) for folder in (directory, *readable)]
     found = []
     for named in filter(None, (*tool_call.paths, tool_call.directory)):

@@ -36,9 +36,10 @@ def harmless_prefix_length(argv: Sequence[str]) -> int:
 
 
 def allowed_prefix_length(argv: Sequence[str], folders: Sequence[Path], workspace: Path) -> int:
-    """The same for an allowed command, which may also be given modes and the workspace's code.
+    """How many leading words an allow rule or a grant may pass over.
 
-    `folders` are all those in which the command might run.
+    Besides a harmless prefix, these are variables that set a mode, such as DEBUG, and search paths
+    that stay in the workspace. `folders` are all those in which the command might run.
     """
     settings = [
         word
@@ -56,7 +57,7 @@ def _prefix_length(argv: Sequence[str], more_settings: Sequence[str]) -> int:
 
 
 def _wrapper_length(argv: Sequence[str], more_settings: Sequence[str]) -> int:
-    """The parser has put `env` before a command's assignments."""
+    """How many words the first wrapper takes, or 0. The parser gives `A=b cmd` as `env A=b cmd`."""
     match argv:
         case ["env", *rest]:
             for count, word in enumerate(rest, start=1):

@@ -67,7 +67,10 @@ class Rule:
         return fnmatchcase(called, named) or called.startswith(f"{named}__")
 
     def may_name_a_tool_of(self, server: str) -> bool:
-        """Going by the rule up to its first wildcard, since the server's tools are not known."""
+        """Whether the rule could be about one of the server's tools, which are not known yet.
+
+        Only the part of the rule before its first wildcard is compared.
+        """
         fixed, *rest = _WILDCARD.split(self.tool)
         start = fixed if rest else f"{fixed}__"
         of_server = f"mcp__{server}__"

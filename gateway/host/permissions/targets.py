@@ -47,12 +47,13 @@ class Targets:
 
     @cached_property
     def opened(self) -> set[Path]:
-        """The same, without the words that are known to be no path, such as a search pattern."""
+        """As `mentioned`, without the words that are surely no path, such as a search pattern."""
         words = [word for argv in self.commands for word in _words_opened(argv, self._start)]
         return self._named | self._paths(words)
 
     @cached_property
     def written(self) -> set[Path]:
+        """The paths that the tool call might change."""
         return self.mentioned if self._is_edit else self._paths(_words_written(self.commands))
 
     def _paths(self, words: Sequence[str]) -> set[Path]:

@@ -89,7 +89,7 @@ def can_check_all(arguments: Sequence[str]) -> bool:
 
 
 def possible_directories(commands: Sequence[list[str]], start: Path) -> set[Path]:
-    """Each `cd` may set out from the start, or from where the one before it led."""
+    """Where the line's commands could run. A `cd` may fail, so the next may start from `start`."""
     targets = [target for target in map(_directory_entered, commands) if target]
     targets.reverse()  # `possible_commands` gives a line's last command first
     directories = {start}

@@ -72,7 +72,8 @@ class Connection:
         arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
         try:
             async with asyncio.timeout(seconds):
-                # The session sends it once. The client would repeat it after some refusals.
+                # The session sends the call once, whereas `Client.call_tool` repeats it after some
+                # refusals.
                 result = await self._client.session.call_tool(tool, arguments)
         except TimeoutError:
             cause = f"It did not answer in {duration(seconds)}, and was told to stop."
@@ -146,7 +147,7 @@ async def connect(
 
 
 async def _mend_listings(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
-    """The library would refuse a whole list for one tool that is written wrongly."""
+    """Repair each tool in a listing. The library would refuse the whole list for one bad tool."""
     result = await send(message)
     if message.method != "tools/list" or not isinstance(result.get("tools"), list):
         return result
@@ -163,6 +164,7 @@ def _silent_for(seconds: float) -> str:
 
 
 def _symptom(error: BaseException) -> str:
+    """The error in a sentence for people. A link's `explain` may know a better cause."""
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error = error.__cause__
     said = clip(str(error), _MAX_ERROR_CHARS).rstrip(".")

@@ -19,7 +19,7 @@ class CallUnanswered(CallFailed):
 
 
 class ServerUnavailable(ToolError):
-    """An unanswered call, as the model hears of it. Unlike the others, its cause is masked."""
+    """The error that the model gets for a `CallUnanswered`. Its cause is already masked."""
 
     def __init__(self, server: str, cause: str) -> None:
         super().__init__(f"The server {server} gave no result. {cause}")

@@ -22,9 +22,10 @@ _NO_OAUTH = "Servers that take only an OAuth login are not served."
 class HttpLink:
     def __init__(self, server: HttpServer) -> None:
         self._server = server
-        self.refusal = ""  # of the latest request
+        self.refusal = ""  # why the server refused the latest request; empty if it did not
 
     def explain(self, symptom: str) -> str:
+        """The cause of a failure: the server's refusal if there was one, or else the symptom."""
         return self.refusal or symptom
 
     @asynccontextmanager
@@ -52,7 +53,8 @@ class HttpLink:
         return httpx2.AsyncClient(
             # A compressed answer could not be held to the limit on its size.
             headers={"Accept-Encoding": "identity", **self._server.headers},
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # each request has its own
+            # Only connecting is limited here, since each caller sets its own time limit.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             event_hooks={"request": [self._forget_refusal], "response": [self._inspect_response]},
         )
 

@@ -55,7 +55,11 @@ def _object(value: object) -> dict[str, Any]:
 def offered_tools(
     server: str, listed: Sequence[dict[str, Any]], masker: Masker
 ) -> list[OfferedTool]:
-    """Sorted, since a server's order may change, and an agent's process would restart for it."""
+    """The tools in the order of their names.
+
+    A server's own order may change, and an agent's process restarts whenever its list of tools
+    does.
+    """
     by_full_name: dict[str, OfferedTool] = {}
     for tool in sorted(listed, key=lambda tool: tool["name"]):
         # A rule must be able to name it, and a card to show it.

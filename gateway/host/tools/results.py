@@ -29,7 +29,7 @@ def output_of(result: dict[str, Any], masker: Masker) -> ToolOutput:
 
 
 def _text_of(block: dict[str, Any], images: list[Image]) -> str:
-    """An image is added to `images`."""
+    """The block as text. An image goes into `images`, and its text says so."""
     match block:
         case {"type": "text", "text": str(text)}:
             return text
@@ -69,7 +69,10 @@ def _attach(data: str, images: list[Image]) -> str:
 
 
 def _unless_repeated(structured: object, blocks: list[dict[str, Any]]) -> str:
-    """Most servers give the same data as text too. Some give only a summary there."""
+    """The structured content as JSON, or nothing if a text block has the same data.
+
+    Most servers give the data as text too, but some give only a summary there.
+    """
     texts = [block["text"] for block in blocks if block["type"] == "text"]
     # A value that is no object comes wrapped in one, as in {"result": 3}.
     wrapped = list(structured.values()) if isinstance(structured, dict) else None

@@ -12,7 +12,7 @@ from typing import Any
 from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
 
 MAX_SCHEMA_CHARS = 20_000
-_MAX_PARTS = 2_000  # with references written out, which can multiply them
+_MAX_PARTS = 2_000  # of a schema with its references written out, which can multiply them
 _MAX_DEPTH = 20
 
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other

@@ -31,8 +31,10 @@ log = structlog.get_logger()
 class TimeLimits:
     """In seconds."""
 
-    patience: float = 10  # for which the first turns, and calls, wait to learn whether it works
-    program_start: float = 300  # up to its handshake. `npx` and `uvx` may have to download it.
+    # How long turns and calls wait to learn whether a server works, before it counts as down.
+    patience: float = 10
+    # Until a program has answered the handshake. `npx` and `uvx` may have to download it first.
+    program_start: float = 300
     answer: float = 30  # for the list of tools, and for the handshake at a URL
     between_checks: float = 60
     first_pause: float = 1  # after a failure. It doubles with each that follows.
@@ -40,6 +42,12 @@ class TimeLimits:
 
 
 class TeamServer:
+    """Is connected, or has a `problem`, or is in doubt.
+
+    It is in doubt while it starts, and after a failure until the next check. Calls then wait for
+    its state to be known.
+    """
+
     def __init__(
         self,
         name: str,
@@ -54,7 +62,7 @@ class TeamServer:
         # They stay while it is down, since an agent's process restarts when its tools change.
         self.tools: tuple[SuppliedTool, ...] = ()
         self.problem = ""  # why it cannot be used just now; masked
-        self.outages = 0  # how many have begun, which tells one from the next
+        self.outages = 0  # counts them, so that each outage is reported once
         self._definition = definition
         self._base_env = base_env
         self._state_dir = state_dir
@@ -74,7 +82,7 @@ class TeamServer:
         self._task = self._task or asyncio.create_task(self._keep_connected())
 
     async def wait_for_start(self) -> None:
-        """Until it has first connected or had a problem. After that, nobody waits here again."""
+        """Start it, and wait until it has connected or had a problem for the first time."""
         self.start()
         await self._state_was_ever_known.wait()
 
@@ -100,7 +108,7 @@ class TeamServer:
                 return
             if had_worked and time.monotonic() - started > self._time_limits.longest_pause:
                 pause = 0
-            if had_worked and not pause:  # one loss is mended at once, and is no outage
+            if had_worked and not pause:  # a single loss is retried at once, and is no outage
                 log.info("reconnecting to a tool server", server=self.name, cause=cause)
             else:
                 self._report_outage(cause)
@@ -108,7 +116,7 @@ class TeamServer:
             pause = min(2 * pause or self._time_limits.first_pause, self._time_limits.longest_pause)
 
     async def _serve_until_failure(self) -> tuple[bool, str]:
-        """Whether it was working up to the end, and why that came."""
+        """Connect and serve. Return whether it worked until it failed, and the failure's cause."""
         from gateway.host.tools.connection import connect
 
         is_program = isinstance(self._definition, StdioServer)
@@ -129,7 +137,7 @@ class TeamServer:
         raise AssertionError("serving ends only with a failure")
 
     async def _serve(self, connection: Connection) -> None:
-        """Asking for its tools is also the check that it still answers."""
+        """List its tools again and again, which also checks that it still answers."""
         while True:
             self._needs_check.clear()
             try:
@@ -151,7 +159,7 @@ class TeamServer:
                     await self._needs_check.wait()
 
     async def _calls_are_still_open(self) -> bool:
-        """Calls that fail together with the connection get a moment to do so."""
+        """Whether any call is open after a short wait, in which those on a dead connection fail."""
         if self._open_calls:
             self._doubt_state()
             await asyncio.sleep(self._time_limits.first_pause)
@@ -197,7 +205,7 @@ class TeamServer:
         return self._masker.mask(str(error))
 
     def _doubt_state(self, cause: str = "It has stopped answering.") -> None:
-        """Calls wait for the next check or connection. If that takes long, `cause` is reported."""
+        """Make calls wait for the next check. If that takes too long, `cause` becomes an outage."""
         if self.problem or self._doubt_timer:
             return
         self._state_is_known.clear()
@@ -211,6 +219,7 @@ class TeamServer:
         self._set_state(cause)
 
     def _set_state(self, problem: str) -> None:
+        """End any doubt. An empty `problem` means that it works."""
         if self._doubt_timer:
             self._doubt_timer.cancel()
             self._doubt_timer = None

@@ -21,7 +21,8 @@ from gateway.masking import Masker
 from gateway.settings import Settings
 from gateway.text import code, escaped, one_line, visible_prose
 
-# For one agent. With its own tools they stay below 128, which is the most that some APIs take.
+# The limits for one agent. With the agent's own tools, the count stays below the 128 that some APIs
+# allow.
 MAX_TOOLS = 100
 MAX_LISTING_CHARS = 200_000
 _REMINDER_SECONDS = 3600  # until a conversation is told the same again
@@ -140,11 +141,13 @@ def _outage_notice(server: TeamServer) -> str:
 
 
 def _for_chat(cause: str) -> str:
-    """It can quote what the server wrote."""
+    """The cause made safe for a post, since it can quote what the server wrote."""
     return escaped(visible_prose(one_line(cause, _MAX_CAUSE_CHARS)))
 
 
 def _telling_of_failures(tool: SuppliedTool, tell: Callable[[str], None]) -> SuppliedTool:
+    """The same tool, which also tells the thread when its server does not answer."""
+
     async def run(arguments: dict[str, Any]) -> ToolOutput:
         try:
             return await tool.run(arguments)
@@ -156,7 +159,7 @@ def _telling_of_failures(tool: SuppliedTool, tell: Callable[[str], None]) -> Sup
 
 
 def _within_limits(by_server: Sequence[Sequence[SuppliedTool]]) -> tuple[SuppliedTool, ...]:
-    """The servers take turns, so that one with many tools does not crowd out the others."""
+    """The tools that fit the limits, taken from each server in turn so that none is crowded out."""
     chosen: set[str] = set()
     size = 0
     for tool in filter(None, chain.from_iterable(zip_longest(*by_server))):

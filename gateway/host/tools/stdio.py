@@ -47,6 +47,7 @@ class StdioLink:
         self._ending = ""
 
     def explain(self, symptom: str) -> str:
+        """The cause of a failure: how the process ended, if it has, and what it wrote to stderr."""
         cause = self._ending or symptom
         said = clip(self._stderr.text().strip(), _QUOTED_STDERR_CHARS)
         return f"{cause} It wrote: {said}" if said else cause
@@ -67,7 +68,7 @@ class StdioLink:
         finally:
             try:
                 await cancel_and_wait(*pumps, draining)
-                process.stdin.close()  # all that ends a server inside `docker run`
+                process.stdin.close()  # only this ends a server inside `docker run`
             finally:
                 await process.end()
 
@@ -123,7 +124,10 @@ async def _lines(stream: asyncio.StreamReader) -> AsyncIterator[bytearray]:
 
 
 def _message_in(line: bytearray) -> types.JSONRPCMessage | None:
-    """Many servers also print banners and logs. Some cut their text in the middle of an emoji."""
+    """None for a line that is no message, such as a banner or a log line.
+
+    A message with half an emoji in it is repaired, since some servers cut their text there.
+    """
     with suppress(ValueError):
         return types.jsonrpc_message_adapter.validate_json(line, by_name=False)
     with suppress(ValueError, RecursionError):

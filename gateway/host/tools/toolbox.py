@@ -22,7 +22,7 @@ _MAX_ARGUMENT_CHARS = 50_000  # they travel in every snapshot of the run
 
 
 class Toolbox:
-    """It leaves out what would surely be refused, and does not start a server for nothing."""
+    """Leaves out the tools whose every call would be refused, and starts no server for those."""
 
     def __init__(
         self, spec: RunSpec, progress: RunProgress, rules: Rules, servers: TeamServers
@@ -47,7 +47,7 @@ class Toolbox:
         of_servers = await self._servers.tools_of(
             servers,
             may_run=self._may_run,
-            # Silence may swallow what is told, so that must not count as heard.
+            # A run that stays silent posts no notice, so the conversation must not count as told.
             conversation="" if self._spec.may_stay_silent else self._spec.conversation,
             tell=self._tell_once,
         )
@@ -72,7 +72,8 @@ class Toolbox:
     def _is_new_to(self, adapter: BackendAdapter) -> bool:
         """Whether a person is meeting this backend for the first time in the conversation."""
         spec = self._spec
-        if spec.may_stay_silent or spec.led_by_outsiders:  # each of these may be a first turn
+        # Such runs may each begin a conversation, and would repeat the notice every time.
+        if spec.may_stay_silent or spec.led_by_outsiders:
             return False
         if not adapter.capabilities.sessions:
             return not spec.history

@@ -34,6 +34,7 @@ class Approval:
         self._approved = ""  # a fingerprint
 
     def covers(self, plan: Plan) -> bool:
+        """Whether a person has allowed this very plan in this run."""
         return plan.fingerprint() == self._approved
 
     async def ask(self, plan: Plan, reasons: Sequence[str]) -> bool:
@@ -61,7 +62,7 @@ class Approval:
         return decision.allowed
 
     def close(self) -> None:
-        """The run's record says who decided, and whether it was done."""
+        """Record the latest card with who decided it, and whether the push was made."""
         if record := self._record:
             status = ToolStatus.DONE if self._branch.pushed_by_this_turn else ToolStatus.FAILED
             self._progress.record(replace(record, call=replace(record.call, status=status)))
@@ -101,7 +102,10 @@ class Approval:
 
 
 def record_covered_push(branch: ForgeBranch, push: Push) -> None:
-    """Only once it is done, so that a kill never leaves it looking like something under way."""
+    """Record a push that needed no card.
+
+    Call this only after the push, so that a kill cannot leave a record of one that is under way.
+    """
     tool_call = ToolState(
         id=f"{PUSH_ID}-{_COVERED}",
         name=PUSH_TOOL,

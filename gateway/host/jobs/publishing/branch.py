@@ -41,8 +41,8 @@ class ForgeBranch:
         self.name = ""  # empty if the next push is to choose one
         self.tip = ""  # empty if the remote has no such branch
         self.pull_request: PullRequest | None = None  # the branch's open one
-        self.ended: PullRequest | None = None  # the one that our earlier branch had
-        self.remarks: list[str] = []  # tell people what this run has done to the checkout
+        self.ended: PullRequest | None = None  # the merged or closed one of our last branch
+        self.remarks: list[str] = []  # sentences about what this run has done to the checkout
         self._tips: dict[str, str] = {}
 
     @classmethod
@@ -56,7 +56,7 @@ class ForgeBranch:
         try:
             await branch.refresh()
         except HostError:
-            if not branch.pushed_by_this_turn:  # the hub must hear of that in any case
+            if not branch.pushed_by_this_turn:  # the hub must be told of a push, even so
                 raise
         return branch
 
@@ -110,7 +110,7 @@ class ForgeBranch:
         return known
 
     async def is_on_remote(self, commit: str) -> bool:
-        """In our branch or in the base, as the remote itself has listed them."""
+        """Whether the remote has the commit in our branch or in the base, by its own listing."""
         for tip in (self.tip, self._tips.get(self.default.name, "")):
             if tip and await contains(self.checkout.view, tip, commit):
                 return True
@@ -127,12 +127,18 @@ class ForgeBranch:
         return bases[0]
 
     async def shared(self) -> str:
-        """As in `PushRecord`, but empty if git no longer has that commit."""
+        """The remote branch's newest commit that we have pushed or taken in.
+
+        Empty if there is none, or if git no longer has it.
+        """
         shared = self.record.shared
         return shared if await has_commit(self.checkout.view, shared) else ""
 
     async def taken_names(self) -> set[str]:
-        """A name that a conversation may push to again is taken, even if it was deleted."""
+        """The names on the remote, and those that any conversation here has pushed to.
+
+        The latter count even if the branch was deleted, since that conversation may push again.
+        """
         neighbours = await asyncio.to_thread(branches_of_neighbours, self.checkout.host_files)
         return {*self._tips, *neighbours, self.context.spec.publishing.branch}
 
@@ -154,12 +160,12 @@ class ForgeBranch:
         await self.checkout.note_shared(self.remote.name, push.branch, push.commit)
 
     async def note_taken_in(self) -> None:
-        """The checkout has all of the remote's branch, less what a forced push may replace."""
+        """Record that the checkout has the remote's branch, but for what a forced push replaces."""
         self.store(replace(self.record, branch=self.name, shared=self.tip))
         await self.checkout.note_shared(self.remote.name, self.name, self.tip)
 
     def leave(self, name: str) -> None:
-        """All that this branch had is in the base now."""
+        """Forget a branch whose pull request was merged, so that the next push makes a new one."""
         ended = (*self.record.ended_branches, name)
         self.store(PushRecord(ended_branches=ended, stale_submodules=self.record.stale_submodules))
 
@@ -167,7 +173,10 @@ class ForgeBranch:
         return await self.checkout.view.commit_of(self.default.refs[-1])
 
     async def _adopt_earlier_pushes(self) -> None:
-        """There is no record of a branch that the checkout started from, or of an old push."""
+        """Make a record for a branch that is on the remote, but has none.
+
+        The checkout may have started from that branch, or an older release may have pushed it.
+        """
         if self.record != PushRecord():
             return
         shared = await self.checkout.pushed_commit(self.remote.name)
@@ -183,7 +192,7 @@ class ForgeBranch:
         self.store(PushRecord(branch=name, shared=shared, our_commits=tuple(ours)))
 
     async def _check_last_attempt(self) -> None:
-        """A push may have arrived, although its run was killed or its connection broke."""
+        """Find out whether a push arrived although its run was killed or its connection broke."""
         attempt = self.record.attempt
         if not attempt or attempt.branch not in self._tips:
             return
@@ -195,7 +204,11 @@ class ForgeBranch:
             await self.note_pushed(attempt)
 
     def _known_name(self) -> str:
-        """The hub's name may be out of date after a kill, and ours after a move between hosts."""
+        """The branch's name on the forge: the hub's, or our record's, or the checkout's own.
+
+        Names whose pull request has ended are passed over. The hub's may be out of date after a
+        kill, and our record's after a move between hosts.
+        """
         local = self.checkout.branch if self.checkout.branch in self._tips else ""
         names = (self.context.spec.publishing.branch, self.record.branch, local)
         return next((name for name in names if name and name not in self.record.ended_branches), "")
@@ -219,7 +232,7 @@ class ForgeBranch:
             self.ended = None
 
     async def _unnoticed_ending(self) -> PullRequest | None:
-        """Of a pull request that the hub never knew, such as one that a person opened."""
+        """The branch's ended pull request, if the hub never knew it, as when a person opened it."""
         shared = self.record.shared
         if not shared or self.context.spec.publishing.pull_request_of(self.name):
             return None

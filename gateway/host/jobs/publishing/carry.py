@@ -38,7 +38,11 @@ _IS_CARRIED = Memo("carried", bool)
 
 @asynccontextmanager
 async def carried_in(branch: ForgeBranch) -> AsyncIterator[None]:
-    """Unless the work is pushed meanwhile, the worktree is left clean."""
+    """Within the block, the worktree has the conversation's changes from the shared checkout.
+
+    Afterwards it is reset, unless a push is still in doubt. A conversation that already works in a
+    checkout of its own needs nothing carried.
+    """
     context = branch.context
     checkout = branch.checkout
     workspace = context.workspace
@@ -73,7 +77,10 @@ async def _tidy(context: JobContext, checkout: OwnCheckout, default: DefaultBran
 
 
 async def _start_afresh(checkout: OwnCheckout, default: DefaultBranch) -> None:
-    """Keep what was pushed. Else go to the remote's base: the local one may have others' work."""
+    """Drop all that was not pushed: reset the worktree to its pushed branch, or else to the base.
+
+    That is the remote's base, since the local one may have other people's unpushed work.
+    """
     repo = checkout.repo
     base = default.refs[-1]
     is_unpushed = await repo.git("rev-list", "-1", "HEAD", "--not", "--remotes", "--")

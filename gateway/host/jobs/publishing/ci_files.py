@@ -1,4 +1,4 @@
-"""The files that configure CI, which runs what is pushed with its secrets."""
+"""The files that configure CI. A change to one would run with CI's secrets once it is pushed."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _NAMES = (
     ".builds",
     ".ci",
 )
-# These are changed themselves only where a link or a submodule takes the folder's place.
+# Git lists one of these as a changed path only if a link or a submodule replaces the folder.
 _PARENTS = (".github", ".gitlab")
 _GLOBS = tuple(f"**/{name}{inside}" for name in _NAMES for inside in ("", "/**"))
 

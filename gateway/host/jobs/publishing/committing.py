@@ -88,7 +88,10 @@ def _message(branch: ForgeBranch, plan: Plan) -> str:
 
 
 async def _take_back_our_commits(branch: ForgeBranch, plan: Plan) -> None:
-    """The files stay. If we had merged the base branch, a merge without our work is left."""
+    """Undo our unpushed commits and keep the files, so that one commit can replace them.
+
+    If we had merged the base branch, a merge without our work is left.
+    """
     repo = branch.checkout.repo
     parents = plan.holdback.squash_onto
     start = parents[0]

@@ -26,7 +26,10 @@ _CHANGES_AN_ISSUE = re.compile(
 
 
 async def reasons_to_ask(branch: ForgeBranch, plan: Plan, fix: Fix) -> list[str]:
-    """A sentence each. A forced push is not among them, since every card tells of that."""
+    """Why the fix needs a card, in a sentence for each reason.
+
+    A forced push is not among them, since the card says that anyway.
+    """
     work = plan.work
     paths = {change.path for change in plan.changes}
     if plan.holdback.squash_onto:  # the agent's commits are not pushed
@@ -44,7 +47,7 @@ async def reasons_to_ask(branch: ForgeBranch, plan: Plan, fix: Fix) -> list[str]
 async def reasons_in_commits(
     repo: Repo, baseline: Baseline, tip: str, uncommitted: Iterable[str] = ()
 ) -> list[str]:
-    """Those that lie in our unpushed commits up to `tip`."""
+    """The reasons to ask that come from the files and messages of our unpushed commits."""
     _, touched = await baseline.committed(repo, tip)
     reasons = _about_paths({*touched, *await baseline.paths_merged(repo, tip), *uncommitted})
     commits = await commits_of(repo, tip, without=[baseline.published, *baseline.base_refs])

@@ -29,7 +29,7 @@ async def independent(repo: Repo, *commits: str) -> tuple[str, ...]:
 
 
 async def commits_of(repo: Repo, tip: str, *options: str, without: Iterable[str]) -> list[str]:
-    """Oldest first."""
+    """The commits that `tip` has and none of `without` does, oldest first."""
     order = ("--topo-order", "--reverse")
     listing = await repo.git("rev-list", *order, *options, tip, "--not", *filter(None, without))
     return listing.decode().split()
@@ -44,7 +44,7 @@ async def messages_of(repo: Repo, commits: Sequence[str]) -> list[str]:
 
 
 async def paths_changed_by(repo: Repo, commits: Sequence[str]) -> list[str]:
-    """For a merge, the files that differ from each of its parents."""
+    """The files that the commits change. For a merge, those that differ from every parent."""
     if not commits:
         return []
     options = ("--stdin", "-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")

@@ -28,7 +28,10 @@ _CONFLICT = "conflict"  # the kind of a ticket that asks for the base branch to 
 
 
 async def mend(context: JobContext) -> Outcome:
-    """Each step is stored when it is done, so a run after a kill repeats none."""
+    """Have the agent fix the pull request, and push the fix.
+
+    Each step is stored when it is done, so a run after a kill repeats none.
+    """
     checkout = context.workspace.own_checkout
     if not checkout or not can_write(context.spec):
         return await answer(context)
@@ -55,6 +58,7 @@ async def mend(context: JobContext) -> Outcome:
 
 
 async def _begin(branch: ForgeBranch) -> Fix:
+    """The stored progress of this turn's fix, or a new one."""
     turn_id = branch.context.spec.turn_id
     latest = branch.context.workspace.undo_log.latest()
     latest_turn = latest.turn_id if latest else ""
@@ -75,7 +79,10 @@ async def _unpublished_paths(branch: ForgeBranch) -> tuple[str, ...]:
 
 
 async def _take_in(branch: ForgeBranch, fix: Fix) -> Fix:
-    """Not again after the agent has begun, since what came in would count as its changes."""
+    """Bring in what others pushed, and the base if it conflicts, once for each turn.
+
+    After the agent has begun, whatever came in would count as its changes.
+    """
     if fix.has_taken_in:
         return fix
     await take_in(branch)
@@ -86,6 +93,7 @@ async def _take_in(branch: ForgeBranch, fix: Fix) -> Fix:
 
 
 async def _work(branch: ForgeBranch, fix: Fix) -> Outcome:
+    """Have the agent deal with the tickets, unless merging the base was all that was needed."""
     context = branch.context
     tickets = [ticket for ticket in context.spec.tickets if ticket.kind != _CONFLICT]
     is_only_a_conflict = bool(context.spec.tickets) and not tickets

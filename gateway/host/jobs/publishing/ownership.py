@@ -31,7 +31,7 @@ class _Commit:
 
 
 async def lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
-    """Those of others up to `tip`, of which `head` has no copy. The oldest comes first."""
+    """Other people's commits up to `tip` of which `head` has no copy, oldest first."""
     view = branch.checkout.view
     base_refs = branch.default.refs
     dropped = await commits_of(view, tip, without=[head, *base_refs])
@@ -50,12 +50,18 @@ async def lost_commits(branch: ForgeBranch, head: str, tip: str) -> list[str]:
 
 
 def remember_copy(branch: ForgeBranch, original: str, copy: str) -> None:
-    """A copy that had a conflict, or was squashed, cannot be recognised by its changed lines."""
+    """Note which commit of ours is a copy of someone else's.
+
+    A copy that had a conflict, or was squashed, cannot be recognised by its changed lines.
+    """
     branch.store(replace(branch.record, copies={**branch.record.copies, original: copy}))
 
 
 async def remember_rebased_commits(branch: ForgeBranch, shared: str) -> None:
-    """Someone has rewritten the branch since `shared`. Ours stay ours, unless they were edited."""
+    """Note our commits' new ids, after someone has rewritten the branch since `shared`.
+
+    A commit that they have also edited no longer counts as ours.
+    """
     view = branch.checkout.view
     base_refs = branch.default.refs
     replaced = await commits_of(view, shared, without=[branch.tip, *base_refs])
@@ -66,7 +72,10 @@ async def remember_rebased_commits(branch: ForgeBranch, shared: str) -> None:
 
 
 async def remember_new_commits(branch: ForgeBranch, repo: Repo, tip: str, published: str) -> None:
-    """Call this before `tip` is pushed. `published` is as in `Baseline`."""
+    """Note the commits up to `tip` as ours, but for copies of other people's.
+
+    Call this before `tip` is pushed. `published` is as in `Baseline`.
+    """
     base_refs = branch.default.refs
     new = await commits_of(repo, tip, without=[published, *base_refs])
     if branch.tip:

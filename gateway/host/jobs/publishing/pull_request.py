@@ -27,7 +27,7 @@ _MAX_REASON_CHARS = 400
 _HOW_TO_FOLLOW = "Once it is open, send `!pr` again to have it followed."
 _NO_FORGE = "The remote is on no GitHub, Gitea or Forgejo server that is set up here."
 
-# Put before the forge is asked, so that a run after a kill knows the pull request as the turn's.
+# Stored before the forge is asked, so that a run after a kill knows that this turn opened it.
 _IS_OPENING = Memo("opening", bool)
 
 
@@ -39,7 +39,7 @@ class Opened:
 
 
 async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> PullRequest | None:
-    """The conversation's latest, which may have ended. None also if the forge cannot be asked."""
+    """The conversation's latest pull request, open or ended. None if the forge cannot be asked."""
     publishing = context.spec.publishing
     try:
         known = None
@@ -55,7 +55,7 @@ async def current(context: JobContext, checkout: OwnCheckout, branch: str) -> Pu
 
 
 async def last_ended(context: JobContext, checkout: OwnCheckout, branch: str) -> PullRequest | None:
-    """From a branch of this name, which may have been someone else's at the time."""
+    """The last ended pull request from a branch of this name, perhaps someone else's."""
     try:
         return await _find(context, checkout, branch, ended=True)
     except ForgeError as error:
@@ -137,6 +137,7 @@ def _after_failure(
 
 
 def _left_to_people(urls: list[str], branch: str, base: str, reason: str) -> Opened:
+    """The result when we cannot open one, with the page on which a person can, if we know it."""
     for url in urls:
         if page := new_request_url(url, branch, base):
             return Opened(None, False, f"Open a pull request from that branch: {page}\n{reason}")

@@ -33,7 +33,7 @@ class Declined:
 
 
 async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | NothingNew | Declined:
-    """Return the plan once it is pushed. `branch` has just had its `refresh`."""
+    """Return the plan once it is pushed. `branch` must have just been refreshed."""
     stop = branch.context.progress.stop
     with closing(Approval(branch)) as approval, telling_agent_if_push_fails(branch.context):
         for _ in range(MAX_ROUNDS):
@@ -54,7 +54,7 @@ async def push_work(branch: ForgeBranch, fix: Fix | None = None) -> Plan | Nothi
                         return Declined("Nothing was published: the request was denied.")
                     await _insist_on_same_files(branch, plan)
                 if await _has_moved(branch, plan):
-                    if branch.pushed_by_this_turn:  # the git of a run that was killed went on
+                    if branch.pushed_by_this_turn:  # the push of a killed run has arrived
                         return plan
                     continue
                 push = await _commit(branch, plan, was_approved=needs_card)
@@ -73,7 +73,7 @@ async def _insist_on_same_files(branch: ForgeBranch, plan: Plan) -> None:
 
 
 async def _has_moved(branch: ForgeBranch, plan: Plan) -> bool:
-    """Look again, and return whether the plan is out of date."""
+    """Refresh the branch, and return whether the plan is out of date."""
     before = (branch.name, branch.tip)
     await branch.refresh()
     is_taken = plan.is_new_name and plan.name in await branch.taken_names()
@@ -81,7 +81,7 @@ async def _has_moved(branch: ForgeBranch, plan: Plan) -> bool:
 
 
 async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Push | None:
-    """Make all ready for the push. None if a hook has made a fix into one that needs a card."""
+    """Commit, check and sign the work. None if a hook has changed a fix so that it needs a card."""
     branch.context.progress.step("Committing and pushing")
     checkout = branch.checkout
     baseline = plan.work.baseline
@@ -90,7 +90,8 @@ async def _commit(branch: ForgeBranch, plan: Plan, *, was_approved: bool) -> Pus
     exported = await checkout.export(commit)
     if not was_approved and await reasons_in_commits(exported, baseline, commit):
         return None
-    # A hook has run. And all that we know so far of a clone, the agent's repository told us.
+    # Check the commit itself: a hook may have changed it, and for a clone the plan rests on what
+    # the agent's repository told us.
     is_worktree = exported is checkout.repo
     await insist_on_approved(exported, commit, plan, hooks_may_edit=is_worktree)
     commit = await signed(checkout, exported, commit, [baseline.published, *baseline.base_refs])

@@ -31,7 +31,7 @@ class Listing:
 class PushResult:
     problem: str = ""  # for people; empty if the remote has the commit now
     was_there: bool = False  # it had that commit under that name already
-    was_declined: bool = False  # it said so, whereas a broken connection leaves a doubt
+    was_declined: bool = False  # the remote refused; after a broken connection we cannot tell
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Remote:
     connection: Connection
 
     async def address(self) -> str:
-        """For people. One on this machine goes by its name, since its path is the operator's."""
+        """Its URL for people. A remote on this machine goes by its name, which hides its path."""
         url = await push_url(self.checkout, self.name)
         is_local = url.startswith("file:") or ":" not in url.partition("/")[0]
         return self.name if is_local else without_credentials(url)

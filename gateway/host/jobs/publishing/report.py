@@ -29,7 +29,10 @@ NO_CHANGES = "There are no changes to publish."
 
 
 async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
-    """Whatever happens here, the outcome tells of the push. After a kill there is no `plan`."""
+    """The outcome of this turn's push. It tells of the push even if the pull request fails.
+
+    There is no `plan` if a killed run made the push.
+    """
     push = branch.pushed_by_this_turn
     assert push
     if not push.was_approved:
@@ -66,7 +69,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
     parts = [opened.sentence, pushed] if opened.link else [f"{pushed} {opened.sentence}"]
     if plan:
         parts.append(_remarks(branch, plan.holdback.remarks))
-    if plan and branch.context.spec.job is Job.PUBLISH:  # a fix's answer has its own
+    if plan and branch.context.spec.job is Job.PUBLISH:  # a fix's answer has a diffstat already
         parts.append(plan.diffstat)
     link = opened.link or published.pull_request
     published = replace(published, pull_request=link, is_new=opened.is_new)
@@ -74,7 +77,7 @@ async def report_push(branch: ForgeBranch, plan: Plan | None) -> Outcome:
 
 
 async def report_nothing_new(branch: ForgeBranch, nothing: NothingNew) -> Outcome:
-    """Give the link. Opening the pull request, or a new title for it, needs no push."""
+    """The outcome when nothing needs pushing. The pull request may still be opened or retitled."""
     context = branch.context
     remarks = _remarks(branch, nothing.remarks)
     if not branch.tip:

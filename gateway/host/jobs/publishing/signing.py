@@ -41,7 +41,7 @@ class _Commit:
         return any(name.startswith("gpgsig") for name, _ in self.headers)
 
     def variables(self, role: str) -> dict[str, str]:
-        """Those that give a new commit the same `author` or `committer`."""
+        """The environment variables that give a new commit the same `author` or `committer`."""
         person = _PERSON.fullmatch("".join(self.values(role)))
         if not person:
             raise HostError(f"Nothing was pushed: a commit has no valid {role}.")
@@ -120,7 +120,10 @@ async def _has_identity(main: Repo) -> bool:
 
 
 async def _unpushed_commits(exported: Repo, commit: str, published: Sequence[str]) -> list[str]:
-    """Parents first. A clone's outbox has the remote's branches in the mirror, its alternate."""
+    """The commits to sign, parents first.
+
+    For a clone, the remote's branches are in the mirror, from which `exported` borrows objects.
+    """
     others = [*filter(None, published), "--remotes", "--alternate-refs"]
     order = ("--topo-order", "--reverse")
     listing = await exported.git(

@@ -1,4 +1,4 @@
-"""Where an address leads. These are pure functions."""
+"""Whether an address is public, private, on this machine, or one that nothing may connect to."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _LOCAL_NAT64 = ip_network("64:ff9b:1::/48")
 
 
 def reach_of(addresses: Iterable[str]) -> Reach | None:
-    """That of the address furthest inward. None if any is one that nothing may connect to."""
+    """The least public `Reach` among the addresses. None if any of them is forbidden."""
     furthest = Reach.PUBLIC
     for address in addresses:
         reach = _reach_of_one(address)

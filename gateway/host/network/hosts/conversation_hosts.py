@@ -20,9 +20,10 @@ _NOBODY_TO_ASK = Verdict(
 
 
 class ConversationHosts:
-    """An `Admission`. It outlives runs, as warm agents and dev servers do.
+    """The `Admission` of one conversation.
 
-    Between runs, the grants of the last one hold.
+    It outlives runs, since an idle agent or a development server may connect between them. The
+    grants of the last run hold then, and nobody can be asked about an unknown host.
     """
 
     def __init__(self, listed: Sequence[str]) -> None:
@@ -34,7 +35,7 @@ class ConversationHosts:
 
     @property
     def has_unstored_records(self) -> bool:
-        """Hosts were tried after the last run. The audit gets them only through the next one."""
+        """Whether hosts were tried since the last run. Only the next run can store that."""
         return bool(self._records)
 
     def allow_unasked(self, patterns: Sequence[str]) -> None:
@@ -42,12 +43,12 @@ class ConversationHosts:
         self._permits.add_needs_of_agent(patterns)
 
     def use_grants(self, grants: Sequence[str]) -> None:
-        """For a terminal, where no run brings them."""
+        """Set the grants for `threadhand enter`, which has no run to bring them."""
         self._permits.use_grants(grants, ())
 
     @asynccontextmanager
     async def during_run(self, spec: RunSpec, progress: RunProgress) -> AsyncIterator[RunHosts]:
-        """Put unknown hosts to people through this run, and record every host in it."""
+        """Within the block, this run asks people about unknown hosts, and records every host."""
         self._permits.use_grants(spec.grants, spec.always_allowed)
         for record in self._records:
             progress.record(record)

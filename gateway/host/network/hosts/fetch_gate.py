@@ -30,7 +30,11 @@ _NO_HOST = Decision(
 
 
 class FetchGate(ToolGate):
-    """Rules can still deny a fetch. Only the decision about its host can allow it."""
+    """Treats a fetch as a connection to its host.
+
+    A deny rule can still refuse a fetch, but no allow rule lets it through: its host must be
+    allowed.
+    """
 
     def __init__(
         self,
@@ -76,7 +80,7 @@ def _may_leave(tool_call: ToolState) -> bool:
 
 
 def _destination_of(url: str) -> Destination | None:
-    """Spelled as the proxy would spell it. None unless every client would agree on it."""
+    """The URL's host and port, as the proxy spells them. None if clients could disagree on them."""
     host = host_of(url)
     if not host:
         return None

@@ -11,12 +11,12 @@ from gateway.host.network.hosts.verdicts import Verdict
 from gateway.model.connections import connection, target_of
 from gateway.model.runner import ToolRecord
 
-# Of allowed hosts, and again of refused ones, so that a flood of one kind cannot hide the other.
+# Allowed and refused hosts are counted apart, so that a flood of one kind cannot hide the other.
 MAX_HOSTS = 200
 
 
 class HostAudit:
-    """Of one run, or of the time between two."""
+    """Makes the records of one run, or of the time between two runs."""
 
     def __init__(self, id_prefix: str, remark: str = "") -> None:
         """`remark` follows the name of whoever decided."""
@@ -28,7 +28,7 @@ class HostAudit:
     def record_if_new(
         self, destination: Destination, verdict: Verdict, command: str = ""
     ) -> ToolRecord | None:
-        """Past the limit, one last record says that there were more."""
+        """None if the host has such a record already. Past the limit, one says that more came."""
         key = (target_of(destination.host, destination.port), verdict.allowed)
         if key in self._seen or self._counts[verdict.allowed] > MAX_HOSTS:
             return None
@@ -48,5 +48,5 @@ class HostAudit:
         )
 
     def mark_recorded(self, target: str, *, allowed: bool) -> None:
-        """The record of its card stands for the host."""
+        """Note that the host's card has a record, so that its connections need none."""
         self._seen.add((target, allowed))

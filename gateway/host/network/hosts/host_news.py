@@ -1,4 +1,8 @@
-"""What the agent has yet to be told about hosts. curl, git and uv hide the text of a refusal."""
+"""What the agent has yet to be told about the hosts that it tried to reach.
+
+The proxy's refusal says why, but curl, git and uv do not print that text. So the agent is told in a
+prompt.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ _NOW_ALLOWED = "is allowed now. If a command failed for want of it, run that aga
 
 
 class HostNews:
-    """Hosts are named by their target, as on their cards."""
+    """Collects one line for each host. A `target` is the host as `target_of` names it."""
 
     def __init__(self) -> None:
         self._lines: dict[str, str] = {}
@@ -48,6 +52,7 @@ class HostNews:
             self._add_refusal(target, reason)
 
     def from_earlier_run(self, card: ToolRecord) -> None:
+        """Tell what became of a card that an earlier run of the turn opened."""
         (destination,) = card.call.paths
         if card.verdict == "allowed":
             self._lines[destination] = _NOW_ALLOWED

@@ -36,7 +36,7 @@ class Permits:
         self._grants[grant] = by
 
     def allowing(self, destination: Destination, reach: Reach) -> str:
-        """What allows the destination while it points that far inward. Empty if nothing does."""
+        """The rule or person that allows the destination at this reach. Empty if none does."""
         for pattern, by in self._patterns.copy().items():
             covers_reach = pattern.is_exact or reach is Reach.PUBLIC
             if covers_reach and pattern.matches(destination.host, destination.port):
@@ -49,5 +49,5 @@ class Permits:
 
 
 def host_grants(grants: Iterable[str]) -> list[HostGrant]:
-    """Those among grants of every kind that are about a host."""
+    """Picks the grants about hosts out of a list that has other kinds too."""
     return [grant for text in grants if (grant := HostGrant.parse(text))]

@@ -19,7 +19,8 @@ from gateway.model.runner import Job, RunSpec, ToolRecord
 from gateway.tool_text.commands import short_command
 
 HOLD_SECONDS = 100.0  # most clients, and most agents' shells, give up soon after
-MAX_UNKNOWN_HOSTS = 10  # that one run looks up, and also the number of its cards
+# The most unknown hosts that one run may look up, and the most cards that it may open for them.
+MAX_UNKNOWN_HOSTS = 10
 _MAX_COMMAND_CHARS = 2_000
 _CARD_ID_PREFIX = "host-card:"
 
@@ -56,7 +57,7 @@ class RunHosts:
         self._audit = HostAudit("host")
         self._has_ended = False
         self._cards_opened = 0
-        # These three are by target.
+        # These three are keyed by the host as `target_of` names it.
         self._unknown: set[str] = set()
         self._open_cards: dict[str, _OpenCard] = {}
         self._denied = {grant.target: _DENIED_EARLIER for grant in host_grants(spec.denied_hosts)}
@@ -71,7 +72,10 @@ class RunHosts:
         return bool(self._open_cards)
 
     async def decide_connection(self, destination: Destination, resolve: Resolve) -> Verdict:
-        """Holds it for a limited time. Its card stays open after that, and after a hang-up."""
+        """Keeps the connection waiting for at most `HOLD_SECONDS`.
+
+        The host's card stays open after that, and also if the program hangs up.
+        """
         target = target_of(destination.host, destination.port)
         try:
             async with asyncio.timeout(HOLD_SECONDS):
@@ -85,11 +89,15 @@ class RunHosts:
         return verdict
 
     async def decide_fetch(self, destination: Destination, resolve: Resolve, url: str) -> Verdict:
-        """For a tool call, which waits as long as its card does, and hears the reason itself."""
+        """Decide a tool call that fetches a URL.
+
+        Unlike a connection, it waits for as long as its card is open. It makes no news either,
+        since the tool's result gives the agent the reason.
+        """
         return await self._decide(destination, resolve, clip(url, _MAX_COMMAND_CHARS))
 
     async def wait_for_cards(self) -> None:
-        """Until none is open. The agent has stopped trying, so each answer is news to it."""
+        """Wait until no card is open. The agent's call has ended, so each answer becomes news."""
         while self._open_cards:
             for target in self._open_cards:
                 self.news.awaited(target)
@@ -123,7 +131,8 @@ class RunHosts:
             if target in self._open_cards:
                 self.news.missed(target)
             elif not self._permits.allowing(destination, Reach.PUBLIC):
-                self._record(destination, _HUNG_UP, command)  # its name has gone out all the same
+                # The lookup has sent the name out, so the audit must have it.
+                self._record(destination, _HUNG_UP, command)
             raise
 
     def _record(self, destination: Destination, verdict: Verdict, command: str) -> None:
@@ -143,6 +152,7 @@ class RunHosts:
         return found
 
     def _why_not_ask(self, target: str) -> Verdict | None:
+        """The refusal of a host that may not be put on a card. None if it may."""
         if not self.may_ask:
             reason = f"it is not an allowed host, and nobody is asked under {self._access} access"
             return Verdict(False, f"{self._access} access", reason)
@@ -192,7 +202,7 @@ class RunHosts:
         self._progress.record(record)
 
     def _running_commands(self) -> str:
-        """We cannot tell which process connects, so this is all that is being run just now."""
+        """Every command that is running, for the card: we cannot tell which of them connects."""
         if own := self._progress.own_command:
             return clip(own.line, _MAX_COMMAND_CHARS)
         commands = [

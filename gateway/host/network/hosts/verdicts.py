@@ -9,7 +9,8 @@ from gateway.host.network.hosts.addresses import is_address, reach_of
 from gateway.host.network.hosts.permits import Permits
 from gateway.model.connections import HostGrant, Reach, target_of
 
-WITHDRAWN = "withdrawn"  # stands for who decided a card that nobody answered
+# In place of the decider's name, for a card that was closed before anyone answered.
+WITHDRAWN = "withdrawn"
 _SHOWN_ADDRESSES = 4
 
 
@@ -43,7 +44,11 @@ _FORBIDDEN = Verdict(
 async def look_up_and_judge(
     destination: Destination, resolve: Resolve, permits: Permits
 ) -> Verdict | Unpermitted:
-    """The lookup itself can carry data out, in the name. The caller decides whether it may."""
+    """Resolve the name, and judge the destination by its addresses and the permits.
+
+    A lookup can itself carry data out, inside the name, so the caller must first decide that the
+    name may be looked up.
+    """
     try:
         addresses = await resolve()
     except OSError as error:

@@ -44,6 +44,7 @@ def _original_environment() -> dict[bytes, bytes]:
 
 
 def _places(program: str) -> list[str]:
+    """The paths at which to look for the program, as a shell would."""
     if "/" in program:
         return [program]
     search_path = posix.environ.get(b"PATH", b"/bin:/usr/bin")
@@ -52,7 +53,7 @@ def _places(program: str) -> list[str]:
 
 
 def _become(argv: list[str]) -> int:
-    """Returns only if the program cannot be run, with the status that a shell would give."""
+    """Replace this process with the program. If that fails, return the status as a shell would."""
     environment = _original_environment()
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(ignored_by_python, _signal.SIG_DFL)

@@ -22,10 +22,10 @@ _POLL_SECONDS = 1
 
 
 class Handover:
-    """One start of one program.
+    """Receives the listening sockets for one start of one program.
 
-    Its Unix socket takes a single caller, and is gone before the program runs. So nothing that an
-    agent wrote can ever send to it.
+    Its Unix socket accepts a single connection, and is removed before the program runs. So no code
+    that an agent wrote can ever connect to it.
     """
 
     def __init__(self, folder: Path, ports: Sequence[int]) -> None:
@@ -44,11 +44,13 @@ class Handover:
             raise
 
     def command(self, argv: Sequence[str]) -> list[str]:
+        """The command line that hands the sockets over, and then runs `argv`."""
         ports = ",".join(map(str, self._ports))
         arguments = [str(self._path), self._token, ports, *argv]
         return [str(_interpreter()), "-I", "-S", str(_SCRIPT), *arguments]
 
     def needed_paths(self) -> tuple[Path, ...]:
+        """What the sandbox must show for that command to run."""
         installs = {_install(prefix) for prefix in (sys.base_prefix, sys.base_exec_prefix)}
         if not any(_interpreter().is_relative_to(install) for install in installs):
             installs.add(_interpreter())

@@ -53,7 +53,7 @@ class _Peer:
             await asyncio.sleep(0)  # or thousands of tiny chunks would hold up the event loop
 
     def leave_http(self) -> Stream:
-        """The stream, once a CONNECT has succeeded."""
+        """Stop reading HTTP after a successful CONNECT, and return the stream of raw bytes."""
         early_data, _ = self._http.trailing_data
         self.stream.unread(early_data)
         return self.stream
@@ -74,7 +74,7 @@ class _Peer:
 
 
 class Client(_Peer):
-    """A program inside, which sends us requests."""
+    """A program inside the sandbox, which sends us requests."""
 
     def __init__(self, stream: Stream) -> None:
         super().__init__(stream, h11.SERVER)
@@ -119,7 +119,7 @@ class Client(_Peer):
 
 
 class Server(_Peer):
-    """A server outside, to which we send one request."""
+    """A server outside the sandbox, to which we send one request."""
 
     def __init__(self, stream: Stream) -> None:
         super().__init__(stream, h11.CLIENT)
@@ -167,7 +167,7 @@ def has_body(request: h11.Request) -> bool:
 
 
 def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """The headers that are meant for the far end."""
+    """The headers to forward, without those that concern only one connection."""
     headers = list(headers)
     named = {name.strip() for name in header(headers, b"connection").lower().split(b",")}
     named.discard(b"content-length")

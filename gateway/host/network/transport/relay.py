@@ -31,7 +31,7 @@ from gateway.host.network.transport.upstream_proxy import refused_upstream, upst
 
 MAX_ERROR_BYTES = 2**20
 _KEEP_ALIVE_SECONDS = 55
-# A shorter key is a dummy for a local server, and would be found in ordinary words.
+# A shorter key is a dummy for a local server. Masking it would garble ordinary words.
 _MIN_SECRET_CHARS = 8
 
 _METHODS = (b"GET", b"HEAD", b"POST", b"PUT", b"PATCH", b"DELETE")  # TRACE would echo the key
@@ -143,6 +143,7 @@ def _outside_headers(request: h11.Request, route: ModelRoute) -> list[tuple[str,
 
 
 async def _pass_back(response: aiohttp.ClientResponse, client: Client, route: ModelRoute) -> None:
+    """Give the response to the program, with the key masked in its headers and in any error."""
     spellings = _secret_spellings(route)
 
     def masked(data: bytes) -> bytes:

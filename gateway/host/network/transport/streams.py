@@ -41,7 +41,7 @@ class Stream:
         self._writer = writer
         self._protocol = protocol
         self._unread = b""
-        self._reading = asyncio.Lock()  # an upload that was cancelled may not have let go yet
+        self._reading = asyncio.Lock()  # a cancelled upload may still be inside `read`
 
     @classmethod
     async def over(
@@ -78,7 +78,11 @@ class Stream:
             self._writer.close()
 
     async def linger(self) -> None:
-        """Let the other end finish sending, or it may see a reset in place of our last words."""
+        """Read until the other end has finished sending.
+
+        Closing a socket with unread data resets the connection, and our last response could be
+        lost.
+        """
         with contextlib.suppress(OSError):
             self.end_writing()
             async with asyncio.timeout(_LINGER_SECONDS):

@@ -25,6 +25,7 @@ def upstream_proxy(environ: Mapping[str, str], scheme: str, destination: Destina
 
 
 def credentials(proxy: URL) -> Headers:
+    """The header with the proxy's login, if its URL has one."""
     login = basic_login(proxy)
     return [(b"Proxy-Authorization", f"Basic {login}".encode())] if login else []
 

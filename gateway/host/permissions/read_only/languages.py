@@ -1,4 +1,4 @@
-"""Programs with a language of their own, of which only a part can do nothing but print."""
+"""sed, awk, jq and yq. Their scripts can write or run anything, so only those that print pass."""
 
 from __future__ import annotations
 
@@ -94,9 +94,8 @@ def read_by_yq(arguments: list[str], cwd: Path) -> PathsRead | None:
     parsed = _YQ_OPTIONS.parse(arguments)
     if parsed is None or not parsed.operands or not _YQ_PLAIN_PATH.fullmatch(parsed.operands[0]):
         return None
-    return PathsRead(
-        paths_in(cwd, parsed.operands)
-    )  # one takes the first for a file, if there is one
+    # One of the two takes the first operand for a file, if there is such a file.
+    return PathsRead(paths_in(cwd, parsed.operands))
 
 
 def _without_jq_variables(arguments: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 class PathsRead:
     paths: tuple[Path, ...] = ()
     trees: tuple[Path, ...] = ()  # it reads every file below these
-    follows_links: bool = False  # those that it meets below the trees
+    follows_links: bool = False  # whether it follows the links that it meets below the trees
 
 
 def paths_in(cwd: Path, names: Iterable[str]) -> tuple[Path, ...]:

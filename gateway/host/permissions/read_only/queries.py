@@ -70,7 +70,10 @@ def _asks_the_version(program: str, arguments: list[str]) -> bool:
 
 
 def _obeys_the_project(program: str, cwd: Path) -> bool:
-    """What is in the home folder itself is the operator's."""
+    """Whether a settings file of the project's would steer the program.
+
+    A file in the home folder itself is the operator's, and does not count.
+    """
     return any(
         os.path.lexists(folder / name) and str(folder) != os.path.expanduser("~")
         for name in _PROJECT_SETTINGS.get(program, ())

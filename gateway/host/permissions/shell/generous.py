@@ -16,7 +16,8 @@ from gateway.host.permissions.shell.wrappers import (
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# These stand where the program would, in the entries that are no command.
+# `possible_commands` gives redirections and assignments as if they were commands, with these as
+# their programs.
 OUTPUT = ">"
 INPUT = "<"
 ASSIGNMENT = "="
@@ -63,7 +64,7 @@ def possible_commands(line: str, depth: int = 0) -> Iterator[list[str]]:
 
 
 class _Findings:
-    """What there is on one line, last first, without looking into its strings."""
+    """The commands and texts of one line, the last first. What is inside a string is not parsed."""
 
     def __init__(self, tree: SyntaxTree) -> None:
         self._tree = tree

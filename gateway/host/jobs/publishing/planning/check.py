@@ -20,7 +20,7 @@ _MAX_COMMAND_CHARS = 200
 class CheckReport:
     text: str = ""  # Markdown; empty if there is no check
     failed: bool = False
-    by_products: tuple[str, ...] = ()  # those that are still there, and must be held back
+    by_products: tuple[str, ...] = ()  # files that the check left, to be held back
 
 
 _REPORT = Memo("check", CheckReport)
@@ -28,7 +28,7 @@ _BEFORE_CHECK = Memo("before-check", Checkpoint)  # there only while a check run
 
 
 async def check_result(context: JobContext) -> CheckReport:
-    """A later run of the same turn gets the same report, unless the files have changed."""
+    """Run the check. A later run of the turn gets the same report, unless the files changed."""
     spec = context.spec
     if not spec.check_command:
         return CheckReport()
@@ -55,7 +55,10 @@ async def check_result(context: JobContext) -> CheckReport:
 
 
 async def note_passed(context: JobContext, since_ns: int) -> None:
-    """The turn that began then has ended with a check that passed, which need not run again."""
+    """Store a passed report, if the agent's turn ended with a check that passed.
+
+    The check then need not run again before the push. `since_ns` is when the turn began.
+    """
     workspace = context.workspace
     turn = workspace.undo_log.get(context.spec.turn_id)
     if not context.spec.check_command or not turn or not turn.changes or turn.unclear:
@@ -73,7 +76,10 @@ def _key(context: JobContext, state: Checkpoint) -> object:
 
 
 def _files_that_no_turn_made(workspace: Workspace, state: Checkpoint) -> dict[str, int]:
-    """Each with its time of change. If the check writes one, an earlier check has left it."""
+    """The untracked files that no turn created, each with its time of change.
+
+    If the check writes to one of them, it is a leftover of an earlier check, and is not pushed.
+    """
     turns = workspace.undo_log.turns()
     if not turns or any(turn.was_cut_short for turn in turns):
         return {}

@@ -20,8 +20,8 @@ from gateway.text import short_commit
 @dataclass(frozen=True)
 class Holdback:
     paths: tuple[str, ...] = ()  # they stay in the checkout, uncommitted
-    squash_onto: tuple[str, ...] = ()  # our commits after these give way to a single commit
-    remarks: tuple[str, ...] = ()  # tell people of both
+    squash_onto: tuple[str, ...] = ()  # if set, the parents of one commit that replaces ours
+    remarks: tuple[str, ...] = ()  # sentences that explain the two fields above
 
 
 async def hold_back(branch: ForgeBranch, work: OwnWork, by_products: Collection[str]) -> Holdback:

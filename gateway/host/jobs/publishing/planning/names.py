@@ -17,7 +17,10 @@ _PLAIN_LETTERS = str.maketrans(
 
 
 def free_branch_name(title: str, paths: Iterable[str], taken: Iterable[str]) -> str:
-    """Made from the title. One in another script gives way to the first changed file's name."""
+    """A name made from the title, with a number if it is taken.
+
+    If the title has too few Latin letters, the name of a changed file is used.
+    """
     file_names = (path.rpartition("/")[2] for path in paths)
     slug = _slug(title) or next(filter(None, map(_slug, file_names)), _FALLBACK)
     # The branch `a/b` rules out `a`, and some file systems make no difference of letter case.

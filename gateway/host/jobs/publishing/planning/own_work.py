@@ -21,9 +21,9 @@ from gateway.host.workspace.git.repo import Repo
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
-    """What is not the agent's to answer for."""
+    """The commits against which our own work is measured: what they hold is not the agent's."""
 
-    published: str  # on the remote's branch, now or before it ended; empty if nothing is
+    published: str  # the newest commit that our branch has, or had, on the remote; or empty
     fork_point: str  # the newest commit of the base branch that the checkout has
     ancestor: str  # the newest commit that those two have in common
     base_refs: tuple[str, ...]
@@ -41,7 +41,7 @@ class Baseline:
         )
 
     async def paths_touched(self, repo: Repo, tip: str) -> set[str]:
-        """By any commit of ours up to `tip`, even if a later one has put them back."""
+        """The files that our commits up to `tip` change, even if a later one changes them back."""
         commits = await self._own_commits(repo, tip, "--no-merges")
         touched = set(await paths_changed_by(repo, commits))
         for merge in await self._own_commits(repo, tip, "--merges"):
@@ -53,13 +53,17 @@ class Baseline:
         return touched
 
     async def paths_merged(self, repo: Repo, tip: str) -> set[str]:
-        """Those that a merge of ours has made from both sides, with a conflict or without."""
+        """The files that a merge of ours has made from both sides, with a conflict or without."""
         return set(await paths_changed_by(repo, await self._own_commits(repo, tip, "--merges")))
 
     async def own_changes(
         self, repo: Repo, since_ancestor: Sequence[Change], touched: Collection[str]
     ) -> list[Change]:
-        """Each goes from what the file would be without us, to what it is."""
+        """Our changes, each from what the file would be without our work to what it is.
+
+        `since_ancestor` are all changes since `ancestor`, whoever made them. A file that merely
+        combines the branch's and the base's changes is left out, unless it is among `touched`.
+        """
         present = _by_path(since_ancestor)
         on_branch = _by_path(
             await changes_between(repo, self.ancestor, self.published or self.ancestor)
@@ -126,7 +130,11 @@ async def own_work(branch: ForgeBranch, published: str) -> OwnWork:
 
 
 async def published_commit(branch: ForgeBranch) -> str:
-    """A branch that was deleted, or whose pull request was closed, may hold others' commits too."""
+    """The commit to use as `Baseline.published`.
+
+    If the branch was deleted or its pull request closed, that is the last commit that we shared
+    with it, since the branch may have had other people's commits.
+    """
     if branch.tip:
         return branch.tip
     view = branch.checkout.view

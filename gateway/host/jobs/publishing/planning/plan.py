@@ -34,16 +34,16 @@ class NothingNew:
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     name: str  # of the branch on the forge
-    is_new_name: bool  # another may take it first, and then we choose again
+    is_new_name: bool  # if another branch takes it first, we choose again
     base: str
     work: OwnWork
     holdback: Holdback
     changes: list[Change]  # those of `work` that are not held back
-    shown: list[Change]  # the same for an update; for a new branch, all that it has
+    shown: list[Change]  # on the card: `changes`, or for a new branch all since the base
     diffstat: str  # of `shown`
     check: CheckReport
     proposal: Proposal
-    is_update: bool  # of a pull request, so that `proposal` is only a commit's message
+    is_update: bool  # the pull request exists, so `proposal` is only a commit's message
     is_forced: bool
     covered_fixes: int
 
@@ -121,7 +121,7 @@ async def make_plan(branch: ForgeBranch) -> Plan | NothingNew:
 
 
 def _has_pull_request(branch: ForgeBranch) -> bool:
-    """If the forge cannot be asked, the hub's word is taken."""
+    """Whether the branch has an open one. If the forge cannot be asked, the hub's record counts."""
     known_to_hub = branch.context.spec.publishing.pull_request_of(branch.name)
     return bool(branch.pull_request or (branch.tip and known_to_hub))
 

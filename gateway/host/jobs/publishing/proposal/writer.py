@@ -42,9 +42,9 @@ class _NotWritten(Exception):
 async def propose(
     context: JobContext, changes: Sequence[Change], *, is_update: bool = False
 ) -> Proposal:
-    """The same for each run of a turn while its changes are, so that its card outlives a restart.
+    """A title and a description for the changes. For an update, their commit's message.
 
-    For an update of an open pull request, it is the message of the commit with these changes.
+    It is stored, so that a run after a restart shows the same card while the changes are the same.
     """
     key = (context.spec.turn_id, changes, is_update)
     if stored := _PROPOSAL.get(context, key):
@@ -64,7 +64,11 @@ async def propose(
 
 
 def fix_message(spec: RunSpec) -> Proposal:
-    """In our own words: nobody may see it before the push, and a forge acts on some words."""
+    """A fixed message for a fix's commit.
+
+    The agent does not write it, since nobody may see it before the push, and some words in a
+    message make a forge act.
+    """
     kinds = {ticket.kind for ticket in spec.tickets}
     done = " and ".join(words for kind, words in _FIXES.items() if kind in kinds)
     return Proposal(done.capitalize() or "Mend the pull request", "")
@@ -84,7 +88,7 @@ def plain_title(context: JobContext) -> str:
 
 
 async def _ask_agent(context: JobContext, changes: Sequence[Change], is_update: bool) -> Proposal:
-    """What it wrote, masked."""
+    """The agent's proposal, with secrets masked. Raises `_NotWritten` if it gave none."""
     spec = _writers_spec(context)
     context.progress.step("Describing the changes")
     assignment = Assignment(
@@ -116,7 +120,7 @@ def _only_repeats(title: str, assignment: Assignment) -> bool:
 
 
 def _writers_spec(context: JobContext) -> RunSpec:
-    """The call must stay out of the conversation's session."""
+    """The run's spec, read-only and without the conversation's session."""
     spec = context.spec
     access = spec.access.within(Access.READ_ONLY)
     return replace(spec, access=access, sessions=(), interrupted=None, answers=())

@@ -76,7 +76,10 @@ def _insist_on_usable_checkout(branch: ForgeBranch) -> None:
 
 
 async def _move_on_from(branch: ForgeBranch, merged: PullRequest) -> None:
-    """However it was merged, the base has that work now, and perhaps under other commit ids."""
+    """After our pull request was merged, put the newer work on top of the base.
+
+    The base has the merged work, but perhaps under other commit ids.
+    """
     if merged.branch in branch.record.ended_branches:
         return
     view = branch.checkout.view
@@ -90,7 +93,7 @@ async def _move_on_from(branch: ForgeBranch, merged: PullRequest) -> None:
 
 
 async def _follow_rewritten_remote(branch: ForgeBranch, head: str, shared: str) -> None:
-    """Someone has rebased, amended or dropped commits there, and that stands."""
+    """Someone has rebased, amended or dropped commits on the remote. Put our newer work on top."""
     await remember_rebased_commits(branch, shared)
     bases = await merge_bases(branch.checkout.view, head, branch.tip, shared)
     if bases != [branch.tip]:
@@ -160,7 +163,8 @@ async def _restore_dropped_commits(branch: ForgeBranch, head: str) -> None:
     dropped = await commits_of(view, branch.tip, without=[head, *base_refs])
     lost = await lost_commits(branch, head, branch.tip)
     merges = await commits_of(view, branch.tip, "--merges", without=[head, *base_refs])
-    # Nothing may need replacing. And a merge cannot be copied, so only another merge keeps it.
+    # If all that was dropped is other people's, a merge brings it back without a forced push. And a
+    # lost merge commit cannot be copied, so only another merge keeps it.
     if lost == dropped or set(lost) & set(merges):
         await _merge_remote_branch(branch, head)
         return
@@ -192,6 +196,7 @@ async def _bases_after_rewrite(branch: ForgeBranch, head: str, bases: list[str])
 
 
 async def _copy(branch: ForgeBranch, commit: str) -> None:
+    """Put a copy of the commit on HEAD, with its own author and message."""
     view = branch.checkout.view
     options = ("-1", "--no-show-signature", "--date=raw", "--format=%P%x00%an%x00%ae%x00%ad%x00%B")
     fields = os.fsdecode(await view.git("log", *options, commit, "--")).split("\0", 4)

@@ -45,7 +45,10 @@ async def marked_files(repo: Repo, paths: Sequence[str]) -> list[str]:
 async def ask_to_resolve(
     branch: ForgeBranch, conflicts: Sequence[str], what: str, *, only_marked: bool = False
 ) -> list[str]:
-    """Return the files that the agent has left in conflict. Raise `Interrupted` on a stop."""
+    """Have the agent resolve the conflicts, and return the files that are still in conflict.
+
+    `what` says what is being merged. Raises `Interrupted` on a stop.
+    """
     context = branch.context
     repo = branch.checkout.repo
     marked = await marked_files(repo, conflicts)
@@ -76,7 +79,7 @@ async def ask_to_resolve(
 
 
 def merge_turn_id(turn_id: str) -> str:
-    """Under this the agent resolves conflicts, apart from the turn's own changes."""
+    """The id under which the agent resolves conflicts, apart from the turn's own changes."""
     return f"{turn_id}-merge"
 
 
@@ -91,7 +94,7 @@ def _ticket(context: JobContext, number: int, path: str, is_marked: bool) -> Rep
 
 
 async def _ask_agent(context: JobContext, what: str, tickets: Sequence[RepairTicket]) -> Outcome:
-    """It is held to the operator's globs. The check comes later, when the merge is complete."""
+    """One round of resolving. Only the operator's globs limit it, and no check runs yet."""
     spec = context.spec
     spec = replace(
         spec,

@@ -75,7 +75,10 @@ async def merge(branch: ForgeBranch, incoming: Incoming) -> None:
 
 
 async def finish_interrupted_merge(branch: ForgeBranch) -> None:
-    """Other turns may have worked on the files since the kill, so this puts nothing back."""
+    """Complete a merge that a kill cut short.
+
+    Other turns may have worked on the files since then, so a failure puts nothing back.
+    """
     begun = branch.record.merge
     if not begun:
         return
@@ -134,7 +137,11 @@ async def _merge_files(repo: Repo, before: str, incoming: Incoming) -> tuple[str
 async def _without_uncommitted_work(
     repo: Repo, head: str, before: str, incoming: Incoming
 ) -> dict[str, Entry]:
-    """What to commit for the files that have such work, unless both sides' commits changed them."""
+    """What the merge commit should hold for each file that has uncommitted work.
+
+    That work must stay out of the commit. A file that the commits of both sides changed cannot be
+    separated in this way, and gets no entry.
+    """
     uncommitted = await changes_between(repo, head, before)
     if not uncommitted or not incoming.message:
         return {}
@@ -170,13 +177,14 @@ async def _resolve(branch: ForgeBranch, begun: Merge, before: str) -> None:
 
 
 async def _was_merge_discarded(repo: Repo, before: str, merged: Sequence[str]) -> bool:
-    """An agent that resets the checkout gets rid of the markers, and of the other side's work."""
+    """Whether the agent reset the checkout, which removes the markers and the other side's work."""
     await write(repo, "add", "--all")
     differing = await changes_between(repo, before, await write(repo, "write-tree"))
     return not {change.path for change in differing} & set(merged)
 
 
 async def _conclude(branch: ForgeBranch, begun: Merge) -> None:
+    """Make the merge's commit, if it has one, and move the branch. The files stay as they are."""
     repo = branch.checkout.repo
     commit = begun.parents[0]
     if begun.message:
