@@ -39,6 +39,7 @@ class Address:
 
     @property
     def has_own_port(self) -> bool:
+        """Whether it is a web address with a port other than 80 or 443."""
         return self.web_port not in (0, *DEFAULT_PORTS.values())
 
     @property

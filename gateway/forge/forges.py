@@ -81,7 +81,7 @@ class Forges:
 
     @cached_property
     def _environment(self) -> dict[str, str]:
-        """That of `gh`. It has the variables that name a proxy, too."""
+        """The environment for `gh`. Gitea's requests take their proxy from it too."""
         config = self._settings.backend_config(self._settings.agent_backend)
         return agent_environment(config, GH_VARIABLES)
 

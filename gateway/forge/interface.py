@@ -23,7 +23,7 @@ class NotFound(ForgeRefused):
 
 
 class RateLimited(ForgeError):
-    """Nothing may be asked of this server for so long."""
+    """No request may be made to this server for `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"The git server's rate limit is reached, for another {seconds:.0f} s.")
@@ -53,6 +53,8 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Proposal:
+    """The title and the description for a pull request."""
+
     title: str
     description: str
 
@@ -102,7 +104,7 @@ class RequestCount:
 
 @dataclass(frozen=True, kw_only=True)
 class Allowance:
-    """The account's counted requests in this hour, whoever has made them, as the server tells."""
+    """The account's hourly rate limit, as the server reports it. Other programs use it up too."""
 
     whole: int
     left: int
@@ -135,7 +137,7 @@ class Forge(Protocol):
     async def open(
         self, project: Project, branch: str, base: str, proposal: Proposal
     ) -> PullRequest:
-        """A draft, where the repository has drafts. If the branch has an open one, that one."""
+        """Open a pull request, as a draft if possible, or return the branch's open one."""
 
     async def retitle(self, link: PullRequestLink, title: str) -> None:
         """A draft stays a draft."""

@@ -61,7 +61,7 @@ class Masker:
         return _masked(window, spans, start=tail_start)[-limit:]
 
     def mask_piece(self, text: str) -> str:
-        """For a piece of a stream, either end of which may go through a secret."""
+        """Mask a piece cut from a stream, including any part of a secret at either end."""
         return _masked(text, [*self._find_secrets(text), *self._find_fragments_at_ends(text)])
 
     def mask_log(self, text: str) -> str:

@@ -12,7 +12,7 @@ from itertools import islice
 
 from gateway.masking.spans import Span
 
-LONGEST_KEY = 16_384  # as it is printed
+LONGEST_KEY = 16_384  # characters, line breaks and prefixes included
 _SHORTEST_FULL_LINE = 32
 _SHORTEST_BARE_LINE = 16  # with nothing but a line break before it
 _LONGEST_GAP = 300  # between two lines: enough for a path, a log's prefix or a key's headers
@@ -82,7 +82,10 @@ def _lines_before(text: str, start: int, end: int) -> list[Span]:
 
 
 def _short_last_line(text: str, start: int) -> Iterator[Span]:
-    """It stands alone on its line: the same words, if any, lead to it as to the closing marker."""
+    """A key's last line, which may be too short to look random.
+
+    It counts only if it has the same prefix as the closing marker's line, such as a log's, or none.
+    """
     end = text.find("-----END", start, start + 2 * _LONGEST_GAP)
     if end < 0:
         return
@@ -112,7 +115,11 @@ def _is_bare_line(text: str, run: Span, after: int) -> bool:
 
 
 def _may_end_a_key(line: str) -> bool:
-    """By chance, a short line may seem to hold words. Then it must be no path, word or number."""
+    """Whether the line could be the end of a key's base64.
+
+    A short random line may seem to hold words by chance. It still counts if its length fits base64,
+    and it is no path, word or number.
+    """
     if line.endswith("=") or _looks_random(line):
         return True
     return len(line) % 4 == 0 and not _PATH_WORD_OR_NUMBER.fullmatch(line)

@@ -48,9 +48,10 @@ class ShortPaths:
 
 
 def _named(folder: Path, name: str) -> dict[str, str]:
-    """The name for the folder as it was given, and without links.
+    """Maps the folder's path, as given and with links followed, to the name that replaces it.
 
-    One such as `/app` or `/data` gets none. It is short, and may be a URL's or a container's path.
+    A top-level folder such as `/app` is left alone: it is short, and the same text may be the path
+    of a URL or of a container.
     """
     spellings = (folder.absolute(), folder.resolve())
     return {str(path): name for path in spellings if len(path.parents) > 1}

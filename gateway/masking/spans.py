@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# What ends in a letter or a digit, and yet is not the start of the word that follows it.
+# Sequences that end in a letter or a digit, and yet are no part of the word that follows them.
 _SEPARATOR = re.compile(
     r"""(?: \\[nrt] | \\u[0-9A-Fa-f]{4}  # an escape in JSON
           | (?:%|\\x)[0-9A-Fa-f]{2}      # an escape in a URL, or in printed bytes

@@ -1,4 +1,4 @@
-"""Finds the mistakes that no single value shows: settings that conflict."""
+"""Finds the settings that are valid alone, but conflict with each other or with the disk."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gateway.settings.watch_conflicts import watch_conflicts
 
 
 def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
-    """The problems of values that are valid alone, but not with each other or with the disk."""
+    """A problem for each conflict. With `serving`, also for what only `serve` needs."""
     if settings.slack_bot_token.startswith("xapp-"):
         yield "SLACK_BOT_TOKEN: holds an app-level token. The bot token starts with xoxb-."
     if settings.slack_app_token.startswith("xox"):
@@ -57,7 +57,7 @@ def conflicts(settings: Settings, *, serving: bool) -> Iterator[str]:
 
 
 def _without(settings: Settings, file_field: str) -> Settings:
-    """Not `model_copy`, which would keep what the settings have already read from the file."""
+    """The settings with this file unset. `model_copy` would keep what was read from the file."""
     fields = dict(settings)
     fields[file_field] = None
     return Settings.model_construct(**fields)

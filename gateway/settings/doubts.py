@@ -16,7 +16,7 @@ _COPY_THE_ID = "looks like a name. Copy the id from Slack or Discord."
 
 
 def doubts(settings: Settings) -> Iterator[str]:
-    """They quote values, so mask them."""
+    """The warnings. They quote values, so the caller must mask them."""
     for variable in _LISTS_OF_IDS:
         yield from _each(variable, getattr(settings, variable.lower()), _doubt_about_id)
     yield from _each("ALLOWED_TOOLS", settings.allowed_tools, _doubt_about_tool)

@@ -82,7 +82,10 @@ def read_env_file(path: Path, environ: Mapping[str, str]) -> EnvFile:
 
 
 def _report_name_as_comment(result: EnvFile, name: str, source: str, where: str) -> None:
-    """Only a channel's name is sure to be a mistake. Anything else may be a real comment."""
+    """Report a limit that is empty because its value, such as `#general`, reads as a comment.
+
+    Only a channel's name is surely a mistake. Anything else may be a real comment, and only warns.
+    """
     if comment := _NAME_AS_COMMENT.match(source):
         is_sure = name == "ALLOWED_CHANNELS" and comment["ends_as_in_a_list"] is not None
         (result.problems if is_sure else result.warnings).append(

@@ -45,7 +45,7 @@ def remote_url(text: str) -> str:
 
 
 def secrets_in(url: str) -> set[str]:
-    """Its password or token, both as it is written and as it is meant."""
+    """The URL's password or token, both as it is written and with its percent escapes decoded."""
     found = set()
     if match := _ANY_PASSWORD.search(url):
         found.add(match["password"])

@@ -64,7 +64,7 @@ _DOUBTS = (
 
 
 def read_contract_globs(glob: str) -> Iterator[str]:
-    """Mostly the glob itself, but `{a,b}` is a list. Raises `ValueError` for a mistake."""
+    """The globs in one entry: one, or several for `{a,b}`. Raises `ValueError` for a mistake."""
     glob = tidied(glob)
     is_list = _IN_BRACES.fullmatch(glob)
     for each in filter(None, split_outside_brackets(glob[1:-1], _COMMA)) if is_list else [glob]:

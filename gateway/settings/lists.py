@@ -52,6 +52,7 @@ def _unwrapped(text: str) -> str:
 
 
 def _needs_its_brackets(inner: str) -> bool:
+    """Whether the square brackets belong to one item, as in `[0-9]` or `[::1]`."""
     return bool(_RANGES_OF_A_GLOB.fullmatch(inner) or _IPV6_ADDRESS.fullmatch(inner))
 
 
@@ -68,7 +69,7 @@ def split_outside_brackets(text: str, separator: re.Pattern[str]) -> Iterator[st
         if found:
             yield text[start:position]
             start = found.end()
-            if start > position:  # a separator may also be a mere position
+            if start > position:  # a separator may also match no characters
                 position = start
                 continue
         if text[position] in "({":

@@ -11,7 +11,8 @@ from gateway.settings.variables import DEPRECATED_CLI_PATH, NAMES
 from gateway.text import nearest
 
 _KNOWN_NAMES = (*NAMES, DEPRECATED_CLI_PATH)
-# An env file that is shared with another bot often has DISCORD_GUILD or DISCORD_GUILD_ID.
+# The names that a typo is compared with. DISCORD_GUILDS is left out, since an env file that is
+# shared with another bot often has DISCORD_GUILD or DISCORD_GUILD_ID.
 _OURS_ALONE = tuple(name for name in _KNOWN_NAMES if name != "DISCORD_GUILDS")
 _OUR_PREFIXES = ("AGENT_", "ALLOW", "APPROV", "BACKEND_", "BUDGET_", "DENY_", "FORBID", "WORKTREE")
 
@@ -28,7 +29,7 @@ _LIMITS = [name for name in NAMES if name.startswith(("ALLOWED_", "BUDGET_", "MA
     "SANDBOX",
     "SELF_APPROVAL",
 ]
-# So would these, but other programs have names very like them.
+# So would these. But other programs have names very like them, so a near miss only warns.
 _COMMON_LIMITS = [
     "APPROVAL_TIMEOUT_SECONDS",
     "BACKEND_MAX_TURNS",
@@ -103,7 +104,7 @@ def _setting_for_prohibition(name: str) -> str | None:
 
 
 def _unset_limit_in_other_words(name: str, settings: Settings) -> str | None:
-    """As DENIED_RULES, DAILY_BUDGET_USD or THREADHAND_SANDBOX."""
+    """The unset limit that the name surely means, as DENIED_RULES or THREADHAND_SANDBOX do."""
     if _is_harmless(name, settings):
         return None
     for limit in _unset(_LIMITS, settings):
@@ -114,7 +115,7 @@ def _unset_limit_in_other_words(name: str, settings: Settings) -> str | None:
 
 
 def _unset_limit_like(name: str, settings: Settings) -> str | None:
-    """As DAILY_BUDGET, QUERY_TIMEOUT_SECONDS or SLACK_ALLOWED_CHANNELS."""
+    """The unset limit that the name may mean, as DAILY_BUDGET or SLACK_ALLOWED_CHANNELS may."""
     for limit in _unset(_LIMITS + _COMMON_LIMITS, settings):
         if _stems(name, _UNITS_AND_PLATFORMS) == _stems(limit, _UNITS_AND_PLATFORMS):
             return limit
@@ -122,10 +123,11 @@ def _unset_limit_like(name: str, settings: Settings) -> str | None:
 
 
 def _unset(limits: list[str], settings: Settings) -> list[str]:
-    """Beside a limit that is set, a name like it does no harm, and may be what fills it in."""
+    """Those that are not set. Beside one that is set, a similar name does no harm."""
     return [limit for limit in limits if not settings.environ.get(limit, "").strip()]
 
 
 def _stems(name: str, left_out: Collection[str] = ()) -> set[str]:
+    """The name's words without their endings, so that DENIED_RULES equals DENY_RULE."""
     words = set(name.upper().split("_")) - {"THREADHAND", *left_out}
     return {_WORD_ENDING.sub("", word) for word in words}

@@ -28,7 +28,10 @@ _Files = str | Path | None
 
 
 class Policies:
-    """It reads the disk only while it is made, which raises `SettingsError` with every problem."""
+    """Every channel's policy in every repository.
+
+    Only the constructor reads the disk. It raises `SettingsError` with every problem that it finds.
+    """
 
     def __init__(self, variables: Variables, config: ConfigFile, shared_prompt: str) -> None:
         self._variables = variables
@@ -96,6 +99,10 @@ class Policies:
         self._approvers[self._files_of(channel, policy)] += named
 
     def _combine(self, channel: str, repository: str) -> ChannelPolicy:
+        """The channel's policy in the named repository, or in its workspace if the name is empty.
+
+        A workspace that overlaps a repository's folder is held to that repository's rights.
+        """
         policy = self._of_channels[channel]
         section = self._sections[channel]
         if repository:
@@ -114,6 +121,10 @@ class Policies:
         return policy
 
     def _with_approvers_elsewhere(self, channel: str, policy: ChannelPolicy) -> ChannelPolicy:
+        """Adds the approvers of the channels that work on the same files by default.
+
+        Otherwise a request from another channel would get around those approvers.
+        """
         section = self._sections[channel]
         files = self._files_of(channel, policy)
         own_files = self._files_of(channel, self._combine(channel, section.repository or ""))

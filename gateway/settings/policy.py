@@ -45,9 +45,9 @@ class ChannelPolicy:
     check_command: str
     system_prompt: str
     approvers: tuple[str, ...]  # empty: the allowed users
-    people: tuple[RepositoryPeople, ...] = ()  # of each repository that it reaches; all must hold
-    # The approvers of the channels whose own files these are, unless this is one of them or a
-    # repository names its approvers.
+    people: tuple[RepositoryPeople, ...] = ()  # one for each repository whose files it reaches
+    # The approvers that other channels name for these same files. Empty if this channel names its
+    # own for them, or a repository names any.
     approvers_elsewhere: tuple[str, ...] = ()
     budget_daily_usd: float | None  # the channel's own, beside the install's
     servers: tuple[str, ...] | None = None  # of MCP_CONFIG_FILE; None: all of them
@@ -117,7 +117,7 @@ def in_repository(
 
 
 def with_rights_of(policy: ChannelPolicy, named: NamedRepository) -> ChannelPolicy:
-    """Held to the people, access, backends and servers of a repository whose files it reaches."""
+    """The policy, narrowed to a repository's people, access, backends and servers."""
     own = named.section
     people = RepositoryPeople(named.name, own.users or (), own.approvers or ())
     policy = replace(
@@ -173,7 +173,7 @@ def _constraints(variables: Variables, contracts: Sequence[ContractSection]) -> 
 def _in_both(
     names: tuple[str, ...] | None, others: tuple[str, ...] | None
 ) -> tuple[str, ...] | None:
-    """None stands for every name."""
+    """The names that are in both lists. None stands for every name."""
     if names is None or others is None:
         return _unless_unset(names, others)
     return tuple(name for name in names if name in others)

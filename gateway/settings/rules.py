@@ -28,7 +28,7 @@ _SEVERAL_IN_QUOTES = re.compile(r"""(?:"[^"]*"|'[^']*')(?:\s+(?:"[^"]*"|'[^']*')
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _QUOTED_OR_ESCAPED = re.compile(r"""\\.|'[^']*'|"[^"]*\"""")
 
-# What the gate compares rightly as it is written.
+# The patterns for WebFetch that the gate can use as they are written.
 _USABLE_ADDRESS = re.compile(
     r"""
     (?:domain:)?
@@ -75,7 +75,7 @@ _MISTAKES_IN_COMMANDS = (
         "Bash(git push).",
     ),
 )
-# This looks at the same, with its backslashes.
+# This also looks at a command without its quoted parts, but with its backslashes kept.
 _REGULAR_EXPRESSION = Sign(
     r"^[\w-]+ \.[*+] [\w-] | \w \.[*+] --?\w | \\[sb] [*+] | \w\$$",
     "is a regular expression. Write the command's words, with * for any text: Bash(git push).",
@@ -86,7 +86,10 @@ _COMMA_IN_COMMAND = Sign(
 
 
 def read_rules(text: str) -> Iterator[str]:
-    """Mostly one rule, but people also put only a space between two. Raises `ValueError`."""
+    """The rules in one entry: usually one, but people also part two with only a space.
+
+    Raises `ValueError` for what is not a rule.
+    """
     try:
         pieces = [piece for piece in split_outside_brackets(text, _AFTER_A_RULE) if piece]
     except ValueError:  # a program may pass one rule with a lone bracket in its pattern
@@ -165,6 +168,7 @@ def _is_list_of_quoted_commands(pattern: str) -> bool:
 
 
 def _starts_with_quoted_path(command: str) -> bool:
+    """As in `"./my tools/run" --all`, where the quotes are needed."""
     match = _STARTS_IN_QUOTES.fullmatch(command)
     return bool(match and _PATH_WITH_A_SPACE.match(match["quoted"]))
 

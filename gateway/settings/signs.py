@@ -1,4 +1,4 @@
-"""A sign: something in a pattern which shows that it would not match what was meant."""
+"""Signs that a glob or a rule would not match what its writer meant, each with its advice."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Sign:
-    expression: str  # a regular one, to be found anywhere in the pattern
-    advice: str  # the cause and the fix, as a sentence that the pattern begins
+    expression: str  # a verbose regular expression, searched for anywhere in the pattern
+    advice: str  # the cause and the fix; it follows the quoted pattern in a message
 
 
 def first_advice(signs: Iterable[Sign], pattern: str) -> str | None:

@@ -22,7 +22,7 @@ from gateway.text import nearest
 _MISSPELT_TOOL_SIMILARITY = 0.75
 
 _PRINTABLE_ASCII_WITHOUT_SPACES = re.compile(r"[!-~]*")
-# 600.000 and 1,500. Nobody writes a third decimal only to make it 0.
+# Such as 1,500 and 600.000, but not 1.255: only a third decimal of 0 looks like thousands.
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:\.\d\d0|,\d{3})")
 _NOT_ONE_PERSON = (
     "is not one person's id. A turn uses one person's rights and budget, so a group, a name or * "
@@ -62,7 +62,7 @@ def _split_by(split: Callable[[str], tuple[str, ...]]) -> BeforeValidator:
 
 
 def _each_read_by(read: Callable[[str], Iterable[str]]) -> AfterValidator:
-    """For items that can turn out to be several. The first mistake is reported."""
+    """Reads each item with `read`, which may give several. The first mistake is reported."""
 
     def read_all(items: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(found for item in items for found in read(item)))
@@ -148,6 +148,7 @@ def _without_dollar_sign(value: object) -> str:
 
 
 def _with_one_reading(value: object) -> object:
+    """Refuses a number such as `1,500` or `600.000`, which may mean thousands or decimals."""
     text = str(value).strip()
     if _THOUSANDS_OR_DECIMALS.fullmatch(text):
         whole, rest = re.split("[.,]", text)

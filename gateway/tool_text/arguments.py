@@ -29,7 +29,7 @@ def readable_arguments(detail: str, mask: Callable[[str], str] = str) -> str:
 
 
 def argument(lines: str, *names: str) -> str:
-    """The first of these arguments that has one line of `readable_arguments` to itself."""
+    """The value of the first of these names that has a one-line value in `readable_arguments`."""
     for name in names:
         if found := re.search(rf"^{re.escape(name)}: (?!\|$)(.+)$", lines, re.MULTILINE):
             return found[1]

@@ -26,7 +26,7 @@ _LINE_NOT_SHOWN = " (unchanged, and not shown: it may hold a secret)"
 
 
 def is_diff(edit: ToolState) -> bool:
-    """Some agents describe an edit only by its arguments."""
+    """Whether the edit's detail is a diff. Some agents give only the tool's arguments."""
     return not edit.detail.startswith("{") and bool(_LINE_OF_A_DIFF.search(edit.detail))
 
 
@@ -53,7 +53,7 @@ def short_diff(edit: ToolState) -> str:
 
 
 def _short_names(edit: ToolState) -> dict[str, str]:
-    """By each way in which a header may spell one of the edit's paths."""
+    """Maps each way in which a header may spell one of the edit's paths to the short path."""
     spelled = {"a/dev/null": "/dev/null"}
     for path in edit.paths:
         for side in ("a/", "b/"):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from backends.types import Folders
 
-# Each of these stands for one folder, where a relative path would not do.
+# The markers. Each replaces one of our folders where a relative path would be wrong.
 WORKSPACE = "‹workspace›"
 ATTACHMENTS = "‹attachments›"
 ALL_ATTACHMENTS = "‹all attachments›"
@@ -45,7 +45,7 @@ def with_markers(text: str, folders: Folders | None) -> str:
 
 
 def in_prose(text: str, folders: Folders | None) -> str:
-    """For words that nothing runs, in which a relative path will always do."""
+    """Text for people to read and not to run, with relative paths in place of the workspace's."""
     return _marked(text, folders).replace(f"{WORKSPACE}/", "")
 
 
@@ -58,6 +58,7 @@ def _marked(text: str, folders: Folders | None) -> str:
 
 
 def names_of_directory(folders: Folders | None) -> list[str]:
+    """The working directory's path as it was given, and with its links followed."""
     return [folder for folder, marker in _named_folders(folders) if marker == WORKSPACE]
 
 
@@ -84,5 +85,5 @@ def _named_folders(folders: Folders | None) -> Iterator[tuple[str, str]]:
 
 
 def _without_markers(text: str) -> str:
-    """Nothing of the agent's may pass for a marker, even with letters that only look alike."""
+    """Escapes a marker's first character, so that the agent cannot write a marker itself."""
     return text.replace("‹", NOT_A_MARKER)

@@ -16,8 +16,8 @@ from gateway.tool_text.paths import cut_path, short_path, with_markers
 _SERVER_TOOL = re.compile(r"mcp__(.+?)__(.+)", re.DOTALL)
 _LISTING_TOOL = re.compile(r"glob|list\w*|ls", re.IGNORECASE)
 _MIN_PATH_CHARS = 40
-# The agents' own tools: what each does, and the arguments that may say to what. A name must match
-# exactly, since some agents would call a tool of a chat server `send_message`.
+# The tools that are built into agents: what each does, and the arguments that may name its target.
+# A name must match exactly, since some agents would call a tool of a chat server `send_message`.
 _BUILT_IN_TOOLS = {
     name: (action, about.split())
     for names, action, about in (
@@ -45,9 +45,9 @@ _BUILT_IN_TOOLS = {
 
 @dataclass(frozen=True)
 class Step:
-    """Both are plain text on one line."""
+    """A tool call as an action and its target, each plain text on one line."""
 
-    action: str  # as an order, such as "Edit"
+    action: str  # in the imperative, such as "Edit"
     target: str = ""  # the agent's text, such as "src/app.py"
 
 
@@ -79,7 +79,7 @@ def server_and_tool(name: str) -> tuple[str, str] | None:
 
 
 def own_action(name: str) -> str:
-    """What one of the agents' own tools does, as an order. Empty if we do not know the tool."""
+    """What a tool that is built into an agent does, in the imperative. Empty if it is unknown."""
     return _built_in_tool(name)[0]
 
 
@@ -168,4 +168,5 @@ def _listed_paths(tool_call: ToolState, limit: int) -> str:
 
 
 def _in_a_row(arguments: str) -> str:
+    """The lines of `readable_arguments`, with commas between the arguments."""
     return re.sub(r"\n(?=\S)", ", ", arguments.replace(": |\n", ":\n"))

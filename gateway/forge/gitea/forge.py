@@ -27,7 +27,8 @@ from gateway.forge.interface import (
 )
 from gateway.model.forge import Project, PullRequestLink
 
-# A pull request is "not mergeable" while the server is still trying to merge it, too.
+# Gitea also calls a pull request "not mergeable" while it is still checking. So a conflict counts
+# only once it has been reported for this long.
 CONFLICT_SURE_SECONDS = 15
 _SETTLING_SECONDS = 2
 _MAX_REMEMBERED_FACTS = 4_000
@@ -48,7 +49,7 @@ _VERDICTS = {
 
 
 class GiteaForge:
-    """It opens no drafts. Here one is only a mark in the title, and it hides any conflict."""
+    """It opens no drafts: on Gitea a draft is only a mark in the title, and hides any conflict."""
 
     def __init__(
         self, server: str, token: str, environ: Mapping[str, str], clock: Clock = REAL_CLOCK
@@ -75,7 +76,7 @@ class GiteaForge:
     async def find(
         self, project: Project, branch: str, *, ended: bool = False
     ) -> PullRequest | None:
-        """The server has no filter for this. Its list starts with the newest."""
+        """The server cannot filter by branch, so this reads its list, newest first."""
         path = f"{path_of(project)}/pulls"
         if ended:
             pulls = self._api.items(list[Pull], f"{path}?state=closed", list, _MAX_ENDED_PAGES)
@@ -169,7 +170,7 @@ class GiteaForge:
         return revision if age >= _SETTLING_SECONDS else f"{revision} just now"
 
     def _age_of(self, fact: str) -> float:
-        """The seconds since we first saw this."""
+        """The seconds since this fact was first asked about."""
         now = self._clock.monotonic()
         return now - self._first_seen.setdefault(fact, now)
 

@@ -16,7 +16,7 @@ class Permission(BaseModel):
 
 
 class Standing(BaseModel):
-    """A person's, in an organization."""
+    """A person's rights in an organization."""
 
     is_owner: bool
 

@@ -16,6 +16,10 @@ _WRITING = ("write", "admin", "owner")
 
 
 async def may_write(api: GiteaApi, project: Project, login: str) -> bool | None:
+    """Whether the account may push. None if the server will not tell us.
+
+    The direct question needs an admin's token, so what any token may read is tried first.
+    """
     repository = path_of(project)
     # Those who can be assigned are the writers, and the members of teams that only read.
     assignable = await api.call(list[User], "GET", f"{repository}/assignees")

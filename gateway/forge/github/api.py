@@ -35,7 +35,7 @@ _PROJECT_PATH = re.compile(r"[\w-]+/(?!\.\.?$)[\w.-]+", re.ASCII)
 @dataclass(frozen=True)
 class Dated(Generic[Model]):
     value: Model
-    date: datetime | None  # when the server last vouched for it, by its own clock
+    date: datetime | None  # when the server answered, by its own clock
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ class Api:
     async def items(
         self, model: type[Page[Item]], path: str, *, first_page: int = 1, **filters: str
     ) -> list[Item]:
-        """A full page may be followed by a new one while it stays the same, so we always look."""
+        """Every item of a list.
+
+        After a full page the next is always asked for, even if the full one has not changed.
+        """
         items: list[Item] = []
         for number in range(first_page, _MAX_PAGES + 1):
             page = await self.page(model, path, number, **filters)
@@ -105,7 +108,7 @@ class Api:
         return Dated(self._parse(model, request, response), response.date)
 
     async def log(self, path: str) -> bytes:
-        """Its end is whole. The middle of a long one is missing."""
+        """A job's log. A long one loses its middle, and keeps its end."""
         return (await self._send(Request("GET", path, is_for_log=True))).body
 
     async def _send(self, request: Request) -> Response:

@@ -95,7 +95,7 @@ class Checks:
 
 
 def _trigger(run: WorkflowRun) -> Hashable:
-    """A run replaces an earlier one that has the same."""
+    """What started the run. A later run with the same trigger replaces an earlier one."""
     return run.workflow_id, run.event
 
 
@@ -124,7 +124,7 @@ def _result(job: Job, kind_of_log: str, summary: str = "") -> CheckResult:
 
 
 def _result_without_jobs(run: WorkflowRun) -> CheckResult:
-    """It is queued, or waits for a maintainer's approval, or its file is invalid."""
+    """For a run that is queued, or waits for a maintainer's approval, or has an invalid file."""
     awaits_approval = run.conclusion == "action_required"
     state = CheckState.PENDING if awaits_approval else _state(run.conclusion)
     return CheckResult(name=run.name or run.path, state=state, url=run.html_url)

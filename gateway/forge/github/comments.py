@@ -12,7 +12,7 @@ from gateway.forge.interface import Comment, CommentKind
 from gateway.model.forge import PullRequestLink
 
 _DELETED_ACCOUNT = "ghost"  # as GitHub shows it
-# A review that is pending or dismissed has none.
+# By a review's state. A pending or dismissed review is no comment.
 _KINDS = {
     "COMMENTED": CommentKind.REMARK,
     "CHANGES_REQUESTED": CommentKind.CHANGES_REQUESTED,

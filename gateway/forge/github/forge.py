@@ -83,9 +83,10 @@ class GitHubForge:
     async def find(
         self, project: Project, branch: str, *, ended: bool = False
     ) -> PullRequest | None:
-        """The filter takes the owner as GitHub spells it now, which any pull request shows.
+        """GitHub filters by `OWNER:BRANCH`, so the owner is first read from any pull request.
 
-        Ours is in lower case, and stays as it was if the repository moves to another owner.
+        Our own name for the owner would not do: it is in lower case, and is out of date if the
+        repository has moved.
         """
         path = path_in(project, "pulls")
         state = "closed" if ended else "open"
@@ -174,9 +175,10 @@ def _state(pull: Pull) -> PullState:
 
 
 def _revision(answer: Dated[Pull]) -> str:
-    """A review shows only in `updated_at`, which counts whole seconds.
+    """A value that changes whenever there may be a new comment or review.
 
-    While one may still come in the same second, the revision is one that never comes again.
+    A review shows only in `updated_at`, which counts whole seconds. While another may still come in
+    the same second, the value is random, so that the next visit looks again.
     """
     pull = answer.value
     if answer.date and answer.date.timestamp() < (pull.updated_at + _SETTLING_TIME).timestamp():

@@ -83,7 +83,7 @@ class Gh:
         return one_line(_URL_QUERY.sub(r"\1", self._masker.mask(text)), _MAX_QUOTED_CHARS)
 
     async def send(self, request: Request) -> Response:
-        """Returns whatever its status is. Raises `ForgeRefused` only if nothing was sent."""
+        """Return the response, whatever its status. `ForgeRefused` means that nothing was sent."""
         if not self._has_login:
             await self.require_login()
         if not request.is_for_log:
@@ -94,7 +94,10 @@ class Gh:
         return self._response(completed)
 
     async def require_login(self) -> None:
-        """Sends nothing. Without a login `gh` may ask as nobody, who sees no private repository."""
+        """Raise `ForgeRefused` unless `gh` has a login for the host. This makes no request.
+
+        Without a login, `gh` may ask anonymously, and a private repository would seem not to exist.
+        """
         self._has_login = False
         # A pull request may have been stored before the operator gave up its server.
         if self.host not in await known_hosts(self._env):

@@ -30,7 +30,7 @@ async def log_of(api: Api, project: Project, log_id: str) -> str:
 
 
 async def _report(api: Api, path: str) -> str:
-    """With the first page of its notes on lines, which is where a linter says what is wrong."""
+    """A check run's report, with the first page of its annotations, where linters list faults."""
     output = (await api.get(CheckRunReport, path)).output
     notes = []
     if output.annotations_count:

@@ -87,6 +87,8 @@ class Pull(ListedPull):
 
 
 class Writing(BaseModel):
+    """What comments and reviews have in common."""
+
     id: int
     user: User | None  # the account may have been deleted
     body: str = ""

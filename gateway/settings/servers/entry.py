@@ -39,7 +39,7 @@ _MAX_CALL_SECONDS = 3600
 
 
 class Entry:
-    """Each problem, and each warning, starts with the key that has it."""
+    """One server's entry. Each of its problems and warnings starts with the key at fault."""
 
     def __init__(self, written: dict[str, Any], references: References, folder: Path) -> None:
         self._written = {key: value for key, value in written.items() if value is not None}
@@ -94,7 +94,7 @@ class Entry:
         )
 
     def _command(self, cwd: Path) -> list[str]:
-        """With no `args`, it may be a whole command line."""
+        """The program as one word. With no `args`, it may be the words of a command line."""
         command = self._written["command"]
         if not isinstance(command, str) or self._written.get("args") or _exists(cwd, command):
             return [self._text("command", command)]
@@ -166,6 +166,7 @@ def _exists(cwd: Path, program: str) -> bool:
 
 
 def _in_place_of(key: str, used: tuple[str, ...]) -> str:
+    """Advice on what to write in place of a key that is ignored. Empty if there is none."""
     if meant := nearest(key, used, _MISSPELT_KEY_SIMILARITY):
         return f"Did you mean {meant}?"
     if re.search("tools|approve|allow|trust", key, re.IGNORECASE):

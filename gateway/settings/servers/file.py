@@ -53,7 +53,7 @@ def read_server_file(path: Path, environ: Mapping[str, str]) -> ServerFile:
     for name, value in references.filled.items():
         file.variables.add(name)
         secrets = secrets_of_value(name, value)
-        if secrets or value in file.secrets:  # by what it is, or by where it is used
+        if secrets or value in file.secrets:  # the variable looks secret, or is used as a secret
             file.secrets |= secrets
             file.secret_variables.add(name)
     file.has_written_secrets = any(secret in text for secret in file.secrets)
@@ -63,7 +63,7 @@ def read_server_file(path: Path, environ: Mapping[str, str]) -> ServerFile:
 
 
 def _entries(document: object) -> dict[str, Any]:
-    """VS Code calls them `servers`, and a plug-in's file has nothing round them."""
+    """The servers' entries by name. VS Code has them under `servers`, and a plug-in at the top."""
     match document:
         case {"mcpServers": dict(), "servers": dict()}:
             raise SettingsError("has both mcpServers and servers. Move all into mcpServers.")

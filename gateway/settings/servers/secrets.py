@@ -50,7 +50,7 @@ _LOOKS_LIKE_A_KEY = re.compile(
 
 
 def secrets_of_value(name: str, value: str) -> set[str]:
-    """Of a variable or a header."""
+    """What to mask in the value of a variable or a header."""
     value = value.strip()
     if _URL.fullmatch(value) and not _names_a_secret(name):
         return secrets_of_url(value)
@@ -88,7 +88,7 @@ def secrets_of_arguments(arguments: Sequence[str]) -> set[str]:
 
 
 def _secrets_within(text: str) -> set[str]:
-    """It may be JSON, a header, a command line, or a list such as `user=me; password=x`."""
+    """The secrets inside a text such as JSON, a header, a command line or `user=me; password=x`."""
     found = set(_AFTER_SCHEME.findall(text))
     for url in _URL_WITHIN.findall(text):
         found |= secrets_of_url(url)
@@ -102,7 +102,7 @@ def _secrets_within(text: str) -> set[str]:
 
 
 def _fields_of(text: str) -> Iterator[tuple[str, str]]:
-    """Those of JSON, or of a list with semicolons. Their values may hold spaces."""
+    """The names and values in JSON, or in a list with semicolons. A value may hold spaces."""
     yield from _QUOTED_NAME_AND_VALUE.findall(text)
     for part in text.split(";"):
         if pair := _NAME_AND_VALUE.fullmatch(part.strip()):

@@ -48,5 +48,6 @@ _NEEDED_ELSEWHERE = (
 
 
 def withheld_variables(secret_variables: Iterable[str], agent_env: Sequence[str]) -> set[str]:
+    """The servers' secret variables that neither a model, git, the forge nor AGENT_ENV needs."""
     passed_on = (*_NEEDED_ELSEWHERE, *agent_env)
     return {name for name in secret_variables if not is_among(name, passed_on)}
