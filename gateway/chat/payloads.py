@@ -86,7 +86,7 @@ Trees = Annotated[Items[T], BeforeValidator(_shallow)]  # items that can hold th
 
 @contextmanager
 def skipped_if_unreadable(what: str, **details: object) -> Iterator[None]:
-    """The border around reading one message or event. An error ends the block, and is logged."""
+    """Wrap the reading of one message or event. An error ends the block, and is only logged."""
     try:
         yield
     except Unreadable as error:

@@ -33,7 +33,10 @@ MayUse = Callable[[discord.Interaction], Awaitable[bool]]
 
 @dataclass(frozen=True)
 class Echo:
-    """A command as text, such as "/steer use the cache", and the id that stands for it."""
+    """Our first response to a slash command, which repeats it, as in "/steer use the cache".
+
+    Its id serves as the id of the command's message.
+    """
 
     id: int
     text: str
@@ -64,9 +67,10 @@ class SlashCommands:
             return None
 
     async def _echo(self, interaction: discord.Interaction, is_refused: bool) -> Echo:
-        """A public answer needs a message to reply to, or to open a thread from.
+        """Respond with the command's text, so that its answer has a message to reply to.
 
-        That message is the bot's, so it never has the words of someone who may not use the bot.
+        A public echo is the bot's own message. So it is private for someone who may not use the
+        bot, or they could make the bot say anything.
         """
         data = cast(Mapping[str, Any], interaction.data)
         command = self._commands.get(data["name"]) or MenuCommand(data["name"], "")
@@ -85,7 +89,11 @@ class SlashCommands:
 
 
 def _argument(command: MenuCommand, values: Mapping[str, str]) -> str:
-    """Discord lists the fields as they were filled in. An older definition's may be among them."""
+    """The command's fields as one text, in the order of its definition.
+
+    Discord lists them in the order in which they were filled in, and may send fields of an older
+    definition. Those come last.
+    """
     prefixes = {option.name: option.prefix for option in command.options}
     names = [name for name in dict.fromkeys([*prefixes, *values]) if name in values]
     return " ".join(prefixes.get(name, "") + values[name] for name in names).strip()

@@ -26,7 +26,7 @@ _MAX_NOTE_LENGTH = 1000
 
 
 class EventQueue:
-    """A queue between discord.py, which does not wait, and the listener, which may."""
+    """Holds events between discord.py, which cannot wait, and the listener, which may be slow."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class EventQueue:
     def on_event(self, event: str, subject: Any) -> None:
         """Queue an event's delivery, if it is one that the listener cares about."""
         match event:
-            case "connect" | "message_lost":  # history may have it whole
+            case "connect" | "message_lost":  # a catch-up may find the message in history
                 self._enqueue(self._deliver_connection)
             case "message":
                 self._enqueue(self._deliver_message, subject, self._listener.message)
@@ -67,7 +67,7 @@ class EventQueue:
             deliver = await self._deliveries.get()
             try:
                 await deliver()
-            except Refused as error:  # its channel is gone or hidden, so history is too
+            except Refused as error:  # a catch-up could not read its channel either
                 log.warning("skipped a Discord event", reason=str(error))
             except Exception:
                 # Discord never sends an event twice; only a catch-up can find it again.

@@ -1,4 +1,7 @@
-"""The servers whose members `*` means. Anyone can add a public bot to a server of their own."""
+"""The servers whose members count as `*` in a list of people.
+
+Not every server of the bot's does, since anyone can add a public bot to a server of their own.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,12 +15,12 @@ from gateway.model.chat_errors import ChatError
 
 log = structlog.get_logger()
 
-# Takes the ids of the bot's servers, and returns the first that it was ever given.
+# Is given the ids of the bot's servers. Stores the first such list, and always returns that one.
 FirstSeen = Callable[[Sequence[str]], Awaitable[Sequence[str]]]
 
 
 class AdmittedGuilds:
-    """Those that the operator has named, or else those that the bot saw first."""
+    """The servers in DISCORD_GUILDS, or else those that the bot was in when it first saw any."""
 
     def __init__(
         self, directory: DiscordDirectory, named: Sequence[str], first_seen: FirstSeen | None

@@ -1,7 +1,7 @@
-"""Our keys as marks that nobody sees.
+"""Marks: a post's key, hashed and written at its end in characters that nobody sees.
 
-Discord's history does not return the nonce that a message was sent with. So that a post can be
-found again, it also ends in a hash of its key, written in four digits that have no width.
+Discord's history does not return the nonce that a message was sent with, so the mark is how a post
+is found again. It is a number in base 4, whose digits are four characters of no width.
 """
 
 import hashlib

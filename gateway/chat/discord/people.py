@@ -22,6 +22,8 @@ _MAX_ROLE_MEMBERS = 25  # each may cost a request
 
 @dataclass(frozen=True)
 class _Profile:
+    """What we know of a person, in one server or in all of them."""
+
     person: Person
     # Their full memberships of the servers that were looked in, by the server's id.
     memberships: Mapping[int, discord.Member] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from gateway.chat.discord.directory import DiscordDirectory
 from gateway.chat.discord.ids import is_id
 from gateway.model.chat import Place, Post
 
-MAX_PINGS = 40  # for one post, beside the asker; they fill half of it
+MAX_PINGS = 40  # in one post, besides the requester; so many fill half of it
 
 log = structlog.get_logger()
 
@@ -41,7 +41,7 @@ def ids_among(entries: Iterable[str], besides: str = "") -> tuple[str, ...]:
 
 
 class PingResolver:
-    """An id does not show whether it is a person's or a role's, and their mentions differ."""
+    """Finds out whether each id is a person's or a role's, since their mentions differ."""
 
     def __init__(self, directory: DiscordDirectory) -> None:
         self._directory = directory
@@ -59,7 +59,7 @@ class PingResolver:
         return Pings(tuple(users), tuple(roles))
 
     async def _may_be_mentioned(self, role: discord.Role, place: Place) -> bool:
-        """Only in its own server. In a private thread, a mention would add its members."""
+        """Only in the role's own server. In a private thread, a mention would add its members."""
         channel = await self._directory.info(place.channel)
         if role.guild.id != channel.guild_id or role.is_default():
             return False

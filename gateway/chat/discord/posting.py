@@ -72,7 +72,7 @@ class DiscordPoster:
             raise
 
     async def _send_with_remedies(self, place: Place, post: Post, key: str) -> str:
-        """Two kinds of refusal are mended, each only once."""
+        """Send, and try again after opening a missing thread or dropping a refused reply."""
         opened_thread = False
         while True:
             try:
@@ -155,7 +155,7 @@ class DiscordPoster:
         message_id: str,
         apply: Callable[[discord.PartialMessage], Awaitable[object]],
     ) -> None:
-        """Posting wakes an archived thread, but any other change has to wake it first."""
+        """Apply a change to a message. If its thread is archived, open that again first."""
         message = await self._directory.partial_message(place, message_id)
         try:
             await apply(message)
@@ -231,7 +231,7 @@ def _looks_like(raw: discord.Message, post: Post) -> bool:
 
 
 def _visible(text: str) -> str:
-    """Less its mentions, which depend on the roles that there are when it is sent."""
+    """The text's visible characters, without mentions, which change as the roles do."""
     return "".join(
         char for char in _MENTION.sub("", text) if char.isprintable() and not char.isspace()
     )

@@ -32,16 +32,17 @@ class _Answer:
 
 
 class PrivateAnswers:
-    """They go through the command's interaction, which no restart keeps and no history shows."""
+    """Sends them through the command's interaction, which a restart loses and history omits."""
 
     def __init__(self) -> None:
         self._answers: TTLCache[str, _Answer] = TTLCache(MAX_CACHED, _TOKEN_SECONDS)
 
     def expect(self, interaction: discord.Interaction) -> None:
+        """Keep the interaction, so that its answer can be sent later."""
         self._answers[str(interaction.id)] = _Answer(interaction)
 
     def on_event(self, event: str, subject: Any) -> None:
-        """The socket shows the bot its private posts, also one whose response was lost."""
+        """Note the id of each private post that the socket shows, in case its response is lost."""
         if event == "message" and subject.flags.ephemeral and (mark := mark_in(subject.content)):
             for answer in self._answers.values():
                 if mark in answer.in_doubt:

@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 def proxy_to(address: str) -> tuple[str | None, aiohttp.BasicAuth | None]:
-    """The proxy, and apart from it its password: aiohttp's errors quote the proxy's address."""
+    """The proxy's URL and its login. They are kept apart, since aiohttp's errors quote the URL."""
     url = URL(address)
     scheme = "https" if url.scheme in ("https", "wss") else "http"
     try:

@@ -17,7 +17,7 @@ _REASONS: dict[int, str] = {
     ErrorCode.NO_THREADS_HERE: "that channel cannot have threads",
     ErrorCode.TOO_MANY_THREADS: "the server has too many active threads",
     ErrorCode.THREAD_LOCKED: LOCKED,
-    ErrorCode.THREAD_ARCHIVED: LOCKED,  # a post wakes any other
+    ErrorCode.THREAD_ARCHIVED: LOCKED,  # a post opens an archived thread again, unless it is locked
     ErrorCode.DM_CLOSED: _CLOSED_DM,
     ErrorCode.NO_SHARED_SERVER: _CLOSED_DM,
 }
@@ -41,7 +41,7 @@ def can_open_threads(channel: object, permissions: discord.Permissions) -> bool:
 
 
 class PostingRights:
-    """Goes by the permissions that the socket keeps current. Without those it forbids nothing."""
+    """Judges by the permissions in discord.py's cache. Without that cache it forbids nothing."""
 
     def __init__(self, client: DiscordClient, directory: DiscordDirectory) -> None:
         self._client = client

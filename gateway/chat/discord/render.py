@@ -91,5 +91,5 @@ def content(post: Post, mark: str = "", pings: Pings | None = None) -> str:
 
 
 def _non_ascii_file_name(post: Post) -> str:
-    """Discord drops from a file's name whatever is not ASCII."""
+    """Discord drops from a file's name whatever is not ASCII, so the footer shows such a name."""
     return post.file.name if post.file and not post.file.name.isascii() else ""

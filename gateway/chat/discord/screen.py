@@ -1,4 +1,4 @@
-"""Stands between Discord and discord.py, whose constructors raise on much that Discord allows."""
+"""Checks Discord's payloads before discord.py parses them, since it raises on many valid ones."""
 
 from collections.abc import Callable
 from functools import partial

@@ -83,7 +83,7 @@ def _option(option: Option, *, is_last: bool, hides_confidential: bool) -> dict[
 
 
 def _by_name(commands: Sequence[Mapping[str, Any]]) -> dict[str, object]:
-    """What we set, whatever Discord has added or has left out as the default."""
+    """The commands in a form for comparing, without the fields and defaults that Discord adds."""
     return {
         command["name"]: (
             command["description"].strip(),

@@ -14,7 +14,10 @@ _WITHHELD = (discord.Forbidden, discord.NotFound, Unreadable)
 
 
 class DiscordViews:
-    """Works it out from roles and overwrites. Only DMs and private threads need a request."""
+    """Works out who reads a channel from its roles and overwrites.
+
+    Only DMs and private threads need a request.
+    """
 
     def __init__(
         self, client: DiscordClient, directory: DiscordDirectory, people: DiscordPeople
@@ -97,7 +100,10 @@ def _everyone_reads(channel: discord.abc.GuildChannel) -> bool:
 
 
 def _hides_history(channel: discord.abc.GuildChannel) -> bool:
-    """We cannot list its members, so it is enough that its settings allow for such a reader."""
+    """Whether someone might see the channel but not its history.
+
+    We cannot list its members, so it is enough that its settings allow for such a reader.
+    """
     guild = channel.guild
     overwrites = {target.id: overwrite for target, overwrite in channel.overwrites.items()}
     for_everyone = overwrites.pop(guild.id, discord.PermissionOverwrite())

@@ -14,7 +14,7 @@ _TILDE_FENCE = re.compile(r"^([ \t>*+\-\d.)]*+)~~~")
 
 @dataclass(frozen=True, kw_only=True)
 class MarkdownDialect:
-    """How a platform takes Markdown."""
+    """A platform's limits on a message, and its ways of escaping."""
 
     limit: int  # the `utf16_length` of one message, after escaping
     prose: Callable[[str], str]  # escapes part of one line, outside code

@@ -11,9 +11,9 @@ class Authors:
         self._directory = directory
 
     async def credited(self, raw: SlackMessage) -> SlackMessage:
-        """The message without its app's mark, if a person sent it through that app.
+        """The message with `has_bot_id` cleared, if a person sent it through an app.
 
-        Only a message with such a mark waits for the look-up, which may raise `ChatError`.
+        Only a message with a bot's id needs the look-up, which may raise `ChatError`.
         """
         may_be_a_persons = raw.has_bot_id and raw.user and raw.subtype != "bot_message"
         if not may_be_a_persons or self.me.goes_by(raw.user, raw.bot_id):

@@ -12,7 +12,7 @@ from gateway.chat.slack.payloads import Channel
 from gateway.model.chat import Place
 
 NEW_DM_SECONDS = 1.5  # Slack does not say how soon it lists a DM that a post has opened
-_FRESH_SECONDS = 1.0  # less than that, so that whoever has waited gets a new listing
+_FRESH_SECONDS = 1.0  # shorter than `NEW_DM_SECONDS`, so that a new listing follows that wait
 
 
 async def bots_channels(api: SlackApi, types: str) -> list[Channel]:
@@ -29,7 +29,11 @@ async def bots_channels(api: SlackApi, types: str) -> list[Channel]:
 
 
 class DirectMessages:
-    """Until a DM exists, its place has the person's id for a channel. Such a place stays valid."""
+    """Finds the channel of each person's DM.
+
+    Until a DM exists, its place has the person's id as its channel. Such a place keeps working
+    after the DM is opened.
+    """
 
     def __init__(self, api: SlackApi) -> None:
         self._api = api
@@ -53,7 +57,7 @@ class DirectMessages:
             self._channels[place.channel] = channel
 
     async def resolved(self, place: Place) -> Place:
-        """The place with its DM's own id, if it has one. Only a new post can do without."""
+        """The place with its DM's channel id, if there is one. Only a new post needs none."""
         if not is_user(place.channel):
             return place
         return replace(await self.with_person(place.channel), thread=place.thread)

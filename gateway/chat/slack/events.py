@@ -166,7 +166,7 @@ class _MessageEvents:
 
 
 def _read(event: Json) -> tuple[str, Deletion | Change | SlackMessage] | None:
-    """Its channel and its content. An unreadable event would be no better the next time."""
+    """The event's channel and content. None if it is unreadable, which a retry would not change."""
     with skipped_if_unreadable("a Slack event"):
         header = MessageEvent.read(event)
         if header.subtype == "message_deleted":

@@ -10,7 +10,7 @@ from gateway.chat.slack.encoding import unescape
 from gateway.model.chat_errors import ChatError, Fatal
 
 _MAX_LOOKUPS = 50  # for one text; further mentions keep their ids
-_GROUP_NAME_SECONDS = 2  # a group that takes longer to name shows as "@group"
+_GROUP_NAME_SECONDS = 2  # a group whose look-up takes longer shows as "@group"
 # Slack writes a mention, a date or a link as <target> or <target|label>.
 _REFERENCE = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
 

@@ -70,7 +70,7 @@ def split(reply: Reply) -> list[Post]:
 
 
 def bodies(post: Post) -> Iterator[Json]:
-    """The layouts that the post's form allows, each for when Slack rejects the one before."""
+    """The post's layouts, richest first. Each is for when Slack rejects the one before."""
     is_rich = post.form is Form.RICH
     if is_rich:
         yield _with_blocks(post, _markdown_blocks(post))

@@ -40,8 +40,8 @@ class SlackPoster:
         self._uploads = SlackUploads(api)
         # A start counts as a failure, since the process before may have died while sending.
         self._last_failure = time.monotonic()
-        # How many layouts of a post were rejected before a rate limit stopped the rest. Starting
-        # afresh would spend each new allowance on a rejected one, for ever.
+        # How many of a post's layouts Slack had rejected when a rate limit stopped us. The next
+        # attempt skips those, or it could meet the limit at the same point every time.
         self._rejected: FIFOCache[tuple[Place, Post], int] = FIFOCache(_MAX_POSTS_REMEMBERED)
 
     async def send(self, place: Place, post: Post, key: str) -> str:

@@ -1,4 +1,4 @@
-"""A Socket Mode adapter for Bolt. Bolt's own retries a dead token or a spent URL for ever."""
+"""A Socket Mode adapter for Bolt, whose own would retry a revoked token or a used URL for ever."""
 
 from __future__ import annotations
 

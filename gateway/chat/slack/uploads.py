@@ -45,7 +45,7 @@ class SlackUploads:
         )
 
     def is_unconfirmed(self, key: str) -> bool:
-        """If so, `send` finds out what became of it, and does not share it twice."""
+        """Whether its result is unknown. `send` then finds out, and never shares it twice."""
         return key in self._unconfirmed
 
     async def send(self, place: Place, file: File, caption: list[Json], key: str) -> str:
@@ -87,7 +87,10 @@ class SlackUploads:
         return bool(look_alikes)
 
     async def _finish(self, upload: _Upload, place: Place, file: File, caption: list[Json]) -> bool:
-        """Slack completes an upload only once, so to ask again cannot share it twice."""
+        """Complete an unconfirmed upload, and return whether its file is shared.
+
+        Slack completes an upload only once, so asking again cannot share it twice.
+        """
         try:
             await self._complete(upload.file_id, place, file, caption)
         except SlackRefused as error:
@@ -111,6 +114,7 @@ class SlackUploads:
             await self._api.get(_COMPLETE, **share)  # the file matters more than its caption
 
     async def _becomes_shared(self, upload: _Upload, *, if_slack_will_not_say: bool) -> bool:
+        """Wait until Slack has shared the file, or the upload's time is up."""
         pause = _FIRST_POLL_SECONDS
         while True:
             try:

@@ -53,9 +53,9 @@ class PlaceViews:
         return PlaceView(name=name, is_open_to_them=is_open, is_public=is_public)
 
     async def has_guests(self, place: Place) -> bool:
-        """Readers from other workspaces count, since this one's channels are closed to them too.
+        """Whether anyone reads the place who cannot see this workspace's public channels.
 
-        Also true if Slack does not tell, since an answer there may reach them all the same.
+        Those are guests, and readers from other workspaces. It is also true if Slack does not tell.
         """
         with suppress(ChatError):
             channel = await self._directory.channel(place.channel)

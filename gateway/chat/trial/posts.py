@@ -39,7 +39,7 @@ class TrialPosts:
     def __init__(self, platform: ChatPlatform) -> None:
         self._platform = platform
         self.since = REAL_CLOCK.now() - _CLOCK_SKEW  # history is read from here
-        self.in_chat: list[TrialPost] = []  # or perhaps in chat; oldest first
+        self.in_chat: list[TrialPost] = []  # those that are, or may be, in the chat; oldest first
 
     async def send(self, place: Place, reply: Reply) -> TrialPost:
         """The reply must fit one post."""
