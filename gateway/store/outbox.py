@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gateway.model.chat import Place, Post
 from gateway.model.chat_errors import Detour
-from gateway.store.sql import Sql, from_json, new_id, to_json
+from gateway.store.sql import Sql, fields_of, from_json, new_id, to_json
 
 
 class Operation(StrEnum):
@@ -77,10 +77,10 @@ def add_as_posted(db: Sql, owner: str, deletion: Delivery, message_id: str) -> N
 
 
 def _insert(db: Sql, owner: str, delivery: Delivery, message_id: str | None = None) -> None:
-    post = asdict(delivery.post)
+    post = fields_of(delivery.post)
     file = delivery.post.file
-    if file:
-        post["file"]["data"] = ""  # bytes have a column of their own, unless they are spooled
+    if file:  # its bytes have a column of their own, unless they are spooled
+        post["file"] = fields_of(file) | {"data": ""}
     row = {
         "key": delivery.key,
         "owner": owner,

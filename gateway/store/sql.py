@@ -59,9 +59,14 @@ def new_id() -> str:
     return os.urandom(10).hex()
 
 
+def fields_of(instance: Any) -> dict[str, Any]:
+    """A dataclass as a dictionary. Unlike `dataclasses.asdict`, this copies none of the values."""
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
 def to_json(value: object) -> str:
     # Not pydantic's own writer, which refuses half a surrogate pair. `Sql.execute` mends those.
-    return json.dumps(value, default=dataclasses.asdict, ensure_ascii=False)
+    return json.dumps(value, default=fields_of, ensure_ascii=False)
 
 
 _adapter_for = cache(TypeAdapter)

@@ -29,6 +29,7 @@ from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Person, Reply
 from gateway.model.runner import NEED_AGENT, Job, RunSpec
 from gateway.model.turn import Turn, TurnKind, TurnResult, TurnState
+from gateway.settings import Settings
 from gateway.store import conversations, queue
 from gateway.store.queue import NotClaimed
 from gateway.store.sql import Sql
@@ -47,6 +48,12 @@ class _Next:
 class _Admitted:
     requester: Person
     briefing: Briefing
+
+
+@dataclass(frozen=True)
+class _Claimed:
+    turn: Turn
+    budget: DailyBudget | None  # the one that has least left
 
 
 class QueuedDispatcher:
@@ -104,16 +111,14 @@ class QueuedDispatcher:
         if not admitted:
             return
         turn = replace(turn, requester_name=admitted.requester.name)
-        budget = await self._db.read(budgets.tightest, self._context.settings, turn)
-        if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
-            await self._pause_over_budget(turn, budget)
-            return
-        claimed = await self._db.write(queue.claim, turn)
-        if isinstance(claimed, Turn):
-            await self._run(claimed, admitted, budget, slot)
-        elif claimed is NotClaimed.BUSY:
-            slot.turn_to(Activity.NO_AGENT)
-            await self._context.clock.sleep(_BUSY_POLL_SECONDS)
+        match await self._db.write(_claim_within_budget, self._context.settings, turn):
+            case _Claimed(claimed, budget):
+                await self._run(claimed, admitted, budget, slot)
+            case DailyBudget() as used_up:
+                await self._pause_over_budget(turn, used_up)
+            case NotClaimed.BUSY:
+                slot.turn_to(Activity.NO_AGENT)
+                await self._context.clock.sleep(_BUSY_POLL_SECONDS)
 
     async def _admit(self, turn: Turn, slot: Slot) -> _Admitted | None:
         """None if the turn was turned away, or has changed and must be read again."""
@@ -189,6 +194,17 @@ def _find_next(db: Sql, context: HubContext, conversation: str) -> _Next | None:
     policy = context.settings.policy_of(turn)
     backend = backend_of(conversations.get(db, conversation), policy)
     return _Next(turn, backend, queue.is_handed_off(db, turn))
+
+
+def _claim_within_budget(
+    db: Sql, settings: Settings, turn: Turn
+) -> _Claimed | DailyBudget | NotClaimed:
+    """If a budget that the turn needs is used up, return that and claim nothing."""
+    budget = budgets.tightest(db, settings, turn)
+    if budget and budget.left <= 0 and _job_of(turn) in NEED_AGENT:
+        return budget
+    claimed = queue.claim(db, turn)
+    return _Claimed(claimed, budget) if isinstance(claimed, Turn) else claimed
 
 
 def _job_of(turn: Turn) -> Job:
