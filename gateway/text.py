@@ -1,4 +1,4 @@
-"""Text for people: Markdown that shows any text as it is, and times and money in words."""
+"""Text for people: Markdown that shows any text as it is, safe names, times and money."""
 
 import html
 import os

@@ -5,9 +5,9 @@ from __future__ import annotations
 from backends.background import BackgroundTask, TaskState
 from backends.text import paragraphs
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import if_it_answers
 from gateway.hub.output import posts
 from gateway.hub.policy import wakes
-from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.submit import TurnQueue
 from gateway.model.runner import Quote

@@ -7,8 +7,8 @@ import re
 from gateway.hub.arguments import words
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.errors import Rejected
+from gateway.hub.look_ups import name_of_person
 from gateway.hub.policy import budgets
-from gateway.hub.policy.look_ups import name_of_person
 from gateway.model.chat import Reply
 from gateway.text import code, plain
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.look_ups import if_it_answers
 from gateway.model.turn import OriginKind, Turn, TurnKind
 
 

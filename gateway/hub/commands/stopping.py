@@ -7,9 +7,9 @@ from gateway.hub.commands.request_text import request_of
 from gateway.hub.concurrency import all_of
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
+from gateway.hub.look_ups import link_to_thread
 from gateway.hub.output import posts
 from gateway.hub.output.background import named
-from gateway.hub.policy.look_ups import link_to_thread
 from gateway.hub.turns import channel_top
 from gateway.model.chat import Reply
 from gateway.model.turn import Priority, StopRequest, Turn, TurnResult

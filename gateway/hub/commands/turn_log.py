@@ -9,7 +9,7 @@ from gateway.hub.commands.invocation import Invocation
 from gateway.hub.commands.log_steps import StepWriter, without_doubles
 from gateway.hub.commands.request_text import request_of
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.look_ups import if_it_answers
 from gateway.masking import Masker
 from gateway.model.chat import Reply
 from gateway.model.runner import File, Passage

@@ -9,9 +9,9 @@ from backends.text import paragraphs
 from gateway.hub.arguments import one_of
 from gateway.hub.commands.invocation import Invocation
 from gateway.hub.concurrency import all_of
+from gateway.hub.look_ups import if_it_answers
 from gateway.hub.policy import budgets
 from gateway.hub.policy.audience import Audience
-from gateway.hub.policy.look_ups import if_it_answers
 from gateway.model.chat import Place, Reply
 from gateway.store import ledger, repository_reports
 from gateway.store.ledger import Spend

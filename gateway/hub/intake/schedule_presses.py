@@ -7,7 +7,7 @@ from dataclasses import replace
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import LookUps
+from gateway.hub.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_start
 from gateway.hub.schedules.notices import notice, notice_of_pause, post_notice

@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from backends.text import paragraphs
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import link_to_thread
 from gateway.hub.output.ops import ops_channel, post_to_operators, tell_operators
 from gateway.hub.policy import budgets
-from gateway.hub.policy.look_ups import link_to_thread
 from gateway.model.runner import Outcome
 from gateway.model.trouble import Trouble, TroubleKind
 from gateway.model.turn import Turn, TurnResult, TurnState

@@ -8,8 +8,8 @@ from functools import partial
 
 from gateway.hub.arguments import says_all
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import LookUps
 from gateway.hub.policy.card_replies import DENY_COMMAND
-from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import OWN_REQUEST, Rights
 from gateway.model.chat import Named, Person
 from gateway.model.turn import Turn, TurnKind

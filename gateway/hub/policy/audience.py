@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gateway.hub.concurrency import both
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
 from gateway.model.chat import Person, Place, PlaceView
 from gateway.model.turn import Turn

@@ -8,7 +8,7 @@ import structlog
 
 from gateway.clock import SECOND
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.look_ups import if_it_answers
 from gateway.hub.policy.rights import Rights
 from gateway.hub.policy.schedule_rights import why_not_run
 from gateway.hub.schedules.from_file import schedules_in_file

@@ -9,10 +9,10 @@ from backends.text import paragraphs
 from backends.tools.calls import ToolError
 from backends.tools.catalog import Tool
 from backends.types import Access, ToolKind
+from gateway.hub.look_ups import if_it_answers
 from gateway.hub.output import posts
 from gateway.hub.output.cards.schedule_card import card_for
 from gateway.hub.policy import limits
-from gateway.hub.policy.look_ups import if_it_answers
 from gateway.hub.tools.chat_tool import ChatTool, ToolUse
 from gateway.hub.tools.schedule_arguments import (
     ScheduleArguments,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import LookUps, Patience
+from gateway.hub.look_ups import LookUps, Patience
 from gateway.hub.tools.moments import Moments
 from gateway.model.chat import Message, Person, Place
 from gateway.model.excerpt import Excerpt

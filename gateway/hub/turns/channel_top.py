@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from gateway.hub.context import HubContext
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.look_ups import link_to_thread
+from gateway.hub.look_ups import link_to_thread
 from gateway.model.chat import Message
 from gateway.model.turn import OriginKind, Turn
 from gateway.settings import Settings

@@ -9,7 +9,7 @@ from __future__ import annotations
 import structlog
 
 from gateway.hub.context import HubContext
-from gateway.hub.policy.look_ups import if_it_answers
+from gateway.hub.look_ups import if_it_answers
 from gateway.model.turn import Turn
 from gateway.store import labels
 from gateway.store.errors import StoreError

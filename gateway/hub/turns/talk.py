@@ -6,10 +6,10 @@ import structlog
 
 from gateway.clock import HOUR
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import LookUps
 from gateway.hub.output import posts
 from gateway.hub.policy import listening, small_talk
 from gateway.hub.policy.listening import Heard
-from gateway.hub.policy.look_ups import LookUps
 from gateway.hub.policy.rights import Rights
 from gateway.hub.turns.closing import TurnCloser
 from gateway.model.chat import Message, Place, Reply

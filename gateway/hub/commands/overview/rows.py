@@ -10,8 +10,8 @@ from gateway.clock import SECOND
 from gateway.hub.commands.request_text import request_of
 from gateway.hub.concurrency import all_of, both
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import if_it_answers, name_of_person
 from gateway.hub.policy.approvers import Approvers
-from gateway.hub.policy.look_ups import if_it_answers, name_of_person
 from gateway.store.card_posts import Posted
 from gateway.store.overview import Item, Stage
 from gateway.text import escaped, one_line, plain, rough_duration, visible_prose

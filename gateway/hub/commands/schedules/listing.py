@@ -10,7 +10,7 @@ from gateway.hub.commands.schedules.guesses import asks_for_list, names_a_button
 from gateway.hub.commands.schedules.sight import Entry, schedules_in_sight
 from gateway.hub.concurrency import all_of
 from gateway.hub.errors import Rejected
-from gateway.hub.policy.look_ups import name_of_person
+from gateway.hub.look_ups import name_of_person
 from gateway.hub.policy.schedule_rights import repository_of
 from gateway.model.actions import Action, Verb
 from gateway.model.chat import Button, Reply

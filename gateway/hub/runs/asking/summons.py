@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gateway.hub.context import HubContext
+from gateway.hub.look_ups import LookUps, Patience
 from gateway.hub.output.delivery.lost_copies import NOBODY_REACHED
 from gateway.hub.policy.approvers import Approvers, Eligible, list_of
-from gateway.hub.policy.look_ups import LookUps, Patience
 from gateway.model.chat import Person, Place
 from gateway.model.turn import Turn
 from gateway.store import card_posts, people

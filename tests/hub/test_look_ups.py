@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.hub.policy.look_ups import LookUps
+from gateway.hub.look_ups import LookUps
 
 
 class Profiles:
