@@ -4,31 +4,17 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from backends.beneath import open_beneath, read_beneath
 from backends.files import git_top
 from backends.repository.documents import Document, TextFile, decode_file, parse_document
+from backends.repository.source_folders import MAX_FOLDERS, Folder, entries_of, folders_below
 
 MAX_FILE_BYTES = 1_000_000
-MAX_FOLDERS = 5_000  # in one walk
-_GENERATED_FOLDERS = {"node_modules", "venv", "vendor", "target", "dist", "build", "__pycache__"}
-
-
-@dataclass(frozen=True)
-class Folder:
-    """A folder, with the names of the files and folders in it."""
-
-    path: Path
-    names: list[str]
-
-    def may_have(self, relative_paths: Iterable[str]) -> list[str]:
-        """Returns the paths whose first part is here, so that the others need no looking for."""
-        return [path for path in relative_paths if path.partition("/")[0] in self.names]
 
 
 class Repository:
@@ -44,13 +30,12 @@ class Repository:
         """The folders from the top down to the working directory."""
         depth = len(self.directory.parts) - len(self.top.parts)
         paths = [*reversed(self.directory.parents[:depth]), self.directory]
-        return [_folder(path, _entries(path)) for path in paths]
+        return [_folder(path, entries_of(path)) for path in paths]
 
     @cached_property
     def folders_below(self) -> list[Folder]:
-        """The source folders under the working directory. The nearest come first."""
-        _directory_itself, *below = _walk(self.directory, _is_source_folder)
-        return below
+        """The source folders under the working directory that may hold something for an agent."""
+        return folders_below(self.directory)
 
     def name(self, path: Path) -> str:
         """Returns the path as the agent would write it."""
@@ -137,7 +122,7 @@ def _walk(start: Path, should_enter: Callable[[os.DirEntry[str]], bool]) -> list
     waiting = deque([str(start)])
     while waiting and len(folders) < MAX_FOLDERS:
         path = Path(waiting.popleft())
-        entries = _entries(path)
+        entries = entries_of(path)
         folders.append(_folder(path, entries))
         waiting.extend(entry.path for entry in entries if should_enter(entry))
     return folders
@@ -145,16 +130,3 @@ def _walk(start: Path, should_enter: Callable[[os.DirEntry[str]], bool]) -> list
 
 def _folder(path: Path, entries: list[os.DirEntry[str]]) -> Folder:
     return Folder(path, [entry.name for entry in entries])
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        return sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
-        return []
-
-
-def _is_source_folder(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in _GENERATED_FOLDERS:
-        return False
-    return entry.is_dir(follow_symlinks=False)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backends.repository.documents import Document
-from backends.repository.files import Folder, Repository
+from backends.repository.files import Repository
+from backends.repository.source_folders import Folder
 
 INSTRUCTION_FILES = (
     "AGENTS.md",

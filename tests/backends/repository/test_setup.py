@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from backends.repository import files
+from backends.repository import source_folders
 from backends.repository.denials import read_denials
 from backends.repository.files import Repository
 from backends.repository.instructions import MAX_IMPORT_DEPTH, read_instructions
@@ -120,7 +120,7 @@ def test_what_does_not_fit_is_named(top):
 
 
 def test_the_walk_for_nested_files_is_bounded_and_takes_the_nearest(top, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FOLDERS", 3)
+    monkeypatch.setattr(source_folders, "MAX_FOLDERS", 3)
     plant(top, {"a/AGENTS.md": "a", "a/deep/AGENTS.md": "deep", "b/AGENTS.md": "b"})
     assert list(instructions(top)) == ["a/AGENTS.md", "b/AGENTS.md"]
 
@@ -212,3 +212,23 @@ def test_what_a_cli_would_fail_to_load_is_given_to_it(top):
     text = text_for(top, loaded=["AGENTS.md", ".agents/skills"])
     assert [path in text for path in skills.values()] == [False, True, True]
     assert "Use tabs." in text
+
+
+def test_a_folder_is_listed_again_only_when_a_name_in_it_has_changed(top, monkeypatch):
+    plant(top, {"a/deep/code.py": "", "b/AGENTS.md": "b", "c/code.py": ""})
+    assert list(instructions(top)) == ["b/AGENTS.md"]
+    plant(top, {"c/AGENTS.md": "c"})  # within one step of the file system's clock
+    assert list(instructions(top)) == ["b/AGENTS.md", "c/AGENTS.md"]
+
+    monkeypatch.setattr(source_folders, "CLOCK_STEP_SECONDS", -1)
+    instructions(top)
+    listed = []
+    entries_of = source_folders.entries_of
+    monkeypatch.setattr(source_folders, "entries_of", lambda p: listed.append(p) or entries_of(p))
+    deep = top / "a/deep"
+    before = deep.stat().st_ctime_ns
+    while deep.stat().st_ctime_ns == before:
+        (deep / "AGENTS.md").unlink(missing_ok=True)
+        plant(top, {"a/deep/AGENTS.md": "deep"})
+    assert list(instructions(top)) == ["b/AGENTS.md", "c/AGENTS.md", "a/deep/AGENTS.md"]
+    assert listed == [str(deep)]
