@@ -76,6 +76,7 @@ class Capabilities:
     filters_searches: bool = False  # its searches leave out what the repository's settings deny
     sandbox: bool = False  # starts every process through `TurnRequest.sandbox`
     supplied_tools: bool = False  # offers its agent `TurnRequest.tools`
+    awaits_checkpoint: bool = False  # honours `TurnRequest.until_checkpointed`
     cheap_model: str | None = None
     strong_model: str | None = None
 
@@ -118,6 +119,10 @@ class Attachment:
     media_type: str
 
 
+async def at_once() -> None:
+    """For when there is nothing to wait for."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TurnRequest:
     """One call: a prompt for an agent, and where and how it may work."""
@@ -141,6 +146,11 @@ class TurnRequest:
     runs_repository_code: bool = False
     tools: tuple[SuppliedTool, ...] = ()  # besides its own, and under read-only access too
     withholds_web: bool = False  # read-only access has no web tool, whatever `allowed_tools` says
+    # The directory's files may still be being recorded. Await this before anything can change them
+    # without asking, as a hook could. It is awaited for you unless you have `awaits_checkpoint`.
+    until_checkpointed: Callable[[], Awaitable[None]] = field(
+        default=at_once, repr=False, compare=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,14 +68,14 @@ def create_platforms(settings: Settings, db: Database | None = None) -> list[Cha
 
 
 async def create_runner(
-    settings: Settings, default_workspace: Path, *, prunes: bool = True, follows_tasks: bool = True
+    settings: Settings, default_workspace: Path, *, prunes: bool = True, is_daemon: bool = True
 ) -> Runner:
     if settings.temporal_address:
         return await create_temporal_runner(settings)
     from gateway.runners.local import LocalRunner
 
     return LocalRunner(
-        settings, default_workspace=default_workspace, prunes=prunes, follows_tasks=follows_tasks
+        settings, default_workspace=default_workspace, prunes=prunes, is_daemon=is_daemon
     )
 
 
@@ -139,7 +139,7 @@ async def running(
             stack.push_async_callback(platform.close)
         db = db or Database(settings.database)
         await stack.enter_async_context(db)
-        runner = await create_runner(settings, workspace, prunes=prunes, follows_tasks=not owner)
+        runner = await create_runner(settings, workspace, prunes=prunes, is_daemon=not owner)
         stack.push_async_callback(runner.close)
         await runner.open()
         async with open_hub(

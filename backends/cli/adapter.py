@@ -113,11 +113,8 @@ class CliAdapter(ABC):
         door = None
         session_id = None  # a one-shot CLI may name it only in its result
         try:
-            if self.capabilities.supplied_tools:
-                door = await self._door.pass_for(request)
-            context = await self._program.context(request, door)
-            if namesake := self._file_with_namesake(context):
-                context = replace(context, door=None)
+            door = await self._pass_for(request)
+            context, namesake = await self._context_for(request, door)
             began = datetime.now(UTC)
             async with deadline:
                 result = await call(context)
@@ -140,11 +137,27 @@ class CliAdapter(ABC):
             self._door.note_session(door, session_id or so_far.session_id)
         return result
 
-    def _file_with_namesake(self, context: LaunchContext) -> Path | None:
-        """Our tools pass unasked, so the CLI gets none beside a server that could pass for ours."""
-        if context.door and self._config.mode == "live":
-            return self._spec.live.file_with_namesake(context)
-        return None
+    def _session_to_use(self, request: TurnRequest) -> str | None:
+        """None if the call needs a new one."""
+        return request.session_id
+
+    async def _pass_for(self, request: TurnRequest) -> DoorPass | None:
+        if not self.capabilities.supplied_tools:
+            return None
+        return await self._door.pass_for(request, self._session_to_use(request))
+
+    async def _context_for(
+        self, request: TurnRequest, door: DoorPass | None
+    ) -> tuple[LaunchContext, Path | None]:
+        """Also returns the file of settings that has an MCP server with our name, if one does.
+
+        Our tools run without the CLI asking, so it gets none beside such a server.
+        """
+        context = await self._program.context(request, door)
+        is_live = self._config.mode == "live"
+        if door and is_live and (namesake := self._spec.live.file_with_namesake(context)):
+            return replace(context, door=None), namesake
+        return context, None
 
     def _has_newly_missed_team_tools(
         self, request: TurnRequest, door: DoorPass | None, namesake: Path | None

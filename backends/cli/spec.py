@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import uuid
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -184,6 +184,9 @@ class Live:
     session_variable: str | None = None  # holds the session id in its tools' environment
     # A file of its settings with an MCP server that has the name of ours, and may take its place.
     file_with_namesake: Callable[[LaunchContext], Path | None] = lambda context: None
+    # Whether a prompt could lead to a change of files that we are not asked about, as by a hook.
+    # It is also given the names of the tools that the process has called so far.
+    may_write_unasked: Callable[[LaunchContext, Collection[str]], bool] = lambda *_: True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,10 +240,6 @@ def _as_sentence(hint: str, lead: str) -> str:
     if hint[:1].isupper():
         return f"{hint.rstrip('.')}."
     return f"{lead}: {hint}"
-
-
-def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
 
 
 def option(flag: str, value: object) -> list[str]:

@@ -58,6 +58,7 @@ class DirectAdapter:
             repository_setup=True,
             sandbox=True,
             supplied_tools=True,
+            awaits_checkpoint=True,  # nothing runs here but tool calls, and each of them asks
             cheap_model=cheap_model,
             strong_model=strong_model,
         )

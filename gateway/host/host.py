@@ -13,30 +13,28 @@ import structlog
 
 from backends.process.environment import agent_environment
 from backends.process.spawn import reap_orphans
-from backends.repository.denials import read_denials
-from backends.types import Access, BackendAdapter, BackendError, Confine, ErrorKind
+from backends.types import BackendAdapter, BackendError, Confine, ErrorKind
 from gateway.clock import DAY_SECONDS
 from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends
-from gateway.host.agent.boundary import NO_SANDBOX
 from gateway.host.agent.fallbacks import usable_alternatives
 from gateway.host.agent.host_tasks import HostTasks
-from gateway.host.agent.raw_log import RawLog
 from gateway.host.checkouts import run_locked
+from gateway.host.contexts import JobContexts
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.prompt import STOPPED
 from gateway.host.jobs.table import JOBS, WithoutWorkspace
 from gateway.host.layout import DataLayout
-from gateway.host.permissions.judge import Rules
-from gateway.host.permissions.repository_rules import RepositoryRules
 from gateway.host.progress import RunProgress
 from gateway.host.readiness import find_problems, find_server_problems
 from gateway.host.retention import prune_files
-from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.sandbox.pruning import prune_sandboxes
 from gateway.host.sandbox.sandboxes import Sandboxes
-from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner, gh_folders
+from gateway.host.spares.names import SpareNames
+from gateway.host.spares.spares import Spares
+from gateway.host.spares.workshop import Workshop
+from gateway.host.subprocesses import CREDENTIAL_VARIABLES, CommandRunner
 from gateway.host.tools.servers import TeamServers
 from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.skeletons import Skeletons
@@ -48,8 +46,7 @@ from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
-from gateway.masking.short_paths import ShortPaths
-from gateway.model.runner import NEED_AGENT, ONLY_LOOK, OUTAGES, HostProblem, Outcome, RunSpec
+from gateway.model.runner import OUTAGES, HostProblem, Outcome, RunSpec
 from gateway.settings import Settings
 from gateway.text import one_line
 
@@ -69,20 +66,19 @@ class Host:
         backends: Mapping[str, BackendAdapter],
         sandboxes: Sandboxes | None,
         *,
-        follows_tasks: bool = True,
+        is_daemon: bool = True,
     ) -> None:
+        """Only a daemon's host follows background commands, and keeps spares."""
         confine = sandboxes.confine if sandboxes else None
         self.masker = Masker(settings.secrets())
         self._settings = settings
-        self._default_workspace = default_workspace
         self._layout = DataLayout(settings.data_dir)
         self._sandboxes = sandboxes
-        self._backends = Backends(settings, backends, confine, follows_tasks=follows_tasks)
+        self._backends = Backends(settings, backends, confine, follows_tasks=is_daemon)
         self.tasks = HostTasks(self._backends, self.masker)
         self._servers = TeamServers(settings, self.masker)
         self._forges = Forges(settings)
         self._remote_watch = RemoteWatch()
-        self._rules = _rules_of(settings)
         self._commands = command_runner(settings, self.masker, confine)
         self._worktrees = Worktrees(self._layout)
         self._clones = Clones(self._layout)
@@ -96,6 +92,21 @@ class Host:
             forges=self._forges,
             private=[path for path in (settings.data_dir, settings.env_file) if path],
         )
+        self._contexts = JobContexts(
+            settings=settings,
+            layout=self._layout,
+            masker=self.masker,
+            commands=self._commands,
+            locator=self._locator,
+            sandboxes=sandboxes,
+            backends=self._backends,
+            servers=self._servers,
+            forges=self._forges,
+            remote_watch=self._remote_watch,
+        )
+        self._names = SpareNames(self._layout)
+        workshop = Workshop(self._contexts, self._names)
+        self._spares = Spares(workshop, settings) if is_daemon else None
 
     @classmethod
     async def open(
@@ -104,13 +115,13 @@ class Host:
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter],
         *,
-        follows_tasks: bool = True,
+        is_daemon: bool = True,
     ) -> Self:
         """A host whose sandbox and main backend are known to work. Else raise `BackendError`."""
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         await _end_orphans(DataLayout(settings.data_dir))
         sandboxes = await Sandboxes.open(settings, default_workspace)
-        host = cls(settings, default_workspace, backends, sandboxes, follows_tasks=follows_tasks)
+        host = cls(settings, default_workspace, backends, sandboxes, is_daemon=is_daemon)
         try:
             await host._worktrees.clear_up_after_kill(host._commands)
             problem = await host._backends.problem(settings.agent_backend, settings.agent_access)
@@ -122,6 +133,8 @@ class Host:
         return host
 
     async def close(self) -> None:
+        if self._spares:
+            await self._spares.close()
         await self._remote_watch.close()
         await self._backends.close()
         await self._servers.close()
@@ -150,6 +163,8 @@ class Host:
         await _end_orphans(self._layout)  # a `chat` or an `ask` may have been killed beside us
         if self._sandboxes:
             self._sandboxes.forget_idle()
+        if self._spares:
+            await self._spares.tidy()
         if not prunes:
             return
         await asyncio.to_thread(prune_files, self._layout, self._settings.retention_days)
@@ -167,7 +182,7 @@ class Host:
         context = None
         older_tasks = self.tasks.keys()
         try:
-            self._shorten_paths(spec, progress)
+            self._contexts.shorten_paths(spec, progress)
             job = JOBS[spec.job]
             if isinstance(job, WithoutWorkspace):
                 return await job.run(spec, self._backends)
@@ -201,76 +216,13 @@ class Host:
     async def _prepare(
         self, spec: RunSpec, progress: RunProgress, during_run: AsyncExitStack
     ) -> JobContext:
-        if spec.access is Access.AUTO:
-            spec = replace(spec, within_boundary=True)
-        if self._sandboxes:
-            spec = replace(spec, within_boundary=self._sandboxes.keep_within_boundary(spec))
-        settings = self._settings.in_repository(spec.repository)
-        rules = self._rules if settings is self._settings else _rules_of(settings)
-        sandbox = await self._enter_sandbox(spec, settings, during_run)
-        commands = self._commands
-        hosts = None
-        if sandbox:
-            commands = replace(
-                commands, confine=sandbox.confine, confine_shell=sandbox.confine_with_proxy
-            )
-        # A job that only looks may run beside a turn, and the cards for hosts are that turn's.
-        if sandbox and sandbox.outlet and spec.job not in ONLY_LOOK:
-            asking = sandbox.outlet.hosts.during_run(spec, progress)
-            hosts = await during_run.enter_async_context(asking)
-
-        workspace = await self._locator.locate(spec, progress, commands)
-        self._shorten_paths(spec, progress, workspace.directory)
-        denials = await asyncio.to_thread(read_denials, workspace.directory, workspace.cloned_from)
-        agent_has_tools = spec.job in NEED_AGENT and spec.access is not Access.NONE
-        if agent_has_tools:
-            for problem in denials.problems:
-                progress.notice(problem)
-        return JobContext(
-            spec=spec,
-            progress=progress,
-            workspace=workspace,
-            rules=rules.narrowed(RepositoryRules.parse(denials.rules, workspace.original)),
-            backends=self._backends,
-            forges=self._forges,
-            settings=settings,
-            layout=self._layout,
-            masker=self.masker,
-            servers=self._servers,
-            raw_log=RawLog(self._layout.raw_log(spec.turn_id), self.masker),
-            remote_watch=self._remote_watch,
-            sandbox=sandbox,
-            hosts=hosts,
-        )
-
-    def _shorten_paths(
-        self, spec: RunSpec, progress: RunProgress, directory: Path | None = None
-    ) -> None:
-        if spec.shortens_paths:
-            checkout = Path(spec.workspace) if spec.workspace else self._default_workspace
-            progress.shorten_paths(ShortPaths(self._settings.data_dir, checkout, directory))
-
-    async def _enter_sandbox(
-        self, spec: RunSpec, settings: Settings, during_run: AsyncExitStack
-    ) -> ConversationSandbox | None:
-        if not self._sandboxes:
-            if spec.within_boundary:
-                raise HostError(NO_SANDBOX)
-            if spec.repository and spec.repository.network_allow:
-                raise HostError(
-                    f"The repository `{spec.repository.name}` sets `network_allow`, which needs a "
-                    "sandbox. Set SANDBOX=bubblewrap on the machine that runs the agents."
-                )
-            return None
-        if spec.job not in ONLY_LOOK:
-            self._sandboxes.dedicate(spec.conversation, self._locator.name_of_code(spec))
-        return await during_run.enter_async_context(
-            self._sandboxes.of_conversation(
-                spec.conversation,
-                within_boundary=spec.within_boundary,
-                network_allow=settings.network_allow,
-            )
-        )
+        """From here on, a conversation that was given a spare goes by the name of that."""
+        head_start = await self._spares.give_to(spec, progress) if self._spares else None
+        renamed = replace(spec, conversation=self._names.name_of(spec.conversation))
+        context = await self._contexts.for_run(renamed, progress, during_run, head_start)
+        if self._spares and context.workspace.own_checkout:
+            self._spares.note_use(spec)
+        return context
 
 
 def _with_place(outcome: Outcome, workspace: Workspace, base: str) -> Outcome:
@@ -281,16 +233,6 @@ def _with_place(outcome: Outcome, workspace: Workspace, base: str) -> Outcome:
         return replace(outcome, directory=str(shared), base=current_branch(own.main))
     branch = own.branch if own else ""
     return replace(outcome, directory=str(workspace.directory), branch=branch, base=base)
-
-
-def _rules_of(settings: Settings) -> Rules:
-    gh_logins = [folder / "hosts.yml" for folder in gh_folders(settings.environ)]
-    return Rules(
-        allow=settings.allow_rules,
-        deny=settings.deny_rules,
-        private=[*settings.private_paths(), *gh_logins],
-        allowed_tools=settings.allowed_tools,
-    )
 
 
 def _failed(problem: str) -> Outcome:

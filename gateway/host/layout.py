@@ -1,5 +1,6 @@
 """Names every path under DATA_DIR that the host uses. These paths are a stored format.
 
+adopted/CONVERSATION                  the name of the spare that it was given; see below
 agents/                               the backends' own state, such as process records
 agents/history/                       the sessions of the backends that have no CLI
 agents/tool-settings/                 copies of settings for git and package managers
@@ -17,6 +18,7 @@ mirrors/NAME-HASH.git/                the objects that the clones of the reposit
 patches/                              what was reverted
 repositories/HASH/NAME/               the skeleton of a checkout of NAME, which has a URL
 sandboxes/CONVERSATION/               what a conversation's sandbox keeps; see `SandboxFolders`
+spares/NAME                           marks a spare that no conversation has been given yet
 spool/                                files on their way from and to chat; see gateway/spool.py
 unvetted/HASH                         marks a directory where an agent may have made a repository
 uploads/HASH/TURN/                    attachments, for the agents of one worktree or clone
@@ -25,6 +27,9 @@ worktrees/NAME-HASH/CONVERSATION/     a worktree of the repository NAME, or a cl
 worktrees/NAME-HASH/CONVERSATION.clone   marks it as a clone
 worktrees/NAME-HASH/CONVERSATION.host/   what the host keeps for either, out of an agent's reach
 worktrees/NAME-HASH/CONVERSATION.used    marks a finished worktree, and the last use of either
+
+A spare has all these files under a name of its own. Once a conversation is given it, that name
+stands for CONVERSATION in every other path.
 """
 
 from __future__ import annotations
@@ -72,6 +77,7 @@ class DataLayout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.real_root = root.resolve()  # to compare with paths that have no links in them
+        self.adopted = root / "adopted"
         self.agent_state = root / "agents"
         self.agent_histories = self.agent_state / "history"
         self.tool_settings = self.agent_state / "tool-settings"
@@ -82,6 +88,7 @@ class DataLayout:
         self.patches = root / "patches"
         self.repositories = self.real_root / "repositories"
         self.sandboxes = root / "sandboxes"
+        self.spares = root / "spares"
         self.spool = Spool(root)
         self.uploads = self.real_root / "uploads"
         self.worktrees = self.real_root / "worktrees"
@@ -141,6 +148,11 @@ class DataLayout:
 
     def worktree(self, main_checkout: Path, conversation: str) -> Path:
         return self.worktrees / checkouts_folder_name(main_checkout) / conversation
+
+    def checkouts_of(self, conversation: str) -> list[Path]:
+        """In every repository, finished or not."""
+        paths = [folder / conversation for folder in self.repository_folders()]
+        return [path for path in paths if path.exists() or self.host_files_of(path).exists()]
 
     def use_marker(self, checkout: Path) -> Path:
         """Its modification time is that of the last use of the worktree, or of the clone."""

@@ -107,6 +107,10 @@ class RunProgress:
         return tuple(self._tools.values())
 
     @property
+    def notices(self) -> tuple[str, ...]:
+        return tuple(self._notices)
+
+    @property
     def waits_for_person(self) -> bool:
         return bool(self._waiting)
 

@@ -229,6 +229,7 @@ class RunSpec:
     tools: ToolOffer = ToolOffer()
     may_stay_silent: bool = False  # no person waits for its answer
     starts_afresh: bool = False  # if it finds a checkout, only runs that stayed silent used that
+    is_first_turn: bool = False  # no turn of its conversation has worked on any host yet
     led_by_outsiders: bool = False  # anyone may have written what it acts on, as with an alert
 
 

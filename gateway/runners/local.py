@@ -35,14 +35,14 @@ class LocalRunner:
         default_workspace: Path,
         backends: Mapping[str, BackendAdapter] | None = None,
         prunes: bool = True,
-        follows_tasks: bool = True,
+        is_daemon: bool = True,
     ) -> None:
-        """Unless it `follows_tasks`, agents deal with their background commands by themselves."""
+        """In a terminal no spares are kept, and agents deal with their own background commands."""
         self._settings = settings
         self._default_workspace = default_workspace
         self._backends = backends or {}
         self._prunes = prunes
-        self._follows_tasks = follows_tasks
+        self._is_daemon = is_daemon
         self._host: Host | None = None  # there is one from `open` until `close`
         self._runs: dict[str, RunProgress] = {}  # by run id, until the outcome has been read
         self._problems: tuple[HostProblem, ...] = ()
@@ -57,7 +57,7 @@ class LocalRunner:
             self._settings,
             self._default_workspace,
             self._backends,
-            follows_tasks=self._follows_tasks,
+            is_daemon=self._is_daemon,
         )
         self._tasks.add(asyncio.create_task(_keep_tidy(self._host, self._prunes)))
         self._tasks.add(asyncio.create_task(self._keep_checking(self._host)))

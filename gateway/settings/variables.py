@@ -40,6 +40,8 @@ class Variables(BaseSettings):
     worktrees: types.WorktreeUse = "threads"
     worktree_setup_command: str = ""
     worktree_idle_days: types.Amount = 7
+    max_spares: types.Count = 4
+    spare_idle_minutes: types.Duration = 60
     retention_days: types.Duration = 30
     config_file: types.Location | None = None
     mcp_config_file: types.Location | None = None

@@ -13,6 +13,7 @@ from backends.agents.claude.repository_code import hook_settings, repositorys_se
 from backends.agents.claude.result import COMPACT_COMMAND
 from backends.agents.claude.setup import missing_setup, subagents_file
 from backends.agents.claude.tools import FILE_READING_TOOLS, NOT_OFFERED, web_tools
+from backends.cli.call_access import consults_us, offers_subagents
 from backends.cli.records import Json
 from backends.cli.spec import Launch, LaunchContext, option
 from backends.text import paragraphs
@@ -28,7 +29,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     args = ["-p", "--output-format", "json", "--verbose"]
     if request.access is Access.FULL:
         args += _unattended_flags(context)
-    args += _settings_flags(context, consults_us=False)
+    args += _settings_flags(context, asks_us=False)
     # Retries are silent in this mode, and the usual ten take three minutes.
     env = {"CLAUDE_CODE_MAX_RETRIES": context.env.get("CLAUDE_CODE_MAX_RETRIES", "3")}
     if "@" in request.prompt:  # `@path` in a message would send that file
@@ -48,8 +49,7 @@ def launch_live(context: LaunchContext) -> Launch:
     elif access is Access.ASK:
         args += option("--permission-mode", mode if mode in _MODES_THAT_ASK else "default")
         args += ["--setting-sources", "user"]  # a workspace's settings can name programs to run
-    # It consults us under `full` too, so that deny rules hold, unless the operator chose a mode.
-    args += _settings_flags(context, consults_us=access is not Access.FULL or not mode)
+    args += _settings_flags(context, asks_us=consults_us(context))
     env = {
         # Or a `cd` would last, and later commands would not run where their cards say.
         "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
@@ -115,11 +115,11 @@ def _our_tools(context: LaunchContext) -> list[str]:
     return [OUR_TOOLS_PREFIX + name for name in names]
 
 
-def _settings_flags(context: LaunchContext, *, consults_us: bool) -> list[str]:
+def _settings_flags(context: LaunchContext, *, asks_us: bool) -> list[str]:
     """The settings that we lay over the user's, if any are needed."""
     permissions: Json = {}
     settings: Json = {}
-    if consults_us:
+    if asks_us:
         # An ask rule outranks any allow rule, and covers reads and commands that it deems safe.
         permissions["ask"] = ["*"]
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
@@ -164,8 +164,7 @@ def _tool_flags(context: LaunchContext) -> list[str]:
 def _read_only_flags(granted: ReadOnlyTools, context: LaunchContext) -> list[str]:
     tools = list(FILE_READING_TOOLS) if granted.files else []
     tools += web_tools(granted)
-    allowed = context.config.allowed_tools
-    if granted.files and (allowed is None or "Agent" in allowed):
+    if offers_subagents(context):
         tools.append("Agent")  # a sub-agent has these same tools
     args = ["--restricted", "--strict-mcp-config", "--tools", ",".join(tools)]
     if context.config.mode == "live":

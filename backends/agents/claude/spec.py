@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from backends.agents.claude import environment
 from backends.agents.claude.confinement import confinement, move_in
+from backends.agents.claude.hooks import may_write_unasked
 from backends.agents.claude.keys import KEY_VARIABLES
 from backends.agents.claude.launch import launch_live, launch_oneshot
 from backends.agents.claude.live.process import connect
@@ -41,6 +42,7 @@ SPEC = CliSpec(
         connect=connect,
         capabilities=replace(_CAPABILITIES, approvals=True, images=True),
         shared=False,
+        may_write_unasked=may_write_unasked,
     ),
     install_hint="Install it with `npm install -g @anthropic-ai/claude-code`.",
     login_hint="Run `claude auth login` as threadhand's user, or set ANTHROPIC_API_KEY.",

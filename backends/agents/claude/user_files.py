@@ -12,7 +12,7 @@ from backends.cli.json_settings import operators_json, section
 from backends.cli.records import Json
 
 LOGIN_FILE = ".credentials.json"
-_MANAGED_SETTINGS = Path("/etc/claude-code/managed-settings.json")
+MANAGED_SETTINGS = Path("/etc/claude-code/managed-settings.json")
 # Of the config folder, only these are shown. The rest is transcripts, history and logins.
 _SHARED = (
     "agents",
@@ -60,8 +60,8 @@ class UserFiles:
 def read_user_files(env: Mapping[str, str]) -> UserFiles:
     user_settings = config_folder(env) / "settings.json"
     settings = {user_settings: operators_json(user_settings)}
-    if managed := operators_json(_MANAGED_SETTINGS):
-        settings[_MANAGED_SETTINGS] = managed
+    if managed := operators_json(MANAGED_SETTINGS):
+        settings[MANAGED_SETTINGS] = managed
     config = operators_json(global_config_file(env))
     variables = dict(env)
     for each in (config, *settings.values()):

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -36,6 +37,7 @@ from backends.types import (
 )
 
 _CANCEL_SECONDS = 2  # for an agent to stop when asked
+_START_AHEAD_SECONDS = 120
 
 
 class _StaleProcessError(Exception):
@@ -45,12 +47,26 @@ class _StaleProcessError(Exception):
 class LiveAdapter(CliAdapter):
     def __init__(self, spec: CliSpec, config: BackendAdapterConfig) -> None:
         capabilities = spec.live.capabilities or replace(spec.capabilities, approvals=True)
-        super().__init__(spec, config, capabilities)
+        super().__init__(spec, config, replace(capabilities, awaits_checkpoint=True))
         self._pool = ProcessPool(self._program, spec.live, config)
         self._closed = False
 
     async def release(self, session_id: str) -> None:
         await self._pool.release(session_id)
+
+    async def start_ahead(self, request: TurnRequest) -> None:
+        door = await self._pass_for(request)
+        context, _ = await self._context_for(request, door)
+        try:
+            async with asyncio.timeout(_START_AHEAD_SECONDS):
+                session_id = await self._pool.open_ahead(context)
+        except (ConnectionError, TimeoutError, *BAD_JSON_ERRORS) as error:
+            raise CallError(f"{self.name} did not start: {error!r}") from error
+        self._door.note_session(door, session_id)
+
+    async def end_unused_session(self, directory: Path) -> None:
+        if unused := self._pool.unused_session(directory):
+            await self._pool.release(unused.id)
 
     def background_tasks(self) -> list[BackgroundTask]:
         return self._pool.tasks.all()
@@ -73,6 +89,12 @@ class LiveAdapter(CliAdapter):
         result = replace(result, usage=result.usage or relay.usage)
         return self._conclude(result, relay)
 
+    def _session_to_use(self, request: TurnRequest) -> str | None:
+        if request.session_id:
+            return request.session_id
+        unused = self._pool.unused_session(request.directory)
+        return unused.id if unused else None
+
     async def _call(self, relay: Relay, context: LaunchContext) -> BackendEventResult:
         """A process that died while idle is replaced once, without anyone noticing."""
         with suppress(_StaleProcessError):
@@ -83,10 +105,12 @@ class LiveAdapter(CliAdapter):
         self, context: LaunchContext, relay: Relay, *, may_retry: bool
     ) -> BackendEventResult:
         clues = ProcessClues(context.request.directory)
-        process = await self._pool.take(context, clues, relay)
+        process, session = await self._pool.take(context, clues, relay.log)
         is_reused = process.has_started
         try:
-            session = await process.session_for(context)
+            session = session or await process.open_session(context)
+            if await process.may_write_unasked(context):
+                await context.request.until_checkpointed()
             await relay.announce(validated(SessionStarted(session.id)))
             result = await self._prompt(process, session, context, relay, clues)
             return validated_result(result)
@@ -101,7 +125,8 @@ class LiveAdapter(CliAdapter):
                 f"{process.last_words() or error}"
             )
         finally:
-            await self._pool.give_back(process, clues, relay.session_id)
+            process.note_tool_calls(relay.tools_called)
+            await self._pool.give_back(process, clues, session.id if session else None)
 
     async def _prompt(
         self,
@@ -150,6 +175,7 @@ class LiveAdapter(CliAdapter):
                 session.cancel(),
                 relay.end(),
                 asyncio.wait([prompting]),
+                return_exceptions=True,  # one that fails must not cut the others short
             )
             await best_effort(stopping, _CANCEL_SECONDS)
         obeyed = prompting.done() and not prompting.cancelled() and not prompting.exception()

@@ -1,6 +1,7 @@
 """The agent processes that are kept running, bounded in number and in idle time.
 
 One whose agent has left a command running is kept beyond both, within the bounds of `TaskList`.
+One that was started ahead takes no other's place: whoever starts those bounds their number.
 """
 
 from __future__ import annotations
@@ -14,13 +15,15 @@ from pathlib import Path
 
 from backends.access import ReadOnlyTools
 from backends.background import BackgroundTask
-from backends.cli.adapter import CallSoFar
 from backends.cli.confined.confinement import Confinement
 from backends.cli.live.call_processes import ProcessClues
 from backends.cli.live.process import AgentProcess
+from backends.cli.live.protocol import Session
 from backends.cli.live.task_list import SESSION_CLOSED, SETTINGS_CHANGED, TaskList
+from backends.cli.live.unused_session import UnusedSession
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
+from backends.process.capture import Capture
 from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.sandbox import Sandbox
 from backends.types import Access, BackendAdapterConfig
@@ -56,13 +59,55 @@ class ProcessPool:
         self._janitor: asyncio.Task[None] | None = None  # runs while there are processes
 
     async def take(
-        self, context: LaunchContext, clues: ProcessClues, so_far: CallSoFar
-    ) -> AgentProcess:
-        """A process for the call, which is not evicted until `give_back`."""
-        process = await self._choose(context)
+        self, context: LaunchContext, clues: ProcessClues, log: Capture
+    ) -> tuple[AgentProcess, Session | None]:
+        """A process for the call, and its session if that is open there.
+
+        The process is not evicted until `give_back`.
+        """
+        launch = self._live.launch(context)
+        key = self._key(launch, context)
+        session_id = context.request.session_id or await self._claim_unused_session(context)
+        process = await self._holder_of(session_id, key, context) if session_id else None
+        if process is None:
+            session_id = context.request.session_id
+            await context.request.until_checkpointed()  # an agent runs other programs as it starts
+            process = self._shared_process(key) or self._start(key, launch, context)
         # Nothing may be awaited in between, or the janitor could take it for idle and end it.
-        process.begin_call(clues, so_far.session_id, so_far.log)
-        return process
+        process.begin_call(clues, session_id, log)
+        process.is_started_ahead = False
+        return process, process.sessions.get(session_id or "")
+
+    async def open_ahead(self, context: LaunchContext) -> str:
+        """Returns the id of an unused session that fits the context, which it opens if need be."""
+        directory = context.request.directory
+        if unused := self.unused_session(directory):
+            if unused.fits(context):
+                await self._look_at_started_agent(context)
+                return unused.id
+            await self.release(unused.id)
+
+        launch = self._live.launch(context)
+        key = self._key(launch, context)
+        process = self._shared_process(key)
+        if process is None:
+            process = self._start(key, launch, context)
+            process.is_started_ahead = True
+        clues = ProcessClues(directory)
+        process.begin_call(clues, None, Capture())
+        session_id = None
+        try:
+            session_id = (await process.open_session(context)).id
+            process.unused[directory] = UnusedSession(session_id, context)
+            return session_id
+        finally:
+            await self.give_back(process, clues, session_id)
+
+    def unused_session(self, directory: Path) -> UnusedSession | None:
+        for process in self._processes:
+            if directory in process.unused and process.is_usable:
+                return process.unused[directory]
+        return None
 
     async def give_back(
         self, process: AgentProcess, clues: ProcessClues, session_id: str | None
@@ -90,24 +135,41 @@ class ProcessPool:
         await uninterrupted(asyncio.gather(*(process.end() for process in self._processes)))
         self._processes.clear()
 
-    async def _choose(self, context: LaunchContext) -> AgentProcess:
-        """The process that has the session open, or else one that can be shared, or a new one."""
-        launch = self._live.launch(context)
-        key = self._key(launch, context)
+    async def _look_at_started_agent(self, context: LaunchContext) -> None:
+        """The answer is remembered, which saves the first call from finding it out."""
+        for process in list(self._processes):
+            if context.request.directory in process.unused:
+                await process.may_write_unasked(context)
 
-        if session_id := context.request.session_id:
-            for process in self._usable_with(key):
-                if session_id in process.sessions and process.doors[session_id] == context.door:
-                    return process
-            # It may be open in a process that no longer fits. If two processes had it open,
-            # each would miss what was said to the other.
-            await self.release(session_id, SETTINGS_CHANGED)
+    async def _claim_unused_session(self, context: LaunchContext) -> str | None:
+        """The first call in a directory either takes the session that waits there, or ends it."""
+        unused = self.unused_session(context.request.directory)
+        if unused is None:
+            return None
+        for process in self._processes:
+            process.unused.pop(context.request.directory, None)
+        if unused.fits(context):
+            return unused.id
+        await self.release(unused.id)
+        return None
 
-        if self._live.shared:
-            shareable = self._usable_with(key)
-            if shareable:
-                return shareable[0]
+    async def _holder_of(
+        self, session_id: str, key: _ProcessKey, context: LaunchContext
+    ) -> AgentProcess | None:
+        """The process that has the session open as this call needs it."""
+        for process in self._usable_with(key):
+            if session_id in process.sessions and process.doors[session_id] == context.door:
+                return process
+        # It may be open in a process that no longer fits. If two processes had it open, each
+        # would miss what was said to the other.
+        await self.release(session_id, SETTINGS_CHANGED)
+        return None
 
+    def _shared_process(self, key: _ProcessKey) -> AgentProcess | None:
+        """A running one that can hold one more session."""
+        return next(iter(self._usable_with(key)), None) if self._live.shared else None
+
+    def _start(self, key: _ProcessKey, launch: Launch, context: LaunchContext) -> AgentProcess:
         process = AgentProcess(key, self._program, self._live, launch, context, self.tasks)
         self._processes.append(process)
         if self._janitor is None or self._janitor.done():
@@ -173,14 +235,15 @@ class ProcessPool:
     async def _evict(self) -> None:
         """End what is worn out, idle for too long or over the limit. No call is disturbed."""
         cutoff = time.monotonic() - self._config.idle_seconds
-        excess = sum(not each.is_kept_for_tasks for each in self._processes) - self._config.max_warm
+        excess = sum(map(_counts_towards_limit, self._processes)) - self._config.max_warm
         # Those that are of no use go first, and then those that have been idle longest.
         for process in sorted(self._processes, key=lambda each: (each.is_usable, each.last_used)):
             is_worn_out = not process.is_usable or process.sessions_opened >= MAX_OPENED
-            should_go = is_worn_out or excess > 0 or process.last_used <= cutoff
+            counts = _counts_towards_limit(process)
+            should_go = is_worn_out or (counts and excess > 0) or process.last_used <= cutoff
             try:
                 if should_go and not process.calls and not process.is_kept_for_tasks:
-                    excess -= 1
+                    excess -= 1 if counts else 0
                     await process.end()
                     self._processes.remove(process)
                 else:
@@ -189,6 +252,10 @@ class ProcessPool:
                 log.exception("could not end an idle agent; trying again")
                 await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
                 self._look_again.set()
+
+
+def _counts_towards_limit(process: AgentProcess) -> bool:
+    return not (process.is_kept_for_tasks or process.is_started_ahead)
 
 
 async def _close_idle_sessions(process: AgentProcess, cutoff: float) -> None:

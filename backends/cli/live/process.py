@@ -5,14 +5,17 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Collection, Coroutine
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from backends.cli.door import DoorPass
 from backends.cli.live.call_processes import ProcessClues, end_strays
 from backends.cli.live.protocol import Connection, Session, StartedProcess
 from backends.cli.live.task_list import PROCESS_ENDED, TaskList
+from backends.cli.live.unasked_writes import UnaskedWrites
+from backends.cli.live.unused_session import UnusedSession
 from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.capture import Capture
@@ -45,6 +48,9 @@ class AgentProcess:
         self.calls: dict[ProcessClues, Capture] = {}  # those under way, with their raw logs
         self.last_used = time.monotonic()
         self.is_retired = False
+        self.unused: dict[Path, UnusedSession] = {}  # among `sessions`, by their directories
+        self.is_started_ahead = False  # and has not been prompted since
+        self._unasked_writes = UnaskedWrites(live, context)
         self._tasks = tasks
         self._directory = context.request.directory
         self._session_variable = live.session_variable
@@ -109,10 +115,16 @@ class AgentProcess:
         busy = {task.session_id for task in self._tasks.running()}
         return {each: since for each, since in self.idle_since.items() if each not in busy}
 
-    async def session_for(self, context: LaunchContext) -> Session:
-        """The request's session, which is started or resumed if it is not open here yet."""
-        if session := self.sessions.get(context.request.session_id or ""):
-            return session
+    def note_tool_calls(self, names: Collection[str]) -> None:
+        self._unasked_writes.note_tool_calls(names)
+
+    async def may_write_unasked(self, context: LaunchContext) -> bool:
+        """Whether a file could change, once it is prompted, without our being asked."""
+        assert self._process
+        return await self._unasked_writes.are_possible(self._process, context)
+
+    async def open_session(self, context: LaunchContext) -> Session:
+        """Resume the request's session, or start one."""
         if not self._connected.is_set():
             await self._while_alive(self._connected.wait())
         assert self._connection
@@ -136,6 +148,7 @@ class AgentProcess:
         """Close a session and end what it left running. If that is under way, wait for it."""
         self.idle_since.pop(session_id, None)
         self.doors.pop(session_id, None)
+        self.unused = {place: each for place, each in self.unused.items() if each.id != session_id}
         if session := self.sessions.pop(session_id, None):
             self._closing[session_id] = asyncio.create_task(self._close(session))
         if closing := self._closing.get(session_id):

@@ -44,6 +44,7 @@ class Relay:
         self.usage: Usage | None = None
         self.log = Capture()
         self.agent_has_acted = False  # once it has, the prompt is not safe to send again
+        self.tools_called: set[str] = set()  # by name
         self._on_event = on_event
         self._authorize = authorize
         self._current: PromptCallbacks | None = None  # only these callbacks still reach the caller
@@ -60,8 +61,10 @@ class Relay:
 
         def note(subject: Event | Question) -> None:
             self.agent_has_acted = True
-            if isinstance(subject, ToolState) and subject.command:
-                commands.add(subject.command)
+            if isinstance(subject, ToolState):
+                self.tools_called.add(subject.name)
+                if subject.command:
+                    commands.add(subject.command)
 
         async def emit(event: Event) -> None:
             try:

@@ -6,12 +6,14 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import structlog
 
 from backends.access import unconsulted, unsupported_options
 from backends.background import FollowsTasks
 from backends.registry import create_backend
+from backends.starting_ahead import StartsAhead
 from backends.types import Access, BackendAdapter, BackendError, Capabilities, Confine, LocalProgram
 from gateway.host.agent.boundary import refusal_of_alerts, refusal_on_host
 from gateway.host.agent.runtime import AgentRuntime
@@ -93,6 +95,12 @@ class Backends:
         backend = self._ready.get(name)
         if backend and isinstance(backend.adapter, LocalProgram):
             await backend.adapter.release(session_id)
+
+    async def end_unused_session(self, name: str, directory: Path) -> None:
+        """End the session that the backend has opened ahead there, if no call has taken it."""
+        backend = self._ready.get(name)
+        if backend and isinstance(backend.adapter, StartsAhead):
+            await backend.adapter.end_unused_session(directory)
 
     def that_follow_tasks(self) -> list[FollowsTasks]:
         return list(self._task_followers)

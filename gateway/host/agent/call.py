@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from backends.types import (
     Event,
     StreamCallback,
     TurnRequest,
+    at_once,
 )
 from gateway.host.agent.assignment import Assignment, Background, Purpose
 from gateway.host.agent.attachments import PLAIN_FILE
@@ -65,6 +66,7 @@ class Call:
     # Who follows the call, and who decides its tool calls.
     on_event: StreamCallback | None = None
     authorize: Authorize | None = None
+    until_checkpointed: Callable[[], Awaitable[None]] = at_once  # as in `TurnRequest`
 
 
 async def make_call(runtime: AgentRuntime, call: Call, account: Account) -> BackendEventResult:
@@ -74,7 +76,7 @@ async def make_call(runtime: AgentRuntime, call: Call, account: Account) -> Back
     """
     if not account.budget.covers():
         return _OVER_BUDGET
-    request = _request(call, runtime.backend, account.settings)
+    request = request_for(call, runtime.backend, account.settings)
     meter = CallMeter(account, request.prompt, request.model or runtime.config.model)
 
     async def on_event(event: Event) -> None:
@@ -92,7 +94,7 @@ async def make_call(runtime: AgentRuntime, call: Call, account: Account) -> Back
     return replace(result, usage=usage)
 
 
-def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> TurnRequest:
+def request_for(call: Call, adapter: BackendAdapter, settings: Settings | None) -> TurnRequest:
     assignment = call.assignment
     access = call.access
     if assignment.purpose.only_reads:
@@ -127,6 +129,7 @@ def _request(call: Call, adapter: BackendAdapter, settings: Settings | None) -> 
         runs_repository_code=runs_repository_code,
         tools=call.tools,
         withholds_web=call.withholds_web,
+        until_checkpointed=call.until_checkpointed,
     )
 
 

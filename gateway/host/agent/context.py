@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from backends.sandbox import Sandbox
+from backends.types import at_once
 from gateway.host.agent.backends import Backends
 from gateway.host.agent.raw_log import RawLog
 from gateway.host.network.hosts.run_hosts import RunHosts
@@ -34,3 +35,4 @@ class AgentContext:
     cloned_from: Path | None = None  # as in `TurnRequest`
     sandbox: Sandbox | None = None
     hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect
+    until_checkpointed: Callable[[], Awaitable[None]] = at_once  # as in `TurnRequest`

@@ -66,6 +66,10 @@ class AgentDriver:
             self._sessions.compacted(result)
         return result
 
+    async def start_ahead(self) -> None:
+        """Start the agent, and send it nothing. May raise `CallError`."""
+        await self._supervisor.start_ahead(self.backend)
+
     def explain(self, failure: BackendEventResult) -> str:
         """An error that `ask` or `compact` has returned, for people."""
         return explain(failure, self.backend.name, self._context.masker)
@@ -235,13 +239,13 @@ class AgentDriver:
             # The request itself was taken. What was rejected came later, and is in the session.
             return [Omission(session=True)]
         spec = self._spec
-        has_spare_quotes = any(not quote.is_cause for quote in spec.context)
-        has_news = bool(has_spare_quotes or unseen_turns(spec.history, session))
+        has_optional_quotes = any(not quote.is_cause for quote in spec.context)
+        has_news = bool(has_optional_quotes or unseen_turns(spec.history, session))
         omissions = omissions_to_try(
             has_images=any(map(self._is_shown_as_image, assignment.attachments)),
             has_session=session is not None,
             quotes_to_same_session=has_news and not self._sessions.is_briefed,
-            quotes_to_new_session=bool(has_spare_quotes or spec.history),
+            quotes_to_new_session=bool(has_optional_quotes or spec.history),
         )
         if spec.job is Job.COMPACT:  # a summary must cover the whole conversation
             return [omission for omission in omissions if not omission.quotations]

@@ -102,9 +102,17 @@ class AgentRuntime:
                 await on_event(event)
 
         backstop = self._backstop()
-        authorize = backstop.pausing(authorize or partial(self._decide_unattended, request))
+        decide = authorize or partial(self._decide_unattended, request)
+
+        async def decide_once_checkpointed(subject: ToolState | Question) -> Decision:
+            await request.until_checkpointed()
+            return await decide(subject)
+
+        authorize = backstop.pausing(decide_once_checkpointed)
         try:
             self._check_access(request)
+            if not backend.capabilities.awaits_checkpoint:
+                await request.until_checkpointed()
             async with backstop:
                 return await backend.execute(await self._with_setup(request), forward, authorize)
         except BackendError as error:

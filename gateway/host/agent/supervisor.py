@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from backends.answer import Answer
+from backends.starting_ahead import StartsAhead
 from backends.text import paragraphs
+from backends.toolbox import SuppliedTool
 from backends.types import (
     Access,
     BackendEventResult,
@@ -23,7 +25,7 @@ from backends.types import (
 )
 from gateway.host.agent.assignment import Assignment, Background
 from gateway.host.agent.backends import ReadyBackend
-from gateway.host.agent.call import Call, make_call
+from gateway.host.agent.call import Call, make_call, request_for
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.failures import notice_of
 from gateway.host.agent.fallbacks import Fallbacks
@@ -34,7 +36,7 @@ from gateway.host.network.hosts.fetch_gate import FetchGate
 from gateway.host.permissions.gate import ToolGate
 from gateway.host.tools.toolbox import Toolbox
 from gateway.interrupt import Interrupted
-from gateway.model.runner import OUTAGES, Charge, Login
+from gateway.model.runner import OUTAGES, AgentSession, Charge, Login
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,8 @@ class CallSupervisor:
         await self._progress.regain_slot()  # the call before may have ended with it lent out
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
-        call = self._build_call(open_call, assignment, background)
-        if not assignment.purpose.only_reads:
-            tools = await self._toolbox.tools_for(backend.adapter)
-            background = replace(background, servers_down=self._toolbox.servers_down)
-            call = replace(call, tools=tools, background=background)
+        call = await self._build_call(backend, sessions.current, assignment, background)
+        call = replace(call, on_event=partial(self._on_event, open_call))
         account = Account(
             backend=backend.adapter.name,
             budget=self.budget,
@@ -107,19 +106,33 @@ class CallSupervisor:
         self._context.raw_log.append(backend.name, result.raw_log)
         return result
 
+    async def start_ahead(self, backend: ReadyBackend) -> None:
+        """Have the agent ready for a first request, if it is of a kind that is slow to start."""
+        if isinstance(backend.adapter, StartsAhead):
+            call = await self._build_call(backend, None, Assignment(text=""), Background())
+            request = request_for(call, backend.adapter, self._context.settings)
+            await backend.adapter.start_ahead(request)
+
     def unposted_findings(self) -> str:
         """What agents wrote for people in calls that ended without an answer."""
         posted = "\n\n".join(self._posted_notes)
         findings = self._text_since_answer.findings()
         return paragraphs(*[finding for finding in findings if finding not in posted])
 
-    def _build_call(
-        self, open_call: _OpenCall, assignment: Assignment, background: Background
+    async def _build_call(
+        self,
+        backend: ReadyBackend,
+        session: AgentSession | None,
+        assignment: Assignment,
+        background: Background,
     ) -> Call:
         context = self._context
         spec = context.spec
-        session = open_call.sessions.current
-        is_fallback = open_call.backend != spec.backend  # the run's model is not meant for it
+        tools: tuple[SuppliedTool, ...] = ()
+        if not assignment.purpose.only_reads:
+            tools = await self._toolbox.tools_for(backend.adapter)
+            background = replace(background, servers_down=self._toolbox.servers_down)
+        is_fallback = backend.name != spec.backend  # the run's model is not meant for it
         return Call(
             assignment=assignment,
             background=background,
@@ -134,9 +147,10 @@ class CallSupervisor:
             may_read=context.may_read,
             cloned_from=context.cloned_from,
             sandbox=context.sandbox,
+            tools=tools,
             withholds_web=spec.led_by_outsiders,
-            on_event=partial(self._on_event, open_call),
             authorize=self._gate.authorize,
+            until_checkpointed=context.until_checkpointed,
         )
 
     async def _on_event(self, open_call: _OpenCall, event: Event) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from backends.sandbox import Sandbox
+from backends.types import at_once
 from gateway.forge.forges import Forges
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
@@ -15,6 +16,7 @@ from gateway.host.layout import DataLayout
 from gateway.host.network.hosts.run_hosts import RunHosts
 from gateway.host.permissions.judge import Rules
 from gateway.host.progress import RunProgress
+from gateway.host.sandbox.conversation import ConversationSandbox
 from gateway.host.tools.servers import TeamServers
 from gateway.host.workspace.git.remote_watch import RemoteWatch
 from gateway.host.workspace.workspace import Workspace
@@ -39,7 +41,7 @@ class JobContext:
     servers: TeamServers
     raw_log: RawLog
     remote_watch: RemoteWatch
-    sandbox: Sandbox | None = None
+    sandbox: ConversationSandbox | None = None
     hosts: RunHosts | None = None  # in a closed sandbox: where the run's programs may connect
 
     @property
@@ -52,7 +54,13 @@ class JobContext:
             return False
         return not self.rules.hides(path, self.workspace.directory)
 
-    def driver(self, backend: ReadyBackend, spec: RunSpec | None = None) -> AgentDriver:
+    def driver(
+        self,
+        backend: ReadyBackend,
+        spec: RunSpec | None = None,
+        *,
+        until_checkpointed: Callable[[], Awaitable[None]] = at_once,
+    ) -> AgentDriver:
         """The way to an agent. A job may pass a changed spec, such as one with less access."""
         context = AgentContext(
             spec=spec or self.spec,
@@ -69,5 +77,6 @@ class JobContext:
             cloned_from=self.workspace.cloned_from,
             sandbox=self.sandbox,
             hosts=self.hosts,
+            until_checkpointed=until_checkpointed,
         )
         return AgentDriver(context, backend)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import ExitStack, suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 
 from backends.text import paragraphs
@@ -18,8 +18,9 @@ from gateway.host.jobs.answer_files import with_files
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.news import news_for
 from gateway.host.jobs.proposing import HOW_TO_PROPOSE, require_schedule_tool
+from gateway.host.jobs.recording import Recording
 from gateway.host.jobs.skills import invoked_skill
-from gateway.host.workspace.contracts.contract import can_write, has_contract, limits_files
+from gateway.host.workspace.contracts.contract import can_write, limits_files
 from gateway.host.workspace.contracts.enforcement import ChangeReport, Enforcer
 from gateway.interrupt import Interrupted
 from gateway.model import silence
@@ -67,23 +68,24 @@ async def answer(
     `news` are paragraphs for the agent, besides the usual ones about its files.
     """
     context = _read_only_if_uncheckable(context)
-    with ExitStack() as while_working:
+    async with aclosing(Recording(context)) as recording:
         async with context.progress.stop.scope():
             backend = await context.backends.get(context.spec.backend)
             if context.spec.only_proposes:
                 require_schedule_tool(context, backend)
                 news = (*news, HOW_TO_PROPOSE)
-            driver = context.driver(backend)
+            driver = context.driver(backend, until_checkpointed=recording.until_begun)
             assignment = await assignment_for(context, saved_files, news)
-            enforcer = await _begin_enforcing(context, while_working)
+            await recording.begin()
 
         rounds = Rounds()
         try:
             try:
                 async with context.progress.stop.scope():
-                    await _work_and_repair(context, driver, assignment, enforcer, rounds)
+                    await _work_and_repair(context, driver, assignment, recording, rounds)
             except Interrupted:
                 rounds.stopped = True
+            enforcer = await recording.enforcer_if_begun()
             # However the agent ended, what it has changed so far is held to the contract.
             report = await _enforce(context, enforcer) if enforcer else ChangeReport()
         except HostError as error:
@@ -148,31 +150,11 @@ async def assignment_for(
     return assignment
 
 
-async def _begin_enforcing(context: JobContext, while_working: ExitStack) -> Enforcer | None:
-    """None if the run cannot write, or if git is broken and there is no contract to check."""
-    spec = context.spec
-    if not can_write(spec):
-        return None
-    enforcer = Enforcer(
-        context.workspace, spec.check_command, context.progress, for_chat=spec.shortens_paths
-    )
-    while_working.callback(enforcer.close)
-    context.progress.on_tool_call = enforcer.note_tool_call
-    try:
-        await enforcer.begin(spec.turn_id, spec.author)
-    except HostError as error:
-        if has_contract(spec):
-            raise
-        context.progress.notice(f"I cannot list or undo what this turn changes. {error}")
-        return None
-    return enforcer
-
-
 async def _work_and_repair(
     context: JobContext,
     driver: AgentDriver,
     assignment: Assignment,
-    enforcer: Enforcer | None,
+    recording: Recording,
     rounds: Rounds,
 ) -> None:
     """Each result goes into `rounds` as it comes, so that a stop does not lose it."""
@@ -180,6 +162,8 @@ async def _work_and_repair(
     while True:
         result = await driver.ask(assignment)
         rounds.results.append(result)
+        await recording.until_begun()
+        enforcer = await recording.enforcer_if_begun()
         if result.is_error or not enforcer:
             return
         tickets = await enforcer.inspect()

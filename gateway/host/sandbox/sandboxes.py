@@ -152,6 +152,10 @@ class Sandboxes:
                 outlet.close()
                 del self._outlets[conversation]
 
+    def forget(self, conversation: str) -> None:
+        if outlet := self._outlets.pop(conversation, None):
+            outlet.close()
+
     def confine(self, argv: Sequence[str], directory: Path, state: Sequence[Path]) -> list[str]:
         """A `Confine` for what belongs to no run, such as pruning, and for plug-ins. Blocks."""
         directory = real_path(directory)

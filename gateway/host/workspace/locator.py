@@ -22,10 +22,12 @@ from gateway.host.workspace.clones.clones import Clones
 from gateway.host.workspace.clones.mirror import Mirror
 from gateway.host.workspace.clones.skeletons import Skeletons
 from gateway.host.workspace.contracts.contract import Contract, can_write
+from gateway.host.workspace.filling.first_index import refresh_first_index
 from gateway.host.workspace.git.branches import current_branch, default_branch, main_remote
 from gateway.host.workspace.git.logins import take_login_from
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
+from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest, base_of
@@ -49,16 +51,18 @@ class WorkspaceLocator:
     private: Sequence[Path]  # as in `Workspace`
     started_ns: int = field(default_factory=time.time_ns)
 
-    async def locate(self, spec: RunSpec, reporter: Reporter, commands: CommandRunner) -> Workspace:
+    async def locate(
+        self,
+        spec: RunSpec,
+        reporter: Reporter,
+        commands: CommandRunner,
+        head_start: HeadStart | None = None,
+    ) -> Workspace:
         """A job that only looks neither makes a checkout nor waits for one.
 
         `commands` is the run's own, and starts every program that the run needs.
         """
-        if spec.repository and spec.repository.url:
-            url, commands = take_login_from(spec.repository.url, commands)
-            directory = await self._skeleton(spec.repository.name, url, spec, commands)
-        else:
-            directory = self._configured_directory(spec)
+        directory, commands = await self._main_directory(spec, commands)
         repo = Repo.find(directory, commands, below=self.layout.real_root)
         self._insist_on_repository(directory, repo, spec)
         reporter.work_on(spec.repository.name if spec.repository else directory.name)
@@ -66,6 +70,8 @@ class WorkspaceLocator:
             self._mark_if_unguarded(directory, repo, spec)
 
         request = await self._request(repo, spec) if repo else None
+        if request and head_start:
+            request = replace(request, head_start=head_start)
         own = None
         awaits_worktree = False
         if repo and request and self._is_vetted(repo, spec, reporter):
@@ -95,9 +101,25 @@ class WorkspaceLocator:
             layout=self.layout,
             private=self.private,
             base=base_of(spec),
+            head_start=head_start,
         )
         reporter.work_in(self._folders(workspace.directory, spec))
         return workspace
+
+    async def vetted_main_checkout(self, spec: RunSpec, commands: CommandRunner) -> Repo | None:
+        """What a new checkout would be made from, if git may run on it outside the sandbox."""
+        directory, commands = await self._main_directory(spec, commands)
+        main = Repo.find(directory, commands, below=self.layout.real_root)
+        return main.unconfined() if main and not self._may_be_an_agents(main) else None
+
+    async def _main_directory(
+        self, spec: RunSpec, commands: CommandRunner
+    ) -> tuple[Path, CommandRunner]:
+        """The workspace or the skeleton, and the runner with the login that its URL holds."""
+        if spec.repository and spec.repository.url:
+            url, commands = take_login_from(spec.repository.url, commands)
+            return await self._skeleton(spec.repository.name, url, spec, commands), commands
+        return self._configured_directory(spec), commands
 
     def _folders(self, directory: Path, spec: RunSpec) -> Folders:
         real_directory = os.path.realpath(directory)
@@ -161,8 +183,11 @@ class WorkspaceLocator:
             kind = "clone" if wants_clone else "worktree"
             reporter.notice(f"The repository has no commit yet, so there is no {kind} for this.")
             return None
+        if had_one:
+            await refresh_first_index(own)
         undo_log = UndoLog(self.layout.undo_log(spec.conversation, own.repo.root))
-        await CatchingUp(own, spec, undo_log, self.forges, reporter).run(is_new=not had_one)
+        is_new = not had_one or request.head_start is not None
+        await CatchingUp(own, spec, undo_log, self.forges, reporter).run(is_new=is_new)
         return own
 
     async def _open_clone(
@@ -238,15 +263,18 @@ class WorkspaceLocator:
         Making a worktree or a clone runs git outside the sandbox, where such a repository's config
         would be a way out.
         """
-        mark = self.layout.unvetted_mark(main.root)
-        if not main.commands.confine or not mark.exists():
+        if not self._may_be_an_agents(main):
             return True
+        mark = self.layout.unvetted_mark(main.root)
         kind = "clone" if self._wants_clone(main, spec) else "worktree"
         reporter.notice(
             f"No {kind} was made: an agent may have created the repository in `{main.root}`. "
             f"To allow {kind}s, check its git config and remotes, then delete `{mark}`."
         )
         return False
+
+    def _may_be_an_agents(self, main: Repo) -> bool:
+        return bool(main.commands.confine) and self.layout.unvetted_mark(main.root).exists()
 
 
 def _has_url(spec: RunSpec) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from gateway.forge.forges import Forges
+from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.pull_request_start import PullRequestStart
 from gateway.model.runner import RunSpec
 
@@ -18,6 +19,7 @@ class CheckoutRequest:
     pull_request: PullRequestStart | None = None
     setup_command: str = ""
     is_only_for_publishing: bool = False  # as in `Workspace`
+    head_start: HeadStart | None = None  # as in `Workspace`
 
     @classmethod
     def of(cls, spec: RunSpec, default_setup_command: str, forges: Forges) -> Self:

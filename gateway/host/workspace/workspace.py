@@ -25,6 +25,7 @@ from gateway.host.workspace.changes.upstream import may_have_taken_in, without_u
 from gateway.host.workspace.contracts.contract import Contract
 from gateway.host.workspace.git.branches import find_default_branch
 from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.storage import writing
 
@@ -45,6 +46,7 @@ class Workspace:
     layout: DataLayout
     private: Sequence[Path]  # what no checkpoint may copy
     base: str = ""  # as in `Repository`
+    head_start: HeadStart | None = None  # set in the first run of a checkout that was a spare
 
     @property
     def cloned_from(self) -> Path | None:

@@ -58,6 +58,7 @@ def stored_spec(
         within_boundary=Access.AUTO in (access, policy.access),
         tools=tool_offer(settings, turn),
         may_stay_silent=turn.may_stay_silent,
+        is_first_turn=not conversation.directory and not turn.resumed,
         led_by_outsiders=turn.origin.kind is OriginKind.ALERT,
         grants=grants.of_conversation,
         always_allowed=grants.of_workspace,

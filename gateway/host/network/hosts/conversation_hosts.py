@@ -38,13 +38,17 @@ class ConversationHosts:
         """Whether hosts were tried since the last run. Only the next run can store that."""
         return bool(self._records)
 
+    @property
+    def has_refused_between_runs(self) -> bool:
+        return any(record.verdict == "denied" for record in self._records)
+
     def allow_unasked(self, patterns: Sequence[str]) -> None:
         """Allow what a CLI needs for its model or its login. Any thread may call this."""
         self._permits.add_needs_of_agent(patterns)
 
-    def use_grants(self, grants: Sequence[str]) -> None:
-        """Set the grants for `threadhand enter`, which has no run to bring them."""
-        self._permits.use_grants(grants, ())
+    def use_grants(self, grants: Sequence[str], always_allowed: Sequence[str] = ()) -> None:
+        """Set the grants for `threadhand enter` or a spare, which have no run to bring them."""
+        self._permits.use_grants(grants, always_allowed)
 
     @asynccontextmanager
     async def during_run(self, spec: RunSpec, progress: RunProgress) -> AsyncIterator[RunHosts]:

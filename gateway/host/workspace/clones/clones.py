@@ -16,7 +16,7 @@ from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
 from gateway.host.workspace.clones.incoming import bring_in_commits
-from gateway.host.workspace.clones.mirror import Mirror
+from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.clones.preparation import Preparation
 from gateway.host.workspace.clones.unused import delete_unused_copies
@@ -49,7 +49,7 @@ class Clones:
             if self.has_one(main, request.conversation):
                 self._layout.use_marker(path).touch()  # at once, so that it is not pruned under us
                 _let_owner_in(path)
-                snapshot = await mirror.refresh_if_due(main)
+                snapshot = await _snapshot_for_existing_clone(mirror, main, request)
             else:
                 insist_on_room(path)
                 if request.pull_request:
@@ -139,6 +139,16 @@ class Clones:
             retire(clone.host_files)
             marker.unlink()
         log.info("pruned an idle clone", path=str(path))
+
+
+async def _snapshot_for_existing_clone(
+    mirror: Mirror, main: Repo, request: CheckoutRequest
+) -> Snapshot | None:
+    if not request.head_start:
+        return await mirror.refresh_if_due(main)
+    if request.head_start.is_remote_unchanged:
+        return mirror.snapshot()
+    return await mirror.refresh(main)
 
 
 def _locks_in(clone: Repo) -> list[Path]:

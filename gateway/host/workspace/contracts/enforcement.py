@@ -42,7 +42,7 @@ class ChangeReport:
 class Enforcer:
     """Follows the changes of one turn.
 
-    Call `begin` before the agent works, `inspect` after each of its answers, and in the end
+    Call `begin` before the agent can write, `inspect` after each of its answers, and in the end
     `revert_breaches` and `finish`; `close` it in any case. Outside git there are no changes to
     see, and only the check command is left.
     """
@@ -259,7 +259,11 @@ async def _begin_anew(
 ) -> TurnChanges:
     """A record that starts now, and carries what the turn's earlier runs have changed."""
     forbidden = workspace.contract.constraints.forbidden_globs
-    start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
+    head_start = workspace.head_start
+    if head_start and head_start.watched == forbidden:
+        start = head_start.checkpoint
+    else:
+        start = await workspace.checkpoints.take(workspace.contract.watch(forbidden))
     return TurnChanges(
         turn_id, start, forbidden, carried=tuple(so_far.own), author=author, unclear=so_far.unclear
     )

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 LOOK_EVERY_SECONDS = 300
 _MAX_CONFIG_BYTES = 2**20
 # Nobody has asked for this look, so it must open no window that wants a password.
-_NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+NO_PROMPTS = {"SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ async def _find_lag(repo: Repo, head: str) -> Lag | None:
     if not ref:
         remote, ref = await main_remote(repo), own_ref
 
-    listing = await repo.git("ls-remote", "--", remote, ref, env=_NO_PROMPTS)
+    listing = await repo.git("ls-remote", "--", remote, ref, env=NO_PROMPTS)
     for line in listing.decode(errors="replace").splitlines():
         commit, _, name = line.partition("\t")
         if name != ref:

@@ -176,9 +176,9 @@ class WorktreePreparation:
         if start and not keeps_files:
             record = replace(record, is_only_for_publishing=self._request.is_only_for_publishing)
         self._store(record)
-        # Git wants an empty folder. Where there are files, the record is made for a spare one.
-        spare = self._path.with_name(f"{self._path.name}.new")
-        folder = spare if keeps_files else self._path
+        # Git wants an empty folder. Where there are files, the record is made for an empty one.
+        empty = self._path.with_name(f"{self._path.name}.new")
+        folder = empty if keeps_files else self._path
         arguments = ["worktree", "add", "--quiet", "--no-checkout"]
         if start:
             arguments += ["--no-track", "-b", self._branch, str(folder), start]
@@ -189,16 +189,16 @@ class WorktreePreparation:
         with DirectoryLock(self._path.parent, exclusive=True) as lock:
             await lock.acquire()
             await clear_stale_locks([branch_lock], operators)
-            for left_over in filter(None, (record_of(operators, p) for p in (self._path, spare))):
+            for left_over in filter(None, (record_of(operators, p) for p in (self._path, empty))):
                 shutil.rmtree(left_over, ignore_errors=True)
-            shutil.rmtree(spare, ignore_errors=True)
+            shutil.rmtree(empty, ignore_errors=True)
             # If it were cut short, git would leave half a record.
             await uninterrupted(operators.git(*arguments))
-            if git_dir := record_of(operators, spare):
+            if git_dir := record_of(operators, empty):
                 git_file = self._path / ".git"
                 write_beneath(self._path, git_file, b"gitdir: %s\n" % bytes(git_dir), mode=None)
                 write_atomically(git_dir / "gitdir", b"%s\n" % bytes(git_file))
-                shutil.rmtree(spare)
+                shutil.rmtree(empty)
         return True
 
     async def _starting_point(self, *, needs_pull_request: bool) -> str:

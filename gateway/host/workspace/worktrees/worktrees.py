@@ -11,6 +11,7 @@ from pathlib import Path
 
 import structlog
 
+from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
@@ -18,13 +19,14 @@ from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.own_checkout import branch_of
 from gateway.host.workspace.records import read_worktree_record
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.storage import writing
 from gateway.host.workspace.worktrees.merged import holds_work
 from gateway.host.workspace.worktrees.preparation import WorktreePreparation
-from gateway.host.workspace.worktrees.registrations import clear_half_records, registered
+from gateway.host.workspace.worktrees.registrations import clear_half_records, record_of, registered
 from gateway.host.workspace.worktrees.worktree import Worktree
 
 log = structlog.get_logger()
@@ -85,6 +87,23 @@ class Worktrees:
             except (HostError, OSError) as error:
                 log.warning("worktree not pruned", path=str(path), error=str(error))
         await delete_retired(*self._layout.repository_folders())
+
+    async def unregister(self, path: Path, commands: CommandRunner) -> None:
+        """Take a worktree, finished or not, and its branch out of the operator's repository."""
+        record = read_worktree_record(self._layout.host_files_of(path))
+        main = record and self._main_at(record.main_checkout, commands)
+        if not main:
+            return
+        with DirectoryLock(path.parent, exclusive=True) as lock:
+            await lock.acquire()
+            if git_dir := record_of(main, path):
+                (git_dir / "gitdir").unlink()  # from here on, git knows of no such worktree
+                await asyncio.to_thread(shutil.rmtree, git_dir)
+        is_vetted = not (commands.confine and self._layout.unvetted_mark(main.root).exists())
+        if is_vetted:
+            # If it were cut short, git would leave a lock there.
+            deletion = main.unconfined().run("branch", "--delete", "--force", branch_of(path))
+            await uninterrupted(deletion)
 
     def _clear_half_records(self, commands: CommandRunner) -> None:
         for folder in self._layout.repository_folders():
