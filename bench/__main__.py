@@ -20,7 +20,7 @@ MEASUREMENTS = (
     *("latency", "burst", "startup", "clis", "history"),
     *("soak", "catchup", "rate_limit", "resume", "render", "files", "workers"),
     *("cards", "loop_lag", "sandbox", "following", "schedules", "peers"),
-    *("restart", "channels", "idle_worker"),
+    *("restart", "channels", "idle_worker", "repository"),
 )
 PROGRAMS = ("checkpoints", "chaos")  # these print their own reports
 PEERS = ("nanobot", "takopi", "chicane")

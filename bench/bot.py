@@ -34,6 +34,7 @@ class TimedSlack(FakeSlack):
 
 @dataclass(frozen=True)
 class Question:
+    number: int
     id: str
     thread: str
     asked_at: float
@@ -79,7 +80,7 @@ class Bot(Site):
         answer = text if self.env["AGENT_BACKEND"] == "echo" else f"ECHO-{number}"
         thread = thread or seen.id
         answered = self._expected[thread, answer] = asyncio.get_running_loop().create_future()
-        return Question(seen.id, thread, self.chat.sent.get(seen.id, asked_at), answered)
+        return Question(number, seen.id, thread, self.chat.sent.get(seen.id, asked_at), answered)
 
     async def answers(self, questions):
         """The time of the last one."""

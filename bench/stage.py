@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import tempfile
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,12 +70,14 @@ class Model(FakeModel):
         super().__init__(self._answer)
         self.seconds = 0
         self.asked = 0
+        self.first_asked_at = {}  # by the number of the question
 
     def _answer(self, request):
         self.requests.clear()
         self.asked += 1
         for text in reversed(request.user_texts):
             if numbers := re.findall(r"PING-(\d+)", text):
+                self.first_asked_at.setdefault(int(numbers[-1]), time.monotonic())
                 answer = f"ECHO-{numbers[-1]}"
                 if not self.seconds:
                     return Reply(answer)
