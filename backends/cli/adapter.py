@@ -137,14 +137,14 @@ class CliAdapter(ABC):
             self._door.note_session(door, session_id or so_far.session_id)
         return result
 
-    def _session_to_use(self, request: TurnRequest) -> str | None:
-        """None if the call needs a new one."""
-        return request.session_id
+    def _unused_session_id(self, directory: Path) -> str | None:
+        """Of a session that was opened there ahead of its first call."""
+        return None
 
     async def _pass_for(self, request: TurnRequest) -> DoorPass | None:
         if not self.capabilities.supplied_tools:
             return None
-        return await self._door.pass_for(request, self._session_to_use(request))
+        return await self._door.pass_for(request, self._unused_session_id(request.directory))
 
     async def _context_for(
         self, request: TurnRequest, door: DoorPass | None

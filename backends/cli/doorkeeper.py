@@ -32,12 +32,13 @@ class Doorkeeper:
         self._opening = asyncio.Lock()
         self._door: OpenDoor | None = None
 
-    async def pass_for(self, request: TurnRequest, session_id: str | None) -> DoorPass | None:
+    async def pass_for(self, request: TurnRequest, unused_id: str | None = None) -> DoorPass | None:
         """None if the call has no tools to be offered, or must go without them.
 
+        `unused_id` names a session that was opened ahead, for a call that brings none.
         Raises `CallError` if the door will not open for an agent that has no tools of its own.
         """
-        earlier = self._passes.get(session_id or "")
+        earlier = self._passes.get(request.session_id or unused_id or "")
         if request.compact and earlier:  # it needs no tools, and no new process either
             return earlier
         if not (request.tools or self._offers_built_in_tools):

@@ -89,10 +89,8 @@ class LiveAdapter(CliAdapter):
         result = replace(result, usage=result.usage or relay.usage)
         return self._conclude(result, relay)
 
-    def _session_to_use(self, request: TurnRequest) -> str | None:
-        if request.session_id:
-            return request.session_id
-        unused = self._pool.unused_session(request.directory)
+    def _unused_session_id(self, directory: Path) -> str | None:
+        unused = self._pool.unused_session(directory)
         return unused.id if unused else None
 
     async def _call(self, relay: Relay, context: LaunchContext) -> BackendEventResult:

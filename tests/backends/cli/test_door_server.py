@@ -54,7 +54,7 @@ async def connected(door_pass, mode="legacy"):
 @asynccontextmanager
 async def prompt(door, request, person):
     """Yields the pass, and the callbacks for the CLI."""
-    door_pass = await door.pass_for(request, None)
+    door_pass = await door.pass_for(request)
     callers = Callbacks(person.on_event, person.authorize)
     async with door.during_prompt(door_pass, request, callers) as for_cli:
         yield door_pass, for_cli
@@ -76,7 +76,7 @@ async def test_each_call_goes_to_the_turn_that_is_running(door, tmp_path, mode):
     first, second = Person(), Person()
     first.allows = lambda call: False
     request = call_with(directory=tmp_path, session_id="one")
-    door_pass = await door.pass_for(request, None)
+    door_pass = await door.pass_for(request)
     door.note_session(door_pass, "one")
     async with connected(door_pass, mode) as client:
         assert (await client.call_tool("write", WRITE)).content[0].text == "No turn is running."
@@ -124,7 +124,7 @@ async def test_a_waiting_call_shows_progress_and_ends_with_its_turn(door, monkey
         progressed.set()
 
     request = call_with(notebook.tools, session_id="one")
-    door.note_session(door_pass := await door.pass_for(request, None), "one")
+    door.note_session(door_pass := await door.pass_for(request), "one")
     async with connected(door_pass) as client:
         async with prompt(door, request, undecided()):
             call = asyncio.create_task(client.call_tool(**SAVE, progress_callback=progress))
@@ -158,7 +158,7 @@ async def test_a_tool_runs_in_its_turns_context_and_may_show_an_image_or_break(d
         return ToolOutput(turn.get() + arguments["text"], (as_image(PNG),))
 
     request, person = call_with((replace(Notebook().tools[0], run=run),)), Person()
-    await door.pass_for(request, None)  # the server starts in an earlier turn
+    await door.pass_for(request)  # the server starts in an earlier turn
     turn.set("second-")
     async with prompt(door, request, person) as (door_pass, _), connected(door_pass) as client:
         text, image = (await client.call_tool(**SAVE)).content
