@@ -15,7 +15,7 @@ def consults_us(context: LaunchContext) -> bool:
 
 def offers_subagents(context: LaunchContext) -> bool:
     """Whether a read-only agent may start sub-agents. They are held to the same tools."""
-    if context.grant is None or not context.grant.files:
+    if context.read_only_tools is None or not context.read_only_tools.files:
         return False
     allowed_tools = context.config.allowed_tools
     return allowed_tools is None or "Agent" in allowed_tools

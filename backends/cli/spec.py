@@ -73,7 +73,7 @@ class LaunchContext:
         return folder, folder / path.name
 
     @property
-    def grant(self) -> ReadOnlyTools | None:
+    def read_only_tools(self) -> ReadOnlyTools | None:
         """The tools that the agent is limited to, or None under `ask` and `full`.
 
         With no tool at all it is falsy too, so compare with `is None`.

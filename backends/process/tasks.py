@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -46,6 +47,12 @@ async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
         await uninterrupted(asyncio.wait(pending))
     for task in tasks:
         _discard_outcome(task)
+
+
+async def best_effort(work: Awaitable[object], seconds: float) -> None:
+    """Give the work this long, and ignore any failure, as for an agent that may not answer."""
+    with suppress(Exception):
+        await asyncio.wait_for(work, seconds)
 
 
 def _discard_outcome(ended: asyncio.Future[Any]) -> None:

@@ -44,7 +44,7 @@ def _refuse_access_that_would_not_hold(agent_name: str, context: LaunchContext) 
     own_backend = _own_backend(agent_name)
     if own_backend and access is not Access.FULL:
         fix = f"Set AGENT_BACKEND={own_backend}, which knows how to limit it."
-    elif context.grant is not None:
+    elif context.read_only_tools is not None:
         fix = "Set AGENT_ACCESS to ask or full, or choose another backend."
     else:
         return {}

@@ -101,7 +101,7 @@ def _tool_options(context: LaunchContext) -> Json:
     disallowed = list(NOT_OFFERED)
     if context.config.mcp_tools:
         disallowed += _REPLACED_BY_OUR_TOOLS
-    granted = context.grant
+    granted = context.read_only_tools
     if granted is None:
         return {"disallowedTools": disallowed}
     tools = list(FILE_READING_TOOLS) if granted.files else []

@@ -127,7 +127,7 @@ def _settings_flags(context: LaunchContext, *, asks_us: bool) -> list[str]:
         settings |= hook_settings(context)
     # Deny rules are passed under `full` too: it reads no settings from above its directory.
     deny_rules = list(context.setup.denials.rules)
-    if context.grant is not None:
+    if context.read_only_tools is not None:
         deny_rules.append("Agent(isolation:*)")  # it would write a worktree
     if deny_rules:
         permissions["deny"] = deny_rules
@@ -148,8 +148,8 @@ def _system_prompt_flags(context: LaunchContext, *, sends_attachments: bool) -> 
 
 def _tool_flags(context: LaunchContext) -> list[str]:
     """Removes the tools that are not allowed. `--allowedTools` would only approve the rest."""
-    if context.grant is not None:
-        return _read_only_flags(context.grant, context)
+    if context.read_only_tools is not None:
+        return _read_only_flags(context.read_only_tools, context)
     allowed = context.config.allowed_tools
     if allowed is None:
         return []

@@ -98,8 +98,8 @@ def _restrictions(context: LaunchContext) -> dict[str, object]:
         }
     if folders := _folders_we_distrust(context):
         settings["projects"] = {str(folder): {"trust_level": "untrusted"} for folder in folders}
-    if context.grant is not None:
-        settings["web_search"] = "live" if context.grant.search else "disabled"
+    if context.read_only_tools is not None:
+        settings["web_search"] = "live" if context.read_only_tools.search else "disabled"
     return settings
 
 

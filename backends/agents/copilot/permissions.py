@@ -30,10 +30,12 @@ def unrestricted_flags(context: LaunchContext) -> list[str]:
 
 def restricted_flags(context: LaunchContext) -> list[str]:
     """The flags under which it asks, and under read-only access has only the granted tools."""
-    if context.grant is None:
+    if context.read_only_tools is None:
         return [_excluded_tools_flag(context), *_denied_read_flags(context)]
     withheld = _withheld_tools(context)
-    available = [tool for tool in _granted_tools(context, context.grant) if tool not in withheld]
+    available = [
+        tool for tool in _granted_tools(context, context.read_only_tools) if tool not in withheld
+    ]
     if context.door:
         available.append(SERVER_NAME)  # all the tools of that server
     # An empty list would mean every tool, and `none` is the name of no tool.
@@ -41,11 +43,11 @@ def restricted_flags(context: LaunchContext) -> list[str]:
     return [f"--available-tools={listed}", "--disable-builtin-mcps", *_denied_read_flags(context)]
 
 
-def _granted_tools(context: LaunchContext, grant: ReadOnlyTools) -> list[str]:
+def _granted_tools(context: LaunchContext, granted: ReadOnlyTools) -> list[str]:
     tools = []
-    if grant.files:
+    if granted.files:
         tools += ["view", *_SEARCH_TOOLS, "glob"]
-    if grant.fetch:
+    if granted.fetch:
         tools.append("web_fetch")
     if offers_subagents(context):
         tools += _SUBAGENT_TOOLS

@@ -35,7 +35,7 @@ _LOADED_SKILLS = (".agents/skills", ".claude/commands", ".claude/skills", ".gith
 
 def launch_oneshot(context: LaunchContext) -> Launch:
     request = context.request
-    grant = context.grant
+    granted = context.read_only_tools
     args = ["--output-format", "json", "--usage-output-file", str(context.scratch)]
     args += ["-C", str(request.directory)]
     # We choose a new session's id, since Copilot would tell us its own only at the end.
@@ -44,13 +44,13 @@ def launch_oneshot(context: LaunchContext) -> Launch:
         args.append(f"--session-id={new_session_id}")
     else:
         args.append(f"--resume={request.session_id}")
-    if grant is not None:
+    if granted is not None:
         args.append("--disallow-temp-dir")
-        if grant.fetch:
+        if granted.fetch:
             args.append("--allow-all-urls")
     args += _attachment_flags(context)
     args += _door_flags(context)
-    launch = _launch(context, args, restricted=grant is not None)
+    launch = _launch(context, args, restricted=granted is not None)
     env = {**launch.env, **(context.door.variables if context.door else {})}
     return replace(launch, env=env, session_id=new_session_id)
 
@@ -106,7 +106,7 @@ def _attachment_flags(context: LaunchContext) -> list[str]:
 def _instruction_variables(context: LaunchContext) -> dict[str, str]:
     """Writes our instructions to a file, and adds its folder to those that Copilot reads."""
     loaded = list(_ALWAYS_LOADED)
-    if context.grant is None:  # narrow access has no tool that loads a skill
+    if context.read_only_tools is None:  # narrow access has no tool that loads a skill
         loaded += _LOADED_SKILLS
     instructions = paragraphs(context.request.system_prompt, context.setup.text(loaded))
     if not instructions:

@@ -50,8 +50,8 @@ def policy_flags(context: LaunchContext, *, can_ask: bool) -> list[str]:
 
 
 def _policy(context: LaunchContext, *, can_ask: bool) -> str:
-    grant = context.grant
-    if grant is None:
+    granted = context.read_only_tools
+    if granted is None:
         rules = [
             _rule(_EVERY_TOOL, PolicyDecision.ASK),
             _rule(_BOOKKEEPING_TOOLS, PolicyDecision.ALLOW),
@@ -62,14 +62,14 @@ def _policy(context: LaunchContext, *, can_ask: bool) -> str:
     elif can_ask:
         rules = [
             _rule(_EVERY_TOOL, PolicyDecision.DENY),
-            _rule(_granted_tools(grant), PolicyDecision.ASK),
+            _rule(_granted_tools(granted), PolicyDecision.ASK),
             # Ours is the only server, since the folder is not trusted. Its tools vary by session.
             _rule([_EVERY_SERVER_TOOL] if context.door else [], PolicyDecision.ASK),
         ]
     else:
         rules = [
             _rule(_EVERY_TOOL, PolicyDecision.DENY),
-            _rule(_granted_tools(grant), PolicyDecision.ALLOW),
+            _rule(_granted_tools(granted), PolicyDecision.ALLOW),
             _rule(_supplied_tools(context), PolicyDecision.ALLOW),  # they ask for themselves
             *_subagent_rules(context),
             *_denied_read_rules(context),
@@ -78,13 +78,13 @@ def _policy(context: LaunchContext, *, can_ask: bool) -> str:
     return "".join(rules)
 
 
-def _granted_tools(grant: ReadOnlyTools) -> list[str]:
+def _granted_tools(granted: ReadOnlyTools) -> list[str]:
     tools = []
-    if grant.files:
+    if granted.files:
         tools += _FILE_TOOLS
-    if grant.fetch:
+    if granted.fetch:
         tools.append("web_fetch")
-    if grant.search:
+    if granted.search:
         tools.append("google_web_search")
     return tools
 

@@ -71,7 +71,7 @@ def _add_instructions(config: Json, context: LaunchContext) -> None:
 def _loaded_by_opencode(context: LaunchContext) -> list[str]:
     """The parts of the repository's set-up that it reads by itself."""
     loaded = ["nested AGENTS.md"]  # along with the first file that it reads in that folder
-    if context.grant is None:
+    if context.read_only_tools is None:
         loaded += [".agents/skills", ".claude/skills"]
     if context.request.access is Access.FULL:
         sources = [instruction.source for instruction in context.setup.instructions]

@@ -33,19 +33,19 @@ _READ_ALL_BUT_ENV_FILES = {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.
 
 def rules_for_access(context: LaunchContext, *, can_ask: bool) -> Json:
     """The rules that hold it to the access. In one-shot mode it cannot ask."""
-    grant = context.grant
-    if grant is None:
+    granted = context.read_only_tools
+    if granted is None:
         return dict(_ASK_ABOUT_EVERYTHING)
     action = "ask" if can_ask else "allow"
     rules: Json = {"*": "deny"}
-    rules |= dict.fromkeys(_granted_tools(grant), action)
+    rules |= dict.fromkeys(_granted_tools(granted), action)
     rules |= dict.fromkeys(_supplied_tools(context, can_ask=can_ask), action)
     if can_ask:
         rules["external_directory"] = "allow"  # the tool's own request names the path
     else:
         attachments = {f"{folder}/*": "allow" for folder in context.readable()}
         rules["external_directory"] = {"*": "deny", **attachments}
-    if grant.files and not can_ask:
+    if granted.files and not can_ask:
         # The host's rules never see these reads, so OpenCode must hold the repository's denials.
         denied = _denied_paths(context)
         rules["read"] = _READ_ALL_BUT_ENV_FILES | dict.fromkeys(denied, "deny")
@@ -78,13 +78,13 @@ def project_settings(context: LaunchContext) -> Iterator[Json]:
         yield read_project_settings(context, path) or {}
 
 
-def _granted_tools(grant: ReadOnlyTools) -> list[str]:
+def _granted_tools(granted: ReadOnlyTools) -> list[str]:
     tools = []
-    if grant.files:
+    if granted.files:
         tools += ["read", "glob", "grep", "list"]
-    if grant.fetch:
+    if granted.fetch:
         tools.append("webfetch")
-    if grant.search:
+    if granted.search:
         tools.append("websearch")
     return tools
 

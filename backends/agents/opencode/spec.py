@@ -62,7 +62,7 @@ def _environment(context: LaunchContext, our_rules: Json | None) -> dict[str, st
     env["OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS"] = "false"
     if context.request.access is not Access.FULL:
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "true"
-    if context.grant is not None and context.grant.search:
+    if context.read_only_tools is not None and context.read_only_tools.search:
         env["OPENCODE_ENABLE_EXA"] = "true"  # or only its own provider's models can search
     return env
 

@@ -123,15 +123,15 @@ class PromptPermissions:
         return replace(state, detail=diff or state.detail)
 
     def _is_within_grant(self, state: ToolState) -> bool:
-        grant = self._context.grant
-        if grant is None:
+        granted = self._context.read_only_tools
+        if granted is None:
             return True
         if state.starts_subagent:
             return offers_subagents(self._context)
         granted_by_kind = {
-            ToolKind.READ: grant.files,
-            ToolKind.FETCH: grant.fetch,
-            ToolKind.SEARCH: grant.search,
+            ToolKind.READ: granted.files,
+            ToolKind.FETCH: granted.fetch,
+            ToolKind.SEARCH: granted.search,
         }
         return granted_by_kind.get(state.kind, False)
 

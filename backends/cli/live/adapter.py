@@ -15,16 +15,16 @@ from backends.background import BackgroundTask
 from backends.cli.adapter import CliAdapter
 from backends.cli.door import Callbacks
 from backends.cli.live.call_processes import ProcessClues
+from backends.cli.live.caller_link import CallerLink
 from backends.cli.live.pool import ProcessPool
-from backends.cli.live.process import AgentProcess, best_effort
+from backends.cli.live.process import AgentProcess
 from backends.cli.live.protocol import PromptCallbacks, Session
-from backends.cli.live.relay import Relay
 from backends.cli.live.task_list import CALL_INTERRUPTED
 from backends.cli.spec import CliSpec, LaunchContext
 from backends.cli.validation import unreadable_result, validated, validated_result
 from backends.deadline import Deadline
 from backends.errors import BAD_JSON_ERRORS, CallError, error_result
-from backends.process.tasks import cancel_and_wait, uninterrupted
+from backends.process.tasks import best_effort, cancel_and_wait, uninterrupted
 from backends.types import (
     Authorize,
     BackendAdapterConfig,
@@ -83,47 +83,47 @@ class LiveAdapter(CliAdapter):
         self, request: TurnRequest, on_event: StreamCallback, authorize: Authorize
     ) -> BackendEventResult:
         deadline = Deadline(self._config.timeout_ms)
-        relay = Relay(on_event, deadline.pausing(authorize), request.session_id)
-        call = partial(self._call, relay)
-        result = await self._supervise(call, request, on_event, deadline, relay)
-        result = replace(result, usage=result.usage or relay.usage)
-        return self._conclude(result, relay)
+        caller = CallerLink(on_event, deadline.pausing(authorize), request.session_id)
+        call = partial(self._call, caller)
+        result = await self._supervise(call, request, on_event, deadline, caller)
+        result = replace(result, usage=result.usage or caller.usage)
+        return self._conclude(result, caller)
 
     def _unused_session_id(self, directory: Path) -> str | None:
         unused = self._pool.unused_session(directory)
         return unused.id if unused else None
 
-    async def _call(self, relay: Relay, context: LaunchContext) -> BackendEventResult:
+    async def _call(self, caller: CallerLink, context: LaunchContext) -> BackendEventResult:
         """A process that died while idle is replaced once, without anyone noticing."""
         with suppress(_StaleProcessError):
-            return await self._attempt(context, relay, may_retry=True)
-        return await self._attempt(context, relay, may_retry=False)
+            return await self._attempt(context, caller, may_retry=True)
+        return await self._attempt(context, caller, may_retry=False)
 
     async def _attempt(
-        self, context: LaunchContext, relay: Relay, *, may_retry: bool
+        self, context: LaunchContext, caller: CallerLink, *, may_retry: bool
     ) -> BackendEventResult:
         clues = ProcessClues(context.request.directory)
-        process, session = await self._pool.take(context, clues, relay.log)
+        process, session = await self._pool.take(context, clues, caller.log)
         is_reused = process.has_started
         try:
             session = session or await process.open_session(context)
             if await process.may_write_unasked(context):
                 await context.request.until_checkpointed()
-            await relay.announce(validated(SessionStarted(session.id)))
-            result = await self._prompt(process, session, context, relay, clues)
+            await caller.announce(validated(SessionStarted(session.id)))
+            result = await self._prompt(process, session, context, caller, clues)
             return validated_result(result)
         except BAD_JSON_ERRORS as error:
             return unreadable_result(self.name, error)
         except ConnectionError as error:
             await process.end()
-            if may_retry and is_reused and not relay.agent_has_acted and not self._closed:
+            if may_retry and is_reused and not caller.agent_has_acted and not self._closed:
                 raise _StaleProcessError from error
             return error_result(
                 f"{self.name} stopped unexpectedly (status {process.returncode}).\n"
                 f"{process.last_words() or error}"
             )
         finally:
-            process.note_tool_calls(relay.tools_called)
+            process.note_tool_calls(caller.tools_called)
             await self._pool.give_back(process, clues, session.id if session else None)
 
     async def _prompt(
@@ -131,21 +131,21 @@ class LiveAdapter(CliAdapter):
         process: AgentProcess,
         session: Session,
         context: LaunchContext,
-        relay: Relay,
+        caller: CallerLink,
         clues: ProcessClues,
     ) -> BackendEventResult:
         if self._spec.live.shared:
             clues.older_pids.update(psutil.pids())
-        prompting = asyncio.create_task(self._send(session, relay.begin(context, clues.commands)))
+        prompting = asyncio.create_task(self._send(session, caller.begin(context, clues.commands)))
         try:
-            result = await relay.follow(process.wait_for(prompting))
+            result = await caller.follow(process.wait_for(prompting))
         except CallError as error:
             result = error_result(str(error), error.kind)
         except BaseException:
-            await uninterrupted(self._interrupt(process, session, prompting, relay, clues))
+            await uninterrupted(self._interrupt(process, session, prompting, caller, clues))
             raise
         finally:
-            await relay.end()
+            await caller.end()
         if result.error_kind is ErrorKind.SESSION_LOST:
             process.sessions.pop(session.id, None)
         return result
@@ -162,7 +162,7 @@ class LiveAdapter(CliAdapter):
         process: AgentProcess,
         session: Session,
         prompting: asyncio.Task[BackendEventResult],
-        relay: Relay,
+        caller: CallerLink,
         clues: ProcessClues,
     ) -> None:
         """End a call, and what it started. An agent that will not stop gets no further call."""
@@ -171,7 +171,7 @@ class LiveAdapter(CliAdapter):
             stopping = asyncio.gather(
                 tasks.stop(tasks.running_in({session.id}), CALL_INTERRUPTED),
                 session.cancel(),
-                relay.end(),
+                caller.end(),
                 asyncio.wait([prompting]),
                 return_exceptions=True,  # one that fails must not cut the others short
             )
@@ -181,7 +181,7 @@ class LiveAdapter(CliAdapter):
 
         usage = prompting.result().usage if obeyed else None
         if usage:
-            await relay.announce(Spent(usage))
+            await caller.announce(Spent(usage))
 
         # A process that holds only this session is ended too: that is the surest way to end
         # all that the call started.

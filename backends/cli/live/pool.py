@@ -42,7 +42,7 @@ class _ProcessKey:
     args: list[str]
     env: dict[str, str]
     access: Access
-    grant: ReadOnlyTools | None  # some agents are given their tools only when a session opens
+    granted: ReadOnlyTools | None  # some agents are given their tools only when a session opens
     directory: Path | None  # None: the process can work in any
     sandbox: Sandbox | None
     confinement: Confinement | None
@@ -193,7 +193,7 @@ class ProcessPool:
             args=list(args),
             env=dict(launch.env),
             access=request.access,
-            grant=context.grant,
+            granted=context.read_only_tools,
             directory=directory,
             sandbox=request.sandbox,
             confinement=context.confinement,

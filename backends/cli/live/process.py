@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Collection, Coroutine
-from contextlib import suppress
+from collections.abc import Collection, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +19,7 @@ from backends.cli.program import Program
 from backends.cli.spec import Launch, LaunchContext, Live
 from backends.process.capture import Capture
 from backends.process.spawn import Process, lines
-from backends.process.tasks import cancel_and_wait, uninterrupted
+from backends.process.tasks import best_effort, cancel_and_wait, uninterrupted
 
 _T = TypeVar("_T")
 _CLOSE_SECONDS = 1.5  # for an agent to close a session
@@ -228,12 +227,6 @@ class AgentProcess:
             self._stderr_tail.append(line[:_STDERR_LINE_BYTES])
             for log in self.calls.values():
                 log.add(line)
-
-
-async def best_effort(work: Awaitable[object], seconds: float) -> None:
-    """Ask something of an agent that may be past answering, and ignore any failure."""
-    with suppress(Exception):
-        await asyncio.wait_for(work, seconds)
 
 
 def _mark_failure_as_seen(task: asyncio.Task[None]) -> None:

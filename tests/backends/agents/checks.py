@@ -31,13 +31,13 @@ def json_lines(*records):
 def granted_tools(context, *, files, fetch, search=(), subagents=()):
     """The tools that a narrow access should leave, given the CLI's names for each kind."""
     tools = set()
-    if context.grant.files:
+    if context.read_only_tools.files:
         tools.update(files)
-    if context.grant.fetch:
+    if context.read_only_tools.fetch:
         tools.update(fetch)
-    if context.grant.search:
+    if context.read_only_tools.search:
         tools.update(search)
-    if context.grant.files and context.config.allowed_tools is None:
+    if context.read_only_tools.files and context.config.allowed_tools is None:
         tools.update(subagents)
     return tools
 

@@ -1,7 +1,4 @@
-"""Passes a live session's events and requests to the caller, but only while the call lasts.
-
-This is unrelated to the key relay of a sandbox.
-"""
+"""Passes a live session's events and requests to the caller, but only while the call lasts."""
 
 from __future__ import annotations
 
@@ -34,7 +31,7 @@ _CALL_IS_OVER = Decision(PermissionOption.DENY, "The turn has ended.")
 _UNREADABLE = Decision(PermissionOption.DENY, "The request could not be read.")
 
 
-class Relay:
+class CallerLink:
     """Stands between one call and its caller, and keeps its session id, usage and log."""
 
     def __init__(
