@@ -103,6 +103,9 @@ class Bot(Site):
         await self.answers([question])
         return question.thread
 
+    async def until_spare_is_ready(self):
+        await self.until(lambda: len(self.events("spare ready")) > len(self.events("spare used")))
+
     async def burst(self, count):
         """That many new threads at once: the seconds to the last answer, and the questions."""
         questions = [await self.question() for _ in range(count)]

@@ -34,8 +34,8 @@ async def measure(stage):
             bot.make_repository(FILES)
             await bot.connect()
 
-        new_threads = await _turns(stage, bots, threads=dict.fromkeys(bots, ""))
         threads = {name: await bot.open_thread() for name, bot in bots.items()}
+        new_threads = await _turns(stage, bots, threads=dict.fromkeys(bots, ""))
         follow_ups = await _turns(stage, bots, threads)
 
     work = "New thread to its answer, `claude`"
@@ -51,6 +51,7 @@ async def _turns(stage, bots, threads):
     """Each bot's median for a turn in its thread. An empty name opens a new thread each time."""
 
     async def turn(name):
+        await bots["ours"].until_spare_is_ready()
         await until_at_rest(bots.values())
         return await bots[name].turn(threads[name])
 

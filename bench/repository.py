@@ -48,33 +48,28 @@ async def measure(stage):
 
 
 async def _time_turns(stage, bots):
+    with_spares = ("small", "large", "auto")
     threads = {name: await bot.open_thread() for name, bot in bots.items()}
-    spares_taken = dict.fromkeys(("small", "large", "auto"), 0)
 
-    async def until_spares_are_ready():
-        for name, taken in spares_taken.items():
-            await bots[name].until(partial(_has_made_more_spares, bots[name], taken))
+    async def until_all_is_ready():
+        for name in with_spares:
+            await bots[name].until_spare_is_ready()
         await until_at_rest(bots.values())
 
     async def new_thread(name):
-        await until_spares_are_ready()
-        if name in spares_taken:
-            spares_taken[name] += 1
+        await until_all_is_ready()
         return await _until_model_is_asked(bots[name])
 
-    await until_spares_are_ready()
+    await until_all_is_ready()
     follow_ups = {
         ("follow-up", name): partial(_until_model_is_asked, bots[name], threads[name])
-        for name in spares_taken
+        for name in with_spares
     }
     took = await medians(follow_ups, stage.size(30, 3), warm_up=stage.size(3, 1))
-    new_threads = {("new thread", name): partial(new_thread, name) for name in bots}
-    del new_threads["new thread", "small"]
+    new_threads = {
+        ("new thread", name): partial(new_thread, name) for name in ("large", "auto", "cold")
+    }
     return took | await medians(new_threads, stage.size(7, 1))
-
-
-def _has_made_more_spares(bot, count):
-    return len(bot.events("spare ready")) > count
 
 
 async def _until_model_is_asked(bot, thread=""):

@@ -12,4 +12,6 @@ def test_read_only_access_has_the_listed_web_tools_unless_they_are_withheld(tmp_
     config = BackendAdapterConfig(allowed_tools=("Read", "WebFetch", "WebSearch"))
     request = TurnRequest(prompt="go", directory=tmp_path, withholds_web=withheld)
     context = LaunchContext(config=config, request=request, folder=tmp_path)
-    assert context.grant == ReadOnlyTools(files=True, fetch=not withheld, search=not withheld)
+    assert context.read_only_tools == ReadOnlyTools(
+        files=True, fetch=not withheld, search=not withheld
+    )
