@@ -2,6 +2,7 @@
 
 adopted/CONVERSATION                  the name of the spare that it was given; see below
 agents/                               the backends' own state, such as process records
+agents/checks/NAME/                   the checks that the backend NAME has passed
 agents/history/                       the sessions of the backends that have no CLI
 agents/tool-settings/                 copies of settings for git and package managers
 agents/unsigned.gitconfig             turns off signing for agents in worktrees
