@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from backends.process.environment import names_a_secret
+from backends.process.environment import OUR_SECRETS, names_a_secret
 from backends.types import Access, BackendAdapterConfig, BackendName, Capabilities
 from gateway.model.publishing import Repository
 from gateway.model.runner import Tier
@@ -39,7 +39,6 @@ from gateway.settings.variables import Variables
 from gateway.settings.watch import WatchSection
 
 _CHAT_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN")
-_KEPT_FROM_AGENTS = (*_CHAT_TOKENS, "TEMPORAL_API_KEY", "GITEA_TOKEN")
 _VENDOR_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
@@ -77,7 +76,7 @@ class Settings(Variables):
 
     def secrets(self) -> list[str]:
         """The values to mask: those named as secrets, the passwords in URLs, and the servers'."""
-        own_values = self._values_of(_KEPT_FROM_AGENTS + _VENDOR_VARIABLES)
+        own_values = self._values_of(OUR_SECRETS + _VENDOR_VARIABLES)
         found = set(self.server_file.secrets)
         for name, value in [*self.environ.items(), *own_values.items()]:
             if names_a_secret(name) and value.strip():
@@ -319,7 +318,7 @@ class Settings(Variables):
         return {
             name: value
             for name, value in environ.items()
-            if name.upper() not in _KEPT_FROM_AGENTS and name not in of_servers
+            if name.upper() not in OUR_SECRETS and name not in of_servers
         }
 
     @property

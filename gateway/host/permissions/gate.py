@@ -1,4 +1,4 @@
-"""The one door for a run's tool calls and questions: a rule decides, or else a person."""
+"""Decides a run's tool calls and questions: by a rule, or else by asking a person."""
 
 from __future__ import annotations
 

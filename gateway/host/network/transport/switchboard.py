@@ -15,6 +15,7 @@ from typing import Self
 
 import structlog
 
+from backends.process.tasks import uninterrupted
 from backends.sandbox import PROXY_PORT, ModelRoute
 from gateway.host.errors import HostError
 from gateway.host.network.admission import Admission
@@ -121,7 +122,11 @@ class Switchboard:
         self._is_closed = True
         for line in self._lines:
             line.close()
-        await asyncio.gather(*(line.wait_closed() for line in self._lines))
+        await uninterrupted(self._close_shared_parts())
+
+    async def _close_shared_parts(self) -> None:
+        for line in self._lines:
+            await line.wait_closed()
         await self._shared.relay.close()
         self._shared.dialer.close()
         self._shared.sockets.delete()
