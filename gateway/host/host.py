@@ -47,13 +47,13 @@ from gateway.host.workspace.worktrees.worktrees import Worktrees
 from gateway.interrupt import Interrupted
 from gateway.masking import Masker
 from gateway.model.runner import OUTAGES, HostProblem, Outcome, RunSpec
+from gateway.model.turn import CRASHED
 from gateway.settings import Settings
 from gateway.text import one_line
 
 log = structlog.get_logger()
 
 _MIN_COMMAND_SECONDS = 60  # a short time limit for agents must not cut git short
-_CRASHED = "**threadhand failed on this request.** Send it again, or ask the bot's operator why."
 
 
 class Host:
@@ -201,7 +201,7 @@ class Host:
         except Exception as error:
             log.exception("run crashed")
             cause = one_line(self.masker.mask(str(error)), 500)
-            outcome = _failed(f"{_CRASHED}\n\n> {cause}" if cause else _CRASHED)
+            outcome = _failed(f"{CRASHED}\n\n> {cause}" if cause else CRASHED)
 
         outcome = replace(outcome, backend=outcome.backend or spec.backend)
         left = self.tasks.name_new(progress.session_ids, older_tasks, was_stopped=outcome.stopped)

@@ -51,7 +51,7 @@ def stored_spec(
         backend=backend,
         fallbacks=tuple(name for name in policy.fallbacks if name != backend),
         alternatives=_alternatives(policy, backend) if job is Job.PROMPT else (),
-        shortens_paths=not turn.owner,  # at a terminal, a whole path can be opened
+        shortens_paths=not turn.is_in_terminal,  # at a terminal, a whole path can be opened
         model=model,
         tier=tier,
         access=access,
@@ -92,8 +92,7 @@ def _is_button_of_answer(turn: Turn, job: Job) -> bool:
 
 
 def _own_turns(db: Sql, turn: Turn, job: Job, is_admin: bool) -> tuple[str, ...] | None:
-    is_terminal = bool(turn.owner)
-    if job is not Job.UNDO or is_admin or is_terminal:
+    if job is not Job.UNDO or is_admin or turn.is_in_terminal:
         return None
     return turns.tags_of_requester(db, turn)
 
