@@ -47,16 +47,21 @@ async def test_the_first_call_finds_its_session_open_and_no_other_call_does(agen
 
 
 @pytest.mark.parametrize(
-    "change", [{"access": Access.READ_ONLY}, {"system_prompt": "Be brief."}, "instructions"]
+    ("fields", "new_file"),
+    [
+        ({"access": Access.READ_ONLY}, ""),
+        ({"system_prompt": "Be brief."}, ""),
+        ({}, "work/GEMINI.md"),
+        ({}, "home/.claude/CLAUDE.md"),
+    ],
 )
-async def test_a_session_that_was_opened_otherwise_is_ended(unruly, change):
+async def test_a_session_that_was_opened_otherwise_is_ended(unruly, tmp_path, fields, new_file):
     agent = unruly()
     await start_ahead(agent)
     unused = agent.adapter._pool.unused_session(agent.directory)
     [process] = await until_one_child()
-    if change == "instructions":
-        plant(agent.directory, {"GEMINI.md": "Be brief."})
-    await agent.turn(ANSWERS, **({} if change == "instructions" else change))
+    plant(tmp_path, {new_file: "Be brief."} if new_file else {})
+    await agent.turn(ANSWERS, **fields)
     assert agent.session_id != unused.id
     assert not process.is_running()
 

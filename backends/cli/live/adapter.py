@@ -57,9 +57,10 @@ class LiveAdapter(CliAdapter):
     async def start_ahead(self, request: TurnRequest) -> None:
         door = await self._pass_for(request)
         context, _ = await self._context_for(request, door)
+        folders = self._spec.state_paths(context.env)
         try:
             async with asyncio.timeout(_START_AHEAD_SECONDS):
-                session_id = await self._pool.open_ahead(context)
+                session_id = await self._pool.open_ahead(context, folders)
         except (ConnectionError, TimeoutError, *BAD_JSON_ERRORS) as error:
             raise CallError(f"{self.name} did not start: {error!r}") from error
         self._door.note_session(door, session_id)

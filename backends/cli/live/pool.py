@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,8 +79,11 @@ class ProcessPool:
         process.is_started_ahead = False
         return process, process.sessions.get(session_id or "")
 
-    async def open_ahead(self, context: LaunchContext) -> str:
-        """Returns the id of an unused session that fits the context, which it opens if need be."""
+    async def open_ahead(self, context: LaunchContext, folders: Iterable[Path]) -> str:
+        """Returns the id of an unused session that fits the context, which it opens if need be.
+
+        `folders` are as in `UnusedSession`.
+        """
         directory = context.request.directory
         if unused := self.unused_session(directory):
             if unused.fits(context):
@@ -98,7 +102,7 @@ class ProcessPool:
         session_id = None
         try:
             session_id = (await process.open_session(context)).id
-            process.unused[directory] = UnusedSession(session_id, context)
+            process.unused[directory] = UnusedSession(session_id, context, folders)
             return session_id
         finally:
             await self.give_back(process, clues, session_id)

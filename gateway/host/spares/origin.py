@@ -24,41 +24,49 @@ Refs = dict[str, str]  # the commit of each ref, or the name of the ref that it 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     settings: list[Setting]  # git's
-    copied_files: dict[str, int]  # hooks and the list of ignored files, with their times of change
+    copied_files: dict[str, int]  # what a clone gets a copy of, with each one's time of change
     current_branch: str
     local_refs: Refs
     remote_refs: Refs
 
-    def gives_same_checkout(self, other: Origin, base: str) -> bool:
-        """Whether they differ at most in branches and tags that a checkout does not start from."""
-        return self._for_base(base) == other._for_base(base)
+    def gives_same_checkout(self, other: Origin, base: str, *, is_clone: bool) -> bool:
+        """Whether they differ only in what a new checkout takes nothing from.
+
+        A worktree has no copies of hooks. Its set-up command may well rewrite the shared ones.
+        """
+        has_same_copies = not is_clone or self.copied_files == other.copied_files
+        return has_same_copies and self._for_base(base) == other._for_base(base)
 
     def _for_base(self, base: str) -> tuple[object, ...]:
         base_ref = f"{_BRANCHES}{base}"
-        # These decide which branch is the base, where none is configured.
+        # Where no base is configured, the first of these that exists decides.
         pointers = {ref: value for ref, value in self.local_refs.items() if ref.endswith("/HEAD")}
         usual = [name for name in _USUAL_BASES if f"{_BRANCHES}{name}" in self.local_refs]
-        choice = (pointers, usual, self.current_branch, self.remote_refs.get("HEAD"))
+        choice = self.remote_refs.get("HEAD") or pointers or usual or self.current_branch
         commits = (self.local_refs.get(base_ref), self.remote_refs.get(base_ref))
-        return self.settings, self.copied_files, choice, commits
+        return self.settings, choice, commits
 
 
 async def read_origin(main: Repo, remote: str, *, remote_chooses_base: bool) -> Origin:
     """Raises `HostError` if git fails, as when the remote cannot be reached."""
     # A new conversation waits for these, so they run side by side.
     remote_refs = asyncio.create_task(_remote_refs(main, remote, with_head=remote_chooses_base))
-    settings = asyncio.create_task(read_settings(main))
+    settings = asyncio.create_task(settings_of(main))
     try:
         return Origin(
             local_refs=await _local_refs(main, remote),
             copied_files=_copied_files(main),
             current_branch=current_branch(main),
-            # Those of single branches come and go with the operator's own work.
-            settings=[each for each in await settings if not each[0].startswith("branch.")],
+            settings=await settings,
             remote_refs=await remote_refs,
         )
     finally:
         await cancel_and_wait(remote_refs, settings)
+
+
+async def settings_of(main: Repo) -> list[Setting]:
+    """Less those of single branches, which come and go with the operator's own work."""
+    return [each for each in await read_settings(main) if not each[0].startswith("branch.")]
 
 
 async def _local_refs(main: Repo, remote: str) -> Refs:

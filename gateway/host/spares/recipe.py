@@ -17,7 +17,6 @@ class Recipe:
     workspace: str
     repository: Repository | None
     within_boundary: bool
-    always_allowed: tuple[str, ...]  # the hosts that the set-up command could reach
 
     @classmethod
     def of(cls, spec: RunSpec) -> Self | None:
@@ -32,7 +31,6 @@ class Recipe:
             workspace=spec.workspace,
             repository=spec.repository,
             within_boundary=within_boundary,
-            always_allowed=tuple(sorted(spec.always_allowed)),
         )
 
     @property

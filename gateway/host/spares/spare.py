@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
 from backends.errors import CallError
-from backends.process.tasks import uninterrupted
+from backends.process.tasks import cancel_and_wait, uninterrupted
 from backends.types import BackendError
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.spares.names import new_name
-from gateway.host.spares.origin import Origin, read_origin
+from gateway.host.spares.origin import Origin, read_origin, settings_of
 from gateway.host.spares.recipe import spec_for_spare
 from gateway.host.spares.workshop import Workshop
-from gateway.host.workspace.changes.checkpoints import Checkpoint
+from gateway.host.workspace.changes.checkpoints import Checkpoint, Watch
 from gateway.host.workspace.filling.first_index import refresh_first_index
 from gateway.host.workspace.git.branches import main_remote
 from gateway.host.workspace.git.repo import Repo
@@ -32,6 +32,10 @@ class Stale(Exception):
     """A checkout that was made now would differ from the spare."""
 
 
+class Touched(Stale):
+    """Something has changed the spare's files, as one of its agent's hooks may."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Made:
     context: JobContext
@@ -42,22 +46,24 @@ class _Made:
 
 
 class Spare:
-    """Call one method at a time: `make` first, and `give_to` or `throw_away` last."""
+    """Call `make` first, and `give_to` or `throw_away` last. Only `read_origin` may overlap."""
 
-    def __init__(self, workshop: Workshop, example: RunSpec) -> None:
+    def __init__(self, workshop: Workshop, example: RunSpec, *, with_agent: bool) -> None:
         self.name = new_name()
         self._workshop = workshop
         self._spec = spec_for_spare(example, self.name)
+        self._with_agent = with_agent
         self._remote = ""
         self._while_spare = AsyncExitStack()
         self._made: _Made | None = None
+        self._was_found_untouched = False
 
     async def make(self) -> None:
         """Raises `HostError` for anything that a conversation would have been told or asked."""
         workshop = self._workshop
         main = await self._main_checkout()
         self._remote = await main_remote(main)
-        origin = await self._read_origin()
+        origin = await self.read_origin()
         await uninterrupted(asyncio.to_thread(workshop.names.reserve, self.name))
         context = await workshop.contexts.for_spare(self._spec, self._while_spare)
 
@@ -69,33 +75,55 @@ class Spare:
             raise HostError("The set-up command needs a host that a person must allow.")
         if not workspace.own_checkout or not base:
             raise HostError("The repository has no base branch.")
-        watch = workspace.contract.watch(self._spec.constraints.forbidden_globs)
+        if not workspace.cloned_from:  # a worktree's set-up command may change the shared settings
+            origin = replace(origin, settings=await settings_of(main))
         self._made = _Made(
             context=context,
             checkout=workspace.own_checkout,
             base=base,
             origin=origin,
-            checkpoint=await workspace.checkpoints.take(watch),
+            checkpoint=await workspace.checkpoints.take(self._watch(context)),
         )
         await self._start_agent(context)
 
-    async def keep_ready(self) -> None:
-        """Raises `Stale`, or `HostError` if that cannot be told. An idle agent is replaced."""
-        assert self._made
-        await self._insist_on_fresh(self._made)
-        checkout = self._made.checkout
-        self._workshop.layout.use_marker(checkout.repo.root).touch()
-        await refresh_first_index(checkout)
-        await self._start_agent(self._made.context)
+    async def read_origin(self) -> Origin:
+        """Raises `HostError` if git fails, as when the remote cannot be reached."""
+        repository = self._spec.repository
+        remote_chooses_base = bool(repository and repository.url and not repository.base)
+        main = await self._main_checkout()
+        return await read_origin(main, self._remote, remote_chooses_base=remote_chooses_base)
 
-    async def give_to(self, spec: RunSpec) -> HeadStart:
-        """Raises as `keep_ready` does, and then it is still a spare."""
+    async def keep_ready(self, origin: Origin) -> None:
+        """Raises `Stale`. An agent that has been ended as idle is replaced."""
         assert self._made
         made = self._made
-        origin = await self._insist_on_fresh(made)
-        # What it could not reach as it started, such as an MCP server's package, is now asked for.
-        if spec.backend != self._spec.backend or _was_refused_a_host(made.context):
+        self._insist_on_same_origin(made, origin)
+        self._workshop.layout.use_marker(made.checkout.repo.root).touch()
+        await refresh_first_index(made.checkout)
+        await self._insist_on_untouched(made)
+        await self._start_agent(made.context)
+
+    async def give_to(self, spec: RunSpec) -> HeadStart:
+        """Raises `Stale`, or `HostError` if that cannot be told. Then it is still a spare."""
+        assert self._made
+        made = self._made
+        if not set(self._spec.always_allowed) <= set(spec.always_allowed):
+            raise Stale("it could reach a host that this conversation may not")
+        # A new agent gets a card for what this one was refused, such as an MCP server's package.
+        is_other_agent = (spec.backend, spec.access) != (self._spec.backend, self._spec.access)
+        if is_other_agent or _was_refused_a_host(made.context):
             await self._end_agent(made.context)
+
+        reading = asyncio.create_task(self.read_origin())
+        try:
+            # A sandbox keeps other conversations out, which leaves only what its own agent does.
+            if not (made.context.sandbox and self._was_found_untouched):
+                await self._insist_on_untouched(made)
+            origin = await reading
+        finally:
+            await cancel_and_wait(reading)
+        self._insist_on_same_origin(made, origin)
+
         await self._while_spare.aclose()
         self._workshop.names.adopt(self.name, spec.conversation)
         return HeadStart(
@@ -113,21 +141,26 @@ class Spare:
         await self._while_spare.aclose()
         await self._workshop.retire_spare(self.name)
 
-    async def _insist_on_fresh(self, made: _Made) -> Origin:
-        origin = await self._read_origin()
+    def _insist_on_same_origin(self, made: _Made, origin: Origin) -> None:
         workspace = made.context.workspace
-        is_in_place = workspace.head_at_a_glance() == made.checkpoint.head
-        if not (is_in_place and workspace.directory.is_dir()):
-            raise Stale("its checkout was changed or deleted")
-        if not origin.gives_same_checkout(made.origin, made.base):
+        if not workspace.directory.is_dir():
+            raise Stale("its checkout was deleted")
+        is_clone = workspace.cloned_from is not None
+        if not origin.gives_same_checkout(made.origin, made.base, is_clone=is_clone):
             raise Stale("its base branch or git's settings have changed")
-        return origin
 
-    async def _read_origin(self) -> Origin:
-        repository = self._spec.repository
-        remote_chooses_base = bool(repository and repository.url and not repository.base)
-        main = await self._main_checkout()
-        return await read_origin(main, self._remote, remote_chooses_base=remote_chooses_base)
+    async def _insist_on_untouched(self, made: _Made) -> None:
+        workspace = made.context.workspace
+        try:
+            changes = await workspace.checkpoints.since(made.checkpoint, self._watch(made.context))
+        except HostError as error:
+            raise Stale(f"git cannot read its checkout: {error}") from error
+        if changes or workspace.head_at_a_glance() != made.checkpoint.head:
+            raise Touched("its files have changed since it was set up")
+        self._was_found_untouched = True
+
+    def _watch(self, context: JobContext) -> Watch | None:
+        return context.workspace.contract.watch(self._spec.constraints.forbidden_globs)
 
     async def _main_checkout(self) -> Repo:
         """It is looked up each time, since the operator may replace the repository."""
@@ -139,6 +172,8 @@ class Spare:
 
     async def _start_agent(self, context: JobContext) -> None:
         """If it does not start, the conversation's first turn finds that out, and says why."""
+        if not self._with_agent:
+            return
         try:
             backend = await context.backends.get(self._spec.backend)
             await context.driver(backend).start_ahead()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import time
 
 import structlog
 
@@ -38,7 +37,7 @@ class Spares:
         keeper = recipe and self._keeper_at_place_of(recipe)
         if not keeper or keeper.recipe != recipe or not self._is_new(spec):
             return None
-        keeper.last_used = time.monotonic()
+        keeper.note_use(spec)
         return await keeper.give_to(spec, progress)
 
     def note_use(self, spec: RunSpec) -> None:
@@ -48,9 +47,7 @@ class Spares:
             return
         keeper = self._keeper_at_place_of(recipe)
         if keeper and keeper.recipe == recipe:
-            keeper.last_used = time.monotonic()
-            if spec.is_first_turn:  # a later one may have a model or a backend of its own
-                keeper.example = spec
+            keeper.note_use(spec)
             return
 
         if keeper:  # the settings have changed

@@ -11,7 +11,7 @@ from backends.types import Access
 from gateway.host.host import Host
 from gateway.host.layout import DataLayout
 from gateway.model.publishing import Publishing, Repository
-from gateway.model.runner import Constraints, Job
+from gateway.model.runner import Job
 from tests.host.scripted import finish, make_settings, outcome_of, sh
 from tests.host.scripted import until as until_progress
 from tests.host.spares.team import Agent, Team, place, push_from_elsewhere
@@ -127,15 +127,56 @@ async def test_of_two_conversations_at_once_only_one_gets_it(team):
 
 
 @in_both_kinds
-async def test_what_its_agent_writes_as_it_starts_is_held_to_the_contract(team):
-    agent = Agent(at_start="echo hooked > src/db/b.py; echo hooked > keys.log")
-    team = await team(agent, repair_rounds=0)
-    limits = Constraints(forbidden_globs=("src/db/**", "keys.log"))
-    spare = await team.with_spare(constraints=limits)
-    outcome = await team.begin(constraints=limits)
-    assert "Reverted" in outcome.text
-    assert (spare / "src/db/b.py").read_text() == "db\n"
-    assert not (spare / "keys.log").exists()
+async def test_what_another_conversation_has_written_there_is_not_handed_on(team):
+    team = await team()
+    spare = await team.with_spare(conversation="earlier")
+    await team.go_on("earlier", f"echo secret > {spare}/README")
+    outcome = await team.begin("cat README")
+    assert (outcome.text, outcome.changed) == ("readme", ())
+
+
+@in_every_kind
+async def test_an_agent_that_writes_as_it_starts_is_left_to_the_conversation(team, frequent_looks):
+    team = await team(Agent(at_start="echo hooked > src/db/b.py"))
+    with capture_logs() as logs:
+        touched = await team.with_spare()
+        [entry] = await until_logged(logs, "spare ready")
+    outcome = await team.begin("cat src/db/b.py")
+    assert (place(outcome).name, outcome.text) == (entry["spare"], "db")
+    assert team.agent.started == [touched]
+
+
+async def test_a_set_up_may_change_the_hooks_and_settings_that_worktrees_share(team):
+    hooks = "$(git rev-parse --git-common-dir)/hooks"
+    setup = f'mkdir -p {hooks}; pwd > {hooks}/pre-commit; git config tool.python "$PWD"'
+    team = await team(worktree_setup_command=setup)
+    spare = await team.with_spare()
+    assert place(await team.begin()) == spare
+
+
+async def test_the_operator_may_work_on_another_branch(team, repo):
+    team = await team()
+    spare = await team.with_spare()
+    sh(repo, "git switch -qc feature; git commit -qm more --allow-empty; git push -qu origin HEAD")
+    assert place(await team.begin()) == spare
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("team", ["auto"], indirect=True)
+async def test_a_clone_is_not_given_out_with_old_hooks(team, repo):
+    team = await team()
+    spare = await team.with_spare()
+    sh(repo, "mkdir -p .git/hooks; echo true > .git/hooks/pre-commit")
+    assert place(await team.begin()) != spare
+
+
+async def test_it_may_have_had_fewer_hosts_than_the_conversation_but_no_more(team):
+    team = await team()
+    without_host = await team.with_spare(conversation="earlier")
+    await team.go_on("earlier", always_allowed=("a host",))
+    assert place(await team.begin(always_allowed=("a host",))) == without_host
+    with_host = await team.spare(2)
+    assert place(await team.begin()) != with_host
 
 
 @in_every_kind
@@ -154,7 +195,6 @@ async def test_it_is_not_given_out_once_the_base_has_moved(team, repo):
     [
         "echo local > README; git commit -qam local",
         "git config core.autocrlf true",
-        "mkdir -p .git/hooks; echo true > .git/hooks/post-checkout",
         "git push -q origin main:next; git remote set-head origin next",
         "cd ..; rm -rf work; git clone -q remote.git work",
     ],
@@ -266,6 +306,34 @@ async def test_a_conversation_waits_for_one_that_is_being_made_and_can_stop(team
     go.touch()
     outcome = await outcome_of(team.runner, patient)
     assert str(place(outcome)) == runs.read_text().splitlines()[1]
+
+
+async def test_one_that_waits_makes_its_own_if_the_making_is_given_up(team, tmp_path):
+    runs = tmp_path / "runs"
+    setup = f"pwd >> {runs}; while [ $(wc -l < {runs}) = 2 ]; do sleep 0.02; done"
+    team = await team(worktree_setup_command=setup, max_spares=1)
+    await team.begin()
+    await until(lambda: len(runs.read_text().splitlines()) == 2)
+    waiting = team.first_turn()
+    await team.runner.start(waiting)
+    await until_progress(team.runner, waiting, lambda now: now.step == "Preparing a checkout")
+
+    await team.begin(repository=Repository(name="other", setup=""))
+    assert place(await outcome_of(team.runner, waiting)).name == waiting.conversation
+
+
+async def test_a_conversation_does_not_wait_for_a_check_of_the_remote(team, repo, frequent_looks):
+    hang, hanging = repo.parent / "hang", repo.parent / "hanging"
+    once = f"if mv {hang} {hanging} 2> /dev/null; then sleep 60; fi; git-upload-pack"
+    sh(repo, f"git config remote.origin.uploadpack '{once}'")
+    team = await team()
+    spare = await team.with_spare()
+    with capture_logs() as logs:
+        hang.touch()
+        await until(hanging.exists)
+        assert place(await team.begin()) == spare
+    events = [entry["event"] for entry in logs]
+    assert "spare not checked" not in events[: events.index("spare used")]
 
 
 @pytest.mark.parametrize(
