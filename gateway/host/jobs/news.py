@@ -22,6 +22,7 @@ from gateway.host.workspace.changes.undo_log import LastWork
 from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.push_record import read_push_record
+from gateway.host.workspace.vetting import is_unvetted
 from gateway.host.workspace.workspace import Workspace
 from gateway.model.quotation import quotation
 from gateway.text import one_line, printable_path, short_commit
@@ -151,8 +152,7 @@ async def _list_commits(repo: Repo, commits: list[str]) -> str:
 
 
 async def _lag(context: JobContext, repo: Repo, head: str, last_work: LastWork | None) -> str:
-    is_unvetted = repo.commands.confine and context.layout.unvetted_mark(repo.root).exists()
-    if not head or is_unvetted:
+    if not head or is_unvetted(context.layout, repo):
         return ""
     is_cold = not context.spec.sessions
     patience = _COLD_PATIENCE_SECONDS if is_cold else 0

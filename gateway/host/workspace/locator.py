@@ -31,6 +31,7 @@ from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest, base_of
+from gateway.host.workspace.vetting import is_unvetted, mark_as_unvetted
 from gateway.host.workspace.workspace import Workspace
 from gateway.host.workspace.worktrees.worktree import Worktree
 from gateway.host.workspace.worktrees.worktrees import Worktrees
@@ -66,15 +67,16 @@ class WorkspaceLocator:
         repo = Repo.find(directory, commands, below=self.layout.real_root)
         self._insist_on_repository(directory, repo, spec)
         reporter.work_on(spec.repository.name if spec.repository else directory.name)
-        if commands.confine:
-            self._mark_if_unguarded(directory, repo, spec)
+        has_own_repository = repo is not None and repo.root == directory
+        if commands.confine and can_write(spec) and not has_own_repository:
+            mark_as_unvetted(self.layout, directory)
 
         request = await self._request(repo, spec) if repo else None
         if request and head_start:
             request = replace(request, head_start=head_start)
         own = None
         awaits_worktree = False
-        if repo and request and self._is_vetted(repo, spec, reporter):
+        if repo and request and self._may_make_checkout(repo, spec, reporter):
             if spec.job in ONLY_LOOK:
                 own = self._find(repo, request)
                 awaits_worktree = not own and await _can_have_checkout(repo, spec)
@@ -110,7 +112,7 @@ class WorkspaceLocator:
         """What a new checkout would be made from, if git may run on it outside the sandbox."""
         directory, commands = await self._main_directory(spec, commands)
         main = Repo.find(directory, commands, below=self.layout.real_root)
-        return main.unconfined() if main and not self._may_be_an_agents(main) else None
+        return main.unconfined() if main and not is_unvetted(self.layout, main) else None
 
     async def _main_directory(
         self, spec: RunSpec, commands: CommandRunner
@@ -249,21 +251,12 @@ class WorkspaceLocator:
             directory.mkdir(parents=True, exist_ok=True)
         return directory
 
-    def _mark_if_unguarded(self, directory: Path, repo: Repo | None, spec: RunSpec) -> None:
-        """The sandbox guards a `.git` that exists. Where there is none, an agent can make one."""
-        has_own_repository = repo is not None and repo.root == directory
-        if can_write(spec) and not has_own_repository:
-            mark = self.layout.unvetted_mark(directory)
-            mark.parent.mkdir(exist_ok=True)
-            mark.touch()
+    def _may_make_checkout(self, main: Repo, spec: RunSpec, reporter: Reporter) -> bool:
+        """Return False, and tell the thread why, if the repository is unvetted.
 
-    def _is_vetted(self, main: Repo, spec: RunSpec, reporter: Reporter) -> bool:
-        """Return False if a confined agent may have made this repository.
-
-        Making a worktree or a clone runs git outside the sandbox, where such a repository's config
-        would be a way out.
+        Making a worktree or a clone runs git on it outside the sandbox.
         """
-        if not self._may_be_an_agents(main):
+        if not is_unvetted(self.layout, main):
             return True
         mark = self.layout.unvetted_mark(main.root)
         kind = "clone" if self._wants_clone(main, spec) else "worktree"
@@ -272,9 +265,6 @@ class WorkspaceLocator:
             f"To allow {kind}s, check its git config and remotes, then delete `{mark}`."
         )
         return False
-
-    def _may_be_an_agents(self, main: Repo) -> bool:
-        return bool(main.commands.confine) and self.layout.unvetted_mark(main.root).exists()
 
 
 def _has_url(spec: RunSpec) -> bool:

@@ -28,6 +28,7 @@ from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.storage import writing
+from gateway.host.workspace.vetting import is_unvetted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,13 +199,13 @@ class Workspace:
 
     def _trusted(self, start: Checkpoint) -> TrustedCommits:
         last_work = self.undo_log.last_work()
-        is_unvetted = self.commands.confine and self.layout.unvetted_mark(self.root).exists()
+        repo = self.require_repo()
         return TrustedCommits(
-            repo=self.require_repo(),
+            repo=repo,
             own_checkout=self.own_checkout,
             reflog_size=start.reflog_size,
             base=self.base,
-            may_go_online=not is_unvetted,
+            may_go_online=not is_unvetted(self.layout, repo),
             first_turn_ns=last_work.first_began_ns if last_work else start.taken_ns,
         )
 

@@ -24,6 +24,7 @@ from gateway.host.workspace.records import read_worktree_record
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
 from gateway.host.workspace.storage import writing
+from gateway.host.workspace.vetting import is_unvetted
 from gateway.host.workspace.worktrees.merged import holds_work
 from gateway.host.workspace.worktrees.preparation import WorktreePreparation
 from gateway.host.workspace.worktrees.registrations import clear_half_records, record_of, registered
@@ -99,8 +100,7 @@ class Worktrees:
             if git_dir := record_of(main, path):
                 (git_dir / "gitdir").unlink()  # from here on, git knows of no such worktree
                 await asyncio.to_thread(shutil.rmtree, git_dir)
-        is_vetted = not (commands.confine and self._layout.unvetted_mark(main.root).exists())
-        if is_vetted:
+        if not is_unvetted(self._layout, main):
             # If it were cut short, git would leave a lock there.
             deletion = main.unconfined().run("branch", "--delete", "--force", branch_of(path))
             await uninterrupted(deletion)
