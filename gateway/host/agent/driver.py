@@ -14,7 +14,7 @@ from gateway.host.agent.backends import ReadyBackend
 from gateway.host.agent.context import AgentContext
 from gateway.host.agent.failures import explain, notice_of, quoted
 from gateway.host.agent.fallbacks import Fallbacks
-from gateway.host.agent.host_follow_ups import HostFollowUps
+from gateway.host.agent.network_follow_ups import NetworkFollowUps
 from gateway.host.agent.omissions import Omission, is_repeated, omissions_to_try
 from gateway.host.agent.sessions import CONVERSING_JOBS, SessionTracker, unseen_turns
 from gateway.host.agent.supervisor import CallSupervisor
@@ -47,7 +47,9 @@ class AgentDriver:
         self._setback = "" if context.spec.interrupted is None else "was cut short"
         self._follow_ups = None
         if context.hosts and context.spec.job in CONVERSING_JOBS:
-            self._follow_ups = HostFollowUps(self._ask_until_taken, context.hosts, context.progress)
+            self._follow_ups = NetworkFollowUps(
+                self._ask_until_taken, context.hosts, context.progress
+            )
 
     @property
     def session(self) -> AgentSession | None:

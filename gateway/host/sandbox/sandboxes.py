@@ -97,13 +97,13 @@ class Sandboxes:
             mark.unlink(missing_ok=True)
         return mark.exists()
 
-    def dedicate(self, conversation: str, code: str) -> None:
-        """Start its sandbox afresh if that has served other `code`, as in a channel after `!repo`.
+    def dedicate(self, conversation: str, repository: str) -> None:
+        """Start its sandbox afresh if that has served another repository, as in a channel after `!repo`.
 
         Its sessions and temporary files hold what the next repository's users may not read.
         """
         folders = self._machine.layout.sandbox(conversation)
-        wanted = os.fsencode(code)
+        wanted = os.fsencode(repository)
         with suppress(FileNotFoundError):  # it is new
             if folders.dedication.read_bytes() == wanted:
                 return

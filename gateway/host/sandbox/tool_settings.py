@@ -59,7 +59,7 @@ async def copy_tool_settings(environ: Mapping[str, str], home: Path, folder: Pat
     for name, usual_place, variable in originals:
         original = Path(environ.get(variable) or usual_place)
         with suppress(OSError):
-            text = without_credentials(original.read_text(errors="replace"))
+            text = scrubbed(original.read_text(errors="replace"))
             write_atomically(folder / name, text.encode(), sync=False)
             files[usual_place] = folder / name
 
@@ -81,7 +81,7 @@ async def copy_tool_settings(environ: Mapping[str, str], home: Path, folder: Pat
     return ToolSettings(files, variables | {"GIT_CONFIG_SYSTEM": str(git_file)})
 
 
-def without_credentials(settings: str) -> str:
+def scrubbed(settings: str) -> str:
     """Comments go too, since an old token is often kept in one."""
     return _LOGIN_IN_URL.sub("", _LINE_WITH_CREDENTIAL.sub("", settings))
 

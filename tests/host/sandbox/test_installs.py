@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.host.sandbox.installs import Installs
-from gateway.host.sandbox.tool_settings import without_credentials
+from gateway.host.sandbox.tool_settings import scrubbed
 
 
 def make(root, files, links=None):
@@ -84,7 +84,7 @@ def test_a_program_that_is_installed_later_is_found(tmp_path):
 )
 def test_the_settings_of_package_managers_lose_their_credentials(line):
     kept = "registry=https://npm.example.com/\n@team:registry=https://npm.example.com/@team/\n"
-    cleaned = without_credentials(f"{kept}{line}\r\n")
+    cleaned = scrubbed(f"{kept}{line}\r\n")
     assert cleaned.startswith(kept) and "SECRET" not in cleaned
 
 

@@ -16,9 +16,7 @@ _MAX_LIST_BYTES = 2**20
 _REFLOG = "logs/HEAD"
 
 
-class Move(NamedTuple):
-    """An entry of HEAD's reflog."""
-
+class ReflogEntry(NamedTuple):
     commit: str  # where HEAD went
     reason: str  # in git's words
 
@@ -42,25 +40,25 @@ def commits_being_merged(repo: Repo) -> tuple[str, ...]:
 
 
 def reflog_size(repo: Repo) -> int:
-    """In bytes. It marks a point in time for `moves_since`."""
+    """In bytes. It marks a point in time for `reflog_since`."""
     try:
         return (_as_the_agent_has_it(repo).git_dir / _REFLOG).lstat().st_size
     except OSError:
         return 0
 
 
-def moves_since(repo: Repo, size: int) -> list[Move]:
+def reflog_since(repo: Repo, size: int) -> list[ReflogEntry]:
     """Those since the reflog had this size, the oldest first. All, if git has shortened it."""
     skip = size if size <= reflog_size(repo) else 0
     repo = _as_the_agent_has_it(repo)
-    moves = []
+    entries = []
     for line in _last_lines(repo, repo.git_dir, _REFLOG, skip):
         # OLD_COMMIT NEW_COMMIT PERSON TIME, a tab, and the reason
         description, _, reason = line.partition("\t")
         commits = OBJECT_ID.findall(description)
         if len(commits) > 1:
-            moves.append(Move(commits[1], reason))
-    return moves
+            entries.append(ReflogEntry(commits[1], reason))
+    return entries
 
 
 def _packed_commit(repo: Repo, ref: str) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway.host.errors import HostError
-from gateway.host.workspace.changes.glance import Move, moves_since
+from gateway.host.workspace.changes.glance import ReflogEntry, reflog_since
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.plumbing import FETCH, as_lines, copy_objects, existing_objects
 from gateway.host.workspace.git.branches import FETCH_SECONDS, DefaultBranch, default_branch
@@ -40,11 +40,11 @@ class TrustedCommits:
 
     async def newest_among(self, heads: Sequence[str], known: str) -> list[str]:
         """The newest trusted commits that the `heads` lead to, and the commit `known` does not."""
-        moves = moves_since(self.repo, self.reflog_size)
-        if _are_plain_commits(moves) and list(heads) == [moves[-1].commit]:
+        reflog = reflog_since(self.repo, self.reflog_size)
+        if _are_plain_commits(reflog) and list(heads) == [reflog[-1].commit]:
             return []  # the usual case, which must start no process
         # Pushing a commit that was made here does not make it someone else's.
-        made_here = {move.commit for move in moves if _MAKES_A_COMMIT.search(move.reason)}
+        made_here = {entry.commit for entry in reflog if _MAKES_A_COMMIT.search(entry.reason)}
         await self._make_readable(heads)
         parents = await self._commits(heads, [known])
         foreign = _not_made_here(parents, made_here)
@@ -118,8 +118,8 @@ class TrustedCommits:
         return list(tips.values())
 
 
-def _are_plain_commits(moves: Sequence[Move]) -> bool:
-    return bool(moves) and all(move.reason.startswith("commit:") for move in moves)
+def _are_plain_commits(reflog: Sequence[ReflogEntry]) -> bool:
+    return bool(reflog) and all(entry.reason.startswith("commit:") for entry in reflog)
 
 
 def _not_made_here(parents: dict[str, list[str]], made_here: Collection[str]) -> set[str]:

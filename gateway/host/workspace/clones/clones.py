@@ -18,7 +18,7 @@ from gateway.host.workspace.clones.git_folder import is_intact
 from gateway.host.workspace.clones.incoming import bring_in_commits
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.clones.preparation import Preparation
+from gateway.host.workspace.clones.preparation import ClonePreparation
 from gateway.host.workspace.clones.unused import delete_unused_copies
 from gateway.host.workspace.filling.room import downloading, insist_on_room
 from gateway.host.workspace.git.branches import current_branch
@@ -66,7 +66,7 @@ class Clones:
             clone.insist_on_sandbox()
             with DirectoryLock(clone.host_files, exclusive=True) as lock:
                 await lock.acquire()
-                preparation = Preparation(self._layout, clone, request, reporter)
+                preparation = ClonePreparation(self._layout, clone, request, reporter)
                 record = await preparation.make_ready()
                 await clear_stale_locks(_locks_in(clone.repo), clone.repo)
                 await bring_in_commits(clone, record, reporter)

@@ -49,7 +49,7 @@ class _Step(StrEnum):
 _FILL = [_Step.CHECK_OUT, _Step.COMPLETE, _Step.COPY_GENERATED_HOOKS, _Step.SET_UP]
 
 
-class Preparation:
+class ClonePreparation:
     """Whoever uses this holds the lock on the clone's host files."""
 
     def __init__(

@@ -22,7 +22,7 @@ _GO_ON = (
 Ask = Callable[[Assignment], Awaitable[BackendEventResult]]
 
 
-class HostFollowUps:
+class NetworkFollowUps:
     """Lasts for one run."""
 
     def __init__(self, ask: Ask, hosts: RunHosts, progress: RunProgress) -> None:
