@@ -1,7 +1,7 @@
 """Carries what a conversation has in the operator's repository over to its clone.
 
-That is its branch and, if it has a worktree, git's record of it: HEAD, the index, the reflog, a
-merge or rebase that is under way, and submodules. The files stay where they are.
+That is its branch and, if it has a worktree, that one's registration: HEAD, the index, the reflog,
+a merge or rebase that is under way, and submodules. The files stay where they are.
 """
 
 from __future__ import annotations
@@ -15,17 +15,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from backends.beneath import read_beneath, write_beneath
-from backends.process.tasks import uninterrupted
 from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
+from gateway.host.workspace.git.branches import delete_branch
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import alternates_variable, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
-from gateway.host.workspace.worktrees.registrations import record_of
+from gateway.host.workspace.worktrees.registrations import delete_registration, registration_of
 
-# What a worktree's record holds that a repository's own git folder can use as it is.
+# What a worktree's registration holds that a repository's own git folder can use as it is.
 _NAMES_COMMITS = (
     "HEAD",
     "ORIG_HEAD",
@@ -55,10 +55,10 @@ async def take_over_branch(clone: Clone, draft: HostRepo, ref: str) -> None:
         await draft.git("update-ref", ref, commit)
 
 
-async def take_over_worktree(clone: Clone, draft: HostRepo, record: Path) -> None:
-    await asyncio.to_thread(_copy_files, record, draft.git_dir, _INDEX)
-    texts = await asyncio.to_thread(_copy_files, record, draft.git_dir, _NAMES_COMMITS)
-    await asyncio.to_thread(_copy_submodules, record, draft.git_dir)
+async def take_over_worktree(clone: Clone, draft: HostRepo, registration: Path) -> None:
+    await asyncio.to_thread(_copy_files, registration, draft.git_dir, _INDEX)
+    texts = await asyncio.to_thread(_copy_files, registration, draft.git_dir, _NAMES_COMMITS)
+    await asyncio.to_thread(_copy_submodules, registration, draft.git_dir)
 
     ids = OBJECT_ID.findall(os.fsdecode(b"\n".join(texts)))
     staged = await draft.git("ls-files", "--stage", env=alternates_variable(clone.main.common_dir))
@@ -67,12 +67,12 @@ async def take_over_worktree(clone: Clone, draft: HostRepo, record: Path) -> Non
     await draft.run("write-tree")  # the index may name trees as well, which this makes anew
     with suppress(FileNotFoundError):
         # Git rereads only the files that are as new as the index, so a later time would hide edits.
-        written_ns = (record / "index").lstat().st_mtime_ns
+        written_ns = (registration / "index").lstat().st_mtime_ns
         os.utime(draft.git_dir / "index", ns=(written_ns, written_ns))
 
     # The agent may have moved to another branch, or be rebasing one.
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
-        ref = read_short_file(record, record / name).removeprefix("ref: ")
+        ref = read_short_file(registration, registration / name).removeprefix("ref: ")
         if ref.startswith("refs/heads/"):
             await take_over_branch(clone, draft, ref)
 
@@ -83,21 +83,21 @@ async def take_over_undo_history(clone: Clone, view: HostRepo, undo_log: UndoLog
 
 
 async def leave_operators_repository(clone: Clone) -> None:
-    """The clone is in place, and no agent has used it. Delete the record and the branch."""
+    """Delete the worktree's registration, and its branch if the clone has the same commit.
+
+    Call this once the clone is in place, and before an agent uses it.
+    """
     main = clone.main
-    if record := record_of(main, clone.path):
-        await _repoint_submodules(clone, record)
-        # As in `Worktrees`: git's records do not bear concurrent changes.
+    if registration := registration_of(main, clone.path):
+        await _repoint_submodules(clone, registration)
         with DirectoryLock(clone.path.parent, exclusive=True) as lock:
             await lock.acquire()
-            (record / "gitdir").unlink()  # from here on, git knows of no such worktree
-            await asyncio.to_thread(shutil.rmtree, record)
+            await asyncio.to_thread(delete_registration, registration)
     if os.path.lexists(clone.repo.git_dir / "info/sparse-checkout"):
         await clone.repo.run("sparse-checkout", "disable")  # or the rest would count as deleted
     ref = f"refs/heads/{clone.branch}"
     if await main.commit_of(ref) == await clone.repo.commit_of(ref):
-        # If it were cut short, git would leave a lock there.
-        await uninterrupted(main.run("branch", "--delete", "--force", clone.branch))
+        await delete_branch(main, clone.branch)
 
 
 async def _copy_from_operator(clone: Clone, target: HostRepo, ids: Iterable[str]) -> None:
@@ -108,19 +108,22 @@ async def _copy_from_operator(clone: Clone, target: HostRepo, ids: Iterable[str]
         await copy_objects(target, theirs, missing, clone.snapshot.default.refs)
 
 
-def _copy_files(record: Path, git_dir: Path, patterns: Iterable[str]) -> list[bytes]:
-    """Return their contents. A hook could write to the record, so no link in it is followed."""
+def _copy_files(registration: Path, git_dir: Path, patterns: Iterable[str]) -> list[bytes]:
+    """Copy the files that match, and return their contents.
+
+    A hook could have written to the registration, so no link in it is followed.
+    """
     contents = []
     for pattern in patterns:
-        for path in record.glob(pattern):
+        for path in registration.glob(pattern):
             if path.is_file() and path.resolve() == path:
-                contents.append(read_beneath(record, path))
-                write_beneath(git_dir, git_dir / path.relative_to(record), contents[-1])
+                contents.append(read_beneath(registration, path))
+                write_beneath(git_dir, git_dir / path.relative_to(registration), contents[-1])
     return contents
 
 
-def _copy_submodules(record: Path, git_dir: Path) -> None:
-    modules = record / "modules"
+def _copy_submodules(registration: Path, git_dir: Path) -> None:
+    modules = registration / "modules"
     if modules.is_dir() and not modules.is_symlink():
         shutil.copytree(modules, git_dir / "modules", symlinks=True)
     for module in _submodule_folders(git_dir):
@@ -129,10 +132,10 @@ def _copy_submodules(record: Path, git_dir: Path) -> None:
         write_beneath(git_dir, module / "config", os.fsencode(config))
 
 
-async def _repoint_submodules(clone: Clone, record: Path) -> None:
+async def _repoint_submodules(clone: Clone, registration: Path) -> None:
     """A submodule and its git folder name each other by relative paths, and one has moved."""
-    for module in await asyncio.to_thread(list, _submodule_folders(record)):
-        moved = clone.repo.git_dir / module.relative_to(record)
+    for module in await asyncio.to_thread(list, _submodule_folders(registration)):
+        moved = clone.repo.git_dir / module.relative_to(registration)
         config = ("config", f"--file={moved / 'config'}", "core.worktree")
         files = Path(os.path.normpath(module / await clone.repo.query(*config)))
         if clone.path not in files.parents:  # this one was done before a kill

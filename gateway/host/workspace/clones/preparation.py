@@ -32,7 +32,7 @@ from gateway.host.workspace.own_checkout import run_setup_command
 from gateway.host.workspace.records import CloneRecord, read_clone_record, write_clone_record
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
-from gateway.host.workspace.worktrees.registrations import record_of
+from gateway.host.workspace.worktrees.registrations import registration_of
 
 
 class _Step(StrEnum):
@@ -103,9 +103,9 @@ class ClonePreparation:
     async def _build_first(self, source: Source) -> None:
         """Nothing outside the host's files changes here, so a worktree stays usable."""
         clone = self._clone
-        worktree_record = record_of(clone.main, clone.path)
+        registration = registration_of(clone.main, clone.path)
         has_files = any(entry.name != ".git" for entry in clone.path.iterdir())
-        if has_files and not worktree_record:
+        if has_files and not registration:
             raise HostError(
                 f"`{clone.path}` is no longer a worktree of `{clone.main.root}`. Move it away."
             )
@@ -117,11 +117,11 @@ class ClonePreparation:
         await self._find_pushed_branch(source, needs_pull_request=not was_ready)
         await self._build_draft(source)
         await conversion.take_over_branch(clone, self._draft, f"refs/heads/{clone.branch}")
-        if worktree_record and was_ready:
-            await conversion.take_over_worktree(clone, self._draft, worktree_record)
+        if registration and was_ready:
+            await conversion.take_over_worktree(clone, self._draft, registration)
         await self._build_view(source)
         self._tell_of_shared_checkout()
-        remaining = [_Step.COPY_GENERATED_HOOKS] if worktree_record and was_ready else _FILL
+        remaining = [_Step.COPY_GENERATED_HOOKS] if registration and was_ready else _FILL
         self._declare_built([_Step.LEAVE_OPERATORS_REPOSITORY, *remaining])
 
     async def _build_replacement(self, source: Source) -> None:

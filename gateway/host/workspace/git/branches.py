@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.workspace.git.repo import Repo, read_short_file
 
@@ -102,3 +103,9 @@ async def fetch_branches(main: Repo, remote: str, branches: Iterable[str]) -> bo
         if completed.returncode == 0 or completed.timed_out:
             break
     return completed.returncode == 0
+
+
+async def delete_branch(main: Repo, name: str) -> None:
+    """Try to delete a branch of the operator's repository, whether or not it was merged."""
+    # If it were cut short, git would leave a lock there.
+    await uninterrupted(main.unconfined().run("branch", "--delete", "--force", name))

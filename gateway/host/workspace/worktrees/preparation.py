@@ -38,7 +38,11 @@ from gateway.host.workspace.records import (
 )
 from gateway.host.workspace.reporter import Reporter
 from gateway.host.workspace.request import CheckoutRequest
-from gateway.host.workspace.worktrees.registrations import clear_half_records, record_of, registered
+from gateway.host.workspace.worktrees.registrations import (
+    clear_half_registrations,
+    registered,
+    registration_of,
+)
 from gateway.host.workspace.worktrees.repair import (
     return_to_nearest_commit,
     write_missing_files,
@@ -120,7 +124,7 @@ class WorktreePreparation:
     async def _build_or_repair(self) -> Worktree | None:
         with DirectoryLock(self._path.parent, exclusive=True) as lock:
             await lock.acquire()
-            await asyncio.to_thread(clear_half_records, self._main, self._layout)
+            await asyncio.to_thread(clear_half_registrations, self._main, self._layout)
         if not self._worktree() and not await self._register(keeps_files=self._has_lost_files()):
             return None
         worktree = self._worktree()
@@ -155,7 +159,7 @@ class WorktreePreparation:
         return self._was_finished()
 
     async def _register(self, *, keeps_files: bool) -> bool:
-        """Give it a branch, and a record in git. Return False if the repository has no commit."""
+        """Give it a branch, and register it. Return False if the repository has no commit."""
         operators = self._operators
         if not keeps_files:
             insist_on_room(self._path)
@@ -176,7 +180,7 @@ class WorktreePreparation:
         if start and not keeps_files:
             record = replace(record, is_only_for_publishing=self._request.is_only_for_publishing)
         self._store(record)
-        # Git wants an empty folder. Where there are files, the record is made for an empty one.
+        # Git wants an empty folder. Where there are files, an empty one is registered first.
         empty = self._path.with_name(f"{self._path.name}.new")
         folder = empty if keeps_files else self._path
         arguments = ["worktree", "add", "--quiet", "--no-checkout"]
@@ -189,12 +193,13 @@ class WorktreePreparation:
         with DirectoryLock(self._path.parent, exclusive=True) as lock:
             await lock.acquire()
             await clear_stale_locks([branch_lock], operators)
-            for left_over in filter(None, (record_of(operators, p) for p in (self._path, empty))):
-                shutil.rmtree(left_over, ignore_errors=True)
+            for place in (self._path, empty):
+                if left_over := registration_of(operators, place):
+                    shutil.rmtree(left_over, ignore_errors=True)
             shutil.rmtree(empty, ignore_errors=True)
-            # If it were cut short, git would leave half a record.
+            # If it were cut short, git would leave half a registration.
             await uninterrupted(operators.git(*arguments))
-            if git_dir := record_of(operators, empty):
+            if git_dir := registration_of(operators, empty):
                 git_file = self._path / ".git"
                 write_beneath(self._path, git_file, b"gitdir: %s\n" % bytes(git_dir), mode=None)
                 write_atomically(git_dir / "gitdir", b"%s\n" % bytes(git_file))
@@ -230,7 +235,7 @@ class WorktreePreparation:
         """The files have outlived the repository that they were checked out from."""
         default = await default_branch(self._operators, self._request.base)
         unpushed = ("--max-count=1", "HEAD", "--not", "--remotes", *default.refs, "--")
-        if await repo.git("rev-list", *unpushed):  # so only git's record was lost
+        if await repo.git("rev-list", *unpushed):  # so only its registration was lost
             await repo.git("reset", "--quiet", writable=repo.history_paths)
             return
         last_turn = await asyncio.to_thread(UndoLog(self._turns).latest)

@@ -76,7 +76,7 @@ async def return_to_nearest_commit(repo: Repo, known: Sequence[str], tips: Seque
     From any newer one, it would look as if they took back what others have done since. So among
     equals one that it is `known` to have been at wins, and then the oldest in the `tips`' history.
     """
-    # These submodules kept their history in the record that is gone, and would fail any command.
+    # These submodules kept their history in the lost registration, and would fail any command.
     pointers = ["find", ".", "-mindepth", "2", "-name", ".git", "-type", "f"]
     if_lost = ["-exec", "grep", "-q", _LOST_MODULE, "{}", ";"]
     await repo.commands.run([*pointers, *if_lost, "-delete"], repo.root)

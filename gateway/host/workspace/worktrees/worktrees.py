@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +10,11 @@ from pathlib import Path
 
 import structlog
 
-from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.retiring import delete_retired, retire
 from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.git.branches import delete_branch
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.lock import DirectoryLock
@@ -27,7 +26,12 @@ from gateway.host.workspace.storage import writing
 from gateway.host.workspace.vetting import is_unvetted
 from gateway.host.workspace.worktrees.merged import holds_work
 from gateway.host.workspace.worktrees.preparation import WorktreePreparation
-from gateway.host.workspace.worktrees.registrations import clear_half_records, record_of, registered
+from gateway.host.workspace.worktrees.registrations import (
+    clear_half_registrations,
+    delete_registration,
+    registered,
+    registration_of,
+)
 from gateway.host.workspace.worktrees.worktree import Worktree
 
 log = structlog.get_logger()
@@ -79,7 +83,7 @@ class Worktrees:
 
     async def clear_up_after_kill(self, commands: CommandRunner) -> None:
         """Half a record can break the operator's own git, so this does not wait for a turn."""
-        await asyncio.to_thread(self._clear_half_records, commands)
+        await asyncio.to_thread(self._clear_half_registrations, commands)
 
     async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
         for path in self._layout.all_used_checkouts():
@@ -97,22 +101,19 @@ class Worktrees:
             return
         with DirectoryLock(path.parent, exclusive=True) as lock:
             await lock.acquire()
-            if git_dir := record_of(main, path):
-                (git_dir / "gitdir").unlink()  # from here on, git knows of no such worktree
-                await asyncio.to_thread(shutil.rmtree, git_dir)
+            if registration := registration_of(main, path):
+                await asyncio.to_thread(delete_registration, registration)
         if not is_unvetted(self._layout, main):
-            # If it were cut short, git would leave a lock there.
-            deletion = main.unconfined().run("branch", "--delete", "--force", branch_of(path))
-            await uninterrupted(deletion)
+            await delete_branch(main, branch_of(path))
 
-    def _clear_half_records(self, commands: CommandRunner) -> None:
+    def _clear_half_registrations(self, commands: CommandRunner) -> None:
         for folder in self._layout.repository_folders():
             records = filter(None, map(read_worktree_record, folder.glob("*.host")))
             with suppress(OSError), DirectoryLock(folder, exclusive=True) as lock:
                 record = next(records, None)
                 main = record and self._main_at(record.main_checkout, commands)
                 if main and lock.try_acquire():
-                    clear_half_records(main, self._layout)
+                    clear_half_registrations(main, self._layout)
 
     def _main_at(self, checkout: str, commands: CommandRunner) -> Repo | None:
         return Repo.find(Path(checkout), commands, below=self._layout.worktrees)
@@ -147,6 +148,6 @@ class Worktrees:
             marker.unlink()
             with suppress(FileNotFoundError):
                 retire(host_files)
-            shutil.rmtree(worktree.repo.git_dir)
-        await worktree.main.query("branch", "--delete", "--force", worktree.branch)
+            delete_registration(worktree.repo.git_dir)
+        await delete_branch(worktree.main, worktree.branch)
         log.info("pruned an idle worktree", path=str(path))
