@@ -13,9 +13,9 @@ from backends.files import write_atomically
 from backends.process.environment import agent_environment
 from backends.process.spawn import run_command
 from backends.types import BackendAdapterConfig
+from gateway.host.workspace.git.config import PARAMETERS_VARIABLE, config_parameters
 from gateway.settings import Settings
 
-_VARIABLE = "GIT_CONFIG_PARAMETERS"  # not GIT_CONFIG_KEY_0, which Codex takes for a secret
 _UNSIGNED = b"[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n"
 _GIT_SECONDS = 10
 
@@ -33,11 +33,10 @@ async def with_unsigned_commits(
 
     everywhere = await _needs_withheld_socket(config, settings.workspace_dir)
     key = "include.path" if everywhere else "includeIf.gitdir:**/worktrees/*.path"
-    ours = "'" + f"{key}={file}".replace("'", r"'\''") + "'"  # the only quoting that git reads
-    parameters = f"{agent_environment(config).get(_VARIABLE, '')} {ours}".strip()
-    return replace(
-        config, env={**config.env, _VARIABLE: parameters}, pass_env=(*config.pass_env, _VARIABLE)
-    )
+    # Not `config_variables`, since Codex takes GIT_CONFIG_KEY_0 for a secret.
+    earlier = agent_environment(config).get(PARAMETERS_VARIABLE, "")
+    variables = config_parameters([(key, str(file))], after=earlier)
+    return replace(config, env={**config.env, **variables}, pass_env=(*config.pass_env, *variables))
 
 
 async def _needs_withheld_socket(config: BackendAdapterConfig, workspace: Path | None) -> bool:

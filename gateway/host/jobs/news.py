@@ -19,8 +19,7 @@ from gateway.host.jobs.memo import Memo
 from gateway.host.workspace.catching_up import news_of_lag
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.changes.undo_log import LastWork
-from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.push_record import read_push_record
 from gateway.host.workspace.vetting import is_unvetted
 from gateway.host.workspace.workspace import Workspace

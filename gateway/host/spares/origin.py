@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from backends.process.tasks import cancel_and_wait
-from gateway.host.workspace.clones.plumbing import Setting, read_settings
 from gateway.host.workspace.git.branches import current_branch
+from gateway.host.workspace.git.config import Setting, read_settings
 from gateway.host.workspace.git.remote_watch import NO_PROMPTS
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.own_checkout import BRANCH_PREFIX

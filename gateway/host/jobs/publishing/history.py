@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from gateway.host.workspace.changes.change import Change, read_raw_diff
-from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 
 
 async def has_commit(repo: Repo, commit: str) -> bool:

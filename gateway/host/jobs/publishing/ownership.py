@@ -13,8 +13,7 @@ from dataclasses import dataclass, replace
 
 from gateway.host.jobs.publishing.branch import ForgeBranch
 from gateway.host.jobs.publishing.history import commits_of
-from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 
 _MAX_REMEMBERED_COMMITS = 1_000
 _RENAME_OR_MODE = re.compile(rb"^(?:rename to|new mode) .*", re.MULTILINE)

@@ -14,8 +14,7 @@ from typing import Self
 
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import failure
-from gateway.host.workspace.clones.plumbing import as_lines
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.own_checkout import OwnCheckout
 
 MAX_COMMITS = 500

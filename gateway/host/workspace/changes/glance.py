@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backends.beneath import open_beneath
-from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.view import View
-from gateway.host.workspace.git.repo import Repo, read_short_file
+from gateway.host.workspace.git.repo import OBJECT_ID, Repo, read_short_file
 
 _MAX_LIST_BYTES = 2**20
 _REFLOG = "logs/HEAD"

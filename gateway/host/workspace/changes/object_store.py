@@ -22,6 +22,7 @@ from gateway.host.workspace.changes.change import (
     read_raw_diff,
 )
 from gateway.host.workspace.changes.shared_contents import MIN_SHARED_BYTES, SharedContents
+from gateway.host.workspace.git.config import config_parameters
 from gateway.host.workspace.git.repo import Repo, alternates_variable, nul_terminated
 from gateway.host.workspace.storage import writing
 
@@ -191,7 +192,7 @@ class ObjectStore:
         env = {
             "GIT_INDEX_FILE": str(index),
             "GIT_OBJECT_DIRECTORY": str(objects),
-            "GIT_CONFIG_PARAMETERS": "'core.splitIndex=false' 'core.safecrlf=false'",
+            **config_parameters([("core.splitIndex", "false"), ("core.safecrlf", "false")]),
             **alternates_variable(self._repo.common_dir),
         }
         if self._shared and self._shared.folder.is_dir():

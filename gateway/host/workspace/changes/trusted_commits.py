@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from gateway.host.errors import HostError
 from gateway.host.workspace.changes.glance import ReflogEntry, reflog_since
 from gateway.host.workspace.clones.clone import Clone
-from gateway.host.workspace.clones.plumbing import FETCH, as_lines, copy_objects, existing_objects
+from gateway.host.workspace.clones.plumbing import FETCH, copy_objects, existing_objects
 from gateway.host.workspace.git.branches import FETCH_SECONDS, DefaultBranch, default_branch
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.own_checkout import OwnCheckout
 from gateway.host.workspace.worktrees.worktree import Worktree
 

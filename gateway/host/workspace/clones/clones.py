@@ -17,12 +17,11 @@ from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import is_intact
 from gateway.host.workspace.clones.incoming import bring_in_commits
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
-from gateway.host.workspace.clones.plumbing import as_lines
 from gateway.host.workspace.clones.preparation import ClonePreparation
 from gateway.host.workspace.clones.unused import delete_unused_copies
 from gateway.host.workspace.filling.room import downloading, insist_on_room
 from gateway.host.workspace.git.branches import current_branch
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.git.stale_locks import clear_stale_locks, locks_of
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_clone_record

@@ -17,11 +17,10 @@ from pathlib import Path
 from backends.beneath import read_beneath, write_beneath
 from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones.clone import Clone
-from gateway.host.workspace.clones.git_folder import OBJECT_ID
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects, existing_objects
 from gateway.host.workspace.git.branches import delete_branch
 from gateway.host.workspace.git.remote_urls import without_credentials
-from gateway.host.workspace.git.repo import alternates_variable, read_short_file
+from gateway.host.workspace.git.repo import OBJECT_ID, alternates_variable, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.worktrees.registrations import delete_registration, registration_of
 

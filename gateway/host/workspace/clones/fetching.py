@@ -107,7 +107,7 @@ class Fetching:
             return None
         is_first = self.known_default is None
         if self.is_empty:
-            await self.mirror.create(await source.object_format())
+            await self.mirror.create(await source.checkout.object_format())
 
         # The first time, the disk spares us most of the download. Later the remote comes first,
         # since a shallow checkout may lack the commits that join its newest ones to ours.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 from pathlib import Path
 
 from gateway.host.workspace.clones.hooks import copy_hooks
@@ -12,15 +11,13 @@ from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import (
     TRACKING,
     HostRepo,
-    Setting,
     alternates_file,
     alternates_line,
-    as_lines,
 )
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, read_short_file
+from gateway.host.workspace.git.config import Setting
+from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, OBJECT_ID, as_lines, read_short_file
 
-OBJECT_ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 # An agent installs afresh in each clone, also in a repository that does not ignore these.
 _INSTALLED_FOLDERS = (b".venv/", b"node_modules/", b"__pycache__/")
 

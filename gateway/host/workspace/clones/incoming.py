@@ -8,7 +8,8 @@ from backends.beneath import write_beneath
 from gateway.host.errors import HostError
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.git_folder import origin_settings
-from gateway.host.workspace.clones.plumbing import FETCH, as_lines
+from gateway.host.workspace.clones.plumbing import FETCH
+from gateway.host.workspace.git.repo import as_lines
 from gateway.host.workspace.records import CloneRecord, write_clone_record
 from gateway.host.workspace.reporter import Reporter
 

@@ -23,13 +23,10 @@ from backends.process.tasks import uninterrupted
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import CommandRunner
 from gateway.host.workspace.clones.fetching import WHOLE_HISTORY_SECONDS, Fetching
-from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo, as_lines
+from gateway.host.workspace.clones.plumbing import TRACKING, HostRepo
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git.branches import (
-    DefaultBranch,
-    newer_of,
-)
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.branches import DefaultBranch, newer_of
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_record, write_record
 
@@ -222,7 +219,7 @@ class Mirror:
         pause = pause_after(time.time() - started_at)
         snapshot = Snapshot(
             base=self._base,
-            object_format=last.object_format if last else await self._object_format(),
+            object_format=last.object_format if last else await self._repo.object_format(),
             default_name=fetched.default_name,
             remote=fetched.remote,
             url=await source.public_url(fetched.remote) if fetched.remote else "",
@@ -234,9 +231,6 @@ class Mirror:
         )
         write_record(self._snapshot_file, snapshot)
         return snapshot
-
-    async def _object_format(self) -> str:
-        return (await self._repo.git("rev-parse", "--show-object-format")).decode().strip()
 
     async def _list(self, *prefixes: str) -> dict[str, str]:
         listing = await self._repo.query(

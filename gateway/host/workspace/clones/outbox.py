@@ -10,16 +10,11 @@ from backends.files import write_atomically
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import MAX_OUTPUT_BYTES, CommandRunner
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
-from gateway.host.workspace.clones.plumbing import (
-    FETCH,
-    TRACKING,
-    HostRepo,
-    as_lines,
-    config_variables,
-)
+from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.git.branches import FETCH_SECONDS
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.config import config_variables
+from gateway.host.workspace.git.repo import Repo, as_lines
 
 
 class Outbox:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from backends.files import write_atomically
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.git.repo import Repo, alternates_variable
-
-Setting = tuple[str, str]  # a key of git's config, and one of its values
+from gateway.host.workspace.git.config import Setting
+from gateway.host.workspace.git.repo import Repo, alternates_variable, as_lines
 
 FETCH = ("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
 TRACKING = "refs/remotes/origin/"  # in our repositories, whatever the operator calls the remote
@@ -59,29 +57,6 @@ def alternates_file(git_dir: Path) -> Path:
 
 def alternates_line(lender: Path) -> bytes:
     return bytes(lender / "objects") + b"\n"
-
-
-def as_lines(items: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(item) + b"\n" for item in items)
-
-
-def config_variables(settings: Collection[Setting]) -> dict[str, str]:
-    """Gives git these settings without putting them, or a token among them, on a command line."""
-    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-    for number, (key, value) in enumerate(settings):
-        variables[f"GIT_CONFIG_KEY_{number}"] = key
-        variables[f"GIT_CONFIG_VALUE_{number}"] = value
-    return variables
-
-
-async def read_settings(repo: Repo) -> list[Setting]:
-    """All that is in effect there, in the order in which git reads it."""
-    listing = os.fsdecode(await repo.git("config", "--list", "-z"))
-    settings = []
-    for entry in filter(None, listing.split("\0")):
-        key, has_value, value = entry.partition("\n")
-        settings.append((key, value if has_value else "true"))
-    return settings
 
 
 async def existing_objects(

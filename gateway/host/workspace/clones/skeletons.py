@@ -18,18 +18,12 @@ from gateway.host.subprocesses import CommandRunner, delete_tree, failure
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.fetching import WHOLE_HISTORY_SECONDS
 from gateway.host.workspace.clones.mirror import Mirror
-from gateway.host.workspace.clones.plumbing import (
-    FETCH,
-    HostRepo,
-    alternates_file,
-    alternates_line,
-    as_lines,
-)
+from gateway.host.workspace.clones.plumbing import FETCH, HostRepo, alternates_file, alternates_line
 from gateway.host.workspace.clones.source import SKELETON_KEY
 from gateway.host.workspace.filling.first_checkout import SKIP_LARGE_FILES
 from gateway.host.workspace.filling.room import insist_on_room
 from gateway.host.workspace.git.remote_urls import without_credentials
-from gateway.host.workspace.git.repo import Repo
+from gateway.host.workspace.git.repo import Repo, as_lines
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.records import read_record, write_record
 from gateway.host.workspace.storage import writing

@@ -10,12 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from gateway.host.workspace.clones.plumbing import (
-    HostRepo,
-    Setting,
-    config_variables,
-    read_settings,
-)
+from gateway.host.workspace.clones.plumbing import HostRepo
+from gateway.host.workspace.git.config import Setting, config_variables, read_settings
 from gateway.host.workspace.git.remote_urls import without_credentials
 from gateway.host.workspace.git.repo import Connection, Repo
 
@@ -76,9 +72,6 @@ class Source:
 
     def setting(self, key: str) -> str:
         return dict(self.settings).get(key, "")
-
-    async def object_format(self) -> str:
-        return (await self.checkout.git("rev-parse", "--show-object-format")).decode().strip()
 
     async def public_url(self, remote: str) -> str:
         return without_credentials(await self.checkout.query("remote", "get-url", "--", remote))

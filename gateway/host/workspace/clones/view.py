@@ -18,16 +18,11 @@ import structlog
 from backends.files import write_atomically
 from backends.process.spawn import Completed
 from gateway.host.errors import HostError
-from gateway.host.workspace.clones.git_folder import (
-    OBJECT_ID,
-    copy_excludes,
-    head_at_a_glance,
-    is_intact,
-)
+from gateway.host.workspace.clones.git_folder import copy_excludes, head_at_a_glance, is_intact
 from gateway.host.workspace.clones.mirror import Mirror, Snapshot
 from gateway.host.workspace.clones.plumbing import HostRepo, copy_objects
 from gateway.host.workspace.clones.source import Source
-from gateway.host.workspace.git.repo import Repo, read_short_file
+from gateway.host.workspace.git.repo import OBJECT_ID, Repo, read_short_file
 from gateway.host.workspace.lock import DirectoryLock
 from gateway.host.workspace.storage import writing
 

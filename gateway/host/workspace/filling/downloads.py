@@ -9,14 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.host.subprocesses import delete_tree
-from gateway.host.workspace.clones.plumbing import (
-    FETCH,
-    HostRepo,
-    Setting,
-    alternates_file,
-    alternates_line,
-)
+from gateway.host.workspace.clones.plumbing import FETCH, HostRepo, alternates_file, alternates_line
 from gateway.host.workspace.clones.source import Source
+from gateway.host.workspace.git.config import Setting
 from gateway.host.workspace.git.repo import ONLINE_SECONDS, Connection
 
 REMOTE = "threadhand-origin"  # in a connection, it stands for `Origin.url`
@@ -70,7 +65,7 @@ async def open_origin(
     await delete_tree(scratch)
     history = HostRepo.at(scratch, checkout.commands)
     try:
-        await history.create(await source.object_format())
+        await history.create(await source.checkout.object_format())
         _borrow(scratch, lender)
         ref = f"refs/heads/{base}" if base else "HEAD"
         if remote:

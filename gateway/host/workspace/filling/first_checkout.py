@@ -5,14 +5,18 @@ from __future__ import annotations
 from gateway.host.errors import HostError
 from gateway.host.subprocesses import delete_contents
 from gateway.host.workspace.filling.room import insist_on_room, insist_on_room_for_files
+from gateway.host.workspace.git.config import config_parameters
 from gateway.host.workspace.git.repo import Repo
 
-# This writes their pointers, without starting git-lfs. The host fetches them afterwards.
-SKIP_LARGE_FILES = {
-    "GIT_CONFIG_PARAMETERS": (
-        "'filter.lfs.process=' 'filter.lfs.smudge=' 'filter.lfs.clean=' 'filter.lfs.required=false'"
-    )
-}
+# With these variables git writes only the pointers of Git LFS files. The host fetches them later.
+SKIP_LARGE_FILES = config_parameters(
+    [
+        ("filter.lfs.process", ""),
+        ("filter.lfs.smudge", ""),
+        ("filter.lfs.clean", ""),
+        ("filter.lfs.required", "false"),
+    ]
+)
 
 
 async def check_out_all_files(repo: Repo, *, is_partial: bool = False) -> None:

@@ -19,10 +19,10 @@ from backends.beneath import open_beneath
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import delete_tree, failure
-from gateway.host.workspace.clones.plumbing import Setting
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.filling.downloads import REMOTE, Origin, open_origin
 from gateway.host.workspace.filling.room import insist_on_room
+from gateway.host.workspace.git.config import Setting
 from gateway.host.workspace.git.repo import Connection, Repo
 from gateway.host.workspace.own_checkout import OwnCheckout
 

@@ -120,7 +120,7 @@ async def _fetch(origin: Origin, commits: set[str]) -> None:
     with DirectoryLock(history.git_dir, exclusive=True) as lock:
         await lock.acquire()
         await asyncio.to_thread(history.clear_stale_locks)
-        await history.create(await origin.source.object_format())
+        await history.create(await origin.source.checkout.object_format())
         for commit in sorted(commits):
             kept = f"refs/wanted/{commit}"  # it exists only once all its history is there
             if await history.commit_of(kept):
@@ -134,7 +134,7 @@ async def _fetch(origin: Origin, commits: set[str]) -> None:
 
 
 async def _build_git_folder(draft: HostRepo, origin: Origin, commit: str) -> None:
-    await draft.create(await origin.source.object_format())
+    await draft.create(await origin.source.checkout.object_format())
     await draft.configure(
         [
             ("core.bare", "false"),

@@ -13,9 +13,9 @@ from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 from gateway.host.subprocesses import CommandRunner
+from gateway.host.workspace.git.config import PARAMETERS_VARIABLE, Setting, config_parameters
 from gateway.host.workspace.git.remote_urls import without_credentials
 
-_SETTINGS_VARIABLE = "GIT_CONFIG_PARAMETERS"
 _SHORTEST_TOKEN = 20  # what stands alone before the `@` and is shorter is a user's name
 
 
@@ -63,7 +63,7 @@ def _with_gh_login(commands: CommandRunner) -> CommandRunner:
     settings = []
     for server in sorted(f"https://{host}" for host in hosts):
         own_helper = (
-            f"{_SETTINGS_VARIABLE}= git config --get-urlmatch credential.helper "
+            f"{PARAMETERS_VARIABLE}= git config --get-urlmatch credential.helper "
             f"{shlex.quote(server)}"
         )
         ask_gh = f'{shlex.quote(gh)} auth git-credential "$1"'
@@ -73,14 +73,8 @@ def _with_gh_login(commands: CommandRunner) -> CommandRunner:
 
 
 def _with_settings(
-    commands: CommandRunner, settings: Sequence[tuple[str, str]], variables: Mapping[str, str]
+    commands: CommandRunner, settings: Sequence[Setting], variables: Mapping[str, str]
 ) -> CommandRunner:
-    earlier = commands.credentials.get(_SETTINGS_VARIABLE, "")
-    added = " ".join(_quoted(f"{key}={value}") for key, value in settings)
-    listed = {_SETTINGS_VARIABLE: f"{earlier} {added}".strip()}
+    earlier = commands.credentials.get(PARAMETERS_VARIABLE, "")
+    listed = config_parameters(settings, after=earlier)
     return replace(commands, credentials={**commands.credentials, **variables, **listed})
-
-
-def _quoted(text: str) -> str:
-    """Git reads only this one of the shell's ways to quote."""
-    return "'" + text.replace("'", "'\\''") + "'"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ _VARIABLES = {
     "GIT_GRAFT_FILE": f"{os.devnull}/none",
 }
 _SHORT_FILE_BYTES = 8_192
+OBJECT_ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 ONLINE_SECONDS = 120
 FALLBACK_IDENTITY = {"user.name": "threadhand", "user.email": "threadhand@localhost"}
 
@@ -120,6 +122,10 @@ class Repo:
         """Empty before the first commit."""
         return await self.commit_of("HEAD")
 
+    async def object_format(self) -> str:
+        """The hash that names its objects: `sha1` or `sha256`."""
+        return (await self.git("rev-parse", "--show-object-format")).decode().strip()
+
     async def status(self, *options: str) -> bytes:
         return await self.git("status", *options)
 
@@ -147,6 +153,10 @@ def alternates_variable(git_dir: Path) -> dict[str, str]:
     # Git would split a path at any colon, unless it is quoted as in C.
     escaped = str(git_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
     return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
+
+
+def as_lines(items: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(item) + b"\n" for item in items)
 
 
 def nul_terminated(items: Iterable[str]) -> bytes:
