@@ -11,6 +11,7 @@ from pathlib import Path
 from backends.process.spawn import Completed, run_command
 from backends.text import clip
 from backends.types import Confine
+from backends.user_folders import gh_folder, xdg_home
 from gateway.host.errors import HostError
 from gateway.masking import Masker
 from gateway.text import fenced
@@ -37,10 +38,9 @@ CREDENTIAL_VARIABLES = (
 
 def gh_folders(environ: Mapping[str, str]) -> list[Path]:
     """Where `gh` may keep a login: the usual place, and the one that the operator has chosen."""
-    home = Path(environ.get("HOME") or Path.home())
-    usual = Path(environ.get("XDG_CONFIG_HOME") or home / ".config") / "gh"
-    chosen = environ.get("GH_CONFIG_DIR")
-    return [usual, Path(chosen)] if chosen else [usual]
+    usual = xdg_home(environ, "CONFIG") / "gh"
+    chosen = gh_folder(environ)
+    return [usual] if chosen == usual else [usual, chosen]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,7 +65,7 @@ class Sandboxes:
         policies = [*settings.policies().values(), *settings.repositories().values()]
         configured = [policy.workspace for policy in policies]
         views = Views(settings, layout, [default_workspace, *filter(None, configured)])
-        tool_settings = await copy_tool_settings(settings.environ, views.home, layout.tool_settings)
+        tool_settings = await copy_tool_settings(settings.environ, layout.tool_settings)
         vendor_keys: set[str] = set()
         for backend in settings.backends_of_all_channels():
             vendor_keys |= key_variables(backend, settings.backend_config(backend))

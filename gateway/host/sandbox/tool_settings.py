@@ -15,6 +15,7 @@ from pathlib import Path
 
 from backends.files import write_atomically
 from backends.process.spawn import run_command
+from backends.user_folders import home, path_in_settings, xdg_home
 
 _GIT_SECONDS = 10
 _GIT_KEYS = re.compile(
@@ -44,15 +45,15 @@ class ToolSettings:
     variables: Mapping[str, str]
 
 
-async def copy_tool_settings(environ: Mapping[str, str], home: Path, folder: Path) -> ToolSettings:
+async def copy_tool_settings(environ: Mapping[str, str], folder: Path) -> ToolSettings:
     """Write the copies into `folder`."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    config_home = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    config_home = xdg_home(environ, "CONFIG")
     # The name of each copy, the usual place of its original, and the variable that names another.
     originals = (
-        ("npmrc", home / ".npmrc", "NPM_CONFIG_USERCONFIG"),
+        ("npmrc", home(environ) / ".npmrc", "NPM_CONFIG_USERCONFIG"),
         ("pip.conf", config_home / "pip/pip.conf", "PIP_CONFIG_FILE"),
-        ("old-pip.conf", home / ".pip/pip.conf", ""),
+        ("old-pip.conf", home(environ) / ".pip/pip.conf", ""),
         ("uv.toml", config_home / "uv/uv.toml", "UV_CONFIG_FILE"),
     )
     files = {}
@@ -66,7 +67,7 @@ async def copy_tool_settings(environ: Mapping[str, str], home: Path, folder: Pat
     git_settings = await _git_settings(environ)
     ignored = git_settings.get("core.excludesfile", str(config_home / "git/ignore"))
     ignore_file = folder / "gitignore"
-    files[ignore_file] = home / ignored.removeprefix("~/")
+    files[ignore_file] = path_in_settings(ignored, home(environ), environ)
     git_settings["core.excludesfile"] = str(ignore_file)
     git_file = folder / "gitconfig"
     write_atomically(git_file, _as_git_config(git_settings).encode(), sync=False)

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from backends.process.environment import CERTIFICATE_PATH_VARIABLES
+from backends.user_folders import home, xdg_home
 from gateway.host.layout import DataLayout, SandboxFolders
 from gateway.host.permissions.paths import real_path
 from gateway.host.sandbox.installs import SYSTEM_FOLDERS, Installs
@@ -32,7 +33,7 @@ class Views:
         self._environ = settings.environ
         self._data_dir = layout.real_root
         self._workspaces = [real_path(path) for path in workspaces]
-        self.home = Path(self._environ.get("HOME") or Path.home())
+        self.home = home(self._environ)
         self._agent_writable = [*self._workspaces, layout.worktrees, layout.sandboxes]
         self._agent_writable += map(real_path, settings.sandbox_write)
         self._installs = Installs(self._environ.get("PATH", ""), self.home, self._agent_writable)
@@ -116,7 +117,7 @@ class Views:
 
         The rest of the operator's stays readable, since it holds such things as test browsers.
         """
-        cache = Path(self._environ.get("XDG_CACHE_HOME") or self.home / ".cache")
+        cache = xdg_home(self._environ, "CACHE")
         for path in (cache, self.home / ".npm"):
             if not any(path.is_relative_to(shared) for shared in self._settings.sandbox_write):
                 plan.own(path, own.state(path))

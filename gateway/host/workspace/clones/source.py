@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 from collections import Counter
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from backends.user_folders import xdg_home
 from gateway.host.workspace.clones.plumbing import HostRepo
 from gateway.host.workspace.git.config import Setting, config_variables, read_settings
 from gateway.host.workspace.git.remote_urls import without_credentials
@@ -78,10 +78,9 @@ class Source:
 
     async def exclude_files(self) -> list[Path]:
         """The lists of files to ignore that are not part of the repository's contents."""
-        env = self.checkout.commands.env
-        config_home = env.get("XDG_CONFIG_HOME") or os.path.join(env.get("HOME", "/"), ".config")
+        usual = xdg_home(self.checkout.commands.env, "CONFIG") / "git/ignore"
         configured = await self.checkout.query("config", "--type=path", "core.excludesFile")
-        personal = self.checkout.root / (configured or Path(config_home, "git/ignore"))
+        personal = self.checkout.root / (configured or usual)
         return [personal, self.checkout.common_dir / "info/exclude"]
 
     async def connect(self, ours: HostRepo, timeout: float, *extra: Setting) -> Connection:
