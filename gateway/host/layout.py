@@ -89,6 +89,7 @@ class DataLayout:
         self.patches = root / "patches"
         self.repositories = self.real_root / "repositories"
         self.sandboxes = root / "sandboxes"
+        self.shared_pool = self.checkpoints / ".shared"
         self.spares = root / "spares"
         self.spool = Spool(root)
         self.uploads = self.real_root / "uploads"
@@ -210,10 +211,21 @@ class DataLayout:
         """The folder that holds them."""
         return self.worktrees / mirror.stem
 
+    def has_clones(self, mirror: Path) -> bool:
+        return any(self.clones_of(mirror).glob("*.clone"))
+
+    def all_mirrors(self) -> list[Path]:
+        return list(self.mirrors.glob("*.git"))
+
     def all_clones(self) -> list[Path]:
         return [mark.with_suffix("") for mark in self.worktrees.glob("*/*.clone")]
 
-    def host_files_of(self, checkout: Path) -> Path:
+    def all_host_files_in(self, repository_folder: Path) -> list[Path]:
+        return list(repository_folder.glob("*.host"))
+
+    @staticmethod
+    def host_files_of(checkout: Path) -> Path:
+        """The folder beside a worktree or clone in which the host keeps its files about it."""
         return checkout.with_name(f"{checkout.name}.host")
 
 

@@ -34,7 +34,7 @@ class SharedContents:
     def __init__(self, layout: DataLayout, conversation: str) -> None:
         self.folder = layout.shared_objects(conversation)
         self._links = self.folder / "objects"
-        self._pool = layout.checkpoints / ".shared"
+        self._pool = layout.shared_pool
 
     def renew(self, object_id: str) -> bool:
         """Return whether the conversation has this object. If so, it is not pruned for a while."""

@@ -89,7 +89,7 @@ class Clones:
                 log.warning("clone not pruned", path=str(path), error=str(error))
         await delete_retired(*self._layout.repository_folders())
         await delete_unused_copies(self._layout)
-        for folder in list(self._layout.mirrors.glob("*.git")):
+        for folder in self._layout.all_mirrors():
             try:
                 await Mirror(folder, commands).tidy(self._layout.clones_of(folder))
             except (HostError, OSError) as error:

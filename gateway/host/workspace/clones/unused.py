@@ -21,8 +21,8 @@ _UNUSED_SECONDS = 30 * DAY_SECONDS
 
 async def delete_unused_copies(layout: DataLayout) -> None:
     """A mirror stays for as long as any clone borrows from it."""
-    for mirror in list(layout.mirrors.glob("*.git")):
-        if not any(layout.clones_of(mirror).glob("*.clone")):
+    for mirror in layout.all_mirrors():
+        if not layout.has_clones(mirror):
             with suppress(OSError):
                 _retire_if_old(mirror, last_use_of(mirror), layout.mirrors)
     for skeleton in layout.skeletons_named("*"):

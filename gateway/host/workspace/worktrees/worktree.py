@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.host.layout import DataLayout
 from gateway.host.workspace.git.branches import DefaultBranch, default_branch, fetch_branches
 from gateway.host.workspace.git.repo import Connection, Repo
 from gateway.host.workspace.push_record import read_push_record
@@ -28,7 +29,7 @@ class Worktree:
 
     @property
     def host_files(self) -> Path:
-        return self.repo.root.with_name(f"{self.repo.root.name}.host")
+        return DataLayout.host_files_of(self.repo.root)
 
     async def default_branch(self) -> DefaultBranch:
         return await default_branch(self.main, self.base)

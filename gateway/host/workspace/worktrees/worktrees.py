@@ -78,7 +78,7 @@ class Worktrees:
 
     def base_of(self, worktree: Worktree) -> str:
         """The name of its base branch, found without starting git."""
-        record = read_worktree_record(self._layout.host_files_of(worktree.repo.root))
+        record = read_worktree_record(worktree.host_files)
         return worktree.base or (record and record.default_name) or ""
 
     async def clear_up_after_kill(self, commands: CommandRunner) -> None:
@@ -108,7 +108,8 @@ class Worktrees:
 
     def _clear_half_registrations(self, commands: CommandRunner) -> None:
         for folder in self._layout.repository_folders():
-            records = filter(None, map(read_worktree_record, folder.glob("*.host")))
+            host_files = self._layout.all_host_files_in(folder)
+            records = filter(None, map(read_worktree_record, host_files))
             with suppress(OSError), DirectoryLock(folder, exclusive=True) as lock:
                 record = next(records, None)
                 main = record and self._main_at(record.main_checkout, commands)
