@@ -118,6 +118,10 @@ class Attachment:
     path: Path
     media_type: str
 
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
 
 async def at_once() -> None:
     """For when there is nothing to wait for."""

@@ -91,9 +91,7 @@ class LaunchContext:
         """
         uploads = self.request.uploads
         folders = {
-            each.path.parent
-            for each in self.request.attachments
-            if images or not each.media_type.startswith("image/")
+            each.path.parent for each in self.request.attachments if images or not each.is_image
         }
         # Each directory has its own uploads folder. Leaving it out while it is empty lets calls
         # in different directories share a process.

@@ -101,7 +101,7 @@ async def user_message(request: TurnRequest, on_event: StreamCallback) -> User:
     images: list[Image] = []
     for attachment in request.attachments:
         try:
-            if attachment.media_type.startswith("image/"):
+            if attachment.is_image:
                 images.append(await _read_image(attachment, images_so_far=len(images)))
         except (OSError, ToolError) as error:
             await on_event(Note(f"The model was not shown {attachment.path.name}: {error}."))

@@ -18,4 +18,4 @@ def checked_thread_id(session_id: str) -> str:
 
 
 def image_paths(request: TurnRequest) -> list[Path]:
-    return [file.path for file in request.attachments if file.media_type.startswith("image/")]
+    return [file.path for file in request.attachments if file.is_image]

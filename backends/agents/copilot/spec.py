@@ -96,7 +96,7 @@ def _attachment_flags(context: LaunchContext) -> list[str]:
     """Images go to the model directly. Copilot reads other files, from folders that we name."""
     flags = []
     for attachment in context.request.attachments:
-        if attachment.media_type.startswith("image/"):
+        if attachment.is_image:
             flags += ["--attachment", str(attachment.path)]
     for folder in context.readable(images=False):
         flags += ["--add-dir", str(folder)]

@@ -35,7 +35,7 @@ def launch_oneshot(context: LaunchContext) -> Launch:
     if request.session_id:
         args += ["--session", request.session_id, "--continue"]
     for attachment in request.attachments:
-        if attachment.media_type.startswith("image/"):
+        if attachment.is_image:
             args.append(f"--file={attachment.path}")
     for_plugin = {"THREADHAND_DIRECTORY": str(request.directory)}
     if door := context.door:

@@ -26,7 +26,7 @@ def text_block(text: str) -> Json:
 
 async def image_blocks(attachments: Sequence[Attachment]) -> list[Json]:
     """A block for each attachment that is an image."""
-    images = [each for each in attachments if each.media_type.startswith("image/")]
+    images = [each for each in attachments if each.is_image]
     try:
         return [await asyncio.to_thread(_image_block, image) for image in images]
     except OSError as error:

@@ -255,4 +255,4 @@ class AgentDriver:
 
     def _is_shown_as_image(self, attachment: Attachment) -> bool:
         """Whether the model is sent the file itself, and not only its path."""
-        return self.backend.capabilities.images and attachment.media_type.startswith("image/")
+        return self.backend.capabilities.images and attachment.is_image
