@@ -16,7 +16,7 @@ from backends.types import Access
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.jobs.memo import Memo
-from gateway.host.workspace.catching_up import news_of_lag
+from gateway.host.workspace.catching_up.look import news_of_lag
 from gateway.host.workspace.changes.diffstat import list_paths
 from gateway.host.workspace.changes.undo_log import LastWork
 from gateway.host.workspace.git.repo import Repo, as_lines

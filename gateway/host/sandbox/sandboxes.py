@@ -98,9 +98,10 @@ class Sandboxes:
         return mark.exists()
 
     def dedicate(self, conversation: str, repository: str) -> None:
-        """Start its sandbox afresh if that has served another repository, as in a channel after `!repo`.
+        """Start its sandbox afresh if it has served another repository or workspace.
 
-        Its sessions and temporary files hold what the next repository's users may not read.
+        That happens in a channel after `!repo`. Its sessions and temporary files then hold what the
+        next repository's users may not read.
         """
         folders = self._machine.layout.sandbox(conversation)
         wanted = os.fsencode(repository)

@@ -15,7 +15,7 @@ from gateway.forge.forges import Forges
 from gateway.host.errors import HostError
 from gateway.host.layout import DataLayout
 from gateway.host.subprocesses import CommandRunner
-from gateway.host.workspace.catching_up import CatchingUp
+from gateway.host.workspace.catching_up.timing import CatchingUp
 from gateway.host.workspace.changes.undo_log import UndoLog
 from gateway.host.workspace.clones.clone import Clone
 from gateway.host.workspace.clones.clones import Clones

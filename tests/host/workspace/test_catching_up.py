@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 from gateway.host.errors import HostError
-from gateway.host.workspace import catching_up
+from gateway.host.workspace.catching_up import timing
 from gateway.host.workspace.changes import checkpoints
 from gateway.host.workspace.clones import mirror
 from gateway.host.workspace.git.branches import FETCH_SECONDS
@@ -56,7 +56,7 @@ async def test_a_checkout_follows_its_base_until_it_has_work(host, repo, kind):
 
 
 async def test_a_long_session_hears_once_a_day_that_it_is_behind(host, repo, monkeypatch):
-    monkeypatch.setattr(catching_up, "_LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(timing, "_LOOK_EVERY_SECONDS", 0)
     agent = Scripted(shell("touch stray"), "b", "c", "d")
     runner = await host(agent)
     directory = (await finish(runner, turn_in("clone", repo))).directory

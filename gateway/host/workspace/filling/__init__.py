@@ -1,1 +1,1 @@
-"""Writes the files of a worktree or clone: at first, and when it catches up with its base."""
+"""Writes the files of a new worktree or clone, with its submodules and its Git LFS files."""
