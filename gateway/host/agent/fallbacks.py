@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-from itertools import compress
+from contextlib import suppress
 
+from backends.process.tasks import run_together
 from backends.types import BackendError
 from gateway.host.agent.backends import Backends, ReadyBackend
 from gateway.host.agent.context import AgentContext
@@ -17,14 +17,15 @@ async def usable_alternatives(
 ) -> tuple[str, ...]:
     """Those of the run's alternatives that this host offers, and that could take the run."""
     names = [name for name in spec.alternatives if name in settings.backends_of_all_channels()]
+    usable = set()
 
-    async def is_able(name: str) -> bool:
-        try:
-            return not (await backends.get(name)).refusal_of(spec, settings)
-        except BackendError:
-            return False
+    async def check(name: str) -> None:
+        with suppress(BackendError):
+            if not (await backends.get(name)).refusal_of(spec, settings):
+                usable.add(name)
 
-    return tuple(compress(names, await asyncio.gather(*map(is_able, names))))
+    await run_together(*map(check, names))
+    return tuple(name for name in names if name in usable)
 
 
 class Fallbacks:
