@@ -9,6 +9,7 @@ import pytest
 
 from backends.types import Access
 from gateway.host.host import Host
+from gateway.host.workspace.lock import DirectoryLock
 from gateway.model.publishing import Publishing
 from gateway.model.runner import AgentSession, Constraints, Job
 from tests.host.scripted import (
@@ -119,6 +120,20 @@ async def test_pruning_takes_only_idle_worktrees_that_hold_no_work(host, repo, t
     assert "clean" not in sh(repo, "git worktree list; git branch")
     assert (await finish(runner, task(conversation="pushed"))).text == "back"
     assert (places["pushed"] / "a").exists()
+
+
+async def test_pruning_leaves_gits_registrations_alone_while_another_run_changes_them(
+    host, repo, tmp_path
+):
+    place = Path((await finish(await host(Scripted("ok")), task())).directory)
+    os.utime(f"{place}.used", (0, 0))
+    pruner = Host(make_settings(tmp_path), repo, {}, None)
+    with DirectoryLock(place.parent, exclusive=True) as lock:
+        await lock.acquire()
+        await pruner.tidy()
+        assert str(place) in sh(repo, "git worktree list")
+    await pruner.tidy()
+    assert str(place) not in sh(repo, "git worktree list")
 
 
 @pytest.mark.slow

@@ -140,10 +140,14 @@ class Worktrees:
             worktree = replace(worktree, base=record.base, forge_branch=record.forge_branch)
         # What was carried into it is still in the shared checkout.
         is_only_a_copy = record and record.is_only_for_publishing
-        with DirectoryLock(path, exclusive=True) as lock:
-            if not lock.try_acquire() or (not is_only_a_copy and await holds_work(worktree)):
+        with (
+            DirectoryLock(path, exclusive=True) as working,
+            DirectoryLock(path.parent, exclusive=True) as registering,
+        ):
+            if not working.try_acquire() or (not is_only_a_copy and await holds_work(worktree)):
                 return
-            if not is_idle():  # a run opened it while git was looking
+            # A run may have opened it while git was looking.
+            if not is_idle() or not registering.try_acquire():
                 return
             retire(path)
             marker.unlink()
