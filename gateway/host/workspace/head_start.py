@@ -9,8 +9,8 @@ from gateway.host.workspace.changes.checkpoints import Checkpoint
 
 @dataclass(frozen=True, kw_only=True)
 class HeadStart:
-    """The spare's base branch has just been found to be current."""
+    """Its presence also means that the spare was just found to be at its base's newest commit."""
 
     checkpoint: Checkpoint  # from after the set-up command, and before the agent was started
-    watched: tuple[str, ...]  # the globs under which that holds git-ignored files too
-    is_remote_unchanged: bool  # in its other branches and its tags as well
+    watched: tuple[str, ...]  # `checkpoint` also holds the git-ignored files that match these globs
+    is_remote_unchanged: bool  # the remote's other branches and its tags have not moved either

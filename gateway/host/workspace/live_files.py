@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 class LiveFile:
-    """It is live for as long as it is locked, and the lock dies with its process."""
+    """A file that is locked until it is removed. If its process is killed, the lock goes too."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +19,7 @@ class LiveFile:
 
     @property
     def made_ns(self) -> int:
-        """By the clock that gives files their times, which lags behind the system's."""
+        """When it was made, by the clock that gives files their times. That lags the system's."""
         return os.fstat(self._file.fileno()).st_ctime_ns
 
     def remove(self) -> None:

@@ -59,8 +59,9 @@ class WorkspaceLocator:
         commands: CommandRunner,
         head_start: HeadStart | None = None,
     ) -> Workspace:
-        """A job that only looks neither makes a checkout nor waits for one.
+        """The run's workspace. This makes or repairs the conversation's checkout, if it has one.
 
+        A job that only looks, such as `!diff`, neither makes a checkout nor waits for one.
         `commands` is the run's own, and starts every program that the run needs.
         """
         directory, commands = await self._main_directory(spec, commands)
@@ -109,7 +110,10 @@ class WorkspaceLocator:
         return workspace
 
     async def vetted_main_checkout(self, spec: RunSpec, commands: CommandRunner) -> Repo | None:
-        """What a new checkout would be made from, if git may run on it outside the sandbox."""
+        """The repository that a new checkout would be made from.
+
+        None if it is missing or unvetted.
+        """
         directory, commands = await self._main_directory(spec, commands)
         main = Repo.find(directory, commands, below=self.layout.real_root)
         return main.unconfined() if main and not is_unvetted(self.layout, main) else None
@@ -117,7 +121,10 @@ class WorkspaceLocator:
     async def _main_directory(
         self, spec: RunSpec, commands: CommandRunner
     ) -> tuple[Path, CommandRunner]:
-        """The workspace or the skeleton, and the runner with the login that its URL holds."""
+        """The configured directory, or for a repository with a URL its skeleton.
+
+        Also returns `commands`, with the login added if the URL holds one.
+        """
         if spec.repository and spec.repository.url:
             url, commands = take_login_from(spec.repository.url, commands)
             return await self._skeleton(spec.repository.name, url, spec, commands), commands
@@ -132,7 +139,7 @@ class WorkspaceLocator:
         )
 
     async def _request(self, main: Repo, spec: RunSpec) -> CheckoutRequest | None:
-        """None if the run works in the shared checkout."""
+        """What the run needs of its worktree or clone. None if it works in the shared checkout."""
         request = CheckoutRequest.of(spec, self.default_setup_command, self.forges)
         if spec.worktree or self._wants_clone(main, spec):
             return request
@@ -147,13 +154,13 @@ class WorkspaceLocator:
         return bool(await main_remote(shared))  # in the sandbox, as it is not vetted yet
 
     def name_of_code(self, spec: RunSpec) -> str:
-        """It changes only when the conversation moves to another repository or workspace."""
+        """A name for the run's repository or workspace, by which a change of it is noticed."""
         if spec.repository and spec.repository.url:
             return spec.repository.name
         return os.path.realpath(spec.workspace or self.default_directory)
 
     def name_of_base(self, workspace: Workspace) -> str:
-        """For `Outcome.base`. This starts no program."""
+        """The branch to report as `Outcome.base`, found without starting git."""
         if isinstance(workspace.own_checkout, Clone):
             return workspace.own_checkout.snapshot.default_name
         if isinstance(workspace.own_checkout, Worktree):
@@ -215,7 +222,10 @@ class WorkspaceLocator:
         return folder
 
     def _insist_on_repository(self, directory: Path, repo: Repo | None, spec: RunSpec) -> None:
-        """A conversation with a checkout of its own must not slip into the bare workspace."""
+        """Raise `HostError` if the conversation has a checkout whose repository is gone.
+
+        It would otherwise go on in the plain directory, without its files.
+        """
         own = self.layout.worktree(directory, spec.conversation)
         if not repo and self.layout.use_marker(own).exists():
             raise HostError(
@@ -224,7 +234,11 @@ class WorkspaceLocator:
             )
 
     async def _clear_locks_of_killed_turn(self, shared: Repo, spec: RunSpec) -> None:
-        """The operator's git may run where we cannot see it, so a lock must also be explained."""
+        """Delete the locks that git left in the shared checkout when our last turn was killed.
+
+        The operator's git may run where we cannot see it. So a lock counts as ours only if it was
+        taken between that turn's start and this host's.
+        """
         locks = [lock for lock in locks_of(shared, current_branch(shared)) if lock.exists()]
         if not locks:
             return
@@ -237,7 +251,7 @@ class WorkspaceLocator:
             await clear_stale_locks(ours, shared)
 
     def _configured_directory(self, spec: RunSpec) -> Path:
-        """A missing directory is created only if it is one of our own, under DATA_DIR."""
+        """The run's `workspace` or WORKSPACE_DIR. If missing, it is created only under DATA_DIR."""
         directory = Path(spec.workspace or self.default_directory).resolve()
         if not directory.is_dir():
             if not directory.is_relative_to(self.layout.real_root):

@@ -35,7 +35,10 @@ class DirectoryLock:
         self._opened.close()
 
     def try_acquire(self) -> bool:
-        """If this fails, it may have taken a place in the queue, and keeps that."""
+        """Take the lock if it is free.
+
+        If it is not, we may now be first in the queue, and stay so.
+        """
         if self._queue is None:
             return self._try_lock(self._directory)
         if not self._try_lock(self._queue) or not self._try_lock(self._directory):
@@ -44,7 +47,7 @@ class DirectoryLock:
         return True
 
     async def acquire(self, *, will_take_long: Callable[[], bool] = lambda: False) -> None:
-        """While it `will_take_long` in any case, nobody is made to wait behind this one."""
+        """Wait for the lock. While `will_take_long` is true, let newcomers pass us in the queue."""
         # A blocking flock in a thread could not be cancelled.
         while not self.try_acquire():
             if self._queue is not None and will_take_long():
@@ -52,7 +55,10 @@ class DirectoryLock:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def acquire_unless(self, will_take_long: Callable[[], bool]) -> bool:
-        """Return whether it has the lock. If not, it has left the queue."""
+        """Wait for the lock, but leave the queue once `will_take_long`.
+
+        Return whether we have it.
+        """
         while not self.try_acquire():
             if will_take_long():
                 if self._queue is not None:

@@ -1,4 +1,4 @@
-"""Shows the runs of any process that whoever holds a checkout's lock waits for a person."""
+"""Lets a run that waits for a checkout see that the holder of its lock waits for a person."""
 
 from __future__ import annotations
 

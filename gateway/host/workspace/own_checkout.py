@@ -18,7 +18,10 @@ class OwnCheckout(Protocol):
 
     @property
     def host_files(self) -> Path:
-        """The folder beside it, out of an agent's reach. For a worktree it may not exist yet."""
+        """Our folder beside the checkout, out of an agent's reach.
+
+        A worktree's may not exist yet.
+        """
 
     @property
     def repo(self) -> Repo:
@@ -37,7 +40,7 @@ class OwnCheckout(Protocol):
         """
 
     async def default_branch(self) -> DefaultBranch:
-        """Its `refs` can be used in `view`, and in what `export` returns."""
+        """The base branch. Its `refs` can be used in `view`, and in what `export` returns."""
 
     async def pushed_commit(self, remote: str) -> str:
         """The newest commit that the checkout has shared with its branch on the remote, if any.
@@ -49,7 +52,7 @@ class OwnCheckout(Protocol):
         """Bring the default branch up to date, if the remote can be reached."""
 
     async def connect(self) -> Connection:
-        """To the remote, from the repository that `export` returns."""
+        """Make the repository that `export` returns ready to fetch and to push."""
 
     async def receive(self, commit: str) -> None:
         """Give `repo` and `view` a commit that was fetched or pushed through `connect`."""
@@ -58,7 +61,7 @@ class OwnCheckout(Protocol):
         """Return a repository that has this commit, which is HEAD, and that no agent controls."""
 
     async def note_shared(self, remote: str, forge_branch: str, commit: str) -> None:
-        """Let git show that the remote's branch has this commit."""
+        """Move git's remote-tracking ref, to record that the remote's branch has this commit."""
 
 
 def branch_of(path: Path) -> str:

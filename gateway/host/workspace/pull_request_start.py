@@ -21,7 +21,10 @@ class PullRequestStart:
     forges: Forges
 
     async def check_remote(self, main: Repo) -> None:
-        """Another project may have a branch of the same name, which must not get our pushes."""
+        """Raise `HostError` unless the pull request belongs to the project that is our remote.
+
+        Another project may have a branch of the same name, which must not get our pushes.
+        """
         remote = await main_remote(main)
         if not remote:
             raise HostError(f"{self.link.url} cannot be worked on: `{main.root}` has no remote.")
@@ -44,7 +47,7 @@ class PullRequestStart:
         )
 
     async def go_without_branch(self, reporter: Reporter) -> None:
-        """Raise `HostError`, unless the pull request has ended and so needs no branch."""
+        """Deal with a missing branch: a notice if the pull request has ended, else `HostError`."""
         try:
             pull_request = await self.forges.of(self.link.project).get(self.link)
         except ForgeError as error:

@@ -29,13 +29,13 @@ class Push:
 
 @dataclass(frozen=True, kw_only=True)
 class Merge:
-    """The files hold the result of a merge, and the branch has yet to move."""
+    """A merge that is half done: the files hold its result, and the branch has yet to move."""
 
-    what: str  # is being merged, in words for people
+    what: str  # what is being merged, in words for people
     head: str  # where the branch was
     tree: str  # the result, conflict markers included
     conflicts: tuple[str, ...]
-    committed: dict[str, Entry]  # where the commit differs from the files, by uncommitted work
+    committed: dict[str, Entry]  # what to commit for the files that also hold uncommitted work
     parents: tuple[str, ...]  # of the commit to make; without a message, the one to move to
     message: str = ""
     author: tuple[str, ...] = ()  # name, address and date, if it is someone else's commit
@@ -43,7 +43,7 @@ class Merge:
 
 @dataclass(frozen=True, kw_only=True)
 class Fix:
-    """How far a turn has come that mends the pull request."""
+    """The progress of a turn that mends the pull request, so that its next run can go on."""
 
     turn_id: str
     after_turn: str  # the latest in the undo log when it began
@@ -62,7 +62,7 @@ class PushRecord:
     shared: str = ""  # the remote branch's newest commit that we have pushed or taken in
     our_commits: tuple[str, ...] = ()  # the only ones that a forced push may simply replace
     copies: dict[str, str] = field(default_factory=dict)  # from others' commits to unpushed copies
-    stale_submodules: tuple[str, ...] = ()  # a merge moved them on, but not their files
+    stale_submodules: tuple[str, ...] = ()  # a merge updated their commit, but not their files
     attempt: Push | None = None  # stored before a push, until we know how that ended
     latest: Push | None = None
     merge: Merge | None = None

@@ -1,4 +1,4 @@
-"""Writing our own records of a directory, which a full disk can prevent."""
+"""Turns a failure to write the host's own files, as on a full disk, into an error for people."""
 
 from __future__ import annotations
 

@@ -39,8 +39,8 @@ class Workspace:
     root: Path  # the top of the checkout, or `directory` itself outside a repository
     repo: Repo | None  # for looking at changes; commits are made in `own_checkout.repo`
     own_checkout: OwnCheckout | None
-    awaits_worktree: bool  # the conversation's is not ready, and this is the main checkout
-    is_only_for_publishing: bool  # the conversation's turns work in `own_checkout.main`
+    awaits_worktree: bool  # its own checkout is not ready, so this is the main one
+    is_only_for_publishing: bool  # made for `!pr`; other turns work in the shared checkout
     contract: Contract
     conversation: str
     commands: CommandRunner
@@ -87,7 +87,7 @@ class Workspace:
         return UndoLog(self.layout.undo_log(self.conversation, shared)).last_work() is not None
 
     def head_at_a_glance(self) -> str:
-        """HEAD's commit, without starting git. Empty if there is none in plain sight."""
+        """HEAD's commit, read from git's files. Empty if only starting git could tell."""
         return head_commit(self.repo) if self.repo else ""
 
     async def conversation_changes(self) -> list[Change]:
@@ -107,9 +107,11 @@ class Workspace:
         return await net_changes(self._checkpoints_of(shared), turns, published)
 
     async def pending_changes(self, merged: str = "") -> list[Change]:
-        """An own checkout's work since it left the default branch, or since the commit `merged`.
+        """The changes that `!diff` shows.
 
-        In the shared checkout, all that is uncommitted and what the conversation has committed.
+        In a worktree or clone, that is all since it left its base, or since the commit `merged` if
+        that is newer. In the shared checkout, it is all that is uncommitted, and what the
+        conversation has committed.
         """
         if self.awaits_worktree:
             raise HostError(
@@ -128,13 +130,16 @@ class Workspace:
         return uncommitted
 
     def track(self, turn_id: str) -> Tracker | None:
-        """Let other runs see what this one does. None if no other works here."""
+        """Let other runs see what this one does.
+
+        None in a worktree or clone, which has no others.
+        """
         if self.own_checkout:
             return None
         return Tracker(self._footprints, turn_id, self.root, self.directory)
 
     async def changes_since(self, turn: TurnChanges) -> Attributed:
-        """What the turn carries, and what has changed since its `start`.
+        """The turn's changes: those of its earlier runs, and all since its checkpoint `start`.
 
         What came from the base branch is left out, and so is what other runs have changed.
         """
@@ -150,7 +155,7 @@ class Workspace:
             found = await asyncio.to_thread(
                 attribute, changes, turn.turn_id, start.taken_ns, self._footprints, self.root
             )
-        # A file that was unclear before `start` is still the turn's for what it did to it since.
+        # What the turn has clearly done since `start` counts, even to a file that was unclear.
         both = combined(turn.carried, found.own)
         own = [change for change in both if change.path not in found.unclear]
         return Attributed(own, tuple(sorted({*turn.unclear, *found.unclear})))
@@ -160,7 +165,7 @@ class Workspace:
         return any(run.turn_id != turn.turn_id for run in runs)
 
     async def unchecked_breaches(self) -> list[str]:
-        """The files that break the contract since a turn that was cut short and not continued."""
+        """The files that break the contract, if the last turn was cut short before its check."""
         if not self.contract.has_globs:
             return []
         turn = self.undo_log.latest()

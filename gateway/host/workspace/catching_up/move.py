@@ -21,7 +21,7 @@ from gateway.host.workspace.own_checkout import OwnCheckout
 
 @asynccontextmanager
 async def open_move(own: OwnCheckout, start: str, target: str) -> AsyncIterator[Move]:
-    """Whoever uses this holds the checkout's lock."""
+    """Work out what differs between the two commits. The caller holds the checkout's lock."""
     commands = own.view.commands
     # A sandbox cannot download a large file, which must not make the move fail.
     offline = replace(commands, env={**commands.env, "GIT_LFS_SKIP_SMUDGE": "1"})
@@ -42,7 +42,7 @@ class Move:
     changes: list[Change]
 
     async def files_in_the_way(self) -> list[str]:
-        """Those that the move would replace or delete, and that neither commit has as they are."""
+        """The files that it would replace or delete, and whose contents neither commit has."""
         files = [change for change in self.changes if change.saved]
         now = await self.checkpoints.read([change.path for change in files])
         paths = {path for path, before, after in files if now[path] not in (before, after)}
@@ -52,7 +52,7 @@ class Move:
         return sorted(paths)
 
     async def write_files(self, *, keep: Collection[str]) -> None:
-        """If this is cut short, it can be repeated."""
+        """Write the target's files, but for those in `keep`. If cut short, it can be repeated."""
         wanted = [change for change in self.changes if change.saved and change.path not in keep]
         await self.checkpoints.restore([change.inverse() for change in wanted])
 
@@ -64,7 +64,7 @@ class Move:
         await repo.git("reset", "--quiet", self.target, "--", writable=repo.history_paths)
 
     async def unfetched(self) -> list[str]:
-        """The submodules that it leaves at their old commit, and the large files as pointers."""
+        """What the move does not download: changed submodules, and changed Git LFS files."""
         present = [change.path for change in self.changes if change.after != ABSENT]
         listing = await self.own.view.run(
             "check-attr", "-z", "--stdin", "filter", stdin=nul_terminated(present)

@@ -32,7 +32,7 @@ class _Whose(Enum):
 def attribute(
     changes: Sequence[Change], turn_id: str, start_ns: int, footprints: Footprints, root: Path
 ) -> Attributed:
-    """`changes` are all that were made in the checkout since `start_ns`. This blocks."""
+    """Pick the turn's own out of `changes`, which are all since `start_ns`. This blocks."""
     runs = footprints.since(start_ns)
     ours = [run for run in runs if run.turn_id == turn_id]
     others = [run for run in runs if run.turn_id != turn_id]
@@ -63,13 +63,13 @@ class _Overlap:
         path = change.path
         we_may_have = any(self._may_have_written(run, path) for run in self._ours)
 
-        # A run that has ended has said what is its own.
+        # Each other run that has ended has recorded which changes are its own.
         claim = self._claimed.get(path)
         if claim and claim.after != change.before:  # else it was made before we began
             is_all_of_it = claim.before == change.before or not we_may_have
             return _Whose.THEIRS if claim.after == change.after and is_all_of_it else _Whose.UNCLEAR
 
-        # Of the others we know only their tool calls.
+        # Of the runs that are under way or were killed, we know only their tool calls.
         undecided = [run for run in self._others if self._is_undecided(run, path, stamp)]
         if not undecided:
             return _Whose.OURS
@@ -91,6 +91,7 @@ class _Overlap:
         return _Whose.UNCLEAR
 
     def _is_undecided(self, run: Footprint, path: str, stamp: Stamp) -> bool:
+        """Whether the run overlaps the file's last change, and has not said whose that is."""
         if stamp != NO_FILE and stamp.changed_ns < run.began_ns:
             return False
         return run.changes is None or path in run.unclear

@@ -55,7 +55,7 @@ def _can_restore(entry: Entry) -> bool:
 
 
 class Change(NamedTuple):
-    """A tuple, since the undo log stores it as a list of three."""
+    """One file's change. It is a tuple, since the undo log stores it as a list of three."""
 
     path: str  # from the repository's root
     before: Entry
@@ -82,7 +82,10 @@ def read_raw_diff(output: bytes) -> list[Change]:
 
 
 def combined(earlier: Iterable[Change], later: Iterable[Change]) -> list[Change]:
-    """Both as one. Where someone else changed a file in between, only the later change counts."""
+    """Join two lists of changes into one change for each file.
+
+    If someone else changed a file between the two, only the later change counts.
+    """
     by_path = {change.path: change for change in earlier}
     for change in later:
         first = by_path.get(change.path)

@@ -101,7 +101,7 @@ class Checkpoints:
     async def between(
         self, start: Checkpoint, now: Checkpoint, watch: Watch | None = None
     ) -> list[Change]:
-        """As `since`, for a checkpoint that was just taken, `also` of the files of `start`."""
+        """The changes from `start` to `now`, which was just taken with `also=start.files`."""
         # For each side, what was in the working tree overrides what was committed.
         before = dict(now.committed)
         after: dict[str, Entry] = {}
@@ -203,7 +203,10 @@ class Checkpoints:
         return entries, to_save
 
     async def _remove(self, paths: Sequence[str]) -> None:
-        """This runs inside the sandbox, since a folder can become a link after we have looked."""
+        """Delete the files, and the folders that this leaves empty.
+
+        It runs inside the sandbox, since a folder can become a link after we have looked.
+        """
         for path in paths:
             if self._is_behind_link(path):
                 raise HostError(f"`{path}` is behind a symbolic link now. Remove it by hand.")
@@ -224,7 +227,7 @@ class Checkpoints:
         return f"{path}/".startswith(self._private_prefixes)
 
     def _is_behind_link(self, path: str) -> bool:
-        """A folder on the way may have been replaced by a link to somewhere else."""
+        """Whether a folder on the way to the file has been replaced by a link."""
         folder = (self._root / path).parent
         return Path(os.path.realpath(folder)) != folder or not folder.is_relative_to(self._root)
 

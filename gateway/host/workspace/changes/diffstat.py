@@ -35,7 +35,7 @@ def unclear_remark(paths: Sequence[str]) -> str:
 
 
 def why_no_record(undo_log: UndoLog, turn_id: str) -> str:
-    """For a button under an answer whose turn is not in the log."""
+    """The reason to give when a button names a turn that is not in the undo log."""
     if undo_log.undone(turn_id):
         return "That turn has been undone already."
     return (
@@ -53,12 +53,12 @@ def list_paths(paths: Sequence[str]) -> str:
 
 
 def changed_paths(changes: Sequence[Change]) -> tuple[str, ...]:
-    """For `Outcome.changed`."""
+    """The paths as `Outcome.changed` has them."""
     return tuple(printable_path(change.path) for change in changes)
 
 
 def patch_remark(patch: Path, *, for_chat: bool) -> str:
-    """People in chat cannot open a file of ours."""
+    """Say how to get reverted work back. People in chat cannot open a path on this machine."""
     if for_chat:
         return f"To get it back, ask the bot's operator for the patch `{patch.name}`."
     return f"What was reverted is saved in `{patch}`."

@@ -30,12 +30,12 @@ from gateway.model.runner import ToolRecord
 
 log = structlog.get_logger()
 
-NOT_YET = 2**63  # as a time: later than any other
+NOT_YET = 2**63  # the end of something that has not ended: later than any real time
 _ACTING_KINDS = (ToolKind.EDIT, ToolKind.EXECUTE, ToolKind.OTHER)
 
 
 class Stamp(NamedTuple):
-    """It changes whenever its file does."""
+    """A file's time of change and its size, by which we notice that it was written."""
 
     changed_ns: int
     size: int
@@ -54,15 +54,15 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """Its field names are a stored format."""
+    """What one run has done to the checkout so far. Its field names are a stored format."""
 
     turn_id: str
     run: str
     began_ns: int
     ended_ns: int = NOT_YET
     edits: dict[str, list[Edit]] = field(default_factory=dict)  # by path, the oldest first
-    commands_ended_ns: int = 0  # the last of those that could write anywhere; 0 if there was none
-    # What the run found in the end. `changes` is None if it never came to look.
+    commands_ended_ns: int = 0  # the end of its last tool call that could write anywhere, or 0
+    # What the run found to be its own in the end. `changes` is None if it never got that far.
     changes: list[Change] | None = None
     unclear: tuple[str, ...] = ()
 
@@ -72,15 +72,15 @@ _FOOTPRINT = TypeAdapter(Footprint)
 
 
 class Footprints:
-    """Those of one checkout. Every method blocks."""
+    """The footprints of the runs in one checkout. Every method blocks."""
 
     def __init__(self, folder: Path) -> None:
         self._running = folder / "running"
         self._ended = folder / "ended"
 
     def since(self, time_ns: int) -> list[Footprint]:
-        """Those of the runs that had not ended by then, in the order of their ends."""
-        # In this order, a run that ends meanwhile is found at least once.
+        """The footprints of the runs that had not ended by then, in the order of their ends."""
+        # The running ones are read first, so that one which ends meanwhile is not missed.
         found = [_read(path) for path in self._running.glob("*.json")]
         found += [_read(path) for path in self._ended.glob("*.json") if int(path.stem) > time_ns]
         by_run = {footprint.run: footprint for footprint in found if footprint}
@@ -153,7 +153,10 @@ class Tracker:
         self._live.remove()
 
     def _files_named_by(self, call: ToolState) -> list[str] | None:
-        """Those in the checkout. None if the tool call could write others too."""
+        """The files of the checkout that an edit names.
+
+        None if the tool call could write others.
+        """
         if call.kind is not ToolKind.EDIT or not call.paths:
             return None
         files = []

@@ -21,7 +21,7 @@ class ReflogEntry(NamedTuple):
 
 
 def head_commit(repo: Repo) -> str:
-    """Empty before the first commit, and if it is not in plain sight."""
+    """HEAD's commit. Empty before the first commit, and if only starting git could tell."""
     repo = _as_the_agent_has_it(repo)
     head = read_short_file(_top(repo, repo.git_dir), repo.git_dir / "HEAD")
     if head.startswith("ref: refs/"):
@@ -32,14 +32,14 @@ def head_commit(repo: Repo) -> str:
 
 
 def commits_being_merged(repo: Repo) -> tuple[str, ...]:
-    """Empty unless a merge is under way."""
+    """The commits in MERGE_HEAD. Empty unless a merge is under way."""
     repo = _as_the_agent_has_it(repo)
     text = read_short_file(_top(repo, repo.git_dir), repo.git_dir / "MERGE_HEAD")
     return tuple(OBJECT_ID.findall(text))
 
 
 def reflog_size(repo: Repo) -> int:
-    """In bytes. It marks a point in time for `reflog_since`."""
+    """The size of HEAD's reflog in bytes, which marks a point in time for `reflog_since`."""
     try:
         return (_as_the_agent_has_it(repo).git_dir / _REFLOG).lstat().st_size
     except OSError:
@@ -47,7 +47,7 @@ def reflog_size(repo: Repo) -> int:
 
 
 def reflog_since(repo: Repo, size: int) -> list[ReflogEntry]:
-    """Those since the reflog had this size, the oldest first. All, if git has shortened it."""
+    """The entries since the reflog had this size, oldest first. All, if git has shortened it."""
     skip = size if size <= reflog_size(repo) else 0
     repo = _as_the_agent_has_it(repo)
     entries = []
@@ -80,5 +80,5 @@ def _as_the_agent_has_it(repo: Repo) -> Repo:
 
 
 def _top(repo: Repo, git_folder: Path) -> Path:
-    """Below this no link is followed. A `.git` inside the checkout could be one itself."""
+    """The folder below which to follow no link. A `.git` in the checkout could itself be one."""
     return repo.root if git_folder.is_relative_to(repo.root) else git_folder

@@ -67,11 +67,12 @@ async def _add_up(
 
 
 async def _followed_by(objects: ObjectStore, first: Change, second: Change) -> Change:
-    """What someone else did in between is left out, unless it touches the same lines."""
+    """Two changes of a file as one. What others did in between is left out if it can be."""
     without_first = await objects.merge(first.after, second.before, first.before)
     before = first.before if without_first is None else without_first
     return Change(first.path, before, second.after)
 
 
 async def _is_part_of(objects: ObjectStore, change: Change, entry: Entry) -> bool:
+    """Whether the file `entry` already has the change."""
     return await objects.merge(change.before, entry, change.after) == entry

@@ -44,7 +44,7 @@ class ObjectStore:
         self._shared = shared
 
     async def save(self, sizes: Mapping[str, int]) -> dict[str, Entry]:
-        """Copy in the files that have these sizes. One that has just vanished is left out."""
+        """Save these files, given with their sizes. One that has just vanished is left out."""
         shared = self._shared
         large = [path for path, size in sizes.items() if size >= MIN_SHARED_BYTES]
         if not shared or not large:
@@ -82,7 +82,7 @@ class ObjectStore:
             return open_beneath(patch.parent, patch)
 
     async def changes_between(self, old_commit: str, new_commit: str) -> list[Change]:
-        """An empty string stands for the time before the first commit."""
+        """What differs between two commits. An empty string stands for a repository with none."""
         old_tree = old_commit or await self._write_tree({})
         new_tree = new_commit or await self._write_tree({})
         with self._temporary_index() as index:
@@ -105,7 +105,7 @@ class ObjectStore:
         return entries
 
     async def lost_among(self, entries: Iterable[Entry]) -> set[Entry]:
-        """Those whose contents only the repository had, and git has collected since."""
+        """The entries whose contents were only in the repository, and have been deleted there."""
         by_entry = {entry: object_of(entry) for entry in entries if object_of(entry)}
         ids = "".join(f"{object_id}\n" for object_id in by_entry.values()).encode()
         with self._temporary_index() as index:

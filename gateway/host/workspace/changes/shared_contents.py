@@ -45,7 +45,7 @@ class SharedContents:
         return True
 
     def take_over(self, objects: Path, object_id: str) -> None:
-        """Put a link in the place of the conversation's own copy in `objects`, if that can be."""
+        """Try to replace the conversation's own copy in `objects` by a link to the shared one."""
         own_copy = _object_path(objects, object_id)
         link = _object_path(self._links, object_id)
         try:
@@ -63,7 +63,11 @@ class SharedContents:
             log.warning("a saved file is not shared", object=object_id, error=str(error))
 
     def _add_to_pool(self, source: IO[bytes], object_id: str) -> bool:
-        """An agent's filter may have written the source, or still do so. We check our own copy."""
+        """Copy an object into the pool. Return False if its contents do not match its id.
+
+        An agent's git filter may have written the source, or still be writing it. So it is our own
+        copy that is checked.
+        """
         self._pool.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self._pool) as draft:
             if _copy_and_hash(source, draft, _HASH_BY_ID_LENGTH[len(object_id)]) != object_id:

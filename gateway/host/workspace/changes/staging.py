@@ -26,7 +26,7 @@ STAGED_FILES = f"{STAGING_FOLDER}files/"
 
 
 def begin_staging(root: Path) -> None:
-    """Git ignores the folder, in case a kill leaves it behind."""
+    """Make an empty staging folder. Git ignores it, in case a kill leaves it behind."""
     end_staging(root)
     write_beneath(root, root / STAGING_FOLDER / ".gitignore", b"*\n")
 
@@ -38,7 +38,7 @@ def end_staging(root: Path) -> None:
 
 
 def move_into_place(root: Path, paths: Iterable[str]) -> None:
-    """What is in the way, and is not the file itself, is moved aside under a similar name."""
+    """Rename each staged file to its place. Anything else in its way is renamed, and not lost."""
     for path in paths:
         staged = root / STAGED_FILES / path
         target = root / path
@@ -58,7 +58,10 @@ def _clear_folder(root: Path, folder: Path) -> None:
 
 
 def _keep_permissions(root: Path, staged: Path, target: Path) -> None:
-    """Git records only whether a file is executable, and a private file must stay private."""
+    """Give the staged file the permissions of the one that it replaces.
+
+    Git records only whether a file is executable, and a private file must stay private.
+    """
     with suppress(OSError), open_beneath(root, staged) as file:  # a link has no permissions
         present = target.lstat().st_mode
         if stat.S_ISREG(present) and present & stat.S_IRUSR:

@@ -60,7 +60,7 @@ class TrustedCommits:
         return [commit for commit in parents if commit in trusted and commit not in older]
 
     async def _commits(self, heads: Sequence[str], without: Sequence[str]) -> dict[str, list[str]]:
-        """Each with its parents, the oldest first."""
+        """The history of `heads` less that of `without`, oldest first, each with its parents."""
         revisions = [*filter(None, heads), *(f"^{commit}" for commit in without if commit)]
         options = ("--ignore-missing", "--parents", "--topo-order", "--reverse", "--stdin")
         listing = await self.repo.git("rev-list", *options, stdin=as_lines(revisions))
@@ -68,7 +68,10 @@ class TrustedCommits:
         return {commit: parents for commit, *parents in lines}
 
     async def _make_readable(self, commits: Sequence[str]) -> None:
-        """A clone's view follows HEAD alone, so it may lack a commit that is being merged."""
+        """Copy into a clone's view the commits that are being merged.
+
+        It has only HEAD's history.
+        """
         if isinstance(clone := self.own_checkout, Clone):
             view = clone.view
             if others := [commit for commit in commits if commit != view.last_head]:
@@ -82,6 +85,7 @@ class TrustedCommits:
         return await default_branch(self.repo, self.base)
 
     async def _tips_at_hand(self, default: DefaultBranch) -> list[str]:
+        """The trusted commits that are known without asking the remote."""
         own = self.own_checkout
         if isinstance(own, Clone):
             return [*default.refs, await own.pushed_commit(default.remote)]

@@ -22,10 +22,10 @@ class TurnChanges:
 
     turn_id: str  # stored as the name of the file
     start: Checkpoint
-    watched: tuple[str, ...]  # the globs under which `start` holds git-ignored files too
+    watched: tuple[str, ...]  # `start` also holds the git-ignored files that match these globs
     changes: list[Change] | None = None  # None until the turn has ended
-    shown_to: str = ""  # if it was cut short: the `!undo` that listed `changes`, to be confirmed
-    carried: tuple[Change, ...] = ()  # by its earlier runs, before `start`
+    shown_to: str = ""  # if it was cut short: the `!undo` that asked to confirm these `changes`
+    carried: tuple[Change, ...] = ()  # what its earlier runs changed, before `start`
     author: str = ""
     unclear: tuple[str, ...] = ()  # files that it or another run may have changed
     reverting: tuple[Change, ...] = ()  # breaches of the contract, while they are being reverted
@@ -73,7 +73,7 @@ class UndoLog:
         self.make_latest(turn.turn_id)
 
     def make_latest(self, turn_id: str) -> None:
-        """This needs no room on the disk."""
+        """Make this the turn that `!undo` takes next. It works on a full disk too."""
         # The file system's own clock is too coarse to order two quick turns.
         now = time.time_ns()
         os.utime(self._record_path(turn_id), ns=(now, now))
@@ -85,7 +85,7 @@ class UndoLog:
         return None
 
     def turns(self) -> list[TurnChanges]:
-        """All that are not undone, in the order in which they began."""
+        """The turns that have not been undone, in the order in which they began."""
         turns = filter(None, (self.get(path.stem) for path in self._folder.glob("*.json")))
         return sorted(turns, key=lambda turn: turn.start.taken_ns)
 
@@ -120,7 +120,7 @@ class UndoLog:
         return None
 
     def undone_since_last_work(self) -> list[TurnChanges]:
-        """The turns of whose undoing the agent does not know, in the order of their undoing."""
+        """The turns undone since the agent last answered, in the order of their undoing."""
         last = self.last_work()
         since_ns = last.ended_ns if last else 0
         paths = [path for path in self._undone_paths() if _modified_ns(path) > since_ns]
@@ -135,7 +135,7 @@ class UndoLog:
             return None
 
     def note_work(self, head: str, began_ns: int) -> None:
-        """The agent has answered, and knows the checkout as it is now."""
+        """Record that the agent has answered, and so knows the checkout as it is now."""
         last = self.last_work()
         work = LastWork(head, time.time_ns(), last.first_began_ns if last else began_ns)
         with writing("the undo log"):

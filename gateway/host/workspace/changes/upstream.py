@@ -41,7 +41,10 @@ async def without_upstream(
     objects: ObjectStore,
     trusted: TrustedCommits,
 ) -> list[Change]:
-    """`changes` are all between the two checkpoints. If in doubt, they stay the agent's."""
+    """The agent's part of `changes`, which are all between the two checkpoints.
+
+    If git fails, they all count as the agent's.
+    """
     replay = _Replay(changes, start, now, objects, trusted)
     try:
         if start.merging:
@@ -55,6 +58,8 @@ async def without_upstream(
 
 
 class _Replay:
+    """Applies each commit that came in to the `before` side of the turn's changes."""
+
     def __init__(
         self,
         changes: Sequence[Change],
@@ -74,7 +79,11 @@ class _Replay:
         return sorted(change for change in self._changes.values() if change.before != change.after)
 
     async def merge_under_way_at_start(self) -> None:
-        """Neither giving it up, nor settling a conflict in favour of the base, is a change."""
+        """Allow for a merge that an earlier turn left unfinished.
+
+        Aborting it is no change of the agent's, and nor is settling a conflict in the base's
+        favour.
+        """
         start = self._start
         for commit in await self._trusted.newest_among(start.merging, start.head):
             is_kept = await self._is_part_of_now(commit)
@@ -108,7 +117,7 @@ class _Replay:
                 self._changes[path] = Change(path, await self._settled(incoming, before), after)
 
     async def _fork(self, commit: str) -> str:
-        """Empty if it has no history in common with the start."""
+        """The commit's merge base with what the turn began with. Empty if there is none."""
         return await self._trusted.repo.query("merge-base", commit, *self._had_at_start)
 
     async def _is_part_of_now(self, commit: str) -> bool:

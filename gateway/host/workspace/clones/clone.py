@@ -19,11 +19,14 @@ from gateway.host.workspace.own_checkout import branch_of
 
 @dataclass(frozen=True)
 class CloneRepo(Repo):
-    """Its `.git` is the agent's: it may be a link, or be gone."""
+    """A clone's repository. Its `.git` belongs to the agent, so it may be a link, or be gone."""
 
     @property
     def history_paths(self) -> list[Path]:
-        """None. A sandbox makes the whole clone writable, and would follow a link named here."""
+        """No paths.
+
+        A sandbox makes the whole clone writable, and would follow a link named here.
+        """
         return []
 
     def unconfined(self, timeout: float = 0) -> Repo:
@@ -31,7 +34,11 @@ class CloneRepo(Repo):
 
 
 class Clone:
-    """An `OwnCheckout`. What decides a push comes from the mirror and the operator's checkout."""
+    """An `OwnCheckout` with a `.git` of its own.
+
+    The agent can write that `.git`, so where a push goes is taken from the mirror and the
+    operator's checkout.
+    """
 
     def __init__(
         self, layout: DataLayout, path: Path, main: Repo, snapshot: Snapshot, forge_branch: str = ""
@@ -54,7 +61,10 @@ class Clone:
         )
 
     def insist_on_sandbox(self) -> None:
-        """What a confined agent has planted must not run just because SANDBOX is off by now."""
+        """Raise `HostError` if the clone has been used in a sandbox, and there is none now.
+
+        Hooks or config that an agent planted there would otherwise run unconfined.
+        """
         mark = self.host_files / "confined"
         if self.repo.commands.confine:
             mark.touch()
@@ -77,7 +87,10 @@ class Clone:
         return self.snapshot.default
 
     async def fetch_base_quickly(self) -> bool:
-        """Return whether that worked. A remote that has just failed is not asked again."""
+        """Fetch the base, and return whether that worked.
+
+        A remote that last failed is not asked.
+        """
         if self.snapshot.fetch_failed:
             return False
         snapshot = await self.mirror.refresh_quickly(self.main)

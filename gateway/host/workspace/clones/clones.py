@@ -98,7 +98,10 @@ class Clones:
     def _finished(
         self, main: Repo, path: Path, request: CheckoutRequest | None = None
     ) -> Clone | None:
-        """Without a `request`, it is as the last turn asked for it."""
+        """The clone at `path`, if complete.
+
+        Without a `request`, it has the last turn's branches.
+        """
         record = read_clone_record(self._layout.host_files_of(path))
         if not record or record.steps_left or not path.is_dir():
             return None
@@ -158,7 +161,7 @@ def _locks_in(clone: Repo) -> list[Path]:
 
 
 def _let_owner_in(path: Path) -> None:
-    """After `chmod -R 644 .` no program could start there, not even one to mend it."""
+    """Make the folder accessible again. After `chmod -R 644 .` no program could start there."""
     with suppress(FileNotFoundError):
         path.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IRWXU)
 

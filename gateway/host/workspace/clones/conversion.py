@@ -41,7 +41,7 @@ _INDEX = ("index", "sharedindex.*", "info/sparse-checkout")
 
 
 async def take_over_pushed_branch(clone: Clone) -> None:
-    """For when the remote cannot be asked: the operator's repository may have seen the branch."""
+    """Copy the pushed branch as the operator last fetched it, for when the remote is down."""
     branch = clone.forge_branch or clone.branch
     if pushed := await clone.main.commit_of(f"refs/remotes/{clone.snapshot.remote}/{branch}"):
         await _copy_from_operator(clone, clone.outbox.repo, [pushed])
@@ -77,7 +77,7 @@ async def take_over_worktree(clone: Clone, draft: HostRepo, registration: Path) 
 
 
 async def take_over_undo_history(clone: Clone, view: HostRepo, undo_log: UndoLog) -> None:
-    """Checkpoints have no copy of their own of what the operator's repository had."""
+    """Copy the objects that checkpoints refer to, and that only the operator's repository has."""
     await _copy_from_operator(clone, view, await asyncio.to_thread(undo_log.object_ids))
 
 
@@ -132,7 +132,7 @@ def _copy_submodules(registration: Path, git_dir: Path) -> None:
 
 
 async def _repoint_submodules(clone: Clone, registration: Path) -> None:
-    """A submodule and its git folder name each other by relative paths, and one has moved."""
+    """Correct the relative paths by which each submodule and its moved git folder are linked."""
     for module in await asyncio.to_thread(list, _submodule_folders(registration)):
         moved = clone.repo.git_dir / module.relative_to(registration)
         config = ("config", f"--file={moved / 'config'}", "core.worktree")

@@ -18,7 +18,7 @@ from gateway.host.workspace.git.repo import ONLINE_SECONDS, Repo
 from gateway.host.workspace.own_checkout import BRANCH_PREFIX
 
 WHOLE_HISTORY_SECONDS = 7_200
-_CATCH_UP_SECONDS = 600  # for a new clone, where no checkout can supply what the remote has not
+_CATCH_UP_SECONDS = 600  # longer than usual, since there is no checkout to fall back on
 _USUAL_DEFAULTS = ("main", "master")
 _SHA256_DIGITS = 64
 
@@ -33,7 +33,7 @@ class Fetched:
 
 @dataclass(frozen=True, kw_only=True)
 class Fetching:
-    """Whoever uses this holds the mirror's lock."""
+    """One refresh of a mirror. Whoever uses this holds the mirror's lock."""
 
     mirror: HostRepo
     source: Source
@@ -45,7 +45,7 @@ class Fetching:
     is_in_a_hurry: bool
 
     async def run(self) -> Fetched | None:
-        """None while the operator's repository has no commit."""
+        """Fetch into the mirror. None while the operator's repository has no commit."""
         if self.source.is_skeleton:
             return await self._from_url()
         return await self._beside_checkout()
@@ -70,7 +70,10 @@ class Fetching:
         return Fetched(name, "origin", local_commit="", has_failed=bool(problem))
 
     async def _ask_for_default(self, fallback: str) -> tuple[str, str | None]:
-        """Return its name, and how asking failed. A wrong base is found before any download."""
+        """Ask the remote for the base branch. Return its name, and the error if asking failed.
+
+        This comes before any download, so that a wrong `base` is reported at once.
+        """
         names = [self.base] if self.base else list(_USUAL_DEFAULTS)
         patterns = ["HEAD", *(f"refs/heads/{name}" for name in names)]
         remote = self.source.checkout.unconfined(ONLINE_SECONDS)
@@ -149,7 +152,7 @@ class Fetching:
         return f"`{await self.source.public_url('origin')}`"
 
     async def _fetch_remote(self, remote: str, names: str, seconds: float) -> str | None:
-        """Return how it failed, if it did."""
+        """Fetch the branches that match `names`. Return the error if that failed."""
         if not remote:
             return None
         refspecs = (f"+refs/heads/{names}:{TRACKING}{names}", f"^refs/heads/{BRANCH_PREFIX}*")

@@ -25,7 +25,7 @@ _INSTALLED_FOLDERS = (b".venv/", b"node_modules/", b"__pycache__/")
 async def build_git_folder(
     draft: HostRepo, source: Source, mirror: Mirror, snapshot: Snapshot
 ) -> None:
-    """Give it everything but the conversation's own branch."""
+    """Give the draft its settings, hooks and refs: all but the conversation's own branch."""
     await draft.create(snapshot.object_format, borrows_from=mirror.folder)
     await draft.configure(_settings(source, snapshot))
     await copy_excludes(source, draft.git_dir)
@@ -69,7 +69,7 @@ async def copy_excludes(source: Source, git_dir: Path) -> None:
 
 
 def is_intact(clone: Path, mirror: Path) -> bool:
-    """Whether the clone still has the `.git` that we gave it, as far as a glance can tell."""
+    """Whether the clone still seems to have the `.git` that we gave it. This starts no program."""
     git_dir = clone / ".git"
     alternates = read_short_file(clone, alternates_file(git_dir))
     head = read_short_file(clone, git_dir / "HEAD")
@@ -81,7 +81,7 @@ def is_intact(clone: Path, mirror: Path) -> bool:
 
 
 def head_at_a_glance(clone: Path) -> str:
-    """HEAD's commit, without starting git. Empty if it is not in plain sight."""
+    """HEAD's commit, without starting git. Empty if its branch has no file of its own."""
     head = read_short_file(clone, clone / ".git/HEAD")
     if head.startswith("ref: refs/"):
         head = read_short_file(clone, clone / ".git" / head.removeprefix("ref: "))

@@ -16,7 +16,7 @@ _HUSKY_FOLDER = "_"  # husky generates it at `npm install`, and git ignores it
 
 
 async def copy_hooks(source: Source, draft: HostRepo) -> None:
-    """Hooks that are among the repository's files are run from the clone's own copy of them."""
+    """Give the draft the operator's hooks. If they are among the checked-out files, point there."""
     folder = await _hooks_folder(source)
     if among_files := _among_files(source, folder):
         await draft.configure([("core.hooksPath", str(among_files))])
@@ -47,7 +47,7 @@ def _among_files(source: Source, path: Path) -> Path | None:
 
 
 def _copy_into_git_folder(source: Source, original: Path, git_dir: Path, name: Path) -> None:
-    """A link to one of the repository's files becomes a link to the clone's copy of that file."""
+    """Copy a hook, or a folder of them. A link to a checked-out file leads to the clone's own."""
     copy = git_dir / name
     if original.is_symlink():
         target = Path(os.path.normpath(original.parent / original.readlink()))
@@ -63,7 +63,7 @@ def _copy_into_git_folder(source: Source, original: Path, git_dir: Path, name: P
 
 
 def _copy_missing_files(checkout: Path, clone: Path, folder: Path) -> None:
-    """Agents may have written on either side, so no link is followed."""
+    """Copy the folder's files that the clone lacks. No link is followed: it may be an agent's."""
     for original in (checkout / folder).glob("*"):
         copy = clone / folder / original.name
         if os.path.lexists(copy):

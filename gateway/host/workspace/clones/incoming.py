@@ -15,7 +15,10 @@ from gateway.host.workspace.reporter import Reporter
 
 
 async def bring_in_commits(clone: Clone, given: CloneRecord, reporter: Reporter) -> None:
-    """If nothing is new, this starts no program. The turn goes on even if it fails."""
+    """Update the clone's refs from the mirror. `given` says what the clone got last time.
+
+    If nothing is new, this starts no program. A failure is only a notice.
+    """
     snapshot = clone.snapshot
     if snapshot.fetch_failed and not given.fetch_failed:
         reporter.notice(f"`git fetch {snapshot.remote}` failed, so this clone may be out of date.")

@@ -69,7 +69,7 @@ class Snapshot:
 
 
 class Mirror:
-    """It has a snapshot for each base that conversations start from. This one speaks of `base`."""
+    """It keeps a snapshot for each base that conversations start from. An instance uses `base`."""
 
     def __init__(self, folder: Path, commands: CommandRunner, base: str = "") -> None:
         self.folder = folder
@@ -80,11 +80,11 @@ class Mirror:
         self._snapshot_file = folder / f"snapshot-{key}.json"
 
     def snapshot(self) -> Snapshot | None:
-        """None until a refresh has been finished."""
+        """What it held after the last refresh for this base. None if there has been none."""
         return read_record(self._snapshot_file, Snapshot)
 
     def any_snapshot(self) -> Snapshot | None:
-        """For whichever base."""
+        """The snapshot of any base. None if no refresh has ever finished."""
         path = next(self.folder.glob("snapshot-*.json"), None)
         return read_record(path, Snapshot) if path else None
 
@@ -93,7 +93,7 @@ class Mirror:
         (self.folder / _USED).touch()
 
     async def start_from(self, other: Mirror) -> None:
-        """Take the objects of another mirror of the same remote as hard links, if it is at rest."""
+        """Begin with hard links to another mirror's objects, unless that one is busy."""
         snapshot = other.any_snapshot()
         if not snapshot or self.folder.exists():
             return
@@ -111,7 +111,7 @@ class Mirror:
                     write_atomically(self.folder / "shallow", shallow)
 
     def shallow_commits(self) -> bytes:
-        """Git's list of the commits whose parents are missing. Whoever borrows needs it too."""
+        """Git's list of the commits whose parents are missing. Each borrower needs a copy of it."""
         path = self.folder / "shallow"
         return path.read_bytes() if path.exists() else b""
 
@@ -122,12 +122,15 @@ class Mirror:
         with DirectoryLock(self.folder, exclusive=True) as lock:
             await lock.acquire()
             last = self.snapshot()
-            if last and asked_at <= last.started_at <= time.time():  # one serves all who waited
+            if last and asked_at <= last.started_at <= time.time():  # it began while we waited
                 return last
             return await self._refresh(main, last)
 
     async def refresh_if_due(self, main: Repo) -> Snapshot | None:
-        """For a turn that has its clone already, and so should lose little time here."""
+        """Refresh it quickly, unless that was done lately.
+
+        This is for a turn that has its clone already, and should lose little time here.
+        """
         last = self.snapshot()
         if not last:
             return await self.refresh(main)
@@ -136,7 +139,10 @@ class Mirror:
         return await self.refresh_quickly(main) or last
 
     async def refresh_quickly(self, main: Repo) -> Snapshot | None:
-        """None if that fails, or if another refresh is under way."""
+        """Refresh it with a short time limit.
+
+        None if that fails, or another refresh is under way.
+        """
         with DirectoryLock(self.folder, exclusive=True) as lock:
             if not lock.try_acquire():
                 return None
@@ -240,7 +246,7 @@ class Mirror:
 
 
 def pause_after(seconds: float) -> float:
-    """For how long turns go without a fetch, after one that took so long."""
+    """How long to wait before the next fetch, after one that took so many seconds."""
     return min(seconds * PAUSE_FACTOR, _MAX_PAUSE_SECONDS)
 
 

@@ -40,7 +40,7 @@ class Outbox:
         return await self.repo.commit_of(self.pushed_ref) if self.repo.git_dir.exists() else ""
 
     async def fetch_pushed_branch(self, source: Source, remote: str) -> bool:
-        """Fetch it if the remote has it. Return whether the remote could be asked."""
+        """Fetch the conversation's branch if it was pushed. Return whether the remote answered."""
         online = await source.connect(self.repo, FETCH_SECONDS)
         # A pattern, since a fetch fails on a plain name that the remote lacks.
         refspec = f"+{self._forge_ref}*:{self.pushed_ref}*"
@@ -48,7 +48,10 @@ class Outbox:
         return fetched.returncode == 0
 
     async def take(self, clone: Repo, commit: str) -> None:
-        """Fetch its HEAD. The clone is read inside its sandbox, and each object is checked."""
+        """Fetch the clone's HEAD.
+
+        The clone is read inside its sandbox, and each object is checked.
+        """
         upload_pack = ["git", "upload-pack"]
         if confine := clone.commands.confine:
             upload_pack = await asyncio.to_thread(confine, upload_pack, clone.root, ())

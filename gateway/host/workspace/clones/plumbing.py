@@ -33,7 +33,7 @@ class HostRepo(Repo):
         return [f"--git-dir={self.git_dir}"]
 
     async def create(self, object_format: str, *, borrows_from: Path | None = None) -> None:
-        """Safe to repeat. It sees the objects of the repository that it `borrows_from`."""
+        """Make the repository, if need be. It can read the objects of the one it `borrows_from`."""
         self.git_dir.mkdir(parents=True, exist_ok=True)
         options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
         await self.git("init", *options, env={"GIT_DEFAULT_REF_FORMAT": "files"})

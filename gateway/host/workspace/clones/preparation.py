@@ -101,7 +101,10 @@ class ClonePreparation:
             await clone.view.head()  # so that it knows where to return to, if `.git` is destroyed
 
     async def _build_first(self, source: Source) -> None:
-        """Nothing outside the host's files changes here, so a worktree stays usable."""
+        """Build the clone's first `.git`, from the conversation's worktree if it has one.
+
+        Nothing outside the host's files changes here, so the worktree stays usable if this fails.
+        """
         clone = self._clone
         registration = registration_of(clone.main, clone.path)
         has_files = any(entry.name != ".git" for entry in clone.path.iterdir())
@@ -140,7 +143,10 @@ class ClonePreparation:
         self._declare_built([_Step.RESTORE_HISTORY, *remaining])
 
     async def _find_pushed_branch(self, source: Source, *, needs_pull_request: bool) -> None:
-        """A conversation that has moved here from another host goes on from what it pushed."""
+        """Get the conversation's pushed branch, if any.
+
+        It may have moved here from another host.
+        """
         clone = self._clone
         await clone.outbox.prepare(clone.snapshot)
         if not (remote := clone.snapshot.remote):
@@ -202,7 +208,10 @@ class ClonePreparation:
         self._draft.git_dir.rename(self._built)
 
     def _put_in_place(self) -> None:
-        """A rename follows no link, so it is safe whatever `.git` has become."""
+        """Make the built folder the clone's `.git`, and keep a damaged one among the host's files.
+
+        A rename follows no link, so this is safe whatever `.git` has become.
+        """
         git_dir = self._clone.repo.git_dir
         if git_dir.is_dir() and not git_dir.is_symlink():
             git_dir.rename(self._clone.host_files / f"damaged-{time.time_ns()}.git")

@@ -34,20 +34,23 @@ _AGENT_SETTINGS = ("/.*/", "/.mcp.json")
 
 @dataclass(frozen=True)
 class _Record:
-    """Its field names are a stored format. It is written once the skeleton is complete."""
+    """Written once a skeleton is complete. Its field names are a stored format."""
 
     url: str
     commit: str = ""  # whose files are checked out
 
 
 class Skeletons:
-    """There is one for each name and URL. No URL that is given here may hold a secret."""
+    """There is a skeleton for each name and URL. No URL that is given here may hold a secret."""
 
     def __init__(self, layout: DataLayout) -> None:
         self._layout = layout
 
     def find(self, name: str, url: str, conversation: str) -> Path:
-        """It may not exist yet. A conversation keeps its own when the repository's URL changes."""
+        """The skeleton's folder, which may not exist yet.
+
+        A conversation that has a clone keeps its skeleton when the repository's URL changes.
+        """
         current = self._layout.skeleton(name, url)
         for folder in (current, *self._layout.skeletons_named(name)):
             if self._layout.clone_mark(self._layout.worktree(folder, conversation)).exists():
@@ -55,7 +58,10 @@ class Skeletons:
         return current
 
     async def open(self, folder: Path, url: str, commands: CommandRunner) -> None:
-        """If it is as it should be, this starts no program."""
+        """Make the skeleton, or give it a changed URL.
+
+        If it needs neither, this starts no program.
+        """
         record = _read(folder)
         with writing("the repository's clone"):
             if not record:
@@ -76,7 +82,10 @@ class Skeletons:
                 write_record(folder / _RECORD, replace(record or _Record(url), url=url))
 
     async def show_settings(self, clone: Clone, *, replaces: bool) -> None:
-        """Check out those of the clone's base. Unless it `replaces`, only if there are none."""
+        """Check out the base branch's settings for agents in the clone's skeleton.
+
+        If the skeleton has some already, they are updated only with `replaces`.
+        """
         folder = clone.main.root
         commit = clone.snapshot.default.refs[-1]
 
@@ -123,7 +132,10 @@ class Skeletons:
                 await self._mirror_of(folder, config.commands).start_from(theirs)
 
     async def _insist_on_same_history(self, config: HostRepo, record: _Record, url: str) -> None:
-        """A repository may move. But its conversations must not push its code to another one."""
+        """Raise `HostError` unless the new URL has the same repository, by its first commits.
+
+        A repository may move, but its conversations must not push its code to another one.
+        """
         folder = config.git_dir.parent
         mirror = self._mirror_of(folder, config.commands)
         snapshot = mirror.any_snapshot()

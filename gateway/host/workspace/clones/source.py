@@ -36,7 +36,10 @@ _LARGE_FILE_FILTER = [  # as `git lfs install` sets it
 
 @dataclass(frozen=True)
 class Source:
-    """Git runs on it outside the sandbox, so no agent may have made this repository."""
+    """The operator's checkout and its git settings.
+
+    It must be vetted: git runs there unconfined.
+    """
 
     checkout: Repo
     settings: list[Setting]
@@ -61,12 +64,12 @@ class Source:
 
     @property
     def file_content_settings(self) -> list[Setting]:
-        """Those that decide what git stores for a file."""
+        """The settings that decide what git stores for a file: line endings and Git LFS."""
         settings = [each for each in self.settings if _FILE_CONTENT_KEY.fullmatch(each[0])]
         has_git_lfs = shutil.which("git-lfs", path=self.checkout.commands.env.get("PATH"))
         if has_git_lfs and not self.setting("filter.lfs.clean"):
             settings += _LARGE_FILE_FILTER
-        if has_git_lfs:  # a sandbox cannot download one, which must not make a merge fail
+        if has_git_lfs:  # a sandbox cannot download large files, which must not make a merge fail
             settings.append(("lfs.skipDownloadErrors", "true"))
         return settings
 
@@ -84,6 +87,7 @@ class Source:
         return [personal, self.checkout.common_dir / "info/exclude"]
 
     async def connect(self, ours: HostRepo, timeout: float, *extra: Setting) -> Connection:
+        """Give a repository of ours the settings with which the operator reaches the remote."""
         # A remote's path may be relative to the operator's checkout.
         repo = replace(ours, root=self.checkout.root).unconfined(timeout)
         # The machine's and the user's settings apply there already, and some add up if repeated.

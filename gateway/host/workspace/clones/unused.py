@@ -20,7 +20,7 @@ _UNUSED_SECONDS = 30 * DAY_SECONDS
 
 
 async def delete_unused_copies(layout: DataLayout) -> None:
-    """A mirror stays for as long as any clone borrows from it."""
+    """Delete old mirrors, skeletons and downloads. A mirror stays while a clone borrows from it."""
     for mirror in layout.all_mirrors():
         if not layout.has_clones(mirror):
             with suppress(OSError):

@@ -48,7 +48,7 @@ class Contract:
 
     @property
     def _allowed_lists(self) -> tuple[tuple[str, ...], ...]:
-        """A file must match each that is not empty."""
+        """The lists of allowed globs. A file must match each list that is not empty."""
         return self.constraints.allowed_globs, self.constraints.also_allowed_globs, self.scope
 
     def local_path(self, path: str) -> str:
@@ -93,7 +93,7 @@ class Contract:
         return tickets
 
     def watch(self, globs: Sequence[str]) -> Watch | None:
-        """What makes a checkpoint hold the files that match, even those that git ignores."""
+        """A `Watch` that adds to a checkpoint the git-ignored files which match these globs."""
         return partial(self._matching_files, globs) if globs else None
 
     def _matching_files(self, globs: Sequence[str], paths: Sequence[str]) -> list[str]:
@@ -105,7 +105,7 @@ class Contract:
         return [path for path in files if matches(self.local_path(path), globs)]
 
     def _may_hold_a_match(self, folder: str, globs: Sequence[str]) -> bool:
-        """Judged by how the globs begin, to spare us a walk through all of `node_modules`."""
+        """Judge by how the globs begin, which spares us a walk through all of `node_modules`."""
         local_folder = self.local_path(folder).rstrip("/") + "/"
         for pattern in globs:
             fixed_start = _WILDCARD.split(_normalised(pattern))[0]
@@ -130,7 +130,7 @@ def matches(path: str, globs: Sequence[str]) -> bool:
 
 @lru_cache
 def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
-    """Reading the globs costs many times as much as matching a path."""
+    """Compile the globs once, since that costs many times as much as matching a path."""
     from wcmatch import glob  # slow to import, and most runs have no contract
 
     patterns = [_normalised(pattern) for pattern in globs]

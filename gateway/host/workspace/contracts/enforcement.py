@@ -120,7 +120,7 @@ class Enforcer:
         return remarks
 
     async def check_again(self) -> None:
-        """A revert may have broken, or mended, what the check command saw."""
+        """Run the check command after a revert, which may have changed its result."""
         if self._check_command:
             await self._run_check(await self._changes())
 
@@ -193,7 +193,7 @@ class Enforcer:
         self._by_products.update(change for change in by_check if self._is_by_product(change, made))
 
     def _is_by_product(self, change: Change, made_by_check: Collection[str]) -> bool:
-        """Caches and reports that the check leaves behind, or writes anew, are not the agent's."""
+        """Whether the check has only written a cache or a report, which is not the agent's."""
         if change.before == ABSENT:
             return True
         assert self._turn
@@ -228,16 +228,17 @@ class Enforcer:
 async def _open_record(
     workspace: Workspace, turn_id: str, author: str, reporter: Reporter, for_chat: bool
 ) -> TurnChanges:
-    """Put the turn into the undo log as unfinished.
+    """Put the turn into the undo log as unfinished, with the checkpoint to compare against.
 
-    After a run that was cut short, it counts from that run's start. A run that ended in order
-    recorded its changes, so what others have done in the directory since can be left out.
+    If an earlier run of the turn was cut short, that run's checkpoint is kept. If it ended in
+    order, it recorded its changes, so a new checkpoint is taken, which leaves out what others have
+    done since.
     """
     earlier = workspace.undo_log.get(turn_id)
     if earlier and earlier.was_cut_short:
         turn = replace(earlier, changes=None, shown_to="", reverting=())
         if await workspace.have_others_worked_since(turn):
-            # Settle the past now, or what the agent does next to their files would be unclear too.
+            # Decide now whose changes those are, or the agent's next ones would be unclear too.
             so_far = await workspace.changes_since(turn)
             turn = await _begin_anew(workspace, turn_id, author, so_far)
     else:
@@ -270,7 +271,7 @@ async def _begin_anew(
 
 
 async def _finish_revert(workspace: Workspace, reporter: Reporter, for_chat: bool) -> None:
-    """Go on where a kill or a full disk stopped an earlier turn's. Later edits are left alone."""
+    """Finish an earlier turn's revert that a kill or a full disk stopped. Later edits are kept."""
     turn = workspace.undo_log.latest() if workspace.contract.has_globs else None
     if not turn or not turn.reverting:
         return

@@ -23,7 +23,7 @@ class MadeByCheck:
             return set()
 
     def add(self, paths: Collection[str]) -> None:
-        """Those that are gone are forgotten."""
+        """Remember these paths too, and forget any whose file is gone."""
         known = {*self.paths(), *paths}
         present = sorted(path for path in known if os.path.lexists(self._root / path))
         with suppress(OSError):  # they are then treated as a person's files

@@ -28,9 +28,10 @@ async def complete_checkout(
     lender: Path,
     reporter: Reporter,
 ) -> None:
-    """What cannot be fetched is told to the thread. No agent may be at work in `repo`.
+    """Fetch the submodules and Git LFS files, and tell the thread of any that cannot be had.
 
-    `lender` is a git folder that has its commit, and that is not an agent's.
+    No agent may be at work in `repo`. `lender` is a git folder that has the commit of `repo`, and
+    that no agent can write.
     """
     if await uses_large_files(repo):
         store_of(layout, repo).mkdir(exist_ok=True)  # in a sandbox, git fails without one

@@ -39,7 +39,7 @@ class Origin:
         return dict(entry.partition("\n")[::2] for entry in entries if entry)
 
     async def connect(self, *extra: Setting, env: Mapping[str, str] | None = None) -> Connection:
-        """Readies `history` to talk to the server."""
+        """Make `history` ready to talk to the server, which is its remote `REMOTE`."""
         source = self.source
         if self.is_submodule:  # a header for every server was meant for the repository's own
             settings = [each for each in source.settings if each[0] != "http.extraheader"]
@@ -57,9 +57,9 @@ class Origin:
 async def open_origin(
     source: Source, remote: str, base: str, lender: Path, scratch: Path, *, to_push: bool = False
 ) -> AsyncIterator[Origin]:
-    """The operator's remote. Its `history` borrows from `lender`, and lasts as long as this.
+    """The operator's remote, with a temporary `history` that borrows from `lender`.
 
-    The base is asked for anew, since a hook can move any ref in the operator's repository.
+    The base is fetched anew, since a hook can move any ref in the operator's repository.
     """
     checkout = source.checkout
     await delete_tree(scratch)

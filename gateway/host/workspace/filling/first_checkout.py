@@ -20,7 +20,10 @@ SKIP_LARGE_FILES = config_parameters(
 
 
 async def check_out_all_files(repo: Repo, *, is_partial: bool = False) -> None:
-    """No agent may have worked there. Git writes its index even if files are missing."""
+    """Replace all that is in the folder by HEAD's files. No agent may have worked there.
+
+    It starts afresh each time, since git writes its index even if it failed to write some files.
+    """
     await delete_contents(repo.root, but=".git")
     (repo.git_dir / "index").unlink(missing_ok=True)
     if not is_partial:  # where git would download each file to learn its size

@@ -120,7 +120,7 @@ def _insist_on_git_lfs(repo: Repo) -> None:
 
 
 async def _connect(origin: Origin) -> Connection:
-    """Git-lfs then keeps contents in `_STORE` of the origin's `history`."""
+    """Connect to the Git LFS server, with the contents kept in the origin's `history`."""
     settings: list[Setting] = []
     if url := (await origin.trusted_settings(".lfsconfig")).get("lfs.url"):
         settings.append(("lfs.url", url))
@@ -136,7 +136,7 @@ def _place_in(store: Path, object_id: str) -> Path:
 
 
 def _copy_to_checkout(ids: Collection[str], cache: Path, store: Path) -> None:
-    """Copies and not links, since an agent could change a file that others share."""
+    """Copy fetched contents to the store. With links, an agent could change what others share."""
     fetched = [each for each in ids if _place_in(cache, each).exists()]
     size = sum(_place_in(cache, each).stat().st_size for each in fetched)
     insist_on_room(store, 1 + 2 * size)  # once in the store, and once among the files
@@ -150,7 +150,10 @@ def _copy_to_checkout(ids: Collection[str], cache: Path, store: Path) -> None:
 
 
 def _copy_from_checkout(ids: Collection[str], store: Path, outgoing: Path) -> list[str]:
-    """Return the ids that the store has. An agent can write it, so each file is checked."""
+    """Copy those that the store has, and return their ids.
+
+    Each is checked: an agent can write it.
+    """
     copied = []
     for object_id in ids:
         try:

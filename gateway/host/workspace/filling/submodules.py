@@ -36,7 +36,7 @@ class Submodule:
 
 
 async def list_submodules(repo: Repo, origin: Origin) -> list[Submodule]:
-    """Those in the checkout, but for any that is set to `update = none`."""
+    """The checkout's submodules, but for any that is set to `update = none`."""
     settings = await origin.trusted_settings(".gitmodules")
     matches = filter(None, map(_PATH_KEY.fullmatch, settings))
     names = {settings[match[0]]: match[1] for match in matches}
@@ -53,7 +53,10 @@ async def list_submodules(repo: Repo, origin: Origin) -> list[Submodule]:
 
 
 def resolve_url(url: str, parent_url: str) -> str:
-    """One that starts with `./` or `../` is relative to the address of the outer repository."""
+    """A submodule's full address.
+
+    One that starts with `./` or `../` is relative to `parent_url`.
+    """
     if not url.startswith(("./", "../")):
         return url
     start = parent_url.rstrip("/")
@@ -100,7 +103,7 @@ async def fill_submodule(
 
 
 def unmoved_submodules(top: Path, changes: Iterable[Change]) -> set[str]:
-    """Those that are still as we filled them, and so differ only because a merge moved them on."""
+    """The submodules that differ only because a merge updated their commit and not their files."""
     unmoved = set()
     for change in changes:
         git_dir = top / change.path / ".git"
@@ -114,7 +117,7 @@ def unmoved_submodules(top: Path, changes: Iterable[Change]) -> set[str]:
 
 
 async def _fetch(origin: Origin, commits: set[str]) -> None:
-    """All the repository's conversations share this copy, which no sandbox shows."""
+    """Fetch the commits into a copy that all conversations share, and that no sandbox shows."""
     history = origin.history
     history.git_dir.mkdir(exist_ok=True)
     with DirectoryLock(history.git_dir, exclusive=True) as lock:

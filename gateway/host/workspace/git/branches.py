@@ -23,7 +23,7 @@ class DefaultBranch:
 
 
 async def default_branch(main: Repo, base: str = "") -> DefaultBranch:
-    """`base`, else the branch that the remote declares, `main`, `master` or the current one.
+    """The branch `base`, else the one that the remote declares, `main`, `master` or the current.
 
     Raises `HostError` if there is no branch `base`, since no other can take its place.
     """

@@ -4,7 +4,10 @@ import re
 
 
 def without_credentials(url: str) -> str:
-    """An ssh address keeps its user. Elsewhere a token may stand in the user's place."""
+    """The URL without its login.
+
+    Only an ssh address keeps its user: elsewhere it may be a token.
+    """
     scheme, separator, rest = url.partition("://")
     if not separator:
         return url
@@ -17,7 +20,7 @@ def without_credentials(url: str) -> str:
 
 
 def _has_login(address: str) -> bool:
-    """A path may have an `@` too, and a password that was not escaped may have a slash."""
+    """Whether it starts with a login. A path may have an `@` too, and a password a slash."""
     before_path = address.partition("/")[0]
     is_host = re.fullmatch(r"(\[.*\]|[^:@]*)(:\d+)?", before_path)
     return "@" in address and not is_host

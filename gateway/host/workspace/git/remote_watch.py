@@ -42,13 +42,17 @@ class _Watched:
 
 
 class RemoteWatch:
-    """Git runs outside the sandbox here, so no agent may have made the repository."""
+    """Remembers the last answer for each checkout. Git runs unconfined: pass only vetted ones."""
 
     def __init__(self) -> None:
         self._watched: dict[Path, _Watched] = {}  # by the checkout's top
 
     async def lag(self, repo: Repo, head: str, *, patience_seconds: float = 0) -> Lag | None:
-        """What is known once the latest look has had this long. An old one is begun anew."""
+        """How the checkout is behind its remote, as far as is known. None if it is not known to be.
+
+        If the last answer is old, this asks again in the background. It waits for an answer only
+        until `patience_seconds` after the question.
+        """
         watched = self._watched.get(repo.root)
         if not watched or _is_out_of_date(watched, head):
             if not _has_remote(repo):
@@ -87,7 +91,7 @@ def _has_remote(repo: Repo) -> bool:
 
 
 async def _find_lag(repo: Repo, head: str) -> Lag | None:
-    """Against the branch's upstream, or else the remote's branch of the same name."""
+    """Compare `head` with the branch's upstream, or else the remote's branch of the same name."""
     branch = current_branch(repo)
     if not branch:
         return None

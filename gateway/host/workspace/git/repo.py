@@ -119,7 +119,7 @@ class Repo:
         return await self.query("rev-parse", "--quiet", "--verify", ref)
 
     async def head(self) -> str:
-        """Empty before the first commit."""
+        """HEAD's commit. Empty before the first commit."""
         return await self.commit_of("HEAD")
 
     async def object_format(self) -> str:
@@ -131,12 +131,18 @@ class Repo:
 
     @property
     def history_paths(self) -> list[Path]:
-        """What a commit writes to. It leaves out the repository's config and hooks."""
+        """The folders that a commit writes to.
+
+        The repository's config and hooks are not among them.
+        """
         shared = [self.common_dir / name for name in ("objects", "refs", "logs", "lfs")]
         return [self.git_dir, *filter(Path.exists, shared)]
 
     def unconfined(self, timeout: float = ONLINE_SECONDS) -> Repo:
-        """With credentials and no sandbox, for commands that read no file of the checkout."""
+        """The same checkout, but git gets the host's credentials and no sandbox.
+
+        Use it only for commands that read no checked-out file.
+        """
         return replace(self, commands=self.commands.online(timeout))
 
 
@@ -149,7 +155,7 @@ class Connection:
 
 
 def alternates_variable(git_dir: Path) -> dict[str, str]:
-    """Lets a command read the objects of another repository too."""
+    """The variable that lets a command read the objects of another repository too."""
     # Git would split a path at any colon, unless it is quoted as in C.
     escaped = str(git_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
     return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"'}
@@ -168,7 +174,7 @@ def _common_dir(git_dir: Path) -> Path:
 
 
 def read_short_file(top: Path, path: Path) -> str:
-    """Empty if it is missing, or is behind a link."""
+    """The start of a file below `top`, stripped. Empty if it is missing, or is behind a link."""
     with suppress(OSError, ValueError), open_beneath(top, path) as file:
         return os.fsdecode(file.read(_SHORT_FILE_BYTES)).strip()
     return ""

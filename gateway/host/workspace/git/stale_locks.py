@@ -22,7 +22,7 @@ _READERS = {"cat-file", "fsmonitor--daemon", "credential-cache--daemon", "check-
 
 
 def locks_of(repo: Repo, branch: str) -> list[Path]:
-    """Those that `git add` and `git commit` take in this checkout, on this branch."""
+    """The lock files that `git add` and `git commit` take in this checkout, on this branch."""
     locks = [repo.git_dir / "index.lock", repo.git_dir / "HEAD.lock"]
     if branch:
         locks.append(repo.common_dir / f"refs/heads/{branch}.lock")
@@ -30,7 +30,7 @@ def locks_of(repo: Repo, branch: str) -> list[Path]:
 
 
 async def clear_stale_locks(locks: Sequence[Path], *users: Repo) -> None:
-    """Any git that works in one of the `users` may be holding them. With no lock, this is quick."""
+    """Delete each lock, unless a git that works in one of the `users` may be holding it."""
     folders = [path for repo in users for path in (repo.root, repo.git_dir)]
     for lock in locks:
         if os.path.lexists(lock):

@@ -70,7 +70,7 @@ def _takes_something_back(
 
 
 async def _versions_in_log(repo: Repo, *selection: str) -> list[_Version]:
-    """The oldest comes first."""
+    """Each version of a file that the selected commits wrote, the oldest first."""
     options = ("--format=", "--topo-order", "--reverse", *_RAW)
     return _versions(await repo.git("log", *options, *selection))
 
@@ -85,6 +85,6 @@ def _versions(raw_diff: bytes) -> list[_Version]:
 
 
 async def _patch_ids(repo: Repo, patches: bytes) -> set[bytes]:
-    """White space counts. Git before 2.39 refuses that, so there nothing is found to be alike."""
+    """An id for each patch's changed lines, white space included. Empty with git before 2.39."""
     listed = await repo.run("patch-id", "--verbatim", stdin=patches)
     return set() if listed.returncode else {line.split()[0] for line in listed.stdout.splitlines()}

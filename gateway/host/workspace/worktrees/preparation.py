@@ -72,7 +72,10 @@ class WorktreePreparation:
         self._turns = layout.undo_log(request.conversation, self._path)
 
     async def make_ready(self) -> Worktree | None:
-        """None while the repository has no commit. If all is well, this starts no program."""
+        """The worktree, or None while the repository has no commit.
+
+        If it needs no repair, this starts no program.
+        """
         record = read_worktree_record(self._host_files)
         is_sound = record and record.is_complete and not record.is_being_attached
         worktree = self._worktree() if self._marker.exists() else None
@@ -108,7 +111,7 @@ class WorktreePreparation:
             record,
             base=request.base,
             forge_branch=request.forge_branch,
-            # Once a turn has worked in it, it never again counts as a mere copy.
+            # Once an agent has worked in it, it is never again only for publishing.
             is_only_for_publishing=record.is_only_for_publishing and request.is_only_for_publishing,
         )
         if noted.base != record.base or noted.default_name is None:
@@ -232,7 +235,7 @@ class WorktreePreparation:
         return await newer_of(operators, default)
 
     async def _attach(self, repo: Repo) -> None:
-        """The files have outlived the repository that they were checked out from."""
+        """Join files that have lost their registration to the repository, without changing them."""
         default = await default_branch(self._operators, self._request.base)
         unpushed = ("--max-count=1", "HEAD", "--not", "--remotes", *default.refs, "--")
         if await repo.git("rev-list", *unpushed):  # so only its registration was lost
@@ -241,7 +244,7 @@ class WorktreePreparation:
         last_turn = await asyncio.to_thread(UndoLog(self._turns).latest)
         known = [last_turn.start.head] if last_turn and last_turn.start.head else []
         await return_to_nearest_commit(repo, known, tips=["HEAD", *default.refs])
-        # It has no copy of its own of what the old repository held.
+        # The undo log refers to objects that only the old repository had.
         await asyncio.to_thread(shutil.rmtree, self._turns, ignore_errors=True)
         if not self._record.is_only_for_publishing:  # else nobody knows of this worktree
             self._reporter.notice(_REATTACHED.format(main=self._main.root))

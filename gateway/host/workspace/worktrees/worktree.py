@@ -54,7 +54,7 @@ class Worktree:
         return Connection(self.main, {})
 
     async def receive(self, commit: str) -> None:
-        """It shares its objects with the operator's checkout."""
+        """Nothing to do, since a worktree shares its objects with the operator's checkout."""
 
     async def export(self, commit: str) -> Repo:
         return self.repo

@@ -82,7 +82,7 @@ class Worktrees:
         return worktree.base or (record and record.default_name) or ""
 
     async def clear_up_after_kill(self, commands: CommandRunner) -> None:
-        """Half a record can break the operator's own git, so this does not wait for a turn."""
+        """Delete half-made registrations at start-up: they can break the operator's own git."""
         await asyncio.to_thread(self._clear_half_registrations, commands)
 
     async def prune(self, idle_seconds: float, commands: CommandRunner) -> None:
@@ -138,7 +138,7 @@ class Worktrees:
         record = read_worktree_record(host_files)
         if record:
             worktree = replace(worktree, base=record.base, forge_branch=record.forge_branch)
-        # What was carried into it is still in the shared checkout.
+        # One that was made only for `!pr` holds copies of work that the shared checkout has.
         is_only_a_copy = record and record.is_only_for_publishing
         with (
             DirectoryLock(path, exclusive=True) as working,
