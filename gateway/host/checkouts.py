@@ -1,4 +1,4 @@
-"""Has the runs that share a checkout take turns, where their jobs need that."""
+"""Takes the lock on a checkout for the jobs that need it, so that runs there take turns."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ async def run_locked(job: InWorkspace, context: JobContext) -> Outcome:
 
 
 class _Claim:
-    """One run's claim to the lock. While it has it, the others see whether it has a card open."""
+    """One run's claim to the lock. While it holds it, other runs can see if it has a card open."""
 
     def __init__(self, lock: DirectoryLock, context: JobContext) -> None:
         self._lock = lock
@@ -47,7 +47,10 @@ class _Claim:
         self._progress.on_waiting = self._show_card
 
     async def wait_unless_card_is_open(self) -> bool:
-        """Return whether the run has the lock."""
+        """Wait for the lock, but not while its holder waits for a person.
+
+        Return whether we got it.
+        """
         has_lock = self._lock.try_acquire()
         if not has_lock:
             self._progress.blocked(_WAITING)

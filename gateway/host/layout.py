@@ -44,7 +44,11 @@ from gateway.spool import Spool
 
 
 class SandboxFolders:
-    """No folder here lies inside another, so an agent cannot put a link in the place of one."""
+    """What one conversation's sandbox keeps on the disk.
+
+    No folder that is mounted lies inside another, so an agent cannot put a link in the place of
+    one.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root  # its time of change is that of the sandbox's last use
@@ -56,11 +60,11 @@ class SandboxFolders:
         self.dedication = root / "dedication"  # names the repository or workspace that it serves
 
     def state(self, path: Path) -> Path:
-        """The folder that takes the place of this one of the operator's."""
+        """The conversation's own folder, which the sandbox shows at the operator's `path`."""
         return self.root / "state" / f"{path.name.lstrip('.')}-{_hash_of(path, digits=8)}"
 
     def caches(self) -> list[Path]:
-        """What can be made again. A closed sandbox has them in its home, an open one as state."""
+        """The folders that may be deleted at any time, for a closed sandbox and for an open one."""
         in_home = [self.home / ".cache", self.home / ".npm"]
         as_state = [*self.root.glob("state/cache-*"), *self.root.glob("state/npm-*")]
         return [self.temporary, *in_home, *as_state]
@@ -120,7 +124,10 @@ class DataLayout:
         return self.checkpoints / ".runs" / _hash_of(checkout, digits=16)
 
     def undo_log(self, conversation: str, checkout: Path) -> Path:
-        """One for each checkout: a channel can be moved to where its old turns mean nothing."""
+        """The conversation's undo log for this checkout.
+
+        There is one for each checkout, since `!repo` can move a channel to another repository.
+        """
         return self.checkpoint_store(conversation) / f"turns-{_hash_of(checkout, digits=8)}"
 
     def all_undo_logs(self) -> list[Path]:
@@ -130,7 +137,10 @@ class DataLayout:
         return SandboxFolders(self.sandboxes / conversation)
 
     def boundary_mark(self, conversation: str) -> Path:
-        """Not among the sandbox's folders, since a clone can outlast those."""
+        """The file that marks a conversation which has run under `auto`.
+
+        It is not among the sandbox's folders, since those can be pruned while its clone remains.
+        """
         return self.root / "bounded" / conversation
 
     def uploads_for(self, directory: Path, conversation: str) -> Path:
@@ -152,7 +162,7 @@ class DataLayout:
         return self.worktrees / checkouts_folder_name(main_checkout) / conversation
 
     def checkouts_of(self, conversation: str) -> list[Path]:
-        """In every repository, finished or not."""
+        """The conversation's worktrees and clones in every repository, including half-made ones."""
         paths = [folder / conversation for folder in self.repository_folders()]
         return [path for path in paths if path.exists() or self.host_files_of(path).exists()]
 
@@ -173,11 +183,11 @@ class DataLayout:
         return self.downloads / checkout.parent.name
 
     def large_files_of(self, worktree: Path) -> Path:
-        """Its sandbox shows this in the place of the repository's `.git/lfs`."""
+        """The worktree's own Git LFS store, which its sandbox shows at `.git/lfs`."""
         return self.host_files_of(worktree) / "lfs"
 
     def repository_folders(self) -> list[Path]:
-        """Each holds the worktrees and clones of one repository."""
+        """One folder for each repository, which holds its worktrees and clones."""
         return list(self.worktrees.glob("*/"))
 
     def own_checkout_around(self, directory: Path) -> Path | None:
@@ -208,7 +218,7 @@ class DataLayout:
         return self.mirrors / f"{checkouts_folder_name(main_checkout)}.git"
 
     def clones_of(self, mirror: Path) -> Path:
-        """The folder that holds them."""
+        """The folder that holds the clones which borrow from this mirror."""
         return self.worktrees / mirror.stem
 
     def has_clones(self, mirror: Path) -> bool:

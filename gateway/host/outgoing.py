@@ -19,11 +19,11 @@ _MAX_REASON_CHARS = 1_000
 
 
 class Outgoing:
-    """Each method gives its argument as the hub may have it."""
+    """Each method returns a copy of its argument that is safe to send to the hub."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self.folders: Folders | None = None  # tool calls carry these
+        self.folders: Folders | None = None  # added to each tool call
         self.short_paths: ShortPaths | None = None
 
     def masked(self, text: str) -> str:
@@ -54,7 +54,7 @@ class Outgoing:
         )
 
     def tool_call(self, tool_call: ToolState) -> ToolState:
-        detail = readable_arguments(tool_call.detail, self.masked)  # JSON is unreadable once cut
+        detail = readable_arguments(tool_call.detail, self.masked)  # cut JSON would not parse
         return replace(
             tool_call,
             name=self.masked(tool_call.name),

@@ -26,10 +26,11 @@ class Passages:
             self._unfinished += text
 
     def drop_unfinished(self) -> None:
-        """It is the call's answer, or it is coming again after a broken stream."""
+        """Forget the text since the last tool call: it is the answer, or a retry will repeat it."""
         self._unfinished = ""
 
     def end_before(self, tool_call_id: str) -> None:
+        """Keep the text so far as the passage that led to this tool call."""
         text = without_thinking(self._unfinished).strip()
         self._unfinished = ""
         if not text or self._room <= 0:

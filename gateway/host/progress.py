@@ -129,7 +129,10 @@ class RunProgress:
         self._project = self._outgoing.masked(project)
 
     def work_in(self, folders: Folders) -> None:
-        """Tool calls carry these from now on, so that their paths can be shown short."""
+        """Name the run's folders.
+
+        Later tool calls carry them, so that their paths can be shortened.
+        """
         self._outgoing.folders = Folders(
             directory=self._outgoing.masked(folders.directory),
             real_directory=self._outgoing.masked(folders.real_directory),
@@ -137,12 +140,12 @@ class RunProgress:
         )
 
     def shorten_paths(self, short_paths: ShortPaths) -> None:
-        """In all that is said to people from now on."""
+        """Shorten paths in all that is said to people from now on."""
         self._outgoing.short_paths = short_paths
 
     @contextmanager
     def running(self, name: str, command: str) -> Iterator[None]:
-        """While a command of the operator's runs, the card for a host names it."""
+        """Say that a command of the operator's runs, so that a connection's card can name it."""
         self.own_command = OwnCommand(name, command)
         try:
             yield
@@ -155,21 +158,21 @@ class RunProgress:
         self._feed.publish()
 
     def retrying(self) -> None:
-        """The agent sits out its model's trouble, until `recovered` or the end of the call."""
+        """Say that the agent waits to try its model again, until `recovered` or the call's end."""
         self._is_retrying = True
         self._passages.drop_unfinished()
         self._feed.publish()
 
     def recovered(self) -> None:
-        """The agent has shown a sign of life, so ask for its slot.
+        """Say that the agent works again. If it was retrying, ask the hub for the run's slot back.
 
-        This does not wait, since the call's time limit would run on meanwhile.
+        This does not wait for the slot, since the call's time limit would run on meanwhile.
         """
         if self._is_retrying:
             self._request_slot()
 
     async def regain_slot(self) -> None:
-        """The hub lends out the slot of a run that waits. If it may have, wait to get it back."""
+        """Wait until the run has its slot. The hub lends that to others while the run waits."""
         if self._blocked_by or self._is_retrying or self._waiting:
             self._request_slot()
         if self._slot_request:
@@ -181,7 +184,7 @@ class RunProgress:
         self._feed.publish()
 
     def notice_with_answer(self, text: str) -> None:
-        """Put a remark at the start of the answer, so that it is not posted unless that is."""
+        """Put a remark at the start of the answer, so that a silent run posts neither."""
         if text not in self._held_notices:
             self._held_notices.append(text)
 
@@ -295,7 +298,7 @@ class RunProgress:
             self._feed.publish()
 
     async def flush(self) -> None:
-        """Wait until the watcher has stored all so far, before a tool call changes anything."""
+        """Wait until the hub has stored all that was reported. Call it before a tool call acts."""
         warning = asyncio.get_running_loop().call_later(_SLOW_STORE_SECONDS, _warn_of_slow_store)
         try:
             await self._feed.wait_until_handled()

@@ -15,7 +15,7 @@ from gateway.settings import ChannelPolicy, Settings
 
 
 async def find_problems(settings: Settings, backends: Backends) -> tuple[HostProblem, ...]:
-    """One for each channel or repository that can run no turn, and each unusable fallback."""
+    """A problem for each channel or repository that can run no turn, and each unusable fallback."""
     layout = DataLayout(settings.data_dir)
     checks = []
     for channel, policy in settings.policies().items():
@@ -38,7 +38,7 @@ async def find_problems(settings: Settings, backends: Backends) -> tuple[HostPro
 
 
 async def find_server_problems(servers: TeamServers) -> tuple[HostProblem, ...]:
-    """One for each of the team's servers that is down. The first look starts them all."""
+    """A problem for each of the team's servers that is down. The first call starts them all."""
     return tuple(
         HostProblem(TroubleKind.TOOL_SERVER, server.name, cause_in_one_line(server))
         for server in await servers.survey()
@@ -56,7 +56,7 @@ async def _check_channel(
 
 
 async def _check_repository(policy: ChannelPolicy, settings: Settings) -> HostProblem | None:
-    """One with a URL is tried at its first use, and by `threadhand doctor`."""
+    """Check its settings and its path. A URL is tried only at its first use, and by `doctor`."""
     repository = policy.repository
     assert repository
     if repository.network_allow and settings.sandbox == "off":

@@ -11,7 +11,7 @@ _RETIRED_PREFIX = ".pruned-"
 
 
 def retire(folder: Path, *, into: Path | None = None) -> None:
-    """A run that starts now gets a new folder. The old one waits beside it, or in `into`."""
+    """Rename the folder for `delete_retired` to find, in its own parent or in `into`."""
     parent = into or folder.parent
     folder.rename(parent / f"{_RETIRED_PREFIX}{time.time_ns()}")
 

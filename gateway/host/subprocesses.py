@@ -53,7 +53,7 @@ class CommandRunner:
     masker: Masker = field(default_factory=Masker)
     state_dir: Path | None = None
     confine: Confine | None = None
-    confine_shell: Confine | None = None  # for the operator's commands, if that is another
+    confine_shell: Confine | None = None  # used by `shell` in the place of `confine`, if set
 
     async def run(
         self,
@@ -65,7 +65,7 @@ class CommandRunner:
         stdin: bytes = b"",
         max_output: int = MAX_OUTPUT_BYTES,
     ) -> Completed:
-        """In a sandbox, the program may write to `directory` and to the `writable` paths."""
+        """Run a program. In a sandbox, it may write to `directory` and to the `writable` paths."""
         try:
             return await run_command(
                 await self._confined(argv, directory, writable),
@@ -91,7 +91,10 @@ class CommandRunner:
         return fenced(clip(self.masker.mask(output), _MAX_QUOTED_CHARS))
 
     def online(self, timeout: float) -> CommandRunner:
-        """With the host's credentials and no sandbox, so never for what an agent can write."""
+        """A runner that has the host's credentials and no sandbox.
+
+        Never use it on files or git config that an agent could have written.
+        """
         env = {**self.env, **self.credentials}
         return replace(self, env=env, confine=None, confine_shell=None, timeout=timeout)
 
@@ -107,7 +110,7 @@ class CommandRunner:
 
 
 async def delete_tree(top: Path) -> None:
-    """Delete, as far as can be, a folder that an agent has filled and can no longer reach.
+    """Delete as much as possible of a folder. No agent may still be able to write there.
 
     `shutil.rmtree` gives up on deep nesting, and on read-only folders such as Go's cache has.
     """

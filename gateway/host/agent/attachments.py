@@ -115,9 +115,10 @@ class OutgoingFiles:
     masker: Masker
 
     async def add(self, name: str, source: BinaryIO, media_type: str) -> File:
-        """Raise `HostError` or `SpoolError`, with a reason that is worded to follow a colon.
+        """Copy one file. Raise `HostError` or `SpoolError`, whose message can follow a colon.
 
-        Each chunk is a job of its own for the loop's few threads, so that others get their turn.
+        Each chunk goes to a thread separately, so that a large file does not keep one of the event
+        loop's few threads for long.
         """
         _check_size(os.fstat(source.fileno()).st_size)
         stream = self.masker.stream()
@@ -195,7 +196,7 @@ def _checked_path(path: Path, directory: Path, is_private: Callable[[Path], bool
 
 
 async def _copy(name: str, path: Path, directory: Path, outgoing: OutgoingFiles) -> AttachedFile:
-    """The agent's processes may have made any part of the path a link since it was checked."""
+    """Copy the file into the spool. No link is followed: one may have been made since the check."""
     with await asyncio.to_thread(open_beneath, directory, path) as source:
         modified_at = os.fstat(source.fileno()).st_mtime
         head = await asyncio.to_thread(os.pread, source.fileno(), _IMAGE_HEAD_BYTES, 0)

@@ -81,7 +81,7 @@ class Backends:
         return backend.refusal(access, self._settings)
 
     async def get(self, name: str) -> ReadyBackend:
-        """Raise `BackendError` if the backend cannot run.
+        """The backend, made and checked at its first use. Raise `BackendError` if it cannot run.
 
         A failure is not remembered, since the operator may install the program meanwhile.
         """

@@ -81,7 +81,7 @@ def refusal_on_host(
 
 
 def where_you_are(access: Access) -> str:
-    """For the system prompt of an agent in a closed sandbox."""
+    """What the system prompt tells an agent about its closed sandbox."""
     if access is Access.AUTO:
         return f"{_IN_A_CLOSED_SANDBOX} {_UNDER_AUTO}"
     if access in (Access.ASK, Access.FULL):

@@ -73,7 +73,7 @@ class AgentDriver:
         await self._supervisor.start_ahead(self.backend)
 
     def explain(self, failure: BackendEventResult) -> str:
-        """An error that `ask` or `compact` has returned, for people."""
+        """Put into words for people an error that `ask` or `compact` has returned."""
         return explain(failure, self.backend.name, self._context.masker)
 
     def unposted_findings(self) -> str:
@@ -88,6 +88,7 @@ class AgentDriver:
         return without_connections(self._progress.tools)
 
     async def _ask_until_taken(self, assignment: Assignment) -> BackendEventResult:
+        """Ask, and if the model's server rejects the request, ask again with less in it."""
         result = await self._ask_any_backend(assignment)
         if self._is_rejection(result):
             return await self._ask_with_less(assignment, result)

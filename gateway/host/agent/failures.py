@@ -40,7 +40,7 @@ _WHAT_TO_DO = {
 
 
 def explain(failure: BackendEventResult, backend: str, masker: Masker) -> str:
-    """For the reply of a turn that this error has ended."""
+    """The reply of a turn that this error has ended."""
     if failure.advice and failure.advice == failure.response_text:  # the words are all ours
         return failure.advice
     kind = failure.error_kind or ErrorKind.FAILED
@@ -54,13 +54,13 @@ def explain(failure: BackendEventResult, backend: str, masker: Masker) -> str:
 
 
 def notice_of(failure: BackendEventResult, backend: str, what_follows: str, masker: Masker) -> str:
-    """For an error that the run goes on from."""
+    """The notice about an error that does not end the run."""
     ours = f"{backend} {_WHAT_HAPPENED[failure.error_kind or ErrorKind.FAILED]}, {what_follows}."
     return paragraphs(f"{ours} {_when_it_resets(failure)}".strip(), quoted(failure, masker))
 
 
 def limit_resets_at(failure: BackendEventResult) -> int:
-    """In seconds since the epoch. 0 if it is not known, or no limit was reached."""
+    """When a usage limit resets, as a Unix time. 0 if that is not known, or none was reached."""
     if failure.error_kind is not ErrorKind.RATE_LIMIT:
         return 0
     moment = reset_time(failure.response_text, datetime.now(UTC))
@@ -68,7 +68,10 @@ def limit_resets_at(failure: BackendEventResult) -> int:
 
 
 def quoted(failure: BackendEventResult, masker: Masker) -> str:
-    """The vendor's words. Secrets go first, since half of one would not be recognised."""
+    """The vendor's words as a short quotation.
+
+    They are masked first, since a cut can hide a secret.
+    """
     theirs = _RESET_NOTICE.sub("", failure.response_text.removesuffix(failure.advice))
     theirs = _CRASH.sub("It crashed: ", theirs)
     lines = lines_for_people(masker.mask(theirs))
@@ -83,7 +86,7 @@ def quoted(failure: BackendEventResult, masker: Masker) -> str:
 
 
 def _whole_words(line: str, limit: int) -> str:
-    """So that no path is cut before it has been made short."""
+    """Cut the line between words, since half a path would not be recognised and shortened later."""
     if len(line) <= limit:
         return line
     return f"{line[:limit].rsplit(' ', 1)[0]} …"

@@ -34,7 +34,7 @@ class Fallbacks:
         self._names = [name for name in context.spec.fallbacks if name != first_choice.name]
 
     async def next_usable(self) -> ReadyBackend | None:
-        """The first that can run, within the run's access. Those before it are dropped."""
+        """The first fallback that can take the run. Those before it are dropped, with a notice."""
         while self._names:
             name = self._names[0]
             try:
@@ -50,5 +50,5 @@ class Fallbacks:
         return None
 
     def remove(self, backend: ReadyBackend) -> None:
-        """It has taken over, so it is no longer in reserve."""
+        """Take a backend that has taken over out of the list."""
         self._names.remove(backend.name)

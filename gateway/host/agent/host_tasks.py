@@ -30,7 +30,11 @@ class HostTasks:
     def name_new(
         self, sessions: Container[str], older: Container[str], *, was_stopped: bool
     ) -> tuple[BackgroundTask, ...]:
-        """Those that a run has left in its sessions, less those that were ended by stopping it."""
+        """The tasks that a run has left in its `sessions`, for its outcome. `report` then has them.
+
+        Left out are those with a key in `older`, those whose end the agent has heard of, and those
+        that ended because the run was stopped.
+        """
         settled = (TaskState.HEARD, TaskState.CUT_SHORT) if was_stopped else (TaskState.HEARD,)
         new = [
             task
@@ -41,7 +45,10 @@ class HostTasks:
         return tuple(replace(task, command=self._shown(task.command), output="") for task in new)
 
     def report(self) -> tuple[BackgroundTask, ...]:
-        """The hub has their commands already. Only the latest to end come with their output."""
+        """The state of each task that an outcome has named.
+
+        The commands are left out, since the hub has them. Only the latest to end have their output.
+        """
         named = [task for task in self._all() if task.key in self._named]
         latest = [task for task in named if task.output][-_MOST_OUTPUTS:]
         outputs = {task.key: self._masked_tail(task.output) for task in latest}

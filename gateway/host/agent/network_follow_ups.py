@@ -1,4 +1,4 @@
-"""Tells the agent what became of the hosts that it tried, in further calls if need be."""
+"""Tells the agent which of its connections were allowed or refused, in further calls if need be."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class NetworkFollowUps:
         self._unposted = ""  # the answers of the calls that were followed up
 
     async def ask(self, assignment: Assignment) -> BackendEventResult:
-        """One result for all the calls. Words that it lacks have been posted as a note."""
+        """Ask, and follow up. The result joins all the answers that were not posted as notes."""
         try:
             result = await self._ask_until_settled(assignment)
             if self._unposted and not result.is_error:

@@ -1,4 +1,4 @@
-"""Tells a passing failure of a model's server from one that is not worth sitting out."""
+"""Tells a passing failure of a model's server from one that is not worth waiting for."""
 
 from __future__ import annotations
 

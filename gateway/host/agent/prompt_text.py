@@ -132,14 +132,14 @@ def compose(
 
 
 def _tickets(assignment: Assignment, background: Background) -> str:
-    """A repair round's are always our own."""
+    """The problems to fix. Only a first round's can come from the forge; later ones are ours."""
     if background.mends_pull_request and assignment.tickets and assignment.iteration == 1:
         return paragraphs(_HOW_TO_MEND, *map(_ticket_from_forge, assignment.tickets))
     return _repairs(assignment.tickets, assignment.iteration)
 
 
 def _ticket_from_forge(ticket: RepairTicket) -> str:
-    """Only the message's first line is ours. Anyone may have chosen the rest, or a file's name."""
+    """A ticket with all but its first line marked as a quotation, since anyone may write that."""
     headline, *details = clip(ticket.message, MAX_ENTRY_CHARS).splitlines() or [""]
     place = [f"At {ticket_place(ticket)}"] if ticket.file else []
     hint = [f"Hint: {ticket.hint}"] if ticket.hint else []

@@ -78,7 +78,10 @@ class AgentRuntime:
         on_event: StreamCallback | None = None,
         authorize: Authorize | None = None,
     ) -> EventResult:
-        """A plain string runs read-only, in the current directory and a new session."""
+        """Run one prompt.
+
+        A plain string runs read-only, in the current directory and a new session.
+        """
         if isinstance(request, str):
             prompt = compose(Assignment(text=request), Background()).message
             request = TurnRequest(prompt=prompt, message=request, directory=Path.cwd())
@@ -125,7 +128,10 @@ class AgentRuntime:
         return BackendEventResult(problem, session_id, is_error=True, error_kind=ErrorKind.FAILED)
 
     def _check_access(self, request: TurnRequest) -> None:
-        """The guard for users of the Python API. A run asks earlier, as it chooses a backend."""
+        """Raise `BackendError` if the backend cannot be held to the request's access.
+
+        This is for users of the Python API. A run has checked it already, when it chose a backend.
+        """
         backend = self.backend
         if problem := refusal(backend.name, backend.capabilities, request.access, self.config):
             raise BackendError(problem)

@@ -53,13 +53,13 @@ class SessionTracker:
             self.is_briefed = self.current is not None
 
     def compacted(self, result: BackendEventResult) -> None:
-        """Compacting tells a session nothing new, so what it had missed stays missed."""
+        """Take in the result of compacting. The turns that the session had not seen stay unseen."""
         assert self.current
         session_id = result.session_id or self.current.id
         self._set(replace(self.current, id=session_id, context=result.context))
 
     def lost(self) -> None:
-        """The backend could not resume the session."""
+        """Forget the session, which the backend could not resume."""
         self._context.progress.lose_session(self._backend.name)
         self._set(None)
 

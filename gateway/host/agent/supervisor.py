@@ -70,7 +70,7 @@ class CallSupervisor:
         assignment: Assignment,
         background: Background,
     ) -> BackendEventResult:
-        """Make one call. It is cut short in an outage that is not worth sitting out."""
+        """Make one call. It is ended early in an outage that is not worth waiting for."""
         await self._progress.regain_slot()  # the call before may have ended with it lent out
         detector = OutageDetector()
         open_call = _OpenCall(backend.name, assignment.iteration, sessions, detector)
@@ -183,7 +183,10 @@ class CallSupervisor:
                 self._context.raw_log.append(open_call.backend, raw_log)
 
     async def _on_retry(self, open_call: _OpenCall, retry: Retrying) -> None:
-        """Count it towards an outage if there is a better way on. Else tell the thread, once."""
+        """Count the retry towards an outage, if waiting is futile or a fallback could take over.
+
+        Otherwise tell the thread that the agent is retrying, once for each kind of error.
+        """
         backend = open_call.backend
         if retry.kind is ErrorKind.AUTH:
             self._note_lost_login(backend, retry.message)
@@ -201,7 +204,7 @@ class CallSupervisor:
 
 
 def _budget_left(context: AgentContext) -> Budget:
-    """The run may have had another supervisor before, as for a merge's conflicts."""
+    """The run's budget, less what its earlier calls have cost, such as those for a merge."""
     whole = context.spec.budget_usd
     return Budget(None if whole is None else whole - context.progress.spent_usd)
 

@@ -23,7 +23,10 @@ _GIT_SECONDS = 10
 async def with_unsigned_commits(
     config: BackendAdapterConfig, settings: Settings
 ) -> BackendAdapterConfig:
-    """In worktrees; and elsewhere too, if signing there needs the socket that we withhold."""
+    """Turn signing off for the agent's git in worktrees.
+
+    It is turned off everywhere if signing needs the SSH agent, whose socket agents do not get.
+    """
     if settings.sandbox != "off" or config.env is None or not config.state_dir:
         return config
     file = config.state_dir.absolute() / "unsigned.gitconfig"

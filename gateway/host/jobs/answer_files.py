@@ -90,7 +90,7 @@ def _is_private(context: JobContext, path: Path) -> bool:
 
 
 def _is_new_report(file: AttachedFile, started_at: float) -> bool:
-    """A screenshot or a report that this run has made, as often in an ignored build folder."""
+    """Whether it is an image or a report that this run made. Those are sent even if ignored."""
     is_image = file.copy.media_type.startswith("image/")
     is_report = file.path.suffix.lower() in _REPORT_SUFFIXES
     return (is_image or is_report) and file.modified_at >= started_at - _FILE_CLOCK_LAG_SECONDS
@@ -112,7 +112,10 @@ async def _is_set_apart(workspace: Workspace, file: AttachedFile) -> bool:
 
 
 async def _ask(context: JobContext, files: Sequence[AttachedFile]) -> Decision:
-    """One card for them all, since a turn that runs again keeps only a card that is still open."""
+    """Ask a person whether these files may be sent.
+
+    They share one card, since a turn that runs again remembers only a card that is still open.
+    """
     progress = context.progress
     are_set_apart = "git ignores" if context.workspace.repo else "are hidden"
     reason = _WHY_WE_ASK.format(are_set_apart=are_set_apart)
@@ -137,7 +140,7 @@ def _tool_call(tool_call_id: str, files: Sequence[AttachedFile]) -> ToolState:
 
 
 def _fingerprint(directory: str, files: Sequence[AttachedFile]) -> str:
-    """A card outlives a restart, but only for the very same content. Blocks."""
+    """A hash of the files, so that a card outlives a restart only if they are unchanged. Blocks."""
     contents = []
     for file in files:
         with open_file(file.copy) as copy:

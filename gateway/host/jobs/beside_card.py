@@ -75,7 +75,7 @@ def _needs_to_write(context: JobContext, rounds: Rounds) -> bool:
 
 
 def _going_on(context: JobContext, driver: AgentDriver) -> RunSpec:
-    """In the session that has read the request."""
+    """The spec for the second call, which continues the session that has read the request."""
     spec = replace(context.spec, files=())
     if session := driver.session:
         others = [known for known in spec.sessions if known.backend != session.backend]

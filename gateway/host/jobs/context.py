@@ -27,7 +27,7 @@ from gateway.settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class JobContext:
-    """A job can be stopped only while it is inside `progress.stop.scope()`."""
+    """What a job works with. It can be stopped only while it is inside `progress.stop.scope()`."""
 
     spec: RunSpec
     progress: RunProgress
@@ -61,7 +61,7 @@ class JobContext:
         *,
         until_checkpointed: Callable[[], Awaitable[None]] = at_once,
     ) -> AgentDriver:
-        """The way to an agent. A job may pass a changed spec, such as one with less access."""
+        """A driver through which to ask an agent. Pass a changed `spec` for less access, say."""
         context = AgentContext(
             spec=spec or self.spec,
             progress=self.progress,

@@ -40,7 +40,10 @@ async def hand_off(context: JobContext) -> Outcome:
 
 
 def _command_to_enter(context: JobContext, sandbox: Sandbox, session_id: str) -> str:
-    """The session is in the sandbox, and so is whatever its agent has left there to be run."""
+    """Store what `threadhand enter` needs, and return that command.
+
+    The session's files are in the sandbox, and what its agent has left must run only in there.
+    """
     spec = context.spec
     settings = context.settings
     handoff = Handoff(

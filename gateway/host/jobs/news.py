@@ -44,7 +44,7 @@ _FAILED_PUSH = Memo("failed-push", _FailedPush)
 
 @contextmanager
 def telling_agent_if_push_fails(context: JobContext) -> Iterator[None]:
-    """People will ask it to mend what they were shown, such as a hook's complaint."""
+    """Keep a failure for the agent's next turn, since people will ask it to mend what they saw."""
     _FAILED_PUSH.drop(context)
     try:
         yield
@@ -56,7 +56,7 @@ def telling_agent_if_push_fails(context: JobContext) -> Iterator[None]:
 
 
 async def news_for(context: JobContext) -> tuple[str, ...]:
-    """A paragraph for each thing. It is repeated until the agent has answered a turn."""
+    """A paragraph for each piece of news. It is repeated until the agent has answered a turn."""
     workspace = context.workspace
     if not workspace.repo or context.spec.access is Access.NONE:
         return ()
@@ -109,7 +109,7 @@ def _change_of_checkout(workspace: Workspace) -> str:
 
 
 async def _commits_taken_in(workspace: Workspace, old_head: str) -> str:
-    """The branch moves also when we commit the agent's own work, which is no news to it."""
+    """The commits added to the branch since `old_head`, but for ours of the agent's own work."""
     repo = workspace.require_repo()
     ours = read_push_record(workspace.layout.host_files_of(repo.root)).our_commits
     listing = await repo.query("rev-list", "--no-merges", f"{old_head}..{await repo.head()}", "--")

@@ -11,7 +11,7 @@ from gateway.host.workspace.push_record import read_push_record
 
 
 async def unmerged_changes(context: JobContext) -> list[Change]:
-    """The pending ones, less those of a pull request that was merged, even by a squash."""
+    """The pending changes, less those of a pull request that was merged, even by a squash."""
     return await context.workspace.pending_changes(await _merged_commit(context))
 
 

@@ -18,7 +18,7 @@ HOW_TO_PROPOSE = (
 
 
 def require_schedule_tool(context: JobContext, backend: ReadyBackend) -> None:
-    """Without the tool, an agent might well claim to have scheduled something."""
+    """Raise `HostError` if the agent would lack the tool. It might claim success all the same."""
     if cause := _why_not_offered(context, backend):
         raise HostError(f"**Nothing was proposed.** {cause}")
 

@@ -30,7 +30,7 @@ class Locking(Enum):
     NONE = auto()
     SHARED = auto()
     EXCLUSIVE = auto()
-    # Alone if its changes will be checked, so that it is not blamed for another run's.
+    # Exclusive if its changes will be checked, so that it is not blamed for another run's.
     EXCLUSIVE_UNDER_CONTRACT = auto()
 
     def is_exclusive(self, spec: RunSpec) -> bool:

@@ -28,7 +28,7 @@ from gateway.text import plain
 
 
 async def undo(context: JobContext) -> Outcome:
-    """This cannot be stopped, since half an undo would be worse than none or all of it.
+    """Revert one turn. This cannot be stopped, since half an undo is worse than none or all of it.
 
     If a kill or a full disk cuts it short all the same, doing it again finishes it.
     """
@@ -114,7 +114,7 @@ def _may_undo(turn: TurnChanges, spec: RunSpec) -> bool:
 async def _revert(
     workspace: Workspace, turn: TurnChanges, changes: Sequence[Change], undo_id: str
 ) -> Path:
-    """Return the path of the patch."""
+    """Revert the changes and mark the turn as undone. Return the path of the saved patch."""
     if edited := await _later_edits(workspace.checkpoints, changes):
         raise HostError(
             f"Nothing was undone, because it would destroy later edits to {list_paths(edited)}. "

@@ -46,7 +46,7 @@ def command_line(
     *,
     shares_network: bool,
 ) -> list[str]:
-    """Blocks, since it prepares the plan's mount points."""
+    """The command that runs `argv` in a sandbox. This blocks, as it prepares the mount points."""
     arguments = [program, "--unshare-all", "--die-with-parent", "--new-session"]
     if shares_network:
         arguments.append("--share-net")

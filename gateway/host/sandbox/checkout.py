@@ -79,7 +79,10 @@ def _add_repository(
 
 
 def _add_own_large_files(plan: MountPlan, directory: Path, layout: DataLayout) -> Path | None:
-    """Even `git status` writes to git-lfs's store. Return the one that this takes the place of."""
+    """Show a worktree's own Git LFS store in the place of the operator's, and return that place.
+
+    Even `git status` writes to the store, and a sandbox must not write the operator's.
+    """
     worktree = layout.own_checkout_around(directory)
     if not worktree or not layout.large_files_of(worktree).is_dir():
         return None

@@ -28,7 +28,7 @@ _OUTSIDE_ONLY = (
     "DBUS_SESSION_BUS_ADDRESS",
     "TMPDIR",
 )
-# It runs outside the sandbox, and PATH may lead into the working directory.
+# A full path, since it runs outside the sandbox and PATH may lead into the working directory.
 _ENV_PROGRAM = "/usr/bin/env"
 
 
@@ -49,7 +49,7 @@ class ConversationSandbox:
 
     conversation: str
     is_closed: bool
-    network_allow: tuple[str, ...] = ()  # with another list it is another sandbox, and outlet
+    network_allow: tuple[str, ...] = ()  # compared, so that another list makes it another sandbox
     machine: Machine = field(compare=False, repr=False)
     # Without one, a closed sandbox has no network at all.
     outlet: Outlet | None = field(default=None, compare=False, repr=False)
@@ -80,7 +80,7 @@ class ConversationSandbox:
         return self._enclose(plan, argv, directory, env, needs)
 
     def enclose_tool(self, argv: Sequence[str], directory: Path, env: Mapping[str, str]) -> Command:
-        """The agent has written `argv`, so the files that it names are not added."""
+        """Enclose a command that the agent wrote. It gets no vendor's key, and no further files."""
         env = self._without(self.machine.vendor_keys, env)
         return self._enclose(self._view(argv), argv, directory, env, Needs())
 
@@ -137,7 +137,7 @@ class ConversationSandbox:
         return [_ENV_PROGRAM, *removals, *settings, *command.argv]
 
     def _without(self, names: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
-        """Only a closed sandbox withholds anything."""
+        """The variables less these names, if the sandbox is closed. An open one withholds none."""
         withheld = names if self.is_closed else ()
         return {name: value for name, value in env.items() if name not in withheld}
 

@@ -26,7 +26,7 @@ class Handoff:
 
     @staticmethod
     def load(path: Path) -> Handoff | None:
-        """None if there is none, or it is damaged."""
+        """The stored hand-off. None if there is none, or it is damaged."""
         try:
             return TypeAdapter(Handoff).validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):

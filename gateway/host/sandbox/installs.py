@@ -20,10 +20,10 @@ _LAUNCHED_FROM = {
 
 
 class Installs:
-    """Every method here blocks."""
+    """Tells a sandbox which files to show so that programs can start. Every method here blocks."""
 
     def __init__(self, search_path: str, home: Path, agent_writable: Sequence[Path]) -> None:
-        """Nothing is taken from `agent_writable`, where an agent could plant a link to anything."""
+        """`agent_writable` folders are never searched, as an agent could plant any link there."""
         entries = search_path.split(os.pathsep)
         self._folders = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
         self._home = Path(os.path.realpath(home))
@@ -31,7 +31,10 @@ class Installs:
         self._found: tuple[list[int], list[Path]] = ([], [])  # with the folders' times of change
 
     def on_path(self) -> list[Path]:
-        """Outer folders first. They are looked for again when a folder of PATH has changed."""
+        """What the programs on PATH need, outer folders first.
+
+        Kept until a folder of PATH changes.
+        """
         changed_at = [_time_of_change(folder) for folder in self._folders]
         if changed_at != self._found[0]:
             found = {path for path in self._search_path() if not _is_the_systems(path)}
@@ -60,7 +63,7 @@ class Installs:
                     yield from self._along_links(link)
 
     def _along_links(self, program: Path) -> Iterator[Path]:
-        """The install of each link on the way from a program's name to its file, and the file's."""
+        """The installs that hold a program's file, and each link on the way to it."""
         for _ in range(_MAX_LINKS):
             if not program.is_file() or self._is_agents(program):
                 return
@@ -97,7 +100,7 @@ class Installs:
             yield prefix
 
     def _is_only_an_install(self, folder: Path) -> bool:
-        """Not the home folder, one as wide as `/opt` or `~/.local`, or someone's repository."""
+        """False for the home folder, a wide one such as `/opt` or `~/.local`, and a repository."""
         is_local = os.path.realpath(folder) == os.path.realpath(self._home / ".local")
         is_wide = len(folder.parts) <= 2 or is_local
         return not (is_wide or self._holds_home(folder) or (folder / ".git").exists())
@@ -118,7 +121,7 @@ def _is_the_systems(path: Path) -> bool:
 
 
 def _links_in(folder: Path) -> list[Path]:
-    """Those that lead out of the folder. Most of a system's links only name a neighbour."""
+    """The links that lead out of the folder. Most of a system's links only name a neighbour."""
     links = []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:

@@ -121,7 +121,7 @@ class MountPlan:
         return self._mounts[self._top_of(self._place_of(path))].shows_machine
 
     def arguments(self) -> list[str]:
-        """The plan for bubblewrap, whose mount points this makes ready."""
+        """The plan as bubblewrap's arguments. This also prepares the mount points."""
         self._prepare_mount_points()
         arguments: list[str] = []
         for place in sorted(self._mounts):
@@ -133,7 +133,7 @@ class MountPlan:
         return arguments
 
     def _prepare_mount_points(self) -> None:
-        """In the conversation's own folders, an agent may have left anything in their way."""
+        """Clear away what an agent has left at a mount point in the conversation's folders."""
         for place, mount in self._mounts.items():
             if place != _ROOT and (found := self._in_own_folder(place)):
                 own_folder, mount_point = found

@@ -21,7 +21,7 @@ class Outlet:
         """`listed` is NETWORK_ALLOW, with the repository's `network_allow`."""
         self.listed = tuple(listed)
         self.hosts = ConversationHosts(listed)
-        self.runs = 0  # that are using it just now
+        self.runs = 0  # how many are using it just now
         self._line = switchboard.line(self.hosts)
         patterns = [HostPattern.parse(text) for text in listed]
         self._listed_ports = [

@@ -16,7 +16,10 @@ _MIN_IDLE_DAYS = 1  # until then, a long turn or a warm agent may still be insid
 
 
 async def prune_sandboxes(layout: DataLayout, *, cache_days: float, whole_days: float) -> None:
-    """Without its sandbox, a conversation goes on in a new session with a recap."""
+    """Delete a sandbox's caches after `cache_days` without use, and the rest after `whole_days`.
+
+    A conversation that has lost its sandbox goes on in a new session, with a recap.
+    """
     await asyncio.to_thread(_retire_idle, layout, cache_days, whole_days)
     await delete_retired(layout.sandboxes)
 

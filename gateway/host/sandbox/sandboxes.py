@@ -47,9 +47,9 @@ class Sandboxes:
     async def open(
         cls, settings: Settings, default_workspace: Path, *, keep_files_in: Path | None = None
     ) -> Self | None:
-        """None if SANDBOX is off. Raises `BackendError` if bubblewrap does not work here.
+        """The host's sandboxes, or None if SANDBOX is off. Raises `BackendError` if none can start.
 
-        Their files are in DATA_DIR, unless a trial wants to leave that untouched.
+        Their files are in DATA_DIR. A trial that must leave that untouched passes `keep_files_in`.
         """
         if settings.sandbox == "off":
             return None
@@ -84,10 +84,10 @@ class Sandboxes:
             await self._switchboard.close()
 
     def keep_within_boundary(self, spec: RunSpec) -> bool:
-        """Whether the run is within the boundary, where `auto` has put its conversation.
+        """Whether the run needs a closed sandbox because its conversation has run under `auto`.
 
-        What an agent wrote unasked must not run in an open sandbox just because access was
-        narrowed. Only full access leaves the boundary again.
+        That is remembered, since what an agent wrote without approval must not run in an open
+        sandbox just because access was narrowed. Only a run with full access ends it.
         """
         mark = self._machine.layout.boundary_mark(spec.conversation)
         if spec.within_boundary:
@@ -121,7 +121,7 @@ class Sandboxes:
         within_boundary: bool,
         network_allow: Sequence[str] | None = None,
     ) -> AsyncIterator[ConversationSandbox]:
-        """It is closed within the boundary of `auto`, and wherever hosts are listed.
+        """The conversation's sandbox. It is closed if `within_boundary`, or if hosts are listed.
 
         `network_allow` takes the place of NETWORK_ALLOW, for a repository that adds to that.
         """
@@ -186,7 +186,7 @@ class Sandboxes:
         earlier = self._outlets.get(conversation)
         if earlier and earlier.listed == listed:
             return earlier
-        if earlier and not earlier.runs:  # or the last of those closes it
+        if earlier and not earlier.runs:  # otherwise the last run that uses it closes it
             earlier.close()
         self._outlets[conversation] = Outlet(self._switchboard, listed)
         return self._outlets[conversation]

@@ -83,7 +83,7 @@ async def copy_tool_settings(environ: Mapping[str, str], folder: Path) -> ToolSe
 
 
 def scrubbed(settings: str) -> str:
-    """Comments go too, since an old token is often kept in one."""
+    """A file of settings without its credentials, or its comments, which may hold old tokens."""
     return _LOGIN_IN_URL.sub("", _LINE_WITH_CREDENTIAL.sub("", settings))
 
 

@@ -26,7 +26,7 @@ _PACKAGE_CACHES = {"composer", "deno", "go-build", "node", "node-gyp", "pip", "p
 
 
 class Views:
-    """Every method here blocks. `argv` is the command that the view is for."""
+    """Makes the first part of a mount plan, for the command `argv`. Every method here blocks."""
 
     def __init__(self, settings: Settings, layout: DataLayout, workspaces: Sequence[Path]) -> None:
         self._settings = settings
@@ -78,14 +78,17 @@ class Views:
         return plan
 
     def add_named_files(self, plan: MountPlan, argv: Sequence[str]) -> None:
-        """For an open sandbox: the files that an agent is started with, even from `/tmp`."""
+        """Show an open sandbox the files that an agent's command line names, even in `/tmp`."""
         for path in map(Path, argv):
             is_a_file = path.is_absolute() and os.path.isfile(path)
             if is_a_file and not real_path(path).is_relative_to(self._data_dir):
                 plan.make_readable(path)
 
     def hide_private_files(self, plan: MountPlan) -> None:
-        """This comes last, since a working directory or SANDBOX_READ may hold them."""
+        """Hide DATA_DIR and our secrets.
+
+        Call it last, since any folder that is shown may hold them.
+        """
         for path in (self._settings.data_dir, *self._settings.private_paths()):
             plan.hide(path)
 
@@ -113,9 +116,9 @@ class Views:
         return any(real_path(path.parent).is_relative_to(top) for top in self._agent_writable)
 
     def _add_caches(self, plan: MountPlan, own: SandboxFolders) -> None:
-        """A shared cache would carry code from one conversation to the next, so each has its own.
+        """Give the conversation caches of its own, since shared ones would carry code to others.
 
-        The rest of the operator's stays readable, since it holds such things as test browsers.
+        The operator's other caches stay readable, since they hold such things as test browsers.
         """
         cache = xdg_home(self._environ, "CACHE")
         for path in (cache, self.home / ".npm"):
@@ -132,7 +135,7 @@ class Views:
 
     @cached_property
     def _private_system_files(self) -> list[Path]:
-        """What in /etc we can read though not everyone can, as root can read the machine's keys."""
+        """The files in /etc that we can read and others cannot, as root can read private keys."""
         found = []
         for parent, folders, files in os.walk("/etc"):
             private = [name for name in folders + files if _is_private(Path(parent, name))]
