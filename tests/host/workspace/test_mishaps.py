@@ -84,8 +84,10 @@ async def test_commits_that_outlive_the_operators_records_are_kept(host, repo, t
 async def test_a_warm_turn_starts_no_program_to_find_its_checkout(host, own, monkeypatch):
     monkeypatch.setattr(mirror, "PAUSE_FACTOR", 10**6)
     runner = await host(Scripted("a", "b", "c"))
-    for _ in range(2):
-        await finish(runner, own())
+    directory = (await finish(runner, own())).directory
+    # The index is written once more, by the first turn in a later second. Let that be the next.
+    sh(directory, "touch -t 202001010000 $(git rev-parse --git-path index)")
+    await finish(runner, own())
     locate = WorkspaceLocator.locate
 
     async def locate_without_programs(*arguments):
