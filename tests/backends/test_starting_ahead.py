@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import psutil
 import pytest
 
 from backends.types import Access, TurnRequest
@@ -22,7 +23,7 @@ async def start_ahead(agent, **fields):
 
 
 def agents():
-    return {process.pid for process in children() if process.parent() not in children()}
+    return {process.pid for process in psutil.Process().children()}
 
 
 @on(LIVE_CLIS)
