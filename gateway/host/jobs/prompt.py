@@ -74,7 +74,7 @@ async def answer(
             if context.spec.only_proposes:
                 require_schedule_tool(context, backend)
                 news = (*news, HOW_TO_PROPOSE)
-            driver = context.driver(backend, until_checkpointed=recording.until_begun)
+            driver = context.driver(backend, until_checkpointed=recording.until_checkpointed)
             assignment = await assignment_for(context, saved_files, news)
             await recording.begin()
 
@@ -85,7 +85,7 @@ async def answer(
                     await _work_and_repair(context, driver, assignment, recording, rounds)
             except Interrupted:
                 rounds.stopped = True
-            enforcer = await recording.enforcer_if_begun()
+            enforcer = await recording.enforcer_at_end()
             # However the agent ended, what it has changed so far is held to the contract.
             report = await _enforce(context, enforcer) if enforcer else ChangeReport()
         except HostError as error:
@@ -162,8 +162,7 @@ async def _work_and_repair(
     while True:
         result = await driver.ask(assignment)
         rounds.results.append(result)
-        await recording.until_begun()
-        enforcer = await recording.enforcer_if_begun()
+        enforcer = await recording.enforcer_after_answer()
         if result.is_error or not enforcer:
             return
         tickets = await enforcer.inspect()

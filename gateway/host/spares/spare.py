@@ -18,8 +18,8 @@ from gateway.host.spares.origin import Origin, read_origin, settings_of
 from gateway.host.spares.recipe import spec_for_spare
 from gateway.host.spares.workshop import Workshop
 from gateway.host.workspace.changes.checkpoints import Checkpoint, Watch
-from gateway.host.workspace.filling.first_index import refresh_first_index
 from gateway.host.workspace.git.branches import main_remote
+from gateway.host.workspace.git.config import config_parameters
 from gateway.host.workspace.git.repo import Repo
 from gateway.host.workspace.head_start import HeadStart
 from gateway.host.workspace.own_checkout import OwnCheckout
@@ -99,8 +99,8 @@ class Spare:
         made = self._made
         self._insist_on_same_origin(made, origin)
         self._workshop.layout.use_marker(made.checkout.repo.root).touch()
-        await refresh_first_index(made.checkout)
         await self._insist_on_untouched(made)
+        await _looks_clean(made.checkout.repo)  # which makes the next look a quick one
         await self._start_agent(made.context)
 
     async def give_to(self, spec: RunSpec) -> HeadStart:
@@ -117,7 +117,8 @@ class Spare:
         reading = asyncio.create_task(self.read_origin())
         try:
             # A sandbox keeps other conversations out, which leaves only what its own agent does.
-            if not (made.context.sandbox and self._was_found_untouched):
+            is_safe = made.context.sandbox and self._was_found_untouched
+            if not (is_safe or await _is_plainly_untouched(made)):
                 await self._insist_on_untouched(made)
             origin = await reading
         finally:
@@ -182,6 +183,22 @@ class Spare:
 
     async def _end_agent(self, context: JobContext) -> None:
         await context.backends.end_unused_session(self._spec.backend, context.workspace.directory)
+
+
+async def _is_plainly_untouched(made: _Made) -> bool:
+    """A quick look, which can tell only if the set-up command has left the checkout clean."""
+    checkpoint = made.checkpoint
+    is_on_same_commit = made.context.workspace.head_at_a_glance() == checkpoint.head
+    return is_on_same_commit and not checkpoint.files and await _looks_clean(made.checkout.repo)
+
+
+async def _looks_clean(repo: Repo) -> bool:
+    """Git notes in the index which files and folders it need not read again, to be quicker."""
+    env = {"GIT_OPTIONAL_LOCKS": "1", **config_parameters([("core.untrackedCache", "true")])}
+    status = ("status", "--porcelain", "--untracked-files=normal")
+    with suppress(HostError):
+        return not await repo.git(*status, writable=repo.history_paths, env=env)
+    return False
 
 
 def _was_refused_a_host(context: JobContext) -> bool:

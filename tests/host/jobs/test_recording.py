@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from gateway.host.workspace.changes.checkpoints import Checkpoints
-from gateway.model.runner import Constraints
-from tests.host.scripted import CAPABLE, Scripted, bash, finish, outcome_of, sh, spec
+from gateway.model.runner import Constraints, Job
+from tests.host.scripted import CAPABLE, Scripted, bash, cut_short, finish, outcome_of, sh, spec
 from tests.standins.chat import until
 
 EARLY = replace(CAPABLE, awaits_checkpoint=True)
@@ -64,6 +64,26 @@ async def test_else_the_prompt_waits(host, repo, checkpoints, capabilities, fiel
     assert not agent.requests
     checkpoints.go.set()
     assert (await outcome_of(runner, turn)).changed == ("README",)
+
+
+async def test_a_turn_that_had_no_chance_to_write_is_not_blamed_for_a_persons_edit(
+    host, repo, tmp_path
+):
+    async def only_talks(request, on_event, authorize):
+        await until(lambda: list(tmp_path.glob("data/checkpoints/c1/turns-*/*.json")))
+        sh(repo, "echo by hand > README")
+        return "done"
+
+    runner = await host(Scripted(only_talks, capabilities=EARLY))
+    assert (await finish(runner, spec())).text == "done"
+    assert "nothing to undo" in (await finish(runner, spec(job=Job.UNDO))).text
+
+
+async def test_a_turn_that_runs_again_lists_what_it_wrote_before(host, repo):
+    turn = spec()
+    await cut_short(host, "echo new > README", turn)
+    runner = await host(Scripted("It was done already.", capabilities=EARLY))
+    assert (await finish(runner, replace(turn, interrupted=()))).changed == ("README",)
 
 
 async def test_a_stop_does_not_wait_for_it(host, repo, checkpoints):

@@ -10,6 +10,7 @@ from structlog.testing import capture_logs
 from backends.types import Access
 from gateway.host.host import Host
 from gateway.host.layout import DataLayout
+from gateway.host.spares import keeper
 from gateway.model.publishing import Publishing, Repository
 from gateway.model.runner import Job
 from tests.host.scripted import finish, make_settings, outcome_of, sh
@@ -127,12 +128,18 @@ async def test_of_two_conversations_at_once_only_one_gets_it(team):
 
 
 @in_both_kinds
-async def test_what_another_conversation_has_written_there_is_not_handed_on(team):
+@pytest.mark.parametrize("file", ["README", "src/api/new.py"])
+async def test_what_another_conversation_has_written_there_is_not_handed_on(
+    team, file, monkeypatch
+):
+    monkeypatch.setattr(keeper, "SETTLE_SECONDS", 0)
     team = await team()
-    spare = await team.with_spare(conversation="earlier")
-    await team.go_on("earlier", f"echo secret > {spare}/README")
-    outcome = await team.begin("cat README")
-    assert (outcome.text, outcome.changed) == ("readme", ())
+    with capture_logs() as logs:
+        spare = await team.with_spare(conversation="earlier")
+        await until_logged(logs, "spare ready")
+    await team.go_on("earlier", f"echo secret > {spare}/{file}")
+    outcome = await team.begin("grep -r secret README src || true")
+    assert (outcome.text, outcome.changed) == ("done", ())
 
 
 @in_every_kind

@@ -143,6 +143,13 @@ class Enforcer:
         summary = paragraphs(unclear_remark(unclear), summary)
         return ChangeReport(unresolved, summary, changed_paths(changes))
 
+    def finish_without_looking(self) -> None:
+        """In place of all after `begin`, for a turn whose agent had no chance to write."""
+        if self._tracker:
+            self._tracker.conclude([])
+        if self._turn:
+            self._workspace.undo_log.drop(self._turn.turn_id)
+
     async def _look(self) -> Attributed:
         if not self._turn:
             return Attributed([])

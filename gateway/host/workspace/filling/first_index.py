@@ -18,7 +18,7 @@ _QUICK_STATUS = ("--porcelain", "--untracked-files=no", "--ignore-submodules=all
 
 
 async def refresh_first_index(own: OwnCheckout) -> None:
-    """Rewrite the index, once for each checkout, and ignore a failure. No agent may be at work."""
+    """Rewrite the index, once for each checkout, and ignore a failure. Call it between turns."""
     mark = own.host_files / _MARK
     with suppress(OSError, HostError):
         if mark.exists() or _is_of_this_second(own):
