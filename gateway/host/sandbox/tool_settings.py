@@ -16,6 +16,7 @@ from pathlib import Path
 from backends.files import write_atomically
 from backends.process.spawn import run_command
 from backends.user_folders import home, path_in_settings, xdg_home
+from gateway.host.workspace.git.config import Setting
 
 _GIT_SECONDS = 10
 _GIT_KEYS = re.compile(
@@ -65,10 +66,10 @@ async def copy_tool_settings(environ: Mapping[str, str], folder: Path) -> ToolSe
             files[usual_place] = folder / name
 
     git_settings = await _git_settings(environ)
-    ignored = git_settings.get("core.excludesfile", str(config_home / "git/ignore"))
+    ignored = dict(git_settings).get("core.excludesfile", str(config_home / "git/ignore"))
     ignore_file = folder / "gitignore"
     files[ignore_file] = path_in_settings(ignored, home(environ), environ)
-    git_settings["core.excludesfile"] = str(ignore_file)
+    git_settings.append(("core.excludesfile", str(ignore_file)))  # the last value counts
     git_file = folder / "gitconfig"
     write_atomically(git_file, _as_git_config(git_settings).encode(), sync=False)
     files[git_file] = git_file
@@ -87,23 +88,23 @@ def scrubbed(settings: str) -> str:
     return _LOGIN_IN_URL.sub("", _LINE_WITH_CREDENTIAL.sub("", settings))
 
 
-async def _git_settings(environ: Mapping[str, str]) -> dict[str, str]:
+async def _git_settings(environ: Mapping[str, str]) -> list[Setting]:
     argv = ["git", "config", "--global", "--includes", "--null", "--list"]
     try:
         listed = await run_command(argv, cwd=Path("/"), env=environ, timeout=_GIT_SECONDS)
     except FileNotFoundError:  # git is not installed
-        return {}
-    settings = {}
+        return []
+    settings = []
     for entry in listed.stdout.decode(errors="replace").split("\0"):
         key, _, value = entry.partition("\n")
         if _GIT_KEYS.fullmatch(key):
-            settings[key] = value
+            settings.append((key, value))
     return settings
 
 
-def _as_git_config(settings: Mapping[str, str]) -> str:
+def _as_git_config(settings: list[Setting]) -> str:
     lines = ["[include]", "path = /etc/gitconfig"] if os.access("/etc/gitconfig", os.R_OK) else []
-    for key, value in settings.items():
+    for key, value in settings:
         section, _, name = key.rpartition(".")
         quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         lines += [f"[{section}]", f'{name} = "{quoted}"']

@@ -9,7 +9,10 @@ import pytest
 
 from backends.types import Access
 from gateway.host.host import Host
+from gateway.host.layout import DataLayout
+from gateway.host.sandbox.sandboxes import Sandboxes
 from gateway.host.workspace.lock import DirectoryLock
+from gateway.host.workspace.vetting import mark_as_unvetted
 from gateway.model.publishing import Publishing
 from gateway.model.runner import AgentSession, Constraints, Job
 from tests.host.scripted import (
@@ -120,6 +123,19 @@ async def test_pruning_takes_only_idle_worktrees_that_hold_no_work(host, repo, t
     assert "clean" not in sh(repo, "git worktree list; git branch")
     assert (await finish(runner, task(conversation="pushed"))).text == "back"
     assert (places["pushed"] / "a").exists()
+
+
+@pytest.mark.slow
+async def test_pruning_runs_no_git_on_a_repository_that_an_agent_may_have_made(
+    host, repo, tmp_path
+):
+    program("bwrap")
+    place = Path((await finish(await host(Scripted("ok")), task())).directory)
+    os.utime(f"{place}.used", (0, 0))
+    settings = make_settings(tmp_path, sandbox="bubblewrap")
+    mark_as_unvetted(DataLayout(settings.data_dir), repo)
+    await Host(settings, repo, {}, await Sandboxes.open(settings, repo)).tidy()
+    assert "threadhand/c1" in sh(repo, "git branch")
 
 
 async def test_pruning_leaves_gits_registrations_alone_while_another_run_changes_them(

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from gateway.host.workspace.changes.change import ABSENT, Entry
+from gateway.host.workspace.git.config import config_parameters
 from gateway.host.workspace.git.repo import FALLBACK_IDENTITY, Repo, nul_terminated
 
 
@@ -56,5 +57,5 @@ async def identity_variables(repo: Repo) -> dict[str, str]:
     missing = []
     for key, value in FALLBACK_IDENTITY.items():
         if not await repo.query("config", key):
-            missing.append(f"'{key}={value}'")
-    return {"GIT_CONFIG_PARAMETERS": " ".join(missing)} if missing else {}
+            missing.append((key, value))
+    return config_parameters(missing) if missing else {}

@@ -132,7 +132,9 @@ class Worktrees:
         if self._layout.clone_mark(path).exists() or not is_idle():
             return
         main = self._main_at(marker.read_text(), commands)
-        worktree = registered(main, path) if main else None
+        if not main or is_unvetted(self._layout, main):
+            return
+        worktree = registered(main, path)
         if not worktree:
             return
         record = read_worktree_record(host_files)
