@@ -18,6 +18,7 @@ from gateway.host.spares.origin import Origin, read_origin, settings_of
 from gateway.host.spares.recipe import spec_for_spare
 from gateway.host.spares.workshop import Workshop
 from gateway.host.workspace.changes.checkpoints import Checkpoint, Watch
+from gateway.host.workspace.filling.first_index import refresh_first_index
 from gateway.host.workspace.git.branches import main_remote
 from gateway.host.workspace.git.config import config_parameters
 from gateway.host.workspace.git.repo import Repo
@@ -99,6 +100,7 @@ class Spare:
         made = self._made
         self._insist_on_same_origin(made, origin)
         self._workshop.layout.use_marker(made.checkout.repo.root).touch()
+        await refresh_first_index(made.checkout)
         await self._insist_on_untouched(made)
         await _looks_clean(made.checkout.repo)  # which makes the next look a quick one
         await self._start_agent(made.context)
