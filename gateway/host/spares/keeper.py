@@ -13,8 +13,9 @@ from backends.process.tasks import uninterrupted
 from backends.repository.source_folders import CLOCK_STEP_SECONDS
 from gateway.host.errors import HostError
 from gateway.host.progress import RunProgress
+from gateway.host.spares.ready_checkout import Stale, Touched
 from gateway.host.spares.recipe import Recipe
-from gateway.host.spares.spare import Spare, Stale, Touched
+from gateway.host.spares.spare import Spare
 from gateway.host.spares.workshop import Workshop
 from gateway.host.workspace.head_start import HeadStart
 from gateway.model.runner import RunSpec

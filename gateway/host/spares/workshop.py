@@ -1,4 +1,4 @@
-"""The parts of a host that spares are made with, and how a spare's files are taken away again."""
+"""The parts of a host that spares are made with, and how a spare's files are taken away."""
 
 from __future__ import annotations
 
