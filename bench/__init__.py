@@ -1,1 +1,1 @@
-"""Benchmarks of the installed daemon. docs/performance.md gives the methods."""
+"""Benchmarks of the installed daemon. docs/benchmarks.md gives the methods."""
