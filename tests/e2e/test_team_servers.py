@@ -53,6 +53,7 @@ async def test_one_that_is_down_is_named_and_one_that_a_kill_left_is_ended(site,
     await site.ask('TOOL: tracker__echo {"message": "hi"}', "Echo: hi")
     await site.ask("PING-1", "ECHO-1")
     assert len(site.posts("`wiki` is down")) == 1
+    await site.until(lambda: site.events("degraded"))
     doctor = await site.cli("doctor")
     rows = [" ".join(line.split()) for line in doctor.out.splitlines()]
     assert any(row.startswith("Tool server tracker ok 9 tools") for row in rows), doctor.out
