@@ -42,6 +42,15 @@ def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
+def sync_folder(folder: Path) -> None:
+    """Wait until the names in the folder are on the disk, so that they outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def git_top(directory: Path) -> Path | None:
     """The nearest folder that holds a `.git`: this one, or one above it."""
     for folder in (directory, *directory.parents):

@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from backends.files import sync_folder
 from gateway.disk import problem_with_room
 from gateway.model.runner import File
 
@@ -97,8 +98,8 @@ class SpoolWriter:
         """Call this before the database refers to the file, so that a power cut cannot lose it."""
         with _explained():
             os.fsync(self._target.fileno())
-            _sync_folder(self._path.parent)
-            _sync_folder(self._path.parent.parent)  # the spool itself may be new
+            sync_folder(self._path.parent)
+            sync_folder(self._path.parent.parent)  # the spool itself may be new
 
     def as_file(self, name: str, media_type: str) -> File:
         return File(name, media_type=media_type, path=str(self._path), size_on_disk=self.size)
@@ -129,14 +130,6 @@ def _explained() -> Iterator[None]:
 def _prefix_of(run_id: str) -> str:
     """The id is hashed, since a worker gets it over the network and cannot trust it as a name."""
     return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()[:16] + "-"
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _delete(path: Path) -> None:

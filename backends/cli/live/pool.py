@@ -1,7 +1,7 @@
 """The agent processes that are kept running, bounded in number and in idle time.
 
 One whose agent has left a command running is kept beyond both, within the bounds of `TaskList`.
-One that was started ahead takes no other's place: whoever starts those bounds their number.
+One that was started ahead does not count towards the number. The caller limits those.
 """
 
 from __future__ import annotations
@@ -140,7 +140,7 @@ class ProcessPool:
         self._processes.clear()
 
     async def _look_at_started_agent(self, context: LaunchContext) -> None:
-        """The answer is remembered, which saves the first call from finding it out."""
+        """Search for the agent's other programs now, so that its first call need not wait."""
         for process in list(self._processes):
             if context.request.directory in process.unused:
                 await process.may_write_unasked(context)
@@ -171,7 +171,10 @@ class ProcessPool:
 
     def _shared_process(self, key: _ProcessKey) -> AgentProcess | None:
         """A running one that can hold one more session."""
-        return next(iter(self._usable_with(key)), None) if self._live.shared else None
+        usable = self._usable_with(key)
+        if self._live.shared and usable:
+            return usable[0]
+        return None
 
     def _start(self, key: _ProcessKey, launch: Launch, context: LaunchContext) -> AgentProcess:
         process = AgentProcess(key, self._program, self._live, launch, context, self.tasks)
@@ -247,7 +250,8 @@ class ProcessPool:
             should_go = is_worn_out or (counts and excess > 0) or process.last_used <= cutoff
             try:
                 if should_go and not process.calls and not process.is_kept_for_tasks:
-                    excess -= 1 if counts else 0
+                    if counts:
+                        excess -= 1
                     await process.end()
                     self._processes.remove(process)
                 else:

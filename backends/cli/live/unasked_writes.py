@@ -14,34 +14,40 @@ from backends.process.spawn import Process
 
 
 class UnaskedWrites:
-    """Those are the work of the agent's hooks, or of programs that it has left running."""
+    """Such writes come from the agent's hooks, or from programs that it has left running."""
 
     def __init__(self, live: Live, started_with: LaunchContext) -> None:
         self._live = live
         self._tools_called: set[str] = set()
         # An agent keeps the hooks that it has loaded, even if their settings are deleted.
         self._has_had_hooks = live.may_write_unasked(started_with, ())
-        # Looking for them takes long on a machine with many processes. None: it has to be done.
-        self._other_programs: list[psutil.Process] | None = None
+        # Searching the machine's processes is slow, so the result of the last search is kept.
+        self._other_programs: list[psutil.Process] = []
+        self._is_known_to_run_nothing_else = False
 
     def note_tool_calls(self, names: Collection[str]) -> None:
         if names:
             self._tools_called.update(names)
-            if not self._other_programs:  # the tool may have left one running
-                self._other_programs = None
+            self._is_known_to_run_nothing_else = False  # a tool may have left a program running
 
     async def are_possible(self, process: Process, context: LaunchContext) -> bool:
         if self._has_had_hooks or self._live.may_write_unasked(context, self._tools_called):
             self._has_had_hooks = True
             return True
-        known = self._other_programs
-        if known is None or (known and not any(map(running, known))):
-            self._other_programs = await asyncio.to_thread(_other_programs, process)
+        if self._is_known_to_run_nothing_else:
+            return False
+        if any(running(program) for program in self._other_programs):
+            return True
+        self._other_programs = await asyncio.to_thread(_other_programs, process)
+        self._is_known_to_run_nothing_else = not self._other_programs
         return bool(self._other_programs)
 
 
 def _other_programs(process: Process) -> list[psutil.Process]:
-    """All in its tree but the agent itself and its launchers, which read what we write. Blocks."""
+    """The programs that the agent has started and that still run. Blocks.
+
+    The agent and its launchers are told apart by their standard input, which is our pipe.
+    """
     our_input = _input_of(process.pid)
     return [
         each for each in process.descendants() if not our_input or _input_of(each.pid) != our_input

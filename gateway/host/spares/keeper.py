@@ -59,7 +59,7 @@ class Keeper:
 
     def note_use(self, spec: RunSpec) -> None:
         self.last_used = time.monotonic()
-        has_new_host = not set(spec.always_allowed) <= set(self._example.always_allowed)
+        has_new_host = not set(spec.always_allowed).issubset(self._example.always_allowed)
         if spec.is_first_turn:
             self._example = spec
         elif has_new_host:  # the rest is not taken: a follow-up may have a model of its own
@@ -139,10 +139,10 @@ class Keeper:
         if self._needs_another.is_set() or self._seconds_left <= 0:
             return False
         try:
-            origin = await spare.read_origin()  # a slow remote must not hold up a conversation
+            state = await spare.read_state()  # a slow remote must not hold up a conversation
             async with self._handling:
                 if not self._needs_another.is_set():
-                    await spare.keep_ready(origin)
+                    await spare.keep_ready(state)
         except Stale as stale:
             self._note_stale(spare, stale)
             return False

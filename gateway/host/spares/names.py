@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import secrets
-from pathlib import Path
 
-from backends.files import write_atomically
+from backends.files import sync_folder, write_atomically
 from gateway.host.layout import DataLayout
 
 
@@ -35,8 +33,8 @@ class SpareNames:
         """This waits for the disk, or after a power cut its work would be deleted as a spare."""
         self._layout.adopted.mkdir(exist_ok=True)
         (self._layout.spares / name).rename(self._layout.adopted / conversation)
-        _sync_folder(self._layout.adopted)
-        _sync_folder(self._layout.spares)
+        sync_folder(self._layout.adopted)
+        sync_folder(self._layout.spares)
 
     def release(self, name: str) -> None:
         (self._layout.spares / name).unlink(missing_ok=True)
@@ -45,11 +43,3 @@ class SpareNames:
 def new_name() -> str:
     """A conversation's own name ends in a dash and six digits, so none is like this."""
     return f"work-{secrets.token_hex(5)}"
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway.host.errors import HostError
-from gateway.host.spares.origin import Origin
+from gateway.host.spares.repository_state import RepositoryState
 from gateway.host.workspace.changes.checkpoints import Checkpoint
 from gateway.host.workspace.filling.first_index import refresh_first_index
 from gateway.host.workspace.git.config import config_parameters
@@ -27,16 +27,16 @@ class ReadyCheckout:
     workspace: Workspace
     own: OwnCheckout
     base: str  # the branch's name
-    origin: Origin  # as it was when the checkout was made
+    state: RepositoryState  # as it was when the checkout was made
     checkpoint: Checkpoint
     watched: tuple[str, ...]  # as in `HeadStart`
     was_found_untouched: bool = False
 
-    def insist_on_same_origin(self, origin: Origin) -> None:
+    def insist_on_same_repository(self, state: RepositoryState) -> None:
         if not self.workspace.directory.is_dir():
             raise Stale("its checkout was deleted")
         is_clone = self.workspace.cloned_from is not None
-        if not origin.gives_same_checkout(self.origin, self.base, is_clone=is_clone):
+        if not state.gives_same_checkout(self.state, self.base, is_clone=is_clone):
             raise Stale("its base branch or git's settings have changed")
 
     async def insist_on_untouched(self) -> None:

@@ -12,7 +12,7 @@ from gateway.model.runner import Job, RunSpec
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """All in a run that shapes its new checkout. A spare serves only a run with an equal one."""
+    """The settings that shape a new checkout. A spare is given only to a run with the same ones."""
 
     workspace: str
     repository: Repository | None
@@ -35,7 +35,7 @@ class Recipe:
 
     @property
     def place(self) -> tuple[str, str, bool]:
-        """What it is a recipe for. There is at most one spare for each place."""
+        """The repository and the kind of checkout. There is at most one spare for each place."""
         name = self.repository.name if self.repository else ""
         return self.workspace, name, self.within_boundary
 

@@ -14,9 +14,9 @@ from backends.types import BackendError
 from gateway.host.errors import HostError
 from gateway.host.jobs.context import JobContext
 from gateway.host.spares.names import new_name
-from gateway.host.spares.origin import Origin, read_origin, settings_of
 from gateway.host.spares.ready_checkout import ReadyCheckout, Stale
 from gateway.host.spares.recipe import spec_for_spare
+from gateway.host.spares.repository_state import RepositoryState, read_repository_state, settings_of
 from gateway.host.spares.workshop import Workshop
 from gateway.host.workspace.git.branches import main_remote
 from gateway.host.workspace.git.repo import Repo
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 class Spare:
-    """Call `make` first, and `give_to` or `throw_away` last. Only `read_origin` may overlap."""
+    """Call `make` first, and `give_to` or `throw_away` last. Only `read_state` may overlap."""
 
     def __init__(self, workshop: Workshop, example: RunSpec, *, with_agent: bool) -> None:
         self.name = new_name()
@@ -45,7 +45,7 @@ class Spare:
         workshop = self._workshop
         main = await self._main_checkout()
         self._remote = await main_remote(main)
-        origin = await self.read_origin()
+        state = await self.read_state()
         await uninterrupted(asyncio.to_thread(workshop.names.reserve, self.name))
         context = await workshop.contexts.for_spare(self._spec, self._while_spare)
 
@@ -58,30 +58,32 @@ class Spare:
         if not workspace.own_checkout or not base:
             raise HostError("The repository has no base branch.")
         if not workspace.cloned_from:  # a worktree's set-up command may change the shared settings
-            origin = replace(origin, settings=await settings_of(main))
+            state = replace(state, settings=await settings_of(main))
         watched = self._spec.constraints.forbidden_globs
         self._context = context
         self._checkout = ReadyCheckout(
             workspace=workspace,
             own=workspace.own_checkout,
             base=base,
-            origin=origin,
+            state=state,
             checkpoint=await workspace.checkpoints.take(workspace.contract.watch(watched)),
             watched=watched,
         )
         await self._start_agent(context)
 
-    async def read_origin(self) -> Origin:
+    async def read_state(self) -> RepositoryState:
         """Raises `HostError` if git fails, as when the remote cannot be reached."""
         repository = self._spec.repository
         remote_chooses_base = bool(repository and repository.url and not repository.base)
         main = await self._main_checkout()
-        return await read_origin(main, self._remote, remote_chooses_base=remote_chooses_base)
+        return await read_repository_state(
+            main, self._remote, remote_chooses_base=remote_chooses_base
+        )
 
-    async def keep_ready(self, origin: Origin) -> None:
+    async def keep_ready(self, state: RepositoryState) -> None:
         """Raises `Stale`. An agent that has been ended as idle is replaced."""
         assert self._context and self._checkout
-        self._checkout.insist_on_same_origin(origin)
+        self._checkout.insist_on_same_repository(state)
         self._workshop.layout.use_marker(self._context.workspace.root).touch()
         await self._checkout.insist_on_untouched()
         await self._start_agent(self._context)
@@ -90,27 +92,27 @@ class Spare:
         """Raises `Stale`, or `HostError` if that cannot be told. Then it is still a spare."""
         assert self._context and self._checkout
         checkout = self._checkout
-        if not set(self._spec.always_allowed) <= set(spec.always_allowed):
+        if not set(self._spec.always_allowed).issubset(spec.always_allowed):
             raise Stale("it could reach a host that this conversation may not")
         # A new agent gets a card for what this one was refused, such as an MCP server's package.
         is_other_agent = (spec.backend, spec.access) != (self._spec.backend, self._spec.access)
         if is_other_agent or _was_refused_a_host(self._context):
             await self._end_agent(self._context)
 
-        reading = asyncio.create_task(self.read_origin())
+        reading = asyncio.create_task(self.read_state())
         try:
             await checkout.insist_on_untouched_quickly()
-            origin = await reading
+            state = await reading
         finally:
             await cancel_and_wait(reading)
-        checkout.insist_on_same_origin(origin)
+        checkout.insist_on_same_repository(state)
 
         await self._while_spare.aclose()
         self._workshop.names.adopt(self.name, spec.conversation)
         return HeadStart(
             checkpoint=checkout.checkpoint,
             watched=checkout.watched,
-            is_remote_unchanged=origin.remote_refs == checkout.origin.remote_refs,
+            is_remote_unchanged=state.remote_refs == checkout.state.remote_refs,
         )
 
     async def throw_away(self) -> None:

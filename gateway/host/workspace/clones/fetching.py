@@ -10,6 +10,7 @@ from gateway.host.workspace.clones.plumbing import FETCH, TRACKING, HostRepo
 from gateway.host.workspace.clones.source import Source
 from gateway.host.workspace.git.branches import (
     FETCH_SECONDS,
+    USUAL_DEFAULTS,
     DefaultBranch,
     find_default_branch,
     missing_base,
@@ -19,7 +20,6 @@ from gateway.host.workspace.own_checkout import BRANCH_PREFIX
 
 WHOLE_HISTORY_SECONDS = 7_200
 _CATCH_UP_SECONDS = 600  # longer than usual, since there is no checkout to fall back on
-_USUAL_DEFAULTS = ("main", "master")
 _SHA256_DIGITS = 64
 
 
@@ -74,7 +74,7 @@ class Fetching:
 
         This comes before any download, so that a wrong `base` is reported at once.
         """
-        names = [self.base] if self.base else list(_USUAL_DEFAULTS)
+        names = [self.base] if self.base else list(USUAL_DEFAULTS)
         patterns = ["HEAD", *(f"refs/heads/{name}" for name in names)]
         remote = self.source.checkout.unconfined(ONLINE_SECONDS)
         listed = await remote.run("ls-remote", "--symref", "--", "origin", *patterns)

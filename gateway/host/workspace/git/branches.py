@@ -11,6 +11,7 @@ from gateway.host.workspace.git.repo import Repo, read_short_file
 
 _FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 FETCH_SECONDS = 20
+USUAL_DEFAULTS = ("main", "master")  # tried in this order, where the remote names no default
 _HEAD_IS_IN_A_REFTABLE = ".invalid"
 _FETCH_ATTEMPTS = 2  # a fetch can trip over another conversation's fetch or half-made worktree
 
@@ -48,7 +49,7 @@ async def find_default_branch(main: Repo, base: str = "") -> DefaultBranch:
         return DefaultBranch(base, remote, await _existing_refs(main, base, tracking))
     declared = await main.query("symbolic-ref", "--quiet", f"{tracking}HEAD")
     current = await main.query("symbolic-ref", "--quiet", "--short", "HEAD")
-    for name in filter(None, (declared.removeprefix(tracking), "main", "master", current)):
+    for name in filter(None, (declared.removeprefix(tracking), *USUAL_DEFAULTS, current)):
         if refs := await _existing_refs(main, name, tracking):
             return DefaultBranch(name, remote, refs)
     head = await main.commit_of("HEAD")

@@ -1,4 +1,4 @@
-"""All outside a spare that it was made from, to tell whether a new checkout would be the same."""
+"""The state of the operator's repository and its remote, by which a stale spare is recognised."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from backends.process.tasks import cancel_and_wait
-from gateway.host.workspace.git.branches import current_branch
+from gateway.host.workspace.git.branches import USUAL_DEFAULTS, current_branch
 from gateway.host.workspace.git.config import Setting, read_settings
 from gateway.host.workspace.git.remote_watch import NO_PROMPTS
 from gateway.host.workspace.git.repo import Repo
@@ -16,21 +16,20 @@ from gateway.host.workspace.own_checkout import BRANCH_PREFIX
 
 REMOTE_SECONDS = 5  # a new conversation waits this long at most, and then goes without the spare
 _BRANCHES = "refs/heads/"
-_USUAL_BASES = ("main", "master")
 
 Refs = dict[str, str]  # the commit of each ref, or the name of the ref that it stands for
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
+class RepositoryState:
     settings: list[Setting]  # git's
     copied_files: dict[str, int]  # what a clone gets a copy of, with each one's time of change
     current_branch: str
     local_refs: Refs
     remote_refs: Refs
 
-    def gives_same_checkout(self, other: Origin, base: str, *, is_clone: bool) -> bool:
-        """Whether they differ only in what a new checkout takes nothing from.
+    def gives_same_checkout(self, other: RepositoryState, base: str, *, is_clone: bool) -> bool:
+        """Whether a checkout of `base` would be the same in both states.
 
         A worktree has no copies of hooks. Its set-up command may well rewrite the shared ones.
         """
@@ -41,19 +40,21 @@ class Origin:
         base_ref = f"{_BRANCHES}{base}"
         # Where no base is configured, the first of these that exists decides.
         pointers = {ref: value for ref, value in self.local_refs.items() if ref.endswith("/HEAD")}
-        usual = [name for name in _USUAL_BASES if f"{_BRANCHES}{name}" in self.local_refs]
+        usual = [name for name in USUAL_DEFAULTS if f"{_BRANCHES}{name}" in self.local_refs]
         choice = self.remote_refs.get("HEAD") or pointers or usual or self.current_branch
         commits = (self.local_refs.get(base_ref), self.remote_refs.get(base_ref))
         return self.settings, choice, commits
 
 
-async def read_origin(main: Repo, remote: str, *, remote_chooses_base: bool) -> Origin:
+async def read_repository_state(
+    main: Repo, remote: str, *, remote_chooses_base: bool
+) -> RepositoryState:
     """Raises `HostError` if git fails, as when the remote cannot be reached."""
     # A new conversation waits for these, so they run side by side.
     remote_refs = asyncio.create_task(_remote_refs(main, remote, with_head=remote_chooses_base))
     settings = asyncio.create_task(settings_of(main))
     try:
-        return Origin(
+        return RepositoryState(
             local_refs=await _local_refs(main, remote),
             copied_files=_copied_files(main),
             current_branch=current_branch(main),
@@ -65,7 +66,7 @@ async def read_origin(main: Repo, remote: str, *, remote_chooses_base: bool) -> 
 
 
 async def settings_of(main: Repo) -> list[Setting]:
-    """Less those of single branches, which come and go with the operator's own work."""
+    """Git's settings, without those for single branches, which change with everyday work."""
     return [each for each in await read_settings(main) if not each[0].startswith("branch.")]
 
 
